@@ -1,0 +1,7 @@
+"""Reading users' tables."""
+
+from rulekit.reading.dates import is_date_column
+from rulekit.reading.for_schema import FileTable, read_for_schema
+from rulekit.reading.table import read_table
+
+__all__ = ["FileTable", "is_date_column", "read_for_schema", "read_table"]

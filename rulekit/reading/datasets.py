@@ -1,0 +1,73 @@
+"""Parquet and SAS files, which name their columns and hold nothing but records."""
+
+import struct
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from rulekit.errors import RulekitError
+from rulekit.reading.grid import Grid, is_text
+from rulekit.reading.limits import check_shape
+from rulekit.reading.numbers import find_decimal
+from rulekit.reading.options import Options
+
+_XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a transport file
+
+
+def read_parquet(path: Path, options: Options) -> Grid:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError as error:
+        raise RulekitError(
+            f"{path}: reading Parquet needs pyarrow. Install it with `pip install pyarrow`, "
+            "or save the table as CSV."
+        ) from error
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            check_shape(str(path), rows=file.metadata.num_rows, columns=file.metadata.num_columns)
+            # Without this, whole numbers with blanks become floats and long ones lose digits.
+            table = file.read().to_pandas(types_mapper={pyarrow.int64(): pd.Int64Dtype()}.get)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise _damaged(path, "Parquet", error) from error
+    if any(table.index.names):
+        table = table.reset_index(allow_duplicates=True)
+    return _grid(table, path, options)
+
+
+def read_sas(path: Path, options: Options, form: Literal["sas7bdat", "xport"]) -> Grid:
+    # A transport file does not state its encoding.
+    encoding = options.encoding or ("infer" if form == "sas7bdat" else "utf-8")
+    try:
+        with pd.read_sas(path, format=form, encoding=encoding, iterator=True) as reader:
+            rows = getattr(reader, "row_count" if form == "sas7bdat" else "nobs")
+            check_shape(str(path), rows=rows)
+            table = reader.read() if rows else pd.DataFrame()
+    except RulekitError:
+        raise
+    except (UnicodeError, LookupError) as error:
+        raise RulekitError(
+            f"{path}: its text cannot be decoded ({error}). Pass --encoding, such as cp1252."
+        ) from error
+    except (ValueError, TypeError, struct.error) as error:
+        raise _damaged(path, "SAS", error) from error
+    if form == "xport":
+        table = table.mask(table.isin([_XPORT_ZERO]), 0.0)
+    return _grid(table, path, options)
+
+
+def _grid(table: pd.DataFrame, path: Path, options: Options) -> Grid:
+    if table.empty:
+        raise RulekitError(f"{path}: it has no rows. Is it the right file?")
+    check_shape(str(path), columns=table.shape[1])
+    headers = [str(name) for name in table.columns]
+    body = table.set_axis(range(len(headers)), axis=1).set_axis(pd.RangeIndex(1, len(table) + 1))
+    text = body[[position for position in body if is_text(body[position])]]
+    return Grid(str(path), headers, body, decimal=options.decimal or find_decimal(text, None))
+
+
+def _damaged(path: Path, kind: str, error: Exception) -> RulekitError:
+    return RulekitError(
+        f"{path}: it cannot be read as a {kind} file ({error}). Export it again, or as CSV."
+    )

@@ -1,0 +1,219 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulekit.errors import RulekitError
+from rulekit.reading.decoding import read_utf8
+from rulekit.reading.grid import MISSING_MARKS, Grid, is_text
+from rulekit.reading.header import HEADER_SEARCH_ROWS, find_header, header_texts
+from rulekit.reading.limits import check_shape
+from rulekit.reading.numbers import LARGEST_WHOLE, find_decimal
+from rulekit.reading.options import Options
+from rulekit.reading.rows import data_only
+from rulekit.reading.survey import survey
+from rulekit.values import NUMERAL, has_number_dtype
+
+_DELIMITERS = ",;\t|"
+_EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?\r?\n')
+_SNIFFED_LINES, _SNIFFED_BYTES = 50, 1 << 16
+_DECIMAL_ROWS = 200
+# Before 3.1, pandas' default parser is often a bit away from float().
+_PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
+_EXACT_FLOATS = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
+
+
+@dataclass(frozen=True)
+class _Records:
+    """The rows of `data` from byte `start`, which is row `first_row` in a spreadsheet.
+
+    `path` is set if the file holds the same bytes under a one-line header.
+    """
+
+    source: str
+    data: bytes
+    delimiter: str
+    start: int = 0
+    first_row: int = 1
+    path: Path | None = None
+
+    def split(self) -> Iterator[tuple[list[str], int]]:
+        """Each row's cells and the byte at which it ends. Exact, but slow."""
+        stream, end, row = io.BytesIO(self.data), self.start, self.first_row
+        stream.seek(self.start)
+
+        def lines() -> Iterator[str]:
+            nonlocal end
+            for line in io.TextIOWrapper(stream, "utf-8", newline=""):
+                end += len(line.encode())
+                yield line
+
+        try:
+            for cells in csv.reader(lines(), delimiter=self.delimiter, strict=True):
+                yield cells, end
+                row += 1
+        except csv.Error as error:
+            raise RulekitError(
+                f"{self.source}, row {row}: a quotation mark opens a cell and does not close it "
+                f"properly ({error}). Remove the mark, or check --delimiter."
+            ) from error
+
+    def parse(self, width: int, **options: Any) -> pd.DataFrame:
+        options.setdefault("na_values", [""])
+        stream = io.BytesIO(self.data)
+        stream.seek(self.start)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # mixed columns are read again
+            body: pd.DataFrame = pd.read_csv(
+                self.path or stream,  # only from a path does pandas use several cores
+                skiprows=1 if self.path else 0,
+                compression=None,
+                sep=self.delimiter,
+                header=None,
+                names=range(width),
+                keep_default_na=False,
+                skip_blank_lines=False,
+                **options,
+            )
+        body.index = pd.RangeIndex(self.first_row, self.first_row + len(body))
+        return body
+
+
+def read_delimited(path: Path, options: Options, stays_text: Callable[[str], bool]) -> Grid:
+    """Columns of plain numbers come back as numbers, unless their header `stays_text`."""
+    source = str(path)
+    data, as_stored = read_utf8(path, options.encoding)
+    if not data or data.isspace():
+        raise RulekitError(f"{source}: the file is empty.")
+    start, delimiter = 0, options.delimiter
+    if hint := _EXCEL_HINT.match(data):  # Excel obeys this line, and does not show it as a row
+        start, delimiter = hint.end(), delimiter or hint[1].decode()
+    delimiter = delimiter or _sniffed_delimiter(data, options.header_row)
+
+    head_size = (options.header_row or HEADER_SEARCH_ROWS) + _DECIMAL_ROWS
+    head = list(islice(_Records(source, data, delimiter, start).split(), head_size))
+    position = find_header([cells for cells, _ in head], options.header_row, source)
+    names, start = head[position]
+    headers = header_texts(names)
+    sample = pd.DataFrame([cells for cells, _ in head[position + 1 :]], dtype=object)
+    decimal = options.decimal or find_decimal(sample, delimiter)
+
+    if len(headers) > 1 and data.endswith((b"\n\n", b"\n\r\n", b"\x1a")):
+        data, as_stored = data.rstrip(b"\r\n\x1a") + b"\n", False
+    on_disk = as_stored and path.is_file() and start == data.find(b"\n") + 1
+    records = _Records(source, data, delimiter, start, position + 2, path if on_disk else None)
+    text = {i for i, name in enumerate(headers) if stays_text(name)}
+    body = (
+        _parse_regular(records, sample, text, decimal) if sample.shape[1] == len(headers) else None
+    )
+    if body is not None:
+        return data_only(Grid(source, headers, body, delimiter, decimal))
+    return _read_ragged(records, headers, decimal)
+
+
+def _sniffed_delimiter(data: bytes, header_row: int | None) -> str:
+    import clevercsv
+
+    lines = list(
+        islice(io.BytesIO(data), (header_row or 1) - 1, (header_row or 1) + _SNIFFED_LINES)
+    )
+    sample = b"".join(lines)[:_SNIFFED_BYTES].decode(errors="ignore")
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=_DELIMITERS)
+    return str(dialect.delimiter) if dialect and dialect.delimiter else ","  # or a single column
+
+
+def _parse_regular(
+    records: _Records, sample: pd.DataFrame, text: set[int], decimal: str | None
+) -> pd.DataFrame | None:
+    """The quick way, in which pandas reads the numbers. None if any row may be ragged."""
+    width = sample.shape[1]
+    found = survey(records.data, records.start, records.delimiter, width)
+    check_shape(records.source, rows=found.rows)
+    if found.cells != found.rows * width:
+        return None
+    text = text | found.padded
+    marks = {i: _missing_marks(sample[i]) if i not in text else [] for i in range(width)}
+    mark = decimal or ("." if records.delimiter == "," else None)
+    try:
+        body = records.parse(
+            width,
+            dtype=dict.fromkeys(text, str),
+            na_values={i: ["", *each] for i, each in marks.items()},
+            decimal=mark or ".",
+            **_EXACT_FLOATS,
+        )
+    except (pd.errors.ParserError, OverflowError):
+        return None
+    if len(body) != found.rows:
+        return None
+    doubtful = [
+        i
+        for i in range(width)
+        if i not in text and not _is_faithful(body[i], bool(marks[i]), mark is not None)
+    ]
+    if doubtful:
+        again = records.parse(width, dtype=str, usecols=doubtful)
+        body = pd.DataFrame({i: (again if i in again else body)[i] for i in body}, copy=False)
+    return body
+
+
+def _missing_marks(sample: pd.Series) -> list[str]:
+    """The marks such as NA in a column whose other cells are plain numbers."""
+    cells = set(sample.dropna()) - {""}
+    others = cells - MISSING_MARKS
+    return sorted(cells - others) if others and all(map(NUMERAL.fullmatch, others)) else []
+
+
+def _is_faithful(column: pd.Series, lost_marks: bool, knows_decimal: bool) -> bool:
+    """Whether pandas' reading of a column is the one that its text would have been given."""
+    if not has_number_dtype(column):
+        return column.dtype == bool or (is_text(column) and not lost_marks)
+    values = column.to_numpy()
+    too_long = max(np.fmax.reduce(values), 0) >= LARGEST_WHOLE
+    return not too_long and (knows_decimal or column.dtype == np.int64)
+
+
+def _read_ragged(records: _Records, headers: list[str], decimal: str | None) -> Grid:
+    """Rows of the wrong length may be empty lines or footnotes. In a record it is a fault."""
+    source, width = records.source, len(headers)
+    # Empty cells past the header's end, from a trailing delimiter, shift nothing.
+    named = max(i for i, name in enumerate(headers) if name) + 1
+    lengths: list[int] = []
+    wrong = {}
+    for row, (cells, _) in enumerate(records.split(), records.first_row):
+        check_shape(source, rows=len(lengths), columns=len(cells))
+        lengths.append(len(cells))
+        if max(len(cells), 1) < named or any(map(str.strip, cells[width:])):
+            wrong[row] = len(cells)
+    body = pd.DataFrame(index=range(records.first_row, records.first_row + len(lengths)))
+    if any(lengths):
+        body = records.parse(max(width, *lengths), dtype=str)
+    body = body.reindex(columns=range(width))
+    for row, length in wrong.items():
+        if length > width:
+            raise _ragged_error(source, row, length, width)
+    grid = data_only(Grid(source, headers, body, records.delimiter, decimal))
+    for row, length in wrong.items():
+        if row in grid.body.index:
+            raise _ragged_error(source, row, length, named)
+    return grid
+
+
+def _ragged_error(source: str, row: int, length: int, width: int) -> RulekitError:
+    remedy = "Put quotes around a cell that holds the delimiter"
+    if length < width:
+        remedy = "Add the missing cells, even if they are empty"
+    return RulekitError(
+        f"{source}, row {row}: it has {length} cell{'s' * (length != 1)}, but the header has "
+        f"{width}. {remedy}, or check --delimiter and --header-row."
+    )

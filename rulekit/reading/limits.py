@@ -1,0 +1,22 @@
+"""The largest tables that are read. Anything larger is refused before it fills the memory."""
+
+from rulekit.errors import RulekitError
+
+MAX_ROWS = 50_000_000
+MAX_COLUMNS = 20_000
+MAX_TEXT_BYTES = 8_000_000_000  # after unpacking, if it is gzipped
+MAX_WORKBOOK_BYTES = 4_000_000_000  # after unpacking
+MAX_SHEET_CELLS = 200_000_000  # from A1 to the last cell in use, since empty ones take room too
+
+
+def refuse_beyond(limit: int, found: int, unit: str, source: str) -> None:
+    if found > limit:
+        raise RulekitError(
+            f"{source}: it has more than {limit:,} {unit}, which is the most that can be read. "
+            "Save the part that you need as a smaller file."
+        )
+
+
+def check_shape(source: str, *, rows: int = 0, columns: int = 0) -> None:
+    refuse_beyond(MAX_ROWS, rows, "rows", source)
+    refuse_beyond(MAX_COLUMNS, columns, "columns", source)
