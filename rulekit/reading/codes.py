@@ -12,7 +12,7 @@ FEW_WORDS = 3  # this many words among measurements are ways to say "not known"
 STRAY_SHARE = 0.05
 
 _BAND = r"[0-9]+ ?\+|[<>≤≥]=? ?[0-9]+|[0-9]+ ?(?:-|–|to) ?[0-9]+|[0-9]+ (?:or|and) [a-z]+"
-_ZIP_PLUS_FOUR = r"[0-9]{5}-[0-9]{4}"
+ZIP_PLUS_FOUR = r"[0-9]{5}-[0-9]{4}"
 
 
 def holds_quantities(readings: Readings, source: str) -> bool:
@@ -44,7 +44,7 @@ def _are_identifiers(readings: Readings, words: Mask, source: str) -> bool:
     """For a column whose numbers are all bare digits: branch codes, postcodes, account numbers."""
     cells, numeric = readings.cells, readings.numeric
     lengths = np.unique(cells.texts[numeric].str.len())
-    if lengths[-1] > 15 or cells.matching(_ZIP_PLUS_FOUR).any():
+    if lengths[-1] > 15 or cells.matching(ZIP_PLUS_FOUR).any():
         return True
     padded = cells.matching("0[0-9]+")
     if not padded.any():

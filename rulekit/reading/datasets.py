@@ -1,9 +1,12 @@
 """Parquet and SAS files, which name their columns and hold nothing but records."""
 
+import math
+import re
 import struct
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from rulekit.errors import RulekitError
@@ -12,6 +15,8 @@ from rulekit.reading.limits import check_shape
 from rulekit.reading.numbers import find_decimal
 from rulekit.reading.options import Options
 
+_SAS_DATE = re.compile("DATE|DDMMYY|MMDDYY|YYMM|MONYY|[BE]8601D")
+_XPORT_CARD = 80  # the file is padded with spaces to a multiple of this
 _XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a transport file
 
 
@@ -41,9 +46,7 @@ def read_sas(path: Path, options: Options, form: Literal["sas7bdat", "xport"]) -
     encoding = options.encoding or ("infer" if form == "sas7bdat" else "utf-8")
     try:
         with pd.read_sas(path, format=form, encoding=encoding, iterator=True) as reader:
-            rows = getattr(reader, "row_count" if form == "sas7bdat" else "nobs")
-            check_shape(str(path), rows=rows)
-            table = reader.read() if rows else pd.DataFrame()
+            table = _read_xport(reader, path) if form == "xport" else _read_sas7bdat(reader, path)
     except RulekitError:
         raise
     except (UnicodeError, LookupError) as error:
@@ -52,9 +55,36 @@ def read_sas(path: Path, options: Options, form: Literal["sas7bdat", "xport"]) -
         ) from error
     except (ValueError, TypeError, struct.error) as error:
         raise _damaged(path, "SAS", error) from error
-    if form == "xport":
-        table = table.mask(table.isin([_XPORT_ZERO]), 0.0)
     return _grid(table, path, options)
+
+
+def _read_sas7bdat(reader: Any, path: Path) -> pd.DataFrame:
+    check_shape(str(path), rows=reader.row_count)
+    table: pd.DataFrame = reader.read()
+    if len(table) < reader.row_count:
+        raise ValueError("it is cut short")
+    return table
+
+
+def _read_xport(reader: Any, path: Path) -> pd.DataFrame:
+    """Mend what pandas misreads in a transport file: the last rows, zeros and dates."""
+    size = path.stat().st_size
+    if size % _XPORT_CARD:
+        raise ValueError("it is cut short")
+    with path.open("rb") as file:
+        file.seek(size - _XPORT_CARD)
+        padding = _XPORT_CARD - len(file.read().rstrip(b" "))
+    # pandas counts any blank text near the end as padding, and so loses rows.
+    reader.nobs = math.ceil((size - padding - reader.record_start) / reader.record_length)
+    check_shape(str(path), rows=reader.nobs)
+    table: pd.DataFrame = reader.read() if reader.nobs > 0 else pd.DataFrame()
+    table = table.mask(table.isin([_XPORT_ZERO]), 0.0)
+    for name, field in zip(table.columns, reader.fields, strict=False):
+        shown_as = field["nform"].decode().upper()
+        if field["ntype"] == "numeric" and _SAS_DATE.match(shown_as):
+            seconds = table[name] * (1 if shown_as.endswith(("DATETIME", "DT")) else 86_400)
+            table[name] = np.datetime64("1960-01-01") + seconds.to_numpy().astype("timedelta64[s]")
+    return table
 
 
 def _grid(table: pd.DataFrame, path: Path, options: Options) -> Grid:

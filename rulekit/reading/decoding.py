@@ -13,6 +13,7 @@ from rulekit.reading.grid import abridged
 
 _GZIP = b"\x1f\x8b"
 _MARKUP = re.compile(rb'\s*(<\?xml|<!doctype|<html|<table|%PDF|\[?\s*\{\s*")', re.IGNORECASE)
+_ASCII_SAMPLE = 10_000
 _DOUBTFUL_CONFIDENCE = 0.2
 
 
@@ -22,8 +23,13 @@ def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, bool]:
     stored = path.read_bytes()
     data = _unpacked(stored, path) if stored.startswith(_GZIP) else stored
     data = _as_utf8(data, encoding, path)
-    if b"\0" in data or _MARKUP.match(data):
+    if _MARKUP.match(data):
         raise _not_a_table(path)
+    if (nul := data.find(b"\0")) >= 0:  # pandas would cut the cell short there
+        raise RulekitError(
+            f"{path}, row {_line_at(data, nul)}: it holds a NUL character. Remove it, or pass "
+            "--encoding if the file is UTF-16."
+        )
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
     return data, data is stored
@@ -50,7 +56,7 @@ def _as_utf8(data: bytes, encoding: str | None, path: Path) -> bytes:
         import chardet
 
         # By default it reads only the start, and calls a file with one late accent ASCII.
-        guess = chardet.detect(data, max_bytes=max(1, len(data)))
+        guess = chardet.detect(data, max_bytes=_ASCII_SAMPLE if data.isascii() else len(data))
         encoding, doubtful = guess["encoding"], guess["confidence"] < _DOUBTFUL_CONFIDENCE
         if encoding is None:
             raise _not_a_table(path)
@@ -59,7 +65,7 @@ def _as_utf8(data: bytes, encoding: str | None, path: Path) -> bytes:
     try:
         text = data.decode(encoding)
     except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        line = _line_at(data, getattr(error, "start", 0))
         raise RulekitError(
             f"{path}, row {line}: this is not {encoding} text. Pass --encoding with the file's "
             "encoding, or save the file as CSV UTF-8."
@@ -82,8 +88,12 @@ def _warn_of_guess(text: str, encoding: str, path: Path) -> None:
             return
 
 
+def _line_at(data: bytes, offset: int) -> int:
+    return data.count(b"\n", 0, offset) + 1
+
+
 def _not_a_table(path: Path) -> RulekitError:
     return RulekitError(
         f"{path}: this is not a table that can be read. Save it as CSV, xlsx, xls, ods, "
-        "sas7bdat, xpt or Parquet. If it is text in a rare encoding, pass --encoding."
+        "sas7bdat, xpt or Parquet. If it is text with NUL characters in it, remove them."
     )

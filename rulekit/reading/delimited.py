@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from rulekit.values import NUMERAL, has_number_dtype
 
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?\r?\n')
-_SNIFFED_LINES, _SNIFFED_BYTES = 50, 1 << 16
+_SNIFFED_LINES, _SNIFFED_BYTES = 30, 1 << 16
 _DECIMAL_ROWS = 200
 # Before 3.1, pandas' default parser is often a bit away from float().
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
@@ -105,7 +105,8 @@ def read_delimited(path: Path, options: Options, stays_text: Callable[[str], boo
     position = find_header([cells for cells, _ in head], options.header_row, source)
     names, start = head[position]
     headers = header_texts(names)
-    sample = pd.DataFrame([cells for cells, _ in head[position + 1 :]], dtype=object)
+    by_column = zip_longest(*(cells for cells, _ in head[position + 1 :]))
+    sample = pd.DataFrame(dict(enumerate(by_column)), dtype=object)
     decimal = options.decimal or find_decimal(sample, delimiter)
 
     if len(headers) > 1 and data.endswith((b"\n\n", b"\n\r\n", b"\x1a")):
@@ -198,7 +199,7 @@ def _read_ragged(records: _Records, headers: list[str], decimal: str | None) -> 
     body = pd.DataFrame(index=range(records.first_row, records.first_row + len(lengths)))
     if any(lengths):
         body = records.parse(max(width, *lengths), dtype=str)
-    body = body.reindex(columns=range(width))
+    body = body.reindex(columns=range(width), fill_value="")
     for row, length in wrong.items():
         if length > width:
             raise _ragged_error(source, row, length, width)

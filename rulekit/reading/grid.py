@@ -61,6 +61,8 @@ class Distinct:
             cells = column.astype(object).where(column.notna(), None).tolist()
             spelt = pd.Series([None if c is None else spell(c) for c in cells], dtype=object)
             stored = frozenset(spell(cell) for cell in cells if is_number(cell))
+        if _hardly_repeats(spelt):
+            return cls(column, np.arange(len(spelt)), spelt.reset_index(drop=True), stored)
         codes, distinct = pd.factorize(spelt)
         return cls(column, codes, pd.Series(distinct).astype(str), stored)
 
@@ -95,6 +97,14 @@ class Distinct:
         first = int(self.spread(among, False).argmax())
         text = abridged(self.texts.iloc[self.codes[first]])
         return f'{source}, row {self.column.index[first]}, column "{self.column.name}": "{text}"'
+
+
+def _hardly_repeats(column: pd.Series) -> bool:
+    """As with identifiers, whose few repeats are not worth the search."""
+    step = len(column) // SAMPLE_ROWS
+    if step <= 10 or not column.head(SAMPLE_ROWS).is_unique:
+        return False
+    return column.iloc[::step].is_unique and not column.hasnans
 
 
 def is_text(column: pd.Series) -> bool:

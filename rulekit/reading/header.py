@@ -53,6 +53,8 @@ def _first_below_titles(rows: Sequence[Row], filled: dict[int, list[str]]) -> in
     # The second fullest row gives the table's width, since the fullest may be a faulty one.
     sizes = sorted(map(len, filled.values()), reverse=True)
     width = sizes[min(1, len(sizes) - 1)]
+    if width == 1 and sizes[0] > 2:  # only titles and a header, or nearly blank rows
+        width = sizes[0]
     for i, cells in filled.items():
         # pandas and R leave the first column, the row labels, without a name.
         lacks_only_first = len(cells) == len(rows[i]) - 1 and not is_filled(rows[i][0])

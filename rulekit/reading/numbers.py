@@ -1,5 +1,6 @@
 """A column of numbers: its decimal mark, its values, and the cells that do not belong."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +13,13 @@ from numpy.typing import NDArray
 from rulekit.errors import RulekitError, warn
 from rulekit.reading.grid import SAMPLE_ROWS, Distinct, Grid
 from rulekit.reading.numerals import read_numeral
-from rulekit.values import Floats, Mask, has_number_dtype, spell
+from rulekit.values import Floats, Mask, spell
 
 LARGEST_WHOLE = 1e15  # a float keeps 15 digits
 _PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
 _POINT_MAY_GROUP = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
+_MARKED = re.compile("[.,][0-9]")
+_CLEAR_LEAD = 100
 _FORMULA_ERROR = r"#[A-ZÄÖÜÉ/0_]+[!?]|#NV"
 
 
@@ -77,15 +80,13 @@ def find_decimal(rows: pd.DataFrame, delimiter: str | None) -> str | None:
     """The decimal mark that the numeric columns show in the first rows, if they show one."""
     votes = Counter[str]()
     for _, column in rows.head(SAMPLE_ROWS).items():
-        if has_number_dtype(column):
-            continue
-        marked = Distinct.of(column)
-        if marked.matching(r"[^0-9]{0,5}[0-9' ]*[.,][0-9].*").any() and may_hold_numbers(marked):
-            readings = Readings.of(marked, delimiter)
-            if readings.count(readings.numeric) > readings.count(
-                ~readings.numeric & ~marked.missing
-            ):
+        if any(isinstance(cell, str) and _MARKED.search(cell) for cell in column.tolist()):
+            readings = Readings.of(Distinct.of(column), delimiter)
+            words = ~readings.numeric & ~readings.cells.missing
+            if readings.count(readings.numeric) > readings.count(words):
                 votes += readings.votes()
+        if abs(votes["."] - votes[","]) >= _CLEAR_LEAD:
+            break
     return _leading(votes)
 
 

@@ -13,7 +13,9 @@ _WRITTEN = re.compile(
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?:[eE](?P<power>[-+]?[0-9]{1,4}))?"
     rf" ?(?P<close>\)?) ?(?P<suffix>{_CURRENCY}|%)? ?(?P<after>[-)]?)"
 )
-_LOOKALIKES = str.maketrans("\u00a0\u202f\u2009’−–％０１２３４５６７８９", "   '--%0123456789")
+_LOOKALIKES = str.maketrans(
+    "\u00a0\u202f\u2009’−–％．，－０１２３４５６７８９", "   '--%.,-0123456789"
+)
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _NIL_AMOUNT = re.compile(rf"(?:{_CURRENCY})\s*-|-\s*(?:{_CURRENCY})")

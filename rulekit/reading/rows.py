@@ -47,7 +47,10 @@ def data_only(grid: Grid) -> Grid:
 
 
 def _filled(column: pd.Series) -> pd.Series:
-    return column.notna() if has_number_dtype(column) else column.map(is_filled).astype(bool)
+    """A run of dashes does not count: it rules off a header."""
+    if has_number_dtype(column):
+        return column.notna()
+    return column.notna() & ~column.astype(str).str.strip().str.fullmatch("(?:--+)?")
 
 
 def _row(body: pd.DataFrame, row: int) -> list[object]:
@@ -115,7 +118,7 @@ def _labelled_as_totals(body: pd.DataFrame) -> list[int]:
         labels = first[blanks * 3 >= body.shape[1]]
         words = [each for each in labels.dropna().unique() if _TOTAL.fullmatch(str(each).strip())]
         rows.update(labels.index[labels.isin(words)])
-    return [row for row in sorted(rows) if _TOTAL.fullmatch(_cells(body, row)[0])]
+    return [row for row in sorted(rows) if _TOTAL.fullmatch("".join(_cells(body, row)[:1]))]
 
 
 def _is_total(body: pd.DataFrame, row: int) -> bool:

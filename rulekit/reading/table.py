@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from rulekit.errors import RulekitError, quoted, warn
-from rulekit.reading.codes import FEW_CODES, holds_quantities
+from rulekit.reading.codes import FEW_CODES, ZIP_PLUS_FOUR, holds_quantities
 from rulekit.reading.dates import is_date_column, read_dates
 from rulekit.reading.formats import read_grid
 from rulekit.reading.grid import Distinct, Grid, flag_for, is_text
@@ -164,7 +164,8 @@ class _ColumnReader:
             return None
         readings, name = Readings.of(cells, self.grid.delimiter), str(cells.column.name)
         if not holds_quantities(readings, self.grid.source):
-            numbers, words = readings.numeric, ~readings.numeric & ~cells.missing
+            numbers = readings.numeric
+            words = ~(numbers | cells.missing | cells.matching(ZIP_PLUS_FOUR))
             if numbers.sum() > FEW_CODES and 0 < readings.count(words) < readings.count(numbers):
                 self.mostly_numbers.append(name)
             return None
