@@ -1,0 +1,63 @@
+"""Learn, explain and hand over credit rule books."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rulekit.errors import RulekitError, RulekitWarning
+from rulekit.version import __version__
+
+if TYPE_CHECKING:
+    from rulekit import export
+    from rulekit.analysis.evaluation import Evaluation, evaluate
+    from rulekit.conditions import Interval, Levels
+    from rulekit.learning.learn import learn
+    from rulekit.loading import load
+    from rulekit.reading import read_table
+    from rulekit.rules import Rule, RuleBook
+    from rulekit.storage import save
+    from rulekit.tree import C45Classifier
+
+# Imported on first use, so that the command line starts quickly.
+_HOMES = {
+    "C45Classifier": "tree",
+    "Evaluation": "analysis.evaluation",
+    "Interval": "conditions",
+    "Levels": "conditions",
+    "Rule": "rules",
+    "RuleBook": "rules",
+    "evaluate": "analysis.evaluation",
+    "learn": "learning.learn",
+    "load": "loading",
+    "read_table": "reading",
+    "save": "storage",
+}
+
+__all__ = [
+    "C45Classifier",
+    "Evaluation",
+    "Interval",
+    "Levels",
+    "Rule",
+    "RuleBook",
+    "RulekitError",
+    "RulekitWarning",
+    "__version__",
+    "evaluate",
+    "export",
+    "learn",
+    "load",
+    "read_table",
+    "save",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "export":
+        return importlib.import_module("rulekit.export")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rulekit' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rulekit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

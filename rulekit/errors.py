@@ -10,6 +10,10 @@ class RulekitError(ValueError):
     """Bad input that the user can mend. The message names the cause and the remedy."""
 
 
+class CellTypeError(RulekitError, TypeError):
+    """Also a TypeError, which is what scikit-learn expects for such a cell."""
+
+
 class RulekitWarning(UserWarning):
     """Something was left out, reinterpreted or looks wrong, and the work went on."""
 

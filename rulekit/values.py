@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types
 
-from rulekit.errors import RulekitError, quoted, suggestion
+from rulekit.errors import CellTypeError, RulekitError, quoted, suggestion
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.integer[Any]]
@@ -112,8 +112,9 @@ def as_labels(column: pd.Series) -> Labels:
         try:
             codes, distinct = pd.factorize(column)
         except TypeError as error:
-            raise RulekitError(
-                f'Column "{column.name}" holds lists or other objects, not numbers or text.'
+            raise CellTypeError(
+                f'Column "{column.name}" holds lists or other objects. '
+                "Each cell of this argument must be a string or a number."
             ) from error
     spelt = [spell(each) if each == each else "" for each in distinct.to_numpy()]
     position = {each: i for i, each in enumerate(dict.fromkeys(filter(None, spelt)))}

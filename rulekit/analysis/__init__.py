@@ -1,0 +1,1 @@
+"""What a book does on data, and what can be proved of it."""

@@ -1,0 +1,1 @@
+"""Tree induction on coded arrays: no tables, names or conditions."""

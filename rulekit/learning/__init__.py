@@ -1,0 +1,1 @@
+"""From a table of loans to a rule book."""

@@ -1,0 +1,163 @@
+"""A book counted on tables with known outcomes, and the figures that follow."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from rulekit.analysis import metrics
+from rulekit.analysis.metrics import Metrics
+from rulekit.counts import TEST, TRAIN, Sample
+from rulekit.describing import read_weights
+from rulekit.errors import RulekitError, warn
+from rulekit.figures import check_of
+from rulekit.notes import Note, data_notes
+from rulekit.rules import RuleBook, count_sample
+from rulekit.values import named_columns, require_columns
+from rulekit.wording import decimal, listed, percent
+
+METRIC_NAMES = {
+    "gini": "Gini",
+    "ks": "KS",
+    "accuracy": "Accuracy",
+    "approval_rate": "Approval rate",
+    "approved_bad_rate": "Bad rate among approvals",
+}
+_WIDE_GAP = 0.10
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The figures of `book`, which holds the counts of each sample. Tables are DataFrames."""
+
+    book: RuleBook
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """By sample: rows, bad rate, Gini, KS, accuracy, and the share of each decision."""
+        records = {name: asdict(each) for name, each in self.measured.items()}
+        frame = pd.DataFrame.from_dict(records, orient="index").rename_axis("sample")
+        return frame if self.book.has_decisions else frame.filter(["rows", "accuracy"])
+
+    @property
+    def rules(self) -> pd.DataFrame:
+        """`RuleBook.to_frame` for each sample, with a `check` of each rule against training."""
+        frames = []
+        for name in self.book.samples or [TRAIN]:
+            frame = self.book.to_frame(name)
+            frame.insert(0, "sample", name)
+            checks = [check_of(self.book, rule, name) for rule in self.book.all_rules]
+            frames.append(frame.assign(check=None if name == TRAIN else pd.Series(checks)))
+        return pd.concat(frames, ignore_index=True)
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        """By sample and the rule's outcome, a column for each actual outcome."""
+        outcomes = list(self.book.schema.target.outcomes)
+        matrices = [metrics.confusion(self.book, each) for each in self.current.values()]
+        return pd.DataFrame(
+            np.reshape(matrices, (-1, len(outcomes))),
+            pd.MultiIndex.from_product(
+                [list(self.current), outcomes], names=["sample", "predicted"]
+            ),
+            pd.Index(outcomes, name="actual"),
+        )
+
+    @property
+    def strategy(self) -> pd.DataFrame:
+        """By sample and every possible cut-off: what approving all up to that risk would give."""
+        records = []
+        for name, sample in self.current.items() if self.book.has_decisions else ():
+            risks, masses = metrics.by_risk(self.book, sample)
+            for risk, (goods, bads) in zip(risks, np.cumsum(masses, axis=0), strict=True):
+                records.append((name, risk, (goods + bads) / masses.sum(), bads / (goods + bads)))
+        return pd.DataFrame(
+            records, columns=["sample", "risk", "approval_rate", "approved_bad_rate"]
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a committee should be told before it relies on the figures."""
+        return [note.text for note in self.notes if note.serious]
+
+    @property
+    def notes(self) -> list[Note]:
+        return [*self._holdout_notes(), *data_notes(self.book)]
+
+    @property
+    def measured(self) -> dict[str, Metrics]:
+        return {name: metrics.measure(self.book, each) for name, each in self.book.samples.items()}
+
+    @property
+    def current(self) -> dict[str, Sample]:
+        """The samples in which every rule has been counted."""
+        every = self.book.samples.items()
+        return {name: each for name, each in every if metrics.is_current(self.book, each)}
+
+    def __str__(self) -> str:
+        return self.metrics.to_string(float_format="{:.3f}".format)
+
+    def _repr_html_(self) -> str:
+        return self.metrics.to_html(float_format="{:.3f}".format)
+
+    def _holdout_notes(self) -> Iterator[Note]:
+        measured = self.measured
+        if TRAIN not in measured or TEST not in measured:
+            return
+        gaps = []
+        for field, label in METRIC_NAMES.items():
+            train, test = getattr(measured[TRAIN], field), getattr(measured[TEST], field)
+            if abs(train - test) > _WIDE_GAP + 1e-9:
+                gaps.append(
+                    f"{label} ({show_metric(field, train)} against {show_metric(field, test)})"
+                )
+        if gaps:
+            yield Note(
+                f"Training and hold-out differ by over ten points in {listed(gaps)}. The rules may "
+                "fit noise, or the two samples may be unalike.",
+                serious=True,
+            )
+
+
+def show_metric(field: str, value: float) -> str:
+    return decimal(value, 3) if field in ("gini", "ks") else percent(value)
+
+
+def evaluate(
+    book: RuleBook,
+    *,
+    train: pd.DataFrame | None = None,
+    test: pd.DataFrame | None = None,
+    samples: Mapping[str, pd.DataFrame] | None = None,
+) -> Evaluation:
+    """Apply a book to tables that have its outcome column, and count what each rule does.
+
+    `test` is the hold-out, and `samples` names any further tables. Counts that the book already
+    holds are kept for the samples not given. No decision or risk changes.
+    """
+    given = {name: rows for name, rows in {TRAIN: train, TEST: test}.items() if rows is not None}
+    for name, rows in (samples or {}).items():
+        if str(name) in given:
+            raise RulekitError(f'The sample "{name}" is given twice.')
+        given[str(name)] = rows
+    counted = {**book.samples, **{name: _count(book, name, rows) for name, rows in given.items()}}
+    in_order = sorted(counted, key=lambda name: (name != TRAIN, name != TEST))
+    return Evaluation(replace(book, samples={name: counted[name] for name in in_order}))
+
+
+def _count(book: RuleBook, name: str, table: pd.DataFrame) -> Sample:
+    schema, columns = book.schema, named_columns(table)
+    require_columns([schema.target.name], columns, f'with the outcomes of the "{name}" sample')
+    outcomes = schema.target.read(columns[schema.target.name])
+    known, weights = outcomes >= 0, None
+    if not known.any():
+        raise RulekitError(
+            f'No row of the "{name}" sample has an outcome in "{schema.target.name}".'
+        )
+    if schema.weight is not None and schema.weight in columns:
+        weights = np.zeros(len(table))
+        weights[known] = read_weights(columns[schema.weight][known])
+    elif schema.weight is not None:
+        warn(f'The "{name}" sample has no column "{schema.weight}", so its rows count equally.')
+    return count_sample(book, table, outcomes, weights)

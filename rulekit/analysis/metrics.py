@@ -1,0 +1,99 @@
+"""Whole-book figures, from counts alone."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulekit.counts import Counts, Sample, add_up, ratio
+from rulekit.risk import DECISIONS, Decision
+from rulekit.rules import RuleBook
+from rulekit.values import Floats
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Fractions, NaN where a figure does not apply or the sample cannot give it."""
+
+    rows: int
+    bad_rate: float = math.nan
+    gini: float = math.nan
+    ks: float = math.nan
+    accuracy: float = math.nan
+    approval_rate: float = math.nan
+    refer_rate: float = math.nan
+    decline_rate: float = math.nan
+    approved_bad_rate: float = math.nan
+
+
+def is_current(book: RuleBook, sample: Sample) -> bool:
+    return all(rule.id in sample.by_rule for rule in book.all_rules)
+
+
+def measure(book: RuleBook, sample: Sample) -> Metrics:
+    total = sample.total
+    bad_rate = total.bad_rate if book.has_decisions else math.nan
+    if not is_current(book, sample):
+        return Metrics(total.n_rows, bad_rate)
+    accuracy = float(np.trace(confusion(book, sample))) / total.weight
+    if not book.has_decisions:
+        return Metrics(total.n_rows, accuracy=accuracy)
+    decided = by_decision(book, sample)
+    approved, referred, declined = (decided[each].weight / total.weight for each in DECISIONS)
+    _, masses = by_risk(book, sample)
+    return Metrics(
+        total.n_rows,
+        bad_rate,
+        gini(masses),
+        ks(masses),
+        accuracy,
+        approved,
+        referred,
+        declined,
+        decided["approve"].bad_rate,
+    )
+
+
+def by_decision(book: RuleBook, sample: Sample) -> dict[Decision, Counts]:
+    return {
+        decision: add_up(sample.by_rule[r.id] for r in book.all_rules if r.decision == decision)
+        for decision in DECISIONS
+    }
+
+
+def confusion(book: RuleBook, sample: Sample) -> Floats:
+    """Weights by (the rule's outcome, the actual outcome)."""
+    outcomes = book.schema.target.outcomes
+    matrix = np.zeros((len(outcomes), len(outcomes)))
+    for rule in book.all_rules:
+        matrix[outcomes.index(rule.outcome)] += sample.by_rule[rule.id].mass
+    return matrix
+
+
+def by_risk(book: RuleBook, sample: Sample) -> tuple[Floats, Floats]:
+    """The distinct risks, rising, and the (good, bad) weights at each."""
+    return pool_by_risk((rule.risk or 0.0, sample.by_rule[rule.id]) for rule in book.all_rules)
+
+
+def pool_by_risk(groups: Iterable[tuple[float, Counts]]) -> tuple[Floats, Floats]:
+    pairs = [(risk, counts.mass) for risk, counts in groups if counts.weight]
+    risks, position = np.unique([risk for risk, _ in pairs], return_inverse=True)
+    masses = np.zeros((len(risks), 2))
+    np.add.at(masses, position, [mass for _, mass in pairs])
+    return risks, masses
+
+
+def gini(masses: Floats) -> float:
+    """2 AUC - 1 from (good, bad) weights in order of rising risk. A tie counts as half."""
+    goods, bads = masses.T
+    concordant = float(bads @ (np.cumsum(goods) - goods / 2))
+    return 2 * ratio(concordant, float(goods.sum() * bads.sum())) - 1
+
+
+def ks(masses: Floats) -> float:
+    """The widest gap between the cumulative shares of goods and of bads."""
+    if not masses.sum(axis=0).all():
+        return math.nan
+    goods, bads = (np.cumsum(masses, axis=0) / masses.sum(axis=0)).T
+    return float(np.abs(goods - bads).max())

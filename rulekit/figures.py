@@ -1,0 +1,71 @@
+"""A rule's figures in one sample, and whether they hold up in another."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from rulekit.counts import TEST, TRAIN, Counts, rates_differ, ratio
+
+if TYPE_CHECKING:
+    from rulekit.rules import Rule, RuleBook
+
+Check = Literal["holds", "worse", "better", "too few"]
+
+FEWEST_TO_JUDGE = 10
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Fractions and ratios, NaN where there is nothing to count. Rates follow the row weights."""
+
+    rows: float = math.nan
+    coverage: float = math.nan
+    confidence: float = math.nan
+    bads: float = math.nan
+    bad_rate: float = math.nan
+    bad_rate_low: float = math.nan
+    bad_rate_high: float = math.nan
+    lift: float = math.nan
+    capture: float = math.nan
+
+
+def counts_of(book: "RuleBook", rule: "Rule", sample: str = TRAIN) -> Counts | None:
+    return book.samples[sample].by_rule.get(rule.id) if sample in book.samples else None
+
+
+def figures_of(book: "RuleBook", rule: "Rule", sample: str = TRAIN) -> Figures:
+    counts = counts_of(book, rule, sample)
+    if counts is None:
+        return Figures()
+    total, outcome = book.samples[sample].total, book.schema.target.outcomes.index(rule.outcome)
+    coverage = ratio(counts.weight, total.weight)
+    confidence = ratio(counts.mass[outcome], counts.weight)
+    if not book.has_decisions:
+        lift = ratio(confidence, ratio(total.mass[outcome], total.weight))
+        return Figures(counts.n_rows, coverage, confidence, lift=lift)
+    lift, capture = ratio(counts.bad_rate, total.bad_rate), ratio(counts.bads, total.bads)
+    bads = counts.rows[-1]
+    return Figures(
+        counts.n_rows, coverage, confidence, bads, counts.bad_rate, *counts.interval, lift, capture
+    )
+
+
+def check_of(book: "RuleBook", rule: "Rule", sample: str = TEST) -> Check | None:
+    """Worse is a higher bad rate or, with no bad label, a lower confidence, beyond chance."""
+    train, test = counts_of(book, rule), counts_of(book, rule, sample)
+    if train is None or test is None or not train.n_rows + test.n_rows:
+        return None
+    if not book.has_decisions:
+        outcome = book.schema.target.outcomes.index(rule.outcome)
+        train, test = _right_and_wrong(train, outcome), _right_and_wrong(test, outcome)
+    if min(train.effective_size, test.effective_size) < FEWEST_TO_JUDGE:
+        return "too few"
+    if not rates_differ(train, test):
+        return "holds"
+    return "worse" if test.bad_rate > train.bad_rate else "better"
+
+
+def _right_and_wrong(counts: Counts, outcome: int) -> Counts:
+    rows = (counts.rows[outcome], counts.n_rows - counts.rows[outcome])
+    mass = (counts.mass[outcome], max(counts.weight - counts.mass[outcome], 0))
+    return Counts(rows, mass, counts.squares)

@@ -1,0 +1,34 @@
+"""A whole induction: grow, cut back to size, and prune."""
+
+import math
+
+import numpy as np
+
+from rulekit.induction.features import TrainingSet
+from rulekit.induction.growth import Branch, Grower
+from rulekit.induction.pruning import Pruner, keep_best
+from rulekit.induction.settings import TreeSettings
+from rulekit.sampling import stratified_share
+
+
+def induce(
+    data: TrainingSet, settings: TreeSettings, first_split: int | None = None, seed: int = 0
+) -> Branch:
+    rows, held_out = data.all_rows(), None
+    if settings.pruning == "holdout":
+        aside = stratified_share(data.classes, settings.pruning_share, seed)
+        rows, held_out = rows.take(np.flatnonzero(~aside)), rows.take(np.flatnonzero(aside))
+    most_leaves = settings.max_leaf_nodes
+    top = Grower(data, settings, rows).grow(
+        (most_leaves or math.inf) * settings.overgrow, first_split
+    )
+    if most_leaves and settings.overgrow > 1:
+        keep_best(top, data, most_leaves)
+    pruner = Pruner(data, settings)
+    if settings.pruning:
+        pruner.collapse(top)
+    if settings.pruning == "error":
+        pruner.prune_on_estimates(top, rows)
+    if held_out:
+        pruner.prune_on_holdout(top, held_out)
+    return top

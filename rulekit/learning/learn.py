@@ -1,0 +1,71 @@
+"""`learn`: screen the columns, grow the tree, and flatten it into a book."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from rulekit import fitting
+from rulekit.counts import TRAIN
+from rulekit.errors import RulekitError, warn
+from rulekit.learning.preparing import Prepared, prepare
+from rulekit.learning.screening import suspicious_columns
+from rulekit.learning.settings import Settings
+from rulekit.notes import data_notes
+from rulekit.provenance import Provenance, fingerprint
+from rulekit.rules import RuleBook, flatten
+
+
+def learn(table: pd.DataFrame, *, target: str, bad: object = None, **options: Any) -> RuleBook:
+    """Learn a short rule book from every row of `table` that has an outcome.
+
+    >>> import pandas as pd
+    >>> loans = pd.DataFrame({"debt": [1, 1, 1, 9, 9], "status": [0, 0, 0, 1, 1]})
+    >>> [rule.decision for rule in learn(loans, target="status", bad=1).rules]
+    ['decline', 'approve']
+
+    `bad` is the label of a bad loan; without it, rules predict the majority class and make no
+    decisions. The commonest options are `exclude`, `max_rules` (20), `max_conditions` (5),
+    `min_samples_leaf`, `categorical`, `special`, `monotone`, `weight` and `preset="textbook"`.
+    docs/settings.md lists them all. A RulekitWarning tells of each thing that was left out.
+    """
+    book = learn_prepared(prepare(table, Settings.of({"target": target, "bad": bad, **options})))
+    for note in data_notes(book):
+        if note.warns:
+            warn(note.text)
+    return book
+
+
+def code_prepared(prepared: Prepared) -> fitting.CodedTable:
+    schema, settings = prepared.schema, prepared.settings
+    outcomes = schema.target.outcomes
+    coded = fitting.code_table(
+        schema.columns,
+        prepared.series.__getitem__,
+        prepared.outcomes,
+        len(outcomes),
+        prepared.row_weights,
+        settings,
+    )
+    if settings.class_weight is None:
+        return coded
+    by_class = fitting.class_weights_for(settings.class_weight, outcomes, coded.data)
+    return fitting.with_class_weights(coded, by_class)
+
+
+def learn_prepared(prepared: Prepared) -> RuleBook:
+    settings = prepared.settings
+    if settings.first_split in prepared.left_out:
+        raise RulekitError(f'first_split names "{settings.first_split}", which has only one value.')
+    coded = code_prepared(prepared)
+    tree = fitting.fit_tree(coded, settings, settings.first_split, settings.seed)
+    provenance = Provenance(
+        settings.as_record(),
+        fingerprint(list(prepared.series.values())),
+        prepared.left_out,
+        suspicious_columns(coded, settings),
+    )
+    schema = replace(prepared.schema, columns=coded.columns)
+    book = flatten(tree, schema, prepared.table, prepared.outcomes, prepared.weights, provenance)
+    train = replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)
+    return replace(book, samples={TRAIN: train})

@@ -1,0 +1,138 @@
+"""Every option of `learn`, and the presets that fill in those not given."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from rulekit.errors import RulekitError
+from rulekit.induction.settings import Positive, TreeSettings
+from rulekit.schema import Direction
+from rulekit.validation import validated
+from rulekit.values import spell
+
+
+def _one_or_many(value: Any) -> Any:
+    return (value,) if np.isscalar(value) else value
+
+
+Spelt = Annotated[str, BeforeValidator(lambda value: spell(value) if np.isscalar(value) else value)]
+Names = Annotated[tuple[Spelt, ...], BeforeValidator(_one_or_many)]
+Codes = Annotated[tuple[float, ...], BeforeValidator(_one_or_many)]
+
+_CREDIT_PRESET = {
+    "categorical_split": "binary",
+    "missing": "branch",
+    "max_bins": 64,
+    "max_rules": 20,
+    "max_conditions": 5,
+    "overgrow": 4,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(TreeSettings):
+    """docs/settings.md describes each field."""
+
+    target: Spelt
+    bad: Spelt | None = None
+    kind: Literal["tree"] = "tree"
+    preset: Literal["credit", "textbook"] = "credit"
+    max_rules: Positive | None = None
+    exclude: Names = ()
+    keep: Names = ()
+    categorical: Names = ()
+    ordered: Mapping[Spelt, Names] = field(default_factory=dict)
+    special: Mapping[Spelt, Codes] = field(default_factory=dict)
+    monotone: Mapping[Spelt, Direction] = field(default_factory=dict)
+    labels: Mapping[Spelt, str] = field(default_factory=dict)
+    units: Mapping[Spelt, str] = field(default_factory=dict)
+    value_labels: Mapping[Spelt, Mapping[Spelt, str]] = field(default_factory=dict)
+    first_split: Spelt | None = None
+    weight: Spelt | None = None
+    weights_are_counts: bool = False
+    class_weight: Literal["balanced"] | Mapping[Spelt, Annotated[float, Field(gt=0)]] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    given: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """Check the options, and fill in the rest from the preset."""
+        chosen = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in options.items()
+            if value is not None or name not in _COLLECTIONS
+        }
+        if "max_leaf_nodes" in chosen:
+            leaves = chosen.pop("max_leaf_nodes")
+            if chosen.setdefault("max_rules", leaves) != leaves:
+                raise RulekitError("max_rules and max_leaf_nodes are one limit: give only one.")
+        preset = _CREDIT_PRESET if chosen.get("preset", "credit") == "credit" else {}
+        settings = validated(cls, preset | chosen)
+        settings._refuse_contradictions()
+        return replace(settings, max_leaf_nodes=settings.max_rules, given=frozenset(chosen))
+
+    def sized_for(self, total: float) -> Self:
+        """With the credit preset's least leaf size for this many rows, unless one was given."""
+        if self.preset != "credit" or "min_samples_leaf" in self.given:
+            return self
+        floor = max(2, total / 100, min(20, total / 20))
+        return replace(self, min_samples_leaf=math.ceil(floor - 1e-9))
+
+    def as_record(self) -> dict[str, Any]:
+        """The settings in force, as plain data that `learn` takes back."""
+        record = {each.name: _plain(getattr(self, each.name)) for each in fields(self)}
+        del record["given"], record["max_leaf_nodes"]
+        if self.pruning != "error":
+            del record["confidence_factor"], record["subtree_raising"]
+        if self.pruning != "holdout":
+            del record["pruning_share"]
+        return {
+            name: value
+            for name, value in record.items()
+            if value not in (None, [], {}) or name in _CREDIT_PRESET
+        }
+
+    def named_columns(self) -> dict[str, list[str]]:
+        """The columns that each setting names."""
+        named = {name: list(getattr(self, name)) for name in _COLLECTIONS}
+        for name in ("special", "value_labels"):
+            named[name] = [column for column in named[name] if column != "*"]
+        for name in ("target", "weight", "first_split"):
+            named[name] = [column for column in [getattr(self, name)] if column is not None]
+        return named
+
+    def _refuse_contradictions(self) -> None:
+        named = self.named_columns()
+        as_inputs = ("keep", "ordered", "special", "monotone", "first_split")
+        clashes = [
+            *((first, second) for first in ("exclude", "target", "weight") for second in as_inputs),
+            ("target", "weight"),
+            ("categorical", "special"),
+            ("ordered", "special"),
+        ]
+        for first, second in clashes:
+            if both := [name for name in named[first] if name in named[second]]:
+                raise RulekitError(f'"{both[0]}" is named in both {first} and {second}. Drop one.')
+        if self.monotone and self.bad is None:
+            raise RulekitError("monotone keeps risk in order, so it needs a bad label: set bad.")
+        if self.weights_are_counts and self.weight is None:
+            raise RulekitError("weights_are_counts is set, but no weight column is named.")
+        for name, levels in self.ordered.items():
+            if len(set(levels)) < max(len(levels), 2):
+                raise RulekitError(f'ordered must list two or more levels of "{name}", each once.')
+
+
+_COLLECTIONS = (
+    *("exclude", "keep", "categorical", "ordered", "special"),
+    *("monotone", "labels", "units", "value_labels"),
+)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    return [_plain(each) for each in value] if isinstance(value, tuple) else value

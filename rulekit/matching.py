@@ -1,0 +1,148 @@
+"""Which rule takes each row of a table, and why none does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulekit.conditions import Condition, is_true, is_unknown
+from rulekit.schema import Column, Schema
+from rulekit.threads import map_columns
+from rulekit.values import (
+    Cells,
+    Indices,
+    Labels,
+    Mask,
+    as_labels,
+    fold,
+    named_columns,
+    require_columns,
+)
+
+Conditions = Sequence[Condition]
+Texts = NDArray[np.object_]
+
+_CHUNK = 131_072
+_GAP = "No rule covers this combination of values."
+
+
+class Matcher:
+    """A table read for some rules. A result of `len(rules)` means that no rule takes the row."""
+
+    def __init__(self, schema: Schema, table: pd.DataFrame, rules: Sequence[Conditions]) -> None:
+        self._series = named_columns(table)
+        needed = list(dict.fromkeys(each.column for rule in rules for each in rule))
+        require_columns(needed, self._series, "in the table, and the rules need it")
+        self._columns = {name: schema[name] for name in needed}
+        self._cells = {name: schema[name].read(self._series[name]) for name in needed}
+        self._n_rows = len(table)
+
+    def only_match(self, rules: Sequence[Conditions]) -> Indices:
+        """The true rule, of rules that do not overlap."""
+
+        def match(rows: slice) -> Indices:
+            answers = self._answers(rows)
+            # At most one rule is true, so counting down from "none" needs no masked assignment.
+            found = np.full(answers.n_rows, len(rules), np.min_scalar_type(len(rules)))
+            for index, rule in enumerate(rules):
+                found -= answers.true(rule) * found.dtype.type(len(rules) - index)
+            return found
+
+        starts = range(0, max(self._n_rows, 1), _CHUNK)
+        chunks = (slice(start, start + _CHUNK) for start in starts)
+        return np.concatenate(map_columns(match, chunks, self._n_rows))
+
+    def notes(self, rules: Sequence[Conditions], unmatched: Mask) -> Texts:
+        """What kept each `unmatched` row from a rule, and near misses of a pooled level."""
+        notes = np.full(self._n_rows, "", object)
+        rows = np.flatnonzero(unmatched)
+        if len(rows):
+            for name, blamed in self._answers(rows).blame(rules).items():
+                _append(notes, rows[blamed], self._causes(name, rows[blamed]))
+            notes[rows[notes[rows] == ""]] = _GAP
+        for name, cells in self._cells.items():
+            column = self._columns[name]
+            if column.pooled and isinstance(cells, Labels):
+                near = _near_levels(column, cells)
+                if len(rows := np.flatnonzero(cells.among(near))):
+                    words = [
+                        f'{column.title} is "{each}", which counts as any other level, '
+                        f'not as "{near.get(each)}".'
+                        for each in cells.spellings
+                    ]
+                    _append(notes, rows, np.array(words, object)[cells.codes[rows]])
+        return notes
+
+    def _causes(self, name: str, rows: Indices) -> Texts:
+        column, cells = self._columns[name], as_labels(self._series[name].iloc[rows])
+        near = _near_levels(column, cells)
+        problem = (
+            "not a number" if column.kind == "number" else "a level that the book has not seen"
+        )
+        words = [
+            f'{column.title} is "{each}", {problem}'
+            + (f' (it knows "{near[each]}").' if each in near else ".")
+            for each in cells.spellings
+        ]
+        return np.array([*words, f"{column.title} is blank."], object)[cells.codes]
+
+    def _answers(self, rows: Indices | slice) -> "_Answers":
+        n_rows = len(range(self._n_rows)[rows]) if isinstance(rows, slice) else len(rows)
+        cells = {name: each.take(rows) for name, each in self._cells.items()}
+        return _Answers(self._columns, cells, n_rows)
+
+
+class _Answers:
+    """Conditions evaluated on some rows. Rules share conditions, so recent answers are kept."""
+
+    _MOST_KEPT = 256
+
+    def __init__(self, columns: dict[str, Column], cells: dict[str, Cells], n_rows: int) -> None:
+        self._columns, self._cells, self.n_rows = columns, cells, n_rows
+        self._known: dict[Condition, Mask] = {}
+
+    def true(self, rule: Conditions) -> Mask:
+        true = np.ones(self.n_rows, bool)
+        for condition in rule:
+            true &= self._true(condition)
+        return true
+
+    def open(self, rule: Conditions) -> Mask:
+        """Where the rule is true or unknown."""
+        possible = np.ones(self.n_rows, bool)
+        for condition in rule:
+            possible &= self._true(condition) | self._unknown(condition)
+        return possible
+
+    def blame(self, rules: Sequence[Conditions]) -> dict[str, Mask]:
+        """For each column, the rows in which it leaves some rule unknown."""
+        blamed = {name: np.zeros(self.n_rows, bool) for name in self._columns}
+        for rule in rules:
+            possible = self.open(rule)
+            for condition in rule:
+                blamed[condition.column] |= possible & self._unknown(condition)
+        return blamed
+
+    def _true(self, condition: Condition) -> Mask:
+        if condition not in self._known:
+            if len(self._known) == self._MOST_KEPT:
+                self._known.clear()
+            name = condition.column
+            self._known[condition] = is_true(condition, self._columns[name], self._cells[name])
+        return self._known[condition]
+
+    def _unknown(self, condition: Condition) -> Mask:
+        name = condition.column
+        return is_unknown(condition, self._columns[name], self._cells[name])
+
+
+def _near_levels(column: Column, cells: Labels) -> dict[str, str]:
+    """Spellings that differ from a known level only in letter case or outer spaces."""
+    known, by_folded = set(column.levels), {fold(level): level for level in column.levels}
+    strange = (each for each in cells.spellings if each not in known)
+    return {each: by_folded[fold(each)] for each in strange if fold(each) in by_folded}
+
+
+def _append(notes: Texts, rows: Indices, more: Texts) -> None:
+    notes[rows] = np.where(notes[rows] == "", more, notes[rows] + " " + more)

@@ -1,0 +1,314 @@
+"""C4.5 as a scikit-learn classifier."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from rulekit import fitting
+from rulekit.conditions import is_true
+from rulekit.describing import describe_column, read_weights
+from rulekit.errors import RulekitError
+from rulekit.induction.settings import TreeSettings
+from rulekit.nodes import Node, depths, importances
+from rulekit.schema import Column
+from rulekit.validation import validated
+from rulekit.values import Cells, Floats, Indices, named_columns, require_columns
+from rulekit.wording import describe
+
+
+class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A C4.5 decision tree for numbers, categories and blanks, with no encoding needed.
+
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"home": ["own", "own", "rent", "rent"]})
+    >>> C45Classifier().fit(X, ["good", "good", "bad", "bad"]).get_n_leaves()
+    2
+
+    Parameters
+    ----------
+    criterion : "gain_ratio", "gain" or "gini"
+        C4.5's rule; or the plain best gain, as in ID3; or the fall in Gini impurity, as in CART.
+    categorical_split : "multiway" or "binary"
+        One branch per level, or two groups of levels.
+    missing : "fractional" or "branch"
+        A blank goes down every branch in shares, or takes one learned branch.
+    max_bins : int or None
+        None tries every boundary and cuts at midpoints. A number tries about that many round,
+        equal-frequency cuts, which is far faster.
+    max_depth, max_leaf_nodes, max_conditions : int or None
+        The most splits in a path, leaves in the tree, and distinct columns in a path.
+    min_samples_leaf, min_samples_split : float
+        The least weight of a branch, and of a node that is split. Under 1, a share of all rows.
+    min_gain, min_gain_ratio : float
+        What a split must reach.
+    overgrow : int
+        Grow this many times `max_leaf_nodes` leaves, then keep the subtree that gains the most.
+    pruning : None, "collapse", "error" or "holdout"
+        Remove subtrees that correct no training row; then also those with too high an estimated
+        error, as J48 does; or those that do not help on `pruning_share` of the rows, set aside.
+    confidence_factor : float
+        For "error": smaller values prune more.
+    subtree_raising : bool
+        For "error": whether a node's heaviest child may replace it.
+    categorical : names or positions of numeric columns that hold codes.
+    first_split : the name or position of the column on which the root must split.
+    class_weight : None, "balanced" or a mapping from label to weight.
+    random_state : seeds the rows that "holdout" sets aside.
+
+    Attributes
+    ----------
+    nodes_ : the tree, root first. Each leaf's `stop` says why it was not split.
+    columns_ : the kind and levels of each column.
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gain_ratio",
+        categorical_split: str = "multiway",
+        missing: str = "fractional",
+        max_bins: int | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        max_conditions: int | None = None,
+        min_samples_leaf: float = 2,
+        min_samples_split: float | None = None,
+        min_gain: float = 0.0,
+        min_gain_ratio: float = 0.0,
+        overgrow: int = 1,
+        pruning: str | None = None,
+        confidence_factor: float = 0.25,
+        subtree_raising: bool = True,
+        pruning_share: float = 1 / 3,
+        categorical: Sequence[str | int] | None = None,
+        first_split: str | int | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.criterion = criterion
+        self.categorical_split = categorical_split
+        self.missing = missing
+        self.max_bins = max_bins
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_conditions = max_conditions
+        self.min_samples_leaf = min_samples_leaf
+        self.min_samples_split = min_samples_split
+        self.min_gain = min_gain
+        self.min_gain_ratio = min_gain_ratio
+        self.overgrow = overgrow
+        self.pruning = pruning
+        self.confidence_factor = confidence_factor
+        self.subtree_raising = subtree_raising
+        self.pruning_share = pruning_share
+        self.categorical = categorical
+        self.first_split = first_split
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Rows with a blank class are left out. A row of weight 6 is exactly six rows."""
+        settings = validated(
+            TreeSettings, {each.name: getattr(self, each.name) for each in fields(TreeSettings)}
+        )
+        names, n_rows, fetch = _open(X)
+        if y is None:
+            raise RulekitError("C45Classifier requires y to be passed, but the target y is None.")
+        classes, labels = _encode_classes(y)
+        weights = None
+        if sample_weight is not None:
+            given = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+            weights = read_weights(pd.Series(given, name="sample_weight"))
+        check_consistent_length(range(n_rows), classes, weights)
+        declared = [self.categorical] if isinstance(self.categorical, str) else self.categorical
+        codes = {_name(each, names, "in categorical") for each in declared or ()}
+        columns = [_describe(name, fetch(name), name in codes) for name in names]
+        table = fitting.code_table(columns, fetch, classes, len(labels), weights, settings)
+        if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+            n_declared = len(y.dtype.categories)
+            table = replace(table, data=replace(table.data, declared_classes=n_declared))
+        if self.class_weight is not None:
+            by_class = fitting.class_weights_for(self.class_weight, list(labels), table.data)
+            table = fitting.with_class_weights(table, by_class)
+        first = self.first_split
+        seed = check_random_state(self.random_state).randint(2**31)
+        self.nodes_ = fitting.fit_tree(
+            table, settings, None if first is None else _name(first, names, "for first_split"), seed
+        )
+        self.columns_, self.classes_, self.n_features_in_ = table.columns, labels, len(names)
+        self._class_weights = table.data.steered(np.ones(len(labels)))
+        self._by_name = isinstance(X, pd.DataFrame)
+        self.__dict__.pop("feature_names_in_", None)
+        if self._by_name and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = np.array(names, object)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A blank or a level with no branch of its own blends the branches by their weights."""
+        check_is_fitted(self)
+        n_rows, cells = self._read(X)
+        columns = {column.name: column for column in self.columns_}
+        probabilities = np.zeros((n_rows, len(self.classes_)))
+        root = self.nodes_[0]
+        pending = [(root, root, np.arange(n_rows), np.ones(n_rows))]
+        while pending:
+            node, answering, rows, shares = pending.pop()
+            answering = node if node.weight else answering
+            if not node.children:
+                probabilities[rows] += np.outer(shares, self._distribution(answering))
+                continue
+            children = [self.nodes_[child] for child in node.children]
+            conditions = [child.condition for child in children if child.condition]
+            name = conditions[0].column
+            here = cells[name].take(rows)
+            met = [is_true(condition, columns[name], here) for condition in conditions]
+            unplaced = ~np.any(met, axis=0)
+            total = sum(child.weight for child in children)
+            for child, meets in zip(children, met, strict=True):
+                share = child.weight / total if total else 1 / len(children)
+                onward = shares * (meets + unplaced * share)
+                if len(going := np.flatnonzero(onward)):
+                    pending.append((child, answering, rows[going], onward[going]))
+        return probabilities
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def get_n_leaves(self) -> int:
+        """Empty branches count, as in J48."""
+        check_is_fitted(self)
+        return sum(not node.children for node in self.nodes_)
+
+    def get_depth(self) -> int:
+        check_is_fitted(self)
+        return max(depths(self.nodes_))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the row-weighted sum of the criterion over the splits."""
+        check_is_fitted(self)
+        shares = importances(
+            self.nodes_, "gain_ratio" if self.criterion == "gain_ratio" else "gain"
+        )
+        return np.array([shares.get(column.name, 0.0) for column in self.columns_])
+
+    def to_text(self) -> str:
+        """The tree as an indented outline, with each leaf's class and (weight/errors)."""
+        check_is_fitted(self)
+        columns = {column.name: column for column in self.columns_}
+        lines = []
+        for node, depth in zip(self.nodes_, depths(self.nodes_), strict=True):
+            line = "all rows"
+            if node.condition:
+                line = "|   " * depth + describe(node.condition, columns[node.condition.column])
+            if not node.children and node.weight:
+                best = int(self._distribution(node).argmax())
+                errors = node.weight - node.weights[best]
+                line += f": {self.classes_[best]} ({node.weight:.6g}/{errors:.6g})"
+            lines.append(line + ": no rows" * (not node.weight))
+        return "\n".join(lines)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _distribution(self, node: Node) -> Floats:
+        steered = np.array(node.weights) * self._class_weights
+        shares: Floats = (
+            steered / steered.sum() if steered.any() else np.array(node.weights) / node.weight
+        )
+        return shares
+
+    def _fetcher(self, X: Any) -> tuple[int, Callable[[str], pd.Series]]:
+        """X's columns under the names that the tree gave them: by name if both have names."""
+        names, n_rows, fetch = _open(X, least_rows=0)
+        if self._by_name and isinstance(X, pd.DataFrame):
+            require_columns(self._used_names(), names, "in X, and the tree needs it")
+            return n_rows, fetch
+        if len(names) != self.n_features_in_:
+            raise RulekitError(
+                f"X has {len(names)} features, but C45Classifier is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        given = {column.name: name for column, name in zip(self.columns_, names, strict=True)}
+        return n_rows, lambda name: fetch(given[name])
+
+    def _used_names(self) -> list[str]:
+        return list(dict.fromkeys(node.condition.column for node in self.nodes_ if node.condition))
+
+    def _used_table(self, X: Any) -> pd.DataFrame:
+        n_rows, fetch = self._fetcher(X)
+        used = {name: fetch(name).reset_index(drop=True) for name in self._used_names()}
+        return pd.DataFrame(used, index=range(n_rows), copy=False)
+
+    def _read(self, X: Any) -> tuple[int, dict[str, Cells]]:
+        table = self._used_table(X)
+        used = [column for column in self.columns_ if column.name in table]
+        return len(table), {column.name: column.read(table[column.name]) for column in used}
+
+
+def _open(X: Any, least_rows: int = 1) -> tuple[list[str], int, Callable[[str], pd.Series]]:
+    """The column names, the number of rows, and a way to get one column at a time."""
+    if isinstance(X, pd.DataFrame):
+        if len(X) < least_rows or (least_rows and not len(X.columns)):
+            raise RulekitError(f"X has {len(X)} rows and {len(X.columns)} columns: it is empty.")
+        columns = named_columns(X)
+        return list(columns), len(X), columns.__getitem__
+    if isinstance(X, list | tuple):
+        X = np.array(X, object)  # numpy would turn the numbers in a row with text into text
+    matrix = check_array(X, accept_sparse="csc", dtype=None, ensure_all_finite=False)
+    position = {f"x{index}": index for index in range(matrix.shape[1])}
+
+    def fetch(name: str) -> pd.Series:
+        values = matrix[:, [position[name]]]
+        return pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0], name=name)
+
+    return list(position), matrix.shape[0], fetch
+
+
+def _describe(name: str, series: pd.Series, categorical: bool) -> Column:
+    if series.dtype.kind in "mM" and not categorical:
+        raise RulekitError(
+            f'Column "{name}" holds dates or times. Drop it, or turn it into a number.'
+        )
+    return describe_column(name, series, categorical)
+
+
+def _name(column: str | int, names: list[str], purpose: str) -> str:
+    if not isinstance(column, str) and str(column) not in names and 0 <= column < len(names):
+        return names[column]
+    require_columns([str(column)], names, purpose)
+    return str(column)
+
+
+def _encode_classes(y: Any) -> tuple[Indices, NDArray[Any]]:
+    """Each row's position among the sorted labels, or -1 where it is blank."""
+    if isinstance(y, list | tuple) and pd.isna(np.array(y, object)).any():
+        y = np.array(y, object)  # numpy would turn a NaN among text into "nan"
+    values = y.to_numpy(object) if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
+    known = ~pd.isna(values)
+    if values.dtype.kind in "OU":
+        known[known] = values[known] != ""
+    present = values[known]
+    if present.dtype == object and not any(isinstance(each, str) for each in set(present)):
+        present = np.array(present.tolist())
+    if not len(present):
+        raise RulekitError(
+            "Input y contains NaN or blanks in every row: there is nothing to learn."
+        )
+    check_classification_targets(present)
+    labels, inverse = np.unique(present, return_inverse=True)
+    classes = np.full(len(values), -1)
+    classes[known] = inverse
+    return classes, labels

@@ -1,0 +1,143 @@
+"""Conditions and numbers in words. Every output takes its wording from here."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from rulekit.conditions import Condition, Interval, Levels
+from rulekit.describing import sorted_levels
+from rulekit.schema import Column, Schema
+from rulekit.values import spell
+
+NO_FIGURE = "–"
+_MOST_REASONS = 3
+_MINOR_EFFECT = 0.25  # of the largest; anything smaller is no reason
+# A level that could be mistaken for the words around it is put in quotes.
+_MISTAKABLE = re.compile(r"[,;\"]|^\s|\s$|\s(or|and|to)\s|^(blank$|not |none of |any |from )", re.I)
+
+
+def number(value: float) -> str:
+    """A threshold, with every digit that it has."""
+    if value and not 1e-9 <= abs(value) < 1e16:
+        return repr(float(value))
+    whole, point, fraction = np.format_float_positional(value + 0.0, trim="-").partition(".")
+    return (f"{int(whole):,}" if abs(value) >= 10_000 else whole) + point + fraction
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    """Never shows as 0% or 100% a share that is neither."""
+    if share is None or math.isnan(share):
+        return NO_FIGURE
+    shown, step = round(share * 100, decimals), 10**-decimals
+    if shown == 0 and share > 0:
+        return f"<{step:.{decimals}f}%"
+    if shown == 100 and share < 1:
+        return f">{100 - step:.{decimals}f}%"
+    return f"{shown:.{decimals}f}%"
+
+
+def decimal(value: float | None, decimals: int = 2) -> str:
+    return NO_FIGURE if value is None or math.isnan(value) else f"{value:,.{decimals}f}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def describe(condition: Condition, column: Column) -> str:
+    """For example "Income is at most 100, or blank"."""
+    return f"{column.title} is {predicate(condition, column)}"
+
+
+def describe_all(conditions: Iterable[Condition], schema: Schema) -> list[str]:
+    return [describe(condition, schema[condition.column]) for condition in conditions]
+
+
+def plain_reason(
+    conditions: Mapping[str, Condition], effects: Mapping[str, float], schema: Schema, adverse: bool
+) -> str:
+    """The conditions that did most to raise the bad rate or, for an approval, to lower it."""
+    if not conditions:
+        return "No column separates good loans from bad."
+    push = {name: effect if adverse else -effect for name, effect in effects.items()}
+    first, *rest = sorted(conditions, key=lambda name: -push[name])[:_MOST_REASONS]
+    named = [first, *(name for name in rest if push[name] > max(push[first], 0) * _MINOR_EFFECT)]
+    words = "; ".join(describe_all((conditions[name] for name in named), schema))
+    return f"{'Higher' if adverse else 'Lower'} risk: {words}"
+
+
+def predicate(condition: Condition, column: Column) -> str:
+    """What follows "<column> is"."""
+    if isinstance(condition, Interval):
+        values, everything = _numbers(condition, column)
+    else:
+        values, everything = _levels(condition, column)
+    if everything:
+        return "anything" if condition.blank else "not blank"
+    if condition.blank:
+        return f"{values}, or blank" if values else "blank"
+    return values or "impossible"
+
+
+def level(spelling: str, column: Column) -> str:
+    words = dict(column.value_labels).get(spelling, spelling)
+    return f'"{words}"' if _MISTAKABLE.search(words) else words
+
+
+def special_code(code: float, column: Column) -> str:
+    label = dict(column.value_labels).get(spell(code))
+    return f"{label} (code {number(code)})" if label else f"code {number(code)}"
+
+
+def quantity(value: float, column: Column) -> str:
+    if column.unit in ("$", "£", "€", "¥"):
+        return f"{'-' * (value < 0)}{column.unit}{number(abs(value))}"
+    return f"{number(value)}{' ' * (column.unit not in ('', '%'))}{column.unit}"
+
+
+def _numbers(interval: Interval, column: Column) -> tuple[str, bool]:
+    low, high = (quantity(end, column) for end in (interval.low, interval.high))
+    ends = []
+    if math.isfinite(interval.low):
+        ends.append(f"at least {low}" if interval.low_closed else f"over {low}")
+    if math.isfinite(interval.high):
+        ends.append(f"at most {high}" if interval.high_closed else f"under {high}")
+    words = low if interval.low == interval.high else " and ".join(ends)
+    if interval.has_all_numbers:
+        words = "any number"
+    # A reader would take a code that lies in the range for one of its numbers.
+    shut_out = [
+        number(code)
+        for code in column.special
+        if code not in interval.codes and interval.low <= code <= interval.high
+    ]
+    if shut_out:
+        words += f" (not code {listed(shut_out, 'or')})"
+    codes = listed([special_code(c, column) for c in column.special if c in interval.codes], "or")
+    return ", or ".join(filter(None, [words, codes])), interval.has_all_numbers and not shut_out
+
+
+def ordered_levels(condition: Levels, column: Column) -> list[str]:
+    """The levels that a condition lists, in the column's order."""
+    known = [each for each in column.levels if each in condition.levels]
+    return [*known, *sorted_levels(condition.levels.difference(known))]
+
+
+def _levels(condition: Levels, column: Column) -> tuple[str, bool]:
+    named = ordered_levels(condition, column)
+    words = [level(each, column) for each in named]
+    if condition.complement:
+        return f"not {words[0]}" if len(words) == 1 else f"none of {', '.join(words)}", not words
+    if not column.pooled and len(named) > 1 and tuple(named) == column.levels:
+        return "", True
+    if column.ordered and len(named) > 3 and named[0] in column.levels:
+        start = column.levels.index(named[0])
+        if tuple(named) == column.levels[start : start + len(named)]:
+            return f"from {words[0]} to {words[-1]}", False
+    return listed(words, "or"), False
