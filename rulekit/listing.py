@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from rulekit.counts import TEST, TRAIN
 from rulekit.figures import Figures, check_of, counts_of, figures_of
-from rulekit.wording import counted, describe_all, percent
+from rulekit.language import _
+from rulekit.wording import counted, describe_all, percent, times
 
 if TYPE_CHECKING:
     from rulekit.rules import Rule, RuleBook
@@ -33,6 +34,10 @@ def row_noun(book: "RuleBook") -> str:
     return "loan" if book.has_decisions else "row"
 
 
+def rows_title(book: "RuleBook") -> str:
+    return _("Loans") if book.has_decisions else _("Rows")
+
+
 def clauses(book: "RuleBook", rule: "Rule") -> list[tuple[str, str]]:
     """A rule's conditions as (joining word, condition in words)."""
     if rule is book.default:
@@ -46,8 +51,9 @@ def rule_text(book: "RuleBook", rule: "Rule") -> str:
     figures = figures_of(book, rule)
     lead = f"{rule.id:<8} {(rule.decision or '').capitalize():<{9 * book.has_decisions}}"
     lines = [f"{join} {words}" for join, words in clauses(book, rule)]
-    lines.append(f"THEN {rule.outcome}")
-    if figures.rows > 0:
+    if not (rule is book.default and book.has_decisions):
+        lines.append(f"THEN {rule.outcome}")
+    if figures.rows > 0 and rule is not book.default:
         lines[-1] += f", confidence {percent(figures.confidence, 0)}"
     evidence = " · ".join(_evidence(book, rule, figures))
     return lead + f"\n{' ' * len(lead)}".join(lines) + f"\n{'':<9}{evidence}"
@@ -60,7 +66,7 @@ def _evidence(book: "RuleBook", rule: "Rule", figures: Figures) -> list[str]:
     if figures.rows and book.has_decisions:
         interval = f"{figures.bad_rate_low * 100:.0f}-{figures.bad_rate_high * 100:.0f}%"
         parts.append(f"{percent(figures.bad_rate)} went bad ({interval})")
-        parts.append(f"{figures.lift:.1f}x the portfolio")
+        parts.append(f"{times(figures.lift)} the portfolio")
     if check := check_of(book, rule):
         later = figures_of(book, rule, TEST)
         rate = percent(later.bad_rate if book.has_decisions else later.confidence)

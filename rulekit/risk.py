@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from rulekit.conditions import Condition
-from rulekit.counts import Counts
+from rulekit.counts import Counts, add_up
+from rulekit.nodes import Tree
+from rulekit.paths import Path
 from rulekit.regions import Space
 from rulekit.schema import Schema
 
 Decision = Literal["approve", "refer", "decline"]
 DECISIONS: tuple[Decision, ...] = ("approve", "refer", "decline")
 
-_PRIOR_ROWS = 2  # imagined rows at the portfolio's rate, so that no risk is 0 or 1
+# Each node gets imagined rows at its parent's risk: this many, or this share of a small table.
+_PRIOR_ROWS, _PRIOR_SHARE = 20, 0.05
 _DECLINE_ODDS = 3
 
 
@@ -46,14 +49,25 @@ def short(probability: float) -> float:
 
 
 def rule_risks(
-    rules: Sequence[Sequence[Condition]], counts: Sequence[Counts], total: Counts, schema: Schema
+    tree: Tree, paths: Sequence[Path], counts: Sequence[Counts], total: Counts, schema: Schema
 ) -> list[float]:
-    """Smoothed bad rates of rules that do not overlap, in order under any monotone constraint."""
+    """Each path's bad rate, smoothed down the tree and in order under any monotone constraint."""
     # Weights that average under one are shares, and must not drown in the prior.
-    prior = _PRIOR_ROWS * min(1.0, total.weight / total.n_rows)
-    sizes = [each.weight + prior for each in counts]
-    risks = [(each.bads + prior * total.bad_rate) / (each.weight + prior) for each in counts]
+    row = min(1.0, total.weight / total.n_rows)
+    prior = min(_PRIOR_ROWS * row, _PRIOR_SHARE * total.weight)
+    under = {path.leaf: counted for path, counted in zip(paths, counts, strict=True)}
+    for index in reversed(range(len(tree))):
+        if tree[index].children:
+            under[index] = add_up(under[child] for child in tree[index].children)
+    smoothed = {0: total.bad_rate}
+    for index, node in enumerate(tree):
+        for child in node.children:
+            bads, weight = under[child].bads, under[child].weight
+            smoothed[child] = (bads + prior * smoothed[index]) / (weight + prior)
+    risks = [smoothed[path.leaf] for path in paths]
     if any(column.monotone for column in schema.columns):
+        rules = [tuple(path.conditions.values()) for path in paths]
+        sizes = [each.weight + prior for each in counts]
         risks = _pool_violators(risks, sizes, _no_riskier(rules, schema))
     return [short(risk) for risk in risks]
 

@@ -206,7 +206,8 @@ def flatten(
         if not 0 < total.bads < total.weight:
             raise RulekitError("A book needs both good and bad rows with a weight above zero.")
         cutoffs = Cutoffs.starting_values(total.bad_rate)
-        rules, default = _by_risk(paths, counts, total, schema, cutoffs)
+        risks = rule_risks(tree, paths, counts, total, schema)
+        rules, default = _by_risk(paths, counts, risks, total, schema, cutoffs)
         order = sorted(range(len(rules)), key=lambda index: -(rules[index].risk or 0))
     width = max(2, len(str(len(rules))))
     ids = {index: f"R{rank:0{width}}" for rank, index in enumerate(order, start=1)}
@@ -224,11 +225,9 @@ def flatten(
 
 
 def _by_risk(
-    paths: list[Path], counts: list[Counts], total: Counts, schema: Schema, cutoffs: Cutoffs
+    paths: list[Path], counts: list[Counts], risks: list[float], total: Counts, schema: Schema, cutoffs: Cutoffs
 ) -> tuple[list[Rule], Rule]:
-    conditions = [tuple(path.conditions.values()) for path in paths]
     rules = []
-    risks = rule_risks(conditions, counts, total, schema)
     for path, counted, risk in zip(paths, counts, risks, strict=True):
         decision = cutoffs.decide(risk)
         reason = plain_reason(path.conditions, path.effects, schema, decision != "approve")

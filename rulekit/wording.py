@@ -8,6 +8,7 @@ import numpy as np
 
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.describing import sorted_levels
+from rulekit.language import _
 from rulekit.schema import Column, Schema
 from rulekit.values import spell
 
@@ -42,8 +43,16 @@ def decimal(value: float | None, decimals: int = 2) -> str:
     return NO_FIGURE if value is None or math.isnan(value) else f"{value:,.{decimals}f}"
 
 
+def times(ratio: float) -> str:
+    return NO_FIGURE if math.isnan(ratio) else f"{ratio:.{1 if ratio >= 0.995 else 2}f}x"
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def decision_word(decision: str) -> str:
+    return {"approve": _("Approve"), "refer": _("Refer"), "decline": _("Decline")}[decision]
 
 
 def listed(items: Sequence[str], last: str = "and") -> str:

@@ -8,22 +8,18 @@ import pandas as pd
 
 from rulekit.analysis import metrics
 from rulekit.analysis.metrics import Metrics
-from rulekit.counts import TEST, TRAIN, Sample
+from rulekit.counts import TEST, TRAIN, Counts, Sample
 from rulekit.describing import read_weights
 from rulekit.errors import RulekitError, warn
 from rulekit.figures import check_of
+from rulekit.language import _
+from rulekit.nodes import importances
+from rulekit.risk import Decision
 from rulekit.notes import Note, data_notes
 from rulekit.rules import RuleBook, count_sample
 from rulekit.values import named_columns, require_columns
 from rulekit.wording import decimal, listed, percent
 
-METRIC_NAMES = {
-    "gini": "Gini",
-    "ks": "KS",
-    "accuracy": "Accuracy",
-    "approval_rate": "Approval rate",
-    "approved_bad_rate": "Bad rate among approvals",
-}
 _WIDE_GAP = 0.10
 
 
@@ -77,6 +73,12 @@ class Evaluation:
         )
 
     @property
+    def importance(self) -> pd.Series:
+        """Each column's share of the tree's information gain, largest first."""
+        shares = pd.Series(importances(self.book.tree, "gain"), dtype=float, name="importance")
+        return shares.sort_values(ascending=False, kind="stable")
+
+    @property
     def warnings(self) -> list[str]:
         """What a committee should be told before it relies on the figures."""
         return [note.text for note in self.notes if note.serious]
@@ -95,6 +97,14 @@ class Evaluation:
         every = self.book.samples.items()
         return {name: each for name, each in every if metrics.is_current(self.book, each)}
 
+    @property
+    def judged_on(self) -> str | None:
+        """The sample that gives the headline figures: the hold-out if there is one."""
+        return next((name for name in (TEST, TRAIN, *self.current) if name in self.current), None)
+
+    def by_decision(self, sample: str) -> dict[Decision, Counts]:
+        return metrics.by_decision(self.book, self.book.samples[sample])
+
     def __str__(self) -> str:
         return self.metrics.to_string(float_format="{:.3f}".format)
 
@@ -106,7 +116,7 @@ class Evaluation:
         if TRAIN not in measured or TEST not in measured:
             return
         gaps = []
-        for field, label in METRIC_NAMES.items():
+        for field, label in metric_names().items():
             train, test = getattr(measured[TRAIN], field), getattr(measured[TEST], field)
             if abs(train - test) > _WIDE_GAP + 1e-9:
                 gaps.append(
@@ -118,6 +128,23 @@ class Evaluation:
                 "fit noise, or the two samples may be unalike.",
                 serious=True,
             )
+
+
+def as_evaluation(source: RuleBook | Evaluation) -> Evaluation:
+    if not isinstance(source, RuleBook | Evaluation):
+        raise RulekitError(f"Expected a RuleBook or an Evaluation, got {type(source).__name__}.")
+    return Evaluation(source) if isinstance(source, RuleBook) else source
+
+
+def metric_names() -> dict[str, str]:
+    return {
+        "bad_rate": _("Bad rate"),
+        "gini": _("Gini"),
+        "ks": _("KS"),
+        "accuracy": _("Accuracy"),
+        "approval_rate": _("Approval rate"),
+        "approved_bad_rate": _("Bad rate among approvals"),
+    }
 
 
 def show_metric(field: str, value: float) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from rulekit.errors import RulekitError
-from rulekit.induction.settings import Positive, TreeSettings
+from rulekit.induction.settings import Positive, RowsOrShare, TreeSettings
 from rulekit.schema import Direction
 from rulekit.validation import validated
 from rulekit.values import spell
@@ -56,7 +56,8 @@ class Settings(TreeSettings):
     weights_are_counts: bool = False
     class_weight: Literal["balanced"] | Mapping[Spelt, Annotated[float, Field(gt=0)]] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    given: frozenset[str] = frozenset()
+    # None leaves it to the preset, which may need the number of rows.
+    min_samples_leaf: RowsOrShare | None = None  # type: ignore[assignment]
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -73,19 +74,19 @@ class Settings(TreeSettings):
         preset = _CREDIT_PRESET if chosen.get("preset", "credit") == "credit" else {}
         settings = validated(cls, preset | chosen)
         settings._refuse_contradictions()
-        return replace(settings, max_leaf_nodes=settings.max_rules, given=frozenset(chosen))
+        return replace(settings, max_leaf_nodes=settings.max_rules)
 
     def sized_for(self, total: float) -> Self:
-        """With the credit preset's least leaf size for this many rows, unless one was given."""
-        if self.preset != "credit" or "min_samples_leaf" in self.given:
+        """With the preset's least leaf size for this many rows, unless one was given."""
+        if self.min_samples_leaf is not None:
             return self
-        floor = max(2, total / 100, min(20, total / 20))
+        floor = max(2, total / 100, min(20, total / 20)) if self.preset == "credit" else 2
         return replace(self, min_samples_leaf=math.ceil(floor - 1e-9))
 
     def as_record(self) -> dict[str, Any]:
         """The settings in force, as plain data that `learn` takes back."""
         record = {each.name: _plain(getattr(self, each.name)) for each in fields(self)}
-        del record["given"], record["max_leaf_nodes"]
+        del record["max_leaf_nodes"]
         if self.pruning != "error":
             del record["confidence_factor"], record["subtree_raising"]
         if self.pruning != "holdout":

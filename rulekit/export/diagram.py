@@ -1,0 +1,164 @@
+"""The book's outline, placed row by row and drawn by Graphviz. Lengths are in points."""
+
+import html
+from collections.abc import Sequence
+
+import graphviz
+import pygraphviz
+
+from rulekit.counts import TRAIN, add_up, ratio
+from rulekit.export.outline import Twig, outline
+from rulekit.export.palette import INK, MUTED, risk_tint, tint
+from rulekit.export.text import wrapped
+from rulekit.figures import counts_of, figures_of
+from rulekit.language import _
+from rulekit.rules import Rule, RuleBook
+from rulekit.wording import counted, decision_word, percent
+
+SUFFIXES = (".svg", ".png", ".pdf", ".dot")
+
+_FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "10", "fontcolor": INK}
+_LETTER, _LINE, _GAP = 5.3, 12, 7
+_INDENT = 15
+_LEAST_WORDS_WIDTH = 200
+_TREE_WIDTH = 350
+_CELLS = (54, 54, 54, 54)
+_LEAF_WIDTH = sum(_CELLS)
+_MOST_PIXELS = 12_000
+
+
+def render_diagram(book: RuleBook, suffix: str, linked: bool = False) -> bytes:
+    """With `linked`, each leaf points to the element of the page that has its rule's anchor."""
+    drawing = _Drawing(book, linked)
+    if suffix == ".dot":
+        return str(drawing.graph.source).encode()
+    graph = pygraphviz.AGraph(string=drawing.graph.source)
+    if suffix == ".png":
+        graph.graph_attr["dpi"] = min(192, _MOST_PIXELS * 72 // drawing.height)
+    return bytes(graph.draw(format=suffix[1:], prog="nop2"))
+
+
+def anchor(rule: Rule) -> str:
+    """A rule's id as a fragment name, whatever characters it has."""
+    return "rule-" + "".join(c if c.isascii() and c.isalnum() else f"_{ord(c):x}_" for c in rule.id)
+
+
+class _Drawing:
+    def __init__(self, book: RuleBook, linked: bool) -> None:
+        self._book, self._linked = book, linked
+        self.graph = graphviz.Digraph(
+            "rulebook",
+            graph_attr={"layout": "nop2", "pad": "0.1", "outputorder": "edgesfirst", "tooltip": " "},
+            node_attr={**_FONT, "shape": "plain", "tooltip": " "},
+            edge_attr={**_FONT, "arrowhead": "none", "color": "#9aa5b1", "tooltip": " "},
+        )
+        twigs = outline(book)
+        self._x = [0]
+        for twig in twigs[1:]:
+            self._x.append(self._x[twig.parent or 0] + _INDENT)
+        self._right = max(_TREE_WIDTH, max(self._x) + _LEAST_WORDS_WIDTH)
+        self._y = [0.0]
+        self.height = _LINE
+        self._heading(twigs[0])
+        for index, twig in enumerate(twigs[1:], start=1):
+            self._branch(index, twig)
+        self._footnote(twigs)
+
+    def _heading(self, root: Twig) -> None:
+        self._fork(0)
+        self._text("title", f"<B>{_escaped([root.words])}</B>", _GAP, 0, self._right - _GAP)
+        titles = [_("Rule"), _("Decision"), _("Bad rate"), _("Share")]
+        if not self._book.has_decisions:
+            titles[1:3] = [_("Outcome"), _("Right")]
+        cells = [f'<FONT COLOR="{MUTED}">{title}</FONT>' for title in titles]
+        self.graph.node("heading", _row(cells), pos=f"{self._right + _LEAF_WIDTH / 2},0")
+
+    def _branch(self, index: int, twig: Twig) -> None:
+        parent, x = twig.parent or 0, self._x[index]
+        left = x + (3 if twig.rules else _GAP)
+        width = self._right - left - _GAP
+        lines = wrapped(twig.words, width / _LETTER)
+        cells = [wrapped(each, 10) for each in self._leaf_cells(twig.rules)] if twig.rules else []
+        tall = max(map(len, [lines, *cells])) * _LINE + _GAP
+        y = -self.height - tall / 2
+        self.height += tall
+        self._y.append(y)
+        corner = (self._x[parent], y)
+        points = [(corner[0], self._y[parent]), corner, (self._right if twig.rules else x, y)]
+        # A leaf's line runs on behind its words, which are set on white.
+        label = _left_aligned(_escaped(lines), width, masked=bool(twig.rules))
+        self.graph.edge(
+            f"n{parent}", f"n{index}", f"<{label}>",
+            pos=_polyline(points), lp=f"{left + width / 2},{y}", id=f"branch-{index}",
+        )  # fmt: skip
+        if not twig.rules:
+            self._fork(index)
+            return
+        rule, single = twig.rules[0], len(twig.rules) == 1
+        name, *rest = map(_escaped, cells)
+        colour = risk_tint(self._book, rule) if single else tint(None)
+        self.graph.node(
+            f"n{index}", _row([f"<B>{name}</B>", *rest], colour, tall - 2),
+            pos=f"{self._right + _LEAF_WIDTH / 2},{y}", id=f"leaf-{index}",
+            href=f"#{anchor(rule)}" if self._linked and single else None,
+        )  # fmt: skip
+
+    def _leaf_cells(self, rules: Sequence[Rule]) -> list[str]:
+        book, rule = self._book, rules[0]
+        answers = {decision_word(r.decision) if r.decision else str(r.outcome) for r in rules}
+        answer = answers.pop() if len(answers) == 1 else _("Mixed")
+        if len(rules) == 1:
+            figures = figures_of(book, rule)
+            rate = figures.bad_rate if book.has_decisions else figures.confidence
+            return [rule.id, answer, percent(rate), percent(figures.coverage)]
+        parts = [counts_of(book, each) for each in rules]
+        share = bad_rate = None
+        if all(parts):
+            total = add_up(filter(None, parts), len(book.schema.target.outcomes))
+            share = ratio(total.weight, book.samples[TRAIN].total.weight)
+            bad_rate = total.bad_rate if book.has_decisions else None
+        return [counted(len(rules), "rule"), answer, percent(bad_rate), percent(share)]
+
+    def _footnote(self, twigs: Sequence[Twig]) -> None:
+        note = _("Follow the true branch at each fork. Figures are from the training sample.")
+        if folded := sum(len(twig.rules) for twig in twigs if len(twig.rules) > 1):
+            note += " " + _("{n} deeper rules are folded into the grey boxes.", n=folded)
+        width = self._right + _LEAF_WIDTH
+        words = f'<FONT COLOR="{MUTED}">{_escaped(wrapped(note, width / _LETTER))}</FONT>'
+        self._text("note", words, 0, -self.height - 1.5 * _LINE, width)
+
+    def _fork(self, index: int) -> None:
+        at = f"{self._x[index]},{self._y[index]}"
+        self.graph.node(f"n{index}", "", shape="point", width="0.07", color=MUTED, pos=at)
+
+    def _text(self, name: str, markup: str, x: float, y: float, width: float) -> None:
+        self.graph.node(name, f"<{_left_aligned(markup, width)}>", pos=f"{x + width / 2},{y}")
+
+
+def _escaped(lines: Sequence[str]) -> str:
+    """Graphviz reads a backslash as an escape even inside markup."""
+    return "<BR/>".join(html.escape(line).replace("\\", "\\\\") or " " for line in lines)
+
+
+_TABLE = '<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="{}"{}><TR>{}</TR></TABLE>'
+
+
+def _left_aligned(markup: str, width: float, masked: bool = False) -> str:
+    words = _TABLE.format(2, ' BGCOLOR="white"' * masked, f'<TD BALIGN="LEFT">{markup}</TD>')
+    spacer = f'<TD WIDTH="{round(width)}" ALIGN="LEFT">{words.replace("<TABLE", "<TABLE ALIGN=" + chr(34) + "LEFT" + chr(34), 1)}</TD>'
+    return _TABLE.format(0, "", spacer)
+
+
+def _row(cells: Sequence[str], colour: str = "white", height: int = _LINE) -> str:
+    sides = ("LEFT", "LEFT", "RIGHT", "RIGHT")
+    markup = "".join(
+        f'<TD WIDTH="{width}" HEIGHT="{height}" ALIGN="{side}" BALIGN="{side}">{cell}</TD>'
+        for cell, width, side in zip(cells, _CELLS, sides, strict=True)
+    )
+    return "<" + _TABLE.format(2, f' BGCOLOR="{colour}"', markup) + ">"
+
+
+def _polyline(points: Sequence[tuple[float, float]]) -> str:
+    """Straight lines as the cubic spline that Graphviz wants."""
+    spelt = [f"{x},{y}" for x, y in points]
+    return " ".join([spelt[0], *(f"{a} {b} {b}" for a, b in zip(spelt, spelt[1:], strict=False))])

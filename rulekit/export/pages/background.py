@@ -1,0 +1,110 @@
+"""The last sections of a report: the data, its fields, the settings and the definitions."""
+
+import json
+
+from rulekit.analysis.evaluation import Evaluation
+from rulekit.export.blocks import Block, Bullets, Field, Section, Table
+from rulekit.language import _
+from rulekit.notes import sample_name
+from rulekit.rules import RuleBook
+from rulekit.schema import Column
+from rulekit.wording import level, special_code
+
+_MOST_LEVELS = 12
+
+
+def data(result: Evaluation) -> Section:
+    book = result.book
+    lines = [
+        _("{sample}: {origin}.", sample=sample_name(name), origin=sample.origin)
+        for name, sample in book.samples.items()
+        if sample.origin
+    ]
+    if book.schema.weight:
+        lines.append(_('Rates are weighted by "{column}".', column=book.schema.weight))
+    lines += [note.text for note in result.notes]
+    if unused := [c.title for c in book.schema.columns if c.name not in book.used_columns]:
+        lines.append(_("Available, but in no rule: {columns}.", columns=", ".join(unused)))
+    blocks: list[Block] = [Bullets(_("Notes"), lines)] if lines else []
+    if book.used_columns:
+        blocks.append(fields_table(book, [book.schema[name] for name in book.used_columns]))
+    return Section("data", _("Data"), blocks)
+
+
+def fields_table(book: RuleBook, columns: list[Column]) -> Table:
+    uses = [condition.column for rule in book.all_rules for condition in rule.conditions]
+    rows = [
+        [
+            f"{column.label} ({column.name})" if column.label else column.name,
+            _values(column),
+            _("as each rule says") if column.knows_blanks else _("the default rule, if needed"),
+            uses.count(column.name),
+        ]
+        for column in columns
+    ]
+    fields = [Field(_("Field")), Field(_("Values")), Field(_("A blank")), Field(_("Rules"), "count")]
+    return Table(_("Fields"), fields, rows)
+
+
+def _values(column: Column) -> str:
+    if column.kind == "number":
+        parts = [_("a number, in {unit}", unit=column.unit) if column.unit else _("a number")]
+        parts += [special_code(code, column) for code in column.special]
+    else:
+        parts = [level(each, column) for each in column.levels[:_MOST_LEVELS]]
+        if len(column.levels) > _MOST_LEVELS:
+            parts.append(_("{n} more", n=len(column.levels) - _MOST_LEVELS))
+        parts += [_("any other")] * column.pooled
+    direction = {
+        "up": _("; risk never falls as it rises"),
+        "down": _("; risk never rises as it rises"),
+        None: "",
+    }
+    return ", ".join(parts) + direction[column.monotone]
+
+
+def method(book: RuleBook) -> Section:
+    origin = book.provenance
+    settings = [
+        [name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
+        for name, value in origin.settings.items()
+    ]
+    settings.append([_("Data fingerprint (SHA-256)"), origin.fingerprint])
+    settings.append([_("rulekit version"), origin.rulekit_version])
+    return Section(
+        "method",
+        _("Method"),
+        [
+            _(
+                "A C4.5 decision tree was grown on the training sample, and each of its paths "
+                "became a rule. Every figure was then counted by applying the finished rules to "
+                "the rows."
+            ),
+            definitions(book),
+            Table(_("Settings"), [Field(_("Setting")), Field(_("Value"))], settings),
+        ],
+    )
+
+
+def definitions(book: RuleBook) -> Table:
+    terms = {
+        _("Coverage"): _("The share of all rows that the rule decides."),
+        _("Confidence"): _("The share of those rows that had the rule's outcome."),
+        _("Check"): _(
+            "Worse or better if training and hold-out differ by more than chance explains (95%). "
+            "About one sound rule in twenty is flagged. Too few: under 10 rows in either."
+        ),
+    }
+    if book.has_decisions:
+        terms |= {
+            _("Bad rate"): _("The share that went bad, with its 95% Wilson interval."),
+            _("Lift"): _("The rule's bad rate over the sample's."),
+            _("Capture"): _("The rule's share of all the bad loans."),
+            _("Risk"): _(
+                "The estimated chance of going bad, on which the decision rests. It is the "
+                "training bad rate, smoothed so that a small rule leans on the wider group."
+            ),
+            _("Gini"): _("How well risk ranks the loans: 0 is chance, 1 is perfect (2 AUC - 1)."),
+            _("KS"): _("The widest gap between the shares of good and of bad loans up to a risk."),
+        }
+    return Table(_("Definitions"), [Field(_("Term")), Field(_("Meaning"))], list(terms.items()))

@@ -1,0 +1,124 @@
+"""How well the book separates good from bad: the charts and tables behind the finding."""
+
+from typing import TYPE_CHECKING
+
+from rulekit.analysis.evaluation import Evaluation, metric_names
+from rulekit.counts import TEST, TRAIN
+from rulekit.export import charts
+from rulekit.export.blocks import Block, Chart, Field, Figure, Section, Table
+from rulekit.export.pages.rule_rows import rule_rows
+from rulekit.export.palette import INK, MUTED, STRONG, tint
+from rulekit.language import _
+from rulekit.listing import rows_title
+from rulekit.notes import sample_name
+from rulekit.risk import DECISIONS
+from rulekit.rules import RuleBook
+from rulekit.wording import decision_word, percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_BARS = 40
+_MOST_COLUMNS = 15
+_MOST_OUTCOMES = 12
+
+
+def section(result: Evaluation) -> Section:
+    book = result.book
+    blocks: list[Block] = []
+    if book.has_decisions and TRAIN in result.current:
+        blocks += [bad_rate_chart(book), strategy_chart(result)]
+    if importance := list(result.importance.head(_MOST_COLUMNS).items()):
+        blocks.append(
+            charts.bars(
+                _("Which columns matter most"),
+                [book.schema[str(name)].title for name, _share in importance],
+                [share for _name, share in importance],
+                [percent(share, 0) for _name, share in importance],
+                _("Share of the tree's information gain"),
+            )
+        )
+    if result.current:
+        blocks.append(performance_table(result))
+        if len(book.schema.target.outcomes) <= _MOST_OUTCOMES:
+            blocks.append(confusion_table(result))
+    return Section("evidence", _("Evidence"), blocks)
+
+
+def performance_table(result: Evaluation) -> Table:
+    book, measured = result.book, result.measured
+    rows = [[rows_title(book), *(Figure(each.rows, "count") for each in measured.values())]]
+    for field, label in metric_names().items():
+        if book.has_decisions or field == "accuracy":
+            values = [getattr(each, field) for each in measured.values()]
+            is_share = field not in ("gini", "ks")
+            shown = [Figure(v, "percent") if is_share else Figure(v, "decimal", 3) for v in values]
+            rows.append([label, *shown])
+    fields = [Field(_("Figure")), *(Field(sample_name(name), "percent") for name in measured)]
+    return Table(_("Performance in each sample"), fields, rows)
+
+
+def confusion_table(result: Evaluation) -> Table:
+    matrix = result.confusion
+    fields = [Field(_("Sample")), Field(_("The rule says"))]
+    fields += [Field(_("Was {outcome}", outcome=each), "count") for each in matrix.columns]
+    rows = [
+        [sample_name(name), str(predicted), *counts]
+        for (name, predicted), counts in zip(matrix.index, matrix.to_numpy().tolist(), strict=True)
+    ]
+    notes = []
+    if result.book.has_decisions:
+        notes.append(_("A rule that refers or declines counts as saying bad."))
+    if result.book.schema.weight:
+        notes.append(_("The counts are weighted."))
+    return Table(_("Confusion matrix"), fields, rows, " ".join(notes))
+
+
+def bad_rate_chart(book: RuleBook) -> Chart:
+    rows = [row for row in rule_rows(book) if row.train.rows > 0]
+    largest = {row.rule.id for row in sorted(rows, key=lambda r: -r.train.coverage)[:_MOST_BARS]}
+    note = _("Only the {n} largest rules are shown.", n=_MOST_BARS) * (len(rows) > _MOST_BARS)
+    rows = [row for row in rows if row.rule.id in largest]
+
+    def draw(axes: "Axes") -> None:
+        for decision in DECISIONS:
+            at = [i for i, row in enumerate(rows) if row.rule.decision == decision]
+            rates = [rows[i].train.bad_rate for i in at]
+            if at:
+                axes.bar(at, rates, 0.7, color=tint(decision, 0.6), label=decision_word(decision))
+        places = range(len(rows))
+        lows = [row.train.bad_rate_low for row in rows]
+        highs = [row.train.bad_rate_high for row in rows]
+        axes.vlines(places, lows, highs, MUTED, lw=1, label=_("95% interval"))
+        if TEST in book.samples:
+            later = [row.test.bad_rate for row in rows]
+            axes.plot(places, later, "D", ms=4, color=INK, clip_on=False, label=sample_name(TEST))
+        portfolio = book.samples[TRAIN].total.bad_rate
+        axes.axhline(portfolio, color=MUTED, ls="--", lw=1, label=_("Portfolio"))
+        ids = [charts.label(row.rule.id) for row in rows]
+        axes.set_xticks(places, ids, rotation=90 * (sum(map(len, ids)) > 70))
+        axes.set(xlabel=_("Rule"), ylabel=_("Bad rate"), ylim=(0, None))
+        axes.margins(x=0.01)
+        axes.grid(False, axis="x")
+        charts.in_percent(axes.yaxis)
+        charts.legend_above(axes, ncols=6)
+
+    return Chart(_("Bad rate by rule: training as bars, hold-out as marks") if TEST in book.samples else _("Bad rate by rule"), draw, (8.2, 3.0), note)
+
+
+def strategy_chart(result: Evaluation) -> Chart:
+    strategy, chosen = result.strategy, result.measured[result.judged_on or TRAIN]
+
+    def draw(axes: "Axes") -> None:
+        for name, colour, line in ((TRAIN, STRONG[None], ".--"), (TEST, INK, ".-")):
+            if len(curve := strategy[strategy["sample"] == name]):
+                x, y = curve["approval_rate"], curve["approved_bad_rate"]
+                axes.plot(x, y, line, color=colour, lw=1.2, ms=4, label=sample_name(name))
+        point = (chosen.approval_rate, chosen.approved_bad_rate)
+        axes.plot(*point, "o", ms=9, mfc="none", mew=2, c=STRONG["approve"], label=_("This book"))
+        axes.set(xlabel=_("Approval rate"), ylabel=_("Bad rate among approvals"))
+        axes.set(xlim=(0, 1.02), ylim=(0, None))
+        charts.in_percent(axes.xaxis, axes.yaxis)
+        charts.legend_above(axes)
+
+    return Chart(_("What approving more would cost"), draw)

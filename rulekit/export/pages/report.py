@@ -1,0 +1,136 @@
+"""The report's finding, its four figures, and the order of its sections."""
+
+from rulekit.analysis.evaluation import Evaluation
+from rulekit.counts import TEST, TRAIN
+from rulekit.export.blocks import Field, Figure, Headline, Page, Table
+from rulekit.export.pages import background, evidence
+from rulekit.figures import check_of
+from rulekit.language import _
+from rulekit.listing import row_noun
+from rulekit.notes import sample_name
+from rulekit.risk import DECISIONS
+from rulekit.rules import RuleBook
+from rulekit.wording import counted, decimal, percent
+
+
+def report_page(result: Evaluation, title: str | None) -> Page:
+    book = result.book
+    sections = [evidence.section(result), background.data(result), background.method(book)]
+    return Page(
+        title or _("Rule book for {target}", target=book.schema.target.name),
+        _subtitle(book),
+        _finding(result),
+        _headlines(result),
+        result.warnings,
+        [section for section in sections if section.blocks],
+    )
+
+
+def decisions_table(result: Evaluation) -> Table | None:
+    """What each decision takes, in training and in the hold-out."""
+    book = result.book
+    if not book.has_decisions:
+        return None
+    fields = [Field(_("Decision"), "decision"), Field(_("Rules"), "count")]
+    rows: list[list[object]] = [
+        [each, sum(rule.decision == each for rule in book.rules)] for each in DECISIONS
+    ]
+    for name in (name for name in (TRAIN, TEST) if name in result.current):
+        fields.append(Field(_("{sample} share", sample=sample_name(name)), "percent"))
+        fields.append(Field(_("{sample} bad rate", sample=sample_name(name)), "percent"))
+        for row, counts in zip(rows, result.by_decision(name).values(), strict=True):
+            row += [counts.weight / book.samples[name].total.weight, counts.bad_rate]
+    return Table(_("What the rules decide"), fields, rows, _cutoffs_note(book))
+
+
+def _cutoffs_note(book: RuleBook) -> str:
+    if book.cutoffs is None:
+        return ""
+    note = _(
+        "A rule approves at a risk of up to {approve}, declines from {decline}, and refers between.",
+        approve=percent(book.cutoffs.approve),
+        decline=percent(book.cutoffs.decline),
+    )
+    starting = _(
+        "These are starting values, not policy: the portfolio's bad rate, and three times its odds."
+    )
+    return f"{note} {starting}" if book.cutoffs.starting else note
+
+
+def _subtitle(book: RuleBook) -> str:
+    parts = [counted(len(book.rules), "rule")]
+    for name, sample in book.samples.items():
+        parts.append(f"{sample_name(name)}: {counted(sample.total.n_rows, row_noun(book))}")
+    if book.has_decisions:
+        target = book.schema.target
+        parts.append(_("Bad means {target} is {bad}", target=target.name, bad=target.bad))
+    return " · ".join(parts)
+
+
+def _finding(result: Evaluation) -> str:
+    book, name = result.book, result.judged_on
+    if name is None:
+        return _("These rules have not been counted on past loans since they were last changed.")
+    found = result.measured[name]
+    rows = counted(found.rows, row_noun(book))
+    if name == TRAIN:
+        where = _("On the {rows} of the training sample", rows=rows)
+    else:
+        where = _("On {rows} kept out of learning", rows=rows)
+    if not book.has_decisions:
+        message = _("{where}, the rules give the right outcome for {accuracy}.")
+    elif not found.approval_rate:
+        message = _("{where}, the rules approve nobody. The bad rate is {overall}.")
+    else:
+        message = _(
+            "{where}, the rules approve {approved}. Of those, {bad} went bad, against {overall} "
+            "of all the loans."
+        )
+    return message.format(
+        where=where,
+        accuracy=percent(found.accuracy),
+        approved=percent(found.approval_rate),
+        bad=percent(found.approved_bad_rate),
+        overall=percent(found.bad_rate),
+    )
+
+
+def _headlines(result: Evaluation) -> list[Headline]:
+    book, name = result.book, result.judged_on
+    if name is None:
+        return []
+    found, train = result.measured[name], result.measured.get(TRAIN)
+
+    def headline(label: str, field: str) -> Headline:
+        value, before = getattr(found, field), getattr(train, field, None)
+        is_gini = field == "gini"
+        context = _("training only: no hold-out")
+        if name != TRAIN:
+            shown = decimal(before, 3) if is_gini else percent(before)
+            context = _("hold-out; training {figure}", figure=shown)
+        figure = Figure(value, "decimal", 3) if is_gini else Figure(value, "percent")
+        return Headline(label, figure, context)
+
+    if not book.has_decisions:
+        return [headline(_("Accuracy"), "accuracy"), _holding(book)]
+    return [
+        headline(_("Approval rate"), "approval_rate"),
+        headline(_("Bad rate among approvals"), "approved_bad_rate"),
+        headline(_("Gini"), "gini"),
+        _holding(book),
+    ]
+
+
+def _holding(book: RuleBook) -> Headline:
+    if TEST not in book.samples or TRAIN not in book.samples:
+        on = _("on {columns}", columns=counted(len(book.used_columns), "column"))
+        return Headline(_("Rules"), Figure(len(book.rules), "count"), on)
+    checks = [check_of(book, rule) for rule in book.rules]
+    others = {
+        _("{n} worse"): checks.count("worse"),
+        _("{n} better"): checks.count("better"),
+        _("{n} too small to judge"): checks.count("too few"),
+    }
+    context = ", ".join(words.format(n=n) for words, n in others.items() if n)
+    held = _("{held} of {all}", held=checks.count("holds"), all=len(checks))
+    return Headline(_("Rules that hold up"), Figure(held, "text"), context or _("in the hold-out"))
