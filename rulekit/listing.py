@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from rulekit.counts import TEST, TRAIN
 from rulekit.figures import Figures, check_of, counts_of, figures_of
 from rulekit.language import _
-from rulekit.wording import counted, describe_all, percent, times
+from rulekit.wording import counted, describe_all, percent, percent_range, times
 
 if TYPE_CHECKING:
     from rulekit.rules import Rule, RuleBook
@@ -64,7 +64,7 @@ def _evidence(book: "RuleBook", rule: "Rule", figures: Figures) -> list[str]:
         return ["not counted yet"]
     parts = [f"{counted(figures.rows, row_noun(book))} ({percent(figures.coverage)})"]
     if figures.rows and book.has_decisions:
-        interval = f"{figures.bad_rate_low * 100:.0f}-{figures.bad_rate_high * 100:.0f}%"
+        interval = percent_range(figures.bad_rate_low, figures.bad_rate_high)
         parts.append(f"{percent(figures.bad_rate)} went bad ({interval})")
         parts.append(f"{times(figures.lift)} the portfolio")
     if check := check_of(book, rule):

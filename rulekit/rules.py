@@ -225,7 +225,12 @@ def flatten(
 
 
 def _by_risk(
-    paths: list[Path], counts: list[Counts], risks: list[float], total: Counts, schema: Schema, cutoffs: Cutoffs
+    paths: list[Path],
+    counts: list[Counts],
+    risks: list[float],
+    total: Counts,
+    schema: Schema,
+    cutoffs: Cutoffs,
 ) -> tuple[list[Rule], Rule]:
     rules = []
     for path, counted, risk in zip(paths, counts, risks, strict=True):

@@ -151,6 +151,20 @@ def named_columns(table: pd.DataFrame) -> dict[str, pd.Series]:
     return {str(name): column for name, column in table.items()}
 
 
+def matched_names(typed: Iterable[str], present: Iterable[str]) -> list[str]:
+    """Names as the table spells them, for names typed in another case or joined by commas."""
+    known = list(present)
+
+    def match(name: str) -> str:
+        alike = [each for each in known if fold(each) == fold(name)]
+        return alike[0] if len(alike) == 1 and name not in known else name
+
+    found = []
+    for name in map(match, typed):
+        found += [name] if name in known else [match(part) for part in name.split(",") if part]
+    return found
+
+
 def require_columns(names: Iterable[str], present: Iterable[str], purpose: str) -> None:
     """Refuse absent columns. `purpose` completes 'There is no column "x" ...'."""
     known = list(present)

@@ -39,6 +39,11 @@ def percent(share: float | None, decimals: int = 1) -> str:
     return f"{shown:.{decimals}f}%"
 
 
+def percent_range(low: float, high: float) -> str:
+    decimals = int(high < 0.1)
+    return "" if math.isnan(low) else f"{low * 100:.{decimals}f}–{high * 100:.{decimals}f}%"
+
+
 def decimal(value: float | None, decimals: int = 2) -> str:
     return NO_FIGURE if value is None or math.isnan(value) else f"{value:,.{decimals}f}"
 

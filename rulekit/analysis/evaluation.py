@@ -14,8 +14,8 @@ from rulekit.errors import RulekitError, warn
 from rulekit.figures import check_of
 from rulekit.language import _
 from rulekit.nodes import importances
-from rulekit.risk import Decision
 from rulekit.notes import Note, data_notes
+from rulekit.risk import Decision
 from rulekit.rules import RuleBook, count_sample
 from rulekit.values import named_columns, require_columns
 from rulekit.wording import decimal, listed, percent

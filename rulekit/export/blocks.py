@@ -59,6 +59,7 @@ class Table:
     fields: Sequence[Field]
     rows: Sequence[Sequence[Any]]
     note: str = ""
+    is_small: bool = False  # may share its row of a page with the next block
 
     @property
     def cells(self) -> list[list[Figure]]:

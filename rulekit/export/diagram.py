@@ -1,7 +1,12 @@
 """The book's outline, placed row by row and drawn by Graphviz. Lengths are in points."""
 
+import contextlib
 import html
-from collections.abc import Sequence
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import graphviz
 import pygraphviz
@@ -18,11 +23,12 @@ from rulekit.wording import counted, decision_word, percent
 SUFFIXES = (".svg", ".png", ".pdf", ".dot")
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "10", "fontcolor": INK}
-_LETTER, _LINE, _GAP = 5.3, 12, 7
+_LETTER, _LINE, _GAP = 5.3, 12, 8
 _INDENT = 15
 _LEAST_WORDS_WIDTH = 200
 _TREE_WIDTH = 350
-_CELLS = (54, 54, 54, 54)
+_CELLS = (56, 54, 52, 48)
+_SIDES = ("LEFT", "LEFT", "RIGHT", "RIGHT")
 _LEAF_WIDTH = sum(_CELLS)
 _MOST_PIXELS = 12_000
 
@@ -35,7 +41,12 @@ def render_diagram(book: RuleBook, suffix: str, linked: bool = False) -> bytes:
     graph = pygraphviz.AGraph(string=drawing.graph.source)
     if suffix == ".png":
         graph.graph_attr["dpi"] = min(192, _MOST_PIXELS * 72 // drawing.height)
-    return bytes(graph.draw(format=suffix[1:], prog="nop2"))
+    with _silenced():
+        drawn = bytes(graph.draw(format=suffix[1:], prog="nop2"))
+    # A browser would show the inner names of nodes and edges as tooltips.
+    return (
+        re.sub(rb"(?s)<title>.*?</title>\n|<!--.*?-->\n", b"", drawn) if suffix == ".svg" else drawn
+    )
 
 
 def anchor(rule: Rule) -> str:
@@ -48,9 +59,9 @@ class _Drawing:
         self._book, self._linked = book, linked
         self.graph = graphviz.Digraph(
             "rulebook",
-            graph_attr={"layout": "nop2", "pad": "0.1", "outputorder": "edgesfirst", "tooltip": " "},
-            node_attr={**_FONT, "shape": "plain", "tooltip": " "},
-            edge_attr={**_FONT, "arrowhead": "none", "color": "#9aa5b1", "tooltip": " "},
+            graph_attr={"layout": "nop2", "pad": "0.1", "outputorder": "edgesfirst"},
+            node_attr={**_FONT, "shape": "plain"},
+            edge_attr={**_FONT, "arrowhead": "none", "color": "#9aa5b1"},
         )
         twigs = outline(book)
         self._x = [0]
@@ -66,42 +77,44 @@ class _Drawing:
 
     def _heading(self, root: Twig) -> None:
         self._fork(0)
-        self._text("title", f"<B>{_escaped([root.words])}</B>", _GAP, 0, self._right - _GAP)
+        self._text("title", root.words, 4, 0, self._right - 4)
         titles = [_("Rule"), _("Decision"), _("Bad rate"), _("Share")]
         if not self._book.has_decisions:
             titles[1:3] = [_("Outcome"), _("Right")]
-        cells = [f'<FONT COLOR="{MUTED}">{title}</FONT>' for title in titles]
-        self.graph.node("heading", _row(cells), pos=f"{self._right + _LEAF_WIDTH / 2},0")
+        at = f"{self._right + _LEAF_WIDTH / 2},0"
+        self.graph.node("heading", _row(titles, _CELLS), pos=at, fontcolor=MUTED)
 
     def _branch(self, index: int, twig: Twig) -> None:
         parent, x = twig.parent or 0, self._x[index]
-        left = x + (3 if twig.rules else _GAP)
-        width = self._right - left - _GAP
-        lines = wrapped(twig.words, width / _LETTER)
-        cells = [wrapped(each, 10) for each in self._leaf_cells(twig.rules)] if twig.rules else []
+        left = x + (0 if twig.rules else 4)
+        width = self._right - left
+        lines = wrapped(twig.words, (width - _GAP) / _LETTER)
+        cells = [wrapped(each, 11) for each in self._leaf_cells(twig.rules)] if twig.rules else []
         tall = max(map(len, [lines, *cells])) * _LINE + _GAP
         y = -self.height - tall / 2
         self.height += tall
         self._y.append(y)
-        corner = (self._x[parent], y)
-        points = [(corner[0], self._y[parent]), corner, (self._right if twig.rules else x, y)]
-        # A leaf's line runs on behind its words, which are set on white.
-        label = _left_aligned(_escaped(lines), width, masked=bool(twig.rules))
+        only = twig.rules[0] if len(twig.rules) == 1 else None
+        band = tint(only.decision if only else None, 0.07) if twig.rules else None
         self.graph.edge(
-            f"n{parent}", f"n{index}", f"<{label}>",
-            pos=_polyline(points), lp=f"{left + width / 2},{y}", id=f"branch-{index}",
-        )  # fmt: skip
+            f"n{parent}",
+            f"n{index}",
+            _row([_escaped(lines)], [width], band, tall - 2),
+            pos=_polyline([(self._x[parent], self._y[parent]), (self._x[parent], y), (x, y)]),
+            lp=f"{left + width / 2},{y}",
+            id=f"branch-{index}",
+        )
         if not twig.rules:
             self._fork(index)
             return
-        rule, single = twig.rules[0], len(twig.rules) == 1
-        name, *rest = map(_escaped, cells)
-        colour = risk_tint(self._book, rule) if single else tint(None)
+        colour = risk_tint(self._book, only) if only else tint(None)
         self.graph.node(
-            f"n{index}", _row([f"<B>{name}</B>", *rest], colour, tall - 2),
-            pos=f"{self._right + _LEAF_WIDTH / 2},{y}", id=f"leaf-{index}",
-            href=f"#{anchor(rule)}" if self._linked and single else None,
-        )  # fmt: skip
+            f"n{index}",
+            _row([_escaped(each) for each in cells], _CELLS, colour, tall - 2),
+            pos=f"{self._right + _LEAF_WIDTH / 2},{y}",
+            id=f"leaf-{index}",
+            href=f"#{anchor(only)}" if self._linked and only else None,
+        )
 
     def _leaf_cells(self, rules: Sequence[Rule]) -> list[str]:
         book, rule = self._book, rules[0]
@@ -123,16 +136,15 @@ class _Drawing:
         note = _("Follow the true branch at each fork. Figures are from the training sample.")
         if folded := sum(len(twig.rules) for twig in twigs if len(twig.rules) > 1):
             note += " " + _("{n} deeper rules are folded into the grey boxes.", n=folded)
-        width = self._right + _LEAF_WIDTH
-        words = f'<FONT COLOR="{MUTED}">{_escaped(wrapped(note, width / _LETTER))}</FONT>'
-        self._text("note", words, 0, -self.height - 1.5 * _LINE, width)
+        self._text("note", note, 0, -self.height - 1.5 * _LINE, self._right + _LEAF_WIDTH)
 
     def _fork(self, index: int) -> None:
         at = f"{self._x[index]},{self._y[index]}"
         self.graph.node(f"n{index}", "", shape="point", width="0.07", color=MUTED, pos=at)
 
-    def _text(self, name: str, markup: str, x: float, y: float, width: float) -> None:
-        self.graph.node(name, f"<{_left_aligned(markup, width)}>", pos=f"{x + width / 2},{y}")
+    def _text(self, name: str, words: str, x: float, y: float, width: int) -> None:
+        label = _row([_escaped(wrapped(words, width / _LETTER))], [width])
+        self.graph.node(name, label, pos=f"{x + width / 2},{y}", fontcolor=MUTED)
 
 
 def _escaped(lines: Sequence[str]) -> str:
@@ -140,25 +152,32 @@ def _escaped(lines: Sequence[str]) -> str:
     return "<BR/>".join(html.escape(line).replace("\\", "\\\\") or " " for line in lines)
 
 
-_TABLE = '<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="{}"{}><TR>{}</TR></TABLE>'
-
-
-def _left_aligned(markup: str, width: float, masked: bool = False) -> str:
-    words = _TABLE.format(2, ' BGCOLOR="white"' * masked, f'<TD BALIGN="LEFT">{markup}</TD>')
-    spacer = f'<TD WIDTH="{round(width)}" ALIGN="LEFT">{words.replace("<TABLE", "<TABLE ALIGN=" + chr(34) + "LEFT" + chr(34), 1)}</TD>'
-    return _TABLE.format(0, "", spacer)
-
-
-def _row(cells: Sequence[str], colour: str = "white", height: int = _LINE) -> str:
-    sides = ("LEFT", "LEFT", "RIGHT", "RIGHT")
+def _row(
+    cells: Sequence[str], widths: Sequence[int], colour: str | None = None, height: int = _LINE
+) -> str:
+    """A label of fixed cells: the first two hold words, and the rest hold figures."""
     markup = "".join(
         f'<TD WIDTH="{width}" HEIGHT="{height}" ALIGN="{side}" BALIGN="{side}">{cell}</TD>'
-        for cell, width, side in zip(cells, _CELLS, sides, strict=True)
+        for cell, width, side in zip(cells, widths, _SIDES, strict=False)
     )
-    return "<" + _TABLE.format(2, f' BGCOLOR="{colour}"', markup) + ">"
+    fill = f' BGCOLOR="{colour}"' if colour else ""
+    return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="3"{fill}><TR>{markup}</TR></TABLE>>'
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """The bundled fontconfig complains, harmlessly, of newer systems' font settings."""
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 def _polyline(points: Sequence[tuple[float, float]]) -> str:
     """Straight lines as the cubic spline that Graphviz wants."""
     spelt = [f"{x},{y}" for x, y in points]
-    return " ".join([spelt[0], *(f"{a} {b} {b}" for a, b in zip(spelt, spelt[1:], strict=False))])
+    return " ".join([spelt[0], *(f"{a} {b} {b}" for a, b in itertools.pairwise(spelt))])

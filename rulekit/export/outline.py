@@ -24,7 +24,10 @@ class Twig:
 def outline(book: RuleBook) -> list[Twig]:
     """Parents come before their children, and the first twig is the root."""
     twigs = _tree(book)
-    return [*twigs, Twig(0, _("Otherwise: {words}", words=clauses(book, book.default)[0][1]), (book.default,))]
+    return [
+        *twigs,
+        Twig(0, _("Otherwise: {words}", words=clauses(book, book.default)[0][1]), (book.default,)),
+    ]
 
 
 def _tree(book: RuleBook) -> list[Twig]:

@@ -2,6 +2,7 @@
 
 from rulekit.reading.dates import is_date_column
 from rulekit.reading.for_schema import FileTable, read_for_schema
+from rulekit.reading.options import Options as ReadOptions
 from rulekit.reading.table import read_table
 
-__all__ = ["FileTable", "is_date_column", "read_for_schema", "read_table"]
+__all__ = ["FileTable", "ReadOptions", "is_date_column", "read_for_schema", "read_table"]

@@ -25,7 +25,7 @@ from rulekit.reading.numbers import (
     whole_if_possible,
 )
 from rulekit.reading.options import Options
-from rulekit.values import as_numbers, fold, has_number_dtype
+from rulekit.values import as_numbers, fold, has_number_dtype, matched_names
 
 
 def read_table(
@@ -62,7 +62,7 @@ def read_table(
     """
     options = Options(sheet, encoding, delimiter, decimal, header_row, date_order)
     categorical, dates, exclude = _listed(categorical), _listed(dates), _listed(exclude)
-    kept_as_text = {fold(name) for name in categorical + dates}
+    kept_as_text = {fold(part) for name in categorical + dates for part in (name, *name.split(","))}
     grid = read_grid(path, options, lambda header: fold(header) in kept_as_text)
     category_at = _positions(grid, categorical, "for --categorical")
     date_at = _positions(grid, dates, "to take dates from")
@@ -91,6 +91,7 @@ def _listed(names: Iterable[str]) -> list[str]:
 
 
 def _positions(grid: Grid, names: list[str], purpose: str) -> set[int]:
+    names = matched_names(names, column_names(grid))
     return {position for found in find_columns(grid, names, purpose).values() for position in found}
 
 

@@ -42,7 +42,12 @@ def fields_table(book: RuleBook, columns: list[Column]) -> Table:
         ]
         for column in columns
     ]
-    fields = [Field(_("Field")), Field(_("Values")), Field(_("A blank")), Field(_("Rules"), "count")]
+    fields = [
+        Field(_("Field")),
+        Field(_("Values")),
+        Field(_("A blank")),
+        Field(_("Rules"), "count"),
+    ]
     return Table(_("Fields"), fields, rows)
 
 

@@ -55,7 +55,7 @@ def performance_table(result: Evaluation) -> Table:
             shown = [Figure(v, "percent") if is_share else Figure(v, "decimal", 3) for v in values]
             rows.append([label, *shown])
     fields = [Field(_("Figure")), *(Field(sample_name(name), "percent") for name in measured)]
-    return Table(_("Performance in each sample"), fields, rows)
+    return Table(_("Performance in each sample"), fields, rows, is_small=len(fields) <= 4)
 
 
 def confusion_table(result: Evaluation) -> Table:
@@ -71,7 +71,7 @@ def confusion_table(result: Evaluation) -> Table:
         notes.append(_("A rule that refers or declines counts as saying bad."))
     if result.book.schema.weight:
         notes.append(_("The counts are weighted."))
-    return Table(_("Confusion matrix"), fields, rows, " ".join(notes))
+    return Table(_("Confusion matrix"), fields, rows, " ".join(notes), len(fields) <= 5)
 
 
 def bad_rate_chart(book: RuleBook) -> Chart:
@@ -103,7 +103,14 @@ def bad_rate_chart(book: RuleBook) -> Chart:
         charts.in_percent(axes.yaxis)
         charts.legend_above(axes, ncols=6)
 
-    return Chart(_("Bad rate by rule: training as bars, hold-out as marks") if TEST in book.samples else _("Bad rate by rule"), draw, (8.2, 3.0), note)
+    return Chart(
+        _("Bad rate by rule: training as bars, hold-out as marks")
+        if TEST in book.samples
+        else _("Bad rate by rule"),
+        draw,
+        (8.2, 3.0),
+        note,
+    )
 
 
 def strategy_chart(result: Evaluation) -> Chart:

@@ -47,7 +47,7 @@ def _cutoffs_note(book: RuleBook) -> str:
     if book.cutoffs is None:
         return ""
     note = _(
-        "A rule approves at a risk of up to {approve}, declines from {decline}, and refers between.",
+        "A rule approves at a risk up to {approve}, declines from {decline}, and refers between.",
         approve=percent(book.cutoffs.approve),
         decline=percent(book.cutoffs.decline),
     )

@@ -6,8 +6,9 @@ from rulekit.counts import TEST, TRAIN
 from rulekit.export.palette import risk_tint
 from rulekit.figures import Check, Figures, check_of, figures_of
 from rulekit.language import _
-from rulekit.listing import clauses
+from rulekit.listing import clauses, row_noun
 from rulekit.rules import Rule, RuleBook
+from rulekit.wording import counted, percent_range
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,13 @@ class RuleRow:
     test: Figures
     check: Check | None
     tint: str
+    noun: str
+
+    def size(self, figures: Figures) -> str:
+        return counted(figures.rows, self.noun) if figures.rows >= 0 else _("not counted")
+
+    def interval(self, figures: Figures) -> str:
+        return percent_range(figures.bad_rate_low, figures.bad_rate_high)
 
     @property
     def check_words(self) -> str:
@@ -39,6 +47,7 @@ def rule_rows(book: RuleBook) -> list[RuleRow]:
             figures_of(book, rule, TEST),
             check_of(book, rule),
             risk_tint(book, rule),
+            row_noun(book),
         )
         for rule in book.all_rules
     ]

@@ -1,0 +1,74 @@
+"""rulekit build"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulekit.cli import options as o
+from rulekit.cli.messages import progress, show, show_warning, tell
+from rulekit.cli.options import Text, Texts, option
+
+
+def build(
+    context: typer.Context,
+    data: o.PlanData = None,
+    target: o.Target = None,
+    bad: o.Bad = None,
+    out: Annotated[Path | None, option("The folder to write in [out].", "DIR")] = None,
+    config: o.Config = None,
+    exclude: o.Exclude = None,
+    keep: o.Keep = None,
+    categorical: o.Categorical = None,
+    holdout: o.Holdout = None,
+    test: Annotated[Path | None, option("A file to use as the hold-out.", "FILE")] = None,
+    split_by: o.SplitBy = None,
+    seed: o.Seed = None,
+    max_rules: Annotated[Text, option("The most rules [20], or none.", "N")] = None,
+    max_conditions: Annotated[Text, option("The most columns in a rule [5], or none.", "N")] = None,
+    max_depth: Annotated[Text, option("The most splits in a path.", "N")] = None,
+    min_samples_leaf: Annotated[Text, option("A rule's least rows, or share [0.01].", "N")] = None,
+    min_samples_split: Annotated[Text, option("The least rows, or share, to split.", "N")] = None,
+    min_gain: Annotated[Text, option("The least gain of a split, in bits.", "X")] = None,
+    min_gain_ratio: Annotated[Text, option("The least gain ratio of a split.", "X")] = None,
+    preset: Annotated[Text, option("credit, or textbook for plain C4.5 [credit].", "NAME")] = None,
+    criterion: Annotated[Text, option("gain_ratio, gain or gini [gain_ratio].", "NAME")] = None,
+    pruning: Annotated[Text, option("collapse, error or holdout [none].", "NAME")] = None,
+    first_split: Annotated[Text, option("The column that must split first.", "COL")] = None,
+    monotone: o.Monotone = None,
+    special: o.Special = None,
+    ordered: o.Ordered = None,
+    weight: o.Weight = None,
+    weights_are_counts: o.WeightsAreCounts = None,
+    class_weight: Annotated[Texts, option("balanced, or a label's weight.", "LABEL=X")] = None,
+    label: Annotated[Texts, option("The words to show for a column.", "COL=WORDS")] = None,
+    unit: Annotated[Texts, option("A column's unit.", "COL=UNIT")] = None,
+    title: o.Title = None,
+    template: o.Template = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    date_order: o.DateOrder = None,
+) -> None:
+    """Learn a rule book from past loans.
+
+    Writes book.json, report.html, rulebook.xlsx, tree.svg and settings.toml, and prints the rules
+    with their hold-out figures. Options that name a column can be repeated.
+    """
+    from rulekit.export.pages.evidence import performance_table
+    from rulekit.export.pages.report import decisions_table
+    from rulekit.export.terminal import block_text
+    from rulekit.jobs.build import build as run
+    from rulekit.jobs.plan import Plan
+
+    plan = Plan.of(o.given(context, "config"), config)
+    with progress() as step:
+        result, written = run(plan, step)
+    tables = filter(None, [decisions_table(result), performance_table(result)])
+    show(result.book, *map(block_text, tables))
+    for note in result.notes:
+        if note.warns:
+            show_warning(note.text)
+    tell(f"Wrote {', '.join(path.name for path in written)} in {plan.out}")

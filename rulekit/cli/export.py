@@ -1,0 +1,23 @@
+"""rulekit export"""
+
+from pathlib import Path
+from typing import Annotated
+
+from rulekit.cli import options as o
+from rulekit.cli.messages import tell
+from rulekit.cli.options import option
+
+
+def export(
+    book: o.Book,
+    out: Annotated[Path, option("An .html, .xlsx, .svg, .png, .pdf, .dot or .json.", "FILE")],
+    title: o.Title = None,
+    template: o.Template = None,
+) -> None:
+    """Write a book in another form, which follows the extension."""
+    from rulekit.jobs.outputs import export_book
+    from rulekit.loading import load
+
+    o.refuse_to_replace(out, book)
+    export_book(load(book), out, title, template)
+    tell(f"Wrote {out}")

@@ -1,0 +1,48 @@
+"""rulekit score"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulekit.cli import options as o
+from rulekit.cli.messages import progress, tell
+from rulekit.cli.options import option
+
+
+def score(
+    context: typer.Context,
+    book: o.Book,
+    data: o.Data,
+    out: Annotated[
+        Path | None, option("A .csv, .tsv, .xlsx or .parquet [standard output].", "FILE")
+    ] = None,
+    prefix: Annotated[str, option("Put before the names of the added columns.", "TEXT")] = "",
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+) -> None:
+    """Decide every applicant in a file.
+
+    Keeps the file's rows, order and columns, and adds rule, decision, risk, reason and note.
+    """
+    from rulekit.files import write_files
+    from rulekit.jobs.score import score as run
+    from rulekit.jobs.tables import table_suffix
+    from rulekit.loading import load
+
+    o.refuse_to_replace(out, book, data)
+    suffix = table_suffix(out) if out else ".csv"
+    with progress() as step:
+        step(f"Scoring {data}")
+        content, tally = run(load(book), data, suffix, prefix, o.reading(context))
+    if out:
+        write_files({out: content})
+    else:
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+    answers = ", ".join(f"{answer} {n:,}" for answer, n in tally.items())
+    tell(f"Scored {tally.sum():,} rows: {answers}." + f" Wrote {out}" * bool(out))

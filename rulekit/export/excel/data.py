@@ -1,0 +1,51 @@
+"""A table of applicants as a plain workbook."""
+
+import datetime
+import math
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.utils import get_column_letter
+
+from rulekit.errors import RulekitError
+from rulekit.export.excel.pages import as_bytes
+from rulekit.export.excel.sheet import font, put_text
+
+_MOST_ROWS, _MOST_COLUMNS = 1_048_575, 16_384
+_EXACT_WHOLE = 10**15
+
+
+def render_table(table: pd.DataFrame) -> bytes:
+    if len(table) > _MOST_ROWS or len(table.columns) > _MOST_COLUMNS:
+        raise RulekitError(
+            f"A sheet holds {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. Write a .csv."
+        )
+    workbook = Workbook(write_only=True)
+    sheet = workbook.create_sheet("Scored")
+    sheet.freeze_panes = "A2"
+    sheet.auto_filter.ref = f"A1:{get_column_letter(len(table.columns))}{len(table) + 1}"
+    for index, (name, column) in enumerate(table.items(), start=1):
+        longest = max(len(str(each)) for each in (name, *column.head(200)))
+        sheet.column_dimensions[get_column_letter(index)].width = min(longest + 4, 70)
+    header = [_cell(sheet, str(name)) for name in table.columns]
+    for cell in header:
+        cell.font = font(11, bold=True)
+    sheet.append(header)
+    for row in table.astype(object).itertuples(index=False):
+        sheet.append([_cell(sheet, value) for value in row])
+    return as_bytes(workbook)
+
+
+def _cell(sheet: Any, value: Any) -> Any:
+    if value is None or value is pd.NA or value != value:
+        return None
+    if isinstance(value, Real) and math.isfinite(value) and abs(float(value)) < _EXACT_WHOLE:
+        return value
+    if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
+        return value
+    cell = WriteOnlyCell(sheet)
+    put_text(cell, str(value))
+    return cell

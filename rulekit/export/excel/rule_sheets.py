@@ -1,0 +1,136 @@
+"""The rules in words, their evidence, and its chart. All are plain values, for previews."""
+
+from openpyxl import Workbook
+from openpyxl.chart import BarChart, Reference, Series
+from openpyxl.chart.shapes import GraphicalProperties
+from openpyxl.drawing.line import LineProperties
+
+from rulekit.counts import TEST, TRAIN
+from rulekit.export.blocks import Field, Table
+from rulekit.export.excel.sheet import Sheet, fill
+from rulekit.export.pages.rule_rows import RuleRow, rule_rows
+from rulekit.export.palette import INK, LINE, tint
+from rulekit.language import _
+from rulekit.listing import rows_title
+from rulekit.notes import sample_name
+from rulekit.rules import RuleBook
+
+_MOST_BARS = 60
+
+
+def rules_sheet(workbook: Workbook, book: RuleBook) -> None:
+    decides = book.has_decisions
+    sheet = Sheet(workbook, _("Rules"), [10, 11, 60, 48, 11, 11], landscape=True)
+    sheet.title(_("Rules"), _("Exactly one rule applies. Figures are from the training sample."))
+    fields = [
+        Field(_("Rule")),
+        _answer_field(book),
+        Field(_("Conditions")),
+        Field(_("Reason")),
+        Field(_("Coverage"), "percent"),
+        Field(_("Bad rate") if decides else _("Confidence"), "percent"),
+    ]
+    rows = [
+        [
+            row.rule.id,
+            _answer(row),
+            "\n".join(f"{join} {words}" for join, words in row.clauses),
+            row.rule.reason,
+            row.train.coverage,
+            row.train.bad_rate if decides else row.train.confidence,
+        ]
+        for row in rule_rows(book)
+    ]
+    sheet.main_table(Table("", fields, rows))
+    sheet.finish()
+
+
+def evidence_and_chart(workbook: Workbook, book: RuleBook) -> None:
+    rows, columns = rule_rows(book), _evidence_columns(book)
+    fields = [
+        Field(_("Rule")),
+        _answer_field(book),
+        *(field for field, _values in columns.values()),
+    ]
+    values = zip(*(values for _field, values in columns.values()), strict=True)
+    cells = [[row.rule.id, _answer(row), *rest] for row, rest in zip(rows, values, strict=True)]
+    sheet = Sheet(workbook, _("Evidence"), [10] + [11] * (len(fields) - 1), landscape=True)
+    sheet.title(_("Evidence for each rule"), _("The terms are defined on the Method sheet."))
+    first = sheet.row + 1
+    sheet.main_table(Table("", fields, cells))
+    sheet.finish()
+    rate = "bad_rate" if book.has_decisions else "confidence"
+    at = {
+        name: 3 + list(columns).index(f"{name} {rate}")
+        for name in (TRAIN, TEST)
+        if f"{name} {rate}" in columns
+    }
+    for offset, row in enumerate(rows):
+        sheet.cells.cell(first + offset, at[TRAIN]).fill = fill(row.tint)
+    _chart_sheet(workbook, book, sheet, first, at)
+
+
+def _evidence_columns(book: RuleBook) -> dict[str, tuple[Field, list[object]]]:
+    rows = rule_rows(book)
+    figures = {
+        "rows": Field(rows_title(book), "count"),
+        "coverage": Field(_("Coverage"), "percent"),
+        "bads": Field(_("Bad loans"), "count"),
+        "bad_rate": Field(_("Bad rate"), "percent"),
+        "bad_rate_low": Field(_("95% from"), "percent"),
+        "bad_rate_high": Field(_("95% to"), "percent"),
+        "confidence": Field(_("Confidence"), "percent"),
+        "lift": Field(_("Lift"), "times"),
+        "capture": Field(_("Capture"), "percent"),
+    }
+    columns: dict[str, tuple[Field, list[object]]] = {}
+    if book.has_decisions:
+        columns["risk"] = Field(_("Risk"), "percent"), [row.rule.risk for row in rows]
+    else:
+        figures = {name: figures[name] for name in ("rows", "coverage", "confidence", "lift")}
+    for name, field in figures.items():
+        columns[f"{TRAIN} {name}"] = field, [getattr(row.train, name) for row in rows]
+    if TEST in book.samples:
+        for name in ("rows", "coverage", "bad_rate" if book.has_decisions else "confidence"):
+            title = _("Hold-out {figure}", figure=figures[name].title.lower())
+            values = [getattr(row.test, name) for row in rows]
+            columns[f"{TEST} {name}"] = Field(title, figures[name].kind), values
+        columns["check"] = Field(_("Check")), [row.check_words for row in rows]
+    return columns
+
+
+def _chart_sheet(
+    workbook: Workbook, book: RuleBook, evidence: Sheet, first: int, columns: dict[str, int]
+) -> None:
+    rate = _("Bad rate") if book.has_decisions else _("Confidence")
+    last = first + min(len(book.rules), _MOST_BARS) - 1
+    sheet = Sheet(workbook, _("Chart"), [135], landscape=True)
+    note = _("The first {n} rules are shown.", n=_MOST_BARS) * (len(book.rules) > _MOST_BARS)
+    sheet.title(_("{rate} by rule", rate=rate), note)
+    chart = BarChart()
+    for name, column in columns.items():
+        series = Series(
+            Reference(evidence.cells, column, first, column, last), title=sample_name(name)
+        )
+        series.graphicalProperties.solidFill = (tint(None, 0.7) if name == TRAIN else INK)[1:]
+        chart.series.append(series)
+    chart.set_categories(Reference(evidence.cells, 1, first, 1, last))
+    for axis, title in ((chart.x_axis, _("Rule")), (chart.y_axis, rate)):
+        axis.title, axis.delete = title, False
+        axis.title.overlay = False  # type: ignore[union-attr]
+    chart.y_axis.number_format, chart.y_axis.scaling.min = "0%", 0
+    chart.y_axis.majorGridlines.spPr = GraphicalProperties(ln=LineProperties(solidFill=LINE[1:]))  # type: ignore[union-attr]
+    chart.legend.position, chart.gapWidth = "t", 60
+    chart.roundedCorners = False
+    chart.width, chart.height = 24, 13
+    sheet.cells.add_chart(chart, f"A{sheet.row}")
+    sheet.skip(500)
+    sheet.finish()
+
+
+def _answer_field(book: RuleBook) -> Field:
+    return Field(_("Decision"), "decision") if book.has_decisions else Field(_("Outcome"))
+
+
+def _answer(row: RuleRow) -> str:
+    return row.rule.decision or str(row.rule.outcome)

@@ -1,0 +1,87 @@
+"""Pages as single HTML files, from the jinja2 templates."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+from markupsafe import Markup
+
+from rulekit import wording
+from rulekit.analysis.evaluation import Evaluation
+from rulekit.counts import TEST
+from rulekit.errors import RulekitError, quoted
+from rulekit.export import blocks, palette
+from rulekit.export.charts import chart_svg
+from rulekit.export.diagram import anchor, render_diagram
+from rulekit.export.pages.report import decisions_table, report_page
+from rulekit.export.pages.rule_rows import rule_rows
+from rulekit.export.text import printable
+from rulekit.language import _
+from rulekit.listing import rows_title
+from rulekit.risk import DECISIONS
+
+
+def render_report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
+    book = result.book
+    svg = render_diagram(book, ".svg", linked=True).decode()
+    return _render(
+        "report.html.j2",
+        template,
+        page=report_page(result, title),
+        book=book,
+        decisions=decisions_table(result),
+        rows=rule_rows(book),
+        rows_title=rows_title(book),
+        has_holdout=TEST in book.samples,
+        diagram=Markup(svg[svg.index("<svg") :]),
+    )
+
+
+def render_page(page: blocks.Page) -> bytes:
+    return _render("page.html.j2", None, page=page)
+
+
+def _render(name: str, overrides: str | Path | None, **context: Any) -> bytes:
+    environment = SandboxedEnvironment(
+        loader=_loader(overrides),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(_=_, palette=palette, DECISIONS=DECISIONS)
+    environment.filters.update(
+        anchor=anchor,
+        svg=lambda chart: Markup(chart_svg(chart)),
+        kind=lambda block: type(block).__name__.lower(),
+        percent=wording.percent,
+        decimal=wording.decimal,
+        times=wording.times,
+        decision=wording.decision_word,
+    )
+    try:
+        return printable(environment.get_template(name).render(context)).encode()
+    except (jinja2.TemplateError, UnicodeDecodeError) as error:
+        where = overrides
+        if isinstance(error, jinja2.TemplateSyntaxError):
+            where = f"{error.filename}, line {error.lineno}"
+        cause = f"{type(error).__name__}: {error}"
+        raise RulekitError(f"{where}: the template cannot be used ({cause}).") from error
+
+
+def _loader(overrides: str | Path | None) -> jinja2.BaseLoader:
+    built_in = jinja2.PackageLoader("rulekit_templates", ".")
+    if overrides is None:
+        return built_in
+    if not Path(overrides).is_dir():
+        raise RulekitError(f"{overrides}: there is no such folder of templates.")
+    own = jinja2.FileSystemLoader(overrides, encoding="utf-8-sig")
+    names = [name for name in built_in.list_templates() if name.endswith((".j2", ".css", ".js"))]
+    if set(names).isdisjoint(own.list_templates()):
+        raise RulekitError(
+            f"{overrides}: no file here has the name of a template. "
+            f"The names are {quoted(names, len(names))}."
+        )
+    # Under the prefix, a replacement can still reach the template that it replaces.
+    return jinja2.ChoiceLoader([own, built_in, jinja2.PrefixLoader({"rulekit": built_in})])

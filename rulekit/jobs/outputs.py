@@ -1,0 +1,45 @@
+"""A book's files."""
+
+from pathlib import Path
+
+from rulekit import export
+from rulekit.analysis.evaluation import Evaluation
+from rulekit.errors import RulekitError
+from rulekit.rules import RuleBook
+from rulekit.storage import save, to_json
+
+_DIAGRAMS = (".svg", ".png", ".pdf", ".dot")
+
+
+def book_files(
+    result: Evaluation, folder: Path, title: str | None = None, template: Path | None = None
+) -> dict[Path, bytes]:
+    """Made in memory, so that they can be written all or not at all."""
+    from rulekit.export.diagram import render_diagram
+    from rulekit.export.excel.workbook import render_workbook
+    from rulekit.export.html import render_report
+
+    return {
+        folder / "book.json": to_json(result.book).encode(),
+        folder / "report.html": render_report(result, title, template),
+        folder / "rulebook.xlsx": render_workbook(result, title),
+        folder / "tree.svg": render_diagram(result.book, ".svg"),
+    }
+
+
+def export_book(book: RuleBook, path: Path, title: str | None, template: Path | None) -> None:
+    """The format follows the extension."""
+    suffix = path.suffix.lower()
+    if template and suffix not in (".html", ".htm"):
+        raise RulekitError("--template is for an .html report.")
+    if suffix in (".html", ".htm"):
+        export.to_html(book, path, title=title, template=template)
+    elif suffix == ".xlsx":
+        export.to_excel(book, path, title=title)
+    elif suffix in _DIAGRAMS:
+        export.to_diagram(book, path)
+    elif suffix == ".json":
+        save(book, path)
+    else:
+        known = ", ".join((".html", ".xlsx", *_DIAGRAMS, ".json"))
+        raise RulekitError(f"{path}: the name must end in one of {known}.")
