@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from rulekit.counts import TEST, TRAIN
 from rulekit.figures import Figures, check_of, counts_of, figures_of
 from rulekit.language import _
-from rulekit.wording import counted, describe_all, percent, percent_range, times
+from rulekit.wording import counted, describe_all, outcome_words, percent, percent_range, times
 
 if TYPE_CHECKING:
     from rulekit.rules import Rule, RuleBook
@@ -52,7 +52,7 @@ def rule_text(book: "RuleBook", rule: "Rule") -> str:
     lead = f"{rule.id:<8} {(rule.decision or '').capitalize():<{9 * book.has_decisions}}"
     lines = [f"{join} {words}" for join, words in clauses(book, rule)]
     if not (rule is book.default and book.has_decisions):
-        lines.append(f"THEN {rule.outcome}")
+        lines.append(f"THEN {outcome_words(rule.outcome, book.schema.target)}")
     if figures.rows > 0 and rule is not book.default:
         lines[-1] += f", confidence {percent(figures.confidence, 0)}"
     evidence = " · ".join(_evidence(book, rule, figures))

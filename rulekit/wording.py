@@ -9,14 +9,14 @@ import numpy as np
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.describing import sorted_levels
 from rulekit.language import _
-from rulekit.schema import Column, Schema
+from rulekit.schema import Column, Label, Schema, Target
 from rulekit.values import spell
 
 NO_FIGURE = "–"
 _MOST_REASONS = 3
 _MINOR_EFFECT = 0.25  # of the largest; anything smaller is no reason
 # A level that could be mistaken for the words around it is put in quotes.
-_MISTAKABLE = re.compile(r"[,;\"]|^\s|\s$|\s(or|and|to)\s|^(blank$|not |none of |any |from )", re.I)
+_MISTAKABLE = re.compile(r"[,;<>\"]|^\s|\s$|\s.*\s|^(blank$|not |none of |any |from )", re.I)
 
 
 def number(value: float) -> str:
@@ -58,6 +58,13 @@ def counted(count: float, noun: str) -> str:
 
 def decision_word(decision: str) -> str:
     return {"approve": _("Approve"), "refer": _("Refer"), "decline": _("Decline")}[decision]
+
+
+def outcome_words(outcome: Label, target: Target) -> str:
+    """A code such as 1 says nothing by itself, so it is named."""
+    if target.bad is None or (isinstance(outcome, str) and isinstance(target.bad, str)):
+        return str(outcome)
+    return f"{_('bad') if outcome == target.bad else _('good')} ({outcome})"
 
 
 def listed(items: Sequence[str], last: str = "and") -> str:

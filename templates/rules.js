@@ -40,10 +40,10 @@
   }
 
   for (const heading of headings) {
-    const button = document.createElement("button");
-    button.append(...heading.childNodes);
-    button.addEventListener("click", () => sortBy(heading));
-    heading.append(button);
+    // Not a button element, which Chromium drops from the headers that it repeats in print.
+    heading.tabIndex = 0;
+    heading.addEventListener("click", () => sortBy(heading));
+    heading.addEventListener("keydown", (event) => event.key === "Enter" && sortBy(heading));
   }
   form.hidden = false;
   form.addEventListener("input", filter);

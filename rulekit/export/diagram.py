@@ -23,7 +23,7 @@ from rulekit.wording import counted, decision_word, percent
 SUFFIXES = (".svg", ".png", ".pdf", ".dot")
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "10", "fontcolor": INK}
-_LETTER, _LINE, _GAP = 5.3, 12, 8
+_LETTER, _LINE, _GAP = 5.0, 12, 8
 _INDENT = 15
 _LEAST_WORDS_WIDTH = 200
 _TREE_WIDTH = 350
@@ -87,7 +87,7 @@ class _Drawing:
     def _branch(self, index: int, twig: Twig) -> None:
         parent, x = twig.parent or 0, self._x[index]
         left = x + (0 if twig.rules else 4)
-        width = self._right - left
+        width = self._right - left + (0 if twig.rules else _LEAF_WIDTH)
         lines = wrapped(twig.words, (width - _GAP) / _LETTER)
         cells = [wrapped(each, 11) for each in self._leaf_cells(twig.rules)] if twig.rules else []
         tall = max(map(len, [lines, *cells])) * _LINE + _GAP

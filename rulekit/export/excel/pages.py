@@ -32,7 +32,7 @@ def render_page(page: Page) -> bytes:
 
 
 def summary_sheet(workbook: Workbook, page: Page, blocks: list[Block]) -> Sheet:
-    sheet = Sheet(workbook, _("Summary"), [24, 14, 14, 14, 14, 14])
+    sheet = Sheet(workbook, _("Summary"), [27, 14, 14, 14, 14, 14])
     sheet.title(page.title, page.subtitle)
     sheet.line(page.finding, 13)
     sheet.row += 1

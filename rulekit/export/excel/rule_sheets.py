@@ -20,7 +20,7 @@ _MOST_BARS = 60
 
 def rules_sheet(workbook: Workbook, book: RuleBook) -> None:
     decides = book.has_decisions
-    sheet = Sheet(workbook, _("Rules"), [10, 11, 60, 48, 11, 11], landscape=True)
+    sheet = Sheet(workbook, _("Rules"), [10, 11, 52, 42, 11, 11], landscape=True)
     sheet.title(_("Rules"), _("Exactly one rule applies. Figures are from the training sample."))
     fields = [
         Field(_("Rule")),
@@ -119,6 +119,11 @@ def _chart_sheet(
         axis.title, axis.delete = title, False
         axis.title.overlay = False  # type: ignore[union-attr]
     chart.y_axis.number_format, chart.y_axis.scaling.min = "0%", 0
+    shown = (
+        evidence.cells.cell(r, c).value for c in columns.values() for r in range(first, last + 1)
+    )
+    if any(isinstance(rate, float) and rate > 0.9 for rate in shown):
+        chart.y_axis.scaling.max = 1
     chart.y_axis.majorGridlines.spPr = GraphicalProperties(ln=LineProperties(solidFill=LINE[1:]))  # type: ignore[union-attr]
     chart.legend.position, chart.gapWidth = "t", 60
     chart.roundedCorners = False

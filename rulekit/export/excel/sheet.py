@@ -92,11 +92,13 @@ class Sheet:
         if isinstance(value, Figure) and value.kind == "decision" and value.value:
             cell.fill = fill(tint(value.value, 0.3))
         side = "right" if right else "left"
-        cell.alignment = Alignment(side, "top", wrap_text=True, indent=1 if right else 0)
+        cell.alignment = Alignment(
+            side, "top", wrap_text=True, indent=int(column > 1 and not right)
+        )
         if span > 1:
             self.cells.merge_cells(None, self.row, column, self.row, column + span - 1)
         size = float(style.sz or 10)
-        room = sum(self.widths[column - 1 : column - 1 + span]) * 11.4 / size - 1 - right
+        room = sum(self.widths[column - 1 : column - 1 + span]) * 11.4 / size - 2
         self.grow(len(wrapped(str(value), room)) * size * _LINE_POINTS + 4)
         return cell
 

@@ -42,7 +42,7 @@ def _diagram_sheet(workbook: Workbook, book: RuleBook) -> None:
 
 
 def _fields_sheet(workbook: Workbook, book: RuleBook) -> None:
-    sheet = Sheet(workbook, _("Fields"), [30, 46, 24, 9])
+    sheet = Sheet(workbook, _("Fields"), [32, 46, 26, 9])
     sheet.title(_("Fields"), _("Every column that the rules could use, and how many rules do."))
     in_order = sorted(book.schema.columns, key=lambda each: each.name not in book.used_columns)
     sheet.main_table(fields_table(book, in_order))

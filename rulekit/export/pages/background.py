@@ -71,11 +71,14 @@ def _values(column: Column) -> str:
 def method(book: RuleBook) -> Section:
     origin = book.provenance
     settings = [
-        [name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
+        f"{name} = {json.dumps(value, ensure_ascii=False)}"
         for name, value in origin.settings.items()
     ]
-    settings.append([_("Data fingerprint (SHA-256)"), origin.fingerprint])
-    settings.append([_("rulekit version"), origin.rulekit_version])
+    record = [
+        [_("Settings"), "; ".join(settings)],
+        [_("Data fingerprint (SHA-256)"), origin.fingerprint],
+        [_("rulekit version"), origin.rulekit_version],
+    ]
     return Section(
         "method",
         _("Method"),
@@ -86,7 +89,7 @@ def method(book: RuleBook) -> Section:
                 "the rows."
             ),
             definitions(book),
-            Table(_("Settings"), [Field(_("Setting")), Field(_("Value"))], settings),
+            Table(_("How to repeat it"), [Field(_("Item")), Field(_("Value"))], record),
         ],
     )
 

@@ -13,7 +13,7 @@ from rulekit.listing import rows_title
 from rulekit.notes import sample_name
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
-from rulekit.wording import decision_word, percent
+from rulekit.wording import decision_word, outcome_words, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,11 +59,14 @@ def performance_table(result: Evaluation) -> Table:
 
 
 def confusion_table(result: Evaluation) -> Table:
-    matrix = result.confusion
+    matrix, target = result.confusion, result.book.schema.target
     fields = [Field(_("Sample")), Field(_("The rule says"))]
-    fields += [Field(_("Was {outcome}", outcome=each), "count") for each in matrix.columns]
+    fields += [
+        Field(_("Was {outcome}", outcome=outcome_words(each, target)), "count")
+        for each in matrix.columns
+    ]
     rows = [
-        [sample_name(name), str(predicted), *counts]
+        [sample_name(name), outcome_words(predicted, target), *counts]
         for (name, predicted), counts in zip(matrix.index, matrix.to_numpy().tolist(), strict=True)
     ]
     notes = []
@@ -75,7 +78,7 @@ def confusion_table(result: Evaluation) -> Table:
 
 
 def bad_rate_chart(book: RuleBook) -> Chart:
-    rows = [row for row in rule_rows(book) if row.train.rows > 0]
+    rows = [row for row in rule_rows(book)[:-1] if row.train.rows > 0]
     largest = {row.rule.id for row in sorted(rows, key=lambda r: -r.train.coverage)[:_MOST_BARS]}
     note = _("Only the {n} largest rules are shown.", n=_MOST_BARS) * (len(rows) > _MOST_BARS)
     rows = [row for row in rows if row.rule.id in largest]

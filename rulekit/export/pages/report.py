@@ -84,7 +84,7 @@ def _finding(result: Evaluation) -> str:
     else:
         message = _(
             "{where}, the rules approve {approved}. Of those, {bad} went bad, against {overall} "
-            "of all the loans."
+            "overall."
         )
     return message.format(
         where=where,
@@ -132,5 +132,6 @@ def _holding(book: RuleBook) -> Headline:
         _("{n} too small to judge"): checks.count("too few"),
     }
     context = ", ".join(words.format(n=n) for words, n in others.items() if n)
+    context = _("{flags} in the hold-out", flags=context).strip()
     held = _("{held} of {all}", held=checks.count("holds"), all=len(checks))
-    return Headline(_("Rules that hold up"), Figure(held, "text"), context or _("in the hold-out"))
+    return Headline(_("Rules that hold up"), Figure(held, "text"), context)

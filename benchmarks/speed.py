@@ -1,0 +1,96 @@
+"""Time and memory beside the peers, on made-up tables.
+
+python benchmarks/speed.py [learn] [text] [exact] [scale]
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import lightgbm
+import pandas as pd
+from datasets import made_up_loans, with_text_columns
+from sklearn.tree import DecisionTreeClassifier
+from timing import peak_bytes, race, report, seconds
+
+import rulekit
+
+WEKA = Path("/usr/share/java/weka.jar")
+
+
+def learn(loans: pd.DataFrame) -> rulekit.RuleBook:
+    return rulekit.learn(loans, target="bad", bad=1)
+
+
+def lightgbm_tree(inputs: pd.DataFrame, bad: pd.Series) -> None:
+    text = dict.fromkeys(inputs.select_dtypes(exclude="number"), "category")
+    data = lightgbm.Dataset(inputs.astype(text) if text else inputs, bad)
+    settings = {"objective": "binary", "num_leaves": 20, "min_data_in_leaf": len(bad) // 100}
+    lightgbm.train(settings | {"verbose": -1}, data, num_boost_round=1)
+
+
+def credit_preset() -> None:
+    loans = made_up_loans(1_000_000)
+    inputs, bad = loans.drop(columns="bad"), loans["bad"]
+    times = race({"rulekit": lambda: learn(loans), "LightGBM": lambda: lightgbm_tree(inputs, bad)})
+    cart = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=20, min_samples_leaf=0.01)
+    times["scikit-learn"] = seconds(lambda: cart.fit(inputs, bad))
+    report("From DataFrame to book, 1,000,000 x 30", times)
+    book = learn(loans)
+    times = race(
+        {"rulekit": lambda: book.apply(loans), "scikit-learn": lambda: cart.predict(inputs)}
+    )
+    report("Applying it", times)
+    share = peak_bytes(lambda: learn(loans)) / loans.memory_usage().sum()
+    print(f"Memory beyond the table: {share:.2f} of the table's size")
+
+
+def text_columns() -> None:
+    loans = with_text_columns(made_up_loans(1_000_000))
+    inputs, bad = loans.drop(columns="bad"), loans["bad"]
+    times = race({"rulekit": lambda: learn(loans), "LightGBM": lambda: lightgbm_tree(inputs, bad)})
+    report("With 10 text columns, one of 10,000 levels", times)
+
+
+def exact_mode() -> None:
+    loans = made_up_loans(50_000)
+    inputs, bad = loans.drop(columns="bad"), loans["bad"]
+    ours = rulekit.C45Classifier(min_samples_leaf=500, pruning="error")
+    cart = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=500)
+    times = race(
+        {"rulekit": lambda: ours.fit(inputs, bad), "scikit-learn": lambda: cart.fit(inputs, bad)}, 3
+    )
+    times["J48"] = sorted(j48_seconds(loans) for _ in range(3))[1]
+    report("Exact mode, 50,000 x 30, leaves of 500 rows", times)
+
+
+def j48_seconds(loans: pd.DataFrame) -> float:
+    """By Weka's own clock, which leaves out starting Java and reading the file."""
+    header = ["@relation loans", *(f"@attribute {name} numeric" for name in loans.columns[:-1])]
+    header += ["@attribute bad {0,1}", "@data", ""]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "loans.arff")
+        path.write_text("\n".join(header) + loans.to_csv(header=False, index=False, na_rep="?"))
+        command = ["java", "-cp", WEKA, "weka.classifiers.trees.J48", "-M", "500", "-no-cv"]
+        output = subprocess.check_output(
+            [*command, "-t", path], text=True, stderr=subprocess.STDOUT
+        )
+    return float(re.findall(r"build model: ([\d.]+)", output)[0])
+
+
+def scaling() -> None:
+    small, large = made_up_loans(1_000_000), made_up_loans(10_000_000)
+    times = race({"small": lambda: learn(small), "large": lambda: learn(large)}, 3)
+    memory = peak_bytes(lambda: learn(large)) / peak_bytes(lambda: learn(small))
+    print(f"Ten times the rows: {times['large'] / times['small']:.1f}x time, {memory:.1f}x memory")
+
+
+PARTS = {"learn": credit_preset, "text": text_columns, "exact": exact_mode, "scale": scaling}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", rulekit.RulekitWarning)
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()
