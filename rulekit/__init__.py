@@ -9,6 +9,9 @@ from rulekit.version import __version__
 if TYPE_CHECKING:
     from rulekit import export
     from rulekit.analysis.evaluation import Evaluation, evaluate
+    from rulekit.analysis.ranking import bin_features, rank_features
+    from rulekit.analysis.splits import explain_split
+    from rulekit.analysis.tuning import Tuning, tune
     from rulekit.conditions import Interval, Levels
     from rulekit.learning.learn import learn
     from rulekit.loading import load
@@ -30,6 +33,11 @@ _HOMES = {
     "load": "loading",
     "read_table": "reading",
     "save": "storage",
+    "Tuning": "analysis.tuning",
+    "tune": "analysis.tuning",
+    "explain_split": "analysis.splits",
+    "bin_features": "analysis.ranking",
+    "rank_features": "analysis.ranking",
 }
 
 __all__ = [
@@ -41,13 +49,18 @@ __all__ = [
     "RuleBook",
     "RulekitError",
     "RulekitWarning",
+    "Tuning",
     "__version__",
+    "bin_features",
     "evaluate",
+    "explain_split",
     "export",
     "learn",
     "load",
+    "rank_features",
     "read_table",
     "save",
+    "tune",
 ]
 
 

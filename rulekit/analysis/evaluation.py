@@ -1,7 +1,8 @@
 """A book counted on tables with known outcomes, and the figures that follow."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,10 @@ from rulekit.rules import RuleBook, count_sample
 from rulekit.values import named_columns, require_columns
 from rulekit.wording import decimal, listed, percent
 
+if TYPE_CHECKING:
+    from rulekit.analysis.ranking import Ranking
+    from rulekit.analysis.tuning import Tuning
+
 _WIDE_GAP = 0.10
 
 
@@ -28,6 +33,8 @@ class Evaluation:
     """The figures of `book`, which holds the counts of each sample. Tables are DataFrames."""
 
     book: RuleBook
+    ranking: "Ranking | None" = field(default=None, kw_only=True)
+    tuning: "Tuning | None" = field(default=None, kw_only=True)
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -116,11 +123,11 @@ class Evaluation:
         if TRAIN not in measured or TEST not in measured:
             return
         gaps = []
-        for field, label in metric_names().items():
-            train, test = getattr(measured[TRAIN], field), getattr(measured[TEST], field)
+        for name, label in metric_names().items():
+            train, test = getattr(measured[TRAIN], name), getattr(measured[TEST], name)
             if abs(train - test) > _WIDE_GAP + 1e-9:
                 gaps.append(
-                    f"{label} ({show_metric(field, train)} against {show_metric(field, test)})"
+                    f"{label} ({show_metric(name, train)} against {show_metric(name, test)})"
                 )
         if gaps:
             yield Note(
@@ -147,8 +154,8 @@ def metric_names() -> dict[str, str]:
     }
 
 
-def show_metric(field: str, value: float) -> str:
-    return decimal(value, 3) if field in ("gini", "ks") else percent(value)
+def show_metric(name: str, value: float) -> str:
+    return decimal(value, 3) if name in ("gini", "ks") else percent(value)
 
 
 def evaluate(

@@ -9,7 +9,7 @@ import numpy as np
 from rulekit.counts import Counts, Sample, add_up, ratio
 from rulekit.risk import DECISIONS, Decision
 from rulekit.rules import RuleBook
-from rulekit.values import Floats
+from rulekit.values import Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,12 @@ def gini(masses: Floats) -> float:
     goods, bads = masses.T
     concordant = float(bads @ (np.cumsum(goods) - goods / 2))
     return 2 * ratio(concordant, float(goods.sum() * bads.sum())) - 1
+
+
+def gini_of_scores(risks: Floats, outcomes: Indices, weights: Floats | None) -> float:
+    distinct, position = np.unique(risks, return_inverse=True)
+    masses = np.bincount(position * 2 + outcomes, weights, 2 * len(distinct))
+    return gini(masses.reshape(-1, 2).astype(float))
 
 
 def ks(masses: Floats) -> float:

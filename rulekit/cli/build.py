@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rulekit.cli import options as o
-from rulekit.cli.messages import progress, show, show_warning, tell
+from rulekit.cli.messages import show, show_warning, tell
 from rulekit.cli.options import Text, Texts, option
 
 
@@ -19,18 +19,24 @@ def build(
     config: o.Config = None,
     exclude: o.Exclude = None,
     keep: o.Keep = None,
+    top: o.Top = None,
     categorical: o.Categorical = None,
     holdout: o.Holdout = None,
     test: Annotated[Path | None, option("A file to use as the hold-out.", "FILE")] = None,
     split_by: o.SplitBy = None,
     seed: o.Seed = None,
-    max_rules: Annotated[Text, option("The most rules [20], or none.", "N")] = None,
-    max_conditions: Annotated[Text, option("The most columns in a rule [5], or none.", "N")] = None,
+    max_rules: o.MaxRules = None,
+    max_conditions: o.MaxConditions = None,
     max_depth: Annotated[Text, option("The most splits in a path.", "N")] = None,
     min_samples_leaf: Annotated[Text, option("A rule's least rows, or share [0.01].", "N")] = None,
     min_samples_split: Annotated[Text, option("The least rows, or share, to split.", "N")] = None,
     min_gain: Annotated[Text, option("The least gain of a split, in bits.", "X")] = None,
     min_gain_ratio: Annotated[Text, option("The least gain ratio of a split.", "X")] = None,
+    tune: Annotated[
+        bool | None, option("Choose the limits by cross-validation.", None, "--tune")
+    ] = None,
+    folds: o.Folds = None,
+    grid: o.Grid = None,
     preset: Annotated[Text, option("credit, or textbook for plain C4.5 [credit].", "NAME")] = None,
     criterion: Annotated[Text, option("gain_ratio, gain or gini [gain_ratio].", "NAME")] = None,
     pruning: Annotated[Text, option("collapse, error or holdout [none].", "NAME")] = None,
@@ -62,10 +68,11 @@ def build(
     from rulekit.export.terminal import block_text
     from rulekit.jobs.build import build as run
     from rulekit.jobs.plan import Plan
+    from rulekit.progress import showing
 
     plan = Plan.of(o.given(context, "config"), config)
-    with progress() as step:
-        result, written = run(plan, step)
+    with showing():
+        result, written = run(plan)
     tables = filter(None, [decisions_table(result), performance_table(result)])
     show(result.book, *map(block_text, tables))
     for note in result.notes:

@@ -1,10 +1,12 @@
 """Results go to standard output; progress, warnings and errors go to standard error."""
 
-import contextlib
 import re
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rulekit.export.blocks import Page
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -21,17 +23,12 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     tell(f"Warning: {message}")
 
 
-@contextlib.contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """A line that says what is being done, where a person is watching."""
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich.console import Console
-    from rich.text import Text
+def publish(page: "Page", out: Path | None, stem: str) -> None:
+    """Write a page where --out asks."""
+    from rulekit.jobs.outputs import write_page
 
-    with Console(stderr=True).status("Starting") as status:
-        yield lambda step: status.update(Text(_harmless(step)))
+    if out:
+        tell(f"Wrote {', '.join(map(str, write_page(page, out, stem)))}")
 
 
 def _harmless(text: str) -> str:

@@ -17,6 +17,7 @@ Texts = list[str] | None
 
 Book = Annotated[Path, typer.Argument(metavar="BOOK", help="A book.json.")]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, Excel, SAS or Parquet.")]
+PageOut = Annotated[Path | None, option("An .html or .xlsx file, or a folder for both.", "PATH")]
 Title = Annotated[Text, option("The heading of the report and the workbook.", "TEXT")]
 Template = Annotated[Path | None, option("A folder of templates that replace ours.", "DIR")]
 
@@ -32,6 +33,11 @@ Categorical = Annotated[Texts, option("Numeric columns that hold codes.", "COL")
 Holdout = Annotated[Text, option("The share of rows to keep back [0.3], or 0.", "SHARE")]
 SplitBy = Annotated[Text, option("Keep back the latest rows by this date.", "COL")]
 Seed = Annotated[int | None, option("Seeds every random choice [0].", "N")]
+MaxRules = Annotated[Text, option("The most rules [20], or none.", "N")]
+MaxConditions = Annotated[Text, option("The most columns in a rule [5], or none.", "N")]
+Top = Annotated[Text, option("Use only the best columns: a count, or a share like 20%.", "N")]
+Folds = Annotated[int | None, option("Folds of the cross-validation [5].", "N")]
+Grid = Annotated[Texts, option("Values to try, such as max_rules=5,10.", "LIMIT=A,B")]
 Monotone = Annotated[Texts, option("Risk only goes this way as it rises.", "COL=up|down")]
 Special = Annotated[Texts, option("Codes that are no quantity; * is every column.", "COL=A,B")]
 Ordered = Annotated[Texts, option("A category's levels, in order.", "COL=A,B")]
@@ -53,6 +59,7 @@ _PAIRS = {
     "monotone": ("monotone", False),
     "special": ("special", True),
     "ordered": ("ordered", True),
+    "grid": ("grid", True),
     "label": ("labels", False),
     "unit": ("units", False),
     "class_weight": ("class_weight", False),
@@ -85,6 +92,12 @@ def refuse_to_replace(out: Path | None, *inputs: Path | None) -> None:
             raise RulekitError(f"{out}: --out would replace this input. Choose another name.")
 
 
+def check_page_out(out: Path | None, *inputs: Path | None) -> None:
+    if out and out.suffix.lower() not in ("", ".html", ".xlsx") and not out.is_dir():
+        raise RulekitError(f"{out}: --out takes an .html or .xlsx file, or a folder.")
+    refuse_to_replace(out, *inputs)
+
+
 def _pairs(name: str, typed: list[str], is_list: bool) -> dict[str, Any]:
     flag = f"--{name.replace('_', '-')}"
     pairs: dict[str, Any] = {}
@@ -92,6 +105,7 @@ def _pairs(name: str, typed: list[str], is_list: bool) -> dict[str, Any]:
         key, equals, value = each.partition("=")
         if not (key and equals):
             raise RulekitError(f'{flag} takes NAME=VALUE, not "{each}".')
+        key = key.replace("-", "_") if name == "grid" else key
         parsed = [part.strip() for part in value.split(",")] if is_list else value
         if pairs.setdefault(key, parsed) != parsed:
             raise RulekitError(f'{flag} gives "{key}" two different values.')

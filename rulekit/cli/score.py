@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from rulekit.cli import options as o
-from rulekit.cli.messages import progress, tell
+from rulekit.cli.messages import tell
 from rulekit.cli.options import option
 
 
@@ -33,10 +33,11 @@ def score(
     from rulekit.jobs.score import score as run
     from rulekit.jobs.tables import table_suffix
     from rulekit.loading import load
+    from rulekit.progress import showing, step
 
     o.refuse_to_replace(out, book, data)
     suffix = table_suffix(out) if out else ".csv"
-    with progress() as step:
+    with showing():
         step(f"Scoring {data}")
         content, tally = run(load(book), data, suffix, prefix, o.reading(context))
     if out:

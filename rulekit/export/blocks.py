@@ -1,13 +1,14 @@
 """What a page says, apart from its form. HTML, Excel and the terminal each render these."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from rulekit.wording import NO_FIGURE, decimal, decision_word, percent, times
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 Kind = Literal["text", "decision", "count", "percent", "decimal", "times"]
@@ -60,6 +61,21 @@ class Table:
     rows: Sequence[Sequence[Any]]
     note: str = ""
     is_small: bool = False  # may share its row of a page with the next block
+    folded: bool = False  # only the title shows until the reader opens it
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        frame: "pd.DataFrame",
+        fields: Mapping[str, Field],
+        note: str = "",
+        **layout: bool,
+    ) -> Self:
+        """The columns of a DataFrame that `fields` names."""
+        names = [name for name in fields if name in frame]
+        rows = frame[names].astype(object).to_numpy().tolist()
+        return cls(title, [fields[name] for name in names], rows, note, **layout)
 
     @property
     def cells(self) -> list[list[Figure]]:
@@ -96,6 +112,7 @@ class Section:
     id: str
     title: str
     blocks: Sequence[Block]
+    on_paper: bool = True  # whether it is printed, and has a sheet
 
 
 @dataclass(frozen=True)

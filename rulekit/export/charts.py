@@ -75,7 +75,12 @@ def label(text: str) -> str:
 
 
 def bars(
-    title: str, names: Sequence[str], values: Sequence[float], shown: Sequence[str], axis: str
+    title: str,
+    names: Sequence[str],
+    values: Sequence[float],
+    shown: Sequence[str],
+    axis: str,
+    width: float = 4.0,
 ) -> Chart:
     """Horizontal bars from the top down, each with its value written beside it."""
 
@@ -87,4 +92,4 @@ def bars(
         axes.margins(x=0.18)
         axes.grid(False)
 
-    return Chart(title, draw, (4.0, max(3.0, 0.2 * len(names) + 0.5)))
+    return Chart(title, draw, (width, max(3.0, 0.2 * len(names) + 0.5)))

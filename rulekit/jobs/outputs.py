@@ -5,6 +5,8 @@ from pathlib import Path
 from rulekit import export
 from rulekit.analysis.evaluation import Evaluation
 from rulekit.errors import RulekitError
+from rulekit.export.blocks import Page
+from rulekit.files import write_files
 from rulekit.rules import RuleBook
 from rulekit.storage import save, to_json
 
@@ -25,6 +27,25 @@ def book_files(
         folder / "rulebook.xlsx": render_workbook(result, title),
         folder / "tree.svg": render_diagram(result.book, ".svg"),
     }
+
+
+def write_page(page: Page, out: Path, stem: str) -> list[Path]:
+    """`out` is an .html or .xlsx file, or a folder that gets both."""
+    from rulekit.export import html
+    from rulekit.export.excel import pages
+
+    paths = (
+        [out]
+        if out.suffix.lower() in (".html", ".xlsx")
+        else [out / f"{stem}.html", out / f"{stem}.xlsx"]
+    )
+    write_files(
+        {
+            path: (html if path.suffix.lower() == ".html" else pages).render_page(page)
+            for path in paths
+        }
+    )
+    return paths
 
 
 def export_book(book: RuleBook, path: Path, title: str | None, template: Path | None) -> None:

@@ -30,6 +30,9 @@ class Plan:
     test: Path | None = None
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.3
     split_by: str | None = None
+    tune: bool = False
+    folds: int = 5
+    grid: Mapping[str, list[Any]] = field(default_factory=dict)
     title: str | None = None
     template: Path | None = None
     reading: Mapping[str, Any] = field(default_factory=dict)
@@ -71,9 +74,12 @@ class Plan:
         plan = validated(cls, parts)
         if plan.split_by and not plan.holdout:
             raise RulekitError("split_by needs a holdout above 0.")
+        if not plan.tune and (unused := [n for n in ("folds", "grid") if n in options]):
+            raise RulekitError(f"{unused[0]} has no effect without tune.")
         validated(ReadOptions, plan.reading)
         Settings.of(plan.learning)
-        return plan
+        grid = {n: [None if v == _NO_LIMIT else v for v in each] for n, each in plan.grid.items()}
+        return replace(plan, grid=grid)
 
     @property
     def settings(self) -> Settings:
@@ -100,6 +106,11 @@ class Plan:
         """The options given, with paths that lead from the output folder."""
         options = {each.name: getattr(self, each.name) for each in fields(self)}
         del options["out"], options["reading"], options["learning"]
+        options["grid"] = {
+            n: [_NO_LIMIT if v is None else v for v in each] for n, each in self.grid.items()
+        } or None
+        if not self.tune:
+            del options["tune"], options["folds"]
         if self.test:
             del options["holdout"]
         options = {name: value for name, value in options.items() if value is not None}

@@ -8,6 +8,7 @@ import pandas as pd
 from rulekit import fitting
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, warn
+from rulekit.learning.bins import keep_top
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.screening import suspicious_columns
 from rulekit.learning.settings import Settings
@@ -54,18 +55,24 @@ def code_prepared(prepared: Prepared) -> fitting.CodedTable:
 
 
 def learn_prepared(prepared: Prepared) -> RuleBook:
+    prepared = keep_top(prepared)
+    coded = code_prepared(prepared)
+    provenance = Provenance(
+        prepared.settings.as_record(),
+        fingerprint(list(prepared.series.values())),
+        prepared.left_out,
+        suspicious_columns(coded, prepared.settings),
+    )
+    book = grow_book(prepared, coded)
+    train = replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)
+    return replace(book, samples={TRAIN: train}, provenance=provenance)
+
+
+def grow_book(prepared: Prepared, coded: fitting.CodedTable) -> RuleBook:
+    """The rules and their counts, with no provenance."""
     settings = prepared.settings
     if settings.first_split in prepared.left_out:
         raise RulekitError(f'first_split names "{settings.first_split}", which has only one value.')
-    coded = code_prepared(prepared)
     tree = fitting.fit_tree(coded, settings, settings.first_split, settings.seed)
-    provenance = Provenance(
-        settings.as_record(),
-        fingerprint(list(prepared.series.values())),
-        prepared.left_out,
-        suspicious_columns(coded, settings),
-    )
     schema = replace(prepared.schema, columns=coded.columns)
-    book = flatten(tree, schema, prepared.table, prepared.outcomes, prepared.weights, provenance)
-    train = replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)
-    return replace(book, samples={TRAIN: train})
+    return flatten(tree, schema, prepared.table, prepared.outcomes, prepared.weights, Provenance())

@@ -82,7 +82,7 @@ def _screen(
     series: dict[str, pd.Series], settings: Settings, weights: Floats | None, total: float
 ) -> tuple[list[Column], dict[str, LeftOut]]:
     """The usable columns, and why each other one is left out. Text in `series` gets coded."""
-    insisted = {*settings.keep, *settings.ordered, *settings.monotone, settings.first_split}
+    insisted = settings.insisted
     counts = weights if settings.weights_are_counts else None
     columns: list[Column] = []
     left_out: dict[str, LeftOut] = {}

@@ -12,11 +12,18 @@ from rulekit.errors import RulekitError
 from rulekit.induction.settings import Positive, RowsOrShare, TreeSettings
 from rulekit.schema import Direction
 from rulekit.validation import validated
-from rulekit.values import spell
+from rulekit.values import NUMERAL, spell
 
 
 def _one_or_many(value: Any) -> Any:
     return (value,) if np.isscalar(value) else value
+
+
+def _from_percent(value: Any) -> Any:
+    if isinstance(value, str) and value.endswith("%") and NUMERAL.fullmatch(value[:-1].strip()):
+        # One would be a count, so all of the columns is a hair under it.
+        return min(float(value[:-1]) / 100, math.nextafter(1, 0))
+    return value
 
 
 Spelt = Annotated[str, BeforeValidator(lambda value: spell(value) if np.isscalar(value) else value)]
@@ -44,6 +51,7 @@ class Settings(TreeSettings):
     max_rules: Positive | None = None
     exclude: Names = ()
     keep: Names = ()
+    top: Annotated[float, BeforeValidator(_from_percent), Field(gt=0)] | None = None
     categorical: Names = ()
     ordered: Mapping[Spelt, Names] = field(default_factory=dict)
     special: Mapping[Spelt, Codes] = field(default_factory=dict)
@@ -57,7 +65,7 @@ class Settings(TreeSettings):
     class_weight: Literal["balanced"] | Mapping[Spelt, Annotated[float, Field(gt=0)]] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     # None leaves it to the preset, which may need the number of rows.
-    min_samples_leaf: RowsOrShare | None = None  # type: ignore[assignment]
+    min_samples_leaf: Annotated[RowsOrShare, BeforeValidator(_from_percent)] | None = None  # type: ignore[assignment]
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -82,6 +90,11 @@ class Settings(TreeSettings):
             return self
         floor = max(2, total / 100, min(20, total / 20)) if self.preset == "credit" else 2
         return replace(self, min_samples_leaf=math.ceil(floor - 1e-9))
+
+    @property
+    def insisted(self) -> set[str | None]:
+        """Columns that are used even if they look like identifiers, or rank low."""
+        return {*self.keep, *self.ordered, *self.monotone, self.first_split}
 
     def as_record(self) -> dict[str, Any]:
         """The settings in force, as plain data that `learn` takes back."""

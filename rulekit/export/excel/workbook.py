@@ -16,7 +16,7 @@ from rulekit.rules import RuleBook
 
 def render_workbook(result: Evaluation, title: str | None) -> bytes:
     book, page = result.book, report_page(result, title)
-    sections = {section.id: section for section in page.sections}
+    sections = {section.id: section for section in page.sections if section.on_paper}
     workbook = new_workbook(page.title)
     blocks: list[Block | None] = [decisions_table(result)]
     if evidence := sections.pop("evidence", None):

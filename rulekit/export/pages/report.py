@@ -1,9 +1,12 @@
 """The report's finding, its four figures, and the order of its sections."""
 
 from rulekit.analysis.evaluation import Evaluation
+from rulekit.analysis.splits import WorkedTree
 from rulekit.counts import TEST, TRAIN
-from rulekit.export.blocks import Field, Figure, Headline, Page, Table
+from rulekit.export.blocks import Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages import background, evidence
+from rulekit.export.pages.ranking import ranking_blocks, splits_section
+from rulekit.export.pages.tuning import tuning_blocks
 from rulekit.figures import check_of
 from rulekit.language import _
 from rulekit.listing import row_noun
@@ -15,7 +18,14 @@ from rulekit.wording import counted, decimal, percent
 
 def report_page(result: Evaluation, title: str | None) -> Page:
     book = result.book
-    sections = [evidence.section(result), background.data(result), background.method(book)]
+    sections = [evidence.section(result)]
+    if result.tuning:
+        sections.append(Section("tuning", _("Tuning"), tuning_blocks(result.tuning)))
+    if result.ranking:
+        sections.append(Section("ranking", _("Ranking"), ranking_blocks(result.ranking)))
+    if book.tree:
+        sections.append(splits_section(WorkedTree.of(book)))
+    sections += [background.data(result), background.method(book)]
     return Page(
         title or _("Rule book for {target}", target=book.schema.target.name),
         _subtitle(book),

@@ -1,0 +1,66 @@
+"""A loan file read for a plan, and the studies of it that come before a book."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from rulekit.analysis.holdout import Holdout, hold_out
+from rulekit.analysis.ranking import Ranking, rank
+from rulekit.analysis.tuning import Tuning, tune
+from rulekit.errors import RulekitError
+from rulekit.jobs.plan import Plan
+from rulekit.progress import step
+from rulekit.reading import read_table
+
+
+def rank_file(plan: Plan, binning: str, n_bins: int) -> tuple[Ranking, str, int]:
+    """The ranking, the outcome column's name and the number of rows."""
+    plan, rows = read_and_split(replace(plan, holdout=0, split_by=None))
+    with about(plan.data):
+        return (
+            rank(rows.train, plan.settings, binning, n_bins),
+            plan.settings.target,
+            len(rows.train),
+        )
+
+
+def tune_rows(plan: Plan, train: pd.DataFrame) -> Tuning:
+    with about(plan.data):
+        return tune(
+            train, folds=plan.folds, split_by=plan.split_by, grid=plan.grid, **plan.learning
+        )
+
+
+def read_and_split(plan: Plan) -> tuple[Plan, Holdout]:
+    """The plan with the table's own spelling of each column, and the rows."""
+    step(f"Reading {plan.data}")
+    table = _read(plan)
+    plan = plan.matched_to(list(table.columns))
+    if plan.test or not plan.holdout:
+        return plan, Holdout(table)
+    settings = plan.settings
+    with about(plan.data):
+        return plan, hold_out(table, settings.target, plan.holdout, settings.seed, plan.split_by)
+
+
+@contextlib.contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Name the file in errors from code that sees only a table."""
+    try:
+        yield
+    except RulekitError as error:
+        raise RulekitError(f"{path}: {error}") from error
+
+
+def _read(plan: Plan) -> pd.DataFrame:
+    settings = plan.settings
+    return read_table(
+        plan.data,
+        categorical=[*settings.categorical, *settings.ordered],
+        dates=[plan.split_by] if plan.split_by else [],
+        exclude=settings.exclude,
+        **plan.reading,
+    )
