@@ -155,4 +155,6 @@ def _bin_words(bins: Bins, index: int) -> str:
         return "any other"
     # Each code has a row of its own, so a range need not say that it leaves the codes out.
     is_range = isinstance(condition, Interval) and condition.has_numbers
+    if isinstance(condition, Interval) and condition.has_all_numbers:
+        return "any number"
     return predicate(condition, replace(bins.column, special=()) if is_range else bins.column)

@@ -118,8 +118,8 @@ def _means(runs: list[dict[str, Any]], by: str, metric: str) -> pd.DataFrame:
 def _choose(tried: pd.DataFrame, means: pd.DataFrame, metric: str) -> pd.DataFrame:
     if means[metric].count() == 0 or means["standard_error"].count() == 0:
         raise RulekitError("Too few folds have both good and bad rows to judge any setting.")
-    best = means[metric].idxmax()
-    near = means[means[metric] >= means[metric][best] - means["standard_error"][best]]
+    best = int(means[metric].argmax())
+    near = means[means[metric] >= means[metric].max() - means["standard_error"].iloc[best]]
     simplest = near.sort_values(["rules", "conditions", metric], ascending=[True, True, False])
     kept = means[[metric, "standard_error", f"train_{metric}", "rules", "conditions"]]
     marks = {"best": means.index == best, "chosen": means.index == simplest.index[0]}
@@ -142,9 +142,10 @@ def _algorithms(
     trials: Trials, parts: list[Fold], chosen: dict[str, Any], metric: str
 ) -> pd.DataFrame:
     runs: list[dict[str, Any]] = []
+    sizes = chosen | {"min_gain": 0.0}  # a fall in Gini impurity is not measured in bits
     for fold in track(parts, "Comparing algorithms"):
         for name, changes in _ALGORITHMS.items():
-            runs.append({"algorithm": name, **trials.book(fold, chosen | changes)})
+            runs.append({"algorithm": name, **trials.book(fold, sizes | changes)})
         runs.append({"algorithm": "Boosted", **trials.boosted(fold)})
     columns = ["gini", "accuracy", "standard_error", "seconds", "rules", "conditions"]
     return _means(runs, "algorithm", metric)[columns]

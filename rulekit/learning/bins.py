@@ -37,7 +37,7 @@ class Bins:
     @property
     def masses(self) -> Floats:
         """(outcomes, bins), in rows even where the weights are shares."""
-        masses = np.array([each.mass for each in self.counts], float).T
+        masses: Floats = np.array([each.mass for each in self.counts], float).T
         return masses * max(1.0, sum(each.n_rows for each in self.counts) / float(masses.sum()))
 
     @property
@@ -64,7 +64,7 @@ class Bins:
 
     @property
     def evidence(self) -> tuple[Floats, Floats]:
-        """Each bin's weight of evidence, ln(share of goods / share of bads), and information value."""
+        """Each bin's WoE, ln(share of goods / share of bads), and its information value."""
         masses = self.masses
         goods, bads = (masses + _STAND_IN * ~masses.all(0)) / masses.sum(1, keepdims=True)
         woe = np.log(goods / bads)

@@ -60,7 +60,7 @@ def algorithms_table(tuning: Tuning) -> Table:
         "conditions": Field(_("Conditions per rule"), "decimal", 1),
     }
     note = _(
-        "The three trees come from the same code, with the chosen limits. The boosted model has no "
+        "The three trees come from the same code, with the chosen sizes. The boosted model has no "
         "readable rules, and shows how much the data can give."
     )
     return Table.of(_("Algorithms side by side"), tuning.algorithms.reset_index(), fields, note)

@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ks_2samp
+from sklearn.metrics import accuracy_score, confusion_matrix, roc_auc_score
+from tables import learn, random_loans
+
+import rulekit
+from rulekit.analysis.holdout import hold_out
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_metrics_agree_with_scikit_learn_with_ties_and_weights(seed):
+    table = random_loans(seed, 1200).assign(w=np.random.default_rng(seed).integers(1, 5, 1200))
+    train, test = table[:800], table[800:]
+    book = learn(train, weight="w")
+    result, decided = rulekit.evaluate(book, test=test), book.apply(test)
+    bad, weights, refused = test["y"] == "bad", test["w"], decided["decision"] != "approve"
+    found = result.metrics.loc["test"]
+    assert found["gini"] == pytest.approx(
+        2 * roc_auc_score(bad, decided["risk"], sample_weight=weights) - 1
+    )
+    by_outcome = (decided["risk"][rows].repeat(weights[rows]) for rows in (bad, ~bad))
+    assert found["ks"] == pytest.approx(ks_2samp(*by_outcome).statistic)
+    assert found["accuracy"] == pytest.approx(accuracy_score(bad, refused, sample_weight=weights))
+    assert found["approval_rate"] == pytest.approx(np.average(~refused, weights=weights))
+    assert found["approved_bad_rate"] == pytest.approx(
+        np.average(bad[~refused], weights=weights[~refused])
+    )
+    np.testing.assert_allclose(
+        result.confusion.loc["test"].T, confusion_matrix(bad, refused, sample_weight=weights)
+    )
+    assert result.book.rules == book.rules
+
+
+def test_a_rule_that_fails_in_the_holdout_is_flagged():
+    train = pd.DataFrame({"x": [1] * 100 + [2] * 100, "y": ["good"] * 110 + ["bad"] * 90})
+    test = train.assign(y=["bad"] * 40 + ["good"] * 72 + ["bad"] * 88)
+    result = rulekit.evaluate(learn(train), test=test, samples={"again": train})
+    checks = result.rules.set_index(["sample", "rule"])["check"]
+    assert [checks["test", "R01"], checks["test", "R02"], checks["again", "R02"]] == [
+        "holds",
+        "worse",
+        "holds",
+    ]
+    assert "over ten points" in result.warnings[0]
+
+
+def test_the_holdout_is_seeded_and_stratified(loans):
+    first, again, other = (hold_out(loans, "Status", 0.3, seed) for seed in (0, 0, 1))
+    assert first.test.index.equals(again.test.index) and not first.test.index.equals(
+        other.test.index
+    )
+    assert first.test["Status"].value_counts().to_dict() == {"good": 960, "bad": 376}
+    assert sorted([*first.train.index, *first.test.index]) == list(loans.index)
+
+
+def test_a_split_by_date_keeps_each_day_together():
+    table = random_loans(0).assign(
+        day=pd.to_datetime("2025-01-01") + pd.to_timedelta(np.arange(600) % 10, "D")
+    )
+    rows = hold_out(table, "y", 0.3, 0, by="day")
+    assert rows.train["day"].max() < rows.test["day"].min()
+    assert len(rows.test) == 180

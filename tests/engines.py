@@ -1,0 +1,28 @@
+"""Independent programs that the tests hold rulekit against."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+def require(present, name):
+    """Skip without the engine, unless the run insists on every one, as CI does."""
+    if not present:
+        (pytest.fail if os.environ.get("RULEKIT_ALL_ENGINES") else pytest.skip)(f"needs {name}")
+    return present
+
+
+def program(name):
+    return require(shutil.which(name), name)
+
+
+def libreoffice(path, to="xlsx"):
+    """The file as LibreOffice saves it, with every formula calculated."""
+    folder = Path(path).parent / "libreoffice"
+    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+    command = [program("soffice"), profile, "--headless", "--convert-to", to, "--outdir", folder]
+    subprocess.run([*command, path], check=True, capture_output=True, timeout=300)
+    return folder / f"{Path(path).stem}.{to}"
