@@ -39,7 +39,7 @@ def chart_svg(chart: Chart) -> str:
     svg = _drawn(chart, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     text = svg.decode()
     # Matplotlib names its groups alike in every chart, and its style rule would reach the page.
-    return re.sub(r'(?<=<g) id="\w+"|<style.*?</style>', "", text[text.index("<svg") :])
+    return re.sub(r'(?<=<g) id="[\w.]+"|<style.*?</style>', "", text[text.index("<svg") :])
 
 
 def chart_png(chart: Chart) -> bytes:

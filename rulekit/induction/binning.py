@@ -37,7 +37,11 @@ def binned_feature(values: Floats, edges: Floats, special: Sequence[float] = ())
 
 
 def round_edges(
-    values: Floats, weights: Floats | None, max_bins: int, special: Sequence[float] = ()
+    values: Floats,
+    weights: Floats | None,
+    max_bins: int,
+    special: Sequence[float] = (),
+    slack: float = _SLACK,
 ) -> Floats:
     """Round thresholds that leave about the same weight in each of at most `max_bins` bins."""
     if len(values) > SAMPLE_ROWS:
@@ -55,7 +59,7 @@ def round_edges(
         reached = np.cumsum(counts)
         step = reached[-1] / max_bins
         ideal = np.arange(1, max_bins) * step
-        first, last = (np.searchsorted(reached, ideal + side * _SLACK * step) for side in (-1, 1))
+        first, last = (np.searchsorted(reached, ideal + side * slack * step) for side in (-1, 1))
         # A value that fills bins by itself is worth an edge on each side.
         heavy = np.flatnonzero(counts[1:] >= 2 * step)
         first, last = np.append(first, heavy), np.append(np.maximum(first, last - 1), heavy)

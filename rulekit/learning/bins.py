@@ -22,6 +22,7 @@ Binning = Literal["tree", "frequency", "width"]
 
 DEFAULT_BINS = 5
 _LEAST_SHARE = 0.05
+_SLACK = 0.03  # of a bin: how unequal the frequencies may be for the sake of round edges
 _STAND_IN = 0.5  # rows added to both outcomes of a bin that lacks one, so that its WoE is finite
 
 
@@ -85,7 +86,9 @@ def bin_column(
             cuts = (n.condition.high for n in tree if isinstance(n.condition, Interval))
             edges = sorted(filter(math.isfinite, cuts))
         elif binning == "frequency":
-            edges = round_edges(cells.values, prepared.weights, n_bins, column.special).tolist()
+            edges = round_edges(
+                cells.values, prepared.weights, n_bins, column.special, _SLACK
+            ).tolist()
         else:
             edges = _equal_widths(cells.values[is_quantity], n_bins)
         conditions, groups = _ranges(column, cells, edges)

@@ -23,7 +23,7 @@ class FileTable:
 
     `cells` has every column as it was in the file, under the file's own headers. `values` has the
     wanted columns, read for the book and under its names. `delimiter` and `decimal` are the file's,
-    or a comma and a point where it has none.
+    or those usual for a file like it.
     """
 
     cells: pd.DataFrame
@@ -86,7 +86,7 @@ def read_for_schema(
         cells.set_axis(grid.headers, axis=1).set_axis(index),
         pd.DataFrame({name: column.set_axis(index) for name, column in values.items()}, index),
         grid.delimiter or ",",
-        grid.decimal or ".",
+        grid.decimal or ("," if grid.delimiter == ";" else "."),
     )
 
 

@@ -89,7 +89,7 @@ def test_ordered_levels_are_cut_only_in_order():
     table = pd.DataFrame({"x": list("ABC") * 20, "y": ["good", "bad", "good"] * 20})
     assert (
         len(learn(table).rules)
-        == len(learn(table.replace({"x": dict(A=1, B=2, C=3)}), categorical="x").rules)
+        == len(learn(table.replace({"x": {"A": 1, "B": 2, "C": 3}}), categorical="x").rules)
         == 2
     )
     assert len(learn(table, ordered={"x": list("ABC")}).rules) == 3

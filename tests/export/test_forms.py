@@ -117,7 +117,7 @@ def test_a_large_tree_is_folded_and_says_so(loans, tmp_path):
 
 def test_the_workbook_holds_the_figures_as_numbers(result, tmp_path):
     export.to_excel(result, tmp_path / "book.xlsx")
-    evidence = pd.read_excel(tmp_path / "book.xlsx", "Evidence", header=3)
+    evidence = pd.read_excel(tmp_path / "book.xlsx", "Evidence", header=3, engine="calamine")
     np.testing.assert_allclose(evidence["Coverage"], result.book.to_frame()["coverage"])
     held = pd.to_numeric(evidence["Hold-out bad rate"], errors="coerce")
     np.testing.assert_allclose(held, result.book.to_frame("test")["bad_rate"])

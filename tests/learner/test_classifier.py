@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_iris, make_classification
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -84,8 +84,8 @@ def test_pipeline_search_pickle_and_sparse():
 
 @pytest.mark.parametrize(("ours", "theirs"), [("gini", "gini"), ("gain", "entropy")])
 def test_cart_is_scikit_learns_tree(ours, theirs):
-    X, y = load_breast_cancer(return_X_y=True)
-    limits = {"max_leaf_nodes": 6, "min_samples_leaf": 25}
+    X, y = make_classification(3000, n_informative=6, flip_y=0.2, random_state=0)
+    limits = {"max_leaf_nodes": 20, "min_samples_leaf": 40}
     tree = C45Classifier(criterion=ours, categorical_split="binary", **limits).fit(X, y)
     peer = DecisionTreeClassifier(criterion=theirs, random_state=0, **limits).fit(X, y)
     np.testing.assert_allclose(tree.predict_proba(X), peer.predict_proba(X))
@@ -112,8 +112,8 @@ def test_enough_bins_give_the_exact_tree(seed, missing):
         ),
         ({"min_gain": 0.03}, lambda t: min(n.winner.gain for n in t.nodes_ if n.children) >= 0.03),
         (
-            {"min_gain_ratio": 0.04},
-            lambda t: min(n.winner.gain_ratio for n in t.nodes_ if n.children) >= 0.04,
+            {"min_gain_ratio": 0.02},
+            lambda t: min(n.winner.gain_ratio for n in t.nodes_ if n.children) >= 0.02,
         ),
     ],
 )

@@ -116,8 +116,8 @@ def assert_same_tree(table, folder, flags, **settings):
         if isinstance(condition, Interval):
             cut = condition.high if sign == "<=" else condition.low
             seen = table[condition.column]
-            # J48 moves each cut down to a value that it has seen.
-            assert seen[seen <= cut + 1e-9].max() == pytest.approx(float(value), abs=1e-6)
+            # J48 moves each cut down to a value that it has seen, allowing itself 1e-6.
+            assert seen[seen <= cut + 1e-6].max() == pytest.approx(float(value), abs=1e-6)
         else:
             assert condition.levels == {value}
         assert bool(label) != bool(node.children)
