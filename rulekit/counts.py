@@ -10,7 +10,7 @@ from rulekit.errors import RulekitError
 from rulekit.values import Floats, Indices
 
 Z95 = 1.959963984540054
-TRAIN, TEST = "train", "test"
+TRAIN, TEST, RECOUNT = "train", "test", "recount"
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,13 @@ class Sample:
     """A book applied to one table.
 
     `by_rule` lacks any rule that an edit has outdated. `no_outcome` rows were left out.
-    `origin` says in words where the rows came from.
+    `origin` says in words where the rows came from. `by_score` has the rows that a points book's
+    bands decide, and `overridden` has those that overrides decide, by the risk that they keep.
     """
 
     total: Counts
     by_rule: Mapping[str, Counts]
     no_outcome: int = 0
     origin: str = ""
+    by_score: tuple[tuple[int, Counts], ...] = ()
+    overridden: tuple[tuple[float, Counts], ...] = ()

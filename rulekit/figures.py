@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from rulekit.counts import TEST, TRAIN, Counts, rates_differ, ratio
+from rulekit.counts import RECOUNT, TEST, TRAIN, Counts, Sample, rates_differ, ratio
 
 if TYPE_CHECKING:
     from rulekit.rules import Rule, RuleBook
@@ -29,11 +29,29 @@ class Figures:
     capture: float = math.nan
 
 
-def counts_of(book: "RuleBook", rule: "Rule", sample: str = TRAIN) -> Counts | None:
+def is_current(book: "RuleBook", sample: Sample) -> bool:
+    return all(rule.id in sample.by_rule for rule in book.all_rules)
+
+
+def main_sample(book: "RuleBook") -> str:
+    """Training, unless an edited book has since been counted on other rows."""
+    current = [name for name, each in book.samples.items() if is_current(book, each)]
+    return RECOUNT if RECOUNT in current and TRAIN not in current else TRAIN
+
+
+def later_sample(book: "RuleBook") -> str | None:
+    """The sample to show beside the main one."""
+    others = [name for name in book.samples if name not in (book.main_sample, TRAIN)]
+    return next((name for name in (RECOUNT, TEST, *others) if name in others), None)
+
+
+def counts_of(book: "RuleBook", rule: "Rule", sample: str | None = None) -> Counts | None:
+    sample = sample or book.main_sample
     return book.samples[sample].by_rule.get(rule.id) if sample in book.samples else None
 
 
-def figures_of(book: "RuleBook", rule: "Rule", sample: str = TRAIN) -> Figures:
+def figures_of(book: "RuleBook", rule: "Rule", sample: str | None = None) -> Figures:
+    sample = sample or book.main_sample
     counts = counts_of(book, rule, sample)
     if counts is None:
         return Figures()
@@ -50,8 +68,10 @@ def figures_of(book: "RuleBook", rule: "Rule", sample: str = TRAIN) -> Figures:
     )
 
 
-def check_of(book: "RuleBook", rule: "Rule", sample: str = TEST) -> Check | None:
+def check_of(book: "RuleBook", rule: "Rule", sample: str | None) -> Check | None:
     """Worse is a higher bad rate or, with no bad label, a lower confidence, beyond chance."""
+    if sample is None or sample == book.main_sample:
+        return None
     train, test = counts_of(book, rule), counts_of(book, rule, sample)
     if train is None or test is None or not train.n_rows + test.n_rows:
         return None

@@ -1,6 +1,7 @@
 """Which rule takes each row of a table, and why none does."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from rulekit.values import (
     require_columns,
 )
 
+T = TypeVar("T")
 Conditions = Sequence[Condition]
 Texts = NDArray[np.object_]
 
@@ -49,18 +51,51 @@ class Matcher:
                 found -= answers.true(rule) * found.dtype.type(len(rules) - index)
             return found
 
-        starts = range(0, max(self._n_rows, 1), _CHUNK)
-        chunks = (slice(start, start + _CHUNK) for start in starts)
-        return np.concatenate(map_columns(match, chunks, self._n_rows))
+        return np.concatenate(self._by_chunk(match))
 
-    def notes(self, rules: Sequence[Conditions], unmatched: Mask) -> Texts:
-        """What kept each `unmatched` row from a rule, and near misses of a pooled level."""
+    def first_open(self, rules: Sequence[Conditions]) -> tuple[Indices, Mask]:
+        """The first rule that is not false, and whether it is true rather than unknown."""
+
+        def match(rows: slice) -> tuple[Indices, Mask]:
+            answers = self._answers(rows)
+            found, true = np.full(answers.n_rows, len(rules)), np.zeros(answers.n_rows, bool)
+            for index, rule in enumerate(rules):
+                taken = answers.open(rule) & (found == len(rules))
+                found[taken] = index
+                true |= taken & answers.true(rule)
+            return found, true
+
+        found, true = zip(*self._by_chunk(match), strict=True)
+        return np.concatenate(found), np.concatenate(true)
+
+    def every_match(self, rules: Sequence[Conditions]) -> tuple[Mask, Mask]:
+        """Where each rule is true, as (rules, rows), and where any rule is unknown."""
+        answers = self._answers(slice(None))
+        true = np.array([answers.true(rule) for rule in rules])
+        unknown = np.zeros(self._n_rows, bool)
+        for rule, matched in zip(rules, true, strict=True):
+            unknown |= answers.open(rule) & ~matched
+        return true, unknown
+
+    def blame(
+        self, notes: Texts, rules: Sequence[Conditions], unplaced: Mask, first: Indices | None
+    ) -> None:
+        """Note what kept each unplaced row from the rules, or from its `first` open rule alone."""
+        every = np.flatnonzero(unplaced)
+        groups = [(rules, every)]
+        if first is not None:
+            groups = [(rules[i : i + 1], every[first[every] == i]) for i in np.unique(first[every])]
+        for some, rows in groups if len(every) else ():
+            explained = np.zeros(len(rows), bool)
+            for name, blamed in self._answers(rows).blame(some).items():
+                if blamed.any():
+                    _append(notes, rows[blamed], self._causes(name, rows[blamed]))
+                    explained |= blamed
+            _append(notes, rows[~explained], np.array(_GAP, object))
+
+    def near_misses(self) -> Texts:
+        """A note for each row, which is empty unless a pooled level is nearly a known one."""
         notes = np.full(self._n_rows, "", object)
-        rows = np.flatnonzero(unmatched)
-        if len(rows):
-            for name, blamed in self._answers(rows).blame(rules).items():
-                _append(notes, rows[blamed], self._causes(name, rows[blamed]))
-            notes[rows[notes[rows] == ""]] = _GAP
         for name, cells in self._cells.items():
             column = self._columns[name]
             if column.pooled and isinstance(cells, Labels):
@@ -73,6 +108,10 @@ class Matcher:
                     ]
                     _append(notes, rows, np.array(words, object)[cells.codes[rows]])
         return notes
+
+    def _by_chunk(self, match: Callable[[slice], T]) -> list[T]:
+        starts = range(0, max(self._n_rows, 1), _CHUNK)
+        return map_columns(match, (slice(start, start + _CHUNK) for start in starts), self._n_rows)
 
     def _causes(self, name: str, rows: Indices) -> Texts:
         column, cells = self._columns[name], as_labels(self._series[name].iloc[rows])

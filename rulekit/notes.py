@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rulekit.counts import TEST, TRAIN
+from rulekit.counts import TRAIN
 from rulekit.errors import quoted
+from rulekit.listing import sample_name
 from rulekit.provenance import LeftOut
 from rulekit.rules import RuleBook
 from rulekit.values import spell
@@ -19,7 +20,6 @@ LEFT_OUT: dict[LeftOut, str] = {
     "rare_levels": "no level is common enough",
     "weak": "not among the best columns",
 }
-_SAMPLE_NAMES = {TRAIN: "Training", TEST: "Hold-out"}
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,6 @@ class Note:
     text: str
     warns: bool = True
     serious: bool = False
-
-
-def sample_name(name: str) -> str:
-    return _SAMPLE_NAMES.get(name, name)
 
 
 def data_notes(book: RuleBook) -> Iterator[Note]:

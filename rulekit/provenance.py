@@ -9,8 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from rulekit.schema import Column
 from rulekit.threads import map_columns
-from rulekit.values import as_labels, as_numbers, has_number_dtype
+from rulekit.values import Cells, Floats, Indices, Numbers
 from rulekit.version import __version__
 
 LeftOut = Literal["excluded", "identifier", "date", "free_text", "constant", "rare_levels", "weak"]
@@ -19,30 +20,56 @@ _CHUNK = 65_536
 
 
 @dataclass(frozen=True)
+class HoldoutRecipe:
+    """How `build` chose its hold-out, so that the same rows can be found again."""
+
+    share: float
+    seed: int
+    by: str | None = None
+
+
+@dataclass(frozen=True)
 class Provenance:
-    """`suspicious` columns predict so well alone that they may give the outcome away."""
+    """`fingerprint` is that of the training rows, in the `columns` named.
+
+    `suspicious` columns predict so well alone that they may give the outcome away. `edited` marks
+    a book whose rules are no longer as learned.
+    """
 
     settings: Mapping[str, Any] = field(default_factory=dict)
     fingerprint: str = ""
+    columns: tuple[str, ...] = ()
     left_out: Mapping[str, LeftOut] = field(default_factory=dict)
     suspicious: tuple[str, ...] = ()
+    holdout: HoldoutRecipe | None = None
+    edited: bool = False
     rulekit_version: str = field(default_factory=lambda: __version__)
 
 
-def fingerprint(columns: Sequence[pd.Series]) -> str:
+def fingerprint(
+    columns: Sequence[Column],
+    series: Mapping[str, pd.Series],
+    outcomes: Indices,
+    weights: Floats | None,
+) -> str:
     """A SHA-256 digest of names and values, the same however the file was saved or typed."""
-    digests = map_columns(_digest, columns, sum(len(column) for column in columns))
+
+    def digest(column: Column) -> bytes:
+        return _digest(column.name, column.read(series[column.name]))
+
+    in_order = sorted(columns, key=lambda column: column.name)
+    digests = map_columns(digest, in_order, len(columns) * len(outcomes))
+    for values in (outcomes, weights):
+        digests += [] if values is None else [_digest("", Numbers(values.astype(float)))]
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
-def _digest(column: pd.Series) -> bytes:
-    digest = hashlib.sha256(json.dumps(str(column.name)).encode())
-    if has_number_dtype(column):
-        values = as_numbers(column).values
-        for start in range(0, len(values), _CHUNK):
-            digest.update(np.ascontiguousarray(values[start : start + _CHUNK], "<f8").data)
+def _digest(name: str, cells: Cells) -> bytes:
+    digest = hashlib.sha256(json.dumps(name).encode())
+    if isinstance(cells, Numbers):
+        for start in range(0, len(cells.values), _CHUNK):
+            digest.update(np.ascontiguousarray(cells.values[start : start + _CHUNK], "<f8").data)
     else:
-        cells = as_labels(column)
         order = pd.unique(cells.codes)
         renumbered = np.zeros(len(cells.spellings) + 1, "<i4")
         renumbered[order] = np.arange(len(order))

@@ -1,7 +1,8 @@
 """Rules, the rule book, and the flattening of a tree's paths into them."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,31 +12,37 @@ import pandas as pd
 from rulekit import listing
 from rulekit.conditions import Condition
 from rulekit.counts import TRAIN, Counts, Sample, add_up, count_groups
+from rulekit.deciding import as_frame, decide
 from rulekit.describing import describe_target, read_weights
 from rulekit.errors import RulekitError, suggestion
-from rulekit.figures import figures_of
+from rulekit.figures import figures_of, main_sample
 from rulekit.integrity import DEFAULT_ID, check_book, check_size
 from rulekit.matching import Matcher
 from rulekit.nodes import Tree
 from rulekit.paths import Path, settle
 from rulekit.provenance import Provenance, fingerprint
+from rulekit.reasons import default_reason, main_drivers, reworded
 from rulekit.regions import overlapping_pairs
 from rulekit.risk import Cutoffs, Decision, rule_risks, short
+from rulekit.scale import Scale
 from rulekit.schema import Label, Schema
-from rulekit.values import Floats, Indices
-from rulekit.wording import describe_all, plain_reason
+from rulekit.values import Floats, Indices, named_columns
 
 if TYPE_CHECKING:
     from rulekit.tree import C45Classifier
 
-DEFAULT_REASON = "A value is blank, new or unreadable, so no rule can decide."
-_UNSEEN_REASON = "No past loan was like this one."
+Kind = Literal["tree", "list", "points"]
+
 _BAD_ONLY = ["decision", "bads", "bad_rate", "bad_rate_low", "bad_rate_high", "capture", "risk"]
 
 
 @dataclass(frozen=True)
 class Rule:
-    """IF all `conditions` hold THEN `outcome`. With no bad label there is no decision or risk."""
+    """IF all `conditions` hold THEN `outcome`. With no bad label there is no decision or risk.
+
+    An override has no risk of its own, and a points rule has `points` in place of both. `drivers`
+    are the columns that the reason names, or None if a person wrote it.
+    """
 
     id: str
     conditions: tuple[Condition, ...]
@@ -43,20 +50,39 @@ class Rule:
     decision: Decision | None = None
     risk: float | None = None
     reason: str = ""
+    points: int | None = field(default=None, kw_only=True)
+    comment: str = field(default="", kw_only=True)
+    drivers: tuple[str, ...] | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Band(Rule):
+    """The scores from `from_score` up to the next band's. The lowest band has no floor."""
+
+    from_score: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, repr=False)
 class RuleBook:
     """Rules that give every applicant one answer. Make one with `learn`, `from_tree` or `load`.
 
-    `samples` holds the rules' counts on each table to which they were applied, by name.
+    `overrides` are tried first, in order. Then, by `kind`, exactly one rule matches, or the first
+    match wins, or the points of all matches add up to a score that falls in one of the `bands`.
+    `samples` holds the counts on each table to which the book was applied, by name. `retired` ids
+    belonged to deleted rules.
     """
 
     schema: Schema
     rules: tuple[Rule, ...]
     default: Rule
-    kind: Literal["tree"] = "tree"
+    _: KW_ONLY
+    kind: Kind = "tree"
+    overrides: tuple[Rule, ...] = ()
+    bands: tuple[Band, ...] = ()
+    scale: Scale | None = None
     cutoffs: Cutoffs | None = None
+    signoff: Mapping[str, str] = field(default_factory=dict)
+    retired: tuple[str, ...] = ()
     samples: Mapping[str, Sample] = field(default_factory=dict)
     tree: Tree = ()
     provenance: Provenance = field(default_factory=Provenance)
@@ -87,14 +113,21 @@ class RuleBook:
             for name, value in tree.get_params().items()
             if isinstance(value, str | int | float)
         }
-        origin = Provenance(settings, fingerprint([*(table[name] for name in table), labels]))
-        schema = Schema(tree.columns_, target)
-        return flatten(tuple(nodes), schema, table, target.read(labels), weights, origin)
+        outcomes, schema = target.read(labels), Schema(tree.columns_, target)
+        used = [column for column in schema.columns if column.name in table]
+        digest = fingerprint(used, named_columns(table), outcomes, weights)
+        origin = Provenance(settings, digest, tuple(column.name for column in used))
+        return flatten(tuple(nodes), schema, table, outcomes, weights, origin)
 
     @property
     def all_rules(self) -> tuple[Rule, ...]:
-        """The rules, and then the default."""
-        return (*self.rules, self.default)
+        """The overrides, the rules, any bands, and then the default."""
+        return (*self.overrides, *self.rules, *self.bands, self.default)
+
+    @property
+    def deciders(self) -> tuple[Rule, ...]:
+        """Those that can be an applicant's `rule`: all but points rules."""
+        return (*self.overrides, *(self.bands or self.rules), self.default)
 
     @property
     def has_decisions(self) -> bool:
@@ -104,47 +137,49 @@ class RuleBook:
     def used_columns(self) -> tuple[str, ...]:
         """The columns that a table needs for `apply`."""
         used = {each.column for rule in self.all_rules for each in rule.conditions}
-        return tuple(column.name for column in self.schema.columns if column.name in used)
+        columns = (*self.schema.columns, *self.schema.spare)
+        return tuple(column.name for column in columns if column.name in used)
+
+    @cached_property
+    def main_sample(self) -> str:
+        """The name of the sample whose figures are shown first."""
+        return main_sample(self)
+
+    @cached_property
+    def overlap(self) -> tuple[str, str] | None:
+        """Two rules of a tree book that one applicant could meet. Such a book cannot be applied."""
+        if self.kind == "tree":
+            for first, second in overlapping_pairs(self.schema, [r.conditions for r in self.rules]):
+                return self.rules[first].id, self.rules[second].id
+        return None
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         """Decide every row: `rule`, `decision`, `risk`, `reason` and `note`, on the same index.
 
-        A book with no bad label gives `outcome` in place of `decision` and `risk`.
+        A points book adds `score`. A book with no bad label gives `outcome` in place of
+        `decision` and `risk`.
         """
-        matcher, positions = self._match(table)
-        fields = ("decision", "risk") if self.has_decisions else ("outcome",)
-        result = {}
-        for name in ("id", *fields, "reason"):
-            values = [getattr(rule, name) for rule in self.all_rules]
-            has_text = any(isinstance(value, str) for value in values)
-            column = np.array(values, object if has_text else None).take(positions)
-            result["rule" if name == "id" else name] = column
-        result["note"] = matcher.notes(self._conditions, positions == len(self.rules))
-        return pd.DataFrame(
-            {
-                name: pd.Series(values, table.index, values.dtype, copy=False)
-                for name, values in result.items()
-            },
-            copy=False,
-        )
+        return as_frame(self, decide(self, table), table.index)
 
-    def to_frame(self, sample: str = TRAIN) -> pd.DataFrame:
-        """One row per rule, with its figures in one sample, and the default last."""
-        if sample != TRAIN and sample not in self.samples:
+    def to_frame(self, sample: str | None = None) -> pd.DataFrame:
+        """One row per rule, with the default last, and its figures in training or in `sample`."""
+        if sample not in (None, TRAIN) and sample not in self.samples:
             hint = suggestion(sample, self.samples)
             raise RulekitError(f'The book has no counts for a sample "{sample}". {hint}')
         frame = pd.DataFrame(
             {
                 "rule": rule.id,
-                "conditions": " AND ".join(describe_all(rule.conditions, self.schema)),
+                "conditions": listing.conditions_text(self, rule),
+                "points": rule.points,
                 "outcome": rule.outcome,
                 "decision": rule.decision,
                 **asdict(figures_of(self, rule, sample)),
-                "risk": rule.risk,
+                "risk": math.nan if rule.risk is None else rule.risk,
                 "reason": rule.reason,
             }
             for rule in self.all_rules
         )
+        frame = frame.astype({"points": "Int64"}) if self.scale else frame.drop(columns="points")
         return frame if self.has_decisions else frame.drop(columns=_BAD_ONLY)
 
     def __str__(self) -> str:
@@ -155,32 +190,6 @@ class RuleBook:
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html(index=False, float_format="{:.3f}".format, na_rep="")
-
-    @property
-    def _conditions(self) -> list[tuple[Condition, ...]]:
-        return [rule.conditions for rule in self.rules]
-
-    @cached_property
-    def _overlap(self) -> tuple[int, int] | None:
-        return next(overlapping_pairs(self.schema, self._conditions), None)
-
-    def _match(self, table: pd.DataFrame) -> tuple[Matcher, Indices]:
-        if self._overlap:
-            first, second = (self.rules[index].id for index in self._overlap)
-            raise RulekitError(
-                f"Rules {first} and {second} overlap, so some applicants would get two answers. "
-                "Change one of them."
-            )
-        matcher = Matcher(self.schema, table, self._conditions)
-        return matcher, matcher.only_match(self._conditions)
-
-
-def count_sample(
-    book: RuleBook, table: pd.DataFrame, outcomes: Indices, weights: Floats | None
-) -> Sample:
-    """Apply the book to rows with known outcomes, and count what each rule decides."""
-    counts = _count(book.schema, book._match(table)[1], len(book.all_rules), outcomes, weights)
-    return _sample(dict(zip((rule.id for rule in book.all_rules), counts, strict=True)), outcomes)
 
 
 def flatten(
@@ -196,21 +205,26 @@ def flatten(
     check_size(len(paths))
     conditions = [tuple(path.conditions.values()) for path in paths]
     positions = Matcher(schema, table, conditions).only_match(conditions)
-    *counts, unmatched = _count(schema, positions, len(paths) + 1, outcomes, weights)
-    total = add_up([*counts, unmatched], len(schema.target.outcomes))
+    n_outcomes = len(schema.target.outcomes)
+    *counts, unmatched = count_groups(
+        positions, len(paths) + 1, outcomes, n_outcomes, weights, schema.weights_are_counts
+    )
+    total = add_up([*counts, unmatched], n_outcomes)
     cutoffs = None
     if schema.target.bad is None:
-        rules, default = _by_majority(tree, paths, counts, total, schema)
+        rules, default = _by_majority(tree, paths, counts, schema), default_rule(schema, total)
         order = sorted(range(len(rules)), key=lambda index: -counts[index].weight)
     else:
         if not 0 < total.bads < total.weight:
             raise RulekitError("A book needs both good and bad rows with a weight above zero.")
         cutoffs = Cutoffs.starting_values(total.bad_rate)
         risks = rule_risks(tree, paths, counts, total, schema)
-        rules, default = _by_risk(paths, counts, risks, total, schema, cutoffs)
+        rules, default = (
+            _by_risk(paths, counts, risks, schema, cutoffs),
+            default_rule(schema, total),
+        )
         order = sorted(range(len(rules)), key=lambda index: -(rules[index].risk or 0))
-    width = max(2, len(str(len(rules))))
-    ids = {index: f"R{rank:0{width}}" for rank, index in enumerate(order, start=1)}
+    ids = dict(zip(order, rule_ids(len(rules)), strict=True))
     rule_at = {path.leaf: ids[index] for index, path in enumerate(paths)}
     by_rule = {ids[index]: counts[index] for index in order} | {DEFAULT_ID: unmatched}
     return RuleBook(
@@ -218,55 +232,45 @@ def flatten(
         tuple(replace(rules[index], id=ids[index]) for index in order),
         default,
         cutoffs=cutoffs,
-        samples={TRAIN: _sample(by_rule, outcomes)},
+        samples={TRAIN: Sample(total, by_rule, int(np.count_nonzero(outcomes < 0)))},
         tree=tuple(replace(node, rule=rule_at.get(index)) for index, node in enumerate(tree)),
         provenance=provenance,
     )
 
 
+def rule_ids(n_rules: int) -> list[str]:
+    return [f"R{rank:0{max(2, len(str(n_rules)))}}" for rank in range(1, n_rules + 1)]
+
+
+def default_rule(schema: Schema, total: Counts) -> Rule:
+    outcomes = schema.target.outcomes
+    if schema.target.bad is None:
+        return Rule(DEFAULT_ID, (), outcomes[np.argmax(total.mass)], reason=default_reason())
+    return Rule(DEFAULT_ID, (), outcomes[1], "refer", short(total.bad_rate), default_reason())
+
+
 def _by_risk(
-    paths: list[Path],
-    counts: list[Counts],
-    risks: list[float],
-    total: Counts,
-    schema: Schema,
-    cutoffs: Cutoffs,
-) -> tuple[list[Rule], Rule]:
+    paths: list[Path], counts: list[Counts], risks: list[float], schema: Schema, cutoffs: Cutoffs
+) -> list[Rule]:
     rules = []
     for path, counted, risk in zip(paths, counts, risks, strict=True):
         decision = cutoffs.decide(risk)
-        reason = plain_reason(path.conditions, path.effects, schema, decision != "approve")
         if decision == "approve" and not counted.weight:
-            decision, reason = "refer", _UNSEEN_REASON
-        outcome = schema.target.outcomes[decision != "approve"]
-        rules.append(Rule("", tuple(path.conditions.values()), outcome, decision, risk, reason))
-    bad = schema.target.outcomes[1]
-    return rules, Rule(DEFAULT_ID, (), bad, "refer", short(total.bad_rate), DEFAULT_REASON)
+            decision = "refer"  # no past loan was like it
+        adverse = decision != "approve"
+        conditions, outcome = tuple(path.conditions.values()), schema.target.outcomes[adverse]
+        drivers = main_drivers(path.effects, adverse)
+        rules.append(
+            reworded(Rule("", conditions, outcome, decision, risk, drivers=drivers), schema)
+        )
+    return rules
 
 
-def _by_majority(
-    tree: Tree, paths: list[Path], counts: list[Counts], total: Counts, schema: Schema
-) -> tuple[list[Rule], Rule]:
-    outcomes = schema.target.outcomes
+def _by_majority(tree: Tree, paths: list[Path], counts: list[Counts], schema: Schema) -> list[Rule]:
     rules = []
     for path, counted in zip(paths, counts, strict=True):
-        conditions = tuple(path.conditions.values())
-        outcome = outcomes[np.argmax(counted.mass if counted.weight else tree[path.leaf].weights)]
-        rules.append(
-            Rule("", conditions, outcome, reason="; ".join(describe_all(conditions, schema)))
-        )
-    return rules, Rule(DEFAULT_ID, (), outcomes[np.argmax(total.mass)], reason=DEFAULT_REASON)
-
-
-def _count(
-    schema: Schema, positions: Indices, n_rules: int, outcomes: Indices, weights: Floats | None
-) -> list[Counts]:
-    n_outcomes = len(schema.target.outcomes)
-    return count_groups(
-        positions, n_rules, outcomes, n_outcomes, weights, schema.weights_are_counts
-    )
-
-
-def _sample(by_rule: dict[str, Counts], outcomes: Indices) -> Sample:
-    total = add_up(by_rule.values(), len(by_rule[DEFAULT_ID].rows))
-    return Sample(total, by_rule, int(np.count_nonzero(outcomes < 0)))
+        mass = counted.mass if counted.weight else tree[path.leaf].weights
+        outcome = schema.target.outcomes[np.argmax(mass)]
+        rule = Rule("", tuple(path.conditions.values()), outcome, drivers=())
+        rules.append(reworded(rule, schema))
+    return rules

@@ -76,15 +76,19 @@ class Target:
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns that rules may use, the outcome, and the column of row weights if any."""
+    """The columns that rules may use, the outcome, and the column of row weights if any.
+
+    `spare` columns were kept out of learning, and are there for rules written by hand.
+    """
 
     columns: tuple[Column, ...]
     target: Target
     weight: str | None = None
     weights_are_counts: bool = False
+    spare: tuple[Column, ...] = ()
 
     def __getitem__(self, name: str) -> Column:
-        for column in self.columns:
+        for column in (*self.columns, *self.spare):
             if column.name == name:
                 return column
         raise KeyError(name)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from rulekit.schema import Column, Label, Schema, Target
 from rulekit.values import spell
 
 NO_FIGURE = "–"
-_MOST_REASONS = 3
-_MINOR_EFFECT = 0.25  # of the largest; anything smaller is no reason
 # A level that could be mistaken for the words around it is put in quotes.
 _MISTAKABLE = re.compile(r"[,;<>\"]|^\s|\s$|\s.*\s|^(blank$|not |none of |any |from )", re.I)
 
@@ -80,17 +78,8 @@ def describe_all(conditions: Iterable[Condition], schema: Schema) -> list[str]:
     return [describe(condition, schema[condition.column]) for condition in conditions]
 
 
-def plain_reason(
-    conditions: Mapping[str, Condition], effects: Mapping[str, float], schema: Schema, adverse: bool
-) -> str:
-    """The conditions that did most to raise the bad rate or, for an approval, to lower it."""
-    if not conditions:
-        return "No column separates good loans from bad."
-    push = {name: effect if adverse else -effect for name, effect in effects.items()}
-    first, *rest = sorted(conditions, key=lambda name: -push[name])[:_MOST_REASONS]
-    named = [first, *(name for name in rest if push[name] > max(push[first], 0) * _MINOR_EFFECT)]
-    words = "; ".join(describe_all((conditions[name] for name in named), schema))
-    return f"{'Higher' if adverse else 'Lower'} risk: {words}"
+def joined(conditions: Iterable[str]) -> str:
+    return _(" and ").join(conditions)
 
 
 def predicate(condition: Condition, column: Column) -> str:

@@ -9,15 +9,16 @@ import pandas as pd
 
 from rulekit.analysis import metrics
 from rulekit.analysis.metrics import Metrics
-from rulekit.counts import TEST, TRAIN, Counts, Sample
+from rulekit.counts import TEST, TRAIN, Counts, Sample, add_up
+from rulekit.deciding import count_sample
 from rulekit.describing import read_weights
 from rulekit.errors import RulekitError, warn
-from rulekit.figures import check_of
+from rulekit.figures import check_of, is_current, later_sample
 from rulekit.language import _
 from rulekit.nodes import importances
 from rulekit.notes import Note, data_notes
 from rulekit.risk import Decision
-from rulekit.rules import RuleBook, count_sample
+from rulekit.rules import RuleBook
 from rulekit.values import named_columns, require_columns
 from rulekit.wording import decimal, listed, percent
 
@@ -51,7 +52,7 @@ class Evaluation:
             frame = self.book.to_frame(name)
             frame.insert(0, "sample", name)
             checks = [check_of(self.book, rule, name) for rule in self.book.all_rules]
-            frames.append(frame.assign(check=None if name == TRAIN else pd.Series(checks)))
+            frames.append(frame.assign(check=pd.Series(checks, dtype=object)))
         return pd.concat(frames, ignore_index=True)
 
     @property
@@ -72,9 +73,13 @@ class Evaluation:
         """By sample and every possible cut-off: what approving all up to that risk would give."""
         records = []
         for name, sample in self.current.items() if self.book.has_decisions else ():
-            risks, masses = metrics.by_risk(self.book, sample)
-            for risk, (goods, bads) in zip(risks, np.cumsum(masses, axis=0), strict=True):
-                records.append((name, risk, (goods + bads) / masses.sum(), bads / (goods + bads)))
+            # Overrides and the default rule keep their decisions at any cut-off.
+            fixed = (each for each in self.book.overrides if each.decision == "approve")
+            approved = add_up(sample.by_rule[each.id] for each in fixed).mass
+            risks, masses = metrics.pool_by_risk(metrics.own_groups(self.book, sample))
+            for risk, (goods, bads) in zip(risks, np.cumsum(masses, 0) + approved, strict=True):
+                share = (goods + bads) / sample.total.weight
+                records.append((name, risk, share, bads / (goods + bads)))
         return pd.DataFrame(
             records, columns=["sample", "risk", "approval_rate", "approved_bad_rate"]
         )
@@ -102,12 +107,13 @@ class Evaluation:
     def current(self) -> dict[str, Sample]:
         """The samples in which every rule has been counted."""
         every = self.book.samples.items()
-        return {name: each for name, each in every if metrics.is_current(self.book, each)}
+        return {name: each for name, each in every if is_current(self.book, each)}
 
     @property
     def judged_on(self) -> str | None:
         """The sample that gives the headline figures: the hold-out if there is one."""
-        return next((name for name in (TEST, TRAIN, *self.current) if name in self.current), None)
+        names = (later_sample(self.book), self.book.main_sample, *self.current)
+        return next((name for name in names if name in self.current), None)
 
     def by_decision(self, sample: str) -> dict[Decision, Counts]:
         return metrics.by_decision(self.book, self.book.samples[sample])

@@ -10,6 +10,7 @@ import pandas as pd
 
 from rulekit.analysis import metrics
 from rulekit.counts import TRAIN
+from rulekit.deciding import count_sample
 from rulekit.describing import describe_target, read_weights
 from rulekit.errors import RulekitError
 from rulekit.fitting import CodedTable
@@ -19,7 +20,6 @@ from rulekit.learning.learn import code_prepared, grow_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.reading import is_date_column
-from rulekit.rules import count_sample
 from rulekit.sampling import stratified_share
 from rulekit.values import Floats, Indices, named_columns, require_columns
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulekit.counts import Counts, Sample, add_up, ratio
+from rulekit.figures import is_current
 from rulekit.risk import DECISIONS, Decision
 from rulekit.rules import RuleBook
 from rulekit.values import Floats, Indices
@@ -25,10 +26,6 @@ class Metrics:
     refer_rate: float = math.nan
     decline_rate: float = math.nan
     approved_bad_rate: float = math.nan
-
-
-def is_current(book: RuleBook, sample: Sample) -> bool:
-    return all(rule.id in sample.by_rule for rule in book.all_rules)
 
 
 def measure(book: RuleBook, sample: Sample) -> Metrics:
@@ -57,7 +54,7 @@ def measure(book: RuleBook, sample: Sample) -> Metrics:
 
 def by_decision(book: RuleBook, sample: Sample) -> dict[Decision, Counts]:
     return {
-        decision: add_up(sample.by_rule[r.id] for r in book.all_rules if r.decision == decision)
+        decision: add_up(sample.by_rule[r.id] for r in book.deciders if r.decision == decision)
         for decision in DECISIONS
     }
 
@@ -66,21 +63,29 @@ def confusion(book: RuleBook, sample: Sample) -> Floats:
     """Weights by (the rule's outcome, the actual outcome)."""
     outcomes = book.schema.target.outcomes
     matrix = np.zeros((len(outcomes), len(outcomes)))
-    for rule in book.all_rules:
+    for rule in book.deciders:
         matrix[outcomes.index(rule.outcome)] += sample.by_rule[rule.id].mass
     return matrix
 
 
 def by_risk(book: RuleBook, sample: Sample) -> tuple[Floats, Floats]:
     """The distinct risks, rising, and the (good, bad) weights at each."""
-    return pool_by_risk((rule.risk or 0.0, sample.by_rule[rule.id]) for rule in book.all_rules)
+    groups = [*sample.overridden, *own_groups(book, sample)]
+    return pool_by_risk([*groups, (book.default.risk or 0.0, sample.by_rule[book.default.id])])
+
+
+def own_groups(book: RuleBook, sample: Sample) -> list[tuple[float, Counts]]:
+    """The risks and counts of the rows that neither an override nor the default decides."""
+    if book.scale:
+        return [(float(book.scale.risk(score)), counts) for score, counts in sample.by_score]
+    return [(rule.risk or 0.0, sample.by_rule[rule.id]) for rule in book.rules]
 
 
 def pool_by_risk(groups: Iterable[tuple[float, Counts]]) -> tuple[Floats, Floats]:
     pairs = [(risk, counts.mass) for risk, counts in groups if counts.weight]
     risks, position = np.unique([risk for risk, _ in pairs], return_inverse=True)
     masses = np.zeros((len(risks), 2))
-    np.add.at(masses, position, [mass for _, mass in pairs])
+    np.add.at(masses, position, np.reshape([mass for _, mass in pairs], (-1, 2)))
     return risks, masses
 
 

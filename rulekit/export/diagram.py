@@ -11,14 +11,15 @@ from pathlib import Path
 import graphviz
 import pygraphviz
 
-from rulekit.counts import TRAIN, add_up, ratio
+from rulekit.counts import add_up, ratio
 from rulekit.export.outline import Twig, outline
-from rulekit.export.palette import INK, MUTED, risk_tint, tint
+from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
 from rulekit.export.text import wrapped
 from rulekit.figures import counts_of, figures_of
 from rulekit.language import _
+from rulekit.listing import answer, sample_name
 from rulekit.rules import Rule, RuleBook
-from rulekit.wording import counted, decision_word, percent
+from rulekit.wording import counted, percent
 
 SUFFIXES = (".svg", ".png", ".pdf", ".dot")
 
@@ -27,7 +28,7 @@ _LETTER, _LINE, _GAP = 5.0, 12, 8
 _INDENT = 15
 _LEAST_WORDS_WIDTH = 200
 _TREE_WIDTH = 350
-_CELLS = (56, 54, 52, 48)
+_CELLS = (56, 60, 52, 48)
 _SIDES = ("LEFT", "LEFT", "RIGHT", "RIGHT")
 _LEAF_WIDTH = sum(_CELLS)
 _MOST_PIXELS = 12_000
@@ -79,6 +80,8 @@ class _Drawing:
         self._fork(0)
         self._text("title", root.words, 4, 0, self._right - 4)
         titles = [_("Rule"), _("Decision"), _("Bad rate"), _("Share")]
+        if self._book.scale:
+            titles[1] = _("Effect")
         if not self._book.has_decisions:
             titles[1:3] = [_("Outcome"), _("Right")]
         at = f"{self._right + _LEAF_WIDTH / 2},0"
@@ -95,7 +98,7 @@ class _Drawing:
         self.height += tall
         self._y.append(y)
         only = twig.rules[0] if len(twig.rules) == 1 else None
-        band = tint(only.decision if only else None, 0.07) if twig.rules else None
+        band = tint(leaning(only) if only else None, 0.07) if twig.rules else None
         self.graph.edge(
             f"n{parent}",
             f"n{index}",
@@ -118,22 +121,27 @@ class _Drawing:
 
     def _leaf_cells(self, rules: Sequence[Rule]) -> list[str]:
         book, rule = self._book, rules[0]
-        answers = {decision_word(r.decision) if r.decision else str(r.outcome) for r in rules}
-        answer = answers.pop() if len(answers) == 1 else _("Mixed")
+        answers = {answer(each) for each in rules}
+        said = answers.pop() if len(answers) == 1 else _("Mixed")
         if len(rules) == 1:
             figures = figures_of(book, rule)
             rate = figures.bad_rate if book.has_decisions else figures.confidence
-            return [rule.id, answer, percent(rate), percent(figures.coverage)]
+            return [rule.id, said, percent(rate), percent(figures.coverage)]
         parts = [counts_of(book, each) for each in rules]
         share = bad_rate = None
-        if all(parts):
+        if all(parts) and rule.points is None:
             total = add_up(filter(None, parts), len(book.schema.target.outcomes))
-            share = ratio(total.weight, book.samples[TRAIN].total.weight)
+            share = ratio(total.weight, book.samples[book.main_sample].total.weight)
             bad_rate = total.bad_rate if book.has_decisions else None
-        return [counted(len(rules), "rule"), answer, percent(bad_rate), percent(share)]
+        return [counted(len(rules), "rule"), said, percent(bad_rate), percent(share)]
 
     def _footnote(self, twigs: Sequence[Twig]) -> None:
-        note = _("Follow the true branch at each fork. Figures are from the training sample.")
+        note = _(
+            "Figures are from the {sample} sample.",
+            sample=sample_name(self._book.main_sample).lower(),
+        )
+        if self._book.tree:
+            note = f"{_('Follow the true branch at each fork.')} {note}"
         if folded := sum(len(twig.rules) for twig in twigs if len(twig.rules) > 1):
             note += " " + _("{n} deeper rules are folded into the grey boxes.", n=folded)
         self._text("note", note, 0, -self.height - 1.5 * _LINE, self._right + _LEAF_WIDTH)

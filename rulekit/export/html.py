@@ -9,7 +9,6 @@ from markupsafe import Markup
 
 from rulekit import wording
 from rulekit.analysis.evaluation import Evaluation
-from rulekit.counts import TEST
 from rulekit.errors import RulekitError, quoted
 from rulekit.export import blocks, palette
 from rulekit.export.charts import chart_svg
@@ -17,8 +16,9 @@ from rulekit.export.diagram import anchor, render_diagram
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.text import printable
+from rulekit.figures import later_sample
 from rulekit.language import _
-from rulekit.listing import rows_title
+from rulekit.listing import hit_policy, rows_title, sample_name
 from rulekit.risk import DECISIONS
 
 
@@ -33,7 +33,9 @@ def render_report(result: Evaluation, title: str | None, template: str | Path | 
         decisions=decisions_table(result),
         rows=rule_rows(book),
         rows_title=rows_title(book),
-        has_holdout=TEST in book.samples,
+        main=sample_name(book.main_sample),
+        later=(later := later_sample(book)) and sample_name(later),
+        policy=hit_policy(book),
         diagram=Markup(svg[svg.index("<svg") :]),
     )
 

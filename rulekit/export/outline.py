@@ -1,9 +1,10 @@
 """A book as the rows of an indented tree, which stays legible at page width however deep it is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rulekit.language import _
-from rulekit.listing import clauses
+from rulekit.listing import clauses, conditions_text
 from rulekit.nodes import depths, descendants
 from rulekit.rules import Rule, RuleBook
 from rulekit.wording import describe
@@ -23,22 +24,42 @@ class Twig:
 
 def outline(book: RuleBook) -> list[Twig]:
     """Parents come before their children, and the first twig is the root."""
-    twigs = _tree(book)
-    return [
-        *twigs,
-        Twig(0, _("Otherwise: {words}", words=clauses(book, book.default)[0][1]), (book.default,)),
-    ]
-
-
-def _tree(book: RuleBook) -> list[Twig]:
-    tree, by_id = book.tree, {rule.id: rule for rule in book.rules}
     twigs = [Twig(None, _("All applicants") if book.has_decisions else _("All rows"))]
-    if len(book.rules) == 1:
-        return [*twigs, Twig(0, _("everyone"), book.rules)]
+
+    def group(title: str, rules: Sequence[Rule]) -> None:
+        twigs.append(Twig(0, title))
+        parent, shown = len(twigs) - 1, rules[:_MOST_LEAVES]
+        twigs.extend(Twig(parent, conditions_text(book, rule), (rule,)) for rule in shown)
+        if rest := tuple(rules[_MOST_LEAVES:]):
+            words = conditions_text(book, rest[0]) if len(rest) == 1 else _("The other rules")
+            twigs.append(Twig(parent, words, rest))
+
+    if book.overrides:
+        group(_("First, the overrides: the first that applies decides"), book.overrides)
+    if book.scale:
+        group(
+            _("Start from {base} points, and add every rule that applies", base=book.scale.base),
+            book.rules,
+        )
+        group(_("The band of the total decides"), book.bands)
+    elif book.kind == "list":
+        group(_("In this order: the first rule that applies decides"), book.rules)
+    elif len(book.tree) < 2:
+        group(_("The one rule that applies decides"), book.rules)
+    else:
+        if book.overrides:
+            twigs.append(Twig(0, _("Then the tree")))
+        _add_tree(book, twigs)
+    otherwise = _("Otherwise: {words}", words=clauses(book, book.default)[0][1])
+    return [*twigs, Twig(0, otherwise, (book.default,))]
+
+
+def _add_tree(book: RuleBook, twigs: list[Twig]) -> None:
+    tree, by_id = book.tree, {rule.id: rule for rule in book.rules}
     depth = depths(tree)
     deepest = _deepest_that_fits(book, depth)
     parents = {child: index for index, node in enumerate(tree) for child in node.children}
-    position = {0: 0}
+    position = {0: len(twigs) - 1}
     for index in descendants(tree, 0):
         node = tree[index]
         if node.condition and depth[index] <= deepest:
@@ -47,7 +68,6 @@ def _tree(book: RuleBook) -> list[Twig]:
             words = describe(node.condition, book.schema[node.condition.column])
             position[index] = len(twigs)
             twigs.append(Twig(position[parents[index]], words, rules))
-    return twigs
 
 
 def _deepest_that_fits(book: RuleBook, depth: list[int]) -> int:

@@ -18,10 +18,19 @@ def tint(decision: str | None, strength: float = _PALEST) -> str:
     return "#" + bytes(round(255 - (255 - each) * strength) for each in channels).hex()
 
 
+def leaning(rule: Rule) -> str | None:
+    """The decision whose colour a rule takes."""
+    return rule.decision if not rule.points else "approve" if rule.points > 0 else "decline"
+
+
 def risk_tint(book: RuleBook, rule: Rule) -> str:
     """The decision's hue, deeper as the rule's risk lies further from the portfolio's."""
+    if rule.points:
+        largest = max(abs(each.points or 0) for each in book.rules)
+        strength = _PALEST + (_DEEPEST - _PALEST) * abs(rule.points) / largest
+        return tint(leaning(rule), strength)
     if rule.risk is None or book.default.risk is None:
-        return tint(None)
+        return tint(rule.decision, (_PALEST + _DEEPEST) / 2)
     middle = book.default.risk
     risks = [each.risk for each in book.all_rules if each.risk is not None]
     reach = (max(risks) if rule.risk > middle else min(risks)) - middle

@@ -17,6 +17,7 @@ from rulekit.learning.learn import learn_prepared
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
 from rulekit.progress import step
+from rulekit.provenance import HoldoutRecipe
 
 
 def build(plan: Plan) -> tuple[Evaluation, list[Path]]:
@@ -34,7 +35,9 @@ def build(plan: Plan) -> tuple[Evaluation, list[Path]]:
         book = evaluate(book, test=rows.test).book
     if TEST in book.samples:
         held = replace(book.samples[TEST], origin=rows.origin)
-        book = replace(book, samples={**book.samples, TEST: held})
+        recipe = None if plan.test else HoldoutRecipe(plan.holdout, settings.seed, plan.split_by)
+        origin = replace(book.provenance, holdout=recipe)
+        book = replace(book, samples={**book.samples, TEST: held}, provenance=origin)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RulekitWarning)  # learning has given the same ones
         result = Evaluation(book, ranking=rank(rows.train, settings), tuning=tuning)

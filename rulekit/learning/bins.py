@@ -118,7 +118,11 @@ def keep_top(prepared: Prepared) -> Prepared:
     weak = [each.name for each in ranked[n_kept:] if each.name not in settings.insisted]
     return replace(
         prepared,
-        schema=replace(prepared.schema, columns=tuple(c for c in columns if c.name not in weak)),
+        schema=replace(
+            prepared.schema,
+            columns=tuple(column for column in columns if column.name not in weak),
+            spare=(*prepared.schema.spare, *(column for column in columns if column.name in weak)),
+        ),
         left_out=prepared.left_out | dict.fromkeys(weak, "weak"),
     )
 

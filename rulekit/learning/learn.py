@@ -59,7 +59,8 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
     coded = code_prepared(prepared)
     provenance = Provenance(
         prepared.settings.as_record(),
-        fingerprint(list(prepared.series.values())),
+        fingerprint(coded.columns, prepared.series, prepared.outcomes, prepared.weights),
+        tuple(column.name for column in coded.columns),
         prepared.left_out,
         suspicious_columns(coded, prepared.settings),
     )

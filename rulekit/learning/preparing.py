@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from rulekit.describing import describe_column, describe_target, read_weights
+from rulekit.describing import describe_column, describe_target, read_weights, sorted_levels
 from rulekit.errors import RulekitError, quoted, suggestion, warn
 from rulekit.learning import screening
 from rulekit.learning.settings import Settings
@@ -22,6 +22,7 @@ from rulekit.values import (
 )
 
 _MOST_CLASSES = 100
+_FEWEST_TO_NAME = 3
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,14 @@ def prepare(table: pd.DataFrame, settings: Settings) -> Prepared:
     total = len(outcomes) if row_weights is None else float(row_weights.sum())
     settings = settings.sized_for(total)
     columns, left_out = _screen(series, settings, row_weights, total)
-    schema = Schema(tuple(columns), target, settings.weight, settings.weights_are_counts)
+    spare = (_spare(name, series[name], settings) for name in left_out if name in settings.exclude)
+    schema = Schema(
+        tuple(columns),
+        target,
+        settings.weight,
+        settings.weights_are_counts,
+        tuple(filter(None, spare)),
+    )
     kept = {*(column.name for column in columns), target.name, settings.weight}
     series = {name: each for name, each in series.items() if name in kept}
     return Prepared(schema, settings, series, outcomes, weights, left_out, int((~known).sum()))
@@ -128,6 +136,21 @@ def _screen(
         columns = [_declare(Column(name, "number"), settings) for name in numbers]
         left_out = {name: why for name, why in left_out.items() if name not in numbers}
     return columns, left_out
+
+
+def _spare(name: str, cells: pd.Series, settings: Settings) -> Column | None:
+    """An excluded column that an override could use. Rare levels might name applicants."""
+    if has_number_dtype(cells) and name not in settings.categorical:
+        return _declare(Column(name, "number"), settings)
+    try:
+        labels = as_labels(cells)
+    except RulekitError:
+        return None
+    if not 0 < len(labels.spellings) <= screening.WIDE or is_date_column(cells):
+        return None
+    sizes = zip(labels.spellings, labels.totals(), strict=True)
+    common = sorted_levels(level for level, size in sizes if size >= _FEWEST_TO_NAME)
+    return Column(name, "category", common, label=settings.labels.get(name, "")) if common else None
 
 
 def _declare(column: Column, settings: Settings) -> Column:

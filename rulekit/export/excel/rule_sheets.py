@@ -6,13 +6,13 @@ from openpyxl.chart.shapes import GraphicalProperties
 from openpyxl.drawing.line import LineProperties
 
 from rulekit.counts import TEST, TRAIN
-from rulekit.export.blocks import Field, Table
+from rulekit.export.blocks import Field, Figure, Table
 from rulekit.export.excel.sheet import Sheet, fill
 from rulekit.export.pages.rule_rows import RuleRow, rule_rows
 from rulekit.export.palette import INK, LINE, tint
+from rulekit.figures import later_sample
 from rulekit.language import _
-from rulekit.listing import rows_title
-from rulekit.notes import sample_name
+from rulekit.listing import hit_policy, rows_title, sample_name
 from rulekit.rules import RuleBook
 
 _MOST_BARS = 60
@@ -20,8 +20,11 @@ _MOST_BARS = 60
 
 def rules_sheet(workbook: Workbook, book: RuleBook) -> None:
     decides = book.has_decisions
+    source = _(
+        "Figures are from the {sample} sample.", sample=sample_name(book.main_sample).lower()
+    )
     sheet = Sheet(workbook, _("Rules"), [10, 11, 52, 42, 11, 11], landscape=True)
-    sheet.title(_("Rules"), _("Exactly one rule applies. Figures are from the training sample."))
+    sheet.title(_("Rules"), f"{hit_policy(book)} {source}")
     fields = [
         Field(_("Rule")),
         _answer_field(book),
@@ -90,9 +93,11 @@ def _evidence_columns(book: RuleBook) -> dict[str, tuple[Field, list[object]]]:
         figures = {name: figures[name] for name in ("rows", "coverage", "confidence", "lift")}
     for name, field in figures.items():
         columns[f"{TRAIN} {name}"] = field, [getattr(row.train, name) for row in rows]
-    if TEST in book.samples:
+    if later := later_sample(book):
         for name in ("rows", "coverage", "bad_rate" if book.has_decisions else "confidence"):
-            title = _("Hold-out {figure}", figure=figures[name].title.lower())
+            title = _(
+                "{sample} {figure}", sample=sample_name(later), figure=figures[name].title.lower()
+            )
             values = [getattr(row.test, name) for row in rows]
             columns[f"{TEST} {name}"] = Field(title, figures[name].kind), values
         columns["check"] = Field(_("Check")), [row.check_words for row in rows]
@@ -103,14 +108,15 @@ def _chart_sheet(
     workbook: Workbook, book: RuleBook, evidence: Sheet, first: int, columns: dict[str, int]
 ) -> None:
     rate = _("Bad rate") if book.has_decisions else _("Confidence")
-    last = first + min(len(book.rules), _MOST_BARS) - 1
+    last = first + min(len(book.overrides) + len(book.rules), _MOST_BARS) - 1
     sheet = Sheet(workbook, _("Chart"), [135], landscape=True)
     note = _("The first {n} rules are shown.", n=_MOST_BARS) * (len(book.rules) > _MOST_BARS)
     sheet.title(_("{rate} by rule", rate=rate), note)
     chart = BarChart()
     for name, column in columns.items():
         series = Series(
-            Reference(evidence.cells, column, first, column, last), title=sample_name(name)
+            Reference(evidence.cells, column, first, column, last),
+            title=sample_name(book.main_sample if name == TRAIN else later_sample(book) or ""),
         )
         series.graphicalProperties.solidFill = (tint(None, 0.7) if name == TRAIN else INK)[1:]
         chart.series.append(series)
@@ -137,5 +143,7 @@ def _answer_field(book: RuleBook) -> Field:
     return Field(_("Decision"), "decision") if book.has_decisions else Field(_("Outcome"))
 
 
-def _answer(row: RuleRow) -> str:
-    return row.rule.decision or str(row.rule.outcome)
+def _answer(row: RuleRow) -> Figure:
+    return (
+        Figure(row.rule.decision, "decision") if row.rule.decision else Figure(row.answer, "text")
+    )

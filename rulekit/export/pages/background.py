@@ -5,7 +5,7 @@ import json
 from rulekit.analysis.evaluation import Evaluation
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
 from rulekit.language import _
-from rulekit.notes import sample_name
+from rulekit.listing import sample_name
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.wording import level, special_code

@@ -3,14 +3,13 @@
 from typing import TYPE_CHECKING
 
 from rulekit.analysis.evaluation import Evaluation, metric_names
-from rulekit.counts import TEST, TRAIN
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Section, Table
 from rulekit.export.pages.rule_rows import rule_rows
-from rulekit.export.palette import INK, MUTED, STRONG, tint
+from rulekit.export.palette import INK, MUTED, STRONG, leaning, tint
+from rulekit.figures import later_sample
 from rulekit.language import _
-from rulekit.listing import rows_title
-from rulekit.notes import sample_name
+from rulekit.listing import rows_title, sample_name
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
 from rulekit.wording import decision_word, outcome_words, percent
@@ -26,7 +25,7 @@ _MOST_OUTCOMES = 12
 def section(result: Evaluation) -> Section:
     book = result.book
     blocks: list[Block] = []
-    if book.has_decisions and TRAIN in result.current:
+    if book.has_decisions and book.main_sample in result.current:
         blocks += [bad_rate_chart(book), strategy_chart(result)]
     if importance := list(result.importance.head(_MOST_COLUMNS).items()):
         blocks.append(
@@ -78,25 +77,31 @@ def confusion_table(result: Evaluation) -> Table:
 
 
 def bad_rate_chart(book: RuleBook) -> Chart:
-    rows = [row for row in rule_rows(book)[:-1] if row.train.rows > 0]
+    rows = [
+        row for row in rule_rows(book)[:-1] if row.train.rows > 0 and row.rule not in book.bands
+    ]
+    later = later_sample(book)
     largest = {row.rule.id for row in sorted(rows, key=lambda r: -r.train.coverage)[:_MOST_BARS]}
     note = _("Only the {n} largest rules are shown.", n=_MOST_BARS) * (len(rows) > _MOST_BARS)
     rows = [row for row in rows if row.rule.id in largest]
 
     def draw(axes: "Axes") -> None:
+        words = {each: decision_word(each) for each in DECISIONS}
+        if book.scale:
+            words |= {"approve": _("Adds points"), "decline": _("Takes points")}
         for decision in DECISIONS:
-            at = [i for i, row in enumerate(rows) if row.rule.decision == decision]
+            at = [i for i, row in enumerate(rows) if leaning(row.rule) == decision]
             rates = [rows[i].train.bad_rate for i in at]
             if at:
-                axes.bar(at, rates, 0.7, color=tint(decision, 0.6), label=decision_word(decision))
+                axes.bar(at, rates, 0.7, color=tint(decision, 0.6), label=words[decision])
         places = range(len(rows))
         lows = [row.train.bad_rate_low for row in rows]
         highs = [row.train.bad_rate_high for row in rows]
         axes.vlines(places, lows, highs, MUTED, lw=1, label=_("95% interval"))
-        if TEST in book.samples:
-            later = [row.test.bad_rate for row in rows]
-            axes.plot(places, later, "D", ms=4, color=INK, clip_on=False, label=sample_name(TEST))
-        portfolio = book.samples[TRAIN].total.bad_rate
+        if later:
+            rates = [row.test.bad_rate for row in rows]
+            axes.plot(places, rates, "D", ms=4, color=INK, clip_on=False, label=sample_name(later))
+        portfolio = book.samples[book.main_sample].total.bad_rate
         axes.axhline(portfolio, color=MUTED, ls="--", lw=1, label=_("Portfolio"))
         ids = [charts.label(row.rule.id) for row in rows]
         axes.set_xticks(places, ids, rotation=90 * (sum(map(len, ids)) > 70))
@@ -106,10 +111,9 @@ def bad_rate_chart(book: RuleBook) -> Chart:
         charts.in_percent(axes.yaxis)
         charts.legend_above(axes, ncols=6)
 
+    title = _("Bad rate by rule ({sample} as bars)", sample=sample_name(book.main_sample).lower())
     return Chart(
-        _("Bad rate by rule: training as bars, hold-out as marks")
-        if TEST in book.samples
-        else _("Bad rate by rule"),
+        title,
         draw,
         (8.2, 3.0),
         note,
@@ -117,13 +121,15 @@ def bad_rate_chart(book: RuleBook) -> Chart:
 
 
 def strategy_chart(result: Evaluation) -> Chart:
-    strategy, chosen = result.strategy, result.measured[result.judged_on or TRAIN]
+    main, later = result.book.main_sample, later_sample(result.book)
+    strategy, chosen = result.strategy, result.measured[result.judged_on or ""]
 
     def draw(axes: "Axes") -> None:
-        for name, colour, line in ((TRAIN, STRONG[None], ".--"), (TEST, INK, ".-")):
+        for name, colour, line in ((main, STRONG[None], "--"), (later, INK, "-")):
             if len(curve := strategy[strategy["sample"] == name]):
                 x, y = curve["approval_rate"], curve["approved_bad_rate"]
-                axes.plot(x, y, line, color=colour, lw=1.2, ms=4, label=sample_name(name))
+                style = line if len(x) > _MOST_BARS else f".{line}"
+                axes.plot(x, y, style, color=colour, lw=1.2, ms=4, label=sample_name(name or ""))
         point = (chosen.approval_rate, chosen.approved_bad_rate)
         axes.plot(*point, "o", ms=9, mfc="none", mew=2, c=STRONG["approve"], label=_("This book"))
         axes.set(xlabel=_("Approval rate"), ylabel=_("Bad rate among approvals"))

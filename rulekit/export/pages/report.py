@@ -2,15 +2,14 @@
 
 from rulekit.analysis.evaluation import Evaluation
 from rulekit.analysis.splits import WorkedTree
-from rulekit.counts import TEST, TRAIN
+from rulekit.counts import TEST
 from rulekit.export.blocks import Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages import background, evidence
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
 from rulekit.export.pages.tuning import tuning_blocks
-from rulekit.figures import check_of
+from rulekit.figures import check_of, later_sample
 from rulekit.language import _
-from rulekit.listing import row_noun
-from rulekit.notes import sample_name
+from rulekit.listing import row_noun, sample_name
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
 from rulekit.wording import counted, decimal, percent
@@ -41,11 +40,14 @@ def decisions_table(result: Evaluation) -> Table | None:
     book = result.book
     if not book.has_decisions:
         return None
-    fields = [Field(_("Decision"), "decision"), Field(_("Rules"), "count")]
-    rows: list[list[object]] = [
-        [each, sum(rule.decision == each for rule in book.rules)] for each in DECISIONS
+    fields = [
+        Field(_("Decision"), "decision"),
+        Field(_("Bands") if book.scale else _("Rules"), "count"),
     ]
-    for name in (name for name in (TRAIN, TEST) if name in result.current):
+    rows: list[list[object]] = [
+        [each, sum(rule.decision == each for rule in book.deciders[:-1])] for each in DECISIONS
+    ]
+    for name in (n for n in result.current if n in (book.main_sample, later_sample(book))):
         fields.append(Field(_("{sample} share", sample=sample_name(name)), "percent"))
         fields.append(Field(_("{sample} bad rate", sample=sample_name(name)), "percent"))
         for row, counts in zip(rows, result.by_decision(name).values(), strict=True):
@@ -69,6 +71,10 @@ def _cutoffs_note(book: RuleBook) -> str:
 
 def _subtitle(book: RuleBook) -> str:
     parts = [counted(len(book.rules), "rule")]
+    if book.overrides:
+        parts.append(counted(len(book.overrides), "override"))
+    if version := book.signoff.get("version"):
+        parts.append(_("Version {version}", version=version))
     for name, sample in book.samples.items():
         parts.append(f"{sample_name(name)}: {counted(sample.total.n_rows, row_noun(book))}")
     if book.has_decisions:
@@ -83,10 +89,12 @@ def _finding(result: Evaluation) -> str:
         return _("These rules have not been counted on past loans since they were last changed.")
     found = result.measured[name]
     rows = counted(found.rows, row_noun(book))
-    if name == TRAIN:
-        where = _("On the {rows} of the training sample", rows=rows)
-    else:
+    if name == TEST:
         where = _("On {rows} kept out of learning", rows=rows)
+    else:
+        where = _(
+            "On the {rows} of the {sample} sample", rows=rows, sample=sample_name(name).lower()
+        )
     if not book.has_decisions:
         message = _("{where}, the rules give the right outcome for {accuracy}.")
     elif not found.approval_rate:
@@ -109,15 +117,15 @@ def _headlines(result: Evaluation) -> list[Headline]:
     book, name = result.book, result.judged_on
     if name is None:
         return []
-    found, train = result.measured[name], result.measured.get(TRAIN)
+    found, train = result.measured[name], result.measured.get(book.main_sample)
 
     def headline(label: str, field: str) -> Headline:
         value, before = getattr(found, field), getattr(train, field, None)
         is_gini = field == "gini"
-        context = _("training only: no hold-out")
-        if name != TRAIN:
+        context = _("{sample} only: no hold-out", sample=sample_name(name).lower())
+        if name != book.main_sample:
             shown = decimal(before, 3) if is_gini else percent(before)
-            context = _("hold-out; training {figure}", figure=shown)
+            context = f"{sample_name(name)}; {sample_name(book.main_sample)} {shown}".lower()
         figure = Figure(value, "decimal", 3) if is_gini else Figure(value, "percent")
         return Headline(label, figure, context)
 
@@ -132,16 +140,17 @@ def _headlines(result: Evaluation) -> list[Headline]:
 
 
 def _holding(book: RuleBook) -> Headline:
-    if TEST not in book.samples or TRAIN not in book.samples:
+    later = later_sample(book)
+    checks = [check_of(book, rule, later) for rule in (*book.overrides, *book.rules)]
+    if not later or not any(checks):
         on = _("on {columns}", columns=counted(len(book.used_columns), "column"))
         return Headline(_("Rules"), Figure(len(book.rules), "count"), on)
-    checks = [check_of(book, rule) for rule in book.rules]
     others = {
         _("{n} worse"): checks.count("worse"),
         _("{n} better"): checks.count("better"),
         _("{n} too small to judge"): checks.count("too few"),
     }
     context = ", ".join(words.format(n=n) for words, n in others.items() if n)
-    context = _("{flags} in the hold-out", flags=context).strip()
+    context = _("{flags} in the {sample}", flags=context, sample=sample_name(later).lower()).strip()
     held = _("{held} of {all}", held=checks.count("holds"), all=len(checks))
     return Headline(_("Rules that hold up"), Figure(held, "text"), context)

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from rulekit.counts import TEST, TRAIN
 from rulekit.export.palette import risk_tint
-from rulekit.figures import Check, Figures, check_of, figures_of
+from rulekit.figures import Check, Figures, check_of, figures_of, later_sample
 from rulekit.language import _
-from rulekit.listing import clauses, row_noun
+from rulekit.listing import answer, clauses, row_noun
 from rulekit.rules import Rule, RuleBook
 from rulekit.wording import counted, percent_range
 
@@ -20,6 +19,10 @@ class RuleRow:
     check: Check | None
     tint: str
     noun: str
+
+    @property
+    def answer(self) -> str:
+        return answer(self.rule)
 
     def size(self, figures: Figures) -> str:
         return counted(figures.rows, self.noun) if figures.rows >= 0 else _("not counted")
@@ -39,13 +42,14 @@ class RuleRow:
 
 
 def rule_rows(book: RuleBook) -> list[RuleRow]:
+    later = later_sample(book)
     return [
         RuleRow(
             rule,
             clauses(book, rule),
-            figures_of(book, rule, TRAIN),
-            figures_of(book, rule, TEST),
-            check_of(book, rule),
+            figures_of(book, rule),
+            figures_of(book, rule, later) if later else Figures(),
+            check_of(book, rule, later),
             risk_tint(book, rule),
             row_noun(book),
         )
