@@ -8,8 +8,11 @@ from rulekit.version import __version__
 
 if TYPE_CHECKING:
     from rulekit import export
+    from rulekit.analysis.checks import check
+    from rulekit.analysis.comparison import Comparison, compare
     from rulekit.analysis.evaluation import Evaluation, evaluate
     from rulekit.analysis.ranking import bin_features, rank_features
+    from rulekit.analysis.recount import recount
     from rulekit.analysis.splits import explain_split
     from rulekit.analysis.tuning import Tuning, tune
     from rulekit.conditions import Interval, Levels
@@ -33,6 +36,10 @@ _HOMES = {
     "load": "loading",
     "read_table": "reading",
     "save": "storage",
+    "recount": "analysis.recount",
+    "Comparison": "analysis.comparison",
+    "compare": "analysis.comparison",
+    "check": "analysis.checks",
     "Tuning": "analysis.tuning",
     "tune": "analysis.tuning",
     "explain_split": "analysis.splits",
@@ -42,6 +49,7 @@ _HOMES = {
 
 __all__ = [
     "C45Classifier",
+    "Comparison",
     "Evaluation",
     "Interval",
     "Levels",
@@ -52,6 +60,8 @@ __all__ = [
     "Tuning",
     "__version__",
     "bin_features",
+    "check",
+    "compare",
     "evaluate",
     "explain_split",
     "export",
@@ -59,6 +69,7 @@ __all__ = [
     "load",
     "rank_features",
     "read_table",
+    "recount",
     "save",
     "tune",
 ]

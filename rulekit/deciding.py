@@ -74,7 +74,8 @@ def decide(book: "RuleBook", table: pd.DataFrame) -> Decided:
 
 def band_positions(book: "RuleBook", scores: Any) -> Indices:
     """Bands run from the lowest scores up. A score on a cut-off takes the higher band."""
-    return np.searchsorted([band.from_score or 0 for band in book.bands[1:]], scores, "right")
+    floors = [band.from_score or 0 for band in book.bands[1:]]
+    return np.asarray(np.searchsorted(floors, scores, "right"))
 
 
 def as_frame(book: "RuleBook", decided: Decided, index: pd.Index) -> pd.DataFrame:
@@ -91,7 +92,7 @@ def as_frame(book: "RuleBook", decided: Decided, index: pd.Index) -> pd.DataFram
     columns["reason"] = spread("reason")
     if decided.score is not None:
         _name_the_costliest(book, decided, columns["reason"])
-        columns["score"] = pd.array(decided.score, "Int64")
+        columns["score"] = pd.Series(decided.score).astype("Int64").array
     columns["note"] = decided.notes
     order = ["rule", "decision", "outcome", "risk", "score", "reason", "note"]
     series = {

@@ -64,20 +64,23 @@ def describe_target(name: str, series: pd.Series, bad: object = None) -> Target:
         raise RulekitError(f'Column "{name}" is blank in every row, so there is nothing to learn.')
     if bad is None:
         return Target(name, labels)
-    wanted = spell(bad)
-    matches = [each for each in found if each == wanted] or [
-        each for each in found if _same_label(each, wanted)
-    ]
-    if len(matches) != 1:
+    named = []
+    for wanted in map(spell, bad if isinstance(bad, list | tuple) else [bad]):
+        matches = [each for each in found if each == wanted] or [
+            each for each in found if _same_label(each, wanted)
+        ]
+        if len(matches) != 1:
+            raise RulekitError(
+                f'The bad label "{wanted}" never occurs in column "{name}". '
+                f"Its labels are {quoted(sorted_levels(found))}."
+            )
+        named += matches
+    first, *rest = (found[each] for each in dict.fromkeys(named))
+    if len(labels) == 1 + len(rest):
         raise RulekitError(
-            f'The bad label "{wanted}" never occurs in column "{name}". '
-            f"Its labels are {quoted(sorted_levels(found))}."
+            f'Every row of column "{name}" is {quoted(named)}. A book needs good rows too.'
         )
-    if len(labels) == 1:
-        raise RulekitError(
-            f'Every row of column "{name}" is "{wanted}". A book needs good rows as well as bad.'
-        )
-    return Target(name, labels, found[matches[0]])
+    return Target(name, labels, first, tuple(rest))
 
 
 def _same_label(first: str, second: str) -> bool:

@@ -1,6 +1,6 @@
 """A book as if-then text."""
 
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from rulekit.counts import RECOUNT, TEST, TRAIN
 from rulekit.figures import Figures, check_of, counts_of, figures_of, later_sample
@@ -17,7 +17,7 @@ from rulekit.wording import (
 )
 
 if TYPE_CHECKING:
-    from rulekit.rules import Band, Rule, RuleBook
+    from rulekit.rules import Rule, RuleBook
 
 
 def sample_name(name: str) -> str:
@@ -57,7 +57,7 @@ def clauses(book: "RuleBook", rule: "Rule") -> list[tuple[str, str]]:
     if rule is book.default:
         return [(_("IF"), _("a value is blank, new or unreadable, and no rule can decide"))]
     if rule in book.bands:
-        return [(_("IF"), band_words(book, [*book.bands].index(cast("Band", rule))))]
+        return [(_("IF"), band_words(book, book.bands.index(rule)))]
     words = describe_all(rule.conditions, book.schema)
     joined = [(_("AND") if index else _("IF"), each) for index, each in enumerate(words)]
     is_alone = len(book.deciders) == 2 or book.kind == "points"
@@ -98,6 +98,8 @@ def book_text(book: "RuleBook") -> str:
         rows, rate = counted(total.n_rows, row_noun(book)), percent(total.bad_rate)
         heading += _(", counted on {rows}", rows=rows)
         heading += _(" of which {rate} went bad", rate=rate) * book.has_decisions
+        if book.schema.weight:
+            heading += _(' (rates are weighted by "{column}")', column=book.schema.weight)
     if book.kind != "tree" or book.overrides:
         heading += f"\n{hit_policy(book)}"
     return "\n\n".join([heading, *(rule_text(book, rule) for rule in book.all_rules)])

@@ -2,10 +2,18 @@
 
 from pathlib import Path
 
+from rulekit.errors import RulekitError
 from rulekit.rules import RuleBook
 from rulekit.storage import read_json
 
 
 def load(path: str | Path) -> RuleBook:
-    """Open a book.json. Nothing in the file is ever run as code."""
+    """Open a book.json, or a workbook with any edits. Nothing in the file is ever run as code."""
+    suffix = Path(path).suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        from rulekit.workbook.reader import read_workbook
+
+        return read_workbook(Path(path))
+    if suffix in (".xls", ".ods", ".xlsb"):
+        raise RulekitError(f"{path}: save the workbook as .xlsx, which is the form that is read.")
     return read_json(path)

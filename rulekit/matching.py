@@ -19,6 +19,7 @@ from rulekit.values import (
     fold,
     named_columns,
     require_columns,
+    spell,
 )
 
 T = TypeVar("T")
@@ -119,8 +120,11 @@ class Matcher:
         problem = (
             "not a number" if column.kind == "number" else "a level that the book has not seen"
         )
+        problems = {
+            spell(code): "a code that the book has not seen" for code in column.unseen_codes
+        }
         words = [
-            f'{column.title} is "{each}", {problem}'
+            f'{column.title} is "{each}", {problems.get(each, problem)}'
             + (f' (it knows "{near[each]}").' if each in near else ".")
             for each in cells.spellings
         ]

@@ -41,6 +41,7 @@ class Provenance:
     columns: tuple[str, ...] = ()
     left_out: Mapping[str, LeftOut] = field(default_factory=dict)
     suspicious: tuple[str, ...] = ()
+    likely_codes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     holdout: HoldoutRecipe | None = None
     edited: bool = False
     rulekit_version: str = field(default_factory=lambda: __version__)

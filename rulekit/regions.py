@@ -6,19 +6,25 @@ answer. A region holds, for each column, the cells that it covers as the bits of
 
 import itertools
 import math
+import operator
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from rulekit.conditions import Condition, Interval, Levels, is_true
+from rulekit.errors import RulekitError
 from rulekit.induction.thresholds import roundest
 from rulekit.schema import Column, Schema
 from rulekit.values import Mask
 
 Region = tuple[int, ...]
 Value = float | str | None
+
+_MOST_STEPS = 300_000
+_EDGES_TRIED = 8
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Space:
             by_column.setdefault(condition.column, []).append(condition)
         self.axes = [_axis(schema[name], found) for name, found in by_column.items()]
         self.everything: Region = tuple((1 << len(axis.values)) - 1 for axis in self.axes)
+        self._steps = 0
         self._position = {name: index for index, name in enumerate(by_column)}
         self._cells = [axis.column.read(pd.Series(axis.values)) for axis in self.axes]
 
@@ -50,6 +57,43 @@ class Space:
             bits[index] &= _bits(is_true(condition, self.axes[index].column, self._cells[index]))
         return tuple(bits)
 
+    def open_region(self, conditions: Iterable[Condition]) -> Region:
+        """Where none of the conditions is false."""
+        return self.region(replace(each, blank=each.blank is not False) for each in conditions)
+
+    @property
+    def known(self) -> Region:
+        """Everything but the blanks of columns that do not know blanks."""
+        return tuple(
+            bits >> (axis.values[-1:] == (None,) and not axis.column.knows_blanks)
+            for bits, axis in zip(self.everything, self.axes, strict=True)
+        )
+
+    def example(self, region: Region) -> dict[str, Value]:
+        """An applicant in the region."""
+        return {
+            axis.column.name: axis.values[(bits & -bits).bit_length() - 1]
+            for bits, axis in zip(region, self.axes, strict=True)
+        }
+
+    def outside(self, region: Region, covers: Sequence[Region]) -> Iterator[Region]:
+        """The parts of a region that no cover reaches."""
+        pending = [(region, covers)] if all(region) else []
+        while pending:
+            self.spend()
+            region, covers = pending.pop()
+            covers = [met for cover in covers if all(met := meet(region, cover))]
+            if not covers:
+                yield region
+            elif region not in covers:
+                pending += [(half, covers) for half in halves(region, covers)]
+
+    def spend(self) -> None:
+        """Rules can be written that would take years to prove anything of."""
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise RulekitError("These rules are too entangled to check. Simplify them.")
+
     def rises(self, start: Region, end: Region, index: int) -> bool:
         """Whether raising one column, and changing nothing else, can lead from `start` to `end`."""
         ordered = (1 << self.axes[index].n_ordered) - 1
@@ -57,6 +101,27 @@ class Space:
         if not first or (first & -first).bit_length() >= last.bit_length():
             return False
         return all(a & b or i == index for i, (a, b) in enumerate(zip(start, end, strict=True)))
+
+
+def meet(first: Region, second: Region) -> Region:
+    """What two regions share. It is empty if any column has no cell left."""
+    return tuple(map(operator.and_, first, second))
+
+
+def with_cells(region: Region, index: int, bits: int) -> Region:
+    return (*region[:index], bits, *region[index + 1 :])
+
+
+def halves(region: Region, parts: Sequence[Region]) -> tuple[Region, Region]:
+    """A region cut in two, along an edge of some of its parts that crosses few of the others."""
+    by_axis = [Counter(bits) for bits in zip(*parts, strict=True)]
+    index = min(range(len(region)), key=lambda each: by_axis[each][region[each]])
+    seen = by_axis[index]
+    edges = [bits for bits, _ in seen.most_common(_EDGES_TRIED + 1) if bits != region[index]]
+    cut = min(
+        edges, key=lambda edge: sum(n for bits, n in seen.items() if bits & edge and bits & ~edge)
+    )
+    return with_cells(region, index, region[index] & ~cut), with_cells(region, index, cut)
 
 
 def overlapping_pairs(
@@ -83,11 +148,13 @@ def _bits(mask: Mask) -> int:
 
 
 def _axis(column: Column, conditions: Sequence[Condition]) -> Axis:
-    blank: list[Value] = [None] * (column.knows_blanks or any(each.blank for each in conditions))
+    blank: list[Value] = [None] * (
+        column.knows_blanks or any(each.blank is not None for each in conditions)
+    )
     if column.kind == "number":
         intervals = [each for each in conditions if isinstance(each, Interval)]
         ends = {end for each in intervals for end in (each.low, each.high) if math.isfinite(end)}
-        numbers = _numbers(sorted(ends), column.special)
+        numbers = _numbers(sorted(ends), (*column.special, *column.unseen_codes))
         return Axis(column, (*numbers, *column.special, *blank), len(numbers))
     named = {level for each in conditions if isinstance(each, Levels) for level in each.levels}
     levels = [*column.levels, *sorted(named.difference(column.levels))]

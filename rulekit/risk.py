@@ -52,9 +52,7 @@ def rule_risks(
     tree: Tree, paths: Sequence[Path], counts: Sequence[Counts], total: Counts, schema: Schema
 ) -> list[float]:
     """Each path's bad rate, smoothed down the tree and in order under any monotone constraint."""
-    # Weights that average under one are shares, and must not drown in the prior.
-    row = min(1.0, total.weight / total.n_rows)
-    prior = min(_PRIOR_ROWS * row, _PRIOR_SHARE * total.weight)
+    prior = _prior(total)
     under = {path.leaf: counted for path, counted in zip(paths, counts, strict=True)}
     for index in reversed(range(len(tree))):
         if tree[index].children:
@@ -70,6 +68,18 @@ def rule_risks(
         sizes = [each.weight + prior for each in counts]
         risks = _pool_violators(risks, sizes, _no_riskier(rules, schema))
     return [short(risk) for risk in risks]
+
+
+def lone_risk(counts: Counts, total: Counts) -> float:
+    """The smoothed bad rate of a rule that has no tree above it."""
+    prior = _prior(total)
+    return short((counts.bads + prior * total.bad_rate) / (counts.weight + prior))
+
+
+def _prior(total: Counts) -> float:
+    # Weights that average under one are shares, and must not drown in the prior.
+    row = min(1.0, total.weight / total.n_rows)
+    return min(_PRIOR_ROWS * row, _PRIOR_SHARE * total.weight)
 
 
 def _no_riskier(rules: Sequence[Sequence[Condition]], schema: Schema) -> dict[int, set[int]]:

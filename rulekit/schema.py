@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit.errors import RulekitError, quoted
-from rulekit.values import Cells, Indices, as_labels, as_numbers, spell
+from rulekit.values import Cells, Indices, Numbers, as_labels, as_numbers, spell
 
 Label = str | int | float | bool
 Direction = Literal["up", "down"]
@@ -19,6 +19,8 @@ class Column:
 
     `levels` are the known levels of a category. If it is `pooled`, every other level is known
     too, as "any other". `special` are a number's codes that are not quantities.
+    `unseen_codes` are such codes that training never had, and make any condition unknown.
+    `typical` is roughly the range of the middle 98% of training's numbers.
     `value_labels` pairs a level, or a code's spelling, with the words to show for it.
     """
 
@@ -29,6 +31,8 @@ class Column:
     pooled: bool = False
     knows_blanks: bool = False
     special: tuple[float, ...] = ()
+    unseen_codes: tuple[float, ...] = ()
+    typical: tuple[float, float] | None = None
     monotone: Direction | None = None
     label: str = ""
     unit: str = ""
@@ -39,23 +43,35 @@ class Column:
         return self.label or self.name
 
     def read(self, column: pd.Series) -> Cells:
-        return as_numbers(column) if self.kind == "number" else as_labels(column)
+        if self.kind == "category":
+            return as_labels(column)
+        cells = as_numbers(column)
+        if not self.unseen_codes or not (unseen := np.isin(cells.values, self.unseen_codes)).any():
+            return cells
+        unreadable = unseen if cells.text is None else unseen | cells.text
+        return Numbers(np.where(unseen, np.nan, cells.values), unreadable)
 
 
 @dataclass(frozen=True)
 class Target:
-    """The outcome column, the labels that it held in training, and the bad one if named."""
+    """The outcome column, the labels that it held in training, and the bad ones if named."""
 
     name: str
     labels: tuple[Label, ...]
     bad: Label | None = None
+    also_bad: tuple[Label, ...] = ()
+
+    @property
+    def good_labels(self) -> list[Label]:
+        bad = [spell(label) for label in (self.bad, *self.also_bad)]
+        return [label for label in self.labels if spell(label) not in bad]
 
     @property
     def outcomes(self) -> tuple[Label, ...]:
         """What a rule can predict: (good, bad) with a bad label, otherwise every label."""
         if self.bad is None:
             return self.labels
-        others = [label for label in self.labels if spell(label) != spell(self.bad)]
+        others = self.good_labels
         return (others[0] if len(others) == 1 else f"not {spell(self.bad)}", self.bad)
 
     def read(self, column: pd.Series) -> Indices:
@@ -63,7 +79,8 @@ class Target:
         cells = as_labels(column)
         position = {spell(label): i for i, label in enumerate(self.labels)}
         if self.bad is not None:
-            position = {each: int(each == spell(self.bad)) for each in position}
+            good = [spell(label) for label in self.good_labels]
+            position = {each: int(each not in good) for each in position}
         present = [each for each, n in zip(cells.spellings, cells.totals(), strict=True) if n]
         strange = [each for each in present if each not in position]
         if strange:

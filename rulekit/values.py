@@ -19,6 +19,7 @@ Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
 NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _POWERS_OF_TEN = 10.0 ** np.arange(23)  # all that a float64 holds exactly
 
 
@@ -37,6 +38,11 @@ def spell(value: Any) -> str:
 def fold(text: str) -> str:
     """What is left of a name or level without its letter case and outer spaces."""
     return text.strip().casefold()
+
+
+def printable(text: str) -> str:
+    """With the characters that XML cannot hold shown as the replacement character."""
+    return _NOT_XML.sub("\ufffd", text)
 
 
 @dataclass(frozen=True)

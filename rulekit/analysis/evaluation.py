@@ -9,7 +9,7 @@ import pandas as pd
 
 from rulekit.analysis import metrics
 from rulekit.analysis.metrics import Metrics
-from rulekit.counts import TEST, TRAIN, Counts, Sample, add_up
+from rulekit.counts import TEST, TRAIN, Counts, Sample, add_up, rates_differ
 from rulekit.deciding import count_sample
 from rulekit.describing import read_weights
 from rulekit.errors import RulekitError, warn
@@ -19,7 +19,7 @@ from rulekit.nodes import importances
 from rulekit.notes import Note, data_notes
 from rulekit.risk import Decision
 from rulekit.rules import RuleBook
-from rulekit.values import named_columns, require_columns
+from rulekit.values import Floats, Indices, named_columns, require_columns
 from rulekit.wording import decimal, listed, percent
 
 if TYPE_CHECKING:
@@ -128,6 +128,15 @@ class Evaluation:
         measured = self.measured
         if TRAIN not in measured or TEST not in measured:
             return
+        before, after = (self.book.samples[name].total for name in (TRAIN, TEST))
+        has_moved = abs(after.bad_rate - before.bad_rate) > _WIDE_GAP * before.bad_rate
+        if self.book.has_decisions and has_moved and rates_differ(before, after):
+            yield Note(
+                f"The bad rate as a whole is {percent(after.bad_rate)} in the hold-out, against "
+                f"{percent(before.bad_rate)} in training, so rules may be flagged for that alone. "
+                "Recent loans may not have had time to go bad.",
+                serious=True,
+            )
         gaps = []
         for name, label in metric_names().items():
             train, test = getattr(measured[TRAIN], name), getattr(measured[TEST], name)
@@ -187,6 +196,11 @@ def evaluate(
 
 
 def _count(book: RuleBook, name: str, table: pd.DataFrame) -> Sample:
+    return count_sample(book, table, *read_outcomes(book, name, table))
+
+
+def read_outcomes(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Indices, Floats | None]:
+    """Each row's outcome, or -1, and any weights. `name` is the sample's, for messages."""
     schema, columns = book.schema, named_columns(table)
     require_columns([schema.target.name], columns, f'with the outcomes of the "{name}" sample')
     outcomes = schema.target.read(columns[schema.target.name])
@@ -200,4 +214,4 @@ def _count(book: RuleBook, name: str, table: pd.DataFrame) -> Sample:
         weights[known] = read_weights(columns[schema.weight][known])
     elif schema.weight is not None:
         warn(f'The "{name}" sample has no column "{schema.weight}", so its rows count equally.')
-    return count_sample(book, table, outcomes, weights)
+    return outcomes, weights

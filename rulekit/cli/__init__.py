@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rulekit.cli import build, export, rank, score, tune
+from rulekit.cli import build, export, rank, review, score, tune
 from rulekit.cli.messages import show_warning, tell
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
@@ -22,7 +22,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (build.build, score.score, export.export, rank.rank, tune.tune, rank.splits):
+for command in (
+    build.build,
+    score.score,
+    export.export,
+    review.check,
+    review.compare,
+    rank.rank,
+    tune.tune,
+    rank.splits,
+):
     app.command()(command)
 
 

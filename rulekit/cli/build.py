@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rulekit.cli import options as o
-from rulekit.cli.messages import show, show_warning, tell
+from rulekit.cli.messages import show_result, tell
 from rulekit.cli.options import Text, Texts, option
 
 
@@ -16,6 +16,7 @@ def build(
     target: o.Target = None,
     bad: o.Bad = None,
     out: Annotated[Path | None, option("The folder to write in [out].", "DIR")] = None,
+    force: o.Force = False,
     config: o.Config = None,
     exclude: o.Exclude = None,
     keep: o.Keep = None,
@@ -63,19 +64,12 @@ def build(
     Writes book.json, report.html, rulebook.xlsx, tree.svg and settings.toml, and prints the rules
     with their hold-out figures. Options that name a column can be repeated.
     """
-    from rulekit.export.pages.evidence import performance_table
-    from rulekit.export.pages.report import decisions_table
-    from rulekit.export.terminal import block_text
     from rulekit.jobs.build import build as run
     from rulekit.jobs.plan import Plan
     from rulekit.progress import showing
 
-    plan = Plan.of(o.given(context, "config"), config)
+    plan = Plan.of(o.given(context, "config", "force"), config)
     with showing():
-        result, written = run(plan)
-    tables = filter(None, [decisions_table(result), performance_table(result)])
-    show(result.book, *map(block_text, tables))
-    for note in result.notes:
-        if note.warns:
-            show_warning(note.text)
+        result, written = run(plan, force)
+    show_result(result)
     tell(f"Wrote {', '.join(path.name for path in written)} in {plan.out}")

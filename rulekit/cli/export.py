@@ -11,13 +11,15 @@ from rulekit.cli.options import option
 def export(
     book: o.Book,
     out: Annotated[Path, option("An .html, .xlsx, .svg, .png, .pdf, .dot or .json.", "FILE")],
+    force: o.Force = False,
     title: o.Title = None,
     template: o.Template = None,
 ) -> None:
     """Write a book in another form, which follows the extension."""
-    from rulekit.jobs.outputs import export_book
+    from rulekit.jobs.outputs import export_book, refuse_to_lose_edits
     from rulekit.loading import load
 
     o.refuse_to_replace(out, book)
+    refuse_to_lose_edits(out, force)
     export_book(load(book), out, title, template)
     tell(f"Wrote {out}")

@@ -15,9 +15,12 @@ def option(help: str, metavar: str | None = None, *names: str) -> Any:
 Text = str | None
 Texts = list[str] | None
 
-Book = Annotated[Path, typer.Argument(metavar="BOOK", help="A book.json.")]
+Book = Annotated[
+    Path, typer.Argument(metavar="BOOK", help="A book.json, or a workbook, edited or not.")
+]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, Excel, SAS or Parquet.")]
 PageOut = Annotated[Path | None, option("An .html or .xlsx file, or a folder for both.", "PATH")]
+Force = Annotated[bool, option("Replace a workbook that has been edited.", None, "--force")]
 Title = Annotated[Text, option("The heading of the report and the workbook.", "TEXT")]
 Template = Annotated[Path | None, option("A folder of templates that replace ours.", "DIR")]
 
@@ -26,7 +29,7 @@ PlanData = Annotated[
 ]
 Config = Annotated[Path | None, option("A TOML file of settings. Flags overrule it.", "FILE")]
 Target = Annotated[Text, option("The outcome column.", "COL")]
-Bad = Annotated[Text, option("The outcome's label for a bad loan.", "LABEL")]
+Bad = Annotated[Texts, option("The outcome's label for a bad loan; can be repeated.", "LABEL")]
 Exclude = Annotated[Texts, option("Columns that the rules must not use.", "COL")]
 Keep = Annotated[Texts, option("Columns to use though they look like identifiers.", "COL")]
 Categorical = Annotated[Texts, option("Numeric columns that hold codes.", "COL")]
@@ -74,6 +77,8 @@ def given(context: typer.Context, *but: str) -> dict[str, Any]:
             continue
         if name == "class_weight" and list(value) == ["balanced"]:
             options[name] = "balanced"
+        elif name == "bad":
+            options[name] = value[0] if len(value) == 1 else tuple(value)
         elif name in _PAIRS:
             setting, is_list = _PAIRS[name]
             options[setting] = _pairs(name, value, is_list)

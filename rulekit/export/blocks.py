@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-Kind = Literal["text", "decision", "count", "percent", "decimal", "times"]
+Kind = Literal["text", "decision", "count", "percent", "decimal", "times", "exact"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Figure:
 
     def __str__(self) -> str:
         if self.is_missing:
-            return "" if self.kind in ("text", "decision") else NO_FIGURE
+            return "" if self.kind in ("text", "decision", "exact") else NO_FIGURE
         match self.kind:
             case "count":
                 return decimal(self.value, 0)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rulekit.export.blocks import Chart
 from rulekit.export.palette import INK, LINE, MUTED, STRONG
-from rulekit.export.text import printable
+from rulekit.values import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

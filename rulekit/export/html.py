@@ -1,5 +1,8 @@
 """Pages as single HTML files, from the jinja2 templates."""
 
+import base64
+import mimetypes
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +18,11 @@ from rulekit.export.charts import chart_svg
 from rulekit.export.diagram import anchor, render_diagram
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.export.pages.rule_rows import rule_rows
-from rulekit.export.text import printable
 from rulekit.figures import later_sample
 from rulekit.language import _
 from rulekit.listing import hit_policy, rows_title, sample_name
 from rulekit.risk import DECISIONS
+from rulekit.values import printable
 
 
 def render_report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
@@ -52,7 +55,9 @@ def _render(name: str, overrides: str | Path | None, **context: Any) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(_=_, palette=palette, DECISIONS=DECISIONS)
+    environment.globals.update(
+        _=_, palette=palette, DECISIONS=DECISIONS, embed=partial(_embed, overrides)
+    )
     environment.filters.update(
         anchor=anchor,
         svg=lambda chart: Markup(chart_svg(chart)),
@@ -70,6 +75,15 @@ def _render(name: str, overrides: str | Path | None, **context: Any) -> bytes:
             where = f"{error.filename}, line {error.lineno}"
         cause = f"{type(error).__name__}: {error}"
         raise RulekitError(f"{where}: the template cannot be used ({cause}).") from error
+
+
+def _embed(folder: str | Path | None, name: str) -> str:
+    """A file of the templates' folder as a data URL, so that the page stays one file."""
+    path = Path(folder or "", *jinja2.loaders.split_template_path(name))
+    if not path.is_file():
+        raise jinja2.TemplateNotFound(name)
+    kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
+    return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def _loader(overrides: str | Path | None) -> jinja2.BaseLoader:

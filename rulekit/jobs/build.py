@@ -4,12 +4,13 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from rulekit.analysis.evaluation import Evaluation, evaluate
 from rulekit.analysis.ranking import rank
 from rulekit.counts import TEST
-from rulekit.errors import RulekitWarning
-from rulekit.files import write_files
-from rulekit.jobs.outputs import book_files
+from rulekit.errors import RulekitError, RulekitWarning
+from rulekit.jobs.outputs import book_files, refuse_to_lose_edits, write_book_files
 from rulekit.jobs.plan import Plan
 from rulekit.jobs.study import about, read_and_split, tune_rows
 from rulekit.jobs.tables import read_sample
@@ -18,10 +19,16 @@ from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
 from rulekit.progress import step
 from rulekit.provenance import HoldoutRecipe
+from rulekit.rules import RuleBook
+from rulekit.values import as_labels
+from rulekit.wording import percent
+
+_MOST_SEEN = 0.25
 
 
-def build(plan: Plan) -> tuple[Evaluation, list[Path]]:
+def build(plan: Plan, force: bool = False) -> tuple[Evaluation, list[Path]]:
     """Returns the book with its figures, and the files written."""
+    refuse_to_lose_edits(plan.out / "rulebook.xlsx", force)
     plan, rows = read_and_split(plan)
     tuning = tune_rows(plan, rows.train) if plan.tune else None
     settings = Settings.of({**plan.learning, **(tuning.settings if tuning else {})})
@@ -30,6 +37,7 @@ def build(plan: Plan) -> tuple[Evaluation, list[Path]]:
         book = learn_prepared(prepare(rows.train, settings))
     if plan.test:
         test = read_sample(plan.test, book, plan.reading)
+        _refuse_seen_rows(plan.test, rows.train, test, book)
         rows = replace(rows, test=test, origin="a separate file")
     with about(plan.test or plan.data):
         book = evaluate(book, test=rows.test).book
@@ -44,5 +52,28 @@ def build(plan: Plan) -> tuple[Evaluation, list[Path]]:
     step("Writing the report and the workbook")
     files = book_files(result, plan.out, plan.title, plan.template)
     files[plan.out / "settings.toml"] = plan.to_toml().encode()
-    write_files(files)
+    write_book_files(files, force)
     return result, list(files)
+
+
+def _refuse_seen_rows(path: Path, train: pd.DataFrame, test: pd.DataFrame, book: RuleBook) -> None:
+    """Rows can be told apart only where training itself has few that are alike."""
+    if not book.used_columns:
+        return
+
+    def keys(table: pd.DataFrame) -> pd.Series:
+        spelt = {}
+        for name in book.used_columns:
+            cells = as_labels(table[name])
+            spelt[name] = pd.Categorical.from_codes(
+                cells.codes, pd.Index(cells.spellings, dtype=object)
+            )
+        return pd.util.hash_pandas_object(pd.DataFrame(spelt), index=False)
+
+    known = keys(train)
+    seen, by_chance = keys(test).isin(known).mean(), known.duplicated(keep=False).mean()
+    if seen > by_chance + _MOST_SEEN:
+        raise RulekitError(
+            f"{path}: {percent(seen, 0)} of its rows are also in the training file, so it is no "
+            "hold-out. Remove them from one of the files."
+        )

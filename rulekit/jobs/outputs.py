@@ -29,6 +29,25 @@ def book_files(
     }
 
 
+def write_book_files(files: dict[Path, bytes], force: bool, source: Path | None = None) -> None:
+    """The workbook from which the book came may be replaced, since its edits are in the new one."""
+    for path in files:
+        if not (source and path.exists() and path.samefile(source)):
+            refuse_to_lose_edits(path, force)
+    write_files(files)
+
+
+def refuse_to_lose_edits(path: Path, force: bool) -> None:
+    if path.suffix.lower() == ".xlsx" and path.is_file() and not force:
+        from rulekit.workbook.reader import has_edits
+
+        if has_edits(path):
+            raise RulekitError(
+                f"{path}: someone has edited this workbook, and writing it again would lose "
+                "that. Move it, choose another --out, or pass --force."
+            )
+
+
 def write_page(page: Page, out: Path, stem: str) -> list[Path]:
     """`out` is an .html or .xlsx file, or a folder that gets both."""
     from rulekit.export import html

@@ -10,7 +10,6 @@ from rulekit.errors import RulekitError, quoted, warn
 from rulekit.integrity import DEFAULT_ID
 from rulekit.jobs.tables import read_applicants, table_bytes
 from rulekit.rules import RuleBook
-from rulekit.values import fold
 from rulekit.wording import counted
 
 
@@ -21,8 +20,7 @@ def score(
     source = read_applicants(data, book, reading)
     decided = book.apply(source.values)
     added = decided.add_prefix(prefix)
-    taken = {fold(str(name)) for name in added.columns}
-    if clashes := [name for name in source.cells.columns if fold(str(name)) in taken]:
+    if clashes := [name for name in source.cells.columns if str(name).strip() in added]:
         raise RulekitError(
             f"{data}: it already has a column {quoted(clashes)}. Pass --prefix, such as "
             "--prefix book_, to give the new columns other names."

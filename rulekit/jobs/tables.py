@@ -2,7 +2,8 @@
 
 import gzip
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from rulekit.errors import RulekitError
 from rulekit.reading import FileTable, read_for_schema
 from rulekit.rules import RuleBook
+from rulekit.schema import Column
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".xlsx", ".parquet")
 
@@ -18,19 +20,56 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".xlsx", ".parquet")
 def read_applicants(path: Path, book: RuleBook, reading: Mapping[str, Any]) -> FileTable:
     """Text in a number cell stays, for the book to refer that row."""
     columns = [book.schema[name] for name in book.used_columns]
-    return read_for_schema(path, columns, strict=False, **_without_dates(reading))
+    return read_for_schema(path, columns, strict=False, **reading)
 
 
-def read_sample(path: Path, book: RuleBook, reading: Mapping[str, Any]) -> pd.DataFrame:
-    """Past loans, with their outcomes and any weights."""
-    schema = book.schema
+def read_sample(
+    path: Path,
+    book: RuleBook,
+    reading: Mapping[str, Any],
+    optional: Sequence[Column] = (),
+    dates: Sequence[str] = (),
+    more: Sequence[Column] = (),
+) -> pd.DataFrame:
+    """Past loans with their outcomes and any weights. `optional` and `dates` may be absent."""
+    schema, used = book.schema, book.used_columns
     return read_for_schema(
         path,
-        [schema[name] for name in book.used_columns],
+        [*more, *optional, *(schema[name] for name in used)],
         target=schema.target,
         numbers=[schema.weight] if schema.weight else [],
+        optional={*(column.name for column in optional), *dates}.difference(used),
+        dates=dates,
         strict=True,
-        **_without_dates(reading),
+        **reading,
+    ).values
+
+
+def read_for_books(
+    path: Path,
+    books: Sequence[RuleBook],
+    reading: Mapping[str, Any],
+    more: Sequence[Column] = (),
+    dates: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Applicants as `score` reads them, with any outcomes and weights of the last book."""
+    columns = {column.name: column for column in more}
+    for column in (book.schema[name] for book in books for name in book.used_columns):
+        known = columns.get(column.name, column)
+        columns[column.name] = replace(
+            column, levels=tuple(dict.fromkeys([*column.levels, *known.levels]))
+        )
+    schema = books[-1].schema
+    weight = [schema.weight] if schema.weight else []
+    return read_for_schema(
+        path,
+        list(columns.values()),
+        target=schema.target,
+        numbers=weight,
+        optional=[schema.target.name, *weight],
+        dates=dates,
+        strict=False,
+        **reading,
     ).values
 
 
@@ -73,7 +112,3 @@ def _parquet(table: pd.DataFrame) -> bytes:
     except (ValueError, TypeError) as error:
         raise RulekitError(f"Parquet cannot hold this table ({error}). Write a .csv.") from error
     return buffer.getvalue()
-
-
-def _without_dates(reading: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in reading.items() if name != "date_order"}

@@ -10,7 +10,7 @@ from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.bins import keep_top
 from rulekit.learning.preparing import Prepared, prepare
-from rulekit.learning.screening import suspicious_columns
+from rulekit.learning.screening import glance, likely_codes, suspicious_columns, typical_range
 from rulekit.learning.settings import Settings
 from rulekit.notes import data_notes
 from rulekit.provenance import Provenance, fingerprint
@@ -57,16 +57,26 @@ def code_prepared(prepared: Prepared) -> fitting.CodedTable:
 def learn_prepared(prepared: Prepared) -> RuleBook:
     prepared = keep_top(prepared)
     coded = code_prepared(prepared)
+    book = grow_book(prepared, coded)
+    numbers = [column for column in coded.columns if column.kind == "number"]
+    glances = {
+        c.name: glance(c, prepared.series[c.name]) for c in numbers if c.name in book.used_columns
+    }
+    columns = tuple(
+        replace(each, typical=typical_range(glances[each.name])) if each.name in glances else each
+        for each in coded.columns
+    )
     provenance = Provenance(
         prepared.settings.as_record(),
-        fingerprint(coded.columns, prepared.series, prepared.outcomes, prepared.weights),
-        tuple(column.name for column in coded.columns),
+        fingerprint(columns, prepared.series, prepared.outcomes, prepared.weights),
+        tuple(column.name for column in columns),
         prepared.left_out,
         suspicious_columns(coded, prepared.settings),
+        {name: codes for name, values in glances.items() if (codes := likely_codes(values))},
     )
-    book = grow_book(prepared, coded)
     train = replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)
-    return replace(book, samples={TRAIN: train}, provenance=provenance)
+    schema = replace(book.schema, columns=columns)
+    return replace(book, schema=schema, samples={TRAIN: train}, provenance=provenance)
 
 
 def grow_book(prepared: Prepared, coded: fitting.CodedTable) -> RuleBook:

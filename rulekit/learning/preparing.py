@@ -15,6 +15,7 @@ from rulekit.values import (
     Floats,
     Indices,
     as_labels,
+    as_numbers,
     has_number_dtype,
     named_columns,
     require_columns,
@@ -118,6 +119,11 @@ def _screen(
             series[name] = cells = pd.Series(column.read(cells).values, name=name)  # type: ignore[union-attr]
         reason = None if name in insisted else screening.not_a_predictor(column, cells, counts)
         column = _declare(column, settings)
+        if column.special:
+            values = as_numbers(cells).values
+            unseen = tuple(code for code in column.special if not (values == code).any())
+            seen = tuple(code for code in column.special if code not in unseen)
+            column = replace(column, special=seen, unseen_codes=unseen)
         if column.kind == "category" and not column.ordered:
             column = screening.with_seen_levels(column, cells, weights, settings.leaf_floor(total))
         if not reason and screening.is_constant(

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from rulekit.induction.settings import TreeSettings
 from rulekit.induction.stumps import stumps
 from rulekit.provenance import LeftOut
 from rulekit.schema import Column
-from rulekit.values import NUMERAL, Floats, as_labels, as_numbers
+from rulekit.values import NUMERAL, Floats, as_labels, as_numbers, spell
 
 WIDE = 30  # levels; the rare ones of a wider column are pooled
 _MOST_LEVELS = 60
@@ -128,3 +129,34 @@ def suspicious_columns(table: CodedTable, settings: TreeSettings) -> tuple[str, 
         if stump.gain > max(_LEAK_GAIN * entropy(total[:, None])[0], TIE) or isolates.any():
             found.append(table.columns[feature].name)
     return tuple(found)
+
+
+def glance(column: Column, series: pd.Series) -> Floats:
+    """A sample of a numeric column's quantities."""
+    values = as_numbers(
+        series.iloc[sample_rows(len(series))] if len(series) > SAMPLE_ROWS else series
+    ).values
+    return values[np.isfinite(values) & ~np.isin(values, column.special)]
+
+
+def typical_range(quantities: Floats) -> tuple[float, float] | None:
+    """Rounded outwards to one digit, so that it gives away no applicant's value."""
+    if len(quantities) < _LEAK_ROWS:
+        return None
+    low, high = np.quantile(quantities, [0.01, 0.99], method="nearest").tolist()
+    down, up = (Context(prec=1, rounding=way) for way in (ROUND_FLOOR, ROUND_CEILING))
+    ends = float(down.create_decimal(repr(low))), float(up.create_decimal(repr(high)))
+    return ends if np.isfinite(ends).all() else None
+
+
+def likely_codes(quantities: Floats) -> tuple[float, ...]:
+    """A few common negative whole numbers in a positive quantity, or a far top such as 999."""
+    distinct, counts = np.unique(quantities, return_counts=True)
+    if np.count_nonzero(distinct >= 0) < _FEWEST_DISTINCT + 2:
+        return ()
+    negative = distinct < 0
+    suspect = negative & (negative.sum() <= 3) & (distinct % 1 == 0)
+    suspect[-1] = (
+        bool(re.fullmatch("9+[5-9]", spell(distinct[-1]))) and distinct[-1] > 2 * distinct[-3]
+    )
+    return tuple(distinct[suspect & (counts >= max(5, len(quantities) / 1000))].tolist())

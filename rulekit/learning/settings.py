@@ -45,7 +45,7 @@ class Settings(TreeSettings):
     """docs/settings.md describes each field."""
 
     target: Spelt
-    bad: Spelt | None = None
+    bad: Spelt | Annotated[tuple[Spelt, ...], Field(min_length=1)] | None = None
     kind: Literal["tree"] = "tree"
     preset: Literal["credit", "textbook"] = "credit"
     max_rules: Positive | None = None

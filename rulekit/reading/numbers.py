@@ -19,6 +19,7 @@ LARGEST_WHOLE = 1e15  # a float keeps 15 digits
 _PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
 _POINT_MAY_GROUP = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
 _MARKED = re.compile("[.,][0-9]")
+_ACCOUNTING_ZERO = re.compile(r" +- +| *-  +")
 _CLEAR_LEAD = 100
 _FORMULA_ERROR = r"#[A-ZÄÖÜÉ/0_]+[!?]|#NV"
 
@@ -47,6 +48,10 @@ class Readings:
         with_comma[either_mark] = with_point[either_mark]
         for i in np.flatnonzero(~(plain | stored)):
             with_point[i], with_comma[i], units[i] = read_numeral(texts[i])
+        # The accounting format shows zero as a dash with room for the decimals after it.
+        for i in np.flatnonzero(cells.matching("-")):
+            if _ACCOUNTING_ZERO.fullmatch(cells.raw.iloc[i]):
+                with_point[i] = with_comma[i] = 0
         return cls(cells, with_point, with_comma, units)
 
     @cached_property
@@ -102,6 +107,13 @@ def read_numbers(readings: Readings, grid: Grid, decimal: str | None) -> tuple[F
     mark = decimal or _column_decimal(readings, grid)
     values = readings.with_comma if mark == "," else readings.with_point
     values = np.where(_in_other_units(readings, values), np.nan, values)
+    dashes = readings.cells.matching("[-–—]") & np.isnan(values)
+    other_marks = readings.cells.missing & ~readings.cells.matching("[-–—]?")
+    if dashes.any() and not ((values == 0) | other_marks).any():
+        warn(
+            f"{readings.cells.cite(grid.source, dashes)} was read as blank, like every dash in "
+            "the column. If a dash means zero, replace it with 0."
+        )
     return values, np.isnan(values) & ~readings.cells.missing
 
 

@@ -43,7 +43,7 @@ def test_a_rule_that_fails_in_the_holdout_is_flagged():
         "worse",
         "holds",
     ]
-    assert "over ten points" in result.warnings[0]
+    assert "bad rate as a whole" in result.warnings[0] and "over ten points" in result.warnings[1]
 
 
 def test_the_holdout_is_seeded_and_stratified(loans):

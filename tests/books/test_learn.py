@@ -142,3 +142,34 @@ def test_any_number_of_classes():
 def test_a_wrong_setting_is_named(options, message):
     with pytest.raises(RulekitError, match=message):
         learn(random_loans(0), **options)
+
+
+def test_several_bad_labels():
+    table = two_groups(1, 2).assign(y=["paid"] * 6 + ["late", "lost"] * 2)
+    assert learn(table, bad=["late", "lost"]).to_frame()["bads"].tolist() == [4, 0, 0]
+    assert '"late", "paid" all count as good' in warned(table, bad="lost")[1]
+
+
+def test_a_code_that_training_never_had_is_referred():
+    book = learn(two_groups(1, 2), special={"*": [-9]})
+    decided = book.apply(pd.DataFrame({"x": [-9, -8]}))
+    assert decided["decision"].tolist() == ["refer", "approve"]
+    assert "a code that the book has not seen" in decided["note"][0]
+
+
+def test_undeclared_codes_are_pointed_out():
+    table = pd.DataFrame({"x": [-9] * 30 + [*range(30)] * 2, "y": ["bad"] * 30 + ["good"] * 60})
+    assert '"x" often holds -9' in warned(table)[1]
+
+
+def test_an_approval_that_a_constraint_forces_is_told():
+    cells = [
+        (1, "p", "a", 40, 24),
+        (1, "q", "a", 400, 0),
+        (2, "q", "a", 2000, 200),
+        (2, "q", "c", 1000, 900),
+    ]
+    rows = [(*key, "bad" if i < bads else "good") for *key, n, bads in cells for i in range(n)]
+    table = pd.DataFrame(rows, columns=["x", "z", "k", "y"])
+    said = warned(table, monotone={"x": "up"}, first_split="x")[1]
+    assert "approves although 60.0% of its loans went bad: a monotone constraint" in said

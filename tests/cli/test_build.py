@@ -122,6 +122,7 @@ def test_a_separate_test_file(run, data):
         (["loans.csv"], "--target"),
         (["loans.csv", *OUTCOME, "--out", "loans.csv/out"], "cannot write"),
         (["loans.csv", *OUTCOME, "--test", "loans.csv", "--split-by", "day"], "give one"),
+        (["loans.csv", *OUTCOME, "--test", "loans.csv"], "so it is no hold-out"),
         (["loans.csv", *OUTCOME, "--holdout", "30"], "holdout"),
         (["loans.csv", *OUTCOME, "--monotone", "income"], "NAME=VALUE"),
         (["loans.csv", *OUTCOME, "--template", "nowhere"], "no such folder"),

@@ -52,11 +52,11 @@ def test_each_kind_of_output_reads_back(run, name):
 
 
 def test_no_column_or_input_is_overwritten(run):
-    two_groups(1, 2).assign(Decision="old").to_csv("new.csv", index=False)
+    two_groups(1, 2).assign(decision="old").to_csv("new.csv", index=False)
     refused = run("score", "book.json", "new.csv")
     assert refused.status == 2 and "--prefix" in refused.err
     assert run("score", "book.json", "new.csv", "--prefix", "new_").out.startswith(
-        "x,y,Decision,new_rule,"
+        "x,y,decision,new_rule,"
     )
     assert (
         "would replace this input" in run("score", "book.json", "new.csv", "--out", "new.csv").err
@@ -70,3 +70,22 @@ def test_export_follows_the_extension(run, tmp_path):
     (tmp_path / "book.json").write_text('{"format": "rulekit-book", ')
     damaged = run("export", "book.json", "--out", "tree.pdf")
     assert damaged.status == 2 and "damaged" in damaged.err
+
+
+def test_other_units_do_not_pass_in_silence(run):
+    table = pd.DataFrame({"x": [*range(10, 50)] * 3}).assign(
+        y=lambda t: (t["x"] > 40).map({True: "bad", False: "good"})
+    )
+    rulekit.save(learn(table), "book.json")
+    table.assign(x=table["x"].astype(str) + "%").to_csv("signs.csv", index=False)
+    table.assign(x=table["x"] / 100).to_csv("shares.csv", index=False)
+    refused = run("score", "book.json", "signs.csv")
+    assert refused.status == 2 and "Remove the signs" in refused.err
+    assert "Check its units" in run("score", "book.json", "shares.csv").err
+    rulekit.save(learn(table.assign(x=table["x"] / 100)), "book.json")
+    assert "approve 93, decline 27" in run("score", "book.json", "signs.csv").err
+
+
+def test_a_bare_dash_is_blank_and_said_to_be(run, tmp_path):
+    (tmp_path / "new.csv").write_text("id,x\n1,-\n2,1\n")
+    assert "If a dash means zero" in run("score", "book.json", "new.csv").err

@@ -77,6 +77,10 @@ def test_a_bank_can_replace_or_extend_a_template(book, tmp_path):
     )
     export.to_html(book, tmp_path / "report.html", template=tmp_path, title="Car loans")
     assert re.search(r"Our bank\s*Car loans", Page(tmp_path / "report.html").text)
+    (tmp_path / "logo.png").write_bytes(b"logo")
+    (tmp_path / "footer.html.j2").write_text("<img src='{{ embed('logo.png') }}'>")
+    export.to_html(book, tmp_path / "report.html", template=tmp_path)
+    assert ("img", {"src": "data:image/png;base64,bG9nbw=="}) in Page(tmp_path / "report.html").tags
     (tmp_path / "footer.html.j2").write_text("\n{% if %}")
     with pytest.raises(RulekitError, match=r"footer\.html\.j2, line 2"):
         export.to_html(book, tmp_path / "report.html", template=tmp_path)

@@ -7,8 +7,8 @@ from openpyxl import Workbook
 from rulekit.export.blocks import Block, Page, Section, Table
 from rulekit.export.excel.sheet import Sheet, fill, font
 from rulekit.export.palette import MUTED, PAPER
-from rulekit.export.text import printable
 from rulekit.language import _
+from rulekit.values import printable
 
 
 def new_workbook(title: str) -> Workbook:

@@ -14,17 +14,19 @@ from rulekit.figures import later_sample
 from rulekit.language import _
 from rulekit.listing import hit_policy, rows_title, sample_name
 from rulekit.rules import RuleBook
+from rulekit.workbook.record import row_digest
 
 _MOST_BARS = 60
 
 
-def rules_sheet(workbook: Workbook, book: RuleBook) -> None:
+def rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str, str]]:
+    """Also returns a digest of each rule's words, by which overtyping is noticed."""
     decides = book.has_decisions
     source = _(
         "Figures are from the {sample} sample.", sample=sample_name(book.main_sample).lower()
     )
     sheet = Sheet(workbook, _("Rules"), [10, 11, 52, 42, 11, 11], landscape=True)
-    sheet.title(_("Rules"), f"{hit_policy(book)} {source}")
+    sheet.title(_("Rules"), f"{hit_policy(book)} {source} {_('Make changes on the Edit sheet.')}")
     fields = [
         Field(_("Rule")),
         _answer_field(book),
@@ -46,9 +48,10 @@ def rules_sheet(workbook: Workbook, book: RuleBook) -> None:
     ]
     sheet.main_table(Table("", fields, rows))
     sheet.finish()
+    return sheet, {str(row[0]): row_digest(row[:4]) for row in rows}
 
 
-def evidence_and_chart(workbook: Workbook, book: RuleBook) -> None:
+def evidence_and_chart(workbook: Workbook, book: RuleBook) -> list[Sheet]:
     rows, columns = rule_rows(book), _evidence_columns(book)
     fields = [
         Field(_("Rule")),
@@ -70,7 +73,7 @@ def evidence_and_chart(workbook: Workbook, book: RuleBook) -> None:
     }
     for offset, row in enumerate(rows):
         sheet.cells.cell(first + offset, at[TRAIN]).fill = fill(row.tint)
-    _chart_sheet(workbook, book, sheet, first, at)
+    return [sheet, _chart_sheet(workbook, book, sheet, first, at)]
 
 
 def _evidence_columns(book: RuleBook) -> dict[str, tuple[Field, list[object]]]:
@@ -106,7 +109,7 @@ def _evidence_columns(book: RuleBook) -> dict[str, tuple[Field, list[object]]]:
 
 def _chart_sheet(
     workbook: Workbook, book: RuleBook, evidence: Sheet, first: int, columns: dict[str, int]
-) -> None:
+) -> Sheet:
     rate = _("Bad rate") if book.has_decisions else _("Confidence")
     last = first + min(len(book.overrides) + len(book.rules), _MOST_BARS) - 1
     sheet = Sheet(workbook, _("Chart"), [135], landscape=True)
@@ -137,6 +140,7 @@ def _chart_sheet(
     sheet.cells.add_chart(chart, f"A{sheet.row}")
     sheet.skip(500)
     sheet.finish()
+    return sheet
 
 
 def _answer_field(book: RuleBook) -> Field:

@@ -1,8 +1,10 @@
 """Writing a sheet from the top down, so that it opens ready to read and to print."""
 
+import functools
 import io
 import math
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 from openpyxl import Workbook
@@ -10,29 +12,35 @@ from openpyxl.cell import Cell
 from openpyxl.drawing.image import Image
 from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.properties import PageSetupProperties
 
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Bullets, Chart, Field, Figure, Table
 from rulekit.export.charts import chart_png
-from rulekit.export.palette import INK, LINE, MUTED, PAPER, tint
-from rulekit.export.text import printable, wrapped
+from rulekit.export.palette import INK, LINE, MUTED, PAPER, STRONG, tint
+from rulekit.export.text import wrapped
+from rulekit.language import _
+from rulekit.values import printable
 
+INPUT = "#fffbe6"  # cells that people type in
 _MOST_CHARACTERS = 32_767  # Excel cuts longer text without a word
 _MOST_HEIGHT = 409
 _LINE_POINTS = 1.35  # per point of type
 _PIXELS_PER_ROW = 20
 
 
+@functools.cache
 def font(size: int = 10, bold: bool = False, colour: str = INK) -> Font:
     return Font(name="Calibri", size=size, bold=bold, color=colour[1:])
 
 
+@functools.cache
 def fill(colour: str) -> PatternFill:
     return PatternFill("solid", start_color=colour[1:], end_color=colour[1:])
 
 
-def put_text(cell: Cell, text: str) -> None:
+def put_text(cell: Any, text: str) -> None:
     """Text that stays text, even if it looks like a formula or an error."""
     if len(text) > _MOST_CHARACTERS:
         raise RulekitError(
@@ -47,7 +55,7 @@ def put_text(cell: Cell, text: str) -> None:
 
 def number_format(figure: Figure) -> str:
     decimals = "." * bool(figure.decimals) + "0" * figure.decimals
-    formats = {"count": "#,##0", "percent": f"0{decimals}%", "times": '0.00"x"'}
+    formats = {"exact": "General", "count": "#,##0", "percent": f"0{decimals}%", "times": '0.00"x"'}
     return formats.get(figure.kind, f"#,##0{decimals}")
 
 
@@ -59,7 +67,7 @@ class Sheet:
     ) -> None:
         self.cells = workbook.create_sheet(name)
         self.widths = list(widths)
-        self.row = 1
+        self.row = self.banner_row = 1
         self._heights: dict[int, float] = {}
         for column, width in enumerate(widths, start=1):
             self.cells.column_dimensions[get_column_letter(column)].width = width
@@ -115,7 +123,32 @@ class Sheet:
         self.line(text, 15, bold=True)
         if explanation:
             self.line(explanation, colour=MUTED)
+        self.banner_row = self.row
         self.row += 1
+
+    def formula(self, column: int, text: str, span: int = 1, style: Font | None = None) -> Cell:
+        cell = self.put(column, "", span, style)
+        cell.value = f"={text}"
+        return cell
+
+    def banner(self, formula: str) -> None:
+        """A line that is empty until something needs saying."""
+        self.formula(1, formula, len(self.widths), font(11, True, STRONG["decline"]))
+        self.row += 1
+
+    def repeat(self, column: int, formula: str, n_rows: int, shown_as: str) -> None:
+        """One formula down a column, from the current row."""
+        model = self.cells.cell(self.row, column)
+        model.font, model.number_format, model.alignment = font(), shown_as, Alignment("left")
+        for row in range(self.row, self.row + n_rows):
+            self.cells.cell(row, column, f"={formula}")._style = copy(model._style)
+
+    def dropdown(self, cells: str, source: str, strict: bool = True) -> None:
+        validation = DataValidation("list", source, allow_blank=True, showErrorMessage=True)
+        validation.errorStyle = "stop" if strict else "warning"
+        validation.error = _("That is not in the list.")
+        validation.add(cells)
+        self.cells.add_data_validation(validation)
 
     def header(self, fields: Sequence[Field], spans: Sequence[int] = ()) -> None:
         for column, span, field in self._places(fields, spans):
@@ -176,7 +209,7 @@ class Sheet:
         self.skip(image.height)
 
     def skip(self, pixels: float) -> None:
-        for _ in range(math.ceil(pixels / _PIXELS_PER_ROW)):
+        for _row in range(math.ceil(pixels / _PIXELS_PER_ROW)):
             self.grow(_PIXELS_PER_ROW * 0.75)
             self.row += 1
 
@@ -191,7 +224,9 @@ class Sheet:
             max((len(str(row[i])) for row in table.cells), default=0) for i in range(len(spans))
         ]
         while sum(spans) < len(self.widths):
-            room = [sum(self.widths[c - 1 : c - 1 + n]) for c, n, _ in self._places(needs, spans)]
+            room = [
+                sum(self.widths[c - 1 : c - 1 + n]) for c, n, _need in self._places(needs, spans)
+            ]
             worst = max(range(len(spans)), key=lambda i: needs[i] / room[i])
             if needs[worst] <= room[worst]:
                 break

@@ -8,7 +8,7 @@ from rulekit.language import _
 from rulekit.listing import sample_name
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
-from rulekit.wording import level, special_code
+from rulekit.wording import level, listed, number, special_code
 
 _MOST_LEVELS = 12
 
@@ -55,6 +55,9 @@ def _values(column: Column) -> str:
     if column.kind == "number":
         parts = [_("a number, in {unit}", unit=column.unit) if column.unit else _("a number")]
         parts += [special_code(code, column) for code in column.special]
+        if column.unseen_codes:
+            codes = listed([number(code) for code in column.unseen_codes], _("or"))
+            parts.append(_("code {codes} goes to the default rule", codes=codes))
     else:
         parts = [level(each, column) for each in column.levels[:_MOST_LEVELS]]
         if len(column.levels) > _MOST_LEVELS:

@@ -12,7 +12,7 @@ from rulekit.language import _
 from rulekit.listing import row_noun, sample_name
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
-from rulekit.wording import counted, decimal, percent
+from rulekit.wording import counted, decimal, listed, percent
 
 
 def report_page(result: Evaluation, title: str | None) -> Page:
@@ -79,7 +79,10 @@ def _subtitle(book: RuleBook) -> str:
         parts.append(f"{sample_name(name)}: {counted(sample.total.n_rows, row_noun(book))}")
     if book.has_decisions:
         target = book.schema.target
-        parts.append(_("Bad means {target} is {bad}", target=target.name, bad=target.bad))
+        bad = listed([str(each) for each in (target.bad, *target.also_bad)], _("or"))
+        parts.append(_("Bad means {target} is {bad}", target=target.name, bad=bad))
+    if book.schema.weight:
+        parts.append(_("Rates are weighted by {column}", column=book.schema.weight))
     return " · ".join(parts)
 
 

@@ -1,0 +1,89 @@
+"""rulekit check, and rulekit compare"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulekit.cli import options as o
+from rulekit.cli.messages import publish, show, show_page, show_result, show_warning, tell
+from rulekit.cli.options import Texts, option
+
+FOUND_SOMETHING = 1
+
+
+def check(
+    context: typer.Context,
+    book: o.Book,
+    data: Annotated[Path | None, option("Past loans on which to count the rules.", "FILE")] = None,
+    test: Annotated[Path | None, option("A hold-out on which to count them too.", "FILE")] = None,
+    out: Annotated[Path | None, option("A folder for the fresh book and its forms.", "DIR")] = None,
+    force: o.Force = False,
+    title: o.Title = None,
+    template: o.Template = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    date_order: o.DateOrder = None,
+) -> None:
+    """Prove that a book has no gap, overlap or other fault.
+
+    Each fault comes with an applicant who shows it, and makes the exit status 1.
+    """
+    from rulekit.analysis.checks import applicant_words, findings
+    from rulekit.analysis.evaluation import Evaluation
+    from rulekit.errors import RulekitError
+    from rulekit.jobs.outputs import book_files, write_book_files
+    from rulekit.jobs.review import recount_files
+    from rulekit.loading import load
+
+    if test and not data:
+        raise RulekitError("--test needs --data.")
+    loaded = load(book)
+    if data and not loaded.overlap:
+        loaded = recount_files(loaded, data, test, o.reading(context))
+        show_result(Evaluation(loaded))
+    found = findings(loaded)
+    lines = [
+        f"{each.problem.replace('_', ' ').capitalize()}: {each.message}"
+        + (f"\n    For example: {applicant_words(each.example)}" if each.example else "")
+        for each in found
+    ]
+    show(*lines or ["No gap, overlap, unreachable rule, broken constraint or missing reason."])
+    if loaded.overlap and (data or out):
+        show_warning("Nothing was counted or written, because rules overlap.")
+    elif out:
+        files = book_files(Evaluation(loaded), out, title, template)
+        write_book_files(files, force, source=book)
+        tell(f"Wrote {', '.join(path.name for path in files)} in {out}")
+    if found:
+        raise typer.Exit(FOUND_SOMETHING)
+
+
+def compare(
+    context: typer.Context,
+    old: Annotated[
+        str, typer.Argument(help="A book, or a column of --data with today's decisions.")
+    ],
+    new: Annotated[Path, typer.Argument(help="A book.json or a workbook.")],
+    data: Annotated[Path | None, option("Applicants, with any outcomes.", "FILE")] = None,
+    out: o.PageOut = None,
+    approved: Annotated[Texts, option("The column's labels that mean approval.", "LABEL")] = None,
+    referred: Annotated[Texts, option("Its labels that mean referral.", "LABEL")] = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+) -> None:
+    """Say what changed between two books, and whom it moves."""
+    from rulekit.export.pages.comparison import comparison_page
+    from rulekit.jobs.review import compare_files
+
+    o.check_page_out(out, Path(old), new, data)
+    found = compare_files(old, new, data, approved or [], referred or [], o.reading(context))
+    page = comparison_page(found, f"{old} → {new}")
+    show_page(page)
+    publish(page, out, "comparison")

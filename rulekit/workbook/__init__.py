@@ -1,0 +1,1 @@
+"""The editable part of the workbook: its cell grammar, and reading it back."""

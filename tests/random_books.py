@@ -1,0 +1,97 @@
+"""Seeded books of every kind, with rules such as no learner would write."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from tables import random_book
+
+from rulekit import Interval, Levels, Rule, RuleBook
+from rulekit.reasons import default_reason
+from rulekit.risk import DECISIONS
+from rulekit.rules import Band
+from rulekit.scale import Scale
+from rulekit.schema import Column, Schema, Target
+
+AWKWARD = (
+    *("a", "A", "a b", " a", "a  b", "a;b", "a,b", "=1+1", "*", "?", "<100", "007", "7", "1.5"),
+    *("O'Neil\\", 'R&D <"x">', "{space}", "自有", "%_", "TRUE", "-"),
+)
+PLAIN_COLUMNS = (
+    Column("age", "number", monotone="down"),
+    Column("arrears", "number", knows_blanks=True, special=(-9.0, 2.0), unseen_codes=(-8.0,)),
+    Column("home", "category", ("own", "rent", "other"), knows_blanks=True),
+    Column("town", "category", ("north", "south"), pooled=True),
+)
+AWKWARD_COLUMNS = (
+    *PLAIN_COLUMNS,
+    Column('debt $ "x"', "number", knows_blanks=True),
+    Column("it's; 名", "category", AWKWARD),
+    Column("phone", "category", ("False", "True")),
+)
+TARGET = Target("y", ("bad", "good"), "bad")
+LIMITS = (1, 2, 3)
+AWKWARD_LIMITS = (-9, -0.5, 0, 1e-7, 0.1, 2, 2.675, 16777217, 1e20)
+
+
+def random_condition(column, random, limits):
+    def some(values):
+        return frozenset(each for each in values if random.random() < 0.45)
+
+    blank = (None, True, False)[random.integers(3)]
+    if column.kind == "category":
+        return Levels(column.name, some(column.levels), bool(random.random() < 0.4), blank)
+    low, high = sorted(random.choice(limits, 2).tolist())
+    ends = [(low, math.inf), (-math.inf, high), (low, high), (-math.inf, math.inf), (1, 0)]
+    closed = (random.random(2) < 0.5).tolist()
+    chosen = ends[random.choice(5, p=[0.35, 0.35, 0.2, 0.05, 0.05])]
+    return Interval(column.name, *chosen, *closed, some(column.special), blank)
+
+
+def random_rule(name, columns, random, limits, n_conditions=2):
+    chosen = random.choice(len(columns), random.integers(1, n_conditions + 1), replace=False)
+    conditions = tuple(random_condition(columns[i], random, limits) for i in chosen)
+    decision = DECISIONS[random.integers(3)]
+    outcome = "good" if decision == "approve" else "bad"
+    return Rule(name, conditions, outcome, decision, reason=f"=Because of '{name}' & \"so\"")
+
+
+def written_book(seed, kind, columns=AWKWARD_COLUMNS, limits=AWKWARD_LIMITS, n_rules=6):
+    """A tree book from here may overlap."""
+    random = np.random.default_rng(seed)
+    overrides = [random_rule(f"P{i}", columns, random, limits) for i in range(seed % 3)]
+    rules = [random_rule(f"R{i}", columns, random, limits, 3) for i in range(n_rules)]
+    more = {}
+    if kind == "points":
+        points = random.integers(-30, 20, n_rules).tolist()
+        rules = [
+            replace(rule, decision=None, points=each, outcome="bad" if each < 0 else "good")
+            for rule, each in zip(rules, points, strict=True)
+        ]
+        floors = zip((None, 480, 500), DECISIONS[::-1], ("bad", "bad", "good"), strict=True)
+        bands = [
+            Band(f"B{i}", (), o, d, reason=d, from_score=f) for i, (f, d, o) in enumerate(floors)
+        ]
+        more = {"bands": tuple(bands), "scale": Scale(500)}
+    else:
+        rules = [replace(rule, risk=round(random.uniform(0.01, 0.9), 3)) for rule in rules]
+    default = Rule("DEFAULT", (), "bad", "refer", 0.2, default_reason())
+    return RuleBook(
+        Schema(columns, TARGET),
+        tuple(rules),
+        default,
+        kind=kind,
+        overrides=tuple(overrides),
+        **more,
+    )
+
+
+def scoring_book(seed):
+    """A book that can be applied: a learned tree with overrides, or a written list or scorecard."""
+    kind = ("tree", "list", "points")[seed // 3 % 3]
+    if kind != "tree":
+        return written_book(seed, kind)
+    book, random = random_book(seed), np.random.default_rng(seed)
+    columns = book.schema.columns
+    overrides = [random_rule(f"P{i}", columns, random, (0, 30, 55.5)) for i in range(seed % 3)]
+    return replace(book, overrides=tuple(overrides), samples={}) if overrides else book

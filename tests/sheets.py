@@ -1,0 +1,104 @@
+"""Editing a workbook as a person would, and reading what LibreOffice makes of it."""
+
+import openpyxl
+import pandas as pd
+from engines import libreoffice
+from openpyxl.utils import get_column_letter
+
+from rulekit import export
+from rulekit.export.excel.sheet import put_text
+
+
+def header_row(sheet, title):
+    return next(row[0].row for row in sheet.iter_rows(max_col=1) if row[0].value == title)
+
+
+def put(cell, value):
+    cell.value = None
+    if isinstance(value, str):
+        put_text(cell, value)
+    elif pd.notna(value):
+        cell.value = value
+
+
+class Editor:
+    def __init__(self, book, path):
+        export.to_excel(book, path)
+        self.path, self.workbook = path, openpyxl.load_workbook(path)
+        self.sheet = self.workbook["Edit"]
+        self.top = header_row(self.sheet, "Rule")
+        titles = [cell.value for cell in self.sheet[self.top] if cell.value != "Status"]
+        self.keys = [title.lower().replace(" ", "_") for title in titles]
+        body = self.sheet.iter_rows(self.top + 1, max_col=len(titles), values_only=True)
+        self.rows = [dict(zip(self.keys, row, strict=True)) for row in body if any(row)]
+
+    def find(self, rule, field=None):
+        return next(
+            row for row in self.rows if row.get("rule") == rule and row.get("field") == field
+        )
+
+    def address(self, row, key):
+        at = next(index for index, each in enumerate(self.rows) if each is row)
+        return f"Edit!{get_column_letter(self.keys.index(key) + 1)}{self.top + 1 + at}"
+
+    def add(self, **cells):
+        self.rows.append(cells)
+        return cells
+
+    def delete(self, rule):
+        self.rows = [row for row in self.rows if row["rule"] != rule]
+
+    def add_field(self, name, kind, levels=None):
+        sheet = self.workbook["Fields"]
+        rows = sheet.iter_rows(header_row(sheet, "Field"))
+        cells = next(row for row in rows if row[0].value is None)
+        cells[0].value, cells[2].value, cells[3].value = name, kind, levels
+
+    def paste(self, applicants):
+        sheet = self.workbook["Batch"]
+        top = header_row(sheet, "Rule")
+        first = [cell.value for cell in sheet[top]].index("Reason") + 2
+        for cell in sheet[top][first - 1 :]:
+            cell.value = None
+        table = applicants.assign(number=range(len(applicants))).iloc[:, ::-1]
+        for column, (name, values) in enumerate(table.items(), start=first):
+            for row, value in enumerate([name, *values.tolist()], start=top):
+                put(sheet.cell(row, column), value)
+
+    def enter(self, applicant):
+        for name, cell, _ in self.workbook["Applicant"].iter_rows(max_col=3):
+            if name.value in applicant:
+                put(cell, applicant[name.value])
+
+    def save(self):
+        for offset, cells in enumerate(self.sheet.iter_rows(self.top + 1, max_col=len(self.keys))):
+            row = self.rows[offset] if offset < len(self.rows) else {}
+            for key, cell in zip(self.keys, cells, strict=True):
+                put(cell, row.get(key))
+        self.workbook.save(self.path)
+        return self.path
+
+    def calculate(self):
+        return Calculated(libreoffice(self.save()))
+
+
+class Calculated:
+    def __init__(self, path):
+        self.path = path
+        self.workbook = openpyxl.load_workbook(path, data_only=True, read_only=True)
+
+    def rows(self, name):
+        return list(self.workbook[name].iter_rows(values_only=True))
+
+    def text(self, name):
+        return " ".join(str(cell) for row in self.rows(name) for cell in row if cell)
+
+    def table(self, name):
+        rows = self.rows(name)
+        top = next(index for index, row in enumerate(rows) if row[0] == "Rule")
+        width = rows[top].index("Reason") + 1 if name == "Batch" else len(rows[top])
+        return pd.DataFrame([row[:width] for row in rows[top + 1 :]], columns=rows[top][:width])
+
+    @property
+    def applicant(self):
+        return {row[0]: row[1] for row in self.rows("Applicant")}
