@@ -1,6 +1,6 @@
 """Time and memory beside the peers, on made-up tables.
 
-python benchmarks/speed.py [learn] [text] [exact] [scale]
+python benchmarks/speed.py [learn] [text] [exact] [scale] [read] [check]
 """
 
 import re
@@ -88,7 +88,32 @@ def scaling() -> None:
     print(f"Ten times the rows: {times['large'] / times['small']:.1f}x time, {memory:.1f}x memory")
 
 
-PARTS = {"learn": credit_preset, "text": text_columns, "exact": exact_mode, "scale": scaling}
+def reading() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "loans.csv")
+        with_text_columns(made_up_loans(1_000_000).round(4)).to_csv(path, index=False)
+        times = race(
+            {"rulekit": lambda: rulekit.read_table(path), "pandas": lambda: pd.read_csv(path)}, 3
+        )
+    report("Reading a clean CSV, 1,000,000 x 30", times)
+
+
+def checking() -> None:
+    limits = {"max_rules": 200, "min_samples_leaf": 50, "max_conditions": None}
+    book = rulekit.learn(
+        made_up_loans(200_000), target="bad", bad=1, monotone={"x0": "up"}, **limits
+    )
+    print(f"Checking {len(book.rules)} rules: {seconds(lambda: rulekit.check(book)):.2f} s")
+
+
+PARTS = {
+    "learn": credit_preset,
+    "text": text_columns,
+    "exact": exact_mode,
+    "scale": scaling,
+    "read": reading,
+    "check": checking,
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rulekit.RulekitWarning)

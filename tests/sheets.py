@@ -25,6 +25,8 @@ class Editor:
     def __init__(self, book, path):
         export.to_excel(book, path)
         self.path, self.workbook = path, openpyxl.load_workbook(path)
+        for sheet in self.workbook:
+            sheet._images.clear()  # openpyxl cannot save a picture twice
         self.sheet = self.workbook["Edit"]
         self.top = header_row(self.sheet, "Rule")
         titles = [cell.value for cell in self.sheet[self.top] if cell.value != "Status"]

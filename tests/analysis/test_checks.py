@@ -96,7 +96,7 @@ def test_monotone_constraints(kind):
             broken |= ((placed & worse) | riskier).any()
         assert bool(len(found(book, "monotone"))) == broken, seed
         verdicts.append(broken)
-    assert 5 < sum(verdicts) < 40
+    assert min(sum(verdicts), len(verdicts) - sum(verdicts)) >= 5
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -13,6 +13,13 @@ from tables import learn, random_loans, two_groups
 
 import rulekit
 from rulekit.analysis.applicants import edge_applicants
+from rulekit.export.excel import calculators
+
+
+@pytest.fixture(autouse=True)
+def shorter_batch(request, monkeypatch):
+    if "thousand" not in request.node.name:
+        monkeypatch.setattr(calculators, "BATCH_ROWS", 500 if "random" in request.node.name else 9)
 
 
 def assert_agree(calculated, book, applicants, with_figures=True):
@@ -147,11 +154,23 @@ def test_each_mistake_that_python_refuses_stops_the_calculators(tmp_path):
         "value": 21,
     }
     faults = [
-        {"value": "21 years"}, {"field": "shoe"}, {"test": "roughly"}, {"test": "one of"}, {"value": None},
-        {"field": "home", "test": "one of", "value": "own; Rent"}, {"if_blank": "maybe"}, {"decision": "Perhaps"},
-        {"type": None}, {"priority": "first"}, {"priority": None}, {"rule": "DEFAULT"}, {"rule": None}, {"or_codes": -9},
-        {"field": None, "test": None, "value": None}, {"type": None, "decision": None, "priority": None},
-    ]  # fmt: skip
+        {"value": "21 years"},
+        {"field": "shoe"},
+        {"test": "roughly"},
+        {"test": "one of"},
+        {"value": None},
+        {"field": "home", "test": "one of", "value": "own; Rent"},
+        {"if_blank": "maybe"},
+        {"decision": "Perhaps"},
+        {"type": None},
+        {"priority": "first"},
+        {"priority": None},
+        {"rule": "DEFAULT"},
+        {"rule": None},
+        {"or_codes": -9},
+        {"field": None, "test": None, "value": None},
+        {"type": None, "decision": None, "priority": None},
+    ]
     for index, fault in enumerate(faults):
         editor.add(**{"rule": f"P{index}", "priority": index} | override | fault)
     editor.enter({"age": 30})

@@ -1,7 +1,7 @@
 """The Applicant and Batch sheets, which decide by the rules as they now stand on the Edit sheet."""
 
 from openpyxl import Workbook
-from openpyxl.styles import Protection
+from openpyxl.styles import Alignment, Protection
 from openpyxl.utils import get_column_letter
 
 from rulekit.export.blocks import Field
@@ -111,7 +111,7 @@ def batch_sheet(
     outputs, used = _outputs(book), grammar.fields_of(book)[: len(book.used_columns)]
     known = len(book.schema.columns) + len(book.provenance.left_out)
     width = max(min(known, _MOST_BATCH_COLUMNS), len(used)) + SPARE_FIELDS
-    widths = [44 if key == "reason" else 11 for key in outputs]
+    widths = [70 if key == "reason" else 11 for key in outputs]
     widths += [min(max(len(column.name) + 4, 11), 30) for column in used]
     sheet = Sheet(workbook, _("Batch"), widths, landscape=True)
     sheet.line(_("Decide many applicants"), 15, bold=True)
@@ -136,6 +136,7 @@ def batch_sheet(
     for index, column in enumerate([*used, *[None] * (width - len(used))], start=first + 1):
         dimension = sheet.cells.column_dimensions[get_column_letter(index)]
         dimension.fill, dimension.font = fill(INPUT), font()
+        dimension.alignment = Alignment("left", indent=1)
         dimension.width = widths[index - 1] if column else 11
         if column and any(level[:1] in "0+-=" for level in column.levels):
             dimension.number_format = "@"

@@ -64,13 +64,12 @@ def _costs(name: str, layout: Layout, cells: str, width: int) -> dict[str, Conte
     not_number = first_with.format(
         f'line_is_number*ISTEXT({value})*({value}<>"")', quote(_(" must be a number")), '""'
     )
+    absent = first_with.format(f"{name}line_is_absent", quote(_(" is missing")), not_number)
     return {
         "is_used": Array(f"--(SUM(IFERROR(LEN({cells}),1))>0)"),
         "values": Array(f'IF([is_used]=0,"",{plain})', width),
         "keys": Array(f'IF([values]="","",{MARK}&{spelt}&{MARK})', width),
-        "bad_input": Array(
-            f'IF([is_used]=0,"",{first_with.format(f"{name}line_is_absent", quote(_(" is missing")), not_number)})'
-        ),
+        "bad_input": Array(f'IF([is_used]=0,"",{absent})'),
         "is_ready": '[is_used]*([bad_input]&book_problem="")',
         "costs": Array(
             f'IF([is_ready]=0,"",MMULT(TRANSPOSE({cost}),--(line_slot=TRANSPOSE(rule_n))))',

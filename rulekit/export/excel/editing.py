@@ -31,7 +31,8 @@ def edit_sheet(workbook: Workbook, book: RuleBook, words: Words, is_live: bool) 
     sheet = Sheet(workbook, words["sheet"]["edit"], widths, landscape=True)
     sheet.line(_("Edit the rules"), 15, bold=True)
     for advice in _help(book):
-        sheet.line(advice, colour=MUTED)
+        sheet.put(1, advice, len(keys) - 1, font(colour=MUTED))
+        sheet.row += 1
     if is_live:
         stale = _(
             "Edited. Figures on the other sheets are out of date until rulekit check counts them "

@@ -86,13 +86,18 @@ def _key(value: str, table: str, otherwise: str = '""') -> str:
     return f'IFERROR(INDEX({table}_key,{found})&"",{otherwise})'
 
 
-def _list(text: str) -> str:
+def _list(text: str, is_boolean: str = "FALSE") -> str:
     spelt = text
     steps = [('"; "', '";"'), ('" ;"', '";"'), ('";"', MARK)]
     steps += [(quote(escape), quote(char)) for char, escape in reversed(grammar.ESCAPES.items())]
     for old, new in steps:
         spelt = f"SUBSTITUTE({spelt},{old},{new})"
-    return f'IF({text}="","",{MARK}&{spelt}&{MARK})'
+    marked = f"{MARK}&{spelt}&{MARK}"
+    # LibreOffice's arrays cannot tell TRUE from 1.
+    for level, digit in (("True", 1), ("False", 0)):
+        alias = f'IF(AND({is_boolean},ISNUMBER(TRUE())),"{digit}␞","")'
+        marked = f'SUBSTITUTE({marked},"␞{level}␞","␞{level}␞"&{alias})'
+    return f'IF({text}="","",{marked})'
 
 
 def _among(value: str, keys: tuple[str, ...]) -> str:
@@ -107,7 +112,8 @@ def _fields(layout: Layout) -> dict[str, Content]:
         "name": _text(layout.fields["name"]),
         **texts,
         "kind": Array(_key("[kind_text]", "kinds")),
-        "known": _list("[known_text]"),
+        "is_boolean": '--OR([known_text]="False; True",[known_text]="True; False")',
+        "known": _list("[known_text]", "[is_boolean]=1"),
         "unseen": _list("[unseen_text]"),
         "pooled": Array(f'--({_key("[pooled_text]", "pooleds")}="yes")'),
         "signature": '[name]&"|"&[kind]&"|"&[known_text]&"|"&[pooled]&"|"&[unseen_text]',
@@ -138,6 +144,7 @@ def _conditions() -> dict[str, Content]:
     item = f'FIND("␟",SUBSTITUTE([list],{MARK},"␟",items_n{{}}))'
     start, end = item.format(""), item.format("+1")
     unknown_item = f"ISERROR(FIND(MID([list],{start},{end}-{start}+1),[known]))*({end}-{start}>1)"
+    only_listed = _among("[test]", ("one_of", "equal", "blank"))
     patterns = [(f"[test]={quote(test)}", quote(fails)) for test, fails in grammar.FAILS.items()]
     return {
         "field": position("[field_text]", "field_name"),
@@ -147,7 +154,7 @@ def _conditions() -> dict[str, Content]:
         "test": Array(_key("[test_text]", "tests", _key("[test_text]", "symbols"))),
         "blank": Array(_key("[blank_text]", "blanks", '"refer"')),
         "items": 'IF([is_number]=1,IF([test]="blank","",[codes_text]),[value_text])',
-        "list": _list("[items]"),
+        "list": _list("[items]", f"{of_field('is_boolean', '0')}=1"),
         "strangers": Array(f'IF([list]="",0,SUM(IFERROR({unknown_item},0)))'),
         "limit": 'IF(AND([is_number]=1,[value]<>""),[value],0)',
         "pattern": first_of(*patterns, otherwise='"000"'),
@@ -159,9 +166,7 @@ def _conditions() -> dict[str, Content]:
             otherwise="1",
         ),
         "listed_cost": f'{FALSE}*([test]="none_of")',
-        "known_cost": (
-            f'{FALSE}*IF([is_number]=1,[test]<>"not_blank",{_among("[test]", ("one_of", "equal", "blank"))})'
-        ),
+        "known_cost": f'{FALSE}*IF([is_number]=1,[test]<>"not_blank",{only_listed})',
         "other_cost": f"IF(AND([is_number]=0,{of_field('pooled', '0')}=1),[known_cost],1)",
         "signature": (
             'IF([is_condition]=1,[id]&"|"&[field_text]&"|"&[test]&"|"&[items]&"|"&[blank_cost],"")'
@@ -179,6 +184,7 @@ def _headings(book: RuleBook) -> dict[str, Content]:
         (f"[type]={quote(kind)}", str(n)) for n, kind in enumerate(("override", "rule", "band"), 1)
     ]
     by_points = [("[tier]=2", "N([points])+N([priority])/1E7")] if book.scale else []
+    reordered = "AND([is_ordered]=1,[tier]<3,INDEX(was_priority,[was])<>[priority])"
     earlier = "(line_order<[order])+(line_order=[order])*(line_n<=[n])"
     differs = "OR({})".format(
         ",".join(f'INDEX(was_{key},[was])&""<>[{key}]&""' for key in ("type", "points"))
@@ -206,7 +212,7 @@ def _headings(book: RuleBook) -> dict[str, Content]:
         "moves_rows": first_of(
             ("[is_heading]=0", "0"),
             ("[has_new_conditions]=1", "1"),
-            otherwise=f"--OR({differs},AND([is_ordered]=1,[tier]<3,INDEX(was_priority,[was])<>[priority]))",
+            otherwise=f"--OR({differs},{reordered})",
         ),
         "has_new_answer": 'IF([was]=0,0,--(INDEX(was_answer,[was])&""<>[answer]))',
         "has_old_reason": 'IF([was]=0,0,--EXACT(INDEX(was_reason,[was])&"",[reason]))',
