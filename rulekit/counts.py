@@ -15,7 +15,7 @@ TRAIN, TEST, RECOUNT = "train", "test", "recount"
 
 @dataclass(frozen=True)
 class Counts:
-    """`rows` by outcome: (good, bad) in a book with a bad label.
+    """`rows` by outcome: (good, bad) in a book with a bad label, and one number if it has no outcomes.
 
     Weighted rows also have `weights` by outcome and, unless the weights are counts, the sum of
     their `squares`.
@@ -43,7 +43,7 @@ class Counts:
 
     @property
     def bads(self) -> float:
-        return self.mass[-1]
+        return self.mass[-1] if len(self.mass) > 1 else math.nan
 
     @property
     def bad_rate(self) -> float:
@@ -61,7 +61,7 @@ class Counts:
     def wilson(self, z: float) -> tuple[float, float]:
         """Wilson's score interval for the bad rate."""
         size, rate = self.effective_size, self.bad_rate
-        if not size:
+        if not size or math.isnan(rate):
             return math.nan, math.nan
         centre = rate + z * z / (2 * size)
         spread = z * math.sqrt((rate * (1 - rate) + z * z / (4 * size)) / size)
@@ -74,7 +74,9 @@ def ratio(part: float, whole: float) -> float:
 
 
 def add_up(every: Iterable[Counts], n_outcomes: int = 2) -> Counts:
+    """`n_outcomes` matters only if there is nothing to add."""
     parts = list(every)
+    n_outcomes = len(parts[0].rows) if parts else n_outcomes
     rows = tuple(sum(part.rows[i] for part in parts) for i in range(n_outcomes))
     if all(part.weights is None for part in parts):
         return Counts(rows)
@@ -115,6 +117,26 @@ def rates_differ(first: Counts, second: Counts, z: float = Z95) -> bool:
 
 
 @dataclass(frozen=True)
+class Followed:
+    """Some rows by a guide: their mean `score`, and how many it would approve, refer and decline.
+
+    It approves as many rows in all as the book does, its safest, and declines likewise.
+    """
+
+    score: float
+    decisions: tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """`correlation` is Spearman's, between the book's risk and the guide's. `gini` is the guide's."""
+
+    correlation: float | None
+    by_rule: Mapping[str, Followed]
+    gini: float | None = None
+
+
+@dataclass(frozen=True)
 class Sample:
     """A book applied to one table.
 
@@ -129,3 +151,5 @@ class Sample:
     origin: str = ""
     by_score: tuple[tuple[int, Counts], ...] = ()
     overridden: tuple[tuple[float, Counts], ...] = ()
+    fidelity: Fidelity | None = None
+    boosted_gini: float | None = None

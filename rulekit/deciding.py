@@ -134,7 +134,7 @@ def count_sample(
 def count_decided(
     book: "RuleBook", decided: Decided, outcomes: Indices, weights: Floats | None
 ) -> Sample:
-    n_outcomes, are_counts = len(book.schema.target.outcomes), book.schema.weights_are_counts
+    n_outcomes, are_counts = book.schema.target.n_counted, book.schema.weights_are_counts
 
     def count(groups: Any, n_groups: int, among: Any = True) -> list[Counts]:
         known = np.where(among, outcomes, -1)

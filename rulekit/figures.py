@@ -57,6 +57,8 @@ def figures_of(book: "RuleBook", rule: "Rule", sample: str | None = None) -> Fig
         return Figures()
     total, outcome = book.samples[sample].total, book.schema.target.outcomes.index(rule.outcome)
     coverage = ratio(counts.weight, total.weight)
+    if not book.schema.target.is_observed:
+        return Figures(counts.n_rows, coverage)
     confidence = ratio(counts.mass[outcome], counts.weight)
     if not book.has_decisions:
         lift = ratio(confidence, ratio(total.mass[outcome], total.weight))
@@ -70,7 +72,7 @@ def figures_of(book: "RuleBook", rule: "Rule", sample: str | None = None) -> Fig
 
 def check_of(book: "RuleBook", rule: "Rule", sample: str | None) -> Check | None:
     """Worse is a higher bad rate or, with no bad label, a lower confidence, beyond chance."""
-    if sample is None or sample == book.main_sample:
+    if sample in (None, book.main_sample) or not book.schema.target.is_observed:
         return None
     train, test = counts_of(book, rule), counts_of(book, rule, sample)
     if train is None or test is None or not train.n_rows + test.n_rows:

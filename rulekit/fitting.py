@@ -9,7 +9,7 @@ import pandas as pd
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import RulekitError
 from rulekit.induction.binning import binned_feature, exact_feature, round_edges
-from rulekit.induction.criteria import TIE
+from rulekit.induction.criteria import TIE, ranking_impurity
 from rulekit.induction.features import BLANK, Feature, TrainingSet
 from rulekit.induction.growth import Branch
 from rulekit.induction.induce import induce
@@ -20,6 +20,7 @@ from rulekit.schema import Column
 from rulekit.threads import map_columns
 from rulekit.values import Floats, Indices, Labels, Numbers, spell
 
+_GUIDED_ROWS = 20_000
 _DECIMALS = 6  # gains are kept to the precision at which they tie
 
 
@@ -77,6 +78,23 @@ def with_class_weights(table: CodedTable, class_weights: Floats) -> CodedTable:
         raise RulekitError("Class weights must be numbers from zero up, and not all zero.")
     scaled = class_weights * mass.sum() / (mass @ class_weights)
     return replace(table, data=replace(table.data, class_weights=scaled))
+
+
+def with_chances(table: CodedTable, chances: Floats, settings: TreeSettings) -> CodedTable:
+    """A guide's chances hold no noise, so a sample of the rows serves, weighted up to the whole."""
+    data = replace(table.data, chances=chances)
+    if len(chances) > _GUIDED_ROWS:
+        # Risky rows are few and tell the most, so they are drawn more often.
+        shares = np.sqrt(chances * (1 - chances))
+        shares = np.minimum(shares * _GUIDED_ROWS / shares.sum(), 1)
+        drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(shares)), prepend=0))
+        data = data.subset(drawn)
+        data = replace(
+            data, weights=(1.0 if data.weights is None else data.weights) / shares[drawn]
+        )
+    if settings.criterion == "gain_ratio" and data.chances is not None:
+        data = replace(data, impurity=ranking_impurity(data.chances, data.weights))
+    return replace(table, data=data)
 
 
 def fit_tree(

@@ -118,7 +118,7 @@ def _check_counts(book: "RuleBook") -> None:
         every += [counts for _, counts in (*sample.by_score, *sample.overridden)]
         _require(
             set(sample.by_rule) <= ids
-            and all(len(each.rows) == len(book.schema.target.outcomes) for each in every)
+            and all(len(each.rows) == book.schema.target.n_counted for each in every)
             and all(each.n_rows <= sample.total.n_rows < 2**53 for each in every)
             and 0 < sample.total.weight < math.inf,
             f'The counts of sample "{name}" do not fit the rules.',

@@ -26,7 +26,9 @@ Stop = Literal[
 Verdict = Literal[
     "won",
     "forced",
+    "won_later",
     "lost",
+    "lost_later",
     "below_average",
     "min_gain",
     "min_gain_ratio",
@@ -68,7 +70,10 @@ class Node:
 
     @property
     def winner(self) -> Candidate | None:
-        return next((each for each in self.candidates if each.verdict in ("won", "forced")), None)
+        return next(
+            (each for each in self.candidates if each.verdict in ("won", "forced", "won_later")),
+            None,
+        )
 
 
 Tree = tuple[Node, ...]

@@ -51,7 +51,7 @@ def settle(tree: Tree, schema: Schema) -> tuple[Tree, list[Path]]:
             list(zip(children, _complete(claims, heir, column), strict=True))
         ):
             before = path.conditions.get(column.name)
-            merged = _shortest(claim if before is None else merge(before, claim), column)
+            merged = shortest(claim if before is None else merge(before, claim), column)
             effect = path.effects.get(column.name, 0.0) + _bad_rate(child) - _bad_rate(node)
             onward = Path(
                 0, path.conditions | {column.name: merged}, path.effects | {column.name: effect}
@@ -86,7 +86,7 @@ def _complete(claims: list[Condition], heir: int, column: Column) -> list[Condit
     return settled
 
 
-def _shortest(condition: Condition, column: Column) -> Condition:
+def shortest(condition: Condition, column: Column) -> Condition:
     if isinstance(condition, Interval) or column.pooled:
         return condition
     inside = frozenset(filter(condition.has, column.levels))

@@ -29,6 +29,15 @@ class HoldoutRecipe:
 
 
 @dataclass(frozen=True)
+class GuideRecord:
+    """What a book was taught to follow, and what a `high` score of it means."""
+
+    kind: Literal["boosted", "model", "column", "values"]
+    name: str = ""
+    high: Literal["risky", "safe"] = "risky"
+
+
+@dataclass(frozen=True)
 class Provenance:
     """`fingerprint` is that of the training rows, in the `columns` named.
 
@@ -43,7 +52,10 @@ class Provenance:
     suspicious: tuple[str, ...] = ()
     likely_codes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     holdout: HoldoutRecipe | None = None
+    guide: GuideRecord | None = None
     edited: bool = False
+    # The guide itself, for `evaluate` in the same process. It is never saved.
+    live_guide: Any = field(default=None, compare=False, repr=False)
     rulekit_version: str = field(default_factory=lambda: __version__)
 
 

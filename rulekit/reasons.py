@@ -21,6 +21,11 @@ def default_reason() -> str:
     return _("A value is blank, new or unreadable, so no rule can decide.")
 
 
+def band_reason(decision: str) -> str:
+    """For an applicant whom no rule took points from."""
+    return _("The score is high enough.") if decision == "approve" else _("The score is too low.")
+
+
 def main_drivers(effects: Mapping[str, float], adverse: bool) -> tuple[str, ...]:
     """The columns that did most to raise the bad rate or, for an approval, to lower it."""
     push = {name: effect if adverse else -effect for name, effect in effects.items()}

@@ -99,6 +99,8 @@ def _reach(book: RuleBook) -> dict[str, tuple[object, ...]]:
 
 def _carried(sample: Sample, old: RuleBook, new: RuleBook, same_rows: set[str]) -> Sample:
     by_rule = {name: counts for name, counts in sample.by_rule.items() if name in same_rows}
+    if _policy(old) != _policy(new):
+        sample = replace(sample, fidelity=None)
 
     def scoring(book: RuleBook) -> tuple[object, ...]:
         overrides = {rule.id for rule in book.overrides}

@@ -6,18 +6,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
+import numpy as np
+
 from rulekit.conditions import Condition
 from rulekit.counts import Counts, add_up
+from rulekit.errors import RulekitError
 from rulekit.nodes import Tree
 from rulekit.paths import Path
 from rulekit.regions import Space
 from rulekit.schema import Schema
+from rulekit.values import Floats, Indices
 
 Decision = Literal["approve", "refer", "decline"]
 DECISIONS: tuple[Decision, ...] = ("approve", "refer", "decline")
 
 # Each node gets imagined rows at its parent's risk: this many, or this share of a small table.
 _PRIOR_ROWS, _PRIOR_SHARE = 20, 0.05
+_GUIDE_PRIORS = 25  # a guide is trusted as much as this many times those rows
 _DECLINE_ODDS = 3
 
 
@@ -48,10 +53,19 @@ def short(probability: float) -> float:
     return float(f"{probability:.6g}")
 
 
-def rule_risks(
-    tree: Tree, paths: Sequence[Path], counts: Sequence[Counts], total: Counts, schema: Schema
+def portfolio_rate(total: Counts, chances: Floats | None, weights: Floats | None) -> float:
+    """The bad rate or, with no outcomes, the guide's mean chance."""
+    if len(total.rows) == 1 and chances is not None:
+        return float(np.average(chances, weights=weights))
+    if not 0 < total.bads < total.weight:
+        raise RulekitError("A book needs both good and bad rows with a weight above zero.")
+    return total.bad_rate
+
+
+def tree_risks(
+    tree: Tree, paths: Sequence[Path], counts: Sequence[Counts], total: Counts
 ) -> list[float]:
-    """Each path's bad rate, smoothed down the tree and in order under any monotone constraint."""
+    """Each path's bad rate, smoothed down the tree."""
     prior = _prior(total)
     under = {path.leaf: counted for path, counted in zip(paths, counts, strict=True)}
     for index in reversed(range(len(tree))):
@@ -62,10 +76,38 @@ def rule_risks(
         for child in node.children:
             bads, weight = under[child].bads, under[child].weight
             smoothed[child] = (bads + prior * smoothed[index]) / (weight + prior)
-    risks = [smoothed[path.leaf] for path in paths]
+    return [smoothed[path.leaf] for path in paths]
+
+
+def guided_risks(
+    positions: Indices,
+    chances: Floats,
+    weights: Floats | None,
+    counts: Sequence[Counts],
+    total: Counts,
+) -> list[float]:
+    """Each rule's bad rate, smoothed towards the guide's mean chance for its rows."""
+    weights = np.ones(len(chances)) if weights is None else weights
+    expected = np.bincount(positions, weights * chances, len(counts)).tolist()
+    prior, risks = _GUIDE_PRIORS * _prior(total), []
+    for bads, each in zip(expected, counts, strict=False):
+        mean = bads / each.weight if each.weight else float(np.average(chances, weights=weights))
+        risks.append(
+            mean if len(each.rows) == 1 else (each.bads + prior * mean) / (each.weight + prior)
+        )
+    return risks
+
+
+def in_order(
+    risks: list[float],
+    rules: Sequence[Sequence[Condition]],
+    counts: Sequence[Counts],
+    total: Counts,
+    schema: Schema,
+) -> list[float]:
+    """The risks of rules that do not overlap, pooled where they break a monotone constraint."""
     if any(column.monotone for column in schema.columns):
-        rules = [tuple(path.conditions.values()) for path in paths]
-        sizes = [each.weight + prior for each in counts]
+        sizes = [each.weight + _prior(total) for each in counts]
         risks = _pool_violators(risks, sizes, _no_riskier(rules, schema))
     return [short(risk) for risk in risks]
 

@@ -23,7 +23,15 @@ from rulekit.paths import Path, settle
 from rulekit.provenance import Provenance, fingerprint
 from rulekit.reasons import default_reason, main_drivers, reworded
 from rulekit.regions import overlapping_pairs
-from rulekit.risk import Cutoffs, Decision, rule_risks, short
+from rulekit.risk import (
+    Cutoffs,
+    Decision,
+    guided_risks,
+    in_order,
+    portfolio_rate,
+    short,
+    tree_risks,
+)
 from rulekit.scale import Scale
 from rulekit.schema import Label, Schema
 from rulekit.values import Floats, Indices, named_columns
@@ -199,13 +207,17 @@ def flatten(
     outcomes: Indices,
     weights: Floats | None,
     provenance: Provenance,
+    chances: Floats | None = None,
 ) -> RuleBook:
-    """One rule per leaf. Its figures come from applying it to the rows, never from the leaf."""
+    """One rule per leaf. Its figures come from applying it to the rows, never from the leaf.
+
+    A guide's `chances` of going bad, by row, bear on the risks and on nothing that is counted.
+    """
     tree, paths = settle(tree, schema)
     check_size(len(paths))
     conditions = [tuple(path.conditions.values()) for path in paths]
     positions = Matcher(schema, table, conditions).only_match(conditions)
-    n_outcomes = len(schema.target.outcomes)
+    n_outcomes = schema.target.n_counted
     *counts, unmatched = count_groups(
         positions, len(paths) + 1, outcomes, n_outcomes, weights, schema.weights_are_counts
     )
@@ -215,14 +227,15 @@ def flatten(
         rules, default = _by_majority(tree, paths, counts, schema), default_rule(schema, total)
         order = sorted(range(len(rules)), key=lambda index: -counts[index].weight)
     else:
-        if not 0 < total.bads < total.weight:
-            raise RulekitError("A book needs both good and bad rows with a weight above zero.")
-        cutoffs = Cutoffs.starting_values(total.bad_rate)
-        risks = rule_risks(tree, paths, counts, total, schema)
-        rules, default = (
-            _by_risk(paths, counts, risks, schema, cutoffs),
-            default_rule(schema, total),
-        )
+        portfolio = portfolio_rate(total, chances, weights)
+        cutoffs = Cutoffs.starting_values(portfolio)
+        if chances is None:
+            risks = tree_risks(tree, paths, counts, total)
+        else:
+            risks = guided_risks(positions, chances, weights, counts, total)
+        risks = in_order(risks, conditions, counts, total, schema)
+        rules = _by_risk(paths, counts, risks, schema, cutoffs)
+        default = default_rule(schema, total, portfolio)
         order = sorted(range(len(rules)), key=lambda index: -(rules[index].risk or 0))
     ids = dict(zip(order, rule_ids(len(rules)), strict=True))
     rule_at = {path.leaf: ids[index] for index, path in enumerate(paths)}
@@ -242,11 +255,11 @@ def rule_ids(n_rules: int) -> list[str]:
     return [f"R{rank:0{max(2, len(str(n_rules)))}}" for rank in range(1, n_rules + 1)]
 
 
-def default_rule(schema: Schema, total: Counts) -> Rule:
+def default_rule(schema: Schema, total: Counts, portfolio: float = 0.0) -> Rule:
     outcomes = schema.target.outcomes
     if schema.target.bad is None:
         return Rule(DEFAULT_ID, (), outcomes[np.argmax(total.mass)], reason=default_reason())
-    return Rule(DEFAULT_ID, (), outcomes[1], "refer", short(total.bad_rate), default_reason())
+    return Rule(DEFAULT_ID, (), outcomes[1], "refer", short(portfolio), default_reason())
 
 
 def _by_risk(

@@ -60,6 +60,12 @@ class Target:
     labels: tuple[Label, ...]
     bad: Label | None = None
     also_bad: tuple[Label, ...] = ()
+    is_observed: bool = True  # false where a guide's scores stand in for outcomes
+
+    @property
+    def n_counted(self) -> int:
+        """How many outcomes rows are counted by."""
+        return len(self.outcomes) if self.is_observed else 1
 
     @property
     def good_labels(self) -> list[Label]:

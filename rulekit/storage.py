@@ -141,7 +141,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Interval | Levels):
         return _plain(_stored(value))
     if dataclasses.is_dataclass(value):
-        pairs = ((each, getattr(value, each.name)) for each in dataclasses.fields(value))
+        pairs = (
+            (each, getattr(value, each.name)) for each in dataclasses.fields(value) if each.compare
+        )
         return {each.name: _plain(held) for each, held in pairs if held != each.default}
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}

@@ -7,8 +7,8 @@ from typing import Literal
 
 import pandas as pd
 
-from rulekit.analysis.monotony import Breach, breaches
 from rulekit.language import _
+from rulekit.monotony import Breach, breaches
 from rulekit.regions import Region, Space, Value, meet, overlapping_pairs
 from rulekit.rules import Rule, RuleBook
 from rulekit.wording import listed, number

@@ -16,6 +16,7 @@ from rulekit.errors import RulekitError
 from rulekit.fitting import CodedTable
 from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
+from rulekit.learning.guides import open_guide
 from rulekit.learning.learn import code_prepared, grow_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
@@ -39,9 +40,12 @@ class Trials:
         self._table, self._options = table, options
         self.settings = settings = Settings.of(options)
         self._series = named_columns(table)
+        if settings.target is None:
+            raise RulekitError("Tuning needs outcomes: set target.")
         require_columns([settings.target], self._series, "for target")
         outcome = self._series[settings.target]
         self.outcomes = describe_target(settings.target, outcome, settings.bad).read(outcome)
+        self._guided: tuple[Fold, Floats] | None = None
         self._last: tuple[Fold, tuple[Any, ...], Prepared, CodedTable] | None = None
 
     def folds(self, n_folds: int, split_by: str | None) -> list[Fold]:
@@ -67,7 +71,7 @@ class Trials:
     def book(self, fold: Fold, changes: dict[str, Any]) -> dict[str, float]:
         prepared, coded = self._prepared(fold, Settings.of(self._options | changes))
         start = time.perf_counter()
-        book = grow_book(prepared, coded)
+        book = grow_book(prepared, coded, self._chances(fold, prepared))
         seconds = time.perf_counter() - start
         test = self._table.iloc[fold.test]
         sample = count_sample(book, test, self.outcomes[fold.test], self._weights(fold))
@@ -88,7 +92,7 @@ class Trials:
         start = time.perf_counter()
         booster = Booster(prepared)
         seconds = time.perf_counter() - start
-        chances = booster.probabilities(named_columns(self._table.iloc[fold.test]), len(fold.test))
+        chances = booster.probabilities(self._table.iloc[fold.test])
         actual, weights = self.outcomes[fold.test], self._weights(fold)
         gini, said = math.nan, chances.argmax(1)
         if self.settings.bad is not None:
@@ -117,6 +121,13 @@ class Trials:
                 "first."
             )
         return folds
+
+    def _chances(self, fold: Fold, prepared: Prepared) -> Floats | None:
+        if not prepared.settings.is_guided:
+            return None
+        if self._guided is None or self._guided[0] is not fold:
+            self._guided = fold, open_guide(prepared)[1]
+        return self._guided[1]
 
     def _weights(self, fold: Fold) -> Floats | None:
         name = self.settings.weight

@@ -33,6 +33,13 @@ def measure(book: RuleBook, sample: Sample) -> Metrics:
     bad_rate = total.bad_rate if book.has_decisions else math.nan
     if not is_current(book, sample):
         return Metrics(total.n_rows, bad_rate)
+    if not book.schema.target.is_observed:
+        approved, referred, declined = (
+            e.weight / total.weight for e in by_decision(book, sample).values()
+        )
+        return Metrics(
+            total.n_rows, approval_rate=approved, refer_rate=referred, decline_rate=declined
+        )
     accuracy = float(np.trace(confusion(book, sample))) / total.weight
     if not book.has_decisions:
         return Metrics(total.n_rows, accuracy=accuracy)

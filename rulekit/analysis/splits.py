@@ -95,6 +95,8 @@ def _verdicts(by_ratio: bool) -> dict[str, str]:
         if by_ratio
         else _("Won: the best gain."),
         "forced": _("Won: named as the first split."),
+        "won_later": _("Won: the subtree that grows from it gains the most."),
+        "lost_later": _("The best split by itself, but its subtree gains less."),
         "lost": _("Its ratio is no better.") if by_ratio else _("Its gain is no better."),
         "below_average": _("Its gain is below the average."),
         "min_gain": _("Its gain is under min_gain."),

@@ -130,7 +130,7 @@ class _Drawing:
         parts = [counts_of(book, each) for each in rules]
         share = bad_rate = None
         if all(parts) and rule.points is None:
-            total = add_up(filter(None, parts), len(book.schema.target.outcomes))
+            total = add_up(filter(None, parts), book.schema.target.n_counted)
             share = ratio(total.weight, book.samples[book.main_sample].total.weight)
             bad_rate = total.bad_rate if book.has_decisions else None
         return [counted(len(rules), "rule"), said, percent(bad_rate), percent(share)]

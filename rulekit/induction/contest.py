@@ -43,6 +43,7 @@ class Contest:
 class Judge:
     def __init__(self, data: TrainingSet, settings: TreeSettings, total: float) -> None:
         self._settings = settings
+        self._by_ratio = settings.criterion == "gain_ratio" and data.chances is None
         multiway = settings.categorical_split == "multiway"
         self._divides_by_level = [multiway and each.kind == "levels" for each in data.features]
         wide = [
@@ -92,7 +93,7 @@ class Judge:
             elif entry.n_branches > room:
                 entry.verdict = "max_leaf_nodes"
         running = [each for each in entries if each.verdict == "lost"]
-        by_ratio = settings.criterion == "gain_ratio"
+        by_ratio = self._by_ratio
         gains = [each.gain for each in running if self._in_average[each.feature]]
         if by_ratio and not gains:
             return None

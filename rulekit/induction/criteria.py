@@ -1,11 +1,14 @@
 """Impurity, in bits for entropy. Every function takes masses with the classes on axis 0."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rulekit.induction.settings import Criterion
 from rulekit.values import Floats
 
 TIE = 1e-6  # gains, ratios and weights closer than this are equal, as in J48
+_KNOTS = 200
 _TINY = np.finfo(float).tiny
 
 
@@ -24,6 +27,31 @@ def total_gini(mass: Floats) -> Floats:
 
 def total_impurity(criterion: Criterion, mass: Floats) -> Floats:
     return total_gini(mass) if criterion == "gini" else total_entropy(mass)
+
+
+def ranking_impurity(chances: Floats, weights: Floats | None) -> Callable[[Floats], Floats]:
+    """An impurity whose fall is, to first order, the rise in Gini (2 AUC - 1) under these chances.
+
+    Gini is the mean distance between two rows' risks, over 2 p (1 - p). So a leaf is worth the mean
+    distance from its own risk to every row's chance.
+    """
+    order = np.argsort(chances)
+    shares = np.ones(len(order)) if weights is None else weights[order]
+    ranked, shares = chances[order], shares / shares.sum()
+    below, sum_below = np.cumsum(shares), np.cumsum(shares * ranked)
+    mean = sum_below[-1]
+    distance = ranked * (2 * below - 1) + mean - 2 * sum_below
+    knots = np.unique(np.linspace(0, len(order) - 1, _KNOTS).astype(int))
+    worth = distance[knots] / (2 * mean * (1 - mean))
+
+    def total(mass: Floats) -> Floats:
+        weight = mass.sum(axis=0)
+        found: Floats = -weight * np.interp(
+            mass[-1] / np.maximum(weight, _TINY), ranked[knots], worth
+        )
+        return found
+
+    return total
 
 
 def entropy(mass: Floats) -> Floats:

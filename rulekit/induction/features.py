@@ -1,5 +1,6 @@
 """The training rows as small integer codes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -62,6 +63,7 @@ class TrainingSet:
     """`class_weights` steer the choice of splits, and never count towards a least size.
 
     `declared_classes` may exceed `n_classes`, where the target declares classes that have no rows.
+    With `chances`, each row is that much of the second class and the rest of the first.
     """
 
     features: list[Feature]
@@ -70,6 +72,8 @@ class TrainingSet:
     weights: Floats | None = None
     class_weights: Floats | None = None
     declared_classes: int = 0
+    chances: Floats | None = None
+    impurity: Callable[[Floats], Floats] | None = None  # in place of the criterion's
 
     def all_rows(self) -> Rows:
         return Rows(np.arange(len(self.classes)), self.weights)
@@ -77,10 +81,24 @@ class TrainingSet:
     def subset(self, index: Indices) -> Self:
         features = [replace(each, codes=each.codes.take(index)) for each in self.features]
         weights = None if self.weights is None else self.weights.take(index)
-        return replace(self, features=features, classes=self.classes.take(index), weights=weights)
+        chances = None if self.chances is None else self.chances.take(index)
+        classes = self.classes.take(index)
+        return replace(self, features=features, classes=classes, weights=weights, chances=chances)
+
+    def by_class(self, rows: Rows) -> Floats:
+        """(classes, rows): each row's weight in each class."""
+        weights = 1.0 if rows.weights is None else rows.weights
+        if self.chances is not None:
+            second = self.chances.take(rows.index) * weights
+            return np.array([weights - second, second])
+        spread = np.zeros((self.n_classes, len(rows)))
+        spread[self.classes.take(rows.index), np.arange(len(rows))] = weights
+        return spread
 
     def mass(self, rows: Rows) -> Floats:
         """The rows' weight in each class."""
+        if self.chances is not None:
+            return np.asarray(self.by_class(rows).sum(axis=1))
         classes = self.classes.take(rows.index)
         return np.bincount(classes, rows.weights, self.n_classes).astype(float)
 

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from rulekit.induction.search import Offers, Search
 from rulekit.induction.settings import TreeSettings
 from rulekit.induction.splits import divide
 from rulekit.induction.tallies import SortedBlock, make_blocks
-from rulekit.nodes import Stop
+from rulekit.nodes import Stop, Verdict
 from rulekit.threads import map_columns
 from rulekit.values import Floats
 
@@ -94,6 +94,29 @@ class Grower:
         if stop:
             return Contest(stop=stop)
         return self._judge.hold(self.offers(bud), bud.used, room, forced)
+
+    def rivals(self, bud: Bud, room: float, most: int) -> Iterator[Contest]:
+        """The contest, and then the same with each next best column made the winner."""
+        if stop := self._stop(bud, room):
+            yield Contest(stop=stop)
+            return
+        offers = self.offers(bud)
+        yield (first := self._judge.hold(offers, bud.used, room))
+        losers = [each for each in first.entries if each.verdict in ("lost", "below_average")]
+        for loser in sorted(losers, key=lambda entry: -entry.gain)[: most - 1]:
+            if (
+                loser.gain >= self._settings.min_gain
+                and loser.ratio >= self._settings.min_gain_ratio
+            ):
+                forced = self._judge.hold(offers, bud.used, room, loser.feature)
+                verdicts: dict[int, Verdict] = {
+                    each.feature: "lost_later" for each in first.entries if each.verdict == "won"
+                }
+                verdicts[loser.feature] = "won_later"
+                entries = [
+                    replace(e, verdict=verdicts.get(e.feature, e.verdict)) for e in first.entries
+                ]
+                yield replace(forced, entries=entries)
 
     def offers(self, bud: Bud) -> list[Offers]:
         search = Search(self._data, self._settings, self._leaf_floor, bud.mass)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rulekit.induction.features import TrainingSet
 from rulekit.induction.growth import Branch, Grower
+from rulekit.induction.lookahead import look_ahead
 from rulekit.induction.pruning import Pruner, keep_best
 from rulekit.induction.settings import TreeSettings
 from rulekit.sampling import stratified_share
@@ -19,11 +20,12 @@ def induce(
         aside = stratified_share(data.classes, settings.pruning_share, seed)
         rows, held_out = rows.take(np.flatnonzero(~aside)), rows.take(np.flatnonzero(aside))
     most_leaves = settings.max_leaf_nodes
-    top = Grower(data, settings, rows).grow(
-        (most_leaves or math.inf) * settings.overgrow, first_split
-    )
+    grower = Grower(data, settings, rows)
+    top = grower.grow((most_leaves or math.inf) * settings.overgrow, first_split)
     if most_leaves and settings.overgrow > 1:
         keep_best(top, data, most_leaves)
+    if most_leaves and top.children and data.chances is not None:
+        top = look_ahead(grower, data, top, most_leaves, first_split is not None)
     pruner = Pruner(data, settings)
     if settings.pruning:
         pruner.collapse(top)

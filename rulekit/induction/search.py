@@ -53,7 +53,8 @@ class Search:
         self._floor = floor
         self._mass = mass
         self._weight = max(float(data.steered(mass).sum()), TIE)
-        self._is_c45 = settings.criterion == "gain_ratio"
+        # Charges for the search guard against noise, which chances do not have.
+        self._is_c45 = settings.criterion == "gain_ratio" and data.chances is None
 
     def offers(self, tally: Tally) -> Offers:
         members = [self._data.features[each] for each in tally.features]
@@ -190,6 +191,8 @@ class Search:
         return np.argsort(smoothed, axis=-1, kind="stable")
 
     def _impurity(self, mass: Floats) -> Floats:
+        if self._data.impurity:
+            return self._data.impurity(mass)
         return total_impurity(self._settings.criterion, mass)
 
     def _split_information(self, sizes: Floats) -> Floats:

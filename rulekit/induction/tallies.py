@@ -82,6 +82,26 @@ class HistogramBlock:
         return Tally(self.features, mass, low, mass.sum(0) > 0, codes)
 
 
+class ChanceBlock(HistogramBlock):
+    """Histograms of rows that belong to both classes in part."""
+
+    def __init__(self, data: TrainingSet, features: list[int]) -> None:
+        self.features, self._data = features, data
+        members = [data.features[each] for each in features]
+        self._first_bin = members[0].first_bin
+        self._width = max(member.n_codes for member in members)
+        by_row = np.column_stack([member.codes for member in members]).astype(np.intp)
+        self._keys = by_row + np.arange(len(members)) * self._width
+
+    def start(self, rows: Rows) -> Floats:
+        n_columns = len(self.features)
+        keys, size = self._keys.take(rows.index, axis=0).ravel(), n_columns * self._width
+        counts = [
+            np.bincount(keys, each.repeat(n_columns), size) for each in self._data.by_class(rows)
+        ]
+        return np.array(counts, float).reshape(2, n_columns, self._width)
+
+
 class SortedBlock:
     """Exact numbers, sorted once. Its state at a node is each column's order of the node's rows."""
 
@@ -117,11 +137,7 @@ class SortedBlock:
         order = order[chunk].astype(np.intp)
         unsorted = self._codes[chunk].take(rows.index, axis=1)
         codes = unsorted.take(order + np.arange(len(order))[:, None] * len(rows))
-        by_row = np.zeros((self._data.n_classes, len(rows)))
-        by_row[self._data.classes.take(rows.index), np.arange(len(rows))] = (
-            1.0 if rows.weights is None else rows.weights
-        )
-        mass = by_row.take(order, axis=1)
+        mass = self._data.by_class(rows).take(order, axis=1)
         ends_run = codes >= self._first_bin
         # Blanks and special codes sort first, so only the head of each column holds any.
         head = slice(0, len(rows) - int(ends_run.sum(axis=1).min()))
@@ -143,8 +159,9 @@ def make_blocks(data: TrainingSet) -> list[Block]:
             # Histograms are padded to their block's widest, so wide columns keep to themselves.
             width = 0 if feature.kind == "exact" else max(feature.n_codes, 127).bit_length()
             alike[feature.kind, feature.n_special, width].append(index)
+    binned = HistogramBlock if data.chances is None else ChanceBlock
     return [
-        (SortedBlock if kind == "exact" else HistogramBlock)(data, features)
+        (SortedBlock if kind == "exact" else binned)(data, features)
         for (kind, _, _), features in alike.items()
     ]
 

@@ -7,10 +7,12 @@ import pandas as pd
 
 from rulekit.learning.preparing import Prepared
 from rulekit.schema import Column
-from rulekit.values import Floats, Numbers
+from rulekit.values import Floats, Numbers, named_columns, require_columns
 
-_FEWEST_TO_STOP_ON = 5_000  # with fewer rows, those set aside are too few to say when to stop
 _MOST_LEVELS = 255
+_ROWS_IN_ALL = 40_000  # a smaller table gets several models, each stopped on other rows
+_MOST_MODELS = 5
+_FEWEST_TO_STOP_ON = 20  # of the rarest outcome
 
 
 class Booster:
@@ -22,33 +24,42 @@ class Booster:
         self._n_outcomes = len(prepared.schema.target.outcomes)
         self._columns = columns = prepared.schema.columns
         outcomes = prepared.outcomes
-        stops = len(outcomes) >= _FEWEST_TO_STOP_ON and np.bincount(outcomes).min() >= 20
+        stops = bool(np.bincount(outcomes).min() >= _FEWEST_TO_STOP_ON)
+        n_models = min(-(-_ROWS_IN_ALL // len(outcomes)), _MOST_MODELS) if stops else 1
         is_levels = [
             c.kind == "category" and not c.ordered and len(c.levels) < _MOST_LEVELS for c in columns
         ]
         signs = [{"up": 1, "down": -1, None: 0}[column.monotone] for column in columns]
-        self._model = HistGradientBoostingClassifier(
-            learning_rate=0.1 if stops else 0.05,
-            max_iter=500 if stops else 150,
-            max_depth=3,
-            min_samples_leaf=int(np.clip(len(outcomes) // 20, 1, 20)),
-            l2_regularization=5,
-            max_bins=255,
-            categorical_features=is_levels or None,
-            monotonic_cst=signs if any(signs) else None,
-            early_stopping=bool(stops),
-            n_iter_no_change=20,
-            random_state=prepared.settings.seed,
-        )
-        self._model.fit(
-            self._matrix(prepared.series, len(outcomes)), outcomes, prepared.row_weights
-        )
+        matrix = self._matrix(prepared.series, len(outcomes))
+        self._models = [
+            HistGradientBoostingClassifier(
+                learning_rate=0.1,
+                max_iter=500 if stops else 100,
+                max_depth=3,
+                min_samples_leaf=int(np.clip(len(outcomes) // 20, 1, 20)),
+                l2_regularization=min(5, len(outcomes) / 100),
+                max_features=0.5,
+                categorical_features=is_levels or None,
+                monotonic_cst=signs if any(signs) else None,
+                early_stopping=stops,
+                validation_fraction=0.1 if n_models == 1 else 0.15,
+                n_iter_no_change=25,
+                random_state=(prepared.settings.seed + index) % 2**32,
+            ).fit(matrix, outcomes, prepared.row_weights)
+            for index in range(n_models)
+        ]
 
-    def probabilities(self, series: Mapping[str, pd.Series], n_rows: int) -> Floats:
+    def probabilities(self, table: pd.DataFrame) -> Floats:
         """(rows, outcomes)"""
-        found = np.zeros((n_rows, self._n_outcomes))
-        found[:, self._model.classes_] = self._model.predict_proba(self._matrix(series, n_rows))
+        series = named_columns(table)
+        require_columns((each.name for each in self._columns), series, "for the boosted model")
+        matrix, found = self._matrix(series, len(table)), np.zeros((len(table), self._n_outcomes))
+        for model in self._models:
+            found[:, model.classes_] += model.predict_proba(matrix) / len(self._models)
         return found
+
+    def risks(self, table: pd.DataFrame) -> Floats:
+        return self.probabilities(table)[:, 1]
 
     def _matrix(self, series: Mapping[str, pd.Series], n_rows: int) -> Floats:
         matrix = np.zeros((n_rows, max(len(self._columns), 1)), order="F")

@@ -3,21 +3,30 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rulekit import fitting
-from rulekit.counts import TRAIN
+from rulekit.counts import TRAIN, count_groups
+from rulekit.deciding import count_sample
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.bins import keep_top
+from rulekit.learning.guides import open_guide
+from rulekit.learning.lists import list_book
+from rulekit.learning.points import points_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.screening import glance, likely_codes, suspicious_columns, typical_range
 from rulekit.learning.settings import Settings
 from rulekit.notes import data_notes
 from rulekit.provenance import Provenance, fingerprint
-from rulekit.rules import RuleBook, flatten
+from rulekit.risk import portfolio_rate
+from rulekit.rules import RuleBook, default_rule, flatten
+from rulekit.values import Floats
 
 
-def learn(table: pd.DataFrame, *, target: str, bad: object = None, **options: Any) -> RuleBook:
+def learn(
+    table: pd.DataFrame, *, target: str | None = None, bad: object = None, **options: Any
+) -> RuleBook:
     """Learn a short rule book from every row of `table` that has an outcome.
 
     >>> import pandas as pd
@@ -27,7 +36,7 @@ def learn(table: pd.DataFrame, *, target: str, bad: object = None, **options: An
 
     `bad` is the label of a bad loan; without it, rules predict the majority class and make no
     decisions. The commonest options are `exclude`, `max_rules` (20), `max_conditions` (5),
-    `min_samples_leaf`, `categorical`, `special`, `monotone`, `weight` and `preset="textbook"`.
+    `kind`, `guide`, `min_samples_leaf`, `categorical`, `special`, `monotone`, `weight` and `preset="textbook"`.
     docs/settings.md lists them all. A RulekitWarning tells of each thing that was left out.
     """
     book = learn_prepared(prepare(table, Settings.of({"target": target, "bad": bad, **options})))
@@ -57,7 +66,8 @@ def code_prepared(prepared: Prepared) -> fitting.CodedTable:
 def learn_prepared(prepared: Prepared) -> RuleBook:
     prepared = keep_top(prepared)
     coded = code_prepared(prepared)
-    book = grow_book(prepared, coded)
+    guide, chances = open_guide(prepared) if prepared.settings.is_guided else (None, None)
+    book = grow_book(prepared, coded, chances)
     numbers = [column for column in coded.columns if column.kind == "number"]
     glances = {
         c.name: glance(c, prepared.series[c.name]) for c in numbers if c.name in book.used_columns
@@ -71,19 +81,37 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
         fingerprint(columns, prepared.series, prepared.outcomes, prepared.weights),
         tuple(column.name for column in columns),
         prepared.left_out,
-        suspicious_columns(coded, prepared.settings),
+        suspicious_columns(coded, prepared.settings) if prepared.schema.target.is_observed else (),
         {name: codes for name, values in glances.items() if (codes := likely_codes(values))},
+        guide=guide.record if guide else None,
+        live_guide=guide,
     )
     train = replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)
     schema = replace(book.schema, columns=columns)
     return replace(book, schema=schema, samples={TRAIN: train}, provenance=provenance)
 
 
-def grow_book(prepared: Prepared, coded: fitting.CodedTable) -> RuleBook:
-    """The rules and their counts, with no provenance."""
-    settings = prepared.settings
+def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
+    """The rules and their counts, with no provenance. `chances` are a guide's, by row."""
+    settings, outcomes, weights = prepared.settings, prepared.outcomes, prepared.weights
+    schema = replace(prepared.schema, columns=coded.columns)
     if settings.first_split in prepared.left_out:
         raise RulekitError(f'first_split names "{settings.first_split}", which has only one value.')
-    tree = fitting.fit_tree(coded, settings, settings.first_split, settings.seed)
-    schema = replace(prepared.schema, columns=coded.columns)
-    return flatten(tree, schema, prepared.table, prepared.outcomes, prepared.weights, Provenance())
+    whole = float(len(outcomes) if prepared.row_weights is None else prepared.row_weights.sum())
+    if chances is not None:
+        coded = fitting.with_chances(
+            coded, chances if weights is None else chances[weights > 0], settings
+        )
+    if settings.kind == "points":
+        (total,) = count_groups(
+            np.zeros_like(outcomes), 1, outcomes, schema.target.n_counted, weights
+        )
+        default = default_rule(schema, total, portfolio_rate(total, chances, weights))
+        book = points_book(coded, schema, settings, default, settings.leaf_floor(whole) / whole)
+    else:
+        tree = fitting.fit_tree(coded, settings, settings.first_split, settings.seed)
+        book = flatten(tree, schema, prepared.table, outcomes, weights, Provenance(), chances)
+        if settings.kind == "tree":
+            return book
+        book = list_book(book, prepared, chances)
+    return replace(book, samples={TRAIN: count_sample(book, prepared.table, outcomes, weights)})

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from rulekit.describing import describe_column, describe_target, read_weights, sorted_levels
@@ -10,10 +11,11 @@ from rulekit.learning import screening
 from rulekit.learning.settings import Settings
 from rulekit.provenance import LeftOut
 from rulekit.reading import is_date_column
-from rulekit.schema import Column, Schema
+from rulekit.schema import Column, Schema, Target
 from rulekit.values import (
     Floats,
     Indices,
+    Mask,
     as_labels,
     as_numbers,
     has_number_dtype,
@@ -36,11 +38,16 @@ class Prepared:
     outcomes: Indices
     weights: Floats | None
     left_out: dict[str, LeftOut]
-    no_outcome: int
+    source: pd.DataFrame
+    kept: Mask  # the rows of `source` that are here
+
+    @property
+    def no_outcome(self) -> int:
+        return int((~self.kept).sum())
 
     @property
     def table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.series, copy=False)
+        return pd.DataFrame(self.series, range(len(self.outcomes)), copy=False)
 
     @property
     def row_weights(self) -> Floats | None:
@@ -53,13 +60,7 @@ def prepare(table: pd.DataFrame, settings: Settings) -> Prepared:
         require_columns(names, series, f"for {setting}")
     if not len(table):
         raise RulekitError("The table has no rows.")
-    target = describe_target(settings.target, series[settings.target], settings.bad)
-    if len(target.labels) > _MOST_CLASSES:
-        raise RulekitError(
-            f'Column "{target.name}" has {len(target.labels):,} different values. An outcome has '
-            f"a few labels, such as good and bad, and at most {_MOST_CLASSES}."
-        )
-    outcomes = target.read(series[target.name])
+    target, outcomes = _outcomes(series, settings, len(table))
     known = outcomes >= 0
     if not known.all():
         series, outcomes = {name: each[known] for name, each in series.items()}, outcomes[known]
@@ -79,7 +80,22 @@ def prepare(table: pd.DataFrame, settings: Settings) -> Prepared:
     )
     kept = {*(column.name for column in columns), target.name, settings.weight}
     series = {name: each for name, each in series.items() if name in kept}
-    return Prepared(schema, settings, series, outcomes, weights, left_out, int((~known).sum()))
+    return Prepared(schema, settings, series, outcomes, weights, left_out, table, known)
+
+
+def _outcomes(
+    series: dict[str, pd.Series], settings: Settings, n_rows: int
+) -> tuple[Target, Indices]:
+    if settings.target is None:
+        name = settings.guide_column or "the guide"
+        return Target(name, ("bad", "good"), "bad", is_observed=False), np.zeros(n_rows, np.intp)
+    target = describe_target(settings.target, series[settings.target], settings.bad)
+    if len(target.labels) > _MOST_CLASSES:
+        raise RulekitError(
+            f'Column "{target.name}" has {len(target.labels):,} different values. An outcome has '
+            f"a few labels, such as good and bad, and at most {_MOST_CLASSES}."
+        )
+    return target, target.read(series[target.name])
 
 
 def _as_rows(weights: Floats | None) -> Floats | None:
@@ -96,7 +112,7 @@ def _screen(
     columns: list[Column] = []
     left_out: dict[str, LeftOut] = {}
     for name, cells in series.items():
-        if name in (settings.target, settings.weight):
+        if name in (settings.target, settings.weight, settings.guide_column):
             continue
         if name in settings.exclude:
             left_out[name] = "excluded"

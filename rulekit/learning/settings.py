@@ -28,6 +28,7 @@ def _from_percent(value: Any) -> Any:
 
 Spelt = Annotated[str, BeforeValidator(lambda value: spell(value) if np.isscalar(value) else value)]
 Names = Annotated[tuple[Spelt, ...], BeforeValidator(_one_or_many)]
+Share = Annotated[float, BeforeValidator(_from_percent), Field(gt=0, lt=1)]
 Codes = Annotated[tuple[float, ...], BeforeValidator(_one_or_many)]
 
 _CREDIT_PRESET = {
@@ -44,9 +45,16 @@ _CREDIT_PRESET = {
 class Settings(TreeSettings):
     """docs/settings.md describes each field."""
 
-    target: Spelt
+    target: Spelt | None = None
     bad: Spelt | Annotated[tuple[Spelt, ...], Field(min_length=1)] | None = None
-    kind: Literal["tree"] = "tree"
+    kind: Literal["tree", "list", "points"] = "tree"
+    guide: Any = None
+    guide_high: Literal["risky", "safe"] | None = None
+    min_lift: Annotated[float, Field(gt=1)] | None = None
+    max_declined: Share | None = None
+    scale_score: Annotated[float, Field(ge=-1e5, le=1e5)] = 600
+    scale_odds: Annotated[float, Field(gt=0, le=1e6)] = 50
+    scale_double: Annotated[float, Field(ge=1, le=1000)] = 20
     preset: Literal["credit", "textbook"] = "credit"
     max_rules: Positive | None = None
     exclude: Names = ()
@@ -80,8 +88,11 @@ class Settings(TreeSettings):
             if chosen.setdefault("max_rules", leaves) != leaves:
                 raise RulekitError("max_rules and max_leaf_nodes are one limit: give only one.")
         preset = _CREDIT_PRESET if chosen.get("preset", "credit") == "credit" else {}
+        if chosen.get("kind") == "points":
+            preset = _CREDIT_PRESET | {"max_conditions": 3}
         settings = validated(cls, preset | chosen)
         settings._refuse_contradictions()
+        settings._refuse_strays(chosen)
         return replace(settings, max_leaf_nodes=settings.max_rules)
 
     def sized_for(self, total: float) -> Self:
@@ -100,6 +111,10 @@ class Settings(TreeSettings):
         """The settings in force, as plain data that `learn` takes back."""
         record = {each.name: _plain(getattr(self, each.name)) for each in fields(self)}
         del record["max_leaf_nodes"]
+        if not isinstance(self.guide, str):
+            del record["guide"]
+        if self.kind != "points":
+            del record["scale_score"], record["scale_odds"], record["scale_double"]
         if self.pruning != "error":
             del record["confidence_factor"], record["subtree_raising"]
         if self.pruning != "holdout":
@@ -117,21 +132,79 @@ class Settings(TreeSettings):
             named[name] = [column for column in named[name] if column != "*"]
         for name in ("target", "weight", "first_split"):
             named[name] = [column for column in [getattr(self, name)] if column is not None]
+        named["guide"] = [self.guide] if self.guide_column else []
         return named
+
+    @property
+    def is_guided(self) -> bool:
+        return self.guide is not None or self.kind == "points"
+
+    @property
+    def guide_column(self) -> str | None:
+        return self.guide if isinstance(self.guide, str) and self.guide != "boosted" else None
+
+    def _refuse_strays(self, chosen: Mapping[str, Any]) -> None:
+        """Settings that would be ignored, or that lack what they need."""
+        is_outside = self.guide is not None and not (
+            isinstance(self.guide, str) and self.guide == "boosted"
+        )
+        if self.target is None and not is_outside:
+            raise RulekitError(
+                "Name the outcome column with target, or a score to explain with guide."
+            )
+        if (
+            self.target
+            and self.bad is None
+            and (self.is_guided or self.min_lift or self.max_declined)
+        ):
+            raise RulekitError(
+                "A guide, a points book and knock-out rules need a bad label: set bad."
+            )
+        if self.target is None and (self.top or self.min_lift or self.class_weight):
+            raise RulekitError("top, min_lift and class_weight need outcomes: set target.")
+        needs = {"guide_high": (is_outside, "a guide of your own")}
+        needs |= dict.fromkeys(("min_lift", "max_declined"), (self.kind == "list", 'kind "list"'))
+        needs |= dict.fromkeys(
+            ("scale_score", "scale_odds", "scale_double"), (self.kind == "points", 'kind "points"')
+        )
+        for name in (
+            "max_depth",
+            "first_split",
+            "pruning",
+            "class_weight",
+            "min_gain",
+            "min_gain_ratio",
+            "min_samples_split",
+        ):
+            needs[name] = (self.kind != "points", "a tree or a list")
+        for name, (is_met, what) in needs.items():
+            if chosen.get(name) and not is_met:
+                raise RulekitError(f"{name} is only for {what}.")
+        if self.kind == "points" and not (
+            self.max_bins and self.missing == "branch" and (self.max_conditions or 9) <= 3
+        ):
+            raise RulekitError(
+                'A points book needs max_bins, missing "branch", and at most 3 conditions.'
+            )
 
     def _refuse_contradictions(self) -> None:
         named = self.named_columns()
         as_inputs = ("keep", "ordered", "special", "monotone", "first_split")
         clashes = [
-            *((first, second) for first in ("exclude", "target", "weight") for second in as_inputs),
+            *(
+                (first, second)
+                for first in ("exclude", "target", "weight", "guide")
+                for second in as_inputs
+            ),
             ("target", "weight"),
+            ("target", "guide"),
             ("categorical", "special"),
             ("ordered", "special"),
         ]
         for first, second in clashes:
             if both := [name for name in named[first] if name in named[second]]:
                 raise RulekitError(f'"{both[0]}" is named in both {first} and {second}. Drop one.')
-        if self.monotone and self.bad is None:
+        if self.monotone and self.bad is None and self.target:
             raise RulekitError("monotone keeps risk in order, so it needs a bad label: set bad.")
         if self.weights_are_counts and self.weight is None:
             raise RulekitError("weights_are_counts is set, but no weight column is named.")

@@ -225,7 +225,8 @@ def _headings(book: RuleBook) -> dict[str, Content]:
 
 def _status(book: RuleBook) -> dict[str, Content]:
     needs_value = _among("[test]", (*grammar.COMPARISONS, "one_of", "none_of"))
-    fits = f"IF([is_number]=1,{_among('[test]', tuple(grammar.FAILS))},{_among('[test]', grammar.LEVEL_TESTS)})"
+    by_kind = (_among("[test]", tests) for tests in (tuple(grammar.FAILS), grammar.LEVEL_TESTS))
+    fits = f"IF([is_number]=1,{','.join(by_kind)})"
     of_condition = {
         "[field]=0": _("Choose a field from the Fields sheet"),
         f"NOT({fits})": _("Choose a test that suits the field"),

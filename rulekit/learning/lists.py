@@ -1,0 +1,106 @@
+"""A tree book simplified into an ordered list."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rulekit.conditions import is_true
+from rulekit.counts import Counts, add_up
+from rulekit.induction.ordering import Limits, ListMaker
+from rulekit.learning.preparing import Prepared
+from rulekit.matching import Matcher
+from rulekit.monotony import breaches
+from rulekit.reasons import reworded
+from rulekit.regions import Space
+from rulekit.risk import lone_risk, short
+from rulekit.rules import Rule, RuleBook, rule_ids
+from rulekit.values import Floats
+
+
+def list_book(tree: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:
+    """With a guide's `chances`, the list follows those and not the outcomes."""
+    settings, schema = prepared.settings, tree.schema
+    conditions = list(dict.fromkeys(each for rule in tree.rules for each in rule.conditions))
+    cells = {name: schema[name].read(prepared.series[name]) for name in tree.used_columns}
+    truth = np.array([is_true(c, schema[c.column], cells[c.column]) for c in conditions]).reshape(
+        len(conditions), len(prepared.outcomes)
+    )
+    weights = np.ones(truth.shape[1]) if prepared.row_weights is None else prepared.row_weights
+    n_outcomes = len(schema.target.outcomes)
+    shares = (
+        np.eye(n_outcomes)[prepared.outcomes].T
+        if chances is None
+        else np.array([1 - chances, chances])
+    )
+    chosen: list[tuple[int, ...]] = []
+    if conditions:
+        packed = np.ascontiguousarray(np.packbits(truth, axis=0).T)
+        _, first, cell = np.unique(
+            packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
+        )
+        masses = np.array([np.bincount(cell, weights * each) for each in shares], float)
+        limits = Limits(
+            settings.leaf_floor(weights.sum()), settings.min_lift, settings.max_declined
+        )
+        maker = ListMaker(truth[:, first], masses, limits, tree.has_decisions)
+        chosen = maker.make([tuple(map(conditions.index, rule.conditions)) for rule in tree.rules])
+    rules = [tuple(conditions[index] for index in rule) for rule in [*chosen, ()]]
+    position, is_placed = Matcher(schema, prepared.table, rules).first_open(rules)
+    masses = np.array(
+        [np.bincount(position, weights * is_placed * each, len(rules)) for each in shares]
+    ).T
+    drafts = [
+        Rule(name, rule, schema.target.outcomes[mass.argmax()], drivers=())
+        for name, rule, mass in zip(rule_ids(len(rules)), rules, masses, strict=True)
+    ]
+    if tree.has_decisions:
+        return _with_risks(
+            tree, drafts, masses, is_knockout=bool(settings.min_lift or settings.max_declined)
+        )
+    return replace(
+        tree,
+        kind="list",
+        rules=tuple(reworded(each, schema) for each in drafts),
+        tree=(),
+        samples={},
+    )
+
+
+def _with_risks(tree: RuleBook, drafts: list[Rule], masses: Floats, is_knockout: bool) -> RuleBook:
+    assert tree.cutoffs
+    schema, cutoffs = tree.schema, tree.cutoffs
+    counts = [Counts((0, round(sum(mass))), tuple(mass)) for mass in masses.tolist()]
+    risks = np.array([lone_risk(each, add_up(counts)) for each in counts])
+    sizes, pool = masses.sum(axis=1) + 1, np.arange(len(drafts))
+    ids = [rule.id for rule in drafts]
+    while True:
+        rules = []
+        for draft, risk in zip(drafts, map(short, risks), strict=True):
+            decision = (
+                ("decline" if draft.conditions else "approve")
+                if is_knockout
+                else cutoffs.decide(risk)
+            )
+            outcome = schema.target.outcomes[decision != "approve"]
+            rules.append(
+                reworded(replace(draft, outcome=outcome, decision=decision, risk=risk), schema)
+            )
+        book = replace(
+            tree,
+            kind="list",
+            rules=tuple(rules),
+            tree=(),
+            samples={},
+            cutoffs=None if is_knockout else cutoffs,
+        )
+        space = Space(schema, (each for rule in rules for each in rule.conditions))
+        pairs = ([ids.index(name) for name in each.rules] for each in breaches(book, space))
+        pair = next((each for each in pairs if pool[each[0]] != pool[each[1]]), None)
+        if pair is None:
+            return book
+        # Rules that break a monotone constraint share their mean risk.
+        members = np.isin(pool, pool[pair])
+        pool[members], risks[members] = (
+            pool[pair[0]],
+            np.average(risks[members], weights=sizes[members]),
+        )

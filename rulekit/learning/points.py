@@ -1,0 +1,117 @@
+"""A scorecard's terms as a book of whole points."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from rulekit.conditions import Condition, Interval, Levels
+from rulekit.fitting import CodedTable
+from rulekit.induction.features import BLANK, Feature
+from rulekit.induction.scorecard import fit_scorecard
+from rulekit.induction.terms import Test
+from rulekit.learning.settings import Settings
+from rulekit.paths import shortest
+from rulekit.reasons import band_reason, reworded
+from rulekit.risk import Cutoffs, Decision
+from rulekit.rules import Band, Rule, RuleBook, rule_ids
+from rulekit.scale import Scale
+from rulekit.schema import Column, Schema
+from rulekit.values import Floats
+
+
+def points_book(
+    coded: CodedTable, schema: Schema, settings: Settings, default: Rule, least_share: float
+) -> RuleBook:
+    data = coded.data
+    assert data.chances is not None and default.risk is not None
+    weights = np.ones(len(data.chances)) if data.weights is None else data.weights
+    scale = Scale(0, settings.scale_score, settings.scale_odds, settings.scale_double)
+    found = fit_scorecard(
+        data, settings.max_rules or 40, settings.max_conditions or 3, least_share * weights.sum()
+    )
+    rules, scores = [], np.zeros(len(weights))
+    for term, log_odds, matched in found:
+        if points := round(-log_odds * scale.per_log_odds):
+            conditions = tuple(
+                _condition(each, coded.columns[each.feature], data.features[each.feature])
+                for each in term
+            )
+            rule = Rule(
+                "", conditions, schema.target.outcomes[points < 0], points=points, drivers=()
+            )
+            rules.append(reworded(rule, schema))
+            scores += points * matched
+    rules = sorted(rules, key=lambda rule: rule.points or 0) or [
+        reworded(Rule("", (), schema.target.outcomes[0], points=0, drivers=()), schema)
+    ]
+    scale = replace(
+        scale, base=_base(scale, scores, weights, float(np.average(data.chances, weights=weights)))
+    )
+    cutoffs = Cutoffs.starting_values(default.risk)
+    named = tuple(
+        replace(rule, id=name) for rule, name in zip(rules, rule_ids(len(rules)), strict=True)
+    )
+    return RuleBook(
+        schema,
+        named,
+        default,
+        kind="points",
+        bands=bands_for(cutoffs, scale, schema),
+        scale=scale,
+        cutoffs=cutoffs,
+    )
+
+
+def bands_for(cutoffs: Cutoffs, scale: Scale, schema: Schema) -> tuple[Band, ...]:
+    """B1 declines, B2 refers and B3 approves. B2 is absent if no whole score lies between."""
+    approve = math.ceil(scale.score_at(cutoffs.approve) - 1e-6)
+    refer = math.floor(scale.score_at(cutoffs.decline) + 1e-6) + 1
+    floors: dict[str, tuple[Decision, int | None]] = {
+        "B1": ("decline", None),
+        "B2": ("refer", refer),
+        "B3": ("approve", approve),
+    }
+    return tuple(
+        Band(
+            name,
+            (),
+            schema.target.outcomes[decision != "approve"],
+            decision,
+            reason=band_reason(decision),
+            from_score=floor,
+        )
+        for name, (decision, floor) in floors.items()
+        if decision != "refer" or refer < approve
+    )
+
+
+def _base(scale: Scale, scores: Floats, weights: Floats, mean_risk: float) -> int:
+    """The whole number that makes the mean risk right."""
+    base = scale.score_at(mean_risk) - float(np.average(scores, weights=weights))
+    for _ in range(50):
+        base += scale.score_at(mean_risk) - scale.score_at(
+            float(np.average(scale.risk(base + scores), weights=weights))
+        )
+    return round(base)
+
+
+def _condition(test: Test, column: Column, feature: Feature) -> Condition:
+    table = test.table
+    blank = bool(table[BLANK]) if column.knows_blanks else None
+    if column.kind == "category":
+        takes_pool = column.pooled and bool(table[-1])
+        listed = (
+            level
+            for level, held in zip(column.levels, table[1:], strict=False)
+            if held != takes_pool
+        )
+        return shortest(Levels(column.name, frozenset(listed), takes_pool, blank), column)
+    assert feature.values is not None
+    edges, bins = (
+        [-math.inf, *feature.values.tolist(), math.inf],
+        np.flatnonzero(table[feature.first_bin :]),
+    )
+    low, high = (edges[bins[0]], edges[bins[-1] + 1]) if len(bins) else (math.inf, -math.inf)
+    codes = frozenset(code for code, held in zip(column.special, table[1:], strict=False) if held)
+    return Interval(column.name, low, high, codes=codes, blank=blank)
