@@ -7,28 +7,22 @@ A row's fold is its position modulo 5, and no table gets settings of its own.
 
 import argparse
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import peers
 from datasets import QUALITY, Dataset
+from peers import Method, Result
 from sklearn.metrics import roc_auc_score
-from sklearn.tree import DecisionTreeClassifier
 
 import rulekit
+from rulekit.learning.boosting import Booster
+from rulekit.learning.preparing import prepare
+from rulekit.learning.settings import Settings
 
 FOLDS = 5
-
-
-class Result(NamedTuple):
-    risk: Any
-    rules: float = np.nan
-    conditions: float = np.nan
-
-
-Method = Callable[[pd.DataFrame, pd.DataFrame, Dataset], Result]
 
 
 def ours(**options: Any) -> Method:
@@ -40,25 +34,24 @@ def ours(**options: Any) -> Method:
     return run
 
 
-def one_hot(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> list[pd.DataFrame]:
-    known, new = (
-        pd.get_dummies(each.drop(columns=data.target), dtype=float) for each in (train, test)
-    )
-    return [known, new.reindex(columns=known.columns, fill_value=0)]
+def boosted(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
+    prepared = prepare(train, Settings.of({"target": data.target, "bad": data.bad}))
+    return Result(Booster.of(prepared).risks(test))
 
 
-def cart(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
-    known, new = one_hot(train, test, data)
-    tree = DecisionTreeClassifier(
-        criterion="entropy",
-        max_leaf_nodes=20,
-        min_samples_leaf=max(20, len(train) // 100),
-        random_state=0,
-    ).fit(known, train[data.target] == data.bad)
-    return Result(tree.predict_proba(new)[:, 1], tree.get_n_leaves())
-
-
-METHODS: dict[str, Method] = {"tree": ours(), "cart": cart}
+METHODS: dict[str, Method] = {
+    "tree": ours(),
+    "guided": ours(guide="boosted"),
+    "list": ours(kind="list"),
+    "points": ours(kind="points"),
+    "cart": peers.cart,
+    "figs": peers.figs,
+    "rulefit": peers.rulefit,
+    "scorecard": peers.scorecard,
+    "part": peers.weka("PART"),
+    "jrip": peers.weka("JRip"),
+    "boosted": boosted,
+}
 
 
 def measure(method: Method, table: pd.DataFrame, data: Dataset) -> pd.Series:

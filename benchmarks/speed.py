@@ -13,12 +13,11 @@ from pathlib import Path
 import lightgbm
 import pandas as pd
 from datasets import made_up_loans, with_text_columns
+from peers import WEKA
 from sklearn.tree import DecisionTreeClassifier
 from timing import peak_bytes, race, report, seconds
 
 import rulekit
-
-WEKA = Path("/usr/share/java/weka.jar")
 
 
 def learn(loans: pd.DataFrame) -> rulekit.RuleBook:

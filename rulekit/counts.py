@@ -15,7 +15,7 @@ TRAIN, TEST, RECOUNT = "train", "test", "recount"
 
 @dataclass(frozen=True)
 class Counts:
-    """`rows` by outcome: (good, bad) in a book with a bad label, and one number if it has no outcomes.
+    """`rows` by outcome: (good, bad) with a bad label, or one number with no outcomes.
 
     Weighted rows also have `weights` by outcome and, unless the weights are counts, the sum of
     their `squares`.
@@ -129,7 +129,7 @@ class Followed:
 
 @dataclass(frozen=True)
 class Fidelity:
-    """`correlation` is Spearman's, between the book's risk and the guide's. `gini` is the guide's."""
+    """`correlation` is Spearman's, of the book's risk and the guide. `gini` is the guide's."""
 
     correlation: float | None
     by_rule: Mapping[str, Followed]

@@ -52,6 +52,20 @@ def hit_policy(book: "RuleBook") -> str:
     return f"{_('Overrides are tried first, in order.')} {words}" if book.overrides else words
 
 
+def risk_meaning(book: "RuleBook") -> str:
+    if not book.has_bad_rates:
+        return _("Risk is the guide's mean chance or percentile. No outcome has tested it.")
+    if book.scale:
+        return _("Risk is the estimate that the score stands for, not an observed rate.")
+    if book.provenance.guide:
+        return _(
+            "Risk is an estimate, not an observed rate: the bad rate smoothed towards the guide's."
+        )
+    return _(
+        "Risk is an estimate: the bad rate, smoothed so that a small rule leans on its wider group."
+    )
+
+
 def clauses(book: "RuleBook", rule: "Rule") -> list[tuple[str, str]]:
     """A rule's conditions as (joining word, condition in words)."""
     if rule is book.default:
@@ -92,16 +106,18 @@ def answer(rule: "Rule") -> str:
 def book_text(book: "RuleBook") -> str:
     target = book.schema.target
     heading = _("{rules} for {target}", rules=counted(len(book.rules), "rule"), target=target.name)
-    heading += f" = {target.bad}" * book.has_decisions
+    heading += f" = {target.bad}" * book.has_bad_rates
     if book.main_sample in book.samples:
         total = book.samples[book.main_sample].total
         rows, rate = counted(total.n_rows, row_noun(book)), percent(total.bad_rate)
         heading += _(", counted on {rows}", rows=rows)
-        heading += _(" of which {rate} went bad", rate=rate) * book.has_decisions
+        heading += _(" of which {rate} went bad", rate=rate) * book.has_bad_rates
         if book.schema.weight:
             heading += _(' (rates are weighted by "{column}")', column=book.schema.weight)
     if book.kind != "tree" or book.overrides:
         heading += f"\n{hit_policy(book)}"
+    if book.provenance.guide:
+        heading += f"\n{risk_meaning(book)}"
     return "\n\n".join([heading, *(rule_text(book, rule) for rule in book.all_rules)])
 
 
@@ -110,7 +126,9 @@ def rule_text(book: "RuleBook", rule: "Rule") -> str:
     width = (13 if book.scale else 9) * book.has_decisions
     lead = f"{rule.id:<8} {answer(rule) * book.has_decisions:<{width}}"
     lines = [f"{join} {words}" for join, words in clauses(book, rule)]
-    if not book.has_decisions or (rule is not book.default and not book.scale):
+    if not book.has_decisions or (
+        book.has_bad_rates and rule is not book.default and not book.scale
+    ):
         lines.append(f"{_('THEN')} {outcome_words(rule.outcome, book.schema.target)}")
         if figures.rows > 0:
             lines[-1] += _(", confidence {share}", share=percent(figures.confidence, 0))
@@ -122,7 +140,7 @@ def _evidence(book: "RuleBook", rule: "Rule", figures: Figures) -> list[str]:
     if counts_of(book, rule) is None:
         return [_("not counted since the last edit")]
     parts = [f"{counted(figures.rows, row_noun(book))} ({percent(figures.coverage)})"]
-    if figures.rows and book.has_decisions:
+    if figures.rows and book.has_bad_rates:
         interval = percent_range(figures.bad_rate_low, figures.bad_rate_high)
         parts.append(
             _("{rate} went bad ({interval})", rate=percent(figures.bad_rate), interval=interval)

@@ -34,7 +34,7 @@ def main_drivers(effects: Mapping[str, float], adverse: bool) -> tuple[str, ...]
     return tuple(name for index, name in enumerate(ranked) if not index or push[name] > least)
 
 
-def reworded(rule: R, schema: Schema) -> R:
+def reworded(rule: R, schema: Schema, portfolio: float | None = None) -> R:
     """With a reason that says what the rule now says, unless a person wrote its reason."""
     if rule.drivers is None:
         return rule
@@ -43,10 +43,16 @@ def reworded(rule: R, schema: Schema) -> R:
     words = describe_all((by_column[name] for name in drivers), schema)
     if not words:
         reason = _("No other rule applies.")
-    elif rule.decision is None:
-        reason = joined(words) if rule.points is not None else "; ".join(words)
-    elif rule.decision == "approve":
-        reason = _("Lower risk: {conditions}", conditions="; ".join(words))
-    else:
-        reason = _("Higher risk: {conditions}", conditions="; ".join(words))
+    elif rule.points is not None:
+        reason = joined(words)
+    elif (
+        rule.risk is not None
+        and portfolio is not None
+        and rule.risk != portfolio
+        and (rule.risk < portfolio) == (rule.decision == "approve")
+    ):
+        lower, higher = _("Lower risk: {conditions}"), _("Higher risk: {conditions}")
+        reason = (lower if rule.risk < portfolio else higher).format(conditions="; ".join(words))
+    else:  # a decision that goes against the risk must not claim it
+        reason = "; ".join(words)
     return replace(rule, reason=reason, drivers=drivers)

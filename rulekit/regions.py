@@ -70,11 +70,12 @@ class Space:
         )
 
     def example(self, region: Region) -> dict[str, Value]:
-        """An applicant in the region."""
-        return {
-            axis.column.name: axis.values[(bits & -bits).bit_length() - 1]
-            for bits, axis in zip(region, self.axes, strict=True)
-        }
+        """An applicant in the region, with whole numbers from zero up where it allows them."""
+        found = {}
+        for bits, axis in zip(region, self.axes, strict=True):
+            values = [each for at, each in enumerate(axis.values) if bits >> at & 1]
+            found[axis.column.name] = min(values, key=_oddness)
+        return found
 
     def outside(self, region: Region, covers: Sequence[Region]) -> Iterator[Region]:
         """The parts of a region that no cover reaches."""
@@ -141,6 +142,10 @@ def overlapping_pairs(
         yield from (
             (rule, other) for other in range(rule + 1, met.bit_length()) if met >> other & 1
         )
+
+
+def _oddness(value: Value) -> int:
+    return 3 if value is None else 0 if isinstance(value, str) else (value < 0) + bool(value % 1)
 
 
 def _bits(mask: Mask) -> int:

@@ -21,13 +21,12 @@ def revise(old: RuleBook, draft: RuleBook) -> RuleBook:
     is_changed = _policy(old) != _policy(draft)
     ids = {rule.id for rule in draft.all_rules}
     signoff = dict(draft.signoff)
-    approval = {name: old.signoff[name] for name in APPROVAL_FIELDS if name in old.signoff}
-    if (
-        is_changed
-        and approval
-        and approval == {n: signoff[n] for n in APPROVAL_FIELDS if n in signoff}
-    ):
-        warn("The rules have changed since they were signed off, so that sign-off was dropped.")
+    if is_changed and signoff.keys() & set(APPROVAL_FIELDS):
+        # Nothing shows whether an edit came before the signature or after it.
+        warn(
+            "The rules in this workbook were edited, so its sign-off was dropped. Sign the fresh "
+            "workbook that `rulekit check --out` writes."
+        )
         signoff = {name: value for name, value in signoff.items() if name not in APPROVAL_FIELDS}
     return replace(
         draft,

@@ -22,7 +22,7 @@ DECISIONS: tuple[Decision, ...] = ("approve", "refer", "decline")
 
 # Each node gets imagined rows at its parent's risk: this many, or this share of a small table.
 _PRIOR_ROWS, _PRIOR_SHARE = 20, 0.05
-_GUIDE_PRIORS = 25  # a guide is trusted as much as this many times those rows
+_GUIDE_PRIORS = 100  # a guide is trusted as much as this many times those rows
 _DECLINE_ODDS = 3
 
 
@@ -112,10 +112,12 @@ def in_order(
     return [short(risk) for risk in risks]
 
 
-def lone_risk(counts: Counts, total: Counts) -> float:
-    """The smoothed bad rate of a rule that has no tree above it."""
-    prior = _prior(total)
-    return short((counts.bads + prior * total.bad_rate) / (counts.weight + prior))
+def path_risk(groups: Sequence[Counts]) -> float:
+    """The smoothed bad rate of the last of some ever narrower groups. The first is everyone."""
+    prior, risk = _prior(groups[0]), groups[0].bad_rate
+    for counts in groups[1:]:
+        risk = (counts.bads + prior * risk) / (counts.weight + prior)
+    return short(risk)
 
 
 def _prior(total: Counts) -> float:

@@ -14,7 +14,7 @@ from rulekit.conditions import Condition
 from rulekit.counts import TRAIN, Counts, Sample, add_up, count_groups
 from rulekit.deciding import as_frame, decide
 from rulekit.describing import describe_target, read_weights
-from rulekit.errors import RulekitError, suggestion
+from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.figures import figures_of, main_sample
 from rulekit.integrity import DEFAULT_ID, check_book, check_size
 from rulekit.matching import Matcher
@@ -35,6 +35,7 @@ from rulekit.risk import (
 from rulekit.scale import Scale
 from rulekit.schema import Label, Schema
 from rulekit.values import Floats, Indices, named_columns
+from rulekit.wording import listed
 
 if TYPE_CHECKING:
     from rulekit.tree import C45Classifier
@@ -142,6 +143,18 @@ class RuleBook:
         return self.schema.target.bad is not None
 
     @property
+    def has_bad_rates(self) -> bool:
+        """False also for a book that follows a guide with no outcomes."""
+        return self.has_decisions and self.schema.target.is_observed
+
+    @property
+    def awaiting_risk(self) -> tuple[str, ...]:
+        """The edited rules whose risk is the portfolio's until they are counted."""
+        counted = {name for sample in self.samples.values() for name in sample.by_rule}
+        rules = self.rules if self.provenance.edited and self.has_decisions else ()
+        return tuple(r.id for r in rules if r.risk == self.default.risk and r.id not in counted)
+
+    @property
     def used_columns(self) -> tuple[str, ...]:
         """The columns that a table needs for `apply`."""
         used = {each.column for rule in self.all_rules for each in rule.conditions}
@@ -167,6 +180,11 @@ class RuleBook:
         A points book adds `score`. A book with no bad label gives `outcome` in place of
         `decision` and `risk`.
         """
+        if self.awaiting_risk:
+            warn(
+                f"The risk of {listed(self.awaiting_risk)} is only the portfolio's, until the "
+                "edited rules are counted (`rulekit check --data`). Decisions are not affected."
+            )
         return as_frame(self, decide(self, table), table.index)
 
     def to_frame(self, sample: str | None = None) -> pd.DataFrame:
@@ -274,7 +292,11 @@ def _by_risk(
         conditions, outcome = tuple(path.conditions.values()), schema.target.outcomes[adverse]
         drivers = main_drivers(path.effects, adverse)
         rules.append(
-            reworded(Rule("", conditions, outcome, decision, risk, drivers=drivers), schema)
+            reworded(
+                Rule("", conditions, outcome, decision, risk, drivers=drivers),
+                schema,
+                cutoffs.approve,
+            )
         )
     return rules
 

@@ -1,6 +1,7 @@
 """A table's cells as the rules see them: numbers, levels and blanks."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -37,7 +38,7 @@ def spell(value: Any) -> str:
 
 def fold(text: str) -> str:
     """What is left of a name or level without its letter case and outer spaces."""
-    return text.strip().casefold()
+    return unicodedata.normalize("NFC", text).strip().casefold()
 
 
 def printable(text: str) -> str:

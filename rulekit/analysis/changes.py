@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rulekit.language import _
 from rulekit.listing import answer, conditions_text, hit_policy
 from rulekit.rules import Rule, RuleBook
+from rulekit.values import spell
 from rulekit.wording import describe, listed, percent, predicate
 
 
@@ -15,8 +16,17 @@ def changes(old: RuleBook, new: RuleBook) -> Iterator[tuple[str, str]]:
     for name in new.used_columns:
         if name not in old.used_columns:
             yield "", _("{column} is now needed.", column=name)
-        elif _values(old, name) != _values(new, name):
-            yield "", _("The known levels, codes or blanks of {column} have changed.", column=name)
+        elif (was := _values(old, name)) != (now := _values(new, name)):
+            gained, lost = (", ".join(sorted(each)) or _("none") for each in (now - was, was - now))
+            yield (
+                "",
+                _(
+                    "Known values of {column}: added {gained}; removed {lost}.",
+                    column=name,
+                    gained=gained,
+                    lost=lost,
+                ),
+            )
     pairs = _paired(old, new)
     for rule in old.all_rules:
         if rule.id not in pairs.values():
@@ -56,9 +66,9 @@ def _key(book: RuleBook, rule: Rule) -> object:
     return frozenset(rule.conditions) or conditions_text(book, rule)
 
 
-def _values(book: RuleBook, name: str) -> tuple[object, ...]:
+def _values(book: RuleBook, name: str) -> set[str]:
     column = book.schema[name]
-    return set(column.levels), column.pooled, column.special, column.unseen_codes
+    return {*column.levels, *map(spell, column.special), *[_("any other")] * column.pooled}
 
 
 def _in_full(book: RuleBook, rule: Rule) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rulekit.analysis.changes import changes
 from rulekit.analysis.metrics import gini_of_scores
+from rulekit.analysis.recount import recount
 from rulekit.counts import ratio
 from rulekit.deciding import decide
 from rulekit.describing import read_weights
@@ -74,6 +75,10 @@ def compare(
         return Comparison(table)
     if not all(each.has_decisions for each in (old, new) if isinstance(each, RuleBook)):
         raise RulekitError("Only books with a bad label make decisions to compare on data.")
+    uncounted = [
+        name for each in (old, new) if isinstance(each, RuleBook) for name in each.awaiting_risk
+    ]
+    old, new = old if isinstance(old, str) else _counted(old, data), _counted(new, data)
     after = _Side.of(new, data)
     before = (
         _Side.of(old, data) if isinstance(old, RuleBook) else _today(data, old, approved, referred)
@@ -102,8 +107,17 @@ def compare(
         pd.DataFrame(swaps).T.rename_axis(["old", "new"]).query("rows > 0").reset_index(),
         pd.DataFrame({name: rows.figures(among) for name, among in moved.items()}).T,
         applicants,
-        rows.warnings(moved["newly approved"]),
+        rows.warnings(moved["newly approved"], uncounted),
     )
+
+
+def _counted(book: RuleBook, data: pd.DataFrame) -> RuleBook:
+    """Gini needs a risk for each edited rule."""
+    outcome = named_columns(data).get(book.schema.target.name)
+    can_count = (
+        book.has_bad_rates and outcome is not None and (book.schema.target.read(outcome) >= 0).any()
+    )
+    return recount(book, data) if book.awaiting_risk and can_count else book
 
 
 @dataclass(frozen=True)
@@ -119,7 +133,11 @@ class _Side:
         decided = decide(book, data)
         severity = np.array([DECISIONS.index(rule.decision or "refer") for rule in book.deciders])
         ids = np.array([rule.id for rule in book.deciders], object)
-        return cls(severity[decided.decider], decided.risk, ids[decided.decider])
+        return cls(
+            severity[decided.decider],
+            None if book.awaiting_risk else decided.risk,
+            ids[decided.decider],
+        )
 
     @property
     def words(self) -> dict[str, Texts]:
@@ -165,7 +183,7 @@ class _Rows:
         if not included.any():
             raise RulekitError("The data has no rows to compare on.")
         self.included, self._target = included, schema.target.name
-        has_outcomes = self._target in columns
+        has_outcomes = self._target in columns and schema.target.is_observed
         self._outcomes = (
             schema.target.read(columns[self._target]) if has_outcomes else np.full(len(data), -1)
         )
@@ -196,8 +214,15 @@ class _Rows:
             "gini": gini,
         }
 
-    def warnings(self, newly_approved: Mask) -> list[str]:
+    def warnings(self, newly_approved: Mask, uncounted: list[str]) -> list[str]:
         found = []
+        if uncounted and self._known.any():
+            found.append(
+                _(
+                    "For Gini, the edited rules {rules} took their risks from this data.",
+                    rules=", ".join(uncounted),
+                )
+            )
         if lacking := int((~self.included).sum()):
             found.append(_("Left out {rows} with no old decision.", rows=counted(lacking, "row")))
         unknown = self.included & ~self._known

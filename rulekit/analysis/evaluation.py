@@ -1,25 +1,30 @@
 """A book counted on tables with known outcomes, and the figures that follow."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from rulekit.analysis import metrics
+from rulekit.analysis import breakdowns, fidelity, metrics
+from rulekit.analysis.checks import findings
 from rulekit.analysis.metrics import Metrics
 from rulekit.counts import TEST, TRAIN, Counts, Sample, add_up, rates_differ
-from rulekit.deciding import count_sample
+from rulekit.deciding import count_decided, decide
 from rulekit.describing import read_weights
 from rulekit.errors import RulekitError, warn
 from rulekit.figures import check_of, is_current, later_sample
 from rulekit.language import _
+from rulekit.learning.boosting import Booster
+from rulekit.learning.guides import ColumnScores, Guide, ModelScores
 from rulekit.nodes import importances
 from rulekit.notes import Note, data_notes
+from rulekit.progress import step
+from rulekit.provenance import GuideRecord
 from rulekit.risk import Decision
 from rulekit.rules import RuleBook
-from rulekit.values import Floats, Indices, named_columns, require_columns
+from rulekit.values import Floats, Indices, named_columns, require_columns, spell
 from rulekit.wording import decimal, listed, percent
 
 if TYPE_CHECKING:
@@ -27,6 +32,7 @@ if TYPE_CHECKING:
     from rulekit.analysis.tuning import Tuning
 
 _WIDE_GAP = 0.10
+_MOST_FAULTS = 5
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,8 @@ class Evaluation:
         """By sample: rows, bad rate, Gini, KS, accuracy, and the share of each decision."""
         records = {name: asdict(each) for name, each in self.measured.items()}
         frame = pd.DataFrame.from_dict(records, orient="index").rename_axis("sample")
+        if frame.get("boosted_gini") is not None and frame["boosted_gini"].isna().all():
+            del frame["boosted_gini"]
         return frame if self.book.has_decisions else frame.filter(["rows", "accuracy"])
 
     @property
@@ -59,12 +67,11 @@ class Evaluation:
     def confusion(self) -> pd.DataFrame:
         """By sample and the rule's outcome, a column for each actual outcome."""
         outcomes = list(self.book.schema.target.outcomes)
-        matrices = [metrics.confusion(self.book, each) for each in self.current.values()]
+        samples = self.current if self.book.schema.target.is_observed else {}
+        matrices = [metrics.confusion(self.book, each) for each in samples.values()]
         return pd.DataFrame(
             np.reshape(matrices, (-1, len(outcomes))),
-            pd.MultiIndex.from_product(
-                [list(self.current), outcomes], names=["sample", "predicted"]
-            ),
+            pd.MultiIndex.from_product([list(samples), outcomes], names=["sample", "predicted"]),
             pd.Index(outcomes, name="actual"),
         )
 
@@ -72,7 +79,7 @@ class Evaluation:
     def strategy(self) -> pd.DataFrame:
         """By sample and every possible cut-off: what approving all up to that risk would give."""
         records = []
-        for name, sample in self.current.items() if self.book.has_decisions else ():
+        for name, sample in self.current.items() if self.book.has_bad_rates else ():
             # Overrides and the default rule keep their decisions at any cut-off.
             fixed = (each for each in self.book.overrides if each.decision == "approve")
             approved = add_up(sample.by_rule[each.id] for each in fixed).mass
@@ -85,9 +92,31 @@ class Evaluation:
         )
 
     @property
+    def waterfall(self) -> pd.DataFrame:
+        """By sample, down the rules in order: what each adds, and the totals so far."""
+        return breakdowns.waterfall(self.book, self.current)
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        """By sample, up to ten groups of rising risk: their scores, mean risk and bad rate."""
+        return breakdowns.calibration(self.book, self.current if self.book.has_decisions else {})
+
+    @property
+    def fidelity(self) -> pd.DataFrame:
+        """By sample: rank correlation with the guide, agreement of decisions, and its Gini."""
+        return fidelity.overall(self.book)
+
+    @property
+    def fidelity_by_rule(self) -> pd.DataFrame:
+        """By sample and rule: the guide's mean score, and what it would decide."""
+        return fidelity.by_rule(self.book)
+
+    @property
     def importance(self) -> pd.Series:
-        """Each column's share of the tree's information gain, largest first."""
-        shares = pd.Series(importances(self.book.tree, "gain"), dtype=float, name="importance")
+        """Each column's share of the gain, or of the spread of points, largest first."""
+        book = self.book
+        earned = importances(book.tree, "gain") if book.tree else breakdowns.rule_importances(book)
+        shares = pd.Series(earned, dtype=float, name="importance")
         return shares.sort_values(ascending=False, kind="stable")
 
     @property
@@ -97,7 +126,10 @@ class Evaluation:
 
     @property
     def notes(self) -> list[Note]:
-        return [*self._holdout_notes(), *data_notes(self.book)]
+        faults = findings(self.book) if self.book.provenance.edited else []
+        messages = list(dict.fromkeys(each.message for each in faults))[:_MOST_FAULTS]
+        flawed = [Note(each, warns=False, serious=True) for each in messages]
+        return [*flawed, *self._holdout_notes(), *data_notes(self.book)]
 
     @property
     def measured(self) -> dict[str, Metrics]:
@@ -140,7 +172,7 @@ class Evaluation:
         gaps = []
         for name, label in metric_names().items():
             train, test = getattr(measured[TRAIN], name), getattr(measured[TEST], name)
-            if abs(train - test) > _WIDE_GAP + 1e-9:
+            if abs(train - test) > _WIDE_GAP + 1e-9 and name != "boosted_gini":
                 gaps.append(
                     f"{label} ({show_metric(name, train)} against {show_metric(name, test)})"
                 )
@@ -162,6 +194,7 @@ def metric_names() -> dict[str, str]:
     return {
         "bad_rate": _("Bad rate"),
         "gini": _("Gini"),
+        "boosted_gini": _("Gini of a boosted model"),
         "ks": _("KS"),
         "accuracy": _("Accuracy"),
         "approval_rate": _("Approval rate"),
@@ -170,7 +203,7 @@ def metric_names() -> dict[str, str]:
 
 
 def show_metric(name: str, value: float) -> str:
-    return decimal(value, 3) if name in ("gini", "ks") else percent(value)
+    return decimal(value, 3) if name in ("gini", "boosted_gini", "ks") else percent(value)
 
 
 def evaluate(
@@ -179,31 +212,108 @@ def evaluate(
     train: pd.DataFrame | None = None,
     test: pd.DataFrame | None = None,
     samples: Mapping[str, pd.DataFrame] | None = None,
+    guide: Any = None,
+    boosted: bool = False,
 ) -> Evaluation:
     """Apply a book to tables that have its outcome column, and count what each rule does.
 
     `test` is the hold-out, and `samples` names any further tables. Counts that the book already
     holds are kept for the samples not given. No decision or risk changes.
+
+    A guided book's fidelity is measured too; after `load`, pass its model again as `guide`.
+    `boosted` fits a boosted model on `train`, to show what readability costs.
     """
     given = {name: rows for name, rows in {TRAIN: train, TEST: test}.items() if rows is not None}
     for name, rows in (samples or {}).items():
         if str(name) in given:
             raise RulekitError(f'The sample "{name}" is given twice.')
         given[str(name)] = rows
-    counted = {**book.samples, **{name: _count(book, name, rows) for name, rows in given.items()}}
+    follows = _guide_of(book, guide)
+    ceiling = follows.scores if follows and follows.record.kind == "boosted" else None
+    if boosted and not ceiling:
+        ceiling = _boosted(book, train).risks
+    counted = {**book.samples}
+    for name, rows in given.items():
+        counted[name] = _count(book, name, rows, follows, ceiling)
     in_order = sorted(counted, key=lambda name: (name != TRAIN, name != TEST))
     return Evaluation(replace(book, samples={name: counted[name] for name in in_order}))
 
 
-def _count(book: RuleBook, name: str, table: pd.DataFrame) -> Sample:
-    return count_sample(book, table, *read_outcomes(book, name, table))
+def _guide_of(book: RuleBook, model: Any) -> Guide | None:
+    origin, target = book.provenance, book.schema.target
+    if model is not None:
+        if not (hasattr(model, "predict_proba") and book.has_decisions):
+            raise RulekitError(
+                "guide must be a fitted model with predict_proba, for a book with a bad label."
+            )
+        others = [target.name, book.schema.weight or "", *origin.settings.get("exclude", ())]
+        record = (
+            origin.guide if origin.guide and origin.guide.kind == "model" else GuideRecord("model")
+        )
+        return Guide(record, ModelScores(model, spell(target.bad), others))
+    if origin.guide and origin.guide.kind == "column":
+        return Guide(origin.guide, ColumnScores(origin.guide.name))
+    return origin.live_guide if isinstance(origin.live_guide, Guide) else None
+
+
+def _boosted(book: RuleBook, train: pd.DataFrame | None) -> Booster:
+    if train is None or not (book.has_decisions and book.schema.target.is_observed):
+        raise RulekitError(
+            "boosted needs the training rows as train, and outcomes with a bad label."
+        )
+    step("Fitting the boosted model")
+    outcomes, weights = read_outcomes(book, TRAIN, train)
+    known, seed = outcomes >= 0, book.provenance.settings.get("seed", 0)
+    require_columns((each.name for each in book.schema.columns), named_columns(train), "in train")
+    return Booster(
+        book.schema,
+        train[known],
+        outcomes[known],
+        None if weights is None else weights[known],
+        seed,
+    )
+
+
+def _count(
+    book: RuleBook,
+    name: str,
+    table: pd.DataFrame,
+    guide: Guide | None,
+    ceiling: Callable[[pd.DataFrame], Floats] | None,
+) -> Sample:
+    outcomes, weights = read_outcomes(book, name, table)
+    decided, columns = decide(book, table), named_columns(table)
+    sample = count_decided(book, decided, outcomes, weights)
+    has_inputs, scores = all(each.name in columns for each in book.schema.columns), None
+    if (
+        guide
+        and guide.scores
+        and (guide.record.name in columns if guide.record.kind == "column" else has_inputs)
+    ):
+        scores = guide.scores(table)
+        followed = fidelity.measure_fidelity(
+            book, decided, scores, guide.record.high, outcomes, weights
+        )
+        sample = replace(sample, fidelity=followed)
+    if ceiling and has_inputs:
+        known = outcomes >= 0
+        risks = (
+            scores if guide and ceiling is guide.scores and scores is not None else ceiling(table)
+        )
+        gini = metrics.gini_of_scores(
+            risks[known], outcomes[known], None if weights is None else weights[known]
+        )
+        sample = replace(sample, boosted_gini=fidelity.stored(gini))
+    return sample
 
 
 def read_outcomes(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Indices, Floats | None]:
     """Each row's outcome, or -1, and any weights. `name` is the sample's, for messages."""
     schema, columns = book.schema, named_columns(table)
-    require_columns([schema.target.name], columns, f'with the outcomes of the "{name}" sample')
-    outcomes = schema.target.read(columns[schema.target.name])
+    outcomes: Indices = np.zeros(len(table), np.intp)
+    if schema.target.is_observed:
+        require_columns([schema.target.name], columns, f'with the outcomes of the "{name}" sample')
+        outcomes = schema.target.read(columns[schema.target.name])
     known, weights = outcomes >= 0, None
     if not known.any():
         raise RulekitError(

@@ -90,7 +90,7 @@ class Trials:
     def boosted(self, fold: Fold) -> dict[str, float]:
         prepared, _ = self._prepared(fold, self.settings)
         start = time.perf_counter()
-        booster = Booster(prepared)
+        booster = Booster.of(prepared)
         seconds = time.perf_counter() - start
         chances = booster.probabilities(self._table.iloc[fold.test])
         actual, weights = self.outcomes[fold.test], self._weights(fold)

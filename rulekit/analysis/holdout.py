@@ -8,7 +8,7 @@ import pandas as pd
 from rulekit.describing import describe_target
 from rulekit.errors import RulekitError, warn
 from rulekit.sampling import stratified_share
-from rulekit.values import Mask, named_columns, require_columns
+from rulekit.values import Indices, Mask, named_columns, require_columns
 from rulekit.wording import counted, percent
 
 
@@ -22,15 +22,17 @@ class Holdout:
 
 
 def hold_out(
-    table: pd.DataFrame, target: str, share: float, seed: int, by: str | None = None
+    table: pd.DataFrame, target: str | None, share: float, seed: int, by: str | None = None
 ) -> Holdout:
     """A random `share` of each outcome or, with `by`, the latest rows by that date column."""
     columns = named_columns(table)
-    require_columns([target], columns, "for target")
-    outcomes = describe_target(target, columns[target]).read(columns[target])
+    outcomes: Indices = np.zeros(len(table), np.intp)
+    if target is not None:
+        require_columns([target], columns, "for target")
+        outcomes = describe_target(target, columns[target]).read(columns[target])
     if by is None:
         held = stratified_share(outcomes, share, seed)
-        origin = f"a random {percent(share, 0)} of each outcome, drawn with seed {seed}"
+        origin = f"a random {percent(share, 0)}{' of each outcome' * bool(target)}, drawn with seed {seed}"
     else:
         require_columns([by], columns, "for split_by")
         held, origin = _latest(columns[by], outcomes >= 0, share)

@@ -26,6 +26,7 @@ class Metrics:
     refer_rate: float = math.nan
     decline_rate: float = math.nan
     approved_bad_rate: float = math.nan
+    boosted_gini: float = math.nan
 
 
 def measure(book: RuleBook, sample: Sample) -> Metrics:
@@ -56,6 +57,7 @@ def measure(book: RuleBook, sample: Sample) -> Metrics:
         referred,
         declined,
         decided["approve"].bad_rate,
+        math.nan if sample.boosted_gini is None else sample.boosted_gini,
     )
 
 

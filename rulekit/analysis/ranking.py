@@ -10,6 +10,7 @@ from pydantic import Field
 from rulekit.conditions import Interval, Levels
 from rulekit.counts import ratio
 from rulekit.describing import describe_column
+from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
 from rulekit.learning.learn import code_prepared
 from rulekit.learning.preparing import Prepared, prepare
@@ -124,6 +125,8 @@ def rank(
     table: pd.DataFrame, settings: Settings, binning: Any = "tree", n_bins: int = DEFAULT_BINS
 ) -> Ranking:
     options = validated(_Options, {"binning": binning, "n_bins": n_bins})
+    if settings.target is None:
+        raise RulekitError("Ranking needs outcomes: set target.")
     prepared = prepare(table, settings)
     flags: dict[str, str] = {n: why for n, why in prepared.left_out.items() if why != "excluded"}
     flags |= dict.fromkeys(suspicious_columns(code_prepared(prepared), prepared.settings), "leak")

@@ -6,11 +6,14 @@ import pandas as pd
 
 from rulekit.analysis.evaluation import evaluate, read_outcomes
 from rulekit.analysis.holdout import Holdout, hold_out
-from rulekit.counts import RECOUNT, TEST, TRAIN
-from rulekit.figures import counts_of, is_current
+from rulekit.counts import RECOUNT, TEST, TRAIN, count_groups
+from rulekit.deciding import decide
+from rulekit.figures import is_current
+from rulekit.matching import Matcher
 from rulekit.provenance import fingerprint
-from rulekit.risk import lone_risk
-from rulekit.rules import RuleBook
+from rulekit.reasons import reworded
+from rulekit.risk import path_risk
+from rulekit.rules import Rule, RuleBook
 from rulekit.values import named_columns
 
 
@@ -25,24 +28,33 @@ def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = 
     if test is not None or (original and original.test is not None):
         samples[TEST] = test if test is not None else original.test  # type: ignore[union-attr,assignment]
     name = next(iter(samples))
-    waiting = {r.id for r in book.rules if r.risk == book.default.risk and not counts_of(book, r)}
     fresh = replace(book, samples={n: s for n, s in book.samples.items() if is_current(book, s)})
-    if waiting and book.has_decisions:
-        # A rule's risk is of all whom it matches, since an override keeps that risk.
-        bare = replace(book, overrides=(), samples={})
-        counted = evaluate(bare, samples={name: samples[name]}).book.samples[name]
-        rules = tuple(
-            replace(r, risk=lone_risk(counted.by_rule[r.id], counted.total))
-            if r.id in waiting
-            else r
-            for r in book.rules
-        )
-        fresh = replace(fresh, rules=rules)
+    if book.awaiting_risk and book.has_bad_rates:
+        fresh = replace(fresh, rules=_with_risks(book, name, samples[name]))
     fresh = evaluate(fresh, samples=samples).book
     if original and test is None and TEST in samples:
         held = replace(fresh.samples[TEST], origin=original.origin)
         fresh = replace(fresh, samples={**fresh.samples, TEST: held})
     return fresh
+
+
+def _with_risks(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Rule, ...]:
+    """Smoothed through the rule's first condition, its first two and so on, as down a tree."""
+    outcomes, weights = read_outcomes(book, name, table)
+    # An override keeps a rule's risk, so that risk is of all whom the rule would take.
+    taken = decide(replace(book, overrides=(), samples={}), table).decider
+    rules = []
+    for index, rule in enumerate(book.rules):
+        if rule.id in book.awaiting_risk:
+            wider = [
+                rule.conditions[:n]
+                for n in range(len(rule.conditions) if book.kind == "tree" else 0)
+            ] or [()]
+            groups = [*Matcher(book.schema, table, wider).every_match(wider)[0], taken == index]
+            path = [count_groups(each, 2, outcomes, 2, weights)[1] for each in groups]
+            rule = reworded(replace(rule, risk=path_risk(path)), book.schema, book.default.risk)
+        rules.append(rule)
+    return tuple(rules)
 
 
 def _as_built(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
@@ -54,7 +66,15 @@ def _as_built(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
         return None
     candidates = [Holdout(table)]
     if recipe and (recipe.by is None or table[recipe.by].nunique() > 1):
-        candidates.append(hold_out(table, schema.target.name, recipe.share, recipe.seed, recipe.by))
+        candidates.append(
+            hold_out(
+                table,
+                schema.target.name if schema.target.is_observed else None,
+                recipe.share,
+                recipe.seed,
+                recipe.by,
+            )
+        )
     for rows in candidates:
         outcomes, weights = read_outcomes(book, TRAIN, rows.train)
         known = outcomes >= 0

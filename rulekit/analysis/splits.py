@@ -25,6 +25,8 @@ class WorkedTree:
     def of(cls, source: Any) -> Self:
         if isinstance(source, RuleBook) and source.tree:
             criterion = str(source.provenance.settings.get("criterion", "gain_ratio"))
+            if source.provenance.guide and criterion == "gain_ratio":
+                criterion = "guided"
             return cls(source.tree, source.schema.columns, criterion)
         if hasattr(source, "nodes_"):
             return cls(source.nodes_, source.columns_, source.criterion)

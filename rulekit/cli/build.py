@@ -38,6 +38,17 @@ def build(
     ] = None,
     folds: o.Folds = None,
     grid: o.Grid = None,
+    kind: Annotated[Text, option("tree, list or points [tree].", "KIND")] = None,
+    guide: Annotated[Text, option("boosted, or a column of scores, to learn from.", "COL")] = None,
+    guide_high: Annotated[Text, option("What a high score means.", "safe|risky")] = None,
+    boosted: Annotated[
+        bool | None, option("Show a boosted model's Gini too.", None, "--boosted")
+    ] = None,
+    min_lift: Annotated[Text, option("A list's least lift for a knock-out rule.", "X")] = None,
+    max_declined: Annotated[Text, option("The most that a list may knock out.", "SHARE")] = None,
+    scale_score: Annotated[Text, option("The score at the stated odds [600].", "N")] = None,
+    scale_odds: Annotated[Text, option("Those odds, good to one bad [50].", "X")] = None,
+    scale_double: Annotated[Text, option("The points that double the odds [20].", "N")] = None,
     preset: Annotated[Text, option("credit, or textbook for plain C4.5 [credit].", "NAME")] = None,
     criterion: Annotated[Text, option("gain_ratio, gain or gini [gain_ratio].", "NAME")] = None,
     pruning: Annotated[Text, option("collapse, error or holdout [none].", "NAME")] = None,

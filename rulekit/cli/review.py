@@ -44,6 +44,12 @@ def check(
     loaded = load(book)
     if data and not loaded.overlap:
         loaded = recount_files(loaded, data, test, o.reading(context))
+    # Files come first, so that a closed pipe cannot lose them.
+    if out and not loaded.overlap:
+        files = book_files(Evaluation(loaded), out, title, template)
+        write_book_files(files, force, source=book)
+        tell(f"Wrote {', '.join(path.name for path in files)} in {out}")
+    if data and not loaded.overlap:
         show_result(Evaluation(loaded))
     found = findings(loaded)
     lines = [
@@ -54,10 +60,6 @@ def check(
     show(*lines or ["No gap, overlap, unreachable rule, broken constraint or missing reason."])
     if loaded.overlap and (data or out):
         show_warning("Nothing was counted or written, because rules overlap.")
-    elif out:
-        files = book_files(Evaluation(loaded), out, title, template)
-        write_book_files(files, force, source=book)
-        tell(f"Wrote {', '.join(path.name for path in files)} in {out}")
     if found:
         raise typer.Exit(FOUND_SOMETHING)
 

@@ -20,7 +20,7 @@ from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.figures import later_sample
 from rulekit.language import _
-from rulekit.listing import hit_policy, rows_title, sample_name
+from rulekit.listing import hit_policy, risk_meaning, rows_title, sample_name
 from rulekit.risk import DECISIONS
 from rulekit.values import printable
 
@@ -39,6 +39,7 @@ def render_report(result: Evaluation, title: str | None, template: str | Path | 
         main=sample_name(book.main_sample),
         later=(later := later_sample(book)) and sample_name(later),
         policy=hit_policy(book),
+        risk_meaning=risk_meaning(book) * book.has_decisions,
         diagram=Markup(svg[svg.index("<svg") :]),
     )
 

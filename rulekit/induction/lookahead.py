@@ -17,10 +17,10 @@ from rulekit.induction.growth import Branch, Bud, Grower
 from rulekit.progress import step
 from rulekit.values import Floats
 
-_RIVALS = 6
+_RIVALS = 12
 _DEEPEST = 100
 _MOST_NODES = 4_000
-_PATIENCE = 0.4  # a split that gains this share of a leaf's price may lead on to better ones
+_PATIENCE = 0.25  # a split that gains this share of a leaf's price may lead on to better ones
 
 
 @dataclass(eq=False)

@@ -15,7 +15,7 @@ from rulekit.values import Floats, Indices, Mask
 
 Conjunction = tuple[int, ...]
 
-_PRICE_SHARE = 0.2  # a condition must earn this share of the mean worth of a tree's split
+_PRICE_SHARE = 0.01  # a condition must earn this share of the mean worth of a tree's split
 
 
 @dataclass(frozen=True)

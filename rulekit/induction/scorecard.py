@@ -4,6 +4,8 @@ Rules are added, and later exchanged, from a pool of candidates. Each move is ch
 gain under a quadratic model of the loss, and all coefficients are then fitted again.
 """
 
+import functools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,7 +20,8 @@ from rulekit.values import Floats, Mask
 _ADDED_PER_ROUND = 4
 _EXCHANGE_ROUNDS = 6
 _EXCHANGES_PER_ROUND = 6
-_MOVES_TRIED = 12
+_MOVES_TRIED = 25
+_MOST_REFUSALS = 2
 _KEPT_IN_POOL = 60
 _RIDGE = 1e-3
 _LEAST_GAIN = 2e-6  # of log loss per row
@@ -56,6 +59,9 @@ class _Builder:
         self._chances, self._most, self._finder = data.chances, most_rules, finder
         self._weights = np.ones(len(data.chances)) if data.weights is None else data.weights
         self._mean = float(np.average(self._chances, weights=self._weights))
+        excess = self._weights * (self._chances - self._mean)
+        self._leaning = functools.cache(lambda term: float(excess @ finder.mask(term)))
+        self._refusals = Counter[Term]()
         self._least_gain = _LEAST_GAIN * self._weights.sum()
 
     def run(self) -> Fit:
@@ -68,16 +74,15 @@ class _Builder:
                 for each in dict.fromkeys([*pool, *self._candidates(fit)])
                 if each not in fit.terms
             ]
+            pool = [each for each in pool if self._refusals[each] < _MOST_REFUSALS]
             if not pool:
                 break
-            matrix, before = np.array([self._finder.mask(each) for each in pool], np.float32), fit
-            is_full = len(fit.terms) == self._most
+            matrix = np.array([self._finder.mask(each) for each in pool], np.float32)
+            before, is_full = (fit, self._refusals.total()), len(fit.terms) == self._most
             for _ in range(_EXCHANGES_PER_ROUND if is_full else _ADDED_PER_ROUND):
                 moved, promise = self._moved(fit, pool, matrix)
-                if moved is None:
-                    break
-                fit = moved
-            if fit is before:
+                fit = moved or fit
+            if fit is before[0] and self._refusals.total() == before[1]:
                 break
             pool = [pool[index] for index in np.argsort(-promise, kind="stable")[:_KEPT_IN_POOL]]
         return fit
@@ -120,8 +125,8 @@ class _Builder:
             joined = fit.coefficients - explained * (slope / novelty)[:, None]
             spread = inverse.diagonal() + explained**2 / novelty[:, None]
             gains = gains - (joined**2 / spread / 2)[:, 1:]
-        for flat in np.argsort(-gains, axis=None, kind="stable")[:_MOVES_TRIED].tolist():
-            new, old = divmod(flat, gains.shape[1])
+        for new in np.argsort(-gains.max(axis=1), kind="stable")[:_MOVES_TRIED].tolist():
+            old = int(gains[new].argmax())
             if gains[new, old] < self._least_gain:
                 break
             size = slope[new] / novelty[new]
@@ -132,9 +137,13 @@ class _Builder:
             if is_full:
                 del terms[old]
                 start = np.delete(start, old + 1)
-            moved = self._fitted(terms, start)
-            if moved.loss < fit.loss - self._least_gain and self._makes_sense(moved):
-                return moved, gains.max(axis=1)
+            if self._makes_sense(terms, start):
+                moved = self._fitted(terms, start)
+                if moved.loss < fit.loss - self._least_gain and self._makes_sense(
+                    terms, moved.coefficients
+                ):
+                    return moved, gains.max(axis=1)
+            self._refusals[pool[new]] += 1
             matrix[new] = 0  # so that it is not tried again in this round
         return None, gains.max(axis=1)
 
@@ -157,15 +166,14 @@ class _Builder:
         loss = float(self._weights @ (np.logaddexp(0, log_odds) - self._chances * log_odds))
         return Fit(terms, coefficients, design, loss, residual, curvature)
 
-    def _makes_sense(self, fit: Fit) -> bool:
+    def _makes_sense(self, terms: list[Term], coefficients: Floats) -> bool:
         """Each rule points the way of its own rows and of any constraint, and contradicts none."""
         rules = [
-            self._finder.adverse_form(*pair)
-            for pair in zip(fit.terms, fit.coefficients[1:], strict=True)
+            self._finder.adverse_form(*pair) for pair in zip(terms, coefficients[1:], strict=True)
         ]
-        leanings = fit.design[1:] @ (self._weights * (self._chances - self._mean))
+        leanings = np.array([self._leaning(term) for term in terms])
         return (
-            bool((leanings * fit.coefficients[1:] > 0).all())
+            bool((leanings * coefficients[1:] > 0).all())
             and all(self._finder.respects_order(term, size) for term, size in rules)
             and not any(
                 a * b < 0 and self._finder.lies_within(x, y) for x, a in rules for y, b in rules

@@ -13,7 +13,7 @@ from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.jobs.outputs import book_files, refuse_to_lose_edits, write_book_files
 from rulekit.jobs.plan import Plan
 from rulekit.jobs.study import about, read_and_split, tune_rows
-from rulekit.jobs.tables import read_sample
+from rulekit.jobs.tables import inputs_of, read_sample
 from rulekit.learning.learn import learn_prepared
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
@@ -36,11 +36,12 @@ def build(plan: Plan, force: bool = False) -> tuple[Evaluation, list[Path]]:
     with about(plan.data):
         book = learn_prepared(prepare(rows.train, settings))
     if plan.test:
-        test = read_sample(plan.test, book, plan.reading)
+        test = read_sample(plan.test, book, plan.reading, inputs_of(book))
         _refuse_seen_rows(plan.test, rows.train, test, book)
         rows = replace(rows, test=test, origin="a separate file")
     with about(plan.test or plan.data):
-        book = evaluate(book, test=rows.test).book
+        train = rows.train if plan.boosted or settings.is_guided else None
+        book = evaluate(book, train=train, test=rows.test, boosted=plan.boosted).book
     if TEST in book.samples:
         held = replace(book.samples[TEST], origin=rows.origin)
         recipe = None if plan.test else HoldoutRecipe(plan.holdout, settings.seed, plan.split_by)
@@ -48,7 +49,8 @@ def build(plan: Plan, force: bool = False) -> tuple[Evaluation, list[Path]]:
         book = replace(book, samples={**book.samples, TEST: held}, provenance=origin)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RulekitWarning)  # learning has given the same ones
-        result = Evaluation(book, ranking=rank(rows.train, settings), tuning=tuning)
+        ranking = rank(rows.train, settings) if settings.target else None
+    result = Evaluation(book, ranking=ranking, tuning=tuning)
     step("Writing the report and the workbook")
     files = book_files(result, plan.out, plan.title, plan.template)
     files[plan.out / "settings.toml"] = plan.to_toml().encode()

@@ -30,6 +30,7 @@ class Plan:
     test: Path | None = None
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.3
     split_by: str | None = None
+    boosted: bool = False
     tune: bool = False
     folds: int = 5
     grid: Mapping[str, list[Any]] = field(default_factory=dict)
@@ -66,7 +67,7 @@ class Plan:
             ("data", "Name the loan file"),
             ("target", "Name the outcome column with --target"),
         ):
-            if name not in options:
+            if name not in options and not (name == "target" and "guide" in options):
                 raise RulekitError(f"{remedy}, or set {name} in the file given to --config.")
         for other in ("split_by", "holdout"):
             if "test" in options and other in options:
@@ -109,6 +110,8 @@ class Plan:
         options["grid"] = {
             n: [_NO_LIMIT if v is None else v for v in each] for n, each in self.grid.items()
         } or None
+        if not self.boosted:
+            del options["boosted"]
         if not self.tune:
             del options["tune"], options["folds"]
         if self.test:

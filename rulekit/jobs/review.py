@@ -10,7 +10,7 @@ from rulekit.analysis.comparison import Comparison, compare
 from rulekit.analysis.recount import recount
 from rulekit.errors import RulekitError
 from rulekit.jobs.study import about
-from rulekit.jobs.tables import read_for_books, read_sample
+from rulekit.jobs.tables import inputs_of, read_for_books, read_sample
 from rulekit.loading import load
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
@@ -20,9 +20,8 @@ def recount_files(
     book: RuleBook, data: Path, test: Path | None, reading: Mapping[str, Any]
 ) -> RuleBook:
     # The columns that no rule uses serve only to recognise the file that the book was built from.
-    learned = [book.schema[name] for name in book.provenance.columns]
     by = book.provenance.holdout and book.provenance.holdout.by
-    table = read_sample(data, book, reading, optional=learned, dates=[by] if by else [])
+    table = read_sample(data, book, reading, optional=inputs_of(book), dates=[by] if by else [])
     held = read_sample(test, book, reading) if test else None
     with about(data):
         return recount(book, table, test=held)

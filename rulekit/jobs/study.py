@@ -22,7 +22,7 @@ def rank_file(plan: Plan, binning: str, n_bins: int) -> tuple[Ranking, str, int]
     with about(plan.data):
         return (
             rank(rows.train, plan.settings, binning, n_bins),
-            plan.settings.target,
+            plan.settings.target or "",
             len(rows.train),
         )
 

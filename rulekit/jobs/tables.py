@@ -23,6 +23,13 @@ def read_applicants(path: Path, book: RuleBook, reading: Mapping[str, Any]) -> F
     return read_for_schema(path, columns, strict=False, **reading)
 
 
+def inputs_of(book: RuleBook) -> list[Column]:
+    """Every column that the book was learned from, and any that guided it."""
+    guide = book.provenance.guide
+    scores = [Column(guide.name, "number")] if guide and guide.kind == "column" else []
+    return [*book.schema.columns, *scores]
+
+
 def read_sample(
     path: Path,
     book: RuleBook,
@@ -36,7 +43,7 @@ def read_sample(
     return read_for_schema(
         path,
         [*more, *optional, *(schema[name] for name in used)],
-        target=schema.target,
+        target=schema.target if schema.target.is_observed else None,
         numbers=[schema.weight] if schema.weight else [],
         optional={*(column.name for column in optional), *dates}.difference(used),
         dates=dates,
@@ -64,7 +71,7 @@ def read_for_books(
     return read_for_schema(
         path,
         list(columns.values()),
-        target=schema.target,
+        target=schema.target if schema.target.is_observed else None,
         numbers=weight,
         optional=[schema.target.name, *weight],
         dates=dates,

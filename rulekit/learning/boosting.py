@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from rulekit.learning.preparing import Prepared
-from rulekit.schema import Column
-from rulekit.values import Floats, Numbers, named_columns, require_columns
+from rulekit.schema import Column, Schema
+from rulekit.values import Floats, Indices, Numbers, named_columns, require_columns
 
 _MOST_LEVELS = 255
 _ROWS_IN_ALL = 40_000  # a smaller table gets several models, each stopped on other rows
@@ -16,21 +16,28 @@ _FEWEST_TO_STOP_ON = 20  # of the rarest outcome
 
 
 class Booster:
-    """scikit-learn's HistGradientBoosting, fitted on the prepared rows alone."""
+    """scikit-learn's HistGradientBoosting, fitted on the rows given."""
 
-    def __init__(self, prepared: Prepared) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        table: pd.DataFrame,
+        outcomes: Indices,
+        weights: Floats | None,
+        seed: int,
+    ) -> None:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
-        self._n_outcomes = len(prepared.schema.target.outcomes)
-        self._columns = columns = prepared.schema.columns
-        outcomes = prepared.outcomes
+        self._n_outcomes = len(schema.target.outcomes)
+        self._columns = columns = schema.columns
+        weights = None if weights is None else weights / min(weights.mean(), 1)
         stops = bool(np.bincount(outcomes).min() >= _FEWEST_TO_STOP_ON)
         n_models = min(-(-_ROWS_IN_ALL // len(outcomes)), _MOST_MODELS) if stops else 1
         is_levels = [
             c.kind == "category" and not c.ordered and len(c.levels) < _MOST_LEVELS for c in columns
         ]
         signs = [{"up": 1, "down": -1, None: 0}[column.monotone] for column in columns]
-        matrix = self._matrix(prepared.series, len(outcomes))
+        matrix = self._matrix(named_columns(table), len(outcomes))
         self._models = [
             HistGradientBoostingClassifier(
                 learning_rate=0.1,
@@ -44,10 +51,15 @@ class Booster:
                 early_stopping=stops,
                 validation_fraction=0.1 if n_models == 1 else 0.15,
                 n_iter_no_change=25,
-                random_state=(prepared.settings.seed + index) % 2**32,
-            ).fit(matrix, outcomes, prepared.row_weights)
+                random_state=(seed + index) % 2**32,
+            ).fit(matrix, outcomes, weights)
             for index in range(n_models)
         ]
+
+    @classmethod
+    def of(cls, prepared: Prepared) -> "Booster":
+        seed = prepared.settings.seed
+        return cls(prepared.schema, prepared.table, prepared.outcomes, prepared.weights, seed)
 
     def probabilities(self, table: pd.DataFrame) -> Floats:
         """(rows, outcomes)"""

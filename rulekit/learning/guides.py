@@ -56,7 +56,7 @@ def open_guide(prepared: Prepared) -> tuple[Guide, Floats]:
 
 
 def boosted_guide(prepared: Prepared) -> Guide:
-    return Guide(GuideRecord("boosted"), Booster(prepared).risks)
+    return Guide(GuideRecord("boosted"), Booster.of(prepared).risks)
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ def percentiles(values: Floats) -> Floats:
 
 
 def _chances(risky: Floats, prepared: Prepared, is_model: bool) -> Floats:
-    """Scores of any scale as chances in the same order, which the outcomes calibrate if there are any."""
+    """Scores of any scale as chances in the same order, calibrated by any outcomes."""
     from scipy.special import ndtri
     from sklearn.linear_model import LogisticRegression
 

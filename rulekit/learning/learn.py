@@ -36,7 +36,7 @@ def learn(
 
     `bad` is the label of a bad loan; without it, rules predict the majority class and make no
     decisions. The commonest options are `exclude`, `max_rules` (20), `max_conditions` (5),
-    `kind`, `guide`, `min_samples_leaf`, `categorical`, `special`, `monotone`, `weight` and `preset="textbook"`.
+    `kind` ("tree", "list" or "points"), `guide`, `min_samples_leaf`, `special` and `monotone`.
     docs/settings.md lists them all. A RulekitWarning tells of each thing that was left out.
     """
     book = learn_prepared(prepare(table, Settings.of({"target": target, "bad": bad, **options})))

@@ -12,7 +12,7 @@ from rulekit.matching import Matcher
 from rulekit.monotony import breaches
 from rulekit.reasons import reworded
 from rulekit.regions import Space
-from rulekit.risk import lone_risk, short
+from rulekit.risk import path_risk, short
 from rulekit.rules import Rule, RuleBook, rule_ids
 from rulekit.values import Floats
 
@@ -70,7 +70,7 @@ def _with_risks(tree: RuleBook, drafts: list[Rule], masses: Floats, is_knockout:
     assert tree.cutoffs
     schema, cutoffs = tree.schema, tree.cutoffs
     counts = [Counts((0, round(sum(mass))), tuple(mass)) for mass in masses.tolist()]
-    risks = np.array([lone_risk(each, add_up(counts)) for each in counts])
+    risks = np.array([path_risk([add_up(counts), each]) for each in counts])
     sizes, pool = masses.sum(axis=1) + 1, np.arange(len(drafts))
     ids = [rule.id for rule in drafts]
     while True:
@@ -83,7 +83,11 @@ def _with_risks(tree: RuleBook, drafts: list[Rule], masses: Floats, is_knockout:
             )
             outcome = schema.target.outcomes[decision != "approve"]
             rules.append(
-                reworded(replace(draft, outcome=outcome, decision=decision, risk=risk), schema)
+                reworded(
+                    replace(draft, outcome=outcome, decision=decision, risk=risk),
+                    schema,
+                    tree.default.risk,
+                )
             )
         book = replace(
             tree,

@@ -12,7 +12,7 @@ from typing import Any
 import openpyxl
 from openpyxl.utils import get_column_letter
 
-from rulekit.errors import RulekitError, suggestion
+from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.values import fold, spell
 from rulekit.workbook.grammar import squeeze
 
@@ -126,6 +126,14 @@ class Sheets:
         table = [
             {key: row[titles.index(t)] for t, key in wanted.items()} for row in rows[top + 1 :]
         ]
+        beside = (
+            c
+            for row in rows[top + 1 :]
+            for c, t in zip(row, titles, strict=True)
+            if c.text and not t
+        )
+        if stray := next(beside, None):
+            warn(f"{stray.address}: notes outside the table are not kept. Use the Comment column.")
         for cell in (cell for row in table for cell in row.values() if cell.fault):
             mistakes.add(cell, cell.fault)
         return [row for row in table if any(cell.text for cell in row.values())]

@@ -148,7 +148,9 @@ class RuleReader:
             self._mistakes.add(cell, "a priority is a number. The lowest is tried first.")
         if order is not None and (matters or kind == "band"):
             for other in (each for place, each in self._found[kind] if place == order):
-                self._mistakes.add(cell, f"{other.id} has the same, so their order is not clear.")
+                self._mistakes.add(
+                    cell, f"{other.id} has the same number here, so their order is not clear."
+                )
         return math.inf if order is None else order
 
     def _with_answer(self, rule: Rule, row: Row) -> Rule:
@@ -184,13 +186,15 @@ class RuleReader:
         drivers = (
             tuple(dict.fromkeys([*old.drivers, *changed])) if rule.outcome == old.outcome else ()
         )
-        return reworded(replace(rule, drivers=drivers), self._schema)
+        return reworded(replace(rule, drivers=drivers), self._schema, self._base.default.risk)
 
     def _condition(self, row: Row) -> Condition | None:
         sheet = self._words["sheet"]["fields"]
         name = self._mistakes.choice(
             row["field"], {n: n for n in self._columns}, f'field on the sheet "{sheet}"'
         )
+        if name is None:
+            self._mistakes.found[row["field"].address] += " A new field needs a row there first."
         tests = by_word(self._words, "test") | grammar.SYMBOLS
         test = self._mistakes.choice(row["test"], tests, "test")
         blank = grammar.BLANKS[

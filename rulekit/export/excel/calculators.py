@@ -121,12 +121,26 @@ def batch_sheet(
         rows=f"{BATCH_ROWS:,}",
         columns=width,
     )
-    sheet.line(f"{how} {_enable()}", colour=MUTED)
+    sheet.line(
+        f"{how} {_('Only the first 40 print, unless you print a selection.')} {_enable()}",
+        colour=MUTED,
+    )
     top, first = sheet.row + 1, len(outputs)
     anchor = on(sheet.cells.title, f"$A${top}")
     overflow = f"COUNTA(OFFSET({anchor},{BATCH_ROWS + 1},{first},9999,{width}))>0"
     too_many = quote(_("⚠ Only the first {rows} rows are decided.", rows=f"{BATCH_ROWS:,}"))
-    sheet.banner(f'IF(book_problem<>"","⚠ "&book_problem,IF({overflow},{too_many},""))')
+    unanswered = f'SUM(batch_is_used)>COUNTIF(OFFSET({anchor},1,1,{BATCH_ROWS},1),"?*")'
+    lost = quote(
+        _(
+            "⚠ Some rows have no result, as rows were deleted or inserted. Copy a result's cells "
+            "down."
+        )
+    )
+    sheet.banner(
+        first_of(
+            ('book_problem<>""', '"⚠ "&book_problem'), (overflow, too_many), (unanswered, lost)
+        )
+    )
     sheet.header(
         [
             Field(title)
@@ -149,7 +163,7 @@ def batch_sheet(
     colour_decisions(sheet, f"{answers}{top + 1}:{answers}{top + BATCH_ROWS}", words)
     sheet.cells.freeze_panes = f"C{top + 1}"
     sheet.cells.print_title_rows = f"{top}:{top}"
-    sheet.row += 40
+    sheet.row += 39
     sheet.finish()
     headers, cells = (f"OFFSET({anchor},{row},{first},1,{width})" for row in ("0", "[n]"))
     add_applicants(engine, "batch", book, layout, headers, cells, (BATCH_ROWS, width))

@@ -172,15 +172,21 @@ def fields_sheet(workbook: Workbook, book: RuleBook, words: Words, is_live: bool
     return _headings(sheet, list(words["fields"]), top)
 
 
-def signoff_sheet(workbook: Workbook, book: RuleBook, words: Words) -> Sheet:
+def signoff_sheet(workbook: Workbook, book: RuleBook, words: Words, is_live: bool) -> Sheet:
     sheet = Sheet(workbook, words["sheet"]["signoff"], [22, 72])
     sheet.title(
         _("Sign-off"),
         _(
-            "These travel with the book. An approval lapses if the rules are changed after it is "
-            "recorded."
+            "These travel with the book. An approval counts only in a workbook whose rules have "
+            "not been edited."
         ),
     )
+    if is_live:
+        sheet.row = sheet.banner_row
+        lapsed = quote(
+            _("Edited: sign the fresh workbook that rulekit check writes, not this one.")
+        )
+        sheet.banner(f'IF(book_edited=1,{lapsed},"")')
     for key, title in words["signoff"].items():
         sheet.put(1, title, style=font(bold=True))
         cell = sheet.put(2, book.signoff.get(key, ""))

@@ -245,23 +245,20 @@ def _status(book: RuleBook) -> dict[str, Content]:
         "[heading]<>[n]": _("This id has two rows with a type or decision"),
         "SUMPRODUCT(--(taken_id=[id]))>0": _("This id is taken: choose a new one"),
         '[type]=""': _("Choose a type"),
-        f'IF({scores},[answer_text]<>"",[answer]="")': _(
-            "The decision is missing or does not belong"
-        ),
-        (
-            f'IF(OR({scores},[points_text]<>""),IF([points]="",TRUE,OR([tier]=1,MOD(N([points]),'
+        f'AND({scores},[answer_text]<>"")': _("Only bands and overrides have a decision"),
+        f'AND(NOT({scores}),[answer]="")': _("Choose a decision from the list"),
+        f'IF(OR({scores},[points_text]<>""),IF([points]="",TRUE,OR([tier]=1,MOD(N([points]),'
             "1)<>0)),FALSE)"
         ): _("The points must be a whole number"),
-        'AND([priority]="",OR([priority_text]<>"",AND([is_ordered]=1,[tier]<3)))': _(
+        ('AND([priority]="",OR([priority_text]<>"",AND([is_ordered]=1,[tier]<3)))'): _(
             "The priority must be a number"
         ),
         (
             "AND([is_ordered]=1,SUMPRODUCT(line_is_heading*(line_tier=[tier])*"
             "(line_order=[order]))>1)"
         ): _("Another row has the same place in the order"),
-        f"OR(AND([tier]=1,{n_conditions}=0),AND([tier]>2,{n_conditions}>0))": _(
-            "An override needs conditions, and a band has none"
-        ),
+        f"AND([tier]=1,{n_conditions}=0)": _("An override needs a condition"),
+        f"AND([tier]>2,{n_conditions}>0)": _("A band or the base has no conditions"),
     }
 
     def first(problems: dict[str, str]) -> str:

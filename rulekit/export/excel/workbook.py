@@ -41,7 +41,7 @@ def render_workbook(result: Evaluation, title: str | None) -> bytes:
     fields = editing.fields_sheet(workbook, book, words, is_live)
     if is_live:
         _add_calculators(workbook, book, words, edit, fields)
-    editing.signoff_sheet(workbook, book, words)
+    editing.signoff_sheet(workbook, book, words, is_live)
     printouts += [
         rules,
         *rule_sheets.evidence_and_chart(workbook, book),

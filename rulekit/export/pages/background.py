@@ -1,11 +1,12 @@
 """The last sections of a report: the data, its fields, the settings and the definitions."""
 
 import json
+from collections.abc import Iterator
 
 from rulekit.analysis.evaluation import Evaluation
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
 from rulekit.language import _
-from rulekit.listing import sample_name
+from rulekit.listing import risk_meaning, sample_name
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.wording import level, listed, number, special_code
@@ -86,15 +87,36 @@ def method(book: RuleBook) -> Section:
         "method",
         _("Method"),
         [
-            _(
-                "A C4.5 decision tree was grown on the training sample, and each of its paths "
-                "became a rule. Every figure was then counted by applying the finished rules to "
-                "the rows."
-            ),
+            " ".join(_how(book)),
             definitions(book),
             Table(_("How to repeat it"), [Field(_("Item")), Field(_("Value"))], record),
         ],
     )
+
+
+def _how(book: RuleBook) -> Iterator[str]:
+    guide = book.provenance.guide
+    if guide and guide.kind == "boosted":
+        yield _("A boosted model was fitted on the training sample, as a guide for the rules.")
+    elif guide:
+        yield _(
+            "The rules were taught to follow the scores of {name}.", name=guide.name or _("a model")
+        )
+    if book.scale:
+        yield _(
+            "Rules were added and exchanged until their points followed the guide most closely."
+        )
+    else:
+        yield _(
+            "A C4.5 decision tree was grown on the training sample, and each of its paths became "
+            "a rule."
+        )
+    if book.kind == "list":
+        yield _(
+            "Conditions and rules that did not earn their place were dropped, and the rest put "
+            "in order."
+        )
+    yield _("Every figure was then counted by applying the finished rules to the rows.")
 
 
 def definitions(book: RuleBook) -> Table:
@@ -111,10 +133,7 @@ def definitions(book: RuleBook) -> Table:
             _("Bad rate"): _("The share that went bad, with its 95% Wilson interval."),
             _("Lift"): _("The rule's bad rate over the sample's."),
             _("Capture"): _("The rule's share of all the bad loans."),
-            _("Risk"): _(
-                "The estimated chance of going bad, on which the decision rests. It is the "
-                "training bad rate, smoothed so that a small rule leans on the wider group."
-            ),
+            _("Risk"): risk_meaning(book),
             _("Gini"): _("How well risk ranks the loans: 0 is chance, 1 is perfect (2 AUC - 1)."),
             _("KS"): _("The widest gap between the shares of good and of bad loans up to a risk."),
         }

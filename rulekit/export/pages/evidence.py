@@ -1,10 +1,12 @@
 """How well the book separates good from bad: the charts and tables behind the finding."""
 
+import math
 from typing import TYPE_CHECKING
 
 from rulekit.analysis.evaluation import Evaluation, metric_names
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Section, Table
+from rulekit.export.pages import kinds
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.palette import INK, MUTED, STRONG, leaning, tint
 from rulekit.figures import later_sample
@@ -25,8 +27,11 @@ _MOST_OUTCOMES = 12
 def section(result: Evaluation) -> Section:
     book = result.book
     blocks: list[Block] = []
-    if book.has_decisions and book.main_sample in result.current:
+    if book.has_bad_rates and book.main_sample in result.current:
+        blocks += kinds.waterfall_blocks(result) if book.kind == "list" else []
+        blocks += [kinds.score_table(result)] if book.scale and len(result.calibration) else []
         blocks += [bad_rate_chart(book), strategy_chart(result)]
+        blocks += [kinds.calibration_chart(result)] if len(result.calibration) else []
     if importance := list(result.importance.head(_MOST_COLUMNS).items()):
         blocks.append(
             charts.bars(
@@ -34,12 +39,14 @@ def section(result: Evaluation) -> Section:
                 [book.schema[str(name)].title for name, _share in importance],
                 [share for _name, share in importance],
                 [percent(share, 0) for _name, share in importance],
-                _("Share of the tree's information gain"),
+                _("Share of the points' spread")
+                if book.scale
+                else _("Share of the information gain"),
             )
         )
     if result.current:
         blocks.append(performance_table(result))
-        if len(book.schema.target.outcomes) <= _MOST_OUTCOMES:
+        if book.schema.target.is_observed and len(book.schema.target.outcomes) <= _MOST_OUTCOMES:
             blocks.append(confusion_table(result))
     return Section("evidence", _("Evidence"), blocks)
 
@@ -48,9 +55,9 @@ def performance_table(result: Evaluation) -> Table:
     book, measured = result.book, result.measured
     rows = [[rows_title(book), *(Figure(each.rows, "count") for each in measured.values())]]
     for field, label in metric_names().items():
-        if book.has_decisions or field == "accuracy":
-            values = [getattr(each, field) for each in measured.values()]
-            is_share = field not in ("gini", "ks")
+        values = [getattr(each, field) for each in measured.values()]
+        if not all(map(math.isnan, values)):
+            is_share = field not in ("gini", "boosted_gini", "ks")
             shown = [Figure(v, "percent") if is_share else Figure(v, "decimal", 3) for v in values]
             rows.append([label, *shown])
     fields = [Field(_("Figure")), *(Field(sample_name(name), "percent") for name in measured)]

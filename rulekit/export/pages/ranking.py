@@ -92,6 +92,8 @@ def splits_section(worked: WorkedTree) -> Section:
     depth = depths(worked.tree)
     shown = sorted(sorted(forks, key=depth.__getitem__)[:_MOST_SPLITS])
     intro = _("Open a node to see what each column offered there, and why one won.")
+    if worked.criterion == "guided":
+        intro += " " + _("Gains here are rises in the Gini that the guide expects.")
     if len(shown) < len(forks):
         intro += " " + _("Only the top {n} splits are listed.", n=len(shown))
     tables = [candidates_table(worked, index) for index in shown]

@@ -1,10 +1,13 @@
 """The report's finding, its four figures, and the order of its sections."""
 
+import math
+
 from rulekit.analysis.evaluation import Evaluation
 from rulekit.analysis.splits import WorkedTree
 from rulekit.counts import TEST
 from rulekit.export.blocks import Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages import background, evidence
+from rulekit.export.pages.kinds import fidelity_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
 from rulekit.export.pages.tuning import tuning_blocks
 from rulekit.figures import check_of, later_sample
@@ -17,7 +20,7 @@ from rulekit.wording import counted, decimal, listed, percent
 
 def report_page(result: Evaluation, title: str | None) -> Page:
     book = result.book
-    sections = [evidence.section(result)]
+    sections = [evidence.section(result), fidelity_section(result)]
     if result.tuning:
         sections.append(Section("tuning", _("Tuning"), tuning_blocks(result.tuning)))
     if result.ranking:
@@ -59,13 +62,15 @@ def _cutoffs_note(book: RuleBook) -> str:
     if book.cutoffs is None:
         return ""
     note = _(
-        "A rule approves at a risk up to {approve}, declines from {decline}, and refers between.",
+        "The book approves at a risk up to {approve}, declines from {decline}, and refers between.",
         approve=percent(book.cutoffs.approve),
         decline=percent(book.cutoffs.decline),
     )
     starting = _(
         "These are starting values, not policy: the portfolio's bad rate, and three times its odds."
     )
+    if not book.has_bad_rates:
+        starting = _("These are starting values, not policy.")
     return f"{note} {starting}" if book.cutoffs.starting else note
 
 
@@ -77,7 +82,7 @@ def _subtitle(book: RuleBook) -> str:
         parts.append(_("Version {version}", version=version))
     for name, sample in book.samples.items():
         parts.append(f"{sample_name(name)}: {counted(sample.total.n_rows, row_noun(book))}")
-    if book.has_decisions:
+    if book.has_bad_rates:
         target = book.schema.target
         bad = listed([str(each) for each in (target.bad, *target.also_bad)], _("or"))
         parts.append(_("Bad means {target} is {bad}", target=target.name, bad=bad))
@@ -100,6 +105,11 @@ def _finding(result: Evaluation) -> str:
         )
     if not book.has_decisions:
         message = _("{where}, the rules give the right outcome for {accuracy}.")
+    elif not book.has_bad_rates:
+        message = _(
+            "{where}, the rules approve {approved}. No outcomes are known, so nothing shows how "
+            "those loans fare."
+        )
     elif not found.approval_rate:
         message = _("{where}, the rules approve nobody. The bad rate is {overall}.")
     else:
@@ -129,11 +139,27 @@ def _headlines(result: Evaluation) -> list[Headline]:
         if name != book.main_sample:
             shown = decimal(before, 3) if is_gini else percent(before)
             context = f"{sample_name(name)}; {sample_name(book.main_sample)} {shown}".lower()
+        if is_gini and not math.isnan(found.boosted_gini):
+            context += _("; a boosted model {figure}", figure=decimal(found.boosted_gini, 3))
         figure = Figure(value, "decimal", 3) if is_gini else Figure(value, "percent")
         return Headline(label, figure, context)
 
     if not book.has_decisions:
         return [headline(_("Accuracy"), "accuracy"), _holding(book)]
+    if not book.has_bad_rates:
+        followed = result.fidelity.reindex([name]).iloc[0]
+        return [
+            headline(_("Approval rate"), "approval_rate"),
+            Headline(
+                _("Same decision"), Figure(followed["agreement"], "percent"), _("as the guide")
+            ),
+            Headline(
+                _("Rank correlation"),
+                Figure(followed["correlation"], "decimal", 3),
+                _("with the guide"),
+            ),
+            _holding(book),
+        ]
     return [
         headline(_("Approval rate"), "approval_rate"),
         headline(_("Bad rate among approvals"), "approved_bad_rate"),

@@ -1,0 +1,122 @@
+"""Other rule learners, each as a function from a training and a test table to risks."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from datasets import Dataset
+from sklearn.tree import DecisionTreeClassifier
+
+WEKA = Path("/usr/share/java/weka.jar")
+
+
+class Result(NamedTuple):
+    risk: Any
+    rules: float = np.nan
+    conditions: float = np.nan
+
+
+Method = Callable[[pd.DataFrame, pd.DataFrame, Dataset], Result]
+
+
+def one_hot(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> list[pd.DataFrame]:
+    known, new = (
+        pd.get_dummies(each.drop(columns=data.target), dtype=float) for each in (train, test)
+    )
+    return [known, new.reindex(columns=known.columns, fill_value=0)]
+
+
+def cart(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
+    known, new = one_hot(train, test, data)
+    tree = DecisionTreeClassifier(
+        criterion="entropy",
+        max_leaf_nodes=20,
+        min_samples_leaf=max(20, len(train) // 100),
+        random_state=0,
+    ).fit(known, train[data.target] == data.bad)
+    return Result(tree.predict_proba(new)[:, 1], tree.get_n_leaves())
+
+
+def filled(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> list[Any]:
+    """One-hot levels, and medians with flags for blanks."""
+    known, new = one_hot(train, test, data)
+    lacking = known.columns[known.isna().any()]
+    return [
+        np.hstack([each.fillna(known.median()).fillna(0), each[lacking].isna()]).astype(float)
+        for each in (known, new)
+    ]
+
+
+def figs(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
+    from imodels import FIGSClassifier
+
+    known, new = filled(train, test, data)
+    model = FIGSClassifier(max_rules=20).fit(known, (train[data.target] == data.bad).to_numpy(int))
+    return Result(model.predict_proba(new)[:, 1], 20)
+
+
+def rulefit(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
+    from imodels import RuleFitClassifier
+
+    known, new = filled(train, test, data)
+    model = RuleFitClassifier(max_rules=20, include_linear=False, random_state=0)
+    model.fit(known, (train[data.target] == data.bad).to_numpy(int))
+    return Result(model.predict_proba(new)[:, 1], len(model.rules_))
+
+
+def scorecard(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
+    """optbinning with its defaults. Its "rules" are its bins that hold rows."""
+    from optbinning import BinningProcess, Scorecard
+    from sklearn.linear_model import LogisticRegression
+
+    text = dict.fromkeys(train.drop(columns=data.target).select_dtypes(exclude="number"), object)
+    known, new = (each.drop(columns=data.target).astype(text) for each in (train, test))
+    card = Scorecard(
+        BinningProcess(list(known), categorical_variables=list(text)),
+        LogisticRegression(max_iter=1000),
+    )
+    card.fit(known, (train[data.target] == data.bad).astype(int), metric_missing="empirical")
+    return Result(card.predict_proba(new)[:, 1], (card.table("detailed")["Count"] > 0).sum())
+
+
+def weka(learner: str) -> Method:
+    def run(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
+        both = pd.concat([train, test])
+        both = both.drop(columns=data.target).assign(
+            outcome=np.where(both[data.target] == data.bad, "b", "g")
+        )
+        header = ["@relation loans"]
+        for index, name in enumerate(both):
+            kind = "numeric"
+            if both[name].dtype.kind not in "if":
+                codes, levels = pd.factorize(both[name], sort=True)
+                both[name] = pd.Series(codes, both.index, "Int64").mask(codes < 0)
+                kind = "{" + ",".join(map(str, range(len(levels)))) + "}"
+            header.append(f"@attribute c{index} {kind}")
+        with tempfile.TemporaryDirectory() as folder:
+            for name, rows in (("train", both[: len(train)]), ("test", both[len(train) :])):
+                body = rows.to_csv(header=False, index=False, na_rep="?")
+                Path(folder, f"{name}.arff").write_text("\n".join([*header, "@data", body]))
+            java = ["java", "-cp", WEKA, f"weka.classifiers.rules.{learner}"]
+            # PART gets the same least rule size as ours, which keeps it near 20 rules.
+            size = ["-M", str(max(20, len(train) // 100))] if learner == "PART" else []
+            commands = (
+                ["-t", "train.arff", "-no-cv", "-d", "model", *size],
+                ["-l", "model", "-T", "test.arff", "-p", "0", "-distribution"],
+            )
+            model, scored = (
+                subprocess.run(
+                    [*java, *each], cwd=folder, capture_output=True, text=True, check=True
+                ).stdout
+                for each in commands
+            )
+        risks = [float(each) for each in re.findall(r"\*?([\d.]+),\*?[\d.]+ *$", scored, re.M)]
+        n_rules = int(re.findall(r"Number of Rules\s*:\s*(\d+)", model)[0])
+        return Result(risks, n_rules, len(re.findall(r"\bc\d+ (?:<=|>=|>|=) (?!\d+ \()", model)))
+
+    return run
