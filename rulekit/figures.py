@@ -91,3 +91,13 @@ def _right_and_wrong(counts: Counts, outcome: int) -> Counts:
     rows = (counts.rows[outcome], counts.n_rows - counts.rows[outcome])
     mass = (counts.mass[outcome], max(counts.weight - counts.mass[outcome], 0))
     return Counts(rows, mass, counts.squares)
+
+
+def leading_rate(book: "RuleBook") -> Literal["bad_rate", "confidence", "risk"]:
+    """The one rate to show where there is room for only one."""
+    return "bad_rate" if book.has_bad_rates else "risk" if book.has_decisions else "confidence"
+
+
+def rate_of(book: "RuleBook", rule: "Rule") -> float | None:
+    name = leading_rate(book)
+    return rule.risk if name == "risk" else float(getattr(figures_of(book, rule), name))

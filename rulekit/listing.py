@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from rulekit.counts import RECOUNT, TEST, TRAIN
-from rulekit.figures import Figures, check_of, counts_of, figures_of, later_sample
+from rulekit.figures import Figures, check_of, counts_of, figures_of, later_sample, leading_rate
 from rulekit.language import _
 from rulekit.wording import (
     counted,
@@ -30,6 +30,11 @@ def row_noun(book: "RuleBook") -> str:
 
 def rows_title(book: "RuleBook") -> str:
     return _("Loans") if book.has_decisions else _("Rows")
+
+
+def rate_title(book: "RuleBook") -> str:
+    titles = {"bad_rate": _("Bad rate"), "confidence": _("Confidence"), "risk": _("Risk")}
+    return titles[leading_rate(book)]
 
 
 def hit_policy(book: "RuleBook") -> str:

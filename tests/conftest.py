@@ -1,3 +1,4 @@
+import os
 import shutil
 from typing import NamedTuple
 
@@ -7,6 +8,9 @@ from tables import EXAMPLE
 
 import rulekit
 from rulekit.cli import main
+
+# Workers share the cores, and spinning threads make a boosted model thirty times slower.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")

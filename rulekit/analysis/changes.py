@@ -42,10 +42,10 @@ def changes(old: RuleBook, new: RuleBook) -> Iterator[tuple[str, str]]:
             yield rule.id, _("New: {rule}.", rule=_in_full(new, rule))
     ordered = [(old.overrides, new.overrides), *[(old.rules, new.rules)] * (new.kind == "list")]
     for first, second in ordered:
-        now = [rule.id for rule in second if pairs.get(rule.id) in {each.id for each in first}]
-        was = [rule.id for rule in first if rule.id in {pairs[each] for each in now}]
-        if was != [pairs[each] for each in now]:
-            yield "", _("The order is now {rules}.", rules=listed(now))
+        kept = [rule.id for rule in second if pairs.get(rule.id) in {each.id for each in first}]
+        order = [rule.id for rule in first if rule.id in {pairs[each] for each in kept}]
+        if order != [pairs[each] for each in kept]:
+            yield "", _("The order is now {rules}.", rules=listed(kept))
 
 
 def _paired(old: RuleBook, new: RuleBook) -> dict[str, str]:

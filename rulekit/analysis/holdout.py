@@ -32,7 +32,8 @@ def hold_out(
         outcomes = describe_target(target, columns[target]).read(columns[target])
     if by is None:
         held = stratified_share(outcomes, share, seed)
-        origin = f"a random {percent(share, 0)}{' of each outcome' * bool(target)}, drawn with seed {seed}"
+        each = " of each outcome" * bool(target)
+        origin = f"a random {percent(share, 0)}{each}, drawn with seed {seed}"
     else:
         require_columns([by], columns, "for split_by")
         held, origin = _latest(columns[by], outcomes >= 0, share)

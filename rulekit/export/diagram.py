@@ -15,9 +15,9 @@ from rulekit.counts import add_up, ratio
 from rulekit.export.outline import Twig, outline
 from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
 from rulekit.export.text import wrapped
-from rulekit.figures import counts_of, figures_of
+from rulekit.figures import counts_of, figures_of, rate_of
 from rulekit.language import _
-from rulekit.listing import answer, sample_name
+from rulekit.listing import answer, rate_title, sample_name
 from rulekit.rules import Rule, RuleBook
 from rulekit.wording import counted, percent
 
@@ -79,7 +79,7 @@ class _Drawing:
     def _heading(self, root: Twig) -> None:
         self._fork(0)
         self._text("title", root.words, 4, 0, self._right - 4)
-        titles = [_("Rule"), _("Decision"), _("Bad rate"), _("Share")]
+        titles = [_("Rule"), _("Decision"), rate_title(self._book), _("Share")]
         if self._book.scale:
             titles[1] = _("Effect")
         if not self._book.has_decisions:
@@ -124,9 +124,12 @@ class _Drawing:
         answers = {answer(each) for each in rules}
         said = answers.pop() if len(answers) == 1 else _("Mixed")
         if len(rules) == 1:
-            figures = figures_of(book, rule)
-            rate = figures.bad_rate if book.has_decisions else figures.confidence
-            return [rule.id, said, percent(rate), percent(figures.coverage)]
+            return [
+                rule.id,
+                said,
+                percent(rate_of(book, rule)),
+                percent(figures_of(book, rule).coverage),
+            ]
         parts = [counts_of(book, each) for each in rules]
         share = bad_rate = None
         if all(parts) and rule.points is None:

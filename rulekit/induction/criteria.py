@@ -35,20 +35,18 @@ def ranking_impurity(chances: Floats, weights: Floats | None) -> Callable[[Float
     Gini is the mean distance between two rows' risks, over 2 p (1 - p). So a leaf is worth the mean
     distance from its own risk to every row's chance.
     """
-    order = np.argsort(chances)
-    shares = np.ones(len(order)) if weights is None else weights[order]
-    ranked, shares = chances[order], shares / shares.sum()
-    below, sum_below = np.cumsum(shares), np.cumsum(shares * ranked)
-    mean = sum_below[-1]
-    distance = ranked * (2 * below - 1) + mean - 2 * sum_below
-    knots = np.unique(np.linspace(0, len(order) - 1, _KNOTS).astype(int))
-    worth = distance[knots] / (2 * mean * (1 - mean))
+    values, position = np.unique(chances, return_inverse=True)
+    shares = np.bincount(position, weights)
+    shares = shares / shares.sum()
+    mean, ranks = values @ shares, np.cumsum(shares) - shares / 2
+    # Ranks rise evenly between tied chances, so that parting two neighbouring values still gains.
+    steps = np.linspace(ranks[0], ranks[-1], _KNOTS)
+    knots, slopes = np.interp(steps, ranks, values), (steps[:-1] + steps[1:]) - 1
+    worth = np.append(0, np.cumsum(slopes * np.diff(knots))) / (2 * mean * (1 - mean))
 
     def total(mass: Floats) -> Floats:
         weight = mass.sum(axis=0)
-        found: Floats = -weight * np.interp(
-            mass[-1] / np.maximum(weight, _TINY), ranked[knots], worth
-        )
+        found: Floats = -weight * np.interp(mass[-1] / np.maximum(weight, _TINY), knots, worth)
         return found
 
     return total

@@ -15,6 +15,7 @@ from rulekit.values import Floats, Indices, Mask
 
 Conjunction = tuple[int, ...]
 
+_LEAST_LIFT = 1.2  # so that a safe rule is never declined merely because it fits
 _PRICE_SHARE = 0.01  # a condition must earn this share of the mean worth of a tree's split
 
 
@@ -108,7 +109,10 @@ class ListMaker:
             if not weight:
                 continue
             rate, share = mass[-1] / weight, weight / self._total.sum()
-            if limits.least_lift and rate < limits.least_lift * self._total[-1] / self._total.sum():
+            lift = rate * self._total.sum() / self._total[-1] if self._by_risk else math.inf
+            if (limits.least_lift or limits.most_declined) and lift < (
+                limits.least_lift or _LEAST_LIFT
+            ):
                 continue
             if limits.most_declined is not None and declined + share > limits.most_declined + 1e-12:
                 continue

@@ -5,6 +5,7 @@ gain under a quadratic model of the loss, and all coefficients are then fitted a
 """
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -137,6 +138,12 @@ class _Builder:
             if is_full:
                 del terms[old]
                 start = np.delete(start, old + 1)
+            # An older rule that the new one turns round has been superseded by it.
+            kept = [
+                self._leaning(term) * size > 0 for term, size in zip(terms, start[1:], strict=True)
+            ]
+            if kept[-1]:
+                terms, start = list(itertools.compress(terms, kept)), start[[True, *kept]]
             if self._makes_sense(terms, start):
                 moved = self._fitted(terms, start)
                 if moved.loss < fit.loss - self._least_gain and self._makes_sense(

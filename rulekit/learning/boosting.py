@@ -1,9 +1,11 @@
 """The boosted model that shows how much the data can give, and that guides sharper books."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from rulekit.learning.preparing import Prepared
 from rulekit.schema import Column, Schema
@@ -12,6 +14,7 @@ from rulekit.values import Floats, Indices, Numbers, named_columns, require_colu
 _MOST_LEVELS = 255
 _ROWS_IN_ALL = 40_000  # a smaller table gets several models, each stopped on other rows
 _MOST_MODELS = 5
+_WORTH_THREADS = 500_000  # cells
 _FEWEST_TO_STOP_ON = 20  # of the rarest outcome
 
 
@@ -38,7 +41,7 @@ class Booster:
         ]
         signs = [{"up": 1, "down": -1, None: 0}[column.monotone] for column in columns]
         matrix = self._matrix(named_columns(table), len(outcomes))
-        self._models = [
+        models = [
             HistGradientBoostingClassifier(
                 learning_rate=0.1,
                 max_iter=500 if stops else 100,
@@ -52,9 +55,11 @@ class Booster:
                 validation_fraction=0.1 if n_models == 1 else 0.15,
                 n_iter_no_change=25,
                 random_state=(seed + index) % 2**32,
-            ).fit(matrix, outcomes, weights)
+            )
             for index in range(n_models)
         ]
+        with _threads_for(matrix):
+            self._models = [model.fit(matrix, outcomes, weights) for model in models]
 
     @classmethod
     def of(cls, prepared: Prepared) -> "Booster":
@@ -66,8 +71,9 @@ class Booster:
         series = named_columns(table)
         require_columns((each.name for each in self._columns), series, "for the boosted model")
         matrix, found = self._matrix(series, len(table)), np.zeros((len(table), self._n_outcomes))
-        for model in self._models:
-            found[:, model.classes_] += model.predict_proba(matrix) / len(self._models)
+        with _threads_for(matrix):
+            for model in self._models:
+                found[:, model.classes_] += model.predict_proba(matrix) / len(self._models)
         return found
 
     def risks(self, table: pd.DataFrame) -> Floats:
@@ -78,6 +84,11 @@ class Booster:
         for index, column in enumerate(self._columns):
             matrix[:, index] = _as_floats(column, series[column.name])
         return matrix
+
+
+def _threads_for(matrix: Floats) -> AbstractContextManager[object]:
+    """On a small table threads gain nothing, and on a busy machine they wait on each other."""
+    return threadpool_limits(1 if matrix.size < _WORTH_THREADS else None, "openmp")  # type: ignore[no-any-return]
 
 
 def _as_floats(column: Column, series: pd.Series) -> Floats:

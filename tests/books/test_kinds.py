@@ -127,6 +127,11 @@ def test_knock_out_rules_keep_their_limits(loans):
     )
 
 
+def test_a_safe_rule_is_never_a_knock_out(loans):
+    book = rulekit.learn(loans, target="Status", bad="bad", kind="list", max_declined=0.9)
+    assert book.to_frame().query("decision == 'decline'")["lift"].min() > 1
+
+
 @pytest.mark.parametrize("rescale", [lambda s: s, lambda s: -s / 1000])
 def test_a_score_of_any_scale_and_direction_is_explained(scored, rescale):
     table = scored.assign(score=rescale(scored["score"]))

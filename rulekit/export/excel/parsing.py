@@ -247,7 +247,8 @@ def _status(book: RuleBook) -> dict[str, Content]:
         '[type]=""': _("Choose a type"),
         f'AND({scores},[answer_text]<>"")': _("Only bands and overrides have a decision"),
         f'AND(NOT({scores}),[answer]="")': _("Choose a decision from the list"),
-        f'IF(OR({scores},[points_text]<>""),IF([points]="",TRUE,OR([tier]=1,MOD(N([points]),'
+        (
+            f'IF(OR({scores},[points_text]<>""),IF([points]="",TRUE,OR([tier]=1,MOD(N([points]),'
             "1)<>0)),FALSE)"
         ): _("The points must be a whole number"),
         ('AND([priority]="",OR([priority_text]<>"",AND([is_ordered]=1,[tier]<3)))'): _(

@@ -10,9 +10,9 @@ from rulekit.export.blocks import Field, Figure, Table
 from rulekit.export.excel.sheet import Sheet, fill
 from rulekit.export.pages.rule_rows import RuleRow, rule_rows
 from rulekit.export.palette import INK, LINE, tint
-from rulekit.figures import later_sample
+from rulekit.figures import later_sample, leading_rate, rate_of
 from rulekit.language import _
-from rulekit.listing import hit_policy, rows_title, sample_name
+from rulekit.listing import hit_policy, rate_title, rows_title, sample_name
 from rulekit.rules import RuleBook
 from rulekit.workbook.record import row_digest
 
@@ -21,7 +21,6 @@ _MOST_BARS = 60
 
 def rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str, str]]:
     """Also returns a digest of each rule's words, by which overtyping is noticed."""
-    decides = book.has_decisions
     source = _(
         "Figures are from the {sample} sample.", sample=sample_name(book.main_sample).lower()
     )
@@ -33,7 +32,7 @@ def rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str, st
         Field(_("Conditions")),
         Field(_("Reason")),
         Field(_("Coverage"), "percent"),
-        Field(_("Bad rate") if decides else _("Confidence"), "percent"),
+        Field(rate_title(book), "percent"),
     ]
     rows = [
         [
@@ -42,7 +41,7 @@ def rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str, st
             "\n".join(f"{join} {words}" for join, words in row.clauses),
             row.rule.reason,
             row.train.coverage,
-            row.train.bad_rate if decides else row.train.confidence,
+            rate_of(book, row.rule),
         ]
         for row in rule_rows(book)
     ]
@@ -65,7 +64,7 @@ def evidence_and_chart(workbook: Workbook, book: RuleBook) -> list[Sheet]:
     first = sheet.row + 1
     sheet.main_table(Table("", fields, cells))
     sheet.finish()
-    rate = "bad_rate" if book.has_decisions else "confidence"
+    rate = leading_rate(book)
     at = {
         name: 3 + list(columns).index(f"{name} {rate}")
         for name in (TRAIN, TEST)
@@ -91,18 +90,20 @@ def _evidence_columns(book: RuleBook) -> dict[str, tuple[Field, list[object]]]:
     }
     columns: dict[str, tuple[Field, list[object]]] = {}
     if book.has_decisions:
-        columns["risk"] = Field(_("Risk"), "percent"), [row.rule.risk for row in rows]
-    else:
-        figures = {name: figures[name] for name in ("rows", "coverage", "confidence", "lift")}
+        columns[f"{TRAIN} risk"] = Field(_("Risk"), "percent"), [row.rule.risk for row in rows]
+    if not book.has_bad_rates:
+        kept = ("rows", "coverage", *("confidence", "lift") * (not book.has_decisions))
+        figures = {name: figures[name] for name in kept}
     for name, field in figures.items():
         columns[f"{TRAIN} {name}"] = field, [getattr(row.train, name) for row in rows]
     if later := later_sample(book):
-        for name in ("rows", "coverage", "bad_rate" if book.has_decisions else "confidence"):
+        for name in filter(figures.__contains__, ("rows", "coverage", leading_rate(book))):
             title = _(
                 "{sample} {figure}", sample=sample_name(later), figure=figures[name].title.lower()
             )
             values = [getattr(row.test, name) for row in rows]
             columns[f"{TEST} {name}"] = Field(title, figures[name].kind), values
+    if later and book.schema.target.is_observed:
         columns["check"] = Field(_("Check")), [row.check_words for row in rows]
     return columns
 
@@ -110,7 +111,7 @@ def _evidence_columns(book: RuleBook) -> dict[str, tuple[Field, list[object]]]:
 def _chart_sheet(
     workbook: Workbook, book: RuleBook, evidence: Sheet, first: int, columns: dict[str, int]
 ) -> Sheet:
-    rate = _("Bad rate") if book.has_decisions else _("Confidence")
+    rate = rate_title(book)
     last = first + min(len(book.overrides) + len(book.rules), _MOST_BARS) - 1
     sheet = Sheet(workbook, _("Chart"), [135], landscape=True)
     note = _("The first {n} rules are shown.", n=_MOST_BARS) * (len(book.rules) > _MOST_BARS)
