@@ -10,12 +10,16 @@ if TYPE_CHECKING:
     from rulekit import export
     from rulekit.analysis.checks import check
     from rulekit.analysis.comparison import Comparison, compare
-    from rulekit.analysis.evaluation import Evaluation, evaluate
+    from rulekit.analysis.evaluating import evaluate
+    from rulekit.analysis.evaluation import Evaluation
+    from rulekit.analysis.explanation import Explanation, explain
+    from rulekit.analysis.monitoring import Monitoring, monitor
     from rulekit.analysis.ranking import bin_features, rank_features
     from rulekit.analysis.recount import recount
     from rulekit.analysis.splits import explain_split
     from rulekit.analysis.tuning import Tuning, tune
     from rulekit.conditions import Interval, Levels
+    from rulekit.learning.cutoffs import set_cutoffs
     from rulekit.learning.learn import learn
     from rulekit.loading import load
     from rulekit.reading import read_table
@@ -31,7 +35,12 @@ _HOMES = {
     "Levels": "conditions",
     "Rule": "rules",
     "RuleBook": "rules",
-    "evaluate": "analysis.evaluation",
+    "evaluate": "analysis.evaluating",
+    "Explanation": "analysis.explanation",
+    "explain": "analysis.explanation",
+    "Monitoring": "analysis.monitoring",
+    "monitor": "analysis.monitoring",
+    "set_cutoffs": "learning.cutoffs",
     "learn": "learning.learn",
     "load": "loading",
     "read_table": "reading",
@@ -51,8 +60,10 @@ __all__ = [
     "C45Classifier",
     "Comparison",
     "Evaluation",
+    "Explanation",
     "Interval",
     "Levels",
+    "Monitoring",
     "Rule",
     "RuleBook",
     "RulekitError",
@@ -63,14 +74,17 @@ __all__ = [
     "check",
     "compare",
     "evaluate",
+    "explain",
     "explain_split",
     "export",
     "learn",
     "load",
+    "monitor",
     "rank_features",
     "read_table",
     "recount",
     "save",
+    "set_cutoffs",
     "tune",
 ]
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,16 +18,21 @@ TRAIN, TEST, RECOUNT = "train", "test", "recount"
 class Counts:
     """`rows` by outcome: (good, bad) with a bad label, or one number with no outcomes.
 
-    Weighted rows also have `weights` by outcome and, unless the weights are counts, the sum of
-    their `squares`.
+    Weighted rows also have `weights` by outcome and, unless the weights are counts, the sums of
+    their `squares`. `amounts` are the sums of a book's column of exposure.
     """
 
     rows: tuple[int, ...]
     weights: tuple[float, ...] | None = None
-    squares: float | None = None
+    squares: tuple[float, ...] | None = None
+    amounts: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        if len(self.mass) != len(self.rows) or min(*self.rows, *self.mass, self.squares or 0, 0):
+        sums = (self.rows, self.weights, self.squares, self.amounts)
+        if any(
+            each is not None and (len(each) != len(self.rows) or min(each, default=-1) < 0)
+            for each in sums
+        ):
             raise RulekitError("Counts must not be negative, and need one weight per outcome.")
 
     @property
@@ -51,8 +57,7 @@ class Counts:
 
     @property
     def effective_size(self) -> float:
-        """The number of equal rows that would give rates as precise as these (Kish)."""
-        return self.weight * (self.weight / self.squares) if self.squares else self.weight
+        return effective_size(self.weight, sum(self.squares or ()))
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -73,15 +78,29 @@ def ratio(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
 
 
+def effective_size(weight: float, squares: float | None) -> float:
+    """The number of equal rows that would give rates as precise as these (Kish)."""
+    return float(weight * (weight / squares) if squares else weight)
+
+
+def size_of(weights: Floats, are_counts: bool) -> float:
+    return effective_size(weights.sum(), None if are_counts else float(weights @ weights))
+
+
 def add_up(every: Iterable[Counts], n_outcomes: int = 2) -> Counts:
     """`n_outcomes` matters only if there is nothing to add."""
     parts = list(every)
     n_outcomes = len(parts[0].rows) if parts else n_outcomes
-    rows = tuple(sum(part.rows[i] for part in parts) for i in range(n_outcomes))
-    if all(part.weights is None for part in parts):
-        return Counts(rows)
-    weights = tuple(math.fsum(part.mass[i] for part in parts) for i in range(n_outcomes))
-    return Counts(rows, weights, math.fsum(part.squares or 0 for part in parts) or None)
+
+    def summed(sums: Iterable[tuple[float, ...] | None]) -> tuple[float, ...] | None:
+        return tuple(map(math.fsum, zip(*filter(None, sums), strict=True))) or None
+
+    return Counts(
+        tuple(sum(part.rows[i] for part in parts) for i in range(n_outcomes)),
+        summed(part.mass for part in parts) if any(part.weights for part in parts) else None,
+        summed(part.squares for part in parts),
+        summed(part.amounts for part in parts),
+    )
 
 
 def count_groups(
@@ -91,20 +110,21 @@ def count_groups(
     n_outcomes: int,
     weights: Floats | None = None,
     weights_are_counts: bool = False,
+    exposure: Floats | None = None,
 ) -> list[Counts]:
     """The counts of each group. Rows whose outcome is -1 are left out."""
     keys = groups.astype(np.intp) * (n_outcomes + 1) + outcomes + 1
 
-    def table(of: Floats | None) -> Floats:
+    def sums(of: Floats | None) -> list[Any]:
         cells = np.bincount(keys, of, n_groups * (n_outcomes + 1))
-        return cells.reshape(n_groups, -1)[:, 1:].astype(float)
+        return [tuple(each) for each in cells.reshape(n_groups, n_outcomes + 1)[:, 1:].tolist()]
 
-    rows = [tuple(each) for each in table(None).astype(int).tolist()]
-    if weights is None:
-        return [Counts(each) for each in rows]
-    squares = [None] * n_groups if weights_are_counts else table(weights**2).sum(1).tolist()
-    parts = zip(rows, table(weights).tolist(), squares, strict=True)
-    return [Counts(each, tuple(mass), square) for each, mass, square in parts]
+    squares = None if weights is None or weights_are_counts else weights**2
+    amounts = exposure if exposure is None or weights is None else exposure * weights
+    more = [
+        [None] * n_groups if each is None else sums(each) for each in (weights, squares, amounts)
+    ]
+    return [Counts(*parts) for parts in zip(sums(None), *more, strict=True)]
 
 
 def rates_differ(first: Counts, second: Counts, z: float = Z95) -> bool:
@@ -141,14 +161,14 @@ class Sample:
     """A book applied to one table.
 
     `by_rule` lacks any rule that an edit has outdated. `no_outcome` rows were left out.
-    `origin` says in words where the rows came from. `by_score` has the rows that a points book's
+    `origin` is how `build` chose a hold-out. `by_score` has the rows that a points book's
     bands decide, and `overridden` has those that overrides decide, by the risk that they keep.
     """
 
     total: Counts
     by_rule: Mapping[str, Counts]
     no_outcome: int = 0
-    origin: str = ""
+    origin: Literal["random", "latest", "file"] | None = None
     by_score: tuple[tuple[int, Counts], ...] = ()
     overridden: tuple[tuple[float, Counts], ...] = ()
     fidelity: Fidelity | None = None

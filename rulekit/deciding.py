@@ -1,7 +1,7 @@
 """A book applied to a table: overrides first, then its rules under their hit policy."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,11 @@ import pandas as pd
 from rulekit.counts import Counts, Sample, add_up, count_groups
 from rulekit.errors import RulekitError
 from rulekit.matching import Matcher, Texts
+from rulekit.reasons import MOST_REASONS
 from rulekit.values import Floats, Indices, Mask
 
 if TYPE_CHECKING:
     from rulekit.rules import Rule, RuleBook
-
-MOST_REASONS = 4
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,10 @@ class Decided:
     notes: Texts
     score: Floats | None = None
     matches: Mask | None = None
+
+    def take(self, rows: Indices | slice) -> Self:
+        parts = (None if each is None else each[..., rows] for each in vars(self).values())
+        return type(self)(*parts)  # type: ignore[arg-type]
 
 
 def decide(book: "RuleBook", table: pd.DataFrame) -> Decided:
@@ -125,20 +128,28 @@ def _name_the_costliest(book: "RuleBook", decided: Decided, reasons: Texts) -> N
 
 
 def count_sample(
-    book: "RuleBook", table: pd.DataFrame, outcomes: Indices, weights: Floats | None
+    book: "RuleBook",
+    table: pd.DataFrame,
+    outcomes: Indices,
+    weights: Floats | None,
+    exposure: Floats | None = None,
 ) -> Sample:
     """Apply the book to rows with known outcomes, and count what each rule does."""
-    return count_decided(book, decide(book, table), outcomes, weights)
+    return count_decided(book, decide(book, table), outcomes, weights, exposure)
 
 
 def count_decided(
-    book: "RuleBook", decided: Decided, outcomes: Indices, weights: Floats | None
+    book: "RuleBook",
+    decided: Decided,
+    outcomes: Indices,
+    weights: Floats | None,
+    exposure: Floats | None = None,
 ) -> Sample:
     n_outcomes, are_counts = book.schema.target.n_counted, book.schema.weights_are_counts
 
     def count(groups: Any, n_groups: int, among: Any = True) -> list[Counts]:
         known = np.where(among, outcomes, -1)
-        return count_groups(groups, n_groups, known, n_outcomes, weights, are_counts)
+        return count_groups(groups, n_groups, known, n_outcomes, weights, are_counts, exposure)
 
     def by_value(values: Floats, among: Mask) -> list[tuple[float, Counts]]:
         distinct, groups = np.unique(np.where(among, values, 0), return_inverse=True)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 Check = Literal["holds", "worse", "better", "too few"]
 
 FEWEST_TO_JUDGE = 10
+FEWEST_BADS = 10
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,19 @@ def check_of(book: "RuleBook", rule: "Rule", sample: str | None) -> Check | None
 def _right_and_wrong(counts: Counts, outcome: int) -> Counts:
     rows = (counts.rows[outcome], counts.n_rows - counts.rows[outcome])
     mass = (counts.mass[outcome], max(counts.weight - counts.mass[outcome], 0))
-    return Counts(rows, mass, counts.squares)
+    squares = counts.squares and (
+        counts.squares[outcome],
+        max(sum(counts.squares) - counts.squares[outcome], 0),
+    )
+    return Counts(rows, mass, squares or None)
+
+
+def has_few_bads(book: "RuleBook", rule: "Rule") -> bool:
+    """Whether its bad rate rests on too few bad loans to be trusted."""
+    counts = counts_of(book, rule)
+    if not book.has_bad_rates or counts is None or rule is book.default:
+        return False
+    return (counts.bads if book.schema.weights_are_counts else counts.rows[-1]) < FEWEST_BADS
 
 
 def leading_rate(book: "RuleBook") -> Literal["bad_rate", "confidence", "risk"]:
@@ -101,3 +114,10 @@ def leading_rate(book: "RuleBook") -> Literal["bad_rate", "confidence", "risk"]:
 def rate_of(book: "RuleBook", rule: "Rule") -> float | None:
     name = leading_rate(book)
     return rule.risk if name == "risk" else float(getattr(figures_of(book, rule), name))
+
+
+def own_groups(book: "RuleBook", sample: Sample) -> list[tuple[float, Counts]]:
+    """The risks and counts of the rows that neither an override nor the default decides."""
+    if book.scale:
+        return [(float(book.scale.risk(score)), counts) for score, counts in sample.by_score]
+    return [(rule.risk or 0.0, sample.by_rule[rule.id]) for rule in book.rules]

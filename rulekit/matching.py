@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulekit.conditions import Condition, is_true, is_unknown
+from rulekit.language import _
 from rulekit.schema import Column, Schema
 from rulekit.threads import map_columns
 from rulekit.values import (
@@ -27,7 +28,6 @@ Conditions = Sequence[Condition]
 Texts = NDArray[np.object_]
 
 _CHUNK = 131_072
-_GAP = "No rule covers this combination of values."
 
 
 class Matcher:
@@ -92,7 +92,11 @@ class Matcher:
                 if blamed.any():
                     _append(notes, rows[blamed], self._causes(name, rows[blamed]))
                     explained |= blamed
-            _append(notes, rows[~explained], np.array(_GAP, object))
+            _append(
+                notes,
+                rows[~explained],
+                np.array(_("No rule covers this combination of values."), object),
+            )
 
     def near_misses(self) -> Texts:
         """A note for each row, which is empty unless a pooled level is nearly a known one."""
@@ -103,8 +107,13 @@ class Matcher:
                 near = _near_levels(column, cells)
                 if len(rows := np.flatnonzero(cells.among(near))):
                     words = [
-                        f'{column.title} is "{each}", which counts as any other level, '
-                        f'not as "{near.get(each)}".'
+                        _(
+                            '{column} is "{value}", which counts as any other level, not as '
+                            '"{near}".',
+                            column=column.title,
+                            value=each,
+                            near=near.get(each),
+                        )
                         for each in cells.spellings
                     ]
                     _append(notes, rows, np.array(words, object)[cells.codes[rows]])
@@ -117,18 +126,22 @@ class Matcher:
     def _causes(self, name: str, rows: Indices) -> Texts:
         column, cells = self._columns[name], as_labels(self._series[name].iloc[rows])
         near = _near_levels(column, cells)
-        problem = (
-            "not a number" if column.kind == "number" else "a level that the book has not seen"
-        )
-        problems = {
-            spell(code): "a code that the book has not seen" for code in column.unseen_codes
-        }
-        words = [
-            f'{column.title} is "{each}", {problems.get(each, problem)}'
-            + (f' (it knows "{near[each]}").' if each in near else ".")
-            for each in cells.spellings
-        ]
-        return np.array([*words, f"{column.title} is blank."], object)[cells.codes]
+        codes = set(map(spell, column.unseen_codes))
+
+        def cause(value: str) -> str:
+            words = _('{column} is "{value}", a level that the book has not seen.')
+            if value in codes:
+                words = _('{column} is "{value}", a code that the book has not seen.')
+            elif column.kind == "number":
+                words = _('{column} is "{value}", not a number.')
+            elif value in near:
+                words = _(
+                    '{column} is "{value}", a level that the book has not seen (it knows "{near}").'
+                )
+            return words.format(column=column.title, value=value, near=near.get(value))
+
+        blank = _("{column} is blank.", column=column.title)
+        return np.array([*map(cause, cells.spellings), blank], object)[cells.codes]
 
     def _answers(self, rows: Indices | slice) -> "_Answers":
         n_rows = len(range(self._n_rows)[rows]) if isinstance(rows, slice) else len(rows)

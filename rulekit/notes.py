@@ -6,21 +6,26 @@ from dataclasses import dataclass
 from rulekit.counts import TRAIN
 from rulekit.errors import quoted
 from rulekit.figures import figures_of, is_current
+from rulekit.language import _
 from rulekit.listing import sample_name
 from rulekit.provenance import LeftOut
 from rulekit.rules import RuleBook
+from rulekit.sensitive import trait_of
 from rulekit.values import spell
 from rulekit.wording import counted, listed, percent
 
-LEFT_OUT: dict[LeftOut, str] = {
-    "excluded": "excluded on request",
-    "identifier": "an identifier",
-    "date": "a date",
-    "free_text": "free text",
-    "constant": "the same in every row",
-    "rare_levels": "no level is common enough",
-    "weak": "not among the best columns",
-}
+
+def left_out_words() -> dict[LeftOut, str]:
+    return {
+        "excluded": _("excluded on request"),
+        "protected": _("protected"),
+        "identifier": _("an identifier"),
+        "date": _("a date"),
+        "free_text": _("free text"),
+        "constant": _("the same in every row"),
+        "rare_levels": _("no level is common enough"),
+        "weak": _("not among the best columns"),
+    }
 
 
 @dataclass(frozen=True)
@@ -34,41 +39,59 @@ class Note:
 
 def data_notes(book: RuleBook) -> Iterator[Note]:
     for name in book.provenance.suspicious:
-        yield Note(
-            f'"{name}" predicts the outcome suspiciously well. If it was not known when the '
+        message = _(
+            '"{column}" predicts the outcome suspiciously well. If it was not known when the '
             "decision was made, exclude it.",
-            serious=name in book.used_columns,
+            column=name,
         )
+        yield Note(message, serious=name in book.used_columns)
     if any(not is_current(book, each) for each in book.samples.values()):
-        yield Note(
+        message = _(
             "Some figures are missing, because the rules were edited after they were counted. "
-            "`rulekit check --data` counts them again.",
-            serious=True,
+            "`rulekit check --data` counts them again."
         )
+        yield Note(message, serious=True)
     elif book.provenance.edited:
-        yield Note(
+        message = _(
             "The rules were edited by hand. If the edits drew on the hold-out's figures, those now "
-            "flatter the book.",
-            warns=False,
+            "flatter the book."
         )
+        yield Note(message, warns=False)
     if not book.used_columns:
-        yield Note("No split met the limits, so one rule covers everyone.", serious=True)
+        yield Note(_("No split met the limits, so one rule covers everyone."), serious=True)
     yield from _outcome_notes(book)
     yield from _risk_notes(book)
+    yield from map(Note, sensitive_uses(book))
+    yield from _column_notes(book)
+
+
+def sensitive_uses(book: RuleBook) -> Iterator[str]:
+    for name in book.used_columns if book.has_decisions else ():
+        if trait := trait_of(book.schema[name]):
+            users = [r.id for r in book.all_rules if any(c.column == name for c in r.conditions)]
+            yield _(
+                '"{column}" looks like {trait}, and is used by {rules}. Check that you may '
+                "decide on it.",
+                column=name,
+                trait=trait,
+                rules=listed(users),
+            )
+
+
+def _column_notes(book: RuleBook) -> Iterator[Note]:
     for name, codes in book.provenance.likely_codes.items():
         if name in book.used_columns:
-            listing = ", ".join(map(spell, codes))
-            yield Note(f'"{name}" often holds {listing}. If that is a code, list it in special.')
-    for reason, words in LEFT_OUT.items():
-        names = [name for name, why in book.provenance.left_out.items() if why == reason]
-        if names:
-            remedy = " To use one, name it in keep." * (reason in ("identifier", "free_text"))
-            asked = reason in ("excluded", "weak")
-            yield Note(f"Left out {quoted(names)}: {words}.{remedy}", warns=not asked)
+            message = _('"{column}" often holds {codes}. If that is a code, list it in special.')
+            yield Note(message.format(column=name, codes=", ".join(map(spell, codes))))
+    for reason, words in left_out_words().items():
+        if names := [name for name, why in book.provenance.left_out.items() if why == reason]:
+            message = _("Left out {columns}: {why}.", columns=quoted(names), why=words)
+            if reason in ("identifier", "free_text"):
+                message += " " + _("To use one, name it in keep.")
+            yield Note(message, warns=reason not in ("excluded", "protected", "weak"))
     if pooled := [column.name for column in book.schema.columns if column.pooled]:
-        yield Note(
-            f'Pooled the rare levels of {quoted(pooled)} as "any other", which takes new ones too.'
-        )
+        message = _('Pooled the rare levels of {columns} as "any other", which takes new ones too.')
+        yield Note(message.format(columns=quoted(pooled)))
 
 
 def _risk_notes(book: RuleBook) -> Iterator[Note]:
@@ -84,23 +107,35 @@ def _risk_notes(book: RuleBook) -> Iterator[Note]:
             else figures.bad_rate_high < limit
         ):
             shared = [each.id for each in book.rules if each.risk == rule.risk and each != rule]
-            cause = "it leans on the wider group that it came from"
+            cause = _("it leans on the wider group that it came from")
             if shared and any(column.monotone for column in book.schema.columns):
-                cause = f"a monotone constraint makes it share the risk of {listed(shared)}"
-            yield Note(
-                f"{rule.id} {rule.decision}s although {percent(figures.bad_rate)} of its loans "
-                f"went bad: {cause}.",
-                serious=rule.decision == "approve",
+                cause = _(
+                    "a monotone constraint makes it share the risk of {rules}", rules=listed(shared)
+                )
+            message = {
+                "approve": _("{rule} approves although {rate} of its loans went bad: {cause}."),
+                "refer": _("{rule} refers although {rate} of its loans went bad: {cause}."),
+                "decline": _("{rule} declines although {rate} of its loans went bad: {cause}."),
+            }[rule.decision or "refer"].format(
+                rule=rule.id, rate=percent(figures.bad_rate), cause=cause
             )
+            yield Note(message, serious=rule.decision == "approve")
 
 
 def _outcome_notes(book: RuleBook) -> Iterator[Note]:
     target = book.schema.target
     if target.bad is not None and len(good := target.good_labels) > 1:
         bad = quoted([target.bad, *target.also_bad])
-        yield Note(f"Bad means only {bad}, so {quoted(good)} all count as good.", serious=True)
+        yield Note(
+            _("Bad means only {bad}, so {good} all count as good.", bad=bad, good=quoted(good)),
+            serious=True,
+        )
     for name, sample in book.samples.items():
         if sample.no_outcome:
-            where = "" if name == TRAIN else f" of the {sample_name(name).lower()} sample"
+            message = _('Left out {rows} of the {sample} sample with no outcome in "{target}".')
+            if name == TRAIN:
+                message = _('Left out {rows} with no outcome in "{target}".')
             rows = counted(sample.no_outcome, "row")
-            yield Note(f'Left out {rows}{where} with no outcome in "{target.name}".')
+            yield Note(
+                message.format(rows=rows, sample=sample_name(name).lower(), target=target.name)
+            )

@@ -14,7 +14,9 @@ from rulekit.threads import map_columns
 from rulekit.values import Cells, Floats, Indices, Numbers
 from rulekit.version import __version__
 
-LeftOut = Literal["excluded", "identifier", "date", "free_text", "constant", "rare_levels", "weak"]
+LeftOut = Literal[
+    "excluded", "protected", "identifier", "date", "free_text", "constant", "rare_levels", "weak"
+]
 
 _CHUNK = 65_536
 
@@ -26,6 +28,11 @@ class HoldoutRecipe:
     share: float
     seed: int
     by: str | None = None
+    since: str = ""  # the first date of the latest rows
+
+    @property
+    def origin(self) -> Literal["random", "latest"]:
+        return "random" if self.by is None else "latest"
 
 
 @dataclass(frozen=True)

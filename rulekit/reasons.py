@@ -1,47 +1,81 @@
 """The reasons that rulekit words itself, until someone writes their own."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from rulekit.language import _
+from rulekit.integrity import DEFAULT_ID
+from rulekit.language import Language, _, speaking
 from rulekit.schema import Schema
 from rulekit.wording import describe_all, joined
 
 if TYPE_CHECKING:
-    from rulekit.rules import Rule
+    from rulekit.rules import Rule, RuleBook
 
 R = TypeVar("R", bound="Rule")
+Effects = tuple[tuple[str, float], ...]
 
-_MOST_DRIVERS = 3
+MOST_REASONS = 4
 _MINOR_EFFECT = 0.25  # of the largest; anything smaller is no reason
+_VAGUE = re.compile(
+    r"^\W*((does not|doesn't|did not|fails? to) (meet|satisfy|pass)|outside|against|per)?\s*"
+    r"(our |the )?((internal|credit|lending|bank|company) )*(policy|criteria|standards?)\W*$"
+    r"|^(不符合|不满足)(本行|我行|内部|信贷|授信)*(政策|标准|要求)\W*$",
+    re.IGNORECASE,
+)
 
 
 def default_reason() -> str:
     return _("A value is blank, new or unreadable, so no rule can decide.")
 
 
-def band_reason(decision: str) -> str:
+def band_reason(decision: str | None) -> str:
     """For an applicant whom no rule took points from."""
     return _("The score is high enough.") if decision == "approve" else _("The score is too low.")
 
 
-def main_drivers(effects: Mapping[str, float], adverse: bool) -> tuple[str, ...]:
-    """The columns that did most to raise the bad rate or, for an approval, to lower it."""
-    push = {name: effect if adverse else -effect for name, effect in effects.items()}
-    ranked = sorted(push, key=lambda name: -push[name])[:_MOST_DRIVERS]
+def is_vague(reason: str) -> bool:
+    """Such as "does not meet policy", which tells an applicant nothing."""
+    return bool(_VAGUE.match(reason.strip()))
+
+
+def as_effects(shifts: Mapping[str, float]) -> Effects:
+    return tuple((name, round(shift, 4) + 0.0) for name, shift in shifts.items())
+
+
+def stated_reasons(rule: "Rule", schema: Schema) -> list[str]:
+    """A rule's reasons one by one, the weightiest first. People part theirs with semicolons."""
+    if rule.effects is None:
+        return [part.strip() for part in re.split("[;；]", rule.reason) if part.strip()]
+    by_column = {each.column: each for each in rule.conditions}
+    return describe_all((by_column[name] for name in _drivers(rule)), schema)
+
+
+def _drivers(rule: "Rule") -> list[str]:
+    """The columns that did most to raise the bad rate or, for an approval, to lower it.
+
+    A condition that was written by hand has no measured effect, and is always named.
+    """
+    sign, measured = -1 if rule.decision == "approve" else 1, dict(rule.effects or ())
+    names = [each.column for each in rule.conditions]
+    push = {name: sign * measured[name] for name in names if name in measured}
+    unmeasured = [name for name in names if name not in push]
+    ranked = sorted(push, key=lambda name: -push[name])[:MOST_REASONS]
     least = max([*push.values(), 0]) * _MINOR_EFFECT
-    return tuple(name for index, name in enumerate(ranked) if not index or push[name] > least)
+    return [name for name in ranked if push[name] > least] + unmeasured or ranked[:1]
 
 
 def reworded(rule: R, schema: Schema, portfolio: float | None = None) -> R:
     """With a reason that says what the rule now says, unless a person wrote its reason."""
-    if rule.drivers is None:
+    if rule.effects is None:
         return rule
-    by_column = {each.column: each for each in rule.conditions}
-    drivers = tuple(name for name in rule.drivers if name in by_column) or tuple(by_column)
-    words = describe_all((by_column[name] for name in drivers), schema)
-    if not words:
+    words = stated_reasons(rule, schema)
+    if rule.id == DEFAULT_ID:
+        reason = default_reason()
+    elif hasattr(rule, "from_score"):
+        reason = band_reason(rule.decision)
+    elif not words:
         reason = _("No other rule applies.")
     elif rule.points is not None:
         reason = joined(words)
@@ -55,4 +89,21 @@ def reworded(rule: R, schema: Schema, portfolio: float | None = None) -> R:
         reason = (lower if rule.risk < portfolio else higher).format(conditions="; ".join(words))
     else:  # a decision that goes against the risk must not claim it
         reason = "; ".join(words)
-    return replace(rule, reason=reason, drivers=drivers)
+    return replace(rule, reason=reason)
+
+
+def in_words_of(book: "RuleBook", language: Language) -> "RuleBook":
+    """With each reason that rulekit words made afresh, in this language."""
+
+    def fresh(rule: R) -> R:
+        return reworded(rule, book.schema, book.default.risk)
+
+    with speaking(language):
+        return replace(
+            book,
+            lang=language,
+            overrides=tuple(map(fresh, book.overrides)),
+            rules=tuple(map(fresh, book.rules)),
+            bands=tuple(map(fresh, book.bands)),
+            default=fresh(book.default),
+        )

@@ -13,8 +13,6 @@ APPROVAL_FIELDS = ("reviewed_by", "approved_by", "approved_on")
 
 def revise(old: RuleBook, draft: RuleBook) -> RuleBook:
     """`draft` has the new schema, rules and sign-off, and no counts or tree."""
-    same_rows = _same_rows(old, draft)
-    samples = {name: _carried(each, old, draft, same_rows) for name, each in old.samples.items()}
     same_paths = {r.id: _meaning(old, r) for r in old.rules} == {
         r.id: _meaning(draft, r) for r in draft.rules
     }
@@ -30,13 +28,19 @@ def revise(old: RuleBook, draft: RuleBook) -> RuleBook:
         signoff = {name: value for name, value in signoff.items() if name not in APPROVAL_FIELDS}
     return replace(
         draft,
-        samples=samples,
+        samples=carried_samples(old, draft),
         tree=old.tree if same_paths else (),
         cutoffs=old.cutoffs if _policy(old)[1:] == _policy(draft)[1:] else None,
         signoff=signoff,
         retired=(*old.retired, *(rule.id for rule in old.all_rules if rule.id not in ids)),
         provenance=replace(old.provenance, edited=old.provenance.edited or is_changed),
     )
+
+
+def carried_samples(old: RuleBook, new: RuleBook) -> dict[str, Sample]:
+    """Those of the old book's counts that are true of the new one."""
+    same_rows = _same_rows(old, new)
+    return {name: _carried(each, old, new, same_rows) for name, each in old.samples.items()}
 
 
 def _meaning(book: RuleBook, rule: Rule) -> frozenset[object]:

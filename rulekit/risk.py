@@ -4,9 +4,10 @@ import graphlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from rulekit.conditions import Condition
 from rulekit.counts import Counts, add_up
@@ -15,6 +16,7 @@ from rulekit.nodes import Tree
 from rulekit.paths import Path
 from rulekit.regions import Space
 from rulekit.schema import Schema
+from rulekit.validation import Percent
 from rulekit.values import Floats, Indices
 
 Decision = Literal["approve", "refer", "decline"]
@@ -24,6 +26,23 @@ DECISIONS: tuple[Decision, ...] = ("approve", "refer", "decline")
 _PRIOR_ROWS, _PRIOR_SHARE = 20, 0.05
 _GUIDE_PRIORS = 100  # a guide is trusted as much as this many times those rows
 _DECLINE_ODDS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """What cut-offs are chosen for. `set_cutoffs` describes the fields."""
+
+    approval_rate: Annotated[Percent, Field(gt=0, le=1)] | None = None
+    max_bad_rate: Annotated[Percent, Field(gt=0, lt=1)] | None = None
+    refer_rate: Annotated[Percent, Field(ge=0, lt=1)] | None = None
+    gain: Annotated[Percent, Field(gt=0, le=1e15)] | None = None
+    loss: Annotated[Percent, Field(gt=0, le=1e15)] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.gain is None) != (self.loss is None):
+            raise RulekitError("Profit needs both gain, on a good loan, and loss, on a bad one.")
+        if (self.approval_rate or 0) + (self.refer_rate or 0) > 1 + 1e-9:
+            raise RulekitError("approval_rate and refer_rate add up to more than everyone.")
 
 
 @dataclass(frozen=True)
@@ -36,6 +55,7 @@ class Cutoffs:
     approve: float
     decline: float
     starting: bool = False
+    policy: Policy | None = None
 
     @classmethod
     def starting_values(cls, portfolio_rate: float) -> Self:
@@ -46,6 +66,11 @@ class Cutoffs:
         if risk <= self.approve:
             return "approve"
         return "decline" if risk >= self.decline else "refer"
+
+    def for_rule(self, risk: float, counts: Counts | None) -> Decision:
+        """A rule that no past loan was like is never approved."""
+        decision = self.decide(risk)
+        return "refer" if decision == "approve" and not (counts and counts.weight) else decision
 
 
 def short(probability: float) -> float:

@@ -17,11 +17,14 @@ from rulekit.describing import describe_target, read_weights
 from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.figures import figures_of, main_sample
 from rulekit.integrity import DEFAULT_ID, check_book, check_size
+from rulekit.language import Language, speaking
 from rulekit.matching import Matcher
 from rulekit.nodes import Tree
 from rulekit.paths import Path, settle
+from rulekit.principal import reason_columns
+from rulekit.profiles import Profile, profile_columns
 from rulekit.provenance import Provenance, fingerprint
-from rulekit.reasons import default_reason, main_drivers, reworded
+from rulekit.reasons import Effects, as_effects, default_reason, reworded
 from rulekit.regions import overlapping_pairs
 from rulekit.risk import (
     Cutoffs,
@@ -49,8 +52,9 @@ _BAD_ONLY = ["decision", "bads", "bad_rate", "bad_rate_low", "bad_rate_high", "c
 class Rule:
     """IF all `conditions` hold THEN `outcome`. With no bad label there is no decision or risk.
 
-    An override has no risk of its own, and a points rule has `points` in place of both. `drivers`
-    are the columns that the reason names, or None if a person wrote it.
+    An override has no risk of its own, and a points rule has `points` in place of both. `effects`
+    are how far each column moved the bad rate, from which the reason is worded. They are None if
+    a person wrote the reason.
     """
 
     id: str
@@ -61,7 +65,7 @@ class Rule:
     reason: str = ""
     points: int | None = field(default=None, kw_only=True)
     comment: str = field(default="", kw_only=True)
-    drivers: tuple[str, ...] | None = field(default=None, kw_only=True)
+    effects: Effects | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class RuleBook:
     `overrides` are tried first, in order. Then, by `kind`, exactly one rule matches, or the first
     match wins, or the points of all matches add up to a score that falls in one of the `bands`.
     `samples` holds the counts on each table to which the book was applied, by name. `retired` ids
-    belonged to deleted rules.
+    belonged to deleted rules. `profiles` hold the spread of each used column, for `monitor`.
     """
 
     schema: Schema
@@ -93,6 +97,8 @@ class RuleBook:
     signoff: Mapping[str, str] = field(default_factory=dict)
     retired: tuple[str, ...] = ()
     samples: Mapping[str, Sample] = field(default_factory=dict)
+    profiles: Mapping[str, Profile] = field(default_factory=dict)
+    lang: Language = "en"
     tree: Tree = ()
     provenance: Provenance = field(default_factory=Provenance)
 
@@ -126,7 +132,9 @@ class RuleBook:
         used = [column for column in schema.columns if column.name in table]
         digest = fingerprint(used, named_columns(table), outcomes, weights)
         origin = Provenance(settings, digest, tuple(column.name for column in used))
-        return flatten(tuple(nodes), schema, table, outcomes, weights, origin)
+        book = flatten(tuple(nodes), schema, table, outcomes, weights, origin)
+        profiles = profile_columns(schema, book.used_columns, named_columns(table), weights)
+        return replace(book, profiles=profiles)
 
     @property
     def all_rules(self) -> tuple[Rule, ...]:
@@ -174,28 +182,34 @@ class RuleBook:
                 return self.rules[first].id, self.rules[second].id
         return None
 
-    def apply(self, table: pd.DataFrame) -> pd.DataFrame:
+    def apply(self, table: pd.DataFrame, *, reasons: bool = False) -> pd.DataFrame:
         """Decide every row: `rule`, `decision`, `risk`, `reason` and `note`, on the same index.
 
         A points book adds `score`. A book with no bad label gives `outcome` in place of
-        `decision` and `risk`.
+        `decision` and `risk`. `reasons` adds `reason_1` to `reason_4`: the principal reasons of
+        those not approved, the weightiest first.
         """
         if self.awaiting_risk:
             warn(
                 f"The risk of {listed(self.awaiting_risk)} is only the portfolio's, until the "
                 "edited rules are counted (`rulekit check --data`). Decisions are not affected."
             )
-        return as_frame(self, decide(self, table), table.index)
+        with speaking(self.lang):
+            decided = decide(self, table)
+            frame = as_frame(self, decided, table.index)
+            return frame.assign(**reason_columns(self, table, decided)) if reasons else frame
 
     def to_frame(self, sample: str | None = None) -> pd.DataFrame:
         """One row per rule, with the default last, and its figures in training or in `sample`."""
         if sample not in (None, TRAIN) and sample not in self.samples:
             hint = suggestion(sample, self.samples)
             raise RulekitError(f'The book has no counts for a sample "{sample}". {hint}')
+        with speaking(self.lang):
+            words = {rule.id: listing.conditions_text(self, rule) for rule in self.all_rules}
         frame = pd.DataFrame(
             {
                 "rule": rule.id,
-                "conditions": listing.conditions_text(self, rule),
+                "conditions": words[rule.id],
                 "points": rule.points,
                 "outcome": rule.outcome,
                 "decision": rule.decision,
@@ -209,7 +223,8 @@ class RuleBook:
         return frame if self.has_decisions else frame.drop(columns=_BAD_ONLY)
 
     def __str__(self) -> str:
-        return listing.book_text(self)
+        with speaking(self.lang):
+            return listing.book_text(self)
 
     def __repr__(self) -> str:
         return f"<RuleBook: {len(self.rules)} {self.kind} rules for {self.schema.target.name!r}>"
@@ -276,8 +291,12 @@ def rule_ids(n_rules: int) -> list[str]:
 def default_rule(schema: Schema, total: Counts, portfolio: float = 0.0) -> Rule:
     outcomes = schema.target.outcomes
     if schema.target.bad is None:
-        return Rule(DEFAULT_ID, (), outcomes[np.argmax(total.mass)], reason=default_reason())
-    return Rule(DEFAULT_ID, (), outcomes[1], "refer", short(portfolio), default_reason())
+        return Rule(
+            DEFAULT_ID, (), outcomes[np.argmax(total.mass)], reason=default_reason(), effects=()
+        )
+    return Rule(
+        DEFAULT_ID, (), outcomes[1], "refer", short(portfolio), default_reason(), effects=()
+    )
 
 
 def _by_risk(
@@ -285,19 +304,11 @@ def _by_risk(
 ) -> list[Rule]:
     rules = []
     for path, counted, risk in zip(paths, counts, risks, strict=True):
-        decision = cutoffs.decide(risk)
-        if decision == "approve" and not counted.weight:
-            decision = "refer"  # no past loan was like it
-        adverse = decision != "approve"
-        conditions, outcome = tuple(path.conditions.values()), schema.target.outcomes[adverse]
-        drivers = main_drivers(path.effects, adverse)
-        rules.append(
-            reworded(
-                Rule("", conditions, outcome, decision, risk, drivers=drivers),
-                schema,
-                cutoffs.approve,
-            )
-        )
+        decision = cutoffs.for_rule(risk, counted)
+        outcome = schema.target.outcomes[decision != "approve"]
+        conditions, effects = tuple(path.conditions.values()), as_effects(path.effects)
+        rule = Rule("", conditions, outcome, decision, risk, effects=effects)
+        rules.append(reworded(rule, schema, cutoffs.approve))
     return rules
 
 
@@ -306,6 +317,6 @@ def _by_majority(tree: Tree, paths: list[Path], counts: list[Counts], schema: Sc
     for path, counted in zip(paths, counts, strict=True):
         mass = counted.mass if counted.weight else tree[path.leaf].weights
         outcome = schema.target.outcomes[np.argmax(mass)]
-        rule = Rule("", tuple(path.conditions.values()), outcome, drivers=())
+        rule = Rule("", tuple(path.conditions.values()), outcome, effects=())
         rules.append(reworded(rule, schema))
     return rules

@@ -102,6 +102,7 @@ class Schema:
     """The columns that rules may use, the outcome, and the column of row weights if any.
 
     `spare` columns were kept out of learning, and are there for rules written by hand.
+    `exposure` is the column with each loan's amount, from which profit is counted.
     """
 
     columns: tuple[Column, ...]
@@ -109,6 +110,7 @@ class Schema:
     weight: str | None = None
     weights_are_counts: bool = False
     spare: tuple[Column, ...] = ()
+    exposure: str | None = None
 
     def __getitem__(self, name: str) -> Column:
         for column in (*self.columns, *self.spare):

@@ -3,13 +3,23 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from rulekit.errors import RulekitError, suggestion
+from rulekit.values import NUMERAL
 
 T = TypeVar("T")
+
+
+def from_percent(value: Any) -> Any:
+    if isinstance(value, str) and value.endswith("%") and NUMERAL.fullmatch(value[:-1].strip()):
+        return float(value[:-1]) / 100
+    return value
+
+
+Percent = Annotated[float, BeforeValidator(from_percent)]
 
 
 @functools.cache

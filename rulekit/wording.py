@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -51,7 +52,17 @@ def times(ratio: float) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+    one, many = {
+        "loan": (_("{n} loan"), _("{n} loans")),
+        "row": (_("{n} row"), _("{n} rows")),
+        "rule": (_("{n} rule"), _("{n} rules")),
+        "override": (_("{n} override"), _("{n} overrides")),
+        "column": (_("{n} column"), _("{n} columns")),
+        "change": (_("{n} change"), _("{n} changes")),
+        "applicant": (_("{n} applicant"), _("{n} applicants")),
+        "alert": (_("{n} alert"), _("{n} alerts")),
+    }.get(noun, (f"{{n}} {noun}", f"{{n}} {noun}s"))
+    return (one if count == 1 else many).format(n=f"{count:,.0f}")
 
 
 def decision_word(decision: str) -> str:
@@ -65,13 +76,16 @@ def outcome_words(outcome: Label, target: Target) -> str:
     return f"{_('bad') if outcome == target.bad else _('good')} ({outcome})"
 
 
-def listed(items: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+def listed(items: Sequence[str], last: Literal["and", "or"] = "and") -> str:
+    if len(items) < 2:
+        return "".join(items)
+    words = _("{most} and {last}") if last == "and" else _("{most} or {last}")
+    return words.format(most=_(", ").join(items[:-1]), last=items[-1])
 
 
 def describe(condition: Condition, column: Column) -> str:
     """For example "Income is at most 100, or blank"."""
-    return f"{column.title} is {predicate(condition, column)}"
+    return _("{column} is {values}", column=column.title, values=predicate(condition, column))
 
 
 def describe_all(conditions: Iterable[Condition], schema: Schema) -> list[str]:
@@ -89,10 +103,10 @@ def predicate(condition: Condition, column: Column) -> str:
     else:
         values, everything = _levels(condition, column)
     if everything:
-        return "anything" if condition.blank else "not blank"
+        return _("anything") if condition.blank else _("not blank")
     if condition.blank:
-        return f"{values}, or blank" if values else "blank"
-    return values or "impossible"
+        return _("{values}, or blank", values=values) if values else _equal_to(_("blank"))
+    return values or _("impossible")
 
 
 def level(spelling: str, column: Column) -> str:
@@ -102,7 +116,8 @@ def level(spelling: str, column: Column) -> str:
 
 def special_code(code: float, column: Column) -> str:
     label = dict(column.value_labels).get(spell(code))
-    return f"{label} (code {number(code)})" if label else f"code {number(code)}"
+    words = _("code {code}", code=number(code))
+    return f"{label} ({words})" if label else words
 
 
 def quantity(value: float, column: Column) -> str:
@@ -111,16 +126,21 @@ def quantity(value: float, column: Column) -> str:
     return f"{number(value)}{' ' * (column.unit not in ('', '%'))}{column.unit}"
 
 
+def _equal_to(values: str) -> str:
+    """English has its verb in "is" already, and Chinese needs one here."""
+    return _("{values}", values=values)
+
+
 def _numbers(interval: Interval, column: Column) -> tuple[str, bool]:
     low, high = (quantity(end, column) for end in (interval.low, interval.high))
     ends = []
     if math.isfinite(interval.low):
-        ends.append(f"at least {low}" if interval.low_closed else f"over {low}")
+        ends.append(_("at least {n}", n=low) if interval.low_closed else _("over {n}", n=low))
     if math.isfinite(interval.high):
-        ends.append(f"at most {high}" if interval.high_closed else f"under {high}")
-    words = low if interval.low == interval.high else " and ".join(ends)
+        ends.append(_("at most {n}", n=high) if interval.high_closed else _("under {n}", n=high))
+    words = _equal_to(low) if interval.low == interval.high else joined(ends)
     if interval.has_all_numbers:
-        words = "any number"
+        words = _("any number")
     # A reader would take a code that lies in the range for one of its numbers.
     shut_out = [
         number(code)
@@ -128,9 +148,11 @@ def _numbers(interval: Interval, column: Column) -> tuple[str, bool]:
         if code not in interval.codes and interval.low <= code <= interval.high
     ]
     if shut_out:
-        words += f" (not code {listed(shut_out, 'or')})"
+        words += _(" (not code {codes})", codes=listed(shut_out, "or"))
     codes = listed([special_code(c, column) for c in column.special if c in interval.codes], "or")
-    return ", or ".join(filter(None, [words, codes])), interval.has_all_numbers and not shut_out
+    return _(", or ").join(
+        filter(None, [words, codes and _equal_to(codes)])
+    ), interval.has_all_numbers and not shut_out
 
 
 def ordered_levels(condition: Levels, column: Column) -> list[str]:
@@ -143,11 +165,12 @@ def _levels(condition: Levels, column: Column) -> tuple[str, bool]:
     named = ordered_levels(condition, column)
     words = [level(each, column) for each in named]
     if condition.complement:
-        return f"not {words[0]}" if len(words) == 1 else f"none of {', '.join(words)}", not words
+        form = _("not {levels}") if len(words) == 1 else _("none of {levels}")
+        return form.format(levels=_(", ").join(words)), not words
     if not column.pooled and len(named) > 1 and tuple(named) == column.levels:
         return "", True
     if column.ordered and len(named) > 3 and named[0] in column.levels:
         start = column.levels.index(named[0])
         if tuple(named) == column.levels[start : start + len(named)]:
-            return f"from {words[0]} to {words[-1]}", False
-    return listed(words, "or"), False
+            return _("from {first} to {last}", first=words[0], last=words[-1]), False
+    return _equal_to(listed(words, "or")) if words else "", False

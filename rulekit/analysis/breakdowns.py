@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pandas as pd
 
-from rulekit.analysis.metrics import own_groups
+from rulekit.analysis.metrics import by_risk
 from rulekit.counts import Counts, Sample, add_up, ratio
-from rulekit.figures import figures_of
+from rulekit.figures import figures_of, own_groups
 from rulekit.rules import RuleBook
 
 _GROUPS = 10
@@ -26,6 +26,18 @@ def waterfall(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
             records.append((name, rule.id, rule.decision, counts.bad_rate, *shares, captured, left))
     columns = ["sample", "rule", "decision", "bad_rate", "coverage", "cumulative_coverage"]
     return pd.DataFrame(records, columns=[*columns, "cumulative_capture", "remaining_bad_rate"])
+
+
+def curves(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
+    records = []
+    for name, sample in samples.items():
+        risks, masses, _squares = by_risk(book, sample)
+        goods, bads = sample.total.mass
+        for risk, (good, bad) in zip(risks[::-1], np.cumsum(masses[::-1], axis=0), strict=True):
+            records.append(
+                (name, risk, (good + bad) / (goods + bads), ratio(good, goods), ratio(bad, bads))
+            )
+    return pd.DataFrame(records, columns=["sample", "risk", "loans", "goods", "bads"])
 
 
 def calibration(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:

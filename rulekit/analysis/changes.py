@@ -129,7 +129,7 @@ def _differences(old: RuleBook, was: Rule, new: RuleBook, now: Rule) -> Iterator
             before=percent(was.risk),
             after=percent(now.risk),
         )
-    if was.reason != now.reason and None in (was.drivers, now.drivers):
+    if was.reason != now.reason and None in (was.effects, now.effects):
         yield _('The reason is now "{reason}".', reason=now.reason)
     if was.comment != now.comment and now.comment:
         yield _("Comment: {comment}", comment=now.comment)

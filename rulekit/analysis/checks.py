@@ -9,6 +9,7 @@ import pandas as pd
 
 from rulekit.language import _
 from rulekit.monotony import Breach, breaches
+from rulekit.reasons import is_vague
 from rulekit.regions import Region, Space, Value, meet, overlapping_pairs
 from rulekit.rules import Rule, RuleBook
 from rulekit.wording import listed, number
@@ -117,10 +118,13 @@ class _Prover:
 
     def unexplained(self) -> Iterator[Finding]:
         for rule in self._book.all_rules:
-            if (rule.decision == "decline" or (rule.points or 0) < 0) and not rule.reason.strip():
+            is_adverse = rule.decision == "decline" or (rule.points or 0) < 0
+            if is_adverse and (not rule.reason.strip() or is_vague(rule.reason)):
                 region = self._reached(rule) if rule.id in self._true else None
                 example = None if region is None else self._example(region)
-                message = _("{rule} counts against applicants and gives no reason.", rule=rule.id)
+                message = _(
+                    "{rule} counts against applicants and gives no specific reason.", rule=rule.id
+                )
                 yield Finding("no_reason", (rule.id,), message, example)
 
     def _before(self, rule: Rule) -> Sequence[Rule]:

@@ -1,55 +1,61 @@
 """A book counted on tables with known outcomes, and the figures that follow."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from rulekit.analysis import breakdowns, fidelity, metrics
-from rulekit.analysis.checks import findings
+from rulekit.analysis.card import card_items
+from rulekit.analysis.cautions import notes_of
 from rulekit.analysis.metrics import Metrics
-from rulekit.counts import TEST, TRAIN, Counts, Sample, add_up, rates_differ
-from rulekit.deciding import count_decided, decide
-from rulekit.describing import read_weights
-from rulekit.errors import RulekitError, warn
-from rulekit.figures import check_of, is_current, later_sample
-from rulekit.language import _
-from rulekit.learning.boosting import Booster
-from rulekit.learning.guides import ColumnScores, Guide, ModelScores
+from rulekit.counts import TRAIN, Counts, Sample
+from rulekit.errors import RulekitError
+from rulekit.figures import check_of, has_few_bads, is_current, later_sample
+from rulekit.language import language_named, speaking
+from rulekit.learning.cutoffs import strategy
 from rulekit.nodes import importances
-from rulekit.notes import Note, data_notes
-from rulekit.progress import step
-from rulekit.provenance import GuideRecord
+from rulekit.notes import Note
+from rulekit.reasons import in_words_of
 from rulekit.risk import Decision
 from rulekit.rules import RuleBook
-from rulekit.values import Floats, Indices, named_columns, require_columns, spell
-from rulekit.wording import decimal, listed, percent
 
 if TYPE_CHECKING:
+    from rulekit.analysis.fairness import Fairness
     from rulekit.analysis.ranking import Ranking
+    from rulekit.analysis.stability import Stability
     from rulekit.analysis.tuning import Tuning
-
-_WIDE_GAP = 0.10
-_MOST_FAULTS = 5
 
 
 @dataclass(frozen=True)
+class Months:
+    """Each sample's counts in each month of a date column."""
+
+    column: str
+    samples: Mapping[tuple[str, str], Sample]
+
+
+@dataclass(frozen=True, repr=False)
 class Evaluation:
     """The figures of `book`, which holds the counts of each sample. Tables are DataFrames."""
 
     book: RuleBook
     ranking: "Ranking | None" = field(default=None, kw_only=True)
     tuning: "Tuning | None" = field(default=None, kw_only=True)
+    months: "Months | None" = field(default=None, kw_only=True)
+    resampled: "Stability | None" = field(default=None, kw_only=True)
+    groups: "Fairness | None" = field(default=None, kw_only=True)
 
     @property
     def metrics(self) -> pd.DataFrame:
-        """By sample: rows, bad rate, Gini, KS, accuracy, and the share of each decision."""
+        """By sample: rows, bad rate, Gini and KS with intervals, accuracy, and the decisions."""
         records = {name: asdict(each) for name, each in self.measured.items()}
         frame = pd.DataFrame.from_dict(records, orient="index").rename_axis("sample")
-        if frame.get("boosted_gini") is not None and frame["boosted_gini"].isna().all():
-            del frame["boosted_gini"]
+        frame = frame.drop(
+            columns=[n for n in ("boosted_gini", "profit") if n in frame and frame[n].isna().all()]
+        )
         return frame if self.book.has_decisions else frame.filter(["rows", "accuracy"])
 
     @property
@@ -60,7 +66,10 @@ class Evaluation:
             frame = self.book.to_frame(name)
             frame.insert(0, "sample", name)
             checks = [check_of(self.book, rule, name) for rule in self.book.all_rules]
-            frames.append(frame.assign(check=pd.Series(checks, dtype=object)))
+            frame["check"] = pd.Series(checks, dtype=object)
+            if self.book.has_bad_rates:
+                frame["few_bads"] = [has_few_bads(self.book, rule) for rule in self.book.all_rules]
+            frames.append(frame)
         return pd.concat(frames, ignore_index=True)
 
     @property
@@ -78,18 +87,70 @@ class Evaluation:
     @property
     def strategy(self) -> pd.DataFrame:
         """By sample and every possible cut-off: what approving all up to that risk would give."""
-        records = []
-        for name, sample in self.current.items() if self.book.has_bad_rates else ():
-            # Overrides and the default rule keep their decisions at any cut-off.
-            fixed = (each for each in self.book.overrides if each.decision == "approve")
-            approved = add_up(sample.by_rule[each.id] for each in fixed).mass
-            risks, masses = metrics.pool_by_risk(metrics.own_groups(self.book, sample))
-            for risk, (goods, bads) in zip(risks, np.cumsum(masses, 0) + approved, strict=True):
-                share = (goods + bads) / sample.total.weight
-                records.append((name, risk, share, bads / (goods + bads)))
-        return pd.DataFrame(
-            records, columns=["sample", "risk", "approval_rate", "approved_bad_rate"]
-        )
+        book, frames = self.book, []
+        for name, sample in self.current.items() if book.has_decisions else ():
+            frame = strategy(book, sample, book.cutoffs.policy if book.cutoffs else None)
+            if len(frame):
+                frame.insert(0, "sample", name)
+                gap = frame["approval_rate"] - metrics.measure(book, sample).approval_rate
+                frames.append(frame.assign(chosen=(gap.abs() < 1e-12) & bool(book.cutoffs)))
+        columns = ["sample", "risk", "approval_rate", "approved_bad_rate", "chosen"]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """By sample, from the riskiest down: the shares of loans, goods and bads so far.
+
+        Bads against goods is the ROC curve, and bads against loans is the gains curve.
+        """
+        return breakdowns.curves(self.book, self.current if self.book.has_bad_rates else {})
+
+    @property
+    def by_month(self) -> pd.DataFrame:
+        """`metrics` for each month of each sample. Empty without `by`."""
+        every = self.months.samples.items() if self.months else ()
+        records = [
+            {
+                "month": month,
+                "sample": name,
+                "bads": each.total.rows[-1],
+                **asdict(metrics.measure(self.book, each)),
+            }
+            for (month, name), each in every
+        ]
+        columns = ["month", "sample", *["bads"] * self.book.has_bad_rates, *self.metrics.columns]
+        return pd.DataFrame(records, columns=columns)
+
+    @property
+    def column_stability(self) -> pd.DataFrame:
+        """The `share` of resampled books that use each column. Empty without `resamples`."""
+        return self.resampled.columns if self.resampled else pd.DataFrame()
+
+    @property
+    def threshold_stability(self) -> pd.DataFrame:
+        """The `share` of resampled books with a cut near each threshold, and where those fall."""
+        return self.resampled.thresholds if self.resampled else pd.DataFrame()
+
+    @property
+    def fairness(self) -> pd.DataFrame:
+        """By protected column and group, over all the rows given: approval and error rates."""
+        return self.groups.groups if self.groups else pd.DataFrame(columns=["column", "flagged"])
+
+    @property
+    def fairness_by_rule(self) -> pd.DataFrame:
+        """What each rule adds to a group's `gap` from the best-treated, in approvals or points."""
+        return self.groups.by_rule if self.groups else pd.DataFrame()
+
+    @property
+    def proxies(self) -> pd.DataFrame:
+        """How strongly each column stands in for a protected one, from 0 to 1."""
+        return self.groups.proxies if self.groups else pd.DataFrame()
+
+    @property
+    def model_card(self) -> pd.DataFrame:
+        """Purpose, data, settings, exclusions, version, limits and sign-off, in words."""
+        with speaking(self.book.lang):
+            return pd.DataFrame(card_items(self.book), columns=["item", "value"])
 
     @property
     def waterfall(self) -> pd.DataFrame:
@@ -126,10 +187,8 @@ class Evaluation:
 
     @property
     def notes(self) -> list[Note]:
-        faults = findings(self.book) if self.book.provenance.edited else []
-        messages = list(dict.fromkeys(each.message for each in faults))[:_MOST_FAULTS]
-        flawed = [Note(each, warns=False, serious=True) for each in messages]
-        return [*flawed, *self._holdout_notes(), *data_notes(self.book)]
+        with speaking(self.book.lang):
+            return notes_of(self)
 
     @property
     def measured(self) -> dict[str, Metrics]:
@@ -150,178 +209,17 @@ class Evaluation:
     def by_decision(self, sample: str) -> dict[Decision, Counts]:
         return metrics.by_decision(self.book, self.book.samples[sample])
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.metrics.to_string(float_format="{:.3f}".format)
 
     def _repr_html_(self) -> str:
         return self.metrics.to_html(float_format="{:.3f}".format)
 
-    def _holdout_notes(self) -> Iterator[Note]:
-        measured = self.measured
-        if TRAIN not in measured or TEST not in measured:
-            return
-        before, after = (self.book.samples[name].total for name in (TRAIN, TEST))
-        has_moved = abs(after.bad_rate - before.bad_rate) > _WIDE_GAP * before.bad_rate
-        if self.book.has_decisions and has_moved and rates_differ(before, after):
-            yield Note(
-                f"The bad rate as a whole is {percent(after.bad_rate)} in the hold-out, against "
-                f"{percent(before.bad_rate)} in training, so rules may be flagged for that alone. "
-                "Recent loans may not have had time to go bad.",
-                serious=True,
-            )
-        gaps = []
-        for name, label in metric_names().items():
-            train, test = getattr(measured[TRAIN], name), getattr(measured[TEST], name)
-            if abs(train - test) > _WIDE_GAP + 1e-9 and name != "boosted_gini":
-                gaps.append(
-                    f"{label} ({show_metric(name, train)} against {show_metric(name, test)})"
-                )
-        if gaps:
-            yield Note(
-                f"Training and hold-out differ by over ten points in {listed(gaps)}. The rules may "
-                "fit noise, or the two samples may be unalike.",
-                serious=True,
-            )
 
-
-def as_evaluation(source: RuleBook | Evaluation) -> Evaluation:
+def as_evaluation(source: RuleBook | Evaluation, lang: str | None = None) -> Evaluation:
     if not isinstance(source, RuleBook | Evaluation):
         raise RulekitError(f"Expected a RuleBook or an Evaluation, got {type(source).__name__}.")
-    return Evaluation(source) if isinstance(source, RuleBook) else source
-
-
-def metric_names() -> dict[str, str]:
-    return {
-        "bad_rate": _("Bad rate"),
-        "gini": _("Gini"),
-        "boosted_gini": _("Gini of a boosted model"),
-        "ks": _("KS"),
-        "accuracy": _("Accuracy"),
-        "approval_rate": _("Approval rate"),
-        "approved_bad_rate": _("Bad rate among approvals"),
-    }
-
-
-def show_metric(name: str, value: float) -> str:
-    return decimal(value, 3) if name in ("gini", "boosted_gini", "ks") else percent(value)
-
-
-def evaluate(
-    book: RuleBook,
-    *,
-    train: pd.DataFrame | None = None,
-    test: pd.DataFrame | None = None,
-    samples: Mapping[str, pd.DataFrame] | None = None,
-    guide: Any = None,
-    boosted: bool = False,
-) -> Evaluation:
-    """Apply a book to tables that have its outcome column, and count what each rule does.
-
-    `test` is the hold-out, and `samples` names any further tables. Counts that the book already
-    holds are kept for the samples not given. No decision or risk changes.
-
-    A guided book's fidelity is measured too; after `load`, pass its model again as `guide`.
-    `boosted` fits a boosted model on `train`, to show what readability costs.
-    """
-    given = {name: rows for name, rows in {TRAIN: train, TEST: test}.items() if rows is not None}
-    for name, rows in (samples or {}).items():
-        if str(name) in given:
-            raise RulekitError(f'The sample "{name}" is given twice.')
-        given[str(name)] = rows
-    follows = _guide_of(book, guide)
-    ceiling = follows.scores if follows and follows.record.kind == "boosted" else None
-    if boosted and not ceiling:
-        ceiling = _boosted(book, train).risks
-    counted = {**book.samples}
-    for name, rows in given.items():
-        counted[name] = _count(book, name, rows, follows, ceiling)
-    in_order = sorted(counted, key=lambda name: (name != TRAIN, name != TEST))
-    return Evaluation(replace(book, samples={name: counted[name] for name in in_order}))
-
-
-def _guide_of(book: RuleBook, model: Any) -> Guide | None:
-    origin, target = book.provenance, book.schema.target
-    if model is not None:
-        if not (hasattr(model, "predict_proba") and book.has_decisions):
-            raise RulekitError(
-                "guide must be a fitted model with predict_proba, for a book with a bad label."
-            )
-        others = [target.name, book.schema.weight or "", *origin.settings.get("exclude", ())]
-        record = (
-            origin.guide if origin.guide and origin.guide.kind == "model" else GuideRecord("model")
-        )
-        return Guide(record, ModelScores(model, spell(target.bad), others))
-    if origin.guide and origin.guide.kind == "column":
-        return Guide(origin.guide, ColumnScores(origin.guide.name))
-    return origin.live_guide if isinstance(origin.live_guide, Guide) else None
-
-
-def _boosted(book: RuleBook, train: pd.DataFrame | None) -> Booster:
-    if train is None or not (book.has_decisions and book.schema.target.is_observed):
-        raise RulekitError(
-            "boosted needs the training rows as train, and outcomes with a bad label."
-        )
-    step("Fitting the boosted model")
-    outcomes, weights = read_outcomes(book, TRAIN, train)
-    known, seed = outcomes >= 0, book.provenance.settings.get("seed", 0)
-    require_columns((each.name for each in book.schema.columns), named_columns(train), "in train")
-    return Booster(
-        book.schema,
-        train[known],
-        outcomes[known],
-        None if weights is None else weights[known],
-        seed,
-    )
-
-
-def _count(
-    book: RuleBook,
-    name: str,
-    table: pd.DataFrame,
-    guide: Guide | None,
-    ceiling: Callable[[pd.DataFrame], Floats] | None,
-) -> Sample:
-    outcomes, weights = read_outcomes(book, name, table)
-    decided, columns = decide(book, table), named_columns(table)
-    sample = count_decided(book, decided, outcomes, weights)
-    has_inputs, scores = all(each.name in columns for each in book.schema.columns), None
-    if (
-        guide
-        and guide.scores
-        and (guide.record.name in columns if guide.record.kind == "column" else has_inputs)
-    ):
-        scores = guide.scores(table)
-        followed = fidelity.measure_fidelity(
-            book, decided, scores, guide.record.high, outcomes, weights
-        )
-        sample = replace(sample, fidelity=followed)
-    if ceiling and has_inputs:
-        known = outcomes >= 0
-        risks = (
-            scores if guide and ceiling is guide.scores and scores is not None else ceiling(table)
-        )
-        gini = metrics.gini_of_scores(
-            risks[known], outcomes[known], None if weights is None else weights[known]
-        )
-        sample = replace(sample, boosted_gini=fidelity.stored(gini))
-    return sample
-
-
-def read_outcomes(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Indices, Floats | None]:
-    """Each row's outcome, or -1, and any weights. `name` is the sample's, for messages."""
-    schema, columns = book.schema, named_columns(table)
-    outcomes: Indices = np.zeros(len(table), np.intp)
-    if schema.target.is_observed:
-        require_columns([schema.target.name], columns, f'with the outcomes of the "{name}" sample')
-        outcomes = schema.target.read(columns[schema.target.name])
-    known, weights = outcomes >= 0, None
-    if not known.any():
-        raise RulekitError(
-            f'No row of the "{name}" sample has an outcome in "{schema.target.name}".'
-        )
-    if schema.weight is not None and schema.weight in columns:
-        weights = np.zeros(len(table))
-        weights[known] = read_weights(columns[schema.weight][known])
-    elif schema.weight is not None:
-        warn(f'The "{name}" sample has no column "{schema.weight}", so its rows count equally.')
-    return outcomes, weights
+    result = Evaluation(source) if isinstance(source, RuleBook) else source
+    if lang is None:
+        return result
+    return replace(result, book=in_words_of(result.book, language_named(lang)))

@@ -7,18 +7,19 @@ import pandas as pd
 
 from rulekit.describing import describe_target
 from rulekit.errors import RulekitError, warn
+from rulekit.provenance import HoldoutRecipe
 from rulekit.sampling import stratified_share
 from rulekit.values import Indices, Mask, named_columns, require_columns
-from rulekit.wording import counted, percent
+from rulekit.wording import counted
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """`origin` says in words how the test rows were chosen."""
+    """`recipe` is how the test rows were chosen."""
 
     train: pd.DataFrame
     test: pd.DataFrame | None = None
-    origin: str = ""
+    recipe: HoldoutRecipe | None = None
 
 
 def hold_out(
@@ -31,13 +32,12 @@ def hold_out(
         require_columns([target], columns, "for target")
         outcomes = describe_target(target, columns[target]).read(columns[target])
     if by is None:
-        held = stratified_share(outcomes, share, seed)
-        each = " of each outcome" * bool(target)
-        origin = f"a random {percent(share, 0)}{each}, drawn with seed {seed}"
+        held, since = stratified_share(outcomes, share, seed), ""
     else:
         require_columns([by], columns, "for split_by")
-        held, origin = _latest(columns[by], outcomes >= 0, share)
-    return Holdout(table[~held], table[held], origin) if held.any() else Holdout(table)
+        held, since = _latest(columns[by], outcomes >= 0, share)
+    recipe = HoldoutRecipe(share, seed, by, since)
+    return Holdout(table[~held], table[held], recipe) if held.any() else Holdout(table)
 
 
 def _latest(dates: pd.Series, has_outcome: Mask, share: float) -> tuple[Mask, str]:
@@ -50,4 +50,4 @@ def _latest(dates: pd.Series, has_outcome: Mask, share: float) -> tuple[Mask, st
     reached = per_date.to_numpy().cumsum()[:-1] / per_date.sum()
     first = per_date.index[int(np.abs(reached - share).argmin())]
     start = str(first).removesuffix(" 00:00:00")
-    return (dates >= first).to_numpy(bool), f"the latest rows, with {dates.name} from {start} on"
+    return (dates >= first).to_numpy(bool), start

@@ -1,16 +1,18 @@
 """Whole-book figures, from counts alone."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from rulekit.counts import Counts, Sample, add_up, ratio
-from rulekit.figures import is_current
+from rulekit.counts import Z95, Counts, Sample, add_up, effective_size, ratio
+from rulekit.figures import is_current, own_groups
+from rulekit.language import _
+from rulekit.learning.cutoffs import profit
 from rulekit.risk import DECISIONS, Decision
 from rulekit.rules import RuleBook
 from rulekit.values import Floats, Indices
+from rulekit.wording import decimal, percent
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Metrics:
     decline_rate: float = math.nan
     approved_bad_rate: float = math.nan
     boosted_gini: float = math.nan
+    gini_low: float = math.nan
+    gini_high: float = math.nan
+    ks_low: float = math.nan
+    ks_high: float = math.nan
+    profit: float = math.nan
 
 
 def measure(book: RuleBook, sample: Sample) -> Metrics:
@@ -46,7 +53,8 @@ def measure(book: RuleBook, sample: Sample) -> Metrics:
         return Metrics(total.n_rows, accuracy=accuracy)
     decided = by_decision(book, sample)
     approved, referred, declined = (decided[each].weight / total.weight for each in DECISIONS)
-    _, masses = by_risk(book, sample)
+    _risks, masses, squares = by_risk(book, sample)
+    policy = book.cutoffs and book.cutoffs.policy
     return Metrics(
         total.n_rows,
         bad_rate,
@@ -58,6 +66,11 @@ def measure(book: RuleBook, sample: Sample) -> Metrics:
         declined,
         decided["approve"].bad_rate,
         math.nan if sample.boosted_gini is None else sample.boosted_gini,
+        *gini_interval(masses, squares),
+        *ks_interval(masses, squares),
+        profit(book, decided["approve"], policy) / total.weight
+        if policy and policy.gain
+        else math.nan,
     )
 
 
@@ -77,25 +90,46 @@ def confusion(book: RuleBook, sample: Sample) -> Floats:
     return matrix
 
 
-def by_risk(book: RuleBook, sample: Sample) -> tuple[Floats, Floats]:
-    """The distinct risks, rising, and the (good, bad) weights at each."""
-    groups = [*sample.overridden, *own_groups(book, sample)]
-    return pool_by_risk([*groups, (book.default.risk or 0.0, sample.by_rule[book.default.id])])
+def by_risk(book: RuleBook, sample: Sample) -> tuple[Floats, Floats, Floats]:
+    """The distinct risks, rising, with the (good, bad) weights at each and their squares' sums."""
+    default = (book.default.risk or 0.0, sample.by_rule[book.default.id])
+    groups = [
+        each for each in (*sample.overridden, *own_groups(book, sample), default) if each[1].weight
+    ]
+    risks, position = np.unique([risk for risk, _counts in groups], return_inverse=True)
+    sums = np.zeros((len(risks), 4))
+    np.add.at(
+        sums, position, [(*each.mass, *(each.squares or each.mass)) for _risk, each in groups]
+    )
+    return risks, sums[:, :2], sums[:, 2:]
 
 
-def own_groups(book: RuleBook, sample: Sample) -> list[tuple[float, Counts]]:
-    """The risks and counts of the rows that neither an override nor the default decides."""
-    if book.scale:
-        return [(float(book.scale.risk(score)), counts) for score, counts in sample.by_score]
-    return [(rule.risk or 0.0, sample.by_rule[rule.id]) for rule in book.rules]
+def gini_interval(masses: Floats, squares: Floats) -> tuple[float, float]:
+    """DeLong's 95% interval."""
+    totals, sizes = masses.sum(axis=0), _sizes(masses, squares)
+    if (sizes < 2).any():
+        return math.nan, math.nan
+    below = (np.cumsum(masses, axis=0) - masses / 2) / totals
+    # For a good loan, the share of bads above it; for a bad one, the share of goods below.
+    placements, value = np.column_stack([1 - below[:, 1], below[:, 0]]), gini(masses)
+    variances = (squares * (placements - (value + 1) / 2) ** 2).sum(axis=0) / totals**2
+    spread = 2 * Z95 * math.sqrt(variances @ (sizes / (sizes - 1)))
+    return max(value - spread, -1), min(value + spread, 1)
 
 
-def pool_by_risk(groups: Iterable[tuple[float, Counts]]) -> tuple[Floats, Floats]:
-    pairs = [(risk, counts.mass) for risk, counts in groups if counts.weight]
-    risks, position = np.unique([risk for risk, _ in pairs], return_inverse=True)
-    masses = np.zeros((len(risks), 2))
-    np.add.at(masses, position, np.reshape([mass for _, mass in pairs], (-1, 2)))
-    return risks, masses
+def ks_interval(masses: Floats, squares: Floats) -> tuple[float, float]:
+    """The normal 95% interval for the gap at the risk where it is widest."""
+    sizes = _sizes(masses, squares)
+    if (sizes < 2).any():
+        return math.nan, math.nan
+    shares = np.clip(np.cumsum(masses, axis=0) / masses.sum(axis=0), 0, 1)
+    widest, value = shares[np.abs(np.diff(shares)).argmax()], ks(masses)
+    spread = Z95 * math.sqrt((widest * (1 - widest) / sizes).sum())
+    return max(value - spread, 0), min(value + spread, 1)
+
+
+def _sizes(masses: Floats, squares: Floats) -> Floats:
+    return np.array(list(map(effective_size, masses.sum(axis=0), squares.sum(axis=0))))
 
 
 def gini(masses: Floats) -> float:
@@ -117,3 +151,20 @@ def ks(masses: Floats) -> float:
         return math.nan
     goods, bads = (np.cumsum(masses, axis=0) / masses.sum(axis=0)).T
     return float(np.abs(goods - bads).max())
+
+
+def metric_names() -> dict[str, str]:
+    return {
+        "bad_rate": _("Bad rate"),
+        "gini": _("Gini"),
+        "boosted_gini": _("Gini of a boosted model"),
+        "ks": _("KS"),
+        "accuracy": _("Accuracy"),
+        "approval_rate": _("Approval rate"),
+        "approved_bad_rate": _("Bad rate among approvals"),
+        "profit": _("Profit per applicant"),
+    }
+
+
+def show_metric(name: str, value: float) -> str:
+    return decimal(value, 3) if name in ("gini", "boosted_gini", "ks") else percent(value)

@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import pandas as pd
 
-from rulekit.analysis.evaluation import evaluate, read_outcomes
+from rulekit.analysis.evaluating import evaluate, read_outcomes
+from rulekit.analysis.evaluation import Evaluation
 from rulekit.analysis.holdout import Holdout, hold_out
 from rulekit.counts import RECOUNT, TEST, TRAIN, count_groups
 from rulekit.deciding import decide
 from rulekit.figures import is_current
 from rulekit.matching import Matcher
+from rulekit.profiles import profile_columns
 from rulekit.provenance import fingerprint
-from rulekit.reasons import reworded
+from rulekit.reasons import in_words_of
 from rulekit.risk import path_risk
 from rulekit.rules import Rule, RuleBook
 from rulekit.values import named_columns
@@ -23,6 +25,12 @@ def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = 
     The table from which the book was built is recognised, and parted into training and hold-out as
     before. Any other becomes the sample "recount". No decision changes.
     """
+    return recounted(book, table, test).book
+
+
+def recounted(
+    book: RuleBook, table: pd.DataFrame, test: pd.DataFrame | None, by: str | None = None
+) -> Evaluation:
     original = _as_built(book, table)
     samples = {TRAIN: original.train} if original else {RECOUNT: table}
     if test is not None or (original and original.test is not None):
@@ -31,11 +39,22 @@ def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = 
     fresh = replace(book, samples={n: s for n, s in book.samples.items() if is_current(book, s)})
     if book.awaiting_risk and book.has_bad_rates:
         fresh = replace(fresh, rules=_with_risks(book, name, samples[name]))
-    fresh = evaluate(fresh, samples=samples).book
-    if original and test is None and TEST in samples:
-        held = replace(fresh.samples[TEST], origin=original.origin)
+    result = evaluate(in_words_of(fresh, book.lang), samples=samples, by=by)
+    fresh = result.book
+    if original and original.recipe and test is None:
+        held = replace(fresh.samples[TEST], origin=original.recipe.origin)
         fresh = replace(fresh, samples={**fresh.samples, TEST: held})
-    return fresh
+    if fresh.main_sample == name:
+        outcomes, weights = read_outcomes(book, name, samples[name])
+        known = outcomes >= 0
+        series, weights = (
+            named_columns(samples[name][known]),
+            weights if weights is None else weights[known],
+        )
+        fresh = replace(
+            fresh, profiles=profile_columns(book.schema, book.used_columns, series, weights)
+        )
+    return replace(result, book=fresh)
 
 
 def _with_risks(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Rule, ...]:
@@ -52,7 +71,7 @@ def _with_risks(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Rule, .
             ] or [()]
             groups = [*Matcher(book.schema, table, wider).every_match(wider)[0], taken == index]
             path = [count_groups(each, 2, outcomes, 2, weights)[1] for each in groups]
-            rule = reworded(replace(rule, risk=path_risk(path)), book.schema, book.default.risk)
+            rule = replace(rule, risk=path_risk(path))
         rules.append(rule)
     return tuple(rules)
 

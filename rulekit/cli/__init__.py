@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rulekit.cli import build, export, rank, review, score, tune
+from rulekit.cli import build, cutoffs, explain, export, rank, review, score, tune
 from rulekit.cli.messages import show_warning, tell
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
@@ -28,6 +28,9 @@ for command in (
     export.export,
     review.check,
     review.compare,
+    explain.explain,
+    cutoffs.cutoffs,
+    explain.monitor,
     rank.rank,
     tune.tune,
     rank.splits,

@@ -61,6 +61,22 @@ def build(
     class_weight: Annotated[Texts, option("balanced, or a label's weight.", "LABEL=X")] = None,
     label: Annotated[Texts, option("The words to show for a column.", "COL=WORDS")] = None,
     unit: Annotated[Texts, option("A column's unit.", "COL=UNIT")] = None,
+    approval_rate: o.ApprovalRate = None,
+    max_bad_rate: o.MaxBadRate = None,
+    refer_rate: o.ReferRate = None,
+    gain: o.Gain = None,
+    loss: o.Loss = None,
+    exposure: Annotated[Text, option("The amount that gain and loss are shares of.", "COL")] = None,
+    protected: Annotated[
+        Texts, option("Keep out of the rules, and report fairness.", "COL")
+    ] = None,
+    fixed: o.Fixed = None,
+    by: o.By = None,
+    resamples: Annotated[
+        int | None, option("Learn again so often, to see what recurs.", "N")
+    ] = None,
+    purpose: Annotated[Text, option("What the book is for, on its model card.", "TEXT")] = None,
+    lang: o.Lang = None,
     title: o.Title = None,
     template: o.Template = None,
     sheet: o.Sheet = None,

@@ -14,12 +14,13 @@ def export(
     force: o.Force = False,
     title: o.Title = None,
     template: o.Template = None,
+    lang: o.Lang = None,
 ) -> None:
     """Write a book in another form, which follows the extension."""
     from rulekit.jobs.outputs import export_book, refuse_to_lose_edits
-    from rulekit.loading import load
+    from rulekit.jobs.review import open_book
 
     o.refuse_to_replace(out, book)
     refuse_to_lose_edits(out, force)
-    export_book(load(book), out, title, template)
+    export_book(open_book(book, lang), out, title, template)
     tell(f"Wrote {out}")

@@ -5,9 +5,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rulekit.language import speaking
+
 if TYPE_CHECKING:
     from rulekit.analysis.evaluation import Evaluation
     from rulekit.export.blocks import Page
+
+FOUND_SOMETHING = 1
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -27,11 +31,16 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def show_result(result: "Evaluation") -> None:
     """The rules with their figures, the overall figures, and any warnings."""
     from rulekit.export.pages.evidence import performance_table
+    from rulekit.export.pages.fairness import groups_table
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
 
-    tables = filter(None, [decisions_table(result), performance_table(result)])
-    show(result.book, *map(block_text, tables))
+    with speaking(result.book.lang):
+        groups = (
+            groups_table(str(n), each) for n, each in result.fairness.groupby("column", sort=False)
+        )
+        tables = filter(None, [decisions_table(result), performance_table(result), *groups])
+        show(result.book, *map(block_text, tables))
     for note in result.notes:
         if note.warns:
             show_warning(note.text)
@@ -41,7 +50,11 @@ def show_page(page: "Page") -> None:
     from rulekit.export.terminal import block_text
 
     blocks = [block for section in page.sections for block in section.blocks]
-    show(page.finding, *(block_text(each) for each in blocks if not getattr(each, "folded", False)))
+    with speaking(page.lang):
+        show(
+            page.finding,
+            *(block_text(each) for each in blocks if not getattr(each, "folded", False)),
+        )
     for warning in page.warnings:
         show_warning(warning)
 

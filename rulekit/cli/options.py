@@ -48,6 +48,14 @@ Weight = Annotated[Text, option("The column of row weights.", "COL")]
 WeightsAreCounts = Annotated[
     bool | None, option("Each row stands for that many loans.", None, "--weights-are-counts")
 ]
+By = Annotated[Text, option("A date column, for figures by month.", "COL")]
+Lang = Annotated[Text, option("The language of the rules and pages.", "en|zh")]
+Fixed = Annotated[Texts, option("Columns that an applicant cannot change.", "COL")]
+ApprovalRate = Annotated[Text, option("The share to approve, such as 70%.", "SHARE")]
+MaxBadRate = Annotated[Text, option("The highest bad rate among approvals.", "SHARE")]
+ReferRate = Annotated[Text, option("The share to refer; 0 for none.", "SHARE")]
+Gain = Annotated[Text, option("What a good loan earns, to approve for profit.", "X")]
+Loss = Annotated[Text, option("What a bad loan costs.", "X")]
 
 Sheet = Annotated[Text, option("The sheet to read, by name or number.", "SHEET")]
 Encoding = Annotated[Text, option("The file's encoding, if detected wrongly.", "NAME")]

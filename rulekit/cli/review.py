@@ -6,10 +6,16 @@ from typing import Annotated
 import typer
 
 from rulekit.cli import options as o
-from rulekit.cli.messages import publish, show, show_page, show_result, show_warning, tell
+from rulekit.cli.messages import (
+    FOUND_SOMETHING,
+    publish,
+    show,
+    show_page,
+    show_result,
+    show_warning,
+    tell,
+)
 from rulekit.cli.options import Texts, option
-
-FOUND_SOMETHING = 1
 
 
 def check(
@@ -21,6 +27,8 @@ def check(
     force: o.Force = False,
     title: o.Title = None,
     template: o.Template = None,
+    by: o.By = None,
+    lang: o.Lang = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     delimiter: o.Delimiter = None,
@@ -36,22 +44,22 @@ def check(
     from rulekit.analysis.evaluation import Evaluation
     from rulekit.errors import RulekitError
     from rulekit.jobs.outputs import book_files, write_book_files
-    from rulekit.jobs.review import recount_files
-    from rulekit.loading import load
+    from rulekit.jobs.review import open_book, recount_files
 
-    if test and not data:
-        raise RulekitError("--test needs --data.")
-    loaded = load(book)
+    if (test or by) and not data:
+        raise RulekitError("--test and --by need --data.")
+    loaded = open_book(book, lang)
+    result = Evaluation(loaded)
     if data and not loaded.overlap:
-        loaded = recount_files(loaded, data, test, o.reading(context))
+        result = recount_files(loaded, data, test, by, o.reading(context))
     # Files come first, so that a closed pipe cannot lose them.
     if out and not loaded.overlap:
-        files = book_files(Evaluation(loaded), out, title, template)
+        files = book_files(result, out, title, template)
         write_book_files(files, force, source=book)
         tell(f"Wrote {', '.join(path.name for path in files)} in {out}")
     if data and not loaded.overlap:
-        show_result(Evaluation(loaded))
-    found = findings(loaded)
+        show_result(result)
+    found = findings(result.book)
     lines = [
         f"{each.problem.replace('_', ' ').capitalize()}: {each.message}"
         + (f"\n    For example: {applicant_words(each.example)}" if each.example else "")
@@ -73,6 +81,7 @@ def compare(
     data: Annotated[Path | None, option("Applicants, with any outcomes.", "FILE")] = None,
     out: o.PageOut = None,
     approved: Annotated[Texts, option("The column's labels that mean approval.", "LABEL")] = None,
+    lang: o.Lang = None,
     referred: Annotated[Texts, option("Its labels that mean referral.", "LABEL")] = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
@@ -82,10 +91,13 @@ def compare(
 ) -> None:
     """Say what changed between two books, and whom it moves."""
     from rulekit.export.pages.comparison import comparison_page
-    from rulekit.jobs.review import compare_files
+    from rulekit.jobs.review import compare_files, open_book
+    from rulekit.language import speaking
 
     o.check_page_out(out, Path(old), new, data)
-    found = compare_files(old, new, data, approved or [], referred or [], o.reading(context))
-    page = comparison_page(found, f"{old} → {new}")
+    after = open_book(new, lang)
+    with speaking(after.lang):
+        found = compare_files(old, after, data, approved or [], referred or [], o.reading(context))
+        page = comparison_page(found, f"{old} → {new}")
     show_page(page)
     publish(page, out, "comparison")

@@ -19,6 +19,10 @@ def score(
         Path | None, option("A .csv, .tsv, .xlsx or .parquet [standard output].", "FILE")
     ] = None,
     prefix: Annotated[str, option("Put before the names of the added columns.", "TEXT")] = "",
+    reasons: Annotated[
+        bool, option("Add up to four principal reasons.", None, "--reasons")
+    ] = False,
+    lang: o.Lang = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     delimiter: o.Delimiter = None,
@@ -30,16 +34,18 @@ def score(
     Keeps the file's rows, order and columns, and adds rule, decision, risk, reason and note.
     """
     from rulekit.files import write_files
+    from rulekit.jobs.review import open_book
     from rulekit.jobs.score import score as run
     from rulekit.jobs.tables import table_suffix
-    from rulekit.loading import load
     from rulekit.progress import showing, step
 
     o.refuse_to_replace(out, book, data)
     suffix = table_suffix(out) if out else ".csv"
     with showing():
         step(f"Scoring {data}")
-        content, tally = run(load(book), data, suffix, prefix, o.reading(context))
+        content, tally = run(
+            open_book(book, lang), data, suffix, prefix, reasons, o.reading(context)
+        )
     if out:
         write_files({out: content})
     else:

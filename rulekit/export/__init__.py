@@ -1,10 +1,14 @@
-"""A book in the forms that people and systems use. Each function takes a book or an evaluation."""
+"""A book in the forms that people and systems use.
+
+Each function takes a book or an evaluation. `lang`, "en" or "zh", overrules the book's language.
+"""
 
 from pathlib import Path
 
 from rulekit.analysis.evaluation import Evaluation, as_evaluation
 from rulekit.errors import RulekitError
 from rulekit.files import write_files
+from rulekit.language import Language
 from rulekit.rules import RuleBook
 
 __all__ = ["to_diagram", "to_excel", "to_html"]
@@ -18,6 +22,7 @@ def to_html(
     *,
     title: str | None = None,
     template: str | Path | None = None,
+    lang: Language | None = None,
 ) -> None:
     """Write the report: one file that works offline and prints.
 
@@ -26,23 +31,31 @@ def to_html(
     from rulekit.export.html import render_report
 
     _require_suffix(path, ".html", ".htm")
-    write_files({Path(path): render_report(as_evaluation(source), title, template)})
+    write_files({Path(path): render_report(as_evaluation(source, lang), title, template)})
 
 
-def to_excel(source: RuleBook | Evaluation, path: str | Path, *, title: str | None = None) -> None:
+def to_excel(
+    source: RuleBook | Evaluation,
+    path: str | Path,
+    *,
+    title: str | None = None,
+    lang: Language | None = None,
+) -> None:
     """Write the workbook for committees and underwriters."""
     from rulekit.export.excel.workbook import render_workbook
 
     _require_suffix(path, ".xlsx")
-    write_files({Path(path): render_workbook(as_evaluation(source), title)})
+    write_files({Path(path): render_workbook(as_evaluation(source, lang), title)})
 
 
-def to_diagram(source: RuleBook | Evaluation, path: str | Path) -> None:
+def to_diagram(
+    source: RuleBook | Evaluation, path: str | Path, *, lang: Language | None = None
+) -> None:
     """Draw the book as .svg, .png, .pdf or .dot. No system Graphviz is needed."""
     from rulekit.export.diagram import SUFFIXES, render_diagram
 
     suffix = _require_suffix(path, *SUFFIXES)
-    write_files({Path(path): render_diagram(as_evaluation(source).book, suffix)})
+    write_files({Path(path): render_diagram(as_evaluation(source, lang).book, suffix)})
 
 
 def _require_suffix(path: str | Path, *allowed: str) -> str:

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from rulekit.language import Language, spoken
 from rulekit.wording import NO_FIGURE, decimal, decision_word, percent, times
 
 if TYPE_CHECKING:
@@ -25,6 +26,10 @@ class Figure:
     @property
     def is_missing(self) -> bool:
         return self.value is None or (isinstance(self.value, float) and math.isnan(self.value))
+
+    @property
+    def is_words(self) -> bool:
+        return self.kind in ("text", "decision") or isinstance(self.value, str) or self.is_missing
 
     def __str__(self) -> str:
         if self.is_missing:
@@ -132,3 +137,4 @@ class Page:
     headlines: Sequence[Headline] = ()
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()
+    lang: Language = field(default_factory=spoken)

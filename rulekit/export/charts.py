@@ -6,8 +6,10 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from rulekit.errors import warn
 from rulekit.export.blocks import Chart
 from rulekit.export.palette import INK, LINE, MUTED, STRONG
+from rulekit.language import spoken
 from rulekit.values import printable
 
 if TYPE_CHECKING:
@@ -32,6 +34,14 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "lines.linewidth": 1.5,
 }
+_CHINESE_FONTS = (
+    "Noto Sans CJK SC",
+    "Microsoft YaHei",
+    "PingFang SC",
+    "SimHei",
+    "Hiragino Sans GB",
+    "Noto Sans CJK JP",
+)
 _LONGEST_LABEL = 30
 
 
@@ -48,9 +58,14 @@ def chart_png(chart: Chart) -> bytes:
 
 def _drawn(chart: Chart, **options: Any) -> bytes:
     import matplotlib.style
+    from matplotlib import font_manager
     from matplotlib.figure import Figure
 
-    style = _STYLE | {"svg.hashsalt": chart.title}
+    installed = set(font_manager.get_font_names())
+    fonts = ["DejaVu Sans", *(each for each in _CHINESE_FONTS if each in installed)]
+    if len(fonts) == 1 and spoken() == "zh" and options["format"] == "png":
+        warn("No Chinese font is installed, so pictures show boxes. Install Noto Sans CJK.")
+    style = _STYLE | {"svg.hashsalt": chart.title, "font.family": fonts}
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(chart.size, layout="constrained")
@@ -67,6 +82,11 @@ def in_percent(*axes: Any) -> None:
 def legend_above(axes: "Axes", **options: Any) -> None:
     options = {"ncols": 3, "columnspacing": 1.2, "handletextpad": 0.5} | options
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.2, **options)
+
+
+def month_ticks(axes: "Axes", months: Sequence[str]) -> None:
+    step = -(-len(months) // 6)
+    axes.set_xticks(range(0, len(months), step), months[::step], fontsize=7.5)
 
 
 def label(text: str) -> str:

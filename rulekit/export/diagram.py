@@ -16,7 +16,7 @@ from rulekit.export.outline import Twig, outline
 from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
 from rulekit.export.text import wrapped
 from rulekit.figures import counts_of, figures_of, rate_of
-from rulekit.language import _
+from rulekit.language import _, speaking
 from rulekit.listing import answer, rate_title, sample_name
 from rulekit.rules import Rule, RuleBook
 from rulekit.wording import counted, percent
@@ -36,7 +36,8 @@ _MOST_PIXELS = 12_000
 
 def render_diagram(book: RuleBook, suffix: str, linked: bool = False) -> bytes:
     """With `linked`, each leaf points to the element of the page that has its rule's anchor."""
-    drawing = _Drawing(book, linked)
+    with speaking(book.lang):
+        drawing = _Drawing(book, linked)
     if suffix == ".dot":
         return str(drawing.graph.source).encode()
     graph = pygraphviz.AGraph(string=drawing.graph.source)

@@ -18,14 +18,20 @@ from rulekit.export.charts import chart_svg
 from rulekit.export.diagram import anchor, render_diagram
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.export.pages.rule_rows import rule_rows
+from rulekit.export.trial import trial_data
 from rulekit.figures import later_sample
-from rulekit.language import _
+from rulekit.language import _, speaking
 from rulekit.listing import hit_policy, risk_meaning, rows_title, sample_name
 from rulekit.risk import DECISIONS
 from rulekit.values import printable
 
 
 def render_report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
+    with speaking(result.book.lang):
+        return _report(result, title, template)
+
+
+def _report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
     book = result.book
     svg = render_diagram(book, ".svg", linked=True).decode()
     return _render(
@@ -40,12 +46,14 @@ def render_report(result: Evaluation, title: str | None, template: str | Path | 
         later=(later := later_sample(book)) and sample_name(later),
         policy=hit_policy(book),
         risk_meaning=risk_meaning(book) * book.has_decisions,
+        trial=None if book.overlap else trial_data(book),
         diagram=Markup(svg[svg.index("<svg") :]),
     )
 
 
 def render_page(page: blocks.Page) -> bytes:
-    return _render("page.html.j2", None, page=page)
+    with speaking(page.lang):
+        return _render("page.html.j2", None, page=page)
 
 
 def _render(name: str, overrides: str | Path | None, **context: Any) -> bytes:

@@ -39,7 +39,20 @@ class ListMaker:
         price = _PRICE_SHARE * worth / max(len(paths) - 1, 1)
         order = np.argsort(-self._merit(leaves), kind="stable")
         rules = self._simplified([paths[index] for index in order[:-1]], price)
-        return self._within_limits(rules)
+        return self._within_limits(self._tidied(rules))
+
+    def _tidied(self, rules: list[Conjunction]) -> list[Conjunction]:
+        """Riskier rules first, as far as that moves no row to another rule."""
+        masks = {rule: self._mask(rule) for rule in rules}
+        for _ in rules:
+            remaining = np.ones(self._truth.shape[1], bool)
+            for index in range(len(rules) - 1):
+                first, second = (masks[each] & remaining for each in rules[index : index + 2])
+                merits = self._merit(self._masses @ np.array([first, second]).T)
+                if merits[1] > merits[0] and not (first & second).any():
+                    rules[index], rules[index + 1] = rules[index + 1], rules[index]
+                remaining &= ~masks[rules[index]]
+        return rules
 
     def _simplified(self, rules: list[Conjunction], price: float) -> list[Conjunction]:
         """Make the best single change, until none is worth its price."""

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from rulekit.analysis.evaluation import Evaluation, evaluate
+from rulekit.analysis.evaluating import evaluate
+from rulekit.analysis.evaluation import Evaluation
 from rulekit.analysis.ranking import rank
 from rulekit.counts import TEST
 from rulekit.errors import RulekitError, RulekitWarning
@@ -18,12 +19,12 @@ from rulekit.learning.learn import learn_prepared
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
 from rulekit.progress import step
-from rulekit.provenance import HoldoutRecipe
 from rulekit.rules import RuleBook
 from rulekit.values import as_labels
 from rulekit.wording import percent
 
 _MOST_SEEN = 0.25
+_MOST_DAYS = 7 * 366
 
 
 def build(plan: Plan, force: bool = False) -> tuple[Evaluation, list[Path]]:
@@ -35,27 +36,44 @@ def build(plan: Plan, force: bool = False) -> tuple[Evaluation, list[Path]]:
     step("Learning the rules")
     with about(plan.data):
         book = learn_prepared(prepare(rows.train, settings))
+    by = plan.by or plan.split_by or _date_column(book, rows.train)
     if plan.test:
-        test = read_sample(plan.test, book, plan.reading, inputs_of(book))
+        test = read_sample(plan.test, book, plan.reading, inputs_of(book), [by] if by else [])
         _refuse_seen_rows(plan.test, rows.train, test, book)
-        rows = replace(rows, test=test, origin="a separate file")
+        rows, by = replace(rows, test=test), plan.by or (by if by in test else None)
     with about(plan.test or plan.data):
-        train = rows.train if plan.boosted or settings.is_guided else None
-        book = evaluate(book, train=train, test=rows.test, boosted=plan.boosted).book
+        result = evaluate(
+            book,
+            train=rows.train,
+            test=rows.test,
+            boosted=plan.boosted,
+            by=by,
+            resamples=plan.resamples,
+        )
+    book = result.book
     if TEST in book.samples:
-        held = replace(book.samples[TEST], origin=rows.origin)
-        recipe = None if plan.test else HoldoutRecipe(plan.holdout, settings.seed, plan.split_by)
-        origin = replace(book.provenance, holdout=recipe)
+        held = replace(book.samples[TEST], origin=rows.recipe.origin if rows.recipe else "file")
+        origin = replace(book.provenance, holdout=rows.recipe)
         book = replace(book, samples={**book.samples, TEST: held}, provenance=origin)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RulekitWarning)  # learning has given the same ones
         ranking = rank(rows.train, settings) if settings.target else None
-    result = Evaluation(book, ranking=ranking, tuning=tuning)
+    result = replace(result, book=book, ranking=ranking, tuning=tuning)
     step("Writing the report and the workbook")
     files = book_files(result, plan.out, plan.title, plan.template)
     files[plan.out / "settings.toml"] = plan.to_toml().encode()
     write_book_files(files, force)
     return result, list(files)
+
+
+def _date_column(book: RuleBook, table: pd.DataFrame) -> str | None:
+    """The first that could date the loans. Dates of birth span too many years."""
+    for name, why in book.provenance.left_out.items():
+        if why == "date" and pd.api.types.is_datetime64_any_dtype(table[name].dtype):
+            days = (table[name].max() - table[name].min()).days
+            if 31 <= days <= _MOST_DAYS:
+                return name
+    return None
 
 
 def _refuse_seen_rows(path: Path, train: pd.DataFrame, test: pd.DataFrame, book: RuleBook) -> None:

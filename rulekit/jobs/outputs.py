@@ -55,7 +55,7 @@ def write_page(page: Page, out: Path, stem: str) -> list[Path]:
 
     paths = (
         [out]
-        if out.suffix.lower() in (".html", ".xlsx")
+        if out.suffix.lower() in (".html", ".xlsx") and not out.is_dir()
         else [out / f"{stem}.html", out / f"{stem}.xlsx"]
     )
     write_files(

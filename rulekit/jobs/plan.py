@@ -30,6 +30,8 @@ class Plan:
     test: Path | None = None
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.3
     split_by: str | None = None
+    by: str | None = None
+    resamples: Annotated[int, Field(ge=2, le=1000)] | None = None
     boosted: bool = False
     tune: bool = False
     folds: int = 5
@@ -101,7 +103,12 @@ class Plan:
             elif value is not None:
                 is_list = isinstance(value, tuple)
                 learning[setting] = matched_names(value, columns) if is_list else one(value)
-        return replace(self, learning=learning, split_by=self.split_by and one(self.split_by))
+        return replace(
+            self,
+            learning=learning,
+            split_by=self.split_by and one(self.split_by),
+            by=self.by and one(self.by),
+        )
 
     def to_toml(self) -> str:
         """The options given, with paths that lead from the output folder."""

@@ -1,4 +1,4 @@
-"""A saved book counted again on a file, or set against another."""
+"""A saved book put to a file: counted again, compared, explained or monitored."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,35 +7,67 @@ from typing import Any
 import pandas as pd
 
 from rulekit.analysis.comparison import Comparison, compare
-from rulekit.analysis.recount import recount
+from rulekit.analysis.evaluation import Evaluation, as_evaluation
+from rulekit.analysis.explanation import Explanation, explain
+from rulekit.analysis.monitoring import Monitoring, monitor
+from rulekit.analysis.recount import recounted
 from rulekit.errors import RulekitError
 from rulekit.jobs.study import about
-from rulekit.jobs.tables import inputs_of, read_for_books, read_sample
+from rulekit.jobs.tables import inputs_of, read_applicants, read_for_books, read_sample
 from rulekit.loading import load
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 
 
+def open_book(path: Path, lang: str | None) -> RuleBook:
+    return as_evaluation(load(path), lang).book
+
+
 def recount_files(
-    book: RuleBook, data: Path, test: Path | None, reading: Mapping[str, Any]
-) -> RuleBook:
-    # The columns that no rule uses serve only to recognise the file that the book was built from.
-    by = book.provenance.holdout and book.provenance.holdout.by
-    table = read_sample(data, book, reading, optional=inputs_of(book), dates=[by] if by else [])
-    held = read_sample(test, book, reading) if test else None
+    book: RuleBook, data: Path, test: Path | None, by: str | None, reading: Mapping[str, Any]
+) -> Evaluation:
+    # The columns that no rule uses serve to recognise the file that the book was built from.
+    split_by = book.provenance.holdout.by if book.provenance.holdout else None
+    dates, inputs = list(filter(None, {split_by, by})), inputs_of(book)
+    table = read_sample(data, book, reading, inputs, dates)
+    held = read_sample(test, book, reading, inputs, dates) if test else None
+    if split_by in table and (held is None or split_by in held):
+        by = by or split_by
     with about(data):
-        return recount(book, table, test=held)
+        return recounted(book, table, held, by)
+
+
+def explain_row(
+    book: RuleBook, data: Path, row: int, fixed: Sequence[str], reading: Mapping[str, Any]
+) -> Explanation:
+    table = read_applicants(data, book, reading).values
+    if not 1 <= row <= len(table):
+        raise RulekitError(
+            f"{data}: --row must be from 1 to {len(table):,}, its number of applicants."
+        )
+    return explain(book, table.iloc[[row - 1]], fixed=fixed)
+
+
+def monitor_file(
+    book: RuleBook,
+    data: Path,
+    by: str | None,
+    psi_bands: tuple[float, float],
+    reading: Mapping[str, Any],
+) -> Monitoring:
+    table = read_for_books(data, [book], reading, dates=[by] if by else [])
+    with about(data):
+        return monitor(book, table, by=by, psi_bands=psi_bands)
 
 
 def compare_files(
     old: str,
-    new: Path,
+    after: RuleBook,
     data: Path | None,
     approved: Sequence[str],
     referred: Sequence[str],
     reading: Mapping[str, Any],
 ) -> Comparison:
-    after = load(new)
     is_book = Path(old).suffix.lower() in (".json", ".xlsx", ".xlsm") or Path(old).is_file()
     before = load(old) if is_book else old
     if is_book and (approved or referred):

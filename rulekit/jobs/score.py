@@ -14,11 +14,11 @@ from rulekit.wording import counted
 
 
 def score(
-    book: RuleBook, data: Path, suffix: str, prefix: str, reading: Mapping[str, Any]
+    book: RuleBook, data: Path, suffix: str, prefix: str, reasons: bool, reading: Mapping[str, Any]
 ) -> tuple[bytes, pd.Series]:
     """The scored file's content, and the number of rows with each decision."""
     source = read_applicants(data, book, reading)
-    decided = book.apply(source.values)
+    decided = book.apply(source.values, reasons=reasons)
     added = decided.add_prefix(prefix)
     if clashes := [name for name in source.cells.columns if str(name).strip() in added]:
         raise RulekitError(

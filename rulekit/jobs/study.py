@@ -60,7 +60,7 @@ def _read(plan: Plan) -> pd.DataFrame:
     return read_table(
         plan.data,
         categorical=[*settings.categorical, *settings.ordered],
-        dates=[plan.split_by] if plan.split_by else [],
-        exclude=settings.exclude,
+        dates=list(filter(None, {plan.split_by, plan.by})),
+        exclude=settings.kept_out,
         **plan.reading,
     )

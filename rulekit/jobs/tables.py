@@ -24,10 +24,16 @@ def read_applicants(path: Path, book: RuleBook, reading: Mapping[str, Any]) -> F
 
 
 def inputs_of(book: RuleBook) -> list[Column]:
-    """Every column that the book was learned from, and any that guided it."""
-    guide = book.provenance.guide
+    """Every column that the book was learned from, and any that its report reads."""
+    guide, schema = book.provenance.guide, book.schema
+    spare = {each.name: each for each in schema.spare}
+    protected = [
+        spare.get(name, Column(name, "category"))
+        for name in book.provenance.settings.get("protected", ())
+    ]
+    exposure = [Column(schema.exposure, "number")] if schema.exposure else []
     scores = [Column(guide.name, "number")] if guide and guide.kind == "column" else []
-    return [*book.schema.columns, *scores]
+    return [*exposure, *schema.columns, *protected, *scores]
 
 
 def read_sample(
@@ -36,13 +42,12 @@ def read_sample(
     reading: Mapping[str, Any],
     optional: Sequence[Column] = (),
     dates: Sequence[str] = (),
-    more: Sequence[Column] = (),
 ) -> pd.DataFrame:
     """Past loans with their outcomes and any weights. `optional` and `dates` may be absent."""
     schema, used = book.schema, book.used_columns
     return read_for_schema(
         path,
-        [*more, *optional, *(schema[name] for name in used)],
+        [*optional, *(schema[name] for name in used)],
         target=schema.target if schema.target.is_observed else None,
         numbers=[schema.weight] if schema.weight else [],
         optional={*(column.name for column in optional), *dates}.difference(used),

@@ -39,7 +39,7 @@ def open_guide(prepared: Prepared) -> tuple[Guide, Floats]:
         kind, name, reader = "column", source, ColumnScores(source)
     elif hasattr(source, "predict_proba"):
         kind, name = "model", type(source).__name__
-        others = (settings.target, settings.weight, *settings.exclude)
+        others = (settings.target, settings.weight, *settings.kept_out)
         reader = ModelScores(source, settings.bad, [each for each in others if each])
     elif np.ndim(source) == 1:
         kind, name = "values", str(getattr(source, "name", None) or "")

@@ -11,6 +11,7 @@ from rulekit.counts import TRAIN, count_groups
 from rulekit.deciding import count_sample
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.bins import keep_top
+from rulekit.learning.cutoffs import with_policy
 from rulekit.learning.guides import open_guide
 from rulekit.learning.lists import list_book
 from rulekit.learning.points import points_book
@@ -18,7 +19,9 @@ from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.screening import glance, likely_codes, suspicious_columns, typical_range
 from rulekit.learning.settings import Settings
 from rulekit.notes import data_notes
+from rulekit.profiles import profile_columns
 from rulekit.provenance import Provenance, fingerprint
+from rulekit.reasons import in_words_of
 from rulekit.risk import portfolio_rate
 from rulekit.rules import RuleBook, default_rule, flatten
 from rulekit.values import Floats
@@ -88,7 +91,18 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
     )
     train = replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)
     schema = replace(book.schema, columns=columns)
-    return replace(book, schema=schema, samples={TRAIN: train}, provenance=provenance)
+    settings = prepared.settings
+    book = replace(
+        book,
+        schema=schema,
+        samples={TRAIN: train},
+        provenance=provenance,
+        profiles=profile_columns(schema, book.used_columns, prepared.series, prepared.weights),
+        signoff={"purpose": settings.purpose} if settings.purpose else {},
+    )
+    return in_words_of(
+        with_policy(book, settings.policy) if settings.policy else book, settings.lang
+    )
 
 
 def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
@@ -111,7 +125,9 @@ def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | N
     else:
         tree = fitting.fit_tree(coded, settings, settings.first_split, settings.seed)
         book = flatten(tree, schema, prepared.table, outcomes, weights, Provenance(), chances)
-        if settings.kind == "tree":
+        if settings.kind == "list":
+            book = list_book(book, prepared, chances)
+        elif settings.exposure is None:
             return book
-        book = list_book(book, prepared, chances)
-    return replace(book, samples={TRAIN: count_sample(book, prepared.table, outcomes, weights)})
+    train = count_sample(book, prepared.table, outcomes, weights, prepared.exposure)
+    return replace(book, samples={TRAIN: train})

@@ -1,26 +1,29 @@
 """A tree book simplified into an ordered list."""
 
+import functools
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from rulekit.conditions import is_true
+from rulekit.conditions import Condition, Interval, is_true, merge
 from rulekit.counts import Counts, add_up
 from rulekit.induction.ordering import Limits, ListMaker
 from rulekit.learning.preparing import Prepared
 from rulekit.matching import Matcher
 from rulekit.monotony import breaches
-from rulekit.reasons import reworded
+from rulekit.reasons import Effects, as_effects, reworded
 from rulekit.regions import Space
 from rulekit.risk import path_risk, short
 from rulekit.rules import Rule, RuleBook, rule_ids
-from rulekit.values import Floats
+from rulekit.values import Floats, Mask
 
 
 def list_book(tree: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:
     """With a guide's `chances`, the list follows those and not the outcomes."""
     settings, schema = prepared.settings, tree.schema
-    conditions = list(dict.fromkeys(each for rule in tree.rules for each in rule.conditions))
+    paths = [[part for each in rule.conditions for part in _sides(each)] for rule in tree.rules]
+    conditions = list(dict.fromkeys(each for path in paths for each in path))
     cells = {name: schema[name].read(prepared.series[name]) for name in tree.used_columns}
     truth = np.array([is_true(c, schema[c.column], cells[c.column]) for c in conditions]).reshape(
         len(conditions), len(prepared.outcomes)
@@ -43,17 +46,20 @@ def list_book(tree: RuleBook, prepared: Prepared, chances: Floats | None) -> Rul
             settings.leaf_floor(weights.sum()), settings.min_lift, settings.max_declined
         )
         maker = ListMaker(truth[:, first], masses, limits, tree.has_decisions)
-        chosen = maker.make([tuple(map(conditions.index, rule.conditions)) for rule in tree.rules])
-    rules = [tuple(conditions[index] for index in rule) for rule in [*chosen, ()]]
+        chosen = maker.make([tuple(map(conditions.index, path)) for path in paths])
+    rules = [_merged([conditions[index] for index in rule]) for rule in [*chosen, ()]]
     position, is_placed = Matcher(schema, prepared.table, rules).first_open(rules)
     masses = np.array(
         [np.bincount(position, weights * is_placed * each, len(rules)) for each in shares]
     ).T
     drafts = [
-        Rule(name, rule, schema.target.outcomes[mass.argmax()], drivers=())
+        Rule(name, rule, schema.target.outcomes[mass.argmax()], effects=())
         for name, rule, mass in zip(rule_ids(len(rules)), rules, masses, strict=True)
     ]
     if tree.has_decisions:
+        for index, parts in enumerate(chosen):
+            tests = [(conditions[each].column, truth[each]) for each in parts]
+            drafts[index] = replace(drafts[index], effects=_effects(tests, shares[-1], weights))
         return _with_risks(
             tree, drafts, masses, is_knockout=bool(settings.min_lift or settings.max_declined)
         )
@@ -64,6 +70,28 @@ def list_book(tree: RuleBook, prepared: Prepared, chances: Floats | None) -> Rul
         tree=(),
         samples={},
     )
+
+
+def _sides(condition: Condition) -> list[Condition]:
+    """A range as its two ends, so that either can be dropped."""
+    if isinstance(condition, Interval) and math.isfinite(condition.high - condition.low):
+        return [replace(condition, high=math.inf), replace(condition, low=-math.inf)]
+    return [condition]
+
+
+def _merged(parts: list[Condition]) -> tuple[Condition, ...]:
+    names = dict.fromkeys(each.column for each in parts)
+    return tuple(functools.reduce(merge, (c for c in parts if c.column == n)) for n in names)
+
+
+def _effects(tests: list[tuple[str, Mask]], bad: Floats, weights: Floats) -> Effects:
+    """How far each column moves the bad rate of those who meet the rule's other conditions."""
+
+    def rate(but: str | None) -> float:
+        met = weights * np.all([true for name, true in tests if name != but], axis=0)
+        return float(met @ bad / met.sum())
+
+    return as_effects({name: rate(None) - rate(name) for name, _true in tests})
 
 
 def _with_risks(tree: RuleBook, drafts: list[Rule], masses: Floats, is_knockout: bool) -> RuleBook:

@@ -38,12 +38,12 @@ def points_book(
                 for each in term
             )
             rule = Rule(
-                "", conditions, schema.target.outcomes[points < 0], points=points, drivers=()
+                "", conditions, schema.target.outcomes[points < 0], points=points, effects=()
             )
             rules.append(reworded(rule, schema))
             scores += points * matched
     rules = sorted(rules, key=lambda rule: rule.points or 0) or [
-        reworded(Rule("", (), schema.target.outcomes[0], points=0, drivers=()), schema)
+        reworded(Rule("", (), schema.target.outcomes[0], points=0, effects=()), schema)
     ]
     scale = replace(
         scale, base=_base(scale, scores, weights, float(np.average(data.chances, weights=weights)))
@@ -79,6 +79,7 @@ def bands_for(cutoffs: Cutoffs, scale: Scale, schema: Schema) -> tuple[Band, ...
             schema.target.outcomes[decision != "approve"],
             decision,
             reason=band_reason(decision),
+            effects=(),
             from_score=floor,
         )
         for name, (decision, floor) in floors.items()

@@ -50,6 +50,15 @@ class Prepared:
         return pd.DataFrame(self.series, range(len(self.outcomes)), copy=False)
 
     @property
+    def exposure(self) -> Floats | None:
+        name = self.settings.exposure
+        return (
+            None
+            if name is None
+            else read_weights(named_columns(self.source)[name][self.kept], "exposure")
+        )
+
+    @property
     def row_weights(self) -> Floats | None:
         return _as_rows(self.weights)
 
@@ -70,13 +79,14 @@ def prepare(table: pd.DataFrame, settings: Settings) -> Prepared:
     total = len(outcomes) if row_weights is None else float(row_weights.sum())
     settings = settings.sized_for(total)
     columns, left_out = _screen(series, settings, row_weights, total)
-    spare = (_spare(name, series[name], settings) for name in left_out if name in settings.exclude)
+    spare = (_spare(name, series[name], settings) for name in left_out if name in settings.kept_out)
     schema = Schema(
         tuple(columns),
         target,
         settings.weight,
         settings.weights_are_counts,
         tuple(filter(None, spare)),
+        settings.exposure,
     )
     kept = {*(column.name for column in columns), target.name, settings.weight}
     series = {name: each for name, each in series.items() if name in kept}
@@ -114,8 +124,8 @@ def _screen(
     for name, cells in series.items():
         if name in (settings.target, settings.weight, settings.guide_column):
             continue
-        if name in settings.exclude:
-            left_out[name] = "excluded"
+        if name in settings.kept_out:
+            left_out[name] = "protected" if name in settings.protected else "excluded"
             continue
         is_code = name in settings.categorical or name in settings.ordered
         if not (is_code or name in insisted) and is_date_column(cells):

@@ -10,9 +10,11 @@ from pydantic import BeforeValidator, Field
 
 from rulekit.errors import RulekitError
 from rulekit.induction.settings import Positive, RowsOrShare, TreeSettings
+from rulekit.language import Language
+from rulekit.risk import Policy
 from rulekit.schema import Direction
-from rulekit.validation import validated
-from rulekit.values import NUMERAL, spell
+from rulekit.validation import from_percent, validated
+from rulekit.values import spell
 
 
 def _one_or_many(value: Any) -> Any:
@@ -20,10 +22,9 @@ def _one_or_many(value: Any) -> Any:
 
 
 def _from_percent(value: Any) -> Any:
-    if isinstance(value, str) and value.endswith("%") and NUMERAL.fullmatch(value[:-1].strip()):
-        # One would be a count, so all of the columns is a hair under it.
-        return min(float(value[:-1]) / 100, math.nextafter(1, 0))
-    return value
+    # One would be a count, so all of the columns is a hair under it.
+    share = from_percent(value)
+    return value if share is value else min(share, math.nextafter(1, 0))
 
 
 Spelt = Annotated[str, BeforeValidator(lambda value: spell(value) if np.isscalar(value) else value)]
@@ -42,7 +43,7 @@ _CREDIT_PRESET = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(TreeSettings):
+class Settings(TreeSettings, Policy):
     """docs/settings.md describes each field."""
 
     target: Spelt | None = None
@@ -59,6 +60,11 @@ class Settings(TreeSettings):
     max_rules: Positive | None = None
     exclude: Names = ()
     keep: Names = ()
+    protected: Names = ()
+    fixed: Names = ()
+    exposure: Spelt | None = None
+    lang: Language = "en"
+    purpose: str | None = None
     top: Annotated[float, BeforeValidator(_from_percent), Field(gt=0)] | None = None
     categorical: Names = ()
     ordered: Mapping[Spelt, Names] = field(default_factory=dict)
@@ -130,10 +136,19 @@ class Settings(TreeSettings):
         named = {name: list(getattr(self, name)) for name in _COLLECTIONS}
         for name in ("special", "value_labels"):
             named[name] = [column for column in named[name] if column != "*"]
-        for name in ("target", "weight", "first_split"):
+        for name in ("target", "weight", "first_split", "exposure"):
             named[name] = [column for column in [getattr(self, name)] if column is not None]
         named["guide"] = [self.guide] if self.guide_column else []
         return named
+
+    @property
+    def policy(self) -> Policy | None:
+        policy = Policy(**{each.name: getattr(self, each.name) for each in fields(Policy)})
+        return None if policy == Policy() else policy
+
+    @property
+    def kept_out(self) -> tuple[str, ...]:
+        return (*self.exclude, *self.protected)
 
     @property
     def is_guided(self) -> bool:
@@ -193,11 +208,13 @@ class Settings(TreeSettings):
         clashes = [
             *(
                 (first, second)
-                for first in ("exclude", "target", "weight", "guide")
+                for first in ("exclude", "protected", "target", "weight", "guide")
                 for second in as_inputs
             ),
             ("target", "weight"),
             ("target", "guide"),
+            ("target", "protected"),
+            ("target", "exposure"),
             ("categorical", "special"),
             ("ordered", "special"),
         ]
@@ -206,6 +223,12 @@ class Settings(TreeSettings):
                 raise RulekitError(f'"{both[0]}" is named in both {first} and {second}. Drop one.')
         if self.monotone and self.bad is None and self.target:
             raise RulekitError("monotone keeps risk in order, so it needs a bad label: set bad.")
+        if (self.policy or self.protected or self.exposure) and self.target and self.bad is None:
+            raise RulekitError("Cut-offs, exposure and protected need a bad label: set bad.")
+        if self.policy and (self.min_lift or self.max_declined):
+            raise RulekitError(
+                "A knock-out list has no cut-offs. Drop min_lift and max_declined, or the cut-offs."
+            )
         if self.weights_are_counts and self.weight is None:
             raise RulekitError("weights_are_counts is set, but no weight column is named.")
         for name, levels in self.ordered.items():
@@ -214,7 +237,7 @@ class Settings(TreeSettings):
 
 
 _COLLECTIONS = (
-    *("exclude", "keep", "categorical", "ordered", "special"),
+    *("exclude", "protected", "fixed", "keep", "categorical", "ordered", "special"),
     *("monotone", "labels", "units", "value_labels"),
 )
 

@@ -8,6 +8,7 @@ from typing import cast
 from rulekit.conditions import Condition, Interval, Levels, merge
 from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.integrity import DEFAULT_ID
+from rulekit.language import speaking
 from rulekit.reasons import reworded
 from rulekit.risk import Decision
 from rulekit.rules import Band, Rule, RuleBook
@@ -131,12 +132,12 @@ class RuleReader:
         if kind == "rule" and base.has_decisions and not is_points:
             is_same = old and old.conditions == rule.conditions and old.risk is not None
             rule = replace(rule, risk=old.risk if old and is_same else base.default.risk)
-        rule = self._with_words(rule, entry, old)
         if kind == "band":
             floor = self._whole(row["points"]) if row["points"].text else None
             rule = Band(**vars(rule), from_score=floor)
         elif kind == "override" and base.scale and row["points"].text:
             self._mistakes.add(row["points"], "an override has a decision, and no points.")
+        rule = self._with_words(rule, entry, old)
         self._found[kind].append((self._order(row, kind, rule), rule))
 
     def _order(self, row: Row, kind: str, rule: Rule) -> float:
@@ -177,16 +178,15 @@ class RuleReader:
             rule = replace(rule, comment=old.comment)
         if rule.reason != squeeze(old.reason):
             return rule
-        rule = replace(rule, reason=old.reason, drivers=old.drivers)
+        rule = replace(rule, reason=old.reason, effects=old.effects)
         is_same = (rule.conditions, rule.outcome) == (old.conditions, old.outcome)
-        if is_same or old.drivers is None:
+        if is_same or old.effects is None:
             return rule
-        # The reason names what it named before, and whatever the edit brought in.
-        changed = [each.column for each in rule.conditions if each not in old.conditions]
-        drivers = (
-            tuple(dict.fromkeys([*old.drivers, *changed])) if rule.outcome == old.outcome else ()
-        )
-        return reworded(replace(rule, drivers=drivers), self._schema, self._base.default.risk)
+        # What the edit brought in has no measured effect, so the reason names it.
+        kept = {each.column for each in rule.conditions if each in old.conditions}
+        rule = replace(rule, effects=tuple(each for each in old.effects if each[0] in kept))
+        with speaking(self._base.lang):
+            return reworded(rule, self._schema, self._base.default.risk)
 
     def _condition(self, row: Row) -> Condition | None:
         sheet = self._words["sheet"]["fields"]

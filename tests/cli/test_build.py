@@ -73,7 +73,7 @@ def test_the_settings_file_repeats_the_run(run, data, tmp_path):
     assert (
         book.schema["income"].monotone == "down" and book.provenance.left_out["town"] == "excluded"
     )
-    assert "2025-08-15" in book.samples["test"].origin
+    assert book.provenance.holdout.since == "2025-08-15"
 
 
 def test_tuning_and_top_never_see_the_holdout(run, data, tmp_path):

@@ -1,8 +1,12 @@
 """The report in Chromium."""
 
+import pandas as pd
 import pytest
+from random_books import scoring_book
 
 from rulekit import export
+from rulekit.analysis.applicants import edge_applicants
+from rulekit.workbook.grammar import fields_of
 
 
 @pytest.fixture
@@ -45,3 +49,53 @@ def test_nothing_overflows_a_printed_page(page):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 703, "height": 1000})  # A4 less its margins
     assert page.evaluate("document.documentElement.scrollWidth") <= 703
+
+
+def test_trying_an_applicant_lights_the_path(page, book, loans):
+    applicant = loans.iloc[[2]]
+    assert page.inner_text("#trial [name=rule]") == "DEFAULT"
+    for name in book.used_columns:
+        field, value = page.locator(f"#trial [data-column={name}]"), applicant[name].iloc[0]
+        field.select_option(label=value) if isinstance(value, str) else field.fill(str(value))
+    wanted = book.apply(applicant).iloc[0]
+    assert page.inner_text("#trial [name=reason]") == wanted["reason"]
+    assert wanted["rule"] in page.locator("#diagram .lit[id^=leaf]").text_content()
+    lit = " ".join(page.locator("#diagram .lit[id^=branch]").all_text_contents())
+    rule = next(each for each in book.rules if each.id == wanted["rule"])
+    assert {n for n in book.used_columns if f"{n} is" in lit} == {c.column for c in rule.conditions}
+
+
+FILL_IN = """([rows, levels]) => rows.map((row) => {
+  const form = document.getElementById("trial");
+  for (const field of form.querySelectorAll("[data-column]")) {
+    const [value, known] = [row[field.dataset.column], levels[field.dataset.column]];
+    if (!known) field.value = value ?? "";
+    else field.selectedIndex = value === null ? 0 : known.indexOf(value) + 1 || known.length + 1;
+  }
+  form.dispatchEvent(new Event("input"));
+  return ["rule", "answer", "risk", "score", "reason"].map((name) => form.elements[name].value);
+})"""
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_the_form_agrees_with_python(chromium, seed, tmp_path):
+    book = scoring_book(seed)
+    applicants = edge_applicants(book, 400, seed)
+    export.to_html(book, tmp_path / "report.html")
+    levels = {each.name: list(each.levels) for each in fields_of(book) if each.kind == "category"}
+    rows = applicants.astype(object).where(applicants.notna(), None).to_dict("records")
+    with chromium.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto((tmp_path / "report.html").as_uri())
+        answers = page.evaluate(FILL_IN, [rows, levels])
+    found = pd.DataFrame(answers, columns=["rule", "decision", "risk", "score", "reason"])
+    wanted = book.apply(applicants)
+    assert list(found["rule"]) == list(wanted["rule"])
+    assert list(found["decision"].str.lower()) == list(wanted["decision"])
+    assert list(found["risk"].str[:-1].astype(float)) == pytest.approx(
+        100 * wanted["risk"], abs=0.0501
+    )
+    placed = wanted["rule"] != "DEFAULT"
+    assert list(found["reason"][placed]) == list(wanted["reason"][placed])
+    if book.scale:
+        assert list(found["score"]) == list(wanted["score"].astype("string").fillna(""))

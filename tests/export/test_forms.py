@@ -54,9 +54,8 @@ def test_users_text_stays_text(pair, tmp_path):
         assert words in " ".join(svg_texts(tmp_path / "tree.svg"))
         assert any(words in cell.value for cell in cells if cell.data_type == "s")
     assert not {"x", "b"} & {tag for tag, _ in page.tags}
-    assert not any(
-        level in str(cell.value) for cell in cells if cell.data_type in "fe" for level in pair
-    )
+    (banner,) = [cell.value for cell in cells if cell.data_type in "fe"]
+    assert banner.startswith('=IF(book_edited=1,"OUT OF DATE')
 
 
 def test_the_report_is_whole_offline_and_without_scripts(result, tmp_path):

@@ -1,10 +1,10 @@
 """Formulas that decide applicants as rulekit.deciding does, from the parsed rules."""
 
-from rulekit.deciding import MOST_REASONS
 from rulekit.export.excel.formulas import Array, Content, Engine, first_of, quote
 from rulekit.export.excel.parsing import FALSE, MARK, Layout, position
 from rulekit.figures import figures_of
 from rulekit.language import _
+from rulekit.reasons import MOST_REASONS
 from rulekit.rules import RuleBook
 from rulekit.values import spell
 from rulekit.wording import decision_word

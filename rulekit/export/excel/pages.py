@@ -7,7 +7,7 @@ from openpyxl import Workbook
 from rulekit.export.blocks import Block, Page, Section, Table
 from rulekit.export.excel.sheet import Sheet, fill, font
 from rulekit.export.palette import MUTED, PAPER
-from rulekit.language import _
+from rulekit.language import _, speaking
 from rulekit.values import printable
 
 
@@ -25,9 +25,10 @@ def as_bytes(workbook: Workbook) -> bytes:
 
 def render_page(page: Page) -> bytes:
     workbook = new_workbook(page.title)
-    summary_sheet(workbook, page, [])
-    for section in page.sections:
-        section_sheet(workbook, section)
+    with speaking(page.lang):
+        summary_sheet(workbook, page, [])
+        for section in page.sections:
+            section_sheet(workbook, section)
     return as_bytes(workbook)
 
 

@@ -297,7 +297,7 @@ def _as_written(engine: Engine, book: RuleBook, lines: list[Line]) -> None:
     was["id"], was["reason"] = (
         [squeeze(getattr(line, key)) for line in headings] for key in ("id", "reason")
     )
-    was["is_worded"] = [int(rule.drivers is not None) for rule in found]
+    was["is_worded"] = [int(rule.effects is not None) for rule in found]
     was["risk"] = [rule.risk for rule in found]
     was["rate"] = [getattr(figures_of(book, rule), rate) for rule in found]
     engine.table("was", len(headings), was)

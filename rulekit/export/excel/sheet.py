@@ -93,7 +93,7 @@ class Sheet:
         cell = self.cells.cell(self.row, column)
         assert isinstance(cell, Cell)
         cell.font = style = style or font()
-        if isinstance(value, str) or value.kind in ("text", "decision") or value.is_missing:
+        if isinstance(value, str) or value.is_words:
             put_text(cell, str(value))
         elif math.isfinite(value.value):
             cell.value, cell.number_format = value.value, number_format(value)

@@ -13,7 +13,7 @@ from rulekit.export.excel.pages import as_bytes, new_workbook, section_sheet, su
 from rulekit.export.excel.parsing import Layout, add_parsing
 from rulekit.export.excel.sheet import Sheet, put_text
 from rulekit.export.pages.report import decisions_table, report_page
-from rulekit.language import _
+from rulekit.language import _, speaking
 from rulekit.rules import RuleBook
 from rulekit.storage import to_json
 from rulekit.workbook import grammar, record
@@ -23,6 +23,11 @@ _SPARE_RULES = 40
 
 
 def render_workbook(result: Evaluation, title: str | None) -> bytes:
+    with speaking(result.book.lang):
+        return _workbook(result, title)
+
+
+def _workbook(result: Evaluation, title: str | None) -> bytes:
     book, page = result.book, report_page(result, title)
     words = grammar.vocabulary(book)
     is_live = (

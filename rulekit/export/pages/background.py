@@ -1,12 +1,11 @@
 """The last sections of a report: the data, its fields, the settings and the definitions."""
 
-import json
 from collections.abc import Iterator
 
 from rulekit.analysis.evaluation import Evaluation
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
 from rulekit.language import _
-from rulekit.listing import risk_meaning, sample_name
+from rulekit.listing import risk_meaning
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.wording import level, listed, number, special_code
@@ -16,11 +15,7 @@ _MOST_LEVELS = 12
 
 def data(result: Evaluation) -> Section:
     book = result.book
-    lines = [
-        _("{sample}: {origin}.", sample=sample_name(name), origin=sample.origin)
-        for name, sample in book.samples.items()
-        if sample.origin
-    ]
+    lines = []
     if book.schema.weight:
         lines.append(_('Rates are weighted by "{column}".', column=book.schema.weight))
     lines += [note.text for note in result.notes]
@@ -57,7 +52,7 @@ def _values(column: Column) -> str:
         parts = [_("a number, in {unit}", unit=column.unit) if column.unit else _("a number")]
         parts += [special_code(code, column) for code in column.special]
         if column.unseen_codes:
-            codes = listed([number(code) for code in column.unseen_codes], _("or"))
+            codes = listed([number(code) for code in column.unseen_codes], "or")
             parts.append(_("code {codes} goes to the default rule", codes=codes))
     else:
         parts = [level(each, column) for each in column.levels[:_MOST_LEVELS]]
@@ -72,26 +67,14 @@ def _values(column: Column) -> str:
     return ", ".join(parts) + direction[column.monotone]
 
 
+def card(result: Evaluation) -> Section:
+    fields = {"item": Field(_("Item")), "value": Field(_("Value"))}
+    table = Table.of(_("What this book is, and how to repeat it"), result.model_card, fields)
+    return Section("card", _("Model card"), [table])
+
+
 def method(book: RuleBook) -> Section:
-    origin = book.provenance
-    settings = [
-        f"{name} = {json.dumps(value, ensure_ascii=False)}"
-        for name, value in origin.settings.items()
-    ]
-    record = [
-        [_("Settings"), "; ".join(settings)],
-        [_("Data fingerprint (SHA-256)"), origin.fingerprint],
-        [_("rulekit version"), origin.rulekit_version],
-    ]
-    return Section(
-        "method",
-        _("Method"),
-        [
-            " ".join(_how(book)),
-            definitions(book),
-            Table(_("How to repeat it"), [Field(_("Item")), Field(_("Value"))], record),
-        ],
-    )
+    return Section("method", _("Method"), [" ".join(_how(book)), definitions(book)])
 
 
 def _how(book: RuleBook) -> Iterator[str]:

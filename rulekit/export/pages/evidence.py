@@ -3,12 +3,13 @@
 import math
 from typing import TYPE_CHECKING
 
-from rulekit.analysis.evaluation import Evaluation, metric_names
+from rulekit.analysis.evaluation import Evaluation
+from rulekit.analysis.metrics import metric_names
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Section, Table
-from rulekit.export.pages import kinds
+from rulekit.export.pages import cutoffs, kinds
 from rulekit.export.pages.rule_rows import rule_rows
-from rulekit.export.palette import INK, MUTED, STRONG, leaning, tint
+from rulekit.export.palette import INK, MUTED, leaning, tint
 from rulekit.figures import later_sample
 from rulekit.language import _
 from rulekit.listing import rows_title, sample_name
@@ -30,7 +31,7 @@ def section(result: Evaluation) -> Section:
     if book.has_bad_rates and book.main_sample in result.current:
         blocks += kinds.waterfall_blocks(result) if book.kind == "list" else []
         blocks += [kinds.score_table(result)] if book.scale and len(result.calibration) else []
-        blocks += [bad_rate_chart(book), strategy_chart(result)]
+        blocks += [bad_rate_chart(book), cutoffs.curve(result, "approved_bad_rate")]
         blocks += [kinds.calibration_chart(result)] if len(result.calibration) else []
     if importance := list(result.importance.head(_MOST_COLUMNS).items()):
         blocks.append(
@@ -57,8 +58,11 @@ def performance_table(result: Evaluation) -> Table:
     for field, label in metric_names().items():
         values = [getattr(each, field) for each in measured.values()]
         if not all(map(math.isnan, values)):
-            is_share = field not in ("gini", "boosted_gini", "ks")
-            shown = [Figure(v, "percent") if is_share else Figure(v, "decimal", 3) for v in values]
+            is_share = field not in ("gini", "boosted_gini", "ks", "profit")
+            shown = [
+                Figure(v, "percent") if is_share else Figure(v, "decimal", 3 - (field == "profit"))
+                for v in values
+            ]
             rows.append([label, *shown])
     fields = [Field(_("Figure")), *(Field(sample_name(name), "percent") for name in measured)]
     return Table(_("Performance in each sample"), fields, rows, is_small=len(fields) <= 4)
@@ -125,23 +129,3 @@ def bad_rate_chart(book: RuleBook) -> Chart:
         (8.2, 3.0),
         note,
     )
-
-
-def strategy_chart(result: Evaluation) -> Chart:
-    main, later = result.book.main_sample, later_sample(result.book)
-    strategy, chosen = result.strategy, result.measured[result.judged_on or ""]
-
-    def draw(axes: "Axes") -> None:
-        for name, colour, line in ((main, STRONG[None], "--"), (later, INK, "-")):
-            if len(curve := strategy[strategy["sample"] == name]):
-                x, y = curve["approval_rate"], curve["approved_bad_rate"]
-                style = line if len(x) > _MOST_BARS else f".{line}"
-                axes.plot(x, y, style, color=colour, lw=1.2, ms=4, label=sample_name(name or ""))
-        point = (chosen.approval_rate, chosen.approved_bad_rate)
-        axes.plot(*point, "o", ms=9, mfc="none", mew=2, c=STRONG["approve"], label=_("This book"))
-        axes.set(xlabel=_("Approval rate"), ylabel=_("Bad rate among approvals"))
-        axes.set(xlim=(0, 1.02), ylim=(0, None))
-        charts.in_percent(axes.xaxis, axes.yaxis)
-        charts.legend_above(axes)
-
-    return Chart(_("What approving more would cost"), draw)

@@ -6,7 +6,7 @@ from rulekit.export import charts
 from rulekit.export.blocks import Block, Field, Page, Section, Table
 from rulekit.language import _
 from rulekit.nodes import depths
-from rulekit.notes import LEFT_OUT
+from rulekit.notes import left_out_words
 from rulekit.wording import counted, decimal, listed
 
 _MOST_BARS = 20
@@ -62,7 +62,7 @@ def ranking_table(ranking: Ranking) -> Table:
     }
     frame = ranking.columns.reset_index()
     flags = {
-        **{str(why): _(words) for why, words in LEFT_OUT.items()},
+        **{str(why): words for why, words in left_out_words().items()},
         "leak": _("a possible leak"),
     }
     frame["flag"] = frame["flag"].map(flags)

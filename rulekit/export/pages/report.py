@@ -6,7 +6,7 @@ from rulekit.analysis.evaluation import Evaluation
 from rulekit.analysis.splits import WorkedTree
 from rulekit.counts import TEST
 from rulekit.export.blocks import Field, Figure, Headline, Page, Section, Table
-from rulekit.export.pages import background, evidence
+from rulekit.export.pages import background, cutoffs, evidence, fairness, validation
 from rulekit.export.pages.kinds import fidelity_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
 from rulekit.export.pages.tuning import tuning_blocks
@@ -20,14 +20,20 @@ from rulekit.wording import counted, decimal, listed, percent
 
 def report_page(result: Evaluation, title: str | None) -> Page:
     book = result.book
-    sections = [evidence.section(result), fidelity_section(result)]
+    sections = [
+        evidence.section(result),
+        cutoffs.section(result),
+        validation.section(result),
+        fairness.section(result),
+        fidelity_section(result),
+    ]
     if result.tuning:
         sections.append(Section("tuning", _("Tuning"), tuning_blocks(result.tuning)))
     if result.ranking:
         sections.append(Section("ranking", _("Ranking"), ranking_blocks(result.ranking)))
     if book.tree:
         sections.append(splits_section(WorkedTree.of(book)))
-    sections += [background.data(result), background.method(book)]
+    sections += [background.data(result), background.card(result), background.method(book)]
     return Page(
         title or _("Rule book for {target}", target=book.schema.target.name),
         _subtitle(book),
@@ -55,23 +61,7 @@ def decisions_table(result: Evaluation) -> Table | None:
         fields.append(Field(_("{sample} bad rate", sample=sample_name(name)), "percent"))
         for row, counts in zip(rows, result.by_decision(name).values(), strict=True):
             row += [counts.weight / book.samples[name].total.weight, counts.bad_rate]
-    return Table(_("What the rules decide"), fields, rows, _cutoffs_note(book))
-
-
-def _cutoffs_note(book: RuleBook) -> str:
-    if book.cutoffs is None:
-        return ""
-    note = _(
-        "The book approves at a risk up to {approve}, declines from {decline}, and refers between.",
-        approve=percent(book.cutoffs.approve),
-        decline=percent(book.cutoffs.decline),
-    )
-    starting = _(
-        "These are starting values, not policy: the portfolio's bad rate, and three times its odds."
-    )
-    if not book.has_bad_rates:
-        starting = _("These are starting values, not policy.")
-    return f"{note} {starting}" if book.cutoffs.starting else note
+    return Table(_("What the rules decide"), fields, rows, cutoffs.cutoffs_note(book))
 
 
 def _subtitle(book: RuleBook) -> str:
@@ -84,7 +74,7 @@ def _subtitle(book: RuleBook) -> str:
         parts.append(f"{sample_name(name)}: {counted(sample.total.n_rows, row_noun(book))}")
     if book.has_bad_rates:
         target = book.schema.target
-        bad = listed([str(each) for each in (target.bad, *target.also_bad)], _("or"))
+        bad = listed([str(each) for each in (target.bad, *target.also_bad)], "or")
         parts.append(_("Bad means {target} is {bad}", target=target.name, bad=bad))
     if book.schema.weight:
         parts.append(_("Rates are weighted by {column}", column=book.schema.weight))

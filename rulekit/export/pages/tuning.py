@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from rulekit.analysis.evaluation import metric_names
+from rulekit.analysis.metrics import metric_names
 from rulekit.analysis.tuning import Tuning
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Headline, Page, Section, Table

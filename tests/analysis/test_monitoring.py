@@ -1,0 +1,131 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from scipy import stats
+from tables import learn, random_loans
+
+import rulekit
+from rulekit import RulekitError
+from rulekit.analysis import drift
+
+POPULATION = random_loans(5, 60_000)
+
+
+def counted_book(**options):
+    return rulekit.evaluate(learn(POPULATION[:6000], **options), test=POPULATION[6000:9000]).book
+
+
+@pytest.fixture(scope="module")
+def watched():
+    return counted_book()
+
+
+def kinds(found):
+    return set(zip(found.alerts["kind"], found.alerts["subject"], strict=True))
+
+
+def test_psi_worked_by_hand():
+    assert drift.psi(np.array([50.0, 50, 0]), np.array([25.0, 75, 0])) == pytest.approx(
+        0.274653, abs=1e-6
+    )
+    # The empty bin gets half a row: (1 - .9) ln(1 / .9) + (.005 - .1) ln(.005 / .1).
+    assert drift.psi(np.array([90.0, 10]), np.array([100.0, 0])) == pytest.approx(
+        0.295131, abs=1e-6
+    )
+
+
+def test_the_test_of_rates_is_fishers():
+    wanted = 2 * stats.fisher_exact([[30, 70], [9, 71]], "greater").pvalue
+    assert drift.chance_of_rates(0.3, 100, 9 / 80, 80) == pytest.approx(wanted)
+
+
+def test_figures_against_pandas(watched):
+    name = next(each for each in watched.used_columns if watched.schema[each].kind == "number")
+    new = POPULATION[9000:12000].assign(**{name: lambda rows: rows[name] * 1.3 + 1})
+    found, decided = rulekit.monitor(watched, new), watched.apply(new)
+    rules = found.rules.set_index("rule").query("rows > 0")
+    assert dict(rules["hit_rate"]) == pytest.approx(
+        dict(decided["rule"].value_counts(normalize=True))
+    )
+    assert dict(rules["bad_rate"]) == pytest.approx(
+        dict((new["y"] == "bad").groupby(decided["rule"]).mean())
+    )
+    edges = [-np.inf, *watched.profiles[name].edges, np.inf]
+    before, after = (
+        pd.cut(rows[name], edges).value_counts(dropna=False, sort=False).to_numpy(float)
+        for rows in (POPULATION[:6000], new)
+    )
+    assert found.stability.set_index("column")["psi"][name] == pytest.approx(
+        drift.psi(before, after), rel=1e-4
+    )
+    assert rulekit.monitor(watched, POPULATION[:6000]).stability["psi"].max() < 1e-9
+    pd.testing.assert_frame_equal(
+        rulekit.monitor(watched, [new[:700], new[700:]]).rules, found.rules
+    )
+
+
+def test_planted_shifts_raise_alerts(watched):
+    new, first = POPULATION[9000:12000], watched.schema[watched.tree[1].condition.column]
+    number = next(each for each in watched.used_columns if watched.schema[each].kind == "number")
+    assert ("psi", number) in kinds(
+        rulekit.monitor(
+            watched, new.assign(**{number: new[number] + 2 * new[number].std()}).drop(columns="y")
+        )
+    )
+    spoilt = new[first.name].astype(object).mask(new.index % 4 == 0)
+    assert ("blank", first.name) in kinds(
+        rulekit.monitor(watched, new.assign(**{first.name: spoilt}))
+    )
+    spoilt = new[number].astype(object).mask(new.index % 10 == 0, "n/k")
+    assert {("new", number), ("default", "")} <= kinds(
+        rulekit.monitor(watched, new.assign(**{number: spoilt}))
+    )
+    safest = watched.apply(new)["rule"] == watched.rules[-1].id
+    worse = new.assign(y=new["y"].mask(safest & (new.index % 2 == 0), "bad"))
+    assert ("bad_rate", watched.rules[-1].id) in kinds(rulekit.monitor(watched, worse))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_rules": 5},
+        {"max_rules": 150, "min_samples_leaf": 20, "max_conditions": None},
+        {"kind": "points"},
+    ],
+)
+def test_an_unchanged_population_seldom_does(options):
+    book = counted_book(**options)
+    starts = range(9000, 60_000, 2550)
+    fresh = [POPULATION[start : start + (40, 300, 2500)[i % 3]] for i, start in enumerate(starts)]
+    assert sum(len(rulekit.monitor(book, rows).alerts) > 0 for rows in fresh) <= 1
+
+
+def test_the_command_finds_the_month_and_exits_with_one(run, watched, tmp_path):
+    rulekit.save(watched, path := tmp_path / "book.json")
+    new = POPULATION[9000:12000].assign(
+        on=np.repeat(["2025-01-31", "2025-02-01", "2025-03-09"], 1000)
+    )
+    new.to_csv(tmp_path / "same.csv", index=False)
+    new.assign(y=new["y"].mask(new["on"] > "2025-03", "good")).to_csv(
+        tmp_path / "young.csv", index=False
+    )
+    new.drop(columns="y").to_csv(tmp_path / "new.csv", index=False)
+    assert run("monitor", path, tmp_path / "same.csv", "--by", "on").status == 0
+    done = run("monitor", path, tmp_path / "young.csv", "--by", "on")
+    assert (
+        done.status == 1
+        and "2025-03: the bad rate is 0.0%" in done.out
+        and "2025-02: " not in done.out
+    )
+    assert "Alerts" in openpyxl.load_workbook(tmp_path / "monitoring.xlsx").sheetnames
+    done = run("monitor", path, tmp_path / "new.csv", "--out", tmp_path / "page.html")
+    assert done.status == 0 and "bad rates are not checked" in (tmp_path / "page.html").read_text()
+    assert run("monitor", path, tmp_path / "new.csv", "--by", "when").status == 2
+
+
+def test_bad_arguments(watched):
+    with pytest.raises(RulekitError, match="psi_bands"):
+        rulekit.monitor(watched, POPULATION[:10], psi_bands=(0.3, 0.1))
+    with pytest.raises(RulekitError, match="no rows"):
+        rulekit.monitor(watched, POPULATION[:0])
