@@ -140,7 +140,9 @@ def _stand_ins(
                 cells = group.astype(np.intp) * profile.n_bins + profile.bins(column, series)
                 masses = np.bincount(cells, rows.weights, (int(group.max()) + 1) * profile.n_bins)
                 size = size_of(rows.weights, book.schema.weights_are_counts)
-                strength = cramers_v(masses.reshape(-1, profile.n_bins).astype(float), size)
+                by_group = masses.reshape(-1, profile.n_bins).astype(float)
+                is_large = by_group.sum(axis=1) * size >= FEWEST_IN_GROUP * masses.sum()
+                strength = cramers_v(by_group[is_large], size)
                 yield column.name, strength, column.name in book.used_columns
 
     return sorted(strengths(), key=lambda each: -each[1])

@@ -96,7 +96,9 @@ def _refuse_overtyping(sheets: Sheets, stored: record.Record, mistakes: Mistakes
         return
     rows = [row[:_SHOWN_COLUMNS] for row in sheets.rows(names["rules"])]
     heading = fold(stored.words["edit"]["id"])
-    top = next((i for i, row in enumerate(rows) if fold(row[0].text) == heading), len(rows))
+    # In Chinese the sheet's title is the same word, but it stands alone in its row.
+    tops = (i for i, row in enumerate(rows) if fold(row[0].text) == heading and row[1].text)
+    top = next(tops, len(rows))
     digests = {squeeze(name): digest for name, digest in stored.shown.items()}
     for row in rows[top + 1 :]:
         if any(cell.text for cell in row) and digests.get(row[0].text) != record.row_digest(

@@ -73,7 +73,8 @@ def test_a_planted_cut_recurs_and_noise_does_not():
         rulekit.evaluate(result.book, resamples=5)
 
 
-def test_rules_with_few_bads_are_marked(result):
+def test_rules_with_few_bads_are_marked():
+    result = rulekit.evaluate(learn(random_loans(0, 2000)))
     rules = result.rules.query("sample == 'train' and rule != 'DEFAULT'")
     assert list(rules["few_bads"]) == list(rules["bads"] < 10) and rules["few_bads"].nunique() == 2
 

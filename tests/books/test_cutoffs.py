@@ -96,4 +96,4 @@ def test_setting_them_later_gives_the_same_book(run, tmp_path):
         later.cutoffs,
         later.samples,
     )
-    assert done.out.count("This book") == 1 and "near 75.0%" in done.out
+    assert done.out.count("◀") == 1 and "near 75.0%" in done.out

@@ -26,9 +26,12 @@ def section(result: Evaluation) -> Section:
     blocks: list[Block] = []
     if result.book.main_sample in set(result.strategy["sample"]):
         blocks = [*filter(None, [cutoffs_note(result.book)])]
-        if "profit" in result.strategy:
-            blocks += [curve(result, "profit")]
-        blocks.append(strategy_table(result))
+        blocks += [
+            _curve(result, each)
+            for each in ("approved_bad_rate", "profit")
+            if each in result.strategy and result.book.has_bad_rates
+        ]
+        blocks.append(_strategy_table(result))
     return Section("cutoffs", _("Cut-offs"), blocks)
 
 
@@ -80,7 +83,7 @@ def _titles() -> dict[str, str]:
     }
 
 
-def strategy_table(result: Evaluation) -> Table:
+def _strategy_table(result: Evaluation) -> Table:
     book, every = result.book, result.strategy
     names = [
         name for name in (book.main_sample, later_sample(book)) if name in set(every["sample"])
@@ -100,12 +103,12 @@ def strategy_table(result: Evaluation) -> Table:
                 fields[f"{name} {figure}"] = (
                     Field(words, "decimal", 2) if figure == "profit" else Field(words, "percent")
                 )
-    table["mark"] = [f"◀ {_('This book')}" * chosen for chosen in table["chosen"]]
+    table["mark"] = ["◀" * chosen for chosen in table["chosen"]]
     fields["mark"] = Field(_("Chosen"))
     return Table.of(_("Every possible cut-off"), table, fields, folded=len(table) > _MOST_MARKED)
 
 
-def curve(result: Evaluation, figure: str) -> Chart:
+def _curve(result: Evaluation, figure: str) -> Chart:
     main, later = result.book.main_sample, later_sample(result.book)
     strategy, chosen = result.strategy, result.measured[result.judged_on or ""]
 
@@ -129,4 +132,4 @@ def curve(result: Evaluation, figure: str) -> Chart:
         if figure == "profit"
         else _("What approving more would cost")
     )
-    return Chart(title, draw)
+    return Chart(title, draw, (4.0 if "profit" in strategy else 8.2, 3.0))

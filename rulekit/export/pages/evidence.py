@@ -7,7 +7,7 @@ from rulekit.analysis.evaluation import Evaluation
 from rulekit.analysis.metrics import metric_names
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Section, Table
-from rulekit.export.pages import cutoffs, kinds
+from rulekit.export.pages import kinds
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.palette import INK, MUTED, leaning, tint
 from rulekit.figures import later_sample
@@ -31,7 +31,7 @@ def section(result: Evaluation) -> Section:
     if book.has_bad_rates and book.main_sample in result.current:
         blocks += kinds.waterfall_blocks(result) if book.kind == "list" else []
         blocks += [kinds.score_table(result)] if book.scale and len(result.calibration) else []
-        blocks += [bad_rate_chart(book), cutoffs.curve(result, "approved_bad_rate")]
+        blocks += [bad_rate_chart(book)]
         blocks += [kinds.calibration_chart(result)] if len(result.calibration) else []
     if importance := list(result.importance.head(_MOST_COLUMNS).items()):
         blocks.append(

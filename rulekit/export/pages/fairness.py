@@ -89,7 +89,7 @@ def _proxies_table(name: str, proxies: pd.DataFrame) -> Table:
     ]
     fields = [
         Field(_("Column")),
-        Field(_("Strength"), "decimal", 2),
+        Field(_("Strength"), "decimal", 3),
         Field(_("In the book")),
         Field(_("Flag")),
     ]
