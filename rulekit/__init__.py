@@ -24,11 +24,15 @@ if TYPE_CHECKING:
     from rulekit.loading import load
     from rulekit.reading import read_table
     from rulekit.rules import Rule, RuleBook
+    from rulekit.sql.drawing import draw_sample
+    from rulekit.sql.tables import DatabaseTable
     from rulekit.storage import save
     from rulekit.tree import C45Classifier
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
+    "DatabaseTable": "sql.tables",
+    "draw_sample": "sql.drawing",
     "C45Classifier": "tree",
     "Evaluation": "analysis.evaluation",
     "Interval": "conditions",
@@ -59,6 +63,7 @@ _HOMES = {
 __all__ = [
     "C45Classifier",
     "Comparison",
+    "DatabaseTable",
     "Evaluation",
     "Explanation",
     "Interval",
@@ -73,6 +78,7 @@ __all__ = [
     "bin_features",
     "check",
     "compare",
+    "draw_sample",
     "evaluate",
     "explain",
     "explain_split",

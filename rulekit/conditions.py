@@ -52,6 +52,11 @@ class Interval:
     def has_all_numbers(self) -> bool:
         return self.low == -math.inf and self.high == math.inf
 
+    def spans(self, value: float) -> bool:
+        """Whether a number lies between the limits, be it a special code or not."""
+        above = value > self.low or (value == self.low and self.low_closed)
+        return above and (value < self.high or (value == self.high and self.high_closed))
+
     def __and__(self, other: Self) -> Self:
         low, low_open = max((each.low, not each.low_closed) for each in (self, other))
         high, high_closed = min((each.high, each.high_closed) for each in (self, other))

@@ -1,5 +1,6 @@
 """A book applied to a table: overrides first, then its rules under their hit policy."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -7,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from rulekit.counts import Counts, Sample, add_up, count_groups
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, quoted
 from rulekit.matching import Matcher, Texts
 from rulekit.reasons import MOST_REASONS
-from rulekit.values import Floats, Indices, Mask
+from rulekit.values import Floats, Indices, Mask, fold
 
 if TYPE_CHECKING:
     from rulekit.rules import Rule, RuleBook
@@ -34,12 +35,33 @@ class Decided:
         return type(self)(*parts)  # type: ignore[arg-type]
 
 
-def decide(book: "RuleBook", table: pd.DataFrame) -> Decided:
+def refuse_overlap(book: "RuleBook") -> None:
     if book.overlap:
         raise RulekitError(
             f"Rules {' and '.join(book.overlap)} overlap, so some applicants would get two "
             "answers. `rulekit check` shows who. Change one of the rules."
         )
+
+
+def refuse_clashes(
+    present: Iterable[object],
+    added: Iterable[str],
+    remedy: str = "Pass --prefix, such as --prefix book_, to give the new columns other names.",
+) -> None:
+    """Databases and spreadsheets ignore the letter case of names, so this does too."""
+    taken = set(map(fold, added))
+    if clashes := [name for name in present if fold(str(name)) in taken]:
+        raise RulekitError(f"The table already has a column {quoted(clashes)}. {remedy}")
+
+
+def answer_fields(book: "RuleBook") -> list[str]:
+    """What every form of the book gives for an applicant, in order."""
+    verdict = ["decision", "risk"] if book.has_decisions else ["outcome"]
+    return ["rule", *verdict, *["score"] * bool(book.scale), "reason"]
+
+
+def decide(book: "RuleBook", table: pd.DataFrame) -> Decided:
+    refuse_overlap(book)
     rules, overrides = ([each.conditions for each in part] for part in (book.rules, book.overrides))
     matcher = Matcher(book.schema, table, [*overrides, *rules])
     risks = np.array([each.risk for each in (*book.rules, book.default)], float)
@@ -97,10 +119,8 @@ def as_frame(book: "RuleBook", decided: Decided, index: pd.Index) -> pd.DataFram
         _name_the_costliest(book, decided, columns["reason"])
         columns["score"] = pd.Series(decided.score).astype("Int64").array
     columns["note"] = decided.notes
-    order = ["rule", "decision", "outcome", "risk", "score", "reason", "note"]
-    series = {
-        n: pd.Series(columns[n], index, columns[n].dtype, copy=False) for n in order if n in columns
-    }
+    order = [*answer_fields(book), "note"]
+    series = {n: pd.Series(columns[n], index, columns[n].dtype, copy=False) for n in order}
     return pd.DataFrame(series, copy=False)
 
 

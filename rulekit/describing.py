@@ -20,6 +20,7 @@ from rulekit.values import (
     spell,
 )
 
+DRAWN_WEIGHT = "draw_weight"  # a whole table rightly lacks this column of its sample
 _MOSTLY = 0.9
 
 

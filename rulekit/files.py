@@ -1,9 +1,13 @@
 """Files written whole or not at all."""
 
 import contextlib
+import shutil
+import sys
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 from rulekit.errors import RulekitError, file_error
 
@@ -29,6 +33,20 @@ def replacing(path: str | Path) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
+
+
+@contextlib.contextmanager
+def whole_output(path: Path | None) -> Iterator[IO[bytes]]:
+    """A file to write, which reaches `path` or standard output only if the block succeeds."""
+    if path:
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            yield file
+        return
+    with tempfile.TemporaryFile() as spool:
+        yield spool
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout.buffer)
+        sys.stdout.flush()
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -37,12 +37,13 @@ from rulekit.risk import (
 )
 from rulekit.scale import Scale
 from rulekit.schema import Label, Schema
-from rulekit.values import Floats, Indices, named_columns
+from rulekit.values import Floats, Indices, is_spark, named_columns
 from rulekit.wording import listed
 
 if TYPE_CHECKING:
     from rulekit.tree import C45Classifier
 
+Frame = TypeVar("Frame")
 Kind = Literal["tree", "list", "points"]
 
 _BAD_ONLY = ["decision", "bads", "bad_rate", "bad_rate_low", "bad_rate_high", "capture", "risk"]
@@ -182,18 +183,28 @@ class RuleBook:
                 return self.rules[first].id, self.rules[second].id
         return None
 
-    def apply(self, table: pd.DataFrame, *, reasons: bool = False) -> pd.DataFrame:
+    def apply(self, table: Frame, *, reasons: bool = False) -> Frame:
         """Decide every row: `rule`, `decision`, `risk`, `reason` and `note`, on the same index.
 
         A points book adds `score`. A book with no bad label gives `outcome` in place of
         `decision` and `risk`. `reasons` adds `reason_1` to `reason_4`: the principal reasons of
         those not approved, the weightiest first.
+
+        A Spark DataFrame has no index, so it comes back with its own columns and then the
+        answers, without `note`.
         """
-        if self.awaiting_risk:
-            warn(
-                f"The risk of {listed(self.awaiting_risk)} is only the portfolio's, until the "
-                "edited rules are counted (`rulekit check --data`). Decisions are not affected."
-            )
+        warn_of_uncounted_risks(self)
+        if is_spark(table):
+            from rulekit.sql.spark import apply_in_spark
+
+            if reasons:
+                raise RulekitError(
+                    "In Spark there is `reason` only. For `reasons`, use mapInPandas."
+                )
+            return cast(Frame, apply_in_spark(self, table))
+        return cast(Frame, self._applied(cast(pd.DataFrame, table), reasons))
+
+    def _applied(self, table: pd.DataFrame, reasons: bool) -> pd.DataFrame:
         with speaking(self.lang):
             decided = decide(self, table)
             frame = as_frame(self, decided, table.index)
@@ -231,6 +242,14 @@ class RuleBook:
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html(index=False, float_format="{:.3f}".format, na_rep="")
+
+
+def warn_of_uncounted_risks(book: RuleBook) -> None:
+    if book.awaiting_risk:
+        warn(
+            f"The risk of {listed(book.awaiting_risk)} is only the portfolio's, until the "
+            "edited rules are counted (`rulekit check --data`). Decisions are not affected."
+        )
 
 
 def flatten(

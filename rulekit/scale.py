@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 MOST_POINTS = 1_000_000
+MOST_DOUBLINGS = 500  # beyond this the odds would overflow
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Scale:
         return self.double / math.log(2)
 
     def risk(self, score: Any) -> Any:
-        doublings = np.clip((score - self.score) / self.double, -500, 500)
+        doublings = np.clip((score - self.score) / self.double, -MOST_DOUBLINGS, MOST_DOUBLINGS)
         return 1 / (1 + self.odds * np.exp2(doublings))
 
     def score_at(self, risk: float) -> float:

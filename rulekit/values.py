@@ -20,6 +20,7 @@ Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
 NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_INFINITIES = ("inf", "-inf", "Infinity", "-Infinity")
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _POWERS_OF_TEN = 10.0 ** np.arange(23)  # all that a float64 holds exactly
 
@@ -103,7 +104,7 @@ def as_numbers(column: pd.Series) -> Numbers:
         return Numbers(column.to_numpy(np.float64, na_value=np.nan))
     labels = as_labels(column)
     parsed = [
-        float(each) if NUMERAL.fullmatch(each) or each in ("inf", "-inf") else np.nan
+        float(each) if NUMERAL.fullmatch(each) or each in _INFINITIES else np.nan
         for each in labels.spellings
     ]
     values = np.array([*parsed, np.nan])[labels.codes]
@@ -142,6 +143,10 @@ def _as_printed(narrow: NDArray[np.float32]) -> Floats:
             short = np.rint(exact * up / down) * down / up
             widened = np.where(short.astype(np.float32) == narrow, short, widened)
     return widened
+
+
+def is_spark(table: object) -> bool:
+    return type(table).__module__.startswith("pyspark.sql") and hasattr(table, "selectExpr")
 
 
 def named_columns(table: pd.DataFrame) -> dict[str, pd.Series]:

@@ -64,6 +64,10 @@ def _alerts(found: "Monitoring") -> Iterator[tuple[str, str, str, str]]:
             ),
             "default": _("the default rule takes {now} of rows, against {before} in training."),
         }[row["kind"]]
+        if row["kind"] == "new" and book.schema[row["column"]].pooled:
+            words = _(
+                "{column} has a rare or new level in {now} of rows, against {before} in training."
+            )
         name = subject_name(book, row["kind"], row["column"])
         message = words.format(
             column=name, now=percent(row["rate"]), before=percent(row["expected_rate"])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit.conditions import Interval
+from rulekit.predicates import input_type, known_levels
 from rulekit.regions import Region, Space, Value
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Column
@@ -41,6 +42,22 @@ def edge_applicants(book: RuleBook, at_least: int = 0, seed: int = 0) -> pd.Data
         rows.append(row)
     kinds = {name: float if book.schema[name].kind == "number" else object for name in edges}
     return pd.DataFrame(rows, range(len(rows)), list(book.used_columns), object).astype(kinds)
+
+
+def as_stored(book: RuleBook, applicants: pd.DataFrame) -> pd.DataFrame:
+    """With booleans and codes in the types that systems give them, which cannot hold any text."""
+    typed: dict[object, pd.Series] = {}
+    for name, column in applicants.items():
+        kind = input_type(book, book.schema[str(name)])
+        if kind == "boolean":
+            typed[name] = column.map({"True": True, "False": False}).astype("boolean")
+        elif kind == "code":
+            codes = {each: float(each) for each in known_levels(book, book.schema[str(name)])}
+            never_seen = math.floor(max(codes.values())) + 1
+            typed[name] = (
+                column.map(codes).fillna(never_seen).where(column.notna()).convert_dtypes()
+            )
+    return applicants.assign(**{str(name): column for name, column in typed.items()})
 
 
 def _draw(space: Space, region: Region, random: np.random.Generator) -> dict[str, Value]:

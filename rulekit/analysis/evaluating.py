@@ -1,6 +1,6 @@
 """`evaluate`: a book applied to tables with known outcomes, and counted."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,10 +11,12 @@ from rulekit.analysis import fidelity, metrics
 from rulekit.analysis.evaluation import Evaluation, Months
 from rulekit.analysis.fairness import Applicants, Fairness, assess
 from rulekit.analysis.periods import rows_by_month
+from rulekit.analysis.remote import remote_samples
 from rulekit.analysis.stability import resample
+from rulekit.analysis.tally import ALL
 from rulekit.counts import TEST, TRAIN, Sample
 from rulekit.deciding import Decided, count_decided, decide
-from rulekit.describing import read_weights
+from rulekit.describing import DRAWN_WEIGHT, read_weights
 from rulekit.errors import RulekitError, warn
 from rulekit.language import speaking
 from rulekit.learning.boosting import Booster
@@ -22,15 +24,16 @@ from rulekit.learning.guides import ColumnScores, Guide, ModelScores
 from rulekit.progress import step
 from rulekit.provenance import GuideRecord
 from rulekit.rules import RuleBook
+from rulekit.sql.tables import Remote, as_remote
 from rulekit.values import Floats, Indices, named_columns, require_columns, spell
 
 
 def evaluate(
     book: RuleBook,
     *,
-    train: pd.DataFrame | None = None,
-    test: pd.DataFrame | None = None,
-    samples: Mapping[str, pd.DataFrame] | None = None,
+    train: Any = None,
+    test: Any = None,
+    samples: Mapping[str, Any] | None = None,
     guide: Any = None,
     boosted: bool = False,
     by: str | None = None,
@@ -40,7 +43,9 @@ def evaluate(
     """Apply a book to tables that have its outcome column, and count what each rule does.
 
     `test` is the hold-out, and `samples` names any further tables. Counts that the book already
-    holds are kept for the samples not given. No decision or risk changes.
+    holds are kept for the samples not given. No decision or risk changes. Each table is a pandas
+    or Spark DataFrame or a `DatabaseTable`. The last two are counted where they are, which rules
+    out `guide`, `boosted`, `protected` and `resamples`.
 
     A guided book's fidelity is measured too; after `load`, pass its model again as `guide`.
     `boosted` fits a boosted model on `train`, to show what readability costs. `by` names a
@@ -52,15 +57,26 @@ def evaluate(
         if str(name) in given:
             raise RulekitError(f'The sample "{name}" is given twice.')
         given[str(name)] = table
+    protected = [protected] if isinstance(protected, str) else list(protected)
+    remotes = {name: remote for name, table in given.items() if (remote := as_remote(table))}
+    if remotes and (guide is not None or boosted or protected or resamples is not None):
+        raise RulekitError(
+            "guide, boosted, protected and resamples need the rows themselves. Pass a pandas "
+            "DataFrame, such as one from draw_sample."
+        )
     follows = _guide_of(book, guide)
     ceiling = follows.scores if follows and follows.record.kind == "boosted" else None
     if boosted and not ceiling:
         ceiling = _boosted(book, train).risks
-    protected = [protected] if isinstance(protected, str) else list(protected)
     if protected and not (given and book.has_decisions):
         raise RulekitError("protected needs a book with a bad label, and rows as train or test.")
-    counted, months, applicants = {**book.samples}, {}, []
+    counted, months, applicants = {**book.samples}, dict[tuple[str, str], Sample](), []
     for name, table in given.items():
+        if name in remotes:
+            by_period = _counted_remotely(book, name, remotes[name], by)
+            counted[name] = by_period.pop(ALL)
+            months |= {(month, name): s for month, s in by_period.items() if s.total.weight}
+            continue
         require_columns(protected, named_columns(table), "for protected")
         rows = _Rows.of(book, name, table)
         counted[name] = _with_guides(book, rows, follows, ceiling)
@@ -80,6 +96,18 @@ def evaluate(
         else resample(book, train, resamples, follows.scores if follows else None),
         groups=_fairness(book, applicants, protected) if protected and applicants else None,
     )
+
+
+def _counted_remotely(
+    book: RuleBook, name: str, remote: Remote, by: str | None
+) -> dict[str, Sample]:
+    _check_columns(book, name, remote.columns)
+    if book.provenance.settings.get("protected"):
+        warn(f'The "{name}" sample is not in memory, so it has no part in the fairness figures.')
+    by_period = remote_samples(book, remote, by)
+    if not by_period:
+        raise _no_outcomes(book, name)
+    return by_period
 
 
 @dataclass(frozen=True)
@@ -193,18 +221,28 @@ def _with_guides(
 def read_outcomes(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Indices, Floats | None]:
     """Each row's outcome, or -1, and any weights. `name` is the sample's, for messages."""
     schema, columns = book.schema, named_columns(table)
+    _check_columns(book, name, columns)
     outcomes: Indices = np.zeros(len(table), np.intp)
     if schema.target.is_observed:
-        require_columns([schema.target.name], columns, f'with the outcomes of the "{name}" sample')
         outcomes = schema.target.read(columns[schema.target.name])
     known, weights = outcomes >= 0, None
     if not known.any():
-        raise RulekitError(
-            f'No row of the "{name}" sample has an outcome in "{schema.target.name}".'
-        )
+        raise _no_outcomes(book, name)
     if schema.weight is not None and schema.weight in columns:
         weights = np.zeros(len(table))
         weights[known] = read_weights(columns[schema.weight][known])
-    elif schema.weight is not None:
-        warn(f'The "{name}" sample has no column "{schema.weight}", so its rows count equally.')
     return outcomes, weights
+
+
+def _check_columns(book: RuleBook, name: str, columns: Collection[str]) -> None:
+    schema = book.schema
+    if schema.target.is_observed:
+        require_columns([schema.target.name], columns, f'with the outcomes of the "{name}" sample')
+    if schema.weight not in (None, DRAWN_WEIGHT, *columns):
+        warn(f'The "{name}" sample has no column "{schema.weight}", so its rows count equally.')
+
+
+def _no_outcomes(book: RuleBook, name: str) -> RulekitError:
+    return RulekitError(
+        f'No row of the "{name}" sample has an outcome in "{book.schema.target.name}".'
+    )

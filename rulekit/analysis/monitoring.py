@@ -10,6 +10,7 @@ import pandas as pd
 
 from rulekit.analysis import drift
 from rulekit.analysis.alerts import alerts_of
+from rulekit.analysis.remote import tally_remote
 from rulekit.analysis.tally import ALL, Key, Tally, merged, tally_table
 from rulekit.counts import TEST, Counts, add_up, ratio
 from rulekit.errors import RulekitError
@@ -17,11 +18,11 @@ from rulekit.figures import is_current
 from rulekit.language import speaking
 from rulekit.profiles import BLANK, STRANGE
 from rulekit.rules import RuleBook
+from rulekit.sql.tables import as_remote
 from rulekit.values import Floats
 
 PSI_BANDS = (0.10, 0.25)
 _FALSE_ALARMS = 0.01  # for each family of tests, however many it has
-_LEAST_RISE = {"blank": 0.05, "new": 0.01, "default": 0.01}
 _NOBODY = Counts((0, 0, 0))
 
 
@@ -73,8 +74,11 @@ def monitor(
             "The rules have no counts to set new rows against. Count them with `rulekit check "
             "--data`."
         )
-    parts = data if isinstance(data, Iterator | list | tuple) else [data]
-    tally = merged(tally_table(book, each, by) for each in parts)
+    if remote := as_remote(data):
+        tally = tally_remote(book, remote, by)
+    else:
+        parts = data if isinstance(data, Iterator | list | tuple) else [data]
+        tally = merged(tally_table(book, each, by) for each in parts)
     if not any(counts.weight for counts in tally.values()):
         raise RulekitError("There are no rows to monitor.")
     periods = sorted({key.period for key in tally} - {ALL})
@@ -96,7 +100,9 @@ def monitor(
     for frame in (summary, rules):
         frame["alert"] = _beyond_chance(frame.pop("chance"))
     quality = pd.DataFrame(each for view in views for each in view.quality())
-    has_risen = quality["rate"] - quality["expected_rate"] >= quality["kind"].map(_LEAST_RISE)
+    has_risen = quality["rate"] - quality["expected_rate"] >= [
+        _least_rise(book, kind, name) for kind, name in quality[["kind", "column"]].to_numpy()
+    ]
     quality["alert"] = _beyond_chance(quality.pop("chance")) & has_risen
     bands = (float(psi_bands[0]), float(psi_bands[1]))
     return Monitoring(book, bands, reference, summary, stability, rules, quality, bins)
@@ -105,6 +111,11 @@ def monitor(
 def _beyond_chance(chances: pd.Series) -> pd.Series:
     """Bonferroni's correction, so that more rules or months raise no more false alarms."""
     return chances < _FALSE_ALARMS / len(chances)
+
+
+def _least_rise(book: RuleBook, kind: str, column: str) -> float:
+    """What the book expects some of must rise further than what it cannot read."""
+    return 0.05 if kind == "blank" or (kind == "new" and book.schema[column].pooled) else 0.01
 
 
 def _with_outcomes(counts: Counts) -> Counts:

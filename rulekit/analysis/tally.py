@@ -20,10 +20,13 @@ ALL = "all"
 
 
 class Key(NamedTuple):
-    """`value` is a position among the deciders, the rules or a column's bins, or a score."""
+    """`value` is a position among the deciders, the rules or a column's bins, or a score.
+
+    The kept parts are the rule and the score that an overridden row would have had.
+    """
 
     period: str
-    part: Literal["decider", "match", "score", "column"]
+    part: Literal["decider", "match", "score", "column", "kept_rule", "kept_score"]
     value: int
     column: str = ""
 

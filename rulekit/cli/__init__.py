@@ -1,6 +1,7 @@
 """The command line: arguments, progress and exit status. Commands import their work when run."""
 
 import io
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -56,6 +57,8 @@ def _rulekit(
 def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A scheduler's stop then unwinds as Ctrl-C does, which removes half-written files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with warnings.catch_warnings():
         warnings.simplefilter("default", RulekitWarning)
         warnings.showwarning = show_warning

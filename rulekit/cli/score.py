@@ -1,6 +1,5 @@
 """rulekit score"""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -33,23 +32,16 @@ def score(
 
     Keeps the file's rows, order and columns, and adds rule, decision, risk, reason and note.
     """
-    from rulekit.files import write_files
+    from rulekit.export.tables import table_suffix
+    from rulekit.files import whole_output
     from rulekit.jobs.review import open_book
     from rulekit.jobs.score import score as run
-    from rulekit.jobs.tables import table_suffix
     from rulekit.progress import showing, step
 
     o.refuse_to_replace(out, book, data)
-    suffix = table_suffix(out) if out else ".csv"
-    with showing():
+    suffix, loaded = table_suffix(out) if out else ".csv", open_book(book, lang)
+    with whole_output(out) as file, showing():
         step(f"Scoring {data}")
-        content, tally = run(
-            open_book(book, lang), data, suffix, prefix, reasons, o.reading(context)
-        )
-    if out:
-        write_files({out: content})
-    else:
-        sys.stdout.buffer.write(content)
-        sys.stdout.flush()
-    answers = ", ".join(f"{answer} {n:,}" for answer, n in tally.items())
-    tell(f"Scored {tally.sum():,} rows: {answers}." + f" Wrote {out}" * bool(out))
+        tally = run(loaded, data, file, suffix, prefix, reasons, o.reading(context))
+    answers = ", ".join(f"{answer} {n:,}" for answer, n in tally.most_common())
+    tell(f"Scored {tally.total():,} rows: {answers}." + f" Wrote {out}" * bool(out))

@@ -9,9 +9,9 @@ from rulekit.analysis.evaluation import Evaluation, as_evaluation
 from rulekit.errors import RulekitError
 from rulekit.files import write_files
 from rulekit.language import Language
-from rulekit.rules import RuleBook
+from rulekit.rules import RuleBook, warn_of_uncounted_risks
 
-__all__ = ["to_diagram", "to_excel", "to_html"]
+__all__ = ["to_diagram", "to_dmn", "to_excel", "to_html", "to_pmml", "to_sql", "to_test_cases"]
 
 # Each renderer is imported when it is needed, because their libraries are slow to load.
 
@@ -56,6 +56,64 @@ def to_diagram(
 
     suffix = _require_suffix(path, *SUFFIXES)
     write_files({Path(path): render_diagram(as_evaluation(source, lang).book, suffix)})
+
+
+def to_sql(
+    source: RuleBook | Evaluation,
+    table: str = "applicants",
+    *,
+    dialect: str = "duckdb",
+    prefix: str = "",
+    lang: Language | None = None,
+) -> str:
+    """A SELECT of the table's columns, then `rule`, `decision`, `risk`, any `score`, and `reason`.
+
+    The tests run "duckdb", "sqlite", "postgres" and "spark". "bigquery", "databricks", "mysql",
+    "snowflake" and "tsql" are marked as not run. `prefix` goes before the added columns' names.
+    """
+    from rulekit.export.sql import render_sql
+
+    return render_sql(_deployed(source, lang), table, dialect, prefix)
+
+
+def to_pmml(
+    source: RuleBook | Evaluation,
+    path: str | Path,
+    *,
+    prefix: str = "",
+    lang: Language | None = None,
+) -> None:
+    """Write PMML 4.4, with the same outputs as `to_sql` adds."""
+    from rulekit.export.pmml import render_pmml
+
+    _require_suffix(path, ".pmml", ".xml")
+    write_files({Path(path): render_pmml(_deployed(source, lang), prefix)})
+
+
+def to_dmn(
+    source: RuleBook | Evaluation, path: str | Path, *, lang: Language | None = None
+) -> None:
+    """Write DMN 1.3, whose decision "answer" has the same fields as `to_sql` adds."""
+    from rulekit.export.dmn import render_dmn
+
+    _require_suffix(path, ".dmn", ".xml")
+    write_files({Path(path): render_dmn(_deployed(source, lang))})
+
+
+def to_test_cases(
+    source: RuleBook | Evaluation, path: str | Path, *, lang: Language | None = None
+) -> None:
+    """Write applicants at every edge of the rules with their right answers, as .csv or .parquet."""
+    from rulekit.export.cases import render_cases
+
+    suffix = _require_suffix(path, ".csv", ".parquet")
+    write_files({Path(path): render_cases(_deployed(source, lang), suffix)})
+
+
+def _deployed(source: RuleBook | Evaluation, lang: Language | None) -> RuleBook:
+    book = as_evaluation(source, lang).book
+    warn_of_uncounted_risks(book)
+    return book
 
 
 def _require_suffix(path: str | Path, *allowed: str) -> str:

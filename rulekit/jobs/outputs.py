@@ -1,6 +1,8 @@
 """A book's files."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from rulekit import export
 from rulekit.analysis.evaluation import Evaluation
@@ -9,8 +11,6 @@ from rulekit.export.blocks import Page
 from rulekit.files import write_files
 from rulekit.rules import RuleBook
 from rulekit.storage import save, to_json
-
-_DIAGRAMS = (".svg", ".png", ".pdf", ".dot")
 
 
 def book_files(
@@ -67,19 +67,35 @@ def write_page(page: Page, out: Path, stem: str) -> list[Path]:
     return paths
 
 
-def export_book(book: RuleBook, path: Path, title: str | None, template: Path | None) -> None:
-    """The format follows the extension."""
-    suffix = path.suffix.lower()
-    if template and suffix not in (".html", ".htm"):
-        raise RulekitError("--template is for an .html report.")
-    if suffix in (".html", ".htm"):
-        export.to_html(book, path, title=title, template=template)
-    elif suffix == ".xlsx":
-        export.to_excel(book, path, title=title)
-    elif suffix in _DIAGRAMS:
-        export.to_diagram(book, path)
-    elif suffix == ".json":
-        save(book, path)
-    else:
-        known = ", ".join((".html", ".xlsx", *_DIAGRAMS, ".json"))
-        raise RulekitError(f"{path}: the name must end in one of {known}.")
+def export_book(
+    book: RuleBook, out: Path | None, cases: Path | None, options: Mapping[str, Any]
+) -> None:
+    """The format follows the extension, and takes only the `options` that bear on it."""
+    suffix = out.suffix.lower() if out else ""
+    if out and suffix not in _EXPORTS:
+        raise RulekitError(f"{out}: the name must end in one of {', '.join(_EXPORTS)}.")
+    for name in options:
+        if not out or name not in _EXPORTS[suffix][1]:
+            takers = [each for each, (_, names) in _EXPORTS.items() if name in names]
+            raise RulekitError(f"--{name} is for an --out that ends in {' or '.join(takers)}.")
+    if cases and cases.suffix.lower() not in (".csv", ".parquet"):
+        raise RulekitError(f"{cases}: the test cases' name must end in .csv or .parquet.")
+    if out:
+        _EXPORTS[suffix][0](book, out, **options)
+    if cases:
+        export.to_test_cases(book, cases)
+
+
+def _save_sql(book: RuleBook, path: Path, **options: Any) -> None:
+    write_files({path: export.to_sql(book, **options).encode()})
+
+
+_EXPORTS: dict[str, tuple[Callable[..., None], tuple[str, ...]]] = {
+    **dict.fromkeys((".html", ".htm"), (export.to_html, ("title", "template"))),
+    ".xlsx": (export.to_excel, ("title",)),
+    **dict.fromkeys((".svg", ".png", ".pdf", ".dot"), (export.to_diagram, ())),
+    ".json": (save, ()),
+    ".sql": (_save_sql, ("table", "dialect", "prefix")),
+    ".pmml": (export.to_pmml, ("prefix",)),
+    ".dmn": (export.to_dmn, ()),
+}

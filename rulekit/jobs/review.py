@@ -13,7 +13,7 @@ from rulekit.analysis.monitoring import Monitoring, monitor
 from rulekit.analysis.recount import recounted
 from rulekit.errors import RulekitError
 from rulekit.jobs.study import about
-from rulekit.jobs.tables import inputs_of, read_applicants, read_for_books, read_sample
+from rulekit.jobs.tables import applicants_in_parts, inputs_of, read_for_books, read_sample
 from rulekit.loading import load
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
@@ -40,12 +40,13 @@ def recount_files(
 def explain_row(
     book: RuleBook, data: Path, row: int, fixed: Sequence[str], reading: Mapping[str, Any]
 ) -> Explanation:
-    table = read_applicants(data, book, reading).values
-    if not 1 <= row <= len(table):
-        raise RulekitError(
-            f"{data}: --row must be from 1 to {len(table):,}, its number of applicants."
-        )
-    return explain(book, table.iloc[[row - 1]], fixed=fixed)
+    n_rows, found = 0, None
+    for part in applicants_in_parts(data, book, reading):
+        if n_rows < row <= (n_rows := n_rows + len(part.values)):
+            found = part.values.loc[[row - 1]]
+    if found is None:
+        raise RulekitError(f"{data}: --row must be from 1 to {n_rows:,}, its number of applicants.")
+    return explain(book, found, fixed=fixed)
 
 
 def monitor_file(
@@ -55,9 +56,9 @@ def monitor_file(
     psi_bands: tuple[float, float],
     reading: Mapping[str, Any],
 ) -> Monitoring:
-    table = read_for_books(data, [book], reading, dates=[by] if by else [])
+    parts = read_for_books(data, [book], reading, dates=[by] if by else [])
     with about(data):
-        return monitor(book, table, by=by, psi_bands=psi_bands)
+        return monitor(book, parts, by=by, psi_bands=psi_bands)
 
 
 def compare_files(
@@ -75,7 +76,9 @@ def compare_files(
     if data is None:
         return compare(before, after)
     books = [each for each in (before, after) if isinstance(each, RuleBook)]
-    table = read_for_books(data, books, reading, [] if is_book else [Column(old, "category")])
+    table = pd.concat(
+        read_for_books(data, books, reading, [] if is_book else [Column(old, "category")])
+    )
     table.index = pd.RangeIndex(1, len(table) + 1)
     with about(data):
         return compare(before, after, data=table, approved=approved, referred=referred)

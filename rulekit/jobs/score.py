@@ -1,35 +1,46 @@
-"""A book applied to a file of applicants."""
+"""A book applied to a file of applicants, a part at a time."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import pandas as pd
-
-from rulekit.errors import RulekitError, quoted, warn
+from rulekit.deciding import refuse_clashes
+from rulekit.errors import warn
+from rulekit.export.tables import table_writer
 from rulekit.integrity import DEFAULT_ID
-from rulekit.jobs.tables import read_applicants, table_bytes
+from rulekit.jobs.tables import applicants_in_parts
 from rulekit.rules import RuleBook
 from rulekit.wording import counted
 
+_NOTES_KEPT = 100  # a note may quote its row's cell, so there can be as many as rows
+
 
 def score(
-    book: RuleBook, data: Path, suffix: str, prefix: str, reasons: bool, reading: Mapping[str, Any]
-) -> tuple[bytes, pd.Series]:
-    """The scored file's content, and the number of rows with each decision."""
-    source = read_applicants(data, book, reading)
-    decided = book.apply(source.values, reasons=reasons)
-    added = decided.add_prefix(prefix)
-    if clashes := [name for name in source.cells.columns if str(name).strip() in added]:
-        raise RulekitError(
-            f"{data}: it already has a column {quoted(clashes)}. Pass --prefix, such as "
-            "--prefix book_, to give the new columns other names."
-        )
-    notes = decided["note"][decided["rule"] == DEFAULT_ID]
-    if len(notes):
+    book: RuleBook,
+    data: Path,
+    out: IO[bytes],
+    suffix: str,
+    prefix: str,
+    reasons: bool,
+    reading: Mapping[str, Any],
+) -> Counter[object]:
+    """Write the scored table, and return the number of rows with each decision."""
+    tally, notes, n_default = Counter[object](), Counter[object](), 0
+    with table_writer(out, suffix) as write:
+        for source in applicants_in_parts(data, book, reading):
+            decided = book.apply(source.values, reasons=reasons)
+            added = decided.add_prefix(prefix)
+            refuse_clashes(source.cells.columns, added.columns)
+            write(source, added)
+            answers = decided["decision" if book.has_decisions else "outcome"]
+            tally.update(answers.value_counts().to_dict())
+            unplaced = decided["note"][decided["rule"] == DEFAULT_ID]
+            notes.update(unplaced.value_counts().head(_NOTES_KEPT).to_dict())
+            n_default += len(unplaced)
+    if n_default:
         warn(
-            f"{counted(len(notes), 'row')} of {len(decided):,} went to the default rule, and the "
-            f"note column says why. Most often: {notes.value_counts().index[0]}"
+            f"{counted(n_default, 'row')} of {tally.total():,} went to the default rule, and the "
+            f"note column says why. Most often: {notes.most_common(1)[0][0]}"
         )
-    tally = decided["decision" if book.has_decisions else "outcome"].value_counts()
-    return table_bytes(source, added, suffix), tally
+    return tally

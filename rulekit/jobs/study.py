@@ -52,6 +52,8 @@ def about(path: Path) -> Iterator[None]:
     try:
         yield
     except RulekitError as error:
+        if str(error).startswith(str(path)):
+            raise
         raise RulekitError(f"{path}: {error}") from error
 
 

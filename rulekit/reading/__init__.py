@@ -1,8 +1,16 @@
 """Reading users' tables."""
 
 from rulekit.reading.dates import is_date_column
-from rulekit.reading.for_schema import FileTable, read_for_schema
+from rulekit.reading.for_schema import FileTable, Wanted, parts_for_schema, read_for_schema
 from rulekit.reading.options import Options as ReadOptions
 from rulekit.reading.table import read_table
 
-__all__ = ["FileTable", "ReadOptions", "is_date_column", "read_for_schema", "read_table"]
+__all__ = [
+    "FileTable",
+    "ReadOptions",
+    "Wanted",
+    "is_date_column",
+    "parts_for_schema",
+    "read_for_schema",
+    "read_table",
+]

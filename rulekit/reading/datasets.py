@@ -1,8 +1,11 @@
 """Parquet and SAS files, which name their columns and hold nothing but records."""
 
+import contextlib
 import math
 import re
 import struct
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,19 +13,44 @@ import numpy as np
 import pandas as pd
 
 from rulekit.errors import RulekitError
+from rulekit.progress import step
+from rulekit.reading import limits
 from rulekit.reading.grid import Grid, is_text
-from rulekit.reading.limits import check_shape
 from rulekit.reading.numbers import find_decimal
 from rulekit.reading.options import Options
 
 _SAS_DATE = re.compile("DATE|DDMMYY|MMDDYY|YYMM|MONYY|[BE]8601D")
+_COLUMNS_ADDED = 8  # so that a narrow table's answers do not outgrow its parts
 _XPORT_CARD = 80  # the file is padded with spaces to a multiple of this
 _XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a transport file
 
 
 def read_parquet(path: Path, options: Options) -> Grid:
-    try:
+    with _parquet_file(path) as file:
+        limits.check_shape(
+            str(path), rows=file.metadata.num_rows, columns=file.metadata.num_columns
+        )
+        return _grid(_as_frame(file.read()), path, options)
+
+
+def parquet_parts(path: Path, options: Options) -> Iterator[Grid]:
+    with _parquet_file(path) as file:
         import pyarrow
+
+        done, whole = 0, file.metadata.num_rows
+        size = max(limits.PART_CELLS // max(file.metadata.num_columns, _COLUMNS_ADDED), 1)
+        for batch in file.iter_batches(size) if whole else [file.read()]:
+            stored = pyarrow.table(batch)
+            grid = _grid(_as_frame(stored), path, options, done + 1)
+            options, done = replace(options, decimal=grid.decimal), done + len(grid.body)
+            yield replace(grid, stored=stored)
+            if done < whole:
+                step(f"Rows of {path.name}", done, whole)
+
+
+@contextlib.contextmanager
+def _parquet_file(path: Path) -> Iterator[Any]:
+    try:
         import pyarrow.parquet
     except ImportError as error:
         raise RulekitError(
@@ -30,15 +58,20 @@ def read_parquet(path: Path, options: Options) -> Grid:
             "or save the table as CSV."
         ) from error
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            check_shape(str(path), rows=file.metadata.num_rows, columns=file.metadata.num_columns)
-            # Without this, whole numbers with blanks become floats and long ones lose digits.
-            table = file.read().to_pandas(types_mapper={pyarrow.int64(): pd.Int64Dtype()}.get)
+        # Unbuffered, it would hold a whole row group, which may be the whole file.
+        with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            yield file
     except (pyarrow.ArrowException, OSError) as error:
         raise _damaged(path, "Parquet", error) from error
-    if any(table.index.names):
-        table = table.reset_index(allow_duplicates=True)
-    return _grid(table, path, options)
+
+
+def _as_frame(stored: Any) -> pd.DataFrame:
+    import pyarrow
+
+    # Without this, whole numbers with blanks become floats and long ones lose digits.
+    whole = (pyarrow.int64(), pyarrow.int32(), pyarrow.int16(), pyarrow.int8())
+    table: pd.DataFrame = stored.to_pandas(types_mapper=dict.fromkeys(whole, pd.Int64Dtype()).get)
+    return table.reset_index(allow_duplicates=True) if any(table.index.names) else table
 
 
 def read_sas(path: Path, options: Options, form: Literal["sas7bdat", "xport"]) -> Grid:
@@ -59,7 +92,7 @@ def read_sas(path: Path, options: Options, form: Literal["sas7bdat", "xport"]) -
 
 
 def _read_sas7bdat(reader: Any, path: Path) -> pd.DataFrame:
-    check_shape(str(path), rows=reader.row_count)
+    limits.check_shape(str(path), rows=reader.row_count)
     table: pd.DataFrame = reader.read()
     if len(table) < reader.row_count:
         raise ValueError("it is cut short")
@@ -76,7 +109,7 @@ def _read_xport(reader: Any, path: Path) -> pd.DataFrame:
         padding = _XPORT_CARD - len(file.read().rstrip(b" "))
     # pandas counts any blank text near the end as padding, and so loses rows.
     reader.nobs = math.ceil((size - padding - reader.record_start) / reader.record_length)
-    check_shape(str(path), rows=reader.nobs)
+    limits.check_shape(str(path), rows=reader.nobs)
     table: pd.DataFrame = reader.read() if reader.nobs > 0 else pd.DataFrame()
     table = table.mask(table.isin([_XPORT_ZERO]), 0.0)
     for name, field in zip(table.columns, reader.fields, strict=False):
@@ -87,12 +120,14 @@ def _read_xport(reader: Any, path: Path) -> pd.DataFrame:
     return table
 
 
-def _grid(table: pd.DataFrame, path: Path, options: Options) -> Grid:
+def _grid(table: pd.DataFrame, path: Path, options: Options, first_row: int = 1) -> Grid:
     if table.empty:
         raise RulekitError(f"{path}: it has no rows. Is it the right file?")
-    check_shape(str(path), columns=table.shape[1])
+    limits.check_shape(str(path), columns=table.shape[1])
     headers = [str(name) for name in table.columns]
-    body = table.set_axis(range(len(headers)), axis=1).set_axis(pd.RangeIndex(1, len(table) + 1))
+    body = table.set_axis(range(len(headers)), axis=1).set_axis(
+        pd.RangeIndex(len(table)) + first_row
+    )
     text = body[[position for position in body if is_text(body[position])]]
     return Grid(str(path), headers, body, decimal=options.decimal or find_decimal(text, None))
 

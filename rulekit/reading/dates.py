@@ -75,14 +75,20 @@ def is_date_column(column: pd.Series) -> bool:
     return bool(dated.any() and cells.counts[dated].sum() >= 0.9 * cells.counts[filled].sum())
 
 
+def shown_order(cells: Distinct) -> str | None:
+    """Whether days or months come first in a column of dates, if it shows that."""
+    return _order_of(cells, *_readings(cells, _SPELLINGS))
+
+
+def _order_of(cells: Distinct, day_first: Dates, month_first: Dates) -> str | None:
+    days, months = (cells.counts[~np.isnat(dates)].sum() for dates in (day_first, month_first))
+    return None if days == months else "dmy" if days > months else "mdy"
+
+
 def read_dates(cells: Distinct, order: str | None, source: str, *, declared: bool) -> Dates:
     """Each row's date. It is an error if a cell is no date, or if day and month could swap."""
     day_first, month_first = _readings(cells, _SPELLINGS + (_BARE_SPELLINGS if declared else []))
-    fit_day_first, fit_month_first = (
-        cells.counts[~np.isnat(dates)].sum() for dates in (day_first, month_first)
-    )
-    if order is None and fit_day_first != fit_month_first:
-        order = "dmy" if fit_day_first > fit_month_first else "mdy"
+    order = order or _order_of(cells, day_first, month_first)
     dates, swapped = (month_first, day_first) if order == "mdy" else (day_first, month_first)
     unread = np.isnat(dates) & ~cells.missing
     if unread.any():

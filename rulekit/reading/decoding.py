@@ -5,9 +5,11 @@ import gzip
 import io
 import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from rulekit.errors import RulekitError, warn
+from rulekit.progress import step
 from rulekit.reading import limits
 from rulekit.reading.grid import abridged
 
@@ -20,61 +22,96 @@ _DOUBTFUL_CONFIDENCE = 0.2
 def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, bool]:
     """The file's text as UTF-8, and whether that is just what is on the disk."""
     limits.refuse_beyond(limits.MAX_TEXT_BYTES, path.stat().st_size, "bytes", str(path))
-    stored = path.read_bytes()
-    data = _unpacked(stored, path) if stored.startswith(_GZIP) else stored
-    data = _as_utf8(data, encoding, path)
-    if _MARKUP.match(data):
-        raise _not_a_table(path)
-    if (nul := data.find(b"\0")) >= 0:  # pandas would cut the cell short there
-        raise RulekitError(
-            f"{path}, row {_line_at(data, nul)}: it holds a NUL character. Remove it, or pass "
-            "--encoding if the file is UTF-16."
-        )
-    if b"\n" not in data:
-        data = data.replace(b"\r", b"\n")
+    stored = data = path.read_bytes()
+    if stored.startswith(_GZIP):
+        pieces, size = [], 0
+        for piece, _ in _blocks(io.BufferedReader(io.BytesIO(stored)), path, 1 << 24):
+            pieces.append(piece)
+            limits.refuse_beyond(
+                limits.MAX_TEXT_BYTES, size := size + len(piece), "bytes", str(path)
+            )
+        data = b"".join(pieces)
+    data = _Decoder(path, encoding).decode(data, is_last=True)
     return data, data is stored
 
 
-def _unpacked(packed: bytes, path: Path) -> bytes:
-    pieces, size = [], 0
+def utf8_blocks(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
+    """The same text in blocks of about `size` bytes, which may end anywhere in a row."""
+    decoder, whole = _Decoder(path, encoding), path.stat().st_size
+    with path.open("rb") as file:
+        for number, (block, is_last) in enumerate(_blocks(file, path, size)):
+            if number and whole:
+                step(f"Megabytes of {path.name}", file.tell() >> 20, whole >> 20)
+            yield decoder.decode(block, is_last)
+
+
+def _blocks(file: io.BufferedReader, path: Path, size: int) -> Iterator[tuple[bytes, bool]]:
+    """Unpacked, each with whether it is the last. Most end with a line, and so with a character."""
+    stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
     try:
-        with gzip.open(io.BytesIO(packed)) as file:
-            while piece := file.read(1 << 24):
-                size += len(piece)
-                limits.refuse_beyond(limits.MAX_TEXT_BYTES, size, "bytes", str(path))
-                pieces.append(piece)
-    except (OSError, EOFError, zlib.error) as error:
+        is_last = False
+        while not is_last:
+            block = stream.read(size) + stream.readline(size)
+            yield block, (is_last := not stream.peek(1))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise RulekitError(
             f"{path}: the gzip file is damaged or cut short. Copy it again."
         ) from error
-    return b"".join(pieces)
 
 
-def _as_utf8(data: bytes, encoding: str | None, path: Path) -> bytes:
-    doubtful = False
-    if encoding is None:
-        import chardet
+class _Decoder:
+    """Unless it is given, the encoding is that of the first block that is not plain ASCII."""
 
-        # By default it reads only the start, and calls a file with one late accent ASCII.
-        guess = chardet.detect(data, max_bytes=_ASCII_SAMPLE if data.isascii() else len(data))
-        encoding, doubtful = guess["encoding"], guess["confidence"] < _DOUBTFUL_CONFIDENCE
-        if encoding is None:
-            raise _not_a_table(path)
-        if encoding == "ascii":
-            return data
-    try:
-        text = data.decode(encoding)
-    except UnicodeError as error:
-        line = _line_at(data, getattr(error, "start", 0))
-        raise RulekitError(
-            f"{path}, row {line}: this is not {encoding} text. Pass --encoding with the file's "
-            "encoding, or save the file as CSV UTF-8."
-        ) from error
-    if doubtful:
-        _warn_of_guess(text, encoding, path)
-    if codecs.lookup(encoding).name == "utf-8" and not text.startswith("\ufeff"):
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self._path, self._encoding = path, encoding
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._lines, self._is_first, self._has_feeds = 0, True, True
+
+    def decode(self, block: bytes, is_last: bool) -> bytes:
+        data = self._as_utf8(block, is_last)
+        if self._is_first:
+            if _MARKUP.match(data):
+                raise _not_a_table(self._path)
+            self._is_first, self._has_feeds = False, b"\n" in data
+        if (nul := data.find(b"\0")) >= 0:  # pandas would cut the cell short there
+            raise RulekitError(
+                f"{self._path}, row {self._line_at(data, nul)}: it holds a NUL character. Remove "
+                "it, or pass --encoding if the file is UTF-16."
+            )
+        data = data if self._has_feeds else data.replace(b"\r", b"\n")
+        self._lines += 0 if is_last else data.count(b"\n")
         return data
-    return text.removeprefix("\ufeff").encode()
+
+    def _as_utf8(self, data: bytes, is_last: bool) -> bytes:
+        doubtful = False
+        if self._encoding is None:
+            import chardet
+
+            # By default it reads only the start, and calls a file with one late accent ASCII.
+            guess = chardet.detect(data, max_bytes=_ASCII_SAMPLE if data.isascii() else len(data))
+            if guess["encoding"] is None:
+                raise _not_a_table(self._path)
+            if guess["encoding"] == "ascii":
+                return data
+            self._encoding, doubtful = guess["encoding"], guess["confidence"] < _DOUBTFUL_CONFIDENCE
+        self._decoder = self._decoder or codecs.getincrementaldecoder(self._encoding)()
+        try:
+            text = self._decoder.decode(data, is_last)
+        except UnicodeError as error:
+            raise RulekitError(
+                f"{self._path}, row {self._line_at(data, getattr(error, 'start', 0))}: this is not "
+                f"{self._encoding} text. Pass --encoding with the file's encoding, or save the "
+                "file as CSV UTF-8."
+            ) from error
+        if doubtful:
+            _warn_of_guess(text, self._encoding, self._path)
+        is_whole = self._is_first and is_last
+        if is_whole and codecs.lookup(self._encoding).name == "utf-8" and text[:1] != "\ufeff":
+            return data
+        return (text.removeprefix("\ufeff") if self._is_first else text).encode()
+
+    def _line_at(self, data: bytes, offset: int) -> int:
+        return self._lines + data.count(b"\n", 0, offset) + 1
 
 
 def _warn_of_guess(text: str, encoding: str, path: Path) -> None:
@@ -86,10 +123,6 @@ def _warn_of_guess(text: str, encoding: str, path: Path) -> None:
                 "If that is misspelt, pass --encoding (often cp1252)."
             )
             return
-
-
-def _line_at(data: bytes, offset: int) -> int:
-    return data.count(b"\n", 0, offset) + 1
 
 
 def _not_a_table(path: Path) -> RulekitError:

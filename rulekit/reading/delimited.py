@@ -5,22 +5,22 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from rulekit.errors import RulekitError
-from rulekit.reading.decoding import read_utf8
+from rulekit.reading import limits
+from rulekit.reading.decoding import read_utf8, utf8_blocks
 from rulekit.reading.grid import MISSING_MARKS, Grid, is_text
 from rulekit.reading.header import HEADER_SEARCH_ROWS, find_header, header_texts
-from rulekit.reading.limits import check_shape
 from rulekit.reading.numbers import LARGEST_WHOLE, find_decimal
 from rulekit.reading.options import Options
-from rulekit.reading.rows import data_only
+from rulekit.reading.rows import Tidier, Tidy, data_only
 from rulekit.reading.survey import survey
 from rulekit.values import NUMERAL, has_number_dtype
 
@@ -89,37 +89,114 @@ class _Records:
         return body
 
 
+@dataclass(frozen=True)
+class _Layout:
+    """What the head of a file shows. The first record starts at byte `start`, in `first_row`."""
+
+    source: str
+    delimiter: str
+    headers: list[str]
+    sample: pd.DataFrame
+    decimal: str | None
+    start: int
+    first_row: int
+
+    @classmethod
+    def of(cls, data: bytes, options: Options, source: str) -> Self:
+        if not data or data.isspace():
+            raise RulekitError(f"{source}: the file is empty.")
+        start, delimiter = 0, options.delimiter
+        if hint := _EXCEL_HINT.match(data):  # Excel obeys this line, and does not show it as a row
+            start, delimiter = hint.end(), delimiter or hint[1].decode()
+        delimiter = delimiter or _sniffed_delimiter(data, options.header_row)
+        head_size = (options.header_row or HEADER_SEARCH_ROWS) + _DECIMAL_ROWS
+        head = list(islice(_Records(source, data, delimiter, start).split(), head_size))
+        position = find_header([cells for cells, _ in head], options.header_row, source)
+        names, start = head[position]
+        by_column = zip_longest(*(cells for cells, _ in head[position + 1 :]))
+        sample = pd.DataFrame(dict(enumerate(by_column)), dtype=object)
+        decimal = options.decimal or find_decimal(sample, delimiter)
+        return cls(source, delimiter, header_texts(names), sample, decimal, start, position + 2)
+
+    def without_blank_ending(self, data: bytes) -> bytes:
+        has_ending = len(self.headers) > 1 and data.endswith((b"\n\n", b"\n\r\n", b"\x1a"))
+        return data.rstrip(b"\r\n\x1a") + b"\n" if has_ending else data
+
+    def grid(self, records: _Records, text: set[int], tidy: Tidy) -> tuple[Grid, int]:
+        """The records that are data, and the number of all. The columns in `text` stay so."""
+        body, short = None, dict[int, int]()
+        if self.sample.shape[1] == len(self.headers):
+            body = _parse_regular(records, self.sample, text, self.decimal)
+        if body is None:
+            body, short = _parse_ragged(records, self.headers)
+        grid = tidy(Grid(self.source, self.headers, body, self.delimiter, self.decimal))
+        for row, length in short.items():
+            if row in grid.body.index:
+                raise _ragged_error(self.source, row, length, _named_width(self.headers))
+        return grid, len(body)
+
+
 def read_delimited(path: Path, options: Options, stays_text: Callable[[str], bool]) -> Grid:
     """Columns of plain numbers come back as numbers, unless their header `stays_text`."""
-    source = str(path)
-    data, as_stored = read_utf8(path, options.encoding)
-    if not data or data.isspace():
-        raise RulekitError(f"{source}: the file is empty.")
-    start, delimiter = 0, options.delimiter
-    if hint := _EXCEL_HINT.match(data):  # Excel obeys this line, and does not show it as a row
-        start, delimiter = hint.end(), delimiter or hint[1].decode()
-    delimiter = delimiter or _sniffed_delimiter(data, options.header_row)
-
-    head_size = (options.header_row or HEADER_SEARCH_ROWS) + _DECIMAL_ROWS
-    head = list(islice(_Records(source, data, delimiter, start).split(), head_size))
-    position = find_header([cells for cells, _ in head], options.header_row, source)
-    names, start = head[position]
-    headers = header_texts(names)
-    by_column = zip_longest(*(cells for cells, _ in head[position + 1 :]))
-    sample = pd.DataFrame(dict(enumerate(by_column)), dtype=object)
-    decimal = options.decimal or find_decimal(sample, delimiter)
-
-    if len(headers) > 1 and data.endswith((b"\n\n", b"\n\r\n", b"\x1a")):
-        data, as_stored = data.rstrip(b"\r\n\x1a") + b"\n", False
-    on_disk = as_stored and path.is_file() and start == data.find(b"\n") + 1
-    records = _Records(source, data, delimiter, start, position + 2, path if on_disk else None)
-    text = {i for i, name in enumerate(headers) if stays_text(name)}
-    body = (
-        _parse_regular(records, sample, text, decimal) if sample.shape[1] == len(headers) else None
+    stored, as_stored = read_utf8(path, options.encoding)
+    layout = _Layout.of(stored, options, str(path))
+    data = layout.without_blank_ending(stored)
+    on_disk = (
+        as_stored and data is stored and path.is_file() and layout.start == data.find(b"\n") + 1
     )
-    if body is not None:
-        return data_only(Grid(source, headers, body, delimiter, decimal))
-    return _read_ragged(records, headers, decimal)
+    records = _Records(
+        layout.source,
+        data,
+        layout.delimiter,
+        layout.start,
+        layout.first_row,
+        path if on_disk else None,
+    )
+    text = {i for i, name in enumerate(layout.headers) if stays_text(name)}
+    return layout.grid(records, text, data_only)[0]
+
+
+def delimited_parts(path: Path, options: Options) -> Iterator[Grid]:
+    """The file in parts, with every column as text."""
+    blocks = utf8_blocks(path, options.encoding, limits.PART_BYTES)
+    data = next(blocks)
+    layout, tidier = _Layout.of(data, options, str(path)), Tidier()
+    records = _Records(layout.source, data, layout.delimiter, layout.start, layout.first_row)
+    text = set(range(len(layout.headers)))
+    # One block is held back, so that the last part has rows enough to tell a footer by.
+    ahead = next(blocks, b"")
+    for block in blocks:
+        end = _last_whole_row(records)
+        limits.refuse_beyond(
+            limits.MAX_ROW_BYTES, len(records.data) - end, "bytes in a row", str(path)
+        )
+        part, n_rows = replace(records, data=records.data[:end]), 0
+        if end > records.start:
+            grid, n_rows = layout.grid(part, text, tidier.before_the_end)
+            yield from [grid] * (not grid.body.empty)
+        rest = b"\n" + records.data[end:] + ahead
+        records, ahead = (
+            replace(records, data=rest, start=1, first_row=records.first_row + n_rows),
+            block,
+        )
+    last = replace(records, data=layout.without_blank_ending(records.data + ahead))
+    grid = layout.grid(last, text, tidier.at_the_end)[0]
+    yield from [grid] * (not grid.body.empty)
+
+
+def _last_whole_row(records: _Records) -> int:
+    """The byte at which it ends. A line break inside quotation marks ends no row."""
+    end = max(records.data.rfind(b"\n") + 1, records.start)
+    if records.data.count(b'"', records.start, end) % 2 == 0:
+        return end
+    lines, end = replace(records, data=records.data[:end]), records.start
+    try:
+        for _, end in lines.split():  # noqa: B007
+            pass
+    except RulekitError:
+        if end == records.start and len(records.data) > 2 * limits.PART_BYTES:
+            raise
+    return end
 
 
 def _sniffed_delimiter(data: bytes, header_row: int | None) -> str:
@@ -139,7 +216,7 @@ def _parse_regular(
     """The quick way, in which pandas reads the numbers. None if any row may be ragged."""
     width = sample.shape[1]
     found = survey(records.data, records.start, records.delimiter, width)
-    check_shape(records.source, rows=found.rows)
+    limits.check_shape(records.source, rows=found.rows)
     if found.cells != found.rows * width:
         return None
     text = text | found.padded
@@ -184,30 +261,27 @@ def _is_faithful(column: pd.Series, lost_marks: bool, knows_decimal: bool) -> bo
     return not too_long and (knows_decimal or column.dtype == np.int64)
 
 
-def _read_ragged(records: _Records, headers: list[str], decimal: str | None) -> Grid:
-    """Rows of the wrong length may be empty lines or footnotes. In a record it is a fault."""
-    source, width = records.source, len(headers)
-    # Empty cells past the header's end, from a trailing delimiter, shift nothing.
-    named = max(i for i, name in enumerate(headers) if name) + 1
+def _parse_ragged(records: _Records, headers: list[str]) -> tuple[pd.DataFrame, dict[int, int]]:
+    """Also the length of each short row, which is a fault unless it is empty or a footnote."""
+    source, width, named = records.source, len(headers), _named_width(headers)
     lengths: list[int] = []
-    wrong = {}
+    short = {}
     for row, (cells, _) in enumerate(records.split(), records.first_row):
-        check_shape(source, rows=len(lengths), columns=len(cells))
+        limits.check_shape(source, rows=len(lengths), columns=len(cells))
         lengths.append(len(cells))
-        if max(len(cells), 1) < named or any(map(str.strip, cells[width:])):
-            wrong[row] = len(cells)
+        # Empty cells past the header's end, from a trailing delimiter, shift nothing.
+        if any(map(str.strip, cells[width:])):
+            raise _ragged_error(source, row, len(cells), width)
+        if max(len(cells), 1) < named:
+            short[row] = len(cells)
     body = pd.DataFrame(index=range(records.first_row, records.first_row + len(lengths)))
     if any(lengths):
         body = records.parse(max(width, *lengths), dtype=str)
-    body = body.reindex(columns=range(width), fill_value="")
-    for row, length in wrong.items():
-        if length > width:
-            raise _ragged_error(source, row, length, width)
-    grid = data_only(Grid(source, headers, body, records.delimiter, decimal))
-    for row, length in wrong.items():
-        if row in grid.body.index:
-            raise _ragged_error(source, row, length, named)
-    return grid
+    return body.reindex(columns=range(width), fill_value=""), short
+
+
+def _named_width(headers: list[str]) -> int:
+    return max(i for i, name in enumerate(headers) if name) + 1
 
 
 def _ragged_error(source: str, row: int, length: int, width: int) -> RulekitError:

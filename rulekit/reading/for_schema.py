@@ -1,20 +1,27 @@
 """Reading a table for a book, whose schema says what each column is."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rulekit.reading.formats import read_grid
+from rulekit.reading.dates import read_dates, shown_order
+from rulekit.reading.formats import grid_parts, read_grid
 from rulekit.reading.grid import Distinct, Grid
 from rulekit.reading.levels import Respellings, matched_levels
 from rulekit.reading.names import column_names, find_columns, repeated_name_error
-from rulekit.reading.numbers import Readings, read_numbers, strict_numbers, warn_of_formula_errors
+from rulekit.reading.numbers import (
+    Habits,
+    Readings,
+    read_numbers,
+    strict_numbers,
+    warn_of_formula_errors,
+)
 from rulekit.reading.options import Options
-from rulekit.reading.plausibility import refuse_misplaced_percent, warn_if_out_of_range
-from rulekit.reading.table import required_dates
+from rulekit.reading.plausibility import RangeWatch, refuse_misplaced_percent
 from rulekit.schema import Column, Target
 from rulekit.values import NUMERAL, as_numbers, fold, has_number_dtype, spell
 
@@ -27,87 +34,122 @@ class FileTable:
 
     `cells` has every column as it was in the file, under the file's own headers. `values` has the
     wanted columns, read for the book and under its names. `delimiter` and `decimal` are the file's,
-    or those usual for a file like it.
+    or those usual for a file like it. `stored` is as in `Grid`.
     """
 
     cells: pd.DataFrame
     values: pd.DataFrame
     delimiter: str
     decimal: str
+    stored: Any = None
 
 
-def read_for_schema(
-    path: str | Path,
-    kinds: Sequence[Column],
-    *,
-    target: Target | None = None,
-    numbers: Iterable[str] = (),
-    optional: Collection[str] = (),
-    dates: Iterable[str] = (),
-    strict: bool,
-    sheet: str | int | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    header_row: int | None = None,
-    date_order: str | None = None,
-) -> FileTable:
-    """Read the columns in `kinds`, the `target` and further `numbers`, guessing no column's kind.
+@dataclass(frozen=True)
+class Wanted:
+    """The columns in `kinds`, the `target`, further `numbers`, and `dates`.
 
-    Text among numbers is an error if `strict`. Otherwise it stays, for the book to refer that row.
-    Columns named in `optional` may be absent. The other options are those of `read_table`.
+    Those named in `optional` may be absent. Text among numbers is an error if `strict`. Otherwise
+    it stays, for the book to refer that row.
     """
-    options = Options(sheet, encoding, delimiter, decimal, header_row, date_order)
-    grid = read_grid(path, options, stays_text=lambda _: True)
-    wanted = {name: Column(name, "number") for name in numbers} | {k.name: k for k in kinds}
-    if target is not None:
-        wanted[target.name] = Column(target.name, "category", tuple(map(spell, target.labels)))
-    present = {fold(name) for name in column_names(grid)}
-    dates = [name for name in dates if name not in wanted]
-    wanted |= {name: Column(name, "category") for name in dates}
-    wanted = {n: column for n, column in wanted.items() if n not in optional or fold(n) in present}
 
-    respellings, values, failed = Respellings(), {}, []
-    for name, positions in find_columns(grid, wanted, "for the rule book").items():
-        exact = [position for position in positions if grid.headers[position] == name]
-        position, *others = exact or positions
-        if others:
-            raise repeated_name_error(grid, name, positions)
-        respellings.add_header(grid.headers[position] or name, name)
-        column = grid.column(position, name)
-        if name in dates:
-            values[name] = required_dates(grid, options, column)
-        elif wanted[name].kind == "category":
+    kinds: Sequence[Column]
+    target: Target | None = None
+    numbers: Collection[str] = ()
+    dates: Collection[str] = ()
+    optional: Collection[str] = ()
+    strict: bool = False
+
+
+def read_for_schema(path: str | Path, wanted: Wanted, options: Options) -> FileTable:
+    """Read a whole file, guessing no column's kind."""
+    grid, reader = read_grid(path, options, stays_text=lambda _: True), _Reader(wanted, options)
+    table = reader.read(grid)
+    reader.report(grid.source)
+    return table
+
+
+def parts_for_schema(path: str | Path, wanted: Wanted, options: Options) -> Iterator[FileTable]:
+    """The same rows, a part at a time. The index runs on from part to part."""
+    reader, source = _Reader(wanted, options), str(path)
+    for grid in grid_parts(path, options):
+        source = grid.source
+        yield reader.read(grid)
+    reader.report(source)
+
+
+class _Reader:
+    def __init__(self, wanted: Wanted, options: Options) -> None:
+        self._wanted, self._options, target = wanted, options, wanted.target
+        columns = {name: Column(name, "number") for name in wanted.numbers}
+        columns |= {column.name: column for column in wanted.kinds}
+        if target is not None:
+            columns[target.name] = Column(target.name, "category", tuple(map(spell, target.labels)))
+        self._date_orders = {n: options.date_order for n in wanted.dates if n not in columns}
+        self._columns = columns | {name: Column(name, "category") for name in self._date_orders}
+        self._habits = {name: Habits() for name in self._columns}
+        self._ranges = {name: RangeWatch(column) for name, column in self._columns.items()}
+        self._respellings, self._failed, self._n_rows = Respellings(), list[Readings](), 0
+
+    def read(self, grid: Grid) -> FileTable:
+        present = {fold(name) for name in column_names(grid)}
+        names = [n for n in self._columns if n not in self._wanted.optional or fold(n) in present]
+        values = {}
+        for name, positions in find_columns(grid, names, "for the rule book").items():
+            exact = [position for position in positions if grid.headers[position] == name]
+            position, *others = exact or positions
+            if others:
+                raise repeated_name_error(grid, name, positions)
+            if not self._n_rows:
+                self._respellings.add_header(grid.headers[position] or name, name)
+            values[name] = self._values(grid, self._columns[name], grid.column(position, name))
+            self._ranges[name].add(values[name])
+        index = pd.RangeIndex(self._n_rows, self._n_rows + len(grid.body))
+        self._n_rows += len(index)
+        cells = grid.body if grid.delimiter is None else grid.body.fillna("")
+        return FileTable(
+            cells.set_axis(grid.headers, axis=1).set_axis(index),
+            pd.DataFrame({name: column.set_axis(index) for name, column in values.items()}, index),
+            grid.delimiter or ",",
+            grid.decimal or ("," if grid.delimiter == ";" else "."),
+            grid.stored,
+        )
+
+    def report(self, source: str) -> None:
+        for watch in self._ranges.values():
+            watch.report(source)
+        self._respellings.report(source)
+        warn_of_formula_errors(self._failed, source)
+
+    def _values(self, grid: Grid, kind: Column, column: pd.Series) -> pd.Series:
+        name, target, decimal = kind.name, self._wanted.target, self._options.decimal
+        if name in self._date_orders:
+            return self._dates(grid, name, column)
+        if kind.kind == "category":
             labels = target.labels if target and target.name == name else ()
             coded = any(not isinstance(label, str) for label in labels)
-            values[name] = _levels(Distinct.of(column), wanted[name], coded, respellings)
-        elif has_number_dtype(column):
-            values[name] = pd.Series(as_numbers(column).values)
-        else:
-            readings = Readings.of(Distinct.of(column), grid.delimiter)
-            refuse_misplaced_percent(readings, wanted[name], grid.source)
-            if strict and name not in optional:
-                values[name] = pd.Series(strict_numbers(readings, grid, decimal, remedy=""))
-                failed += [readings] if readings.formula_errors.any() else []
-            else:
-                values[name] = _numbers_or_text(readings, grid, decimal)
-        warn_if_out_of_range(wanted[name], values[name], grid.source)
-    respellings.report(grid.source)
-    warn_of_formula_errors(failed, grid.source)
+            return _levels(Distinct.of(column), kind, coded, self._respellings)
+        if has_number_dtype(column):
+            return pd.Series(as_numbers(column).values)
+        readings = Readings.of(Distinct.of(column), grid.delimiter)
+        refuse_misplaced_percent(readings, kind, grid.source)
+        if not self._wanted.strict or name in self._wanted.optional:
+            return _numbers_or_text(readings, grid, decimal, self._habits[name])
+        self._failed += [readings] if readings.formula_errors.any() else []
+        return pd.Series(strict_numbers(readings, grid, decimal, remedy=""))
 
-    index = pd.RangeIndex(len(grid.body))
-    cells = grid.body if grid.delimiter is None else grid.body.fillna("")
-    return FileTable(
-        cells.set_axis(grid.headers, axis=1).set_axis(index),
-        pd.DataFrame({name: column.set_axis(index) for name, column in values.items()}, index),
-        grid.delimiter or ",",
-        grid.decimal or ("," if grid.delimiter == ";" else "."),
-    )
+    def _dates(self, grid: Grid, name: str, column: pd.Series) -> pd.Series:
+        if pd.api.types.is_datetime64_any_dtype(column.dtype):
+            return column
+        cells = Distinct.of(column)
+        order = self._date_orders[name] = self._date_orders[name] or shown_order(cells)
+        return pd.Series(read_dates(cells, order, grid.source, declared=True))
 
 
-def _numbers_or_text(readings: Readings, grid: Grid, decimal: str | None) -> pd.Series:
+def _numbers_or_text(
+    readings: Readings, grid: Grid, decimal: str | None, habits: Habits
+) -> pd.Series:
     cells = readings.cells
-    values, stray = read_numbers(readings, grid, decimal)
+    values, stray = read_numbers(readings, grid, decimal, habits)
     if not stray.any():
         return pd.Series(cells.spread(values, np.nan))
     texts = cells.texts.to_numpy(object)

@@ -28,7 +28,8 @@ MISSING_MARKS = frozenset(
 class Grid:
     """`body` has a column for each of `headers`, and the row numbers that the user sees as index.
 
-    `source` names the file in messages. `decimal` is its decimal mark, if that is known.
+    `source` names the file in messages. `decimal` is its decimal mark, if that is known. `stored`
+    is a Parquet file's Arrow table, whose types pandas cannot all keep.
     """
 
     source: str
@@ -36,6 +37,7 @@ class Grid:
     body: pd.DataFrame
     delimiter: str | None = None
     decimal: str | None = None
+    stored: Any = None
 
     def column(self, position: int, name: str) -> pd.Series:
         return self.body.iloc[:, position].rename(name)

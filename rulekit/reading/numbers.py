@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ _POINT_MAY_GROUP = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
 _MARKED = re.compile("[.,][0-9]")
 _ACCOUNTING_ZERO = re.compile(r" +- +| *-  +")
 _CLEAR_LEAD = 100
+_TWO_WAY, _BARE = "either", "bare"
 _FORMULA_ERROR = r"#[A-ZÄÖÜÉ/0_]+[!?]|#NV"
 
 
@@ -71,14 +72,28 @@ class Readings:
     def count(self, among: Mask) -> int:
         return int(self.cells.counts[among].sum())
 
-    def votes(self) -> Counter[str]:
-        """How many cells are numbers under one decimal mark only."""
+    def marks(self) -> Counter[str]:
+        """How many cells are numbers under one decimal mark only, or differ under the two."""
         point = self.count(self.numeric & np.isnan(self.with_comma))
         comma = self.count(self.numeric & np.isnan(self.with_point))
-        # A lone odd cell is as likely a slip as a clue to all the others.
-        if point + comma == 1 and self.count(self.two_way) > 3:
-            return Counter()
-        return +Counter({".": point, ",": comma})
+        return +Counter({".": point, ",": comma, _TWO_WAY: self.count(self.two_way)})
+
+
+@dataclass
+class Habits:
+    """What a column has shown so far, so that all the parts of a file are read alike."""
+
+    marks: Counter[str] = field(default_factory=Counter)
+    units: Counter[str] = field(default_factory=Counter)
+    mark: str = "."
+    warned_of_dashes: bool = False
+
+
+def _votes(marks: Counter[str]) -> Counter[str]:
+    # A lone odd cell is as likely a slip as a clue to all the others.
+    if marks["."] + marks[","] == 1 and marks[_TWO_WAY] > 3:
+        return Counter()
+    return +Counter({mark: marks[mark] for mark in ".,"})
 
 
 def find_decimal(rows: pd.DataFrame, delimiter: str | None) -> str | None:
@@ -89,7 +104,7 @@ def find_decimal(rows: pd.DataFrame, delimiter: str | None) -> str | None:
             readings = Readings.of(Distinct.of(column), delimiter)
             words = ~readings.numeric & ~readings.cells.missing
             if readings.count(readings.numeric) > readings.count(words):
-                votes += readings.votes()
+                votes += _votes(readings.marks())
         if abs(votes["."] - votes[","]) >= _CLEAR_LEAD:
             break
     return _leading(votes)
@@ -102,14 +117,17 @@ def may_hold_numbers(cells: Distinct) -> bool:
     return len(sample) < 100 or found >= 10
 
 
-def read_numbers(readings: Readings, grid: Grid, decimal: str | None) -> tuple[Floats, Mask]:
+def read_numbers(
+    readings: Readings, grid: Grid, decimal: str | None, habits: Habits
+) -> tuple[Floats, Mask]:
     """Each distinct cell's value, and which are neither a number nor a blank."""
-    mark = decimal or _column_decimal(readings, grid)
+    mark = decimal or _column_decimal(readings, grid, habits)
     values = readings.with_comma if mark == "," else readings.with_point
-    values = np.where(_in_other_units(readings, values), np.nan, values)
+    values = np.where(_in_other_units(readings, values, grid, habits), np.nan, values)
     dashes = readings.cells.matching("[-–—]") & np.isnan(values)
     other_marks = readings.cells.missing & ~readings.cells.matching("[-–—]?")
-    if dashes.any() and not ((values == 0) | other_marks).any():
+    if dashes.any() and not (habits.warned_of_dashes or ((values == 0) | other_marks).any()):
+        habits.warned_of_dashes = True
         warn(
             f"{readings.cells.cite(grid.source, dashes)} was read as blank, like every dash in "
             "the column. If a dash means zero, replace it with 0."
@@ -119,7 +137,7 @@ def read_numbers(readings: Readings, grid: Grid, decimal: str | None) -> tuple[F
 
 def strict_numbers(readings: Readings, grid: Grid, decimal: str | None, remedy: str) -> Floats:
     """Each row's number. A cell that is no number is an error, which ends on `remedy`."""
-    values, stray = read_numbers(readings, grid, decimal)
+    values, stray = read_numbers(readings, grid, decimal, Habits())
     stray = stray & ~readings.formula_errors
     if stray.any():
         raise _stray_error(readings, stray, readings.count(~np.isnan(values)), grid, remedy)
@@ -149,11 +167,24 @@ def _leading(votes: Counter[str]) -> str | None:
     return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
 
 
-def _column_decimal(readings: Readings, grid: Grid) -> str:
-    votes, two_way = readings.votes(), readings.two_way
+def _column_decimal(readings: Readings, grid: Grid, habits: Habits) -> str:
+    had_marks = bool(habits.marks)
+    habits.marks += readings.marks()
+    mark = _likely_decimal(readings, grid, habits.marks)
+    if had_marks and mark != habits.mark:
+        raise RulekitError(
+            f'{grid.source}, column "{readings.cells.column.name}": the decimal mark is '
+            f'"{habits.mark}" at first, and "{mark}" further down. Use one, or pass --decimal.'
+        )
+    habits.mark = mark
+    return mark
+
+
+def _likely_decimal(readings: Readings, grid: Grid, marks: Counter[str]) -> str:
+    votes, two_way = _votes(marks), readings.two_way
     own = _leading(votes)
     # A column may differ from the rest of its file, but not on the word of a few cells.
-    if own and (grid.decimal is None or votes[own] > max(1, readings.count(two_way))):
+    if own and (grid.decimal is None or votes[own] > max(1, marks[_TWO_WAY])):
         return own
     if grid.decimal is None and two_way.any():
         first = int(two_way.argmax())
@@ -166,14 +197,26 @@ def _column_decimal(readings: Readings, grid: Grid) -> str:
     return grid.decimal or "."
 
 
-def _in_other_units(readings: Readings, values: Floats) -> Mask:
+def _in_other_units(readings: Readings, values: Floats, grid: Grid, habits: Habits) -> Mask:
     """Euros among dollars, or a bare 20 among percentages, where it could mean 20% or 2000%."""
-    units = readings.units
-    if (units == "%").any():
-        units = np.where((units == "") & (np.abs(values) > 1), "bare", units)
-    found = dict.fromkeys(units[units != ""])
-    usual = max(found, key=lambda unit: readings.count(units == unit), default="")
-    return np.asarray((units != "") & (units != usual))
+    units, before = readings.units, habits.units.copy()
+    marked, is_bare = units != "", (units == "") & (np.abs(values) > 1)
+    habits.units.update(
+        {unit: readings.count(units == unit) for unit in dict.fromkeys(units[marked])}
+    )
+    habits.units[_BARE] += readings.count(is_bare)
+    odd = _odd_units(habits.units)
+    if any(before[unit] for unit in odd ^ _odd_units(before)):
+        raise RulekitError(
+            f'{grid.source}, column "{readings.cells.column.name}": its unit changes part of the '
+            "way down. Write all of it in one unit."
+        )
+    return np.asarray(np.isin(units, list(odd)) | (is_bare & (_BARE in odd)))
+
+
+def _odd_units(counts: Counter[str]) -> set[str]:
+    rivals = {unit: n for unit, n in counts.items() if n and (unit != _BARE or counts["%"])}
+    return set(rivals) - {max(rivals, key=rivals.__getitem__, default="")}
 
 
 def _stray_error(

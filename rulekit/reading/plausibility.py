@@ -28,14 +28,24 @@ def refuse_misplaced_percent(readings: Readings, column: Column, source: str) ->
         )
 
 
-def warn_if_out_of_range(column: Column, series: pd.Series, source: str) -> None:
-    if column.typical is None:
-        return
-    low, high = column.typical
-    values = as_numbers(series).values
-    values = values[~(np.isnan(values) | np.isin(values, (0, *column.special)))]
-    if len(values) >= _FEWEST and max(np.mean(values < low), np.mean(values > high)) >= _MOSTLY:
-        warn(
-            f'{source}: most of "{column.name}" lies outside the range that the book learned on, '
-            f"about {number(low)} to {number(high)}. Check its units."
-        )
+class RangeWatch:
+    """Counts how much of a column lies outside its typical range, over all of a file's parts."""
+
+    def __init__(self, column: Column) -> None:
+        self._column, self._counts = column, np.zeros(3, int)
+
+    def add(self, series: pd.Series) -> None:
+        if self._column.typical:
+            low, high = self._column.typical
+            values = as_numbers(series).values
+            values = values[~(np.isnan(values) | np.isin(values, (0, *self._column.special)))]
+            self._counts += (len(values), np.sum(values < low), np.sum(values > high))
+
+    def report(self, source: str) -> None:
+        counted, *outside = self._counts
+        if self._column.typical and counted >= _FEWEST and max(outside) >= _MOSTLY * counted:
+            low, high = self._column.typical
+            warn(
+                f'{source}: most of "{self._column.name}" lies outside the range that the book '
+                f"learned on, about {number(low)} to {number(high)}. Check its units."
+            )

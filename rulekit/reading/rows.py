@@ -1,6 +1,8 @@
 """Leaving out what is not data: empty rows, totals, footnotes and repeated headers."""
 
 import re
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,30 +22,73 @@ _TOTAL = re.compile(
 )
 
 
+Tidy = Callable[[Grid], Grid]
+
+
 def data_only(grid: Grid) -> Grid:
     """The grid without the rows that are not records, and without unnamed empty columns."""
-    used = [i for i, name in enumerate(grid.headers) if name or _filled(grid.body.iloc[:, i]).any()]
-    if len(used) < len(grid.headers):
-        grid = replace(grid, headers=[grid.headers[i] for i in used], body=grid.body.iloc[:, used])
-    # With one column, an empty row is an applicant with a blank, and nothing marks a total.
-    if len(used) > 1:
-        empty = _empty_rows(grid.body)
-        body = grid.body.drop(index=empty) if empty else grid.body
-        left_out = {
-            "empty": empty,
-            "the header again": _repeated_headers(body, grid.headers),
-            "a footnote": _footnotes(body),
-        }
-        if dropped := left_out["the header again"] + left_out["a footnote"]:
-            body = body.drop(index=dropped)
-        if totals := _totals(body, grid.source):
-            left_out[f'a total ("{_cells(body, totals[0])[0]}")'] = totals
-            body = body.drop(index=totals)
-        _report(left_out, grid.source)
-        grid = replace(grid, body=body)
-    if grid.body.empty:
-        raise RulekitError(f"{grid.source}: it has a header but no rows. Is it the right file?")
-    return grid
+    return Tidier().at_the_end(grid)
+
+
+class Tidier:
+    """The same for a file's parts in turn. What was left out is reported once, at the end."""
+
+    def __init__(self) -> None:
+        self._used: list[int] | None = None
+        self._first_rows: dict[str, int] = {}
+        self._left_out, self._n_kept = Counter[str](), 0
+
+    def before_the_end(self, grid: Grid) -> Grid:
+        return self._records(self._columns(grid), footer_rows=0)
+
+    def at_the_end(self, grid: Grid) -> Grid:
+        grid = self._records(self._columns(grid), _FOOTER_ROWS)
+        phrases = [
+            f"row {self._first_rows[kind]}{f' and {n - 1:,} more' if n > 1 else ''} as {kind}"
+            for kind, n in self._left_out.items()
+        ]
+        if phrases:
+            warn(f"{grid.source}: left out {'; '.join(phrases)}.")
+        if not self._n_kept:
+            raise RulekitError(f"{grid.source}: it has a header but no rows. Is it the right file?")
+        return grid
+
+    def _columns(self, grid: Grid) -> Grid:
+        body = grid.body
+        used = [i for i, name in enumerate(grid.headers) if name or _filled(body.iloc[:, i]).any()]
+        self._used = self._used or used
+        if late := sorted(set(used) - set(self._used)):
+            raise RulekitError(
+                f"{grid.source}, row {_filled(body.iloc[:, late[0]]).idxmax()}: column "
+                f"{late[0] + 1} has a value here, but no header. Name the column, or empty it."
+            )
+        if len(self._used) == len(grid.headers):
+            return grid
+        return replace(
+            grid, headers=[grid.headers[i] for i in self._used], body=body.iloc[:, self._used]
+        )
+
+    def _records(self, grid: Grid, footer_rows: int) -> Grid:
+        body = grid.body
+        # With one column, an empty row is an applicant with a blank, and nothing marks a total.
+        if len(grid.headers) > 1:
+            body = self._without(body, _empty_rows(body), "empty")
+            notes = _footnotes(body) if footer_rows else []
+            body = self._without(body, _repeated_headers(body, grid.headers), "the header again")
+            body = self._without(body, notes, "a footnote")
+            if totals := _totals(
+                body, grid.source, body.index[len(body) - min(footer_rows, len(body)) :]
+            ):
+                body = self._without(body, totals, f'a total ("{_cells(body, totals[0])[0]}")')
+        self._n_kept += len(body)
+        return replace(grid, body=body)
+
+    def _without(self, body: pd.DataFrame, rows: list[int], kind: str) -> pd.DataFrame:
+        if not rows:
+            return body
+        self._first_rows.setdefault(kind, rows[0])
+        self._left_out[kind] += len(rows)
+        return body.drop(index=rows)
 
 
 def _filled(column: pd.Series) -> pd.Series:
@@ -97,12 +142,12 @@ def _footnotes(body: pd.DataFrame) -> list[int]:
     return []
 
 
-def _totals(body: pd.DataFrame, source: str) -> list[int]:
+def _totals(body: pd.DataFrame, source: str, footer: pd.Index) -> list[int]:
     totals = []
-    for row in _labelled_as_totals(body):
-        if _is_total(body, row):
+    for row in _labelled_as_totals(body, footer):
+        if _is_total(body, row, row in footer):
             totals.append(row)
-        elif row == body.index[-1] and len(body) > 1:
+        elif row in footer[-1:] and len(body) > 1:
             warn(
                 f'{source}, row {row}: it starts with "{_cells(body, row)[0]}" but is filled in '
                 "like the other rows, so it was kept. If it is a total, delete it."
@@ -110,18 +155,18 @@ def _totals(body: pd.DataFrame, source: str) -> list[int]:
     return totals
 
 
-def _labelled_as_totals(body: pd.DataFrame) -> list[int]:
+def _labelled_as_totals(body: pd.DataFrame, footer: pd.Index) -> list[int]:
     """Rows that open with a word such as Total: the last ones, and subtotals with empty cells."""
-    rows = set(body.index[-_FOOTER_ROWS:])
+    rows = set(footer)
     if not has_number_dtype(first := body.iloc[:, 0]):
-        blanks = body.isna().to_numpy().sum(axis=1)
+        blanks = sum(column.isna().to_numpy(np.int32) for _, column in body.items())
         labels = first[blanks * 3 >= body.shape[1]]
         words = [each for each in labels.dropna().unique() if _TOTAL.fullmatch(str(each).strip())]
         rows.update(labels.index[labels.isin(words)])
     return [row for row in sorted(rows) if _TOTAL.fullmatch("".join(_cells(body, row)[:1]))]
 
 
-def _is_total(body: pd.DataFrame, row: int) -> bool:
+def _is_total(body: pd.DataFrame, row: int, in_footer: bool) -> bool:
     """Total is also a firm's name, so the rest of the row has to bear the label out."""
     if len(body) == 1 or not all(map(is_numeral, _cells(body, row)[1:])):
         return False
@@ -132,7 +177,7 @@ def _is_total(body: pd.DataFrame, row: int) -> bool:
             if _filled(usual).mean() > 0.5:
                 return True
         elif is_numeral(spell(cell)):
-            if row >= body.index[-_FOOTER_ROWS:][0] and _adds_up(body.iloc[:, position], row):
+            if in_footer and _adds_up(body.iloc[:, position], row):
                 return True
         elif all(is_numeral(spell(each)) for each in usual.dropna()):
             return True  # the label stands in a column of numbers
@@ -146,13 +191,3 @@ def _adds_up(column: pd.Series, row: int) -> bool:
         value != 0 and abs(np.nansum(values * above.cells.counts) - value) < 0.01
         for values, value in ((above.with_point, total[0]), (above.with_comma, total[1]))
     )
-
-
-def _report(left_out: dict[str, list[int]], source: str) -> None:
-    phrases = [
-        f"row {rows[0]}{f' and {len(rows) - 1:,} more' if len(rows) > 1 else ''} as {kind}"
-        for kind, rows in left_out.items()
-        if rows
-    ]
-    if phrases:
-        warn(f"{source}: left out {'; '.join(phrases)}.")

@@ -86,10 +86,6 @@ def read_table(
     return pd.DataFrame({name: column.array for name, column in columns.items()}, copy=False)
 
 
-def required_dates(grid: Grid, options: Options, column: pd.Series) -> pd.Series:
-    return _ColumnReader(grid, options).dates(column)
-
-
 def _listed(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else [str(name) for name in names]
 

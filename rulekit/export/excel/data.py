@@ -18,11 +18,14 @@ _MOST_ROWS, _MOST_COLUMNS = 1_048_575, 16_384
 _EXACT_WHOLE = 10**15
 
 
-def render_table(table: pd.DataFrame) -> bytes:
-    if len(table) > _MOST_ROWS or len(table.columns) > _MOST_COLUMNS:
+def refuse_beyond_a_sheet(rows: int, columns: int) -> None:
+    if rows > _MOST_ROWS or columns > _MOST_COLUMNS:
         raise RulekitError(
             f"A sheet holds {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. Write a .csv."
         )
+
+
+def render_table(table: pd.DataFrame) -> bytes:
     workbook = Workbook(write_only=True)
     sheet = workbook.create_sheet("Scored")
     sheet.freeze_panes = "A2"

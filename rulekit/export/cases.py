@@ -1,0 +1,25 @@
+"""Applicants with their right answers, against which a bank accepts its own deployment."""
+
+import io
+
+import pandas as pd
+
+from rulekit.analysis.applicants import as_stored, edge_applicants
+from rulekit.deciding import answer_fields, as_frame, decide, refuse_clashes
+from rulekit.export.tables import table_writer
+from rulekit.reading import FileTable
+from rulekit.rules import RuleBook
+
+_FEWEST = 500
+_NUMBER = "test_case"
+
+
+def render_cases(book: RuleBook, suffix: str) -> bytes:
+    applicants = as_stored(book, edge_applicants(book, _FEWEST)).drop_duplicates(ignore_index=True)
+    answers = as_frame(book, decide(book, applicants), applicants.index)
+    expected = answers[answer_fields(book)].add_prefix("expected_")
+    refuse_clashes(applicants, [_NUMBER, *expected], "Rename it, and learn the book again.")
+    cells = pd.concat([pd.Series(applicants.index + 1, name=_NUMBER), applicants], axis=1)
+    with table_writer(file := io.BytesIO(), suffix) as write:
+        write(FileTable(cells, applicants, ",", "."), expected)
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""A book as SQL, and tables that stay in a database or in Spark."""

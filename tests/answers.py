@@ -1,0 +1,66 @@
+"""The books and applicants that every engine is given, and what it takes to agree with Python."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from random_books import scoring_book, written_book
+from tables import learn, random_loans
+
+import rulekit
+from rulekit import Interval
+from rulekit.analysis.applicants import edge_applicants
+
+RANDOM = range(18)
+LEARNED = ("learned list", "learned points", "no bad label", "codes", "long points", "one rule")
+BOOKS = (*RANDOM, *LEARNED)
+
+
+def book_for(name):
+    if name in RANDOM:
+        return scoring_book(name)
+    if name == "long points":
+        book = written_book(5, "points", n_rules=14)
+        certain = [
+            replace(rule, conditions=tuple(replace(c, blank=True) for c in rule.conditions[:1]))
+            for rule in book.rules
+        ]
+        return replace(book, rules=tuple(certain))
+    loans = random_loans(3)
+    if name == "no bad label":
+        return rulekit.learn(loans.drop(columns="y"), target="grade", max_rules=8, min_gain=0)
+    if name == "codes":
+        table = pd.DataFrame({"branch": [1, 2, 2.5, 30] * 40, "phone": [True] * 80 + [False] * 80})
+        is_bad = (table["branch"] == 2.5) | ((table["branch"] == 30) & table["phone"])
+        return learn(table.assign(y=np.where(is_bad, "bad", "good")), categorical=["branch"])
+    if name == "one rule":
+        return learn(loans, max_rules=1)
+    return learn(loans, kind=name.split()[1], special={"arrears": [-7, -9]})
+
+
+def applicants_for(book):
+    """Also each threshold's closest neighbours, which only a spreadsheet cannot tell from it."""
+    table = edge_applicants(book, 400)
+    for name in book.used_columns:
+        conditions = [c for rule in book.all_rules for c in rule.conditions if c.column == name]
+        ends = [end for c in conditions if isinstance(c, Interval) for end in (c.low, c.high)]
+        on_an_end = table[table[name].isin([e for e in ends if e and math.isfinite(e)])].head(20)
+        if len(on_an_end):
+            beside = [np.nextafter(on_an_end[name], side) for side in (-np.inf, np.inf)]
+            table = pd.concat([table, *(on_an_end.assign(**{name: e}) for e in beside)])
+    return table.reset_index(drop=True)
+
+
+def assert_agrees(book, applicants, answers):
+    expected = book.apply(applicants).drop(columns="note")
+    assert len(answers) == len(expected) > 0
+    for name, right in expected.items():
+        given = answers[name]
+        if name in ("risk", "score"):
+            pair = [each.to_numpy(float, na_value=np.nan) for each in (given, right)]
+            same = np.isclose(*pair, rtol=1e-12, atol=0, equal_nan=True)
+        else:
+            same = given.to_numpy(object) == right.to_numpy(object)
+        at = int(np.argmin(same))
+        assert same.all(), (name, given.iloc[at], right.iloc[at], applicants.iloc[at].to_dict())

@@ -1,0 +1,142 @@
+"""A file read in many parts gives what it gives in one."""
+
+import gzip
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet
+import pytest
+from tables import learn, random_loans, two_groups
+
+import rulekit
+from rulekit.reading import limits
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rulekit.save(learn(random_loans(0), kind="points"), "book.json")
+    rulekit.save(learn(two_groups(1, 2000)), "x.json")
+
+
+@pytest.fixture
+def in_parts(run, monkeypatch):
+    def call(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(limits, "PART_BYTES", 8000)
+            patch.setattr(limits, "PART_CELLS", 2000)
+            return run(*arguments)
+
+    return call
+
+
+def applicants():
+    table = random_loans(1, 3000)
+    memo = np.where(table.index % 7 == 0, 'two\nlines, "quoted"', "")
+    days = pd.date_range("2025-01-01", periods=3000, freq="h").strftime("%d/%m/%Y")
+    table = table.assign(memo=memo, opened=days[::-1])
+    table.loc[2900, "memo"] = "Müller, Größe, Straße, für, schön"
+    return table
+
+
+SPELLINGS = {
+    "plain": lambda table: table.to_csv(index=False).encode(),
+    "gzip": lambda table: gzip.compress(table.to_csv(index=False).encode()),
+    "utf-16": lambda table: table.to_csv(index=False, sep="\t").encode("utf-16"),
+    "german": lambda table: table.to_csv(
+        index=False, sep=";", decimal=",", lineterminator="\r\n"
+    ).encode("cp1252"),
+    "old mac": lambda table: (
+        table.assign(memo="").to_csv(index=False, lineterminator="\r").encode()
+    ),
+    "inches": lambda table: (
+        table.assign(memo="5in").to_csv(index=False).replace("5in", '5"').encode()
+    ),
+    "framed": lambda table: (
+        f"Applications\n\n{table[:1500].to_csv(index=False)}\n{table[1500:].to_csv(index=False)}"
+        "\nSource: the loan system\n\n"
+    ).encode(),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_parts_of_a_text_file(run, in_parts, tmp_path, spelling):
+    (tmp_path / "new.csv").write_bytes(SPELLINGS[spelling](applicants()))
+    whole, parts = (each("score", "book.json", "new.csv", "--reasons") for each in (run, in_parts))
+    assert "Scored 3,000 rows" in whole.err
+    assert parts == whole
+
+
+def test_parts_are_monitored_as_one(run, in_parts):
+    applicants().to_csv("new.csv", index=False)
+    whole, parts = (e("monitor", "book.json", "new.csv", "--by", "opened") for e in (run, in_parts))
+    assert "2025-05" in whole.out and parts == whole
+
+
+@pytest.mark.parametrize("source", ["new.csv", "new.parquet"])
+@pytest.mark.parametrize("out", ["a.parquet", "a.csv.gz", "a.xlsx"])
+def test_each_output_in_parts(run, in_parts, source, out):
+    table = applicants()[:900].assign(late=pd.array([None] * 899 + [7], "Int32"))
+    table.to_parquet("new.parquet"), table.to_csv("new.csv", index=False)
+    run("score", "book.json", source, "--out", f"whole_{out}")
+    assert in_parts("score", "book.json", source, "--out", out).status == 0
+    pd.testing.assert_frame_equal(rulekit.read_table(out), rulekit.read_table(f"whole_{out}"))
+
+
+def test_parquet_keeps_its_own_types(in_parts):
+    own = pyarrow.table(
+        {
+            "x": pyarrow.array([1] * 600, pyarrow.int16()),
+            "closed": pyarrow.array([None] * 599 + [20_000], pyarrow.date32()),
+        }
+    )
+    pyarrow.parquet.write_table(own, "new.parquet")
+    in_parts("score", "x.json", "new.parquet", "--out", "a.parquet")
+    assert pyarrow.parquet.read_table("a.parquet").select(["x", "closed"]) == own
+
+
+def test_a_later_part_is_read_by_the_habits_of_an_earlier(run, in_parts, tmp_path):
+    rows = ["1"] * 300 + ["1,5"] * 9000 + ["1,234"] * 5000 + ["$2"] * 9000 + ["€2"] * 5000
+    (tmp_path / "new.csv").write_text("id;x\n" + "".join(f"a;{each}\n" for each in rows))
+    whole, parts = (each("score", "x.json", "new.csv") for each in (run, in_parts))
+    assert "approve 23,300, refer 5,000" in whole.err and parts == whole
+
+
+@pytest.mark.parametrize(
+    "early, late, words",
+    [("1.5", "1,5", "decimal mark"), ("$2", "€2", "unit changes"), ("1", "1;7", "3 cells")],
+)
+def test_a_late_fault_is_an_error_and_leaves_nothing(in_parts, tmp_path, early, late, words):
+    rows = [early] * 5000 + [late] * 15_000
+    (tmp_path / "new.csv").write_text("id;x\n" + "".join(f"a;{each}\n" for each in rows))
+    (tmp_path / "a.csv").write_text("yesterday's")
+    before = sorted(tmp_path.iterdir())
+    for out in (["--out", "a.csv"], []):
+        done = in_parts("score", "x.json", "new.csv", *out)
+        assert done.status == 2 and words in done.err and not done.out
+    assert sorted(tmp_path.iterdir()) == before
+    assert (tmp_path / "a.csv").read_text() == "yesterday's"
+
+
+def test_an_error_names_the_row_in_the_file(in_parts, tmp_path):
+    (tmp_path / "new.csv").write_text("id,x\n" + "a,1\n" * 9000 + "a,1,2\n" + "a,1\n" * 9000)
+    assert "row 9002:" in in_parts("score", "x.json", "new.csv").err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_no_file(tmp_path, stop):
+    before = sorted(tmp_path.iterdir())
+    command = [sys.executable, "-m", "rulekit", "score", "x.json", "/dev/stdin", "--out", "a.csv"]
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with subprocess.Popen(command, stdin=subprocess.PIPE, preexec_fn=restore) as process:
+        while sorted(tmp_path.iterdir()) == before and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(0.2)
+        process.send_signal(stop)
+        assert process.wait() == 130
+    assert sorted(tmp_path.iterdir()) == before
