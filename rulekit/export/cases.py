@@ -9,6 +9,7 @@ from rulekit.deciding import answer_fields, as_frame, decide, refuse_clashes
 from rulekit.export.tables import table_writer
 from rulekit.reading import FileTable
 from rulekit.rules import RuleBook
+from rulekit.values import spell
 
 _FEWEST = 500
 _NUMBER = "test_case"
@@ -19,6 +20,8 @@ def render_cases(book: RuleBook, suffix: str) -> bytes:
     answers = as_frame(book, decide(book, applicants), applicants.index)
     expected = answers[answer_fields(book)].add_prefix("expected_")
     refuse_clashes(applicants, [_NUMBER, *expected], "Rename it, and learn the book again.")
+    if suffix == ".csv":  # so that the code 1 is not written 1.0
+        applicants = applicants.astype(object).map(spell, na_action="ignore")
     cells = pd.concat([pd.Series(applicants.index + 1, name=_NUMBER), applicants], axis=1)
     with table_writer(file := io.BytesIO(), suffix) as write:
         write(FileTable(cells, applicants, ",", "."), expected)

@@ -42,7 +42,8 @@ def explain_row(
 ) -> Explanation:
     n_rows, found = 0, None
     for part in applicants_in_parts(data, book, reading):
-        if n_rows < row <= (n_rows := n_rows + len(part.values)):
+        n_rows += len(part.values)
+        if row - 1 in part.values.index:
             found = part.values.loc[[row - 1]]
     if found is None:
         raise RulekitError(f"{data}: --row must be from 1 to {n_rows:,}, its number of applicants.")

@@ -102,7 +102,7 @@ class _Layout:
     first_row: int
 
     @classmethod
-    def of(cls, data: bytes, options: Options, source: str) -> Self:
+    def of(cls, data: bytes, options: Options, source: str, is_whole: bool = True) -> Self:
         if not data or data.isspace():
             raise RulekitError(f"{source}: the file is empty.")
         start, delimiter = 0, options.delimiter
@@ -110,7 +110,10 @@ class _Layout:
             start, delimiter = hint.end(), delimiter or hint[1].decode()
         delimiter = delimiter or _sniffed_delimiter(data, options.header_row)
         head_size = (options.header_row or HEADER_SEARCH_ROWS) + _DECIMAL_ROWS
-        head = list(islice(_Records(source, data, delimiter, start).split(), head_size))
+        records = _Records(source, data, delimiter, start)
+        if not is_whole:
+            records = replace(records, data=data[: _last_whole_row(records)])
+        head = list(islice(records.split(), head_size))
         position = find_header([cells for cells, _ in head], options.header_row, source)
         names, start = head[position]
         by_column = zip_longest(*(cells for cells, _ in head[position + 1 :]))
@@ -159,12 +162,11 @@ def read_delimited(path: Path, options: Options, stays_text: Callable[[str], boo
 def delimited_parts(path: Path, options: Options) -> Iterator[Grid]:
     """The file in parts, with every column as text."""
     blocks = utf8_blocks(path, options.encoding, limits.PART_BYTES)
-    data = next(blocks)
-    layout, tidier = _Layout.of(data, options, str(path)), Tidier()
+    # One block is held back, so that the last part has rows enough to tell a footer by.
+    data, ahead = next(blocks), next(blocks, b"")
+    layout, tidier = _Layout.of(data, options, str(path), is_whole=not ahead), Tidier()
     records = _Records(layout.source, data, layout.delimiter, layout.start, layout.first_row)
     text = set(range(len(layout.headers)))
-    # One block is held back, so that the last part has rows enough to tell a footer by.
-    ahead = next(blocks, b"")
     for block in blocks:
         end = _last_whole_row(records)
         limits.refuse_beyond(

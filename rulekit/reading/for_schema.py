@@ -70,7 +70,7 @@ def read_for_schema(path: str | Path, wanted: Wanted, options: Options) -> FileT
 
 def parts_for_schema(path: str | Path, wanted: Wanted, options: Options) -> Iterator[FileTable]:
     """The same rows, a part at a time. The index runs on from part to part."""
-    reader, source = _Reader(wanted, options), str(path)
+    reader, source = _Reader(wanted, options, Path(path)), str(path)
     for grid in grid_parts(path, options):
         source = grid.source
         yield reader.read(grid)
@@ -78,7 +78,8 @@ def parts_for_schema(path: str | Path, wanted: Wanted, options: Options) -> Iter
 
 
 class _Reader:
-    def __init__(self, wanted: Wanted, options: Options) -> None:
+    def __init__(self, wanted: Wanted, options: Options, parted: Path | None = None) -> None:
+        self._parted = parted
         self._wanted, self._options, target = wanted, options, wanted.target
         columns = {name: Column(name, "number") for name in wanted.numbers}
         columns |= {column.name: column for column in wanted.kinds}
@@ -101,6 +102,9 @@ class _Reader:
                 raise repeated_name_error(grid, name, positions)
             if not self._n_rows:
                 self._respellings.add_header(grid.headers[position] or name, name)
+            if name in self._date_orders:
+                values[name] = self._dates(grid, position, name)
+                continue
             values[name] = self._values(grid, self._columns[name], grid.column(position, name))
             self._ranges[name].add(values[name])
         index = pd.RangeIndex(self._n_rows, self._n_rows + len(grid.body))
@@ -122,8 +126,6 @@ class _Reader:
 
     def _values(self, grid: Grid, kind: Column, column: pd.Series) -> pd.Series:
         name, target, decimal = kind.name, self._wanted.target, self._options.decimal
-        if name in self._date_orders:
-            return self._dates(grid, name, column)
         if kind.kind == "category":
             labels = target.labels if target and target.name == name else ()
             coded = any(not isinstance(label, str) for label in labels)
@@ -137,11 +139,22 @@ class _Reader:
         self._failed += [readings] if readings.formula_errors.any() else []
         return pd.Series(strict_numbers(readings, grid, decimal, remedy=""))
 
-    def _dates(self, grid: Grid, name: str, column: pd.Series) -> pd.Series:
+    def _dates(self, grid: Grid, position: int, name: str) -> pd.Series:
+        column = grid.column(position, name)
         if pd.api.types.is_datetime64_any_dtype(column.dtype):
             return column
         cells = Distinct.of(column)
         order = self._date_orders[name] = self._date_orders[name] or shown_order(cells)
+        try:
+            return pd.Series(read_dates(cells, order, grid.source, declared=True))
+        except RulekitError:
+            if order or not (self._parted and self._parted.is_file()):
+                raise
+        # The first days of a sorted file may fit either order, so look further down.
+        columns = (each.column(position, name) for each in grid_parts(self._parted, self._options))
+        order = self._date_orders[name] = next(
+            filter(None, map(shown_order, map(Distinct.of, columns))), None
+        )
         return pd.Series(read_dates(cells, order, grid.source, declared=True))
 
 

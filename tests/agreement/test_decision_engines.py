@@ -50,7 +50,7 @@ def jpmml(tmp_path):
 
     def answers(book, applicants):
         export.to_pmml(book, path := tmp_path / "book.pmml")
-        evaluator = make_evaluator(str(path), backend="jpype").verify()
+        evaluator = make_evaluator(str(path), backend="py4j").verify()
         rows = records(applicants)
         for row in rows[::2]:
             row |= {n: float("nan") for n in row if row[n] is None and applicants[n].dtype == float}

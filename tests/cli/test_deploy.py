@@ -1,3 +1,4 @@
+import math
 import sqlite3
 
 import pandas as pd
@@ -38,7 +39,7 @@ def test_the_test_cases_reach_every_rule_and_threshold(run, book):
     cases = pd.read_csv("cases.csv")
     assert set(cases["expected_rule"]) == {rule.id for rule in book.all_rules}
     for condition in (each for rule in book.rules for each in rule.conditions):
-        if getattr(condition, "high", float("inf")) < float("inf"):
+        if math.isfinite(getattr(condition, "high", math.inf)):
             assert condition.high in set(cases[condition.column])
 
 
