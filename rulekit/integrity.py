@@ -45,6 +45,11 @@ def check_book(book: "RuleBook") -> None:
     _check_kind(book)
     _check_counts(book)
     _check_tree(book, columns)
+    for name, profile in book.profiles.items():
+        _require(
+            name in columns and profile.fits(columns[name]),
+            f'The profile of "{name}" does not fit its column.',
+        )
 
 
 def _check_rule(book: "RuleBook", rule: "Rule", columns: dict[str, Column], is_own: bool) -> None:

@@ -39,6 +39,17 @@ class Profile:
         if len(self.shares) not in (0, self.n_bins) or min([self.size, *self.shares]) < 0:
             raise RulekitError("A profile needs one share for each of its bins.")
 
+    def fits(self, column: Column) -> bool:
+        """Whether it is a whole, counted profile of such a column."""
+        edges = list(self.edges or ())
+        return (
+            (self.edges is None) == (column.kind == "category")
+            and not (self.codes if self.edges is None else self.levels)
+            and edges == sorted(set(edges))
+            and abs(sum(self.shares) - 1) < 1e-3
+            and 0 < self.size < 1e18
+        )
+
     @property
     def first_range(self) -> int:
         return FIRST_KNOWN + len(self.levels) + len(self.codes)

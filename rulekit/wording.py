@@ -93,7 +93,9 @@ def describe_all(conditions: Iterable[Condition], schema: Schema) -> list[str]:
 
 
 def joined(conditions: Iterable[str]) -> str:
-    return _(" and ").join(conditions)
+    """Brackets show that "or blank" belongs to one condition."""
+    parts, ending = list(conditions), _("{values}, or blank", values="")
+    return _(" and ").join(f"({p})" if p.endswith(ending) and parts[1:] else p for p in parts)
 
 
 def predicate(condition: Condition, column: Column) -> str:

@@ -3,6 +3,8 @@
 import os
 import shutil
 import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,11 @@ def require(present, name):
 
 def program(name):
     return require(shutil.which(name), name)
+
+
+def require_spark():
+    require(find_spec("pyspark") and shutil.which("java"), "pyspark and Java")
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 
 
 def libreoffice(path, to="xlsx"):

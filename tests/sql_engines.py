@@ -1,13 +1,12 @@
 """SQL engines behind one face, each holding tables in its own usual types."""
 
 import os
-import shutil
 import sqlite3
 import uuid
 from importlib.util import find_spec
 
 import pandas as pd
-from engines import require
+from engines import require, require_spark
 
 import rulekit
 
@@ -74,12 +73,9 @@ class Spark:
     dialect = "spark"
 
     def __init__(self, folder):
-        require(find_spec("pyspark") and shutil.which("java"), "pyspark and Java")
-        import sys
-
+        require_spark()
         from pyspark.sql import SparkSession
 
-        os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
         settings = {
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",

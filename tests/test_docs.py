@@ -1,11 +1,13 @@
 """The manual's commands and the example scripts run as written."""
 
 import re
-import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 
 import pytest
+from engines import require_spark
 from tables import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -49,6 +51,8 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
-def test_an_example_script(script, capsys):
-    runpy.run_path(str(script), run_name="__main__")
-    assert re.search(r"R\d\d", capsys.readouterr().out)
+def test_an_example_script(script):
+    if "spark" in script.name:
+        require_spark()
+    done = subprocess.run([sys.executable, script], capture_output=True, encoding="utf-8")
+    assert done.returncode == 0 and re.search(r"R\d\d", done.stdout), done.stderr

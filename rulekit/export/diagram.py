@@ -14,7 +14,7 @@ import pygraphviz
 from rulekit.counts import add_up, ratio
 from rulekit.export.outline import Twig, outline
 from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
-from rulekit.export.text import wrapped
+from rulekit.export.text import line_spacing, wrapped
 from rulekit.figures import counts_of, figures_of, rate_of
 from rulekit.language import _, speaking
 from rulekit.listing import answer, rate_title, sample_name
@@ -94,7 +94,8 @@ class _Drawing:
         width = self._right - left + (0 if twig.rules else _LEAF_WIDTH)
         lines = wrapped(twig.words, (width - _GAP) / _LETTER)
         cells = [wrapped(each, 11) for each in self._leaf_cells(twig.rules)] if twig.rules else []
-        tall = max(map(len, [lines, *cells])) * _LINE + _GAP
+        spacing = line_spacing(twig.words)
+        tall = round(max(map(len, [lines, *cells])) * _LINE * spacing) + _GAP
         y = -self.height - tall / 2
         self.height += tall
         self._y.append(y)

@@ -1,11 +1,15 @@
 """Text wrapped by its width on the page."""
 
+import re
+
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from rulekit.values import printable
 
 _CONSOLE = Console()
+_CHINESE_COMMA = re.compile("([、，；]) ?")
 
 
 def wrapped(text: str, width: float) -> list[str]:
@@ -14,5 +18,12 @@ def wrapped(text: str, width: float) -> list[str]:
     if len(text) * 2 < width and "\n" not in text:
         return [text]
     capitals = sum(each.isupper() for each in text) / max(len(text), 1)
-    lines = Text(text).wrap(_CONSOLE, max(int(width / (1 + 0.4 * capitals)), 2))
-    return [line.plain.rstrip() for line in lines]
+    # Chinese has no spaces, so its commas lend one to break at.
+    spaced = Text(_CHINESE_COMMA.sub(r"\1 ", text))
+    lines = spaced.wrap(_CONSOLE, max(int(width / (1 + 0.4 * capitals)), 2))
+    return [_CHINESE_COMMA.sub(r"\1", line.plain.rstrip()) for line in lines]
+
+
+def line_spacing(text: str) -> float:
+    """Chinese type needs taller lines than Latin of the same size."""
+    return 1.25 if cell_len(text) > len(text) else 1

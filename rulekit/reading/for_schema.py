@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rulekit.errors import RulekitError
 from rulekit.reading.dates import read_dates, shown_order
 from rulekit.reading.formats import grid_parts, read_grid
 from rulekit.reading.grid import Distinct, Grid

@@ -1,0 +1,81 @@
+"""Whole commands, each in a process of its own.
+
+python benchmarks/commands.py [start] [large] [build FOLDER]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow.csv
+import pyarrow.parquet
+from datasets import made_up_loans, with_text_columns
+from timing import race, report
+
+RULEKIT = [sys.executable, "-m", "rulekit"]
+# A child's peak memory starts at its parent's, so a small process stands between.
+_MEASURED = """import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(os.waitstatus_to_exitcode(status), usage.ru_maxrss)"""
+
+
+def run(*command: object) -> tuple[float, float]:
+    """Seconds, and peak resident megabytes as Linux counts them."""
+    start = time.perf_counter()
+    measured = subprocess.check_output([sys.executable, "-c", _MEASURED, *map(str, command)])
+    status, kilobytes = map(int, measured.split())
+    assert status in (0, 1), command
+    return time.perf_counter() - start, kilobytes / 1024
+
+
+def start_up() -> None:
+    contenders = {
+        "rulekit": lambda: run(*RULEKIT, "--help"),
+        "pandas": lambda: run(sys.executable, "-c", "import pandas"),
+    }
+    report("rulekit --help, beside importing pandas", race(contenders, 9))
+
+
+def large_files() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        loans = with_text_columns(made_up_loans(1_000_000, 20).round(3))
+        table = pyarrow.Table.from_pandas(loans)
+        loans[:100_000].to_csv(folder / "past.csv", index=False)
+        run(*RULEKIT, "build", folder / "past.csv", "--target=bad", "--bad=1", "--out", folder)
+        whole = pyarrow.concat_tables([table] * 10)
+        pyarrow.csv.write_csv(whole, folder / "new.csv")
+        pyarrow.parquet.write_table(whole, folder / "new.parquet", row_group_size=len(whole))
+        for form in ("csv", "parquet"):
+            data, book, out = folder / f"new.{form}", folder / "book.json", folder / f"out.{form}"
+            copy = f"import pandas; pandas.read_{form}({str(data)!r}).to_{form}({str(out)!r})"
+            jobs = {
+                "score": [*RULEKIT, "score", book, data, "--out", out],
+                "monitor": [*RULEKIT, "monitor", book, data],
+                "pandas, to read and write it": [sys.executable, "-c", copy],
+            }
+            print(f"10,000,000 x 21 as {form}, {data.stat().st_size / 1e6:,.0f} MB")
+            for job, command in jobs.items():
+                print("  {:<30}{:7.1f} s{:7,.0f} MB".format(job, *run(*command)), flush=True)
+
+
+def building(folder: str) -> None:
+    """The report's further sections, beside a build that leaves them all out."""
+    data = Path(folder, "gmsc.csv.gz")
+    with tempfile.TemporaryDirectory() as out:
+        build = [*RULEKIT, "build", data, "--target=SeriousDlqin2yrs", "--bad=1", "--out", out]
+        more = ["--protected=age", "--approval-rate=80%", "--resamples=20"]
+        contenders = {"every section": lambda: run(*build, *more), "plain": lambda: run(*build)}
+        report("Building on gmsc", race(contenders, 3))
+
+
+if __name__ == "__main__":
+    if "start" in sys.argv:
+        start_up()
+    if "large" in sys.argv:
+        large_files()
+    if "build" in sys.argv:
+        building(sys.argv[-1])
