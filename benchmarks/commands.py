@@ -63,7 +63,7 @@ def large_files() -> None:
 
 
 def building(folder: str) -> None:
-    """The report's further sections, beside a build that leaves them all out."""
+    """With the evidence that needs an option, and without it."""
     data = Path(folder, "gmsc.csv.gz")
     with tempfile.TemporaryDirectory() as out:
         build = [*RULEKIT, "build", data, "--target=SeriousDlqin2yrs", "--bad=1", "--out", out]

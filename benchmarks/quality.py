@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("methods", nargs="*", help=f"of {', '.join(METHODS)}")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", rulekit.RulekitWarning)
+    warnings.simplefilter("ignore")  # the peers give thousands
     names, found = arguments.methods or list(METHODS), {}
     for data in QUALITY:
         table = data.read(arguments.folder)

@@ -36,7 +36,10 @@ def smallest_change(
         conditions = {each for rule in rules for each in rule.conditions if each.column == name}
         offers = {} if name in fixed else _offers(book, column, conditions, applicant[name])
         # Distances add up to under one, so that fewer columns always win.
-        costs = [0, *(1 + each / (1 + each) / len(book.used_columns) for each in offers.values())]
+        costs = [
+            0,
+            *(1 + (1 - 1 / (1 + each)) / len(book.used_columns) for each in offers.values()),
+        ]
         chosen = [programme.variable(cost) for cost in costs]
         programme.require(dict.fromkeys(chosen, 1), 1, 1)
         options[name] = dict(zip(chosen[1:], offers, strict=True))

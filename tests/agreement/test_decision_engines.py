@@ -43,14 +43,24 @@ def feelin(node_modules, tmp_path):
     return answers
 
 
-@pytest.fixture
-def jpmml(tmp_path):
+@pytest.fixture(scope="module")
+def java():
     require(find_spec("jpmml_evaluator") and shutil.which("java"), "jpmml-evaluator and Java")
+    from jpmml_evaluator.py4j import Py4JBackend
+
+    backend = Py4JBackend()
+    yield backend
+    backend.gateway.shutdown()
+    backend.gateway.java_process.kill()
+
+
+@pytest.fixture
+def jpmml(java, tmp_path):
     from jpmml_evaluator import make_evaluator
 
     def answers(book, applicants):
         export.to_pmml(book, path := tmp_path / "book.pmml")
-        evaluator = make_evaluator(str(path), backend="py4j").verify()
+        evaluator = make_evaluator(str(path), backend=java).verify()
         rows = records(applicants)
         for row in rows[::2]:
             row |= {n: float("nan") for n in row if row[n] is None and applicants[n].dtype == float}

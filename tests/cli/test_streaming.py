@@ -34,6 +34,10 @@ def in_parts(run, monkeypatch):
     return call
 
 
+def lines(done):
+    return [done.status, *done.err.splitlines(), *done.out.splitlines()]
+
+
 def applicants():
     table = random_loans(1, 3000)
     memo = np.where(table.index % 7 == 0, 'two\nlines, "quoted"', "")
@@ -68,13 +72,13 @@ def test_parts_of_a_text_file(run, in_parts, tmp_path, spelling):
     (tmp_path / "new.csv").write_bytes(SPELLINGS[spelling](applicants()))
     whole, parts = (each("score", "book.json", "new.csv", "--reasons") for each in (run, in_parts))
     assert "Scored 3,000 rows" in whole.err
-    assert parts == whole
+    assert lines(parts) == lines(whole)
 
 
 def test_parts_are_monitored_as_one(run, in_parts):
     applicants().to_csv("new.csv", index=False)
     whole, parts = (e("monitor", "book.json", "new.csv", "--by", "opened") for e in (run, in_parts))
-    assert "2025-05" in whole.out and parts == whole
+    assert "2025-05" in whole.out and lines(parts) == lines(whole)
 
 
 @pytest.mark.parametrize("source", ["new.csv", "new.parquet"])
@@ -103,7 +107,7 @@ def test_a_later_part_is_read_by_the_habits_of_an_earlier(run, in_parts, tmp_pat
     rows = ["1"] * 300 + ["1,5"] * 9000 + ["1,234"] * 5000 + ["$2"] * 9000 + ["€2"] * 5000
     (tmp_path / "new.csv").write_text("id;x\n" + "".join(f"a;{each}\n" for each in rows))
     whole, parts = (each("score", "x.json", "new.csv") for each in (run, in_parts))
-    assert "approve 23,300, refer 5,000" in whole.err and parts == whole
+    assert "approve 23,300, refer 5,000" in whole.err and lines(parts) == lines(whole)
 
 
 @pytest.mark.parametrize(
