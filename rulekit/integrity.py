@@ -10,6 +10,7 @@ from rulekit.conditions import Condition, Interval
 from rulekit.errors import RulekitError
 from rulekit.scale import MOST_POINTS
 from rulekit.schema import Column
+from rulekit.values import fold
 
 if TYPE_CHECKING:
     from rulekit.rules import Rule, RuleBook
@@ -39,6 +40,8 @@ def check_book(book: "RuleBook") -> None:
         f"The default rule must have the id {DEFAULT_ID} and no conditions, and must refer.",
     )
     columns = {column.name: column for column in every}
+    for column in every:
+        _check_spellings(column)
     own = {rule.id for rule in book.rules}
     for rule in book.all_rules:
         _check_rule(book, rule, columns, rule.id in own)
@@ -50,6 +53,17 @@ def check_book(book: "RuleBook") -> None:
             name in columns and profile.fits(columns[name]),
             f'The profile of "{name}" does not fit its column.',
         )
+
+
+def _check_spellings(column: Column) -> None:
+    others = dict(column.spellings)
+    _require(
+        len(others) == len(column.spellings)
+        and others.keys().isdisjoint(column.levels)
+        and all(b in column.levels and a and fold(a) == fold(b) for a, b in others.items()),
+        f'Each other spelling of "{column.name}" must stand once, and differ from one of its '
+        "levels in letter case or outer spaces alone.",
+    )
 
 
 def _check_rule(book: "RuleBook", rule: "Rule", columns: dict[str, Column], is_own: bool) -> None:
@@ -113,6 +127,11 @@ def _check_condition(condition: Condition, columns: dict[str, Column], owner: st
         _require(
             condition.codes <= set(columns[name].special),
             f'{owner} names a special code that "{name}" does not have.',
+        )
+    else:
+        _require(
+            condition.levels.isdisjoint(dict(columns[name].spellings)),
+            f'{owner} names a level of "{name}" by another spelling than its own.',
         )
 
 

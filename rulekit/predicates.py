@@ -49,6 +49,11 @@ class LevelTest:
     def is_possible(self) -> bool:
         return bool(self.levels or self.negated or self.blank)
 
+    @property
+    def spellings(self) -> list[str]:
+        """For formats that test a cell as it comes, with no step that reads it first."""
+        return [each for level in self.levels for each in self.column.spellings_of(level)]
+
 
 Test = NumberTest | LevelTest
 Tests = tuple[Test, ...]

@@ -18,7 +18,8 @@ class Column:
     """One input of a book.
 
     `levels` are the known levels of a category. If it is `pooled`, every other level is known
-    too, as "any other". `special` are a number's codes that are not quantities.
+    too, as "any other". `spellings` pairs another spelling with the level that it counts as.
+    `special` are a number's codes that are not quantities.
     `unseen_codes` are such codes that training never had, and make any condition unknown.
     `typical` is roughly the range of the middle 98% of training's numbers.
     `value_labels` pairs a level, or a code's spelling, with the words to show for it.
@@ -37,14 +38,19 @@ class Column:
     label: str = ""
     unit: str = ""
     value_labels: tuple[tuple[str, str], ...] = ()
+    spellings: tuple[tuple[str, str], ...] = ()
 
     @property
     def title(self) -> str:
         return self.label or self.name
 
+    def spellings_of(self, level: str) -> list[str]:
+        """The level's own spelling, and then its others."""
+        return [level, *(spelling for spelling, each in self.spellings if each == level)]
+
     def read(self, column: pd.Series) -> Cells:
         if self.kind == "category":
-            return as_labels(column)
+            return as_labels(column).respelt(dict(self.spellings))
         cells = as_numbers(column)
         if not self.unseen_codes or not (unseen := np.isin(cells.values, self.unseen_codes)).any():
             return cells

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -78,6 +78,11 @@ class Labels:
     def take(self, rows: Indices | slice) -> Self:
         return type(self)(self.codes[rows], self.spellings)
 
+    def respelt(self, levels: Mapping[str, str]) -> "Labels":
+        if levels.keys().isdisjoint(self.spellings):
+            return self
+        return _labels(self.codes, [levels.get(each, each) for each in self.spellings])
+
     def among(self, levels: Iterable[str]) -> Mask:
         wanted = frozenset(levels)
         return np.array([each in wanted for each in self.spellings] + [False])[self.codes]
@@ -124,7 +129,10 @@ def as_labels(column: pd.Series) -> Labels:
                 f'Column "{column.name}" holds lists or other objects. '
                 "Each cell of this argument must be a string or a number."
             ) from error
-    spelt = [spell(each) if each == each else "" for each in distinct.to_numpy()]
+    return _labels(codes, [spell(each) if each == each else "" for each in distinct.to_numpy()])
+
+
+def _labels(codes: Indices, spelt: list[str]) -> Labels:
     position = {each: i for i, each in enumerate(dict.fromkeys(filter(None, spelt)))}
     recoded = np.array([position.get(each, -1) for each in spelt] + [-1], np.int32)
     return Labels(recoded[codes], tuple(position))

@@ -17,11 +17,12 @@ AWKWARD = (
     *("a", "A", "a b", " a", "a  b", "a;b", "a,b", "=1+1", "*", "?", "<100", "007", "7", "1.5"),
     *("O'Neil\\", 'R&D <"x">', "{space}", "自有", "%_", "TRUE", "-"),
 )
+SPELLINGS = ((" South", "south"), ("NORTH", "north"), ("south ", "south"))
 PLAIN_COLUMNS = (
     Column("age", "number", monotone="down"),
     Column("arrears", "number", knows_blanks=True, special=(-9.0, 2.0), unseen_codes=(-8.0,)),
     Column("home", "category", ("own", "rent", "other"), knows_blanks=True),
-    Column("town", "category", ("north", "south"), pooled=True),
+    Column("town", "category", ("north", "south"), pooled=True, spellings=SPELLINGS),
 )
 AWKWARD_COLUMNS = (
     *PLAIN_COLUMNS,

@@ -78,7 +78,8 @@ def _edges(column: Column, rules: Sequence[Rule]) -> list[Value]:
         levels = list(dict.fromkeys([*named[:12], *column.levels[:12]]))
         first = next(iter(levels), "x")
         respelt = [first.swapcase(), f"{first} ", first[:1] + "*", "?" * len(first)]
-        return [None, *dict.fromkeys([*levels, *respelt, "never seen"])]
+        others = [each for level in levels for each in column.spellings_of(level)[1:3]]
+        return [None, *dict.fromkeys([*levels, *others, *respelt, "never seen"])]
     ends = {end for c in conditions if isinstance(c, Interval) for end in (c.low, c.high)}
     near = [each for end in sorted(filter(math.isfinite, ends)) for each in _around(end)]
     return [None, *near, *column.special, *column.unseen_codes, 0.0]

@@ -54,7 +54,7 @@ def unary_tests(test: Test) -> str:
 
 
 def _levels(test: LevelTest) -> str:
-    listed = [*map(literal, test.levels), *(["null", '""'] * (test.blank != test.negated))]
+    listed = [*map(literal, test.spellings), *(["null", '""'] * (test.blank != test.negated))]
     if not test.negated:
         return ", ".join(listed)
     return f"not({', '.join(listed)})" if listed else "-"

@@ -216,7 +216,8 @@ class _Writer:
 
     def _levels(self, test: LevelTest) -> list[Element]:
         name, kind = test.column.name, self._types[test.column.name]
-        levels = [each.lower() if kind == "boolean" else each for each in test.levels]
+        spelt = test.spellings if kind == "text" else test.levels
+        levels = [each.lower() if kind == "boolean" else each for each in spelt]
         if not levels:
             return [_compare(name, "isNotMissing")] * test.negated
         # Engines differ over quotes and backslashes in an array.

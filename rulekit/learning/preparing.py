@@ -10,7 +10,7 @@ from rulekit.errors import RulekitError, quoted, suggestion, warn
 from rulekit.learning import screening
 from rulekit.learning.settings import Settings
 from rulekit.provenance import LeftOut
-from rulekit.reading import is_date_column
+from rulekit.reading import is_date_column, kept_spellings
 from rulekit.schema import Column, Schema, Target
 from rulekit.values import (
     Floats,
@@ -79,6 +79,7 @@ def prepare(table: pd.DataFrame, settings: Settings) -> Prepared:
     total = len(outcomes) if row_weights is None else float(row_weights.sum())
     settings = settings.sized_for(total)
     columns, left_out = _screen(series, settings, row_weights, total)
+    columns = [replace(c, spellings=kept_spellings(table, c)) if c.pooled else c for c in columns]
     spare = (_spare(name, series[name], settings) for name in left_out if name in settings.kept_out)
     schema = Schema(
         tuple(columns),

@@ -183,5 +183,6 @@ def _levels(cells: Distinct, column: Column, coded: bool, respellings: Respellin
     if coded or booleans:
         matched = matched.where(~cells.missing, "")
     else:
-        respellings.add_levels(cells, matched)
+        is_in_book = cells.raw.isin([spelling for spelling, _ in column.spellings])
+        respellings.add_levels(cells, matched.where(~is_in_book, cells.raw))
     return cells.spread_text(matched)

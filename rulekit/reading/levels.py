@@ -48,7 +48,7 @@ class Respellings:
         if examples:
             warn(
                 f"{source}: letter case and outer spaces were ignored: {'; '.join(examples)}. "
-                "Exported rules will not do this, so clean the data at its source."
+                "Exports know only the book's own spellings, so clean the data at its source."
             )
 
 

@@ -25,6 +25,7 @@ from rulekit.reading.numbers import (
     whole_if_possible,
 )
 from rulekit.reading.options import Options
+from rulekit.reading.spellings import keep_with, merged_spellings
 from rulekit.values import as_numbers, fold, has_number_dtype, matched_names
 
 
@@ -83,7 +84,9 @@ def read_table(
             columns[name] = reader.inferred(column)
         reader.respellings.add_header(grid.headers[position] or name, name)
     reader.report()
-    return pd.DataFrame({name: column.array for name, column in columns.items()}, copy=False)
+    table = pd.DataFrame({name: column.array for name, column in columns.items()}, copy=False)
+    keep_with(table, reader.spellings)
+    return table
 
 
 def _listed(names: Iterable[str]) -> list[str]:
@@ -116,6 +119,7 @@ class _ColumnReader:
     grid: Grid
     options: Options
     respellings: Respellings = field(default_factory=Respellings)
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     with_formula_errors: list[Readings] = field(default_factory=list)
     mostly_numbers: list[str] = field(default_factory=list)
 
@@ -197,6 +201,7 @@ class _ColumnReader:
         if levels.equals(cells.raw) and is_text(cells.column) and not (levels == "").any():
             return cells.column if cells.column.dtype == levels.dtype else cells.spread_text(levels)
         self.respellings.add_levels(cells, levels)
+        self.spellings[str(cells.column.name)] = merged_spellings(cells, levels)
         return cells.spread_text(levels)
 
 

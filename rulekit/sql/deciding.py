@@ -77,7 +77,7 @@ class Deciding:
         column = self.book.schema[name]
         if column.kind == "number":
             return read_number(self.stages, name)
-        return read_level(self.stages, name, known_levels(self.book, column))
+        return read_level(self.stages, name, known_levels(self.book, column), column.spellings)
 
     def _when(self, step: Step) -> exp.Expr:
         tests = [passes(self.stages, each, self.inputs[each.column.name]) for each in step.tests]

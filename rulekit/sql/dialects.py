@@ -60,6 +60,10 @@ class Dialect:
             return exp.Var(this=digits + "e0" * is_long)
         return self._text(str(value))
 
+    def as_read(self, cell: str) -> exp.Expr:
+        """What `text` gives for that cell."""
+        return self.literal(cell + "|" * (self.name == "tsql" and cell.endswith(" ")))
+
     def _text(self, text: str) -> exp.Expr:
         if "\0" in text:
             raise RulekitError(f"SQL cannot hold the NUL character in {text!r}. Remove it.")

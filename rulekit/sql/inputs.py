@@ -33,7 +33,9 @@ def read_number(stages: Stages, name: str) -> Input:
     return Input(cell, stages.add(NUMBERS, name, dialect.fill(dialect.number, cell)))
 
 
-def read_level(stages: Stages, name: str, levels: Collection[str]) -> Input:
+def read_level(
+    stages: Stages, name: str, levels: Collection[str], others: Collection[tuple[str, str]] = ()
+) -> Input:
     """A typed column is spelt as the book spells it: True for a boolean, and 1 for 1.0."""
     dialect, column = stages.dialect, stages.source(name)
     text, literal = dialect.fill(dialect.text, column), dialect.literal
@@ -48,6 +50,9 @@ def read_level(stages: Stages, name: str, levels: Collection[str]) -> Input:
         number = exp.cast(text, "DOUBLE")
         spelt = [(literal(float(e)), literal(e)) for e in levels if is_spelt_number(e)]
         branches.append((dialect.fill(dialect.is_fraction, column), case(spelt, text, number)))
+    for level in dict.fromkeys(level for _, level in others):
+        spellings_there = [dialect.as_read(a) for a, b in others if b == level]
+        branches.append((among(text, spellings_there), literal(level)))
     if dialect.name == "tsql" and (padded := [each for each in levels if each.endswith(" ")]):
         raise RulekitError(
             f'SQL Server cannot tell the level "{padded[0]}" of "{name}" from one without the '

@@ -48,7 +48,8 @@ def _column(row: Row, column: Column, words: Words, mistakes: Mistakes) -> Colum
     pooled = bool(cell.text) and mistakes.choice(cell, by_word(words, "pooled"), "choice") == "yes"
     if not (levels or pooled):
         mistakes.add(row["known"], "list the field's levels, with ; between them.")
-    return replace(column, levels=levels, pooled=pooled)
+    spellings = tuple((a, b) for a, b in column.spellings if b in levels and a not in levels)
+    return replace(column, levels=levels, pooled=pooled, spellings=spellings)
 
 
 def _codes(cell: Cell, mistakes: Mistakes) -> tuple[float, ...]:

@@ -1,6 +1,8 @@
+import contextlib
 import math
 import sqlite3
 
+import numpy as np
 import pandas as pd
 import pytest
 from answers import book_for
@@ -56,3 +58,23 @@ def test_options_that_do_not_fit_write_nothing(run, tmp_path, options, words):
     done = run("export", "book.json", *options)
     assert done.status == 2 and words in done.err
     assert [each.name for each in tmp_path.iterdir()] == ["book.json"]
+
+
+def test_a_wide_column_typed_in_several_ways_is_decided_alike_from_its_raw_cells(run, tmp_path):
+    random = np.random.default_rng(0)
+    towns = random.choice(["Natal", "Recife", *(f"Town {n}" for n in range(300))], 3000)
+    towns[:1200] = random.choice(["Natal", "Natal", "NATAL", "natal ", "Recife"], 1200)
+    is_bad = random.random(3000) < np.where([e.lower().strip() == "natal" for e in towns], 0.7, 0.1)
+    raw = pd.DataFrame({"town": towns, "y": is_bad.astype(int)})
+    raw.to_csv(data := tmp_path / "loans.csv", index=False)
+    assert run("build", data, "--target", "y", "--bad", "1", "--out", tmp_path).status == 0
+    book = rulekit.load(tmp_path / "rulebook.xlsx")
+    done = run("score", tmp_path / "book.json", data, "--out", tmp_path / "scored.csv")
+    scored = pd.read_csv(tmp_path / "scored.csv")
+    assert set(scored["decision"][raw["town"] == "NATAL"]) == {"decline"}
+    assert "letter case" not in done.err
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        raw.to_sql("loans", database)
+        query = rulekit.export.to_sql(book, table="loans", dialect="sqlite")
+        assert pd.read_sql(query, database)["rule"].tolist() == scored["rule"].tolist()
+    assert book.apply(raw)["rule"].tolist() == scored["rule"].tolist()

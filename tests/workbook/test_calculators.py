@@ -2,6 +2,7 @@
 
 import random
 import re
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -199,3 +200,17 @@ def test_formulas_stay_within_excels_limits(tmp_path):
         depths = np.cumsum([(c == "(") - (c == ")") for c in re.sub(literal, "", formula)])
         assert len(formula) <= 8192 and depths.max() <= 64
         assert max(map(len, re.findall(literal, formula)), default=0) <= 257
+
+
+def test_another_spelling_counts_as_itself_once_it_is_listed_as_a_level(tmp_path):
+    north = rulekit.Rule("P1", (rulekit.Levels("town", frozenset(["north"])),), "bad", "decline")
+    book = replace(scoring_book(3), overrides=(replace(north, reason="North"),))
+    applicants = edge_applicants(book)[:3].assign(town=["NORTH", "north", "North"])
+    assert (book.apply(applicants)["rule"] == "P1").tolist() == [True, True, False]
+    editor = Editor(book, tmp_path / "book.xlsx")
+    row = next(row for row in editor.workbook["Fields"].iter_rows() if row[0].value == "town")
+    next(cell for cell in row if cell.value == "north; south").value += "; NORTH"
+    editor.paste(applicants)
+    edited = rulekit.load(editor.save())
+    assert (edited.apply(applicants)["rule"] == "P1").tolist() == [False, True, False]
+    assert_agree(editor.calculate(), edited, applicants, with_figures=False)

@@ -8,6 +8,7 @@ from rulekit.reasons import MOST_REASONS
 from rulekit.rules import RuleBook
 from rulekit.values import spell
 from rulekit.wording import decision_word
+from rulekit.workbook.grammar import fields_of
 
 
 def add_applicants(
@@ -25,7 +26,8 @@ def add_applicants(
     applicant [n]. `shape` is (applicants, inputs).
     """
     n_rows, width = shape
-    engine.table(f"{name}place", width, {})
+    has_spellings = any(each.spellings for each in fields_of(book))
+    engine.table(f"{name}place", width, _fields_at(headers) if has_spellings else {})
     found = position("INDEX(line_field_text,[n])", f"TRIM({headers})").text
     engine.table(
         f"{name}line",
@@ -36,7 +38,26 @@ def add_applicants(
             "is_absent": "INDEX(line_is_condition,[n])*([found]=0)",
         },
     )
-    engine.table(name, n_rows, _costs(name, layout, cells, width) | _choice(book) | _results(book))
+    costs = _costs(name, layout, cells, width)
+    if has_spellings:
+        costs |= {"typed": costs["keys"], "keys": _own_spelling(name, width)}
+    engine.table(name, n_rows, costs | _choice(book) | _results(book))
+
+
+def _fields_at(headers: str) -> dict[str, Content]:
+    return {
+        "field": position(f"TRIM(INDEX({headers},[n]))", "field_name"),
+        **{key: f'IF([field]=0,"",INDEX(field_{key},[field]))' for key in ("known", "spellings")},
+    }
+
+
+def _own_spelling(name: str, width: int) -> Array:
+    """The key of the level that a cell counts as. One that Fields lists counts as itself."""
+    known, others = (f"TRANSPOSE({name}place_{key})" for key in ("known", "spellings"))
+    start = f'FIND([typed]&"→",{others})+LEN([typed])+1'
+    level = f"{MARK}&MID({others},{start},FIND({MARK},{others},{start})-({start})+1)"
+    is_own = f'([typed]="")+ISNUMBER(FIND([typed],{known}))'
+    return Array(f"IF({is_own},[typed],IFERROR({level},[typed]))", width)
 
 
 def _costs(name: str, layout: Layout, cells: str, width: int) -> dict[str, Content]:

@@ -47,7 +47,7 @@ def add_parsing(engine: Engine, book: RuleBook, words: Words, layout: Layout) ->
         {"word": [*grammar.SYMBOLS], "key": [*grammar.SYMBOLS.values()]},
     )
     engine.table("items", _MOST_ITEMS, {})
-    engine.table("field", layout.n_fields, _fields(layout))
+    engine.table("field", layout.n_fields, _fields(layout) | _spellings(engine, book))
     engine.table(
         "line", layout.n_lines, _cells(layout) | _conditions() | _headings(book) | _status(book)
     )
@@ -120,6 +120,19 @@ def _fields(layout: Layout) -> dict[str, Content]:
         "used": "--(COUNTIF(line_field,[n])>0)",
         "is_wrong": 'IF([name]="",0,--OR([kind]="",SUMPRODUCT(--EXACT(field_name,[name]))>1))',
     }
+
+
+def _spellings(engine: Engine, book: RuleBook) -> dict[str, Content]:
+    """A field's other spellings as one text, in which an arrow leads from each to its level."""
+    columns = [each for each in grammar.fields_of(book) if each.spellings]
+    if not columns:
+        return {}
+    texts = ["".join(f"␞{a}␞→{b}␞" for a, b in each.spellings) for each in columns]
+    names = [squeeze(each.name) for each in columns]
+    # With a spare row, because LibreOffice's MATCH takes no single value.
+    engine.table("spelt", len(columns) + 1, {"name": names, "text": texts})
+    found = "MATCH(1,--EXACT(spelt_name,[name]),0)"
+    return {"spellings": Array(f'IFERROR(INDEX(spelt_text,{found})&"","")')}
 
 
 def _cells(layout: Layout) -> dict[str, Content]:
