@@ -1,6 +1,6 @@
 """A book applied to a table: overrides first, then its rules under their hit policy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -47,11 +47,16 @@ def refuse_clashes(
     present: Iterable[object],
     added: Iterable[str],
     remedy: str = "Pass --prefix, such as --prefix book_, to give the new columns other names.",
+    minds_case: bool = False,
 ) -> None:
-    """Databases and spreadsheets ignore the letter case of names, so this does too."""
-    taken = set(map(fold, added))
-    if clashes := [name for name in present if fold(str(name)) in taken]:
-        raise RulekitError(f"The table already has a column {quoted(clashes)}. {remedy}")
+    """Most databases ignore the letter case of names, so by default this does too."""
+    key: Callable[[str], str] = str if minds_case else fold
+    taken = set(map(key, added))
+    if clashes := [name for name in present if key(str(name)) in taken]:
+        raise RulekitError(
+            f"There is already a column {quoted(clashes)}, and the book adds one of that name. "
+            f"{remedy}"
+        )
 
 
 def answer_fields(book: "RuleBook") -> list[str]:

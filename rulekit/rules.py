@@ -183,12 +183,12 @@ class RuleBook:
                 return self.rules[first].id, self.rules[second].id
         return None
 
-    def apply(self, table: Frame, *, reasons: bool = False) -> Frame:
+    def apply(self, table: Frame, *, reasons: bool = False, prefix: str = "") -> Frame:
         """Decide every row: `rule`, `decision`, `risk`, `reason` and `note`, on the same index.
 
         A points book adds `score`. A book with no bad label gives `outcome` in place of
         `decision` and `risk`. `reasons` adds `reason_1` to `reason_4`: the principal reasons of
-        those not approved, the weightiest first.
+        those not approved, the weightiest first. `prefix` goes before each of these names.
 
         A Spark DataFrame has no index, so it comes back with its own columns and then the
         answers, without `note`.
@@ -201,8 +201,9 @@ class RuleBook:
                 raise RulekitError(
                     "In Spark there is `reason` only. For `reasons`, use mapInPandas."
                 )
-            return cast(Frame, apply_in_spark(self, table))
-        return cast(Frame, self._applied(cast(pd.DataFrame, table), reasons))
+            return cast(Frame, apply_in_spark(self, table, prefix))
+        answers = self._applied(cast(pd.DataFrame, table), reasons)
+        return cast(Frame, answers.add_prefix(prefix) if prefix else answers)
 
     def _applied(self, table: pd.DataFrame, reasons: bool) -> pd.DataFrame:
         with speaking(self.lang):

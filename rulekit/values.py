@@ -42,6 +42,11 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip().casefold()
 
 
+def name_words(name: str) -> str:
+    """Both loanID and LOAN_ID give the words loan id."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
+
+
 def printable(text: str) -> str:
     """With the characters that XML cannot hold shown as the replacement character."""
     return _NOT_XML.sub("\ufffd", text)
@@ -160,10 +165,10 @@ def is_spark(table: object) -> bool:
 def named_columns(table: pd.DataFrame) -> dict[str, pd.Series]:
     """A table's columns by their names as text."""
     if not isinstance(table, pd.DataFrame):
-        raise RulekitError(
-            f"Expected a pandas DataFrame, got {type(table).__name__}. "
-            "rulekit.read_table reads a file into one."
-        )
+        kind, remedy = type(table).__name__, "rulekit.read_table reads a file into one."
+        if kind == "DatabaseTable" or is_spark(table):
+            remedy = "rulekit.draw_sample fetches a sample, and export.to_sql decides rows there."
+        raise RulekitError(f"Expected a pandas DataFrame, got {kind}. {remedy}")
     names = pd.Index([str(name) for name in table.columns])
     if names.has_duplicates:
         repeated = names[names.duplicated()].unique()

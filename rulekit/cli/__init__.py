@@ -58,7 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # A scheduler's stop then unwinds as Ctrl-C does, which removes half-written files.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("SIGTERM", "SIGHUP"):
+        if (stop := getattr(signal, name, None)) and signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
     with warnings.catch_warnings():
         warnings.simplefilter("default", RulekitWarning)
         warnings.showwarning = show_warning

@@ -38,7 +38,7 @@ class _Writer:
     def __init__(self, book: RuleBook, prefix: str) -> None:
         self._book = book
         self._names = {name: prefix + name for name in answer_fields(book)}
-        refuse_clashes(book.used_columns, self._names.values())
+        refuse_clashes(book.used_columns, self._names.values(), minds_case=True)
         self._types = {name: input_type(book, book.schema[name]) for name in book.used_columns}
 
     def pmml(self) -> Element:

@@ -31,7 +31,7 @@ def score(
         for source in applicants_in_parts(data, book, reading):
             decided = book.apply(source.values, reasons=reasons)
             added = decided.add_prefix(prefix)
-            refuse_clashes(source.cells.columns, added.columns)
+            refuse_clashes(source.cells.columns, added.columns, minds_case=True)
             write(source, added)
             answers = decided["decision" if book.has_decisions else "outcome"]
             tally.update(answers.value_counts().to_dict())

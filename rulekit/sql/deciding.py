@@ -51,7 +51,7 @@ class Deciding:
             final = exp.Coalesce(this=override, expressions=[self.placed])
             self.rule = self.stages.add("decided", "final_rule", final)
 
-    def answers(self) -> dict[str, exp.Expr]:
+    def answers(self, prefix: str) -> dict[str, exp.Expr]:
         """The columns of `apply`, but for the note."""
         book = self.book
         answers = {"rule": self.rule, "reason": self._reason()}
@@ -61,14 +61,14 @@ class Deciding:
             answers["outcome"] = self._field("outcome")
         if self.score:
             answers["score"] = self.score
-        return {name: answers[name] for name in answer_fields(book)}
+        return {prefix + name: answers[name] for name in answer_fields(book)}
 
     def keep_own_columns(self) -> str:
         """Carry the table's row through the stages, and give what selects its columns again."""
         dialect = self.stages.dialect
         whole = dialect.fill(dialect.whole_row, dialect.name_of(SOURCE))
         row = self.stages.add(CELLS, "own_columns", whole)
-        return dialect.write(dialect.fill(dialect.row_fields, row))
+        return f"{dialect.write(row)}.*"
 
     def is_among(self, rules: Sequence["Rule"]) -> exp.Expr:
         return among(self.rule, [self._literal(rule.id) for rule in rules])

@@ -24,7 +24,7 @@ class Dialect:
     """
 
     name: str
-    keeping: Literal["row", "json", "lateral", "exclude"]
+    keeping: Literal["row", "beside", "json", "lateral", "exclude"]
     text: str
     number: str
     cell: str | None = None
@@ -32,8 +32,8 @@ class Dialect:
     is_boolean: str | None = None
     is_nan: str | None = None
     whole_row: str = "{x}"
-    row_fields: str = "{x}.*"
     fence: str = ""
+    renames_repeats: bool = False  # of a column's name, where others raise an error
     is_run: bool = False
 
     def fill(self, template: str, column: exp.Expr) -> exp.Expr:
@@ -95,6 +95,7 @@ _DIALECTS = (
         is_fraction="(TYPEOF({x}) IN ('FLOAT', 'DOUBLE') OR TYPEOF({x}) LIKE 'DECIMAL%')",
         is_boolean="TYPEOF({x}) = 'BOOLEAN'",
         is_nan="TYPEOF({x}) IN ('FLOAT', 'DOUBLE') AND CAST({x} AS TEXT) LIKE '%nan'",
+        renames_repeats=True,
         is_run=True,
     ),
     Dialect(
@@ -107,18 +108,18 @@ _DIALECTS = (
         is_fraction="TYPEOF({x}) = 'real'",
         is_boolean="TYPEOF({x}) = 'integer'",
         fence="LIMIT -1 OFFSET 0",
+        renames_repeats=True,
         is_run=True,
     ),
     Dialect(
         "postgres",
-        "row",
+        "beside",
         text='CAST({x} AS TEXT) COLLATE "C"',
         number=f"CASE WHEN {{x}} ~ '^({_NUMERAL})$' THEN CAST({{x}} AS DOUBLE PRECISION) END",
         is_fraction="PG_TYPEOF({x}) IN ('real', 'double precision', 'numeric')",
         is_boolean="PG_TYPEOF({x}) = CAST('boolean' AS REGTYPE)",
         is_nan="PG_TYPEOF({x}) IN ('real', 'double precision', 'numeric') "
         "AND CAST({x} AS TEXT) = 'NaN'",
-        row_fields="({x}).*",
         fence="OFFSET 0",
         is_run=True,
     ),

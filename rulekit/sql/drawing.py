@@ -46,6 +46,8 @@ def draw_sample(
         raise RulekitError(f'The table already has a column "{DRAWN_WEIGHT}". Rename it.')
     if remote.dialect.name == "sqlite":
         table.connection.create_function("rulekit_md5", 1, _md5, deterministic=True)
+    if key:
+        _require_unique(remote, key)
     sizes = _outcome_sizes(remote, target)
     sample = _drawn(remote, target, _chances(sizes, rows), key, seed)
     outcomes = sample.pop("rulekit_outcome")
@@ -53,6 +55,17 @@ def draw_sample(
     if weight:
         return sample.assign(**{weight: read_weights(sample[weight]) * weights})
     return sample.assign(**{DRAWN_WEIGHT: weights})
+
+
+def _require_unique(remote: Remote, key: str) -> None:
+    name = Stages(remote.dialect).quote(key)
+    with remote.named() as table:
+        found = remote.fetch(f"SELECT COUNT(*) - COUNT(DISTINCT {name}) AS n FROM {table}")
+    if repeats := int(found["n"].iloc[0]):
+        raise RulekitError(
+            f'key names "{key}", which is blank or a repeat in {repeats:,} rows. Name a column '
+            "that identifies a row, or none."
+        )
 
 
 def _outcome_sizes(remote: Remote, target: str) -> pd.Series:

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from rulekit.rules import RuleBook
 
 
-def apply_in_spark(book: "RuleBook", frame: Any) -> Any:
+def apply_in_spark(book: "RuleBook", frame: Any, prefix: str) -> Any:
     require_columns(book.used_columns, frame.columns, "for the rule book")
     deciding = Deciding(book, dialect_named("spark"))
-    stages, answers = deciding.stages, deciding.answers()
-    refuse_clashes(frame.columns, answers, "Rename it with withColumnRenamed.")
+    stages, answers = deciding.stages, deciding.answers(prefix)
+    refuse_clashes(frame.columns, answers, 'Pass a prefix, such as prefix="book_".')
     own = deciding.keep_own_columns()
     frame, kept = frame.alias(SOURCE), list[str]()
     for columns in stages.filled.values():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
+from rulekit.errors import RulekitError
 from rulekit.sql.dialects import Dialect
 
 SOURCE = "rulekit_source"
@@ -81,6 +82,8 @@ class Stages:
 
 def table_name(name: str, dialect: Dialect) -> str:
     """Dots part a schema from a table. Each part is quoted, so it is taken just as it is typed."""
+    if re.search(r'(^|\.)("[^"]+"|`[^`]+`|\[[^]]+])(\.|$)', name):
+        raise RulekitError(f"Give the table's name without quotes, which rulekit adds: {name}")
     return ".".join(dialect.write(dialect.name_of(part)) for part in name.split("."))
 
 

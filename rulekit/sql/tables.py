@@ -21,6 +21,7 @@ _DRIVERS = {
     "psycopg2": "postgres",
     "pg8000": "postgres",
 }
+_POSTGRES_CHAR = 1042
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,13 @@ def as_remote(data: object) -> Remote | None:
 class _InDatabase:
     def __init__(self, table: DatabaseTable) -> None:
         self._table = table
-        driver = type(table.connection).__module__.split(".")[0].lstrip("_")
+        inner = getattr(table.connection, "driver_connection", table.connection)  # SQLAlchemy's
+        driver = type(inner).__module__.split(".")[0].lstrip("_")
         name = table.dialect or _DRIVERS.get(driver)
         if name is None or not hasattr(table.connection, "cursor"):
             raise RulekitError(
-                "DatabaseTable needs a DB-API connection of sqlite3, duckdb or psycopg. From a "
-                "SQLAlchemy engine pass engine.raw_connection(), and name the dialect."
+                "DatabaseTable needs a DB-API connection, such as a SQLAlchemy engine's "
+                "raw_connection(). Unless it is of sqlite3, duckdb or psycopg, also pass dialect=."
             )
         self.dialect = dialect_named(name)
         if not self.dialect.is_run:
@@ -93,7 +95,11 @@ class _InDatabase:
                 )
                 cursor.execute(query)
                 names = [each[0] for each in cursor.description]
-                return _frame(cursor.fetchall(), names)
+                frame = _frame(cursor.fetchall(), names)
+                for at, (_name, kind, *_rest) in enumerate(cursor.description):
+                    if self.dialect.name == "postgres" and kind == _POSTGRES_CHAR:
+                        frame.isetitem(at, frame.iloc[:, at].map(_unpadded).array)
+                return frame
         except Exception as error:  # drivers share no base class
             raise RulekitError(
                 f'The database could not read "{self._table.name}": {error}'
@@ -127,3 +133,8 @@ class _InSpark:
 def _frame(rows: list[Any], names: list[str]) -> pd.DataFrame:
     records = [tuple(row.values() if isinstance(row, dict) else row) for row in rows]
     return pd.DataFrame.from_records(records, columns=names, coerce_float=True)
+
+
+def _unpadded(cell: object) -> object:
+    """PostgreSQL hands over a CHAR(n) with its padding, but drops that when a query reads it."""
+    return cell.rstrip(" ") if isinstance(cell, str) else cell

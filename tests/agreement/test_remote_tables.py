@@ -122,6 +122,7 @@ def test_apply_on_a_spark_frame(started, name):
     answers = book.apply(spark.remote(applicants))
     assert answers.columns[: len(applicants.columns)] == list(applicants)
     assert_agrees(book, applicants, spark.collected(answers))
+    assert book.apply(answers, prefix="new_").columns[-1] == "new_reason"
 
 
 @pytest.mark.xdist_group("spark")
@@ -130,3 +131,20 @@ def test_spark_keeps_its_cache_and_gains_no_views(started, book, loans):
     frame, views = spark.remote(loans).cache(), spark.session.catalog.listTables()
     rulekit.evaluate(book, test=frame)
     assert frame.storageLevel.useMemory and spark.session.catalog.listTables() == views
+
+
+def test_a_key_must_identify_a_row(started):
+    remote = started("duckdb").remote(pd.DataFrame({"k": [1, 1, None, 2], "y": list("abab")}))
+    with pytest.raises(RulekitError, match="a repeat in 2 rows"):
+        rulekit.draw_sample(remote, "y", key="k")
+
+
+def test_a_sample_of_padded_text_learns_what_the_query_reads(started):
+    connection = started("postgres").connection
+    connection.execute(
+        "CREATE TEMPORARY TABLE padded AS SELECT CAST(y AS CHAR(8)) AS y, CAST(x AS CHAR(9)) AS x "
+        "FROM (VALUES ('own', 'good'), ('rent', 'bad')) AS v (x, y), GENERATE_SERIES(1, 50)"
+    )
+    table = rulekit.DatabaseTable(connection, "padded")
+    book = learn(rulekit.draw_sample(table, "y"), weight="draw_weight")
+    assert rulekit.evaluate(book, train=table).book.to_frame()["coverage"].tolist() == [0.5, 0.5, 0]

@@ -1,3 +1,4 @@
+import hashlib
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from answers import BOOKS, applicants_for, assert_agrees, book_for
 from random_books import TARGET, written_book
 from tables import AWKWARD_PAIRS, learn, two_groups
 
-from rulekit import Interval, Levels, Rule, RulekitError, RulekitWarning, export
+from rulekit import Interval, Levels, Rule, RulekitError, RulekitWarning, export, save
 from rulekit.schema import Column, Schema
 
 
@@ -122,7 +123,27 @@ def test_what_sql_cannot_say_is_refused():
         export.to_sql(learn(two_groups(1, 2)), dialect="access")
     with pytest.raises(RulekitError, match="overlap"):
         export.to_sql(replace(written_book(0, "list"), kind="tree"))
+    with pytest.raises(RulekitError, match="without quotes"):
+        export.to_sql(learn(two_groups(1, 2)), table='"Risk"."Loans"')
     clashing = learn(two_groups(1, 2).rename(columns={"x": "Risk"}))
     with pytest.raises(RulekitError, match="--prefix"):
         export.to_sql(clashing)
     assert '"book_risk"' in export.to_sql(clashing, prefix="book_")
+
+
+@pytest.mark.parametrize("name", ["sqlite", "duckdb"])
+def test_an_old_decision_cannot_pass_for_the_books(started, name):
+    engine, book = started(name), learn(two_groups(1, 2))
+    table = engine.load(pd.DataFrame({"x": [1, 2], "Decision": ["approve", "approve"]}))
+    with pytest.raises(Exception, match=r"(?i)ambiguous.*decision"):
+        engine.run(export.to_sql(book, table=table, dialect=name))
+    answers = engine.run(export.to_sql(book, table=table, dialect=name, prefix="new_"))
+    assert answers["new_decision"].tolist() == ["approve", "decline"]
+
+
+def test_the_header_names_the_book_and_stays_a_comment(engine, tmp_path):
+    signed = {"version": "2\nDROP TABLE t ${x}", "approved_by": "Risk\\"}
+    book = replace(learn(two_groups(1, 2)), signoff=signed)
+    save(book, tmp_path / "book.json")
+    assert hashlib.sha256((tmp_path / "book.json").read_bytes()).hexdigest() in export.to_sql(book)
+    assert len(run_book(engine, book, pd.DataFrame({"x": [1, 2]}))) == 2
