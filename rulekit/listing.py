@@ -58,11 +58,17 @@ def hit_policy(book: "RuleBook") -> str:
 
 
 def risk_meaning(book: "RuleBook") -> str:
+    guide = book.provenance.guide
+    if not book.has_bad_rates and guide and (guide.kind, guide.high) == ("model", "risky"):
+        return _("Risk is the guide's mean chance of going bad. No outcome has tested it.")
     if not book.has_bad_rates:
-        return _("Risk is the guide's mean chance or percentile. No outcome has tested it.")
+        return _(
+            "Risk is no chance of going bad here, but a rank: the mean percentile of the guide's "
+            "scores, from the safest up."
+        )
     if book.scale:
         return _("Risk is the estimate that the score stands for, not an observed rate.")
-    if book.provenance.guide:
+    if guide:
         return _(
             "Risk is an estimate, not an observed rate: the bad rate smoothed towards the guide's."
         )

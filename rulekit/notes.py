@@ -1,5 +1,6 @@
 """What a reader should know about the data behind a book, in words."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,12 +8,14 @@ from rulekit.counts import TRAIN
 from rulekit.errors import quoted
 from rulekit.figures import figures_of, is_current
 from rulekit.language import _
-from rulekit.listing import sample_name
+from rulekit.listing import risk_meaning, sample_name
 from rulekit.provenance import LeftOut
 from rulekit.rules import RuleBook
 from rulekit.sensitive import trait_of
-from rulekit.values import spell
+from rulekit.values import name_words, spell
 from rulekit.wording import counted, listed, percent
+
+_CODE_NAME = re.compile(r"\b(code|type|marital status|zip|postcode)$|[代编]码$|类型$")
 
 
 def left_out_words() -> dict[LeftOut, str]:
@@ -61,21 +64,25 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
         yield Note(_("No split met the limits, so one rule covers everyone."), serious=True)
     yield from _outcome_notes(book)
     yield from _risk_notes(book)
-    yield from map(Note, sensitive_uses(book))
+    for name, words in sensitive_uses(book).items():
+        # Lenders may often use age, so that alone is kept off the first page.
+        yield Note(words, serious=trait_of(book.schema[name]) != _("age"))
     yield from _column_notes(book)
 
 
-def sensitive_uses(book: RuleBook) -> Iterator[str]:
+def sensitive_uses(book: RuleBook) -> dict[str, str]:
+    found = {}
     for name in book.used_columns if book.has_decisions else ():
         if trait := trait_of(book.schema[name]):
             users = [r.id for r in book.all_rules if any(c.column == name for c in r.conditions)]
-            yield _(
+            found[name] = _(
                 '"{column}" looks like {trait}, and is used by {rules}. Check that you may '
                 "decide on it.",
                 column=name,
                 trait=trait,
                 rules=listed(users),
             )
+    return found
 
 
 def _column_notes(book: RuleBook) -> Iterator[Note]:
@@ -83,6 +90,11 @@ def _column_notes(book: RuleBook) -> Iterator[Note]:
         if name in book.used_columns:
             message = _('"{column}" often holds {codes}. If that is a code, list it in special.')
             yield Note(message.format(column=name, codes=", ".join(map(spell, codes))))
+    for name in book.used_columns:
+        profile = book.profiles.get(name)
+        if profile and profile.edges and profile.is_whole and _CODE_NAME.search(name_words(name)):
+            message = _('"{column}" is cut as a quantity. If it is a code, name it in categorical.')
+            yield Note(message.format(column=name))
     for reason, words in left_out_words().items():
         if names := [name for name, why in book.provenance.left_out.items() if why == reason]:
             message = _("Left out {columns}: {why}.", columns=quoted(names), why=words)
@@ -124,6 +136,8 @@ def _risk_notes(book: RuleBook) -> Iterator[Note]:
 
 def _outcome_notes(book: RuleBook) -> Iterator[Note]:
     target = book.schema.target
+    if not target.is_observed:
+        yield Note(risk_meaning(book), warns=False, serious=True)
     if target.bad is not None and len(good := target.good_labels) > 1:
         bad = quoted([target.bad, *target.also_bad])
         yield Note(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
+from rulekit.conditions import Condition
 from rulekit.integrity import DEFAULT_ID
 from rulekit.language import Language, _, speaking
 from rulekit.schema import Schema
@@ -48,8 +49,12 @@ def stated_reasons(rule: "Rule", schema: Schema) -> list[str]:
     """A rule's reasons one by one, the weightiest first. People part theirs with semicolons."""
     if rule.effects is None:
         return [part.strip() for part in re.split("[;；]", rule.reason) if part.strip()]
+    return describe_all(driving_conditions(rule), schema)
+
+
+def driving_conditions(rule: "Rule") -> list[Condition]:
     by_column = {each.column: each for each in rule.conditions}
-    return describe_all((by_column[name] for name in _drivers(rule)), schema)
+    return [by_column[name] for name in _drivers(rule)]
 
 
 def _drivers(rule: "Rule") -> list[str]:

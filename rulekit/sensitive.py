@@ -4,12 +4,14 @@ import re
 
 from rulekit.language import _
 from rulekit.schema import Column
+from rulekit.values import name_words
 
 _NAMES = {
     "sex": r"\b(sex|sexo|sexe|gender|geschlecht|male|female)\b|性别",
     "marital": r"\b(marital\w*|marriage|married|spouse|civil status|personal status)\b|婚姻|婚否",
     "race": r"\b(race|racial|ethnic\w*)\b|种族|民族",
-    "nationality": r"\b(nationality|national origin|citizen\w*|foreign worker|nacionality)\b|国籍",
+    "nationality": r"\b(nationality|national origin|citizen\w*|foreign worker|nacionality)\b|国籍"
+    r"|\b(place|city|town|state|country) of birth|\bbirth ?(place|city|state|country)|出生地|籍贯",
     "age": r"\b(age|birth\w*|dob|yob|edad|idade)\b|年龄|出生",
 }
 _LEVELS = {"sex": r"female|woman|女", "marital": r"married|divorced|widow(ed)?|已婚|未婚"}
@@ -18,7 +20,7 @@ _OF_A_THING = re.compile(r"\b(account|acct|vehicle|car|trade|loan|line|file|prop
 
 def trait_of(column: Column) -> str | None:
     """The trait in words, going by the column's name, its label and its levels."""
-    parted = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", f"{column.name} {column.label}").lower()
+    parted = name_words(re.sub(r"\d", " ", f"{column.name} {column.label}"))
     found = [
         trait
         for trait, pattern in _NAMES.items()

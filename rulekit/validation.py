@@ -47,6 +47,8 @@ def validated(shape: type[T], fields: object, noun: str = "setting") -> T:
         if first["type"] == "missing":
             raise RulekitError(f'The {noun} "{".".join(steps)}" is missing.') from None
         problem = first["msg"].replace("Input should", "it should")
+        if first["type"].startswith("less_than") and set(first["ctx"].values()) == {1}:
+            problem += ", or be written with a % sign" * (steps[-1].endswith("_rate"))
         given = repr(first["input"])[:60]
         raise RulekitError(f'The {noun} "{".".join(steps)}" is {given}: {problem}.') from None
     return built

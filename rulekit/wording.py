@@ -94,8 +94,11 @@ def describe_all(conditions: Iterable[Condition], schema: Schema) -> list[str]:
 
 def joined(conditions: Iterable[str]) -> str:
     """Brackets show that "or blank" belongs to one condition."""
-    parts, ending = list(conditions), _("{values}, or blank", values="")
-    return _(" and ").join(f"({p})" if p.endswith(ending) and parts[1:] else p for p in parts)
+    parts = list(conditions)
+    ending, opening = _("{values}, or blank", values=""), _("blank, or {values}", values="")
+    return _(" and ").join(
+        f"({p})" if parts[1:] and (p.endswith(ending) or opening in p) else p for p in parts
+    )
 
 
 def predicate(condition: Condition, column: Column) -> str:
@@ -106,6 +109,8 @@ def predicate(condition: Condition, column: Column) -> str:
         values, everything = _levels(condition, column)
     if everything:
         return _("anything") if condition.blank else _("not blank")
+    if condition.blank and isinstance(condition, Levels) and condition.complement:
+        return _("blank, or {values}", values=values)  # last, it would read as shut out too
     if condition.blank:
         return _("{values}, or blank", values=values) if values else _equal_to(_("blank"))
     return values or _("impossible")

@@ -24,8 +24,14 @@ def subject_name(book: RuleBook, kind: str, column: str) -> str:
 
 
 def alerts_of(found: "Monitoring") -> Iterator[tuple[str, str, str, str]]:
-    for period, kind, subject, message in _alerts(found):
-        yield period, kind, subject, f"{period_name(period)}: {message}"
+    """Those on all the rows come first, and single rules and months after."""
+
+    def place(alert: tuple[str, str, str, str]) -> tuple[bool, bool]:
+        period, kind, subject, _message = alert
+        return period != ALL, kind == "bad_rate" and bool(subject)
+
+    for period, kind, subject, message in sorted(_alerts(found), key=place):
+        yield period, kind, subject, _(": ").join([period_name(period), message])
 
 
 def _alerts(found: "Monitoring") -> Iterator[tuple[str, str, str, str]]:

@@ -44,6 +44,8 @@ def _sample_words(book: RuleBook, sample: Sample) -> str:
         return f"{words}; {_('a separate file')}"
     if sample.origin and recipe:
         how = _("a random {share} of each outcome, drawn with seed {seed}")
+        if not book.schema.target.is_observed:
+            how = _("a random {share}, drawn with seed {seed}")
         if sample.origin == "latest":
             how = _("the latest rows, with {column} from {date} on")
         words += "; " + how.format(

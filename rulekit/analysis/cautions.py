@@ -7,6 +7,7 @@ from rulekit.analysis.checks import findings
 from rulekit.analysis.metrics import metric_names, show_metric
 from rulekit.counts import TEST, TRAIN, rates_differ
 from rulekit.language import _
+from rulekit.listing import sample_name
 from rulekit.notes import Note, data_notes
 from rulekit.wording import decimal, listed, percent
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from rulekit.analysis.evaluation import Evaluation
 
 _WIDE_GAP = 0.10
+_MOST_UNPLACED = 0.05
 _MOST_FAULTS = 5
 
 
@@ -21,7 +23,23 @@ def notes_of(result: "Evaluation") -> list[Note]:
     faults = findings(result.book) if result.book.provenance.edited else []
     messages = list(dict.fromkeys(each.message for each in faults))[:_MOST_FAULTS]
     flawed = [Note(each, warns=False, serious=True) for each in messages]
-    return [*flawed, *_holdout_notes(result), *_fairness_notes(result), *data_notes(result.book)]
+    found = [*_unplaced_notes(result), *_holdout_notes(result), *_fairness_notes(result)]
+    return [*flawed, *found, *data_notes(result.book)]
+
+
+def _unplaced_notes(result: "Evaluation") -> Iterator[Note]:
+    book = result.book
+    for name in result.current:
+        sample = book.samples[name]
+        share = sample.by_rule[book.default.id].weight / sample.total.weight
+        if share > _MOST_UNPLACED:
+            message = _(
+                "No rule can decide {share} of the {sample} sample, for values that are blank, new "
+                "or unreadable. Check how its columns are typed and spelt.",
+                share=percent(share),
+                sample=sample_name(name).lower(),
+            )
+            yield Note(message, serious=True)
 
 
 def _holdout_notes(result: "Evaluation") -> Iterator[Note]:

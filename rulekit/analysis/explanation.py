@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from rulekit.analysis.recourse import smallest_change
+from rulekit.analysis.recourse import approved_range, smallest_change
 from rulekit.conditions import is_true, is_unknown
 from rulekit.errors import RulekitError, warn
 from rulekit.language import speaking
@@ -16,7 +16,7 @@ from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Label
 from rulekit.sensitive import trait_of
 from rulekit.values import matched_names, named_columns, require_columns
-from rulekit.wording import describe
+from rulekit.wording import describe, predicate
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Explanation:
     """`conditions` sets the applicant's values against the rules that bore on the decision.
 
     `changes` is the smallest change that reaches approval, under the rule `approved_by`, and
-    leaves the `fixed` columns alone. It is empty if the applicant is approved, or cannot be.
+    leaves the `fixed` columns alone. It is empty if the applicant is approved, or cannot be. Its
+    `range` says what else a number could be, with the other changes as they stand.
     """
 
     book: RuleBook
@@ -72,7 +73,10 @@ def explain(
             columns=["rule", "points", "column", "value", "condition", "holds"],
             dtype=object,
         )
-    changes = [(name, row[name].iloc[0], value) for name, value in (changed or {}).items()]
+        changes = [
+            (name, row[name].iloc[0], value, _range_words(book, row.assign(**changed or {}), name))
+            for name, value in (changed or {}).items()
+        ]
     return Explanation(
         book,
         rule.id,
@@ -83,9 +87,16 @@ def explain(
         answer["note"],
         tuple(filter(None, answer[list(REASON_COLUMNS)])),
         conditions if book.scale else conditions.drop(columns="points"),
-        pd.DataFrame(changes, columns=["column", "value", "new_value"], dtype=object),
+        pd.DataFrame(changes, columns=["column", "value", "new_value", "range"], dtype=object),
         _confirmed(book, row, changed) if changed else None,
         tuple(name for name in book.used_columns if name in kept),
+    )
+
+
+def _range_words(book: RuleBook, approved: pd.DataFrame, name: str) -> str:
+    column = book.schema[name]
+    return (
+        predicate(approved_range(book, approved, name), column) if column.kind == "number" else ""
     )
 
 

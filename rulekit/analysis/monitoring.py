@@ -54,6 +54,14 @@ class Monitoring:
         return "\n".join(self.alerts["message"]) or "No alerts."
 
 
+def require_counts(book: RuleBook) -> None:
+    if book.main_sample not in book.samples or not is_current(book, book.samples[book.main_sample]):
+        raise RulekitError(
+            "The book has no counts to set new rows against, as after an edit. Count it on past "
+            "loans with `rulekit check BOOK --data FILE --out DIR`, and monitor that book."
+        )
+
+
 def monitor(
     book: RuleBook,
     data: Any,
@@ -69,11 +77,7 @@ def monitor(
     """
     if not (len(psi_bands) == 2 and 0 < psi_bands[0] <= psi_bands[1] < math.inf):
         raise RulekitError("psi_bands must be two rising numbers, such as 0.10 and 0.25.")
-    if book.main_sample not in book.samples or not is_current(book, book.samples[book.main_sample]):
-        raise RulekitError(
-            "The rules have no counts to set new rows against. Count them with `rulekit check "
-            "--data`."
-        )
+    require_counts(book)
     if remote := as_remote(data):
         tally = tally_remote(book, remote, by)
     else:
@@ -136,10 +140,15 @@ class _Period:
     def summary(self) -> dict[str, Any]:
         approving = [rule.id for rule in self._book.deciders if rule.decision == "approve"]
         approved = self._share(add_up(self._by_rule[name] for name in approving))
+        before = sum(self._train.by_rule[name].weight for name in approving)
+        rates = {
+            "approval_rate": approved,
+            "expected_approval_rate": before / self._train.total.weight,
+        }
         return {
             "period": self._name,
             "rows": self._total.n_rows,
-            "approval_rate": approved if self._book.has_decisions else math.nan,
+            **(rates if self._book.has_decisions else dict.fromkeys(rates, math.nan)),
             **self._bad_rates(self._total, self._reference.total),
         }
 

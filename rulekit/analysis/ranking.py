@@ -133,7 +133,7 @@ def rank(
     prepared = _with_identifiers(prepared, table)
     bins = {}
     for column in prepared.schema.columns:
-        step(f"Ranking {column.name}")
+        step("Ranking the columns")
         bins[column.name] = bin_column(prepared, column, options.binning, options.n_bins)
     return Ranking(bins, flags, settings.bad is not None)
 

@@ -1,7 +1,9 @@
 """The smallest change that wins an applicant approval, as an integer programme over the rules."""
 
+import itertools
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit.conditions import Condition, Interval, Levels, is_true, is_unknown
+from rulekit.deciding import decide
 from rulekit.errors import RulekitError
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Column
@@ -61,6 +64,32 @@ def smallest_change(
         for variable, value in offered.items()
         if solution[variable] > 0.5
     }
+
+
+def approved_range(book: RuleBook, approved: pd.DataFrame, name: str) -> Interval:
+    """How far an approved applicant's number could move, all else equal, and stay approved."""
+    column, value = book.schema[name], float(approved[name].iloc[0])
+    own = (c for rule in book.all_rules for c in rule.conditions if c.column == name)
+    limits = {end for each in own if isinstance(each, Interval) for end in (each.low, each.high)}
+    ends = [-math.inf, *sorted(filter(math.isfinite, limits)), math.inf]
+    pieces = [
+        (piece, point)
+        for low, high in itertools.pairwise(ends)
+        for piece, point in (
+            (Interval(name, low, high, False, False), math.nextafter(high, low)),
+            (Interval(name, high, high, True, True), high),
+        )
+        if math.isfinite(point) and point not in (*column.special, *column.unseen_codes)
+    ]
+    tried = approved.iloc[[0] * len(pieces)].assign(**{name: [point for _, point in pieces]})
+    passes = [book.deciders[at].decision == "approve" for at in decide(book, tried).decider]
+    first = last = next(at for at, (piece, _) in enumerate(pieces) if piece.spans(value))
+    while first > 0 and passes[first - 1]:
+        first -= 1
+    while last + 1 < len(pieces) and passes[last + 1]:
+        last += 1
+    top = pieces[last][0]
+    return replace(pieces[first][0], high=top.high, high_closed=top.high_closed)
 
 
 def _require_approval(

@@ -32,6 +32,7 @@ def show_result(result: "Evaluation") -> None:
     """The rules with their figures, the overall figures, and any warnings."""
     from rulekit.export.pages.evidence import performance_table
     from rulekit.export.pages.fairness import groups_table
+    from rulekit.export.pages.kinds import fidelity_table
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
 
@@ -39,7 +40,8 @@ def show_result(result: "Evaluation") -> None:
         groups = (
             groups_table(str(n), each) for n, each in result.fairness.groupby("column", sort=False)
         )
-        tables = filter(None, [decisions_table(result), performance_table(result), *groups])
+        overall = (each(result) for each in (decisions_table, performance_table, fidelity_table))
+        tables = filter(None, [*overall, *groups])
         show(result.book, *map(block_text, tables))
     for note in result.notes:
         if note.warns:

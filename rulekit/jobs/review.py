@@ -9,7 +9,7 @@ import pandas as pd
 from rulekit.analysis.comparison import Comparison, compare
 from rulekit.analysis.evaluation import Evaluation, as_evaluation
 from rulekit.analysis.explanation import Explanation, explain
-from rulekit.analysis.monitoring import Monitoring, monitor
+from rulekit.analysis.monitoring import Monitoring, monitor, require_counts
 from rulekit.analysis.recount import recounted
 from rulekit.errors import RulekitError
 from rulekit.jobs.study import about
@@ -57,6 +57,7 @@ def monitor_file(
     psi_bands: tuple[float, float],
     reading: Mapping[str, Any],
 ) -> Monitoring:
+    require_counts(book)
     parts = read_for_books(data, [book], reading, dates=[by] if by else [])
     with about(data):
         return monitor(book, parts, by=by, psi_bands=psi_bands)

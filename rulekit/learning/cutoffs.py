@@ -54,7 +54,9 @@ def with_policy(book: RuleBook, policy: Policy) -> RuleBook:
     if not book.has_decisions:
         raise RulekitError("Cut-offs need a bad label: set bad.")
     if not book.has_bad_rates and (policy.max_bad_rate or policy.gain):
-        raise RulekitError("max_bad_rate, gain and loss need outcomes: set target.")
+        raise RulekitError(
+            "max_bad_rate, gain and loss need a book that was learned with a target."
+        )
     if sample is None or not is_current(book, sample) or book.awaiting_risk:
         raise RulekitError("Count the edited rules first, with `rulekit check --data`.")
     table = strategy(book, sample, policy)
@@ -172,6 +174,8 @@ def _decided_by(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
         if signoff.keys() & set(APPROVAL_FIELDS):
             warn("The decisions changed, so the book's sign-off was dropped.")
         signoff = {name: value for name, value in signoff.items() if name not in APPROVAL_FIELDS}
+        if book.provenance.edited and book.cutoffs is None:
+            _warn_of_undone_edits(book, draft)
         stale = [
             a.id
             for a, b in zip(book.rules, draft.rules, strict=True)
@@ -181,4 +185,13 @@ def _decided_by(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
             warn(f"The decision of {', '.join(stale)} changed. Check the reason written for it.")
     return in_words_of(
         replace(draft, samples=carried_samples(book, draft), signoff=signoff), book.lang
+    )
+
+
+def _warn_of_undone_edits(book: RuleBook, draft: RuleBook) -> None:
+    pairs = zip(book.rules, draft.rules, strict=True)
+    moved = [f"{a.id} from {a.decision} to {b.decision}" for a, b in pairs if a != b]
+    warn(
+        "The book was edited by hand, and cut-offs replace any decision that was set so. They "
+        f"moved {', '.join(moved) or 'the bands'}. An override keeps its decision."
     )

@@ -130,8 +130,8 @@ def _require_usable(scores: Floats, name: str) -> None:
     guide = f'The guide "{name}"' if name else "The guide"
     if lacking := int((~np.isfinite(scores)).sum()):
         raise RulekitError(
-            f"{guide} is blank or not a number in {lacking:,} of {len(scores):,} rows. Score those "
-            "rows, or remove them."
+            f"{guide} is blank or not a number in {lacking:,} of the {len(scores):,} rows to learn "
+            "from. Score those rows, or remove them."
         )
     if scores.min() == scores.max():
         raise RulekitError(

@@ -14,7 +14,7 @@ from rulekit.induction.settings import TreeSettings
 from rulekit.induction.stumps import stumps
 from rulekit.provenance import LeftOut
 from rulekit.schema import Column
-from rulekit.values import NUMERAL, Floats, as_labels, as_numbers, spell
+from rulekit.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
 
 WIDE = 30  # levels; the rare ones of a wider column are pooled
 _MOST_LEVELS = 60
@@ -51,8 +51,7 @@ def _is_serial_number(name: str, values: Floats, counts: Floats | None) -> bool:
     known = np.isfinite(values)
     values = values[known]
     n_rows = len(values) if counts is None else counts[known].sum()
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
-    named_so = bool(_IDENTIFIER_NAME.search(words))
+    named_so = bool(_IDENTIFIER_NAME.search(name_words(name)))
     if not named_so and len(np.unique(values[:_GLANCE])) < len(values[:_GLANCE]):
         return False
     n_distinct = len(np.unique(values))

@@ -45,7 +45,7 @@ def parquet_parts(path: Path, options: Options) -> Iterator[Grid]:
             options, done = replace(options, decimal=grid.decimal), done + len(grid.body)
             yield replace(grid, stored=stored)
             if done < whole:
-                step(f"Rows of {path.name}", done, whole)
+                step(f"Reading {path.name}, in rows", done, whole)
 
 
 @contextlib.contextmanager

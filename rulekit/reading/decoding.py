@@ -41,7 +41,7 @@ def utf8_blocks(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
     with path.open("rb") as file:
         for number, (block, is_last) in enumerate(_blocks(file, path, size)):
             if number and whole:
-                step(f"Megabytes of {path.name}", file.tell() >> 20, whole >> 20)
+                step(f"Reading {path.name}, in MB", file.tell() >> 20, whole >> 20)
             yield decoder.decode(block, is_last)
 
 

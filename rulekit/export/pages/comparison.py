@@ -98,8 +98,9 @@ def _swap_blocks(found: Comparison) -> list[Block]:
         "known": Field(_("With an outcome"), "count"),
         "bad_rate": Field(_("Their bad rate"), "percent"),
     }
+    note = _("On every row given. Any that a book was learned from flatter it.")
     return [
-        Table.of(_("Overall"), summary, overall),
+        Table.of(_("Overall"), summary, overall, note),
         Table.of(_("From each old decision to each new one"), found.swaps, swaps),
     ]
 

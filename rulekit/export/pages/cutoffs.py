@@ -75,6 +75,11 @@ def _aims(policy: Policy, exposure: str | None) -> Iterator[str]:
         yield _("a share referred near {share}", share=percent(policy.refer_rate))
 
 
+def profit_decimals(result: Evaluation) -> int:
+    """Enough to tell neighbouring cut-offs apart, whether it is in money or a share of a loan."""
+    return 2 if "profit" in result.strategy and result.strategy["profit"].max() >= 10 else 4
+
+
 def _titles() -> dict[str, str]:
     return {
         "approval_rate": _("Approval rate"),
@@ -100,9 +105,9 @@ def _strategy_table(result: Evaluation) -> Table:
             if figure in own and own[figure].notna().any():
                 table[f"{name} {figure}"] = own[figure].to_numpy()
                 words = _("{sample} {figure}", sample=sample_name(name or ""), figure=title.lower())
-                fields[f"{name} {figure}"] = (
-                    Field(words, "decimal", 2) if figure == "profit" else Field(words, "percent")
-                )
+                fields[f"{name} {figure}"] = Field(words, "percent")
+                if figure == "profit":
+                    fields[f"{name} {figure}"] = Field(words, "decimal", profit_decimals(result))
     table["mark"] = ["◀" * chosen for chosen in table["chosen"]]
     fields["mark"] = Field(_("Chosen"))
     return Table.of(_("Every possible cut-off"), table, fields, folded=len(table) > _MOST_MARKED)

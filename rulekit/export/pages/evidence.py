@@ -8,6 +8,7 @@ from rulekit.analysis.metrics import metric_names
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Section, Table
 from rulekit.export.pages import kinds
+from rulekit.export.pages.cutoffs import profit_decimals
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.palette import INK, MUTED, leaning, tint
 from rulekit.figures import later_sample
@@ -58,10 +59,10 @@ def performance_table(result: Evaluation) -> Table:
     for field, label in metric_names().items():
         values = [getattr(each, field) for each in measured.values()]
         if not all(map(math.isnan, values)):
+            decimals = profit_decimals(result) if field == "profit" else 3
             is_share = field not in ("gini", "boosted_gini", "ks", "profit")
             shown = [
-                Figure(v, "percent") if is_share else Figure(v, "decimal", 3 - (field == "profit"))
-                for v in values
+                Figure(v, "percent") if is_share else Figure(v, "decimal", decimals) for v in values
             ]
             rows.append([label, *shown])
     fields = [Field(_("Figure")), *(Field(sample_name(name), "percent") for name in measured)]

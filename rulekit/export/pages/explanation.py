@@ -7,7 +7,7 @@ import pandas as pd
 from rulekit.analysis.explanation import Explanation
 from rulekit.export.blocks import Block, Bullets, Field, Page, Section, Table
 from rulekit.language import _
-from rulekit.listing import hit_policy
+from rulekit.listing import hit_policy, risk_meaning
 from rulekit.schema import Column
 from rulekit.values import is_number, spell
 from rulekit.wording import decision_word, level, listed, percent, quantity, special_code
@@ -21,6 +21,7 @@ def explanation_page(found: Explanation, subtitle: str) -> Page:
         parts.append(_("The score is {score}.", score=found.score))
     if found.risk is not None:
         parts.append(_("The risk is {risk}.", risk=percent(found.risk)))
+        parts += [] if book.has_bad_rates else [risk_meaning(book)]
     blocks: list[Block] = [found.note] if found.note and found.note not in found.reasons else []
     if found.reasons:
         blocks.append(Bullets(_("Principal reasons, the weightiest first"), found.reasons))
@@ -69,11 +70,16 @@ def _changes(found: Explanation) -> Block:
         return f"{_('No change to the columns that may move would reach approval.')} {kept}".strip()
     schema = found.book.schema
     rows = [
-        [schema[name].title, _value(old, schema[name]), _value(new, schema[name])]
-        for name, old, new in found.changes.to_numpy()
+        [schema[name].title, _value(old, schema[name]), _value(new, schema[name]), span]
+        for name, old, new, span in found.changes.to_numpy()
     ]
     note = _("The book then approves, by {rule}.", rule=found.approved_by)
-    fields = [Field(_("Column")), Field(_("Now")), Field(_("Would need to be"))]
+    fields = [
+        Field(_("Column")),
+        Field(_("Now")),
+        Field(_("Nearest that would do")),
+        Field(_("Range that would do")),
+    ]
     return Table(
         _("The smallest change that reaches approval"), fields, rows, f"{note} {kept}".strip()
     )

@@ -19,12 +19,16 @@ def section(result: Evaluation) -> Section:
     if not book.has_decisions:
         return Section("fairness", _("Fairness"), [])
     blocks: list[Block] = [_("These are flags for review. They do not show that a book is lawful.")]
-    if uses := list(sensitive_uses(book)):
+    if uses := list(sensitive_uses(book).values()):
         blocks.append(Bullets(_("Sensitive columns in the rules"), uses))
     protected = book.provenance.settings.get("protected", ())
     for name in result.groups.absent if result.groups else protected:
         blocks.append(
-            _('Rows with "{column}" were not given, so its groups are not compared.', column=name)
+            _(
+                'Rows with "{column}" were not given, so its groups are not compared. Give them to '
+                "`rulekit check --data`.",
+                column=name,
+            )
         )
     if not (result.groups or protected):
         blocks.append(_("No column was named as protected, so no groups are compared."))

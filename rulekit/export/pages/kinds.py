@@ -100,17 +100,27 @@ def calibration_chart(result: Evaluation) -> Chart:
     return Chart(_("Calibration: does the risk come true? ({sample})", sample=sample), draw)
 
 
-def fidelity_section(result: Evaluation) -> Section:
+def fidelity_table(result: Evaluation) -> Table | None:
     overall = result.fidelity.reset_index()
     if overall.empty:
-        return Section("fidelity", _("Fidelity"), [])
-    rules, sample = _judged(result, result.fidelity_by_rule)
+        return None
     summary = {
         "sample": Field(_("Sample")),
         "correlation": Field(_("Rank correlation"), "decimal", 3),
         "agreement": Field(_("Same decision"), "percent"),
         "guide_gini": Field(_("The guide's Gini"), "decimal", 3),
     }
+    return Table.of(
+        _("How closely the rules follow the guide"),
+        overall.assign(sample=overall["sample"].map(sample_name)).dropna(axis=1, how="all"),
+        summary,
+    )
+
+
+def fidelity_section(result: Evaluation) -> Section:
+    if not (overall := fidelity_table(result)):
+        return Section("fidelity", _("Fidelity"), [])
+    rules, sample = _judged(result, result.fidelity_by_rule)
     fields = {
         "rule": Field(_("Rule")),
         "decision": Field(_("Decision"), "decision"),
@@ -133,11 +143,7 @@ def fidelity_section(result: Evaluation) -> Section:
             "To compare decisions, the guide approves as many loans as the rules do, taking those "
             "that it finds safest, and declines as many, taking its riskiest."
         ),
-        Table.of(
-            _("How closely the rules follow the guide"),
-            overall.assign(sample=overall["sample"].map(sample_name)).dropna(axis=1, how="all"),
-            summary,
-        ),
+        overall,
         _disagreement_chart(rules.head(_MOST_BARS), sample),
         Table.of(
             _("By rule, the most disagreements first ({sample})", sample=sample),

@@ -42,6 +42,13 @@ def monitoring_page(found: Monitoring, subtitle: str) -> Page:
             rows=rows,
             first=alerts[0],
         )
+    if book.has_decisions:
+        now = found.summary.iloc[0]
+        finding += " " + _(
+            "The book approves {now}, against {before} in training.",
+            now=percent(now["approval_rate"]),
+            before=percent(now["expected_approval_rate"]),
+        )
     cautions = []
     if book.has_bad_rates and not found.summary["outcomes"].iloc[0]:
         cautions.append(
@@ -59,6 +66,7 @@ def monitoring_page(found: Monitoring, subtitle: str) -> Page:
         )
     told: list[Block] = [Bullets(_("What was found"), alerts[:_MOST_ALERTS])] if alerts else []
     if len(alerts) > _MOST_ALERTS:
+        told.append(_("The page and the sheet list {n} more.", n=len(alerts) - _MOST_ALERTS))
         told.append(
             Table(_("Every alert"), [Field(_("Alert"))], [[each] for each in alerts], folded=True)
         )
@@ -85,8 +93,10 @@ def _headlines(found: Monitoring) -> list[Headline]:
     now, spread = found.summary.iloc[0], _whole(found.stability)
     worst = spread.iloc[int(spread["psi"].argmax())]
     before = f"{sample_name(found.reference).lower()} {percent(now['expected_bad_rate'])}"
+    training = sample_name(found.book.main_sample).lower()
+    approved = f"{training} {percent(now['expected_approval_rate'])}"
     every = [
-        Headline(_("Approval rate"), Figure(now["approval_rate"], "percent")),
+        Headline(_("Approval rate"), Figure(now["approval_rate"], "percent"), approved),
         Headline(_("Bad rate"), Figure(now["bad_rate"], "percent"), before),
         Headline(
             _("PSI of the rules"),

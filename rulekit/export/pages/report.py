@@ -37,7 +37,7 @@ def report_page(result: Evaluation, title: str | None) -> Page:
     return Page(
         title or _("Rule book for {target}", target=book.schema.target.name),
         _subtitle(book),
-        _finding(result),
+        " ".join(filter(None, [_finding(result), _following(result)])),
         _headlines(result),
         result.warnings,
         [section for section in sections if section.blocks],
@@ -116,6 +116,18 @@ def _finding(result: Evaluation) -> str:
     )
 
 
+def _following(result: Evaluation) -> str:
+    """A book that explains a user's own model is judged by how well it follows that."""
+    guide, name = result.book.provenance.guide, result.judged_on or ""
+    if not guide or guide.kind == "boosted" or name not in result.fidelity.index:
+        return ""
+    return _(
+        "They give the same decision as {guide} for {share}.",
+        guide=guide.name or _("the guide"),
+        share=percent(result.fidelity["agreement"][name]),
+    )
+
+
 def _headlines(result: Evaluation) -> list[Headline]:
     book, name = result.book, result.judged_on
     if name is None:
@@ -128,7 +140,11 @@ def _headlines(result: Evaluation) -> list[Headline]:
         context = _("{sample} only: no hold-out", sample=sample_name(name).lower())
         if name != book.main_sample:
             shown = decimal(before, 3) if is_gini else percent(before)
-            context = f"{sample_name(name)}; {sample_name(book.main_sample)} {shown}".lower()
+            context = (
+                _("; ")
+                .join([sample_name(name), f"{sample_name(book.main_sample)} {shown}"])
+                .lower()
+            )
         if is_gini and not math.isnan(found.boosted_gini):
             context += _("; a boosted model {figure}", figure=decimal(found.boosted_gini, 3))
         figure = Figure(value, "decimal", 3) if is_gini else Figure(value, "percent")
