@@ -62,3 +62,10 @@ def test_a_split_by_date_keeps_each_day_together():
     rows = hold_out(table, "y", 0.3, 0, by="day")
     assert rows.train["day"].max() < rows.test["day"].min()
     assert len(rows.test) == 180
+
+
+def test_a_sample_that_the_rules_cannot_place_is_named_on_the_first_page(book, loans):
+    def is_named(rows):
+        return any("No rule can decide" in w for w in rulekit.evaluate(book, test=rows).warnings)
+
+    assert is_named(loans.assign(Records=loans["Records"].str.upper())) and not is_named(loans)

@@ -8,7 +8,7 @@ from random_books import LIMITS, PLAIN_COLUMNS, written_book
 from tables import EXAMPLE, learn
 
 import rulekit
-from rulekit import Interval, Rule, RulekitError, RulekitWarning
+from rulekit import Interval, Levels, Rule, RulekitError, RulekitWarning
 
 REASONS = ["reason_1", "reason_2", "reason_3", "reason_4"]
 GRID = {
@@ -62,6 +62,41 @@ def test_a_persons_wording_is_used_unless_it_says_nothing(book, loans):
     assert words == ("Age is at most 99",) and "no_reason" in problems
 
 
+def test_a_reason_states_only_what_is_true_of_the_applicant():
+    values = {"debt": [1.0, 9.0, None, -9.0], "home": ["own", "rent", "other", None]}
+    wanted = {
+        "debt": ["debt is over 5", "debt is blank", "debt is code -9"],
+        "home": ["home is rent", "home is other", "home is blank"],
+    }
+    for name, cells in values.items():
+        table = pd.DataFrame({name: cells * 60, "y": ["good", "bad", "bad", "bad"] * 60})
+        book = learn(table, **({"special": {name: [-9]}} if name == "debt" else {}))
+        decided = book.apply(table[1:4], reasons=True)
+        assert decided["rule"].nunique() == 1
+        assert decided["reason_1"].tolist() == wanted[name]
+
+
+def test_missed_points_name_only_the_conditions_that_failed():
+    book = written_book(1, "points", PLAIN_COLUMNS, LIMITS)
+    both = (Interval("age", low=30), Levels("home", frozenset(["own"])))
+    bonus = replace(book.rules[0], conditions=both, points=40)
+    refused = replace(book.bands[0], from_score=None, decision="decline")
+    book = replace(book, rules=(bonus,), overrides=(), bands=(refused,))
+    applicants = pd.DataFrame({"age": [20, 40, 20], "home": ["own", "rent", "rent"]})
+    assert book.apply(applicants, reasons=True)["reason_1"].tolist() == [
+        "Not met: age is over 30",
+        "Not met: home is own",
+        "Not met: age is over 30 and home is own",
+    ]
+
+
+def test_the_range_that_would_do_ends_where_approval_does():
+    table = pd.DataFrame({"term": np.tile([10, 30, 50, 70], 60)})
+    table["y"] = np.where(table["term"].isin([30, 50]), "good", "bad")
+    found = rulekit.explain(learn(table), {"term": 5})
+    assert found.changes["range"].tolist() == ["over 20 and at most 60"]
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_no_smaller_change_exists(seed):
     """Against trying every value of a grid that has one in each cell of the rules."""
@@ -92,9 +127,9 @@ def test_the_change_is_the_nearest_value_and_respects_fixed_columns():
     applicant = {"age": 23, "income": 20.5}
     with pytest.warns(RulekitWarning, match="looks like age"):
         found = rulekit.explain(learn(table), applicant)
-    assert found.changes.to_numpy().tolist() == [["age", 23, 25]]
+    assert found.changes.to_numpy().tolist() == [["age", 23, 25, "over 24"]]
     book = learn(table, fixed=["age"])
-    ((column, _, value),) = rulekit.explain(book, applicant).changes.to_numpy()
+    ((column, _, value, _),) = rulekit.explain(book, applicant).changes.to_numpy()
     assert column == "income" and 199.5 < value <= 211
     found = rulekit.explain(book, applicant, fixed="income")
     assert found.changes.empty and found.approved_by is None

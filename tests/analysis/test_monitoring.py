@@ -86,6 +86,13 @@ def test_planted_shifts_raise_alerts(watched):
     assert ("bad_rate", watched.rules[-1].id) in kinds(rulekit.monitor(watched, worse))
 
 
+def test_the_approval_rate_stands_beside_that_of_training(watched):
+    found = rulekit.monitor(watched, POPULATION[9000:9500]).summary.iloc[0]
+    approved = watched.apply(POPULATION[:9500])["decision"] == "approve"
+    assert found["expected_approval_rate"] == pytest.approx(approved[:6000].mean())
+    assert found["approval_rate"] == pytest.approx(approved[9000:].mean())
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -118,6 +125,8 @@ def test_the_command_finds_the_month_and_exits_with_one(run, watched, tmp_path):
         and "2025-03: the bad rate is 0.0%" in done.out
         and "2025-02: " not in done.out
     )
+    alerts = rulekit.monitor(watched, pd.read_csv(tmp_path / "young.csv"), by="on").alerts
+    assert alerts[["period", "kind", "subject"]].iloc[0].tolist() == ["all", "bad_rate", ""]
     assert "Alerts" in openpyxl.load_workbook(tmp_path / "monitoring.xlsx").sheetnames
     done = run("monitor", path, tmp_path / "new.csv", "--out", tmp_path / "page.html")
     assert done.status == 0 and "bad rates are not checked" in (tmp_path / "page.html").read_text()

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score, roc_curve
-from tables import EXAMPLE, learn, random_loans
+from tables import EXAMPLE, learn, random_loans, two_groups
 
 import rulekit
 from rulekit import RulekitError
@@ -182,3 +182,9 @@ def test_the_report_has_the_evidence_or_says_why_not(run, tmp_path):
     run("check", tmp_path / "book.json", "--data", EXAMPLE, "--out", tmp_path / "again")
     assert "Approval and errors by Marital" in (tmp_path / "again/report.html").read_text()
     assert (tmp_path / "again/book.json").read_bytes() == (tmp_path / "book.json").read_bytes()
+
+
+@pytest.mark.parametrize("name, is_named", [("STATE_OF_BIRTH", True), ("age", False)])
+def test_a_sensitive_column_other_than_age_is_named_on_the_first_page(name, is_named):
+    result = rulekit.evaluate(learn(two_groups(1, 2).rename(columns={"x": name})))
+    assert any(f'"{name}" looks like' in each for each in result.warnings) == is_named

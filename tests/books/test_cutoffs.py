@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sheets import Editor
 from tables import EXAMPLE
 
 import rulekit
@@ -97,3 +98,10 @@ def test_setting_them_later_gives_the_same_book(run, tmp_path):
         later.samples,
     )
     assert done.out.count("◀") == 1 and "near 75.0%" in done.out
+
+
+def test_a_decision_set_by_hand_is_not_undone_in_silence(book, tmp_path):
+    editor = Editor(book, tmp_path / "book.xlsx")
+    editor.find("R19").update(decision="decline", reason="Under review")
+    with pytest.warns(rulekit.RulekitWarning, match="R19 from decline to approve"):
+        rulekit.set_cutoffs(rulekit.load(editor.save()), approval_rate=0.7)

@@ -170,6 +170,7 @@ def test_without_outcomes_no_bad_rate_is_shown(scored, kind, run, tmp_path):
     assert "went bad" not in done.out and book.to_frame()["bad_rate"].isna().all()
     assert spearmanr(book.apply(scored)["risk"], scored["score"])[0] < -0.95
     assert "Same decision" in (tmp_path / "report.html").read_text("utf-8")
+    assert any("no chance of going bad" in each for each in rulekit.evaluate(book).warnings)
 
 
 def test_the_cost_of_readability(book, loans):

@@ -51,6 +51,11 @@ def test_each_kind_of_output_reads_back(run, name):
     assert rulekit.read_table(name)["decision"].tolist() == ["approve"] * 6 + ["decline"] * 4
 
 
+def test_a_column_that_differs_from_an_answer_in_letter_case_stays(run):
+    two_groups(1, 2).assign(REASON="car").to_csv("new.csv", index=False)
+    assert run("score", "book.json", "new.csv").out.startswith("x,y,REASON,rule,")
+
+
 def test_no_column_or_input_is_overwritten(run):
     two_groups(1, 2).assign(decision="old").to_csv("new.csv", index=False)
     refused = run("score", "book.json", "new.csv")

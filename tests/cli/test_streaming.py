@@ -132,11 +132,11 @@ def test_an_error_names_the_row_in_the_file(in_parts, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_leaves_no_file(tmp_path, stop):
-    before = sorted(tmp_path.iterdir())
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_an_interrupted_run_leaves_no_file(tmp_path, name):
+    before, stop = sorted(tmp_path.iterdir()), getattr(signal, name)
     command = [sys.executable, "-m", "rulekit", "score", "x.json", "/dev/stdin", "--out", "a.csv"]
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    restore = lambda: signal.signal(stop, signal.SIG_DFL)  # noqa: E731
     with subprocess.Popen(command, stdin=subprocess.PIPE, preexec_fn=restore) as process:
         while sorted(tmp_path.iterdir()) == before and process.poll() is None:
             time.sleep(0.05)

@@ -214,3 +214,14 @@ def test_another_spelling_counts_as_itself_once_it_is_listed_as_a_level(tmp_path
     edited = rulekit.load(editor.save())
     assert (edited.apply(applicants)["rule"] == "P1").tolist() == [False, True, False]
     assert_agree(editor.calculate(), edited, applicants, with_figures=False)
+
+
+@pytest.mark.parametrize("n_rules", [1, 2])
+def test_the_smallest_books(n_rules, tmp_path):
+    table = two_groups(1, 2)
+    book = learn(table, **({"min_samples_leaf": 6} if n_rules == 1 else {}))
+    editor = Editor(book, tmp_path / "book.xlsx")
+    editor.paste(table[["x"]][3:8])
+    calculated = editor.calculate()
+    assert len(book.rules) == n_rules and "OUT OF DATE" not in calculated.text("Rules")
+    assert_agree(calculated, book, table[3:8])
