@@ -1,3 +1,4 @@
+import math
 import os
 import shutil
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from engines import require
 from tables import EXAMPLE
 
 import rulekit
+from rulekit import progress
 from rulekit.cli import main
 
 # Workers share the cores, and spinning threads make a boosted model thirty times slower.
@@ -38,8 +40,9 @@ class Run(NamedTuple):
 
 
 @pytest.fixture
-def run(capsys):
-    """The command line, in this process."""
+def run(capsys, monkeypatch):
+    """The command line, in this process. What it prints does not depend on the machine's speed."""
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", math.inf)
 
     def call(*arguments):
         with pytest.raises(SystemExit) as stopped:

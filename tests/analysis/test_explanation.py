@@ -93,8 +93,11 @@ def test_missed_points_name_only_the_conditions_that_failed():
 def test_the_range_that_would_do_ends_where_approval_does():
     table = pd.DataFrame({"term": np.tile([10, 30, 50, 70], 60)})
     table["y"] = np.where(table["term"].isin([30, 50]), "good", "bad")
-    found = rulekit.explain(learn(table), {"term": 5})
-    assert found.changes["range"].tolist() == ["over 20 and at most 60"]
+    book = learn(table)
+    (approved,) = (rule.conditions for rule in book.rules if rule.decision == "approve")
+    assert approved == (Interval("term", 20, 50),)
+    found = rulekit.explain(book, {"term": 5})
+    assert found.changes["range"].tolist() == ["over 20 and at most 50"]
 
 
 @pytest.mark.parametrize("seed", range(24))

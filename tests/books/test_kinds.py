@@ -185,7 +185,7 @@ def test_the_cost_of_readability(book, loans):
     ("options", "message"),
     [
         ({"guide": np.arange(5)}, "5 scores, but the table has 600 rows"),
-        ({"guide": np.r_[np.nan, np.arange(599)]}, "blank or not a number in 1 of 600"),
+        ({"guide": np.r_[np.nan, np.arange(599)]}, "blank or not a number in 1 of the 600"),
         ({"guide": np.ones(600)}, "only one value"),
         ({"guide": "scor"}, 'no column "scor"'),
         ({"guide": LogisticRegression()}, "predict_proba failed"),

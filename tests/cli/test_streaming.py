@@ -13,6 +13,7 @@ import pytest
 from tables import learn, random_loans, two_groups
 
 import rulekit
+from rulekit import progress
 from rulekit.reading import limits
 
 
@@ -73,6 +74,12 @@ def test_parts_of_a_text_file(run, in_parts, tmp_path, spelling):
     whole, parts = (each("score", "book.json", "new.csv", "--reasons") for each in (run, in_parts))
     assert "Scored 3,000 rows" in whole.err
     assert lines(parts) == lines(whole)
+
+
+def test_a_long_run_shows_its_progress(in_parts, monkeypatch):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", -1)
+    applicants().to_csv("new.csv", index=False)
+    assert "Reading new.csv, in MB" in in_parts("score", "book.json", "new.csv").err
 
 
 def test_parts_are_monitored_as_one(run, in_parts):

@@ -21,6 +21,8 @@ from rulekit.workbook.grammar import Line, Words, squeeze
 FALSE = 1000
 MARK = '"␞"'  # stands around each item of a list, so that FIND matches whole items
 _MOST_ITEMS = 64
+# LibreOffice's MATCH finds nothing in a table of one row.
+_SPARE_ROW = 1
 
 
 @dataclass(frozen=True)
@@ -129,8 +131,7 @@ def _spellings(engine: Engine, book: RuleBook) -> dict[str, Content]:
         return {}
     texts = ["".join(f"␞{a}␞→{b}␞" for a, b in each.spellings) for each in columns]
     names = [squeeze(each.name) for each in columns]
-    # With a spare row, because LibreOffice's MATCH takes no single value.
-    engine.table("spelt", len(columns) + 1, {"name": names, "text": texts})
+    engine.table("spelt", len(columns) + _SPARE_ROW, {"name": names, "text": texts})
     found = "MATCH(1,--EXACT(spelt_name,[name]),0)"
     return {"spellings": Array(f'IFERROR(INDEX(spelt_text,{found})&"","")')}
 
@@ -313,7 +314,7 @@ def _as_written(engine: Engine, book: RuleBook, lines: list[Line]) -> None:
     was["is_worded"] = [int(rule.effects is not None) for rule in found]
     was["risk"] = [rule.risk for rule in found]
     was["rate"] = [getattr(figures_of(book, rule), rate) for rule in found]
-    engine.table("was", len(headings), was)
+    engine.table("was", len(headings) + _SPARE_ROW, was)
     conditions = [line for line in lines if line.test] or [Line("")]
     old: dict[str, Content] = {
         "id": [squeeze(line.id) for line in conditions],
@@ -398,7 +399,7 @@ def _whole_book(book: RuleBook, layout: Layout) -> dict[str, Content]:
             * bool(book.scale),
         ),
         "rows_moved": (
-            "--(SUM(line_moves_rows,oldfield_is_gone)+(SUM(line_is_heading)<>ROWS(was_id))>0)"
+            "--(SUM(line_moves_rows,oldfield_is_gone)+(SUM(line_is_heading)<>COUNTA(was_id))>0)"
         ),
         "edited": '--OR([rows_moved]+SUM(line_is_edited)>0,[problem]<>"")',
     }
