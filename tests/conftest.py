@@ -1,3 +1,4 @@
+import io
 import math
 import os
 import shutil
@@ -5,14 +6,35 @@ from typing import NamedTuple
 
 import pytest
 from engines import require
+from PIL import Image
 from tables import EXAMPLE
 
 import rulekit
 from rulekit import progress
 from rulekit.cli import main
+from rulekit.export import charts
+from rulekit.export.excel import calculators
 
 # Workers share the cores, and spinning threads make a boosted model thirty times slower.
 os.environ["OMP_NUM_THREADS"] = "1"
+# No Java program here runs long enough to repay the optimising compiler.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
+
+
+@pytest.fixture(autouse=True)
+def draft_outputs(request, monkeypatch):
+    """Charts and the Batch sheet are most of a build's time, and most tests look at neither."""
+    if not request.node.get_closest_marker("full_batch"):
+        monkeypatch.setattr(calculators, "BATCH_ROWS", 9)
+    if not request.node.get_closest_marker("real_charts"):
+        monkeypatch.setattr(charts, "_drawn", blank_picture)
+
+
+def blank_picture(chart, **options):
+    if options["format"] == "svg":
+        return b"<svg></svg>"
+    Image.new("1", (60, 40)).save(buffer := io.BytesIO(), "png")
+    return buffer.getvalue()
 
 
 @pytest.fixture(scope="session")

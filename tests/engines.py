@@ -1,9 +1,11 @@
 """Independent programs that the tests hold rulekit against."""
 
+import functools
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,10 +28,16 @@ def require_spark():
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 
 
+@functools.cache
+def _profile():
+    """One for each worker: LibreOffice is slow to make it, and two cannot share it."""
+    return tempfile.TemporaryDirectory()
+
+
 def libreoffice(path, to="xlsx"):
     """The file as LibreOffice saves it, with every formula calculated."""
     folder = Path(path).parent / "libreoffice"
-    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+    profile = f"-env:UserInstallation={Path(_profile().name).as_uri()}"
     command = [program("soffice"), profile, "--headless", "--convert-to", to, "--outdir", folder]
     subprocess.run([*command, path], check=True, capture_output=True, timeout=300)
     return folder / f"{Path(path).stem}.{to}"

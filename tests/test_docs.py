@@ -26,6 +26,7 @@ def blocks(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
 )
+@pytest.mark.real_charts
 def test_a_pages_examples(page, run):
     names = {}
     for language, code in blocks(page):

@@ -10,7 +10,6 @@ from tables import learn, random_book, random_loans, two_groups
 
 import rulekit
 from rulekit import RulekitError, export
-from rulekit.export.excel import calculators
 
 KINDS = [
     {"guide": "boosted"},
@@ -18,11 +17,6 @@ KINDS = [
     {"kind": "points"},
     {"kind": "list", "guide": "boosted"},
 ]
-
-
-@pytest.fixture(autouse=True)
-def short_batch(monkeypatch):
-    monkeypatch.setattr(calculators, "BATCH_ROWS", 3)
 
 
 @pytest.fixture(scope="module")

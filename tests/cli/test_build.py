@@ -18,6 +18,8 @@ def data(tmp_path, monkeypatch):
     return "loans.csv"
 
 
+@pytest.mark.real_charts
+@pytest.mark.full_batch
 def test_the_main_job(run, tmp_path):
     done = run(
         "build",

@@ -8,7 +8,6 @@ from sklearn.metrics import roc_auc_score
 from tables import learn, random_loans
 
 import rulekit
-from rulekit.export.excel import calculators
 
 YOUNG = {
     "rule": "P1",
@@ -25,7 +24,6 @@ YOUNG = {
 @pytest.fixture
 def table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(calculators, "BATCH_ROWS", 3)
     table = random_loans(0).assign(day=[f"2025-{1 + row // 60:02}-15" for row in range(600)])
     table.to_csv("loans.csv", index=False)
     return table

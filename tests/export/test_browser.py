@@ -83,7 +83,9 @@ def test_the_form_agrees_with_python(chromium, seed, tmp_path):
     applicants = edge_applicants(book, 400, seed)
     export.to_html(book, tmp_path / "report.html")
     levels = {each.name: list(each.levels) for each in fields_of(book) if each.kind == "category"}
-    rows = applicants.astype(object).where(applicants.notna(), None).to_dict("records")
+    # The form has lists to pick from, so nobody types another spelling of a level.
+    picked = applicants.astype(object).replace({f.name: dict(f.spellings) for f in fields_of(book)})
+    rows = picked.where(applicants.notna(), None).to_dict("records")
     with chromium.new_context(offline=True) as context:
         page = context.new_page()
         page.goto((tmp_path / "report.html").as_uri())

@@ -14,6 +14,8 @@ from tables import AWKWARD_PAIRS, learn, random_loans, two_groups
 import rulekit
 from rulekit import RulekitError, export
 
+pytestmark = pytest.mark.real_charts
+
 
 class Page(HTMLParser):
     def __init__(self, path):

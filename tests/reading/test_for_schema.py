@@ -37,7 +37,7 @@ def test_a_workbook_keeps_its_own_values(xlsx_file):
 
 def test_headers_and_levels_take_the_books_spelling(csv_file, listed):
     path = csv_file("Income,HOME \n1,rent \n2,Own\n3,Boat\n4,NA\n5,\n")
-    with pytest.warns(RulekitWarning, match='"rent " was read as "Rent".*Exported rules will not'):
+    with pytest.warns(RulekitWarning, match='"rent " was read as "Rent".*Exports know only'):
         values = read(path, [INCOME, HOME], strict=True).values
     assert list(values) == ["income", "home"]
     assert listed(values["home"]) == ["Rent", "Own", "Boat", "NA", None]

@@ -17,12 +17,6 @@ from rulekit.analysis.applicants import edge_applicants
 from rulekit.export.excel import calculators
 
 
-@pytest.fixture(autouse=True)
-def shorter_batch(request, monkeypatch):
-    if "thousand" not in request.node.name:
-        monkeypatch.setattr(calculators, "BATCH_ROWS", 500 if "random" in request.node.name else 9)
-
-
 def assert_agree(calculated, book, applicants, with_figures=True):
     sheet, ours = calculated.table("Batch")[: len(applicants)], book.apply(applicants)
     assert sheet["Rule"].tolist() == ours["rule"].tolist()
@@ -34,6 +28,7 @@ def assert_agree(calculated, book, applicants, with_figures=True):
         np.testing.assert_array_equal(sheet["Score"].astype(float), ours["score"].astype(float))
 
 
+@pytest.mark.full_batch
 def test_a_thousand_applicants_before_any_edit(book, tmp_path):
     editor, applicants = Editor(book, tmp_path / "book.xlsx"), edge_applicants(book, 1000)
     editor.paste(applicants)
@@ -49,6 +44,7 @@ def test_a_thousand_applicants_before_any_edit(book, tmp_path):
     assert rulekit.load(calculated.path) == book
 
 
+@pytest.mark.full_batch
 def test_a_thousand_applicants_after_every_kind_of_edit(book, tmp_path):
     editor = Editor(book, tmp_path / "book.xlsx")
     cut = next(row["value"] for row in editor.rows if row["field"] == "Income")
@@ -99,7 +95,8 @@ def test_a_thousand_applicants_after_every_kind_of_edit(book, tmp_path):
 
 
 @pytest.mark.parametrize("seed", [1, 3, 5, 6, 8])
-def test_random_books_of_each_kind(seed, tmp_path):
+def test_random_books_of_each_kind(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(calculators, "BATCH_ROWS", 500)
     book = scoring_book(seed)
     editor, applicants = Editor(book, tmp_path / "book.xlsx"), edge_applicants(book, 300)
     editor.paste(applicants)

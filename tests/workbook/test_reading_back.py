@@ -10,13 +10,7 @@ from tables import AWKWARD_PAIRS, learn, two_groups
 
 import rulekit
 from rulekit import RulekitError, RulekitWarning, export
-from rulekit.export.excel import calculators
 from rulekit.workbook import cells
-
-
-@pytest.fixture(autouse=True)
-def short_batch(monkeypatch):
-    monkeypatch.setattr(calculators, "BATCH_ROWS", 3)
 
 
 @pytest.fixture
