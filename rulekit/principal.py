@@ -113,7 +113,8 @@ def _by_points(
     assert decided.matches is not None
     matched = dict(zip(book.rules, decided.matches[:, rows], strict=True))
     for rule in costly_rules(book):
-        hit = rows[matched[rule]]
+        if not len(hit := rows[matched[rule]]):
+            continue
         if _written(book, rule):
             slots.add(hit, rule.reason)
         elif facts := _facts(book, rule, table, hit):
