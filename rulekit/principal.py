@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -100,10 +101,10 @@ def _unmet(book: "RuleBook", *conditions: Condition) -> str:
     return _("Not met: {condition}", condition=joined(describe_all(conditions, book.schema)))
 
 
-def _failures(book: "RuleBook", table: pd.DataFrame, conditions: Conditions) -> Mask:
-    """Where each condition is not met, as (conditions, rows)."""
-    matcher = Matcher(book.schema, table, [conditions])
-    return ~matcher.every_match([(each,) for each in conditions])[0]
+def _failures(book: "RuleBook", table: pd.DataFrame, rules: Sequence[Conditions]) -> list[Mask]:
+    """For each rule, where each condition is not met, as (conditions, rows)."""
+    matcher = Matcher(book.schema, table, rules)
+    return [~matcher.every_match([(each,) for each in rule])[0] for rule in rules]
 
 
 def _by_points(
@@ -122,7 +123,7 @@ def _by_points(
     unexplained = slots.filled[rows] == 0
     for rule in sorted(book.rules, key=lambda each: -(each.points or 0)):
         if (rule.points or 0) > 0 and len(missed := rows[unexplained & ~matched[rule]]):
-            failed = _failures(book, table.iloc[missed], rule.conditions)
+            (failed,) = _failures(book, table.iloc[missed], [rule.conditions])
             ways, way_of = np.unique(failed.T, axis=0, return_inverse=True)
             words = [_unmet(book, *itertools.compress(rule.conditions, way)) for way in ways]
             slots.add(missed, np.array(words, object)[way_of.ravel()])
@@ -135,8 +136,7 @@ def _by_nearest_approval(
     approving = [r.conditions for r in book.rules if r.decision == "approve" and r.conditions]
     if not (len(rows) and approving):
         return
-    own = table.iloc[rows]
-    failed = [_failures(book, own, rule) for rule in approving]
+    failed = _failures(book, table.iloc[rows], approving)
     nearest = np.argmin([each.sum(axis=0) for each in failed], axis=0)
     for index, rule in enumerate(approving):
         for condition, fails in zip(rule, failed[index], strict=True):

@@ -105,9 +105,11 @@ def _strategy_table(result: Evaluation) -> Table:
             if figure in own and own[figure].notna().any():
                 table[f"{name} {figure}"] = own[figure].to_numpy()
                 words = _("{sample} {figure}", sample=sample_name(name or ""), figure=title.lower())
-                fields[f"{name} {figure}"] = Field(words, "percent")
-                if figure == "profit":
-                    fields[f"{name} {figure}"] = Field(words, "decimal", profit_decimals(result))
+                fields[f"{name} {figure}"] = (
+                    Field(words, "decimal", profit_decimals(result))
+                    if figure == "profit"
+                    else Field(words, "percent")
+                )
     table["mark"] = ["◀" * chosen for chosen in table["chosen"]]
     fields["mark"] = Field(_("Chosen"))
     return Table.of(_("Every possible cut-off"), table, fields, folded=len(table) > _MOST_MARKED)
