@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pytest
 from engines import require
+from matplotlib.figure import Figure
 from PIL import Image
 from tables import EXAMPLE
 
@@ -31,6 +32,8 @@ def draft_outputs(request, monkeypatch):
 
 
 def blank_picture(chart, **options):
+    """The chart's own code still runs. Only Matplotlib's layout and rendering are spared."""
+    chart.draw(Figure().subplots())
     if options["format"] == "svg":
         return b"<svg></svg>"
     Image.new("1", (60, 40)).save(buffer := io.BytesIO(), "png")

@@ -71,8 +71,7 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_parts_of_a_text_file(run, in_parts, tmp_path, spelling):
     (tmp_path / "new.csv").write_bytes(SPELLINGS[spelling](applicants()))
-    flags = ["--reasons"] * (spelling == "plain")
-    whole, parts = (each("score", "book.json", "new.csv", *flags) for each in (run, in_parts))
+    whole, parts = (each("score", "book.json", "new.csv", "--reasons") for each in (run, in_parts))
     assert "Scored 3,000 rows" in whole.err
     assert lines(parts) == lines(whole)
 
