@@ -1,0 +1,83 @@
+"""A program that was written against a release must keep working in every later one.
+
+Each interface_COMMIT.json was recorded from that release, and is never edited.
+"""
+
+import dataclasses
+import functools
+import inspect
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import typer
+
+import rulekit
+from rulekit.cli import app
+
+RELEASED = json.loads((Path(__file__).parent / "interface_8627036.json").read_text("utf-8"))
+
+
+def find(dotted_name):
+    return functools.reduce(getattr, dotted_name.split("."), rulekit)
+
+
+def test_every_name_is_still_offered():
+    offered = {*rulekit.__all__, *(f"export.{name}" for name in rulekit.export.__all__)}
+    assert set(RELEASED["names"]) <= offered
+    assert all(find(name) is not None for name in RELEASED["names"])
+    assert issubclass(rulekit.RulekitError, ValueError)
+    assert issubclass(rulekit.RulekitWarning, UserWarning)
+
+
+@pytest.mark.parametrize("name", RELEASED["calls"])
+def test_a_call_that_worked_still_binds_with_the_same_defaults(name):
+    then = RELEASED["calls"][name]
+    parameters = dict(inspect.signature(find(name)).parameters)
+    parameters.pop("self", None)
+
+    positional = [p.name for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+    assert positional[: len(then["positional"])] == then["positional"]
+    assert set(then["keywords"]) <= set(parameters)
+    assert {each: repr(parameters[each].default) for each in then["defaults"]} == then["defaults"]
+
+    required = {
+        p.name for p in parameters.values() if p.default is p.empty and p.kind is not p.VAR_KEYWORD
+    }
+    assert required <= {*then["positional"], *then["keywords"]} - set(then["defaults"])
+
+
+@pytest.mark.parametrize("name", RELEASED["members"])
+def test_a_class_keeps_its_members(name):
+    members = set(dir(find(name)))
+    if dataclasses.is_dataclass(find(name)):
+        members |= {field.name for field in dataclasses.fields(find(name))}
+    assert set(RELEASED["members"][name]) <= members
+
+
+@pytest.mark.parametrize("function", ["learn", "tune", "rank_features", "bin_features"])
+def test_every_setting_is_still_known(function):
+    """An unknown name is refused before any value is looked at, so one of them ends each call."""
+    for setting in RELEASED["learn_settings"]:
+        options = {"target": "y", setting: None, "never_a_setting": 1}
+        with pytest.raises(rulekit.RulekitError, match='no setting "never_a_setting"'):
+            find(function)(pd.DataFrame({"y": [0, 1]}), **options)
+
+
+def test_every_key_of_the_settings_file_is_still_known(run, tmp_path):
+    keys = [*RELEASED["learn_settings"], *RELEASED["build_settings"], "never_a_setting"]
+    (tmp_path / "all.toml").write_text("".join(f'{key} = "x"\n' for key in keys))
+    assert 'no setting "never_a_setting"' in run("build", "--config", tmp_path / "all.toml").err
+
+
+@pytest.mark.parametrize("name", RELEASED["commands"])
+def test_a_command_keeps_its_arguments_and_flags(name):
+    then, parameters = RELEASED["commands"][name], typer.main.get_command(app).commands[name].params
+    arguments = [each.name for each in parameters if not each.opts[0].startswith("-")]
+    assert arguments[: len(then["arguments"])] == then["arguments"]
+    assert set(then["flags"]) <= {flag for each in parameters for flag in each.opts}
+
+
+def test_the_version_flag_works(run):
+    assert run("--version").out == f"rulekit {rulekit.__version__}\n"
