@@ -8,56 +8,56 @@ from rulekit.version import __version__
 
 if TYPE_CHECKING:
     from rulekit import export
-    from rulekit.analysis.checks import check
-    from rulekit.analysis.comparison import Comparison, compare
-    from rulekit.analysis.evaluating import evaluate
-    from rulekit.analysis.evaluation import Evaluation
-    from rulekit.analysis.explanation import Explanation, explain
-    from rulekit.analysis.monitoring import Monitoring, monitor
-    from rulekit.analysis.ranking import bin_features, rank_features
-    from rulekit.analysis.recount import recount
-    from rulekit.analysis.splits import explain_split
-    from rulekit.analysis.tuning import Tuning, tune
+    from rulekit.analysis.evaluation.evaluate import evaluate
+    from rulekit.analysis.evaluation.result import Evaluation
+    from rulekit.analysis.explanation.explain import Explanation, explain
+    from rulekit.analysis.monitoring.monitor import Monitoring, monitor
+    from rulekit.analysis.review.comparison import Comparison, compare
+    from rulekit.analysis.review.recount import recount
+    from rulekit.analysis.selection.ranking import bin_features, rank_features
+    from rulekit.analysis.selection.splits import explain_split
+    from rulekit.analysis.selection.tuning import Tuning, tune
+    from rulekit.analysis.verification.checks import check
     from rulekit.conditions import Interval, Levels
+    from rulekit.io.book_json import save
+    from rulekit.io.database.sampling import draw_sample
+    from rulekit.io.database.tables import DatabaseTable
+    from rulekit.io.loading import load
+    from rulekit.io.tables import read_table
     from rulekit.learning.cutoffs import set_cutoffs
     from rulekit.learning.learn import learn
-    from rulekit.loading import load
-    from rulekit.reading import read_table
     from rulekit.rules import Rule, RuleBook
-    from rulekit.sql.drawing import draw_sample
-    from rulekit.sql.tables import DatabaseTable
-    from rulekit.storage import save
     from rulekit.tree import C45Classifier
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
-    "DatabaseTable": "sql.tables",
-    "draw_sample": "sql.drawing",
+    "DatabaseTable": "io.database.tables",
+    "draw_sample": "io.database.sampling",
     "C45Classifier": "tree",
-    "Evaluation": "analysis.evaluation",
+    "Evaluation": "analysis.evaluation.result",
     "Interval": "conditions",
     "Levels": "conditions",
     "Rule": "rules",
     "RuleBook": "rules",
-    "evaluate": "analysis.evaluating",
-    "Explanation": "analysis.explanation",
-    "explain": "analysis.explanation",
-    "Monitoring": "analysis.monitoring",
-    "monitor": "analysis.monitoring",
+    "evaluate": "analysis.evaluation.evaluate",
+    "Explanation": "analysis.explanation.explain",
+    "explain": "analysis.explanation.explain",
+    "Monitoring": "analysis.monitoring.monitor",
+    "monitor": "analysis.monitoring.monitor",
     "set_cutoffs": "learning.cutoffs",
     "learn": "learning.learn",
-    "load": "loading",
-    "read_table": "reading",
-    "save": "storage",
-    "recount": "analysis.recount",
-    "Comparison": "analysis.comparison",
-    "compare": "analysis.comparison",
-    "check": "analysis.checks",
-    "Tuning": "analysis.tuning",
-    "tune": "analysis.tuning",
-    "explain_split": "analysis.splits",
-    "bin_features": "analysis.ranking",
-    "rank_features": "analysis.ranking",
+    "load": "io.loading",
+    "read_table": "io.tables",
+    "save": "io.book_json",
+    "recount": "analysis.review.recount",
+    "Comparison": "analysis.review.comparison",
+    "compare": "analysis.review.comparison",
+    "check": "analysis.verification.checks",
+    "Tuning": "analysis.selection.tuning",
+    "tune": "analysis.selection.tuning",
+    "explain_split": "analysis.selection.splits",
+    "bin_features": "analysis.selection.ranking",
+    "rank_features": "analysis.selection.ranking",
 }
 
 __all__ = [

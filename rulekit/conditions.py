@@ -11,9 +11,9 @@ from typing import Self
 
 import numpy as np
 
+from rulekit._utils.values import Cells, Labels, Mask, Numbers
 from rulekit.errors import RulekitError
 from rulekit.schema import Column
-from rulekit.values import Cells, Labels, Mask, Numbers
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rulekit._utils.values import Floats, Indices
 from rulekit.errors import RulekitError
-from rulekit.values import Floats, Indices
 
 Z95 = 1.959963984540054
 TRAIN, TEST, RECOUNT = "train", "test", "recount"

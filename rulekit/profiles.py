@@ -1,21 +1,17 @@
 """How a column's values were spread in training, so that later rows can be set against it."""
 
-import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from rulekit.conditions import Interval
+from rulekit._utils.threads import map_columns
+from rulekit._utils.thresholds import roundest
+from rulekit._utils.values import Floats, Indices, Labels, as_labels, as_numbers, spell
 from rulekit.counts import size_of
 from rulekit.errors import RulekitError
-from rulekit.induction.thresholds import roundest
-from rulekit.language import _
 from rulekit.schema import Column, Schema
-from rulekit.threads import map_columns
-from rulekit.values import Floats, Indices, Labels, as_labels, as_numbers, spell
-from rulekit.wording import level, predicate, special_code
 
 BLANK, STRANGE, FIRST_KNOWN = 0, 1, 2
 _MOST_SORTED = 20_000
@@ -74,18 +70,6 @@ class Profile:
         if cells.text is not None:
             found[cells.text] = STRANGE
         return found
-
-    def bin_names(self, column: Column) -> list[str]:
-        strange = _("any other") if column.pooled else _("new or unreadable")
-        ends = [] if self.edges is None else [-np.inf, *self.edges, np.inf]
-        plain = replace(column, special=())
-        return [
-            _("blank"),
-            strange,
-            *(level(each, column) for each in self.levels),
-            *(special_code(each, column) for each in self.codes),
-            *(predicate(Interval(column.name, *pair), plain) for pair in itertools.pairwise(ends)),
-        ]
 
 
 def empty_profile(column: Column, series: pd.Series, n_ranges: int = 10) -> Profile:

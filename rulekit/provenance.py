@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.threads import map_columns
+from rulekit._utils.values import Cells, Floats, Indices, Numbers
 from rulekit.schema import Column
-from rulekit.threads import map_columns
-from rulekit.values import Cells, Floats, Indices, Numbers
 from rulekit.version import __version__
 
 LeftOut = Literal[

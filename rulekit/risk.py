@@ -9,15 +9,15 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from rulekit._utils.validation import Percent
+from rulekit._utils.values import Floats, Indices
 from rulekit.conditions import Condition
 from rulekit.counts import Counts, add_up
 from rulekit.errors import RulekitError
+from rulekit.learning.paths import Path
+from rulekit.model.regions import Space
 from rulekit.nodes import Tree
-from rulekit.paths import Path
-from rulekit.regions import Space
 from rulekit.schema import Schema
-from rulekit.validation import Percent
-from rulekit.values import Floats, Indices
 
 Decision = Literal["approve", "refer", "decline"]
 DECISIONS: tuple[Decision, ...] = ("approve", "refer", "decline")

@@ -9,23 +9,21 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from rulekit import listing
+from rulekit._utils.formatting import listed
+from rulekit._utils.language import Language, use_language
+from rulekit._utils.values import Floats, Indices, is_spark, named_columns
+from rulekit._utils.weights import read_weights
 from rulekit.conditions import Condition
 from rulekit.counts import TRAIN, Counts, Sample, add_up, count_groups
-from rulekit.deciding import as_frame, decide
-from rulekit.describing import describe_target, read_weights
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.figures import figures_of, main_sample
-from rulekit.integrity import DEFAULT_ID, check_book, check_size
-from rulekit.language import Language, speaking
-from rulekit.matching import Matcher
+from rulekit.learning.infer_schema import describe_target
+from rulekit.learning.paths import Path, settle
+from rulekit.model.figures import figures_of, main_sample
+from rulekit.model.integrity import DEFAULT_ID, check_book, check_size
+from rulekit.model.regions import overlapping_pairs
 from rulekit.nodes import Tree
-from rulekit.paths import Path, settle
-from rulekit.principal import reason_columns
 from rulekit.profiles import Profile, profile_columns
 from rulekit.provenance import Provenance, fingerprint
-from rulekit.reasons import Effects, as_effects, default_reason, reworded
-from rulekit.regions import overlapping_pairs
 from rulekit.risk import (
     Cutoffs,
     Decision,
@@ -37,8 +35,11 @@ from rulekit.risk import (
 )
 from rulekit.scale import Scale
 from rulekit.schema import Label, Schema
-from rulekit.values import Floats, Indices, is_spark, named_columns
-from rulekit.wording import listed
+from rulekit.scoring.adverse_reasons import reason_columns
+from rulekit.scoring.deciding import as_frame, decide
+from rulekit.scoring.matching import Matcher
+from rulekit.text import listing
+from rulekit.text.reasons import Effects, as_effects, default_reason, reworded
 
 if TYPE_CHECKING:
     from rulekit.tree import C45Classifier
@@ -195,7 +196,7 @@ class RuleBook:
         """
         warn_of_uncounted_risks(self)
         if is_spark(table):
-            from rulekit.sql.spark import apply_in_spark
+            from rulekit.scoring.sql.spark import apply_in_spark
 
             if reasons:
                 raise RulekitError(
@@ -206,7 +207,7 @@ class RuleBook:
         return cast(Frame, answers.add_prefix(prefix) if prefix else answers)
 
     def _applied(self, table: pd.DataFrame, reasons: bool) -> pd.DataFrame:
-        with speaking(self.lang):
+        with use_language(self.lang):
             decided = decide(self, table)
             frame = as_frame(self, decided, table.index)
             return frame.assign(**reason_columns(self, table, decided)) if reasons else frame
@@ -216,7 +217,7 @@ class RuleBook:
         if sample not in (None, TRAIN) and sample not in self.samples:
             hint = suggestion(sample, self.samples)
             raise RulekitError(f'The book has no counts for a sample "{sample}". {hint}')
-        with speaking(self.lang):
+        with use_language(self.lang):
             words = {rule.id: listing.conditions_text(self, rule) for rule in self.all_rules}
         frame = pd.DataFrame(
             {
@@ -235,7 +236,7 @@ class RuleBook:
         return frame if self.has_decisions else frame.drop(columns=_BAD_ONLY)
 
     def __str__(self) -> str:
-        with speaking(self.lang):
+        with use_language(self.lang):
             return listing.book_text(self)
 
     def __repr__(self) -> str:

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.values import Cells, Indices, Numbers, as_labels, as_numbers, spell
 from rulekit.errors import RulekitError, quoted
-from rulekit.values import Cells, Indices, Numbers, as_labels, as_numbers, spell
 
 Label = str | int | float | bool
 Direction = Literal["up", "down"]

@@ -13,16 +13,17 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from rulekit import fitting
+from rulekit._utils.validation import validated
+from rulekit._utils.values import Cells, Floats, Indices, named_columns, require_columns
+from rulekit._utils.weights import read_weights
 from rulekit.conditions import is_true
-from rulekit.describing import describe_column, read_weights
 from rulekit.errors import RulekitError
-from rulekit.induction.settings import TreeSettings
+from rulekit.learning import fitting
+from rulekit.learning.induction.settings import TreeSettings
+from rulekit.learning.infer_schema import describe_column
 from rulekit.nodes import Node, depths, importances
 from rulekit.schema import Column
-from rulekit.validation import validated
-from rulekit.values import Cells, Floats, Indices, named_columns, require_columns
-from rulekit.wording import describe
+from rulekit.text.wording import describe
 
 
 class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -10,7 +10,7 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit import Interval
-from rulekit.analysis.applicants import edge_applicants
+from rulekit.analysis.verification.edge_cases import edge_applicants
 
 RANDOM = range(18)
 LEARNED = ("learned list", "learned points", "no bad label", "codes", "long points", "one rule")

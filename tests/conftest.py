@@ -11,7 +11,7 @@ from PIL import Image
 from tables import EXAMPLE
 
 import rulekit
-from rulekit import progress
+from rulekit._utils import progress
 from rulekit.cli import main
 from rulekit.export import charts
 from rulekit.export.excel import calculators

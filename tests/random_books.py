@@ -7,11 +7,11 @@ import numpy as np
 from tables import random_book
 
 from rulekit import Interval, Levels, Rule, RuleBook
-from rulekit.reasons import default_reason
 from rulekit.risk import DECISIONS
 from rulekit.rules import Band
 from rulekit.scale import Scale
 from rulekit.schema import Column, Schema, Target
+from rulekit.text.reasons import default_reason
 
 AWKWARD = (
     *("a", "A", "a b", " a", "a  b", "a;b", "a,b", "=1+1", "*", "?", "<100", "007", "7", "1.5"),

@@ -8,7 +8,7 @@ import pandas as pd
 import rulekit
 
 ROOT = Path(__file__).parent.parent
-CASES = ROOT / "tests" / "reading" / "cases"
+CASES = ROOT / "tests" / "io" / "tables" / "cases"
 EXAMPLE = ROOT / "examples" / "credit_data.csv"
 AWKWARD_PAIRS = [
     ('R&D <"x">', "O'Neil\\"),

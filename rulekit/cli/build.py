@@ -91,9 +91,9 @@ def build(
     Writes book.json, report.html, rulebook.xlsx, tree.svg and settings.toml, and prints the rules
     with their hold-out figures. Options that name a column can be repeated.
     """
-    from rulekit.jobs.build import build as run
-    from rulekit.jobs.plan import Plan
-    from rulekit.progress import showing
+    from rulekit._utils.progress import showing
+    from rulekit.cli.jobs.build import build as run
+    from rulekit.cli.jobs.build_options import Plan
 
     plan = Plan.of(o.given(context, "config", "force"), config)
     with showing():

@@ -28,20 +28,20 @@ def cutoffs(
 
     Cut-offs are chosen on the training counts that the book holds, so no data is needed.
     """
-    from rulekit.analysis.evaluation import Evaluation
+    from rulekit._utils.language import use_language
+    from rulekit.analysis.evaluation.result import Evaluation
+    from rulekit.cli.jobs.outputs import book_files, write_book_files
+    from rulekit.cli.jobs.review import open_book
     from rulekit.errors import RulekitError
     from rulekit.export.pages.cutoffs import section
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
-    from rulekit.jobs.outputs import book_files, write_book_files
-    from rulekit.jobs.review import open_book
-    from rulekit.language import speaking
     from rulekit.learning.cutoffs import set_cutoffs
 
     policy = o.given(context, "book", "out", "force", "title", "template", "lang")
     loaded = open_book(book, lang)
     result = Evaluation(set_cutoffs(loaded, **policy) if policy or out else loaded)
-    with speaking(loaded.lang):
+    with use_language(loaded.lang):
         blocks = [*section(result).blocks[-1:], decisions_table(result)]
         if len(blocks) < 2:
             raise RulekitError("Cut-offs need a book with a bad label whose rules are all counted.")

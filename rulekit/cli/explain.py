@@ -24,13 +24,13 @@ def explain(
     header_row: o.HeaderRow = None,
 ) -> None:
     """Say why one applicant got their decision, and what would change it."""
+    from rulekit._utils.language import _, use_language
+    from rulekit.cli.jobs.review import explain_row, open_book
     from rulekit.export.pages.explanation import explanation_page
-    from rulekit.jobs.review import explain_row, open_book
-    from rulekit.language import _, speaking
 
     o.check_page_out(out, book, data)
     found = explain_row(open_book(book, lang), data, row, fixed or [], o.reading(context))
-    with speaking(found.book.lang):
+    with use_language(found.book.lang):
         page = explanation_page(found, _("{file}, applicant {n}", file=data.name, n=row))
     publish(page, out, "explanation")
     show_page(page)
@@ -57,16 +57,16 @@ def monitor(
     Writes monitoring.html and monitoring.xlsx beside the book, unless --out says where. An alert
     makes the exit status 1.
     """
+    from rulekit._utils.language import use_language
+    from rulekit._utils.progress import showing
+    from rulekit.cli.jobs.review import monitor_file, open_book
     from rulekit.export.pages.monitoring import monitoring_page
-    from rulekit.jobs.review import monitor_file, open_book
-    from rulekit.language import speaking
-    from rulekit.progress import showing
 
     o.check_page_out(out, book, data)
     loaded = open_book(book, lang)
     with showing():
         found = monitor_file(loaded, data, by, (psi_watch, psi_alert), o.reading(context))
-    with speaking(loaded.lang):
+    with use_language(loaded.lang):
         page = monitoring_page(found, f"{book.name} · {data.name}")
     publish(page, out or book.parent, "monitoring")
     show_page(page)

@@ -34,8 +34,8 @@ def export(
     lang: o.Lang = None,
 ) -> None:
     """Write a book in another form, which follows the extension."""
-    from rulekit.jobs.outputs import export_book, refuse_to_lose_edits
-    from rulekit.jobs.review import open_book
+    from rulekit.cli.jobs.outputs import export_book, refuse_to_lose_edits
+    from rulekit.cli.jobs.review import open_book
 
     written = [each for each in (out, test_cases) if each]
     if not written:

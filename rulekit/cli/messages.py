@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rulekit.language import speaking
+from rulekit._utils.language import use_language
 
 if TYPE_CHECKING:
-    from rulekit.analysis.evaluation import Evaluation
+    from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.export.blocks import Page
 
 FOUND_SOMETHING = 1
@@ -36,7 +36,7 @@ def show_result(result: "Evaluation") -> None:
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
 
-    with speaking(result.book.lang):
+    with use_language(result.book.lang):
         groups = (
             groups_table(str(n), each) for n, each in result.fairness.groupby("column", sort=False)
         )
@@ -52,7 +52,7 @@ def show_page(page: "Page") -> None:
     from rulekit.export.terminal import block_text
 
     blocks = [block for section in page.sections for block in section.blocks]
-    with speaking(page.lang):
+    with use_language(page.lang):
         show(
             page.finding,
             *(block_text(each) for each in blocks if not getattr(each, "folded", False)),
@@ -63,7 +63,7 @@ def show_page(page: "Page") -> None:
 
 def publish(page: "Page", out: Path | None, stem: str) -> None:
     """Write a page where --out asks."""
-    from rulekit.jobs.outputs import write_page
+    from rulekit.cli.jobs.outputs import write_page
 
     if out:
         tell(f"Wrote {', '.join(map(str, write_page(page, out, stem)))}")

@@ -36,12 +36,12 @@ def rank(
 
     Uses every row of the file. The page has a chart, and each column's bins.
     """
+    from rulekit._utils.progress import showing
+    from rulekit._utils.values import matched_names, require_columns
+    from rulekit.cli.jobs.build_options import Plan
+    from rulekit.cli.jobs.study import rank_file
     from rulekit.export.pages.ranking import bins_table, ranking_page, ranking_table
     from rulekit.export.terminal import block_text
-    from rulekit.jobs.plan import Plan
-    from rulekit.jobs.study import rank_file
-    from rulekit.progress import showing
-    from rulekit.values import matched_names, require_columns
 
     plan = Plan.of(o.given(context, "config", "out", "binning", "n_bins", "bins"), config)
     o.check_page_out(out, plan.data)
@@ -59,10 +59,10 @@ def splits(
     node: Annotated[int | None, option("Show every column's offer at this node.", "N")] = None,
 ) -> None:
     """Show how each split of a book's tree was chosen."""
-    from rulekit.analysis.splits import WorkedTree
+    from rulekit.analysis.selection.splits import WorkedTree
     from rulekit.export.pages.ranking import candidates_table, nodes_table
     from rulekit.export.terminal import block_text
-    from rulekit.loading import load
+    from rulekit.io.loading import load
 
     worked = WorkedTree.of(load(book))
     show(block_text(nodes_table(worked) if node is None else candidates_table(worked, node)))

@@ -40,11 +40,11 @@ def check(
 
     Each fault comes with an applicant who shows it, and makes the exit status 1.
     """
-    from rulekit.analysis.checks import applicant_words, findings
-    from rulekit.analysis.evaluation import Evaluation
+    from rulekit.analysis.evaluation.result import Evaluation
+    from rulekit.analysis.verification.checks import applicant_words, findings
+    from rulekit.cli.jobs.outputs import book_files, write_book_files
+    from rulekit.cli.jobs.review import open_book, recount_files
     from rulekit.errors import RulekitError
-    from rulekit.jobs.outputs import book_files, write_book_files
-    from rulekit.jobs.review import open_book, recount_files
 
     if (test or by) and not data:
         raise RulekitError("--test and --by need --data.")
@@ -90,13 +90,13 @@ def compare(
     header_row: o.HeaderRow = None,
 ) -> None:
     """Say what changed between two books, and whom it moves."""
+    from rulekit._utils.language import use_language
+    from rulekit.cli.jobs.review import compare_files, open_book
     from rulekit.export.pages.comparison import comparison_page
-    from rulekit.jobs.review import compare_files, open_book
-    from rulekit.language import speaking
 
     o.check_page_out(out, Path(old), new, data)
     after = open_book(new, lang)
-    with speaking(after.lang):
+    with use_language(after.lang):
         found = compare_files(old, after, data, approved or [], referred or [], o.reading(context))
         page = comparison_page(found, f"{old} → {new}")
     show_page(page)

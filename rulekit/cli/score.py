@@ -32,11 +32,11 @@ def score(
 
     Keeps the file's rows, order and columns, and adds rule, decision, risk, reason and note.
     """
+    from rulekit._utils.files import whole_output
+    from rulekit._utils.progress import showing, step
+    from rulekit.cli.jobs.review import open_book
+    from rulekit.cli.jobs.score import score as run
     from rulekit.export.tables import table_suffix
-    from rulekit.files import whole_output
-    from rulekit.jobs.review import open_book
-    from rulekit.jobs.score import score as run
-    from rulekit.progress import showing, step
 
     o.refuse_to_replace(out, book, data)
     suffix, loaded = table_suffix(out) if out else ".csv", open_book(book, lang)

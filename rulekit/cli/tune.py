@@ -41,11 +41,11 @@ def tune(
     Keeps back the same hold-out as build does, and never looks at it. With --split-by the folds
     are in time order. build --tune does this and then uses the result.
     """
+    from rulekit._utils.progress import showing
+    from rulekit.cli.jobs.build_options import Plan
+    from rulekit.cli.jobs.study import read_and_split, tune_rows
     from rulekit.export.pages.tuning import algorithms_table, results_table, tuning_page
     from rulekit.export.terminal import block_text
-    from rulekit.jobs.plan import Plan
-    from rulekit.jobs.study import read_and_split, tune_rows
-    from rulekit.progress import showing
 
     plan = Plan.of(o.given(context, "config", "out") | {"tune": True}, config)
     o.check_page_out(out, plan.data)

@@ -5,10 +5,10 @@ Each function takes a book or an evaluation. `lang`, "en" or "zh", overrules the
 
 from pathlib import Path
 
-from rulekit.analysis.evaluation import Evaluation, as_evaluation
+from rulekit._utils.files import write_files
+from rulekit._utils.language import Language
+from rulekit.analysis.evaluation.result import Evaluation, as_evaluation
 from rulekit.errors import RulekitError
-from rulekit.files import write_files
-from rulekit.language import Language
 from rulekit.rules import RuleBook, warn_of_uncounted_risks
 
 __all__ = ["to_diagram", "to_dmn", "to_excel", "to_html", "to_pmml", "to_sql", "to_test_cases"]
@@ -71,7 +71,7 @@ def to_sql(
     The tests run "duckdb", "sqlite", "postgres" and "spark". "bigquery", "databricks", "mysql",
     "snowflake" and "tsql" are marked as not run. `prefix` goes before the added columns' names.
     """
-    from rulekit.export.sql import render_sql
+    from rulekit.export.deploy.sql import render_sql
 
     return render_sql(_deployed(source, lang), table, dialect, prefix)
 
@@ -84,7 +84,7 @@ def to_pmml(
     lang: Language | None = None,
 ) -> None:
     """Write PMML 4.4, with the same outputs as `to_sql` adds."""
-    from rulekit.export.pmml import render_pmml
+    from rulekit.export.deploy.pmml import render_pmml
 
     _require_suffix(path, ".pmml", ".xml")
     write_files({Path(path): render_pmml(_deployed(source, lang), prefix)})
@@ -94,7 +94,7 @@ def to_dmn(
     source: RuleBook | Evaluation, path: str | Path, *, lang: Language | None = None
 ) -> None:
     """Write DMN 1.3, whose decision "answer" has the same fields as `to_sql` adds."""
-    from rulekit.export.dmn import render_dmn
+    from rulekit.export.deploy.dmn import render_dmn
 
     _require_suffix(path, ".dmn", ".xml")
     write_files({Path(path): render_dmn(_deployed(source, lang))})
@@ -104,7 +104,7 @@ def to_test_cases(
     source: RuleBook | Evaluation, path: str | Path, *, lang: Language | None = None
 ) -> None:
     """Write applicants at every edge of the rules with their right answers, as .csv or .parquet."""
-    from rulekit.export.cases import render_cases
+    from rulekit.export.deploy.cases import render_cases
 
     suffix = _require_suffix(path, ".csv", ".parquet")
     write_files({Path(path): render_cases(_deployed(source, lang), suffix)})

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from rulekit.language import Language, spoken
-from rulekit.wording import NO_FIGURE, decimal, decision_word, percent, times
+from rulekit._utils.formatting import NO_FIGURE, decimal, percent, times
+from rulekit._utils.language import Language, current_language
+from rulekit.text.wording import decision_word
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -137,4 +138,4 @@ class Page:
     headlines: Sequence[Headline] = ()
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()
-    lang: Language = field(default_factory=spoken)
+    lang: Language = field(default_factory=current_language)

@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from rulekit._utils.language import current_language
+from rulekit._utils.values import printable
 from rulekit.errors import warn
 from rulekit.export.blocks import Chart
 from rulekit.export.palette import INK, LINE, MUTED, STRONG
-from rulekit.language import spoken
-from rulekit.values import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,7 +63,7 @@ def _drawn(chart: Chart, **options: Any) -> bytes:
 
     installed = set(font_manager.get_font_names())
     fonts = ["DejaVu Sans", *(each for each in _CHINESE_FONTS if each in installed)]
-    if len(fonts) == 1 and spoken() == "zh" and options["format"] == "png":
+    if len(fonts) == 1 and current_language() == "zh" and options["format"] == "png":
         warn("No Chinese font is installed, so pictures show boxes. Install Noto Sans CJK.")
     style = _STYLE | {"svg.hashsalt": chart.title, "font.family": fonts}
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():

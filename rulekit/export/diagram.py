@@ -11,15 +11,16 @@ from pathlib import Path
 import graphviz
 import pygraphviz
 
+from rulekit._utils.formatting import percent
+from rulekit._utils.language import _, use_language
 from rulekit.counts import add_up, ratio
 from rulekit.export.outline import Twig, outline
 from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
 from rulekit.export.text import line_spacing, wrapped
-from rulekit.figures import counts_of, figures_of, rate_of
-from rulekit.language import _, speaking
-from rulekit.listing import answer, rate_title, sample_name
+from rulekit.model.figures import counts_of, figures_of, rate_of
 from rulekit.rules import Rule, RuleBook
-from rulekit.wording import counted, percent
+from rulekit.text.listing import answer, rate_title, sample_name
+from rulekit.text.wording import counted
 
 SUFFIXES = (".svg", ".png", ".pdf", ".dot")
 
@@ -36,7 +37,7 @@ _MOST_PIXELS = 12_000
 
 def render_diagram(book: RuleBook, suffix: str, linked: bool = False) -> bytes:
     """With `linked`, each leaf points to the element of the page that has its rule's anchor."""
-    with speaking(book.lang):
+    with use_language(book.lang):
         drawing = _Drawing(book, linked)
     if suffix == ".dot":
         return str(drawing.graph.source).encode()

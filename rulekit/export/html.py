@@ -10,8 +10,10 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 from markupsafe import Markup
 
-from rulekit import wording
-from rulekit.analysis.evaluation import Evaluation
+from rulekit._utils import formatting
+from rulekit._utils.language import _, use_language
+from rulekit._utils.values import printable
+from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.errors import RulekitError, quoted
 from rulekit.export import blocks, palette
 from rulekit.export.charts import chart_svg
@@ -19,15 +21,14 @@ from rulekit.export.diagram import anchor, render_diagram
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.trial import trial_data
-from rulekit.figures import later_sample
-from rulekit.language import _, speaking
-from rulekit.listing import hit_policy, risk_meaning, rows_title, sample_name
+from rulekit.model.figures import later_sample
 from rulekit.risk import DECISIONS
-from rulekit.values import printable
+from rulekit.text import wording
+from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_name
 
 
 def render_report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
-    with speaking(result.book.lang):
+    with use_language(result.book.lang):
         return _report(result, title, template)
 
 
@@ -52,7 +53,7 @@ def _report(result: Evaluation, title: str | None, template: str | Path | None) 
 
 
 def render_page(page: blocks.Page) -> bytes:
-    with speaking(page.lang):
+    with use_language(page.lang):
         return _render("page.html.j2", None, page=page)
 
 
@@ -71,9 +72,9 @@ def _render(name: str, overrides: str | Path | None, **context: Any) -> bytes:
         anchor=anchor,
         svg=lambda chart: Markup(chart_svg(chart)),
         kind=lambda block: type(block).__name__.lower(),
-        percent=wording.percent,
-        decimal=wording.decimal,
-        times=wording.times,
+        percent=formatting.percent,
+        decimal=formatting.decimal,
+        times=formatting.times,
         decision=wording.decision_word,
     )
     try:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rulekit.language import _
-from rulekit.listing import clauses, conditions_text
+from rulekit._utils.language import _
 from rulekit.nodes import depths, descendants
 from rulekit.rules import Rule, RuleBook
-from rulekit.wording import describe
+from rulekit.text.listing import clauses, conditions_text
+from rulekit.text.wording import describe
 
 _MOST_LEAVES = 60
 _MOST_DEPTH = 20

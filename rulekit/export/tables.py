@@ -10,7 +10,7 @@ from typing import IO, Any
 import pandas as pd
 
 from rulekit.errors import RulekitError
-from rulekit.reading import FileTable
+from rulekit.io.tables import FileTable
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".xlsx", ".parquet")
 _NEEDS_PYARROW = "Parquet needs pyarrow: install rulekit-risk[parquet]."

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from rulekit.values import printable
+from rulekit._utils.values import printable
 
 _CONSOLE = Console()
 _CHINESE_COMMA = re.compile("([、，；]) ?")

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
+from rulekit._utils.language import _
 from rulekit.conditions import Condition, Levels
 from rulekit.export.outline import outline
-from rulekit.language import _
-from rulekit.listing import answer
-from rulekit.reasons import MOST_REASONS
+from rulekit.io.workbook.grammar import fields_of
 from rulekit.rules import Rule, RuleBook
-from rulekit.workbook.grammar import fields_of
+from rulekit.text.listing import answer
+from rulekit.text.reasons import MOST_REASONS
 
 
 def trial_data(book: RuleBook) -> dict[str, Any]:

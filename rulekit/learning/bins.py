@@ -7,16 +7,16 @@ from typing import Literal
 
 import numpy as np
 
-from rulekit import fitting
+from rulekit._utils.values import Floats, Indices, Labels, Numbers
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.counts import Counts, count_groups
-from rulekit.induction.binning import round_edges
-from rulekit.induction.criteria import entropy, total_entropy, total_gini
-from rulekit.induction.settings import TreeSettings
+from rulekit.learning import fitting
+from rulekit.learning.induction.binning import round_edges
+from rulekit.learning.induction.criteria import entropy, total_entropy, total_gini
+from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.preparing import Prepared
 from rulekit.nodes import Tree
 from rulekit.schema import Column
-from rulekit.values import Floats, Indices, Labels, Numbers
 
 Binning = Literal["tree", "frequency", "width"]
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from rulekit._utils.values import Floats, Indices, Numbers, named_columns, require_columns
 from rulekit.learning.preparing import Prepared
 from rulekit.schema import Column, Schema
-from rulekit.values import Floats, Indices, Numbers, named_columns, require_columns
 
 _MOST_LEVELS = 255
 _ROWS_IN_ALL = 40_000  # a smaller table gets several models, each stopped on other rows

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.formatting import percent
+from rulekit._utils.validation import validated
 from rulekit.counts import Counts, Sample, add_up
 from rulekit.errors import RulekitError, warn
-from rulekit.figures import counts_of, is_current, own_groups
+from rulekit.io.revision import APPROVAL_FIELDS, carried_samples
 from rulekit.learning.points import bands_for
-from rulekit.reasons import in_words_of
-from rulekit.revision import APPROVAL_FIELDS, carried_samples
+from rulekit.model.figures import counts_of, is_current, own_groups
 from rulekit.risk import Cutoffs, Policy
 from rulekit.rules import Rule, RuleBook
-from rulekit.validation import validated
-from rulekit.wording import percent
+from rulekit.text.reasons import in_words_of
 
 _FAR_FROM_TARGET = 0.02
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.progress import step
+from rulekit._utils.values import Floats, as_numbers, named_columns, require_columns, spell
 from rulekit.errors import RulekitError, quoted
 from rulekit.learning.boosting import Booster
 from rulekit.learning.preparing import Prepared
-from rulekit.progress import step
 from rulekit.provenance import GuideRecord
-from rulekit.values import Floats, as_numbers, named_columns, require_columns, spell
 
 _EDGE = 1e-6
 

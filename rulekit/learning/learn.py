@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulekit import fitting
+from rulekit._utils.values import Floats
 from rulekit.counts import TRAIN, count_groups
-from rulekit.deciding import count_sample
 from rulekit.errors import RulekitError, warn
+from rulekit.learning import fitting
 from rulekit.learning.bins import keep_top
 from rulekit.learning.cutoffs import with_policy
 from rulekit.learning.guides import open_guide
 from rulekit.learning.lists import list_book
+from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.screening import glance, likely_codes, suspicious_columns, typical_range
 from rulekit.learning.settings import Settings
-from rulekit.notes import data_notes
 from rulekit.profiles import profile_columns
 from rulekit.provenance import Provenance, fingerprint
-from rulekit.reasons import in_words_of
 from rulekit.risk import portfolio_rate
 from rulekit.rules import RuleBook, default_rule, flatten
-from rulekit.values import Floats
+from rulekit.scoring.deciding import count_sample
+from rulekit.text.reasons import in_words_of
 
 
 def learn(

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from rulekit._utils.values import Floats, Mask
 from rulekit.conditions import Condition, Interval, is_true, merge
 from rulekit.counts import Counts, add_up
-from rulekit.induction.ordering import Limits, ListMaker
+from rulekit.learning.induction.ordering import Limits, ListMaker
+from rulekit.learning.monotonic import breaches
 from rulekit.learning.preparing import Prepared
-from rulekit.matching import Matcher
-from rulekit.monotony import breaches
-from rulekit.reasons import Effects, as_effects, reworded
-from rulekit.regions import Space
+from rulekit.model.regions import Space
 from rulekit.risk import path_risk, short
 from rulekit.rules import Rule, RuleBook, rule_ids
-from rulekit.values import Floats, Mask
+from rulekit.scoring.matching import Matcher
+from rulekit.text.reasons import Effects, as_effects, reworded
 
 
 def list_book(tree: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from rulekit._utils.values import Floats
 from rulekit.conditions import Condition, Interval, Levels
-from rulekit.fitting import CodedTable
-from rulekit.induction.features import BLANK, Feature
-from rulekit.induction.scorecard import fit_scorecard
-from rulekit.induction.terms import Test
+from rulekit.learning.fitting import CodedTable
+from rulekit.learning.induction.features import BLANK, Feature
+from rulekit.learning.induction.scorecard import fit_scorecard
+from rulekit.learning.induction.terms import Test
+from rulekit.learning.paths import shortest
 from rulekit.learning.settings import Settings
-from rulekit.paths import shortest
-from rulekit.reasons import band_reason, reworded
 from rulekit.risk import Cutoffs, Decision
 from rulekit.rules import Band, Rule, RuleBook, rule_ids
 from rulekit.scale import Scale
 from rulekit.schema import Column, Schema
-from rulekit.values import Floats
+from rulekit.text.reasons import band_reason, reworded
 
 
 def points_book(

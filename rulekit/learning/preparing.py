@@ -5,14 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from rulekit.describing import describe_column, describe_target, read_weights, sorted_levels
-from rulekit.errors import RulekitError, quoted, suggestion, warn
-from rulekit.learning import screening
-from rulekit.learning.settings import Settings
-from rulekit.provenance import LeftOut
-from rulekit.reading import is_date_column, kept_spellings
-from rulekit.schema import Column, Schema, Target
-from rulekit.values import (
+from rulekit._utils.values import (
     Floats,
     Indices,
     Mask,
@@ -21,8 +14,17 @@ from rulekit.values import (
     has_number_dtype,
     named_columns,
     require_columns,
+    sorted_levels,
     spell,
 )
+from rulekit._utils.weights import read_weights
+from rulekit.errors import RulekitError, quoted, suggestion, warn
+from rulekit.io.tables import is_date_column, kept_spellings
+from rulekit.learning import screening
+from rulekit.learning.infer_schema import describe_column, describe_target
+from rulekit.learning.settings import Settings
+from rulekit.provenance import LeftOut
+from rulekit.schema import Column, Schema, Target
 
 _MOST_CLASSES = 100
 _FEWEST_TO_NAME = 3

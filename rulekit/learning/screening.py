@@ -7,14 +7,14 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 import numpy as np
 import pandas as pd
 
-from rulekit.fitting import CodedTable
-from rulekit.induction.binning import SAMPLE_ROWS, sample_rows
-from rulekit.induction.criteria import TIE, entropy
-from rulekit.induction.settings import TreeSettings
-from rulekit.induction.stumps import stumps
+from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
+from rulekit.learning.fitting import CodedTable
+from rulekit.learning.induction.binning import SAMPLE_ROWS, sample_rows
+from rulekit.learning.induction.criteria import TIE, entropy
+from rulekit.learning.induction.settings import TreeSettings
+from rulekit.learning.induction.stumps import stumps
 from rulekit.provenance import LeftOut
 from rulekit.schema import Column
-from rulekit.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
 
 WIDE = 30  # levels; the rare ones of a wider column are pooled
 _MOST_LEVELS = 60

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from rulekit._utils.language import Language
+from rulekit._utils.validation import from_percent, validated
+from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
-from rulekit.induction.settings import Positive, RowsOrShare, TreeSettings
-from rulekit.language import Language
+from rulekit.learning.induction.settings import Positive, RowsOrShare, TreeSettings
 from rulekit.risk import Policy
 from rulekit.schema import Direction
-from rulekit.validation import from_percent, validated
-from rulekit.values import spell
 
 
 def _one_or_many(value: Any) -> Any:

@@ -12,7 +12,7 @@ from engines import program, require
 from tables import AWKWARD_PAIRS, learn, two_groups
 
 from rulekit import RulekitError, export
-from rulekit.analysis.applicants import as_stored
+from rulekit.analysis.verification.edge_cases import as_stored
 
 
 def records(applicants):

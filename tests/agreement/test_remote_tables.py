@@ -11,7 +11,7 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit import Interval, Rule, RulekitError
-from rulekit.storage import from_json, to_json
+from rulekit.io.book_json import from_json, to_json
 
 YOUNG = Rule("P1", (Interval("age", high=25),), "bad", "decline", reason="Too young")
 

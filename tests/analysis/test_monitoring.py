@@ -7,7 +7,7 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit import RulekitError
-from rulekit.analysis import drift
+from rulekit.analysis.measures import drift
 
 POPULATION = random_loans(5, 60_000)
 

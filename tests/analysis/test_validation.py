@@ -7,9 +7,9 @@ from tables import EXAMPLE, learn, random_loans, two_groups
 
 import rulekit
 from rulekit import RulekitError
-from rulekit.analysis.fairness import cramers_v
+from rulekit.analysis.evaluation.fairness import cramers_v
+from rulekit.learning.sensitive import trait_of
 from rulekit.schema import Column
-from rulekit.sensitive import trait_of
 
 
 def test_the_interval_is_delongs_from_every_pair(book, loans):

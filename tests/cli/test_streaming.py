@@ -13,8 +13,8 @@ import pytest
 from tables import learn, random_loans, two_groups
 
 import rulekit
-from rulekit import progress
-from rulekit.reading import limits
+from rulekit._utils import progress
+from rulekit.io.tables import limits
 
 
 @pytest.fixture(autouse=True)

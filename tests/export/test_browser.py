@@ -5,8 +5,8 @@ import pytest
 from random_books import scoring_book
 
 from rulekit import export
-from rulekit.analysis.applicants import edge_applicants
-from rulekit.workbook.grammar import fields_of
+from rulekit.analysis.verification.edge_cases import edge_applicants
+from rulekit.io.workbook.grammar import fields_of
 
 
 @pytest.fixture

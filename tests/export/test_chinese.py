@@ -10,7 +10,7 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit import export
-from rulekit.language import catalogue
+from rulekit._utils.language import catalogue
 
 pytestmark = pytest.mark.real_charts
 

@@ -12,7 +12,7 @@ from answers import assert_agrees
 from tables import ROOT
 
 import rulekit
-from rulekit.storage import to_json
+from rulekit.io.book_json import to_json
 
 FIXTURES = ROOT / "tests" / "releases" / "format_1"
 NAMES = ("tree", "list", "points", "chinese")

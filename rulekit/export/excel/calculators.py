@@ -4,6 +4,7 @@ from openpyxl import Workbook
 from openpyxl.styles import Alignment, Protection
 from openpyxl.utils import get_column_letter
 
+from rulekit._utils.language import _
 from rulekit.export.blocks import Field
 from rulekit.export.excel.deciding import add_applicants
 from rulekit.export.excel.editing import SPARE_FIELDS, colour_decisions
@@ -11,11 +12,10 @@ from rulekit.export.excel.formulas import Engine, first_of, on, quote
 from rulekit.export.excel.parsing import MARK, Layout, position
 from rulekit.export.excel.sheet import INPUT, Sheet, fill, font
 from rulekit.export.palette import MUTED
-from rulekit.language import _
+from rulekit.io.workbook import grammar
+from rulekit.io.workbook.grammar import Words
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
-from rulekit.workbook import grammar
-from rulekit.workbook.grammar import Words
 
 BATCH_ROWS = 1_000
 _MOST_BATCH_COLUMNS = 200

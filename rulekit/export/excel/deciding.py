@@ -1,14 +1,14 @@
 """Formulas that decide applicants as rulekit.deciding does, from the parsed rules."""
 
+from rulekit._utils.language import _
+from rulekit._utils.values import spell
 from rulekit.export.excel.formulas import Array, Content, Engine, first_of, quote
 from rulekit.export.excel.parsing import FALSE, MARK, Layout, position
-from rulekit.figures import figures_of
-from rulekit.language import _
-from rulekit.reasons import MOST_REASONS
+from rulekit.io.workbook.grammar import fields_of
+from rulekit.model.figures import figures_of
 from rulekit.rules import RuleBook
-from rulekit.values import spell
-from rulekit.wording import decision_word
-from rulekit.workbook.grammar import fields_of
+from rulekit.text.reasons import MOST_REASONS
+from rulekit.text.wording import decision_word
 
 
 def add_applicants(

@@ -5,16 +5,16 @@ from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 
+from rulekit._utils.language import _
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Field, Figure
 from rulekit.export.excel.formulas import on, quote
 from rulekit.export.excel.sheet import INPUT, Sheet, fill, font
 from rulekit.export.palette import MUTED, tint
-from rulekit.language import _
-from rulekit.listing import hit_policy
+from rulekit.io.workbook import grammar
+from rulekit.io.workbook.grammar import Line, Words
 from rulekit.rules import RuleBook
-from rulekit.workbook import grammar
-from rulekit.workbook.grammar import Line, Words
+from rulekit.text.listing import hit_policy
 
 SPARE_LINES, SPARE_FIELDS = 150, 12
 _EDIT_WIDTHS = {

@@ -4,11 +4,11 @@ import io
 
 from openpyxl import Workbook
 
+from rulekit._utils.language import _, use_language
+from rulekit._utils.values import printable
 from rulekit.export.blocks import Block, Page, Section, Table
 from rulekit.export.excel.sheet import Sheet, fill, font
 from rulekit.export.palette import MUTED, PAPER
-from rulekit.language import _, speaking
-from rulekit.values import printable
 
 
 def new_workbook(title: str) -> Workbook:
@@ -25,7 +25,7 @@ def as_bytes(workbook: Workbook) -> bytes:
 
 def render_page(page: Page) -> bytes:
     workbook = new_workbook(page.title)
-    with speaking(page.lang):
+    with use_language(page.lang):
         summary_sheet(workbook, page, [])
         for section in page.sections:
             section_sheet(workbook, section)

@@ -8,15 +8,15 @@ sum over a rule gives the rule's own truth.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from rulekit._utils.language import _
+from rulekit._utils.values import printable
 from rulekit.export.excel.formulas import Array, Content, Engine, first_of, quote
-from rulekit.figures import figures_of
-from rulekit.integrity import DEFAULT_ID
-from rulekit.language import _
+from rulekit.io.workbook import grammar
+from rulekit.io.workbook.grammar import Line, Words, squeeze
+from rulekit.model.figures import figures_of
+from rulekit.model.integrity import DEFAULT_ID
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
-from rulekit.values import printable
-from rulekit.workbook import grammar
-from rulekit.workbook.grammar import Line, Words, squeeze
 
 FALSE = 1000
 MARK = '"␞"'  # stands around each item of a list, so that FIND matches whole items

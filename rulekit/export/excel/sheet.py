@@ -15,13 +15,13 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.properties import PageSetupProperties
 
+from rulekit._utils.language import _
+from rulekit._utils.values import printable
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Bullets, Chart, Field, Figure, Table
 from rulekit.export.charts import chart_png
 from rulekit.export.palette import INK, LINE, MUTED, PAPER, STRONG, tint
 from rulekit.export.text import line_spacing, wrapped
-from rulekit.language import _
-from rulekit.values import printable
 
 INPUT = "#fffbe6"  # cells that people type in
 _MOST_CHARACTERS = 32_767  # Excel cuts longer text without a word

@@ -4,7 +4,8 @@ from openpyxl import Workbook
 from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
 
-from rulekit.analysis.evaluation import Evaluation
+from rulekit._utils.language import _, use_language
+from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export.blocks import Block, Bullets, Table
 from rulekit.export.diagram import render_diagram
 from rulekit.export.excel import calculators, editing, rule_sheets
@@ -13,17 +14,16 @@ from rulekit.export.excel.pages import as_bytes, new_workbook, section_sheet, su
 from rulekit.export.excel.parsing import Layout, add_parsing
 from rulekit.export.excel.sheet import Sheet, put_text
 from rulekit.export.pages.report import decisions_table, report_page
-from rulekit.language import _, speaking
+from rulekit.io.book_json import to_json
+from rulekit.io.workbook import grammar, record
 from rulekit.rules import RuleBook
-from rulekit.storage import to_json
-from rulekit.workbook import grammar, record
 
 MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
 _SPARE_RULES = 40
 
 
 def render_workbook(result: Evaluation, title: str | None) -> bytes:
-    with speaking(result.book.lang):
+    with use_language(result.book.lang):
         return _workbook(result, title)
 
 

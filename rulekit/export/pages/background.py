@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from rulekit.analysis.evaluation import Evaluation
+from rulekit._utils.formatting import listed, number
+from rulekit._utils.language import _
+from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
-from rulekit.language import _
-from rulekit.listing import risk_meaning
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
-from rulekit.wording import level, listed, number, special_code
+from rulekit.text.listing import risk_meaning
+from rulekit.text.wording import level, special_code
 
 _MOST_LEVELS = 12
 

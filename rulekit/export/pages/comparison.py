@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-from rulekit.analysis.comparison import Comparison
+from rulekit._utils.formatting import decimal, percent
+from rulekit._utils.language import _
+from rulekit.analysis.review.comparison import Comparison
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table
-from rulekit.language import _
-from rulekit.wording import counted, decimal, percent
+from rulekit.text.wording import counted
 
 _MOST_LISTED = 500
 

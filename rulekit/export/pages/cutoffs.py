@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from rulekit.analysis.evaluation import Evaluation
+from rulekit._utils.formatting import listed, number, percent
+from rulekit._utils.language import _
+from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Section, Table
 from rulekit.export.palette import INK, STRONG
-from rulekit.figures import later_sample
-from rulekit.language import _
-from rulekit.listing import sample_name
+from rulekit.model.figures import later_sample
 from rulekit.risk import Policy
 from rulekit.rules import RuleBook
-from rulekit.wording import listed, number, percent
+from rulekit.text.listing import sample_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,20 +3,21 @@
 import math
 from typing import TYPE_CHECKING
 
-from rulekit.analysis.evaluation import Evaluation
-from rulekit.analysis.metrics import metric_names
+from rulekit._utils.formatting import percent
+from rulekit._utils.language import _
+from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.analysis.measures.metrics import metric_names
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Section, Table
 from rulekit.export.pages import kinds
 from rulekit.export.pages.cutoffs import profit_decimals
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.palette import INK, MUTED, leaning, tint
-from rulekit.figures import later_sample
-from rulekit.language import _
-from rulekit.listing import rows_title, sample_name
+from rulekit.model.figures import later_sample
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
-from rulekit.wording import decision_word, outcome_words, percent
+from rulekit.text.listing import rows_title, sample_name
+from rulekit.text.wording import decision_word, outcome_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,13 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from rulekit.analysis.explanation import Explanation
+from rulekit._utils.formatting import listed, percent
+from rulekit._utils.language import _
+from rulekit._utils.values import is_number, spell
+from rulekit.analysis.explanation.explain import Explanation
 from rulekit.export.blocks import Block, Bullets, Field, Page, Section, Table
-from rulekit.language import _
-from rulekit.listing import hit_policy, risk_meaning
 from rulekit.schema import Column
-from rulekit.values import is_number, spell
-from rulekit.wording import decision_word, level, listed, percent, quantity, special_code
+from rulekit.text.listing import hit_policy, risk_meaning
+from rulekit.text.wording import decision_word, level, quantity, special_code
 
 
 def explanation_page(found: Explanation, subtitle: str) -> Page:

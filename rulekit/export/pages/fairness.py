@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from rulekit.analysis.evaluation import Evaluation
-from rulekit.analysis.fairness import FEWEST_IN_GROUP, PROXY_STRENGTH
+from rulekit._utils.language import _
+from rulekit.analysis.evaluation.fairness import FEWEST_IN_GROUP, PROXY_STRENGTH
+from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
-from rulekit.language import _
-from rulekit.listing import conditions_text
-from rulekit.notes import sensitive_uses
+from rulekit.learning.notes import sensitive_uses
 from rulekit.rules import RuleBook
+from rulekit.text.listing import conditions_text
 
 _MOST_RULES = 3  # for each group
 _MOST_PROXIES = 5

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from rulekit.analysis.evaluation import Evaluation
+from rulekit._utils.language import _
+from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Section, Table
 from rulekit.export.palette import INK, LINE, MUTED, tint
-from rulekit.language import _
-from rulekit.listing import rows_title, sample_name
 from rulekit.risk import DECISIONS
-from rulekit.wording import decision_word
+from rulekit.text.listing import rows_title, sample_name
+from rulekit.text.wording import decision_word
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from rulekit.analysis.alerts import period_name, subject_name
-from rulekit.analysis.monitoring import Monitoring
-from rulekit.analysis.tally import ALL
+from rulekit._utils.formatting import decimal, listed, percent
+from rulekit._utils.language import _
+from rulekit.analysis.measures.tally import ALL
+from rulekit.analysis.monitoring.alerts import period_name, subject_name
+from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.export import charts
 from rulekit.export.blocks import (
     Block,
@@ -20,9 +22,8 @@ from rulekit.export.blocks import (
     Table,
 )
 from rulekit.export.palette import INK, MUTED, STRONG
-from rulekit.language import _
-from rulekit.listing import sample_name
-from rulekit.wording import counted, decimal, listed, percent
+from rulekit.text.listing import sample_name
+from rulekit.text.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,13 +1,14 @@
 """Columns ranked one by one, and the worked view of a tree's splits."""
 
-from rulekit.analysis.ranking import Ranking
-from rulekit.analysis.splits import WorkedTree
+from rulekit._utils.formatting import decimal, listed
+from rulekit._utils.language import _
+from rulekit.analysis.selection.ranking import Ranking
+from rulekit.analysis.selection.splits import WorkedTree
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Field, Page, Section, Table
-from rulekit.language import _
+from rulekit.learning.notes import left_out_words
 from rulekit.nodes import depths
-from rulekit.notes import left_out_words
-from rulekit.wording import counted, decimal, listed
+from rulekit.text.wording import counted
 
 _MOST_BARS = 20
 _MOST_SPLITS = 40

@@ -2,20 +2,21 @@
 
 import math
 
-from rulekit.analysis.evaluation import Evaluation
-from rulekit.analysis.splits import WorkedTree
+from rulekit._utils.formatting import decimal, listed, percent
+from rulekit._utils.language import _
+from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.analysis.selection.splits import WorkedTree
 from rulekit.counts import TEST
 from rulekit.export.blocks import Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages import background, cutoffs, evidence, fairness, validation
 from rulekit.export.pages.kinds import fidelity_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
 from rulekit.export.pages.tuning import tuning_blocks
-from rulekit.figures import check_of, later_sample
-from rulekit.language import _
-from rulekit.listing import row_noun, sample_name
+from rulekit.model.figures import check_of, later_sample
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
-from rulekit.wording import counted, decimal, listed, percent
+from rulekit.text.listing import row_noun, sample_name
+from rulekit.text.wording import counted
 
 
 def report_page(result: Evaluation, title: str | None) -> Page:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from rulekit._utils.formatting import percent_range
+from rulekit._utils.language import _
 from rulekit.export.palette import risk_tint
-from rulekit.figures import Check, Figures, check_of, figures_of, later_sample
-from rulekit.language import _
-from rulekit.listing import answer, clauses, row_noun
+from rulekit.model.figures import Check, Figures, check_of, figures_of, later_sample
 from rulekit.rules import Rule, RuleBook
-from rulekit.wording import counted, percent_range
+from rulekit.text.listing import answer, clauses, row_noun
+from rulekit.text.wording import counted
 
 
 @dataclass(frozen=True)

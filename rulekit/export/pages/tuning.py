@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from rulekit.analysis.metrics import metric_names
-from rulekit.analysis.tuning import Tuning
+from rulekit._utils.formatting import decimal, number
+from rulekit._utils.language import _
+from rulekit.analysis.measures.metrics import metric_names
+from rulekit.analysis.selection.tuning import Tuning
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Headline, Page, Section, Table
 from rulekit.export.palette import INK, LINE, STRONG
-from rulekit.language import _
-from rulekit.wording import counted, decimal, number
+from rulekit.text.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from rulekit.analysis.alerts import period_name
-from rulekit.analysis.evaluation import Evaluation
+from rulekit._utils.formatting import listed, number
+from rulekit._utils.language import _
+from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.analysis.monitoring.alerts import period_name
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Section, Table
 from rulekit.export.palette import INK, LINE, MUTED, STRONG
-from rulekit.figures import FEWEST_BADS, has_few_bads, later_sample
-from rulekit.language import _
-from rulekit.listing import rows_title, sample_name
-from rulekit.wording import listed, number
+from rulekit.model.figures import FEWEST_BADS, has_few_bads, later_sample
+from rulekit.text.listing import rows_title, sample_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of rules: cell values, files, threads, validation and language."""

@@ -1,0 +1,1 @@
+"""A book is counted on loans with known outcomes, and judged on those counts."""

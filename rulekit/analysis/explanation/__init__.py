@@ -1,0 +1,1 @@
+"""One applicant's decision is explained, with what would change it."""

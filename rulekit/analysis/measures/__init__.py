@@ -1,0 +1,1 @@
+"""The counts and statistics that the other analyses share."""

@@ -1,0 +1,1 @@
+"""New rows are compared with those that a book was learned on."""

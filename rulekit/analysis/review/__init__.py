@@ -1,0 +1,1 @@
+"""An edited book is counted again, and compared with the book before it."""

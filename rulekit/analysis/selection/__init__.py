@@ -1,0 +1,1 @@
+"""Studies that help to choose columns and limits before a book is fixed."""

@@ -1,0 +1,1 @@
+"""Tables that stay in a database or in Spark are counted and sampled where they are."""

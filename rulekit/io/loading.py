@@ -1,0 +1,19 @@
+"""Opening a saved book."""
+
+from pathlib import Path
+
+from rulekit.errors import RulekitError
+from rulekit.io.book_json import read_json
+from rulekit.rules import RuleBook
+
+
+def load(path: str | Path) -> RuleBook:
+    """Open a book.json, or a workbook with any edits. Nothing in the file is ever run as code."""
+    suffix = Path(path).suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        from rulekit.io.workbook.reader import read_workbook
+
+        return read_workbook(Path(path))
+    if suffix in (".xls", ".ods", ".xlsb"):
+        raise RulekitError(f"{path}: save the workbook as .xlsx, which is the form that is read.")
+    return read_json(path)

@@ -1,0 +1,156 @@
+"""What a reader should know about the data behind a book, in words."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rulekit._utils.formatting import listed, percent
+from rulekit._utils.language import _
+from rulekit._utils.values import name_words, spell
+from rulekit.counts import TRAIN
+from rulekit.errors import quoted
+from rulekit.learning.sensitive import trait_of
+from rulekit.model.figures import figures_of, is_current
+from rulekit.provenance import LeftOut
+from rulekit.rules import RuleBook
+from rulekit.text.listing import risk_meaning, sample_name
+from rulekit.text.wording import counted
+
+_CODE_NAME = re.compile(r"\b(code|type|marital status|zip|postcode)$|[代编]码$|类型$")
+
+
+def left_out_words() -> dict[LeftOut, str]:
+    return {
+        "excluded": _("excluded on request"),
+        "protected": _("protected"),
+        "identifier": _("an identifier"),
+        "date": _("a date"),
+        "free_text": _("free text"),
+        "constant": _("the same in every row"),
+        "rare_levels": _("no level is common enough"),
+        "weak": _("not among the best columns"),
+    }
+
+
+@dataclass(frozen=True)
+class Note:
+    """`warns` marks what the user did not ask for. `serious` belongs on the first page."""
+
+    text: str
+    warns: bool = True
+    serious: bool = False
+
+
+def data_notes(book: RuleBook) -> Iterator[Note]:
+    for name in book.provenance.suspicious:
+        message = _(
+            '"{column}" predicts the outcome suspiciously well. If it was not known when the '
+            "decision was made, exclude it.",
+            column=name,
+        )
+        yield Note(message, serious=name in book.used_columns)
+    if any(not is_current(book, each) for each in book.samples.values()):
+        message = _(
+            "Some figures are missing, because the rules were edited after they were counted. "
+            "`rulekit check --data` counts them again."
+        )
+        yield Note(message, serious=True)
+    elif book.provenance.edited:
+        message = _(
+            "The rules were edited by hand. If the edits drew on the hold-out's figures, those now "
+            "flatter the book."
+        )
+        yield Note(message, warns=False)
+    if not book.used_columns:
+        yield Note(_("No split met the limits, so one rule covers everyone."), serious=True)
+    yield from _outcome_notes(book)
+    yield from _risk_notes(book)
+    for name, words in sensitive_uses(book).items():
+        # Lenders may often use age, so that alone is kept off the first page.
+        yield Note(words, serious=trait_of(book.schema[name]) != _("age"))
+    yield from _column_notes(book)
+
+
+def sensitive_uses(book: RuleBook) -> dict[str, str]:
+    found = {}
+    for name in book.used_columns if book.has_decisions else ():
+        if trait := trait_of(book.schema[name]):
+            users = [r.id for r in book.all_rules if any(c.column == name for c in r.conditions)]
+            found[name] = _(
+                '"{column}" looks like {trait}, and is used by {rules}. Check that you may '
+                "decide on it.",
+                column=name,
+                trait=trait,
+                rules=listed(users),
+            )
+    return found
+
+
+def _column_notes(book: RuleBook) -> Iterator[Note]:
+    for name, codes in book.provenance.likely_codes.items():
+        if name in book.used_columns:
+            message = _('"{column}" often holds {codes}. If that is a code, list it in special.')
+            yield Note(message.format(column=name, codes=", ".join(map(spell, codes))))
+    for name in book.used_columns:
+        profile = book.profiles.get(name)
+        if profile and profile.edges and profile.is_whole and _CODE_NAME.search(name_words(name)):
+            message = _('"{column}" is cut as a quantity. If it is a code, name it in categorical.')
+            yield Note(message.format(column=name))
+    for reason, words in left_out_words().items():
+        if names := [name for name, why in book.provenance.left_out.items() if why == reason]:
+            message = _("Left out {columns}: {why}.", columns=quoted(names), why=words)
+            if reason in ("identifier", "free_text"):
+                message += " " + _("To use one, name it in keep.")
+            yield Note(message, warns=reason not in ("excluded", "protected", "weak"))
+    if pooled := [column.name for column in book.schema.columns if column.pooled]:
+        message = _('Pooled the rare levels of {columns} as "any other", which takes new ones too.')
+        yield Note(message.format(columns=quoted(pooled)))
+
+
+def _risk_notes(book: RuleBook) -> Iterator[Note]:
+    """Rules whose own loans clearly contradict the decision that their risk gave them."""
+    if not book.cutoffs or book.scale:
+        return
+    limit = book.cutoffs.approve
+    for rule in book.rules:
+        figures = figures_of(book, rule)
+        if (
+            figures.bad_rate_low > limit
+            if rule.decision == "approve"
+            else figures.bad_rate_high < limit
+        ):
+            shared = [each.id for each in book.rules if each.risk == rule.risk and each != rule]
+            cause = _("it leans on the wider group that it came from")
+            if shared and any(column.monotone for column in book.schema.columns):
+                cause = _(
+                    "a monotone constraint makes it share the risk of {rules}", rules=listed(shared)
+                )
+            message = {
+                "approve": _("{rule} approves although {rate} of its loans went bad: {cause}."),
+                "refer": _("{rule} refers although {rate} of its loans went bad: {cause}."),
+                "decline": _("{rule} declines although {rate} of its loans went bad: {cause}."),
+            }[rule.decision or "refer"].format(
+                rule=rule.id, rate=percent(figures.bad_rate), cause=cause
+            )
+            yield Note(message, serious=rule.decision == "approve")
+
+
+def _outcome_notes(book: RuleBook) -> Iterator[Note]:
+    target = book.schema.target
+    if not target.is_observed:
+        yield Note(risk_meaning(book), warns=False, serious=True)
+    if target.bad is not None and len(good := target.good_labels) > 1:
+        bad = quoted([target.bad, *target.also_bad])
+        yield Note(
+            _("Bad means only {bad}, so {good} all count as good.", bad=bad, good=quoted(good)),
+            serious=True,
+        )
+    for name, sample in book.samples.items():
+        if sample.no_outcome:
+            message = _('Left out {rows} of the {sample} sample with no outcome in "{target}".')
+            if name == TRAIN:
+                message = _('Left out {rows} with no outcome in "{target}".')
+            rows = counted(sample.no_outcome, "row")
+            yield Note(
+                message.format(rows=rows, sample=sample_name(name).lower(), target=target.name)
+            )

@@ -1,0 +1,41 @@
+"""Columns that look like a trait which lending law often protects."""
+
+import re
+
+from rulekit._utils.language import _
+from rulekit._utils.values import name_words
+from rulekit.schema import Column
+
+_NAMES = {
+    "sex": r"\b(sex|sexo|sexe|gender|geschlecht|male|female)\b|性别",
+    "marital": r"\b(marital\w*|marriage|married|spouse|civil status|personal status)\b|婚姻|婚否",
+    "race": r"\b(race|racial|ethnic\w*)\b|种族|民族",
+    "nationality": r"\b(nationality|national origin|citizen\w*|foreign worker|nacionality)\b|国籍"
+    r"|\b(place|city|town|state|country) of birth|\bbirth ?(place|city|state|country)|出生地|籍贯",
+    "age": r"\b(age|birth\w*|dob|yob|edad|idade)\b|年龄|出生",
+}
+_LEVELS = {"sex": r"female|woman|女", "marital": r"married|divorced|widow(ed)?|已婚|未婚"}
+_OF_A_THING = re.compile(r"\b(account|acct|vehicle|car|trade|loan|line|file|property|company)s?\b")
+
+
+def trait_of(column: Column) -> str | None:
+    """The trait in words, going by the column's name, its label and its levels."""
+    parted = name_words(re.sub(r"\d", " ", f"{column.name} {column.label}"))
+    found = [
+        trait
+        for trait, pattern in _NAMES.items()
+        if re.search(pattern, parted) and not (trait == "age" and _OF_A_THING.search(parted))
+    ]
+    found += [
+        trait
+        for trait, pattern in _LEVELS.items()
+        if any(re.search(rf"\b({pattern})\b", each.lower()) for each in column.levels)
+    ]
+    words = {
+        "sex": _("sex"),
+        "marital": _("marital status"),
+        "race": _("race"),
+        "nationality": _("nationality"),
+        "age": _("age"),
+    }
+    return words[found[0]] if found else None

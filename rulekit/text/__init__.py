@@ -1,0 +1,1 @@
+"""Conditions, rules and reasons are put into words here, for every output."""
