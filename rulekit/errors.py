@@ -1,4 +1,4 @@
-"""The error and the warning that users can act on, and the phrases their messages share."""
+"""This module defines rulekit's errors and warning, and phrases that their messages share."""
 
 import difflib
 import warnings
@@ -7,11 +7,14 @@ from pathlib import Path
 
 
 class RulekitError(ValueError):
-    """Bad input that the user can mend. The message names the cause and the remedy."""
+    """The input is wrong in a way that the user can fix. The message gives cause and remedy."""
 
 
 class CellTypeError(RulekitError, TypeError):
-    """Also a TypeError, which is what scikit-learn expects for such a cell."""
+    """A cell holds a list or another object that is neither text nor a number.
+
+    It is also a TypeError, because that is what scikit-learn expects for such a cell.
+    """
 
 
 class RulekitWarning(UserWarning):
@@ -19,24 +22,30 @@ class RulekitWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    """Issue a RulekitWarning that points at the caller of the function that warns."""
     warnings.warn(message, RulekitWarning, stacklevel=3)
 
 
 def quoted(names: Iterable[object], most: int = 12) -> str:
-    """List names for a message, cutting a long list short."""
-    every = [f'"{name}"' for name in names]
-    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(every[:most]) + rest
+    """Join names in double quotes for a message. Any after the first `most` are only counted."""
+    quoted_names = [f'"{name}"' for name in names]
+    text = ", ".join(quoted_names[:most])
+    if len(quoted_names) > most:
+        text += f" and {len(quoted_names) - most:,} more"
+    return text
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
-    """A sentence that offers the nearest known name or, with none near, all of them."""
-    by_folded = {str(each).strip().casefold(): each for each in known}
-    near = difflib.get_close_matches(str(name).strip().casefold(), by_folded, n=1)
-    if near:
-        return f'Did you mean "{by_folded[near[0]]}"?'
-    return f"Choose from {quoted(by_folded.values())}." if by_folded else "There are none."
+    """Return a sentence that suggests the closest known name, or lists them if none is close."""
+    by_lower_case = {str(candidate).strip().casefold(): candidate for candidate in known}
+    if not by_lower_case:
+        return "There are none."
+    closest = difflib.get_close_matches(str(name).strip().casefold(), by_lower_case, n=1)
+    if closest:
+        return f'Did you mean "{by_lower_case[closest[0]]}"?'
+    return f"Choose from {quoted(by_lower_case.values())}."
 
 
 def file_error(path: str | Path, action: str, error: OSError) -> RulekitError:
+    """Turn an OSError into an error for the user. `action` is a verb, such as "read"."""
     return RulekitError(f"{path}: cannot {action} it ({error.strerror or error}).")

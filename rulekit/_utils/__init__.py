@@ -1,1 +1,1 @@
-"""Helpers that know nothing of rules: cell values, files, threads, validation and language."""
+"""These utilities know nothing of rules. They handle cells, files, threads and languages."""

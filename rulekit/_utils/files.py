@@ -1,4 +1,4 @@
-"""Files written whole or not at all."""
+"""This module writes files atomically, so that a failure never leaves a half-written one."""
 
 import contextlib
 import shutil
@@ -14,9 +14,9 @@ from rulekit.errors import RulekitError, file_error
 
 @contextlib.contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` only if the block succeeds."""
+    """Yield a temporary path to write to. It replaces `path` only if the block succeeds."""
     path = Path(path)
-    scratch = path.parent / f".rulekit-{uuid.uuid4().hex[:12]}"
+    temporary = path.parent / f".rulekit-{uuid.uuid4().hex[:12]}"
     try:
         if path.is_dir():
             raise RulekitError(f"{path}: this is a folder, so no file can be written in its place.")
@@ -26,26 +26,29 @@ def replacing(path: str | Path) -> Iterator[Path]:
         if path.exists():
             # Fails now, before anything is replaced, if the file is read-only or open in Excel.
             path.open("ab").close()
-        yield scratch
-        scratch.replace(path)
+        yield temporary
+        temporary.replace(path)
     except OSError as error:
         raise file_error(path, "write", error) from error
     finally:
         with contextlib.suppress(OSError):
-            scratch.unlink()
+            temporary.unlink()
 
 
 @contextlib.contextmanager
 def whole_output(path: Path | None) -> Iterator[IO[bytes]]:
-    """A file to write, which reaches `path` or standard output only if the block succeeds."""
+    """Yield a binary file whose content is delivered only if the block succeeds.
+
+    The content goes to `path`, or to standard output if `path` is None.
+    """
     if path:
-        with replacing(path) as scratch, scratch.open("wb") as file:
+        with replacing(path) as temporary, temporary.open("wb") as file:
             yield file
         return
-    with tempfile.TemporaryFile() as spool:
-        yield spool
-        spool.seek(0)
-        shutil.copyfileobj(spool, sys.stdout.buffer)
+    with tempfile.TemporaryFile() as file:
+        yield file
+        file.seek(0)
+        shutil.copyfileobj(file, sys.stdout.buffer)
         sys.stdout.flush()
 
 

@@ -1,4 +1,4 @@
-"""Numbers and lists as every output shows them."""
+"""This module formats numbers and lists, so that every output shows them the same way."""
 
 import math
 from collections.abc import Sequence
@@ -8,44 +8,65 @@ import numpy as np
 
 from rulekit._utils.language import _
 
-NO_FIGURE = "–"
+NO_FIGURE = "–"  # shown in place of a number that is None or NaN
 
 
 def number(value: float) -> str:
-    """A threshold, with every digit that it has."""
+    """Format a threshold without rounding it, so that the printed rule is the one that runs.
+
+    Thousands are separated from 10,000 up. Very small and very large values get an exponent.
+    """
     if value and not 1e-9 <= abs(value) < 1e16:
         return repr(float(value))
-    whole, point, fraction = np.format_float_positional(value + 0.0, trim="-").partition(".")
-    return (f"{int(whole):,}" if abs(value) >= 10_000 else whole) + point + fraction
+    digits = np.format_float_positional(value + 0.0, trim="-")  # adding 0.0 turns -0.0 into 0.0
+    whole, point, fraction = digits.partition(".")
+    if abs(value) >= 10_000:
+        whole = f"{int(whole):,}"
+    return whole + point + fraction
 
 
 def percent(share: float | None, decimals: int = 1) -> str:
-    """Never shows as 0% or 100% a share that is neither."""
+    """Format a fraction as a percentage.
+
+    A share that only rounds to 0% or 100% is shown as, for example, "<0.1%" or ">99.9%".
+    """
     if share is None or math.isnan(share):
         return NO_FIGURE
-    shown, step = round(share * 100, decimals), 10**-decimals
-    if shown == 0 and share > 0:
+    rounded = round(share * 100, decimals)
+    step = 10**-decimals
+    if rounded == 0 and share > 0:
         return f"<{step:.{decimals}f}%"
-    if shown == 100 and share < 1:
+    if rounded == 100 and share < 1:
         return f">{100 - step:.{decimals}f}%"
-    return f"{shown:.{decimals}f}%"
+    return f"{rounded:.{decimals}f}%"
 
 
 def percent_range(low: float, high: float) -> str:
-    decimals = int(high < 0.1)
-    return "" if math.isnan(low) else f"{low * 100:.{decimals}f}–{high * 100:.{decimals}f}%"
+    """Format two fractions as a range of percentages. A range under 10% gets one decimal."""
+    if math.isnan(low):
+        return ""
+    decimals = 1 if high < 0.1 else 0
+    return f"{low * 100:.{decimals}f}–{high * 100:.{decimals}f}%"
 
 
 def decimal(value: float | None, decimals: int = 2) -> str:
-    return NO_FIGURE if value is None or math.isnan(value) else f"{value:,.{decimals}f}"
+    """Format a number with a fixed count of decimals, and with its thousands separated."""
+    if value is None or math.isnan(value):
+        return NO_FIGURE
+    return f"{value:,.{decimals}f}"
 
 
 def times(ratio: float) -> str:
-    return NO_FIGURE if math.isnan(ratio) else f"{ratio:.{1 if ratio >= 0.995 else 2}f}x"
+    """Format a ratio such as a lift: "2.6x", or "0.45x" with two decimals when it is under 1."""
+    if math.isnan(ratio):
+        return NO_FIGURE
+    decimals = 1 if ratio >= 0.995 else 2
+    return f"{ratio:.{decimals}f}x"
 
 
 def listed(items: Sequence[str], last: Literal["and", "or"] = "and") -> str:
+    """Join items as in a sentence, such as "a, b and c", in the current language."""
     if len(items) < 2:
         return "".join(items)
-    words = _("{most} and {last}") if last == "and" else _("{most} or {last}")
-    return words.format(most=_(", ").join(items[:-1]), last=items[-1])
+    template = _("{most} and {last}") if last == "and" else _("{most} or {last}")
+    return template.format(most=_(", ").join(items[:-1]), last=items[-1])

@@ -1,4 +1,7 @@
-"""The words that readers of a rule book see, in the book's language."""
+"""This module translates the text that readers of a rule book see into the book's language.
+
+Messages are written in English inside `_()`. Their translations are in rulekit/locale/*.po.
+"""
 
 import contextlib
 import functools
@@ -11,38 +14,41 @@ from rulekit.errors import RulekitError, quoted
 
 Language = Literal["en", "zh"]
 
-_spoken: ContextVar[Language] = ContextVar("language", default="en")
+_language: ContextVar[Language] = ContextVar("language", default="en")
 
 
 def _(message: str, **values: object) -> str:
-    """The message, translated, with its {named} places filled in."""
-    message = catalogue(_spoken.get()).get(message, message)
+    """Translate a message into the current language, and fill in its {named} placeholders."""
+    message = catalogue(_language.get()).get(message, message)
     return message.format(**values) if values else message
 
 
 @contextlib.contextmanager
 def use_language(language: Language) -> Iterator[None]:
-    token = _spoken.set(language)
+    """Make `language` the current language inside the block."""
+    token = _language.set(language)
     try:
         yield
     finally:
-        _spoken.reset(token)
+        _language.reset(token)
 
 
 def language_named(name: str) -> Language:
+    """Return `name` as a Language, or raise an error that lists the supported ones."""
     known: tuple[Language, ...] = get_args(Language)
-    for each in known:
-        if name == each:
-            return each
+    for language in known:
+        if name == language:
+            return language
     raise RulekitError(f'There is no language "{name}". Choose from {quoted(known)}.')
 
 
 def current_language() -> Language:
-    return _spoken.get()
+    return _language.get()
 
 
 @functools.cache
 def catalogue(language: Language) -> dict[str, str]:
+    """Load the mapping from each English message to its translation."""
     if language == "en":
         return {}
     import polib

@@ -1,4 +1,7 @@
-"""Progress of long work, shown on standard error inside `showing()` and nowhere else."""
+"""This module reports the progress of long work on standard error.
+
+Any code may call `step` and `track`. They print nothing unless they run inside `showing()`.
+"""
 
 import contextlib
 import sys
@@ -8,6 +11,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
+# A listener is called with a label, the count of items done, and the total if it is known.
 Listener = Callable[[str, int, int | None], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -15,12 +19,16 @@ _SECONDS_BETWEEN_LINES = 5
 
 
 def step(label: str, done: int = 0, total: int | None = None) -> None:
+    """Report that the stage called `label` has finished `done` of its `total` items."""
     if listener := _listener.get():
         listener(label, done, total)
 
 
 def track(items: Collection[T], label: str) -> Iterator[T]:
-    """Work inside the loop reports nothing of its own."""
+    """Yield the items, and report progress before each one.
+
+    Reports from the work inside the loop are silenced, so that they do not replace this one.
+    """
     listener = _listener.get()
     _listener.set(None)
     try:
@@ -34,11 +42,12 @@ def track(items: Collection[T], label: str) -> Iterator[T]:
 
 @contextlib.contextmanager
 def showing(wanted: bool = True) -> Iterator[None]:
-    """A bar on a terminal, and an occasional line in a log."""
+    """Show progress inside the block: a bar on a terminal, or else an occasional log line."""
     if not wanted or _listener.get():
         yield
         return
-    with _bar() if sys.stderr.isatty() else contextlib.nullcontext(_lines()) as listener:
+    display = _progress_bar if sys.stderr.isatty() else _progress_log
+    with display() as listener:
         token = _listener.set(listener)
         try:
             yield
@@ -47,7 +56,8 @@ def showing(wanted: bool = True) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _bar() -> Iterator[Listener]:
+def _progress_bar() -> Iterator[Listener]:
+    """Yield a listener that draws one bar, for the latest stage, and erases it at the end."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -62,13 +72,16 @@ def _bar() -> Iterator[Listener]:
         yield listen
 
 
-def _lines() -> Listener:
-    last = time.monotonic()
+@contextlib.contextmanager
+def _progress_log() -> Iterator[Listener]:
+    """Yield a listener that prints a line when a counted stage starts, and every few seconds."""
+    last_printed = time.monotonic()
 
     def listen(label: str, done: int, total: int | None) -> None:
-        nonlocal last
-        if (total and not done) or time.monotonic() - last > _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
+        nonlocal last_printed
+        starts_counting = total and not done
+        if starts_counting or time.monotonic() - last_printed > _SECONDS_BETWEEN_LINES:
+            last_printed = time.monotonic()
             print(f"{label}: {done:,} of {total:,}" if total else label, file=sys.stderr)
 
-    return listen
+    yield listen

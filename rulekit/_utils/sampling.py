@@ -1,4 +1,4 @@
-"""Seeded draws of rows that keep each class's share."""
+"""This module draws seeded, stratified samples, in which each class keeps its share of rows."""
 
 import numpy as np
 
@@ -6,10 +6,16 @@ from rulekit._utils.values import Indices, Mask
 
 
 def stratified_share(classes: Indices, share: float, seed: int) -> Mask:
-    """About `share` of each class, but never all of it, and no row of class -1."""
+    """Draw about `share` of the rows of each class, and return a mask of shape (n_rows,).
+
+    `classes` holds each row's class code. At least one row of each class is left undrawn, and
+    rows of class -1 are never drawn.
+    """
     random = np.random.default_rng(seed)
     drawn = np.zeros(len(classes), bool)
     for label in range(int(classes.max(initial=0)) + 1):
-        members = random.permutation(np.flatnonzero(classes == label))
-        drawn[members[: min(round(share * len(members)), max(len(members) - 1, 0))]] = True
+        rows = random.permutation(np.flatnonzero(classes == label))
+        all_but_one = max(len(rows) - 1, 0)
+        n_drawn = min(round(share * len(rows)), all_but_one)
+        drawn[rows[:n_drawn]] = True
     return drawn

@@ -1,4 +1,4 @@
-"""Plain data checked against a dataclass's annotations, with errors that name the field."""
+"""This module checks plain data against a dataclass with pydantic, and rewords the errors."""
 
 import dataclasses
 import functools
@@ -12,8 +12,11 @@ from rulekit.errors import RulekitError, suggestion
 
 T = TypeVar("T")
 
+_MAX_QUOTED_CHARACTERS = 60  # of a wrong value, in an error message
+
 
 def from_percent(value: Any) -> Any:
+    """Turn text such as "70%" into the fraction 0.7. Any other value is returned as it is."""
     if isinstance(value, str) and value.endswith("%") and NUMERAL.fullmatch(value[:-1].strip()):
         return float(value[:-1]) / 100
     return value
@@ -22,39 +25,54 @@ def from_percent(value: Any) -> Any:
 Percent = Annotated[float, BeforeValidator(from_percent)]
 
 
-@functools.cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
-    # A dataclass takes no config of its own here, but inherits that of a container around it.
-    return TypeAdapter(tuple[shape], config=ConfigDict(extra="forbid", allow_inf_nan=False))
-
-
 def validated(shape: type[T], fields: object, noun: str = "setting") -> T:
-    """Build the dataclass `shape`. `noun` is what the user calls one of its fields."""
+    """Build the dataclass `shape` from plain data, converting and checking every field.
+
+    `noun` is what error messages call a field.
+    """
     if isinstance(fields, Mapping):
         known = [field.name for field in dataclasses.fields(shape)]  # type: ignore[arg-type]
         for name in fields:
             if name not in known:
                 raise RulekitError(f'There is no {noun} "{name}". {suggestion(name, known)}')
     try:
-        built: T = _adapter(shape).validate_python((fields,))[0]  # type: ignore[arg-type]
+        instance: T = _adapter(shape).validate_python((fields,))[0]  # type: ignore[arg-type]
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = first.get("ctx", {}).get("error")
-        if isinstance(cause, RulekitError):
-            raise cause from None
-        # The members of a union appear in the location by their types' names.
-        steps = [str(step) for step in first["loc"][1:] if not _names_a_type(step)]
-        if first["type"] == "missing":
-            raise RulekitError(f'The {noun} "{".".join(steps)}" is missing.') from None
-        problem = first["msg"].replace("Input should", "it should")
-        if first["type"].startswith("less_than") and set(first["ctx"].values()) == {1}:
-            problem += ", or be written with a % sign" * (steps[-1].endswith("_rate"))
-        given = repr(first["input"])[:60]
-        raise RulekitError(f'The {noun} "{".".join(steps)}" is {given}: {problem}.') from None
-    return built
+        raise _to_rulekit_error(error, noun) from None
+    return instance
 
 
-def _names_a_type(step: int | str) -> bool:
-    return (
-        step in ("str", "int", "float", "bool") or "[" in str(step) or "constrained-" in str(step)
-    )
+@functools.cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    """Return a validator for a tuple that holds one instance of the dataclass `shape`.
+
+    TypeAdapter takes no config for a dataclass, but the dataclass inherits that of the tuple.
+    """
+    return TypeAdapter(tuple[shape], config=ConfigDict(extra="forbid", allow_inf_nan=False))
+
+
+def _to_rulekit_error(error: ValidationError, noun: str) -> RulekitError:
+    """Describe the first problem that pydantic found, naming the field as the user wrote it."""
+    details = error.errors()[0]
+    cause = details.get("ctx", {}).get("error")
+    if isinstance(cause, RulekitError):
+        return cause
+
+    # The location starts with the position in the adapter's tuple. It also names the types of
+    # a union's members, which mean nothing to the user.
+    path = [str(part) for part in details["loc"][1:] if not _is_type_name(part)]
+    name = ".".join(path)
+    if details["type"] == "missing":
+        return RulekitError(f'The {noun} "{name}" is missing.')
+
+    problem = details["msg"].replace("Input should", "it should")
+    exceeds_one = details["type"].startswith("less_than") and set(details["ctx"].values()) == {1}
+    if exceeds_one and path[-1].endswith("_rate"):
+        problem += ", or be written with a % sign"
+    value = repr(details["input"])[:_MAX_QUOTED_CHARACTERS]
+    return RulekitError(f'The {noun} "{name}" is {value}: {problem}.')
+
+
+def _is_type_name(part: int | str) -> bool:
+    text = str(part)
+    return text in ("str", "int", "float", "bool") or "[" in text or "constrained-" in text

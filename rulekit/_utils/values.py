@@ -1,4 +1,8 @@
-"""A table's cells as the rules see them: numbers, levels and blanks."""
+"""This module converts pandas columns to the arrays that rules work on, and finds columns by name.
+
+A numeric column becomes `Numbers`, and a categorical one becomes `Labels`. A level is one value
+of a categorical column, and a blank is a missing value: null, NaN or the empty string.
+"""
 
 import re
 import unicodedata
@@ -26,11 +30,15 @@ _POWERS_OF_TEN = 10.0 ** np.arange(23)  # all that a float64 holds exactly
 
 
 def is_number(value: object) -> bool:
+    """Say whether a value is a real number or a Decimal. A boolean does not count."""
     return isinstance(value, Real | Decimal) and not isinstance(value, bool)
 
 
 def spell(value: Any) -> str:
-    """The one spelling of a level: 1.0 is `1`, a boolean is `True` or `False`."""
+    """Return the canonical text of a level, so that it is the same whatever the column's dtype.
+
+    For example, 1.0 is spelt `1`, and a boolean is spelt `True` or `False`.
+    """
     if isinstance(value, float | np.floating | Decimal):
         number = float(str(value))
         return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
@@ -38,28 +46,37 @@ def spell(value: Any) -> str:
 
 
 def fold(text: str) -> str:
-    """What is left of a name or level without its letter case and outer spaces."""
+    """Normalise a name or level for comparisons that ignore letter case and outer spaces."""
     return unicodedata.normalize("NFC", text).strip().casefold()
 
 
 def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
-    """Numeric codes by value, then text."""
-    return tuple(sorted(levels, key=lambda s: (float(s) if NUMERAL.fullmatch(s) else np.inf, s)))
+    """Sort levels so that numeric codes come first, by value, and text follows."""
+
+    def sort_key(level: str) -> tuple[float, str]:
+        value = float(level) if NUMERAL.fullmatch(level) else np.inf
+        return value, level
+
+    return tuple(sorted(levels, key=sort_key))
 
 
 def name_words(name: str) -> str:
-    """Both loanID and LOAN_ID give the words loan id."""
+    """Split a column name into lower-case words: both loanID and LOAN_ID give "loan id"."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
 
 
 def printable(text: str) -> str:
-    """With the characters that XML cannot hold shown as the replacement character."""
+    """Replace the characters that XML cannot hold with the Unicode replacement character."""
     return _NOT_XML.sub("\ufffd", text)
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """A numeric column. `values` is NaN where the cell is blank or where `text` is set."""
+    """The cells of a numeric column. Both arrays have shape (n_rows,).
+
+    `text` marks the cells that hold text which is not a number, and may be None if there are no
+    such cells. `values` is NaN there, and also where the cell is blank.
+    """
 
     values: Floats
     text: Mask | None = None
@@ -76,7 +93,11 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Labels:
-    """A categorical column. `codes` index `spellings`, and -1 is a blank."""
+    """The cells of a categorical column.
+
+    `spellings` holds the text of each distinct level. `codes` has shape (n_rows,) and holds each
+    row's index into `spellings`, or -1 for a blank.
+    """
 
     codes: Indices
     spellings: tuple[str, ...]
@@ -89,18 +110,21 @@ class Labels:
         return type(self)(self.codes[rows], self.spellings)
 
     def respelt(self, levels: Mapping[str, str]) -> "Labels":
+        """Rename levels by a mapping from old to new. Levels that get one name are merged."""
         if levels.keys().isdisjoint(self.spellings):
             return self
-        return _labels(self.codes, [levels.get(each, each) for each in self.spellings])
+        return _make_labels(self.codes, [levels.get(level, level) for level in self.spellings])
 
     def among(self, levels: Iterable[str]) -> Mask:
+        """Mark the rows whose level is one of `levels`. A blank is never marked."""
         wanted = frozenset(levels)
-        return np.array([each in wanted for each in self.spellings] + [False])[self.codes]
+        is_wanted = [level in wanted for level in self.spellings]
+        return np.array([*is_wanted, False])[self.codes]  # code -1 picks the last entry
 
     def totals(self, weights: Floats | None = None) -> Floats:
-        """The weight of each spelling."""
-        counted = np.bincount(self.codes + 1, weights, minlength=len(self.spellings) + 1)
-        return counted[1:].astype(float)
+        """Sum the row weights of each level, or count its rows. The shape is (n_levels,)."""
+        with_blanks = np.bincount(self.codes + 1, weights, minlength=len(self.spellings) + 1)
+        return with_blanks[1:].astype(float)
 
 
 Cells = Numbers | Labels
@@ -111,24 +135,25 @@ def has_number_dtype(column: pd.Series) -> bool:
 
 
 def as_numbers(column: pd.Series) -> Numbers:
+    """Convert a column of any dtype to numbers. Text is parsed, and marked if it is no number."""
     if has_number_dtype(column):
         if str(column.dtype) in ("float32", "Float32", "float[pyarrow]"):
-            return Numbers(_as_printed(column.to_numpy(np.float32, na_value=np.nan)))
+            return Numbers(_widen_float32(column.to_numpy(np.float32, na_value=np.nan)))
         if column.dtype == np.float64:
             return Numbers(column.to_numpy())
         return Numbers(column.to_numpy(np.float64, na_value=np.nan))
     labels = as_labels(column)
     parsed = [
-        float(each) if NUMERAL.fullmatch(each) or each in _INFINITIES else np.nan
-        for each in labels.spellings
+        float(level) if NUMERAL.fullmatch(level) or level in _INFINITIES else np.nan
+        for level in labels.spellings
     ]
-    values = np.array([*parsed, np.nan])[labels.codes]
+    values = np.array([*parsed, np.nan])[labels.codes]  # code -1 picks the last entry
     text = np.isnan(values) & ~labels.blank
     return Numbers(values, text if text.any() else None)
 
 
 def as_labels(column: pd.Series) -> Labels:
-    """Spell a column's values. A pandas Categorical keeps its declared levels and their order."""
+    """Convert a column to labels. A pandas Categorical keeps its declared levels, in order."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, distinct = column.cat.codes.to_numpy(), column.cat.categories
     else:
@@ -139,40 +164,57 @@ def as_labels(column: pd.Series) -> Labels:
                 f'Column "{column.name}" holds lists or other objects. '
                 "Each cell of this argument must be a string or a number."
             ) from error
-    return _labels(codes, [spell(each) if each == each else "" for each in distinct.to_numpy()])
+    values = distinct.to_numpy()
+    spellings = [spell(value) for value in values]
+    # Arrow and nullable floats tell NaN from null, so NaN can be among the distinct values.
+    for code in np.flatnonzero(pd.isna(values)):
+        spellings[code] = ""
+    return _make_labels(codes, spellings)
 
 
-def _labels(codes: Indices, spelt: list[str]) -> Labels:
-    position = {each: i for i, each in enumerate(dict.fromkeys(filter(None, spelt)))}
-    recoded = np.array([position.get(each, -1) for each in spelt] + [-1], np.int32)
-    return Labels(recoded[codes], tuple(position))
+def _make_labels(codes: Indices, spellings: list[str]) -> Labels:
+    """Build Labels in which equal spellings share one code, and the empty string is a blank."""
+    distinct = dict.fromkeys(filter(None, spellings))
+    code_of = {level: code for code, level in enumerate(distinct)}
+    new_codes = [code_of.get(level, -1) for level in spellings]
+    new_codes.append(-1)  # code -1 picks the last entry, so a blank stays a blank
+    return Labels(np.array(new_codes, np.int32)[codes], tuple(code_of))
 
 
-def _as_printed(narrow: NDArray[np.float32]) -> Floats:
-    """Widen so that a float32 0.1 is 0.1, and so decides as its copy in a CSV file does."""
+def _widen_float32(narrow: NDArray[np.float32]) -> Floats:
+    """Convert float32 values to the float64 values of the decimals that they print as.
+
+    A plain cast turns 0.1 into 0.10000000149, which a rule could decide differently from the
+    same row in a CSV file. So each value is rounded to 6 significant digits, or else to 7, if
+    that gives the same float32 back. Any other value is cast exactly.
+    """
     exact = narrow.astype(np.float64)
     with np.errstate(all="ignore"):
         exponent = np.nan_to_num(np.floor(np.log10(np.abs(exact))), posinf=0, neginf=0)
         widened = exact
         for digits in (7, 6):
             places = (digits - 1 - exponent).astype(np.intp)
-            up = _POWERS_OF_TEN.take(places, mode="clip")
-            down = _POWERS_OF_TEN.take(-places, mode="clip")
-            short = np.rint(exact * up / down) * down / up
-            widened = np.where(short.astype(np.float32) == narrow, short, widened)
+            # Clipping makes one of the two factors 1, since negative powers of ten are inexact.
+            multiplier = _POWERS_OF_TEN.take(places, mode="clip")
+            divisor = _POWERS_OF_TEN.take(-places, mode="clip")
+            rounded = np.rint(exact * multiplier / divisor) * divisor / multiplier
+            widened = np.where(rounded.astype(np.float32) == narrow, rounded, widened)
     return widened
 
 
 def is_spark(table: object) -> bool:
+    """Say whether `table` is a Spark DataFrame, without importing pyspark."""
     return type(table).__module__.startswith("pyspark.sql") and hasattr(table, "selectExpr")
 
 
 def named_columns(table: pd.DataFrame) -> dict[str, pd.Series]:
-    """A table's columns by their names as text."""
+    """Return a DataFrame's columns, keyed by their names as text, which must be unique."""
     if not isinstance(table, pd.DataFrame):
-        kind, remedy = type(table).__name__, "rulekit.read_table reads a file into one."
+        kind = type(table).__name__
         if kind == "DatabaseTable" or is_spark(table):
             remedy = "rulekit.draw_sample fetches a sample, and export.to_sql decides rows there."
+        else:
+            remedy = "rulekit.read_table reads a file into one."
         raise RulekitError(f"Expected a pandas DataFrame, got {kind}. {remedy}")
     names = pd.Index([str(name) for name in table.columns])
     if names.has_duplicates:
@@ -182,21 +224,31 @@ def named_columns(table: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def matched_names(typed: Iterable[str], present: Iterable[str]) -> list[str]:
-    """Names as the table spells them, for names typed in another case or joined by commas."""
+    """Match the column names that a user typed to the names that are `present` in the table.
+
+    A name may be typed in another case, and several may be joined by commas. A name that matches
+    no column, or more than one, is returned as it was typed.
+    """
     known = list(present)
 
     def match(name: str) -> str:
-        alike = [each for each in known if fold(each) == fold(name)]
+        alike = [column for column in known if fold(column) == fold(name)]
         return alike[0] if len(alike) == 1 and name not in known else name
 
-    found = []
+    names = []
     for name in map(match, typed):
-        found += [name] if name in known else [match(part) for part in name.split(",") if part]
-    return found
+        if name in known:
+            names.append(name)
+        else:
+            names.extend(match(part) for part in name.split(",") if part)
+    return names
 
 
 def require_columns(names: Iterable[str], present: Iterable[str], purpose: str) -> None:
-    """Refuse absent columns. `purpose` completes 'There is no column "x" ...'."""
+    """Raise an error if any of `names` is not `present`.
+
+    `purpose` completes the sentence 'There is no column "x" ...', as "for target" does.
+    """
     known = list(present)
     absent = [name for name in names if name not in known]
     if absent:

@@ -1,4 +1,4 @@
-"""Columns of row weights."""
+"""This module reads and checks a column of row weights."""
 
 import numpy as np
 import pandas as pd
@@ -6,17 +6,23 @@ import pandas as pd
 from rulekit._utils.values import Floats, as_numbers, spell
 from rulekit.errors import RulekitError
 
-DRAWN_WEIGHT = "draw_weight"  # a whole table rightly lacks this column of its sample
+# The weight column that `draw_sample` adds to a sample. The full table is not expected to have it.
+DRAWN_WEIGHT = "draw_weight"
 
 
 def read_weights(series: pd.Series, holds: str = "weights") -> Floats:
+    """Return the column as floats, which must be finite, not negative and not all zero.
+
+    `holds` is what error messages call the column's values.
+    """
     weights = as_numbers(series).values
-    wrong = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
-    if len(wrong):
-        cell = series.iloc[wrong[0]]
+    invalid_rows = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if len(invalid_rows):
+        row = invalid_rows[0]
+        cell = series.iloc[row]
         raise RulekitError(
             f'Column "{series.name}" holds the {holds}, and must be a number from zero up in '
-            f"every row. Data row {series.index[wrong[0]]} (counting from 0) is "
+            f"every row. Data row {series.index[row]} (counting from 0) is "
             f"{'blank' if pd.isna(cell) else spell(cell)}."
         )
     if len(weights) and not weights.any():
