@@ -1,4 +1,9 @@
-"""The command line: arguments, progress and exit status. Commands import their work when run."""
+"""This package is the command line. It handles arguments, progress and the exit status.
+
+Each command is a function in a module of the same name, and its docstring is its --help text.
+The work itself is in `rulekit.cli.jobs`. Commands import it only when they run, so that
+`rulekit --help` does not wait for pandas, numpy or pydantic to load.
+"""
 
 import io
 import signal
@@ -9,12 +14,22 @@ from typing import Annotated
 
 import typer
 
-from rulekit.cli import build, cutoffs, explain, export, rank, review, score, tune
-from rulekit.cli.messages import show_warning, tell
+from rulekit.cli import (
+    build,
+    check,
+    compare,
+    cutoffs,
+    explain,
+    export,
+    monitor,
+    rank,
+    score,
+    splits,
+    tune,
+)
+from rulekit.cli.messages import EXIT_BAD_INPUT, show_status, show_warning
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
-
-BAD_INPUT = 2
 
 app = typer.Typer(
     add_completion=False,
@@ -27,14 +42,14 @@ for command in (
     build.build,
     score.score,
     export.export,
-    review.check,
-    review.compare,
+    check.check,
+    compare.compare,
     explain.explain,
     cutoffs.cutoffs,
-    explain.monitor,
+    monitor.monitor,
     rank.rank,
     tune.tune,
-    rank.splits,
+    splits.splits,
 ):
     app.command()(command)
 
@@ -55,17 +70,23 @@ def _rulekit(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit. A RulekitError is shown as a message, without a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # A scheduler's stop then unwinds as Ctrl-C does, which removes half-written files.
-    for name in ("SIGTERM", "SIGHUP"):
-        if (stop := getattr(signal, name, None)) and signal.getsignal(stop) == signal.SIG_DFL:
-            signal.signal(stop, signal.default_int_handler)
+    _treat_termination_as_interrupt()
     with warnings.catch_warnings():
         warnings.simplefilter("default", RulekitWarning)
         warnings.showwarning = show_warning
         try:
             app(arguments, prog_name="rulekit")
         except RulekitError as error:
-            tell(f"Error: {error}")
-            sys.exit(BAD_INPUT)
+            show_status(f"Error: {error}")
+            sys.exit(EXIT_BAD_INPUT)
+
+
+def _treat_termination_as_interrupt() -> None:
+    """Make a scheduler's stop signal unwind as Ctrl-C does, which removes half-written files."""
+    for name in ("SIGTERM", "SIGHUP"):
+        stop_signal = getattr(signal, name, None)  # Windows has no SIGHUP
+        if stop_signal and signal.getsignal(stop_signal) == signal.SIG_DFL:
+            signal.signal(stop_signal, signal.default_int_handler)

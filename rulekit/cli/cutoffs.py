@@ -1,28 +1,29 @@
-"""rulekit cutoffs"""
+"""This module defines the `rulekit cutoffs` command."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rulekit.cli import options as o
-from rulekit.cli.messages import show, tell
+from rulekit.cli import options
+from rulekit.cli.messages import show, show_files_written, show_status
 from rulekit.cli.options import option
+from rulekit.errors import RulekitError
 
 
 def cutoffs(
     context: typer.Context,
-    book: o.Book,
-    approval_rate: o.ApprovalRate = None,
-    max_bad_rate: o.MaxBadRate = None,
-    refer_rate: o.ReferRate = None,
-    gain: o.Gain = None,
-    loss: o.Loss = None,
+    book: options.Book,
+    approval_rate: options.ApprovalRate = None,
+    max_bad_rate: options.MaxBadRate = None,
+    refer_rate: options.ReferRate = None,
+    gain: options.Gain = None,
+    loss: options.Loss = None,
     out: Annotated[Path | None, option("A folder for the new book and its forms.", "DIR")] = None,
-    force: o.Force = False,
-    title: o.Title = None,
-    template: o.Template = None,
-    lang: o.Lang = None,
+    force: options.Force = False,
+    title: options.Title = None,
+    template: options.Template = None,
+    lang: options.Lang = None,
 ) -> None:
     """Show every possible cut-off, or set a book's decisions by a policy.
 
@@ -30,26 +31,30 @@ def cutoffs(
     """
     from rulekit._utils.language import use_language
     from rulekit.analysis.evaluation.result import Evaluation
-    from rulekit.cli.jobs.outputs import book_files, write_book_files
+    from rulekit.cli.jobs.outputs import render_book_files, write_book_files
     from rulekit.cli.jobs.review import open_book
-    from rulekit.errors import RulekitError
     from rulekit.export.pages.cutoffs import section
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
     from rulekit.learning.cutoffs import set_cutoffs
 
-    policy = o.given(context, "book", "out", "force", "title", "template", "lang")
-    loaded = open_book(book, lang)
-    result = Evaluation(set_cutoffs(loaded, **policy) if policy or out else loaded)
-    with use_language(loaded.lang):
-        blocks = [*section(result).blocks[-1:], decisions_table(result)]
-        if len(blocks) < 2:
+    policy = options.given_settings(
+        context, skip=("book", "out", "force", "title", "template", "lang")
+    )
+    rule_book = open_book(book, lang)
+    if policy or out:
+        rule_book = set_cutoffs(rule_book, **policy)
+    result = Evaluation(rule_book)
+    with use_language(rule_book.lang):
+        cutoff_blocks = section(result).blocks
+        decisions = decisions_table(result)
+        if not cutoff_blocks:
             raise RulekitError("Cut-offs need a book with a bad label whose rules are all counted.")
-        text = [block_text(each) for each in blocks if each]
+        paragraphs = [block_text(block) for block in (cutoff_blocks[-1], decisions) if block]
     if out:
-        files = book_files(result, out, title, template)
-        write_book_files(files, force, source=book)
-        tell(f"Wrote {', '.join(path.name for path in files)} in {out}")
+        files = render_book_files(result, out, title=title, template=template)
+        write_book_files(files, force=force, source=book)
+        show_files_written(files, out)
     elif policy:
-        tell("Nothing was saved. Pass --out to keep these decisions.")
-    show(*text)
+        show_status("Nothing was saved. Pass --out to keep these decisions.")
+    show(*paragraphs)

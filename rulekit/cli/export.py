@@ -1,19 +1,19 @@
-"""rulekit export"""
+"""This module defines the `rulekit export` command."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rulekit.cli import options as o
-from rulekit.cli.messages import tell
+from rulekit.cli import options
+from rulekit.cli.messages import show_status
 from rulekit.cli.options import option
 from rulekit.errors import RulekitError
 
 
 def export(
     context: typer.Context,
-    book: o.Book,
+    book: options.Book,
     out: Annotated[
         Path | None,
         option("An .html, .xlsx, .svg, .png, .pdf, .dot, .json, .sql, .pmml or .dmn.", "FILE"),
@@ -21,28 +21,33 @@ def export(
     test_cases: Annotated[
         Path | None, option("A .csv or .parquet of applicants with their right answers.", "FILE")
     ] = None,
-    table: Annotated[o.Text, option("The table that the SQL reads [applicants].", "NAME")] = None,
+    table: Annotated[
+        options.Text, option("The table that the SQL reads [applicants].", "NAME")
+    ] = None,
     dialect: Annotated[
-        o.Text, option("duckdb [default], sqlite, postgres or spark; others are not run.", "NAME")
+        options.Text,
+        option("duckdb [default], sqlite, postgres or spark; others are not run.", "NAME"),
     ] = None,
     prefix: Annotated[
-        o.Text, option("Put before the names of SQL or PMML outputs.", "TEXT")
+        options.Text, option("Put before the names of SQL or PMML outputs.", "TEXT")
     ] = None,
-    force: o.Force = False,
-    title: o.Title = None,
-    template: o.Template = None,
-    lang: o.Lang = None,
+    force: options.Force = False,
+    title: options.Title = None,
+    template: options.Template = None,
+    lang: options.Lang = None,
 ) -> None:
     """Write a book in another form, which follows the extension."""
     from rulekit.cli.jobs.outputs import export_book, refuse_to_lose_edits
     from rulekit.cli.jobs.review import open_book
 
-    written = [each for each in (out, test_cases) if each]
-    if not written:
+    paths = [path for path in (out, test_cases) if path]
+    if not paths:
         raise RulekitError("Name a file to write, with --out or --test-cases.")
-    for path in written:
-        o.refuse_to_replace(path, book)
-        refuse_to_lose_edits(path, force)
-    options = o.given(context, "book", "out", "test_cases", "force", "lang")
-    export_book(open_book(book, lang), out, test_cases, options)
-    tell(f"Wrote {', '.join(map(str, written))}")
+    for path in paths:
+        options.refuse_to_replace(path, book)
+        refuse_to_lose_edits(path, force=force)
+    format_options = options.given_settings(
+        context, skip=("book", "out", "test_cases", "force", "lang")
+    )
+    export_book(open_book(book, lang), out, test_cases, format_options)
+    show_status(f"Wrote {', '.join(map(str, paths))}")

@@ -1,7 +1,11 @@
-"""Results go to standard output; progress, warnings and errors go to standard error."""
+"""This module prints what the commands have to say, and names their exit statuses.
+
+Results go to standard output. Progress, warnings and errors go to standard error.
+"""
 
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,25 +15,34 @@ if TYPE_CHECKING:
     from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.export.blocks import Page
 
-FOUND_SOMETHING = 1
+EXIT_PROBLEMS_FOUND = 1  # `check` found a fault, or `monitor` raised an alert
+EXIT_BAD_INPUT = 2
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def show(*paragraphs: object) -> None:
-    print(_harmless("\n\n".join(filter(None, map(str, paragraphs)))))
+    """Print results, with a blank line between paragraphs. Empty paragraphs are skipped."""
+    texts = [str(paragraph) for paragraph in paragraphs]
+    print(_replace_control_characters("\n\n".join(text for text in texts if text)))
 
 
-def tell(message: str) -> None:
-    print(_harmless(message), file=sys.stderr)
+def show_status(message: str) -> None:
+    """Print a message on standard error, where it stays out of redirected results."""
+    print(_replace_control_characters(message), file=sys.stderr)
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    tell(f"Warning: {message}")
+    """Print a warning. Further arguments are ignored, so that it can be `warnings.showwarning`."""
+    show_status(f"Warning: {message}")
+
+
+def show_files_written(paths: Iterable[Path], folder: Path) -> None:
+    show_status(f"Wrote {', '.join(path.name for path in paths)} in {folder}")
 
 
 def show_result(result: "Evaluation") -> None:
-    """The rules with their figures, the overall figures, and any warnings."""
+    """Print a book's rules with their figures, then the overall figures and any warnings."""
     from rulekit.export.pages.evidence import performance_table
     from rulekit.export.pages.fairness import groups_table
     from rulekit.export.pages.kinds import fidelity_table
@@ -37,38 +50,36 @@ def show_result(result: "Evaluation") -> None:
     from rulekit.export.terminal import block_text
 
     with use_language(result.book.lang):
-        groups = (
-            groups_table(str(n), each) for n, each in result.fairness.groupby("column", sort=False)
-        )
-        overall = (each(result) for each in (decisions_table, performance_table, fidelity_table))
-        tables = filter(None, [*overall, *groups])
-        show(result.book, *map(block_text, tables))
+        tables = [decisions_table(result), performance_table(result), fidelity_table(result)]
+        for column, groups in result.fairness.groupby("column", sort=False):
+            tables.append(groups_table(str(column), groups))
+        show(result.book, *(block_text(table) for table in tables if table))
     for note in result.notes:
         if note.warns:
             show_warning(note.text)
 
 
 def show_page(page: "Page") -> None:
+    """Print a page's finding, blocks and warnings, but not the blocks that HTML shows folded."""
     from rulekit.export.terminal import block_text
 
     blocks = [block for section in page.sections for block in section.blocks]
+    unfolded = [block for block in blocks if not getattr(block, "folded", False)]
     with use_language(page.lang):
-        show(
-            page.finding,
-            *(block_text(each) for each in blocks if not getattr(each, "folded", False)),
-        )
+        show(page.finding, *map(block_text, unfolded))
     for warning in page.warnings:
         show_warning(warning)
 
 
-def publish(page: "Page", out: Path | None, stem: str) -> None:
-    """Write a page where --out asks."""
+def save_page(page: "Page", out: Path | None, stem: str) -> None:
+    """Write a page to `out`, if one is given, and say so. `stem` names the files in a folder."""
     from rulekit.cli.jobs.outputs import write_page
 
     if out:
-        tell(f"Wrote {', '.join(map(str, write_page(page, out, stem)))}")
+        paths = write_page(page, out, stem)
+        show_status(f"Wrote {', '.join(map(str, paths))}")
 
 
-def _harmless(text: str) -> str:
-    """A cell must not be able to send the terminal commands."""
-    return _CONTROL.sub("\ufffd", text)
+def _replace_control_characters(text: str) -> str:
+    """Keep the text of a cell from sending commands to the terminal."""
+    return _CONTROL_CHARACTERS.sub("\ufffd", text)

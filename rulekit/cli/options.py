@@ -1,5 +1,12 @@
-"""Arguments that several commands share, and how their text becomes settings."""
+"""This module declares the arguments that commands share, and turns typed flags into settings.
 
+Typer needs every flag in a command's signature, but most are then read all at once from the
+context, by `given_settings` or `read_options`. Such a flag defaults to None, which means that it
+was not typed, so that a settings file or a preset can fill it in. Its real default is in square
+brackets in its help text. Most numbers arrive as text, since they may be typed as "20%" or "none".
+"""
+
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,23 +15,29 @@ import typer
 from rulekit.errors import RulekitError
 
 
-def option(help: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+def option(help: str, metavar: str) -> Any:
+    """Declare a flag that takes a value, which --help shows as `metavar`."""
+    return typer.Option(help=help, metavar=metavar, show_default=False)
+
+
+def switch(help: str, name: str) -> Any:
+    """Declare a flag that takes no value. Naming it keeps Typer from adding a --no- form."""
+    return typer.Option(name, help=help, show_default=False)
 
 
 Text = str | None
-Texts = list[str] | None
+Texts = list[str] | None  # a flag that can be repeated
 
 Book = Annotated[
     Path, typer.Argument(metavar="BOOK", help="A book.json, or a workbook, edited or not.")
 ]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, Excel, SAS or Parquet.")]
 PageOut = Annotated[Path | None, option("An .html or .xlsx file, or a folder for both.", "PATH")]
-Force = Annotated[bool, option("Replace a workbook that has been edited.", None, "--force")]
+Force = Annotated[bool, switch("Replace a workbook that has been edited.", "--force")]
 Title = Annotated[Text, option("The heading of the report and the workbook.", "TEXT")]
 Template = Annotated[Path | None, option("A folder of templates that replace ours.", "DIR")]
 
-PlanData = Annotated[
+LoanData = Annotated[
     Path | None, typer.Argument(metavar="DATA", help="Past loans: CSV, Excel, SAS or Parquet.")
 ]
 Config = Annotated[Path | None, option("A TOML file of settings. Flags overrule it.", "FILE")]
@@ -46,7 +59,7 @@ Special = Annotated[Texts, option("Codes that are no quantity; * is every column
 Ordered = Annotated[Texts, option("A category's levels, in order.", "COL=A,B")]
 Weight = Annotated[Text, option("The column of row weights.", "COL")]
 WeightsAreCounts = Annotated[
-    bool | None, option("Each row stands for that many loans.", None, "--weights-are-counts")
+    bool | None, switch("Each row stands for that many loans.", "--weights-are-counts")
 ]
 By = Annotated[Text, option("A date column, for figures by month.", "COL")]
 Lang = Annotated[Text, option("The language of the rules and pages.", "en|zh")]
@@ -64,62 +77,74 @@ Decimal = Annotated[Text, option('The decimal mark, "." or ",".', "CHAR")]
 HeaderRow = Annotated[int | None, option("The row with the column names, from 1.", "N")]
 DateOrder = Annotated[Text, option("dmy or mdy, for dates such as 01/02/2025.", "ORDER")]
 
-_READING = ("sheet", "encoding", "delimiter", "decimal", "header_row", "date_order")
-# Options typed as COLUMN=VALUE: the setting that each fills, and whether its value is a list.
-_PAIRS = {
-    "monotone": ("monotone", False),
-    "special": ("special", True),
-    "ordered": ("ordered", True),
-    "grid": ("grid", True),
-    "label": ("labels", False),
-    "unit": ("units", False),
-    "class_weight": ("class_weight", False),
-}
+_READ_OPTIONS = ("sheet", "encoding", "delimiter", "decimal", "header_row", "date_order")
+# These flags are typed as NAME=VALUE, and fill a setting that is a dict.
+_PAIR_FLAGS = ("monotone", "label", "unit", "class_weight")
+# These are typed as NAME=A,B, and fill a dict of lists.
+_LIST_PAIR_FLAGS = ("special", "ordered", "grid")
+# Every other flag has the same name as its setting.
+_SETTING_OF_FLAG = {"label": "labels", "unit": "units"}
 
 
-def given(context: typer.Context, *but: str) -> dict[str, Any]:
-    """The options that were typed, under their settings' names."""
-    options: dict[str, Any] = {}
+def given_settings(context: typer.Context, *, skip: Collection[str]) -> dict[str, Any]:
+    """Return the arguments that were typed, keyed by the names of their settings.
+
+    `skip` names the arguments that are not settings, which the command handles itself.
+    """
+    settings: dict[str, Any] = {}
     for name, value in context.params.items():
-        if name in but or value is None or value == ():
+        if name in skip or value is None or value == ():
             continue
-        if name == "class_weight" and list(value) == ["balanced"]:
-            options[name] = "balanced"
-        elif name == "bad":
-            options[name] = value[0] if len(value) == 1 else tuple(value)
-        elif name in _PAIRS:
-            setting, is_list = _PAIRS[name]
-            options[setting] = _pairs(name, value, is_list)
-        else:
-            options[name] = list(value) if isinstance(value, tuple) else value
-    return options
+        settings[_SETTING_OF_FLAG.get(name, name)] = _parse_value(name, value)
+    return settings
 
 
-def reading(context: typer.Context) -> dict[str, Any]:
-    return {name: context.params[name] for name in _READING if name in context.params}
+def read_options(context: typer.Context) -> dict[str, Any]:
+    """Return the flags that say how to read a data file, as keywords for `ReadOptions`."""
+    return {name: context.params[name] for name in _READ_OPTIONS if name in context.params}
 
 
 def refuse_to_replace(out: Path | None, *inputs: Path | None) -> None:
-    for source in filter(None, inputs):
-        if out and out.exists() and source.exists() and out.samefile(source):
+    """Raise an error if writing to `out` would overwrite one of the input files."""
+    if not out or not out.exists():
+        return
+    for source in inputs:
+        if source and source.exists() and out.samefile(source):
             raise RulekitError(f"{out}: --out would replace this input. Choose another name.")
 
 
 def check_page_out(out: Path | None, *inputs: Path | None) -> None:
+    """Check the --out of a command that writes a page, before any slow work is done."""
     if out and out.suffix.lower() not in ("", ".html", ".xlsx") and not out.is_dir():
         raise RulekitError(f"{out}: --out takes an .html or .xlsx file, or a folder.")
     refuse_to_replace(out, *inputs)
 
 
-def _pairs(name: str, typed: list[str], is_list: bool) -> dict[str, Any]:
+def _parse_value(name: str, value: Any) -> Any:
+    """Convert a flag's value to the form that its setting takes. A repeatable flag is a tuple."""
+    if name == "class_weight" and list(value) == ["balanced"]:
+        return "balanced"
+    if name == "bad":
+        return value[0] if len(value) == 1 else tuple(value)
+    if name in _PAIR_FLAGS or name in _LIST_PAIR_FLAGS:
+        return _parse_pairs(name, value)
+    if isinstance(value, tuple):
+        return list(value)
+    return value
+
+
+def _parse_pairs(name: str, texts: Iterable[str]) -> dict[str, Any]:
+    """Turn the NAME=VALUE texts of one repeated flag into a dict."""
     flag = f"--{name.replace('_', '-')}"
     pairs: dict[str, Any] = {}
-    for each in typed:
-        key, equals, value = each.partition("=")
+    for text in texts:
+        key, equals, value = text.partition("=")
         if not (key and equals):
-            raise RulekitError(f'{flag} takes NAME=VALUE, not "{each}".')
-        key = key.replace("-", "_") if name == "grid" else key
-        parsed = [part.strip() for part in value.split(",")] if is_list else value
-        if pairs.setdefault(key, parsed) != parsed:
+            raise RulekitError(f'{flag} takes NAME=VALUE, not "{text}".')
+        if name == "grid":  # its keys are settings, which may be spelt like their flags
+            key = key.replace("-", "_")
+        parsed = [part.strip() for part in value.split(",")] if name in _LIST_PAIR_FLAGS else value
+        if key in pairs and pairs[key] != parsed:
             raise RulekitError(f'{flag} gives "{key}" two different values.')
+        pairs[key] = parsed
     return pairs

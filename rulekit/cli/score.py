@@ -1,32 +1,30 @@
-"""rulekit score"""
+"""This module defines the `rulekit score` command."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rulekit.cli import options as o
-from rulekit.cli.messages import tell
-from rulekit.cli.options import option
+from rulekit.cli import options
+from rulekit.cli.messages import show_status
+from rulekit.cli.options import option, switch
 
 
 def score(
     context: typer.Context,
-    book: o.Book,
-    data: o.Data,
+    book: options.Book,
+    data: options.Data,
     out: Annotated[
         Path | None, option("A .csv, .tsv, .xlsx or .parquet [standard output].", "FILE")
     ] = None,
     prefix: Annotated[str, option("Put before the names of the added columns.", "TEXT")] = "",
-    reasons: Annotated[
-        bool, option("Add up to four principal reasons.", None, "--reasons")
-    ] = False,
-    lang: o.Lang = None,
-    sheet: o.Sheet = None,
-    encoding: o.Encoding = None,
-    delimiter: o.Delimiter = None,
-    decimal: o.Decimal = None,
-    header_row: o.HeaderRow = None,
+    reasons: Annotated[bool, switch("Add up to four principal reasons.", "--reasons")] = False,
+    lang: options.Lang = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Decide every applicant in a file.
 
@@ -35,13 +33,25 @@ def score(
     from rulekit._utils.files import whole_output
     from rulekit._utils.progress import showing, step
     from rulekit.cli.jobs.review import open_book
-    from rulekit.cli.jobs.score import score as run
+    from rulekit.cli.jobs.score import score_file
     from rulekit.export.tables import table_suffix
 
-    o.refuse_to_replace(out, book, data)
-    suffix, loaded = table_suffix(out) if out else ".csv", open_book(book, lang)
+    options.refuse_to_replace(out, book, data)
+    suffix = table_suffix(out) if out else ".csv"
+    rule_book = open_book(book, lang)
     with whole_output(out) as file, showing():
         step(f"Scoring {data}")
-        tally = run(loaded, data, file, suffix, prefix, reasons, o.reading(context))
-    answers = ", ".join(f"{answer} {n:,}" for answer, n in tally.most_common())
-    tell(f"Scored {tally.total():,} rows: {answers}." + f" Wrote {out}" * bool(out))
+        counts = score_file(
+            rule_book,
+            data,
+            file,
+            suffix=suffix,
+            prefix=prefix,
+            reasons=reasons,
+            read_options=options.read_options(context),
+        )
+    breakdown = ", ".join(f"{decision} {n_rows:,}" for decision, n_rows in counts.most_common())
+    summary = f"Scored {counts.total():,} rows: {breakdown}."
+    if out:
+        summary += f" Wrote {out}"
+    show_status(summary)

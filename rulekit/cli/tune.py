@@ -1,40 +1,42 @@
-"""rulekit tune"""
+"""This module defines the `rulekit tune` command."""
 
 import typer
 
-from rulekit.cli import options as o
-from rulekit.cli.messages import publish, show
+from rulekit.cli import options
+from rulekit.cli.messages import save_page, show
+
+_TOP_RESULTS_PRINTED = 10
 
 
 def tune(
     context: typer.Context,
-    data: o.PlanData = None,
-    target: o.Target = None,
-    bad: o.Bad = None,
-    out: o.PageOut = None,
-    config: o.Config = None,
-    folds: o.Folds = None,
-    grid: o.Grid = None,
-    max_rules: o.MaxRules = None,
-    max_conditions: o.MaxConditions = None,
-    holdout: o.Holdout = None,
-    split_by: o.SplitBy = None,
-    seed: o.Seed = None,
-    exclude: o.Exclude = None,
-    keep: o.Keep = None,
-    top: o.Top = None,
-    categorical: o.Categorical = None,
-    monotone: o.Monotone = None,
-    special: o.Special = None,
-    ordered: o.Ordered = None,
-    weight: o.Weight = None,
-    weights_are_counts: o.WeightsAreCounts = None,
-    sheet: o.Sheet = None,
-    encoding: o.Encoding = None,
-    delimiter: o.Delimiter = None,
-    decimal: o.Decimal = None,
-    header_row: o.HeaderRow = None,
-    date_order: o.DateOrder = None,
+    data: options.LoanData = None,
+    target: options.Target = None,
+    bad: options.Bad = None,
+    out: options.PageOut = None,
+    config: options.Config = None,
+    folds: options.Folds = None,
+    grid: options.Grid = None,
+    max_rules: options.MaxRules = None,
+    max_conditions: options.MaxConditions = None,
+    holdout: options.Holdout = None,
+    split_by: options.SplitBy = None,
+    seed: options.Seed = None,
+    exclude: options.Exclude = None,
+    keep: options.Keep = None,
+    top: options.Top = None,
+    categorical: options.Categorical = None,
+    monotone: options.Monotone = None,
+    special: options.Special = None,
+    ordered: options.Ordered = None,
+    weight: options.Weight = None,
+    weights_are_counts: options.WeightsAreCounts = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    date_order: options.DateOrder = None,
 ) -> None:
     """Choose the tree's limits by cross-validation.
 
@@ -42,16 +44,18 @@ def tune(
     are in time order. build --tune does this and then uses the result.
     """
     from rulekit._utils.progress import showing
-    from rulekit.cli.jobs.build_options import Plan
-    from rulekit.cli.jobs.study import read_and_split, tune_rows
+    from rulekit.cli.jobs.build_options import BuildOptions
+    from rulekit.cli.jobs.loan_file import read_and_split, tune_limits
     from rulekit.export.pages.tuning import algorithms_table, results_table, tuning_page
     from rulekit.export.terminal import block_text
 
-    plan = Plan.of(o.given(context, "config", "out") | {"tune": True}, config)
-    o.check_page_out(out, plan.data)
+    flags = options.given_settings(context, skip=("config", "out"))
+    build_options = BuildOptions.from_flags(flags | {"tune": True}, config)
+    options.check_page_out(out, build_options.data)
     with showing():
-        plan, rows = read_and_split(plan)
-        tuning = tune_rows(plan, rows.train)
+        build_options, split = read_and_split(build_options)
+        tuning = tune_limits(build_options, split.train)
     page = tuning_page(tuning)
-    show(page.finding, block_text(results_table(tuning, 10)), block_text(algorithms_table(tuning)))
-    publish(page, out, "tuning")
+    tables = [results_table(tuning, _TOP_RESULTS_PRINTED), algorithms_table(tuning)]
+    show(page.finding, *map(block_text, tables))
+    save_page(page, out, "tuning")

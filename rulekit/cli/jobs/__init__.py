@@ -1,1 +1,1 @@
-"""Whole jobs from files to files, which the command line starts."""
+"""This package does the work behind the commands: it reads files, runs rulekit and writes files."""

@@ -1,6 +1,7 @@
-"""From a loan file to a rule book, counted on its hold-out."""
+"""This module runs `rulekit build`: it learns a book, evaluates it and writes its files."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +12,12 @@ from rulekit._utils.progress import step
 from rulekit._utils.values import as_labels
 from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.analysis.selection.holdout import Holdout
 from rulekit.analysis.selection.ranking import rank
-from rulekit.cli.jobs.build_options import Plan
-from rulekit.cli.jobs.outputs import book_files, refuse_to_lose_edits, write_book_files
-from rulekit.cli.jobs.study import about, read_and_split, tune_rows
-from rulekit.cli.jobs.tables import inputs_of, read_sample
+from rulekit.cli.jobs.build_options import BuildOptions
+from rulekit.cli.jobs.loan_file import read_and_split, tune_limits
+from rulekit.cli.jobs.outputs import refuse_to_lose_edits, render_book_files, write_book_files
+from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_sample
 from rulekit.counts import TEST
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.learning.learn import learn_prepared
@@ -23,77 +25,114 @@ from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
 from rulekit.rules import RuleBook
 
-_MOST_SEEN = 0.25
-_MOST_DAYS = 7 * 366
+# The share of a test file's rows that may also be in training, beyond what chance explains.
+_MAX_EXCESS_OVERLAP = 0.25
+# The dates of loans are taken to span from a month to seven years. Dates of birth span more.
+_MIN_LOAN_SPAN_DAYS = 31
+_MAX_LOAN_SPAN_DAYS = 7 * 366
 
 
-def build(plan: Plan, force: bool = False) -> tuple[Evaluation, list[Path]]:
-    """Returns the book with its figures, and the files written."""
-    refuse_to_lose_edits(plan.out / "rulebook.xlsx", force)
-    plan, rows = read_and_split(plan)
-    tuning = tune_rows(plan, rows.train) if plan.tune else None
-    settings = Settings.of({**plan.learning, **(tuning.settings if tuning else {})})
+def build_book(options: BuildOptions, force: bool = False) -> tuple[Evaluation, list[Path]]:
+    """Build a book from a loan file. Return it with its figures, and the paths written.
+
+    `force` allows a workbook that someone has edited to be replaced.
+    """
+    refuse_to_lose_edits(options.out / "rulebook.xlsx", force=force)
+    options, split = read_and_split(options)
+    tuning = tune_limits(options, split.train) if options.tune else None
+    tuned_limits = tuning.settings if tuning else {}
+    settings = Settings.of({**options.learn_options, **tuned_limits})
+
     step("Learning the rules")
-    with about(plan.data):
-        book = learn_prepared(prepare(rows.train, settings))
-    by = plan.by or plan.split_by or _date_column(book, rows.train)
-    if plan.test:
-        test = read_sample(plan.test, book, plan.reading, inputs_of(book), [by] if by else [])
-        _refuse_seen_rows(plan.test, rows.train, test, book)
-        rows, by = replace(rows, test=test), plan.by or (by if by in test else None)
-    with about(plan.test or plan.data):
-        result = evaluate(
-            book,
-            train=rows.train,
-            test=rows.test,
-            boosted=plan.boosted,
-            by=by,
-            resamples=plan.resamples,
-        )
-    book = result.book
-    if TEST in book.samples:
-        held = replace(book.samples[TEST], origin=rows.recipe.origin if rows.recipe else "file")
-        origin = replace(book.provenance, holdout=rows.recipe)
-        book = replace(book, samples={**book.samples, TEST: held}, provenance=origin)
+    with name_file_in_errors(options.data):
+        book = learn_prepared(prepare(split.train, settings))
+    result = _evaluate_book(book, split, options)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RulekitWarning)  # learning has given the same ones
-        ranking = rank(rows.train, settings) if settings.target else None
-    result = replace(result, book=book, ranking=ranking, tuning=tuning)
+        ranking = rank(split.train, settings) if settings.target else None
+    result = replace(result, ranking=ranking, tuning=tuning)
+
     step("Writing the report and the workbook")
-    files = book_files(result, plan.out, plan.title, plan.template)
-    files[plan.out / "settings.toml"] = plan.to_toml().encode()
-    write_book_files(files, force)
+    files = render_book_files(result, options.out, title=options.title, template=options.template)
+    files[options.out / "settings.toml"] = options.to_toml().encode()
+    write_book_files(files, force=force)
     return result, list(files)
 
 
-def _date_column(book: RuleBook, table: pd.DataFrame) -> str | None:
-    """The first that could date the loans. Dates of birth span too many years."""
-    for name, why in book.provenance.left_out.items():
-        if why == "date" and pd.api.types.is_datetime64_any_dtype(table[name].dtype):
-            days = (table[name].max() - table[name].min()).days
-            if 31 <= days <= _MOST_DAYS:
+def _evaluate_book(book: RuleBook, split: Holdout, options: BuildOptions) -> Evaluation:
+    """Evaluate a book on its training rows, and on the held-out rows or the --test file."""
+    date_column = options.by or options.split_by or _guess_date_column(book, split.train)
+    test = split.test
+    if options.test:
+        test = read_sample(
+            options.test,
+            book,
+            options.read_options,
+            optional=input_columns(book),
+            dates=[date_column] if date_column else [],
+        )
+        _refuse_training_rows(options.test, book, train=split.train, test=test)
+        if not options.by and date_column not in test:
+            date_column = None  # the user did not ask for it, so its absence is no error
+    with name_file_in_errors(options.test or options.data):
+        result = evaluate(
+            book,
+            train=split.train,
+            test=test,
+            boosted=options.boosted,
+            by=date_column,
+            resamples=options.resamples,
+        )
+    return replace(result, book=_record_holdout(result.book, split))
+
+
+def _record_holdout(book: RuleBook, split: Holdout) -> RuleBook:
+    """Return the book with a record of how its hold-out, if it has one, was chosen."""
+    if TEST not in book.samples:
+        return book
+    origin = split.recipe.origin if split.recipe else "file"
+    return replace(
+        book,
+        samples={**book.samples, TEST: replace(book.samples[TEST], origin=origin)},
+        provenance=replace(book.provenance, holdout=split.recipe),
+    )
+
+
+def _guess_date_column(book: RuleBook, table: pd.DataFrame) -> str | None:
+    """Return the first date column whose span suggests that it says when each loan was made."""
+    for name, reason in book.provenance.left_out.items():
+        if reason == "date" and pd.api.types.is_datetime64_any_dtype(table[name].dtype):
+            span_days = (table[name].max() - table[name].min()).days
+            if _MIN_LOAN_SPAN_DAYS <= span_days <= _MAX_LOAN_SPAN_DAYS:
                 return name
     return None
 
 
-def _refuse_seen_rows(path: Path, train: pd.DataFrame, test: pd.DataFrame, book: RuleBook) -> None:
-    """Rows can be told apart only where training itself has few that are alike."""
+def _refuse_training_rows(
+    path: Path, book: RuleBook, *, train: pd.DataFrame, test: pd.DataFrame
+) -> None:
+    """Raise an error if too many rows of the test file at `path` are also training rows.
+
+    Rows are compared on the columns that the rules use, so different loans can look the same.
+    The share of duplicates within training estimates how often that happens by chance.
+    """
     if not book.used_columns:
         return
-
-    def keys(table: pd.DataFrame) -> pd.Series:
-        spelt = {}
-        for name in book.used_columns:
-            cells = as_labels(table[name])
-            spelt[name] = pd.Categorical.from_codes(
-                cells.codes, pd.Index(cells.spellings, dtype=object)
-            )
-        return pd.util.hash_pandas_object(pd.DataFrame(spelt), index=False)
-
-    known = keys(train)
-    seen, by_chance = keys(test).isin(known).mean(), known.duplicated(keep=False).mean()
-    if seen > by_chance + _MOST_SEEN:
+    train_hashes = _hash_rows(train, book.used_columns)
+    overlap = _hash_rows(test, book.used_columns).isin(train_hashes).mean()
+    chance_overlap = train_hashes.duplicated(keep=False).mean()
+    if overlap > chance_overlap + _MAX_EXCESS_OVERLAP:
         raise RulekitError(
-            f"{path}: {percent(seen, 0)} of its rows are also in the training file, so it is no "
+            f"{path}: {percent(overlap, 0)} of its rows are also in the training file, so it is no "
             "hold-out. Remove them from one of the files."
         )
+
+
+def _hash_rows(table: pd.DataFrame, columns: Iterable[str]) -> pd.Series:
+    """Hash each row by the text of its cells, so that the columns' dtypes make no difference."""
+    as_text = {}
+    for name in columns:
+        labels = as_labels(table[name])
+        levels = pd.Index(labels.spellings, dtype=object)
+        as_text[name] = pd.Categorical.from_codes(labels.codes, levels)
+    return pd.util.hash_pandas_object(pd.DataFrame(as_text), index=False)

@@ -1,4 +1,7 @@
-"""Every option of a build, from flags or from a TOML file, and the file that repeats a run."""
+"""This module gathers the options of `build`, `rank` and `tune` from flags and a TOML file.
+
+It also writes them back as the settings.toml that repeats a run.
+"""
 
 import os
 import tomllib
@@ -16,14 +19,20 @@ from rulekit.errors import RulekitError, file_error, suggestion
 from rulekit.io.tables import ReadOptions
 from rulekit.learning.settings import Settings
 
-_PATHS = ("data", "test", "out", "template")
-_NO_LIMIT = "none"  # TOML has no null
+_PATH_OPTIONS = ("data", "test", "out", "template")
+# TOML has no null, so a limit is switched off with the text "none".
+_NO_LIMIT = "none"
 _LIMITS = ("max_rules", "max_depth", "max_conditions", "max_bins", "min_samples_split", "pruning")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    """`reading` holds options of `read_table`, and `learning` those of `learn`."""
+class BuildOptions:
+    """Everything that the user chose for one build. docs/settings.md describes each option.
+
+    Flags and settings files have one flat list of names. Those that are fields of `ReadOptions`
+    are kept in `read_options`, as keywords for `read_table`. Those that are fields of `Settings`
+    are kept in `learn_options`, as keywords for `learn`. The rest are fields of this class.
+    """
 
     data: Path
     out: Path = Path("out")
@@ -38,116 +47,179 @@ class Plan:
     grid: Mapping[str, list[Any]] = field(default_factory=dict)
     title: str | None = None
     template: Path | None = None
-    reading: Mapping[str, Any] = field(default_factory=dict)
-    learning: Mapping[str, Any] = field(default_factory=dict)
+    read_options: Mapping[str, Any] = field(default_factory=dict)
+    learn_options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, flags: Mapping[str, Any], config: Path | None = None) -> Self:
-        """Flags overrule the file. A flag that names columns adds to the file's columns."""
-        options = read_config(config) if config else {}
-        for name, value in flags.items():
-            before = options.get(name)
-            if isinstance(before, dict) and isinstance(value, dict):
-                value = before | value
-            elif isinstance(before, list) and isinstance(value, list):
-                value = list(dict.fromkeys([*before, *value]))
-            options[name] = value
-        if "test" in flags and "holdout" not in flags:
-            options.pop("holdout", None)
-        own = [each.name for each in fields(cls) if each.name not in ("reading", "learning")]
-        groups = {"reading": ReadOptions, "learning": Settings}
-        parts: dict[str, Any] = {name: {} for name in groups}
-        homes = {each.name: parts[name] for name, shape in groups.items() for each in fields(shape)}
-        homes |= dict.fromkeys(own, parts)
-        for name, value in options.items():
-            if name not in homes:
-                raise RulekitError(
-                    f'{config}: there is no setting "{name}". {suggestion(name, homes)}'
-                )
-            homes[name][name] = None if name in _LIMITS and value == _NO_LIMIT else value
-        for name, remedy in (
-            ("data", "Name the loan file"),
-            ("target", "Name the outcome column with --target"),
-        ):
-            if name not in options and not (name == "target" and "guide" in options):
-                raise RulekitError(f"{remedy}, or set {name} in the file given to --config.")
-        for other in ("split_by", "holdout"):
-            if "test" in options and other in options:
-                raise RulekitError(f"test and {other} are two ways to get a hold-out: give one.")
-        plan = validated(cls, parts)
-        if plan.split_by and not plan.holdout:
+    def from_flags(cls, flags: Mapping[str, Any], config: Path | None = None) -> Self:
+        """Combine the flags with the settings file `config`, if any, and check the result."""
+        given = _merge_flags(_read_config(config) if config else {}, flags)
+        field_values = _group_options(given, config)
+        _check_data_options(given)
+        options = validated(cls, field_values)
+        if options.split_by and not options.holdout:
             raise RulekitError("split_by needs a holdout above 0.")
-        if not plan.tune and (unused := [n for n in ("folds", "grid") if n in options]):
-            raise RulekitError(f"{unused[0]} has no effect without tune.")
-        validated(ReadOptions, plan.reading)
-        Settings.of(plan.learning)
-        grid = {n: [None if v == _NO_LIMIT else v for v in each] for n, each in plan.grid.items()}
-        return replace(plan, grid=grid)
+        for name in ("folds", "grid"):
+            if name in given and not options.tune:
+                raise RulekitError(f"{name} has no effect without tune.")
+        # These two are built only to report a wrong value before the loan file is read.
+        validated(ReadOptions, options.read_options)
+        Settings.of(options.learn_options)
+        grid = {name: list(map(_parse_limit, values)) for name, values in options.grid.items()}
+        return replace(options, grid=grid)
 
     @property
     def settings(self) -> Settings:
-        return Settings.of(self.learning)
+        """The checked settings of `learn`, with the preset's values filled in."""
+        return Settings.of(self.learn_options)
 
-    def matched_to(self, columns: list[str]) -> Self:
-        """With each column named as the table spells it."""
+    def match_columns(self, columns: list[str]) -> Self:
+        """Return a copy in which every column's name is spelt as it is in `columns`."""
 
-        def one(name: str) -> str:
-            found = matched_names([name], columns)
-            return found[0] if len(found) == 1 else name
+        def match(name: str) -> str:
+            matches = matched_names([name], columns)
+            return matches[0] if len(matches) == 1 else name
 
-        learning, settings = dict(self.learning), self.settings
-        for setting in settings.named_columns().keys() & learning.keys():
-            value = getattr(settings, setting)
+        settings = self.settings
+        learn_options = dict(self.learn_options)
+        for name in settings.named_columns().keys() & learn_options.keys():
+            value = getattr(settings, name)
             if isinstance(value, Mapping):
-                learning[setting] = {one(name): each for name, each in value.items()}
+                learn_options[name] = {match(column): entry for column, entry in value.items()}
+            elif isinstance(value, tuple):
+                learn_options[name] = matched_names(value, columns)
             elif value is not None:
-                is_list = isinstance(value, tuple)
-                learning[setting] = matched_names(value, columns) if is_list else one(value)
+                learn_options[name] = match(value)
         return replace(
             self,
-            learning=learning,
-            split_by=self.split_by and one(self.split_by),
-            by=self.by and one(self.by),
+            learn_options=learn_options,
+            split_by=match(self.split_by) if self.split_by else self.split_by,
+            by=match(self.by) if self.by else self.by,
         )
 
     def to_toml(self) -> str:
-        """The options given, with paths that lead from the output folder."""
-        options = {each.name: getattr(self, each.name) for each in fields(self)}
-        del options["out"], options["reading"], options["learning"]
-        options["grid"] = {
-            n: [_NO_LIMIT if v is None else v for v in each] for n, each in self.grid.items()
-        } or None
+        """Return the text of a settings file that repeats this run.
+
+        The file is saved in the output folder, so its paths are relative to that folder.
+        """
+        entries = self._build_entries() | self._learn_entries() | dict(self.read_options)
+        return "# Repeat this run with: rulekit build --config THIS_FILE\n" + tomli_w.dumps(entries)
+
+    def _build_entries(self) -> dict[str, Any]:
+        """Return this class's own options as TOML values, without those that have no effect."""
+        entries = {name: getattr(self, name) for name in _BUILD_NAMES}
+        del entries["out"]
+        if self.grid:
+            entries["grid"] = {
+                name: list(map(_format_limit, values)) for name, values in self.grid.items()
+            }
+        else:
+            del entries["grid"]
         if not self.boosted:
-            del options["boosted"]
+            del entries["boosted"]
         if not self.tune:
-            del options["tune"], options["folds"]
+            del entries["tune"], entries["folds"]
         if self.test:
-            del options["holdout"]
-        options = {name: value for name, value in options.items() if value is not None}
-        for name in options.keys() & _PATHS:
-            options[name] = _path_from(self.out, options[name])
+            del entries["holdout"]
+        entries = {name: value for name, value in entries.items() if value is not None}
+        for name in entries.keys() & _PATH_OPTIONS:
+            entries[name] = _relative_path(entries[name], self.out)
+        return entries
+
+    def _learn_entries(self) -> dict[str, Any]:
+        """Return the given settings of `learn` as TOML values, with the preset and the seed."""
         settings = self.settings
-        for name in (*self.learning, "preset", "seed"):
+        entries = {}
+        for name in (*self.learn_options, "preset", "seed"):
             value = getattr(settings, name)
-            if value is not None or name in _LIMITS:
-                options[name] = _NO_LIMIT if value is None else value
-        options |= self.reading
-        return "# Repeat this run with: rulekit build --config THIS_FILE\n" + tomli_w.dumps(options)
+            if value is not None:
+                entries[name] = value
+            elif name in _LIMITS:
+                entries[name] = _NO_LIMIT
+        return entries
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def _field_names(dataclass_type: type) -> list[str]:
+    return [declared.name for declared in fields(dataclass_type)]
+
+
+_READ_NAMES = _field_names(ReadOptions)
+_LEARN_NAMES = _field_names(Settings)
+_BUILD_NAMES = [
+    name for name in _field_names(BuildOptions) if name not in ("read_options", "learn_options")
+]
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """Read a TOML settings file. Its keys may have hyphens, and its paths are relative to it."""
     try:
-        options = tomllib.loads(path.read_text("utf-8-sig"))
+        entries = tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise file_error(path, "read", error) from error
     except (ValueError, RecursionError) as error:
         raise RulekitError(f"{path}: this is not valid TOML in UTF-8 ({error}).") from error
-    options = {name.replace("-", "_"): value for name, value in options.items()}
-    for name in options.keys() & _PATHS:
-        options[name] = path.parent / str(options[name])
-    return options
+    entries = {name.replace("-", "_"): value for name, value in entries.items()}
+    for name in entries.keys() & _PATH_OPTIONS:
+        entries[name] = path.parent / str(entries[name])
+    return entries
 
 
-def _path_from(folder: Path, path: Path) -> str:
-    start, end = folder.resolve(), path.resolve()
-    return Path(os.path.relpath(end, start) if start.anchor == end.anchor else end).as_posix()
+def _merge_flags(from_file: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Let flags overrule the file, except that a flag that names columns adds to the file's."""
+    merged = dict(from_file)
+    for name, value in flags.items():
+        file_value = from_file.get(name)
+        if isinstance(file_value, dict) and isinstance(value, dict):
+            merged[name] = file_value | value
+        elif isinstance(file_value, list) and isinstance(value, list):
+            merged[name] = list(dict.fromkeys([*file_value, *value]))
+        else:
+            merged[name] = value
+    if "test" in flags and "holdout" not in flags:
+        merged.pop("holdout", None)  # --test overrules the file's way of getting a hold-out
+    return merged
+
+
+def _group_options(given: Mapping[str, Any], config: Path | None) -> dict[str, Any]:
+    """Sort a flat mapping of options into the fields of BuildOptions, refusing unknown names."""
+    field_values: dict[str, Any] = {"read_options": {}, "learn_options": {}}
+    for name, value in given.items():
+        if name in _BUILD_NAMES:
+            field_values[name] = value
+        elif name in _LEARN_NAMES:
+            field_values["learn_options"][name] = _parse_limit(value) if name in _LIMITS else value
+        elif name in _READ_NAMES:
+            field_values["read_options"][name] = value
+        else:
+            known = [*_READ_NAMES, *_LEARN_NAMES, *_BUILD_NAMES]
+            raise RulekitError(f'{config}: there is no setting "{name}". {suggestion(name, known)}')
+    return field_values
+
+
+def _check_data_options(given: Mapping[str, Any]) -> None:
+    """Require a loan file, something to learn from, and at most one source of a hold-out."""
+    if "data" not in given:
+        raise RulekitError("Name the loan file, or set data in the file given to --config.")
+    if "target" not in given and "guide" not in given:
+        raise RulekitError(
+            "Name the outcome column with --target, or set target in the file given to --config."
+        )
+    for other in ("split_by", "holdout"):
+        if "test" in given and other in given:
+            raise RulekitError(f"test and {other} are two ways to get a hold-out: give one.")
+
+
+def _parse_limit(value: Any) -> Any:
+    return None if value == _NO_LIMIT else value
+
+
+def _format_limit(value: Any) -> Any:
+    return _NO_LIMIT if value is None else value
+
+
+def _relative_path(path: Path, folder: Path) -> str:
+    """Return the path from `folder` to `path`, or the absolute path if it is on another drive."""
+    path, folder = path.resolve(), folder.resolve()
+    if path.anchor != folder.anchor:
+        return path.as_posix()
+    return Path(os.path.relpath(path, folder)).as_posix()

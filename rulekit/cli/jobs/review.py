@@ -1,4 +1,4 @@
-"""A saved book put to a file: counted again, compared, explained or monitored."""
+"""This module runs a saved book on a data file, to recount, explain, monitor or compare it."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,8 +11,13 @@ from rulekit.analysis.explanation.explain import Explanation, explain
 from rulekit.analysis.monitoring.monitor import Monitoring, monitor, require_counts
 from rulekit.analysis.review.comparison import Comparison, compare
 from rulekit.analysis.review.recount import recounted
-from rulekit.cli.jobs.study import about
-from rulekit.cli.jobs.tables import applicants_in_parts, inputs_of, read_for_books, read_sample
+from rulekit.cli.jobs.tables import (
+    input_columns,
+    name_file_in_errors,
+    read_applicants,
+    read_for_books,
+    read_sample,
+)
 from rulekit.errors import RulekitError
 from rulekit.io.loading import load
 from rulekit.rules import RuleBook
@@ -20,67 +25,95 @@ from rulekit.schema import Column
 
 
 def open_book(path: Path, lang: str | None) -> RuleBook:
+    """Load a book.json or a workbook. With `lang`, the book is reworded in that language."""
     return as_evaluation(load(path), lang).book
 
 
 def recount_files(
-    book: RuleBook, data: Path, test: Path | None, by: str | None, reading: Mapping[str, Any]
+    book: RuleBook,
+    data: Path,
+    *,
+    test: Path | None,
+    by: str | None,
+    read_options: Mapping[str, Any],
 ) -> Evaluation:
-    # The columns that no rule uses serve to recognise the file that the book was built from.
+    """Count a book's rules again on the loans in `data`, and on any hold-out in `test`.
+
+    `by` is the date column for figures by month. It defaults to the column that chose the book's
+    hold-out, if the files have it.
+    """
     split_by = book.provenance.holdout.by if book.provenance.holdout else None
-    dates, inputs = list(filter(None, {split_by, by})), inputs_of(book)
-    table = read_sample(data, book, reading, inputs, dates)
-    held = read_sample(test, book, reading, inputs, dates) if test else None
-    if split_by in table and (held is None or split_by in held):
-        by = by or split_by
-    with about(data):
-        return recounted(book, table, held, by)
+    dates = [name for name in {split_by, by} if name]
+    # The columns that no rule uses serve to recognise the file that the book was built from.
+    inputs = input_columns(book)
+    table = read_sample(data, book, read_options, optional=inputs, dates=dates)
+    holdout = read_sample(test, book, read_options, optional=inputs, dates=dates) if test else None
+    if not by and split_by in table and (holdout is None or split_by in holdout):
+        by = split_by
+    with name_file_in_errors(data):
+        return recounted(book, table, holdout, by)
 
 
 def explain_row(
-    book: RuleBook, data: Path, row: int, fixed: Sequence[str], reading: Mapping[str, Any]
+    book: RuleBook, data: Path, *, row: int, fixed: Sequence[str], read_options: Mapping[str, Any]
 ) -> Explanation:
-    n_rows, found = 0, None
-    for part in applicants_in_parts(data, book, reading):
+    """Explain the decision on one row of a file. The first row under the header is row 1."""
+    n_rows = 0
+    applicant = None
+    for part in read_applicants(data, book, read_options):
         n_rows += len(part.values)
         if row - 1 in part.values.index:
-            found = part.values.loc[[row - 1]]
-    if found is None:
+            applicant = part.values.loc[[row - 1]]
+    if applicant is None:
         raise RulekitError(f"{data}: --row must be from 1 to {n_rows:,}, its number of applicants.")
-    return explain(book, found, fixed=fixed)
+    return explain(book, applicant, fixed=fixed)
 
 
 def monitor_file(
     book: RuleBook,
     data: Path,
+    *,
     by: str | None,
     psi_bands: tuple[float, float],
-    reading: Mapping[str, Any],
+    read_options: Mapping[str, Any],
 ) -> Monitoring:
+    """Monitor a book on the rows of a file, which is read a part at a time."""
     require_counts(book)
-    parts = read_for_books(data, [book], reading, dates=[by] if by else [])
-    with about(data):
+    parts = read_for_books(data, [book], read_options, dates=[by] if by else [])
+    with name_file_in_errors(data):
         return monitor(book, parts, by=by, psi_bands=psi_bands)
 
 
 def compare_files(
     old: str,
-    after: RuleBook,
+    new_book: RuleBook,
     data: Path | None,
+    *,
     approved: Sequence[str],
     referred: Sequence[str],
-    reading: Mapping[str, Any],
+    read_options: Mapping[str, Any],
 ) -> Comparison:
-    is_book = Path(old).suffix.lower() in (".json", ".xlsx", ".xlsm") or Path(old).is_file()
-    before = load(old) if is_book else old
-    if is_book and (approved or referred):
-        raise RulekitError("--approved and --referred are for a column of decisions, not a book.")
+    """Compare a new book with what came before it, on the applicants in `data` if given.
+
+    `old` is the path of a book, or the name of a column of `data` that holds today's decisions.
+    `approved` and `referred` are that column's labels for those two decisions.
+    """
+    before: RuleBook | str
+    if Path(old).suffix.lower() in (".json", ".xlsx", ".xlsm") or Path(old).is_file():
+        before = load(old)
+        if approved or referred:
+            raise RulekitError(
+                "--approved and --referred are for a column of decisions, not a book."
+            )
+        books = [before, new_book]
+        extra_columns = []
+    else:
+        before = old
+        books = [new_book]
+        extra_columns = [Column(old, "category")]
     if data is None:
-        return compare(before, after)
-    books = [each for each in (before, after) if isinstance(each, RuleBook)]
-    table = pd.concat(
-        read_for_books(data, books, reading, [] if is_book else [Column(old, "category")])
-    )
-    table.index = pd.RangeIndex(1, len(table) + 1)
-    with about(data):
-        return compare(before, after, data=table, approved=approved, referred=referred)
+        return compare(before, new_book)
+    table = pd.concat(read_for_books(data, books, read_options, extra_columns=extra_columns))
+    table.index = pd.RangeIndex(1, len(table) + 1)  # users count rows from 1
+    with name_file_in_errors(data):
+        return compare(before, new_book, data=table, approved=approved, referred=referred)

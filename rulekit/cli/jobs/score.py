@@ -1,11 +1,11 @@
-"""A book applied to a file of applicants, a part at a time."""
+"""This module applies a book to a file of applicants, a part at a time to bound memory."""
 
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from rulekit.cli.jobs.tables import applicants_in_parts
+from rulekit.cli.jobs.tables import read_applicants
 from rulekit.errors import warn
 from rulekit.export.tables import table_writer
 from rulekit.model.integrity import DEFAULT_ID
@@ -13,34 +13,42 @@ from rulekit.rules import RuleBook
 from rulekit.scoring.deciding import refuse_clashes
 from rulekit.text.wording import counted
 
-_NOTES_KEPT = 100  # a note may quote its row's cell, so there can be as many as rows
+_MAX_NOTES_PER_PART = 100  # a note may quote its row's cell, so there can be as many as rows
 
 
-def score(
+def score_file(
     book: RuleBook,
     data: Path,
     out: IO[bytes],
+    *,
     suffix: str,
     prefix: str,
     reasons: bool,
-    reading: Mapping[str, Any],
+    read_options: Mapping[str, Any],
 ) -> Counter[object]:
-    """Write the scored table, and return the number of rows with each decision."""
-    tally, notes, n_default = Counter[object](), Counter[object](), 0
+    """Write the scored table to `out`, and return the number of rows with each decision.
+
+    `suffix` chooses the output's format, and `prefix` goes before the added columns' names.
+    For a book that has no decisions, the rows are counted by outcome.
+    """
+    counted_column = "decision" if book.has_decisions else "outcome"
+    counts: Counter[object] = Counter()
+    default_notes: Counter[object] = Counter()
+    n_default = 0
     with table_writer(out, suffix) as write:
-        for source in applicants_in_parts(data, book, reading):
-            decided = book.apply(source.values, reasons=reasons)
-            added = decided.add_prefix(prefix)
-            refuse_clashes(source.cells.columns, added.columns, minds_case=True)
-            write(source, added)
-            answers = decided["decision" if book.has_decisions else "outcome"]
-            tally.update(answers.value_counts().to_dict())
-            unplaced = decided["note"][decided["rule"] == DEFAULT_ID]
-            notes.update(unplaced.value_counts().head(_NOTES_KEPT).to_dict())
-            n_default += len(unplaced)
+        for part in read_applicants(data, book, read_options):
+            scored = book.apply(part.values, reasons=reasons)
+            added = scored.add_prefix(prefix)
+            refuse_clashes(part.cells.columns, added.columns, minds_case=True)
+            write(part, added)
+            counts.update(scored[counted_column].value_counts().to_dict())
+            notes = scored["note"][scored["rule"] == DEFAULT_ID]
+            default_notes.update(notes.value_counts().head(_MAX_NOTES_PER_PART).to_dict())
+            n_default += len(notes)
     if n_default:
+        commonest_note, _count = default_notes.most_common(1)[0]
         warn(
-            f"{counted(n_default, 'row')} of {tally.total():,} went to the default rule, and the "
-            f"note column says why. Most often: {notes.most_common(1)[0][0]}"
+            f"{counted(n_default, 'row')} of {counts.total():,} went to the default rule, and the "
+            f"note column says why. Most often: {commonest_note}"
         )
-    return tally
+    return counts

@@ -1,5 +1,6 @@
-"""Users' files read for an existing book."""
+"""This module reads data files for an existing book, whose schema gives each column's kind."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,66 +9,95 @@ from typing import Any
 import pandas as pd
 
 from rulekit._utils.weights import DRAWN_WEIGHT
+from rulekit.errors import RulekitError
 from rulekit.io.tables import FileTable, ReadOptions, Wanted, parts_for_schema, read_for_schema
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 
 
-def applicants_in_parts(
-    path: Path, book: RuleBook, reading: Mapping[str, Any]
+@contextlib.contextmanager
+def name_file_in_errors(path: Path) -> Iterator[None]:
+    """Put `path` before the message of any RulekitError, for code that sees only a table."""
+    try:
+        yield
+    except RulekitError as error:
+        if str(error).startswith(str(path)):
+            raise
+        raise RulekitError(f"{path}: {error}") from error
+
+
+def read_applicants(
+    path: Path, book: RuleBook, read_options: Mapping[str, Any]
 ) -> Iterator[FileTable]:
-    """Text in a number cell stays, for the book to refer that row."""
+    """Read a file of applicants a part at a time, parsing the columns that the rules use.
+
+    Text in a numeric column is kept, so that the book can refer that row.
+    """
     wanted = Wanted([book.schema[name] for name in book.used_columns])
-    return parts_for_schema(path, wanted, ReadOptions(**reading))
+    return parts_for_schema(path, wanted, ReadOptions(**read_options))
 
 
-def inputs_of(book: RuleBook) -> list[Column]:
-    """Every column that the book was learned from, and any that its report reads."""
-    guide, schema = book.provenance.guide, book.schema
-    spare = {each.name: each for each in schema.spare}
-    protected = [
-        spare.get(name, Column(name, "category"))
-        for name in book.provenance.settings.get("protected", ())
-    ]
-    exposure = [Column(schema.exposure, "number")] if schema.exposure else []
-    scores = [Column(guide.name, "number")] if guide and guide.kind == "column" else []
-    return [*exposure, *schema.columns, *protected, *scores]
+def input_columns(book: RuleBook) -> list[Column]:
+    """List every column that the book was learned from, and any that its report reads."""
+    schema = book.schema
+    columns = []
+    if schema.exposure:
+        columns.append(Column(schema.exposure, "number"))
+    columns.extend(schema.columns)
+    spare = {column.name: column for column in schema.spare}
+    for name in book.provenance.settings.get("protected", ()):
+        columns.append(spare.get(name, Column(name, "category")))
+    guide = book.provenance.guide
+    if guide and guide.kind == "column":
+        columns.append(Column(guide.name, "number"))
+    return columns
 
 
 def read_sample(
     path: Path,
     book: RuleBook,
-    reading: Mapping[str, Any],
+    read_options: Mapping[str, Any],
+    *,
     optional: Sequence[Column] = (),
     dates: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Past loans with their outcomes and any weights. `optional` and `dates` may be absent."""
+    """Read past loans with their outcomes and any weights. Text among numbers is an error.
+
+    The `optional` columns and the `dates` may be absent from the file, unless a rule uses them.
+    """
     schema, used = book.schema, book.used_columns
+    optional_names = {column.name for column in optional}
     wanted = Wanted(
         [*optional, *(schema[name] for name in used)],
         target=schema.target if schema.target.is_observed else None,
         numbers=[schema.weight] if schema.weight else [],
-        optional={*(column.name for column in optional), *dates, DRAWN_WEIGHT}.difference(used),
+        optional={*optional_names, *dates, DRAWN_WEIGHT}.difference(used),
         dates=dates,
         strict=True,
     )
-    return read_for_schema(path, wanted, ReadOptions(**reading)).values
+    return read_for_schema(path, wanted, ReadOptions(**read_options)).values
 
 
 def read_for_books(
     path: Path,
     books: Sequence[RuleBook],
-    reading: Mapping[str, Any],
-    more: Sequence[Column] = (),
+    read_options: Mapping[str, Any],
+    *,
+    extra_columns: Sequence[Column] = (),
     dates: Sequence[str] = (),
 ) -> Iterator[pd.DataFrame]:
-    """Applicants in parts as `score` reads them, with the last book's outcomes and weights."""
-    columns = {column.name: column for column in more}
-    for column in (book.schema[name] for book in books for name in book.used_columns):
-        known = columns.get(column.name, column)
-        columns[column.name] = replace(
-            column, levels=tuple(dict.fromkeys([*column.levels, *known.levels]))
-        )
+    """Read applicants a part at a time, as `score` does, with the columns that any book uses.
+
+    The last book's outcome and weight columns are read too, if the file has them.
+    """
+    columns = {column.name: column for column in extra_columns}
+    for book in books:
+        for name in book.used_columns:
+            # A column that several books use is read with the levels of them all.
+            column = book.schema[name]
+            earlier_levels = columns[name].levels if name in columns else ()
+            levels = tuple(dict.fromkeys([*column.levels, *earlier_levels]))
+            columns[name] = replace(column, levels=levels)
     schema = books[-1].schema
     weight = [schema.weight] if schema.weight else []
     wanted = Wanted(
@@ -77,4 +107,4 @@ def read_for_books(
         optional=[schema.target.name, *weight],
         dates=dates,
     )
-    return (part.values for part in parts_for_schema(path, wanted, ReadOptions(**reading)))
+    return (part.values for part in parts_for_schema(path, wanted, ReadOptions(**read_options)))

@@ -1,0 +1,79 @@
+"""This module defines the `rulekit check` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulekit.cli import options
+from rulekit.cli.messages import (
+    EXIT_PROBLEMS_FOUND,
+    show,
+    show_files_written,
+    show_result,
+    show_warning,
+)
+from rulekit.cli.options import option
+from rulekit.errors import RulekitError
+
+
+def check(
+    context: typer.Context,
+    book: options.Book,
+    data: Annotated[Path | None, option("Past loans on which to count the rules.", "FILE")] = None,
+    test: Annotated[Path | None, option("A hold-out on which to count them too.", "FILE")] = None,
+    out: Annotated[Path | None, option("A folder for the fresh book and its forms.", "DIR")] = None,
+    force: options.Force = False,
+    title: options.Title = None,
+    template: options.Template = None,
+    by: options.By = None,
+    lang: options.Lang = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Prove that a book has no gap, overlap or other fault.
+
+    Each fault comes with an applicant who shows it, and makes the exit status 1.
+    """
+    from rulekit.analysis.evaluation.result import Evaluation
+    from rulekit.analysis.verification.checks import applicant_words, findings
+    from rulekit.cli.jobs.outputs import render_book_files, write_book_files
+    from rulekit.cli.jobs.review import open_book, recount_files
+
+    if (test or by) and not data:
+        raise RulekitError("--test and --by need --data.")
+    rule_book = open_book(book, lang)
+    result = Evaluation(rule_book)
+    if not rule_book.overlap:
+        if data:
+            result = recount_files(
+                rule_book, data, test=test, by=by, read_options=options.read_options(context)
+            )
+        # Files are written before anything is printed, so that a closed pipe cannot lose them.
+        if out:
+            files = render_book_files(result, out, title=title, template=template)
+            write_book_files(files, force=force, source=book)
+            show_files_written(files, out)
+        if data:
+            show_result(result)
+
+    faults = findings(result.book)
+    paragraphs = []
+    for fault in faults:
+        text = f"{fault.problem.replace('_', ' ').capitalize()}: {fault.message}"
+        if fault.example:
+            text += f"\n    For example: {applicant_words(fault.example)}"
+        paragraphs.append(text)
+    if paragraphs:
+        show(*paragraphs)
+    else:
+        show("No gap, overlap, unreachable rule, broken constraint or missing reason.")
+
+    if rule_book.overlap and (data or out):
+        show_warning("Nothing was counted or written, because rules overlap.")
+    if faults:
+        raise typer.Exit(EXIT_PROBLEMS_FOUND)

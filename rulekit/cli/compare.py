@@ -1,0 +1,48 @@
+"""This module defines the `rulekit compare` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulekit.cli import options
+from rulekit.cli.messages import save_page, show_page
+from rulekit.cli.options import Texts, option
+
+
+def compare(
+    context: typer.Context,
+    old: Annotated[
+        str, typer.Argument(help="A book, or a column of --data with today's decisions.")
+    ],
+    new: Annotated[Path, typer.Argument(help="A book.json or a workbook.")],
+    data: Annotated[Path | None, option("Applicants, with any outcomes.", "FILE")] = None,
+    out: options.PageOut = None,
+    approved: Annotated[Texts, option("The column's labels that mean approval.", "LABEL")] = None,
+    lang: options.Lang = None,
+    referred: Annotated[Texts, option("Its labels that mean referral.", "LABEL")] = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Say what changed between two books, and whom it moves."""
+    from rulekit._utils.language import use_language
+    from rulekit.cli.jobs.review import compare_files, open_book
+    from rulekit.export.pages.comparison import comparison_page
+
+    options.check_page_out(out, Path(old), new, data)
+    new_book = open_book(new, lang)
+    with use_language(new_book.lang):
+        comparison = compare_files(
+            old,
+            new_book,
+            data,
+            approved=approved or [],
+            referred=referred or [],
+            read_options=options.read_options(context),
+        )
+        page = comparison_page(comparison, f"{old} → {new}")
+    show_page(page)
+    save_page(page, out, "comparison")
