@@ -165,7 +165,8 @@ def test_rank_tune_and_splits(run, data, tmp_path):
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, rulekit.cli; print({'pandas', 'numpy', 'sklearn'} & set(sys.modules))"
+    heavy = {"pandas", "numpy", "sklearn", "pydantic"}
+    code = f"import sys, rulekit.cli; print({heavy} & set(sys.modules))"
     assert (
         subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).strip()
         == "set()"
