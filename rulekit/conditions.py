@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from rulekit._utils.values import Cells, Labels, Mask, Numbers
+from rulekit._utils.values import Cells, Floats, Labels, Mask, Numbers
 from rulekit.errors import RulekitError
 from rulekit.schema import Column
 
@@ -57,6 +57,17 @@ class Interval:
         above = value > self.low or (value == self.low and self.low_closed)
         return above and (value < self.high or (value == self.high and self.high_closed))
 
+    def spans_each(self, values: Floats) -> Mask:
+        """Do as `spans` does for an array of numbers. NaN lies in no interval."""
+        if self.has_all_numbers:
+            return ~np.isnan(values)
+        inside = np.full(len(values), self.has_numbers)
+        if math.isfinite(self.low):
+            inside &= values >= self.low if self.low_closed else values > self.low
+        if math.isfinite(self.high):
+            inside &= values <= self.high if self.high_closed else values < self.high
+        return inside
+
     def __and__(self, other: Self) -> Self:
         low, low_open = max((each.low, not each.low_closed) for each in (self, other))
         high, high_closed = min((each.high, each.high_closed) for each in (self, other))
@@ -99,7 +110,9 @@ def merge(first: Condition, second: Condition) -> Condition:
 def is_true(condition: Condition, column: Column, cells: Cells) -> Mask:
     if isinstance(condition, Interval):
         assert isinstance(cells, Numbers)
-        true = _inside(condition, column, cells)
+        true = condition.spans_each(cells.values)
+        for code in column.special:
+            true[cells.values == code] = code in condition.codes
     else:
         assert isinstance(cells, Labels)
         known = cells.spellings if column.pooled else (*column.levels, *condition.levels)
@@ -116,21 +129,6 @@ def is_unknown(condition: Condition, column: Column, cells: Cells) -> Mask:
     if column.pooled:
         return unknown
     return unknown | ~(blank | cells.among((*column.levels, *condition.levels)))
-
-
-def _inside(interval: Interval, column: Column, cells: Numbers) -> Mask:
-    values = cells.values
-    if interval.has_all_numbers:
-        inside = ~np.isnan(values)
-    else:
-        inside = np.full(len(values), interval.has_numbers)
-    if math.isfinite(interval.low):
-        inside &= values >= interval.low if interval.low_closed else values > interval.low
-    if math.isfinite(interval.high):
-        inside &= values <= interval.high if interval.high_closed else values < interval.high
-    for code in column.special:
-        inside[values == code] = code in interval.codes
-    return inside
 
 
 def _both(first: bool | None, second: bool | None) -> bool | None:

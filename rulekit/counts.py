@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rulekit._utils.values import Floats, Indices
+from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.errors import RulekitError
 
 Z95 = 1.959963984540054
@@ -104,7 +104,7 @@ def add_up(every: Iterable[Counts], n_outcomes: int = 2) -> Counts:
 
 
 def count_groups(
-    groups: Indices,
+    groups: Indices | Mask,
     n_groups: int,
     outcomes: Indices,
     n_outcomes: int,

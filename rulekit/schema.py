@@ -1,5 +1,6 @@
 """What a book knows about its columns and its outcome."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +10,7 @@ import pandas as pd
 from rulekit._utils.values import Cells, Indices, Numbers, as_labels, as_numbers, spell
 from rulekit.errors import RulekitError, quoted
 
+Decision = Literal["approve", "refer", "decline"]
 Label = str | int | float | bool
 Direction = Literal["up", "down"]
 
@@ -44,9 +46,12 @@ class Column:
     def title(self) -> str:
         return self.label or self.name
 
-    def spellings_of(self, level: str) -> list[str]:
-        """The level's own spelling, and then its others."""
-        return [level, *(spelling for spelling, each in self.spellings if each == level)]
+    def spellings_of(self, levels: Iterable[str]) -> list[str]:
+        """Give each level, and after it its other spellings, for engines that respell nothing."""
+        spellings = []
+        for level in levels:
+            spellings += [level, *(other for other, meant in self.spellings if meant == level)]
+        return spellings
 
     def read(self, column: pd.Series) -> Cells:
         if self.kind == "category":
@@ -85,6 +90,11 @@ class Target:
             return self.labels
         others = self.good_labels
         return (others[0] if len(others) == 1 else f"not {spell(self.bad)}", self.bad)
+
+    def outcome_of(self, decision: Decision) -> Label:
+        """A rule that approves predicts the good label, and any other predicts the bad one."""
+        good, bad = self.outcomes
+        return good if decision == "approve" else bad
 
     def read(self, column: pd.Series) -> Indices:
         """Each row's position in `outcomes`, or -1 where it has no outcome."""

@@ -19,10 +19,14 @@ from rulekit._utils.weights import read_weights
 from rulekit.conditions import is_true
 from rulekit.errors import RulekitError
 from rulekit.learning import fitting
+from rulekit.learning.flatten import flatten
 from rulekit.learning.induction.settings import TreeSettings
-from rulekit.learning.infer_schema import describe_column
+from rulekit.learning.infer_schema import describe_column, describe_target
 from rulekit.nodes import Node, depths, importances
-from rulekit.schema import Column
+from rulekit.profiles import profile_columns
+from rulekit.provenance import Provenance, fingerprint
+from rulekit.rules import RuleBook
+from rulekit.schema import Column, Schema
 from rulekit.text.wording import describe
 
 
@@ -218,6 +222,41 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 line += f": {self.classes_[best]} ({node.weight:.6g}/{errors:.6g})"
             lines.append(line + ": no rows" * (not node.weight))
         return "\n".join(lines)
+
+    def _to_book(self, X: Any, y: Any, bad: object, sample_weight: Any) -> RuleBook:
+        """Do the work of `RuleBook.from_tree`."""
+        table = self._used_table(X)
+        labels = (y if isinstance(y, pd.Series) else pd.Series(np.ravel(y))).reset_index(drop=True)
+        weights = None
+        if sample_weight is not None:
+            weights = read_weights(pd.Series(np.asarray(sample_weight), name="sample_weight"))
+        if len(labels) != len(table) or (weights is not None and len(weights) != len(table)):
+            raise RulekitError(f"X has {len(table):,} rows, so y and any weights must have too.")
+
+        classes = pd.Series(self.classes_)
+        target = describe_target("y" if labels.name is None else str(labels.name), classes, bad)
+        schema, outcomes = Schema(self.columns_, target), target.read(labels)
+        # With a bad label, several classes may add up to one outcome.
+        outcome_of_class = np.eye(len(target.outcomes))[target.read(classes)]
+        nodes = tuple(
+            replace(node, weights=tuple((node.weights @ outcome_of_class).tolist()))
+            for node in self.nodes_
+        )
+        used = [column for column in schema.columns if column.name in table]
+        provenance = Provenance(
+            settings={
+                name: value
+                for name, value in self.get_params().items()
+                if isinstance(value, str | int | float)
+            },
+            fingerprint=fingerprint(used, named_columns(table), outcomes, weights),
+            columns=tuple(column.name for column in used),
+        )
+        book = flatten(
+            nodes, schema, table, outcomes=outcomes, weights=weights, provenance=provenance
+        )
+        profiles = profile_columns(schema, book.used_columns, named_columns(table), weights)
+        return replace(book, profiles=profiles)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,91 +1,106 @@
-// The form that decides one applicant. An answer is true, false or null, which means unknown.
+// The form that decides one applicant. It runs the decision plan that export/trial.py wrote.
 (() => {
   const form = document.getElementById("trial");
   if (!form) return;
-  const book = JSON.parse(form.querySelector("script").textContent);
+  const { inputs, plan, twigs, words } = JSON.parse(form.querySelector("script").textContent);
+  const DEFAULT = plan.answers.at(-1);
   const NUMERAL = /^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$/;
-  const [BLANK, STRANGE] = [Symbol(), Symbol()];
+  // OTHER is a level that is not on the list, or text where a number should be.
+  const [BLANK, OTHER] = [Symbol(), Symbol()];
 
-  function addField(column) {
+  function addField(input) {
     const label = document.createElement("label");
-    const field = document.createElement(column.levels ? "select" : "input");
-    if (column.levels) {
-      const labels = new Map(Object.entries(column.labels));
-      const levels = column.levels.map((each) => labels.get(each) ?? each);
-      const texts = [`(${book.words.blank})`, ...levels, `(${book.words.other})`];
+    const field = document.createElement(input.levels ? "select" : "input");
+    if (input.levels) {
+      const labels = new Map(Object.entries(input.labels));
+      const levels = input.levels.map((level) => labels.get(level) ?? level);
+      const texts = [`(${words.blank})`, ...levels, `(${words.other})`];
       field.append(...texts.map((text) => new Option(text)));
     } else {
-      Object.assign(field, { inputMode: "decimal", placeholder: book.words.blank });
+      Object.assign(field, { inputMode: "decimal", placeholder: words.blank });
     }
-    field.dataset.column = column.name;
-    label.append(column.title, field);
+    field.dataset.column = input.name;
+    label.append(input.title, field);
     form.querySelector(".inputs").append(label);
     return field;
   }
 
-  function read(column, field) {
-    if (column.levels) return [BLANK, ...column.levels, STRANGE][field.selectedIndex];
+  function readField(input, field) {
+    if (input.levels) return [BLANK, ...input.levels, OTHER][field.selectedIndex];
     const text = field.value.trim();
     if (!text) return BLANK;
-    return NUMERAL.test(text) && !column.unseen.includes(Number(text)) ? Number(text) : STRANGE;
+    return NUMERAL.test(text) ? Number(text) : OTHER;
   }
 
-  function test(each, values) {
-    const [column, value] = [book.columns[each.column], values[each.column]];
-    if (value === BLANK) return each.blank;
-    if (column.levels) {
-      if (!column.pooled && !each.known.includes(value)) return null;
-      return each.levels.includes(value) !== each.complement;
+  function isInSpan(value, { low, high, lowClosed, highClosed }) {
+    const isAbove = low === null || value > low || (lowClosed && value === low);
+    const isBelow = high === null || value < high || (highClosed && value === high);
+    return isAbove && isBelow;
+  }
+
+  function evaluate(test, value) {
+    if (value === BLANK) return test.blank;
+    if (test.levels) return test.levels.includes(value) !== test.negated;
+    if (value === OTHER) return test.text;
+    if (test.values.includes(value)) return true;
+    return Boolean(test.span) && isInSpan(value, test.span) && !test.without.includes(value);
+  }
+
+  function firstMatch(steps, passes) {
+    const step = steps.find(({ tests }) => passes(tests));
+    return step && plan.answers[step.answer];
+  }
+
+  function runScorecard({ terms, scale, bands, costly, mostReasons }, passes) {
+    if (terms.some((term) => passes(term.notFalse) && !passes(term.tests))) return null;
+    const matched = terms.filter((term) => passes(term.tests));
+    const score = matched.reduce((sum, term) => sum + term.points, scale.base);
+    const band = bands.findLast(({ floor }) => floor === null || score >= floor);
+    const matchedIds = matched.map((term) => term.id);
+    const losses = costly.filter((rule) => matchedIds.includes(rule.id)).slice(0, mostReasons);
+    return {
+      answer: plan.answers[band.answer],
+      risk: 1 / (1 + scale.odds * 2 ** ((score - scale.score) / scale.double)),
+      score,
+      matchedIds,
+      reason: losses.map((rule) => rule.reason).join("; "),
+    };
+  }
+
+  function runBody(passes) {
+    if (plan.body.terms) return runScorecard(plan.body, passes);
+    const answer = firstMatch(plan.body.steps, passes);
+    return answer && { answer, risk: answer.risk };
+  }
+
+  // The titles of the inputs that sent an applicant to the default rule.
+  function unknownInputs(passes) {
+    for (const group of plan.suspects) {
+      const possible = group.filter((rule) => passes(rule.notFalse));
+      const unknown = possible.flatMap((rule) => rule.unknown).filter((at) => passes([at]));
+      const causes = new Set(unknown.map((at) => inputs[plan.tests[at].input]));
+      if (causes.size) return [...causes].map((input) => input.title);
     }
-    if (value === STRANGE) return null;
-    if (column.special.includes(value)) return each.codes.includes(value);
-    return (
-      each.numbers &&
-      (each.low === null || (each.lowClosed ? value >= each.low : value > each.low)) &&
-      (each.high === null || (each.highClosed ? value <= each.high : value < each.high))
-    );
+    return [];
   }
 
   function decide(values) {
-    const holds = (rule) => {
-      const answers = rule.tests.map((each) => test(each, values));
-      return answers.includes(false) ? false : answers.includes(null) ? null : true;
-    };
-    const unplaced = (rules) => {
-      const tests = rules.filter((rule) => holds(rule) === null).flatMap((rule) => rule.tests);
-      const needed = tests.filter((each) => test(each, values) === null).map((each) => each.column);
-      return { rule: book.default, risk: book.default.risk, needed: [...new Set(needed)] };
-    };
-    const byRules = () => {
-      if (book.scale) {
-        if (book.rules.some((rule) => holds(rule) === null)) return unplaced(book.rules);
-        const matched = book.rules.filter(holds);
-        const score = matched.reduce((sum, rule) => sum + rule.points, book.scale.base);
-        const doublings = (score - book.scale.score) / book.scale.double;
-        const rule = book.bands.findLast((band) => band.floor === null || score >= band.floor);
-        return { rule, risk: 1 / (1 + book.scale.odds * 2 ** doublings), score, matched };
-      }
-      const rule = book.rules.find(book.kind === "list" ? (each) => holds(each) !== false : holds);
-      return rule && holds(rule) ? { rule, risk: rule.risk } : unplaced(rule ? [rule] : book.rules);
-    };
-    const override = book.overrides.find((rule) => holds(rule) !== false);
-    if (!override) return byRules();
-    const { risk, score } = byRules();
-    return holds(override) ? { rule: override, risk, score } : unplaced([override]);
+    const results = plan.tests.map((test) => evaluate(test, values[test.input]));
+    const passes = (tests) => tests.every((at) => results[at]);
+    let decision = runBody(passes) ?? { answer: DEFAULT, risk: DEFAULT.risk };
+    const override = firstMatch(plan.overrides, passes);
+    if (override) decision = { answer: override, risk: decision.risk, score: decision.score };
+    if (decision.answer !== DEFAULT) return decision;
+    const needed = unknownInputs(passes).join(", ");
+    const reason = needed && words.needs.replace("{columns}", () => needed);
+    return { answer: DEFAULT, risk: DEFAULT.risk, reason };
   }
 
-  function reason({ rule, matched = [], needed = [] }) {
-    const names = needed.map((at) => book.columns[at].title).join(", ");
-    if (names) return book.words.needs.replace("{columns}", () => names);
-    const costly = matched.filter((each) => each.points < 0).sort((a, b) => a.points - b.points);
-    return costly.slice(0, book.mostReasons).map((each) => each.reason).join("; ") || rule.reason;
-  }
-
-  function light(ids) {
+  function lightPaths(ruleIds) {
     const lit = new Set();
-    book.twigs.forEach(([, rules], twig) => {
-      if (!rules.some((id) => ids.includes(id))) return;
-      for (let at = twig; at !== null; at = book.twigs[at][0]) lit.add(at);
+    twigs.forEach(([, rules], twig) => {
+      if (!rules.some((id) => ruleIds.includes(id))) return;
+      for (let at = twig; at !== null; at = twigs[at][0]) lit.add(at);
     });
     document.querySelector("#diagram svg")?.classList.add("tried");
     for (const part of document.querySelectorAll("#diagram :is([id^=branch-], [id^=leaf-])")) {
@@ -93,22 +108,23 @@
     }
   }
 
+  // Fills in the outputs, and returns the ids of the rules that took part in the decision.
   function show() {
-    const found = decide(book.columns.map((column, at) => read(column, fields[at])));
-    const { rule, answer, score, risk, reason: why } = form.elements;
-    rule.value = found.rule.id;
-    answer.value = found.rule.answer;
-    answer.className = `badge ${found.rule.decision ?? ""}`;
-    score.value = found.score ?? "";
-    risk.value = found.risk === null ? "" : `${(100 * found.risk).toFixed(1)}%`;
-    for (const each of [score, risk]) each.parentElement.hidden = !each.value;
-    why.value = reason(found);
-    return [found.rule, ...(found.matched ?? [])].map((each) => each.id);
+    const decision = decide(inputs.map((input, at) => readField(input, fields[at])));
+    const { rule, answer, score, risk, reason } = form.elements;
+    rule.value = decision.answer.id;
+    answer.value = decision.answer.words;
+    answer.className = `badge ${decision.answer.decision ?? ""}`;
+    score.value = decision.score ?? "";
+    risk.value = decision.risk === null ? "" : `${(100 * decision.risk).toFixed(1)}%`;
+    for (const output of [score, risk]) output.parentElement.hidden = !output.value;
+    reason.value = decision.reason || decision.answer.reason;
+    return [decision.answer.id, ...(decision.matchedIds ?? [])];
   }
 
-  const fields = book.columns.map(addField);
+  const fields = inputs.map(addField);
   form.hidden = !fields.length;
-  form.addEventListener("input", () => light(show()));
+  form.addEventListener("input", () => lightPaths(show()));
   form.addEventListener("submit", (event) => event.preventDefault());
   show();
 })();

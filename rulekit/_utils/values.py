@@ -22,6 +22,7 @@ from rulekit.errors import CellTypeError, RulekitError, quoted, suggestion
 Floats = NDArray[np.float64]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Texts = NDArray[np.object_]
 
 NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _INFINITIES = ("inf", "-inf", "Infinity", "-Infinity")

@@ -18,6 +18,7 @@ from rulekit.export.outline import Twig, outline
 from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
 from rulekit.export.text import line_spacing, wrapped
 from rulekit.model.figures import counts_of, figures_of, rate_of
+from rulekit.model.kinds import kind_of
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.listing import answer, rate_title, sample_name
 from rulekit.text.wording import counted
@@ -82,7 +83,7 @@ class _Drawing:
         self._fork(0)
         self._text("title", root.words, 4, 0, self._right - 4)
         titles = [_("Rule"), _("Decision"), rate_title(self._book), _("Share")]
-        if self._book.scale:
+        if kind_of(self._book).has_score:
             titles[1] = _("Effect")
         if not self._book.has_decisions:
             titles[1:3] = [_("Outcome"), _("Right")]

@@ -22,6 +22,7 @@ from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.trial import trial_data
 from rulekit.model.figures import later_sample
+from rulekit.model.kinds import kind_of
 from rulekit.risk import DECISIONS
 from rulekit.text import wording
 from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_name
@@ -40,6 +41,7 @@ def _report(result: Evaluation, title: str | None, template: str | Path | None) 
         template,
         page=report_page(result, title),
         book=book,
+        has_score=kind_of(book).has_score,
         decisions=decisions_table(result),
         rows=rule_rows(book),
         rows_title=rows_title(book),

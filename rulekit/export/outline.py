@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rulekit._utils.language import _
+from rulekit.model.kinds import kind_of
 from rulekit.nodes import depths, descendants
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.listing import clauses, conditions_text
@@ -36,16 +37,9 @@ def outline(book: RuleBook) -> list[Twig]:
 
     if book.overrides:
         group(_("First, the overrides: the first that applies decides"), book.overrides)
-    if book.scale:
-        group(
-            _("Start from {base} points, and add every rule that applies", base=book.scale.base),
-            book.rules,
-        )
-        group(_("The band of the total decides"), book.bands)
-    elif book.kind == "list":
-        group(_("In this order: the first rule that applies decides"), book.rules)
-    elif len(book.tree) < 2:
-        group(_("The one rule that applies decides"), book.rules)
+    if len(book.tree) < 2:
+        for title, rules in kind_of(book).outline_groups(book):
+            group(title, rules)
     else:
         if book.overrides:
             twigs.append(Twig(0, _("Then the tree")))

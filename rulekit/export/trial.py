@@ -1,57 +1,30 @@
-"""A book as the data from which the report's form decides an applicant."""
+"""The decision plan is written as JSON here, for the report's form that tries an applicant.
+
+templates/trial.js runs it. Tests name their columns, and steps their answers, by position.
+"""
 
 import math
-from typing import Any
+from typing import Any, assert_never
 
 from rulekit._utils.language import _
-from rulekit.conditions import Condition, Levels
 from rulekit.export.outline import outline
 from rulekit.io.workbook.grammar import fields_of
+from rulekit.model.predicates import LevelTest, Test, Tests
+from rulekit.model.steps import FirstMatch, Scorecard
 from rulekit.rules import Rule, RuleBook
+from rulekit.schema import Column
+from rulekit.scoring.plan import DecisionPlan
 from rulekit.text.listing import answer
 from rulekit.text.reasons import MOST_REASONS
 
+Json = dict[str, Any]
 
-def trial_data(book: RuleBook) -> dict[str, Any]:
-    """templates/trial.js reads this. Conditions name their columns by position."""
-    columns = [each for each in fields_of(book) if each.name in book.used_columns]
-    position = {each.name: index for index, each in enumerate(columns)}
 
-    def rule_data(rule: Rule) -> dict[str, Any]:
-        return {
-            "id": rule.id,
-            "tests": [
-                _test(book, each) | {"column": position[each.column]} for each in rule.conditions
-            ],
-            "answer": answer(rule),
-            "decision": rule.decision,
-            "risk": rule.risk,
-            "points": rule.points,
-            "floor": getattr(rule, "from_score", None),
-            "reason": rule.reason,
-        }
-
+def trial_data(book: RuleBook) -> Json:
+    columns = [column for column in fields_of(book) if column.name in book.plan.inputs]
     return {
-        "kind": book.kind,
-        "columns": [
-            {
-                "name": each.name,
-                "title": each.title + f" ({each.unit})" * bool(each.unit),
-                "levels": list(each.levels) if each.kind == "category" else None,
-                "labels": dict(each.value_labels),
-                "pooled": each.pooled,
-                "special": each.special,
-                "unseen": each.unseen_codes,
-            }
-            for each in columns
-        ],
-        **{
-            part: list(map(rule_data, getattr(book, part)))
-            for part in ("overrides", "rules", "bands")
-        },
-        "default": rule_data(book.default),
-        "scale": book.scale and vars(book.scale),
-        "mostReasons": MOST_REASONS,
+        "inputs": [_input(column) for column in columns],
+        "plan": _PlanWriter(book.plan, columns).write(),
         "twigs": [[twig.parent, [rule.id for rule in twig.rules]] for twig in outline(book)],
         "words": {
             "blank": _("blank"),
@@ -61,21 +34,97 @@ def trial_data(book: RuleBook) -> dict[str, Any]:
     }
 
 
-def _test(book: RuleBook, condition: Condition) -> dict[str, Any]:
-    if isinstance(condition, Levels):
-        known = sorted({*book.schema[condition.column].levels, *condition.levels})
-        return {
-            "blank": condition.blank,
-            "known": known,
-            "levels": sorted(condition.levels),
-            "complement": condition.complement,
-        }
+def _input(column: Column) -> Json:
     return {
-        "blank": condition.blank,
-        "codes": sorted(condition.codes),
-        "numbers": condition.has_numbers,
-        "low": condition.low if math.isfinite(condition.low) else None,
-        "high": condition.high if math.isfinite(condition.high) else None,
-        "lowClosed": condition.low_closed,
-        "highClosed": condition.high_closed,
+        "name": column.name,
+        "title": f"{column.title} ({column.unit})" if column.unit else column.title,
+        "levels": list(column.levels) if column.kind == "category" else None,
+        "labels": dict(column.value_labels),
     }
+
+
+def _answer(rule: Rule) -> Json:
+    return {
+        "id": rule.id,
+        "words": answer(rule),
+        "decision": rule.decision,
+        "risk": rule.risk,
+        "reason": rule.reason,
+    }
+
+
+class _PlanWriter:
+    def __init__(self, plan: DecisionPlan, columns: list[Column]) -> None:
+        self._plan = plan
+        self._input_at = {column.name: index for index, column in enumerate(columns)}
+        self._answer_at = {rule.id: index for index, rule in enumerate(plan.answers)}
+        # Rules share many of their tests, so each is written once and named by its position.
+        self._test_at: dict[Test, int] = {}
+
+    def write(self) -> Json:
+        plan = self._plan
+        written = {
+            "answers": [_answer(rule) for rule in plan.answers],
+            "overrides": self._steps(plan.overrides),
+            "body": self._body(),
+            "suspects": [
+                [
+                    {"notFalse": self._tests(rule.not_false), "unknown": self._tests(rule.unknown)}
+                    for rule in group
+                ]
+                for group in plan.suspects
+            ],
+        }
+        return written | {"tests": [self._test(test) for test in self._test_at]}
+
+    def _body(self) -> Json:
+        match self._plan.body:
+            case FirstMatch() as choice:
+                return {"steps": self._steps(choice)}
+            case Scorecard() as scorecard:
+                return self._scorecard(scorecard)
+            case _:
+                assert_never(self._plan.body)
+
+    def _steps(self, choice: FirstMatch) -> list[Json]:
+        return [
+            {"tests": self._tests(step.tests), "answer": self._answer_at[step.answer.id]}
+            for step in choice.steps
+        ]
+
+    def _scorecard(self, scorecard: Scorecard) -> Json:
+        return {
+            "terms": [
+                {
+                    "id": term.rule.id,
+                    "points": term.rule.points,
+                    "tests": self._tests(term.true),
+                    "notFalse": self._tests(term.not_false),
+                }
+                for term in scorecard.terms
+            ],
+            "scale": vars(scorecard.scale),
+            "bands": [
+                {"floor": band.from_score, "answer": self._answer_at[band.id]}
+                for band in scorecard.bands
+            ],
+            "costly": [{"id": rule.id, "reason": rule.reason} for rule in scorecard.costly_rules],
+            "mostReasons": MOST_REASONS,
+        }
+
+    def _tests(self, tests: Tests) -> list[int]:
+        return [self._test_at.setdefault(test, len(self._test_at)) for test in tests]
+
+    def _test(self, test: Test) -> Json:
+        written: Json = {"input": self._input_at[test.column], "blank": test.blank}
+        if isinstance(test, LevelTest):
+            return written | {"levels": test.levels, "negated": test.negated}
+        written |= {"without": test.without, "values": test.values, "text": test.text}
+        if span := test.span:
+            written["span"] = {
+                "low": span.low if math.isfinite(span.low) else None,
+                "high": span.high if math.isfinite(span.high) else None,
+                "lowClosed": span.low_closed,
+                "highClosed": span.high_closed,
+            }
+        return written

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from rulekit.counts import Sample, add_up
 from rulekit.errors import warn
-from rulekit.model.regions import Space, meet, overlapping_pairs
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import band_positions
+from rulekit.model.regions import Space, meet
 from rulekit.rules import Rule, RuleBook
-from rulekit.scoring.deciding import band_positions
 
 APPROVAL_FIELDS = ("reviewed_by", "approved_by", "approved_on")
 
@@ -54,7 +55,7 @@ def _policy(book: RuleBook) -> tuple[object, ...]:
     def effect(rule: Rule) -> tuple[object, ...]:
         return rule.id, _meaning(book, rule), rule.outcome, rule.decision, rule.points
 
-    gather = tuple if book.kind == "list" else frozenset
+    gather = tuple if kind_of(book).rules_are_ordered else frozenset
     bands = [(effect(band), band.from_score) for band in book.bands]
     return (
         [effect(each) for each in book.overrides],
@@ -68,10 +69,7 @@ def _same_rows(old: RuleBook, new: RuleBook) -> set[str]:
     """The overrides and rules that provably take the same rows as before."""
     before, after = _reach(old), _reach(new)
     same = {name for name, reach in after.items() if before.get(name) == reach}
-    if new.kind == "tree":
-        pairs = overlapping_pairs(new.schema, [rule.conditions for rule in new.rules])
-        same -= {new.rules[index].id for pair in pairs for index in pair}
-    return same
+    return same - {rule_id for pair in kind_of(new).overlaps(new) for rule_id in pair}
 
 
 def _reach(book: RuleBook) -> dict[str, tuple[object, ...]]:
@@ -79,9 +77,9 @@ def _reach(book: RuleBook) -> dict[str, tuple[object, ...]]:
     rules = (*book.overrides, *book.rules)
     space = Space(book.schema, (each for rule in rules for each in rule.conditions))
     names = [axis.column.name for axis in space.axes]
-    n_first = len(rules) if book.kind == "list" else len(book.overrides)
     stoppers = [
-        (_meaning(book, rule), space.open_region(rule.conditions)) for rule in rules[:n_first]
+        (_meaning(book, rule), space.open_region(rule.conditions))
+        for rule in kind_of(book).ordered_rules(book)
     ]
     found: dict[str, tuple[object, ...]] = {}
     for position, rule in enumerate(rules):
@@ -115,7 +113,7 @@ def _carried(sample: Sample, old: RuleBook, new: RuleBook, same_rows: set[str]) 
     by_rule[new.default.id] = sample.by_rule[old.default.id]
     if old.bands == new.bands:
         return replace(sample, by_rule=sample.by_rule)
-    positions = band_positions(new, [score for score, _ in sample.by_score])
+    positions = band_positions(new.bands, [score for score, _ in sample.by_score])
     for index, band in enumerate(new.bands):
         held = zip(sample.by_score, positions, strict=True)
         by_rule[band.id] = add_up(counts for (_, counts), at in held if at == index)

@@ -12,8 +12,9 @@ from rulekit._utils.validation import validated
 from rulekit.counts import Counts, Sample, add_up
 from rulekit.errors import RulekitError, warn
 from rulekit.io.revision import APPROVAL_FIELDS, carried_samples
-from rulekit.learning.points import bands_for
-from rulekit.model.figures import counts_of, is_current, own_groups
+from rulekit.model.book import is_current
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
 from rulekit.risk import Cutoffs, Policy
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.reasons import in_words_of
@@ -71,7 +72,7 @@ def with_policy(book: RuleBook, policy: Policy) -> RuleBook:
 def strategy(book: RuleBook, sample: Sample, policy: Policy | None) -> pd.DataFrame:
     """For each risk, what approving all up to it would give. Overrides keep their decisions."""
     at_risk: dict[float, list[Counts]] = {}
-    for risk, counts in own_groups(book, sample):
+    for risk, counts in kind_of(book).risk_groups(book, sample):
         if counts.weight:
             at_risk.setdefault(risk, []).append(counts)
     fixed = [sample.by_rule[each.id] for each in book.overrides if each.decision == "approve"]
@@ -80,8 +81,8 @@ def strategy(book: RuleBook, sample: Sample, policy: Policy | None) -> pd.DataFr
         fixed = [approved := add_up([*fixed, *at_risk[risk]])]
         record = {"risk": risk, "approval_rate": approved.weight / sample.total.weight}
         record["approved_bad_rate"] = approved.bad_rate
-        if book.scale:
-            record["score"] = round(book.scale.score_at(risk))
+        if kind_of(book).has_score:
+            record["score"] = round(scale_of(book).score_at(risk))
         if policy and policy.gain:
             record["profit"] = profit(book, approved, policy) / sample.total.weight
         records.append(record)
@@ -145,9 +146,7 @@ def _decline_from(
         n_referred = int(np.abs(referred - policy.refer_rate).round(12).argmin())
         _warn_if_far("refer_rate", policy.refer_rate, referred[n_referred])
         last_kept = risks[n_approved + n_referred - 1] if n_referred else approve
-    if book.scale:
-        return float(book.scale.risk(math.ceil(book.scale.score_at(last_kept) - 1e-6) - 1))
-    return min((r.risk for r in book.rules if r.risk and r.risk > last_kept), default=1.0)
+    return kind_of(book).next_risk_above(book, last_kept)
 
 
 def _warn_if_far(name: str, wanted: float, reached: float) -> None:
@@ -159,16 +158,7 @@ def _warn_if_far(name: str, wanted: float, reached: float) -> None:
 
 
 def _decided_by(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
-    def decided(rule: Rule) -> Rule:
-        decision = cutoffs.for_rule(rule.risk or 0, counts_of(book, rule))
-        outcome = book.schema.target.outcomes[decision != "approve"]
-        return replace(rule, decision=decision, outcome=outcome)
-
-    draft = replace(book, cutoffs=cutoffs, samples={})
-    if book.scale:
-        draft = replace(draft, bands=bands_for(cutoffs, book.scale, book.schema))
-    else:
-        draft = replace(draft, rules=tuple(map(decided, book.rules)))
+    draft = kind_of(book).with_cutoffs(book, cutoffs)
     signoff = dict(book.signoff)
     if (draft.rules, draft.bands) != (book.rules, book.bands):
         if signoff.keys() & set(APPROVAL_FIELDS):

@@ -12,18 +12,20 @@ from rulekit.errors import RulekitError, warn
 from rulekit.learning import fitting
 from rulekit.learning.bins import keep_top
 from rulekit.learning.cutoffs import with_policy
+from rulekit.learning.flatten import default_rule, flatten
 from rulekit.learning.guides import open_guide
 from rulekit.learning.lists import list_book
 from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
 from rulekit.learning.preparing import Prepared, prepare
+from rulekit.learning.risk_estimates import portfolio_rate
 from rulekit.learning.screening import glance, likely_codes, suspicious_columns, typical_range
 from rulekit.learning.settings import Settings
 from rulekit.profiles import profile_columns
 from rulekit.provenance import Provenance, fingerprint
-from rulekit.risk import portfolio_rate
-from rulekit.rules import RuleBook, default_rule, flatten
-from rulekit.scoring.deciding import count_sample
+from rulekit.rules import RuleBook
+from rulekit.scoring.counting import count_decisions
+from rulekit.scoring.deciding import decide
 from rulekit.text.reasons import in_words_of
 
 
@@ -124,10 +126,20 @@ def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | N
         book = points_book(coded, schema, settings, default, settings.leaf_floor(whole) / whole)
     else:
         tree = fitting.fit_tree(coded, settings, settings.first_split, settings.seed)
-        book = flatten(tree, schema, prepared.table, outcomes, weights, Provenance(), chances)
+        book = flatten(
+            tree,
+            schema,
+            prepared.table,
+            outcomes=outcomes,
+            weights=weights,
+            provenance=Provenance(),
+            chances=chances,
+        )
         if settings.kind == "list":
             book = list_book(book, prepared, chances)
         elif settings.exposure is None:
             return book
-    train = count_sample(book, prepared.table, outcomes, weights, prepared.exposure)
+    train = count_decisions(
+        book, decide(book.plan, prepared.table), outcomes, weights, prepared.exposure
+    )
     return replace(book, samples={TRAIN: train})

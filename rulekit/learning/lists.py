@@ -1,6 +1,7 @@
 """A tree book simplified into an ordered list."""
 
 import functools
+import itertools
 import math
 from dataclasses import replace
 
@@ -9,14 +10,18 @@ import numpy as np
 from rulekit._utils.values import Floats, Mask
 from rulekit.conditions import Condition, Interval, is_true, merge
 from rulekit.counts import Counts, add_up
+from rulekit.learning.flatten import rule_ids
 from rulekit.learning.induction.ordering import Limits, ListMaker
 from rulekit.learning.monotonic import breaches
 from rulekit.learning.preparing import Prepared
+from rulekit.learning.risk_estimates import path_risk
+from rulekit.model.book import Effects
 from rulekit.model.regions import Space
-from rulekit.risk import path_risk, short
-from rulekit.rules import Rule, RuleBook, rule_ids
-from rulekit.scoring.matching import Matcher
-from rulekit.text.reasons import Effects, as_effects, reworded
+from rulekit.model.steps import FirstMatch
+from rulekit.risk import short
+from rulekit.rules import Rule, RuleBook
+from rulekit.scoring.matching import matcher_for
+from rulekit.text.reasons import as_effects, reworded
 
 
 def list_book(tree: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:
@@ -48,13 +53,20 @@ def list_book(tree: RuleBook, prepared: Prepared, chances: Floats | None) -> Rul
         maker = ListMaker(truth[:, first], masses, limits, tree.has_decisions)
         chosen = maker.make([tuple(map(conditions.index, path)) for path in paths])
     rules = [_merged([conditions[index] for index in rule]) for rule in [*chosen, ()]]
-    position, is_placed = Matcher(schema, prepared.table, rules).first_open(rules)
+    drafts = [
+        Rule(rule_id, rule, tree.default.outcome, effects=())
+        for rule_id, rule in zip(rule_ids(len(rules)), rules, strict=True)
+    ]
+    matcher = matcher_for(itertools.chain(*rules), schema, prepared.table)
+    position = matcher.answer_positions(
+        FirstMatch.in_order(tuple(drafts), tree), [*drafts, tree.default], none=len(drafts)
+    )
     masses = np.array(
-        [np.bincount(position, weights * is_placed * each, len(rules)) for each in shares]
+        [np.bincount(position, weights * each, len(drafts) + 1)[:-1] for each in shares]
     ).T
     drafts = [
-        Rule(name, rule, schema.target.outcomes[mass.argmax()], effects=())
-        for name, rule, mass in zip(rule_ids(len(rules)), rules, masses, strict=True)
+        replace(draft, outcome=schema.target.outcomes[mass.argmax()])
+        for draft, mass in zip(drafts, masses, strict=True)
     ]
     if tree.has_decisions:
         for index, parts in enumerate(chosen):

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
 from rulekit.model.regions import Region, Space, Value, halves, meet, with_cells
 from rulekit.risk import DECISIONS
 from rulekit.rules import Rule, RuleBook
@@ -26,7 +28,8 @@ def breaches(book: RuleBook, space: Space) -> Iterator[Breach]:
         if axis.column.monotone:
             cells = list(range(axis.n_ordered))  # from the value that should be safest
             line = _Line(book, space, index, cells if axis.column.monotone == "up" else cells[::-1])
-            yield from line.points_breaches() if book.scale else ()
+            if kind_of(book).has_score:
+                yield from line.points_breaches()
             yield from line.rule_breaches()
 
 
@@ -74,6 +77,7 @@ class _Line:
 
     def _outcomes(self) -> Iterator[_Outcome]:
         book, space = self._book, self._space
+        ordered_rules = set(kind_of(book).ordered_rules(book))
         earlier: list[Region] = []
         for rule in book.deciders[:-1]:
             is_counted = rule.risk != book.default.risk or not book.provenance.edited
@@ -88,7 +92,7 @@ class _Line:
                 scores = floors[at], floors[at + 1]
             region = space.region(rule.conditions)
             yield _Outcome(rule, region, tuple(earlier), rule.risk if is_counted else None, scores)
-            if book.kind == "list" or rule in book.overrides:
+            if rule in ordered_rules:
                 earlier.append(space.open_region(rule.conditions))
 
     def _witnesses(self, safe: _Outcome, risky: _Outcome) -> Iterator[Breach]:
@@ -113,7 +117,7 @@ class _Line:
                     yield self._breach(better, worse, region, (safe.rule.id, risky.rule.id))
 
     def _in_band(self, region: Region, scores: tuple[float, float], cell: int) -> Iterator[Region]:
-        base = self._book.scale.base if self._book.scale else 0
+        base = scale_of(self._book).base
         terms = [
             (self._flat(part), r.points or 0) for r, part in self._terms if self._has(part, cell)
         ]

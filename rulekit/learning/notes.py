@@ -10,7 +10,9 @@ from rulekit._utils.values import name_words, spell
 from rulekit.counts import TRAIN
 from rulekit.errors import quoted
 from rulekit.learning.sensitive import trait_of
-from rulekit.model.figures import figures_of, is_current
+from rulekit.model.book import is_current
+from rulekit.model.figures import figures_of
+from rulekit.model.kinds import kind_of
 from rulekit.provenance import LeftOut
 from rulekit.rules import RuleBook
 from rulekit.text.listing import risk_meaning, sample_name
@@ -109,7 +111,7 @@ def _column_notes(book: RuleBook) -> Iterator[Note]:
 
 def _risk_notes(book: RuleBook) -> Iterator[Note]:
     """Rules whose own loans clearly contradict the decision that their risk gave them."""
-    if not book.cutoffs or book.scale:
+    if not book.cutoffs or kind_of(book).has_score:
         return
     limit = book.cutoffs.approve
     for rule in book.rules:

@@ -8,16 +8,18 @@ import numpy as np
 from rulekit._utils.values import Floats
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.learning.fitting import CodedTable
+from rulekit.learning.flatten import rule_ids
 from rulekit.learning.induction.features import BLANK, Feature
 from rulekit.learning.induction.scorecard import fit_scorecard
 from rulekit.learning.induction.terms import Test
 from rulekit.learning.paths import shortest
 from rulekit.learning.settings import Settings
-from rulekit.risk import Cutoffs, Decision
-from rulekit.rules import Band, Rule, RuleBook, rule_ids
+from rulekit.model.kinds.points import bands_for
+from rulekit.risk import Cutoffs
+from rulekit.rules import Rule, RuleBook
 from rulekit.scale import Scale
 from rulekit.schema import Column, Schema
-from rulekit.text.reasons import band_reason, reworded
+from rulekit.text.reasons import reworded
 
 
 def points_book(
@@ -57,33 +59,9 @@ def points_book(
         named,
         default,
         kind="points",
-        bands=bands_for(cutoffs, scale, schema),
+        bands=bands_for(cutoffs, scale, schema.target),
         scale=scale,
         cutoffs=cutoffs,
-    )
-
-
-def bands_for(cutoffs: Cutoffs, scale: Scale, schema: Schema) -> tuple[Band, ...]:
-    """B1 declines, B2 refers and B3 approves. B2 is absent if no whole score lies between."""
-    approve = math.ceil(scale.score_at(cutoffs.approve) - 1e-6)
-    refer = math.floor(scale.score_at(cutoffs.decline) + 1e-6) + 1
-    floors: dict[str, tuple[Decision, int | None]] = {
-        "B1": ("decline", None),
-        "B2": ("refer", refer),
-        "B3": ("approve", approve),
-    }
-    return tuple(
-        Band(
-            name,
-            (),
-            schema.target.outcomes[decision != "approve"],
-            decision,
-            reason=band_reason(decision),
-            effects=(),
-            from_score=floor,
-        )
-        for name, (decision, floor) in floors.items()
-        if decision != "refer" or refer < approve
     )
 
 

@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from rulekit.counts import RECOUNT, TEST, TRAIN, Counts, Sample, rates_differ, ratio
-
-if TYPE_CHECKING:
-    from rulekit.rules import Rule, RuleBook
+from rulekit.counts import RECOUNT, TEST, TRAIN, Counts, rates_differ, ratio
+from rulekit.model.book import Book, Rule
 
 Check = Literal["holds", "worse", "better", "too few"]
 
@@ -30,28 +28,18 @@ class Figures:
     capture: float = math.nan
 
 
-def is_current(book: "RuleBook", sample: Sample) -> bool:
-    return all(rule.id in sample.by_rule for rule in book.all_rules)
-
-
-def main_sample(book: "RuleBook") -> str:
-    """Training, unless an edited book has since been counted on other rows."""
-    current = [name for name, each in book.samples.items() if is_current(book, each)]
-    return RECOUNT if RECOUNT in current and TRAIN not in current else TRAIN
-
-
-def later_sample(book: "RuleBook") -> str | None:
+def later_sample(book: Book) -> str | None:
     """The sample to show beside the main one."""
     others = [name for name in book.samples if name not in (book.main_sample, TRAIN)]
     return next((name for name in (RECOUNT, TEST, *others) if name in others), None)
 
 
-def counts_of(book: "RuleBook", rule: "Rule", sample: str | None = None) -> Counts | None:
+def counts_of(book: Book, rule: Rule, sample: str | None = None) -> Counts | None:
     sample = sample or book.main_sample
     return book.samples[sample].by_rule.get(rule.id) if sample in book.samples else None
 
 
-def figures_of(book: "RuleBook", rule: "Rule", sample: str | None = None) -> Figures:
+def figures_of(book: Book, rule: Rule, sample: str | None = None) -> Figures:
     sample = sample or book.main_sample
     counts = counts_of(book, rule, sample)
     if counts is None:
@@ -71,7 +59,7 @@ def figures_of(book: "RuleBook", rule: "Rule", sample: str | None = None) -> Fig
     )
 
 
-def check_of(book: "RuleBook", rule: "Rule", sample: str | None) -> Check | None:
+def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
     """Worse is a higher bad rate or, with no bad label, a lower confidence, beyond chance."""
     if sample in (None, book.main_sample) or not book.schema.target.is_observed:
         return None
@@ -98,7 +86,7 @@ def _right_and_wrong(counts: Counts, outcome: int) -> Counts:
     return Counts(rows, mass, squares or None)
 
 
-def has_few_bads(book: "RuleBook", rule: "Rule") -> bool:
+def has_few_bads(book: Book, rule: Rule) -> bool:
     """Whether its bad rate rests on too few bad loans to be trusted."""
     counts = counts_of(book, rule)
     if not book.has_bad_rates or counts is None or rule is book.default:
@@ -106,18 +94,11 @@ def has_few_bads(book: "RuleBook", rule: "Rule") -> bool:
     return (counts.bads if book.schema.weights_are_counts else counts.rows[-1]) < FEWEST_BADS
 
 
-def leading_rate(book: "RuleBook") -> Literal["bad_rate", "confidence", "risk"]:
+def leading_rate(book: Book) -> Literal["bad_rate", "confidence", "risk"]:
     """The one rate to show where there is room for only one."""
     return "bad_rate" if book.has_bad_rates else "risk" if book.has_decisions else "confidence"
 
 
-def rate_of(book: "RuleBook", rule: "Rule") -> float | None:
+def rate_of(book: Book, rule: Rule) -> float | None:
     name = leading_rate(book)
     return rule.risk if name == "risk" else float(getattr(figures_of(book, rule), name))
-
-
-def own_groups(book: "RuleBook", sample: Sample) -> list[tuple[float, Counts]]:
-    """The risks and counts of the rows that neither an override nor the default decides."""
-    if book.scale:
-        return [(float(book.scale.risk(score)), counts) for score, counts in sample.by_score]
-    return [(rule.risk or 0.0, sample.by_rule[rule.id]) for rule in book.rules]

@@ -4,18 +4,16 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from rulekit._utils.values import fold
 from rulekit.conditions import Condition, Interval
 from rulekit.errors import RulekitError
+from rulekit.model.book import DEFAULT_ID, Book, Rule
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
 from rulekit.scale import MOST_POINTS
 from rulekit.schema import Column
 
-if TYPE_CHECKING:
-    from rulekit.rules import Rule, RuleBook
-
-DEFAULT_ID = "DEFAULT"
 MOST_RULES = 5_000
 
 
@@ -27,7 +25,7 @@ def check_size(n_rules: int) -> None:
     )
 
 
-def check_book(book: "RuleBook") -> None:
+def check_book(book: Book) -> None:
     check_size(len(book.rules) + len(book.overrides))
     _require(bool(book.rules), "The book has no rules.")
     _require(bool(book.schema.target.labels), "The outcome has no labels.")
@@ -66,13 +64,14 @@ def _check_spellings(column: Column) -> None:
     )
 
 
-def _check_rule(book: "RuleBook", rule: "Rule", columns: dict[str, Column], is_own: bool) -> None:
+def _check_rule(book: Book, rule: Rule, columns: dict[str, Column], is_own: bool) -> None:
     outcomes = book.schema.target.outcomes
     _require_unique((each.column for each in rule.conditions), f"condition of {rule.id} is on")
     for condition in rule.conditions:
         _check_condition(condition, columns, f"Rule {rule.id}")
     _require(bool(rule.id.strip()), "A rule has no id.")
-    if is_own and book.kind == "points":
+    adds_points = is_own and kind_of(book).has_score
+    if adds_points:
         _require(
             rule.points is not None and abs(rule.points) <= MOST_POINTS and rule.decision is None,
             f"Rule {rule.id} needs whole points, and no decision.",
@@ -83,10 +82,10 @@ def _check_rule(book: "RuleBook", rule: "Rule", columns: dict[str, Column], is_o
     else:
         _require(rule.decision is None, f"Rule {rule.id} has a decision, but no label is bad.")
     _require(
-        rule.points is None or (is_own and book.kind == "points"),
+        rule.points is None or adds_points,
         f"Rule {rule.id} cannot have points.",
     )
-    if book.has_decisions and (rule is book.default or (is_own and book.kind != "points")):
+    if book.has_decisions and (rule is book.default or (is_own and not adds_points)):
         _require(
             rule.risk is not None and 0 <= rule.risk <= 1,
             f"The risk of rule {rule.id} must be from 0 to 1.",
@@ -96,22 +95,22 @@ def _check_rule(book: "RuleBook", rule: "Rule", columns: dict[str, Column], is_o
     _require(rule.outcome in outcomes, f'Rule {rule.id} cannot have the outcome "{rule.outcome}".')
 
 
-def _check_kind(book: "RuleBook") -> None:
-    is_points = book.kind == "points"
+def _check_kind(book: Book) -> None:
+    kind = kind_of(book)
     _require(
-        is_points == bool(book.bands) == (book.scale is not None)
-        and (book.has_decisions or not is_points),
+        kind.has_score == bool(book.bands) == (book.scale is not None)
+        and (book.has_decisions or not kind.has_score),
         "A points book, and no other, has a bad label, a scale and bands.",
     )
-    _require(not book.tree or book.kind == "tree", "Only a tree book has a tree.")
-    if book.scale:
+    _require(not book.tree or kind.keeps_tree, "Only a tree book has a tree.")
+    if kind.has_score:
         lowest, *floors = (band.from_score for band in book.bands)
         _require(
             lowest is None
             and all(floor is not None and abs(floor) <= MOST_POINTS for floor in floors)
             and all((a or 0) < (b or 0) for a, b in itertools.pairwise(floors))
             and not any(band.conditions for band in book.bands)
-            and abs(book.scale.base) <= MOST_POINTS,
+            and abs(scale_of(book).base) <= MOST_POINTS,
             "Bands must run from the lowest scores up, and only the first has no floor.",
         )
 
@@ -135,7 +134,7 @@ def _check_condition(condition: Condition, columns: dict[str, Column], owner: st
         )
 
 
-def _check_counts(book: "RuleBook") -> None:
+def _check_counts(book: Book) -> None:
     ids = {rule.id for rule in book.all_rules}
     for name, sample in book.samples.items():
         every = [sample.total, *sample.by_rule.values()]
@@ -149,7 +148,7 @@ def _check_counts(book: "RuleBook") -> None:
         )
 
 
-def _check_tree(book: "RuleBook", columns: dict[str, Column]) -> None:
+def _check_tree(book: Book, columns: dict[str, Column]) -> None:
     children = [child for node in book.tree for child in node.children]
     _require(
         sorted(children) == list(range(1, len(book.tree)))

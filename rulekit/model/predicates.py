@@ -1,30 +1,25 @@
-"""A book's conditions as plain yes-or-no tests, for engines that know nothing of "unknown".
+"""Conditions are turned into plain yes-or-no tests here.
 
-SQL, PMML and DMN are all written from these, so they cannot differ in what a condition means.
+A condition is true, false or unknown for a cell, and no engine has a notion of "unknown" that
+matches ours. So each condition becomes three tests: it is true, it is not false, and it is unknown.
+Blanks, special codes and new levels are settled in the tests, and no engine has to think of them.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
 
-from rulekit._utils.values import NUMERAL, spell
 from rulekit.conditions import Condition, Interval, Levels
-from rulekit.schema import Column
-
-if TYPE_CHECKING:
-    from rulekit.rules import Rule, RuleBook
-
-InputType = Literal["number", "text", "code", "boolean"]
+from rulekit.schema import Column, Schema
 
 
 @dataclass(frozen=True)
 class NumberTest:
-    """The numbers in `span` but for those `without`, and the further `values`.
+    """A number passes if it is in `span` and not in `without`, or if it is one of `values`.
 
-    `text` is the answer for a cell that is neither a number nor a blank.
+    `blank` is the result for a blank cell, and `text` for a cell that holds no number.
     """
 
-    column: Column
+    column: str
     span: Interval | None
     without: tuple[float, ...]
     values: tuple[float, ...]
@@ -32,168 +27,95 @@ class NumberTest:
     text: bool
 
     @property
-    def is_possible(self) -> bool:
+    def can_pass(self) -> bool:
         return bool(self.span or self.values or self.blank or self.text)
 
 
 @dataclass(frozen=True)
 class LevelTest:
-    """The `levels` or, if `negated`, any value but those. A blank is no value."""
+    """A level passes if it is one of `levels` or, when `negated`, if it is not.
 
-    column: Column
+    `blank` is the result for a blank cell, whether or not the test is negated.
+    """
+
+    column: str
     levels: tuple[str, ...]
     negated: bool
     blank: bool
 
     @property
-    def is_possible(self) -> bool:
+    def can_pass(self) -> bool:
         return bool(self.levels or self.negated or self.blank)
-
-    @property
-    def spellings(self) -> list[str]:
-        """For formats that test a cell as it comes, with no step that reads it first."""
-        return [each for level in self.levels for each in self.column.spellings_of(level)]
 
 
 Test = NumberTest | LevelTest
 Tests = tuple[Test, ...]
 
 
-@dataclass(frozen=True)
-class Step:
-    """Who passes all `tests` meets `rule` or, unless `is_met`, cannot be judged by it."""
-
-    tests: Tests
-    rule: "Rule"
-    is_met: bool = True
+def can_all_pass(tests: Tests) -> bool:
+    return all(test.can_pass for test in tests)
 
 
-def override_steps(book: "RuleBook") -> list[Step]:
-    """The first step passed counts. Who cannot be judged goes to the default rule."""
-    return list(_in_order(book, book.overrides))
+def true_tests(conditions: Iterable[Condition], schema: Schema) -> Tests:
+    """Give, for each condition, the test that passes where it is true."""
+    return tuple(_is_true(condition, schema[condition.column]) for condition in conditions)
 
 
-def rule_steps(book: "RuleBook") -> list[Step]:
-    """The same for the rules of a tree or a list. Who passes none goes to the default rule."""
-    if book.kind == "list":
-        return [
-            each
-            for each in _in_order(book, book.rules)
-            if each.is_met or each.rule is not book.rules[-1]
-        ]
-    return [step for rule in book.rules for step in _in_order(book, [rule]) if step.is_met]
+def not_false_tests(conditions: Iterable[Condition], schema: Schema) -> Tests:
+    """Give, for each condition, the test that passes where it is true or unknown."""
+    return tuple(_is_not_false(condition, schema[condition.column]) for condition in conditions)
 
 
-def own_steps(book: "RuleBook", rule: "Rule") -> list[Step]:
-    """The same for one rule on its own, as in a points book. Who passes none does not meet it."""
-    return list(_in_order(book, [rule]))
+def unknown_tests(conditions: Iterable[Condition], schema: Schema) -> Tests:
+    """Give, for each condition, the test that passes where it is unknown."""
+    return tuple(_is_unknown(condition, schema[condition.column]) for condition in conditions)
 
 
-def unjudged_steps(book: "RuleBook") -> list[Step]:
-    """Who passes any of these has no score, whatever order they are tried in."""
-    steps = []
-    for rule in book.rules:
-        pairs = [(each, book.schema[each.column]) for each in rule.conditions]
-        open_tests = tuple(_unless_false(*pair) for pair in pairs)
-        for at, pair in enumerate(pairs):
-            tests = (*open_tests[:at], _if_unknown(*pair), *open_tests[at + 1 :])
-            steps += [Step(tests, rule, False)] * _are_possible(tests)
-    return steps
-
-
-def for_typed_inputs(steps: Iterable[Step]) -> list[Step]:
-    """Without what only text among numbers could reach, for formats whose inputs have types."""
-    kept: list[Step] = []
-    for step in steps:
-        tests = tuple(
-            replace(t, text=False) if isinstance(t, NumberTest) else t for t in step.tests
-        )
-        is_repeat = bool(kept) and (kept[-1].tests, kept[-1].rule) == (tests, step.rule)
-        if _are_possible(tests) and not is_repeat:
-            kept.append(replace(step, tests=tests))
-    return kept
-
-
-def known_levels(book: "RuleBook", column: Column) -> list[str]:
-    """The column's own levels, and any that only a rule names."""
-    conditions = (each for rule in book.all_rules for each in rule.conditions)
-    named = {
-        level
-        for each in conditions
-        if isinstance(each, Levels) and each.column == column.name
-        for level in each.levels
-    }
-    return list(dict.fromkeys([*column.levels, *sorted(named)]))
-
-
-def input_type(book: "RuleBook", column: Column) -> InputType:
-    """How a system is likely to hold the column. A code is a category spelt in numbers."""
-    if column.kind == "number":
-        return "number"
-    levels = known_levels(book, column)
-    if levels and set(levels) <= {"True", "False"}:
-        return "boolean"
-    return "code" if levels and all(map(is_spelt_number, levels)) else "text"
-
-
-def is_spelt_number(level: str) -> bool:
-    """True for 7 and 1.5, but not for 007, which only text can be."""
-    return bool(NUMERAL.fullmatch(level)) and spell(float(level)) == level
-
-
-def _in_order(book: "RuleBook", rules: Iterable["Rule"]) -> Iterator[Step]:
-    for rule in rules:
-        pairs = [(each, book.schema[each.column]) for each in rule.conditions]
-        met = tuple(_if_true(*pair) for pair in pairs)
-        open_tests = tuple(_unless_false(*pair) for pair in pairs)
-        if _are_possible(met):
-            yield Step(met, rule)
-        if open_tests != met and _are_possible(open_tests):
-            yield Step(open_tests, rule, False)
-
-
-def _are_possible(tests: Sequence[Test]) -> bool:
-    return all(test.is_possible for test in tests)
-
-
-def _if_true(condition: Condition, column: Column) -> Test:
+def _is_true(condition: Condition, column: Column) -> Test:
     blank = condition.blank is True
     if isinstance(condition, Interval):
-        return _numbers(condition, column, condition.codes - set(column.unseen_codes), blank, False)
+        passing_codes = condition.codes - set(column.unseen_codes)
+        return _number_test(condition, column, passing_codes, blank=blank, text=False)
     if column.pooled:
-        return LevelTest(column, tuple(sorted(condition.levels)), condition.complement, blank)
-    return LevelTest(column, tuple(filter(condition.has, _known(condition, column))), False, blank)
+        listed = tuple(sorted(condition.levels))
+        return LevelTest(column.name, listed, negated=condition.complement, blank=blank)
+    passing = tuple(filter(condition.has, _known_levels(condition, column)))
+    return LevelTest(column.name, passing, negated=False, blank=blank)
 
 
-def _unless_false(condition: Condition, column: Column) -> Test:
+def _is_not_false(condition: Condition, column: Column) -> Test:
     blank = condition.blank is not False
     if isinstance(condition, Interval):
-        return _numbers(condition, column, condition.codes | set(column.unseen_codes), blank, True)
+        passing_codes = condition.codes | set(column.unseen_codes)
+        return _number_test(condition, column, passing_codes, blank=blank, text=True)
     if column.pooled:
-        return replace(_if_true(condition, column), blank=blank)
-    failing = tuple(each for each in _known(condition, column) if not condition.has(each))
-    return LevelTest(column, failing, True, blank)
+        return replace(_is_true(condition, column), blank=blank)
+    failing = tuple(level for level in _known_levels(condition, column) if not condition.has(level))
+    return LevelTest(column.name, failing, negated=True, blank=blank)
 
 
-def _if_unknown(condition: Condition, column: Column) -> Test:
+def _is_unknown(condition: Condition, column: Column) -> Test:
     blank = condition.blank is None
     if isinstance(condition, Interval):
-        return NumberTest(column, None, (), column.unseen_codes, blank, True)
+        codes = column.unseen_codes
+        return NumberTest(column.name, span=None, without=(), values=codes, blank=blank, text=True)
     if column.pooled:
-        return LevelTest(column, (), False, blank)
-    return LevelTest(column, _known(condition, column), True, blank)
+        return LevelTest(column.name, (), negated=False, blank=blank)
+    return LevelTest(column.name, _known_levels(condition, column), negated=True, blank=blank)
 
 
-def _known(condition: Levels, column: Column) -> tuple[str, ...]:
+def _known_levels(condition: Levels, column: Column) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*column.levels, *sorted(condition.levels)]))
 
 
-def _numbers(
-    interval: Interval, column: Column, passing: frozenset[float], blank: bool, text: bool
+def _number_test(
+    interval: Interval, column: Column, passing_codes: frozenset[float], *, blank: bool, text: bool
 ) -> NumberTest:
+    """A code is no quantity, so it is cut out of the span, or added to it, as a single value."""
     codes = sorted({*column.special, *column.unseen_codes})
-    without = tuple(code for code in codes if code not in passing and interval.spans(code))
-    values = tuple(code for code in codes if code in passing and not interval.spans(code))
-    span = replace(interval, codes=frozenset(), blank=None)
-    is_empty = not span.has_numbers or (span.low == span.high and bool(without))
-    return NumberTest(column, None if is_empty else span, without, values, blank, text)
+    without = tuple(code for code in codes if code not in passing_codes and interval.spans(code))
+    values = tuple(code for code in codes if code in passing_codes and not interval.spans(code))
+    span: Interval | None = replace(interval, codes=frozenset(), blank=None)
+    if not interval.has_numbers or (interval.low == interval.high and without):
+        span = None
+    return NumberTest(column.name, span, without=without, values=values, blank=blank, text=text)

@@ -2,24 +2,21 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import _
-from rulekit._utils.values import Indices, Labels, Mask, named_columns
+from rulekit._utils.values import Indices, Labels, Texts, named_columns
 from rulekit.conditions import Condition, Interval, Levels
+from rulekit.model.book import Book, Rule
+from rulekit.model.steps import Scorecard
 from rulekit.schema import Column
-from rulekit.scoring.deciding import Decided, costly_rules
-from rulekit.scoring.matching import Conditions, Matcher, Texts
+from rulekit.scoring.deciding import Decisions
+from rulekit.scoring.matching import where_each_is_true
 from rulekit.text.reasons import MOST_REASONS, driving_conditions, is_vague, stated_reasons
 from rulekit.text.wording import describe, describe_all, joined
-
-if TYPE_CHECKING:
-    from rulekit.rules import Rule, RuleBook
 
 REASON_COLUMNS = tuple(f"reason_{place + 1}" for place in range(MOST_REASONS))
 
@@ -42,17 +39,17 @@ class _Slots:
         return np.compress(self.filled[rows] == 0, rows)
 
 
-def reason_columns(book: "RuleBook", table: pd.DataFrame, decided: Decided) -> dict[str, Texts]:
+def reason_columns(book: Book, table: pd.DataFrame, decisions: Decisions) -> dict[str, Texts]:
     slots = _Slots(len(table))
     for index, rule in enumerate(book.deciders):
-        rows = np.flatnonzero(decided.decider == index)
+        rows = np.flatnonzero(decisions.decider == index)
         if rule.decision == "approve" or not len(rows):
             continue
         if rule is book.default:
-            slots.words[0, rows] = decided.notes[rows]
+            slots.words[0, rows] = decisions.notes[rows]
             continue
         if rule in book.bands:
-            _by_points(book, table, decided, rows, slots)
+            _by_points(book, table, decisions, rows, slots)
         else:
             for words in _written(book, rule) or _facts(book, rule, table, rows):
                 slots.add(rows, words)
@@ -61,13 +58,13 @@ def reason_columns(book: "RuleBook", table: pd.DataFrame, decided: Decided) -> d
     return dict(zip(REASON_COLUMNS, slots.words, strict=True))
 
 
-def _written(book: "RuleBook", rule: "Rule") -> list[str]:
+def _written(book: Book, rule: Rule) -> list[str]:
     """A person's own reasons, but for those that say nothing."""
     stated = stated_reasons(rule, book.schema) if rule.effects is None else []
     return [each for each in stated if not is_vague(each)]
 
 
-def _facts(book: "RuleBook", rule: "Rule", table: pd.DataFrame, rows: Indices) -> list[Texts]:
+def _facts(book: Book, rule: Rule, table: pd.DataFrame, rows: Indices) -> list[Texts]:
     """For each condition that weighed, the part of it that is true of each row."""
     series = named_columns(table)
     return [
@@ -97,23 +94,18 @@ def _true_part(condition: Condition, column: Column, series: pd.Series) -> Texts
     return words
 
 
-def _unmet(book: "RuleBook", *conditions: Condition) -> str:
+def _unmet(book: Book, *conditions: Condition) -> str:
     return _("Not met: {condition}", condition=joined(describe_all(conditions, book.schema)))
 
 
-def _failures(book: "RuleBook", table: pd.DataFrame, rules: Sequence[Conditions]) -> list[Mask]:
-    """For each rule, where each condition is not met, as (conditions, rows)."""
-    matcher = Matcher(book.schema, table, rules)
-    return [~matcher.every_match([(each,) for each in rule])[0] for rule in rules]
-
-
 def _by_points(
-    book: "RuleBook", table: pd.DataFrame, decided: Decided, rows: Indices, slots: _Slots
+    book: Book, table: pd.DataFrame, decisions: Decisions, rows: Indices, slots: _Slots
 ) -> None:
     """The rules that took most or, if none took any, those that would have added most."""
-    assert decided.matches is not None
-    matched = dict(zip(book.rules, decided.matches[:, rows], strict=True))
-    for rule in costly_rules(book):
+    scorecard = decisions.plan.body
+    assert isinstance(scorecard, Scorecard) and decisions.matches is not None
+    matched = dict(zip(book.rules, decisions.matches[:, rows], strict=True))
+    for rule in scorecard.costly_rules:
         if not len(hit := rows[matched[rule]]):
             continue
         if _written(book, rule):
@@ -123,20 +115,20 @@ def _by_points(
     unexplained = slots.filled[rows] == 0
     for rule in sorted(book.rules, key=lambda each: -(each.points or 0)):
         if (rule.points or 0) > 0 and len(missed := rows[unexplained & ~matched[rule]]):
-            (failed,) = _failures(book, table.iloc[missed], [rule.conditions])
+            failed = ~where_each_is_true(rule.conditions, book.schema, table.iloc[missed])
             ways, way_of = np.unique(failed.T, axis=0, return_inverse=True)
             words = [_unmet(book, *itertools.compress(rule.conditions, way)) for way in ways]
             slots.add(missed, np.array(words, object)[way_of.ravel()])
 
 
-def _by_nearest_approval(
-    book: "RuleBook", table: pd.DataFrame, rows: Indices, slots: _Slots
-) -> None:
+def _by_nearest_approval(book: Book, table: pd.DataFrame, rows: Indices, slots: _Slots) -> None:
     """For "everyone else": what they lack of the approving rule that they miss by least."""
     approving = [r.conditions for r in book.rules if r.decision == "approve" and r.conditions]
     if not (len(rows) and approving):
         return
-    failed = _failures(book, table.iloc[rows], approving)
+    conditions = list(itertools.chain(*approving))
+    is_unmet = ~where_each_is_true(conditions, book.schema, table.iloc[rows])
+    failed = np.split(is_unmet, np.cumsum([len(rule) for rule in approving[:-1]], dtype=int))
     nearest = np.argmin([each.sum(axis=0) for each in failed], axis=0)
     for index, rule in enumerate(approving):
         for condition, fails in zip(rule, failed[index], strict=True):

@@ -1,204 +1,131 @@
-"""Which rule takes each row of a table, and why none does."""
+"""The plan's yes-or-no tests are evaluated on a table here, a whole column at a time."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from rulekit._utils.language import _
 from rulekit._utils.threads import map_columns
 from rulekit._utils.values import (
     Cells,
     Indices,
     Labels,
     Mask,
-    as_labels,
-    fold,
+    Numbers,
     named_columns,
     require_columns,
-    spell,
 )
-from rulekit.conditions import Condition, is_true, is_unknown
+from rulekit.conditions import Condition
+from rulekit.model.book import Rule
+from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests, true_tests
+from rulekit.model.steps import FirstMatch
 from rulekit.schema import Column, Schema
 
-T = TypeVar("T")
-Conditions = Sequence[Condition]
-Texts = NDArray[np.object_]
-
-_CHUNK = 131_072
+# The masks of this many rows stay in the processor's cache.
+_CHUNK_ROWS = 131_072
+_MOST_CACHED_TESTS = 256
 
 
 class Matcher:
-    """A table read for some rules. A result of `len(rules)` means that no rule takes the row."""
+    """Some rows of a table, read for testing. Rules share tests, so recent results are cached."""
 
-    def __init__(self, schema: Schema, table: pd.DataFrame, rules: Sequence[Conditions]) -> None:
-        self._series = named_columns(table)
-        needed = list(dict.fromkeys(each.column for rule in rules for each in rule))
-        require_columns(needed, self._series, "in the table, and the rules need it")
-        self._columns = {name: schema[name] for name in needed}
-        self._cells = {name: schema[name].read(self._series[name]) for name in needed}
-        self._n_rows = len(table)
+    def __init__(self, cells: Mapping[str, Cells], n_rows: int) -> None:
+        self.cells = cells
+        self.n_rows = n_rows
+        self._cache: dict[Test, Mask] = {}
 
-    def only_match(self, rules: Sequence[Conditions]) -> Indices:
-        """The true rule, of rules that do not overlap."""
+    @classmethod
+    def read(cls, columns: Iterable[Column], table: pd.DataFrame) -> Self:
+        series = named_columns(table)
+        needed = {column.name: column for column in columns}
+        require_columns(needed, series, "in the table, and the rules need it")
+        return cls({name: column.read(series[name]) for name, column in needed.items()}, len(table))
 
-        def match(rows: slice) -> Indices:
-            answers = self._answers(rows)
-            # At most one rule is true, so counting down from "none" needs no masked assignment.
-            found = np.full(answers.n_rows, len(rules), np.min_scalar_type(len(rules)))
-            for index, rule in enumerate(rules):
-                found -= answers.true(rule) * found.dtype.type(len(rules) - index)
-            return found
+    def take(self, rows: Indices | slice) -> Self:
+        n_rows = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
+        return type(self)({name: cells.take(rows) for name, cells in self.cells.items()}, n_rows)
 
-        return np.concatenate(self._by_chunk(match))
+    def passes(self, tests: Iterable[Test]) -> Mask:
+        """Find the rows that pass all of the tests."""
+        passed = np.ones(self.n_rows, bool)
+        for test in tests:
+            if test not in self._cache:
+                if len(self._cache) == _MOST_CACHED_TESTS:
+                    self._cache.clear()
+                self._cache[test] = _evaluate(test, self.cells[test.column])
+            passed &= self._cache[test]
+        return passed
 
-    def first_open(self, rules: Sequence[Conditions]) -> tuple[Indices, Mask]:
-        """The first rule that is not false, and whether it is true rather than unknown."""
+    def first_passed(self, branches: Sequence[Tests]) -> Indices:
+        """Give each row's first branch whose tests it passes, or `len(branches)` for none."""
 
-        def match(rows: slice) -> tuple[Indices, Mask]:
-            answers = self._answers(rows)
-            found, true = np.full(answers.n_rows, len(rules)), np.zeros(answers.n_rows, bool)
-            for index, rule in enumerate(rules):
-                taken = answers.open(rule) & (found == len(rules))
-                found[taken] = index
-                true |= taken & answers.true(rule)
-            return found, true
+        def search(chunk: Matcher) -> Indices:
+            first = np.full(chunk.n_rows, len(branches), np.min_scalar_type(len(branches)))
+            for index in reversed(range(len(branches))):
+                first[chunk.passes(branches[index])] = index
+            return first
 
-        found, true = zip(*self._by_chunk(match), strict=True)
-        return np.concatenate(found), np.concatenate(true)
+        return self._by_chunk(search)
 
-    def every_match(self, rules: Sequence[Conditions]) -> tuple[Mask, Mask]:
-        """Where each rule is true, as (rules, rows), and where any rule is unknown."""
-        answers = self._answers(slice(None))
-        true = np.array([answers.true(rule) for rule in rules])
-        unknown = np.zeros(self._n_rows, bool)
-        for rule, matched in zip(rules, true, strict=True):
-            unknown |= answers.open(rule) & ~matched
-        return true, unknown
+    def only_passed(self, branches: Sequence[Tests]) -> Indices:
+        """Do as `first_passed` does, but faster, for branches of which no row can pass two."""
 
-    def blame(
-        self, notes: Texts, rules: Sequence[Conditions], unplaced: Mask, first: Indices | None
-    ) -> None:
-        """Note what kept each unplaced row from the rules, or from its `first` open rule alone."""
-        every = np.flatnonzero(unplaced)
-        groups = [(rules, every)]
-        if first is not None:
-            groups = [(rules[i : i + 1], every[first[every] == i]) for i in np.unique(first[every])]
-        for some, rows in groups if len(every) else ():
-            explained = np.zeros(len(rows), bool)
-            for name, blamed in self._answers(rows).blame(some).items():
-                if blamed.any():
-                    _append(notes, rows[blamed], self._causes(name, rows[blamed]))
-                    explained |= blamed
-            _append(
-                notes,
-                rows[~explained],
-                np.array(_("No rule covers this combination of values."), object),
-            )
+        def search(chunk: Matcher) -> Indices:
+            only = np.full(chunk.n_rows, len(branches), np.min_scalar_type(len(branches)))
+            for index, tests in enumerate(branches):
+                # Counting down from "none" is several times faster than a masked assignment.
+                only -= chunk.passes(tests) * only.dtype.type(len(branches) - index)
+            return only
 
-    def near_misses(self) -> Texts:
-        """A note for each row, which is empty unless a pooled level is nearly a known one."""
-        notes = np.full(self._n_rows, "", object)
-        for name, cells in self._cells.items():
-            column = self._columns[name]
-            if column.pooled and isinstance(cells, Labels):
-                near = _near_levels(column, cells)
-                if len(rows := np.flatnonzero(cells.among(near))):
-                    words = [
-                        _(
-                            '{column} is "{value}", which counts as any other level, not as '
-                            '"{near}".',
-                            column=column.title,
-                            value=each,
-                            near=near.get(each),
-                        )
-                        for each in cells.spellings
-                    ]
-                    _append(notes, rows, np.array(words, object)[cells.codes[rows]])
-        return notes
+        return self._by_chunk(search)
 
-    def _by_chunk(self, match: Callable[[slice], T]) -> list[T]:
-        starts = range(0, max(self._n_rows, 1), _CHUNK)
-        return map_columns(match, (slice(start, start + _CHUNK) for start in starts), self._n_rows)
+    def answer_positions(self, choice: FirstMatch, answers: Sequence[Rule], none: int) -> Indices:
+        """Give the position in `answers` of each row's answer, or `none` if it passes no step."""
+        search = self.only_passed if choice.exclusive else self.first_passed
+        position_of = {answer.id: position for position, answer in enumerate(answers)}
+        positions = [*(position_of[step.answer.id] for step in choice.steps), none]
+        return np.array(positions).take(search([step.tests for step in choice.steps]))
 
-    def _causes(self, name: str, rows: Indices) -> Texts:
-        column, cells = self._columns[name], as_labels(self._series[name].iloc[rows])
-        near = _near_levels(column, cells)
-        codes = set(map(spell, column.unseen_codes))
+    def _by_chunk(self, search: Callable[[Self], Indices]) -> Indices:
+        def search_from(start: int) -> Indices:
+            return search(self.take(slice(start, start + _CHUNK_ROWS)))
 
-        def cause(value: str) -> str:
-            words = _('{column} is "{value}", a level that the book has not seen.')
-            if value in codes:
-                words = _('{column} is "{value}", a code that the book has not seen.')
-            elif column.kind == "number":
-                words = _('{column} is "{value}", not a number.')
-            elif value in near:
-                words = _(
-                    '{column} is "{value}", a level that the book has not seen (it knows "{near}").'
-                )
-            return words.format(column=column.title, value=value, near=near.get(value))
-
-        blank = _("{column} is blank.", column=column.title)
-        return np.array([*map(cause, cells.spellings), blank], object)[cells.codes]
-
-    def _answers(self, rows: Indices | slice) -> "_Answers":
-        n_rows = len(range(self._n_rows)[rows]) if isinstance(rows, slice) else len(rows)
-        cells = {name: each.take(rows) for name, each in self._cells.items()}
-        return _Answers(self._columns, cells, n_rows)
+        starts = range(0, max(self.n_rows, 1), _CHUNK_ROWS)
+        return np.concatenate(map_columns(search_from, starts, self.n_rows))
 
 
-class _Answers:
-    """Conditions evaluated on some rows. Rules share conditions, so recent answers are kept."""
-
-    _MOST_KEPT = 256
-
-    def __init__(self, columns: dict[str, Column], cells: dict[str, Cells], n_rows: int) -> None:
-        self._columns, self._cells, self.n_rows = columns, cells, n_rows
-        self._known: dict[Condition, Mask] = {}
-
-    def true(self, rule: Conditions) -> Mask:
-        true = np.ones(self.n_rows, bool)
-        for condition in rule:
-            true &= self._true(condition)
-        return true
-
-    def open(self, rule: Conditions) -> Mask:
-        """Where the rule is true or unknown."""
-        possible = np.ones(self.n_rows, bool)
-        for condition in rule:
-            possible &= self._true(condition) | self._unknown(condition)
-        return possible
-
-    def blame(self, rules: Sequence[Conditions]) -> dict[str, Mask]:
-        """For each column, the rows in which it leaves some rule unknown."""
-        blamed = {name: np.zeros(self.n_rows, bool) for name in self._columns}
-        for rule in rules:
-            possible = self.open(rule)
-            for condition in rule:
-                blamed[condition.column] |= possible & self._unknown(condition)
-        return blamed
-
-    def _true(self, condition: Condition) -> Mask:
-        if condition not in self._known:
-            if len(self._known) == self._MOST_KEPT:
-                self._known.clear()
-            name = condition.column
-            self._known[condition] = is_true(condition, self._columns[name], self._cells[name])
-        return self._known[condition]
-
-    def _unknown(self, condition: Condition) -> Mask:
-        name = condition.column
-        return is_unknown(condition, self._columns[name], self._cells[name])
+def matcher_for(conditions: Iterable[Condition], schema: Schema, table: pd.DataFrame) -> Matcher:
+    return Matcher.read((schema[condition.column] for condition in conditions), table)
 
 
-def _near_levels(column: Column, cells: Labels) -> dict[str, str]:
-    """Spellings that differ from a known level only in letter case or outer spaces."""
-    known, by_folded = set(column.levels), {fold(level): level for level in column.levels}
-    strange = (each for each in cells.spellings if each not in known)
-    return {each: by_folded[fold(each)] for each in strange if fold(each) in by_folded}
+def where_each_is_true(
+    conditions: Sequence[Condition], schema: Schema, table: pd.DataFrame
+) -> Mask:
+    """Find where each of the conditions is true. The shape is (conditions, rows)."""
+    matcher = matcher_for(conditions, schema, table)
+    masks = [matcher.passes([test]) for test in true_tests(conditions, schema)]
+    return np.array(masks, bool).reshape(len(conditions), len(table))
 
 
-def _append(notes: Texts, rows: Indices, more: Texts) -> None:
-    notes[rows] = np.where(notes[rows] == "", more, notes[rows] + " " + more)
+def _evaluate(test: Test, cells: Cells) -> Mask:
+    if isinstance(test, LevelTest):
+        assert isinstance(cells, Labels)
+        levels = set(test.levels)
+        passed = cells.among(set(cells.spellings) - levels if test.negated else levels)
+    else:
+        assert isinstance(cells, Numbers)
+        passed = _evaluate_numbers(test, cells)
+    return passed | cells.blank if test.blank else passed
+
+
+def _evaluate_numbers(test: NumberTest, cells: Numbers) -> Mask:
+    values = cells.values
+    passed = test.span.spans_each(values) if test.span else np.zeros(len(values), bool)
+    for code in test.without:
+        passed &= values != code
+    for code in test.values:
+        passed |= values == code
+    if test.text and cells.text is not None:
+        passed |= cells.text
+    return passed

@@ -1,10 +1,9 @@
 """A book as if-then text."""
 
-from typing import TYPE_CHECKING
-
-from rulekit._utils.formatting import number, percent, percent_range, times
+from rulekit._utils.formatting import percent, percent_range, times
 from rulekit._utils.language import _
 from rulekit.counts import RECOUNT, TEST, TRAIN
+from rulekit.model.book import Book, Rule
 from rulekit.model.figures import (
     Figures,
     check_of,
@@ -13,50 +12,34 @@ from rulekit.model.figures import (
     later_sample,
     leading_rate,
 )
+from rulekit.model.kinds import kind_of
 from rulekit.text.wording import counted, decision_word, describe_all, outcome_words
-
-if TYPE_CHECKING:
-    from rulekit.rules import Rule, RuleBook
 
 
 def sample_name(name: str) -> str:
     return {TRAIN: _("Training"), TEST: _("Hold-out"), RECOUNT: _("Recount")}.get(name, name)
 
 
-def row_noun(book: "RuleBook") -> str:
+def row_noun(book: Book) -> str:
     return "loan" if book.has_decisions else "row"
 
 
-def rows_title(book: "RuleBook") -> str:
+def rows_title(book: Book) -> str:
     return _("Loans") if book.has_decisions else _("Rows")
 
 
-def rate_title(book: "RuleBook") -> str:
+def rate_title(book: Book) -> str:
     titles = {"bad_rate": _("Bad rate"), "confidence": _("Confidence"), "risk": _("Risk")}
     return titles[leading_rate(book)]
 
 
-def hit_policy(book: "RuleBook") -> str:
+def hit_policy(book: Book) -> str:
     """How the rules combine, in a sentence or two."""
-    words = (
-        _("The first rule that applies decides.")
-        if book.kind == "list"
-        else _("Exactly one rule applies.")
-    )
-    if scale := book.scale:
-        words = _(
-            "Start from {base} points, and add those of every rule that applies. The band of the "
-            "total decides. At {score} points the odds are {odds} good to 1 bad, and they double "
-            "every {double} points.",
-            base=scale.base,
-            score=number(scale.score),
-            odds=number(scale.odds),
-            double=number(scale.double),
-        )
+    words = kind_of(book).hit_policy(book)
     return f"{_('Overrides are tried first, in order.')} {words}" if book.overrides else words
 
 
-def risk_meaning(book: "RuleBook") -> str:
+def risk_meaning(book: Book) -> str:
     guide = book.provenance.guide
     if not book.has_bad_rates and guide and (guide.kind, guide.high) == ("model", "risky"):
         return _("Risk is the guide's mean chance of going bad. No outcome has tested it.")
@@ -65,7 +48,7 @@ def risk_meaning(book: "RuleBook") -> str:
             "Risk is no chance of going bad here, but a rank: the mean percentile of the guide's "
             "scores, from the safest up."
         )
-    if book.scale:
+    if kind_of(book).has_score:
         return _("Risk is the estimate that the score stands for, not an observed rate.")
     if guide:
         return _(
@@ -76,7 +59,7 @@ def risk_meaning(book: "RuleBook") -> str:
     )
 
 
-def clauses(book: "RuleBook", rule: "Rule") -> list[tuple[str, str]]:
+def clauses(book: Book, rule: Rule) -> list[tuple[str, str]]:
     """A rule's conditions as (joining word, condition in words)."""
     if rule is book.default:
         return [(_("IF"), _("a value is blank, new or unreadable, and no rule can decide"))]
@@ -84,17 +67,17 @@ def clauses(book: "RuleBook", rule: "Rule") -> list[tuple[str, str]]:
         return [(_("IF"), band_words(book, book.bands.index(rule)))]
     words = describe_all(rule.conditions, book.schema)
     joined = [(_("AND") if index else _("IF"), each) for index, each in enumerate(words)]
-    is_alone = len(book.deciders) == 2 or book.kind == "points"
+    is_alone = len(book.deciders) == 2 or kind_of(book).has_score
     return joined or [(_("FOR"), _("everyone") if is_alone else _("everyone else"))]
 
 
-def conditions_text(book: "RuleBook", rule: "Rule") -> str:
+def conditions_text(book: Book, rule: Rule) -> str:
     if rule is book.default:
         return ""
     return f" {_('AND')} ".join(words for _join, words in clauses(book, rule))
 
 
-def band_words(book: "RuleBook", index: int) -> str:
+def band_words(book: Book, index: int) -> str:
     low = book.bands[index].from_score
     high = book.bands[index + 1].from_score if index + 1 < len(book.bands) else None
     if high is None:
@@ -106,14 +89,14 @@ def band_words(book: "RuleBook", index: int) -> str:
     return _("the score is from {low} to {high}", low=low, high=high - 1)
 
 
-def answer(rule: "Rule") -> str:
+def answer(rule: Rule) -> str:
     """A rule's decision, its points or its outcome."""
     if rule.points is not None:
         return _("{points} points", points=f"{rule.points:+}")
     return decision_word(rule.decision) if rule.decision else str(rule.outcome)
 
 
-def book_text(book: "RuleBook") -> str:
+def book_text(book: Book) -> str:
     target = book.schema.target
     heading = _("{rules} for {target}", rules=counted(len(book.rules), "rule"), target=target.name)
     heading += f" = {target.bad}" * book.has_bad_rates
@@ -124,20 +107,20 @@ def book_text(book: "RuleBook") -> str:
         heading += _(" of which {rate} went bad", rate=rate) * book.has_bad_rates
         if book.schema.weight:
             heading += _(' (rates are weighted by "{column}")', column=book.schema.weight)
-    if book.kind != "tree" or book.overrides:
+    if not kind_of(book).rules_are_exclusive or book.overrides:
         heading += f"\n{hit_policy(book)}"
     if book.provenance.guide:
         heading += f"\n{risk_meaning(book)}"
     return "\n\n".join([heading, *(rule_text(book, rule) for rule in book.all_rules)])
 
 
-def rule_text(book: "RuleBook", rule: "Rule") -> str:
+def rule_text(book: Book, rule: Rule) -> str:
     figures = figures_of(book, rule)
-    width = (13 if book.scale else 9) * book.has_decisions
+    width = (13 if kind_of(book).has_score else 9) * book.has_decisions
     lead = f"{rule.id:<8} {answer(rule) * book.has_decisions:<{width}}"
     lines = [f"{join} {words}" for join, words in clauses(book, rule)]
     if not book.has_decisions or (
-        book.has_bad_rates and rule is not book.default and not book.scale
+        book.has_bad_rates and rule is not book.default and not kind_of(book).has_score
     ):
         lines.append(f"{_('THEN')} {outcome_words(rule.outcome, book.schema.target)}")
         if figures.rows > 0:
@@ -146,7 +129,7 @@ def rule_text(book: "RuleBook", rule: "Rule") -> str:
     return lead + f"\n{' ' * len(lead)}".join(lines) + f"\n{'':<9}{evidence}"
 
 
-def _evidence(book: "RuleBook", rule: "Rule", figures: Figures) -> list[str]:
+def _evidence(book: Book, rule: Rule, figures: Figures) -> list[str]:
     if counts_of(book, rule) is None:
         return [_("not counted since the last edit")]
     parts = [f"{counted(figures.rows, row_noun(book))} ({percent(figures.coverage)})"]

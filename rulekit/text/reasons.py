@@ -3,19 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from rulekit._utils.language import Language, _, use_language
 from rulekit.conditions import Condition
-from rulekit.model.integrity import DEFAULT_ID
+from rulekit.model.book import DEFAULT_ID, AnyBook, Band, Effects, Rule
+from rulekit.model.kinds.points import band_reason
 from rulekit.schema import Schema
 from rulekit.text.wording import describe_all, joined
 
-if TYPE_CHECKING:
-    from rulekit.rules import Rule, RuleBook
-
-R = TypeVar("R", bound="Rule")
-Effects = tuple[tuple[str, float], ...]
+R = TypeVar("R", bound=Rule)
 
 MOST_REASONS = 4
 _MINOR_EFFECT = 0.25  # of the largest; anything smaller is no reason
@@ -31,11 +28,6 @@ def default_reason() -> str:
     return _("A value is blank, new or unreadable, so no rule can decide.")
 
 
-def band_reason(decision: str | None) -> str:
-    """For an applicant whom no rule took points from."""
-    return _("The score is high enough.") if decision == "approve" else _("The score is too low.")
-
-
 def is_vague(reason: str) -> bool:
     """Such as "does not meet policy", which tells an applicant nothing."""
     return bool(_VAGUE.match(reason.strip()))
@@ -45,19 +37,19 @@ def as_effects(shifts: Mapping[str, float]) -> Effects:
     return tuple((name, round(shift, 4) + 0.0) for name, shift in shifts.items())
 
 
-def stated_reasons(rule: "Rule", schema: Schema) -> list[str]:
+def stated_reasons(rule: Rule, schema: Schema) -> list[str]:
     """A rule's reasons one by one, the weightiest first. People part theirs with semicolons."""
     if rule.effects is None:
         return [part.strip() for part in re.split("[;；]", rule.reason) if part.strip()]
     return describe_all(driving_conditions(rule), schema)
 
 
-def driving_conditions(rule: "Rule") -> list[Condition]:
+def driving_conditions(rule: Rule) -> list[Condition]:
     by_column = {each.column: each for each in rule.conditions}
     return [by_column[name] for name in _drivers(rule)]
 
 
-def _drivers(rule: "Rule") -> list[str]:
+def _drivers(rule: Rule) -> list[str]:
     """The columns that did most to raise the bad rate or, for an approval, to lower it.
 
     A condition that was written by hand has no measured effect, and is always named.
@@ -78,7 +70,7 @@ def reworded(rule: R, schema: Schema, portfolio: float | None = None) -> R:
     words = stated_reasons(rule, schema)
     if rule.id == DEFAULT_ID:
         reason = default_reason()
-    elif hasattr(rule, "from_score"):
+    elif isinstance(rule, Band):
         reason = band_reason(rule.decision)
     elif not words:
         reason = _("No other rule applies.")
@@ -97,7 +89,7 @@ def reworded(rule: R, schema: Schema, portfolio: float | None = None) -> R:
     return replace(rule, reason=reason)
 
 
-def in_words_of(book: "RuleBook", language: Language) -> "RuleBook":
+def in_words_of(book: AnyBook, language: Language) -> AnyBook:
     """With each reason that rulekit words made afresh, in this language."""
 
     def fresh(rule: R) -> R:

@@ -7,7 +7,9 @@ import pandas as pd
 
 from rulekit.analysis.measures.metrics import by_risk
 from rulekit.counts import Counts, Sample, add_up, ratio
-from rulekit.model.figures import figures_of, own_groups
+from rulekit.model.figures import figures_of
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
 
 _GROUPS = 10
@@ -45,7 +47,8 @@ def calibration(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
     records, edges = [], None
     for name, sample in samples.items():
         groups = sorted(
-            (each for each in own_groups(book, sample) if each[1].weight), key=lambda each: each[0]
+            (each for each in kind_of(book).risk_groups(book, sample) if each[1].weight),
+            key=lambda each: each[0],
         )
         if not groups:
             continue
@@ -58,9 +61,9 @@ def calibration(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
             members = np.flatnonzero(places == place)
             counts = add_up(groups[index][1] for index in members)
             record: dict[str, object] = {"sample": name, "group": place + 1}
-            if book.scale:
+            if kind_of(book).has_score:
                 record["from_score"], record["to_score"] = (
-                    round(book.scale.score_at(risks[members[at]])) for at in (-1, 0)
+                    round(scale_of(book).score_at(risks[members[at]])) for at in (-1, 0)
                 )
             record |= {
                 "rows": counts.n_rows,

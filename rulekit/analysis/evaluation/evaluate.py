@@ -26,7 +26,8 @@ from rulekit.learning.boosting import Booster
 from rulekit.learning.guides import ColumnScores, Guide, ModelScores
 from rulekit.provenance import GuideRecord
 from rulekit.rules import RuleBook
-from rulekit.scoring.deciding import Decided, count_decided, decide
+from rulekit.scoring.counting import count_decisions
+from rulekit.scoring.deciding import Decisions, decide
 
 
 def evaluate(
@@ -114,7 +115,7 @@ def _counted_remotely(
 @dataclass(frozen=True)
 class _Rows:
     table: pd.DataFrame
-    decided: Decided
+    decided: Decisions
     outcomes: Indices
     weights: Floats | None
     exposure: Floats | None
@@ -126,11 +127,13 @@ class _Rows:
         if book.schema.exposure in columns:
             exposure = np.zeros(len(table))
             exposure[known] = read_weights(columns[book.schema.exposure][known], "exposure")
-        return cls(table, decide(book, table), outcomes, weights, exposure)
+        return cls(table, decide(book.plan, table), outcomes, weights, exposure)
 
     def counted(self, book: RuleBook, rows: Indices | slice = slice(None)) -> Sample:
         weights, exposure = (e if e is None else e[rows] for e in (self.weights, self.exposure))
-        return count_decided(book, self.decided.take(rows), self.outcomes[rows], weights, exposure)
+        return count_decisions(
+            book, self.decided.take(rows), self.outcomes[rows], weights, exposure
+        )
 
 
 def _fairness(book: RuleBook, parts: list[_Rows], protected: list[str]) -> Fairness:
@@ -143,7 +146,7 @@ def _fairness(book: RuleBook, parts: list[_Rows], protected: list[str]) -> Fairn
     with use_language(book.lang):
         return assess(
             book,
-            Applicants(table, decide(book, table), outcomes, np.concatenate(weights)),
+            Applicants(table, decide(book.plan, table), outcomes, np.concatenate(weights)),
             protected,
         )
 

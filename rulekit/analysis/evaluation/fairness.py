@@ -15,7 +15,7 @@ from rulekit.learning.infer_schema import describe_column
 from rulekit.profiles import empty_profile
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
-from rulekit.scoring.deciding import Decided
+from rulekit.scoring.deciding import Decisions
 from rulekit.text.wording import bin_names
 
 FEWEST_IN_GROUP = 30
@@ -40,7 +40,7 @@ class Applicants:
     """Rows with their decisions, their outcomes or -1, and their weights."""
 
     table: pd.DataFrame
-    decided: Decided
+    decided: Decisions
     outcomes: Indices
     weights: Floats
 

@@ -11,12 +11,12 @@ from rulekit.analysis.measures.metrics import gini_of_scores
 from rulekit.counts import Fidelity, Followed, ratio
 from rulekit.risk import DECISIONS, short
 from rulekit.rules import RuleBook
-from rulekit.scoring.deciding import Decided
+from rulekit.scoring.deciding import Decisions
 
 
 def measure_fidelity(
     book: RuleBook,
-    decided: Decided,
+    decided: Decisions,
     scores: Floats,
     high: Literal["risky", "safe"],
     outcomes: Indices,

@@ -17,10 +17,11 @@ from rulekit.counts import TRAIN, Counts, Sample
 from rulekit.errors import RulekitError
 from rulekit.learning.cutoffs import strategy
 from rulekit.learning.notes import Note
-from rulekit.model.figures import check_of, has_few_bads, is_current, later_sample
+from rulekit.model.book import is_current
+from rulekit.model.figures import check_of, has_few_bads, later_sample
 from rulekit.nodes import importances
-from rulekit.risk import Decision
 from rulekit.rules import RuleBook
+from rulekit.schema import Decision
 from rulekit.text.reasons import in_words_of
 
 if TYPE_CHECKING:

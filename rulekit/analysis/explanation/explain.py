@@ -12,9 +12,9 @@ from rulekit.analysis.explanation.recourse import approved_range, smallest_chang
 from rulekit.conditions import is_true, is_unknown
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.sensitive import trait_of
-from rulekit.risk import Decision
+from rulekit.model.kinds import kind_of
 from rulekit.rules import Rule, RuleBook
-from rulekit.schema import Label
+from rulekit.schema import Decision, Label
 from rulekit.scoring.adverse_reasons import REASON_COLUMNS
 from rulekit.text.wording import describe, predicate
 
@@ -86,7 +86,7 @@ def explain(
         None if pd.isna(answer.get("score")) else int(answer["score"]),
         answer["note"],
         tuple(filter(None, answer[list(REASON_COLUMNS)])),
-        conditions if book.scale else conditions.drop(columns="points"),
+        conditions if kind_of(book).has_score else conditions.drop(columns="points"),
         pd.DataFrame(changes, columns=["column", "value", "new_value", "range"], dtype=object),
         _confirmed(book, row, changed) if changed else None,
         tuple(name for name in book.used_columns if name in kept),

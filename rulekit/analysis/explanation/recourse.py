@@ -13,6 +13,8 @@ import pandas as pd
 from rulekit._utils.values import Floats, as_numbers
 from rulekit.conditions import Condition, Interval, Levels, is_true, is_unknown
 from rulekit.errors import RulekitError
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Column
 from rulekit.scoring.deciding import decide
@@ -82,7 +84,7 @@ def approved_range(book: RuleBook, approved: pd.DataFrame, name: str) -> Interva
         if math.isfinite(point) and point not in (*column.special, *column.unseen_codes)
     ]
     tried = approved.iloc[[0] * len(pieces)].assign(**{name: [point for _, point in pieces]})
-    passes = [book.deciders[at].decision == "approve" for at in decide(book, tried).decider]
+    passes = [book.deciders[at].decision == "approve" for at in decide(book.plan, tried).decider]
     first = last = next(at for at, (piece, _) in enumerate(pieces) if piece.spans(value))
     while first > 0 and passes[first - 1]:
         first -= 1
@@ -103,10 +105,9 @@ def _require_approval(
     def any_of(rules: tuple[Rule, ...]) -> Sum:
         return {wins[rule.id]: 1 for rule in rules if rule.id in wins}
 
-    n_in_order = len(book.overrides) + len(book.rules) * (book.kind == "list")
-    for index, rule in enumerate(book.deciders[:n_in_order]):
+    for index, rule in enumerate(kind_of(book).ordered_rules(book)):
         programme.require(any_of(book.deciders[index + 1 :]) | {stops[rule.id]: 1}, high=1)
-    if book.scale:
+    if kind_of(book).has_score:
         for rule in book.rules:  # none may be unknown
             programme.require(
                 any_of(book.bands) | {stops[rule.id]: 1, matches[rule.id]: -1}, high=1
@@ -114,7 +115,7 @@ def _require_approval(
         points: Sum = {matches[rule.id]: rule.points or 0 for rule in book.rules}
         lowest = sum(min(each, 0) for each in points.values())
         highest = sum(max(each, 0) for each in points.values())
-        floors = [(band.from_score or 0) - book.scale.base for band in book.bands[1:]]
+        floors = [(band.from_score or 0) - scale_of(book).base for band in book.bands[1:]]
         ends = zip(book.bands, [lowest, *floors], [*floors, highest + 1], strict=True)
         for band, floor, ceiling in ends:
             if band.id in wins:

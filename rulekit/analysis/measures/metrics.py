@@ -10,9 +10,11 @@ from rulekit._utils.language import _
 from rulekit._utils.values import Floats, Indices
 from rulekit.counts import Z95, Counts, Sample, add_up, effective_size, ratio
 from rulekit.learning.cutoffs import profit
-from rulekit.model.figures import is_current, own_groups
-from rulekit.risk import DECISIONS, Decision
+from rulekit.model.book import is_current
+from rulekit.model.kinds import kind_of
+from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
+from rulekit.schema import Decision
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,9 @@ def by_risk(book: RuleBook, sample: Sample) -> tuple[Floats, Floats, Floats]:
     """The distinct risks, rising, with the (good, bad) weights at each and their squares' sums."""
     default = (book.default.risk or 0.0, sample.by_rule[book.default.id])
     groups = [
-        each for each in (*sample.overridden, *own_groups(book, sample), default) if each[1].weight
+        each
+        for each in (*sample.overridden, *kind_of(book).risk_groups(book, sample), default)
+        if each[1].weight
     ]
     risks, position = np.unique([risk for risk, _counts in groups], return_inverse=True)
     sums = np.zeros((len(risks), 4))

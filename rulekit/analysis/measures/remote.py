@@ -14,6 +14,8 @@ from rulekit.counts import Counts, Sample, add_up
 from rulekit.errors import RulekitError
 from rulekit.io.database.counting import count_remotely
 from rulekit.io.database.tables import Remote
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
 
 
@@ -93,11 +95,11 @@ def _sample(book: RuleBook, tally: Tally, period: str, no_outcome: int) -> Sampl
     total = add_up(found["decider"].values())
     nobody = Counts(*(each and tuple(0 * n for n in each) for each in vars(total).values()))
     by_rule = {r.id: found["decider"].get(at, nobody) for at, r in enumerate(book.deciders)}
-    if book.scale:
+    if kind_of(book).has_score:
         by_rule |= {r.id: found["match"].get(at, nobody) for at, r in enumerate(book.rules)}
     kept = [(book.deciders[at].risk, counts) for at, counts in found["kept_rule"].items()]
-    if book.scale:
-        kept += [(float(book.scale.risk(at)), each) for at, each in found["kept_score"].items()]
+    if kind_of(book).has_score:
+        kept += [(float(scale_of(book).risk(at)), each) for at, each in found["kept_score"].items()]
     return Sample(
         total,
         {rule.id: by_rule[rule.id] for rule in book.all_rules},

@@ -44,7 +44,7 @@ def merged(tallies: Iterable[Tally]) -> Tally:
 
 
 def tally_table(book: RuleBook, table: pd.DataFrame, by: str | None) -> Tally:
-    schema, columns, decided = book.schema, named_columns(table), decide(book, table)
+    schema, columns, decided = book.schema, named_columns(table), decide(book.plan, table)
     outcomes: Indices = np.zeros(len(table), np.intp)
     if book.has_bad_rates and schema.target.name in columns:
         outcomes = schema.target.read(columns[schema.target.name]) + 1

@@ -17,7 +17,8 @@ from rulekit.analysis.monitoring.alerts import alerts_of
 from rulekit.counts import TEST, Counts, add_up, ratio
 from rulekit.errors import RulekitError
 from rulekit.io.database.tables import as_remote
-from rulekit.model.figures import is_current
+from rulekit.model.book import is_current
+from rulekit.model.kinds import kind_of
 from rulekit.profiles import BLANK, STRANGE
 from rulekit.rules import RuleBook
 from rulekit.text.wording import bin_names
@@ -135,7 +136,7 @@ class _Period:
         self._train, self._reference = book.samples[book.main_sample], book.samples[reference]
         self._by_rule = {r.id: self._at("decider", i) for i, r in enumerate(book.deciders)}
         self._total = add_up(self._by_rule.values())
-        if book.scale:
+        if kind_of(book).has_score:
             self._by_rule |= {r.id: self._at("match", i) for i, r in enumerate(book.rules)}
 
     def summary(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
+from rulekit.model.kinds import kind_of
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.listing import answer, conditions_text, hit_policy
 from rulekit.text.wording import describe, predicate
@@ -41,7 +42,9 @@ def changes(old: RuleBook, new: RuleBook) -> Iterator[tuple[str, str]]:
             yield rule.id, _("New override: {rule}.", rule=_in_full(new, rule))
         else:
             yield rule.id, _("New: {rule}.", rule=_in_full(new, rule))
-    ordered = [(old.overrides, new.overrides), *[(old.rules, new.rules)] * (new.kind == "list")]
+    ordered = [(old.overrides, new.overrides)]
+    if kind_of(new).rules_are_ordered:
+        ordered.append((old.rules, new.rules))
     for first, second in ordered:
         kept = [rule.id for rule in second if pairs.get(rule.id) in {each.id for each in first}]
         order = [rule.id for rule in first if rule.id in {pairs[each] for each in kept}]

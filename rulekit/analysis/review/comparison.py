@@ -12,6 +12,7 @@ from rulekit._utils.values import (
     Floats,
     Indices,
     Mask,
+    Texts,
     as_labels,
     fold,
     named_columns,
@@ -27,7 +28,6 @@ from rulekit.errors import RulekitError, quoted
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
 from rulekit.scoring.deciding import decide
-from rulekit.scoring.matching import Texts
 from rulekit.text.wording import counted
 
 _USUAL_WORDS = (
@@ -130,7 +130,7 @@ class _Side:
 
     @classmethod
     def of(cls, book: RuleBook, data: pd.DataFrame) -> "_Side":
-        decided = decide(book, data)
+        decided = decide(book.plan, data)
         severity = np.array([DECISIONS.index(rule.decision or "refer") for rule in book.deciders])
         ids = np.array([rule.id for rule in book.deciders], object)
         return cls(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import named_columns
@@ -9,13 +10,14 @@ from rulekit.analysis.evaluation.evaluate import evaluate, read_outcomes
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout, hold_out
 from rulekit.counts import RECOUNT, TEST, TRAIN, count_groups
-from rulekit.model.figures import is_current
+from rulekit.learning.risk_estimates import path_risk
+from rulekit.model.book import is_current
+from rulekit.model.kinds import kind_of
 from rulekit.profiles import profile_columns
 from rulekit.provenance import fingerprint
-from rulekit.risk import path_risk
 from rulekit.rules import Rule, RuleBook
 from rulekit.scoring.deciding import decide
-from rulekit.scoring.matching import Matcher
+from rulekit.scoring.matching import where_each_is_true
 from rulekit.text.reasons import in_words_of
 
 
@@ -61,15 +63,15 @@ def _with_risks(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Rule, .
     """Smoothed through the rule's first condition, its first two and so on, as down a tree."""
     outcomes, weights = read_outcomes(book, name, table)
     # An override keeps a rule's risk, so that risk is of all whom the rule would take.
-    taken = decide(replace(book, overrides=(), samples={}), table).decider
+    taken = decide(replace(book, overrides=(), samples={}).plan, table).decider
     rules = []
     for index, rule in enumerate(book.rules):
         if rule.id in book.awaiting_risk:
-            wider = [
-                rule.conditions[:n]
-                for n in range(len(rule.conditions) if book.kind == "tree" else 0)
-            ] or [()]
-            groups = [*Matcher(book.schema, table, wider).every_match(wider)[0], taken == index]
+            groups = [np.ones(len(table), bool)]
+            if kind_of(book).keeps_tree:
+                is_true = where_each_is_true(rule.conditions[:-1], book.schema, table)
+                groups += list(np.logical_and.accumulate(is_true))
+            groups.append(taken == index)
             path = [count_groups(each, 2, outcomes, 2, weights)[1] for each in groups]
             rule = replace(rule, risk=path_risk(path))
         rules.append(rule)

@@ -23,7 +23,8 @@ from rulekit.learning.infer_schema import describe_target
 from rulekit.learning.learn import code_prepared, grow_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
-from rulekit.scoring.deciding import count_sample
+from rulekit.scoring.counting import count_decisions
+from rulekit.scoring.deciding import decide
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ class Trials:
         book = grow_book(prepared, coded, self._chances(fold, prepared))
         seconds = time.perf_counter() - start
         test = self._table.iloc[fold.test]
-        sample = count_sample(book, test, self.outcomes[fold.test], self._weights(fold))
+        sample = count_decisions(
+            book, decide(book.plan, test), self.outcomes[fold.test], self._weights(fold)
+        )
         found, fitted = metrics.measure(book, sample), metrics.measure(book, book.samples[TRAIN])
         return {
             "gini": found.gini,

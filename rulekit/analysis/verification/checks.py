@@ -10,7 +10,8 @@ import pandas as pd
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
 from rulekit.learning.monotonic import Breach, breaches
-from rulekit.model.regions import Region, Space, Value, meet, overlapping_pairs
+from rulekit.model.kinds import kind_of
+from rulekit.model.regions import Region, Space, Value, meet
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.reasons import is_vague
 
@@ -67,15 +68,13 @@ class _Prover:
         self._open = {rule.id: space.open_region(rule.conditions) for rule in self._rules}
 
     def gaps(self) -> Iterator[Finding]:
-        if self._book.kind != "points":
+        if not kind_of(self._book).has_score:
             for gap in self._space.outside(self._space.known, list(self._true.values())):
                 message = _("No rule covers some applicants, who go to the default rule.")
                 yield Finding("gap", (), message, self._space.example(gap))
 
     def overlaps(self) -> Iterator[Finding]:
-        rules = self._book.rules if self._book.kind == "tree" else ()
-        for pair in overlapping_pairs(self._book.schema, [rule.conditions for rule in rules]):
-            ids = tuple(rules[index].id for index in pair)
+        for ids in kind_of(self._book).overlaps(self._book):
             message = _("{rules} overlap, so the book cannot be used to score.", rules=listed(ids))
             shared = meet(self._true[ids[0]], self._true[ids[1]])
             yield Finding("overlap", ids, message, self._example(shared))
@@ -105,7 +104,9 @@ class _Prover:
 
     def contradictions(self) -> Iterator[Finding]:
         """A points rule that only ever gives back what a wider one does."""
-        for inner, outer in itertools.permutations(self._book.rules if self._book.scale else (), 2):
+        if not kind_of(self._book).has_score:
+            return
+        for inner, outer in itertools.permutations(self._book.rules, 2):
             region = self._true[inner.id]
             opposed = (inner.points or 0) * (outer.points or 0) < 0
             if opposed and all(region) and meet(region, self._true[outer.id]) == region:
@@ -128,8 +129,9 @@ class _Prover:
                 yield Finding("no_reason", (rule.id,), message, example)
 
     def _before(self, rule: Rule) -> Sequence[Rule]:
-        if self._book.kind == "list" or rule in self._book.overrides:
-            return self._rules[: self._rules.index(rule)]
+        ordered_rules = kind_of(self._book).ordered_rules(self._book)
+        if rule in ordered_rules:
+            return ordered_rules[: ordered_rules.index(rule)]
         return self._book.overrides
 
     def _reached(self, rule: Rule) -> Region | None:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from rulekit.conditions import Interval
-from rulekit.model.predicates import input_type, known_levels
+from rulekit.model.kinds import kind_of
 from rulekit.model.regions import Region, Space, Value
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Column
+from rulekit.scoring.plan import inputs_of
 
 
 def edge_applicants(book: RuleBook, at_least: int = 0, seed: int = 0) -> pd.DataFrame:
@@ -23,11 +24,12 @@ def edge_applicants(book: RuleBook, at_least: int = 0, seed: int = 0) -> pd.Data
     space = Space(book.schema, (each for rule in rules for each in rule.conditions))
     random = np.random.default_rng(seed)
     rows: list[dict[str, Value]] = []
+    ordered_rules = set(kind_of(book).ordered_rules(book))
     stoppers: list[Region] = []
     for rule in rules:
         region = space.region(rule.conditions)
         reached = next(space.outside(region, stoppers), region)
-        if book.kind == "list" or rule in book.overrides:
+        if rule in ordered_rules:
             stoppers.append(space.open_region(rule.conditions))
         if all(reached):
             rows.append(inside := _draw(space, reached, random))
@@ -48,11 +50,11 @@ def as_stored(book: RuleBook, applicants: pd.DataFrame) -> pd.DataFrame:
     """With booleans and codes in the types that systems give them, which cannot hold any text."""
     typed: dict[object, pd.Series] = {}
     for name, column in applicants.items():
-        kind = input_type(book, book.schema[str(name)])
+        kind = inputs_of(book)[str(name)].type
         if kind == "boolean":
             typed[name] = column.map({"True": True, "False": False}).astype("boolean")
         elif kind == "code":
-            codes = {each: float(each) for each in known_levels(book, book.schema[str(name)])}
+            codes = {each: float(each) for each in inputs_of(book)[str(name)].levels}
             never_seen = math.floor(max(codes.values())) + 1
             typed[name] = (
                 column.map(codes).fillna(never_seen).where(column.notna()).convert_dtypes()
@@ -78,7 +80,7 @@ def _edges(column: Column, rules: Sequence[Rule]) -> list[Value]:
         levels = list(dict.fromkeys([*named[:12], *column.levels[:12]]))
         first = next(iter(levels), "x")
         respelt = [first.swapcase(), f"{first} ", first[:1] + "*", "?" * len(first)]
-        others = [each for level in levels for each in column.spellings_of(level)[1:3]]
+        others = [each for level in levels for each in column.spellings_of([level])[1:3]]
         return [None, *dict.fromkeys([*levels, *others, *respelt, "never seen"])]
     ends = {end for c in conditions if isinstance(c, Interval) for end in (c.low, c.high)}
     near = [each for end in sorted(filter(math.isfinite, ends)) for each in _around(end)]

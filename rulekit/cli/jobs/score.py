@@ -8,9 +8,9 @@ from typing import IO, Any
 from rulekit.cli.jobs.tables import read_applicants
 from rulekit.errors import warn
 from rulekit.export.tables import table_writer
-from rulekit.model.integrity import DEFAULT_ID
+from rulekit.model.book import DEFAULT_ID
 from rulekit.rules import RuleBook
-from rulekit.scoring.deciding import refuse_clashes
+from rulekit.scoring.column_names import refuse_clashes
 from rulekit.text.wording import counted
 
 _MAX_NOTES_PER_PART = 100  # a note may quote its row's cell, so there can be as many as rows
@@ -39,7 +39,7 @@ def score_file(
         for part in read_applicants(data, book, read_options):
             scored = book.apply(part.values, reasons=reasons)
             added = scored.add_prefix(prefix)
-            refuse_clashes(part.cells.columns, added.columns, minds_case=True)
+            refuse_clashes(part.cells.columns, added.columns, case_sensitive=True)
             write(part, added)
             counts.update(scored[counted_column].value_counts().to_dict())
             notes = scored["note"][scored["rule"] == DEFAULT_ID]

@@ -7,7 +7,9 @@ from decimal import Decimal
 
 from rulekit._utils.values import spell
 from rulekit.conditions import Interval
-from rulekit.model.predicates import InputType, LevelTest, NumberTest, Test
+from rulekit.model.predicates import LevelTest, NumberTest, Test
+from rulekit.schema import Column
+from rulekit.scoring.plan import InputType
 
 # Keywords, and the one-word functions and types that an input of the same name would hide.
 _RESERVED = frozenset(
@@ -46,15 +48,18 @@ def as_tested(variable: str, kind: InputType) -> str:
     return variable
 
 
-def unary_tests(test: Test) -> str:
+def unary_tests(test: Test, column: Column) -> str:
     if isinstance(test, LevelTest):
-        return _levels(test)
+        return _levels(test, column)
     options = [*_ranges(test), *map(literal, test.values)]
     return ", ".join(options + ["null"] * test.blank)
 
 
-def _levels(test: LevelTest) -> str:
-    listed = [*map(literal, test.spellings), *(["null", '""'] * (test.blank != test.negated))]
+def _levels(test: LevelTest, column: Column) -> str:
+    listed = [
+        *map(literal, column.spellings_of(test.levels)),
+        *(["null", '""'] * (test.blank != test.negated)),
+    ]
     if not test.negated:
         return ", ".join(listed)
     return f"not({', '.join(listed)})" if listed else "-"

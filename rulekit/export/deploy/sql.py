@@ -9,8 +9,8 @@ from sqlglot import exp
 from rulekit.errors import warn
 from rulekit.io.book_json import to_json
 from rulekit.rules import RuleBook
-from rulekit.scoring.deciding import refuse_clashes
-from rulekit.scoring.sql.deciding import Deciding
+from rulekit.scoring.column_names import refuse_clashes
+from rulekit.scoring.sql.deciding import DecisionQuery
 from rulekit.scoring.sql.dialects import Dialect, dialect_named
 from rulekit.scoring.sql.stages import SOURCE, select, table_name
 from rulekit.version import __version__
@@ -22,11 +22,11 @@ _NOT_RUN = "This dialect has not been run by rulekit's tests. Accept it with the
 
 def render_sql(book: RuleBook, table: str, dialect_name: str, prefix: str) -> str:
     dialect = dialect_named(dialect_name)
-    deciding = Deciding(book, dialect)
-    answers = deciding.answers(prefix)
+    decision_query = DecisionQuery(book.plan, dialect)
+    answers = decision_query.outputs(prefix)
     schema = book.schema
     known = [schema.target.name, *(c.name for c in (*schema.columns, *schema.spare))]
-    refuse_clashes(known, answers, minds_case=dialect.name == "postgres")
+    refuse_clashes(known, answers, case_sensitive=dialect.name == "postgres")
     if not dialect.is_run:
         warn(f"{dialect.name}: {_NOT_RUN}")
     keep = {
@@ -37,9 +37,9 @@ def render_sql(book: RuleBook, table: str, dialect_name: str, prefix: str) -> st
         "exclude": _excluding,
     }
     table = table_name(table, dialect)
-    query = keep[dialect.keeping](deciding, table, answers)
+    query = keep[dialect.keeping](decision_query, table, answers)
     if dialect.renames_repeats:
-        query += _failing_on_a_clash(deciding, table, answers)
+        query += _failing_on_a_clash(decision_query, table, answers)
     return "".join(f"-- {each}\n" for each in _header(book, dialect)) + query + "\n"
 
 
@@ -62,9 +62,9 @@ def _header(book: RuleBook, dialect: Dialect) -> Iterator[str]:
         yield "Spark pads a CHAR(n) cell, which then is another level. RTRIM it in a view first."
 
 
-def _failing_on_a_clash(deciding: Deciding, table: str, answers: Answers) -> str:
+def _failing_on_a_clash(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
     """Or the engine would rename the answer, and the table's old column would pass for it."""
-    names = [deciding.stages.quote(name) for name in answers]
+    names = [decision_query.stages.quote(name) for name in answers]
     twins = ", ".join(f"1 AS {name}" for name in names)
     return (
         "\n-- If a name is ambiguous here, the table has such a column: export with --prefix.\n"
@@ -73,30 +73,30 @@ def _failing_on_a_clash(deciding: Deciding, table: str, answers: Answers) -> str
     )
 
 
-def _as_row(deciding: Deciding, table: str, answers: Answers) -> str:
-    own, stages = deciding.keep_own_columns(), deciding.stages
+def _as_row(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
+    own, stages = decision_query.keep_own_columns(), decision_query.stages
     chain, last = stages.chain(table)
     return f"{chain}\n{select([own, *stages.items(answers)], last)}"
 
 
-def _beside(deciding: Deciding, table: str, answers: Answers) -> str:
+def _beside(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
     """The stages work on one row, so a filter on the view still reaches the table's indexes."""
-    stages = deciding.stages
+    stages = decision_query.stages
     chain, last = stages.chain(None)
     source, answer = stages.quote(SOURCE), stages.quote("rulekit_answer")
     each = f"LATERAL (\n{chain}\n{select(stages.items(answers), last)}\n) AS {answer}"
     return select([f"{source}.*", f"{answer}.*"], f"{table} AS {source}\nCROSS JOIN {each}")
 
 
-def _excluding(deciding: Deciding, table: str, answers: Answers) -> str:
-    stages = deciding.stages
+def _excluding(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
+    stages = decision_query.stages
     chain, last = stages.chain(table, ["*"])
     working = ", ".join(stages.quote(name) for each in stages.filled.values() for name in each)
     return f"{chain}\n{select([f'* EXCLUDE ({working})', *stages.items(answers)], last)}"
 
 
-def _laterally(deciding: Deciding, table: str, answers: Answers) -> str:
-    stages = deciding.stages
+def _laterally(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
+    stages = decision_query.stages
     join = "CROSS APPLY" if stages.dialect.name == "tsql" else "CROSS JOIN LATERAL"
     source = stages.quote(SOURCE)
     joins = [
@@ -108,9 +108,9 @@ def _laterally(deciding: Deciding, table: str, answers: Answers) -> str:
     )
 
 
-def _as_json(deciding: Deciding, table: str, answers: Answers) -> str:
+def _as_json(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
     """SQLite has no lateral join, but JSON_EACH may look at the row beside it."""
-    stages = deciding.stages
+    stages = decision_query.stages
     packed = [stages.add("answers", name, value) for name, value in answers.items()]
     chain, last = stages.chain(None)
     source, answer = stages.quote(SOURCE), stages.quote("rulekit_answer")

@@ -14,6 +14,7 @@ from rulekit.export.excel.sheet import INPUT, Sheet, fill, font
 from rulekit.export.palette import MUTED
 from rulekit.io.workbook import grammar
 from rulekit.io.workbook.grammar import Words
+from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 
@@ -183,5 +184,5 @@ def _outputs(book: RuleBook) -> dict[str, tuple[str, str]]:
         "risk": (_("Risk"), "0.0%"),
         "reason": (_("Reason"), "General"),
     }
-    absent = {"score": not book.scale, "risk": not book.has_decisions}
+    absent = {"score": not kind_of(book).has_score, "risk": not book.has_decisions}
     return {key: each for key, each in outputs.items() if not absent.get(key)}

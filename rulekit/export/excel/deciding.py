@@ -1,11 +1,15 @@
 """Formulas that decide applicants as rulekit.deciding does, from the parsed rules."""
 
+from typing import assert_never
+
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
 from rulekit.export.excel.formulas import Array, Content, Engine, first_of, quote
 from rulekit.export.excel.parsing import FALSE, MARK, Layout, position
 from rulekit.io.workbook.grammar import fields_of
 from rulekit.model.figures import figures_of
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
 from rulekit.text.reasons import MOST_REASONS
 from rulekit.text.wording import decision_word
@@ -110,7 +114,7 @@ def _sum(terms: str) -> str:
 def _choice(book: RuleBook) -> dict[str, Content]:
     """`own` is the rule or band that applies, and `chosen` is what decides. 0 is the default."""
     columns: dict[str, Content] = {"override": _first(f"[costs]<{FALSE}", 1), "overlaps": "0"}
-    if book.scale:
+    if book.kind == "points":
         total = f'SUMIF(line_type,"base",line_points)+{_sum("([costs]=0)*TRANSPOSE(rule_points)")}'
         unknown = _sum(f"([costs]>0)*([costs]<{FALSE})")
         columns["total"] = Array(f'IF([is_ready]=0,"",IF({unknown}>0,"",{total}))')
@@ -123,9 +127,11 @@ def _choice(book: RuleBook) -> dict[str, Content]:
     elif book.kind == "list":
         columns["open"] = _first(f"[costs]<{FALSE}", 2)
         columns["own"] = "IF([open]=0,0,IF(INDEX([costs],[open])=0,[open],0))"
-    else:
+    elif book.kind == "tree":
         columns["own"] = _first("[costs]=0", 2)
         columns["overlaps"] = Array(f"IF([is_ready]=0,0,--({_sum('([costs]=0)')}>1))")
+    else:
+        assert_never(book.kind)
     columns["chosen"] = "IF([override]=0,[own],IF(INDEX([costs],[override])=0,[override],0))"
     return columns
 
@@ -154,7 +160,8 @@ def _results(book: RuleBook) -> dict[str, Content]:
     default_answer = decision_word("refer") if book.has_decisions else spell(default.outcome)
     risk, reason = "INDEX(rule_risk,[own])", "INDEX(rule_reason,[chosen])"
     columns: dict[str, Content] = {}
-    if scale := book.scale:
+    if kind_of(book).has_score:
+        scale = scale_of(book)
         risk = f"1/(1+{scale.odds}*2^MEDIAN(-500,500,([total]-{scale.score})/{scale.double}))"
         losses = "&".join(
             f'IF([loss{place}]=0,"",{quote("; " * bool(place))}&INDEX(rule_reason,[loss{place}]))'

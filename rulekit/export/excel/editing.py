@@ -13,6 +13,7 @@ from rulekit.export.excel.sheet import INPUT, Sheet, fill, font
 from rulekit.export.palette import MUTED, tint
 from rulekit.io.workbook import grammar
 from rulekit.io.workbook.grammar import Line, Words
+from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.text.listing import hit_policy
 
@@ -112,16 +113,7 @@ def _help(book: RuleBook) -> list[str]:
             "refer the applicant, which is also what happens if you leave it empty."
         ),
     ]
-    if book.scale:
-        lines.append(_("A band's points are its lowest score, and the lowest band has none."))
-    elif book.kind == "tree":
-        lines.append(
-            _(
-                "A limit is shared by the rules on both sides of it. Move it in all of them, or "
-                "there will be a gap or an overlap, which rulekit check finds."
-            )
-        )
-    return lines
+    return lines + kind_of(book).editing_hints()
 
 
 def fields_sheet(workbook: Workbook, book: RuleBook, words: Words, is_live: bool) -> dict[str, str]:

@@ -13,8 +13,9 @@ from rulekit._utils.values import printable
 from rulekit.export.excel.formulas import Array, Content, Engine, first_of, quote
 from rulekit.io.workbook import grammar
 from rulekit.io.workbook.grammar import Line, Words, squeeze
+from rulekit.model.book import DEFAULT_ID
 from rulekit.model.figures import figures_of
-from rulekit.model.integrity import DEFAULT_ID
+from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 
@@ -193,11 +194,11 @@ def _conditions() -> dict[str, Content]:
 
 
 def _headings(book: RuleBook) -> dict[str, Content]:
-    is_ordered = '[type]="override"' if book.kind != "list" else '[type]<>""'
+    is_ordered = '[type]<>""' if kind_of(book).rules_are_ordered else '[type]="override"'
     tiers = [
         (f"[type]={quote(kind)}", str(n)) for n, kind in enumerate(("override", "rule", "band"), 1)
     ]
-    by_points = [("[tier]=2", "N([points])+N([priority])/1E7")] if book.scale else []
+    by_points = [("[tier]=2", "N([points])+N([priority])/1E7")] if kind_of(book).has_score else []
     reordered = "AND([is_ordered]=1,[tier]<3,INDEX(was_priority,[was])<>[priority])"
     earlier = "(line_order<[order])+(line_order=[order])*(line_n<=[n])"
     differs = "OR({})".format(
@@ -253,7 +254,7 @@ def _status(book: RuleBook) -> dict[str, Content]:
             "Choose what a blank does"
         ),
     }
-    scores = '[type]="base"' if not book.scale else 'OR([type]="rule",[type]="base")'
+    scores = '[type]="base"' if not kind_of(book).has_score else 'OR([type]="rule",[type]="base")'
     n_conditions = "COUNTIF(line_slot,[rank])"
     of_heading = {
         "[heading]<>[n]": _("This id has two rows with a type or decision"),
@@ -396,7 +397,7 @@ def _whole_book(book: RuleBook, layout: Layout) -> dict[str, Content]:
                 quote(_("Too many rows: rulekit check --out writes a roomier workbook")),
             ),
             *[(no_frame, quote(_("There must be one base, and one band with empty points")))]
-            * bool(book.scale),
+            * kind_of(book).has_score,
         ),
         "rows_moved": (
             "--(SUM(line_moves_rows,oldfield_is_gone)+(SUM(line_is_heading)<>COUNTA(was_id))>0)"

@@ -6,6 +6,7 @@ from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
+from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.text.listing import risk_meaning
@@ -86,20 +87,7 @@ def _how(book: RuleBook) -> Iterator[str]:
         yield _(
             "The rules were taught to follow the scores of {name}.", name=guide.name or _("a model")
         )
-    if book.scale:
-        yield _(
-            "Rules were added and exchanged until their points followed the guide most closely."
-        )
-    else:
-        yield _(
-            "A C4.5 decision tree was grown on the training sample, and each of its paths became "
-            "a rule."
-        )
-    if book.kind == "list":
-        yield _(
-            "Conditions and rules that did not earn their place were dropped, and the rest put "
-            "in order."
-        )
+    yield from kind_of(book).how_it_is_learned()
     yield _("Every figure was then counted by applying the finished rules to the rows.")
 
 

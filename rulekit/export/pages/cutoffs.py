@@ -12,6 +12,7 @@ from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Section, Table
 from rulekit.export.palette import INK, STRONG
 from rulekit.model.figures import later_sample
+from rulekit.model.kinds import kind_of
 from rulekit.risk import Policy
 from rulekit.rules import RuleBook
 from rulekit.text.listing import sample_name
@@ -95,7 +96,7 @@ def _strategy_table(result: Evaluation) -> Table:
     ]
     table = every[every["sample"] == names[0]].filter(["risk", "score", "chosen"])
     fields = {"score": Field(_("Score from"), "count"), "risk": Field(_("Risk up to"), "percent")}
-    if not book.scale:
+    if not kind_of(book).has_score:
         last = [", ".join(r.id for r in book.rules if r.risk == risk) for risk in table["risk"]]
         table, fields = table.assign(rules=last), {"rules": Field(_("Approve down to"))} | fields
     for name in names:

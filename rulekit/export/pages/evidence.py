@@ -14,6 +14,7 @@ from rulekit.export.pages.cutoffs import profit_decimals
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.palette import INK, MUTED, leaning, tint
 from rulekit.model.figures import later_sample
+from rulekit.model.kinds import kind_of
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
 from rulekit.text.listing import rows_title, sample_name
@@ -31,8 +32,12 @@ def section(result: Evaluation) -> Section:
     book = result.book
     blocks: list[Block] = []
     if book.has_bad_rates and book.main_sample in result.current:
-        blocks += kinds.waterfall_blocks(result) if book.kind == "list" else []
-        blocks += [kinds.score_table(result)] if book.scale and len(result.calibration) else []
+        blocks += kinds.waterfall_blocks(result) if kind_of(book).rules_are_ordered else []
+        blocks += (
+            [kinds.score_table(result)]
+            if kind_of(book).has_score and len(result.calibration)
+            else []
+        )
         blocks += [bad_rate_chart(book)]
         blocks += [kinds.calibration_chart(result)] if len(result.calibration) else []
     if importance := list(result.importance.head(_MOST_COLUMNS).items()):
@@ -43,7 +48,7 @@ def section(result: Evaluation) -> Section:
                 [share for _name, share in importance],
                 [percent(share, 0) for _name, share in importance],
                 _("Share of the points' spread")
-                if book.scale
+                if kind_of(book).has_score
                 else _("Share of the information gain"),
             )
         )
@@ -100,7 +105,7 @@ def bad_rate_chart(book: RuleBook) -> Chart:
 
     def draw(axes: "Axes") -> None:
         words = {each: decision_word(each) for each in DECISIONS}
-        if book.scale:
+        if kind_of(book).has_score:
             words |= {"approve": _("Adds points"), "decline": _("Takes points")}
         for decision in DECISIONS:
             at = [i for i, row in enumerate(rows) if leaning(row.rule) == decision]

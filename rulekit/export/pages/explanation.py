@@ -9,6 +9,7 @@ from rulekit._utils.language import _
 from rulekit._utils.values import is_number, spell
 from rulekit.analysis.explanation.explain import Explanation
 from rulekit.export.blocks import Block, Bullets, Field, Page, Section, Table
+from rulekit.model.kinds import kind_of
 from rulekit.schema import Column
 from rulekit.text.listing import hit_policy, risk_meaning
 from rulekit.text.wording import decision_word, level, quantity, special_code
@@ -45,7 +46,7 @@ def _conditions_table(found: Explanation) -> Table:
         ],
         holds=[answers[each] for each in frame["holds"]],
     )
-    if book.scale:
+    if kind_of(book).has_score:
         again = frame["rule"].duplicated() | frame["points"].isna()
         shown["points"] = [
             "" if skip else f"{n:+}" for n, skip in zip(frame["points"], again, strict=True)
@@ -61,7 +62,7 @@ def _conditions_table(found: Explanation) -> Table:
         _("The applicant against the conditions"),
         shown,
         fields,
-        hit_policy(book) * bool(book.scale),
+        hit_policy(book) * kind_of(book).has_score,
     )
 
 

@@ -7,6 +7,7 @@ from rulekit.analysis.evaluation.fairness import FEWEST_IN_GROUP, PROXY_STRENGTH
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
 from rulekit.learning.notes import sensitive_uses
+from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.text.listing import conditions_text
 
@@ -78,7 +79,7 @@ def _rules_table(book: RuleBook, name: str, rules: pd.DataFrame) -> Table:
         "share": Field(_("Share of the group"), "percent"),
         "best_share": Field(_("Share of the best-treated"), "percent"),
         "gap": Field(_("Points lost"), "decimal")
-        if book.scale
+        if kind_of(book).has_score
         else Field(_("Approvals lost"), "percent"),
     }
     title = _("The rules that do most to part the groups of {column}", column=name)

@@ -13,6 +13,7 @@ from rulekit.export.pages.kinds import fidelity_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
 from rulekit.export.pages.tuning import tuning_blocks
 from rulekit.model.figures import check_of, later_sample
+from rulekit.model.kinds import kind_of
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
 from rulekit.text.listing import row_noun, sample_name
@@ -52,7 +53,7 @@ def decisions_table(result: Evaluation) -> Table | None:
         return None
     fields = [
         Field(_("Decision"), "decision"),
-        Field(_("Bands") if book.scale else _("Rules"), "count"),
+        Field(_("Bands") if kind_of(book).has_score else _("Rules"), "count"),
     ]
     rows: list[list[object]] = [
         [each, sum(rule.decision == each for rule in book.deciders[:-1])] for each in DECISIONS

@@ -1,7 +1,6 @@
 """One pass over a remote table that brings back nothing but counts."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import pandas as pd
 from sqlglot import exp
@@ -9,17 +8,15 @@ from sqlglot import exp
 from rulekit._utils.values import require_columns
 from rulekit.io.database.tables import Remote
 from rulekit.profiles import BLANK, FIRST_KNOWN, STRANGE
-from rulekit.scoring.sql.deciding import Deciding
+from rulekit.rules import RuleBook
+from rulekit.scoring.sql.deciding import DecisionQuery
 from rulekit.scoring.sql.inputs import CELLS, among, read_amount, read_outcome
 from rulekit.scoring.sql.stages import Stages, binary, case, is_null, select
-
-if TYPE_CHECKING:
-    from rulekit.rules import RuleBook
 
 Part = tuple[str, str, exp.Expr]
 
 
-def count_remotely(book: "RuleBook", remote: Remote, by: str | None, bins: bool) -> pd.DataFrame:
+def count_remotely(book: RuleBook, remote: Remote, by: str | None, bins: bool) -> pd.DataFrame:
     """A row for each `part`, `column`, `value`, `date` and `outcome` that the table holds.
 
     The parts are those of `Key`. `rows`, `weight`, `squares` and `amount` are sums, and
@@ -28,14 +25,14 @@ def count_remotely(book: "RuleBook", remote: Remote, by: str | None, bins: bool)
     schema, present, dialect = book.schema, remote.columns, remote.dialect
     require_columns(book.used_columns, present, "for the rule book")
     require_columns([by] if by else [], present, "with the dates")
-    deciding = Deciding(book, dialect)
-    stages, one, nothing = deciding.stages, dialect.literal(1), exp.cast(exp.null(), "TEXT")
+    query = DecisionQuery(book.plan, dialect)
+    stages, one, nothing = query.stages, dialect.literal(1), exp.cast(exp.null(), "TEXT")
     has_outcomes = schema.target.is_observed and schema.target.name in present
     weight, amount = (
         read_amount(stages, name) if name and name in present else one
         for name in (schema.weight, schema.exposure)
     )
-    parts = [*_parts(deciding), *(_bins(deciding) if bins else ())]
+    parts = [*_parts(book, query), *(_bins(book, query) if bins else ())]
     part = exp.Column(this=dialect.name_of("rulekit part"))
     values = ((dialect.literal(at), value) for at, (_, _, value) in enumerate(parts))
     keys = {
@@ -69,28 +66,28 @@ def count_remotely(book: "RuleBook", remote: Remote, by: str | None, bins: bool)
     return groups.assign(part=[each[0] for each in found], column=[each[1] for each in found])
 
 
-def _parts(deciding: Deciding) -> Iterator[Part]:
+def _parts(book: RuleBook, query: DecisionQuery) -> Iterator[Part]:
     """Each has a whole number for a row that it counts, and NULL for any other."""
-    book, literal = deciding.book, deciding.stages.dialect.literal
+    literal = query.stages.dialect.literal
 
     def position(rule: exp.Expr) -> exp.Expr:
         return case(((literal(r.id), literal(at)) for at, r in enumerate(book.deciders)), of=rule)
 
-    yield "decider", "", position(deciding.rule)
+    yield "decider", "", position(query.rule)
     if book.overrides:
-        is_overridden = deciding.is_among(book.overrides)
-        yield "kept_rule", "", case([(is_overridden, position(deciding.placed))])
-        if deciding.score:
-            yield "kept_score", "", case([(is_overridden, deciding.score)])
-    if deciding.score:
-        yield "score", "", case([(deciding.is_among(book.bands), deciding.score)])
-    for at, match in enumerate(deciding.matches.values()):
+        is_overridden = query.is_among(book.overrides)
+        yield "kept_rule", "", case([(is_overridden, position(query.body_rule))])
+        if query.score:
+            yield "kept_score", "", case([(is_overridden, query.score)])
+    if query.score:
+        yield "score", "", case([(query.is_among(book.bands), query.score)])
+    for at, match in enumerate(query.matches.values()):
         yield "match", "", case([(binary(exp.EQ, match, literal(1)), literal(at))])
 
 
-def _bins(deciding: Deciding) -> Iterator[Part]:
-    book, literal = deciding.book, deciding.stages.dialect.literal
-    for name, read in deciding.inputs.items():
+def _bins(book: RuleBook, query: DecisionQuery) -> Iterator[Part]:
+    literal = query.stages.dialect.literal
+    for name, read in query.cells.items():
         if (profile := book.profiles.get(name)) is None:
             continue
         bins = [(is_null(read.cell), BLANK), (is_null(read.value), STRANGE)]

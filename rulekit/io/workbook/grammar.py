@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from rulekit._utils.language import _
 from rulekit._utils.values import printable, spell
 from rulekit.conditions import Condition, Interval, Levels
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
 from rulekit.rules import Band, Rule, RuleBook
 from rulekit.schema import Column
 from rulekit.text.wording import decision_word, ordered_levels
@@ -61,7 +63,7 @@ def vocabulary(book: RuleBook) -> Words:
         "reason": _("Reason"),
         "comment": _("Comment"),
     }
-    if not book.scale:
+    if not kind_of(book).has_score:
         del edit["points"]
     types = {"override": _("override"), "rule": _("rule")}
     return {
@@ -89,7 +91,7 @@ def vocabulary(book: RuleBook) -> Words:
             "approved_on": _("Date of approval"),
             "comments": _("Comments"),
         },
-        "type": types | ({"band": _("band"), "base": _("base")} if book.scale else {}),
+        "type": types | ({"band": _("band"), "base": _("base")} if kind_of(book).has_score else {}),
         "answer": answers,
         "test": {
             "at_most": _("at most"),
@@ -168,8 +170,8 @@ def fields_of(book: RuleBook) -> list[Column]:
 def lines_of(book: RuleBook) -> list[Line]:
     lines = []
     for kind, rules in (("override", book.overrides), ("rule", book.rules), ("band", book.bands)):
-        if kind == "rule" and book.scale:
-            lines.append(Line(BASE_ID, "base", points=book.scale.base))
+        if kind == "rule" and kind_of(book).has_score:
+            lines.append(Line(BASE_ID, "base", points=scale_of(book).base))
         for place, rule in enumerate(rules, start=1):
             lines.append(_heading(book, rule, kind, 10 * place))
             for condition in rule.conditions:

@@ -13,11 +13,12 @@ from rulekit.io.workbook import grammar
 from rulekit.io.workbook.cells import Cell, Mistakes, Row
 from rulekit.io.workbook.fields import by_word
 from rulekit.io.workbook.grammar import Words, escape, split, squeeze
-from rulekit.model.integrity import DEFAULT_ID
-from rulekit.risk import Decision
+from rulekit.model.book import DEFAULT_ID
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
 from rulekit.rules import Band, Rule, RuleBook
 from rulekit.scale import MOST_POINTS
-from rulekit.schema import Column, Schema
+from rulekit.schema import Column, Decision, Schema
 from rulekit.text.reasons import reworded
 
 _OF_HEADING = ("type", "priority", "answer", "points")
@@ -76,13 +77,13 @@ class RuleReader:
             for kind, rules in self._found.items()
         }
         scale, bands = self._base.scale, cast(list[Band], found.get("band", []))
-        if scale:
+        if kind_of(self._base).has_score:
             if len(found["base"]) != 1 or not bands or bands[0].from_score is not None:
                 raise RulekitError(
                     f'The sheet "{self._words["sheet"]["edit"]}" needs one row of type base, and '
                     "a lowest band whose points are empty."
                 )
-            scale = replace(scale, base=found["base"][0].points or 0)
+            scale = replace(scale_of(self._base), base=found["base"][0].points or 0)
         return replace(
             self._base,
             schema=self._schema,
@@ -127,7 +128,7 @@ class RuleReader:
         if kind == "override" and not entry.has_conditions:
             self._mistakes.add(row["id"], "an override needs a condition, or it decides everyone.")
         rule = Rule(name, _merged(entry.conditions, old), base.default.outcome)
-        is_points = bool(base.scale) and kind in ("rule", "base")
+        is_points = kind_of(base).has_score and kind in ("rule", "base")
         rule = self._with_points(rule, row) if is_points else self._with_answer(rule, row)
         if kind == "rule" and base.has_decisions and not is_points:
             is_same = old and old.conditions == rule.conditions and old.risk is not None
@@ -135,14 +136,14 @@ class RuleReader:
         if kind == "band":
             floor = self._whole(row["points"]) if row["points"].text else None
             rule = Band(**vars(rule), from_score=floor)
-        elif kind == "override" and base.scale and row["points"].text:
+        elif kind == "override" and kind_of(base).has_score and row["points"].text:
             self._mistakes.add(row["points"], "an override has a decision, and no points.")
         rule = self._with_words(rule, entry, old)
         self._found[kind].append((self._order(row, kind, rule), rule))
 
     def _order(self, row: Row, kind: str, rule: Rule) -> float:
         cell, order = row["priority"], row["priority"].number
-        matters = kind == "override" or (kind == "rule" and self._base.kind == "list")
+        matters = kind == "override" or (kind == "rule" and kind_of(self._base).rules_are_ordered)
         if isinstance(rule, Band):
             cell, order = row["points"], -math.inf if rule.from_score is None else rule.from_score
         elif order is None and (matters or cell.text):

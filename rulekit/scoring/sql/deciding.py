@@ -1,166 +1,199 @@
-"""The stages in which SQL decides each row, as `deciding` does in Python."""
+"""The decision plan is translated into the stages of a SQL query here."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import assert_never
 
 from sqlglot import exp
 
 from rulekit.errors import RulekitError
-from rulekit.model.predicates import Step, known_levels, override_steps, own_steps, rule_steps
-from rulekit.scale import MOST_DOUBLINGS
-from rulekit.scoring.deciding import answer_fields, costly_rules, refuse_overlap
+from rulekit.model.book import Rule
+from rulekit.model.steps import FirstMatch, Scorecard, Step
+from rulekit.scale import MOST_DOUBLINGS, Scale
+from rulekit.scoring.plan import DecisionPlan, Input
 from rulekit.scoring.sql.dialects import Dialect
-from rulekit.scoring.sql.inputs import CELLS, NUMBERS, Input, among, passes, read_level, read_number
+from rulekit.scoring.sql.inputs import CELLS, NUMBERS, Cell, among, passes, read_level, read_number
 from rulekit.scoring.sql.stages import SOURCE, Stages, binary, case, is_null, joined
 from rulekit.text.reasons import MOST_REASONS
 
-if TYPE_CHECKING:
-    from rulekit.rules import Rule, RuleBook
+_LONGEST_POSTGRES_NAME = 63  # bytes
+_SEPARATOR = "; "
 
 
-class Deciding:
-    """`rule` is each row's rule id. `placed` is its id before overrides, which gives the risk.
+class DecisionQuery:
+    """The stages that decide each row, and references to the columns that they add.
 
-    In a points book, `matches` are 1, 0, or NULL where a rule cannot be judged.
+    `rule` is the id of each row's answer. `body_rule` is its id before the overrides, which gives
+    the risk. A scorecard also has `score`, and `matches` by rule id, each of which is 1, 0, or
+    NULL where the rule is unknown.
     """
 
-    def __init__(self, book: "RuleBook", dialect: Dialect) -> None:
-        refuse_overlap(book)
-        _refuse_like_names(book.used_columns, dialect)
-        self.book, self.stages, self._literal = book, Stages(dialect), dialect.literal
+    def __init__(self, plan: DecisionPlan, dialect: Dialect) -> None:
+        _refuse_like_names(plan.inputs, dialect)
+        self.plan = plan
+        self.stages = Stages(dialect)
+        self._literal = dialect.literal
         self.stages.reserve(CELLS, NUMBERS)
-        self.inputs = {name: self._read(name) for name in book.used_columns}
+        self.cells = {name: self._read(each) for name, each in plan.inputs.items()}
         self.matches: dict[str, exp.Expr] = {}
         self.score: exp.Expr | None = None
-        default = self._literal(book.default.id)
+
         override = None
-        if book.overrides:
-            override = self.stages.add("overrides", "override", self._first(override_steps(book)))
-        if book.scale:
-            self.score = self.stages.add("score", "score", self._total(override))
-            placed = self._band(self.score)
-        else:
-            placed = self._first(rule_steps(book), default)
-            if override:
-                placed = exp.Case(
-                    ifs=[self._unless_judged(override, default), *placed.args.get("ifs", ())],
-                    default=default,
-                )
-        self.rule = self.placed = self.stages.add("rules", "rule", placed)
+        if plan.has_overrides:
+            override = self.stages.add("overrides", "override", self._first_match(plan.overrides))
+        self.rule = self.body_rule = self.stages.add("rules", "rule", self._body(override))
         if override:
-            final = exp.Coalesce(this=override, expressions=[self.placed])
+            final = exp.Coalesce(this=override, expressions=[self.body_rule])
             self.rule = self.stages.add("decided", "final_rule", final)
 
-    def answers(self, prefix: str) -> dict[str, exp.Expr]:
-        """The columns of `apply`, but for the note."""
-        book = self.book
-        answers = {"rule": self.rule, "reason": self._reason()}
-        if book.has_decisions:
-            answers |= {"decision": self._field("decision"), "risk": self._risk()}
-        else:
-            answers["outcome"] = self._field("outcome")
-        if self.score:
-            answers["score"] = self.score
-        return {prefix + name: answers[name] for name in answer_fields(book)}
+    def outputs(self, prefix: str) -> dict[str, exp.Expr]:
+        """Give the columns that `apply` gives, but for the note."""
+        return {prefix + name: self._output(name) for name in self.plan.outputs}
 
     def keep_own_columns(self) -> str:
         """Carry the table's row through the stages, and give what selects its columns again."""
         dialect = self.stages.dialect
-        whole = dialect.fill(dialect.whole_row, dialect.name_of(SOURCE))
-        row = self.stages.add(CELLS, "own_columns", whole)
+        whole_row = dialect.fill(dialect.whole_row, dialect.name_of(SOURCE))
+        row = self.stages.add(CELLS, "own_columns", whole_row)
         return f"{dialect.write(row)}.*"
 
-    def is_among(self, rules: Sequence["Rule"]) -> exp.Expr:
+    def is_among(self, rules: Sequence[Rule]) -> exp.Expr:
         return among(self.rule, [self._literal(rule.id) for rule in rules])
 
-    def _read(self, name: str) -> Input:
-        column = self.book.schema[name]
+    def _read(self, plan_input: Input) -> Cell:
+        column = plan_input.column
         if column.kind == "number":
-            return read_number(self.stages, name)
-        return read_level(self.stages, name, known_levels(self.book, column), column.spellings)
+            return read_number(self.stages, column.name)
+        return read_level(self.stages, column.name, plan_input.levels, column.spellings)
 
-    def _when(self, step: Step) -> exp.Expr:
-        tests = [passes(self.stages, each, self.inputs[each.column.name]) for each in step.tests]
-        return joined(exp.And, tests or [binary(exp.EQ, self._literal(1), self._literal(1))])
+    def _body(self, override: exp.Expr | None) -> exp.Expr:
+        """An unknown override gives the default here too, which takes its risk and no score."""
+        body, default = self.plan.body, self._literal(self.plan.default.id)
+        match body:
+            case FirstMatch():
+                branches = self._branches(body.steps)
+                if override:
+                    branches.insert(0, (self._is_default(override), default))
+                return case(branches, default)
+            case Scorecard():
+                total = self._total(body)
+                if override:
+                    total = case([(self._is_default(override), exp.null())], total)
+                self.score = self.stages.add("score", "score", total)
+                return self._band(body, self.score)
+            case _:
+                assert_never(body)
 
-    def _first(self, steps: list[Step], default: exp.Expr | None = None) -> exp.Expr:
-        ids = [(step.rule if step.is_met else self.book.default).id for step in steps]
-        nothing = None if steps else exp.cast(exp.null(), "TEXT")
-        branches = zip(map(self._when, steps), map(self._literal, ids), strict=True)
-        return case(branches, default or nothing)
+    def _first_match(self, choice: FirstMatch) -> exp.Expr:
+        """Give the id of the first step's answer, or NULL if a row passes no step."""
+        if not choice.steps:
+            return exp.cast(exp.null(), "TEXT")
+        return case(self._branches(choice.steps))
 
-    def _unless_judged(self, override: exp.Expr, then: exp.Expr) -> exp.If:
-        return exp.If(this=binary(exp.EQ, override, self._literal(self.book.default.id)), true=then)
+    def _branches(self, steps: Iterable[Step]) -> list[tuple[exp.Expr, exp.Expr]]:
+        return [(self._passes(step), self._literal(step.answer.id)) for step in steps]
 
-    def _total(self, override: exp.Expr | None) -> exp.Expr:
-        assert self.book.scale
-        terms = [self._literal(self.book.scale.base)]
-        for rule in self.book.rules:
-            steps = own_steps(self.book, rule)
-            branches = [(self._when(e), self._literal(1 if e.is_met else None)) for e in steps]
-            match = self.stages.add("matches", rule.id, case(branches, self._literal(0)))
-            self.matches[rule.id] = match
-            terms.append(binary(exp.Mul, self._literal(rule.points), match))
-        total = joined(exp.Add, terms)
-        if override:
-            return exp.Case(ifs=[self._unless_judged(override, exp.null())], default=total)
-        return total
+    def _passes(self, step: Step) -> exp.Expr:
+        if not step.tests:
+            return binary(exp.EQ, self._literal(1), self._literal(1))
+        tests = [passes(self.stages, test, self.cells[test.column]) for test in step.tests]
+        return joined(exp.And, tests)
 
-    def _band(self, score: exp.Expr) -> exp.Expr:
-        lowest, *others = self.book.bands
-        branches = [(is_null(score), self._literal(self.book.default.id))]
-        branches += [
-            (binary(exp.GTE, score, self._literal(band.from_score)), self._literal(band.id))
-            for band in reversed(others)
-        ]
-        return case(branches, self._literal(lowest.id))
+    def _is_default(self, rule: exp.Expr) -> exp.Expr:
+        return binary(exp.EQ, rule, self._literal(self.plan.default.id))
 
-    def _field(self, field: str) -> exp.Expr:
-        values = [getattr(rule, field) for rule in self.book.deciders]
-        if any(isinstance(each, str) for each in values):
-            values = [str(each) for each in values]
-        ids = (self._literal(rule.id) for rule in self.book.deciders)
+    def _total(self, scorecard: Scorecard) -> exp.Expr:
+        """One NULL among the matches makes the sum NULL, so an unknown rule leaves no score."""
+        literal = self._literal
+        addends = [literal(scorecard.scale.base)]
+        for term in scorecard.terms:
+            branches = [
+                (self._passes(step), literal(1 if step.is_match else None))
+                for step in term.ordered_steps()
+            ]
+            matched = self.stages.add("matches", term.rule.id, case(branches, literal(0)))
+            self.matches[term.rule.id] = matched
+            addends.append(binary(exp.Mul, literal(term.rule.points), matched))
+        return joined(exp.Add, addends)
+
+    def _band(self, scorecard: Scorecard, score: exp.Expr) -> exp.Expr:
+        literal = self._literal
+        lowest, *others = scorecard.bands
+        branches = [(is_null(score), literal(self.plan.default.id))]
+        for band in reversed(others):
+            branches.append((binary(exp.GTE, score, literal(band.from_score)), literal(band.id)))
+        return case(branches, literal(lowest.id))
+
+    def _output(self, name: str) -> exp.Expr:
+        body = self.plan.body
+        if name == "rule":
+            return self.rule
+        if isinstance(body, Scorecard) and self.score:
+            if name == "score":
+                return self.score
+            if name == "risk":
+                return self._risk_of_score(body.scale, self.score)
+            if name == "reason":
+                return self._costliest_reasons(body)
+        if isinstance(body, FirstMatch) and name == "risk":
+            return self._risk_of_rule(body)
+        return self._field_of_answer(name)
+
+    def _field_of_answer(self, field: str) -> exp.Expr:
+        values = [getattr(answer, field) for answer in self.plan.answers]
+        # All the branches of a CASE must have one type.
+        if any(isinstance(value, str) for value in values):
+            values = [str(value) for value in values]
+        ids = (self._literal(answer.id) for answer in self.plan.answers)
         return case(zip(ids, map(self._literal, values), strict=True), of=self.rule)
 
-    def _risk(self) -> exp.Expr:
-        book, literal = self.book, self._literal
-        if not (book.scale and self.score):
-            risks = [(literal(rule.id), literal(rule.risk)) for rule in book.rules]
-            return exp.cast(case(risks, literal(book.default.risk), self.placed), "DOUBLE")
-        score, scale = exp.cast(self.score, "DOUBLE"), book.scale
-        ahead = exp.Paren(this=binary(exp.Sub, score, exp.Paren(this=literal(scale.score))))
-        doublings: exp.Expr = exp.Div(this=ahead, expression=literal(scale.double), typed=True)
-        for kind, limit in ((exp.Least, MOST_DOUBLINGS), (exp.Greatest, -MOST_DOUBLINGS)):
-            doublings = kind(this=doublings, expressions=[literal(limit)], ignore_nulls=True)
-        odds = binary(exp.Mul, literal(scale.odds), binary(exp.Pow, literal(2), doublings))
-        whole = exp.Paren(this=binary(exp.Add, literal(1), odds))
-        risk = exp.Div(this=literal(1), expression=whole, typed=True)
-        return case([(is_null(self.score), exp.cast(literal(book.default.risk), "DOUBLE"))], risk)
+    def _risk_of_rule(self, body: FirstMatch) -> exp.Expr:
+        literal = self._literal
+        risks = [(literal(rule.id), literal(rule.risk)) for rule in body.rules]
+        return exp.cast(case(risks, literal(self.plan.default.risk), of=self.body_rule), "DOUBLE")
 
-    def _reason(self) -> exp.Expr:
-        """In a band, the first few rules that took points. Each brings its own separator."""
-        literal, own, lost, phrases = self._literal, self._field("reason"), list[exp.Expr](), []
-        for rule in costly_rules(self.book) if self.score else ():
-            named = [binary(exp.EQ, self.matches[rule.id], literal(1))]
-            if len(lost) >= MOST_REASONS:
-                named.append(binary(exp.LT, joined(exp.Add, lost), literal(MOST_REASONS)))
-            phrases.append(
-                case([(joined(exp.And, named), literal(f"; {rule.reason}"))], literal(""))
-            )
-            lost.append(self.matches[rule.id])
-        if not phrases:
-            return own
+    def _risk_of_score(self, scale: Scale, score: exp.Expr) -> exp.Expr:
+        """This is `Scale.risk` in SQL."""
+        literal = self._literal
+        ahead = binary(exp.Sub, exp.cast(score, "DOUBLE"), exp.Paren(this=literal(scale.score)))
+        doublings: exp.Expr = exp.Div(
+            this=exp.Paren(this=ahead), expression=literal(scale.double), typed=True
+        )
+        for clip, limit in ((exp.Least, MOST_DOUBLINGS), (exp.Greatest, -MOST_DOUBLINGS)):
+            doublings = clip(this=doublings, expressions=[literal(limit)], ignore_nulls=True)
+        odds = binary(exp.Mul, literal(scale.odds), binary(exp.Pow, literal(2), doublings))
+        denominator = exp.Paren(this=binary(exp.Add, literal(1), odds))
+        risk = exp.Div(this=literal(1), expression=denominator, typed=True)
+        default_risk = exp.cast(literal(self.plan.default.risk), "DOUBLE")
+        return case([(is_null(score), default_risk)], risk)
+
+    def _costliest_reasons(self, scorecard: Scorecard) -> exp.Expr:
+        """List the first few rules that took points. With none, the answer's own reason stays."""
+        literal, own_reason = self._literal, self._field_of_answer("reason")
+        if not scorecard.costly_rules:
+            return own_reason
+        losses: list[exp.Expr] = []
+        phrases = []
+        for rule in scorecard.costly_rules:
+            is_listed = [binary(exp.EQ, self.matches[rule.id], literal(1))]
+            if len(losses) >= MOST_REASONS:
+                is_listed.append(binary(exp.LT, joined(exp.Add, losses), literal(MOST_REASONS)))
+            phrase = literal(_SEPARATOR + rule.reason)
+            phrases.append(case([(joined(exp.And, is_listed), phrase)], literal("")))
+            losses.append(self.matches[rule.id])
+        # Every phrase starts with the separator, so the first separator is cut off.
         text = self.stages.add("reasons", "points_lost", joined(exp.DPipe, phrases))
         length = binary(exp.Add, exp.Length(this=text), literal(1))
-        has_lost = binary(exp.GT, joined(exp.Add, lost), literal(0))
-        costliest = exp.Substring(this=text, start=literal(len("; ") + 1), length=length)
-        return case([(joined(exp.And, [self.is_among(self.book.bands), has_lost]), costliest)], own)
+        listed = exp.Substring(this=text, start=literal(len(_SEPARATOR) + 1), length=length)
+        has_lost = binary(exp.GT, joined(exp.Add, losses), literal(0))
+        is_in_band = self.is_among(scorecard.bands)
+        return case([(joined(exp.And, [is_in_band, has_lost]), listed)], own_reason)
 
 
-def _refuse_like_names(names: Sequence[str], dialect: Dialect) -> None:
+def _refuse_like_names(names: Iterable[str], dialect: Dialect) -> None:
+    """PostgreSQL cuts long names short, and the other engines ignore letter case."""
     seen: dict[object, str] = {}
     for name in names:
-        key = name.encode()[:63] if dialect.name == "postgres" else name.lower()
+        key = name.encode()[:_LONGEST_POSTGRES_NAME] if dialect.name == "postgres" else name.lower()
         if seen.setdefault(key, name) != name:
             raise RulekitError(
                 f'{dialect.name} SQL cannot tell the columns "{seen[key]}" and "{name}" apart. '

@@ -9,33 +9,34 @@ from sqlglot import exp
 from rulekit._utils.values import spell
 from rulekit.conditions import Interval
 from rulekit.errors import RulekitError
-from rulekit.model.predicates import LevelTest, NumberTest, Test, is_spelt_number
+from rulekit.model.predicates import LevelTest, NumberTest, Test
 from rulekit.schema import Target
+from rulekit.scoring.plan import is_spelt_number
 from rulekit.scoring.sql.stages import Stages, binary, case, is_null, joined
 
 CELLS, NUMBERS = "cells", "numbers"
 
 
 @dataclass(frozen=True)
-class Input:
+class Cell:
     """`cell` is NULL for a blank. `value` is also NULL for text where a number should be."""
 
     cell: exp.Expr
     value: exp.Expr
 
 
-def read_number(stages: Stages, name: str) -> Input:
+def read_number(stages: Stages, name: str) -> Cell:
     dialect, column = stages.dialect, stages.source(name)
     cell = dialect.fill(dialect.cell or dialect.text, column)
     if dialect.cell in (None, "{x}"):
         cell = binary(exp.Nullif, cell, dialect.literal(""))
     cell = stages.add(CELLS, f"{name}_cell", case(_nan_as_blank(stages, column), cell))
-    return Input(cell, stages.add(NUMBERS, name, dialect.fill(dialect.number, cell)))
+    return Cell(cell, stages.add(NUMBERS, name, dialect.fill(dialect.number, cell)))
 
 
 def read_level(
     stages: Stages, name: str, levels: Collection[str], others: Collection[tuple[str, str]] = ()
-) -> Input:
+) -> Cell:
     """A typed column is spelt as the book spells it: True for a boolean, and 1 for 1.0."""
     dialect, column = stages.dialect, stages.source(name)
     text, literal = dialect.fill(dialect.text, column), dialect.literal
@@ -59,7 +60,7 @@ def read_level(
             "space at its end. Trim the data, and learn the book again."
         )
     cell = stages.add(CELLS, name, case(branches, binary(exp.Nullif, text, literal(""))))
-    return Input(cell, cell)
+    return Cell(cell, cell)
 
 
 def read_outcome(stages: Stages, target: Target) -> exp.Expr:
@@ -73,7 +74,7 @@ def read_amount(stages: Stages, name: str) -> exp.Expr:
     return stages.add("amounts", f"{name}_amount", case([(joined(exp.And, limits), value)]))
 
 
-def passes(stages: Stages, test: Test, read: Input) -> exp.Expr:
+def passes(stages: Stages, test: Test, read: Cell) -> exp.Expr:
     """True if the cell passes. Otherwise it may be NULL, so it must never be negated."""
     if isinstance(test, LevelTest):
         options = _levels(stages, test, read)
@@ -102,7 +103,7 @@ def _nan_as_blank(stages: Stages, column: exp.Expr) -> list[tuple[exp.Expr, exp.
     return [(stages.dialect.fill(is_nan, column), exp.null())] if is_nan else []
 
 
-def _levels(stages: Stages, test: LevelTest, read: Input) -> list[exp.Expr]:
+def _levels(stages: Stages, test: LevelTest, read: Cell) -> list[exp.Expr]:
     options = []
     if test.levels:
         levels = [stages.dialect.literal(each) for each in test.levels]
@@ -112,7 +113,7 @@ def _levels(stages: Stages, test: LevelTest, read: Input) -> list[exp.Expr]:
     return options + [is_null(read.cell)] * test.blank
 
 
-def _numbers(stages: Stages, test: NumberTest, read: Input) -> list[exp.Expr]:
+def _numbers(stages: Stages, test: NumberTest, read: Cell) -> list[exp.Expr]:
     literal, options = stages.dialect.literal, []
     if test.span:
         parts = _limits(stages, test.span, read.value)

@@ -1,24 +1,24 @@
-"""A book applied to a Spark DataFrame, as expressions that Spark plans and runs itself."""
+"""A plan is applied to a Spark DataFrame here, as expressions that Spark itself runs."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rulekit._utils.values import require_columns
-from rulekit.scoring.deciding import refuse_clashes
-from rulekit.scoring.sql.deciding import Deciding
+from rulekit.scoring.column_names import refuse_clashes
+from rulekit.scoring.plan import DecisionPlan
+from rulekit.scoring.sql.deciding import DecisionQuery
 from rulekit.scoring.sql.dialects import dialect_named
 from rulekit.scoring.sql.stages import SOURCE
 
-if TYPE_CHECKING:
-    from rulekit.rules import RuleBook
 
-
-def apply_in_spark(book: "RuleBook", frame: Any, prefix: str) -> Any:
-    require_columns(book.used_columns, frame.columns, "for the rule book")
-    deciding = Deciding(book, dialect_named("spark"))
-    stages, answers = deciding.stages, deciding.answers(prefix)
-    refuse_clashes(frame.columns, answers, 'Pass a prefix, such as prefix="book_".')
-    own = deciding.keep_own_columns()
-    frame, kept = frame.alias(SOURCE), list[str]()
-    for columns in stages.filled.values():
-        frame, kept = frame.selectExpr(*kept, *stages.items(columns)), ["*"]
-    return frame.selectExpr(own, *stages.items(answers))
+def apply_in_spark(plan: DecisionPlan, frame: Any, prefix: str) -> Any:
+    require_columns(plan.inputs, frame.columns, "for the rule book")
+    query = DecisionQuery(plan, dialect_named("spark"))
+    outputs = query.outputs(prefix)
+    refuse_clashes(frame.columns, outputs, 'Pass a prefix, such as prefix="book_".')
+    own_columns = query.keep_own_columns()
+    frame = frame.alias(SOURCE)
+    carried: list[str] = []
+    for columns in query.stages.filled.values():
+        frame = frame.selectExpr(*carried, *query.stages.items(columns))
+        carried = ["*"]
+    return frame.selectExpr(own_columns, *query.stages.items(outputs))

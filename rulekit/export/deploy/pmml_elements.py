@@ -1,0 +1,119 @@
+"""Builders for the small elements of PMML: predicates, expressions and output fields."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from rulekit._utils.values import spell
+from rulekit.export.deploy.markup import Element, element
+from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests
+from rulekit.scoring.plan import Input
+
+
+def all_pass(tests: Tests, inputs: Mapping[str, Input]) -> Element:
+    """Translate the plan's tests into one predicate."""
+    return _compound("and", [_predicate(test, inputs[test.column]) for test in tests])
+
+
+def _predicate(test: Test, plan_input: Input) -> Element:
+    if isinstance(test, LevelTest):
+        options = _level_options(test, plan_input)
+    else:
+        options = _number_options(test)
+    if test.blank:
+        options.append(compare(test.column, "isMissing"))
+    return _compound("or", options)
+
+
+def _level_options(test: LevelTest, plan_input: Input) -> list[Element]:
+    name, levels = test.column, list(test.levels)
+    if plan_input.type == "text":
+        levels = plan_input.column.spellings_of(levels)
+    elif plan_input.type == "boolean":
+        levels = [level.lower() for level in levels]
+    if not levels:
+        return [compare(name, "isNotMissing")] if test.negated else []
+    # Engines differ over quotes and backslashes in an array.
+    fits_an_array = all(re.fullmatch(r'[^"\\]+', level) for level in levels)
+    if len(levels) > 1 and plan_input.type == "text" and fits_an_array:
+        quoted = " ".join(f'"{level}"' for level in levels)
+        array = element("Array", quoted, type="string", n=str(len(levels)))
+        operator = "isNotIn" if test.negated else "isIn"
+        return [element("SimpleSetPredicate", array, field=name, booleanOperator=operator)]
+    if test.negated:
+        return [_compound("and", [compare(name, "notEqual", level) for level in levels])]
+    return [compare(name, "equal", level) for level in levels]
+
+
+def _number_options(test: NumberTest) -> list[Element]:
+    name, options = test.column, []
+    if span := test.span:
+        parts = []
+        if math.isfinite(span.low):
+            operator = "greaterOrEqual" if span.low_closed else "greaterThan"
+            parts.append(compare(name, operator, spell(span.low)))
+        if math.isfinite(span.high):
+            operator = "lessOrEqual" if span.high_closed else "lessThan"
+            parts.append(compare(name, operator, spell(span.high)))
+        parts += [compare(name, "notEqual", spell(code)) for code in test.without]
+        options.append(_compound("and", parts or [compare(name, "isNotMissing")]))
+    return options + [compare(name, "equal", spell(code)) for code in test.values]
+
+
+def _compound(operator: str, parts: Sequence[Element]) -> Element:
+    """PMML wants at least two parts in a compound predicate."""
+    if len(parts) > 1:
+        return element("CompoundPredicate", *parts, booleanOperator=operator)
+    if parts:
+        return parts[0]
+    return element("True" if operator == "and" else "False")
+
+
+def compare(field: str, operator: str, value: str | None = None) -> Element:
+    if value is None:
+        return element("SimplePredicate", field=field, operator=operator)
+    return element("SimplePredicate", field=field, operator=operator, value=value)
+
+
+def simple_rule(predicate: Element, score: str) -> Element:
+    return element("SimpleRule", predicate, score=score)
+
+
+def output_field(
+    name: str, data_type: str, expression: Element | None = None, *, is_final: bool = True
+) -> Element:
+    """With no expression, the field holds what its model predicts."""
+    return element(
+        "OutputField",
+        *([] if expression is None else [expression]),
+        name=name,
+        optype="categorical" if data_type == "string" else "continuous",
+        dataType=data_type,
+        feature="predictedValue" if expression is None else "transformedValue",
+        isFinalResult=str(is_final).lower(),
+    )
+
+
+def lookup(field: str, values: Mapping[str, str], data_type: str = "string") -> Element:
+    rows = (
+        element("row", element("id", key), element("value", value)) for key, value in values.items()
+    )
+    key_column = element("FieldColumnPair", field=field, column="id")
+    table = element("InlineTable", *rows)
+    return element("MapValues", key_column, table, outputColumn="value", dataType=data_type)
+
+
+def apply(function: str, *arguments: Element, **attributes: str) -> Element:
+    return element("Apply", *arguments, function=function, **attributes)
+
+
+def field_ref(field: str) -> Element:
+    return element("FieldRef", field=field)
+
+
+def text(value: str) -> Element:
+    return element("Constant", value, dataType="string")
+
+
+def number(value: float | None) -> Element:
+    return element("Constant", spell(value), dataType="double")

@@ -1,0 +1,152 @@
+"""A rule's stored risk is estimated here, by smoothing its bad rate towards a wider group's."""
+
+import graphlib
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from rulekit._utils.values import Floats, Indices
+from rulekit.conditions import Condition
+from rulekit.counts import Counts, add_up
+from rulekit.errors import RulekitError
+from rulekit.learning.paths import Path
+from rulekit.model.regions import Space
+from rulekit.nodes import Tree
+from rulekit.risk import short
+from rulekit.schema import Schema
+
+# The prior is a number of imagined rows at the parent's risk. A small table gets fewer of them.
+_PRIOR_ROWS = 20
+_PRIOR_SHARE = 0.05
+# A guide's chances hold little noise, so their prior weighs this many times as much.
+_GUIDE_PRIOR_FACTOR = 100
+
+
+def portfolio_rate(total: Counts, chances: Floats | None, weights: Floats | None) -> float:
+    """Give the bad rate of all the rows or, with no outcomes, the guide's mean chance."""
+    if not _has_outcomes(total) and chances is not None:
+        return float(np.average(chances, weights=weights))
+    if not 0 < total.bads < total.weight:
+        raise RulekitError("A book needs both good and bad rows with a weight above zero.")
+    return total.bad_rate
+
+
+def tree_risks(
+    tree: Tree, paths: Sequence[Path], counts: Sequence[Counts], total: Counts
+) -> list[float]:
+    """Give each path's bad rate, with every node on the way smoothed towards its parent."""
+    prior = _prior_weight(total)
+    node_counts = {path.leaf: leaf_counts for path, leaf_counts in zip(paths, counts, strict=True)}
+    for index in reversed(range(len(tree))):
+        if tree[index].children:
+            node_counts[index] = add_up(node_counts[child] for child in tree[index].children)
+    risks = {0: total.bad_rate}
+    for index, node in enumerate(tree):
+        for child in node.children:
+            risks[child] = _smoothed(node_counts[child], risks[index], prior)
+    return [risks[path.leaf] for path in paths]
+
+
+def path_risk(groups: Sequence[Counts]) -> float:
+    """Give the smoothed bad rate of the last of some ever narrower groups, from everyone down."""
+    prior, risk = _prior_weight(groups[0]), groups[0].bad_rate
+    for counts in groups[1:]:
+        risk = _smoothed(counts, risk, prior)
+    return short(risk)
+
+
+def guided_risks(
+    positions: Indices,
+    chances: Floats,
+    weights: Floats | None,
+    *,
+    counts: Sequence[Counts],
+    total: Counts,
+) -> list[float]:
+    """Give each rule's bad rate, smoothed towards the guide's mean chance for its rows.
+
+    `positions` holds the rule of each row, and `len(counts)` for a row that no rule takes.
+    """
+    if weights is None:
+        weights = np.ones(len(chances))
+    expected_bads = np.bincount(positions, weights * chances, len(counts)).tolist()
+    prior = _GUIDE_PRIOR_FACTOR * _prior_weight(total)
+    risks = []
+    for expected, rule_counts in zip(expected_bads, counts, strict=False):
+        if rule_counts.weight:
+            mean = expected / rule_counts.weight
+        else:
+            mean = float(np.average(chances, weights=weights))
+        risks.append(_smoothed(rule_counts, mean, prior) if _has_outcomes(total) else mean)
+    return risks
+
+
+def enforce_monotonic(
+    risks: list[float],
+    rules: Sequence[Sequence[Condition]],
+    schema: Schema,
+    *,
+    counts: Sequence[Counts],
+    total: Counts,
+) -> list[float]:
+    """Pool the risks that break a monotone constraint, and round all. No two rules may overlap."""
+    if any(column.monotone for column in schema.columns):
+        sizes = [rule_counts.weight + _prior_weight(total) for rule_counts in counts]
+        risks = _pool_adjacent_violators(risks, sizes, _safer_rules(rules, schema))
+    return [short(risk) for risk in risks]
+
+
+def _has_outcomes(total: Counts) -> bool:
+    return len(total.rows) > 1
+
+
+def _smoothed(counts: Counts, towards: float, prior_weight: float) -> float:
+    return (counts.bads + prior_weight * towards) / (counts.weight + prior_weight)
+
+
+def _prior_weight(total: Counts) -> float:
+    # Weights that average under one are shares, and a prior of whole rows would drown them.
+    row_weight = min(1.0, total.weight / total.n_rows)
+    return min(_PRIOR_ROWS * row_weight, _PRIOR_SHARE * total.weight)
+
+
+def _safer_rules(rules: Sequence[Sequence[Condition]], schema: Schema) -> dict[int, set[int]]:
+    """Find, for each rule, the rules whose risk may not exceed its own."""
+    space = Space(schema, itertools.chain(*rules))
+    regions = [space.region(conditions) for conditions in rules]
+    safer: dict[int, set[int]] = {rule: set() for rule in range(len(rules))}
+    for index, axis in enumerate(space.axes):
+        if not axis.column.monotone:
+            continue
+        for low, high in itertools.permutations(range(len(rules)), 2):
+            if space.rises(regions[low], regions[high], index):
+                if axis.column.monotone == "up":
+                    safer[high].add(low)
+                else:
+                    safer[low].add(high)
+    return safer
+
+
+def _pool_adjacent_violators(
+    risks: list[float], sizes: list[float], safer: dict[int, set[int]]
+) -> list[float]:
+    """Make rules that are out of order share their mean risk, going from the safest up.
+
+    This is isotonic regression's usual algorithm, on a partial order. A pool is named by one of
+    its rules, which holds the pool's risk and size.
+    """
+    risks, sizes = list(risks), list(sizes)
+    pool_of = list(range(len(risks)))
+    for rule in graphlib.TopologicalSorter(safer).static_order():
+        while True:
+            members = [member for member, pool in enumerate(pool_of) if pool == rule]
+            safer_pools = {pool_of[other] for member in members for other in safer[member]} - {rule}
+            worst = max(sorted(safer_pools), key=risks.__getitem__, default=None)
+            if worst is None or risks[worst] <= risks[rule]:
+                break
+            size = sizes[rule] + sizes[worst]
+            risks[rule] = (risks[rule] * sizes[rule] + risks[worst] * sizes[worst]) / size
+            sizes[rule] = size
+            pool_of = [rule if pool == worst else pool for pool in pool_of]
+    return [risks[pool] for pool in pool_of]

@@ -1,0 +1,133 @@
+"""What a rule book holds. This is data alone, so that every other layer can use it.
+
+`rulekit.rules.RuleBook` adds the methods that apply and print a book.
+"""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from rulekit._utils.language import Language
+from rulekit.conditions import Condition
+from rulekit.counts import RECOUNT, TRAIN, Sample
+from rulekit.nodes import Tree
+from rulekit.profiles import Profile
+from rulekit.provenance import Provenance
+from rulekit.risk import Cutoffs
+from rulekit.scale import Scale
+from rulekit.schema import Decision, Label, Schema
+
+Kind = Literal["tree", "list", "points"]
+Effects = tuple[tuple[str, float], ...]
+
+DEFAULT_ID = "DEFAULT"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """IF all `conditions` hold THEN `outcome`. With no bad label there is no decision or risk.
+
+    An override has no risk of its own, and a points rule has `points` in place of a decision and
+    a risk. `effects` say how far each column moved the bad rate, and the reason is worded from
+    them. They are None if a person wrote the reason.
+    """
+
+    id: str
+    conditions: tuple[Condition, ...]
+    outcome: Label
+    decision: Decision | None = None
+    risk: float | None = None
+    reason: str = ""
+    points: int | None = field(default=None, kw_only=True)
+    comment: str = field(default="", kw_only=True)
+    effects: Effects | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Band(Rule):
+    """A band decides the scores from `from_score` up to the next band. The lowest has no floor."""
+
+    from_score: int | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True, repr=False)
+class Book:
+    """The fields of a rule book, in the order in which book.json stores them.
+
+    `samples` holds the counts on each table to which the book was applied, by the sample's name.
+    `retired` ids belonged to deleted rules, and are never used again. `profiles` hold the spread
+    of each used column in training, for `monitor`.
+    """
+
+    schema: Schema
+    rules: tuple[Rule, ...]
+    default: Rule
+    _: KW_ONLY
+    kind: Kind = "tree"
+    overrides: tuple[Rule, ...] = ()
+    bands: tuple[Band, ...] = ()
+    scale: Scale | None = None
+    cutoffs: Cutoffs | None = None
+    signoff: Mapping[str, str] = field(default_factory=dict)
+    retired: tuple[str, ...] = ()
+    samples: Mapping[str, Sample] = field(default_factory=dict)
+    profiles: Mapping[str, Profile] = field(default_factory=dict)
+    lang: Language = "en"
+    tree: Tree = ()
+    provenance: Provenance = field(default_factory=Provenance)
+
+    @property
+    def all_rules(self) -> tuple[Rule, ...]:
+        """The overrides, the rules, any bands, and then the default."""
+        return (*self.overrides, *self.rules, *self.bands, self.default)
+
+    @property
+    def deciders(self) -> tuple[Rule, ...]:
+        """The rules that can be an applicant's `rule`, which is all but those that add points."""
+        return tuple(rule for rule in self.all_rules if rule.points is None)
+
+    @property
+    def has_decisions(self) -> bool:
+        return self.schema.target.bad is not None
+
+    @property
+    def has_bad_rates(self) -> bool:
+        """A book that follows a guide with no outcomes has decisions, but no bad rates."""
+        return self.has_decisions and self.schema.target.is_observed
+
+    @property
+    def awaiting_risk(self) -> tuple[str, ...]:
+        """The ids of edited rules, whose risk is the portfolio's until they are counted."""
+        if not (self.provenance.edited and self.has_decisions):
+            return ()
+        counted = {rule_id for sample in self.samples.values() for rule_id in sample.by_rule}
+        return tuple(
+            rule.id
+            for rule in self.rules
+            if rule.risk == self.default.risk and rule.id not in counted
+        )
+
+    @property
+    def used_columns(self) -> tuple[str, ...]:
+        """The columns that a table needs for `apply`."""
+        used = {condition.column for rule in self.all_rules for condition in rule.conditions}
+        columns = (*self.schema.columns, *self.schema.spare)
+        return tuple(column.name for column in columns if column.name in used)
+
+    @cached_property
+    def main_sample(self) -> str:
+        """The sample whose figures are shown first.
+
+        It is training, unless the book was edited and has since been counted on other rows.
+        """
+        current = [name for name, sample in self.samples.items() if is_current(self, sample)]
+        return RECOUNT if RECOUNT in current and TRAIN not in current else TRAIN
+
+
+AnyBook = TypeVar("AnyBook", bound=Book)
+
+
+def is_current(book: Book, sample: Sample) -> bool:
+    """Tell whether the sample has counts for every rule. An edit outdates some of them."""
+    return all(rule.id in sample.by_rule for rule in book.all_rules)

@@ -1,0 +1,53 @@
+"""A book's decisions on rows with known outcomes are counted here, rule by rule."""
+
+import numpy as np
+
+from rulekit._utils.values import Floats, Indices, Mask
+from rulekit.counts import Counts, Sample, add_up, count_groups
+from rulekit.model.book import Book
+from rulekit.scoring.deciding import Decisions
+
+
+def count_decisions(
+    book: Book,
+    decisions: Decisions,
+    outcomes: Indices,
+    weights: Floats | None,
+    exposure: Floats | None = None,
+) -> Sample:
+    """Count what each rule does. Rows whose outcome is -1 are left out."""
+    n_outcomes = book.schema.target.n_counted
+
+    def count(groups: Indices | Mask, n_groups: int, among: Mask | bool = True) -> list[Counts]:
+        return count_groups(
+            groups,
+            n_groups,
+            outcomes=np.where(among, outcomes, -1),
+            n_outcomes=n_outcomes,
+            weights=weights,
+            weights_are_counts=book.schema.weights_are_counts,
+            exposure=exposure,
+        )
+
+    def count_by_value(values: Floats, among: Mask) -> list[tuple[float, Counts]]:
+        distinct, groups = np.unique(np.where(among, values, 0), return_inverse=True)
+        pairs = zip(distinct.tolist(), count(groups, len(distinct), among), strict=True)
+        return [(value, counts) for value, counts in pairs if counts.n_rows]
+
+    by_decider = count(decisions.decider, len(book.deciders))
+    by_rule = {rule.id: counts for rule, counts in zip(book.deciders, by_decider, strict=True)}
+    overridden, by_score = [], []
+    if book.overrides and book.has_decisions:
+        overridden = count_by_value(decisions.risk, decisions.is_overridden)
+    if decisions.score is not None and decisions.matches is not None:
+        for rule, matched in zip(book.rules, decisions.matches, strict=True):
+            _unmatched, by_rule[rule.id] = count(matched, 2)
+        in_band = ~decisions.is_overridden & ~np.isnan(decisions.score)
+        by_score = count_by_value(decisions.score, in_band)
+    return Sample(
+        total=add_up(by_decider, n_outcomes),
+        by_rule={rule.id: by_rule[rule.id] for rule in book.all_rules},
+        no_outcome=int(np.count_nonzero(outcomes < 0)),
+        by_score=tuple((int(score), counts) for score, counts in by_score),
+        overridden=tuple(overridden),
+    )

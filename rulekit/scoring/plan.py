@@ -1,0 +1,101 @@
+"""The decision plan: a book compiled into what an engine needs to decide an applicant.
+
+Python, SQL, PMML, DMN and the report's script each translate this plan, and none of them reads
+the book's conditions. The workbook interprets its own Edit sheet, so that it can follow edits, and
+tests/agreement holds it to the same answers.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rulekit._utils.values import NUMERAL, spell
+from rulekit.conditions import Levels
+from rulekit.model.book import Book, Rule
+from rulekit.model.kinds import kind_of
+from rulekit.model.steps import FirstMatch, Scorecard, Suspects
+from rulekit.schema import Column
+
+InputType = Literal["number", "text", "code", "boolean"]
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that the plan tests. `levels` are its own, and any that only a rule names."""
+
+    column: Column
+    levels: tuple[str, ...]
+
+    @property
+    def type(self) -> InputType:
+        """How a system is likely to hold the column. A code is a category spelt in numbers."""
+        if self.column.kind == "number":
+            return "number"
+        if self.levels and set(self.levels) <= {"True", "False"}:
+            return "boolean"
+        if self.levels and all(map(is_spelt_number, self.levels)):
+            return "code"
+        return "text"
+
+
+@dataclass(frozen=True)
+class DecisionPlan:
+    """An applicant is decided in three moves.
+
+    1. `body` gives an answer and a risk, and a scorecard also gives a score. Where it gives no
+       answer, the answer is `default`.
+    2. The first step of `overrides` that the applicant passes, if any, replaces that answer. The
+       risk and the score stay.
+    3. If the answer is now `default`, the risk is the default's own, and there is no score.
+
+    `answers` are all the rules that can be given, with the overrides first and the default last.
+    `outputs` names what every form of the book gives for an applicant, in order.
+    """
+
+    inputs: dict[str, Input]
+    body: FirstMatch | Scorecard
+    overrides: FirstMatch
+    default: Rule
+    answers: tuple[Rule, ...]
+    outputs: tuple[str, ...]
+
+    @property
+    def has_overrides(self) -> bool:
+        return bool(self.overrides.rules)
+
+    @property
+    def suspects(self) -> Suspects:
+        return (*self.overrides.suspects, *self.body.suspects)
+
+
+def compile_plan(book: Book) -> DecisionPlan:
+    """Compile a book. `RuleBook.plan` does this once, and keeps the result."""
+    body = kind_of(book).compile_rules(book)
+    outputs = ["rule", "decision", "risk"] if book.has_decisions else ["rule", "outcome"]
+    if isinstance(body, Scorecard):
+        outputs.append("score")
+    return DecisionPlan(
+        inputs=inputs_of(book),
+        body=body,
+        overrides=FirstMatch.in_order(book.overrides, book),
+        default=book.default,
+        answers=book.deciders,
+        outputs=(*outputs, "reason"),
+    )
+
+
+def inputs_of(book: Book) -> dict[str, Input]:
+    named_levels: dict[str, set[str]] = {name: set() for name in book.used_columns}
+    for rule in book.all_rules:
+        for condition in rule.conditions:
+            if isinstance(condition, Levels):
+                named_levels[condition.column] |= condition.levels
+    inputs = {}
+    for name, named in named_levels.items():
+        column = book.schema[name]
+        inputs[name] = Input(column, tuple(dict.fromkeys([*column.levels, *sorted(named)])))
+    return inputs
+
+
+def is_spelt_number(level: str) -> bool:
+    """This is true of 7 and 1.5, but not of 007, which only text can hold."""
+    return bool(NUMERAL.fullmatch(level)) and spell(float(level)) == level
