@@ -28,7 +28,7 @@ def draft_outputs(request, monkeypatch):
     if not request.node.get_closest_marker("full_batch"):
         monkeypatch.setattr(calculators, "BATCH_ROWS", 9)
     if not request.node.get_closest_marker("real_charts"):
-        monkeypatch.setattr(charts, "_drawn", blank_picture)
+        monkeypatch.setattr(charts, "_render_chart", blank_picture)
 
 
 def blank_picture(chart, **options):

@@ -34,7 +34,7 @@ def score(
     from rulekit._utils.progress import showing, step
     from rulekit.cli.jobs.review import open_book
     from rulekit.cli.jobs.score import score_file
-    from rulekit.export.tables import table_suffix
+    from rulekit.export.table_writers import table_suffix
 
     options.refuse_to_replace(out, book, data)
     suffix = table_suffix(out) if out else ".csv"

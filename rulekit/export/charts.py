@@ -46,17 +46,19 @@ _LONGEST_LABEL = 30
 
 
 def chart_svg(chart: Chart) -> str:
-    svg = _drawn(chart, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    svg = _render_chart(
+        chart, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+    )
     text = svg.decode()
     # Matplotlib names its groups alike in every chart, and its style rule would reach the page.
     return re.sub(r'(?<=<g) id="[\w.]+"|<style.*?</style>', "", text[text.index("<svg") :])
 
 
 def chart_png(chart: Chart) -> bytes:
-    return _drawn(chart, format="png", dpi=150)
+    return _render_chart(chart, format="png", dpi=150)
 
 
-def _drawn(chart: Chart, **options: Any) -> bytes:
+def _render_chart(chart: Chart, **options: Any) -> bytes:
     import matplotlib.style
     from matplotlib import font_manager
     from matplotlib.figure import Figure

@@ -16,7 +16,7 @@ from rulekit._utils.language import _, use_language
 from rulekit.counts import add_up, ratio
 from rulekit.export.outline import Twig, outline
 from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
-from rulekit.export.text import line_spacing, wrapped
+from rulekit.export.text_width import line_spacing, wrap_text
 from rulekit.model.figures import counts_of, figures_of, rate_of
 from rulekit.model.kinds import kind_of
 from rulekit.rules import Rule, RuleBook
@@ -94,8 +94,8 @@ class _Drawing:
         parent, x = twig.parent or 0, self._x[index]
         left = x + (0 if twig.rules else 4)
         width = self._right - left + (0 if twig.rules else _LEAF_WIDTH)
-        lines = wrapped(twig.words, (width - _GAP) / _LETTER)
-        cells = [wrapped(each, 11) for each in self._leaf_cells(twig.rules)] if twig.rules else []
+        lines = wrap_text(twig.words, (width - _GAP) / _LETTER)
+        cells = [wrap_text(each, 11) for each in self._leaf_cells(twig.rules)] if twig.rules else []
         spacing = line_spacing(twig.words)
         tall = round(max(map(len, [lines, *cells])) * _LINE * spacing) + _GAP
         y = -self.height - tall / 2
@@ -158,7 +158,7 @@ class _Drawing:
         self.graph.node(f"n{index}", "", shape="point", width="0.07", color=MUTED, pos=at)
 
     def _text(self, name: str, words: str, x: float, y: float, width: int) -> None:
-        label = _row([_escaped(wrapped(words, width / _LETTER))], [width])
+        label = _row([_escaped(wrap_text(words, width / _LETTER))], [width])
         self.graph.node(name, label, pos=f"{x + width / 2},{y}", fontcolor=MUTED)
 
 

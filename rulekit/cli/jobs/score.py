@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from rulekit.cli.jobs.tables import read_applicants
 from rulekit.errors import warn
-from rulekit.export.tables import table_writer
+from rulekit.export.table_writers import table_writer
 from rulekit.model.book import DEFAULT_ID
 from rulekit.rules import RuleBook
 from rulekit.scoring.column_names import refuse_clashes

@@ -6,7 +6,7 @@ import pandas as pd
 
 from rulekit._utils.values import spell
 from rulekit.analysis.verification.edge_cases import as_stored, edge_applicants
-from rulekit.export.tables import table_writer
+from rulekit.export.table_writers import table_writer
 from rulekit.io.tables import FileTable
 from rulekit.rules import RuleBook
 from rulekit.scoring.column_names import refuse_clashes

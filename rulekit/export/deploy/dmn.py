@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
-from rulekit.export.deploy.feel import as_tested, is_plain_name, literal, unary_tests
+from rulekit.export.deploy.feel import input_expression, is_plain_name, literal, unary_tests
 from rulekit.export.deploy.markup import Element, document, element
 from rulekit.model.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.rules import Rule, RuleBook
@@ -205,7 +205,7 @@ class _DecisionWriter:
 
     def _table_input(self, column: str) -> _TableInput:
         input_type = self._plan.inputs[column].type
-        expression = as_tested(self._variable(column), input_type)
+        expression = input_expression(self._variable(column), input_type)
         return _TableInput(expression, "number" if input_type == "number" else "string")
 
     def _variable(self, column: str) -> str:

@@ -37,7 +37,7 @@ def literal(value: object) -> str:
     return '"' + "".join(_ESCAPES.get(each, each) for each in str(value)) + '"'
 
 
-def as_tested(variable: str, kind: InputType) -> str:
+def input_expression(variable: str, kind: InputType) -> str:
     """An input as the tests expect it: a category as text, whatever its type."""
     if kind == "boolean":
         otherwise = f'if {variable} = false then "False" else {variable}'

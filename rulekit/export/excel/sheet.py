@@ -21,7 +21,7 @@ from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Bullets, Chart, Field, Figure, Table
 from rulekit.export.charts import chart_png
 from rulekit.export.palette import INK, LINE, MUTED, PAPER, STRONG, tint
-from rulekit.export.text import line_spacing, wrapped
+from rulekit.export.text_width import line_spacing, wrap_text
 
 INPUT = "#fffbe6"  # cells that people type in
 _MOST_CHARACTERS = 32_767  # Excel cuts longer text without a word
@@ -107,7 +107,7 @@ class Sheet:
             self.cells.merge_cells(None, self.row, column, self.row, column + span - 1)
         size = float(style.sz or 10)
         room = sum(self.widths[column - 1 : column - 1 + span]) * 11.4 / size - 2
-        lines = len(wrapped(str(value), room)) * line_spacing(str(value))
+        lines = len(wrap_text(str(value), room)) * line_spacing(str(value))
         self.grow(lines * size * _LINE_POINTS + 4)
         return cell
 

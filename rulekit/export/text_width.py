@@ -12,7 +12,7 @@ _CONSOLE = Console()
 _CHINESE_COMMA = re.compile("([、，；]) ?")
 
 
-def wrapped(text: str, width: float) -> list[str]:
+def wrap_text(text: str, width: float) -> list[str]:
     """Lines of about `width` average letters. A Chinese character counts as two."""
     text = printable(text)
     if len(text) * 2 < width and "\n" not in text:
