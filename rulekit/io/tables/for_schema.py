@@ -1,4 +1,4 @@
-"""Reading a table for a book, whose schema says what each column is."""
+"""Reading a table for a rule book, whose schema says what kind each column is."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,32 +10,35 @@ import pandas as pd
 
 from rulekit._utils.values import NUMERAL, as_numbers, fold, has_number_dtype, spell
 from rulekit.errors import RulekitError
-from rulekit.io.tables.dates import read_dates, shown_order
-from rulekit.io.tables.formats import grid_parts, read_grid
-from rulekit.io.tables.grid import Distinct, Grid
-from rulekit.io.tables.levels import Respellings, matched_levels
+from rulekit.io.tables.dates import detect_date_order, read_dates
+from rulekit.io.tables.formats import read_grid, read_grid_parts
+from rulekit.io.tables.grid import DistinctCells, Grid
+from rulekit.io.tables.levels import RespellingLog, match_levels
 from rulekit.io.tables.names import column_names, find_columns, repeated_name_error
-from rulekit.io.tables.numbers import (
-    Habits,
-    Readings,
-    read_numbers,
-    strict_numbers,
+from rulekit.io.tables.number_columns import (
+    ColumnHistory,
+    ParsedColumn,
+    read_numbers_strictly,
+    resolve_numbers,
     warn_of_formula_errors,
 )
-from rulekit.io.tables.options import Options
-from rulekit.io.tables.plausibility import RangeWatch, refuse_misplaced_percent
+from rulekit.io.tables.options import ReadOptions
+from rulekit.io.tables.unit_checks import RangeCheck, check_percent_signs
 from rulekit.schema import Column, Target
 
-_SHEET_ERROR = r"#N/A|#[A-Z/0]+[!?]"
+_SPREADSHEET_ERROR = r"#N/A|#[A-Z/0]+[!?]"
 
 
 @dataclass(frozen=True)
 class FileTable:
-    """A file's data rows twice over, under one index.
+    """A file's data rows, both as they were written and as the book needs them, under one index.
 
-    `cells` has every column as it was in the file, under the file's own headers. `values` has the
-    wanted columns, read for the book and under its names. `delimiter` and `decimal` are the file's,
-    or those usual for a file like it. `stored` is as in `Grid`.
+    Attributes:
+        cells: Every column as it was in the file, under the file's own headers.
+        values: The wanted columns, converted for the book and under the book's names.
+        delimiter: The file's delimiter, or a comma if it has none.
+        decimal: The file's decimal mark or, if it shows none, the usual one for its delimiter.
+        stored: A Parquet file's Arrow table, since pandas cannot keep all of its types.
     """
 
     cells: pd.DataFrame
@@ -47,10 +50,16 @@ class FileTable:
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns in `kinds`, the `target`, further `numbers`, and `dates`.
+    """The columns to read from a file, and how to convert them.
 
-    Those named in `optional` may be absent. Text among numbers is an error if `strict`. Otherwise
-    it stays, for the book to refer that row.
+    Attributes:
+        kinds: The book's columns.
+        target: The target column, if it is needed.
+        numbers: The names of further columns to read as numbers.
+        dates: The names of columns to read as dates.
+        optional: The names of the columns that may be absent.
+        strict: Whether text among numbers is an error, outside the optional columns. Otherwise
+            the text is kept, so that the book refers that row.
     """
 
     kinds: Sequence[Column]
@@ -61,128 +70,180 @@ class Wanted:
     strict: bool = False
 
 
-def read_for_schema(path: str | Path, wanted: Wanted, options: Options) -> FileTable:
-    """Read a whole file, guessing no column's kind."""
-    grid, reader = read_grid(path, options, stays_text=lambda _: True), _Reader(wanted, options)
-    table = reader.read(grid)
-    reader.report(grid.source)
+def read_for_schema(path: str | Path, wanted: Wanted, options: ReadOptions) -> FileTable:
+    """Read a whole file, without guessing the kind of any column."""
+    grid = read_grid(path, options, keep_as_text=lambda _: True)
+    converter = _SchemaConverter(wanted, options)
+    table = converter.convert(grid)
+    converter.report(grid.source)
     return table
 
 
-def parts_for_schema(path: str | Path, wanted: Wanted, options: Options) -> Iterator[FileTable]:
-    """The same rows, a part at a time. The index runs on from part to part."""
-    reader, source = _Reader(wanted, options, Path(path)), str(path)
-    for grid in grid_parts(path, options):
+def parts_for_schema(path: str | Path, wanted: Wanted, options: ReadOptions) -> Iterator[FileTable]:
+    """Read a file as `read_for_schema` does, a part at a time. The index runs on across parts."""
+    converter = _SchemaConverter(wanted, options, streamed_path=Path(path))
+    source = str(path)
+    for grid in read_grid_parts(path, options):
         source = grid.source
-        yield reader.read(grid)
-    reader.report(source)
+        yield converter.convert(grid)
+    converter.report(source)
 
 
-class _Reader:
-    def __init__(self, wanted: Wanted, options: Options, parted: Path | None = None) -> None:
-        self._parted = parted
-        self._wanted, self._options, target = wanted, options, wanted.target
+class _SchemaConverter:
+    """Converts the parts of one file in turn, and collects the warnings for the end.
+
+    `streamed_path` is the file, if it is read in parts. It may be read again for the date order.
+    """
+
+    def __init__(
+        self, wanted: Wanted, options: ReadOptions, streamed_path: Path | None = None
+    ) -> None:
+        self._wanted = wanted
+        self._options = options
+        self._streamed_path = streamed_path
+
         columns = {name: Column(name, "number") for name in wanted.numbers}
         columns |= {column.name: column for column in wanted.kinds}
-        if target is not None:
+        if (target := wanted.target) is not None:
             columns[target.name] = Column(target.name, "category", tuple(map(spell, target.labels)))
-        self._date_orders = {n: options.date_order for n in wanted.dates if n not in columns}
-        self._columns = columns | {name: Column(name, "category") for name in self._date_orders}
-        self._habits = {name: Habits() for name in self._columns}
-        self._ranges = {name: RangeWatch(column) for name, column in self._columns.items()}
-        self._respellings, self._failed, self._n_rows = Respellings(), list[Readings](), 0
+        self._columns = columns
+        self._date_orders = {
+            name: options.date_order for name in wanted.dates if name not in columns
+        }
 
-    def read(self, grid: Grid) -> FileTable:
-        present = {fold(name) for name in column_names(grid)}
-        names = [n for n in self._columns if n not in self._wanted.optional or fold(n) in present]
+        self._histories = {name: ColumnHistory() for name in columns}
+        self._range_checks = {name: RangeCheck(column) for name, column in columns.items()}
+        self._respellings = RespellingLog()
+        self._with_formula_errors: list[ParsedColumn] = []
+        self._n_rows_read = 0
+
+    def convert(self, grid: Grid) -> FileTable:
         values = {}
-        for name, positions in find_columns(grid, names, "for the rule book").items():
-            exact = [position for position in positions if grid.headers[position] == name]
-            position, *others = exact or positions
-            if others:
-                raise repeated_name_error(grid, name, positions)
-            if not self._n_rows:
+        for name, positions in self._find_wanted_columns(grid).items():
+            position = _choose_position(grid, name, positions)
+            if self._n_rows_read == 0:
                 self._respellings.add_header(grid.headers[position] or name, name)
             if name in self._date_orders:
-                values[name] = self._dates(grid, position, name)
+                values[name] = self._convert_dates(grid, position, name)
                 continue
-            values[name] = self._values(grid, self._columns[name], grid.column(position, name))
-            self._ranges[name].add(values[name])
-        index = pd.RangeIndex(self._n_rows, self._n_rows + len(grid.body))
-        self._n_rows += len(index)
+            series, column = grid.column(position, name), self._columns[name]
+            if column.kind == "category":
+                values[name] = self._convert_levels(series, column)
+            else:
+                values[name] = self._convert_numbers(series, column, grid)
+            self._range_checks[name].add(values[name])
+
+        index = pd.RangeIndex(self._n_rows_read, self._n_rows_read + len(grid.body))
+        self._n_rows_read += len(index)
         cells = grid.body if grid.delimiter is None else grid.body.fillna("")
+        usual_decimal = "," if grid.delimiter == ";" else "."
         return FileTable(
-            cells.set_axis(grid.headers, axis=1).set_axis(index),
-            pd.DataFrame({name: column.set_axis(index) for name, column in values.items()}, index),
-            grid.delimiter or ",",
-            grid.decimal or ("," if grid.delimiter == ";" else "."),
-            grid.stored,
+            cells=cells.set_axis(grid.headers, axis=1).set_axis(index),
+            values=pd.DataFrame({name: values[name].set_axis(index) for name in values}, index),
+            delimiter=grid.delimiter or ",",
+            decimal=grid.decimal or usual_decimal,
+            stored=grid.arrow_table,
         )
 
     def report(self, source: str) -> None:
-        for watch in self._ranges.values():
-            watch.report(source)
+        for range_check in self._range_checks.values():
+            range_check.report(source)
         self._respellings.report(source)
-        warn_of_formula_errors(self._failed, source)
+        warn_of_formula_errors(self._with_formula_errors, source)
 
-    def _values(self, grid: Grid, kind: Column, column: pd.Series) -> pd.Series:
-        name, target, decimal = kind.name, self._wanted.target, self._options.decimal
-        if kind.kind == "category":
-            labels = target.labels if target and target.name == name else ()
-            coded = any(not isinstance(label, str) for label in labels)
-            return _levels(Distinct.of(column), kind, coded, self._respellings)
-        if has_number_dtype(column):
-            return pd.Series(as_numbers(column).values)
-        readings = Readings.of(Distinct.of(column), grid.delimiter)
-        refuse_misplaced_percent(readings, kind, grid.source)
-        if not self._wanted.strict or name in self._wanted.optional:
-            return _numbers_or_text(readings, grid, decimal, self._habits[name])
-        self._failed += [readings] if readings.formula_errors.any() else []
-        return pd.Series(strict_numbers(readings, grid, decimal, remedy=""))
+    def _find_wanted_columns(self, grid: Grid) -> dict[str, list[int]]:
+        present = {fold(name) for name in column_names(grid)}
+        names = [
+            name
+            for name in (*self._columns, *self._date_orders)
+            if name not in self._wanted.optional or fold(name) in present
+        ]
+        return find_columns(grid, names, "for the rule book")
 
-    def _dates(self, grid: Grid, position: int, name: str) -> pd.Series:
-        column = grid.column(position, name)
-        if pd.api.types.is_datetime64_any_dtype(column.dtype):
-            return column
-        cells = Distinct.of(column)
-        order = self._date_orders[name] = self._date_orders[name] or shown_order(cells)
+    def _convert_levels(self, series: pd.Series, column: Column) -> pd.Series:
+        cells = DistinctCells.from_column(series)
+        levels = match_levels(cells, column.levels)
+        if column.pooled:
+            # A failed lookup becomes blank, because it would otherwise pass as "any other" level.
+            is_error = cells.fullmatch(_SPREADSHEET_ERROR)
+            levels = levels.where(~is_error | levels.isin(column.levels), "")
+        if self._has_text_levels(column):
+            # The spellings that the book itself lists need no warning.
+            is_in_book = cells.raw.isin([spelling for spelling, _ in column.spellings])
+            self._respellings.add_levels(cells, levels.where(~is_in_book, cells.raw))
+        else:
+            levels = levels.where(~cells.is_missing, "")
+        return cells.expand_text(levels)
+
+    def _has_text_levels(self, column: Column) -> bool:
+        """Tell text, where NA may be a level, from booleans and numeric labels, where it is not."""
+        if column.levels and set(column.levels) <= {"True", "False"}:
+            return False
+        target = self._wanted.target
+        if target is not None and target.name == column.name:
+            return all(isinstance(label, str) for label in target.labels)
+        return True
+
+    def _convert_numbers(self, series: pd.Series, column: Column, grid: Grid) -> pd.Series:
+        if has_number_dtype(series):
+            return pd.Series(as_numbers(series).values)
+        parsed = ParsedColumn.from_cells(DistinctCells.from_column(series), grid.delimiter)
+        check_percent_signs(parsed, column, grid.source)
+        decimal = self._options.decimal
+        if not self._wanted.strict or column.name in self._wanted.optional:
+            return _read_numbers_keeping_text(parsed, grid, decimal, self._histories[column.name])
+        if parsed.is_formula_error.any():
+            self._with_formula_errors.append(parsed)
+        return pd.Series(read_numbers_strictly(parsed, grid, decimal))
+
+    def _convert_dates(self, grid: Grid, position: int, name: str) -> pd.Series:
+        series = grid.column(position, name)
+        if pd.api.types.is_datetime64_any_dtype(series.dtype):
+            return series
+        cells = DistinctCells.from_column(series)
+        order = self._date_orders[name] or detect_date_order(cells)
         try:
-            return pd.Series(read_dates(cells, order, grid.source, declared=True))
+            dates = read_dates(cells, order, grid.source, declared=True)
         except RulekitError:
-            if order or not (self._parted and self._parted.is_file()):
+            path = self._streamed_path
+            if order or path is None or not path.is_file():  # a pipe cannot be read again
                 raise
-        # The first days of a sorted file may fit either order, so look further down.
-        columns = (each.column(position, name) for each in grid_parts(self._parted, self._options))
-        order = self._date_orders[name] = next(
-            filter(None, map(shown_order, map(Distinct.of, columns))), None
-        )
-        return pd.Series(read_dates(cells, order, grid.source, declared=True))
+            # The first days of a sorted file may fit either order, so look further down.
+            order = _search_for_date_order(path, self._options, position, name)
+            dates = read_dates(cells, order, grid.source, declared=True)
+        self._date_orders[name] = order
+        return pd.Series(dates)
 
 
-def _numbers_or_text(
-    readings: Readings, grid: Grid, decimal: str | None, habits: Habits
+def _choose_position(grid: Grid, name: str, positions: list[int]) -> int:
+    """Pick the one column that a name means. A header that is exactly the name takes precedence."""
+    exact_positions = [position for position in positions if grid.headers[position] == name]
+    candidates = exact_positions or positions
+    if len(candidates) > 1:
+        raise repeated_name_error(grid, name, positions)
+    return candidates[0]
+
+
+def _search_for_date_order(
+    path: Path, options: ReadOptions, position: int, name: str
+) -> str | None:
+    """Read the file from its start until a part shows whether the day or the month is first."""
+    for grid in read_grid_parts(path, options):
+        if order := detect_date_order(DistinctCells.from_column(grid.column(position, name))):
+            return order
+    return None
+
+
+def _read_numbers_keeping_text(
+    parsed: ParsedColumn, grid: Grid, decimal: str | None, history: ColumnHistory
 ) -> pd.Series:
-    cells = readings.cells
-    values, stray = read_numbers(readings, grid, decimal, habits)
-    if not stray.any():
-        return pd.Series(cells.spread(values, np.nan))
-    texts = cells.texts.to_numpy(object)
-    # The book would read a refused 1.5 as a number after all, unless it is marked.
-    texts = np.where(cells.matching(NUMERAL.pattern), texts + " (?)", texts)
-    mixed = np.where(stray, texts, values.astype(object))
-    return pd.Series(cells.spread(mixed, np.nan), dtype=object)
-
-
-def _levels(cells: Distinct, column: Column, coded: bool, respellings: Respellings) -> pd.Series:
-    """`coded` says that the levels were learned as numbers, among which NA is a blank."""
-    levels = column.levels
-    matched = matched_levels(cells, levels)
-    if column.pooled:  # or a failed lookup would pass as "any other" level
-        matched = matched.where(~cells.matching(_SHEET_ERROR) | matched.isin(levels), "")
-    booleans = bool(levels) and set(levels) <= {"True", "False"}
-    if coded or booleans:
-        matched = matched.where(~cells.missing, "")
-    else:
-        is_in_book = cells.raw.isin([spelling for spelling, _ in column.spellings])
-        respellings.add_levels(cells, matched.where(~is_in_book, cells.raw))
-    return cells.spread_text(matched)
+    """Return each row's number or, where the cell is not a valid one, its text."""
+    cells = parsed.cells
+    values, is_invalid = resolve_numbers(parsed, grid, decimal, history)
+    if not is_invalid.any():
+        return pd.Series(cells.expand(values, np.nan))
+    texts = cells.stripped.to_numpy(object)
+    # A 1.5 among decimal commas is invalid, but the book would read it as a number unless marked.
+    texts = np.where(cells.fullmatch(NUMERAL.pattern), texts + " (?)", texts)
+    mixed = np.where(is_invalid, texts, values.astype(object))
+    return pd.Series(cells.expand(mixed, np.nan), dtype=object)

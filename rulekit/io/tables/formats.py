@@ -1,4 +1,4 @@
-"""Which reader a file needs."""
+"""Detecting a file's format and calling the reader for it."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -6,61 +6,76 @@ from pathlib import Path
 from typing import Literal
 
 from rulekit.errors import RulekitError, file_error
-from rulekit.io.tables.datasets import parquet_parts, read_parquet, read_sas
-from rulekit.io.tables.delimited import delimited_parts, read_delimited
+from rulekit.io.tables.delimited import read_delimited, read_delimited_parts
 from rulekit.io.tables.grid import Grid
-from rulekit.io.tables.options import Options
+from rulekit.io.tables.options import ReadOptions
+from rulekit.io.tables.parquet_sas import read_parquet, read_parquet_parts, read_sas
 from rulekit.io.tables.spreadsheet import read_spreadsheet
 
-_Form = Literal["text", "spreadsheet", "parquet", "sas7bdat", "xport"]
-_FORMS: dict[str, _Form] = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".ods"), "spreadsheet"),
+_Format = Literal["text", "spreadsheet", "parquet", "sas7bdat", "xport"]
+_FORMAT_BY_SUFFIX: dict[str, _Format] = {
+    ".xlsx": "spreadsheet",
+    ".xlsm": "spreadsheet",
+    ".xlsb": "spreadsheet",
+    ".ods": "spreadsheet",
     ".parquet": "parquet",
     ".pq": "parquet",
     ".sas7bdat": "sas7bdat",
     ".xpt": "xport",
 }
-_WORKBOOK_OPENINGS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ZIP_MAGIC = b"PK\x03\x04"  # xlsx and ods
+_OLE_MAGIC = b"\xd0\xcf\x11\xe0"  # xls
 
 
-def read_grid(path: str | Path, options: Options, stays_text: Callable[[str], bool]) -> Grid:
-    """Read any supported file. A text file's column is left as text if its header `stays_text`."""
-    with _reading(path) as (path, form):
-        if form == "spreadsheet":
+def read_grid(path: str | Path, options: ReadOptions, keep_as_text: Callable[[str], bool]) -> Grid:
+    """Read a whole file of any supported format.
+
+    In a text file, a column is not parsed as numbers if `keep_as_text` is true of its header.
+    """
+    path = Path(path).expanduser()
+    with _translate_os_errors(path):
+        file_format = _detect_format(path)
+        if file_format == "spreadsheet":
             return read_spreadsheet(path, options)
-        if form == "parquet":
+        if file_format == "parquet":
             return read_parquet(path, options)
-        if form == "text":
-            return read_delimited(path, options, stays_text)
-        return read_sas(path, options, form)
+        if file_format == "text":
+            return read_delimited(path, options, keep_as_text)
+        return read_sas(path, options, file_format)
 
 
-def grid_parts(path: str | Path, options: Options) -> Iterator[Grid]:
-    """CSV and Parquet come in parts, and other files whole. No text is made a number."""
-    with _reading(path) as (path, form):
-        if form == "parquet":
-            yield from parquet_parts(path, options)
-        elif form == "text":
-            yield from delimited_parts(path, options)
+def read_grid_parts(path: str | Path, options: ReadOptions) -> Iterator[Grid]:
+    """Read CSV and Parquet in parts, and any other format as one part. All text stays text."""
+    path = Path(path).expanduser()
+    with _translate_os_errors(path):
+        file_format = _detect_format(path)
+        if file_format == "parquet":
+            yield from read_parquet_parts(path, options)
+        elif file_format == "text":
+            yield from read_delimited_parts(path, options)
         else:
-            yield read_grid(path, options, lambda _: True)
+            yield read_grid(path, options, keep_as_text=lambda _: True)
+
+
+def _detect_format(path: Path) -> _Format:
+    if path.is_dir():
+        raise RulekitError(f"{path}: this is a folder. Name a file in it.")
+    # Many .xls files are really text, so that suffix is not listed and the content decides.
+    if _starts_like_workbook(path):
+        return "spreadsheet"
+    return _FORMAT_BY_SUFFIX.get(path.suffix.lower(), "text")
+
+
+def _starts_like_workbook(path: Path) -> bool:
+    if path.is_fifo():  # a pipe can be read only once
+        return False
+    with path.open("rb") as file:
+        return file.read(4) in (_ZIP_MAGIC, _OLE_MAGIC)
 
 
 @contextlib.contextmanager
-def _reading(path: str | Path) -> Iterator[tuple[Path, _Form]]:
-    path = Path(path).expanduser()
+def _translate_os_errors(path: Path) -> Iterator[None]:
     try:
-        if path.is_dir():
-            raise RulekitError(f"{path}: this is a folder. Name a file in it.")
-        form = _FORMS.get(path.suffix.lower(), "text")
-        # Many an .xls is text, so the content decides for that extension.
-        yield path, "spreadsheet" if _opening(path) in _WORKBOOK_OPENINGS else form
+        yield
     except OSError as error:
         raise file_error(path, "read", error) from error
-
-
-def _opening(path: Path) -> bytes:
-    if path.is_fifo():  # a pipe can be read only once
-        return b""
-    with path.open("rb") as file:
-        return file.read(4)

@@ -1,4 +1,4 @@
-"""A table as its file holds it, before any column is given a kind."""
+"""A table's cells as the file holds them, before any column is converted."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,10 +26,15 @@ MISSING_MARKS = frozenset(
 
 @dataclass(frozen=True)
 class Grid:
-    """`body` has a column for each of `headers`, and the row numbers that the user sees as index.
+    """The headers and data rows of a file, or of one part of it, whatever its format.
 
-    `source` names the file in messages. `decimal` is its decimal mark, if that is known. `stored`
-    is a Parquet file's Arrow table, whose types pandas cannot all keep.
+    Attributes:
+        source: The name of the file, and perhaps of the sheet, for messages.
+        headers: The header cells as written. A column without a header has "".
+        body: One column for each header. The index holds the row numbers that the user sees.
+        delimiter: A text file's delimiter, or None for other formats.
+        decimal: The file's decimal mark, if it is known.
+        arrow_table: A Parquet file's Arrow table, since pandas cannot keep all of its types.
     """
 
     source: str
@@ -37,18 +42,25 @@ class Grid:
     body: pd.DataFrame
     delimiter: str | None = None
     decimal: str | None = None
-    stored: Any = None
+    arrow_table: Any = None
 
     def column(self, position: int, name: str) -> pd.Series:
         return self.body.iloc[:, position].rename(name)
 
 
 @dataclass(frozen=True)
-class Distinct:
-    """A column's distinct cells as text, so that each is interpreted once.
+class DistinctCells:
+    """A column factorised into its distinct cells, so that each one is parsed only once.
 
-    `codes` index `raw`, and -1 is an empty cell. `stored_numbers` spells those cells that the
-    file holds as numbers, which no decimal mark can change.
+    Masks and values that are computed from it have shape (n_distinct,), until `expand` turns them
+    into shape (n_rows,).
+
+    Attributes:
+        column: The original column.
+        codes: Each row's position in `raw`, or -1 for an empty cell. Shape (n_rows,).
+        raw: The distinct cells as text, with their outer spaces. Shape (n_distinct,).
+        stored_numbers: The text of the cells that the file stores as numbers. No decimal mark can
+            change their values.
     """
 
     column: pd.Series
@@ -57,52 +69,62 @@ class Distinct:
     stored_numbers: frozenset[str]
 
     @classmethod
-    def of(cls, column: pd.Series) -> Self:
-        spelt, stored = column, frozenset[str]()
-        if not is_text(column):
+    def from_column(cls, column: pd.Series) -> Self:
+        if is_text(column):
+            texts = column
+            stored_numbers = frozenset[str]()
+        else:
             cells = column.astype(object).where(column.notna(), None).tolist()
-            spelt = pd.Series([None if c is None else spell(c) for c in cells], dtype=object)
-            stored = frozenset(spell(cell) for cell in cells if is_number(cell))
-        if _hardly_repeats(spelt):
-            return cls(column, np.arange(len(spelt)), spelt.reset_index(drop=True), stored)
-        codes, distinct = pd.factorize(spelt)
-        return cls(column, codes, pd.Series(distinct).astype(str), stored)
+            texts = pd.Series(
+                [None if cell is None else spell(cell) for cell in cells], dtype=object
+            )
+            stored_numbers = frozenset(spell(cell) for cell in cells if is_number(cell))
+        if _is_long_and_nearly_unique(texts):
+            return cls(column, np.arange(len(texts)), texts.reset_index(drop=True), stored_numbers)
+        codes, distinct = pd.factorize(texts)
+        return cls(column, codes, pd.Series(distinct).astype(str), stored_numbers)
 
     @cached_property
-    def texts(self) -> pd.Series:
+    def stripped(self) -> pd.Series:
         """The cells without their outer spaces."""
         return self.raw.str.strip()
 
     @cached_property
     def counts(self) -> Indices:
+        """The number of rows that hold each cell."""
         return np.bincount(self.codes + 1, minlength=len(self.raw) + 1)[1:]
 
     @cached_property
-    def missing(self) -> Mask:
-        """What is blank if the column holds numbers, dates or booleans."""
-        return self.texts.isin(["", *MISSING_MARKS]).to_numpy(bool)
+    def is_missing(self) -> Mask:
+        """The cells that count as blank if the column holds numbers, dates or booleans."""
+        return self.stripped.isin(["", *MISSING_MARKS]).to_numpy(bool)
 
-    def matching(self, pattern: str) -> Mask:
-        return self.texts.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+    def count_rows(self, selected: Mask) -> int:
+        """Count the rows that hold any of the selected cells."""
+        return int(self.counts[selected].sum())
 
-    def spread(self, values: NDArray[Any], blank: object) -> NDArray[Any]:
+    def fullmatch(self, pattern: str) -> Mask:
+        return self.stripped.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+
+    def expand(self, values: NDArray[Any], blank: object) -> NDArray[Any]:
         """Turn a value for each distinct cell into a value for each row."""
+        # The code of an empty cell is -1, which selects the appended blank.
         return np.append(values, np.array([blank], values.dtype))[self.codes]
 
-    def spread_text(self, texts: pd.Series) -> pd.Series:
-        """The same for text, where the empty string becomes a blank."""
+    def expand_text(self, texts: pd.Series) -> pd.Series:
+        """Turn a text for each distinct cell into a column, in which "" becomes a blank."""
         rows = texts.where(texts != "").array.take(self.codes, allow_fill=True)
         return pd.Series(rows, index=self.column.index)
 
-    def cite(self, source: str, among: Mask) -> str:
-        """Open a message with the place and text of the first cell that is `among` these."""
-        first = int(self.spread(among, False).argmax())
-        text = abridged(self.texts.iloc[self.codes[first]])
+    def describe_first(self, source: str, selected: Mask) -> str:
+        """Give the place and text of the first selected cell, as the opening of a message."""
+        first = int(self.expand(selected, False).argmax())
+        text = truncate(self.stripped.iloc[self.codes[first]])
         return f'{source}, row {self.column.index[first]}, column "{self.column.name}": "{text}"'
 
 
-def _hardly_repeats(column: pd.Series) -> bool:
-    """As with identifiers, whose few repeats are not worth the search."""
+def _is_long_and_nearly_unique(column: pd.Series) -> bool:
+    """Detect a column such as an identifier, whose few repeats are not worth factorising."""
     step = len(column) // SAMPLE_ROWS
     if step <= 10 or not column.head(SAMPLE_ROWS).is_unique:
         return False
@@ -117,10 +139,12 @@ def is_filled(cell: Any) -> bool:
     return bool(cell.strip()) if isinstance(cell, str) else not pd.isna(cell)
 
 
-def abridged(text: str, most: int = 60) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
+def truncate(text: str, max_length: int = 60) -> str:
+    return text if len(text) <= max_length else text[: max_length - 3] + "..."
 
 
-def flag_for(flag: str, name: object) -> str:
-    """An option with a column's name, as it would be typed."""
-    return f"{flag} {name}" if str(name).isidentifier() else f'{flag} "{name}"'
+def format_flag(flag: str, column_name: object) -> str:
+    """Write a command-line option with a column's name, in quotes if the name needs them."""
+    if str(column_name).isidentifier():
+        return f"{flag} {column_name}"
+    return f'{flag} "{column_name}"'

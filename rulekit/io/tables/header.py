@@ -1,12 +1,12 @@
-"""Which row names the columns."""
+"""Finding the row that names the columns, which may lie below title rows."""
 
 from collections.abc import Sequence
 
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError, warn
-from rulekit.io.tables.grid import abridged, is_filled
+from rulekit.io.tables.grid import is_filled, truncate
 from rulekit.io.tables.limits import check_shape
-from rulekit.io.tables.numerals import is_numeral
+from rulekit.io.tables.number_formats import is_numeric_text
 
 Row = Sequence[object]
 
@@ -14,59 +14,79 @@ HEADER_SEARCH_ROWS = 100
 
 
 def find_header(rows: Sequence[Row], header_row: int | None, source: str) -> int:
-    """The position of the header among the first rows of a file."""
+    """Return the header's index in `rows`. `header_row` is the user's choice, counted from 1."""
     if header_row is not None:
-        if header_row > len(rows) or not _filled(rows[header_row - 1]):
+        if header_row > len(rows) or not _filled_texts(rows[header_row - 1]):
             raise RulekitError(f"{source}: row {header_row} is empty. Check --header-row.")
         check_shape(source, columns=len(rows[header_row - 1]))
         return header_row - 1
+
     check_shape(source, columns=max(map(len, rows), default=0))
-    filled = {
-        i: cells for i, row in enumerate(rows[:HEADER_SEARCH_ROWS]) if (cells := _filled(row))
-    }
-    if not filled:
+    filled_rows = {}
+    for index, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
+        if texts := _filled_texts(row):
+            filled_rows[index] = texts
+    if not filled_rows:
         raise RulekitError(f"{source}: there is no table at the top of it. Is it the right file?")
-    header = _first_below_titles(rows, filled)
-    if _looks_like_data(filled[header]):
+    header_index = _skip_titles(rows, filled_rows)
+    header = filled_rows[header_index]
+    if _looks_like_data(header):
         raise RulekitError(
-            f"{source}, row {header + 1}: this looks like data, not the names of the columns: "
-            f"{abridged(' | '.join(filled[header]))}. Add a header row, or pass --header-row "
+            f"{source}, row {header_index + 1}: this looks like data, not the names of the "
+            f"columns: {truncate(' | '.join(header))}. Add a header row, or pass --header-row "
             "with its number. If the cells are split wrongly, pass --delimiter."
         )
-    if (first := min(filled)) < header:
+    top_index = min(filled_rows)
+    if top_index < header_index:
+        title = truncate(filled_rows[top_index][0])
         warn(
-            f"{source}: row {header + 1} was taken as the header, and the title above it was left "
-            f'out ("{abridged(filled[first][0])}"). If that is wrong, pass --header-row.'
+            f"{source}: row {header_index + 1} was taken as the header, and the title above it "
+            f'was left out ("{title}"). If that is wrong, pass --header-row.'
         )
-    return header
+    return header_index
 
 
-def header_texts(row: Row) -> list[str]:
+def row_texts(row: Row) -> list[str]:
+    """Return each cell as text, with "" for one that is empty or only spaces."""
     return [spell(cell) if is_filled(cell) else "" for cell in row]
 
 
-def _filled(row: Row) -> list[str]:
-    return [text for text in header_texts(row) if text]
+def _filled_texts(row: Row) -> list[str]:
+    return [text for text in row_texts(row) if text]
 
 
-def _first_below_titles(rows: Sequence[Row], filled: dict[int, list[str]]) -> int:
-    # The second fullest row gives the table's width, since the fullest may be a faulty one.
-    sizes = sorted(map(len, filled.values()), reverse=True)
-    width = sizes[min(1, len(sizes) - 1)]
-    if width == 1 and sizes[0] > 2:  # only titles and a header, or nearly blank rows
-        width = sizes[0]
-    for i, cells in filled.items():
+def _skip_titles(rows: Sequence[Row], filled_rows: dict[int, list[str]]) -> int:
+    """Return the index of the first row that is about as wide as the table.
+
+    `filled_rows` maps the index of each row that is not empty to its filled cells.
+    """
+    width = _estimate_width(filled_rows)
+    for index, texts in filled_rows.items():
         # pandas and R leave the first column, the row labels, without a name.
-        lacks_only_first = len(cells) == len(rows[i]) - 1 and not is_filled(rows[i][0])
-        if len(cells) >= width or (lacks_only_first and len(cells) == width - 1):
-            return i
-        fuller = next(below for j, below in filled.items() if len(below) > len(cells) and j > i)
-        if 2 * len(cells) > width and any(map(is_numeral, fuller)):
-            return i  # a header with gaps, as what follows it is data
+        lacks_only_first = len(texts) == len(rows[index]) - 1 and not is_filled(rows[index][0])
+        if len(texts) >= width or (lacks_only_first and len(texts) == width - 1):
+            return index
+        next_fuller_row = next(
+            other
+            for other_index, other in filled_rows.items()
+            if other_index > index and len(other) > len(texts)
+        )
+        if 2 * len(texts) > width and any(map(is_numeric_text, next_fuller_row)):
+            return index  # data follows, so this is a header with gaps
     raise AssertionError("some row is as wide as the table")
 
 
-def _looks_like_data(cells: list[str]) -> bool:
-    numbers = [cell.strip() for cell in cells if is_numeral(cell)]
-    # A few whole numbers can be names: years, or months on book.
-    return 2 * len(numbers) > len(cells) or not all(map(str.isdigit, numbers))
+def _estimate_width(filled_rows: dict[int, list[str]]) -> int:
+    """Take the table's width from its second fullest row, since the fullest may be faulty."""
+    sizes = sorted(map(len, filled_rows.values()), reverse=True)
+    if len(sizes) == 1:
+        return sizes[0]
+    if sizes[1] == 1 and sizes[0] > 2:  # there are only titles and a header, or nearly blank rows
+        return sizes[0]
+    return sizes[1]
+
+
+def _looks_like_data(texts: list[str]) -> bool:
+    numbers = [text.strip() for text in texts if is_numeric_text(text)]
+    # A few whole numbers can be names, such as years or months on book.
+    return 2 * len(numbers) > len(texts) or not all(map(str.isdigit, numbers))

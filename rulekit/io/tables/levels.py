@@ -1,4 +1,4 @@
-"""Levels and names that differ only in how they were typed."""
+"""Matching up levels that differ only in how they were typed, and warning about it."""
 
 import re
 from collections import Counter
@@ -9,42 +9,44 @@ import pandas as pd
 
 from rulekit._utils.values import fold
 from rulekit.errors import quoted, warn
-from rulekit.io.tables.grid import Distinct, abridged
+from rulekit.io.tables.grid import DistinctCells, truncate
 
-BOOLEANS = {"true": True, "false": False}
-_WHOLE_CODE = r"(-?[0-9]+)(?:[.,]0{1,2})?"  # three zeros could be a thousand
-_CODE = re.compile(r"-?(?:0|[1-9][0-9]*)[.,][0-9]+")
+_INTEGER_CODE = r"(-?[0-9]+)(?:[.,]0{1,2})?"  # three zeros could be a thousand
+_DECIMAL_CODE = re.compile(r"-?(?:0|[1-9][0-9]*)[.,](?P<decimals>[0-9]+)")
 
 
-class Respellings:
-    """Collects what was read under another spelling, for a single warning."""
+class RespellingLog:
+    """Collects the headers and levels that were read under another spelling, for one warning."""
 
     def __init__(self) -> None:
+        # Each pair is the spelling in the file and the spelling that it was read as.
         self._headers: list[tuple[str, str]] = []
-        self._levels: dict[str, tuple[str, str]] = {}
+        self._example_by_column: dict[str, tuple[str, str]] = {}
 
-    def add_header(self, found: str, read_as: str) -> None:
-        if found != read_as:
-            self._headers.append((found, read_as))
+    def add_header(self, written: str, read_as: str) -> None:
+        if written != read_as:
+            self._headers.append((written, read_as))
 
-    def add_levels(self, cells: Distinct, read_as: pd.Series) -> None:
-        changed = np.flatnonzero((cells.raw != read_as) & (read_as != ""))
-        for i in changed:
-            found, level = cells.raw.iloc[i], read_as.iloc[i]
-            if fold(found) == fold(level):
-                self._levels[str(cells.column.name)] = (abridged(found), abridged(level))
+    def add_levels(self, cells: DistinctCells, levels: pd.Series) -> None:
+        """Record the first cell that differs from its level only in case or outer spaces."""
+        for i in np.flatnonzero((cells.raw != levels) & (levels != "")):
+            written, read_as = cells.raw.iloc[i], levels.iloc[i]
+            if fold(written) == fold(read_as):
+                name = str(cells.column.name)
+                self._example_by_column[name] = (truncate(written), truncate(read_as))
                 return
 
     def report(self, source: str) -> None:
         examples = []
         if self._headers:
-            found, read_as = self._headers[0]
+            written, read_as = self._headers[0]
             more = f" (and {len(self._headers) - 1:,} more)" if len(self._headers) > 1 else ""
-            examples.append(f'the header "{found}" was read as "{read_as}"{more}')
-        if self._levels:
-            (name, (found, read_as)), *others = self._levels.items()
-            more = f" (likewise in {quoted((name for name, _ in others), 3)})" if others else ""
-            examples.append(f'in column "{name}", "{found}" was read as "{read_as}"{more}')
+            examples.append(f'the header "{written}" was read as "{read_as}"{more}')
+        if self._example_by_column:
+            name, *other_names = self._example_by_column
+            written, read_as = self._example_by_column[name]
+            more = f" (likewise in {quoted(other_names, 3)})" if other_names else ""
+            examples.append(f'in column "{name}", "{written}" was read as "{read_as}"{more}')
         if examples:
             warn(
                 f"{source}: letter case and outer spaces were ignored: {'; '.join(examples)}. "
@@ -52,43 +54,56 @@ class Respellings:
             )
 
 
-def merged_levels(cells: Distinct) -> pd.Series:
-    """Each distinct cell in the commonest spelling of its level."""
-    texts = cells.texts
-    # Identifiers are many and usually in one case, which is quick to see.
-    if texts.equals(texts.str.upper()) or texts.equals(texts.str.lower()):
-        return texts
-    spellings = texts.tolist()
-    folded = [fold(text) for text in spellings]
-    if len(set(folded)) == len(folded):
-        return texts
-    counts = Counter[str]()
-    for text, count in zip(spellings, cells.counts.tolist(), strict=True):
-        counts[text] += count
-    commonest = {fold(text): text for text, _ in reversed(counts.most_common())}
-    return pd.Series([commonest[key] for key in folded], dtype=texts.dtype)
+def merge_spellings(cells: DistinctCells) -> pd.Series:
+    """Give each distinct cell the commonest spelling among those that differ only in case."""
+    stripped = cells.stripped
+    # Identifiers are many and usually all in one case, which is quick to check.
+    if stripped.equals(stripped.str.upper()) or stripped.equals(stripped.str.lower()):
+        return stripped
+    spellings = stripped.tolist()
+    keys = [fold(spelling) for spelling in spellings]
+    if len(set(keys)) == len(keys):
+        return stripped
+    row_counts = Counter[str]()
+    for spelling, count in zip(spellings, cells.counts.tolist(), strict=True):
+        row_counts[spelling] += count
+    commonest: dict[str, str] = {}
+    for spelling, _ in row_counts.most_common():
+        commonest.setdefault(fold(spelling), spelling)
+    return pd.Series([commonest[key] for key in keys], dtype=stripped.dtype)
 
 
-def whole_codes(cells: Distinct) -> pd.Series | None:
-    """Codes such as 1.0 without their decimals, if the column holds nothing else."""
-    if (cells.matching(_WHOLE_CODE) | cells.missing).all():
-        return cells.texts.str.replace(r"[.,]0+$", "", regex=True)
+def to_integer_codes(cells: DistinctCells) -> pd.Series | None:
+    """Rewrite codes such as 1.0 as 1. Return None if the column holds anything but such codes."""
+    if (cells.fullmatch(_INTEGER_CODE) | cells.is_missing).all():
+        return cells.stripped.str.replace(r"[.,]0+$", "", regex=True)
     return None
 
 
-def matched_levels(cells: Distinct, levels: Sequence[str]) -> pd.Series:
-    """Each distinct cell in the spelling that `levels` has for it, if exactly one fits."""
-    exact, keys = set(levels), Counter(map(_level_key, levels))
-    near = {_level_key(level): level for level in levels if keys[_level_key(level)] == 1}
-    matched = [
-        raw if raw in exact else text if text in exact else near.get(_level_key(text), text)
-        for raw, text in zip(cells.raw.tolist(), cells.texts.tolist(), strict=True)
-    ]
-    return pd.Series(matched, dtype=cells.texts.dtype)
+def match_levels(cells: DistinctCells, levels: Sequence[str]) -> pd.Series:
+    """Give each distinct cell the spelling that it has in `levels`, if exactly one level fits."""
+    exact_levels = set(levels)
+    key_counts = Counter(map(_matching_key, levels))
+    level_by_key = {
+        _matching_key(level): level for level in levels if key_counts[_matching_key(level)] == 1
+    }
+    matched = []
+    for raw, stripped in zip(cells.raw.tolist(), cells.stripped.tolist(), strict=True):
+        if raw in exact_levels:
+            matched.append(raw)
+        elif stripped in exact_levels:
+            matched.append(stripped)
+        else:
+            matched.append(level_by_key.get(_matching_key(stripped), stripped))
+    return pd.Series(matched, dtype=cells.stripped.dtype)
 
 
-def _level_key(text: str) -> str:
+def _matching_key(text: str) -> str:
+    """Return a key that is the same for "Rent" and "RENT ", for 1.0 and 1, and for 1,5 and 1.5."""
     key = fold(text)
-    if whole := re.fullmatch(_WHOLE_CODE, key):
-        return whole[1]
-    return key.replace(",", ".") if _CODE.fullmatch(key) and key[-4:-3] != "," else key
+    if integer := re.fullmatch(_INTEGER_CODE, key):
+        return integer[1]
+    decimal = _DECIMAL_CODE.fullmatch(key)
+    if decimal and len(decimal["decimals"]) != 3:  # the comma in 1,500 could mark thousands
+        return key.replace(",", ".")
+    return key

@@ -1,4 +1,4 @@
-"""The largest tables that are read. Anything larger is refused before it fills the memory."""
+"""Limits on the size of a table. A larger one is refused before it can fill the memory."""
 
 from rulekit.errors import RulekitError
 
@@ -14,8 +14,8 @@ PART_CELLS = 2_000_000
 MAX_ROW_BYTES = 1 << 26
 
 
-def refuse_beyond(limit: int, found: int, unit: str, source: str) -> None:
-    if found > limit:
+def check_limit(limit: int, actual: int, unit: str, source: str) -> None:
+    if actual > limit:
         raise RulekitError(
             f"{source}: it has more than {limit:,} {unit}, which is the most that can be read. "
             "Save the part that you need as a smaller file."
@@ -23,5 +23,5 @@ def refuse_beyond(limit: int, found: int, unit: str, source: str) -> None:
 
 
 def check_shape(source: str, *, rows: int = 0, columns: int = 0) -> None:
-    refuse_beyond(MAX_ROWS, rows, "rows", source)
-    refuse_beyond(MAX_COLUMNS, columns, "columns", source)
+    check_limit(MAX_ROWS, rows, "rows", source)
+    check_limit(MAX_COLUMNS, columns, "columns", source)

@@ -1,4 +1,8 @@
-"""A table on a sheet of an xlsx, xls or ods workbook."""
+"""Reading a table from one sheet of an xlsx, xls or ods workbook.
+
+calamine reads the cells. An xlsx file's XML is also searched directly, for two things that calamine
+does not give: a sheet's size before it is loaded, and the formulas that have no value.
+"""
 
 import re
 import zipfile
@@ -14,143 +18,179 @@ from rulekit._utils.values import fold
 from rulekit.errors import RulekitError, quoted, suggestion, warn
 from rulekit.io.tables import limits
 from rulekit.io.tables.grid import Grid
-from rulekit.io.tables.header import find_header, header_texts
-from rulekit.io.tables.numbers import LARGEST_WHOLE, find_decimal
-from rulekit.io.tables.options import Options
-from rulekit.io.tables.rows import data_only
+from rulekit.io.tables.header import find_header, row_texts
+from rulekit.io.tables.number_columns import EXACT_INTEGER_LIMIT, detect_decimal_mark
+from rulekit.io.tables.options import ReadOptions
+from rulekit.io.tables.row_filter import drop_non_data
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
+_WORKBOOK_XML = "xl/workbook.xml"
+_RELATIONSHIPS_XML = "xl/_rels/workbook.xml.rels"
+
 _ADDRESS = rb"([A-Z]{1,3})([0-9]+)"
-_EXTENT = re.compile(rb'<dimension ref="[A-Z0-9]+:' + _ADDRESS)
+_LAST_CELL = re.compile(rb'<dimension ref="[A-Z0-9]+:' + _ADDRESS)
+_LAST_CELL_SEARCH_BYTES = 4096
 _FORMULA = rb"(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)"
-_FAILED = re.compile(rb'<c r="' + _ADDRESS + rb'"[^>]* t="e"[^>]*>' + _FORMULA + rb"?<v>([^<]*)")
-_UNCALCULATED = re.compile(
+_ERROR_CELL = re.compile(
+    rb'<c r="' + _ADDRESS + rb'"[^>]* t="e"[^>]*>' + _FORMULA + rb"?<v>([^<]*)"
+)
+_UNCALCULATED_CELL = re.compile(
     rb'<c r="' + _ADDRESS + rb'"(?![^>]* t="str")[^>]*>' + _FORMULA + rb"(?:<v ?/>|<v></v>)?</c>"
 )
 
 
-def read_spreadsheet(path: Path, options: Options) -> Grid:
-    from python_calamine import CalamineError, CalamineWorkbook
+def read_spreadsheet(path: Path, options: ReadOptions) -> Grid:
+    from python_calamine import CalamineError
 
     try:
-        _check_size(path)
-        # From an open file, the format is told by the content and not by the extension.
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            sheet = _chosen_sheet(workbook, options.sheet, path)
-            source = f'{path}, sheet "{sheet.name}"' if len(workbook.sheet_names) > 1 else str(path)
-        if sheet.end is None:
-            raise RulekitError(f"{source}: the sheet is empty.")
-        _check_extent(sheet.end[0] + 1, sheet.end[1] + 1, source)
-        rows = [list(map(_plain, row)) for row in sheet.to_python(skip_empty_area=False)]
-        for row, column, text in _formulas_without_values(path, sheet.name):
-            if row < len(rows) and column < len(rows[row]):
-                rows[row][column] = text
+        rows, source = _read_rows(path, options.sheet)
     except (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise RulekitError(
             f"{path}: it cannot be read as a workbook ({error}). If it is damaged or has a "
             "password, open it and save a new copy. If it is a zip archive, unpack it."
         ) from error
-    position = find_header(rows, options.header_row, source)
-    headers = header_texts(rows[position])
-    numbers = range(position + 2, len(rows) + 1)
-    body = pd.DataFrame(rows[position + 1 :], numbers, range(len(headers)), dtype=object)
-    decimal = options.decimal or find_decimal(body, None)
-    return data_only(Grid(source, headers, body, decimal=decimal))
+    header_index = find_header(rows, options.header_row, source)
+    headers = row_texts(rows[header_index])
+    body = pd.DataFrame(
+        rows[header_index + 1 :],
+        index=range(header_index + 2, len(rows) + 1),  # rows are counted from 1
+        columns=range(len(headers)),
+        dtype=object,
+    )
+    decimal = options.decimal or detect_decimal_mark(body, delimiter=None)
+    return drop_non_data(Grid(source, headers, body, decimal=decimal))
 
 
-def _plain(cell: Any) -> Any:
-    """A workbook stores 5 as 5.0, and calamine gives an empty cell as an empty string."""
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < LARGEST_WHOLE:
+def _read_rows(path: Path, wanted_sheet: str | int | None) -> tuple[list[list[Any]], str]:
+    """Return the sheet's rows from A1 onwards, and the name for it in messages."""
+    from python_calamine import CalamineWorkbook
+
+    _check_workbook_size(path)
+    # Given an open file, calamine detects the format from the content and not from the suffix.
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+        if wanted_sheet is None:
+            sheet = _find_sheet_with_table(workbook, path)
+        else:
+            sheet = _get_sheet(workbook, wanted_sheet, path)
+        source = f'{path}, sheet "{sheet.name}"' if len(workbook.sheet_names) > 1 else str(path)
+    if sheet.end is None:
+        raise RulekitError(f"{source}: the sheet is empty.")
+    _check_sheet_size(sheet.end, source)
+    rows = [list(map(_normalise_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
+    for (row, column), error_text in _find_formula_errors(path, sheet.name):
+        if row < len(rows) and column < len(rows[row]):
+            rows[row][column] = error_text
+    return rows, source
+
+
+def _normalise_cell(cell: Any) -> Any:
+    """Turn 5.0, as a workbook stores 5, into an int, and calamine's "" for no value into None."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT_INTEGER_LIMIT:
         return int(cell)
     return None if cell == "" else cell
 
 
-def _check_size(path: Path) -> None:
+def _check_workbook_size(path: Path) -> None:
+    """Refuse a huge workbook before calamine opens a sheet and allocates room for all its cells."""
     size = path.stat().st_size
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-            for part in _sheet_parts(archive).values():
-                with archive.open(part) as sheet:  # calamine would allocate it all on opening it
-                    if extent := _EXTENT.search(sheet.read(4096)):
-                        row, column = _position(*extent.groups())
-                        _check_extent(row + 1, column + 1, str(path))
-    limits.refuse_beyond(limits.MAX_WORKBOOK_BYTES, size, "bytes when unpacked", str(path))
+            for member_name in _find_sheet_members(archive).values():
+                with archive.open(member_name) as sheet_xml:
+                    if last_cell := _LAST_CELL.search(sheet_xml.read(_LAST_CELL_SEARCH_BYTES)):
+                        _check_sheet_size(_parse_address(*last_cell.groups()), str(path))
+    limits.check_limit(limits.MAX_WORKBOOK_BYTES, size, "bytes when unpacked", str(path))
 
 
-def _check_extent(rows: int, columns: int, source: str) -> None:
+def _check_sheet_size(last_cell: tuple[int, int], source: str) -> None:
+    last_row, last_column = last_cell
+    n_cells = (last_row + 1) * (last_column + 1)
     unit = "cells between A1 and the last one in use"
-    limits.refuse_beyond(limits.MAX_SHEET_CELLS, rows * columns, unit, source)
+    limits.check_limit(limits.MAX_SHEET_CELLS, n_cells, unit, source)
 
 
-def _chosen_sheet(
-    workbook: "CalamineWorkbook", wanted: str | int | None, path: Path
-) -> "CalamineSheet":
+def _get_sheet(workbook: "CalamineWorkbook", wanted: str | int, path: Path) -> "CalamineSheet":
+    """Return the sheet with this name in any letter case or, failing that, this number from 1."""
+    names = workbook.sheet_names
+    name_by_key = {str(number): name for number, name in enumerate(names, 1)}
+    name_by_key |= {fold(name): name for name in names}
+    key = fold(str(wanted))
+    if key not in name_by_key:
+        raise RulekitError(f'{path}: there is no sheet "{wanted}". {suggestion(wanted, names)}')
+    return workbook.get_sheet_by_name(name_by_key[key])
+
+
+def _find_sheet_with_table(workbook: "CalamineWorkbook", path: Path) -> "CalamineSheet":
+    """Return the only visible sheet with data. One of several rows and columns takes precedence."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
-    names = workbook.sheet_names
-    if wanted is not None:
-        known = {str(number): name for number, name in enumerate(names, 1)}
-        known |= {fold(name): name for name in names}
-        if fold(str(wanted)) not in known:
-            raise RulekitError(f'{path}: there is no sheet "{wanted}". {suggestion(wanted, names)}')
-        return workbook.get_sheet_by_name(known[fold(str(wanted))])
     visible = (
-        workbook.get_sheet_by_name(each.name)
-        for each in workbook.sheets_metadata
-        if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+        workbook.get_sheet_by_name(metadata.name)
+        for metadata in workbook.sheets_metadata
+        if metadata.typ == SheetTypeEnum.WorkSheet and metadata.visible == SheetVisibleEnum.Visible
     )
-    used = [sheet for sheet in visible if sheet.height]
-    tables = [sheet for sheet in used if sheet.height > 1 and sheet.width > 1] or used
-    if not tables:
+    non_empty = [sheet for sheet in visible if sheet.height > 0]
+    candidates = [sheet for sheet in non_empty if sheet.height > 1 and sheet.width > 1] or non_empty
+    if not candidates:
         raise RulekitError(f"{path}: the workbook is empty.")
-    if len(tables) > 1:
+    if len(candidates) > 1:
         raise RulekitError(
-            f"{path}: several sheets hold data: {quoted(sheet.name for sheet in tables)}. "
+            f"{path}: several sheets hold data: {quoted(sheet.name for sheet in candidates)}. "
             "Pass --sheet with the one to read."
         )
-    if others := [sheet.name for sheet in used if sheet is not tables[0]]:
+    chosen = candidates[0]
+    if other_names := [sheet.name for sheet in non_empty if sheet is not chosen]:
         warn(
-            f'{path}: sheet "{tables[0].name}" was read, and not {quoted(others, 3)}. '
+            f'{path}: sheet "{chosen.name}" was read, and not {quoted(other_names, 3)}. '
             "To read another, pass --sheet."
         )
-    return tables[0]
+    return chosen
 
 
-def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
-    """Where an xlsx file keeps each sheet. Other formats give none."""
+def _find_sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Map each sheet's name to its XML file in an xlsx archive. Other formats give {}."""
     members = set(archive.namelist())
-    if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= members:
+    if _WORKBOOK_XML not in members or _RELATIONSHIPS_XML not in members:
         return {}
-    targets = {
-        link.get("Id"): "xl/" + link.get("Target", "").removeprefix("/xl/")
-        for link in ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    member_by_id = {
+        relationship.get("Id"): "xl/" + relationship.get("Target", "").removeprefix("/xl/")
+        for relationship in ElementTree.fromstring(archive.read(_RELATIONSHIPS_XML))
     }
-    return {
-        sheet.get("name", ""): targets[link]
-        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        for key, link in sheet.items()
-        if key.endswith("}id") and targets.get(link) in members
-    }
+    member_by_sheet = {}
+    for sheet in ElementTree.fromstring(archive.read(_WORKBOOK_XML)).iterfind(".//{*}sheet"):
+        for attribute, value in sheet.items():
+            # The attribute is r:id, whose namespace differs between versions of the format.
+            if attribute.endswith("}id") and member_by_id.get(value) in members:
+                member_by_sheet[sheet.get("name", "")] = member_by_id[value]
+    return member_by_sheet
 
 
-def _formulas_without_values(path: Path, sheet: str) -> Iterator[tuple[int, int, str]]:
-    """calamine gives these as empty cells, which a rule for blanks could approve."""
+def _find_formula_errors(path: Path, sheet_name: str) -> Iterator[tuple[tuple[int, int], str]]:
+    """Yield the position and error text of each formula that failed or was never calculated.
+
+    calamine gives these as empty cells, which a rule for blanks could approve.
+    """
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
-        part = _sheet_parts(archive).get(sheet)
-        xml = archive.read(part) if part else b""
+        member_name = _find_sheet_members(archive).get(sheet_name)
+        xml = archive.read(member_name) if member_name else b""
+    # Most sheets have neither, and a substring search is much quicker than the patterns.
     if b' t="e"' in xml:
-        for letters, digits, text in _FAILED.findall(xml):
-            yield *_position(letters, digits), text.decode()
+        for letters, digits, error_text in _ERROR_CELL.findall(xml):
+            yield _parse_address(letters, digits), error_text.decode()
     if b"<f" in xml:
-        for letters, digits in _UNCALCULATED.findall(xml):
-            yield *_position(letters, digits), "#UNCALCULATED!"
+        for letters, digits in _UNCALCULATED_CELL.findall(xml):
+            yield _parse_address(letters, digits), "#UNCALCULATED!"
 
 
-def _position(letters: bytes, digits: bytes) -> tuple[int, int]:
-    column = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
+def _parse_address(letters: bytes, digits: bytes) -> tuple[int, int]:
+    """Convert an address such as AB12 to a row and a column, both counted from 0."""
+    # openpyxl can do this, but is slow to import and is not otherwise needed to read a table.
+    column = 0
+    for letter in letters:
+        column = column * 26 + (letter - ord("A") + 1)
     return int(digits) - 1, column - 1

@@ -1,4 +1,4 @@
-"""Reading a table whose columns' kinds have to be worked out."""
+"""`read_table`, which reads a file and infers the kind of each column."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,22 +11,24 @@ from pandas.api import types
 
 from rulekit._utils.values import as_numbers, fold, has_number_dtype, matched_names
 from rulekit.errors import RulekitError, quoted, warn
-from rulekit.io.tables.codes import FEW_CODES, ZIP_PLUS_FOUR, holds_quantities
+from rulekit.io.tables.code_detection import MAX_CODES, holds_quantities, may_be_mistyped_quantities
 from rulekit.io.tables.dates import is_date_column, read_dates
 from rulekit.io.tables.formats import read_grid
-from rulekit.io.tables.grid import Distinct, Grid, flag_for, is_text
-from rulekit.io.tables.levels import BOOLEANS, Respellings, merged_levels, whole_codes
+from rulekit.io.tables.grid import DistinctCells, Grid, format_flag, is_text
+from rulekit.io.tables.levels import RespellingLog, merge_spellings, to_integer_codes
 from rulekit.io.tables.names import column_names, find_columns, repeated_name_error
-from rulekit.io.tables.numbers import (
-    LARGEST_WHOLE,
-    Readings,
+from rulekit.io.tables.number_columns import (
+    EXACT_INTEGER_LIMIT,
+    ParsedColumn,
     may_hold_numbers,
-    strict_numbers,
+    read_numbers_strictly,
+    to_integers_if_whole,
     warn_of_formula_errors,
-    whole_if_possible,
 )
-from rulekit.io.tables.options import Options
-from rulekit.io.tables.spellings import keep_with, merged_spellings
+from rulekit.io.tables.options import ReadOptions
+from rulekit.io.tables.spellings import attach_spellings, collect_spellings
+
+_BOOLEANS = {"true": True, "false": False}
 
 
 def read_table(
@@ -61,154 +63,178 @@ def read_table(
         dates: Columns that must be read as dates.
         exclude: Columns that will not be used. They are returned, and their faults are ignored.
     """
-    options = Options(sheet, encoding, delimiter, decimal, header_row, date_order)
-    categorical, dates, exclude = _listed(categorical), _listed(dates), _listed(exclude)
-    kept_as_text = {fold(part) for name in categorical + dates for part in (name, *name.split(","))}
-    grid = read_grid(path, options, lambda header: fold(header) in kept_as_text)
-    category_at = _positions(grid, categorical, "for --categorical")
-    date_at = _positions(grid, dates, "to take dates from")
-    excluded_at = _positions(grid, exclude, "for --exclude")
+    options = ReadOptions(
+        sheet=sheet,
+        encoding=encoding,
+        delimiter=delimiter,
+        decimal=decimal,
+        header_row=header_row,
+        date_order=date_order,
+    )
+    categorical, dates, exclude = _as_list(categorical), _as_list(dates), _as_list(exclude)
+    text_names: set[str] = set()
+    for name in categorical + dates:
+        # It may be one column's name, or several names joined by commas.
+        text_names.update(map(fold, [name, *name.split(",")]))
+    grid = read_grid(path, options, keep_as_text=lambda header: fold(header) in text_names)
+    category_positions = _find_positions(grid, categorical, "for --categorical")
+    date_positions = _find_positions(grid, dates, "to take dates from")
+    excluded_positions = _find_positions(grid, exclude, "for --exclude")
 
-    reader = _ColumnReader(grid, options)
+    converter = _ColumnConverter(grid, options)
     columns = {}
-    for position, name in enumerate(_unique_names(grid, excluded_at)):
+    for position, name in enumerate(_make_unique_names(grid, excluded_positions)):
         column = grid.column(position, name)
-        if position in date_at:
-            columns[name] = reader.dates(column)
-        elif position in excluded_at:
-            columns[name] = reader.excluded(column, as_text=position in category_at)
+        if position in date_positions:
+            columns[name] = converter.to_dates(column)
+        elif position in excluded_positions:
+            columns[name] = converter.infer_quietly(column, as_text=position in category_positions)
             continue
-        elif position in category_at:
-            columns[name] = reader.category(column)
+        elif position in category_positions:
+            columns[name] = converter.to_category(column)
         else:
-            columns[name] = reader.inferred(column)
-        reader.respellings.add_header(grid.headers[position] or name, name)
-    reader.report()
+            columns[name] = converter.infer(column)
+        converter.respellings.add_header(grid.headers[position] or name, name)
+    converter.report()
     table = pd.DataFrame({name: column.array for name, column in columns.items()}, copy=False)
-    keep_with(table, reader.spellings)
+    attach_spellings(table, converter.spellings)
     return table
 
 
-def _listed(names: Iterable[str]) -> list[str]:
+def _as_list(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else [str(name) for name in names]
 
 
-def _positions(grid: Grid, names: list[str], purpose: str) -> set[int]:
-    names = matched_names(names, column_names(grid))
-    return {position for found in find_columns(grid, names, purpose).values() for position in found}
+def _find_positions(grid: Grid, names: list[str], purpose: str) -> set[int]:
+    positions_by_name = find_columns(grid, matched_names(names, column_names(grid)), purpose)
+    return {position for positions in positions_by_name.values() for position in positions}
 
 
-def _unique_names(grid: Grid, excluded_at: set[int]) -> list[str]:
-    positions: dict[str, int] = {}
+def _make_unique_names(grid: Grid, excluded_positions: set[int]) -> list[str]:
+    """Name every column. A repeated name is an error unless it is excluded, and then numbered."""
+    position_by_name: dict[str, int] = {}
+    unnamed = []
     for position, name in enumerate(column_names(grid)):
-        if name in positions and position not in excluded_at:
-            raise repeated_name_error(grid, name, [positions[name], position])
-        while name in positions:
+        is_excluded = position in excluded_positions
+        if name in position_by_name and not is_excluded:
+            raise repeated_name_error(grid, name, [position_by_name[name], position])
+        while name in position_by_name:
             name += f" (column {position + 1})"
-        positions[name] = position
-    unnamed = [n for n, i in positions.items() if not grid.headers[i] and i not in excluded_at]
+        position_by_name[name] = position
+        if not grid.headers[position] and not is_excluded:
+            unnamed.append(name)
     if unnamed:
         warn(f"{grid.source}: columns with no header were named by place: {quoted(unnamed, 3)}.")
-    return list(positions)
+    return list(position_by_name)
 
 
 @dataclass
-class _ColumnReader:
-    """Gives columns their kinds, and gathers what the user should hear about into few warnings."""
+class _ColumnConverter:
+    """Converts a grid's columns, and collects what the user should know into a few warnings."""
 
     grid: Grid
-    options: Options
-    respellings: Respellings = field(default_factory=Respellings)
+    options: ReadOptions
+    respellings: RespellingLog = field(default_factory=RespellingLog)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
-    with_formula_errors: list[Readings] = field(default_factory=list)
-    mostly_numbers: list[str] = field(default_factory=list)
+    with_formula_errors: list[ParsedColumn] = field(default_factory=list)
+    mixed_column_names: list[str] = field(default_factory=list)
 
-    def inferred(self, column: pd.Series) -> pd.Series:
+    def infer(self, column: pd.Series) -> pd.Series:
+        """Convert a column to the first kind that fits: numbers, booleans, dates or text."""
         if has_number_dtype(column):
-            return _stored_numbers(column)
+            return _normalise_stored_numbers(column)
         if column.dtype == bool or types.is_datetime64_any_dtype(column.dtype):
             return column
-        cells = Distinct.of(column)
-        for kind in (self._numbers, self._booleans, self._dates_if_clear):
-            if (values := kind(cells)) is not None:
+        cells = DistinctCells.from_column(column)
+        for try_convert in (self._try_numbers, _try_booleans, self._try_dates):
+            if (values := try_convert(cells)) is not None:
                 return values
-        return self._text(cells, merged_levels(cells))
+        return self._to_text(cells, merge_spellings(cells))
 
-    def category(self, column: pd.Series) -> pd.Series:
-        cells = Distinct.of(column)
-        codes = whole_codes(cells)
-        return self._text(cells, merged_levels(cells) if codes is None else codes)
-
-    def dates(self, column: pd.Series) -> pd.Series:
-        if types.is_datetime64_any_dtype(column.dtype):
-            return column
-        cells, order = Distinct.of(column), self.options.date_order
-        return pd.Series(read_dates(cells, order, self.grid.source, declared=True))
-
-    def excluded(self, column: pd.Series, *, as_text: bool) -> pd.Series:
+    def infer_quietly(self, column: pd.Series, *, as_text: bool) -> pd.Series:
+        """Convert an excluded column. If it is text or has a fault, it stays just as written."""
         if not as_text:
             with suppress(RulekitError):
-                values = _ColumnReader(self.grid, self.options).inferred(column)
+                # What a separate converter collects is never reported.
+                values = _ColumnConverter(self.grid, self.options).infer(column)
                 if not is_text(values):
                     return values
-        cells = Distinct.of(column)
-        return cells.spread_text(cells.raw)
+        cells = DistinctCells.from_column(column)
+        return cells.expand_text(cells.raw)
+
+    def to_category(self, column: pd.Series) -> pd.Series:
+        cells = DistinctCells.from_column(column)
+        levels = to_integer_codes(cells)
+        if levels is None:
+            levels = merge_spellings(cells)
+        return self._to_text(cells, levels)
+
+    def to_dates(self, column: pd.Series) -> pd.Series:
+        if types.is_datetime64_any_dtype(column.dtype):
+            return column
+        cells = DistinctCells.from_column(column)
+        order = self.options.date_order
+        return pd.Series(read_dates(cells, order, self.grid.source, declared=True))
 
     def report(self) -> None:
         source = self.grid.source
         self.respellings.report(source)
         warn_of_formula_errors(self.with_formula_errors, source)
-        if self.mostly_numbers:
+        if self.mixed_column_names:
+            names = quoted(self.mixed_column_names, 3)
             warn(
-                f"{source}: numbers are mixed with other text in {quoted(self.mostly_numbers, 3)}, "
+                f"{source}: numbers are mixed with other text in {names}, "
                 "so they were read as categories. If they are amounts, correct the other cells."
             )
 
-    def _numbers(self, cells: Distinct) -> pd.Series | None:
+    def _try_numbers(self, cells: DistinctCells) -> pd.Series | None:
         if not may_hold_numbers(cells):
             return None
-        readings, name = Readings.of(cells, self.grid.delimiter), str(cells.column.name)
-        if not holds_quantities(readings, self.grid.source):
-            numbers = readings.numeric
-            words = ~(numbers | cells.missing | cells.matching(ZIP_PLUS_FOUR))
-            if numbers.sum() > FEW_CODES and 0 < readings.count(words) < readings.count(numbers):
-                self.mostly_numbers.append(name)
+        name = str(cells.column.name)
+        parsed = ParsedColumn.from_cells(cells, self.grid.delimiter)
+        if not holds_quantities(parsed, self.grid.source):
+            if may_be_mistyped_quantities(parsed):
+                self.mixed_column_names.append(name)
             return None
-        remedy = f", or pass {flag_for('--categorical', name)}"
-        values = strict_numbers(readings, self.grid, self.options.decimal, remedy)
-        if readings.formula_errors.any():
-            self.with_formula_errors.append(readings)
-        return pd.Series(whole_if_possible(values))
+        extra_remedy = f", or pass {format_flag('--categorical', name)}"
+        values = read_numbers_strictly(parsed, self.grid, self.options.decimal, extra_remedy)
+        if parsed.is_formula_error.any():
+            self.with_formula_errors.append(parsed)
+        return pd.Series(to_integers_if_whole(values))
 
-    def _booleans(self, cells: Distinct) -> pd.Series | None:
-        if len(cells.raw) > FEW_CODES:
-            return None
-        truths = [BOOLEANS.get(fold(text)) for text in cells.texts]
-        given = np.array([truth is not None for truth in truths])
-        if not given.any() or not (given | cells.missing).all():
-            return None
-        values = pd.Series(cells.spread(np.array(truths, object), None), dtype="boolean")
-        return values if values.hasnans else values.astype(bool)
-
-    def _dates_if_clear(self, cells: Distinct) -> pd.Series | None:
+    def _try_dates(self, cells: DistinctCells) -> pd.Series | None:
         if is_date_column(cells.raw):
-            with suppress(RulekitError):
+            with suppress(RulekitError):  # invalid or ambiguous dates leave the column as text
                 order = self.options.date_order
                 return pd.Series(read_dates(cells, order, self.grid.source, declared=False))
         return None
 
-    def _text(self, cells: Distinct, levels: pd.Series) -> pd.Series:
+    def _to_text(self, cells: DistinctCells, levels: pd.Series) -> pd.Series:
+        """Build a text column from each distinct cell's level, and record any respellings."""
         if levels.equals(cells.raw) and is_text(cells.column) and not (levels == "").any():
-            return cells.column if cells.column.dtype == levels.dtype else cells.spread_text(levels)
+            return cells.column if cells.column.dtype == levels.dtype else cells.expand_text(levels)
         self.respellings.add_levels(cells, levels)
-        self.spellings[str(cells.column.name)] = merged_spellings(cells, levels)
-        return cells.spread_text(levels)
+        self.spellings[str(cells.column.name)] = collect_spellings(cells, levels)
+        return cells.expand_text(levels)
 
 
-def _stored_numbers(column: pd.Series) -> pd.Series:
+def _try_booleans(cells: DistinctCells) -> pd.Series | None:
+    if len(cells.raw) > MAX_CODES:
+        return None
+    booleans = [_BOOLEANS.get(fold(text)) for text in cells.stripped]
+    is_boolean = np.array([boolean is not None for boolean in booleans])
+    if not is_boolean.any() or not (is_boolean | cells.is_missing).all():
+        return None
+    values = pd.Series(cells.expand(np.array(booleans, object), None), dtype="boolean")
+    return values if values.hasnans else values.astype(bool)
+
+
+def _normalise_stored_numbers(column: pd.Series) -> pd.Series:
+    """Convert a column that has a number dtype already to int64, float64 or, if need be, text."""
     if column.dtype == np.int64:
         return column
-    if types.is_integer_dtype(column.dtype) and (column >= LARGEST_WHOLE).any():
-        cells = Distinct.of(column)  # an account number, which a float would round
-        return cells.spread_text(cells.raw)
-    return pd.Series(whole_if_possible(as_numbers(column).values), copy=False)
+    if types.is_integer_dtype(column.dtype) and (column >= EXACT_INTEGER_LIMIT).any():
+        # These are account numbers or the like, which a float would round.
+        cells = DistinctCells.from_column(column)
+        return cells.expand_text(cells.raw)
+    return pd.Series(to_integers_if_whole(as_numbers(column).values), copy=False)

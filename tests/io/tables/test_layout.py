@@ -1,7 +1,7 @@
 import pytest
 
 from rulekit.errors import RulekitError, RulekitWarning
-from rulekit.io.tables import read_table, survey
+from rulekit.io.tables import prescan, read_table
 
 HEADER, ROWS = "name,age,home\n", "Ann,30,Rent\nBob,41,Own\n"
 TABLE = {"name": ["Ann", "Bob"], "age": [30, 41], "home": ["Rent", "Own"]}
@@ -110,7 +110,7 @@ def test_one_column(csv_file, listed):
 
 
 @pytest.mark.parametrize("block", [1, 3, 7, 1000])
-def test_the_survey_does_not_depend_on_its_blocks(monkeypatch, block):
-    monkeypatch.setattr(survey, "_BLOCK", block)
-    found = survey.survey(b'a,b,c\n10,"x,\n""y""",0.5\n100,z,"007"', 6, ",", 3)
-    assert found == survey.Survey(rows=2, cells=6, padded=frozenset({2}))
+def test_the_prescan_does_not_depend_on_its_blocks(monkeypatch, block):
+    monkeypatch.setattr(prescan, "_BLOCK_BYTES", block)
+    found = prescan.prescan(b'a,b,c\n10,"x,\n""y""",0.5\n100,z,"007"', 6, ",", 3)
+    assert found == prescan.ScanResult(n_rows=2, n_cells=6, zero_padded_columns=frozenset({2}))
