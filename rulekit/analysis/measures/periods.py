@@ -5,7 +5,7 @@ import pandas as pd
 
 from rulekit._utils.values import Indices, named_columns, require_columns
 from rulekit.io.tables.dates import read_dates
-from rulekit.io.tables.grid import Distinct
+from rulekit.io.tables.grid import DistinctCells
 
 NO_DATE = "no date"
 
@@ -18,7 +18,7 @@ def rows_by_month(table: pd.DataFrame, by: str) -> dict[str, Indices]:
     if pd.api.types.is_datetime64_any_dtype(dates.dtype):
         stamps = dates.dt.tz_localize(None).to_numpy("datetime64[s]")
     else:
-        stamps = read_dates(Distinct.of(dates), None, "The table", declared=True)
+        stamps = read_dates(DistinctCells.from_column(dates), None, "The table", declared=True)
     months, position = np.unique(stamps.astype("datetime64[M]"), return_inverse=True)
     ends = np.cumsum(np.bincount(position))
     groups = np.split(np.argsort(position, kind="stable"), ends[:-1])
