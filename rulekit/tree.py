@@ -150,7 +150,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             table, settings, None if first is None else _name(first, names, "for first_split"), seed
         )
         self.columns_, self.classes_, self.n_features_in_ = table.columns, labels, len(names)
-        self._class_weights = table.data.steered(np.ones(len(labels)))
+        self._class_weights = table.data.class_weighted(np.ones(len(labels)))
         self._by_name = isinstance(X, pd.DataFrame)
         self.__dict__.pop("feature_names_in_", None)
         if self._by_name and all(isinstance(name, str) for name in X.columns):

@@ -1,40 +1,48 @@
-"""Thresholds that are short decimals, so that the printed rule is the executed one.
+"""Picks thresholds that are short decimals, so that the printed rule is the executed one.
 
-Each function returns a finite t with below <= t < above.
+Each public function returns a finite t with below <= t < above.
 """
 
 import math
 import sys
 from decimal import ROUND_FLOOR, Decimal
 
-LARGEST = sys.float_info.max
+LARGEST_FLOAT = sys.float_info.max
 
 
 def roundest(below: float, above: float) -> float:
-    """The roundest number in the gap and, of equally round ones, the nearest to its middle."""
-    below, above = _finite(below, above)
+    """Return the roundest number in the gap. Of equally round ones, the most central wins."""
+    below, above = _make_finite(below, above)
     low, high = Decimal(repr(below)), Decimal(repr(above))
-    middle, magnitude = (low + high) / 2, (high - low).adjusted()
+    middle = (low + high) / 2
+    gap_exponent = (high - low).adjusted()
+    # For a gap of 300, this tries the multiples of 1000, then of 500, then of 100.
     for multiple in (10, 5, 1):
-        step = Decimal(multiple).scaleb(magnitude)
-        under = (middle / step).to_integral_value(ROUND_FLOOR) * step
-        for candidate in sorted((under, under + step), key=lambda each: abs(each - middle)):
+        step = Decimal(multiple).scaleb(gap_exponent)
+        floor = (middle / step).to_integral_value(ROUND_FLOOR) * step
+        for candidate in sorted((floor, floor + step), key=lambda value: abs(value - middle)):
             if below <= float(candidate) < above:
-                return float(candidate) + 0.0  # no negative zero
+                return _without_negative_zero(float(candidate))
     return below
 
 
 def midpoint(below: float, above: float) -> float:
-    """The middle of the gap, in the 15 digits that a spreadsheet keeps."""
-    below, above = _finite(below, above)
-    middle = float(f"{(Decimal(repr(below)) + Decimal(repr(above))) / 2:.15g}")
-    return middle + 0.0 if below <= middle < above else below
+    """Return the middle of the gap, in the 15 digits that a spreadsheet keeps."""
+    below, above = _make_finite(below, above)
+    exact_middle = (Decimal(repr(below)) + Decimal(repr(above))) / 2
+    middle = float(f"{exact_middle:.15g}")
+    return _without_negative_zero(middle) if below <= middle < above else below
 
 
-def _finite(below: float, above: float) -> tuple[float, float]:
+def _make_finite(below: float, above: float) -> tuple[float, float]:
+    """Replace an infinite end of the gap with a finite one, at least 1 from the other end."""
     below, above = float(below), float(above)
     if math.isinf(below):
-        below = 0.0 if math.isinf(above) else max(above - max(abs(above), 1), -LARGEST)
+        below = 0.0 if math.isinf(above) else max(above - max(abs(above), 1), -LARGEST_FLOAT)
     if math.isinf(above):
-        above = min(below + max(abs(below), 1), LARGEST)
+        above = min(below + max(abs(below), 1), LARGEST_FLOAT)
     return below, above
+
+
+def _without_negative_zero(value: float) -> float:
+    return 0.0 if value == 0 else value

@@ -1,4 +1,4 @@
-"""One column cut into bins, and how much those bins say about the outcome."""
+"""Cuts one column into bins, and measures how much those bins say about the outcome."""
 
 import itertools
 import math
@@ -11,7 +11,7 @@ from rulekit._utils.values import Floats, Indices, Labels, Numbers
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.counts import Counts, count_groups
 from rulekit.learning import fitting
-from rulekit.learning.induction.binning import round_edges
+from rulekit.learning.induction.binning import find_bin_edges
 from rulekit.learning.induction.criteria import entropy, total_entropy, total_gini
 from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.preparing import Prepared
@@ -21,14 +21,19 @@ from rulekit.schema import Column
 Binning = Literal["tree", "frequency", "width"]
 
 DEFAULT_BINS = 5
-_LEAST_SHARE = 0.05
-_SLACK = 0.03  # of a bin: how unequal the frequencies may be for the sake of round edges
-_STAND_IN = 0.5  # rows added to both outcomes of a bin that lacks one, so that its WoE is finite
+_MIN_BIN_SHARE = 0.05  # of the rows, in a bin that a tree makes
+_TREE_MAX_BINS = 64  # the fine bins among whose edges that tree chooses
+_EDGE_SLACK = 0.03  # of a bin: how unequal the frequencies may be for the sake of round edges
+_WOE_SMOOTHING = 0.5  # rows added to both outcomes of a bin that lacks one, to keep its WoE finite
+_ROUNDING_ERROR = 1e-9
 
 
 @dataclass(frozen=True)
 class Bins:
-    """The bins that hold rows. Blanks and each special code have their own."""
+    """The bins of a column that hold any rows. Blanks and each special code have their own.
+
+    `best_split` is the first branch of the column's best split in two, if it has one.
+    """
 
     column: Column
     conditions: list[Condition]
@@ -36,38 +41,44 @@ class Bins:
     best_split: Condition | None
 
     @property
-    def masses(self) -> Floats:
-        """(outcomes, bins), in rows even where the weights are shares."""
-        masses: Floats = np.array([each.mass for each in self.counts], float).T
-        return masses * max(1.0, sum(each.n_rows for each in self.counts) / float(masses.sum()))
+    def class_counts(self) -> Floats:
+        """The weights, with shape (outcomes, bins), scaled up to rows where they are shares."""
+        weights: Floats = np.array([counts.mass for counts in self.counts], float).T
+        n_rows = sum(counts.n_rows for counts in self.counts)
+        return weights * max(1.0, n_rows / float(weights.sum()))
 
     @property
     def gain(self) -> float:
-        masses = self.masses
-        fall = total_entropy(masses.sum(1)) - total_entropy(masses).sum()
-        return max(float(fall / masses.sum()), 0.0)
+        """The information gain of the bins, in bits."""
+        counts = self.class_counts
+        decrease = total_entropy(counts.sum(1)) - total_entropy(counts).sum()
+        return max(float(decrease / counts.sum()), 0.0)
 
     @property
     def net_gain(self) -> float:
-        """Less the gain that this many bins have on average by chance (Miller's correction)."""
-        freedom = (len(self.counts) - 1) * (len(self.counts[0].rows) - 1)
-        size = sum(each.effective_size for each in self.counts)
-        return max(self.gain - freedom / (2 * size * math.log(2)), 0.0)
+        """The gain, less what this many bins gain on average by chance (Miller's correction)."""
+        n_bins, n_outcomes = len(self.counts), len(self.counts[0].rows)
+        degrees_of_freedom = (n_bins - 1) * (n_outcomes - 1)
+        sample_size = sum(counts.effective_size for counts in self.counts)
+        return max(self.gain - degrees_of_freedom / (2 * sample_size * math.log(2)), 0.0)
 
     @property
     def split_information(self) -> float:
-        return float(entropy(self.masses.sum(0)))
+        return float(entropy(self.class_counts.sum(0)))
 
     @property
     def gini_gain(self) -> float:
-        masses = self.masses
-        return max(float((total_gini(masses.sum(1)) - total_gini(masses).sum()) / masses.sum()), 0)
+        """The decrease in Gini impurity."""
+        counts = self.class_counts
+        decrease = total_gini(counts.sum(1)) - total_gini(counts).sum()
+        return max(float(decrease / counts.sum()), 0)
 
     @property
-    def evidence(self) -> tuple[Floats, Floats]:
-        """Each bin's WoE, ln(share of goods / share of bads), and its information value."""
-        masses = self.masses
-        goods, bads = (masses + _STAND_IN * ~masses.all(0)) / masses.sum(1, keepdims=True)
+    def woe_and_iv(self) -> tuple[Floats, Floats]:
+        """Each bin's weight of evidence, ln(share of goods / share of bads), and its part of IV."""
+        counts = self.class_counts
+        lacks_an_outcome = ~counts.all(0)
+        goods, bads = (counts + _WOE_SMOOTHING * lacks_an_outcome) / counts.sum(1, keepdims=True)
         woe = np.log(goods / bads)
         return woe, (goods - bads) * woe
 
@@ -75,101 +86,128 @@ class Bins:
 def bin_column(
     prepared: Prepared, column: Column, binning: Binning = "tree", n_bins: int = DEFAULT_BINS
 ) -> Bins:
+    """Cut a number into up to `n_bins` ranges, or give each level of a category its own bin."""
     cells = column.read(prepared.series[column.name])
     if isinstance(cells, Labels):
-        tree = _own_tree(prepared, column, prepared.outcomes, 2)
-        conditions, groups = _levels(column, cells)
+        tree = _fit_one_column(prepared, column, prepared.outcomes, max_leaves=2)
+        conditions, bin_of_row = _level_bins(column, cells)
     else:
         is_quantity = ~(cells.blank | np.isin(cells.values, column.special))
-        tree = _own_tree(prepared, column, np.where(is_quantity, prepared.outcomes, -1), n_bins)
+        outcomes = np.where(is_quantity, prepared.outcomes, -1)  # -1 leaves a row out
+        tree = _fit_one_column(prepared, column, outcomes, max_leaves=n_bins)
         if binning == "tree":
-            cuts = (n.condition.high for n in tree if isinstance(n.condition, Interval))
-            edges = sorted(filter(math.isfinite, cuts))
+            edges = _tree_edges(tree)
         elif binning == "frequency":
-            edges = round_edges(
-                cells.values, prepared.weights, n_bins, column.special, _SLACK
+            edges = find_bin_edges(
+                cells.values, prepared.weights, n_bins, column.special, slack=_EDGE_SLACK
             ).tolist()
         else:
-            edges = _equal_widths(cells.values[is_quantity], n_bins)
-        conditions, groups = _ranges(column, cells, edges)
+            edges = _equal_width_edges(cells.values[is_quantity], n_bins)
+        conditions, bin_of_row = _range_bins(column, cells, edges)
+
     schema = prepared.schema
     counts = count_groups(
-        groups,
+        bin_of_row,
         len(conditions),
         prepared.outcomes,
         len(schema.target.outcomes),
         prepared.weights,
         schema.weights_are_counts,
     )
-    held = [index for index, each in enumerate(counts) if each.weight]
-    best = tree[1].condition if len(tree) > 1 else None
-    return Bins(column, [conditions[i] for i in held], [counts[i] for i in held], best)
+    occupied = [index for index, bin_counts in enumerate(counts) if bin_counts.weight]
+    return Bins(
+        column,
+        conditions=[conditions[index] for index in occupied],
+        counts=[counts[index] for index in occupied],
+        best_split=tree[1].condition if len(tree) > 1 else None,
+    )
 
 
 def keep_top(prepared: Prepared) -> Prepared:
-    """Leave out all but the `top` columns by net gain, and those that the settings insist on."""
+    """Keep only the `top` columns by net gain, and those that the settings insist on."""
     settings, columns = prepared.settings, prepared.schema.columns
     if settings.top is None:
         return prepared
-    n_kept = (
-        math.ceil(settings.top * len(columns) - 1e-9) if settings.top < 1 else int(settings.top)
-    )
+    if settings.top < 1:
+        n_kept = math.ceil(settings.top * len(columns) - _ROUNDING_ERROR)
+    else:
+        n_kept = int(settings.top)
     ranked = sorted(columns, key=lambda column: -bin_column(prepared, column).net_gain)
-    weak = [each.name for each in ranked[n_kept:] if each.name not in settings.insisted]
+    weak = [column.name for column in ranked[n_kept:] if column.name not in settings.insisted]
+    schema = replace(
+        prepared.schema,
+        columns=tuple(column for column in columns if column.name not in weak),
+        spare=(*prepared.schema.spare, *(column for column in columns if column.name in weak)),
+    )
     return replace(
-        prepared,
-        schema=replace(
-            prepared.schema,
-            columns=tuple(column for column in columns if column.name not in weak),
-            spare=(*prepared.schema.spare, *(column for column in columns if column.name in weak)),
-        ),
-        left_out=prepared.left_out | dict.fromkeys(weak, "weak"),
+        prepared, schema=schema, left_out=prepared.left_out | dict.fromkeys(weak, "weak")
     )
 
 
-def _own_tree(prepared: Prepared, column: Column, outcomes: Indices, n_leaves: int) -> Tree:
+def _fit_one_column(prepared: Prepared, column: Column, outcomes: Indices, max_leaves: int) -> Tree:
+    """Fit a tree on this column alone. It has no nodes if there are no rows to learn from."""
     weights = prepared.row_weights
-    if not (outcomes >= 0 if weights is None else weights[outcomes >= 0]).any():
+    has_outcome = outcomes >= 0
+    has_rows = has_outcome.any() if weights is None else weights[has_outcome].any()
+    if not has_rows:
         return ()
     settings = TreeSettings(
         criterion="gain",
         categorical_split="binary",
         missing="branch",
-        max_bins=64,
-        max_leaf_nodes=n_leaves,
-        min_samples_leaf=min(_LEAST_SHARE, 0.5 / n_leaves),
+        max_bins=_TREE_MAX_BINS,
+        max_leaf_nodes=max_leaves,
+        min_samples_leaf=min(_MIN_BIN_SHARE, 0.5 / max_leaves),
     )
-    n_outcomes = len(prepared.schema.target.outcomes)
-    fetch = prepared.series.__getitem__
-    coded = fitting.code_table([column], fetch, outcomes, n_outcomes, weights, settings)
+    coded = fitting.code_table(
+        [column],
+        fetch=lambda name: prepared.series[name],
+        classes=outcomes,
+        n_classes=len(prepared.schema.target.outcomes),
+        weights=weights,
+        settings=settings,
+    )
     return fitting.fit_tree(coded, settings)
 
 
-def _equal_widths(quantities: Floats, n_bins: int) -> list[float]:
+def _tree_edges(tree: Tree) -> list[float]:
+    upper_ends = [node.condition.high for node in tree if isinstance(node.condition, Interval)]
+    return sorted(filter(math.isfinite, upper_ends))
+
+
+def _equal_width_edges(quantities: Floats, n_bins: int) -> list[float]:
     finite = quantities[np.isfinite(quantities)]
     if not len(finite):
         return []
     shares = np.arange(1, n_bins) / n_bins
     edges = finite.min() * (1 - shares) + finite.max() * shares
-    return sorted({float(f"{edge:.12g}") for edge in edges})
+    return sorted({float(f"{edge:.12g}") for edge in edges})  # 12 digits hide rounding errors
 
 
-def _ranges(column: Column, cells: Numbers, edges: list[float]) -> tuple[list[Condition], Indices]:
-    name, nothing = column.name, Interval(column.name, math.inf, -math.inf)
-    ends = itertools.pairwise([-math.inf, *edges, math.inf])
-    conditions: list[Condition] = [Interval(name, low, high) for low, high in ends]
-    groups = np.searchsorted(edges, cells.values)
+def _range_bins(
+    column: Column, cells: Numbers, edges: list[float]
+) -> tuple[list[Condition], Indices]:
+    """Return the bins (the ranges, each special code, then the blanks), and each row's bin."""
+    ranges = itertools.pairwise([-math.inf, *edges, math.inf])
+    conditions: list[Condition] = [Interval(column.name, low, high) for low, high in ranges]
+    bin_of_row = np.searchsorted(edges, cells.values)
+    empty_range = Interval(column.name, math.inf, -math.inf)
     for code in column.special:
-        groups[cells.values == code] = len(conditions)
-        conditions.append(replace(nothing, codes=frozenset([code])))
-    groups[cells.blank] = len(conditions)
-    return [*conditions, replace(nothing, blank=True)], groups
+        bin_of_row[cells.values == code] = len(conditions)
+        conditions.append(replace(empty_range, codes=frozenset([code])))
+    bin_of_row[cells.blank] = len(conditions)
+    conditions.append(replace(empty_range, blank=True))
+    return conditions, bin_of_row
 
 
-def _levels(column: Column, cells: Labels) -> tuple[list[Condition], Indices]:
-    name, n_levels = column.name, len(column.levels)
-    conditions: list[Condition] = [Levels(name, frozenset([each])) for each in column.levels]
-    conditions += [Levels(name, frozenset(column.levels), True), Levels(name, blank=True)]
-    position = {level: index for index, level in enumerate(column.levels)}
-    recoded = [position.get(each, n_levels) for each in cells.spellings] + [n_levels + 1]
-    return conditions, np.array(recoded)[cells.codes]
+def _level_bins(column: Column, cells: Labels) -> tuple[list[Condition], Indices]:
+    """Return the bins (each level, any other level, then the blanks), and each row's bin."""
+    name = column.name
+    conditions: list[Condition] = [Levels(name, frozenset([level])) for level in column.levels]
+    other_bin, blank_bin = len(conditions), len(conditions) + 1
+    conditions.append(Levels(name, frozenset(column.levels), complement=True))
+    conditions.append(Levels(name, blank=True))
+    bin_of_level = {level: index for index, level in enumerate(column.levels)}
+    bin_of_code = [bin_of_level.get(spelling, other_bin) for spelling in cells.spellings]
+    bin_of_code.append(blank_bin)  # a blank cell has code -1, so it looks up the last entry
+    return conditions, np.array(bin_of_code)[cells.codes]

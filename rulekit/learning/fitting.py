@@ -1,4 +1,4 @@
-"""Between tables and induction: columns go in as codes, and the tree comes out as conditions."""
+"""Connects tables to the induction package: columns go in as codes, and conditions come out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,23 +10,27 @@ from rulekit._utils.threads import map_columns
 from rulekit._utils.values import Floats, Indices, Labels, Numbers, spell
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import RulekitError
-from rulekit.learning.induction.binning import binned_feature, exact_feature, round_edges
-from rulekit.learning.induction.criteria import TIE, ranking_impurity
+from rulekit.learning.induction.binning import binned_feature, exact_feature, find_bin_edges
+from rulekit.learning.induction.build import build_tree
+from rulekit.learning.induction.criteria import TIE_DECIMALS, TOLERANCE, make_ranking_impurity
 from rulekit.learning.induction.features import BLANK, Feature, TrainingSet
-from rulekit.learning.induction.growth import Branch
-from rulekit.learning.induction.induce import induce
+from rulekit.learning.induction.growth import TreeNode
 from rulekit.learning.induction.settings import TreeSettings
+from rulekit.learning.induction.split_choice import ColumnScore
 from rulekit.learning.induction.splits import UNPLACED, Split
 from rulekit.nodes import Candidate, Node, Tree
 from rulekit.schema import Column
 
-_GUIDED_ROWS = 20_000
-_DECIMALS = 6  # gains are kept to the precision at which they tie
+_MAX_SOFT_LABEL_ROWS = 20_000
+_MONOTONE_SIGNS = {"up": 1, "down": -1, None: 0}
 
 
 @dataclass(frozen=True)
 class CodedTable:
-    """Training rows ready for induction. `columns` say which of them know blanks."""
+    """Training rows that are ready for induction.
+
+    `columns` describe `data.features`, in the same order, and say which of them know blanks.
+    """
 
     columns: tuple[Column, ...]
     data: TrainingSet
@@ -40,128 +44,39 @@ def code_table(
     weights: Floats | None,
     settings: TreeSettings,
 ) -> CodedTable:
-    """Rows of class -1 or of weight 0 are left out. `fetch` gives a column by its name."""
-    usable = classes >= 0 if weights is None else (classes >= 0) & (weights > 0)
-    if not usable.any():
+    """Turn the columns into integer codes. `fetch` returns a column's cells, given its name.
+
+    Rows of class -1 or of weight 0 are left out.
+    """
+    is_usable = classes >= 0
+    if weights is not None:
+        is_usable = is_usable & (weights > 0)
+    if not is_usable.any():
         raise RulekitError("No row has both an outcome and a weight above zero.")
-    kept = slice(None) if usable.all() else np.flatnonzero(usable)
+    kept = slice(None) if is_usable.all() else np.flatnonzero(is_usable)  # a slice copies nothing
     classes = classes[kept].astype(np.min_scalar_type(n_classes))
     weights = None if weights is None else weights[kept]
-    blanks_floor = settings.blanks_floor(len(classes) if weights is None else weights.sum())
+    min_blanks = settings.blanks_floor(len(classes) if weights is None else weights.sum())
 
-    def code(column: Column) -> tuple[Column, Feature]:
+    def code_column(column: Column) -> tuple[Column, Feature]:
         cells = column.read(fetch(column.name)).take(kept)
         if isinstance(cells, Numbers):
             feature = _number_feature(column, cells, weights, settings.max_bins)
         else:
             feature = _level_feature(column, cells)
-        blank = feature.codes == BLANK
-        blanks = np.count_nonzero(blank) if weights is None else weights[blank].sum()
-        knows_blanks = bool(blanks > 0 and blanks >= blanks_floor - TIE)
-        return replace(column, knows_blanks=knows_blanks), replace(
+        is_blank = feature.codes == BLANK
+        n_blanks = np.count_nonzero(is_blank) if weights is None else weights[is_blank].sum()
+        knows_blanks = bool(n_blanks > 0 and n_blanks >= min_blanks - TOLERANCE)
+        feature = replace(
             feature,
             places_blanks=knows_blanks and settings.missing == "branch",
-            monotone={"up": 1, "down": -1, None: 0}[column.monotone],
+            monotone=_MONOTONE_SIGNS[column.monotone],
         )
+        return replace(column, knows_blanks=knows_blanks), feature
 
-    coded = map_columns(code, columns, len(classes) * len(columns))
+    coded = map_columns(code_column, columns, len(classes) * len(columns))
     data = TrainingSet([feature for _, feature in coded], classes, n_classes, weights)
     return CodedTable(tuple(column for column, _ in coded), data)
-
-
-def with_class_weights(table: CodedTable, class_weights: Floats) -> CodedTable:
-    """Scaled to leave the total weight as it is, so that only their ratios matter."""
-    mass = table.data.mass(table.data.all_rows())
-    if not (
-        np.isfinite(class_weights).all() and (class_weights >= 0).all() and mass @ class_weights
-    ):
-        raise RulekitError("Class weights must be numbers from zero up, and not all zero.")
-    scaled = class_weights * mass.sum() / (mass @ class_weights)
-    return replace(table, data=replace(table.data, class_weights=scaled))
-
-
-def with_chances(table: CodedTable, chances: Floats, settings: TreeSettings) -> CodedTable:
-    """A guide's chances hold no noise, so a sample of the rows serves, weighted up to the whole."""
-    data = replace(table.data, chances=chances)
-    if len(chances) > _GUIDED_ROWS:
-        # Risky rows are few and tell the most, so they are drawn more often.
-        shares = np.sqrt(chances * (1 - chances))
-        shares = np.minimum(shares * _GUIDED_ROWS / shares.sum(), 1)
-        drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(shares)), prepend=0))
-        data = data.subset(drawn)
-        data = replace(
-            data, weights=(1.0 if data.weights is None else data.weights) / shares[drawn]
-        )
-    if settings.criterion == "gain_ratio" and data.chances is not None:
-        data = replace(data, impurity=ranking_impurity(data.chances, data.weights))
-    return replace(table, data=data)
-
-
-def fit_tree(
-    table: CodedTable, settings: TreeSettings, first_split: str | None = None, seed: int = 0
-) -> Tree:
-    names = [column.name for column in table.columns]
-    forced = None if first_split is None else names.index(first_split)
-    top = induce(table.data, settings, forced, seed)
-    if first_split and not (top.contest.entries and _is_forced(top)):
-        raise RulekitError(
-            f'The first split cannot be on "{first_split}": it has no split that meets the '
-            "limits on size and direction, or pruning removed it. Relax those, or drop first_split."
-        )
-    return freeze(top, table)
-
-
-def _is_forced(top: Branch) -> bool:
-    return any(entry.verdict == "forced" for entry in top.contest.entries)
-
-
-def freeze(top: Branch, table: CodedTable) -> Tree:
-    position = {branch: index for index, branch in enumerate(top.walk())}
-    leading: dict[Branch, Condition] = {}
-    nodes = []
-    for branch in position:
-        if branch.children and branch.contest.split:
-            conditions = split_conditions(branch.contest.split, table)
-            leading.update(zip(branch.children, conditions, strict=True))
-        candidates = tuple(
-            Candidate(
-                table.columns[entry.feature].name,
-                round(entry.gain, _DECIMALS),
-                round(float(entry.split_information), _DECIMALS),
-                entry.verdict,
-            )
-            for entry in branch.contest.entries
-        )
-        children = tuple(position[child] for child in branch.children)
-        weights = tuple(branch.mass.tolist())
-        stop = branch.contest.stop
-        nodes.append(Node(weights, leading.get(branch), children, stop, candidates=candidates))
-    return tuple(nodes)
-
-
-def split_conditions(split: Split, table: CodedTable) -> list[Condition]:
-    """The condition of each branch. A value that the node never saw meets none of them."""
-    column = table.columns[split.feature]
-    branch_of = split.table.tolist()
-    if column.kind == "category" and split.cut is not None:
-        branch_of += [int(code > split.cut) for code in range(1, len(column.levels) + 1)]
-    taken: list[set[int]] = [set() for _ in range(split.n_branches)]
-    for index, branch in enumerate(branch_of[1:]):
-        if branch != UNPLACED:
-            taken[branch].add(index)
-    conditions: list[Condition] = []
-    for branch, indices in enumerate(taken):
-        blank = None if branch_of[BLANK] == UNPLACED else branch_of[BLANK] == branch
-        if column.kind == "number":
-            low, high = (split.threshold, np.inf) if branch else (-np.inf, split.threshold)
-            codes = frozenset(column.special[index] for index in indices)
-            conditions.append(Interval(column.name, low, high, codes=codes, blank=blank))
-        else:
-            takes_pool = len(column.levels) in indices
-            listed = set(range(len(column.levels))) - indices if takes_pool else indices
-            levels = frozenset(column.levels[index] for index in listed)
-            conditions.append(Levels(column.name, levels, takes_pool, blank))
-    return conditions
 
 
 def _number_feature(
@@ -171,31 +86,143 @@ def _number_feature(
         raise RulekitError(f'Column "{column.name}" must hold numbers, but holds text too.')
     if max_bins is None:
         return exact_feature(cells.values, column.special)
-    edges = round_edges(cells.values, weights, max_bins, column.special)
+    edges = find_bin_edges(cells.values, weights, max_bins, column.special)
     return binned_feature(cells.values, edges, column.special)
 
 
 def _level_feature(column: Column, cells: Labels) -> Feature:
-    code_of = {level: code for code, level in enumerate(column.levels, start=1)}
-    n_bins = len(column.levels) + column.pooled
-    unlisted = n_bins if column.pooled else BLANK
-    recoded = [code_of.get(each, unlisted) for each in cells.spellings] + [BLANK]
-    codes = np.array(recoded, np.min_scalar_type(n_bins))[cells.codes]
+    """Code the levels from 1. Any other value takes a last, pooled code, or else is a blank."""
+    code_of_level = {level: code for code, level in enumerate(column.levels, start=1)}
+    n_bins = len(column.levels) + int(column.pooled)
+    unlisted_code = n_bins if column.pooled else BLANK
+    new_codes = [code_of_level.get(spelling, unlisted_code) for spelling in cells.spellings]
+    new_codes.append(BLANK)  # a blank cell has code -1, so it looks up the last entry
+    codes = np.array(new_codes, np.min_scalar_type(n_bins))[cells.codes]
     return Feature("ordered" if column.ordered else "levels", codes, n_bins)
 
 
 def class_weights_for(setting: object, labels: Sequence[object], data: TrainingSet) -> Floats:
-    """One weight per class, from "balanced" or from a mapping of labels to weights."""
+    """Return one weight per class, from "balanced" or from a mapping of labels to weights."""
     if isinstance(setting, str) and setting == "balanced":
-        mass = data.mass(data.all_rows())
-        return np.divide(1, mass, out=np.ones(len(mass)), where=mass > 0)
+        counts = data.class_counts(data.all_rows())
+        return np.divide(1, counts, out=np.ones(len(counts)), where=counts > 0)
     if not isinstance(setting, dict):
         raise RulekitError(f'class_weight is {setting!r}: give "balanced" or a weight per label.')
     given = {spell(label): weight for label, weight in setting.items()}
     known = [spell(label) for label in labels]
-    if strange := [label for label in given if label not in known]:
+    if unknown := [label for label in given if label not in known]:
         raise RulekitError(
-            f'class_weight names "{strange[0]}", which is not one of the classes: '
+            f'class_weight names "{unknown[0]}", which is not one of the classes: '
             f"{', '.join(known)}."
         )
     return np.array([given.get(label, 1.0) for label in known], float)
+
+
+def with_class_weights(table: CodedTable, class_weights: Floats) -> CodedTable:
+    """Add class weights, scaled to leave the total weight as it is, so that only ratios matter."""
+    counts = table.data.class_counts(table.data.all_rows())
+    are_valid = np.isfinite(class_weights).all() and (class_weights >= 0).all()
+    if not are_valid or counts @ class_weights == 0:
+        raise RulekitError("Class weights must be numbers from zero up, and not all zero.")
+    scaled = class_weights * counts.sum() / (counts @ class_weights)
+    return replace(table, data=replace(table.data, class_weights=scaled))
+
+
+def with_soft_labels(table: CodedTable, soft_labels: Floats, settings: TreeSettings) -> CodedTable:
+    """Make the table teach a guide's probabilities of bad, in place of the outcomes.
+
+    Those hold no noise, so a sample serves for a long table.
+    """
+    data = replace(table.data, soft_labels=soft_labels)
+    if len(soft_labels) > _MAX_SOFT_LABEL_ROWS:
+        data = _importance_sample(data, soft_labels)
+    if settings.criterion == "gain_ratio" and data.soft_labels is not None:
+        data = replace(data, impurity=make_ranking_impurity(data.soft_labels, data.weights))
+    return replace(table, data=data)
+
+
+def _importance_sample(data: TrainingSet, soft_labels: Floats) -> TrainingSet:
+    """Draw a systematic sample of the rows, and weight it up to stand for all of them."""
+    # Risky rows are few and tell the most, so they are drawn more often.
+    importance = np.sqrt(soft_labels * (1 - soft_labels))
+    draw_rates = np.minimum(importance * _MAX_SOFT_LABEL_ROWS / importance.sum(), 1)
+    # A row is drawn whenever the running total of the rates passes a whole number.
+    drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(draw_rates)), prepend=0))
+    sample = data.subset(drawn)
+    weights = 1.0 if sample.weights is None else sample.weights
+    return replace(sample, weights=weights / draw_rates[drawn])
+
+
+def fit_tree(
+    table: CodedTable, settings: TreeSettings, first_split: str | None = None, seed: int = 0
+) -> Tree:
+    """Learn a tree. `first_split` names a column that the root must test."""
+    names = [column.name for column in table.columns]
+    forced_feature = None if first_split is None else names.index(first_split)
+    root = build_tree(table.data, settings, forced_feature, seed)
+    if first_split and not any(score.verdict == "forced" for score in root.choice.scores):
+        raise RulekitError(
+            f'The first split cannot be on "{first_split}": it has no split that meets the '
+            "limits on size and direction, or pruning removed it. Relax those, or drop first_split."
+        )
+    return _freeze_tree(root, table.columns)
+
+
+def _freeze_tree(root: TreeNode, columns: Sequence[Column]) -> Tree:
+    """Convert the learner's linked nodes into the flat, immutable tree of a fitted model."""
+    position = {node: index for index, node in enumerate(root.walk())}
+    condition_to: dict[TreeNode, Condition] = {}
+    frozen = []
+    for node in position:
+        split = node.choice.split
+        if node.children and split:
+            conditions = _branch_conditions(split, columns[split.feature])
+            condition_to.update(zip(node.children, conditions, strict=True))
+        frozen.append(
+            Node(
+                weights=tuple(node.counts.tolist()),
+                condition=condition_to.get(node),
+                children=tuple(position[child] for child in node.children),
+                stop=node.choice.stop,
+                candidates=tuple(_as_candidate(score, columns) for score in node.choice.scores),
+            )
+        )
+    return tuple(frozen)
+
+
+def _as_candidate(score: ColumnScore, columns: Sequence[Column]) -> Candidate:
+    return Candidate(
+        column=columns[score.feature].name,
+        gain=round(score.gain, TIE_DECIMALS),
+        split_information=round(float(score.split_information), TIE_DECIMALS),
+        verdict=score.verdict,
+    )
+
+
+def _branch_conditions(split: Split, column: Column) -> list[Condition]:
+    """Return the condition of each branch. A value that the node never saw meets none of them."""
+    branch_of_code = split.branch_of_code.tolist()
+    if column.kind == "category" and split.cut is not None:
+        branch_of_code += [int(code > split.cut) for code in range(1, len(column.levels) + 1)]
+
+    # The codes after the blank stand for a number's special values, or for a category's levels.
+    indices_by_branch: list[set[int]] = [set() for _ in range(split.n_branches)]
+    for index, branch in enumerate(branch_of_code[1:]):
+        if branch != UNPLACED:
+            indices_by_branch[branch].add(index)
+
+    blank_branch = branch_of_code[BLANK]
+    conditions: list[Condition] = []
+    for branch, indices in enumerate(indices_by_branch):
+        blank = None if blank_branch == UNPLACED else blank_branch == branch
+        if column.kind == "number":
+            low, high = (-np.inf, split.threshold) if branch == 0 else (split.threshold, np.inf)
+            codes = frozenset(column.special[index] for index in indices)
+            conditions.append(Interval(column.name, low, high, codes=codes, blank=blank))
+        else:
+            # The branch that takes the pooled levels is written as "none of" the other branches'.
+            takes_pool = len(column.levels) in indices
+            listed = set(range(len(column.levels))) - indices if takes_pool else indices
+            levels = frozenset(column.levels[index] for index in listed)
+            conditions.append(Levels(column.name, levels, complement=takes_pool, blank=blank))
+    return conditions

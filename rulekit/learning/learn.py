@@ -19,7 +19,12 @@ from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.risk_estimates import portfolio_rate
-from rulekit.learning.screening import glance, likely_codes, suspicious_columns, typical_range
+from rulekit.learning.screening import (
+    likely_codes,
+    sample_quantities,
+    suspicious_columns,
+    typical_range,
+)
 from rulekit.learning.settings import Settings
 from rulekit.profiles import profile_columns
 from rulekit.provenance import Provenance, fingerprint
@@ -75,7 +80,9 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
     book = grow_book(prepared, coded, chances)
     numbers = [column for column in coded.columns if column.kind == "number"]
     glances = {
-        c.name: glance(c, prepared.series[c.name]) for c in numbers if c.name in book.used_columns
+        c.name: sample_quantities(c, prepared.series[c.name])
+        for c in numbers
+        if c.name in book.used_columns
     }
     columns = tuple(
         replace(each, typical=typical_range(glances[each.name])) if each.name in glances else each
@@ -115,7 +122,7 @@ def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | N
         raise RulekitError(f'first_split names "{settings.first_split}", which has only one value.')
     whole = float(len(outcomes) if prepared.row_weights is None else prepared.row_weights.sum())
     if chances is not None:
-        coded = fitting.with_chances(
+        coded = fitting.with_soft_labels(
             coded, chances if weights is None else chances[weights > 0], settings
         )
     if settings.kind == "points":

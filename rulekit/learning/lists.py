@@ -11,7 +11,7 @@ from rulekit._utils.values import Floats, Mask
 from rulekit.conditions import Condition, Interval, is_true, merge
 from rulekit.counts import Counts, add_up
 from rulekit.learning.flatten import rule_ids
-from rulekit.learning.induction.ordering import Limits, ListMaker
+from rulekit.learning.induction.decision_list import ListBuilder, ListLimits
 from rulekit.learning.monotonic import breaches
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.risk_estimates import path_risk
@@ -47,11 +47,11 @@ def list_book(tree: RuleBook, prepared: Prepared, chances: Floats | None) -> Rul
             packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
         )
         masses = np.array([np.bincount(cell, weights * each) for each in shares], float)
-        limits = Limits(
+        limits = ListLimits(
             settings.leaf_floor(weights.sum()), settings.min_lift, settings.max_declined
         )
-        maker = ListMaker(truth[:, first], masses, limits, tree.has_decisions)
-        chosen = maker.make([tuple(map(conditions.index, path)) for path in paths])
+        builder = ListBuilder(truth[:, first], masses, limits, tree.has_decisions)
+        chosen = builder.build([tuple(map(conditions.index, path)) for path in paths])
     rules = [_merged([conditions[index] for index in rule]) for rule in [*chosen, ()]]
     drafts = [
         Rule(rule_id, rule, tree.default.outcome, effects=())

@@ -11,7 +11,7 @@ from rulekit.learning.fitting import CodedTable
 from rulekit.learning.flatten import rule_ids
 from rulekit.learning.induction.features import BLANK, Feature
 from rulekit.learning.induction.scorecard import fit_scorecard
-from rulekit.learning.induction.terms import Test
+from rulekit.learning.induction.terms import CodedCondition
 from rulekit.learning.paths import shortest
 from rulekit.learning.settings import Settings
 from rulekit.model.kinds.points import bands_for
@@ -26,8 +26,8 @@ def points_book(
     coded: CodedTable, schema: Schema, settings: Settings, default: Rule, least_share: float
 ) -> RuleBook:
     data = coded.data
-    assert data.chances is not None and default.risk is not None
-    weights = np.ones(len(data.chances)) if data.weights is None else data.weights
+    assert data.soft_labels is not None and default.risk is not None
+    weights = np.ones(len(data.soft_labels)) if data.weights is None else data.weights
     scale = Scale(0, settings.scale_score, settings.scale_odds, settings.scale_double)
     found = fit_scorecard(
         data, settings.max_rules or 40, settings.max_conditions or 3, least_share * weights.sum()
@@ -48,7 +48,8 @@ def points_book(
         reworded(Rule("", (), schema.target.outcomes[0], points=0, effects=()), schema)
     ]
     scale = replace(
-        scale, base=_base(scale, scores, weights, float(np.average(data.chances, weights=weights)))
+        scale,
+        base=_base(scale, scores, weights, float(np.average(data.soft_labels, weights=weights))),
     )
     cutoffs = Cutoffs.starting_values(default.risk)
     named = tuple(
@@ -75,8 +76,8 @@ def _base(scale: Scale, scores: Floats, weights: Floats, mean_risk: float) -> in
     return round(base)
 
 
-def _condition(test: Test, column: Column, feature: Feature) -> Condition:
-    table = test.table
+def _condition(test: CodedCondition, column: Column, feature: Feature) -> Condition:
+    table = test.accepts
     blank = bool(table[BLANK]) if column.knows_blanks else None
     if column.kind == "category":
         takes_pool = column.pooled and bool(table[-1])

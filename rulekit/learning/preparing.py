@@ -142,11 +142,11 @@ def _screen(
             )
             is_text = not (is_code or isinstance(cells.dtype, pd.CategoricalDtype))
             series[name] = cells = pd.Series(coded, name=name)
-            if is_text and (message := screening.numbers_held_as_text(cells)):
+            if is_text and (message := screening.numbers_as_text_warning(cells)):
                 warn(message)
         elif not has_number_dtype(cells):
             series[name] = cells = pd.Series(column.read(cells).values, name=name)  # type: ignore[union-attr]
-        reason = None if name in insisted else screening.not_a_predictor(column, cells, counts)
+        reason = None if name in insisted else screening.reason_to_leave_out(column, cells, counts)
         column = _declare(column, settings)
         if column.special:
             values = as_numbers(cells).values
@@ -181,7 +181,7 @@ def _spare(name: str, cells: pd.Series, settings: Settings) -> Column | None:
         labels = as_labels(cells)
     except RulekitError:
         return None
-    if not 0 < len(labels.spellings) <= screening.WIDE or is_date_column(cells):
+    if not 0 < len(labels.spellings) <= screening.MANY_LEVELS or is_date_column(cells):
         return None
     sizes = zip(labels.spellings, labels.totals(), strict=True)
     common = sorted_levels(level for level, size in sizes if size >= _FEWEST_TO_NAME)

@@ -1,4 +1,8 @@
-"""Columns that cannot serve in a rule or that look like leaks, and levels too rare to name."""
+"""Checks on columns before and after learning.
+
+They find columns that cannot serve in a rule or that look like leaks, levels too rare to name, and
+numbers that are probably special codes.
+"""
 
 import re
 from dataclasses import replace
@@ -10,71 +14,102 @@ import pandas as pd
 from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
 from rulekit.learning.fitting import CodedTable
 from rulekit.learning.induction.binning import SAMPLE_ROWS, sample_rows
-from rulekit.learning.induction.criteria import TIE, entropy
+from rulekit.learning.induction.criteria import TOLERANCE, entropy
 from rulekit.learning.induction.settings import TreeSettings
-from rulekit.learning.induction.stumps import stumps
+from rulekit.learning.induction.stumps import find_stumps
 from rulekit.provenance import LeftOut
 from rulekit.schema import Column
 
-WIDE = 30  # levels; the rare ones of a wider column are pooled
-_MOST_LEVELS = 60
-_FEWEST_DISTINCT = 10
-_GLANCE = 1_000  # rows that settle most questions about a long column
-_UNLIKELY_REPEATS = 25
+MANY_LEVELS = 30  # a column with more levels is wide, and its rare ones are pooled
+_MAX_NAMED_LEVELS = 60
+_MIN_LEVEL_ROWS = 5
+_HEAD_ROWS = 1_000  # the first rows settle most questions about a long column
+
+_MIN_DISTINCT = 10  # with fewer values, a column is never an identifier
+_MAX_IDENTIFIER_WORDS = 2  # on average; longer values are free text
+_MIN_EXPECTED_REPEATS = 25
 _IDENTIFIER_NAME = re.compile(
     r"^(id|unnamed|rownames?)\b|\b(id|key|ref|reference|number|no|num|nr|index|row)$|[编序]号$"
 )
-_LEAK_GAIN = 0.5  # of the outcome's entropy
-_LEAK_PURITY, _LEAK_CAPTURE, _LEAK_ROWS = 0.99, 0.2, 30
+_NUMERAL_SHARE = 0.9  # of a text column's distinct values, for it to look like a quantity
+
+_LEAK_GAIN = 0.5  # as a share of the outcome's entropy
+# A branch isolates the rarest class if it is this pure, and has this share and count of its rows.
+_LEAK_PURITY = 0.99
+_LEAK_CAPTURE = 0.2
+_LEAK_ROWS = 30
+
+_MIN_ROWS_FOR_RANGE = 30
+_TYPICAL_QUANTILES = (0.01, 0.99)
+
+_MIN_DISTINCT_BESIDE_CODES = 12
+_MAX_NEGATIVE_CODES = 3
+_MIN_CODE_ROWS = 5
+_ROWS_PER_CODE = 1_000  # a code must also occur once in this many rows
 
 
-def not_a_predictor(column: Column, series: pd.Series, counts: Floats | None) -> LeftOut | None:
-    """Whether the column names or describes single rows. `counts` are frequency weights."""
+def reason_to_leave_out(
+    column: Column, series: pd.Series, frequencies: Floats | None
+) -> LeftOut | None:
+    """Tell whether the column names or describes single rows, as an identifier or as free text.
+
+    `frequencies` are the row weights, where those are counts.
+    """
     if column.kind == "number":
-        return (
-            "identifier"
-            if _is_serial_number(column.name, as_numbers(series).values, counts)
-            else None
-        )
+        is_serial = _is_serial_number(column.name, as_numbers(series).values, frequencies)
+        return "identifier" if is_serial else None
     cells = as_labels(series)
-    totals = cells.totals(counts)
+    totals = cells.totals(frequencies)
     n_distinct = np.count_nonzero(totals)
-    if n_distinct < _FEWEST_DISTINCT or n_distinct <= totals.sum() / 2:
+    if n_distinct < _MIN_DISTINCT or n_distinct <= totals.sum() / 2:
         return None
-    words = np.mean([len(each.split()) for each in cells.spellings[:_GLANCE]])
-    return "free_text" if words > 2 else "identifier"
+    mean_words = np.mean([len(spelling.split()) for spelling in cells.spellings[:_HEAD_ROWS]])
+    return "free_text" if mean_words > _MAX_IDENTIFIER_WORDS else "identifier"
 
 
-def _is_serial_number(name: str, values: Floats, counts: Floats | None) -> bool:
-    if (np.nan_to_num(values[:_GLANCE]) % 1).any():
+def _is_serial_number(name: str, values: Floats, frequencies: Floats | None) -> bool:
+    """Tell whether these are whole numbers that never repeat or, if named like an id, seldom do."""
+    if (np.nan_to_num(values[:_HEAD_ROWS]) % 1).any():
         return False
-    known = np.isfinite(values)
-    values = values[known]
-    n_rows = len(values) if counts is None else counts[known].sum()
-    named_so = bool(_IDENTIFIER_NAME.search(name_words(name)))
-    if not named_so and len(np.unique(values[:_GLANCE])) < len(values[:_GLANCE]):
+    is_finite = np.isfinite(values)
+    values = values[is_finite]
+    n_rows = len(values) if frequencies is None else frequencies[is_finite].sum()
+    has_identifier_name = bool(_IDENTIFIER_NAME.search(name_words(name)))
+    head = values[:_HEAD_ROWS]
+    if not has_identifier_name and len(np.unique(head)) < len(head):
         return False
     n_distinct = len(np.unique(values))
-    if n_distinct < _FEWEST_DISTINCT or (values % 1).any():
+    if n_distinct < _MIN_DISTINCT or (values % 1).any():
         return False
-    if named_so:
+    if has_identifier_name:
         return bool(n_distinct > n_rows / 2)
     # A quantity with this many rows in this range would repeat a value many times over.
     expected_repeats = n_rows**2 / 2 / (float(values.max()) - float(values.min()))
-    return bool(n_distinct >= n_rows and expected_repeats >= _UNLIKELY_REPEATS)
+    return bool(n_distinct >= n_rows and expected_repeats >= _MIN_EXPECTED_REPEATS)
 
 
-def is_constant(column: Column, series: pd.Series, weights: Floats | None, floor: float) -> bool:
-    """One value, and fewer than `floor` blanks to set against it."""
+def is_constant(
+    column: Column, series: pd.Series, weights: Floats | None, min_blanks: float
+) -> bool:
+    """Tell whether a column has under two values. At least `min_blanks` blanks count as one."""
     if column.kind == "number":
         values = as_numbers(series).values
-        if any(np.fmin.reduce(part) < np.fmax.reduce(part) for part in (values[:_GLANCE], values)):
+        if _varies(values[:_HEAD_ROWS]) or _varies(values):
             return False
     cells = as_labels(series)
     totals = cells.totals(weights)
-    blanks = (len(series) if weights is None else weights.sum()) - totals.sum()
-    n_values = min(np.count_nonzero(totals), len(column.levels) + 1 if column.pooled else np.inf)
-    return bool(n_values + (blanks >= floor - TIE) < 2)
+    n_values = int(np.count_nonzero(totals))
+    if column.pooled:
+        n_values = min(n_values, len(column.levels) + 1)
+    total_weight = len(series) if weights is None else weights.sum()
+    if total_weight - totals.sum() >= min_blanks - TOLERANCE:
+        n_values += 1
+    return n_values < 2
+
+
+def _varies(values: Floats) -> bool:
+    """Tell whether there are two different values, ignoring NaN."""
+    return bool(np.fmin.reduce(values) < np.fmax.reduce(values))
 
 
 def with_seen_levels(
@@ -84,23 +119,24 @@ def with_seen_levels(
     cells = as_labels(series)
     totals = dict(zip(cells.spellings, cells.totals(weights).tolist(), strict=True))
     seen = [level for level in column.levels if totals[level]]
-    if len(seen) <= WIDE:
+    if len(seen) <= MANY_LEVELS:
         return replace(column, levels=tuple(seen))
-    commonest = sorted(seen, key=lambda level: -totals[level])[:_MOST_LEVELS]
-    common = {level for level in commonest if totals[level] >= max(leaf_floor / 2, 5)}
-    levels = tuple(level for level in seen if level in common)
+    commonest = sorted(seen, key=lambda level: -totals[level])[:_MAX_NAMED_LEVELS]
+    min_weight = max(leaf_floor / 2, _MIN_LEVEL_ROWS)
+    named = {level for level in commonest if totals[level] >= min_weight}
+    levels = tuple(level for level in seen if level in named)
     return replace(column, levels=levels, pooled=len(levels) < len(seen))
 
 
-def numbers_held_as_text(series: pd.Series) -> str | None:
-    """A message if a text column has the many values of a quantity, naming any stray cell."""
+def numbers_as_text_warning(series: pd.Series) -> str | None:
+    """Return a warning if a text column has the many values of a quantity, naming a stray cell."""
     spellings = as_labels(series).spellings
-    numerals = [each for each in spellings if NUMERAL.fullmatch(each)]
-    if len(numerals) <= max(WIDE, 0.9 * len(spellings)) or any(
-        re.match("0[0-9]", each) for each in numerals
-    ):
+    numerals = [spelling for spelling in spellings if NUMERAL.fullmatch(spelling)]
+    if len(numerals) <= max(MANY_LEVELS, _NUMERAL_SHARE * len(spellings)):
         return None
-    stray = next((each for each in spellings if not NUMERAL.fullmatch(each)), None)
+    if any(re.match("0[0-9]", numeral) for numeral in numerals):
+        return None  # leading zeros mark a code, such as a postcode
+    stray = next((spelling for spelling in spellings if not NUMERAL.fullmatch(spelling)), None)
     cause = "is stored as text" if stray is None else f'has "{stray}" among them'
     return (
         f'Column "{series.name}" holds numbers but {cause}, so it was not used as a number. '
@@ -109,53 +145,68 @@ def numbers_held_as_text(series: pd.Series) -> str | None:
 
 
 def suspicious_columns(table: CodedTable, settings: TreeSettings) -> tuple[str, ...]:
-    """Columns of which one split gives away most of the outcome, or isolates the rarer class."""
+    """Name the columns that may leak the outcome.
+
+    One split of such a column gives away most of the outcome, or isolates the rarest class.
+    """
     data = replace(table.data, class_weights=None)
-    total = data.mass(data.all_rows())
-    floor = settings.leaf_floor(total.sum())
+    class_totals = data.class_counts(data.all_rows())
+    min_leaf_weight = settings.leaf_floor(class_totals.sum())
     if len(data.classes) > SAMPLE_ROWS:
-        floor *= SAMPLE_ROWS / len(data.classes)
+        min_leaf_weight *= SAMPLE_ROWS / len(data.classes)
         data = data.subset(sample_rows(len(data.classes)))
-        total = data.mass(data.all_rows())
-    in_two = TreeSettings(categorical_split="binary", min_samples_leaf=max(floor, 1))
-    rarest = total.argmin()
-    found = []
-    for feature, stump in stumps(data, in_two).items():
-        rare = stump.masses[:, rarest]
-        isolates = (rare >= _LEAK_PURITY * stump.masses.sum(1)) & (
-            rare >= max(_LEAK_CAPTURE * total[rarest], _LEAK_ROWS)
-        )
-        if stump.gain > max(_LEAK_GAIN * entropy(total[:, None])[0], TIE) or isolates.any():
-            found.append(table.columns[feature].name)
-    return tuple(found)
+        class_totals = data.class_counts(data.all_rows())
+
+    rarest = class_totals.argmin()
+    leak_gain = max(_LEAK_GAIN * entropy(class_totals[:, None])[0], TOLERANCE)
+    leak_weight = max(_LEAK_CAPTURE * class_totals[rarest], _LEAK_ROWS)
+    binary = TreeSettings(categorical_split="binary", min_samples_leaf=max(min_leaf_weight, 1))
+    names = []
+    for feature, stump in find_stumps(data, binary).items():
+        rare_weights = stump.branch_counts[:, rarest]
+        is_pure = rare_weights >= _LEAK_PURITY * stump.branch_counts.sum(1)
+        isolates_rarest = (is_pure & (rare_weights >= leak_weight)).any()
+        if stump.gain > leak_gain or isolates_rarest:
+            names.append(table.columns[feature].name)
+    return tuple(names)
 
 
-def glance(column: Column, series: pd.Series) -> Floats:
-    """A sample of a numeric column's quantities."""
-    values = as_numbers(
-        series.iloc[sample_rows(len(series))] if len(series) > SAMPLE_ROWS else series
-    ).values
+def sample_quantities(column: Column, series: pd.Series) -> Floats:
+    """Return a column's finite values that are not special codes. A long column is sampled."""
+    if len(series) > SAMPLE_ROWS:
+        series = series.iloc[sample_rows(len(series))]
+    values = as_numbers(series).values
     return values[np.isfinite(values) & ~np.isin(values, column.special)]
 
 
 def typical_range(quantities: Floats) -> tuple[float, float] | None:
-    """Rounded outwards to one digit, so that it gives away no applicant's value."""
-    if len(quantities) < _LEAK_ROWS:
+    """Return the range from the 1st to the 99th percentile, if there are enough rows.
+
+    Its ends are rounded outwards to one digit, so that they give away no applicant's value.
+    """
+    if len(quantities) < _MIN_ROWS_FOR_RANGE:
         return None
-    low, high = np.quantile(quantities, [0.01, 0.99], method="nearest").tolist()
-    down, up = (Context(prec=1, rounding=way) for way in (ROUND_FLOOR, ROUND_CEILING))
-    ends = float(down.create_decimal(repr(low))), float(up.create_decimal(repr(high)))
+    low, high = np.quantile(quantities, _TYPICAL_QUANTILES, method="nearest").tolist()
+    ends = _round_to_one_digit(low, ROUND_FLOOR), _round_to_one_digit(high, ROUND_CEILING)
     return ends if np.isfinite(ends).all() else None
 
 
+def _round_to_one_digit(value: float, rounding: str) -> float:
+    return float(Context(prec=1, rounding=rounding).create_decimal(repr(value)))
+
+
 def likely_codes(quantities: Floats) -> tuple[float, ...]:
-    """A few common negative whole numbers in a positive quantity, or a far top such as 999."""
+    """Find common values that are probably special codes.
+
+    These are a few negative whole numbers in a positive quantity, or a far top value such as 999.
+    """
     distinct, counts = np.unique(quantities, return_counts=True)
-    if np.count_nonzero(distinct >= 0) < _FEWEST_DISTINCT + 2:
+    if np.count_nonzero(distinct >= 0) < _MIN_DISTINCT_BESIDE_CODES:
         return ()
-    negative = distinct < 0
-    suspect = negative & (negative.sum() <= 3) & (distinct % 1 == 0)
-    suspect[-1] = (
-        bool(re.fullmatch("9+[5-9]", spell(distinct[-1]))) and distinct[-1] > 2 * distinct[-3]
-    )
-    return tuple(distinct[suspect & (counts >= max(5, len(quantities) / 1000))].tolist())
+    is_negative = distinct < 0
+    is_suspect = is_negative & (is_negative.sum() <= _MAX_NEGATIVE_CODES) & (distinct % 1 == 0)
+    top_is_nines = bool(re.fullmatch("9+[5-9]", spell(distinct[-1])))
+    # The second highest value is passed over, since it may be a code too, as 998 beside 999.
+    is_suspect[-1] = top_is_nines and distinct[-1] > 2 * distinct[-3]
+    is_common = counts >= max(_MIN_CODE_ROWS, len(quantities) / _ROWS_PER_CODE)
+    return tuple(distinct[is_suspect & is_common].tolist())

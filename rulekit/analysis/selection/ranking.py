@@ -64,7 +64,7 @@ class Ranking:
         if self.has_bad:
             frame["bads"] = [each.rows[-1] for each in bins.counts]
             frame["bad_rate"] = [each.bad_rate for each in bins.counts]
-            frame["woe"], frame["iv"] = bins.evidence
+            frame["woe"], frame["iv"] = bins.woe_and_iv
         return frame
 
     def _figures(self, bins: Bins) -> dict[str, Any]:
@@ -76,7 +76,7 @@ class Ranking:
             "split_information": information,
             "gain_ratio": bins.gain / information if information > 1e-9 else 0.0,
             "gini_gain": bins.gini_gain,
-            "iv": float(bins.evidence[1].sum()) if self.has_bad else math.nan,
+            "iv": float(bins.woe_and_iv[1].sum()) if self.has_bad else math.nan,
             "blanks": ratio(weights[-1] * bool(bins.conditions[-1].blank), sum(weights)),
             "bins": len(weights),
             "best_cut": best.high if isinstance(best, Interval) else math.nan,

@@ -1,4 +1,7 @@
-"""The training rows as small integer codes."""
+"""The training data, with every column held as small integer codes.
+
+Throughout this package, "counts" are sums of row weights, with the classes on axis 0.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,22 +11,27 @@ import numpy as np
 
 from rulekit._utils.values import Floats, Indices
 
-BLANK = 0
+BLANK = 0  # the code of a missing value
 
 
 @dataclass(frozen=True)
 class Feature:
-    """One column. Code 0 is a blank, then come `n_special` special codes, then `n_bins` bins.
+    """One column, with a code for each row.
 
-    | kind    | a bin is         | `values`                      |
-    |---------|------------------|-------------------------------|
-    | exact   | a distinct value | those values                  |
-    | binned  | a range          | the thresholds between ranges |
-    | ordered | a level          | none                          |
-    | levels  | a level          | none                          |
+    Code 0 is a blank, and the next `n_special` codes are special values, such as 999 for "no
+    record". Together these are the *reserved* codes, which have no place in the column's order.
+    The `n_bins` bins follow.
 
-    `monotone` is +1 where the last class must not grow rarer as the column rises, and -1 where it
-    must not grow commoner.
+    | kind    | a bin is           | `values`                      |
+    |---------|--------------------|-------------------------------|
+    | exact   | a distinct value   | those values                  |
+    | binned  | a range            | the thresholds between ranges |
+    | ordered | an ordered level   | none                          |
+    | levels  | an unordered level | none                          |
+
+    With `places_blanks`, a split learns which branch the blanks take; otherwise it leaves them
+    unplaced. `monotone` is +1 where the last class must not grow rarer as the column rises, and -1
+    where it must not grow commoner.
     """
 
     kind: Literal["exact", "binned", "ordered", "levels"]
@@ -36,6 +44,7 @@ class Feature:
 
     @property
     def first_bin(self) -> int:
+        """The code of the first bin, which is also the number of reserved codes."""
         return 1 + self.n_special
 
     @property
@@ -45,7 +54,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Rows:
-    """Positions in the training set, with their weights (None when all are 1)."""
+    """Some rows of the training set: their positions, and their weights (None when all are 1)."""
 
     index: Indices
     weights: Floats | None = None
@@ -60,10 +69,13 @@ class Rows:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """`class_weights` steer the choice of splits, and never count towards a least size.
+    """The coded columns, with the class and weight of every row.
 
+    `class_weights` affect the choice of splits, and never count towards a minimum size.
     `declared_classes` may exceed `n_classes`, where the target declares classes that have no rows.
-    With `chances`, each row is that much of the second class and the rest of the first.
+    `soft_labels` are a guide model's probabilities of the second class. Where they are given, each
+    row counts that much towards the second class and the rest towards the first.
+    `impurity` replaces the total impurity of the settings' criterion.
     """
 
     features: list[Feature]
@@ -72,37 +84,41 @@ class TrainingSet:
     weights: Floats | None = None
     class_weights: Floats | None = None
     declared_classes: int = 0
-    chances: Floats | None = None
-    impurity: Callable[[Floats], Floats] | None = None  # in place of the criterion's
+    soft_labels: Floats | None = None
+    impurity: Callable[[Floats], Floats] | None = None
 
     def all_rows(self) -> Rows:
         return Rows(np.arange(len(self.classes)), self.weights)
 
     def subset(self, index: Indices) -> Self:
-        features = [replace(each, codes=each.codes.take(index)) for each in self.features]
-        weights = None if self.weights is None else self.weights.take(index)
-        chances = None if self.chances is None else self.chances.take(index)
-        classes = self.classes.take(index)
-        return replace(self, features=features, classes=classes, weights=weights, chances=chances)
+        return replace(
+            self,
+            features=[replace(column, codes=column.codes.take(index)) for column in self.features],
+            classes=self.classes.take(index),
+            weights=None if self.weights is None else self.weights.take(index),
+            soft_labels=None if self.soft_labels is None else self.soft_labels.take(index),
+        )
 
-    def by_class(self, rows: Rows) -> Floats:
-        """(classes, rows): each row's weight in each class."""
+    def counts_by_row(self, rows: Rows) -> Floats:
+        """Return each row's weight in each class, with shape (classes, rows)."""
         weights = 1.0 if rows.weights is None else rows.weights
-        if self.chances is not None:
-            second = self.chances.take(rows.index) * weights
-            return np.array([weights - second, second])
-        spread = np.zeros((self.n_classes, len(rows)))
-        spread[self.classes.take(rows.index), np.arange(len(rows))] = weights
-        return spread
+        if self.soft_labels is not None:
+            second_class = self.soft_labels.take(rows.index) * weights
+            return np.array([weights - second_class, second_class])
+        counts = np.zeros((self.n_classes, len(rows)))
+        counts[self.classes.take(rows.index), np.arange(len(rows))] = weights
+        return counts
 
-    def mass(self, rows: Rows) -> Floats:
-        """The rows' weight in each class."""
-        if self.chances is not None:
-            return np.asarray(self.by_class(rows).sum(axis=1))
+    def class_counts(self, rows: Rows) -> Floats:
+        """Return the rows' total weight in each class, with shape (classes,)."""
+        if self.soft_labels is not None:
+            return np.asarray(self.counts_by_row(rows).sum(axis=1))
         classes = self.classes.take(rows.index)
         return np.bincount(classes, rows.weights, self.n_classes).astype(float)
 
-    def steered(self, mass: Floats) -> Floats:
+    def class_weighted(self, counts: Floats) -> Floats:
+        """Multiply counts of shape (classes, ...) by the class weights, if there are any."""
         if self.class_weights is None:
-            return mass
-        return mass * self.class_weights.reshape(-1, *[1] * (mass.ndim - 1))
+            return counts
+        other_axes = (1,) * (counts.ndim - 1)
+        return counts * self.class_weights.reshape(-1, *other_axes)

@@ -1,161 +1,223 @@
-"""The one growth loop: always split next the leaf whose split gains the most."""
+"""Grows a tree best first: the next leaf to be split is always the one that gains the most."""
 
 import heapq
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulekit._utils.threads import map_columns
 from rulekit._utils.values import Floats
-from rulekit.learning.induction.contest import Contest, Judge
-from rulekit.learning.induction.criteria import TIE
+from rulekit.learning.induction.criteria import TIE_DECIMALS, TOLERANCE
 from rulekit.learning.induction.features import Rows, TrainingSet
-from rulekit.learning.induction.search import Offers, Search
+from rulekit.learning.induction.histograms import Block, SortedBlock, make_blocks
 from rulekit.learning.induction.settings import TreeSettings
-from rulekit.learning.induction.splits import divide
-from rulekit.learning.induction.tallies import SortedBlock, make_blocks
-from rulekit.nodes import Stop, Verdict
+from rulekit.learning.induction.split_choice import ColumnScore, SplitChoice, SplitChooser
+from rulekit.learning.induction.splits import partition_rows
+from rulekit.learning.induction.splitter import SplitCandidates, Splitter
+from rulekit.nodes import Stop
+
+_SEARCH_COST = 4  # the work of searching one sorted value, in the cells that `map_columns` counts
 
 
 @dataclass(eq=False, repr=False)
-class Branch:
-    """A node of a tree that is still being grown or pruned. `mass` is its weight by class."""
+class TreeNode:
+    """A node of a tree that is still being grown or pruned. `counts` has shape (classes,)."""
 
-    mass: Floats
-    contest: Contest = field(default_factory=Contest)
-    children: list["Branch"] = field(default_factory=list)
+    counts: Floats
+    choice: SplitChoice = field(default_factory=SplitChoice)
+    children: list["TreeNode"] = field(default_factory=list)
 
     def make_leaf(self, stop: Stop) -> None:
-        self.contest, self.children = Contest(stop=stop), []
+        self.choice = SplitChoice(stop=stop)
+        self.children = []
 
-    def walk(self) -> Iterator["Branch"]:
-        """Parents before children. Children that are removed on the way are not visited."""
+    def walk(self) -> Iterator["TreeNode"]:
+        """Yield the subtree's nodes, parents first. Children removed on the way are not visited."""
         pending = [self]
         while pending:
-            branch = pending.pop()
-            yield branch
-            pending.extend(reversed(branch.children))
+            node = pending.pop()
+            yield node
+            pending.extend(reversed(node.children))
 
 
 @dataclass(frozen=True)
-class Bud:
-    """What a leaf needs in order to be split. `states` has one entry per block of columns."""
+class OpenNode:
+    """The working data of a leaf that may yet be split.
+
+    It is kept apart from the `TreeNode`, so that its memory is freed once the leaf is settled.
+    """
 
     rows: Rows
-    mass: Floats
-    states: list[Any]
+    counts: Floats
+    states: list[Any]  # one for each block of columns; see `histograms`
     depth: int = 0
-    used: frozenset[int] = frozenset()
+    path_features: frozenset[int] = frozenset()  # the columns tested on the way here
 
 
-class Grower:
+class _QueuedLeaf(NamedTuple):
+    """A leaf that waits in the heap. The highest gain comes first, and then the earliest."""
+
+    negative_gain: float
+    arrival: int
+    node: TreeNode
+    open_node: OpenNode
+
+
+class _SearchJob(NamedTuple):
+    """Some columns of one block, to be searched by one thread."""
+
+    block: Block
+    state: Any
+    chunk: slice
+
+
+def total_gain(data: TrainingSet, choice: SplitChoice, node_counts: Floats) -> float:
+    """Return a split's gain times its node's weight, which is comparable between nodes."""
+    gain: float = choice.gain * data.class_weighted(node_counts).sum()
+    return gain
+
+
+class TreeGrower:
+    """Grows a tree on some rows of the training set, and offers each step of that on its own."""
+
     def __init__(self, data: TrainingSet, settings: TreeSettings, rows: Rows) -> None:
         self._data = data
         self._settings = settings
         self._blocks = make_blocks(data)
-        self.root = Bud(rows, data.mass(rows), [block.start(rows) for block in self._blocks])
-        total = float(self.root.mass.sum())
-        self._leaf_floor = settings.leaf_floor(total)
-        self._split_floor = settings.split_floor(total)
-        self._judge = Judge(data, settings, total)
+        self._n_sorted_columns = sum(
+            len(block.features) for block in self._blocks if isinstance(block, SortedBlock)
+        )
+        states = [block.make_state(rows) for block in self._blocks]
+        self.root = OpenNode(rows, data.class_counts(rows), states)
+        total_weight = float(self.root.counts.sum())
+        self._min_leaf_weight = settings.leaf_floor(total_weight)
+        self._min_split_weight = settings.split_floor(total_weight)
+        self._chooser = SplitChooser(data, settings, total_weight)
 
-    def grow(self, most_leaves: float = math.inf, first_split: int | None = None) -> Branch:
-        queue: list[tuple[float, int, Branch, Bud]] = []
-        arrival = itertools.count()
-        leaves = 1
+    def grow(self, max_leaves: float = math.inf, first_split: int | None = None) -> TreeNode:
+        """Grow the tree and return its root. `first_split` is a feature that the root must test."""
+        queue: list[_QueuedLeaf] = []
+        arrivals = itertools.count()
+        n_leaves = 1
 
-        def consider(branch: Branch, bud: Bud, forced: int | None = None) -> None:
-            branch.contest = self.contest(bud, most_leaves - leaves + 1, forced)
-            if branch.contest.split:
-                worth = branch.contest.gain * self._data.steered(bud.mass).sum()
-                heapq.heappush(queue, (-round(worth, 6), next(arrival), branch, bud))
+        def enqueue(node: TreeNode, open_node: OpenNode, forced_feature: int | None = None) -> None:
+            max_branches = max_leaves - n_leaves + 1
+            node.choice = self._choose_split(open_node, max_branches, forced_feature)
+            if node.choice.split:
+                gain = round(total_gain(self._data, node.choice, node.counts), TIE_DECIMALS)
+                heapq.heappush(queue, _QueuedLeaf(-gain, next(arrivals), node, open_node))
 
-        top = Branch(self.root.mass)
-        consider(top, self.root, first_split)
+        root = TreeNode(self.root.counts)
+        enqueue(root, self.root, first_split)
         while queue:
-            *_, branch, bud = heapq.heappop(queue)
-            assert branch.contest.split
-            added = branch.contest.split.n_branches - 1
-            if leaves + added > most_leaves:
-                consider(branch, bud)
+            _, _, node, open_node = heapq.heappop(queue)
+            assert node.choice.split
+            n_added = node.choice.split.n_branches - 1
+            if n_leaves + n_added > max_leaves:
+                # The split no longer fits, but one with fewer branches may.
+                enqueue(node, open_node)
                 continue
-            leaves += added
-            for child in self.open(bud, branch.contest):
-                branch.children.append(Branch(child.mass))
-                consider(branch.children[-1], child)
-        return top
+            n_leaves += n_added
+            for open_child in self.split_node(open_node, node.choice):
+                child = TreeNode(open_child.counts)
+                node.children.append(child)
+                enqueue(child, open_child)
+        return root
 
-    def contest(self, bud: Bud, room: float = math.inf, forced: int | None = None) -> Contest:
-        stop = self._stop(bud, room)
-        if stop:
-            return Contest(stop=stop)
-        return self._judge.hold(self.offers(bud), bud.used, room, forced)
-
-    def rivals(self, bud: Bud, room: float, most: int) -> Iterator[Contest]:
-        """The contest, and then the same with each next best column made the winner."""
-        if stop := self._stop(bud, room):
-            yield Contest(stop=stop)
+    def ranked_choices(
+        self, node: OpenNode, max_branches: float, max_choices: int
+    ) -> Iterator[SplitChoice]:
+        """Yield the greedy choice at a node, and then the splits of the next best columns."""
+        if stop := self._reason_to_stop(node, max_branches):
+            yield SplitChoice(stop=stop)
             return
-        offers = self.offers(bud)
-        yield (first := self._judge.hold(offers, bud.used, room))
-        losers = [each for each in first.entries if each.verdict in ("lost", "below_average")]
-        for loser in sorted(losers, key=lambda entry: -entry.gain)[: most - 1]:
-            if (
-                loser.gain >= self._settings.min_gain
-                and loser.ratio >= self._settings.min_gain_ratio
-            ):
-                forced = self._judge.hold(offers, bud.used, room, loser.feature)
-                verdicts: dict[int, Verdict] = {
-                    each.feature: "lost_later" for each in first.entries if each.verdict == "won"
-                }
-                verdicts[loser.feature] = "won_later"
-                entries = [
-                    replace(e, verdict=verdicts.get(e.feature, e.verdict)) for e in first.entries
-                ]
-                yield replace(forced, entries=entries)
+        candidates = self.find_candidates(node)
+        greedy = self._chooser.choose_split(candidates, node.path_features, max_branches)
+        yield greedy
 
-    def offers(self, bud: Bud) -> list[Offers]:
-        search = Search(self._data, self._settings, self._leaf_floor, bud.mass)
+        settings = self._settings
+        losers = [score for score in greedy.scores if score.verdict in ("lost", "below_average")]
+        for loser in sorted(losers, key=lambda score: -score.gain)[: max_choices - 1]:
+            if loser.gain >= settings.min_gain and loser.gain_ratio >= settings.min_gain_ratio:
+                choice = self._chooser.choose_split(
+                    candidates, node.path_features, max_branches, forced_feature=loser.feature
+                )
+                yield replace(choice, scores=_with_later_winner(greedy.scores, loser.feature))
+
+    def find_candidates(self, node: OpenNode) -> list[SplitCandidates]:
+        """Find every column's best split at a node."""
+        splitter = Splitter(self._data, self._settings, self._min_leaf_weight, node.counts)
         jobs = [
-            (block, state, chunk)
-            for block, state in zip(self._blocks, bud.states, strict=True)
-            for chunk in block.chunks(len(bud.rows))
+            _SearchJob(block, state, chunk)
+            for block, state in zip(self._blocks, node.states, strict=True)
+            for chunk in block.column_chunks(len(node.rows))
         ]
-        n_sorted = sum(len(each.features) for each in self._blocks if isinstance(each, SortedBlock))
-        return map_columns(
-            lambda job: search.offers(job[0].tally(job[1], bud.rows, job[2])),
-            jobs,
-            4 * n_sorted * len(bud.rows),
+
+        def search(job: _SearchJob) -> SplitCandidates:
+            columns = job.block.column_counts(job.state, node.rows, job.chunk)
+            return splitter.find_candidates(columns)
+
+        # Histograms are small, so only sorted columns can make threads worthwhile.
+        return map_columns(search, jobs, _SEARCH_COST * self._n_sorted_columns * len(node.rows))
+
+    def split_node(self, node: OpenNode, choice: SplitChoice) -> list[OpenNode]:
+        """Apply the chosen split, and return the children."""
+        assert choice.split
+        fractional = self._settings.missing == "fractional"
+        parts = partition_rows(choice.split, self._data, node.rows, fractional=fractional)
+        states_by_block = [
+            block.child_states(state, node.rows, parts)
+            for block, state in zip(self._blocks, node.states, strict=True)
+        ]
+        path_features = node.path_features | {choice.split.feature}
+        return [
+            OpenNode(
+                rows=part.rows,
+                counts=self._data.class_counts(part.rows),
+                states=[states[branch] for states in states_by_block],
+                depth=node.depth + 1,
+                path_features=path_features,
+            )
+            for branch, part in enumerate(parts)
+        ]
+
+    def _choose_split(
+        self, node: OpenNode, max_branches: float, forced_feature: int | None
+    ) -> SplitChoice:
+        if stop := self._reason_to_stop(node, max_branches):
+            return SplitChoice(stop=stop)
+        return self._chooser.choose_split(
+            self.find_candidates(node), node.path_features, max_branches, forced_feature
         )
 
-    def open(self, bud: Bud, contest: Contest) -> list[Bud]:
-        """The buds that the contest's split makes."""
-        assert contest.split
-        parts = divide(contest.split, self._data, bud.rows, self._settings.missing == "fractional")
-        by_block = [
-            block.descend(state, bud.rows, parts)
-            for block, state in zip(self._blocks, bud.states, strict=True)
-        ]
-        used = bud.used | {contest.split.feature}
-        return [
-            Bud(part.rows, self._data.mass(part.rows), list(states), bud.depth + 1, used)
-            for part, *states in zip(parts, *by_block, strict=True)
-        ]
-
-    def _stop(self, bud: Bud, room: float) -> Stop | None:
-        weight = bud.mass.sum()
-        if not len(bud.rows):
+    def _reason_to_stop(self, node: OpenNode, max_branches: float) -> Stop | None:
+        """Return why a node must be a leaf, where that is clear before any search."""
+        weight = node.counts.sum()
+        if not len(node.rows):
             return "empty"
-        if weight - np.max(bud.mass) < TIE:
+        if weight - np.max(node.counts) < TOLERANCE:
             return "pure"
-        if bud.depth == self._settings.max_depth:
+        if node.depth == self._settings.max_depth:
             return "max_depth"
-        if weight < self._split_floor - TIE:
+        if weight < self._min_split_weight - TOLERANCE:
             return "min_samples_split"
-        if weight < 2 * self._leaf_floor - TIE:
+        if weight < 2 * self._min_leaf_weight - TOLERANCE:
             return "min_samples_leaf"
-        return "max_leaf_nodes" if room < 2 else None
+        if max_branches < 2:
+            return "max_leaf_nodes"
+        return None
+
+
+def _with_later_winner(scores: list[ColumnScore], feature: int) -> list[ColumnScore]:
+    """Copy the scores, recording that looking ahead preferred `feature` to the greedy winner."""
+    copies = [replace(score) for score in scores]
+    for score in copies:
+        if score.feature == feature:
+            score.verdict = "won_later"
+        elif score.verdict == "won":
+            score.verdict = "lost_later"
+    return copies

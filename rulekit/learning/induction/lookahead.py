@@ -1,7 +1,11 @@
-"""A search beyond the greedy split, which is safe on a guide's chances and overfits raw outcomes.
+"""Searches for a better tree than the greedy one.
 
-From the root down, each node tries its best few columns and finishes each greedily. Every node met
-on the way is kept, and the answer is the best tree of the allowed size among all of them.
+From the root down, each node tries its best few columns and finishes each subtree greedily. Every
+node met on the way is kept, and the answer is the best tree of the allowed size among all of them.
+This is safe on a guide's soft labels, but would overfit raw outcomes.
+
+Gains here are total gains. An array of them is indexed by *extra leaves*, the number of leaves
+less one, so that entry 0 stands for a node left as a leaf.
 """
 
 import heapq
@@ -13,125 +17,168 @@ import numpy as np
 
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats
-from rulekit.learning.induction.contest import Contest
 from rulekit.learning.induction.features import TrainingSet
-from rulekit.learning.induction.growth import Branch, Bud, Grower
+from rulekit.learning.induction.growth import OpenNode, TreeGrower, TreeNode, total_gain
+from rulekit.learning.induction.split_choice import SplitChoice
 
-_RIVALS = 12
-_DEEPEST = 100
-_MOST_NODES = 4_000
-_PATIENCE = 0.25  # a split that gains this share of a leaf's price may lead on to better ones
-
-
-@dataclass(eq=False)
-class _Node:
-    """`gains[n]` is the most that n + 1 leaves can gain here, by the ways tried so far."""
-
-    bud: Bud
-    rivals: Iterator[Contest]
-    first: Contest
-    ways: list["_Way"] = field(default_factory=list)
-    gains: Floats = field(default_factory=lambda: np.zeros(1))
+_COLUMNS_PER_NODE = 12
+_MAX_DEPTH = 100
+_MAX_NODES = 4_000
+_SPLITS_IN_PRICE = 3  # a leaf's price is the mean gain of the greedy tree's weakest few splits
+_MIN_PRICE_SHARE = 0.25  # a split that gains this share of a leaf's price may lead to better ones
 
 
 @dataclass(eq=False)
-class _Way:
-    contest: Contest
-    worth: float
-    children: list[_Node]
+class _SearchNode:
+    """A set of rows, with every split that has been tried on it."""
 
-    def running(self, most: int) -> list[Floats]:
-        """The best gains of the first child, the first two, and so on, by their leaves less one."""
-        found = [self.children[0].gains + self.worth]
+    open_node: OpenNode
+    first_choice: SplitChoice
+    untried_choices: Iterator[SplitChoice]
+    tried: list["_TriedSplit"] = field(default_factory=list)
+    # The most that the node can gain with each number of extra leaves, by the splits tried so far.
+    best_gains: Floats = field(default_factory=lambda: np.zeros(1))
+
+
+@dataclass(eq=False)
+class _TriedSplit:
+    """One way to split a search node."""
+
+    choice: SplitChoice
+    gain: float
+    children: list[_SearchNode]
+
+    def best_gains(self, max_leaves: int) -> Floats:
+        """Return the most that this split and its subtrees gain, by extra leaves."""
+        return self.prefix_gains(max_leaves)[-1]
+
+    def prefix_gains(self, max_leaves: int) -> list[Floats]:
+        """Return the best gains with the first child alone, with the first two, and so on."""
+        prefixes = [self.children[0].best_gains + self.gain]
         for child in self.children[1:]:
-            before = found[-1]
-            both = np.full(len(before) + len(child.gains), -np.inf)
-            for spent, gain in enumerate(child.gains.tolist(), start=1):
-                window = both[spent : spent + len(before)]
-                np.maximum(window, before + gain, out=window)
-            found.append(both[:most])
-        return found
+            earlier = prefixes[-1]
+            combined = np.full(len(earlier) + len(child.best_gains), -np.inf)
+            for child_leaves, child_gain in enumerate(child.best_gains.tolist(), start=1):
+                window = combined[child_leaves : child_leaves + len(earlier)]
+                np.maximum(window, earlier + child_gain, out=window)
+            prefixes.append(combined[:max_leaves])
+        return prefixes
 
 
 def look_ahead(
-    grower: Grower, data: TrainingSet, greedy: Branch, most_leaves: int, keeps_root: bool
-) -> Branch:
-    worths = sorted(
-        b.contest.gain * data.steered(b.mass).sum() for b in greedy.walk() if b.children
+    grower: TreeGrower,
+    data: TrainingSet,
+    greedy_root: TreeNode,
+    max_leaves: int,
+    *,
+    keep_root_split: bool,
+) -> TreeNode:
+    """Return the root of the best tree found. The greedy tree sets the price of a leaf."""
+    gains = sorted(
+        total_gain(data, node.choice, node.counts) for node in greedy_root.walk() if node.children
     )
-    search = _Search(grower, data, most_leaves, price=float(np.mean(worths[:3])))
-    return search.run(greedy.contest if keeps_root else None)
+    leaf_price = float(np.mean(gains[:_SPLITS_IN_PRICE]))
+    search = _LookaheadSearch(grower, data, max_leaves, leaf_price)
+    return search.run(greedy_root.choice if keep_root_split else None)
 
 
-class _Search:
-    def __init__(self, grower: Grower, data: TrainingSet, most: int, price: float) -> None:
-        self._grower, self._data, self._most, self._price = grower, data, most, price
+class _LookaheadSearch:
+    """One search. `leaf_price` is what a leaf must gain, to compare subtrees of unequal size."""
+
+    def __init__(
+        self, grower: TreeGrower, data: TrainingSet, max_leaves: int, leaf_price: float
+    ) -> None:
+        self._grower = grower
+        self._data = data
+        self._max_leaves = max_leaves
+        self._leaf_price = leaf_price
         self._n_nodes = 0
 
-    def run(self, forced: Contest | None) -> Branch:
-        root = self._finish(self._grower.root, forced)
-        arrival = itertools.count()
-        pending = [(0.0, next(arrival), root)]
-        while pending and self._n_nodes < _MOST_NODES:
-            step("Searching beyond the greedy split", self._n_nodes, _MOST_NODES)
-            node = heapq.heappop(pending)[2]
-            node.ways += [self._way(node, contest) for contest in node.rivals]
-            for child in max(node.ways, key=self._value).children:
-                if child.ways:
-                    heapq.heappush(pending, (-child.gains.max(), next(arrival), child))
-        self._refresh(root)
-        return self._build(root, int(root.gains.argmax()))
+    def run(self, root_choice: SplitChoice | None) -> TreeNode:
+        root = self._grow_greedily(self._grower.root, root_choice)
+        arrivals = itertools.count()
+        queue = [(0.0, next(arrivals), root)]  # the highest gain first, and then the earliest
+        while queue and self._n_nodes < _MAX_NODES:
+            step("Searching beyond the greedy split", self._n_nodes, _MAX_NODES)
+            _, _, node = heapq.heappop(queue)
+            node.tried += [self._try_split(node, choice) for choice in node.untried_choices]
+            best_split = max(node.tried, key=self._net_gain)
+            for child in best_split.children:
+                if child.tried:
+                    heapq.heappush(queue, (-child.best_gains.max(), next(arrivals), child))
+        self._update_subtree(root)
+        return self._extract_tree(root, int(root.best_gains.argmax()))
 
-    def _finish(self, bud: Bud, forced: Contest | None = None) -> _Node:
+    def _grow_greedily(self, open_node: OpenNode, forced: SplitChoice | None = None) -> _SearchNode:
+        """Make a search node and the greedy subtree under it, starting with any `forced` split."""
         self._n_nodes += 1
-        rivals = (
-            iter([forced]) if forced else self._grower.rivals(bud, self._most - bud.depth, _RIVALS)
-        )
-        node = _Node(bud, rivals, next(rivals))
-        is_worthwhile = forced or self._worth(node, node.first) > _PATIENCE * self._price
-        if node.first.split and is_worthwhile and bud.depth < _DEEPEST:
-            node.ways.append(self._way(node, node.first))
-            self._update(node)
+        choices: Iterator[SplitChoice]
+        if forced:
+            choices = iter([forced])
         else:
-            node.rivals, node.bud = iter(()), Bud(bud.rows.take(np.arange(0)), bud.mass, [])
+            max_branches = self._max_leaves - open_node.depth
+            choices = self._grower.ranked_choices(open_node, max_branches, _COLUMNS_PER_NODE)
+        choice = next(choices)
+        node = _SearchNode(open_node, first_choice=choice, untried_choices=choices)
+
+        gain = total_gain(self._data, choice, open_node.counts)
+        is_worthwhile = forced is not None or gain > _MIN_PRICE_SHARE * self._leaf_price
+        if choice.split and is_worthwhile and open_node.depth < _MAX_DEPTH:
+            node.tried.append(self._try_split(node, choice))
+            self._update_gains(node)
+        else:
+            # The node stays a leaf, so free its rows and histograms.
+            node.untried_choices = iter(())
+            no_rows = open_node.rows.take(np.arange(0))
+            node.open_node = OpenNode(no_rows, open_node.counts, states=[])
         return node
 
-    def _way(self, node: _Node, contest: Contest) -> _Way:
-        children = [self._finish(bud) for bud in self._grower.open(node.bud, contest)]
-        return _Way(contest, self._worth(node, contest), children)
+    def _try_split(self, node: _SearchNode, choice: SplitChoice) -> _TriedSplit:
+        open_children = self._grower.split_node(node.open_node, choice)
+        children = [self._grow_greedily(child) for child in open_children]
+        return _TriedSplit(choice, total_gain(self._data, choice, node.open_node.counts), children)
 
-    def _worth(self, node: _Node, contest: Contest) -> float:
-        return contest.gain * float(self._data.steered(node.bud.mass).sum())
+    def _net_gain(self, split: _TriedSplit) -> float:
+        """Return a split's gain less the price of its leaves, at the size where that is highest."""
+        gains = split.best_gains(self._max_leaves)
+        return float((gains - self._leaf_price * np.arange(len(gains))).max())
 
-    def _value(self, way: _Way) -> float:
-        gains = way.running(self._most)[-1]
-        return float((gains - self._price * np.arange(len(gains))).max())
+    def _update_gains(self, node: _SearchNode) -> None:
+        as_leaf = np.zeros(1)
+        options = [as_leaf, *(split.best_gains(self._max_leaves) for split in node.tried)]
+        node.best_gains = np.full(max(map(len, options)), -np.inf)
+        for gains in options:
+            node.best_gains[: len(gains)] = np.maximum(node.best_gains[: len(gains)], gains)
 
-    def _update(self, node: _Node) -> None:
-        options = [np.zeros(1), *(way.running(self._most)[-1] for way in node.ways)]
-        node.gains = np.full(max(map(len, options)), -np.inf)
-        for each in options:
-            node.gains[: len(each)] = np.maximum(node.gains[: len(each)], each)
+    def _update_subtree(self, node: _SearchNode) -> None:
+        for split in node.tried:
+            for child in split.children:
+                self._update_subtree(child)
+        self._update_gains(node)
 
-    def _refresh(self, node: _Node) -> None:
-        for child in (child for way in node.ways for child in way.children):
-            self._refresh(child)
-        self._update(node)
-
-    def _build(self, node: _Node, extra_leaves: int) -> Branch:
+    def _extract_tree(self, node: _SearchNode, extra_leaves: int) -> TreeNode:
+        """Build the subtree that earns `node.best_gains[extra_leaves]`."""
+        counts = node.open_node.counts
         if not extra_leaves:
-            return Branch(node.bud.mass, Contest(stop=node.first.stop or "max_leaf_nodes"))
-        options = [(way, way.running(self._most)) for way in node.ways]
-        way, running = max(
-            (each for each in options if len(each[1][-1]) > extra_leaves),
-            key=lambda each: each[1][-1][extra_leaves],
-        )
+            return TreeNode(counts, SplitChoice(stop=node.first_choice.stop or "max_leaf_nodes"))
+        gains = {split: split.best_gains(self._max_leaves) for split in node.tried}
+        large_enough = [split for split in node.tried if len(gains[split]) > extra_leaves]
+        best_split = max(large_enough, key=lambda split: gains[split][extra_leaves])
+
+        # Retrace `prefix_gains` from the last child, to learn how many leaves each child got.
+        prefixes = best_split.prefix_gains(self._max_leaves)
         children = []
-        for child, before in zip(way.children[:0:-1], running[-2::-1], strict=True):
-            shares = [n for n in range(len(child.gains)) if 0 <= extra_leaves - n - 1 < len(before)]
-            totals = [child.gains[n] + before[extra_leaves - n - 1] for n in shares]
-            share = shares[int(np.argmax(totals))]
-            children.append(self._build(child, share))
-            extra_leaves -= share + 1
-        children.append(self._build(way.children[0], extra_leaves))
-        return Branch(node.bud.mass, way.contest, children[::-1])
+        for i in reversed(range(1, len(best_split.children))):
+            child = best_split.children[i]
+            child_extra = _best_allocation(child.best_gains, prefixes[i - 1], extra_leaves - 1)
+            children.append(self._extract_tree(child, child_extra))
+            extra_leaves -= child_extra + 1
+        children.append(self._extract_tree(best_split.children[0], extra_leaves))
+        return TreeNode(counts, best_split.choice, children[::-1])
+
+
+def _best_allocation(child_gains: Floats, earlier_gains: Floats, extra_leaves: int) -> int:
+    """Return how many extra leaves a child should get, if its earlier siblings get the rest."""
+    options = [n for n in range(len(child_gains)) if 0 <= extra_leaves - n < len(earlier_gains)]
+    totals = [child_gains[n] + earlier_gains[extra_leaves - n] for n in options]
+    return options[int(np.argmax(totals))]

@@ -1,157 +1,235 @@
-"""Ways to cut a grown tree back. Each changes the tree in place, and none recurses."""
+"""Ways to cut a grown tree back.
+
+Each changes the tree in place. None recurses, so that a tree of any depth can be pruned.
+"""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from rulekit._utils.values import Floats
-from rulekit.learning.induction.criteria import TIE
+from rulekit.learning.induction.criteria import TIE_DECIMALS, TOLERANCE
 from rulekit.learning.induction.features import Rows, TrainingSet
-from rulekit.learning.induction.growth import Branch
+from rulekit.learning.induction.growth import TreeNode, total_gain
 from rulekit.learning.induction.settings import TreeSettings
-from rulekit.learning.induction.splits import divide
+from rulekit.learning.induction.splits import partition_rows
 
+# C4.5 prefers the smaller tree unless it makes this many more errors.
 _COLLAPSE_SLACK = 0.001
 _PRUNE_SLACK = 0.1
 
 
-def keep_best(top: Branch, data: TrainingSet, most_leaves: int) -> None:
-    """Keep the subtree of at most `most_leaves` leaves whose splits gain the most in all."""
-    # For each branch and number of leaves: the best gain, and the leaves that it gives each child.
-    plans: dict[Branch, dict[int, tuple[float, tuple[int, ...]]]] = {}
-    for branch in reversed(list(top.walk())):
-        plan = {0: (branch.contest.gain * data.steered(branch.mass).sum(), tuple[int, ...]())}
-        for child in branch.children:
-            before, plan = plan, {}
-            for spent, (gain, shares) in before.items():
-                for share, (more, _) in plans[child].items():
-                    rival = plan.get(spent + share, (-1.0,))[0]
-                    if spent + share <= most_leaves and gain + more > rival + TIE:
-                        plan[spent + share] = (gain + more, (*shares, share))
-        plans[branch] = {1: (0.0, ())} | (plan if branch.children else {})
-    allowance = {top: max(plans[top], key=lambda leaves: plans[top][leaves][0])}
-    for branch in top.walk():
-        if branch.children and allowance[branch] == 1:
-            branch.make_leaf("max_leaf_nodes")
-        allowance.update(zip(branch.children, plans[branch][allowance[branch]][1], strict=True))
+class _Plan(NamedTuple):
+    """The best way for a node to use some number of leaves."""
+
+    gain: float
+    leaves_per_child: tuple[int, ...]
+
+
+def prune_to_size(root: TreeNode, data: TrainingSet, max_leaves: int) -> None:
+    """Keep the subtree of at most `max_leaves` leaves whose splits gain the most in total.
+
+    This is dynamic programming: plan every size from the bottom up, then follow the best plan down.
+    """
+    plans: dict[TreeNode, dict[int, _Plan]] = {}  # by node, and then by number of leaves
+    for node in reversed(list(root.walk())):
+        plans[node] = {1: _Plan(0.0, ())}
+        if node.children:
+            split_plans = {0: _Plan(total_gain(data, node.choice, node.counts), ())}
+            for child in node.children:
+                split_plans = _add_child(split_plans, plans[child], max_leaves)
+            plans[node] |= split_plans
+
+    n_leaves = {root: max(plans[root], key=lambda size: plans[root][size].gain)}
+    for node in root.walk():
+        if node.children and n_leaves[node] == 1:
+            node.make_leaf("max_leaf_nodes")
+        plan = plans[node][n_leaves[node]]
+        n_leaves.update(zip(node.children, plan.leaves_per_child, strict=True))
+
+
+def _add_child(
+    plans: dict[int, _Plan], child_plans: dict[int, _Plan], max_leaves: int
+) -> dict[int, _Plan]:
+    """Extend the plans for a node's earlier children with the plans of its next child."""
+    combined: dict[int, _Plan] = {}
+    for earlier_leaves, plan in plans.items():
+        for child_leaves, child_plan in child_plans.items():
+            n_leaves = earlier_leaves + child_leaves
+            if n_leaves > max_leaves:
+                continue
+            gain = plan.gain + child_plan.gain
+            if n_leaves not in combined or gain > combined[n_leaves].gain + TOLERANCE:
+                combined[n_leaves] = _Plan(gain, (*plan.leaves_per_child, child_leaves))
+    return combined
 
 
 def added_errors(weight: float, errors: float, confidence_factor: float) -> float:
-    """How far the upper confidence limit on a leaf's errors lies above those it made."""
+    """Return how far the upper confidence limit on a leaf's errors lies above those it made."""
     if errors < 1:
+        # The limit is exact for no errors, and interpolated between there and one error.
         at_zero = weight * (1 - math.pow(confidence_factor, 1 / weight))
         return at_zero + errors * (added_errors(weight, 1, confidence_factor) - at_zero)
     if errors + 0.5 >= weight:
         return max(weight - errors, 0.0)
+    # This is Wilson's upper limit, with a continuity correction of half an error.
     z = NormalDist().inv_cdf(1 - confidence_factor)
     rate = (errors + 0.5) / weight
     spread = z * math.sqrt(rate * (1 - rate) / weight + z * z / (4 * weight * weight))
     return weight * (rate + z * z / (2 * weight) + spread) / (1 + z * z / weight) - errors
 
 
+class _Visit(NamedTuple):
+    """A step of a bottom-up walk, which meets each node before and after its children."""
+
+    node: TreeNode
+    rows: Rows
+    children_done: bool = False
+
+
 class Pruner:
-    """C4.5's pruning on errors. Class weights say what each error costs."""
+    """Prunes on classification errors, as C4.5 does. Class weights say what each error costs."""
 
     def __init__(self, data: TrainingSet, settings: TreeSettings) -> None:
         self._data = data
         self._settings = settings
         self._fractional = settings.missing == "fractional"
 
-    def collapse(self, top: Branch) -> None:
+    def collapse(self, root: TreeNode) -> None:
         """Remove subtrees that make no fewer training errors than their own root."""
-        errors = _sum_over_leaves(top, lambda leaf: self._errors(leaf.mass))
-        for branch in top.walk():
-            if branch.children and errors[branch] >= self._errors(branch.mass) - _COLLAPSE_SLACK:
-                branch.make_leaf("pruned")
+        subtree_errors: dict[TreeNode, float] = {}
+        for node in reversed(list(root.walk())):
+            if node.children:
+                subtree_errors[node] = sum(subtree_errors[child] for child in node.children)
+            else:
+                subtree_errors[node] = self._training_errors(node.counts)
+        for node in root.walk():
+            if not node.children:
+                continue
+            if subtree_errors[node] >= self._training_errors(node.counts) - _COLLAPSE_SLACK:
+                node.make_leaf("pruned")
 
-    def prune_on_estimates(self, top: Branch, rows: Rows) -> None:
-        """From the bottom, keep the best of a leaf, the subtree, and its heaviest child."""
-        pending = [(top, rows, False)]
+    def prune_on_estimates(self, root: TreeNode, training_rows: Rows) -> None:
+        """Prune from the bottom up on estimated errors.
+
+        Each node becomes the best of a leaf, its present subtree, and its heaviest child given all
+        of the node's rows. The last is C4.5's subtree raising.
+        """
+        pending = [_Visit(root, training_rows)]
         while pending:
-            branch, arrived, children_done = pending.pop()
-            if not branch.children:
+            node, rows, children_done = pending.pop()
+            if not node.children:
                 continue
             if not children_done:
-                pending.append((branch, arrived, True))
-                pending.extend((child, part, False) for child, part in self._down(branch, arrived))
+                pending.append(_Visit(node, rows, children_done=True))
+                for child, child_rows in self._route_to_children(node, rows):
+                    pending.append(_Visit(child, child_rows))
                 continue
-            heaviest = max(reversed(branch.children), key=lambda child: round(child.mass.sum(), 6))
-            as_leaf = self._estimate(branch.mass)
-            as_tree = sum(self._estimate(each.mass) for each in branch.walk() if not each.children)
-            raised = math.inf
+
+            heaviest = _heaviest_child(node)
+            as_leaf = self._estimated_errors(node.counts)
+            as_subtree = sum(
+                self._estimated_errors(leaf.counts) for leaf in node.walk() if not leaf.children
+            )
+            as_raised = math.inf
             if self._settings.subtree_raising:
-                raised = sum(
-                    self._estimate(self._data.mass(part))
-                    for each, part in self._flow(heaviest, arrived)
-                    if not each.children
-                )
-            if as_leaf <= min(as_tree, raised) + _PRUNE_SLACK + TIE:
-                branch.make_leaf("pruned")
-            elif raised <= as_tree + _PRUNE_SLACK + TIE:
-                branch.contest, branch.children = heaviest.contest, heaviest.children
-                for each, part in self._flow(branch, arrived):
-                    each.mass = self._data.mass(part)
-                pending.append((branch, arrived, False))
+                as_raised = self._estimated_errors_on(heaviest, rows)
 
-    def prune_on_holdout(self, top: Branch, held_out: Rows) -> None:
-        """From the bottom, remove subtrees that get no more held-out rows right than a leaf."""
-        answer = {top: 0}
-        as_leaf = {}
-        visited = list(self._flow(top, held_out, by_training_shares=True))
-        for branch, arrived in visited:
-            if branch.mass.any():
-                answer[branch] = int(self._data.steered(branch.mass).argmax())
-            answer.update(dict.fromkeys(branch.children, answer[branch]))
-            as_leaf[branch] = self._data.steered(self._data.mass(arrived))[answer[branch]]
-        right = dict(as_leaf)
-        for branch, arrived in reversed(visited):
-            if branch.children:
-                as_tree = sum(right[child] for child in branch.children)
-                as_tree += self._stranded(branch, arrived)[answer[branch]]
-                if as_leaf[branch] >= as_tree - TIE:
-                    branch.make_leaf("pruned")
-                right[branch] = max(as_leaf[branch], as_tree)
+            if as_leaf <= min(as_subtree, as_raised) + _PRUNE_SLACK + TOLERANCE:
+                node.make_leaf("pruned")
+            elif as_raised <= as_subtree + _PRUNE_SLACK + TOLERANCE:
+                self._raise_child(node, heaviest, rows)
+                pending.append(_Visit(node, rows))
 
-    def _stranded(self, branch: Branch, rows: Rows) -> Floats:
-        """The mass that no child takes, for which the node itself answers."""
-        taken = sum(self._data.mass(part) for _, part in self._down(branch, rows, True))
-        return self._data.steered(self._data.mass(rows) - taken)
+    def prune_on_holdout(self, root: TreeNode, held_out: Rows) -> None:
+        """From the bottom up, remove subtrees that get no more held-out rows right than a leaf."""
+        data = self._data
+        routed = list(self._route_through(root, held_out, by_training_shares=True))
+        predicted = {root: 0}
+        right_as_leaf = {}
+        for node, rows in routed:
+            # A node without training rows keeps the prediction that its parent handed down.
+            if node.counts.any():
+                predicted[node] = int(data.class_weighted(node.counts).argmax())
+            for child in node.children:
+                predicted[child] = predicted[node]
+            right_as_leaf[node] = data.class_weighted(data.class_counts(rows))[predicted[node]]
 
-    def _down(
-        self, branch: Branch, rows: Rows, by_training_shares: bool = False
-    ) -> list[tuple[Branch, Rows]]:
-        if not branch.contest.split:
+        right_at_best = dict(right_as_leaf)
+        for node, rows in reversed(routed):
+            if not node.children:
+                continue
+            right_as_subtree = sum(right_at_best[child] for child in node.children)
+            right_as_subtree += self._unplaced_counts(node, rows)[predicted[node]]
+            if right_as_leaf[node] >= right_as_subtree - TOLERANCE:
+                node.make_leaf("pruned")
+            right_at_best[node] = max(right_as_leaf[node], right_as_subtree)
+
+    def _raise_child(self, node: TreeNode, child: TreeNode, rows: Rows) -> None:
+        """Put a child's subtree in its parent's place, and count the parent's rows through it."""
+        node.choice, node.children = child.choice, child.children
+        for descendant, descendant_rows in self._route_through(node, rows):
+            descendant.counts = self._data.class_counts(descendant_rows)
+
+    def _unplaced_counts(self, node: TreeNode, rows: Rows) -> Floats:
+        """Count, with class weights, the rows that no child takes. The node predicts for those."""
+        children = self._route_to_children(node, rows, by_training_shares=True)
+        placed = sum(self._data.class_counts(child_rows) for _, child_rows in children)
+        return self._data.class_weighted(self._data.class_counts(rows) - placed)
+
+    def _route_to_children(
+        self, node: TreeNode, rows: Rows, *, by_training_shares: bool = False
+    ) -> list[tuple[TreeNode, Rows]]:
+        """Pair each child with the rows that reach it.
+
+        Fractional blanks are shared as the other `rows` are or, on request, as in training.
+        """
+        if not node.choice.split:
             return []
-        sizes = np.array([child.mass.sum() for child in branch.children])
-        shares = sizes if by_training_shares else None
-        parts = divide(branch.contest.split, self._data, rows, self._fractional, shares)
-        return [(child, part.rows) for child, part in zip(branch.children, parts, strict=True)]
+        shares = None
+        if by_training_shares:
+            shares = np.array([child.counts.sum() for child in node.children])
+        parts = partition_rows(
+            node.choice.split, self._data, rows, fractional=self._fractional, shares=shares
+        )
+        return [(child, part.rows) for child, part in zip(node.children, parts, strict=True)]
 
-    def _flow(
-        self, top: Branch, rows: Rows, by_training_shares: bool = False
-    ) -> Iterator[tuple[Branch, Rows]]:
-        """Every branch with the rows that reach it, parents first."""
-        pending = [(top, rows)]
+    def _route_through(
+        self, root: TreeNode, rows: Rows, *, by_training_shares: bool = False
+    ) -> Iterator[tuple[TreeNode, Rows]]:
+        """Yield every node of a subtree with the rows that reach it, parents first."""
+        pending = [(root, rows)]
         while pending:
-            branch, arrived = pending.pop()
-            yield branch, arrived
-            pending.extend(self._down(branch, arrived, by_training_shares))
+            node, node_rows = pending.pop()
+            yield node, node_rows
+            pending.extend(
+                self._route_to_children(node, node_rows, by_training_shares=by_training_shares)
+            )
 
-    def _errors(self, mass: Floats) -> float:
-        steered = self._data.steered(mass)
-        return float(steered.sum() - steered.max())
+    def _training_errors(self, counts: Floats) -> float:
+        weighted = self._data.class_weighted(counts)
+        return float(weighted.sum() - weighted.max())
 
-    def _estimate(self, mass: Floats) -> float:
-        weight, errors = float(self._data.steered(mass).sum()), self._errors(mass)
-        if weight < TIE:
+    def _estimated_errors(self, counts: Floats) -> float:
+        """Return the upper confidence limit on the errors of a leaf with these counts."""
+        weight = float(self._data.class_weighted(counts).sum())
+        if weight < TOLERANCE:
             return 0.0
+        errors = self._training_errors(counts)
         return errors + added_errors(weight, errors, self._settings.confidence_factor)
 
+    def _estimated_errors_on(self, subtree: TreeNode, rows: Rows) -> float:
+        """Return the errors estimated for a subtree if `rows` were its training rows."""
+        return sum(
+            self._estimated_errors(self._data.class_counts(node_rows))
+            for node, node_rows in self._route_through(subtree, rows)
+            if not node.children
+        )
 
-def _sum_over_leaves(top: Branch, measure: Callable[[Branch], float]) -> dict[Branch, float]:
-    sums: dict[Branch, float] = {}
-    for branch in reversed(list(top.walk())):
-        sums[branch] = sum(sums[c] for c in branch.children) if branch.children else measure(branch)
-    return sums
+
+def _heaviest_child(node: TreeNode) -> TreeNode:
+    """Return the child with the most weight. The last one wins a tie, as in J48."""
+    return max(reversed(node.children), key=lambda child: round(child.counts.sum(), TIE_DECIMALS))

@@ -1,4 +1,4 @@
-"""What a tree may do: its criterion, its kinds of split and its limits."""
+"""The settings of a tree: its criterion, its kinds of split and its limits."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -14,7 +14,11 @@ _BLANKS_TO_LEARN_FROM = 20
 
 @dataclass(frozen=True, kw_only=True)
 class TreeSettings:
-    """The defaults are textbook C4.5. `rulekit.C45Classifier` documents each field."""
+    """How a tree is grown and pruned. The defaults are textbook C4.5.
+
+    `rulekit.C45Classifier` documents each field. The methods turn limits that may be shares into
+    weights, given the `total` weight of the training rows.
+    """
 
     criterion: Criterion = "gain_ratio"
     categorical_split: Literal["multiway", "binary"] = "multiway"
@@ -34,15 +38,17 @@ class TreeSettings:
     pruning_share: Annotated[float, Field(gt=0, lt=1)] = 1 / 3
 
     def leaf_floor(self, total: float) -> float:
-        return _rows(self.min_samples_leaf, total)
+        """Return the least weight that a leaf may have."""
+        return _as_weight(self.min_samples_leaf, total)
 
     def split_floor(self, total: float) -> float:
-        return _rows(self.min_samples_split or 0, total)
+        """Return the least weight that a node needs in order to be split."""
+        return _as_weight(self.min_samples_split or 0, total)
 
     def blanks_floor(self, total: float) -> float:
-        """How many blanks a column needs in training for the tree to learn where they go."""
+        """Return how many blanks a column needs in training for the tree to learn where they go."""
         return min(_BLANKS_TO_LEARN_FROM, self.leaf_floor(total))
 
 
-def _rows(count_or_share: float, total: float) -> float:
+def _as_weight(count_or_share: float, total: float) -> float:
     return count_or_share * total if count_or_share < 1 else count_or_share

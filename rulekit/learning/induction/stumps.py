@@ -1,4 +1,4 @@
-"""Every column's best single split of all the rows."""
+"""Finds every column's decision stump: its best single split of all the rows."""
 
 from dataclasses import dataclass
 
@@ -6,28 +6,29 @@ import numpy as np
 
 from rulekit._utils.values import Floats
 from rulekit.learning.induction.features import TrainingSet
-from rulekit.learning.induction.growth import Grower
+from rulekit.learning.induction.growth import TreeGrower
 from rulekit.learning.induction.settings import TreeSettings
-from rulekit.learning.induction.splits import Split, divide
+from rulekit.learning.induction.splits import partition_rows
 
 
 @dataclass(frozen=True)
 class Stump:
-    """`gain` is net of the charge for the search, and `masses` is (branches, classes)."""
+    """What one column's best split achieves."""
 
-    split: Split
-    gain: float
-    masses: Floats
+    gain: float  # net of the penalty
+    branch_counts: Floats  # (branches, classes)
 
 
-def stumps(data: TrainingSet, settings: TreeSettings) -> dict[int, Stump]:
-    """By feature, for those that have an allowed split."""
+def find_stumps(data: TrainingSet, settings: TreeSettings) -> dict[int, Stump]:
+    """Return the stump of each feature that has an allowed split, in order of feature."""
     rows = data.all_rows()
-    grower = Grower(data, settings, rows)
-    found = {}
-    for offers in grower.offers(grower.root):
-        for i in np.flatnonzero(offers.allowed).tolist():
-            split = offers.split(i)
-            masses = np.array([data.mass(part.rows) for part in divide(split, data, rows, False)])
-            found[split.feature] = Stump(split, offers.gain[i] - offers.charge[i], masses)
-    return dict(sorted(found.items()))
+    grower = TreeGrower(data, settings, rows)
+    stumps = {}
+    for block in grower.find_candidates(grower.root):
+        for i in np.flatnonzero(block.allowed).tolist():
+            parts = partition_rows(block.build_split(i), data, rows, fractional=False)
+            stumps[block.features[i]] = Stump(
+                gain=block.gain[i] - block.penalty[i],
+                branch_counts=np.array([data.class_counts(part.rows) for part in parts]),
+            )
+    return dict(sorted(stumps.items()))

@@ -1,4 +1,9 @@
-"""The candidate rules of a scorecard, on coded columns, and the search for promising ones."""
+"""The candidate rules of a scorecard, on coded columns, and the search for promising ones.
+
+A rule is a *term* of the logistic model: a conjunction of conditions, which is 1 for the rows that
+it matches. As in gradient boosting, a candidate is scored by its Newton gain, the square of its
+rows' summed residual over their summed curvature (the second derivative of the loss).
+"""
 
 import functools
 from collections.abc import Iterator
@@ -7,162 +12,230 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit._utils.values import Floats, Mask
-from rulekit.learning.induction.features import BLANK, Feature, TrainingSet
+from rulekit.learning.induction.features import BLANK, TrainingSet
+
+_RESIDUAL, _CURVATURE, _WEIGHT = range(3)  # the sums along axis 0 of a histogram
+_N_SUMS = 3
+_CACHED_MASKS = 2_000
+# These keep a division finite where there is no curvature.
+_MIN_CURVATURE = 1e-9
+_MIN_PARENT_CURVATURE = 1e-12
 
 
-class Test(NamedTuple):
-    """A condition: `codes` has a byte for each code of the feature, which is 1 where it holds."""
+class CodedCondition(NamedTuple):
+    """A condition on one feature, held as bytes so that it can be hashed."""
 
     feature: int
-    codes: bytes
+    flags: bytes  # a byte for each code of the feature, which is 1 where the condition holds
 
     @property
-    def table(self) -> Mask:
-        return np.frombuffer(self.codes, bool)
+    def accepts(self) -> Mask:
+        """Whether the condition holds for each code, with shape (codes,)."""
+        return np.frombuffer(self.flags, bool)
 
 
-Term = tuple[Test, ...]  # in order of feature, and at most one test for each
+Term = tuple[CodedCondition, ...]  # in order of feature, with at most one condition for each
+
+
+def implies(inner: Term, outer: Term) -> bool:
+    """Tell whether whatever matches `inner` also matches `outer`."""
+    inner_accepts = {condition.feature: condition.accepts for condition in inner}
+    for condition in outer:
+        if condition.feature not in inner_accepts:
+            return False
+        if (inner_accepts[condition.feature] & ~condition.accepts).any():
+            return False
+    return True
 
 
 class TermFinder:
-    def __init__(self, data: TrainingSet, most_conditions: int, least_weight: float) -> None:
-        self._features, self._most, self._least = data.features, most_conditions, least_weight
+    """Evaluates terms on the training rows, and proposes new ones."""
+
+    def __init__(self, data: TrainingSet, max_conditions: int, min_weight: float) -> None:
+        features = self._features = data.features
+        self._max_conditions = max_conditions
+        self._min_weight = min_weight
         self._weights = np.ones(len(data.classes)) if data.weights is None else data.weights
-        self._width = max(each.n_codes for each in data.features)
-        codes = np.column_stack([each.codes for each in data.features]).astype(np.intp)
-        self._keys = codes + np.arange(len(data.features)) * self._width
-        places = np.arange(self._width)
+        self._condition_mask = functools.lru_cache(_CACHED_MASKS)(self._evaluate)
+
+        # A key is feature * width + code, so that all the features' histograms are one bincount.
+        self._width = max(feature.n_codes for feature in features)
+        row_codes = np.column_stack([feature.codes for feature in features]).astype(np.intp)
+        self._keys = row_codes + np.arange(len(features)) * self._width  # (rows, features)
+
+        # These masks have shape (features, width).
+        codes = np.arange(self._width)
         self._is_usable = np.array(
-            [(places < f.n_codes) & ((places != BLANK) | f.places_blanks) for f in data.features]
+            [(codes < f.n_codes) & ((codes != BLANK) | f.places_blanks) for f in features]
         )
-        self._is_ranked = np.array(
-            [(places >= f.first_bin) & (f.kind != "levels") for f in data.features]
+        is_ordered_bin = np.array([(codes >= f.first_bin) & (f.kind != "levels") for f in features])
+        self._has_order = np.asarray(is_ordered_bin.any(axis=1))[:, None]
+        # The codes that are sorted and cut: the bins of an ordered feature, or else all the codes.
+        self._is_sortable = np.where(
+            self._has_order, is_ordered_bin & self._is_usable, self._is_usable
         )
-        self._has_order = np.asarray(self._is_ranked.any(axis=1))
-        self._test_mask = functools.lru_cache(2_000)(self._evaluate)
 
     def mask(self, term: Term) -> Mask:
-        return functools.reduce(
-            np.logical_and, map(self._test_mask, term), np.ones(len(self._keys), bool)
-        )
+        """Mark the rows that match a term."""
+        every_row = np.ones(len(self._keys), bool)
+        return functools.reduce(np.logical_and, map(self._condition_mask, term), every_row)
 
-    def relatives(self, term: Term) -> Iterator[Term]:
-        """Rules near this one, that are worth extending by a condition."""
-        for test in term:
-            yield (test,)
-            yield from [(opposite,) for opposite in [self._opposite(test)] if opposite]
-        if 1 < len(term) < self._most:
+    def related_terms(self, term: Term) -> Iterator[Term]:
+        """Yield the terms near this one that are worth extending by a condition."""
+        for condition in term:
+            yield (condition,)
+            if opposite := self._negate(condition):
+                yield (opposite,)
+        if 1 < len(term) < self._max_conditions:
             yield term
 
-    def children(
-        self, parent: Term, residual: Floats, curvature: Floats, most: int, also: int | None = None
+    def extensions(
+        self,
+        parent: Term,
+        residual: Floats,
+        curvature: Floats,
+        n_best: int,
+        extra_feature: int | None = None,
     ) -> Iterator[Term]:
-        """The parent with one more test, on its `most` promising features and on `also`."""
-        rows = np.flatnonzero(self.mask(parent))
-        keys, n_features = self._keys.take(rows, axis=0).ravel(), len(self._features)
-        sums = (
-            np.array(
-                [
-                    np.bincount(keys, each.take(rows).repeat(n_features), n_features * self._width)
-                    for each in (residual, curvature, self._weights)
-                ]
+        """Yield the parent with one more condition, on each of its `n_best` best features.
+
+        `extra_feature` is tried as well. `residual` and `curvature` have shape (rows,).
+        """
+        histograms = self._histograms(parent, residual, curvature)
+        totals = histograms[:, 0].sum(axis=1)  # any one feature's histogram holds all the rows
+
+        # A condition is judged against the rest of its parent, by first taking away the Newton
+        # step that the whole parent would make. It is also judged as a rule alone, from zero.
+        parent_step = totals[_RESIDUAL] / max(totals[_CURVATURE], _MIN_PARENT_CURVATURE)
+        baselines = [parent_step]
+        if parent and parent_step != 0:
+            baselines.append(0.0)
+
+        for baseline in baselines:
+            gains, accepts = self._best_conditions(
+                histograms,
+                baseline,
+                parent_weight=totals[_WEIGHT],
+                total_curvature=totals[_CURVATURE] if baseline else curvature.sum(),
             )
-            .astype(float)
-            .reshape(3, n_features, self._width)
-        )
-        whole = sums[:, 0].sum(axis=1)
-        # With a parent, a test is judged both as a rule alone and against the rest of its parent.
-        for centre in dict.fromkeys([whole[0] / max(whole[1], 1e-12), *[0.0] * bool(parent)]):
-            gains, tables = self._best_tests(
-                sums, centre, whole, curvature.sum() if not centre else whole[1]
-            )
-            if len(parent) == self._most:
-                gains[
-                    [each not in {test.feature for test in parent} for each in range(n_features)]
-                ] = 0
-            for feature in dict.fromkeys(
-                [*np.argsort(-gains, kind="stable")[:most].tolist(), also]
-            ):
-                if feature is not None and gains[feature] > 0:
-                    test = Test(
-                        feature, tables[feature, : self._features[feature].n_codes].tobytes()
-                    )
-                    for each in (test, self._opposite(test) if parent and centre else None):
-                        yield from self._joined(parent, each) if each else ()
+            for feature in self._best_features(parent, gains, n_best, extra_feature):
+                n_codes = self._features[feature].n_codes
+                conditions = [CodedCondition(feature, accepts[feature, :n_codes].tobytes())]
+                if parent and baseline and (opposite := self._negate(conditions[0])):
+                    conditions.append(opposite)
+                for condition in conditions:
+                    term = _add_condition(parent, condition)
+                    if self._weights @ self.mask(term) >= self._min_weight:
+                        yield term
 
     def adverse_form(self, term: Term, coefficient: float) -> tuple[Term, float]:
-        """A lone condition is turned so that it takes points, which makes it a reason."""
-        if len(term) == 1 and coefficient < 0 and (opposite := self._opposite(term[0])):
+        """Negate a lone condition that lowers the risk, so that it takes points away.
+
+        Only a rule that takes points away can be given as a reason.
+        """
+        if len(term) == 1 and coefficient < 0 and (opposite := self._negate(term[0])):
             return (opposite,), -coefficient
         return term, coefficient
 
-    def respects_order(self, term: Term, coefficient: float) -> bool:
-        for test in term:
-            feature = self._features[test.feature]
-            steps = (
-                np.diff(test.table[feature.first_bin :].astype(int))
-                if feature.monotone
-                else np.zeros(0)
-            )
-            if (steps * feature.monotone * coefficient < 0).any():
-                return False
+    def is_monotone(self, term: Term, coefficient: float) -> bool:
+        """Tell whether a term with this coefficient obeys every monotone constraint."""
+        for condition in term:
+            feature = self._features[condition.feature]
+            if feature.monotone:
+                steps = np.diff(condition.accepts[feature.first_bin :].astype(int))
+                if (steps * feature.monotone * coefficient < 0).any():
+                    return False
         return True
 
-    def lies_within(self, inner: Term, outer: Term) -> bool:
-        tables = {test.feature: test.table for test in inner}
-        return all(t.feature in tables and not (tables[t.feature] & ~t.table).any() for t in outer)
+    def _histograms(self, term: Term, residual: Floats, curvature: Floats) -> Floats:
+        """Sum the residual, curvature and weight of a term's rows, as (3, features, codes)."""
+        rows = np.flatnonzero(self.mask(term))
+        keys = self._keys.take(rows, axis=0).ravel()
+        n_features = len(self._features)
+        sums = [
+            np.bincount(keys, values.take(rows).repeat(n_features), n_features * self._width)
+            for values in (residual, curvature, self._weights)
+        ]
+        return np.array(sums, float).reshape(_N_SUMS, n_features, self._width)
 
-    def _best_tests(
-        self, sums: Floats, centre: float, whole: Floats, room: float
+    def _best_features(
+        self, parent: Term, gains: Floats, n_best: int, extra_feature: int | None
+    ) -> list[int]:
+        """Return the `n_best` features by gain, and `extra_feature`, if they gain anything."""
+        if len(parent) == self._max_conditions:
+            # A full term can only narrow a condition that it has already.
+            is_in_parent = np.zeros(len(gains), bool)
+            is_in_parent[[condition.feature for condition in parent]] = True
+            gains = np.where(is_in_parent, gains, 0)
+        features = np.argsort(-gains, kind="stable")[:n_best].tolist()
+        if extra_feature is not None and extra_feature not in features:
+            features.append(extra_feature)
+        return [feature for feature in features if gains[feature] > 0]
+
+    def _best_conditions(
+        self, histograms: Floats, baseline: float, parent_weight: float, total_curvature: float
     ) -> tuple[Floats, Mask]:
-        """Each feature's best test: a run from either end of its order, with any loose codes."""
-        sums = np.array([sums[0] - centre * sums[1], sums[1], sums[2]]) * self._is_usable
-        is_seen = sums[2] > 0
-        leaning = np.where(is_seen, sums[0] / (sums[1] + 1e-9), 0)
-        place = np.where(self._has_order[:, None], np.arange(self._width), leaning)
-        in_line = np.where(
-            self._has_order[:, None], self._is_ranked & self._is_usable, self._is_usable
+        """Return the gain of each feature's best condition, and the codes that it accepts.
+
+        A condition accepts a run of codes from either end of the feature's order, and any reserved
+        codes whose residual has the same sign. Unordered levels are sorted by their Newton step.
+        The results have shapes (features,) and (features, codes).
+        """
+        sums = histograms.copy()
+        sums[_RESIDUAL] -= baseline * sums[_CURVATURE]
+        sums *= self._is_usable
+        steps = np.where(
+            sums[_WEIGHT] > 0, sums[_RESIDUAL] / (sums[_CURVATURE] + _MIN_CURVATURE), 0
         )
-        best_gains, best_tables = np.zeros(len(place)), np.zeros(place.shape, bool)
+        sort_key = np.where(self._has_order, np.arange(self._width), steps)
+        is_sortable = self._is_sortable
+
+        best_gains = np.zeros(len(self._features))
+        best_accepts = np.zeros(sort_key.shape, bool)
         for direction in (1, -1):
-            order = np.argsort(np.where(in_line, direction * place, np.inf), axis=1, kind="stable")
-            lined_up = np.take_along_axis(sums * in_line, order[None], axis=2)
-            # A run of length 0 leaves a test of the loose codes alone.
-            running = np.concatenate(
-                [np.zeros((3, len(place), 1)), lined_up.cumsum(axis=2)], axis=2
-            )
+            directed_key = np.where(is_sortable, direction * sort_key, np.inf)
+            order = np.argsort(directed_key, axis=1, kind="stable")
+            sorted_sums = np.take_along_axis(sums * is_sortable, order[None], axis=2)
+            # A run of length 0 leaves a condition on the reserved codes alone.
+            empty_run = np.zeros((_N_SUMS, len(self._features), 1))
+            run_sums = np.concatenate([empty_run, sorted_sums.cumsum(axis=2)], axis=2)
             for sign in (1, -1):
-                loose = self._is_usable & ~in_line & (sign * leaning > 0)
-                slope, curve, weight = running + (sums * loose).sum(axis=2, keepdims=True)
+                reserved = self._is_usable & ~is_sortable & (sign * steps > 0)
+                reserved_sums = (sums * reserved).sum(axis=2, keepdims=True)
+                residual, curvature, weight = run_sums + reserved_sums
                 allowed = (
-                    (weight >= self._least)
-                    & (whole[2] - weight >= self._least / 2)
-                    & (sign * slope > 0)
+                    (weight >= self._min_weight)
+                    & (parent_weight - weight >= self._min_weight / 2)
+                    & (sign * residual > 0)
                 )
-                gains = allowed * slope**2 / np.maximum(curve * (1 - curve / room), 1e-9)
-                length, gain = gains.argmax(axis=1), gains.max(axis=1)
-                table = loose | (in_line & (np.argsort(order, axis=1) < length[:, None]))
-                better = gain > best_gains
-                best_gains[better], best_tables[better] = gain[better], table[better]
-        return best_gains, best_tables
+                # The rows left out are refitted too, which lowers the effective curvature.
+                net_curvature = curvature * (1 - curvature / total_curvature)
+                run_gains = allowed * residual**2 / np.maximum(net_curvature, _MIN_CURVATURE)
+                run_length, gains = run_gains.argmax(axis=1), run_gains.max(axis=1)
+                in_run = is_sortable & (np.argsort(order, axis=1) < run_length[:, None])
+                is_better = gains > best_gains
+                best_gains[is_better] = gains[is_better]
+                best_accepts[is_better] = (reserved | in_run)[is_better]
+        return best_gains, best_accepts
 
-    def _joined(self, parent: Term, test: Test) -> Iterator[Term]:
-        tables = {each.feature: each.table for each in parent}
-        tables[test.feature] = test.table & tables.get(test.feature, True)
-        term = tuple(Test(feature, tables[feature].tobytes()) for feature in sorted(tables))
-        if self._weights @ self.mask(term) >= self._least:
-            yield term
+    def _negate(self, condition: CodedCondition) -> CodedCondition | None:
+        """Return the opposite condition, or None for a middle range, whose opposite is two."""
+        feature = self._features[condition.feature]
+        accepts = ~condition.accepts & self._is_usable[condition.feature, : feature.n_codes]
+        bins = accepts[feature.first_bin :]
+        if feature.kind != "levels" and bins[0] and bins[-1] and not bins.all():
+            return None
+        return CodedCondition(condition.feature, accepts.tobytes())
 
-    def _opposite(self, test: Test) -> Test | None:
-        """None for a range, whose opposite is no one condition."""
-        feature = self._features[test.feature]
-        table = ~test.table & self._is_usable[test.feature, : feature.n_codes]
-        return None if _is_split_in_two(feature, table) else Test(test.feature, table.tobytes())
-
-    def _evaluate(self, test: Test) -> Mask:
-        return test.table.take(self._features[test.feature].codes)
+    def _evaluate(self, condition: CodedCondition) -> Mask:
+        return condition.accepts.take(self._features[condition.feature].codes)
 
 
-def _is_split_in_two(feature: Feature, table: Mask) -> bool:
-    ranked = table[feature.first_bin :]
-    return feature.kind != "levels" and bool(ranked[0] and ranked[-1] and not ranked.all())
+def _add_condition(term: Term, new: CodedCondition) -> Term:
+    """Add a condition to a term, intersecting it with any that is on the same feature."""
+    accepts = {condition.feature: condition.accepts for condition in term}
+    if new.feature in accepts:
+        accepts[new.feature] = new.accepts & accepts[new.feature]
+    else:
+        accepts[new.feature] = new.accepts
+    return tuple(CodedCondition(feature, accepts[feature].tobytes()) for feature in sorted(accepts))

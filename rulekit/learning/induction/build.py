@@ -1,0 +1,44 @@
+"""Builds a tree from start to finish: grows it, cuts it back to size, and prunes it."""
+
+import math
+
+import numpy as np
+
+from rulekit._utils.sampling import stratified_share
+from rulekit.learning.induction.features import TrainingSet
+from rulekit.learning.induction.growth import TreeGrower, TreeNode
+from rulekit.learning.induction.lookahead import look_ahead
+from rulekit.learning.induction.pruning import Pruner, prune_to_size
+from rulekit.learning.induction.settings import TreeSettings
+
+
+def build_tree(
+    data: TrainingSet, settings: TreeSettings, first_split: int | None = None, seed: int = 0
+) -> TreeNode:
+    """Learn a tree and return its root.
+
+    `first_split` is a feature that the root must test. `seed` draws the rows that hold-out pruning
+    sets aside.
+    """
+    rows, held_out = data.all_rows(), None
+    if settings.pruning == "holdout":
+        is_held_out = stratified_share(data.classes, settings.pruning_share, seed)
+        held_out = rows.take(np.flatnonzero(is_held_out))
+        rows = rows.take(np.flatnonzero(~is_held_out))
+
+    max_leaves = settings.max_leaf_nodes
+    grower = TreeGrower(data, settings, rows)
+    root = grower.grow((max_leaves or math.inf) * settings.overgrow, first_split)
+    if max_leaves and settings.overgrow > 1:
+        prune_to_size(root, data, max_leaves)
+    if max_leaves and root.children and data.soft_labels is not None:
+        root = look_ahead(grower, data, root, max_leaves, keep_root_split=first_split is not None)
+
+    pruner = Pruner(data, settings)
+    if settings.pruning:
+        pruner.collapse(root)
+    if settings.pruning == "error":
+        pruner.prune_on_estimates(root, rows)
+    if held_out:
+        pruner.prune_on_holdout(root, held_out)
+    return root
