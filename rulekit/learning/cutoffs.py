@@ -1,4 +1,4 @@
-"""Decisions set by a policy: every possible cut-off, and the one that the policy chooses."""
+"""A book's decisions are set by a policy here: every cut-off is listed, and one is chosen."""
 
 import math
 from dataclasses import replace
@@ -31,7 +31,7 @@ def set_cutoffs(
     gain: float | None = None,
     loss: float | None = None,
 ) -> RuleBook:
-    """The same rules with new decisions, chosen on the book's training counts.
+    """Give the same rules with new decisions, chosen on the book's training counts.
 
     It approves the share nearest to `approval_rate`, or else what earns most with `gain` on a good
     loan and `loss` on a bad one, or else as many as it can. The bad rate among approvals stays
@@ -63,25 +63,37 @@ def with_policy(book: RuleBook, policy: Policy) -> RuleBook:
     table = strategy(book, sample, policy)
     if table.empty:
         raise RulekitError("No counted row reaches the rules, so there is no cut-off to choose.")
-    before = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
-    approve = _approve_up_to(table, policy, before)
-    decline = _decline_from(book, sample, table, approve, policy, before)
-    return _decided_by(book, Cutoffs(approve, decline, policy=policy))
+
+    current = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
+    approve = _highest_approved_risk(table, policy, current)
+    if policy.refer_rate is not None:
+        highest_referred = _highest_referred_risk(book, sample, table, approve, policy.refer_rate)
+        decline = kind_of(book).next_risk_above(book, highest_referred)
+    elif current.decline > approve:
+        decline = current.decline
+    else:
+        decline = kind_of(book).next_risk_above(book, approve)
+    return _apply_cutoffs(book, Cutoffs(approve, decline, policy=policy))
 
 
 def strategy(book: RuleBook, sample: Sample, policy: Policy | None) -> pd.DataFrame:
-    """For each risk, what approving all up to it would give. Overrides keep their decisions."""
-    at_risk: dict[float, list[Counts]] = {}
-    for risk, counts in kind_of(book).risk_groups(book, sample):
+    """Tabulate, for each risk, what approving all up to it would give. Overrides stay as set."""
+    kind = kind_of(book)
+    by_risk: dict[float, list[Counts]] = {}
+    for risk, counts in kind.risk_groups(book, sample):
         if counts.weight:
-            at_risk.setdefault(risk, []).append(counts)
-    fixed = [sample.by_rule[each.id] for each in book.overrides if each.decision == "approve"]
+            by_risk.setdefault(risk, []).append(counts)
+    so_far = [sample.by_rule[rule.id] for rule in book.overrides if rule.decision == "approve"]
     records = []
-    for risk in sorted(at_risk):
-        fixed = [approved := add_up([*fixed, *at_risk[risk]])]
-        record = {"risk": risk, "approval_rate": approved.weight / sample.total.weight}
-        record["approved_bad_rate"] = approved.bad_rate
-        if kind_of(book).has_score:
+    for risk in sorted(by_risk):
+        approved = add_up([*so_far, *by_risk[risk]])
+        so_far = [approved]
+        record = {
+            "risk": risk,
+            "approval_rate": approved.weight / sample.total.weight,
+            "approved_bad_rate": approved.bad_rate,
+        }
+        if kind.has_score:
             record["score"] = round(scale_of(book).score_at(risk))
         if policy and policy.gain:
             record["profit"] = profit(book, approved, policy) / sample.total.weight
@@ -90,14 +102,17 @@ def strategy(book: RuleBook, sample: Sample, policy: Policy | None) -> pd.DataFr
 
 
 def profit(book: RuleBook, approved: Counts, policy: Policy) -> float:
-    """NaN if the rows lacked the book's column of exposure."""
+    """Give what the approved rows earn, or NaN if they lacked the book's column of exposure."""
     if not approved.weight:
         return 0.0
-    good, bad = (approved.amounts if book.schema.exposure else approved.mass) or (math.nan,) * 2
+    sizes = approved.amounts if book.schema.exposure else approved.mass
+    if not sizes:
+        return math.nan
+    good, bad = sizes
     return good * (policy.gain or 0) - bad * (policy.loss or 0)
 
 
-def _approve_up_to(table: pd.DataFrame, policy: Policy, before: Cutoffs) -> float:
+def _highest_approved_risk(table: pd.DataFrame, policy: Policy, current: Cutoffs) -> float:
     allowed = table
     if policy.max_bad_rate is not None:
         allowed = table[table["approved_bad_rate"] <= policy.max_bad_rate + 1e-12]
@@ -108,80 +123,69 @@ def _approve_up_to(table: pd.DataFrame, policy: Policy, before: Cutoffs) -> floa
                 f"{percent(table['approved_bad_rate'].min())}."
             )
     if policy.approval_rate is not None:
-        best = int((allowed["approval_rate"] - policy.approval_rate).abs().round(12).argmin())
-        _warn_if_far("approval_rate", policy.approval_rate, allowed["approval_rate"].iloc[best])
+        best = _nearest(allowed["approval_rate"].to_numpy(), "approval_rate", policy.approval_rate)
     elif policy.gain is not None:
         if not allowed["profit"].max() > 0:
             raise RulekitError("No cut-off makes a profit with this gain and loss.")
         best = int(allowed["profit"].argmax())
     elif policy.max_bad_rate is not None:
-        best = -1
+        best = len(allowed) - 1
     else:
-        return before.approve
+        return current.approve
     return float(allowed["risk"].iloc[best])
 
 
-def _decline_from(
-    book: RuleBook,
-    sample: Sample,
-    table: pd.DataFrame,
-    approve: float,
-    policy: Policy,
-    before: Cutoffs,
+def _highest_referred_risk(
+    book: RuleBook, sample: Sample, table: pd.DataFrame, approve: float, refer_rate: float
 ) -> float:
+    """Overrides and the default refer some rows already, and those count towards the rate."""
+
+    def share_of(rules: tuple[Rule, ...], decision: str) -> float:
+        weights = (sample.by_rule[rule.id].weight for rule in rules if rule.decision == decision)
+        return sum(weights) / sample.total.weight
+
     risks, shares = table["risk"].to_numpy(), table["approval_rate"].to_numpy()
     n_approved = int(np.count_nonzero(risks <= approve))
-    last_kept = approve
-    if policy.refer_rate is None and before.decline > approve:
-        return before.decline
-    if policy.refer_rate is not None:
-
-        def share_of(rules: tuple[Rule, ...], decision: str) -> float:
-            weights = (sample.by_rule[r.id].weight for r in rules if r.decision == decision)
-            return sum(weights) / sample.total.weight
-
-        start = shares[n_approved - 1] if n_approved else share_of(book.overrides, "approve")
-        referred = np.append(0, shares[n_approved:] - start)
-        referred += share_of((*book.overrides, book.default), "refer")
-        n_referred = int(np.abs(referred - policy.refer_rate).round(12).argmin())
-        _warn_if_far("refer_rate", policy.refer_rate, referred[n_referred])
-        last_kept = risks[n_approved + n_referred - 1] if n_referred else approve
-    return kind_of(book).next_risk_above(book, last_kept)
+    approved = shares[n_approved - 1] if n_approved else share_of(book.overrides, "approve")
+    # The share that is referred if none, one, two and so on of the next risks are.
+    referred = np.append(0, shares[n_approved:] - approved)
+    referred += share_of((*book.overrides, book.default), "refer")
+    n_referred = _nearest(referred, "refer_rate", refer_rate)
+    return float(risks[n_approved + n_referred - 1]) if n_referred else approve
 
 
-def _warn_if_far(name: str, wanted: float, reached: float) -> None:
-    if abs(wanted - reached) > _FAR_FROM_TARGET:
+def _nearest(shares: np.ndarray, setting: str, wanted: float) -> int:
+    """Give the position of the share nearest to the wanted one, and warn if it is far off."""
+    # Rounding lets the first of two equally near shares win.
+    best = int(np.abs(shares - wanted).round(12).argmin())
+    if abs(wanted - shares[best]) > _FAR_FROM_TARGET:
         warn(
-            f"{name} is {percent(wanted)}, and the nearest that the policy and the rules allow is "
-            f"{percent(reached)}. A rule's applicants all get one decision."
+            f"{setting} is {percent(wanted)}, and the nearest that the policy and the rules allow "
+            f"is {percent(shares[best])}. A rule's applicants all get one decision."
         )
+    return best
 
 
-def _decided_by(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
+def _apply_cutoffs(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
     draft = kind_of(book).with_cutoffs(book, cutoffs)
     signoff = dict(book.signoff)
     if (draft.rules, draft.bands) != (book.rules, book.bands):
         if signoff.keys() & set(APPROVAL_FIELDS):
             warn("The decisions changed, so the book's sign-off was dropped.")
         signoff = {name: value for name, value in signoff.items() if name not in APPROVAL_FIELDS}
-        if book.provenance.edited and book.cutoffs is None:
-            _warn_of_undone_edits(book, draft)
-        stale = [
-            a.id
-            for a, b in zip(book.rules, draft.rules, strict=True)
-            if a != b and a.effects is None
-        ]
-        if stale:
-            warn(f"The decision of {', '.join(stale)} changed. Check the reason written for it.")
-    return in_words_of(
-        replace(draft, samples=carried_samples(book, draft), signoff=signoff), book.lang
-    )
+        _warn_of_replaced_edits(book, draft)
+    revised = replace(draft, samples=carried_samples(book, draft), signoff=signoff)
+    return in_words_of(revised, book.lang)
 
 
-def _warn_of_undone_edits(book: RuleBook, draft: RuleBook) -> None:
-    pairs = zip(book.rules, draft.rules, strict=True)
-    moved = [f"{a.id} from {a.decision} to {b.decision}" for a, b in pairs if a != b]
-    warn(
-        "The book was edited by hand, and cut-offs replace any decision that was set so. They "
-        f"moved {', '.join(moved) or 'the bands'}. An override keeps its decision."
-    )
+def _warn_of_replaced_edits(book: RuleBook, draft: RuleBook) -> None:
+    changed = [(old, new) for old, new in zip(book.rules, draft.rules, strict=True) if old != new]
+    if book.provenance.edited and book.cutoffs is None:
+        moves = [f"{old.id} from {old.decision} to {new.decision}" for old, new in changed]
+        warn(
+            "The book was edited by hand, and cut-offs replace any decision that was set so. They "
+            f"moved {', '.join(moves) or 'the bands'}. An override keeps its decision."
+        )
+    if with_own_reason := [old.id for old, _new in changed if old.effects is None]:
+        ids = ", ".join(with_own_reason)
+        warn(f"The decision of {ids} changed. Check the reason written for it.")

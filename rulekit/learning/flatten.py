@@ -8,7 +8,7 @@ import pandas as pd
 
 from rulekit._utils.values import Floats, Indices
 from rulekit.counts import TRAIN, Counts, Sample, add_up, count_groups
-from rulekit.learning.paths import Path, settle
+from rulekit.learning.paths import Path, complete_tree
 from rulekit.learning.risk_estimates import (
     enforce_monotonic,
     guided_risks,
@@ -41,7 +41,7 @@ def flatten(
 
     A guide's `chances` of going bad, one for each row, bear on the risks and on no count.
     """
-    tree, paths = settle(tree, schema)
+    tree, paths = complete_tree(tree, schema)
     check_size(len(paths))
     conditions = [tuple(path.conditions.values()) for path in paths]
     matcher = matcher_for(itertools.chain(*conditions), schema, table)

@@ -1,8 +1,14 @@
-"""Where a book breaks a monotone constraint."""
+"""The places where a book breaks a monotone constraint are found here, by proof and not by trial.
+
+A constraint says that, as one column moves towards its safe end and the others stay as they are,
+an applicant's decision, risk and score never get worse.
+"""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
@@ -14,7 +20,7 @@ from rulekit.schema import Column
 
 @dataclass(frozen=True)
 class Breach:
-    """In `region`, the `better` value of the column fares worse than the `worse` one."""
+    """In `region`, the column's `better` value fares worse than its `worse` one, under `rules`."""
 
     column: Column
     better: Value
@@ -26,140 +32,176 @@ class Breach:
 def breaches(book: RuleBook, space: Space) -> Iterator[Breach]:
     for index, axis in enumerate(space.axes):
         if axis.column.monotone:
-            cells = list(range(axis.n_ordered))  # from the value that should be safest
-            line = _Line(book, space, index, cells if axis.column.monotone == "up" else cells[::-1])
+            search = _BreachSearch(book, space, index)
             if kind_of(book).has_score:
-                yield from line.points_breaches()
-            yield from line.rule_breaches()
+                yield from search.score_breaches()
+            yield from search.decision_breaches()
+
+
+class _ScoreRange(NamedTuple):
+    """The scores from `low` up to, but without, `high`."""
+
+    low: float
+    high: float
+
+
+class _Term(NamedTuple):
+    region: Region
+    points: int
 
 
 @dataclass(frozen=True)
-class _Outcome:
-    """A way to a decision: `region`, less where any of the `earlier` rules is open."""
+class _Route:
+    """The applicants whom a rule decides: those in `region`, and in none of the `blockers`.
+
+    For a band they must also have one of the `scores`. `risk` is None where it cannot be compared.
+    """
 
     rule: Rule
     region: Region
-    earlier: Sequence[Region]
+    blockers: Sequence[Region]
     risk: float | None
-    scores: tuple[float, float] | None = None
+    scores: _ScoreRange | None
 
 
-class _Line:
-    """The book as one column moves and the others stay."""
+class _BreachSearch:
+    """Looks for breaches along the column at `index` of the space."""
 
-    def __init__(self, book: RuleBook, space: Space, index: int, cells: list[int]) -> None:
-        self._book, self._space, self._index, self._cells = book, space, index, cells
-        self._terms = [(r, space.region(r.conditions)) for r in book.rules if r.points is not None]
+    def __init__(self, book: RuleBook, space: Space, index: int) -> None:
+        self._book, self._space, self._index = book, space, index
+        self._axis = space.axes[index]
+        self._risk_rises = self._axis.column.monotone == "up"
+        # The column's cells, from the one that should be safest.
+        self._cells = sorted(range(self._axis.n_ordered), reverse=not self._risk_rises)
+        self._terms = {
+            rule.id: _Term(space.region(rule.conditions), rule.points)
+            for rule in book.rules
+            if rule.points is not None
+        }
 
-    def rule_breaches(self) -> Iterator[Breach]:
-        outcomes = list(self._outcomes())
-        rising = self._space.axes[self._index].column.monotone == "up"
-        for safe, risky in itertools.permutations(outcomes, 2):
-            ends = (safe.region, risky.region) if rising else (risky.region, safe.region)
-            is_wrong = _fares_worse(safe, risky) and not (safe.scores and risky.scores)
-            if is_wrong and self._space.rises(*ends, self._index):
-                yield from itertools.islice(self._witnesses(safe, risky), 1)
+    def decision_breaches(self) -> Iterator[Breach]:
+        """Find two rules of which the harsher one takes the safer values, with an example each."""
+        for harsher, milder in itertools.permutations(list(self._routes()), 2):
+            are_both_bands = harsher.scores and milder.scores  # left to score_breaches
+            if are_both_bands or not _fares_worse(harsher, milder):
+                continue
+            low, high = (harsher, milder) if self._risk_rises else (milder, harsher)
+            if self._space.rises(low.region, high.region, self._index):
+                yield from itertools.islice(self._examples(harsher, milder), 1)
 
-    def points_breaches(self) -> Iterator[Breach]:
-        """Where a step the safe way loses points in all."""
+    def score_breaches(self) -> Iterator[Breach]:
+        """Find neighbouring ranges where the safer value gets the lower total score."""
         for better, worse in itertools.pairwise(self._cells):
-            changes = [
-                (rule, self._flat(region), (rule.points or 0) * step)
-                for rule, region in self._terms
-                if (step := self._has(region, better) - self._has(region, worse))
-            ]
-            terms = [(region, points) for _, region, points in changes]
-            for region in itertools.islice(
-                self._summing(self._space.known, terms, -float("inf"), 0), 1
-            ):
-                ids = tuple(rule.id for rule, part, _ in changes if all(meet(part, region)))
-                yield self._breach(better, worse, region, ids)
+            # What each rule adds to the better value's score, less what it adds to the worse one's.
+            differences = {}
+            for rule_id, (region, points) in self._terms.items():
+                sign = self._covers(region, better) - self._covers(region, worse)
+                if sign:
+                    differences[rule_id] = _Term(self._for_any_value(region), sign * points)
+            negative = _ScoreRange(-math.inf, 0)
+            parts = self._parts_with_sum(self._space.known, list(differences.values()), negative)
+            for part in itertools.islice(parts, 1):
+                ids = [name for name, term in differences.items() if all(meet(term.region, part))]
+                yield self._breach(better, worse, part, tuple(ids))
 
-    def _outcomes(self) -> Iterator[_Outcome]:
-        book, space = self._book, self._space
-        ordered_rules = set(kind_of(book).ordered_rules(book))
-        earlier: list[Region] = []
+    def _routes(self) -> Iterator[_Route]:
+        book = self._book
+        ordered_ids = {rule.id for rule in kind_of(book).ordered_rules(book)}
+        floors = [-math.inf, *(band.from_score or 0 for band in book.bands[1:]), math.inf]
+        band_scores = {
+            band.id: _ScoreRange(floors[position], floors[position + 1])
+            for position, band in enumerate(book.bands)
+        }
+        blockers: list[Region] = []
         for rule in book.deciders[:-1]:
-            is_counted = rule.risk != book.default.risk or not book.provenance.edited
-            scores = None
-            if rule in book.bands:
-                floors = [
-                    -float("inf"),
-                    *(band.from_score or 0 for band in book.bands[1:]),
-                    float("inf"),
-                ]
-                at = book.bands.index(rule)
-                scores = floors[at], floors[at + 1]
-            region = space.region(rule.conditions)
-            yield _Outcome(rule, region, tuple(earlier), rule.risk if is_counted else None, scores)
-            if rule in ordered_rules:
-                earlier.append(space.open_region(rule.conditions))
+            # An edited rule has the portfolio's risk until it is counted.
+            is_stand_in = book.provenance.edited and rule.risk == book.default.risk
+            yield _Route(
+                rule,
+                region=self._space.region(rule.conditions),
+                blockers=tuple(blockers),
+                risk=None if is_stand_in else rule.risk,
+                scores=band_scores.get(rule.id),
+            )
+            if rule.id in ordered_ids:
+                blockers.append(self._space.open_region(rule.conditions))
 
-    def _witnesses(self, safe: _Outcome, risky: _Outcome) -> Iterator[Breach]:
-        shared = meet(self._flat(safe.region), self._flat(risky.region))
+    def _examples(self, harsher: _Route, milder: _Route) -> Iterator[Breach]:
+        """Find applicants who reach `harsher` with a better value, and `milder` with a worse."""
+        shared = meet(self._for_any_value(harsher.region), self._for_any_value(milder.region))
         tried = set()
         for better, worse in itertools.combinations(self._cells, 2):
-            if not (self._has(safe.region, better) and self._has(risky.region, worse)):
+            if not (self._covers(harsher.region, better) and self._covers(milder.region, worse)):
                 continue
-            ends = ((safe, better), (risky, worse))
-            stoppers = frozenset(
-                self._flat(each)
-                for end, cell in ends
-                for each in end.earlier
-                if self._has(each, cell)
+            ends = ((harsher, better), (milder, worse))
+            blockers = frozenset(
+                self._for_any_value(blocker)
+                for route, cell in ends
+                for blocker in route.blockers
+                if self._covers(blocker, cell)
             )
-            banded = next(((end.scores, cell) for end, cell in ends if end.scores), None)
-            if (stoppers, banded) in tried:
+            band = next(((route.scores, cell) for route, cell in ends if route.scores), None)
+            if (blockers, band) in tried:
                 continue
-            tried.add((stoppers, banded))
-            for part in self._space.outside(shared, sorted(stoppers)):
-                for region in self._in_band(part, *banded) if banded else [part]:
-                    yield self._breach(better, worse, region, (safe.rule.id, risky.rule.id))
+            tried.add((blockers, band))
+            for unblocked in self._space.outside(shared, sorted(blockers)):
+                parts = self._parts_in_band(unblocked, *band) if band else [unblocked]
+                for part in parts:
+                    yield self._breach(better, worse, part, (harsher.rule.id, milder.rule.id))
 
-    def _in_band(self, region: Region, scores: tuple[float, float], cell: int) -> Iterator[Region]:
+    def _parts_in_band(self, region: Region, scores: _ScoreRange, cell: int) -> Iterator[Region]:
+        """Find the parts of a region that have one of the `scores` when the column is at `cell`."""
         base = scale_of(self._book).base
         terms = [
-            (self._flat(part), r.points or 0) for r, part in self._terms if self._has(part, cell)
+            _Term(self._for_any_value(term.region), term.points)
+            for term in self._terms.values()
+            if self._covers(term.region, cell)
         ]
-        return self._summing(
-            meet(region, self._space.known), terms, scores[0] - base, scores[1] - base
-        )
+        sums = _ScoreRange(scores.low - base, scores.high - base)
+        return self._parts_with_sum(meet(region, self._space.known), terms, sums)
 
-    def _summing(
-        self, region: Region, terms: list[tuple[Region, int]], low: float, high: float
+    def _parts_with_sum(
+        self, region: Region, terms: list[_Term], sums: _ScoreRange
     ) -> Iterator[Region]:
-        """Parts of a region in which the terms that apply add up to from `low` to under `high`."""
-        pending = [(region, terms, 0)] if all(region) else []
-        while pending:
+        """Find the parts of a region in which the terms that apply add up to one of the `sums`.
+
+        This is branch and bound. A part is halved until its bounds lie inside the range or outside.
+        """
+        stack = [(region, terms, 0)] if all(region) else []
+        while stack:
             self._space.spend()
-            region, terms, total = pending.pop()
-            terms = [(met, points) for part, points in terms if all(met := meet(region, part))]
-            total += sum(points for part, points in terms if part == region)
-            terms = [(part, points) for part, points in terms if part != region]
-            least = total + sum(min(points, 0) for _, points in terms)
-            most = total + sum(max(points, 0) for _, points in terms)
-            if low <= least and most < high:
-                yield region
-            elif least < high and most >= low:
-                pending += [
-                    (half, terms, total) for half in halves(region, [part for part, _ in terms])
-                ]
+            part, terms, total = stack.pop()
+            undecided = []
+            for term in terms:
+                overlap = meet(part, term.region)
+                if overlap == part:
+                    total += term.points
+                elif all(overlap):
+                    undecided.append(_Term(overlap, term.points))
+            least = total + sum(min(term.points, 0) for term in undecided)
+            most = total + sum(max(term.points, 0) for term in undecided)
+            if sums.low <= least and most < sums.high:
+                yield part
+            elif least < sums.high and most >= sums.low:
+                for half in halves(part, [term.region for term in undecided]):
+                    stack.append((half, undecided, total))
 
-    def _has(self, region: Region, cell: int) -> int:
-        return region[self._index] >> cell & 1
+    def _covers(self, region: Region, cell: int) -> bool:
+        return bool(region[self._index] >> cell & 1)
 
-    def _flat(self, region: Region) -> Region:
-        """With this column's own condition lifted."""
+    def _for_any_value(self, region: Region) -> Region:
+        """Drop the region's condition on this column, and keep those on the others."""
         return with_cells(region, self._index, self._space.everything[self._index])
 
     def _breach(self, better: int, worse: int, region: Region, ids: tuple[str, ...]) -> Breach:
-        axis = self._space.axes[self._index]
-        return Breach(axis.column, axis.values[better], axis.values[worse], region, ids)
+        values = self._axis.values
+        return Breach(self._axis.column, values[better], values[worse], region, rules=ids)
 
 
-def _fares_worse(first: _Outcome, second: _Outcome) -> bool:
-    """A risk that only stands in until its rule is counted is not compared."""
-    a, b = (DECISIONS.index(each.rule.decision or "refer") for each in (first, second))
-    return a > b or (
-        first.risk is not None and second.risk is not None and first.risk > second.risk
-    )
+def _fares_worse(first: _Route, second: _Route) -> bool:
+    def severity(route: _Route) -> int:
+        return DECISIONS.index(route.rule.decision or "refer")
+
+    if severity(first) > severity(second):
+        return True
+    return first.risk is not None and second.risk is not None and first.risk > second.risk

@@ -1,4 +1,4 @@
-"""From a learner's tree to one that gives every known value exactly one path."""
+"""A learner's tree is completed here, so that every known value has exactly one path."""
 
 from dataclasses import dataclass, replace
 
@@ -7,34 +7,37 @@ from rulekit.counts import ratio
 from rulekit.nodes import Node, Tree
 from rulekit.schema import Column, Schema
 
-_SHORT_LIST = 4  # a longer list of levels is stated by what it leaves out, if that is shorter
+# A longer list of levels is stated by what it leaves out, if that is shorter.
+_SHORT_LIST = 4
 
 
 @dataclass(frozen=True)
 class Path:
-    """The way to one leaf: a merged condition per column, and how far each moved the bad rate."""
+    """The way from the root to the node `leaf`.
+
+    For each column on the way it has the merged condition, and how far it moved the bad rate.
+    """
 
     leaf: int
     conditions: dict[str, Condition]
     effects: dict[str, float]
 
 
-def settle(tree: Tree, schema: Schema) -> tuple[Tree, list[Path]]:
-    """Drop empty branches, and hand what no branch claims to the riskiest one.
+def complete_tree(tree: Tree, schema: Schema) -> tuple[Tree, list[Path]]:
+    """Drop the empty branches, and send the values that no branch takes down the riskiest one.
 
-    With no bad label, the heaviest branch stands in for the riskiest. The tree's class weights
-    must be those of the schema's outcomes.
+    With no bad label, they go down the heaviest branch. The nodes' weights must be by the schema's
+    outcomes. Gives the new tree, and the path to each of its leaves.
     """
-    has_risk = schema.target.bad is not None
     nodes: list[Node] = []
     children_of: list[list[int]] = []
     paths = []
-    pending: list[tuple[Node, int | None, Path]] = [(tree[0], None, Path(0, {}, {}))]
-    while pending:
-        node, parent, path = pending.pop()
+    stack: list[tuple[Node, int | None, Path]] = [(tree[0], None, Path(0, {}, {}))]
+    while stack:
+        node, parent, path = stack.pop()
         children = [tree[child] for child in node.children if tree[child].weight]
-        if len(children) == 1:
-            pending.append((replace(children[0], condition=node.condition), parent, path))
+        if len(children) == 1:  # a split with one branch left is no split
+            stack.append((replace(children[0], condition=node.condition), parent, path))
             continue
         index = len(nodes)
         nodes.append(node)
@@ -44,49 +47,67 @@ def settle(tree: Tree, schema: Schema) -> tuple[Tree, list[Path]]:
         if not children:
             paths.append(replace(path, leaf=index))
             continue
-        claims = [child.condition for child in children if child.condition]
-        column = schema[claims[0].column]
-        heir = children.index(max(children, key=_bad_rate if has_risk else lambda n: n.weight))
-        for child, claim in reversed(
-            list(zip(children, _complete(claims, heir, column), strict=True))
-        ):
-            before = path.conditions.get(column.name)
-            merged = shortest(claim if before is None else merge(before, claim), column)
-            effect = path.effects.get(column.name, 0.0) + _bad_rate(child) - _bad_rate(node)
-            onward = Path(
-                0, path.conditions | {column.name: merged}, path.effects | {column.name: effect}
-            )
-            pending.append((replace(child, condition=_edge(claim, merged)), index, onward))
+        for child, child_path in reversed(_branches(node, children, path, schema)):
+            stack.append((child, index, child_path))
     linked = zip(nodes, children_of, strict=True)
     return tuple(replace(node, children=tuple(children)) for node, children in linked), paths
+
+
+def _branches(
+    node: Node, children: list[Node], path: Path, schema: Schema
+) -> list[tuple[Node, Path]]:
+    """Give each child with its completed condition, and the path that leads to it."""
+    conditions = [child.condition for child in children if child.condition]
+    column = schema[conditions[0].column]
+    if schema.target.bad is None:
+        catch_all = max(children, key=lambda child: child.weight)
+    else:
+        catch_all = max(children, key=_bad_rate)
+    conditions = _cover_all_values(conditions, children.index(catch_all), column)
+    earlier = path.conditions.get(column.name)
+    branches = []
+    for child, condition in zip(children, conditions, strict=True):
+        merged = shortest_form(condition if earlier is None else merge(earlier, condition), column)
+        effect = path.effects.get(column.name, 0.0) + _bad_rate(child) - _bad_rate(node)
+        child_path = Path(
+            leaf=0,
+            conditions=path.conditions | {column.name: merged},
+            effects=path.effects | {column.name: effect},
+        )
+        branches.append((replace(child, condition=_edge_label(condition, merged)), child_path))
+    return branches
 
 
 def _bad_rate(node: Node) -> float:
     return ratio(node.weights[-1], node.weight)
 
 
-def _complete(claims: list[Condition], heir: int, column: Column) -> list[Condition]:
-    """The heir takes every known value that none of its siblings claims."""
-    others = claims[:heir] + claims[heir + 1 :]
-    settled = [
-        replace(each, blank=bool(each.blank) if column.knows_blanks else None) for each in claims
-    ]
-    blank = not any(each.blank for each in others) if column.knows_blanks else None
-    claim = claims[heir]
-    if isinstance(claim, Interval):
-        taken = [each.codes for each in others if isinstance(each, Interval)]
-        codes = frozenset(column.special).difference(*taken)
-        settled[heir] = replace(claim, codes=codes, blank=blank)
-        return settled
-    rest = Levels(column.name, complement=True)
-    for each in others:
-        assert isinstance(each, Levels)
-        rest &= replace(each, complement=not each.complement)
-    settled[heir] = replace(rest, blank=blank)
-    return settled
+def _cover_all_values(
+    conditions: list[Condition], catch_all: int, column: Column
+) -> list[Condition]:
+    """Widen the condition at `catch_all` to every known value that the others do not take."""
+    others = conditions[:catch_all] + conditions[catch_all + 1 :]
+    if column.knows_blanks:
+        completed = [replace(condition, blank=bool(condition.blank)) for condition in conditions]
+        takes_blanks = not any(other.blank for other in others)
+    else:
+        completed = [replace(condition, blank=None) for condition in conditions]
+        takes_blanks = None
+    widened = conditions[catch_all]
+    if isinstance(widened, Interval):
+        taken_codes = [other.codes for other in others if isinstance(other, Interval)]
+        widened = replace(widened, codes=frozenset(column.special).difference(*taken_codes))
+    else:
+        widened = Levels(column.name, complement=True)
+        for other in others:
+            assert isinstance(other, Levels)
+            widened &= replace(other, complement=not other.complement)
+    completed[catch_all] = replace(widened, blank=takes_blanks)
+    return completed
 
 
-def shortest(condition: Condition, column: Column) -> Condition:
+def shortest_form(condition: Condition, column: Column) -> Condition:
+    """State a set of levels by those that it has or by those that it lacks, whichever is short."""
     if isinstance(condition, Interval) or column.pooled:
         return condition
     inside = frozenset(filter(condition.has, column.levels))
@@ -96,8 +117,8 @@ def shortest(condition: Condition, column: Column) -> Condition:
     return replace(condition, levels=inside, complement=False)
 
 
-def _edge(claim: Condition, merged: Condition) -> Condition:
-    """A branch's own cut, naming only the blanks, codes and levels that can arrive at it."""
-    if isinstance(claim, Interval) and isinstance(merged, Interval):
-        return replace(claim, codes=merged.codes, blank=merged.blank)
+def _edge_label(condition: Condition, merged: Condition) -> Condition:
+    """A branch shows its own cut, and only the blanks, codes and levels that can reach it."""
+    if isinstance(condition, Interval) and isinstance(merged, Interval):
+        return replace(condition, codes=merged.codes, blank=merged.blank)
     return merged

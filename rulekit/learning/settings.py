@@ -1,8 +1,9 @@
-"""Every option of `learn`, and the presets that fill in those not given."""
+"""The settings of `learn` are checked here, and a preset fills in those that were not given."""
 
+import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from rulekit._utils.validation import from_percent, validated
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
 from rulekit.learning.induction.settings import Positive, RowsOrShare, TreeSettings
+from rulekit.model.book import Kind
 from rulekit.risk import Policy
 from rulekit.schema import Direction
 
@@ -21,15 +23,19 @@ def _one_or_many(value: Any) -> Any:
     return (value,) if np.isscalar(value) else value
 
 
-def _from_percent(value: Any) -> Any:
-    # One would be a count, so all of the columns is a hair under it.
+def _as_text(value: Any) -> Any:
+    return spell(value) if np.isscalar(value) else value
+
+
+def _share_from_percent(value: Any) -> Any:
+    """The number 1 would mean a count of one, so "100%" becomes the float just under it."""
     share = from_percent(value)
     return value if share is value else min(share, math.nextafter(1, 0))
 
 
-Spelt = Annotated[str, BeforeValidator(lambda value: spell(value) if np.isscalar(value) else value)]
-Names = Annotated[tuple[Spelt, ...], BeforeValidator(_one_or_many)]
-Share = Annotated[float, BeforeValidator(_from_percent), Field(gt=0, lt=1)]
+Text = Annotated[str, BeforeValidator(_as_text)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(_one_or_many)]
+Share = Annotated[float, BeforeValidator(_share_from_percent), Field(gt=0, lt=1)]
 Codes = Annotated[tuple[float, ...], BeforeValidator(_one_or_many)]
 
 _CREDIT_PRESET = {
@@ -40,15 +46,58 @@ _CREDIT_PRESET = {
     "max_conditions": 5,
     "overgrow": 4,
 }
+_MOST_POINTS_CONDITIONS = 3
+
+# These settings hold any number of columns, as a list or as the keys of a mapping.
+_MANY_COLUMNS = (
+    "exclude",
+    "protected",
+    "fixed",
+    "keep",
+    "categorical",
+    "ordered",
+    "special",
+    "monotone",
+    "labels",
+    "units",
+    "value_labels",
+)
+_ONE_COLUMN = ("target", "weight", "first_split", "exposure")
+# No column may be named in both settings of a pair.
+_CLASHING_SETTINGS = (
+    *itertools.product(
+        ("exclude", "protected", "target", "weight", "guide"),
+        ("keep", "ordered", "special", "monotone", "first_split"),
+    ),
+    *itertools.product(("target",), ("weight", "guide", "protected", "exposure")),
+    ("categorical", "special"),
+    ("ordered", "special"),
+)
+_SCALE_SETTINGS = ("scale_score", "scale_odds", "scale_double")
+_TREE_SETTINGS = (
+    "max_depth",
+    "first_split",
+    "pruning",
+    "class_weight",
+    "min_gain",
+    "min_gain_ratio",
+    "min_samples_split",
+)
+# Each row has some settings, the kinds of book that use them, and those kinds in words.
+_SETTINGS_OF_KINDS: tuple[tuple[tuple[str, ...], tuple[Kind, ...], str], ...] = (
+    (("min_lift", "max_declined"), ("list",), 'kind "list"'),
+    (_SCALE_SETTINGS, ("points",), 'kind "points"'),
+    (_TREE_SETTINGS, ("tree", "list"), "a tree or a list"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(TreeSettings, Policy):
-    """docs/settings.md describes each field."""
+    """The docstring of `learn` describes each field. book.json records them in this order."""
 
-    target: Spelt | None = None
-    bad: Spelt | Annotated[tuple[Spelt, ...], Field(min_length=1)] | None = None
-    kind: Literal["tree", "list", "points"] = "tree"
+    target: Text | None = None
+    bad: Text | Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    kind: Kind = "tree"
     guide: Any = None
     guide_high: Literal["risky", "safe"] | None = None
     min_lift: Annotated[float, Field(gt=1)] | None = None
@@ -62,69 +111,64 @@ class Settings(TreeSettings, Policy):
     keep: Names = ()
     protected: Names = ()
     fixed: Names = ()
-    exposure: Spelt | None = None
+    exposure: Text | None = None
     lang: Language = "en"
     purpose: str | None = None
-    top: Annotated[float, BeforeValidator(_from_percent), Field(gt=0)] | None = None
+    top: Annotated[float, BeforeValidator(_share_from_percent), Field(gt=0)] | None = None
     categorical: Names = ()
-    ordered: Mapping[Spelt, Names] = field(default_factory=dict)
-    special: Mapping[Spelt, Codes] = field(default_factory=dict)
-    monotone: Mapping[Spelt, Direction] = field(default_factory=dict)
-    labels: Mapping[Spelt, str] = field(default_factory=dict)
-    units: Mapping[Spelt, str] = field(default_factory=dict)
-    value_labels: Mapping[Spelt, Mapping[Spelt, str]] = field(default_factory=dict)
-    first_split: Spelt | None = None
-    weight: Spelt | None = None
+    ordered: Mapping[Text, Names] = field(default_factory=dict)
+    special: Mapping[Text, Codes] = field(default_factory=dict)
+    monotone: Mapping[Text, Direction] = field(default_factory=dict)
+    labels: Mapping[Text, str] = field(default_factory=dict)
+    units: Mapping[Text, str] = field(default_factory=dict)
+    value_labels: Mapping[Text, Mapping[Text, str]] = field(default_factory=dict)
+    first_split: Text | None = None
+    weight: Text | None = None
     weights_are_counts: bool = False
-    class_weight: Literal["balanced"] | Mapping[Spelt, Annotated[float, Field(gt=0)]] | None = None
+    class_weight: Literal["balanced"] | Mapping[Text, Annotated[float, Field(gt=0)]] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    # None leaves it to the preset, which may need the number of rows.
-    min_samples_leaf: Annotated[RowsOrShare, BeforeValidator(_from_percent)] | None = None  # type: ignore[assignment]
+    # None leaves it to the preset, which needs the number of rows.
+    min_samples_leaf: Annotated[RowsOrShare, BeforeValidator(_share_from_percent)] | None = None  # type: ignore[assignment]
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
-        """Check the options, and fill in the rest from the preset."""
-        chosen = {
+        """Check the options that a user gave, and fill in the rest from the preset."""
+        given = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in options.items()
-            if value is not None or name not in _COLLECTIONS
+            if value is not None or name not in _MANY_COLUMNS
         }
-        if "max_leaf_nodes" in chosen:
-            leaves = chosen.pop("max_leaf_nodes")
-            if chosen.setdefault("max_rules", leaves) != leaves:
+        if "max_leaf_nodes" in given:
+            leaves = given.pop("max_leaf_nodes")
+            if given.setdefault("max_rules", leaves) != leaves:
                 raise RulekitError("max_rules and max_leaf_nodes are one limit: give only one.")
-        preset = _CREDIT_PRESET if chosen.get("preset", "credit") == "credit" else {}
-        if chosen.get("kind") == "points":
-            preset = _CREDIT_PRESET | {"max_conditions": 3}
-        settings = validated(cls, preset | chosen)
-        settings._refuse_contradictions()
-        settings._refuse_strays(chosen)
+        settings = validated(cls, _preset_for(given) | given)
+        _refuse_contradictions(settings)
+        _refuse_missing_outcomes(settings)
+        _refuse_unusable(settings, given)
         return replace(settings, max_leaf_nodes=settings.max_rules)
 
     def sized_for(self, total: float) -> Self:
-        """With the preset's least leaf size for this many rows, unless one was given."""
+        """Fill in the preset's least leaf size for this many rows, unless one was given."""
         if self.min_samples_leaf is not None:
             return self
         floor = max(2, total / 100, min(20, total / 20)) if self.preset == "credit" else 2
         return replace(self, min_samples_leaf=math.ceil(floor - 1e-9))
 
-    @property
-    def insisted(self) -> set[str | None]:
-        """Columns that are used even if they look like identifiers, or rank low."""
-        return {*self.keep, *self.ordered, *self.monotone, self.first_split}
-
     def as_record(self) -> dict[str, Any]:
-        """The settings in force, as plain data that `learn` takes back."""
-        record = {each.name: _plain(getattr(self, each.name)) for each in fields(self)}
-        del record["max_leaf_nodes"]
+        """Give the settings that are in force, as plain data that `learn` takes back."""
+        unused = {"max_leaf_nodes"}
         if not isinstance(self.guide, str):
-            del record["guide"]
+            unused.add("guide")
         if self.kind != "points":
-            del record["scale_score"], record["scale_odds"], record["scale_double"]
+            unused.update(_SCALE_SETTINGS)
         if self.pruning != "error":
-            del record["confidence_factor"], record["subtree_raising"]
+            unused.update(("confidence_factor", "subtree_raising"))
         if self.pruning != "holdout":
-            del record["pruning_share"]
+            unused.add("pruning_share")
+        names = [setting.name for setting in fields(self) if setting.name not in unused]
+        record = {name: _as_plain_data(getattr(self, name)) for name in names}
+        # A None that replaces a preset's value means "no limit", so it must be kept.
         return {
             name: value
             for name, value in record.items()
@@ -132,117 +176,115 @@ class Settings(TreeSettings, Policy):
         }
 
     def named_columns(self) -> dict[str, list[str]]:
-        """The columns that each setting names."""
-        named = {name: list(getattr(self, name)) for name in _COLLECTIONS}
+        """Give the columns that each setting names."""
+        named = {name: list(getattr(self, name)) for name in _MANY_COLUMNS}
         for name in ("special", "value_labels"):
             named[name] = [column for column in named[name] if column != "*"]
-        for name in ("target", "weight", "first_split", "exposure"):
-            named[name] = [column for column in [getattr(self, name)] if column is not None]
+        for name in _ONE_COLUMN:
+            column = getattr(self, name)
+            named[name] = [] if column is None else [column]
         named["guide"] = [self.guide] if self.guide_column else []
         return named
 
     @property
-    def policy(self) -> Policy | None:
-        policy = Policy(**{each.name: getattr(self, each.name) for each in fields(Policy)})
-        return None if policy == Policy() else policy
+    def insisted(self) -> set[str | None]:
+        """The columns that are used even if they look like identifiers, or rank low."""
+        return {*self.keep, *self.ordered, *self.monotone, self.first_split}
 
     @property
     def kept_out(self) -> tuple[str, ...]:
         return (*self.exclude, *self.protected)
 
     @property
+    def policy(self) -> Policy | None:
+        policy = Policy(**{setting.name: getattr(self, setting.name) for setting in fields(Policy)})
+        return None if policy == Policy() else policy
+
+    @property
+    def is_knockout_list(self) -> bool:
+        return bool(self.min_lift or self.max_declined)
+
+    @property
     def is_guided(self) -> bool:
+        """A points book always has a guide, which is the boosted model unless one is given."""
         return self.guide is not None or self.kind == "points"
 
     @property
-    def guide_column(self) -> str | None:
-        return self.guide if isinstance(self.guide, str) and self.guide != "boosted" else None
+    def has_own_guide(self) -> bool:
+        """Whether the user brought a model or scores, and did not leave the guide to rulekit."""
+        is_boosted = isinstance(self.guide, str) and self.guide == "boosted"
+        return self.guide is not None and not is_boosted
 
-    def _refuse_strays(self, chosen: Mapping[str, Any]) -> None:
-        """Settings that would be ignored, or that lack what they need."""
-        is_outside = self.guide is not None and not (
-            isinstance(self.guide, str) and self.guide == "boosted"
+    @property
+    def guide_column(self) -> str | None:
+        return self.guide if isinstance(self.guide, str) and self.has_own_guide else None
+
+
+def default_settings() -> dict[str, Any]:
+    """Give the value of each setting when only the outcome is named."""
+    defaults = {
+        setting.name: None if setting.default is MISSING else setting.default
+        for setting in fields(Settings)
+    }
+    return defaults | _CREDIT_PRESET | {"max_leaf_nodes": _CREDIT_PRESET["max_rules"]}
+
+
+def _preset_for(given: Mapping[str, Any]) -> dict[str, Any]:
+    if given.get("kind") == "points":
+        return _CREDIT_PRESET | {"max_conditions": _MOST_POINTS_CONDITIONS}
+    return _CREDIT_PRESET if given.get("preset", "credit") == "credit" else {}
+
+
+def _refuse_contradictions(settings: Settings) -> None:
+    named = settings.named_columns()
+    for first, second in _CLASHING_SETTINGS:
+        if in_both := [column for column in named[first] if column in named[second]]:
+            raise RulekitError(f'"{in_both[0]}" is named in both {first} and {second}. Drop one.')
+    if settings.target and settings.bad is None:
+        if settings.monotone:
+            raise RulekitError("monotone keeps risk in order, so it needs a bad label: set bad.")
+        if settings.policy or settings.protected or settings.exposure:
+            raise RulekitError("Cut-offs, exposure and protected need a bad label: set bad.")
+    if settings.policy and settings.is_knockout_list:
+        raise RulekitError(
+            "A knock-out list has no cut-offs. Drop min_lift and max_declined, or the cut-offs."
         )
-        if self.target is None and not is_outside:
-            raise RulekitError(
-                "Name the outcome column with target, or a score to explain with guide."
-            )
-        if (
-            self.target
-            and self.bad is None
-            and (self.is_guided or self.min_lift or self.max_declined)
-        ):
-            raise RulekitError(
-                "A guide, a points book and knock-out rules need a bad label: set bad."
-            )
-        if self.target is None and (self.top or self.min_lift or self.class_weight):
-            raise RulekitError("top, min_lift and class_weight need outcomes: set target.")
-        needs = {"guide_high": (is_outside, "a guide of your own")}
-        needs |= dict.fromkeys(("min_lift", "max_declined"), (self.kind == "list", 'kind "list"'))
-        needs |= dict.fromkeys(
-            ("scale_score", "scale_odds", "scale_double"), (self.kind == "points", 'kind "points"')
-        )
-        for name in (
-            "max_depth",
-            "first_split",
-            "pruning",
-            "class_weight",
-            "min_gain",
-            "min_gain_ratio",
-            "min_samples_split",
-        ):
-            needs[name] = (self.kind != "points", "a tree or a list")
-        for name, (is_met, what) in needs.items():
-            if chosen.get(name) and not is_met:
-                raise RulekitError(f"{name} is only for {what}.")
-        if self.kind == "points" and not (
-            self.max_bins and self.missing == "branch" and (self.max_conditions or 9) <= 3
-        ):
+    if settings.weights_are_counts and settings.weight is None:
+        raise RulekitError("weights_are_counts is set, but no weight column is named.")
+    for column, levels in settings.ordered.items():
+        if len(levels) < 2 or len(set(levels)) < len(levels):
+            raise RulekitError(f'ordered must list two or more levels of "{column}", each once.')
+
+
+def _refuse_missing_outcomes(settings: Settings) -> None:
+    if settings.target is None and not settings.has_own_guide:
+        raise RulekitError("Name the outcome column with target, or a score to explain with guide.")
+    needs_bad_label = settings.is_guided or settings.is_knockout_list
+    if settings.target and settings.bad is None and needs_bad_label:
+        raise RulekitError("A guide, a points book and knock-out rules need a bad label: set bad.")
+    if settings.target is None and (settings.top or settings.min_lift or settings.class_weight):
+        raise RulekitError("top, min_lift and class_weight need outcomes: set target.")
+
+
+def _refuse_unusable(settings: Settings, given: Mapping[str, Any]) -> None:
+    """Refuse the settings that this book would ignore, or could not be learned with."""
+    if given.get("guide_high") and not settings.has_own_guide:
+        raise RulekitError("guide_high is only for a guide of your own.")
+    for names, kinds, words in _SETTINGS_OF_KINDS:
+        for name in names:
+            if given.get(name) and settings.kind not in kinds:
+                raise RulekitError(f"{name} is only for {words}.")
+    if settings.kind == "points":
+        has_short_rules = (settings.max_conditions or math.inf) <= _MOST_POINTS_CONDITIONS
+        if not (settings.max_bins and settings.missing == "branch" and has_short_rules):
             raise RulekitError(
                 'A points book needs max_bins, missing "branch", and at most 3 conditions.'
             )
 
-    def _refuse_contradictions(self) -> None:
-        named = self.named_columns()
-        as_inputs = ("keep", "ordered", "special", "monotone", "first_split")
-        clashes = [
-            *(
-                (first, second)
-                for first in ("exclude", "protected", "target", "weight", "guide")
-                for second in as_inputs
-            ),
-            ("target", "weight"),
-            ("target", "guide"),
-            ("target", "protected"),
-            ("target", "exposure"),
-            ("categorical", "special"),
-            ("ordered", "special"),
-        ]
-        for first, second in clashes:
-            if both := [name for name in named[first] if name in named[second]]:
-                raise RulekitError(f'"{both[0]}" is named in both {first} and {second}. Drop one.')
-        if self.monotone and self.bad is None and self.target:
-            raise RulekitError("monotone keeps risk in order, so it needs a bad label: set bad.")
-        if (self.policy or self.protected or self.exposure) and self.target and self.bad is None:
-            raise RulekitError("Cut-offs, exposure and protected need a bad label: set bad.")
-        if self.policy and (self.min_lift or self.max_declined):
-            raise RulekitError(
-                "A knock-out list has no cut-offs. Drop min_lift and max_declined, or the cut-offs."
-            )
-        if self.weights_are_counts and self.weight is None:
-            raise RulekitError("weights_are_counts is set, but no weight column is named.")
-        for name, levels in self.ordered.items():
-            if len(set(levels)) < max(len(levels), 2):
-                raise RulekitError(f'ordered must list two or more levels of "{name}", each once.')
 
-
-_COLLECTIONS = (
-    *("exclude", "protected", "fixed", "keep", "categorical", "ordered", "special"),
-    *("monotone", "labels", "units", "value_labels"),
-)
-
-
-def _plain(value: Any) -> Any:
+def _as_plain_data(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    return [_plain(each) for each in value] if isinstance(value, tuple) else value
+        return {key: _as_plain_data(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_as_plain_data(item) for item in value]
+    return value
