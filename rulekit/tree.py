@@ -21,7 +21,7 @@ from rulekit.errors import RulekitError
 from rulekit.learning import fitting
 from rulekit.learning.flatten import flatten
 from rulekit.learning.induction.settings import TreeSettings
-from rulekit.learning.infer_schema import describe_column, describe_target
+from rulekit.learning.infer_schema import infer_column, infer_target
 from rulekit.nodes import Node, depths, importances
 from rulekit.profiles import profile_columns
 from rulekit.provenance import Provenance, fingerprint
@@ -234,7 +234,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise RulekitError(f"X has {len(table):,} rows, so y and any weights must have too.")
 
         classes = pd.Series(self.classes_)
-        target = describe_target("y" if labels.name is None else str(labels.name), classes, bad)
+        target = infer_target("y" if labels.name is None else str(labels.name), classes, bad)
         schema, outcomes = Schema(self.columns_, target), target.read(labels)
         # With a bad label, several classes may add up to one outcome.
         outcome_of_class = np.eye(len(target.outcomes))[target.read(classes)]
@@ -322,7 +322,7 @@ def _describe(name: str, series: pd.Series, categorical: bool) -> Column:
         raise RulekitError(
             f'Column "{name}" holds dates or times. Drop it, or turn it into a number.'
         )
-    return describe_column(name, series, categorical)
+    return infer_column(name, series, categorical)
 
 
 def _name(column: str | int, names: list[str], purpose: str) -> str:

@@ -1,7 +1,10 @@
-"""Models and scores that a book learns to follow."""
+"""A guide is a model or a score that a book learns to follow, in place of the noisy outcomes.
+
+Released pickles name the classes in this module, so they must stay here.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,47 +15,57 @@ from rulekit._utils.values import Floats, as_numbers, named_columns, require_col
 from rulekit.errors import RulekitError, quoted
 from rulekit.learning.boosting import Booster
 from rulekit.learning.preparing import Prepared
+from rulekit.learning.settings import Settings
 from rulekit.provenance import GuideRecord
 
-_EDGE = 1e-6
+_LEAST_CHANCE = 1e-6  # keeps the log-odds finite
 
 
 @dataclass(frozen=True)
 class Guide:
-    """`scores` gives a table's scores on the guide's own scale. It is None for a bare array."""
+    """`scores` scores a table on the guide's own scale. It is None if only an array was given."""
 
     record: GuideRecord
     scores: Callable[[pd.DataFrame], Floats] | None
 
 
-def open_guide(prepared: Prepared) -> tuple[Guide, Floats]:
-    """The guide, and each prepared row's chance of going bad by it."""
+def resolve_guide(prepared: Prepared) -> tuple[Guide, Floats]:
+    """Give the guide that the settings ask for, and each row's chance of going bad by it."""
     settings = prepared.settings
-    source = "boosted" if settings.guide is None else settings.guide
-    if isinstance(source, str) and source == "boosted":
+    if not settings.has_own_guide:
         step("Fitting the boosted guide")
         guide = boosted_guide(prepared)
         assert guide.scores
-        return guide, guide.scores(prepared.table).clip(_EDGE, 1 - _EDGE)
-    reader: Callable[[pd.DataFrame], Floats] | None = None
-    if isinstance(source, str):
-        kind, name, reader = "column", source, ColumnScores(source)
-    elif hasattr(source, "predict_proba"):
-        kind, name = "model", type(source).__name__
-        others = (settings.target, settings.weight, *settings.kept_out)
-        reader = ModelScores(source, settings.bad, [each for each in others if each])
-    elif np.ndim(source) == 1:
-        kind, name = "values", str(getattr(source, "name", None) or "")
+        return guide, guide.scores(prepared.table).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+
+    guide = _own_guide(settings)
+    if guide.scores:
+        scores = guide.scores(prepared.source[prepared.kept])
     else:
-        raise RulekitError(
-            'guide must be "boosted", a fitted model with predict_proba, the name of a column of '
-            f"scores, or one score for each row. It is a {type(source).__name__}."
-        )
-    raw = reader(prepared.source[prepared.kept]) if reader else _given(source, prepared)
-    _require_usable(raw, name)
-    sign = _direction(raw, prepared, kind == "model")
-    record = GuideRecord(kind, name, "risky" if sign > 0 else "safe")  # type: ignore[arg-type]
-    return Guide(record, reader), _chances(sign * raw, prepared, kind == "model")
+        scores = _read_given_scores(settings.guide, prepared)
+    _require_usable(scores, guide.record.name)
+    is_model = guide.record.kind == "model"
+    sign = _direction(scores, prepared, is_model)
+    record = replace(guide.record, high="risky" if sign > 0 else "safe")
+    return replace(guide, record=record), _as_chances(sign * scores, prepared, is_model)
+
+
+def _own_guide(settings: Settings) -> Guide:
+    source = settings.guide
+    if isinstance(source, str):
+        return Guide(GuideRecord("column", source), ColumnScores(source))
+    if hasattr(source, "predict_proba"):
+        not_inputs = [
+            name for name in (settings.target, settings.weight, *settings.kept_out) if name
+        ]
+        scores = ModelScores(source, settings.bad, not_inputs)
+        return Guide(GuideRecord("model", type(source).__name__), scores)
+    if np.ndim(source) == 1:
+        return Guide(GuideRecord("values", str(getattr(source, "name", None) or "")), None)
+    raise RulekitError(
+        'guide must be "boosted", a fitted model with predict_proba, the name of a column of '
+        f"scores, or one score for each row. It is a {type(source).__name__}."
+    )
 
 
 def boosted_guide(prepared: Prepared) -> Guide:
@@ -61,6 +74,8 @@ def boosted_guide(prepared: Prepared) -> Guide:
 
 @dataclass(frozen=True)
 class ColumnScores:
+    """Reads the guide's scores from a column of the table."""
+
     name: str
 
     def __call__(self, table: pd.DataFrame) -> Floats:
@@ -94,26 +109,26 @@ class ModelScores:
         return chances if chances.ndim == 1 else chances[:, self._bad_classes()].sum(axis=1)
 
     def _inputs(self, table: pd.DataFrame) -> pd.DataFrame:
-        wanted = [str(each) for each in getattr(self.model, "feature_names_in_", ())]
-        # LightGBM respells the spaces in names.
-        names = {str(n).replace(" ", "_"): n for n in table.columns} | {
-            str(n): n for n in table.columns
-        }
-        if wanted and all(each in names for each in wanted):
-            return table[[names[each] for each in wanted]]
+        fitted_on = [str(name) for name in getattr(self.model, "feature_names_in_", ())]
+        # LightGBM replaces the spaces in names with underscores.
+        columns = {str(name).replace(" ", "_"): name for name in table.columns}
+        columns |= {str(name): name for name in table.columns}
+        if fitted_on and all(name in columns for name in fitted_on):
+            return table[[columns[name] for name in fitted_on]]
         return table[[name for name in table.columns if str(name) not in self.others]]
 
     def _bad_classes(self) -> list[int]:
-        classes = [spell(each) for each in getattr(self.model, "classes_", (0, 1))]
+        """Give the positions of the bad labels among the model's classes."""
+        classes = [spell(label) for label in getattr(self.model, "classes_", (0, 1))]
         bad = self.bad if isinstance(self.bad, tuple) else [self.bad]
-        if found := [index for index, each in enumerate(classes) if each in bad]:
-            return found
+        if positions := [index for index, label in enumerate(classes) if label in bad]:
+            return positions
         if classes in (["0", "1"], ["False", "True"]):
             return [1]
         raise RulekitError(f"The guide's classes are {quoted(classes)}. Name the bad one with bad.")
 
 
-def _given(scores: Any, prepared: Prepared) -> Floats:
+def _read_given_scores(scores: Any, prepared: Prepared) -> Floats:
     table = prepared.source
     if len(scores) != len(table):
         raise RulekitError(
@@ -140,7 +155,7 @@ def _require_usable(scores: Floats, name: str) -> None:
 
 
 def _direction(raw: Floats, prepared: Prepared, is_model: bool) -> int:
-    """+1 where a high score is risky."""
+    """Give +1 if a high score is risky and -1 if it is safe, going by any outcomes."""
     stated = {"risky": 1, "safe": -1, None: 0}[prepared.settings.guide_high]
     if not prepared.schema.target.is_observed:
         if not (stated or is_model):
@@ -150,27 +165,28 @@ def _direction(raw: Floats, prepared: Prepared, is_model: bool) -> int:
             )
         return stated or 1
     ranks = percentiles(raw) - 0.5
-    found = 1 if np.average(ranks * prepared.outcomes, weights=prepared.weights) >= 0 else -1
-    if stated and stated != found:
+    observed = 1 if np.average(ranks * prepared.outcomes, weights=prepared.weights) >= 0 else -1
+    if stated and stated != observed:
         raise RulekitError(
             f'guide_high is "{prepared.settings.guide_high}", but the outcomes say otherwise.'
         )
-    return found
+    return observed
 
 
 def percentiles(values: Floats) -> Floats:
     return (pd.Series(values).rank().to_numpy() - 0.5) / len(values)
 
 
-def _chances(risky: Floats, prepared: Prepared, is_model: bool) -> Floats:
-    """Scores of any scale as chances in the same order, calibrated by any outcomes."""
+def _as_chances(risky: Floats, prepared: Prepared, is_model: bool) -> Floats:
+    """Turn scores of any scale into chances in the same order, calibrated on any outcomes."""
     from scipy.special import ndtri
     from sklearn.linear_model import LogisticRegression
 
     if not prepared.schema.target.is_observed:
         is_chance = is_model and risky.min() >= 0 and risky.max() <= 1
-        return risky.clip(_EDGE, 1 - _EDGE) if is_chance else percentiles(risky)
+        return risky.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE) if is_chance else percentiles(risky)
+    # Only the order of the scores is trusted, so the fit is on their normal quantiles.
     normal = ndtri(percentiles(risky))[:, None]
     model = LogisticRegression().fit(normal, prepared.outcomes, prepared.row_weights)
     log_odds = model.intercept_[0] + max(abs(model.coef_[0, 0]), 1e-3) * normal[:, 0]
-    return np.asarray(1 / (1 + np.exp(-log_odds))).clip(_EDGE, 1 - _EDGE)
+    return np.asarray(1 / (1 + np.exp(-log_odds))).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)

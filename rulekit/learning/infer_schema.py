@@ -1,4 +1,4 @@
-"""A first description of a table's columns, outcome and weights, from their types and values."""
+"""The kind of each column, and the labels of the outcome, are inferred from a table here."""
 
 from typing import Any
 
@@ -18,11 +18,12 @@ from rulekit._utils.values import (
 from rulekit.errors import RulekitError, quoted
 from rulekit.schema import Column, Label, Target
 
-_MOSTLY = 0.9
+# With this share of numbers in a column, its other cells are taken for mistakes.
+_MOSTLY_NUMBERS = 0.9
 
 
-def describe_column(name: str, series: pd.Series, categorical: bool = False) -> Column:
-    """A number if its cells are numbers, otherwise a category with its levels."""
+def infer_column(name: str, series: pd.Series, categorical: bool = False) -> Column:
+    """A column is numeric if its cells are numbers. Otherwise it is a category, with levels."""
     if not categorical and _holds_numbers(name, series):
         return Column(name, "number")
     levels = as_labels(series).spellings
@@ -40,7 +41,7 @@ def _holds_numbers(name: str, series: pd.Series) -> bool:
     numbers = present.map(is_number).to_numpy(bool)
     if numbers.all():
         return True
-    if numbers.mean() >= _MOSTLY:
+    if numbers.mean() >= _MOSTLY_NUMBERS:
         row, stray = next(iter(present[~numbers].items()))
         raise RulekitError(
             f'Row {row}, column "{name}": "{stray}" is not a number, unlike {numbers.sum():,} '
@@ -49,31 +50,38 @@ def _holds_numbers(name: str, series: pd.Series) -> bool:
     return False
 
 
-def describe_target(name: str, series: pd.Series, bad: object = None) -> Target:
-    """The labels that occur, with `bad` matched to one of them by its spelling."""
-    found = {spell(each): _plain(each) for each in series.dropna().unique() if spell(each)}
-    labels = tuple(found[each] for each in sorted_levels(found))
+def infer_target(name: str, series: pd.Series, bad: object = None) -> Target:
+    """List the labels that occur, and find among them the one or several that `bad` names."""
+    label_of = {
+        spell(value): _as_label(value) for value in series.dropna().unique() if spell(value)
+    }
+    spellings = sorted_levels(label_of)
+    labels = tuple(label_of[spelling] for spelling in spellings)
     if not labels:
         raise RulekitError(f'Column "{name}" is blank in every row, so there is nothing to learn.')
     if bad is None:
         return Target(name, labels)
-    named = []
-    for wanted in map(spell, bad if isinstance(bad, list | tuple) else [bad]):
-        matches = [each for each in found if each == wanted] or [
-            each for each in found if _same_label(each, wanted)
-        ]
-        if len(matches) != 1:
-            raise RulekitError(
-                f'The bad label "{wanted}" never occurs in column "{name}". '
-                f"Its labels are {quoted(sorted_levels(found))}."
-            )
-        named += matches
-    first, *rest = (found[each] for each in dict.fromkeys(named))
-    if len(labels) == 1 + len(rest):
+    given = bad if isinstance(bad, list | tuple) else [bad]
+    bad_spellings = [_find_label(spell(label), spellings, name) for label in given]
+    first, *others = (label_of[spelling] for spelling in dict.fromkeys(bad_spellings))
+    if len(labels) == 1 + len(others):
         raise RulekitError(
-            f'Every row of column "{name}" is {quoted(named)}. A book needs good rows too.'
+            f'Every row of column "{name}" is {quoted(bad_spellings)}. A book needs good rows too.'
         )
-    return Target(name, labels, first, tuple(rest))
+    return Target(name, labels, bad=first, also_bad=tuple(others))
+
+
+def _find_label(wanted: str, spellings: tuple[str, ...], column: str) -> str:
+    """Find the label that is spelt as wanted or, failing that, the only one that means the same."""
+    if wanted in spellings:
+        return wanted
+    matches = [spelling for spelling in spellings if _same_label(spelling, wanted)]
+    if len(matches) != 1:
+        raise RulekitError(
+            f'The bad label "{wanted}" never occurs in column "{column}". '
+            f"Its labels are {quoted(spellings)}."
+        )
+    return matches[0]
 
 
 def _same_label(first: str, second: str) -> bool:
@@ -82,8 +90,8 @@ def _same_label(first: str, second: str) -> bool:
     return fold(first) == fold(second)
 
 
-def _plain(value: Any) -> Label:
-    """A label as JSON holds it."""
+def _as_label(value: Any) -> Label:
+    """Convert a label to the type in which JSON holds it."""
     if isinstance(value, bool | np.bool_):
         return bool(value)
     spelt = spell(value)

@@ -13,7 +13,7 @@ from rulekit.learning import fitting
 from rulekit.learning.bins import keep_top
 from rulekit.learning.cutoffs import with_policy
 from rulekit.learning.flatten import default_rule, flatten
-from rulekit.learning.guides import open_guide
+from rulekit.learning.guides import resolve_guide
 from rulekit.learning.lists import list_book
 from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
@@ -76,7 +76,7 @@ def code_prepared(prepared: Prepared) -> fitting.CodedTable:
 def learn_prepared(prepared: Prepared) -> RuleBook:
     prepared = keep_top(prepared)
     coded = code_prepared(prepared)
-    guide, chances = open_guide(prepared) if prepared.settings.is_guided else (None, None)
+    guide, chances = resolve_guide(prepared) if prepared.settings.is_guided else (None, None)
     book = grow_book(prepared, coded, chances)
     numbers = [column for column in coded.columns if column.kind == "number"]
     glances = {

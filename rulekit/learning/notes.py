@@ -1,4 +1,4 @@
-"""What a reader should know about the data behind a book, in words."""
+"""The notes that tell a reader what they should know about the data behind a book."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from rulekit.model.book import is_current
 from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
 from rulekit.provenance import LeftOut
-from rulekit.rules import RuleBook
+from rulekit.rules import Rule, RuleBook
 from rulekit.text.listing import risk_meaning, sample_name
 from rulekit.text.wording import counted
 
@@ -36,7 +36,7 @@ def left_out_words() -> dict[LeftOut, str]:
 
 @dataclass(frozen=True)
 class Note:
-    """`warns` marks what the user did not ask for. `serious` belongs on the first page."""
+    """A note `warns` of what the user did not ask for. A `serious` one goes on the first page."""
 
     text: str
     warns: bool = True
@@ -51,7 +51,7 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
             column=name,
         )
         yield Note(message, serious=name in book.used_columns)
-    if any(not is_current(book, each) for each in book.samples.values()):
+    if any(not is_current(book, sample) for sample in book.samples.values()):
         message = _(
             "Some figures are missing, because the rules were edited after they were counted. "
             "`rulekit check --data` counts them again."
@@ -74,18 +74,25 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
 
 
 def sensitive_uses(book: RuleBook) -> dict[str, str]:
-    found = {}
-    for name in book.used_columns if book.has_decisions else ():
+    """Give a caution for each column that bears on decisions and looks like a protected trait."""
+    if not book.has_decisions:
+        return {}
+    cautions = {}
+    for name in book.used_columns:
         if trait := trait_of(book.schema[name]):
-            users = [r.id for r in book.all_rules if any(c.column == name for c in r.conditions)]
-            found[name] = _(
+            rule_ids = [
+                rule.id
+                for rule in book.all_rules
+                if any(condition.column == name for condition in rule.conditions)
+            ]
+            cautions[name] = _(
                 '"{column}" looks like {trait}, and is used by {rules}. Check that you may '
                 "decide on it.",
                 column=name,
                 trait=trait,
-                rules=listed(users),
+                rules=listed(rule_ids),
             )
-    return found
+    return cautions
 
 
 def _column_notes(book: RuleBook) -> Iterator[Note]:
@@ -110,31 +117,34 @@ def _column_notes(book: RuleBook) -> Iterator[Note]:
 
 
 def _risk_notes(book: RuleBook) -> Iterator[Note]:
-    """Rules whose own loans clearly contradict the decision that their risk gave them."""
+    """Point out each rule whose own loans clearly contradict the decision that its risk gave it."""
     if not book.cutoffs or kind_of(book).has_score:
         return
-    limit = book.cutoffs.approve
+    messages = {
+        "approve": _("{rule} approves although {rate} of its loans went bad: {cause}."),
+        "refer": _("{rule} refers although {rate} of its loans went bad: {cause}."),
+        "decline": _("{rule} declines although {rate} of its loans went bad: {cause}."),
+    }
     for rule in book.rules:
         figures = figures_of(book, rule)
-        if (
-            figures.bad_rate_low > limit
-            if rule.decision == "approve"
-            else figures.bad_rate_high < limit
-        ):
-            shared = [each.id for each in book.rules if each.risk == rule.risk and each != rule]
-            cause = _("it leans on the wider group that it came from")
-            if shared and any(column.monotone for column in book.schema.columns):
-                cause = _(
-                    "a monotone constraint makes it share the risk of {rules}", rules=listed(shared)
-                )
-            message = {
-                "approve": _("{rule} approves although {rate} of its loans went bad: {cause}."),
-                "refer": _("{rule} refers although {rate} of its loans went bad: {cause}."),
-                "decline": _("{rule} declines although {rate} of its loans went bad: {cause}."),
-            }[rule.decision or "refer"].format(
-                rule=rule.id, rate=percent(figures.bad_rate), cause=cause
+        if rule.decision == "approve":
+            is_contradicted = figures.bad_rate_low > book.cutoffs.approve
+        else:
+            is_contradicted = figures.bad_rate_high < book.cutoffs.approve
+        if is_contradicted:
+            text = messages[rule.decision or "refer"].format(
+                rule=rule.id, rate=percent(figures.bad_rate), cause=_why_risk_differs(book, rule)
             )
-            yield Note(message, serious=rule.decision == "approve")
+            yield Note(text, serious=rule.decision == "approve")
+
+
+def _why_risk_differs(book: RuleBook, rule: Rule) -> str:
+    pooled_with = [other.id for other in book.rules if other.risk == rule.risk and other != rule]
+    if pooled_with and any(column.monotone for column in book.schema.columns):
+        return _(
+            "a monotone constraint makes it share the risk of {rules}", rules=listed(pooled_with)
+        )
+    return _("it leans on the wider group that it came from")
 
 
 def _outcome_notes(book: RuleBook) -> Iterator[Note]:

@@ -21,7 +21,7 @@ from rulekit._utils.weights import read_weights
 from rulekit.errors import RulekitError, quoted, suggestion, warn
 from rulekit.io.tables import is_date_column, kept_spellings
 from rulekit.learning import screening
-from rulekit.learning.infer_schema import describe_column, describe_target
+from rulekit.learning.infer_schema import infer_column, infer_target
 from rulekit.learning.settings import Settings
 from rulekit.provenance import LeftOut
 from rulekit.schema import Column, Schema, Target
@@ -102,7 +102,7 @@ def _outcomes(
     if settings.target is None:
         name = settings.guide_column or "the guide"
         return Target(name, ("bad", "good"), "bad", is_observed=False), np.zeros(n_rows, np.intp)
-    target = describe_target(settings.target, series[settings.target], settings.bad)
+    target = infer_target(settings.target, series[settings.target], settings.bad)
     if len(target.labels) > _MOST_CLASSES:
         raise RulekitError(
             f'Column "{target.name}" has {len(target.labels):,} different values. An outcome has '
@@ -134,7 +134,7 @@ def _screen(
         if not (is_code or name in insisted) and is_date_column(cells):
             left_out[name] = "date"
             continue
-        column = describe_column(name, cells, is_code)
+        column = infer_column(name, cells, is_code)
         if column.kind == "category":
             labels = as_labels(cells)
             coded = pd.Categorical.from_codes(

@@ -1,4 +1,4 @@
-"""Columns that look like a trait which lending law often protects."""
+"""Columns are recognised here that look like a trait which lending law often protects."""
 
 import re
 
@@ -15,21 +15,22 @@ _NAMES = {
     "age": r"\b(age|birth\w*|dob|yob|edad|idade)\b|年龄|出生",
 }
 _LEVELS = {"sex": r"female|woman|女", "marital": r"married|divorced|widow(ed)?|已婚|未婚"}
+# The age of one of these is not a person's age.
 _OF_A_THING = re.compile(r"\b(account|acct|vehicle|car|trade|loan|line|file|property|company)s?\b")
 
 
 def trait_of(column: Column) -> str | None:
-    """The trait in words, going by the column's name, its label and its levels."""
-    parted = name_words(re.sub(r"\d", " ", f"{column.name} {column.label}"))
-    found = [
+    """Name the trait that the column's name, label or levels suggest, if there is one."""
+    title = name_words(re.sub(r"\d", " ", f"{column.name} {column.label}"))
+    traits = [
         trait
         for trait, pattern in _NAMES.items()
-        if re.search(pattern, parted) and not (trait == "age" and _OF_A_THING.search(parted))
+        if re.search(pattern, title) and not (trait == "age" and _OF_A_THING.search(title))
     ]
-    found += [
+    traits += [
         trait
         for trait, pattern in _LEVELS.items()
-        if any(re.search(rf"\b({pattern})\b", each.lower()) for each in column.levels)
+        if any(re.search(rf"\b({pattern})\b", level.lower()) for level in column.levels)
     ]
     words = {
         "sex": _("sex"),
@@ -38,4 +39,4 @@ def trait_of(column: Column) -> str | None:
         "nationality": _("nationality"),
         "age": _("age"),
     }
-    return words[found[0]] if found else None
+    return words[traits[0]] if traits else None

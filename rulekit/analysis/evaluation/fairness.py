@@ -11,7 +11,7 @@ import pandas as pd
 from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.counts import ratio, size_of
 from rulekit.errors import RulekitError
-from rulekit.learning.infer_schema import describe_column
+from rulekit.learning.infer_schema import infer_column
 from rulekit.profiles import empty_profile
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
@@ -73,7 +73,7 @@ def assess(book: RuleBook, rows: Applicants, protected: Sequence[str]) -> Fairne
 
 def _groups(book: RuleBook, name: str, series: pd.Series) -> tuple[list[str], Indices]:
     known = next((c for c in (*book.schema.columns, *book.schema.spare) if c.name == name), None)
-    column = describe_column(
+    column = infer_column(
         name,
         series,
         categorical=series.nunique() <= _MOST_CODES or bool(known and known.kind == "category"),

@@ -18,8 +18,8 @@ from rulekit.io.tables import is_date_column
 from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
 from rulekit.learning.fitting import CodedTable
-from rulekit.learning.guides import open_guide
-from rulekit.learning.infer_schema import describe_target
+from rulekit.learning.guides import resolve_guide
+from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.learn import code_prepared, grow_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
@@ -46,7 +46,7 @@ class Trials:
             raise RulekitError("Tuning needs outcomes: set target.")
         require_columns([settings.target], self._series, "for target")
         outcome = self._series[settings.target]
-        self.outcomes = describe_target(settings.target, outcome, settings.bad).read(outcome)
+        self.outcomes = infer_target(settings.target, outcome, settings.bad).read(outcome)
         self._guided: tuple[Fold, Floats] | None = None
         self._last: tuple[Fold, tuple[Any, ...], Prepared, CodedTable] | None = None
 
@@ -130,7 +130,7 @@ class Trials:
         if not prepared.settings.is_guided:
             return None
         if self._guided is None or self._guided[0] is not fold:
-            self._guided = fold, open_guide(prepared)[1]
+            self._guided = fold, resolve_guide(prepared)[1]
         return self._guided[1]
 
     def _weights(self, fold: Fold) -> Floats | None:

@@ -8,7 +8,7 @@ import pandas as pd
 from rulekit._utils.sampling import stratified_share
 from rulekit._utils.values import Indices, Mask, named_columns, require_columns
 from rulekit.errors import RulekitError, warn
-from rulekit.learning.infer_schema import describe_target
+from rulekit.learning.infer_schema import infer_target
 from rulekit.provenance import HoldoutRecipe
 from rulekit.text.wording import counted
 
@@ -30,7 +30,7 @@ def hold_out(
     outcomes: Indices = np.zeros(len(table), np.intp)
     if target is not None:
         require_columns([target], columns, "for target")
-        outcomes = describe_target(target, columns[target]).read(columns[target])
+        outcomes = infer_target(target, columns[target]).read(columns[target])
     if by is None:
         held, since = stratified_share(outcomes, share, seed), ""
     else:

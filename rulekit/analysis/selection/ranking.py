@@ -14,7 +14,7 @@ from rulekit.conditions import Interval, Levels
 from rulekit.counts import ratio
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
-from rulekit.learning.infer_schema import describe_column
+from rulekit.learning.infer_schema import infer_column
 from rulekit.learning.learn import code_prepared
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.screening import suspicious_columns
@@ -146,7 +146,7 @@ def _with_identifiers(prepared: Prepared, table: pd.DataFrame) -> Prepared:
     known = schema.target.read(series[schema.target.name]) >= 0
     names = [name for name, why in prepared.left_out.items() if why in ("identifier", "free_text")]
     added = {name: series[name][known].reset_index(drop=True) for name in names}
-    columns = (*schema.columns, *(describe_column(name, added[name]) for name in names))
+    columns = (*schema.columns, *(infer_column(name, added[name]) for name in names))
     return replace(
         prepared, schema=replace(schema, columns=columns), series=prepared.series | added
     )
