@@ -125,7 +125,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         settings = validated(
             TreeSettings, {each.name: getattr(self, each.name) for each in fields(TreeSettings)}
         )
-        names, n_rows, fetch = _open(X)
+        names, n_rows, fetch = _column_reader(X)
         if y is None:
             raise RulekitError("C45Classifier requires y to be passed, but the target y is None.")
         classes, labels = _encode_classes(y)
@@ -135,8 +135,8 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             weights = read_weights(pd.Series(given, name="sample_weight"))
         check_consistent_length(range(n_rows), classes, weights)
         declared = [self.categorical] if isinstance(self.categorical, str) else self.categorical
-        codes = {_name(each, names, "in categorical") for each in declared or ()}
-        columns = [_describe(name, fetch(name), name in codes) for name in names]
+        codes = {_column_name(each, names, "in categorical") for each in declared or ()}
+        columns = [_infer_column(name, fetch(name), name in codes) for name in names]
         table = fitting.code_table(columns, fetch, classes, len(labels), weights, settings)
         if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
             n_declared = len(y.dtype.categories)
@@ -147,7 +147,10 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         first = self.first_split
         seed = check_random_state(self.random_state).randint(2**31)
         self.nodes_ = fitting.fit_tree(
-            table, settings, None if first is None else _name(first, names, "for first_split"), seed
+            table,
+            settings,
+            None if first is None else _column_name(first, names, "for first_split"),
+            seed,
         )
         self.columns_, self.classes_, self.n_features_in_ = table.columns, labels, len(names)
         self._class_weights = table.data.class_weighted(np.ones(len(labels)))
@@ -164,9 +167,11 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         columns = {column.name: column for column in self.columns_}
         probabilities = np.zeros((n_rows, len(self.classes_)))
         root = self.nodes_[0]
-        pending = [(root, root, np.arange(n_rows), np.ones(n_rows))]
-        while pending:
-            node, answering, rows, shares = pending.pop()
+        # Each entry has a node, its nearest ancestor with training rows, the rows that reach the
+        # node, and how much of each row does.
+        stack = [(root, root, np.arange(n_rows), np.ones(n_rows))]
+        while stack:
+            node, answering, rows, shares = stack.pop()
             answering = node if node.weight else answering
             if not node.children:
                 probabilities[rows] += np.outer(shares, self._distribution(answering))
@@ -174,15 +179,15 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             children = [self.nodes_[child] for child in node.children]
             conditions = [child.condition for child in children if child.condition]
             name = conditions[0].column
-            here = cells[name].take(rows)
-            met = [is_true(condition, columns[name], here) for condition in conditions]
+            node_cells = cells[name].take(rows)
+            met = [is_true(condition, columns[name], node_cells) for condition in conditions]
             unplaced = ~np.any(met, axis=0)
             total = sum(child.weight for child in children)
             for child, meets in zip(children, met, strict=True):
                 share = child.weight / total if total else 1 / len(children)
                 onward = shares * (meets + unplaced * share)
-                if len(going := np.flatnonzero(onward)):
-                    pending.append((child, answering, rows[going], onward[going]))
+                if len(reaching := np.flatnonzero(onward)):
+                    stack.append((child, answering, rows[reaching], onward[reaching]))
         return probabilities
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -208,7 +213,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.array([shares.get(column.name, 0.0) for column in self.columns_])
 
     def to_text(self) -> str:
-        """The tree as an indented outline, with each leaf's class and (weight/errors)."""
+        """Write the tree as an indented outline, with each leaf's class and (weight/errors)."""
         check_is_fitted(self)
         columns = {column.name: column for column in self.columns_}
         lines = []
@@ -220,7 +225,9 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 best = int(self._distribution(node).argmax())
                 errors = node.weight - node.weights[best]
                 line += f": {self.classes_[best]} ({node.weight:.6g}/{errors:.6g})"
-            lines.append(line + ": no rows" * (not node.weight))
+            if not node.weight:
+                line += ": no rows"
+            lines.append(line)
         return "\n".join(lines)
 
     def _to_book(self, X: Any, y: Any, bad: object, sample_weight: Any) -> RuleBook:
@@ -264,15 +271,15 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _distribution(self, node: Node) -> Floats:
-        steered = np.array(node.weights) * self._class_weights
-        shares: Floats = (
-            steered / steered.sum() if steered.any() else np.array(node.weights) / node.weight
-        )
-        return shares
+        """Give a node's class probabilities, with the class weights unless they zero them all."""
+        weighted: Floats = np.array(node.weights) * self._class_weights
+        if not weighted.any():
+            return np.array(node.weights) / node.weight
+        return weighted / float(weighted.sum())
 
     def _fetcher(self, X: Any) -> tuple[int, Callable[[str], pd.Series]]:
-        """X's columns under the names that the tree gave them: by name if both have names."""
-        names, n_rows, fetch = _open(X, least_rows=0)
+        """Fetch X's columns under the tree's names, by name if both have names, else by position."""
+        names, n_rows, fetch = _column_reader(X, least_rows=0)
         if self._by_name and isinstance(X, pd.DataFrame):
             require_columns(self._used_names(), names, "in X, and the tree needs it")
             return n_rows, fetch
@@ -298,8 +305,10 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return len(table), {column.name: column.read(table[column.name]) for column in used}
 
 
-def _open(X: Any, least_rows: int = 1) -> tuple[list[str], int, Callable[[str], pd.Series]]:
-    """The column names, the number of rows, and a way to get one column at a time."""
+def _column_reader(
+    X: Any, least_rows: int = 1
+) -> tuple[list[str], int, Callable[[str], pd.Series]]:
+    """Give X's column names, its number of rows, and a function that fetches one column."""
     if isinstance(X, pd.DataFrame):
         if len(X) < least_rows or (least_rows and not len(X.columns)):
             raise RulekitError(f"X has {len(X)} rows and {len(X.columns)} columns: it is empty.")
@@ -317,7 +326,7 @@ def _open(X: Any, least_rows: int = 1) -> tuple[list[str], int, Callable[[str], 
     return list(position), matrix.shape[0], fetch
 
 
-def _describe(name: str, series: pd.Series, categorical: bool) -> Column:
+def _infer_column(name: str, series: pd.Series, categorical: bool) -> Column:
     if series.dtype.kind in "mM" and not categorical:
         raise RulekitError(
             f'Column "{name}" holds dates or times. Drop it, or turn it into a number.'
@@ -325,7 +334,8 @@ def _describe(name: str, series: pd.Series, categorical: bool) -> Column:
     return infer_column(name, series, categorical)
 
 
-def _name(column: str | int, names: list[str], purpose: str) -> str:
+def _column_name(column: str | int, names: list[str], purpose: str) -> str:
+    """A setting may give a column by its name or by its position."""
     if not isinstance(column, str) and str(column) not in names and 0 <= column < len(names):
         return names[column]
     require_columns([str(column)], names, purpose)
@@ -333,7 +343,7 @@ def _name(column: str | int, names: list[str], purpose: str) -> str:
 
 
 def _encode_classes(y: Any) -> tuple[Indices, NDArray[Any]]:
-    """Each row's position among the sorted labels, or -1 where it is blank."""
+    """Give each row's position among the sorted labels, or -1 for a blank, and those labels."""
     if isinstance(y, list | tuple) and pd.isna(np.array(y, object)).any():
         y = np.array(y, object)  # numpy would turn a NaN among text into "nan"
     values = y.to_numpy(object) if isinstance(y, pd.Series) else column_or_1d(y, warn=True)

@@ -1,30 +1,29 @@
-"""`learn`: screen the columns, grow the tree, and flatten it into a book."""
+"""`learn` takes a table through its stages, in order, to a finished book.
+
+1. `settings` checks the options, and `preparing` finds the outcome and the usable columns.
+2. `fitting` codes the columns as integers, and `guides` scores the rows if there is a guide.
+3. `induction` searches, and `flatten`, `lists` or `points` turns what it found into rules.
+4. The book gets its provenance, and `cutoffs` sets its decisions if there is a policy.
+"""
 
 from dataclasses import replace
-from typing import Any
+from typing import Unpack, assert_never
 
-import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Floats
-from rulekit.counts import TRAIN, count_groups
+from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, warn
-from rulekit.learning import fitting
+from rulekit.learning import fitting, screening
 from rulekit.learning.bins import keep_top
 from rulekit.learning.cutoffs import with_policy
-from rulekit.learning.flatten import default_rule, flatten
-from rulekit.learning.guides import resolve_guide
+from rulekit.learning.flatten import flatten
+from rulekit.learning.guides import Guide, resolve_guide
+from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.lists import list_book
 from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
 from rulekit.learning.preparing import Prepared, prepare
-from rulekit.learning.risk_estimates import portfolio_rate
-from rulekit.learning.screening import (
-    likely_codes,
-    sample_quantities,
-    suspicious_columns,
-    typical_range,
-)
 from rulekit.learning.settings import Settings
 from rulekit.profiles import profile_columns
 from rulekit.provenance import Provenance, fingerprint
@@ -34,8 +33,13 @@ from rulekit.scoring.deciding import decide
 from rulekit.text.reasons import in_words_of
 
 
+@show_settings
 def learn(
-    table: pd.DataFrame, *, target: str | None = None, bad: object = None, **options: Any
+    table: pd.DataFrame,
+    *,
+    target: str | None = None,
+    bad: object = None,
+    **options: Unpack[LearnOptions],
 ) -> RuleBook:
     """Learn a short rule book from every row of `table` that has an outcome.
 
@@ -44,109 +48,235 @@ def learn(
     >>> [rule.decision for rule in learn(loans, target="status", bad=1).rules]
     ['decline', 'approve']
 
-    `bad` is the label of a bad loan; without it, rules predict the majority class and make no
-    decisions. The commonest options are `exclude`, `max_rules` (20), `max_conditions` (5),
-    `kind` ("tree", "list" or "points"), `guide`, `min_samples_leaf`, `special` and `monotone`.
-    docs/settings.md lists them all. A RulekitWarning tells of each thing that was left out.
+    A RulekitWarning tells of each thing that was left out. The defaults shown are those of the
+    "credit" preset, and None lifts a limit.
+
+    Parameters
+    ----------
+    table
+        Past loans, one to a row.
+    target
+        The outcome column. Rows where it is blank are left out.
+    bad
+        The label of a bad loan, or a list of them. Without it, rules predict the majority class
+        and make no decisions.
+    exclude
+        Columns that the rules must not use.
+    protected
+        Columns that the rules must not use, and whose groups are compared for fairness.
+    fixed
+        Columns that an applicant cannot change, which `explain` leaves alone.
+    keep
+        Columns to use although they look like identifiers or free text.
+    top
+        Use only the best columns: a count, a share under 1, or "20%".
+    categorical
+        Numeric columns that hold codes.
+    ordered
+        The levels of a category in their order, as {column: [levels]}.
+    special
+        Codes that are no quantities, as {column: [codes]}. "*" is every numeric column.
+    monotone
+        The way that risk may go as a column rises, as {column: "up" or "down"}.
+    labels
+        The words to show for a column, as {column: words}.
+    units
+        The unit to show with a column's numbers, as {column: unit}.
+    value_labels
+        The words to show for levels and codes, as {column: {value: words}}. "*" is every column.
+    weight
+        The column of row weights.
+    weights_are_counts
+        Whether a row stands for that many loans, which narrows the intervals.
+    class_weight
+        "balanced", or {label: weight}. It bears on the splits, and on no figure.
+    lang
+        The language of the rules, the reasons and the pages.
+    purpose
+        What the book is for, as its model card should say.
+    seed
+        The seed of every random choice.
+    kind
+        How the rules combine: exactly one matches, the first match wins, or points add up.
+    guide
+        What the rules should follow in place of the outcomes: "boosted", a column of scores, a
+        fitted model, or one score for each row.
+    guide_high
+        What a high score of the guide means, where there are no outcomes to show it.
+    min_lift
+        For a list: keep only knock-out rules, each with at least this lift.
+    max_declined
+        For a list: keep only knock-out rules, which decline at most this share of rows in all.
+    scale_score
+        For points: the score at which the odds are `scale_odds`.
+    scale_odds
+        For points: the number of good loans to one bad at `scale_score`.
+    scale_double
+        For points: the number of points that double the odds.
+    approval_rate
+        Approve the share of applicants that is nearest to this.
+    max_bad_rate
+        Keep the bad rate among approvals within this.
+    refer_rate
+        Refer the share of applicants that is nearest to this.
+    gain
+        What a good loan earns. With `loss`, the book approves for the most profit.
+    loss
+        What a bad loan costs.
+    exposure
+        The column with each loan's amount, of which `gain` and `loss` are then shares.
+    preset
+        What fills in the limits that are not given. "textbook" is plain C4.5, with no limits.
+    max_rules
+        The most rules in the book.
+    max_leaf_nodes
+        scikit-learn's name for `max_rules`.
+    max_conditions
+        The most columns in one rule. A points rule has at most 3.
+    max_depth
+        The most splits in a path.
+    min_samples_leaf
+        The least rows in a rule, or a share if under 1. None is 1% of the rows, and at least 20
+        rows or 5%.
+    min_samples_split
+        The least rows in a node that is split, or a share if under 1.
+    min_gain
+        The least information gain of a split, in bits.
+    min_gain_ratio
+        The least gain ratio of a split.
+    criterion
+        What chooses a split: the gain ratio as in C4.5, the gain as in ID3, or Gini as in CART.
+    categorical_split
+        Whether a category splits into two groups of levels, or into a branch for each level.
+    missing
+        Whether blanks take one learned branch, or go down every branch in shares.
+    max_bins
+        About how many round cuts are tried in a numeric column. None tries every midpoint.
+    overgrow
+        Grow this many times `max_rules` leaves, and then keep the best subtree.
+    first_split
+        The column on which the root must split.
+    pruning
+        How the grown tree is cut back. `C45Classifier` describes the three ways.
+    confidence_factor
+        For "error" pruning: smaller values prune more.
+    subtree_raising
+        For "error" pruning: whether a node's heaviest child may replace it.
+    pruning_share
+        For "holdout" pruning: the share of rows that is set aside.
     """
-    book = learn_prepared(prepare(table, Settings.of({"target": target, "bad": bad, **options})))
+    settings = Settings.of({"target": target, "bad": bad, **options})
+    book = learn_prepared(prepare(table, settings))
     for note in data_notes(book):
         if note.warns:
             warn(note.text)
     return book
 
 
+def learn_prepared(prepared: Prepared) -> RuleBook:
+    prepared = keep_top(prepared)
+    settings = prepared.settings
+    coded = code_prepared(prepared)
+    guide, chances = resolve_guide(prepared) if settings.is_guided else (None, None)
+    book = grow_book(prepared, coded, chances)
+    book = _with_provenance(book, prepared, coded, guide)
+    if settings.policy:
+        book = with_policy(book, settings.policy)
+    return in_words_of(book, settings.lang)
+
+
 def code_prepared(prepared: Prepared) -> fitting.CodedTable:
     schema, settings = prepared.schema, prepared.settings
-    outcomes = schema.target.outcomes
+    labels = schema.target.outcomes
     coded = fitting.code_table(
         schema.columns,
         prepared.series.__getitem__,
-        prepared.outcomes,
-        len(outcomes),
-        prepared.row_weights,
-        settings,
+        classes=prepared.outcomes,
+        n_classes=len(labels),
+        weights=prepared.row_weights,
+        settings=settings,
     )
     if settings.class_weight is None:
         return coded
-    by_class = fitting.class_weights_for(settings.class_weight, outcomes, coded.data)
-    return fitting.with_class_weights(coded, by_class)
-
-
-def learn_prepared(prepared: Prepared) -> RuleBook:
-    prepared = keep_top(prepared)
-    coded = code_prepared(prepared)
-    guide, chances = resolve_guide(prepared) if prepared.settings.is_guided else (None, None)
-    book = grow_book(prepared, coded, chances)
-    numbers = [column for column in coded.columns if column.kind == "number"]
-    glances = {
-        c.name: sample_quantities(c, prepared.series[c.name])
-        for c in numbers
-        if c.name in book.used_columns
-    }
-    columns = tuple(
-        replace(each, typical=typical_range(glances[each.name])) if each.name in glances else each
-        for each in coded.columns
-    )
-    provenance = Provenance(
-        prepared.settings.as_record(),
-        fingerprint(columns, prepared.series, prepared.outcomes, prepared.weights),
-        tuple(column.name for column in columns),
-        prepared.left_out,
-        suspicious_columns(coded, prepared.settings) if prepared.schema.target.is_observed else (),
-        {name: codes for name, values in glances.items() if (codes := likely_codes(values))},
-        guide=guide.record if guide else None,
-        live_guide=guide,
-    )
-    train = replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)
-    schema = replace(book.schema, columns=columns)
-    settings = prepared.settings
-    book = replace(
-        book,
-        schema=schema,
-        samples={TRAIN: train},
-        provenance=provenance,
-        profiles=profile_columns(schema, book.used_columns, prepared.series, prepared.weights),
-        signoff={"purpose": settings.purpose} if settings.purpose else {},
-    )
-    return in_words_of(
-        with_policy(book, settings.policy) if settings.policy else book, settings.lang
-    )
+    class_weights = fitting.class_weights_for(settings.class_weight, labels, coded.data)
+    return fitting.with_class_weights(coded, class_weights)
 
 
 def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
-    """The rules and their counts, with no provenance. `chances` are a guide's, by row."""
-    settings, outcomes, weights = prepared.settings, prepared.outcomes, prepared.weights
-    schema = replace(prepared.schema, columns=coded.columns)
+    """Learn the rules and count them. `chances` are a guide's, one for each row."""
+    settings = prepared.settings
     if settings.first_split in prepared.left_out:
         raise RulekitError(f'first_split names "{settings.first_split}", which has only one value.')
-    whole = float(len(outcomes) if prepared.row_weights is None else prepared.row_weights.sum())
+    # Coding has found which columns know blanks.
+    prepared = replace(prepared, schema=replace(prepared.schema, columns=coded.columns))
     if chances is not None:
-        coded = fitting.with_soft_labels(
-            coded, chances if weights is None else chances[weights > 0], settings
-        )
-    if settings.kind == "points":
-        (total,) = count_groups(
-            np.zeros_like(outcomes), 1, outcomes, schema.target.n_counted, weights
-        )
-        default = default_rule(schema, total, portfolio_rate(total, chances, weights))
-        book = points_book(coded, schema, settings, default, settings.leaf_floor(whole) / whole)
-    else:
-        tree = fitting.fit_tree(coded, settings, settings.first_split, settings.seed)
-        book = flatten(
-            tree,
-            schema,
-            prepared.table,
-            outcomes=outcomes,
-            weights=weights,
-            provenance=Provenance(),
-            chances=chances,
-        )
-        if settings.kind == "list":
-            book = list_book(book, prepared, chances)
-        elif settings.exposure is None:
-            return book
-    train = count_decisions(
-        book, decide(book.plan, prepared.table), outcomes, weights, prepared.exposure
+        # Rows of weight 0 were not coded.
+        soft_labels = chances if prepared.weights is None else chances[prepared.weights > 0]
+        coded = fitting.with_soft_labels(coded, soft_labels, settings)
+    match settings.kind:
+        case "tree":
+            book = _tree_book(prepared, coded, chances)
+            # Flattening has counted all but the exposure.
+            return _counted(book, prepared) if settings.exposure is not None else book
+        case "list":
+            tree_book = _tree_book(prepared, coded, chances)
+            return _counted(list_book(tree_book, prepared, chances), prepared)
+        case "points":
+            return _counted(points_book(prepared, coded, chances), prepared)
+        case _:
+            assert_never(settings.kind)
+
+
+def _tree_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
+    settings = prepared.settings
+    return flatten(
+        fitting.fit_tree(coded, settings, settings.first_split, settings.seed),
+        prepared.schema,
+        prepared.table,
+        outcomes=prepared.outcomes,
+        weights=prepared.weights,
+        provenance=Provenance(),
+        chances=chances,
     )
+
+
+def _counted(book: RuleBook, prepared: Prepared) -> RuleBook:
+    decisions = decide(book.plan, prepared.table)
+    train = count_decisions(book, decisions, prepared.outcomes, prepared.weights, prepared.exposure)
     return replace(book, samples={TRAIN: train})
+
+
+def _with_provenance(
+    book: RuleBook, prepared: Prepared, coded: fitting.CodedTable, guide: Guide | None
+) -> RuleBook:
+    """Record where the book came from, and what the columns that it uses were like."""
+    settings, used_columns = prepared.settings, book.used_columns
+    columns, likely_codes = [], {}
+    for column in coded.columns:
+        if column.kind == "number" and column.name in used_columns:
+            quantities = screening.sample_quantities(column, prepared.series[column.name])
+            column = replace(column, typical=screening.typical_range(quantities))
+            if codes := screening.likely_codes(quantities):
+                likely_codes[column.name] = codes
+        columns.append(column)
+    schema = replace(book.schema, columns=tuple(columns))
+    provenance = Provenance(
+        settings=settings.as_record(),
+        fingerprint=fingerprint(columns, prepared.series, prepared.outcomes, prepared.weights),
+        columns=tuple(column.name for column in columns),
+        left_out=prepared.left_out,
+        suspicious=screening.suspicious_columns(coded, settings)
+        if schema.target.is_observed
+        else (),
+        likely_codes=likely_codes,
+        guide=guide.record if guide else None,
+        live_guide=guide,
+    )
+    return replace(
+        book,
+        schema=schema,
+        samples={TRAIN: replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)},
+        provenance=provenance,
+        profiles=profile_columns(schema, used_columns, prepared.series, prepared.weights),
+        signoff={"purpose": settings.purpose} if settings.purpose else {},
+    )

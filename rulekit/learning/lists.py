@@ -1,4 +1,4 @@
-"""A tree book simplified into an ordered list."""
+"""A tree book is simplified into an ordered list here, in the manner of C4.5rules."""
 
 import functools
 import itertools
@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulekit._utils.values import Floats, Mask
-from rulekit.conditions import Condition, Interval, is_true, merge
+from rulekit.conditions import Condition, Interval, merge
 from rulekit.counts import Counts, add_up
 from rulekit.learning.flatten import rule_ids
 from rulekit.learning.induction.decision_list import ListBuilder, ListLimits
@@ -18,133 +18,153 @@ from rulekit.learning.risk_estimates import path_risk
 from rulekit.model.book import Effects
 from rulekit.model.regions import Space
 from rulekit.model.steps import FirstMatch
-from rulekit.risk import short
+from rulekit.risk import Cutoffs, short
 from rulekit.rules import Rule, RuleBook
-from rulekit.scoring.matching import matcher_for
+from rulekit.schema import Decision
+from rulekit.scoring.matching import matcher_for, where_each_is_true
 from rulekit.text.reasons import as_effects, reworded
 
 
-def list_book(tree: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:
+def list_book(tree_book: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:
     """With a guide's `chances`, the list follows those and not the outcomes."""
-    settings, schema = prepared.settings, tree.schema
-    paths = [[part for each in rule.conditions for part in _sides(each)] for rule in tree.rules]
-    conditions = list(dict.fromkeys(each for path in paths for each in path))
-    cells = {name: schema[name].read(prepared.series[name]) for name in tree.used_columns}
-    truth = np.array([is_true(c, schema[c.column], cells[c.column]) for c in conditions]).reshape(
-        len(conditions), len(prepared.outcomes)
-    )
-    weights = np.ones(truth.shape[1]) if prepared.row_weights is None else prepared.row_weights
-    n_outcomes = len(schema.target.outcomes)
-    shares = (
-        np.eye(n_outcomes)[prepared.outcomes].T
-        if chances is None
-        else np.array([1 - chances, chances])
-    )
-    chosen: list[tuple[int, ...]] = []
-    if conditions:
-        packed = np.ascontiguousarray(np.packbits(truth, axis=0).T)
-        _, first, cell = np.unique(
-            packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
+    schema = tree_book.schema
+    weights = prepared.row_weights
+    if weights is None:
+        weights = np.ones(len(prepared.outcomes))
+    # How much of each outcome each row is, with the shape (outcomes, rows).
+    if chances is None:
+        outcome_shares = np.eye(len(schema.target.outcomes))[prepared.outcomes].T
+    else:
+        outcome_shares = np.array([1 - chances, chances])
+
+    paths = [_split_ranges(rule.conditions) for rule in tree_book.rules]
+    conditions = list(dict.fromkeys(itertools.chain(*paths)))
+    is_true = where_each_is_true(conditions, schema, prepared.table)
+    numbered_paths = [tuple(map(conditions.index, path)) for path in paths]
+    chosen = _choose_rules(numbered_paths, is_true, weights * outcome_shares, weights, prepared)
+
+    drafts = []
+    for rule_id, numbers in zip(rule_ids(len(chosen) + 1), [*chosen, ()], strict=True):
+        parts = [conditions[number] for number in numbers]
+        effects: Effects = ()
+        if tree_book.has_decisions:
+            effects = _effects(parts, is_true[list(numbers)], outcome_shares[-1], weights)
+        drafts.append(
+            Rule(rule_id, _merge_by_column(parts), tree_book.default.outcome, effects=effects)
         )
-        masses = np.array([np.bincount(cell, weights * each) for each in shares], float)
-        limits = ListLimits(
-            settings.leaf_floor(weights.sum()), settings.min_lift, settings.max_declined
-        )
-        builder = ListBuilder(truth[:, first], masses, limits, tree.has_decisions)
-        chosen = builder.build([tuple(map(conditions.index, path)) for path in paths])
-    rules = [_merged([conditions[index] for index in rule]) for rule in [*chosen, ()]]
-    drafts = [
-        Rule(rule_id, rule, tree.default.outcome, effects=())
-        for rule_id, rule in zip(rule_ids(len(rules)), rules, strict=True)
+    class_weights = _weights_by_rule(drafts, tree_book, prepared, weights * outcome_shares)
+
+    if tree_book.has_decisions:
+        cutoffs = None if prepared.settings.is_knockout_list else tree_book.cutoffs
+        return _with_risks(tree_book, drafts, class_weights, cutoffs)
+    rules = [
+        reworded(replace(draft, outcome=schema.target.outcomes[by_class.argmax()]), schema)
+        for draft, by_class in zip(drafts, class_weights, strict=True)
     ]
-    matcher = matcher_for(itertools.chain(*rules), schema, prepared.table)
-    position = matcher.answer_positions(
-        FirstMatch.in_order(tuple(drafts), tree), [*drafts, tree.default], none=len(drafts)
+    return _as_list(tree_book, rules, cutoffs=None)
+
+
+def _split_ranges(conditions: tuple[Condition, ...]) -> list[Condition]:
+    """Write each range as its two ends, so that either of them can be dropped."""
+    parts: list[Condition] = []
+    for condition in conditions:
+        if isinstance(condition, Interval) and math.isfinite(condition.high - condition.low):
+            parts += [replace(condition, high=math.inf), replace(condition, low=-math.inf)]
+        else:
+            parts.append(condition)
+    return parts
+
+
+def _merge_by_column(parts: list[Condition]) -> tuple[Condition, ...]:
+    by_column: dict[str, list[Condition]] = {}
+    for part in parts:
+        by_column.setdefault(part.column, []).append(part)
+    return tuple(functools.reduce(merge, same_column) for same_column in by_column.values())
+
+
+def _choose_rules(
+    paths: list[tuple[int, ...]],
+    is_true: Mask,
+    class_weights: Floats,
+    weights: Floats,
+    prepared: Prepared,
+) -> list[tuple[int, ...]]:
+    """Give the list's rules but for "everyone else", each as the numbers of its conditions.
+
+    `is_true` has the shape (conditions, rows), and `class_weights` (outcomes, rows).
+    """
+    if not len(is_true):
+        return []
+    # Rows that meet the same conditions are alike to the search, so each such group is one row.
+    packed = np.ascontiguousarray(np.packbits(is_true, axis=0).T)
+    patterns = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first_rows, groups = np.unique(patterns, return_index=True, return_inverse=True)
+    by_group = np.array([np.bincount(groups, of_class) for of_class in class_weights], float)
+    settings = prepared.settings
+    limits = ListLimits(
+        settings.leaf_floor(weights.sum()), settings.min_lift, settings.max_declined
     )
-    masses = np.array(
-        [np.bincount(position, weights * each, len(drafts) + 1)[:-1] for each in shares]
-    ).T
-    drafts = [
-        replace(draft, outcome=schema.target.outcomes[mass.argmax()])
-        for draft, mass in zip(drafts, masses, strict=True)
-    ]
-    if tree.has_decisions:
-        for index, parts in enumerate(chosen):
-            tests = [(conditions[each].column, truth[each]) for each in parts]
-            drafts[index] = replace(drafts[index], effects=_effects(tests, shares[-1], weights))
-        return _with_risks(
-            tree, drafts, masses, is_knockout=bool(settings.min_lift or settings.max_declined)
-        )
-    return replace(
-        tree,
-        kind="list",
-        rules=tuple(reworded(each, schema) for each in drafts),
-        tree=(),
-        samples={},
-    )
+    has_bad_label = prepared.schema.target.bad is not None
+    return ListBuilder(is_true[:, first_rows], by_group, limits, has_bad_label).build(paths)
 
 
-def _sides(condition: Condition) -> list[Condition]:
-    """A range as its two ends, so that either can be dropped."""
-    if isinstance(condition, Interval) and math.isfinite(condition.high - condition.low):
-        return [replace(condition, high=math.inf), replace(condition, low=-math.inf)]
-    return [condition]
+def _effects(parts: list[Condition], is_true: Mask, bad: Floats, weights: Floats) -> Effects:
+    """Measure how far each column moves the bad rate of those who meet the other conditions."""
+
+    def bad_rate(without: str | None) -> float:
+        is_kept = [part.column != without for part in parts]
+        matched = weights * is_true[is_kept].all(axis=0)
+        return float(matched @ bad / matched.sum())
+
+    return as_effects({part.column: bad_rate(None) - bad_rate(part.column) for part in parts})
 
 
-def _merged(parts: list[Condition]) -> tuple[Condition, ...]:
-    names = dict.fromkeys(each.column for each in parts)
-    return tuple(functools.reduce(merge, (c for c in parts if c.column == n)) for n in names)
+def _weights_by_rule(
+    rules: list[Rule], tree_book: RuleBook, prepared: Prepared, class_weights: Floats
+) -> Floats:
+    """Add up the rows that each rule takes, in the shape (rules, outcomes)."""
+    conditions = (condition for rule in rules for condition in rule.conditions)
+    matcher = matcher_for(conditions, tree_book.schema, prepared.table)
+    in_order = FirstMatch.in_order(tuple(rules), tree_book)
+    positions = matcher.answer_positions(in_order, [*rules, tree_book.default], none=len(rules))
+    sums = [np.bincount(positions, of_class, len(rules) + 1) for of_class in class_weights]
+    return np.array(sums).T[:-1]
 
 
-def _effects(tests: list[tuple[str, Mask]], bad: Floats, weights: Floats) -> Effects:
-    """How far each column moves the bad rate of those who meet the rule's other conditions."""
-
-    def rate(but: str | None) -> float:
-        met = weights * np.all([true for name, true in tests if name != but], axis=0)
-        return float(met @ bad / met.sum())
-
-    return as_effects({name: rate(None) - rate(name) for name, _true in tests})
-
-
-def _with_risks(tree: RuleBook, drafts: list[Rule], masses: Floats, is_knockout: bool) -> RuleBook:
-    assert tree.cutoffs
-    schema, cutoffs = tree.schema, tree.cutoffs
-    counts = [Counts((0, round(sum(mass))), tuple(mass)) for mass in masses.tolist()]
-    risks = np.array([path_risk([add_up(counts), each]) for each in counts])
-    sizes, pool = masses.sum(axis=1) + 1, np.arange(len(drafts))
-    ids = [rule.id for rule in drafts]
+def _with_risks(
+    tree_book: RuleBook, drafts: list[Rule], class_weights: Floats, cutoffs: Cutoffs | None
+) -> RuleBook:
+    """Give each rule a risk and a decision. A knock-out list has no `cutoffs`."""
+    schema = tree_book.schema
+    counts = [Counts((0, round(sum(row))), tuple(row)) for row in class_weights.tolist()]
+    risks = np.array([path_risk([add_up(counts), rule_counts]) for rule_counts in counts])
+    sizes = class_weights.sum(axis=1) + 1
+    pool_of = np.arange(len(drafts))
+    position_of = {rule.id: position for position, rule in enumerate(drafts)}
+    # Rules that break a monotone constraint share their mean risk, until none does.
     while True:
         rules = []
         for draft, risk in zip(drafts, map(short, risks), strict=True):
-            decision = (
-                ("decline" if draft.conditions else "approve")
-                if is_knockout
-                else cutoffs.decide(risk)
-            )
-            outcome = schema.target.outcomes[decision != "approve"]
-            rules.append(
-                reworded(
-                    replace(draft, outcome=outcome, decision=decision, risk=risk),
-                    schema,
-                    tree.default.risk,
-                )
-            )
-        book = replace(
-            tree,
-            kind="list",
-            rules=tuple(rules),
-            tree=(),
-            samples={},
-            cutoffs=None if is_knockout else cutoffs,
-        )
-        space = Space(schema, (each for rule in rules for each in rule.conditions))
-        pairs = ([ids.index(name) for name in each.rules] for each in breaches(book, space))
-        pair = next((each for each in pairs if pool[each[0]] != pool[each[1]]), None)
-        if pair is None:
+            decision = cutoffs.decide(risk) if cutoffs else _knockout_decision(draft)
+            outcome = schema.target.outcome_of(decision)
+            rule = replace(draft, outcome=outcome, decision=decision, risk=risk)
+            rules.append(reworded(rule, schema, tree_book.default.risk))
+        book = _as_list(tree_book, rules, cutoffs)
+        space = Space(schema, (condition for rule in rules for condition in rule.conditions))
+        for breach in breaches(book, space):
+            first, second = (pool_of[position_of[rule_id]] for rule_id in breach.rules)
+            if first != second:
+                members = np.isin(pool_of, [first, second])
+                risks[members] = np.average(risks[members], weights=sizes[members])
+                pool_of[members] = first
+                break
+        else:
             return book
-        # Rules that break a monotone constraint share their mean risk.
-        members = np.isin(pool, pool[pair])
-        pool[members], risks[members] = (
-            pool[pair[0]],
-            np.average(risks[members], weights=sizes[members]),
-        )
+
+
+def _knockout_decision(rule: Rule) -> Decision:
+    return "decline" if rule.conditions else "approve"
+
+
+def _as_list(tree_book: RuleBook, rules: list[Rule], cutoffs: Cutoffs | None) -> RuleBook:
+    return replace(tree_book, kind="list", rules=tuple(rules), cutoffs=cutoffs, tree=(), samples={})

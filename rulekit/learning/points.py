@@ -1,4 +1,4 @@
-"""A scorecard's terms as a book of whole points."""
+"""The terms of a fitted scorecard are turned into a book of whole points here."""
 
 import math
 from dataclasses import replace
@@ -7,13 +7,15 @@ import numpy as np
 
 from rulekit._utils.values import Floats
 from rulekit.conditions import Condition, Interval, Levels
+from rulekit.counts import count_groups
 from rulekit.learning.fitting import CodedTable
-from rulekit.learning.flatten import rule_ids
+from rulekit.learning.flatten import default_rule, rule_ids
 from rulekit.learning.induction.features import BLANK, Feature
 from rulekit.learning.induction.scorecard import fit_scorecard
 from rulekit.learning.induction.terms import CodedCondition
-from rulekit.learning.paths import shortest
-from rulekit.learning.settings import Settings
+from rulekit.learning.paths import shortest_form
+from rulekit.learning.preparing import Prepared
+from rulekit.learning.risk_estimates import portfolio_rate
 from rulekit.model.kinds.points import bands_for
 from rulekit.risk import Cutoffs
 from rulekit.rules import Rule, RuleBook
@@ -21,43 +23,48 @@ from rulekit.scale import Scale
 from rulekit.schema import Column, Schema
 from rulekit.text.reasons import reworded
 
+_RULES_WITH_NO_LIMIT = 40
+_BASE_ITERATIONS = 50
 
-def points_book(
-    coded: CodedTable, schema: Schema, settings: Settings, default: Rule, least_share: float
-) -> RuleBook:
-    data = coded.data
-    assert data.soft_labels is not None and default.risk is not None
+
+def points_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -> RuleBook:
+    """`coded` has the guide's chances as soft labels, and may be a sample of the prepared rows."""
+    settings, schema, data = prepared.settings, prepared.schema, coded.data
+    assert data.soft_labels is not None and settings.max_conditions is not None
+    default = _default_rule(prepared, chances)
     weights = np.ones(len(data.soft_labels)) if data.weights is None else data.weights
-    scale = Scale(0, settings.scale_score, settings.scale_odds, settings.scale_double)
-    found = fit_scorecard(
-        data, settings.max_rules or 40, settings.max_conditions or 3, least_share * weights.sum()
+    least_share = settings.leaf_floor(prepared.total_weight) / prepared.total_weight
+    terms = fit_scorecard(
+        data,
+        settings.max_rules or _RULES_WITH_NO_LIMIT,
+        settings.max_conditions,
+        least_share * weights.sum(),
+    )
+
+    scale = Scale(
+        score=settings.scale_score, odds=settings.scale_odds, double=settings.scale_double
     )
     rules, scores = [], np.zeros(len(weights))
-    for term, log_odds, matched in found:
+    for coded_conditions, log_odds, matched in terms:
         if points := round(-log_odds * scale.per_log_odds):
             conditions = tuple(
-                _condition(each, coded.columns[each.feature], data.features[each.feature])
-                for each in term
+                _decode(each, coded.columns[each.feature], data.features[each.feature])
+                for each in coded_conditions
             )
-            rule = Rule(
-                "", conditions, schema.target.outcomes[points < 0], points=points, effects=()
-            )
-            rules.append(reworded(rule, schema))
+            rules.append(_points_rule(conditions, points, schema))
             scores += points * matched
-    rules = sorted(rules, key=lambda rule: rule.points or 0) or [
-        reworded(Rule("", (), schema.target.outcomes[0], points=0, effects=()), schema)
-    ]
-    scale = replace(
-        scale,
-        base=_base(scale, scores, weights, float(np.average(data.soft_labels, weights=weights))),
-    )
+    rules.sort(key=lambda rule: rule.points or 0)
+    if not rules:  # a book must have one
+        rules.append(_points_rule((), 0, schema))
+    mean_risk = float(np.average(data.soft_labels, weights=weights))
+    scale = replace(scale, base=_base_score(scale, scores, weights, mean_risk))
+
+    assert default.risk is not None
     cutoffs = Cutoffs.starting_values(default.risk)
-    named = tuple(
-        replace(rule, id=name) for rule, name in zip(rules, rule_ids(len(rules)), strict=True)
-    )
+    ids = rule_ids(len(rules))
     return RuleBook(
         schema,
-        named,
+        tuple(replace(rule, id=rule_id) for rule, rule_id in zip(rules, ids, strict=True)),
         default,
         kind="points",
         bands=bands_for(cutoffs, scale, schema.target),
@@ -66,32 +73,42 @@ def points_book(
     )
 
 
-def _base(scale: Scale, scores: Floats, weights: Floats, mean_risk: float) -> int:
-    """The whole number that makes the mean risk right."""
-    base = scale.score_at(mean_risk) - float(np.average(scores, weights=weights))
-    for _ in range(50):
-        base += scale.score_at(mean_risk) - scale.score_at(
-            float(np.average(scale.risk(base + scores), weights=weights))
-        )
+def _default_rule(prepared: Prepared, chances: Floats | None) -> Rule:
+    one_group = np.zeros_like(prepared.outcomes)
+    n_outcomes = prepared.schema.target.n_counted
+    (total,) = count_groups(one_group, 1, prepared.outcomes, n_outcomes, prepared.weights)
+    return default_rule(prepared.schema, total, portfolio_rate(total, chances, prepared.weights))
+
+
+def _points_rule(conditions: tuple[Condition, ...], points: int, schema: Schema) -> Rule:
+    good, bad = schema.target.outcomes
+    rule = Rule("", conditions, bad if points < 0 else good, points=points, effects=())
+    return reworded(rule, schema)
+
+
+def _base_score(scale: Scale, scores: Floats, weights: Floats, mean_risk: float) -> int:
+    """Find, by fixed-point iteration, the base at which the rows' risks average `mean_risk`."""
+    wanted = scale.score_at(mean_risk)
+    base = wanted - float(np.average(scores, weights=weights))
+    for _ in range(_BASE_ITERATIONS):
+        reached = float(np.average(scale.risk(base + scores), weights=weights))
+        base += wanted - scale.score_at(reached)
     return round(base)
 
 
-def _condition(test: CodedCondition, column: Column, feature: Feature) -> Condition:
-    table = test.accepts
-    blank = bool(table[BLANK]) if column.knows_blanks else None
+def _decode(coded: CodedCondition, column: Column, feature: Feature) -> Condition:
+    """`accepts` has a flag for the blank, then for each level or code, then for each bin."""
+    accepts = coded.accepts
+    blank = bool(accepts[BLANK]) if column.knows_blanks else None
     if column.kind == "category":
-        takes_pool = column.pooled and bool(table[-1])
-        listed = (
-            level
-            for level, held in zip(column.levels, table[1:], strict=False)
-            if held != takes_pool
-        )
-        return shortest(Levels(column.name, frozenset(listed), takes_pool, blank), column)
+        takes_other = column.pooled and bool(accepts[-1])
+        flags = zip(column.levels, accepts[1:], strict=False)
+        listed = frozenset(level for level, is_accepted in flags if is_accepted != takes_other)
+        return shortest_form(Levels(column.name, listed, takes_other, blank), column)
     assert feature.values is not None
-    edges, bins = (
-        [-math.inf, *feature.values.tolist(), math.inf],
-        np.flatnonzero(table[feature.first_bin :]),
-    )
+    edges = [-math.inf, *feature.values.tolist(), math.inf]
+    bins = np.flatnonzero(accepts[feature.first_bin :])
     low, high = (edges[bins[0]], edges[bins[-1] + 1]) if len(bins) else (math.inf, -math.inf)
-    codes = frozenset(code for code, held in zip(column.special, table[1:], strict=False) if held)
+    code_flags = zip(column.special, accepts[1:], strict=False)
+    codes = frozenset(code for code, is_accepted in code_flags if is_accepted)
     return Interval(column.name, low, high, codes=codes, blank=blank)

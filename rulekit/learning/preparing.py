@@ -1,4 +1,4 @@
-"""A user's table made ready to learn from: its outcome, its weights and its usable columns."""
+"""A user's table is made ready to learn from here: its outcome, weights and usable columns."""
 
 from dataclasses import dataclass, replace
 
@@ -27,12 +27,17 @@ from rulekit.provenance import LeftOut
 from rulekit.schema import Column, Schema, Target
 
 _MOST_CLASSES = 100
+# A level with fewer rows than this might be an applicant's own name.
 _FEWEST_TO_NAME = 3
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """The rows that have an outcome. `settings` has the preset's leaf size filled in."""
+    """The rows of a table that have an outcome, with the columns that rules may use.
+
+    `series` holds those columns by name. `kept` marks these rows in `source`, which is the table
+    as it was given. `settings` has the preset's leaf size filled in.
+    """
 
     schema: Schema
     settings: Settings
@@ -41,7 +46,7 @@ class Prepared:
     weights: Floats | None
     left_out: dict[str, LeftOut]
     source: pd.DataFrame
-    kept: Mask  # the rows of `source` that are here
+    kept: Mask
 
     @property
     def no_outcome(self) -> int:
@@ -53,16 +58,18 @@ class Prepared:
 
     @property
     def exposure(self) -> Floats | None:
-        name = self.settings.exposure
-        return (
-            None
-            if name is None
-            else read_weights(named_columns(self.source)[name][self.kept], "exposure")
-        )
+        if self.settings.exposure is None:
+            return None
+        amounts = named_columns(self.source)[self.settings.exposure]
+        return read_weights(amounts[self.kept], "exposure")
 
     @property
     def row_weights(self) -> Floats | None:
-        return _as_rows(self.weights)
+        return _as_row_weights(self.weights)
+
+    @property
+    def total_weight(self) -> float:
+        return _total_weight(self.row_weights, len(self.outcomes))
 
 
 def prepare(table: pd.DataFrame, settings: Settings) -> Prepared:
@@ -71,32 +78,47 @@ def prepare(table: pd.DataFrame, settings: Settings) -> Prepared:
         require_columns(names, series, f"for {setting}")
     if not len(table):
         raise RulekitError("The table has no rows.")
-    target, outcomes = _outcomes(series, settings, len(table))
-    known = outcomes >= 0
-    if not known.all():
-        series, outcomes = {name: each[known] for name, each in series.items()}, outcomes[known]
+
+    target, outcomes = _read_outcomes(series, settings, len(table))
+    has_outcome = outcomes >= 0
+    if not has_outcome.all():
+        series = {name: cells[has_outcome] for name, cells in series.items()}
+        outcomes = outcomes[has_outcome]
     weights = None if settings.weight is None else read_weights(series[settings.weight])
-    series = {name: each.set_axis(range(len(outcomes))) for name, each in series.items()}
-    row_weights = _as_rows(weights)
-    total = len(outcomes) if row_weights is None else float(row_weights.sum())
+    series = {name: cells.set_axis(range(len(outcomes))) for name, cells in series.items()}
+    row_weights = _as_row_weights(weights)
+    total = _total_weight(row_weights, len(outcomes))
     settings = settings.sized_for(total)
-    columns, left_out = _screen(series, settings, row_weights, total)
-    columns = [replace(c, spellings=kept_spellings(table, c)) if c.pooled else c for c in columns]
-    spare = (_spare(name, series[name], settings) for name in left_out if name in settings.kept_out)
+
+    columns, left_out = _screen_columns(series, settings, row_weights, total)
+    columns = [
+        replace(column, spellings=kept_spellings(table, column)) if column.pooled else column
+        for column in columns
+    ]
+    kept_out = [name for name in left_out if name in settings.kept_out]
+    spare = (_spare_column(name, series[name], settings) for name in kept_out)
     schema = Schema(
         tuple(columns),
         target,
-        settings.weight,
-        settings.weights_are_counts,
-        tuple(filter(None, spare)),
-        settings.exposure,
+        weight=settings.weight,
+        weights_are_counts=settings.weights_are_counts,
+        spare=tuple(filter(None, spare)),
+        exposure=settings.exposure,
     )
-    kept = {*(column.name for column in columns), target.name, settings.weight}
-    series = {name: each for name, each in series.items() if name in kept}
-    return Prepared(schema, settings, series, outcomes, weights, left_out, table, known)
+    needed = {*(column.name for column in columns), target.name, settings.weight}
+    return Prepared(
+        schema,
+        settings,
+        series={name: cells for name, cells in series.items() if name in needed},
+        outcomes=outcomes,
+        weights=weights,
+        left_out=left_out,
+        source=table,
+        kept=has_outcome,
+    )
 
 
-def _outcomes(
+def _read_outcomes(
     series: dict[str, pd.Series], settings: Settings, n_rows: int
 ) -> tuple[Target, Indices]:
     if settings.target is None:
@@ -111,16 +133,22 @@ def _outcomes(
     return target, target.read(series[target.name])
 
 
-def _as_rows(weights: Floats | None) -> Floats | None:
+def _as_row_weights(weights: Floats | None) -> Floats | None:
     """A weight stands for that many rows, so shares are scaled up until they average one."""
     return None if weights is None else weights / min(weights.mean(), 1)
 
 
-def _screen(
+def _total_weight(row_weights: Floats | None, n_rows: int) -> float:
+    return float(n_rows if row_weights is None else row_weights.sum())
+
+
+def _screen_columns(
     series: dict[str, pd.Series], settings: Settings, weights: Floats | None, total: float
 ) -> tuple[list[Column], dict[str, LeftOut]]:
-    """The usable columns, and why each other one is left out. Text in `series` gets coded."""
-    insisted = settings.insisted
+    """Give the usable columns, and why each of the others is left out.
+
+    Each column in `series` is replaced by one that later stages can read without parsing it again.
+    """
     counts = weights if settings.weights_are_counts else None
     columns: list[Column] = []
     left_out: dict[str, LeftOut] = {}
@@ -130,34 +158,19 @@ def _screen(
         if name in settings.kept_out:
             left_out[name] = "protected" if name in settings.protected else "excluded"
             continue
+        is_insisted = name in settings.insisted
         is_code = name in settings.categorical or name in settings.ordered
-        if not (is_code or name in insisted) and is_date_column(cells):
+        if not (is_code or is_insisted) and is_date_column(cells):
             left_out[name] = "date"
             continue
         column = infer_column(name, cells, is_code)
-        if column.kind == "category":
-            labels = as_labels(cells)
-            coded = pd.Categorical.from_codes(
-                labels.codes, pd.Index(labels.spellings, dtype=object)
-            )
-            is_text = not (is_code or isinstance(cells.dtype, pd.CategoricalDtype))
-            series[name] = cells = pd.Series(coded, name=name)
-            if is_text and (message := screening.numbers_as_text_warning(cells)):
-                warn(message)
-        elif not has_number_dtype(cells):
-            series[name] = cells = pd.Series(column.read(cells).values, name=name)  # type: ignore[union-attr]
-        reason = None if name in insisted else screening.reason_to_leave_out(column, cells, counts)
-        column = _declare(column, settings)
-        if column.special:
-            values = as_numbers(cells).values
-            unseen = tuple(code for code in column.special if not (values == code).any())
-            seen = tuple(code for code in column.special if code not in unseen)
-            column = replace(column, special=seen, unseen_codes=unseen)
+        series[name] = cells = _parsed(column, cells, is_code)
+        reason = None if is_insisted else screening.reason_to_leave_out(column, cells, counts)
+        column = _with_seen_codes(_apply_settings(column, settings), cells)
         if column.kind == "category" and not column.ordered:
             column = screening.with_seen_levels(column, cells, weights, settings.leaf_floor(total))
-        if not reason and screening.is_constant(
-            column, cells, weights, settings.blanks_floor(total)
-        ):
+        blanks_floor = settings.blanks_floor(total)
+        if not reason and screening.is_constant(column, cells, weights, blanks_floor):
             reason = "rare_levels" if column.pooled else "constant"
         if reason:
             left_out[name] = reason
@@ -165,18 +178,42 @@ def _screen(
             columns.append(column)
     if not columns:
         # With nothing else to learn from, a run of whole numbers was meant as the input.
-        numbers = [
-            n for n, why in left_out.items() if why == "identifier" and has_number_dtype(series[n])
-        ]
-        columns = [_declare(Column(name, "number"), settings) for name in numbers]
-        left_out = {name: why for name, why in left_out.items() if name not in numbers}
+        for name, why in list(left_out.items()):
+            if why == "identifier" and has_number_dtype(series[name]):
+                columns.append(_apply_settings(Column(name, "number"), settings))
+                del left_out[name]
     return columns, left_out
 
 
-def _spare(name: str, cells: pd.Series, settings: Settings) -> Column | None:
-    """An excluded column that an override could use. Rare levels might name applicants."""
+def _parsed(column: Column, cells: pd.Series, is_code: bool) -> pd.Series:
+    """Give a numeric column a numeric dtype, and a category the categorical one."""
+    if column.kind == "number":
+        if has_number_dtype(cells):
+            return cells
+        return pd.Series(as_numbers(cells).values, name=column.name)
+    labels = as_labels(cells)
+    categories = pd.Categorical.from_codes(labels.codes, pd.Index(labels.spellings, dtype=object))
+    parsed = pd.Series(categories, name=column.name)
+    is_declared = is_code or isinstance(cells.dtype, pd.CategoricalDtype)
+    if not is_declared and (message := screening.numbers_as_text_warning(parsed)):
+        warn(message)
+    return parsed
+
+
+def _with_seen_codes(column: Column, cells: pd.Series) -> Column:
+    """Set apart the special codes that no row has, since nothing can be learned of them."""
+    if not column.special:
+        return column
+    values = as_numbers(cells).values
+    seen = tuple(code for code in column.special if (values == code).any())
+    unseen = tuple(code for code in column.special if code not in seen)
+    return replace(column, special=seen, unseen_codes=unseen)
+
+
+def _spare_column(name: str, cells: pd.Series, settings: Settings) -> Column | None:
+    """Describe an excluded column so that an override could use it, if it is fit for that."""
     if has_number_dtype(cells) and name not in settings.categorical:
-        return _declare(Column(name, "number"), settings)
+        return _apply_settings(Column(name, "number"), settings)
     try:
         labels = as_labels(cells)
     except RulekitError:
@@ -188,8 +225,8 @@ def _spare(name: str, cells: pd.Series, settings: Settings) -> Column | None:
     return Column(name, "category", common, label=settings.labels.get(name, "")) if common else None
 
 
-def _declare(column: Column, settings: Settings) -> Column:
-    """Add what the settings say of the column."""
+def _apply_settings(column: Column, settings: Settings) -> Column:
+    """Add what the settings say of the column: its order, codes, direction and words."""
     name = column.name
     if name in settings.ordered:
         if unlisted := [level for level in column.levels if level not in settings.ordered[name]]:
@@ -205,20 +242,25 @@ def _declare(column: Column, settings: Settings) -> Column:
         raise RulekitError(
             f'monotone needs an order, but "{name}" is a category. List its levels in ordered.'
         )
-    values = column.levels or tuple(spell(code) for code in column.special)
-    own = settings.value_labels.get(name, {})
-    if column.kind == "number" and (strange := [each for each in own if each not in values]):
-        raise RulekitError(
-            f'value_labels names {strange[0]}, which is no special code of "{name}".'
-        )
-    for strange_level in (each for each in own if each not in values):
-        hint = suggestion(strange_level, values)
-        warn(f'value_labels names "{strange_level}", which is not a level of "{name}". {hint}')
-    labels = {**settings.value_labels.get("*", {}), **own}
     return replace(
         column,
         monotone=settings.monotone.get(name),
         label=settings.labels.get(name, ""),
         unit=settings.units.get(name, ""),
-        value_labels=tuple((each, labels[each]) for each in values if each in labels),
+        value_labels=_value_labels(column, settings),
     )
+
+
+def _value_labels(column: Column, settings: Settings) -> tuple[tuple[str, str], ...]:
+    name = column.name
+    values = column.levels or tuple(spell(code) for code in column.special)
+    own_labels = settings.value_labels.get(name, {})
+    for value in own_labels:
+        if value in values:
+            continue
+        if column.kind == "number":
+            raise RulekitError(f'value_labels names {value}, which is no special code of "{name}".')
+        hint = suggestion(value, values)
+        warn(f'value_labels names "{value}", which is not a level of "{name}". {hint}')
+    labels = {**settings.value_labels.get("*", {}), **own_labels}
+    return tuple((value, labels[value]) for value in values if value in labels)

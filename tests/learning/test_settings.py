@@ -1,0 +1,78 @@
+"""A setting is checked in `Settings`, typed in `LearnOptions` and described in two places."""
+
+import inspect
+import pydoc
+import re
+import subprocess
+import sys
+from dataclasses import fields
+from importlib.util import find_spec
+from typing import Literal, get_args, get_origin
+
+import pytest
+from engines import require
+from tables import ROOT, learn, random_loans
+
+import rulekit
+from rulekit.learning.keywords import LearnOptions
+from rulekit.learning.settings import Settings
+
+SETTINGS = {field.name: field for field in fields(Settings)}
+
+
+def choices(annotation):
+    if get_origin(annotation) is Literal:
+        return set(get_args(annotation))
+    return {choice for part in get_args(annotation) for choice in choices(part)}
+
+
+def test_the_typed_keywords_are_the_settings():
+    assert {"target", "bad", *LearnOptions.__annotations__} == set(SETTINGS)
+    for name, annotation in LearnOptions.__annotations__.items():
+        # A plain dict of directions is a dict[str, str] to a type checker, and must pass.
+        if name != "monotone":
+            assert choices(annotation) == choices(SETTINGS[name].type), name
+
+
+@pytest.mark.parametrize("function", ["learn", "tune", "rank_features", "bin_features"])
+def test_the_signature_lists_every_setting(function):
+    assert set(SETTINGS) <= set(inspect.signature(getattr(rulekit, function)).parameters)
+
+
+def test_help_gives_each_setting_a_type_and_a_meaning():
+    text = pydoc.render_doc(rulekit.learn, renderer=pydoc.plaintext)
+    assert "max_rules: int | None = 20" in text
+    described = re.findall(r"^(\w+)\n    \S", inspect.getdoc(rulekit.learn), re.MULTILINE)
+    assert described == list(inspect.signature(rulekit.learn).parameters)
+
+
+def test_the_manual_names_every_setting():
+    manual = (ROOT / "docs" / "settings.md").read_text("utf-8")
+    assert [name for name in SETTINGS if f"`{name}`" not in manual] == []
+
+
+def test_the_defaults_shown_are_those_in_force():
+    in_force = Settings.of({"target": "y"})
+    for name in LearnOptions.__annotations__:
+        shown = inspect.signature(rulekit.learn).parameters[name].default
+        assert shown == getattr(in_force, name) or (shown, getattr(in_force, name)) == (None, {})
+
+
+def test_a_misspelt_setting_is_refused_with_the_right_name():
+    with pytest.raises(rulekit.RulekitError, match='Did you mean "max_rules"'):
+        learn(random_loans(0), max_rule=3)
+
+
+def test_mypy_catches_a_misspelt_setting_and_a_wrong_type():
+    require(find_spec("mypy"), "mypy")
+    program = """
+import pandas, rulekit
+loans = pandas.DataFrame()
+rulekit.learn(loans, target="y", max_rules=3, monotone={"a": "up"}, special={"*": [-7]})
+rulekit.learn(loans, target="y", max_rule=3)
+rulekit.tune(loans, target="y", kind="forest")
+"""
+    command = [sys.executable, "-m", "mypy", "-c", program]
+    output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    assert re.findall(r"<string>:(\d+): error", output) == ["5", "6"], output
+    assert 'did you mean "max_rules"' in output
