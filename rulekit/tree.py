@@ -272,13 +272,14 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _distribution(self, node: Node) -> Floats:
         """Give a node's class probabilities, with the class weights unless they zero them all."""
-        weighted: Floats = np.array(node.weights) * self._class_weights
+        weights: Floats = np.array(node.weights)
+        weighted: Floats = weights * self._class_weights
         if not weighted.any():
-            return np.array(node.weights) / node.weight
+            return weights / node.weight
         return weighted / float(weighted.sum())
 
     def _fetcher(self, X: Any) -> tuple[int, Callable[[str], pd.Series]]:
-        """Fetch X's columns under the tree's names, by name if both have names, else by position."""
+        """Fetch X's columns under the tree's names. Without names on both, go by position."""
         names, n_rows, fetch = _column_reader(X, least_rows=0)
         if self._by_name and isinstance(X, pd.DataFrame):
             require_columns(self._used_names(), names, "in X, and the tree needs it")

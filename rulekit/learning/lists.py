@@ -128,7 +128,7 @@ def _weights_by_rule(
     in_order = FirstMatch.in_order(tuple(rules), tree_book)
     positions = matcher.answer_positions(in_order, [*rules, tree_book.default], none=len(rules))
     sums = [np.bincount(positions, of_class, len(rules) + 1) for of_class in class_weights]
-    return np.array(sums).T[:-1]
+    return np.array(sums, float).T[:-1]
 
 
 def _with_risks(
