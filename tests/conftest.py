@@ -22,6 +22,17 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-engines", action="store_true", help="skip the tests that need an outside program"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--no-engines"):
+        os.environ["RULEKIT_NO_ENGINES"] = "1"
+
+
 @pytest.fixture(autouse=True)
 def draft_outputs(request, monkeypatch):
     """Charts and the Batch sheet are most of a build's time, and most tests look at neither."""
