@@ -1,8 +1,8 @@
-"""Conditions on one column, and the one place that evaluates them.
+"""This module defines conditions on one column, and evaluates them on a column's cells.
 
-A condition is true, false or unknown for a cell. Its `blank` field is the answer for a blank,
-where None means unknown. Text in a number, and a level that neither the condition nor the column
-knows, are always unknown.
+For each cell, a condition is true, false or unknown. Its `blank` field is the result for a blank
+cell, where None means unknown. The result is always unknown for text in a numeric column, and for
+a level that neither the condition nor the column knows.
 """
 
 import math
@@ -18,9 +18,10 @@ from rulekit.schema import Column
 
 @dataclass(frozen=True)
 class Interval:
-    """The numbers from `low` to `high`, and the special `codes` listed.
+    """A condition that is true for the numbers from `low` to `high`, and for the listed `codes`.
 
-    A special code of the column is never inside the interval, whatever its value.
+    A special code of the column, such as 999 for "not asked", is not a quantity. It matches only
+    if it is in `codes`, even if its value lies between the limits.
     """
 
     column: str
@@ -34,11 +35,11 @@ class Interval:
     def __post_init__(self) -> None:
         if math.isnan(self.low) or math.isnan(self.high):
             raise RulekitError(f'A limit on "{self.column}" is not a number.')
-        # One form for each meaning, so that equal conditions compare equal.
+        # The fields are normalised, so that conditions with the same meaning compare equal.
         low, high = float(self.low), float(self.high)
-        point = self.low_closed and self.high_closed and math.isfinite(low)
-        if low > high or (low == high and not point):
-            low, high = math.inf, -math.inf
+        includes_both_ends = self.low_closed and self.high_closed and math.isfinite(low)
+        if low > high or (low == high and not includes_both_ends):
+            low, high = math.inf, -math.inf  # the one form of an empty interval
         object.__setattr__(self, "low", low)
         object.__setattr__(self, "high", high)
         object.__setattr__(self, "low_closed", self.low_closed and math.isfinite(low))
@@ -53,12 +54,13 @@ class Interval:
         return self.low == -math.inf and self.high == math.inf
 
     def spans(self, value: float) -> bool:
-        """Whether a number lies between the limits, be it a special code or not."""
-        above = value > self.low or (value == self.low and self.low_closed)
-        return above and (value < self.high or (value == self.high and self.high_closed))
+        """Say whether a number lies between the limits, even if it is a special code."""
+        is_above_low = value >= self.low if self.low_closed else value > self.low
+        is_below_high = value <= self.high if self.high_closed else value < self.high
+        return is_above_low and is_below_high
 
     def spans_each(self, values: Floats) -> Mask:
-        """Do as `spans` does for an array of numbers. NaN lies in no interval."""
+        """Mark the values that lie between the limits. NaN lies in no interval."""
         if self.has_all_numbers:
             return ~np.isnan(values)
         inside = np.full(len(values), self.has_numbers)
@@ -69,16 +71,23 @@ class Interval:
         return inside
 
     def __and__(self, other: Self) -> Self:
-        low, low_open = max((each.low, not each.low_closed) for each in (self, other))
-        high, high_closed = min((each.high, each.high_closed) for each in (self, other))
-        blank = _both(self.blank, other.blank)
-        codes = self.codes & other.codes
-        return type(self)(self.column, low, high, not low_open, high_closed, codes, blank)
+        # Where two limits are equal, comparing these pairs picks the open one, which is stricter.
+        low, low_open = max((self.low, not self.low_closed), (other.low, not other.low_closed))
+        high, high_closed = min((self.high, self.high_closed), (other.high, other.high_closed))
+        return type(self)(
+            self.column,
+            low,
+            high,
+            low_closed=not low_open,
+            high_closed=high_closed,
+            codes=self.codes & other.codes,
+            blank=_three_valued_and(self.blank, other.blank),
+        )
 
 
 @dataclass(frozen=True)
 class Levels:
-    """The `levels` listed or, with `complement`, every known level but those."""
+    """A condition that is true for `levels` or, with `complement`, for every other known level."""
 
     column: str
     levels: frozenset[str] = frozenset()
@@ -89,18 +98,21 @@ class Levels:
         return (known_level in self.levels) != self.complement
 
     def __and__(self, other: Self) -> Self:
-        blank = _both(self.blank, other.blank)
+        blank = _three_valued_and(self.blank, other.blank)
         if self.complement and other.complement:
-            return type(self)(self.column, self.levels | other.levels, True, blank)
-        listed, rest = (other, self) if self.complement else (self, other)
-        return type(self)(self.column, frozenset(filter(rest.has, listed.levels)), False, blank)
+            return type(self)(self.column, self.levels | other.levels, complement=True, blank=blank)
+        if self.complement:
+            shared = frozenset(filter(self.has, other.levels))
+        else:
+            shared = frozenset(filter(other.has, self.levels))
+        return type(self)(self.column, shared, blank=blank)
 
 
 Condition = Interval | Levels
 
 
 def merge(first: Condition, second: Condition) -> Condition:
-    """The one condition that holds where both do."""
+    """Combine two conditions on the same column into one that is true where both are."""
     if isinstance(first, Interval) and isinstance(second, Interval):
         return first & second
     assert isinstance(first, Levels) and isinstance(second, Levels)
@@ -108,30 +120,34 @@ def merge(first: Condition, second: Condition) -> Condition:
 
 
 def is_true(condition: Condition, column: Column, cells: Cells) -> Mask:
+    """Mark the cells for which the condition is true. The shape is (n_rows,)."""
     if isinstance(condition, Interval):
         assert isinstance(cells, Numbers)
-        true = condition.spans_each(cells.values)
+        matches = condition.spans_each(cells.values)
         for code in column.special:
-            true[cells.values == code] = code in condition.codes
+            matches[cells.values == code] = code in condition.codes
     else:
         assert isinstance(cells, Labels)
-        known = cells.spellings if column.pooled else (*column.levels, *condition.levels)
-        true = cells.among(filter(condition.has, known))
-    return true | cells.blank if condition.blank else true
+        known_levels = cells.spellings if column.pooled else (*column.levels, *condition.levels)
+        matches = cells.among(filter(condition.has, known_levels))
+    return matches | cells.blank if condition.blank else matches
 
 
 def is_unknown(condition: Condition, column: Column, cells: Cells) -> Mask:
-    blank = cells.blank
-    unknown = blank & (condition.blank is None)
+    """Mark the cells for which the condition is neither true nor false. The shape is (n_rows,)."""
+    is_blank = cells.blank
+    unknown = is_blank & (condition.blank is None)
     if isinstance(cells, Numbers):
         return unknown if cells.text is None else unknown | cells.text
     assert isinstance(condition, Levels)
     if column.pooled:
         return unknown
-    return unknown | ~(blank | cells.among((*column.levels, *condition.levels)))
+    is_new_level = ~(is_blank | cells.among((*column.levels, *condition.levels)))
+    return unknown | is_new_level
 
 
-def _both(first: bool | None, second: bool | None) -> bool | None:
+def _three_valued_and(first: bool | None, second: bool | None) -> bool | None:
+    """Combine two results as SQL's AND does, with None for unknown."""
     if first is False or second is False:
         return False
     return True if first and second else None

@@ -1,4 +1,4 @@
-"""Rows counted by outcome, from which every figure follows."""
+"""This module counts rows by outcome. A book stores counts, and derives its figures from them."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -10,16 +10,19 @@ import numpy as np
 from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.errors import RulekitError
 
-Z95 = 1.959963984540054
+Z95 = 1.959963984540054  # the normal quantile for a two-sided 95% interval
+
+# The standard names in `Book.samples`: training, hold-out, and the rows given to `recount`.
 TRAIN, TEST, RECOUNT = "train", "test", "recount"
 
 
 @dataclass(frozen=True)
 class Counts:
-    """`rows` by outcome: (good, bad) with a bad label, or one number with no outcomes.
+    """The totals of a group of rows. Each tuple has one entry for each outcome.
 
-    Weighted rows also have `weights` by outcome and, unless the weights are counts, the sums of
-    their `squares`. `amounts` are the sums of a book's column of exposure.
+    With a bad label the outcomes are (good, bad), and with no observed outcome there is one entry.
+    `rows` counts the rows. Weighted rows also have the sums of their `weights` and, unless the
+    weights are counts, of the weights' `squares`. `amounts` sums the book's exposure column.
     """
 
     rows: tuple[int, ...]
@@ -28,15 +31,15 @@ class Counts:
     amounts: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        sums = (self.rows, self.weights, self.squares, self.amounts)
-        if any(
-            each is not None and (len(each) != len(self.rows) or min(each, default=-1) < 0)
-            for each in sums
-        ):
-            raise RulekitError("Counts must not be negative, and need one weight per outcome.")
+        for sums in (self.rows, self.weights, self.squares, self.amounts):
+            if sums is None:
+                continue
+            if not sums or len(sums) != len(self.rows) or min(sums) < 0:
+                raise RulekitError("Counts must not be negative, and need one weight per outcome.")
 
     @property
     def mass(self) -> tuple[float, ...]:
+        """The weight of each outcome. A row weighs 1 if there are no weights."""
         return self.rows if self.weights is None else self.weights
 
     @property
@@ -49,6 +52,7 @@ class Counts:
 
     @property
     def bads(self) -> float:
+        """The weight of the bad rows, or NaN if no outcome was observed."""
         return self.mass[-1] if len(self.mass) > 1 else math.nan
 
     @property
@@ -61,46 +65,65 @@ class Counts:
 
     @property
     def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval for the bad rate."""
         return self.wilson(Z95)
 
     def wilson(self, z: float) -> tuple[float, float]:
-        """Wilson's score interval for the bad rate."""
+        """Return Wilson's score interval for the bad rate, at the normal quantile `z`.
+
+        It is computed by hand, because it runs in hot loops and the counts may be fractional.
+        """
         size, rate = self.effective_size, self.bad_rate
         if not size or math.isnan(rate):
             return math.nan, math.nan
         centre = rate + z * z / (2 * size)
         spread = z * math.sqrt((rate * (1 - rate) + z * z / (4 * size)) / size)
-        low, high = ((centre + side * spread) / (1 + z * z / size) for side in (-1, 1))
-        return (low if rate > 0 else 0.0), (high if rate < 1 else 1.0)
+        denominator = 1 + z * z / size
+        low = (centre - spread) / denominator if rate > 0 else 0.0
+        high = (centre + spread) / denominator if rate < 1 else 1.0
+        return low, high
 
 
 def ratio(part: float, whole: float) -> float:
+    """Divide `part` by `whole`, or return NaN if `whole` is zero."""
     return part / whole if whole else math.nan
 
 
 def effective_size(weight: float, squares: float | None) -> float:
-    """The number of equal rows that would give rates as precise as these (Kish)."""
+    """Return Kish's effective sample size, from the sum of the weights and of their squares.
+
+    That is the number of unweighted rows that would give equally precise rates. With no
+    `squares`, each unit of weight counts as one row.
+    """
     return float(weight * (weight / squares) if squares else weight)
 
 
 def size_of(weights: Floats, are_counts: bool) -> float:
-    return effective_size(weights.sum(), None if are_counts else float(weights @ weights))
+    """Return the effective sample size of rows with these weights."""
+    squares = None if are_counts else float(weights @ weights)
+    return effective_size(weights.sum(), squares)
 
 
 def add_up(every: Iterable[Counts], n_outcomes: int = 2) -> Counts:
-    """`n_outcomes` matters only if there is nothing to add."""
+    """Add counts together. `n_outcomes` is used only if there is nothing to add."""
     parts = list(every)
-    n_outcomes = len(parts[0].rows) if parts else n_outcomes
-
-    def summed(sums: Iterable[tuple[float, ...] | None]) -> tuple[float, ...] | None:
-        return tuple(map(math.fsum, zip(*filter(None, sums), strict=True))) or None
-
+    if parts:
+        n_outcomes = len(parts[0].rows)
+    is_weighted = any(part.weights for part in parts)
     return Counts(
-        tuple(sum(part.rows[i] for part in parts) for i in range(n_outcomes)),
-        summed(part.mass for part in parts) if any(part.weights for part in parts) else None,
-        summed(part.squares for part in parts),
-        summed(part.amounts for part in parts),
+        rows=tuple(sum(part.rows[outcome] for part in parts) for outcome in range(n_outcomes)),
+        weights=_sum_by_outcome(part.mass for part in parts) if is_weighted else None,
+        squares=_sum_by_outcome(part.squares for part in parts),
+        amounts=_sum_by_outcome(part.amounts for part in parts),
     )
+
+
+def _sum_by_outcome(parts: Iterable[tuple[float, ...] | None]) -> tuple[float, ...] | None:
+    """Add tuples entry by entry, and skip any None. The result is None if all of them are."""
+    present = [part for part in parts if part]
+    if not present:
+        return None
+    return tuple(math.fsum(entries) for entries in zip(*present, strict=True))
 
 
 def count_groups(
@@ -112,35 +135,48 @@ def count_groups(
     weights_are_counts: bool = False,
     exposure: Floats | None = None,
 ) -> list[Counts]:
-    """The counts of each group. Rows whose outcome is -1 are left out."""
-    keys = groups.astype(np.intp) * (n_outcomes + 1) + outcomes + 1
+    """Count the rows of each group by outcome. Rows whose outcome is -1 are left out.
 
-    def sums(of: Floats | None) -> list[Any]:
-        cells = np.bincount(keys, of, n_groups * (n_outcomes + 1))
-        return [tuple(each) for each in cells.reshape(n_groups, n_outcomes + 1)[:, 1:].tolist()]
+    Every array has shape (n_rows,). `groups` holds each row's group, from 0 to `n_groups` - 1.
+    """
+    # Each row falls in one cell of a table of groups by outcomes. Its first column takes the -1s.
+    n_columns = n_outcomes + 1
+    cells = groups.astype(np.intp) * n_columns + outcomes + 1
 
-    squares = None if weights is None or weights_are_counts else weights**2
-    amounts = exposure if exposure is None or weights is None else exposure * weights
-    more = [
-        [None] * n_groups if each is None else sums(each) for each in (weights, squares, amounts)
-    ]
-    return [Counts(*parts) for parts in zip(sums(None), *more, strict=True)]
+    def sum_by_group(values: Floats | None) -> list[Any]:
+        """Sum the values in each cell, or count the rows if there are no values."""
+        table = np.bincount(cells, values, n_groups * n_columns).reshape(n_groups, n_columns)
+        return [tuple(sums) for sums in table[:, 1:].tolist()]
+
+    rows = sum_by_group(None)
+    weight_sums = squares = amounts = [None] * n_groups
+    if weights is not None:
+        weight_sums = sum_by_group(weights)
+        if not weights_are_counts:
+            squares = sum_by_group(weights**2)
+    if exposure is not None:
+        amounts = sum_by_group(exposure if weights is None else exposure * weights)
+    return [Counts(*fields) for fields in zip(rows, weight_sums, squares, amounts, strict=True)]
 
 
 def rates_differ(first: Counts, second: Counts, z: float = Z95) -> bool:
-    """Whether Newcombe's interval for the difference of two bad rates leaves out zero."""
+    """Say whether two bad rates differ by more than chance would explain.
+
+    They do if Newcombe's interval for their difference does not include zero.
+    """
     lower, higher = sorted((first, second), key=lambda counts: counts.bad_rate)
-    allowance = math.hypot(
-        lower.wilson(z)[1] - lower.bad_rate, higher.bad_rate - higher.wilson(z)[0]
-    )
-    return higher.bad_rate - lower.bad_rate > allowance
+    margin_above_lower = lower.wilson(z)[1] - lower.bad_rate
+    margin_below_higher = higher.bad_rate - higher.wilson(z)[0]
+    return higher.bad_rate - lower.bad_rate > math.hypot(margin_above_lower, margin_below_higher)
 
 
 @dataclass(frozen=True)
 class Followed:
-    """Some rows by a guide: their mean `score`, and how many it would approve, refer and decline.
+    """How the guide, which is the model or score that a book imitates, treats one rule's rows.
 
-    It approves as many rows in all as the book does, its safest, and declines likewise.
+    `score` is the guide's mean score, and `decisions` is the weight of the rows that it would
+    approve, refer and decline. Over the whole sample it is made to approve as many rows as the
+    book does, starting from its safest, and to decline as many, starting from its riskiest.
     """
 
     score: float
@@ -149,7 +185,11 @@ class Followed:
 
 @dataclass(frozen=True)
 class Fidelity:
-    """`correlation` is Spearman's, of the book's risk and the guide. `gini` is the guide's."""
+    """How closely a book follows its guide on one sample.
+
+    `correlation` is Spearman's, between the book's risk and the guide's scores. `gini` is the
+    guide's own Gini coefficient.
+    """
 
     correlation: float | None
     by_rule: Mapping[str, Followed]
@@ -158,11 +198,14 @@ class Fidelity:
 
 @dataclass(frozen=True)
 class Sample:
-    """A book applied to one table.
+    """The counts that came from applying a book to one table.
 
-    `by_rule` lacks any rule that an edit has outdated. `no_outcome` rows were left out.
-    `origin` is how `build` chose a hold-out. `by_score` has the rows that a points book's
-    bands decide, and `overridden` has those that overrides decide, by the risk that they keep.
+    - `by_rule` is keyed by rule id, and lacks any rule whose counts an edit has outdated.
+    - `no_outcome` is the number of rows that were left out because they have no outcome.
+    - `origin` is how `build` chose the rows, if they are a hold-out.
+    - `by_score` counts the rows that a points book's bands decide, by their score.
+    - `overridden` counts the rows that overrides decide, by the risk that they keep.
+    - `boosted_gini` is the Gini coefficient of a boosted model on these rows, for comparison.
     """
 
     total: Counts

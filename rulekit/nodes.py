@@ -1,7 +1,7 @@
-"""A fitted tree as frozen data that knows nothing of its learner.
+"""This module holds a fitted tree as frozen data, which is independent of the learner.
 
-A tree is a flat tuple of nodes with the root first and every parent before its children, so that
-no depth of tree needs recursion.
+A tree is a flat tuple of nodes, with the root first and every parent before its children. It can
+therefore be walked without recursion, however deep it is.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from rulekit.conditions import Condition
 
+# Why a node is a leaf. Most values name the setting that stopped its growth.
 Stop = Literal[
     "empty",
     "pure",
@@ -23,6 +24,8 @@ Stop = Literal[
     "no_gain",
     "pruned",
 ]
+# Why a column's best split was chosen at a node, or was not. The two "later" verdicts come from
+# looking ahead, at the subtree that would grow from the split.
 Verdict = Literal[
     "won",
     "forced",
@@ -38,7 +41,7 @@ Verdict = Literal[
 
 
 class Candidate(NamedTuple):
-    """A column's best split at one node. The gain is net of C4.5's charge for the search."""
+    """A column's best split at one node. The gain is net of C4.5's threshold search penalty."""
 
     column: str
     gain: float
@@ -52,9 +55,11 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Node:
-    """`condition` leads here from the parent, and `weights` are the training rows by class.
+    """One node of a tree.
 
-    A leaf says why it stopped and, in a book, which rule it became.
+    `weights` holds the weight of the training rows in each class. `condition` leads here from the
+    parent, and `children` are indices into the tree. A leaf records in `stop` why it was not
+    split and, if the tree is in a book, the id of the `rule` that it became.
     """
 
     weights: tuple[float, ...]
@@ -70,25 +75,27 @@ class Node:
 
     @property
     def winner(self) -> Candidate | None:
-        return next(
-            (each for each in self.candidates if each.verdict in ("won", "forced", "won_later")),
-            None,
-        )
+        """The candidate that was chosen for this node's split, if there is one."""
+        for candidate in self.candidates:
+            if candidate.verdict in ("won", "forced", "won_later"):
+                return candidate
+        return None
 
 
 Tree = tuple[Node, ...]
 
 
 def depths(tree: Tree) -> list[int]:
-    found = [0] * len(tree)
+    """Return the depth of each node. The root has depth 0."""
+    node_depths = [0] * len(tree)
     for index, node in enumerate(tree):
         for child in node.children:
-            found[child] = found[index] + 1
-    return found
+            node_depths[child] = node_depths[index] + 1
+    return node_depths
 
 
 def descendants(tree: Tree, top: int) -> Iterator[int]:
-    """`top` and every node under it, each parent before its children."""
+    """Yield the index of `top` and of every node under it, depth first and parents first."""
     pending = [top]
     while pending:
         index = pending.pop()
@@ -97,11 +104,11 @@ def descendants(tree: Tree, top: int) -> Iterator[int]:
 
 
 def importances(tree: Tree, measure: Literal["gain", "gain_ratio"]) -> dict[str, float]:
-    """Each column's share of the tree's gain or ratio, with splits weighted by their rows."""
-    earned: dict[str, float] = {}
+    """Return each column's share of the tree's gain or gain ratio. A split weighs by its rows."""
+    gains: dict[str, float] = {}
     for node in tree:
         if node.children and (winner := node.winner):
-            worth = node.weight * getattr(winner, measure)
-            earned[winner.column] = earned.get(winner.column, 0.0) + worth
-    total = sum(earned.values()) or 1.0
-    return {column: worth / total for column, worth in earned.items()}
+            weighted_gain = node.weight * getattr(winner, measure)
+            gains[winner.column] = gains.get(winner.column, 0.0) + weighted_gain
+    total = sum(gains.values()) or 1.0
+    return {column: gain / total for column, gain in gains.items()}

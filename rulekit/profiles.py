@@ -1,4 +1,4 @@
-"""How a column's values were spread in training, so that later rows can be set against it."""
+"""A profile is a histogram of a column in training, with which later rows are compared."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -11,17 +11,26 @@ from rulekit._utils.thresholds import roundest
 from rulekit._utils.values import Floats, Indices, Labels, as_labels, as_numbers, spell
 from rulekit.counts import size_of
 from rulekit.errors import RulekitError
+from rulekit.risk import short
 from rulekit.schema import Column, Schema
 
+# The index of the bin for blanks, of that for new levels and unreadable numbers, and of the first
+# bin for a known level or special code.
 BLANK, STRANGE, FIRST_KNOWN = 0, 1, 2
-_MOST_SORTED = 20_000
+
+_MAX_ROWS_FOR_EDGES = 20_000  # a longer column is sampled, to save sorting it
+_SHARE_TOLERANCE = 1e-3  # stored shares are rounded, so they need not add up to exactly 1
+_MAX_SIZE = 1e18
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A column's bins: blank, new or unreadable, each level or code, then each range of numbers.
+    """A column's bins, and the share of the training rows in each.
 
-    A range includes its upper edge. `shares` are training's, from `size` effective rows.
+    The bins are, in order: blanks, new or unreadable values, each of the `levels` or special
+    `codes`, and each range of numbers between the `edges`. A range includes its upper edge, and
+    a category has no edges. `is_whole` says that the numbers seen were all whole. `size` is the
+    effective number of rows behind the `shares`.
     """
 
     levels: tuple[str, ...] = ()
@@ -36,18 +45,21 @@ class Profile:
             raise RulekitError("A profile needs one share for each of its bins.")
 
     def fits(self, column: Column) -> bool:
-        """Whether it is a whole, counted profile of such a column."""
-        edges = list(self.edges or ())
-        return (
-            (self.edges is None) == (column.kind == "category")
-            and not (self.codes if self.edges is None else self.levels)
-            and edges == sorted(set(edges))
-            and abs(sum(self.shares) - 1) < 1e-3
-            and 0 < self.size < 1e18
-        )
+        """Say whether the profile is valid for this kind of column, and has its shares."""
+        if column.kind == "category":
+            has_valid_bins = self.edges is None and not self.codes
+        else:
+            has_valid_bins = (
+                self.edges is not None
+                and list(self.edges) == sorted(set(self.edges))
+                and not self.levels
+            )
+        is_counted = abs(sum(self.shares) - 1) < _SHARE_TOLERANCE and 0 < self.size < _MAX_SIZE
+        return has_valid_bins and is_counted
 
     @property
     def first_range(self) -> int:
+        """The index of the bin for the lowest range of numbers."""
         return FIRST_KNOWN + len(self.levels) + len(self.codes)
 
     @property
@@ -55,54 +67,76 @@ class Profile:
         return self.first_range + (0 if self.edges is None else len(self.edges) + 1)
 
     def bins(self, column: Column, series: pd.Series) -> Indices:
+        """Return the index of each row's bin. The shape is (n_rows,)."""
         cells = column.read(series)
         if isinstance(cells, Labels):
-            position = {each: index for index, each in enumerate(self.levels, FIRST_KNOWN)}
-            known = [position.get(each, STRANGE) for each in cells.spellings]
-            return np.array([*known, BLANK])[cells.codes]
+            bin_of_level = {level: index for index, level in enumerate(self.levels, FIRST_KNOWN)}
+            bin_by_code = [bin_of_level.get(level, STRANGE) for level in cells.spellings]
+            return np.array([*bin_by_code, BLANK])[cells.codes]  # code -1 picks the last entry
         values = np.ascontiguousarray(cells.values)
-        found = np.full(len(values), self.first_range, np.min_scalar_type(self.n_bins))
+        bins = np.full(len(values), self.first_range, np.min_scalar_type(self.n_bins))
         for edge in self.edges or ():
-            found += values > edge
+            bins += values > edge
         for index, code in enumerate(self.codes, FIRST_KNOWN):
-            found[values == code] = index
-        found *= ~np.isnan(values)
+            bins[values == code] = index
+        bins *= ~np.isnan(values)  # this sends NaN to BLANK, which is 0
         if cells.text is not None:
-            found[cells.text] = STRANGE
-        return found
+            bins[cells.text] = STRANGE
+        return bins
 
 
 def empty_profile(column: Column, series: pd.Series, n_ranges: int = 10) -> Profile:
-    """Bins for a column. Ranges are about equally full, and have round edges."""
+    """Choose the bins for a column, without counting the rows in them."""
     if column.kind == "category":
-        return Profile(column.levels or tuple(map(spell, as_labels(series).spellings)))
-    rows = np.random.default_rng(0).integers(len(series), size=_MOST_SORTED)
-    values = as_numbers(series.iloc[rows] if len(series) > _MOST_SORTED else series).values
+        return Profile(levels=column.levels or tuple(map(spell, as_labels(series).spellings)))
+    if len(series) > _MAX_ROWS_FOR_EDGES:
+        rows = np.random.default_rng(0).integers(len(series), size=_MAX_ROWS_FOR_EDGES)
+        series = series.iloc[rows]
+    values = as_numbers(series).values
     codes = (*column.special, *column.unseen_codes)
-    values = np.sort(values[np.isfinite(values) & ~np.isin(values, codes)])
+    quantities = np.sort(values[np.isfinite(values) & ~np.isin(values, codes)])
+    return Profile(
+        codes=column.special,
+        edges=_round_quantiles(quantities, n_ranges),
+        is_whole=not (quantities % 1).any(),
+    )
+
+
+def _round_quantiles(sorted_values: Floats, n_ranges: int) -> tuple[float, ...]:
+    """Choose round edges that cut the values into ranges which are about equally full."""
+    if not len(sorted_values):
+        return ()
+    last = len(sorted_values) - 1
+    # An edge may be a hundredth of the rows off its quantile, so that it is nobody's own value.
+    slack = len(sorted_values) // 100
     edges = set()
-    for part in range(1, n_ranges if len(values) else 0):
-        # Anywhere within a hundredth of the rows will do, so that an edge is nobody's own value.
-        at, slack = (len(values) - 1) * part // n_ranges, len(values) // 100
-        below = values[max(at - slack, 0)]
-        above = values[values > values[min(at + slack, len(values) - 1)]]
-        if len(above) or values[0] < below:
-            low = below if len(above) else values[values < below][-1]
-            edges.add(roundest(low, above[0] if len(above) else below))
-    return Profile((), column.special, tuple(sorted(edges)), not (values % 1).any())
+    for quantile in range(1, n_ranges):
+        position = last * quantile // n_ranges
+        low = sorted_values[max(position - slack, 0)]
+        high = sorted_values[min(position + slack, last)]
+        higher_values = sorted_values[sorted_values > high]
+        if len(higher_values):
+            edges.add(roundest(low, higher_values[0]))
+        elif sorted_values[0] < low:
+            # The quantile is among the highest values, so the edge goes just under them.
+            edges.add(roundest(sorted_values[sorted_values < low][-1], low))
+    return tuple(sorted(edges))
 
 
 def profile_columns(
     schema: Schema, names: Iterable[str], series: Mapping[str, pd.Series], weights: Floats | None
 ) -> dict[str, Profile]:
-    def profiled(name: str) -> Profile:
+    """Choose the bins of each named column, and count the share of the rows in each bin."""
+
+    def profile_column(name: str) -> Profile:
         profile = empty_profile(schema[name], series[name])
-        masses = np.bincount(profile.bins(schema[name], series[name]), weights, profile.n_bins)
-        whole = float(masses.sum())
-        size = whole if weights is None else size_of(weights, schema.weights_are_counts)
-        shares = tuple(float(f"{each / whole:.6g}") for each in masses)
+        bins = profile.bins(schema[name], series[name])
+        bin_weights = np.bincount(bins, weights, minlength=profile.n_bins)
+        total = float(bin_weights.sum())
+        size = total if weights is None else size_of(weights, schema.weights_are_counts)
+        shares = tuple(short(weight / total) for weight in bin_weights)
         return replace(profile, shares=shares, size=round(size, 3))
 
-    wanted = list(names)
-    cells = sum(len(series[name]) for name in wanted)
-    return dict(zip(wanted, map_columns(profiled, wanted, cells), strict=True))
+    names = list(names)
+    n_cells = sum(len(series[name]) for name in names)
+    return dict(zip(names, map_columns(profile_column, names, n_cells), strict=True))

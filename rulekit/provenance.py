@@ -1,4 +1,4 @@
-"""Where a book came from: its settings, its data's fingerprint, and what was left out."""
+"""This module records how a book was made: its settings, its data and the columns left out."""
 
 import hashlib
 import json
@@ -14,16 +14,20 @@ from rulekit._utils.values import Cells, Floats, Indices, Numbers
 from rulekit.schema import Column
 from rulekit.version import __version__
 
+# Why a column was kept out of learning.
 LeftOut = Literal[
     "excluded", "protected", "identifier", "date", "free_text", "constant", "rare_levels", "weak"
 ]
 
-_CHUNK = 65_536
+_CHUNK_ROWS = 65_536  # numbers are hashed in chunks, so that no whole column is copied
 
 
 @dataclass(frozen=True)
 class HoldoutRecipe:
-    """How `build` chose its hold-out, so that the same rows can be found again."""
+    """How `build` chose its hold-out, so that the same rows can be found again.
+
+    The rows were drawn at random or, if `by` names a date column, were the latest by that column.
+    """
 
     share: float
     seed: int
@@ -37,7 +41,7 @@ class HoldoutRecipe:
 
 @dataclass(frozen=True)
 class GuideRecord:
-    """What a book was taught to follow, and what a `high` score of it means."""
+    """The model or scores that a book was taught to imitate, and what a `high` score means."""
 
     kind: Literal["boosted", "model", "column", "values"]
     name: str = ""
@@ -46,10 +50,12 @@ class GuideRecord:
 
 @dataclass(frozen=True)
 class Provenance:
-    """`fingerprint` is that of the training rows, in the `columns` named.
+    """The record of how a book was made.
 
-    `suspicious` columns predict so well alone that they may give the outcome away. `edited` marks
-    a book whose rules are no longer as learned.
+    - `fingerprint` is a hash of the training rows, in the `columns` named.
+    - `suspicious` columns predict so well alone that they may leak the outcome.
+    - `likely_codes` are numbers that look like special codes, by column.
+    - `edited` marks a book whose rules are no longer as they were learned.
     """
 
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -72,28 +78,31 @@ def fingerprint(
     outcomes: Indices,
     weights: Floats | None,
 ) -> str:
-    """A SHA-256 digest of names and values, the same however the file was saved or typed."""
+    """Hash the column names and values with SHA-256, whatever their file format or dtypes."""
 
-    def digest(column: Column) -> bytes:
-        return _digest(column.name, column.read(series[column.name]))
+    def hash_column(column: Column) -> bytes:
+        return _hash_cells(column.name, column.read(series[column.name]))
 
-    in_order = sorted(columns, key=lambda column: column.name)
-    digests = map_columns(digest, in_order, len(columns) * len(outcomes))
+    sorted_columns = sorted(columns, key=lambda column: column.name)
+    digests = map_columns(hash_column, sorted_columns, len(columns) * len(outcomes))
     for values in (outcomes, weights):
-        digests += [] if values is None else [_digest("", Numbers(values.astype(float)))]
+        if values is not None:
+            digests.append(_hash_cells("", Numbers(values.astype(float))))
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
-def _digest(name: str, cells: Cells) -> bytes:
+def _hash_cells(name: str, cells: Cells) -> bytes:
     digest = hashlib.sha256(json.dumps(name).encode())
     if isinstance(cells, Numbers):
-        for start in range(0, len(cells.values), _CHUNK):
-            digest.update(np.ascontiguousarray(cells.values[start : start + _CHUNK], "<f8").data)
+        for start in range(0, len(cells.values), _CHUNK_ROWS):
+            chunk = cells.values[start : start + _CHUNK_ROWS]
+            digest.update(np.ascontiguousarray(chunk, "<f8").data)
     else:
-        order = pd.unique(cells.codes)
-        renumbered = np.zeros(len(cells.spellings) + 1, "<i4")
-        renumbered[order] = np.arange(len(order))
-        spellings = (*cells.spellings, "")
-        digest.update(json.dumps([spellings[code] for code in order]).encode())
-        digest.update(renumbered[cells.codes].data)
+        # The codes depend on the dtype, so they are renumbered in order of first appearance.
+        codes_seen = pd.unique(cells.codes)
+        spellings = (*cells.spellings, "")  # a blank's code, -1, picks the last entry
+        new_codes = np.zeros(len(spellings), "<i4")
+        new_codes[codes_seen] = np.arange(len(codes_seen))
+        digest.update(json.dumps([spellings[code] for code in codes_seen]).encode())
+        digest.update(new_codes[cells.codes].data)
     return digest.digest()

@@ -12,12 +12,13 @@ from rulekit.schema import Decision
 
 DECISIONS: tuple[Decision, ...] = ("approve", "refer", "decline")
 
-_DECLINE_ODDS = 3
+_DECLINE_ODDS_MULTIPLE = 3
+_ROUNDING_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """What cut-offs are chosen for. `set_cutoffs` describes the fields."""
+    """The business goals that cut-offs are chosen to meet. `set_cutoffs` describes the fields."""
 
     approval_rate: Annotated[Percent, Field(gt=0, le=1)] | None = None
     max_bad_rate: Annotated[Percent, Field(gt=0, lt=1)] | None = None
@@ -28,7 +29,7 @@ class Policy:
     def __post_init__(self) -> None:
         if (self.gain is None) != (self.loss is None):
             raise RulekitError("Profit needs both gain, on a good loan, and loss, on a bad one.")
-        if (self.approval_rate or 0) + (self.refer_rate or 0) > 1 + 1e-9:
+        if (self.approval_rate or 0) + (self.refer_rate or 0) > 1 + _ROUNDING_TOLERANCE:
             raise RulekitError("approval_rate and refer_rate add up to more than everyone.")
 
 
@@ -36,7 +37,8 @@ class Policy:
 class Cutoffs:
     """Risks at or under `approve` are approved, and at or over `decline` are declined.
 
-    `starting` marks values that follow from the portfolio's bad rate, which nobody chose.
+    Risks between the two are referred. `starting` marks default values, which follow from the
+    portfolio's bad rate and were not chosen by the user.
     """
 
     approve: float
@@ -46,8 +48,10 @@ class Cutoffs:
 
     @classmethod
     def starting_values(cls, portfolio_rate: float) -> Self:
-        odds = _DECLINE_ODDS * portfolio_rate
-        return cls(short(portfolio_rate), short(odds / (1 - portfolio_rate + odds)), starting=True)
+        """Approve up to the portfolio's bad rate, and decline from three times its odds."""
+        scaled_bads = _DECLINE_ODDS_MULTIPLE * portfolio_rate
+        decline = scaled_bads / (1 - portfolio_rate + scaled_bads)
+        return cls(approve=short(portfolio_rate), decline=short(decline), starting=True)
 
     def decide(self, risk: float) -> Decision:
         if risk <= self.approve:
@@ -55,11 +59,14 @@ class Cutoffs:
         return "decline" if risk >= self.decline else "refer"
 
     def for_rule(self, risk: float, counts: Counts | None) -> Decision:
-        """A rule that no past loan was like is never approved."""
+        """Decide a rule by its risk, but never approve one that covers no past loan."""
         decision = self.decide(risk)
-        return "refer" if decision == "approve" and not (counts and counts.weight) else decision
+        has_past_loans = counts is not None and counts.weight != 0
+        if decision == "approve" and not has_past_loans:
+            return "refer"
+        return decision
 
 
 def short(probability: float) -> float:
-    """Six significant digits, which every format holds exactly."""
+    """Round to six significant digits, which every export format holds exactly."""
     return float(f"{probability:.6g}")

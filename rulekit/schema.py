@@ -1,4 +1,4 @@
-"""What a book knows about its columns and its outcome."""
+"""The schema describes a book's input columns and its outcome column."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,14 +17,17 @@ Direction = Literal["up", "down"]
 
 @dataclass(frozen=True)
 class Column:
-    """One input of a book.
+    """One input column of a book, which holds either numbers or the levels of a category.
 
-    `levels` are the known levels of a category. If it is `pooled`, every other level is known
-    too, as "any other". `spellings` pairs another spelling with the level that it counts as.
-    `special` are a number's codes that are not quantities.
-    `unseen_codes` are such codes that training never had, and make any condition unknown.
-    `typical` is roughly the range of the middle 98% of training's numbers.
-    `value_labels` pairs a level, or a code's spelling, with the words to show for it.
+    - `levels` are the known levels of a category. If it is `ordered`, their order has a meaning.
+    - A `pooled` category also knows every level that is not listed, as "any other".
+    - `knows_blanks` says that training had enough blanks for the rules to say where they go.
+    - `special` are the codes in a numeric column that are not quantities, such as 999.
+    - `unseen_codes` are special codes that training never had. They make any condition unknown.
+    - `typical` is roughly the range of the middle 98% of the numbers in training.
+    - `monotone` is the direction in which risk must move as the value rises.
+    - `value_labels` pairs a level, or the text of a code, with the words to show for it.
+    - `spellings` pairs each alternative spelling with the level that it counts as.
     """
 
     name: str
@@ -47,25 +50,36 @@ class Column:
         return self.label or self.name
 
     def spellings_of(self, levels: Iterable[str]) -> list[str]:
-        """Give each level, and after it its other spellings, for engines that respell nothing."""
+        """List each level followed by its other spellings, for engines that compare raw text."""
         spellings = []
         for level in levels:
-            spellings += [level, *(other for other, meant in self.spellings if meant == level)]
+            spellings.append(level)
+            spellings += [spelling for spelling, meaning in self.spellings if meaning == level]
         return spellings
 
     def read(self, column: pd.Series) -> Cells:
+        """Convert a table's column to the cells on which conditions are evaluated.
+
+        An alternative spelling becomes its level, and an unseen code is marked as unreadable.
+        """
         if self.kind == "category":
             return as_labels(column).respelt(dict(self.spellings))
         cells = as_numbers(column)
-        if not self.unseen_codes or not (unseen := np.isin(cells.values, self.unseen_codes)).any():
+        if not self.unseen_codes:
             return cells
-        unreadable = unseen if cells.text is None else unseen | cells.text
-        return Numbers(np.where(unseen, np.nan, cells.values), unreadable)
+        is_unseen = np.isin(cells.values, self.unseen_codes)
+        if not is_unseen.any():
+            return cells
+        is_unreadable = is_unseen if cells.text is None else is_unseen | cells.text
+        return Numbers(np.where(is_unseen, np.nan, cells.values), text=is_unreadable)
 
 
 @dataclass(frozen=True)
 class Target:
-    """The outcome column, the labels that it held in training, and the bad ones if named."""
+    """The outcome column, and the `labels` that it held in training.
+
+    If the user named a `bad` label, it and those in `also_bad` count as bad, and the rest as good.
+    """
 
     name: str
     labels: tuple[Label, ...]
@@ -75,7 +89,7 @@ class Target:
 
     @property
     def n_counted(self) -> int:
-        """How many outcomes rows are counted by."""
+        """The length of each `Counts.rows`. With no observed outcome there is only a total."""
         return len(self.outcomes) if self.is_observed else 1
 
     @property
@@ -85,11 +99,12 @@ class Target:
 
     @property
     def outcomes(self) -> tuple[Label, ...]:
-        """What a rule can predict: (good, bad) with a bad label, otherwise every label."""
+        """The outcomes that a rule can predict: (good, bad) with a bad label, else every label."""
         if self.bad is None:
             return self.labels
-        others = self.good_labels
-        return (others[0] if len(others) == 1 else f"not {spell(self.bad)}", self.bad)
+        good_labels = self.good_labels
+        good = good_labels[0] if len(good_labels) == 1 else f"not {spell(self.bad)}"
+        return good, self.bad
 
     def outcome_of(self, decision: Decision) -> Label:
         """A rule that approves predicts the good label, and any other predicts the bad one."""
@@ -97,20 +112,26 @@ class Target:
         return good if decision == "approve" else bad
 
     def read(self, column: pd.Series) -> Indices:
-        """Each row's position in `outcomes`, or -1 where it has no outcome."""
+        """Return each row's index into `outcomes`, or -1 for a blank. The shape is (n_rows,)."""
         cells = as_labels(column)
-        position = {spell(label): i for i, label in enumerate(self.labels)}
+        outcome_index = {spell(label): index for index, label in enumerate(self.labels)}
         if self.bad is not None:
             good = [spell(label) for label in self.good_labels]
-            position = {each: int(each not in good) for each in position}
-        present = [each for each, n in zip(cells.spellings, cells.totals(), strict=True) if n]
-        strange = [each for each in present if each not in position]
-        if strange:
+            outcome_index = {label: 0 if label in good else 1 for label in outcome_index}
+        # A pandas Categorical may declare labels that no row has, and those do no harm.
+        unexpected = [
+            label
+            for label, n_rows in zip(cells.spellings, cells.totals(), strict=True)
+            if n_rows and label not in outcome_index
+        ]
+        if unexpected:
             raise RulekitError(
-                f'Column "{self.name}" holds {quoted(strange)}, but the book was learned on '
-                f"{quoted(position)}. Correct those cells, or empty them to leave the rows out."
+                f'Column "{self.name}" holds {quoted(unexpected)}, but the book was learned on '
+                f"{quoted(outcome_index)}. Correct those cells, or empty them to leave the rows "
+                "out."
             )
-        return np.array([position.get(each, -1) for each in cells.spellings] + [-1])[cells.codes]
+        index_by_code = [outcome_index.get(label, -1) for label in cells.spellings]
+        return np.array([*index_by_code, -1])[cells.codes]  # a blank's -1 picks the last entry
 
 
 @dataclass(frozen=True)

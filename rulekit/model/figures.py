@@ -1,4 +1,4 @@
-"""A rule's figures in one sample, and whether they hold up in another."""
+"""This module derives a rule's figures from its counts, and checks them on a later sample."""
 
 import math
 from dataclasses import dataclass
@@ -9,13 +9,21 @@ from rulekit.model.book import Book, Rule
 
 Check = Literal["holds", "worse", "better", "too few"]
 
-FEWEST_TO_JUDGE = 10
+_MIN_ROWS_TO_COMPARE = 10
 FEWEST_BADS = 10
 
 
 @dataclass(frozen=True)
 class Figures:
-    """Fractions and ratios, NaN where there is nothing to count. Rates follow the row weights."""
+    """A rule's figures in one sample. A figure is NaN where there is nothing to count.
+
+    `rows` and `bads` count rows. The rest are fractions and ratios, which use the row weights:
+
+    - `coverage` is the rule's share of all rows, and `capture` is its share of all bad rows.
+    - `confidence` is the share of the rule's rows that have the rule's outcome.
+    - `bad_rate_low` and `bad_rate_high` bound the 95% interval for the bad rate.
+    - `lift` is the bad rate, or with no bad label the confidence, over that of the whole sample.
+    """
 
     rows: float = math.nan
     coverage: float = math.nan
@@ -29,38 +37,54 @@ class Figures:
 
 
 def later_sample(book: Book) -> str | None:
-    """The sample to show beside the main one."""
+    """Name the sample to show beside the main one: a recount, the hold-out, or else any other."""
     others = [name for name in book.samples if name not in (book.main_sample, TRAIN)]
-    return next((name for name in (RECOUNT, TEST, *others) if name in others), None)
+    for preferred in (RECOUNT, TEST):
+        if preferred in others:
+            return preferred
+    return others[0] if others else None
 
 
 def counts_of(book: Book, rule: Rule, sample: str | None = None) -> Counts | None:
+    """Return the rule's counts in a sample, by default the main one, or None if it has none."""
     sample = sample or book.main_sample
     return book.samples[sample].by_rule.get(rule.id) if sample in book.samples else None
 
 
 def figures_of(book: Book, rule: Rule, sample: str | None = None) -> Figures:
+    """Compute the rule's figures in a sample, by default the main one."""
     sample = sample or book.main_sample
     counts = counts_of(book, rule, sample)
     if counts is None:
         return Figures()
-    total, outcome = book.samples[sample].total, book.schema.target.outcomes.index(rule.outcome)
+    total = book.samples[sample].total
+    outcome = book.schema.target.outcomes.index(rule.outcome)
     coverage = ratio(counts.weight, total.weight)
     if not book.schema.target.is_observed:
-        return Figures(counts.n_rows, coverage)
+        return Figures(rows=counts.n_rows, coverage=coverage)
     confidence = ratio(counts.mass[outcome], counts.weight)
     if not book.has_decisions:
         lift = ratio(confidence, ratio(total.mass[outcome], total.weight))
-        return Figures(counts.n_rows, coverage, confidence, lift=lift)
-    lift, capture = ratio(counts.bad_rate, total.bad_rate), ratio(counts.bads, total.bads)
-    bads = counts.rows[-1]
+        return Figures(rows=counts.n_rows, coverage=coverage, confidence=confidence, lift=lift)
+    low, high = counts.interval
     return Figures(
-        counts.n_rows, coverage, confidence, bads, counts.bad_rate, *counts.interval, lift, capture
+        rows=counts.n_rows,
+        coverage=coverage,
+        confidence=confidence,
+        bads=counts.rows[-1],
+        bad_rate=counts.bad_rate,
+        bad_rate_low=low,
+        bad_rate_high=high,
+        lift=ratio(counts.bad_rate, total.bad_rate),
+        capture=ratio(counts.bads, total.bads),
     )
 
 
 def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
-    """Worse is a higher bad rate or, with no bad label, a lower confidence, beyond chance."""
+    """Compare a rule in `sample` with the main sample, or return None if there is no comparison.
+
+    "worse" means a higher bad rate or, with no bad label, a lower confidence, beyond chance.
+    """
     if sample in (None, book.main_sample) or not book.schema.target.is_observed:
         return None
     train, test = counts_of(book, rule), counts_of(book, rule, sample)
@@ -69,7 +93,7 @@ def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
     if not book.has_decisions:
         outcome = book.schema.target.outcomes.index(rule.outcome)
         train, test = _right_and_wrong(train, outcome), _right_and_wrong(test, outcome)
-    if min(train.effective_size, test.effective_size) < FEWEST_TO_JUDGE:
+    if min(train.effective_size, test.effective_size) < _MIN_ROWS_TO_COMPARE:
         return "too few"
     if not rates_differ(train, test):
         return "holds"
@@ -77,28 +101,37 @@ def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
 
 
 def _right_and_wrong(counts: Counts, outcome: int) -> Counts:
-    rows = (counts.rows[outcome], counts.n_rows - counts.rows[outcome])
-    mass = (counts.mass[outcome], max(counts.weight - counts.mass[outcome], 0))
-    squares = counts.squares and (
-        counts.squares[outcome],
-        max(sum(counts.squares) - counts.squares[outcome], 0),
+    """Regroup counts as (right, wrong) for one outcome, so that the bad rate is the error rate."""
+
+    def regroup(sums: tuple[float, ...]) -> tuple[float, float]:
+        return sums[outcome], max(sum(sums) - sums[outcome], 0)
+
+    return Counts(
+        rows=(counts.rows[outcome], counts.n_rows - counts.rows[outcome]),
+        weights=regroup(counts.mass),
+        squares=regroup(counts.squares) if counts.squares else None,
     )
-    return Counts(rows, mass, squares or None)
 
 
 def has_few_bads(book: Book, rule: Rule) -> bool:
-    """Whether its bad rate rests on too few bad loans to be trusted."""
+    """Say whether the rule's bad rate rests on too few bad loans to be trusted."""
     counts = counts_of(book, rule)
     if not book.has_bad_rates or counts is None or rule is book.default:
         return False
-    return (counts.bads if book.schema.weights_are_counts else counts.rows[-1]) < FEWEST_BADS
+    n_bads = counts.bads if book.schema.weights_are_counts else counts.rows[-1]
+    return n_bads < FEWEST_BADS
 
 
 def leading_rate(book: Book) -> Literal["bad_rate", "confidence", "risk"]:
-    """The one rate to show where there is room for only one."""
-    return "bad_rate" if book.has_bad_rates else "risk" if book.has_decisions else "confidence"
+    """Name the rate to show where there is room for only one."""
+    if book.has_bad_rates:
+        return "bad_rate"
+    return "risk" if book.has_decisions else "confidence"
 
 
 def rate_of(book: Book, rule: Rule) -> float | None:
+    """Return the rule's value of the rate that `leading_rate` names."""
     name = leading_rate(book)
-    return rule.risk if name == "risk" else float(getattr(figures_of(book, rule), name))
+    if name == "risk":
+        return rule.risk
+    return float(getattr(figures_of(book, rule), name))

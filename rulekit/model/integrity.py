@@ -1,20 +1,21 @@
-"""What every book must satisfy, however it was made, so that no later step meets a broken one."""
+"""Every book is validated here, however it was made, so that no later step meets a broken one."""
 
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rulekit._utils.values import fold
 from rulekit.conditions import Condition, Interval
 from rulekit.errors import RulekitError
-from rulekit.model.book import DEFAULT_ID, Book, Rule
+from rulekit.model.book import DEFAULT_ID, Band, Book, Rule
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.scale import MOST_POINTS
 from rulekit.schema import Column
 
 MOST_RULES = 5_000
+_MAX_EXACT_COUNT = 2**53  # a float holds every whole number up to this
 
 
 def check_size(n_rules: int) -> None:
@@ -26,23 +27,26 @@ def check_size(n_rules: int) -> None:
 
 
 def check_book(book: Book) -> None:
+    """Raise a RulekitError that describes the first thing wrong with the book, if anything is."""
     check_size(len(book.rules) + len(book.overrides))
     _require(bool(book.rules), "The book has no rules.")
     _require(bool(book.schema.target.labels), "The outcome has no labels.")
-    every = (*book.schema.columns, *book.schema.spare)
-    _require_unique((column.name for column in every), "column is named")
+    all_columns = (*book.schema.columns, *book.schema.spare)
+    _require_unique((column.name for column in all_columns), "column is named")
     _require_unique((rule.id for rule in book.all_rules), "rule has the id")
     default = book.default
     _require(
         default.id == DEFAULT_ID and not default.conditions and default.decision in ("refer", None),
         f"The default rule must have the id {DEFAULT_ID} and no conditions, and must refer.",
     )
-    columns = {column.name: column for column in every}
-    for column in every:
+    columns = {column.name: column for column in all_columns}
+    for column in all_columns:
         _check_spellings(column)
-    own = {rule.id for rule in book.rules}
+    main_rule_ids = {rule.id for rule in book.rules}
     for rule in book.all_rules:
-        _check_rule(book, rule, columns, rule.id in own)
+        _check_rule_conditions(rule, columns)
+        _require(bool(rule.id.strip()), "A rule has no id.")
+        _check_rule_result(book, rule, is_main_rule=rule.id in main_rule_ids)
     _check_kind(book)
     _check_counts(book)
     _check_tree(book, columns)
@@ -54,68 +58,94 @@ def check_book(book: Book) -> None:
 
 
 def _check_spellings(column: Column) -> None:
-    others = dict(column.spellings)
+    level_by_spelling = dict(column.spellings)
+    all_resemble_their_level = all(
+        spelling and level in column.levels and fold(spelling) == fold(level)
+        for spelling, level in level_by_spelling.items()
+    )
     _require(
-        len(others) == len(column.spellings)
-        and others.keys().isdisjoint(column.levels)
-        and all(b in column.levels and a and fold(a) == fold(b) for a, b in others.items()),
+        len(level_by_spelling) == len(column.spellings)
+        and level_by_spelling.keys().isdisjoint(column.levels)
+        and all_resemble_their_level,
         f'Each other spelling of "{column.name}" must stand once, and differ from one of its '
         "levels in letter case or outer spaces alone.",
     )
 
 
-def _check_rule(book: Book, rule: Rule, columns: dict[str, Column], is_own: bool) -> None:
-    outcomes = book.schema.target.outcomes
-    _require_unique((each.column for each in rule.conditions), f"condition of {rule.id} is on")
+def _check_rule_conditions(rule: Rule, columns: dict[str, Column]) -> None:
+    tested_columns = (condition.column for condition in rule.conditions)
+    _require_unique(tested_columns, f"condition of {rule.id} is on")
     for condition in rule.conditions:
         _check_condition(condition, columns, f"Rule {rule.id}")
-    _require(bool(rule.id.strip()), "A rule has no id.")
-    adds_points = is_own and kind_of(book).has_score
+
+
+def _check_rule_result(book: Book, rule: Rule, is_main_rule: bool) -> None:
+    """Check that a rule has the points, decision, risk and outcome that its place calls for.
+
+    A main rule is one of `book.rules`, and not an override, a band or the default.
+    """
+    target = book.schema.target
+    allowed_outcomes = target.outcomes
+    adds_points = is_main_rule and kind_of(book).has_score
     if adds_points:
         _require(
             rule.points is not None and abs(rule.points) <= MOST_POINTS and rule.decision is None,
             f"Rule {rule.id} needs whole points, and no decision.",
         )
     elif book.has_decisions:
-        _require(rule.decision is not None, f"Rule {rule.id} has no decision.")
-        outcomes = (outcomes[rule.decision != "approve"],)
+        if rule.decision is None:
+            raise RulekitError(f"Rule {rule.id} has no decision.")
+        allowed_outcomes = (target.outcome_of(rule.decision),)
     else:
         _require(rule.decision is None, f"Rule {rule.id} has a decision, but no label is bad.")
-    _require(
-        rule.points is None or adds_points,
-        f"Rule {rule.id} cannot have points.",
-    )
-    if book.has_decisions and (rule is book.default or (is_own and not adds_points)):
+    _require(rule.points is None or adds_points, f"Rule {rule.id} cannot have points.")
+
+    needs_risk = rule is book.default or (is_main_rule and not adds_points)
+    if book.has_decisions and needs_risk:
         _require(
             rule.risk is not None and 0 <= rule.risk <= 1,
             f"The risk of rule {rule.id} must be from 0 to 1.",
         )
     else:
         _require(rule.risk is None, f"Rule {rule.id} cannot have a risk of its own.")
-    _require(rule.outcome in outcomes, f'Rule {rule.id} cannot have the outcome "{rule.outcome}".')
+    _require(
+        rule.outcome in allowed_outcomes,
+        f'Rule {rule.id} cannot have the outcome "{rule.outcome}".',
+    )
 
 
 def _check_kind(book: Book) -> None:
+    """Check that the book has the parts that its kind needs, and no others."""
     kind = kind_of(book)
+    if kind.has_score:
+        has_right_parts = bool(book.bands) and book.scale is not None and book.has_decisions
+    else:
+        has_right_parts = not book.bands and book.scale is None
     _require(
-        kind.has_score == bool(book.bands) == (book.scale is not None)
-        and (book.has_decisions or not kind.has_score),
+        has_right_parts,
         "A points book, and no other, has a bad label, a scale and bands.",
     )
     _require(not book.tree or kind.keeps_tree, "Only a tree book has a tree.")
     if kind.has_score:
-        lowest, *floors = (band.from_score for band in book.bands)
         _require(
-            lowest is None
-            and all(floor is not None and abs(floor) <= MOST_POINTS for floor in floors)
-            and all((a or 0) < (b or 0) for a, b in itertools.pairwise(floors))
-            and not any(band.conditions for band in book.bands)
-            and abs(scale_of(book).base) <= MOST_POINTS,
+            _are_valid_bands(book.bands) and abs(scale_of(book).base) <= MOST_POINTS,
             "Bands must run from the lowest scores up, and only the first has no floor.",
         )
 
 
+def _are_valid_bands(bands: Sequence[Band]) -> bool:
+    floors = [band.from_score for band in bands if band.from_score is not None]
+    only_first_has_no_floor = bands[0].from_score is None and len(floors) == len(bands) - 1
+    return (
+        only_first_has_no_floor
+        and all(abs(floor) <= MOST_POINTS for floor in floors)
+        and all(lower < higher for lower, higher in itertools.pairwise(floors))
+        and not any(band.conditions for band in bands)
+    )
+
+
 def _check_condition(condition: Condition, columns: dict[str, Column], owner: str) -> None:
+    """Check that a condition suits its column. `owner` names the rule or tree in the message."""
     name = condition.column
     _require(name in columns, f'{owner} uses "{name}", which is not a column of the book.')
     _require(
@@ -135,33 +165,24 @@ def _check_condition(condition: Condition, columns: dict[str, Column], owner: st
 
 
 def _check_counts(book: Book) -> None:
-    ids = {rule.id for rule in book.all_rules}
+    rule_ids = {rule.id for rule in book.all_rules}
     for name, sample in book.samples.items():
-        every = [sample.total, *sample.by_rule.values()]
-        every += [counts for _, counts in (*sample.by_score, *sample.overridden)]
+        all_counts = [sample.total, *sample.by_rule.values()]
+        all_counts += [counts for _, counts in (*sample.by_score, *sample.overridden)]
         _require(
-            set(sample.by_rule) <= ids
-            and all(len(each.rows) == book.schema.target.n_counted for each in every)
-            and all(each.n_rows <= sample.total.n_rows < 2**53 for each in every)
+            set(sample.by_rule) <= rule_ids
+            and all(len(counts.rows) == book.schema.target.n_counted for counts in all_counts)
+            and all(counts.n_rows <= sample.total.n_rows for counts in all_counts)
+            and sample.total.n_rows < _MAX_EXACT_COUNT
             and 0 < sample.total.weight < math.inf,
             f'The counts of sample "{name}" do not fit the rules.',
         )
 
 
 def _check_tree(book: Book, columns: dict[str, Column]) -> None:
-    children = [child for node in book.tree for child in node.children]
-    _require(
-        sorted(children) == list(range(1, len(book.tree)))
-        and all(child > i for i, node in enumerate(book.tree) for child in node.children)
-        and all(bool(node.children) != bool(node.rule) for node in book.tree)
-        and (
-            not book.tree
-            or sorted(n.rule for n in book.tree if n.rule) == sorted(r.id for r in book.rules)
-        )
-        and all(len(node.weights) == len(book.schema.target.outcomes) for node in book.tree)
-        and all((node.condition is None) == (i == 0) for i, node in enumerate(book.tree)),
-        "The nodes of the book's tree do not form a tree.",
-    )
+    if not book.tree:
+        return
+    _require(_is_valid_tree(book), "The nodes of the book's tree do not form a tree.")
     for node in book.tree:
         if node.condition:
             _check_condition(node.condition, columns, "The tree")
@@ -169,11 +190,30 @@ def _check_tree(book: Book, columns: dict[str, Column]) -> None:
             _require(candidate.column in columns, f'The tree names no column "{candidate.column}".')
 
 
-def _require_unique(names: Iterable[str], sharing: str) -> None:
-    for name, times in Counter(names).items():
-        _require(times == 1, f'More than one {sharing} "{name}".')
+def _is_valid_tree(book: Book) -> bool:
+    n_outcomes = len(book.schema.target.outcomes)
+    for index, node in enumerate(book.tree):
+        is_root, is_leaf = index == 0, not node.children
+        is_valid_node = (
+            all(child > index for child in node.children)
+            and bool(node.rule) == is_leaf
+            and (node.condition is None) == is_root
+            and len(node.weights) == n_outcomes
+        )
+        if not is_valid_node:
+            return False
+    children = [child for node in book.tree for child in node.children]
+    each_has_one_parent = sorted(children) == list(range(1, len(book.tree)))
+    leaf_rule_ids = sorted(node.rule for node in book.tree if node.rule)
+    return each_has_one_parent and leaf_rule_ids == sorted(rule.id for rule in book.rules)
 
 
-def _require(holds: bool, otherwise: str) -> None:
-    if not holds:
-        raise RulekitError(otherwise)
+def _require_unique(names: Iterable[str], phrase: str) -> None:
+    """Refuse a repeated name. `phrase` completes the sentence 'More than one ... "name".'"""
+    for name, count in Counter(names).items():
+        _require(count == 1, f'More than one {phrase} "{name}".')
+
+
+def _require(is_valid: bool, message: str) -> None:
+    if not is_valid:
+        raise RulekitError(message)

@@ -1,13 +1,28 @@
-"""Rules as exact sets of applicants, so that claims about a book are proved and not sampled.
+"""This module treats rules as exact sets of applicants, to prove claims such as "there is no gap".
 
-A book's conditions cut each column into a few cells, within which every condition gives one
-answer. A region holds, for each column, the cells that it covers as the bits of an integer.
+The limits and levels that a book's conditions name cut each column into a few *cells*. Every
+condition gives one result throughout a cell, so a single value can stand for the whole cell.
+
+A set of a column's cells is an integer in which bit i stands for cell i. A *region* is a tuple of
+such bit sets, one for each column, and holds the applicants who are in a marked cell of every
+column. For example, two rules that test age against 25 and 60, and test home, give these cells:
+
+    age:   cell 0 is under 25, 1 is exactly 25, 2 is between, 3 is exactly 60, 4 is over 60
+    home:  cell 0 is "own", 1 is "rent"
+
+                                           age      home     (cell 0 is the rightmost bit)
+    age is at most 25 AND home is rent    (0b00011, 0b10)
+    age is over 60                        (0b10000, 0b11)
+    their intersection, by bitwise AND    (0b00000, 0b10)
+
+No cell of age is left, so the intersection is empty, and no applicant can match both rules. In
+general, `all(region)` says whether a region holds anyone.
 """
 
 import itertools
 import math
 import operator
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,13 +38,17 @@ from rulekit.schema import Column, Schema
 Region = tuple[int, ...]
 Value = float | str | None
 
-_MOST_STEPS = 300_000
-_EDGES_TRIED = 8
+_MAX_SEARCH_STEPS = 300_000
+_MAX_CUTS_TRIED = 8
 
 
 @dataclass(frozen=True)
 class Axis:
-    """One value from each cell of a column. The first `n_ordered` rise; None is the blank."""
+    """The cells of one column, each given by one of its `values`.
+
+    The first `n_ordered` values are in rising order. Special codes and unordered levels follow.
+    If there is a cell for blanks, it is the last, and its value is None.
+    """
 
     column: Column
     values: tuple[Value, ...]
@@ -37,146 +56,225 @@ class Axis:
 
 
 class Space:
-    """Every combination of known values, in the columns that the conditions name."""
+    """All possible applicants, with one axis for each column that the conditions name.
+
+    `everything` is the region that holds all of them. Only conditions that were given to the
+    constructor can be turned into regions, because any other might cut through a cell.
+    """
 
     def __init__(self, schema: Schema, conditions: Iterable[Condition]) -> None:
-        by_column: dict[str, list[Condition]] = {}
+        by_column: dict[str, list[Condition]] = defaultdict(list)
         for condition in conditions:
-            by_column.setdefault(condition.column, []).append(condition)
-        self.axes = [_axis(schema[name], found) for name, found in by_column.items()]
-        self.everything: Region = tuple((1 << len(axis.values)) - 1 for axis in self.axes)
-        self._steps = 0
-        self._position = {name: index for index, name in enumerate(by_column)}
+            by_column[condition.column].append(condition)
+        self.axes = [_make_axis(schema[name], by_column[name]) for name in by_column]
+        self.everything: Region = tuple(_lowest_bits(len(axis.values)) for axis in self.axes)
+        self._n_steps = 0
+        self._axis_index = {name: index for index, name in enumerate(by_column)}
         self._cells = [axis.column.read(pd.Series(axis.values)) for axis in self.axes]
 
     def region(self, conditions: Iterable[Condition]) -> Region:
-        """Where all of the conditions are true."""
-        bits = list(self.everything)
+        """Return the region in which all of the conditions are true."""
+        bit_sets = list(self.everything)
         for condition in conditions:
-            index = self._position[condition.column]
-            bits[index] &= _bits(is_true(condition, self.axes[index].column, self._cells[index]))
-        return tuple(bits)
+            index = self._axis_index[condition.column]
+            true_cells = is_true(condition, self.axes[index].column, self._cells[index])
+            bit_sets[index] &= _mask_to_bits(true_cells)
+        return tuple(bit_sets)
 
     def open_region(self, conditions: Iterable[Condition]) -> Region:
-        """Where none of the conditions is false."""
-        return self.region(replace(each, blank=each.blank is not False) for each in conditions)
+        """Return the region in which each of the conditions is true or unknown."""
+        return self.region(
+            replace(condition, blank=condition.blank is not False) for condition in conditions
+        )
 
     @property
     def known(self) -> Region:
-        """Everything but the blanks of columns that do not know blanks."""
-        return tuple(
-            bits >> (axis.values[-1:] == (None,) and not axis.column.knows_blanks)
-            for bits, axis in zip(self.everything, self.axes, strict=True)
-        )
+        """The whole space, without the blanks of columns that do not know blanks."""
+        bit_sets = []
+        for axis in self.axes:
+            n_cells = len(axis.values)
+            if n_cells and axis.values[-1] is None and not axis.column.knows_blanks:
+                n_cells -= 1
+            bit_sets.append(_lowest_bits(n_cells))
+        return tuple(bit_sets)
 
     def example(self, region: Region) -> dict[str, Value]:
-        """An applicant in the region, with whole numbers from zero up where it allows them."""
-        found = {}
+        """Return one applicant in the region, with the most natural values that it allows."""
+        applicant = {}
         for bits, axis in zip(region, self.axes, strict=True):
-            values = [each for at, each in enumerate(axis.values) if bits >> at & 1]
-            found[axis.column.name] = min(values, key=_oddness)
-        return found
+            values = [value for cell, value in enumerate(axis.values) if bits & (1 << cell)]
+            applicant[axis.column.name] = min(values, key=_awkwardness)
+        return applicant
 
     def outside(self, region: Region, covers: Sequence[Region]) -> Iterator[Region]:
-        """The parts of a region that no cover reaches."""
+        """Yield the parts of `region` that lie in none of the regions in `covers`.
+
+        The region is split in two again and again, until each part is either untouched by all
+        of the covers or wholly inside one of them.
+        """
         pending = [(region, covers)] if all(region) else []
         while pending:
             self.spend()
-            region, covers = pending.pop()
-            covers = [met for cover in covers if all(met := meet(region, cover))]
-            if not covers:
-                yield region
-            elif region not in covers:
-                pending += [(half, covers) for half in halves(region, covers)]
+            part, candidates = pending.pop()
+            intersections = (meet(part, cover) for cover in candidates)
+            overlaps = [overlap for overlap in intersections if all(overlap)]
+            if not overlaps:
+                yield part
+            elif part not in overlaps:
+                pending += [(half, overlaps) for half in halves(part, overlaps)]
 
     def spend(self) -> None:
-        """Rules can be written that would take years to prove anything of."""
-        self._steps += 1
-        if self._steps > _MOST_STEPS:
+        """Count one step of a search, and stop after too many: some rules would take years."""
+        self._n_steps += 1
+        if self._n_steps > _MAX_SEARCH_STEPS:
             raise RulekitError("These rules are too entangled to check. Simplify them.")
 
     def rises(self, start: Region, end: Region, index: int) -> bool:
-        """Whether raising one column, and changing nothing else, can lead from `start` to `end`."""
-        ordered = (1 << self.axes[index].n_ordered) - 1
-        first, last = start[index] & ordered, end[index] & ordered
-        if not first or (first & -first).bit_length() >= last.bit_length():
+        """Say whether raising only the column at `index` can move someone from `start` to `end`."""
+        ordered_cells = _lowest_bits(self.axes[index].n_ordered)
+        start_cells, end_cells = start[index] & ordered_cells, end[index] & ordered_cells
+        if not start_cells:
             return False
-        return all(a & b or i == index for i, (a, b) in enumerate(zip(start, end, strict=True)))
+        lowest_start = (start_cells & -start_cells).bit_length()  # x & -x keeps x's lowest bit
+        highest_end = end_cells.bit_length()
+        if lowest_start >= highest_end:
+            return False
+        # No other column changes, so the two regions must share a cell of each.
+        for axis_index, (start_bits, end_bits) in enumerate(zip(start, end, strict=True)):
+            if axis_index != index and not start_bits & end_bits:
+                return False
+        return True
 
 
 def meet(first: Region, second: Region) -> Region:
-    """What two regions share. It is empty if any column has no cell left."""
+    """Intersect two regions. The result is empty if any column has no cell left."""
     return tuple(map(operator.and_, first, second))
 
 
 def with_cells(region: Region, index: int, bits: int) -> Region:
+    """Return a copy of the region in which the column at `index` has the cells in `bits`."""
     return (*region[:index], bits, *region[index + 1 :])
 
 
 def halves(region: Region, parts: Sequence[Region]) -> tuple[Region, Region]:
-    """A region cut in two, along an edge of some of its parts that crosses few of the others."""
-    by_axis = [Counter(bits) for bits in zip(*parts, strict=True)]
-    index = min(range(len(region)), key=lambda each: by_axis[each][region[each]])
-    seen = by_axis[index]
-    edges = [bits for bits, _ in seen.most_common(_EDGES_TRIED + 1) if bits != region[index]]
-    cut = min(
-        edges, key=lambda edge: sum(n for bits, n in seen.items() if bits & edge and bits & ~edge)
-    )
+    """Split a region in two along the boundary of one of `parts`, which are regions inside it.
+
+    A part that the cut crosses has to be searched in both halves, so the cut crosses few of them.
+    """
+    # For each column, this counts how many parts have each set of cells.
+    counts_by_axis = [Counter(bit_sets) for bit_sets in zip(*parts, strict=True)]
+    # The column to cut is the one on which the fewest parts fill the whole region.
+    index = min(range(len(region)), key=lambda axis: counts_by_axis[axis][region[axis]])
+    part_counts = counts_by_axis[index]
+
+    def n_parts_crossed(cut: int) -> int:
+        return sum(count for bits, count in part_counts.items() if bits & cut and bits & ~cut)
+
+    commonest = part_counts.most_common(_MAX_CUTS_TRIED + 1)  # one may be the region's own cells
+    cuts = [bits for bits, _ in commonest if bits != region[index]]
+    cut = min(cuts, key=n_parts_crossed)
     return with_cells(region, index, region[index] & ~cut), with_cells(region, index, cut)
 
 
 def overlapping_pairs(
     schema: Schema, rules: Sequence[Sequence[Condition]]
 ) -> Iterator[tuple[int, int]]:
-    """The positions of every two rules that one applicant could meet."""
+    """Yield the indices of every two rules that one applicant could match, the lower one first."""
     space = Space(schema, itertools.chain(*rules))
-    regions = [space.region(rule) for rule in rules]
-    meets = [(1 << len(rules)) - 1] * len(rules)  # for each rule, the others as bits
+    regions = [space.region(conditions) for conditions in rules]
+    # These bit sets hold rules, not cells: bit j of overlaps[i] says that rule i may overlap rule
+    # j. Every pair starts as possible, and each column removes the pairs that share no cell of it.
+    overlaps = [_lowest_bits(len(rules))] * len(rules)
     for index in range(len(space.axes)):
-        holders: dict[int, int] = {}
+        rules_sharing = _rules_sharing_a_cell([region[index] for region in regions])
         for rule, region in enumerate(regions):
-            holders[region[index]] = holders.get(region[index], 0) | 1 << rule
-        sharing = {a: sum(held for b, held in holders.items() if a & b) for a in holders}
-        meets = [met & sharing[region[index]] for met, region in zip(meets, regions, strict=True)]
-    for rule, met in enumerate(meets):
-        yield from (
-            (rule, other) for other in range(rule + 1, met.bit_length()) if met >> other & 1
-        )
+            overlaps[rule] &= rules_sharing[region[index]]
+    for rule, others in enumerate(overlaps):
+        for other in range(rule + 1, others.bit_length()):
+            if (others >> other) & 1:
+                yield rule, other
 
 
-def _oddness(value: Value) -> int:
-    return 3 if value is None else 0 if isinstance(value, str) else (value < 0) + bool(value % 1)
+def _rules_sharing_a_cell(cells_by_rule: Sequence[int]) -> dict[int, int]:
+    """Map each set of cells in one column to the bit set of the rules that have any of them.
+
+    Many rules have the same cells, so this is much faster than comparing every two rules.
+    """
+    rules_by_cells: dict[int, int] = defaultdict(int)
+    for rule, cells in enumerate(cells_by_rule):
+        rules_by_cells[cells] |= 1 << rule
+    rules_sharing = dict.fromkeys(rules_by_cells, 0)
+    for cells in rules_by_cells:
+        for other_cells, rules in rules_by_cells.items():
+            if cells & other_cells:
+                rules_sharing[cells] |= rules
+    return rules_sharing
 
 
-def _bits(mask: Mask) -> int:
+def _awkwardness(value: Value) -> int:
+    """Rank a value as an example. Levels and whole numbers from zero up are the most natural."""
+    if value is None:
+        return 3
+    if isinstance(value, str):
+        return 0
+    is_negative, is_fractional = value < 0, value % 1 != 0
+    return int(is_negative) + int(is_fractional)
+
+
+def _lowest_bits(count: int) -> int:
+    """Return the bit set of the first `count` positions. For example, 3 gives 0b111."""
+    return (1 << count) - 1
+
+
+def _mask_to_bits(mask: Mask) -> int:
     return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
 
 
-def _axis(column: Column, conditions: Sequence[Condition]) -> Axis:
-    blank: list[Value] = [None] * (
-        column.knows_blanks or any(each.blank is not None for each in conditions)
-    )
+def _make_axis(column: Column, conditions: Sequence[Condition]) -> Axis:
+    """Cut a column into the cells that its conditions can tell apart."""
+    values: list[Value]
     if column.kind == "number":
-        intervals = [each for each in conditions if isinstance(each, Interval)]
-        ends = {end for each in intervals for end in (each.low, each.high) if math.isfinite(end)}
-        numbers = _numbers(sorted(ends), (*column.special, *column.unseen_codes))
-        return Axis(column, (*numbers, *column.special, *blank), len(numbers))
-    named = {level for each in conditions if isinstance(each, Levels) for level in each.levels}
+        numbers = _number_cells(column, conditions)
+        values, n_ordered = [*numbers, *column.special], len(numbers)
+    else:
+        values = [*_level_cells(column, conditions)]
+        n_ordered = len(column.levels) if column.ordered else 0
+    if column.knows_blanks or any(condition.blank is not None for condition in conditions):
+        values.append(None)
+    return Axis(column, tuple(values), n_ordered)
+
+
+def _number_cells(column: Column, conditions: Sequence[Condition]) -> list[float]:
+    """List, in order, each limit of the conditions and a round number from each gap around them.
+
+    None of the numbers is a special code, because a code does not stand for its neighbours.
+    """
+    limits: set[float] = set()
+    for condition in conditions:
+        if isinstance(condition, Interval):
+            limits.update(filter(math.isfinite, (condition.low, condition.high)))
+    codes = (*column.special, *column.unseen_codes)
+    numbers = []
+    for below, above in itertools.pairwise([-math.inf, *sorted(limits), math.inf]):
+        gap_start = below if math.isinf(below) else math.nextafter(below, math.inf)
+        gap_end = min([above, *(code for code in codes if below < code < above)])
+        if gap_start < gap_end:
+            numbers.append(roundest(gap_start, gap_end))
+        if math.isfinite(above) and above not in codes:
+            numbers.append(above)
+    return numbers
+
+
+def _level_cells(column: Column, conditions: Sequence[Condition]) -> list[str]:
+    """List the column's levels, those that only conditions name, and one for "any other"."""
+    named: set[str] = set()
+    for condition in conditions:
+        if isinstance(condition, Levels):
+            named |= condition.levels
     levels = [*column.levels, *sorted(named.difference(column.levels))]
     if column.pooled:
-        others = (f"any other{'*' * stars}" for stars in itertools.count())
-        levels.append(next(each for each in others if each not in levels))
-    return Axis(column, (*levels, *blank), len(column.levels) * column.ordered)
-
-
-def _numbers(ends: Sequence[float], special: Sequence[float]) -> list[float]:
-    """Each end, and a round number from each gap around the ends."""
-    found = []
-    for below, above in itertools.pairwise([-math.inf, *ends, math.inf]):
-        ceiling = min([above, *(code for code in special if below < code < above)])
-        floor = below if math.isinf(below) else math.nextafter(below, math.inf)
-        if floor < ceiling:
-            found.append(roundest(floor, ceiling))
-        if math.isfinite(above) and above not in special:
-            found.append(above)
-    return found
+        any_other = "any other"
+        while any_other in levels:  # it must differ from every real level
+            any_other += "*"
+        levels.append(any_other)
+    return levels

@@ -1,7 +1,12 @@
-"""Up to four specific reasons for each applicant who is not approved."""
+"""This module gives up to four specific reasons for each applicant who is not approved.
 
-import functools
+These are the principal reasons that an adverse action notice states. Throughout, `rows` is an
+array of positions in the table.
+"""
+
 import itertools
+import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -21,115 +26,165 @@ from rulekit.text.wording import describe, describe_all, joined
 REASON_COLUMNS = tuple(f"reason_{place + 1}" for place in range(MOST_REASONS))
 
 
-class _Slots:
-    """Each row's reasons so far."""
+class _ReasonTable:
+    """The reasons that each row has been given so far.
+
+    `texts` has shape (MOST_REASONS, n_rows), with "" in unused places. `n_reasons` has shape
+    (n_rows,).
+    """
 
     def __init__(self, n_rows: int) -> None:
-        self.words = np.full((MOST_REASONS, n_rows), "", object)
-        self.filled = np.zeros(n_rows, np.intp)
+        self.texts = np.full((MOST_REASONS, n_rows), "", object)
+        self.n_reasons = np.zeros(n_rows, np.intp)
 
-    def add(self, rows: Indices, words: str | Texts) -> None:
-        texts = np.broadcast_to(np.asarray(words, object), len(rows))
-        fits = (self.filled[rows] < MOST_REASONS) & (self.words[:, rows] != texts).all(axis=0)
-        rows = rows[fits]
-        self.words[self.filled[rows], rows] = texts[fits]
-        self.filled[rows] += 1
+    def add(self, rows: Indices, reason: str | Texts) -> None:
+        """Give the rows one more reason, unless they have it already or have no room for it.
 
-    def empty(self, rows: Indices) -> Indices:
-        return np.compress(self.filled[rows] == 0, rows)
+        `reason` is one text for all of them, or an array with a text for each.
+        """
+        texts = np.broadcast_to(np.asarray(reason, object), len(rows))
+        has_room = self.n_reasons[rows] < MOST_REASONS
+        is_new = (self.texts[:, rows] != texts).all(axis=0)
+        is_added = has_room & is_new
+        rows = rows[is_added]
+        self.texts[self.n_reasons[rows], rows] = texts[is_added]
+        self.n_reasons[rows] += 1
+
+    def unexplained(self, rows: Indices) -> Indices:
+        """Return those of the rows that have no reason yet."""
+        return np.compress(self.n_reasons[rows] == 0, rows)
 
 
 def reason_columns(book: Book, table: pd.DataFrame, decisions: Decisions) -> dict[str, Texts]:
-    slots = _Slots(len(table))
+    """Return the columns reason_1 to reason_4, each of shape (n_rows,). An unused place is ""."""
+    reasons = _ReasonTable(len(table))
     for index, rule in enumerate(book.deciders):
         rows = np.flatnonzero(decisions.decider == index)
         if rule.decision == "approve" or not len(rows):
             continue
         if rule is book.default:
-            slots.words[0, rows] = decisions.notes[rows]
+            reasons.texts[0, rows] = decisions.notes[rows]
             continue
         if rule in book.bands:
-            _by_points(book, table, decisions, rows, slots)
+            _add_points_reasons(book, table, decisions, rows, reasons)
         else:
-            for words in _written(book, rule) or _facts(book, rule, table, rows):
-                slots.add(rows, words)
-            _by_nearest_approval(book, table, slots.empty(rows), slots)
-        slots.add(slots.empty(rows), rule.reason)
-    return dict(zip(REASON_COLUMNS, slots.words, strict=True))
+            for reason in _written_reasons(book, rule) or _condition_facts(book, rule, table, rows):
+                reasons.add(rows, reason)
+            _add_nearest_approval_reasons(book, table, reasons.unexplained(rows), reasons)
+        reasons.add(reasons.unexplained(rows), rule.reason)
+    return dict(zip(REASON_COLUMNS, reasons.texts, strict=True))
 
 
-def _written(book: Book, rule: Rule) -> list[str]:
-    """A person's own reasons, but for those that say nothing."""
-    stated = stated_reasons(rule, book.schema) if rule.effects is None else []
-    return [each for each in stated if not is_vague(each)]
+def _written_reasons(book: Book, rule: Rule) -> list[str]:
+    """List the reasons that a person wrote for the rule, leaving out the vague ones."""
+    if rule.effects is not None:
+        return []
+    return [reason for reason in stated_reasons(rule, book.schema) if not is_vague(reason)]
 
 
-def _facts(book: Book, rule: Rule, table: pd.DataFrame, rows: Indices) -> list[Texts]:
-    """For each condition that weighed, the part of it that is true of each row."""
-    series = named_columns(table)
-    return [
-        _true_part(each, book.schema[each.column], series[each.column].iloc[rows])
-        for each in driving_conditions(rule)
-    ]
+def _condition_facts(book: Book, rule: Rule, table: pd.DataFrame, rows: Indices) -> list[Texts]:
+    """Word each of the rule's driving conditions for the rows. Each array has a text per row."""
+    columns = named_columns(table)
+    facts = []
+    for condition in driving_conditions(rule):
+        name = condition.column
+        facts.append(_describe_true_part(condition, book.schema[name], columns[name].iloc[rows]))
+    return facts
 
 
-def _true_part(condition: Condition, column: Column, series: pd.Series) -> Texts:
-    """A value that was not supplied is another reason than one that is too high."""
+def _describe_true_part(condition: Condition, column: Column, series: pd.Series) -> Texts:
+    """Word, for each row, just the part of a condition that is true of it.
+
+    "Income is at most 100, or blank" becomes "Income is at most 100" or "Income is blank", because
+    a value that is too low and one that was not supplied are different reasons.
+    """
     cells, name = column.read(series), column.name
-    words = np.full(len(series), describe(replace(condition, blank=None), column), object)
+    texts = np.full(len(series), describe(replace(condition, blank=None), column), object)
     if isinstance(cells, Labels):
         assert isinstance(condition, Levels)
         if condition.levels and set(column.levels) != condition.levels:
-            own = [describe(Levels(name, frozenset([each])), column) for each in cells.spellings]
-            words = np.array([*own, ""], object)[cells.codes]
+            by_code = [
+                describe(Levels(name, frozenset([level])), column) for level in cells.spellings
+            ]
+            texts = np.array([*by_code, ""], object)[cells.codes]  # code -1 picks the last entry
     else:
         assert isinstance(condition, Interval)
         if not condition.has_all_numbers:
-            span = replace(condition, codes=frozenset(), blank=None)
-            words[:] = describe(span, replace(column, special=()))
+            only_numbers = replace(condition, codes=frozenset(), blank=None)
+            texts[:] = describe(only_numbers, replace(column, special=()))
         for code in condition.codes:
-            only = Interval(name, 1, 0, codes=frozenset([code]))
-            words[cells.values == code] = describe(only, column)
-    words[cells.blank] = describe(Levels(name, blank=True), column)
-    return words
+            only_code = Interval(name, low=math.inf, high=-math.inf, codes=frozenset([code]))
+            texts[cells.values == code] = describe(only_code, column)
+    texts[cells.blank] = describe(Levels(name, blank=True), column)
+    return texts
 
 
-def _unmet(book: Book, *conditions: Condition) -> str:
+def _describe_unmet(book: Book, conditions: Iterable[Condition]) -> str:
     return _("Not met: {condition}", condition=joined(describe_all(conditions, book.schema)))
 
 
-def _by_points(
-    book: Book, table: pd.DataFrame, decisions: Decisions, rows: Indices, slots: _Slots
+def _add_points_reasons(
+    book: Book, table: pd.DataFrame, decisions: Decisions, rows: Indices, reasons: _ReasonTable
 ) -> None:
-    """The rules that took most or, if none took any, those that would have added most."""
+    """Add the rules that cost each row most points or, if none did, those that would add most."""
     scorecard = decisions.plan.body
     assert isinstance(scorecard, Scorecard) and decisions.matches is not None
-    matched = dict(zip(book.rules, decisions.matches[:, rows], strict=True))
+    is_matched = dict(zip(book.rules, decisions.matches[:, rows], strict=True))
     for rule in scorecard.costly_rules:
-        if not len(hit := rows[matched[rule]]):
-            continue
-        if _written(book, rule):
-            slots.add(hit, rule.reason)
-        elif facts := _facts(book, rule, table, hit):
-            slots.add(hit, functools.reduce(lambda a, b: a + _(" and ") + b, facts))
-    unexplained = slots.filled[rows] == 0
-    for rule in sorted(book.rules, key=lambda each: -(each.points or 0)):
-        if (rule.points or 0) > 0 and len(missed := rows[unexplained & ~matched[rule]]):
-            failed = ~where_each_is_true(rule.conditions, book.schema, table.iloc[missed])
-            ways, way_of = np.unique(failed.T, axis=0, return_inverse=True)
-            words = [_unmet(book, *itertools.compress(rule.conditions, way)) for way in ways]
-            slots.add(missed, np.array(words, object)[way_of.ravel()])
+        matched_rows = rows[is_matched[rule]]
+        if len(matched_rows):
+            _add_lost_points(book, rule, table, matched_rows, reasons)
+
+    is_unexplained = reasons.n_reasons[rows] == 0
+    rewarding_rules = [rule for rule in book.rules if (rule.points or 0) > 0]
+    for rule in sorted(rewarding_rules, key=lambda rule: rule.points or 0, reverse=True):
+        missed_rows = rows[is_unexplained & ~is_matched[rule]]
+        if len(missed_rows):
+            _add_missed_points(book, rule, table, missed_rows, reasons)
 
 
-def _by_nearest_approval(book: Book, table: pd.DataFrame, rows: Indices, slots: _Slots) -> None:
-    """For "everyone else": what they lack of the approving rule that they miss by least."""
-    approving = [r.conditions for r in book.rules if r.decision == "approve" and r.conditions]
-    if not (len(rows) and approving):
+def _add_lost_points(
+    book: Book, rule: Rule, table: pd.DataFrame, rows: Indices, reasons: _ReasonTable
+) -> None:
+    """Add one reason to rows that match a rule with negative points."""
+    if _written_reasons(book, rule):
+        reasons.add(rows, rule.reason)
+    elif facts := _condition_facts(book, rule, table, rows):
+        texts = facts[0]
+        for fact in facts[1:]:
+            texts = texts + _(" and ") + fact
+        reasons.add(rows, texts)
+
+
+def _add_missed_points(
+    book: Book, rule: Rule, table: pd.DataFrame, rows: Indices, reasons: _ReasonTable
+) -> None:
+    """Add one reason to rows that miss a rule with positive points: the conditions they fail."""
+    # The shape is (n_conditions, n_rows). Each distinct pattern of failures is worded only once.
+    is_unmet = ~where_each_is_true(rule.conditions, book.schema, table.iloc[rows])
+    patterns, pattern_of_row = np.unique(is_unmet.T, axis=0, return_inverse=True)
+    texts = [
+        _describe_unmet(book, itertools.compress(rule.conditions, pattern)) for pattern in patterns
+    ]
+    reasons.add(rows, np.array(texts, object)[pattern_of_row.ravel()])
+
+
+def _add_nearest_approval_reasons(
+    book: Book, table: pd.DataFrame, rows: Indices, reasons: _ReasonTable
+) -> None:
+    """Add the conditions that each row fails in the approving rule that it misses by the fewest.
+
+    This explains an "everyone else" rule, which has no conditions of its own to give as reasons.
+    """
+    approving = [rule for rule in book.rules if rule.decision == "approve" and rule.conditions]
+    if not len(rows) or not approving:
         return
-    conditions = list(itertools.chain(*approving))
+    conditions = [condition for rule in approving for condition in rule.conditions]
     is_unmet = ~where_each_is_true(conditions, book.schema, table.iloc[rows])
-    failed = np.split(is_unmet, np.cumsum([len(rule) for rule in approving[:-1]], dtype=int))
-    nearest = np.argmin([each.sum(axis=0) for each in failed], axis=0)
+    # This gives one array for each rule, of shape (n_conditions_of_the_rule, n_rows).
+    rule_ends = np.cumsum([len(rule.conditions) for rule in approving])
+    unmet_by_rule = np.split(is_unmet, rule_ends[:-1])
+    nearest = np.argmin([unmet.sum(axis=0) for unmet in unmet_by_rule], axis=0)
     for index, rule in enumerate(approving):
-        for condition, fails in zip(rule, failed[index], strict=True):
-            slots.add(rows[fails & (nearest == index)], _unmet(book, condition))
+        for condition, fails in zip(rule.conditions, unmet_by_rule[index], strict=True):
+            reasons.add(rows[fails & (nearest == index)], _describe_unmet(book, [condition]))

@@ -1,10 +1,11 @@
-"""A book as if-then text."""
+"""This module writes a book as if-then text, and words the titles that all outputs share."""
 
 from rulekit._utils.formatting import percent, percent_range, times
 from rulekit._utils.language import _
 from rulekit.counts import RECOUNT, TEST, TRAIN
 from rulekit.model.book import Book, Rule
 from rulekit.model.figures import (
+    Check,
     Figures,
     check_of,
     counts_of,
@@ -15,12 +16,19 @@ from rulekit.model.figures import (
 from rulekit.model.kinds import kind_of
 from rulekit.text.wording import counted, decision_word, describe_all, outcome_words
 
+# The widths, in characters, of the columns before a rule's conditions.
+_ID_WIDTH = 8
+_DECISION_WIDTH = 9
+_POINTS_WIDTH = 13
+
 
 def sample_name(name: str) -> str:
+    """Return the title of a standard sample. Any other keeps the name that the user gave it."""
     return {TRAIN: _("Training"), TEST: _("Hold-out"), RECOUNT: _("Recount")}.get(name, name)
 
 
 def row_noun(book: Book) -> str:
+    """Return the noun for one row, in the untranslated form that `counted` takes."""
     return "loan" if book.has_decisions else "row"
 
 
@@ -34,12 +42,13 @@ def rate_title(book: Book) -> str:
 
 
 def hit_policy(book: Book) -> str:
-    """How the rules combine, in a sentence or two."""
+    """Explain how the book's rules combine, in a sentence or two."""
     words = kind_of(book).hit_policy(book)
     return f"{_('Overrides are tried first, in order.')} {words}" if book.overrides else words
 
 
 def risk_meaning(book: Book) -> str:
+    """Explain what the risk figure means in this book."""
     guide = book.provenance.guide
     if not book.has_bad_rates and guide and (guide.kind, guide.high) == ("model", "risky"):
         return _("Risk is the guide's mean chance of going bad. No outcome has tested it.")
@@ -60,95 +69,123 @@ def risk_meaning(book: Book) -> str:
 
 
 def clauses(book: Book, rule: Rule) -> list[tuple[str, str]]:
-    """A rule's conditions as (joining word, condition in words)."""
+    """Word a rule's conditions as pairs, such as ("IF", "Age is under 21") and ("AND", ...)."""
     if rule is book.default:
         return [(_("IF"), _("a value is blank, new or unreadable, and no rule can decide"))]
     if rule in book.bands:
-        return [(_("IF"), band_words(book, book.bands.index(rule)))]
-    words = describe_all(rule.conditions, book.schema)
-    joined = [(_("AND") if index else _("IF"), each) for index, each in enumerate(words)]
-    is_alone = len(book.deciders) == 2 or kind_of(book).has_score
-    return joined or [(_("FOR"), _("everyone") if is_alone else _("everyone else"))]
+        return [(_("IF"), _band_range(book, book.bands.index(rule)))]
+    if not rule.conditions:
+        is_only_rule = len(book.deciders) == 2  # the other is the default
+        if is_only_rule or kind_of(book).has_score:
+            return [(_("FOR"), _("everyone"))]
+        return [(_("FOR"), _("everyone else"))]
+    first, *others = describe_all(rule.conditions, book.schema)
+    return [(_("IF"), first), *((_("AND"), condition) for condition in others)]
 
 
 def conditions_text(book: Book, rule: Rule) -> str:
+    """Word a rule's conditions on one line, with no leading IF. The default rule has none."""
     if rule is book.default:
         return ""
-    return f" {_('AND')} ".join(words for _join, words in clauses(book, rule))
+    return f" {_('AND')} ".join(condition for _keyword, condition in clauses(book, rule))
 
 
-def band_words(book: Book, index: int) -> str:
+def _band_range(book: Book, index: int) -> str:
+    """Word the range of scores that the band at `index` decides."""
     low = book.bands[index].from_score
     high = book.bands[index + 1].from_score if index + 1 < len(book.bands) else None
     if high is None:
-        return (
-            _("the score is anything") if low is None else _("the score is at least {low}", low=low)
-        )
+        if low is None:
+            return _("the score is anything")
+        return _("the score is at least {low}", low=low)
     if low is None:
         return _("the score is under {high}", high=high)
     return _("the score is from {low} to {high}", low=low, high=high - 1)
 
 
 def answer(rule: Rule) -> str:
-    """A rule's decision, its points or its outcome."""
+    """Word what a rule gives: its points, its decision, or else its outcome."""
     if rule.points is not None:
         return _("{points} points", points=f"{rule.points:+}")
     return decision_word(rule.decision) if rule.decision else str(rule.outcome)
 
 
 def book_text(book: Book) -> str:
-    target = book.schema.target
-    heading = _("{rules} for {target}", rules=counted(len(book.rules), "rule"), target=target.name)
-    heading += f" = {target.bad}" * book.has_bad_rates
-    if book.main_sample in book.samples:
-        total = book.samples[book.main_sample].total
-        rows, rate = counted(total.n_rows, row_noun(book)), percent(total.bad_rate)
-        heading += _(", counted on {rows}", rows=rows)
-        heading += _(" of which {rate} went bad", rate=rate) * book.has_bad_rates
-        if book.schema.weight:
-            heading += _(' (rates are weighted by "{column}")', column=book.schema.weight)
+    """Write the whole book as it is printed: a heading, and then a paragraph for each rule."""
+    heading = [_summary_line(book)]
     if not kind_of(book).rules_are_exclusive or book.overrides:
-        heading += f"\n{hit_policy(book)}"
+        heading.append(hit_policy(book))
     if book.provenance.guide:
-        heading += f"\n{risk_meaning(book)}"
-    return "\n\n".join([heading, *(rule_text(book, rule) for rule in book.all_rules)])
+        heading.append(risk_meaning(book))
+    return "\n\n".join(["\n".join(heading), *(rule_text(book, rule) for rule in book.all_rules)])
+
+
+def _summary_line(book: Book) -> str:
+    """Say how many rules there are, what they predict, and on what rows they were counted."""
+    target = book.schema.target
+    line = _("{rules} for {target}", rules=counted(len(book.rules), "rule"), target=target.name)
+    if book.has_bad_rates:
+        line += f" = {target.bad}"
+    if book.main_sample not in book.samples:
+        return line
+    total = book.samples[book.main_sample].total
+    line += _(", counted on {rows}", rows=counted(total.n_rows, row_noun(book)))
+    if book.has_bad_rates:
+        line += _(" of which {rate} went bad", rate=percent(total.bad_rate))
+    if book.schema.weight:
+        line += _(' (rates are weighted by "{column}")', column=book.schema.weight)
+    return line
 
 
 def rule_text(book: Book, rule: Rule) -> str:
+    """Write one rule: its id and answer, a line for each condition, and a line of figures."""
     figures = figures_of(book, rule)
-    width = (13 if kind_of(book).has_score else 9) * book.has_decisions
-    lead = f"{rule.id:<8} {answer(rule) * book.has_decisions:<{width}}"
-    lines = [f"{join} {words}" for join, words in clauses(book, rule)]
-    if not book.has_decisions or (
-        book.has_bad_rates and rule is not book.default and not kind_of(book).has_score
-    ):
-        lines.append(f"{_('THEN')} {outcome_words(rule.outcome, book.schema.target)}")
+    has_score = kind_of(book).has_score
+    lines = [f"{keyword} {condition}" for keyword, condition in clauses(book, rule)]
+    predicts_good_or_bad = book.has_bad_rates and rule is not book.default and not has_score
+    if predicts_good_or_bad or not book.has_decisions:
+        then = f"{_('THEN')} {outcome_words(rule.outcome, book.schema.target)}"
         if figures.rows > 0:
-            lines[-1] += _(", confidence {share}", share=percent(figures.confidence, 0))
-    evidence = " · ".join(_evidence(book, rule, figures))
-    return lead + f"\n{' ' * len(lead)}".join(lines) + f"\n{'':<9}{evidence}"
+            then += _(", confidence {share}", share=percent(figures.confidence, 0))
+        lines.append(then)
+
+    prefix = rule.id.ljust(_ID_WIDTH) + " "
+    if book.has_decisions:
+        prefix += answer(rule).ljust(_POINTS_WIDTH if has_score else _DECISION_WIDTH)
+    indented_break = "\n" + " " * len(prefix)
+    evidence = " " * (_ID_WIDTH + 1) + " · ".join(_evidence(book, rule, figures))
+    return prefix + indented_break.join(lines) + "\n" + evidence
 
 
 def _evidence(book: Book, rule: Rule, figures: Figures) -> list[str]:
+    """Word the figures that stand under a rule, one phrase for each."""
     if counts_of(book, rule) is None:
         return [_("not counted since the last edit")]
-    parts = [f"{counted(figures.rows, row_noun(book))} ({percent(figures.coverage)})"]
+    phrases = [f"{counted(figures.rows, row_noun(book))} ({percent(figures.coverage)})"]
     if figures.rows and book.has_bad_rates:
         interval = percent_range(figures.bad_rate_low, figures.bad_rate_high)
-        parts.append(
+        phrases.append(
             _("{rate} went bad ({interval})", rate=percent(figures.bad_rate), interval=interval)
         )
-        parts.append(_("{lift} the portfolio", lift=times(figures.lift)))
-    if (name := later_sample(book)) and (check := check_of(book, rule, name)):
-        later = figures_of(book, rule, name)
-        rate = percent(later.bad_rate if book.has_decisions else later.confidence)
-        shown = (
-            _("{rate} of {rows}", rate=rate, rows=f"{later.rows:,}") if later.rows else _("none")
-        )
-        flag = {
-            "worse": _(" (worse than in training)"),
-            "better": _(" (better than in training)"),
-            "too few": _(" (too few to judge)"),
-        }
-        parts.append(f"{sample_name(name).lower()} {shown}{flag.get(check, '')}")
-    return parts
+        phrases.append(_("{lift} the portfolio", lift=times(figures.lift)))
+    sample = later_sample(book)
+    if sample and (check := check_of(book, rule, sample)):
+        phrases.append(_later_evidence(book, rule, sample, check))
+    return phrases
+
+
+def _later_evidence(book: Book, rule: Rule, sample: str, check: Check) -> str:
+    """Word how a rule did on a later sample, as in "hold-out 71% of 90"."""
+    figures = figures_of(book, rule, sample)
+    if figures.rows:
+        rate = figures.bad_rate if book.has_decisions else figures.confidence
+        result = _("{rate} of {rows}", rate=percent(rate), rows=f"{figures.rows:,}")
+    else:
+        result = _("none")
+    remarks = {
+        "holds": "",
+        "worse": _(" (worse than in training)"),
+        "better": _(" (better than in training)"),
+        "too few": _(" (too few to judge)"),
+    }
+    return f"{sample_name(sample).lower()} {result}{remarks[check]}"

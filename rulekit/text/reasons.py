@@ -1,4 +1,8 @@
-"""The reasons that rulekit words itself, until someone writes their own."""
+"""This module words each rule's reason, unless a person has written one.
+
+A generated reason names the conditions that did most to move the rule's bad rate. A rule's
+`effects` hold those moves by column, and are None if a person wrote the reason.
+"""
 
 import re
 from collections.abc import Mapping
@@ -12,10 +16,10 @@ from rulekit.model.kinds.points import band_reason
 from rulekit.schema import Schema
 from rulekit.text.wording import describe_all, joined
 
-R = TypeVar("R", bound=Rule)
+AnyRule = TypeVar("AnyRule", bound=Rule)
 
 MOST_REASONS = 4
-_MINOR_EFFECT = 0.25  # of the largest; anything smaller is no reason
+_MINOR_EFFECT_SHARE = 0.25  # an effect of at most this share of the largest is no reason
 _VAGUE = re.compile(
     r"^\W*((does not|doesn't|did not|fails? to) (meet|satisfy|pass)|outside|against|per)?\s*"
     r"(our |the )?((internal|credit|lending|bank|company) )*(policy|criteria|standards?)\W*$"
@@ -29,78 +33,83 @@ def default_reason() -> str:
 
 
 def is_vague(reason: str) -> bool:
-    """Such as "does not meet policy", which tells an applicant nothing."""
+    """Say whether a reason tells an applicant nothing, as "does not meet policy" does."""
     return bool(_VAGUE.match(reason.strip()))
 
 
 def as_effects(shifts: Mapping[str, float]) -> Effects:
+    """Round each column's effect on the bad rate for storing. Adding 0.0 turns -0.0 into 0.0."""
     return tuple((name, round(shift, 4) + 0.0) for name, shift in shifts.items())
 
 
 def stated_reasons(rule: Rule, schema: Schema) -> list[str]:
-    """A rule's reasons one by one, the weightiest first. People part theirs with semicolons."""
+    """List a rule's reasons, the most important first. A person's text is split at semicolons."""
     if rule.effects is None:
         return [part.strip() for part in re.split("[;；]", rule.reason) if part.strip()]
     return describe_all(driving_conditions(rule), schema)
 
 
 def driving_conditions(rule: Rule) -> list[Condition]:
-    by_column = {each.column: each for each in rule.conditions}
-    return [by_column[name] for name in _drivers(rule)]
+    """List the conditions that did most to raise the bad rate or, for an approval, to lower it.
 
-
-def _drivers(rule: Rule) -> list[str]:
-    """The columns that did most to raise the bad rate or, for an approval, to lower it.
-
-    A condition that was written by hand has no measured effect, and is always named.
+    A condition that was written by hand has no measured effect, and is always listed.
     """
-    sign, measured = -1 if rule.decision == "approve" else 1, dict(rule.effects or ())
-    names = [each.column for each in rule.conditions]
-    push = {name: sign * measured[name] for name in names if name in measured}
-    unmeasured = [name for name in names if name not in push]
-    ranked = sorted(push, key=lambda name: -push[name])[:MOST_REASONS]
-    least = max([*push.values(), 0]) * _MINOR_EFFECT
-    return [name for name in ranked if push[name] > least] + unmeasured or ranked[:1]
+    sign = -1 if rule.decision == "approve" else 1
+    strengths = {name: sign * effect for name, effect in rule.effects or ()}
+    measured = [condition for condition in rule.conditions if condition.column in strengths]
+    unmeasured = [condition for condition in rule.conditions if condition.column not in strengths]
+    if not measured:
+        return unmeasured
+    ranked = sorted(measured, key=lambda condition: -strengths[condition.column])[:MOST_REASONS]
+    threshold = max(strengths[ranked[0].column], 0) * _MINOR_EFFECT_SHARE
+    major = [condition for condition in ranked if strengths[condition.column] > threshold]
+    if major or unmeasured:
+        return major + unmeasured
+    return ranked[:1]  # a rule with conditions always gives at least one reason
 
 
-def reworded(rule: R, schema: Schema, portfolio: float | None = None) -> R:
-    """With a reason that says what the rule now says, unless a person wrote its reason."""
+def reworded(rule: AnyRule, schema: Schema, portfolio: float | None = None) -> AnyRule:
+    """Return the rule with a reason that fits its present conditions, unless a person wrote it.
+
+    `portfolio` is the portfolio's risk, against which the rule's is called lower or higher.
+    """
     if rule.effects is None:
         return rule
-    words = stated_reasons(rule, schema)
+    return replace(rule, reason=_generate_reason(rule, schema, portfolio))
+
+
+def _generate_reason(rule: Rule, schema: Schema, portfolio_risk: float | None) -> str:
     if rule.id == DEFAULT_ID:
-        reason = default_reason()
-    elif isinstance(rule, Band):
-        reason = band_reason(rule.decision)
-    elif not words:
-        reason = _("No other rule applies.")
-    elif rule.points is not None:
-        reason = joined(words)
-    elif (
-        rule.risk is not None
-        and portfolio is not None
-        and rule.risk != portfolio
-        and (rule.risk < portfolio) == (rule.decision == "approve")
-    ):
-        lower, higher = _("Lower risk: {conditions}"), _("Higher risk: {conditions}")
-        reason = (lower if rule.risk < portfolio else higher).format(conditions="; ".join(words))
-    else:  # a decision that goes against the risk must not claim it
-        reason = "; ".join(words)
-    return replace(rule, reason=reason)
+        return default_reason()
+    if isinstance(rule, Band):
+        return band_reason(rule.decision)
+    reasons = stated_reasons(rule, schema)
+    if not reasons:
+        return _("No other rule applies.")
+    if rule.points is not None:
+        return joined(reasons)
+    conditions = "; ".join(reasons)
+    # The risk is named only where the decision agrees with it.
+    if rule.risk is not None and portfolio_risk is not None:
+        if rule.decision == "approve" and rule.risk < portfolio_risk:
+            return _("Lower risk: {conditions}", conditions=conditions)
+        if rule.decision != "approve" and rule.risk > portfolio_risk:
+            return _("Higher risk: {conditions}", conditions=conditions)
+    return conditions
 
 
 def in_words_of(book: AnyBook, language: Language) -> AnyBook:
-    """With each reason that rulekit words made afresh, in this language."""
+    """Return the book set to `language`, with every generated reason worded again in it."""
 
-    def fresh(rule: R) -> R:
+    def reword(rule: AnyRule) -> AnyRule:
         return reworded(rule, book.schema, book.default.risk)
 
     with use_language(language):
         return replace(
             book,
             lang=language,
-            overrides=tuple(map(fresh, book.overrides)),
-            rules=tuple(map(fresh, book.rules)),
-            bands=tuple(map(fresh, book.bands)),
-            default=fresh(book.default),
+            overrides=tuple(map(reword, book.overrides)),
+            rules=tuple(map(reword, book.rules)),
+            bands=tuple(map(reword, book.bands)),
+            default=reword(book.default),
         )

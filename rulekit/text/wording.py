@@ -1,4 +1,4 @@
-"""Conditions and numbers in words. Every output takes its wording from here."""
+"""This module puts conditions and values into words. Every output takes its wording from here."""
 
 import itertools
 import math
@@ -15,10 +15,13 @@ from rulekit.schema import Column, Label, Schema, Target
 
 # A level that could be mistaken for the words around it is put in quotes.
 _MISTAKABLE = re.compile(r"[,;<>\"]|^\s|\s$|\s.*\s|^(blank$|not |none of |any |from )", re.I)
+_CURRENCY_SYMBOLS = ("$", "£", "€", "¥")
+_MIN_LEVELS_FOR_RANGE = 4  # fewer neighbouring levels are listed one by one
 
 
 def counted(count: float, noun: str) -> str:
-    one, many = {
+    """Word a count with its noun, as in "1 loan" or "2,500 loans"."""
+    templates = {
         "loan": (_("{n} loan"), _("{n} loans")),
         "row": (_("{n} row"), _("{n} rows")),
         "rule": (_("{n} rule"), _("{n} rules")),
@@ -27,8 +30,10 @@ def counted(count: float, noun: str) -> str:
         "change": (_("{n} change"), _("{n} changes")),
         "applicant": (_("{n} applicant"), _("{n} applicants")),
         "alert": (_("{n} alert"), _("{n} alerts")),
-    }.get(noun, (f"{{n}} {noun}", f"{{n}} {noun}s"))
-    return (one if count == 1 else many).format(n=f"{count:,.0f}")
+    }
+    singular, plural = templates.get(noun, (f"{{n}} {noun}", f"{{n}} {noun}s"))
+    template = singular if count == 1 else plural
+    return template.format(n=f"{count:,.0f}")
 
 
 def decision_word(decision: str) -> str:
@@ -36,14 +41,15 @@ def decision_word(decision: str) -> str:
 
 
 def outcome_words(outcome: Label, target: Target) -> str:
-    """A code such as 1 says nothing by itself, so it is named."""
+    """Word an outcome. A code such as 1 says nothing by itself, so it is shown as "bad (1)"."""
     if target.bad is None or (isinstance(outcome, str) and isinstance(target.bad, str)):
         return str(outcome)
-    return f"{_('bad') if outcome == target.bad else _('good')} ({outcome})"
+    meaning = _("bad") if outcome == target.bad else _("good")
+    return f"{meaning} ({outcome})"
 
 
 def describe(condition: Condition, column: Column) -> str:
-    """For example "Income is at most 100, or blank"."""
+    """Word a condition, as in "Income is at most 100, or blank"."""
     return _("{column} is {values}", column=column.title, values=predicate(condition, column))
 
 
@@ -52,51 +58,61 @@ def describe_all(conditions: Iterable[Condition], schema: Schema) -> list[str]:
 
 
 def joined(conditions: Iterable[str]) -> str:
-    """Brackets show that "or blank" belongs to one condition."""
+    """Join worded conditions with "and". Brackets show which one an "or blank" belongs to."""
     parts = list(conditions)
-    ending, opening = _("{values}, or blank", values=""), _("blank, or {values}", values="")
+    if len(parts) == 1:
+        return parts[0]
+    or_blank = _("{values}, or blank", values="")
+    blank_or = _("blank, or {values}", values="")
     return _(" and ").join(
-        f"({p})" if parts[1:] and (p.endswith(ending) or opening in p) else p for p in parts
+        f"({part})" if part.endswith(or_blank) or blank_or in part else part for part in parts
     )
 
 
 def predicate(condition: Condition, column: Column) -> str:
-    """What follows "<column> is"."""
-    if isinstance(condition, Interval):
-        values, everything = _numbers(condition, column)
-    else:
-        values, everything = _levels(condition, column)
-    if everything:
+    """Word the part of a condition that follows "<column> is"."""
+    if _matches_every_value(condition, column):
         return _("anything") if condition.blank else _("not blank")
-    if condition.blank and isinstance(condition, Levels) and condition.complement:
-        return _("blank, or {values}", values=values)  # last, it would read as shut out too
-    if condition.blank:
-        return _("{values}, or blank", values=values) if values else _equal_to(_("blank"))
-    return values or _("impossible")
+    if isinstance(condition, Interval):
+        values = _interval_words(condition, column)
+    else:
+        values = _levels_words(condition, column)
+    if not condition.blank:
+        return values or _("impossible")
+    if isinstance(condition, Levels) and condition.complement:
+        # "Not A, or blank" would read as if blanks were excluded too.
+        return _("blank, or {values}", values=values)
+    return _("{values}, or blank", values=values) if values else _equal_to(_("blank"))
 
 
 def level(spelling: str, column: Column) -> str:
+    """Word a level, by its label if it has one."""
     words = dict(column.value_labels).get(spelling, spelling)
     return f'"{words}"' if _MISTAKABLE.search(words) else words
 
 
 def special_code(code: float, column: Column) -> str:
+    """Word a special code, as in "code 999" or, with a label, "not asked (code 999)"."""
     label = dict(column.value_labels).get(spell(code))
     words = _("code {code}", code=number(code))
     return f"{label} ({words})" if label else words
 
 
 def quantity(value: float, column: Column) -> str:
-    if column.unit in ("$", "£", "€", "¥"):
-        return f"{'-' * (value < 0)}{column.unit}{number(abs(value))}"
-    return f"{number(value)}{' ' * (column.unit not in ('', '%'))}{column.unit}"
+    """Word a number with its column's unit, as in "-$500", "12%" or "36 months"."""
+    if column.unit in _CURRENCY_SYMBOLS:
+        sign = "-" if value < 0 else ""
+        return f"{sign}{column.unit}{number(abs(value))}"
+    if column.unit in ("", "%"):
+        return f"{number(value)}{column.unit}"
+    return f"{number(value)} {column.unit}"
 
 
 def bin_names(profile: Profile, column: Column) -> list[str]:
     """Name each bin of a column's profile, in the profile's order."""
     names = [_("blank"), _("any other") if column.pooled else _("new or unreadable")]
-    names += [level(each, column) for each in profile.levels]
-    names += [special_code(each, column) for each in profile.codes]
+    names += [level(spelling, column) for spelling in profile.levels]
+    names += [special_code(code, column) for code in profile.codes]
     if profile.edges is not None:
         without_codes = replace(column, special=())
         for low, high in itertools.pairwise([-math.inf, *profile.edges, math.inf]):
@@ -104,51 +120,73 @@ def bin_names(profile: Profile, column: Column) -> list[str]:
     return names
 
 
-def _equal_to(values: str) -> str:
-    """English has its verb in "is" already, and Chinese needs one here."""
-    return _("{values}", values=values)
-
-
-def _numbers(interval: Interval, column: Column) -> tuple[str, bool]:
-    low, high = (quantity(end, column) for end in (interval.low, interval.high))
-    ends = []
-    if math.isfinite(interval.low):
-        ends.append(_("at least {n}", n=low) if interval.low_closed else _("over {n}", n=low))
-    if math.isfinite(interval.high):
-        ends.append(_("at most {n}", n=high) if interval.high_closed else _("under {n}", n=high))
-    words = _equal_to(low) if interval.low == interval.high else joined(ends)
-    if interval.has_all_numbers:
-        words = _("any number")
-    # A reader would take a code that lies in the range for one of its numbers.
-    shut_out = [
-        number(code)
-        for code in column.special
-        if code not in interval.codes and interval.low <= code <= interval.high
-    ]
-    if shut_out:
-        words += _(" (not code {codes})", codes=listed(shut_out, "or"))
-    codes = listed([special_code(c, column) for c in column.special if c in interval.codes], "or")
-    return _(", or ").join(
-        filter(None, [words, codes and _equal_to(codes)])
-    ), interval.has_all_numbers and not shut_out
-
-
 def ordered_levels(condition: Levels, column: Column) -> list[str]:
-    """The levels that a condition lists, in the column's order."""
-    known = [each for each in column.levels if each in condition.levels]
+    """List a condition's levels in the column's order, with any that the column lacks last."""
+    known = [spelling for spelling in column.levels if spelling in condition.levels]
     return [*known, *sorted_levels(condition.levels.difference(known))]
 
 
-def _levels(condition: Levels, column: Column) -> tuple[str, bool]:
-    named = ordered_levels(condition, column)
-    words = [level(each, column) for each in named]
+def _equal_to(values: str) -> str:
+    """Add the verb that Chinese needs before a value. English has it in "<column> is" already."""
+    return _("{values}", values=values)
+
+
+def _matches_every_value(condition: Condition, column: Column) -> bool:
+    """Say whether a condition can only be about blanks, because every known value matches it."""
+    if isinstance(condition, Interval):
+        return condition.has_all_numbers and not _excluded_codes(condition, column)
     if condition.complement:
-        form = _("not {levels}") if len(words) == 1 else _("none of {levels}")
-        return form.format(levels=_(", ").join(words)), not words
-    if not column.pooled and len(named) > 1 and tuple(named) == column.levels:
-        return "", True
-    if column.ordered and len(named) > 3 and named[0] in column.levels:
-        start = column.levels.index(named[0])
-        if tuple(named) == column.levels[start : start + len(named)]:
-            return _("from {first} to {last}", first=words[0], last=words[-1]), False
-    return _equal_to(listed(words, "or")) if words else "", False
+        return not condition.levels
+    return not column.pooled and len(column.levels) > 1 and condition.levels == set(column.levels)
+
+
+def _excluded_codes(interval: Interval, column: Column) -> list[float]:
+    """List the special codes that do not match, though a reader would take them to be in range."""
+    return [
+        code
+        for code in column.special
+        if code not in interval.codes and interval.low <= code <= interval.high
+    ]
+
+
+def _interval_words(interval: Interval, column: Column) -> str:
+    """Word the numbers and the special codes that match. The text is empty if none do."""
+    numbers = _range_words(interval, column)
+    if excluded := [number(code) for code in _excluded_codes(interval, column)]:
+        numbers += _(" (not code {codes})", codes=listed(excluded, "or"))
+    alternatives = [numbers] if numbers else []
+    codes = [special_code(code, column) for code in column.special if code in interval.codes]
+    if codes:
+        alternatives.append(_equal_to(listed(codes, "or")))
+    return _(", or ").join(alternatives)
+
+
+def _range_words(interval: Interval, column: Column) -> str:
+    if interval.has_all_numbers:
+        return _("any number")
+    low, high = quantity(interval.low, column), quantity(interval.high, column)
+    if interval.low == interval.high:
+        return _equal_to(low)
+    limits = []
+    if math.isfinite(interval.low):
+        limits.append(_("at least {n}", n=low) if interval.low_closed else _("over {n}", n=low))
+    if math.isfinite(interval.high):
+        limits.append(_("at most {n}", n=high) if interval.high_closed else _("under {n}", n=high))
+    return joined(limits)
+
+
+def _levels_words(condition: Levels, column: Column) -> str:
+    """Word the levels that match. The text is empty if none do."""
+    levels = ordered_levels(condition, column)
+    words = [level(spelling, column) for spelling in levels]
+    if not words:
+        return ""
+    if condition.complement:
+        template = _("not {levels}") if len(words) == 1 else _("none of {levels}")
+        return template.format(levels=_(", ").join(words))
+    if column.ordered and len(levels) >= _MIN_LEVELS_FOR_RANGE and levels[0] in column.levels:
+        start = column.levels.index(levels[0])
+        are_neighbours = tuple(levels) == column.levels[start : start + len(levels)]
+        if are_neighbours:
+            return _("from {first} to {last}", first=words[0], last=words[-1])
+    return _equal_to(listed(words, "or"))

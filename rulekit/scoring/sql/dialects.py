@@ -1,4 +1,4 @@
-"""What differs between SQL engines: how a cell is read, and how names and text are written."""
+"""A dialect says how one SQL engine reads a cell, and how names and values are written for it."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -9,18 +9,29 @@ from rulekit._utils.values import spell
 from rulekit.errors import RulekitError, quoted
 
 _NUMERAL = "[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?|-?inf|-?Infinity"
-_EXACT_DIGITS = 15
+_EXACT_DIGITS = 15  # a double holds any decimal of this many digits
+_ALIASES = {"postgresql": "postgres"}
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """The templates are in the engine's own SQL, with {x} for a column.
+    """The particulars of one SQL engine. `name` is also its name in sqlglot.
 
-    `text` gives a cell's text, to be compared exactly. `cell` is what `number` reads, which gives
-    NULL unless it is a number. Most go by way of text, so that a 4-byte 0.1 is 0.1.
-    `is_fraction` and `is_boolean` ask the column's type, and `is_nan` the value.
-    `keeping` is how a query keeps a table's own columns but not its working ones.
-    `fence` stops the planner from copying a stage's expressions into every use.
+    These fields are templates in the engine's own SQL, in which {x} stands for a column:
+
+    - `text` gives a cell's text, in a form that is compared exactly.
+    - `cell` prepares a numeric column for `number`. Most engines have none and use `text`, so
+      that a 4-byte 0.1 is read as 0.1.
+    - `number` converts the prepared cell to a number, or to NULL if it is not one.
+    - `is_fraction` and `is_boolean` test the column's type, and `is_nan` tests the value.
+    - `whole_row` packs a whole row into one value. Here {x} stands for the table.
+
+    The other fields shape the query:
+
+    - `keeping` names the way in which it returns the table's columns but not its working ones.
+    - `fence` ends each stage, and stops the planner from copying its expressions into every use.
+    - `renames_repeats` marks an engine that renames a repeated column, where others raise an error.
+    - `is_run` marks an engine on which rulekit's SQL has been tested by running it.
     """
 
     name: str
@@ -33,16 +44,18 @@ class Dialect:
     is_nan: str | None = None
     whole_row: str = "{x}"
     fence: str = ""
-    renames_repeats: bool = False  # of a column's name, where others raise an error
+    renames_repeats: bool = False
     is_run: bool = False
 
     def fill(self, template: str, column: exp.Expr) -> exp.Expr:
+        """Put a column into a template. The result is raw SQL, which sqlglot leaves as it is."""
         return exp.Var(this=template.replace("{x}", self.write(column)))
 
     def write(self, expression: exp.Expr) -> str:
         return expression.sql(self.name)
 
     def name_of(self, name: str) -> exp.Identifier:
+        """Make a quoted identifier, or refuse a name that the engine cannot take."""
         is_misread = self.name == "spark" and "${" in name  # Spark would put a setting there
         if "\0" in name or not name or is_misread:
             raise RulekitError(f'{self.name} SQL cannot name "{name}". Rename it.')
@@ -56,28 +69,32 @@ class Dialect:
         if isinstance(value, int | float):
             digits = spell(value)
             # Some engines round a long decimal twice, but none does so after an exponent.
-            is_long = len(digits) > _EXACT_DIGITS and "e" not in digits
-            return exp.Var(this=digits + "e0" * is_long)
-        return self._text(str(value))
+            if len(digits) > _EXACT_DIGITS and "e" not in digits:
+                digits += "e0"
+            return exp.Var(this=digits)
+        return self._text_literal(str(value))
 
     def as_read(self, cell: str) -> exp.Expr:
-        """What `text` gives for that cell."""
-        return self.literal(cell + "|" * (self.name == "tsql" and cell.endswith(" ")))
+        """Make a literal that equals what the `text` template gives for a cell with this text."""
+        if self.name == "tsql" and cell.endswith(" "):
+            return self.literal(cell + "|")
+        return self.literal(cell)
 
-    def _text(self, text: str) -> exp.Expr:
+    def _text_literal(self, text: str) -> exp.Expr:
         if "\0" in text:
             raise RulekitError(f"SQL cannot hold the NUL character in {text!r}. Remove it.")
         if self.name == "tsql":
             return exp.National(this=text)
         literal = exp.Literal.string(text)
         if self.name in ("spark", "databricks"):
+            # Spark would replace ${name} with a setting, even inside a string.
             return exp.Var(this=self.write(literal).replace("${", "\\u0024{"))
         return literal
 
 
 _SPARK = Dialect(
-    "spark",
-    "row",
+    name="spark",
+    keeping="row",
     text="CAST({x} AS STRING)",
     number=f"CASE WHEN {{x}} RLIKE '^({_NUMERAL})\\\\z' THEN CAST({{x}} AS DOUBLE) END",
     is_fraction="(TYPEOF({x}) IN ('float', 'double') OR TYPEOF({x}) LIKE 'decimal%')",
@@ -88,8 +105,8 @@ _SPARK = Dialect(
 )
 _DIALECTS = (
     Dialect(
-        "duckdb",
-        "row",
+        name="duckdb",
+        keeping="row",
         text="CAST({x} AS TEXT) COLLATE C",
         number=f"CASE WHEN {{x}} SIMILAR TO '{_NUMERAL}' THEN CAST({{x}} AS DOUBLE) END",
         is_fraction="(TYPEOF({x}) IN ('FLOAT', 'DOUBLE') OR TYPEOF({x}) LIKE 'DECIMAL%')",
@@ -99,10 +116,10 @@ _DIALECTS = (
         is_run=True,
     ),
     Dialect(
-        "sqlite",
-        "json",
+        name="sqlite",
+        keeping="json",
         text="CAST({x} AS TEXT)",
-        cell="{x}",  # its text has only 15 digits
+        cell="{x}",  # SQLite's text of a number has only 15 digits
         number="CASE WHEN {x} = CAST({x} AS NUMERIC) AND {x} NOT GLOB '*[^0-9A-Za-z.+-]*' "
         "THEN CAST({x} AS REAL) END",
         is_fraction="TYPEOF({x}) = 'real'",
@@ -112,8 +129,8 @@ _DIALECTS = (
         is_run=True,
     ),
     Dialect(
-        "postgres",
-        "beside",
+        name="postgres",
+        keeping="beside",
         text='CAST({x} AS TEXT) COLLATE "C"',
         number=f"CASE WHEN {{x}} ~ '^({_NUMERAL})$' THEN CAST({{x}} AS DOUBLE PRECISION) END",
         is_fraction="PG_TYPEOF({x}) IN ('real', 'double precision', 'numeric')",
@@ -126,30 +143,30 @@ _DIALECTS = (
     _SPARK,
     replace(_SPARK, name="databricks", is_run=False),
     Dialect(
-        "bigquery",
-        "row",
+        name="bigquery",
+        keeping="row",
         text="CAST({x} AS STRING)",
         number="SAFE_CAST({x} AS FLOAT64)",
         is_nan="LOWER(CAST({x} AS STRING)) = 'nan'",
     ),
     Dialect(
-        "snowflake",
-        "exclude",
+        name="snowflake",
+        keeping="exclude",
         text="COLLATE(TO_VARCHAR({x}), '')",
         cell="CAST({x} AS DOUBLE)",
         number="{x}",
         is_nan="TO_VARCHAR({x}) = 'NaN'",
     ),
     Dialect(
-        "mysql",
-        "lateral",
+        name="mysql",
+        keeping="lateral",
         text="CONVERT({x} USING utf8mb4) COLLATE utf8mb4_0900_bin",
         number=f"CASE WHEN {{x}} REGEXP '^({_NUMERAL})$' THEN CAST({{x}} AS DOUBLE) END",
     ),
     Dialect(
-        "tsql",
-        "lateral",
-        # It ignores trailing spaces when it compares, so those are made to show.
+        name="tsql",
+        keeping="lateral",
+        # SQL Server ignores trailing spaces when it compares, so a bar is added after them.
         text="CONCAT({x}, IIF(CONCAT({x}, N'|') LIKE N'% |', N'|', N'')) "
         "COLLATE Latin1_General_100_BIN2",
         cell="CAST({x} AS FLOAT)",
@@ -159,8 +176,9 @@ _DIALECTS = (
 
 
 def dialect_named(name: str) -> Dialect:
-    known = {each.name: each for each in _DIALECTS}
-    found = known.get({"postgresql": "postgres"}.get(name.lower(), name.lower()))
-    if found is None:
-        raise RulekitError(f'There is no SQL dialect "{name}". Choose from {quoted(known)}.')
-    return found
+    """Look a dialect up by its name, in any letter case."""
+    dialects = {dialect.name: dialect for dialect in _DIALECTS}
+    key = _ALIASES.get(name.lower(), name.lower())
+    if key not in dialects:
+        raise RulekitError(f'There is no SQL dialect "{name}". Choose from {quoted(dialects)}.')
+    return dialects[key]

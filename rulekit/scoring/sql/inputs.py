@@ -1,4 +1,7 @@
-"""A table's cells read in SQL as `values` reads them in Python, and tests on them."""
+"""This module reads a table's cells in SQL, and translates the decision plan's tests on them.
+
+A cell must be read just as `rulekit._utils.values` reads it in Python, whatever its SQL type.
+"""
 
 import math
 from collections.abc import Collection, Sequence
@@ -12,126 +15,201 @@ from rulekit.errors import RulekitError
 from rulekit.model.predicates import LevelTest, NumberTest, Test
 from rulekit.schema import Target
 from rulekit.scoring.plan import is_spelt_number
+from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.stages import Stages, binary, case, is_null, joined
 
+# The names of the first two stages. One settles what is blank, and the next parses numbers.
 CELLS, NUMBERS = "cells", "numbers"
+
+_MAX_AMOUNT = 1e300  # this keeps infinity out, which not every engine can write
+
+_Branch = tuple[exp.Expr, exp.Expr]  # the WHEN and the THEN of a CASE
 
 
 @dataclass(frozen=True)
 class Cell:
-    """`cell` is NULL for a blank. `value` is also NULL for text where a number should be."""
+    """References to the two working columns that hold one input, once it has been read.
+
+    `cell` is NULL for a blank. `value` is NULL for a blank too, and also for text where a number
+    should be. For a category, the two are the same column.
+    """
 
     cell: exp.Expr
     value: exp.Expr
 
 
 def read_number(stages: Stages, name: str) -> Cell:
+    """Add the working columns that read the table's column `name` as a number."""
     dialect, column = stages.dialect, stages.source(name)
-    cell = dialect.fill(dialect.cell or dialect.text, column)
-    if dialect.cell in (None, "{x}"):
-        cell = binary(exp.Nullif, cell, dialect.literal(""))
-    cell = stages.add(CELLS, f"{name}_cell", case(_nan_as_blank(stages, column), cell))
-    return Cell(cell, stages.add(NUMBERS, name, dialect.fill(dialect.number, cell)))
+    prepared = dialect.fill(dialect.cell or dialect.text, column)
+    may_be_text = dialect.cell in (None, "{x}")
+    if may_be_text:
+        prepared = _empty_as_null(dialect, prepared)
+    cell = stages.add(CELLS, f"{name}_cell", case(_nan_branches(dialect, column), prepared))
+    value = stages.add(NUMBERS, name, dialect.fill(dialect.number, cell))
+    return Cell(cell, value)
 
 
 def read_level(
     stages: Stages, name: str, levels: Collection[str], others: Collection[tuple[str, str]] = ()
 ) -> Cell:
-    """A typed column is spelt as the book spells it: True for a boolean, and 1 for 1.0."""
+    """Add the working column that reads the table's column `name` as the text of a level.
+
+    A typed value is spelt as the book spells it: True for a boolean, and 1 for 1.0. `others` pairs
+    each alternative spelling with the level that it counts as.
+    """
     dialect, column = stages.dialect, stages.source(name)
-    text, literal = dialect.fill(dialect.text, column), dialect.literal
-    branches = _nan_as_blank(stages, column)
-    has_numbers = any(map(is_spelt_number, levels))
-    if {"True", "False"} & set(levels) and not ({"0", "1"} & set(levels)):
-        typed = [dialect.fill(dialect.is_boolean, column)] if dialect.is_boolean else []
-        for level, spellings in (("True", ("true", "1")), ("False", ("false", "0"))):
-            is_spelt = among(exp.Paren(this=text), [literal(each) for each in spellings])
-            branches.append((joined(exp.And, [*typed, is_spelt]), literal(level)))
-    if has_numbers and dialect.is_fraction:
-        number = exp.cast(text, "DOUBLE")
-        spelt = [(literal(float(e)), literal(e)) for e in levels if is_spelt_number(e)]
-        branches.append((dialect.fill(dialect.is_fraction, column), case(spelt, text, number)))
-    for level in dict.fromkeys(level for _, level in others):
-        spellings_there = [dialect.as_read(a) for a, b in others if b == level]
-        branches.append((among(text, spellings_there), literal(level)))
-    if dialect.name == "tsql" and (padded := [each for each in levels if each.endswith(" ")]):
-        raise RulekitError(
-            f'SQL Server cannot tell the level "{padded[0]}" of "{name}" from one without the '
-            "space at its end. Trim the data, and learn the book again."
-        )
-    cell = stages.add(CELLS, name, case(branches, binary(exp.Nullif, text, literal(""))))
+    text = dialect.fill(dialect.text, column)
+    branches = [
+        *_nan_branches(dialect, column),
+        *_boolean_branches(dialect, column, text, levels),
+        *_fraction_branches(dialect, column, text, levels),
+        *_spelling_branches(dialect, text, others),
+    ]
+    if dialect.name == "tsql":
+        _refuse_trailing_spaces(name, levels)
+    cell = stages.add(CELLS, name, case(branches, default=_empty_as_null(dialect, text)))
     return Cell(cell, cell)
 
 
 def read_outcome(stages: Stages, target: Target) -> exp.Expr:
-    return read_level(stages, target.name, [spell(each) for each in target.labels]).cell
+    return read_level(stages, target.name, [spell(label) for label in target.labels]).cell
 
 
 def read_amount(stages: Stages, name: str) -> exp.Expr:
-    """NULL unless it is a finite number from zero up."""
+    """Read a column of weights or amounts. It is NULL unless it is a finite number from zero up."""
     value, literal = read_number(stages, name).value, stages.dialect.literal
-    limits = [binary(exp.GTE, value, literal(0)), binary(exp.LT, value, literal(1e300))]
+    limits = [binary(exp.GTE, value, literal(0)), binary(exp.LT, value, literal(_MAX_AMOUNT))]
     return stages.add("amounts", f"{name}_amount", case([(joined(exp.And, limits), value)]))
 
 
 def passes(stages: Stages, test: Test, read: Cell) -> exp.Expr:
-    """True if the cell passes. Otherwise it may be NULL, so it must never be negated."""
+    """Translate a test into SQL that is true where the cell passes.
+
+    Where the cell fails, the result may be NULL and not false, so it must never be negated.
+    """
     if isinstance(test, LevelTest):
-        options = _levels(stages, test, read)
+        options = _level_options(stages.dialect, test, read)
     else:
-        options = _numbers(stages, test, read)
+        options = _number_options(stages.dialect, test, read)
     if len(options) == 1:
         return options[0]
-    options = [exp.Paren(this=each) if isinstance(each, exp.And) else each for each in options]
-    return exp.Paren(this=joined(exp.Or, options))
+    bracketed = [
+        exp.Paren(this=option) if isinstance(option, exp.And) else option for option in options
+    ]
+    return exp.Paren(this=joined(exp.Or, bracketed))
 
 
 def among(value: exp.Expr, listed: Sequence[exp.Expr], negated: bool = False) -> exp.Expr:
+    """Build `value IN (...)` or its negation. With only one item, it is = or <>."""
     if len(listed) == 1:
         return binary(exp.NEQ if negated else exp.EQ, value, listed[0])
-    found = exp.In(this=value.copy(), expressions=list(listed))
-    return exp.Not(this=exp.Paren(this=found)) if negated else found
+    is_listed = exp.In(this=value.copy(), expressions=list(listed))
+    return exp.Not(this=exp.Paren(this=is_listed)) if negated else is_listed
 
 
-def is_filled(value: exp.Expr) -> exp.Expr:
+def _is_not_null(value: exp.Expr) -> exp.Expr:
     return exp.Not(this=exp.Paren(this=is_null(value)))
 
 
-def _nan_as_blank(stages: Stages, column: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
-    """Most engines take NaN to be greater than every number."""
-    is_nan = stages.dialect.is_nan
-    return [(stages.dialect.fill(is_nan, column), exp.null())] if is_nan else []
+def _empty_as_null(dialect: Dialect, text: exp.Expr) -> exp.Expr:
+    return binary(exp.Nullif, text, dialect.literal(""))
 
 
-def _levels(stages: Stages, test: LevelTest, read: Cell) -> list[exp.Expr]:
+def _nan_branches(dialect: Dialect, column: exp.Expr) -> list[_Branch]:
+    """Read NaN as a blank. Most engines would take it to be greater than every number."""
+    if not dialect.is_nan:
+        return []
+    return [(dialect.fill(dialect.is_nan, column), exp.null())]
+
+
+def _boolean_branches(
+    dialect: Dialect, column: exp.Expr, text: exp.Expr, levels: Collection[str]
+) -> list[_Branch]:
+    """Read a boolean column as True and False, unless 0 or 1 is a level in its own right."""
+    if {"True", "False"}.isdisjoint(levels) or not {"0", "1"}.isdisjoint(levels):
+        return []
+    type_checks = [dialect.fill(dialect.is_boolean, column)] if dialect.is_boolean else []
+    branches = []
+    for level, spellings in (("True", ("true", "1")), ("False", ("false", "0"))):
+        is_spelt = among(exp.Paren(this=text), list(map(dialect.literal, spellings)))
+        branches.append((joined(exp.And, [*type_checks, is_spelt]), dialect.literal(level)))
+    return branches
+
+
+def _fraction_branches(
+    dialect: Dialect, column: exp.Expr, text: exp.Expr, levels: Collection[str]
+) -> list[_Branch]:
+    """Match a float or decimal column to numeric levels by value, so that 1.0 is the level 1."""
+    numeric_levels = [level for level in levels if is_spelt_number(level)]
+    if not numeric_levels or not dialect.is_fraction:
+        return []
+    by_value = [(dialect.literal(float(level)), dialect.literal(level)) for level in numeric_levels]
+    respelt = case(by_value, default=text, of=exp.cast(text, "DOUBLE"))
+    return [(dialect.fill(dialect.is_fraction, column), respelt)]
+
+
+def _spelling_branches(
+    dialect: Dialect, text: exp.Expr, spellings: Collection[tuple[str, str]]
+) -> list[_Branch]:
+    """Read each alternative spelling as its level."""
+    spellings_by_level: dict[str, list[exp.Expr]] = {}
+    for spelling, level in spellings:
+        spellings_by_level.setdefault(level, []).append(dialect.as_read(spelling))
+    return [
+        (among(text, alternatives), dialect.literal(level))
+        for level, alternatives in spellings_by_level.items()
+    ]
+
+
+def _refuse_trailing_spaces(name: str, levels: Collection[str]) -> None:
+    for level in levels:
+        if level.endswith(" "):
+            raise RulekitError(
+                f'SQL Server cannot tell the level "{level}" of "{name}" from one without the '
+                "space at its end. Trim the data, and learn the book again."
+            )
+
+
+def _level_options(dialect: Dialect, test: LevelTest, read: Cell) -> list[exp.Expr]:
+    """List the ways in which a level can pass the test. Any one of them is enough."""
     options = []
     if test.levels:
-        levels = [stages.dialect.literal(each) for each in test.levels]
-        options.append(among(read.value, levels, test.negated))
+        levels = [dialect.literal(level) for level in test.levels]
+        options.append(among(read.value, levels, negated=test.negated))
     elif test.negated:
-        options.append(is_filled(read.value))
-    return options + [is_null(read.cell)] * test.blank
-
-
-def _numbers(stages: Stages, test: NumberTest, read: Cell) -> list[exp.Expr]:
-    literal, options = stages.dialect.literal, []
-    if test.span:
-        parts = _limits(stages, test.span, read.value)
-        if test.without:
-            parts.append(among(read.value, [literal(each) for each in test.without], True))
-        options.append(joined(exp.And, parts or [is_filled(read.value)]))
-    if test.values:
-        options.append(among(read.value, [literal(each) for each in test.values]))
-    if test.text and not test.blank:
-        options.append(joined(exp.And, [is_null(read.value), is_filled(read.cell)]))
-    elif test.blank:
-        options.append(is_null(read.value if test.text else read.cell))
+        options.append(_is_not_null(read.value))
+    if test.blank:
+        options.append(is_null(read.cell))
     return options
 
 
-def _limits(stages: Stages, span: Interval, value: exp.Expr) -> list[exp.Expr]:
-    ends = (
-        (span.low, exp.GTE if span.low_closed else exp.GT),
-        (span.high, exp.LTE if span.high_closed else exp.LT),
-    )
-    return [binary(k, value, stages.dialect.literal(end)) for end, k in ends if math.isfinite(end)]
+def _number_options(dialect: Dialect, test: NumberTest, read: Cell) -> list[exp.Expr]:
+    """List the ways in which a number can pass the test. Any one of them is enough."""
+    options = []
+    if test.span:
+        comparisons = _limit_comparisons(dialect, test.span, read.value)
+        if test.without:
+            excluded = [dialect.literal(code) for code in test.without]
+            comparisons.append(among(read.value, excluded, negated=True))
+        options.append(joined(exp.And, comparisons or [_is_not_null(read.value)]))
+    if test.values:
+        options.append(among(read.value, [dialect.literal(code) for code in test.values]))
+    if test.text and test.blank:
+        options.append(is_null(read.value))
+    elif test.text:
+        options.append(joined(exp.And, [is_null(read.value), _is_not_null(read.cell)]))
+    elif test.blank:
+        options.append(is_null(read.cell))
+    return options
+
+
+def _limit_comparisons(dialect: Dialect, span: Interval, value: exp.Expr) -> list[exp.Expr]:
+    comparisons = []
+    if math.isfinite(span.low):
+        above = exp.GTE if span.low_closed else exp.GT
+        comparisons.append(binary(above, value, dialect.literal(span.low)))
+    if math.isfinite(span.high):
+        below = exp.LTE if span.high_closed else exp.LT
+        comparisons.append(binary(below, value, dialect.literal(span.high)))
+    return comparisons

@@ -1,4 +1,8 @@
-"""A query built up in stages, each of which adds named columns, and its text."""
+"""This module builds a SQL query in stages, each of which adds named working columns.
+
+SQL cannot use a column in the SELECT that defines it, so each stage becomes a SELECT of its own.
+The functions at the end build the sqlglot expressions that such columns are made of.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,81 +12,103 @@ from sqlglot import exp
 from rulekit.errors import RulekitError
 from rulekit.scoring.sql.dialects import Dialect
 
-SOURCE = "rulekit_source"
-_LONGEST_STEM = 40  # bytes: PostgreSQL cuts names at 63
+SOURCE = "rulekit_source"  # the alias of the user's table
+
+_MAX_STEM_BYTES = 40  # PostgreSQL cuts names at 63 bytes, and a prefix and a number must fit too
+_MAX_OPERANDS_IN_A_RUN = 50
+_QUOTED_NAME_PART = re.compile(r'(^|\.)("[^"]+"|`[^`]+`|\[[^]]+])(\.|$)')
 
 
 class Stages:
-    """A stage may use the columns of the stages before it. Only the first sees the table."""
+    """The stages of a query, in order, each with its working columns by name.
+
+    A stage may use the columns of the stages before it. Only the first sees the user's table.
+    """
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self._stages: dict[str, dict[str, exp.Expr]] = {}
-        self._taken: set[str] = set()
+        self._taken_names: set[str] = set()
 
     @property
     def filled(self) -> dict[str, dict[str, exp.Expr]]:
+        """The stages that have at least one column."""
         return {stage: columns for stage, columns in self._stages.items() if columns}
 
     def reserve(self, *stages: str) -> None:
-        """Fix these stages' places, for columns that are added later."""
+        """Create empty stages now, to fix their order before their columns are added."""
         self._stages |= {name: {} for name in stages}
 
     def source(self, name: str) -> exp.Expr:
-        """Qualified, because SQLite would read a name that it does not know as text."""
+        """Refer to a column of the user's table.
+
+        The name is qualified, because SQLite would read a bare name that it does not know as text.
+        """
         return exp.Column(this=self.dialect.name_of(name), table=self.dialect.name_of(SOURCE))
 
     def add(self, stage: str, name: str, value: exp.Expr) -> exp.Expr:
-        """Add a column under `name` or one like it, and return a reference to it."""
-        stem = re.sub(r"\W+", "_", name).encode()[:_LONGEST_STEM].decode(errors="ignore")
-        if self.dialect.keeping in ("lateral", "exclude"):  # the table's own names are in sight
-            stem = f"rulekit_{stem}"
-        free, number = stem, 1
-        while free.casefold() in self._taken:
-            free = f"{stem}_{(number := number + 1)}"
-        self._taken.add(free.casefold())
-        self._stages.setdefault(stage, {})[free] = value
-        return exp.Column(this=self.dialect.name_of(free))
+        """Add a column to a stage, under a name like `name`, and return a reference to it."""
+        unique_name = self._claim_name(name)
+        self._stages.setdefault(stage, {})[unique_name] = value
+        return exp.Column(this=self.dialect.name_of(unique_name))
 
     def items(self, columns: Mapping[str, exp.Expr]) -> list[str]:
-        return [
-            f"{self._laid_out(value)} AS {self.dialect.write(self.dialect.name_of(name))}"
-            for name, value in columns.items()
-        ]
+        """Write columns as the items of a SELECT list, each in the form `value AS name`."""
+        return [f"{self._format(value)} AS {self.quote(name)}" for name, value in columns.items()]
 
     def chain(self, table: str | None, carried: Sequence[str] = ()) -> tuple[str, str]:
-        """A WITH clause, and the name of its last stage. The first also selects `carried`."""
-        parts, kept = [], list(carried)
-        before = table and f"{table} AS {self.quote(SOURCE)}"
+        """Write the stages as a WITH clause, and return it with the name of its last stage.
+
+        The first stage reads from `table`, and also selects the items in `carried`. With no table
+        it has no FROM, and reads the row of an outer query.
+        """
+        definitions = []
+        source = f"{table} AS {self.quote(SOURCE)}" if table else ""
         for stage, columns in self.filled.items():
-            body = select([*kept, *self.items(columns)], before)
-            before, kept = self.quote(f"rulekit_{stage}"), ["*"]
-            parts.append(f"{before} AS (\n{body}\n{self.dialect.fence}".rstrip() + "\n)")
-        return "WITH " + ",\n".join(parts), before or ""
+            body = select([*carried, *self.items(columns)], source)
+            if self.dialect.fence:
+                body += f"\n{self.dialect.fence}"
+            stage_name = self.quote(f"rulekit_{stage}")
+            definitions.append(f"{stage_name} AS (\n{body}\n)")
+            source, carried = stage_name, ["*"]
+        return "WITH " + ",\n".join(definitions), source
 
     def quote(self, name: str) -> str:
         return self.dialect.write(self.dialect.name_of(name))
 
-    def _laid_out(self, value: exp.Expr) -> str:
-        """A line to each WHEN. Text is never re-indented, since a level may hold a line break."""
+    def _claim_name(self, name: str) -> str:
+        """Make a short, plain name that no other working column has, in any letter case."""
+        stem = re.sub(r"\W+", "_", name).encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+        if self.dialect.keeping in ("lateral", "exclude"):
+            stem = f"rulekit_{stem}"  # the table's own columns are in scope, and could clash
+        unique_name, number = stem, 1
+        while unique_name.casefold() in self._taken_names:
+            number += 1
+            unique_name = f"{stem}_{number}"
+        self._taken_names.add(unique_name.casefold())
+        return unique_name
+
+    def _format(self, value: exp.Expr) -> str:
+        """Write an expression, with a line for each WHEN of a CASE.
+
+        Written SQL is never re-indented, because a level may hold a line break.
+        """
         write = self.dialect.write
         if isinstance(value, exp.Cast) and isinstance(value.this, exp.Case):
-            return f"CAST({self._laid_out(value.this)} AS {write(value.to)})"
+            return f"CAST({self._format(value.this)} AS {write(value.to)})"
         if not isinstance(value, exp.Case):
             return write(value)
         lines = [f"CASE {write(value.this)}" if value.this else "CASE"]
-        lines += [
-            f"    WHEN {write(each.this)} THEN {write(each.args['true'])}"
-            for each in value.args["ifs"]
-        ]
+        for branch in value.args["ifs"]:
+            lines.append(f"    WHEN {write(branch.this)} THEN {write(branch.args['true'])}")
         if default := value.args.get("default"):
             lines.append(f"    ELSE {write(default)}")
         return "\n".join([*lines, "  END"])
 
 
 def table_name(name: str, dialect: Dialect) -> str:
-    """Dots part a schema from a table. Each part is quoted, so it is taken just as it is typed."""
-    if re.search(r'(^|\.)("[^"]+"|`[^`]+`|\[[^]]+])(\.|$)', name):
+    """Quote each part of a name such as schema.table, so that it is taken just as it is typed."""
+    if _QUOTED_NAME_PART.search(name):
         raise RulekitError(f"Give the table's name without quotes, which rulekit adds: {name}")
     return ".".join(dialect.write(dialect.name_of(part)) for part in name.split("."))
 
@@ -96,6 +122,7 @@ def case(
     default: exp.Expr | None = None,
     of: exp.Expr | None = None,
 ) -> exp.Expr:
+    """Build a CASE from (WHEN, THEN) pairs. With `of`, each WHEN is a value to compare with it."""
     ifs = [exp.If(this=when, true=then) for when, then in branches]
     if not ifs:
         return default or exp.null()
@@ -103,18 +130,22 @@ def case(
 
 
 def binary(kind: type[exp.Expr], left: exp.Expr, right: exp.Expr) -> exp.Expr:
+    """Apply an operator such as `exp.EQ` to copies, since a sqlglot node has only one parent."""
     return kind(this=left.copy(), expression=right.copy())
 
 
 def joined(kind: type[exp.Expr], parts: Sequence[exp.Expr]) -> exp.Expr:
-    """Long runs are bracketed in halves, because engines limit an expression's depth."""
-    if len(parts) > 50:
-        halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-        parts = [exp.Paren(this=joined(kind, half)) for half in halves]
-    whole = parts[0].copy()
+    """Join expressions with an operator such as `exp.And`.
+
+    A long run is bracketed in halves, because engines limit the depth of an expression.
+    """
+    if len(parts) > _MAX_OPERANDS_IN_A_RUN:
+        middle = len(parts) // 2
+        parts = [exp.Paren(this=joined(kind, half)) for half in (parts[:middle], parts[middle:])]
+    result = parts[0].copy()
     for part in parts[1:]:
-        whole = kind(this=whole, expression=part.copy())
-    return whole
+        result = kind(this=result, expression=part.copy())
+    return result
 
 
 def is_null(value: exp.Expr) -> exp.Expr:
