@@ -6,7 +6,7 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit import RulekitError
-from rulekit.analysis.selection.folds import Trials
+from rulekit.analysis.selection.folds import CrossValidator
 
 FIXED = {"target": "y", "bad": "bad", "max_depth": None, "min_gain": 0, "min_samples_leaf": 10}
 
@@ -28,7 +28,7 @@ def test_its_figures_are_those_of_learn_on_the_same_folds():
     table = random_loans(0)
     tuning = rulekit.tune(table, folds=3, grid={"max_rules": [4, 9]}, **FIXED)
     ginis = []
-    for fold in Trials(table, FIXED).folds(3, None):
+    for fold in CrossValidator(table, FIXED).make_folds(3, None):
         train, test = table.iloc[fold.train], table.iloc[fold.test]
         assert abs((test["y"] == "bad").sum() - (table["y"] == "bad").sum() / 3) < 1
         risks = learn(train, max_rules=9, **FIXED).apply(test)["risk"]
@@ -40,7 +40,7 @@ def test_its_figures_are_those_of_learn_on_the_same_folds():
 
 def test_time_ordered_folds_never_learn_from_the_future():
     days = pd.to_datetime("2025-01-01") + pd.to_timedelta(np.arange(600) % 12, "D")
-    folds = Trials(random_loans(0).assign(day=days), FIXED).folds(5, "day")
+    folds = CrossValidator(random_loans(0).assign(day=days), FIXED).make_folds(5, "day")
     assert [len(fold.train) for fold in folds] == [100, 200, 300, 400, 500]
     assert all(days[fold.train].max() < days[fold.test].min() for fold in folds)
 

@@ -1,1 +1,1 @@
-"""A book is counted on loans with known outcomes, and judged on those counts."""
+"""This package applies a book to loans with known outcomes, and reports how well it does."""

@@ -1,74 +1,101 @@
-"""A sample's counts laid out down a list, and along the scale of risk."""
+"""These tables break a book's counts down by rule, by risk and by column."""
 
 import math
 
 import numpy as np
 import pandas as pd
 
-from rulekit.analysis.measures.metrics import by_risk
+from rulekit._utils.values import Floats
+from rulekit.analysis.measures.metrics import risk_distribution
 from rulekit.counts import Counts, Sample, add_up, ratio
+from rulekit.model.book import Rule
 from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
 
-_GROUPS = 10
+_N_CALIBRATION_GROUPS = 10
+_WATERFALL_COLUMNS = [
+    "sample",
+    "rule",
+    "decision",
+    "bad_rate",
+    "coverage",
+    "cumulative_coverage",
+    "cumulative_capture",
+    "remaining_bad_rate",
+]
 
 
-def waterfall(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
+def waterfall_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
+    """Go down the rules in order, and show what each one takes and what is left after it."""
     records = []
     for name, sample in samples.items():
-        total, taken = sample.total, list[Counts]()
-        for rule in book.deciders[:-1]:
-            taken.append(counts := sample.by_rule[rule.id])
+        total = sample.total
+        taken: list[Counts] = []
+        for rule in book.deciders[:-1]:  # the last is the default rule
+            counts = sample.by_rule[rule.id]
+            taken.append(counts)
             so_far = add_up(taken)
-            left = ratio(total.bads - so_far.bads, round(total.weight - so_far.weight, 9))
-            shares = (counts.weight / total.weight, so_far.weight / total.weight)
-            captured = ratio(so_far.bads, total.bads)
-            records.append((name, rule.id, rule.decision, counts.bad_rate, *shares, captured, left))
-    columns = ["sample", "rule", "decision", "bad_rate", "coverage", "cumulative_coverage"]
-    return pd.DataFrame(records, columns=[*columns, "cumulative_capture", "remaining_bad_rate"])
+            # Rounding turns what is left of no rows into exactly zero.
+            remaining_weight = round(total.weight - so_far.weight, 9)
+            records.append(
+                {
+                    "sample": name,
+                    "rule": rule.id,
+                    "decision": rule.decision,
+                    "bad_rate": counts.bad_rate,
+                    "coverage": counts.weight / total.weight,
+                    "cumulative_coverage": so_far.weight / total.weight,
+                    "cumulative_capture": ratio(so_far.bads, total.bads),
+                    "remaining_bad_rate": ratio(total.bads - so_far.bads, remaining_weight),
+                }
+            )
+    return pd.DataFrame(records, columns=_WATERFALL_COLUMNS)
 
 
-def curves(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
+def curves_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
+    """Give the points of the ROC and gains curves, from the highest risk down."""
     records = []
     for name, sample in samples.items():
-        risks, masses, _squares = by_risk(book, sample)
-        goods, bads = sample.total.mass
-        for risk, (good, bad) in zip(risks[::-1], np.cumsum(masses[::-1], axis=0), strict=True):
-            records.append(
-                (name, risk, (good + bad) / (goods + bads), ratio(good, goods), ratio(bad, bads))
-            )
+        distribution = risk_distribution(book, sample)
+        all_goods, all_bads = sample.total.mass
+        cumulative = np.cumsum(distribution.weights[::-1], axis=0)
+        for risk, (goods, bads) in zip(distribution.risks[::-1], cumulative, strict=True):
+            loans = (goods + bads) / (all_goods + all_bads)
+            records.append((name, risk, loans, ratio(goods, all_goods), ratio(bads, all_bads)))
     return pd.DataFrame(records, columns=["sample", "risk", "loans", "goods", "bads"])
 
 
-def calibration(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
-    """Up to ten groups of rising risk, cut where the first sample has its deciles."""
+def calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
+    """Compare the stated risk with the bad rate, in up to ten groups of rising risk.
+
+    Every sample is cut at the deciles of the first, so that their groups can be compared.
+    """
+    kind = kind_of(book)
     records, edges = [], None
     for name, sample in samples.items():
-        groups = sorted(
-            (each for each in kind_of(book).risk_groups(book, sample) if each[1].weight),
-            key=lambda each: each[0],
-        )
-        if not groups:
+        by_risk = [
+            (risk, counts) for risk, counts in kind.risk_groups(book, sample) if counts.weight
+        ]
+        if not by_risk:
             continue
-        risks, sizes = np.array([(risk, counts.weight) for risk, counts in groups]).T
+        by_risk.sort(key=lambda pair: pair[0])
+        risks, weights = np.array([(risk, counts.weight) for risk, counts in by_risk]).T
         if edges is None:
-            tenth = ((np.cumsum(sizes) - sizes / 2) / sizes.sum() * _GROUPS).astype(int)
-            edges = risks[np.flatnonzero(np.diff(tenth))]
-        places = np.searchsorted(edges, risks)
-        for place in np.unique(places).tolist():
-            members = np.flatnonzero(places == place)
-            counts = add_up(groups[index][1] for index in members)
-            record: dict[str, object] = {"sample": name, "group": place + 1}
-            if kind_of(book).has_score:
-                record["from_score"], record["to_score"] = (
-                    round(scale_of(book).score_at(risks[members[at]])) for at in (-1, 0)
-                )
+            edges = _decile_edges(risks, weights)
+        group_of_risk = np.searchsorted(edges, risks)
+        for group in np.unique(group_of_risk).tolist():
+            members = np.flatnonzero(group_of_risk == group)
+            counts = add_up(by_risk[index][1] for index in members)
+            record: dict[str, object] = {"sample": name, "group": group + 1}
+            if kind.has_score:  # the highest risk has the lowest score
+                record["from_score"] = round(scale_of(book).score_at(risks[members[-1]]))
+                record["to_score"] = round(scale_of(book).score_at(risks[members[0]]))
             record |= {
                 "rows": counts.n_rows,
                 "share": counts.weight / sample.total.weight,
-                "risk": np.average(risks[members], weights=sizes[members]),
+                "risk": np.average(risks[members], weights=weights[members]),
                 "bad_rate": counts.bad_rate,
                 "bad_rate_low": counts.interval[0],
                 "bad_rate_high": counts.interval[1],
@@ -77,17 +104,39 @@ def calibration(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
     return pd.DataFrame(records)
 
 
-def rule_importances(book: RuleBook) -> dict[str, float]:
-    """With no tree, each rule's worth is shared equally among its columns."""
-    earned: dict[str, float] = {}
-    for rule in book.rules if book.has_decisions else ():
-        figures = figures_of(book, rule)
-        if rule.points is not None:
-            worth = abs(rule.points) * math.sqrt(max(figures.coverage * (1 - figures.coverage), 0))
-        else:
-            risk, middle = rule.risk or 0.0, book.default.risk or 0.5
-            pairs = ((risk, middle), (1 - risk, 1 - middle))
-            worth = figures.coverage * sum(p * math.log2(p / q) for p, q in pairs if p and q)
-        for name in (each.column for each in rule.conditions if worth > 0):
-            earned[name] = earned.get(name, 0.0) + worth / len(rule.conditions)
-    return {name: worth / sum(earned.values()) for name, worth in earned.items()}
+def _decile_edges(risks: Floats, weights: Floats) -> Floats:
+    """Give the highest risk in each decile but the last. Rows of one risk stay together."""
+    midpoints = (np.cumsum(weights) - weights / 2) / weights.sum()
+    deciles = (midpoints * _N_CALIBRATION_GROUPS).astype(int)
+    return risks[np.flatnonzero(np.diff(deciles))]
+
+
+def importances_from_rules(book: RuleBook) -> dict[str, float]:
+    """Give each column's share of the importance in a book that has no tree.
+
+    Each rule's importance is divided equally among the columns that it tests.
+    """
+    if not book.has_decisions:
+        return {}
+    by_column: dict[str, float] = {}
+    for rule in book.rules:
+        importance = _rule_importance(book, rule)
+        if importance > 0:
+            for condition in rule.conditions:
+                part = importance / len(rule.conditions)
+                by_column[condition.column] = by_column.get(condition.column, 0.0) + part
+    total = sum(by_column.values())
+    return {name: importance / total for name, importance in by_column.items()}
+
+
+def _rule_importance(book: RuleBook, rule: Rule) -> float:
+    """Give the standard deviation of the points that a rule adds, or else its information gain.
+
+    The gain is the rule's coverage times the KL divergence of its risk from the portfolio's.
+    """
+    coverage = figures_of(book, rule).coverage
+    if rule.points is not None:
+        return abs(rule.points) * math.sqrt(max(coverage * (1 - coverage), 0))
+    risk, portfolio_risk = rule.risk or 0.0, book.default.risk or 0.5
+    pairs = ((risk, portfolio_risk), (1 - risk, 1 - portfolio_risk))
+    return coverage * sum(p * math.log2(p / q) for p, q in pairs if p and q)

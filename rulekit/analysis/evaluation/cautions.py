@@ -1,38 +1,57 @@
-"""What a reader should be told of an evaluation before relying on its figures."""
+"""This module writes the notes that a reader should see before relying on an evaluation."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
 
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
-from rulekit.analysis.measures.metrics import metric_names, show_metric
+from rulekit.analysis.measures.metrics import OPTIONAL_METRICS, Metrics, format_metric, metric_names
 from rulekit.analysis.verification.checks import findings
-from rulekit.counts import TEST, TRAIN, rates_differ
+from rulekit.counts import TEST, TRAIN, Sample, rates_differ
 from rulekit.learning.notes import Note, data_notes
+from rulekit.rules import RuleBook
 from rulekit.text.listing import sample_name
 
-if TYPE_CHECKING:
-    from rulekit.analysis.evaluation.result import Evaluation
+# These limit how far the hold-out may be from training without a note.
+_MAX_METRIC_GAP = 0.10
+_MAX_RELATIVE_BAD_RATE_SHIFT = 0.10
 
-_WIDE_GAP = 0.10
-_MOST_UNPLACED = 0.05
-_MOST_FAULTS = 5
-
-
-def notes_of(result: "Evaluation") -> list[Note]:
-    faults = findings(result.book) if result.book.provenance.edited else []
-    messages = list(dict.fromkeys(each.message for each in faults))[:_MOST_FAULTS]
-    flawed = [Note(each, warns=False, serious=True) for each in messages]
-    found = [*_unplaced_notes(result), *_holdout_notes(result), *_fairness_notes(result)]
-    return [*flawed, *found, *data_notes(result.book)]
+_MAX_DEFAULT_RULE_SHARE = 0.05
+_MAX_FINDINGS_SHOWN = 5
 
 
-def _unplaced_notes(result: "Evaluation") -> Iterator[Note]:
-    book = result.book
-    for name in result.current:
-        sample = book.samples[name]
+def collect_notes(
+    book: RuleBook,
+    *,
+    samples: Mapping[str, Sample],
+    metrics: Mapping[str, Metrics],
+    fairness: pd.DataFrame,
+) -> list[Note]:
+    """Give all the notes on a book, in the current language.
+
+    `samples` are those in which every rule has been counted, `metrics` are by sample, and
+    `fairness` has a row for each protected group.
+    """
+    notes = [*_edit_notes(book), *_default_rule_notes(book, samples)]
+    if TRAIN in metrics and TEST in metrics:
+        notes += _bad_rate_shift_notes(book)
+        notes += _metric_gap_notes(metrics[TRAIN], metrics[TEST])
+    return [*notes, *_fairness_notes(fairness), *data_notes(book)]
+
+
+def _edit_notes(book: RuleBook) -> list[Note]:
+    """Report the first few faults, such as gaps and overlaps, of a book that was edited by hand."""
+    if not book.provenance.edited:
+        return []
+    messages = list(dict.fromkeys(finding.message for finding in findings(book)))
+    return [Note(message, warns=False, serious=True) for message in messages[:_MAX_FINDINGS_SHOWN]]
+
+
+def _default_rule_notes(book: RuleBook, samples: Mapping[str, Sample]) -> Iterator[Note]:
+    for name, sample in samples.items():
         share = sample.by_rule[book.default.id].weight / sample.total.weight
-        if share > _MOST_UNPLACED:
+        if share > _MAX_DEFAULT_RULE_SHARE:
             message = _(
                 "No rule can decide {share} of the {sample} sample, for values that are blank, new "
                 "or unreadable. Check how its columns are typed and spelt.",
@@ -42,26 +61,32 @@ def _unplaced_notes(result: "Evaluation") -> Iterator[Note]:
             yield Note(message, serious=True)
 
 
-def _holdout_notes(result: "Evaluation") -> Iterator[Note]:
-    measured = result.measured
-    if TRAIN not in measured or TEST not in measured:
-        return
-    before, after = (result.book.samples[name].total for name in (TRAIN, TEST))
-    has_moved = abs(after.bad_rate - before.bad_rate) > _WIDE_GAP * before.bad_rate
-    if result.book.has_decisions and has_moved and rates_differ(before, after):
+def _bad_rate_shift_notes(book: RuleBook) -> Iterator[Note]:
+    train, test = book.samples[TRAIN].total, book.samples[TEST].total
+    is_large = abs(test.bad_rate - train.bad_rate) > _MAX_RELATIVE_BAD_RATE_SHIFT * train.bad_rate
+    if book.has_decisions and is_large and rates_differ(train, test):
         message = _(
             "The bad rate as a whole is {after} in the hold-out, against {before} in training, so "
             "rules may be flagged for that alone. Recent loans may not have had time to go bad.",
-            after=percent(after.bad_rate),
-            before=percent(before.bad_rate),
+            after=percent(test.bad_rate),
+            before=percent(train.bad_rate),
         )
         yield Note(message, serious=True)
+
+
+def _metric_gap_notes(train_metrics: Metrics, test_metrics: Metrics) -> Iterator[Note]:
     gaps = []
     for name, label in metric_names().items():
-        train, test = getattr(measured[TRAIN], name), getattr(measured[TEST], name)
-        if abs(train - test) > _WIDE_GAP + 1e-9 and name not in ("boosted_gini", "profit"):
-            shown = {"train": show_metric(name, train), "test": show_metric(name, test)}
-            gaps.append(_("{figure} ({train} against {test})", figure=label, **shown))
+        train, test = getattr(train_metrics, name), getattr(test_metrics, name)
+        # The margin keeps rounding error from flagging a gap that is exactly on the limit.
+        if name not in OPTIONAL_METRICS and abs(train - test) > _MAX_METRIC_GAP + 1e-9:
+            gap = _(
+                "{figure} ({train} against {test})",
+                figure=label,
+                train=format_metric(name, train),
+                test=format_metric(name, test),
+            )
+            gaps.append(gap)
     if gaps:
         message = _(
             "Training and hold-out differ by over ten points in {figures}. The rules may fit "
@@ -71,10 +96,10 @@ def _holdout_notes(result: "Evaluation") -> Iterator[Note]:
         yield Note(message, serious=True)
 
 
-def _fairness_notes(result: "Evaluation") -> Iterator[Note]:
-    groups = result.fairness
-    for column, flagged in groups[groups["flagged"].astype(bool)].groupby("column", sort=False):
-        ratios = zip(flagged["group"], flagged["ratio"], strict=True)
+def _fairness_notes(fairness: pd.DataFrame) -> Iterator[Note]:
+    flagged = fairness[fairness["flagged"].astype(bool)]
+    for column, groups in flagged.groupby("column", sort=False):
+        ratios = zip(groups["group"], groups["ratio"], strict=True)
         message = _(
             "By {column}, the approval rate is under 0.8 of the best-treated group's for {groups}. "
             "See Fairness.",

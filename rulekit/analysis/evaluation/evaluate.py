@@ -1,6 +1,6 @@
-"""`evaluate`: a book applied to tables with known outcomes, and counted."""
+"""`evaluate` applies a book to tables with known outcomes, and counts what each rule does."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,11 +11,11 @@ from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, named_columns, require_columns, spell
 from rulekit._utils.weights import DRAWN_WEIGHT, read_weights
-from rulekit.analysis.evaluation import fidelity
-from rulekit.analysis.evaluation.fairness import Applicants, Fairness, assess
+from rulekit.analysis.evaluation.fairness import Applicants, Fairness, assess_fairness
+from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_storage
 from rulekit.analysis.evaluation.result import Evaluation, Months
-from rulekit.analysis.evaluation.stability import resample
-from rulekit.analysis.measures import metrics
+from rulekit.analysis.evaluation.stability import Scorer, measure_stability
+from rulekit.analysis.measures.metrics import gini_of_scores
 from rulekit.analysis.measures.periods import rows_by_month
 from rulekit.analysis.measures.remote import remote_samples
 from rulekit.analysis.measures.tally import ALL
@@ -54,68 +54,87 @@ def evaluate(
     date column, for figures by month. `protected` names columns to report fairness on, besides
     those given to `learn`. `resamples` learns the book that many times again, from `train`.
     """
-    given = {name: rows for name, rows in {TRAIN: train, TEST: test}.items() if rows is not None}
-    for name, table in (samples or {}).items():
-        if str(name) in given:
-            raise RulekitError(f'The sample "{name}" is given twice.')
-        given[str(name)] = table
+    tables = _name_tables(train, test, samples or {})
     protected = [protected] if isinstance(protected, str) else list(protected)
-    remotes = {name: remote for name, table in given.items() if (remote := as_remote(table))}
+    remotes = {name: remote for name, table in tables.items() if (remote := as_remote(table))}
     if remotes and (guide is not None or boosted or protected or resamples is not None):
         raise RulekitError(
             "guide, boosted, protected and resamples need the rows themselves. Pass a pandas "
             "DataFrame, such as one from draw_sample."
         )
-    follows = _guide_of(book, guide)
-    ceiling = follows.scores if follows and follows.record.kind == "boosted" else None
-    if boosted and not ceiling:
-        ceiling = _boosted(book, train).risks
-    if protected and not (given and book.has_decisions):
+    book_guide = _find_guide(book, guide)
+    benchmark = None
+    if book_guide and book_guide.record.kind == "boosted":
+        benchmark = book_guide.scores
+    if boosted and not benchmark:
+        benchmark = _fit_booster(book, train).risks
+    if protected and not (tables and book.has_decisions):
         raise RulekitError("protected needs a book with a bad label, and rows as train or test.")
-    counted, months, applicants = {**book.samples}, dict[tuple[str, str], Sample](), []
-    for name, table in given.items():
+
+    counted = dict(book.samples)
+    monthly: dict[tuple[str, str], Sample] = {}
+    in_memory = []
+    for name, table in tables.items():
         if name in remotes:
-            by_period = _counted_remotely(book, name, remotes[name], by)
-            counted[name] = by_period.pop(ALL)
-            months |= {(month, name): s for month, s in by_period.items() if s.total.weight}
-            continue
-        require_columns(protected, named_columns(table), "for protected")
-        rows = _Rows.of(book, name, table)
-        counted[name] = _with_guides(book, rows, follows, ceiling)
-        applicants.append(rows)
-        for month, members in rows_by_month(table, by).items() if by else ():
-            if (sample := rows.counted(book, members)).total.weight:
-                months[month, name] = sample
-    in_order = sorted(counted, key=lambda name: (name != TRAIN, name != TEST))
-    protected = list(dict.fromkeys([*book.provenance.settings.get("protected", ()), *protected]))
-    return Evaluation(
-        replace(book, samples={name: counted[name] for name in in_order}),
-        months=Months(by, dict(sorted(months.items(), key=lambda each: each[0][0])))
-        if by
-        else None,
-        resampled=None
-        if resamples is None
-        else resample(book, train, resamples, follows.scores if follows else None),
-        groups=_fairness(book, applicants, protected) if protected and applicants else None,
-    )
+            by_month = _count_remote_table(book, name, remotes[name], by)
+            counted[name] = by_month.pop(ALL)
+        else:
+            require_columns(protected, named_columns(table), "for protected")
+            scored = _ScoredTable.of(book, name, table)
+            in_memory.append(scored)
+            counted[name] = _count_and_compare(book, scored, book_guide, benchmark)
+            by_month = scored.count_by_month(book, by) if by else {}
+        for month, sample in by_month.items():
+            if sample.total.weight:
+                monthly[month, name] = sample
+
+    counted_book = replace(book, samples=_train_and_test_first(counted))
+    months = Months(by, _sort_by_month(monthly)) if by else None
+    stability = None
+    if resamples is not None:
+        guide_scorer = book_guide.scores if book_guide else None
+        stability = measure_stability(book, train, resamples, guide_scorer)
+    fairness = _assess_pooled_fairness(book, in_memory, protected)
+    return Evaluation(counted_book, months=months, resampled=stability, groups=fairness)
 
 
-def _counted_remotely(
+def _name_tables(train: Any, test: Any, others: Mapping[str, Any]) -> dict[str, Any]:
+    tables = {name: table for name, table in ((TRAIN, train), (TEST, test)) if table is not None}
+    for name, table in others.items():
+        if str(name) in tables:
+            raise RulekitError(f'The sample "{name}" is given twice.')
+        tables[str(name)] = table
+    return tables
+
+
+def _train_and_test_first(samples: dict[str, Sample]) -> dict[str, Sample]:
+    return {name: samples[name] for name in (TRAIN, TEST) if name in samples} | samples
+
+
+def _sort_by_month(monthly: dict[tuple[str, str], Sample]) -> dict[tuple[str, str], Sample]:
+    """Sort by month alone, so that the samples keep their order within each month."""
+    return {key: monthly[key] for key in sorted(monthly, key=lambda key: key[0])}
+
+
+def _count_remote_table(
     book: RuleBook, name: str, remote: Remote, by: str | None
 ) -> dict[str, Sample]:
+    """Give one sample of all the table's rows, and one for each month."""
     _check_columns(book, name, remote.columns)
     if book.provenance.settings.get("protected"):
         warn(f'The "{name}" sample is not in memory, so it has no part in the fairness figures.')
     by_period = remote_samples(book, remote, by)
     if not by_period:
-        raise _no_outcomes(book, name)
+        raise _no_outcomes_error(book, name)
     return by_period
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _ScoredTable:
+    """A table in memory, with each row's decision, outcome (-1 for none), weight and exposure."""
+
     table: pd.DataFrame
-    decided: Decisions
+    decisions: Decisions
     outcomes: Indices
     weights: Floats | None
     exposure: Floats | None
@@ -123,118 +142,148 @@ class _Rows:
     @classmethod
     def of(cls, book: RuleBook, name: str, table: pd.DataFrame) -> Self:
         outcomes, weights = read_outcomes(book, name, table)
-        columns, known, exposure = named_columns(table), outcomes >= 0, None
+        columns, has_outcome = named_columns(table), outcomes >= 0
+        exposure = None
         if book.schema.exposure in columns:
+            amounts = columns[book.schema.exposure]
             exposure = np.zeros(len(table))
-            exposure[known] = read_weights(columns[book.schema.exposure][known], "exposure")
-        return cls(table, decide(book.plan, table), outcomes, weights, exposure)
+            exposure[has_outcome] = read_weights(amounts[has_outcome], "exposure")
+        return cls(table, decide(book.plan, table), outcomes, weights=weights, exposure=exposure)
 
-    def counted(self, book: RuleBook, rows: Indices | slice = slice(None)) -> Sample:
-        weights, exposure = (e if e is None else e[rows] for e in (self.weights, self.exposure))
+    def count(self, book: RuleBook, rows: Indices | slice = slice(None)) -> Sample:
         return count_decisions(
-            book, self.decided.take(rows), self.outcomes[rows], weights, exposure
-        )
-
-
-def _fairness(book: RuleBook, parts: list[_Rows], protected: list[str]) -> Fairness:
-    """On all the rows together, since small groups need every one."""
-    step("Comparing groups")
-    tables = [pd.DataFrame(named_columns(each.table), copy=False) for each in parts]
-    table = pd.concat(tables, join="inner", ignore_index=True)
-    weights = [np.ones(len(p.table)) if p.weights is None else p.weights for p in parts]
-    outcomes = np.concatenate([each.outcomes for each in parts])
-    with use_language(book.lang):
-        return assess(
             book,
-            Applicants(table, decide(book.plan, table), outcomes, np.concatenate(weights)),
-            protected,
+            self.decisions.take(rows),
+            self.outcomes[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            exposure=None if self.exposure is None else self.exposure[rows],
         )
 
+    def count_by_month(self, book: RuleBook, by: str) -> dict[str, Sample]:
+        months = rows_by_month(self.table, by)
+        return {month: self.count(book, rows) for month, rows in months.items()}
 
-def _guide_of(book: RuleBook, model: Any) -> Guide | None:
-    origin, target = book.provenance, book.schema.target
+
+def _assess_pooled_fairness(
+    book: RuleBook, parts: list[_ScoredTable], also_protected: list[str]
+) -> Fairness | None:
+    """Assess the rows of all the samples together, since small groups need every row."""
+    protected = [*book.provenance.settings.get("protected", ()), *also_protected]
+    if not (protected and parts):
+        return None
+    step("Comparing groups")
+    tables = [pd.DataFrame(named_columns(part.table), copy=False) for part in parts]
+    table = pd.concat(tables, join="inner", ignore_index=True)
+    weights = [np.ones(len(part.table)) if part.weights is None else part.weights for part in parts]
+    with use_language(book.lang):
+        applicants = Applicants(
+            table=table,
+            decisions=decide(book.plan, table),
+            outcomes=np.concatenate([part.outcomes for part in parts]),
+            weights=np.concatenate(weights),
+        )
+        return assess_fairness(book, applicants, list(dict.fromkeys(protected)))
+
+
+def _find_guide(book: RuleBook, model: Any) -> Guide | None:
+    """Give the guide to compare the book with: the caller's `model`, or else the book's own."""
     if model is not None:
-        if not (hasattr(model, "predict_proba") and book.has_decisions):
-            raise RulekitError(
-                "guide must be a fitted model with predict_proba, for a book with a bad label."
-            )
-        others = [
-            target.name,
-            book.schema.weight or "",
-            *origin.settings.get("exclude", ()),
-            *origin.settings.get("protected", ()),
-        ]
-        record = (
-            origin.guide if origin.guide and origin.guide.kind == "model" else GuideRecord("model")
+        return _guide_from_model(book, model)
+    record, live_guide = book.provenance.guide, book.provenance.live_guide
+    if record and record.kind == "column":
+        return Guide(record, ColumnScores(record.name))
+    return live_guide if isinstance(live_guide, Guide) else None
+
+
+def _guide_from_model(book: RuleBook, model: Any) -> Guide:
+    if not (hasattr(model, "predict_proba") and book.has_decisions):
+        raise RulekitError(
+            "guide must be a fitted model with predict_proba, for a book with a bad label."
         )
-        return Guide(record, ModelScores(model, spell(target.bad), others))
-    if origin.guide and origin.guide.kind == "column":
-        return Guide(origin.guide, ColumnScores(origin.guide.name))
-    return origin.live_guide if isinstance(origin.live_guide, Guide) else None
+    settings, target = book.provenance.settings, book.schema.target
+    not_inputs = [
+        target.name,
+        book.schema.weight or "",
+        *settings.get("exclude", ()),
+        *settings.get("protected", ()),
+    ]
+    record = book.provenance.guide
+    if record is None or record.kind != "model":
+        record = GuideRecord("model")
+    return Guide(record, ModelScores(model, spell(target.bad), not_inputs))
 
 
-def _boosted(book: RuleBook, train: pd.DataFrame | None) -> Booster:
-    if train is None or not (book.has_decisions and book.schema.target.is_observed):
+def _fit_booster(book: RuleBook, train: pd.DataFrame | None) -> Booster:
+    if train is None or not book.has_bad_rates:
         raise RulekitError(
             "boosted needs the training rows as train, and outcomes with a bad label."
         )
     step("Fitting the boosted model")
     outcomes, weights = read_outcomes(book, TRAIN, train)
-    known, seed = outcomes >= 0, book.provenance.settings.get("seed", 0)
-    require_columns((each.name for each in book.schema.columns), named_columns(train), "in train")
+    has_outcome = outcomes >= 0
+    inputs = [column.name for column in book.schema.columns]
+    require_columns(inputs, named_columns(train), "in train")
     return Booster(
         book.schema,
-        train[known],
-        outcomes[known],
-        None if weights is None else weights[known],
-        seed,
+        train[has_outcome],
+        outcomes[has_outcome],
+        weights=None if weights is None else weights[has_outcome],
+        seed=book.provenance.settings.get("seed", 0),
     )
 
 
-def _with_guides(
-    book: RuleBook,
-    rows: _Rows,
-    guide: Guide | None,
-    ceiling: Callable[[pd.DataFrame], Floats] | None,
+def _count_and_compare(
+    book: RuleBook, scored: _ScoredTable, guide: Guide | None, benchmark: Scorer | None
 ) -> Sample:
-    table, decided, outcomes, weights = rows.table, rows.decided, rows.outcomes, rows.weights
-    sample, columns = rows.counted(book), named_columns(table)
-    has_inputs, scores = all(each.name in columns for each in book.schema.columns), None
-    if (
-        guide
-        and guide.scores
-        and (guide.record.name in columns if guide.record.kind == "column" else has_inputs)
-    ):
-        scores = guide.scores(table)
-        followed = fidelity.measure_fidelity(
-            book, decided, scores, guide.record.high, outcomes, weights
-        )
-        sample = replace(sample, fidelity=followed)
-    if ceiling and has_inputs:
-        known = outcomes >= 0
-        risks = (
-            scores if guide and ceiling is guide.scores and scores is not None else ceiling(table)
-        )
-        gini = metrics.gini_of_scores(
-            risks[known], outcomes[known], None if weights is None else weights[known]
-        )
-        sample = replace(sample, boosted_gini=fidelity.stored(gini))
+    """Count a table, and add the fidelity to the guide and the Gini of the boosted `benchmark`.
+
+    Each of the two is left out if the table lacks the columns that its model reads.
+    """
+    sample, columns = scored.count(book), named_columns(scored.table)
+    has_inputs = all(column.name in columns for column in book.schema.columns)
+    guide_scores = None
+    if guide and guide.scores:
+        can_score = guide.record.name in columns if guide.record.kind == "column" else has_inputs
+        if can_score:
+            guide_scores = guide.scores(scored.table)
+            fidelity = measure_fidelity(
+                book,
+                scored.decisions,
+                guide_scores,
+                high=guide.record.high,
+                outcomes=scored.outcomes,
+                weights=scored.weights,
+            )
+            sample = replace(sample, fidelity=fidelity)
+    if benchmark and has_inputs:
+        if guide and benchmark is guide.scores and guide_scores is not None:
+            risks = guide_scores  # the guide is the benchmark, so the table is scored only once
+        else:
+            risks = benchmark(scored.table)
+        has_outcome = scored.outcomes >= 0
+        weights = None if scored.weights is None else scored.weights[has_outcome]
+        gini = gini_of_scores(risks[has_outcome], scored.outcomes[has_outcome], weights)
+        sample = replace(sample, boosted_gini=round_for_storage(gini))
     return sample
 
 
 def read_outcomes(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Indices, Floats | None]:
-    """Each row's outcome, or -1, and any weights. `name` is the sample's, for messages."""
+    """Read each row's outcome, which is -1 if it has none, and the row weights if there are any.
+
+    `name` is the sample's name, for messages.
+    """
     schema, columns = book.schema, named_columns(table)
     _check_columns(book, name, columns)
     outcomes: Indices = np.zeros(len(table), np.intp)
     if schema.target.is_observed:
         outcomes = schema.target.read(columns[schema.target.name])
-    known, weights = outcomes >= 0, None
-    if not known.any():
-        raise _no_outcomes(book, name)
+    has_outcome = outcomes >= 0
+    if not has_outcome.any():
+        raise _no_outcomes_error(book, name)
+    weights = None
     if schema.weight is not None and schema.weight in columns:
         weights = np.zeros(len(table))
-        weights[known] = read_weights(columns[schema.weight][known])
+        weights[has_outcome] = read_weights(columns[schema.weight][has_outcome])
     return outcomes, weights
 
 
@@ -246,7 +295,7 @@ def _check_columns(book: RuleBook, name: str, columns: Collection[str]) -> None:
         warn(f'The "{name}" sample has no column "{schema.weight}", so its rows count equally.')
 
 
-def _no_outcomes(book: RuleBook, name: str) -> RulekitError:
+def _no_outcomes_error(book: RuleBook, name: str) -> RulekitError:
     return RulekitError(
         f'No row of the "{name}" sample has an outcome in "{book.schema.target.name}".'
     )

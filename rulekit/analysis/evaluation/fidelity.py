@@ -1,4 +1,7 @@
-"""How closely a book follows its guide. Only the order of the guide's scores matters."""
+"""Fidelity is how closely a book follows its guide, the model or score that it was learned from.
+
+Only the order of the guide's scores matters, so they may be on any scale.
+"""
 
 import math
 from typing import Literal
@@ -9,6 +12,7 @@ import pandas as pd
 from rulekit._utils.values import Floats, Indices
 from rulekit.analysis.measures.metrics import gini_of_scores
 from rulekit.counts import Fidelity, Followed, ratio
+from rulekit.model.book import Rule
 from rulekit.risk import DECISIONS, short
 from rulekit.rules import RuleBook
 from rulekit.scoring.deciding import Decisions
@@ -16,74 +20,106 @@ from rulekit.scoring.deciding import Decisions
 
 def measure_fidelity(
     book: RuleBook,
-    decided: Decisions,
+    decisions: Decisions,
     scores: Floats,
+    *,
     high: Literal["risky", "safe"],
     outcomes: Indices,
     weights: Floats | None,
 ) -> Fidelity | None:
-    """Over the rows that have a score and, if the book has outcomes, an outcome."""
-    weights = np.ones(len(scores)) if weights is None else weights
+    """Compare the book's decisions and risks with the guide's `scores`.
+
+    `high` says what a high score means. A row counts if it has a score, a weight above zero and,
+    if the book has outcomes, an outcome. The result is None if no row does.
+    """
+    if weights is None:
+        weights = np.ones(len(scores))
     rows = np.flatnonzero(np.isfinite(scores) & (outcomes >= 0) & (weights > 0))
     if not len(rows):
         return None
-    scores, weights, decider = scores[rows], weights[rows], decided.decider[rows]
-    risky = scores if high == "risky" else -scores
-    ours = np.array([DECISIONS.index(rule.decision or "refer") for rule in book.deciders])[decider]
-    starts, ends = _spans(risky, weights)
-    bounds = np.cumsum([0, *np.bincount(ours, weights, 3)])
-    # Rows tied on a bound take each decision in part.
-    theirs = np.diff(np.clip((bounds[:, None] - starts) / (ends - starts), 0, 1), axis=0) * weights
+    scores, weights, decider = scores[rows], weights[rows], decisions.decider[rows]
+    guide_risks = scores if high == "risky" else -scores
+    guide_starts, guide_ends = _rank_spans(guide_risks, weights)
+
+    book_decisions = np.array([_decision_index(rule) for rule in book.deciders])[decider]
+    guide_decisions = _decide_by_rank(guide_starts, guide_ends, book_decisions, weights)
     by_rule = {}
     for index, rule in enumerate(book.deciders):
-        if (own := decider == index).any():
-            approve, refer, decline = map(short, theirs[:, own].sum(axis=1))
-            mean = short(float(np.average(scores[own], weights=weights[own])))
-            by_rule[rule.id] = Followed(mean, (approve, refer, decline))
-    spread = np.cov(
-        starts + ends, np.add(*_spans(decided.risk[rows], weights)), ddof=0, aweights=weights
+        in_rule = decider == index
+        if in_rule.any():
+            approve, refer, decline = map(short, guide_decisions[:, in_rule].sum(axis=1))
+            mean_score = short(float(np.average(scores[in_rule], weights=weights[in_rule])))
+            by_rule[rule.id] = Followed(mean_score, (approve, refer, decline))
+
+    # This is Spearman's correlation with weights. A span's start plus its end is twice its midrank.
+    book_starts, book_ends = _rank_spans(decisions.risk[rows], weights)
+    covariance = np.cov(
+        guide_starts + guide_ends, book_starts + book_ends, ddof=0, aweights=weights
     )
-    correlation = ratio(spread[0, 1], math.sqrt(spread[0, 0] * spread[1, 1]))
-    gini = (
-        gini_of_scores(risky, outcomes[rows], weights)
-        if book.schema.target.is_observed
-        else math.nan
-    )
-    return Fidelity(stored(correlation), by_rule, stored(gini))
+    correlation = ratio(covariance[0, 1], math.sqrt(covariance[0, 0] * covariance[1, 1]))
+    gini = math.nan
+    if book.schema.target.is_observed:
+        gini = gini_of_scores(guide_risks, outcomes[rows], weights)
+    return Fidelity(round_for_storage(correlation), by_rule, round_for_storage(gini))
 
 
-def stored(figure: float) -> float | None:
+def round_for_storage(figure: float) -> float | None:
+    """Round a figure as a book stores it, with None for NaN."""
     return None if math.isnan(figure) else short(figure)
 
 
-def _spans(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The weight below each value, and that up to and including it."""
-    _, position = np.unique(values, return_inverse=True)
-    reached = np.cumsum([0, *np.bincount(position, weights)])
-    return reached[position], reached[position + 1]
+def _decision_index(rule: Rule) -> int:
+    return DECISIONS.index(rule.decision or "refer")
 
 
-def by_rule(book: RuleBook) -> pd.DataFrame:
+def _rank_spans(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Give, for each row, the total weight below its value and that up to and including it."""
+    _distinct, positions = np.unique(values, return_inverse=True)
+    cumulative = np.cumsum([0, *np.bincount(positions, weights)])
+    return cumulative[positions], cumulative[positions + 1]
+
+
+def _decide_by_rank(
+    starts: Floats, ends: Floats, book_decisions: Indices, weights: Floats
+) -> Floats:
+    """Let the guide approve, refer and decline as much weight as the book does, safest first.
+
+    `starts` and `ends` are the rows' rank spans by the guide. The result, of shape (3, n_rows),
+    is the weight of each row that gets each decision. Rows tied on a cut-off get part of both.
+    """
+    cutoffs = np.cumsum([0, *np.bincount(book_decisions, weights, minlength=len(DECISIONS))])
+    share_below_cutoff = np.clip((cutoffs[:, None] - starts) / (ends - starts), 0, 1)
+    by_decision: Floats = np.diff(share_below_cutoff, axis=0) * weights
+    return by_decision
+
+
+def fidelity_by_rule_table(book: RuleBook) -> pd.DataFrame:
     records = []
     for name, sample in book.samples.items():
-        followed = sample.fidelity.by_rule if sample.fidelity else {}
-        for rule in (each for each in book.deciders if each.id in followed):
-            total = sum(followed[rule.id].decisions)
-            shares = [each / total for each in followed[rule.id].decisions]
-            agreement = shares[DECISIONS.index(rule.decision or "refer")]
-            records.append(
-                (name, rule.id, rule.decision, total, followed[rule.id].score, agreement, *shares)
-            )
+        by_rule = sample.fidelity.by_rule if sample.fidelity else {}
+        for rule in book.deciders:
+            if rule.id not in by_rule:
+                continue
+            guide = by_rule[rule.id]
+            total = sum(guide.decisions)
+            shares = [weight / total for weight in guide.decisions]
+            agreement = shares[_decision_index(rule)]
+            records.append((name, rule.id, rule.decision, total, guide.score, agreement, *shares))
     columns = ["sample", "rule", "decision", "rows", "guide_score", "agreement"]
-    return pd.DataFrame(records, columns=[*columns, *(f"guide_{each}" for each in DECISIONS)])
+    columns += [f"guide_{decision}" for decision in DECISIONS]
+    return pd.DataFrame(records, columns=columns)
 
 
-def overall(book: RuleBook) -> pd.DataFrame:
+def fidelity_table(book: RuleBook) -> pd.DataFrame:
     records = {}
-    for name, rules in by_rule(book).groupby("sample", sort=False):
-        found = book.samples[str(name)].fidelity
-        assert found
+    for name, rules in fidelity_by_rule_table(book).groupby("sample", sort=False):
+        fidelity = book.samples[str(name)].fidelity
+        assert fidelity
         agreement = np.average(rules["agreement"], weights=rules["rows"])
-        records[name] = (found.correlation, agreement, found.gini)
-    columns = ["correlation", "agreement", "guide_gini"]
-    return pd.DataFrame(records.values(), pd.Index(records, name="sample"), columns, float)
+        records[name] = (fidelity.correlation, agreement, fidelity.gini)
+    return pd.DataFrame(
+        records.values(),
+        index=pd.Index(records, name="sample"),
+        columns=["correlation", "agreement", "guide_gini"],
+        dtype=float,
+    )

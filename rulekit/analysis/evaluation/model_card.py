@@ -1,7 +1,8 @@
-"""The model card: what a validator needs to know of a book, in one table."""
+"""The model card is one table of what a validator needs to know about a book."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
@@ -13,49 +14,57 @@ from rulekit.text.listing import row_noun, sample_name
 from rulekit.text.wording import counted
 
 
-def card_items(book: RuleBook) -> Iterator[tuple[str, str]]:
-    origin, unset = book.provenance, _("not stated")
-    titles = dict(vocabulary(book)["signoff"])
-    yield titles.pop("purpose"), book.signoff.get("purpose", unset)
-    yield titles.pop("version"), book.signoff.get("version", unset)
+def model_card_items(book: RuleBook) -> Iterator[tuple[str, str]]:
+    """Give the title and the text of each line of the card, in the current language."""
+    provenance = book.provenance
+    # Two of the sign-off fields open the card, and the others close it.
+    signoff_titles = dict(vocabulary(book)["signoff"])
+    yield signoff_titles.pop("purpose"), book.signoff.get("purpose", _("not stated"))
+    yield signoff_titles.pop("version"), book.signoff.get("version", _("not stated"))
     for name, sample in book.samples.items():
-        yield sample_name(name), _sample_words(book, sample)
-    yield _("Data fingerprint (SHA-256)"), origin.fingerprint
+        yield sample_name(name), _describe_sample(book, sample)
+    yield _("Data fingerprint (SHA-256)"), provenance.fingerprint
     yield _("Columns in use"), _(", ").join(book.used_columns) or _("none")
-    why = left_out_words()
-    left_out = [f"{name} ({why[each]})" for name, each in origin.left_out.items()]
+    reasons = left_out_words()
+    left_out = [f"{name} ({reasons[reason]})" for name, reason in provenance.left_out.items()]
     yield _("Left out"), _(", ").join(left_out) or _("none")
-    settings = origin.settings.items()
-    yield (
-        _("Settings"),
-        "; ".join(f"{n} = {json.dumps(v, ensure_ascii=False)}" for n, v in settings),
-    )
-    yield _("Edited by hand"), _("yes") if origin.edited else _("no")
-    yield _("rulekit version"), origin.rulekit_version
-    yield _("Limits"), " ".join(_limits(book))
-    for name, title in titles.items():
+    yield _("Settings"), _describe_settings(provenance.settings)
+    yield _("Edited by hand"), _("yes") if provenance.edited else _("no")
+    yield _("rulekit version"), provenance.rulekit_version
+    yield _("Limits"), " ".join(_limitations(book))
+    for name, title in signoff_titles.items():
         yield title, book.signoff.get(name, "")
 
 
-def _sample_words(book: RuleBook, sample: Sample) -> str:
-    words, recipe = counted(sample.total.n_rows, row_noun(book)), book.provenance.holdout
+def _describe_settings(settings: Mapping[str, Any]) -> str:
+    return "; ".join(
+        f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()
+    )
+
+
+def _describe_sample(book: RuleBook, sample: Sample) -> str:
+    """Give a sample's size and bad rate and, for a hold-out, how its rows were chosen."""
+    text = counted(sample.total.n_rows, row_noun(book))
     if book.has_bad_rates:
-        words += _(" of which {rate} went bad", rate=percent(sample.total.bad_rate))
+        text += _(" of which {rate} went bad", rate=percent(sample.total.bad_rate))
     if sample.origin == "file":
-        return f"{words}; {_('a separate file')}"
-    if sample.origin and recipe:
-        how = _("a random {share} of each outcome, drawn with seed {seed}")
-        if not book.schema.target.is_observed:
-            how = _("a random {share}, drawn with seed {seed}")
-        if sample.origin == "latest":
-            how = _("the latest rows, with {column} from {date} on")
-        words += "; " + how.format(
-            share=percent(recipe.share, 0), seed=recipe.seed, column=recipe.by, date=recipe.since
+        return f"{text}; {_('a separate file')}"
+    recipe = book.provenance.holdout
+    if not (sample.origin and recipe):
+        return text
+    share, seed = percent(recipe.share, 0), recipe.seed
+    if sample.origin == "latest":
+        how = _(
+            "the latest rows, with {column} from {date} on", column=recipe.by, date=recipe.since
         )
-    return words
+    elif book.schema.target.is_observed:
+        how = _("a random {share} of each outcome, drawn with seed {seed}", share=share, seed=seed)
+    else:
+        how = _("a random {share}, drawn with seed {seed}", share=share, seed=seed)
+    return f"{text}; {how}"
 
 
-def _limits(book: RuleBook) -> Iterator[str]:
+def _limitations(book: RuleBook) -> Iterator[str]:
     if book.has_bad_rates:
         yield _(
             "Outcomes exist only for past approvals, so the figures say nothing sure of applicants "

@@ -1,18 +1,32 @@
-"""A book counted on tables with known outcomes, and the figures that follow."""
+"""An `Evaluation` is the result of `evaluate`. It derives its tables from a book's counts."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import language_named, use_language
-from rulekit.analysis.evaluation import breakdowns, fidelity
-from rulekit.analysis.evaluation.cautions import notes_of
-from rulekit.analysis.evaluation.model_card import card_items
-from rulekit.analysis.measures import metrics
-from rulekit.analysis.measures.metrics import Metrics
+from rulekit.analysis.evaluation.breakdowns import (
+    calibration_table,
+    curves_table,
+    importances_from_rules,
+    waterfall_table,
+)
+from rulekit.analysis.evaluation.cautions import collect_notes
+from rulekit.analysis.evaluation.fairness import Fairness
+from rulekit.analysis.evaluation.fidelity import fidelity_by_rule_table, fidelity_table
+from rulekit.analysis.evaluation.model_card import model_card_items
+from rulekit.analysis.evaluation.stability import Stability
+from rulekit.analysis.measures.metrics import (
+    OPTIONAL_METRICS,
+    Metrics,
+    compute_metrics,
+    confusion_matrix,
+    counts_by_decision,
+)
+from rulekit.analysis.selection.ranking import Ranking
+from rulekit.analysis.selection.tuning import Tuning
 from rulekit.counts import TRAIN, Counts, Sample
 from rulekit.errors import RulekitError
 from rulekit.learning.cutoffs import strategy
@@ -24,16 +38,10 @@ from rulekit.rules import RuleBook
 from rulekit.schema import Decision
 from rulekit.text.reasons import in_words_of
 
-if TYPE_CHECKING:
-    from rulekit.analysis.evaluation.fairness import Fairness
-    from rulekit.analysis.evaluation.stability import Stability
-    from rulekit.analysis.selection.ranking import Ranking
-    from rulekit.analysis.selection.tuning import Tuning
-
 
 @dataclass(frozen=True)
 class Months:
-    """Each sample's counts in each month of a date column."""
+    """The counts in each month of a date `column`. The keys are (month, name of the sample)."""
 
     column: str
     samples: Mapping[tuple[str, str], Sample]
@@ -41,91 +49,95 @@ class Months:
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """The figures of `book`, which holds the counts of each sample. Tables are DataFrames."""
+    """The figures of `book`, which holds the counts of each sample. Tables are DataFrames.
+
+    The other fields hold what counts cannot give. `months`, `resampled` and `groups` come from
+    `evaluate`'s `by`, `resamples` and `protected`. `rulekit build` adds `ranking` and `tuning`.
+    """
 
     book: RuleBook
-    ranking: "Ranking | None" = field(default=None, kw_only=True)
-    tuning: "Tuning | None" = field(default=None, kw_only=True)
-    months: "Months | None" = field(default=None, kw_only=True)
-    resampled: "Stability | None" = field(default=None, kw_only=True)
-    groups: "Fairness | None" = field(default=None, kw_only=True)
+    ranking: Ranking | None = field(default=None, kw_only=True)
+    tuning: Tuning | None = field(default=None, kw_only=True)
+    months: Months | None = field(default=None, kw_only=True)
+    resampled: Stability | None = field(default=None, kw_only=True)
+    groups: Fairness | None = field(default=None, kw_only=True)
 
     @property
     def metrics(self) -> pd.DataFrame:
-        """By sample: rows, bad rate, Gini and KS with intervals, accuracy, and the decisions."""
-        records = {name: asdict(each) for name, each in self.measured.items()}
+        """Each sample's rows, bad rate, Gini and KS with intervals, accuracy and decision rates."""
+        records = {name: asdict(metrics) for name, metrics in self.measured.items()}
         frame = pd.DataFrame.from_dict(records, orient="index").rename_axis("sample")
-        frame = frame.drop(
-            columns=[n for n in ("boosted_gini", "profit") if n in frame and frame[n].isna().all()]
-        )
+        unused = [name for name in OPTIONAL_METRICS if name in frame and frame[name].isna().all()]
+        frame = frame.drop(columns=unused)
         return frame if self.book.has_decisions else frame.filter(["rows", "accuracy"])
 
     @property
     def rules(self) -> pd.DataFrame:
         """`RuleBook.to_frame` for each sample, with a `check` of each rule against training."""
-        frames = []
-        for name in self.book.samples or [TRAIN]:
-            frame = self.book.to_frame(name)
+        book, frames = self.book, []
+        for name in book.samples or [TRAIN]:
+            frame = book.to_frame(name)
             frame.insert(0, "sample", name)
-            checks = [check_of(self.book, rule, name) for rule in self.book.all_rules]
+            checks = [check_of(book, rule, name) for rule in book.all_rules]
             frame["check"] = pd.Series(checks, dtype=object)
-            if self.book.has_bad_rates:
-                frame["few_bads"] = [has_few_bads(self.book, rule) for rule in self.book.all_rules]
+            if book.has_bad_rates:
+                frame["few_bads"] = [has_few_bads(book, rule) for rule in book.all_rules]
             frames.append(frame)
         return pd.concat(frames, ignore_index=True)
 
     @property
     def confusion(self) -> pd.DataFrame:
-        """By sample and the rule's outcome, a column for each actual outcome."""
+        """Each sample's confusion matrix. Rows are the rules' outcomes, and columns the actual."""
         outcomes = list(self.book.schema.target.outcomes)
         samples = self.current if self.book.schema.target.is_observed else {}
-        matrices = [metrics.confusion(self.book, each) for each in samples.values()]
+        matrices = [confusion_matrix(self.book, sample) for sample in samples.values()]
+        index = pd.MultiIndex.from_product([list(samples), outcomes], names=["sample", "predicted"])
         return pd.DataFrame(
             np.reshape(matrices, (-1, len(outcomes))),
-            pd.MultiIndex.from_product([list(samples), outcomes], names=["sample", "predicted"]),
-            pd.Index(outcomes, name="actual"),
+            index=index,
+            columns=pd.Index(outcomes, name="actual"),
         )
 
     @property
     def strategy(self) -> pd.DataFrame:
-        """By sample and every possible cut-off: what approving all up to that risk would give."""
+        """What approving everyone up to each possible cut-off would give, in each sample."""
         book, frames = self.book, []
-        for name, sample in self.current.items() if book.has_decisions else ():
-            frame = strategy(book, sample, book.cutoffs.policy if book.cutoffs else None)
+        samples = self.current if book.has_decisions else {}
+        policy = book.cutoffs.policy if book.cutoffs else None
+        for name, sample in samples.items():
+            frame = strategy(book, sample, policy)
             if len(frame):
                 frame.insert(0, "sample", name)
-                gap = frame["approval_rate"] - metrics.measure(book, sample).approval_rate
-                frames.append(frame.assign(chosen=(gap.abs() < 1e-12) & bool(book.cutoffs)))
+                gap = frame["approval_rate"] - compute_metrics(book, sample).approval_rate
+                approves_as_book = gap.abs() < 1e-12
+                frames.append(frame.assign(chosen=approves_as_book & bool(book.cutoffs)))
         columns = ["sample", "risk", "approval_rate", "approved_bad_rate", "chosen"]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
 
     @property
     def curves(self) -> pd.DataFrame:
-        """By sample, from the riskiest down: the shares of loans, goods and bads so far.
+        """Each sample's cumulative shares of loans, goods and bads, from the highest risk down.
 
         Bads against goods is the ROC curve, and bads against loans is the gains curve.
         """
-        return breakdowns.curves(self.book, self.current if self.book.has_bad_rates else {})
+        return curves_table(self.book, self.current if self.book.has_bad_rates else {})
 
     @property
     def by_month(self) -> pd.DataFrame:
-        """`metrics` for each month of each sample. Empty without `by`."""
-        every = self.months.samples.items() if self.months else ()
-        records = [
-            {
-                "month": month,
-                "sample": name,
-                "bads": each.total.rows[-1],
-                **asdict(metrics.measure(self.book, each)),
-            }
-            for (month, name), each in every
-        ]
-        columns = ["month", "sample", *["bads"] * self.book.has_bad_rates, *self.metrics.columns]
-        return pd.DataFrame(records, columns=columns)
+        """The `metrics` for each month of each sample. The table is empty without `by`."""
+        samples = self.months.samples if self.months else {}
+        records = []
+        for (month, name), sample in samples.items():
+            record = {"month": month, "sample": name, "bads": sample.total.rows[-1]}
+            records.append(record | asdict(compute_metrics(self.book, sample)))
+        columns = ["month", "sample"]
+        if self.book.has_bad_rates:
+            columns.append("bads")
+        return pd.DataFrame(records, columns=[*columns, *self.metrics.columns])
 
     @property
     def column_stability(self) -> pd.DataFrame:
-        """The `share` of resampled books that use each column. Empty without `resamples`."""
+        """The `share` of resampled books that use each column. It is empty without `resamples`."""
         return self.resampled.columns if self.resampled else pd.DataFrame()
 
     @property
@@ -135,7 +147,7 @@ class Evaluation:
 
     @property
     def fairness(self) -> pd.DataFrame:
-        """By protected column and group, over all the rows given: approval and error rates."""
+        """The approval and error rates of each protected group, over all the rows given."""
         return self.groups.groups if self.groups else pd.DataFrame(columns=["column", "flagged"])
 
     @property
@@ -150,36 +162,36 @@ class Evaluation:
 
     @property
     def model_card(self) -> pd.DataFrame:
-        """Purpose, data, settings, exclusions, version, limits and sign-off, in words."""
+        """The book's purpose, data, settings, exclusions, version, limits and sign-off, as text."""
         with use_language(self.book.lang):
-            return pd.DataFrame(card_items(self.book), columns=["item", "value"])
+            return pd.DataFrame(model_card_items(self.book), columns=["item", "value"])
 
     @property
     def waterfall(self) -> pd.DataFrame:
-        """By sample, down the rules in order: what each adds, and the totals so far."""
-        return breakdowns.waterfall(self.book, self.current)
+        """What each rule adds to those before it, and the running totals, in each sample."""
+        return waterfall_table(self.book, self.current)
 
     @property
     def calibration(self) -> pd.DataFrame:
-        """By sample, up to ten groups of rising risk: their scores, mean risk and bad rate."""
-        return breakdowns.calibration(self.book, self.current if self.book.has_decisions else {})
+        """The scores, mean risk and bad rate of up to ten groups of rising risk, in each sample."""
+        return calibration_table(self.book, self.current if self.book.has_decisions else {})
 
     @property
     def fidelity(self) -> pd.DataFrame:
-        """By sample: rank correlation with the guide, agreement of decisions, and its Gini."""
-        return fidelity.overall(self.book)
+        """Each sample's rank correlation and agreement with the guide, and the guide's Gini."""
+        return fidelity_table(self.book)
 
     @property
     def fidelity_by_rule(self) -> pd.DataFrame:
-        """By sample and rule: the guide's mean score, and what it would decide."""
-        return fidelity.by_rule(self.book)
+        """The guide's mean score, and what it would decide, for each rule in each sample."""
+        return fidelity_by_rule_table(self.book)
 
     @property
     def importance(self) -> pd.Series:
         """Each column's share of the gain, or of the spread of points, largest first."""
         book = self.book
-        earned = importances(book.tree, "gain") if book.tree else breakdowns.rule_importances(book)
-        shares = pd.Series(earned, dtype=float, name="importance")
+        by_column = importances(book.tree, "gain") if book.tree else importances_from_rules(book)
+        shares = pd.Series(by_column, dtype=float, name="importance")
         return shares.sort_values(ascending=False, kind="stable")
 
     @property
@@ -189,27 +201,32 @@ class Evaluation:
 
     @property
     def notes(self) -> list[Note]:
+        """The warnings, and the lesser notes about the training data."""
         with use_language(self.book.lang):
-            return notes_of(self)
+            return collect_notes(
+                self.book, samples=self.current, metrics=self.measured, fairness=self.fairness
+            )
 
     @property
     def measured(self) -> dict[str, Metrics]:
-        return {name: metrics.measure(self.book, each) for name, each in self.book.samples.items()}
+        """The figures behind `metrics`, as one object for each sample."""
+        samples = self.book.samples
+        return {name: compute_metrics(self.book, sample) for name, sample in samples.items()}
 
     @property
     def current(self) -> dict[str, Sample]:
-        """The samples in which every rule has been counted."""
-        every = self.book.samples.items()
-        return {name: each for name, each in every if is_current(self.book, each)}
+        """The samples in which every rule has been counted. An edit can outdate a sample."""
+        samples = self.book.samples
+        return {name: sample for name, sample in samples.items() if is_current(self.book, sample)}
 
     @property
     def judged_on(self) -> str | None:
-        """The sample that gives the headline figures: the hold-out if there is one."""
-        names = (later_sample(self.book), self.book.main_sample, *self.current)
-        return next((name for name in names if name in self.current), None)
+        """The sample that gives the headline figures, which is the hold-out if there is one."""
+        preferred = (later_sample(self.book), self.book.main_sample, *self.current)
+        return next((name for name in preferred if name in self.current), None)
 
     def by_decision(self, sample: str) -> dict[Decision, Counts]:
-        return metrics.by_decision(self.book, self.book.samples[sample])
+        return counts_by_decision(self.book, self.book.samples[sample])
 
     def __repr__(self) -> str:
         return self.metrics.to_string(float_format="{:.3f}".format)
@@ -219,9 +236,10 @@ class Evaluation:
 
 
 def as_evaluation(source: RuleBook | Evaluation, lang: str | None = None) -> Evaluation:
+    """Give a book or an evaluation as an evaluation, translated into `lang` if that is given."""
     if not isinstance(source, RuleBook | Evaluation):
         raise RulekitError(f"Expected a RuleBook or an Evaluation, got {type(source).__name__}.")
-    result = Evaluation(source) if isinstance(source, RuleBook) else source
+    evaluation = Evaluation(source) if isinstance(source, RuleBook) else source
     if lang is None:
-        return result
-    return replace(result, book=in_words_of(result.book, language_named(lang)))
+        return evaluation
+    return replace(evaluation, book=in_words_of(evaluation.book, language_named(lang)))

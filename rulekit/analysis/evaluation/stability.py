@@ -1,4 +1,4 @@
-"""Which of a book's columns and thresholds come back when its rows are resampled."""
+"""This module relearns a book on bootstrap samples, to see which columns and thresholds recur."""
 
 import math
 import warnings
@@ -17,82 +17,123 @@ from rulekit.learning.learn import learn
 from rulekit.risk import Policy
 from rulekit.rules import RuleBook
 
-_NEAR = 0.05  # two thresholds are alike if at most this share of the rows lies between them
-_MOST_RESAMPLES = 1_000
+# Two thresholds count as the same if at most this share of the rows lies between them.
+_MAX_RANK_DISTANCE = 0.05
+_MAX_RESAMPLES = 1_000
+
+# A scorer is a model as a function, which gives a score for each row of a table.
+Scorer = Callable[[pd.DataFrame], Floats]
 
 
 @dataclass(frozen=True)
 class Stability:
+    """How often each column and each threshold came back, among `resamples` relearned books."""
+
     resamples: int
     columns: pd.DataFrame
     thresholds: pd.DataFrame
 
 
-def resample(
-    book: RuleBook,
-    train: pd.DataFrame | None,
-    resamples: int,
-    scores: Callable[[pd.DataFrame], Floats] | None,
+def measure_stability(
+    book: RuleBook, train: pd.DataFrame | None, resamples: int, guide_scorer: Scorer | None
 ) -> Stability:
-    """Learn the book again on bootstrap samples. `scores` are an outside guide's."""
-    settings, guide = dict(book.provenance.settings), book.provenance.guide
-    if not (isinstance(resamples, int) and 2 <= resamples <= _MOST_RESAMPLES):
-        raise RulekitError(f"resamples must be a whole number from 2 to {_MOST_RESAMPLES:,}.")
-    if train is None or "preset" not in settings:
+    """Learn the book again on bootstrap samples of `train`, and compare the results with it.
+
+    `guide_scorer` is needed if the book was guided by a model or by scores from outside the table.
+    """
+    if not (isinstance(resamples, int) and 2 <= resamples <= _MAX_RESAMPLES):
+        raise RulekitError(f"resamples must be a whole number from 2 to {_MAX_RESAMPLES:,}.")
+    if train is None or "preset" not in book.provenance.settings:
         raise RulekitError("resamples needs a book from `learn`, and its training rows as train.")
-    for each in fields(Policy):  # cut-offs do not bear on the rules
-        settings.pop(each.name, None)
-    # Repeated rows would hide that a column is an identifier.
-    settings["exclude"] = [
-        n
-        for n, why in book.provenance.left_out.items()
-        if why in ("excluded", "identifier", "free_text") and n in train
-    ]
-    outside = None
+    settings, guide = _settings_for_relearning(book, train), book.provenance.guide
+    guide_scores = None
     if guide and guide.kind in ("model", "values"):
-        if scores is None:
+        if guide_scorer is None:
             raise RulekitError("resamples needs the book's guide again: pass its model as guide.")
-        outside, settings["guide_high"] = scores(train), guide.high
-    random, books = np.random.default_rng(settings.get("seed", 0)), []
+        guide_scores = guide_scorer(train)
+        settings["guide_high"] = guide.high
+
+    random = np.random.default_rng(settings.get("seed", 0))
+    relearned = []
     for _ in track(range(resamples), "Learning from resampled rows"):
         rows = random.integers(len(train), size=len(train))
-        more: dict[str, Any] = {} if outside is None else {"guide": outside[rows]}
+        if guide_scores is not None:
+            settings["guide"] = guide_scores[rows]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RulekitWarning)
-            books.append(learn(train.iloc[rows].reset_index(drop=True), **settings | more))
-    return Stability(resamples, _columns(book, books), _thresholds(book, books, train))
+            relearned.append(learn(train.iloc[rows].reset_index(drop=True), **settings))
+    return Stability(
+        resamples,
+        columns=_column_stability(book, relearned),
+        thresholds=_threshold_stability(book, relearned, train),
+    )
 
 
-def _columns(book: RuleBook, books: list[RuleBook]) -> pd.DataFrame:
-    records = [
-        (name, name in book.used_columns, np.mean([name in each.used_columns for each in books]))
-        for name in (column.name for column in book.schema.columns)
+def _settings_for_relearning(book: RuleBook, train: pd.DataFrame) -> dict[str, Any]:
+    settings = dict(book.provenance.settings)
+    for field in fields(Policy):  # cut-offs have no effect on the rules
+        settings.pop(field.name, None)
+    # A bootstrap sample repeats rows, which would hide that a column is an identifier.
+    settings["exclude"] = [
+        name
+        for name, reason in book.provenance.left_out.items()
+        if reason in ("excluded", "identifier", "free_text") and name in train
     ]
+    return settings
+
+
+def _column_stability(book: RuleBook, relearned: list[RuleBook]) -> pd.DataFrame:
+    records = []
+    for column in book.schema.columns:
+        share = np.mean([column.name in other.used_columns for other in relearned])
+        records.append((column.name, column.name in book.used_columns, share))
     frame = pd.DataFrame(records, columns=["column", "in_book", "share"])
     frame = frame[frame["in_book"] | (frame["share"] > 0)]
     return frame.sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
 
-def _thresholds(book: RuleBook, books: list[RuleBook], train: pd.DataFrame) -> pd.DataFrame:
+def _threshold_stability(
+    book: RuleBook, relearned: list[RuleBook], train: pd.DataFrame
+) -> pd.DataFrame:
+    """Find, for each of the book's thresholds, the nearest one in each relearned book.
+
+    `share` is the share of those books in which it is near enough to count as the same. `low` and
+    `high` are the 10th and 90th percentiles of the nearest thresholds.
+    """
     records = []
     for name in book.used_columns:
-        if not _cuts(book, name):
+        thresholds = _thresholds(book, name)
+        if not thresholds:
             continue
         values = np.sort(as_numbers(train[name]).values)
         values = values[~np.isnan(values) & ~np.isin(values, book.schema[name].special)]
-        others = [cuts for each in books if (cuts := _cuts(each, name))]
-        ranks = [np.searchsorted(values, cuts, "right") / len(values) for cuts in others]
-        for cut in _cuts(book, name):
-            gaps = [
-                abs(each - np.searchsorted(values, cut, "right") / len(values)) for each in ranks
-            ]
-            nearest = [cuts[gap.argmin()] for cuts, gap in zip(others, gaps, strict=True)]
-            ends = np.quantile(nearest or [math.nan], [0.1, 0.9], method="nearest")
-            records.append((name, cut, sum(gap.min() <= _NEAR for gap in gaps) / len(books), *ends))
+        relearned_thresholds = [_thresholds(other, name) for other in relearned]
+        for threshold in thresholds:
+            nearest, n_same = [], 0
+            for candidates in relearned_thresholds:
+                if candidates:
+                    distances = _rank_distances(values, candidates, threshold)
+                    nearest.append(candidates[distances.argmin()])
+                    if distances.min() <= _MAX_RANK_DISTANCE:
+                        n_same += 1
+            low, high = np.quantile(nearest or [math.nan], [0.1, 0.9], method="nearest")
+            records.append((name, threshold, n_same / len(relearned), low, high))
     return pd.DataFrame(records, columns=["column", "threshold", "share", "low", "high"])
 
 
-def _cuts(book: RuleBook, name: str) -> list[float]:
-    own = (c for rule in book.rules for c in rule.conditions if c.column == name)
-    ends = {end for each in own if isinstance(each, Interval) for end in (each.low, each.high)}
-    return sorted(filter(math.isfinite, ends))
+def _rank_distances(sorted_values: Floats, candidates: list[float], threshold: float) -> Floats:
+    """Give the share of the values that lies between `threshold` and each of the candidates."""
+    candidate_ranks = np.searchsorted(sorted_values, candidates, "right") / len(sorted_values)
+    rank = np.searchsorted(sorted_values, threshold, "right") / len(sorted_values)
+    distances: Floats = np.abs(candidate_ranks - rank)
+    return distances
+
+
+def _thresholds(book: RuleBook, column: str) -> list[float]:
+    """List the distinct numbers that the book's rules compare a column with, in order."""
+    bounds = set()
+    for rule in book.rules:
+        for condition in rule.conditions:
+            if condition.column == column and isinstance(condition, Interval):
+                bounds.update([condition.low, condition.high])
+    return sorted(filter(math.isfinite, bounds))

@@ -1,1 +1,1 @@
-"""The counts and statistics that the other analyses share."""
+"""This package holds the counts and statistics that the other analyses share."""

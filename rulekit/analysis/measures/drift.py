@@ -1,4 +1,4 @@
-"""Whether two samples differ, by how much, and whether chance could explain it."""
+"""These statistics say how far two samples differ, and whether chance could explain it."""
 
 import math
 
@@ -6,26 +6,33 @@ import numpy as np
 
 from rulekit._utils.values import Floats
 
-_EMPTY_BIN = 0.5  # rows given to a bin that is empty in one sample alone
+# A bin that is empty in only one sample is given this many rows, so that its logarithm is finite.
+_EMPTY_BIN_ROWS = 0.5
 
 
 def psi(before: Floats, after: Floats) -> float:
-    """The population stability index of two samples' rows by bin."""
-    used = (before > 0) | (after > 0)
+    """Compute the population stability index from two samples' row counts, of shape (n_bins,)."""
     if not (before.sum() and after.sum()):
         return math.nan
-    old, new = (np.where(each > 0, each, _EMPTY_BIN)[used] / each.sum() for each in (before, after))
-    return float((new - old) @ np.log(new / old))
+    is_used = (before > 0) | (after > 0)
+    old_shares, new_shares = _bin_shares(before)[is_used], _bin_shares(after)[is_used]
+    return float((new_shares - old_shares) @ np.log(new_shares / old_shares))
+
+
+def _bin_shares(counts: Floats) -> Floats:
+    shares: Floats = np.where(counts > 0, counts, _EMPTY_BIN_ROWS) / counts.sum()
+    return shares
 
 
 def chance_of_spread(before: Floats, after: Floats) -> float:
-    """The p-value of a G-test that two samples come from one population."""
+    """Give the p-value of a G-test that two samples' counts by bin come from one population."""
     from scipy import stats
 
-    rows = np.array([before, after])[:, (before > 0) | (after > 0)]
-    if rows.shape[1] < 2 or not rows.sum(axis=1).all():
+    is_used = (before > 0) | (after > 0)
+    counts = np.array([before, after])[:, is_used]
+    if counts.shape[1] < 2 or not counts.sum(axis=1).all():
         return 1.0
-    return float(stats.chi2_contingency(rows, correction=False, lambda_="log-likelihood").pvalue)
+    return float(stats.chi2_contingency(counts, correction=False, lambda_="log-likelihood").pvalue)
 
 
 def chance_of_rates(before: float, size_before: float, after: float, size_after: float) -> float:

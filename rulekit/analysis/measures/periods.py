@@ -1,4 +1,4 @@
-"""Rows grouped by the month of a date column."""
+"""This module groups a table's rows by the month of a date column."""
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,19 @@ NO_DATE = "no date"
 
 
 def rows_by_month(table: pd.DataFrame, by: str) -> dict[str, Indices]:
-    """Months are spelt 2025-01, and come in order, with any undated rows last."""
+    """Give the positions of the rows in each month of the date column `by`.
+
+    Months are spelt like "2025-01" and come in order. Any undated rows come last, as `NO_DATE`.
+    """
     columns = named_columns(table)
     require_columns([by], columns, "with the dates")
     dates = columns[by]
     if pd.api.types.is_datetime64_any_dtype(dates.dtype):
-        stamps = dates.dt.tz_localize(None).to_numpy("datetime64[s]")
+        timestamps = dates.dt.tz_localize(None).to_numpy("datetime64[s]")
     else:
-        stamps = read_dates(DistinctCells.from_column(dates), None, "The table", declared=True)
-    months, position = np.unique(stamps.astype("datetime64[M]"), return_inverse=True)
-    ends = np.cumsum(np.bincount(position))
-    groups = np.split(np.argsort(position, kind="stable"), ends[:-1])
-    return {
-        NO_DATE if np.isnat(m) else str(m): rows for m, rows in zip(months, groups, strict=False)
-    }
+        timestamps = read_dates(DistinctCells.from_column(dates), None, "The table", declared=True)
+    months, month_of_row = np.unique(timestamps.astype("datetime64[M]"), return_inverse=True)
+    month_ends = np.cumsum(np.bincount(month_of_row))
+    groups = np.split(np.argsort(month_of_row, kind="stable"), month_ends[:-1])
+    names = [NO_DATE if np.isnat(month) else str(month) for month in months]
+    return dict(zip(names, groups, strict=False))  # an empty table has one group and no month

@@ -1,7 +1,12 @@
-"""The counts that a database or Spark sends back, as the tallies and samples of a local table."""
+"""This module turns the counts that a database or Spark returns into tallies and samples.
+
+They are the same as a table in memory would give. Below, `groups` is the DataFrame from
+`count_remotely`, which has the sums for each part, value, date and outcome.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,7 +14,15 @@ import pandas as pd
 from rulekit._utils.progress import step
 from rulekit._utils.values import Indices
 from rulekit.analysis.measures.periods import rows_by_month
-from rulekit.analysis.measures.tally import ALL, Key, Tally, merged
+from rulekit.analysis.measures.tally import (
+    ALL,
+    N_MONITORED_OUTCOMES,
+    Key,
+    Part,
+    Tally,
+    merged,
+    sum_over_periods,
+)
 from rulekit.counts import Counts, Sample, add_up
 from rulekit.errors import RulekitError
 from rulekit.io.database.counting import count_remotely
@@ -18,37 +31,56 @@ from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
 
+_Number = TypeVar("_Number", int, float)
+
 
 def tally_remote(book: RuleBook, remote: Remote, by: str | None) -> Tally:
-    """For `monitor`."""
+    """Count a remote table for `monitor`, as `tally_table` counts one in memory."""
     step("Counting the rows where they are")
     groups = count_remotely(book, remote, by, bins=True)
-    outcomes = _outcomes(book, groups) + 1 if book.has_bad_rates else np.zeros(len(groups), int)
-    return _tally(book, remote, groups, by, outcomes, 3, None)
+    outcomes: Indices = np.zeros(len(groups), int)
+    if book.has_bad_rates:
+        outcomes = _read_outcomes(book, groups) + 1
+    return _to_tally(
+        book, remote, groups, by, outcomes=outcomes, n_outcomes=N_MONITORED_OUTCOMES, exposure=None
+    )
 
 
 def remote_samples(book: RuleBook, remote: Remote, by: str | None) -> dict[str, Sample]:
-    """For `evaluate`: all the rows, and those of each month. Empty if no row has an outcome."""
+    """Count a remote table for `evaluate`: one sample of all its rows, and one for each month.
+
+    The result is empty if no row has an outcome.
+    """
     step("Counting the rows where they are")
     groups, target = count_remotely(book, remote, by, bins=False), book.schema.target
-    outcomes = _outcomes(book, groups) if target.is_observed else np.zeros(len(groups), int)
-    known, exposure = outcomes >= 0, book.schema.exposure
-    tally = _tally(book, remote, groups[known], by, outcomes[known], target.n_counted, exposure)
-    left_out = groups[~known & (groups["part"] == "decider")]
-    no_outcome = left_out["rows"].groupby(_periods(left_out, by)).sum()
-    no_outcome[ALL] = left_out["rows"].sum()
-    tally |= merged({key._replace(period=ALL): each} for key, each in tally.items())
+    outcomes = _read_outcomes(book, groups) if target.is_observed else np.zeros(len(groups), int)
+    has_outcome = outcomes >= 0
+    tally = _to_tally(
+        book,
+        remote,
+        groups[has_outcome],
+        by,
+        outcomes=outcomes[has_outcome],
+        n_outcomes=target.n_counted,
+        exposure=book.schema.exposure,
+    )
+    tally |= sum_over_periods(tally)
+
+    # Every row has exactly one decider, so that part counts each row once.
+    left_out = groups[~has_outcome & (groups["part"] == "decider")]
+    n_left_out = left_out["rows"].groupby(_read_periods(left_out, by)).sum()
+    n_left_out[ALL] = left_out["rows"].sum()
     return {
-        period: _sample(book, tally, period, int(no_outcome.get(period, 0)))
+        period: _to_sample(book, tally, period, no_outcome=int(n_left_out.get(period, 0)))
         for period in sorted({key.period for key in tally})
     }
 
 
-def _outcomes(book: RuleBook, groups: pd.DataFrame) -> Indices:
+def _read_outcomes(book: RuleBook, groups: pd.DataFrame) -> Indices:
     return book.schema.target.read(groups["outcome"].rename(book.schema.target.name))
 
 
-def _periods(groups: pd.DataFrame, by: str | None) -> np.ndarray:
+def _read_periods(groups: pd.DataFrame, by: str | None) -> np.ndarray:
     periods = np.full(len(groups), ALL, object)
     if by and len(groups):
         for month, rows in rows_by_month(groups["date"].to_frame(by), by).items():
@@ -56,63 +88,99 @@ def _periods(groups: pd.DataFrame, by: str | None) -> np.ndarray:
     return periods
 
 
-def _tally(
+def _to_tally(
     book: RuleBook,
     remote: Remote,
     groups: pd.DataFrame,
     by: str | None,
+    *,
     outcomes: Indices,
     n_outcomes: int,
     exposure: str | None,
 ) -> Tally:
+    """Gather the groups into a tally. `outcomes` has the position of each group's outcome."""
     schema = book.schema
-    has_weights, has_amounts = (name in remote.columns for name in (schema.weight, exposure))
-    for name, flaw in ((schema.weight, "no_weight"), (exposure, "no_amount")):
-        if name in remote.columns and (n := int(groups[flaw][groups["part"] == "decider"].sum())):
-            raise RulekitError(
-                f'Column "{name}" must be a number from zero up in every row, and is not in {n:,}.'
-            )
-    wanted = (True, has_weights, has_weights and not schema.weights_are_counts, has_amounts)
-    parts = []
-    for group, period, outcome in zip(
-        groups.to_dict("records"), _periods(groups, by), outcomes, strict=True
-    ):
-        sums = (int(group["rows"]), *(float(group[n]) for n in ("weight", "squares", "amount")))
-        spread = [
-            tuple(total * (at == int(outcome)) for at in range(n_outcomes)) if is_wanted else None
-            for total, is_wanted in zip(sums, wanted, strict=True)
-        ]
-        key = Key(period, group["part"], int(group["value"]), group["column"])
-        parts.append({key: Counts(*spread)})  # type: ignore[arg-type]
-    return merged(parts)
+    has_weights, has_amounts = schema.weight in remote.columns, exposure in remote.columns
+    has_squares = has_weights and not schema.weights_are_counts
+    if has_weights:
+        _require_numbers(schema.weight, groups, "no_weight")
+    if has_amounts:
+        _require_numbers(exposure, groups, "no_amount")
+
+    tallies = []
+    periods = _read_periods(groups, by)
+    for group, period, outcome in zip(groups.to_dict("records"), periods, outcomes, strict=True):
+        weights = _by_outcome(float(group["weight"]), outcome, n_outcomes)
+        squares = _by_outcome(float(group["squares"]), outcome, n_outcomes)
+        amounts = _by_outcome(float(group["amount"]), outcome, n_outcomes)
+        counts = Counts(
+            rows=_by_outcome(int(group["rows"]), outcome, n_outcomes),
+            weights=weights if has_weights else None,
+            squares=squares if has_squares else None,
+            amounts=amounts if has_amounts else None,
+        )
+        tallies.append({Key(period, group["part"], int(group["value"]), group["column"]): counts})
+    return merged(tallies)
 
 
-def _sample(book: RuleBook, tally: Tally, period: str, no_outcome: int) -> Sample:
-    found: dict[str, dict[int, Counts]] = defaultdict(dict)
+def _require_numbers(column: str | None, groups: pd.DataFrame, invalid_count: str) -> None:
+    """Raise if any cell of `column` could not be summed. `groups[invalid_count]` counts those."""
+    n_invalid = int(groups[invalid_count][groups["part"] == "decider"].sum())
+    if n_invalid:
+        raise RulekitError(
+            f'Column "{column}" must be a number from zero up in every row, and is not in '
+            f"{n_invalid:,}."
+        )
+
+
+def _by_outcome(total: _Number, outcome: int, n_outcomes: int) -> tuple[_Number, ...]:
+    """Put `total` at the position of its outcome, among zeros of the same type."""
+    sums = [type(total)(0)] * n_outcomes
+    sums[outcome] = total
+    return tuple(sums)
+
+
+def _to_sample(book: RuleBook, tally: Tally, period: str, no_outcome: int) -> Sample:
+    by_part: dict[Part, dict[int, Counts]] = defaultdict(dict)
     for key, counts in tally.items():
         if key.period == period:
-            found[key.part][key.value] = counts
-    total = add_up(found["decider"].values())
-    nobody = Counts(*(each and tuple(0 * n for n in each) for each in vars(total).values()))
-    by_rule = {r.id: found["decider"].get(at, nobody) for at, r in enumerate(book.deciders)}
+            by_part[key.part][key.value] = counts
+    total = add_up(by_part["decider"].values())
+    no_rows = _zeros_like(total)
+    by_rule = {}
+    for index, rule in enumerate(book.deciders):
+        by_rule[rule.id] = by_part["decider"].get(index, no_rows)
     if kind_of(book).has_score:
-        by_rule |= {r.id: found["match"].get(at, nobody) for at, r in enumerate(book.rules)}
-    kept = [(book.deciders[at].risk, counts) for at, counts in found["kept_rule"].items()]
-    if kind_of(book).has_score:
-        kept += [(float(scale_of(book).risk(at)), each) for at, each in found["kept_score"].items()]
+        for index, rule in enumerate(book.rules):
+            by_rule[rule.id] = by_part["match"].get(index, no_rows)
     return Sample(
-        total,
-        {rule.id: by_rule[rule.id] for rule in book.all_rules},
-        no_outcome,
-        by_score=tuple(sorted(found["score"].items())),
-        overridden=_by_risk(kept),
+        total=total,
+        by_rule={rule.id: by_rule[rule.id] for rule in book.all_rules},
+        no_outcome=no_outcome,
+        by_score=tuple(sorted(by_part["score"].items())),
+        overridden=_overridden_by_risk(book, by_part["kept_rule"], by_part["kept_score"]),
     )
 
 
-def _by_risk(kept: Iterable[tuple[float | None, Counts]]) -> tuple[tuple[float, Counts], ...]:
-    """A band has no risk of its own: its rows are there again by their score."""
-    groups = defaultdict(list)
-    for risk, counts in kept:
-        if risk is not None:
-            groups[risk].append(counts)
-    return tuple((risk, add_up(groups[risk])) for risk in sorted(groups))
+def _zeros_like(counts: Counts) -> Counts:
+    zeros = (0.0,) * len(counts.rows)
+    return Counts(
+        rows=(0,) * len(counts.rows),
+        weights=None if counts.weights is None else zeros,
+        squares=None if counts.squares is None else zeros,
+        amounts=None if counts.amounts is None else zeros,
+    )
+
+
+def _overridden_by_risk(
+    book: RuleBook, by_decider: Mapping[int, Counts], by_score: Mapping[int, Counts]
+) -> tuple[tuple[float, Counts], ...]:
+    """Group the overridden rows by the risk of the decider or score that they would have had."""
+    by_risk = defaultdict(list)
+    for index, counts in by_decider.items():
+        risk = book.deciders[index].risk
+        if risk is not None:  # a band has no risk, and its rows come again in by_score
+            by_risk[risk].append(counts)
+    for score, counts in by_score.items():
+        by_risk[float(scale_of(book).risk(score))].append(counts)
+    return tuple((risk, add_up(by_risk[risk])) for risk in sorted(by_risk))

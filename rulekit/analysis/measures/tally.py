@@ -1,38 +1,57 @@
-"""Rows counted by period, by rule and by each column's bins: all that monitoring needs of them.
+"""A tally counts a table's rows by period, by rule and by the bins of each column.
 
-Tallies of parts of a table add up, and a database can make one.
+It is all that monitoring needs of the rows. The tallies of a table's chunks add up, and a database
+can compute one, so the table never has to fit in memory.
 """
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Indices, named_columns
+from rulekit._utils.values import Indices, Mask, named_columns
 from rulekit._utils.weights import read_weights
 from rulekit.analysis.measures.periods import rows_by_month
 from rulekit.counts import Counts, add_up, count_groups
 from rulekit.rules import RuleBook
-from rulekit.scoring.deciding import decide
+from rulekit.scoring.deciding import Decisions, decide
 
+# This is the name of the period that holds every row.
 ALL = "all"
+# Monitoring counts by (no outcome, good, bad), since new applicants have no outcome yet.
+N_MONITORED_OUTCOMES = 3
+
+Part = Literal["decider", "match", "score", "column", "kept_rule", "kept_score"]
 
 
 class Key(NamedTuple):
-    """`value` is a position among the deciders, the rules or a column's bins, or a score.
+    """A key names one group of rows in a period. What `value` means depends on the `part`.
 
-    The kept parts are the rule and the score that an overridden row would have had.
+    - "decider": the position in `book.deciders` of the rule that decided the rows.
+    - "match": the position in `book.rules` of a points rule that the rows match.
+    - "score": the score of rows that a band decided.
+    - "column": the position of one of the bins of `column`.
+    - "kept_rule", "kept_score": the decider and the score that overridden rows would have had.
     """
 
     period: str
-    part: Literal["decider", "match", "score", "column", "kept_rule", "kept_score"]
+    part: Part
     value: int
     column: str = ""
 
 
-# Here counts are by (no outcome, good, bad), since new applicants have none yet.
 Tally = dict[Key, Counts]
+
+
+class _Grouping(NamedTuple):
+    """One way to group the rows: `values` has each row's `Key.value`, for the rows `included`."""
+
+    part: Part
+    values: Indices
+    included: Mask | bool = True
+    column: str = ""
 
 
 def merged(tallies: Iterable[Tally]) -> Tally:
@@ -43,35 +62,52 @@ def merged(tallies: Iterable[Tally]) -> Tally:
     return total
 
 
+def sum_over_periods(tally: Tally) -> Tally:
+    """Add up the periods into a tally that has only the period of all rows."""
+    return merged({key._replace(period=ALL): counts} for key, counts in tally.items())
+
+
 def tally_table(book: RuleBook, table: pd.DataFrame, by: str | None) -> Tally:
-    schema, columns, decided = book.schema, named_columns(table), decide(book.plan, table)
+    """Apply the book to a table in memory and count its rows, for each month of `by` if given."""
+    schema, columns = book.schema, named_columns(table)
+    decisions = decide(book.plan, table)
     outcomes: Indices = np.zeros(len(table), np.intp)
     if book.has_bad_rates and schema.target.name in columns:
         outcomes = schema.target.read(columns[schema.target.name]) + 1
     weights = read_weights(columns[schema.weight]) if schema.weight in columns else None
-    months = rows_by_month(table, by) if by else {ALL: np.arange(len(table))}
-    period = np.zeros(len(table), np.intp)
-    for index, rows in enumerate(months.values()):
-        period[rows] = index
+    periods = rows_by_month(table, by) if by else {ALL: np.arange(len(table))}
+    period_of_row = np.zeros(len(table), np.intp)
+    for index, rows in enumerate(periods.values()):
+        period_of_row[rows] = index
+
     tally: Tally = {}
+    for grouping in _groupings(book, decisions, columns):
+        positions, values = pd.factorize(grouping.values)
+        group_counts = count_groups(
+            groups=period_of_row * len(values) + positions,
+            n_groups=len(periods) * len(values),
+            outcomes=np.where(grouping.included, outcomes, -1),
+            n_outcomes=N_MONITORED_OUTCOMES,
+            weights=weights,
+            weights_are_counts=schema.weights_are_counts,
+        )
+        groups = itertools.product(periods, values)
+        for (period, value), counts in zip(groups, group_counts, strict=True):
+            if counts.n_rows:
+                tally[Key(period, grouping.part, int(value), grouping.column)] = counts
+    return tally
 
-    def count(
-        part: str, values: Indices, among: np.ndarray | bool = True, column: str = ""
-    ) -> None:
-        position, distinct = pd.factorize(values)
-        groups, known = period * len(distinct) + position, np.where(among, outcomes, -1)
-        keys = (Key(month, part, int(v), column) for month in months for v in distinct)  # type: ignore[arg-type]
-        n_groups = len(months) * len(distinct)
-        counted = count_groups(groups, n_groups, known, 3, weights, schema.weights_are_counts)
-        tally.update((key, each) for key, each in zip(keys, counted, strict=True) if each.n_rows)
 
-    count("decider", decided.decider)
-    if decided.score is not None and decided.matches is not None:
-        in_band = (decided.decider >= len(book.overrides)) & ~np.isnan(decided.score)
-        count("score", np.nan_to_num(decided.score).astype(int), in_band)
-        for index, matched in enumerate(decided.matches):
-            count("match", np.full(len(table), index), matched)
+def _groupings(
+    book: RuleBook, decisions: Decisions, columns: Mapping[str, pd.Series]
+) -> Iterator[_Grouping]:
+    yield _Grouping("decider", decisions.decider)
+    if decisions.score is not None and decisions.matches is not None:
+        is_in_band = ~decisions.is_overridden & ~np.isnan(decisions.score)
+        yield _Grouping("score", np.nan_to_num(decisions.score).astype(int), included=is_in_band)
+        for index, matches in enumerate(decisions.matches):
+            yield _Grouping("match", np.full(len(matches), index), included=matches)
     for name in book.used_columns:
         if name in book.profiles:
-            count("column", book.profiles[name].bins(schema[name], columns[name]), column=name)
-    return tally
+            bins = book.profiles[name].bins(book.schema[name], columns[name])
+            yield _Grouping("column", bins, column=name)

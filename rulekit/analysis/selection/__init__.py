@@ -1,1 +1,1 @@
-"""Studies that help to choose columns and limits before a book is fixed."""
+"""This package helps to choose a book's columns and size limits, and to test it on unseen rows."""

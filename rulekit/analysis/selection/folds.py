@@ -1,17 +1,18 @@
-"""Cross-validation: the folds, and a book's or a boosted model's figures on one of them."""
+"""This module cuts a table into cross-validation folds, and fits and scores a model on each."""
 
 import math
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from rulekit._utils.sampling import stratified_share
 from rulekit._utils.values import Floats, Indices, named_columns, require_columns
 from rulekit._utils.weights import read_weights
-from rulekit.analysis.measures import metrics
+from rulekit.analysis.measures.metrics import compute_metrics, gini_of_scores
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError
 from rulekit.io.tables import is_date_column
@@ -29,96 +30,131 @@ from rulekit.scoring.deciding import decide
 
 @dataclass(frozen=True)
 class Fold:
-    """Positions in the table."""
+    """The positions in the table of one fold's training rows and test rows."""
 
     train: Indices
     test: Indices
 
 
-class Trials:
-    """Fits on folds of one table. Consecutive fits on the same rows share their preparation."""
+class _CachedPreparation(NamedTuple):
+    """A fold's prepared rows. `key` holds the values of the settings that they depend on."""
+
+    fold: Fold
+    key: tuple[Any, ...]
+    prepared: Prepared
+    coded: CodedTable
+
+
+class _CachedGuide(NamedTuple):
+    """The guide's probability of bad for each of a fold's training rows."""
+
+    fold: Fold
+    probabilities: Floats
+
+
+class CrossValidator:
+    """This makes the folds of one table, and scores books and boosted models on them.
+
+    `options` are those of `learn`. The last fold's prepared rows and guide are cached, so it is
+    fastest to finish all the fits on one fold before going on to the next.
+    """
 
     def __init__(self, table: pd.DataFrame, options: dict[str, Any]) -> None:
         self._table, self._options = table, options
-        self.settings = settings = Settings.of(options)
-        self._series = named_columns(table)
-        if settings.target is None:
+        self.settings = Settings.of(options)
+        self._columns = named_columns(table)
+        target = self.settings.target
+        if target is None:
             raise RulekitError("Tuning needs outcomes: set target.")
-        require_columns([settings.target], self._series, "for target")
-        outcome = self._series[settings.target]
-        self.outcomes = infer_target(settings.target, outcome, settings.bad).read(outcome)
-        self._guided: tuple[Fold, Floats] | None = None
-        self._last: tuple[Fold, tuple[Any, ...], Prepared, CodedTable] | None = None
+        require_columns([target], self._columns, "for target")
+        labels = self._columns[target]
+        self.outcomes = infer_target(target, labels, self.settings.bad).read(labels)
+        self._preparation: _CachedPreparation | None = None
+        self._guide: _CachedGuide | None = None
 
-    def folds(self, n_folds: int, split_by: str | None) -> list[Fold]:
-        known = np.flatnonzero(self.outcomes >= 0)
+    def make_folds(self, n_folds: int, split_by: str | None) -> list[Fold]:
+        """Split the rows that have an outcome at random or, with a date column, in time order."""
+        rows = np.flatnonzero(self.outcomes >= 0)
         if split_by is None:
-            if (fewest := np.bincount(self.outcomes[known]).min()) < n_folds:
-                raise RulekitError(
-                    f"{n_folds} folds need {n_folds} rows of each outcome, and one has {fewest}."
-                )
-            shuffled = np.random.default_rng(self.settings.seed).permutation(known)
-            dealt = shuffled[np.argsort(self.outcomes[shuffled], kind="stable")]
-            tests = [np.sort(dealt[start::n_folds]) for start in range(n_folds)]
-            return [Fold(np.setdiff1d(known, test), test) for test in tests]
-        return self._forward(known, n_folds, split_by)
+            return self._stratified_folds(rows, n_folds)
+        return self._time_ordered_folds(rows, n_folds, split_by)
 
-    def thinned(self, fold: Fold, share: float) -> Fold:
-        kept = stratified_share(self.outcomes[fold.train], share, self.settings.seed)
-        return Fold(fold.train[kept], fold.test) if share < 1 else fold
+    def subsample(self, fold: Fold, share: float) -> Fold:
+        """Keep a stratified `share` of the fold's training rows, and all of its test rows."""
+        if share >= 1:
+            return fold
+        is_kept = stratified_share(self.outcomes[fold.train], share, self.settings.seed)
+        return Fold(train=fold.train[is_kept], test=fold.test)
 
-    def is_learnable(self, fold: Fold) -> bool:
+    def trains_on_every_outcome(self, fold: Fold) -> bool:
         return set(self.outcomes[fold.train]) == set(self.outcomes[self.outcomes >= 0])
 
-    def book(self, fold: Fold, changes: dict[str, Any]) -> dict[str, float]:
-        prepared, coded = self._prepared(fold, Settings.of(self._options | changes))
+    def score_book(self, fold: Fold, changes: dict[str, Any]) -> dict[str, float]:
+        """Learn a book with `changes` to the options, and give its metrics, size and time."""
+        prepared, coded = self._prepare(fold, Settings.of(self._options | changes))
         start = time.perf_counter()
-        book = grow_book(prepared, coded, self._chances(fold, prepared))
+        book = grow_book(prepared, coded, self._guide_probabilities(fold, prepared))
         seconds = time.perf_counter() - start
-        test = self._table.iloc[fold.test]
-        sample = count_decisions(
-            book, decide(book.plan, test), self.outcomes[fold.test], self._weights(fold)
-        )
-        found, fitted = metrics.measure(book, sample), metrics.measure(book, book.samples[TRAIN])
+        decisions = decide(book.plan, self._table.iloc[fold.test])
+        test = count_decisions(book, decisions, self.outcomes[fold.test], self._test_weights(fold))
+        test_metrics = compute_metrics(book, test)
+        train_metrics = compute_metrics(book, book.samples[TRAIN])
         return {
-            "gini": found.gini,
-            "accuracy": found.accuracy,
-            "train_gini": fitted.gini,
-            "train_accuracy": fitted.accuracy,
+            "gini": test_metrics.gini,
+            "accuracy": test_metrics.accuracy,
+            "train_gini": train_metrics.gini,
+            "train_accuracy": train_metrics.accuracy,
             "seconds": seconds,
             "rules": len(book.rules),
             "conditions": float(np.mean([len(rule.conditions) for rule in book.rules])),
             "rows": len(fold.train),
         }
 
-    def boosted(self, fold: Fold) -> dict[str, float]:
-        prepared, _ = self._prepared(fold, self.settings)
+    def score_booster(self, fold: Fold) -> dict[str, float]:
+        """Fit a boosted model, and give its metrics on the test rows and its time."""
+        prepared, _coded = self._prepare(fold, self.settings)
         start = time.perf_counter()
         booster = Booster.of(prepared)
         seconds = time.perf_counter() - start
-        chances = booster.probabilities(self._table.iloc[fold.test])
-        actual, weights = self.outcomes[fold.test], self._weights(fold)
-        gini, said = math.nan, chances.argmax(1)
-        if self.settings.bad is not None:
-            gini = metrics.gini_of_scores(chances[:, 1], actual, weights)
-            # Judged as a book is: a risk over the portfolio's says bad.
-            said = chances[:, 1] > np.average(prepared.outcomes, weights=prepared.weights)
-        accuracy = float(np.average(said == actual, weights=weights))
+        probabilities = booster.probabilities(self._table.iloc[fold.test])
+        actual, weights = self.outcomes[fold.test], self._test_weights(fold)
+        if self.settings.bad is None:
+            gini, predicted = math.nan, probabilities.argmax(axis=1)
+        else:
+            risks = probabilities[:, 1]
+            gini = gini_of_scores(risks, actual, weights)
+            # As in a book, a risk above the portfolio's bad rate predicts bad.
+            predicted = risks > np.average(prepared.outcomes, weights=prepared.weights)
+        accuracy = float(np.average(predicted == actual, weights=weights))
         return {"gini": gini, "accuracy": accuracy, "seconds": seconds}
 
-    def _forward(self, known: Indices, n_folds: int, split_by: str) -> list[Fold]:
-        """Each period is judged by a book learned on all earlier ones."""
-        require_columns([split_by], self._series, "for split_by")
-        dates = self._series[split_by].iloc[known]
-        if not pd.api.types.is_datetime64_any_dtype(dates) and not pd.api.types.is_numeric_dtype(
-            dates
-        ):
+    def _stratified_folds(self, rows: Indices, n_folds: int) -> list[Fold]:
+        """Shuffle the rows of each outcome, and deal them out to the folds in turn."""
+        fewest = np.bincount(self.outcomes[rows]).min()
+        if fewest < n_folds:
+            raise RulekitError(
+                f"{n_folds} folds need {n_folds} rows of each outcome, and one has {fewest}."
+            )
+        shuffled = np.random.default_rng(self.settings.seed).permutation(rows)
+        by_outcome = shuffled[np.argsort(self.outcomes[shuffled], kind="stable")]
+        tests = [np.sort(by_outcome[start::n_folds]) for start in range(n_folds)]
+        return [Fold(train=np.setdiff1d(rows, test), test=test) for test in tests]
+
+    def _time_ordered_folds(self, rows: Indices, n_folds: int, split_by: str) -> list[Fold]:
+        """Cut the rows into n_folds + 1 periods. Each fold tests one, and trains on all before."""
+        require_columns([split_by], self._columns, "for split_by")
+        dates = self._columns[split_by].iloc[rows]
+        if not (is_datetime64_any_dtype(dates) or is_numeric_dtype(dates)):
             kind = "dates as text" if is_date_column(dates) else "no dates"
             raise RulekitError(f'"{split_by}" holds {kind}. Read it with read_table(dates=...).')
-        middle = (dates.rank(method="average").fillna(0).to_numpy() - 0.5) / dates.count()
-        periods = np.clip(middle * (n_folds + 1), 0, n_folds).astype(int)
-        folds = [Fold(known[periods < p], known[periods == p]) for p in np.unique(periods)[1:]]
-        folds = [fold for fold in folds if self.is_learnable(fold)]
+        # Rows of one date share a rank, so they stay together. Undated rows join the first period.
+        quantiles = (dates.rank(method="average").fillna(0).to_numpy() - 0.5) / dates.count()
+        periods = np.clip(quantiles * (n_folds + 1), 0, n_folds).astype(int)
+        folds = []
+        for period in np.unique(periods)[1:]:
+            fold = Fold(train=rows[periods < period], test=rows[periods == period])
+            if self.trains_on_every_outcome(fold):
+                folds.append(fold)
         if len(folds) < 2:
             raise RulekitError(
                 f'Time-ordered folds need three periods of "{split_by}", with every outcome in the '
@@ -126,18 +162,20 @@ class Trials:
             )
         return folds
 
-    def _chances(self, fold: Fold, prepared: Prepared) -> Floats | None:
+    def _guide_probabilities(self, fold: Fold, prepared: Prepared) -> Floats | None:
         if not prepared.settings.is_guided:
             return None
-        if self._guided is None or self._guided[0] is not fold:
-            self._guided = fold, resolve_guide(prepared)[1]
-        return self._guided[1]
+        if self._guide is None or self._guide.fold is not fold:
+            _guide, probabilities = resolve_guide(prepared)
+            self._guide = _CachedGuide(fold, probabilities)
+        return self._guide.probabilities
 
-    def _weights(self, fold: Fold) -> Floats | None:
+    def _test_weights(self, fold: Fold) -> Floats | None:
         name = self.settings.weight
-        return None if name is None else read_weights(self._series[name].iloc[fold.test])
+        return None if name is None else read_weights(self._columns[name].iloc[fold.test])
 
-    def _prepared(self, fold: Fold, settings: Settings) -> tuple[Prepared, CodedTable]:
+    def _prepare(self, fold: Fold, settings: Settings) -> tuple[Prepared, CodedTable]:
+        """Prepare and encode the fold's training rows, or reuse the last result if it applies."""
         key = (
             settings.min_samples_leaf,
             settings.max_bins,
@@ -145,9 +183,11 @@ class Trials:
             settings.top,
             settings.class_weight,
         )
-        if not (self._last and self._last[0] is fold and self._last[1] == key):
+        cached = self._preparation
+        if cached is None or cached.fold is not fold or cached.key != key:
             prepared = keep_top(prepare(self._table.iloc[fold.train], settings))
-            self._last = (fold, key, prepared, code_prepared(prepared))
-        prepared, coded = self._last[2:]
-        sized = replace(settings, min_samples_leaf=prepared.settings.min_samples_leaf)
-        return replace(prepared, settings=sized), coded
+            cached = _CachedPreparation(fold, key, prepared, code_prepared(prepared))
+            self._preparation = cached
+        # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.
+        settings = replace(settings, min_samples_leaf=cached.prepared.settings.min_samples_leaf)
+        return replace(cached.prepared, settings=settings), cached.coded

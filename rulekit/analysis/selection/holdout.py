@@ -1,4 +1,4 @@
-"""Keeping rows back, so that a book is judged on loans that it has not seen."""
+"""This module sets test rows aside, so that a book is judged on loans that it has not seen."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from rulekit.text.wording import counted
 
 @dataclass(frozen=True)
 class Holdout:
-    """`recipe` is how the test rows were chosen."""
+    """The training rows and any test rows. `recipe` records how the test rows were chosen."""
 
     train: pd.DataFrame
     test: pd.DataFrame | None = None
@@ -25,29 +25,35 @@ class Holdout:
 def hold_out(
     table: pd.DataFrame, target: str | None, share: float, seed: int, by: str | None = None
 ) -> Holdout:
-    """A random `share` of each outcome or, with `by`, the latest rows by that date column."""
+    """Set aside a random `share` of each outcome or, with the date column `by`, the latest rows."""
     columns = named_columns(table)
     outcomes: Indices = np.zeros(len(table), np.intp)
     if target is not None:
         require_columns([target], columns, "for target")
         outcomes = infer_target(target, columns[target]).read(columns[target])
     if by is None:
-        held, since = stratified_share(outcomes, share, seed), ""
+        is_test, since = stratified_share(outcomes, share, seed), ""
     else:
         require_columns([by], columns, "for split_by")
-        held, since = _latest(columns[by], outcomes >= 0, share)
-    recipe = HoldoutRecipe(share, seed, by, since)
-    return Holdout(table[~held], table[held], recipe) if held.any() else Holdout(table)
+        is_test, since = _select_latest(columns[by], outcomes >= 0, share)
+    if not is_test.any():
+        return Holdout(train=table)
+    recipe = HoldoutRecipe(share=share, seed=seed, by=by, since=since)
+    return Holdout(train=table[~is_test], test=table[is_test], recipe=recipe)
 
 
-def _latest(dates: pd.Series, has_outcome: Mask, share: float) -> tuple[Mask, str]:
-    """Rows of one date stay together, so the share is met as nearly as the dates allow."""
-    per_date = dates[has_outcome].value_counts().sort_index(ascending=False)
-    if len(per_date) < 2:
+def _select_latest(dates: pd.Series, has_outcome: Mask, share: float) -> tuple[Mask, str]:
+    """Give a mask of the latest rows, and the first of their dates as text.
+
+    Rows of one date stay together, so the share is met only as nearly as the dates allow.
+    """
+    rows_per_date = dates[has_outcome].value_counts().sort_index(ascending=False)
+    if len(rows_per_date) < 2:
         raise RulekitError(f'Column "{dates.name}" needs two different dates to split by.')
-    if undated := int((dates.isna().to_numpy() & has_outcome).sum()):
-        warn(f'{counted(undated, "row")} with no date in "{dates.name}" went into training.')
-    reached = per_date.to_numpy().cumsum()[:-1] / per_date.sum()
-    first = per_date.index[int(np.abs(reached - share).argmin())]
-    start = str(first).removesuffix(" 00:00:00")
-    return (dates >= first).to_numpy(bool), start
+    n_undated = int((dates.isna().to_numpy() & has_outcome).sum())
+    if n_undated:
+        warn(f'{counted(n_undated, "row")} with no date in "{dates.name}" went into training.')
+    # The earliest date is no candidate, since it would leave nothing to train on.
+    share_from_date = rows_per_date.to_numpy().cumsum()[:-1] / rows_per_date.sum()
+    first_date = rows_per_date.index[int(np.abs(share_from_date - share).argmin())]
+    return (dates >= first_date).to_numpy(bool), str(first_date).removesuffix(" 00:00:00")

@@ -1,4 +1,4 @@
-"""Columns ranked by what each says about the outcome, alone."""
+"""This module ranks columns by how much each one, taken alone, says about the outcome."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from pydantic import Field
 from rulekit._utils.progress import step
 from rulekit._utils.validation import validated
 from rulekit._utils.values import named_columns
-from rulekit.conditions import Interval, Levels
+from rulekit.conditions import Condition, Interval, Levels
 from rulekit.counts import ratio
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
@@ -19,20 +19,39 @@ from rulekit.learning.learn import code_prepared
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.screening import suspicious_columns
 from rulekit.learning.settings import Settings
+from rulekit.schema import Column
 from rulekit.text.wording import predicate
 
-_FIGURES = ["gain", "net_gain", "split_information", "gain_ratio", "gini_gain", "iv", "blanks"]
+_FIGURES = [
+    "gain",
+    "net_gain",
+    "split_information",
+    "gain_ratio",
+    "gini_gain",
+    "iv",
+    "blanks",
+    "bins",
+    "best_cut",
+    "best_split",
+]
+# A column with no flag is learned from, and so is one that is only suspected of leaking.
+_USABLE_FLAGS = ("", "leak")
+_MAX_ROWS_TO_RANK_IDENTIFIERS = 10_000
 
 
 @dataclass(frozen=True)
-class _Options:
+class _BinningOptions:
     binning: Binning
     n_bins: Annotated[int, Field(ge=2, le=100)]
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The bins of each column that has any, and a flag for each column that needs care."""
+    """The bins of each column that could be binned, from which its figures follow.
+
+    A column's flag says why learning leaves it out, or is "leak" if it may give the outcome away.
+    `has_bad` says whether a bad label was named, which bad rates, WoE and IV need.
+    """
 
     bins: dict[str, Bins]
     flags: dict[str, str]
@@ -40,36 +59,39 @@ class Ranking:
 
     @property
     def columns(self) -> pd.DataFrame:
+        """The figures of each column, best first. Columns that learning leaves out come last."""
         names = list(dict.fromkeys([*self.bins, *self.flags]))
         records = [self._figures(self.bins[name]) if name in self.bins else {} for name in names]
-        frame = pd.DataFrame(records, pd.Index(names, name="column"))
-        frame = frame.reindex(columns=[*_FIGURES, "bins", "best_cut", "best_split"])
+        frame = pd.DataFrame(records, index=pd.Index(names, name="column"))
+        frame = frame.reindex(columns=_FIGURES)
         frame["flag"] = [self.flags.get(name, "") for name in names]
-        usable = frame["flag"].isin(["", "leak"])
-        order = (frame["net_gain"] + frame["gain"] * 1e-9).where(usable, -1)
-        frame = frame.loc[order.sort_values(ascending=False, kind="stable").index]
+        merit = frame["net_gain"] + frame["gain"] * 1e-9  # the gain only breaks ties
+        merit = merit.where(frame["flag"].isin(_USABLE_FLAGS), -1)
+        frame = frame.loc[merit.sort_values(ascending=False, kind="stable").index]
         return frame if self.has_bad else frame.drop(columns="iv")
 
     def bin_table(self, name: str) -> pd.DataFrame:
+        """Give a row of figures for each bin of one column."""
         bins = self.bins[name]
-        total = sum(each.weight for each in bins.counts)
+        total = sum(counts.weight for counts in bins.counts)
         frame = pd.DataFrame(
             {
                 "column": name,
-                "bin": [_bin_words(bins, index) for index in range(len(bins.counts))],
-                "rows": [each.n_rows for each in bins.counts],
-                "share": [each.weight / total for each in bins.counts],
+                "bin": [_describe_bin(condition, bins.column) for condition in bins.conditions],
+                "rows": [counts.n_rows for counts in bins.counts],
+                "share": [counts.weight / total for counts in bins.counts],
             }
         )
         if self.has_bad:
-            frame["bads"] = [each.rows[-1] for each in bins.counts]
-            frame["bad_rate"] = [each.bad_rate for each in bins.counts]
+            frame["bads"] = [counts.rows[-1] for counts in bins.counts]
+            frame["bad_rate"] = [counts.bad_rate for counts in bins.counts]
             frame["woe"], frame["iv"] = bins.woe_and_iv
         return frame
 
     def _figures(self, bins: Bins) -> dict[str, Any]:
         best, information = bins.best_split, bins.split_information
-        weights = [each.weight for each in bins.counts]
+        weights = [counts.weight for counts in bins.counts]
+        blank_weight = weights[-1] if bins.conditions[-1].blank else 0  # a bin of blanks is last
         return {
             "gain": bins.gain,
             "net_gain": bins.net_gain,
@@ -77,7 +99,7 @@ class Ranking:
             "gain_ratio": bins.gain / information if information > 1e-9 else 0.0,
             "gini_gain": bins.gini_gain,
             "iv": float(bins.woe_and_iv[1].sum()) if self.has_bad else math.nan,
-            "blanks": ratio(weights[-1] * bool(bins.conditions[-1].blank), sum(weights)),
+            "blanks": ratio(blank_weight, sum(weights)),
             "bins": len(weights),
             "best_cut": best.high if isinstance(best, Interval) else math.nan,
             "best_split": predicate(best, replace(bins.column, special=())) if best else "",
@@ -93,14 +115,14 @@ def rank_features(
     n_bins: int = DEFAULT_BINS,
     **options: Any,
 ) -> pd.DataFrame:
-    """By column, best first: `gain`, `gain_ratio`, `gini_gain`, `iv`, `best_cut`, `flag` and more.
+    """Rank the columns, best first, by how much each one alone says about the outcome.
 
+    A column's row has its `gain`, `gain_ratio`, `gini_gain`, `iv`, `best_cut`, `flag` and more.
     Numbers are cut into at most `n_bins` bins by a `"tree"` on that column, or by equal
     `"frequency"` or `"width"`. Identifiers are flagged and come last. `options` are `learn`'s.
     """
-    return rank(
-        table, Settings.of({"target": target, "bad": bad, **options}), binning, n_bins
-    ).columns
+    settings = Settings.of({"target": target, "bad": bad, **options})
+    return rank(table, settings, binning, n_bins).columns
 
 
 def bin_features(
@@ -112,52 +134,58 @@ def bin_features(
     n_bins: int = DEFAULT_BINS,
     **options: Any,
 ) -> pd.DataFrame:
-    """The bins behind `rank_features`: `column`, `bin`, `rows`, `bad_rate`, `woe` and more."""
-    ranking = rank(table, Settings.of({"target": target, "bad": bad, **options}), binning, n_bins)
-    usable = [name for name in ranking.columns.index if ranking.flags.get(name, "leak") == "leak"]
-    tables = [ranking.bin_table(name) for name in usable]
-    return (
-        pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["column", "bin"])
-    )
+    """List the bins behind `rank_features`: `column`, `bin`, `rows`, `bad_rate`, `woe` and more."""
+    settings = Settings.of({"target": target, "bad": bad, **options})
+    ranking = rank(table, settings, binning, n_bins)
+    flags = ranking.columns["flag"]
+    tables = [ranking.bin_table(name) for name in flags.index[flags.isin(_USABLE_FLAGS)]]
+    if not tables:
+        return pd.DataFrame(columns=["column", "bin"])
+    return pd.concat(tables, ignore_index=True)
 
 
 def rank(
     table: pd.DataFrame, settings: Settings, binning: Any = "tree", n_bins: int = DEFAULT_BINS
 ) -> Ranking:
-    options = validated(_Options, {"binning": binning, "n_bins": n_bins})
+    """Bin every column, and flag those that learning would leave out or suspect of leaking."""
+    options = validated(_BinningOptions, {"binning": binning, "n_bins": n_bins})
     if settings.target is None:
         raise RulekitError("Ranking needs outcomes: set target.")
     prepared = prepare(table, settings)
-    flags: dict[str, str] = {n: why for n, why in prepared.left_out.items() if why != "excluded"}
-    flags |= dict.fromkeys(suspicious_columns(code_prepared(prepared), prepared.settings), "leak")
-    prepared = _with_identifiers(prepared, table)
+    flags: dict[str, str] = {
+        name: reason for name, reason in prepared.left_out.items() if reason != "excluded"
+    }
+    for name in suspicious_columns(code_prepared(prepared), prepared.settings):
+        flags[name] = "leak"
+    if len(table) <= _MAX_ROWS_TO_RANK_IDENTIFIERS:
+        prepared = _add_identifiers(prepared, table)
     bins = {}
     for column in prepared.schema.columns:
         step("Ranking the columns")
         bins[column.name] = bin_column(prepared, column, options.binning, options.n_bins)
-    return Ranking(bins, flags, settings.bad is not None)
+    return Ranking(bins, flags, has_bad=settings.bad is not None)
 
 
-def _with_identifiers(prepared: Prepared, table: pd.DataFrame) -> Prepared:
-    """A short table's identifiers are ranked too, since their gain shows why they are left out."""
+def _add_identifiers(prepared: Prepared, table: pd.DataFrame) -> Prepared:
+    """Put identifiers and free text back, since their gain shows why learning leaves them out."""
     series, schema = named_columns(table), prepared.schema
-    if len(table) > 10_000:
-        return prepared
-    known = schema.target.read(series[schema.target.name]) >= 0
-    names = [name for name, why in prepared.left_out.items() if why in ("identifier", "free_text")]
-    added = {name: series[name][known].reset_index(drop=True) for name in names}
-    columns = (*schema.columns, *(infer_column(name, added[name]) for name in names))
-    return replace(
-        prepared, schema=replace(schema, columns=columns), series=prepared.series | added
-    )
+    has_outcome = schema.target.read(series[schema.target.name]) >= 0
+    added = {
+        name: series[name][has_outcome].reset_index(drop=True)
+        for name, reason in prepared.left_out.items()
+        if reason in ("identifier", "free_text")
+    }
+    added_columns = [infer_column(name, values) for name, values in added.items()]
+    schema = replace(schema, columns=(*schema.columns, *added_columns))
+    return replace(prepared, schema=schema, series=prepared.series | added)
 
 
-def _bin_words(bins: Bins, index: int) -> str:
-    condition = bins.conditions[index]
+def _describe_bin(condition: Condition, column: Column) -> str:
     if isinstance(condition, Levels) and condition.complement:
         return "any other"
-    # Each code has a row of its own, so a range need not say that it leaves the codes out.
-    is_range = isinstance(condition, Interval) and condition.has_numbers
     if isinstance(condition, Interval) and condition.has_all_numbers:
         return "any number"
-    return predicate(condition, replace(bins.column, special=()) if is_range else bins.column)
+    if isinstance(condition, Interval) and condition.has_numbers:
+        # Each special code has a bin of its own, so a range need not say that it leaves them out.
+        return predicate(condition, replace(column, special=()))
+    return predicate(condition, column)

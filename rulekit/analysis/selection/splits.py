@@ -1,4 +1,4 @@
-"""The worked view of a tree: at each node, what every column offered and why one won."""
+"""This module explains a tree's splits: each column's best split at a node, and why one won."""
 
 import math
 from collections.abc import Sequence
@@ -17,12 +17,15 @@ from rulekit.text.wording import describe
 
 @dataclass(frozen=True)
 class WorkedTree:
+    """This puts a fitted tree's nodes into words. `criterion` is what chose its splits."""
+
     tree: Tree
     columns: Sequence[Column]
     criterion: str
 
     @classmethod
     def of(cls, source: Any) -> Self:
+        """Take the tree of a tree book or of a fitted `C45Classifier`."""
         if isinstance(source, RuleBook) and source.tree:
             criterion = str(source.provenance.settings.get("criterion", "gain_ratio"))
             if source.provenance.guide and criterion == "gain_ratio":
@@ -42,48 +45,44 @@ class WorkedTree:
         return self.tree[index]
 
     def place(self, index: int) -> str:
-        """The branch that leads to the node."""
+        """Describe the branch that leads to the node."""
         condition = self.node(index).condition
         if condition is None:
             return _("all rows")
-        return describe(condition, next(c for c in self.columns if c.name == condition.column))
+        column = next(column for column in self.columns if column.name == condition.column)
+        return describe(condition, column)
 
     def outcome(self, index: int) -> str:
+        """Say which column the node splits on or, for a leaf, its rule and why growth stopped."""
         node = self.node(index)
         if not node.children:
-            stopped = _("A leaf: {why}.", why=_stops()[node.stop or "pruned"])
+            stopped = _("A leaf: {why}.", why=_stop_reason_texts()[node.stop or "pruned"])
             return f"{node.rule}. {stopped}" if node.rule else stopped
-        winner = node.winner
-        name = winner.column if winner else ""
-        return _("Split on {column}.", column=name)
+        return _("Split on {column}.", column=node.winner.column if node.winner else "")
 
     def candidates(self, index: int) -> pd.DataFrame:
+        """Give each column's best split at the node: the winner, and then the others by merit."""
         node, by_ratio = self.node(index), self.criterion == "gain_ratio"
-        verdicts = _verdicts(by_ratio)
         ranked = sorted(
-            node.candidates,
-            key=lambda each: (each != node.winner, -(each.gain_ratio if by_ratio else each.gain)),
+            node.candidates, key=lambda split: -(split.gain_ratio if by_ratio else split.gain)
         )
-        rows = [
-            (
-                each.column,
-                each.gain,
-                each.split_information,
-                each.gain_ratio,
-                verdicts[each.verdict],
-            )
-            for each in ranked
-        ]
-        otherwise = _("No allowed split has any gain.") if node.children else self.outcome(index)
-        offered = {each.column for each in ranked}
-        unusable = [column.name for column in self.columns if column.name not in offered]
-        rows += [(name, math.nan, math.nan, math.nan, otherwise) for name in unusable]
+        ranked.sort(key=lambda split: split != node.winner)
+        verdicts = _verdict_texts(by_ratio)
+        records = []
+        for split in ranked:
+            figures = (split.gain, split.split_information, split.gain_ratio)
+            records.append((split.column, *figures, verdicts[split.verdict]))
+        why_none = _("No allowed split has any gain.") if node.children else self.outcome(index)
+        columns_with_split = {split.column for split in ranked}
+        for column in self.columns:
+            if column.name not in columns_with_split:
+                records.append((column.name, math.nan, math.nan, math.nan, why_none))
         names = ["column", "gain", "split_information", "gain_ratio", "verdict"]
-        return pd.DataFrame(rows, columns=names).set_index("column")
+        return pd.DataFrame(records, columns=names).set_index("column")
 
 
 def explain_split(source: Any, *, node: int = 0) -> pd.DataFrame:
-    """By column: the `gain`, `split_information` and `gain_ratio` of its best split at one node.
+    """Give the `gain`, `split_information` and `gain_ratio` of each column's best split at a node.
 
     `source` is a tree book or a fitted `C45Classifier`, and node 0 is the root. `verdict` says why
     the column won or lost. Gains are net of C4.5's charge for choosing a cut.
@@ -91,15 +90,19 @@ def explain_split(source: Any, *, node: int = 0) -> pd.DataFrame:
     return WorkedTree.of(source).candidates(node)
 
 
-def _verdicts(by_ratio: bool) -> dict[str, str]:
+def _verdict_texts(by_ratio: bool) -> dict[str, str]:
+    if by_ratio:
+        won = _("Won: the best ratio among columns of at least average gain.")
+        lost = _("Its ratio is no better.")
+    else:
+        won = _("Won: the best gain.")
+        lost = _("Its gain is no better.")
     return {
-        "won": _("Won: the best ratio among columns of at least average gain.")
-        if by_ratio
-        else _("Won: the best gain."),
+        "won": won,
+        "lost": lost,
         "forced": _("Won: named as the first split."),
         "won_later": _("Won: the subtree that grows from it gains the most."),
         "lost_later": _("The best split by itself, but its subtree gains less."),
-        "lost": _("Its ratio is no better.") if by_ratio else _("Its gain is no better."),
         "below_average": _("Its gain is below the average."),
         "min_gain": _("Its gain is under min_gain."),
         "min_gain_ratio": _("Its ratio is under min_gain_ratio."),
@@ -108,7 +111,7 @@ def _verdicts(by_ratio: bool) -> dict[str, str]:
     }
 
 
-def _stops() -> dict[str, str]:
+def _stop_reason_texts() -> dict[str, str]:
     return {
         "empty": _("no training row came here"),
         "pure": _("all of its rows have one outcome"),

@@ -1,4 +1,4 @@
-"""Choosing a tree's limits by cross-validation."""
+"""This module chooses a tree's size limits by a cross-validated grid search."""
 
 import itertools
 import warnings
@@ -9,12 +9,16 @@ from typing import Any
 import pandas as pd
 
 from rulekit._utils.progress import showing, track
-from rulekit.analysis.selection.folds import Fold, Trials
+from rulekit.analysis.selection.folds import CrossValidator, Fold
 from rulekit.errors import RulekitError, RulekitWarning, suggestion
 from rulekit.learning.settings import Settings
 
-TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_conditions")
-_SHARES_OF_ROWS = (0.1, 0.25, 0.5, 0.75, 1.0)
+_TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_conditions")
+# The default grid tries these leaf sizes, as shares of the rows, besides the automatic one.
+_LEAF_SHARES = (0.025, 0.05)
+# If the number of rules has no limit, the default grid goes up to this many.
+_MAX_RULES_TO_TRY = 40
+_LEARNING_CURVE_SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
 _ALGORITHMS = {
     "ID3": {"criterion": "gain", "categorical_split": "multiway"},
     "C4.5": {"criterion": "gain_ratio"},
@@ -24,7 +28,7 @@ _ALGORITHMS = {
 
 @dataclass(frozen=True)
 class Tuning:
-    """`settings` are the chosen limits, for `learn(..., **tuning.settings)`.
+    """The result of `tune`. Pass the chosen limits on with `learn(..., **tuning.settings)`.
 
     `results` has a row for each setting tried, with `best` and `chosen` marked. `metric` names the
     figure that decided: "gini" or, with no bad label, "accuracy".
@@ -62,90 +66,123 @@ def tune(
     if "max_leaf_nodes" in options:
         options["max_rules"] = Settings.of(options).max_rules
         del options["max_leaf_nodes"]
-    trials = Trials(table, options)
-    tried = _combinations(options, grid or {}, int((trials.outcomes >= 0).sum()))
-    parts = trials.folds(folds, split_by)
+    validator = CrossValidator(table, options)
+    candidates = _expand_grid(options, grid or {}, n_rows=int((validator.outcomes >= 0).sum()))
+    cv_folds = validator.make_folds(folds, split_by)
     metric = "accuracy" if bad is None else "gini"
     with showing(progress), warnings.catch_warnings():
         warnings.simplefilter("ignore", RulekitWarning)
-        jobs = list(itertools.product(parts, range(len(tried))))
-        runs = [
-            {"setting": index, **trials.book(fold, tried[index])}
-            for fold, index in track(jobs, "Trying settings")
-        ]
-        results = _choose(
-            pd.DataFrame(tried, dtype=object), _means(runs, "setting", metric), metric
+        results = _search_grid(validator, cv_folds, candidates, metric)
+        chosen = candidates[int(results["chosen"].to_numpy().argmax())]
+        return Tuning(
+            settings=chosen,
+            metric=metric,
+            results=results,
+            learning_curve=_learning_curve(validator, cv_folds, chosen, metric),
+            algorithms=_compare_algorithms(validator, cv_folds, chosen, metric),
+            n_folds=len(cv_folds),
+            split_by=split_by,
         )
-        chosen = tried[int(results["chosen"].to_numpy().argmax())]
-        curve = _learning_curve(trials, parts, chosen, metric)
-        algorithms = _algorithms(trials, parts, chosen, metric)
-    return Tuning(chosen, metric, results, curve, algorithms, len(parts), split_by)
 
 
-def _combinations(
+def _expand_grid(
     options: dict[str, Any], grid: Mapping[str, Sequence[Any]], n_rows: int
 ) -> list[dict[str, Any]]:
-    for name, listed in grid.items():
-        if name not in TUNABLE:
-            raise RulekitError(f'grid cannot vary "{name}". {suggestion(name, TUNABLE)}')
+    """List every combination of limits to try, with each value validated as `learn` would."""
+    _check_grid(grid, options)
+    full_grid = _default_grid(options, n_rows) | dict(grid)
+    candidates = []
+    for values in itertools.product(*full_grid.values()):
+        settings = Settings.of(options | dict(zip(full_grid, values, strict=True)))
+        candidates.append({name: getattr(settings, name) for name in full_grid})
+    return candidates
+
+
+def _check_grid(grid: Mapping[str, Sequence[Any]], options: dict[str, Any]) -> None:
+    for name, values in grid.items():
+        if name not in _TUNABLE:
+            raise RulekitError(f'grid cannot vary "{name}". {suggestion(name, _TUNABLE)}')
         if name in options:
             raise RulekitError(f'"{name}" is both fixed and in the grid. Drop one.')
-        if not isinstance(listed, list | tuple | range) or not listed:
+        if not isinstance(values, list | tuple | range) or not values:
             raise RulekitError(f'grid needs a list of values for "{name}".')
+
+
+def _default_grid(options: dict[str, Any], n_rows: int) -> dict[str, Sequence[Any]]:
+    """Give the usual values of each limit that `options` does not fix."""
     settings = Settings.of(options)
-    most, least_rows = settings.max_rules or 40, settings.sized_for(n_rows).leaf_floor(n_rows)
-    usual: dict[str, Sequence[Any]] = {
-        "min_samples_leaf": [None, *(each for each in (0.025, 0.05) if each * n_rows > least_rows)],
-        "max_rules": sorted(
-            {min(max(round(most * fifths / 5), 2), most) for fifths in range(1, 6)}
-        ),
+    leaf_floor = settings.sized_for(n_rows).leaf_floor(n_rows)
+    leaf_shares = [share for share in _LEAF_SHARES if share * n_rows > leaf_floor]
+    max_rules = settings.max_rules or _MAX_RULES_TO_TRY
+    fifths = [round(max_rules * fifth / 5) for fifth in range(1, 6)]
+    grid: dict[str, Sequence[Any]] = {
+        "min_samples_leaf": [None, *leaf_shares],
+        "max_rules": sorted({min(max(n_rules, 2), max_rules) for n_rules in fifths}),
         "max_depth": [3, 5, None],
         "min_gain": [0.0, 0.005],
     }
-    values = {n: v for n, v in usual.items() if n == "max_rules" or n not in options} | dict(grid)
-    tried = []
-    for combination in itertools.product(*values.values()):
-        checked = Settings.of(options | dict(zip(values, combination, strict=True)))
-        tried.append({name: getattr(checked, name) for name in values})
-    return tried
+    fixed = options.keys() - {"max_rules"}  # a given max_rules is only the most to try
+    return {name: values for name, values in grid.items() if name not in fixed}
 
 
-def _means(runs: list[dict[str, Any]], by: str, metric: str) -> pd.DataFrame:
+def _search_grid(
+    validator: CrossValidator, folds: list[Fold], candidates: list[dict[str, Any]], metric: str
+) -> pd.DataFrame:
+    """Score every candidate on every fold, and mark the `best` one and the `chosen` one.
+
+    The chosen one is the simplest that is within one standard error of the best.
+    """
+    jobs = list(itertools.product(folds, range(len(candidates))))
+    runs = [
+        {"setting": index, **validator.score_book(fold, candidates[index])}
+        for fold, index in track(jobs, "Trying settings")
+    ]
+    means = _average_over_folds(runs, "setting", metric)
+    if means[metric].count() == 0 or means["standard_error"].count() == 0:
+        raise RulekitError("Too few folds have both good and bad rows to judge any setting.")
+    best = int(means[metric].argmax())
+    near_best = means[means[metric] >= means[metric].max() - means["standard_error"].iloc[best]]
+    simplest_first = near_best.sort_values(
+        ["rules", "conditions", metric], ascending=[True, True, False]
+    )
+    figures = means[[metric, "standard_error", f"train_{metric}", "rules", "conditions"]]
+    figures = figures.reset_index(drop=True).assign(
+        best=means.index == best, chosen=means.index == simplest_first.index[0]
+    )
+    return pd.concat([pd.DataFrame(candidates, dtype=object), figures], axis=1)
+
+
+def _average_over_folds(runs: list[dict[str, Any]], by: str, metric: str) -> pd.DataFrame:
+    """Give the mean figures for each value of `by`, and the standard error of the metric's mean."""
     groups = pd.DataFrame(runs).groupby(by, sort=False)
     return groups.mean().assign(standard_error=groups[metric].sem())
 
 
-def _choose(tried: pd.DataFrame, means: pd.DataFrame, metric: str) -> pd.DataFrame:
-    if means[metric].count() == 0 or means["standard_error"].count() == 0:
-        raise RulekitError("Too few folds have both good and bad rows to judge any setting.")
-    best = int(means[metric].argmax())
-    near = means[means[metric] >= means[metric].max() - means["standard_error"].iloc[best]]
-    simplest = near.sort_values(["rules", "conditions", metric], ascending=[True, True, False])
-    kept = means[[metric, "standard_error", f"train_{metric}", "rules", "conditions"]]
-    marks = {"best": means.index == best, "chosen": means.index == simplest.index[0]}
-    return pd.concat([tried, kept.reset_index(drop=True).assign(**marks)], axis=1)
-
-
 def _learning_curve(
-    trials: Trials, parts: list[Fold], chosen: dict[str, Any], metric: str
+    validator: CrossValidator, folds: list[Fold], chosen: dict[str, Any], metric: str
 ) -> pd.DataFrame:
-    jobs = [(share, trials.thinned(fold, share)) for share in _SHARES_OF_ROWS for fold in parts]
-    runs = [
-        {"share": share, **trials.book(fold, chosen)}
-        for share, fold in track(jobs, "Drawing the learning curve")
-        if trials.is_learnable(fold)
+    """Score the chosen limits on growing shares of each fold's training rows."""
+    jobs = [
+        (share, validator.subsample(fold, share))
+        for share, fold in itertools.product(_LEARNING_CURVE_SHARES, folds)
     ]
-    return _means(runs, "share", metric)[["rows", metric, "standard_error", f"train_{metric}"]]
+    runs = []
+    for share, fold in track(jobs, "Drawing the learning curve"):
+        if validator.trains_on_every_outcome(fold):
+            runs.append({"share": share, **validator.score_book(fold, chosen)})
+    columns = ["rows", metric, "standard_error", f"train_{metric}"]
+    return _average_over_folds(runs, "share", metric)[columns]
 
 
-def _algorithms(
-    trials: Trials, parts: list[Fold], chosen: dict[str, Any], metric: str
+def _compare_algorithms(
+    validator: CrossValidator, folds: list[Fold], chosen: dict[str, Any], metric: str
 ) -> pd.DataFrame:
+    """Score ID3, C4.5 and CART with the chosen limits, and a boosted model beside them."""
     runs: list[dict[str, Any]] = []
-    sizes = chosen | {"min_gain": 0.0}  # a fall in Gini impurity is not measured in bits
-    for fold in track(parts, "Comparing algorithms"):
+    limits = chosen | {"min_gain": 0.0}  # a fall in Gini impurity is not measured in bits
+    for fold in track(folds, "Comparing algorithms"):
         for name, changes in _ALGORITHMS.items():
-            runs.append({"algorithm": name, **trials.book(fold, sizes | changes)})
-        runs.append({"algorithm": "Boosted", **trials.boosted(fold)})
+            runs.append({"algorithm": name, **validator.score_book(fold, limits | changes)})
+        runs.append({"algorithm": "Boosted", **validator.score_booster(fold)})
     columns = ["gini", "accuracy", "standard_error", "seconds", "rules", "conditions"]
-    return _means(runs, "algorithm", metric)[columns]
+    return _average_over_folds(runs, "algorithm", metric)[columns]
