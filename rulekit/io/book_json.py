@@ -1,4 +1,4 @@
-"""book.json. docs/format.md describes it; reading one never runs code."""
+"""This module reads and writes book.json, as docs/format.md describes. Reading never runs code."""
 
 import dataclasses
 import json
@@ -16,13 +16,20 @@ from rulekit.rules import RuleBook
 
 FORMAT = "rulekit-book"
 FORMAT_VERSION = 1
-_MOST_BYTES = 200_000_000
+_MAX_BYTES = 200_000_000
 _LINE_WIDTH = 100
-_BLANK = {True: "matches", False: "fails", None: "unknown"}
+_MAX_WRITTEN_AS_INT = 1e15  # a whole float below this is written without ".0"
+_WORD_OF_BLANK = {True: "matches", False: "fails", None: "unknown"}
+_BLANK_OF_WORD = {word: blank for blank, word in _WORD_OF_BLANK.items()}
 
 
 @dataclass(frozen=True)
 class _StoredCondition:
+    """A condition as the file holds it: limits and codes for a number, or one list of levels.
+
+    `numbers` is false if the condition matches no ordinary number, but only codes or blanks.
+    """
+
     column: str
     blank: Literal["matches", "fails", "unknown"]
     over: float | None = None
@@ -46,8 +53,8 @@ def save(book: RuleBook, path: str | Path) -> None:
 
 def read_json(path: str | Path) -> RuleBook:
     try:
-        if Path(path).stat().st_size > _MOST_BYTES:
-            raise RulekitError(f"It is over {_MOST_BYTES // 10**6} MB, too large to be a book.")
+        if Path(path).stat().st_size > _MAX_BYTES:
+            raise RulekitError(f"It is over {_MAX_BYTES // 10**6} MB, too large to be a book.")
         return from_json(Path(path).read_bytes())
     except OSError as error:
         raise file_error(path, "read", error) from error
@@ -57,70 +64,91 @@ def read_json(path: str | Path) -> RuleBook:
 
 def to_json(book: RuleBook) -> str:
     document = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": book.kind}
-    return _layout(document | _plain(book)) + "\n"
+    return _format_json(document | _to_json_types(book)) + "\n"
 
 
 def from_json(text: str | bytes) -> RuleBook:
-    try:
-        document = json.loads(text, object_pairs_hook=_without_repeats)
-        json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
-    except (ValueError, RecursionError) as error:
-        raise _damaged(f"It is not valid JSON: {error}.") from error
+    document = _parse_strictly(text)
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise RulekitError("This is not a rulekit book. `rulekit build` writes one as book.json.")
-    version = document.pop("format_version", None)
+    _check_version(document.pop("format_version", None))
+    try:
+        _decode_conditions(document)
+        return validated(RuleBook, document, "field")
+    except RulekitError as error:
+        raise _damaged_error(str(error)) from error
+
+
+def _parse_strictly(text: str | bytes) -> Any:
+    try:
+        document = json.loads(text, object_pairs_hook=_refuse_repeated_fields)
+        # Python parses NaN, infinities and lone surrogates, but refuses to write them again.
+        json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise _damaged_error(f"It is not valid JSON: {error}.") from error
+    return document
+
+
+def _check_version(version: object) -> None:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise RulekitError(
             f"This book has format version {version}, and this rulekit reads up to "
             f"{FORMAT_VERSION}. Upgrade rulekit-risk to open it."
         )
     if version != FORMAT_VERSION:
-        raise _damaged("It has no valid format_version.")
-    try:
-        for holder in (each for part in document.values() for each in _records(part)):
-            if isinstance(holder.get("conditions"), list):
-                holder["conditions"] = [_condition(each) for each in holder["conditions"]]
-            if "condition" in holder:
-                holder["condition"] = _condition(holder["condition"])
-        return validated(RuleBook, document, "field")
-    except RulekitError as error:
-        raise _damaged(str(error)) from error
+        raise _damaged_error("It has no valid format_version.")
 
 
-def _damaged(cause: str) -> RulekitError:
+def _damaged_error(cause: str) -> RulekitError:
     return RulekitError(f"The book is damaged. {cause} Restore it from a copy, or build it again.")
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_repeated_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
         raise ValueError("an object has the same field twice")
     return record
 
 
-def _records(part: object) -> list[dict[str, Any]]:
-    members = part if isinstance(part, list) else [part]
-    return [each for each in members if isinstance(each, dict)]
+def _decode_conditions(document: dict[str, Any]) -> None:
+    """Replace the stored conditions of rules and tree nodes with `Condition` objects, in place."""
+    for section in document.values():
+        records = section if isinstance(section, list) else [section]
+        for record in records:
+            if not isinstance(record, dict):
+                continue
+            if isinstance(record.get("conditions"), list):
+                record["conditions"] = list(map(_decode_condition, record["conditions"]))
+            if "condition" in record:
+                record["condition"] = _decode_condition(record["condition"])
 
 
-def _condition(record: object) -> Condition:
+def _decode_condition(record: object) -> Condition:
     stored = validated(_StoredCondition, record, "condition field")
-    blank = next(value for value, word in _BLANK.items() if word == stored.blank)
-    lists = [each for each in (stored.one_of, stored.none_of) if each is not None]
-    lows = [each for each in (stored.over, stored.at_least) if each is not None]
-    highs = [each for each in (stored.under, stored.at_most) if each is not None]
-    forms = len(lists) + bool(lows or highs) + (not stored.numbers)
-    if forms > 1 or len(lows) > 1 or len(highs) > 1 or (lists and stored.codes):
+    level_lists = [levels for levels in (stored.one_of, stored.none_of) if levels is not None]
+    lows = [limit for limit in (stored.over, stored.at_least) if limit is not None]
+    highs = [limit for limit in (stored.under, stored.at_most) if limit is not None]
+    # A condition has at most one of three forms: a list of levels, limits, or no numbers at all.
+    n_forms = len(level_lists) + sum([bool(lows or highs), not stored.numbers])
+    if n_forms > 1 or len(lows) > 1 or len(highs) > 1 or (level_lists and stored.codes):
         raise RulekitError(f'A condition on "{stored.column}" has fields that do not go together.')
-    if lists:
-        return Levels(stored.column, frozenset(lists[0]), stored.one_of is None, blank)
-    low = max(lows, default=-math.inf) if stored.numbers else math.inf
-    high = min(highs, default=math.inf)
-    closed = (stored.at_least is not None, stored.under is None)
-    return Interval(stored.column, low, high, *closed, frozenset(stored.codes), blank)
+    blank = _BLANK_OF_WORD[stored.blank]
+    if level_lists:
+        levels = frozenset(level_lists[0])
+        return Levels(stored.column, levels, complement=stored.one_of is None, blank=blank)
+    low = lows[0] if lows else -math.inf
+    return Interval(
+        stored.column,
+        low=low if stored.numbers else math.inf,  # no number is over infinity
+        high=highs[0] if highs else math.inf,
+        low_closed=stored.at_least is not None,
+        high_closed=stored.under is None,
+        codes=frozenset(stored.codes),
+        blank=blank,
+    )
 
 
-def _stored(condition: Condition) -> dict[str, Any]:
+def _encode_condition(condition: Condition) -> dict[str, Any]:
     record: dict[str, Any] = {"column": condition.column}
     if isinstance(condition, Levels):
         record["none_of" if condition.complement else "one_of"] = sorted(condition.levels)
@@ -133,35 +161,39 @@ def _stored(condition: Condition) -> dict[str, Any]:
             record["numbers"] = False
         if condition.codes:
             record["codes"] = sorted(condition.codes)
-    return record | {"blank": _BLANK[condition.blank]}
+    return record | {"blank": _WORD_OF_BLANK[condition.blank]}
 
 
-def _plain(value: Any) -> Any:
-    """JSON's own types, with fields at their fixed defaults left out."""
+def _to_json_types(value: Any) -> Any:
+    """Convert a value to dicts, lists and scalars. A field at its fixed default is left out."""
     if isinstance(value, Interval | Levels):
-        return _plain(_stored(value))
+        return _to_json_types(_encode_condition(value))
     if dataclasses.is_dataclass(value):
-        pairs = (
-            (each, getattr(value, each.name)) for each in dataclasses.fields(value) if each.compare
-        )
-        return {each.name: _plain(held) for each, held in pairs if held != each.default}
+        return {
+            field.name: _to_json_types(getattr(value, field.name))
+            for field in dataclasses.fields(value)
+            if field.compare and getattr(value, field.name) != field.default
+        }
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _to_json_types(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return [_plain(each) for each in value]
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return [_to_json_types(item) for item in value]
+    if isinstance(value, float) and value.is_integer() and abs(value) < _MAX_WRITTEN_AS_INT:
         return int(value)
     return value
 
 
-def _layout(value: Any, indent: str = "") -> str:
-    """Indented JSON that keeps short parts, such as a condition, on one line."""
+def _format_json(value: Any, indent: str = "") -> str:
+    """Write indented JSON that keeps short parts, such as a condition, on one line."""
     line = json.dumps(value, ensure_ascii=False, allow_nan=False)
     if not isinstance(value, dict | list) or len(indent) + len(line) <= _LINE_WIDTH:
         return line
     inner = indent + "  "
     if isinstance(value, list):
-        parts = [_layout(each, inner) for each in value]
+        opening, closing = "[", "]"
+        items = [_format_json(item, inner) for item in value]
     else:
-        parts = [f"{_layout(key)}: {_layout(each, inner)}" for key, each in value.items()]
-    return f"{line[0]}\n{inner}" + f",\n{inner}".join(parts) + f"\n{indent}{line[-1]}"
+        opening, closing = "{", "}"
+        items = [f"{_format_json(key)}: {_format_json(item, inner)}" for key, item in value.items()]
+    body = f",\n{inner}".join(items)
+    return f"{opening}\n{inner}{body}\n{indent}{closing}"

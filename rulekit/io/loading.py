@@ -1,4 +1,4 @@
-"""Opening a saved book."""
+"""This module opens a saved book, choosing the reader by the file's extension."""
 
 from pathlib import Path
 

@@ -1,120 +1,178 @@
-"""A book after an edit: which of its counts, its tree and its sign-off still hold."""
+"""This module works out what an edit leaves true of a book: its counts, tree and sign-off."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
+from rulekit.conditions import Condition
 from rulekit.counts import Sample, add_up
 from rulekit.errors import warn
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import band_positions
-from rulekit.model.regions import Space, meet
+from rulekit.model.regions import Region, Space, meet
 from rulekit.rules import Rule, RuleBook
+from rulekit.scale import Scale
+from rulekit.schema import Column
 
 APPROVAL_FIELDS = ("reviewed_by", "approved_by", "approved_on")
 
+# A rule's conditions, each with its column, whose levels and codes also decide whom it matches.
+_Criteria = frozenset[tuple[Condition, Column]]
+
+
+class _DecisionLogic(NamedTuple):
+    """All of a book that bears on a decision. Books with equal logic decide everyone alike."""
+
+    overrides: list[object]
+    rules: Collection[object]
+    bands: list[object]
+    scale: Scale | None
+
+
+class _Reach(NamedTuple):
+    """All that determines which rows a rule counts.
+
+    `blockers` are the criteria of the earlier rules that could stop some of those whom it matches.
+    """
+
+    criteria: _Criteria
+    blockers: set[_Criteria]
+    adds_points: bool
+
 
 def revise(old: RuleBook, draft: RuleBook) -> RuleBook:
-    """`draft` has the new schema, rules and sign-off, and no counts or tree."""
-    same_paths = {r.id: _meaning(old, r) for r in old.rules} == {
-        r.id: _meaning(draft, r) for r in draft.rules
-    }
-    is_changed = _policy(old) != _policy(draft)
-    ids = {rule.id for rule in draft.all_rules}
+    """Complete an edited book with whatever still holds of the book that it was edited from.
+
+    `draft` has the new schema, rules and sign-off, and no counts or tree.
+    """
+    old_logic, new_logic = _decision_logic(old), _decision_logic(draft)
+    is_changed = old_logic != new_logic
+    is_same_but_for_overrides = old_logic._replace(overrides=new_logic.overrides) == new_logic
+    has_same_paths = _criteria_by_rule(old) == _criteria_by_rule(draft)
     signoff = dict(draft.signoff)
-    if is_changed and signoff.keys() & set(APPROVAL_FIELDS):
+    if is_changed and any(field in signoff for field in APPROVAL_FIELDS):
         # Nothing shows whether an edit came before the signature or after it.
         warn(
             "The rules in this workbook were edited, so its sign-off was dropped. Sign the fresh "
             "workbook that `rulekit check --out` writes."
         )
         signoff = {name: value for name, value in signoff.items() if name not in APPROVAL_FIELDS}
+    kept_ids = {rule.id for rule in draft.all_rules}
+    deleted_ids = [rule.id for rule in old.all_rules if rule.id not in kept_ids]
     return replace(
         draft,
         samples=carried_samples(old, draft),
-        tree=old.tree if same_paths else (),
-        cutoffs=old.cutoffs if _policy(old)[1:] == _policy(draft)[1:] else None,
+        tree=old.tree if has_same_paths else (),
+        cutoffs=old.cutoffs if is_same_but_for_overrides else None,
         signoff=signoff,
-        retired=(*old.retired, *(rule.id for rule in old.all_rules if rule.id not in ids)),
+        retired=(*old.retired, *deleted_ids),
         provenance=replace(old.provenance, edited=old.provenance.edited or is_changed),
     )
 
 
 def carried_samples(old: RuleBook, new: RuleBook) -> dict[str, Sample]:
-    """Those of the old book's counts that are true of the new one."""
-    same_rows = _same_rows(old, new)
-    return {name: _carried(each, old, new, same_rows) for name, each in old.samples.items()}
+    """Return the old book's samples, with only those counts that are true of the new book."""
+    unaffected_ids = _unaffected_rule_ids(old, new)
+    return {
+        name: _carry_over_sample(sample, old, new, unaffected_ids)
+        for name, sample in old.samples.items()
+    }
 
 
-def _meaning(book: RuleBook, rule: Rule) -> frozenset[object]:
-    """Whom a rule matches depends on its columns' levels and codes too."""
-    return frozenset((each, book.schema[each.column]) for each in rule.conditions)
+def _criteria(book: RuleBook, rule: Rule) -> _Criteria:
+    return frozenset((condition, book.schema[condition.column]) for condition in rule.conditions)
 
 
-def _policy(book: RuleBook) -> tuple[object, ...]:
-    """All that bears on a decision, with the overrides first."""
+def _criteria_by_rule(book: RuleBook) -> dict[str, _Criteria]:
+    return {rule.id: _criteria(book, rule) for rule in book.rules}
 
-    def effect(rule: Rule) -> tuple[object, ...]:
-        return rule.id, _meaning(book, rule), rule.outcome, rule.decision, rule.points
 
-    gather = tuple if kind_of(book).rules_are_ordered else frozenset
-    bands = [(effect(band), band.from_score) for band in book.bands]
-    return (
-        [effect(each) for each in book.overrides],
-        gather(map(effect, book.rules)),
-        bands,
-        book.scale,
+def _decision_logic(book: RuleBook) -> _DecisionLogic:
+    def logic_of(rule: Rule) -> object:
+        return rule.id, _criteria(book, rule), rule.outcome, rule.decision, rule.points
+
+    rules = [logic_of(rule) for rule in book.rules]
+    return _DecisionLogic(
+        overrides=[logic_of(rule) for rule in book.overrides],
+        rules=rules if kind_of(book).rules_are_ordered else frozenset(rules),
+        bands=[(logic_of(band), band.from_score) for band in book.bands],
+        scale=book.scale,
     )
 
 
-def _same_rows(old: RuleBook, new: RuleBook) -> set[str]:
-    """The overrides and rules that provably take the same rows as before."""
-    before, after = _reach(old), _reach(new)
-    same = {name for name, reach in after.items() if before.get(name) == reach}
-    return same - {rule_id for pair in kind_of(new).overlaps(new) for rule_id in pair}
+def _unaffected_rule_ids(old: RuleBook, new: RuleBook) -> set[str]:
+    """Find the overrides and rules that provably take the same rows as before."""
+    before, after = _reach_by_rule(old), _reach_by_rule(new)
+    unchanged = {rule_id for rule_id, reach in after.items() if before.get(rule_id) == reach}
+    overlapping = {rule_id for pair in kind_of(new).overlaps(new) for rule_id in pair}
+    return unchanged - overlapping
 
 
-def _reach(book: RuleBook) -> dict[str, tuple[object, ...]]:
-    """For each rule: whom it matches, and the earlier rules that could stop any of them."""
+def _reach_by_rule(book: RuleBook) -> dict[str, _Reach]:
     rules = (*book.overrides, *book.rules)
-    space = Space(book.schema, (each for rule in rules for each in rule.conditions))
-    names = [axis.column.name for axis in space.axes]
-    stoppers = [
-        (_meaning(book, rule), space.open_region(rule.conditions))
+    space = Space(book.schema, (condition for rule in rules for condition in rule.conditions))
+    # An ordered rule stops every applicant for whom it is true or unknown.
+    stops = [
+        (_criteria(book, rule), space.open_region(rule.conditions))
         for rule in kind_of(book).ordered_rules(book)
     ]
-    found: dict[str, tuple[object, ...]] = {}
+    reaches = {}
     for position, rule in enumerate(rules):
-        region, tested = space.region(rule.conditions), {each.column for each in rule.conditions}
-        # In a column that the rule does not test, a value can always be unknown to a stopper.
-        earlier = {
-            meaning
-            for meaning, stopped in stoppers[:position]
-            if all(
-                bits or name not in tested
-                for bits, name in zip(meet(region, stopped), names, strict=True)
-            )
-        }
-        is_points = rule.points is not None
-        found[rule.id] = (_meaning(book, rule), set() if is_points else earlier, is_points)
-    return found
+        adds_points = rule.points is not None
+        blockers = set()
+        if not adds_points:  # a points rule counts all its matches, whatever comes before it
+            region = space.region(rule.conditions)
+            tested = {condition.column for condition in rule.conditions}
+            for criteria, stopped in stops[:position]:
+                if _has_cells_in(space, meet(region, stopped), tested):
+                    blockers.add(criteria)
+        reaches[rule.id] = _Reach(_criteria(book, rule), blockers, adds_points)
+    return reaches
 
 
-def _carried(sample: Sample, old: RuleBook, new: RuleBook, same_rows: set[str]) -> Sample:
-    by_rule = {name: counts for name, counts in sample.by_rule.items() if name in same_rows}
-    if _policy(old) != _policy(new):
+def _has_cells_in(space: Space, region: Region, columns: set[str]) -> bool:
+    """Tell whether a region is non-empty in each of the columns that a rule tests.
+
+    Other columns do not count, since there the rule allows an unknown value, which is never false
+    for an earlier rule.
+    """
+    return all(
+        bits for bits, axis in zip(region, space.axes, strict=True) if axis.column.name in columns
+    )
+
+
+def _carry_over_sample(
+    sample: Sample, old: RuleBook, new: RuleBook, unaffected_ids: set[str]
+) -> Sample:
+    if _decision_logic(old) != _decision_logic(new):
         sample = replace(sample, fidelity=None)
-
-    def scoring(book: RuleBook) -> tuple[object, ...]:
-        overrides = {rule.id for rule in book.overrides}
-        return overrides, {(rule.id, rule.points, rule.risk) for rule in book.rules}, book.scale
-
-    is_whole = old.default.id in sample.by_rule and scoring(old) == scoring(new)
-    if not (is_whole and len(same_rows) == len(new.overrides) + len(new.rules)):
+    by_rule = {
+        rule_id: counts for rule_id, counts in sample.by_rule.items() if rule_id in unaffected_ids
+    }
+    # The counts of the default, the scores and the bands depend on every rule.
+    all_counts_hold = (
+        old.default.id in sample.by_rule
+        and _scoring_terms(old) == _scoring_terms(new)
+        and len(unaffected_ids) == len(new.overrides) + len(new.rules)
+    )
+    if not all_counts_hold:
         return replace(sample, by_rule=by_rule, by_score=(), overridden=())
-    by_rule[new.default.id] = sample.by_rule[old.default.id]
     if old.bands == new.bands:
-        return replace(sample, by_rule=sample.by_rule)
-    positions = band_positions(new.bands, [score for score, _ in sample.by_score])
+        return sample
+
+    # Only the bands changed, and they can be counted again from the rows of each score.
+    by_rule[new.default.id] = sample.by_rule[old.default.id]
+    positions = band_positions(new.bands, [score for score, _counts in sample.by_score])
     for index, band in enumerate(new.bands):
-        held = zip(sample.by_score, positions, strict=True)
-        by_rule[band.id] = add_up(counts for (_, counts), at in held if at == index)
+        by_rule[band.id] = add_up(
+            counts
+            for (_score, counts), position in zip(sample.by_score, positions, strict=True)
+            if position == index
+        )
     return replace(sample, by_rule=by_rule)
+
+
+def _scoring_terms(book: RuleBook) -> tuple[object, ...]:
+    """Gather what the counts by score and by risk depend on, besides whom each rule matches."""
+    override_ids = {rule.id for rule in book.overrides}
+    return override_ids, {(rule.id, rule.points, rule.risk) for rule in book.rules}, book.scale

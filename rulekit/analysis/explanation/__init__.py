@@ -1,1 +1,1 @@
-"""One applicant's decision is explained, with what would change it."""
+"""This package explains the decision on one applicant, and finds what would change it."""

@@ -1,6 +1,6 @@
-"""Why one applicant got their decision, and what would change it."""
+"""This module explains why one applicant got their decision, and what would change it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,8 @@ import pandas as pd
 
 from rulekit._utils.language import use_language
 from rulekit._utils.values import matched_names, named_columns, require_columns
-from rulekit.analysis.explanation.recourse import approved_range, smallest_change
-from rulekit.conditions import is_true, is_unknown
+from rulekit.analysis.explanation.recourse import find_approved_range, find_smallest_change
+from rulekit.conditions import Condition, is_true, is_unknown
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.sensitive import trait_of
 from rulekit.model.kinds import kind_of
@@ -21,8 +21,9 @@ from rulekit.text.wording import describe, predicate
 
 @dataclass(frozen=True)
 class Explanation:
-    """`conditions` sets the applicant's values against the rules that bore on the decision.
+    """The result of `explain`: the decision on one applicant, its grounds, and a way to approval.
 
+    `conditions` sets the applicant's values against the rules that bore on the decision.
     `changes` is the smallest change that reaches approval, under the rule `approved_by`, and
     leaves the `fixed` columns alone. It is empty if the applicant is approved, or cannot be. Its
     `range` says what else a number could be, with the other changes as they stand.
@@ -56,92 +57,128 @@ def explain(
     No change is proposed to a column in `fixed`, nor to one that was `fixed` or `protected` when
     the book was learned.
     """
+    row = _as_one_row(applicant)
+    fixed_columns = _fixed_columns(book, [fixed] if isinstance(fixed, str) else fixed, row)
+    answer = book.apply(row, reasons=True).iloc[0]
+    decider = next(rule for rule in book.deciders if rule.id == answer["rule"])
+    new_values: dict[str, Any] = {}
+    if decider.decision in ("refer", "decline"):
+        new_values = find_smallest_change(book, row, fixed_columns) or {}
+    with use_language(book.lang):
+        conditions = _conditions_table(book, decider, row)
+        changes = _changes_table(book, row, new_values)
+    approved_by = None
+    if new_values:
+        approved_by = _confirm_approval(book, row, new_values)
+        _warn_of_sensitive_columns(book, new_values)
+    return Explanation(
+        book=book,
+        rule=decider.id,
+        decision=decider.decision,
+        outcome=decider.outcome,
+        risk=float(answer["risk"]) if book.has_decisions else None,
+        score=None if pd.isna(answer.get("score")) else int(answer["score"]),
+        note=answer["note"],
+        reasons=tuple(reason for reason in answer[list(REASON_COLUMNS)] if reason),
+        conditions=conditions,
+        changes=changes,
+        approved_by=approved_by,
+        fixed=tuple(name for name in book.used_columns if name in fixed_columns),
+    )
+
+
+def _as_one_row(applicant: pd.DataFrame | pd.Series | Mapping[str, Any]) -> pd.DataFrame:
     if isinstance(applicant, Mapping | pd.Series):
+        # Iterating over a Series would give its values, and not its names.
         applicant = pd.DataFrame({name: [applicant[name]] for name in applicant.keys()})  # noqa: SIM118
     row = pd.DataFrame(named_columns(applicant))
     if len(row) != 1:
         raise RulekitError(f"explain takes one applicant, and this table has {len(row):,} rows.")
-    kept = _fixed(book, [fixed] if isinstance(fixed, str) else fixed, row)
-    answer = book.apply(row, reasons=True).iloc[0]
-    rule = next(each for each in book.deciders if each.id == answer["rule"])
-    changed = None
-    if rule.decision in ("refer", "decline"):
-        changed = smallest_change(book, row, kept)
-    with use_language(book.lang):
-        conditions = pd.DataFrame(
-            _against_conditions(book, rule, row),
-            columns=["rule", "points", "column", "value", "condition", "holds"],
-            dtype=object,
-        )
-        changes = [
-            (name, row[name].iloc[0], value, _range_words(book, row.assign(**changed or {}), name))
-            for name, value in (changed or {}).items()
-        ]
-    return Explanation(
-        book,
-        rule.id,
-        rule.decision,
-        rule.outcome,
-        float(answer["risk"]) if book.has_decisions else None,
-        None if pd.isna(answer.get("score")) else int(answer["score"]),
-        answer["note"],
-        tuple(filter(None, answer[list(REASON_COLUMNS)])),
-        conditions if kind_of(book).has_score else conditions.drop(columns="points"),
-        pd.DataFrame(changes, columns=["column", "value", "new_value", "range"], dtype=object),
-        _confirmed(book, row, changed) if changed else None,
-        tuple(name for name in book.used_columns if name in kept),
-    )
+    return row
 
 
-def _range_words(book: RuleBook, approved: pd.DataFrame, name: str) -> str:
-    column = book.schema[name]
-    return (
-        predicate(approved_range(book, approved, name), column) if column.kind == "number" else ""
-    )
-
-
-def _fixed(book: RuleBook, names: Iterable[str], row: pd.DataFrame) -> list[str]:
+def _fixed_columns(book: RuleBook, names: Iterable[str], row: pd.DataFrame) -> list[str]:
+    """List the columns not to change: those in `names`, and the book's fixed and protected ones."""
     settings = book.provenance.settings
-    known = [*(each.name for each in (*book.schema.columns, *book.schema.spare)), *row.columns]
+    book_columns = [column.name for column in (*book.schema.columns, *book.schema.spare)]
+    known = [*book_columns, *row.columns]
     given = matched_names(names, dict.fromkeys(known))
     require_columns(given, known, "for fixed")
     return [*given, *settings.get("fixed", ()), *settings.get("protected", ())]
 
 
-def _confirmed(book: RuleBook, row: pd.DataFrame, changed: Mapping[str, Any]) -> str:
-    after = book.apply(row.assign(**changed)).iloc[0]
-    if after["decision"] != "approve":
-        raise RuntimeError(f"The change {changed} was found for approval, and does not reach it.")
-    for name in changed:
+def _conditions_table(book: RuleBook, decider: Rule, row: pd.DataFrame) -> pd.DataFrame:
+    records = []
+    for rule in _relevant_rules(book, decider, row):
+        for condition in rule.conditions:
+            name = condition.column
+            text = describe(condition, book.schema[name])
+            holds = _holds(book, condition, row)
+            records.append((rule.id, rule.points, name, row[name].iloc[0], text, holds))
+    headings = ["rule", "points", "column", "value", "condition", "holds"]
+    table = pd.DataFrame(records, columns=headings, dtype=object)
+    return table if kind_of(book).has_score else table.drop(columns="points")
+
+
+def _relevant_rules(book: RuleBook, decider: Rule, row: pd.DataFrame) -> list[Rule]:
+    """Choose the rules whose conditions account for the decision.
+
+    For a score band, they are the points rules that matched, the costliest first. For the default
+    rule, it is the first rule that is unknown. Any other decider accounts for itself.
+    """
+
+    def answers(rule: Rule) -> list[bool | None]:
+        return [_holds(book, condition, row) for condition in rule.conditions]
+
+    if decider in book.bands:
+        matched = [rule for rule in book.rules if all(answers(rule))]
+        return sorted(matched, key=lambda rule: rule.points or 0)
+    if decider is book.default:
+        for rule in (*book.overrides, *book.rules):
+            rule_answers = answers(rule)
+            if None in rule_answers and False not in rule_answers:
+                return [rule]
+        return []
+    return [decider]
+
+
+def _holds(book: RuleBook, condition: Condition, row: pd.DataFrame) -> bool | None:
+    """Tell whether the applicant meets the condition. None means that this is unknown."""
+    column = book.schema[condition.column]
+    cells = column.read(row[condition.column])
+    if is_unknown(condition, column, cells)[0]:
+        return None
+    return bool(is_true(condition, column, cells)[0])
+
+
+def _changes_table(
+    book: RuleBook, row: pd.DataFrame, new_values: Mapping[str, Any]
+) -> pd.DataFrame:
+    records = []
+    for name, new_value in new_values.items():
+        column = book.schema[name]
+        range_text = ""
+        if column.kind == "number":
+            approved_range = find_approved_range(book, row.assign(**new_values), name)
+            range_text = predicate(approved_range, column)
+        records.append((name, row[name].iloc[0], new_value, range_text))
+    return pd.DataFrame(records, columns=["column", "value", "new_value", "range"], dtype=object)
+
+
+def _confirm_approval(book: RuleBook, row: pd.DataFrame, new_values: Mapping[str, Any]) -> str:
+    """Check the solver's change by applying the book, and return the id of the approving rule."""
+    answer = book.apply(row.assign(**new_values)).iloc[0]
+    if answer["decision"] != "approve":
+        raise RuntimeError(
+            f"The change {new_values} was found for approval, and does not reach it."
+        )
+    return str(answer["rule"])
+
+
+def _warn_of_sensitive_columns(book: RuleBook, names: Iterable[str]) -> None:
+    for name in names:
         if trait := trait_of(book.schema[name]):
             warn(
                 f'The change moves "{name}", which looks like {trait}. To rule that out, name it '
                 "in fixed."
             )
-    return str(after["rule"])
-
-
-def _against_conditions(
-    book: RuleBook, decider: Rule, row: pd.DataFrame
-) -> Iterator[tuple[Any, ...]]:
-    """The deciding rule, the points rules that applied, or the rules that could not be told."""
-
-    def answers(rule: Rule) -> list[bool | None]:
-        found: list[bool | None] = []
-        for each in rule.conditions:
-            column = book.schema[each.column]
-            cells = column.read(row[each.column])
-            is_known = not is_unknown(each, column, cells)[0]
-            found.append(bool(is_true(each, column, cells)[0]) if is_known else None)
-        return found
-
-    rules = [decider]
-    if decider in book.bands:
-        rules = sorted((r for r in book.rules if all(answers(r))), key=lambda r: r.points or 0)
-    elif decider is book.default:
-        every = ((rule, answers(rule)) for rule in (*book.overrides, *book.rules))
-        rules = [rule for rule, found in every if None in found and False not in found][:1]
-    for rule in rules:
-        for each, holds in zip(rule.conditions, answers(rule), strict=True):
-            words = describe(each, book.schema[each.column])
-            yield rule.id, rule.points, each.column, row[each.column].iloc[0], words, holds

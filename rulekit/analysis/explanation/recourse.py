@@ -1,8 +1,13 @@
-"""The smallest change that wins an applicant approval, as an integer programme over the rules."""
+"""This module finds the smallest change to an applicant's values that would win approval.
+
+The search is a 0-1 integer program. Each column takes exactly one value, either its present one or
+a candidate near a rule's threshold. Further variables say which rules those values match, and
+constraints require that an approving rule decides.
+"""
 
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -10,185 +15,241 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Floats, as_numbers
+from rulekit._utils.values import as_numbers
+from rulekit.analysis.explanation.binary_program import BinaryProgram, LinearSum, Variable
 from rulekit.conditions import Condition, Interval, Levels, is_true, is_unknown
-from rulekit.errors import RulekitError
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Column
 from rulekit.scoring.deciding import decide
 
-Sum = dict[int, float]  # a weight for each of some variables
+Candidates = dict[Any, float]  # the values to try, each with its distance from the applicant's
+RuleVariables = Mapping[str, Variable]  # by the rule's id
 
-_OTHER_LEVEL = 0.5  # as far as half of a number's typical range
-_MOST_SECONDS = 60
+# A change that has no size of its own, as to another level or from a blank, counts as far as half
+# of a number's typical range.
+_UNORDERED_DISTANCE = 0.5
+_TIE_BREAK = 1e-3
 
 
-def smallest_change(
+def find_smallest_change(
     book: RuleBook, applicant: pd.DataFrame, fixed: Collection[str]
 ) -> dict[str, float | str] | None:
-    """New values for the fewest columns and, among those, the nearest. None if none would do.
+    """Find new values for the fewest columns and, among such changes, the nearest.
 
-    A value never becomes a blank or a special code.
+    `applicant` has one row. A value never becomes a blank or a special code. The result is None if
+    no change to the columns outside `fixed` reaches approval.
     """
     rules = (*book.overrides, *book.rules)
-    programme, options = _Programme(), {}
-    true: dict[Condition, Sum] = {}
-    not_false: dict[Condition, Sum] = {}
+    program = BinaryProgram()
+    changes: dict[Variable, tuple[str, float | str]] = {}
+    # Each sum is 1 if the value chosen for the column makes the condition true, or not false.
+    true: dict[Condition, LinearSum] = {}
+    not_false: dict[Condition, LinearSum] = {}
     for name in book.used_columns:
-        column = book.schema[name]
-        conditions = {each for rule in rules for each in rule.conditions if each.column == name}
-        offers = {} if name in fixed else _offers(book, column, conditions, applicant[name])
-        # Distances add up to under one, so that fewer columns always win.
-        costs = [
-            0,
-            *(1 + (1 - 1 / (1 + each)) / len(book.used_columns) for each in offers.values()),
-        ]
-        chosen = [programme.variable(cost) for cost in costs]
-        programme.require(dict.fromkeys(chosen, 1), 1, 1)
-        options[name] = dict(zip(chosen[1:], offers, strict=True))
-        cells = [column.read(applicant[name]), column.read(pd.Series(list(offers), dtype=object))]
-        for each in conditions:
-            holds = np.concatenate([is_true(each, column, part) for part in cells])
-            unknown = np.concatenate([is_unknown(each, column, part) for part in cells])
-            true[each] = dict.fromkeys(np.compress(holds, chosen).tolist(), 1)
-            not_false[each] = dict.fromkeys(np.compress(holds | unknown, chosen).tolist(), 1)
-    matches = {r.id: programme.all_of([true[c] for c in r.conditions]) for r in rules}
-    stops = {r.id: programme.all_of([not_false[c] for c in r.conditions]) for r in rules}
-    _require_approval(book, programme, matches, stops)
-    solution = programme.solve()
-    if solution is None:
+        column, cell = book.schema[name], applicant[name]
+        conditions = _conditions_on(name, rules)
+        candidates = {} if name in fixed else _candidates(book, column, conditions, cell)
+        choices = [program.add_variable()]  # keeping the present value costs nothing
+        for value, distance in candidates.items():
+            variable = program.add_variable(_change_cost(distance, len(book.used_columns)))
+            changes[variable] = (name, value)
+            choices.append(variable)
+        program.require_exactly_one(choices)
+
+        cells = [column.read(cell), column.read(pd.Series(list(candidates), dtype=object))]
+        for condition in conditions:
+            holds = np.concatenate([is_true(condition, column, part) for part in cells])
+            unknown = np.concatenate([is_unknown(condition, column, part) for part in cells])
+            true[condition] = dict.fromkeys(itertools.compress(choices, holds), 1)
+            not_false[condition] = dict.fromkeys(itertools.compress(choices, holds | unknown), 1)
+
+    _require_approval(
+        program,
+        book,
+        matches=_add_rule_variables(program, rules, true),
+        may_match=_add_rule_variables(program, rules, not_false),
+    )
+    is_chosen = program.solve()
+    if is_chosen is None:
         return None
+    return dict(change for variable, change in changes.items() if is_chosen[variable])
+
+
+def find_approved_range(book: RuleBook, approved: pd.DataFrame, name: str) -> Interval:
+    """Find how far an approved applicant's number could move, all else equal, and stay approved."""
+    probes = _probe_values(book, book.schema[name])
+    intervals = list(probes)
+    variants = approved.iloc[[0] * len(probes)].assign(**{name: list(probes.values())})
+    deciders = decide(book.plan, variants).decider
+    is_approved = [book.deciders[index].decision == "approve" for index in deciders]
+
+    value = float(approved[name].iloc[0])
+    first = last = next(index for index, interval in enumerate(intervals) if interval.spans(value))
+    while first > 0 and is_approved[first - 1]:
+        first -= 1
+    while last + 1 < len(intervals) and is_approved[last + 1]:
+        last += 1
+    top = intervals[last]
+    return replace(intervals[first], high=top.high, high_closed=top.high_closed)
+
+
+def _probe_values(book: RuleBook, column: Column) -> dict[Interval, float]:
+    """Cut the number line into the thresholds and the gaps around them, and pick a value in each.
+
+    No rule changes its answer inside such an interval, so one value stands for all of it.
+    """
+    thresholds = _thresholds(_conditions_on(column.name, book.all_rules))
+    codes = (*column.special, *column.unseen_codes)
+    probes = {}
+    for low, high in itertools.pairwise([-math.inf, *thresholds, math.inf]):
+        gap = Interval(column.name, low, high, low_closed=False, high_closed=False)
+        threshold = Interval(column.name, high, high, low_closed=True, high_closed=True)
+        for interval, value in ((gap, math.nextafter(high, low)), (threshold, high)):
+            if math.isfinite(value) and value not in codes:
+                probes[interval] = value
+    return probes
+
+
+def _conditions_on(name: str, rules: Iterable[Rule]) -> list[Condition]:
+    """List the distinct conditions that the rules set on one column."""
+    conditions = dict.fromkeys(condition for rule in rules for condition in rule.conditions)
+    return [condition for condition in conditions if condition.column == name]
+
+
+def _thresholds(conditions: Iterable[Condition]) -> list[float]:
+    ends: set[float] = set()
+    for condition in conditions:
+        if isinstance(condition, Interval):
+            ends.update((condition.low, condition.high))
+    return sorted(end for end in ends if math.isfinite(end))
+
+
+def _change_cost(distance: float, n_columns: int) -> float:
+    """Charge 1 for changing a column, and a little more for the distance.
+
+    The extras of all the columns add up to less than 1, so that fewer columns always win.
+    """
+    return 1 + (1 - 1 / (1 + distance)) / n_columns
+
+
+def _add_rule_variables(
+    program: BinaryProgram, rules: Iterable[Rule], sums: Mapping[Condition, LinearSum]
+) -> RuleVariables:
+    """Add a variable for each rule, which is 1 when the sums of all its conditions are."""
     return {
-        name: value
-        for name, offered in options.items()
-        for variable, value in offered.items()
-        if solution[variable] > 0.5
+        rule.id: program.add_conjunction([sums[condition] for condition in rule.conditions])
+        for rule in rules
     }
 
 
-def approved_range(book: RuleBook, approved: pd.DataFrame, name: str) -> Interval:
-    """How far an approved applicant's number could move, all else equal, and stay approved."""
-    column, value = book.schema[name], float(approved[name].iloc[0])
-    own = (c for rule in book.all_rules for c in rule.conditions if c.column == name)
-    limits = {end for each in own if isinstance(each, Interval) for end in (each.low, each.high)}
-    ends = [-math.inf, *sorted(filter(math.isfinite, limits)), math.inf]
-    pieces = [
-        (piece, point)
-        for low, high in itertools.pairwise(ends)
-        for piece, point in (
-            (Interval(name, low, high, False, False), math.nextafter(high, low)),
-            (Interval(name, high, high, True, True), high),
-        )
-        if math.isfinite(point) and point not in (*column.special, *column.unseen_codes)
-    ]
-    tried = approved.iloc[[0] * len(pieces)].assign(**{name: [point for _, point in pieces]})
-    passes = [book.deciders[at].decision == "approve" for at in decide(book.plan, tried).decider]
-    first = last = next(at for at, (piece, _) in enumerate(pieces) if piece.spans(value))
-    while first > 0 and passes[first - 1]:
-        first -= 1
-    while last + 1 < len(pieces) and passes[last + 1]:
-        last += 1
-    top = pieces[last][0]
-    return replace(pieces[first][0], high=top.high, high_closed=top.high_closed)
-
-
 def _require_approval(
-    book: RuleBook, programme: "_Programme", matches: Mapping[str, int], stops: Mapping[str, int]
+    program: BinaryProgram, book: RuleBook, *, matches: RuleVariables, may_match: RuleVariables
 ) -> None:
-    wins = {rule.id: programme.variable() for rule in book.deciders if rule.decision == "approve"}
-    programme.require(dict.fromkeys(wins.values(), 1), 1, 1)
-    for name in wins.keys() & matches.keys():
-        programme.require({wins[name]: 1, matches[name]: -1}, high=0)
+    """Require that an approving rule or band decides the applicant.
 
-    def any_of(rules: tuple[Rule, ...]) -> Sum:
-        return {wins[rule.id]: 1 for rule in rules if rule.id in wins}
+    A rule's variable in `matches` is 1 if the rule is true, and in `may_match` if it is true or
+    unknown.
+    """
+    approving = [rule for rule in book.deciders if rule.decision == "approve"]
+    decides = {rule.id: program.add_variable() for rule in approving}
+    program.require_exactly_one(list(decides.values()))
+    # A rule can decide only if it matches.
+    for rule_id in decides.keys() & matches.keys():
+        program.require({decides[rule_id]: 1, matches[rule_id]: -1}, high=0)
 
+    def any_decides(rules: Iterable[Rule]) -> LinearSum:
+        return {decides[rule.id]: 1 for rule in rules if rule.id in decides}
+
+    # An ordered rule that is true or unknown keeps every later rule from deciding.
     for index, rule in enumerate(kind_of(book).ordered_rules(book)):
-        programme.require(any_of(book.deciders[index + 1 :]) | {stops[rule.id]: 1}, high=1)
+        program.require(any_decides(book.deciders[index + 1 :]) | {may_match[rule.id]: 1}, high=1)
     if kind_of(book).has_score:
-        for rule in book.rules:  # none may be unknown
-            programme.require(
-                any_of(book.bands) | {stops[rule.id]: 1, matches[rule.id]: -1}, high=1
-            )
-        points: Sum = {matches[rule.id]: rule.points or 0 for rule in book.rules}
-        lowest = sum(min(each, 0) for each in points.values())
-        highest = sum(max(each, 0) for each in points.values())
-        floors = [(band.from_score or 0) - scale_of(book).base for band in book.bands[1:]]
-        ends = zip(book.bands, [lowest, *floors], [*floors, highest + 1], strict=True)
-        for band, floor, ceiling in ends:
-            if band.id in wins:
-                programme.require(points | {wins[band.id]: lowest - floor}, low=lowest)
-                programme.require(points | {wins[band.id]: highest - ceiling + 1}, high=highest)
+        # A band can decide only if no points rule is unknown.
+        for rule in book.rules:
+            rule_is_unknown: LinearSum = {may_match[rule.id]: 1, matches[rule.id]: -1}
+            program.require(any_decides(book.bands) | rule_is_unknown, high=1)
+        _require_score_in_band(program, book, matches=matches, decides=decides)
 
 
-def _offers(
+def _require_score_in_band(
+    program: BinaryProgram, book: RuleBook, *, matches: RuleVariables, decides: RuleVariables
+) -> None:
+    """Require `floor <= points < ceiling` of the band that decides.
+
+    For any other band, the same constraints relax to `lowest <= points <= highest`, which is
+    always true.
+    """
+    points: LinearSum = {matches[rule.id]: rule.points or 0 for rule in book.rules}
+    lowest = sum(min(rule_points, 0) for rule_points in points.values())
+    highest = sum(max(rule_points, 0) for rule_points in points.values())
+    cutoffs = [(band.from_score or 0) - scale_of(book).base for band in book.bands[1:]]
+    floors, ceilings = [lowest, *cutoffs], [*cutoffs, highest + 1]
+    for band, floor, ceiling in zip(book.bands, floors, ceilings, strict=True):
+        if band.id in decides:
+            program.require(points | {decides[band.id]: lowest - floor}, low=lowest)
+            program.require(points | {decides[band.id]: highest - ceiling + 1}, high=highest)
+
+
+def _candidates(
     book: RuleBook, column: Column, conditions: Collection[Condition], cell: pd.Series
-) -> dict[Any, float]:
-    """The values worth trying, each with its distance from the applicant's."""
+) -> Candidates:
     if column.kind == "category":
-        named = {level for c in conditions if isinstance(c, Levels) for level in c.levels}
-        levels = [*column.levels, *sorted(named.difference(column.levels))]
-        own = next((i for i, each in enumerate(levels) if each == str(cell.iloc[0])), None)
-        if column.ordered and own is not None:
-            return {each: abs(i - own) / len(levels) for i, each in enumerate(levels)}
-        return {each: _OTHER_LEVEL * (1 + i * 1e-3) for i, each in enumerate(levels)}
-    limits = {end for c in conditions if isinstance(c, Interval) for end in (c.low, c.high)}
-    ends = sorted(filter(math.isfinite, limits)) or [0.0]
-    low, high = column.typical or (ends[0], ends[-1])
-    width, value = high - low or abs(high) or 1, float(as_numbers(cell).values[0])
-    profile, codes = book.profiles.get(column.name), (*column.special, *column.unseen_codes)
-    is_whole = profile.is_whole if profile else value.is_integer() and not any(e % 1 for e in ends)
-    found = {}
-    for end in map(Decimal, map(repr, ends)):
-        places = min(int(end.normalize().as_tuple().exponent), math.floor(math.log10(width)) - 2)
-        step, start = (1, round(end)) if is_whole else (Decimal(1).scaleb(places), end)
-        for near in (float(start + side * step) for side in (0, 1, -1)):
-            if math.isfinite(value) and value not in codes:
-                found[near] = abs(near - value) / width
-            else:
-                found[near] = _OTHER_LEVEL + 1e-3 * (abs(near - float(end)) / width + (near < 0))
-    return {near: distance for near, distance in found.items() if near not in codes}
+        return _candidate_levels(column, conditions, str(cell.iloc[0]))
+    return _candidate_numbers(book, column, conditions, float(as_numbers(cell).values[0]))
 
 
-class _Programme:
-    """Variables that are 0 or 1, and limits on sums of them."""
+def _candidate_levels(column: Column, conditions: Iterable[Condition], present: str) -> Candidates:
+    """Offer every level. Unless the levels have an order, an earlier one is slightly nearer."""
+    named: set[str] = set()
+    for condition in conditions:
+        if isinstance(condition, Levels):
+            named |= condition.levels
+    levels = [*column.levels, *sorted(named.difference(column.levels))]
+    if column.ordered and present in levels:
+        start = levels.index(present)
+        return {level: abs(index - start) / len(levels) for index, level in enumerate(levels)}
+    return {
+        level: _UNORDERED_DISTANCE * (1 + index * _TIE_BREAK) for index, level in enumerate(levels)
+    }
 
-    def __init__(self) -> None:
-        self._costs: list[float] = []
-        self._limits: list[tuple[Sum, float, float]] = []
 
-    def variable(self, cost: float = 0) -> int:
-        self._costs.append(cost)
-        return len(self._costs) - 1
+def _candidate_numbers(
+    book: RuleBook, column: Column, conditions: Iterable[Condition], present: float
+) -> Candidates:
+    """Offer each threshold and its two neighbours. Distances are shares of the typical range."""
+    thresholds = _thresholds(conditions) or [0.0]
+    low, high = column.typical or (thresholds[0], thresholds[-1])
+    width = (high - low) or abs(high) or 1
+    if profile := book.profiles.get(column.name):
+        is_whole = profile.is_whole
+    else:
+        is_whole = all(number.is_integer() for number in (present, *thresholds))
+    codes = (*column.special, *column.unseen_codes)
+    is_ordinary_number = math.isfinite(present) and present not in codes
 
-    def require(self, terms: Sum, low: float = -math.inf, high: float = math.inf) -> None:
-        self._limits.append((terms, low, high))
+    candidates = {}
+    for threshold in thresholds:
+        for value in _values_around(threshold, width, is_whole):
+            if value in codes:
+                continue
+            if is_ordinary_number:
+                candidates[value] = abs(value - present) / width
+            else:  # with nothing to measure from, prefer the threshold, and avoid negative values
+                penalty = abs(value - threshold) / width + (1 if value < 0 else 0)
+                candidates[value] = _UNORDERED_DISTANCE + _TIE_BREAK * penalty
+    return candidates
 
-    def all_of(self, parts: list[Sum]) -> int:
-        """A variable that is 1 just when each of the sums is."""
-        every = self.variable()
-        for part in parts:
-            self.require(part | {every: -1}, low=0)
-        together = {variable: 1.0 for part in parts for variable in part}
-        self.require(together | {every: -1}, high=len(parts) - 1)
-        return every
 
-    def solve(self) -> Floats | None:
-        from scipy import optimize, sparse
+def _values_around(threshold: float, width: float, is_whole: bool) -> list[float]:
+    """Give the threshold, and the values one step above and below it.
 
-        terms, lows, highs = zip(*self._limits, strict=True)
-        matrix = sparse.lil_array((len(terms), len(self._costs) + 1))
-        for row, each in enumerate(terms):
-            matrix[row, list(each)] = list(each.values())
-        found = optimize.milp(
-            1e4 * np.array([*self._costs, 0]),  # so that small distances beat its tolerance
-            constraints=optimize.LinearConstraint(matrix, lows, highs),
-            integrality=1,
-            bounds=(0, 1),
-            options={"mip_rel_gap": 0, "time_limit": _MOST_SECONDS},
-        )
-        if found.status not in (0, 2):
-            raise RulekitError("These rules are too entangled to find the smallest change.")
-        return np.asarray(found.x) if found.status == 0 else None
+    The step is 1 in a column of whole numbers. Elsewhere it is the threshold's last digit or the
+    third digit of the column's `width`, whichever is finer. Decimals keep the values short.
+    """
+    exact = Decimal(repr(threshold))
+    last_digit = int(exact.normalize().as_tuple().exponent)
+    exponent = min(last_digit, math.floor(math.log10(width)) - 2)
+    start, step = (round(exact), 1) if is_whole else (exact, Decimal(1).scaleb(exponent))
+    return [float(start + direction * step) for direction in (0, 1, -1)]

@@ -1,1 +1,1 @@
-"""New rows are compared with those that a book was learned on."""
+"""This package compares new rows with the rows that a book was learned on, to detect drift."""

@@ -1,1 +1,1 @@
-"""An edited book is counted again, and compared with the book before it."""
+"""This package counts an edited book again, and compares it with the book before it."""

@@ -1,6 +1,6 @@
-"""What differs between two books, in words."""
+"""This module describes the differences between two books, in one sentence each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
@@ -10,72 +10,100 @@ from rulekit.rules import Rule, RuleBook
 from rulekit.text.listing import answer, conditions_text, hit_policy
 from rulekit.text.wording import describe, predicate
 
+# A rule's id and a sentence about it. The id is empty if the change is to the book as a whole.
+Change = tuple[str, str]
 
-def changes(old: RuleBook, new: RuleBook) -> Iterator[tuple[str, str]]:
-    """(rule id or "", sentence)"""
+
+def describe_changes(old: RuleBook, new: RuleBook) -> Iterator[Change]:
     if (old.kind, old.scale) != (new.kind, new.scale):
         yield "", _("How the rules combine has changed: {policy}", policy=hit_policy(new))
+    yield from _column_changes(old, new)
+    old_id_of = _pair_rules(old, new)
+    yield from _rule_changes(old, new, old_id_of)
+    yield from _order_changes(old.overrides, new.overrides, old_id_of)
+    if kind_of(new).rules_are_ordered:
+        yield from _order_changes(old.rules, new.rules, old_id_of)
+
+
+def _column_changes(old: RuleBook, new: RuleBook) -> Iterator[Change]:
     for name in new.used_columns:
         if name not in old.used_columns:
             yield "", _("{column} is now needed.", column=name)
-        elif (was := _values(old, name)) != (now := _values(new, name)):
-            gained, lost = (", ".join(sorted(each)) or _("none") for each in (now - was, was - now))
-            yield (
-                "",
-                _(
-                    "Known values of {column}: added {gained}; removed {lost}.",
-                    column=name,
-                    gained=gained,
-                    lost=lost,
-                ),
+            continue
+        before, after = _known_values(old, name), _known_values(new, name)
+        if before != after:
+            sentence = _(
+                "Known values of {column}: added {gained}; removed {lost}.",
+                column=name,
+                gained=", ".join(sorted(after - before)) or _("none"),
+                lost=", ".join(sorted(before - after)) or _("none"),
             )
-    pairs = _paired(old, new)
-    for rule in old.all_rules:
-        if rule.id not in pairs.values():
-            yield rule.id, _("Deleted: {rule}.", rule=_in_full(old, rule))
-    before = {rule.id: rule for rule in old.all_rules}
-    for rule in new.all_rules:
-        if rule.id in pairs:
-            for words in _differences(old, before[pairs[rule.id]], new, rule):
-                yield rule.id, words
-        elif rule in new.overrides:
-            yield rule.id, _("New override: {rule}.", rule=_in_full(new, rule))
-        else:
-            yield rule.id, _("New: {rule}.", rule=_in_full(new, rule))
-    ordered = [(old.overrides, new.overrides)]
-    if kind_of(new).rules_are_ordered:
-        ordered.append((old.rules, new.rules))
-    for first, second in ordered:
-        kept = [rule.id for rule in second if pairs.get(rule.id) in {each.id for each in first}]
-        order = [rule.id for rule in first if rule.id in {pairs[each] for each in kept}]
-        if order != [pairs[each] for each in kept]:
-            yield "", _("The order is now {rules}.", rules=listed(kept))
+            yield "", sentence
 
 
-def _paired(old: RuleBook, new: RuleBook) -> dict[str, str]:
-    """New id to old id. Books that were learned apart use the same ids for different rules."""
-    origins = [
-        (each.kind, each.provenance.fingerprint, each.provenance.settings) for each in (old, new)
-    ]
-    if origins[0] == origins[1]:
-        ids = {rule.id for rule in old.all_rules}
-        return {rule.id: rule.id for rule in new.all_rules if rule.id in ids}
-    by_words = {_key(old, rule): rule.id for rule in old.all_rules}
-    return {
-        rule.id: by_words[key] for rule in new.all_rules if (key := _key(new, rule)) in by_words
-    }
-
-
-def _key(book: RuleBook, rule: Rule) -> object:
-    return frozenset(rule.conditions) or conditions_text(book, rule)
-
-
-def _values(book: RuleBook, name: str) -> set[str]:
+def _known_values(book: RuleBook, name: str) -> set[str]:
     column = book.schema[name]
-    return {*column.levels, *map(spell, column.special), *[_("any other")] * column.pooled}
+    values = {*column.levels, *map(spell, column.special)}
+    if column.pooled:
+        values.add(_("any other"))
+    return values
 
 
-def _in_full(book: RuleBook, rule: Rule) -> str:
+def _pair_rules(old: RuleBook, new: RuleBook) -> dict[str, str]:
+    """Map the id of each rule in `new` to the id of the same rule in `old`, where there is one.
+
+    Versions of one book are paired by id. Books that were learned separately use the same ids for
+    different rules, so they are paired by their conditions.
+    """
+    if _origin(old) == _origin(new):
+        old_ids = {rule.id for rule in old.all_rules}
+        return {rule.id: rule.id for rule in new.all_rules if rule.id in old_ids}
+    old_id_by_key = {_conditions_key(old, rule): rule.id for rule in old.all_rules}
+    old_id_of = {}
+    for rule in new.all_rules:
+        key = _conditions_key(new, rule)
+        if key in old_id_by_key:
+            old_id_of[rule.id] = old_id_by_key[key]
+    return old_id_of
+
+
+def _origin(book: RuleBook) -> tuple[object, ...]:
+    return book.kind, book.provenance.fingerprint, book.provenance.settings
+
+
+def _conditions_key(book: RuleBook, rule: Rule) -> object:
+    """Identify a rule by its conditions or, if it has none (as a band has none), by its wording."""
+    return frozenset(rule.conditions) if rule.conditions else conditions_text(book, rule)
+
+
+def _rule_changes(old: RuleBook, new: RuleBook, old_id_of: Mapping[str, str]) -> Iterator[Change]:
+    for rule in old.all_rules:
+        if rule.id not in old_id_of.values():
+            yield rule.id, _("Deleted: {rule}.", rule=_rule_text(old, rule))
+    old_rules = {rule.id: rule for rule in old.all_rules}
+    for rule in new.all_rules:
+        if rule.id in old_id_of:
+            for sentence in _rule_edits(old, old_rules[old_id_of[rule.id]], new, rule):
+                yield rule.id, sentence
+        elif rule in new.overrides:
+            yield rule.id, _("New override: {rule}.", rule=_rule_text(new, rule))
+        else:
+            yield rule.id, _("New: {rule}.", rule=_rule_text(new, rule))
+
+
+def _order_changes(
+    old_rules: Sequence[Rule], new_rules: Sequence[Rule], old_id_of: Mapping[str, str]
+) -> Iterator[Change]:
+    """Report a new order among the rules that are in both sequences."""
+    old_ids = [rule.id for rule in old_rules]
+    kept = [rule.id for rule in new_rules if old_id_of.get(rule.id) in old_ids]
+    new_order = [old_id_of[rule_id] for rule_id in kept]
+    old_order = [rule_id for rule_id in old_ids if rule_id in new_order]
+    if old_order != new_order:
+        yield "", _("The order is now {rules}.", rules=listed(kept))
+
+
+def _rule_text(book: RuleBook, rule: Rule) -> str:
     return _(
         "if {conditions} then {answer}",
         conditions=conditions_text(book, rule),
@@ -83,57 +111,62 @@ def _in_full(book: RuleBook, rule: Rule) -> str:
     )
 
 
-def _differences(old: RuleBook, was: Rule, new: RuleBook, now: Rule) -> Iterator[str]:
-    if was.id != now.id:
-        yield _("Was {rule}.", rule=was.id)
-    if (was in old.overrides) != (now in new.overrides):
-        yield _("Now an override.") if now in new.overrides else _("No longer an override.")
-    first, second = ({each.column: each for each in rule.conditions} for rule in (was, now))
-    for name in dict.fromkeys([*first, *second]):
-        if name not in second:
+def _rule_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) -> Iterator[str]:
+    """Describe how one rule differs between the two books."""
+    if old_rule.id != new_rule.id:
+        yield _("Was {rule}.", rule=old_rule.id)
+    is_override = new_rule in new.overrides
+    if is_override != (old_rule in old.overrides):
+        yield _("Now an override.") if is_override else _("No longer an override.")
+    yield from _condition_edits(old, old_rule, new, new_rule)
+    if new_rule in new.bands:
+        before, after = conditions_text(old, old_rule), conditions_text(new, new_rule)
+        if before != after:
             yield _(
-                "No longer needs: {condition}.", condition=describe(first[name], old.schema[name])
+                "Was for when {before}, and is now for when {after}.", before=before, after=after
             )
-        elif name not in first:
-            yield _(
-                "Now also needs: {condition}.", condition=describe(second[name], new.schema[name])
-            )
-        elif first[name] != second[name]:
-            before, after = (
-                predicate(first[name], old.schema[name]),
-                predicate(second[name], new.schema[name]),
-            )
-            if before == after:
-                after += (
-                    _(" (a blank is now referred)")
-                    if second[name].blank is None
-                    else _(" (a blank now fails)")
-                )
+    if answer(old_rule) != answer(new_rule):
+        yield _(
+            "Changed from {before} to {after}.",
+            before=answer(old_rule).lower(),
+            after=answer(new_rule).lower(),
+        )
+    has_same_conditions = set(old_rule.conditions) == set(new_rule.conditions)
+    if has_same_conditions and percent(old_rule.risk) != percent(new_rule.risk):
+        yield _(
+            "Its risk was {before}, and is now {after}.",
+            before=percent(old_rule.risk),
+            after=percent(new_rule.risk),
+        )
+    # A generated reason only follows the rule, so its wording is no edit of its own.
+    has_written_reason = old_rule.effects is None or new_rule.effects is None
+    if has_written_reason and old_rule.reason != new_rule.reason:
+        yield _('The reason is now "{reason}".', reason=new_rule.reason)
+    if new_rule.comment and old_rule.comment != new_rule.comment:
+        yield _("Comment: {comment}", comment=new_rule.comment)
+
+
+def _condition_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) -> Iterator[str]:
+    old_conditions = {condition.column: condition for condition in old_rule.conditions}
+    new_conditions = {condition.column: condition for condition in new_rule.conditions}
+    for name in old_conditions | new_conditions:
+        if name not in new_conditions:
+            text = describe(old_conditions[name], old.schema[name])
+            yield _("No longer needs: {condition}.", condition=text)
+        elif name not in old_conditions:
+            text = describe(new_conditions[name], new.schema[name])
+            yield _("Now also needs: {condition}.", condition=text)
+        elif old_conditions[name] != new_conditions[name]:
+            before = predicate(old_conditions[name], old.schema[name])
+            after = predicate(new_conditions[name], new.schema[name])
+            if before == after:  # the wording does not show whether a blank fails or is unknown
+                if new_conditions[name].blank is None:
+                    after += _(" (a blank is now referred)")
+                else:
+                    after += _(" (a blank now fails)")
             yield _(
                 "{column} was {before}, and is now {after}.",
                 column=new.schema[name].title,
                 before=before,
                 after=after,
             )
-    if now in new.bands and conditions_text(old, was) != conditions_text(new, now):
-        yield _(
-            "Was for when {before}, and is now for when {after}.",
-            before=conditions_text(old, was),
-            after=conditions_text(new, now),
-        )
-    if answer(was) != answer(now):
-        yield _(
-            "Changed from {before} to {after}.",
-            before=answer(was).lower(),
-            after=answer(now).lower(),
-        )
-    if first == second and percent(was.risk) != percent(now.risk):
-        yield _(
-            "Its risk was {before}, and is now {after}.",
-            before=percent(was.risk),
-            after=percent(now.risk),
-        )
-    if was.reason != now.reason and None in (was.effects, now.effects):
-        yield _('The reason is now "{reason}".', reason=now.reason)
-    if was.comment != now.comment and now.comment:
-        yield _("Comment: {comment}", comment=now.comment)

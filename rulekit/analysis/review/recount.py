@@ -1,11 +1,12 @@
-"""Counting an edited book again."""
+"""This module counts a book's rules again after an edit, and estimates the edited rules' risks."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import named_columns
+from rulekit._utils.values import Floats, Indices, named_columns
 from rulekit.analysis.evaluation.evaluate import evaluate, read_outcomes
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout, hold_out
@@ -21,10 +22,18 @@ from rulekit.scoring.matching import where_each_is_true
 from rulekit.text.reasons import in_words_of
 
 
+class _LabelledRows(NamedTuple):
+    """The rows of a table whose outcome is known."""
+
+    columns: dict[str, pd.Series]
+    outcomes: Indices
+    weights: Floats | None
+
+
 def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = None) -> RuleBook:
     """Count every rule on past loans, and give a risk to those that were edited or added.
 
-    The table from which the book was built is recognised, and parted into training and hold-out as
+    The table from which the book was built is recognised, and split into training and hold-out as
     before. Any other becomes the sample "recount". No decision changes.
     """
     return recounted(book, table, test).book
@@ -33,77 +42,99 @@ def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = 
 def recounted(
     book: RuleBook, table: pd.DataFrame, test: pd.DataFrame | None, by: str | None = None
 ) -> Evaluation:
-    original = _as_built(book, table)
-    samples = {TRAIN: original.train} if original else {RECOUNT: table}
-    if test is not None or (original and original.test is not None):
-        samples[TEST] = test if test is not None else original.test  # type: ignore[union-attr,assignment]
-    name = next(iter(samples))
-    fresh = replace(book, samples={n: s for n, s in book.samples.items() if is_current(book, s)})
+    """Do as `recount` does, and return the whole evaluation, whose `book` has the new counts."""
+    original = _find_original_split(book, table)
+    name, rows = (TRAIN, original.train) if original else (RECOUNT, table)
+    tables = {name: rows}
+    if test is not None:
+        tables[TEST] = test
+    elif original and original.test is not None:
+        tables[TEST] = original.test
+
+    current = {key: sample for key, sample in book.samples.items() if is_current(book, sample)}
+    updated = replace(book, samples=current)
     if book.awaiting_risk and book.has_bad_rates:
-        fresh = replace(fresh, rules=_with_risks(book, name, samples[name]))
-    result = evaluate(in_words_of(fresh, book.lang), samples=samples, by=by)
-    fresh = result.book
+        updated = replace(updated, rules=_estimate_missing_risks(book, name, rows))
+    evaluation = evaluate(in_words_of(updated, book.lang), samples=tables, by=by)
+
+    updated = evaluation.book
     if original and original.recipe and test is None:
-        held = replace(fresh.samples[TEST], origin=original.recipe.origin)
-        fresh = replace(fresh, samples={**fresh.samples, TEST: held})
-    if fresh.main_sample == name:
-        outcomes, weights = read_outcomes(book, name, samples[name])
-        known = outcomes >= 0
-        series, weights = (
-            named_columns(samples[name][known]),
-            weights if weights is None else weights[known],
-        )
-        fresh = replace(
-            fresh, profiles=profile_columns(book.schema, book.used_columns, series, weights)
-        )
-    return replace(result, book=fresh)
+        holdout = replace(updated.samples[TEST], origin=original.recipe.origin)
+        updated = replace(updated, samples={**updated.samples, TEST: holdout})
+    if updated.main_sample == name:  # `monitor` needs profiles of the same rows as the counts
+        known = _labelled_rows(book, name, rows)
+        profiles = profile_columns(book.schema, book.used_columns, known.columns, known.weights)
+        updated = replace(updated, profiles=profiles)
+    return replace(evaluation, book=updated)
 
 
-def _with_risks(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Rule, ...]:
-    """Smoothed through the rule's first condition, its first two and so on, as down a tree."""
-    outcomes, weights = read_outcomes(book, name, table)
-    # An override keeps a rule's risk, so that risk is of all whom the rule would take.
-    taken = decide(replace(book, overrides=(), samples={}).plan, table).decider
+def _estimate_missing_risks(book: RuleBook, sample: str, table: pd.DataFrame) -> tuple[Rule, ...]:
+    """Return the book's rules, with a smoothed bad rate for each one that awaits a risk.
+
+    The rate is smoothed as down the path of a tree: from all the rows, through those that meet the
+    rule's first condition, its first two and so on, to those that the rule decides.
+    """
+    outcomes, weights = read_outcomes(book, sample, table)
+    # An overridden applicant keeps the rule's risk, so that risk is counted without the overrides.
+    decider = decide(replace(book, overrides=(), samples={}).plan, table).decider
     rules = []
     for index, rule in enumerate(book.rules):
         if rule.id in book.awaiting_risk:
-            groups = [np.ones(len(table), bool)]
+            path = [np.ones(len(table), bool)]
             if kind_of(book).keeps_tree:
                 is_true = where_each_is_true(rule.conditions[:-1], book.schema, table)
-                groups += list(np.logical_and.accumulate(is_true))
-            groups.append(taken == index)
-            path = [count_groups(each, 2, outcomes, 2, weights)[1] for each in groups]
-            rule = replace(rule, risk=path_risk(path))
+                path += list(np.logical_and.accumulate(is_true))
+            path.append(decider == index)
+            path_counts = []
+            for in_node in path:
+                _outside, inside = count_groups(
+                    in_node, n_groups=2, outcomes=outcomes, n_outcomes=2, weights=weights
+                )
+                path_counts.append(inside)
+            rule = replace(rule, risk=path_risk(path_counts))
         rules.append(rule)
     return tuple(rules)
 
 
-def _as_built(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
-    origin, schema, recipe = book.provenance, book.schema, book.provenance.holdout
-    needed = {*origin.columns, schema.target.name, schema.weight, recipe and recipe.by}
-    if not needed - {None} <= named_columns(table).keys():
+def _find_original_split(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
+    """Split the table as when the book was built, or return None if it is another table.
+
+    The book may have been learned on all the rows, or on those left by its hold-out. The
+    fingerprint of its training rows tells which.
+    """
+    if not _could_be_original(book, table):
         return None
-    if TRAIN not in book.samples or len(table) < book.samples[TRAIN].total.n_rows:
-        return None
-    candidates = [Holdout(table)]
+    provenance, recipe, target = book.provenance, book.provenance.holdout, book.schema.target
+    splits = [Holdout(table)]
     if recipe and (recipe.by is None or table[recipe.by].nunique() > 1):
-        candidates.append(
-            hold_out(
-                table,
-                schema.target.name if schema.target.is_observed else None,
-                recipe.share,
-                recipe.seed,
-                recipe.by,
-            )
+        target_name = target.name if target.is_observed else None
+        splits.append(
+            hold_out(table, target_name, share=recipe.share, seed=recipe.seed, by=recipe.by)
         )
-    for rows in candidates:
-        outcomes, weights = read_outcomes(book, TRAIN, rows.train)
-        known = outcomes >= 0
-        columns, series = (
-            [schema[name] for name in origin.columns],
-            named_columns(rows.train[known]),
-        )
-        weights = None if weights is None else weights[known]
-        if fingerprint(columns, series, outcomes[known], weights) == origin.fingerprint:
-            return rows
+    for split in splits:
+        rows = _labelled_rows(book, TRAIN, split.train)
+        inputs = [book.schema[name] for name in provenance.columns]
+        if fingerprint(inputs, rows.columns, rows.outcomes, rows.weights) == provenance.fingerprint:
+            return split
     return None
+
+
+def _could_be_original(book: RuleBook, table: pd.DataFrame) -> bool:
+    """Tell whether the table has the columns that the book was built from, and enough rows."""
+    needed = {*book.provenance.columns, book.schema.target.name, book.schema.weight}
+    if recipe := book.provenance.holdout:
+        needed.add(recipe.by)
+    needed.discard(None)
+    if not needed.issubset(named_columns(table)):
+        return False
+    return TRAIN in book.samples and len(table) >= book.samples[TRAIN].total.n_rows
+
+
+def _labelled_rows(book: RuleBook, sample: str, table: pd.DataFrame) -> _LabelledRows:
+    outcomes, weights = read_outcomes(book, sample, table)
+    known = outcomes >= 0
+    return _LabelledRows(
+        columns=named_columns(table[known]),
+        outcomes=outcomes[known],
+        weights=None if weights is None else weights[known],
+    )

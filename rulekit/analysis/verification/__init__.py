@@ -1,1 +1,1 @@
-"""What can be proved of a book from its conditions alone, with no data."""
+"""This package checks a book from its conditions alone, with no data."""

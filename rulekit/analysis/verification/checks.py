@@ -1,4 +1,8 @@
-"""What can be proved of a book from its conditions, each fault with an applicant who shows it."""
+"""This module finds the logical faults of a book, each with an example applicant who shows it.
+
+The checks work on regions (see `rulekit.model.regions`), so they are proofs and not samples. A
+region is empty if any of its columns has no cell left, so `all(region)` means that it is not.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,7 +13,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
-from rulekit.learning.monotonic import Breach, breaches
+from rulekit.learning.monotonic import breaches
 from rulekit.model.kinds import kind_of
 from rulekit.model.regions import Region, Space, Value, meet
 from rulekit.rules import Rule, RuleBook
@@ -17,11 +21,13 @@ from rulekit.text.reasons import is_vague
 
 Problem = Literal["gap", "overlap", "unreachable", "monotone", "contradiction", "no_reason"]
 
-_MOST_OF_A_KIND = 25
+_MAX_FINDINGS_PER_PROBLEM = 25
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault in a book, with the ids of the rules involved and any applicant who shows it."""
+
     problem: Problem
     rules: tuple[str, ...]
     message: str
@@ -29,57 +35,69 @@ class Finding:
 
 
 def check(book: RuleBook) -> pd.DataFrame:
-    """Gaps, overlaps, unreachable rules, broken monotone constraints and declines without a reason.
+    """Find gaps, overlaps, unreachable rules, broken monotone constraints and missing reasons.
 
-    One row for each, of at most 25 of a kind: `problem`, `rules`, `message`, and an `example`
-    applicant as a dict. An empty table means that the book has none.
+    The table has a row for each, and at most 25 of a kind: `problem`, `rules`, `message`, and an
+    `example` applicant as a dict. An empty table means that the book has none.
     """
-    rows = [(each.problem, each.rules, each.message, each.example) for each in findings(book)]
+    rows = [(fault.problem, fault.rules, fault.message, fault.example) for fault in findings(book)]
     return pd.DataFrame(rows, columns=["problem", "rules", "message", "example"])
 
 
 def findings(book: RuleBook) -> list[Finding]:
-    prover = _Prover(book)
-    kinds = (
-        prover.gaps,
-        prover.overlaps,
-        prover.unreachable,
-        prover.monotony,
-        prover.contradictions,
-        prover.unexplained,
+    checker = _BookChecker(book)
+    searches = (
+        checker.find_gaps,
+        checker.find_overlaps,
+        checker.find_unreachable_rules,
+        checker.find_monotone_violations,
+        checker.find_contradictions,
+        checker.find_missing_reasons,
     )
-    return [each for kind in kinds for each in itertools.islice(kind(), _MOST_OF_A_KIND)]
+    faults: list[Finding] = []
+    for search in searches:
+        faults += itertools.islice(search(), _MAX_FINDINGS_PER_PROBLEM)
+    return faults
 
 
 def applicant_words(example: dict[str, Value]) -> str:
-    return ", ".join(f"{name} = {_value_words(value)}" for name, value in example.items())
+    return ", ".join(f"{name} = {_format_value(value)}" for name, value in example.items())
 
 
-def _value_words(value: Value) -> str:
-    return _("blank") if value is None else value if isinstance(value, str) else number(value)
+def _format_value(value: Value) -> str:
+    if value is None:
+        return _("blank")
+    return value if isinstance(value, str) else number(value)
 
 
-class _Prover:
+class _BookChecker:
+    """Searches for each kind of fault. They are lazy, since a book may have very many faults."""
+
     def __init__(self, book: RuleBook) -> None:
         self._book = book
         self._rules = (*book.overrides, *book.rules)
-        self._space = space = Space(book.schema, (c for r in self._rules for c in r.conditions))
-        self._true = {rule.id: space.region(rule.conditions) for rule in self._rules}
-        self._open = {rule.id: space.open_region(rule.conditions) for rule in self._rules}
+        conditions = [condition for rule in self._rules for condition in rule.conditions]
+        self._space = Space(book.schema, conditions)
+        # By rule id: the region where the rule is true, and where it is true or unknown.
+        self._true = {rule.id: self._space.region(rule.conditions) for rule in self._rules}
+        self._not_false = {
+            rule.id: self._space.open_region(rule.conditions) for rule in self._rules
+        }
 
-    def gaps(self) -> Iterator[Finding]:
-        if not kind_of(self._book).has_score:
-            for gap in self._space.outside(self._space.known, list(self._true.values())):
-                message = _("No rule covers some applicants, who go to the default rule.")
-                yield Finding("gap", (), message, self._space.example(gap))
+    def find_gaps(self) -> Iterator[Finding]:
+        if kind_of(self._book).has_score:  # an applicant who matches no rule still has a score
+            return
+        for gap in self._space.outside(self._space.known, list(self._true.values())):
+            message = _("No rule covers some applicants, who go to the default rule.")
+            yield Finding("gap", (), message, self._space.example(gap))
 
-    def overlaps(self) -> Iterator[Finding]:
+    def find_overlaps(self) -> Iterator[Finding]:
         for ids in kind_of(self._book).overlaps(self._book):
             message = _("{rules} overlap, so the book cannot be used to score.", rules=listed(ids))
             shared = meet(self._true[ids[0]], self._true[ids[1]])
-            yield Finding("overlap", ids, message, self._example(shared))
+            yield Finding("overlap", ids, message, self._space.example(shared))
 
-    def unreachable(self) -> Iterator[Finding]:
+    def find_unreachable_rules(self) -> Iterator[Finding]:
         for rule in self._rules:
             region = self._true[rule.id]
             if not all(region):
@@ -87,70 +105,69 @@ class _Prover:
                     "{rule} can never apply: its conditions contradict each other.", rule=rule.id
                 )
                 yield Finding("unreachable", (rule.id,), message, None)
-            elif self._reached(rule) is None:
-                takers = [r.id for r in self._before(rule) if all(meet(region, self._open[r.id]))]
+            elif self._reachable_region(rule) is None:
+                blockers = [
+                    earlier.id
+                    for earlier in self._rules_before(rule)
+                    if all(meet(region, self._not_false[earlier.id]))
+                ]
                 message = _(
                     "{rule} is never reached: all of its applicants stop at {earlier}.",
                     rule=rule.id,
-                    earlier=listed(takers),
+                    earlier=listed(blockers),
                 )
-                yield Finding("unreachable", (rule.id, *takers), message, self._example(region))
+                example = self._space.example(region)
+                yield Finding("unreachable", (rule.id, *blockers), message, example)
 
-    def monotony(self) -> Iterator[Finding]:
-        for breach in breaches(self._book, self._space):
-            example = self._example(breach.region)
-            example[breach.column.name] = breach.better
-            yield Finding("monotone", breach.rules, _breach_words(breach), example)
+    def find_monotone_violations(self) -> Iterator[Finding]:
+        for violation in breaches(self._book, self._space):
+            example = self._space.example(violation.region)
+            example[violation.column.name] = violation.better
+            message = _(
+                "{column} = {better} fares worse than {worse}, all else equal, against its "
+                "monotone constraint ({rules}).",
+                column=violation.column.title,
+                better=_format_value(violation.better),
+                worse=_format_value(violation.worse),
+                rules=listed(violation.rules),
+            )
+            yield Finding("monotone", violation.rules, message, example)
 
-    def contradictions(self) -> Iterator[Finding]:
-        """A points rule that only ever gives back what a wider one does."""
+    def find_contradictions(self) -> Iterator[Finding]:
+        """Find points rules that apply only inside a wider rule, with points of the other sign."""
         if not kind_of(self._book).has_score:
             return
         for inner, outer in itertools.permutations(self._book.rules, 2):
             region = self._true[inner.id]
-            opposed = (inner.points or 0) * (outer.points or 0) < 0
-            if opposed and all(region) and meet(region, self._true[outer.id]) == region:
+            are_opposed = (inner.points or 0) * (outer.points or 0) < 0
+            if are_opposed and all(region) and meet(region, self._true[outer.id]) == region:
                 message = _(
                     "{inner} applies only where {outer} does, and its points go the other way.",
                     inner=inner.id,
                     outer=outer.id,
                 )
-                yield Finding("contradiction", (inner.id, outer.id), message, self._example(region))
+                example = self._space.example(region)
+                yield Finding("contradiction", (inner.id, outer.id), message, example)
 
-    def unexplained(self) -> Iterator[Finding]:
+    def find_missing_reasons(self) -> Iterator[Finding]:
         for rule in self._book.all_rules:
             is_adverse = rule.decision == "decline" or (rule.points or 0) < 0
             if is_adverse and (not rule.reason.strip() or is_vague(rule.reason)):
-                region = self._reached(rule) if rule.id in self._true else None
-                example = None if region is None else self._example(region)
+                # Bands and the default rule have no conditions, and so no region.
+                region = self._reachable_region(rule) if rule.id in self._true else None
+                example = None if region is None else self._space.example(region)
                 message = _(
                     "{rule} counts against applicants and gives no specific reason.", rule=rule.id
                 )
                 yield Finding("no_reason", (rule.id,), message, example)
 
-    def _before(self, rule: Rule) -> Sequence[Rule]:
+    def _rules_before(self, rule: Rule) -> Sequence[Rule]:
         ordered_rules = kind_of(self._book).ordered_rules(self._book)
         if rule in ordered_rules:
             return ordered_rules[: ordered_rules.index(rule)]
         return self._book.overrides
 
-    def _reached(self, rule: Rule) -> Region | None:
-        earlier = [self._open[each.id] for each in self._before(rule)]
-        return next(self._space.outside(self._true[rule.id], earlier), None)
-
-    def _example(self, region: Region) -> dict[str, Value]:
-        return self._space.example(region)
-
-
-def _breach_words(breach: Breach) -> str:
-    values = {
-        "column": breach.column.title,
-        "better": _value_words(breach.better),
-        "worse": _value_words(breach.worse),
-        "rules": listed(breach.rules),
-    }
-    return _(
-        "{column} = {better} fares worse than {worse}, all else equal, against its monotone "
-        "constraint ({rules}).",
-        **values,
-    )
+    def _reachable_region(self, rule: Rule) -> Region | None:
+        """Find a part of the rule's region where no earlier rule stops applicants, if any."""
+        stopped = [self._not_false[earlier.id] for earlier in self._rules_before(rule)]
+        return next(self._space.outside(self._true[rule.id], stopped), None)

@@ -1,4 +1,4 @@
-"""Applicants made from a book, to try every edge of its rules on another engine."""
+"""This module makes up applicants who try every edge of a book's rules, to test another engine."""
 
 import math
 from collections.abc import Sequence
@@ -6,88 +6,125 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from rulekit.conditions import Interval
+from rulekit.conditions import Condition, Interval
 from rulekit.model.kinds import kind_of
 from rulekit.model.regions import Region, Space, Value
-from rulekit.rules import Rule, RuleBook
+from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.scoring.plan import inputs_of
 
+Applicant = dict[str, Value]
+
+_EDGE_VALUES_PER_RANDOM_ROW = 1.5  # on average
+_MAX_LEVELS = 12  # of those that the rules name, and again of the column's own
+
 
 def edge_applicants(book: RuleBook, at_least: int = 0, seed: int = 0) -> pd.DataFrame:
-    """For each rule, an applicant who meets it, and then that one with each awkward value in turn.
+    """Make an applicant who meets each rule, and copies of them with each edge value in turn.
 
-    Those are each threshold and its neighbours, codes, blanks, and new and respelt levels. Random
-    mixtures of them follow, up to `at_least` rows.
+    The edge values are each threshold and its neighbours, special codes, blanks, and new and
+    misspelt levels. Random mixtures of them follow, until there are `at_least` rows.
     """
-    rules = (*book.overrides, *book.rules)
-    space = Space(book.schema, (each for rule in rules for each in rule.conditions))
-    random = np.random.default_rng(seed)
-    rows: list[dict[str, Value]] = []
-    ordered_rules = set(kind_of(book).ordered_rules(book))
-    stoppers: list[Region] = []
-    for rule in rules:
-        region = space.region(rule.conditions)
-        reached = next(space.outside(region, stoppers), region)
-        if rule in ordered_rules:
-            stoppers.append(space.open_region(rule.conditions))
-        if all(reached):
-            rows.append(inside := _draw(space, reached, random))
-            for name in (each.column for each in rule.conditions):
-                rows += [inside | {name: value} for value in _edges(book.schema[name], [rule])]
-    edges = {axis.column.name: _edges(axis.column, rules) for axis in space.axes}
+    conditions = [
+        condition for rule in (*book.overrides, *book.rules) for condition in rule.conditions
+    ]
+    space = Space(book.schema, conditions)
+    rng = np.random.default_rng(seed)
+    rows = _applicants_for_rules(book, space, rng)
+    edge_values = {axis.column.name: _edge_values(axis.column, conditions) for axis in space.axes}
     while len(rows) < at_least:
-        row = _draw(space, space.everything, random)
-        for name, values in edges.items():
-            if random.random() < 1.5 / len(edges):
-                row[name] = values[random.integers(len(values))]
+        row = _draw_applicant(space, space.everything, rng)
+        for name, values in edge_values.items():
+            if rng.random() < _EDGE_VALUES_PER_RANDOM_ROW / len(edge_values):
+                row[name] = values[rng.integers(len(values))]
         rows.append(row)
-    kinds = {name: float if book.schema[name].kind == "number" else object for name in edges}
-    return pd.DataFrame(rows, range(len(rows)), list(book.used_columns), object).astype(kinds)
+    dtypes = {name: float if book.schema[name].kind == "number" else object for name in edge_values}
+    table = pd.DataFrame(
+        rows, index=range(len(rows)), columns=list(book.used_columns), dtype=object
+    )
+    return table.astype(dtypes)
 
 
 def as_stored(book: RuleBook, applicants: pd.DataFrame) -> pd.DataFrame:
-    """With booleans and codes in the types that systems give them, which cannot hold any text."""
-    typed: dict[object, pd.Series] = {}
-    for name, column in applicants.items():
-        kind = inputs_of(book)[str(name)].type
-        if kind == "boolean":
-            typed[name] = column.map({"True": True, "False": False}).astype("boolean")
-        elif kind == "code":
-            codes = {each: float(each) for each in inputs_of(book)[str(name)].levels}
-            never_seen = math.floor(max(codes.values())) + 1
-            typed[name] = (
-                column.map(codes).fillna(never_seen).where(column.notna()).convert_dtypes()
-            )
-    return applicants.assign(**{str(name): column for name, column in typed.items()})
+    """Convert columns of booleans and numeric codes to the types in which systems store them.
+
+    Those types cannot hold text. An unknown level becomes a blank among booleans, and a number
+    that was never seen among codes.
+    """
+    inputs = inputs_of(book)
+    converted: dict[str, pd.Series] = {}
+    for label, cells in applicants.items():
+        name = str(label)
+        if inputs[name].type == "boolean":
+            converted[name] = cells.map({"True": True, "False": False}).astype("boolean")
+        elif inputs[name].type == "code":
+            codes = {level: float(level) for level in inputs[name].levels}
+            unseen_code = math.floor(max(codes.values())) + 1
+            numbers = cells.map(codes).fillna(unseen_code)
+            converted[name] = numbers.where(cells.notna()).convert_dtypes()
+    return applicants.assign(**converted)
 
 
-def _draw(space: Space, region: Region, random: np.random.Generator) -> dict[str, Value]:
-    """Blank only where it must be, or where the book knows blanks."""
-    row = {}
-    for axis, bits, known in zip(space.axes, region, space.known, strict=True):
-        cells = [each for at, each in enumerate(axis.values) if (bits & known or bits) >> at & 1]
-        row[axis.column.name] = cells[random.integers(len(cells))] if cells else None
-    return row
+def _applicants_for_rules(
+    book: RuleBook, space: Space, rng: np.random.Generator
+) -> list[Applicant]:
+    rows = []
+    ordered_rules = set(kind_of(book).ordered_rules(book))
+    stopped_earlier: list[Region] = []
+    for rule in (*book.overrides, *book.rules):
+        region = space.region(rule.conditions)
+        # Prefer an applicant who gets past the earlier rules, and so really tries this one.
+        region = next(space.outside(region, stopped_earlier), region)
+        if rule in ordered_rules:
+            stopped_earlier.append(space.open_region(rule.conditions))
+        if not all(region):  # the conditions contradict each other
+            continue
+        applicant = _draw_applicant(space, region, rng)
+        rows.append(applicant)
+        for condition in rule.conditions:
+            for value in _edge_values(book.schema[condition.column], rule.conditions):
+                rows.append(applicant | {condition.column: value})
+    return rows
 
 
-def _edges(column: Column, rules: Sequence[Rule]) -> list[Value]:
-    conditions = [each for rule in rules for each in rule.conditions if each.column == column.name]
+def _draw_applicant(space: Space, region: Region, rng: np.random.Generator) -> Applicant:
+    """Draw from a region. A value is blank only if it must be, or if the column knows blanks."""
+    applicant = {}
+    for axis, region_bits, known_bits in zip(space.axes, region, space.known, strict=True):
+        bits = (region_bits & known_bits) or region_bits
+        values = [value for index, value in enumerate(axis.values) if (bits >> index) & 1]
+        applicant[axis.column.name] = values[rng.integers(len(values))] if values else None
+    return applicant
+
+
+def _edge_values(column: Column, conditions: Sequence[Condition]) -> list[Value]:
+    """List the values of one column on which engines are most likely to disagree."""
+    named_levels: set[str] = set()
+    ends: set[float] = set()
+    for condition in conditions:
+        if condition.column != column.name:
+            continue
+        if isinstance(condition, Interval):
+            ends.update((condition.low, condition.high))
+        else:
+            named_levels |= condition.levels
     if column.kind == "category":
-        named = sorted(
-            {level for c in conditions if not isinstance(c, Interval) for level in c.levels}
-        )
-        levels = list(dict.fromkeys([*named[:12], *column.levels[:12]]))
-        first = next(iter(levels), "x")
-        respelt = [first.swapcase(), f"{first} ", first[:1] + "*", "?" * len(first)]
-        others = [each for level in levels for each in column.spellings_of([level])[1:3]]
-        return [None, *dict.fromkeys([*levels, *others, *respelt, "never seen"])]
-    ends = {end for c in conditions if isinstance(c, Interval) for end in (c.low, c.high)}
-    near = [each for end in sorted(filter(math.isfinite, ends)) for each in _around(end)]
-    return [None, *near, *column.special, *column.unseen_codes, 0.0]
+        return [None, *_edge_levels(column, sorted(named_levels))]
+    thresholds = sorted(filter(math.isfinite, ends))
+    numbers = [value for threshold in thresholds for value in _with_neighbours(threshold)]
+    return [None, *numbers, *column.special, *column.unseen_codes, 0.0]
 
 
-def _around(threshold: float) -> list[float]:
-    """Neighbours as close as a spreadsheet's 15 digits can safely tell apart."""
+def _edge_levels(column: Column, named_levels: list[str]) -> list[str]:
+    levels = list(dict.fromkeys([*named_levels[:_MAX_LEVELS], *column.levels[:_MAX_LEVELS]]))
+    other_spellings = [text for level in levels for text in column.spellings_of([level])[1:3]]
+    # These catch an engine that ignores case or trailing spaces, or that reads wildcards.
+    first = levels[0] if levels else "x"
+    near_misses = [first.swapcase(), f"{first} ", first[:1] + "*", "?" * len(first)]
+    return list(dict.fromkeys([*levels, *other_spellings, *near_misses, "never seen"]))
+
+
+def _with_neighbours(threshold: float) -> list[float]:
+    """Add the closest neighbours that a spreadsheet's 15 digits can safely tell apart."""
     step = abs(threshold) * 1e-12 or 1e-12
     return [float(f"{threshold - step:.14g}"), threshold, float(f"{threshold + step:.14g}")]

@@ -1,1 +1,1 @@
-"""Tables that stay in a database or in Spark are counted and sampled where they are."""
+"""This package counts and samples tables where they are, in a database or in Spark."""

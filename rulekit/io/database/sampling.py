@@ -1,4 +1,8 @@
-"""A seeded sample drawn inside a database or Spark, small enough to learn from."""
+"""This module draws a seeded sample inside a database or Spark, small enough to learn from.
+
+A row is drawn if the hash of its values and the seed is low enough. Unlike a random number, that
+does not depend on how the engine partitions or orders the rows.
+"""
 
 import hashlib
 from typing import Any
@@ -14,8 +18,9 @@ from rulekit.io.database.tables import Remote, as_remote
 from rulekit.scoring.sql.inputs import CELLS, read_level
 from rulekit.scoring.sql.stages import Stages, binary, case, joined, select
 
-_MOST_OUTCOMES = 1000
-_HEX_DIGITS = 12
+_MAX_OUTCOMES = 1000
+_HEX_DIGITS = 12  # the precision of a sampling rate
+_OUTCOME_COLUMN = "rulekit_outcome"
 
 
 def draw_sample(
@@ -27,7 +32,7 @@ def draw_sample(
     key: str | None = None,
     weight: str | None = None,
 ) -> pd.DataFrame:
-    """About `rows` rows of a `DatabaseTable` or a Spark DataFrame, weighted to stand for them all.
+    """Draw about `rows` rows of a `DatabaseTable` or Spark DataFrame, weighted to stand for all.
 
     The outcomes in `target` share the rows equally, so a rare one is kept whole, and rows with no
     outcome are left out. The weights are in a new column "draw_weight" or, multiplied into them,
@@ -41,16 +46,17 @@ def draw_sample(
         raise RulekitError("draw_sample takes a rulekit.DatabaseTable or a Spark DataFrame.")
     if not (isinstance(rows, int) and rows > 0 and isinstance(seed, int)):
         raise RulekitError("rows must be a whole number from 1 up, and seed a whole number.")
-    require_columns(filter(None, (target, key, weight)), remote.columns, "to draw the sample by")
+    needed = [name for name in (target, key, weight) if name]
+    require_columns(needed, remote.columns, "to draw the sample by")
     if DRAWN_WEIGHT in remote.columns:
         raise RulekitError(f'The table already has a column "{DRAWN_WEIGHT}". Rename it.')
-    if remote.dialect.name == "sqlite":
+    if remote.dialect.name == "sqlite":  # it has no MD5 of its own
         table.connection.create_function("rulekit_md5", 1, _md5, deterministic=True)
     if key:
         _require_unique(remote, key)
-    sizes = _outcome_sizes(remote, target)
-    sample = _drawn(remote, target, _chances(sizes, rows), key, seed)
-    outcomes = sample.pop("rulekit_outcome")
+    sizes = _count_outcomes(remote, target)
+    sample = _fetch_sample(remote, target, _sampling_rates(sizes, rows), key=key, seed=seed)
+    outcomes = sample.pop(_OUTCOME_COLUMN)
     weights = outcomes.map(sizes / outcomes.value_counts())
     if weight:
         return sample.assign(**{weight: read_weights(sample[weight]) * weights})
@@ -59,70 +65,86 @@ def draw_sample(
 
 def _require_unique(remote: Remote, key: str) -> None:
     name = Stages(remote.dialect).quote(key)
-    with remote.named() as table:
-        found = remote.fetch(f"SELECT COUNT(*) - COUNT(DISTINCT {name}) AS n FROM {table}")
-    if repeats := int(found["n"].iloc[0]):
+    with remote.sql_name() as table:
+        result = remote.fetch(f"SELECT COUNT(*) - COUNT(DISTINCT {name}) AS n FROM {table}")
+    if repeats := int(result["n"].iloc[0]):
         raise RulekitError(
             f'key names "{key}", which is blank or a repeat in {repeats:,} rows. Name a column '
             "that identifies a row, or none."
         )
 
 
-def _outcome_sizes(remote: Remote, target: str) -> pd.Series:
+def _count_outcomes(remote: Remote, target: str) -> pd.Series:
     stages = Stages(remote.dialect)
     outcome = remote.dialect.write(read_level(stages, target, ()).cell)
-    with remote.named() as table:
-        chain, last = stages.chain(table)
-        found = remote.fetch(
-            f"{chain}\nSELECT {outcome} AS outcome, COUNT(*) AS size FROM {last} "
-            f"WHERE {outcome} IS NOT NULL GROUP BY {outcome} LIMIT {_MOST_OUTCOMES + 1}"
+    with remote.sql_name() as table:
+        with_clause, last_stage = stages.chain(table)
+        counts = remote.fetch(
+            f"{with_clause}\nSELECT {outcome} AS outcome, COUNT(*) AS size FROM {last_stage} "
+            f"WHERE {outcome} IS NOT NULL GROUP BY {outcome} LIMIT {_MAX_OUTCOMES + 1}"
         )
-    if not 0 < len(found) <= _MOST_OUTCOMES:
-        held = f"over {_MOST_OUTCOMES:,} different values" if len(found) else "no values"
-        raise RulekitError(f'"{target}" holds {held}, so it is not an outcome.')
-    return found.set_index("outcome")["size"]
+    if not 0 < len(counts) <= _MAX_OUTCOMES:
+        contents = f"over {_MAX_OUTCOMES:,} different values" if len(counts) else "no values"
+        raise RulekitError(f'"{target}" holds {contents}, so it is not an outcome.')
+    return counts.set_index("outcome")["size"]
 
 
-def _chances(sizes: pd.Series, rows: int) -> dict[str, float]:
-    """What a small outcome cannot use of its share goes to the larger ones."""
-    chances, left = {}, float(rows)
-    for at, (outcome, size) in enumerate(sizes.sort_values().items()):
-        taken = min(size, left / (len(sizes) - at))
-        chances[str(outcome)], left = taken / size, left - taken
-    return chances
+def _sampling_rates(sizes: pd.Series, rows: int) -> dict[str, float]:
+    """Give the fraction of each outcome's rows to draw, so that the outcomes share `rows` equally.
+
+    What a small outcome cannot use of its share goes to the larger ones.
+    """
+    rates = {}
+    rows_left = float(rows)
+    for index, (outcome, size) in enumerate(sizes.sort_values().items()):
+        n_outcomes_left = len(sizes) - index
+        taken = min(size, rows_left / n_outcomes_left)
+        rates[str(outcome)] = taken / size
+        rows_left -= taken
+    return rates
 
 
-def _drawn(
-    remote: Remote, target: str, chances: dict[str, float], key: str | None, seed: int
+def _fetch_sample(
+    remote: Remote, target: str, rates: dict[str, float], *, key: str | None, seed: int
 ) -> pd.DataFrame:
-    """A row is taken if its hash is low, which no partitioning or storage order can change."""
+    """Fetch the rows whose hash is under their outcome's limit, sorted by that hash."""
     dialect, stages = remote.dialect, Stages(remote.dialect)
     literal, write = dialect.literal, dialect.write
     outcome = read_level(stages, target, ()).cell
-    own = [stages.add(CELLS, "own", stages.source(name)) for name in remote.columns]
+    table_columns = [stages.add(CELLS, "own", stages.source(name)) for name in remote.columns]
+    row_hash = _add_row_hash(stages, remote.columns, key=key, seed=seed)
+    limits = [(literal(label), literal(_hash_limit(rate))) for label, rate in rates.items()]
+    is_drawn = binary(exp.LT, dialect.fill(dialect.text, row_hash), case(limits, of=outcome))
+    with remote.sql_name() as table:
+        with_clause, last_stage = stages.chain(table)
+        query = select([write(item) for item in (*table_columns, outcome, row_hash)], last_stage)
+        fetched = remote.fetch(f"{with_clause}\n{query}\nWHERE {write(is_drawn)}")
+    hashes = fetched.iloc[:, -1].to_numpy(str)
+    sample = fetched.iloc[np.argsort(hashes, kind="stable"), :-1]
+    return sample.set_axis([*remote.columns, _OUTCOME_COLUMN], axis=1).reset_index(drop=True)
+
+
+def _add_row_hash(stages: Stages, columns: list[str], *, key: str | None, seed: int) -> exp.Expr:
+    """Add the MD5 of the seed and a row's `key` or, with no key, of all its `columns`."""
+    dialect, literal = stages.dialect, stages.dialect.literal
+    hashed_columns = [key] if key else columns
     pieces = [literal(f"{seed}")]
-    for name in [key] if key else remote.columns:
+    for name in hashed_columns:
         text = dialect.fill(dialect.text, stages.source(name))
         pieces += [literal("|"), exp.Coalesce(this=text, expressions=[literal("")])]
     identity = stages.add(CELLS, "identity", joined(exp.DPipe, pieces))
-    if not key:  # equal rows must each have a draw of their own
-        copy = dialect.fill("ROW_NUMBER() OVER (PARTITION BY {x} ORDER BY {x})", identity)
-        identity = joined(exp.DPipe, [identity, literal("|"), exp.cast(copy, "TEXT")])
+    if not key:  # equal rows are numbered, so that each has a draw of its own
+        copy_number = dialect.fill("ROW_NUMBER() OVER (PARTITION BY {x} ORDER BY {x})", identity)
+        identity = joined(exp.DPipe, [identity, literal("|"), exp.cast(copy_number, "TEXT")])
     md5 = "rulekit_md5({x})" if dialect.name == "sqlite" else "MD5({x})"
-    hashed = stages.add("hashed", "hash", dialect.fill(md5, identity))
-    limits = [(literal(name), literal(_hex(chance))) for name, chance in chances.items()]
-    is_taken = binary(exp.LT, dialect.fill(dialect.text, hashed), case(limits, of=outcome))
-    with remote.named() as table:
-        chain, last = stages.chain(table)
-        items = [write(each) for each in (*own, outcome, hashed)]
-        sample = remote.fetch(f"{chain}\n{select(items, last)}\nWHERE {write(is_taken)}")
-    order = np.argsort(sample.iloc[:, -1].to_numpy(str), kind="stable")
-    names = [*remote.columns, "rulekit_outcome"]
-    return sample.iloc[order, :-1].set_axis(names, axis=1).reset_index(drop=True)
+    return stages.add("hashed", "hash", dialect.fill(md5, identity))
 
 
-def _hex(chance: float) -> str:
-    return "g" if chance >= 1 else f"{int(chance * 16**_HEX_DIGITS):0{_HEX_DIGITS}x}"
+def _hash_limit(rate: float) -> str:
+    """Give the text that a fraction `rate` of all hexadecimal hashes sort before."""
+    if rate >= 1:
+        return "g"  # this sorts after every hexadecimal digit
+    return f"{int(rate * 16**_HEX_DIGITS):0{_HEX_DIGITS}x}"
 
 
 def _md5(text: str) -> str:

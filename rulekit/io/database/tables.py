@@ -1,4 +1,4 @@
-"""Tables that stay where they are: behind a database connection, or in Spark."""
+"""This module gives one interface to tables that stay in a database or in Spark."""
 
 import contextlib
 import uuid
@@ -14,14 +14,14 @@ from rulekit.errors import RulekitError
 from rulekit.scoring.sql.dialects import Dialect, dialect_named
 from rulekit.scoring.sql.stages import table_name
 
-_DRIVERS = {
+_DIALECT_OF_DRIVER = {
     "sqlite3": "sqlite",
     "duckdb": "duckdb",
     "psycopg": "postgres",
     "psycopg2": "postgres",
     "pg8000": "postgres",
 }
-_POSTGRES_CHAR = 1042
+_POSTGRES_CHAR = 1042  # the type code of CHAR(n)
 
 
 @dataclass(frozen=True)
@@ -39,29 +39,33 @@ class DatabaseTable:
 
 
 class Remote(Protocol):
+    """A table that is read by sending SQL to the engine that holds it."""
+
     dialect: Dialect
 
     @property
     def columns(self) -> list[str]: ...
 
-    def named(self) -> contextlib.AbstractContextManager[str]:
-        """The table as a query writes it."""
+    def sql_name(self) -> contextlib.AbstractContextManager[str]:
+        """Give the table's name as a query writes it. It is valid only inside the block."""
 
     def fetch(self, query: str) -> pd.DataFrame: ...
 
 
 def as_remote(data: object) -> Remote | None:
+    """Wrap a `DatabaseTable` or a Spark DataFrame, and return None for anything else."""
     if isinstance(data, DatabaseTable):
-        return _InDatabase(data)
-    return _InSpark(data) if is_spark(data) else None
+        return _DbApiTable(data)
+    return _SparkTable(data) if is_spark(data) else None
 
 
-class _InDatabase:
+class _DbApiTable:
     def __init__(self, table: DatabaseTable) -> None:
         self._table = table
-        inner = getattr(table.connection, "driver_connection", table.connection)  # SQLAlchemy's
-        driver = type(inner).__module__.split(".")[0].lstrip("_")
-        name = table.dialect or _DRIVERS.get(driver)
+        # SQLAlchemy wraps the driver's connection in one of its own.
+        unwrapped = getattr(table.connection, "driver_connection", table.connection)
+        driver = type(unwrapped).__module__.split(".")[0].lstrip("_")
+        name = table.dialect or _DIALECT_OF_DRIVER.get(driver)
         if name is None or not hasattr(table.connection, "cursor"):
             raise RulekitError(
                 "DatabaseTable needs a DB-API connection, such as a SQLAlchemy engine's "
@@ -76,65 +80,66 @@ class _InDatabase:
 
     @cached_property
     def columns(self) -> list[str]:
-        with self.named() as table:
+        with self.sql_name() as table:
             return list(self.fetch(f"SELECT * FROM {table} WHERE 1 = 0").columns)
 
-    def named(self) -> contextlib.AbstractContextManager[str]:
+    def sql_name(self) -> contextlib.AbstractContextManager[str]:
         return contextlib.nullcontext(table_name(self._table.name, self.dialect))
 
     def fetch(self, query: str) -> pd.DataFrame:
-        connection = self._table.connection
         try:
-            with contextlib.ExitStack() as stack:
-                # A cursor of DuckDB is another connection, which sees no temporary tables.
-                is_own = self.dialect.name == "duckdb" and hasattr(connection, "fetchall")
-                cursor = (
-                    connection
-                    if is_own
-                    else stack.enter_context(contextlib.closing(connection.cursor()))
-                )
+            with self._cursor() as cursor:
                 cursor.execute(query)
-                names = [each[0] for each in cursor.description]
-                frame = _frame(cursor.fetchall(), names)
-                for at, (_name, kind, *_rest) in enumerate(cursor.description):
-                    if self.dialect.name == "postgres" and kind == _POSTGRES_CHAR:
-                        frame.isetitem(at, frame.iloc[:, at].map(_unpadded).array)
+                names = [name for name, *_details in cursor.description]
+                frame = _to_frame(cursor.fetchall(), names)
+                for index, (_name, type_code, *_details) in enumerate(cursor.description):
+                    if self.dialect.name == "postgres" and type_code == _POSTGRES_CHAR:
+                        frame.isetitem(index, frame.iloc[:, index].map(_strip_padding).array)
                 return frame
         except Exception as error:  # drivers share no base class
             raise RulekitError(
                 f'The database could not read "{self._table.name}": {error}'
             ) from error
 
+    def _cursor(self) -> contextlib.AbstractContextManager[Any]:
+        connection = self._table.connection
+        # A DuckDB cursor is another connection, which sees no temporary tables.
+        if self.dialect.name == "duckdb" and hasattr(connection, "fetchall"):
+            return contextlib.nullcontext(connection)
+        return contextlib.closing(connection.cursor())
 
-class _InSpark:
+
+class _SparkTable:
     def __init__(self, frame: Any) -> None:
-        self._frame, self.dialect = frame, dialect_named("spark")
+        self._frame = frame
+        self.dialect = dialect_named("spark")
 
     @property
     def columns(self) -> list[str]:
         return list(self._frame.columns)
 
     @contextlib.contextmanager
-    def named(self) -> Iterator[str]:
+    def sql_name(self) -> Iterator[str]:
         view = f"rulekit_{uuid.uuid4().hex}"
         self._frame.createTempView(view)
         try:
             yield view
         finally:
-            # Dropping it through the catalog would also drop the caller's cache of the rows.
+            # Dropping the view would also drop the caller's cache of the rows, so empty it first.
             self._frame.sparkSession.range(0).createOrReplaceTempView(view)
             self._frame.sparkSession.catalog.dropTempView(view)
 
     def fetch(self, query: str) -> pd.DataFrame:
-        found = self._frame.sparkSession.sql(query)
-        return _frame(found.collect(), found.columns)
+        result = self._frame.sparkSession.sql(query)
+        return _to_frame(result.collect(), result.columns)
 
 
-def _frame(rows: list[Any], names: list[str]) -> pd.DataFrame:
+def _to_frame(rows: list[Any], names: list[str]) -> pd.DataFrame:
+    """Build a DataFrame from a driver's rows, which may be sequences or dicts."""
     records = [tuple(row.values() if isinstance(row, dict) else row) for row in rows]
     return pd.DataFrame.from_records(records, columns=names, coerce_float=True)
 
 
-def _unpadded(cell: object) -> object:
-    """PostgreSQL hands over a CHAR(n) with its padding, but drops that when a query reads it."""
+def _strip_padding(cell: object) -> object:
+    """Read a CHAR(n) as a PostgreSQL query does. The driver hands it over with its padding."""
     return cell.rstrip(" ") if isinstance(cell, str) else cell

@@ -1,0 +1,74 @@
+"""This module builds a 0-1 integer linear program, and solves it with scipy."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rulekit._utils.values import Mask
+from rulekit.errors import RulekitError
+
+Variable = int  # a variable's position in the program
+LinearSum = dict[Variable, float]  # the coefficient of each variable in the sum
+
+_TIME_LIMIT_SECONDS = 60
+_COST_SCALE = 1e4  # lifts small differences in cost above the solver's tolerance
+_OPTIMAL, _INFEASIBLE = 0, 2  # statuses of scipy.optimize.milp
+
+
+class _Constraint(NamedTuple):
+    terms: LinearSum
+    low: float
+    high: float
+
+
+class BinaryProgram:
+    """Variables that are 0 or 1, each with a cost, and limits on weighted sums of them."""
+
+    def __init__(self) -> None:
+        self._costs: list[float] = []
+        self._constraints: list[_Constraint] = []
+
+    def add_variable(self, cost: float = 0) -> Variable:
+        self._costs.append(cost)
+        return len(self._costs) - 1
+
+    def require(self, terms: LinearSum, *, low: float = -math.inf, high: float = math.inf) -> None:
+        self._constraints.append(_Constraint(terms, low, high))
+
+    def require_exactly_one(self, variables: list[Variable]) -> None:
+        self.require(dict.fromkeys(variables, 1), low=1, high=1)
+
+    def add_conjunction(self, parts: list[LinearSum]) -> Variable:
+        """Add a variable that is 1 exactly when every part is.
+
+        Each part must add up to 0 or 1, and no two parts may share a variable.
+        """
+        conjunction = self.add_variable()
+        for part in parts:
+            self.require(part | {conjunction: -1}, low=0)
+        all_parts = {variable: 1.0 for part in parts for variable in part}
+        self.require(all_parts | {conjunction: -1}, high=len(parts) - 1)
+        return conjunction
+
+    def solve(self) -> Mask | None:
+        """Tell which variables are 1 in the cheapest solution, or return None if there is none."""
+        from scipy import optimize, sparse
+
+        costs = np.array([*self._costs, 0])  # one spare, as scipy refuses to have no variables
+        sums, lows, highs = zip(*self._constraints, strict=True)
+        matrix = sparse.lil_array((len(sums), len(costs)))
+        for row, terms in enumerate(sums):
+            matrix[row, list(terms)] = list(terms.values())
+        result = optimize.milp(
+            _COST_SCALE * costs,
+            constraints=optimize.LinearConstraint(matrix, lows, highs),
+            integrality=1,
+            bounds=(0, 1),
+            options={"mip_rel_gap": 0, "time_limit": _TIME_LIMIT_SECONDS},
+        )
+        if result.status == _INFEASIBLE:
+            return None
+        if result.status != _OPTIMAL:
+            raise RulekitError("These rules are too entangled to find the smallest change.")
+        return np.asarray(result.x) > 0.5

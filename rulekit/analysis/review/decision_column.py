@@ -1,0 +1,70 @@
+"""This module reads a column of the decisions that a lender makes today, in its own labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.values import Indices, as_labels, fold, named_columns, require_columns, spell
+from rulekit.errors import RulekitError, quoted
+
+APPROVE, REFER, DECLINE = range(3)  # positions in rulekit.risk.DECISIONS
+NO_DECISION = -1
+
+_APPROVE_WORDS = ("approve", "approved", "accept", "accepted", "通过", "批准")
+_REFER_WORDS = ("refer", "referred", "review", "转人工", "复核")
+_DECLINE_WORDS = (
+    "decline",
+    "declined",
+    "reject",
+    "rejected",
+    "refuse",
+    "refused",
+    "deny",
+    "denied",
+    "拒绝",
+)
+
+
+def read_decisions(
+    data: pd.DataFrame, name: str, *, approved: Sequence[object], referred: Sequence[object]
+) -> Indices:
+    """Give each row's decision as APPROVE, REFER or DECLINE, or NO_DECISION for a blank.
+
+    If `approved` lists any labels, every label that is not listed counts as declined. Otherwise
+    each label must be a usual word for a decision, or be among the `referred`.
+    """
+    columns = named_columns(data)
+    require_columns([name], columns, "with today's decisions")
+    cells = as_labels(columns[name])
+    labels = [fold(spelling) for spelling in cells.spellings]
+    approved_labels, referred_labels = _fold_labels(approved), _fold_labels(referred)
+    if absent := [label for label in (*approved_labels, *referred_labels) if label not in labels]:
+        raise RulekitError(
+            f'Column "{name}" never holds {quoted(absent)}. It has {quoted(cells.spellings)}.'
+        )
+    decisions = [_decision_of(label, approved_labels, referred_labels) for label in labels]
+    if None in decisions or not labels:
+        raise RulekitError(
+            f'Column "{name}" holds {quoted(cells.spellings) or "nothing"}. Say which labels mean '
+            "approval with --approved, and any that mean referral with --referred."
+        )
+    return np.array([*decisions, NO_DECISION])[cells.codes]  # a blank's code is -1
+
+
+def _fold_labels(given: Sequence[object]) -> list[str]:
+    """Normalise the spelling of some labels, or of a single one that came without a list."""
+    labels = [given] if np.isscalar(given) else given
+    return [fold(spell(label)) for label in labels]
+
+
+def _decision_of(label: str, approved: list[str], referred: list[str]) -> int | None:
+    if approved:
+        if label in approved:
+            return APPROVE
+        return REFER if label in referred else DECLINE
+    if label in _APPROVE_WORDS:
+        return APPROVE
+    if label in _REFER_WORDS or label in referred:
+        return REFER
+    return DECLINE if label in _DECLINE_WORDS else None
