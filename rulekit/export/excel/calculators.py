@@ -1,188 +1,255 @@
-"""The Applicant and Batch sheets, which decide by the rules as they now stand on the Edit sheet."""
+"""The Applicant and Batch sheets, which decide by the rules as they now stand on the Edit sheet.
+
+They only take inputs and show results. The deciding is done in `engine`, by the hidden tables
+`form` and `batch`.
+"""
+
+from typing import NamedTuple
 
 from openpyxl import Workbook
+from openpyxl.cell import Cell
 from openpyxl.styles import Alignment, Protection
 from openpyxl.utils import get_column_letter
 
 from rulekit._utils.language import _
 from rulekit.export.blocks import Field
-from rulekit.export.excel.deciding import add_applicants
 from rulekit.export.excel.editing import SPARE_FIELDS, colour_decisions
-from rulekit.export.excel.formulas import Engine, first_of, on, quote
-from rulekit.export.excel.parsing import MARK, Layout, position
-from rulekit.export.excel.sheet import INPUT, Sheet, fill, font
+from rulekit.export.excel.engine.applicants import Inputs, add_applicant_tables
+from rulekit.export.excel.engine.formulas import (
+    EMPTY,
+    MARK,
+    MOST_LITERAL_CHARACTERS,
+    nested_if,
+    on_sheet,
+    position,
+    quote,
+)
+from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout
+from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Sheet, fill, font
 from rulekit.export.palette import MUTED
-from rulekit.io.workbook import grammar
-from rulekit.io.workbook.grammar import Words
+from rulekit.io.workbook.grammar import Words, fields_of
 from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 
 BATCH_ROWS = 1_000
+_PRINTED_BATCH_ROWS = 40
 _MOST_BATCH_COLUMNS = 200
+_NARROW_WIDTH, _MOST_INPUT_WIDTH, _REASON_WIDTH = 11, 30, 70
 
 
-def applicant_sheet(
-    workbook: Workbook, engine: Engine, book: RuleBook, words: Words, layout: Layout
-) -> None:
-    sheet = Sheet(workbook, _("Applicant"), [34, 28, 40])
-    sheet.title(
-        _("Try an applicant"),
-        f"{_('Fill the yellow cells, and leave unknown values empty.')} {_enable()}",
-    )
-    for key, (title, number_format) in _outputs(book).items():
-        sheet.put(1, title, style=font(11, bold=True))
-        cell = sheet.formula(2, f"form_{key}", 2, font(11, bold=key == "answer"))
-        cell.number_format = number_format
-        if key == "answer":
-            colour_decisions(sheet, cell.coordinate, words)
-        sheet.grow(64 if key == "reason" else 19)
-        sheet.end_row(3)
-    sheet.row += 1
-    sheet.header([Field(_("Field")), Field(_("Value")), Field(_("Note"))])
-    top, columns = sheet.row, grammar.fields_of(book)
-    for index, column in enumerate([*columns, *[None] * SPARE_FIELDS], start=1):
-        inputs = [sheet.put(1, column.name if column else ""), sheet.put(2, "")]
-        for cell in inputs[bool(column) :]:
-            cell.fill, cell.protection = fill(INPUT), Protection(locked=False)
-        if column and column.kind == "category":
-            inputs[1].number_format = "@"
-            engine.table(f"levels{index}", max(len(column.levels), 1), {"word": column.levels})
-            sheet.dropdown(inputs[1].coordinate, f"levels{index}_word", strict=False)
-        label = quote(_shown_as(column)[:250]) if column else '""'
-        sheet.formula(
-            3,
-            f'IF(INDEX(hint_text,{index})="",{label},INDEX(hint_text,{index}))',
-            style=font(colour=MUTED),
-        )
-        sheet.end_row(3)
-    bottom = sheet.row - 1
-    sheet.dropdown(f"A{top + len(columns)}:A{bottom}", "field_name")
-    sheet.line(_("The last rows are for fields that you add on the Fields sheet."), 9, colour=MUTED)
-    sheet.cells.protection.sheet = True  # with no password: it only keeps the rows in place
-    sheet.cells.protection.formatColumns = sheet.cells.protection.formatRows = False
-    sheet.finish()
-    names, values = (on(sheet.cells.title, f"${each}${top}:${each}${bottom}") for each in "AB")
-    _add_hints(engine, names, values, bottom - top + 1)
-    add_applicants(
-        engine, "form", book, layout, names, "TRANSPOSE(hint_value)", (1, bottom - top + 1)
-    )
+class _Output(NamedTuple):
+    title: str
+    number_format: str = "General"
 
 
-def _shown_as(column: Column) -> str:
-    return ", ".join(filter(None, [column.label, column.unit]))
+def _outputs(book: RuleBook) -> dict[str, _Output]:
+    """Give the results that a calculator shows, by their columns in its hidden table."""
+    outputs = {
+        "rule": _Output(_("Rule")),
+        "answer": _Output(_("Decision") if book.has_decisions else _("Outcome")),
+    }
+    if kind_of(book).has_score:
+        outputs["score"] = _Output(_("Score"), "0")
+    if book.has_decisions:
+        outputs["rate"] = _Output(_("Bad rate"), "0.0%")
+        outputs["risk"] = _Output(_("Risk"), "0.0%")
+    else:
+        outputs["rate"] = _Output(_("Confidence"), "0.0%")
+    outputs["reason"] = _Output(_("Reason"))
+    return outputs
 
 
-def _add_hints(engine: Engine, names: str, values: str, n_rows: int) -> None:
-    value = f"INDEX({values},[n])"
-
-    def of_field(key: str) -> str:
-        return f"INDEX(field_{key},[field])"
-
-    is_new = f"AND({of_field('pooled')}=0,ISERROR(FIND({MARK}&[value]&{MARK},{of_field('known')})))"
-    engine.table(
-        "hint",
-        n_rows,
-        {
-            "value": first_of(
-                (f"ISERROR({value})", '"#"'),
-                (f"ISLOGICAL({value})", f'IF({value},"True","False")'),
-                (f'{value}&""<>""', value),
-            ),
-            "field": position(f"TRIM(INDEX({names},[n]))", "field_name"),
-            "text": first_of(
-                ("[field]=0", '""'),
-                (
-                    f'AND({of_field("kind")}="number",ISTEXT([value]),[value]<>"")',
-                    quote(_("check input")),
-                ),
-                (f"{of_field('used')}=0", quote(_("not used by the rules"))),
-                (
-                    f'AND({of_field("kind")}="category",[value]<>"",{is_new})',
-                    quote(_("not a known level")),
-                ),
-            ),
-        },
-    )
-
-
-def batch_sheet(
-    workbook: Workbook, engine: Engine, book: RuleBook, words: Words, layout: Layout
-) -> None:
-    outputs, used = _outputs(book), grammar.fields_of(book)[: len(book.used_columns)]
-    known = len(book.schema.columns) + len(book.provenance.left_out)
-    width = max(min(known, _MOST_BATCH_COLUMNS), len(used)) + SPARE_FIELDS
-    widths = [70 if key == "reason" else 11 for key in outputs]
-    widths += [min(max(len(column.name) + 4, 11), 30) for column in used]
-    sheet = Sheet(workbook, _("Batch"), widths, landscape=True)
-    sheet.line(_("Decide many applicants"), 15, bold=True)
-    how = _(
-        "Paste up to {rows} rows into the yellow cells, over the headings too if yours differ. "
-        "Up to {columns} columns may come in any order.",
-        rows=f"{BATCH_ROWS:,}",
-        columns=width,
-    )
-    sheet.line(
-        f"{how} {_('Only the first 40 print, unless you print a selection.')} {_enable()}",
-        colour=MUTED,
-    )
-    top, first = sheet.row + 1, len(outputs)
-    anchor = on(sheet.cells.title, f"$A${top}")
-    overflow = f"COUNTA(OFFSET({anchor},{BATCH_ROWS + 1},{first},9999,{width}))>0"
-    too_many = quote(_("⚠ Only the first {rows} rows are decided.", rows=f"{BATCH_ROWS:,}"))
-    unanswered = f'SUM(batch_is_used)>COUNTIF(OFFSET({anchor},1,1,{BATCH_ROWS},1),"?*")'
-    lost = quote(
-        _(
-            "⚠ Some rows have no result, as rows were deleted or inserted. Copy a result's cells "
-            "down."
-        )
-    )
-    sheet.banner(
-        first_of(
-            ('book_problem<>""', '"⚠ "&book_problem'), (overflow, too_many), (unanswered, lost)
-        )
-    )
-    sheet.header(
-        [
-            Field(title)
-            for title in (*(title for title, _f in outputs.values()), *(c.name for c in used))
-        ]
-    )
-    for index, column in enumerate([*used, *[None] * (width - len(used))], start=first + 1):
-        dimension = sheet.cells.column_dimensions[get_column_letter(index)]
-        dimension.fill, dimension.font = fill(INPUT), font()
-        dimension.alignment = Alignment("left", indent=1)
-        dimension.width = widths[index - 1] if column else 11
-        if column and any(level[:1] in "0+-=" for level in column.levels):
-            dimension.number_format = "@"
-        sheet.cells.cell(top, index).fill = fill(INPUT)
-    for index, (key, (_title, number_format)) in enumerate(outputs.items(), start=1):
-        sheet.repeat(
-            index, f'IFERROR(INDEX(batch_{key},ROW()-ROW($A${top})),"")', BATCH_ROWS, number_format
-        )
-    answers = get_column_letter(list(outputs).index("answer") + 1)
-    colour_decisions(sheet, f"{answers}{top + 1}:{answers}{top + BATCH_ROWS}", words)
-    sheet.cells.freeze_panes = f"C{top + 1}"
-    sheet.cells.print_title_rows = f"{top}:{top}"
-    sheet.row += 39
-    sheet.finish()
-    headers, cells = (f"OFFSET({anchor},{row},{first},1,{width})" for row in ("0", "[n]"))
-    add_applicants(engine, "batch", book, layout, headers, cells, (BATCH_ROWS, width))
-
-
-def _enable() -> str:
+def _enable_editing_note() -> str:
     return _("If the results stay empty, choose Enable Editing.")
 
 
-def _outputs(book: RuleBook) -> dict[str, tuple[str, str]]:
-    """The title and number format of each result."""
-    outputs = {
-        "rule": (_("Rule"), "General"),
-        "answer": (_("Decision") if book.has_decisions else _("Outcome"), "General"),
-        "score": (_("Score"), "0"),
-        "rate": (_("Bad rate") if book.has_decisions else _("Confidence"), "0.0%"),
-        "risk": (_("Risk"), "0.0%"),
-        "reason": (_("Reason"), "General"),
+def add_applicant_sheet(
+    workbook: Workbook, engine: EngineSheet, book: RuleBook, words: Words, layout: Layout
+) -> None:
+    """Write a form for one applicant: the results on top, and then a row for each field."""
+    sheet = Sheet(workbook, _("Applicant"), widths=[34, 28, 40])
+    sheet.write_title(
+        _("Try an applicant"),
+        f"{_('Fill the yellow cells, and leave unknown values empty.')} {_enable_editing_note()}",
+    )
+    _write_form_results(sheet, book, words)
+    sheet.row += 1
+    sheet.write_header([Field(_("Field")), Field(_("Value")), Field(_("Note"))])
+    first_row = sheet.row
+    columns = fields_of(book)
+    n_inputs = len(columns) + SPARE_FIELDS
+    for number, column in enumerate(columns, start=1):
+        _write_field_input(sheet, engine, column, number)
+    first_spare_row = sheet.row
+    for number in range(len(columns) + 1, n_inputs + 1):
+        _write_spare_input(sheet, number)
+    last_row = sheet.row - 1
+    sheet.add_dropdown(f"A{first_spare_row}:A{last_row}", "field_name")
+    sheet.write_line(
+        _("The last rows are for fields that you add on the Fields sheet."), size=9, colour=MUTED
+    )
+    # The protection has no password. It only keeps the rows in place, and they can still be sized.
+    protection = sheet.worksheet.protection
+    protection.sheet = True
+    protection.formatColumns = protection.formatRows = False
+    sheet.end_print_area()
+
+    names = on_sheet(sheet.worksheet.title, f"$A${first_row}:$A${last_row}")
+    values = on_sheet(sheet.worksheet.title, f"$B${first_row}:$B${last_row}")
+    engine.add_table("hint", n_inputs, _hint_columns(names, values))
+    inputs = Inputs(names=names, row="TRANSPOSE(hint_value)", width=n_inputs, n_applicants=1)
+    add_applicant_tables(engine, "form", book, layout, inputs)
+
+
+def _write_form_results(sheet: Sheet, book: RuleBook, words: Words) -> None:
+    for key, output in _outputs(book).items():
+        sheet.write(1, output.title, style=font(11, bold=True))
+        cell = sheet.write_formula(2, f"form_{key}", span=2, style=font(11, bold=key == "answer"))
+        cell.number_format = output.number_format
+        if key == "answer":
+            colour_decisions(sheet, cell.coordinate, words)
+        sheet.grow_row(64 if key == "reason" else 19)
+        sheet.end_row(len(sheet.widths))
+
+
+def _write_field_input(sheet: Sheet, engine: EngineSheet, column: Column, number: int) -> None:
+    sheet.write(1, column.name)
+    cell = sheet.write(2, "")
+    _unlock(cell)
+    if column.kind == "category":
+        cell.number_format = TEXT_FORMAT
+        engine.add_table(f"levels{number}", max(len(column.levels), 1), {"word": column.levels})
+        sheet.add_dropdown(cell.coordinate, f"levels{number}_word", strict=False)
+    label = ", ".join(part for part in (column.label, column.unit) if part)
+    _end_with_note(sheet, number, label)
+
+
+def _write_spare_input(sheet: Sheet, number: int) -> None:
+    """Write a row in which the field's name is typed too."""
+    _unlock(sheet.write(1, ""))
+    _unlock(sheet.write(2, ""))
+    _end_with_note(sheet, number, label="")
+
+
+def _unlock(cell: Cell) -> None:
+    cell.fill = fill(INPUT_COLOUR)
+    cell.protection = Protection(locked=False)
+
+
+def _end_with_note(sheet: Sheet, number: int, label: str) -> None:
+    """End an input's row with its hint, or with its label while there is no hint."""
+    hint = f"INDEX(hint_text,{number})"
+    note = f'IF({hint}="",{quote(label[:MOST_LITERAL_CHARACTERS])},{hint})'
+    sheet.write_formula(3, note, style=font(colour=MUTED))
+    sheet.end_row(len(sheet.widths))
+
+
+def _hint_columns(names: str, values: str) -> Columns:
+    """Give the table `hint`, which reads each input of the form and says what is odd about it."""
+    value = f"INDEX({values},[n])"
+    kind = "INDEX(field_kind,[field])"
+    is_not_listed = f"ISERROR(FIND({MARK}&[value]&{MARK},INDEX(field_known,[field])))"
+    is_unknown_level = f"AND(INDEX(field_pooled,[field])=0,{is_not_listed})"
+    return {
+        "value": nested_if(
+            (f"ISERROR({value})", '"#"'),
+            (f"ISLOGICAL({value})", f'IF({value},"True","False")'),
+            (f'{value}&""<>""', value),
+        ),
+        "field": Array(position(f"TRIM(INDEX({names},[n]))", "field_name")),
+        "text": nested_if(
+            ("[field]=0", EMPTY),
+            (f'AND({kind}="number",ISTEXT([value]),[value]<>"")', quote(_("check input"))),
+            ("INDEX(field_used,[field])=0", quote(_("not used by the rules"))),
+            (
+                f'AND({kind}="category",[value]<>"",{is_unknown_level})',
+                quote(_("not a known level")),
+            ),
+        ),
     }
-    absent = {"score": not kind_of(book).has_score, "risk": not book.has_decisions}
-    return {key: each for key, each in outputs.items() if not absent.get(key)}
+
+
+def add_batch_sheet(
+    workbook: Workbook, engine: EngineSheet, book: RuleBook, words: Words, layout: Layout
+) -> None:
+    """Write a table for many applicants: the results on the left, and the inputs on the right."""
+    outputs = _outputs(book)
+    used = fields_of(book)[: len(book.used_columns)]
+    # There is room to paste the whole table that the book was learned from.
+    n_table_columns = len(book.schema.columns) + len(book.provenance.left_out)
+    n_inputs = max(min(n_table_columns, _MOST_BATCH_COLUMNS), len(used)) + SPARE_FIELDS
+    widths = [_REASON_WIDTH if key == "reason" else _NARROW_WIDTH for key in outputs]
+    widths += [min(max(len(column.name) + 4, _NARROW_WIDTH), _MOST_INPUT_WIDTH) for column in used]
+    sheet = Sheet(workbook, _("Batch"), widths, landscape=True)
+    sheet.write_line(_("Decide many applicants"), size=15, bold=True)
+    sheet.write_line(_batch_instructions(n_inputs), colour=MUTED)
+
+    header_row = sheet.row + 1  # The banner comes first.
+    # Inputs are reached by OFFSET from this cell, so that deleting rows breaks no reference.
+    anchor = on_sheet(sheet.worksheet.title, f"$A${header_row}")
+    sheet.write_banner(_batch_banner(anchor, len(outputs), n_inputs))
+    titles = [output.title for output in outputs.values()] + [column.name for column in used]
+    sheet.write_header([Field(title) for title in titles])
+    _format_batch_inputs(sheet, used, header_row, len(outputs) + 1, n_inputs)
+    for index, (key, output) in enumerate(outputs.items(), start=1):
+        result = f'IFERROR(INDEX(batch_{key},ROW()-ROW($A${header_row})),"")'
+        sheet.fill_down(index, result, BATCH_ROWS, output.number_format)
+    letter = get_column_letter(list(outputs).index("answer") + 1)
+    colour_decisions(sheet, f"{letter}{header_row + 1}:{letter}{header_row + BATCH_ROWS}", words)
+    sheet.worksheet.freeze_panes = f"C{header_row + 1}"
+    sheet.worksheet.print_title_rows = f"{header_row}:{header_row}"
+    sheet.row = header_row + _PRINTED_BATCH_ROWS
+    sheet.end_print_area()
+
+    inputs = Inputs(
+        names=f"OFFSET({anchor},0,{len(outputs)},1,{n_inputs})",
+        row=f"OFFSET({anchor},[n],{len(outputs)},1,{n_inputs})",
+        width=n_inputs,
+        n_applicants=BATCH_ROWS,
+    )
+    add_applicant_tables(engine, "batch", book, layout, inputs)
+
+
+def _batch_instructions(n_inputs: int) -> str:
+    pasting = _(
+        "Paste up to {rows} rows into the yellow cells, over the headings too if yours differ. "
+        "Up to {columns} columns may come in any order.",
+        rows=f"{BATCH_ROWS:,}",
+        columns=n_inputs,
+    )
+    printing = _("Only the first 40 print, unless you print a selection.")
+    return f"{pasting} {printing} {_enable_editing_note()}"
+
+
+def _batch_banner(anchor: str, n_outputs: int, n_inputs: int) -> str:
+    has_too_many = f"COUNTA(OFFSET({anchor},{BATCH_ROWS + 1},{n_outputs},9999,{n_inputs}))>0"
+    too_many = _("⚠ Only the first {rows} rows are decided.", rows=f"{BATCH_ROWS:,}")
+    # There are more applicants than answers in the second column.
+    has_lost_results = f'SUM(batch_is_used)>COUNTIF(OFFSET({anchor},1,1,{BATCH_ROWS},1),"?*")'
+    lost_results = _(
+        "⚠ Some rows have no result, as rows were deleted or inserted. Copy a result's cells down."
+    )
+    return nested_if(
+        ('book_problem<>""', '"⚠ "&book_problem'),
+        (has_too_many, quote(too_many)),
+        (has_lost_results, quote(lost_results)),
+    )
+
+
+def _format_batch_inputs(
+    sheet: Sheet, used: list[Column], header_row: int, first_column: int, n_inputs: int
+) -> None:
+    """Style the input columns as wholes. The used fields come first, and the rest are spare."""
+    for offset in range(n_inputs):
+        index = first_column + offset
+        dimension = sheet.worksheet.column_dimensions[get_column_letter(index)]
+        dimension.fill = fill(INPUT_COLOUR)
+        dimension.font = font()
+        dimension.alignment = Alignment("left", indent=1)
+        if offset >= len(used):
+            dimension.width = _NARROW_WIDTH
+        elif any(level[:1] in "0+-=" for level in used[offset].levels):
+            # Excel would read such a level as a number or a formula.
+            dimension.number_format = TEXT_FORMAT
+        sheet.worksheet.cell(header_row, index).fill = fill(INPUT_COLOUR)

@@ -1,4 +1,4 @@
-"""A table of applicants as a plain workbook."""
+"""Write a table of scored applicants as a plain workbook."""
 
 import datetime
 import math
@@ -14,11 +14,15 @@ from rulekit.errors import RulekitError
 from rulekit.export.excel.pages import as_bytes
 from rulekit.export.excel.sheet import font, put_text
 
-_MOST_ROWS, _MOST_COLUMNS = 1_048_575, 16_384
-_EXACT_WHOLE = 10**15
+_MOST_ROWS, _MOST_COLUMNS = 1_048_575, 16_384  # The header takes one more row.
+# Excel keeps 15 digits, so a larger number, such as a long id, is written as text.
+_NUMBER_LIMIT = 10**15
+_ROWS_TO_MEASURE = 200
+_MOST_WIDTH = 70
 
 
 def refuse_beyond_a_sheet(rows: int, columns: int) -> None:
+    """Raise an error if a table of this size does not fit on one sheet."""
     if rows > _MOST_ROWS or columns > _MOST_COLUMNS:
         raise RulekitError(
             f"A sheet holds {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. Write a .csv."
@@ -31,21 +35,23 @@ def render_table(table: pd.DataFrame) -> bytes:
     sheet.freeze_panes = "A2"
     sheet.auto_filter.ref = f"A1:{get_column_letter(len(table.columns))}{len(table) + 1}"
     for index, (name, column) in enumerate(table.items(), start=1):
-        longest = max(len(str(each)) for each in (name, *column.head(200)))
-        sheet.column_dimensions[get_column_letter(index)].width = min(longest + 4, 70)
-    header = [_cell(sheet, str(name)) for name in table.columns]
+        longest = max(len(str(value)) for value in (name, *column.head(_ROWS_TO_MEASURE)))
+        sheet.column_dimensions[get_column_letter(index)].width = min(longest + 4, _MOST_WIDTH)
+    header = [_to_cell(sheet, str(name)) for name in table.columns]
     for cell in header:
         cell.font = font(11, bold=True)
     sheet.append(header)
     for row in table.astype(object).itertuples(index=False):
-        sheet.append([_cell(sheet, value) for value in row])
+        sheet.append([_to_cell(sheet, value) for value in row])
     return as_bytes(workbook)
 
 
-def _cell(sheet: Any, value: Any) -> Any:
+def _to_cell(sheet: Any, value: Any) -> Any:
+    """Keep a number or a date that Excel can hold, and turn any other value into a text cell."""
+    # Only NaN and NaT differ from themselves. pd.isna would look inside a value that is a list.
     if value is None or value is pd.NA or value != value:
         return None
-    if isinstance(value, Real) and math.isfinite(value) and abs(float(value)) < _EXACT_WHOLE:
+    if isinstance(value, Real) and math.isfinite(value) and abs(float(value)) < _NUMBER_LIMIT:
         return value
     if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
         return value

@@ -1,4 +1,4 @@
-"""Any page as sheets: its summary first, then a sheet for each section."""
+"""Write any page as a workbook: its summary first, then a sheet for each section."""
 
 import io
 
@@ -10,55 +10,62 @@ from rulekit.export.blocks import Block, Page, Section, Table
 from rulekit.export.excel.sheet import Sheet, fill, font
 from rulekit.export.palette import MUTED, PAPER
 
+_MOST_PORTRAIT_FIELDS = 8
+
 
 def new_workbook(title: str) -> Workbook:
+    """Make a workbook that has no sheets yet."""
     workbook = Workbook()
     workbook.remove(workbook.worksheets[0])
-    workbook.properties.title, workbook.properties.creator = printable(title), "rulekit"
+    workbook.properties.title = printable(title)
+    workbook.properties.creator = "rulekit"
     return workbook
 
 
 def as_bytes(workbook: Workbook) -> bytes:
-    workbook.save(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    workbook.save(buffer)
     return buffer.getvalue()
 
 
 def render_page(page: Page) -> bytes:
     workbook = new_workbook(page.title)
     with use_language(page.lang):
-        summary_sheet(workbook, page, [])
+        add_summary_sheet(workbook, page, blocks=[])
         for section in page.sections:
-            section_sheet(workbook, section)
+            add_section_sheet(workbook, section)
     return as_bytes(workbook)
 
 
-def summary_sheet(workbook: Workbook, page: Page, blocks: list[Block]) -> Sheet:
-    sheet = Sheet(workbook, _("Summary"), [27, 14, 14, 14, 14, 14])
-    sheet.title(page.title, page.subtitle)
-    sheet.line(page.finding, 13)
+def add_summary_sheet(workbook: Workbook, page: Page, blocks: list[Block]) -> Sheet:
+    """Write the page's finding, headline figures and warnings, and then `blocks`."""
+    sheet = Sheet(workbook, _("Summary"), widths=[27, 14, 14, 14, 14, 14])
+    sheet.write_title(page.title, page.subtitle)
+    sheet.write_line(page.finding, size=13)
     sheet.row += 1
     for headline in page.headlines:
-        sheet.put(1, headline.label, style=font(11))
-        sheet.put(2, headline.figure, style=font(11, bold=True), right=True)
-        sheet.put(3, headline.context, 4, font(11, colour=MUTED))
-        sheet.end_row(6)
+        sheet.write(1, headline.label, style=font(11))
+        sheet.write(2, headline.figure, style=font(11, bold=True), align_right=True)
+        sheet.write(3, headline.context, span=4, style=font(11, colour=MUTED))
+        sheet.end_row(len(sheet.widths))
     sheet.row += 1
     for warning in page.warnings:
-        sheet.line(f"{_('Caution.')} {warning}", bold=True).fill = fill(PAPER)
+        cell = sheet.write_line(f"{_('Caution.')} {warning}", bold=True)
+        cell.fill = fill(PAPER)
         sheet.row += 1
     for block in blocks:
-        sheet.block(block)
-    sheet.finish()
+        sheet.write_block(block)
+    sheet.end_print_area()
     return sheet
 
 
-def section_sheet(workbook: Workbook, section: Section) -> Sheet:
-    widest = max(
-        (len(each.fields) for each in section.blocks if isinstance(each, Table)), default=0
-    )
-    sheet = Sheet(workbook, section.title, [24] + [14] * max(6, widest), landscape=widest > 8)
-    sheet.title(section.title)
+def add_section_sheet(workbook: Workbook, section: Section) -> Sheet:
+    tables = [block for block in section.blocks if isinstance(block, Table)]
+    n_fields = max((len(table.fields) for table in tables), default=0)
+    widths = [24] + [14] * max(6, n_fields)
+    sheet = Sheet(workbook, section.title, widths, landscape=n_fields > _MOST_PORTRAIT_FIELDS)
+    sheet.write_title(section.title)
     for block in section.blocks:
-        sheet.block(block)
-    sheet.finish()
+        sheet.write_block(block)
+    sheet.end_print_area()
     return sheet

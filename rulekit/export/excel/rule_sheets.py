@@ -1,4 +1,9 @@
-"""The rules in words, their evidence, and its chart. All are plain values, for previews."""
+"""The Rules, Evidence and Chart sheets.
+
+They hold plain values, because previews and Protected View show formula cells as empty.
+"""
+
+from typing import NamedTuple
 
 from openpyxl import Workbook
 from openpyxl.chart import BarChart, Reference, Series
@@ -11,7 +16,7 @@ from rulekit.export.blocks import Field, Figure, Table
 from rulekit.export.excel.sheet import Sheet, fill
 from rulekit.export.pages.rule_rows import RuleRow, rule_rows
 from rulekit.export.palette import INK, LINE, tint
-from rulekit.io.workbook.record import row_digest
+from rulekit.io.workbook.record import DIGESTED_COLUMNS, row_digest
 from rulekit.model.figures import later_sample, leading_rate, rate_of
 from rulekit.rules import RuleBook
 from rulekit.text.listing import hit_policy, rate_title, rows_title, sample_name
@@ -19,13 +24,23 @@ from rulekit.text.listing import hit_policy, rate_title, rows_title, sample_name
 _MOST_BARS = 60
 
 
-def rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str, str]]:
-    """Also returns a digest of each rule's words, by which overtyping is noticed."""
+class _EvidenceColumn(NamedTuple):
+    field: Field
+    values: list[object]
+
+
+def add_rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str, str]]:
+    """Write the rules in words.
+
+    Return the sheet and a digest of each rule's row, by which the reader notices overtyping.
+    """
     source = _(
         "Figures are from the {sample} sample.", sample=sample_name(book.main_sample).lower()
     )
-    sheet = Sheet(workbook, _("Rules"), [10, 11, 52, 42, 11, 11], landscape=True)
-    sheet.title(_("Rules"), f"{hit_policy(book)} {source} {_('Make changes on the Edit sheet.')}")
+    sheet = Sheet(workbook, _("Rules"), widths=[10, 11, 52, 42, 11, 11], landscape=True)
+    sheet.write_title(
+        _("Rules"), f"{hit_policy(book)} {source} {_('Make changes on the Edit sheet.')}"
+    )
     fields = [
         Field(_("Rule")),
         _answer_field(book),
@@ -45,39 +60,64 @@ def rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str, st
         ]
         for row in rule_rows(book)
     ]
-    sheet.main_table(Table("", fields, rows))
-    sheet.finish()
-    return sheet, {str(row[0]): row_digest(row[:4]) for row in rows}
+    sheet.write_main_table(Table("", fields, rows))
+    sheet.end_print_area()
+    return sheet, {str(row[0]): row_digest(row[:DIGESTED_COLUMNS]) for row in rows}
 
 
-def evidence_and_chart(workbook: Workbook, book: RuleBook) -> list[Sheet]:
-    rows, columns = rule_rows(book), _evidence_columns(book)
-    fields = [
-        Field(_("Rule")),
-        _answer_field(book),
-        *(field for field, _values in columns.values()),
-    ]
-    values = zip(*(values for _field, values in columns.values()), strict=True)
-    cells = [[row.rule.id, _answer(row), *rest] for row, rest in zip(rows, values, strict=True)]
-    sheet = Sheet(workbook, _("Evidence"), [10] + [11] * (len(fields) - 1), landscape=True)
-    sheet.title(_("Evidence for each rule"), _("The terms are defined on the Method sheet."))
-    first = sheet.row + 1
-    sheet.main_table(Table("", fields, cells))
-    sheet.finish()
-    rate = leading_rate(book)
-    at = {
-        name: 3 + list(columns).index(f"{name} {rate}")
-        for name in (TRAIN, TEST)
-        if f"{name} {rate}" in columns
-    }
-    for offset, row in enumerate(rows):
-        sheet.cells.cell(first + offset, at[TRAIN]).fill = fill(row.tint)
-    return [sheet, _chart_sheet(workbook, book, sheet, first, at)]
-
-
-def _evidence_columns(book: RuleBook) -> dict[str, tuple[Field, list[object]]]:
+def add_evidence_and_chart_sheets(workbook: Workbook, book: RuleBook) -> tuple[Sheet, Sheet]:
     rows = rule_rows(book)
-    figures = {
+    columns = {
+        "rule": _EvidenceColumn(Field(_("Rule")), [row.rule.id for row in rows]),
+        "answer": _EvidenceColumn(_answer_field(book), [_answer(row) for row in rows]),
+        **_figure_columns(book, rows),
+    }
+    fields = [column.field for column in columns.values()]
+    cells = [[column.values[index] for column in columns.values()] for index in range(len(rows))]
+    sheet = Sheet(workbook, _("Evidence"), widths=[10] + [11] * (len(fields) - 1), landscape=True)
+    sheet.write_title(_("Evidence for each rule"), _("The terms are defined on the Method sheet."))
+    first_row = sheet.row + 1
+    sheet.write_main_table(Table("", fields, cells))
+    sheet.end_print_area()
+
+    rate_columns = {}
+    for sample in (TRAIN, TEST):
+        key = f"{sample} {leading_rate(book)}"
+        if key in columns:
+            rate_columns[sample] = list(columns).index(key) + 1
+    for sheet_row, row in enumerate(rows, start=first_row):
+        sheet.worksheet.cell(sheet_row, rate_columns[TRAIN]).fill = fill(row.tint)
+    return sheet, _add_chart_sheet(workbook, book, sheet, first_row, rate_columns)
+
+
+def _figure_columns(book: RuleBook, rows: list[RuleRow]) -> dict[str, _EvidenceColumn]:
+    """Give the Evidence sheet's columns of figures, each under the key "{sample} {figure}"."""
+    fields = _figure_fields(book)
+    columns = {}
+    if book.has_decisions:
+        columns[f"{TRAIN} risk"] = _EvidenceColumn(
+            Field(_("Risk"), "percent"), [row.rule.risk for row in rows]
+        )
+    for name, field in fields.items():
+        values = [getattr(row.train, name) for row in rows]
+        columns[f"{TRAIN} {name}"] = _EvidenceColumn(field, values)
+    later = later_sample(book)
+    if not later:
+        return columns
+    for name in ("rows", "coverage", leading_rate(book)):
+        if name in fields:
+            field = fields[name]
+            title = _("{sample} {figure}", sample=sample_name(later), figure=field.title.lower())
+            values = [getattr(row.test, name) for row in rows]
+            columns[f"{TEST} {name}"] = _EvidenceColumn(Field(title, field.kind), values)
+    if book.schema.target.is_observed:
+        columns["check"] = _EvidenceColumn(Field(_("Check")), [row.check_words for row in rows])
+    return columns
+
+
+def _figure_fields(book: RuleBook) -> dict[str, Field]:
+    """Give the figures that mean something for this book."""
+    fields = {
         "rows": Field(rows_title(book), "count"),
         "coverage": Field(_("Coverage"), "percent"),
         "bads": Field(_("Bad loans"), "count"),
@@ -88,60 +128,70 @@ def _evidence_columns(book: RuleBook) -> dict[str, tuple[Field, list[object]]]:
         "lift": Field(_("Lift"), "times"),
         "capture": Field(_("Capture"), "percent"),
     }
-    columns: dict[str, tuple[Field, list[object]]] = {}
-    if book.has_decisions:
-        columns[f"{TRAIN} risk"] = Field(_("Risk"), "percent"), [row.rule.risk for row in rows]
-    if not book.has_bad_rates:
-        kept = ("rows", "coverage", *("confidence", "lift") * (not book.has_decisions))
-        figures = {name: figures[name] for name in kept}
-    for name, field in figures.items():
-        columns[f"{TRAIN} {name}"] = field, [getattr(row.train, name) for row in rows]
-    if later := later_sample(book):
-        for name in filter(figures.__contains__, ("rows", "coverage", leading_rate(book))):
-            title = _(
-                "{sample} {figure}", sample=sample_name(later), figure=figures[name].title.lower()
-            )
-            values = [getattr(row.test, name) for row in rows]
-            columns[f"{TEST} {name}"] = Field(title, figures[name].kind), values
-    if later and book.schema.target.is_observed:
-        columns["check"] = Field(_("Check")), [row.check_words for row in rows]
-    return columns
+    if book.has_bad_rates:
+        return fields
+    names = ["rows", "coverage"]
+    if not book.has_decisions:
+        names += ["confidence", "lift"]
+    return {name: fields[name] for name in names}
 
 
-def _chart_sheet(
-    workbook: Workbook, book: RuleBook, evidence: Sheet, first: int, columns: dict[str, int]
+def _add_chart_sheet(
+    workbook: Workbook,
+    book: RuleBook,
+    evidence: Sheet,
+    first_row: int,
+    rate_columns: dict[str, int],
 ) -> Sheet:
-    rate = rate_title(book)
-    last = first + min(len(book.overrides) + len(book.rules), _MOST_BARS) - 1
-    sheet = Sheet(workbook, _("Chart"), [135], landscape=True)
-    note = _("The first {n} rules are shown.", n=_MOST_BARS) * (len(book.rules) > _MOST_BARS)
-    sheet.title(_("{rate} by rule", rate=rate), note)
-    chart = BarChart()
-    for name, column in columns.items():
-        series = Series(
-            Reference(evidence.cells, column, first, column, last),
-            title=sample_name(book.main_sample if name == TRAIN else later_sample(book) or ""),
+    """Draw each rule's rate as a bar. `rate_columns` are the Evidence sheet's, by sample."""
+    last_row = first_row + min(len(book.overrides) + len(book.rules), _MOST_BARS) - 1
+    note = ""
+    if len(book.rules) > _MOST_BARS:
+        note = _("The first {n} rules are shown.", n=_MOST_BARS)
+    sheet = Sheet(workbook, _("Chart"), widths=[135], landscape=True)
+    sheet.write_title(_("{rate} by rule", rate=rate_title(book)), note)
+
+    def cells_in(column: int) -> Reference:
+        return Reference(
+            evidence.worksheet, min_col=column, min_row=first_row, max_col=column, max_row=last_row
         )
-        series.graphicalProperties.solidFill = (tint(None, 0.7) if name == TRAIN else INK)[1:]
+
+    chart = BarChart()
+    rates = []
+    for sample, column in rate_columns.items():
+        if sample == TRAIN:
+            title, colour = sample_name(book.main_sample), tint(None, 0.7)
+        else:
+            title, colour = sample_name(later_sample(book) or ""), INK
+        series = Series(cells_in(column), title=title)
+        series.graphicalProperties.solidFill = colour[1:]
         chart.series.append(series)
-    chart.set_categories(Reference(evidence.cells, 1, first, 1, last))
-    for axis, title in ((chart.x_axis, _("Rule")), (chart.y_axis, rate)):
-        axis.title, axis.delete = title, False
-        axis.title.overlay = False  # type: ignore[union-attr]
-    chart.y_axis.number_format, chart.y_axis.scaling.min = "0%", 0
-    shown = (
-        evidence.cells.cell(r, c).value for c in columns.values() for r in range(first, last + 1)
-    )
-    if any(isinstance(rate, float) and rate > 0.9 for rate in shown):
+        for row in range(first_row, last_row + 1):
+            rates.append(evidence.worksheet.cell(row, column).value)
+    chart.set_categories(cells_in(1))
+    _style_chart(chart, rate_title(book))
+    # Left to itself, the axis could run past 100%.
+    if any(isinstance(rate, float) and rate > 0.9 for rate in rates):
         chart.y_axis.scaling.max = 1
-    chart.y_axis.majorGridlines.spPr = GraphicalProperties(ln=LineProperties(solidFill=LINE[1:]))  # type: ignore[union-attr]
-    chart.legend.position, chart.gapWidth = "t", 60
-    chart.roundedCorners = False
-    chart.width, chart.height = 24, 13
-    sheet.cells.add_chart(chart, f"A{sheet.row}")
-    sheet.skip(500)
-    sheet.finish()
+    sheet.worksheet.add_chart(chart, f"A{sheet.row}")
+    sheet.skip_pixels(500)
+    sheet.end_print_area()
     return sheet
+
+
+def _style_chart(chart: BarChart, y_title: str) -> None:
+    for axis, title in ((chart.x_axis, _("Rule")), (chart.y_axis, y_title)):
+        axis.title = title
+        axis.delete = False
+        axis.title.overlay = False  # type: ignore[union-attr]
+    chart.y_axis.number_format = "0%"
+    chart.y_axis.scaling.min = 0
+    gridlines = GraphicalProperties(ln=LineProperties(solidFill=LINE[1:]))
+    chart.y_axis.majorGridlines.spPr = gridlines  # type: ignore[union-attr]
+    chart.legend.position = "t"
+    chart.gapWidth = 60
+    chart.roundedCorners = False
+    chart.width, chart.height = 24, 13  # In centimetres.
 
 
 def _answer_field(book: RuleBook) -> Field:
@@ -149,6 +199,6 @@ def _answer_field(book: RuleBook) -> Field:
 
 
 def _answer(row: RuleRow) -> Figure:
-    return (
-        Figure(row.rule.decision, "decision") if row.rule.decision else Figure(row.answer, "text")
-    )
+    if row.rule.decision:
+        return Figure(row.rule.decision, "decision")
+    return Figure(row.answer, "text")

@@ -1,7 +1,8 @@
-"""Writing a sheet from the top down, so that it opens ready to read and to print."""
+"""Write a sheet from the top down, so that it opens ready to read and to print."""
 
 import functools
 import io
+import itertools
 import math
 from collections.abc import Sequence
 from copy import copy
@@ -21,13 +22,22 @@ from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Bullets, Chart, Field, Figure, Table
 from rulekit.export.charts import chart_png
 from rulekit.export.palette import INK, LINE, MUTED, PAPER, STRONG, tint
-from rulekit.export.text_width import line_spacing, wrap_text
+from rulekit.export.text_width import line_spacing
 
-INPUT = "#fffbe6"  # cells that people type in
-_MOST_CHARACTERS = 32_767  # Excel cuts longer text without a word
-_MOST_HEIGHT = 409
-_LINE_POINTS = 1.35  # per point of type
+INPUT_COLOUR = "#fffbe6"  # This yellow marks the cells that people type in.
+TEXT_FORMAT = "@"  # Excel keeps what is typed in such a cell as text, so 007 stays 007.
+_MOST_CHARACTERS = 32_767  # Excel silently cuts longer text.
+_A4_PAPER = 9
+# Heights are in points.
+_MOST_ROW_HEIGHT = 409
+_ROW_PADDING = 4
+_FILTER_BUTTON_HEIGHT = 13
+_LINE_HEIGHT_PER_FONT_POINT = 1.35
+# In type of this size, one unit of a column's width holds about one character.
+_FONT_SIZE_OF_WIDTH_UNIT = 11.4
+_POINTS_PER_PIXEL = 0.75
 _PIXELS_PER_ROW = 20
+_CHART_PIXELS_PER_INCH = 88
 
 
 @functools.cache
@@ -40,8 +50,12 @@ def fill(colour: str) -> PatternFill:
     return PatternFill("solid", start_color=colour[1:], end_color=colour[1:])
 
 
+def decision_fill(decision: str) -> PatternFill:
+    return fill(tint(decision, 0.3))
+
+
 def put_text(cell: Any, text: str) -> None:
-    """Text that stays text, even if it looks like a formula or an error."""
+    """Write text that stays text, even if it looks like a formula or an error."""
     if len(text) > _MOST_CHARACTERS:
         raise RulekitError(
             f'Excel holds {_MOST_CHARACTERS:,} characters in a cell, and "{text[:40]}…" has '
@@ -53,188 +67,252 @@ def put_text(cell: Any, text: str) -> None:
         cell.quotePrefix = text[0] in "=+-@#'"
 
 
-def number_format(figure: Figure) -> str:
-    decimals = "." * bool(figure.decimals) + "0" * figure.decimals
-    formats = {"exact": "General", "count": "#,##0", "percent": f"0{decimals}%", "times": '0.00"x"'}
-    return formats.get(figure.kind, f"#,##0{decimals}")
+def _number_format(figure: Figure) -> str:
+    decimals = "." + "0" * figure.decimals if figure.decimals else ""
+    match figure.kind:
+        case "exact":
+            return "General"
+        case "count":
+            return "#,##0"
+        case "percent":
+            return f"0{decimals}%"
+        case "times":
+            return '0.00"x"'
+        case _:
+            return f"#,##0{decimals}"
 
 
 class Sheet:
-    """`row` is the next free row. Widths are in characters."""
+    """A worksheet with a cursor: `row` is the row that is written next.
+
+    `widths` are those of the columns, in characters. A *span* is a number of columns that are
+    merged into one cell. `banner_row` is the empty row under the title, kept for a warning.
+    """
 
     def __init__(
         self, workbook: Workbook, name: str, widths: Sequence[float], landscape: bool = False
     ) -> None:
-        self.cells = workbook.create_sheet(name)
+        self.worksheet = workbook.create_sheet(name)
         self.widths = list(widths)
-        self.row = self.banner_row = 1
+        self.row = 1
+        self.banner_row = 1
         self._heights: dict[int, float] = {}
         for column, width in enumerate(widths, start=1):
-            self.cells.column_dimensions[get_column_letter(column)].width = width
-        self.cells.sheet_view.showGridLines = False
-        self.cells.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
-        setup, margins = self.cells.page_setup, self.cells.page_margins
+            self.worksheet.column_dimensions[get_column_letter(column)].width = width
+        self.worksheet.sheet_view.showGridLines = False
+        self._set_up_printing(landscape)
+
+    def _set_up_printing(self, landscape: bool) -> None:
+        self.worksheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
+        setup = self.worksheet.page_setup
         setup.orientation = "landscape" if landscape else "portrait"
-        setup.paperSize, setup.fitToHeight = 9, 0
+        setup.paperSize = _A4_PAPER
+        setup.fitToHeight = 0  # One page wide, and as many pages long as it takes.
+        margins = self.worksheet.page_margins
         margins.left = margins.right = 0.5
         margins.top, margins.bottom, margins.footer = 0.6, 0.7, 0.35
-        assert self.cells.oddFooter is not None
-        self.cells.oddFooter.left.text, self.cells.oddFooter.right.text = "&A", "&P / &N"
+        footer = self.worksheet.oddFooter
+        assert footer is not None
+        footer.left.text = "&A"  # The sheet's name.
+        footer.right.text = "&P / &N"  # The page's number, and the number of pages.
 
-    def put(
+    def write(
         self,
         column: int,
         value: Figure | str,
         span: int = 1,
         style: Font | None = None,
-        right: bool = False,
+        align_right: bool = False,
     ) -> Cell:
-        """Write in the current row, which grows to show all of the text."""
-        cell = self.cells.cell(self.row, column)
+        """Write a cell in the current row, which grows to show all of the text."""
+        cell = self.worksheet.cell(self.row, column)
         assert isinstance(cell, Cell)
-        cell.font = style = style or font()
+        style = style or font()
+        cell.font = style
         if isinstance(value, str) or value.is_words:
             put_text(cell, str(value))
         elif math.isfinite(value.value):
-            cell.value, cell.number_format = value.value, number_format(value)
+            cell.value = value.value
+            cell.number_format = _number_format(value)
         if isinstance(value, Figure) and value.kind == "decision" and value.value:
-            cell.fill = fill(tint(value.value, 0.3))
-        side = "right" if right else "left"
+            cell.fill = decision_fill(value.value)
         cell.alignment = Alignment(
-            side, "top", wrap_text=True, indent=int(column > 1 and not right)
+            horizontal="right" if align_right else "left",
+            vertical="top",
+            wrap_text=True,
+            indent=int(column > 1 and not align_right),
         )
         if span > 1:
-            self.cells.merge_cells(None, self.row, column, self.row, column + span - 1)
-        size = float(style.sz or 10)
-        room = sum(self.widths[column - 1 : column - 1 + span]) * 11.4 / size - 2
-        lines = len(wrap_text(str(value), room)) * line_spacing(str(value))
-        self.grow(lines * size * _LINE_POINTS + 4)
+            self.worksheet.merge_cells(
+                start_row=self.row,
+                start_column=column,
+                end_row=self.row,
+                end_column=column + span - 1,
+            )
+        self.grow_row(_text_height(str(value), self._span_width(column, span), style))
         return cell
 
-    def grow(self, height: float) -> None:
-        height = self._heights[self.row] = max(height, self._heights.get(self.row, 0))
-        self.cells.row_dimensions[self.row].height = min(height, _MOST_HEIGHT)
+    def write_formula(
+        self, column: int, formula: str, span: int = 1, style: Font | None = None
+    ) -> Cell:
+        cell = self.write(column, "", span, style)
+        cell.value = f"={formula}"
+        return cell
 
-    def line(self, text: str, size: int = 10, bold: bool = False, colour: str = INK) -> Cell:
-        cell = self.put(1, text, len(self.widths), font(size, bold, colour))
+    def grow_row(self, height: float) -> None:
+        """Make the current row at least this many points high."""
+        height = max(height, self._heights.get(self.row, 0))
+        self._heights[self.row] = height
+        self.worksheet.row_dimensions[self.row].height = min(height, _MOST_ROW_HEIGHT)
+
+    def end_row(self, n_columns: int, colour: str = LINE) -> None:
+        """Draw a line under the current row, and move to the next."""
+        border = Border(bottom=Side("thin", colour[1:]))
+        for column in range(1, n_columns + 1):
+            self.worksheet.cell(self.row, column).border = border
+        self.row += 1
+
+    def write_line(self, text: str, size: int = 10, bold: bool = False, colour: str = INK) -> Cell:
+        """Write text across the whole width of the sheet, and move to the next row."""
+        cell = self.write(1, text, span=len(self.widths), style=font(size, bold, colour))
         self.row += 1
         return cell
 
-    def title(self, text: str, explanation: str = "") -> None:
-        self.line(text, 15, bold=True)
+    def write_title(self, text: str, explanation: str = "") -> None:
+        self.write_line(text, size=15, bold=True)
         if explanation:
-            self.line(explanation, colour=MUTED)
+            self.write_line(explanation, colour=MUTED)
         self.banner_row = self.row
         self.row += 1
 
-    def formula(self, column: int, text: str, span: int = 1, style: Font | None = None) -> Cell:
-        cell = self.put(column, "", span, style)
-        cell.value = f"={text}"
-        return cell
-
-    def banner(self, formula: str) -> None:
-        """A line that is empty until something needs saying."""
-        self.formula(1, formula, len(self.widths), font(11, True, STRONG["decline"]))
+    def write_banner(self, formula: str) -> None:
+        """Write a line in red, whose formula gives a warning or else nothing."""
+        style = font(11, bold=True, colour=STRONG["decline"])
+        self.write_formula(1, formula, span=len(self.widths), style=style)
         self.row += 1
 
-    def repeat(self, column: int, formula: str, n_rows: int, shown_as: str) -> None:
-        """One formula down a column, from the current row."""
-        model = self.cells.cell(self.row, column)
-        model.font, model.number_format, model.alignment = font(), shown_as, Alignment("left")
+    def fill_down(self, column: int, formula: str, n_rows: int, number_format: str) -> None:
+        """Repeat one formula down a column, from the current row. The cursor does not move."""
+        first = self.worksheet.cell(self.row, column)
+        first.font = font()
+        first.number_format = number_format
+        first.alignment = Alignment("left")
         for row in range(self.row, self.row + n_rows):
-            self.cells.cell(row, column, f"={formula}")._style = copy(model._style)
+            self.worksheet.cell(row, column, f"={formula}")._style = copy(first._style)
 
-    def dropdown(self, cells: str, source: str, strict: bool = True) -> None:
+    def add_dropdown(self, cells: str, source: str, strict: bool = True) -> None:
+        """Offer the values of the range `source`. Unless `strict`, any other only warns."""
         validation = DataValidation("list", source, allow_blank=True, showErrorMessage=True)
         validation.errorStyle = "stop" if strict else "warning"
         validation.error = _("That is not in the list.")
         validation.add(cells)
-        self.cells.add_data_validation(validation)
+        self.worksheet.add_data_validation(validation)
 
-    def header(self, fields: Sequence[Field], spans: Sequence[int] = ()) -> None:
-        for column, span, field in self._places(fields, spans):
-            self.put(column, field.title, span, font(bold=True), field.is_number).fill = fill(PAPER)
-        self.end_row(sum(spans) or len(fields), MUTED)
+    def write_header(self, fields: Sequence[Field], spans: Sequence[int] = ()) -> None:
+        spans = spans or [1] * len(fields)
+        for column, span, field in zip(_first_columns(spans), spans, fields, strict=True):
+            cell = self.write(
+                column, field.title, span, style=font(bold=True), align_right=field.is_number
+            )
+            cell.fill = fill(PAPER)
+        self.end_row(sum(spans), MUTED)
 
-    def grid(self, table: Table, spans: Sequence[int] = ()) -> None:
-        self.header(table.fields, spans)
-        for cells in table.cells:
-            for (column, span, field), cell in zip(
-                self._places(table.fields, spans), cells, strict=True
+    def write_table(self, table: Table, spans: Sequence[int] = ()) -> None:
+        spans = spans or [1] * len(table.fields)
+        columns = _first_columns(spans)
+        self.write_header(table.fields, spans)
+        for values in table.cells:
+            for column, span, field, value in zip(
+                columns, spans, table.fields, values, strict=True
             ):
-                self.put(column, cell, span, right=field.is_number)
-            self.end_row(sum(spans) or len(cells))
+                self.write(column, value, span, align_right=field.is_number)
+            self.end_row(sum(spans))
 
-    def main_table(self, table: Table) -> None:
-        """A sheet's one table: filtered, with its header frozen and repeated on each page."""
-        top = self.row
-        self.grid(table)
-        self.make_main(top, self.row - 1, len(table.fields))
+    def write_main_table(self, table: Table) -> None:
+        """Write the only table of a sheet, with filters and a frozen header."""
+        header_row = self.row
+        self.write_table(table)
+        self.filter_and_freeze(header_row, self.row - 1, len(table.fields))
         if table.note:
             self.row += 1
-            self.line(table.note, colour=MUTED)
+            self.write_line(table.note, colour=MUTED)
 
-    def make_main(self, top: int, bottom: int, n_columns: int) -> None:
-        self.cells.auto_filter.ref = f"A{top}:{get_column_letter(n_columns)}{bottom}"
-        self.cells.freeze_panes = f"B{top + 1}"
-        self.cells.print_title_rows = f"{top}:{top}"
-        # Room below the words for the filter's buttons.
-        self.cells.row_dimensions[top].height = self._heights[top] + 13
+    def filter_and_freeze(self, header_row: int, last_row: int, n_columns: int) -> None:
+        """Give a table filters, and keep its header in view on the screen and on each page."""
+        self.worksheet.auto_filter.ref = f"A{header_row}:{get_column_letter(n_columns)}{last_row}"
+        self.worksheet.freeze_panes = f"B{header_row + 1}"
+        self.worksheet.print_title_rows = f"{header_row}:{header_row}"
+        height = self._heights[header_row] + _FILTER_BUTTON_HEIGHT
+        self.worksheet.row_dimensions[header_row].height = height
 
-    def end_row(self, n_columns: int, colour: str = LINE) -> None:
-        border = Border(bottom=Side("thin", colour[1:]))
-        for column in range(1, n_columns + 1):
-            self.cells.cell(self.row, column).border = border
-        self.row += 1
-
-    def block(self, block: Block) -> None:
+    def write_block(self, block: Block) -> None:
+        """Write a paragraph, list, table or chart of a page, and leave an empty row after it."""
         if isinstance(block, str):
-            self.line(block)
+            self.write_line(block)
         else:
-            self.line(block.title, 11, bold=True)
+            self.write_line(block.title, size=11, bold=True)
         if isinstance(block, Bullets):
             for line in block.lines:
-                self.line(f"• {line}")
+                self.write_line(f"• {line}")
         if isinstance(block, Table):
-            self.grid(block, self._spans(block))
+            self.write_table(block, self._fit_spans(block))
         if isinstance(block, Chart):
-            self.picture(chart_png(block), round(block.size[0] * 88))
+            self.add_picture(chart_png(block), width=round(block.size[0] * _CHART_PIXELS_PER_INCH))
         if isinstance(block, Table | Chart) and block.note:
-            self.line(block.note, 9, colour=MUTED)
+            self.write_line(block.note, size=9, colour=MUTED)
         self.row += 1
 
-    def picture(self, png: bytes, width: int) -> None:
+    def add_picture(self, png: bytes, width: int) -> None:
+        """Add a picture, scaled to `width` pixels, and move below it."""
         image = Image(io.BytesIO(png))
-        image.width, image.height = width, round(image.height * width / image.width)
-        self.cells.add_image(image, f"A{self.row}")
-        self.skip(image.height)
+        image.height = round(image.height * width / image.width)
+        image.width = width
+        self.worksheet.add_image(image, f"A{self.row}")
+        self.skip_pixels(image.height)
 
-    def skip(self, pixels: float) -> None:
+    def skip_pixels(self, pixels: float) -> None:
+        """Move down past a picture or a chart of this height."""
         for _row in range(math.ceil(pixels / _PIXELS_PER_ROW)):
-            self.grow(_PIXELS_PER_ROW * 0.75)
+            self.grow_row(_PIXELS_PER_ROW * _POINTS_PER_PIXEL)
             self.row += 1
 
-    def finish(self) -> None:
-        self.cells.print_area = f"A1:{get_column_letter(len(self.widths))}{self.row}"
+    def end_print_area(self) -> None:
+        """Have the sheet print down to the current row."""
+        self.worksheet.print_area = f"A1:{get_column_letter(len(self.widths))}{self.row}"
 
-    def _spans(self, table: Table) -> list[int]:
-        """Spare columns go to the fields whose text is most cramped."""
-        self.widths += [self.widths[-1]] * (len(table.fields) - len(self.widths))
-        spans = [1] * len(table.fields)
-        needs = [
-            max((len(str(row[i])) for row in table.cells), default=0) for i in range(len(spans))
+    def _span_width(self, column: int, span: int) -> float:
+        return sum(self.widths[column - 1 : column - 1 + span])
+
+    def _fit_spans(self, table: Table) -> list[int]:
+        """Give each field a span. Spare columns go one by one to the field that is most cramped.
+
+        The sheet is widened if the table has more fields than the sheet has columns.
+        """
+        n_fields = len(table.fields)
+        while len(self.widths) < n_fields:
+            self.widths.append(self.widths[-1])
+        spans = [1] * n_fields
+        longest = [
+            max((len(str(row[index])) for row in table.cells), default=0)
+            for index in range(n_fields)
         ]
         while sum(spans) < len(self.widths):
-            room = [
-                sum(self.widths[c - 1 : c - 1 + n]) for c, n, _need in self._places(needs, spans)
-            ]
-            worst = max(range(len(spans)), key=lambda i: needs[i] / room[i])
-            if needs[worst] <= room[worst]:
+            room = list(map(self._span_width, _first_columns(spans), spans))
+            cramped = max(range(n_fields), key=lambda index: longest[index] / room[index])
+            if longest[cramped] <= room[cramped]:
                 break
-            spans[worst] += 1
+            spans[cramped] += 1
         return spans
 
-    @staticmethod
-    def _places(items: Sequence[Any], spans: Sequence[int]) -> list[tuple[int, int, Any]]:
-        spans = spans or [1] * len(items)
-        return [(1 + sum(spans[:i]), spans[i], item) for i, item in enumerate(items)]
+
+def _first_columns(spans: Sequence[int]) -> list[int]:
+    """Give the column in which each span starts, when they are laid side by side."""
+    return list(itertools.accumulate(spans, initial=1))[:-1]
+
+
+def _text_height(text: str, width: float, style: Font) -> float:
+    """Estimate the height of wrapped text in points, since Excel does not fit merged cells."""
+    size = float(style.sz or 10)
+    characters_per_line = width * _FONT_SIZE_OF_WIDTH_UNIT / size - 2  # Less the cell's margins.
+    n_lines = len(wrapped(text, characters_per_line)) * line_spacing(text)
+    return n_lines * size * _LINE_HEIGHT_PER_FONT_POINT + _ROW_PADDING

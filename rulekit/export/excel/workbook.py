@@ -1,4 +1,9 @@
-"""The rule book's workbook: which sheets it has, and in what order."""
+"""The rule book's workbook: which sheets it has, and in what order.
+
+A workbook is *live* if it has the calculators and the hidden formulas behind them. A very large
+book gets none of these, but can still be edited and read back. A *printout* is a sheet of plain
+values that shows the book as it was written, and so goes out of date with an edit.
+"""
 
 from openpyxl import Workbook
 from openpyxl.formatting.rule import FormulaRule
@@ -6,65 +11,76 @@ from openpyxl.styles import Font
 
 from rulekit._utils.language import _, use_language
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.export.blocks import Block, Bullets, Table
+from rulekit.export.blocks import Block, Bullets, Section, Table
 from rulekit.export.diagram import render_diagram
 from rulekit.export.excel import calculators, editing, rule_sheets
-from rulekit.export.excel.formulas import Engine, quote
-from rulekit.export.excel.pages import as_bytes, new_workbook, section_sheet, summary_sheet
-from rulekit.export.excel.parsing import Layout, add_parsing
+from rulekit.export.excel.engine.build import add_book_tables
+from rulekit.export.excel.engine.formulas import quote
+from rulekit.export.excel.engine.tables import EngineSheet, Layout
+from rulekit.export.excel.pages import add_section_sheet, add_summary_sheet, as_bytes, new_workbook
 from rulekit.export.excel.sheet import Sheet, put_text
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.io.book_json import to_json
-from rulekit.io.workbook import grammar, record
+from rulekit.io.workbook import record
+from rulekit.io.workbook.grammar import Words, fields_of, vocabulary
+from rulekit.io.workbook.lines import lines_of
 from rulekit.rules import RuleBook
 
 MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
-_SPARE_RULES = 40
+# The formulas have room for new rules, and for rows that are inserted besides the spare ones.
+_SPARE_RULES, _INSERTED_LINES, _INSERTED_FIELDS = 40, 50, 8
+_SECTIONS_ON_SUMMARY = ("evidence", "data")
+_SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
 
 
 def render_workbook(result: Evaluation, title: str | None) -> bytes:
     with use_language(result.book.lang):
-        return _workbook(result, title)
+        return as_bytes(_build_workbook(result, title))
 
 
-def _workbook(result: Evaluation, title: str | None) -> bytes:
-    book, page = result.book, report_page(result, title)
-    words = grammar.vocabulary(book)
-    is_live = (
-        len(book.all_rules) <= MOST_LIVE_RULES and len(grammar.fields_of(book)) <= MOST_LIVE_FIELDS
-    )
+def _build_workbook(result: Evaluation, title: str | None) -> Workbook:
+    book = result.book
+    page = report_page(result, title)
+    words = vocabulary(book)
+    is_live = len(book.all_rules) <= MOST_LIVE_RULES and len(fields_of(book)) <= MOST_LIVE_FIELDS
     sections = {section.id: section for section in page.sections if section.on_paper}
+
     workbook = new_workbook(page.title)
-    blocks: list[Block | None] = [decisions_table(result), _guide(is_live)]
-    if evidence := sections.pop("evidence", None):
-        blocks += [each for each in evidence.blocks if isinstance(each, Table)]
-    if data := sections.pop("data", None):
-        blocks += [each for each in data.blocks if isinstance(each, Bullets)]
-    printouts = [summary_sheet(workbook, page, list(filter(None, blocks)))]
-    rules, shown = rule_sheets.rules_sheet(workbook, book)
-    edit = editing.edit_sheet(workbook, book, words, is_live)
-    fields = editing.fields_sheet(workbook, book, words, is_live)
+    summary = add_summary_sheet(workbook, page, _summary_blocks(result, sections, is_live))
+    rules, row_digests = rule_sheets.add_rules_sheet(workbook, book)
+    edit_headers = editing.add_edit_sheet(workbook, book, words, is_live)
+    field_headers = editing.add_fields_sheet(workbook, book, words, is_live)
     if is_live:
-        _add_calculators(workbook, book, words, edit, fields)
-    editing.signoff_sheet(workbook, book, words, is_live)
-    printouts += [
-        rules,
-        *rule_sheets.evidence_and_chart(workbook, book),
-        _diagram_sheet(workbook, book),
-    ]
+        _add_calculators(workbook, book, words, edit_headers, field_headers)
+    editing.add_signoff_sheet(workbook, book, words, is_live)
+    evidence, chart = rule_sheets.add_evidence_and_chart_sheets(workbook, book)
+    diagram = _add_diagram_sheet(workbook, book)
+    printouts = [summary, rules, evidence, chart, diagram]
     for name, section in sections.items():
-        sheet = section_sheet(workbook, section)
-        printouts += [sheet] * (name not in ("ranking", "tuning", "method"))
-    for sheet in printouts if is_live else ():
-        _mark_when_edited(sheet)
-    hidden = workbook.create_sheet(record.SHEET)
-    hidden.sheet_state = "veryHidden"
-    for row, text in enumerate(
-        record.to_cells(record.Record(to_json(book), words, shown)), start=1
-    ):
-        put_text(hidden.cell(row, 1), text)
+        if name in _SECTIONS_ON_SUMMARY:
+            continue
+        sheet = add_section_sheet(workbook, section)
+        if name not in _SECTIONS_THAT_OUTLAST_EDITS:
+            printouts.append(sheet)
+    if is_live:
+        for sheet in printouts:
+            _mark_when_edited(sheet)
+    _add_record_sheet(workbook, record.Record(book=to_json(book), words=words, shown=row_digests))
+    # openpyxl stores no values for formulas.
     workbook.calculation.fullCalcOnLoad = True
-    return as_bytes(workbook)
+    return workbook
+
+
+def _summary_blocks(result: Evaluation, sections: dict[str, Section], is_live: bool) -> list[Block]:
+    blocks: list[Block] = []
+    if decisions := decisions_table(result):
+        blocks.append(decisions)
+    blocks.append(_guide(is_live))
+    if "evidence" in sections:
+        blocks += [block for block in sections["evidence"].blocks if isinstance(block, Table)]
+    if "data" in sections:
+        blocks += [block for block in sections["data"].blocks if isinstance(block, Bullets)]
+    return blocks
 
 
 def _guide(is_live: bool) -> str:
@@ -79,36 +95,45 @@ def _guide(is_live: bool) -> str:
 def _add_calculators(
     workbook: Workbook,
     book: RuleBook,
-    words: grammar.Words,
-    edit: dict[str, str],
-    fields: dict[str, str],
+    words: Words,
+    edit_headers: dict[str, str],
+    field_headers: dict[str, str],
 ) -> None:
     layout = Layout(
-        edit,
-        fields,
-        len(grammar.lines_of(book)) + editing.SPARE_LINES + 50,
-        len(book.all_rules) + _SPARE_RULES,
-        len(grammar.fields_of(book)) + editing.SPARE_FIELDS + 8,
+        edit_headers=edit_headers,
+        field_headers=field_headers,
+        n_lines=len(lines_of(book)) + editing.SPARE_LINES + _INSERTED_LINES,
+        n_rules=len(book.all_rules) + _SPARE_RULES,
+        n_fields=len(fields_of(book)) + editing.SPARE_FIELDS + _INSERTED_FIELDS,
     )
-    engine = Engine(workbook, "engine")
-    add_parsing(engine, book, words, layout)
-    calculators.applicant_sheet(workbook, engine, book, words, layout)
-    calculators.batch_sheet(workbook, Engine(workbook, "engine for batch"), book, words, layout)
+    engine = EngineSheet(workbook, "engine")
+    add_book_tables(engine, book, words, layout)
+    calculators.add_applicant_sheet(workbook, engine, book, words, layout)
+    batch_engine = EngineSheet(workbook, "engine for batch")
+    calculators.add_batch_sheet(workbook, batch_engine, book, words, layout)
 
 
 def _mark_when_edited(sheet: Sheet) -> None:
-    last = sheet.row
+    """Have a printout show a warning, and strike out its text, once the book is edited."""
+    last_row = sheet.row
     sheet.row = sheet.banner_row
-    stale = quote(_("OUT OF DATE: this sheet shows the book before it was edited."))
-    sheet.banner(f'IF(book_edited=1,{stale},"")')
+    warning = quote(_("OUT OF DATE: this sheet shows the book before it was edited."))
+    sheet.write_banner(f'IF(book_edited=1,{warning},"")')
     faded = FormulaRule(["book_edited=1"], font=Font(color="9AA5B1", strike=True))
-    sheet.cells.conditional_formatting.add(f"A{sheet.row}:Z{last}", faded)
+    sheet.worksheet.conditional_formatting.add(f"A{sheet.row}:Z{last_row}", faded)
 
 
-def _diagram_sheet(workbook: Workbook, book: RuleBook) -> Sheet:
-    sheet = Sheet(workbook, _("Diagram"), [108])
-    sheet.title(_("Diagram"))
-    sheet.picture(render_diagram(book, ".png"), 740)
-    sheet.cells.page_setup.fitToHeight = 1
-    sheet.finish()
+def _add_diagram_sheet(workbook: Workbook, book: RuleBook) -> Sheet:
+    sheet = Sheet(workbook, _("Diagram"), widths=[108])
+    sheet.write_title(_("Diagram"))
+    sheet.add_picture(render_diagram(book, ".png"), width=740)
+    sheet.worksheet.page_setup.fitToHeight = 1
+    sheet.end_print_area()
     return sheet
+
+
+def _add_record_sheet(workbook: Workbook, stored: record.Record) -> None:
+    worksheet = workbook.create_sheet(record.SHEET)
+    worksheet.sheet_state = "veryHidden"  # Excel's Unhide menu does not list such a sheet.
+    for row, text in enumerate(record.to_cells(stored), start=1):
+        put_text(worksheet.cell(row, 1), text)

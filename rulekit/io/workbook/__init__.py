@@ -1,1 +1,6 @@
-"""The editable part of the workbook: its cell grammar, and reading it back."""
+"""The editable part of the workbook: how a book is spelt in its cells, and how it is read back.
+
+`grammar`, `lines` and `record` are shared with the writer, `rulekit.export.excel`. Reading starts
+at `reader`, which gets the cells from `cells` and parses them with `fields`, `rules` and
+`conditions`.
+"""

@@ -1,30 +1,36 @@
-"""A workbook's sheets as cells that know their addresses, and the mistakes found in them."""
+"""Read a workbook's sheets as cells that know their addresses, and collect the mistakes in them."""
 
 import datetime
+import itertools
+import math
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import openpyxl
 from openpyxl.utils import get_column_letter
 
 from rulekit._utils.values import fold, spell
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.io.workbook.grammar import squeeze
+from rulekit.io.workbook.grammar import trim
 
 MOST_UNPACKED_BYTES = 500_000_000
 MOST_ROWS = 100_000
 _MOST_COLUMNS = 100
-_MOST_SHOWN = 100
+_LEAST_COLUMNS = 2  # Every row can be read as a title and a value.
+_ROWS_TO_SEARCH_FOR_HEADER = 100
+_MOST_MISTAKES_SHOWN = 100
+# These are openpyxl's data types. The last is that of a formula whose result is empty text.
+_NUMBER, _FORMULA, _ERROR, _FORMULA_TEXT = "n", "f", "e", "str"
 
 
 @dataclass(frozen=True)
 class Cell:
-    """`fault` says why the cell has no usable value."""
+    """A cell's value, with the address that messages give. `fault` says why it has no value."""
 
     address: str
     value: Any = None
@@ -32,6 +38,7 @@ class Cell:
 
     @property
     def raw(self) -> str:
+        """The value as text, with all of its spaces."""
         value = self.value
         if isinstance(value, datetime.datetime) and value.time() == datetime.time():
             value = value.date()
@@ -39,149 +46,197 @@ class Cell:
 
     @property
     def text(self) -> str:
-        return squeeze(self.raw)
+        return trim(self.raw)
 
     @property
     def number(self) -> float | None:
+        """The value if it is a finite number. Text that looks like one does not count."""
         is_number = isinstance(self.value, int | float) and not isinstance(self.value, bool)
-        return float(self.value) if is_number and abs(self.value) < float("inf") else None
+        return float(self.value) if is_number and abs(self.value) < math.inf else None
 
 
+# A row of a table, by the keys of its columns.
 Row = Mapping[str, Cell]
 
 
 class Mistakes:
-    """Gathered, so that one reading tells of them all."""
+    """Mistakes are collected, so that one reading reports them all. A cell keeps only its first."""
 
     def __init__(self) -> None:
-        self.found: dict[str, str] = {}
+        self.messages: dict[str, str] = {}
 
     def add(self, cell: Cell, message: str) -> None:
-        self.found.setdefault(cell.address, message)
+        self.messages.setdefault(cell.address, message)
 
-    def choice(self, cell: Cell, options: Mapping[str, str], noun: str) -> str | None:
-        """The key of the word in the cell, in its own letter case or else in any."""
-        for same in (str, fold):
-            for word, key in options.items():
-                if same(squeeze(word)) == same(cell.text):
-                    return key
+    def read_choice(self, cell: Cell, keys_by_word: Mapping[str, str], noun: str) -> str | None:
+        """Give the key of the word in the cell, or else note a mistake and give None.
+
+        The word is sought in its own letter case first, and then in any.
+        """
+        for word, key in keys_by_word.items():
+            if trim(word) == cell.text:
+                return key
+        for word, key in keys_by_word.items():
+            if fold(trim(word)) == fold(cell.text):
+                return key
         problem = f'"{cell.text}" is not a {noun}' if cell.text else f"a {noun} is needed here"
-        self.add(cell, f"{problem}. {suggestion(cell.text, options)}")
+        self.add(cell, f"{problem}. {suggestion(cell.text, keys_by_word)}")
         return None
 
-    def raise_any(self) -> None:
-        if self.found:
-            lines = [f"  {address}: {message}" for address, message in self.found.items()]
-            more = [f"  and {len(lines) - _MOST_SHOWN:,} more"] * (len(lines) > _MOST_SHOWN)
-            heading = (
-                "There is a mistake:" if len(lines) == 1 else f"There are {len(lines)} mistakes:"
-            )
-            raise RulekitError("\n".join([heading, *lines[:_MOST_SHOWN], *more]))
+    def raise_if_any(self) -> None:
+        count = len(self.messages)
+        if count == 0:
+            return
+        lines = ["There is a mistake:" if count == 1 else f"There are {count} mistakes:"]
+        for address, message in itertools.islice(self.messages.items(), _MOST_MISTAKES_SHOWN):
+            lines.append(f"  {address}: {message}")
+        if count > _MOST_MISTAKES_SHOWN:
+            lines.append(f"  and {count - _MOST_MISTAKES_SHOWN:,} more")
+        raise RulekitError("\n".join(lines))
 
 
-class Sheets:
+class _StoredCell(NamedTuple):
+    value: Any
+    data_type: str
+
+
+class WorkbookFile:
+    """An .xlsx file that is open for reading.
+
+    openpyxl gives either the formulas or their calculated values. So if a sheet has formulas, the
+    file is opened both ways, to tell a formula that was never calculated from an empty cell.
+    """
+
     def __init__(self, path: Path) -> None:
         self._path = path
-        with self._guarded(), zipfile.ZipFile(path) as archive:
-            if sum(each.file_size for each in archive.infolist()) > MOST_UNPACKED_BYTES:
+        with _translate_errors(), zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
                 raise RulekitError(
                     f"Unpacked, it is over {MOST_UNPACKED_BYTES // 10**6} MB, too large for a "
                     "rule book. Clear the Batch sheet."
                 )
-        self._open: dict[bool, Any] = {}
+        self._workbooks: dict[bool, Any] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._workbook(False).sheetnames
+    def has_sheet(self, name: str) -> bool:
+        return name in self._open(calculated=False).sheetnames
 
     def close(self) -> None:
-        for workbook in self._open.values():
+        for workbook in self._workbooks.values():
             workbook.close()
 
-    def rows(self, name: str) -> list[list[Cell]]:
-        if name not in self:
+    def read_rows(self, name: str) -> list[list[Cell]]:
+        """Read all the rows of a sheet. They are of equal length."""
+        if not self.has_sheet(name):
             raise RulekitError(f'It has no sheet "{name}". If that was renamed, change it back.')
-        with self._guarded():
-            typed = self._cells(name, calculated=False)
-            has_formulas = any(kind == "f" for row in typed for _, kind in row)
-            calculated = self._cells(name, calculated=True) if has_formulas else typed
+        with _translate_errors():
+            typed = self._read_stored(name, calculated=False)
+            has_formulas = any(cell.data_type == _FORMULA for row in typed for cell in row)
+            calculated = self._read_stored(name, calculated=True) if has_formulas else typed
         prefix = name if name.isidentifier() else f"'{name}'"
-        return [
-            [
-                Cell(f"{prefix}!{get_column_letter(c)}{r}", *_value(was, *now))
-                for c, ((_, was), now) in enumerate(zip(before, after, strict=False), start=1)
-            ]
-            for r, (before, after) in enumerate(zip(typed, calculated, strict=False), start=1)
-        ]
+        rows = []
+        for row, (typed_row, calculated_row) in enumerate(zip(typed, calculated, strict=False), 1):
+            cells = []
+            for column, versions in enumerate(zip(typed_row, calculated_row, strict=False), 1):
+                cells.append(_make_cell(f"{prefix}!{get_column_letter(column)}{row}", *versions))
+            rows.append(cells)
+        return rows
 
-    def table(self, name: str, headings: Mapping[str, str], mistakes: Mistakes) -> list[Row]:
-        """The rows under the headings, wherever those now stand."""
-        rows = self.rows(name)
-        wanted = {fold(title): key for key, title in headings.items()}
-        hits = [len(wanted.keys() & {fold(cell.text) for cell in row}) for row in rows[:100]]
-        top = hits.index(max(hits)) if hits else 0
-        titles = [fold(cell.text) for cell in rows[top]] if rows else []
-        for title, key in wanted.items():
-            if titles.count(title) != 1:
-                raise RulekitError(f'The sheet "{name}" needs one column headed "{headings[key]}".')
-        table = [
-            {key: row[titles.index(t)] for t, key in wanted.items()} for row in rows[top + 1 :]
-        ]
-        beside = (
-            c
-            for row in rows[top + 1 :]
-            for c, t in zip(row, titles, strict=True)
-            if c.text and not t
-        )
-        if stray := next(beside, None):
-            warn(f"{stray.address}: notes outside the table are not kept. Use the Comment column.")
-        for cell in (cell for row in table for cell in row.values() if cell.fault):
-            mistakes.add(cell, cell.fault)
-        return [row for row in table if any(cell.text for cell in row.values())]
+    def read_table(self, name: str, titles: Mapping[str, str], mistakes: Mistakes) -> list[Row]:
+        """Read the filled rows under a header, wherever its row and its columns now stand.
 
-    def _cells(self, name: str, calculated: bool) -> list[Sequence[tuple[Any, str]]]:
-        sheet = self._workbook(calculated)[name]
-        sheet.reset_dimensions()
-        found = []
+        `titles` gives the title of each wanted column, by its key.
+        """
+        key_by_title = {fold(title): key for key, title in titles.items()}
+        header, body = _split_at_header(self.read_rows(name), set(key_by_title))
+        positions = {}
+        for title, key in key_by_title.items():
+            if header.count(title) != 1:
+                raise RulekitError(f'The sheet "{name}" needs one column headed "{titles[key]}".')
+            positions[key] = header.index(title)
+        _warn_of_stray_note(header, body)
+        table: list[Row] = []
+        for cells in body:
+            row = {key: cells[position] for key, position in positions.items()}
+            for cell in row.values():
+                if cell.fault:
+                    mistakes.add(cell, cell.fault)
+            if any(cell.text for cell in row.values()):
+                table.append(row)
+        return table
+
+    def _read_stored(self, name: str, calculated: bool) -> list[list[_StoredCell]]:
+        """Read a sheet without its empty last rows, and pad the rows to one length."""
+        sheet = self._open(calculated)[name]
+        sheet.reset_dimensions()  # The size that the file states may be wrong.
+        rows = []
         for number, row in enumerate(sheet.iter_rows(), start=1):
-            cells = [(cell.value, cell.data_type) for cell in row[:_MOST_COLUMNS]]
+            cells = [_StoredCell(cell.value, cell.data_type) for cell in row[:_MOST_COLUMNS]]
             if number <= MOST_ROWS:
-                found.append(cells)
-            elif any(value is not None for value, _ in cells):
+                rows.append(cells)
+            elif any(cell.value is not None for cell in cells):
                 raise RulekitError(f'The sheet "{name}" has over {MOST_ROWS:,} rows.')
-        while found and all(value is None and kind != "f" for value, kind in found[-1]):
-            found.pop()
-        width = max([2, *map(len, found)])
-        return [[*row, *[(None, "n")] * (width - len(row))] for row in found]
+        while rows and all(cell.value is None and cell.data_type != _FORMULA for cell in rows[-1]):
+            rows.pop()
+        width = max([_LEAST_COLUMNS, *map(len, rows)])
+        empty = _StoredCell(None, _NUMBER)
+        return [cells + [empty] * (width - len(cells)) for cells in rows]
 
-    def _workbook(self, calculated: bool) -> Any:
-        if calculated not in self._open:
-            with self._guarded():
-                self._open[calculated] = openpyxl.load_workbook(
+    def _open(self, calculated: bool) -> Any:
+        if calculated not in self._workbooks:
+            with _translate_errors():
+                self._workbooks[calculated] = openpyxl.load_workbook(
                     self._path, read_only=True, data_only=calculated
                 )
-        return self._open[calculated]
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", module="openpyxl")  # of features that it skips
-                yield
-        except RulekitError:
-            raise
-        except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-            raise RulekitError(f"It cannot be read ({error.strerror}).") from error
-        except Exception as error:  # openpyxl has no error of its own for a broken file
-            raise RulekitError("It is not a whole .xlsx workbook, or it has a password.") from error
+        return self._workbooks[calculated]
 
 
-def _value(typed_as: str, value: Any, kind: str) -> tuple[Any, str]:
-    if kind == "e":
-        return None, f"the cell shows the error {value}."
-    if typed_as == "f" and value is None and kind != "str":
-        return (
-            None,
-            "this formula has never been calculated. Save the workbook in Excel, or type its "
+@contextmanager
+def _translate_errors() -> Iterator[None]:
+    """Turn whatever goes wrong in reading the file into a RulekitError."""
+    try:
+        with warnings.catch_warnings():
+            # openpyxl warns of each feature that it skips.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            yield
+    except RulekitError:
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise RulekitError(f"It cannot be read ({error.strerror}).") from error
+    except Exception as error:  # openpyxl has no error of its own for a broken file.
+        raise RulekitError("It is not a whole .xlsx workbook, or it has a password.") from error
+
+
+def _make_cell(address: str, typed: _StoredCell, calculated: _StoredCell) -> Cell:
+    if calculated.data_type == _ERROR:
+        return Cell(address, fault=f"the cell shows the error {calculated.value}.")
+    has_no_result = calculated.value is None and calculated.data_type != _FORMULA_TEXT
+    if typed.data_type == _FORMULA and has_no_result:
+        return Cell(
+            address,
+            fault="this formula has never been calculated. Save the workbook in Excel, or type its "
             "value.",
         )
-    return value, ""
+    return Cell(address, calculated.value)
+
+
+def _split_at_header(
+    rows: list[list[Cell]], titles: set[str]
+) -> tuple[list[str], list[list[Cell]]]:
+    """Find the row that has most of the folded `titles`. Give its own, and the rows below it."""
+    if not rows:
+        return [], []
+    candidates = [[fold(cell.text) for cell in row] for row in rows[:_ROWS_TO_SEARCH_FOR_HEADER]]
+    n_matches = [len(titles.intersection(candidate)) for candidate in candidates]
+    best = n_matches.index(max(n_matches))
+    return candidates[best], rows[best + 1 :]
+
+
+def _warn_of_stray_note(header: list[str], body: list[list[Cell]]) -> None:
+    """Warn of the first text that stands in a column with no title."""
+    for cells in body:
+        for cell, title in zip(cells, header, strict=True):
+            if cell.text and not title:
+                warn(
+                    f"{cell.address}: notes outside the table are not kept. Use the Comment column."
+                )
+                return

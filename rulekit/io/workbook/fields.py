@@ -1,61 +1,103 @@
-"""The Fields sheet, read back into a schema."""
+"""Read the Fields sheet back into the columns of a schema."""
 
 from dataclasses import replace
 
 from rulekit._utils.values import NUMERAL, spell
 from rulekit.io.workbook.cells import Cell, Mistakes, Row
-from rulekit.io.workbook.grammar import Words, escape, fields_of, split, squeeze, unescape
+from rulekit.io.workbook.grammar import (
+    Words,
+    escape,
+    fields_of,
+    keys_by_word,
+    split_items,
+    trim,
+    unescape,
+)
 from rulekit.rules import RuleBook
-from rulekit.schema import Column
-
-
-def by_word(words: Words, group: str) -> dict[str, str]:
-    return {word: key for key, word in words[group].items()}
+from rulekit.schema import Column, Schema
 
 
 def read_fields(
-    rows: list[Row], base: RuleBook, words: Words, mistakes: Mistakes
+    rows: list[Row], original: RuleBook, words: Words, mistakes: Mistakes
 ) -> dict[str, Column]:
-    """By name. What the sheet does not show of a column stays as it was."""
-    written = {squeeze(column.name): column for column in fields_of(base)}
-    found: dict[str, Column] = {}
+    """Give the columns by name. Whatever the sheet does not show of a column stays as it was."""
+    written = {trim(column.name): column for column in fields_of(original)}
+    columns: dict[str, Column] = {}
     for row in rows:
         old = written.get(row["name"].text)
         name = old.name if old else row["name"].text
-        kind = mistakes.choice(row["kind"], by_word(words, "kind"), "kind")
+        kind = mistakes.read_choice(row["kind"], keys_by_word(words, "kind"), "kind")
         if not name:
             mistakes.add(row["name"], "the field needs its name, as the data spells it.")
-        elif name in found or name == base.schema.target.name:
+        elif name in columns or name == original.schema.target.name:
             mistakes.add(row["name"], f'"{name}" is the outcome, or is listed twice.')
+        elif old and old.kind == kind:
+            columns[name] = _update_column(old, row, words, mistakes)
         elif kind:
-            column = Column(name, "number" if kind == "number" else "category")
-            found[name] = _column(row, old if old and old.kind == kind else column, words, mistakes)
-    return found
+            new = Column(name, "number" if kind == "number" else "category")
+            columns[name] = _update_column(new, row, words, mistakes)
+    return columns
 
 
-def _column(row: Row, column: Column, words: Words, mistakes: Mistakes) -> Column:
-    if row["label"].text != squeeze(column.label):
+def _update_column(column: Column, row: Row, words: Words, mistakes: Mistakes) -> Column:
+    if row["label"].text != trim(column.label):
         column = replace(column, label=row["label"].text)
     if column.kind == "number":
-        special, unseen = (_codes(row[key], mistakes) for key in ("known", "unseen"))
-        if set(special) & set(unseen):
-            mistakes.add(row["unseen"], "a code cannot be in both lists.")
-        return replace(column, special=special, unseen_codes=unseen)
-    known = {escape(level): level for level in column.levels}
-    items = dict.fromkeys(split(row["known"].text))
-    levels = tuple(known.get(item, unescape(item)) for item in items)
-    cell = row["pooled"]
-    pooled = bool(cell.text) and mistakes.choice(cell, by_word(words, "pooled"), "choice") == "yes"
-    if not (levels or pooled):
-        mistakes.add(row["known"], "list the field's levels, with ; between them.")
-    spellings = tuple((a, b) for a, b in column.spellings if b in levels and a not in levels)
-    return replace(column, levels=levels, pooled=pooled, spellings=spellings)
+        return _with_codes(column, row, mistakes)
+    return _with_levels(column, row, words, mistakes)
 
 
-def _codes(cell: Cell, mistakes: Mistakes) -> tuple[float, ...]:
-    items = split(cell.text)
+def _with_codes(column: Column, row: Row, mistakes: Mistakes) -> Column:
+    special = _read_codes(row["known"], mistakes)
+    unseen = _read_codes(row["unseen"], mistakes)
+    if set(special) & set(unseen):
+        mistakes.add(row["unseen"], "a code cannot be in both lists.")
+    return replace(column, special=special, unseen_codes=unseen)
+
+
+def _read_codes(cell: Cell, mistakes: Mistakes) -> tuple[float, ...]:
+    items = split_items(cell.text)
     for item in items:
         if not NUMERAL.fullmatch(item) or spell(float(item)) != item:
             mistakes.add(cell, f'"{item}" is not a code. Write plain numbers, such as -9; 999.')
             return ()
-    return tuple(sorted(set(map(float, items))))
+    return tuple(sorted({float(item) for item in items}))
+
+
+def _with_levels(column: Column, row: Row, words: Words, mistakes: Mistakes) -> Column:
+    # Escaping loses the characters that a cell cannot hold, so an old level is looked up.
+    old_levels = {escape(level): level for level in column.levels}
+    items = dict.fromkeys(split_items(row["known"].text))
+    levels = tuple(old_levels.get(item, unescape(item)) for item in items)
+    pooled = False
+    if row["pooled"].text:
+        choice = mistakes.read_choice(row["pooled"], keys_by_word(words, "pooled"), "choice")
+        pooled = choice == "yes"
+    if not levels and not pooled:
+        mistakes.add(row["known"], "list the field's levels, with ; between them.")
+    # Another spelling is dropped if its level is gone, or if it is now a level of its own.
+    spellings = tuple(
+        (spelling, level)
+        for spelling, level in column.spellings
+        if level in levels and spelling not in levels
+    )
+    return replace(column, levels=levels, pooled=pooled, spellings=spellings)
+
+
+def updated_schema(original: RuleBook, columns: dict[str, Column]) -> Schema:
+    """Put the columns that were read into the book's schema. New ones become spare columns."""
+    written = {column.name: column for column in fields_of(original)}
+
+    def updated(column: Column) -> Column:
+        # The sheet also lists levels that only a rule names, and those alone are not an edit.
+        if column.name in columns and columns[column.name] != written[column.name]:
+            return columns[column.name]
+        return column
+
+    schema = original.schema
+    added = [column for name, column in columns.items() if name not in written]
+    return replace(
+        schema,
+        columns=tuple(map(updated, schema.columns)),
+        spare=(*map(updated, schema.spare), *added),
+    )

@@ -1,33 +1,33 @@
-"""How a book is spelt in cells. The writer, its formulas and the reader all follow this."""
+"""How a book is spelt in cells. The writer, its formulas and the reader all follow this.
 
-import math
+The code knows each column, type and test by a fixed *key*, such as "at_most". A sheet shows the
+key's *word* in the book's language, such as "at most". A *field* is a column of the applicants'
+data, and an *answer* is a rule's decision, or its outcome in a book that has no decisions.
+"""
+
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from rulekit._utils.language import _
 from rulekit._utils.values import printable, spell
-from rulekit.conditions import Condition, Interval, Levels
+from rulekit.conditions import Levels
 from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
-from rulekit.rules import Band, Rule, RuleBook
+from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.text.wording import decision_word, ordered_levels
 
+# The vocabulary, as in words["test"]["at_most"].
 Words = Mapping[str, Mapping[str, str]]
-CellValue = str | float | None
 
-ESCAPES = {"{": "{brace}", ";": "{semicolon}", " ": "{space}"}
-SYMBOLS = {
-    "<=": "at_most",
-    "≤": "at_most",
-    "<": "under",
-    ">=": "at_least",
-    "≥": "at_least",
-    ">": "over",
-}
-# Whether a test of numbers fails below, at and above its value.
-FAILS = {
+# A line of the Edit sheet is a rule's heading if it fills any of the first group of columns, and
+# a condition if it fills any of the second. It may be both.
+HEADING_COLUMNS = ("type", "priority", "answer", "points")
+CONDITION_COLUMNS = ("field", "test", "value", "codes", "blank")
+
+# Each test of a number has three digits, for a number below, at and above the test's value. A
+# digit is 1 if the test fails there.
+FAILURE_PATTERNS = {
     "at_most": "001",
     "under": "011",
     "at_least": "100",
@@ -38,17 +38,30 @@ FAILS = {
     "blank": "111",
     "not_blank": "000",
 }
-COMPARISONS = ("at_most", "under", "at_least", "over", "equal")
+NUMBER_TESTS = tuple(FAILURE_PATTERNS)
 LEVEL_TESTS = ("one_of", "none_of", "equal", "any", "blank", "not_blank")
+COMPARISONS = ("at_most", "under", "at_least", "over", "equal")
+TESTS_WITH_VALUE = (*COMPARISONS, "one_of", "none_of")
+# These may be typed in place of a test's word.
+SYMBOLS = {
+    "<=": "at_most",
+    "≤": "at_most",
+    "<": "under",
+    ">=": "at_least",
+    "≥": "at_least",
+    ">": "over",
+}
+# What each choice under "If blank" makes of a condition on a blank: true, false or unknown.
 BLANKS: dict[str, bool | None] = {"match": True, "no_match": False, "refer": None}
-BASE_ID = "BASE"
+ESCAPES = {"{": "{brace}", ";": "{semicolon}", " ": "{space}"}
 
 
 def vocabulary(book: RuleBook) -> Words:
-    """The words of a new workbook. It stores them, so it reads back whatever its language."""
-    answers = {spell(each): spell(each) for each in book.schema.target.outcomes}
+    """Give the words for a new workbook. It stores them, so it reads back whatever its language."""
     if book.has_decisions:
-        answers = {each: decision_word(each) for each in ("approve", "refer", "decline")}
+        answers = {key: decision_word(key) for key in ("approve", "refer", "decline")}
+    else:
+        answers = {spell(outcome): spell(outcome) for outcome in book.schema.target.outcomes}
     edit = {
         "id": _("Rule"),
         "type": _("Type"),
@@ -63,9 +76,11 @@ def vocabulary(book: RuleBook) -> Words:
         "reason": _("Reason"),
         "comment": _("Comment"),
     }
-    if not kind_of(book).has_score:
+    line_types = {"override": _("override"), "rule": _("rule")}
+    if kind_of(book).has_score:
+        line_types |= {"band": _("band"), "base": _("base")}
+    else:
         del edit["points"]
-    types = {"override": _("override"), "rule": _("rule")}
     return {
         "sheet": {
             "edit": _("Edit"),
@@ -91,7 +106,7 @@ def vocabulary(book: RuleBook) -> Words:
             "approved_on": _("Date of approval"),
             "comments": _("Comments"),
         },
-        "type": types | ({"band": _("band"), "base": _("base")} if kind_of(book).has_score else {}),
+        "type": line_types,
         "answer": answers,
         "test": {
             "at_most": _("at most"),
@@ -112,132 +127,50 @@ def vocabulary(book: RuleBook) -> Words:
     }
 
 
-@dataclass(frozen=True)
-class Line:
-    """A row of the Edit sheet. `type`, `answer`, `test` and `blank` are keys of the vocabulary."""
-
-    id: str
-    type: str = ""
-    priority: int | None = None
-    answer: str = ""
-    points: int | None = None
-    field: str = ""
-    test: str = ""
-    value: CellValue = None
-    codes: str = ""
-    blank: str = ""
-    reason: str = ""
-    comment: str = ""
+def keys_by_word(words: Words, group: str) -> dict[str, str]:
+    return {word: key for key, word in words[group].items()}
 
 
-def squeeze(text: str) -> str:
-    """As Excel's TRIM does."""
+def trim(text: str) -> str:
+    """Drop outer spaces and shorten each run of spaces to one, as Excel's TRIM does."""
     return re.sub(" +", " ", printable(text)).strip(" ")
 
 
 def escape(level: str) -> str:
-    """A level as one item of a list."""
+    """Spell a level as one item of a list. Spaces are escaped only if trimming would change it."""
     level = printable(level).replace("{", ESCAPES["{"]).replace(";", ESCAPES[";"])
-    return level if level == squeeze(level) else level.replace(" ", ESCAPES[" "])
+    return level if level == trim(level) else level.replace(" ", ESCAPES[" "])
 
 
 def unescape(item: str) -> str:
-    for character, spelt in reversed(ESCAPES.items()):
-        item = item.replace(spelt, character)
+    for character, escaped in reversed(ESCAPES.items()):
+        item = item.replace(escaped, character)
     return item
 
 
-def join(items: Iterable[object]) -> str:
-    return "; ".join(escape(spell(each)) for each in items)
+def join_items(items: Iterable[object]) -> str:
+    """Spell levels or codes as a list in one cell."""
+    return "; ".join(escape(spell(item)) for item in items)
 
 
-def split(text: str) -> list[str]:
-    return [item for each in squeeze(text).split(";") if (item := each.strip(" "))]
+def split_items(text: str) -> list[str]:
+    """Split a cell's list into its items, which are still escaped."""
+    items = [item.strip(" ") for item in trim(text).split(";")]
+    return [item for item in items if item]
 
 
 def fields_of(book: RuleBook) -> list[Column]:
-    """Those in use first, each with every level that a rule names."""
-    conditions = [each for rule in book.all_rules for each in rule.conditions]
-    found = []
+    """Give the columns that rules may use, with those in use first.
+
+    Each has its own levels, followed by any others that a rule names.
+    """
+    conditions = [condition for rule in book.all_rules for condition in rule.conditions]
+    fields = []
     for column in (*book.schema.columns, *book.schema.spare):
-        own = [c for c in conditions if c.column == column.name and isinstance(c, Levels)]
-        named = [level for each in own for level in ordered_levels(each, column)]
-        found.append(replace(column, levels=tuple(dict.fromkeys([*column.levels, *named]))))
+        levels = list(column.levels)
+        for condition in conditions:
+            if condition.column == column.name and isinstance(condition, Levels):
+                levels += ordered_levels(condition, column)
+        fields.append(replace(column, levels=tuple(dict.fromkeys(levels))))
     used = book.used_columns
-    return sorted(found, key=lambda column: column.name not in used)
-
-
-def lines_of(book: RuleBook) -> list[Line]:
-    lines = []
-    for kind, rules in (("override", book.overrides), ("rule", book.rules), ("band", book.bands)):
-        if kind == "rule" and kind_of(book).has_score:
-            lines.append(Line(BASE_ID, "base", points=scale_of(book).base))
-        for place, rule in enumerate(rules, start=1):
-            lines.append(_heading(book, rule, kind, 10 * place))
-            for condition in rule.conditions:
-                lines += _condition_lines(rule.id, condition, book.schema[condition.column])
-    return lines
-
-
-def _heading(book: RuleBook, rule: Rule, kind: str, priority: int) -> Line:
-    is_band = isinstance(rule, Band)
-    return Line(
-        rule.id,
-        kind,
-        None if is_band else priority,
-        (rule.decision or "") if book.has_decisions else spell(rule.outcome),
-        rule.from_score if isinstance(rule, Band) else rule.points,
-        reason=rule.reason,
-        comment=rule.comment,
-    )
-
-
-def _condition_lines(rule: str, condition: Condition, column: Column) -> Iterator[Line]:
-    blank = next(key for key, value in BLANKS.items() if value is condition.blank)
-    line = Line(rule, field=column.name, blank=blank)
-    if isinstance(condition, Levels):
-        is_none, is_all = (
-            not (condition.levels or condition.complement),
-            condition.complement and not condition.levels,
-        )
-    else:
-        is_none = not (condition.has_numbers or condition.codes)
-        is_all = condition.has_all_numbers and condition.codes == set(column.special)
-        line = replace(line, codes=join(sorted(condition.codes)))
-    if is_none:
-        yield Line(rule, field=column.name, test="blank")
-        if not condition.blank:
-            yield replace(line, test="any")
-    elif is_all and condition.blank is False:
-        yield Line(rule, field=column.name, test="not_blank")
-    elif isinstance(condition, Interval):
-        yield from (replace(line, test=test, value=value) for test, value in _ends(condition))
-    elif is_all:
-        yield replace(line, test="any")
-    else:
-        test = "none_of" if condition.complement else "one_of"
-        yield replace(line, test=test, value=join(ordered_levels(condition, column)))
-
-
-def _ends(interval: Interval) -> list[tuple[str, float | None]]:
-    if not interval.has_numbers:
-        return [("code", None)]
-    if interval.low == interval.high:
-        return [("equal", interval.low)]
-    ends = [
-        ("at_least" if interval.low_closed else "over", interval.low),
-        ("at_most" if interval.high_closed else "under", interval.high),
-    ]
-    return [(test, value) for test, value in ends if math.isfinite(value)] or [("any", None)]
-
-
-def interval_of(
-    column: Column, test: str, value: float, codes: frozenset[float], blank: bool | None
-) -> Interval:
-    below, at, above = (each == "0" for each in FAILS[test])
-    if test not in COMPARISONS:
-        low, high = (-math.inf, math.inf) if at else (math.inf, -math.inf)
-    else:
-        low, high = -math.inf if below else value, math.inf if above else value
-    codes = {"blank": frozenset(), "not_blank": frozenset(column.special)}.get(test, codes)
-    return Interval(column.name, low, high, at, at, codes, blank)
+    return sorted(fields, key=lambda column: column.name not in used)

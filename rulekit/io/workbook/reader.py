@@ -1,4 +1,4 @@
-"""A workbook read back as a book, with whatever was edited in it."""
+"""Read a workbook back as a book, with whatever was edited in it."""
 
 import warnings
 from contextlib import closing
@@ -10,102 +10,95 @@ from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.io.book_json import from_json
 from rulekit.io.revision import revise
 from rulekit.io.workbook import record
-from rulekit.io.workbook.cells import Mistakes, Sheets
-from rulekit.io.workbook.fields import read_fields
-from rulekit.io.workbook.grammar import Words, fields_of, squeeze, vocabulary
-from rulekit.io.workbook.lines import RuleReader
+from rulekit.io.workbook.cells import Cell, Mistakes, WorkbookFile
+from rulekit.io.workbook.fields import read_fields, updated_schema
+from rulekit.io.workbook.grammar import Words, trim, vocabulary
+from rulekit.io.workbook.rules import RuleReader
 from rulekit.rules import RuleBook
-from rulekit.schema import Column, Schema
-
-_SHOWN_COLUMNS = 4
 
 
 def read_workbook(path: Path) -> RuleBook:
     try:
-        with closing(Sheets(path)) as sheets:
-            return _read(sheets)[1]
+        with closing(WorkbookFile(path)) as file:
+            _original, edited = _read_books(file)
     except RulekitError as error:
         raise RulekitError(f"{path}: {error}") from error
+    return edited
 
 
 def has_edits(path: Path) -> bool:
-    """Also true of edits with mistakes, and false of a file that is no rule book."""
-    is_ours = False
+    """Tell whether a workbook was edited, even if wrongly. A file of another sort has no edits."""
+    is_rule_book = False
     try:
-        with closing(Sheets(path)) as sheets, warnings.catch_warnings():
+        with closing(WorkbookFile(path)) as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", RulekitWarning)
-            is_ours = record.SHEET in sheets
-            written, edited = _read(sheets)
+            is_rule_book = file.has_sheet(record.SHEET)
+            original, edited = _read_books(file)
     except RulekitError:
-        return is_ours
-    return written != edited
+        return is_rule_book
+    return original != edited
 
 
-def _read(sheets: Sheets) -> tuple[RuleBook, RuleBook]:
-    """The book as it was written, and as it is now."""
-    if record.SHEET not in sheets:
+def _read_books(file: WorkbookFile) -> tuple[RuleBook, RuleBook]:
+    """Give the book as it was written, and as it is now."""
+    if not file.has_sheet(record.SHEET):
         raise RulekitError(
             "This is not a rule book's workbook. `rulekit build` writes one as rulebook.xlsx."
         )
-    stored = record.from_cells([row[0].raw for row in sheets.rows(record.SHEET)])
-    base, words, mistakes = from_json(stored.book), stored.words, Mistakes()
-    if any(
-        not keys.keys() <= words.get(group, {}).keys() for group, keys in vocabulary(base).items()
-    ):
-        raise RulekitError(f'The hidden sheet "{record.SHEET}" is damaged.')
-    names = words["sheet"]
-    columns = read_fields(
-        sheets.table(names["fields"], words["fields"], mistakes), base, words, mistakes
-    )
-    schema = _schema(base, columns)
-    reader = RuleReader(base, schema, columns, words, mistakes)
-    reader.read(sheets.table(names["edit"], words["edit"], mistakes))
-    signoff = _signoff(sheets, base, words)
-    _refuse_overtyping(sheets, stored, mistakes)
-    mistakes.raise_any()
-    return base, revise(base, replace(reader.draft(), signoff=signoff))
+    stored = record.from_cells([row[0].raw for row in file.read_rows(record.SHEET)])
+    original = from_json(stored.book)
+    words = stored.words
+    _check_vocabulary(words, original)
+
+    mistakes = Mistakes()
+    field_rows = file.read_table(words["sheet"]["fields"], words["fields"], mistakes)
+    columns = read_fields(field_rows, original, words, mistakes)
+    rule_reader = RuleReader(original, updated_schema(original, columns), columns, words, mistakes)
+    rule_reader.read(file.read_table(words["sheet"]["edit"], words["edit"], mistakes))
+    signoff = _read_signoff(file, original, words)
+    _check_rules_sheet(file, stored, mistakes)
+    mistakes.raise_if_any()
+    return original, revise(original, replace(rule_reader.draft_book(), signoff=signoff))
 
 
-def _schema(base: RuleBook, read: dict[str, Column]) -> Schema:
-    written = {column.name: column for column in fields_of(base)}
-
-    def now(column: Column) -> Column:
-        found = read.get(column.name, written[column.name])
-        return column if found == written[column.name] else found
-
-    added = [column for name, column in read.items() if name not in written]
-    schema = base.schema
-    return replace(
-        schema, columns=tuple(map(now, schema.columns)), spare=(*map(now, schema.spare), *added)
-    )
+def _check_vocabulary(words: Words, book: RuleBook) -> None:
+    """Refuse a stored vocabulary that lacks a word that the book needs."""
+    for group, needed in vocabulary(book).items():
+        if needed.keys() - words.get(group, {}).keys():
+            raise RulekitError(f'The hidden sheet "{record.SHEET}" is damaged.')
 
 
-def _signoff(sheets: Sheets, base: RuleBook, words: Words) -> dict[str, str]:
-    keys = {fold(title): key for key, title in words["signoff"].items()}
-    found = dict(base.signoff)
-    for label, cell, *_ in sheets.rows(words["sheet"]["signoff"]):
-        if (key := keys.get(fold(label.text))) and cell.raw != printable(found.get(key, "")):
-            found[key] = cell.raw.strip()
-    return {key: value for key, value in found.items() if value}
+def _read_signoff(file: WorkbookFile, original: RuleBook, words: Words) -> dict[str, str]:
+    key_by_title = {fold(title): key for key, title in words["signoff"].items()}
+    signoff = dict(original.signoff)
+    for title, cell, *_ in file.read_rows(words["sheet"]["signoff"]):
+        key = key_by_title.get(fold(title.text))
+        if key and cell.raw != printable(signoff.get(key, "")):
+            signoff[key] = cell.raw.strip()
+    return {key: value for key, value in signoff.items() if value}
 
 
-def _refuse_overtyping(sheets: Sheets, stored: record.Record, mistakes: Mistakes) -> None:
-    """An edit made on the wrong sheet would otherwise be ignored without a word."""
-    names = stored.words["sheet"]
-    if names["rules"] not in sheets:
+def _check_rules_sheet(file: WorkbookFile, stored: record.Record, mistakes: Mistakes) -> None:
+    """Note each row of the Rules sheet that was typed over, which would otherwise be ignored."""
+    sheet_names = stored.words["sheet"]
+    if not file.has_sheet(sheet_names["rules"]):
         return
-    rows = [row[:_SHOWN_COLUMNS] for row in sheets.rows(names["rules"])]
-    heading = fold(stored.words["edit"]["id"])
-    # In Chinese the sheet's title is the same word, but it stands alone in its row.
-    tops = (i for i, row in enumerate(rows) if fold(row[0].text) == heading and row[1].text)
-    top = next(tops, len(rows))
-    digests = {squeeze(name): digest for name, digest in stored.shown.items()}
-    for row in rows[top + 1 :]:
-        if any(cell.text for cell in row) and digests.get(row[0].text) != record.row_digest(
-            cell.raw for cell in row
-        ):
+    rows = [row[: record.DIGESTED_COLUMNS] for row in file.read_rows(sheet_names["rules"])]
+    digests = {trim(rule_id): digest for rule_id, digest in stored.shown.items()}
+    for row in _rows_below_header(rows, first_title=stored.words["edit"]["id"]):
+        if not any(cell.text for cell in row):
+            continue
+        if digests.get(row[0].text) != record.row_digest(cell.raw for cell in row):
             mistakes.add(
                 row[0],
                 "this row was changed, but the sheet is only a printout. Undo that, and make the "
-                f'change on "{names["edit"]}".',
+                f'change on "{sheet_names["edit"]}".',
             )
+
+
+def _rows_below_header(rows: list[list[Cell]], first_title: str) -> list[list[Cell]]:
+    for index, row in enumerate(rows):
+        # In Chinese the sheet's title is the same word, but it stands alone in its row.
+        if fold(row[0].text) == fold(first_title) and row[1].text:
+            return rows[index + 1 :]
+    return []

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -13,13 +14,18 @@ from rulekit.errors import RulekitError
 
 SHEET = "rulekit"
 FORMAT_VERSION = 1
-_PER_CELL = 30_000
-_MOST_BYTES = 200_000_000
+DIGESTED_COLUMNS = 4  # The Rules sheet starts with the id, decision, conditions and reason.
+_VERSION_PREFIX = "rulekit workbook "
+_CHARACTERS_PER_CELL = 30_000
+_MOST_UNPACKED_BYTES = 200_000_000
 
 
 @dataclass(frozen=True)
 class Record:
-    """`shown` has a digest of each rule's row on the Rules sheet, which must not be typed over."""
+    """`book` is the book as JSON, and `words` is the vocabulary in which the sheets were written.
+
+    `shown` has a digest of each rule's row on the Rules sheet, which must not be typed over.
+    """
 
     book: str
     words: Mapping[str, Mapping[str, str]]
@@ -27,32 +33,35 @@ class Record:
 
 
 def row_digest(cells: Iterable[object]) -> str:
-    words = printable(" ".join(str(each) for each in cells if each is not None)).split()
+    """Hash the words in a row of cells, whatever white space is between them."""
+    words = printable(" ".join(str(cell) for cell in cells if cell is not None)).split()
     return hashlib.sha256(" ".join(words).encode()).hexdigest()[:16]
 
 
 def to_cells(record: Record) -> list[str]:
-    """Packed, so that no spreadsheet program respells any of it."""
+    """Give the sheet's cells: the format's version, and then the record in pieces.
+
+    The record is packed as base 32 and each piece starts with an x, so that no spreadsheet program
+    respells any of it.
+    """
     packed = base64.b32encode(zlib.compress(json.dumps(asdict(record)).encode())).decode()
-    parts = [f"x{packed[at : at + _PER_CELL]}" for at in range(0, len(packed), _PER_CELL)]
-    return [f"rulekit workbook {FORMAT_VERSION}", *parts]
+    cells = [f"{_VERSION_PREFIX}{FORMAT_VERSION}"]
+    for start in range(0, len(packed), _CHARACTERS_PER_CELL):
+        cells.append("x" + packed[start : start + _CHARACTERS_PER_CELL])
+    return cells
 
 
 def from_cells(cells: list[str]) -> Record:
-    version = "".join(cells[:1]).removeprefix("rulekit workbook ")
-    if (
-        version.isascii()
-        and version.isdigit()
-        and len(version) < 9
-        and int(version) > FORMAT_VERSION
-    ):
+    version = cells[0].removeprefix(_VERSION_PREFIX) if cells else ""
+    if re.fullmatch("[0-9]{1,8}", version) and int(version) > FORMAT_VERSION:
         raise RulekitError(
             f"This workbook has format version {version}, and this rulekit reads up to "
             f"{FORMAT_VERSION}. Upgrade rulekit-risk to open it."
         )
     try:
-        packed = base64.b32decode("".join(each[1:] for each in cells[1:]))
-        return validated(Record, json.loads(zlib.decompressobj().decompress(packed, _MOST_BYTES)))
+        packed = base64.b32decode("".join(piece[1:] for piece in cells[1:]))
+        unpacked = zlib.decompressobj().decompress(packed, _MOST_UNPACKED_BYTES)
+        return validated(Record, json.loads(unpacked))
     except (ValueError, RecursionError, zlib.error) as error:
         raise RulekitError(
             f'The hidden sheet "{SHEET}" is damaged. Export the book again, and repeat the edits.'

@@ -1,0 +1,37 @@
+"""The hidden formulas that interpret the Edit sheet, and decide applicants by it.
+
+The rules are not compiled into formulas. The formulas read whatever is on the Edit and Fields
+sheets, so the calculators follow an edit at once, with no macros. They must give the same answers
+as `rulekit.io.workbook` followed by `rulekit.scoring`, which tests check in LibreOffice.
+
+Notation
+--------
+The formulas are laid out as tables, and a formula fills a whole column. In its text, `[x]` is
+column x of the same row, and `table_x` is a defined name for all of column x of that table. Every
+table has a column `n` that numbers its rows from 1. A flag is 0 or 1, so `*` means "and" and `+`
+means "or", and `--` turns TRUE and FALSE into 1 and 0. A row number of 0 means "none".
+
+The tables
+----------
+    types, tests, ...   the words that may be typed, each with its key      build.py
+    field               one row for each row of the Fields sheet            fields.py
+    line                one row for each row of the Edit sheet              lines.py
+    was, old, oldfield  the headings, conditions and fields as written      edits.py
+    rule                the rules, in the order in which they are tried     rules.py
+    book                one row: is there a mistake, and was there an edit  build.py
+    form, batch         one row for each applicant on Applicant and Batch   applicants.py
+
+How an applicant is decided
+---------------------------
+1. Each line of the Edit sheet is parsed. A *heading* line gives a rule's type and decision, and a
+   *condition* line tests one field. One line may be both.
+2. The headings are ranked: the overrides, then the rules, then any bands. Each condition finds its
+   heading by the rule's id, so the order of the lines does not matter.
+3. For an applicant, each condition gets a *cost*: 0 if it is true, 1 if it is unknown, and 1,000
+   if it is false. The costs are summed by rule. A rule is thus true if its cost is 0, false if its
+   cost is 1,000 or more, and unknown in between.
+4. The first override that is not false decides if it is true, and sends the applicant to the
+   default rule if it is unknown. If all are false, the rules decide as the book's kind says.
+
+While the Edit or Fields sheet has a mistake (mistakes.py), nobody is decided.
+"""

@@ -1,0 +1,290 @@
+"""Formulas that decide applicants by the parsed rules, as `rulekit.scoring` does.
+
+Each calculator gets three tables. Those of the Batch sheet are:
+
+    batchplace   one row for each input column
+    batchline    one row for each line of the Edit sheet: the input column that has its field
+    batch        one row for each applicant
+
+An applicant's row goes from the inputs to the cost of each rule, then to the rule that decides,
+and then to the results. `values`, `keys` and `costs` are arrays that run along the row, whereas the
+other tables' columns run down, which is why TRANSPOSE appears so often.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import assert_never
+
+from rulekit._utils.language import _
+from rulekit._utils.values import spell
+from rulekit.export.excel.engine.formulas import (
+    EMPTY,
+    MARK,
+    MOST_LITERAL_CHARACTERS,
+    nested_if,
+    position,
+    quote,
+)
+from rulekit.export.excel.engine.lines import BAND_TIER, FALSE_COST, OVERRIDE_TIER, RULE_TIER
+from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout
+from rulekit.io.workbook.grammar import fields_of
+from rulekit.model.figures import figures_of
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
+from rulekit.rules import RuleBook
+from rulekit.text.reasons import MOST_REASONS
+from rulekit.text.wording import decision_word
+
+_IS_TRUE = "[costs]=0"
+_IS_NOT_FALSE = f"[costs]<{FALSE_COST}"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Where a calculator's applicants are typed.
+
+    `names` is the range that names the field of each input, and `row` is a formula for the inputs
+    of applicant [n], as one row. Both have `width` cells.
+    """
+
+    names: str
+    row: str
+    width: int
+    n_applicants: int
+
+
+def add_applicant_tables(
+    engine: EngineSheet, name: str, book: RuleBook, layout: Layout, inputs: Inputs
+) -> None:
+    """Add the table `name`, with a row of results for each applicant, and its two helpers."""
+    place_columns: Columns = {}
+    columns = _input_columns(name, inputs)
+    columns["costs"] = _rule_costs(name, layout)
+    if any(column.spellings for column in fields_of(book)):
+        place_columns = _spelling_columns(inputs)
+        columns["typed"] = columns["keys"]
+        columns["keys"] = _respelt_keys(name, inputs)
+    engine.add_table(f"{name}place", inputs.width, place_columns)
+    engine.add_table(f"{name}line", layout.n_lines, _line_columns(inputs))
+    columns |= _choice_columns(book) | _result_columns(book)
+    engine.add_table(name, inputs.n_applicants, columns)
+
+
+def _line_columns(inputs: Inputs) -> Columns:
+    return {
+        # The input that has the line's field, or 0. `at` is the same, but always safe to look up.
+        "found": Array(position("INDEX(line_field_text,[n])", f"TRIM({inputs.names})")),
+        "at": "MAX([found],1)",
+        "is_absent": "INDEX(line_is_condition,[n])*([found]=0)",
+    }
+
+
+def _for_each_line(name: str, column: str) -> str:
+    """Pick from an array of the applicant's inputs the one that each line tests."""
+    return f"LOOKUP({name}line_at,TRANSPOSE({name}place_n),[{column}])"
+
+
+def _input_columns(name: str, inputs: Inputs) -> Columns:
+    """Read an applicant's inputs, and tell whether they can be decided."""
+    cells = inputs.row
+    cleaned = nested_if(
+        (f"ISERROR({cells})", '"#"'),
+        (f'{cells}&""=""', EMPTY),
+        (f"ISLOGICAL({cells})", f'IF({cells},"True","False")'),
+        otherwise=cells,
+    )
+    # The decimal mark of a number turned into text follows the computer's language.
+    as_text = 'IF(ISNUMBER([values]),SUBSTITUTE([values]&"",",","."),[values])'
+    value = _for_each_line(name, "values")
+    has_text_for_number = f'line_is_number*ISTEXT({value})*({value}<>"")'
+    problem = _name_first_field(
+        f"{name}line_is_absent",
+        _(" is missing"),
+        otherwise=_name_first_field(has_text_for_number, _(" must be a number"), otherwise=EMPTY),
+    )
+    return {
+        # Anything at all is typed for this applicant.
+        "is_used": Array(f"--(SUM(IFERROR(LEN({cells}),1))>0)"),
+        "values": Array(f'IF([is_used]=0,"",{cleaned})', inputs.width),
+        # Each value as text between marks, to be searched for in the lists of levels and codes.
+        "keys": Array(f'IF([values]="","",{MARK}&{as_text}&{MARK})', inputs.width),
+        "bad_input": Array(f'IF([is_used]=0,"",{problem})'),
+        "is_ready": '[is_used]*([bad_input]&book_problem="")',
+    }
+
+
+def _name_first_field(line_flags: str, complaint: str, otherwise: str) -> str:
+    """Give the field of the first line whose flag is 1, followed by the complaint."""
+    field = f"INDEX(line_field_text,MATCH(1,{line_flags},0))"
+    return f"IFERROR({field}&{quote(complaint)},{otherwise})"
+
+
+def _spelling_columns(inputs: Inputs) -> Columns:
+    """Give each input the levels of its field, and their other spellings."""
+    return {
+        "field": Array(position(f"TRIM(INDEX({inputs.names},[n]))", "field_name")),
+        "known": 'IF([field]=0,"",INDEX(field_known,[field]))',
+        "spellings": 'IF([field]=0,"",INDEX(field_spellings,[field]))',
+    }
+
+
+def _respelt_keys(name: str, inputs: Inputs) -> Array:
+    """Replace each [typed] key that is another spelling of a level by that level's key.
+
+    A spelling that the Fields sheet lists as a level of its own is left as it is.
+    """
+    known = f"TRANSPOSE({name}place_known)"
+    spellings = f"TRANSPOSE({name}place_spellings)"
+    # The level runs from the arrow that follows the spelling up to the next mark.
+    start = f'FIND([typed]&"→",{spellings})+LEN([typed])+1'
+    level = f"{MARK}&MID({spellings},{start},FIND({MARK},{spellings},{start})-({start})+1)"
+    is_blank_or_known = f'([typed]="")+ISNUMBER(FIND([typed],{known}))'
+    return Array(f"IF({is_blank_or_known},[typed],IFERROR({level},[typed]))", inputs.width)
+
+
+def _rule_costs(name: str, layout: Layout) -> Array:
+    """Give the applicant's cost for each rule, which is the sum of its conditions' costs."""
+    value, key = _for_each_line(name, "values"), _for_each_line(name, "keys")
+    is_ordinary_number = f"line_is_number*ISNUMBER({value})*ISERROR(FIND({key},line_unseen))"
+    # This is 1 below the limit, 2 at it and 3 above it. That digit of the pattern is 1 for "fails".
+    side = f"2+({value}>line_limit)-({value}<line_limit)"
+    line_costs = nested_if(
+        (f'{key}=""', "line_blank_cost"),
+        (f"ISNUMBER(FIND({key},line_list))", "line_listed_cost"),
+        (f"ISNUMBER(FIND({key},line_known))", "line_known_cost"),
+        (is_ordinary_number, f"{FALSE_COST}*MID(line_pattern,{side},1)"),
+        otherwise="line_other_cost",
+    )
+    # Shape (lines, rules), with 1 where the line is a condition of the rule.
+    membership = "--(line_slot=TRANSPOSE(rule_n))"
+    return Array(f'IF([is_ready]=0,"",MMULT(TRANSPOSE({line_costs}),{membership}))', layout.n_rules)
+
+
+def _first_in_tier(test: str, tier: int) -> Array:
+    """Find the first rule of a tier for which the test is true."""
+    return Array(f"IF([is_ready]=0,0,IFERROR(MATCH(1,({test})*(TRANSPOSE(rule_tier)={tier}),0),0))")
+
+
+def _sum_over_rules(terms: str) -> str:
+    """Add up an array that has a term for each rule, leaving out overrides, bands and the base."""
+    return f"SUM({terms}*(TRANSPOSE(rule_tier)={RULE_TIER}))"
+
+
+def _choice_columns(book: RuleBook) -> Columns:
+    """Choose the rule that decides. Rules are given as rows of the table `rule`.
+
+    `override` is the first override that is not false. `own` is the rule or band that applies if
+    overrides are ignored, and it gives the risk. `chosen` is what decides. For these last two, 0
+    stands for the default rule. `overlaps` is 1 if two rules apply where only one may.
+    """
+    columns: Columns = {"override": _first_in_tier(_IS_NOT_FALSE, OVERRIDE_TIER), "overlaps": "0"}
+    if book.kind == "points":
+        columns |= _score_columns()
+    elif book.kind == "list":
+        # The first rule that is not false applies, unless it is unknown.
+        columns["open"] = _first_in_tier(_IS_NOT_FALSE, RULE_TIER)
+        columns["own"] = "IF([open]=0,0,IF(INDEX([costs],[open])=0,[open],0))"
+    elif book.kind == "tree":
+        n_true = _sum_over_rules(f"({_IS_TRUE})")
+        columns["own"] = _first_in_tier(_IS_TRUE, RULE_TIER)
+        columns["overlaps"] = Array(f"IF([is_ready]=0,0,--({n_true}>1))")
+    else:
+        assert_never(book.kind)
+    columns["chosen"] = "IF([override]=0,[own],IF(INDEX([costs],[override])=0,[override],0))"
+    return columns
+
+
+def _score_columns() -> Columns:
+    """Add up the points, find the band, and find the rules that took away the most points."""
+    points = _sum_over_rules(f"({_IS_TRUE})*TRANSPOSE(rule_points)")
+    total = f'SUMIF(line_type,"base",line_points)+{points}'
+    n_unknown = _sum_over_rules(f"([costs]>0)*({_IS_NOT_FALSE})")
+    highest_band_reached = f"MAX((rule_tier={BAND_TIER})*(rule_order<=[total])*rule_n)"
+    columns: Columns = {
+        # There is no score if any rule is unknown.
+        "total": Array(f'IF([is_ready]=0,"",IF({n_unknown}>0,"",{total}))'),
+        "own": Array(f'IF([total]="",0,{highest_band_reached})'),
+    }
+    # The rules are ranked by their points, so each loss is the first one after the loss before it.
+    is_loss = f"({_IS_TRUE})*(TRANSPOSE(rule_points)<0)"
+    columns["loss0"] = _first_in_tier(f"{is_loss}*(TRANSPOSE(rule_n)>0)", RULE_TIER)
+    for place in range(1, MOST_REASONS):
+        previous = f"[loss{place - 1}]"
+        is_later_loss = f"{is_loss}*(TRANSPOSE(rule_n)>{previous})*({previous}>0)"
+        columns[f"loss{place}"] = _first_in_tier(is_later_loss, RULE_TIER)
+    return columns
+
+
+def _result_columns(book: RuleBook) -> Columns:
+    """Give the results that the calculator shows."""
+    default = book.default
+    risk, reason = "INDEX(rule_risk,[own])", "INDEX(rule_reason,[chosen])"
+    columns: Columns = {}
+    if kind_of(book).has_score:
+        risk = _risk_of_score(book)
+        reason = f"IF(AND([override]=0,[loss0]>0),{_reasons_of_losses()},{reason})"
+        columns["score"] = _result("[total]", if_default=EMPTY)
+    if book.has_decisions:
+        columns["risk"] = _result(
+            f"IF([own]=0,{default.risk},{risk})", if_default=str(default.risk)
+        )
+    default_answer = decision_word("refer") if book.has_decisions else spell(default.outcome)
+    check_rules = quote(_("check rules"))
+    return columns | {
+        "rule": _result("INDEX(rule_id,[chosen])", if_default=quote(default.id)),
+        "answer": _result(
+            "INDEX(rule_answer,[chosen])",
+            if_default=quote(default_answer[:MOST_LITERAL_CHARACTERS]),
+            if_undecided=_why_undecided(
+                if_mistake=check_rules, if_overlap=check_rules, if_bad_input=quote(_("check input"))
+            ),
+        ),
+        "rate": _result("INDEX(rule_rate,[chosen])", if_default=_default_rate(book)),
+        "reason": _result(
+            reason,
+            if_default=quote(default.reason[:MOST_LITERAL_CHARACTERS]),
+            if_undecided=_why_undecided(
+                if_mistake="book_problem",
+                if_overlap=quote(_("Two rules both apply")),
+                if_bad_input="[bad_input]",
+            ),
+        ),
+    }
+
+
+def _result(if_chosen: str, if_default: str, if_undecided: str = EMPTY) -> str:
+    return nested_if(
+        ("[is_ready]-[overlaps]<1", if_undecided), ("[chosen]=0", if_default), otherwise=if_chosen
+    )
+
+
+def _why_undecided(if_mistake: str, if_overlap: str, if_bad_input: str) -> str:
+    return nested_if(
+        ("[is_used]=0", EMPTY),
+        ('book_problem<>""', if_mistake),
+        ("[overlaps]=1", if_overlap),
+        otherwise=if_bad_input,
+    )
+
+
+def _risk_of_score(book: RuleBook) -> str:
+    scale = scale_of(book)
+    # MEDIAN clips the exponent, so that the power cannot overflow.
+    doublings = f"MEDIAN(-500,500,([total]-{scale.score})/{scale.double})"
+    return f"1/(1+{scale.odds}*2^{doublings})"
+
+
+def _reasons_of_losses() -> str:
+    """Join the reasons of the rules that took away the most points."""
+    parts = []
+    for place in range(MOST_REASONS):
+        separator = quote("; ") if place > 0 else EMPTY
+        parts.append(f'IF([loss{place}]=0,"",{separator}&INDEX(rule_reason,[loss{place}]))')
+    return "&".join(parts)
+
+
+def _default_rate(book: RuleBook) -> str:
+    figures = figures_of(book, book.default)
+    rate = figures.bad_rate if book.has_decisions else figures.confidence
+    shown = EMPTY if math.isnan(rate) else rate
+    return f"IF(book_rows_moved=1,{quote(_('out of date'))},{shown})"

@@ -1,0 +1,55 @@
+"""Put together the tables that turn the Edit and Fields sheets into rules."""
+
+from rulekit.export.excel.engine import edits, lines, mistakes
+from rulekit.export.excel.engine.fields import add_field_table
+from rulekit.export.excel.engine.rules import rule_columns
+from rulekit.export.excel.engine.tables import Columns, EngineSheet, Layout
+from rulekit.io.workbook.grammar import SYMBOLS, Words
+from rulekit.model.book import DEFAULT_ID
+from rulekit.rules import RuleBook
+
+_MOST_ITEMS = 64  # So many items of a condition's list are checked against the Fields sheet.
+
+
+def add_book_tables(engine: EngineSheet, book: RuleBook, words: Words, layout: Layout) -> None:
+    _add_vocabulary_tables(engine, words)
+    engine.add_table("items", _MOST_ITEMS, {})  # Only its row numbers are used.
+    add_field_table(engine, book, layout)
+    engine.add_table("line", layout.n_lines, _line_columns(book, layout))
+    edits.add_original_tables(engine, book)
+    taken_ids = [DEFAULT_ID, *book.retired]
+    engine.add_table("taken", len(taken_ids), {"id": taken_ids})
+    engine.add_table("rule", layout.n_rules, rule_columns())
+    engine.add_table("book", 1, _book_columns(book, layout))
+
+
+def _add_vocabulary_tables(engine: EngineSheet, words: Words) -> None:
+    """Add `types`, `answers` and so on, which translate typed words and fill the dropdowns."""
+    for group in ("type", "answer", "test", "blank", "kind", "pooled"):
+        word_by_key = words[group]
+        columns: Columns = {"word": list(word_by_key.values()), "key": list(word_by_key)}
+        engine.add_table(f"{group}s", len(word_by_key), columns)
+    columns = {"word": list(SYMBOLS), "key": list(SYMBOLS.values())}
+    engine.add_table("symbols", len(SYMBOLS), columns)
+
+
+def _line_columns(book: RuleBook, layout: Layout) -> Columns:
+    return {
+        **lines.cell_columns(layout),
+        **lines.condition_columns(),
+        **edits.condition_edit_columns(),
+        **lines.heading_columns(book),
+        **edits.heading_edit_columns(),
+        **mistakes.line_status_columns(book),
+    }
+
+
+def _book_columns(book: RuleBook, layout: Layout) -> Columns:
+    return {
+        **mistakes.book_problem_columns(book, layout),
+        # Applicants may now meet other rules, as a rule or a field was changed or deleted.
+        "rows_moved": (
+            "--(SUM(line_moves_rows,oldfield_is_gone)+(SUM(line_is_heading)<>COUNTA(was_id))>0)"
+        ),
+        "edited": '--OR([rows_moved]+SUM(line_is_edited)>0,[problem]<>"")',
+    }

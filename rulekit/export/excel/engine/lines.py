@@ -1,0 +1,134 @@
+"""The columns of the table `line` that parse the Edit sheet.
+
+edits.py and mistakes.py add further columns to the same table.
+"""
+
+from rulekit.export.excel.engine.formulas import (
+    MARK,
+    is_one_of,
+    key_of_word,
+    look_up,
+    marked_list,
+    nested_if,
+    number_below,
+    position,
+    quote,
+    text_below,
+)
+from rulekit.export.excel.engine.tables import Array, Columns, Layout
+from rulekit.io.workbook import grammar
+from rulekit.model.kinds import kind_of
+from rulekit.rules import RuleBook
+
+# The cost of a false condition. A true one costs 0 and an unknown one 1, so the sum over a rule
+# reaches this only if one of its conditions is false.
+FALSE_COST = 1000
+# The tiers, in the order in which they are tried. The base, and a line with no type, come last.
+OVERRIDE_TIER, RULE_TIER, BAND_TIER, LAST_TIER = 1, 2, 3, 4
+
+
+def cell_columns(layout: Layout) -> Columns:
+    """Copy each cell of the line as text, and those that may hold a number as a number too."""
+    header = layout.edit_headers.get
+    columns: Columns = {"id": text_below(header("id"))}
+    for key in (*grammar.HEADING_COLUMNS, *grammar.CONDITION_COLUMNS):
+        columns[f"{key}_text"] = text_below(header(key))
+    return columns | {
+        "reason": text_below(header("reason")),
+        "priority": number_below(header("priority")),
+        "points": number_below(header("points")),
+        "value": number_below(header("value")),
+        "is_heading": '--([type_text]&[priority_text]&[answer_text]&[points_text]<>"")',
+        "is_condition": '--([field_text]&[test_text]&[value_text]&[codes_text]&[blank_text]<>"")',
+    }
+
+
+def condition_columns() -> Columns:
+    """Parse the line's condition, and work out its cost for each sort of value.
+
+    What does not depend on the applicant is settled here, once. applicants.py then only has to
+    find out what sort of value an applicant has, and pick that cost.
+    """
+    patterns = [
+        (f"[test]={quote(test)}", quote(pattern))
+        for test, pattern in grammar.FAILURE_PATTERNS.items()
+    ]
+    fails_if_unlisted = is_one_of("[test]", ("one_of", "equal", "blank"))
+    takes_new_levels = f"AND([is_number]=0,{look_up('field', 'pooled', '0')}=1)"
+    return {
+        # The field's row in the table `field`, and what that row says.
+        "field": Array(position("[field_text]", "field_name")),
+        "is_number": f'--({look_up("field", "kind")}="number")',
+        "known": look_up("field", "known"),
+        "unseen": look_up("field", "unseen"),
+        # A test may be typed as a word or as a symbol.
+        "test": Array(key_of_word("[test_text]", "tests", key_of_word("[test_text]", "symbols"))),
+        "blank": Array(key_of_word("[blank_text]", "blanks", otherwise='"refer"')),
+        # The special codes or the levels that the condition lists, as typed and as a marked list.
+        "items": 'IF([is_number]=1,IF([test]="blank","",[codes_text]),[value_text])',
+        "list": marked_list("[items]", is_boolean=f"{look_up('field', 'is_boolean', '0')}=1"),
+        "strangers": _count_items_not_on_fields_sheet(),
+        # For an ordinary number: the limit, and whether the test fails below, at and above it.
+        "limit": 'IF(AND([is_number]=1,[value]<>""),[value],0)',
+        "pattern": nested_if(*patterns, otherwise='"000"'),
+        # For a blank.
+        "blank_cost": nested_if(
+            ('[test]="blank"', "0"),
+            ('[test]="not_blank"', str(FALSE_COST)),
+            ('[blank]="match"', "0"),
+            ('[blank]="no_match"', str(FALSE_COST)),
+            otherwise="1",
+        ),
+        # For a level or code that the condition lists.
+        "listed_cost": f'{FALSE_COST}*([test]="none_of")',
+        # For one that the condition does not list, but the Fields sheet does.
+        "known_cost": f'{FALSE_COST}*IF([is_number]=1,[test]<>"not_blank",{fails_if_unlisted})',
+        # For anything else, which is unknown unless the field takes new levels.
+        "other_cost": f"IF({takes_new_levels},[known_cost],1)",
+    }
+
+
+def _count_items_not_on_fields_sheet() -> Array:
+    """Cut [list] into its items, and count those that are not empty and are not in [known].
+
+    `items_n` is 1, 2, 3 and so on. The k-th mark is found by swapping it for another character,
+    and item k runs from there to the next mark. Past the last item FIND fails, which counts as 0.
+    """
+    start = f'FIND("␟",SUBSTITUTE([list],{MARK},"␟",items_n))'
+    end = f'FIND("␟",SUBSTITUTE([list],{MARK},"␟",items_n+1))'
+    is_unknown = f"ISERROR(FIND(MID([list],{start},{end}-{start}+1),[known]))*({end}-{start}>1)"
+    return Array(f'IF([list]="",0,SUM(IFERROR({is_unknown},0)))')
+
+
+def heading_columns(book: RuleBook) -> Columns:
+    """Parse the line's heading, rank the headings, and tie each condition to its rule."""
+    kind = kind_of(book)
+    needs_priority = '[type]<>""' if kind.rules_are_ordered else '[type]="override"'
+    # Bands go by their lowest score. The band that has none comes first.
+    orders = [(f"[tier]={BAND_TIER}", 'IF([points]="",-1E9,[points])')]
+    if kind.has_score:
+        # The greatest loss of points comes first, as reasons are given in that order.
+        orders.append((f"[tier]={RULE_TIER}", "N([points])+N([priority])/1E7"))
+    is_not_later = "(line_order<[order])+(line_order=[order])*(line_n<=[n])"
+    return {
+        "type": Array(key_of_word("[type_text]", "types")),
+        "answer": Array(key_of_word("[answer_text]", "answers")),
+        # The first heading line that has this line's id.
+        "heading": Array('IF([id]="",0,IFERROR(MATCH(1,(line_id=[id])*line_is_heading,0),0))'),
+        "tier": nested_if(
+            ('[type]="override"', str(OVERRIDE_TIER)),
+            ('[type]="rule"', str(RULE_TIER)),
+            ('[type]="band"', str(BAND_TIER)),
+            otherwise=str(LAST_TIER),
+        ),
+        # The sort key within the tier, and whether it can change a decision.
+        "order": nested_if(*orders, otherwise='IF([priority]="",1E9,[priority])'),
+        "is_ordered": f"--OR({needs_priority},[tier]={BAND_TIER})",
+        # A heading's row in the table `rule`: by tier, then by order, then by place on the sheet.
+        "rank": (
+            "IF([is_heading]=1,SUMPRODUCT(line_is_heading*((line_tier<[tier])+(line_tier=[tier])*"
+            f"({is_not_later}))),0)"
+        ),
+        # For a condition, the row in the table `rule` to which its cost is added.
+        "slot": "IF([is_condition]*[heading]>0,INDEX(line_rank,[heading]),0)",
+    }

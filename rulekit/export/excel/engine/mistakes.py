@@ -1,0 +1,124 @@
+"""Formulas that find mistakes on the Edit and Fields sheets, as `rulekit.io.workbook` does."""
+
+from rulekit._utils.language import _
+from rulekit.export.excel.engine.formulas import EMPTY, is_one_of, nested_if, quote
+from rulekit.export.excel.engine.lines import BAND_TIER, OVERRIDE_TIER, RULE_TIER
+from rulekit.export.excel.engine.tables import Array, Columns, Layout
+from rulekit.io.workbook import grammar
+from rulekit.model.kinds import kind_of
+from rulekit.rules import RuleBook
+
+
+def line_status_columns(book: RuleBook) -> Columns:
+    """Give the columns of the table `line` that end in `status`, which the Edit sheet shows."""
+    return {
+        "condition_problem": f'IF([is_condition]=1,{_condition_problem()},"")',
+        "heading_problem": f'IF([is_heading]=1,{_heading_problem(book)},"")',
+        "problem": nested_if(
+            ('AND([is_heading]+[is_condition]=0,[id]&[reason]="")', EMPTY),  # An empty line.
+            ('[id]=""', quote(_("Give the rule's id"))),
+            ("[heading]=0", quote(_("This id has no row with a type and decision"))),
+            ('AND([is_heading]=0,[reason]<>"")', quote(_("Put the reason beside the decision"))),
+            ('[heading_problem]<>""', "[heading_problem]"),
+            otherwise="[condition_problem]",
+        ),
+        "status": nested_if(
+            ('[problem]<>""', '"⚠ "&[problem]'),
+            ("[is_reason_stale]=1", quote(_("Edited; the reason is out of date"))),
+            ("[is_new]+[is_edited]>0", quote(_("Edited"))),
+        ),
+    }
+
+
+def _condition_problem() -> str:
+    needs_value = is_one_of("[test]", grammar.TESTS_WITH_VALUE)
+    suits_number = is_one_of("[test]", grammar.NUMBER_TESTS)
+    suits_category = is_one_of("[test]", grammar.LEVEL_TESTS)
+    suits_field = f"IF([is_number]=1,{suits_number},{suits_category})"
+    return _first_message(
+        ("[field]=0", _("Choose a field from the Fields sheet")),
+        (f"NOT({suits_field})", _("Choose a test that suits the field")),
+        (f'{needs_value}<>([value_text]<>"")', _("The test and the value do not go together")),
+        (f'AND([is_number]=1,{needs_value},[value]="")', _("The value must be a number")),
+        (
+            'OR([strangers]>0,AND([is_number]=0,[codes_text]<>""))',
+            _("A level or code is not on the Fields sheet"),
+        ),
+        (
+            'AND([blank_text]<>"",SUMPRODUCT(--(blanks_word=[blank_text]))=0)',
+            _("Choose what a blank does"),
+        ),
+    )
+
+
+def _heading_problem(book: RuleBook) -> str:
+    adds_points = 'OR([type]="rule",[type]="base")' if kind_of(book).has_score else '[type]="base"'
+    # Points must be whole where they are needed or typed, and an override may have none.
+    has_wrong_points = (
+        f'IF(OR({adds_points},[points_text]<>""),'
+        f'IF([points]="",TRUE,OR([tier]={OVERRIDE_TIER},MOD(N([points]),1)<>0)),FALSE)'
+    )
+    needs_priority = f"AND([is_ordered]=1,[tier]<{BAND_TIER})"
+    has_wrong_priority = f'AND([priority]="",OR([priority_text]<>"",{needs_priority}))'
+    is_tied = (
+        "AND([is_ordered]=1,SUMPRODUCT(line_is_heading*(line_tier=[tier])*(line_order=[order]))>1)"
+    )
+    n_conditions = "COUNTIF(line_slot,[rank])"
+    return _first_message(
+        ("[heading]<>[n]", _("This id has two rows with a type or decision")),
+        ("SUMPRODUCT(--(taken_id=[id]))>0", _("This id is taken: choose a new one")),
+        ('[type]=""', _("Choose a type")),
+        (f'AND({adds_points},[answer_text]<>"")', _("Only bands and overrides have a decision")),
+        (f'AND(NOT({adds_points}),[answer]="")', _("Choose a decision from the list")),
+        (has_wrong_points, _("The points must be a whole number")),
+        (has_wrong_priority, _("The priority must be a number")),
+        (is_tied, _("Another row has the same place in the order")),
+        (f"AND([tier]={OVERRIDE_TIER},{n_conditions}=0)", _("An override needs a condition")),
+        (f"AND([tier]>{RULE_TIER},{n_conditions}>0)", _("A band or the base has no conditions")),
+    )
+
+
+def _first_message(*checks: tuple[str, str]) -> str:
+    """Give the message of the first (test, message) pair whose test is true, or else nothing."""
+    return nested_if(*((test, quote(message)) for test, message in checks))
+
+
+def book_problem_columns(book: RuleBook, layout: Layout) -> Columns:
+    """Give the columns of the table `book` that name the first mistake in the workbook."""
+    sheet_row = f"ROW({layout.edit_headers['id']})+[first]"
+    problems = [
+        ("[first]>0", f'{quote(_("Row "))}&({sheet_row})&": "&INDEX(line_problem,[first])'),
+        ("SUM(field_is_wrong)>0", quote(_("A field has no kind, or is listed twice"))),
+        (
+            _exceeds_tables(layout),
+            quote(_("Too many rows: rulekit check --out writes a roomier workbook")),
+        ),
+    ]
+    if kind_of(book).has_score:
+        n_lowest_bands = f"SUMPRODUCT((line_tier={BAND_TIER})*(line_order=-1E9))"
+        problems.append(
+            (
+                f'OR(COUNTIF(line_type,"base")<>1,{n_lowest_bands}<>1)',
+                quote(_("There must be one base, and one band with empty points")),
+            )
+        )
+    return {
+        # The first line that has a problem.
+        "first": Array('IFERROR(MATCH(1,--(line_problem<>""),0),0)'),
+        "problem": nested_if(*problems),
+    }
+
+
+def _exceeds_tables(layout: Layout) -> str:
+    """Tell whether there are more lines, fields or rules than the tables have rows."""
+
+    def has_cells_beyond(header: str, n_rows: int) -> str:
+        return f"COUNTA(OFFSET({header},{n_rows + 1},0,9999,1))>0"
+
+    tests = [
+        has_cells_beyond(layout.edit_headers["id"], layout.n_lines),
+        has_cells_beyond(layout.edit_headers["field"], layout.n_lines),
+        has_cells_beyond(layout.field_headers["name"], layout.n_fields),
+        f"SUM(line_is_heading)>{layout.n_rules}",
+    ]
+    return f"OR({','.join(tests)})"
