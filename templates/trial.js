@@ -2,7 +2,7 @@
 (() => {
   const form = document.getElementById("trial");
   if (!form) return;
-  const { inputs, plan, twigs, words } = JSON.parse(form.querySelector("script").textContent);
+  const { inputs, plan, outline, words } = JSON.parse(form.querySelector("script").textContent);
   const DEFAULT = plan.answers.at(-1);
   const NUMERAL = /^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$/;
   // OTHER is a level that is not on the list, or text where a number should be.
@@ -96,11 +96,13 @@
     return { answer: DEFAULT, risk: DEFAULT.risk, reason };
   }
 
+  // Highlights the diagram's rows from the root down to these rules.
+  // Each row of the outline is [the index of its parent, the ids of its rules].
   function lightPaths(ruleIds) {
     const lit = new Set();
-    twigs.forEach(([, rules], twig) => {
+    outline.forEach(([, rules], row) => {
       if (!rules.some((id) => ruleIds.includes(id))) return;
-      for (let at = twig; at !== null; at = twigs[at][0]) lit.add(at);
+      for (let at = row; at !== null; at = outline[at][0]) lit.add(at);
     });
     document.querySelector("#diagram svg")?.classList.add("tried");
     for (const part of document.querySelectorAll("#diagram :is([id^=branch-], [id^=leaf-])")) {

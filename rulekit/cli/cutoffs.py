@@ -33,7 +33,7 @@ def cutoffs(
     from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.cli.jobs.outputs import render_book_files, write_book_files
     from rulekit.cli.jobs.review import open_book
-    from rulekit.export.pages.cutoffs import section
+    from rulekit.export.pages.cutoffs import cutoffs_section
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
     from rulekit.learning.cutoffs import set_cutoffs
@@ -46,7 +46,7 @@ def cutoffs(
         rule_book = set_cutoffs(rule_book, **policy)
     result = Evaluation(rule_book)
     with use_language(rule_book.lang):
-        cutoff_blocks = section(result).blocks
+        cutoff_blocks = cutoffs_section(result).blocks
         decisions = decisions_table(result)
         if not cutoff_blocks:
             raise RulekitError("Cut-offs need a book with a bad label whose rules are all counted.")

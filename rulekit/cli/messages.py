@@ -45,7 +45,7 @@ def show_result(result: "Evaluation") -> None:
     """Print a book's rules with their figures, then the overall figures and any warnings."""
     from rulekit.export.pages.evidence import performance_table
     from rulekit.export.pages.fairness import groups_table
-    from rulekit.export.pages.kinds import fidelity_table
+    from rulekit.export.pages.fidelity import fidelity_table
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
 

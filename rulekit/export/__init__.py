@@ -1,4 +1,4 @@
-"""A book in the forms that people and systems use.
+"""These functions write a rule book as a report, a workbook, a diagram, SQL, PMML or DMN.
 
 Each function takes a book or an evaluation. `lang`, "en" or "zh", overrules the book's language.
 """
@@ -66,14 +66,15 @@ def to_sql(
     prefix: str = "",
     lang: Language | None = None,
 ) -> str:
-    """A SELECT of the table's columns, then `rule`, `decision`, `risk`, any `score`, and `reason`.
+    """Return a SELECT that gives the table's columns, followed by the book's answers.
 
-    The tests run "duckdb", "sqlite", "postgres" and "spark". "bigquery", "databricks", "mysql",
-    "snowflake" and "tsql" are marked as not run. `prefix` goes before the added columns' names.
+    The added columns are `rule`, `decision`, `risk`, any `score`, and `reason`, and `prefix` goes
+    before their names. The tests run the dialects "duckdb", "sqlite", "postgres" and "spark".
+    Queries for "bigquery", "databricks", "mysql", "snowflake" and "tsql" are marked as not run.
     """
     from rulekit.export.deploy.sql import render_sql
 
-    return render_sql(_deployed(source, lang), table, dialect, prefix)
+    return render_sql(_book_to_deploy(source, lang), table, dialect, prefix)
 
 
 def to_pmml(
@@ -87,7 +88,7 @@ def to_pmml(
     from rulekit.export.deploy.pmml import render_pmml
 
     _require_suffix(path, ".pmml", ".xml")
-    write_files({Path(path): render_pmml(_deployed(source, lang), prefix)})
+    write_files({Path(path): render_pmml(_book_to_deploy(source, lang), prefix)})
 
 
 def to_dmn(
@@ -97,7 +98,7 @@ def to_dmn(
     from rulekit.export.deploy.dmn import render_dmn
 
     _require_suffix(path, ".dmn", ".xml")
-    write_files({Path(path): render_dmn(_deployed(source, lang))})
+    write_files({Path(path): render_dmn(_book_to_deploy(source, lang))})
 
 
 def to_test_cases(
@@ -107,16 +108,17 @@ def to_test_cases(
     from rulekit.export.deploy.cases import render_cases
 
     suffix = _require_suffix(path, ".csv", ".parquet")
-    write_files({Path(path): render_cases(_deployed(source, lang), suffix)})
+    write_files({Path(path): render_cases(_book_to_deploy(source, lang), suffix)})
 
 
-def _deployed(source: RuleBook | Evaluation, lang: Language | None) -> RuleBook:
+def _book_to_deploy(source: RuleBook | Evaluation, lang: Language | None) -> RuleBook:
     book = as_evaluation(source, lang).book
     warn_of_uncounted_risks(book)
     return book
 
 
 def _require_suffix(path: str | Path, *allowed: str) -> str:
+    """Return the path's suffix in lower case, or raise an error if it is not an allowed one."""
     suffix = Path(path).suffix.lower()
     if suffix not in allowed:
         raise RulekitError(f"{path}: the name must end in {' or '.join(allowed)}.")

@@ -1,4 +1,9 @@
-"""What a page says, apart from its form. HTML, Excel and the terminal each render these."""
+"""The content of a page is described here as plain data, with no file format in mind.
+
+A `Page` has sections, and a `Section` has blocks: paragraphs, tables, charts and bullet lists.
+HTML, Excel and the terminal each render the same blocks. Users' templates rely on the names of
+these classes and of their attributes.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -13,12 +18,18 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+# How a value is formatted. "times" is a multiple such as a lift. "exact" is aligned like a number,
+# but is shown just as it is given.
 Kind = Literal["text", "decision", "count", "percent", "decimal", "times", "exact"]
+
+# The widths of charts, in inches.
+HALF_WIDTH = 4.0
+FULL_WIDTH = 8.2
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A value with the way to show it, for a table whose rows differ in kind."""
+    """A value together with its format. In a table, it overrules the format of its column."""
 
     value: Any
     kind: Kind
@@ -30,6 +41,7 @@ class Figure:
 
     @property
     def is_words(self) -> bool:
+        """Whether the value is shown as text rather than as a number."""
         return self.kind in ("text", "decision") or isinstance(self.value, str) or self.is_missing
 
     def __str__(self) -> str:
@@ -51,6 +63,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Field:
+    """A column of a table: its heading, and the format of its cells."""
+
     title: str
     kind: Kind = "text"
     decimals: int = 1
@@ -76,31 +90,38 @@ class Table:
         frame: "pd.DataFrame",
         fields: Mapping[str, Field],
         note: str = "",
-        **layout: bool,
+        *,
+        is_small: bool = False,
+        folded: bool = False,
     ) -> Self:
-        """The columns of a DataFrame that `fields` names."""
+        """Build a table from the columns that `fields` names, skipping any that `frame` lacks."""
         names = [name for name in fields if name in frame]
         rows = frame[names].astype(object).to_numpy().tolist()
-        return cls(title, [fields[name] for name in names], rows, note, **layout)
+        shown_fields = [fields[name] for name in names]
+        return cls(title, shown_fields, rows, note, is_small=is_small, folded=folded)
 
     @property
     def cells(self) -> list[list[Figure]]:
+        """The rows, with every value as a `Figure`."""
+        return [self._row_figures(row) for row in self.rows]
+
+    def _row_figures(self, row: Sequence[Any]) -> list[Figure]:
         return [
-            [
-                value if isinstance(value, Figure) else Figure(value, field.kind, field.decimals)
-                for field, value in zip(self.fields, row, strict=True)
-            ]
-            for row in self.rows
+            value if isinstance(value, Figure) else Figure(value, field.kind, field.decimals)
+            for field, value in zip(self.fields, row, strict=True)
         ]
 
 
 @dataclass(frozen=True)
 class Chart:
-    """`size` is in inches. A chart up to four inches wide shares its row with the next."""
+    """A chart that `draw` plots on matplotlib axes when the page is rendered.
+
+    `size` is (width, height) in inches. A chart up to `HALF_WIDTH` shares its row with the next.
+    """
 
     title: str
     draw: Callable[["Axes"], None]
-    size: tuple[float, float] = (4.0, 3.0)
+    size: tuple[float, float] = (HALF_WIDTH, 3.0)
     note: str = ""
 
 
@@ -110,7 +131,7 @@ class Bullets:
     lines: Sequence[str]
 
 
-Block = str | Table | Chart | Bullets
+Block = str | Table | Chart | Bullets  # a string is a paragraph
 
 
 @dataclass(frozen=True)
@@ -123,6 +144,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Headline:
+    """A key figure at the top of a page, with a few words of context under it."""
+
     label: str
     figure: Figure
     context: str = ""
@@ -130,7 +153,7 @@ class Headline:
 
 @dataclass(frozen=True)
 class Page:
-    """The finding first, then a few figures, then the evidence."""
+    """A page opens with its finding in a sentence, then a few figures, and then the evidence."""
 
     title: str
     subtitle: str

@@ -1,6 +1,10 @@
-"""Charts in one style, as inline SVG or as PNG."""
+"""Charts are rendered here in one style, as inline SVG or as PNG.
+
+The helpers at the end are for the `draw` functions of the pages' charts.
+"""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Sequence
@@ -9,11 +13,13 @@ from typing import TYPE_CHECKING, Any
 from rulekit._utils.language import current_language
 from rulekit._utils.values import printable
 from rulekit.errors import warn
-from rulekit.export.blocks import Chart
+from rulekit.export.blocks import HALF_WIDTH, Chart
 from rulekit.export.palette import INK, LINE, MUTED, STRONG
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+MAX_RULE_BARS = 40  # in a chart that has a bar for each rule
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser sets the text, so any script shows
@@ -42,16 +48,18 @@ _CHINESE_FONTS = (
     "Hiragino Sans GB",
     "Noto Sans CJK JP",
 )
-_LONGEST_LABEL = 30
+_MAX_LABEL_LENGTH = 30
+_MAX_MONTH_TICKS = 6
 
 
 def chart_svg(chart: Chart) -> str:
-    svg = _render_chart(
-        chart, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-    )
-    text = svg.decode()
-    # Matplotlib names its groups alike in every chart, and its style rule would reach the page.
-    return re.sub(r'(?<=<g) id="[\w.]+"|<style.*?</style>', "", text[text.index("<svg") :])
+    """Render a chart as an <svg> element that can stand among others in an HTML page."""
+    no_metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+    document = _render_chart(chart, format="svg", metadata=no_metadata).decode()
+    element = document[document.index("<svg") :]
+    # Matplotlib gives its groups the same ids in every chart, and its <style> would apply to the
+    # whole page.
+    return re.sub(r'(?<=<g) id="[\w.]+"|<style.*?</style>', "", element)
 
 
 def chart_png(chart: Chart) -> bytes:
@@ -59,59 +67,74 @@ def chart_png(chart: Chart) -> bytes:
 
 
 def _render_chart(chart: Chart, **options: Any) -> bytes:
+    """Draw the chart, and save it with these options of matplotlib's `savefig`."""
     import matplotlib.style
     from matplotlib import font_manager
     from matplotlib.figure import Figure
 
     installed = set(font_manager.get_font_names())
-    fonts = ["DejaVu Sans", *(each for each in _CHINESE_FONTS if each in installed)]
-    if len(fonts) == 1 and current_language() == "zh" and options["format"] == "png":
+    chinese_fonts = [font for font in _CHINESE_FONTS if font in installed]
+    if not chinese_fonts and current_language() == "zh" and options["format"] == "png":
         warn("No Chinese font is installed, so pictures show boxes. Install Noto Sans CJK.")
-    style = _STYLE | {"svg.hashsalt": chart.title, "font.family": fonts}
+    style = _STYLE | {"svg.hashsalt": chart.title, "font.family": ["DejaVu Sans", *chinese_fonts]}
+    buffer = io.BytesIO()
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(chart.size, layout="constrained")
         chart.draw(figure.subplots())
-        figure.savefig(buffer := io.BytesIO(), **options)
+        figure.savefig(buffer, **options)
     return buffer.getvalue()
 
 
-def in_percent(*axes: Any) -> None:
+def format_as_percent(*axes: Any) -> None:
+    """Show the ticks of each given x or y axis as percentages."""
     for axis in axes:
-        axis.set_major_formatter(lambda value, _: f"{round(value * 100, 6):g}%")
+        axis.set_major_formatter(lambda value, _position: f"{round(value * 100, 6):g}%")
 
 
-def legend_above(axes: "Axes", **options: Any) -> None:
-    options = {"ncols": 3, "columnspacing": 1.2, "handletextpad": 0.5} | options
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.2, **options)
+def add_legend_above(axes: "Axes", ncols: int = 3) -> None:
+    axes.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        borderaxespad=0.2,
+        ncols=ncols,
+        columnspacing=1.2,
+        handletextpad=0.5,
+    )
 
 
-def month_ticks(axes: "Axes", months: Sequence[str]) -> None:
-    step = -(-len(months) // 6)
+def set_month_ticks(axes: "Axes", months: Sequence[str]) -> None:
+    """Label a few evenly spaced months on an x axis that has one position for each month."""
+    step = math.ceil(len(months) / _MAX_MONTH_TICKS)
     axes.set_xticks(range(0, len(months), step), months[::step], fontsize=7.5)
 
 
-def label(text: str) -> str:
+def short_label(text: str) -> str:
+    """Put the text on one line, and cut it short if it is too long for a tick label."""
     text = " ".join(printable(text).split())
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return text if len(text) <= _MAX_LABEL_LENGTH else text[: _MAX_LABEL_LENGTH - 1] + "…"
 
 
-def bars(
+def bar_chart(
     title: str,
+    *,
     names: Sequence[str],
     values: Sequence[float],
-    shown: Sequence[str],
-    axis: str,
-    width: float = 4.0,
+    value_labels: Sequence[str],
+    axis_label: str,
+    width: float = HALF_WIDTH,
 ) -> Chart:
-    """Horizontal bars from the top down, each with its value written beside it."""
+    """Build a chart of horizontal bars from the top down, each with its value written beside it."""
 
     def draw(axes: "Axes") -> None:
-        drawn = axes.barh(range(len(names)), values, 0.65, color=STRONG[None])
-        axes.bar_label(drawn, list(shown), padding=3)
-        axes.set_yticks(range(len(names)), [label(name) for name in names])
-        axes.set(xlabel=axis, xticks=[], ylim=(max(len(names), 4) - 0.4, -0.6))
+        positions = range(len(names))
+        bars = axes.barh(positions, values, height=0.65, color=STRONG[None])
+        axes.bar_label(bars, list(value_labels), padding=3)
+        axes.set_yticks(positions, [short_label(name) for name in names])
+        n_slots = max(len(names), 4)  # one or two bars would otherwise be very thick
+        axes.set(xlabel=axis_label, xticks=[], ylim=(n_slots - 0.4, -0.6))
         axes.margins(x=0.18)
         axes.grid(False)
 
-    return Chart(title, draw, (width, max(3.0, 0.2 * len(names) + 0.5)))
+    height = max(3.0, 0.2 * len(names) + 0.5)
+    return Chart(title, draw, size=(width, height))

@@ -1,4 +1,8 @@
-"""The book's outline, placed row by row and drawn by Graphviz. Lengths are in points."""
+"""The diagram is the book's outline, placed row by row here and then drawn by Graphviz.
+
+Each row has its condition on the left. A row that ends on a rule also has a leaf on the right: a
+box with the rule's id, answer, rate and share. Lengths are in points, and y falls down the page.
+"""
 
 import contextlib
 import html
@@ -14,7 +18,7 @@ import pygraphviz
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import _, use_language
 from rulekit.counts import add_up, ratio
-from rulekit.export.outline import Twig, outline
+from rulekit.export.outline import OutlineRow, outline_rows
 from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
 from rulekit.export.text_width import line_spacing, wrap_text
 from rulekit.model.figures import counts_of, figures_of, rate_of
@@ -26,173 +30,237 @@ from rulekit.text.wording import counted
 SUFFIXES = (".svg", ".png", ".pdf", ".dot")
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "10", "fontcolor": INK}
-_LETTER, _LINE, _GAP = 5.0, 12, 8
+_LETTER_WIDTH = 5.0
+_LINE_HEIGHT = 12
+_PADDING = 8  # around a row's text, both sides together
+_ROW_GAP = 2
 _INDENT = 15
-_LEAST_WORDS_WIDTH = 200
-_TREE_WIDTH = 350
-_CELLS = (56, 60, 52, 48)
-_SIDES = ("LEFT", "LEFT", "RIGHT", "RIGHT")
-_LEAF_WIDTH = sum(_CELLS)
-_MOST_PIXELS = 12_000
+_DOT_CLEARANCE = 4  # between the dot of a fork and its text
+_MIN_TEXT_WIDTH = 200
+_MIN_OUTLINE_WIDTH = 350
+
+_CELL_WIDTHS = (56, 60, 52, 48)
+_CELL_ALIGNMENTS = ("LEFT", "LEFT", "RIGHT", "RIGHT")
+_LETTERS_PER_CELL = 11
+_LEAF_WIDTH = sum(_CELL_WIDTHS)
+_ROW_TINT_STRENGTH = 0.07
+
+_POINTS_PER_INCH = 72
+_PNG_DPI = 192
+_MAX_PNG_HEIGHT = 12_000  # in pixels
 
 
 def render_diagram(book: RuleBook, suffix: str, linked: bool = False) -> bytes:
-    """With `linked`, each leaf points to the element of the page that has its rule's anchor."""
+    """Draw the book in the format that `suffix` names.
+
+    With `linked`, each leaf links to the element of the page that has its rule's anchor.
+    """
     with use_language(book.lang):
-        drawing = _Drawing(book, linked)
+        layout = _Layout(book, linked)
     if suffix == ".dot":
-        return str(drawing.graph.source).encode()
-    graph = pygraphviz.AGraph(string=drawing.graph.source)
+        return str(layout.graph.source).encode()
+    graph = pygraphviz.AGraph(string=layout.graph.source)
     if suffix == ".png":
-        graph.graph_attr["dpi"] = min(192, _MOST_PIXELS * 72 // drawing.height)
-    with _silenced():
-        drawn = bytes(graph.draw(format=suffix[1:], prog="nop2"))
-    # A browser would show the inner names of nodes and edges as tooltips.
-    return (
-        re.sub(rb"(?s)<title>.*?</title>\n|<!--.*?-->\n", b"", drawn) if suffix == ".svg" else drawn
-    )
+        graph.graph_attr["dpi"] = min(_PNG_DPI, _MAX_PNG_HEIGHT * _POINTS_PER_INCH // layout.height)
+    with _silence_stderr():
+        # The "nop2" engine keeps the positions that it is given.
+        picture = bytes(graph.draw(format=suffix.removeprefix("."), prog="nop2"))
+    if suffix == ".svg":
+        # A browser would show the internal names of nodes and edges as tooltips.
+        return re.sub(rb"(?s)<title>.*?</title>\n|<!--.*?-->\n", b"", picture)
+    return picture
 
 
-def anchor(rule: Rule) -> str:
-    """A rule's id as a fragment name, whatever characters it has."""
-    return "rule-" + "".join(c if c.isascii() and c.isalnum() else f"_{ord(c):x}_" for c in rule.id)
+def rule_anchor(rule: Rule) -> str:
+    """Turn a rule's id into a name that is safe in a URL fragment, whatever characters it has."""
+    return "rule-" + re.sub("[^A-Za-z0-9]", lambda match: f"_{ord(match[0]):x}_", rule.id)
 
 
-class _Drawing:
+class _Layout:
+    """Builds `graph`, in which every node and edge has a fixed position.
+
+    Row i of the outline is the node "n<i>". templates/trial.js finds the row's parts in the SVG
+    by their ids, "branch-<i>" and "leaf-<i>".
+    """
+
     def __init__(self, book: RuleBook, linked: bool) -> None:
-        self._book, self._linked = book, linked
+        self._book = book
+        self._linked = linked
         self.graph = graphviz.Digraph(
             "rulebook",
             graph_attr={"layout": "nop2", "pad": "0.1", "outputorder": "edgesfirst"},
             node_attr={**_FONT, "shape": "plain"},
             edge_attr={**_FONT, "arrowhead": "none", "color": "#9aa5b1"},
         )
-        twigs = outline(book)
-        self._x = [0]
-        for twig in twigs[1:]:
-            self._x.append(self._x[twig.parent or 0] + _INDENT)
-        self._right = max(_TREE_WIDTH, max(self._x) + _LEAST_WORDS_WIDTH)
-        self._y = [0.0]
-        self.height = _LINE
-        self._heading(twigs[0])
-        for index, twig in enumerate(twigs[1:], start=1):
-            self._branch(index, twig)
-        self._footnote(twigs)
+        rows = outline_rows(book)
+        self._row_x = [0]
+        for row in rows[1:]:
+            self._row_x.append(self._row_x[row.parent or 0] + _INDENT)
+        self._outline_width = max(_MIN_OUTLINE_WIDTH, max(self._row_x) + _MIN_TEXT_WIDTH)
+        self._leaf_centre = self._outline_width + _LEAF_WIDTH / 2
+        # These two grow as the rows are added.
+        self._row_y = [0.0]
+        self.height = _LINE_HEIGHT
 
-    def _heading(self, root: Twig) -> None:
-        self._fork(0)
-        self._text("title", root.words, 4, 0, self._right - 4)
-        titles = [_("Rule"), _("Decision"), rate_title(self._book), _("Share")]
-        if kind_of(self._book).has_score:
-            titles[1] = _("Effect")
-        if not self._book.has_decisions:
-            titles[1:3] = [_("Outcome"), _("Right")]
-        at = f"{self._right + _LEAF_WIDTH / 2},0"
-        self.graph.node("heading", _row(titles, _CELLS), pos=at, fontcolor=MUTED)
+        self._add_heading(rows[0])
+        for index, row in enumerate(rows[1:], start=1):
+            self._add_row(index, row)
+        self._add_footnote(rows)
 
-    def _branch(self, index: int, twig: Twig) -> None:
-        parent, x = twig.parent or 0, self._x[index]
-        left = x + (0 if twig.rules else 4)
-        width = self._right - left + (0 if twig.rules else _LEAF_WIDTH)
-        lines = wrap_text(twig.words, (width - _GAP) / _LETTER)
-        cells = [wrap_text(each, 11) for each in self._leaf_cells(twig.rules)] if twig.rules else []
-        spacing = line_spacing(twig.words)
-        tall = round(max(map(len, [lines, *cells])) * _LINE * spacing) + _GAP
-        y = -self.height - tall / 2
-        self.height += tall
-        self._y.append(y)
-        only = twig.rules[0] if len(twig.rules) == 1 else None
-        band = tint(leaning(only) if only else None, 0.07) if twig.rules else None
+    def _add_heading(self, root: OutlineRow) -> None:
+        self._add_fork(0)
+        width = self._outline_width - _DOT_CLEARANCE
+        self._add_text("title", root.text, x=_DOT_CLEARANCE, y=0, width=width)
+        label = _table_label(_leaf_headings(self._book), _CELL_WIDTHS)
+        self.graph.node("heading", label, pos=f"{self._leaf_centre},0", fontcolor=MUTED)
+
+    def _add_row(self, index: int, row: OutlineRow) -> None:
+        """Add a row under those so far: the branch from its parent, and then a leaf or a fork."""
+        x = self._row_x[index]
+        if row.rules:
+            text_left = x
+            text_width = self._outline_width - text_left
+            cells = [
+                wrap_text(cell, _LETTERS_PER_CELL) for cell in _leaf_cells(self._book, row.rules)
+            ]
+        else:
+            # A fork has no leaf, so its text may run on to the right edge.
+            text_left = x + _DOT_CLEARANCE
+            text_width = self._outline_width - text_left + _LEAF_WIDTH
+            cells = []
+        lines = wrap_text(row.text, (text_width - _PADDING) / _LETTER_WIDTH)
+        n_lines = max(map(len, [lines, *cells]))
+        row_height = round(n_lines * _LINE_HEIGHT * line_spacing(row.text)) + _PADDING
+        box_height = row_height - _ROW_GAP
+        y = -self.height - row_height / 2
+        self._row_y.append(y)
+        self.height += row_height
+
+        parent = row.parent or 0
+        parent_x, parent_y = self._row_x[parent], self._row_y[parent]
         self.graph.edge(
             f"n{parent}",
             f"n{index}",
-            _row([_escaped(lines)], [width], band, tall - 2),
-            pos=_polyline([(self._x[parent], self._y[parent]), (self._x[parent], y), (x, y)]),
-            lp=f"{left + width / 2},{y}",
+            _table_label([_escape_lines(lines)], [text_width], _row_colour(row), box_height),
+            pos=_polyline([(parent_x, parent_y), (parent_x, y), (x, y)]),
+            lp=f"{text_left + text_width / 2},{y}",
             id=f"branch-{index}",
         )
-        if not twig.rules:
-            self._fork(index)
-            return
-        colour = risk_tint(self._book, only) if only else tint(None)
+        if row.rules:
+            self._add_leaf(index, row.rules, cells, box_height)
+        else:
+            self._add_fork(index)
+
+    def _add_leaf(
+        self, index: int, rules: Sequence[Rule], cells: list[list[str]], height: int
+    ) -> None:
+        """Add the box at the end of a row. `cells` has the wrapped lines of each of its cells."""
+        colour = tint(None)
+        link = None
+        if len(rules) == 1:
+            colour = risk_tint(self._book, rules[0])
+            if self._linked:
+                link = f"#{rule_anchor(rules[0])}"
         self.graph.node(
             f"n{index}",
-            _row([_escaped(each) for each in cells], _CELLS, colour, tall - 2),
-            pos=f"{self._right + _LEAF_WIDTH / 2},{y}",
+            _table_label([_escape_lines(lines) for lines in cells], _CELL_WIDTHS, colour, height),
+            pos=f"{self._leaf_centre},{self._row_y[index]}",
             id=f"leaf-{index}",
-            href=f"#{anchor(only)}" if self._linked and only else None,
+            href=link,
         )
 
-    def _leaf_cells(self, rules: Sequence[Rule]) -> list[str]:
-        book, rule = self._book, rules[0]
-        answers = {answer(each) for each in rules}
-        said = answers.pop() if len(answers) == 1 else _("Mixed")
-        if len(rules) == 1:
-            return [
-                rule.id,
-                said,
-                percent(rate_of(book, rule)),
-                percent(figures_of(book, rule).coverage),
-            ]
-        parts = [counts_of(book, each) for each in rules]
-        share = bad_rate = None
-        if all(parts) and rule.points is None:
-            total = add_up(filter(None, parts), book.schema.target.n_counted)
-            share = ratio(total.weight, book.samples[book.main_sample].total.weight)
-            bad_rate = total.bad_rate if book.has_decisions else None
-        return [counted(len(rules), "rule"), said, percent(bad_rate), percent(share)]
+    def _add_fork(self, index: int) -> None:
+        position = f"{self._row_x[index]},{self._row_y[index]}"
+        self.graph.node(f"n{index}", "", shape="point", width="0.07", color=MUTED, pos=position)
 
-    def _footnote(self, twigs: Sequence[Twig]) -> None:
-        note = _(
-            "Figures are from the {sample} sample.",
-            sample=sample_name(self._book.main_sample).lower(),
-        )
+    def _add_footnote(self, rows: Sequence[OutlineRow]) -> None:
+        sentences = []
         if self._book.tree:
-            note = f"{_('Follow the true branch at each fork.')} {note}"
-        if folded := sum(len(twig.rules) for twig in twigs if len(twig.rules) > 1):
-            note += " " + _("{n} deeper rules are folded into the grey boxes.", n=folded)
-        self._text("note", note, 0, -self.height - 1.5 * _LINE, self._right + _LEAF_WIDTH)
+            sentences.append(_("Follow the true branch at each fork."))
+        sample = sample_name(self._book.main_sample).lower()
+        sentences.append(_("Figures are from the {sample} sample.", sample=sample))
+        if n_folded := sum(len(row.rules) for row in rows if len(row.rules) > 1):
+            sentences.append(_("{n} deeper rules are folded into the grey boxes.", n=n_folded))
+        y = -self.height - 1.5 * _LINE_HEIGHT
+        width = self._outline_width + _LEAF_WIDTH
+        self._add_text("note", " ".join(sentences), x=0, y=y, width=width)
 
-    def _fork(self, index: int) -> None:
-        at = f"{self._x[index]},{self._y[index]}"
-        self.graph.node(f"n{index}", "", shape="point", width="0.07", color=MUTED, pos=at)
-
-    def _text(self, name: str, words: str, x: float, y: float, width: int) -> None:
-        label = _row([_escaped(wrap_text(words, width / _LETTER))], [width])
+    def _add_text(self, name: str, text: str, *, x: float, y: float, width: int) -> None:
+        label = _table_label([_escape_lines(wrap_text(text, width / _LETTER_WIDTH))], [width])
         self.graph.node(name, label, pos=f"{x + width / 2},{y}", fontcolor=MUTED)
 
 
-def _escaped(lines: Sequence[str]) -> str:
-    """Graphviz reads a backslash as an escape even inside markup."""
+def _leaf_headings(book: RuleBook) -> list[str]:
+    if not book.has_decisions:
+        return [_("Rule"), _("Outcome"), _("Right"), _("Share")]
+    answer_heading = _("Effect") if kind_of(book).has_score else _("Decision")
+    return [_("Rule"), answer_heading, rate_title(book), _("Share")]
+
+
+def _leaf_cells(book: RuleBook, rules: Sequence[Rule]) -> list[str]:
+    """Give the four cells of a leaf, for one rule or for several that are folded together."""
+    first = rules[0]
+    if len(rules) == 1:
+        coverage = figures_of(book, first).coverage
+        return [first.id, answer(first), percent(rate_of(book, first)), percent(coverage)]
+    is_mixed = len({answer(rule) for rule in rules}) > 1
+    shared_answer = _("Mixed") if is_mixed else answer(first)
+    counts = [counts_of(book, rule) for rule in rules]
+    share = bad_rate = None
+    # A row can match several points rules, so their counts cannot be added up.
+    if all(counts) and first.points is None:
+        total = add_up(filter(None, counts), book.schema.target.n_counted)
+        share = ratio(total.weight, book.samples[book.main_sample].total.weight)
+        bad_rate = total.bad_rate if book.has_decisions else None
+    return [counted(len(rules), "rule"), shared_answer, percent(bad_rate), percent(share)]
+
+
+def _row_colour(row: OutlineRow) -> str | None:
+    """Give the faint background that leads the eye from a row's text to its leaf."""
+    if not row.rules:
+        return None
+    decision = leaning(row.rules[0]) if len(row.rules) == 1 else None
+    return tint(decision, _ROW_TINT_STRENGTH)
+
+
+def _escape_lines(lines: Sequence[str]) -> str:
+    """Join lines for an HTML-like label, in which Graphviz still reads a backslash as an escape."""
     return "<BR/>".join(html.escape(line).replace("\\", "\\\\") or " " for line in lines)
 
 
-def _row(
-    cells: Sequence[str], widths: Sequence[int], colour: str | None = None, height: int = _LINE
+def _table_label(
+    cells: Sequence[str],
+    widths: Sequence[int],
+    colour: str | None = None,
+    height: int = _LINE_HEIGHT,
 ) -> str:
-    """A label of fixed cells: the first two hold words, and the rest hold figures."""
+    """Write an HTML-like label with one row of up to four cells: two of text, two of figures."""
     markup = "".join(
         f'<TD WIDTH="{width}" HEIGHT="{height}" ALIGN="{side}" BALIGN="{side}">{cell}</TD>'
-        for cell, width, side in zip(cells, widths, _SIDES, strict=False)
+        for cell, width, side in zip(cells, widths, _CELL_ALIGNMENTS, strict=False)
     )
     fill = f' BGCOLOR="{colour}"' if colour else ""
     return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="3"{fill}><TR>{markup}</TR></TABLE>>'
 
 
+def _polyline(points: Sequence[tuple[float, float]]) -> str:
+    """Write straight lines between the points as the cubic spline that Graphviz wants."""
+    coordinates = [f"{x},{y}" for x, y in points]
+    segments = [f"{start} {end} {end}" for start, end in itertools.pairwise(coordinates)]
+    return " ".join([coordinates[0], *segments])
+
+
 @contextlib.contextmanager
-def _silenced() -> Iterator[None]:
-    """The bundled fontconfig complains, harmlessly, of newer systems' font settings."""
-    kept = os.dup(2)
+def _silence_stderr() -> Iterator[None]:
+    """Discard what C libraries write to standard error, which is file descriptor 2.
+
+    The fontconfig that comes with Graphviz complains, harmlessly, of newer systems' font settings.
+    """
+    original_stderr = os.dup(2)
     try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
+        with Path(os.devnull).open("wb") as null_device:
+            os.dup2(null_device.fileno(), 2)
         yield
     finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-
-
-def _polyline(points: Sequence[tuple[float, float]]) -> str:
-    """Straight lines as the cubic spline that Graphviz wants."""
-    spelt = [f"{x},{y}" for x, y in points]
-    return " ".join([spelt[0], *(f"{a} {b} {b}" for a, b in itertools.pairwise(spelt))])
+        os.dup2(original_stderr, 2)
+        os.close(original_stderr)

@@ -1,4 +1,7 @@
-"""Pages as single HTML files, from the jinja2 templates."""
+"""Pages are rendered here as self-contained HTML files, from the jinja2 templates.
+
+Users may replace the templates, so every name that is passed to them has to stay as it is.
+"""
 
 import base64
 import mimetypes
@@ -17,7 +20,7 @@ from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.errors import RulekitError, quoted
 from rulekit.export import blocks, palette
 from rulekit.export.charts import chart_svg
-from rulekit.export.diagram import anchor, render_diagram
+from rulekit.export.diagram import render_diagram, rule_anchor
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.trial import trial_data
@@ -29,49 +32,61 @@ from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_na
 
 
 def render_report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
+    """Render the full report. `template` is a folder of files that replace built-in templates."""
     with use_language(result.book.lang):
-        return _report(result, title, template)
-
-
-def _report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
-    book = result.book
-    svg = render_diagram(book, ".svg", linked=True).decode()
-    return _render(
-        "report.html.j2",
-        template,
-        page=report_page(result, title),
-        book=book,
-        has_score=kind_of(book).has_score,
-        decisions=decisions_table(result),
-        rows=rule_rows(book),
-        rows_title=rows_title(book),
-        main=sample_name(book.main_sample),
-        later=(later := later_sample(book)) and sample_name(later),
-        policy=hit_policy(book),
-        risk_meaning=risk_meaning(book) * book.has_decisions,
-        trial=None if book.overlap else trial_data(book),
-        diagram=Markup(svg[svg.index("<svg") :]),
-    )
+        return _render_template("report.html.j2", template, _report_context(result, title))
 
 
 def render_page(page: blocks.Page) -> bytes:
     with use_language(page.lang):
-        return _render("page.html.j2", None, page=page)
+        return _render_template("page.html.j2", None, {"page": page})
 
 
-def _render(name: str, overrides: str | Path | None, **context: Any) -> bytes:
+def _report_context(result: Evaluation, title: str | None) -> dict[str, Any]:
+    book = result.book
+    svg = render_diagram(book, ".svg", linked=True).decode()
+    later = later_sample(book)
+    return {
+        "page": report_page(result, title),
+        "book": book,
+        "has_score": kind_of(book).has_score,
+        "decisions": decisions_table(result),
+        "rows": rule_rows(book),
+        "rows_title": rows_title(book),
+        "main": sample_name(book.main_sample),
+        "later": sample_name(later) if later else None,
+        "policy": hit_policy(book),
+        "risk_meaning": risk_meaning(book) if book.has_decisions else "",
+        "trial": None if book.overlap else trial_data(book),
+        "diagram": Markup(svg[svg.index("<svg") :]),
+    }
+
+
+def _render_template(name: str, user_folder: str | Path | None, context: dict[str, Any]) -> bytes:
+    environment = _make_environment(user_folder)
+    try:
+        return printable(environment.get_template(name).render(context)).encode()
+    except (jinja2.TemplateError, UnicodeDecodeError) as error:
+        where = user_folder
+        if isinstance(error, jinja2.TemplateSyntaxError):
+            where = f"{error.filename}, line {error.lineno}"
+        cause = f"{type(error).__name__}: {error}"
+        raise RulekitError(f"{where}: the template cannot be used ({cause}).") from error
+
+
+def _make_environment(user_folder: str | Path | None) -> jinja2.Environment:
     environment = SandboxedEnvironment(
-        loader=_loader(overrides),
+        loader=_make_loader(user_folder),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals.update(
-        _=_, palette=palette, DECISIONS=DECISIONS, embed=partial(_embed, overrides)
+        _=_, palette=palette, DECISIONS=DECISIONS, embed=partial(_embed, user_folder)
     )
     environment.filters.update(
-        anchor=anchor,
+        anchor=rule_anchor,
         svg=lambda chart: Markup(chart_svg(chart)),
         kind=lambda block: type(block).__name__.lower(),
         percent=formatting.percent,
@@ -79,37 +94,32 @@ def _render(name: str, overrides: str | Path | None, **context: Any) -> bytes:
         times=formatting.times,
         decision=wording.decision_word,
     )
-    try:
-        return printable(environment.get_template(name).render(context)).encode()
-    except (jinja2.TemplateError, UnicodeDecodeError) as error:
-        where = overrides
-        if isinstance(error, jinja2.TemplateSyntaxError):
-            where = f"{error.filename}, line {error.lineno}"
-        cause = f"{type(error).__name__}: {error}"
-        raise RulekitError(f"{where}: the template cannot be used ({cause}).") from error
+    return environment
 
 
-def _embed(folder: str | Path | None, name: str) -> str:
-    """A file of the templates' folder as a data URL, so that the page stays one file."""
-    path = Path(folder or "", *jinja2.loaders.split_template_path(name))
+def _embed(user_folder: str | Path | None, name: str) -> str:
+    """Return a file of the user's folder as a data URL, so that the page stays one file."""
+    path = Path(user_folder or "", *jinja2.loaders.split_template_path(name))
     if not path.is_file():
         raise jinja2.TemplateNotFound(name)
-    kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
-    return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+    media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
+    return f"data:{media_type};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
-def _loader(overrides: str | Path | None) -> jinja2.BaseLoader:
+def _make_loader(user_folder: str | Path | None) -> jinja2.BaseLoader:
+    """Make a loader that looks in the user's folder first, and then among the built-in files."""
     built_in = jinja2.PackageLoader("rulekit_templates", ".")
-    if overrides is None:
+    if user_folder is None:
         return built_in
-    if not Path(overrides).is_dir():
-        raise RulekitError(f"{overrides}: there is no such folder of templates.")
-    own = jinja2.FileSystemLoader(overrides, encoding="utf-8-sig")
+    if not Path(user_folder).is_dir():
+        raise RulekitError(f"{user_folder}: there is no such folder of templates.")
+    replacements = jinja2.FileSystemLoader(user_folder, encoding="utf-8-sig")
     names = [name for name in built_in.list_templates() if name.endswith((".j2", ".css", ".js"))]
-    if set(names).isdisjoint(own.list_templates()):
+    if set(names).isdisjoint(replacements.list_templates()):
         raise RulekitError(
-            f"{overrides}: no file here has the name of a template. "
+            f"{user_folder}: no file here has the name of a template. "
             f"The names are {quoted(names, len(names))}."
         )
     # Under the prefix, a replacement can still reach the template that it replaces.
-    return jinja2.ChoiceLoader([own, built_in, jinja2.PrefixLoader({"rulekit": built_in})])
+    originals = jinja2.PrefixLoader({"rulekit": built_in})
+    return jinja2.ChoiceLoader([replacements, built_in, originals])

@@ -1,4 +1,7 @@
-"""A book as the rows of an indented tree, which stays legible at page width however deep it is."""
+"""A book is laid out here as the rows of an indented outline, for the diagram to draw.
+
+Unlike a tree that spreads sideways, an outline stays legible at page width however deep it is.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,63 +13,82 @@ from rulekit.rules import Rule, RuleBook
 from rulekit.text.listing import clauses, conditions_text
 from rulekit.text.wording import describe
 
-_MOST_LEAVES = 60
-_MOST_DEPTH = 20
+# Beyond these limits, several rules are folded into one row.
+_MAX_LEAVES = 60
+_MAX_DEPTH = 20
 
 
 @dataclass(frozen=True)
-class Twig:
-    """One branch. It ends on no rule, on one, or on several that are folded together."""
+class OutlineRow:
+    """One row of the outline: a heading, or a branch of the tree.
+
+    `parent` is the index of the row that it is indented under, or None for the root. `rules` is
+    empty if other rows are indented under it. Otherwise it has the rule that the row ends on, or
+    several rules that are folded together.
+    """
 
     parent: int | None
-    words: str
+    text: str
     rules: tuple[Rule, ...] = ()
 
 
-def outline(book: RuleBook) -> list[Twig]:
-    """Parents come before their children, and the first twig is the root."""
-    twigs = [Twig(None, _("All applicants") if book.has_decisions else _("All rows"))]
-
-    def group(title: str, rules: Sequence[Rule]) -> None:
-        twigs.append(Twig(0, title))
-        parent, shown = len(twigs) - 1, rules[:_MOST_LEAVES]
-        twigs.extend(Twig(parent, conditions_text(book, rule), (rule,)) for rule in shown)
-        if rest := tuple(rules[_MOST_LEAVES:]):
-            words = conditions_text(book, rest[0]) if len(rest) == 1 else _("The other rules")
-            twigs.append(Twig(parent, words, rest))
-
+def outline_rows(book: RuleBook) -> list[OutlineRow]:
+    """List the rows from the top down. The root is first, and parents come before children."""
+    rows = [OutlineRow(None, _("All applicants") if book.has_decisions else _("All rows"))]
     if book.overrides:
-        group(_("First, the overrides: the first that applies decides"), book.overrides)
-    if len(book.tree) < 2:
-        for title, rules in kind_of(book).outline_groups(book):
-            group(title, rules)
-    else:
+        heading = _("First, the overrides: the first that applies decides")
+        _add_group(rows, book, heading, book.overrides)
+    tree_has_splits = len(book.tree) > 1
+    if tree_has_splits:
         if book.overrides:
-            twigs.append(Twig(0, _("Then the tree")))
-        _add_tree(book, twigs)
-    otherwise = _("Otherwise: {words}", words=clauses(book, book.default)[0][1])
-    return [*twigs, Twig(0, otherwise, (book.default,))]
+            rows.append(OutlineRow(0, _("Then the tree")))
+        _add_tree(rows, book)
+    else:
+        for heading, rules in kind_of(book).outline_groups(book):
+            _add_group(rows, book, heading, rules)
+    _joining_word, default_text = clauses(book, book.default)[0]
+    rows.append(OutlineRow(0, _("Otherwise: {words}", words=default_text), (book.default,)))
+    return rows
 
 
-def _add_tree(book: RuleBook, twigs: list[Twig]) -> None:
-    tree, by_id = book.tree, {rule.id: rule for rule in book.rules}
-    depth = depths(tree)
-    deepest = _deepest_that_fits(book, depth)
-    parents = {child: index for index, node in enumerate(tree) for child in node.children}
-    position = {0: len(twigs) - 1}
+def _add_group(rows: list[OutlineRow], book: RuleBook, heading: str, rules: Sequence[Rule]) -> None:
+    """Append a heading under the root, and a row for each rule under that heading."""
+    parent = len(rows)
+    rows.append(OutlineRow(0, heading))
+    for rule in rules[:_MAX_LEAVES]:
+        rows.append(OutlineRow(parent, conditions_text(book, rule), (rule,)))
+    if folded := tuple(rules[_MAX_LEAVES:]):
+        text = conditions_text(book, folded[0]) if len(folded) == 1 else _("The other rules")
+        rows.append(OutlineRow(parent, text, folded))
+
+
+def _add_tree(rows: list[OutlineRow], book: RuleBook) -> None:
+    """Append the tree's branches under the last row. The deepest shown fold in all below them."""
+    tree = book.tree
+    rule_by_id = {rule.id: rule for rule in book.rules}
+    node_depths = depths(tree)
+    depth_limit = _deepest_level_that_fits(book, node_depths)
+    parent_of = {child: index for index, node in enumerate(tree) for child in node.children}
+    row_of_node = {0: len(rows) - 1}
     for index in descendants(tree, 0):
-        node = tree[index]
-        if node.condition and depth[index] <= deepest:
-            under = descendants(tree, index) if depth[index] == deepest else [index]
-            rules = tuple(by_id[name] for each in under if (name := tree[each].rule))
-            words = describe(node.condition, book.schema[node.condition.column])
-            position[index] = len(twigs)
-            twigs.append(Twig(position[parents[index]], words, rules))
+        condition = tree[index].condition
+        if not condition or node_depths[index] > depth_limit:
+            continue
+        covered = descendants(tree, index) if node_depths[index] == depth_limit else [index]
+        rule_ids = [tree[node_index].rule for node_index in covered]
+        rules = tuple(rule_by_id[rule_id] for rule_id in rule_ids if rule_id)
+        text = describe(condition, book.schema[condition.column])
+        row_of_node[index] = len(rows)
+        rows.append(OutlineRow(row_of_node[parent_of[index]], text, rules))
 
 
-def _deepest_that_fits(book: RuleBook, depth: list[int]) -> int:
-    def ends(limit: int) -> int:
-        nodes = zip(book.tree, depth, strict=True)
-        return sum(at == limit or (at < limit and not node.children) for node, at in nodes)
-
-    return max(at for at in range(1, _MOST_DEPTH + 1) if at == 1 or ends(at) <= _MOST_LEAVES)
+def _deepest_level_that_fits(book: RuleBook, node_depths: list[int]) -> int:
+    """Find the greatest depth at which the cut tree has few enough leaves. It is at least 1."""
+    for limit in range(_MAX_DEPTH, 1, -1):
+        n_leaves = sum(
+            depth == limit or (depth < limit and not node.children)
+            for node, depth in zip(book.tree, node_depths, strict=True)
+        )
+        if n_leaves <= _MAX_LEAVES:
+            return limit
+    return 1

@@ -1,38 +1,54 @@
-"""Colour means risk, the same in every output. Blue, amber and red suit colour-blind readers."""
+"""These colours show risk, and mean the same in every output.
+
+Blue, amber and red suit colour-blind readers. Users' templates can call this module as `palette`,
+so its public names have to stay.
+"""
 
 from rulekit.rules import Rule, RuleBook
 
-INK, MUTED, LINE, PAPER = "#1f2933", "#5f6b7a", "#cbd2d9", "#f4f6f8"
+INK = "#1f2933"  # text
+MUTED = "#5f6b7a"  # secondary text
+LINE = "#cbd2d9"  # borders
+PAPER = "#f4f6f8"  # shaded backgrounds
+# Each decision's colour at full strength. None gives a neutral grey.
 STRONG: dict[str | None, str] = {
     "approve": "#2b6cb0",
     "refer": "#e0a100",
     "decline": "#b8321f",
     None: "#7b8794",
 }
+# These are strengths for `tint`.
+BAR_TINT = 0.6
 _PALEST, _DEEPEST = 0.16, 0.48  # black text stays legible on both
 
 
 def tint(decision: str | None, strength: float = _PALEST) -> str:
-    """A decision's colour mixed with white."""
-    channels = bytes.fromhex(STRONG[decision][1:])
-    return "#" + bytes(round(255 - (255 - each) * strength) for each in channels).hex()
+    """Mix a decision's colour with white. Strength 0 is white, and 1 is the full colour."""
+    channels = bytes.fromhex(STRONG[decision].removeprefix("#"))
+    return "#" + bytes(round(255 - (255 - channel) * strength) for channel in channels).hex()
 
 
 def leaning(rule: Rule) -> str | None:
-    """The decision whose colour a rule takes."""
-    return rule.decision if not rule.points else "approve" if rule.points > 0 else "decline"
+    """Give the decision whose colour a rule takes. For a points rule, it goes by the sign."""
+    if not rule.points:
+        return rule.decision
+    return "approve" if rule.points > 0 else "decline"
 
 
 def risk_tint(book: RuleBook, rule: Rule) -> str:
-    """The decision's hue, deeper as the rule's risk lies further from the portfolio's."""
+    """Give a rule's colour, which is deeper the further its risk lies from the portfolio's.
+
+    A points rule is deeper the more points it adds or takes.
+    """
     if rule.points:
-        largest = max(abs(each.points or 0) for each in book.rules)
-        strength = _PALEST + (_DEEPEST - _PALEST) * abs(rule.points) / largest
+        most_points = max(abs(other.points or 0) for other in book.rules)
+        strength = _PALEST + (_DEEPEST - _PALEST) * abs(rule.points) / most_points
         return tint(leaning(rule), strength)
-    if rule.risk is None or book.default.risk is None:
+    portfolio_risk = book.default.risk
+    if rule.risk is None or portfolio_risk is None:
         return tint(rule.decision, (_PALEST + _DEEPEST) / 2)
-    middle = book.default.risk
-    risks = [each.risk for each in book.all_rules if each.risk is not None]
-    reach = (max(risks) if rule.risk > middle else min(risks)) - middle
-    distance = (rule.risk - middle) / reach if reach else 0.0
-    return tint(rule.decision, _PALEST + (_DEEPEST - _PALEST) * distance)
+    risks = [other.risk for other in book.all_rules if other.risk is not None]
+    extreme_risk = max(risks) if rule.risk > portfolio_risk else min(risks)
+    full_distance = extreme_risk - portfolio_risk
+    share = (rule.risk - portfolio_risk) / full_distance if full_distance else 0.0
+    return tint(rule.decision, _PALEST + (_DEEPEST - _PALEST) * share)

@@ -1,4 +1,7 @@
-"""Tables of applicants written part by part: the user's own cells, then the book's answers."""
+"""Scored tables are written here: the user's own columns, followed by the book's answers.
+
+A table is written in chunks of rows, so that a large file need not fit in memory.
+"""
 
 import contextlib
 import gzip
@@ -13,36 +16,47 @@ from rulekit.errors import RulekitError
 from rulekit.io.tables import FileTable
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".xlsx", ".parquet")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NEEDS_PYARROW = "Parquet needs pyarrow: install rulekit-risk[parquet]."
 
-Write = Callable[[FileTable, pd.DataFrame], None]
+# A function that appends one chunk, given its rows as they were read and the answers for them.
+WriteChunk = Callable[[FileTable, pd.DataFrame], None]
 
 
 def table_suffix(path: Path) -> str:
+    """Return the suffix that decides the file's format, or raise an error if it has none."""
     for suffix in SUFFIXES:
         if path.name.lower().endswith(suffix):
             return suffix
     raise RulekitError(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")
 
 
-def table_writer(file: IO[bytes], suffix: str) -> contextlib.AbstractContextManager[Write]:
+def table_writer(file: IO[bytes], suffix: str) -> contextlib.AbstractContextManager[WriteChunk]:
+    """Open a writer for the format. The file is complete once the `with` block has ended."""
     if suffix == ".xlsx":
-        return _sheet(file)
-    return _parquet(file) if suffix == ".parquet" else _delimited(file, suffix)
+        return _excel_writer(file)
+    if suffix == ".parquet":
+        return _parquet_writer(file)
+    return _csv_writer(file, suffix)
 
 
 @contextlib.contextmanager
-def _delimited(file: IO[bytes], suffix: str) -> Iterator[Write]:
+def _csv_writer(file: IO[bytes], suffix: str) -> Iterator[WriteChunk]:
     with contextlib.ExitStack() as stack:
         stream: Any = file
         if suffix == ".csv.gz":
-            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        text, is_first = io.TextIOWrapper(stream, "utf-8", newline=""), True
-        stack.callback(text.detach)
+            # With no name or time in the header, the same table always gives the same bytes.
+            compressed = gzip.GzipFile(
+                filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0
+            )
+            stream = stack.enter_context(compressed)
+        text = io.TextIOWrapper(stream, "utf-8", newline="")
+        stack.callback(text.detach)  # leaves the caller's file open
+        is_first = True
 
-        def write(source: FileTable, added: pd.DataFrame) -> None:
+        def write(source: FileTable, answers: pd.DataFrame) -> None:
             nonlocal is_first
-            pd.concat([source.cells, added.apply(_never_a_formula)], axis=1).to_csv(
+            pd.concat([source.cells, answers.apply(_escape_formulas)], axis=1).to_csv(
                 text,
                 index=False,
                 header=is_first,
@@ -56,30 +70,32 @@ def _delimited(file: IO[bytes], suffix: str) -> Iterator[Write]:
 
 
 @contextlib.contextmanager
-def _sheet(file: IO[bytes]) -> Iterator[Write]:
+def _excel_writer(file: IO[bytes]) -> Iterator[WriteChunk]:
+    """Collect the chunks, and write them as one sheet at the end."""
     from rulekit.export.excel.data import refuse_beyond_a_sheet, render_table
 
-    parts: list[pd.DataFrame] = []
+    chunks: list[pd.DataFrame] = []
 
-    def write(source: FileTable, added: pd.DataFrame) -> None:
-        parts.append(pd.concat([source.cells, added], axis=1))
-        refuse_beyond_a_sheet(sum(map(len, parts)), len(parts[0].columns))
+    def write(source: FileTable, answers: pd.DataFrame) -> None:
+        chunks.append(pd.concat([source.cells, answers], axis=1))
+        refuse_beyond_a_sheet(sum(map(len, chunks)), len(chunks[0].columns))
 
     yield write
-    file.write(render_table(pd.concat(parts)))
+    file.write(render_table(pd.concat(chunks)))
 
 
 @contextlib.contextmanager
-def _parquet(file: IO[bytes]) -> Iterator[Write]:
+def _parquet_writer(file: IO[bytes]) -> Iterator[WriteChunk]:
     try:
         import pyarrow
         from pyarrow.parquet import ParquetWriter
     except ImportError as error:
         raise RulekitError(_NEEDS_PYARROW) from error
     with contextlib.ExitStack() as stack:
-        writers: list[Any] = []
+        writer: Any = None  # opened with the first chunk, which gives the schema
 
-        def write(source: FileTable, added: pd.DataFrame) -> None:
+        def write(source: FileTable, answers: pd.DataFrame) -> None:
+            nonlocal writer
             try:
                 table = source.stored or pyarrow.Table.from_pandas(
                     source.cells, preserve_index=False
@@ -88,22 +104,23 @@ def _parquet(file: IO[bytes]) -> Iterator[Write]:
                 raise RulekitError(
                     f"Parquet cannot hold this table ({error}). Write a .csv."
                 ) from error
-            for name, column in added.items():
+            for name, column in answers.items():
                 table = table.append_column(str(name), pyarrow.array(column, from_pandas=True))
-            if not writers:
-                # A column that is empty in this part may not be in the next.
+            if writer is None:
+                # A column that is empty in this chunk may have text in the next.
                 fields = [
-                    f.with_type(pyarrow.string()) if f.type == "null" else f for f in table.schema
+                    field.with_type(pyarrow.string()) if field.type == "null" else field
+                    for field in table.schema
                 ]
-                writers.append(stack.enter_context(ParquetWriter(file, pyarrow.schema(fields))))
-            writers[0].write_table(table.cast(writers[0].schema))
+                writer = stack.enter_context(ParquetWriter(file, pyarrow.schema(fields)))
+            writer.write_table(table.cast(writer.schema))
 
         yield write
 
 
-def _never_a_formula(column: pd.Series) -> pd.Series:
-    """A spreadsheet would run text that starts like a formula."""
+def _escape_formulas(column: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that starts like a formula, which a spreadsheet would run."""
     if pd.api.types.is_numeric_dtype(column.dtype):
         return column
-    risky = [each for each in column.unique() if str(each).startswith(tuple("=+-@\t\r"))]
-    return column.replace({each: f"'{each}" for each in risky}) if risky else column
+    risky = [value for value in column.unique() if str(value).startswith(_FORMULA_STARTS)]
+    return column.replace({value: f"'{value}" for value in risky}) if risky else column

@@ -1,4 +1,4 @@
-"""Blocks as text for a terminal."""
+"""The blocks of a page are rendered here as plain text for a terminal."""
 
 import io
 import shutil
@@ -9,24 +9,32 @@ from rich.table import Table as RichTable
 
 from rulekit.export.blocks import Block, Bullets, Table
 
+_FALLBACK_TERMINAL_SIZE = (160, 24)
+_MIN_WIDTH_PER_COLUMN = 10
+
 
 def block_text(block: Block) -> str:
-    """Empty for a chart."""
+    """Render a block as text. A chart cannot be shown, and gives an empty string."""
     if isinstance(block, str):
         return block
     if isinstance(block, Bullets):
         return "\n".join([block.title, *(f"- {line}" for line in block.lines)])
-    if not isinstance(block, Table):
-        return ""
-    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for field in block.fields:
-        table.add_column(
+    if isinstance(block, Table):
+        return _table_text(block)
+    return ""
+
+
+def _table_text(table: Table) -> str:
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for field in table.fields:
+        grid.add_column(
             field.title, justify="right" if field.is_number else "left", overflow="fold"
         )
-    for row in block.cells:
-        table.add_row(*map(str, row))
-    width = max(shutil.get_terminal_size((160, 24)).columns, 10 * len(block.fields))
-    drawn = io.StringIO()
-    Console(file=drawn, width=width, markup=False, emoji=False, color_system=None).print(table)
-    lines = [block.title, *(line.rstrip() for line in drawn.getvalue().splitlines()), block.note]
-    return "\n".join(filter(None, lines))
+    for row in table.cells:
+        grid.add_row(*map(str, row))
+    terminal_width = shutil.get_terminal_size(_FALLBACK_TERMINAL_SIZE).columns
+    width = max(terminal_width, _MIN_WIDTH_PER_COLUMN * len(table.fields))
+    output = io.StringIO()
+    Console(file=output, width=width, markup=False, emoji=False, color_system=None).print(grid)
+    grid_lines = [line.rstrip() for line in output.getvalue().splitlines()]
+    return "\n".join(line for line in [table.title, *grid_lines, table.note] if line)

@@ -1,4 +1,4 @@
-"""Text wrapped by its width on the page."""
+"""The room that text takes on a page is estimated here, for the diagram and the workbook."""
 
 import re
 
@@ -10,20 +10,24 @@ from rulekit._utils.values import printable
 
 _CONSOLE = Console()
 _CHINESE_COMMA = re.compile("([、，；]) ?")
+_CAPITAL_EXTRA_WIDTH = 0.4  # as a share of an average letter
+_CHINESE_LINE_SPACING = 1.25
 
 
 def wrap_text(text: str, width: float) -> list[str]:
-    """Lines of about `width` average letters. A Chinese character counts as two."""
+    """Break text into lines of about `width` average letters. A Chinese character counts as two."""
     text = printable(text)
-    if len(text) * 2 < width and "\n" not in text:
+    if len(text) * 2 < width and "\n" not in text:  # it fits even if every character is wide
         return [text]
-    capitals = sum(each.isupper() for each in text) / max(len(text), 1)
-    # Chinese has no spaces, so its commas lend one to break at.
+    capital_share = sum(character.isupper() for character in text) / max(len(text), 1)
+    line_length = max(int(width / (1 + _CAPITAL_EXTRA_WIDTH * capital_share)), 2)
+    # Chinese has no spaces to break at, so one is put after each comma, and is then taken out.
     spaced = Text(_CHINESE_COMMA.sub(r"\1 ", text))
-    lines = spaced.wrap(_CONSOLE, max(int(width / (1 + 0.4 * capitals)), 2))
+    lines = spaced.wrap(_CONSOLE, line_length)
     return [_CHINESE_COMMA.sub(r"\1", line.plain.rstrip()) for line in lines]
 
 
 def line_spacing(text: str) -> float:
-    """Chinese type needs taller lines than Latin of the same size."""
-    return 1.25 if cell_len(text) > len(text) else 1
+    """Give the factor for a line's height. Chinese needs taller lines than Latin type."""
+    has_wide_characters = cell_len(text) > len(text)
+    return _CHINESE_LINE_SPACING if has_wide_characters else 1

@@ -7,7 +7,7 @@ import math
 from typing import Any, assert_never
 
 from rulekit._utils.language import _
-from rulekit.export.outline import outline
+from rulekit.export.outline import outline_rows
 from rulekit.io.workbook.grammar import fields_of
 from rulekit.model.predicates import LevelTest, Test, Tests
 from rulekit.model.steps import FirstMatch, Scorecard
@@ -25,7 +25,7 @@ def trial_data(book: RuleBook) -> Json:
     return {
         "inputs": [_input(column) for column in columns],
         "plan": _PlanWriter(book.plan, columns).write(),
-        "twigs": [[twig.parent, [rule.id for rule in twig.rules]] for twig in outline(book)],
+        "outline": [[row.parent, [rule.id for rule in row.rules]] for row in outline_rows(book)],
         "words": {
             "blank": _("blank"),
             "other": _("any other"),

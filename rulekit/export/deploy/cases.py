@@ -1,4 +1,4 @@
-"""Applicants with their right answers, against which a bank accepts its own deployment."""
+"""Test cases are applicants with their expected answers. A bank checks its deployment with them."""
 
 import io
 
@@ -12,18 +12,23 @@ from rulekit.rules import RuleBook
 from rulekit.scoring.column_names import refuse_clashes
 from rulekit.scoring.deciding import as_frame, decide
 
-_FEWEST = 500
-_NUMBER = "test_case"
+_MIN_APPLICANTS = 500
+_CASE_COLUMN = "test_case"
 
 
 def render_cases(book: RuleBook, suffix: str) -> bytes:
-    applicants = as_stored(book, edge_applicants(book, _FEWEST)).drop_duplicates(ignore_index=True)
+    """Write a numbered row for each applicant, followed by its `expected_` columns."""
+    applicants = as_stored(book, edge_applicants(book, _MIN_APPLICANTS))
+    applicants = applicants.drop_duplicates(ignore_index=True)
     answers = as_frame(decide(book.plan, applicants), applicants.index)
     expected = answers[list(book.plan.outputs)].add_prefix("expected_")
-    refuse_clashes(applicants, [_NUMBER, *expected], "Rename it, and learn the book again.")
-    if suffix == ".csv":  # so that the code 1 is not written 1.0
+    refuse_clashes(applicants, [_CASE_COLUMN, *expected], "Rename it, and learn the book again.")
+    if suffix == ".csv":
+        # pandas would write the code 1 as 1.0.
         applicants = applicants.astype(object).map(spell, na_action="ignore")
-    cells = pd.concat([pd.Series(applicants.index + 1, name=_NUMBER), applicants], axis=1)
-    with table_writer(file := io.BytesIO(), suffix) as write:
-        write(FileTable(cells, applicants, ",", "."), expected)
+    case_numbers = pd.Series(applicants.index + 1, name=_CASE_COLUMN)
+    cells = pd.concat([case_numbers, applicants], axis=1)
+    file = io.BytesIO()
+    with table_writer(file, suffix) as write:
+        write(FileTable(cells, applicants, delimiter=",", decimal="."), expected)
     return file.getvalue()

@@ -1,4 +1,4 @@
-"""Values and tests in FEEL, the expression language of DMN."""
+"""Values and tests are written here in FEEL, the expression language of DMN."""
 
 import math
 import re
@@ -20,10 +20,11 @@ _RESERVED = frozenset(
     reverse satisfies some sort split sqrt starts stddev string sublist substring sum then time
     today true union""".split()  # noqa: SIM905
 )
-_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"})
 
 
 def is_plain_name(name: str) -> bool:
+    """Tell whether a column's name can be used, as it is, for a FEEL variable."""
     return bool(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)) and name not in _RESERVED
 
 
@@ -34,54 +35,68 @@ def literal(value: object) -> str:
         return str(value).lower()
     if isinstance(value, int | float):
         return format(Decimal(spell(value)), "f")  # DMN 1.3 has no exponents
-    return '"' + "".join(_ESCAPES.get(each, each) for each in str(value)) + '"'
+    return f'"{str(value).translate(_ESCAPES)}"'
 
 
-def input_expression(variable: str, kind: InputType) -> str:
-    """An input as the tests expect it: a category as text, whatever its type."""
-    if kind == "boolean":
+def input_expression(variable: str, input_type: InputType) -> str:
+    """Write the expression that reads an input for the tests.
+
+    Levels are compared as text, so a category that arrives as a boolean or a number is converted.
+    """
+    if input_type == "boolean":
         otherwise = f'if {variable} = false then "False" else {variable}'
         return f'if {variable} = true then "True" else {otherwise}'
-    if kind == "code":
+    if input_type == "code":
         whole = f"if {variable} = floor({variable}) then floor({variable}) else {variable}"
         return f"if {variable} instance of number then string({whole}) else {variable}"
     return variable
 
 
 def unary_tests(test: Test, column: Column) -> str:
+    """Write a test as a cell of a decision table: a list of options, any of which may match."""
     if isinstance(test, LevelTest):
-        return _levels(test, column)
-    options = [*_ranges(test), *map(literal, test.values)]
-    return ", ".join(options + ["null"] * test.blank)
+        return _level_tests(test, column)
+    options = [*_range_tests(test), *map(literal, test.values)]
+    if test.blank:
+        options.append("null")
+    return ", ".join(options)
 
 
-def _levels(test: LevelTest, column: Column) -> str:
-    listed = [
-        *map(literal, column.spellings_of(test.levels)),
-        *(["null", '""'] * (test.blank != test.negated)),
-    ]
+def _level_tests(test: LevelTest, column: Column) -> str:
+    options = [literal(spelling) for spelling in column.spellings_of(test.levels)]
+    # A plain list names what passes, and a negated list names what fails.
+    if test.blank != test.negated:
+        options += ["null", '""']
     if not test.negated:
-        return ", ".join(listed)
-    return f"not({', '.join(listed)})" if listed else "-"
+        return ", ".join(options)
+    if not options:
+        return "-"  # matches anything
+    return f"not({', '.join(options)})"
 
 
-def _ranges(test: NumberTest) -> list[str]:
-    """A list of tests can only say "or", so the span is cut at each code that it leaves out."""
+def _range_tests(test: NumberTest) -> list[str]:
+    """Write the test's span as ranges.
+
+    A list of options can only say "or", so the span is cut at each code that it leaves out.
+    """
     if not test.span:
         return []
-    pieces, rest = [], test.span
+    pieces = []
+    rest = test.span
     for code in test.without:
         pieces.append(replace(rest, high=code, high_closed=False))
         rest = replace(rest, low=code, low_closed=False)
-    return [_range(each) for each in (*pieces, rest) if each.has_numbers]
+    pieces.append(rest)
+    return [_range_test(piece) for piece in pieces if piece.has_numbers]
 
 
-def _range(span: Interval) -> str:
+def _range_test(span: Interval) -> str:
     if span.has_all_numbers:
         return "? instance of number"
     if math.isinf(span.low):
         return f"{'<=' if span.high_closed else '<'} {literal(span.high)}"
     if math.isinf(span.high):
         return f"{'>=' if span.low_closed else '>'} {literal(span.low)}"
-    opening, closing = "(["[span.low_closed], ")]"[span.high_closed]
+    opening = "[" if span.low_closed else "("
+    closing = "]" if span.high_closed else ")"
     return f"{opening}{literal(span.low)}..{literal(span.high)}{closing}"

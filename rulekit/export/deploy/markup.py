@@ -1,4 +1,4 @@
-"""XML for decision engines."""
+"""The PMML and DMN writers build their XML with these helpers."""
 
 from xml.etree import ElementTree
 
@@ -9,16 +9,18 @@ Element = ElementTree.Element
 
 
 def element(tag: str, /, *content: Element | str, **attributes: str) -> Element:
-    made = Element(tag, attributes)
-    made.extend(each for each in content if isinstance(each, Element))
-    made.text = "".join(each for each in content if isinstance(each, str)) or None
-    for text in (made.text or "", *attributes.values()):
+    """Build an element. Elements in `content` become its children, and strings become its text."""
+    node = Element(tag, attributes)
+    node.extend(part for part in content if isinstance(part, Element))
+    node.text = "".join(part for part in content if isinstance(part, str)) or None
+    for text in (node.text or "", *attributes.values()):
         if printable(text) != text:
             raise RulekitError(f"XML cannot hold a control character in {text!r}. Remove it.")
-    return made
+    return node
 
 
 def document(root: Element) -> bytes:
+    """Write the tree as an indented UTF-8 file."""
     ElementTree.indent(root)
-    written: bytes = ElementTree.tostring(root, "UTF-8", xml_declaration=True)
-    return written + b"\n"
+    xml: bytes = ElementTree.tostring(root, "UTF-8", xml_declaration=True)
+    return xml + b"\n"

@@ -1,8 +1,14 @@
-"""The query that gives a table's own columns, and then the book's answers."""
+"""A book is exported here as one query that gives a table's columns, followed by the answers.
+
+`DecisionQuery` works the answers out in stages, which add working columns. Those must not reach
+the result, and SQL has no common way to leave them out, so there is one `_query_with_...` function
+for each way that an engine offers.
+"""
 
 import hashlib
 import json
 from collections.abc import Iterator
+from typing import assert_never
 
 from sqlglot import exp
 
@@ -12,11 +18,12 @@ from rulekit.rules import RuleBook
 from rulekit.scoring.column_names import refuse_clashes
 from rulekit.scoring.sql.deciding import DecisionQuery
 from rulekit.scoring.sql.dialects import Dialect, dialect_named
-from rulekit.scoring.sql.stages import SOURCE, select, table_name
+from rulekit.scoring.sql.stages import SOURCE, Stages, select, table_name
 from rulekit.version import __version__
 
-Answers = dict[str, exp.Expr]
+Answers = dict[str, exp.Expr]  # the expression of each added column, by its name
 
+_ANSWER_ALIAS = "rulekit_answer"
 _NOT_RUN = "This dialect has not been run by rulekit's tests. Accept it with the test cases."
 
 
@@ -25,25 +32,21 @@ def render_sql(book: RuleBook, table: str, dialect_name: str, prefix: str) -> st
     decision_query = DecisionQuery(book.plan, dialect)
     answers = decision_query.outputs(prefix)
     schema = book.schema
-    known = [schema.target.name, *(c.name for c in (*schema.columns, *schema.spare))]
-    refuse_clashes(known, answers, case_sensitive=dialect.name == "postgres")
+    column_names = [column.name for column in (*schema.columns, *schema.spare)]
+    refuse_clashes(
+        [schema.target.name, *column_names], answers, case_sensitive=dialect.name == "postgres"
+    )
     if not dialect.is_run:
         warn(f"{dialect.name}: {_NOT_RUN}")
-    keep = {
-        "row": _as_row,
-        "beside": _beside,
-        "json": _as_json,
-        "lateral": _laterally,
-        "exclude": _excluding,
-    }
     table = table_name(table, dialect)
-    query = keep[dialect.keeping](decision_query, table, answers)
+    query = _write_query(decision_query, table, answers)
     if dialect.renames_repeats:
-        query += _failing_on_a_clash(decision_query, table, answers)
-    return "".join(f"-- {each}\n" for each in _header(book, dialect)) + query + "\n"
+        query += _name_clash_guard(decision_query.stages, table, answers)
+    header = "".join(f"-- {line}\n" for line in _header_comments(book, dialect))
+    return f"{header}{query}\n"
 
 
-def _header(book: RuleBook, dialect: Dialect) -> Iterator[str]:
+def _header_comments(book: RuleBook, dialect: Dialect) -> Iterator[str]:
     yield f"A {book.kind} rule book, written by rulekit {__version__} for {dialect.name}."
     yield f"SHA-256 of its book.json: {hashlib.sha256(to_json(book).encode()).hexdigest()}"
     for name in ("version", "approved_by", "approved_on"):
@@ -62,62 +65,90 @@ def _header(book: RuleBook, dialect: Dialect) -> Iterator[str]:
         yield "Spark pads a CHAR(n) cell, which then is another level. RTRIM it in a view first."
 
 
-def _failing_on_a_clash(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
-    """Or the engine would rename the answer, and the table's old column would pass for it."""
-    names = [decision_query.stages.quote(name) for name in answers]
-    twins = ", ".join(f"1 AS {name}" for name in names)
+def _write_query(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
+    stages = decision_query.stages
+    match stages.dialect.keeping:
+        case "row":
+            return _query_with_packed_row(decision_query, table, answers)
+        case "beside":
+            return _query_with_lateral_subquery(stages, table, answers)
+        case "json":
+            return _query_with_json_each(stages, table, answers)
+        case "lateral":
+            return _query_with_lateral_joins(stages, table, answers)
+        case "exclude":
+            return _query_with_exclude(stages, table, answers)
+        case _:
+            assert_never(stages.dialect.keeping)
+
+
+def _name_clash_guard(stages: Stages, table: str, answers: Answers) -> str:
+    """Write a WHERE clause that fails to compile if the table has a column named like an answer.
+
+    Without it, the engine would rename the answer, and the table's old column would be taken
+    for it.
+    """
+    names = [stages.quote(name) for name in answers]
+    dummy_columns = ", ".join(f"1 AS {name}" for name in names)
     return (
         "\n-- If a name is ambiguous here, the table has such a column: export with --prefix.\n"
         f"WHERE NOT EXISTS (SELECT {', '.join(names)}\n"
-        f"  FROM {table}, (SELECT {twins}) AS export_with_a_prefix WHERE 1 = 0)"
+        f"  FROM {table}, (SELECT {dummy_columns}) AS export_with_a_prefix WHERE 1 = 0)"
     )
 
 
-def _as_row(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
-    own, stages = decision_query.keep_own_columns(), decision_query.stages
-    chain, last = stages.chain(table)
-    return f"{chain}\n{select([own, *stages.items(answers)], last)}"
-
-
-def _beside(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
-    """The stages work on one row, so a filter on the view still reaches the table's indexes."""
+def _query_with_packed_row(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
+    """Carry the table's whole row through the stages as one value, and unpack it at the end."""
+    table_columns = decision_query.keep_own_columns()
     stages = decision_query.stages
-    chain, last = stages.chain(None)
-    source, answer = stages.quote(SOURCE), stages.quote("rulekit_answer")
-    each = f"LATERAL (\n{chain}\n{select(stages.items(answers), last)}\n) AS {answer}"
-    return select([f"{source}.*", f"{answer}.*"], f"{table} AS {source}\nCROSS JOIN {each}")
+    with_clause, last_stage = stages.chain(table)
+    return f"{with_clause}\n{select([table_columns, *stages.items(answers)], last_stage)}"
 
 
-def _excluding(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
-    stages = decision_query.stages
-    chain, last = stages.chain(table, ["*"])
-    working = ", ".join(stages.quote(name) for each in stages.filled.values() for name in each)
-    return f"{chain}\n{select([f'* EXCLUDE ({working})', *stages.items(answers)], last)}"
+def _query_with_lateral_subquery(stages: Stages, table: str, answers: Answers) -> str:
+    """Run all the stages in one lateral subquery beside the table.
+
+    The stages then work on one row, so a filter on the view still reaches the table's indexes.
+    """
+    with_clause, last_stage = stages.chain(None)
+    source, answer = stages.quote(SOURCE), stages.quote(_ANSWER_ALIAS)
+    subquery = f"{with_clause}\n{select(stages.items(answers), last_stage)}"
+    join = f"CROSS JOIN LATERAL (\n{subquery}\n) AS {answer}"
+    return select([f"{source}.*", f"{answer}.*"], f"{table} AS {source}\n{join}")
 
 
-def _laterally(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
-    stages = decision_query.stages
+def _query_with_json_each(stages: Stages, table: str, answers: Answers) -> str:
+    """Pack the answers into a JSON array in a subquery, and unpack them beside the table.
+
+    SQLite has no lateral join, but the argument of JSON_EACH may use the row beside it.
+    """
+    answer_columns = [stages.add("answers", name, value) for name, value in answers.items()]
+    with_clause, last_stage = stages.chain(None)
+    source, answer = stages.quote(SOURCE), stages.quote(_ANSWER_ALIAS)
+    unpacked = [
+        f"JSON_EXTRACT({answer}.value, '$[{index}]') AS {stages.quote(name)}"
+        for index, name in enumerate(answers)
+    ]
+    packed = f"JSON_ARRAY(JSON_ARRAY({', '.join(map(stages.dialect.write, answer_columns))}))"
+    subquery = f"{with_clause}\n{select([packed], last_stage)}"
+    join = f"CROSS JOIN JSON_EACH((\n{subquery}\n)) AS {answer}"
+    return select([f"{source}.*", *unpacked], f"{table} AS {source}\n{join}")
+
+
+def _query_with_lateral_joins(stages: Stages, table: str, answers: Answers) -> str:
+    """Join each stage to the table laterally, and select only the table's columns and answers."""
     join = "CROSS APPLY" if stages.dialect.name == "tsql" else "CROSS JOIN LATERAL"
     source = stages.quote(SOURCE)
-    joins = [
-        f"{join} (\n{select(stages.items(columns), None)}\n) AS {stages.quote(f'rulekit_{stage}')}"
-        for stage, columns in stages.filled.items()
-    ]
-    return select(
-        [f"{source}.*", *stages.items(answers)], "\n".join([f"{table} AS {source}", *joins])
-    )
+    from_lines = [f"{table} AS {source}"]
+    for stage, columns in stages.filled.items():
+        alias = stages.quote(f"rulekit_{stage}")
+        from_lines.append(f"{join} (\n{select(stages.items(columns), None)}\n) AS {alias}")
+    return select([f"{source}.*", *stages.items(answers)], "\n".join(from_lines))
 
 
-def _as_json(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
-    """SQLite has no lateral join, but JSON_EACH may look at the row beside it."""
-    stages = decision_query.stages
-    packed = [stages.add("answers", name, value) for name, value in answers.items()]
-    chain, last = stages.chain(None)
-    source, answer = stages.quote(SOURCE), stages.quote("rulekit_answer")
-    unpacked = [
-        f"JSON_EXTRACT({answer}.value, '$[{at}]') AS {stages.quote(name)}"
-        for at, name in enumerate(answers)
-    ]
-    array = f"JSON_ARRAY(JSON_ARRAY({', '.join(map(stages.dialect.write, packed))}))"
-    each = f"JSON_EACH((\n{chain}\n{select([array], last)}\n)) AS {answer}"
-    return select([f"{source}.*", *unpacked], f"{table} AS {source}\nCROSS JOIN {each}")
+def _query_with_exclude(stages: Stages, table: str, answers: Answers) -> str:
+    """Carry every column through the stages, and drop the working ones with `* EXCLUDE`."""
+    with_clause, last_stage = stages.chain(table, ["*"])
+    working_columns = [stages.quote(name) for columns in stages.filled.values() for name in columns]
+    table_columns = f"* EXCLUDE ({', '.join(working_columns)})"
+    return f"{with_clause}\n{select([table_columns, *stages.items(answers)], last_stage)}"

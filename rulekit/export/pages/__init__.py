@@ -1,1 +1,1 @@
-"""What each page says, as blocks."""
+"""These modules decide what each page says. They build blocks, and leave rendering to others."""

@@ -1,5 +1,6 @@
-"""The last sections of a report: the data, its fields, the settings and the definitions."""
+"""The report closes with these sections: the data, the model card and the method."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from rulekit._utils.formatting import listed, number
@@ -12,31 +13,36 @@ from rulekit.schema import Column
 from rulekit.text.listing import risk_meaning
 from rulekit.text.wording import level, special_code
 
-_MOST_LEVELS = 12
+_MAX_LEVELS = 12
 
 
-def data(result: Evaluation) -> Section:
+def data_section(result: Evaluation) -> Section:
     book = result.book
     lines = []
     if book.schema.weight:
         lines.append(_('Rates are weighted by "{column}".', column=book.schema.weight))
     lines += [note.text for note in result.notes]
-    if unused := [c.title for c in book.schema.columns if c.name not in book.used_columns]:
+    columns = book.schema.columns
+    if unused := [column.title for column in columns if column.name not in book.used_columns]:
         lines.append(_("Available, but in no rule: {columns}.", columns=", ".join(unused)))
-    blocks: list[Block] = [Bullets(_("Notes"), lines)] if lines else []
+    blocks: list[Block] = []
+    if lines:
+        blocks.append(Bullets(_("Notes"), lines))
     if book.used_columns:
-        blocks.append(fields_table(book, [book.schema[name] for name in book.used_columns]))
+        blocks.append(_fields_table(book))
     return Section("data", _("Data"), blocks)
 
 
-def fields_table(book: RuleBook, columns: list[Column]) -> Table:
-    uses = [condition.column for rule in book.all_rules for condition in rule.conditions]
+def _fields_table(book: RuleBook) -> Table:
+    """Tabulate the columns that the rules use."""
+    columns = [book.schema[name] for name in book.used_columns]
+    n_uses = Counter(condition.column for rule in book.all_rules for condition in rule.conditions)
     rows = [
         [
             f"{column.label} ({column.name})" if column.label else column.name,
-            _values(column),
+            _describe_values(column),
             _("as each rule says") if column.knows_blanks else _("the default rule, if needed"),
-            uses.count(column.name),
+            n_uses[column.name],
         ]
         for column in columns
     ]
@@ -49,7 +55,8 @@ def fields_table(book: RuleBook, columns: list[Column]) -> Table:
     return Table(_("Fields"), fields, rows)
 
 
-def _values(column: Column) -> str:
+def _describe_values(column: Column) -> str:
+    """Say which values a column takes, and name any monotone constraint on it."""
     if column.kind == "number":
         parts = [_("a number, in {unit}", unit=column.unit) if column.unit else _("a number")]
         parts += [special_code(code, column) for code in column.special]
@@ -57,10 +64,11 @@ def _values(column: Column) -> str:
             codes = listed([number(code) for code in column.unseen_codes], "or")
             parts.append(_("code {codes} goes to the default rule", codes=codes))
     else:
-        parts = [level(each, column) for each in column.levels[:_MOST_LEVELS]]
-        if len(column.levels) > _MOST_LEVELS:
-            parts.append(_("{n} more", n=len(column.levels) - _MOST_LEVELS))
-        parts += [_("any other")] * column.pooled
+        parts = [level(value, column) for value in column.levels[:_MAX_LEVELS]]
+        if len(column.levels) > _MAX_LEVELS:
+            parts.append(_("{n} more", n=len(column.levels) - _MAX_LEVELS))
+        if column.pooled:
+            parts.append(_("any other"))
     direction = {
         "up": _("; risk never falls as it rises"),
         "down": _("; risk never rises as it rises"),
@@ -69,17 +77,18 @@ def _values(column: Column) -> str:
     return ", ".join(parts) + direction[column.monotone]
 
 
-def card(result: Evaluation) -> Section:
+def model_card_section(result: Evaluation) -> Section:
     fields = {"item": Field(_("Item")), "value": Field(_("Value"))}
     table = Table.of(_("What this book is, and how to repeat it"), result.model_card, fields)
     return Section("card", _("Model card"), [table])
 
 
-def method(book: RuleBook) -> Section:
-    return Section("method", _("Method"), [" ".join(_how(book)), definitions(book)])
+def method_section(book: RuleBook) -> Section:
+    paragraph = " ".join(_method_sentences(book))
+    return Section("method", _("Method"), [paragraph, _definitions_table(book)])
 
 
-def _how(book: RuleBook) -> Iterator[str]:
+def _method_sentences(book: RuleBook) -> Iterator[str]:
     guide = book.provenance.guide
     if guide and guide.kind == "boosted":
         yield _("A boosted model was fitted on the training sample, as a guide for the rules.")
@@ -91,7 +100,7 @@ def _how(book: RuleBook) -> Iterator[str]:
     yield _("Every figure was then counted by applying the finished rules to the rows.")
 
 
-def definitions(book: RuleBook) -> Table:
+def _definitions_table(book: RuleBook) -> Table:
     terms = {
         _("Coverage"): _("The share of all rows that the rule decides."),
         _("Confidence"): _("The share of those rows that had the rule's outcome."),

@@ -1,4 +1,4 @@
-"""What a change of book does."""
+"""This page compares an old book with a new one: what changed, and whose decision changes."""
 
 import pandas as pd
 
@@ -6,43 +6,55 @@ from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit.analysis.review.comparison import Comparison
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table
+from rulekit.export.pages.evidence import metric_figure
 from rulekit.text.wording import counted
 
-_MOST_LISTED = 500
+_MAX_APPLICANTS = 500
 
 
-def comparison_page(found: Comparison, subtitle: str = "") -> Page:
-    fields = {"rule": Field(_("Rule")), "change": Field(_("Change"))}
+def comparison_page(comparison: Comparison, subtitle: str = "") -> Page:
+    """Build the page. It has figures only if the books were compared on some applicants."""
     sections = []
-    if len(found.changes):
-        sections.append(
-            Section("changes", _("Changes"), [Table.of(_("What changed"), found.changes, fields)])
-        )
-    finding = (
-        _("There are {n}.", n=counted(len(found.changes), "change"))
-        if len(found.changes) > 1
-        else _("There is one change.")
+    if len(comparison.changes):
+        fields = {"rule": Field(_("Rule")), "change": Field(_("Change"))}
+        changes = Table.of(_("What changed"), comparison.changes, fields)
+        sections.append(Section("changes", _("Changes"), [changes]))
+    applicants = comparison.applicants
+    if comparison.summary is not None and comparison.swap_set is not None:
+        finding = _swap_set_finding(comparison.swap_set)
+        n_changed = 0 if applicants is None else len(applicants)
+        headlines = _headlines(comparison.summary, n_changed)
+        sections.append(Section("swaps", _("Swap set"), _swap_blocks(comparison)))
+    else:
+        finding = _changes_finding(len(comparison.changes))
+        headlines = []
+    if applicants is not None and len(applicants):
+        sections.append(Section("applicants", _("Applicants"), [_applicants_table(applicants)]))
+    return Page(
+        title=_("Old against new"),
+        subtitle=subtitle,
+        finding=finding,
+        headlines=headlines,
+        warnings=comparison.warnings,
+        sections=sections,
     )
-    if found.changes.empty:
-        finding = _("The two books are the same.")
-    headlines = []
-    if found.summary is not None and found.swap_set is not None:
-        gained, lost = (row for _name, row in found.swap_set.iterrows())
-        finding = _(
-            "Newly approved: {gained}. No longer approved: {lost}.",
-            gained=_group(gained),
-            lost=_group(lost),
-        )
-        headlines = _headlines(found.summary, found.applicants)
-        sections.append(Section("swaps", _("Swap set"), _swap_blocks(found)))
-    if found.applicants is not None and len(found.applicants):
-        sections.append(
-            Section("applicants", _("Applicants"), [_applicants_table(found.applicants)])
-        )
-    return Page(_("Old against new"), subtitle, finding, headlines, found.warnings, sections)
 
 
-def _group(figures: pd.Series) -> str:
+def _changes_finding(n_changes: int) -> str:
+    if n_changes == 0:
+        return _("The two books are the same.")
+    if n_changes == 1:
+        return _("There is one change.")
+    return _("There are {n}.", n=counted(n_changes, "change"))
+
+
+def _swap_set_finding(swap_set: pd.DataFrame) -> str:
+    gained, lost = (_describe_group(figures) for _name, figures in swap_set.iterrows())
+    return _("Newly approved: {gained}. No longer approved: {lost}.", gained=gained, lost=lost)
+
+
+def _describe_group(figures: pd.Series) -> str:
+    """Say how many applicants one side of the swap set has, and how many of them went bad."""
     rows = counted(figures["rows"], "applicant")
     if not figures["rows"]:
         return _("nobody")
@@ -58,31 +70,30 @@ def _group(figures: pd.Series) -> str:
     return _("{rows}, of whom {rate} went bad", rows=rows, rate=percent(figures["bad_rate"]))
 
 
-def _headlines(summary: pd.DataFrame, moved: pd.DataFrame | None) -> list[Headline]:
-    found = []
-    for name, label in (
-        ("approval_rate", _("Approval rate")),
-        ("approved_bad_rate", _("Bad rate among approvals")),
-        ("gini", _("Gini")),
-    ):
-        old, new = (
-            Figure(v, "decimal", 3) if name == "gini" else Figure(v, "percent")
-            for v in summary[name]
-        )
-        context = "" if old.is_missing else _("was {old}", old=old)
-        if name == "approved_bad_rate" and summary["approved_unknown"].any():
-            context += _("; known outcomes only") * bool(context)
-        found.append(Headline(label, new, context))
-    return [
-        *found,
-        Headline(_("Decisions that change"), Figure(0 if moved is None else len(moved), "count")),
-    ]
+def _headlines(summary: pd.DataFrame, n_changed: int) -> list[Headline]:
+    """Show the new book's metrics beside the old. `summary` has a row for each, the old first."""
+    labels = {
+        "approval_rate": _("Approval rate"),
+        "approved_bad_rate": _("Bad rate among approvals"),
+        "gini": _("Gini"),
+    }
+    headlines = []
+    for metric, label in labels.items():
+        old, new = (metric_figure(metric, value) for value in summary[metric])
+        context = ""
+        if not old.is_missing:
+            context = _("was {old}", old=old)
+            if metric == "approved_bad_rate" and summary["approved_unknown"].any():
+                context += _("; known outcomes only")
+        headlines.append(Headline(label, new, context))
+    headlines.append(Headline(_("Decisions that change"), Figure(n_changed, "count")))
+    return headlines
 
 
-def _swap_blocks(found: Comparison) -> list[Block]:
-    assert found.summary is not None and found.swaps is not None
-    summary = found.summary.assign(book=[_("Old"), _("New")])
-    overall = {
+def _swap_blocks(comparison: Comparison) -> list[Block]:
+    assert comparison.summary is not None and comparison.swaps is not None
+    summary = comparison.summary.assign(book=[_("Old"), _("New")])
+    summary_fields = {
         "book": Field(_("Book")),
         "approval_rate": Field(_("Approved"), "percent"),
         "refer_rate": Field(_("Referred"), "percent"),
@@ -91,7 +102,7 @@ def _swap_blocks(found: Comparison) -> list[Block]:
         "approved_unknown": Field(_("Approvals with no outcome"), "count"),
         "gini": Field(_("Gini"), "decimal", 3),
     }
-    swaps = {
+    swap_fields = {
         "old": Field(_("Old"), "decision"),
         "new": Field(_("New"), "decision"),
         "rows": Field(_("Applicants"), "count"),
@@ -101,12 +112,12 @@ def _swap_blocks(found: Comparison) -> list[Block]:
     }
     note = _("On every row given. Any that a book was learned from flatter it.")
     return [
-        Table.of(_("Overall"), summary, overall, note),
-        Table.of(_("From each old decision to each new one"), found.swaps, swaps),
+        Table.of(_("Overall"), summary, summary_fields, note),
+        Table.of(_("From each old decision to each new one"), comparison.swaps, swap_fields),
     ]
 
 
-def _applicants_table(moved: pd.DataFrame) -> Table:
+def _applicants_table(applicants: pd.DataFrame) -> Table:
     fields = {
         "row": Field(_("Row")),
         "old_rule": Field(_("Old rule")),
@@ -114,8 +125,9 @@ def _applicants_table(moved: pd.DataFrame) -> Table:
         "new_rule": Field(_("New rule")),
         "new_decision": Field(_("New"), "decision"),
     }
-    shown = moved.head(_MOST_LISTED)
-    note = _("The first {n} are listed.", n=_MOST_LISTED) * (len(moved) > _MOST_LISTED)
-    return Table.of(
-        _("Whose decision changes"), shown.assign(row=shown.index), fields, note, folded=True
-    )
+    note = ""
+    if len(applicants) > _MAX_APPLICANTS:
+        note = _("The first {n} are listed.", n=_MAX_APPLICANTS)
+    shown = applicants.head(_MAX_APPLICANTS)
+    shown = shown.assign(row=shown.index)
+    return Table.of(_("Whose decision changes"), shown, fields, note, folded=True)

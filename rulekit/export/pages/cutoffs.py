@@ -1,4 +1,4 @@
-"""Where the book cuts, and what every other cut-off would give."""
+"""The Cut-offs section shows the book's cut-offs, and what every other cut-off would give."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -9,8 +9,9 @@ from rulekit._utils.formatting import listed, number, percent
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export import charts
-from rulekit.export.blocks import Block, Chart, Field, Section, Table
-from rulekit.export.palette import INK, STRONG
+from rulekit.export.blocks import FULL_WIDTH, HALF_WIDTH, Block, Chart, Field, Section, Table
+from rulekit.export.pages.samples import sample_lines
+from rulekit.export.palette import STRONG
 from rulekit.model.figures import later_sample
 from rulekit.model.kinds import kind_of
 from rulekit.risk import Policy
@@ -20,51 +21,58 @@ from rulekit.text.listing import sample_name
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_MARKED = 40
+# With more possible cut-offs than this, the curves have no markers and the table is folded.
+_MAX_MARKED_CUTOFFS = 40
 
 
-def section(result: Evaluation) -> Section:
+def cutoffs_section(result: Evaluation) -> Section:
+    """Build the section. If it has any blocks, the table of every cut-off is the last."""
+    book, strategy = result.book, result.strategy
     blocks: list[Block] = []
-    if result.book.main_sample in set(result.strategy["sample"]):
-        blocks = [*filter(None, [cutoffs_note(result.book)])]
-        blocks += [
-            _curve(result, each)
-            for each in ("approved_bad_rate", "profit")
-            if each in result.strategy and result.book.has_bad_rates
-        ]
+    if book.main_sample in set(strategy["sample"]):
+        if note := cutoffs_note(book):
+            blocks.append(note)
+        if book.has_bad_rates:
+            for metric in ("approved_bad_rate", "profit"):
+                if metric in strategy:
+                    blocks.append(_strategy_chart(result, metric))
         blocks.append(_strategy_table(result))
     return Section("cutoffs", _("Cut-offs"), blocks)
 
 
 def cutoffs_note(book: RuleBook) -> str:
-    if book.cutoffs is None:
+    """Say what the book's cut-offs are and where they came from, or nothing if it has none."""
+    cutoffs = book.cutoffs
+    if cutoffs is None:
         return ""
     note = _(
         "The book approves at a risk up to {approve}, declines from {decline}, and refers between.",
-        approve=percent(book.cutoffs.approve),
-        decline=percent(book.cutoffs.decline),
+        approve=percent(cutoffs.approve),
+        decline=percent(cutoffs.decline),
     )
-    if book.cutoffs.policy:
-        aims = listed(list(_aims(book.cutoffs.policy, book.schema.exposure)))
+    if cutoffs.policy:
+        aims = listed(list(_describe_aims(cutoffs.policy, book.schema.exposure)))
         sample = sample_name(book.main_sample).lower()
-        return f"{note} " + _(
-            "They were chosen on the {sample} sample for {aims}.", sample=sample, aims=aims
+        origin = _("They were chosen on the {sample} sample for {aims}.", sample=sample, aims=aims)
+    elif not cutoffs.starting:
+        return note
+    elif book.has_bad_rates:
+        origin = _(
+            "These are starting values, not policy: the portfolio's bad rate, and three times its "
+            "odds."
         )
-    starting = _(
-        "These are starting values, not policy: the portfolio's bad rate, and three times its odds."
-    )
-    if not book.has_bad_rates:
-        starting = _("These are starting values, not policy.")
-    return f"{note} {starting}" if book.cutoffs.starting else note
+    else:
+        origin = _("These are starting values, not policy.")
+    return f"{note} {origin}"
 
 
-def _aims(policy: Policy, exposure: str | None) -> Iterator[str]:
+def _describe_aims(policy: Policy, exposure: str | None) -> Iterator[str]:
     if policy.approval_rate is not None:
         yield _("an approval rate near {share}", share=percent(policy.approval_rate))
     elif policy.gain and policy.loss:
         gain, loss = number(policy.gain), number(policy.loss)
         if exposure:
-            gain, loss = (f"{each} × {exposure}" for each in (gain, loss))
+            gain, loss = f"{gain} × {exposure}", f"{loss} × {exposure}"
         yield _(
             "the most profit (a good loan gains {gain}, a bad one loses {loss})",
             gain=gain,
@@ -77,11 +85,15 @@ def _aims(policy: Policy, exposure: str | None) -> Iterator[str]:
 
 
 def profit_decimals(result: Evaluation) -> int:
-    """Enough to tell neighbouring cut-offs apart, whether it is in money or a share of a loan."""
-    return 2 if "profit" in result.strategy and result.strategy["profit"].max() >= 10 else 4
+    """Choose enough decimals to tell the profits of neighbouring cut-offs apart.
+
+    A profit may be an amount of money, or a small share of a loan.
+    """
+    strategy = result.strategy
+    return 2 if "profit" in strategy and strategy["profit"].max() >= 10 else 4
 
 
-def _titles() -> dict[str, str]:
+def _metric_titles() -> dict[str, str]:
     return {
         "approval_rate": _("Approval rate"),
         "approved_bad_rate": _("Bad rate among approvals"),
@@ -90,54 +102,65 @@ def _titles() -> dict[str, str]:
 
 
 def _strategy_table(result: Evaluation) -> Table:
-    book, every = result.book, result.strategy
-    names = [
-        name for name in (book.main_sample, later_sample(book)) if name in set(every["sample"])
-    ]
-    table = every[every["sample"] == names[0]].filter(["risk", "score", "chosen"])
-    fields = {"score": Field(_("Score from"), "count"), "risk": Field(_("Risk up to"), "percent")}
+    """Tabulate every possible cut-off, with its metrics in the main and the later sample."""
+    book, strategy = result.book, result.strategy
+    table = strategy[strategy["sample"] == book.main_sample].filter(["risk", "score", "chosen"])
+    fields = {}
     if not kind_of(book).has_score:
-        last = [", ".join(r.id for r in book.rules if r.risk == risk) for risk in table["risk"]]
-        table, fields = table.assign(rules=last), {"rules": Field(_("Approve down to"))} | fields
-    for name in names:
-        # A later sample may have nobody at some risks, where its figures stay as they were.
-        own = pd.merge_asof(table[["risk"]], every[every["sample"] == name], on="risk")
-        for figure, title in _titles().items():
-            if figure in own and own[figure].notna().any():
-                table[f"{name} {figure}"] = own[figure].to_numpy()
-                words = _("{sample} {figure}", sample=sample_name(name or ""), figure=title.lower())
-                fields[f"{name} {figure}"] = (
-                    Field(words, "decimal", profit_decimals(result))
-                    if figure == "profit"
-                    else Field(words, "percent")
-                )
-    table["mark"] = ["◀" * chosen for chosen in table["chosen"]]
+        table = table.assign(rules=[_rule_ids_at(book, risk) for risk in table["risk"]])
+        fields["rules"] = Field(_("Approve down to"))
+    fields["score"] = Field(_("Score from"), "count")
+    fields["risk"] = Field(_("Risk up to"), "percent")
+    for sample in (book.main_sample, later_sample(book)):
+        if sample is None or sample not in set(strategy["sample"]):
+            continue
+        # A later sample may have nobody at some risks. There it keeps the figures of the last.
+        metrics = pd.merge_asof(table[["risk"]], strategy[strategy["sample"] == sample], on="risk")
+        for metric in _metric_titles():
+            if metric in metrics and metrics[metric].notna().any():
+                table[f"{sample} {metric}"] = metrics[metric].to_numpy()
+                fields[f"{sample} {metric}"] = _metric_field(result, sample, metric)
+    table["mark"] = ["◀" if is_chosen else "" for is_chosen in table["chosen"]]
     fields["mark"] = Field(_("Chosen"))
-    return Table.of(_("Every possible cut-off"), table, fields, folded=len(table) > _MOST_MARKED)
+    is_long = len(table) > _MAX_MARKED_CUTOFFS
+    return Table.of(_("Every possible cut-off"), table, fields, folded=is_long)
 
 
-def _curve(result: Evaluation, figure: str) -> Chart:
-    main, later = result.book.main_sample, later_sample(result.book)
-    strategy, chosen = result.strategy, result.measured[result.judged_on or ""]
+def _rule_ids_at(book: RuleBook, risk: float) -> str:
+    return ", ".join(rule.id for rule in book.rules if rule.risk == risk)
+
+
+def _metric_field(result: Evaluation, sample: str, metric: str) -> Field:
+    metric_title = _metric_titles()[metric].lower()
+    title = _("{sample} {figure}", sample=sample_name(sample), figure=metric_title)
+    if metric == "profit":
+        return Field(title, "decimal", profit_decimals(result))
+    return Field(title, "percent")
+
+
+def _strategy_chart(result: Evaluation, metric: str) -> Chart:
+    """Chart a metric against the approval rate, and circle the point where the book stands."""
+    strategy = result.strategy
+    book_metrics = result.measured[result.judged_on or ""]
 
     def draw(axes: "Axes") -> None:
-        for name, colour, line in ((main, STRONG[None], "--"), (later, INK, "-")):
-            if len(own := strategy[strategy["sample"] == name]):
-                style = line if len(own) > _MOST_MARKED else f".{line}"
-                x, y = own["approval_rate"], own[figure]
-                axes.plot(x, y, style, color=colour, lw=1.2, ms=4, label=sample_name(name or ""))
-        point = (chosen.approval_rate, getattr(chosen, figure))
+        for line in sample_lines(result.book, strategy):
+            marker = "." if len(line.rows) <= _MAX_MARKED_CUTOFFS else ""
+            x, y = line.rows["approval_rate"], line.rows[metric]
+            axes.plot(x, y, marker + line.style, color=line.colour, lw=1.2, ms=4, label=line.label)
+        point = (book_metrics.approval_rate, getattr(book_metrics, metric))
         axes.plot(*point, "o", ms=9, mfc="none", mew=2, c=STRONG["approve"], label=_("This book"))
-        axes.set(xlabel=_("Approval rate"), ylabel=_titles()[figure], xlim=(0, 1.02))
-        charts.in_percent(axes.xaxis)
-        if figure != "profit":
+        axes.set(xlabel=_("Approval rate"), ylabel=_metric_titles()[metric], xlim=(0, 1.02))
+        charts.format_as_percent(axes.xaxis)
+        if metric != "profit":
             axes.set_ylim(0, None)
-            charts.in_percent(axes.yaxis)
-        charts.legend_above(axes)
+            charts.format_as_percent(axes.yaxis)
+        charts.add_legend_above(axes)
 
-    title = (
-        _("What each cut-off would earn")
-        if figure == "profit"
-        else _("What approving more would cost")
-    )
-    return Chart(title, draw, (4.0 if "profit" in strategy else 8.2, 3.0))
+    if metric == "profit":
+        title = _("What each cut-off would earn")
+    else:
+        title = _("What approving more would cost")
+    # With profits there are two of these charts, side by side.
+    width = HALF_WIDTH if "profit" in strategy else FULL_WIDTH
+    return Chart(title, draw, size=(width, 3.0))

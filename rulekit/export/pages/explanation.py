@@ -1,4 +1,4 @@
-"""One applicant's decision."""
+"""This page explains the decision for one applicant."""
 
 from typing import Any
 
@@ -15,42 +15,57 @@ from rulekit.text.listing import hit_policy, risk_meaning
 from rulekit.text.wording import decision_word, level, quantity, special_code
 
 
-def explanation_page(found: Explanation, subtitle: str) -> Page:
-    book = found.book
-    answer = decision_word(found.decision) if found.decision else str(found.outcome)
-    parts = [_("{answer}, by {rule}.", answer=answer, rule=found.rule)]
-    if found.score is not None:
-        parts.append(_("The score is {score}.", score=found.score))
-    if found.risk is not None:
-        parts.append(_("The risk is {risk}.", risk=percent(found.risk)))
-        parts += [] if book.has_bad_rates else [risk_meaning(book)]
-    blocks: list[Block] = [found.note] if found.note and found.note not in found.reasons else []
-    if found.reasons:
-        blocks.append(Bullets(_("Principal reasons, the weightiest first"), found.reasons))
-    if len(found.conditions):
-        blocks.append(_conditions_table(found))
-    if found.decision in ("refer", "decline"):
-        blocks.append(_changes(found))
-    section = Section("why", _("Explanation"), blocks)
+def explanation_page(explanation: Explanation, subtitle: str) -> Page:
+    blocks: list[Block] = []
+    if explanation.note and explanation.note not in explanation.reasons:
+        blocks.append(explanation.note)
+    if explanation.reasons:
+        blocks.append(Bullets(_("Principal reasons, the weightiest first"), explanation.reasons))
+    if len(explanation.conditions):
+        blocks.append(_conditions_table(explanation))
+    if explanation.decision in ("refer", "decline"):
+        blocks.append(_changes_block(explanation))
     return Page(
-        _("Why this decision?"), subtitle, " ".join(parts), sections=[section], lang=book.lang
+        title=_("Why this decision?"),
+        subtitle=subtitle,
+        finding=_finding(explanation),
+        sections=[Section("why", _("Explanation"), blocks)],
+        lang=explanation.book.lang,
     )
 
 
-def _conditions_table(found: Explanation) -> Table:
-    book, frame = found.book, found.conditions
-    answers = {True: _("yes"), False: _("no"), None: _("cannot tell")}
-    shown = frame.assign(
-        value=[
-            _value(v, book.schema[n]) for n, v in zip(frame["column"], frame["value"], strict=True)
-        ],
-        holds=[answers[each] for each in frame["holds"]],
+def _finding(explanation: Explanation) -> str:
+    decision = explanation.decision
+    answer = decision_word(decision) if decision else str(explanation.outcome)
+    sentences = [_("{answer}, by {rule}.", answer=answer, rule=explanation.rule)]
+    if explanation.score is not None:
+        sentences.append(_("The score is {score}.", score=explanation.score))
+    if explanation.risk is not None:
+        sentences.append(_("The risk is {risk}.", risk=percent(explanation.risk)))
+        if not explanation.book.has_bad_rates:
+            sentences.append(risk_meaning(explanation.book))
+    return " ".join(sentences)
+
+
+def _conditions_table(explanation: Explanation) -> Table:
+    book, conditions = explanation.book, explanation.conditions
+    truth_words = {True: _("yes"), False: _("no"), None: _("cannot tell")}
+    values = [
+        _value_text(value, book.schema[name])
+        for name, value in zip(conditions["column"], conditions["value"], strict=True)
+    ]
+    shown = conditions.assign(
+        value=values, holds=[truth_words[holds] for holds in conditions["holds"]]
     )
+    note = ""
     if kind_of(book).has_score:
-        again = frame["rule"].duplicated() | frame["points"].isna()
+        # A rule has a row for each of its conditions, and only the first shows its points.
+        hidden = conditions["rule"].duplicated() | conditions["points"].isna()
         shown["points"] = [
-            "" if skip else f"{n:+}" for n, skip in zip(frame["points"], again, strict=True)
+            "" if is_hidden else f"{points:+}"
+            for points, is_hidden in zip(conditions["points"], hidden, strict=True)
         ]
+        note = hit_policy(book)
     fields = {
         "rule": Field(_("Rule")),
         "points": Field(_("Points"), "exact"),
@@ -58,38 +73,36 @@ def _conditions_table(found: Explanation) -> Table:
         "value": Field(_("The applicant's value")),
         "holds": Field(_("Met")),
     }
-    return Table.of(
-        _("The applicant against the conditions"),
-        shown,
-        fields,
-        hit_policy(book) * kind_of(book).has_score,
-    )
+    return Table.of(_("The applicant against the conditions"), shown, fields, note)
 
 
-def _changes(found: Explanation) -> Block:
-    kept = _("Held fixed: {columns}.", columns=listed(found.fixed)) * bool(found.fixed)
-    if found.changes.empty:
-        return f"{_('No change to the columns that may move would reach approval.')} {kept}".strip()
-    schema = found.book.schema
-    rows = [
-        [schema[name].title, _value(old, schema[name]), _value(new, schema[name]), span]
-        for name, old, new, span in found.changes.to_numpy()
-    ]
-    note = _("The book then approves, by {rule}.", rule=found.approved_by)
+def _changes_block(explanation: Explanation) -> Block:
+    """Tabulate the smallest change that would reach approval, or say that there is none."""
+    fixed_note = ""
+    if explanation.fixed:
+        fixed_note = " " + _("Held fixed: {columns}.", columns=listed(explanation.fixed))
+    if explanation.changes.empty:
+        return _("No change to the columns that may move would reach approval.") + fixed_note
+    rows = []
+    for name, old, new, allowed_range in explanation.changes.to_numpy():
+        column = explanation.book.schema[name]
+        rows.append(
+            [column.title, _value_text(old, column), _value_text(new, column), allowed_range]
+        )
     fields = [
         Field(_("Column")),
         Field(_("Now")),
         Field(_("Nearest that would do")),
         Field(_("Range that would do")),
     ]
-    return Table(
-        _("The smallest change that reaches approval"), fields, rows, f"{note} {kept}".strip()
-    )
+    note = _("The book then approves, by {rule}.", rule=explanation.approved_by) + fixed_note
+    return Table(_("The smallest change that reaches approval"), fields, rows, note)
 
 
-def _value(value: Any, column: Column) -> str:
+def _value_text(value: Any, column: Column) -> str:
     if pd.isna(value) or value == "":
         return _("blank")
     if column.kind == "number" and is_number(value):
-        return (special_code if value in column.special else quantity)(float(spell(value)), column)
+        number = float(spell(value))
+        return special_code(number, column) if value in column.special else quantity(number, column)
     return level(spell(value), column)

@@ -1,4 +1,8 @@
-"""Is the book still working?"""
+"""This page shows whether a book still works on new applicants: alerts, drift and data quality.
+
+In the tables of a `Monitoring`, the rows for all periods together come first, and any rows for
+single months follow them. PSI is the population stability index.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -28,14 +32,33 @@ from rulekit.text.wording import counted
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_ALERTS = 12
-_MOST_BARS = 15
+_MAX_ALERTS = 12
+_MAX_BARS = 15
 
 
-def monitoring_page(found: Monitoring, subtitle: str) -> Page:
-    alerts, book = list(found.alerts["message"]), found.book
-    rows = counted(found.summary["rows"].iloc[0], "row")
-    finding = _("No alerts in {rows}.", rows=rows)
+def monitoring_page(monitoring: Monitoring, subtitle: str) -> Page:
+    sections = [
+        Section("alerts", _("Alerts"), _alert_blocks(monitoring)),
+        Section("months", _("By month"), _month_blocks(monitoring)),
+        Section("stability", _("Stability"), _stability_blocks(monitoring)),
+        Section("hits", _("Rules"), _rule_blocks(monitoring)),
+        Section("quality", _("Data quality"), [_quality_table(monitoring)]),
+    ]
+    return Page(
+        title=_("Is the book still working?"),
+        subtitle=subtitle,
+        finding=_finding(monitoring),
+        headlines=_headlines(monitoring),
+        warnings=_warnings(monitoring),
+        sections=[section for section in sections if section.blocks],
+        lang=monitoring.book.lang,
+    )
+
+
+def _finding(monitoring: Monitoring) -> str:
+    alerts = list(monitoring.alerts["message"])
+    overall = monitoring.summary.iloc[0]
+    rows = counted(overall["rows"], "row")
     if alerts:
         finding = _(
             "{alerts} in {rows}. {first}",
@@ -43,81 +66,218 @@ def monitoring_page(found: Monitoring, subtitle: str) -> Page:
             rows=rows,
             first=alerts[0],
         )
-    if book.has_decisions:
-        now = found.summary.iloc[0]
+    else:
+        finding = _("No alerts in {rows}.", rows=rows)
+    if monitoring.book.has_decisions:
         finding += " " + _(
             "The book approves {now}, against {before} in training.",
-            now=percent(now["approval_rate"]),
-            before=percent(now["expected_approval_rate"]),
+            now=percent(overall["approval_rate"]),
+            before=percent(overall["expected_approval_rate"]),
         )
-    cautions = []
-    if book.has_bad_rates and not found.summary["outcomes"].iloc[0]:
-        cautions.append(
+    return finding
+
+
+def _warnings(monitoring: Monitoring) -> list[str]:
+    """Tell the reader what could not be checked."""
+    book = monitoring.book
+    warnings = []
+    if book.has_bad_rates and not _has_outcomes(monitoring):
+        warnings.append(
             _(
                 'No row has an outcome in "{target}", so bad rates are not checked.',
                 target=book.schema.target.name,
             )
         )
-    if unknown := [name for name in book.used_columns if name not in book.profiles]:
-        cautions.append(
+    if unchecked := [name for name in book.used_columns if name not in book.profiles]:
+        warnings.append(
             _(
                 "The book holds no past spread of {columns}, which are not checked.",
-                columns=listed(unknown),
+                columns=listed(unchecked),
             )
         )
-    told: list[Block] = [Bullets(_("What was found"), alerts[:_MOST_ALERTS])] if alerts else []
-    if len(alerts) > _MOST_ALERTS:
-        told.append(_("The page and the sheet list {n} more.", n=len(alerts) - _MOST_ALERTS))
-        told.append(
-            Table(_("Every alert"), [Field(_("Alert"))], [[each] for each in alerts], folded=True)
-        )
-    sections = [
-        Section("alerts", _("Alerts"), told),
-        Section("months", _("By month"), _months(found)),
-        Section("stability", _("Stability"), _stability(found)),
-        Section("hits", _("Rules"), _rules(found)),
-        Section("quality", _("Data quality"), [_quality(found)]),
-    ]
-    shown = [each for each in sections if each.blocks]
-    return Page(
-        _("Is the book still working?"),
-        subtitle,
-        finding,
-        _headlines(found),
-        cautions,
-        shown,
-        book.lang,
-    )
+    return warnings
 
 
-def _headlines(found: Monitoring) -> list[Headline]:
-    now, spread = found.summary.iloc[0], _whole(found.stability)
-    worst = spread.iloc[int(spread["psi"].argmax())]
-    before = f"{sample_name(found.reference).lower()} {percent(now['expected_bad_rate'])}"
-    training = sample_name(found.book.main_sample).lower()
-    approved = f"{training} {percent(now['expected_approval_rate'])}"
-    every = [
-        Headline(_("Approval rate"), Figure(now["approval_rate"], "percent"), approved),
-        Headline(_("Bad rate"), Figure(now["bad_rate"], "percent"), before),
+def _headlines(monitoring: Monitoring) -> list[Headline]:
+    overall = monitoring.summary.iloc[0]
+    stability = _overall_rows(monitoring.stability)
+    rules_drift = stability.iloc[0]
+    worst_drift = stability.iloc[int(stability["psi"].argmax())]
+    main_sample = sample_name(monitoring.book.main_sample).lower()
+    reference_sample = sample_name(monitoring.reference).lower()
+    headlines = [
+        Headline(
+            _("Approval rate"),
+            Figure(overall["approval_rate"], "percent"),
+            f"{main_sample} {percent(overall['expected_approval_rate'])}",
+        ),
+        Headline(
+            _("Bad rate"),
+            Figure(overall["bad_rate"], "percent"),
+            f"{reference_sample} {percent(overall['expected_bad_rate'])}",
+        ),
         Headline(
             _("PSI of the rules"),
-            Figure(spread["psi"].iloc[0], "decimal", 3),
-            _status(spread["status"].iloc[0]),
+            Figure(rules_drift["psi"], "decimal", 3),
+            _status_text(rules_drift["status"]),
         ),
         Headline(
             _("Highest PSI"),
-            Figure(worst["psi"], "decimal", 3),
-            subject_name(found.book, worst["kind"], worst["column"]),
+            Figure(worst_drift["psi"], "decimal", 3),
+            subject_name(monitoring.book, worst_drift["kind"], worst_drift["column"]),
         ),
     ]
-    return [each for each in every if not each.figure.is_missing]
+    return [headline for headline in headlines if not headline.figure.is_missing]
 
 
-def _whole(frame: pd.DataFrame) -> pd.DataFrame:
+def _alert_blocks(monitoring: Monitoring) -> list[Block]:
+    alerts = list(monitoring.alerts["message"])
+    if not alerts:
+        return []
+    blocks: list[Block] = [Bullets(_("What was found"), alerts[:_MAX_ALERTS])]
+    if len(alerts) > _MAX_ALERTS:
+        blocks.append(_("The page and the sheet list {n} more.", n=len(alerts) - _MAX_ALERTS))
+        rows = [[alert] for alert in alerts]
+        blocks.append(Table(_("Every alert"), [Field(_("Alert"))], rows, folded=True))
+    return blocks
+
+
+def _month_blocks(monitoring: Monitoring) -> list[Block]:
+    if len(monitoring.summary) == 1:
+        return [_("No date column was given, so there are no figures by month.")]
+    stability = monitoring.stability
+    rules_psi = stability[stability["kind"] == "rules"]["psi"].to_numpy()
+    months = _with_display_text(monitoring, monitoring.summary.assign(psi=rules_psi)).iloc[1:]
+    fields = {
+        "period": Field(_("Month")),
+        "rows": Field(_("Rows"), "count"),
+        "approval_rate": Field(_("Approval rate"), "percent"),
+        "psi": Field(_("PSI of the rules"), "decimal", 3),
+    } | _bad_rate_fields(monitoring)
+
+    blocks: list[Block] = []
+    note = ""
+    if _has_outcomes(monitoring):
+        expected = {sample_name(monitoring.reference): months["expected_bad_rate"].iloc[0]}
+        blocks.append(_month_chart(months, "bad_rate", _("Bad rate"), expected))
+        note = _(
+            "A low bad rate in late months may only mean that those loans have not had time to "
+            "go bad."
+        )
+    watch_from, alert_from = monitoring.psi_bands
+    limits = {_("Alert"): alert_from, _("Watch"): watch_from}
+    blocks.append(_month_chart(months, "psi", _("PSI of the rules"), limits))
+    blocks.append(Table.of(_("Each month"), months, fields, note))
+    return blocks
+
+
+def _month_chart(
+    months: pd.DataFrame, metric: str, title: str, reference_lines: dict[str, float]
+) -> Chart:
+    """Chart a metric by month. `reference_lines` has the heights of one or two labelled lines."""
+
+    def draw(axes: "Axes") -> None:
+        positions = range(len(months))
+        axes.plot(positions, months[metric], ".-", c=INK, label=title)
+        for (label, height), style in zip(reference_lines.items(), ("--", ":"), strict=False):
+            axes.axhline(height, c=MUTED, ls=style, lw=1, label=label)
+        if metric == "bad_rate":
+            flagged = months[metric].where(months["alert"] != "")
+            axes.plot(positions, flagged, "o", c=STRONG["decline"], label=_("Alert"))
+            charts.format_as_percent(axes.yaxis)
+        charts.set_month_ticks(axes, list(months["period"]))
+        axes.set(xlabel=_("Month"), ylabel=title, ylim=(0, axes.get_ylim()[1] * 1.05))
+        charts.add_legend_above(axes)
+
+    return Chart(_("{figure} by month", figure=title), draw)
+
+
+def _stability_blocks(monitoring: Monitoring) -> list[Block]:
+    stability = _with_display_text(monitoring, monitoring.stability)
+    overall = stability[monitoring.stability["period"] == ALL].sort_values("psi", ascending=False)
+    by_month = stability.iloc[len(overall) :]
+    psi_fields = {
+        "subject": Field(_("What")),
+        "psi": Field(_("PSI"), "decimal", 3),
+        "status": Field(_("Status")),
+    }
+    bin_fields = {
+        "column": Field(_("Column")),
+        "bin": Field(_("Values")),
+        "expected_share": Field(_("Share then"), "percent"),
+        "share": Field(_("Share now"), "percent"),
+    }
+    watch_from, alert_from = monitoring.psi_bands
+    note = _(
+        "Against training. Watch from {low}, and alert from {high}, unless chance could explain "
+        "it.",
+        low=decimal(watch_from),
+        high=decimal(alert_from),
+    )
+    most_shifted = overall.head(_MAX_BARS).dropna(subset="psi")
+    blocks: list[Block] = [
+        charts.bar_chart(
+            _("What has shifted most"),
+            names=list(most_shifted["subject"]),
+            values=list(most_shifted["psi"]),
+            value_labels=[decimal(psi, 3) for psi in most_shifted["psi"]],
+            axis_label=_("PSI"),
+        ),
+        Table.of(_("Population stability index"), overall, psi_fields, note, is_small=True),
+        Table.of(_("Each column's spread, then and now"), monitoring.bins, bin_fields, folded=True),
+    ]
+    if len(by_month):
+        title = _("{figure} by month", figure=_("PSI"))
+        blocks.append(_folded_month_table(title, by_month, psi_fields))
+    return blocks
+
+
+def _rule_blocks(monitoring: Monitoring) -> list[Block]:
+    rules = _with_display_text(monitoring, monitoring.rules)
+    n_rules = len(monitoring.book.all_rules)
+    overall, by_month = rules.iloc[:n_rules], rules.iloc[n_rules:]
+    fields = {
+        "rule": Field(_("Rule")),
+        "rows": Field(_("Rows"), "count"),
+        "hit_rate": Field(_("Hit rate"), "percent"),
+        "expected_hit_rate": Field(_("Hit rate in training"), "percent"),
+    } | _bad_rate_fields(monitoring)
+    blocks: list[Block] = [Table.of(_("Each rule, then and now"), overall, fields)]
+    if len(by_month):
+        blocks.append(_folded_month_table(_("Each rule by month"), by_month, fields))
+    return blocks
+
+
+def _quality_table(monitoring: Monitoring) -> Table:
+    quality = _overall_rows(monitoring.quality)
+    ever_occurs = quality["rate"] + quality["expected_rate"] > 0
+    quality = quality[(quality["kind"] == "default") | ever_occurs]
+    kind_words = {"default": _("hits"), "blank": _("blank"), "new": _("new or unreadable")}
+    shown = _with_display_text(monitoring, quality).assign(kind=quality["kind"].map(kind_words))
+    fields = {
+        "subject": Field(_("What")),
+        "kind": Field(_("Kind")),
+        "rate": Field(_("Share now"), "percent"),
+        "expected_rate": Field(_("Share then"), "percent"),
+        "alert": Field(_("Flag")),
+    }
+    note = _("Columns with none are left out.")
+    return Table.of(_("Blanks, new values and the default rule"), shown, fields, note)
+
+
+def _folded_month_table(title: str, frame: pd.DataFrame, fields: dict[str, Field]) -> Table:
+    return Table.of(title, frame, {"period": Field(_("Month"))} | fields, folded=True)
+
+
+def _has_outcomes(monitoring: Monitoring) -> bool:
+    return bool(monitoring.summary["outcomes"].iloc[0])
+
+
+def _overall_rows(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[frame["period"] == ALL]
 
 
-def _status(status: str) -> str:
+def _status_text(status: str) -> str:
     return {
         "stable": _("Stable"),
         "watch": _("Watch"),
@@ -126,149 +286,29 @@ def _status(status: str) -> str:
     }[status]
 
 
-def _worded(found: Monitoring, frame: pd.DataFrame) -> pd.DataFrame:
-    words = {"period": list(map(period_name, frame["period"]))}
+def _with_display_text(monitoring: Monitoring, frame: pd.DataFrame) -> pd.DataFrame:
+    """Put a table's periods, alerts and statuses into words, and name each row's `subject`."""
+    texts = {"period": [period_name(period) for period in frame["period"]]}
     if "alert" in frame:
-        words["alert"] = [_status("alert") * each for each in frame["alert"]]
+        texts["alert"] = [_status_text("alert") if is_alert else "" for is_alert in frame["alert"]]
     if "status" in frame:
-        words["status"] = list(map(_status, frame["status"]))
+        texts["status"] = [_status_text(status) for status in frame["status"]]
     if "kind" in frame:
-        words["subject"] = [
-            subject_name(found.book, *each) for each in frame[["kind", "column"]].to_numpy()
+        texts["subject"] = [
+            subject_name(monitoring.book, kind, column)
+            for kind, column in frame[["kind", "column"]].to_numpy()
         ]
-    return frame.assign(**words)
+    return frame.assign(**texts)
 
 
-def _rate_fields(found: Monitoring) -> dict[str, Field]:
-    if not found.summary["outcomes"].iloc[0]:
+def _bad_rate_fields(monitoring: Monitoring) -> dict[str, Field]:
+    """Give the fields that a table has only if some outcomes are known."""
+    if not _has_outcomes(monitoring):
         return {}
+    reference = sample_name(monitoring.reference)
     return {
         "outcomes": Field(_("With an outcome"), "count"),
         "bad_rate": Field(_("Bad rate"), "percent"),
-        "expected_bad_rate": Field(
-            _("{sample} bad rate", sample=sample_name(found.reference)), "percent"
-        ),
+        "expected_bad_rate": Field(_("{sample} bad rate", sample=reference), "percent"),
         "alert": Field(_("Flag")),
     }
-
-
-def _months(found: Monitoring) -> list[Block]:
-    if len(found.summary) == 1:
-        return [_("No date column was given, so there are no figures by month.")]
-    psi = found.stability[found.stability["kind"] == "rules"]["psi"].to_numpy()
-    frame = _worded(found, found.summary.assign(psi=psi)).iloc[1:]
-    fields = {
-        "period": Field(_("Month")),
-        "rows": Field(_("Rows"), "count"),
-        "approval_rate": Field(_("Approval rate"), "percent"),
-        "psi": Field(_("PSI of the rules"), "decimal", 3),
-    } | _rate_fields(found)
-
-    def chart(figure: str, lines: dict[str, float]) -> Chart:
-        def draw(axes: "Axes") -> None:
-            axes.plot(range(len(frame)), frame[figure], ".-", c=INK, label=fields[figure].title)
-            for (name, height), style in zip(lines.items(), ("--", ":"), strict=False):
-                axes.axhline(height, c=MUTED, ls=style, lw=1, label=name)
-            if figure == "bad_rate":
-                flagged = frame[figure].where(frame["alert"] != "")
-                axes.plot(range(len(frame)), flagged, "o", c=STRONG["decline"], label=_("Alert"))
-                charts.in_percent(axes.yaxis)
-            charts.month_ticks(axes, list(frame["period"]))
-            axes.set(
-                xlabel=_("Month"), ylabel=fields[figure].title, ylim=(0, axes.get_ylim()[1] * 1.05)
-            )
-            charts.legend_above(axes)
-
-        return Chart(_("{figure} by month", figure=fields[figure].title), draw)
-
-    blocks: list[Block] = [
-        chart("psi", {_("Alert"): found.psi_bands[1], _("Watch"): found.psi_bands[0]})
-    ]
-    note = ""
-    if "bad_rate" in fields:
-        blocks.insert(
-            0, chart("bad_rate", {sample_name(found.reference): frame["expected_bad_rate"].iloc[0]})
-        )
-        note = _(
-            "A low bad rate in late months may only mean that those loans have not had time to "
-            "go bad."
-        )
-    return [*blocks, Table.of(_("Each month"), frame, fields, note)]
-
-
-def _stability(found: Monitoring) -> list[Block]:
-    every = _worded(found, found.stability)
-    whole = every[found.stability["period"] == ALL].sort_values("psi", ascending=False)
-    top = whole.head(_MOST_BARS).dropna(subset="psi")
-    fields = {
-        "subject": Field(_("What")),
-        "psi": Field(_("PSI"), "decimal", 3),
-        "status": Field(_("Status")),
-    }
-    low, high = map(decimal, found.psi_bands)
-    note = _(
-        "Against training. Watch from {low}, and alert from {high}, unless chance could explain "
-        "it.",
-        low=low,
-        high=high,
-    )
-    shares = {
-        "column": Field(_("Column")),
-        "bin": Field(_("Values")),
-        "expected_share": Field(_("Share then"), "percent"),
-        "share": Field(_("Share now"), "percent"),
-    }
-    blocks: list[Block] = [
-        charts.bars(
-            _("What has shifted most"),
-            list(top["subject"]),
-            list(top["psi"]),
-            [decimal(e, 3) for e in top["psi"]],
-            _("PSI"),
-        ),
-        Table.of(_("Population stability index"), whole, fields, note, is_small=True),
-        Table.of(_("Each column's spread, then and now"), found.bins, shares, folded=True),
-    ]
-    if len(every) > len(whole):
-        by_month = {"period": Field(_("Month"))} | fields
-        blocks.append(
-            Table.of(
-                _("{figure} by month", figure=_("PSI")), every[len(whole) :], by_month, folded=True
-            )
-        )
-    return blocks
-
-
-def _rules(found: Monitoring) -> list[Block]:
-    every, n_rules = _worded(found, found.rules), len(found.book.all_rules)
-    fields = {
-        "rule": Field(_("Rule")),
-        "rows": Field(_("Rows"), "count"),
-        "hit_rate": Field(_("Hit rate"), "percent"),
-        "expected_hit_rate": Field(_("Hit rate in training"), "percent"),
-    } | _rate_fields(found)
-    blocks: list[Block] = [Table.of(_("Each rule, then and now"), every[:n_rules], fields)]
-    if len(every) > n_rules:
-        by_month = {"period": Field(_("Month"))} | fields
-        blocks.append(Table.of(_("Each rule by month"), every[n_rules:], by_month, folded=True))
-    return blocks
-
-
-def _quality(found: Monitoring) -> Table:
-    frame = _whole(found.quality)
-    frame = frame[(frame["kind"] == "default") | (frame["rate"] + frame["expected_rate"] > 0)]
-    kinds = {"default": _("hits"), "blank": _("blank"), "new": _("new or unreadable")}
-    fields = {
-        "subject": Field(_("What")),
-        "kind": Field(_("Kind")),
-        "rate": Field(_("Share now"), "percent"),
-        "expected_rate": Field(_("Share then"), "percent"),
-        "alert": Field(_("Flag")),
-    }
-    shown = _worded(found, frame).assign(kind=frame["kind"].map(kinds))
-    return Table.of(
-        _("Blanks, new values and the default rule"),
-        shown,
-        fields,
-        _("Columns with none are left out."),
-    )

@@ -1,31 +1,37 @@
-"""Columns ranked one by one, and the worked view of a tree's splits."""
+"""These blocks show how much each column says about the outcome.
+
+The ranking judges each column alone, on all the rows. The splits compare the columns at each node
+of a tree.
+"""
 
 from rulekit._utils.formatting import decimal, listed
 from rulekit._utils.language import _
 from rulekit.analysis.selection.ranking import Ranking
 from rulekit.analysis.selection.splits import WorkedTree
 from rulekit.export import charts
-from rulekit.export.blocks import Block, Field, Page, Section, Table
+from rulekit.export.blocks import FULL_WIDTH, Block, Field, Page, Section, Table
 from rulekit.learning.notes import left_out_words
 from rulekit.nodes import depths
 from rulekit.text.wording import counted
 
-_MOST_BARS = 20
-_MOST_SPLITS = 40
+_MAX_BARS = 20
+_MAX_SPLITS = 40
+_MAX_BINS_TO_SPELL_OUT = 100
 
 
 def ranking_page(ranking: Ranking, target: str, n_rows: int) -> Page:
-    usable = _usable(ranking)
+    usable = _usable_columns(ranking)
     leaks = [name for name, flag in ranking.flags.items() if flag == "leak"]
-    finding = _("No column says anything about {target}.", target=target)
     if best := [name for name in usable[:3] if ranking.bins[name].net_gain]:
         finding = _(
             "Most is said about {target} by {columns}.", columns=listed(best), target=target
         )
+    else:
+        finding = _("No column says anything about {target}.", target=target)
     return Page(
-        _("Columns ranked for {target}", target=target),
-        f"{counted(n_rows, 'row')} · {counted(len(ranking.columns), 'column')}",
-        finding,
+        title=_("Columns ranked for {target}", target=target),
+        subtitle=f"{counted(n_rows, 'row')} · {counted(len(ranking.columns), 'column')}",
+        finding=finding,
         warnings=[_('"{column}" may give the outcome away.', column=name) for name in leaks],
         sections=[
             Section("ranking", _("Ranking"), ranking_blocks(ranking)),
@@ -35,15 +41,15 @@ def ranking_page(ranking: Ranking, target: str, n_rows: int) -> Page:
 
 
 def ranking_blocks(ranking: Ranking) -> list[Block]:
-    names = _usable(ranking)[:_MOST_BARS]
+    names = _usable_columns(ranking)[:_MAX_BARS]
     gains = [ranking.bins[name].net_gain for name in names]
-    chart = charts.bars(
+    chart = charts.bar_chart(
         _("What each column says about the outcome, alone"),
-        [ranking.bins[name].column.title for name in names],
-        gains,
-        [decimal(gain, 4) for gain in gains],
-        _("Net information gain, in bits"),
-        width=8.2,
+        names=[ranking.bins[name].column.title for name in names],
+        values=gains,
+        value_labels=[decimal(gain, 4) for gain in gains],
+        axis_label=_("Net information gain, in bits"),
+        width=FULL_WIDTH,
     )
     return [chart, ranking_table(ranking)]
 
@@ -62,12 +68,12 @@ def ranking_table(ranking: Ranking) -> Table:
         "flag": Field(_("Flag")),
     }
     frame = ranking.columns.reset_index()
-    flags = {
-        **{str(why): words for why, words in left_out_words().items()},
-        "leak": _("a possible leak"),
-    }
-    frame["flag"] = frame["flag"].map(flags)
-    frame["best_split"] = frame["best_split"].mask(frame["flag"].notna() & frame["bins"].gt(100))
+    flag_words = {str(flag): words for flag, words in left_out_words().items()}
+    flag_words["leak"] = _("a possible leak")
+    frame["flag"] = frame["flag"].map(flag_words)
+    # The best split of a column such as an id would be a very long list of levels.
+    is_too_long = frame["flag"].notna() & frame["bins"].gt(_MAX_BINS_TO_SPELL_OUT)
+    frame["best_split"] = frame["best_split"].mask(is_too_long)
     note = _(
         "Gains are in bits, over each column's bins. Net gain is less what that many bins gain by "
         "chance. Impurity is Gini impurity, and IV is information value."
@@ -89,19 +95,22 @@ def bins_table(ranking: Ranking, name: str) -> Table:
 
 
 def splits_section(worked: WorkedTree) -> Section:
-    forks = [index for index, node in enumerate(worked.tree) if node.children]
-    depth = depths(worked.tree)
-    shown = sorted(sorted(forks, key=depth.__getitem__)[:_MOST_SPLITS])
+    """Give a folded table of the candidate columns for each of the splits nearest the root."""
+    split_nodes = [index for index, node in enumerate(worked.tree) if node.children]
+    node_depths = depths(worked.tree)
+    shallowest_first = sorted(split_nodes, key=lambda index: node_depths[index])
+    shown = sorted(shallowest_first[:_MAX_SPLITS])
     intro = _("Open a node to see what each column offered there, and why one won.")
     if worked.criterion == "guided":
         intro += " " + _("Gains here are rises in the Gini that the guide expects.")
-    if len(shown) < len(forks):
+    if len(shown) < len(split_nodes):
         intro += " " + _("Only the top {n} splits are listed.", n=len(shown))
     tables = [candidates_table(worked, index) for index in shown]
     return Section("splits", _("Splits"), [intro, *tables] if tables else [], on_paper=False)
 
 
 def candidates_table(worked: WorkedTree, index: int) -> Table:
+    """Tabulate each column's best split at one node, and why it won or lost."""
     fields = {
         "column": Field(_("Column")),
         "gain": Field(_("Gain"), "decimal", 4),
@@ -120,10 +129,11 @@ def candidates_table(worked: WorkedTree, index: int) -> Table:
 
 
 def nodes_table(worked: WorkedTree) -> Table:
-    rows = [
-        [index, "| " * depth + worked.place(index), node.weight, worked.outcome(index)]
-        for index, (node, depth) in enumerate(zip(worked.tree, depths(worked.tree), strict=True))
-    ]
+    node_depths = depths(worked.tree)
+    rows = []
+    for index, node in enumerate(worked.tree):
+        indent = "| " * node_depths[index]
+        rows.append([index, indent + worked.place(index), node.weight, worked.outcome(index)])
     fields = [
         Field(_("Node"), "count"),
         Field(_("Branch")),
@@ -133,5 +143,7 @@ def nodes_table(worked: WorkedTree) -> Table:
     return Table(_("The tree's nodes"), fields, rows)
 
 
-def _usable(ranking: Ranking) -> list[str]:
-    return [name for name in ranking.columns.index if ranking.flags.get(name, "leak") == "leak"]
+def _usable_columns(ranking: Ranking) -> list[str]:
+    """List, best first, the columns that are not left out. A possible leak is only a warning."""
+    left_out = {name for name, flag in ranking.flags.items() if flag != "leak"}
+    return [name for name in ranking.columns.index if name not in left_out]

@@ -1,6 +1,7 @@
-"""The report's finding, its four figures, and the order of its sections."""
+"""The main report is put together here: its finding, its headline figures and its sections."""
 
 import math
+from collections import Counter
 
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
@@ -8,10 +9,14 @@ from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.splits import WorkedTree
 from rulekit.counts import TEST
 from rulekit.export.blocks import Field, Figure, Headline, Page, Section, Table
-from rulekit.export.pages import background, cutoffs, evidence, fairness, validation
-from rulekit.export.pages.kinds import fidelity_section
+from rulekit.export.pages.background import data_section, method_section, model_card_section
+from rulekit.export.pages.cutoffs import cutoffs_note, cutoffs_section
+from rulekit.export.pages.evidence import evidence_section, metric_figure
+from rulekit.export.pages.fairness import fairness_section
+from rulekit.export.pages.fidelity import fidelity_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
 from rulekit.export.pages.tuning import tuning_blocks
+from rulekit.export.pages.validation import validation_section
 from rulekit.model.figures import check_of, later_sample
 from rulekit.model.kinds import kind_of
 from rulekit.risk import DECISIONS
@@ -23,10 +28,10 @@ from rulekit.text.wording import counted
 def report_page(result: Evaluation, title: str | None) -> Page:
     book = result.book
     sections = [
-        evidence.section(result),
-        cutoffs.section(result),
-        validation.section(result),
-        fairness.section(result),
+        evidence_section(result),
+        cutoffs_section(result),
+        validation_section(result),
+        fairness_section(result),
         fidelity_section(result),
     ]
     if result.tuning:
@@ -35,19 +40,22 @@ def report_page(result: Evaluation, title: str | None) -> Page:
         sections.append(Section("ranking", _("Ranking"), ranking_blocks(result.ranking)))
     if book.tree:
         sections.append(splits_section(WorkedTree.of(book)))
-    sections += [background.data(result), background.card(result), background.method(book)]
+    sections += [data_section(result), model_card_section(result), method_section(book)]
+    finding = _finding(result)
+    if agreement := _guide_agreement(result):
+        finding += f" {agreement}"
     return Page(
-        title or _("Rule book for {target}", target=book.schema.target.name),
-        _subtitle(book),
-        " ".join(filter(None, [_finding(result), _following(result)])),
-        _headlines(result),
-        result.warnings,
-        [section for section in sections if section.blocks],
+        title=title or _("Rule book for {target}", target=book.schema.target.name),
+        subtitle=_subtitle(book),
+        finding=finding,
+        headlines=_headlines(result),
+        warnings=result.warnings,
+        sections=[section for section in sections if section.blocks],
     )
 
 
 def decisions_table(result: Evaluation) -> Table | None:
-    """What each decision takes, in training and in the hold-out."""
+    """Tabulate the share and the bad rate of each decision, in the main and the later sample."""
     book = result.book
     if not book.has_decisions:
         return None
@@ -55,15 +63,16 @@ def decisions_table(result: Evaluation) -> Table | None:
         Field(_("Decision"), "decision"),
         Field(_("Bands") if kind_of(book).has_score else _("Rules"), "count"),
     ]
-    rows: list[list[object]] = [
-        [each, sum(rule.decision == each for rule in book.deciders[:-1])] for each in DECISIONS
-    ]
-    for name in (n for n in result.current if n in (book.main_sample, later_sample(book))):
-        fields.append(Field(_("{sample} share", sample=sample_name(name)), "percent"))
-        fields.append(Field(_("{sample} bad rate", sample=sample_name(name)), "percent"))
-        for row, counts in zip(rows, result.by_decision(name).values(), strict=True):
-            row += [counts.weight / book.samples[name].total.weight, counts.bad_rate]
-    return Table(_("What the rules decide"), fields, rows, cutoffs.cutoffs_note(book))
+    n_rules = Counter(rule.decision for rule in book.deciders[:-1])  # the last is the default
+    rows: list[list[object]] = [[decision, n_rules[decision]] for decision in DECISIONS]
+    for sample in result.current:
+        if sample not in (book.main_sample, later_sample(book)):
+            continue
+        fields.append(Field(_("{sample} share", sample=sample_name(sample)), "percent"))
+        fields.append(Field(_("{sample} bad rate", sample=sample_name(sample)), "percent"))
+        for row, counts in zip(rows, result.by_decision(sample).values(), strict=True):
+            row += [counts.weight / book.samples[sample].total.weight, counts.bad_rate]
+    return Table(_("What the rules decide"), fields, rows, cutoffs_note(book))
 
 
 def _subtitle(book: RuleBook) -> str:
@@ -76,7 +85,7 @@ def _subtitle(book: RuleBook) -> str:
         parts.append(f"{sample_name(name)}: {counted(sample.total.n_rows, row_noun(book))}")
     if book.has_bad_rates:
         target = book.schema.target
-        bad = listed([str(each) for each in (target.bad, *target.also_bad)], "or")
+        bad = listed([str(label) for label in (target.bad, *target.also_bad)], "or")
         parts.append(_("Bad means {target} is {bad}", target=target.name, bad=bad))
     if book.schema.weight:
         parts.append(_("Rates are weighted by {column}", column=book.schema.weight))
@@ -84,16 +93,17 @@ def _subtitle(book: RuleBook) -> str:
 
 
 def _finding(result: Evaluation) -> str:
-    book, name = result.book, result.judged_on
-    if name is None:
+    """Sum up in a sentence or two how the book does on the sample that it is judged on."""
+    book, sample = result.book, result.judged_on
+    if sample is None:
         return _("These rules have not been counted on past loans since they were last changed.")
-    found = result.measured[name]
-    rows = counted(found.rows, row_noun(book))
-    if name == TEST:
+    metrics = result.measured[sample]
+    rows = counted(metrics.rows, row_noun(book))
+    if sample == TEST:
         where = _("On {rows} kept out of learning", rows=rows)
     else:
         where = _(
-            "On the {rows} of the {sample} sample", rows=rows, sample=sample_name(name).lower()
+            "On the {rows} of the {sample} sample", rows=rows, sample=sample_name(sample).lower()
         )
     if not book.has_decisions:
         message = _("{where}, the rules give the right outcome for {accuracy}.")
@@ -102,7 +112,7 @@ def _finding(result: Evaluation) -> str:
             "{where}, the rules approve {approved}. No outcomes are known, so nothing shows how "
             "those loans fare."
         )
-    elif not found.approval_rate:
+    elif not metrics.approval_rate:
         message = _("{where}, the rules approve nobody. The bad rate is {overall}.")
     else:
         message = _(
@@ -111,83 +121,86 @@ def _finding(result: Evaluation) -> str:
         )
     return message.format(
         where=where,
-        accuracy=percent(found.accuracy),
-        approved=percent(found.approval_rate),
-        bad=percent(found.approved_bad_rate),
-        overall=percent(found.bad_rate),
+        accuracy=percent(metrics.accuracy),
+        approved=percent(metrics.approval_rate),
+        bad=percent(metrics.approved_bad_rate),
+        overall=percent(metrics.bad_rate),
     )
 
 
-def _following(result: Evaluation) -> str:
-    """A book that explains a user's own model is judged by how well it follows that."""
-    guide, name = result.book.provenance.guide, result.judged_on or ""
-    if not guide or guide.kind == "boosted" or name not in result.fidelity.index:
+def _guide_agreement(result: Evaluation) -> str:
+    """Say how well the book follows the user's own model, if it was learned to explain one."""
+    guide, sample = result.book.provenance.guide, result.judged_on or ""
+    if not guide or guide.kind == "boosted" or sample not in result.fidelity.index:
         return ""
     return _(
         "They give the same decision as {guide} for {share}.",
         guide=guide.name or _("the guide"),
-        share=percent(result.fidelity["agreement"][name]),
+        share=percent(result.fidelity["agreement"][sample]),
     )
 
 
 def _headlines(result: Evaluation) -> list[Headline]:
-    book, name = result.book, result.judged_on
-    if name is None:
+    book, sample = result.book, result.judged_on
+    if sample is None:
         return []
-    found, train = result.measured[name], result.measured.get(book.main_sample)
+    measured = result.measured
 
-    def headline(label: str, field: str) -> Headline:
-        value, before = getattr(found, field), getattr(train, field, None)
-        is_gini = field == "gini"
-        context = _("{sample} only: no hold-out", sample=sample_name(name).lower())
-        if name != book.main_sample:
-            shown = decimal(before, 3) if is_gini else percent(before)
-            context = (
-                _("; ")
-                .join([sample_name(name), f"{sample_name(book.main_sample)} {shown}"])
-                .lower()
-            )
-        if is_gini and not math.isnan(found.boosted_gini):
-            context += _("; a boosted model {figure}", figure=decimal(found.boosted_gini, 3))
-        figure = Figure(value, "decimal", 3) if is_gini else Figure(value, "percent")
-        return Headline(label, figure, context)
+    def metric_headline(label: str, metric: str) -> Headline:
+        """Show a metric of the judged sample, with the main sample's for comparison."""
+        if sample == book.main_sample:
+            context = _("{sample} only: no hold-out", sample=sample_name(sample).lower())
+        else:
+            main_value = getattr(measured.get(book.main_sample), metric, None)
+            main_text = f"{sample_name(book.main_sample)} {metric_figure(metric, main_value)}"
+            context = _("; ").join([sample_name(sample), main_text]).lower()
+        boosted_gini = measured[sample].boosted_gini
+        if metric == "gini" and not math.isnan(boosted_gini):
+            context += _("; a boosted model {figure}", figure=decimal(boosted_gini, 3))
+        return Headline(label, metric_figure(metric, getattr(measured[sample], metric)), context)
 
     if not book.has_decisions:
-        return [headline(_("Accuracy"), "accuracy"), _holding(book)]
-    if not book.has_bad_rates:
-        followed = result.fidelity.reindex([name]).iloc[0]
-        return [
-            headline(_("Approval rate"), "approval_rate"),
-            Headline(
-                _("Same decision"), Figure(followed["agreement"], "percent"), _("as the guide")
-            ),
-            Headline(
-                _("Rank correlation"),
-                Figure(followed["correlation"], "decimal", 3),
-                _("with the guide"),
-            ),
-            _holding(book),
+        headlines = [metric_headline(_("Accuracy"), "accuracy")]
+    elif not book.has_bad_rates:
+        headlines = [
+            metric_headline(_("Approval rate"), "approval_rate"),
+            *_fidelity_headlines(result, sample),
         ]
+    else:
+        headlines = [
+            metric_headline(_("Approval rate"), "approval_rate"),
+            metric_headline(_("Bad rate among approvals"), "approved_bad_rate"),
+            metric_headline(_("Gini"), "gini"),
+        ]
+    return [*headlines, _rules_headline(book)]
+
+
+def _fidelity_headlines(result: Evaluation, sample: str) -> list[Headline]:
+    fidelity = result.fidelity.reindex([sample]).iloc[0]  # all NaN if the sample is absent
+    agreement = Figure(fidelity["agreement"], "percent")
+    correlation = Figure(fidelity["correlation"], "decimal", 3)
     return [
-        headline(_("Approval rate"), "approval_rate"),
-        headline(_("Bad rate among approvals"), "approved_bad_rate"),
-        headline(_("Gini"), "gini"),
-        _holding(book),
+        Headline(_("Same decision"), agreement, _("as the guide")),
+        Headline(_("Rank correlation"), correlation, _("with the guide")),
     ]
 
 
-def _holding(book: RuleBook) -> Headline:
+def _rules_headline(book: RuleBook) -> Headline:
+    """Say how many rules hold up in the later sample or, without one, how many there are."""
     later = later_sample(book)
     checks = [check_of(book, rule, later) for rule in (*book.overrides, *book.rules)]
     if not later or not any(checks):
-        on = _("on {columns}", columns=counted(len(book.used_columns), "column"))
-        return Headline(_("Rules"), Figure(len(book.rules), "count"), on)
-    others = {
-        _("{n} worse"): checks.count("worse"),
-        _("{n} better"): checks.count("better"),
-        _("{n} too small to judge"): checks.count("too few"),
-    }
-    context = ", ".join(words.format(n=n) for words, n in others.items() if n)
-    context = _("{flags} in the {sample}", flags=context, sample=sample_name(later).lower()).strip()
-    held = _("{held} of {all}", held=checks.count("holds"), all=len(checks))
-    return Headline(_("Rules that hold up"), Figure(held, "text"), context)
+        context = _("on {columns}", columns=counted(len(book.used_columns), "column"))
+        return Headline(_("Rules"), Figure(len(book.rules), "count"), context)
+    flags = []
+    if n_worse := checks.count("worse"):
+        flags.append(_("{n} worse", n=n_worse))
+    if n_better := checks.count("better"):
+        flags.append(_("{n} better", n=n_better))
+    if n_too_small := checks.count("too few"):
+        flags.append(_("{n} too small to judge", n=n_too_small))
+    context = _(
+        "{flags} in the {sample}", flags=", ".join(flags), sample=sample_name(later).lower()
+    )
+    tally = _("{held} of {all}", held=checks.count("holds"), all=len(checks))
+    return Headline(_("Rules that hold up"), Figure(tally, "text"), context.strip())

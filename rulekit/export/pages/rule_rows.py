@@ -1,5 +1,6 @@
-"""Each rule as the report and the workbook show it."""
+"""Each rule is gathered here with its figures, as the report and the workbook show it."""
 
+import math
 from dataclasses import dataclass
 
 from rulekit._utils.formatting import percent_range
@@ -13,6 +14,13 @@ from rulekit.text.wording import counted
 
 @dataclass(frozen=True)
 class RuleRow:
+    """One row of the table of rules. Users' templates rely on the names of its attributes.
+
+    `clauses` pairs a joining word, such as "AND", with the words of a condition. `train` has the
+    figures of the main sample and `test` those of the later one, and `check` says how they
+    compare. `tint` is the rule's colour, and `noun` is what one row of the data is called.
+    """
+
     rule: Rule
     clauses: list[tuple[str, str]]
     train: Figures
@@ -26,9 +34,13 @@ class RuleRow:
         return answer(self.rule)
 
     def size(self, figures: Figures) -> str:
-        return counted(figures.rows, self.noun) if figures.rows >= 0 else _("not counted")
+        """Say how many rows the rule covers."""
+        if math.isnan(figures.rows):
+            return _("not counted")
+        return counted(figures.rows, self.noun)
 
     def interval(self, figures: Figures) -> str:
+        """Write the 95% interval of the bad rate."""
         return percent_range(figures.bad_rate_low, figures.bad_rate_high)
 
     @property
@@ -46,13 +58,13 @@ def rule_rows(book: RuleBook) -> list[RuleRow]:
     later = later_sample(book)
     return [
         RuleRow(
-            rule,
-            clauses(book, rule),
-            figures_of(book, rule),
-            figures_of(book, rule, later) if later else Figures(),
-            check_of(book, rule, later),
-            risk_tint(book, rule),
-            row_noun(book),
+            rule=rule,
+            clauses=clauses(book, rule),
+            train=figures_of(book, rule),
+            test=figures_of(book, rule, later) if later else Figures(),
+            check=check_of(book, rule, later),
+            tint=risk_tint(book, rule),
+            noun=row_noun(book),
         )
         for rule in book.all_rules
     ]

@@ -1,6 +1,6 @@
-"""What cross-validation found."""
+"""These blocks show what cross-validation found, on a page of their own or in the report."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
@@ -18,36 +18,43 @@ if TYPE_CHECKING:
 
 
 def tuning_page(tuning: Tuning) -> Page:
-    results, metric = tuning.results, tuning.metric
-    chosen, best = (results[results[mark]].iloc[0] for mark in ("chosen", "best"))
-    name, ceiling = metric_names()[metric], tuning.algorithms[metric]["Boosted"]
+    metric = tuning.metric
+    name = metric_names()[metric]
+    chosen, best = _marked_row(tuning, "chosen"), _marked_row(tuning, "best")
+    boosted = tuning.algorithms[metric]["Boosted"]
     error = _("standard error {error}", error=decimal(best["standard_error"], 3))
     headlines = [
         Headline(_("Rules"), Figure(chosen["rules"], "decimal", 1), _("mean over the folds")),
         Headline(_("Chosen {metric}", metric=name), Figure(chosen[metric], "decimal", 3)),
         Headline(_("Best {metric}", metric=name), Figure(best[metric], "decimal", 3), error),
-        Headline(_("Boosted model"), Figure(ceiling, "decimal", 3), _("the ceiling")),
-    ]
-    sections = [
-        Section("tuning", _("Tuning"), tuning_blocks(tuning)[1:]),
-        Section("tried", _("Settings tried"), [results_table(tuning)]),
+        Headline(_("Boosted model"), Figure(boosted, "decimal", 3), _("the ceiling")),
     ]
     return Page(
-        _("Tuning the rule book"), _method(tuning), finding(tuning), headlines, (), sections
+        title=_("Tuning the rule book"),
+        subtitle=_describe_method(tuning),
+        finding=_finding(tuning),
+        headlines=headlines,
+        sections=[
+            Section("tuning", _("Tuning"), _evidence_blocks(tuning)),
+            Section("tried", _("Settings tried"), [results_table(tuning)]),
+        ],
     )
 
 
 def tuning_blocks(tuning: Tuning) -> list[Block]:
-    words = f"{_method(tuning)}. {finding(tuning)}"
-    return [words, _size_chart(tuning), _learning_chart(tuning), algorithms_table(tuning)]
+    """Give the blocks of the report's Tuning section."""
+    return [f"{_describe_method(tuning)}. {_finding(tuning)}", *_evidence_blocks(tuning)]
 
 
-def finding(tuning: Tuning) -> str:
+def _evidence_blocks(tuning: Tuning) -> list[Block]:
+    return [_size_chart(tuning), _learning_curve_chart(tuning), algorithms_table(tuning)]
+
+
+def _finding(tuning: Tuning) -> str:
+    settings = [f"{name} {_setting_text(name, value)}" for name, value in tuning.settings.items()]
     return _(
         "The simplest setting within one standard error of the best is {settings}.",
-        settings=", ".join(
-            f"{name} {_setting(name, value)}" for name, value in tuning.settings.items()
-        ),
+        settings=", ".join(settings),
     )
 
 
@@ -68,29 +75,40 @@ def algorithms_table(tuning: Tuning) -> Table:
 
 
 def results_table(tuning: Tuning, most: int | None = None) -> Table:
+    """Tabulate the settings that were tried. With `most`, keep only the best and the chosen one."""
     frame = tuning.results.sort_values(tuning.metric, ascending=False, kind="stable")
     if most:
-        frame = frame[frame["chosen"] | (pd.Series(range(len(frame)), frame.index) < most)]
-    marks = [
-        ", ".join([_("best")] * best + [_("chosen")] * chosen)
-        for best, chosen in zip(frame["best"].tolist(), frame["chosen"].tolist(), strict=True)
-    ]
-    shown = {name: [_setting(name, each) for each in frame[name]] for name in tuning.settings}
+        rank = pd.Series(range(len(frame)), index=frame.index)
+        frame = frame[frame["chosen"] | (rank < most)]
+    marks = []
+    for is_best, is_chosen in zip(frame["best"], frame["chosen"], strict=True):
+        words = []
+        if is_best:
+            words.append(_("best"))
+        if is_chosen:
+            words.append(_("chosen"))
+        marks.append(", ".join(words))
+    settings = {
+        name: [_setting_text(name, value) for value in frame[name]] for name in tuning.settings
+    }
     fields = {name: Field(name) for name in tuning.settings} | {
         "rules": Field(_("Rules"), "decimal", 1),
         tuning.metric: Field(metric_names()[tuning.metric], "decimal", 3),
         "standard_error": Field(_("Standard error"), "decimal", 3),
         "mark": Field(_("Result")),
     }
-    return Table.of(_("Settings, best first"), frame.assign(mark=marks, **shown), fields)
+    return Table.of(_("Settings, best first"), frame.assign(mark=marks, **settings), fields)
 
 
-def _method(tuning: Tuning) -> str:
-    kind = (
-        _("folds in order of {column}", column=tuning.split_by)
-        if tuning.split_by
-        else _("stratified folds")
-    )
+def _marked_row(tuning: Tuning, mark: Literal["chosen", "best"]) -> pd.Series:
+    return tuning.results[tuning.results[mark]].iloc[0]
+
+
+def _describe_method(tuning: Tuning) -> str:
+    if tuning.split_by:
+        kind = _("folds in order of {column}", column=tuning.split_by)
+    else:
+        kind = _("stratified folds")
     return _(
         "{settings} on {n} {kind}",
         settings=counted(len(tuning.results), "setting"),
@@ -99,23 +117,25 @@ def _method(tuning: Tuning) -> str:
     )
 
 
-def _setting(name: str, value: Any) -> str:
+def _setting_text(name: str, value: Any) -> str:
     if value is None:
         return _("as preset") if name == "min_samples_leaf" else _("none")
     return number(value)
 
 
 def _size_chart(tuning: Tuning) -> Chart:
+    """Chart each setting's metric against its number of rules."""
     results, metric = tuning.results, tuning.metric
-    chosen, best = (results[results[mark]].iloc[0] for mark in ("chosen", "best"))
-    front = results.sort_values(["rules", metric], ascending=[True, False])
-    front = front[front[metric] >= front[metric].cummax()]
+    chosen, best = _marked_row(tuning, "chosen"), _marked_row(tuning, "best")
+    by_size = results.sort_values(["rules", metric], ascending=[True, False])
+    # The frontier joins the settings that no smaller book beats.
+    frontier = by_size[by_size[metric] >= by_size[metric].cummax()]
 
     def draw(axes: "Axes") -> None:
         low = best[metric] - best["standard_error"]
         axes.axhspan(low, best[metric], color=LINE, alpha=0.5, lw=0, label=_("One standard error"))
         axes.plot(results["rules"], results[metric], ".", color=STRONG[None], ms=3)
-        axes.plot(front["rules"], front[metric], "-", color=INK, lw=1.2)
+        axes.plot(frontier["rules"], frontier[metric], "-", color=INK, lw=1.2)
         axes.plot(
             chosen["rules"], chosen[metric], "o", ms=9, mfc="none", mew=2, c=INK, label=_("Chosen")
         )
@@ -123,12 +143,12 @@ def _size_chart(tuning: Tuning) -> Chart:
             xlabel=_("Rules"), ylabel=_("Cross-validated {metric}", metric=metric_names()[metric])
         )
         axes.locator_params("x", integer=True)
-        charts.legend_above(axes)
+        charts.add_legend_above(axes)
 
     return Chart(_("What more rules buy"), draw)
 
 
-def _learning_chart(tuning: Tuning) -> Chart:
+def _learning_curve_chart(tuning: Tuning) -> Chart:
     curve, metric = tuning.learning_curve, tuning.metric
 
     def draw(axes: "Axes") -> None:
@@ -138,7 +158,7 @@ def _learning_chart(tuning: Tuning) -> Chart:
         axes.errorbar(
             curve["rows"],
             curve[metric],
-            curve["standard_error"],
+            yerr=curve["standard_error"],
             fmt=".-",
             color=INK,
             label=_("Cross-validated"),
@@ -146,6 +166,6 @@ def _learning_chart(tuning: Tuning) -> Chart:
         axes.set(xlabel=_("Training rows"), ylabel=metric_names()[metric])
         axes.locator_params("x", nbins=5)
         axes.xaxis.set_major_formatter("{x:,.0f}")
-        charts.legend_above(axes)
+        charts.add_legend_above(axes)
 
     return Chart(_("What more rows buy"), draw)

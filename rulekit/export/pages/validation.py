@@ -1,4 +1,8 @@
-"""Will it hold? Intervals, curves, months, resampling and thin rules."""
+"""The Validation section shows whether the book's figures are likely to hold.
+
+It has confidence intervals, ROC and gains curves, the rules that rest on few bad loans, figures
+by month, and the results of learning again on resampled rows.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -10,31 +14,44 @@ from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.monitoring.alerts import period_name
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Section, Table
+from rulekit.export.pages.samples import sample_lines
 from rulekit.export.palette import INK, LINE, MUTED, STRONG
-from rulekit.model.figures import FEWEST_BADS, has_few_bads, later_sample
+from rulekit.model.figures import FEWEST_BADS, has_few_bads
 from rulekit.text.listing import rows_title, sample_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MAX_UNFOLDED_MONTHS = 36
 
-def section(result: Evaluation) -> Section:
+
+def validation_section(result: Evaluation) -> Section:
     blocks: list[Block] = []
     if result.book.has_bad_rates and result.current:
         blocks += [
-            _intervals(result),
-            _curve(result, "goods"),
-            _curve(result, "loans"),
-            _thin_rules(result),
+            _intervals_table(result),
+            _capture_chart(
+                result,
+                x_column="goods",
+                x_label=_("Good loans refused"),
+                title=_("ROC: bad loans caught against good ones lost"),
+            ),
+            _capture_chart(
+                result,
+                x_column="loans",
+                x_label=_("Loans refused, riskiest first"),
+                title=_("Gains: bad loans caught by refusing the riskiest"),
+            ),
+            _few_bads_note(result),
         ]
     elif result.book.has_decisions and result.current:
         blocks.append(_("No outcomes are known, so there is no Gini, KS or bad rate."))
     if result.current:
-        blocks += [*_months(result), *_resampling(result)]
+        blocks += [*_month_blocks(result), *_resampling_blocks(result)]
     return Section("validation", _("Validation"), blocks)
 
 
-def _intervals(result: Evaluation) -> Table:
+def _intervals_table(result: Evaluation) -> Table:
     fields = {"sample": Field(_("Sample"))}
     for name, title in (("gini", _("Gini")), ("ks", _("KS"))):
         fields[name] = Field(title, "decimal", 3)
@@ -45,47 +62,35 @@ def _intervals(result: Evaluation) -> Table:
     return Table.of(_("Gini and KS, with intervals"), frame, fields, note)
 
 
-def _curve(result: Evaluation, across: str) -> Chart:
-    curves, main, later = result.curves, result.book.main_sample, later_sample(result.book)
+def _capture_chart(result: Evaluation, *, x_column: str, x_label: str, title: str) -> Chart:
+    """Chart the share of bad loans caught, from the riskiest down, against another share."""
+    curves = result.curves
 
     def draw(axes: "Axes") -> None:
-        for name, colour, line in ((main, STRONG[None], "--"), (later, INK, "-")):
-            if len(own := curves[curves["sample"] == name]):
-                axes.plot(
-                    [0, *own[across]],
-                    [0, *own["bads"]],
-                    line,
-                    c=colour,
-                    lw=1.2,
-                    label=sample_name(name or ""),
-                )
+        for line in sample_lines(result.book, curves):
+            x, y = [0, *line.rows[x_column]], [0, *line.rows["bads"]]
+            axes.plot(x, y, line.style, c=line.colour, lw=1.2, label=line.label)
         axes.plot([0, 1], [0, 1], ":", c=MUTED, lw=1, label=_("Chance"))
-        label = _("Good loans refused") if across == "goods" else _("Loans refused, riskiest first")
-        axes.set(xlabel=label, ylabel=_("Bad loans caught"), xlim=(0, 1), ylim=(0, 1.01))
-        charts.in_percent(axes.xaxis, axes.yaxis)
-        charts.legend_above(axes)
+        axes.set(xlabel=x_label, ylabel=_("Bad loans caught"), xlim=(0, 1), ylim=(0, 1.01))
+        charts.format_as_percent(axes.xaxis, axes.yaxis)
+        charts.add_legend_above(axes)
 
-    return Chart(
-        _("ROC: bad loans caught against good ones lost")
-        if across == "goods"
-        else _("Gains: bad loans caught by refusing the riskiest"),
-        draw,
-    )
+    return Chart(title, draw)
 
 
-def _thin_rules(result: Evaluation) -> str:
+def _few_bads_note(result: Evaluation) -> str:
     book = result.book
-    thin = [rule.id for rule in book.all_rules if has_few_bads(book, rule)]
-    if not thin:
+    rule_ids = [rule.id for rule in book.all_rules if has_few_bads(book, rule)]
+    if not rule_ids:
         return _("Every rule rests on at least {n} bad loans.", n=FEWEST_BADS)
     return _(
         "Fewer than {n} bad loans stand behind {rules}, so their bad rates are rough.",
         n=FEWEST_BADS,
-        rules=listed(thin),
+        rules=listed(rule_ids),
     )
 
 
-def _months(result: Evaluation) -> list[Block]:
+def _month_blocks(result: Evaluation) -> list[Block]:
     if not result.months:
         return [_("No date column was given, so there are no figures by month.")]
     frame = result.by_month
@@ -116,72 +121,62 @@ def _months(result: Evaluation) -> list[Block]:
     elif not result.book.has_decisions:
         fields["accuracy"] = Field(_("Accuracy"), "percent")
     title = _("By month of {column}", column=result.months.column)
-    return [*blocks, Table.of(title, frame, fields, note, folded=len(frame) > 36)]
+    return [*blocks, Table.of(title, frame, fields, note, folded=len(frame) > _MAX_UNFOLDED_MONTHS)]
 
 
-def _month_chart(frame: pd.DataFrame, figure: str, title: str) -> Chart:
+def _month_chart(frame: pd.DataFrame, metric: str, title: str) -> Chart:
+    """Chart a metric by month, with a line for each of the first three samples."""
     months = list(frame["month"].unique())
 
     def draw(axes: "Axes") -> None:
-        styles = ((STRONG[None], ".--"), (INK, ".-"), (MUTED, ".:"))
-        for (name, own), (colour, line) in zip(
-            frame.groupby("sample", sort=False), styles, strict=False
-        ):
-            places = own["month"].map(months.index)
-            if figure == "gini":
-                axes.vlines(places, own["gini_low"], own["gini_high"], LINE, lw=1)
-            axes.plot(places, own[figure], line, c=colour, lw=1.2, label=str(name))
-        charts.month_ticks(axes, months)
+        samples = frame.groupby("sample", sort=False)
+        styles = [(STRONG[None], ".--"), (INK, ".-"), (MUTED, ".:")]
+        for (sample, rows), (colour, style) in zip(samples, styles, strict=False):
+            positions = rows["month"].map(months.index)
+            if metric == "gini":
+                axes.vlines(positions, rows["gini_low"], rows["gini_high"], colors=LINE, lw=1)
+            axes.plot(positions, rows[metric], style, c=colour, lw=1.2, label=str(sample))
+        charts.set_month_ticks(axes, months)
         axes.set(xlabel=_("Month"), ylabel=title)
         axes.set_ylim(min(0, axes.get_ylim()[0]), None)
-        if figure != "gini":
-            charts.in_percent(axes.yaxis)
-        charts.legend_above(axes)
+        if metric != "gini":
+            charts.format_as_percent(axes.yaxis)
+        charts.add_legend_above(axes)
 
     return Chart(_("{figure} by month", figure=title), draw)
 
 
-def _resampling(result: Evaluation) -> list[Block]:
+def _resampling_blocks(result: Evaluation) -> list[Block]:
     if not result.resampled:
         return []
-    schema, share = result.book.schema, Field(_("Recurs in"), "percent", 0)
-    columns = [
-        [schema[name].title, _("yes") if used else _("no"), often]
-        for name, used, often in result.column_stability.to_numpy()
+    intro = _(
+        "The book was learned again {n} times, on rows drawn at random from training.",
+        n=result.resampled.resamples,
+    )
+    return [intro, _column_stability_table(result), _threshold_stability_table(result)]
+
+
+def _column_stability_table(result: Evaluation) -> Table:
+    rows = [
+        [result.book.schema[name].title, _("yes") if is_used else _("no"), share]
+        for name, is_used, share in result.column_stability.to_numpy()
     ]
-    cuts = [
-        [
-            schema[name].title,
-            number(cut),
-            often,
-            "" if pd.isna(low) else f"{number(low)} – {number(high)}",
-        ]
-        for name, cut, often, low, high in result.threshold_stability.to_numpy()
+    fields = [Field(_("Column")), Field(_("In the book")), Field(_("Recurs in"), "percent", 0)]
+    return Table(_("Which columns recur"), fields, rows, is_small=True)
+
+
+def _threshold_stability_table(result: Evaluation) -> Table:
+    rows = []
+    for name, threshold, share, low, high in result.threshold_stability.to_numpy():
+        nearest_cuts = "" if pd.isna(low) else f"{number(low)} – {number(high)}"
+        rows.append([result.book.schema[name].title, number(threshold), share, nearest_cuts])
+    fields = [
+        Field(_("Column")),
+        Field(_("Threshold"), "exact"),
+        Field(_("Recurs in"), "percent", 0),
+        Field(_("Nearest cuts"), "exact"),
     ]
-    return [
-        _(
-            "The book was learned again {n} times, on rows drawn at random from training.",
-            n=result.resampled.resamples,
-        ),
-        Table(
-            _("Which columns recur"),
-            [Field(_("Column")), Field(_("In the book")), share],
-            columns,
-            is_small=True,
-        ),
-        Table(
-            _("Which thresholds recur"),
-            [
-                Field(_("Column")),
-                Field(_("Threshold"), "exact"),
-                share,
-                Field(_("Nearest cuts"), "exact"),
-            ],
-            cuts,
-            _(
-                "A cut recurs if another lies within 5% of the rows. The range holds 80% of the "
-                "nearest."
-            ),
-            is_small=True,
-        ),
-    ]
+    note = _(
+        "A cut recurs if another lies within 5% of the rows. The range holds 80% of the nearest."
+    )
+    return Table(_("Which thresholds recur"), fields, rows, note, is_small=True)
