@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 import pandas as pd
 from pydantic import Field
@@ -15,6 +15,7 @@ from rulekit.counts import ratio
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
 from rulekit.learning.infer_schema import infer_column
+from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.learn import code_prepared
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.screening import suspicious_columns
@@ -106,6 +107,7 @@ class Ranking:
         }
 
 
+@show_settings
 def rank_features(
     table: pd.DataFrame,
     *,
@@ -113,7 +115,7 @@ def rank_features(
     bad: object = None,
     binning: Binning = "tree",
     n_bins: int = DEFAULT_BINS,
-    **options: Any,
+    **options: Unpack[LearnOptions],
 ) -> pd.DataFrame:
     """Rank the columns, best first, by how much each one alone says about the outcome.
 
@@ -125,6 +127,7 @@ def rank_features(
     return rank(table, settings, binning, n_bins).columns
 
 
+@show_settings
 def bin_features(
     table: pd.DataFrame,
     *,
@@ -132,7 +135,7 @@ def bin_features(
     bad: object = None,
     binning: Binning = "tree",
     n_bins: int = DEFAULT_BINS,
-    **options: Any,
+    **options: Unpack[LearnOptions],
 ) -> pd.DataFrame:
     """List the bins behind `rank_features`: `column`, `bin`, `rows`, `bad_rate`, `woe` and more."""
     settings = Settings.of({"target": target, "bad": bad, **options})

@@ -4,13 +4,14 @@ import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from rulekit._utils.progress import showing, track
 from rulekit.analysis.selection.folds import CrossValidator, Fold
 from rulekit.errors import RulekitError, RulekitWarning, suggestion
+from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.settings import Settings
 
 _TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_conditions")
@@ -43,6 +44,7 @@ class Tuning:
     split_by: str | None
 
 
+@show_settings
 def tune(
     table: pd.DataFrame,
     *,
@@ -52,7 +54,7 @@ def tune(
     split_by: str | None = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
     progress: bool = False,
-    **options: Any,
+    **options: Unpack[LearnOptions],
 ) -> Tuning:
     """Find the simplest limits whose Gini is within one standard error of the best.
 

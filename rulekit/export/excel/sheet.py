@@ -314,5 +314,5 @@ def _text_height(text: str, width: float, style: Font) -> float:
     """Estimate the height of wrapped text in points, since Excel does not fit merged cells."""
     size = float(style.sz or 10)
     characters_per_line = width * _FONT_SIZE_OF_WIDTH_UNIT / size - 2  # Less the cell's margins.
-    n_lines = len(wrapped(text, characters_per_line)) * line_spacing(text)
+    n_lines = len(wrap_text(text, characters_per_line)) * line_spacing(text)
     return n_lines * size * _LINE_HEIGHT_PER_FONT_POINT + _ROW_PADDING
