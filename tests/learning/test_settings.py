@@ -63,16 +63,17 @@ def test_a_misspelt_setting_is_refused_with_the_right_name():
         learn(random_loans(0), max_rule=3)
 
 
-def test_mypy_catches_a_misspelt_setting_and_a_wrong_type():
+def test_mypy_catches_a_misspelt_setting_and_a_wrong_type(tmp_path):
     require(find_spec("mypy"), "mypy")
-    program = """
+    program = tmp_path / "program.py"
+    program.write_text("""
 import pandas, rulekit
 loans = pandas.DataFrame()
 rulekit.learn(loans, target="y", max_rules=3, monotone={"a": "up"}, special={"*": [-7]})
 rulekit.learn(loans, target="y", max_rule=3)
 rulekit.tune(loans, target="y", kind="forest")
-"""
-    command = [sys.executable, "-m", "mypy", "-c", program]
+""")
+    command = [sys.executable, "-m", "mypy", program]
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    assert re.findall(r"<string>:(\d+): error", output) == ["5", "6"], output
+    assert re.findall(r"program.py:(\d+): error", output) == ["5", "6"], output
     assert 'did you mean "max_rules"' in output

@@ -64,12 +64,12 @@ def tune(
     """
     if not isinstance(folds, int) or not 2 <= folds <= 20:
         raise RulekitError(f"folds must be a whole number from 2 to 20, not {folds!r}.")
-    options = {"target": target, "bad": bad, **options}
-    if "max_leaf_nodes" in options:
-        options["max_rules"] = Settings.of(options).max_rules
-        del options["max_leaf_nodes"]
-    validator = CrossValidator(table, options)
-    candidates = _expand_grid(options, grid or {}, n_rows=int((validator.outcomes >= 0).sum()))
+    given: dict[str, Any] = {"target": target, "bad": bad, **options}
+    if "max_leaf_nodes" in given:
+        given["max_rules"] = Settings.of(given).max_rules
+        del given["max_leaf_nodes"]
+    validator = CrossValidator(table, given)
+    candidates = _expand_grid(given, grid or {}, n_rows=int((validator.outcomes >= 0).sum()))
     cv_folds = validator.make_folds(folds, split_by)
     metric = "accuracy" if bad is None else "gini"
     with showing(progress), warnings.catch_warnings():

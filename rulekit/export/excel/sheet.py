@@ -22,7 +22,7 @@ from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Bullets, Chart, Field, Figure, Table
 from rulekit.export.charts import chart_png
 from rulekit.export.palette import INK, LINE, MUTED, PAPER, STRONG, tint
-from rulekit.export.text_width import line_spacing
+from rulekit.export.text_width import line_spacing, wrap_text
 
 INPUT_COLOUR = "#fffbe6"  # This yellow marks the cells that people type in.
 TEXT_FORMAT = "@"  # Excel keeps what is typed in such a cell as text, so 007 stays 007.
