@@ -14,7 +14,7 @@ import rulekit
 from rulekit._utils import progress
 from rulekit.cli import main
 from rulekit.export import charts
-from rulekit.export.excel import calculators
+from rulekit.export.excel import calculators, workbook
 
 # Workers share the cores, and spinning threads make a boosted model thirty times slower.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -24,13 +24,33 @@ os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:Reserved
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--no-engines", action="store_true", help="skip the tests that need an outside program"
+        "--quick",
+        action="store_true",
+        help="skip the tests that need an outside program, are marked slow, or write a workbook",
     )
 
 
 def pytest_configure(config):
-    if config.getoption("--no-engines"):
-        os.environ["RULEKIT_NO_ENGINES"] = "1"
+    if config.getoption("--quick"):
+        os.environ["RULEKIT_QUICK"] = "1"
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("--quick") and item.get_closest_marker("slow"):
+        pytest.skip("is slow, and --quick was given")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_workbooks_when_quick(request):
+    """A rule book's workbook takes a second or two to write, which is most of a quick loop."""
+
+    def skip(*_arguments):
+        pytest.skip("writes a workbook, and --quick was given")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--quick"):
+            patch.setattr(workbook, "_build_workbook", skip)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,8 @@ import pytest
 
 def require(present, name):
     """Skip without the engine, unless the run insists on every one, as CI does."""
-    if os.environ.get("RULEKIT_NO_ENGINES"):
-        pytest.skip(f"needs {name}, and --no-engines was given")
+    if os.environ.get("RULEKIT_QUICK"):
+        pytest.skip(f"needs {name}, and --quick was given")
     if not present:
         (pytest.fail if os.environ.get("RULEKIT_ALL_ENGINES") else pytest.skip)(f"needs {name}")
     return present

@@ -27,6 +27,7 @@ def blocks(page):
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
 )
 @pytest.mark.real_charts
+@pytest.mark.slow
 def test_a_pages_examples(page, run):
     names = {}
     for language, code in blocks(page):
@@ -52,6 +53,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+@pytest.mark.slow
 def test_an_example_script(script):
     if "spark" in script.name:
         require_spark()

@@ -107,6 +107,7 @@ def test_a_column_that_ignores_case_does_not_change_a_decision(started):
 
 @pytest.mark.parametrize("dialect", ["bigquery", "databricks", "mysql", "snowflake", "tsql"])
 @pytest.mark.parametrize("name", [2, "learned list", "learned points"])
+@pytest.mark.slow
 def test_other_dialects_parse_and_say_that_they_were_not_run(dialect, name):
     with pytest.warns(RulekitWarning, match="not been run"):
         query = export.to_sql(book_for(name), table="risk.loans", dialect=dialect)

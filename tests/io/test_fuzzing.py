@@ -74,6 +74,7 @@ def put_to_work(book, applicants, report):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(ROUNDS))
 @pytest.mark.real_charts
+@pytest.mark.slow
 def test_a_damaged_json(kind, seed, tmp_path):
     text, chance = (FIXTURES / f"{kind}.json").read_text("utf-8"), random.Random(seed)
     document, applicants, opened = json.loads(text), edge_applicants(from_json(text)), 0
@@ -92,6 +93,7 @@ def test_a_damaged_json(kind, seed, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(ROUNDS))
 @pytest.mark.real_charts
+@pytest.mark.slow
 def test_damaged_cells(kind, seed, tmp_path):
     path, chance = FIXTURES / f"{kind}.xlsx", random.Random(seed)
     applicants, refused = edge_applicants(rulekit.load(path)), 0
