@@ -96,10 +96,10 @@ def _parquet_writer(file: IO[bytes]) -> Iterator[WriteChunk]:
 
         def write(source: FileTable, answers: pd.DataFrame) -> None:
             nonlocal writer
+            table = source.stored
             try:
-                table = source.stored or pyarrow.Table.from_pandas(
-                    source.cells, preserve_index=False
-                )
+                if table is None:
+                    table = pyarrow.Table.from_pandas(source.cells, preserve_index=False)
             except (ValueError, TypeError) as error:
                 raise RulekitError(
                     f"Parquet cannot hold this table ({error}). Write a .csv."

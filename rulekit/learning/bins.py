@@ -133,7 +133,7 @@ def keep_top(prepared: Prepared) -> Prepared:
     else:
         n_kept = int(settings.top)
     ranked = sorted(columns, key=lambda column: -bin_column(prepared, column).net_gain)
-    weak = [column.name for column in ranked[n_kept:] if column.name not in settings.insisted]
+    weak = [column.name for column in ranked[n_kept:] if column.name not in settings.always_kept]
     schema = replace(
         prepared.schema,
         columns=tuple(column for column in columns if column.name not in weak),

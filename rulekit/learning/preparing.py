@@ -158,14 +158,14 @@ def _screen_columns(
         if name in settings.kept_out:
             left_out[name] = "protected" if name in settings.protected else "excluded"
             continue
-        is_insisted = name in settings.insisted
+        is_always_kept = name in settings.always_kept
         is_code = name in settings.categorical or name in settings.ordered
-        if not (is_code or is_insisted) and is_date_column(cells):
+        if not (is_code or is_always_kept) and is_date_column(cells):
             left_out[name] = "date"
             continue
         column = infer_column(name, cells, is_code)
         series[name] = cells = _parsed(column, cells, is_code)
-        reason = None if is_insisted else screening.reason_to_leave_out(column, cells, counts)
+        reason = None if is_always_kept else screening.reason_to_leave_out(column, cells, counts)
         column = _with_seen_codes(_apply_settings(column, settings), cells)
         if column.kind == "category" and not column.ordered:
             column = screening.with_seen_levels(column, cells, weights, settings.leaf_floor(total))

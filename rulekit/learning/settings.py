@@ -187,7 +187,7 @@ class Settings(TreeSettings, Policy):
         return named
 
     @property
-    def insisted(self) -> set[str | None]:
+    def always_kept(self) -> set[str | None]:
         """The columns that are used even if they look like identifiers, or rank low."""
         return {*self.keep, *self.ordered, *self.monotone, self.first_split}
 

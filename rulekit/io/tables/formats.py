@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Literal, assert_never
 
 from rulekit.errors import RulekitError, file_error
 from rulekit.io.tables.delimited import read_delimited, read_delimited_parts
@@ -41,7 +41,9 @@ def read_grid(path: str | Path, options: ReadOptions, keep_as_text: Callable[[st
             return read_parquet(path, options)
         if file_format == "text":
             return read_delimited(path, options, keep_as_text)
-        return read_sas(path, options, file_format)
+        if file_format == "sas7bdat" or file_format == "xport":
+            return read_sas(path, options, file_format)
+        assert_never(file_format)
 
 
 def read_grid_parts(path: str | Path, options: ReadOptions) -> Iterator[Grid]:

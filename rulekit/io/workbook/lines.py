@@ -21,7 +21,7 @@ _PRIORITY_STEP = 10  # This leaves room to put a new rule between two others.
 
 @dataclass(frozen=True)
 class Line:
-    """A row of the Edit sheet. `type`, `answer`, `test` and `blank` are keys of the vocabulary.
+    """A row of the Edit sheet. `type`, `answer`, `test` and `blank` are keys in `grammar.py`.
 
     The type of a heading is override, rule, band or base. A band's `points` are its lowest score.
     """
