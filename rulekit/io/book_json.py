@@ -15,7 +15,7 @@ from rulekit.errors import RulekitError, file_error
 from rulekit.rules import RuleBook
 
 FORMAT = "rulekit-book"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAX_BYTES = 200_000_000
 _LINE_WIDTH = 100
 _MAX_WRITTEN_AS_INT = 1e15  # a whole float below this is written without ".0"
@@ -95,7 +95,8 @@ def _check_version(version: object) -> None:
             f"This book has format version {version}, and this rulekit reads up to "
             f"{FORMAT_VERSION}. Upgrade rulekit-risk to open it."
         )
-    if version != FORMAT_VERSION:
+    # Format 2 only adds fields, each with a default that means what format 1 meant without it.
+    if version not in (1, FORMAT_VERSION):
         raise _damaged_error("It has no valid format_version.")
 
 

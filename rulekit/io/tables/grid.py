@@ -1,6 +1,7 @@
 """A table's cells as the file holds them, before any column is converted."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,6 +36,8 @@ class Grid:
         delimiter: A text file's delimiter, or None for other formats.
         decimal: The file's decimal mark, if it is known.
         arrow_table: A Parquet file's Arrow table, since pandas cannot keep all of its types.
+        labels: The words that a statistics package stores for a column, by its header.
+        value_labels: The words that it stores for a column's values, by header and then by value.
     """
 
     source: str
@@ -43,6 +46,8 @@ class Grid:
     delimiter: str | None = None
     decimal: str | None = None
     arrow_table: Any = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def column(self, position: int, name: str) -> pd.Series:
         return self.body.iloc[:, position].rename(name)

@@ -13,7 +13,7 @@ from rulekit._utils.values import printable
 from rulekit.errors import RulekitError
 
 SHEET = "rulekit"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DIGESTED_COLUMNS = 4  # The Rules sheet starts with the id, decision, conditions and reason.
 _VERSION_PREFIX = "rulekit workbook "
 _CHARACTERS_PER_CELL = 30_000
