@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
+from rulekit._utils.language import use_language
 from rulekit.conditions import Condition
 from rulekit.counts import Sample, add_up
 from rulekit.errors import warn
@@ -13,6 +14,7 @@ from rulekit.model.regions import Region, Space, meet
 from rulekit.rules import Rule, RuleBook
 from rulekit.scale import Scale
 from rulekit.schema import Column
+from rulekit.text.reasons import reworded_default
 
 APPROVAL_FIELDS = ("reviewed_by", "approved_by", "approved_on")
 
@@ -57,6 +59,9 @@ def revise(old: RuleBook, draft: RuleBook) -> RuleBook:
             "workbook that `rulekit check --out` writes."
         )
         signoff = {name: value for name, value in signoff.items() if name not in APPROVAL_FIELDS}
+    if is_changed:
+        with use_language(draft.lang):
+            draft = replace(draft, default=reworded_default(draft))
     kept_ids = {rule.id for rule in draft.all_rules}
     deleted_ids = [rule.id for rule in old.all_rules if rule.id not in kept_ids]
     return replace(

@@ -71,6 +71,8 @@ def risk_meaning(book: Book) -> str:
 def clauses(book: Book, rule: Rule) -> list[tuple[str, str]]:
     """Word a rule's conditions as pairs, such as ("IF", "Age is under 21") and ("AND", ...)."""
     if rule is book.default:
+        if kind_of(book).has_gap(book):
+            return [(_("IF"), _("no rule covers the values, or one is blank, new or unreadable"))]
         return [(_("IF"), _("a value is blank, new or unreadable, and no rule can decide"))]
     if rule in book.bands:
         return [(_("IF"), _band_range(book, book.bands.index(rule)))]

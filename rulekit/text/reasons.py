@@ -11,7 +11,8 @@ from typing import TypeVar
 
 from rulekit._utils.language import Language, _, use_language
 from rulekit.conditions import Condition
-from rulekit.model.book import DEFAULT_ID, AnyBook, Band, Effects, Rule
+from rulekit.model.book import AnyBook, Band, Book, Effects, Rule
+from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import band_reason
 from rulekit.schema import Schema
 from rulekit.text.wording import describe_all, joined
@@ -30,6 +31,19 @@ _VAGUE = re.compile(
 
 def default_reason() -> str:
     return _("A value is blank, new or unreadable, so no rule can decide.")
+
+
+def uncovered_reason() -> str:
+    """Give the default's reason where it also takes applicants whose values are all in order."""
+    return _("No rule decides this case.")
+
+
+def reworded_default(book: Book) -> Rule:
+    """Return the default rule, with a reason that is true of all whom it can take."""
+    if book.default.effects is None:
+        return book.default
+    reason = uncovered_reason() if kind_of(book).has_gap(book) else default_reason()
+    return replace(book.default, reason=reason)
 
 
 def is_vague(reason: str) -> bool:
@@ -79,8 +93,6 @@ def reworded(rule: AnyRule, schema: Schema, portfolio: float | None = None) -> A
 
 
 def _generate_reason(rule: Rule, schema: Schema, portfolio_risk: float | None) -> str:
-    if rule.id == DEFAULT_ID:
-        return default_reason()
     if isinstance(rule, Band):
         return band_reason(rule.decision)
     reasons = stated_reasons(rule, schema)
@@ -111,5 +123,5 @@ def in_words_of(book: AnyBook, language: Language) -> AnyBook:
             overrides=tuple(map(reword, book.overrides)),
             rules=tuple(map(reword, book.rules)),
             bands=tuple(map(reword, book.bands)),
-            default=reword(book.default),
+            default=reworded_default(book),
         )

@@ -10,6 +10,7 @@ from rulekit.analysis.measures.metrics import OPTIONAL_METRICS, Metrics, format_
 from rulekit.analysis.verification.checks import findings
 from rulekit.counts import TEST, TRAIN, Sample, rates_differ
 from rulekit.learning.notes import Note, data_notes
+from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.text.listing import sample_name
 
@@ -54,11 +55,12 @@ def _default_rule_notes(book: RuleBook, samples: Mapping[str, Sample]) -> Iterat
         if share > _MAX_DEFAULT_RULE_SHARE:
             message = _(
                 "No rule can decide {share} of the {sample} sample, for values that are blank, new "
-                "or unreadable. Check how its columns are typed and spelt.",
-                share=percent(share),
-                sample=sample_name(name).lower(),
+                "or unreadable. Check how its columns are typed and spelt."
             )
-            yield Note(message, serious=True)
+            if kind_of(book).has_gap(book):
+                message = _("No rule decides {share} of the {sample} sample.")
+            text = message.format(share=percent(share), sample=sample_name(name).lower())
+            yield Note(text, serious=True)
 
 
 def _bad_rate_shift_notes(book: RuleBook) -> Iterator[Note]:

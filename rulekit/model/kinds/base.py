@@ -1,5 +1,6 @@
 """What every kind of book must say of itself."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import ClassVar
 from rulekit.counts import Counts, Sample
 from rulekit.model.book import AnyBook, Book, Rule
 from rulekit.model.figures import counts_of
-from rulekit.model.regions import overlapping_pairs
+from rulekit.model.regions import Space, overlapping_pairs
 from rulekit.model.steps import FirstMatch, Scorecard
 from rulekit.risk import Cutoffs
 
@@ -69,6 +70,15 @@ class BookKind(ABC):
             conditions = [rule.conditions for rule in book.rules]
             for first, second in overlapping_pairs(book.schema, conditions):
                 yield book.rules[first].id, book.rules[second].id
+
+    def has_gap(self, book: Book) -> bool:
+        """Tell whether an applicant whose values are all known could match no rule."""
+        if self.has_score or book.tree or not all(rule.conditions for rule in book.rules):
+            return False
+        conditions = [rule.conditions for rule in (*book.overrides, *book.rules)]
+        space = Space(book.schema, itertools.chain(*conditions))
+        gaps = space.outside(space.known, [space.region(each) for each in conditions])
+        return next(gaps, None) is not None
 
 
 class OneRuleDecides(BookKind):

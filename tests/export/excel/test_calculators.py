@@ -90,6 +90,7 @@ def test_a_thousand_applicants_after_every_kind_of_edit(book, tmp_path):
     assert set(batch["Bad rate"]) == {"out of date"}
     assert batch["Reason"][batch["Rule"] == "R20"].str.startswith("(out of date)").all()
     assert set(batch["Reason"][batch["Rule"] == "R19"]) == {"Second look"}
+    assert set(batch["Reason"][batch["Rule"] == "DEFAULT"]) == {edited.default.reason}
     assert all("OUT OF DATE" in calculated.text(name) for name in ("Summary", "Rules", "Evidence"))
     assert rulekit.load(calculated.path) == edited
 

@@ -142,6 +142,17 @@ def test_a_deleted_id_is_never_used_again(editor, tmp_path):
         rulekit.load(again.save())
 
 
+def test_a_deleted_rules_applicants_are_not_told_that_a_value_is_at_fault(editor, book, loans):
+    editor.delete("R05")
+    theirs = loans[book.apply(loans)["rule"] == "R05"]
+    edited = rulekit.load(editor.save())
+    for each in (edited, rulekit.recount(edited, loans)):
+        told = each.apply(theirs, reasons=True)
+        assert set(told["reason"]) == {"No rule decides this case."}
+        assert {*told["note"], *told["reason_1"]} == {"No rule covers this combination of values."}
+        assert "IF no rule covers the values" in str(each)
+
+
 def test_a_signoff_travels_and_lapses(editor, tmp_path):
     for label, cell in editor.workbook["Sign-off"].iter_rows(4, max_col=2):
         cell.value = {

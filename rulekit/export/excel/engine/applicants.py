@@ -32,7 +32,7 @@ from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
-from rulekit.text.reasons import MOST_REASONS
+from rulekit.text.reasons import MOST_REASONS, uncovered_reason
 from rulekit.text.wording import decision_word
 
 _IS_TRUE = "[costs]=0"
@@ -242,7 +242,7 @@ def _result_columns(book: RuleBook) -> Columns:
         "rate": _result("INDEX(rule_rate,[chosen])", if_default=_default_rate(book)),
         "reason": _result(
             reason,
-            if_default=quote(default.reason[:MOST_LITERAL_CHARACTERS]),
+            if_default=_default_reason(book),
             if_undecided=_why_undecided(
                 if_mistake="book_problem",
                 if_overlap=quote(_("Two rules both apply")),
@@ -281,6 +281,12 @@ def _reasons_of_losses() -> str:
         separator = quote("; ") if place > 0 else EMPTY
         parts.append(f'IF([loss{place}]=0,"",{separator}&INDEX(rule_reason,[loss{place}]))')
     return "&".join(parts)
+
+
+def _default_reason(book: RuleBook) -> str:
+    """An edit may open a gap, whose applicants must not be told that a value is at fault."""
+    stored = quote(book.default.reason[:MOST_LITERAL_CHARACTERS])
+    return f"IF(book_rows_moved=1,{quote(uncovered_reason())},{stored})"
 
 
 def _default_rate(book: RuleBook) -> str:
