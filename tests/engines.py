@@ -43,3 +43,12 @@ def libreoffice(path, to="xlsx"):
     command = [program("soffice"), profile, "--headless", "--convert-to", to, "--outdir", folder]
     subprocess.run([*command, path], check=True, capture_output=True, timeout=300)
     return folder / f"{Path(path).stem}.{to}"
+
+
+def gnumeric(path):
+    """The workbook as Gnumeric saves it, with every formula calculated."""
+    saved = Path(path).parent / "gnumeric" / Path(path).name
+    saved.parent.mkdir(exist_ok=True)
+    command = [program("ssconvert"), "--recalc", "--export-type=Gnumeric_Excel:xlsx2", path, saved]
+    subprocess.run(command, check=True, capture_output=True, timeout=300)
+    return saved

@@ -1,4 +1,4 @@
-"""Editing a workbook as a person would, and reading what LibreOffice makes of it."""
+"""Editing a workbook as a person would, and reading what a spreadsheet program makes of it."""
 
 import openpyxl
 import pandas as pd
@@ -80,8 +80,8 @@ class Editor:
         self.workbook.save(self.path)
         return self.path
 
-    def calculate(self):
-        return Calculated(libreoffice(self.save()))
+    def calculate(self, program=libreoffice):
+        return Calculated(program(self.save()))
 
 
 class Calculated:
@@ -90,7 +90,9 @@ class Calculated:
         self.workbook = openpyxl.load_workbook(path, data_only=True, read_only=True)
 
     def rows(self, name):
-        return list(self.workbook[name].iter_rows(values_only=True))
+        """Only some programs save a formula's empty text as an empty cell."""
+        rows = self.workbook[name].iter_rows(values_only=True)
+        return [tuple(None if cell == "" else cell for cell in row) for row in rows]
 
     def text(self, name):
         return " ".join(str(cell) for row in self.rows(name) for cell in row if cell)

@@ -98,7 +98,13 @@ def add_applicant_sheet(
     names = on_sheet(sheet.worksheet.title, f"$A${first_row}:$A${last_row}")
     values = on_sheet(sheet.worksheet.title, f"$B${first_row}:$B${last_row}")
     engine.add_table("hint", n_inputs, _hint_columns(names, values))
-    inputs = Inputs(names=names, row="TRANSPOSE(hint_value)", width=n_inputs, n_applicants=1)
+    inputs = Inputs(
+        names=names,
+        name=f"INDEX({names},[n])",
+        row="TRANSPOSE(hint_value)",
+        width=n_inputs,
+        n_applicants=1,
+    )
     add_applicant_tables(engine, "form", book, layout, inputs)
 
 
@@ -204,6 +210,7 @@ def add_batch_sheet(
 
     inputs = Inputs(
         names=f"OFFSET({anchor},0,{len(outputs)},1,{n_inputs})",
+        name=f"OFFSET({anchor},0,{len(outputs) - 1}+[n])",
         row=f"OFFSET({anchor},[n],{len(outputs)},1,{n_inputs})",
         width=n_inputs,
         n_applicants=BATCH_ROWS,

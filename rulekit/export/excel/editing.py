@@ -137,7 +137,7 @@ def _format_edit_columns(
 def colour_decisions(sheet: Sheet, cells: str, words: Words) -> None:
     """Colour each cell of a range by the decision that it shows at the time."""
     first_cell = cells.partition(":")[0]
-    for decision in words["answer"].keys() & {"approve", "refer", "decline"}:
+    for decision in sorted(words["answer"].keys() & {"approve", "refer", "decline"}):
         shows_decision = f"{first_cell}={quote(words['answer'][decision])}"
         rule = FormulaRule([shows_decision], fill=decision_fill(decision), stopIfTrue=True)
         sheet.worksheet.conditional_formatting.add(cells, rule)

@@ -1,13 +1,15 @@
-"""The workbook's formulas, calculated by LibreOffice, against Python."""
+"""The workbook's formulas, calculated by LibreOffice and by Gnumeric, against Python."""
 
 import random
 import re
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from engines import gnumeric, libreoffice
 from random_books import scoring_book
 from sheets import Editor
 from tables import learn, random_loans, two_groups
@@ -15,6 +17,11 @@ from tables import learn, random_loans, two_groups
 import rulekit
 from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.export.excel import calculators
+
+
+@pytest.fixture(params=[libreoffice, gnumeric])
+def program(request):
+    return request.param
 
 
 def assert_agree(calculated, book, applicants, with_figures=True):
@@ -45,7 +52,7 @@ def test_a_thousand_applicants_before_any_edit(book, tmp_path):
 
 
 @pytest.mark.full_batch
-def test_a_thousand_applicants_after_every_kind_of_edit(book, tmp_path):
+def test_a_thousand_applicants_after_every_kind_of_edit(book, program, tmp_path):
     editor = Editor(book, tmp_path / "book.xlsx")
     cut = next(row["value"] for row in editor.rows if row["field"] == "Income")
     for row in editor.rows:
@@ -83,7 +90,7 @@ def test_a_thousand_applicants_after_every_kind_of_edit(book, tmp_path):
     edited = rulekit.load(editor.save())
     applicants = edge_applicants(edited, 1000)
     editor.paste(applicants)
-    calculated = editor.calculate()
+    calculated = editor.calculate(program)
     assert {"P1", "P2", "P3", "R19", "R20", "DEFAULT"} <= set(edited.apply(applicants)["rule"])
     assert_agree(calculated, edited, applicants, with_figures=False)
     batch = calculated.table("Batch")
@@ -95,26 +102,29 @@ def test_a_thousand_applicants_after_every_kind_of_edit(book, tmp_path):
     assert rulekit.load(calculated.path) == edited
 
 
-@pytest.mark.parametrize("seed", [1, 3, 5, 6, 8])
-def test_random_books_of_each_kind(seed, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "seed, program",
+    [*product([1, 3, 5, 6, 8], [libreoffice]), *product([1, 5, 8], [gnumeric])],
+)
+def test_random_books_of_each_kind(seed, program, tmp_path, monkeypatch):
     monkeypatch.setattr(calculators, "BATCH_ROWS", 500)
     book = scoring_book(seed)
     editor, applicants = Editor(book, tmp_path / "book.xlsx"), edge_applicants(book, 300)
     editor.paste(applicants)
-    calculated = editor.calculate()
+    calculated = editor.calculate(program)
     assert_agree(calculated, book, applicants)
     assert not calculated.table("Edit")["Status"].any()
     assert rulekit.load(calculated.path) == book
 
 
-def test_typed_values_and_bad_input(tmp_path):
+def test_typed_values_and_bad_input(program, tmp_path):
     table = two_groups(True, False).assign(
         n=[1, 1, 1, 1, 9, 9, 1, 1, 1, 1], y=["good"] * 4 + ["bad"] * 6
     )
     editor = Editor(learn(pd.concat([table] * 3)), tmp_path / "book.xlsx")
     editor.paste(pd.DataFrame({"x": [True, False, "True", True, None], "N ": [1, 1, 1, "one", 1]}))
     editor.enter({"x": True, "n": "1O"})
-    calculated = editor.calculate()
+    calculated = editor.calculate(program)
     assert calculated.table("Batch")["Decision"][:6].fillna("").tolist() == [
         "Approve",
         "Decline",
@@ -129,13 +139,13 @@ def test_typed_values_and_bad_input(tmp_path):
     )
 
 
-def test_a_book_without_decisions_and_an_overlap(tmp_path):
+def test_a_book_without_decisions_and_an_overlap(program, tmp_path):
     table = pd.DataFrame({"x": [1, 2, 3] * 10, "y": ["a", "A", "c"] * 10})
     book = learn(table, bad=None)
     editor = Editor(book, tmp_path / "book.xlsx")
     editor.add(rule="R9", type="rule", outcome="c", field="x", test="over", value=5)
     editor.paste(pd.DataFrame({"x": [1, 2, 3, 6]}))
-    assert editor.calculate().table("Batch")["Outcome"][:4].tolist() == [
+    assert editor.calculate(program).table("Batch")["Outcome"][:4].tolist() == [
         "a",
         "A",
         "c",
@@ -143,7 +153,7 @@ def test_a_book_without_decisions_and_an_overlap(tmp_path):
     ]
 
 
-def test_each_mistake_that_python_refuses_stops_the_calculators(tmp_path):
+def test_each_mistake_that_python_refuses_stops_the_calculators(program, tmp_path):
     editor = Editor(learn(random_loans(0), max_rules=3), tmp_path / "book.xlsx")
     override = {
         "type": "override",
@@ -173,7 +183,7 @@ def test_each_mistake_that_python_refuses_stops_the_calculators(tmp_path):
     for index, fault in enumerate(faults):
         editor.add(**{"rule": f"P{index}", "priority": index} | override | fault)
     editor.enter({"age": 30})
-    calculated = editor.calculate()
+    calculated = editor.calculate(program)
     flagged = calculated.table("Edit")["Status"].fillna("").str.startswith("⚠")
     with pytest.raises(rulekit.RulekitError) as refusal:
         rulekit.load(calculated.path)
@@ -200,7 +210,7 @@ def test_formulas_stay_within_excels_limits(tmp_path):
         assert max(map(len, re.findall(literal, formula)), default=0) <= 257
 
 
-def test_another_spelling_counts_as_itself_once_it_is_listed_as_a_level(tmp_path):
+def test_another_spelling_counts_as_itself_once_it_is_listed_as_a_level(program, tmp_path):
     north = rulekit.Rule("P1", (rulekit.Levels("town", frozenset(["north"])),), "bad", "decline")
     book = replace(scoring_book(3), overrides=(replace(north, reason="North"),))
     applicants = edge_applicants(book)[:3].assign(town=["NORTH", "north", "North"])
@@ -211,15 +221,15 @@ def test_another_spelling_counts_as_itself_once_it_is_listed_as_a_level(tmp_path
     editor.paste(applicants)
     edited = rulekit.load(editor.save())
     assert (edited.apply(applicants)["rule"] == "P1").tolist() == [False, True, False]
-    assert_agree(editor.calculate(), edited, applicants, with_figures=False)
+    assert_agree(editor.calculate(program), edited, applicants, with_figures=False)
 
 
 @pytest.mark.parametrize("n_rules", [1, 2])
-def test_the_smallest_books(n_rules, tmp_path):
+def test_the_smallest_books(n_rules, program, tmp_path):
     table = two_groups(1, 2)
     book = learn(table, **({"min_samples_leaf": 6} if n_rules == 1 else {}))
     editor = Editor(book, tmp_path / "book.xlsx")
     editor.paste(table[["x"]][3:8])
-    calculated = editor.calculate()
+    calculated = editor.calculate(program)
     assert len(book.rules) == n_rules and "OUT OF DATE" not in calculated.text("Rules")
     assert_agree(calculated, book, table[3:8])

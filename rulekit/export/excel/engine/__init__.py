@@ -2,7 +2,8 @@
 
 The rules are not compiled into formulas. The formulas read whatever is on the Edit and Fields
 sheets, so the calculators follow an edit at once, with no macros. They must give the same answers
-as `rulekit.io.workbook` followed by `rulekit.scoring`, which tests check in LibreOffice.
+as `rulekit.io.workbook` followed by `rulekit.scoring`, which tests check in LibreOffice and
+Gnumeric.
 
 Notation
 --------
@@ -10,6 +11,9 @@ The formulas are laid out as tables, and a formula fills a whole column. In its 
 column x of the same row, and `table_x` is a defined name for all of column x of that table. Every
 table has a column `n` that numbers its rows from 1. A flag is 0 or 1, so `*` means "and" and `+`
 means "or", and `--` turns TRUE and FALSE into 1 and 0. A row number of 0 means "none".
+
+Gnumeric is the strictest reader. It applies a function such as EXACT to each cell of a range only
+in an `Array`, and only if the other argument is a plain cell. It needs `INDEX(row,1,n)` for a row.
 
 The tables
 ----------

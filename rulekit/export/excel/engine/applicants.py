@@ -44,10 +44,12 @@ class Inputs:
     """Where a calculator's applicants are typed.
 
     `names` is the range that names the field of each input, and `row` is a formula for the inputs
-    of applicant [n], as one row. Both have `width` cells.
+    of applicant [n], as one row. Both have `width` cells. `name` is a formula for cell [n] of
+    `names`.
     """
 
     names: str
+    name: str
     row: str
     width: int
     n_applicants: int
@@ -122,7 +124,8 @@ def _name_first_field(line_flags: str, complaint: str, otherwise: str) -> str:
 def _spelling_columns(inputs: Inputs) -> Columns:
     """Give each input the levels of its field, and their other spellings."""
     return {
-        "field": Array(position(f"TRIM(INDEX({inputs.names},[n]))", "field_name")),
+        "name": f"TRIM({inputs.name})",
+        "field": Array(position("[name]", "field_name")),
         "known": 'IF([field]=0,"",INDEX(field_known,[field]))',
         "spellings": 'IF([field]=0,"",INDEX(field_spellings,[field]))',
     }
@@ -183,14 +186,14 @@ def _choice_columns(book: RuleBook) -> Columns:
     elif book.kind == "list":
         # The first rule that is not false applies, unless it is unknown.
         columns["open"] = _first_in_tier(_IS_NOT_FALSE, RULE_TIER)
-        columns["own"] = "IF([open]=0,0,IF(INDEX([costs],[open])=0,[open],0))"
+        columns["own"] = "IF([open]=0,0,IF(INDEX([costs],1,[open])=0,[open],0))"
     elif book.kind == "tree":
         n_true = _sum_over_rules(f"({_IS_TRUE})")
         columns["own"] = _first_in_tier(_IS_TRUE, RULE_TIER)
         columns["overlaps"] = Array(f"IF([is_ready]=0,0,--({n_true}>1))")
     else:
         assert_never(book.kind)
-    columns["chosen"] = "IF([override]=0,[own],IF(INDEX([costs],[override])=0,[override],0))"
+    columns["chosen"] = "IF([override]=0,[own],IF(INDEX([costs],1,[override])=0,[override],0))"
     return columns
 
 

@@ -24,7 +24,7 @@ def condition_edit_columns() -> Columns:
         "signature": (
             'IF([is_condition]=1,[id]&"|"&[field_text]&"|"&[test]&"|"&[items]&"|"&[blank_cost],"")'
         ),
-        "is_new": (
+        "is_new": Array(
             "IF([is_condition]=1,--(SUMPRODUCT(EXACT(old_signature,[signature])*"
             "(old_limit=[limit]))=0),0)"
         ),
@@ -96,14 +96,16 @@ def _add_original_conditions(engine: EngineSheet, conditions: list[Line]) -> Non
         "id": [trim(line.id) for line in conditions],
         "signature": [_condition_signature(line) for line in conditions],
         "limit": [line.value if isinstance(line.value, float) else 0 for line in conditions],
-        "is_gone": "--(SUMPRODUCT(EXACT(line_signature,[signature])*(line_limit=[limit]))=0)",
+        "is_gone": Array(
+            "--(SUMPRODUCT(EXACT(line_signature,[signature])*(line_limit=[limit]))=0)"
+        ),
     }
     engine.add_table("old", len(conditions), columns)
 
 
 def _add_original_fields(engine: EngineSheet, fields: list[Column]) -> None:
     signatures = [_field_signature(column) for column in fields] or [""]
-    is_gone = 'IF([signature]="",0,--(SUMPRODUCT(--EXACT(field_signature,[signature]))=0))'
+    is_gone = Array('IF([signature]="",0,--(SUMPRODUCT(--EXACT(field_signature,[signature]))=0))')
     engine.add_table("oldfield", len(signatures), {"signature": signatures, "is_gone": is_gone})
 
 

@@ -27,7 +27,9 @@ def add_field_table(engine: EngineSheet, book: RuleBook, layout: Layout) -> None
         "signature": '[name]&"|"&[kind]&"|"&[known_text]&"|"&[pooled]&"|"&[unseen_text]',
         "used": "--(COUNTIF(line_field,[n])>0)",
         # The field has no kind, or is listed twice.
-        "is_wrong": 'IF([name]="",0,--OR([kind]="",SUMPRODUCT(--EXACT(field_name,[name]))>1))',
+        "is_wrong": Array(
+            'IF([name]="",0,--OR([kind]="",SUMPRODUCT(--EXACT(field_name,[name]))>1))'
+        ),
     }
     with_spellings = [column for column in fields_of(book) if column.spellings]
     if with_spellings:

@@ -6,7 +6,7 @@ from rulekit.export.excel.engine.tables import Array, Columns
 
 
 def rule_columns() -> Columns:
-    answer_row = f"MATCH(1,--EXACT(answers_key,{look_up('line', 'answer')}),0)"
+    answer_row = "MATCH(1,--EXACT(answers_key,[answer_key]),0)"
     is_reason_stale = f"{look_up('line', 'is_reason_stale', '0')}=1"
     stale_prefix = quote(_("(out of date) "))
     return {
@@ -14,6 +14,7 @@ def rule_columns() -> Columns:
         "line": "IFERROR(MATCH([n],line_rank,0),0)",
         "id": look_up("line", "id"),
         "tier": look_up("line", "tier", "0"),
+        "answer_key": look_up("line", "answer"),
         # The decision or outcome as the vocabulary spells it, however it was typed.
         "answer": Array(f'IFERROR(INDEX(answers_word,{answer_row}),"")'),
         "points": f"N({look_up('line', 'points')})",
