@@ -22,6 +22,7 @@ def build(
     keep: options.Keep = None,
     top: options.Top = None,
     categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
     holdout: options.Holdout = None,
     test: Annotated[Path | None, option("A file to use as the hold-out.", "FILE")] = None,
     split_by: options.SplitBy = None,

@@ -46,6 +46,7 @@ Bad = Annotated[Texts, option("The outcome's label for a bad loan; can be repeat
 Exclude = Annotated[Texts, option("Columns that the rules must not use.", "COL")]
 Keep = Annotated[Texts, option("Columns to use though they look like identifiers.", "COL")]
 Categorical = Annotated[Texts, option("Numeric columns that hold codes.", "COL")]
+Numeric = Annotated[Texts, option("Columns of numbers that look like codes, such as 01.", "COL")]
 Holdout = Annotated[Text, option("The share of rows to keep back [0.3], or 0.", "SHARE")]
 SplitBy = Annotated[Text, option("Keep back the latest rows by this date.", "COL")]
 Seed = Annotated[int | None, option("Seeds every random choice [0].", "N")]
@@ -74,7 +75,7 @@ Sheet = Annotated[Text, option("The sheet to read, by name or number.", "SHEET")
 Encoding = Annotated[Text, option("The file's encoding, if detected wrongly.", "NAME")]
 Delimiter = Annotated[Text, option("The file's separator, if detected wrongly.", "CHAR")]
 Decimal = Annotated[Text, option('The decimal mark, "." or ",".', "CHAR")]
-HeaderRow = Annotated[int | None, option("The row with the column names, from 1.", "N")]
+HeaderRow = Annotated[int | None, option("The row with the column names, from 1; 0 for none.", "N")]
 DateOrder = Annotated[Text, option("dmy or mdy, for dates such as 01/02/2025.", "ORDER")]
 
 _READ_OPTIONS = ("sheet", "encoding", "delimiter", "decimal", "header_row", "date_order")

@@ -22,6 +22,7 @@ def rank(
     exclude: options.Exclude = None,
     keep: options.Keep = None,
     categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
     special: options.Special = None,
     ordered: options.Ordered = None,
     weight: options.Weight = None,

@@ -26,6 +26,7 @@ def tune(
     keep: options.Keep = None,
     top: options.Top = None,
     categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
     monotone: options.Monotone = None,
     special: options.Special = None,
     ordered: options.Ordered = None,

@@ -9,6 +9,7 @@ from pandas.api import types
 from rulekit._utils.values import (
     NUMERAL,
     as_labels,
+    as_numbers,
     fold,
     has_number_dtype,
     is_number,
@@ -30,6 +31,18 @@ def infer_column(name: str, series: pd.Series, categorical: bool = False) -> Col
     if isinstance(series.dtype, pd.CategoricalDtype):
         return Column(name, "category", levels, ordered=bool(series.dtype.ordered))
     return Column(name, "category", sorted_levels(levels))
+
+
+def declared_numbers(name: str, series: pd.Series) -> pd.Series:
+    """Convert a column that the user named as numeric. Text that is no number is an error."""
+    numbers = as_numbers(series)
+    if numbers.text is not None:
+        row, stray = next(iter(series[numbers.text].items()))
+        raise RulekitError(
+            f'Row {row}, column "{name}": "{stray}" is not a number. Correct the cell, or do not '
+            "declare the column numeric."
+        )
+    return pd.Series(numbers.values, series.index, name=name)
 
 
 def _holds_numbers(name: str, series: pd.Series) -> bool:

@@ -26,6 +26,7 @@ class LearnOptions(TypedDict, total=False):
     keep: Columns
     top: Share
     categorical: Columns
+    numeric: Columns
     ordered: Mapping[str, Iterable[object]] | None
     special: Mapping[str, float | Iterable[float]] | None
     monotone: Mapping[str, str] | None

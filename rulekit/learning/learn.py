@@ -72,6 +72,8 @@ def learn(
         Use only the best columns: a count, a share under 1, or "20%".
     categorical
         Numeric columns that hold codes.
+    numeric
+        Columns of numbers that are stored as text, such as "01" and "02".
     ordered
         The levels of a category in their order, as {column: [levels]}.
     special

@@ -21,7 +21,7 @@ from rulekit._utils.weights import read_weights
 from rulekit.errors import RulekitError, quoted, suggestion, warn
 from rulekit.io.tables import is_date_column, kept_spellings
 from rulekit.learning import screening
-from rulekit.learning.infer_schema import infer_column, infer_target
+from rulekit.learning.infer_schema import declared_numbers, infer_column, infer_target
 from rulekit.learning.settings import Settings
 from rulekit.provenance import LeftOut
 from rulekit.schema import Column, Schema, Target
@@ -158,6 +158,8 @@ def _screen_columns(
         if name in settings.kept_out:
             left_out[name] = "protected" if name in settings.protected else "excluded"
             continue
+        if name in settings.numeric:
+            cells = declared_numbers(name, cells)
         is_always_kept = name in settings.always_kept
         is_code = name in settings.categorical or name in settings.ordered
         if not (is_code or is_always_kept) and is_date_column(cells):

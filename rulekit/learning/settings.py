@@ -55,6 +55,7 @@ _MANY_COLUMNS = (
     "fixed",
     "keep",
     "categorical",
+    "numeric",
     "ordered",
     "special",
     "monotone",
@@ -70,6 +71,8 @@ _CLASHING_SETTINGS = (
         ("keep", "ordered", "special", "monotone", "first_split"),
     ),
     *itertools.product(("target",), ("weight", "guide", "protected", "exposure")),
+    ("categorical", "numeric"),
+    ("ordered", "numeric"),
     ("categorical", "special"),
     ("ordered", "special"),
 )
@@ -116,6 +119,7 @@ class Settings(TreeSettings, Policy):
     purpose: str | None = None
     top: Annotated[float, BeforeValidator(_share_from_percent), Field(gt=0)] | None = None
     categorical: Names = ()
+    numeric: Names = ()
     ordered: Mapping[Text, Names] = field(default_factory=dict)
     special: Mapping[Text, Codes] = field(default_factory=dict)
     monotone: Mapping[Text, Direction] = field(default_factory=dict)

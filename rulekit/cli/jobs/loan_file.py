@@ -66,6 +66,7 @@ def _read_loans(options: BuildOptions) -> pd.DataFrame:
     return read_table(
         options.data,
         categorical=[*settings.categorical, *settings.ordered],
+        numeric=settings.numeric,
         dates=[name for name in {options.split_by, options.by} if name],
         exclude=settings.kept_out,
         **options.read_options,

@@ -74,6 +74,7 @@ def read_sample(
         optional={*optional_names, *dates, DRAWN_WEIGHT}.difference(used),
         dates=dates,
         strict=True,
+        drops_non_data=True,
     )
     return read_for_schema(path, wanted, ReadOptions(**read_options)).values
 
@@ -106,5 +107,6 @@ def read_for_books(
         numbers=weight,
         optional=[schema.target.name, *weight],
         dates=dates,
+        drops_non_data=True,
     )
     return (part.values for part in parts_for_schema(path, wanted, ReadOptions(**read_options)))

@@ -10,7 +10,7 @@ from rulekit.io.tables.number_columns import INTEGER, ParsedColumn
 MAX_CODES = 12  # more distinct numbers than this look like measurements
 _MAX_UNKNOWN_WORDS = 3  # up to this many distinct words among measurements mean "not known"
 _MAX_TYPO_SHARE = 0.05
-_MAX_QUANTITY_DIGITS = 15  # a float would round a longer number
+_LONG_INTEGER = "-?[0-9]{16,}"  # an account number or a hash, which a float would round
 
 # A band of values, such as "5+", "<1", "2-4" or "3 or more".
 _BAND = r"[0-9]+ ?\+|[<>≤≥]=? ?[0-9]+|[0-9]+ ?(?:-|–|to) ?[0-9]+|[0-9]+ (?:or|and) [a-z]+"
@@ -28,6 +28,8 @@ def holds_quantities(parsed: ParsedColumn, source: str) -> bool:
         if is_word.any():
             return False
         return bool(parsed.is_formula_error.any() or (cells.stripped == "").all())
+    if (cells.fullmatch(INTEGER) == is_number).all() and cells.fullmatch(_LONG_INTEGER).any():
+        return False
     has_only_bare_digits = (cells.fullmatch("[0-9]+") == is_number).all()
     if has_only_bare_digits and _holds_identifiers(parsed, is_word, source):
         return False
@@ -56,11 +58,22 @@ def may_be_mistyped_quantities(parsed: ParsedColumn) -> bool:
     return 0 < cells.count_rows(is_word) < cells.count_rows(is_number)
 
 
+def may_be_padded_quantities(parsed: ParsedColumn) -> bool:
+    """Tell whether padded numbers are unlike codes: they count from 0, or outgrow the padding."""
+    cells = parsed.cells
+    is_padded = cells.fullmatch("0[0-9]+")
+    if not is_padded.any() or not (parsed.is_number | cells.is_missing).all():
+        return False
+    widths = cells.stripped.str.len()
+    outgrows_padding = widths[parsed.is_number].max() > widths[is_padded].max()
+    return bool(outgrows_padding or cells.fullmatch("0+|[0-9]").any())
+
+
 def _holds_identifiers(parsed: ParsedColumn, is_word: Mask, source: str) -> bool:
-    """Recognise branch codes, postcodes and account numbers, where all numbers are bare digits."""
+    """Recognise branch codes and postcodes, where all numbers are bare digits."""
     cells, is_number = parsed.cells, parsed.is_number
     lengths = np.unique(cells.stripped[is_number].str.len())
-    if lengths[-1] > _MAX_QUANTITY_DIGITS or cells.fullmatch(_ZIP_PLUS_FOUR).any():
+    if cells.fullmatch(_ZIP_PLUS_FOUR).any():
         return True
     is_zero_padded = cells.fullmatch("0[0-9]+")
     if not is_zero_padded.any():
@@ -69,6 +82,7 @@ def _holds_identifiers(parsed: ParsedColumn, is_word: Mask, source: str) -> bool
         raise RulekitError(
             f"{cells.describe_first(source, is_zero_padded)} starts with a zero, like a code, but "
             f"the other {cells.count_rows(is_number) - 1:,} values look like numbers. "
-            f"Correct the cell, or pass {format_flag('--categorical', cells.column.name)}."
+            f"Correct the cell, or pass {format_flag('--categorical', cells.column.name)} or "
+            f"{format_flag('--numeric', cells.column.name)}."
         )
     return True

@@ -171,8 +171,9 @@ def _is_safely_parsed(column: pd.Series, *, blanked_marks: bool, knows_decimal: 
     """
     if not has_number_dtype(column):
         return column.dtype == bool or (is_text(column) and not blanked_marks)
-    largest = np.fmax.reduce(column.to_numpy())  # unlike np.nanmax, it is quiet if all are NaN
-    if largest >= EXACT_INTEGER_LIMIT:
+    values = column.to_numpy()
+    # Unlike np.nanmax, fmax is quiet if all are NaN.
+    if max(float(np.fmax.reduce(values)), -float(np.fmin.reduce(values))) >= EXACT_INTEGER_LIMIT:
         return False
     return knows_decimal or column.dtype == np.int64
 

@@ -32,7 +32,8 @@ _MONTH_NUMBERS = {
     for spelling in (name[:3], name[:4], name)
 }
 
-_ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+ ?(?:Z|[-+][0-9:]{2,5})?)?"
+_ZONE = r"(?:Z|[-+][0-9:]{2,5})"
+_ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+ ?" + _ZONE + "?)?"
 
 # The other formats are built from these pieces, and are matched against lower-case text.
 _YEAR_4 = r"(?P<year>\d{4})"
@@ -152,8 +153,12 @@ def _parse_cells(cells: DistinctCells, formats: list[re.Pattern[str]]) -> _Parse
     # Timestamps are all distinct and nearly always ISO, so those are parsed in bulk.
     is_iso = cells.fullmatch(_ISO)
     if is_iso.any():
-        stamps = pd.to_datetime(cells.stripped[is_iso], format="ISO8601", errors="coerce", utc=True)
-        day_first[is_iso] = stamps.dt.tz_localize(None).to_numpy(_DATE_DTYPE)
+        # A loan belongs to the day on which it was made where it was made, so the zone is ignored.
+        local_times = cells.stripped[is_iso].str.replace(
+            f"(:[0-9:.]+) ?{_ZONE}$", r"\1", regex=True
+        )
+        stamps = pd.to_datetime(local_times, format="ISO8601", errors="coerce")
+        day_first[is_iso] = stamps.to_numpy(_DATE_DTYPE)
     month_first = day_first.copy()
 
     unparsed = np.isnat(day_first)

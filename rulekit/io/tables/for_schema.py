@@ -60,6 +60,8 @@ class Wanted:
         optional: The names of the columns that may be absent.
         strict: Whether text among numbers is an error, outside the optional columns. Otherwise
             the text is kept, so that the book refers that row.
+        drops_non_data: Whether to leave out what looks like a total, a footnote or a caption.
+            Applicants keep every row, since a wrong guess would leave someone without an answer.
     """
 
     kinds: Sequence[Column]
@@ -68,11 +70,12 @@ class Wanted:
     dates: Collection[str] = ()
     optional: Collection[str] = ()
     strict: bool = False
+    drops_non_data: bool = False
 
 
 def read_for_schema(path: str | Path, wanted: Wanted, options: ReadOptions) -> FileTable:
     """Read a whole file, without guessing the kind of any column."""
-    grid = read_grid(path, options, keep_as_text=lambda _: True)
+    grid = read_grid(path, options, lambda _: True, drops_non_data=wanted.drops_non_data)
     converter = _SchemaConverter(wanted, options)
     table = converter.convert(grid)
     converter.report(grid.source)
@@ -83,7 +86,7 @@ def parts_for_schema(path: str | Path, wanted: Wanted, options: ReadOptions) -> 
     """Read a file as `read_for_schema` does, a part at a time. The index runs on across parts."""
     converter = _SchemaConverter(wanted, options, streamed_path=Path(path))
     source = str(path)
-    for grid in read_grid_parts(path, options):
+    for grid in read_grid_parts(path, options, drops_non_data=wanted.drops_non_data):
         source = grid.source
         yield converter.convert(grid)
     converter.report(source)

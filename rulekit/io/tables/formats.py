@@ -27,7 +27,13 @@ _ZIP_MAGIC = b"PK\x03\x04"  # xlsx and ods
 _OLE_MAGIC = b"\xd0\xcf\x11\xe0"  # xls
 
 
-def read_grid(path: str | Path, options: ReadOptions, keep_as_text: Callable[[str], bool]) -> Grid:
+def read_grid(
+    path: str | Path,
+    options: ReadOptions,
+    keep_as_text: Callable[[str], bool],
+    *,
+    drops_non_data: bool = True,
+) -> Grid:
     """Read a whole file of any supported format.
 
     In a text file, a column is not parsed as numbers if `keep_as_text` is true of its header.
@@ -46,7 +52,9 @@ def read_grid(path: str | Path, options: ReadOptions, keep_as_text: Callable[[st
         assert_never(file_format)
 
 
-def read_grid_parts(path: str | Path, options: ReadOptions) -> Iterator[Grid]:
+def read_grid_parts(
+    path: str | Path, options: ReadOptions, *, drops_non_data: bool = True
+) -> Iterator[Grid]:
     """Read CSV and Parquet in parts, and any other format as one part. All text stays text."""
     path = Path(path).expanduser()
     with _translate_os_errors(path):

@@ -38,6 +38,7 @@ class Grid:
         arrow_table: A Parquet file's Arrow table, since pandas cannot keep all of its types.
         labels: The words that a statistics package stores for a column, by its header.
         value_labels: The words that it stores for a column's values, by header and then by value.
+        coded_columns: The headers of the columns whose numbers the file declares to be codes.
     """
 
     source: str
@@ -48,6 +49,7 @@ class Grid:
     arrow_table: Any = None
     labels: Mapping[str, str] = field(default_factory=dict)
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    coded_columns: frozenset[str] = frozenset()
 
     def column(self, position: int, name: str) -> pd.Series:
         return self.body.iloc[:, position].rename(name)

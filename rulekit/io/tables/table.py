@@ -11,7 +11,12 @@ from pandas.api import types
 
 from rulekit._utils.values import as_numbers, fold, has_number_dtype, matched_names
 from rulekit.errors import RulekitError, quoted, warn
-from rulekit.io.tables.code_detection import MAX_CODES, holds_quantities, may_be_mistyped_quantities
+from rulekit.io.tables.code_detection import (
+    MAX_CODES,
+    holds_quantities,
+    may_be_mistyped_quantities,
+    may_be_padded_quantities,
+)
 from rulekit.io.tables.dates import is_date_column, read_dates
 from rulekit.io.tables.formats import read_grid
 from rulekit.io.tables.grid import DistinctCells, Grid, format_flag, is_text
@@ -41,6 +46,7 @@ def read_table(
     header_row: int | None = None,
     date_order: str | None = None,
     categorical: Iterable[str] = (),
+    numeric: Iterable[str] = (),
     dates: Iterable[str] = (),
     exclude: Iterable[str] = (),
 ) -> pd.DataFrame:
@@ -48,18 +54,19 @@ def read_table(
 
         loans = read_table("loans.csv", categorical=["branch"], dates=["opened"])
 
-    The file may be CSV or other delimited text (gzipped or not), xlsx, xls, ods, sas7bdat, xpt or
-    Parquet. Whatever is left out or respelt gives a `RulekitWarning`, and what cannot be read
-    without guessing raises `RulekitError`.
+    The file may be CSV or other delimited text (gzipped or not), xlsx, xls, ods, Parquet, SAS,
+    Stata, SPSS or ARFF, or a zip of one of these. Whatever is left out or respelt gives a
+    `RulekitWarning`, and what cannot be read without guessing raises `RulekitError`.
 
     Args:
         sheet: A sheet's name, or its number from 1. Needed if several sheets hold tables.
         encoding: A text file's encoding, if it is detected wrongly.
         delimiter: A text file's separator, if it is detected wrongly.
         decimal: "." or ",". Needed if the file does not show what 1,234 means.
-        header_row: The row that names the columns, counted from 1.
+        header_row: The row that names the columns, counted from 1, or 0 if none does.
         date_order: "dmy" or "mdy", for dates such as 01/02/2025.
         categorical: Columns that stay text even if they look like numbers.
+        numeric: Columns that are numbers even if they look like codes, as 01 and 02 do.
         dates: Columns that must be read as dates.
         exclude: Columns that will not be used. They are returned, and their faults are ignored.
     """
@@ -78,6 +85,10 @@ def read_table(
         text_names.update(map(fold, [name, *name.split(",")]))
     grid = read_grid(path, options, keep_as_text=lambda header: fold(header) in text_names)
     category_positions = _find_positions(grid, categorical, "for --categorical")
+    number_positions = _find_positions(grid, _as_list(numeric), "for --numeric")
+    if both := number_positions & category_positions:
+        name = column_names(grid)[min(both)]
+        raise RulekitError(f'Column "{name}" cannot be both numeric and categorical.')
     date_positions = _find_positions(grid, dates, "to take dates from")
     excluded_positions = _find_positions(grid, exclude, "for --exclude")
 
@@ -90,7 +101,9 @@ def read_table(
         elif position in excluded_positions:
             columns[name] = converter.infer_quietly(column, as_text=position in category_positions)
             continue
-        elif position in category_positions:
+        elif position in number_positions:
+            columns[name] = converter.to_numbers(column)
+        elif position in category_positions or grid.headers[position] in grid.coded_columns:
             columns[name] = converter.to_category(column)
         else:
             columns[name] = converter.infer(column)
@@ -138,6 +151,7 @@ class _ColumnConverter:
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     with_formula_errors: list[ParsedColumn] = field(default_factory=list)
     mixed_column_names: list[str] = field(default_factory=list)
+    padded_column_names: list[str] = field(default_factory=list)
 
     def infer(self, column: pd.Series) -> pd.Series:
         """Convert a column to the first kind that fits: numbers, booleans, dates or text."""
@@ -169,6 +183,10 @@ class _ColumnConverter:
             levels = merge_spellings(cells)
         return self._to_text(cells, levels)
 
+    def to_numbers(self, column: pd.Series) -> pd.Series:
+        cells = DistinctCells.from_column(column)
+        return self._read_numbers(ParsedColumn.from_cells(cells, self.grid.delimiter))
+
     def to_dates(self, column: pd.Series) -> pd.Series:
         if types.is_datetime64_any_dtype(column.dtype):
             return column
@@ -186,6 +204,11 @@ class _ColumnConverter:
                 f"{source}: numbers are mixed with other text in {names}, "
                 "so they were read as categories. If they are amounts, correct the other cells."
             )
+        if padded := self.padded_column_names:
+            warn(
+                f"{source}: numbers start with a zero in {quoted(padded, 3)}, so they were read as "
+                f"codes. If they are quantities, pass {format_flag('--numeric', padded[0])}."
+            )
 
     def _try_numbers(self, cells: DistinctCells) -> pd.Series | None:
         if not may_hold_numbers(cells):
@@ -195,8 +218,13 @@ class _ColumnConverter:
         if not holds_quantities(parsed, self.grid.source):
             if may_be_mistyped_quantities(parsed):
                 self.mixed_column_names.append(name)
+            elif may_be_padded_quantities(parsed):
+                self.padded_column_names.append(name)
             return None
         extra_remedy = f", or pass {format_flag('--categorical', name)}"
+        return self._read_numbers(parsed, extra_remedy)
+
+    def _read_numbers(self, parsed: ParsedColumn, extra_remedy: str = "") -> pd.Series:
         values = read_numbers_strictly(parsed, self.grid, self.options.decimal, extra_remedy)
         if parsed.is_formula_error.any():
             self.with_formula_errors.append(parsed)
@@ -233,7 +261,7 @@ def _normalise_stored_numbers(column: pd.Series) -> pd.Series:
     """Convert a column that has a number dtype already to int64, float64 or, if need be, text."""
     if column.dtype == np.int64:
         return column
-    if types.is_integer_dtype(column.dtype) and (column >= EXACT_INTEGER_LIMIT).any():
+    if types.is_integer_dtype(column.dtype) and (column.abs() >= EXACT_INTEGER_LIMIT).any():
         # These are account numbers or the like, which a float would round.
         cells = DistinctCells.from_column(column)
         return cells.expand_text(cells.raw)

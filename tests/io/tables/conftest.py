@@ -10,7 +10,7 @@ from rulekit.errors import RulekitWarning
 @pytest.fixture(autouse=True)
 def _no_unexpected_warning():
     with warnings.catch_warnings():
-        warnings.filterwarnings("error", "(?!.*every dash)", RulekitWarning)
+        warnings.filterwarnings("error", "(?!.*(every dash|suspiciously))", RulekitWarning)
         yield
 
 
