@@ -1,10 +1,11 @@
 """This module records how a book was made: its settings, its data and the columns left out."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -67,9 +68,17 @@ class Provenance:
     holdout: HoldoutRecipe | None = None
     guide: GuideRecord | None = None
     edited: bool = False
-    # The guide itself, for `evaluate` in the same process. It is never saved.
+    # The guide itself, for `evaluate` in the same process. It is never saved or pickled.
     live_guide: Any = field(default=None, compare=False, repr=False)
     rulekit_version: str = field(default_factory=lambda: __version__)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A guide can hold training rows, which a book that is passed on must not."""
+        return {name: value for name, value in vars(self).items() if name != "live_guide"}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy stays in this process, so it shares the guide."""
+        return replace(self, **copy.deepcopy(self.__getstate__(), memo))
 
 
 def fingerprint(

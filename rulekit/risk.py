@@ -16,6 +16,14 @@ _DECLINE_ODDS_MULTIPLE = 3
 _ROUNDING_TOLERANCE = 1e-9
 
 
+@dataclass(frozen=True)
+class Payoff:
+    """What a good loan earns and a bad one costs, from which profits are worked out."""
+
+    gain: Annotated[float, Field(gt=0, le=1e15)]
+    loss: Annotated[float, Field(gt=0, le=1e15)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Policy:
     """The business goals that cut-offs are chosen to meet. `set_cutoffs` describes the fields."""
@@ -31,6 +39,10 @@ class Policy:
             raise RulekitError("Profit needs both gain, on a good loan, and loss, on a bad one.")
         if (self.approval_rate or 0) + (self.refer_rate or 0) > 1 + _ROUNDING_TOLERANCE:
             raise RulekitError("approval_rate and refer_rate add up to more than everyone.")
+
+    @property
+    def payoff(self) -> Payoff | None:
+        return Payoff(self.gain, self.loss) if self.gain and self.loss else None
 
 
 @dataclass(frozen=True)

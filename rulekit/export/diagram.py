@@ -4,13 +4,14 @@ Each row has its condition on the left. A row that ends on a rule also has a lea
 box with the rule's id, answer, rate and share. Lengths are in points, and y falls down the page.
 """
 
-import contextlib
+import functools
 import html
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import tempfile
+import threading
+from collections.abc import Sequence
 
 import graphviz
 import pygraphviz
@@ -49,6 +50,8 @@ _POINTS_PER_INCH = 72
 _PNG_DPI = 192
 _MAX_PNG_HEIGHT = 12_000  # in pixels
 
+_GRAPHVIZ_LOCK = threading.Lock()  # Graphviz keeps its state in globals
+
 
 def render_diagram(book: RuleBook, suffix: str, linked: bool = False) -> bytes:
     """Draw the book in the format that `suffix` names.
@@ -59,12 +62,15 @@ def render_diagram(book: RuleBook, suffix: str, linked: bool = False) -> bytes:
         layout = _Layout(book, linked)
     if suffix == ".dot":
         return str(layout.graph.source).encode()
-    graph = pygraphviz.AGraph(string=layout.graph.source)
-    if suffix == ".png":
-        graph.graph_attr["dpi"] = min(_PNG_DPI, _MAX_PNG_HEIGHT * _POINTS_PER_INCH // layout.height)
-    with _silence_stderr():
+    with _GRAPHVIZ_LOCK:
+        _load_fonts()
+        graph = pygraphviz.AGraph(string=layout.graph.source)
+        if suffix == ".png":
+            most_dpi = _MAX_PNG_HEIGHT * _POINTS_PER_INCH // layout.height
+            graph.graph_attr["dpi"] = min(_PNG_DPI, most_dpi)
         # The "nop2" engine keeps the positions that it is given.
         picture = bytes(graph.draw(format=suffix.removeprefix("."), prog="nop2"))
+        graph.close()
     if suffix == ".svg":
         # A browser would show the internal names of nodes and edges as tooltips.
         return re.sub(rb"(?s)<title>.*?</title>\n|<!--.*?-->\n", b"", picture)
@@ -250,17 +256,22 @@ def _polyline(points: Sequence[tuple[float, float]]) -> str:
     return " ".join([coordinates[0], *segments])
 
 
-@contextlib.contextmanager
-def _silence_stderr() -> Iterator[None]:
-    """Discard what C libraries write to standard error, which is file descriptor 2.
+@functools.cache
+def _load_fonts() -> None:
+    """Have Graphviz read the system's font settings, which it does once in a process.
 
-    The fontconfig that comes with Graphviz complains, harmlessly, of newer systems' font settings.
+    Its fontconfig complains, harmlessly, of newer systems' settings, straight to file descriptor 2.
+    Those lines are dropped, and whatever else is written there in that moment is passed on.
     """
-    original_stderr = os.dup(2)
     try:
-        with Path(os.devnull).open("wb") as null_device:
-            os.dup2(null_device.fileno(), 2)
-        yield
-    finally:
-        os.dup2(original_stderr, 2)
-        os.close(original_stderr)
+        stderr = os.fdopen(os.dup(2), "wb")
+    except OSError:  # a program with no console has no standard error
+        return
+    with stderr, tempfile.TemporaryFile() as captured:
+        os.dup2(captured.fileno(), 2)
+        try:
+            pygraphviz.AGraph(string='graph { a [pos="0,0"] }').draw(format="svg", prog="nop2")
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            captured.seek(0)
+            stderr.writelines(line for line in captured if not line.startswith(b"Fontconfig "))

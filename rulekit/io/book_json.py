@@ -16,6 +16,9 @@ from rulekit.rules import RuleBook
 
 FORMAT = "rulekit-book"
 FORMAT_VERSION = 2
+_NOT_A_BOOK = (
+    "This is not a rulekit book. Name a book.json or a rulebook.xlsx, which `rulekit build` writes."
+)
 _MAX_BYTES = 200_000_000
 _LINE_WIDTH = 100
 _MAX_WRITTEN_AS_INT = 1e15  # a whole float below this is written without ".0"
@@ -70,7 +73,7 @@ def to_json(book: RuleBook) -> str:
 def from_json(text: str | bytes) -> RuleBook:
     document = _parse_strictly(text)
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
-        raise RulekitError("This is not a rulekit book. `rulekit build` writes one as book.json.")
+        raise RulekitError(_NOT_A_BOOK)
     _check_version(document.pop("format_version", None))
     try:
         _decode_conditions(document)
@@ -85,8 +88,16 @@ def _parse_strictly(text: str | bytes) -> Any:
         # Python parses NaN, infinities and lone surrogates, but refuses to write them again.
         json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError) as error:
+        if not _starts_like_a_book(text):
+            raise RulekitError(_NOT_A_BOOK) from error
         raise _damaged_error(f"It is not valid JSON: {error}.") from error
     return document
+
+
+def _starts_like_a_book(text: str | bytes) -> bool:
+    """Tell a book that was cut short or mistyped from a file that never was one."""
+    content = text.encode(errors="replace") if isinstance(text, str) else text
+    return FORMAT.encode() in content or content.lstrip().startswith(b"{")
 
 
 def _check_version(version: object) -> None:
@@ -173,7 +184,8 @@ def _to_json_types(value: Any) -> Any:
         return {
             field.name: _to_json_types(getattr(value, field.name))
             for field in dataclasses.fields(value)
-            if field.compare and getattr(value, field.name) != field.default
+            if field.metadata.get("saved", field.compare)
+            and getattr(value, field.name) != field.default
         }
     if isinstance(value, Mapping):
         return {key: _to_json_types(item) for key, item in value.items()}

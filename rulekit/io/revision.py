@@ -69,6 +69,7 @@ def revise(old: RuleBook, draft: RuleBook) -> RuleBook:
         samples=carried_samples(old, draft),
         tree=old.tree if has_same_paths else (),
         cutoffs=old.cutoffs if is_same_but_for_overrides else None,
+        earlier_payoff=old.earlier_payoff if is_same_but_for_overrides else old.payoff,
         signoff=signoff,
         retired=(*old.retired, *deleted_ids),
         provenance=replace(old.provenance, edited=old.provenance.edited or is_changed),

@@ -15,7 +15,7 @@ from rulekit.io.revision import APPROVAL_FIELDS, carried_samples
 from rulekit.model.book import is_current
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
-from rulekit.risk import Cutoffs, Policy
+from rulekit.risk import Cutoffs, Payoff, Policy
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.reasons import in_words_of
 
@@ -36,7 +36,8 @@ def set_cutoffs(
     It approves the share nearest to `approval_rate`, or else what earns most with `gain` on a good
     loan and `loss` on a bad one, or else as many as it can. The bad rate among approvals stays
     within `max_bad_rate`. It then refers the share nearest to `refer_rate`, and declines the rest.
-    If the book was learned with `exposure`, gain and loss are shares of that column.
+    If the book was learned with `exposure`, gain and loss are shares of that column. A gain and
+    loss that were given before still give the book's profits, but choose no cut-off.
     """
     given: dict[str, Any] = {
         "approval_rate": approval_rate,
@@ -60,7 +61,7 @@ def with_policy(book: RuleBook, policy: Policy) -> RuleBook:
         )
     if sample is None or not is_current(book, sample) or book.awaiting_risk:
         raise RulekitError("Count the edited rules first, with `rulekit check --data`.")
-    table = strategy(book, sample, policy)
+    table = strategy(book, sample, policy.payoff)
     if table.empty:
         raise RulekitError("No counted row reaches the rules, so there is no cut-off to choose.")
 
@@ -73,10 +74,11 @@ def with_policy(book: RuleBook, policy: Policy) -> RuleBook:
         decline = current.decline
     else:
         decline = kind_of(book).next_risk_above(book, approve)
+    book = replace(book, earlier_payoff=None if policy.payoff else book.payoff)
     return _apply_cutoffs(book, Cutoffs(approve, decline, policy=policy))
 
 
-def strategy(book: RuleBook, sample: Sample, policy: Policy | None) -> pd.DataFrame:
+def strategy(book: RuleBook, sample: Sample, payoff: Payoff | None) -> pd.DataFrame:
     """Tabulate, for each risk, what approving all up to it would give. Overrides stay as set."""
     kind = kind_of(book)
     by_risk: dict[float, list[Counts]] = {}
@@ -95,13 +97,13 @@ def strategy(book: RuleBook, sample: Sample, policy: Policy | None) -> pd.DataFr
         }
         if kind.has_score:
             record["score"] = round(scale_of(book).score_at(risk))
-        if policy and policy.gain:
-            record["profit"] = profit(book, approved, policy) / sample.total.weight
+        if payoff:
+            record["profit"] = profit(book, approved, payoff) / sample.total.weight
         records.append(record)
     return pd.DataFrame(records)
 
 
-def profit(book: RuleBook, approved: Counts, policy: Policy) -> float:
+def profit(book: RuleBook, approved: Counts, payoff: Payoff) -> float:
     """Give what the approved rows earn, or NaN if they lacked the book's column of exposure."""
     if not approved.weight:
         return 0.0
@@ -109,7 +111,7 @@ def profit(book: RuleBook, approved: Counts, policy: Policy) -> float:
     if not sizes:
         return math.nan
     good, bad = sizes
-    return good * (policy.gain or 0) - bad * (policy.loss or 0)
+    return good * payoff.gain - bad * payoff.loss
 
 
 def _highest_approved_risk(table: pd.DataFrame, policy: Policy, current: Cutoffs) -> float:

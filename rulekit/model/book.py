@@ -14,7 +14,7 @@ from rulekit.counts import RECOUNT, TRAIN, Sample
 from rulekit.nodes import Tree
 from rulekit.profiles import Profile
 from rulekit.provenance import Provenance
-from rulekit.risk import Cutoffs
+from rulekit.risk import Cutoffs, Payoff
 from rulekit.scale import Scale
 from rulekit.schema import Decision, Label, Schema
 
@@ -57,7 +57,9 @@ class Book:
 
     `samples` holds the counts on each table to which the book was applied, by the sample's name.
     `retired` ids belonged to deleted rules, and are never used again. `profiles` hold the spread
-    of each used column in training, for `monitor`.
+    of each used column in training, for `monitor`. `title` heads the report and the workbook, and
+    books that differ only in it are equal. `earlier_payoff` keeps the gain and loss of cut-offs
+    that have since been replaced or edited away.
     """
 
     schema: Schema
@@ -65,10 +67,12 @@ class Book:
     default: Rule
     _: KW_ONLY
     kind: Kind = "tree"
+    title: str = field(default="", compare=False, metadata={"saved": True})
     overrides: tuple[Rule, ...] = ()
     bands: tuple[Band, ...] = ()
     scale: Scale | None = None
     cutoffs: Cutoffs | None = None
+    earlier_payoff: Payoff | None = None
     signoff: Mapping[str, str] = field(default_factory=dict)
     retired: tuple[str, ...] = ()
     samples: Mapping[str, Sample] = field(default_factory=dict)
@@ -95,6 +99,12 @@ class Book:
     def has_bad_rates(self) -> bool:
         """A book that follows a guide with no outcomes has decisions, but no bad rates."""
         return self.has_decisions and self.schema.target.is_observed
+
+    @property
+    def payoff(self) -> Payoff | None:
+        """The gain and loss that were last given."""
+        policy = self.cutoffs.policy if self.cutoffs else None
+        return (policy.payoff if policy else None) or self.earlier_payoff
 
     @property
     def awaiting_risk(self) -> tuple[str, ...]:

@@ -103,9 +103,8 @@ class Evaluation:
         """What approving everyone up to each possible cut-off would give, in each sample."""
         book, frames = self.book, []
         samples = self.current if book.has_decisions else {}
-        policy = book.cutoffs.policy if book.cutoffs else None
         for name, sample in samples.items():
-            frame = strategy(book, sample, policy)
+            frame = strategy(book, sample, book.payoff)
             if len(frame):
                 frame.insert(0, "sample", name)
                 gap = frame["approval_rate"] - compute_metrics(book, sample).approval_rate
@@ -233,6 +232,11 @@ class Evaluation:
 
     def _repr_html_(self) -> str:
         return self.metrics.to_html(float_format="{:.3f}".format)
+
+
+def with_title(result: Evaluation, title: str | None) -> Evaluation:
+    """Store `title` in the book, so that it is saved with it. None keeps the book's own."""
+    return result if title is None else replace(result, book=replace(result.book, title=title))
 
 
 def as_evaluation(source: RuleBook | Evaluation, lang: str | None = None) -> Evaluation:

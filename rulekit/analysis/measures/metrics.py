@@ -100,10 +100,9 @@ def _decision_rates(by_decision: dict[Decision, Counts], total: Counts) -> Metri
 
 
 def _profit_per_applicant(book: RuleBook, approved: Counts, total: Counts) -> float:
-    policy = book.cutoffs.policy if book.cutoffs else None
-    if not (policy and policy.gain):
+    if book.payoff is None:
         return math.nan
-    return profit(book, approved, policy) / total.weight
+    return profit(book, approved, book.payoff) / total.weight
 
 
 def counts_by_decision(book: RuleBook, sample: Sample) -> dict[Decision, Counts]:

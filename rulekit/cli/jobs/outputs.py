@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from rulekit import export
 from rulekit._utils.files import write_files
-from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.analysis.evaluation.result import Evaluation, with_title
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Page
 from rulekit.io.book_json import save, to_json
@@ -21,6 +21,7 @@ def render_book_files(
     from rulekit.export.excel.workbook import render_workbook
     from rulekit.export.html import render_report
 
+    result = with_title(result, title)
     return {
         folder / "book.json": to_json(result.book).encode(),
         folder / "report.html": render_report(result, title, template),

@@ -10,7 +10,7 @@ from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
 
 from rulekit._utils.language import _, use_language
-from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.analysis.evaluation.result import Evaluation, with_title
 from rulekit.export.blocks import Block, Bullets, Section, Table
 from rulekit.export.diagram import render_diagram
 from rulekit.export.excel import calculators, editing, rule_sheets
@@ -35,12 +35,12 @@ _SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
 
 def render_workbook(result: Evaluation, title: str | None) -> bytes:
     with use_language(result.book.lang):
-        return as_bytes(_build_workbook(result, title))
+        return as_bytes(_build_workbook(with_title(result, title)))
 
 
-def _build_workbook(result: Evaluation, title: str | None) -> Workbook:
+def _build_workbook(result: Evaluation) -> Workbook:
     book = result.book
-    page = report_page(result, title)
+    page = report_page(result, title=None)
     words = vocabulary(book)
     is_live = len(book.all_rules) <= MOST_LIVE_RULES and len(fields_of(book)) <= MOST_LIVE_FIELDS
     sections = {section.id: section for section in page.sections if section.on_paper}

@@ -14,7 +14,7 @@ from rulekit.export.pages.samples import sample_lines
 from rulekit.export.palette import STRONG
 from rulekit.model.figures import later_sample
 from rulekit.model.kinds import kind_of
-from rulekit.risk import Policy
+from rulekit.risk import Payoff, Policy
 from rulekit.rules import RuleBook
 from rulekit.text.listing import sample_name
 
@@ -32,6 +32,10 @@ def cutoffs_section(result: Evaluation) -> Section:
     if book.main_sample in set(strategy["sample"]):
         if note := cutoffs_note(book):
             blocks.append(note)
+        if book.earlier_payoff:  # no aim of the cut-offs states it
+            gain, loss = _gain_and_loss(book.earlier_payoff, book.schema.exposure)
+            message = _("Profit assumes that a good loan gains {gain}, and a bad one loses {loss}.")
+            blocks.append(message.format(gain=gain, loss=loss))
         if book.has_bad_rates:
             for metric in ("approved_bad_rate", "profit"):
                 if metric in strategy:
@@ -69,10 +73,8 @@ def cutoffs_note(book: RuleBook) -> str:
 def _describe_aims(policy: Policy, exposure: str | None) -> Iterator[str]:
     if policy.approval_rate is not None:
         yield _("an approval rate near {share}", share=percent(policy.approval_rate))
-    elif policy.gain and policy.loss:
-        gain, loss = number(policy.gain), number(policy.loss)
-        if exposure:
-            gain, loss = f"{gain} × {exposure}", f"{loss} × {exposure}"
+    elif policy.payoff:
+        gain, loss = _gain_and_loss(policy.payoff, exposure)
         yield _(
             "the most profit (a good loan gains {gain}, a bad one loses {loss})",
             gain=gain,
@@ -82,6 +84,11 @@ def _describe_aims(policy: Policy, exposure: str | None) -> Iterator[str]:
         yield _("a bad rate among approvals of at most {share}", share=percent(policy.max_bad_rate))
     if policy.refer_rate is not None:
         yield _("a share referred near {share}", share=percent(policy.refer_rate))
+
+
+def _gain_and_loss(payoff: Payoff, exposure: str | None) -> tuple[str, str]:
+    unit = f" × {exposure}" if exposure else ""
+    return number(payoff.gain) + unit, number(payoff.loss) + unit
 
 
 def profit_decimals(result: Evaluation) -> int:

@@ -45,7 +45,7 @@ def report_page(result: Evaluation, title: str | None) -> Page:
     if agreement := _guide_agreement(result):
         finding += f" {agreement}"
     return Page(
-        title=title or _("Rule book for {target}", target=book.schema.target.name),
+        title=title or book.title or _("Rule book for {target}", target=book.schema.target.name),
         subtitle=_subtitle(book),
         finding=finding,
         headlines=_headlines(result),
