@@ -10,12 +10,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from pydantic import ConfigDict, with_config
 
 from rulekit._utils.values import Cells, Floats, Labels, Mask, Numbers
 from rulekit.errors import RulekitError
 from rulekit.schema import Column
 
 
+# The validation of a book refuses infinities, which are an interval's open ends.
+@with_config(ConfigDict(allow_inf_nan=True, revalidate_instances="never"))
 @dataclass(frozen=True)
 class Interval:
     """A condition that is true for the numbers from `low` to `high`, and for the listed `codes`.

@@ -50,13 +50,15 @@ class Cutoffs:
     """Risks at or under `approve` are approved, and at or over `decline` are declined.
 
     Risks between the two are referred. `starting` marks default values, which follow from the
-    portfolio's bad rate and were not chosen by the user.
+    portfolio's bad rate and were not chosen by the user. `chosen_on` names the sample on which
+    a policy's cut-offs were chosen, if that is known.
     """
 
     approve: float
     decline: float
     starting: bool = False
     policy: Policy | None = None
+    chosen_on: str | None = None
 
     @classmethod
     def starting_values(cls, portfolio_rate: float) -> Self:

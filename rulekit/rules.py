@@ -12,10 +12,11 @@ from rulekit._utils.language import use_language
 from rulekit._utils.values import is_spark
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.model.book import Band, Book, Rule
+from rulekit.model.book import Band, Book, Rule, content_digest
 from rulekit.model.figures import figures_of
-from rulekit.model.integrity import check_book
+from rulekit.model.integrity import check_book, typed_fields
 from rulekit.model.kinds import kind_of
+from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
 from rulekit.scoring.adverse_reasons import reason_columns
 from rulekit.scoring.deciding import as_frame, decide
 from rulekit.scoring.plan import DecisionPlan, compile_plan
@@ -53,7 +54,23 @@ class RuleBook(Book):
     """
 
     def __post_init__(self) -> None:
+        own_signature = self.signoff.signature if isinstance(self.signoff, Signoff) else None
+        vars(self).update(typed_fields(self))
         check_book(self)
+        self._bind_signoff(own_signature or self.signature)
+
+    def _bind_signoff(self, earlier: Signature | None) -> None:
+        """Bind new approvals to this content, and drop any that were given for other content."""
+        signoff, has_lapsed = Signoff(self.signoff), self.signoff_lapsed
+        if approvals := approvals_in(signoff):
+            content = content_digest(self)
+            has_lapsed = bool(earlier and earlier.covers(signoff) and earlier.content != content)
+            if has_lapsed:
+                warn("The book has changed since it was signed, so its sign-off was dropped.")
+                signoff = Signoff(without_approvals(signoff))
+            else:
+                signoff.signature = Signature(approvals, content)
+        vars(self).update(signoff=signoff, signature=signoff.signature, signoff_lapsed=has_lapsed)
 
     @classmethod
     def from_tree(
@@ -132,6 +149,11 @@ class RuleBook(Book):
     def __getstate__(self) -> dict[str, Any]:
         """The plan stays out of pickles, so that a later release is free to change it."""
         return {name: value for name, value in vars(self).items() if name != "plan"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of format 1 has a plain dict for its sign-off, and no signature."""
+        vars(self).update(state)
+        self._bind_signoff(self.signature)
 
     def __str__(self) -> str:
         with use_language(self.lang):

@@ -39,6 +39,11 @@
     filter();
   }
 
+  function restoreOrder() {
+    headings.forEach((each) => (each.ariaSort = null));
+    table.tBodies[0].append(...rows);
+  }
+
   for (const heading of headings) {
     // Not a button element, which Chromium drops from the headers that it repeats in print.
     heading.tabIndex = 0;
@@ -51,4 +56,6 @@
   // A leaf's link needs its row, and a printed book needs every rule.
   document.getElementById("diagram")?.addEventListener("click", showAll);
   window.addEventListener("beforeprint", showAll);
+  // On paper nothing shows that the rules were sorted, and their order may be what decides.
+  window.addEventListener("beforeprint", restoreOrder);
 })();

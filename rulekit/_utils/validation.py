@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -48,7 +49,13 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
 
     TypeAdapter takes no config for a dataclass, but the dataclass inherits that of the tuple.
     """
-    return TypeAdapter(tuple[shape], config=ConfigDict(extra="forbid", allow_inf_nan=False))
+    config = ConfigDict(
+        extra="forbid",
+        allow_inf_nan=False,
+        revalidate_instances="always",
+        str_max_length=sys.maxsize,  # with any limit, pydantic refuses text that is not Unicode
+    )
+    return TypeAdapter(tuple[shape], config=config)
 
 
 def _to_rulekit_error(error: ValidationError, noun: str) -> RulekitError:

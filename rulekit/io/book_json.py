@@ -12,6 +12,7 @@ from rulekit._utils.files import write_files
 from rulekit._utils.validation import validated
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import RulekitError, file_error
+from rulekit.model.book import Book
 from rulekit.rules import RuleBook
 
 FORMAT = "rulekit-book"
@@ -77,7 +78,7 @@ def from_json(text: str | bytes) -> RuleBook:
     _check_version(document.pop("format_version", None))
     try:
         _decode_conditions(document)
-        return validated(RuleBook, document, "field")
+        return RuleBook(**vars(validated(Book, document, "field")))
     except RulekitError as error:
         raise _damaged_error(str(error)) from error
 

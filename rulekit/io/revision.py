@@ -1,6 +1,6 @@
 """This module works out what an edit leaves true of a book: its counts, tree and sign-off."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,15 +8,15 @@ from rulekit._utils.language import use_language
 from rulekit.conditions import Condition
 from rulekit.counts import Sample, add_up
 from rulekit.errors import warn
+from rulekit.model.book import content_digest
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import band_positions
 from rulekit.model.regions import Region, Space, meet
+from rulekit.model.signoff import approvals_in, without_approvals
 from rulekit.rules import Rule, RuleBook
 from rulekit.scale import Scale
 from rulekit.schema import Column
 from rulekit.text.reasons import reworded_default
-
-APPROVAL_FIELDS = ("reviewed_by", "approved_by", "approved_on")
 
 # A rule's conditions, each with its column, whose levels and codes also decide whom it matches.
 _Criteria = frozenset[tuple[Condition, Column]]
@@ -42,23 +42,23 @@ class _Reach(NamedTuple):
     adds_points: bool
 
 
-def revise(old: RuleBook, draft: RuleBook) -> RuleBook:
+def revise(old: RuleBook, draft: RuleBook, signoff: Mapping[str, str]) -> RuleBook:
     """Complete an edited book with whatever still holds of the book that it was edited from.
 
-    `draft` has the new schema, rules and sign-off, and no counts or tree.
+    `draft` has the new schema and rules, and no counts, tree or sign-off.
     """
     old_logic, new_logic = _decision_logic(old), _decision_logic(draft)
     is_changed = old_logic != new_logic
     is_same_but_for_overrides = old_logic._replace(overrides=new_logic.overrides) == new_logic
     has_same_paths = _criteria_by_rule(old) == _criteria_by_rule(draft)
-    signoff = dict(draft.signoff)
-    if is_changed and any(field in signoff for field in APPROVAL_FIELDS):
+    has_lapsed = old.signoff_lapsed
+    if approvals_in(signoff) and content_digest(old) != content_digest(draft):
         # Nothing shows whether an edit came before the signature or after it.
         warn(
             "The rules in this workbook were edited, so its sign-off was dropped. Sign the fresh "
             "workbook that `rulekit check --out` writes."
         )
-        signoff = {name: value for name, value in signoff.items() if name not in APPROVAL_FIELDS}
+        signoff, has_lapsed = without_approvals(signoff), True
     if is_changed:
         with use_language(draft.lang):
             draft = replace(draft, default=reworded_default(draft))
@@ -71,6 +71,7 @@ def revise(old: RuleBook, draft: RuleBook) -> RuleBook:
         cutoffs=old.cutoffs if is_same_but_for_overrides else None,
         earlier_payoff=old.earlier_payoff if is_same_but_for_overrides else old.payoff,
         signoff=signoff,
+        signoff_lapsed=has_lapsed,
         retired=(*old.retired, *deleted_ids),
         provenance=replace(old.provenance, edited=old.provenance.edited or is_changed),
     )

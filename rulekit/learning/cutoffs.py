@@ -11,7 +11,7 @@ from rulekit._utils.formatting import percent
 from rulekit._utils.validation import validated
 from rulekit.counts import Counts, Sample, add_up
 from rulekit.errors import RulekitError, warn
-from rulekit.io.revision import APPROVAL_FIELDS, carried_samples
+from rulekit.io.revision import carried_samples
 from rulekit.model.book import is_current
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
@@ -75,7 +75,9 @@ def with_policy(book: RuleBook, policy: Policy) -> RuleBook:
     else:
         decline = kind_of(book).next_risk_above(book, approve)
     book = replace(book, earlier_payoff=None if policy.payoff else book.payoff)
-    return _apply_cutoffs(book, Cutoffs(approve, decline, policy=policy))
+    return _apply_cutoffs(
+        book, Cutoffs(approve, decline, policy=policy, chosen_on=book.main_sample)
+    )
 
 
 def strategy(book: RuleBook, sample: Sample, payoff: Payoff | None) -> pd.DataFrame:
@@ -170,13 +172,9 @@ def _nearest(shares: np.ndarray, setting: str, wanted: float) -> int:
 
 def _apply_cutoffs(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
     draft = kind_of(book).with_cutoffs(book, cutoffs)
-    signoff = dict(book.signoff)
     if (draft.rules, draft.bands) != (book.rules, book.bands):
-        if signoff.keys() & set(APPROVAL_FIELDS):
-            warn("The decisions changed, so the book's sign-off was dropped.")
-        signoff = {name: value for name, value in signoff.items() if name not in APPROVAL_FIELDS}
         _warn_of_replaced_edits(book, draft)
-    revised = replace(draft, samples=carried_samples(book, draft), signoff=signoff)
+    revised = replace(draft, samples=carried_samples(book, draft))
     return in_words_of(revised, book.lang)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from rulekit._utils.values import Floats, Mask
 from rulekit.conditions import Condition, Interval, merge
 from rulekit.counts import Counts, add_up
+from rulekit.learning.effects import effects_given_others
 from rulekit.learning.flatten import rule_ids
 from rulekit.learning.induction.decision_list import ListBuilder, ListLimits
 from rulekit.learning.monotonic import breaches
@@ -22,7 +23,7 @@ from rulekit.risk import Cutoffs, short
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Decision
 from rulekit.scoring.matching import matcher_for, where_each_is_true
-from rulekit.text.reasons import as_effects, reworded
+from rulekit.text.reasons import reworded
 
 
 def list_book(tree_book: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:
@@ -48,7 +49,8 @@ def list_book(tree_book: RuleBook, prepared: Prepared, chances: Floats | None) -
         parts = [conditions[number] for number in numbers]
         effects: Effects = ()
         if tree_book.has_decisions:
-            effects = _effects(parts, is_true[list(numbers)], outcome_shares[-1], weights)
+            columns, met = [part.column for part in parts], is_true[list(numbers)]
+            effects = effects_given_others(columns, met, outcome_shares[-1], weights)
         drafts.append(
             Rule(rule_id, _merge_by_column(parts), tree_book.default.outcome, effects=effects)
         )
@@ -106,17 +108,6 @@ def _choose_rules(
     )
     has_bad_label = prepared.schema.target.bad is not None
     return ListBuilder(is_true[:, first_rows], by_group, limits, has_bad_label).build(paths)
-
-
-def _effects(parts: list[Condition], is_true: Mask, bad: Floats, weights: Floats) -> Effects:
-    """Measure how far each column moves the bad rate of those who meet the other conditions."""
-
-    def bad_rate(without: str | None) -> float:
-        is_kept = [part.column != without for part in parts]
-        matched = weights * is_true[is_kept].all(axis=0)
-        return float(matched @ bad / matched.sum())
-
-    return as_effects({part.column: bad_rate(None) - bad_rate(part.column) for part in parts})
 
 
 def _weights_by_rule(

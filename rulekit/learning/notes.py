@@ -15,7 +15,7 @@ from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
 from rulekit.provenance import LeftOut
 from rulekit.rules import Rule, RuleBook
-from rulekit.text.listing import risk_meaning, sample_name
+from rulekit.text.listing import lapse_notice, risk_meaning, sample_name
 from rulekit.text.wording import counted
 
 _CODE_NAME = re.compile(r"\b(code|type|marital status|zip|postcode)$|[代编]码$|类型$")
@@ -34,6 +34,12 @@ def left_out_words() -> dict[LeftOut, str]:
     }
 
 
+def still_left_out(book: RuleBook) -> dict[str, LeftOut]:
+    """Give the columns that learning left out, less those that a rule written by hand uses."""
+    used = book.used_columns
+    return {name: why for name, why in book.provenance.left_out.items() if name not in used}
+
+
 @dataclass(frozen=True)
 class Note:
     """A note `warns` of what the user did not ask for. A `serious` one goes on the first page."""
@@ -44,6 +50,8 @@ class Note:
 
 
 def data_notes(book: RuleBook) -> Iterator[Note]:
+    if book.signoff_lapsed:
+        yield Note(lapse_notice(), serious=True)
     for name in book.provenance.suspicious:
         message = _(
             '"{column}" predicts the outcome suspiciously well. If it was not known when the '
@@ -80,19 +88,22 @@ def sensitive_uses(book: RuleBook) -> dict[str, str]:
     cautions = {}
     for name in book.used_columns:
         if trait := trait_of(book.schema[name]):
-            rule_ids = [
-                rule.id
-                for rule in book.all_rules
-                if any(condition.column == name for condition in rule.conditions)
-            ]
             cautions[name] = _(
                 '"{column}" looks like {trait}, and is used by {rules}. Check that you may '
                 "decide on it.",
                 column=name,
                 trait=trait,
-                rules=listed(rule_ids),
+                rules=listed(_rules_using(book, name)),
             )
     return cautions
+
+
+def _rules_using(book: RuleBook, column: str) -> list[str]:
+    return [
+        rule.id
+        for rule in book.all_rules
+        if any(condition.column == column for condition in rule.conditions)
+    ]
 
 
 def _column_notes(book: RuleBook) -> Iterator[Note]:
@@ -105,8 +116,18 @@ def _column_notes(book: RuleBook) -> Iterator[Note]:
         if profile and profile.edges and profile.is_whole and _CODE_NAME.search(name_words(name)):
             message = _('"{column}" is cut as a quantity. If it is a code, name it in categorical.')
             yield Note(message.format(column=name))
+    for name in book.used_columns:
+        if kept_out := book.provenance.left_out.get(name):
+            message = _(
+                '"{column}" was kept out of learning ({why}), but is used by {rules}.',
+                column=name,
+                why=left_out_words()[kept_out],
+                rules=listed(_rules_using(book, name)),
+            )
+            yield Note(message, warns=False, serious=kept_out == "protected")
+    left_out = still_left_out(book)
     for reason, words in left_out_words().items():
-        if names := [name for name, why in book.provenance.left_out.items() if why == reason]:
+        if names := [name for name, why in left_out.items() if why == reason]:
             message = _("Left out {columns}: {why}.", columns=quoted(names), why=words)
             if reason in ("identifier", "free_text"):
                 message += " " + _("To use one, name it in keep.")

@@ -4,13 +4,14 @@
 """
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeVar
 
 from rulekit._utils.language import Language
 from rulekit.conditions import Condition
 from rulekit.counts import RECOUNT, TRAIN, Sample
+from rulekit.model.signoff import Signature, digest
 from rulekit.nodes import Tree
 from rulekit.profiles import Profile
 from rulekit.provenance import Provenance
@@ -60,6 +61,9 @@ class Book:
     of each used column in training, for `monitor`. `title` heads the report and the workbook, and
     books that differ only in it are equal. `earlier_payoff` keeps the gain and loss of cut-offs
     that have since been replaced or edited away.
+
+    `signature` binds the approvals in `signoff` to the content, and `signoff_lapsed` says that
+    they were dropped because that changed.
     """
 
     schema: Schema
@@ -74,6 +78,8 @@ class Book:
     cutoffs: Cutoffs | None = None
     earlier_payoff: Payoff | None = None
     signoff: Mapping[str, str] = field(default_factory=dict)
+    signature: Signature | None = None
+    signoff_lapsed: bool = False
     retired: tuple[str, ...] = ()
     samples: Mapping[str, Sample] = field(default_factory=dict)
     profiles: Mapping[str, Profile] = field(default_factory=dict)
@@ -141,3 +147,16 @@ AnyBook = TypeVar("AnyBook", bound=Book)
 def is_current(book: Book, sample: Sample) -> bool:
     """Tell whether the sample has counts for every rule. An edit outdates some of them."""
     return all(rule.id in sample.by_rule for rule in book.all_rules)
+
+
+def content_digest(book: Book) -> str:
+    """Hash what an approval is given for: all that bears on an applicant's answer and reasons.
+
+    Counts, comments and the record of how the book was made are no part of that.
+    """
+
+    def uncommented(rules: tuple[Rule, ...]) -> list[Rule]:
+        return [replace(rule, comment="") for rule in rules]
+
+    rules = (book.overrides, book.rules, book.bands, (book.default,))
+    return digest([book.kind, book.schema, book.scale, *map(uncommented, rules)])

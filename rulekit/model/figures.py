@@ -7,7 +7,7 @@ from typing import Literal
 from rulekit.counts import RECOUNT, TEST, TRAIN, Counts, rates_differ, ratio
 from rulekit.model.book import Book, Rule
 
-Check = Literal["holds", "worse", "better", "too few"]
+Check = Literal["holds", "worse", "weaker", "better", "too few"]
 
 _MIN_ROWS_TO_COMPARE = 10
 FEWEST_BADS = 10
@@ -83,7 +83,8 @@ def figures_of(book: Book, rule: Rule, sample: str | None = None) -> Figures:
 def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
     """Compare a rule in `sample` with the main sample, or return None if there is no comparison.
 
-    "worse" means a higher bad rate or, with no bad label, a lower confidence, beyond chance.
+    "worse" means a higher bad rate or, with no bad label, a lower confidence, beyond chance. A
+    lower bad rate is "better", but "weaker" in a rule that is there to catch bad loans.
     """
     if sample in (None, book.main_sample) or not book.schema.target.is_observed:
         return None
@@ -97,7 +98,10 @@ def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
         return "too few"
     if not rates_differ(train, test):
         return "holds"
-    return "worse" if test.bad_rate > train.bad_rate else "better"
+    if test.bad_rate > train.bad_rate:
+        return "worse"
+    catches_bads = rule.outcome == book.schema.target.bad and rule is not book.default
+    return "weaker" if catches_bads else "better"
 
 
 def _right_and_wrong(counts: Counts, outcome: int) -> Counts:

@@ -1,10 +1,14 @@
 """Every book is validated here, however it was made, so that no later step meets a broken one."""
 
 import itertools
+import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from typing import Any
 
+from rulekit._utils.validation import validated
 from rulekit._utils.values import fold
 from rulekit.conditions import Condition, Interval
 from rulekit.errors import RulekitError
@@ -24,6 +28,17 @@ def check_size(n_rules: int) -> None:
         f"A book holds at most {MOST_RULES:,} rules, and this one has {n_rules:,}. "
         "Set max_rules, or raise min_samples_leaf.",
     )
+
+
+def typed_fields(book: Book) -> dict[str, Any]:
+    """Give a book's fields as `load` would give them back, and refuse what it would refuse."""
+    given = {field.name: getattr(book, field.name) for field in fields(Book)}
+    typed = validated(Book, given, "field")
+    try:
+        json.dumps(typed.provenance.settings, allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError) as error:
+        raise RulekitError(f"The book's settings must be plain data: {error}.") from error
+    return vars(typed)
 
 
 def check_book(book: Book) -> None:
@@ -151,6 +166,10 @@ def _check_condition(condition: Condition, columns: dict[str, Column], owner: st
     _require(
         isinstance(condition, Interval) == (columns[name].kind == "number"),
         f'{owner} has the wrong kind of condition on "{name}", which is a {columns[name].kind}.',
+    )
+    _require(
+        condition.blank in (True, False, None),
+        f'{owner} must give True, False or None for a blank in "{name}".',
     )
     if isinstance(condition, Interval):
         _require(

@@ -68,6 +68,10 @@ def risk_meaning(book: Book) -> str:
     )
 
 
+def lapse_notice() -> str:
+    return _("Not approved: the book was changed after it was signed, so its sign-off has lapsed.")
+
+
 def clauses(book: Book, rule: Rule) -> list[tuple[str, str]]:
     """Word a rule's conditions as pairs, such as ("IF", "Age is under 21") and ("AND", ...)."""
     if rule is book.default:
@@ -119,6 +123,8 @@ def book_text(book: Book) -> str:
         heading.append(hit_policy(book))
     if book.provenance.guide:
         heading.append(risk_meaning(book))
+    if book.signoff_lapsed:
+        heading.append(lapse_notice())
     return "\n\n".join(["\n".join(heading), *(rule_text(book, rule) for rule in book.all_rules)])
 
 
@@ -187,6 +193,7 @@ def _later_evidence(book: Book, rule: Rule, sample: str, check: Check) -> str:
     remarks = {
         "holds": "",
         "worse": _(" (worse than in training)"),
+        "weaker": _(" (weaker than in training)"),
         "better": _(" (better than in training)"),
         "too few": _(" (too few to judge)"),
     }

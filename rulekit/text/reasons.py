@@ -111,7 +111,10 @@ def _generate_reason(rule: Rule, schema: Schema, portfolio_risk: float | None) -
 
 
 def in_words_of(book: AnyBook, language: Language) -> AnyBook:
-    """Return the book set to `language`, with every generated reason worded again in it."""
+    """Return the book set to `language`, with every generated reason worded again in it.
+
+    That wording only follows the rules, so any approval is bound afresh and does not lapse.
+    """
 
     def reword(rule: AnyRule) -> AnyRule:
         return reworded(rule, book.schema, book.default.risk)
@@ -120,6 +123,8 @@ def in_words_of(book: AnyBook, language: Language) -> AnyBook:
         return replace(
             book,
             lang=language,
+            signoff=dict(book.signoff),
+            signature=None,
             overrides=tuple(map(reword, book.overrides)),
             rules=tuple(map(reword, book.rules)),
             bands=tuple(map(reword, book.bands)),

@@ -7,6 +7,7 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit.analysis.selection.holdout import hold_out
+from rulekit.export.pages.report import report_page
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -43,7 +44,25 @@ def test_a_rule_that_fails_in_the_holdout_is_flagged():
         "worse",
         "holds",
     ]
-    assert "bad rate as a whole" in result.warnings[0] and "over ten points" in result.warnings[1]
+    approvals, whole, gap = result.warnings[:3]
+    assert "went bad more often in the hold-out: R02 (from 0.0% to 40.0% bad)" in approvals
+    assert "bad rate as a whole" in whole and "over ten points" in gap
+
+
+@pytest.mark.parametrize("kind", ["tree", "list", "points"])
+def test_the_first_page_names_a_decline_that_fades_and_an_approval_that_sours(kind):
+    train = pd.DataFrame({"x": [1] * 300 + [2] * 100, "y": ["good"] * 310 + ["bad"] * 90})
+    book = learn(train, kind=kind)
+    test = train.assign(y=["bad"] * 70 + ["good"] * 310 + ["bad"] * 20)
+    result = rulekit.evaluate(book, test=test)
+    approves, declines = book.apply(train)["rule"].iloc[[0, -1]]
+    checks = result.rules.set_index(["sample", "rule"])["check"]["test"]
+    assert (checks[approves], checks[declines]) == ("worse", "weaker")
+    page = report_page(result, None)
+    assert f"more often in the hold-out: {approves} (from 0.0% to 23.3% bad)" in page.warnings[0]
+    assert f"fewer bad loans in the hold-out: {declines} (from 90.0% to 20.0%" in page.warnings[1]
+    context = page.headlines[-1].context
+    assert "worse" in context and "weaker" in context and "better" not in context
 
 
 def test_the_holdout_is_seeded_and_stratified(loans):

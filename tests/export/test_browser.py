@@ -32,6 +32,8 @@ def test_sorting(page, book):
     assert coverage[shown(page)].is_monotonic_increasing
     heading.press("Enter")
     assert coverage[shown(page)].is_monotonic_decreasing
+    page.evaluate("window.dispatchEvent(new Event('beforeprint'))")
+    assert shown(page) == list(coverage.index)
 
 
 def test_filters_and_links_from_the_diagram(page, book):

@@ -99,6 +99,9 @@ def test_a_pickle_names_only_modules_that_will_stay(seed):
     book.apply(edge_applicants(book, 10))
     arguments = (argument for _, argument, _ in pickletools.genops(pickle.dumps(book)))
     modules = {text for text in arguments if isinstance(text, str) and text.startswith("rulekit.")}
-    lasting = "rules model.book nodes conditions schema counts profiles provenance risk scale"
+    lasting = (
+        "rules model.book model.signoff nodes conditions schema counts profiles provenance "
+        "risk scale"
+    )
     assert "rulekit.rules" in modules
     assert modules <= {f"rulekit.{name}" for name in lasting.split()}

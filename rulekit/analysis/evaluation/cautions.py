@@ -10,6 +10,7 @@ from rulekit.analysis.measures.metrics import OPTIONAL_METRICS, Metrics, format_
 from rulekit.analysis.verification.checks import findings
 from rulekit.counts import TEST, TRAIN, Sample, rates_differ
 from rulekit.learning.notes import Note, data_notes
+from rulekit.model.figures import check_of, figures_of, later_sample
 from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.text.listing import sample_name
@@ -34,7 +35,7 @@ def collect_notes(
     `samples` are those in which every rule has been counted, `metrics` are by sample, and
     `fairness` has a row for each protected group.
     """
-    notes = [*_edit_notes(book), *_default_rule_notes(book, samples)]
+    notes = [*_edit_notes(book), *_default_rule_notes(book, samples), *_check_notes(book)]
     if TRAIN in metrics and TEST in metrics:
         notes += _bad_rate_shift_notes(book)
         notes += _metric_gap_notes(metrics[TRAIN], metrics[TEST])
@@ -60,6 +61,32 @@ def _default_rule_notes(book: RuleBook, samples: Mapping[str, Sample]) -> Iterat
             if kind_of(book).has_gap(book):
                 message = _("No rule decides {share} of the {sample} sample.")
             text = message.format(share=percent(share), sample=sample_name(name).lower())
+            yield Note(text, serious=True)
+
+
+def _check_notes(book: RuleBook) -> Iterator[Note]:
+    """Name the rules and bands whose loans in the later sample speak against their decision."""
+    later = later_sample(book)
+    if later is None or not book.has_bad_rates:
+        return
+    messages = {
+        ("approve", "worse"): _("Approved loans went bad more often in the {sample}: {rules}."),
+        ("decline", "weaker"): _("Declines catch fewer bad loans in the {sample}: {rules}."),
+        ("refer", "weaker"): _("Referrals catch fewer bad loans in the {sample}: {rules}."),
+    }
+    for (decision, check), message in messages.items():
+        changes = [
+            _(
+                "{rule} (from {before} to {after} bad)",
+                rule=rule.id,
+                before=percent(figures_of(book, rule).bad_rate),
+                after=percent(figures_of(book, rule, later).bad_rate),
+            )
+            for rule in book.deciders
+            if rule.decision == decision and check_of(book, rule, later) == check
+        ]
+        if changes:
+            text = message.format(sample=sample_name(later).lower(), rules=listed(changes))
             yield Note(text, serious=True)
 
 

@@ -8,9 +8,9 @@ from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
 from rulekit.counts import Sample
 from rulekit.io.workbook.grammar import vocabulary
-from rulekit.learning.notes import left_out_words
+from rulekit.learning.notes import left_out_words, still_left_out
 from rulekit.rules import RuleBook
-from rulekit.text.listing import row_noun, sample_name
+from rulekit.text.listing import lapse_notice, row_noun, sample_name
 from rulekit.text.wording import counted
 
 
@@ -26,12 +26,14 @@ def model_card_items(book: RuleBook) -> Iterator[tuple[str, str]]:
     yield _("Data fingerprint (SHA-256)"), provenance.fingerprint
     yield _("Columns in use"), _(", ").join(book.used_columns) or _("none")
     reasons = left_out_words()
-    left_out = [f"{name} ({reasons[reason]})" for name, reason in provenance.left_out.items()]
+    left_out = [f"{name} ({reasons[reason]})" for name, reason in still_left_out(book).items()]
     yield _("Left out"), _(", ").join(left_out) or _("none")
     yield _("Settings"), _describe_settings(provenance.settings)
     yield _("Edited by hand"), _("yes") if provenance.edited else _("no")
     yield _("rulekit version"), provenance.rulekit_version
     yield _("Limits"), " ".join(_limitations(book))
+    if book.signoff_lapsed:
+        yield _("Sign-off"), lapse_notice()
     for name, title in signoff_titles.items():
         yield title, book.signoff.get(name, "")
 

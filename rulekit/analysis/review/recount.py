@@ -1,5 +1,6 @@
-"""This module counts a book's rules again after an edit, and estimates the edited rules' risks."""
+"""This module counts a book's rules again after an edit, and measures the edited rules anew."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from rulekit.analysis.evaluation.evaluate import evaluate, read_outcomes
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout, hold_out
 from rulekit.counts import RECOUNT, TEST, TRAIN, count_groups
+from rulekit.learning.effects import effects_along_path, effects_given_others
 from rulekit.learning.risk_estimates import path_risk
 from rulekit.model.book import is_current
 from rulekit.model.kinds import kind_of
@@ -31,7 +33,7 @@ class _LabelledRows(NamedTuple):
 
 
 def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = None) -> RuleBook:
-    """Count every rule on past loans, and give a risk to those that were edited or added.
+    """Count every rule on past loans, and give a risk and reasons to those that were edited.
 
     The table from which the book was built is recognised, and split into training and hold-out as
     before. Any other becomes the sample "recount". No decision changes.
@@ -55,6 +57,11 @@ def recounted(
     updated = replace(book, samples=current)
     if book.awaiting_risk and book.has_bad_rates:
         updated = replace(updated, rules=_estimate_missing_risks(book, name, rows))
+    if book.provenance.edited and book.has_bad_rates:
+        updated = _with_fresh_effects(updated, book.awaiting_risk, _labelled_rows(book, name, rows))
+    if book.cutoffs and book.cutoffs.chosen_on == name == RECOUNT:
+        # These rows take the name of those on which the cut-offs were chosen.
+        updated = replace(updated, cutoffs=replace(book.cutoffs, chosen_on=None))
     evaluation = evaluate(in_words_of(updated, book.lang), samples=tables, by=by)
 
     updated = evaluation.book
@@ -76,7 +83,7 @@ def _estimate_missing_risks(book: RuleBook, sample: str, table: pd.DataFrame) ->
     """
     outcomes, weights = read_outcomes(book, sample, table)
     # An overridden applicant keeps the rule's risk, so that risk is counted without the overrides.
-    decider = decide(replace(book, overrides=(), samples={}).plan, table).decider
+    decider = decide(replace(book, overrides=(), samples={}, signoff={}).plan, table).decider
     rules = []
     for index, rule in enumerate(book.rules):
         if rule.id in book.awaiting_risk:
@@ -94,6 +101,32 @@ def _estimate_missing_risks(book: RuleBook, sample: str, table: pd.DataFrame) ->
             rule = replace(rule, risk=path_risk(path_counts))
         rules.append(rule)
     return tuple(rules)
+
+
+def _with_fresh_effects(book: RuleBook, edited_ids: Sequence[str], rows: _LabelledRows) -> RuleBook:
+    """Measure again how far each condition of an edited rule moves the bad rate.
+
+    A change to one condition changes the effects of the others, and reasons are worded from them.
+    """
+    table = pd.DataFrame(rows.columns, copy=False)
+    weights = np.ones(len(table)) if rows.weights is None else rows.weights
+    is_bad = rows.outcomes.astype(float)
+    measure = effects_along_path if kind_of(book).keeps_tree else effects_given_others
+
+    def refreshed(rule: Rule) -> Rule:
+        if rule.effects is None or rule.points is not None:  # its reason needs no effects
+            return rule
+        columns = [condition.column for condition in rule.conditions]
+        if rule.id not in edited_ids and dict(rule.effects).keys() == set(columns):
+            return rule
+        is_true = where_each_is_true(rule.conditions, book.schema, table)
+        return replace(rule, effects=measure(columns, is_true, is_bad, weights))
+
+    return replace(
+        book,
+        overrides=tuple(map(refreshed, book.overrides)),
+        rules=tuple(map(refreshed, book.rules)),
+    )
 
 
 def _find_original_split(book: RuleBook, table: pd.DataFrame) -> Holdout | None:

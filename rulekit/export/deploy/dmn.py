@@ -15,6 +15,7 @@ from rulekit.model.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.rules import Rule, RuleBook
 from rulekit.scale import MOST_DOUBLINGS
 from rulekit.scoring.plan import DecisionPlan
+from rulekit.text.listing import lapse_notice
 from rulekit.text.reasons import MOST_REASONS
 from rulekit.version import __version__
 
@@ -55,6 +56,8 @@ def render_dmn(book: RuleBook) -> bytes:
         exporterVersion=__version__,
         **_NAMESPACES,
     )
+    if book.signoff_lapsed:
+        definitions.insert(0, element("description", lapse_notice()))
     return document(definitions)
 
 

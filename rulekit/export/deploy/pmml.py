@@ -25,6 +25,7 @@ from rulekit.rules import RuleBook
 from rulekit.scale import MOST_DOUBLINGS, Scale
 from rulekit.scoring.column_names import refuse_clashes
 from rulekit.scoring.plan import DecisionPlan, Input
+from rulekit.text.listing import lapse_notice
 from rulekit.text.reasons import MOST_REASONS
 from rulekit.version import __version__
 
@@ -45,6 +46,8 @@ def render_pmml(book: RuleBook, prefix: str) -> bytes:
     model = _ModelWriter(book.plan, prefix).model()
     application = element("Application", name="rulekit", version=__version__)
     header = element("Header", application, description=f"A {book.kind} rule book")
+    if book.signoff_lapsed:
+        header.append(element("Annotation", lapse_notice()))
     fields = [_data_field(plan_input) for plan_input in book.plan.inputs.values()]
     dictionary = element("DataDictionary", *fields, numberOfFields=str(len(fields)))
     namespace = "http://www.dmg.org/PMML-4_4"

@@ -19,6 +19,7 @@ from rulekit.scoring.column_names import refuse_clashes
 from rulekit.scoring.sql.deciding import DecisionQuery
 from rulekit.scoring.sql.dialects import Dialect, dialect_named
 from rulekit.scoring.sql.stages import SOURCE, Stages, select, table_name
+from rulekit.text.listing import lapse_notice
 from rulekit.version import __version__
 
 Answers = dict[str, exp.Expr]  # the expression of each added column, by its name
@@ -54,6 +55,8 @@ def _header_comments(book: RuleBook, dialect: Dialect) -> Iterator[str]:
             # Escaped, so that it cannot end the comment, or name a setting of Spark's.
             escaped = json.dumps(text).replace("$", "\\u0024")
             yield f"{name.replace('_', ' ').capitalize()}: {escaped}"
+    if book.signoff_lapsed:
+        yield lapse_notice()
     if not dialect.is_run:
         yield f"NOT RUN: {_NOT_RUN}"
     yield "The first stages read the cells. x_cell is NULL for a blank, and x also for text that"

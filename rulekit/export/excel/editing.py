@@ -22,7 +22,7 @@ from rulekit.io.workbook.lines import Line, lines_of
 from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
-from rulekit.text.listing import hit_policy
+from rulekit.text.listing import hit_policy, lapse_notice
 
 # Empty yellow rows follow the book's own, and the first few of them are printed too.
 SPARE_LINES, SPARE_FIELDS = 150, 12
@@ -202,12 +202,12 @@ def _field_cells(column: Column, words: Words) -> list[str]:
 
 def add_signoff_sheet(workbook: Workbook, book: RuleBook, words: Words, is_live: bool) -> None:
     sheet = Sheet(workbook, words["sheet"]["signoff"], widths=[22, 72])
+    advice = _(
+        "These travel with the book. An approval counts only in a workbook whose rules have "
+        "not been edited."
+    )
     sheet.write_title(
-        _("Sign-off"),
-        _(
-            "These travel with the book. An approval counts only in a workbook whose rules have "
-            "not been edited."
-        ),
+        _("Sign-off"), f"{lapse_notice()} {advice}" if book.signoff_lapsed else advice
     )
     if is_live:
         sheet.row = sheet.banner_row

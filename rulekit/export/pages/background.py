@@ -106,7 +106,8 @@ def _definitions_table(book: RuleBook) -> Table:
         _("Confidence"): _("The share of those rows that had the rule's outcome."),
         _("Check"): _(
             "Worse or better if training and hold-out differ by more than chance explains (95%). "
-            "About one sound rule in twenty is flagged. Too few: under 10 rows in either."
+            "Weaker: a rule that is there to catch bad loans has a lower bad rate. About one sound "
+            "rule in twenty is flagged. Too few: under 10 rows in either."
         ),
     }
     if book.has_decisions:

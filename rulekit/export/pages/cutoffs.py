@@ -8,6 +8,7 @@ import pandas as pd
 from rulekit._utils.formatting import listed, number, percent
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.counts import RECOUNT, TRAIN
 from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, HALF_WIDTH, Block, Chart, Field, Section, Table
 from rulekit.export.pages.samples import sample_lines
@@ -56,8 +57,13 @@ def cutoffs_note(book: RuleBook) -> str:
     )
     if cutoffs.policy:
         aims = listed(list(_describe_aims(cutoffs.policy, book.schema.exposure)))
-        sample = sample_name(book.main_sample).lower()
-        origin = _("They were chosen on the {sample} sample for {aims}.", sample=sample, aims=aims)
+        origin = _("They were chosen for {aims}.", aims=aims)
+        chosen_on = cutoffs.chosen_on or (None if RECOUNT in book.samples else TRAIN)
+        if chosen_on:
+            sample = sample_name(chosen_on).lower()
+            origin = _(
+                "They were chosen on the {sample} sample for {aims}.", sample=sample, aims=aims
+            )
     elif not cutoffs.starting:
         return note
     elif book.has_bad_rates:

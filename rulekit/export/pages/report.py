@@ -188,13 +188,15 @@ def _fidelity_headlines(result: Evaluation, sample: str) -> list[Headline]:
 def _rules_headline(book: RuleBook) -> Headline:
     """Say how many rules hold up in the later sample or, without one, how many there are."""
     later = later_sample(book)
-    checks = [check_of(book, rule, later) for rule in (*book.overrides, *book.rules)]
+    checks = [check_of(book, rule, later) for rule in (*book.overrides, *book.rules, *book.bands)]
     if not later or not any(checks):
         context = _("on {columns}", columns=counted(len(book.used_columns), "column"))
         return Headline(_("Rules"), Figure(len(book.rules), "count"), context)
     flags = []
     if n_worse := checks.count("worse"):
         flags.append(_("{n} worse", n=n_worse))
+    if n_weaker := checks.count("weaker"):
+        flags.append(_("{n} weaker", n=n_weaker))
     if n_better := checks.count("better"):
         flags.append(_("{n} better", n=n_better))
     if n_too_small := checks.count("too few"):
@@ -203,4 +205,5 @@ def _rules_headline(book: RuleBook) -> Headline:
         "{flags} in the {sample}", flags=", ".join(flags), sample=sample_name(later).lower()
     )
     tally = _("{held} of {all}", held=checks.count("holds"), all=len(checks))
-    return Headline(_("Rules that hold up"), Figure(tally, "text"), context.strip())
+    label = _("Rules and bands that hold up") if book.bands else _("Rules that hold up")
+    return Headline(label, Figure(tally, "text"), context.strip())

@@ -48,6 +48,7 @@ class RuleRow:
         return {
             "holds": _("Holds"),
             "worse": _("Worse"),
+            "weaker": _("Weaker"),
             "better": _("Better"),
             "too few": _("Too few"),
             None: "",

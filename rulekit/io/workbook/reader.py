@@ -2,7 +2,6 @@
 
 import warnings
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from rulekit._utils.values import fold, printable
@@ -58,7 +57,7 @@ def _read_books(file: WorkbookFile) -> tuple[RuleBook, RuleBook]:
     signoff = _read_signoff(file, original, words)
     _check_rules_sheet(file, stored, mistakes)
     mistakes.raise_if_any()
-    return original, revise(original, replace(rule_reader.draft_book(), signoff=signoff))
+    return original, revise(original, rule_reader.draft_book(), signoff)
 
 
 def _check_vocabulary(words: Words, book: RuleBook) -> None:

@@ -103,6 +103,7 @@ class RuleReader:
             rules=self._sorted_rules("rule"),
             bands=bands,
             scale=scale,
+            signoff={},
             samples={},
             tree=(),
         )
@@ -251,6 +252,8 @@ class RuleReader:
             return rule
         rule = replace(rule, reason=old.reason, effects=old.effects)
         is_unchanged = rule.conditions == old.conditions and rule.outcome == old.outcome
+        if old.effects is None and old.reason and rule.conditions != old.conditions:
+            warn(f"The conditions of {rule.id} changed. Check the reason written for it.")
         if is_unchanged or old.effects is None:
             return rule
         # A new or changed condition has no measured effect, and the reason names any such one.
