@@ -15,7 +15,9 @@ class Dataset:
     leave_out: tuple[str, ...] = ()
 
     def read(self, folder: Path) -> pd.DataFrame:
-        table = pd.read_csv(folder / f"{self.name}.csv.gz", keep_default_na=False, na_values=[""])
+        table = pd.read_csv(
+            folder / f"{self.name}.csv.gz", keep_default_na=False, na_values=[""], low_memory=False
+        )
         return table.drop(columns=list(self.leave_out))
 
 
@@ -28,6 +30,11 @@ QUALITY = (
     Dataset("taiwan", "default.payment.next.month", 1, ("ID",)),
     Dataset("lending_club_2018", "loan_status", 1, ("id", "issue_d")),
     Dataset("gmsc", "SeriousDlqin2yrs", 1, ("Id",)),
+)
+EVERY = (
+    *QUALITY,
+    Dataset("pakdd2010", "TARGET_LABEL_BAD", 1, ("ID_CLIENT",)),
+    Dataset("titanic", "Survived", 0, ("PassengerId", "Name", "Ticket")),
 )
 
 

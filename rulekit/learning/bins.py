@@ -22,6 +22,7 @@ Binning = Literal["tree", "frequency", "width"]
 
 DEFAULT_BINS = 5
 _MIN_BIN_SHARE = 0.05  # of the rows, in a bin that a tree makes
+_SMALL_BIN_ROWS = 3
 _TREE_MAX_BINS = 64  # the fine bins among whose edges that tree chooses
 _EDGE_SLACK = 0.03  # of a bin: how unequal the frequencies may be for the sake of round edges
 _WOE_SMOOTHING = 0.5  # rows added to both outcomes of a bin that lacks one, to keep its WoE finite
@@ -84,17 +85,29 @@ class Bins:
 
 
 def bin_column(
-    prepared: Prepared, column: Column, binning: Binning = "tree", n_bins: int = DEFAULT_BINS
+    prepared: Prepared,
+    column: Column,
+    binning: Binning = "tree",
+    n_bins: int = DEFAULT_BINS,
+    *,
+    allow_small: bool = False,
 ) -> Bins:
-    """Cut a number into up to `n_bins` ranges, or give each level of a category its own bin."""
+    """Cut a number into up to `n_bins` ranges, or give each level of a category its own bin.
+
+    With `allow_small`, a tree may make a bin of only a few rows.
+    """
     cells = column.read(prepared.series[column.name])
     if isinstance(cells, Labels):
-        tree = _fit_one_column(prepared, column, prepared.outcomes, max_leaves=2)
+        tree = _fit_one_column(
+            prepared, column, prepared.outcomes, max_leaves=2, allow_small=allow_small
+        )
         conditions, bin_of_row = _level_bins(column, cells)
     else:
         is_quantity = ~(cells.blank | np.isin(cells.values, column.special))
         outcomes = np.where(is_quantity, prepared.outcomes, -1)  # -1 leaves a row out
-        tree = _fit_one_column(prepared, column, outcomes, max_leaves=n_bins)
+        tree = _fit_one_column(
+            prepared, column, outcomes, max_leaves=n_bins, allow_small=allow_small
+        )
         if binning == "tree":
             edges = _tree_edges(tree)
         elif binning == "frequency":
@@ -144,7 +157,9 @@ def keep_top(prepared: Prepared) -> Prepared:
     )
 
 
-def _fit_one_column(prepared: Prepared, column: Column, outcomes: Indices, max_leaves: int) -> Tree:
+def _fit_one_column(
+    prepared: Prepared, column: Column, outcomes: Indices, max_leaves: int, allow_small: bool
+) -> Tree:
     """Fit a tree on this column alone. It has no nodes if there are no rows to learn from."""
     weights = prepared.row_weights
     has_outcome = outcomes >= 0
@@ -157,7 +172,7 @@ def _fit_one_column(prepared: Prepared, column: Column, outcomes: Indices, max_l
         missing="branch",
         max_bins=_TREE_MAX_BINS,
         max_leaf_nodes=max_leaves,
-        min_samples_leaf=min(_MIN_BIN_SHARE, 0.5 / max_leaves),
+        min_samples_leaf=_SMALL_BIN_ROWS if allow_small else min(_MIN_BIN_SHARE, 0.5 / max_leaves),
     )
     coded = fitting.code_table(
         [column],

@@ -20,6 +20,7 @@ from rulekit.learning.cutoffs import with_policy
 from rulekit.learning.flatten import flatten
 from rulekit.learning.guides import Guide, resolve_guide
 from rulekit.learning.keywords import LearnOptions, show_settings
+from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.lists import list_book
 from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
@@ -267,9 +268,7 @@ def _with_provenance(
         fingerprint=fingerprint(columns, prepared.series, prepared.outcomes, prepared.weights),
         columns=tuple(column.name for column in columns),
         left_out=prepared.left_out,
-        suspicious=screening.suspicious_columns(coded, settings)
-        if schema.target.is_observed
-        else (),
+        suspicious=suspicious_columns(prepared, coded) if schema.target.is_observed else (),
         likely_codes=likely_codes,
         guide=guide.record if guide else None,
         live_guide=guide,

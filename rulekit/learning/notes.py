@@ -58,7 +58,7 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
             "decision was made, exclude it.",
             column=name,
         )
-        yield Note(message, serious=name in book.used_columns)
+        yield Note(message, serious=True)
     if any(not is_current(book, sample) for sample in book.samples.values()):
         message = _(
             "Some figures are missing, because the rules were edited after they were counted. "

@@ -1,7 +1,7 @@
 """Checks on columns before and after learning.
 
-They find columns that cannot serve in a rule or that look like leaks, levels too rare to name, and
-numbers that are probably special codes.
+They find columns that cannot serve in a rule, levels too rare to name, and numbers that are
+probably special codes.
 """
 
 import re
@@ -12,11 +12,8 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
-from rulekit.learning.fitting import CodedTable
 from rulekit.learning.induction.binning import SAMPLE_ROWS, sample_rows
-from rulekit.learning.induction.criteria import TOLERANCE, entropy
-from rulekit.learning.induction.settings import TreeSettings
-from rulekit.learning.induction.stumps import find_stumps
+from rulekit.learning.induction.criteria import TOLERANCE
 from rulekit.provenance import LeftOut
 from rulekit.schema import Column
 
@@ -32,12 +29,6 @@ _IDENTIFIER_NAME = re.compile(
     r"^(id|unnamed|rownames?)\b|\b(id|key|ref|reference|number|no|num|nr|index|row)$|[编序]号$"
 )
 _NUMERAL_SHARE = 0.9  # of a text column's distinct values, for it to look like a quantity
-
-_LEAK_GAIN = 0.5  # as a share of the outcome's entropy
-# A branch isolates the rarest class if it is this pure, and has this share and count of its rows.
-_LEAK_PURITY = 0.99
-_LEAK_CAPTURE = 0.2
-_LEAK_ROWS = 30
 
 _MIN_ROWS_FOR_RANGE = 30
 _TYPICAL_QUANTILES = (0.01, 0.99)
@@ -142,33 +133,6 @@ def numbers_as_text_warning(series: pd.Series) -> str | None:
         f'Column "{series.name}" holds numbers but {cause}, so it was not used as a number. '
         "Convert it if it is a quantity, or declare it categorical."
     )
-
-
-def suspicious_columns(table: CodedTable, settings: TreeSettings) -> tuple[str, ...]:
-    """Name the columns that may leak the outcome.
-
-    One split of such a column gives away most of the outcome, or isolates the rarest class.
-    """
-    data = replace(table.data, class_weights=None)
-    class_totals = data.class_counts(data.all_rows())
-    min_leaf_weight = settings.leaf_floor(class_totals.sum())
-    if len(data.classes) > SAMPLE_ROWS:
-        min_leaf_weight *= SAMPLE_ROWS / len(data.classes)
-        data = data.subset(sample_rows(len(data.classes)))
-        class_totals = data.class_counts(data.all_rows())
-
-    rarest = class_totals.argmin()
-    leak_gain = max(_LEAK_GAIN * entropy(class_totals[:, None])[0], TOLERANCE)
-    leak_weight = max(_LEAK_CAPTURE * class_totals[rarest], _LEAK_ROWS)
-    binary = TreeSettings(categorical_split="binary", min_samples_leaf=max(min_leaf_weight, 1))
-    names = []
-    for feature, stump in find_stumps(data, binary).items():
-        rare_weights = stump.branch_counts[:, rarest]
-        is_pure = rare_weights >= _LEAK_PURITY * stump.branch_counts.sum(1)
-        isolates_rarest = (is_pure & (rare_weights >= leak_weight)).any()
-        if stump.gain > leak_gain or isolates_rarest:
-            names.append(table.columns[feature].name)
-    return tuple(names)
 
 
 def sample_quantities(column: Column, series: pd.Series) -> Floats:

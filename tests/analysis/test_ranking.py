@@ -93,3 +93,42 @@ def test_top_keeps_the_best_columns(top, n):
     table = random_loans(3)
     best = rulekit.rank_features(table, target="y", bad="bad").index[:n]
     assert {column.name for column in learn(table, top=top).schema.columns} == set(best)
+
+
+SMALL_LEAKS = {
+    "an amount": lambda leaks, noise: np.where(leaks, 1 + noise, 0),
+    "a negative amount": lambda leaks, noise: np.where(leaks, -1 - noise, 0),
+    "filled": lambda leaks, noise: np.where(leaks, noise, np.nan),
+    "blank": lambda leaks, noise: np.where(leaks, np.nan, noise),
+    "a level": lambda leaks, noise: np.where(leaks, "x", np.where(noise < 0.5, "a", "b")),
+    "rare levels": lambda leaks, noise: np.where(leaks, (noise * 40).astype(int).astype(str), "no"),
+    "a code between others": lambda leaks, noise: np.where(leaks, 2, np.where(noise < 0.5, 1, 3)),
+    "a code beside amounts": lambda leaks, noise: np.where(leaks, -1, noise),
+    "the far end": lambda leaks, noise: noise + leaks,
+}
+
+
+@pytest.mark.parametrize("shape", SMALL_LEAKS)
+@pytest.mark.parametrize(("n_rows", "n_leaking"), [(4000, 160), (4000, 32), (70_000, 200)])
+def test_a_small_leak_is_flagged_and_put_on_the_first_page(shape, n_rows, n_leaking):
+    random = np.random.default_rng(n_leaking)
+    is_bad = np.arange(n_rows) % 4 == 0
+    leaks = np.isin(range(n_rows), random.choice(np.flatnonzero(is_bad), n_leaking, replace=False))
+    leaks[1] = True  # one good loan among them
+    sound = random.normal(is_bad * 1.5, 1)  # strong enough for its far end to be purely bad
+    leaking = SMALL_LEAKS[shape](leaks, random.random(n_rows))
+    table = pd.DataFrame({"sound": sound, "after": leaking, "y": np.where(is_bad, "bad", "good")})
+    ranked = rulekit.rank_features(table, target="y", bad="bad")
+    assert ranked["flag"].to_dict() == {"sound": "", "after": "leak"}
+    if shape == "an amount":
+        assert ranked["iv"]["after"] > 0.03
+    assert any('"after" predicts' in each for each in rulekit.evaluate(learn(table)).warnings)
+
+
+def test_a_leak_is_judged_by_weight_and_chance_is_no_leak():
+    table = pd.DataFrame({"x": [0, 0, 1], "y": ["good", "bad", "bad"], "n": [900, 100, 8]})
+    assert learn(table, weight="n", weights_are_counts=True).provenance.suspicious == ("x",)
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(random.geometric(0.9, (1000, 200))).add_prefix("x")
+    noise["y"] = random.choice(["good", "bad"], 1000)
+    assert learn(noise, max_rules=2).provenance.suspicious == ()

@@ -16,9 +16,9 @@ from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
 from rulekit.learning.infer_schema import infer_column
 from rulekit.learning.keywords import LearnOptions, show_settings
+from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.learn import code_prepared
 from rulekit.learning.preparing import Prepared, prepare
-from rulekit.learning.screening import suspicious_columns
 from rulekit.learning.settings import Settings
 from rulekit.schema import Column
 from rulekit.text.wording import predicate
@@ -158,14 +158,18 @@ def rank(
     flags: dict[str, str] = {
         name: reason for name, reason in prepared.left_out.items() if reason != "excluded"
     }
-    for name in suspicious_columns(code_prepared(prepared), prepared.settings):
+    for name in suspicious_columns(prepared, code_prepared(prepared)):
         flags[name] = "leak"
     if len(table) <= _MAX_ROWS_TO_RANK_IDENTIFIERS:
         prepared = _add_identifiers(prepared, table)
     bins = {}
     for column in prepared.schema.columns:
         step("Ranking the columns")
-        bins[column.name] = bin_column(prepared, column, options.binning, options.n_bins)
+        # The usual floor on a bin's size would hide a small leak from the figures.
+        is_leak = flags.get(column.name) == "leak"
+        bins[column.name] = bin_column(
+            prepared, column, options.binning, options.n_bins, allow_small=is_leak
+        )
     return Ranking(bins, flags, has_bad=settings.bad is not None)
 
 
