@@ -73,7 +73,8 @@ SPELLINGS = {
 def test_parts_of_a_text_file(run, in_parts, tmp_path, spelling):
     (tmp_path / "new.csv").write_bytes(SPELLINGS[spelling](applicants()))
     whole, parts = (each("score", "book.json", "new.csv", "--reasons") for each in (run, in_parts))
-    assert "Scored 3,000 rows" in whole.err
+    n_rows = 3001 if spelling == "framed" else 3000  # the footnote is referred
+    assert f"Scored {n_rows:,} rows" in whole.err
     assert lines(parts) == lines(whole)
 
 

@@ -37,6 +37,7 @@ class CsvChunk:
         start: The offset in `data` at which the rows begin.
         first_row: The number of the first row, as a spreadsheet would show it.
         path: The file, if it holds exactly `data` and the rows begin on its second line.
+        is_aligned: Whether the cells are padded into columns, so that a run of spaces is one.
     """
 
     source: str
@@ -45,6 +46,7 @@ class CsvChunk:
     start: int = 0
     first_row: int = 1
     path: Path | None = None
+    is_aligned: bool = False
 
     def iter_rows(self) -> Iterator[tuple[list[str], int]]:
         """Yield each row's cells and the offset at which it ends. This is exact but slow."""
@@ -57,11 +59,16 @@ class CsvChunk:
             nonlocal end
             for line in io.TextIOWrapper(stream, "utf-8", newline=""):
                 end += len(line.encode())
-                yield line
+                yield line.rstrip() if self.is_aligned else line
 
         row = self.first_row
         try:
-            for cells in csv.reader(read_lines(), delimiter=self.delimiter, strict=True):
+            for cells in csv.reader(
+                read_lines(),
+                delimiter=self.delimiter,
+                strict=True,
+                skipinitialspace=self.is_aligned,
+            ):
                 yield cells, end
                 row += 1
         except csv.Error as error:
@@ -81,7 +88,7 @@ class CsvChunk:
                 self.path or stream,  # pandas uses several cores only when it reads from a path
                 skiprows=1 if self.path else 0,
                 compression=None,
-                sep=self.delimiter,
+                sep=r"\s+" if self.is_aligned else self.delimiter,
                 header=None,
                 names=range(width),
                 keep_default_na=False,
@@ -117,6 +124,8 @@ def parse_regular(
 
     Return None if any row may have another number of cells than `sample` has columns.
     """
+    if chunk.is_aligned:  # `prescan` would take every space for the end of a cell
+        return None
     width = sample.shape[1]
     scan = prescan(chunk.data, chunk.start, chunk.delimiter, width)
     limits.check_shape(chunk.source, rows=scan.n_rows)
@@ -182,7 +191,7 @@ def parse_ragged(chunk: CsvChunk, headers: list[str]) -> tuple[pd.DataFrame, dic
     """Parse rows of differing lengths as text. A row with a value past the header is an error.
 
     Also return the number of cells in each short row, by row number. The caller judges those,
-    because a short row is no fault if it is empty or a footnote.
+    because a short row is no fault if it is empty or a line of words.
     """
     width = len(headers)
     min_cells = required_width(headers)

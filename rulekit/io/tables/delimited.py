@@ -1,11 +1,8 @@
 """Reading CSV and other delimited text, whole or in parts, after detecting its layout."""
 
-import io
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
-from pathlib import Path
 
 import pandas as pd
 
@@ -19,17 +16,17 @@ from rulekit.io.tables.csv_parsing import (
     required_width,
 )
 from rulekit.io.tables.decoding import read_utf8, read_utf8_blocks
+from rulekit.io.tables.dialect import DELIMITERS, detect_dialect
 from rulekit.io.tables.grid import Grid
-from rulekit.io.tables.header import HEADER_SEARCH_ROWS, find_header, row_texts
+from rulekit.io.tables.header import HEADER_SEARCH_ROWS, find_header
+from rulekit.io.tables.input_file import InputFile
+from rulekit.io.tables.non_data import filled_texts
 from rulekit.io.tables.number_columns import detect_decimal_mark
+from rulekit.io.tables.number_formats import is_numeric_text
 from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.row_filter import RowFilter, drop_non_data
+from rulekit.io.tables.row_filter import RowFilter
+from rulekit.io.tables.stray_quotes import refuse_swallowed_rows
 
-_DELIMITERS = ",;\t|"
-# Excel takes the delimiter from a first line such as "sep=;", and does not show it as a row.
-_EXCEL_SEP_LINE = re.compile(rb'"?sep=([,;\t|])"?\r?\n')
-_SNIFF_LINES = 30
-_SNIFF_BYTES = 1 << 16
 _MIN_SAMPLE_ROWS = 200  # below the header, for detecting the decimal mark
 _CTRL_Z = b"\x1a"  # DOS programs end a file with it
 
@@ -42,6 +39,7 @@ class _Layout:
         sample: The first rows below the header, as text.
         data_start: The byte offset of the first row below the header.
         first_row: The number of that row, as a spreadsheet would show it.
+        is_aligned: Whether a run of spaces is one delimiter.
     """
 
     source: str
@@ -51,11 +49,20 @@ class _Layout:
     sample: pd.DataFrame
     data_start: int
     first_row: int
+    is_aligned: bool
 
     def rows_below_header(self, data: bytes) -> CsvChunk:
         """Skip the header in `data`, which must start where the file starts."""
+        start = self.data_start
+        if start == 0:  # `prescan` expects a line break before the first row
+            data, start = b"\n" + data, 1
         return CsvChunk(
-            self.source, data, self.delimiter, start=self.data_start, first_row=self.first_row
+            self.source,
+            data,
+            self.delimiter,
+            start=start,
+            first_row=self.first_row,
+            is_aligned=self.is_aligned,
         )
 
     def strip_trailing_blank_lines(self, data: bytes) -> bytes:
@@ -74,45 +81,66 @@ class _Layout:
             body = parse_regular(chunk, self.sample, text_columns, self.decimal)
         if body is None:
             body, short_rows = parse_ragged(chunk, self.headers)
-        grid = filter_rows(
-            Grid(self.source, self.headers, body, delimiter=self.delimiter, decimal=self.decimal)
-        )
-        # A short row is a fault unless it was left out, as an empty row or a footnote is.
+        has_quotes = chunk.data.find(b'"', chunk.start) >= 0
+        if has_quotes and chunk.data.count(b"\n", chunk.start, -1) >= len(body):
+            refuse_swallowed_rows(body, self.delimiter, self.source)
         for row, n_cells in short_rows.items():
-            if row in grid.body.index:
+            if n_cells == 1 and not self._is_line_of_words("".join(filled_texts(body, row))):
+                raise ragged_row_error(self.source, row, n_cells, required_width(self.headers))
+        grid = Grid(self.source, self.headers, body, self.delimiter, self.decimal)
+        grid = filter_rows(replace(grid, short_rows=list(short_rows)))
+        # Any other short row is a fault unless it was left out, as an empty row or a total is.
+        for row in grid.short_rows:
+            if (n_cells := short_rows[row]) != 1:
                 raise ragged_row_error(self.source, row, n_cells, required_width(self.headers))
         return grid, len(body)
 
+    def _is_line_of_words(self, text: str) -> bool:
+        """Tell a caption from a row that was cut short, or written with another delimiter."""
+        is_row = any(text.count(mark) + 1 == required_width(self.headers) for mark in DELIMITERS)
+        return not is_row and not is_numeric_text(text)
 
-def read_delimited(path: Path, options: ReadOptions, keep_as_text: Callable[[str], bool]) -> Grid:
+
+def read_delimited(
+    file: InputFile,
+    options: ReadOptions,
+    keep_as_text: Callable[[str], bool],
+    row_filter: RowFilter,
+) -> Grid:
     """Read a whole file. Plain numbers are parsed, unless `keep_as_text` is true of the header."""
-    decoded, is_same_as_disk = read_utf8(path, options.encoding)
-    layout = _detect_layout(decoded, options, str(path), is_whole_file=True)
+    decoded, is_same_as_disk = read_utf8(file, options.encoding)
+    layout = _detect_layout(decoded, options, file, row_filter, is_whole_file=True)
     data = layout.strip_trailing_blank_lines(decoded)
     chunk = layout.rows_below_header(data)
-    header_is_first_line = layout.data_start == data.find(b"\n") + 1
-    if is_same_as_disk and data is decoded and path.is_file() and header_is_first_line:
-        chunk = replace(chunk, path=path)
+    header_is_first_line = layout.data_start == data.find(b"\n") + 1 > 0
+    if is_same_as_disk and data is decoded and file.path.is_file() and header_is_first_line:
+        chunk = replace(chunk, path=file.path)
     text_columns = {i for i, header in enumerate(layout.headers) if keep_as_text(header)}
-    grid, _ = layout.parse(chunk, text_columns, drop_non_data)
+    grid, _ = layout.parse(chunk, text_columns, row_filter.filter_last_part)
     return grid
 
 
-def read_delimited_parts(path: Path, options: ReadOptions) -> Iterator[Grid]:
+def read_delimited_parts(
+    file: InputFile, options: ReadOptions, row_filter: RowFilter
+) -> Iterator[Grid]:
     """Read a file in parts, with every column as text."""
-    blocks = read_utf8_blocks(path, options.encoding, limits.PART_BYTES)
+    blocks = read_utf8_blocks(file, options.encoding, limits.PART_BYTES)
     first_block = next(blocks)
+    # The layout is detected from as many rows as it is in a whole file.
+    while first_block.count(b"\n") <= _n_head_rows(options) and (block := next(blocks, b"")):
+        first_block += block
+        if len(first_block) > limits.MAX_ROW_BYTES:
+            break
     # One block is held back, so that the last part has enough rows to recognise a footer by.
     held_back = next(blocks, b"")
-    layout = _detect_layout(first_block, options, str(path), is_whole_file=not held_back)
+    layout = _detect_layout(first_block, options, file, row_filter, is_whole_file=not held_back)
     text_columns = set(range(len(layout.headers)))
-    row_filter = RowFilter()
 
     pending = layout.rows_below_header(first_block)
     for block in blocks:
         end = pending.end_of_last_complete_row()
         limits.check_limit(
-            limits.MAX_ROW_BYTES, len(pending.data) - end, "bytes in a row", str(path)
+            limits.MAX_ROW_BYTES, len(pending.data) - end, "bytes in a row", file.name
         )
         n_rows = 0
         if end > pending.start:
@@ -131,45 +159,42 @@ def read_delimited_parts(path: Path, options: ReadOptions) -> Iterator[Grid]:
 
 
 def _detect_layout(
-    data: bytes, options: ReadOptions, source: str, *, is_whole_file: bool
+    data: bytes,
+    options: ReadOptions,
+    file: InputFile,
+    row_filter: RowFilter,
+    *,
+    is_whole_file: bool,
 ) -> _Layout:
+    source = file.name
     if not data or data.isspace():
         raise RulekitError(f"{source}: the file is empty.")
-    if sep_line := _EXCEL_SEP_LINE.match(data):
-        delimiter = options.delimiter or sep_line[1].decode()
-        start = sep_line.end()
-    else:
-        delimiter = options.delimiter or _sniff_delimiter(data, options.header_row or 1)
-        start = 0
-    chunk = CsvChunk(source, data, delimiter, start=start)
+    dialect = detect_dialect(data, options, file.path.suffix)
+    delimiter = dialect.delimiter
+    chunk = CsvChunk(source, data, delimiter, start=dialect.start, is_aligned=dialect.is_aligned)
     if not is_whole_file:
         chunk = chunk.cut_at(chunk.end_of_last_complete_row())
 
-    n_head_rows = (options.header_row or HEADER_SEARCH_ROWS) + _MIN_SAMPLE_ROWS
-    head = list(islice(chunk.iter_rows(), n_head_rows))
+    head = list(islice(chunk.iter_rows(), _n_head_rows(options)))
     rows = [cells for cells, _ in head]
-    header_index = find_header(rows, options.header_row, source)
-    header_cells, header_end = head[header_index]
-    sample_columns = zip_longest(*rows[header_index + 1 :])
-    sample = pd.DataFrame(dict(enumerate(sample_columns)), dtype=object)
+    holds_applicants = not row_filter.drops_non_data
+    headers, n_above = find_header(
+        rows, options.header_row, source, holds_applicants=holds_applicants
+    )
+    sample = pd.DataFrame(dict(enumerate(zip_longest(*rows[n_above:]))), dtype=object)
+    if any("\n" in header for header in headers):
+        refuse_swallowed_rows(pd.DataFrame([headers], [n_above]), delimiter, source)
     return _Layout(
         source=source,
         delimiter=delimiter,
         decimal=options.decimal or detect_decimal_mark(sample, delimiter),
-        headers=row_texts(header_cells),
+        headers=headers,
         sample=sample,
-        data_start=header_end,
-        first_row=header_index + 2,  # rows are counted from 1
+        data_start=head[n_above - 1][1] if n_above else dialect.start,
+        first_row=n_above + 1,  # rows are counted from 1
+        is_aligned=dialect.is_aligned,
     )
 
 
-def _sniff_delimiter(data: bytes, first_line: int) -> str:
-    """Detect the delimiter from the lines that start at `first_line`, counted from 1."""
-    import clevercsv
-
-    lines = islice(io.BytesIO(data), first_line - 1, first_line + _SNIFF_LINES)
-    sample = b"".join(lines)[:_SNIFF_BYTES].decode(errors="ignore")
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=_DELIMITERS)
-    if dialect and dialect.delimiter:
-        return str(dialect.delimiter)
-    return ","  # a file of one column shows no delimiter
+def _n_head_rows(options: ReadOptions) -> int:
+    return (options.header_row or HEADER_SEARCH_ROWS) + _MIN_SAMPLE_ROWS

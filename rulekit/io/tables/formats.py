@@ -1,18 +1,20 @@
 """Detecting a file's format and calling the reader for it."""
 
-import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, assert_never
 
-from rulekit.errors import RulekitError, file_error
+from rulekit.io.tables import statistical
+from rulekit.io.tables.arff import read_arff
 from rulekit.io.tables.delimited import read_delimited, read_delimited_parts
 from rulekit.io.tables.grid import Grid
+from rulekit.io.tables.input_file import ZIP_MAGIC, InputFile, open_input
 from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.parquet_sas import read_parquet, read_parquet_parts, read_sas
+from rulekit.io.tables.parquet import read_parquet, read_parquet_parts
+from rulekit.io.tables.row_filter import RowFilter
 from rulekit.io.tables.spreadsheet import read_spreadsheet
 
-_Format = Literal["text", "spreadsheet", "parquet", "sas7bdat", "xport"]
+_Format = Literal["text", "spreadsheet", "parquet", "statistical", "arff"]
 _FORMAT_BY_SUFFIX: dict[str, _Format] = {
     ".xlsx": "spreadsheet",
     ".xlsm": "spreadsheet",
@@ -20,10 +22,9 @@ _FORMAT_BY_SUFFIX: dict[str, _Format] = {
     ".ods": "spreadsheet",
     ".parquet": "parquet",
     ".pq": "parquet",
-    ".sas7bdat": "sas7bdat",
-    ".xpt": "xport",
+    ".arff": "arff",
+    **dict.fromkeys(statistical.PACKAGE_BY_SUFFIX, "statistical"),
 }
-_ZIP_MAGIC = b"PK\x03\x04"  # xlsx and ods
 _OLE_MAGIC = b"\xd0\xcf\x11\xe0"  # xls
 
 
@@ -37,55 +38,49 @@ def read_grid(
     """Read a whole file of any supported format.
 
     In a text file, a column is not parsed as numbers if `keep_as_text` is true of its header.
+    `drops_non_data` leaves out what looks like a total, a footnote or a caption.
     """
-    path = Path(path).expanduser()
-    with _translate_os_errors(path):
-        file_format = _detect_format(path)
-        if file_format == "spreadsheet":
-            return read_spreadsheet(path, options)
-        if file_format == "parquet":
-            return read_parquet(path, options)
-        if file_format == "text":
-            return read_delimited(path, options, keep_as_text)
-        if file_format == "sas7bdat" or file_format == "xport":
-            return read_sas(path, options, file_format)
-        assert_never(file_format)
+    with open_input(path) as file:
+        return _read_whole(file, options, keep_as_text, RowFilter(drops_non_data=drops_non_data))
 
 
 def read_grid_parts(
     path: str | Path, options: ReadOptions, *, drops_non_data: bool = True
 ) -> Iterator[Grid]:
     """Read CSV and Parquet in parts, and any other format as one part. All text stays text."""
-    path = Path(path).expanduser()
-    with _translate_os_errors(path):
-        file_format = _detect_format(path)
+    row_filter = RowFilter(drops_non_data=drops_non_data)
+    with open_input(path) as file:
+        file_format = _detect_format(file)
         if file_format == "parquet":
-            yield from read_parquet_parts(path, options)
+            yield from read_parquet_parts(file, options)
         elif file_format == "text":
-            yield from read_delimited_parts(path, options)
+            yield from read_delimited_parts(file, options, row_filter)
         else:
-            yield read_grid(path, options, keep_as_text=lambda _: True)
+            yield _read_whole(file, options, lambda _: True, row_filter)
 
 
-def _detect_format(path: Path) -> _Format:
-    if path.is_dir():
-        raise RulekitError(f"{path}: this is a folder. Name a file in it.")
+def _read_whole(
+    file: InputFile,
+    options: ReadOptions,
+    keep_as_text: Callable[[str], bool],
+    row_filter: RowFilter,
+) -> Grid:
+    file_format = _detect_format(file)
+    if file_format == "text":
+        return read_delimited(file, options, keep_as_text, row_filter)
+    if file_format == "spreadsheet":
+        return read_spreadsheet(file, options, row_filter)
+    if file_format == "parquet":
+        return read_parquet(file, options)
+    if file_format == "statistical":
+        return statistical.read_statistical(file, options)
+    if file_format == "arff":
+        return read_arff(file, options)
+    assert_never(file_format)
+
+
+def _detect_format(file: InputFile) -> _Format:
     # Many .xls files are really text, so that suffix is not listed and the content decides.
-    if _starts_like_workbook(path):
+    if file.starts_with(ZIP_MAGIC, _OLE_MAGIC):
         return "spreadsheet"
-    return _FORMAT_BY_SUFFIX.get(path.suffix.lower(), "text")
-
-
-def _starts_like_workbook(path: Path) -> bool:
-    if path.is_fifo():  # a pipe can be read only once
-        return False
-    with path.open("rb") as file:
-        return file.read(4) in (_ZIP_MAGIC, _OLE_MAGIC)
-
-
-@contextlib.contextmanager
-def _translate_os_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise file_error(path, "read", error) from error
+    return _FORMAT_BY_SUFFIX.get(file.path.suffix.lower(), "text")

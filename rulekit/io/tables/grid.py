@@ -1,6 +1,6 @@
 """A table's cells as the file holds them, before any column is converted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +13,7 @@ from pandas.api import types
 from rulekit._utils.values import Indices, Mask, is_number, spell
 
 SAMPLE_ROWS = 1000
+NO_CELL = "#MISSING!"  # spelt like a spreadsheet's error, which no rule takes for a value
 
 # What databases, statistics packages and people write for a missing number or date.
 MISSING_MARKS = frozenset(
@@ -39,6 +40,7 @@ class Grid:
         labels: The words that a statistics package stores for a column, by its header.
         value_labels: The words that it stores for a column's values, by header and then by value.
         coded_columns: The headers of the columns whose numbers the file declares to be codes.
+        short_rows: The numbers of the lines that have fewer cells than the header.
     """
 
     source: str
@@ -50,9 +52,14 @@ class Grid:
     labels: Mapping[str, str] = field(default_factory=dict)
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     coded_columns: frozenset[str] = frozenset()
+    short_rows: Sequence[int] = ()
 
     def column(self, position: int, name: str) -> pd.Series:
-        return self.body.iloc[:, position].rename(name)
+        column = self.body.iloc[:, position].rename(name)
+        if self.short_rows:
+            # These cells are not known to be blank, and a rule for blanks could approve them.
+            return column.mask(column.index.isin(self.short_rows), NO_CELL)
+        return column
 
 
 @dataclass(frozen=True)

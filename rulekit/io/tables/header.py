@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError, warn
-from rulekit.io.tables.grid import is_filled, truncate
+from rulekit.io.tables.grid import MISSING_MARKS, is_filled, truncate
 from rulekit.io.tables.limits import check_shape
 from rulekit.io.tables.number_formats import is_numeric_text
 
@@ -13,13 +13,23 @@ Row = Sequence[object]
 HEADER_SEARCH_ROWS = 100
 
 
-def find_header(rows: Sequence[Row], header_row: int | None, source: str) -> int:
-    """Return the header's index in `rows`. `header_row` is the user's choice, counted from 1."""
+def find_header(
+    rows: Sequence[Row], header_row: int | None, source: str, *, holds_applicants: bool
+) -> tuple[list[str], int]:
+    """Return the headers, and the number of `rows` that come before the data.
+
+    `header_row` is the user's choice, counted from 1. With 0, columns are named by their place.
+    Applicants may have words in any cell, so their first row is never taken for a second header.
+    """
+    if header_row == 0:
+        width = next((len(row) for row in rows if _filled_texts(row)), 1)
+        check_shape(source, columns=width)
+        return [f"column {place}" for place in range(1, width + 1)], 0
     if header_row is not None:
         if header_row > len(rows) or not _filled_texts(rows[header_row - 1]):
             raise RulekitError(f"{source}: row {header_row} is empty. Check --header-row.")
         check_shape(source, columns=len(rows[header_row - 1]))
-        return header_row - 1
+        return row_texts(rows[header_row - 1]), header_row
 
     check_shape(source, columns=max(map(len, rows), default=0))
     filled_rows = {}
@@ -33,8 +43,9 @@ def find_header(rows: Sequence[Row], header_row: int | None, source: str) -> int
     if _looks_like_data(header):
         raise RulekitError(
             f"{source}, row {header_index + 1}: this looks like data, not the names of the "
-            f"columns: {truncate(' | '.join(header))}. Add a header row, or pass --header-row "
-            "with its number. If the cells are split wrongly, pass --delimiter."
+            f"columns: {truncate(' | '.join(header))}. Pass --header-row 0 if no row names them, "
+            "or else --header-row with that row's number. If the cells are split wrongly, pass "
+            "--delimiter."
         )
     top_index = min(filled_rows)
     if top_index < header_index:
@@ -43,7 +54,21 @@ def find_header(rows: Sequence[Row], header_row: int | None, source: str) -> int
             f"{source}: row {header_index + 1} was taken as the header, and the title above it "
             f'was left out ("{title}"). If that is wrong, pass --header-row.'
         )
-    return header_index
+    headers = row_texts(rows[header_index])
+    below = [row_texts(row) for row in rows[header_index + 1 : header_index + HEADER_SEARCH_ROWS]]
+    below = [row for row in below if len(row) >= len(headers) and row != headers]
+    if _resembles(headers, below):
+        warn(
+            f"{source}: row {header_index + 1} was taken as the header, but it looks like the rows "
+            "below it. If no row names the columns, pass --header-row 0."
+        )
+    elif not holds_applicants and below and _is_second_header(below[0], below[1:]):
+        raise RulekitError(
+            f"{source}, row {header_index + 2}: this looks like a second header: "
+            f"{truncate(' | '.join(below[0]))}. Pass --header-row {header_index + 2} if it names "
+            f"the columns, or --header-row {header_index + 1} if it is data. Otherwise delete it."
+        )
+    return headers, header_index + 1
 
 
 def row_texts(row: Row) -> list[str]:
@@ -90,3 +115,32 @@ def _looks_like_data(texts: list[str]) -> bool:
     numbers = [text.strip() for text in texts if is_numeric_text(text)]
     # A few whole numbers can be names, such as years or months on book.
     return 2 * len(numbers) > len(texts) or not all(map(str.isdigit, numbers))
+
+
+def _resembles(headers: list[str], rows: list[list[str]]) -> bool:
+    """Tell whether at least half of the headers could be values of their columns, and all may."""
+    n_like_values = 0
+    for header, cells in zip(headers, zip(*rows, strict=False), strict=False):
+        if not _are_numbers(cells):
+            n_like_values += bool(header) and header in cells
+        elif _is_word(header):
+            return False
+        else:
+            n_like_values += bool(header)
+    return 2 * n_like_values >= len(headers)
+
+
+def _is_second_header(row: list[str], rows: list[list[str]]) -> bool:
+    """Recognise names or units under a row of codes: words, each its own, above several numbers."""
+    columns = list(zip(row, zip(*rows, strict=False), strict=False))
+    if any(text and (not _is_word(text) or text in cells) for text, cells in columns):
+        return False
+    return sum(bool(text) and _are_numbers(cells) for text, cells in columns) > 1
+
+
+def _is_word(text: str) -> bool:
+    return bool(text) and text.strip() not in MISSING_MARKS and not is_numeric_text(text)
+
+
+def _are_numbers(texts: Sequence[str]) -> bool:
+    return any(map(is_numeric_text, texts)) and not any(map(_is_word, texts))

@@ -27,8 +27,8 @@ class ReadOptions:
         if self.date_order not in (None, "dmy", "mdy"):
             raise _option_error("--date-order", "dmy or mdy", self.date_order)
         row = self.header_row
-        if row is not None and (not isinstance(row, int) or row < 1):
-            raise _option_error("--header-row", "a row number, counted from 1", row)
+        if row is not None and (not isinstance(row, int) or row < 0):
+            raise _option_error("--header-row", "a row number, counted from 1, or 0 for none", row)
         if self.encoding is not None:
             _check_encoding(self.encoding)
 

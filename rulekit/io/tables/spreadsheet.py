@@ -18,10 +18,11 @@ from rulekit._utils.values import fold
 from rulekit.errors import RulekitError, quoted, suggestion, warn
 from rulekit.io.tables import limits
 from rulekit.io.tables.grid import Grid
-from rulekit.io.tables.header import find_header, row_texts
+from rulekit.io.tables.header import find_header
+from rulekit.io.tables.input_file import InputFile
 from rulekit.io.tables.number_columns import EXACT_INTEGER_LIMIT, detect_decimal_mark
 from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.row_filter import drop_non_data
+from rulekit.io.tables.row_filter import RowFilter
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -41,45 +42,47 @@ _UNCALCULATED_CELL = re.compile(
 )
 
 
-def read_spreadsheet(path: Path, options: ReadOptions) -> Grid:
+def read_spreadsheet(file: InputFile, options: ReadOptions, row_filter: RowFilter) -> Grid:
     from python_calamine import CalamineError
 
     try:
-        rows, source = _read_rows(path, options.sheet)
+        rows, source = _read_rows(file, options.sheet)
     except (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise RulekitError(
-            f"{path}: it cannot be read as a workbook ({error}). If it is damaged or has a "
-            "password, open it and save a new copy. If it is a zip archive, unpack it."
+            f"{file}: it cannot be read as a workbook ({error}). If it is damaged or has a "
+            "password, open it and save a new copy."
         ) from error
-    header_index = find_header(rows, options.header_row, source)
-    headers = row_texts(rows[header_index])
+    holds_applicants = not row_filter.drops_non_data
+    headers, n_above = find_header(
+        rows, options.header_row, source, holds_applicants=holds_applicants
+    )
     body = pd.DataFrame(
-        rows[header_index + 1 :],
-        index=range(header_index + 2, len(rows) + 1),  # rows are counted from 1
+        rows[n_above:],
+        index=range(n_above + 1, len(rows) + 1),  # rows are counted from 1
         columns=range(len(headers)),
         dtype=object,
     )
     decimal = options.decimal or detect_decimal_mark(body, delimiter=None)
-    return drop_non_data(Grid(source, headers, body, decimal=decimal))
+    return row_filter.filter_last_part(Grid(source, headers, body, decimal=decimal))
 
 
-def _read_rows(path: Path, wanted_sheet: str | int | None) -> tuple[list[list[Any]], str]:
+def _read_rows(file: InputFile, wanted_sheet: str | int | None) -> tuple[list[list[Any]], str]:
     """Return the sheet's rows from A1 onwards, and the name for it in messages."""
     from python_calamine import CalamineWorkbook
 
-    _check_workbook_size(path)
+    _check_workbook_size(file)
     # Given an open file, calamine detects the format from the content and not from the suffix.
-    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+    with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
         if wanted_sheet is None:
-            sheet = _find_sheet_with_table(workbook, path)
+            sheet = _find_sheet_with_table(workbook, file)
         else:
-            sheet = _get_sheet(workbook, wanted_sheet, path)
-        source = f'{path}, sheet "{sheet.name}"' if len(workbook.sheet_names) > 1 else str(path)
+            sheet = _get_sheet(workbook, wanted_sheet, file)
+        source = f'{file}, sheet "{sheet.name}"' if len(workbook.sheet_names) > 1 else file.name
     if sheet.end is None:
         raise RulekitError(f"{source}: the sheet is empty.")
     _check_sheet_size(sheet.end, source)
     rows = [list(map(_normalise_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
-    for (row, column), error_text in _find_formula_errors(path, sheet.name):
+    for (row, column), error_text in _find_formula_errors(file.path, sheet.name):
         if row < len(rows) and column < len(rows[row]):
             rows[row][column] = error_text
     return rows, source
@@ -92,8 +95,9 @@ def _normalise_cell(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def _check_workbook_size(path: Path) -> None:
+def _check_workbook_size(file: InputFile) -> None:
     """Refuse a huge workbook before calamine opens a sheet and allocates room for all its cells."""
+    path = file.path
     size = path.stat().st_size
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
@@ -101,8 +105,8 @@ def _check_workbook_size(path: Path) -> None:
             for member_name in _find_sheet_members(archive).values():
                 with archive.open(member_name) as sheet_xml:
                     if last_cell := _LAST_CELL.search(sheet_xml.read(_LAST_CELL_SEARCH_BYTES)):
-                        _check_sheet_size(_parse_address(*last_cell.groups()), str(path))
-    limits.check_limit(limits.MAX_WORKBOOK_BYTES, size, "bytes when unpacked", str(path))
+                        _check_sheet_size(_parse_address(*last_cell.groups()), file.name)
+    limits.check_limit(limits.MAX_WORKBOOK_BYTES, size, "bytes when unpacked", file.name)
 
 
 def _check_sheet_size(last_cell: tuple[int, int], source: str) -> None:
@@ -112,18 +116,18 @@ def _check_sheet_size(last_cell: tuple[int, int], source: str) -> None:
     limits.check_limit(limits.MAX_SHEET_CELLS, n_cells, unit, source)
 
 
-def _get_sheet(workbook: "CalamineWorkbook", wanted: str | int, path: Path) -> "CalamineSheet":
+def _get_sheet(workbook: "CalamineWorkbook", wanted: str | int, file: InputFile) -> "CalamineSheet":
     """Return the sheet with this name in any letter case or, failing that, this number from 1."""
     names = workbook.sheet_names
     name_by_key = {str(number): name for number, name in enumerate(names, 1)}
     name_by_key |= {fold(name): name for name in names}
     key = fold(str(wanted))
     if key not in name_by_key:
-        raise RulekitError(f'{path}: there is no sheet "{wanted}". {suggestion(wanted, names)}')
+        raise RulekitError(f'{file}: there is no sheet "{wanted}". {suggestion(wanted, names)}')
     return workbook.get_sheet_by_name(name_by_key[key])
 
 
-def _find_sheet_with_table(workbook: "CalamineWorkbook", path: Path) -> "CalamineSheet":
+def _find_sheet_with_table(workbook: "CalamineWorkbook", file: InputFile) -> "CalamineSheet":
     """Return the only visible sheet with data. One of several rows and columns takes precedence."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -135,16 +139,16 @@ def _find_sheet_with_table(workbook: "CalamineWorkbook", path: Path) -> "Calamin
     non_empty = [sheet for sheet in visible if sheet.height > 0]
     candidates = [sheet for sheet in non_empty if sheet.height > 1 and sheet.width > 1] or non_empty
     if not candidates:
-        raise RulekitError(f"{path}: the workbook is empty.")
+        raise RulekitError(f"{file}: the workbook is empty.")
     if len(candidates) > 1:
         raise RulekitError(
-            f"{path}: several sheets hold data: {quoted(sheet.name for sheet in candidates)}. "
+            f"{file}: several sheets hold data: {quoted(sheet.name for sheet in candidates)}. "
             "Pass --sheet with the one to read."
         )
     chosen = candidates[0]
     if other_names := [sheet.name for sheet in non_empty if sheet is not chosen]:
         warn(
-            f'{path}: sheet "{chosen.name}" was read, and not {quoted(other_names, 3)}. '
+            f'{file}: sheet "{chosen.name}" was read, and not {quoted(other_names, 3)}. '
             "To read another, pass --sheet."
         )
     return chosen

@@ -182,7 +182,7 @@ def test_limits(cases, monkeypatch, limit, name):
     [
         {"decimal": ";"},
         {"delimiter": "::"},
-        {"header_row": 0},
+        {"header_row": -1},
         {"encoding": "x"},
         {"date_order": "y"},
     ],

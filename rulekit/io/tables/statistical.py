@@ -1,0 +1,159 @@
+"""Reading SAS, Stata and SPSS files with pyreadstat, with their variable and value labels."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.values import spell
+from rulekit.errors import RulekitError, quoted, warn
+from rulekit.io.tables import limits
+from rulekit.io.tables.grid import Grid, is_text
+from rulekit.io.tables.input_file import InputFile
+from rulekit.io.tables.options import ReadOptions
+from rulekit.io.tables.stored import damaged_file_error, stored_grid
+
+PACKAGE_BY_SUFFIX = {
+    ".sas7bdat": "SAS",
+    ".xpt": "SAS",
+    ".dta": "Stata",
+    ".sav": "SPSS",
+    ".zsav": "SPSS",
+}
+
+# pyreadstat knows only the commonest display formats of dates, and gives the others as numbers.
+_DATE_FORMAT = re.compile(
+    r"(?:%-?t?d.*)|(?:MONYY|MMYY|YYMM|YYMON|YYQ|JULIAN|WORDDAT|MOYR|QYR|WKYR)[A-Z]*"
+)
+_TIMESTAMP_FORMAT = re.compile(r"%-?t[cC].*[YyDd].*|[BE]8601D[XZ]|DTMONYY")
+_MONTHS_IN_STATA_PERIOD = {"%tm": 1, "%tq": 3, "%th": 6}
+_STATA_EPOCH = np.datetime64("1960-01")
+_XPORT_BLOCK_BYTES = 80
+
+
+def read_statistical(file: InputFile, options: ReadOptions) -> Grid:
+    table, metadata = _read(file, options.encoding)
+    n_declared_missing = {}
+    for name, column in table.items():
+        is_missing = _find_declared_missing(column, metadata)
+        if is_missing.any():
+            n_declared_missing[name] = column[is_missing].map(spell).value_counts()
+            column = column.mask(is_missing)
+        table[name] = _restore_type(column, metadata)
+    _warn_of_declared_missing(n_declared_missing, file)
+
+    value_labels = {
+        name: {spell(value): words for value, words in labels.items() if words}
+        for name, labels in metadata.variable_value_labels.items()
+    }
+    return replace(
+        stored_grid(table, file, options),
+        labels={name: words for name, words in metadata.column_names_to_labels.items() if words},
+        value_labels=value_labels,
+        coded_columns=frozenset(
+            name for name, labels in value_labels.items() if _is_all_labelled(table[name], labels)
+        ),
+    )
+
+
+def _read(file: InputFile, encoding: str | None) -> tuple[pd.DataFrame, Any]:
+    import pyreadstat
+
+    suffix = file.path.suffix.lower()
+    readers: dict[str, Any] = {
+        ".sas7bdat": pyreadstat.read_sas7bdat,
+        ".xpt": _read_xport,
+        ".dta": pyreadstat.read_dta,
+        ".sav": pyreadstat.read_sav,
+        ".zsav": pyreadstat.read_sav,
+    }
+    package = PACKAGE_BY_SUFFIX[suffix]
+    # A transport file need not state its number of rows, so only its size shows a lost end.
+    if suffix == ".xpt" and file.path.stat().st_size % _XPORT_BLOCK_BYTES:
+        raise damaged_file_error(file, package, "it is cut short")
+    try:
+        _, metadata = readers[suffix](file.path, encoding=encoding, metadataonly=True)
+        limits.check_shape(
+            file.name, rows=metadata.number_rows or 0, columns=metadata.number_columns
+        )
+        formats = [each for each in metadata.original_variable_types.values() if each]
+        table, metadata = readers[suffix](
+            file.path,
+            encoding=encoding,
+            user_missing=True,
+            extra_date_formats=_matching_names(_DATE_FORMAT, formats),
+            extra_datetime_formats=_matching_names(_TIMESTAMP_FORMAT, formats),
+        )
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
+            raise RulekitError(
+                f"{file}: its text cannot be decoded ({error}). Pass --encoding, such as cp1252."
+            ) from error
+        raise damaged_file_error(file, package, error) from error
+    except OverflowError as error:
+        raise damaged_file_error(file, package, "a date is out of range") from error
+    return table, metadata
+
+
+def _read_xport(path: Any, **options: Any) -> Any:
+    """Call what `pyreadstat.read_xport` calls, since it does not pass `user_missing` on."""
+    from pyreadstat._readstat_parser import parser_entry_point
+
+    return parser_entry_point(path, "xport", **options)
+
+
+def _matching_names(pattern: re.Pattern[str], formats: list[str]) -> list[str]:
+    return sorted({match[0] for match in map(pattern.match, formats) if match})
+
+
+def _find_declared_missing(column: pd.Series, metadata: Any) -> pd.Series:
+    """Mark SAS's and Stata's special missing values, such as .A, and those declared in SPSS."""
+    is_missing = column.isin(metadata.missing_user_values.get(column.name, ()))
+    for span in metadata.missing_ranges.get(column.name, ()):
+        if span["lo"] == span["hi"]:
+            is_missing |= column == span["lo"]
+        else:
+            is_missing |= column.between(span["lo"], span["hi"])
+    return is_missing
+
+
+def _warn_of_declared_missing(counts: dict[Any, pd.Series], file: InputFile) -> None:
+    if not counts:
+        return
+    name, *other_names = counts
+    values = sorted(counts[name].index)
+    if file.path.suffix.lower() not in (".sav", ".zsav"):
+        values = [f".{letter}" for letter in values]
+    others = f" (likewise in {quoted(other_names, 5)})" if other_names else ""
+    warn(
+        f'{file}, column "{name}": the special missing values {quoted(values, 5)} were read as '
+        f"blank, in {counts[name].sum():,} of its rows{others}. To tell them apart, recode them as "
+        "ordinary numbers and pass --special."
+    )
+
+
+def _restore_type(column: pd.Series, metadata: Any) -> pd.Series:
+    """Give a column the type that it has in the file, which special missing values obscure."""
+    stored_type = metadata.readstat_variable_types[column.name]
+    if stored_type == "string":
+        return column.mask(column == "")
+    if column.dtype == object:
+        column = column.infer_objects()
+    kind = pd.api.types.infer_dtype(column)
+    if kind in ("date", "datetime"):
+        # Nanoseconds would not reach the customary 9999-12-31.
+        return pd.Series(np.array(column.where(column.notna(), None), "datetime64[us]"))
+    display_format = metadata.original_variable_types[column.name] or ""
+    if months := _MONTHS_IN_STATA_PERIOD.get(display_format[:3]):
+        periods = (column.to_numpy(float) * months).astype("timedelta64[M]")
+        return pd.Series((_STATA_EPOCH + periods).astype("datetime64[us]"))
+    # Stata's default type has single precision, so that 0.1 would arrive as 0.10000000149.
+    is_single = stored_type == "float" and kind == "floating"
+    return column.astype(np.float32) if is_single else column
+
+
+def _is_all_labelled(column: pd.Series, labels: dict[str, str]) -> bool:
+    """Tell codes, which all have labels, from a quantity in which only 99 or the like has one."""
+    return not is_text(column) and set(map(spell, column.dropna().unique())) <= labels.keys()
