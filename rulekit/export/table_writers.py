@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import pandas as pd
 
+from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
 from rulekit.io.tables import FileTable
 
@@ -99,7 +100,9 @@ def _parquet_writer(file: IO[bytes]) -> Iterator[WriteChunk]:
             table = source.stored
             try:
                 if table is None:
-                    table = pyarrow.Table.from_pandas(source.cells, preserve_index=False)
+                    table = pyarrow.Table.from_pandas(
+                        _with_one_type_each(source.cells), preserve_index=False
+                    )
             except (ValueError, TypeError) as error:
                 raise RulekitError(
                     f"Parquet cannot hold this table ({error}). Write a .csv."
@@ -116,6 +119,15 @@ def _parquet_writer(file: IO[bytes]) -> Iterator[WriteChunk]:
             writer.write_table(table.cast(writer.schema))
 
         yield write
+
+
+def _with_one_type_each(cells: pd.DataFrame) -> pd.DataFrame:
+    """Turn a sheet's column that mixes numbers with text, such as 90210 and 01001, into text."""
+    cells = cells.copy(deep=False)
+    for position, (_, column) in enumerate(cells.items()):
+        if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer"):
+            cells.isetitem(position, column.map(spell, na_action="ignore").array)
+    return cells
 
 
 def _escape_formulas(column: pd.Series) -> pd.Series:

@@ -13,6 +13,7 @@ from openpyxl.utils import get_column_letter
 from rulekit.errors import RulekitError
 from rulekit.export.excel.pages import as_bytes
 from rulekit.export.excel.sheet import font, put_text
+from rulekit.io.tables.shown_numbers import ShownNumber
 
 _MOST_ROWS, _MOST_COLUMNS = 1_048_575, 16_384  # The header takes one more row.
 # Excel keeps 15 digits, so a larger number, such as a long id, is written as text.
@@ -56,5 +57,8 @@ def _to_cell(sheet: Any, value: Any) -> Any:
     if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
         return value
     cell = WriteOnlyCell(sheet)
-    put_text(cell, str(value))
+    if isinstance(value, ShownNumber):
+        cell.value, cell.number_format = value.value, value.number_format
+    else:
+        put_text(cell, str(value))
     return cell

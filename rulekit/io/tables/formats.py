@@ -8,7 +8,7 @@ from rulekit.io.tables import statistical
 from rulekit.io.tables.arff import read_arff
 from rulekit.io.tables.delimited import read_delimited, read_delimited_parts
 from rulekit.io.tables.grid import Grid
-from rulekit.io.tables.input_file import ZIP_MAGIC, InputFile, open_input
+from rulekit.io.tables.input_file import OLE_MAGIC, ZIP_MAGIC, InputFile, open_input
 from rulekit.io.tables.options import ReadOptions
 from rulekit.io.tables.parquet import read_parquet, read_parquet_parts
 from rulekit.io.tables.row_filter import RowFilter
@@ -25,7 +25,6 @@ _FORMAT_BY_SUFFIX: dict[str, _Format] = {
     ".arff": "arff",
     **dict.fromkeys(statistical.PACKAGE_BY_SUFFIX, "statistical"),
 }
-_OLE_MAGIC = b"\xd0\xcf\x11\xe0"  # xls
 
 
 def read_grid(
@@ -81,6 +80,6 @@ def _read_whole(
 
 def _detect_format(file: InputFile) -> _Format:
     # Many .xls files are really text, so that suffix is not listed and the content decides.
-    if file.starts_with(ZIP_MAGIC, _OLE_MAGIC):
+    if file.starts_with(ZIP_MAGIC, OLE_MAGIC):
         return "spreadsheet"
     return _FORMAT_BY_SUFFIX.get(file.path.suffix.lower(), "text")

@@ -12,7 +12,8 @@ from pathlib import Path, PurePosixPath
 from rulekit.errors import RulekitError, file_error, quoted
 from rulekit.io.tables import limits
 
-ZIP_MAGIC = b"PK\x03\x04"
+ZIP_MAGIC = b"PK\x03\x04"  # also xlsx and ods
+OLE_MAGIC = b"\xd0\xcf\x11\xe0"  # xls
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype", "content.xml"}
 # What comes with a table without being one.
 _COMPANION_SUFFIXES = (".md", ".pdf", ".doc", ".docx", ".html", ".names")

@@ -1,14 +1,14 @@
 """Reading a table from one sheet of an xlsx, xls or ods workbook.
 
-calamine reads the cells. An xlsx file's XML is also searched directly, for two things that calamine
-does not give: a sheet's size before it is loaded, and the formulas that have no value.
+calamine reads the stored values. What else a person sees in the sheet is added to them: formula
+errors, percent signs, leading zeros and merged cells.
 """
 
-import re
+import io
+import itertools
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
@@ -16,42 +16,40 @@ import pandas as pd
 
 from rulekit._utils.values import fold
 from rulekit.errors import RulekitError, quoted, suggestion, warn
-from rulekit.io.tables import limits
-from rulekit.io.tables.grid import Grid
+from rulekit.io.tables import limits, ods_xml, xlsx_xml
+from rulekit.io.tables.grid import SAMPLE_ROWS, Grid
 from rulekit.io.tables.header import find_header
-from rulekit.io.tables.input_file import InputFile
+from rulekit.io.tables.input_file import OLE_MAGIC, InputFile
+from rulekit.io.tables.merged_cells import CellRange, fill_down, warn_of_merges_across
 from rulekit.io.tables.number_columns import EXACT_INTEGER_LIMIT, detect_decimal_mark
 from rulekit.io.tables.options import ReadOptions
 from rulekit.io.tables.row_filter import RowFilter
+from rulekit.io.tables.shown_numbers import (
+    FormattedCell,
+    ShownNumber,
+    changes_meaning,
+    show_numbers,
+)
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
-_WORKBOOK_XML = "xl/workbook.xml"
-_RELATIONSHIPS_XML = "xl/_rels/workbook.xml.rels"
-
-_ADDRESS = rb"([A-Z]{1,3})([0-9]+)"
-_LAST_CELL = re.compile(rb'<dimension ref="[A-Z0-9]+:' + _ADDRESS)
-_LAST_CELL_SEARCH_BYTES = 4096
-_FORMULA = rb"(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)"
-_ERROR_CELL = re.compile(
-    rb'<c r="' + _ADDRESS + rb'"[^>]* t="e"[^>]*>' + _FORMULA + rb"?<v>([^<]*)"
-)
-_UNCALCULATED_CELL = re.compile(
-    rb'<c r="' + _ADDRESS + rb'"(?![^>]* t="str")[^>]*>' + _FORMULA + rb"(?:<v ?/>|<v></v>)?</c>"
-)
+_ODS_CONTENT = "content.xml"
 
 
 def read_spreadsheet(file: InputFile, options: ReadOptions, row_filter: RowFilter) -> Grid:
     from python_calamine import CalamineError
 
     try:
-        rows, source = _read_rows(file, options.sheet)
+        sheet, source = _load_sheet(file, options.sheet)
+        rows = [list(map(_normalise_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
+        merged = _complete_cells(rows, sheet, file)
     except (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise RulekitError(
             f"{file}: it cannot be read as a workbook ({error}). If it is damaged or has a "
             "password, open it and save a new copy."
         ) from error
+    continuations = fill_down(rows, merged)
     holds_applicants = not row_filter.drops_non_data
     headers, n_above = find_header(
         rows, options.header_row, source, holds_applicants=holds_applicants
@@ -61,13 +59,17 @@ def read_spreadsheet(file: InputFile, options: ReadOptions, row_filter: RowFilte
         index=range(n_above + 1, len(rows) + 1),  # rows are counted from 1
         columns=range(len(headers)),
         dtype=object,
-    )
-    decimal = options.decimal or detect_decimal_mark(body, delimiter=None)
-    return row_filter.filter_last_part(Grid(source, headers, body, decimal=decimal))
+    ).drop(index=continuations, errors="ignore")
+    # The point in a shown number is ours, and says nothing of the sheet's own text.
+    typed = body.head(SAMPLE_ROWS).map(lambda cell: None if isinstance(cell, ShownNumber) else cell)
+    decimal = options.decimal or detect_decimal_mark(typed, delimiter=None)
+    grid = row_filter.filter_last_part(Grid(source, headers, body, decimal=decimal))
+    warn_of_merges_across(merged, grid.body.index, source)
+    return grid
 
 
-def _read_rows(file: InputFile, wanted_sheet: str | int | None) -> tuple[list[list[Any]], str]:
-    """Return the sheet's rows from A1 onwards, and the name for it in messages."""
+def _load_sheet(file: InputFile, wanted_sheet: str | int | None) -> tuple["CalamineSheet", str]:
+    """Return the sheet, and the name for it in messages."""
     from python_calamine import CalamineWorkbook
 
     _check_workbook_size(file)
@@ -81,11 +83,7 @@ def _read_rows(file: InputFile, wanted_sheet: str | int | None) -> tuple[list[li
     if sheet.end is None:
         raise RulekitError(f"{source}: the sheet is empty.")
     _check_sheet_size(sheet.end, source)
-    rows = [list(map(_normalise_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
-    for (row, column), error_text in _find_formula_errors(file.path, sheet.name):
-        if row < len(rows) and column < len(rows[row]):
-            rows[row][column] = error_text
-    return rows, source
+    return sheet, source
 
 
 def _normalise_cell(cell: Any) -> Any:
@@ -102,10 +100,9 @@ def _check_workbook_size(file: InputFile) -> None:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-            for member_name in _find_sheet_members(archive).values():
-                with archive.open(member_name) as sheet_xml:
-                    if last_cell := _LAST_CELL.search(sheet_xml.read(_LAST_CELL_SEARCH_BYTES)):
-                        _check_sheet_size(_parse_address(*last_cell.groups()), file.name)
+            for member_name in xlsx_xml.find_sheet_members(archive).values():
+                if last_cell := xlsx_xml.find_last_cell(archive, member_name):
+                    _check_sheet_size(last_cell, file.name)
     limits.check_limit(limits.MAX_WORKBOOK_BYTES, size, "bytes when unpacked", file.name)
 
 
@@ -154,47 +151,52 @@ def _find_sheet_with_table(workbook: "CalamineWorkbook", file: InputFile) -> "Ca
     return chosen
 
 
-def _find_sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
-    """Map each sheet's name to its XML file in an xlsx archive. Other formats give {}."""
-    members = set(archive.namelist())
-    if _WORKBOOK_XML not in members or _RELATIONSHIPS_XML not in members:
-        return {}
-    member_by_id = {
-        relationship.get("Id"): "xl/" + relationship.get("Target", "").removeprefix("/xl/")
-        for relationship in ElementTree.fromstring(archive.read(_RELATIONSHIPS_XML))
-    }
-    member_by_sheet = {}
-    for sheet in ElementTree.fromstring(archive.read(_WORKBOOK_XML)).iterfind(".//{*}sheet"):
-        for attribute, value in sheet.items():
-            # The attribute is r:id, whose namespace differs between versions of the format.
-            if attribute.endswith("}id") and member_by_id.get(value) in members:
-                member_by_sheet[sheet.get("name", "")] = member_by_id[value]
-    return member_by_sheet
+def _complete_cells(
+    rows: list[list[Any]], sheet: "CalamineSheet", file: InputFile
+) -> list[CellRange]:
+    """Put formula errors and shown numbers into `rows`, and return the merged ranges."""
+    merged = sheet.merged_cell_ranges or []
+    if file.starts_with(OLE_MAGIC):
+        show_numbers(rows, _find_xls_formats(file, sheet.name))
+        return merged
+    with zipfile.ZipFile(file.path) as archive:
+        if member_name := xlsx_xml.find_sheet_members(archive).get(sheet.name):
+            xml = archive.read(member_name)
+            show_numbers(rows, xlsx_xml.find_formats(archive, xml))
+            for (row, column), error_text in xlsx_xml.find_formula_errors(xml):
+                if row < len(rows) and column < len(rows[row]):
+                    rows[row][column] = error_text
+        elif _ODS_CONTENT in archive.namelist():
+            formats, merged = ods_xml.read_layout(archive.read(_ODS_CONTENT), sheet.name)
+            show_numbers(rows, formats)
+        else:
+            warn(
+                f"{file}: its formats and merged cells cannot be read, so 85% is read as 0.85 and "
+                "01001 as 1001. If it has such cells, save it as xlsx."
+            )
+    return merged
 
 
-def _find_formula_errors(path: Path, sheet_name: str) -> Iterator[tuple[tuple[int, int], str]]:
-    """Yield the position and error text of each formula that failed or was never calculated.
+def _find_xls_formats(file: InputFile, sheet_name: str) -> Iterator[FormattedCell]:
+    import xlrd
 
-    calamine gives these as empty cells, which a rule for blanks could approve.
-    """
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        member_name = _find_sheet_members(archive).get(sheet_name)
-        xml = archive.read(member_name) if member_name else b""
-    # Most sheets have neither, and a substring search is much quicker than the patterns.
-    if b' t="e"' in xml:
-        for letters, digits, error_text in _ERROR_CELL.findall(xml):
-            yield _parse_address(letters, digits), error_text.decode()
-    if b"<f" in xml:
-        for letters, digits in _UNCALCULATED_CELL.findall(xml):
-            yield _parse_address(letters, digits), "#UNCALCULATED!"
-
-
-def _parse_address(letters: bytes, digits: bytes) -> tuple[int, int]:
-    """Convert an address such as AB12 to a row and a column, both counted from 0."""
-    # openpyxl can do this, but is slow to import and is not otherwise needed to read a table.
-    column = 0
-    for letter in letters:
-        column = column * 26 + (letter - ord("A") + 1)
-    return int(digits) - 1, column - 1
+    options = {"formatting_info": True, "on_demand": True, "ignore_workbook_corruption": True}
+    try:
+        with xlrd.open_workbook(file.path, logfile=io.StringIO(), **options) as workbook:
+            formats = {
+                index: number_format
+                for index, style in enumerate(workbook.xf_list)
+                if changes_meaning(
+                    number_format := workbook.format_map[style.format_key].format_str or ""
+                )
+            }
+            if not formats:
+                return
+            sheet = workbook.sheet_by_name(sheet_name)
+            for row, column in itertools.product(range(sheet.nrows), range(sheet.ncols)):
+                if number_format := formats.get(sheet.cell_xf_index(row, column)):
+                    yield row, column, number_format
+    except Exception as error:  # xlrd asserts, or fails in many ways, where calamine is lenient
+        raise RulekitError(
+            f"{file}: its number formats cannot be read ({error}). Open it, and save it as xlsx."
+        ) from error
