@@ -31,14 +31,19 @@ Texts = list[str] | None  # a flag that can be repeated
 Book = Annotated[
     Path, typer.Argument(metavar="BOOK", help="A book.json, or a workbook, edited or not.")
 ]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, Excel, SAS or Parquet.")]
+Data = Annotated[
+    Path, typer.Argument(metavar="DATA", help="CSV, Excel, Parquet, SAS, Stata, SPSS or ARFF.")
+]
 PageOut = Annotated[Path | None, option("An .html or .xlsx file, or a folder for both.", "PATH")]
 Force = Annotated[bool, switch("Replace a workbook that has been edited.", "--force")]
 Title = Annotated[Text, option("The heading of the report and the workbook.", "TEXT")]
 Template = Annotated[Path | None, option("A folder of templates that replace ours.", "DIR")]
 
 LoanData = Annotated[
-    Path | None, typer.Argument(metavar="DATA", help="Past loans: CSV, Excel, SAS or Parquet.")
+    Path | None,
+    typer.Argument(
+        metavar="DATA", help="Past loans: CSV, Excel, Parquet, SAS, Stata, SPSS or ARFF."
+    ),
 ]
 Config = Annotated[Path | None, option("A TOML file of settings. Flags overrule it.", "FILE")]
 Target = Annotated[Text, option("The outcome column.", "COL")]

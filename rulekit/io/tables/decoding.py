@@ -20,7 +20,6 @@ _BYTE_ORDER_MARK = "\ufeff"
 # The start of an XML, HTML, PDF or JSON file.
 _NOT_A_TABLE = re.compile(rb'\s*(<\?xml|<!doctype|<html|<table|%PDF|\[?\s*\{\s*")', re.IGNORECASE)
 _NON_ASCII_WORD = re.compile(r"\w{0,20}[^\x00-\x7f]\w{0,20}")
-_NON_ASCII_BYTE = re.compile(rb"[\x80-\xff]")
 _HEAD_BYTES = 1 << 16
 _SAMPLE_BYTES = _MEGABYTE
 _ASCII_SAMPLE_BYTES = 10_000
@@ -166,16 +165,16 @@ def _telling_lines(blocks: Iterable[bytes]) -> bytes:
             if b"\0" in block[:end]:  # UTF-16 or UTF-32, whose lines do not end at a byte
                 return block[:_HEAD_BYTES]
             sample += block[:end]
-        while len(sample) < _SAMPLE_BYTES and (match := _NON_ASCII_BYTE.search(block, end)):
-            start = max(block.rfind(b"\n", end, match.start()) + 1, end)
-            end = _end_of_line(block, match.start())
-            sample += block[start:end]
+        while end < len(block) and len(sample) < _SAMPLE_BYTES:
+            start, end = end, _end_of_line(block, end + _HEAD_BYTES)
+            if not (lines := block[start:end]).isascii():
+                sample += b"".join(line for line in lines.splitlines(True) if not line.isascii())
         if len(sample) >= _SAMPLE_BYTES:
             break
-    return bytes(sample)
+    return bytes(sample[: _end_of_line(sample, _SAMPLE_BYTES)])
 
 
-def _end_of_line(block: bytes, offset: int) -> int:
+def _end_of_line(block: bytes | bytearray, offset: int) -> int:
     return block.find(b"\n", offset) + 1 or len(block)
 
 

@@ -5,26 +5,32 @@ Such a file is valid CSV, so no parser objects, and the rows between the marks w
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import has_number_dtype, spell
+from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
-from rulekit.io.tables.grid import MISSING_MARKS, SAMPLE_ROWS, is_filled
+from rulekit.io.tables.grid import MISSING_MARKS, SAMPLE_ROWS, is_filled, is_text
 from rulekit.io.tables.number_formats import is_numeric_text
 
 
 def refuse_swallowed_rows(body: pd.DataFrame, delimiter: str, source: str) -> None:
     """Raise an error if a row with line breaks in its cells reads as two or more rows."""
-    has_breaks = pd.Series(False, body.index)
+    is_suspect = np.zeros(len(body), bool)
     for _, column in body.items():
-        if not has_number_dtype(column):
-            has_breaks |= column.astype(str).str.contains("\n", regex=False, na=False)
-    sample = body[~has_breaks].head(SAMPLE_ROWS)
+        if is_text(column):
+            has_break = column.str.contains("\n", regex=False, na=False).to_numpy(bool)
+            # Between two marks in one column, there is a delimiter for each of the other columns.
+            n_delimiters = [text.count(delimiter) for text in column[has_break]]
+            is_suspect[has_break] |= np.array(n_delimiters) >= body.shape[1] - 1
+    if not is_suspect.any():
+        return
+    sample = body[~is_suspect].head(SAMPLE_ROWS)
     is_numeric = [
         any(map(is_filled, column)) and all(map(_fits_among_numbers, column.unique()))
         for _, column in sample.items()
     ]
-    for row, *cells in body[has_breaks].itertuples():
+    for row, *cells in body[is_suspect].itertuples():
         lines = _split_ignoring_quotes(cells, delimiter)
         if sum(_is_whole_row(line, is_numeric) for line in lines) > 1:
             raise RulekitError(
