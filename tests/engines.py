@@ -3,9 +3,11 @@
 import functools
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -28,6 +30,27 @@ def program(name):
 def require_spark():
     require(find_spec("pyspark") and shutil.which("java"), "pyspark and Java")
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+
+
+class Server:
+    """A program that is started, and then waited for until it accepts connections at `address`."""
+
+    def __init__(self, command, folder, family, address):
+        log = folder / "server.log"
+        with log.open("wb") as file:
+            self._process = subprocess.Popen(command, cwd=folder, stdout=file, stderr=file)
+        deadline = time.monotonic() + 300
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with socket.socket(family) as probe:
+                if probe.connect_ex(address) == 0:
+                    return
+            time.sleep(0.1)
+        self.stop()
+        pytest.fail(f"{command[0]} did not start:\n{log.read_text(errors='replace')}")
+
+    def stop(self):
+        self._process.kill()  # its data is of no further use
+        self._process.wait()
 
 
 @functools.cache

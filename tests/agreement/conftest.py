@@ -1,3 +1,4 @@
+import decision_engines
 import pytest
 import sql_engines
 
@@ -8,7 +9,8 @@ def started(tmp_path_factory):
 
     def engine_named(name):
         if name not in engines:
-            engines[name] = sql_engines.start(name, tmp_path_factory.mktemp(name))
+            module = sql_engines if name in sql_engines.NAMES else decision_engines
+            engines[name] = module.start(name, tmp_path_factory.mktemp(name))
         return engines[name]
 
     yield engine_named
@@ -20,4 +22,5 @@ def started(tmp_path_factory):
     params=[pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in sql_engines.NAMES]
 )
 def engine(request, started):
+    """Each SQL engine in turn, unless the test names its own."""
     return started(request.param)

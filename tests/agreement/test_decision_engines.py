@@ -1,124 +1,128 @@
-import json
-import os
-import shutil
-import subprocess
 from importlib.util import find_spec
-from pathlib import Path
 
 import pandas as pd
 import pytest
 from answers import BOOKS, applicants_for, assert_agrees, book_for
-from engines import program, require
+from decision_engines import node_modules
+from engines import require
 from tables import AWKWARD_PAIRS, learn, two_groups
 
 from rulekit import RulekitError, export
 from rulekit.analysis.verification.edge_cases import as_stored
 
-
-def records(applicants):
-    cells = applicants.astype(object).where(applicants.notna(), None)
-    return cells.to_dict("records") or [{}] * len(applicants)
-
-
-@pytest.fixture(scope="module")
-def node_modules():
-    folder = os.environ.get("RULEKIT_NODE_MODULES")
-    return Path(require(folder, "dmn-moddle and @bpmn-io/feelin in RULEKIT_NODE_MODULES"))
+DMN, PMML = ("feelin", "drools"), ("jpmml",)
+# Drools compiles the book again for each applicant, so it gets fewer of both.
+DROOLS_BOOKS = (1, 5, 8, "learned list", "learned points", "no bad label", "codes", "one rule")
+DROOLS_APPLICANTS = 150
 
 
-@pytest.fixture
-def feelin(node_modules, tmp_path):
-    def answers(book, applicants):
-        export.to_dmn(book, path := tmp_path / "book.dmn")
-        rows = records(applicants)
-        if 'name="applicant"' in path.read_text("utf-8"):
-            rows = [{"applicant": each} for each in rows]
-        script = shutil.copy(Path(__file__).with_name("run_dmn.mjs"), tmp_path)
-        (tmp_path / "node_modules").symlink_to(node_modules)
-        command = [program("node"), script, path]
-        done = subprocess.run(command, input=json.dumps(rows), capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return pd.DataFrame(json.loads(done.stdout))
-
-    return answers
+def on(*names):
+    """Run a test on each of these engines, every one of which is started by one worker only."""
+    cases = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
+    return pytest.mark.parametrize("engine", cases, indirect=True)
 
 
-@pytest.fixture(scope="module")
-def java():
-    require(find_spec("jpmml_evaluator") and shutil.which("java"), "jpmml-evaluator and Java")
-    from jpmml_evaluator.py4j import Py4JBackend
-
-    backend = Py4JBackend()
-    yield backend
-    backend.gateway.shutdown()
-    backend.gateway.java_process.kill()
+def approved_applicants(book, n_rows):
+    applicants = as_stored(book, applicants_for(book))
+    approved = applicants[book.apply(applicants)["decision"] == "approve"]
+    return approved.sample(n_rows, random_state=0)
 
 
-@pytest.fixture
-def jpmml(java, tmp_path):
-    from jpmml_evaluator import make_evaluator
-
-    def answers(book, applicants):
-        export.to_pmml(book, path := tmp_path / "book.pmml")
-        evaluator = make_evaluator(str(path), backend=java).verify()
-        rows = records(applicants)
-        for row in rows[::2]:
-            row |= {n: float("nan") for n in row if row[n] is None and applicants[n].dtype == float}
-        return pd.DataFrame(evaluator.evaluate(row, nan_as_missing=False) for row in rows)
-
-    return answers
+def with_each_value(applicants, names, values):
+    tables = (applicants.assign(**{name: value}) for name in names for value in values)
+    return pd.concat((table.astype(object) for table in tables), ignore_index=True)
 
 
-@pytest.fixture(params=["feelin", pytest.param("jpmml", marks=pytest.mark.xdist_group("jpmml"))])
-def answers_of(request):
-    return request.getfixturevalue(request.param)
+def columns_of(book, kind):
+    return [name for name in book.used_columns if book.schema[name].kind == kind]
 
 
+@on("feelin", *PMML)
 @pytest.mark.parametrize("name", BOOKS)
-def test_every_edge_of_a_book(answers_of, name):
+def test_every_edge_of_a_book(engine, name):
     book = book_for(name)
     applicants = as_stored(book, applicants_for(book))
-    assert_agrees(book, applicants, answers_of(book, applicants))
+    assert_agrees(book, applicants, engine.answers(book, applicants))
 
 
-def test_the_example(answers_of, book, loans):
+@on("drools")
+@pytest.mark.parametrize("name", DROOLS_BOOKS)
+def test_a_sample_of_a_books_edges(engine, name):
+    book = book_for(name)
+    applicants = as_stored(book, applicants_for(book)).sample(DROOLS_APPLICANTS, random_state=0)
+    assert_agrees(book, applicants, engine.answers(book, applicants))
+
+
+@on(*DMN, *PMML)
+def test_the_example(engine, book, loans):
     applicants = loans[list(book.used_columns)].head(500)
-    assert_agrees(book, applicants, answers_of(book, applicants))
+    assert_agrees(book, applicants, engine.answers(book, applicants))
 
 
-def test_users_text_stays_text(answers_of):
+@on(*DMN, *PMML)
+def test_users_text_stays_text(engine):
     more = [("a\n  b", "\t😀"), ("\\u0041", '", "'), ("]]>", "null")]
     levels = [each for pair in (*AWKWARD_PAIRS, *more) for each in pair]
     table = pd.DataFrame({"if": levels * 30, "y": ["good", "bad"] * 15 * len(levels)})
     book, applicants = learn(table), pd.DataFrame({"if": [*levels, "", None]})
-    answers = answers_of(book, applicants)
+    answers = engine.answers(book, applicants)
     assert set(answers["decision"]) == {"approve", "decline", "refer"}
     assert_agrees(book, applicants, answers)
 
 
-@pytest.mark.parametrize("name", [2, "learned list", "learned points"])
-def test_text_for_a_number_is_referred_by_dmn(feelin, name):
+@on(*DMN)
+@pytest.mark.parametrize("name", [2, 8, "learned list", "learned points"])
+def test_dmn_refers_whatever_is_no_number(engine, name):
     book = book_for(name)
-    applicants = applicants_for(book).head(20)
-    numbers = [name for name in book.used_columns if book.schema[name].kind == "number"]
-    applicants = pd.concat(applicants.assign(**{name: "12"}) for name in numbers)
-    assert set(feelin(book, applicants)["rule"]) == {"DEFAULT"}
+    wrong = ["n/a", "12", " ", True, False]
+    applicants = with_each_value(approved_applicants(book, 2), columns_of(book, "number"), wrong)
+    assert set(engine.answers(book, applicants)["rule"]) == {"DEFAULT"}
 
 
-@pytest.mark.xdist_group("jpmml")
-def test_text_for_a_number_is_refused_by_pmml(jpmml):
+@on(*DMN)
+def test_dmn_tells_text_from_a_blank_that_is_approved(engine):
+    book = learn(pd.DataFrame({"x": [None, 1, 9] * 30, "y": ["good", "good", "bad"] * 30}))
+    applicants = pd.DataFrame({"x": [None, "", "n/a", [9], {"value": 9}]})
+    assert engine.answers(book, applicants)["decision"].tolist() == ["approve"] * 2 + ["refer"] * 3
+
+
+@on(*DMN)
+@pytest.mark.parametrize("name", [5, "learned list", "codes"])
+def test_dmn_reads_a_level_of_any_type(engine, name):
+    book = book_for(name)
+    values = [7, 1.5, 30.0, True, False, "True", "yes", "30", ""]
+    applicants = as_stored(book, applicants_for(book)).sample(3, random_state=0)
+    for column in columns_of(book, "category"):
+        table = with_each_value(applicants, [column], values)
+        assert_agrees(book, table, engine.answers(book, table))
+
+
+@on("jpmml")
+def test_text_for_a_number_is_refused_by_pmml(engine):
     with pytest.raises(Exception, match="n/a"):
-        jpmml(learn(two_groups(1, 2)), pd.DataFrame({"x": ["n/a"]}))
+        engine.answers(learn(two_groups(1, 2)), pd.DataFrame({"x": ["n/a"]}))
+
+
+@on("drools")
+@pytest.mark.parametrize("name", [name for name in BOOKS if name not in (2, 10)])
+def test_drools_finds_no_fault_in_the_file(engine, name):
+    """It does advise on style, as it does on every table whose hit policy is FIRST.
+
+    That analysis takes it most of a minute for the two largest trees, which are left out.
+    """
+    for message in engine.validate(book_for(name)):
+        assert message["severity"] != "ERROR", message
+        assert message["messageType"].startswith("DECISION_TABLE_"), message
 
 
 @pytest.mark.parametrize("name", [0, 5, 8])
-def test_dmn_fits_the_standards_schema(node_modules, name, tmp_path):
+def test_dmn_fits_the_standards_schema(name, tmp_path):
     require(find_spec("xmlschema"), "xmlschema")
     import xmlschema
 
     export.to_dmn(book_for(name), tmp_path / "book.dmn")
     schema = xmlschema.XMLSchema(
-        node_modules / "dmn-moddle/resources/dmn/xsd/DMN13.xsd", allow="local"
+        node_modules() / "dmn-moddle/resources/dmn/xsd/DMN13.xsd", allow="local"
     )
     assert list(schema.iter_errors(tmp_path / "book.dmn")) == []
 

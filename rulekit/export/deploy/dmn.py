@@ -9,7 +9,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
-from rulekit.export.deploy.feel import input_expression, is_plain_name, literal, unary_tests
+from rulekit.export.deploy.dmn_layout import layout
+from rulekit.export.deploy.feel import (
+    any_is_no_number,
+    is_plain_name,
+    level_expression,
+    literal,
+    number_expression,
+    type_of,
+    unary_tests,
+)
 from rulekit.export.deploy.markup import Element, document, element
 from rulekit.model.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.rules import Rule, RuleBook
@@ -23,11 +32,11 @@ ANSWER = "answer"
 APPLICANT = "applicant"
 _DECISION_NAMES = (ANSWER, "overrides", "rules", "matches_met", "total", "bands")
 _TEXT_GIVEN = "(text for a number?)"
-_TYPES = {"number": "number", "code": "Any", "text": "string", "boolean": "boolean"}
 _NAMESPACES = {
     "xmlns": "https://www.omg.org/spec/DMN/20191111/MODEL/",
     "xmlns:dmndi": "https://www.omg.org/spec/DMN/20191111/DMNDI/",
     "xmlns:dc": "http://www.omg.org/spec/DMN/20180521/DC/",
+    "xmlns:di": "http://www.omg.org/spec/DMN/20180521/DI/",
 }
 
 
@@ -94,15 +103,13 @@ class _DecisionWriter:
                 self._add_answer(self._scorecard_outputs(plan.body))
             case _:
                 assert_never(plan.body)
-        return [*self._elements.values(), self._layout()]
+        elements = list(self._elements.values())
+        return [*elements, layout(elements)]
 
     def _add_inputs(self) -> None:
-        if self._is_context:
-            types = {APPLICANT: "Any"}
-        else:
-            types = {name: _TYPES[each.type] for name, each in self._plan.inputs.items()}
-        for name, type_name in types.items():
-            variable = self._with_id("variable", name=name, typeRef=type_name)
+        """No input has a type: Drools would turn a value of another type into a blank."""
+        for name in [APPLICANT] if self._is_context else self._plan.inputs:
+            variable = self._with_id("variable", name=name, typeRef="Any")
             self._elements[name] = self._with_id("inputData", variable, name=name)
 
     def _add_first_match(
@@ -112,7 +119,7 @@ class _DecisionWriter:
         for step in for_typed_inputs(choice.steps):
             rows.append(self._row(step, _values(step.answer, outputs)))
         rows.append(_Row({}, _values(otherwise, outputs), "Everyone else"))
-        self._add_table_on_columns(name, "FIRST", rows)
+        self._add_table_on_columns(name, "FIRST", _without_repeats(rows))
 
     def _add_matches_and_total(self, scorecard: Scorecard) -> None:
         """The matches come costliest first, and an unknown term adds a row with no points."""
@@ -169,7 +176,7 @@ class _DecisionWriter:
         self._add_decision(ANSWER, context, needs)
 
     def _text_guard(self, outputs: Mapping[str, object]) -> list[_Row]:
-        """Engines that ignore the inputs' types compare text with numbers in ways of their own."""
+        """The other rows see text in a number as a blank, so this row must catch it."""
         if not self._numeric_inputs:
             return []
         return [_Row({_TEXT_GIVEN: "true"}, outputs, "A number was given as text")]
@@ -184,8 +191,8 @@ class _DecisionWriter:
         tested = [column for column in self._plan.inputs if any(column in r.tests for r in rows)]
         inputs = {column: self._table_input(column) for column in tested}
         if self._numeric_inputs:
-            is_text = (f"({self._variable(n)} instance of string)" for n in self._numeric_inputs)
-            inputs[_TEXT_GIVEN] = _TableInput(" or ".join(is_text), "boolean")
+            is_text = any_is_no_number(map(self._variable, self._numeric_inputs))
+            inputs[_TEXT_GIVEN] = _TableInput(is_text, "boolean")
         needs = [APPLICANT] if self._is_context else [*tested, *self._numeric_inputs]
         self._add_decision(name, self._table(hit_policy, inputs, rows), dict.fromkeys(needs))
 
@@ -198,7 +205,9 @@ class _DecisionWriter:
                 "inputExpression", element("text", expression), typeRef=type_name
             )
             parts.append(self._with_id("input", tested, label=label))
-        parts += [self._with_id("output", name=name) for name in rows[0].outputs]
+        for name in rows[0].outputs:
+            type_name = type_of(row.outputs[name] for row in rows)
+            parts.append(self._with_id("output", name=name, typeRef=type_name))
         for row in rows:
             cells = [element("description", row.description)] if row.description else []
             cells += [self._entry("inputEntry", row.tests.get(label, "-")) for label in inputs]
@@ -207,9 +216,9 @@ class _DecisionWriter:
         return self._with_id("decisionTable", *parts, hitPolicy=hit_policy)
 
     def _table_input(self, column: str) -> _TableInput:
-        input_type = self._plan.inputs[column].type
-        expression = input_expression(self._variable(column), input_type)
-        return _TableInput(expression, "number" if input_type == "number" else "string")
+        if column in self._numeric_inputs:
+            return _TableInput(number_expression(self._variable(column)), "number")
+        return _TableInput(level_expression(self._variable(column)), "string")
 
     def _variable(self, column: str) -> str:
         return f"get value({APPLICANT}, {literal(column)})" if self._is_context else column
@@ -220,26 +229,24 @@ class _DecisionWriter:
             tag = "requiredInput" if needed.tag == "inputData" else "requiredDecision"
             link = element(tag, href=f"#{needed.get('id')}")
             requirements.append(self._with_id("informationRequirement", link))
-        variable = self._with_id("variable", name=name)
+        variable = self._with_id("variable", name=name, typeRef="Any")
         self._elements[name] = self._with_id("decision", variable, *requirements, logic, name=name)
         self._elements[name].set("id", name)  # engines call a decision by its id
-
-    def _layout(self) -> Element:
-        """Modelling tools show only what has a place, so decisions go above and inputs below."""
-        shapes = []
-        for tag, top in (("decision", 100), ("inputData", 300)):
-            ids = [each.attrib["id"] for each in self._elements.values() if each.tag == tag]
-            for position, element_id in enumerate(ids):
-                left = 100 + 200 * position
-                bounds = element("dc:Bounds", x=str(left), y=str(top), width="180", height="60")
-                shapes.append(self._with_id("dmndi:DMNShape", bounds, dmnElementRef=element_id))
-        return element("dmndi:DMNDI", self._with_id("dmndi:DMNDiagram", *shapes))
 
     def _entry(self, tag: str, text: str) -> Element:
         return self._with_id(tag, element("text", text))
 
     def _with_id(self, tag: str, /, *content: Element, **attributes: str) -> Element:
         return element(tag, *content, id=f"id_{next(self._ids)}", **attributes)
+
+
+def _without_repeats(rows: Iterable[_Row]) -> list[_Row]:
+    """Of rows with the same tests only the first can be hit, and validators refuse the others."""
+    first_by_tests: dict[frozenset[tuple[str, str]], _Row] = {}
+    for row in rows:
+        tests = frozenset(each for each in row.tests.items() if each[1] != "-")
+        first_by_tests.setdefault(tests, row)
+    return list(first_by_tests.values())
 
 
 def _values(rule: Rule | None, outputs: Iterable[str]) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
 
@@ -9,7 +10,6 @@ from rulekit._utils.values import spell
 from rulekit.conditions import Interval
 from rulekit.model.predicates import LevelTest, NumberTest, Test
 from rulekit.schema import Column
-from rulekit.scoring.plan import InputType
 
 # Keywords, and the one-word functions and types that an input of the same name would hide.
 _RESERVED = frozenset(
@@ -20,6 +20,7 @@ _RESERVED = frozenset(
     reverse satisfies some sort split sqrt starts stddev string sublist substring sum then time
     today true union""".split()  # noqa: SIM905
 )
+_TYPE_NAMES = {bool: "boolean", int: "number", float: "number", str: "string"}
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"})
 
 
@@ -38,18 +39,36 @@ def literal(value: object) -> str:
     return f'"{str(value).translate(_ESCAPES)}"'
 
 
-def input_expression(variable: str, input_type: InputType) -> str:
-    """Write the expression that reads an input for the tests.
+def type_of(values: Iterable[object]) -> str:
+    """Name the FEEL type that all the values have. Null belongs to every type."""
+    names = {_TYPE_NAMES.get(type(value), "Any") for value in values if value is not None}
+    return names.pop() if len(names) == 1 else "Any"
 
-    Levels are compared as text, so a category that arrives as a boolean or a number is converted.
+
+def number_expression(variable: str) -> str:
+    """Read an input as a number, or else as a blank. `any_is_no_number` tells the two apart."""
+    return f"if {variable} instance of number then {variable} else null"
+
+
+def any_is_no_number(variables: Iterable[str]) -> str:
+    """Write a test that is true if one of the inputs is neither a number nor a blank."""
+    is_wrong = 'if each instance of string then each != "" else each != null'
+    others = f"[{', '.join(variables)}]"
+    return f"some each in {others} satisfies not(each instance of number) and ({is_wrong})"
+
+
+def level_expression(variable: str) -> str:
+    """Read an input as text. A number or a boolean is spelt as Python spells its level.
+
+    A blank is read as "", since Drools' validator misreads a null in a negated list.
     """
-    if input_type == "boolean":
-        otherwise = f'if {variable} = false then "False" else {variable}'
-        return f'if {variable} = true then "True" else {otherwise}'
-    if input_type == "code":
-        whole = f"if {variable} = floor({variable}) then floor({variable}) else {variable}"
-        return f"if {variable} instance of number then string({whole}) else {variable}"
-    return variable
+    # Drools can round a number from inside a context only after some arithmetic.
+    whole = f"if {variable} = floor({variable} + 0) then floor({variable} + 0) else {variable}"
+    return (
+        f"if {variable} instance of number then string({whole}) "
+        f'else if {variable} instance of boolean then (if {variable} then "True" else "False") '
+        f'else if {variable} = null then "" else {variable}'
+    )
 
 
 def unary_tests(test: Test, column: Column) -> str:
@@ -66,7 +85,7 @@ def _level_tests(test: LevelTest, column: Column) -> str:
     options = [literal(spelling) for spelling in column.spellings_of(test.levels)]
     # A plain list names what passes, and a negated list names what fails.
     if test.blank != test.negated:
-        options += ["null", '""']
+        options.append('""')
     if not test.negated:
         return ", ".join(options)
     if not options:

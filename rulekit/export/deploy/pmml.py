@@ -30,6 +30,7 @@ from rulekit.text.reasons import MOST_REASONS
 from rulekit.version import __version__
 
 _INPUT_TYPES = {"number": "double", "code": "double", "text": "string", "boolean": "boolean"}
+_BLANKS = {"double": ["NaN"], "string": [""], "boolean": []}  # besides null
 _OUTPUT_TYPES = {"risk": "double", "score": "integer"}
 
 # The fields that one model of a chain passes to the next.
@@ -55,12 +56,13 @@ def render_pmml(book: RuleBook, prefix: str) -> bytes:
 
 
 def _data_field(plan_input: Input) -> Element:
+    """A numeric code is declared continuous, since pypmml misreads a categorical double."""
     data_type = _INPUT_TYPES[plan_input.type]
     return element(
         "DataField",
-        element("Value", value="NaN" if data_type == "double" else "", property="missing"),
+        *(element("Value", value=blank, property="missing") for blank in _BLANKS[data_type]),
         name=plan_input.column.name,
-        optype="continuous" if plan_input.type == "number" else "categorical",
+        optype="continuous" if data_type == "double" else "categorical",
         dataType=data_type,
     )
 
