@@ -11,17 +11,22 @@ from rulekit.io.tables.input_file import InputFile
 from rulekit.io.tables.options import ReadOptions
 from rulekit.io.tables.stored import damaged_file_error, stored_grid
 
-# liac-arff refuses dates, which are parsed later like any text, and rounds off integers silently.
 _ATTRIBUTE = r"""^([ \t]*@attribute\s+(?:'[^'\n]*'|"[^"\n]*"|\S+)[ \t]+)"""
-_DATE_TYPE = re.compile(_ATTRIBUTE + r"date\b.*", re.IGNORECASE | re.MULTILINE)
-_INTEGER_TYPE = re.compile(_ATTRIBUTE + r"integer\b.*", re.IGNORECASE | re.MULTILINE)
+# The declarations that liac-arff refuses or misreads, and what it is given instead.
+_REWRITES = {
+    r"date\b.*": r"\1string",  # dates are parsed later, like any text
+    r"(?:integer|numeric|real)\b.*": r"\1numeric",  # it would cut 1.5 to 1 among integers
+    r"(\{.*\})[ \t]*%[^}\n]*$": r"\1\2",  # a comment
+}
 
 
 def read_arff(file: InputFile, options: ReadOptions) -> Grid:
     import arff
 
     data, _ = read_utf8(file, options.encoding)
-    text = _INTEGER_TYPE.sub(r"\1numeric", _DATE_TYPE.sub(r"\1string", data.decode()))
+    text = data.decode()
+    for declaration, replacement in _REWRITES.items():
+        text = re.sub(f"(?im){_ATTRIBUTE}{declaration}", replacement, text)
     try:
         relation = arff.loads(text)
     except (arff.ArffException, ValueError, IndexError) as error:

@@ -46,13 +46,16 @@ def _sniff(sample: str) -> str:
 
 
 def _is_spaced(lines: list[str], suffix: str) -> bool:
-    """Tell whether there is no other delimiter, and most lines have as many words as the first."""
+    """Tell whether there is no other delimiter, and most lines have the same number of words."""
     if len(lines) < 2 or "," in lines[0] or any(map(_USUAL_DELIMITER.search, lines)):
         return False
-    widths = Counter(len(line.split()) for line in lines)
-    width = len(lines[0].split())
-    # In a .csv, "loan purpose" above "new car" is more likely to be one column than two.
-    return width >= (3 if suffix.lower() == ".csv" else 2) and 2 * widths[width] > len(lines)
+    widths = [len(line.split()) for line in lines]
+    ((width, n_lines),) = Counter(widths).most_common(1)
+    if 2 * n_lines <= len(lines):
+        return False
+    if suffix.lower() == ".csv":  # where "loan purpose" above "new car" is likelier one column
+        return width == widths[0] > 2
+    return min(width, widths[0]) > 1
 
 
 def _is_aligned(lines: list[str]) -> bool:

@@ -63,6 +63,8 @@ def _is_archive(file: InputFile) -> bool:
             return _WORKBOOK_MEMBERS.isdisjoint(archive.namelist())
     except zipfile.BadZipFile:
         return file.path.suffix.lower() == ".zip"
+    except NotImplementedError:  # a version of zip that no workbook has
+        return True
 
 
 def _unpack(path: Path, folder: Path) -> InputFile:

@@ -1,5 +1,6 @@
 """Reading SAS, Stata and SPSS files with pyreadstat, with their variable and value labels."""
 
+import codecs
 import re
 from dataclasses import replace
 from typing import Any
@@ -31,10 +32,11 @@ _TIMESTAMP_FORMAT = re.compile(r"%-?t[cC].*[YyDd].*|[BE]8601D[XZ]|DTMONYY")
 _MONTHS_IN_STATA_PERIOD = {"%tm": 1, "%tq": 3, "%th": 6}
 _STATA_EPOCH = np.datetime64("1960-01")
 _XPORT_BLOCK_BYTES = 80
+_ICONV_NAMES = {"utf-8-sig": "utf-8", "mac-roman": "macintosh", "shift_jis": "shift_jis"}
 
 
 def read_statistical(file: InputFile, options: ReadOptions) -> Grid:
-    table, metadata = _read(file, options.encoding)
+    table, metadata = _read(file, options.encoding and _iconv_name(options.encoding))
     n_declared_missing = {}
     for name, column in table.items():
         is_missing = _find_declared_missing(column, metadata)
@@ -94,7 +96,15 @@ def _read(file: InputFile, encoding: str | None) -> tuple[pd.DataFrame, Any]:
         raise damaged_file_error(file, package, error) from error
     except OverflowError as error:
         raise damaged_file_error(file, package, "a date is out of range") from error
+    if not all(metadata.column_names):
+        raise damaged_file_error(file, package, "a column has no name")
     return table, metadata
+
+
+def _iconv_name(encoding: str) -> str:
+    """Translate Python's name for an encoding, such as latin_1, to one that pyreadstat knows."""
+    name = codecs.lookup(encoding).name
+    return _ICONV_NAMES.get(name, name.replace("_", "-"))
 
 
 def _read_xport(path: Any, **options: Any) -> Any:

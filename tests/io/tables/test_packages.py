@@ -92,6 +92,15 @@ def test_special_missing_values_in_a_transport_file(tmp_path, listed):
         assert listed(read_table(path)["x"]) == [1.5, None]
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "latin_1", "mac_roman"])
+def test_the_encoding_of_a_transport_file(cases, csv_file, encoding):
+    whole = (cases / "loans.xpt").read_bytes()
+    path = csv_file(whole.replace("Société".encode(), "Société  ".encode(encoding)), "a.xpt")
+    assert read_table(path, encoding=encoding)["home"][0] == "Société"
+    with pytest.raises(RulekitError, match="Pass --encoding"):
+        read_table(path)
+
+
 def test_deleted_sas_rows(tmp_path):
     """A compressed file marks a deleted row in its pointer, and counts it beside the total."""
     path = tmp_path / "a.sas7bdat"
@@ -138,7 +147,7 @@ def test_a_file_cut_short(cases, csv_file, name, share):
 ARFF = """% A comment
 @RELATION loans
 @ATTRIBUTE 'due date' DATE "yyyy-MM-dd"
-@ATTRIBUTE grade {1, 2}
+@ATTRIBUTE grade {1, 2} % by the bureau
 @ATTRIBUTE name string
 @ATTRIBUTE late integer
 @DATA

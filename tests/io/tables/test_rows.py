@@ -176,6 +176,12 @@ def test_a_gap_among_spaces_shifts_nothing(csv_file):
         read_table(csv_file(" a  b  c\n 1 20  3\n 4     6 \n17  8  9\n", "a.txt"))
 
 
+def test_a_title_above_spaces(csv_file):
+    with pytest.warns(RulekitWarning, match="row 2 was taken as the header"):
+        loans = read_table(csv_file("Loan extract\nhome late y\n" + "H0 1 good\n" * 5, "a.txt"))
+    assert loans.shape == (5, 3)
+
+
 def test_one_column_of_phrases_is_not_split(csv_file):
     assert list(read_table(csv_file("loan purpose\nnew car\nused car\n"))) == ["loan purpose"]
 
