@@ -130,7 +130,7 @@ class Pypmml:
         self._path = folder / "book.pmml"
 
     def answers(self, book, applicants):
-        """Row by row, since pypmml rounds the numbers of a DataFrame."""
+        """A dict for each row: pypmml rounds a DataFrame, and reads a list's None as False."""
         from pypmml import Model
 
         self._path.unlink(missing_ok=True)

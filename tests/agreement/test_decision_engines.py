@@ -10,7 +10,7 @@ from tables import AWKWARD_PAIRS, learn, two_groups
 from rulekit import RulekitError, export
 from rulekit.analysis.verification.edge_cases import as_stored
 
-DMN, PMML = ("feelin", "drools"), ("jpmml",)
+DMN, PMML = ("feelin", "drools"), ("jpmml", "pypmml")
 # Drools compiles the book again for each applicant, so it gets fewer of both.
 DROOLS_BOOKS = (1, 5, 8, "learned list", "learned points", "no bad label", "codes", "one rule")
 DROOLS_APPLICANTS = 150
@@ -101,6 +101,30 @@ def test_dmn_reads_a_level_of_any_type(engine, name):
 def test_text_for_a_number_is_refused_by_pmml(engine):
     with pytest.raises(Exception, match="n/a"):
         engine.answers(learn(two_groups(1, 2)), pd.DataFrame({"x": ["n/a"]}))
+
+
+@on("pypmml")
+@pytest.mark.parametrize("name", [2, "learned list", "learned points"])
+def test_pypmml_reads_text_for_a_number_as_a_blank(engine, name):
+    """It does so before the model sees the value. The docs warn of it."""
+    book = book_for(name)
+    applicants, numbers = approved_applicants(book, 5), columns_of(book, "number")
+    answers = engine.answers(book, with_each_value(applicants, numbers, ["n/a"]))
+    assert_agrees(book, with_each_value(applicants, numbers, [None]), answers)
+
+
+@on(*PMML)
+def test_text_for_a_boolean_is_refused_by_pmml(engine):
+    with pytest.raises(Exception, match="maybe"):
+        engine.answers(learn(two_groups(False, True)), pd.DataFrame({"x": ["maybe"]}))
+
+
+@on(*PMML)
+def test_pmml_reads_a_number_or_a_code_that_is_spelt_out(engine):
+    for options in ({}, {"categorical": ["x"]}):
+        book = learn(two_groups(1, 2.5), **options)
+        applicants = pd.DataFrame({"x": ["1", "2.5", "3"]})
+        assert_agrees(book, applicants, engine.answers(book, applicants))
 
 
 @on("drools")

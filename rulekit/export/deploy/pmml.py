@@ -4,7 +4,7 @@ The simplest plan is one rule set. Any other is a chain of models, in which the 
 the plan's body, and a last rule set tries the overrides before it passes the body's answer on.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never
 
 from rulekit._utils.values import spell
@@ -33,10 +33,13 @@ _INPUT_TYPES = {"number": "double", "code": "double", "text": "string", "boolean
 _BLANKS = {"double": ["NaN"], "string": [""], "boolean": []}  # besides null
 _OUTPUT_TYPES = {"risk": "double", "score": "integer"}
 
-# The fields that one model of a chain passes to the next.
+# The fields that one model of a chain passes to the next. pypmml can look a field up in a table
+# only in the model that made it, so risks and reasons are looked up there, and passed on too.
 _BODY_ANSWER = "rulekit_placed"
+_BODY_RISK = "rulekit_risk"
 _TOTAL = "rulekit_total"
 _LOSSES = [f"rulekit_lost_{rank}" for rank in range(1, MOST_REASONS + 1)]
+_LOSS_REASONS = [f"rulekit_reason_{rank}" for rank in range(1, MOST_REASONS + 1)]
 # A scorecard's body gives this answer where no term is unknown.
 _SCORED = "scored"
 # Engines add up the points of a reason code, so gains must not share a code with losses.
@@ -83,14 +86,20 @@ class _ModelWriter:
                 assert_never(self._plan.body)
 
     def _first_match_model(self, choice: FirstMatch) -> Element:
-        outputs = self._outputs(self._first_match_expressions(choice))
+        default, rules = self._plan.default, self._rules(choice.steps)
+        risks = {rule.id: spell(rule.risk) for rule in (*choice.rules, default)}
         if not self._plan.has_overrides:
-            return self._rule_set(self._rules(choice.steps), outputs)
-        body = self._rule_set(self._rules(choice.steps), [_body_answer_field()])
+            risk = lookup(self._names["rule"], risks, "double")
+            return self._rule_set(rules, self._outputs({"risk": risk}))
+        passed = [_body_answer_field()]
+        if "risk" in self._names:
+            body_risk = lookup(_BODY_ANSWER, risks, "double")
+            passed.append(output_field(_BODY_RISK, "double", body_risk, is_final=False))
         pass_on = [
             simple_rule(compare(_BODY_ANSWER, "equal", rule.id), rule.id) for rule in choice.rules
         ]
-        return self._chain([body], [_BODY_ANSWER], pass_on, outputs)
+        risk = apply("if", self._is_default(), number(default.risk), field_ref(_BODY_RISK))
+        return self._chain([self._rule_set(rules, passed)], pass_on, self._outputs({"risk": risk}))
 
     def _scorecard_model(self, scorecard: Scorecard) -> Element:
         """PMML's scorecard knows nothing of unknown terms, so a rule set looks for them."""
@@ -104,7 +113,6 @@ class _ModelWriter:
         banding.append(simple_rule(element("True"), lowest.id))
         return self._chain(
             [self._scorecard(scorecard), unknown_check],
-            [_TOTAL, *_LOSSES, _BODY_ANSWER],
             banding,
             self._outputs(self._scorecard_expressions(scorecard)),
         )
@@ -112,12 +120,14 @@ class _ModelWriter:
     def _chain(
         self,
         body_models: list[Element],
-        passed_fields: list[str],
         body_rules: list[Element],
         outputs: list[Element],
     ) -> Element:
         """Follow the body's models with a rule set: the overrides, and then `body_rules`."""
         rules = [*self._rules(self._plan.overrides.steps), *body_rules]
+        passed_fields = [
+            field.attrib["name"] for model in body_models for field in model.iter("OutputField")
+        ]
         models = [*body_models, self._rule_set(rules, outputs, passed_fields)]
         segments = [
             element("Segment", element("True"), model, id=str(position))
@@ -157,21 +167,19 @@ class _ModelWriter:
 
     def _scorecard(self, scorecard: Scorecard) -> Element:
         characteristics = []
-        for term in scorecard.terms:
+        for position, term in enumerate(scorecard.terms):
             rule_id, points = term.rule.id, term.rule.points or 0
             attributes = [
                 _attribute(all_pass(step.tests, self._plan.inputs), points, rule_id)
                 for step in term.match_steps()
             ]
             attributes.append(_attribute(element("True"), 0, rule_id))
+            # A baseline only ranks the reasons. Less than a point, it puts equal losses in order.
+            baseline = spell(-position / len(scorecard.terms))
             characteristics.append(
-                element("Characteristic", *attributes, name=rule_id, baselineScore="0")
+                element("Characteristic", *attributes, name=rule_id, baselineScore=baseline)
             )
-        outputs = [output_field(_TOTAL, "double", is_final=False)]
-        for rank, name in enumerate(_LOSSES, start=1):
-            loss = output_field(name, "string", is_final=False)
-            loss.attrib |= {"feature": "reasonCode", "rank": str(rank)}
-            outputs.append(loss)
+        outputs = [output_field(_TOTAL, "double", is_final=False), *_loss_fields(scorecard)]
         return element(
             "Scorecard",
             self._mining_schema(),
@@ -199,16 +207,6 @@ class _ModelWriter:
     def _is_default(self) -> Element:
         return apply("equal", field_ref(self._names["rule"]), text(self._plan.default.id))
 
-    def _first_match_expressions(self, choice: FirstMatch) -> dict[str, Element]:
-        if "risk" not in self._names:
-            return {}
-        default = self._plan.default
-        risks = {rule.id: spell(rule.risk) for rule in (*choice.rules, default)}
-        if not self._plan.has_overrides:
-            return {"risk": lookup(self._names["rule"], risks, "double")}
-        body_risk = lookup(_BODY_ANSWER, risks, "double")
-        return {"risk": apply("if", self._is_default(), number(default.risk), body_risk)}
-
     def _scorecard_expressions(self, scorecard: Scorecard) -> dict[str, Element]:
         is_known = apply("equal", field_ref(_BODY_ANSWER), text(_SCORED))
         has_score = apply("and", is_known, apply("not", self._is_default()))
@@ -222,27 +220,37 @@ class _ModelWriter:
     def _costliest_reasons(self, scorecard: Scorecard) -> Element:
         """List the first few rules that took points. With none, the answer's own reason stays."""
         own_reason = self._of_answer("reason")
-        reasons = {rule.id: rule.reason for rule in scorecard.costly_rules}
-        if not reasons:
+        if not scorecard.costly_rules:
             return own_reason
 
         def is_loss(field: str) -> Element:
-            return apply("isIn", field_ref(field), *map(text, reasons), mapMissingTo="false")
+            costly_ids = (text(rule.id) for rule in scorecard.costly_rules)
+            return apply("isIn", field_ref(field), *costly_ids, mapMissingTo="false")
 
-        phrases: list[Element] = []
-        for field in _LOSSES:
-            phrase = lookup(field, reasons)
-            if phrases:
-                phrase = apply("concat", text("; "), phrase)
-            phrases.append(apply("if", is_loss(field), phrase, text("")))
+        # Each list ends at its last reason, since pypmml would add empty text as "null".
+        listed = field_ref(_LOSS_REASONS[-1])
+        for reason, next_loss in reversed(list(zip(_LOSS_REASONS, _LOSSES[1:], strict=False))):
+            with_the_rest = apply("concat", field_ref(reason), text("; "), listed)
+            listed = apply("if", is_loss(next_loss), with_the_rest, field_ref(reason))
         band_ids = (text(band.id) for band in scorecard.bands)
         is_in_band = apply("isIn", field_ref(self._names["rule"]), *band_ids)
-        has_lost = apply("and", is_in_band, is_loss(_LOSSES[0]))
-        return apply("if", has_lost, apply("concat", *phrases), own_reason)
+        return apply("if", apply("and", is_in_band, is_loss(_LOSSES[0])), listed, own_reason)
 
 
 def _body_answer_field() -> Element:
     return output_field(_BODY_ANSWER, "string", is_final=False)
+
+
+def _loss_fields(scorecard: Scorecard) -> Iterator[Element]:
+    """Give the id and the reason of each of the rules that took the most points."""
+    reasons = {rule.id: rule.reason for rule in scorecard.costly_rules}
+    if not reasons:
+        return
+    for rank, (name, reason) in enumerate(zip(_LOSSES, _LOSS_REASONS, strict=True), start=1):
+        loss = output_field(name, "string", is_final=False)
+        loss.attrib |= {"feature": "reasonCode", "rank": str(rank)}
+        yield loss
+        yield output_field(reason, "string", lookup(name, reasons), is_final=False)
 
 
 def _attribute(predicate: Element, points: int, rule_id: str) -> Element:
