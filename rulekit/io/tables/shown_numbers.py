@@ -45,6 +45,13 @@ def show_numbers(rows: list[list[Any]], cells: Iterable[FormattedCell]) -> None:
             rows[row][column] = show(rows[row][column], number_format)
 
 
+def with_decimal_comma(cell: Any) -> Any:
+    """Show 12.5% as 12,5%, for a sheet whose text has decimal commas."""
+    if isinstance(cell, ShownNumber):
+        return ShownNumber.of(cell.replace(".", ","), cell.value, cell.number_format)
+    return cell
+
+
 def _show(value: float, number_format: str) -> ShownNumber | float:
     pattern = _visible_pattern(number_format)
     if "%" in pattern:

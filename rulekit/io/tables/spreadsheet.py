@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import fold
@@ -29,6 +30,7 @@ from rulekit.io.tables.shown_numbers import (
     ShownNumber,
     changes_meaning,
     show_numbers,
+    with_decimal_comma,
 )
 
 if TYPE_CHECKING:
@@ -63,6 +65,10 @@ def read_spreadsheet(file: InputFile, options: ReadOptions, row_filter: RowFilte
     # The point in a shown number is ours, and says nothing of the sheet's own text.
     typed = body.head(SAMPLE_ROWS).map(lambda cell: None if isinstance(cell, ShownNumber) else cell)
     decimal = options.decimal or detect_decimal_mark(typed, delimiter=None)
+    if decimal == ",":
+        body = pd.DataFrame(
+            np.frompyfunc(with_decimal_comma, 1, 1)(body.to_numpy()), body.index, dtype=object
+        )
     grid = row_filter.filter_last_part(Grid(source, headers, body, decimal=decimal))
     warn_of_merges_across(merged, grid.body.index, source)
     return grid

@@ -83,6 +83,12 @@ def test_a_sheet_gives_what_its_csv_gives(sheet_file, csv_file, seed):
     assert read_table(sheet)["dti"].tolist() == shares.tolist()
 
 
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_shown_numbers_beside_decimal_commas(sheet_file, decimal):
+    path = sheet_file([["x"], [(0.12345, "0%")], ["2,5%"], ["3,75%"]])
+    assert read_table(path, decimal=decimal)["x"].tolist() == [0.12345, 0.025, 0.0375]
+
+
 def test_cells_without_addresses(sheet_file, tmp_path):
     usual = sheet_file([["a", "b"], [1, (0.5, "0%")], [(2, "00"), 3]])
     with zipfile.ZipFile(usual) as source, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as copy:
