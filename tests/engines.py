@@ -23,6 +23,12 @@ def require(present, name):
     return present
 
 
+def on(*names):
+    """Give a test's `engine` these engines in turn. Only one worker starts each of them."""
+    cases = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
+    return pytest.mark.parametrize("engine", cases, indirect=True)
+
+
 def program(name):
     return require(shutil.which(name), name)
 

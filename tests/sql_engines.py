@@ -1,16 +1,20 @@
 """SQL engines behind one face, each holding tables in its own usual types."""
 
+import getpass
 import os
+import socket
 import sqlite3
+import subprocess
+import tempfile
 import uuid
 from importlib.util import find_spec
 
 import pandas as pd
-from engines import require, require_spark
+from engines import Server, require, require_spark
 
 import rulekit
 
-NAMES = ("sqlite", "duckdb", "postgres", "spark")
+NAMES = ("sqlite", "duckdb", "postgres", "mysql", "spark")
 
 
 def typed(table, nan=True):
@@ -69,6 +73,46 @@ class Database:
         self.connection.close()
 
 
+class MySql:
+    """A server of its own, with no network. Its text ignores case and accents, as by default."""
+
+    dialect = "mysql"
+
+    def __init__(self, folder):
+        path = os.environ.get("RULEKIT_MYSQLD")
+        require(path and find_spec("pymysql"), "pymysql, and mysqld's path in RULEKIT_MYSQLD")
+        import pymysql
+
+        self._private = tempfile.TemporaryDirectory()  # pytest's paths are too long for a socket
+        address = f"{self._private.name}/socket"
+        command = [path, "--no-defaults", f"--user={getpass.getuser()}", f"--datadir={folder}/data"]
+        subprocess.run([*command, "--initialize-insecure"], check=True, capture_output=True)
+        command += [f"--socket={address}", "--skip-networking", "--mysqlx=OFF", "--skip-log-bin"]
+        self._server = Server(command, folder, socket.AF_UNIX, address)
+        self.connection = pymysql.connect(unix_socket=address, user="root", autocommit=True)
+        self.connection.cursor().execute("CREATE DATABASE risk")
+        self.connection.select_db("risk")
+
+    def load(self, table):
+        name, (kinds, rows) = f"loans {uuid.uuid4().hex}", typed(table, nan=False)  # it has no NaN
+        quoted = ["`" + each.replace("`", "``") + "`" for each in table]
+        columns = ", ".join(f"{a} {b}" for a, b in zip(quoted, kinds, strict=True))
+        cursor, marks = self.connection.cursor(), ", ".join(["%s"] * len(kinds))
+        cursor.execute(f"CREATE TEMPORARY TABLE `{name}` ({columns})")
+        cursor.executemany(f"INSERT INTO `{name}` VALUES ({marks})", rows)
+        return name
+
+    def run(self, query):
+        cursor = self.connection.cursor()
+        cursor.execute(query)
+        return pd.DataFrame(cursor.fetchall(), columns=[each[0] for each in cursor.description])
+
+    def close(self):
+        self.connection.close()
+        self._server.stop()
+        self._private.cleanup()
+
+
 class Spark:
     dialect = "spark"
 
@@ -121,6 +165,8 @@ class Spark:
 def start(name, folder):
     if name == "spark":
         return Spark(folder)
+    if name == "mysql":
+        return MySql(folder)
     if name == "sqlite":
         return Database(name, sqlite3.connect(":memory:"))
     if name == "duckdb":

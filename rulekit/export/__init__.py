@@ -69,8 +69,8 @@ def to_sql(
     """Return a SELECT that gives the table's columns, followed by the book's answers.
 
     The added columns are `rule`, `decision`, `risk`, any `score`, and `reason`, and `prefix` goes
-    before their names. The tests run the dialects "duckdb", "sqlite", "postgres" and "spark".
-    Queries for "bigquery", "databricks", "mysql", "snowflake" and "tsql" are marked as not run.
+    before their names. The tests run the dialects "duckdb", "sqlite", "postgres", "mysql" and
+    "spark". Queries for "bigquery", "databricks", "snowflake" and "tsql" are marked as not run.
     """
     from rulekit.export.deploy.sql import render_sql
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from answers import BOOKS, applicants_for, assert_agrees, book_for
 from decision_engines import node_modules
-from engines import require
+from engines import on, require
 from tables import AWKWARD_PAIRS, learn, two_groups
 
 from rulekit import RulekitError, export
@@ -14,12 +14,6 @@ DMN, PMML = ("feelin", "drools"), ("jpmml", "pypmml")
 # Drools compiles the book again for each applicant, so it gets fewer of both.
 DROOLS_BOOKS = (1, 5, 8, "learned list", "learned points", "no bad label", "codes", "one rule")
 DROOLS_APPLICANTS = 150
-
-
-def on(*names):
-    """Run a test on each of these engines, every one of which is started by one worker only."""
-    cases = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
-    return pytest.mark.parametrize("engine", cases, indirect=True)
 
 
 def approved_applicants(book, n_rows):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from answers import applicants_for, assert_agrees, book_for
+from engines import on
 from pandas.testing import assert_frame_equal
 from tables import learn, random_loans
 
@@ -13,6 +14,7 @@ import rulekit
 from rulekit import Interval, Rule, RulekitError
 from rulekit.io.book_json import from_json, to_json
 
+COUNTED = ("sqlite", "duckdb", "postgres", "spark")
 YOUNG = Rule("P1", (Interval("age", high=25),), "bad", "decline", reason="Too young")
 
 
@@ -38,6 +40,7 @@ def weighted_book(kind):
 
 
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
+@on(*COUNTED)
 def test_evaluation_and_monitoring_equal_those_of_pandas(engine, kind):
     book, table = weighted_book(kind), later_loans(2)
     remote = engine.remote(table)
@@ -51,6 +54,7 @@ def test_evaluation_and_monitoring_equal_those_of_pandas(engine, kind):
         assert_frame_equal(getattr(there, name), getattr(here, name), rtol=1e-9)
 
 
+@on(*COUNTED)
 def test_plain_counts_are_exactly_equal(engine, book, loans):
     several = rulekit.learn(loans, target="Home", max_rules=6)
     remote = engine.remote(loans)
@@ -70,6 +74,7 @@ def test_only_counts_come_back(started, book, loans):
     assert 0 < len(sizes) <= 2 * len(book.deciders)
 
 
+@on(*COUNTED)
 def test_bad_tables_get_clear_errors(engine):
     book, table = weighted_book("tree"), later_loans()
     faults = {
@@ -90,9 +95,13 @@ def test_an_unknown_table_or_connection(started, book):
         rulekit.monitor(book, rulekit.DatabaseTable(started("sqlite").connection, "nowhere"))
     with pytest.raises(RulekitError, match="DB-API"):
         rulekit.monitor(book, rulekit.DatabaseTable("loans.db", "loans"))
+    untested = rulekit.DatabaseTable(started("sqlite").connection, "loans", dialect="mysql")
+    with pytest.raises(RulekitError, match="cannot be counted"):
+        rulekit.monitor(book, untested)
 
 
 @pytest.mark.parametrize("key", [None, "id"])
+@on(*COUNTED)
 def test_a_sample_is_seeded_and_stands_for_the_table(engine, key):
     random = np.random.default_rng(0)
     x = random.integers(0, 5, 20_000)

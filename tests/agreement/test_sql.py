@@ -7,6 +7,7 @@ import pytest
 import sqlglot
 from answers import BOOKS, applicants_for, assert_agrees, book_for
 from random_books import TARGET, written_book
+from sqlglot import exp
 from tables import AWKWARD_PAIRS, learn, two_groups
 
 from rulekit import Interval, Levels, Rule, RulekitError, RulekitWarning, export, save
@@ -47,11 +48,14 @@ def test_the_example(engine, book, loans):
             ["0.1", "1e1", "9", "", None, "n/a", "0,05", " 0", "0\n"],
             "R1 R2 R2 R1 R1" + " DEFAULT" * 4,
         ),
+        (["200\n", "200\r", "0 ", "0x0", "NaN", "INF", "0e", "٠", "."], "DEFAULT " * 9),
     ],
 )
 def test_a_number_in_any_type_of_column(engine, cells, rules):
     if engine.dialect == "sqlite" and getattr(cells, "dtype", None) == np.float32:
         cells = cells.astype(str).astype(float)  # it has no 4-byte type
+    if engine.dialect == "mysql" and cells[0] == -np.inf:
+        cells = list(map(str, cells))  # only its text can hold infinity
     book = knock_out(Column("x", "number"), Interval("x", high=0.1, blank=True))
     applicants = pd.DataFrame({"x": cells})
     assert book.apply(applicants)["rule"].tolist() == rules.split()
@@ -67,7 +71,7 @@ def test_a_number_in_any_type_of_column(engine, cells, rules):
         (("True", "False"), [True, False], "R1 R2"),
         (("True", "False"), ["True", "False", "true", "1"], "R1 R2 DEFAULT DEFAULT"),
         (("a", "NaN"), [np.nan, np.nan], "R1 R1"),
-        (("a", "NaN"), ["NaN", "A", "a "], "R2 DEFAULT DEFAULT"),
+        (("a", "NaN"), ["NaN", "A", "a ", "á"], "R2 DEFAULT DEFAULT DEFAULT"),
     ],
 )
 def test_a_level_in_any_type_of_column(engine, levels, cells, rules):
@@ -105,7 +109,7 @@ def test_a_column_that_ignores_case_does_not_change_a_decision(started):
         assert answers["rule"].tolist() == ["R1", "DEFAULT"]
 
 
-@pytest.mark.parametrize("dialect", ["bigquery", "databricks", "mysql", "snowflake", "tsql"])
+@pytest.mark.parametrize("dialect", ["bigquery", "databricks", "snowflake", "tsql"])
 @pytest.mark.parametrize("name", [2, "learned list", "learned points"])
 @pytest.mark.slow
 def test_other_dialects_parse_and_say_that_they_were_not_run(dialect, name):
@@ -113,6 +117,25 @@ def test_other_dialects_parse_and_say_that_they_were_not_run(dialect, name):
         query = export.to_sql(book_for(name), table="risk.loans", dialect=dialect)
     assert "-- NOT RUN" in query
     assert sqlglot.parse_one(query, dialect).named_selects[-1] == "reason"
+
+
+def test_sql_server_gets_a_power_of_a_float_and_no_function_of_2022():
+    query = sqlglot.parse_one(export.to_sql(book_for(6), dialect="tsql"), "tsql")
+    assert query.find(exp.Pow).this.is_type("float", "double")
+    assert not query.find(exp.Least, exp.Greatest)
+
+
+@pytest.mark.parametrize(
+    "dialect, is_float",
+    [("bigquery", "TYPEOF(x) = 'FLOAT64'"), ("snowflake", "IS_DOUBLE(TO_VARIANT(x))")],
+)
+def test_only_a_floats_nan_is_a_blank(dialect, is_float):
+    query = export.to_sql(learn(two_groups("Nan", "NaN")), dialect=dialect)
+    read = sqlglot.parse_one(query, dialect).find(exp.CTE).find(exp.Case)
+    (to_blank,) = (each.this for each in read.args["ifs"] if each.args["true"] == exp.null())
+    for column in to_blank.find_all(exp.Column):
+        column.replace(exp.column("x"))
+    assert isinstance(to_blank, exp.And) and to_blank.this == sqlglot.parse_one(is_float, dialect)
 
 
 def test_what_sql_cannot_say_is_refused():

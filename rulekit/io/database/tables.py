@@ -21,6 +21,7 @@ _DIALECT_OF_DRIVER = {
     "psycopg2": "postgres",
     "pg8000": "postgres",
 }
+_COUNTED_DIALECTS = ("duckdb", "sqlite", "postgres", "spark")
 _POSTGRES_CHAR = 1042  # the type code of CHAR(n)
 
 
@@ -72,9 +73,9 @@ class _DbApiTable:
                 "raw_connection(). Unless it is of sqlite3, duckdb or psycopg, also pass dialect=."
             )
         self.dialect = dialect_named(name)
-        if not self.dialect.is_run:
+        if self.dialect.name not in _COUNTED_DIALECTS:
             raise RulekitError(
-                f"Tables in {name} cannot be counted, since that dialect has not been tested. "
+                f"Tables in {name} cannot be counted, since that has not been tested. "
                 "Use DuckDB, SQLite, PostgreSQL or Spark, or export the rows to Parquet."
             )
 

@@ -155,12 +155,14 @@ class DecisionQuery:
         """This is `Scale.risk` in SQL."""
         literal = self._literal
         ahead = binary(exp.Sub, exp.cast(score, "DOUBLE"), exp.Paren(this=literal(scale.score)))
-        doublings: exp.Expr = exp.Div(
+        doublings = exp.Div(
             this=exp.Paren(this=ahead), expression=literal(scale.double), typed=True
         )
-        for clip, limit in ((exp.Least, MOST_DOUBLINGS), (exp.Greatest, -MOST_DOUBLINGS)):
-            doublings = clip(this=doublings, expressions=[literal(limit)], ignore_nulls=True)
-        odds = binary(exp.Mul, literal(scale.odds), binary(exp.Pow, literal(2), doublings))
+        # SQL Server has LEAST and GREATEST only from 2022, and its POWER of an integer is whole.
+        limits = ((exp.GT, literal(MOST_DOUBLINGS)), (exp.LT, literal(-MOST_DOUBLINGS)))
+        clipped = case([(binary(past, doublings, end), end) for past, end in limits], doublings)
+        power = binary(exp.Pow, exp.cast(literal(2), "DOUBLE"), clipped)
+        odds = binary(exp.Mul, literal(scale.odds), power)
         denominator = exp.Paren(this=binary(exp.Add, literal(1), odds))
         risk = exp.Div(this=literal(1), expression=denominator, typed=True)
         default_risk = exp.cast(literal(self.plan.default.risk), "DOUBLE")

@@ -1,5 +1,6 @@
 """A dialect says how one SQL engine reads a cell, and how names and values are written for it."""
 
+import sys
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,8 +9,10 @@ from sqlglot import exp
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError, quoted
 
-_NUMERAL = "[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?|-?inf|-?Infinity"
+_FINITE = "[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?"
+_NUMERAL = f"{_FINITE}|-?inf|-?Infinity"
 _EXACT_DIGITS = 15  # a double holds any decimal of this many digits
+_MYSQL_TYPE = "JSON_TYPE(JSON_EXTRACT(JSON_ARRAY({x}), '$[0]'))"  # it has no TYPEOF
 _ALIASES = {"postgresql": "postgres"}
 
 
@@ -146,22 +149,29 @@ _DIALECTS = (
         name="bigquery",
         keeping="row",
         text="CAST({x} AS STRING)",
-        number="SAFE_CAST({x} AS FLOAT64)",
-        is_nan="LOWER(CAST({x} AS STRING)) = 'nan'",
+        number=f"CASE WHEN REGEXP_CONTAINS({{x}}, '^({_NUMERAL})$') "
+        "THEN SAFE_CAST({x} AS FLOAT64) END",
+        is_nan="TYPEOF({x}) = 'FLOAT64' AND LOWER(CAST({x} AS STRING)) = 'nan'",
     ),
     Dialect(
         name="snowflake",
         keeping="exclude",
         text="COLLATE(TO_VARCHAR({x}), '')",
         cell="CAST({x} AS DOUBLE)",
-        number="{x}",
-        is_nan="TO_VARCHAR({x}) = 'NaN'",
+        number="NULLIF({x}, CAST('NaN' AS DOUBLE))",  # the text NaN is cast, but is no number
+        is_nan="IS_DOUBLE(TO_VARIANT({x})) AND TO_VARCHAR({x}) = 'NaN'",
     ),
     Dialect(
         name="mysql",
         keeping="lateral",
         text="CONVERT({x} USING utf8mb4) COLLATE utf8mb4_0900_bin",
-        number=f"CASE WHEN {{x}} REGEXP '^({_NUMERAL})$' THEN CAST({{x}} AS DOUBLE) END",
+        # MySQL has no infinity and would cast its name to 0, so the largest number stands in.
+        number=f"CASE WHEN {{x}} REGEXP '^({_FINITE})\\\\z' THEN CAST({{x}} AS DOUBLE) "
+        f"WHEN {{x}} IN ('inf', 'Infinity') THEN {sys.float_info.max} "
+        f"WHEN {{x}} IN ('-inf', '-Infinity') THEN {-sys.float_info.max} END",
+        is_fraction=f"{_MYSQL_TYPE} IN ('DOUBLE', 'DECIMAL')",
+        is_boolean=f"{_MYSQL_TYPE} IN ('INTEGER', 'UNSIGNED INTEGER', 'BOOLEAN')",
+        is_run=True,
     ),
     Dialect(
         name="tsql",
