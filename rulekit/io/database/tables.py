@@ -122,12 +122,12 @@ class _SparkTable:
     @contextlib.contextmanager
     def sql_name(self) -> Iterator[str]:
         view = f"rulekit_{uuid.uuid4().hex}"
-        self._frame.createTempView(view)
+        # Dropping a view drops any cache of the same query, so this filter, which every row
+        # passes, makes it a query that the caller cannot have cached.
+        self._frame.where(f"'{view}' IS NOT NULL").createTempView(view)
         try:
             yield view
         finally:
-            # Dropping the view would also drop the caller's cache of the rows, so empty it first.
-            self._frame.sparkSession.range(0).createOrReplaceTempView(view)
             self._frame.sparkSession.catalog.dropTempView(view)
 
     def fetch(self, query: str) -> pd.DataFrame:
