@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from rulekit.analysis.selection.tuning import Tuning, tune
     from rulekit.analysis.verification.checks import check
     from rulekit.conditions import Interval, Levels
-    from rulekit.io.book_json import save
     from rulekit.io.database.sampling import draw_sample
     from rulekit.io.database.tables import DatabaseTable
     from rulekit.io.loading import load
+    from rulekit.io.saving import save
     from rulekit.io.tables import read_table
     from rulekit.learning.cutoffs import set_cutoffs
     from rulekit.learning.learn import learn
@@ -48,7 +48,7 @@ _HOMES = {
     "learn": "learning.learn",
     "load": "io.loading",
     "read_table": "io.tables",
-    "save": "io.book_json",
+    "save": "io.saving",
     "recount": "analysis.review.recount",
     "Comparison": "analysis.review.comparison",
     "compare": "analysis.review.comparison",

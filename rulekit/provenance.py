@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ LeftOut = Literal[
     "excluded", "protected", "identifier", "date", "free_text", "constant", "rare_levels", "weak"
 ]
 
+_IN_PROCESS = ("live_guide", "source")
 _CHUNK_ROWS = 65_536  # numbers are hashed in chunks, so that no whole column is copied
 
 
@@ -50,6 +52,14 @@ class GuideRecord:
 
 
 @dataclass(frozen=True)
+class SourceFile:
+    """The file that a book was loaded from, and the SHA-256 digest that it had then."""
+
+    path: Path
+    digest: str
+
+
+@dataclass(frozen=True)
 class Provenance:
     """The record of how a book was made.
 
@@ -70,11 +80,13 @@ class Provenance:
     edited: bool = False
     # The guide itself, for `evaluate` in the same process. It is never saved or pickled.
     live_guide: Any = field(default=None, compare=False, repr=False)
+    # A `SourceFile`, by which the book may be saved over that file. It too stays in the process.
+    source: Any = field(default=None, compare=False, repr=False, kw_only=True)
     rulekit_version: str = field(default_factory=lambda: __version__)
 
     def __getstate__(self) -> dict[str, Any]:
         """A guide can hold training rows, which a book that is passed on must not."""
-        return {name: value for name, value in vars(self).items() if name != "live_guide"}
+        return {name: value for name, value in vars(self).items() if name not in _IN_PROCESS}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A copy stays in this process, so it shares the guide."""

@@ -1,11 +1,13 @@
-"""This module writes files atomically, so that a failure never leaves a half-written one."""
+"""This module compares files, and replaces them so that a failure leaves none half-written."""
 
 import contextlib
+import hashlib
+import os
 import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +16,10 @@ from rulekit.errors import RulekitError, file_error
 
 @contextlib.contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path to write to. It replaces `path` only if the block succeeds."""
+    """Yield a temporary path to write to. It replaces `path` only if the block succeeds.
+
+    This is for `rulekit.io.output.guard` alone, which first decides whether `path` may be replaced.
+    """
     path = Path(path)
     temporary = path.parent / f".rulekit-{uuid.uuid4().hex[:12]}"
     try:
@@ -36,15 +41,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def whole_output(path: Path | None) -> Iterator[IO[bytes]]:
-    """Yield a binary file whose content is delivered only if the block succeeds.
-
-    The content goes to `path`, or to standard output if `path` is None.
-    """
-    if path:
-        with replacing(path) as temporary, temporary.open("wb") as file:
-            yield file
-        return
+def whole_stdout() -> Iterator[IO[bytes]]:
+    """Yield a binary file whose content goes to standard output only if the block succeeds."""
     with tempfile.TemporaryFile() as file:
         yield file
         file.seek(0)
@@ -52,8 +50,18 @@ def whole_output(path: Path | None) -> Iterator[IO[bytes]]:
         sys.stdout.flush()
 
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
-    """Write all of the files before replacing any, so that a failure leaves the old set."""
-    with contextlib.ExitStack() as stack:
-        for path, content in contents.items():
-            stack.enter_context(replacing(path)).write_bytes(content)
+def same_file(first: Path, second: Path) -> bool:
+    """Tell whether two paths lead to one existing file or folder, by any links or spelling.
+
+    They are resolved first, because writing to "new/../a.csv" would make the folder "new".
+    """
+    try:
+        paths = [Path(os.path.realpath(path.expanduser())) for path in (first, second)]
+        return paths[0].samefile(paths[1])
+    except (OSError, RuntimeError):  # the latter is for "~name" where there is no such user
+        return False
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

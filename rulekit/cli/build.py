@@ -95,6 +95,6 @@ def build(
     flags = options.given_settings(context, skip=("config", "force"))
     build_options = BuildOptions.from_flags(flags, config)
     with showing():
-        result, written = build_book(build_options, force=force)
+        result, written = build_book(build_options, force=force, config=config, flags=flags)
     show_result(result)
     show_files_written(written, build_options.out)

@@ -41,23 +41,24 @@ def check(
     """
     from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.analysis.verification.checks import applicant_words, findings
-    from rulekit.cli.jobs.outputs import render_book_files, write_book_files
-    from rulekit.cli.jobs.review import open_book, recount_files
+    from rulekit.cli.jobs.outputs import BookFolder
+    from rulekit.cli.jobs.review import open_book_to_rewrite, recount_files
 
     if (test or by) and not data:
         raise RulekitError("--test and --by need --data.")
-    rule_book = open_book(book, lang)
+    rule_book = open_book_to_rewrite(book, lang, lacks_template=bool(out and not template))
     result = Evaluation(rule_book)
     if not rule_book.overlap:
+        folder = None
+        if out:
+            folder = BookFolder(out, force=force, inputs=[data, test], book=rule_book, source=book)
         if data:
             result = recount_files(
                 rule_book, data, test=test, by=by, read_options=options.read_options(context)
             )
         # Files are written before anything is printed, so that a closed pipe cannot lose them.
-        if out:
-            files = render_book_files(result, out, title=title, template=template)
-            write_book_files(files, force=force, source=book)
-            show_files_written(files, out)
+        if folder:
+            show_files_written(folder.write(result, title, template), folder.folder)
         if data:
             show_result(result)
 

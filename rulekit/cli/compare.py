@@ -18,6 +18,7 @@ def compare(
     new: Annotated[Path, typer.Argument(help="A book.json or a workbook.")],
     data: Annotated[Path | None, option("Applicants, with any outcomes.", "FILE")] = None,
     out: options.PageOut = None,
+    force: options.Force = False,
     approved: Annotated[Texts, option("The column's labels that mean approval.", "LABEL")] = None,
     lang: options.Lang = None,
     referred: Annotated[Texts, option("Its labels that mean referral.", "LABEL")] = None,
@@ -29,10 +30,11 @@ def compare(
 ) -> None:
     """Say what changed between two books, and whom it moves."""
     from rulekit._utils.language import use_language
+    from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.cli.jobs.review import compare_files, open_book
     from rulekit.export.pages.comparison import comparison_page
 
-    options.check_page_out(out, Path(old), new, data)
+    files = PageFiles(out, "comparison", force=force, inputs=[Path(old), new, data])
     new_book = open_book(new, lang)
     with use_language(new_book.lang):
         comparison = compare_files(
@@ -45,4 +47,4 @@ def compare(
         )
         page = comparison_page(comparison, f"{old} → {new}")
     show_page(page)
-    save_page(page, out, "comparison")
+    save_page(page, files)

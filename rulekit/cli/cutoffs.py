@@ -31,8 +31,8 @@ def cutoffs(
     """
     from rulekit._utils.language import use_language
     from rulekit.analysis.evaluation.result import Evaluation
-    from rulekit.cli.jobs.outputs import render_book_files, write_book_files
-    from rulekit.cli.jobs.review import open_book
+    from rulekit.cli.jobs.outputs import BookFolder
+    from rulekit.cli.jobs.review import open_book_to_rewrite
     from rulekit.export.pages.cutoffs import cutoffs_section
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
@@ -41,7 +41,7 @@ def cutoffs(
     policy = options.given_settings(
         context, skip=("book", "out", "force", "title", "template", "lang")
     )
-    rule_book = open_book(book, lang)
+    rule_book = open_book_to_rewrite(book, lang, lacks_template=bool(out and not template))
     if policy or out:
         rule_book = set_cutoffs(rule_book, **policy)
     result = Evaluation(rule_book)
@@ -52,9 +52,8 @@ def cutoffs(
             raise RulekitError("Cut-offs need a book with a bad label whose rules are all counted.")
         paragraphs = [block_text(block) for block in (cutoff_blocks[-1], decisions) if block]
     if out:
-        files = render_book_files(result, out, title=title, template=template)
-        write_book_files(files, force=force, source=book)
-        show_files_written(files, out)
+        folder = BookFolder(out, force=force, book=rule_book, source=book)
+        show_files_written(folder.write(result, title, template), out)
     elif policy:
         show_status("Nothing was saved. Pass --out to keep these decisions.")
     show(*paragraphs)

@@ -16,6 +16,7 @@ def explain(
     row: Annotated[int, option("The applicant: 1 is the first row under the header.", "N")],
     fixed: options.Fixed = None,
     out: options.PageOut = None,
+    force: options.Force = False,
     lang: options.Lang = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -25,10 +26,11 @@ def explain(
 ) -> None:
     """Say why one applicant got their decision, and what would change it."""
     from rulekit._utils.language import _, use_language
+    from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.cli.jobs.review import explain_row, open_book
     from rulekit.export.pages.explanation import explanation_page
 
-    options.check_page_out(out, book, data)
+    files = PageFiles(out, "explanation", force=force, inputs=[book, data])
     explanation = explain_row(
         open_book(book, lang),
         data,
@@ -38,5 +40,5 @@ def explain(
     )
     with use_language(explanation.book.lang):
         page = explanation_page(explanation, _("{file}, applicant {n}", file=data.name, n=row))
-    save_page(page, out, "explanation")
+    save_page(page, files)
     show_page(page)

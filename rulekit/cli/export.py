@@ -37,17 +37,22 @@ def export(
     lang: options.Lang = None,
 ) -> None:
     """Write a book in another form, which follows the extension."""
-    from rulekit.cli.jobs.outputs import export_book, refuse_to_lose_edits
-    from rulekit.cli.jobs.review import open_book
+    from rulekit.cli.jobs.outputs import export_book
+    from rulekit.cli.jobs.review import open_book_to_rewrite
+    from rulekit.io.output.guard import Guard
 
     paths = [path for path in (out, test_cases) if path]
     if not paths:
         raise RulekitError("Name a file to write, with --out or --test-cases.")
-    for path in paths:
-        options.refuse_to_replace(path, book)
-        refuse_to_lose_edits(path, force=force)
+    for flag, path in (("--out", out), ("--test-cases", test_cases)):
+        if path:
+            Guard(force=True, inputs=[book], flag=flag).check(path)
+    if test_cases:  # it is written last, and a refusal must come before anything is written
+        Guard(force=force).check_finally(test_cases)
     format_options = options.given_settings(
         context, skip=("book", "out", "test_cases", "force", "lang")
     )
-    export_book(open_book(book, lang), out, test_cases, format_options)
+    is_report = out is not None and out.suffix.lower() in (".html", ".htm")
+    rule_book = open_book_to_rewrite(book, lang, lacks_template=is_report and not template)
+    export_book(rule_book, out, test_cases, format_options, force=force)
     show_status(f"Wrote {', '.join(map(str, paths))}")

@@ -13,6 +13,7 @@ from rulekit._utils.language import use_language
 
 if TYPE_CHECKING:
     from rulekit.analysis.evaluation.result import Evaluation
+    from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.export.blocks import Page
 
 EXIT_PROBLEMS_FOUND = 1  # `check` found a fault, or `monitor` raised an alert
@@ -71,13 +72,11 @@ def show_page(page: "Page") -> None:
         show_warning(warning)
 
 
-def save_page(page: "Page", out: Path | None, stem: str) -> None:
-    """Write a page to `out`, if one is given, and say so. `stem` names the files in a folder."""
-    from rulekit.cli.jobs.outputs import write_page
-
-    if out:
-        paths = write_page(page, out, stem)
-        show_status(f"Wrote {', '.join(map(str, paths))}")
+def save_page(page: "Page", files: "PageFiles") -> None:
+    """Write a page to its files, if it has any, and say so."""
+    if files.paths:
+        files.write(page)
+        show_status(f"Wrote {', '.join(map(str, files.paths))}")
 
 
 def _replace_control_characters(text: str) -> str:

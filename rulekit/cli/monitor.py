@@ -15,6 +15,7 @@ def monitor(
     data: options.Data,
     by: options.By = None,
     out: options.PageOut = None,
+    force: options.Force = False,
     psi_watch: Annotated[float, option("The PSI from which to watch [0.1].", "X")] = 0.10,
     psi_alert: Annotated[float, option("The PSI from which to alert [0.25].", "X")] = 0.25,
     lang: options.Lang = None,
@@ -32,10 +33,11 @@ def monitor(
     """
     from rulekit._utils.language import use_language
     from rulekit._utils.progress import showing
+    from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.cli.jobs.review import monitor_file, open_book
     from rulekit.export.pages.monitoring import monitoring_page
 
-    options.check_page_out(out, book, data)
+    files = PageFiles(out or book.parent, "monitoring", force=force, inputs=[book, data])
     rule_book = open_book(book, lang)
     with showing():
         monitoring = monitor_file(
@@ -47,7 +49,7 @@ def monitor(
         )
     with use_language(rule_book.lang):
         page = monitoring_page(monitoring, f"{book.name} · {data.name}")
-    save_page(page, out or book.parent, "monitoring")
+    save_page(page, files)
     show_page(page)
     if len(monitoring.alerts):
         raise typer.Exit(EXIT_PROBLEMS_FOUND)

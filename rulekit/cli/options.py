@@ -35,7 +35,7 @@ Data = Annotated[
     Path, typer.Argument(metavar="DATA", help="CSV, Excel, Parquet, SAS, Stata, SPSS or ARFF.")
 ]
 PageOut = Annotated[Path | None, option("An .html or .xlsx file, or a folder for both.", "PATH")]
-Force = Annotated[bool, switch("Replace a workbook that has been edited.", "--force")]
+Force = Annotated[bool, switch("Replace files that a person has made or changed.", "--force")]
 Title = Annotated[Text, option("The heading of the report and the workbook.", "TEXT")]
 Template = Annotated[Path | None, option("A folder of templates that replace ours.", "DIR")]
 
@@ -108,22 +108,6 @@ def given_settings(context: typer.Context, *, skip: Collection[str]) -> dict[str
 def read_options(context: typer.Context) -> dict[str, Any]:
     """Return the flags that say how to read a data file, as keywords for `ReadOptions`."""
     return {name: context.params[name] for name in _READ_OPTIONS if name in context.params}
-
-
-def refuse_to_replace(out: Path | None, *inputs: Path | None) -> None:
-    """Raise an error if writing to `out` would overwrite one of the input files."""
-    if not out or not out.exists():
-        return
-    for source in inputs:
-        if source and source.exists() and out.samefile(source):
-            raise RulekitError(f"{out}: --out would replace this input. Choose another name.")
-
-
-def check_page_out(out: Path | None, *inputs: Path | None) -> None:
-    """Check the --out of a command that writes a page, before any slow work is done."""
-    if out and out.suffix.lower() not in ("", ".html", ".xlsx") and not out.is_dir():
-        raise RulekitError(f"{out}: --out takes an .html or .xlsx file, or a folder.")
-    refuse_to_replace(out, *inputs)
 
 
 def _parse_value(name: str, value: Any) -> Any:

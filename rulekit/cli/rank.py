@@ -15,6 +15,7 @@ def rank(
     target: options.Target = None,
     bad: options.Bad = None,
     out: options.PageOut = None,
+    force: options.Force = False,
     config: options.Config = None,
     binning: Annotated[str, option("Cut numbers by tree, frequency or width.", "HOW")] = "tree",
     n_bins: Annotated[int, option("The most bins of a number [5].", "N")] = 5,
@@ -41,16 +42,19 @@ def rank(
     from rulekit._utils.values import matched_names, require_columns
     from rulekit.cli.jobs.build_options import BuildOptions
     from rulekit.cli.jobs.loan_file import rank_file
+    from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.export.pages.ranking import bins_table, ranking_page, ranking_table
     from rulekit.export.terminal import block_text
 
-    flags = options.given_settings(context, skip=("config", "out", "binning", "n_bins", "bins"))
+    flags = options.given_settings(
+        context, skip=("config", "force", "out", "binning", "n_bins", "bins")
+    )
     build_options = BuildOptions.from_flags(flags, config)
-    options.check_page_out(out, build_options.data)
+    files = PageFiles(out, "ranking", force=force, inputs=[config, *build_options.inputs])
     with showing():
         ranking, target, n_rows = rank_file(build_options, binning, n_bins)
     columns = list(ranking.bins) if bins == ["*"] else matched_names(bins or [], ranking.bins)
     require_columns(columns, ranking.bins, "with bins to show")
     tables = [ranking_table(ranking), *(bins_table(ranking, name) for name in columns)]
     show(*map(block_text, tables))
-    save_page(ranking_page(ranking, target, n_rows), out, "ranking")
+    save_page(ranking_page(ranking, target, n_rows), files)

@@ -17,6 +17,7 @@ def score(
     out: Annotated[
         Path | None, option("A .csv, .tsv, .xlsx or .parquet [standard output].", "FILE")
     ] = None,
+    force: options.Force = False,
     prefix: Annotated[str, option("Put before the names of the added columns.", "TEXT")] = "",
     reasons: Annotated[bool, switch("Add up to four principal reasons.", "--reasons")] = False,
     lang: options.Lang = None,
@@ -30,16 +31,19 @@ def score(
 
     Keeps the file's rows, order and columns, and adds rule, decision, risk, reason and note.
     """
-    from rulekit._utils.files import whole_output
+    from rulekit._utils.files import whole_stdout
     from rulekit._utils.progress import showing, step
     from rulekit.cli.jobs.review import open_book
     from rulekit.cli.jobs.score import score_file
     from rulekit.export.table_writers import table_suffix
+    from rulekit.io.output.guard import Guard
 
-    options.refuse_to_replace(out, book, data)
+    guard = Guard(force=force, inputs=[book, data])
+    if out:
+        guard.check(out)
     suffix = table_suffix(out) if out else ".csv"
     rule_book = open_book(book, lang)
-    with whole_output(out) as file, showing():
+    with guard.open_table(out) if out else whole_stdout() as file, showing():
         step(f"Scoring {data}")
         counts = score_file(
             rule_book,

@@ -14,6 +14,7 @@ def tune(
     target: options.Target = None,
     bad: options.Bad = None,
     out: options.PageOut = None,
+    force: options.Force = False,
     config: options.Config = None,
     folds: options.Folds = None,
     grid: options.Grid = None,
@@ -47,16 +48,17 @@ def tune(
     from rulekit._utils.progress import showing
     from rulekit.cli.jobs.build_options import BuildOptions
     from rulekit.cli.jobs.loan_file import read_and_split, tune_limits
+    from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.export.pages.tuning import algorithms_table, results_table, tuning_page
     from rulekit.export.terminal import block_text
 
-    flags = options.given_settings(context, skip=("config", "out"))
+    flags = options.given_settings(context, skip=("config", "force", "out"))
     build_options = BuildOptions.from_flags(flags | {"tune": True}, config)
-    options.check_page_out(out, build_options.data)
+    files = PageFiles(out, "tuning", force=force, inputs=[config, *build_options.inputs])
     with showing():
         build_options, split = read_and_split(build_options)
         tuning = tune_limits(build_options, split.train)
     page = tuning_page(tuning)
     tables = [results_table(tuning, _TOP_RESULTS_PRINTED), algorithms_table(tuning)]
     show(page.finding, *map(block_text, tables))
-    save_page(page, out, "tuning")
+    save_page(page, files)

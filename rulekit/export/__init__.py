@@ -1,14 +1,16 @@
 """These functions write a rule book as a report, a workbook, a diagram, SQL, PMML or DMN.
 
 Each function takes a book or an evaluation. `lang`, "en" or "zh", overrules the book's language.
+A file that a person has made or changed is replaced only with `force`.
 """
 
 from pathlib import Path
 
-from rulekit._utils.files import write_files
 from rulekit._utils.language import Language
+from rulekit._utils.marks import marked
 from rulekit.analysis.evaluation.result import Evaluation, as_evaluation
 from rulekit.errors import RulekitError
+from rulekit.io.output.guard import Guard
 from rulekit.rules import RuleBook, warn_of_uncounted_risks
 
 __all__ = ["to_diagram", "to_dmn", "to_excel", "to_html", "to_pmml", "to_sql", "to_test_cases"]
@@ -23,6 +25,7 @@ def to_html(
     title: str | None = None,
     template: str | Path | None = None,
     lang: Language | None = None,
+    force: bool = False,
 ) -> None:
     """Write the report: one file that works offline and prints.
 
@@ -31,7 +34,9 @@ def to_html(
     from rulekit.export.html import render_report
 
     _require_suffix(path, ".html", ".htm")
-    write_files({Path(path): render_report(as_evaluation(source, lang), title, template)})
+    Guard(force=force).write(
+        {Path(path): render_report(as_evaluation(source, lang), title, template)}
+    )
 
 
 def to_excel(
@@ -40,22 +45,28 @@ def to_excel(
     *,
     title: str | None = None,
     lang: Language | None = None,
+    force: bool = False,
 ) -> None:
     """Write the workbook for committees and underwriters."""
     from rulekit.export.excel.workbook import render_workbook
 
     _require_suffix(path, ".xlsx")
-    write_files({Path(path): render_workbook(as_evaluation(source, lang), title)})
+    result = as_evaluation(source, lang)
+    Guard(force=force, book=result.book).write({Path(path): render_workbook(result, title)})
 
 
 def to_diagram(
-    source: RuleBook | Evaluation, path: str | Path, *, lang: Language | None = None
+    source: RuleBook | Evaluation,
+    path: str | Path,
+    *,
+    lang: Language | None = None,
+    force: bool = False,
 ) -> None:
     """Draw the book as .svg, .png, .pdf or .dot. No system Graphviz is needed."""
     from rulekit.export.diagram import SUFFIXES, render_diagram
 
     suffix = _require_suffix(path, *SUFFIXES)
-    write_files({Path(path): render_diagram(as_evaluation(source, lang).book, suffix)})
+    Guard(force=force).write({Path(path): render_diagram(as_evaluation(source, lang).book, suffix)})
 
 
 def to_sql(
@@ -74,7 +85,8 @@ def to_sql(
     """
     from rulekit.export.deploy.sql import render_sql
 
-    return render_sql(_book_to_deploy(source, lang), table, dialect, prefix)
+    query = render_sql(_book_to_deploy(source, lang), table, dialect, prefix)
+    return marked(query.encode(), ".sql").decode()
 
 
 def to_pmml(
@@ -83,32 +95,41 @@ def to_pmml(
     *,
     prefix: str = "",
     lang: Language | None = None,
+    force: bool = False,
 ) -> None:
     """Write PMML 4.4, with the same outputs as `to_sql` adds."""
     from rulekit.export.deploy.pmml import render_pmml
 
     _require_suffix(path, ".pmml", ".xml")
-    write_files({Path(path): render_pmml(_book_to_deploy(source, lang), prefix)})
+    Guard(force=force).write({Path(path): render_pmml(_book_to_deploy(source, lang), prefix)})
 
 
 def to_dmn(
-    source: RuleBook | Evaluation, path: str | Path, *, lang: Language | None = None
+    source: RuleBook | Evaluation,
+    path: str | Path,
+    *,
+    lang: Language | None = None,
+    force: bool = False,
 ) -> None:
     """Write DMN 1.3, whose decision "answer" has the same fields as `to_sql` adds."""
     from rulekit.export.deploy.dmn import render_dmn
 
     _require_suffix(path, ".dmn", ".xml")
-    write_files({Path(path): render_dmn(_book_to_deploy(source, lang))})
+    Guard(force=force).write({Path(path): render_dmn(_book_to_deploy(source, lang))})
 
 
 def to_test_cases(
-    source: RuleBook | Evaluation, path: str | Path, *, lang: Language | None = None
+    source: RuleBook | Evaluation,
+    path: str | Path,
+    *,
+    lang: Language | None = None,
+    force: bool = False,
 ) -> None:
     """Write applicants at every edge of the rules with their right answers, as .csv or .parquet."""
     from rulekit.export.deploy.cases import render_cases
 
     suffix = _require_suffix(path, ".csv", ".parquet")
-    write_files({Path(path): render_cases(_book_to_deploy(source, lang), suffix)})
+    Guard(force=force).write({Path(path): render_cases(_book_to_deploy(source, lang), suffix)})
 
 
 def _book_to_deploy(source: RuleBook | Evaluation, lang: Language | None) -> RuleBook:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from rulekit._utils.files import write_files
+from rulekit._utils.marks import marked
 from rulekit._utils.validation import validated
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import RulekitError, file_error
@@ -46,15 +46,6 @@ class _StoredCondition:
     none_of: tuple[str, ...] | None = None
 
 
-def save(book: RuleBook, path: str | Path) -> None:
-    """Write a book as JSON. It holds rules and counts, and no applicant's row."""
-    if not isinstance(book, RuleBook):
-        raise RulekitError(f"save takes a RuleBook, not a {type(book).__name__}; try its .book.")
-    if Path(path).suffix.lower() != ".json":
-        raise RulekitError(f"{path}: save writes .json files. For other forms see rulekit.export.")
-    write_files({Path(path): to_json(book).encode()})
-
-
 def read_json(path: str | Path) -> RuleBook:
     try:
         if Path(path).stat().st_size > _MAX_BYTES:
@@ -68,7 +59,8 @@ def read_json(path: str | Path) -> RuleBook:
 
 def to_json(book: RuleBook) -> str:
     document = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": book.kind}
-    return _format_json(document | _to_json_types(book)) + "\n"
+    text = format_json(document | _to_json_types(book)) + "\n"
+    return marked(text.encode(), ".json").decode()
 
 
 def from_json(text: str | bytes) -> RuleBook:
@@ -76,6 +68,8 @@ def from_json(text: str | bytes) -> RuleBook:
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise RulekitError(_NOT_A_BOOK)
     _check_version(document.pop("format_version", None))
+    if isinstance(document.get("provenance"), dict):
+        document["provenance"].pop("digest", None)  # the file's mark, and no part of the book
     try:
         _decode_conditions(document)
         return RuleBook(**vars(validated(Book, document, "field")))
@@ -197,7 +191,7 @@ def _to_json_types(value: Any) -> Any:
     return value
 
 
-def _format_json(value: Any, indent: str = "") -> str:
+def format_json(value: Any, indent: str = "") -> str:
     """Write indented JSON that keeps short parts, such as a condition, on one line."""
     line = json.dumps(value, ensure_ascii=False, allow_nan=False)
     if not isinstance(value, dict | list) or len(indent) + len(line) <= _LINE_WIDTH:
@@ -205,9 +199,9 @@ def _format_json(value: Any, indent: str = "") -> str:
     inner = indent + "  "
     if isinstance(value, list):
         opening, closing = "[", "]"
-        items = [_format_json(item, inner) for item in value]
+        items = [format_json(item, inner) for item in value]
     else:
         opening, closing = "{", "}"
-        items = [f"{_format_json(key)}: {_format_json(item, inner)}" for key, item in value.items()]
+        items = [f"{format_json(key)}: {format_json(item, inner)}" for key, item in value.items()]
     body = f",\n{inner}".join(items)
     return f"{opening}\n{inner}{body}\n{indent}{closing}"

@@ -20,8 +20,8 @@ KNOWN_SETTINGS = [
 ]
 NOT_SETTINGS = {
     "build": {"config", "force"},
-    "rank": {"config", "out", "binning", "n_bins", "bins"},
-    "tune": {"config", "out"},
+    "rank": {"config", "force", "out", "binning", "n_bins", "bins"},
+    "tune": {"config", "force", "out"},
 }
 
 

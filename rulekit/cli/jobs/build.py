@@ -1,7 +1,7 @@
 """This module runs `rulekit build`: it learns a book, evaluates it and writes its files."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,13 @@ from rulekit.analysis.selection.holdout import Holdout
 from rulekit.analysis.selection.ranking import rank
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.loan_file import read_and_split, tune_limits
-from rulekit.cli.jobs.outputs import refuse_to_lose_edits, render_book_files, write_book_files
+from rulekit.cli.jobs.outputs import BookFolder
+from rulekit.cli.jobs.settings_file import (
+    SETTINGS_NAME,
+    amended_settings,
+    is_settings_of,
+    new_settings,
+)
 from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_sample
 from rulekit.counts import TEST
 from rulekit.errors import RulekitError, RulekitWarning
@@ -32,12 +38,20 @@ _MIN_LOAN_SPAN_DAYS = 31
 _MAX_LOAN_SPAN_DAYS = 7 * 366
 
 
-def build_book(options: BuildOptions, force: bool = False) -> tuple[Evaluation, list[Path]]:
+def build_book(
+    options: BuildOptions, *, force: bool, config: Path | None, flags: Collection[str]
+) -> tuple[Evaluation, list[Path]]:
     """Build a book from a loan file. Return it with its figures, and the paths written.
 
-    `force` allows a workbook that someone has edited to be replaced.
+    The options came from the settings file `config`, if any, and from the settings named in
+    `flags`. `force` allows files that a person has changed to be replaced.
     """
-    refuse_to_lose_edits(options.out / "rulebook.xlsx", force=force)
+    settings_path = options.out / SETTINGS_NAME
+    has_own_config = config is not None and is_settings_of(config, options.out)
+    inputs = [*options.inputs, None if has_own_config else config]
+    folder = BookFolder(options.out, force=force, inputs=inputs)
+    if not has_own_config:
+        folder.guard.check(settings_path)
     options, split = read_and_split(options)
     tuning = tune_limits(options, split.train) if options.tune else None
     tuned_limits = tuning.settings if tuning else {}
@@ -53,9 +67,13 @@ def build_book(options: BuildOptions, force: bool = False) -> tuple[Evaluation, 
     result = replace(result, ranking=ranking, tuning=tuning)
 
     step("Writing the report and the workbook")
-    files = render_book_files(result, options.out, title=options.title, template=options.template)
-    files[options.out / "settings.toml"] = options.to_toml().encode()
-    write_book_files(files, force=force)
+    files = folder.render(result, options.title, options.template)
+    if has_own_config:
+        if amended := amended_settings(settings_path, options.to_entries(), flags):
+            files[settings_path] = amended
+    else:
+        files[settings_path] = new_settings(options.to_entries())
+    folder.guard.write(files, amended=settings_path if has_own_config else None)
     return result, list(files)
 
 

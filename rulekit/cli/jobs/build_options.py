@@ -1,25 +1,23 @@
 """This module gathers the options of `build`, `rank` and `tune` from flags and a TOML file.
 
-It also writes them back as the settings.toml that repeats a run.
+It also gives them back as the entries of the settings.toml that repeats a run.
 """
 
 import os
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import tomli_w
 from pydantic import Field
 
 from rulekit._utils.validation import validated
 from rulekit._utils.values import matched_names
-from rulekit.errors import RulekitError, file_error, suggestion
+from rulekit.cli.jobs.settings_file import PATH_OPTIONS, read_settings
+from rulekit.errors import RulekitError, suggestion
 from rulekit.io.tables import ReadOptions
 from rulekit.learning.settings import Settings
 
-_PATH_OPTIONS = ("data", "test", "out", "template")
 # TOML has no null, so a limit is switched off with the text "none".
 _NO_LIMIT = "none"
 _LIMITS = ("max_rules", "max_depth", "max_conditions", "max_bins", "min_samples_split", "pruning")
@@ -53,7 +51,7 @@ class BuildOptions:
     @classmethod
     def from_flags(cls, flags: Mapping[str, Any], config: Path | None = None) -> Self:
         """Combine the flags with the settings file `config`, if any, and check the result."""
-        given = _merge_flags(_read_config(config) if config else {}, flags)
+        given = _merge_flags(read_settings(config) if config else {}, flags)
         field_values = _group_options(given, config)
         _check_data_options(given)
         options = validated(cls, field_values)
@@ -72,6 +70,11 @@ class BuildOptions:
     def settings(self) -> Settings:
         """The checked settings of `learn`, with the preset's values filled in."""
         return Settings.of(self.learn_options)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The data files that are read."""
+        return [path for path in (self.data, self.test) if path]
 
     def match_columns(self, columns: list[str]) -> Self:
         """Return a copy in which every column's name is spelt as it is in `columns`."""
@@ -97,13 +100,12 @@ class BuildOptions:
             by=match(self.by) if self.by else self.by,
         )
 
-    def to_toml(self) -> str:
-        """Return the text of a settings file that repeats this run.
+    def to_entries(self) -> dict[str, Any]:
+        """Return the entries of a settings file that repeats this run.
 
         The file is saved in the output folder, so its paths are relative to that folder.
         """
-        entries = self._build_entries() | self._learn_entries() | dict(self.read_options)
-        return "# Repeat this run with: rulekit build --config THIS_FILE\n" + tomli_w.dumps(entries)
+        return self._build_entries() | self._learn_entries() | dict(self.read_options)
 
     def _build_entries(self) -> dict[str, Any]:
         """Return this class's own options as TOML values, without those that have no effect."""
@@ -122,7 +124,7 @@ class BuildOptions:
         if self.test:
             del entries["holdout"]
         entries = {name: value for name, value in entries.items() if value is not None}
-        for name in entries.keys() & _PATH_OPTIONS:
+        for name in entries.keys() & PATH_OPTIONS:
             entries[name] = _relative_path(entries[name], self.out)
         return entries
 
@@ -148,20 +150,6 @@ _LEARN_NAMES = _field_names(Settings)
 _BUILD_NAMES = [
     name for name in _field_names(BuildOptions) if name not in ("read_options", "learn_options")
 ]
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    """Read a TOML settings file. Its keys may have hyphens, and its paths are relative to it."""
-    try:
-        entries = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise file_error(path, "read", error) from error
-    except (ValueError, RecursionError) as error:
-        raise RulekitError(f"{path}: this is not valid TOML in UTF-8 ({error}).") from error
-    entries = {name.replace("-", "_"): value for name, value in entries.items()}
-    for name in entries.keys() & _PATH_OPTIONS:
-        entries[name] = path.parent / str(entries[name])
-    return entries
 
 
 def _merge_flags(from_file: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,84 +1,107 @@
-"""This module writes books and pages to files, without losing anyone's edits to a workbook."""
+"""This module writes a book's folder, pages and exports, each through the guard."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rulekit import export
-from rulekit._utils.files import write_files
+from rulekit._utils.files import same_file
 from rulekit.analysis.evaluation.result import Evaluation, with_title
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Page
-from rulekit.io.book_json import save, to_json
+from rulekit.io.book_json import to_json
+from rulekit.io.output.guard import Guard
+from rulekit.io.saving import save
 from rulekit.rules import RuleBook
 
-
-def render_book_files(
-    result: Evaluation, folder: Path, title: str | None = None, template: Path | None = None
-) -> dict[Path, bytes]:
-    """Render a book's four files in memory, so that either all or none of them are written."""
-    from rulekit.export.diagram import render_diagram
-    from rulekit.export.excel.workbook import render_workbook
-    from rulekit.export.html import render_report
-
-    result = with_title(result, title)
-    return {
-        folder / "book.json": to_json(result.book).encode(),
-        folder / "report.html": render_report(result, title, template),
-        folder / "rulebook.xlsx": render_workbook(result, title),
-        folder / "tree.svg": render_diagram(result.book, ".svg"),
-    }
+BOOK_NAMES = ("book.json", "rulebook.xlsx")
 
 
-def write_book_files(files: dict[Path, bytes], force: bool, source: Path | None = None) -> None:
-    """Write the files, unless that would replace an edited workbook and `force` is not set.
+class BookFolder:
+    """The folder that gets a book's four files. Making one checks that they may be written.
 
-    `source` is the file that the book was loaded from. It may always be replaced, because its
-    edits are in the new files.
+    `book` is the book as it was loaded from `source`, unless it is yet to be learned. If `source`
+    is the folder's own book.json or workbook, it is brought up to date.
     """
-    for path in files:
-        is_source = source and path.exists() and path.samefile(source)
-        if not is_source:
-            refuse_to_lose_edits(path, force=force)
-    write_files(files)
+
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        force: bool,
+        inputs: Iterable[Path | None] = (),
+        book: RuleBook | None = None,
+        source: Path | None = None,
+    ) -> None:
+        from rulekit.io.output.hand_work import origin_of, refuse_to_lose_hand_work
+
+        self.folder = folder
+        self._origin = origin_of(source, folder) if source else ""
+        is_own = source and source.name.lower() in BOOK_NAMES and same_file(source.parent, folder)
+        inputs = [*inputs, None if is_own else source]
+        self.guard = Guard(force=force, inputs=inputs, book=book, awaits_book=book is None)
+        self.guard.check(*(folder / name for name in (*BOOK_NAMES, "report.html", "tree.svg")))
+        if not force:
+            book_files = [folder / name for name in BOOK_NAMES]
+            refuse_to_lose_hand_work(book_files, book=book, source=source)
+
+    def render(
+        self, result: Evaluation, title: str | None, template: Path | None
+    ) -> dict[Path, bytes]:
+        """Render the four files in memory, so that either all or none of them are written."""
+        from rulekit.export.diagram import render_diagram
+        from rulekit.export.excel.workbook import render_workbook
+        from rulekit.export.html import render_report
+
+        result = with_title(result, title)
+        return {
+            self.folder / "book.json": to_json(result.book).encode(),
+            self.folder / "report.html": render_report(result, title, template),
+            self.folder / "rulebook.xlsx": render_workbook(result, title, self._origin),
+            self.folder / "tree.svg": render_diagram(result.book, ".svg"),
+        }
+
+    def write(self, result: Evaluation, title: str | None, template: Path | None) -> list[Path]:
+        files = self.render(result, title, template)
+        self.guard.write(files)
+        return list(files)
 
 
-def refuse_to_lose_edits(path: Path, force: bool) -> None:
-    """Raise an error if `path` is a workbook that someone has edited, unless `force` is set."""
-    if path.suffix.lower() == ".xlsx" and path.is_file() and not force:
-        from rulekit.io.workbook.reader import has_edits
+class PageFiles:
+    """The files that get a page. Making them checks that they may be written.
 
-        if has_edits(path):
-            raise RulekitError(
-                f"{path}: someone has edited this workbook, and writing it again would lose "
-                "that. Move it, choose another --out, or pass --force."
-            )
-
-
-def write_page(page: Page, out: Path, stem: str) -> list[Path]:
-    """Write a page, and return the paths written.
-
-    `out` is an .html or .xlsx file, or else a folder that gets both, named after `stem`.
+    `out` is an .html or .xlsx file, or a folder that gets both, named after `stem`, or None.
     """
-    from rulekit.export import html
-    from rulekit.export.excel import pages
 
-    if out.suffix.lower() in (".html", ".xlsx") and not out.is_dir():
-        paths = [out]
-    else:
-        paths = [out / f"{stem}.html", out / f"{stem}.xlsx"]
-    contents = {}
-    for path in paths:
-        if path.suffix.lower() == ".html":
-            contents[path] = html.render_page(page)
+    def __init__(
+        self, out: Path | None, stem: str, *, force: bool, inputs: Iterable[Path | None]
+    ) -> None:
+        if out is None:
+            self.paths = []
+        elif out.is_dir() or not out.suffix:
+            self.paths = [out / f"{stem}.html", out / f"{stem}.xlsx"]
+        elif out.suffix.lower() in (".html", ".xlsx"):
+            self.paths = [out]
         else:
-            contents[path] = pages.render_page(page)
-    write_files(contents)
-    return paths
+            raise RulekitError(f"{out}: --out takes an .html or .xlsx file, or a folder.")
+        self._guard = Guard(force=force, inputs=inputs)
+        self._guard.check(*self.paths)
+
+    def write(self, page: Page) -> None:
+        from rulekit.export import html
+        from rulekit.export.excel import pages
+
+        renderers = {".html": html.render_page, ".xlsx": pages.render_page}
+        self._guard.write({path: renderers[path.suffix.lower()](page) for path in self.paths})
 
 
 def export_book(
-    book: RuleBook, out: Path | None, test_cases: Path | None, options: Mapping[str, Any]
+    book: RuleBook,
+    out: Path | None,
+    test_cases: Path | None,
+    options: Mapping[str, Any],
+    *,
+    force: bool,
 ) -> None:
     """Write a book to `out` in the format of its extension, and any test cases to `test_cases`.
 
@@ -94,13 +117,13 @@ def export_book(
     if test_cases and test_cases.suffix.lower() not in (".csv", ".parquet"):
         raise RulekitError(f"{test_cases}: the test cases' name must end in .csv or .parquet.")
     if out:
-        _EXPORTERS[suffix].write(book, out, **options)
+        _EXPORTERS[suffix].write(book, out, force=force, **options)
     if test_cases:
-        export.to_test_cases(book, test_cases)
+        export.to_test_cases(book, test_cases, force=force)
 
 
-def _save_sql(book: RuleBook, path: Path, **options: Any) -> None:
-    write_files({path: export.to_sql(book, **options).encode()})
+def _save_sql(book: RuleBook, path: Path, *, force: bool, **options: Any) -> None:
+    Guard(force=force).write({path: export.to_sql(book, **options).encode()})
 
 
 class _Exporter(NamedTuple):

@@ -1,6 +1,7 @@
 """This module runs a saved book on a data file, to recount, explain, monitor or compare it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from rulekit.analysis.explanation.explain import Explanation, explain
 from rulekit.analysis.monitoring.monitor import Monitoring, monitor, require_counts
 from rulekit.analysis.review.comparison import Comparison, compare
 from rulekit.analysis.review.recount import recounted
+from rulekit.cli.jobs.outputs import BOOK_NAMES
+from rulekit.cli.jobs.settings_file import saved_settings
 from rulekit.cli.jobs.tables import (
     input_columns,
     name_file_in_errors,
@@ -18,7 +21,7 @@ from rulekit.cli.jobs.tables import (
     read_for_books,
     read_sample,
 )
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, warn
 from rulekit.io.loading import load
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
@@ -27,6 +30,22 @@ from rulekit.schema import Column
 def open_book(path: Path, lang: str | None) -> RuleBook:
     """Load a book.json or a workbook. With `lang`, the book is reworded in that language."""
     return as_evaluation(load(path), lang).book
+
+
+def open_book_to_rewrite(path: Path, lang: str | None, *, lacks_template: bool) -> RuleBook:
+    """Open a book that is to be written again, minding the settings that it was built with.
+
+    A book.json of format 1 has no title, so it gets the one in the settings.toml beside it. No book
+    holds its templates: if it had some and `lacks_template`, that is a warning.
+    """
+    book = open_book(path, lang)
+    built_with = saved_settings(path.parent) if path.name in BOOK_NAMES else {}
+    if lacks_template and "template" in built_with:
+        warn(
+            f"{path} was built with the templates in {built_with['template']}. Pass --template to "
+            "use them again."
+        )
+    return replace(book, title=book.title or str(built_with.get("title", "")))
 
 
 def recount_files(

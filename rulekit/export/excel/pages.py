@@ -9,6 +9,7 @@ from rulekit._utils.values import printable
 from rulekit.export.blocks import Block, Page, Section, Table
 from rulekit.export.excel.sheet import Sheet, fill, font
 from rulekit.export.palette import MUTED, PAPER
+from rulekit.version import __version__
 
 _MOST_PORTRAIT_FIELDS = 8
 
@@ -23,6 +24,8 @@ def new_workbook(title: str) -> Workbook:
 
 
 def as_bytes(workbook: Workbook) -> bytes:
+    # This outlasts the file's mark, so a changed workbook cannot pass for an older, unmarked one.
+    workbook.properties.version = __version__
     buffer = io.BytesIO()
     workbook.save(buffer)
     return buffer.getvalue()

@@ -23,6 +23,7 @@ from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.io.book_json import to_json
 from rulekit.io.workbook import record
 from rulekit.io.workbook.grammar import Words, fields_of, vocabulary
+from rulekit.io.workbook.inventory import take_inventory
 from rulekit.io.workbook.lines import lines_of
 from rulekit.rules import RuleBook
 
@@ -33,12 +34,12 @@ _SECTIONS_ON_SUMMARY = ("evidence", "data")
 _SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
 
 
-def render_workbook(result: Evaluation, title: str | None) -> bytes:
+def render_workbook(result: Evaluation, title: str | None, origin: str = "") -> bytes:
     with use_language(result.book.lang):
-        return as_bytes(_build_workbook(with_title(result, title)))
+        return as_bytes(_build_workbook(with_title(result, title), origin))
 
 
-def _build_workbook(result: Evaluation) -> Workbook:
+def _build_workbook(result: Evaluation, origin: str) -> Workbook:
     book = result.book
     page = report_page(result, title=None)
     words = vocabulary(book)
@@ -65,7 +66,14 @@ def _build_workbook(result: Evaluation) -> Workbook:
     if is_live:
         for sheet in printouts:
             _mark_when_edited(sheet)
-    _add_record_sheet(workbook, record.Record(book=to_json(book), words=words, shown=row_digests))
+    stored = record.Record(
+        book=to_json(book),
+        words=words,
+        shown=row_digests,
+        inventory=take_inventory(workbook),
+        origin=origin,
+    )
+    _add_record_sheet(workbook, stored)
     # openpyxl stores no values for formulas.
     workbook.calculation.fullCalcOnLoad = True
     return workbook

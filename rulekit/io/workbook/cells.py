@@ -109,7 +109,7 @@ class WorkbookFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        with _translate_errors(), zipfile.ZipFile(path) as archive:
+        with translate_errors(), zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
                 raise RulekitError(
                     f"Unpacked, it is over {MOST_UNPACKED_BYTES // 10**6} MB, too large for a "
@@ -117,8 +117,13 @@ class WorkbookFile:
                 )
         self._workbooks: dict[bool, Any] = {}
 
+    @property
+    def workbook(self) -> Any:
+        """The read-only openpyxl workbook, which gives formulas as they were typed."""
+        return self._open(calculated=False)
+
     def has_sheet(self, name: str) -> bool:
-        return name in self._open(calculated=False).sheetnames
+        return name in self.workbook.sheetnames
 
     def close(self) -> None:
         for workbook in self._workbooks.values():
@@ -128,7 +133,7 @@ class WorkbookFile:
         """Read all the rows of a sheet. They are of equal length."""
         if not self.has_sheet(name):
             raise RulekitError(f'It has no sheet "{name}". If that was renamed, change it back.')
-        with _translate_errors():
+        with translate_errors():
             typed = self._read_stored(name, calculated=False)
             has_formulas = any(cell.data_type == _FORMULA for row in typed for cell in row)
             calculated = self._read_stored(name, calculated=True) if has_formulas else typed
@@ -183,7 +188,7 @@ class WorkbookFile:
 
     def _open(self, calculated: bool) -> Any:
         if calculated not in self._workbooks:
-            with _translate_errors():
+            with translate_errors():
                 self._workbooks[calculated] = openpyxl.load_workbook(
                     self._path, read_only=True, data_only=calculated
                 )
@@ -191,7 +196,7 @@ class WorkbookFile:
 
 
 @contextmanager
-def _translate_errors() -> Iterator[None]:
+def translate_errors() -> Iterator[None]:
     """Turn whatever goes wrong in reading the file into a RulekitError."""
     try:
         with warnings.catch_warnings():

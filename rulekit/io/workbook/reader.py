@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from rulekit._utils.values import fold, printable
@@ -25,16 +26,18 @@ def read_workbook(path: Path) -> RuleBook:
     return edited
 
 
+def read_record(file: WorkbookFile) -> record.Record:
+    return record.from_cells([row[0].raw for row in file.read_rows(record.SHEET)])
+
+
 def has_edits(path: Path) -> bool:
-    """Tell whether a workbook was edited, even if wrongly. A file of another sort has no edits."""
-    is_rule_book = False
+    """Tell whether the book in a rule book's workbook was edited, even if wrongly."""
     try:
         with closing(WorkbookFile(path)) as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", RulekitWarning)
-            is_rule_book = file.has_sheet(record.SHEET)
             original, edited = _read_books(file)
     except RulekitError:
-        return is_rule_book
+        return True
     return original != edited
 
 
@@ -44,8 +47,10 @@ def _read_books(file: WorkbookFile) -> tuple[RuleBook, RuleBook]:
         raise RulekitError(
             "This is not a rule book's workbook. `rulekit build` writes one as rulebook.xlsx."
         )
-    stored = record.from_cells([row[0].raw for row in file.read_rows(record.SHEET)])
+    stored = read_record(file)
     original = from_json(stored.book)
+    if stored.inventory is None:
+        original = _with_format_1_title(original, file.workbook.properties.title)
     words = stored.words
     _check_vocabulary(words, original)
 
@@ -58,6 +63,13 @@ def _read_books(file: WorkbookFile) -> tuple[RuleBook, RuleBook]:
     _check_rules_sheet(file, stored, mistakes)
     mistakes.raise_if_any()
     return original, revise(original, rule_reader.draft_book(), signoff)
+
+
+def _with_format_1_title(book: RuleBook, title: str | None) -> RuleBook:
+    """Format 1 kept the title only in the workbook's properties, even if it was the usual one."""
+    target = printable(book.schema.target.name)
+    is_usual = title in (f"Rule book for {target}", f"{target} 规则集")
+    return replace(book, title=title) if title and not is_usual else book
 
 
 def _check_vocabulary(words: Words, book: RuleBook) -> None:

@@ -4,13 +4,16 @@ import base64
 import hashlib
 import json
 import re
+import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from rulekit._utils.validation import validated
 from rulekit._utils.values import printable
 from rulekit.errors import RulekitError
+from rulekit.io.workbook.inventory import Inventory
 
 SHEET = "rulekit"
 FORMAT_VERSION = 2
@@ -25,11 +28,24 @@ class Record:
     """`book` is the book as JSON, and `words` is the vocabulary in which the sheets were written.
 
     `shown` has a digest of each rule's row on the Rules sheet, which must not be typed over.
+    `inventory` lists what the sheets held. `origin` identifies the file that the book came from,
+    if `check` or `cutoffs` wrote it. Format 1 has neither.
     """
 
     book: str
     words: Mapping[str, Mapping[str, str]]
     shown: Mapping[str, str]
+    inventory: Inventory | None = None
+    origin: str = ""
+
+
+def is_rule_workbook(path: Path) -> bool:
+    """Tell whether a file is a workbook with a record, without reading any of its sheets."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return f' name="{SHEET}"'.encode() in archive.read("xl/workbook.xml")
+    except (OSError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        return False
 
 
 def row_digest(cells: Iterable[object]) -> str:

@@ -1,0 +1,88 @@
+"""A folder's book may hold a person's edits although its files are as rulekit wrote them.
+
+`check --out` makes such a folder. Writing another book there would lose those edits.
+"""
+
+import hashlib
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from rulekit.errors import RulekitError
+from rulekit.io.book_json import from_json, read_json
+from rulekit.io.output.guard import loss_error
+from rulekit.io.workbook.cells import WorkbookFile
+from rulekit.io.workbook.reader import read_record
+from rulekit.io.workbook.record import is_rule_workbook
+from rulekit.rules import Rule, RuleBook
+
+
+class _Written(NamedTuple):
+    """A file's book, without any later edit to its sheets, and the `origin_of` that book."""
+
+    book: RuleBook
+    origin: str = ""
+
+
+def origin_of(source: Path, folder: Path) -> str:
+    """Identify the file that a folder's book came from, without giving away its path."""
+    source, folder = source.resolve(), folder.resolve()
+    route = os.path.relpath(source, folder) if source.anchor == folder.anchor else source
+    return hashlib.sha256(os.fsencode(route)).hexdigest()[:16]
+
+
+def refuse_to_lose_hand_work(
+    paths: list[Path], *, book: RuleBook | None = None, source: Path | None = None
+) -> None:
+    """Raise an error if a file among `paths` holds edits that `book` does not continue.
+
+    `book` was loaded from `source`. It continues the edits if it has the same ones, if they came
+    from that same file before, or if `source` began as a copy of the book that holds them.
+    """
+    held = {path: written for path in paths if (written := _read_written(path))}
+    for path, written in held.items():
+        if not _has_hand_work(written.book):
+            continue
+        if book and source:
+            origin = origin_of(source, path.parent)
+            if _substance(book) == _substance(written.book) or any(
+                other.origin == origin and other.book == written.book for other in held.values()
+            ):
+                continue
+            ancestor = _read_written(source)
+            if ancestor and _substance(ancestor.book) == _substance(written.book):
+                continue
+        raise loss_error(path, "this holds another book, which someone edited or signed")
+
+
+def _read_written(path: Path) -> _Written | None:
+    try:
+        if is_rule_workbook(path):
+            with closing(WorkbookFile(path)) as file:
+                stored = read_record(file)
+            return _Written(from_json(stored.book), stored.origin)
+        return _Written(read_json(path)) if path.suffix.lower() == ".json" else None
+    except RulekitError:  # a file that is absent or is no book is the guard's concern
+        return None
+
+
+def _has_hand_work(book: RuleBook) -> bool:
+    return (
+        book.provenance.edited
+        or bool(book.overrides)
+        or any(rule.comment for rule in book.all_rules)
+        or any(rule.effects is None for rule in book.rules)
+        or any(name != "purpose" for name in book.signoff)  # `build` sets the purpose
+    )
+
+
+def _substance(book: RuleBook) -> object:
+    """Gather what people can edit in a book, without the figures and words that rulekit adds."""
+
+    def of_rule(rule: Rule) -> object:
+        own_reason = rule.reason if rule.effects is None else None
+        answer = (rule.outcome, rule.decision, rule.points, getattr(rule, "from_score", None))
+        return rule.id, set(rule.conditions), answer, own_reason, rule.comment
+
+    return list(map(of_rule, book.all_rules)), book.scale, dict(book.signoff)

@@ -1,0 +1,304 @@
+"""No writer replaces an input, or a file that a person made or changed."""
+
+import ast
+import inspect
+import os
+import random
+import shutil
+from pathlib import Path
+
+import openpyxl
+import pytest
+import typer
+from PIL import Image
+from tables import ROOT, learn, two_groups
+
+import rulekit
+from rulekit import RulekitError, export
+from rulekit._utils.marks import is_as_marked
+from rulekit.cli import app
+from rulekit.cli.jobs import score as score_job
+from rulekit.io.output import tables
+from rulekit.io.output.changes import find_change
+
+RELEASED = ROOT / "tests" / "releases" / "format_1" / "outputs"
+LEARN = "loans.csv --target y --bad bad"
+# Each command that writes, and one of the files that it writes.
+COMMANDS = [
+    *((f"build {LEARN} --out o", f"o/{name}") for name in ("settings.toml", "report.html")),
+    ("check book.json --out o", "o/book.json"),
+    ("cutoffs book.json --approval-rate 0.6 --out o", "o/tree.svg"),
+    ("compare book.json book.json --out o", "o/comparison.xlsx"),
+    ("explain book.json loans.csv --row 1 --out o.html", "o.html"),
+    ("monitor book.json loans.csv", "monitoring.html"),
+    (f"rank {LEARN} --out o", "o/ranking.html"),
+    (f"tune {LEARN} --folds 2 --grid max_rules=2,3 --out o.html", "o.html"),
+    ("export book.json --out o.sql", "o.sql"),
+    ("export book.json --test-cases o.csv", "o.csv"),
+    *(
+        (f"score book.json loans.csv --out o.{suffix}", f"o.{suffix}")
+        for suffix in ("csv", "tsv", "csv.gz", "xlsx", "parquet")
+    ),
+]
+FUNCTIONS = [
+    (rulekit.save, "json"),
+    (export.to_html, "html"),
+    (export.to_excel, "xlsx"),
+    *((export.to_diagram, suffix) for suffix in ("svg", "png", "pdf", "dot")),
+    (export.to_pmml, "pmml"),
+    (export.to_dmn, "dmn"),
+    (export.to_dmn, "xml"),
+    (export.to_test_cases, "csv"),
+    (export.to_test_cases, "parquet"),
+]
+
+
+@pytest.fixture(autouse=True)
+def small(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = two_groups(1, 2).loc[lambda rows: rows.index.repeat(10)]
+    table.to_csv("loans.csv", index=False)
+    book = learn(table)
+    rulekit.save(book, "book.json")
+    return book
+
+
+def snapshot():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def change(path):
+    if path.suffix == ".xlsx":
+        workbook = openpyxl.load_workbook(path)
+        workbook.worksheets[0]["Z90"] = "Ask Kim"
+        workbook.save(path)
+    else:
+        with path.open("ab") as file:
+            file.write(b"\n# Ask Kim\n")
+
+
+@pytest.mark.parametrize(("command", "name"), COMMANDS)
+def test_a_command_replaces_its_own_file_but_not_a_changed_one(run, command, name):
+    arguments, path = command.split(), Path(name)
+    assert run(*arguments).status == run(*arguments).status == 0
+    change(path)
+    before = snapshot()
+    refused = run(*arguments)
+    assert refused.status == 2 and name in refused.err and "--force" in refused.err
+    assert snapshot() == before
+    assert run(*arguments, "--force").status == 0 and find_change(path) is None
+
+
+@pytest.mark.parametrize(("write", "suffix"), FUNCTIONS)
+def test_a_function_replaces_its_own_file_but_not_a_persons(small, write, suffix):
+    path = Path(f"o.{suffix}")
+    path.touch()  # as a temporary file is made
+    write(small, path)
+    write(learn(two_groups(5, 9)), path)
+    for spoil in (change, lambda path: path.write_text("id,notes\n1,mine\n")):
+        spoil(path)
+        before = path.read_bytes()
+        with pytest.raises(RulekitError, match="force=True"):
+            write(small, path)
+        assert path.read_bytes() == before
+        write(small, path, force=True)
+        assert find_change(path) is None
+
+
+@pytest.mark.parametrize(("write", "suffix"), FUNCTIONS[:-2])
+def test_a_mark_travels_with_a_copy_and_shows_any_changed_byte(small, write, suffix):
+    write(small, f"o.{suffix}")
+    content, chance = Path(f"o.{suffix}").read_bytes(), random.Random(suffix)
+    Path(f"copy.{suffix}").write_bytes(content)
+    assert find_change(Path(f"copy.{suffix}")) is None
+    for at in chance.sample(range(len(content)), 100):
+        changed = content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
+        assert not is_as_marked(changed, f".{suffix}")
+    if suffix == "png":
+        Image.open("o.png").verify()
+    elif suffix not in ("pdf", "xlsx"):
+        assert is_as_marked(content.replace(b"\n", b"\r\n"), f".{suffix}")
+
+
+def spellings(name):
+    Path(f"soft_{name}").symlink_to(name)
+    Path(f"hard_{name}").hardlink_to(name)
+    Path("here").symlink_to(".")
+    found = [name, f"./{name}", Path(name).absolute(), f"absent/../{name}", f"here/{name}"]
+    return [*found, f"soft_{name}", f"hard_{name}", *filter(os.path.exists, [name.upper()])]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("score book.json loans.csv --out", "loans.csv"),
+        ("export book.json --out", "book.json"),
+        ("monitor book.json loans.xlsx --out", "loans.xlsx"),
+        ("rank loans.xlsx --target y --bad bad --out", "loans.xlsx"),
+    ],
+)
+def test_even_force_spares_an_input_under_any_spelling(run, command, name):
+    rulekit.read_table("loans.csv").to_excel("loans.xlsx", index=False)
+    before = Path(name).read_bytes()
+    for spelling in spellings(name):
+        done = run(*command.split(), spelling, "--force")
+        assert done.status == 2 and "would replace this input" in done.err, spelling
+    assert Path(name).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("monitor book.json {}", "monitoring.xlsx"),
+        ("rank {} --target y --bad bad --out .", "ranking.xlsx"),
+        ("tune {} --target y --bad bad --out .", "tuning.xlsx"),
+        ("explain book.json {} --row 1 --out .", "explanation.xlsx"),
+        ("compare book.json book.json --data {} --out .", "comparison.xlsx"),
+        ("build {} --target y --bad bad --out .", "rulebook.xlsx"),
+        (f"build {LEARN} --test {{}} --out .", "rulebook.xlsx"),
+        ("check book.json --data {} --out .", "rulebook.xlsx"),
+    ],
+)
+def test_an_input_with_the_name_of_an_output_is_spared(run, command, name):
+    rulekit.read_table("loans.csv").to_excel(name, index=False)
+    before = snapshot()
+    done = run(*command.format(name).split(), "--force")
+    assert "would replace this input" in done.err and snapshot() == before
+
+
+def test_an_error_about_test_cases_names_that_flag(run):
+    shutil.copy("book.json", "book.csv")
+    done = run("export", "book.csv", "--out", "o.sql", "--test-cases", "book.csv")
+    assert "--test-cases would replace" in done.err and "--out" not in done.err
+    done = run("export", "book.json", "--out", "o.sql", "--test-cases", "loans.csv")
+    assert done.status == 2 and "--out" not in done.err and not Path("o.sql").exists()
+
+
+def test_scores_never_take_the_place_of_a_rule_books_workbook(run, small):
+    export.to_excel(small, "rulebook.xlsx")
+    assert run("score", "book.json", "loans.csv", "--out", "rulebook.xlsx").status == 2
+
+
+def test_a_file_saved_while_the_command_runs_is_spared(run, monkeypatch):
+    score_file = score_job.score_file
+
+    def save_meanwhile(*arguments, **options):
+        Path("o.csv").write_text("mine")
+        return score_file(*arguments, **options)
+
+    monkeypatch.setattr(score_job, "score_file", save_meanwhile)
+    assert run("score", "book.json", "loans.csv", "--out", "o.csv").status == 2
+    assert Path("o.csv").read_text() == "mine"
+
+
+def test_a_book_may_be_saved_over_the_file_that_it_was_loaded_from(small):
+    path = Path("book.json")
+    path.write_text(path.read_text().replace('"signoff": {}', '"signoff": {"version": "7"}'))
+    loaded = rulekit.load(path)
+    with pytest.raises(RulekitError, match="changed"):
+        rulekit.save(small, path)
+    rulekit.save(rulekit.set_cutoffs(loaded, approval_rate=0.6), path)
+    assert rulekit.load(path).signoff["version"] == "7"
+    change(path)
+    with pytest.raises(RulekitError, match="changed"):
+        rulekit.save(loaded, path)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text.replace("approve", "decline", 1),
+        lambda text: text.replace("\n", ",checked\n"),
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text + "Ask Kim\n",
+    ],
+)
+def test_without_attributes_a_table_is_judged_by_its_shape(run, monkeypatch, edit):
+    monkeypatch.setattr(tables, "attach_digest", lambda path: None)
+    command = ["score", "book.json", "loans.csv", "--out", "o.csv", "--reasons", "--prefix", "a b"]
+    assert run(*command).status == run(*command).status == 0
+    Path("o.csv").write_bytes(edit(Path("o.csv").read_text()).encode())
+    assert run(*command).status == 2
+
+
+def test_a_folder_that_the_release_built_is_built_again(run):
+    shutil.copytree(RELEASED, "old")
+    assert run("cutoffs", "old/built/book.json", "--approval-rate", 0.6, "--out", "o").status == 0
+    assert rulekit.load("o/book.json").title == "Cars"
+    assert rulekit.load("old/built/rulebook.xlsx").title == "Cars"
+    assert run("build", *LEARN.split(), "--out", "old/built").status == 0
+
+
+@pytest.mark.parametrize(
+    "original",
+    [path for path in sorted(RELEASED.rglob("*.*")) if path.name != "loans.csv"],
+    ids=lambda path: path.name,
+)
+def test_a_file_of_the_release_is_recognised_until_it_is_changed(original):
+    path = Path(shutil.copyfile(original, f"old_{original.name}"))
+    assert find_change(path) is None
+    if path.suffix == ".sql":
+        path.write_text(path.read_text() + "-- Ask Kim\n")
+    else:
+        change(path)
+    assert find_change(path)
+
+
+def test_every_writer_is_tried_here():
+    commands = typer.main.get_command(app).commands
+    writing = {name for name in commands if "out" in [each.name for each in commands[name].params]}
+    assert writing == {command.split()[0] for command, _name in COMMANDS}
+    public = [getattr(module, name) for module in (rulekit, export) for name in module.__all__]
+    with_path = {
+        function
+        for function in filter(inspect.isfunction, public)
+        if "path" in inspect.signature(function).parameters
+    }
+    assert with_path - {rulekit.load, rulekit.read_table} == {write for write, _ in FUNCTIONS}
+
+
+WRITING_CALLS = {
+    "write_text", "write_bytes", "replacing", "save", "savefig", "to_csv", "to_excel", "to_parquet",
+    "to_pickle", "dump", "copy2", "copyfile", "copytree", "move", "unlink", "rmtree", "touch",
+    "write_table", "ParquetWriter", "ExcelWriter",
+}  # fmt: skip
+# These write to memory, to a temporary file, or to a file that the guard has opened.
+HARMLESS = {
+    ("export/charts.py", "savefig"),
+    ("export/diagram.py", "fdopen"),
+    ("export/excel/pages.py", "save"),
+    ("export/excel/sheet.py", "write_table"),
+    ("export/table_writers.py", "GzipFile"),
+    ("export/table_writers.py", "ParquetWriter"),
+    ("export/table_writers.py", "to_csv"),
+    ("export/table_writers.py", "write_table"),
+    ("io/tables/input_file.py", "open"),
+}
+
+
+def writing_calls(source):
+    for call in ast.walk(ast.parse(source)):
+        if isinstance(call, ast.Call):
+            name = getattr(call.func, "attr", getattr(call.func, "id", ""))
+            given = [*call.args, *(each.value for each in call.keywords if each.arg == "mode")]
+            modes = {
+                str(each.value).strip("bt") for each in given if isinstance(each, ast.Constant)
+            }
+            opens = name.endswith(("open", "File")) and modes & {"w", "a", "x", "r+", "w+", "a+"}
+            if name in WRITING_CALLS or opens:
+                yield name
+
+
+def test_no_module_writes_a_file_behind_the_guards_back():
+    assert (
+        len(list(writing_calls("open(p, 'w'); p.open(mode='ab'); p.write_text(t); open(p)"))) == 3
+    )
+    package = ROOT / "rulekit"
+    found = {
+        (module, name)
+        for path in package.rglob("*.py")
+        if (module := path.relative_to(package).as_posix())
+        not in ("io/output/guard.py", "_utils/files.py")
+        for name in writing_calls(path.read_text("utf-8"))
+    }
+    assert found - HARMLESS == set(), "Write files through rulekit.io.output.guard.Guard."
