@@ -8,6 +8,8 @@ from tables import learn, random_loans
 import rulekit
 from rulekit import RulekitError
 from rulekit.analysis.measures import drift
+from rulekit.export.blocks import Table
+from rulekit.export.pages.monitoring import monitoring_page
 
 POPULATION = random_loans(5, 60_000)
 
@@ -35,9 +37,18 @@ def test_psi_worked_by_hand():
     )
 
 
-def test_the_test_of_rates_is_fishers():
-    wanted = 2 * stats.fisher_exact([[30, 70], [9, 71]], "greater").pvalue
-    assert drift.chance_of_rates(0.3, 100, 9 / 80, 80) == pytest.approx(wanted)
+@pytest.mark.parametrize("seed", range(20))
+def test_the_named_tests_are_scipys(seed):
+    table = np.random.default_rng(seed).integers(0, 10 ** (1 + seed % 4), (2, 2)) + np.eye(
+        2, dtype=int
+    )
+    sizes = table.sum(axis=1)
+    rates = table[:, 0] / sizes
+    found = drift.chance_of_rates(rates[0], sizes[0], rates[1], sizes[1])
+    assert found == pytest.approx(stats.fisher_exact(table).pvalue, rel=1e-9, abs=0)
+    expected = stats.contingency.expected_freq(table)
+    g_test = stats.power_divergence(table.ravel(), expected.ravel(), ddof=2, lambda_=0)
+    assert drift.chance_of_spread(*table.astype(float)) == pytest.approx(g_test.pvalue, abs=0)
 
 
 def test_figures_against_pandas(watched):
@@ -106,6 +117,48 @@ def test_an_unchanged_population_seldom_does(options):
     starts = range(9000, 60_000, 2550)
     fresh = [POPULATION[start : start + (40, 300, 2500)[i % 3]] for i, start in enumerate(starts)]
     assert sum(len(rulekit.monitor(book, rows).alerts) > 0 for rows in fresh) <= 1
+
+
+@pytest.mark.parametrize("kind", ["tree", "list", "points"])
+def test_nor_does_it_for_a_book_with_no_holdout(kind):
+    """Rules found in noise have the most flattering bad rates in training."""
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(random.normal(size=(24_000, 12))).add_prefix("x")
+    noise["y"] = np.where(random.random(24_000) < 0.3, "bad", "good")
+    books = [learn(noise[start : start + 1000], kind=kind) for start in range(0, 5000, 1000)]
+    assert sum(len(rulekit.monitor(book, noise[20_000:]).alerts) > 0 for book in books) == 0
+
+
+def test_a_book_with_no_holdout_still_shows_a_rule_that_went_wrong():
+    book, new = learn(POPULATION[:6000]), POPULATION[9000:12000]
+    safest = book.apply(new)["rule"] == book.rules[-1].id
+    worse = new.assign(y=new["y"].mask(safest & (new.index % 2 == 0), "bad"))
+    assert ("bad_rate", book.rules[-1].id) in kinds(rulekit.monitor(book, worse))
+
+
+@pytest.mark.parametrize("has_outcomes", [True, False])
+def test_each_alert_shows_in_its_month_and_on_its_rule(watched, has_outcomes):
+    name = watched.tree[1].condition.column
+    new = POPULATION[9000:15000].assign(
+        on=np.repeat(pd.date_range("2025", periods=6, freq="MS"), 1000)
+    )
+    new[name] = new[name].astype(object).mask(new["on"] == "2025-03-01", "new value")
+    found = rulekit.monitor(watched, new if has_outcomes else new.drop(columns="y"), by="on")
+    periods = set(found.alerts["period"])
+    assert periods == {"all", "2025-03"} == set(found.summary.query("alert")["period"])
+    assert set(found.rules.query("alert and rule == 'DEFAULT'")["period"]) == periods
+
+    blocks = [block for section in monitoring_page(found, "").sections for block in section.blocks]
+    flags = {
+        block.title: {row[0]: row[-1] for row in block.rows if "⚑" in str(row[-1])}
+        for block in blocks
+        if isinstance(block, Table)
+    }
+    n_alerts = (found.alerts["period"] == "2025-03").sum()
+    assert flags["Each month"] == {"2025-03": f"⚑ {n_alerts} alerts"}
+    assert flags["Each rule, then and now"]["DEFAULT"] == "⚑ Hit rate: All rows, 2025-03"
+    assert "2025-03" in flags["Population stability index"][name]
+    assert "2025-03" in flags["Blanks, new values and the default rule"][name]
 
 
 def test_the_command_finds_the_month_and_exits_with_one(run, watched, tmp_path):

@@ -8,15 +8,21 @@ from rulekit._utils.values import Floats
 
 # A bin that is empty in only one sample is given this many rows, so that its logarithm is finite.
 _EMPTY_BIN_ROWS = 0.5
+_MAX_EXACT_ROWS = 3e9  # beyond this, the products in scipy's exact test overflow
 
 
 def psi(before: Floats, after: Floats) -> float:
     """Compute the population stability index from two samples' row counts, of shape (n_bins,)."""
     if not (before.sum() and after.sum()):
         return math.nan
-    is_used = (before > 0) | (after > 0)
-    old_shares, new_shares = _bin_shares(before)[is_used], _bin_shares(after)[is_used]
-    return float((new_shares - old_shares) @ np.log(new_shares / old_shares))
+    return float(psi_by_bin(before, after).sum())
+
+
+def psi_by_bin(before: Floats, after: Floats) -> Floats:
+    """Give each bin's part of the index. A bin that is empty in both samples has none."""
+    old_shares, new_shares = _bin_shares(before), _bin_shares(after)
+    parts = (new_shares - old_shares) * np.log(new_shares / old_shares)
+    return np.where((before > 0) | (after > 0), parts, 0.0)
 
 
 def _bin_shares(counts: Floats) -> Floats:
@@ -41,10 +47,9 @@ def chance_of_rates(before: float, size_before: float, after: float, size_after:
 
     if math.isnan(before + after):
         return 1.0
-    first, second = round(size_before), round(size_after)
-    hits, later_hits = round(before * first), round(after * second)
-    if not (first and second):
-        return 1.0
-    draw = (first + second, hits + later_hits, second)
-    tails = stats.hypergeom.cdf(later_hits, *draw), stats.hypergeom.sf(later_hits - 1, *draw)
-    return min(1.0, 2 * float(min(tails)))
+    shrink = min(1, _MAX_EXACT_ROWS / max(size_before + size_after, 1))
+    table = []
+    for rate, size in ((before, round(size_before * shrink)), (after, round(size_after * shrink))):
+        hits = round(rate * size)
+        table.append([hits, size - hits])
+    return float(stats.fisher_exact(table).pvalue)

@@ -80,7 +80,7 @@ def _bad_rate_alerts(table: pd.DataFrame, reference: str) -> Iterator[Alert]:
         template = _("the bad rate of {rule} is {now}, against {before} in the {sample} sample.")
     else:
         template = _("the bad rate is {now}, against {before} in the {sample} sample.")
-    for row in table[table["alert"]].to_dict("records"):
+    for row in table[table["bad_rate_alert"]].to_dict("records"):
         rule_id = row.get("rule", "")
         message = template.format(
             rule=rule_id,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import use_language
+from rulekit.analysis.measures import drift
 from rulekit.analysis.measures.remote import tally_remote
 from rulekit.analysis.measures.tally import ALL, Tally, merged, tally_table
 from rulekit.analysis.monitoring.alerts import Alert, list_alerts
@@ -20,7 +21,9 @@ from rulekit.model.book import is_current
 from rulekit.rules import RuleBook
 
 PSI_BANDS = (0.10, 0.25)
-_FALSE_ALARM_RATE = 0.01  # for each table of tests, however many rows it has
+# The chance of any alert on unchanged rows. The tables of tests share it equally.
+_FALSE_ALARM_RATE = 0.01
+_N_TABLES = 4
 # A rate must rise this far to be an alert. The bar is higher for values that are normal in small
 # numbers (blanks and rare levels) than for those that the book cannot read.
 _MIN_RISE_IF_EXPECTED = 0.05
@@ -35,6 +38,9 @@ class Monitoring:
     `stability` has the PSI of the rules, of any score and of each used column. `rules` has hit
     rates and bad rates, `quality` the rates of blanks, new values and the default rule, and `bins`
     the shares behind each column's PSI. `reference` is the sample that bad rates are set against.
+
+    A row of `summary` has `alert` if its period has any. A row of `rules` has it if the rule's
+    `bad_rate_alert` or `hit_rate_alert` is set.
     """
 
     book: RuleBook
@@ -100,15 +106,25 @@ def monitor(
     summary = pd.DataFrame(period.summary_row() for period in periods)
     rules = pd.DataFrame(row for period in periods for row in period.rule_rows())
     for table in (summary, rules):
-        table["alert"] = _is_significant(table.pop("p_value"))
+        table["bad_rate_alert"] = _is_significant(table.pop("p_value"))
+    stability, quality = _stability_table(periods, psi_bands), _quality_table(book, periods)
+    rules["hit_rate_alert"] = _hit_rate_alerts(book, rules, stability, quality)
+    rules["alert"] = rules["bad_rate_alert"] | rules["hit_rate_alert"]
+    alerted = (
+        rules[rules["alert"]],
+        stability[stability["status"] == "alert"],
+        quality[quality["alert"]],
+    )
+    alerted_periods = {period for table in alerted for period in table["period"]}
+    summary["alert"] = summary["bad_rate_alert"] | summary["period"].isin(alerted_periods)
     return Monitoring(
         book=book,
         psi_bands=(float(psi_bands[0]), float(psi_bands[1])),
         reference=reference,
         summary=summary,
-        stability=_stability_table(periods, psi_bands),
+        stability=stability,
         rules=rules,
-        quality=_quality_table(book, periods),
+        quality=quality,
         bins=bins,
     )
 
@@ -149,9 +165,27 @@ def _quality_table(book: RuleBook, periods: list[PeriodFigures]) -> pd.DataFrame
     return table
 
 
+def _hit_rate_alerts(
+    book: RuleBook, rules: pd.DataFrame, stability: pd.DataFrame, quality: pd.DataFrame
+) -> pd.Series:
+    """Mark the rules behind the alerts on the default rule and on the spread over the rules."""
+    default_alerts = quality[(quality["kind"] == "default") & quality["alert"]]
+    is_marked = (rules["rule"] == book.default.id) & rules["period"].isin(default_alerts["period"])
+    spread_alerts = stability[(stability["kind"] == "rules") & (stability["status"] == "alert")]
+    deciders = rules[rules["rule"].isin([rule.id for rule in book.deciders])]
+    train_rows = book.samples[book.main_sample].total.n_rows
+    for period in spread_alerts["period"]:
+        rows = deciders[deciders["period"] == period]
+        before = rows["expected_hit_rate"].to_numpy() * train_rows
+        after = rows["hit_rate"].to_numpy() * rows["rows"].sum()
+        parts = drift.psi_by_bin(before, after)
+        is_marked[rows.index[parts >= parts.mean()]] = True
+    return is_marked
+
+
 def _is_significant(p_values: pd.Series) -> pd.Series:
     """Apply Bonferroni's correction, so that more rules or months raise no more false alarms."""
-    return p_values < _FALSE_ALARM_RATE / len(p_values)
+    return p_values < _FALSE_ALARM_RATE / _N_TABLES / len(p_values)
 
 
 def _min_rise(book: RuleBook, kind: str, column: str) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from rulekit._utils.values import Floats, Indices
 from rulekit.analysis.measures import drift
 from rulekit.analysis.measures.tally import Key, Tally
-from rulekit.counts import Counts, add_up, ratio
+from rulekit.counts import TEST, Counts, add_up, ratio
 from rulekit.model.kinds import kind_of
 from rulekit.profiles import BLANK, STRANGE
 from rulekit.rules import RuleBook
@@ -19,6 +19,11 @@ Row = dict[str, Any]
 
 _NO_ROWS = Counts((0, 0, 0))
 _N_SCORE_BINS = 10
+# A rule was chosen because its bad rate in training stood out, so that rate is further from the
+# truth than its rows suggest. Without a hold-out, this many of them count as one: more in a list or
+# a score, where the choice of every other rule adds to the luck. See benchmarks/false_alarms.py.
+_DISCOUNT_IF_EXCLUSIVE = 4
+_DISCOUNT_OTHERWISE = 10
 
 
 class PeriodFigures:
@@ -34,6 +39,7 @@ class PeriodFigures:
         self._tally = {key: counts for key, counts in tally.items() if key.period == period}
         self._train = book.samples[book.main_sample]
         self._reference = book.samples[reference]
+        self._rule_discount = 1 if reference == TEST else _training_discount(book)
         self._profiles = {
             name: book.profiles[name] for name in book.used_columns if name in book.profiles
         }
@@ -71,7 +77,9 @@ class PeriodFigures:
                 "rows": counts.n_rows,
                 "hit_rate": self._share(counts),
                 "expected_hit_rate": self._expected_hit_rate(rule.id),
-                **self._compare_bad_rates(counts, self._reference.by_rule[rule.id]),
+                **self._compare_bad_rates(
+                    counts, self._reference.by_rule[rule.id], self._rule_discount
+                ),
             }
 
     def stability_rows(self) -> Iterator[Row]:
@@ -134,11 +142,12 @@ class PeriodFigures:
             "p_value": drift.chance_of_rates(expected_rate, training_size, rate, size),
         }
 
-    def _compare_bad_rates(self, counts: Counts, reference: Counts) -> Row:
+    def _compare_bad_rates(self, counts: Counts, reference: Counts, discount: float = 1) -> Row:
+        """The test counts `discount` rows of the reference as one."""
         known = _drop_unknown_outcomes(counts)
         expected = reference.bad_rate if self._book.has_bad_rates else math.nan
         p_value = drift.chance_of_rates(
-            expected, reference.effective_size, known.bad_rate, known.effective_size
+            expected, reference.effective_size / discount, known.bad_rate, known.effective_size
         )
         return {
             "outcomes": known.n_rows,
@@ -182,6 +191,10 @@ class PeriodFigures:
 
     def _counts(self, key: Key) -> Counts:
         return self._tally.get(key, _NO_ROWS)
+
+
+def _training_discount(book: RuleBook) -> int:
+    return _DISCOUNT_IF_EXCLUSIVE if kind_of(book).rules_are_exclusive else _DISCOUNT_OTHERWISE
 
 
 def _drop_unknown_outcomes(counts: Counts) -> Counts:

@@ -4,6 +4,7 @@ In the tables of a `Monitoring`, the rows for all periods together come first, a
 single months follow them. PSI is the population stability index.
 """
 
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -13,6 +14,7 @@ from rulekit._utils.language import _
 from rulekit.analysis.measures.tally import ALL
 from rulekit.analysis.monitoring.alerts import period_name, subject_name
 from rulekit.analysis.monitoring.monitor import Monitoring
+from rulekit.counts import TEST
 from rulekit.export import charts
 from rulekit.export.blocks import (
     Block,
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 
 _MAX_ALERTS = 12
 _MAX_BARS = 15
+_SUBJECT = ["kind", "column"]  # what a row of the stability or quality table is about
 
 
 def monitoring_page(monitoring: Monitoring, subtitle: str) -> Page:
@@ -86,6 +89,13 @@ def _warnings(monitoring: Monitoring) -> list[str]:
             _(
                 'No row has an outcome in "{target}", so bad rates are not checked.',
                 target=book.schema.target.name,
+            )
+        )
+    elif book.has_bad_rates and monitoring.reference != TEST:
+        warnings.append(
+            _(
+                "The book has no hold-out, and rules look better on the rows that they were chosen "
+                "on. So only a large change in a rule's bad rate raises an alert."
             )
         )
     if unchecked := [name for name in book.used_columns if name not in book.profiles]:
@@ -146,14 +156,24 @@ def _month_blocks(monitoring: Monitoring) -> list[Block]:
     if len(monitoring.summary) == 1:
         return [_("No date column was given, so there are no figures by month.")]
     stability = monitoring.stability
-    rules_psi = stability[stability["kind"] == "rules"]["psi"].to_numpy()
-    months = _with_display_text(monitoring, monitoring.summary.assign(psi=rules_psi)).iloc[1:]
+    rules_drift = stability[stability["kind"] == "rules"]
+    n_alerts = Counter(monitoring.alerts["period"])
+    flags = [
+        f"⚑ {counted(n_alerts[period], 'alert')}" if n_alerts[period] else ""
+        for period in monitoring.summary["period"]
+    ]
+    months = _with_display_text(monitoring, monitoring.summary)
+    months = months.assign(psi=rules_drift["psi"].to_numpy(), alert=flags)
+    months["psi_alert"] = (rules_drift["status"] == "alert").to_numpy()
+    months = months.iloc[1:]
     fields = {
         "period": Field(_("Month")),
         "rows": Field(_("Rows"), "count"),
         "approval_rate": Field(_("Approval rate"), "percent"),
         "psi": Field(_("PSI of the rules"), "decimal", 3),
-    } | _bad_rate_fields(monitoring)
+        **_bad_rate_fields(monitoring),
+        "alert": Field(_("Flag")),
+    }
 
     blocks: list[Block] = []
     note = ""
@@ -181,9 +201,11 @@ def _month_chart(
         axes.plot(positions, months[metric], ".-", c=INK, label=title)
         for (label, height), style in zip(reference_lines.items(), ("--", ":"), strict=False):
             axes.axhline(height, c=MUTED, ls=style, lw=1, label=label)
+        flagged = months[metric].where(months[f"{metric}_alert"])
+        # On the chart of the PSI, the limit for alerts already has that label.
+        label = _("Alert") if metric == "bad_rate" else "_nolegend_"
+        axes.plot(positions, flagged, "o", c=STRONG["decline"], label=label)
         if metric == "bad_rate":
-            flagged = months[metric].where(months["alert"] != "")
-            axes.plot(positions, flagged, "o", c=STRONG["decline"], label=_("Alert"))
             charts.format_as_percent(axes.yaxis)
         charts.set_month_ticks(axes, list(months["period"]))
         axes.set(xlabel=_("Month"), ylabel=title, ylim=(0, axes.get_ylim()[1] * 1.05))
@@ -196,11 +218,15 @@ def _stability_blocks(monitoring: Monitoring) -> list[Block]:
     stability = _with_display_text(monitoring, monitoring.stability)
     overall = stability[monitoring.stability["period"] == ALL].sort_values("psi", ascending=False)
     by_month = stability.iloc[len(overall) :]
+    is_alert = monitoring.stability["status"] == "alert"
+    periods = _periods_with_alerts(monitoring.stability, is_alert, _SUBJECT)
+    overall = overall.assign(alert=periods.map(_flagged))
     psi_fields = {
         "subject": Field(_("What")),
         "psi": Field(_("PSI"), "decimal", 3),
         "status": Field(_("Status")),
     }
+    flag_field = {"alert": Field(_("Flag"))} if len(by_month) else {}
     bin_fields = {
         "column": Field(_("Column")),
         "bin": Field(_("Values")),
@@ -223,7 +249,9 @@ def _stability_blocks(monitoring: Monitoring) -> list[Block]:
             value_labels=[decimal(psi, 3) for psi in most_shifted["psi"]],
             axis_label=_("PSI"),
         ),
-        Table.of(_("Population stability index"), overall, psi_fields, note, is_small=True),
+        Table.of(
+            _("Population stability index"), overall, psi_fields | flag_field, note, is_small=True
+        ),
         Table.of(_("Each column's spread, then and now"), monitoring.bins, bin_fields, folded=True),
     ]
     if len(by_month):
@@ -235,25 +263,54 @@ def _stability_blocks(monitoring: Monitoring) -> list[Block]:
 def _rule_blocks(monitoring: Monitoring) -> list[Block]:
     rules = _with_display_text(monitoring, monitoring.rules)
     n_rules = len(monitoring.book.all_rules)
-    overall, by_month = rules.iloc[:n_rules], rules.iloc[n_rules:]
+    overall = rules.iloc[:n_rules].assign(alert=_overall_rule_flags(monitoring.rules))
+    by_month = rules.iloc[n_rules:]
     fields = {
         "rule": Field(_("Rule")),
         "rows": Field(_("Rows"), "count"),
         "hit_rate": Field(_("Hit rate"), "percent"),
         "expected_hit_rate": Field(_("Hit rate in training"), "percent"),
-    } | _bad_rate_fields(monitoring)
+        **_bad_rate_fields(monitoring),
+        "alert": Field(_("Flag")),
+    }
     blocks: list[Block] = [Table.of(_("Each rule, then and now"), overall, fields)]
     if len(by_month):
         blocks.append(_folded_month_table(_("Each rule by month"), by_month, fields))
     return blocks
 
 
+def _overall_rule_flags(rules: pd.DataFrame) -> pd.Series:
+    """Say of each rule which of its rates has an alert, and in which periods."""
+    flags = []
+    for name, title in (("hit_rate_alert", _("Hit rate")), ("bad_rate_alert", _("Bad rate"))):
+        periods = _periods_with_alerts(rules, rules[name], keys=["rule"])
+        flags.append(periods.map(lambda text, title=title: text and f"⚑ {title}{_(': ')}{text}"))
+    return (flags[0] + " " + flags[1]).str.strip()
+
+
+def _periods_with_alerts(table: pd.DataFrame, is_alert: pd.Series, keys: list[str]) -> pd.Series:
+    """For each of a table's overall rows, list the periods with an alert on the same `keys`."""
+    periods = defaultdict(list)
+    for period, *subject in table.loc[is_alert, ["period", *keys]].to_numpy():
+        periods[tuple(subject)].append(period_name(period))
+    overall = _overall_rows(table)
+    texts = [_(", ").join(periods[tuple(subject)]) for subject in overall[keys].to_numpy()]
+    return pd.Series(texts, overall.index, dtype=object)
+
+
+def _flagged(periods: str) -> str:
+    return f"⚑ {periods}" if periods else ""
+
+
 def _quality_table(monitoring: Monitoring) -> Table:
     quality = _overall_rows(monitoring.quality)
+    periods = _periods_with_alerts(monitoring.quality, monitoring.quality["alert"], _SUBJECT)
     ever_occurs = quality["rate"] + quality["expected_rate"] > 0
     quality = quality[(quality["kind"] == "default") | ever_occurs]
     kind_words = {"default": _("hits"), "blank": _("blank"), "new": _("new or unreadable")}
-    shown = _with_display_text(monitoring, quality).assign(kind=quality["kind"].map(kind_words))
+    shown = _with_display_text(monitoring, quality).assign(
+        kind=quality["kind"].map(kind_words), alert=periods.map(_flagged)
+    )
     fields = {
         "subject": Field(_("What")),
         "kind": Field(_("Kind")),
@@ -310,5 +367,4 @@ def _bad_rate_fields(monitoring: Monitoring) -> dict[str, Field]:
         "outcomes": Field(_("With an outcome"), "count"),
         "bad_rate": Field(_("Bad rate"), "percent"),
         "expected_bad_rate": Field(_("{sample} bad rate", sample=reference), "percent"),
-        "alert": Field(_("Flag")),
     }
