@@ -1,6 +1,6 @@
 """C4.5 as a scikit-learn classifier."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from rulekit.conditions import is_true
 from rulekit.errors import RulekitError
 from rulekit.learning import fitting
 from rulekit.learning.flatten import flatten
+from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.infer_schema import infer_column, infer_target
 from rulekit.nodes import Node, depths, importances
@@ -64,7 +65,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         For "error": smaller values prune more.
     subtree_raising : bool
         For "error": whether a node's heaviest child may replace it.
-    categorical : names or positions of numeric columns that hold codes.
+    categorical : the numeric columns that hold codes, as names, positions or a boolean mask.
     first_split : the name or position of the column on which the root must split.
     class_weight : None, "balanced" or a mapping from label to weight.
     random_state : seeds the rows that "holdout" sets aside.
@@ -94,7 +95,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         confidence_factor: float = 0.25,
         subtree_raising: bool = True,
         pruning_share: float = 1 / 3,
-        categorical: Sequence[str | int] | None = None,
+        categorical: Collection[Any] | None = None,
         first_split: str | int | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
         random_state: Any = 0,
@@ -125,6 +126,9 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         settings = validated(
             TreeSettings, {each.name: getattr(self, each.name) for each in fields(TreeSettings)}
         )
+        defaults = vars(TreeSettings())
+        chosen = {name: value for name, value in vars(settings).items() if value != defaults[name]}
+        warn_of_idle_settings(settings, chosen)
         names, n_rows, fetch = _column_reader(X)
         if y is None:
             raise RulekitError("C45Classifier requires y to be passed, but the target y is None.")
@@ -134,8 +138,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             given = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
             weights = read_weights(pd.Series(given, name="sample_weight"))
         check_consistent_length(range(n_rows), classes, weights)
-        declared = [self.categorical] if isinstance(self.categorical, str) else self.categorical
-        codes = {_column_name(each, names, "in categorical") for each in declared or ()}
+        codes = _categorical_names(self.categorical, names)
         columns = [_infer_column(name, fetch(name), name in codes) for name in names]
         table = fitting.code_table(columns, fetch, classes, len(labels), weights, settings)
         if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
@@ -335,10 +338,26 @@ def _infer_column(name: str, series: pd.Series, categorical: bool) -> Column:
     return infer_column(name, series, categorical)
 
 
+def _categorical_names(categorical: Any, names: list[str]) -> set[str]:
+    if categorical is None:
+        return set()
+    entries: list[Any] = [categorical] if np.isscalar(categorical) else list(categorical)
+    if not any(isinstance(entry, bool | np.bool_) for entry in entries):
+        return {_column_name(entry, names, "in categorical") for entry in entries}
+    if len(entries) != len(names) or not all(isinstance(each, bool | np.bool_) for each in entries):
+        raise RulekitError(
+            f"As a mask, categorical needs True or False for each of X's {len(names)} columns."
+        )
+    if isinstance(categorical, pd.Series) and set(map(str, categorical.index)) == set(names):
+        names = list(map(str, categorical.index))  # a Series says which column each flag is for
+    return {name for name, is_code in zip(names, entries, strict=True) if is_code}
+
+
 def _column_name(column: str | int, names: list[str], purpose: str) -> str:
     """A setting may give a column by its name or by its position."""
-    if not isinstance(column, str) and str(column) not in names and 0 <= column < len(names):
-        return names[column]
+    is_position = isinstance(column, int | np.integer) and not isinstance(column, bool)
+    if is_position and str(column) not in names and 0 <= int(column) < len(names):
+        return names[int(column)]
     require_columns([str(column)], names, purpose)
     return str(column)
 

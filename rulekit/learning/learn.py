@@ -19,6 +19,7 @@ from rulekit.learning.bins import keep_top
 from rulekit.learning.cutoffs import with_policy
 from rulekit.learning.flatten import flatten
 from rulekit.learning.guides import Guide, resolve_guide
+from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.lists import list_book
@@ -169,6 +170,7 @@ def learn(
         For "holdout" pruning: the share of rows that is set aside.
     """
     settings = Settings.of({"target": target, "bad": bad, **options})
+    warn_of_idle_settings(settings, options)
     book = learn_prepared(prepare(table, settings))
     for note in data_notes(book):
         if note.warns:

@@ -69,7 +69,7 @@ def risk_meaning(book: Book) -> str:
 
 
 def lapse_notice() -> str:
-    return _("Not approved: the book was changed after it was signed, so its sign-off has lapsed.")
+    return _("An earlier sign-off has lapsed, because the book was changed after it was signed.")
 
 
 def clauses(book: Book, rule: Rule) -> list[tuple[str, str]]:

@@ -158,3 +158,29 @@ def test_a_very_deep_tree_needs_no_recursion():
 def test_a_wrong_setting_is_named():
     with pytest.raises(RulekitError, match=r"criterion.*'gain_ratio', 'gain' or 'gini'"):
         fitted(criterion="entropy")
+
+
+@pytest.mark.parametrize(
+    "categorical",
+    [
+        [False, False, True],
+        np.array([False, False, True]),
+        pd.Series({"c": True, "a": False, "b": False}),
+        pd.Index(["c"]),
+        np.array(["c"]),
+        np.array([2]),
+        {"c"},
+        "c",
+        2,
+    ],
+)
+def test_categorical_is_a_mask_names_or_positions(categorical):
+    X = pd.DataFrame({"a": [1, 2, 3, 4], "b": [5, 6, 7, 8], "c": [1, 1, 2, 2]})
+    tree = C45Classifier(categorical=categorical).fit(X, [0, 0, 1, 1])
+    assert [column.kind for column in tree.columns_] == ["number", "number", "category"]
+
+
+@pytest.mark.parametrize("categorical", [[False, True], [True, 1, 2], True, [0.5], [7]])
+def test_a_categorical_that_fits_no_columns_is_refused(categorical):
+    with pytest.raises(ValueError, match="categorical"):
+        C45Classifier(categorical=categorical).fit(np.eye(3), [0, 0, 1])

@@ -5,6 +5,7 @@ import pydoc
 import re
 import subprocess
 import sys
+import warnings
 from dataclasses import fields
 from importlib.util import find_spec
 from typing import Literal, get_args, get_origin
@@ -77,3 +78,57 @@ rulekit.tune(loans, target="y", kind="forest")
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     assert re.findall(r"program.py:(\d+): error", output) == ["5", "6"], output
     assert 'did you mean "max_rules"' in output
+
+
+OTHER_VALUES = {
+    "criterion": "gini",
+    "categorical_split": "multiway",
+    "overgrow": 2,
+    "confidence_factor": 0.001,
+    "subtree_raising": False,
+    "pruning_share": 0.8,
+    "max_bins": 3,
+    "max_conditions": 1,
+}
+
+
+def called_idle(call, *arguments, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = call(*arguments, **options)
+    said = [str(each.message) for each in caught]
+    return result, {text.split()[0] for text in said if "has no effect" in text}
+
+
+@pytest.mark.parametrize(
+    ("options", "idle"),
+    [
+        ({}, "confidence_factor subtree_raising pruning_share"),
+        ({"pruning": "error", "max_rules": None}, "overgrow pruning_share"),
+        ({"pruning": "holdout", "kind": "list"}, "confidence_factor subtree_raising"),
+        (
+            {"kind": "points", "guide": "ratio", "guide_high": "risky", "max_rules": 4},
+            "criterion categorical_split overgrow confidence_factor subtree_raising pruning_share",
+        ),
+    ],
+)
+def test_a_setting_with_no_effect_is_named_and_truly_has_none(options, idle):
+    table = random_loans(3).fillna({"ratio": 0})
+    plain, named = called_idle(learn, table, **options)
+    assert not named
+    for name, value in OTHER_VALUES.items():
+        book, named = called_idle(learn, table, **options, **{name: value})
+        assert named == {name} & set(idle.split())
+        assert not named or book.rules == plain.rules
+
+
+def test_the_classifier_the_ranking_and_build_name_one_too(run, tmp_path):
+    table = random_loans(0)[["age", "ratio", "y"]]
+    fit = rulekit.C45Classifier(confidence_factor=0.1, overgrow=2).fit
+    assert called_idle(fit, table[["age"]], table["y"])[1] == {"confidence_factor", "overgrow"}
+    options = {"target": "y", "bad": "bad", "max_depth": 2, "exclude": ["age"]}
+    assert called_idle(rulekit.rank_features, table, **options)[1] == {"max_depth"}
+    table.to_csv(tmp_path / "loans.csv", index=False)
+    (tmp_path / "a.toml").write_text('data = "loans.csv"\ntarget = "y"\nconfidence_factor = 0.1')
+    done = run("build", "--config", tmp_path / "a.toml", "--out", tmp_path / "out")
+    assert done.err.count("confidence_factor has no effect") == 1

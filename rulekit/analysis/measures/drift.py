@@ -15,14 +15,9 @@ def psi(before: Floats, after: Floats) -> float:
     """Compute the population stability index from two samples' row counts, of shape (n_bins,)."""
     if not (before.sum() and after.sum()):
         return math.nan
-    return float(psi_by_bin(before, after).sum())
-
-
-def psi_by_bin(before: Floats, after: Floats) -> Floats:
-    """Give each bin's part of the index. A bin that is empty in both samples has none."""
-    old_shares, new_shares = _bin_shares(before), _bin_shares(after)
-    parts = (new_shares - old_shares) * np.log(new_shares / old_shares)
-    return np.where((before > 0) | (after > 0), parts, 0.0)
+    is_used = (before > 0) | (after > 0)
+    old_shares, new_shares = _bin_shares(before)[is_used], _bin_shares(after)[is_used]
+    return float((new_shares - old_shares) @ np.log(new_shares / old_shares))
 
 
 def _bin_shares(counts: Floats) -> Floats:

@@ -173,13 +173,15 @@ def _hit_rate_alerts(
     is_marked = (rules["rule"] == book.default.id) & rules["period"].isin(default_alerts["period"])
     spread_alerts = stability[(stability["kind"] == "rules") & (stability["status"] == "alert")]
     deciders = rules[rules["rule"].isin([rule.id for rule in book.deciders])]
-    train_rows = book.samples[book.main_sample].total.n_rows
+    train_rows = book.samples[book.main_sample].total.effective_size
     for period in spread_alerts["period"]:
         rows = deciders[deciders["period"] == period]
-        before = rows["expected_hit_rate"].to_numpy() * train_rows
-        after = rows["hit_rate"].to_numpy() * rows["rows"].sum()
-        parts = drift.psi_by_bin(before, after)
-        is_marked[rows.index[parts >= parts.mean()]] = True
+        n_rows, rates = rows["rows"].sum(), rows[["expected_hit_rate", "hit_rate"]].to_numpy()
+        chances = np.array(
+            [drift.chance_of_rates(before, train_rows, after, n_rows) for before, after in rates]
+        )
+        # If no single rule has moved beyond chance, the one that comes nearest is marked.
+        is_marked[rows.index[chances <= max(_FALSE_ALARM_RATE / len(rows), chances.min())]] = True
     return is_marked
 
 

@@ -14,6 +14,7 @@ from rulekit.conditions import Condition, Interval, Levels
 from rulekit.counts import ratio
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
+from rulekit.learning.idle_settings import warn_of_settings_idle_in_ranking
 from rulekit.learning.infer_schema import infer_column
 from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.leaks import suspicious_columns
@@ -124,6 +125,7 @@ def rank_features(
     `"frequency"` or `"width"`. Identifiers are flagged and come last. `options` are `learn`'s.
     """
     settings = Settings.of({"target": target, "bad": bad, **options})
+    warn_of_settings_idle_in_ranking(options)
     return rank(table, settings, binning, n_bins).columns
 
 
@@ -139,6 +141,7 @@ def bin_features(
 ) -> pd.DataFrame:
     """List the bins behind `rank_features`: `column`, `bin`, `rows`, `bad_rate`, `woe` and more."""
     settings = Settings.of({"target": target, "bad": bad, **options})
+    warn_of_settings_idle_in_ranking(options)
     ranking = rank(table, settings, binning, n_bins)
     flags = ranking.columns["flag"]
     tables = [ranking.bin_table(name) for name in flags.index[flags.isin(_USABLE_FLAGS)]]

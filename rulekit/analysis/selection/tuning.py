@@ -11,6 +11,7 @@ import pandas as pd
 from rulekit._utils.progress import showing, track
 from rulekit.analysis.selection.folds import CrossValidator, Fold
 from rulekit.errors import RulekitError, RulekitWarning, suggestion
+from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.settings import Settings
 
@@ -70,6 +71,7 @@ def tune(
         del given["max_leaf_nodes"]
     validator = CrossValidator(table, given)
     candidates = _expand_grid(given, grid or {}, n_rows=int((validator.outcomes >= 0).sum()))
+    warn_of_idle_settings(Settings.of(given | candidates[0]), options)
     cv_folds = validator.make_folds(folds, split_by)
     metric = "accuracy" if bad is None else "gini"
     with showing(progress), warnings.catch_warnings():

@@ -26,6 +26,7 @@ from rulekit.cli.jobs.settings_file import (
 from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_sample
 from rulekit.counts import TEST
 from rulekit.errors import RulekitError, RulekitWarning
+from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.learn import learn_prepared
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
@@ -56,6 +57,8 @@ def build_book(
     tuning = tune_limits(options, split.train) if options.tune else None
     tuned_limits = tuning.settings if tuning else {}
     settings = Settings.of({**options.learn_options, **tuned_limits})
+    if not tuning:  # tuning has warned already
+        warn_of_idle_settings(settings, options.learn_options)
 
     step("Learning the rules")
     with name_file_in_errors(options.data):
