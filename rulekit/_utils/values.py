@@ -47,8 +47,11 @@ def spell(value: Any) -> str:
 
 
 def fold(text: str) -> str:
-    """Normalise a name or level for comparisons that ignore letter case and outer spaces."""
-    return unicodedata.normalize("NFC", text).strip().casefold()
+    """Normalise a name or level for comparisons that ignore letter case and outer spaces.
+
+    A no-break space also counts as a space, and a full-width letter as the usual one.
+    """
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:

@@ -58,7 +58,8 @@ def merge_spellings(cells: DistinctCells) -> pd.Series:
     """Give each distinct cell the commonest spelling among those that differ only in case."""
     stripped = cells.stripped
     # Identifiers are many and usually all in one case, which is quick to check.
-    if stripped.equals(stripped.str.upper()) or stripped.equals(stripped.str.lower()):
+    has_one_case = stripped.equals(stripped.str.upper()) or stripped.equals(stripped.str.lower())
+    if has_one_case and not stripped.str.contains("[^ -~]").any():
         return stripped
     spellings = stripped.tolist()
     keys = [fold(spelling) for spelling in spellings]

@@ -57,3 +57,9 @@ def test_numeric_in_learn():
     ]
     with pytest.raises(RulekitError, match='"two" is not a number'):
         rulekit.learn(table.replace("02", "two"), target="y", bad="bad", numeric="x")
+
+
+@pytest.mark.parametrize("typed", ["own\u00a0house", "ｏｗｎ house"])
+def test_a_level_that_only_looks_the_same(column_file, typed):
+    with pytest.warns(RulekitWarning, match='was read as "own house"'):
+        assert set(read_table(column_file([typed, "own house", "own house"]))["x"]) == {"own house"}
