@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from rulekit.counts import RECOUNT, TEST, TRAIN, Counts, rates_differ, ratio
+from rulekit.counts import RECOUNT, TEST, TRAIN, Z95, Counts, rates_differ, ratio
 from rulekit.model.book import Book, Rule
 
 Check = Literal["holds", "worse", "weaker", "better", "too few"]
 
 _MIN_ROWS_TO_COMPARE = 10
 FEWEST_BADS = 10
+_Z95_ONE_SIDED = 1.6448536269514722
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,12 @@ def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
         train, test = _right_and_wrong(train, outcome), _right_and_wrong(test, outcome)
     if min(train.effective_size, test.effective_size) < _MIN_ROWS_TO_COMPARE:
         return "too few"
-    if not rates_differ(train, test):
+    has_risen = test.bad_rate > train.bad_rate
+    # An approving band holds most of the loans made, so a rise there gets a one-sided test.
+    is_one_sided = has_risen and rule in book.bands and rule.decision == "approve"
+    if not rates_differ(train, test, _Z95_ONE_SIDED if is_one_sided else Z95):
         return "holds"
-    if test.bad_rate > train.bad_rate:
+    if has_risen:
         return "worse"
     catches_bads = rule.outcome == book.schema.target.bad and rule is not book.default
     return "weaker" if catches_bads else "better"

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import ks_2samp
+from scipy.stats import fisher_exact, ks_2samp
 from sklearn.metrics import accuracy_score, confusion_matrix, roc_auc_score
 from tables import learn, random_loans
 
@@ -63,6 +63,16 @@ def test_the_first_page_names_a_decline_that_fades_and_an_approval_that_sours(ki
     assert f"fewer bad loans in the hold-out: {declines} (from 90.0% to 20.0%" in page.warnings[1]
     context = page.headlines[-1].context
     assert "worse" in context and "weaker" in context and "better" not in context
+
+
+def test_a_rise_in_the_approving_band_gets_a_one_sided_test():
+    train = pd.DataFrame(
+        {"x": [1] * 1000 + [2] * 200, "y": ["bad"] * 100 + ["good"] * 920 + ["bad"] * 180}
+    )
+    test = train.assign(y=["bad"] * 125 + ["good"] * 895 + ["bad"] * 180)
+    assert 0.025 < fisher_exact([[125, 875], [100, 900]], "greater").pvalue < 0.05
+    warnings = rulekit.evaluate(learn(train, kind="points"), test=test).warnings
+    assert "B3 (from 10.0% to 12.5% bad)" in warnings[0]
 
 
 def test_the_holdout_is_seeded_and_stratified(loans):
