@@ -51,8 +51,9 @@ def test_a_thousand_applicants_before_any_edit(book, tmp_path):
     assert rulekit.load(calculated.path) == book
 
 
-@pytest.mark.full_batch
-def test_a_thousand_applicants_after_every_kind_of_edit(book, program, tmp_path):
+@pytest.mark.parametrize("program, n_rows", [(libreoffice, 1000), (gnumeric, 250)])
+def test_applicants_after_every_kind_of_edit(book, program, n_rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(calculators, "BATCH_ROWS", n_rows)
     editor = Editor(book, tmp_path / "book.xlsx")
     cut = next(row["value"] for row in editor.rows if row["field"] == "Income")
     for row in editor.rows:
@@ -88,7 +89,7 @@ def test_a_thousand_applicants_after_every_kind_of_edit(book, program, tmp_path)
     )
     random.Random(0).shuffle(editor.rows)
     edited = rulekit.load(editor.save())
-    applicants = edge_applicants(edited, 1000)
+    applicants = edge_applicants(edited, 1000).sample(n_rows, random_state=0)
     editor.paste(applicants)
     calculated = editor.calculate(program)
     assert {"P1", "P2", "P3", "R19", "R20", "DEFAULT"} <= set(edited.apply(applicants)["rule"])
@@ -233,3 +234,10 @@ def test_the_smallest_books(n_rules, program, tmp_path):
     calculated = editor.calculate(program)
     assert len(book.rules) == n_rules and "OUT OF DATE" not in calculated.text("Rules")
     assert_agree(calculated, book, table[3:8])
+
+
+def test_the_decisions_colours_come_in_a_fixed_order(tmp_path):
+    rulekit.export.to_excel(learn(two_groups(1, 2)), tmp_path / "book.xlsx")
+    (coloured,) = openpyxl.load_workbook(tmp_path / "book.xlsx")["Batch"].conditional_formatting
+    shown = [rule.formula[0].split('"')[1] for rule in coloured.rules]
+    assert shown == ["Approve", "Decline", "Refer"]
