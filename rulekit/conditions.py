@@ -14,7 +14,7 @@ from pydantic import ConfigDict, with_config
 
 from rulekit._utils.values import Cells, Floats, Labels, Mask, Numbers
 from rulekit.errors import RulekitError
-from rulekit.schema import Column
+from rulekit.schema import UNKNOWN_LEVEL, Column
 
 
 # The validation of a book refuses infinities, which are an interval's open ends.
@@ -131,8 +131,7 @@ def is_true(condition: Condition, column: Column, cells: Cells) -> Mask:
             matches[cells.values == code] = code in condition.codes
     else:
         assert isinstance(cells, Labels)
-        known_levels = cells.spellings if column.pooled else (*column.levels, *condition.levels)
-        matches = cells.among(filter(condition.has, known_levels))
+        matches = cells.among(filter(condition.has, _known_levels(condition, column, cells)))
     return matches | cells.blank if condition.blank else matches
 
 
@@ -143,10 +142,16 @@ def is_unknown(condition: Condition, column: Column, cells: Cells) -> Mask:
     if isinstance(cells, Numbers):
         return unknown if cells.text is None else unknown | cells.text
     assert isinstance(condition, Levels)
-    if column.pooled:
-        return unknown
-    is_new_level = ~(is_blank | cells.among((*column.levels, *condition.levels)))
+    is_new_level = ~(is_blank | cells.among(_known_levels(condition, column, cells)))
     return unknown | is_new_level
+
+
+def _known_levels(condition: Levels, column: Column, cells: Labels) -> set[str]:
+    if column.screened:
+        return set(cells.spellings) - {UNKNOWN_LEVEL}
+    if column.pooled:
+        return set(cells.spellings)
+    return {*column.levels, *condition.levels}
 
 
 def _three_valued_and(first: bool | None, second: bool | None) -> bool | None:

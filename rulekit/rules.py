@@ -12,7 +12,7 @@ from rulekit._utils.language import use_language
 from rulekit._utils.values import is_spark
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.model.book import Band, Book, Rule, content_digest
+from rulekit.model.book import Band, Book, Rule, content_digest, schema_with_named_levels
 from rulekit.model.figures import figures_of
 from rulekit.model.integrity import check_book, typed_fields
 from rulekit.model.kinds import kind_of
@@ -56,6 +56,7 @@ class RuleBook(Book):
     def __post_init__(self) -> None:
         own_signature = self.signoff.signature if isinstance(self.signoff, Signoff) else None
         vars(self).update(typed_fields(self))
+        vars(self)["schema"] = schema_with_named_levels(self)
         check_book(self)
         self._bind_signoff(own_signature or self.signature)
 

@@ -1,18 +1,52 @@
 """The schema describes a book's input columns and its outcome column."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Cells, Indices, Numbers, as_labels, as_numbers, spell
+from rulekit._utils.near_matches import BLANK_LEVELS, NON_LEVEL_KEYS, levels_by_near_key, near_key
+from rulekit._utils.values import Cells, Indices, Labels, Numbers, as_labels, as_numbers, spell
 from rulekit.errors import RulekitError, quoted
 
 Decision = Literal["approve", "refer", "decline"]
 Label = str | int | float | bool
 Direction = Literal["up", "down"]
+
+# Every engine reads a value that a screened column refuses as this level, which no rule knows.
+UNKNOWN_LEVEL = "rulekit:unknown"
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    """What a numeric column looked like in training, by which later cells are read.
+
+    - `extent` holds every quantity in training. Its ends are rounded outwards to one digit.
+    - `places` is the most decimals that a value had, where 3 stands for three or more.
+    - `symbol` is the percent sign or the currency that the file's cells had.
+    - `decimal` is their decimal mark, unless they had none or were those of a plain CSV file.
+    """
+
+    extent: tuple[float, float]
+    places: int
+    symbol: str = ""
+    decimal: Literal[".", ","] | None = None
+
+    @property
+    def size(self) -> float:
+        """The greatest absolute value in the extent."""
+        return max(map(abs, self.extent))
+
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        """The limits beyond which a value is far from anything in training."""
+        low, high = self.extent
+        width = (high - low) or max(self.size, 1)
+        if low >= 0:
+            return low / 10, high + width
+        return low - width, high + width
 
 
 @dataclass(frozen=True)
@@ -20,7 +54,10 @@ class Column:
     """One input column of a book, which holds either numbers or the levels of a category.
 
     - `levels` are the known levels of a category. If it is `ordered`, their order has a meaning.
-    - A `pooled` category also knows every level that is not listed, as "any other".
+    - `rare_levels` are known too, but were too rare to name, and count as "any other".
+    - A `pooled` category is *open*: it takes a level that it has never seen as "any other".
+    - A `screened` category reads marks such as NULL as blanks and, if it is open, refuses a near
+      match of one of its levels. Every wide column is screened, except in books of format 1.
     - `knows_blanks` says that training had enough blanks for the rules to say where they go.
     - `special` are the codes in a numeric column that are not quantities, such as 999.
     - `unseen_codes` are special codes that training never had. They make any condition unknown.
@@ -28,6 +65,7 @@ class Column:
     - `monotone` is the direction in which risk must move as the value rises.
     - `value_labels` pairs a level, or the text of a code, with the words to show for it.
     - `spellings` pairs each alternative spelling with the level that it counts as.
+    - `format` says how numbers were written. Books of format 1 have none.
     """
 
     name: str
@@ -44,10 +82,50 @@ class Column:
     unit: str = ""
     value_labels: tuple[tuple[str, str], ...] = ()
     spellings: tuple[tuple[str, str], ...] = ()
+    rare_levels: tuple[str, ...] = ()
+    screened: bool = False
+    format: NumberFormat | None = None
 
     @property
     def title(self) -> str:
         return self.label or self.name
+
+    @property
+    def known_levels(self) -> tuple[str, ...]:
+        return (*self.levels, *self.rare_levels)
+
+    @property
+    def has_other(self) -> bool:
+        """Whether some levels have no name in the rules, and count as "any other"."""
+        return self.pooled or bool(self.rare_levels)
+
+    @property
+    def blank_marks(self) -> tuple[str, ...]:
+        """The texts that a screened column reads as blank. NA is none if it is Namibia."""
+        known_keys = set(map(near_key, self.known_levels))
+        return tuple(mark for mark in BLANK_LEVELS if near_key(mark) not in known_keys)
+
+    @property
+    def near_keys(self) -> tuple[str, ...]:
+        """The keys of the new levels that an open, screened column refuses."""
+        return tuple(levels_by_near_key([*self.levels, *NON_LEVEL_KEYS]))
+
+    @property
+    def ceiling(self) -> float | None:
+        """The greatest size of a percentage that is known, since 10 may have been meant as 10%."""
+        if self.format is None or self.format.symbol != "%":
+            return None
+        return max(self.format.size, 1.0)
+
+    def naming(self, levels: Iterable[str]) -> Self:
+        """Give a copy of the column that has these among its `levels`."""
+        added = set(levels).difference(self.levels)
+        return replace(
+            self,
+            levels=(*self.levels, *sorted(added)),
+            rare_levels=tuple(level for level in self.rare_levels if level not in added),
+            spellings=tuple(pair for pair in self.spellings if pair[0] not in added),
+        )
 
     def spellings_of(self, levels: Iterable[str]) -> list[str]:
         """List each level followed by its other spellings, for engines that compare raw text."""
@@ -60,18 +138,49 @@ class Column:
     def read(self, column: pd.Series) -> Cells:
         """Convert a table's column to the cells on which conditions are evaluated.
 
-        An alternative spelling becomes its level, and an unseen code is marked as unreadable.
+        An alternative spelling becomes its level, and a value that makes every condition unknown
+        becomes `UNKNOWN_LEVEL`, or is marked as unreadable.
         """
-        if self.kind == "category":
-            return as_labels(column).respelt(dict(self.spellings))
-        cells = as_numbers(column)
-        if not self.unseen_codes:
+        if self.kind == "number":
+            return self._without_unknown_numbers(as_numbers(column))
+        labels = as_labels(column).respelt(dict(self.spellings))
+        return self._screen(labels) if self.screened else labels
+
+    def far_rows(self, cells: Numbers) -> Indices:
+        """Find the rows whose quantity is far from anything in training."""
+        values = cells.values
+        if self.format is None or not len(values):
+            return np.zeros(0, np.intp)
+        low, high = self.format.usual_range
+        if not (np.fmin.reduce(values) < low or np.fmax.reduce(values) > high):
+            return np.zeros(0, np.intp)  # this is the usual case, and much the quicker test
+        rows = np.flatnonzero((values < low) | (values > high))
+        return rows[~np.isin(values[rows], self.special)]
+
+    def _screen(self, labels: Labels) -> Labels:
+        unlisted = set(labels.spellings).difference(self.known_levels)
+        if not unlisted:
+            return labels
+        refused = unlisted
+        if self.pooled:
+            near_keys = set(self.near_keys)
+            refused = {level for level in unlisted if near_key(level) in near_keys}
+        read_as = dict.fromkeys(refused, UNKNOWN_LEVEL)
+        if not unlisted.isdisjoint(BLANK_LEVELS):
+            read_as |= dict.fromkeys(self.blank_marks, "")
+        return labels.respelt(read_as)
+
+    def _without_unknown_numbers(self, cells: Numbers) -> Numbers:
+        if not self.unseen_codes and self.ceiling is None:
             return cells
-        is_unseen = np.isin(cells.values, self.unseen_codes)
-        if not is_unseen.any():
+        is_unknown = np.isin(cells.values, self.unseen_codes)
+        if self.ceiling is not None:
+            is_code = np.isin(cells.values, self.special)
+            is_unknown |= (np.abs(cells.values) > self.ceiling) & ~is_code
+        if not is_unknown.any():
             return cells
-        is_unreadable = is_unseen if cells.text is None else is_unseen | cells.text
-        return Numbers(np.where(is_unseen, np.nan, cells.values), text=is_unreadable)
+        is_unreadable = is_unknown if cells.text is None else is_unknown | cells.text
+        return Numbers(np.where(is_unknown, np.nan, cells.values), text=is_unreadable)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 (() => {
   const form = document.getElementById("trial");
   if (!form) return;
-  const { inputs, plan, outline, words } = JSON.parse(form.querySelector("script").textContent);
+  const data = JSON.parse(form.querySelector("script").textContent);
+  const { inputs, plan, outline, words, notes } = data;
+  const readNumber = numberReader(data.grammar);
   const DEFAULT = plan.answers.at(-1);
-  const NUMERAL = /^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$/;
   // OTHER is a level that is not on the list, or text where a number should be.
   const [BLANK, OTHER] = [Symbol(), Symbol()];
 
@@ -25,11 +26,15 @@
     return field;
   }
 
+  // Gives the value that the tests see, and the text that a note quotes.
   function readField(input, field) {
-    if (input.levels) return [BLANK, ...input.levels, OTHER][field.selectedIndex];
-    const text = field.value.trim();
-    if (!text) return BLANK;
-    return NUMERAL.test(text) ? Number(text) : OTHER;
+    if (input.levels) {
+      const value = [BLANK, ...input.levels, input.other ?? OTHER][field.selectedIndex];
+      return { value, text: field.value, isOther: field.selectedIndex > input.levels.length };
+    }
+    const { number, text } = readNumber(field.value, input);
+    if (number === undefined) return { value: text ? OTHER : BLANK, text };
+    return { value: number, text: String(number) };
   }
 
   function isInSpan(value, { low, high, lowClosed, highClosed }) {
@@ -43,7 +48,7 @@
     if (test.levels) return test.levels.includes(value) !== test.negated;
     if (value === OTHER) return test.text;
     if (test.values.includes(value)) return true;
-    return Boolean(test.span) && isInSpan(value, test.span) && !test.without.includes(value);
+    return test.spans.some((span) => isInSpan(value, span)) && !test.without.includes(value);
   }
 
   function firstMatch(steps, passes) {
@@ -73,27 +78,52 @@
     return answer && { answer, risk: answer.risk };
   }
 
-  // The titles of the inputs that sent an applicant to the default rule.
+  // The positions of the inputs that sent an applicant to the default rule.
   function unknownInputs(passes) {
     for (const group of plan.suspects) {
       const possible = group.filter((rule) => passes(rule.notFalse));
       const unknown = possible.flatMap((rule) => rule.unknown).filter((at) => passes([at]));
-      const causes = new Set(unknown.map((at) => inputs[plan.tests[at].input]));
-      if (causes.size) return [...causes].map((input) => input.title);
+      if (unknown.length) return unknown.map((at) => plan.tests[at].input);
     }
     return [];
   }
 
-  function decide(values) {
-    const results = plan.tests.map((test) => evaluate(test, values[test.input]));
+  // These two give the key of a note's template, as scoring/notes.py chooses it.
+  function causeOf(input, { value }) {
+    if (value === BLANK) return "blank";
+    if (input.levels) return "new_level";
+    if (value === OTHER) return "text";
+    return input.unseen.includes(value) ? "unseen_code" : "over_ceiling";
+  }
+
+  function remarkOn(input, { value, isOther }) {
+    if (input.levels) return isOther && input.notesOther ? "other" : null;
+    if (typeof value !== "number" || !input.usual) return null;
+    if ([...input.special, ...input.unseen].includes(value)) return null;
+    if (Math.abs(value) > (input.ceiling ?? Infinity)) return null;
+    return value < input.usual[0] || value > input.usual[1] ? "far" : null;
+  }
+
+  function noteFor(cells, causes) {
+    const write = (at, key) => {
+      const fields = { ...inputs[at].fields, value: cells[at].text };
+      return key && notes[key].replace(/\{(\w+)\}/g, (_, name) => fields[name]);
+    };
+    const remarks = plan.noteOrder.map((at) => write(at, remarkOn(inputs[at], cells[at])));
+    const blamed = plan.noteOrder.filter((at) => causes?.includes(at));
+    const faults = blamed.map((at) => write(at, causeOf(inputs[at], cells[at])));
+    if (causes && !faults.length) faults.push(notes.gap);
+    return [...remarks, ...faults].filter(Boolean).join(" ");
+  }
+
+  function decide(cells) {
+    const results = plan.tests.map((test) => evaluate(test, cells[test.input].value));
     const passes = (tests) => tests.every((at) => results[at]);
     let decision = runBody(passes) ?? { answer: DEFAULT, risk: DEFAULT.risk };
     const override = firstMatch(plan.overrides, passes);
     if (override) decision = { answer: override, risk: decision.risk, score: decision.score };
-    if (decision.answer !== DEFAULT) return decision;
-    const needed = unknownInputs(passes).join(", ");
-    const reason = needed && words.needs.replace("{columns}", () => needed);
-    return { answer: DEFAULT, risk: DEFAULT.risk, reason };
+    if (decision.answer !== DEFAULT) return { ...decision, note: noteFor(cells, null) };
+    return { answer: DEFAULT, risk: DEFAULT.risk, note: noteFor(cells, unknownInputs(passes)) };
   }
 
   // Highlights the diagram's rows from the root down to these rules.
@@ -113,7 +143,7 @@
   // Fills in the outputs, and returns the ids of the rules that took part in the decision.
   function show() {
     const decision = decide(inputs.map((input, at) => readField(input, fields[at])));
-    const { rule, answer, score, risk, reason } = form.elements;
+    const { rule, answer, score, risk, reason, note } = form.elements;
     rule.value = decision.answer.id;
     answer.value = decision.answer.words;
     answer.className = `badge ${decision.answer.decision ?? ""}`;
@@ -121,6 +151,7 @@
     risk.value = decision.risk === null ? "" : `${(100 * decision.risk).toFixed(1)}%`;
     for (const output of [score, risk]) output.parentElement.hidden = !output.value;
     reason.value = decision.reason || decision.answer.reason;
+    note.value = decision.note;
     return [decision.answer.id, ...(decision.matchedIds ?? [])];
   }
 

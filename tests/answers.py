@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from random_books import scoring_book, written_book
+from random_books import FIRST_SCREENED, scoring_book, written_book
 from tables import learn, random_loans
 
 import rulekit
 from rulekit import Interval
 from rulekit.analysis.verification.edge_cases import edge_applicants
 
-RANDOM = range(18)
+SCREENED = range(FIRST_SCREENED, FIRST_SCREENED + 3)
+RANDOM = (*range(18), *SCREENED)
 LEARNED = ("learned list", "learned points", "no bad label", "codes", "long points", "one rule")
 BOOKS = (*RANDOM, *LEARNED)
 

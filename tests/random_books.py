@@ -10,7 +10,7 @@ from rulekit import Interval, Levels, Rule, RuleBook
 from rulekit.risk import DECISIONS
 from rulekit.rules import Band
 from rulekit.scale import Scale
-from rulekit.schema import Column, Schema, Target
+from rulekit.schema import Column, NumberFormat, Schema, Target
 from rulekit.text.reasons import default_reason
 
 AWKWARD = (
@@ -24,6 +24,26 @@ PLAIN_COLUMNS = (
     Column("home", "category", ("own", "rent", "other"), knows_blanks=True),
     Column("town", "category", ("north", "south"), pooled=True, spellings=SPELLINGS),
 )
+CITIES = ("01001", "İzmir", "New York", "Köln", "Ελλάς", "north", "NA", "Санкт-Петербург")
+POSTCODES = tuple(f"{number:05}" for number in range(1001, 1400))
+SCREENED_COLUMNS = (
+    Column(
+        "city",
+        "category",
+        CITIES,
+        pooled=True,
+        screened=True,
+        rare_levels=("none",),
+        spellings=SPELLINGS[1:2],
+    ),
+    Column("grade", "category", ("A1", " b"), rare_levels=("G4", "G5"), screened=True),
+    Column("post", "category", POSTCODES[:3], rare_levels=(*POSTCODES[3:], "-"), screened=True),
+    Column("branch", "category", ("1", "2.5"), rare_levels=("7", "12"), screened=True),
+    Column("agent", "category", ("10", "20"), pooled=True, screened=True, knows_blanks=True),
+    Column("rate", "number", special=(-9.0,), format=NumberFormat((0, 2), 3, "%")),
+)
+# From this seed on, a book has the columns that refuse some values as they read them.
+FIRST_SCREENED = 100
 AWKWARD_COLUMNS = (
     *PLAIN_COLUMNS,
     Column('debt $ "x"', "number", knows_blanks=True),
@@ -89,6 +109,10 @@ def written_book(seed, kind, columns=AWKWARD_COLUMNS, limits=AWKWARD_LIMITS, n_r
 
 def scoring_book(seed):
     """A book that can be applied: a learned tree with overrides, or a written list or scorecard."""
+    if seed == FIRST_SCREENED:
+        return screen_book()
+    if seed > FIRST_SCREENED:
+        return written_book(seed, ("list", "points")[seed % 2], SCREENED_COLUMNS, (0.1, 1, 2, 3))
     kind = ("tree", "list", "points")[seed // 3 % 3]
     if kind != "tree":
         return written_book(seed, kind)
@@ -96,3 +120,21 @@ def scoring_book(seed):
     columns = book.schema.columns
     overrides = [random_rule(f"P{i}", columns, random, (0, 30, 55.5)) for i in range(seed % 3)]
     return replace(book, overrides=tuple(overrides), samples={}) if overrides else book
+
+
+def screen_book():
+    """A scorecard whose score shows how each screened column was read: named, other or blank."""
+    rules = []
+    for position, column in enumerate(SCREENED_COLUMNS):
+        if column.kind == "category":
+            is_named = Levels(column.name, frozenset(column.levels[:1]), blank=False)
+            is_other = Levels(column.name, frozenset(column.levels), complement=True, blank=False)
+            is_blank = Levels(column.name, blank=True)
+        else:
+            is_named = Interval(column.name, 0.5, blank=False)
+            is_other = Interval(column.name, 1, 0, codes=frozenset(column.special), blank=False)
+            is_blank = Interval(column.name, 1, 0, blank=True)
+        for index, condition in enumerate((is_named, is_other, is_blank), start=1):
+            name, points = f"R{position}{index}", -index * 3**position
+            rules.append(Rule(name, (condition,), "bad", reason=name, points=points))
+    return replace(written_book(0, "points", SCREENED_COLUMNS), rules=tuple(rules))

@@ -140,6 +140,8 @@ def has_number_dtype(column: pd.Series) -> bool:
 
 def as_numbers(column: pd.Series) -> Numbers:
     """Convert a column of any dtype to numbers. Text is parsed, and marked if it is no number."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = pd.Series(np.asarray(column), name=column.name)
     if has_number_dtype(column):
         if str(column.dtype) in ("float32", "Float32", "float[pyarrow]"):
             return Numbers(_widen_float32(column.to_numpy(np.float32, na_value=np.nan)))
@@ -169,6 +171,8 @@ def as_labels(column: pd.Series) -> Labels:
                 "Each cell of this argument must be a string or a number."
             ) from error
     values = distinct.to_numpy()
+    if values.dtype == object and types.infer_dtype(values) != "string":
+        values = _restore_float32(values)
     spellings = [spell(value) for value in values]
     # Arrow and nullable floats tell NaN from null, so NaN can be among the distinct values.
     for code in np.flatnonzero(pd.isna(values)):
@@ -204,6 +208,20 @@ def _widen_float32(narrow: NDArray[np.float32]) -> Floats:
             rounded = np.rint(exact * multiplier / divisor) * divisor / multiplier
             widened = np.where(rounded.astype(np.float32) == narrow, rounded, widened)
     return widened
+
+
+def _restore_float32(values: Texts) -> Texts:
+    """Widen the fractions that were float32 before `astype(object)` cast them exactly."""
+    positions = np.flatnonzero([isinstance(value, float | np.float32) for value in values])
+    exact = values[positions].astype(np.float64)
+    with np.errstate(all="ignore"):
+        narrow = exact.astype(np.float32)
+        was_narrow = (narrow == exact) & (exact % 1 != 0)
+    if not was_narrow.any():
+        return values
+    restored = values.copy()
+    restored[positions[was_narrow]] = _widen_float32(narrow[was_narrow])
+    return restored
 
 
 def is_spark(table: object) -> bool:

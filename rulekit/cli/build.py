@@ -23,6 +23,8 @@ def build(
     top: options.Top = None,
     categorical: options.Categorical = None,
     numeric: options.Numeric = None,
+    open: Annotated[Texts, option('Take new levels as "any other" here.', "COL")] = None,
+    closed: Annotated[Texts, option("Refer any new level here.", "COL")] = None,
     holdout: options.Holdout = None,
     test: Annotated[Path | None, option("A file to use as the hold-out.", "FILE")] = None,
     split_by: options.SplitBy = None,

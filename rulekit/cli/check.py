@@ -43,6 +43,7 @@ def check(
     from rulekit.analysis.verification.checks import applicant_words, findings
     from rulekit.cli.jobs.outputs import BookFolder
     from rulekit.cli.jobs.review import open_book_to_rewrite, recount_files
+    from rulekit.scoring.surprises import unscreened_warning
 
     if (test or by) and not data:
         raise RulekitError("--test and --by need --data.")
@@ -74,6 +75,8 @@ def check(
     else:
         show("No gap, overlap, unreachable rule, broken constraint or missing reason.")
 
+    if unscreened := unscreened_warning(rule_book):
+        show_warning(unscreened)
     if rule_book.overlap and (data or out):
         show_warning("Nothing was counted or written, because rules overlap.")
     if faults:

@@ -56,7 +56,7 @@ def tune(
     build_options = BuildOptions.from_flags(flags | {"tune": True}, config)
     files = PageFiles(out, "tuning", force=force, inputs=[config, *build_options.inputs])
     with showing():
-        build_options, split = read_and_split(build_options)
+        build_options, split, _styles = read_and_split(build_options)
         tuning = tune_limits(build_options, split.train)
     page = tuning_page(tuning)
     tables = [results_table(tuning, _TOP_RESULTS_PRINTED), algorithms_table(tuning)]

@@ -4,15 +4,22 @@ templates/trial.js runs it. Tests name their columns, and steps their answers, b
 """
 
 import math
+import sys
 from typing import Any, assert_never
 
 from rulekit._utils.language import _
+from rulekit._utils.near_matches import MISSING_MARKS
+from rulekit.conditions import Interval
 from rulekit.export.outline import outline_rows
+from rulekit.io.tables import used_columns_of
+from rulekit.io.tables.book_numbers import most_thousands, refused_percentages
+from rulekit.io.tables.number_formats import number_grammar
 from rulekit.io.workbook.grammar import fields_of
 from rulekit.model.predicates import LevelTest, Test, Tests
 from rulekit.model.steps import FirstMatch, Scorecard
 from rulekit.rules import Rule, RuleBook
-from rulekit.schema import Column
+from rulekit.schema import UNKNOWN_LEVEL, Column
+from rulekit.scoring.notes import note_fields, note_words
 from rulekit.scoring.plan import DecisionPlan
 from rulekit.text.listing import answer
 from rulekit.text.reasons import MOST_REASONS
@@ -22,25 +29,52 @@ Json = dict[str, Any]
 
 def trial_data(book: RuleBook) -> Json:
     columns = [column for column in fields_of(book) if column.name in book.plan.inputs]
+    read_as = {column.name: column for column in used_columns_of(book)}
     return {
-        "inputs": [_input(column) for column in columns],
+        "inputs": [_input(column, read_as[column.name]) for column in columns],
+        "grammar": number_grammar() | {"blanks": sorted(MISSING_MARKS)},
+        "notes": note_words(),
         "plan": _PlanWriter(book.plan, columns).write(),
         "outline": [[row.parent, [rule.id for rule in row.rules]] for row in outline_rows(book)],
-        "words": {
-            "blank": _("blank"),
-            "other": _("any other"),
-            "needs": _("Fill in or correct: {columns}"),
-        },
+        "words": {"blank": _("blank"), "other": _("any other")},
     }
 
 
-def _input(column: Column) -> Json:
-    return {
+def _input(column: Column, read_as: Column) -> Json:
+    written: Json = {
         "name": column.name,
         "title": f"{column.title} ({column.unit})" if column.unit else column.title,
-        "levels": list(column.levels) if column.kind == "category" else None,
-        "labels": dict(column.value_labels),
+        "fields": note_fields(column),
     }
+    if column.kind == "number":
+        return written | _number_input(column, read_as)
+    # A screen refuses a new level in a closed column, and tests then know it by this name.
+    is_refused = column.screened and not column.pooled
+    return written | {
+        "levels": column.known_levels,
+        "labels": dict(column.value_labels),
+        "other": UNKNOWN_LEVEL if is_refused else None,
+        "notesOther": column.screened and column.pooled,
+    }
+
+
+def _number_input(column: Column, read_as: Column) -> Json:
+    """`read_as` is the column as a file is read for it, which has a format even in an old book."""
+    written = read_as.format
+    return {
+        "special": column.special,
+        "unseen": column.unseen_codes,
+        "ceiling": column.ceiling,
+        "usual": column.format and [_finite(end) for end in column.format.usual_range],
+        "symbol": written.symbol if written else "",
+        "hasDecimalComma": bool(written and written.decimal == ","),
+        "mostThousands": _finite(most_thousands(written)) if written else 0,
+        "refusedPercentages": refused_percentages(read_as),
+    }
+
+
+def _finite(value: float) -> float:
+    return max(-sys.float_info.max, min(value, sys.float_info.max))
 
 
 def _answer(rule: Rule) -> Json:
@@ -65,6 +99,7 @@ class _PlanWriter:
         plan = self._plan
         written = {
             "answers": [_answer(rule) for rule in plan.answers],
+            "noteOrder": [self._input_at[column.name] for column in plan.columns_as_first_tested],
             "overrides": self._steps(plan.overrides),
             "body": self._body(),
             "suspects": [
@@ -120,11 +155,13 @@ class _PlanWriter:
         if isinstance(test, LevelTest):
             return written | {"levels": test.levels, "negated": test.negated}
         written |= {"without": test.without, "values": test.values, "text": test.text}
-        if span := test.span:
-            written["span"] = {
-                "low": span.low if math.isfinite(span.low) else None,
-                "high": span.high if math.isfinite(span.high) else None,
-                "lowClosed": span.low_closed,
-                "highClosed": span.high_closed,
-            }
-        return written
+        return written | {"spans": [_span(span) for span in test.spans]}
+
+
+def _span(span: Interval) -> Json:
+    return {
+        "low": span.low if math.isfinite(span.low) else None,
+        "high": span.high if math.isfinite(span.high) else None,
+        "lowClosed": span.low_closed,
+        "highClosed": span.high_closed,
+    }

@@ -109,6 +109,6 @@ def _as_floats(column: Column, series: pd.Series) -> Floats:
             values[np.isin(values, column.special)] = np.nan
         return values
     position = {level: index for index, level in enumerate(column.levels)}
-    other = len(position) if column.pooled else np.nan
+    other = len(position) if column.has_other else np.nan
     by_code = [position.get(spelling, other) for spelling in cells.spellings]
     return np.array([*by_code, np.nan])[cells.codes]  # a blank's code is -1

@@ -19,7 +19,7 @@ from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.induction.split_choice import ColumnScore
 from rulekit.learning.induction.splits import UNPLACED, Split
 from rulekit.nodes import Candidate, Node, Tree
-from rulekit.schema import Column
+from rulekit.schema import UNKNOWN_LEVEL, Column
 
 _MAX_SOFT_LABEL_ROWS = 20_000
 _MONOTONE_SIGNS = {"up": 1, "down": -1, None: 0}
@@ -93,8 +93,10 @@ def _number_feature(
 def _level_feature(column: Column, cells: Labels) -> Feature:
     """Code the levels from 1. Any other value takes a last, pooled code, or else is a blank."""
     code_of_level = {level: code for code, level in enumerate(column.levels, start=1)}
-    n_bins = len(column.levels) + int(column.pooled)
-    unlisted_code = n_bins if column.pooled else BLANK
+    n_bins = len(column.levels) + int(column.has_other)
+    unlisted_code = n_bins if column.has_other else BLANK
+    if column.screened:
+        code_of_level[UNKNOWN_LEVEL] = BLANK
     new_codes = [code_of_level.get(spelling, unlisted_code) for spelling in cells.spellings]
     new_codes.append(BLANK)  # a blank cell has code -1, so it looks up the last entry
     codes = np.array(new_codes, np.min_scalar_type(n_bins))[cells.codes]

@@ -27,6 +27,8 @@ class LearnOptions(TypedDict, total=False):
     top: Share
     categorical: Columns
     numeric: Columns
+    open: Columns
+    closed: Columns
     ordered: Mapping[str, Iterable[object]] | None
     special: Mapping[str, float | Iterable[float]] | None
     monotone: Mapping[str, str] | None

@@ -6,14 +6,17 @@
 4. The book gets its provenance, and `cutoffs` sets its decisions if there is a policy.
 """
 
+import warnings
 from dataclasses import replace
+from pathlib import Path
 from typing import Unpack, assert_never
 
 import pandas as pd
 
 from rulekit._utils.values import Floats
 from rulekit.counts import TRAIN
-from rulekit.errors import RulekitError, warn
+from rulekit.errors import RulekitError, RulekitWarning, warn
+from rulekit.io.tables import ReadOptions, Styles, read_with_styles
 from rulekit.learning import fitting, screening
 from rulekit.learning.bins import keep_top
 from rulekit.learning.cutoffs import with_policy
@@ -41,6 +44,7 @@ def learn(
     *,
     target: str | None = None,
     bad: object = None,
+    source: str | Path | None = None,
     **options: Unpack[LearnOptions],
 ) -> RuleBook:
     """Learn a short rule book from every row of `table` that has an outcome.
@@ -62,6 +66,9 @@ def learn(
     bad
         The label of a bad loan, or a list of them. Without it, rules predict the majority class
         and make no decisions.
+    source
+        The file that `read_table` read the table from. The book then keeps what a DataFrame
+        cannot hold: percent and currency signs, decimal marks, other spellings, and labels.
     exclude
         Columns that the rules must not use.
     protected
@@ -76,6 +83,11 @@ def learn(
         Numeric columns that hold codes.
     numeric
         Columns of numbers that are stored as text, such as "01" and "02".
+    open
+        Categories that take a new level as "any other", though training does not show that new
+        levels are normal.
+    closed
+        Categories in which a new level is referred, though training shows that they are normal.
     ordered
         The levels of a category in their order, as {column: [levels]}.
     special
@@ -171,11 +183,19 @@ def learn(
     """
     settings = Settings.of({"target": target, "bad": bad, **options})
     warn_of_idle_settings(settings, options)
-    book = learn_prepared(prepare(table, settings))
+    styles = {} if source is None else _styles_of_file(source)
+    book = learn_prepared(prepare(table, settings, styles))
     for note in data_notes(book):
         if note.warns:
             warn(note.text)
     return book
+
+
+def _styles_of_file(path: str | Path) -> Styles:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RulekitWarning)  # `read_table` has given the same ones
+        _table, styles = read_with_styles(path, ReadOptions())
+    return styles
 
 
 def learn_prepared(prepared: Prepared) -> RuleBook:

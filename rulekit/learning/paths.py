@@ -108,7 +108,7 @@ def _cover_all_values(
 
 def shortest_form(condition: Condition, column: Column) -> Condition:
     """State a set of levels by those that it has or by those that it lacks, whichever is short."""
-    if isinstance(condition, Interval) or column.pooled:
+    if isinstance(condition, Interval) or column.has_other:
         return condition
     inside = frozenset(filter(condition.has, column.levels))
     outside = frozenset(column.levels) - inside

@@ -101,7 +101,7 @@ def _decode(coded: CodedCondition, column: Column, feature: Feature) -> Conditio
     accepts = coded.accepts
     blank = bool(accepts[BLANK]) if column.knows_blanks else None
     if column.kind == "category":
-        takes_other = column.pooled and bool(accepts[-1])
+        takes_other = column.has_other and bool(accepts[-1])
         flags = zip(column.levels, accepts[1:], strict=False)
         listed = frozenset(level for level, is_accepted in flags if is_accepted != takes_other)
         return shortest_form(Levels(column.name, listed, takes_other, blank), column)

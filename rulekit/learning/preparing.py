@@ -19,8 +19,8 @@ from rulekit._utils.values import (
 )
 from rulekit._utils.weights import read_weights
 from rulekit.errors import RulekitError, quoted, suggestion, warn
-from rulekit.io.tables import is_date_column, kept_spellings
-from rulekit.learning import screening
+from rulekit.io.tables import ColumnStyle, Styles, is_date_column
+from rulekit.learning import pooling, screening
 from rulekit.learning.infer_schema import declared_numbers, infer_column, infer_target
 from rulekit.learning.settings import Settings
 from rulekit.provenance import LeftOut
@@ -72,7 +72,9 @@ class Prepared:
         return _total_weight(self.row_weights, len(self.outcomes))
 
 
-def prepare(table: pd.DataFrame, settings: Settings) -> Prepared:
+def prepare(table: pd.DataFrame, settings: Settings, styles: Styles | None = None) -> Prepared:
+    """`styles` say how the columns were written, if the table came from a file."""
+    styles = styles or {}
     series = named_columns(table)
     for setting, names in settings.named_columns().items():
         require_columns(names, series, f"for {setting}")
@@ -90,19 +92,19 @@ def prepare(table: pd.DataFrame, settings: Settings) -> Prepared:
     total = _total_weight(row_weights, len(outcomes))
     settings = settings.sized_for(total)
 
-    columns, left_out = _screen_columns(series, settings, row_weights, total)
-    columns = [
-        replace(column, spellings=kept_spellings(table, column)) if column.pooled else column
-        for column in columns
-    ]
+    columns, left_out = _screen_columns(series, settings, row_weights, total, styles)
     kept_out = [name for name in left_out if name in settings.kept_out]
     spare = (_spare_column(name, series[name], settings) for name in kept_out)
+
+    def as_written(column: Column) -> Column:
+        return _with_style(column, series[column.name], styles.get(column.name, ColumnStyle()))
+
     schema = Schema(
-        tuple(columns),
+        tuple(map(as_written, columns)),
         target,
         weight=settings.weight,
         weights_are_counts=settings.weights_are_counts,
-        spare=tuple(filter(None, spare)),
+        spare=tuple(map(as_written, filter(None, spare))),
         exposure=settings.exposure,
     )
     needed = {*(column.name for column in columns), target.name, settings.weight}
@@ -143,7 +145,11 @@ def _total_weight(row_weights: Floats | None, n_rows: int) -> float:
 
 
 def _screen_columns(
-    series: dict[str, pd.Series], settings: Settings, weights: Floats | None, total: float
+    series: dict[str, pd.Series],
+    settings: Settings,
+    weights: Floats | None,
+    total: float,
+    styles: Styles,
 ) -> tuple[list[Column], dict[str, LeftOut]]:
     """Give the usable columns, and why each of the others is left out.
 
@@ -170,10 +176,12 @@ def _screen_columns(
         reason = None if is_always_kept else screening.reason_to_leave_out(column, cells, counts)
         column = _with_seen_codes(_apply_settings(column, settings), cells)
         if column.kind == "category" and not column.ordered:
-            column = screening.with_seen_levels(column, cells, weights, settings.leaf_floor(total))
+            spellings = styles.get(name, ColumnStyle()).spellings
+            floor = settings.leaf_floor(total)
+            column = pooling.with_seen_levels(column, cells, weights, settings, floor, spellings)
         blanks_floor = settings.blanks_floor(total)
         if not reason and screening.is_constant(column, cells, weights, blanks_floor):
-            reason = "rare_levels" if column.pooled else "constant"
+            reason = "rare_levels" if column.has_other else "constant"
         if reason:
             left_out[name] = reason
         else:
@@ -212,6 +220,27 @@ def _with_seen_codes(column: Column, cells: pd.Series) -> Column:
     return replace(column, special=seen, unseen_codes=unseen)
 
 
+def _with_style(column: Column, cells: pd.Series, style: ColumnStyle) -> Column:
+    """Add the format of a column's numbers, and the file's labels where the settings give none."""
+    if column.kind == "number" and (written := screening.number_format(column, cells)):
+        written = replace(written, decimal=style.decimal)
+        if style.symbol and not _is_rescaled(column, cells, style):
+            written = replace(written, symbol=style.symbol)
+        column = replace(column, format=written)
+    labels = {**style.value_labels, **dict(column.value_labels)}
+    values = column.levels or tuple(map(spell, column.special))
+    return replace(
+        column,
+        label=column.label or style.label,
+        value_labels=tuple((value, labels[value]) for value in values if value in labels),
+    )
+
+
+def _is_rescaled(column: Column, cells: pd.Series, style: ColumnStyle) -> bool:
+    """Tell whether the table's numbers go beyond the file's, as after multiplying by 100."""
+    return bool((np.abs(screening.sample_quantities(column, cells)) > style.greatest).any())
+
+
 def _spare_column(name: str, cells: pd.Series, settings: Settings) -> Column | None:
     """Describe an excluded column so that an override could use it, if it is fit for that."""
     if has_number_dtype(cells) and name not in settings.categorical:
@@ -220,7 +249,7 @@ def _spare_column(name: str, cells: pd.Series, settings: Settings) -> Column | N
         labels = as_labels(cells)
     except RulekitError:
         return None
-    if not 0 < len(labels.spellings) <= screening.MANY_LEVELS or is_date_column(cells):
+    if not 0 < len(labels.spellings) <= pooling.MANY_LEVELS or is_date_column(cells):
         return None
     sizes = zip(labels.spellings, labels.totals(), strict=True)
     common = sorted_levels(level for level, size in sizes if size >= _FEWEST_TO_NAME)
@@ -234,6 +263,8 @@ def _apply_settings(column: Column, settings: Settings) -> Column:
         if unlisted := [level for level in column.levels if level not in settings.ordered[name]]:
             raise RulekitError(f'ordered does not list {quoted(unlisted)}, found in "{name}".')
         column = replace(column, levels=settings.ordered[name], ordered=True)
+    if column.kind == "number" and name in (*settings.open, *settings.closed):
+        raise RulekitError(f'open and closed are for categories. Name "{name}" in categorical too.')
     if column.kind == "number":
         codes = (*settings.special.get("*", ()), *settings.special.get(name, ()))
         column = replace(column, special=tuple(sorted(set(codes))))

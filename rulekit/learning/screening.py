@@ -1,11 +1,9 @@
 """Checks on columns before and after learning.
 
-They find columns that cannot serve in a rule, levels too rare to name, and numbers that are
-probably special codes.
+They find columns that cannot serve in a rule, and numbers that are probably special codes.
 """
 
 import re
-from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
@@ -14,12 +12,10 @@ import pandas as pd
 from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
 from rulekit.learning.induction.binning import SAMPLE_ROWS, sample_rows
 from rulekit.learning.induction.criteria import TOLERANCE
+from rulekit.learning.pooling import MANY_LEVELS
 from rulekit.provenance import LeftOut
-from rulekit.schema import Column
+from rulekit.schema import Column, NumberFormat
 
-MANY_LEVELS = 30  # a column with more levels is wide, and its rare ones are pooled
-_MAX_NAMED_LEVELS = 60
-_MIN_LEVEL_ROWS = 5
 _HEAD_ROWS = 1_000  # the first rows settle most questions about a long column
 
 _MIN_DISTINCT = 10  # with fewer values, a column is never an identifier
@@ -32,6 +28,9 @@ _NUMERAL_SHARE = 0.9  # of a text column's distinct values, for it to look like 
 
 _MIN_ROWS_FOR_RANGE = 30
 _TYPICAL_QUANTILES = (0.01, 0.99)
+_ROWS_FOR_PLACES = 10_000
+_MOST_PLACES = 3
+_MAX_FRACTIONAL = 1e15  # no float above this has decimals
 
 _MIN_DISTINCT_BESIDE_CODES = 12
 _MAX_NEGATIVE_CODES = 3
@@ -90,7 +89,7 @@ def is_constant(
     cells = as_labels(series)
     totals = cells.totals(weights)
     n_values = int(np.count_nonzero(totals))
-    if column.pooled:
+    if column.has_other:
         n_values = min(n_values, len(column.levels) + 1)
     total_weight = len(series) if weights is None else weights.sum()
     if total_weight - totals.sum() >= min_blanks - TOLERANCE:
@@ -101,22 +100,6 @@ def is_constant(
 def _varies(values: Floats) -> bool:
     """Tell whether there are two different values, ignoring NaN."""
     return bool(np.fmin.reduce(values) < np.fmax.reduce(values))
-
-
-def with_seen_levels(
-    column: Column, series: pd.Series, weights: Floats | None, leaf_floor: float
-) -> Column:
-    """Drop levels that no row has and, in a wide column, pool those under half a leaf."""
-    cells = as_labels(series)
-    totals = dict(zip(cells.spellings, cells.totals(weights).tolist(), strict=True))
-    seen = [level for level in column.levels if totals[level]]
-    if len(seen) <= MANY_LEVELS:
-        return replace(column, levels=tuple(seen))
-    commonest = sorted(seen, key=lambda level: -totals[level])[:_MAX_NAMED_LEVELS]
-    min_weight = max(leaf_floor / 2, _MIN_LEVEL_ROWS)
-    named = {level for level in commonest if totals[level] >= min_weight}
-    levels = tuple(level for level in seen if level in named)
-    return replace(column, levels=levels, pooled=len(levels) < len(seen))
 
 
 def numbers_as_text_warning(series: pd.Series) -> str | None:
@@ -151,6 +134,31 @@ def typical_range(quantities: Floats) -> tuple[float, float] | None:
     if len(quantities) < _MIN_ROWS_FOR_RANGE:
         return None
     low, high = np.quantile(quantities, _TYPICAL_QUANTILES, method="nearest").tolist()
+    return _round_outwards(low, high)
+
+
+def number_format(column: Column, series: pd.Series) -> NumberFormat | None:
+    """Describe a column's quantities, as far as that can be done without its file."""
+    values = as_numbers(series).values
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if column.special or not np.isfinite([low, high]).all():
+        values = values[np.isfinite(values) & ~np.isin(values, column.special)]
+        if not len(values):
+            return None
+        low, high = values.min(), values.max()
+    extent = _round_outwards(float(low), float(high))
+    if extent is None:
+        return None
+    sample = values[:: len(values) // _ROWS_FOR_PLACES + 1]
+    sample = sample[np.abs(sample) < _MAX_FRACTIONAL]
+    places = 0
+    while places < _MOST_PLACES and (np.round(sample, places) != sample).any():
+        places += 1
+    return NumberFormat(extent, places)
+
+
+def _round_outwards(low: float, high: float) -> tuple[float, float] | None:
+    """Round a range's ends outwards to one digit. It is None if that leaves the floats."""
     ends = _round_to_one_digit(low, ROUND_FLOOR), _round_to_one_digit(high, ROUND_CEILING)
     return ends if np.isfinite(ends).all() else None
 

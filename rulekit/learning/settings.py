@@ -56,6 +56,8 @@ _MANY_COLUMNS = (
     "keep",
     "categorical",
     "numeric",
+    "open",
+    "closed",
     "ordered",
     "special",
     "monotone",
@@ -75,6 +77,7 @@ _CLASHING_SETTINGS = (
     ("ordered", "numeric"),
     ("categorical", "special"),
     ("ordered", "special"),
+    *itertools.product(("open",), ("closed", "ordered", "exclude", "protected", "target")),
 )
 _SCALE_SETTINGS = ("scale_score", "scale_odds", "scale_double")
 _TREE_SETTINGS = (
@@ -120,6 +123,8 @@ class Settings(TreeSettings, Policy):
     top: Annotated[float, BeforeValidator(_share_from_percent), Field(gt=0)] | None = None
     categorical: Names = ()
     numeric: Names = ()
+    open: Names = ()
+    closed: Names = ()
     ordered: Mapping[Text, Names] = field(default_factory=dict)
     special: Mapping[Text, Codes] = field(default_factory=dict)
     monotone: Mapping[Text, Direction] = field(default_factory=dict)

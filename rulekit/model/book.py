@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from rulekit._utils.language import Language
-from rulekit.conditions import Condition
+from rulekit.conditions import Condition, Levels
 from rulekit.counts import RECOUNT, TRAIN, Sample
 from rulekit.model.signoff import Signature, digest
 from rulekit.nodes import Tree
@@ -17,7 +17,7 @@ from rulekit.profiles import Profile
 from rulekit.provenance import Provenance
 from rulekit.risk import Cutoffs, Payoff
 from rulekit.scale import Scale
-from rulekit.schema import Decision, Label, Schema
+from rulekit.schema import Column, Decision, Label, Schema
 
 Kind = Literal["tree", "list", "points"]
 Effects = tuple[tuple[str, float], ...]
@@ -160,3 +160,26 @@ def content_digest(book: Book) -> str:
 
     rules = (book.overrides, book.rules, book.bands, (book.default,))
     return digest([book.kind, book.schema, book.scale, *map(uncommented, rules)])
+
+
+def schema_with_named_levels(book: Book) -> Schema:
+    """Give the schema in which each screened column lists the levels that the rules name.
+
+    Otherwise the screen would refuse such a level before its rule saw it.
+    """
+
+    def with_named_levels(column: Column) -> Column:
+        if not column.screened:
+            return column
+        named: set[str] = set()
+        for rule in book.all_rules:
+            for condition in rule.conditions:
+                if isinstance(condition, Levels) and condition.column == column.name:
+                    named |= condition.levels
+        return column if named.issubset(column.levels) else column.naming(named)
+
+    return replace(
+        book.schema,
+        columns=tuple(map(with_named_levels, book.schema.columns)),
+        spare=tuple(map(with_named_levels, book.schema.spare)),
+    )

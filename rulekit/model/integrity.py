@@ -57,6 +57,7 @@ def check_book(book: Book) -> None:
     columns = {column.name: column for column in all_columns}
     for column in all_columns:
         _check_spellings(column)
+        _check_screen(column)
     main_rule_ids = {rule.id for rule in book.rules}
     for rule in book.all_rules:
         _check_rule_conditions(rule, columns)
@@ -85,6 +86,19 @@ def _check_spellings(column: Column) -> None:
         f'Each other spelling of "{column.name}" must stand once, and differ from one of its '
         "levels in letter case or outer spaces alone.",
     )
+
+
+def _check_screen(column: Column) -> None:
+    _require(
+        column.kind == "category" or not column.screened,
+        f'"{column.name}" is a number, so it cannot be screened.',
+    )
+    if column.rare_levels:
+        named = {*column.levels, *dict(column.spellings)}
+        _require(
+            column.screened and named.isdisjoint(column.rare_levels),
+            f'"{column.name}" must be screened to have rare levels, and must name none of them.',
+        )
 
 
 def _check_rule_conditions(rule: Rule, columns: dict[str, Column]) -> None:

@@ -9,18 +9,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from rulekit.conditions import Condition, Interval, Levels
-from rulekit.schema import Column, Schema
+from rulekit.schema import UNKNOWN_LEVEL, Column, Schema
 
 
 @dataclass(frozen=True)
 class NumberTest:
-    """A number passes if it is in `span` and not in `without`, or if it is one of `values`.
+    """A number passes if it is in one of `spans` and not in `without`, or is one of `values`.
 
     `blank` is the result for a blank cell, and `text` for a cell that holds no number.
     """
 
     column: str
-    span: Interval | None
+    spans: tuple[Interval, ...]
     without: tuple[float, ...]
     values: tuple[float, ...]
     blank: bool
@@ -28,7 +28,7 @@ class NumberTest:
 
     @property
     def can_pass(self) -> bool:
-        return bool(self.span or self.values or self.blank or self.text)
+        return bool(self.spans or self.values or self.blank or self.text)
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,11 @@ def unknown_tests(conditions: Iterable[Condition], schema: Schema) -> Tests:
 def _is_true(condition: Condition, column: Column) -> Test:
     blank = condition.blank is True
     if isinstance(condition, Interval):
+        spans = [_known_part(condition, column)]
         passing_codes = condition.codes - set(column.unseen_codes)
-        return _number_test(condition, column, passing_codes, blank=blank, text=False)
-    if column.pooled:
-        listed = tuple(sorted(condition.levels))
+        return _number_test(column, spans, passing_codes, blank=blank, text=False)
+    if _reads_any_level(column):
+        listed = _listed_levels(condition, column, with_unknown=condition.complement)
         return LevelTest(column.name, listed, negated=condition.complement, blank=blank)
     passing = tuple(filter(condition.has, _known_levels(condition, column)))
     return LevelTest(column.name, passing, negated=False, blank=blank)
@@ -86,10 +87,12 @@ def _is_true(condition: Condition, column: Column) -> Test:
 def _is_not_false(condition: Condition, column: Column) -> Test:
     blank = condition.blank is not False
     if isinstance(condition, Interval):
+        spans = [_known_part(condition, column), *_unknown_spans(column)]
         passing_codes = condition.codes | set(column.unseen_codes)
-        return _number_test(condition, column, passing_codes, blank=blank, text=True)
-    if column.pooled:
-        return replace(_is_true(condition, column), blank=blank)
+        return _number_test(column, spans, passing_codes, blank=blank, text=True)
+    if _reads_any_level(column):
+        listed = _listed_levels(condition, column, with_unknown=not condition.complement)
+        return LevelTest(column.name, listed, negated=condition.complement, blank=blank)
     failing = tuple(level for level in _known_levels(condition, column) if not condition.has(level))
     return LevelTest(column.name, failing, negated=True, blank=blank)
 
@@ -97,25 +100,58 @@ def _is_not_false(condition: Condition, column: Column) -> Test:
 def _is_unknown(condition: Condition, column: Column) -> Test:
     blank = condition.blank is None
     if isinstance(condition, Interval):
-        codes = column.unseen_codes
-        return NumberTest(column.name, span=None, without=(), values=codes, blank=blank, text=True)
-    if column.pooled:
-        return LevelTest(column.name, (), negated=False, blank=blank)
+        codes = frozenset(column.unseen_codes)
+        return _number_test(column, _unknown_spans(column), codes, blank=blank, text=True)
+    if _reads_any_level(column):
+        unknown = (UNKNOWN_LEVEL,) if column.screened else ()
+        return LevelTest(column.name, unknown, negated=False, blank=blank)
     return LevelTest(column.name, _known_levels(condition, column), negated=True, blank=blank)
+
+
+def _reads_any_level(column: Column) -> bool:
+    """Whether every level that reaches a test is known, apart from `UNKNOWN_LEVEL`."""
+    return column.pooled or column.screened
+
+
+def _listed_levels(condition: Levels, column: Column, with_unknown: bool) -> tuple[str, ...]:
+    listed = tuple(sorted(condition.levels))
+    return (*listed, UNKNOWN_LEVEL) if with_unknown and column.screened else listed
 
 
 def _known_levels(condition: Levels, column: Column) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*column.levels, *sorted(condition.levels)]))
 
 
+def _known_part(interval: Interval, column: Column) -> Interval:
+    """Give the interval's numbers, without any that are beyond the column's ceiling."""
+    if column.ceiling is not None:
+        interval &= Interval(column.name, -column.ceiling, column.ceiling, low_closed=True)
+    return replace(interval, codes=frozenset(), blank=None)
+
+
+def _unknown_spans(column: Column) -> list[Interval]:
+    if column.ceiling is None:
+        return []
+    below = Interval(column.name, high=-column.ceiling, high_closed=False)
+    return [below, Interval(column.name, low=column.ceiling)]
+
+
 def _number_test(
-    interval: Interval, column: Column, passing_codes: frozenset[float], *, blank: bool, text: bool
+    column: Column,
+    spans: list[Interval],
+    passing_codes: frozenset[float],
+    *,
+    blank: bool,
+    text: bool,
 ) -> NumberTest:
-    """A code is no quantity, so it is cut out of the span, or added to it, as a single value."""
+    """A code is no quantity, so it is cut out of the spans, or added to them, as a single value."""
     codes = sorted({*column.special, *column.unseen_codes})
-    without = tuple(code for code in codes if code not in passing_codes and interval.spans(code))
-    values = tuple(code for code in codes if code in passing_codes and not interval.spans(code))
-    span: Interval | None = replace(interval, codes=frozenset(), blank=None)
-    if not interval.has_numbers or (interval.low == interval.high and without):
-        span = None
-    return NumberTest(column.name, span, without=without, values=values, blank=blank, text=text)
+    spanned = [code for code in codes if any(span.spans(code) for span in spans)]
+    without = tuple(code for code in spanned if code not in passing_codes)
+    values = tuple(code for code in codes if code in passing_codes and code not in spanned)
+    filled = tuple(span for span in spans if span.low < span.high or _is_kept_point(span, without))
+    return NumberTest(column.name, filled, without=without, values=values, blank=blank, text=text)
+
+
+def _is_kept_point(span: Interval, without: tuple[float, ...]) -> bool:
+    return span.low == span.high and span.low not in without

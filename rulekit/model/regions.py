@@ -29,6 +29,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.near_matches import near_key
 from rulekit._utils.thresholds import roundest
 from rulekit._utils.values import Mask
 from rulekit.conditions import Condition, Interval, Levels, is_true
@@ -253,6 +254,9 @@ def _number_cells(column: Column, conditions: Sequence[Condition]) -> list[float
     for condition in conditions:
         if isinstance(condition, Interval):
             limits.update(filter(math.isfinite, (condition.low, condition.high)))
+    ceiling = column.ceiling
+    if ceiling is not None:
+        limits.update((-ceiling, ceiling))
     codes = (*column.special, *column.unseen_codes)
     numbers = []
     for below, above in itertools.pairwise([-math.inf, *sorted(limits), math.inf]):
@@ -262,7 +266,7 @@ def _number_cells(column: Column, conditions: Sequence[Condition]) -> list[float
             numbers.append(roundest(gap_start, gap_end))
         if math.isfinite(above) and above not in codes:
             numbers.append(above)
-    return numbers
+    return [number for number in numbers if ceiling is None or abs(number) <= ceiling]
 
 
 def _level_cells(column: Column, conditions: Sequence[Condition]) -> list[str]:
@@ -274,7 +278,10 @@ def _level_cells(column: Column, conditions: Sequence[Condition]) -> list[str]:
     levels = [*column.levels, *sorted(named.difference(column.levels))]
     if column.pooled:
         any_other = "any other"
-        while any_other in levels:  # it must differ from every real level
+        taken_keys = set(map(near_key, levels))
+        while near_key(any_other) in taken_keys:  # it must resemble no real level
             any_other += "*"
         levels.append(any_other)
+    elif column.rare_levels:
+        levels.append(column.rare_levels[0])
     return levels

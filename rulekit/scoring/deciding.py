@@ -9,7 +9,6 @@ import pandas as pd
 from rulekit._utils.values import Floats, Indices, Mask, Texts
 from rulekit.model.kinds.points import band_positions
 from rulekit.model.steps import FirstMatch, Scorecard
-from rulekit.schema import Column
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.notes import notes_for
 from rulekit.scoring.plan import DecisionPlan
@@ -57,7 +56,7 @@ class _BodyResult(NamedTuple):
 
 
 def decide(plan: DecisionPlan, table: pd.DataFrame) -> Decisions:
-    matcher = Matcher.read(_columns_as_first_tested(plan), table)
+    matcher = Matcher.read(plan.columns_as_first_tested, table)
     default = len(plan.answers) - 1
     decider, risk, score, matches = _run_body(plan, matcher)
     if plan.has_overrides:
@@ -68,12 +67,6 @@ def decide(plan: DecisionPlan, table: pd.DataFrame) -> Decisions:
             score[decider == default] = np.nan
     notes = notes_for(plan, table, matcher, np.flatnonzero(decider == default))
     return Decisions(plan, decider, risk, notes, score=score, matches=matches)
-
-
-def _columns_as_first_tested(plan: DecisionPlan) -> list[Column]:
-    """Notes and errors name the columns in this order."""
-    tests = (test for group in plan.suspects for rule in group for test in rule.true)
-    return [plan.inputs[name].column for name in dict.fromkeys(test.column for test in tests)]
 
 
 def _run_body(plan: DecisionPlan, matcher: Matcher) -> _BodyResult:

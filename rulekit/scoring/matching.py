@@ -121,7 +121,9 @@ def _evaluate(test: Test, cells: Cells) -> Mask:
 
 def _evaluate_numbers(test: NumberTest, cells: Numbers) -> Mask:
     values = cells.values
-    passed = test.span.spans_each(values) if test.span else np.zeros(len(values), bool)
+    passed = test.spans[0].spans_each(values) if test.spans else np.zeros(len(values), bool)
+    for span in test.spans[1:]:
+        passed |= span.spans_each(values)
     for code in test.without:
         passed &= values != code
     for code in test.values:

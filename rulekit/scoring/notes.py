@@ -1,23 +1,56 @@
-"""The `note` that tells why an applicant got the default rule, or that a level looks mistyped."""
+"""The `note` that tells why an applicant got the default rule, or that a value is unusual."""
 
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.formatting import number, percent
 from rulekit._utils.language import _
+from rulekit._utils.near_matches import levels_by_near_key, near_key
 from rulekit._utils.values import (
+    NUMERAL,
     Indices,
     Labels,
     Mask,
+    Numbers,
     Texts,
     as_labels,
-    fold,
     named_columns,
     spell,
 )
 from rulekit.model.steps import Suspects
-from rulekit.schema import Column
+from rulekit.schema import UNKNOWN_LEVEL, Column
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.plan import DecisionPlan
+
+
+def note_words() -> dict[str, str]:
+    """Give the template of each note, for Python and for the report's form."""
+    return {
+        "blank": _("{column} is blank."),
+        "text": _('{column} is "{value}", not a number.'),
+        "unseen_code": _('{column} is "{value}", a code that the book has not seen.'),
+        "over_ceiling": _(
+            "{column} is {value}, which is beyond {ceiling} and could mean {value}%. The book "
+            "learned it as a percentage, in which 1 is 100%."
+        ),
+        "new_level": _('{column} is "{value}", a level that the book has not seen.'),
+        "near_level": _(
+            '{column} is "{value}", a level that the book has not seen (it knows "{near}").'
+        ),
+        "other": _('{column} is "{value}", which counts as any other level.'),
+        "near_other": _('{column} is "{value}", which counts as any other level, not as "{near}".'),
+        "far": _("{column} is {value}, far outside the range in training, {low} to {high}."),
+        "gap": _("No rule covers this combination of values."),
+    }
+
+
+def note_fields(column: Column) -> dict[str, str]:
+    """Give what the templates say of a column itself."""
+    fields = {"column": column.title}
+    if column.format is not None:
+        low, high = map(number, column.format.extent)
+        fields |= {"low": low, "high": high, "ceiling": percent(column.ceiling, 0)}
+    return fields
 
 
 def notes_for(
@@ -27,8 +60,10 @@ def notes_for(
     notes = np.full(len(table), "", object)
     for name, cells in matcher.cells.items():
         column = plan.inputs[name].column
-        if column.pooled and isinstance(cells, Labels):
-            _note_near_misses(notes, column, cells)
+        if isinstance(cells, Numbers):
+            _note_far_values(notes, column, cells)
+        elif column.pooled:
+            _note_other_levels(notes, column, cells)
     if not len(default_rows):
         return notes
     series = named_columns(table)
@@ -38,7 +73,7 @@ def notes_for(
             rows = default_rows[is_cause]
             _append(notes, rows, _causes(plan.inputs[name].column, series[name].iloc[rows]))
             is_explained |= is_cause
-    gap = np.array(_("No rule covers this combination of values."), object)
+    gap = np.array(note_words()["gap"], object)
     _append(notes, default_rows[~is_explained], gap)
     return notes
 
@@ -63,31 +98,48 @@ def _causes(column: Column, series: pd.Series) -> Texts:
     cells = as_labels(series)
     near = _near_levels(column, cells)
     unseen_codes = set(map(spell, column.unseen_codes))
+    blank_marks = column.blank_marks if column.screened else ()
+    words, fields = note_words(), note_fields(column)
 
     def cause(value: str) -> str:
-        if value in unseen_codes:
-            words = _('{column} is "{value}", a code that the book has not seen.')
+        if value in blank_marks:
+            key = "blank"
+        elif value in unseen_codes:
+            key = "unseen_code"
+        elif column.ceiling is not None and NUMERAL.fullmatch(value):
+            key = "over_ceiling"
         elif column.kind == "number":
-            words = _('{column} is "{value}", not a number.')
-        elif value in near:
-            words = _(
-                '{column} is "{value}", a level that the book has not seen (it knows "{near}").'
-            )
+            key = "text"
         else:
-            words = _('{column} is "{value}", a level that the book has not seen.')
-        return words.format(column=column.title, value=value, near=near.get(value))
+            key = "near_level" if value in near else "new_level"
+        return words[key].format(**fields, value=value, near=near.get(value))
 
-    blank = _("{column} is blank.", column=column.title)
+    blank = words["blank"].format(column=column.title)
     return np.array([*map(cause, cells.spellings), blank], object)[cells.codes]
 
 
-def _note_near_misses(notes: Texts, column: Column, cells: Labels) -> None:
-    """A pooled column takes any level, so a mistyped one would otherwise pass unnoticed."""
-    near = _near_levels(column, cells)
-    rows = np.flatnonzero(cells.among(near))
+def _note_far_values(notes: Texts, column: Column, cells: Numbers) -> None:
+    """A value in the wrong unit would otherwise be decided with no sign of it."""
+    rows = column.far_rows(cells)
     if not len(rows):
         return
-    message = _('{column} is "{value}", which counts as any other level, not as "{near}".')
+    codes, distinct = pd.factorize(cells.values[rows])
+    message, fields = note_words()["far"], note_fields(column)
+    words = [message.format(**fields, value=spell(value)) for value in distinct]
+    _append(notes, rows, np.array(words, object)[codes])
+
+
+def _note_other_levels(notes: Texts, column: Column, cells: Labels) -> None:
+    """An open column takes any level, so a mistyped one would otherwise pass unnoticed."""
+    if column.screened:
+        near, message = {}, note_words()["other"]
+        noted = set(cells.spellings).difference(column.known_levels, [UNKNOWN_LEVEL])
+    else:
+        near, message = _near_levels(column, cells), note_words()["near_other"]
+        noted = set(near)
+    rows = np.flatnonzero(cells.among(noted))
+    if not len(rows):
+        return
     words = [
         message.format(column=column.title, value=spelling, near=near.get(spelling))
         for spelling in cells.spellings
@@ -96,13 +148,15 @@ def _note_near_misses(notes: Texts, column: Column, cells: Labels) -> None:
 
 
 def _near_levels(column: Column, cells: Labels) -> dict[str, str]:
-    """Map each spelling that differs from a level only in case or outer spaces to that level."""
-    known = set(column.levels)
-    by_folded = {fold(level): level for level in column.levels}
+    """Map each spelling that is no level, but resembles one, to that level."""
+    unlisted = set(cells.spellings).difference(column.known_levels)
+    if column.kind == "number" or not unlisted:
+        return {}
+    level_by_key = levels_by_near_key(column.known_levels)
     return {
-        spelling: by_folded[fold(spelling)]
-        for spelling in cells.spellings
-        if spelling not in known and fold(spelling) in by_folded
+        spelling: level_by_key[key]
+        for spelling in unlisted
+        if (key := near_key(spelling)) in level_by_key
     }
 
 

@@ -30,9 +30,10 @@ class Input:
         """How a system is likely to hold the column. A code is a category spelt in numbers."""
         if self.column.kind == "number":
             return "number"
-        if self.levels and set(self.levels) <= {"True", "False"}:
+        levels = (*self.levels, *self.column.rare_levels)
+        if levels and set(levels) <= {"True", "False"}:
             return "boolean"
-        if self.levels and all(map(is_spelt_number, self.levels)):
+        if levels and all(map(is_spelt_number, levels)):
             return "code"
         return "text"
 
@@ -65,6 +66,12 @@ class DecisionPlan:
     @property
     def suspects(self) -> Suspects:
         return (*self.overrides.suspects, *self.body.suspects)
+
+    @property
+    def columns_as_first_tested(self) -> list[Column]:
+        """Notes and errors name the columns in this order."""
+        tests = (test for group in self.suspects for rule in group for test in rule.true)
+        return [self.inputs[name].column for name in dict.fromkeys(test.column for test in tests)]
 
 
 def compile_plan(book: Book) -> DecisionPlan:

@@ -110,7 +110,7 @@ def quantity(value: float, column: Column) -> str:
 
 def bin_names(profile: Profile, column: Column) -> list[str]:
     """Name each bin of a column's profile, in the profile's order."""
-    names = [_("blank"), _("any other") if column.pooled else _("new or unreadable")]
+    names = [_("blank"), _("any other") if column.has_other else _("new or unreadable")]
     names += [level(spelling, column) for spelling in profile.levels]
     names += [special_code(code, column) for code in profile.codes]
     if profile.edges is not None:
@@ -137,7 +137,8 @@ def _matches_every_value(condition: Condition, column: Column) -> bool:
         return condition.has_all_numbers and not _excluded_codes(condition, column)
     if condition.complement:
         return not condition.levels
-    return not column.pooled and len(column.levels) > 1 and condition.levels == set(column.levels)
+    names_every_level = len(column.levels) > 1 and condition.levels == set(column.levels)
+    return names_every_level and not column.has_other
 
 
 def _excluded_codes(interval: Interval, column: Column) -> list[float]:

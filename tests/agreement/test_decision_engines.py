@@ -12,7 +12,7 @@ from rulekit.analysis.verification.edge_cases import as_stored
 
 DMN, PMML = ("feelin", "drools"), ("jpmml", "pypmml")
 # Drools compiles the book again for each applicant, so it gets fewer of both.
-DROOLS_BOOKS = (1, 5, 8, "learned list", "learned points", "no bad label", "codes", "one rule")
+DROOLS_BOOKS = (1, 5, 8, 100, "learned list", "learned points", "no bad label", "codes", "one rule")
 DROOLS_APPLICANTS = 150
 
 
@@ -122,11 +122,11 @@ def test_pmml_reads_a_number_or_a_code_that_is_spelt_out(engine):
 
 
 @on("drools")
-@pytest.mark.parametrize("name", [name for name in BOOKS if name not in (2, 10)])
+@pytest.mark.parametrize("name", [name for name in BOOKS if name not in (2, 10, 100)])
 def test_drools_finds_no_fault_in_the_file(engine, name):
     """It does advise on style, as it does on every table whose hit policy is FIRST.
 
-    That analysis takes it most of a minute for the two largest trees, which are left out.
+    That analysis takes it a minute or more for the three largest tables, which are left out.
     """
     for message in engine.validate(book_for(name)):
         assert message["severity"] != "ERROR", message

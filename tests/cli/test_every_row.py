@@ -27,7 +27,7 @@ def test_what_looks_like_a_total_or_a_footnote_is_referred(run, tmp_path, last):
     assert decisions(run("score", "book.json", "new.csv")) == expected
 
 
-@pytest.mark.parametrize("values", [(1, 2), ("a", "b")])
+@pytest.mark.parametrize("values", [(1, 2), ("a", "b"), ("a", "b", *(f"c{n}" for n in range(40)))])
 def test_a_line_without_cells_is_not_approved_as_blank(run, tmp_path, values):
     good, bad, *rare = values
     table = pd.DataFrame({"x": [good] * 50 + [None] * 50 + rare + [bad] * 50})

@@ -75,31 +75,39 @@ FILL_IN = """([rows, levels]) => rows.map((row) => {
     else field.selectedIndex = value === null ? 0 : known.indexOf(value) + 1 || known.length + 1;
   }
   form.dispatchEvent(new Event("input"));
-  return ["rule", "answer", "risk", "score", "reason"].map((name) => form.elements[name].value);
+  const outputs = ["rule", "answer", "risk", "score", "reason", "note"];
+  return outputs.map((name) => form.elements[name].value);
 })"""
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", [*range(9), 100, 102])
 def test_the_form_agrees_with_python(chromium, seed, tmp_path):
     book = scoring_book(seed)
     applicants = edge_applicants(book, 400, seed)
     export.to_html(book, tmp_path / "report.html")
-    levels = {each.name: list(each.levels) for each in fields_of(book) if each.kind == "category"}
-    # The form has lists to pick from, so nobody types another spelling of a level.
-    picked = applicants.astype(object).replace({f.name: dict(f.spellings) for f in fields_of(book)})
+    levels = {
+        each.name: list(each.known_levels) for each in fields_of(book) if each.kind == "category"
+    }
+    # The form has lists to pick from, so nobody types a level that is not quite right.
+    for name in levels.keys() & set(applicants):
+        is_listed = applicants[name].isin(levels[name]) | applicants[name].isna()
+        applicants[name] = applicants[name].where(is_listed, "(any other)")
+    picked = applicants.astype(object)
     rows = picked.where(applicants.notna(), None).to_dict("records")
     with chromium.new_context(offline=True) as context:
         page = context.new_page()
         page.goto((tmp_path / "report.html").as_uri())
         answers = page.evaluate(FILL_IN, [rows, levels])
-    found = pd.DataFrame(answers, columns=["rule", "decision", "risk", "score", "reason"])
+    found = pd.DataFrame(answers, columns=["rule", "decision", "risk", "score", "reason", "note"])
     wanted = book.apply(applicants)
     assert list(found["rule"]) == list(wanted["rule"])
     assert list(found["decision"].str.lower()) == list(wanted["decision"])
     assert list(found["risk"].str[:-1].astype(float)) == pytest.approx(
         100 * wanted["risk"], abs=0.0501
     )
-    placed = wanted["rule"] != "DEFAULT"
-    assert list(found["reason"][placed]) == list(wanted["reason"][placed])
+    assert list(found["reason"]) == list(wanted["reason"])
+    # Python writes 1e-07 and 1e+20 where JavaScript writes 1e-7 and all the zeros.
+    is_plain = ~wanted["note"].str.contains("[0-9]e[-+]")
+    assert list(found["note"][is_plain]) == list(wanted["note"][is_plain])
     if book.scale:
         assert list(found["score"]) == list(wanted["score"].astype("string").fillna(""))

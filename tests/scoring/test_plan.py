@@ -14,7 +14,15 @@ from answers import RANDOM
 from random_books import scoring_book
 
 from rulekit import Interval
+from rulekit._utils.near_matches import BLANK_LEVELS
 from rulekit.analysis.verification.edge_cases import edge_applicants
+
+
+def resembles(value, levels):
+    def bare(text):
+        return "".join(text.replace("İ", "i").split()).casefold().lstrip("0")
+
+    return any(bare(value) in (bare(level), bare(level) + ".0") for level in levels)
 
 
 def condition_truth(condition, column, value):
@@ -23,13 +31,20 @@ def condition_truth(condition, column, value):
         return condition.blank
     if not isinstance(condition, Interval):
         level = dict(column.spellings).get(str(value), str(value))
-        if column.pooled or level in column.levels or level in condition.levels:
+        if column.screened and level not in column.known_levels:
+            if level in BLANK_LEVELS and not resembles(level, column.known_levels):
+                return condition.blank
+            if not column.pooled or resembles(level, [*column.levels, *BLANK_LEVELS, "#REF!"]):
+                return None
+        if column.pooled or level in column.known_levels or level in condition.levels:
             return (level in condition.levels) != condition.complement
         return None
     if isinstance(value, str) or value in column.unseen_codes:
         return None
     if value in column.special:
         return value in condition.codes
+    if column.format and column.format.symbol == "%" and abs(value) > column.format.extent[1]:
+        return None
     above = value >= condition.low if condition.low_closed else value > condition.low
     below = value <= condition.high if condition.high_closed else value < condition.high
     return bool(above and below)

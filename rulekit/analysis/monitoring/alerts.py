@@ -117,6 +117,6 @@ def _quality_template(book: RuleBook, kind: str, column: str) -> str:
         return _("the default rule takes {now} of rows, against {before} in training.")
     if kind == "blank":
         return _("{column} is blank in {now} of rows, against {before} in training.")
-    if book.schema[column].pooled:
+    if book.schema[column].has_other:
         return _("{column} has a rare or new level in {now} of rows, against {before} in training.")
     return _("{column} is new or unreadable in {now} of rows, against {before} in training.")

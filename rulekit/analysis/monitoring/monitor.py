@@ -191,5 +191,5 @@ def _is_significant(p_values: pd.Series) -> pd.Series:
 
 
 def _min_rise(book: RuleBook, kind: str, column: str) -> float:
-    is_expected = kind == "blank" or (kind == "new" and book.schema[column].pooled)
+    is_expected = kind == "blank" or (kind == "new" and book.schema[column].has_other)
     return _MIN_RISE_IF_EXPECTED if is_expected else _MIN_RISE_IF_UNREADABLE

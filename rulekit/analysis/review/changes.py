@@ -43,7 +43,7 @@ def _column_changes(old: RuleBook, new: RuleBook) -> Iterator[Change]:
 
 def _known_values(book: RuleBook, name: str) -> set[str]:
     column = book.schema[name]
-    values = {*column.levels, *map(spell, column.special)}
+    values = {*column.known_levels, *map(spell, column.special)}
     if column.pooled:
         values.add(_("any other"))
     return values

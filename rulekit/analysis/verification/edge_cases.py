@@ -58,7 +58,8 @@ def as_stored(book: RuleBook, applicants: pd.DataFrame) -> pd.DataFrame:
         if inputs[name].type == "boolean":
             converted[name] = cells.map({"True": True, "False": False}).astype("boolean")
         elif inputs[name].type == "code":
-            codes = {level: float(level) for level in inputs[name].levels}
+            levels = (*inputs[name].levels, *inputs[name].column.rare_levels)
+            codes = {level: float(level) for level in levels}
             unseen_code = math.floor(max(codes.values())) + 1
             numbers = cells.map(codes).fillna(unseen_code)
             converted[name] = numbers.where(cells.notna()).convert_dtypes()
@@ -110,6 +111,8 @@ def _edge_values(column: Column, conditions: Sequence[Condition]) -> list[Value]
             named_levels |= condition.levels
     if column.kind == "category":
         return [None, *_edge_levels(column, sorted(named_levels))]
+    if column.ceiling is not None:
+        ends.update((-column.ceiling, column.ceiling))
     thresholds = sorted(filter(math.isfinite, ends))
     numbers = [value for threshold in thresholds for value in _with_neighbours(threshold)]
     return [None, *numbers, *column.special, *column.unseen_codes, 0.0]
@@ -121,6 +124,20 @@ def _edge_levels(column: Column, named_levels: list[str]) -> list[str]:
     # These catch an engine that ignores case or trailing spaces, or that reads wildcards.
     first = levels[0] if levels else "x"
     near_misses = [first.swapcase(), f"{first} ", first[:1] + "*", "?" * len(first)]
+    if column.screened:
+        # These try the screen: rare levels, marks for a blank, and each way of nearly matching.
+        levels += [*column.rare_levels[:2], *column.rare_levels[-2:]]
+        near_misses += [
+            "NULL",
+            "n/a",
+            " ",
+            "N/A ",
+            "#REF!",
+            "0" + first,
+            first + ".0",
+            f"\u00a0{first}\t",
+        ]
+        near_misses += [level.upper().lstrip("0") or level for level in levels]
     return list(dict.fromkeys([*levels, *other_spellings, *near_misses, "never seen"]))
 
 

@@ -53,7 +53,7 @@ def build_book(
     folder = BookFolder(options.out, force=force, inputs=inputs)
     if not has_own_config:
         folder.guard.check(settings_path)
-    options, split = read_and_split(options)
+    options, split, styles = read_and_split(options)
     tuning = tune_limits(options, split.train) if options.tune else None
     tuned_limits = tuning.settings if tuning else {}
     settings = Settings.of({**options.learn_options, **tuned_limits})
@@ -62,7 +62,7 @@ def build_book(
 
     step("Learning the rules")
     with name_file_in_errors(options.data):
-        book = learn_prepared(prepare(split.train, settings))
+        book = learn_prepared(prepare(split.train, settings, styles))
     result = _evaluate_book(book, split, options)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RulekitWarning)  # learning has given the same ones

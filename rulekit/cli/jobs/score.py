@@ -11,6 +11,7 @@ from rulekit.export.table_writers import table_writer
 from rulekit.model.book import DEFAULT_ID
 from rulekit.rules import RuleBook
 from rulekit.scoring.column_names import refuse_clashes
+from rulekit.scoring.surprises import Surprises, unscreened_warning
 from rulekit.text.wording import counted
 
 _MAX_NOTES_PER_PART = 100  # a note may quote its row's cell, so there can be as many as rows
@@ -35,6 +36,9 @@ def score_file(
     counts: Counter[object] = Counter()
     default_notes: Counter[object] = Counter()
     n_default = 0
+    surprises = Surprises(book)
+    if unscreened := unscreened_warning(book):
+        warn(unscreened)
     with table_writer(out, suffix) as write:
         for part in read_applicants(data, book, read_options):
             scored = book.apply(part.values, reasons=reasons)
@@ -45,6 +49,9 @@ def score_file(
             notes = scored["note"][scored["rule"] == DEFAULT_ID]
             default_notes.update(notes.value_counts().head(_MAX_NOTES_PER_PART).to_dict())
             n_default += len(notes)
+            surprises.add(part.values)
+    for message in surprises.warnings():
+        warn(message)
     if n_default:
         commonest_note, _count = default_notes.most_common(1)[0]
         warn(

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,14 @@ import pandas as pd
 
 from rulekit._utils.weights import DRAWN_WEIGHT
 from rulekit.errors import RulekitError
-from rulekit.io.tables import FileTable, ReadOptions, Wanted, parts_for_schema, read_for_schema
+from rulekit.io.tables import (
+    FileTable,
+    ReadOptions,
+    Wanted,
+    parts_for_schema,
+    read_for_schema,
+    used_columns_of,
+)
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 
@@ -33,7 +39,7 @@ def read_applicants(
 
     Text in a numeric column is kept, so that the book can refer that row.
     """
-    wanted = Wanted([book.schema[name] for name in book.used_columns])
+    wanted = Wanted(used_columns_of(book))
     return parts_for_schema(path, wanted, ReadOptions(**read_options))
 
 
@@ -68,7 +74,7 @@ def read_sample(
     schema, used = book.schema, book.used_columns
     optional_names = {column.name for column in optional}
     wanted = Wanted(
-        [*optional, *(schema[name] for name in used)],
+        [*optional, *used_columns_of(book)],
         target=schema.target if schema.target.is_observed else None,
         numbers=[schema.weight] if schema.weight else [],
         optional={*optional_names, *dates, DRAWN_WEIGHT}.difference(used),
@@ -93,12 +99,10 @@ def read_for_books(
     """
     columns = {column.name: column for column in extra_columns}
     for book in books:
-        for name in book.used_columns:
+        for column in used_columns_of(book):
             # A column that several books use is read with the levels of them all.
-            column = book.schema[name]
-            earlier_levels = columns[name].levels if name in columns else ()
-            levels = tuple(dict.fromkeys([*column.levels, *earlier_levels]))
-            columns[name] = replace(column, levels=levels)
+            earlier = columns.get(column.name, column)
+            columns[column.name] = column.naming(earlier.known_levels)
     schema = books[-1].schema
     weight = [schema.weight] if schema.weight else []
     wanted = Wanted(

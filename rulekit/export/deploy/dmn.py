@@ -16,6 +16,7 @@ from rulekit.export.deploy.feel import (
     level_expression,
     literal,
     number_expression,
+    screened_expression,
     type_of,
     unary_tests,
 )
@@ -218,7 +219,8 @@ class _DecisionWriter:
     def _table_input(self, column: str) -> _TableInput:
         if column in self._numeric_inputs:
             return _TableInput(number_expression(self._variable(column)), "number")
-        return _TableInput(level_expression(self._variable(column)), "string")
+        level, read = level_expression(self._variable(column)), self._plan.inputs[column].column
+        return _TableInput(screened_expression(level, read) if read.screened else level, "string")
 
     def _variable(self, column: str) -> str:
         return f"get value({APPLICANT}, {literal(column)})" if self._is_context else column

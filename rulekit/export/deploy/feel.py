@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
 
+from rulekit._utils.near_matches import REPLACEMENTS
 from rulekit._utils.values import spell
 from rulekit.conditions import Interval
 from rulekit.model.predicates import LevelTest, NumberTest, Test
-from rulekit.schema import Column
+from rulekit.schema import UNKNOWN_LEVEL, Column
 
 # Keywords, and the one-word functions and types that an input of the same name would hide.
 _RESERVED = frozenset(
@@ -71,6 +72,26 @@ def level_expression(variable: str) -> str:
     )
 
 
+def screened_expression(level: str, column: Column) -> str:
+    """Read a screened column as `Column.read` does. `level` is its `level_expression`."""
+
+    def is_among(value: str, texts: Iterable[str]) -> str:
+        return f"list contains([{', '.join(map(literal, texts))}], {value})"
+
+    otherwise = literal(UNKNOWN_LEVEL)
+    if column.pooled:
+        key = "given"
+        for old, new in REPLACEMENTS.items():
+            key = f"replace({key}, {literal(old)}, {literal(new)})"
+        key = f'replace(lower case({key}), "^0+", "")'
+        is_other = f"given instance of string and not({is_among(key, column.near_keys)})"
+        otherwise = f"if {is_other} then given else {otherwise}"
+    is_blank = is_among("given", ["", *column.blank_marks])
+    is_known = is_among("given", column.spellings_of(column.known_levels))
+    read = f'if {is_blank} then "" else if {is_known} then given else {otherwise}'
+    return f"(for given in [{level}] return {read})[1]"
+
+
 def unary_tests(test: Test, column: Column) -> str:
     """Write a test as a cell of a decision table: a list of options, any of which may match."""
     if isinstance(test, LevelTest):
@@ -94,18 +115,17 @@ def _level_tests(test: LevelTest, column: Column) -> str:
 
 
 def _range_tests(test: NumberTest) -> list[str]:
-    """Write the test's span as ranges.
+    """Write the test's spans as ranges.
 
-    A list of options can only say "or", so the span is cut at each code that it leaves out.
+    A list of options can only say "or", so a span is cut at each code that it leaves out.
     """
-    if not test.span:
-        return []
     pieces = []
-    rest = test.span
-    for code in test.without:
-        pieces.append(replace(rest, high=code, high_closed=False))
-        rest = replace(rest, low=code, low_closed=False)
-    pieces.append(rest)
+    for span in test.spans:
+        rest = span
+        for code in filter(span.spans, test.without):
+            pieces.append(replace(rest, high=code, high_closed=False))
+            rest = replace(rest, low=code, low_closed=False)
+        pieces.append(rest)
     return [_range_test(piece) for piece in pieces if piece.has_numbers]
 
 

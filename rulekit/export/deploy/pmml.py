@@ -20,6 +20,7 @@ from rulekit.export.deploy.pmml_elements import (
     simple_rule,
     text,
 )
+from rulekit.export.deploy.pmml_screens import screened_fields
 from rulekit.model.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.rules import RuleBook
 from rulekit.scale import MOST_DOUBLINGS, Scale
@@ -55,7 +56,8 @@ def render_pmml(book: RuleBook, prefix: str) -> bytes:
     fields = [_data_field(plan_input) for plan_input in book.plan.inputs.values()]
     dictionary = element("DataDictionary", *fields, numberOfFields=str(len(fields)))
     namespace = "http://www.dmg.org/PMML-4_4"
-    return document(element("PMML", header, dictionary, model, xmlns=namespace, version="4.4"))
+    parts = (header, dictionary, *screened_fields(book.plan.inputs.values()), model)
+    return document(element("PMML", *parts, xmlns=namespace, version="4.4"))
 
 
 def _data_field(plan_input: Input) -> Element:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from rulekit._utils.values import spell
 from rulekit.export.deploy.markup import Element, element
 from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests
+from rulekit.schema import UNKNOWN_LEVEL
 from rulekit.scoring.plan import Input
 
 
@@ -21,12 +22,15 @@ def _predicate(test: Test, plan_input: Input) -> Element:
     else:
         options = _number_options(test)
     if test.blank:
-        options.append(compare(test.column, "isMissing"))
+        options.append(compare(tested_field(plan_input), "isMissing"))
     return _compound("or", options)
 
 
 def _level_options(test: LevelTest, plan_input: Input) -> list[Element]:
-    name, levels = test.column, list(test.levels)
+    name, levels = tested_field(plan_input), list(test.levels)
+    if plan_input.column.screened:
+        levels = [unknown_value(plan_input) if each == UNKNOWN_LEVEL else each for each in levels]
+        levels = list(filter(None, levels))
     if plan_input.type == "text":
         levels = plan_input.column.spellings_of(levels)
     elif plan_input.type == "boolean":
@@ -45,9 +49,29 @@ def _level_options(test: LevelTest, plan_input: Input) -> list[Element]:
     return [compare(name, "equal", level) for level in levels]
 
 
+def tested_field(plan_input: Input) -> str:
+    """Name the field that predicates test. A screen derives one, though booleans need none."""
+    column = plan_input.column
+    is_derived = column.screened and plan_input.type != "boolean"
+    return f"rulekit_level_{column.name}" if is_derived else column.name
+
+
+def unknown_value(plan_input: Input) -> str:
+    """Give a value of the input's own type that stands for a refused level, or "" for none."""
+    column = plan_input.column
+    if plan_input.type == "text":
+        return UNKNOWN_LEVEL
+    if plan_input.type == "boolean":
+        return ""
+    if column.pooled:
+        # Of all numbers, only a new 0 resembles a blank or another level.
+        return "" if "0" in column.known_levels else "0"
+    return spell(-2 * max(abs(float(level)) for level in column.known_levels) - 1)
+
+
 def _number_options(test: NumberTest) -> list[Element]:
     name, options = test.column, []
-    if span := test.span:
+    for span in test.spans:
         parts = []
         if math.isfinite(span.low):
             operator = "greaterOrEqual" if span.low_closed else "greaterThan"

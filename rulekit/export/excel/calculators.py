@@ -30,12 +30,13 @@ from rulekit.export.palette import MUTED
 from rulekit.io.workbook.grammar import Words, fields_of
 from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.schema import UNKNOWN_LEVEL, Column
 
 BATCH_ROWS = 1_000
 _PRINTED_BATCH_ROWS = 40
 _MOST_BATCH_COLUMNS = 200
-_NARROW_WIDTH, _MOST_INPUT_WIDTH, _REASON_WIDTH = 11, 30, 70
+_NARROW_WIDTH, _MOST_INPUT_WIDTH = 11, 30
+_TEXT_WIDTHS = {"note": 26, "reason": 60}
 
 
 class _Output(NamedTuple):
@@ -56,6 +57,7 @@ def _outputs(book: RuleBook) -> dict[str, _Output]:
         outputs["risk"] = _Output(_("Risk"), "0.0%")
     else:
         outputs["rate"] = _Output(_("Confidence"), "0.0%")
+    outputs["note"] = _Output(_("Note"))
     outputs["reason"] = _Output(_("Reason"))
     return outputs
 
@@ -156,10 +158,11 @@ def _hint_columns(names: str, values: str) -> Columns:
     value = f"INDEX({values},[n])"
     kind = "INDEX(field_kind,[field])"
     is_not_listed = f"ISERROR(FIND({MARK}&[value]&{MARK},INDEX(field_known,[field])))"
-    is_unknown_level = f"AND(INDEX(field_pooled,[field])=0,{is_not_listed})"
+    lists_all = "INDEX(field_pooled,[field])+INDEX(field_screened,[field])=0"
+    is_unknown_level = f"AND({lists_all},{is_not_listed})"
     return {
         "value": nested_if(
-            (f"ISERROR({value})", '"#"'),
+            (f"ISERROR({value})", quote(UNKNOWN_LEVEL)),
             (f"ISLOGICAL({value})", f'IF({value},"True","False")'),
             (f'{value}&""<>""', value),
         ),
@@ -185,7 +188,7 @@ def add_batch_sheet(
     # There is room to paste the whole table that the book was learned from.
     n_table_columns = len(book.schema.columns) + len(book.provenance.left_out)
     n_inputs = max(min(n_table_columns, _MOST_BATCH_COLUMNS), len(used)) + SPARE_FIELDS
-    widths = [_REASON_WIDTH if key == "reason" else _NARROW_WIDTH for key in outputs]
+    widths = [_TEXT_WIDTHS.get(key, _NARROW_WIDTH) for key in outputs]
     widths += [min(max(len(column.name) + 4, _NARROW_WIDTH), _MOST_INPUT_WIDTH) for column in used]
     sheet = Sheet(workbook, _("Batch"), widths, landscape=True)
     sheet.write_line(_("Decide many applicants"), size=15, bold=True)
@@ -256,7 +259,7 @@ def _format_batch_inputs(
         dimension.alignment = Alignment("left", indent=1)
         if offset >= len(used):
             dimension.width = _NARROW_WIDTH
-        elif any(level[:1] in "0+-=" for level in used[offset].levels):
+        elif any(level[:1] in "0+-=" for level in used[offset].known_levels):
             # Excel would read such a level as a number or a formula.
             dimension.number_format = TEXT_FORMAT
         sheet.worksheet.cell(header_row, index).fill = fill(INPUT_COLOUR)

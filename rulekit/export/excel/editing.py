@@ -11,6 +11,7 @@ from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 
+from rulekit._utils.formatting import number
 from rulekit._utils.language import _
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Field, Figure
@@ -162,6 +163,14 @@ def add_fields_sheet(
             "is referred, unless the field takes new levels."
         ),
     )
+    for column in columns:
+        if column.rare_levels:
+            more = _(
+                "{column} also knows {n} rare levels, which are too many to list here.",
+                column=column.name,
+                n=number(len(column.rare_levels)),
+            )
+            sheet.write_line(more, colour=MUTED)
     header_row = sheet.row
     sheet.write_header([Field(title) for title in (*words["fields"].values(), _("In use"))])
     rows = [_field_cells(column, words) for column in columns]

@@ -72,6 +72,7 @@ def _build_workbook(result: Evaluation, origin: str) -> Workbook:
         shown=row_digests,
         inventory=take_inventory(workbook),
         origin=origin,
+        version=record.FORMAT_VERSION,
     )
     _add_record_sheet(workbook, stored)
     # openpyxl stores no values for formulas.

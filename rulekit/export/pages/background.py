@@ -69,6 +69,8 @@ def _describe_values(column: Column) -> str:
             parts.append(_("{n} more", n=len(column.levels) - _MAX_LEVELS))
         if column.pooled:
             parts.append(_("any other"))
+        elif column.rare_levels:
+            parts.append(_("{n} rare ones", n=number(len(column.rare_levels))))
     direction = {
         "up": _("; risk never falls as it rises"),
         "down": _("; risk never rises as it rises"),

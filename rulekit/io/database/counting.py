@@ -133,6 +133,10 @@ def _bin_parts(book: RuleBook, query: DecisionQuery) -> Iterator[_Part]:
             bins.append((among(cell.value, [literal(code) for code in unseen_codes]), STRANGE))
         for index, known in enumerate((*profile.levels, *profile.codes), FIRST_KNOWN):
             bins.append((binary(exp.EQ, cell.value, literal(known)), index))
+        if (ceiling := book.schema[name].ceiling) is not None:
+            bins.append(
+                (binary(exp.GT, exp.Abs(this=cell.value.copy()), literal(ceiling)), STRANGE)
+            )
         for index, edge in enumerate(profile.edges or (), profile.first_range):
             bins.append((binary(exp.LTE, cell.value, literal(edge)), index))
         # What is left is a new level, or a number above the last edge.

@@ -6,18 +6,27 @@ which takes the kinds from a rule book.
 """
 
 from rulekit.io.tables.dates import is_date_column
-from rulekit.io.tables.for_schema import FileTable, Wanted, parts_for_schema, read_for_schema
+from rulekit.io.tables.for_schema import (
+    FileTable,
+    Wanted,
+    parts_for_schema,
+    read_for_schema,
+    used_columns_of,
+)
 from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.spellings import kept_spellings
-from rulekit.io.tables.table import read_table
+from rulekit.io.tables.styles import ColumnStyle, Styles
+from rulekit.io.tables.table import read_table, read_with_styles
 
 __all__ = [
+    "ColumnStyle",
     "FileTable",
     "ReadOptions",
+    "Styles",
     "Wanted",
     "is_date_column",
-    "kept_spellings",
     "parts_for_schema",
     "read_for_schema",
     "read_table",
+    "read_with_styles",
+    "used_columns_of",
 ]

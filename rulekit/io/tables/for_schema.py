@@ -1,32 +1,29 @@
 """Reading a table for a rule book, whose schema says what kind each column is."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import NUMERAL, as_numbers, fold, has_number_dtype, spell
+from rulekit._utils.near_matches import FAILED_FORMULAS
+from rulekit._utils.values import as_numbers, fold, has_number_dtype, spell
 from rulekit.errors import RulekitError
+from rulekit.io.tables.book_numbers import NumberReader
 from rulekit.io.tables.dates import detect_date_order, read_dates
 from rulekit.io.tables.formats import read_grid, read_grid_parts
 from rulekit.io.tables.grid import DistinctCells, Grid
 from rulekit.io.tables.levels import RespellingLog, match_levels
 from rulekit.io.tables.names import column_names, find_columns, repeated_name_error
-from rulekit.io.tables.number_columns import (
-    ColumnHistory,
-    ParsedColumn,
-    read_numbers_strictly,
-    resolve_numbers,
-    warn_of_formula_errors,
-)
+from rulekit.io.tables.number_columns import ParsedColumn, warn_of_formula_errors
 from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.unit_checks import RangeCheck, check_percent_signs
-from rulekit.schema import Column, Target
+from rulekit.io.tables.range_check import RangeCheck
+from rulekit.model.book import Book
+from rulekit.schema import Column, NumberFormat, Target
 
-_SPREADSHEET_ERROR = r"#N/A|#[A-Z/0]+[!?]"
+_SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
+_MIN_AMOUNT = 100  # smaller numbers are likely to be rates or ratios, with many decimals
 
 
 @dataclass(frozen=True)
@@ -73,9 +70,30 @@ class Wanted:
     drops_non_data: bool = False
 
 
+def used_columns_of(book: Book) -> list[Column]:
+    """Give the columns that a book's rules use, each with the format by which to read it."""
+    return [_with_format(book.schema[name], book) for name in book.used_columns]
+
+
+def _with_format(column: Column, book: Book) -> Column:
+    """A book of format 1 stores no format, but its typical range and profile tell most of one."""
+    if column.format is not None or column.typical is None:
+        return column
+    profile = book.profiles.get(column.name)
+    if profile is not None and profile.is_whole:
+        places = 0
+    else:
+        places = 3 if max(map(abs, column.typical)) < _MIN_AMOUNT else 2
+    return replace(column, format=NumberFormat(column.typical, places))
+
+
 def read_for_schema(path: str | Path, wanted: Wanted, options: ReadOptions) -> FileTable:
     """Read a whole file, without guessing the kind of any column."""
     grid = read_grid(path, options, lambda _: True, drops_non_data=wanted.drops_non_data)
+    return convert_for_schema(grid, wanted, options)
+
+
+def convert_for_schema(grid: Grid, wanted: Wanted, options: ReadOptions) -> FileTable:
     converter = _SchemaConverter(wanted, options)
     table = converter.convert(grid)
     converter.report(grid.source)
@@ -114,7 +132,9 @@ class _SchemaConverter:
             name: options.date_order for name in wanted.dates if name not in columns
         }
 
-        self._histories = {name: ColumnHistory() for name in columns}
+        self._number_readers = {
+            name: NumberReader(column, options.decimal) for name, column in columns.items()
+        }
         self._range_checks = {name: RangeCheck(column) for name, column in columns.items()}
         self._respellings = RespellingLog()
         self._with_formula_errors: list[ParsedColumn] = []
@@ -123,7 +143,7 @@ class _SchemaConverter:
     def convert(self, grid: Grid) -> FileTable:
         values = {}
         for name, positions in self._find_wanted_columns(grid).items():
-            position = _choose_position(grid, name, positions)
+            position = choose_position(grid, name, positions)
             if self._n_rows_read == 0:
                 self._respellings.add_header(grid.headers[position] or name, name)
             if name in self._date_orders:
@@ -165,11 +185,15 @@ class _SchemaConverter:
 
     def _convert_levels(self, series: pd.Series, column: Column) -> pd.Series:
         cells = DistinctCells.from_column(series)
-        levels = match_levels(cells, column.levels)
+        levels = match_levels(cells, column.known_levels)
         if column.pooled:
-            # A failed lookup becomes blank, because it would otherwise pass as "any other" level.
-            is_error = cells.fullmatch(_SPREADSHEET_ERROR)
-            levels = levels.where(~is_error | levels.isin(column.levels), "")
+            # A failed lookup must not pass as "any other" level. Without a screen it is a blank.
+            is_error = cells.fullmatch(_SPREADSHEET_ERROR) & ~levels.isin(column.known_levels)
+            if column.screened:
+                levels = levels.where(~is_error | levels.isin(FAILED_FORMULAS), FAILED_FORMULAS[0])
+            else:
+                is_error |= (levels == "#N/A") & ("#N/A" not in column.levels)
+                levels = levels.where(~is_error, "")
         if self._has_text_levels(column):
             # The spellings that the book itself lists need no warning.
             is_in_book = cells.raw.isin([spelling for spelling, _ in column.spellings])
@@ -191,13 +215,12 @@ class _SchemaConverter:
         if has_number_dtype(series):
             return pd.Series(as_numbers(series).values)
         parsed = ParsedColumn.from_cells(DistinctCells.from_column(series), grid.delimiter)
-        check_percent_signs(parsed, column, grid.source)
-        decimal = self._options.decimal
+        reader = self._number_readers[column.name]
         if not self._wanted.strict or column.name in self._wanted.optional:
-            return _read_numbers_keeping_text(parsed, grid, decimal, self._histories[column.name])
+            return reader.read_keeping_text(parsed, grid)
         if parsed.is_formula_error.any():
             self._with_formula_errors.append(parsed)
-        return pd.Series(read_numbers_strictly(parsed, grid, decimal))
+        return reader.read_strictly(parsed, grid)
 
     def _convert_dates(self, grid: Grid, position: int, name: str) -> pd.Series:
         series = grid.column(position, name)
@@ -218,7 +241,7 @@ class _SchemaConverter:
         return pd.Series(dates)
 
 
-def _choose_position(grid: Grid, name: str, positions: list[int]) -> int:
+def choose_position(grid: Grid, name: str, positions: list[int]) -> int:
     """Pick the one column that a name means. A header that is exactly the name takes precedence."""
     exact_positions = [position for position in positions if grid.headers[position] == name]
     candidates = exact_positions or positions
@@ -235,18 +258,3 @@ def _search_for_date_order(
         if order := detect_date_order(DistinctCells.from_column(grid.column(position, name))):
             return order
     return None
-
-
-def _read_numbers_keeping_text(
-    parsed: ParsedColumn, grid: Grid, decimal: str | None, history: ColumnHistory
-) -> pd.Series:
-    """Return each row's number or, where the cell is not a valid one, its text."""
-    cells = parsed.cells
-    values, is_invalid = resolve_numbers(parsed, grid, decimal, history)
-    if not is_invalid.any():
-        return pd.Series(cells.expand(values, np.nan))
-    texts = cells.stripped.to_numpy(object)
-    # A 1.5 among decimal commas is invalid, but the book would read it as a number unless marked.
-    texts = np.where(cells.fullmatch(NUMERAL.pattern), texts + " (?)", texts)
-    mixed = np.where(is_invalid, texts, values.astype(object))
-    return pd.Series(cells.expand(mixed, np.nan), dtype=object)

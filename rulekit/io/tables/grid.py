@@ -10,20 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types
 
+from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import Indices, Mask, is_number, spell
 
 SAMPLE_ROWS = 1000
 NO_CELL = "#MISSING!"  # spelt like a spreadsheet's error, which no rule takes for a value
-
-# What databases, statistics packages and people write for a missing number or date.
-MISSING_MARKS = frozenset(
-    spelling
-    for mark in (
-        *("NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NaN", "NaT", "Null", "(Null)", "None"),
-        *("Missing", "(Blank)", "\\N", ".", "..", "?", "-", "--", "–", "—"),
-    )
-    for spelling in (mark, mark.lower(), mark.upper())
-)
 
 
 @dataclass(frozen=True)

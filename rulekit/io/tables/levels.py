@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import fold
@@ -22,21 +21,29 @@ class RespellingLog:
         # Each pair is the spelling in the file and the spelling that it was read as.
         self._headers: list[tuple[str, str]] = []
         self._example_by_column: dict[str, tuple[str, str]] = {}
+        self._lost_zeros: dict[str, tuple[str, str]] = {}
 
     def add_header(self, written: str, read_as: str) -> None:
         if written != read_as:
             self._headers.append((written, read_as))
 
     def add_levels(self, cells: DistinctCells, levels: pd.Series) -> None:
-        """Record the first cell that differs from its level only in case or outer spaces."""
-        for i in np.flatnonzero((cells.raw != levels) & (levels != "")):
-            written, read_as = cells.raw.iloc[i], levels.iloc[i]
+        """Record a cell that differs from its level in case or outer spaces, or in lost zeros."""
+        name = str(cells.column.name)
+        is_changed = (cells.raw != levels) & (levels != "")
+        for written, read_as in zip(cells.raw[is_changed], levels[is_changed], strict=True):
+            example = (truncate(written), truncate(read_as))
             if fold(written) == fold(read_as):
-                name = str(cells.column.name)
-                self._example_by_column[name] = (truncate(written), truncate(read_as))
-                return
+                self._example_by_column.setdefault(name, example)
+            elif read_as.isdigit() and len(read_as) > len(_matching_key(written)):
+                self._lost_zeros.setdefault(name, example)
 
     def report(self, source: str) -> None:
+        for name, (written, read_as) in self._lost_zeros.items():
+            warn(
+                f'{source}: codes in column "{name}" have lost their leading zeros, so "{written}" '
+                f'was read as "{read_as}". Exports do not restore them: store the column as text.'
+            )
         examples = []
         if self._headers:
             written, read_as = self._headers[0]
@@ -88,6 +95,7 @@ def match_levels(cells: DistinctCells, levels: Sequence[str]) -> pd.Series:
     level_by_key = {
         _matching_key(level): level for level in levels if key_counts[_matching_key(level)] == 1
     }
+    level_by_key = _levels_without_zeros(levels) | level_by_key
     matched = []
     for raw, stripped in zip(cells.raw.tolist(), cells.stripped.tolist(), strict=True):
         if raw in exact_levels:
@@ -97,6 +105,15 @@ def match_levels(cells: DistinctCells, levels: Sequence[str]) -> pd.Series:
         else:
             matched.append(level_by_key.get(_matching_key(stripped), stripped))
     return pd.Series(matched, dtype=cells.stripped.dtype)
+
+
+def _levels_without_zeros(levels: Sequence[str]) -> dict[str, str]:
+    """Map 1001 to 01001, if that is the usual width of the column's codes."""
+    codes = [level for level in levels if level.isascii() and level.isdigit()]
+    if not codes:
+        return {}
+    [(width, _count)] = Counter(map(len, codes)).most_common(1)
+    return {code.lstrip("0") or "0": code for code in codes if len(code) == width}
 
 
 def _matching_key(text: str) -> str:

@@ -6,7 +6,7 @@ and the cells that are numbers under only one of them vote for it.
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -101,16 +101,6 @@ class ParsedColumn:
         )
 
 
-@dataclass
-class ColumnHistory:
-    """What the earlier parts of a file showed about a column, so that all parts are read alike."""
-
-    mark_counts: Counter[str] = field(default_factory=Counter)
-    unit_counts: Counter[str] = field(default_factory=Counter)
-    decimal_mark: str = "."
-    warned_of_dashes: bool = False
-
-
 def detect_decimal_mark(rows: pd.DataFrame, delimiter: str | None) -> str | None:
     """Return the decimal mark that a file's numeric columns show in the first rows, if any."""
     votes = Counter[str]()
@@ -125,7 +115,7 @@ def detect_decimal_mark(rows: pd.DataFrame, delimiter: str | None) -> str | None
                 votes += _count_votes(parsed.count_marks())
         if abs(votes["."] - votes[","]) >= _DECISIVE_LEAD:
             break
-    return _winning_mark(votes)
+    return _leading_mark(votes)
 
 
 def may_hold_numbers(cells: DistinctCells) -> bool:
@@ -135,31 +125,36 @@ def may_hold_numbers(cells: DistinctCells) -> bool:
     return len(sample) < _SAMPLE_SIZE or n_numbers >= _MIN_NUMBERS_IN_SAMPLE
 
 
-def resolve_numbers(
-    parsed: ParsedColumn, grid: Grid, decimal: str | None, history: ColumnHistory
-) -> tuple[Floats, Mask]:
-    """Return each distinct cell's value, and a mask of those that are neither number nor blank.
+def choose_decimal_mark(parsed: ParsedColumn, grid: Grid) -> str:
+    """Choose the mark of a column that no book describes, from its cells and then the file's."""
+    mark_counts = parsed.count_marks()
+    column_mark = winning_mark(mark_counts)
+    # A column may differ from the rest of its file, but a few cells are not enough to show that.
+    if column_mark and (
+        grid.decimal is None or mark_counts[column_mark] > max(1, mark_counts[_AMBIGUOUS])
+    ):
+        return column_mark
+    if grid.decimal is None and parsed.is_ambiguous.any():
+        raise ambiguous_number_error(parsed, parsed.is_ambiguous, grid.source, "the file")
+    return grid.decimal or "."
 
-    `decimal` is the user's choice of mark, if there is one. `history` is updated with this part.
-    """
-    mark = decimal or _update_decimal_mark(parsed, grid, history)
-    values = parsed.with_comma if mark == "," else parsed.with_point
-    values = np.where(_find_unit_mismatches(parsed, values, grid, history), np.nan, values)
-    _warn_of_dashes(parsed.cells, values, grid.source, history)
-    return values, np.isnan(values) & ~parsed.cells.is_missing
+
+def winning_mark(mark_counts: Counter[str]) -> str | None:
+    """Give the decimal mark that a column's cells show, if any, from what `count_marks` found."""
+    return _leading_mark(_count_votes(mark_counts))
 
 
-def read_numbers_strictly(
-    parsed: ParsedColumn, grid: Grid, decimal: str | None, extra_remedy: str = ""
-) -> Floats:
+def read_numbers(parsed: ParsedColumn, mark: str, source: str, extra_remedy: str) -> Floats:
     """Return each row's number, with NaN for blanks and formula errors. The shape is (n_rows,).
 
     Any other cell that is not a number is an error, whose message ends with `extra_remedy`.
     """
-    values, is_invalid = resolve_numbers(parsed, grid, decimal, ColumnHistory())
-    is_invalid = is_invalid & ~parsed.is_formula_error
+    values = parsed.with_comma if mark == "," else parsed.with_point
+    values = np.where(_find_unit_mismatches(parsed, values), np.nan, values)
+    warn_of_dashes(parsed.cells, values, source)
+    is_invalid = np.isnan(values) & ~parsed.cells.is_missing & ~parsed.is_formula_error
     if is_invalid.any():
-        raise _invalid_number_error(parsed, values, is_invalid, grid.source, extra_remedy)
+        raise invalid_number_error(parsed, values, is_invalid, source, extra_remedy)
     return parsed.cells.expand(values, np.nan)
 
 
@@ -190,102 +185,63 @@ def _count_votes(mark_counts: Counter[str]) -> Counter[str]:
     return Counter({".": mark_counts["."], ",": mark_counts[","]})
 
 
-def _winning_mark(votes: Counter[str]) -> str | None:
+def _leading_mark(votes: Counter[str]) -> str | None:
     if votes["."] == votes[","]:
         return None
     return "." if votes["."] > votes[","] else ","
 
 
-def _update_decimal_mark(parsed: ParsedColumn, grid: Grid, history: ColumnHistory) -> str:
-    """Choose the mark from all the parts so far. It is an error if earlier parts used the other."""
-    had_marks = history.mark_counts.total() > 0
-    history.mark_counts += parsed.count_marks()
-    mark = _choose_decimal_mark(parsed, grid, history.mark_counts)
-    if had_marks and mark != history.decimal_mark:
-        raise RulekitError(
-            f'{grid.source}, column "{parsed.cells.column.name}": the decimal mark is '
-            f'"{history.decimal_mark}" at first, and "{mark}" further down. '
-            "Use one, or pass --decimal."
-        )
-    history.decimal_mark = mark
-    return mark
-
-
-def _choose_decimal_mark(parsed: ParsedColumn, grid: Grid, mark_counts: Counter[str]) -> str:
-    votes = _count_votes(mark_counts)
-    column_mark = _winning_mark(votes)
-    # A column may differ from the rest of its file, but a few cells are not enough to show that.
-    if column_mark and (
-        grid.decimal is None or votes[column_mark] > max(1, mark_counts[_AMBIGUOUS])
-    ):
-        return column_mark
-    is_ambiguous = parsed.is_ambiguous
-    if grid.decimal is None and is_ambiguous.any():
-        first = int(is_ambiguous.argmax())
-        raise RulekitError(
-            f"{parsed.cells.describe_first(grid.source, is_ambiguous)} could be "
-            f"{spell(parsed.with_point[first])} or {spell(parsed.with_comma[first])}, and "
-            'the file does not show which. Pass --decimal "." for the first or --decimal "," '
-            "for the second."
-        )
-    return grid.decimal or "."
-
-
-def _find_unit_mismatches(
-    parsed: ParsedColumn, values: Floats, grid: Grid, history: ColumnHistory
-) -> Mask:
-    """Mark the cells that are not in the column's commonest unit, and add the units to `history`.
+def _find_unit_mismatches(parsed: ParsedColumn, values: Floats) -> Mask:
+    """Mark the cells that are not in the column's commonest unit.
 
     Examples are euros among dollars, and a bare 20 among percentages, which could be 20% or 2000%.
     """
     cells, units = parsed.cells, parsed.units
-    earlier_counts = history.unit_counts.copy()
+    counts = Counter[str]()
     for unit in dict.fromkeys(units[units != ""]):
-        history.unit_counts[unit] += cells.count_rows(units == unit)
+        counts[unit] = cells.count_rows(units == unit)
     is_bare = (units == "") & (np.abs(values) > 1)  # up to 1, a bare number fits among percentages
-    history.unit_counts[_NO_UNIT] += cells.count_rows(is_bare)
-
-    minority_units = _minority_units(history.unit_counts)
-    # Earlier parts have been returned already, so the verdict on their units must not change.
-    changed_units = minority_units ^ _minority_units(earlier_counts)
-    if any(earlier_counts[unit] > 0 for unit in changed_units):
-        raise RulekitError(
-            f'{grid.source}, column "{cells.column.name}": its unit changes part of the '
-            "way down. Write all of it in one unit."
-        )
-    is_mismatch = np.isin(units, list(minority_units))
+    if counts["%"] > 0:
+        counts[_NO_UNIT] = cells.count_rows(is_bare)
+    minority_units = [unit for unit, _ in counts.most_common()][1:]
+    is_mismatch = np.isin(units, minority_units)
     if _NO_UNIT in minority_units:
         is_mismatch |= is_bare
     return is_mismatch
 
 
-def _minority_units(unit_counts: Counter[str]) -> set[str]:
-    """Return all units but the commonest. Having no unit counts as one only beside percentages."""
-    units = [unit for unit, count in unit_counts.most_common() if count > 0]
-    if unit_counts["%"] == 0 and _NO_UNIT in units:
-        units.remove(_NO_UNIT)
-    return set(units[1:])
+def warn_of_dashes(cells: DistinctCells, values: Floats, source: str) -> bool:
+    """Warn that dashes may mean zero, unless the column has zeros or marks such as NA.
 
-
-def _warn_of_dashes(
-    cells: DistinctCells, values: Floats, source: str, history: ColumnHistory
-) -> None:
-    """Warn once that dashes may mean zero, unless the column has zeros or marks such as NA."""
+    Return whether there was a warning.
+    """
     is_blank_dash = cells.fullmatch("[-–—]") & np.isnan(values)
-    if history.warned_of_dashes or not is_blank_dash.any():
-        return
+    if not is_blank_dash.any():
+        return False
     is_other_mark = cells.is_missing & ~cells.fullmatch("[-–—]?")
     if (values == 0).any() or is_other_mark.any():
-        return
-    history.warned_of_dashes = True
+        return False
     warn(
         f"{cells.describe_first(source, is_blank_dash)} was read as blank, like every dash in "
         "the column. If a dash means zero, replace it with 0."
     )
+    return True
 
 
-def _invalid_number_error(
-    parsed: ParsedColumn, values: Floats, is_invalid: Mask, source: str, extra_remedy: str
+def ambiguous_number_error(
+    parsed: ParsedColumn, is_ambiguous: Mask, source: str, witness: str
+) -> RulekitError:
+    first = int(is_ambiguous.argmax())
+    return RulekitError(
+        f"{parsed.cells.describe_first(source, is_ambiguous)} could be "
+        f"{spell(parsed.with_point[first])} or {spell(parsed.with_comma[first])}, and "
+        f'{witness} does not show which. Pass --decimal "." for the first or --decimal "," '
+        "for the second."
+    )
+
+
+def invalid_number_error(
+    parsed: ParsedColumn, values: Floats, is_invalid: Mask, source: str, extra_remedy: str = ""
 ) -> RulekitError:
     cells = parsed.cells
     n_valid = cells.count_rows(~np.isnan(values))

@@ -8,6 +8,7 @@ _CURRENCY = (
     r"(?:US|AU?|CA?|HK|NZ|S|R|MX|NT|N)?\$|[£¥￥€₹₩₽₺₪₫₱₦฿元円]|zł|Kč|kr\.?|Rs\.?"
     r"|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|ZAR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HKD|SGD"
 )
+_SYMBOL_OF_CODE = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹", "￥": "¥"}
 # The unit may come before or after the digits, and a sign or bracket on either side of the unit.
 _NUMBER = re.compile(
     rf"(?P<outer_left>[-+(]?) ?(?P<prefix>{_CURRENCY}|%)? ?(?P<inner_left>[-+(]?) ?"
@@ -69,6 +70,28 @@ def parse_number(text: str) -> ParsedNumber:
     if match["prefix"] in ("$", "£") and "," in text and not isnan(with_point):
         with_comma = nan  # nobody means $1.20 by $1,200
     return ParsedNumber(with_point, with_comma, unit)
+
+
+def number_grammar() -> dict[str, object]:
+    """Give the patterns and tables of `parse_number`, for the report's form to read by them too."""
+    patterns = {
+        "number": _NUMBER,
+        "withPoint": _DIGITS_WITH_POINT,
+        "withComma": _DIGITS_WITH_COMMA,
+        "currencyDash": _CURRENCY_DASH,
+        "infinity": _INFINITY,
+    }
+    return {
+        "patterns": {name: pattern.pattern for name, pattern in patterns.items()},
+        "lookalikes": {chr(old): chr(new) for old, new in _LOOKALIKES_TO_ASCII.items()},
+        "signs": _SIGNS,
+        "symbolOfCode": _SYMBOL_OF_CODE,
+    }
+
+
+def same_currency(first: str, second: str) -> bool:
+    """Tell whether two units are the same, or are the symbol and the code of one currency."""
+    return _SYMBOL_OF_CODE.get(first, first) == _SYMBOL_OF_CODE.get(second, second)
 
 
 def is_numeric_text(text: str) -> bool:

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
-from rulekit.io.tables.grid import MISSING_MARKS, SAMPLE_ROWS, is_filled, is_text
+from rulekit.io.tables.grid import SAMPLE_ROWS, is_filled, is_text
 from rulekit.io.tables.number_formats import is_numeric_text
 
 

@@ -18,9 +18,13 @@ from rulekit.schema import Column, Schema
 
 
 def read_fields(
-    rows: list[Row], original: RuleBook, words: Words, mistakes: Mistakes
+    rows: list[Row], original: RuleBook, words: Words, mistakes: Mistakes, version: int
 ) -> dict[str, Column]:
-    """Give the columns by name. Whatever the sheet does not show of a column stays as it was."""
+    """Give the columns by name. Whatever the sheet does not show of a column stays as it was.
+
+    A field that a person has opened is screened, except where the workbook's `version` is 1, whose
+    own formulas have no screen.
+    """
     written = {trim(column.name): column for column in fields_of(original)}
     columns: dict[str, Column] = {}
     for row in rows:
@@ -36,6 +40,9 @@ def read_fields(
         elif kind:
             new = Column(name, "number" if kind == "number" else "category")
             columns[name] = _update_column(new, row, words, mistakes)
+        is_opened = name in columns and columns[name].pooled and not (old and old.pooled)
+        if is_opened and version > 1:
+            columns[name] = replace(columns[name], screened=True)
     return columns
 
 
@@ -73,7 +80,7 @@ def _with_levels(column: Column, row: Row, words: Words, mistakes: Mistakes) -> 
     if row["pooled"].text:
         choice = mistakes.read_choice(row["pooled"], keys_by_word(words, "pooled"), "choice")
         pooled = choice == "yes"
-    if not levels and not pooled:
+    if not (levels or pooled or column.rare_levels):
         mistakes.add(row["known"], "list the field's levels, with ; between them.")
     # Another spelling is dropped if its level is gone, or if it is now a level of its own.
     spellings = tuple(
@@ -81,7 +88,10 @@ def _with_levels(column: Column, row: Row, words: Words, mistakes: Mistakes) -> 
         for spelling, level in column.spellings
         if level in levels and spelling not in levels
     )
-    return replace(column, levels=levels, pooled=pooled, spellings=spellings)
+    rare_levels = tuple(level for level in column.rare_levels if level not in levels)
+    return replace(
+        column, levels=levels, rare_levels=rare_levels, pooled=pooled, spellings=spellings
+    )
 
 
 def updated_schema(original: RuleBook, columns: dict[str, Column]) -> Schema:

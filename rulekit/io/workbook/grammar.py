@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from rulekit._utils.language import _
+from rulekit._utils.near_matches import NON_LEVEL_KEYS, near_key
 from rulekit._utils.values import printable, spell
 from rulekit.conditions import Levels
 from rulekit.model.kinds import kind_of
@@ -53,6 +54,7 @@ SYMBOLS = {
 }
 # What each choice under "If blank" makes of a condition on a blank: true, false or unknown.
 BLANKS: dict[str, bool | None] = {"match": True, "no_match": False, "refer": None}
+_MOST_LISTED_CHARACTERS = 1_400  # of a field's levels, which fill the tallest row
 ESCAPES = {"{": "{brace}", ";": "{semicolon}", " ": "{space}"}
 
 
@@ -162,15 +164,25 @@ def split_items(text: str) -> list[str]:
 def fields_of(book: RuleBook) -> list[Column]:
     """Give the columns that rules may use, with those in use first.
 
-    Each has its own levels, followed by any others that a rule names.
+    Each has its own levels, followed by the rare ones that the Fields sheet lists, and any others
+    that a rule names.
     """
     conditions = [condition for rule in book.all_rules for condition in rule.conditions]
     fields = []
     for column in (*book.schema.columns, *book.schema.spare):
-        levels = list(column.levels)
+        listed = _listed_rare_levels(column)
+        levels = [*column.levels, *listed]
         for condition in conditions:
             if condition.column == column.name and isinstance(condition, Levels):
                 levels += ordered_levels(condition, column)
-        fields.append(replace(column, levels=tuple(dict.fromkeys(levels))))
+        unlisted = tuple(level for level in column.rare_levels if level not in listed)
+        fields.append(replace(column, levels=tuple(dict.fromkeys(levels)), rare_levels=unlisted))
     used = book.used_columns
     return sorted(fields, key=lambda column: column.name not in used)
+
+
+def _listed_rare_levels(column: Column) -> dict[str, None]:
+    """List them all if a cell can show them, and otherwise only those that look like a blank."""
+    if sum(len(level) + 2 for level in column.known_levels) <= _MOST_LISTED_CHARACTERS:
+        return dict.fromkeys(column.rare_levels)
+    return dict.fromkeys(level for level in column.rare_levels if near_key(level) in NON_LEVEL_KEYS)

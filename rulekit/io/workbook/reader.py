@@ -56,7 +56,7 @@ def _read_books(file: WorkbookFile) -> tuple[RuleBook, RuleBook]:
 
     mistakes = Mistakes()
     field_rows = file.read_table(words["sheet"]["fields"], words["fields"], mistakes)
-    columns = read_fields(field_rows, original, words, mistakes)
+    columns = read_fields(field_rows, original, words, mistakes, stored.version)
     rule_reader = RuleReader(original, updated_schema(original, columns), columns, words, mistakes)
     rule_reader.read(file.read_table(words["sheet"]["edit"], words["edit"], mistakes))
     signoff = _read_signoff(file, original, words)

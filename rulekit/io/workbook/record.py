@@ -37,6 +37,7 @@ class Record:
     shown: Mapping[str, str]
     inventory: Inventory | None = None
     origin: str = ""
+    version: int = 1
 
 
 def is_rule_workbook(path: Path) -> bool:

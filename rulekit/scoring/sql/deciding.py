@@ -12,6 +12,7 @@ from rulekit.scale import MOST_DOUBLINGS, Scale
 from rulekit.scoring.plan import DecisionPlan, Input
 from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.inputs import CELLS, NUMBERS, Cell, among, passes, read_level, read_number
+from rulekit.scoring.sql.screens import screen_level
 from rulekit.scoring.sql.stages import SOURCE, Stages, binary, case, is_null, joined
 from rulekit.text.reasons import MOST_REASONS
 
@@ -63,7 +64,9 @@ class DecisionQuery:
         column = plan_input.column
         if column.kind == "number":
             return read_number(self.stages, column.name)
-        return read_level(self.stages, column.name, plan_input.levels, column.spellings)
+        levels = (*plan_input.levels, *column.rare_levels)
+        cell = read_level(self.stages, column.name, levels, column.spellings)
+        return screen_level(self.stages, column, cell) if column.screened else cell
 
     def _body(self, override: exp.Expr | None) -> exp.Expr:
         """An unknown override gives the default here too, which takes its risk and no score."""

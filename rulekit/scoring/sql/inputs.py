@@ -187,8 +187,8 @@ def _level_options(dialect: Dialect, test: LevelTest, read: Cell) -> list[exp.Ex
 def _number_options(dialect: Dialect, test: NumberTest, read: Cell) -> list[exp.Expr]:
     """List the ways in which a number can pass the test. Any one of them is enough."""
     options = []
-    if test.span:
-        comparisons = _limit_comparisons(dialect, test.span, read.value)
+    for span in test.spans:
+        comparisons = _limit_comparisons(dialect, span, read.value)
         if test.without:
             excluded = [dialect.literal(code) for code in test.without]
             comparisons.append(among(read.value, excluded, negated=True))

@@ -70,8 +70,10 @@ def test_text_among_numbers(column_file, listed):
         read(path, [X], strict=True)
 
 
-def test_a_number_with_the_wrong_decimal_mark_is_text_to_the_book(column_file):
-    values = read(column_file(["1,5", "2,5", "3.5"], ";"), [X], strict=False).values
+def test_a_number_against_the_stated_decimal_mark_is_text_to_the_book(column_file):
+    path = column_file(["1,5", "2,5", "3.5"], ";")
+    assert read(path, [X]).values["x"].tolist() == [1.5, 2.5, 3.5]
+    values = read_for_schema(path, Wanted([X]), ReadOptions(decimal=",")).values
     assert X.read(values["x"]).text.tolist() == [False, False, True]
 
 

@@ -19,6 +19,7 @@ The tables
 ----------
     types, tests, ...   the words that may be typed, each with its key      build.py
     field               one row for each row of the Fields sheet            fields.py
+    stored, marks       what Fields does not show; the marks for a blank    fields.py, levels.py
     line                one row for each row of the Edit sheet              lines.py
     was, old, oldfield  the headings, conditions and fields as written      edits.py
     rule                the rules, in the order in which they are tried     rules.py

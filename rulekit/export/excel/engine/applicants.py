@@ -2,7 +2,7 @@
 
 Each calculator gets three tables. Those of the Batch sheet are:
 
-    batchplace   one row for each input column
+    batchplace   one row for each input column: what its field knows (levels.py)
     batchline    one row for each line of the Edit sheet: the input column that has its field
     batch        one row for each applicant
 
@@ -17,6 +17,7 @@ from typing import assert_never
 
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
+from rulekit.export.excel.engine.fields import count_rare_parts
 from rulekit.export.excel.engine.formulas import (
     EMPTY,
     MARK,
@@ -25,18 +26,22 @@ from rulekit.export.excel.engine.formulas import (
     position,
     quote,
 )
+from rulekit.export.excel.engine.levels import UNKNOWN_KEY, key_columns, place_columns
 from rulekit.export.excel.engine.lines import BAND_TIER, FALSE_COST, OVERRIDE_TIER, RULE_TIER
 from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout
-from rulekit.io.workbook.grammar import fields_of
 from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
+from rulekit.schema import UNKNOWN_LEVEL
 from rulekit.text.reasons import MOST_REASONS, uncovered_reason
 from rulekit.text.wording import decision_word
 
 _IS_TRUE = "[costs]=0"
 _IS_NOT_FALSE = f"[costs]<{FALSE_COST}"
+# Shape (lines, rules), with 1 where the line is a condition of the rule.
+_MEMBERSHIP = "--(line_slot=TRANSPOSE(rule_n))"
+_LINE_BASE = 100_000  # more than a sheet has lines, so that one number holds a rank and a line
 
 
 @dataclass(frozen=True)
@@ -59,14 +64,11 @@ def add_applicant_tables(
     engine: EngineSheet, name: str, book: RuleBook, layout: Layout, inputs: Inputs
 ) -> None:
     """Add the table `name`, with a row of results for each applicant, and its two helpers."""
-    place_columns: Columns = {}
-    columns = _input_columns(name, inputs)
+    n_rare_parts = count_rare_parts(book)
+    columns = _input_columns(name, inputs) | key_columns(f"{name}place", inputs.width, n_rare_parts)
     columns["costs"] = _rule_costs(name, layout)
-    if any(column.spellings for column in fields_of(book)):
-        place_columns = _spelling_columns(inputs)
-        columns["typed"] = columns["keys"]
-        columns["keys"] = _respelt_keys(name, inputs)
-    engine.add_table(f"{name}place", inputs.width, place_columns)
+    columns["note"] = _note(name)
+    engine.add_table(f"{name}place", inputs.width, place_columns(inputs.name, n_rare_parts))
     engine.add_table(f"{name}line", layout.n_lines, _line_columns(inputs))
     columns |= _choice_columns(book) | _result_columns(book)
     engine.add_table(name, inputs.n_applicants, columns)
@@ -90,7 +92,7 @@ def _input_columns(name: str, inputs: Inputs) -> Columns:
     """Read an applicant's inputs, and tell whether they can be decided."""
     cells = inputs.row
     cleaned = nested_if(
-        (f"ISERROR({cells})", '"#"'),
+        (f"ISERROR({cells})", quote(UNKNOWN_LEVEL)),
         (f'{cells}&""=""', EMPTY),
         (f"ISLOGICAL({cells})", f'IF({cells},"True","False")'),
         otherwise=cells,
@@ -109,7 +111,7 @@ def _input_columns(name: str, inputs: Inputs) -> Columns:
         "is_used": Array(f"--(SUM(IFERROR(LEN({cells}),1))>0)"),
         "values": Array(f'IF([is_used]=0,"",{cleaned})', inputs.width),
         # Each value as text between marks, to be searched for in the lists of levels and codes.
-        "keys": Array(f'IF([values]="","",{MARK}&{as_text}&{MARK})', inputs.width),
+        "typed": Array(f'IF([values]="","",{MARK}&{as_text}&{MARK})', inputs.width),
         "bad_input": Array(f'IF([is_used]=0,"",{problem})'),
         "is_ready": '[is_used]*([bad_input]&book_problem="")',
     }
@@ -121,46 +123,42 @@ def _name_first_field(line_flags: str, complaint: str, otherwise: str) -> str:
     return f"IFERROR({field}&{quote(complaint)},{otherwise})"
 
 
-def _spelling_columns(inputs: Inputs) -> Columns:
-    """Give each input the levels of its field, and their other spellings."""
-    return {
-        "name": f"TRIM({inputs.name})",
-        "field": Array(position("[name]", "field_name")),
-        "known": 'IF([field]=0,"",INDEX(field_known,[field]))',
-        "spellings": 'IF([field]=0,"",INDEX(field_spellings,[field]))',
-    }
-
-
-def _respelt_keys(name: str, inputs: Inputs) -> Array:
-    """Replace each [typed] key that is another spelling of a level by that level's key.
-
-    A spelling that the Fields sheet lists as a level of its own is left as it is.
-    """
-    known = f"TRANSPOSE({name}place_known)"
-    spellings = f"TRANSPOSE({name}place_spellings)"
-    # The level runs from the arrow that follows the spelling up to the next mark.
-    start = f'FIND([typed]&"→",{spellings})+LEN([typed])+1'
-    level = f"{MARK}&MID({spellings},{start},FIND({MARK},{spellings},{start})-({start})+1)"
-    is_blank_or_known = f'([typed]="")+ISNUMBER(FIND([typed],{known}))'
-    return Array(f"IF({is_blank_or_known},[typed],IFERROR({level},[typed]))", inputs.width)
-
-
-def _rule_costs(name: str, layout: Layout) -> Array:
-    """Give the applicant's cost for each rule, which is the sum of its conditions' costs."""
+def _line_costs(name: str) -> str:
+    """Give the applicant's cost for the condition on each line."""
     value, key = _for_each_line(name, "values"), _for_each_line(name, "keys")
-    is_ordinary_number = f"line_is_number*ISNUMBER({value})*ISERROR(FIND({key},line_unseen))"
+    is_within_ceiling = f"({value}<=line_ceiling)*({value}>=-line_ceiling)"
+    is_ordinary_number = (
+        f"line_is_number*ISNUMBER({value})*ISERROR(FIND({key},line_unseen))*{is_within_ceiling}"
+    )
     # This is 1 below the limit, 2 at it and 3 above it. That digit of the pattern is 1 for "fails".
     side = f"2+({value}>line_limit)-({value}<line_limit)"
-    line_costs = nested_if(
+    return nested_if(
         (f'{key}=""', "line_blank_cost"),
         (f"ISNUMBER(FIND({key},line_list))", "line_listed_cost"),
         (f"ISNUMBER(FIND({key},line_known))", "line_known_cost"),
         (is_ordinary_number, f"{FALSE_COST}*MID(line_pattern,{side},1)"),
+        (f"{key}={UNKNOWN_KEY}", "1"),
         otherwise="line_other_cost",
     )
-    # Shape (lines, rules), with 1 where the line is a condition of the rule.
-    membership = "--(line_slot=TRANSPOSE(rule_n))"
-    return Array(f'IF([is_ready]=0,"",MMULT(TRANSPOSE({line_costs}),{membership}))', layout.n_rules)
+
+
+def _rule_costs(name: str, layout: Layout) -> Array:
+    """Give the applicant's cost for each rule, which is the sum of its conditions' costs."""
+    costs = f"MMULT(TRANSPOSE({_line_costs(name)}),{_MEMBERSHIP})"
+    return Array(f'IF([is_ready]=0,"",{costs})', layout.n_rules)
+
+
+def _note(name: str) -> Array:
+    """Name the field that sent the applicant to the default rule.
+
+    It is that of an unknown condition, in the first rule that has one and is not false.
+    """
+    is_in_open_rule = f"MMULT({_MEMBERSHIP},TRANSPOSE(--({_IS_NOT_FALSE})))"
+    is_cause = f"({_line_costs(name)}=1)*{is_in_open_rule}"
+    first_line = f"MOD(SMALL(IF({is_cause},line_slot*{_LINE_BASE}+line_n,FALSE),1),{_LINE_BASE})"
+    complaint = quote(_(" is blank or unknown"))
+    note = f'IFERROR(INDEX(line_field_text,{first_line})&{complaint},"")'
+    return Array(f'IF([is_ready]*([chosen]=0)=0,"",{note})')
 
 
 def _first_in_tier(test: str, tier: int) -> Array:

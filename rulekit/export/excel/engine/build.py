@@ -2,6 +2,7 @@
 
 from rulekit.export.excel.engine import edits, lines, mistakes
 from rulekit.export.excel.engine.fields import add_field_table
+from rulekit.export.excel.engine.levels import add_blank_marks_table
 from rulekit.export.excel.engine.rules import rule_columns
 from rulekit.export.excel.engine.tables import Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import SYMBOLS, Words
@@ -14,6 +15,7 @@ _MOST_ITEMS = 64  # So many items of a condition's list are checked against the 
 def add_book_tables(engine: EngineSheet, book: RuleBook, words: Words, layout: Layout) -> None:
     _add_vocabulary_tables(engine, words)
     engine.add_table("items", _MOST_ITEMS, {})  # Only its row numbers are used.
+    add_blank_marks_table(engine)
     add_field_table(engine, book, layout)
     engine.add_table("line", layout.n_lines, _line_columns(book, layout))
     edits.add_original_tables(engine, book)

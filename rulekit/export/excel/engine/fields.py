@@ -1,10 +1,15 @@
 """The table `field`, which parses the Fields sheet."""
 
-from rulekit.export.excel.engine.formulas import key_of_word, marked_list, text_below
+from itertools import zip_longest
+
+from rulekit.export.excel.engine.formulas import EMPTY, key_of_word, marked, marked_list, text_below
 from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import fields_of, trim
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
+
+_CHARACTERS_PER_CELL = 30_000
+_NO_CEILING = "1E+300"
 
 
 def add_field_table(engine: EngineSheet, book: RuleBook, layout: Layout) -> None:
@@ -31,21 +36,57 @@ def add_field_table(engine: EngineSheet, book: RuleBook, layout: Layout) -> None
             'IF([name]="",0,--OR([kind]="",SUMPRODUCT(--EXACT(field_name,[name]))>1))'
         ),
     }
-    with_spellings = [column for column in fields_of(book) if column.spellings]
-    if with_spellings:
-        _add_spellings_table(engine, with_spellings)
-        row = "MATCH(1,--EXACT(spelt_name,[name]),0)"
-        columns["spellings"] = Array(f'IFERROR(INDEX(spelt_text,{row})&"","")')
+    stored = _stored_columns(fields_of(book))
+    engine.add_table("stored", len(stored["name"]) + SPARE_ROW, stored)
+
+    def of_stored(column: str, otherwise: str) -> str:
+        return f"IF([stored]=0,{otherwise},INDEX(stored_{column},[stored]))"
+
+    # A field that a person opens is screened. One that was open without a screen stays so.
+    was_screened, was_pooled = of_stored("screened", "0"), of_stored("pooled", "0")
+    columns |= {
+        "stored": Array('IF([name]="",0,IFERROR(MATCH(1,--EXACT(stored_name,[name]),0),0))'),
+        "screened": f'([kind]="category")*({was_screened}+[pooled]*(1-{was_pooled})>0)',
+        "ceiling": f"IF({of_stored('ceiling', '0')}=0,{_NO_CEILING},{of_stored('ceiling', '0')})",
+    }
+    for key in ("spellings", *(f"rare{part}" for part in range(count_rare_parts(book)))):
+        columns[key] = f'IF([kind]="category",{of_stored(key, EMPTY)}&"","")'
     engine.add_table("field", layout.n_fields, columns)
 
 
-def _add_spellings_table(engine: EngineSheet, columns: list[Column]) -> None:
-    """Add the table `spelt`, which has the other spellings of each field's levels as one text.
+def count_rare_parts(book: RuleBook) -> int:
+    """Count the cells that the longest list of rare levels fills."""
+    return max((len(_rare_parts(column)) for column in fields_of(book)), default=0)
 
-    An arrow leads from each spelling to its level, as in `␞RENT␞→rent␞␞Rent␞→rent␞`.
+
+def _stored_columns(fields: list[Column]) -> dict[str, list[object]]:
+    """Give the table `stored`, which holds what the Fields sheet does not show of each field.
+
+    In `spellings`, an arrow leads from each spelling to its level: `␞RENT␞→rent␞␞Rent␞→rent␞`.
     """
-    names, texts = [], []
-    for column in columns:
-        names.append(trim(column.name))
-        texts.append("".join(f"␞{spelling}␞→{level}␞" for spelling, level in column.spellings))
-    engine.add_table("spelt", len(columns) + SPARE_ROW, {"name": names, "text": texts})
+    columns: dict[str, list[object]] = {
+        "name": [trim(column.name) for column in fields],
+        "screened": [int(column.screened) for column in fields],
+        "pooled": [int(column.pooled) for column in fields],
+        "ceiling": [column.ceiling or 0 for column in fields],
+        "spellings": [
+            "".join(f"␞{spelling}␞→{level}␞" for spelling, level in column.spellings)
+            for column in fields
+        ],
+    }
+    for part, texts in enumerate(zip_longest(*map(_rare_parts, fields), fillvalue="")):
+        columns[f"rare{part}"] = list(texts)
+    return columns
+
+
+def _rare_parts(column: Column) -> list[str]:
+    """Cut the rare levels that the Fields sheet does not list into lists that each fit a cell."""
+    parts: list[list[str]] = []
+    room = 0
+    for level in column.rare_levels:
+        if len(level) >= room:
+            parts.append([])
+            room = _CHARACTERS_PER_CELL
+        parts[-1].append(level)
+        room -= len(level) + 1
+    return [marked(levels) for levels in parts]

@@ -15,6 +15,11 @@ def quote(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
+def marked(items: Iterable[str]) -> str:
+    """Put plain texts into one list, as `␞own␞rent␞`."""
+    return "".join(f"␞{item}" for item in items) + "␞"
+
+
 def on_sheet(sheet_name: str, address: str) -> str:
     return "'" + sheet_name.replace("'", "''") + f"'!{address}"
 
@@ -79,10 +84,10 @@ def marked_list(text: str, is_boolean: str = "FALSE") -> str:
     items = text
     for old, new in replacements:
         items = f"SUBSTITUTE({items},{old},{new})"
-    marked = f"{MARK}&{items}&{MARK}"
+    formula = f"{MARK}&{items}&{MARK}"
     # LibreOffice's arrays cannot tell TRUE from 1. So there, where TRUE() is a number, a list of
     # booleans gets the items 1 and 0 beside True and False.
     for level, digit in (("True", 1), ("False", 0)):
         alias = f'IF(AND({is_boolean},ISNUMBER(TRUE())),"{digit}␞","")'
-        marked = f'SUBSTITUTE({marked},"␞{level}␞","␞{level}␞"&{alias})'
-    return f'IF({text}="","",{marked})'
+        formula = f'SUBSTITUTE({formula},"␞{level}␞","␞{level}␞"&{alias})'
+    return f'IF({text}="","",{formula})'

@@ -54,13 +54,16 @@ def condition_columns() -> Columns:
         for test, pattern in grammar.FAILURE_PATTERNS.items()
     ]
     fails_if_unlisted = is_one_of("[test]", ("one_of", "equal", "blank"))
-    takes_new_levels = f"AND([is_number]=0,{look_up('field', 'pooled', '0')}=1)"
+    # A screen has turned away, before the conditions, every level that its field does not take.
+    flags = f"{look_up('field', 'pooled', '0')}+{look_up('field', 'screened', '0')}"
+    takes_unlisted = f"AND([is_number]=0,{flags}>0)"
     return {
         # The field's row in the table `field`, and what that row says.
         "field": Array(position("[field_text]", "field_name")),
         "is_number": f'--({look_up("field", "kind")}="number")',
         "known": look_up("field", "known"),
         "unseen": look_up("field", "unseen"),
+        "ceiling": look_up("field", "ceiling", "0"),
         # A test may be typed as a word or as a symbol.
         "test": Array(key_of_word("[test_text]", "tests", key_of_word("[test_text]", "symbols"))),
         "blank": Array(key_of_word("[blank_text]", "blanks", otherwise='"refer"')),
@@ -83,8 +86,8 @@ def condition_columns() -> Columns:
         "listed_cost": f'{FALSE_COST}*([test]="none_of")',
         # For one that the condition does not list, but the Fields sheet does.
         "known_cost": f'{FALSE_COST}*IF([is_number]=1,[test]<>"not_blank",{fails_if_unlisted})',
-        # For anything else, which is unknown unless the field takes new levels.
-        "other_cost": f"IF({takes_new_levels},[known_cost],1)",
+        # For anything else, which is unknown unless the field has "any other".
+        "other_cost": f"IF({takes_unlisted},[known_cost],1)",
     }
 
 

@@ -1,37 +1,15 @@
-"""Checks for numbers that seem to be in other units than those on which a book was learned."""
+"""A check for a file whose numbers seem to be in other units than those in training."""
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.formatting import number
 from rulekit._utils.values import as_numbers
-from rulekit.errors import RulekitError, warn
-from rulekit.io.tables.number_columns import ParsedColumn
+from rulekit.errors import warn
 from rulekit.schema import Column
 
-_MAX_FRACTION = 5  # a column whose typical values go beyond this was not learned as fractions
-_SCALE_MISMATCH = 10  # values this many times smaller than those learned are on another scale
 _MIN_VALUES = 5
 _MIN_SHARE_OUTSIDE = 0.8
-
-
-def check_percent_signs(parsed: ParsedColumn, column: Column, source: str) -> None:
-    """Refuse percent signs in a column that was learned as whole percentages.
-
-    43% is read as 0.43, which would pass every limit of a book that learned it as 43.
-    """
-    is_percent = parsed.units == "%"
-    if column.typical is None or not is_percent.any():
-        return
-    low, high = column.typical
-    learned_size = max(abs(low), abs(high))
-    sizes = np.abs(np.fmax(parsed.with_point, parsed.with_comma)[is_percent])
-    if learned_size > _MAX_FRACTION and np.nanmedian(sizes) * _SCALE_MISMATCH < learned_size:
-        raise RulekitError(
-            f"{parsed.cells.describe_first(source, is_percent)} has a percent sign, which divides "
-            f"it by 100, but the book learned this column as numbers from about {number(low)} to "
-            f"{number(high)}. Remove the signs."
-        )
 
 
 class RangeCheck:

@@ -1,0 +1,82 @@
+"""Formulas that read an applicant's levels as `Column.read` does.
+
+They work on *keys*: a value, or a list of values, with a mark before and after each. The columns
+of a calculator's table `place` say, for each input, what the Fields sheet knows of its field.
+"""
+
+from rulekit._utils.near_matches import BLANK_LEVELS, FLOAT_ENDING, NON_LEVEL_KEYS, REPLACEMENTS
+from rulekit.export.excel.engine.formulas import EMPTY, MARK, marked, nested_if, position, quote
+from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet
+from rulekit.schema import UNKNOWN_LEVEL
+
+UNKNOWN_KEY = quote(marked([UNKNOWN_LEVEL]))
+# SUBSTITUTE takes one run from each item, so these four passes take up to 15 zeros.
+_ZERO_RUNS = (8, 4, 2, 1)
+
+
+def add_blank_marks_table(engine: EngineSheet) -> None:
+    """Add the table `marks`, which has the ways of writing a blank, and the keys of non-levels."""
+    engine.add_table("marks", 1, {"list": [marked(BLANK_LEVELS)], "near": [marked(NON_LEVEL_KEYS)]})
+
+
+def near_keys_of(keys: str) -> str:
+    """This is `near_key`, for every item of a marked list at once."""
+    for character, replacement in REPLACEMENTS.items():
+        # XML would not keep a control character as it is.
+        written = f"CHAR({ord(character)})" if character < " " else quote(character)
+        keys = f"SUBSTITUTE({keys},{written},{quote(replacement)})"
+    for n_zeros in _ZERO_RUNS:
+        keys = f'SUBSTITUTE({keys},"␞{"0" * n_zeros}",{MARK})'
+    return f"LOWER({keys})"
+
+
+def place_columns(input_name: str, n_rare_parts: int) -> Columns:
+    """Give each input what its field knows. `input_name` is a formula for its heading."""
+
+    def of_field(column: str, otherwise: str = EMPTY) -> str:
+        return f"IF([field]=0,{otherwise},INDEX(field_{column},[field]))"
+
+    with_endings = f'SUBSTITUTE([near]&marks_near,{MARK},"{FLOAT_ENDING}␞")'
+    return {
+        "name": f"TRIM({input_name})",
+        "field": Array(position("[name]", "field_name")),
+        "known": of_field("known"),
+        "spellings": of_field("spellings"),
+        "screened": of_field("screened", "0"),
+        "pooled": of_field("pooled", "0"),
+        "near": f'IF([screened]=1,{near_keys_of("[known]")},"")',
+        # An open field refuses a new level whose near key is in this list.
+        "refused": f'IF([screened]*[pooled]=1,[near]&marks_near&{with_endings},"")',
+        **{f"rare{part}": of_field(f"rare{part}") for part in range(n_rare_parts)},
+    }
+
+
+def key_columns(place: str, width: int, n_rare_parts: int) -> Columns:
+    """Turn an applicant's [typed] keys into the [keys] that the conditions test."""
+
+    def of_input(column: str) -> str:
+        return f"TRANSPOSE({place}_{column})"
+
+    def is_in(key: str, column: str) -> str:
+        return f"ISNUMBER(FIND({key},{of_input(column)}))"
+
+    # The level runs from the arrow that follows the spelling up to the next mark.
+    spellings = of_input("spellings")
+    start = f'FIND([typed]&"→",{spellings})+LEN([typed])+1'
+    level = f"{MARK}&MID({spellings},{start},FIND({MARK},{spellings},{start})-({start})+1)"
+    lists = ["known", *(f"rare{part}" for part in range(n_rare_parts))]
+    is_kept = "+".join(['([typed]="")', *(is_in("[typed]", column) for column in lists)])
+    is_blank_mark = f"ISNUMBER(FIND([typed],marks_list))*(1-{is_in('[near]', 'near')})"
+    is_other = f"{of_input('pooled')}*(1-{is_in('[near]', 'refused')})"
+    keys = nested_if(
+        (is_kept, "[typed]"),
+        (is_in('[typed]&"→"', "spellings"), level),
+        (f"{of_input('screened')}=0", "[typed]"),
+        (is_blank_mark, EMPTY),
+        (is_other, "[typed]"),
+        otherwise=UNKNOWN_KEY,
+    )
+    return {
+        "near": Array(f'IF([is_used]=0,"",{near_keys_of("[typed]")})', width),
+        "keys": Array(f'IF([is_used]=0,"",{keys})', width),
+    }

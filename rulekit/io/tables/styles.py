@@ -1,0 +1,64 @@
+"""What a file shows of a column that a DataFrame cannot hold, for `learn` to keep in the book."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from rulekit.io.tables.grid import DistinctCells, Grid
+from rulekit.io.tables.number_columns import ParsedColumn
+
+
+@dataclass
+class ColumnStyle:
+    """How one column was written.
+
+    Attributes:
+        symbol: The percent sign or currency of its numbers.
+        decimal: Its decimal mark, unless that is the point of a plain CSV file.
+        greatest: The greatest size of its numbers, which shows if they were rescaled since.
+        spellings: Each spelling that was read as another, with the level that it became.
+        label: The words that a statistics package stores for it.
+        value_labels: The words that it stores for its values.
+    """
+
+    symbol: str = ""
+    decimal: Literal[".", ","] | None = None
+    greatest: float = np.inf
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    label: str = ""
+    value_labels: Mapping[str, str] = field(default_factory=dict)
+
+
+Styles = Mapping[str, ColumnStyle]
+
+
+def stored_number_style(column: pd.Series, grid: Grid) -> ColumnStyle:
+    """Describe a column that the file's reader has already converted to numbers."""
+    may_have_had_marks = grid.delimiter is not None and column.dtype != np.int64
+    return ColumnStyle(decimal=_kept_mark(grid.decimal, grid) if may_have_had_marks else None)
+
+
+def text_number_style(parsed: ParsedColumn, mark: str, grid: Grid) -> ColumnStyle:
+    """Describe a column of text that was read as numbers under the decimal `mark`."""
+    shows_mark = parsed.count_marks().total() > 0
+    values = parsed.with_comma if mark == "," else parsed.with_point
+    return ColumnStyle(
+        symbol=next(iter(parsed.units[parsed.units != ""]), ""),
+        decimal=_kept_mark(mark, grid) if shows_mark else None,
+        greatest=float(np.fmax.reduce(np.abs(values), initial=0)),
+    )
+
+
+def _kept_mark(mark: str | None, grid: Grid) -> Literal[".", ","] | None:
+    if mark == ",":
+        return ","
+    return "." if mark == "." and grid.delimiter != "," else None
+
+
+def text_style(cells: DistinctCells, levels: pd.Series) -> ColumnStyle:
+    """Describe a column of text, given the level as which each distinct cell was read."""
+    is_changed = (cells.raw != levels) & (levels != "")
+    return ColumnStyle(spellings=dict(zip(cells.raw[is_changed], levels[is_changed], strict=True)))

@@ -1,0 +1,61 @@
+// Reads a typed number as `rulekit score` reads the cell of a CSV file. The grammar is that of
+// io/tables/number_formats.py, and the choices are those of io/tables/book_numbers.py.
+function numberReader({ patterns, lookalikes, signs, symbolOfCode, blanks }) {
+  function compile(name, flags) {
+    const source = patterns[name].replaceAll("(?P<", "(?<").replace(/\(\?P=(\w+)\)/g, "\\k<$1>");
+    return new RegExp(`^(?:${source})$`, flags);
+  }
+  const [NUMBER, CURRENCY_DASH] = [compile("number"), compile("currencyDash")];
+  const [WITH_POINT, WITH_COMMA] = [compile("withPoint"), compile("withComma")];
+  const INFINITY = compile("infinity", "i");
+
+  // Gives the text's value under each decimal mark, which may be NaN, and its unit.
+  function parse(text) {
+    const plain = [...text].map((each) => lookalikes[each] ?? each).join("");
+    const parts = NUMBER.exec(plain.replace(/ +/g, " "))?.groups;
+    if (!parts) {
+      let value = CURRENCY_DASH.test(text) ? 0 : NaN;
+      if (INFINITY.test(text)) value = text.startsWith("-") ? -Infinity : Infinity;
+      return { withPoint: value, withComma: value, unit: "" };
+    }
+    const sign = signs[parts.outer_left + parts.inner_left + parts.inner_right + parts.outer_right];
+    const unit = parts.prefix ?? parts.suffix ?? "";
+    const exponent = Number(parts.exponent ?? 0) - (unit === "%" ? 2 : 0);
+    const valueBy = (pattern) => {
+      const digits = pattern.exec(parts.digits)?.groups;
+      if (!digits || sign === undefined || (parts.prefix && parts.suffix)) return NaN;
+      return Number(`${sign}${digits.whole.replace(/\D/g, "")}.${digits.fraction || 0}e${exponent}`);
+    };
+    const withPoint = valueBy(WITH_POINT);
+    const hasThousands = ["$", "£"].includes(parts.prefix) && text.includes(",");
+    const withComma = hasThousands && !Number.isNaN(withPoint) ? NaN : valueBy(WITH_COMMA);
+    return { withPoint, withComma, unit };
+  }
+
+  function choose({ withPoint, withComma }, input) {
+    if (Number.isNaN(withPoint)) return withComma;
+    if (Number.isNaN(withComma) || !input.hasDecimalComma) return withPoint;
+    return Math.abs(withComma) <= Math.max(Math.abs(withPoint), input.mostThousands)
+      ? withComma
+      : withPoint;
+  }
+
+  const currencyOf = (unit) => symbolOfCode[unit] ?? unit;
+
+  // Gives a `number`, or else the `text` that a note quotes, which is empty for a blank.
+  return (typed, input) => {
+    const text = typed.trim();
+    if (!text || blanks.includes(text)) return { text: "" };
+    const parsed = parse(text);
+    const number = choose(parsed, input);
+    if (Number.isNaN(number)) return { text };
+    if (parsed.unit && input.symbol && currencyOf(parsed.unit) !== currencyOf(input.symbol)) {
+      return { text: `${text} (the book has ${input.symbol})` };
+    }
+    const [low, high] = input.refusedPercentages ?? [];
+    if (parsed.unit === "%" && low <= number && number <= high) {
+      return { text: `${text} (the book has no percent sign)` };
+    }
+    return { number };
+  };
+}
