@@ -75,3 +75,12 @@ def test_a_file_that_never_was_a_book_is_not_called_damaged(run, tmp_path, conte
     (tmp_path / "policy.txt").write_bytes(content)
     done = run("check", tmp_path / "policy.txt")
     assert done.status == 2 and "not a rulekit book" in done.err and "damaged" not in done.err
+
+
+def test_counting_the_same_rows_again_keeps_the_figures_of_the_guide(table):
+    book = rulekit.evaluate(learn(table, guide="boosted"), train=table).book
+    rulekit.save(book, "book.json")
+    before = book.samples["train"]
+    assert before.fidelity and before.boosted_gini
+    assert rulekit.recount(rulekit.load("book.json"), table).samples["train"] == before
+    assert not rulekit.recount(rulekit.load("book.json"), table[:300]).samples["recount"].fidelity

@@ -11,7 +11,7 @@ from rulekit._utils.values import Floats, Indices, named_columns
 from rulekit.analysis.evaluation.evaluate import evaluate, read_outcomes
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout, hold_out
-from rulekit.counts import RECOUNT, TEST, TRAIN, count_groups
+from rulekit.counts import RECOUNT, TEST, TRAIN, Sample, count_groups
 from rulekit.learning.effects import effects_along_path, effects_given_others
 from rulekit.learning.risk_estimates import path_risk
 from rulekit.model.book import is_current
@@ -65,6 +65,10 @@ def recounted(
     evaluation = evaluate(in_words_of(updated, book.lang), samples=tables, by=by)
 
     updated = evaluation.book
+    if original:
+        for key in (TRAIN, TEST) if original.test is not None and test is None else (TRAIN,):
+            sample = _with_guide_figures(updated.samples[key], book.samples.get(key))
+            updated = replace(updated, samples={**updated.samples, key: sample})
     if original and original.recipe and test is None:
         holdout = replace(updated.samples[TEST], origin=original.recipe.origin)
         updated = replace(updated, samples={**updated.samples, TEST: holdout})
@@ -73,6 +77,20 @@ def recounted(
         profiles = profile_columns(book.schema, book.used_columns, known.columns, known.weights)
         updated = replace(updated, profiles=profiles)
     return replace(evaluation, book=updated)
+
+
+def _with_guide_figures(sample: Sample, earlier: Sample | None) -> Sample:
+    """Keep what a model once gave for the same rows, since a saved book no longer has the model.
+
+    An edit that outdates the fidelity has removed it from `earlier` already.
+    """
+    if earlier is None or earlier.total != sample.total:
+        return sample
+    return replace(
+        sample,
+        fidelity=sample.fidelity or earlier.fidelity,
+        boosted_gini=earlier.boosted_gini if sample.boosted_gini is None else sample.boosted_gini,
+    )
 
 
 def _estimate_missing_risks(book: RuleBook, sample: str, table: pd.DataFrame) -> tuple[Rule, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from rulekit._utils.marks import has_mark
 from rulekit.analysis.evaluation.result import Evaluation, as_evaluation
 from rulekit.analysis.explanation.explain import Explanation, explain
 from rulekit.analysis.monitoring.monitor import Monitoring, monitor, require_counts
@@ -45,7 +46,9 @@ def open_book_to_rewrite(path: Path, lang: str | None, *, lacks_template: bool) 
             f"{path} was built with the templates in {built_with['template']}. Pass --template to "
             "use them again."
         )
-    return replace(book, title=book.title or str(built_with.get("title", "")))
+    if "title" in built_with and path.suffix == ".json" and not has_mark(path.read_bytes()):
+        return replace(book, title=book.title or str(built_with["title"]))
+    return book
 
 
 def recount_files(
