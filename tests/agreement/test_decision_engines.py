@@ -122,12 +122,9 @@ def test_pmml_reads_a_number_or_a_code_that_is_spelt_out(engine):
 
 
 @on("drools")
-@pytest.mark.parametrize("name", [name for name in BOOKS if name not in (2, 10, 100)])
+@pytest.mark.parametrize("name", BOOKS)
 def test_drools_finds_no_fault_in_the_file(engine, name):
-    """It does advise on style, as it does on every table whose hit policy is FIRST.
-
-    That analysis takes it a minute or more for the three largest tables, which are left out.
-    """
+    """It does advise on style, as it does on every table whose hit policy is FIRST."""
     for message in engine.validate(book_for(name)):
         assert message["severity"] != "ERROR", message
         assert message["messageType"].startswith("DECISION_TABLE_"), message
