@@ -7,6 +7,7 @@ function numberReader({ patterns, lookalikes, signs, symbolOfCode, blanks }) {
   }
   const [NUMBER, CURRENCY_DASH] = [compile("number"), compile("currencyDash")];
   const [WITH_POINT, WITH_COMMA] = [compile("withPoint"), compile("withComma")];
+  const PLAIN = /^-?[0-9]+\.[0-9]+$/;
   const INFINITY = compile("infinity", "i");
 
   // Gives the text's value under each decimal mark, which may be NaN, and its unit.
@@ -32,12 +33,16 @@ function numberReader({ patterns, lookalikes, signs, symbolOfCode, blanks }) {
     return { withPoint, withComma, unit };
   }
 
-  function choose({ withPoint, withComma }, input) {
+  function choose(text, { withPoint, withComma }, input) {
     if (Number.isNaN(withPoint)) return withComma;
-    if (Number.isNaN(withComma) || !input.hasDecimalComma) return withPoint;
-    return Math.abs(withComma) <= Math.max(Math.abs(withPoint), input.mostThousands)
-      ? withComma
-      : withPoint;
+    if (Number.isNaN(withComma) || withPoint === withComma) return withPoint;
+    // The text is one such as 1,234 or 1.234.
+    if (PLAIN.test(text) && !input.groupsWithPoints) return withPoint;
+    const hasPoint = Math.abs(withPoint) < Math.abs(withComma);
+    const [decimals, thousands] = hasPoint ? [withPoint, withComma] : [withComma, withPoint];
+    if (input.decimal === (hasPoint ? "." : ",")) return decimals;
+    const mayBeThousands = Math.abs(thousands) <= input.mostThousands;
+    return mayBeThousands && (input.decimal || input.places < 3) ? thousands : withPoint;
   }
 
   const currencyOf = (unit) => symbolOfCode[unit] ?? unit;
@@ -47,7 +52,7 @@ function numberReader({ patterns, lookalikes, signs, symbolOfCode, blanks }) {
     const text = typed.trim();
     if (!text || blanks.includes(text)) return { text: "" };
     const parsed = parse(text);
-    const number = choose(parsed, input);
+    const number = choose(text, parsed, input);
     if (Number.isNaN(number)) return { text };
     if (parsed.unit && input.symbol && currencyOf(parsed.unit) !== currencyOf(input.symbol)) {
       return { text: `${text} (the book has ${input.symbol})` };

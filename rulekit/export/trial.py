@@ -12,7 +12,7 @@ from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit.conditions import Interval
 from rulekit.export.outline import outline_rows
 from rulekit.io.tables import used_columns_of
-from rulekit.io.tables.book_numbers import most_thousands, refused_percentages
+from rulekit.io.tables.book_numbers import groups_with_points, most_thousands, refused_percentages
 from rulekit.io.tables.number_formats import number_grammar
 from rulekit.io.workbook.grammar import fields_of
 from rulekit.model.predicates import LevelTest, Test, Tests
@@ -67,7 +67,9 @@ def _number_input(column: Column, read_as: Column) -> Json:
         "ceiling": column.ceiling,
         "usual": column.format and [_finite(end) for end in column.format.usual_range],
         "symbol": written.symbol if written else "",
-        "hasDecimalComma": bool(written and written.decimal == ","),
+        "decimal": written and written.decimal,
+        "places": written and written.places,
+        "groupsWithPoints": groups_with_points(written),
         "mostThousands": _finite(most_thousands(written)) if written else 0,
         "refusedPercentages": refused_percentages(read_as),
     }

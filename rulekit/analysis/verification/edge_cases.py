@@ -127,16 +127,8 @@ def _edge_levels(column: Column, named_levels: list[str]) -> list[str]:
     if column.screened:
         # These try the screen: rare levels, marks for a blank, and each way of nearly matching.
         levels += [*column.rare_levels[:2], *column.rare_levels[-2:]]
-        near_misses += [
-            "NULL",
-            "n/a",
-            " ",
-            "N/A ",
-            "#REF!",
-            "0" + first,
-            first + ".0",
-            f"\u00a0{first}\t",
-        ]
+        near_misses += ["NULL", "n/a", " ", "N/A ", "#REF!"]
+        near_misses += ["0" + first, first + ".0", f"\u00a0{first}\t"]
         near_misses += [level.upper().lstrip("0") or level for level in levels]
     return list(dict.fromkeys([*levels, *other_spellings, *near_misses, "never seen"]))
 

@@ -165,6 +165,11 @@ def refused_percentages(column: Column) -> tuple[float, float] | None:
     return (low / 100, too_small) if high > 1 and too_small > 0 else None
 
 
+def groups_with_points(written: NumberFormat | None) -> bool:
+    """Tell whether three digits after a point can only be thousands."""
+    return written is not None and written.decimal == "," and written.places < _GROUP_DIGITS
+
+
 def most_thousands(written: NumberFormat) -> float:
     """Give the size up to which a cell such as 1,234 may be read as thousands."""
     return _SCALE_MISMATCH * written.size

@@ -10,7 +10,7 @@ import pandas as pd
 from rulekit._utils.near_matches import FAILED_FORMULAS
 from rulekit._utils.values import as_numbers, fold, has_number_dtype, spell
 from rulekit.errors import RulekitError
-from rulekit.io.tables.book_numbers import NumberReader
+from rulekit.io.tables.book_numbers import NumberReader, groups_with_points
 from rulekit.io.tables.dates import detect_date_order, read_dates
 from rulekit.io.tables.formats import read_grid, read_grid_parts
 from rulekit.io.tables.grid import DistinctCells, Grid
@@ -214,7 +214,9 @@ class _SchemaConverter:
     def _convert_numbers(self, series: pd.Series, column: Column, grid: Grid) -> pd.Series:
         if has_number_dtype(series):
             return pd.Series(as_numbers(series).values)
-        parsed = ParsedColumn.from_cells(DistinctCells.from_column(series), grid.delimiter)
+        # In a file with commas between its cells 8.500 is 8.5, unless the book says otherwise.
+        delimiter = None if groups_with_points(column.format) else grid.delimiter
+        parsed = ParsedColumn.from_cells(DistinctCells.from_column(series), delimiter)
         reader = self._number_readers[column.name]
         if not self._wanted.strict or column.name in self._wanted.optional:
             return reader.read_keeping_text(parsed, grid)

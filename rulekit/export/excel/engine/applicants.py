@@ -155,7 +155,9 @@ def _note(name: str) -> Array:
     """
     is_in_open_rule = f"MMULT({_MEMBERSHIP},TRANSPOSE(--({_IS_NOT_FALSE})))"
     is_cause = f"({_line_costs(name)}=1)*{is_in_open_rule}"
-    first_line = f"MOD(SMALL(IF({is_cause},line_slot*{_LINE_BASE}+line_n,FALSE),1),{_LINE_BASE})"
+    # With no cause this points past the last line, where INDEX fails.
+    ranked = f"IF({is_cause},line_slot*{_LINE_BASE}+line_n,{_LINE_BASE**2 - 1})"
+    first_line = f"MOD(MIN({ranked}),{_LINE_BASE})"
     complaint = quote(_(" is blank or unknown"))
     note = f'IFERROR(INDEX(line_field_text,{first_line})&{complaint},"")'
     return Array(f'IF([is_ready]*([chosen]=0)=0,"",{note})')
