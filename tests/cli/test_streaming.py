@@ -113,8 +113,8 @@ def test_parquet_keeps_its_own_types(in_parts):
     assert pyarrow.parquet.read_table("a.parquet").select(["x", "closed"]) == own
 
 
-def test_a_later_part_is_read_by_the_habits_of_an_earlier(run, in_parts, tmp_path):
-    rows = ["1"] * 300 + ["1,5"] * 9000 + ["1,234"] * 5000 + ["$2"] * 9000 + ["€2"] * 5000
+def test_every_part_is_read_alike(run, in_parts, tmp_path):
+    rows = ["1"] * 300 + ["1,5"] * 9000 + ["1.5"] * 5000 + ["$2"] * 9000 + ["two"] * 5000
     (tmp_path / "new.csv").write_text("id;x\n" + "".join(f"a;{each}\n" for each in rows))
     whole, parts = (each("score", "x.json", "new.csv") for each in (run, in_parts))
     assert "approve 23,300, refer 5,000" in whole.err and lines(parts) == lines(whole)
@@ -122,7 +122,7 @@ def test_a_later_part_is_read_by_the_habits_of_an_earlier(run, in_parts, tmp_pat
 
 @pytest.mark.parametrize(
     "early, late, words",
-    [("1.5", "1,5", "decimal mark"), ("$2", "€2", "unit changes"), ("1", "1;7", "3 cells")],
+    [("1.5", "1,234", "--decimal"), ("$2", "€2", "another unit"), ("1", "1;7", "3 cells")],
 )
 def test_a_late_fault_is_an_error_and_leaves_nothing(in_parts, tmp_path, early, late, words):
     rows = [early] * 5000 + [late] * 15_000
