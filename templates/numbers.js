@@ -50,7 +50,7 @@ function numberReader({ patterns, lookalikes, signs, symbolOfCode, blanks }) {
   // Gives a `number`, or else the `text` that a note quotes, which is empty for a blank.
   return (typed, input) => {
     const text = typed.trim();
-    if (!text || blanks.includes(text)) return { text: "" };
+    if (!text || blanks.split("_").includes(text)) return { text: "" };
     const parsed = parse(text);
     const number = choose(text, parsed, input);
     if (Number.isNaN(number)) return { text };

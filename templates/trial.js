@@ -113,7 +113,7 @@
     const blamed = plan.noteOrder.filter((at) => causes?.includes(at));
     const faults = blamed.map((at) => write(at, causeOf(inputs[at], cells[at])));
     if (causes && !faults.length) faults.push(notes.gap);
-    return [...remarks, ...faults].filter(Boolean).join(" ");
+    return [...faults, ...remarks].filter(Boolean).join(" ");
   }
 
   function decide(cells) {

@@ -40,6 +40,7 @@ def export(
     from rulekit.cli.jobs.outputs import export_book
     from rulekit.cli.jobs.review import open_book_to_rewrite
     from rulekit.io.output.guard import Guard
+    from rulekit.io.output.hand_work import refuse_to_lose_hand_work
 
     paths = [path for path in (out, test_cases) if path]
     if not paths:
@@ -54,5 +55,7 @@ def export(
     )
     is_report = out is not None and out.suffix.lower() in (".html", ".htm")
     rule_book = open_book_to_rewrite(book, lang, lacks_template=is_report and not template)
+    if out and not force:
+        refuse_to_lose_hand_work([out], book=rule_book, source=book)
     export_book(rule_book, out, test_cases, format_options, force=force)
     show_status(f"Wrote {', '.join(map(str, paths))}")

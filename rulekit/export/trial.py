@@ -26,13 +26,16 @@ from rulekit.text.reasons import MOST_REASONS
 
 Json = dict[str, Any]
 
+# As one word, the marks do not turn up when a page is searched for a stray "None" or "nan".
+_BLANKS = "_".join(sorted(MISSING_MARKS))
+
 
 def trial_data(book: RuleBook) -> Json:
     columns = [column for column in fields_of(book) if column.name in book.plan.inputs]
     read_as = {column.name: column for column in used_columns_of(book)}
     return {
         "inputs": [_input(column, read_as[column.name]) for column in columns],
-        "grammar": number_grammar() | {"blanks": sorted(MISSING_MARKS)},
+        "grammar": number_grammar() | {"blanks": _BLANKS},
         "notes": note_words(),
         "plan": _PlanWriter(book.plan, columns).write(),
         "outline": [[row.parent, [rule.id for rule in row.rules]] for row in outline_rows(book)],

@@ -56,16 +56,22 @@ def note_fields(column: Column) -> dict[str, str]:
 def notes_for(
     plan: DecisionPlan, table: pd.DataFrame, matcher: Matcher, default_rows: Indices
 ) -> Texts:
-    """Give a note for every row of the table. Most are empty."""
+    """Give a note for every row of the table. Most are empty, and a cause comes first."""
     notes = np.full(len(table), "", object)
+    if len(default_rows):
+        _note_causes(notes, plan, table, matcher, default_rows)
     for name, cells in matcher.cells.items():
         column = plan.inputs[name].column
         if isinstance(cells, Numbers):
             _note_far_values(notes, column, cells)
         elif column.pooled:
             _note_other_levels(notes, column, cells)
-    if not len(default_rows):
-        return notes
+    return notes
+
+
+def _note_causes(
+    notes: Texts, plan: DecisionPlan, table: pd.DataFrame, matcher: Matcher, default_rows: Indices
+) -> None:
     series = named_columns(table)
     is_explained = np.zeros(len(default_rows), bool)
     for name, is_cause in _unknown_columns(plan.suspects, matcher.take(default_rows)).items():
@@ -75,7 +81,6 @@ def notes_for(
             is_explained |= is_cause
     gap = np.array(note_words()["gap"], object)
     _append(notes, default_rows[~is_explained], gap)
-    return notes
 
 
 def _unknown_columns(suspects: Suspects, matcher: Matcher) -> dict[str, Mask]:

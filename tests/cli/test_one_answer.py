@@ -211,3 +211,26 @@ def test_a_statistics_files_labels_become_the_books(run, tmp_path):
     pyreadstat.write_dta(loans, tmp_path / "loans.dta", column_labels={"home": "Tenure"}, **labels)
     run("build", tmp_path / "loans.dta", "--target", "y", "--bad", "bad", "--out", tmp_path)
     assert "Tenure is Tenant" in str(rulekit.load(tmp_path / "book.json"))
+    new = write(tmp_path / "new.csv", {"id": [1, 2, 3], "home": ["Tenant", "owner", "2"]})
+    book = rulekit.load(tmp_path / "book.json")
+    decisions = book.apply(rulekit.read_table(new, book=book))["decision"]
+    assert decisions.tolist() == ["decline", "approve", "decline"]
+
+
+def test_a_column_that_has_lost_its_percent_signs_is_refused(tmp_path):
+    book = book_learned_as("percent", tmp_path)
+    with pytest.raises(RulekitError, match="small values would be misread"):
+        answers(book, tmp_path, ["10", "25", "70", "85", "0.9"])
+
+
+def test_fractions_in_a_column_of_whole_percentages_get_a_warning(tmp_path):
+    book = learn(pd.DataFrame({"x": range(100), "y": ["good"] * 60 + ["bad"] * 40}), keep="x")
+    with pytest.warns(rulekit.RulekitWarning, match='most of "x" is under 1'):
+        answers(book, tmp_path, ["0.1", "0.25", "0.7", "0.85", "0.93"])
+
+
+def test_euros_in_a_windows_file_are_not_taken_for_hebrew(tmp_path):
+    rows = [f"{n};2018-03-01;D3;{n}.000 €;1,4 %;36 months;credit_card" for n in range(10, 400)]
+    text = "\n".join(["id;issued;grade;income;used;term;purpose", *rows])
+    (tmp_path / "loans.csv").write_text(text, "cp1252")
+    assert rulekit.read_table(tmp_path / "loans.csv")["income"][0] == 10_000

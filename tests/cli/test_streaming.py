@@ -122,7 +122,7 @@ def test_every_part_is_read_alike(run, in_parts, tmp_path):
 
 @pytest.mark.parametrize(
     "early, late, words",
-    [("1.5", "1,234", "--decimal"), ("$2", "€2", "another unit"), ("1", "1;7", "3 cells")],
+    [("1,5", "1,234", "--decimal"), ("$2", "€2", "another unit"), ("1", "1;7", "3 cells")],
 )
 def test_a_late_fault_is_an_error_and_leaves_nothing(in_parts, tmp_path, early, late, words):
     rows = [early] * 5000 + [late] * 15_000

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 
 import openpyxl
 import pytest
@@ -84,3 +85,12 @@ def test_counting_the_same_rows_again_keeps_the_figures_of_the_guide(table):
     assert before.fidelity and before.boosted_gini
     assert rulekit.recount(rulekit.load("book.json"), table).samples["train"] == before
     assert not rulekit.recount(rulekit.load("book.json"), table[:300]).samples["recount"].fidelity
+
+
+def test_export_spares_another_book_that_was_signed(run, book, tmp_path):
+    signed = replace(book, signoff={"approved_by": "Credit committee"})
+    rulekit.save(signed, tmp_path / "signed.json")
+    rulekit.save(book, tmp_path / "other.json")
+    refused = run("export", tmp_path / "other.json", "--out", tmp_path / "signed.json")
+    assert refused.status == 2 and "edited or signed" in refused.err
+    assert rulekit.load(tmp_path / "signed.json") == signed

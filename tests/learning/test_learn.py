@@ -47,7 +47,8 @@ def test_what_cannot_predict_is_left_out_and_said():
         "country": "constant",
     }
     assert all(f'"{name}"' in said for name in [*book.provenance.left_out, "town"])
-    assert "DEFAULT" not in set(book.apply(table.dropna().assign(town="new"))["rule"])
+    rare_town = book.schema["town"].rare_levels[0]
+    assert "DEFAULT" not in set(book.apply(table.dropna().assign(town=rare_town))["rule"])
 
 
 def test_a_leak_and_rows_without_an_outcome_are_told():

@@ -18,7 +18,7 @@ def meets(condition, column, value):
     if pd.isna(value):
         return condition.blank is True
     if not isinstance(condition, Interval):
-        known = column.pooled or str(value) in column.levels
+        known = column.pooled or str(value) in column.known_levels
         return known and (str(value) in condition.levels) != condition.complement
     if value in column.special:
         return value in condition.codes

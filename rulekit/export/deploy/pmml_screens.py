@@ -29,7 +29,7 @@ def _derived_field(plan_input: Input) -> Element:
     column, is_text = plan_input.column, plan_input.type == "text"
     level = _text_level(column) if is_text else _code_level(plan_input)
     if is_text and column.blank_marks:
-        is_mark = _is_among(field_ref(column.name), column.blank_marks)
+        is_mark = _is_among(_between_bars(column.name), column.blank_marks)
         level = apply("if", apply("not", is_mark), level)  # with no "else", it is missing
     return element(
         "DerivedField",
@@ -52,21 +52,25 @@ def _code_level(plan_input: Input) -> Element:
 def _text_level(column: Column) -> Element:
     otherwise = text(UNKNOWN_LEVEL)
     if column.pooled:
-        is_near = _is_among(_near_key(field_ref(column.name)), column.near_keys)
+        is_near = _is_among(_near_key(_between_bars(column.name)), column.near_keys)
         otherwise = apply("if", is_near, text(UNKNOWN_LEVEL), field_ref(column.name))
     known = column.spellings_of(column.known_levels)
     if not known:
         return otherwise
-    is_known = _is_among(field_ref(column.name), known)
+    is_known = _is_among(_between_bars(column.name), known)
     return apply("if", is_known, field_ref(column.name), otherwise)
 
 
 def _near_key(level: Element) -> Element:
+    """pypmml takes an empty constant for a missing one, so an empty group stands in for it."""
     for old, new in REPLACEMENTS.items():
-        level = apply("replace", level, text(f"\\u{ord(old):04x}"), text(new))
-    return apply("replace", apply("lowercase", level), text("^0+"), text(""))
+        level = apply("replace", level, text(f"\\u{ord(old):04x}()"), text(new or "$1"))
+    return apply("replace", apply("lowercase", level), text(f"^[{_BAR}]0+"), text(_BAR))
 
 
-def _is_among(value: Element, texts: Iterable[str]) -> Element:
-    between_bars = apply("concat", text(_BAR), value, text(_BAR))
+def _between_bars(name: str) -> Element:
+    return apply("concat", text(_BAR), field_ref(name), text(_BAR))
+
+
+def _is_among(between_bars: Element, texts: Iterable[str]) -> Element:
     return apply("isIn", between_bars, *(text(_BAR + each + _BAR) for each in texts))

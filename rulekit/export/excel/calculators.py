@@ -36,7 +36,7 @@ BATCH_ROWS = 1_000
 _PRINTED_BATCH_ROWS = 40
 _MOST_BATCH_COLUMNS = 200
 _NARROW_WIDTH, _MOST_INPUT_WIDTH = 11, 30
-_TEXT_WIDTHS = {"note": 26, "reason": 60}
+_TEXT_WIDTHS = {"note": 26, "reason": 70}
 
 
 class _Output(NamedTuple):

@@ -182,22 +182,28 @@ def _detect_encoding(sample: bytes, file: InputFile) -> str:
     """Return chardet's best guess, with a warning if it is in doubt."""
     import chardet
 
-    guess = chardet.detect(sample, max_bytes=max(len(sample), 1))
+    n_bytes = max(len(sample), 1)
+    guess = chardet.detect(sample, max_bytes=n_bytes)
     encoding = guess["encoding"]
     if encoding is None:
         raise _not_a_table_error(file)
-    if guess["confidence"] < _LOW_CONFIDENCE:
-        _warn_of_doubtful_encoding(sample.decode(encoding, "ignore"), encoding, file)
-    return encoding
+    if guess["confidence"] >= _LOW_CONFIDENCE:
+        return encoding
+    # With so little to go on, an encoding that is still in use is likelier than one from DOS.
+    era = chardet.EncodingEra.MODERN_WEB
+    usual = chardet.detect(sample, encoding_era=era, max_bytes=n_bytes)["encoding"] or encoding
+    rival = "cp1252" if usual == encoding else encoding
+    _warn_of_doubtful_encoding(sample.decode(usual, "ignore"), usual, rival, file)
+    return usual
 
 
-def _warn_of_doubtful_encoding(text: str, encoding: str, file: InputFile) -> None:
-    """Warn with a word that would read differently in cp1252, the usual encoding, if any would."""
+def _warn_of_doubtful_encoding(text: str, encoding: str, rival: str, file: InputFile) -> None:
+    """Warn with a word that would read differently in the `rival` encoding, if any would."""
     for word in dict.fromkeys(_NON_ASCII_WORD.findall(text)):
-        if word.encode(encoding) != word.encode("cp1252", "replace"):
+        if word.encode(encoding) != word.encode(rival, "replace"):
             warn(
                 f'{file}: the encoding seems to be {encoding}, which gives "{truncate(word)}". '
-                "If that is misspelt, pass --encoding (often cp1252)."
+                f"If that is misspelt, pass --encoding (perhaps {rival})."
             )
             return
 

@@ -1,5 +1,6 @@
 """Reading a table for a rule book, whose schema says what kind each column is."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -185,7 +186,7 @@ class _SchemaConverter:
 
     def _convert_levels(self, series: pd.Series, column: Column) -> pd.Series:
         cells = DistinctCells.from_column(series)
-        levels = match_levels(cells, column.known_levels)
+        levels = _unlabelled(match_levels(cells, column.known_levels), column)
         if column.pooled:
             # A failed lookup must not pass as "any other" level. Without a screen it is a blank.
             is_error = cells.fullmatch(_SPREADSHEET_ERROR) & ~levels.isin(column.known_levels)
@@ -241,6 +242,20 @@ class _SchemaConverter:
             dates = read_dates(cells, order, grid.source, declared=True)
         self._date_orders[name] = order
         return pd.Series(dates)
+
+
+def _unlabelled(levels: pd.Series, column: Column) -> pd.Series:
+    """Read the words that the book shows for a level as that level, if they can mean no other."""
+    n_uses = Counter(fold(words) for _level, words in column.value_labels)
+    level_keys = set(map(fold, column.known_levels))
+    level_of = {
+        fold(words): level
+        for level, words in column.value_labels
+        if n_uses[fold(words)] == 1 and fold(words) not in level_keys
+    }
+    if not level_of:
+        return levels
+    return pd.Series([level_of.get(fold(each), each) for each in levels], dtype=levels.dtype)
 
 
 def choose_position(grid: Grid, name: str, positions: list[int]) -> int:

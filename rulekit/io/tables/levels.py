@@ -35,7 +35,7 @@ class RespellingLog:
             example = (truncate(written), truncate(read_as))
             if fold(written) == fold(read_as):
                 self._example_by_column.setdefault(name, example)
-            elif read_as.isdigit() and len(read_as) > len(_matching_key(written)):
+            elif read_as.isdigit() and _has_lost_zeros(written, read_as):
                 self._lost_zeros.setdefault(name, example)
 
     def report(self, source: str) -> None:
@@ -105,6 +105,11 @@ def match_levels(cells: DistinctCells, levels: Sequence[str]) -> pd.Series:
         else:
             matched.append(level_by_key.get(_matching_key(stripped), stripped))
     return pd.Series(matched, dtype=cells.stripped.dtype)
+
+
+def _has_lost_zeros(written: str, code: str) -> bool:
+    digits = _matching_key(written)
+    return digits != code and digits.zfill(len(code)) == code
 
 
 def _levels_without_zeros(levels: Sequence[str]) -> dict[str, str]:
