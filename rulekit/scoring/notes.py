@@ -57,7 +57,8 @@ def notes_for(
     plan: DecisionPlan, table: pd.DataFrame, matcher: Matcher, default_rows: Indices
 ) -> Texts:
     """Give a note for every row of the table. Most are empty, and a cause comes first."""
-    notes = np.full(len(table), "", object)
+    notes = np.empty(len(table), object)
+    notes.fill("")  # this is several times quicker than np.full
     if len(default_rows):
         _note_causes(notes, plan, table, matcher, default_rows)
     for name, cells in matcher.cells.items():
