@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.analysis.explanation.explain import Explanation, explain
     from rulekit.analysis.monitoring.monitor import Monitoring, monitor
+    from rulekit.analysis.policy.backtest import Backtest, backtest
+    from rulekit.analysis.policy.mining import mine
     from rulekit.analysis.review.comparison import Comparison, compare
     from rulekit.analysis.review.recount import recount
     from rulekit.analysis.selection.ranking import bin_features, rank_features
@@ -53,6 +55,9 @@ _HOMES = {
     "Comparison": "analysis.review.comparison",
     "compare": "analysis.review.comparison",
     "check": "analysis.verification.checks",
+    "Backtest": "analysis.policy.backtest",
+    "backtest": "analysis.policy.backtest",
+    "mine": "analysis.policy.mining",
     "Tuning": "analysis.selection.tuning",
     "tune": "analysis.selection.tuning",
     "explain_split": "analysis.selection.splits",
@@ -61,6 +66,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Backtest",
     "C45Classifier",
     "Comparison",
     "DatabaseTable",
@@ -75,6 +81,7 @@ __all__ = [
     "RulekitWarning",
     "Tuning",
     "__version__",
+    "backtest",
     "bin_features",
     "check",
     "compare",
@@ -85,6 +92,7 @@ __all__ = [
     "export",
     "learn",
     "load",
+    "mine",
     "monitor",
     "rank_features",
     "read_table",

@@ -93,7 +93,7 @@ def empty_profile(column: Column, series: pd.Series, n_ranges: int = 10) -> Prof
         rows = np.random.default_rng(0).integers(len(series), size=_MAX_ROWS_FOR_EDGES)
         series = series.iloc[rows]
     values = as_numbers(series).values
-    codes = (*column.special, *column.unseen_codes)
+    codes = (*column.special, *column.unknown_codes)
     quantities = np.sort(values[np.isfinite(values) & ~np.isin(values, codes)])
     return Profile(
         codes=column.special,

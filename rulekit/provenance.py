@@ -67,6 +67,7 @@ class Provenance:
     - `suspicious` columns predict so well alone that they may leak the outcome.
     - `likely_codes` are numbers that look like special codes, by column.
     - `edited` marks a book whose rules are no longer as they were learned.
+    - `where` is the condition by which the rows were chosen from their file.
     """
 
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -82,6 +83,7 @@ class Provenance:
     live_guide: Any = field(default=None, compare=False, repr=False)
     # A `SourceFile`, by which the book may be saved over that file. It too stays in the process.
     source: Any = field(default=None, compare=False, repr=False, kw_only=True)
+    where: str = field(default="", kw_only=True)
     rulekit_version: str = field(default_factory=lambda: __version__)
 
     def __getstate__(self) -> dict[str, Any]:

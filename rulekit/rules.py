@@ -21,6 +21,7 @@ from rulekit.scoring.adverse_reasons import reason_columns
 from rulekit.scoring.deciding import as_frame, decide
 from rulekit.scoring.plan import DecisionPlan, compile_plan
 from rulekit.text import listing
+from rulekit.text.written import when_text
 
 # Released pickles look for Band and Rule in this module.
 __all__ = ["Band", "Rule", "RuleBook", "warn_of_uncounted_risks"]
@@ -138,6 +139,7 @@ class RuleBook(Book):
                     **asdict(figures_of(self, rule, sample)),
                     "risk": math.nan if rule.risk is None else rule.risk,
                     "reason": rule.reason,
+                    "when": when_text(rule.sides, self.schema),
                 }
                 for rule in self.all_rules
             )
@@ -164,7 +166,11 @@ class RuleBook(Book):
         return f"<RuleBook: {len(self.rules)} {self.kind} rules for {self.schema.target.name!r}>"
 
     def _repr_html_(self) -> str:
-        return self.to_frame().to_html(index=False, float_format="{:.3f}".format, na_rep="")
+        return (
+            self.to_frame()
+            .drop(columns="when")
+            .to_html(index=False, float_format="{:.3f}".format, na_rep="")
+        )
 
 
 def warn_of_uncounted_risks(book: RuleBook) -> None:

@@ -1,14 +1,26 @@
 """The schema describes a book's input columns and its outcome column."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.arithmetic import Formula
 from rulekit._utils.near_matches import BLANK_LEVELS, NON_LEVEL_KEYS, levels_by_near_key, near_key
-from rulekit._utils.values import Cells, Indices, Labels, Numbers, as_labels, as_numbers, spell
+from rulekit._utils.values import (
+    Cells,
+    Floats,
+    Indices,
+    Labels,
+    Mask,
+    Numbers,
+    as_labels,
+    as_numbers,
+    named_columns,
+    spell,
+)
 from rulekit.errors import RulekitError, quoted
 
 Decision = Literal["approve", "refer", "decline"]
@@ -17,6 +29,9 @@ Direction = Literal["up", "down"]
 
 # Every engine reads a value that a screened column refuses as this level, which no rule knows.
 UNKNOWN_LEVEL = "rulekit:unknown"
+# A derived column has this value where one of its parts is unreadable.
+UNKNOWN_NUMBER = -987654321.125
+LARGEST_PART = 1e100  # a larger part, such as infinity, is unreadable
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,7 @@ class Column:
     - `value_labels` pairs a level, or the text of a code, with the words to show for it.
     - `spellings` pairs each alternative spelling with the level that it counts as.
     - `format` says how numbers were written. Books of format 1 have none.
+    - A *derived* column has a `formula`, by which it is calculated from others, its *parts*.
     """
 
     name: str
@@ -85,6 +101,7 @@ class Column:
     rare_levels: tuple[str, ...] = ()
     screened: bool = False
     format: NumberFormat | None = None
+    formula: Formula | None = None
 
     @property
     def title(self) -> str:
@@ -93,6 +110,11 @@ class Column:
     @property
     def known_levels(self) -> tuple[str, ...]:
         return (*self.levels, *self.rare_levels)
+
+    @property
+    def unknown_codes(self) -> tuple[float, ...]:
+        """The numbers that make any condition unknown."""
+        return (*self.unseen_codes, UNKNOWN_NUMBER) if self.formula else self.unseen_codes
 
     @property
     def has_other(self) -> bool:
@@ -171,9 +193,9 @@ class Column:
         return labels.respelt(read_as)
 
     def _without_unknown_numbers(self, cells: Numbers) -> Numbers:
-        if not self.unseen_codes and self.ceiling is None:
+        if not self.unknown_codes and self.ceiling is None:
             return cells
-        is_unknown = np.isin(cells.values, self.unseen_codes)
+        is_unknown = np.isin(cells.values, self.unknown_codes)
         if self.ceiling is not None:
             is_code = np.isin(cells.values, self.special)
             is_unknown |= (np.abs(cells.values) > self.ceiling) & ~is_code
@@ -188,6 +210,7 @@ class Target:
     """The outcome column, and the `labels` that it held in training.
 
     If the user named a `bad` label, it and those in `also_bad` count as bad, and the rest as good.
+    `undecided` labels are not among the `labels`, and mark loans that have no outcome yet.
     """
 
     name: str
@@ -195,6 +218,7 @@ class Target:
     bad: Label | None = None
     also_bad: tuple[Label, ...] = ()
     is_observed: bool = True  # false where a guide's scores stand in for outcomes
+    undecided: tuple[Label, ...] = ()
 
     @property
     def n_counted(self) -> int:
@@ -227,6 +251,7 @@ class Target:
         if self.bad is not None:
             good = [spell(label) for label in self.good_labels]
             outcome_index = {label: 0 if label in good else 1 for label in outcome_index}
+        outcome_index |= dict.fromkeys(map(spell, self.undecided), -1)
         # A pandas Categorical may declare labels that no row has, and those do no harm.
         unexpected = [
             label
@@ -259,7 +284,53 @@ class Schema:
     exposure: str | None = None
 
     def __getitem__(self, name: str) -> Column:
-        for column in (*self.columns, *self.spare):
+        for column in self.all_columns:
             if column.name == name:
                 return column
         raise KeyError(name)
+
+    @property
+    def all_columns(self) -> tuple[Column, ...]:
+        return (*self.columns, *self.spare)
+
+    def with_parts(self, name: str) -> tuple[Column, ...]:
+        """Give a column, followed by its parts if it is derived."""
+        column = self[name]
+        return (column, *(self[part] for part in (column.formula.parts if column.formula else ())))
+
+    def supplied_columns(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Name, in the schema's order, the columns that a table needs for these to be read."""
+        needed = {column.name for name in names for column in self.with_parts(name)}
+        supplied = (column for column in self.all_columns if column.formula is None)
+        return tuple(column.name for column in supplied if column.name in needed)
+
+    def series_of(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+        """Give a table's columns by name, and each derived column whose parts are among them.
+
+        A derived column is always calculated, even if the table has one of that name.
+        """
+        series = named_columns(table)
+        for column in self.all_columns:
+            if column.formula is not None:
+                series.pop(column.name, None)
+                if series.keys() >= set(column.formula.parts):
+                    parts = self.with_parts(column.name)[1:]
+                    values = derive(column.formula, parts, series)
+                    series[column.name] = pd.Series(values, table.index, name=column.name)
+        return series
+
+
+def derive(formula: Formula, parts: Iterable[Column], series: Mapping[str, pd.Series]) -> Floats:
+    """Calculate a derived column. A special code is no quantity, so it counts as a blank."""
+    values = {}
+    is_unreadable: Mask | bool = False
+    for part in parts:
+        cells = part.read(series[part.name])
+        assert isinstance(cells, Numbers)
+        values[part.name] = cells.values
+        if part.special:
+            values[part.name] = np.where(np.isin(cells.values, part.special), np.nan, cells.values)
+        is_unreadable = is_unreadable | (np.abs(values[part.name]) > LARGEST_PART)
+        if cells.text is not None:
+            is_unreadable = is_unreadable | cells.text
+    return np.where(is_unreadable, UNKNOWN_NUMBER, formula.calculate(values))

@@ -3,7 +3,7 @@
   const form = document.getElementById("trial");
   if (!form) return;
   const data = JSON.parse(form.querySelector("script").textContent);
-  const { inputs, plan, outline, words, notes } = data;
+  const { inputs, plan, outline, words, notes, deriving } = data;
   const readNumber = numberReader(data.grammar);
   const DEFAULT = plan.answers.at(-1);
   // OTHER is a level that is not on the list, or text where a number should be.
@@ -35,6 +35,29 @@
     const { number, text } = readNumber(field.value, input);
     if (number === undefined) return { value: text ? OTHER : BLANK, text };
     return { value: number, text: String(number) };
+  }
+
+  // Calculates a derived input from the cells of its parts, as schema.derive does.
+  function derive(formula, cells) {
+    let isUnreadable = false;
+    function calculate({ column, number, operator, operands }) {
+      if (column !== null) {
+        const at = inputs.findIndex((input) => input.name === column);
+        const [{ special, unseen, ceiling }, { value }] = [inputs[at], cells[at]];
+        if (value === BLANK || special.includes(value)) return NaN;
+        const isKnown = value !== OTHER && !unseen.includes(value);
+        if (isKnown && Math.abs(value) <= (ceiling ?? deriving.largest)) return value;
+        isUnreadable = true;
+        return NaN;
+      }
+      if (operator === null) return number;
+      const [left, right] = operands.map(calculate);
+      const quotient = right === 0 ? NaN : left / right;
+      return { "+": left + right, "-": left - right, "*": left * right, "/": quotient }[operator];
+    }
+    const result = Math.round(calculate(formula) * deriving.scale) / deriving.scale;
+    if (isUnreadable) return { value: deriving.unknown };
+    return Number.isNaN(result) ? { value: BLANK } : { value: result, text: String(result) };
   }
 
   function isInSpan(value, { low, high, lowClosed, highClosed }) {
@@ -90,6 +113,7 @@
 
   // These two give the key of a note's template, as scoring/notes.py chooses it.
   function causeOf(input, { value }) {
+    if (input.formula) return "not_derived";
     if (value === BLANK) return "blank";
     if (input.levels) return "new_level";
     if (value === OTHER) return "text";
@@ -142,7 +166,9 @@
 
   // Fills in the outputs, and returns the ids of the rules that took part in the decision.
   function show() {
-    const decision = decide(inputs.map((input, at) => readField(input, fields[at])));
+    const cells = fields.map((field, at) => readField(inputs[at], field));
+    for (const { formula } of inputs.slice(fields.length)) cells.push(derive(formula, cells));
+    const decision = decide(cells);
     const { rule, answer, score, risk, reason, note } = form.elements;
     rule.value = decision.answer.id;
     answer.value = decision.answer.words;
@@ -155,7 +181,7 @@
     return [decision.answer.id, ...(decision.matchedIds ?? [])];
   }
 
-  const fields = inputs.map(addField);
+  const fields = inputs.filter((input) => !input.formula).map(addField);
   form.hidden = !fields.length;
   form.addEventListener("input", () => lightPaths(show()));
   form.addEventListener("submit", (event) => event.preventDefault());

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from random_books import FIRST_SCREENED, scoring_book, written_book
+from random_books import FIRST_SCREENED, FIRST_WRITTEN, scoring_book, written_book
 from tables import learn, random_loans
 
 import rulekit
@@ -13,7 +13,8 @@ from rulekit import Interval
 from rulekit.analysis.verification.edge_cases import edge_applicants
 
 SCREENED = range(FIRST_SCREENED, FIRST_SCREENED + 3)
-RANDOM = (*range(18), *SCREENED)
+WRITTEN = range(FIRST_WRITTEN, FIRST_WRITTEN + 3)
+RANDOM = (*range(18), *SCREENED, *WRITTEN)
 LEARNED = ("learned list", "learned points", "no bad label", "codes", "long points", "one rule")
 BOOKS = (*RANDOM, *LEARNED)
 
@@ -44,7 +45,7 @@ def applicants_for(book):
     """Also each threshold's closest neighbours, which only a spreadsheet cannot tell from it."""
     table = edge_applicants(book, 400)
     for name in book.used_columns:
-        conditions = [c for rule in book.all_rules for c in rule.conditions if c.column == name]
+        conditions = [c for rule in book.all_rules for c in rule.all_conditions if c.column == name]
         ends = [end for c in conditions if isinstance(c, Interval) for end in (c.low, c.high)]
         on_an_end = table[table[name].isin([e for e in ends if e and math.isfinite(e)])].head(20)
         if len(on_an_end):

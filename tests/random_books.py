@@ -7,6 +7,7 @@ import numpy as np
 from tables import random_book
 
 from rulekit import Interval, Levels, Rule, RuleBook
+from rulekit.io.policy.parser import ConditionParser
 from rulekit.risk import DECISIONS
 from rulekit.rules import Band
 from rulekit.scale import Scale
@@ -44,6 +45,13 @@ SCREENED_COLUMNS = (
 )
 # From this seed on, a book has the columns that refuse some values as they read them.
 FIRST_SCREENED = 100
+# From this seed on, a book has derived columns, and overrides with OR.
+FIRST_WRITTEN = 200
+FORMULAS = {
+    "ltv": "amount / price",
+    "spare": "(price - 0.1 - amount) * 3 / (arrears + rate)",
+    "Sum of: both": "-amount + price / 3",
+}
 AWKWARD_COLUMNS = (
     *PLAIN_COLUMNS,
     Column('debt $ "x"', "number", knows_blanks=True),
@@ -77,7 +85,7 @@ def random_rule(name, columns, random, limits, n_conditions=2):
     return Rule(name, conditions, outcome, decision, reason=f"=Because of '{name}' & \"so\"")
 
 
-def written_book(seed, kind, columns=AWKWARD_COLUMNS, limits=AWKWARD_LIMITS, n_rules=6):
+def written_book(seed, kind, columns=AWKWARD_COLUMNS, limits=AWKWARD_LIMITS, n_rules=6, parts=()):
     """A tree book from here may overlap."""
     random = np.random.default_rng(seed)
     overrides = [random_rule(f"P{i}", columns, random, limits) for i in range(seed % 3)]
@@ -98,7 +106,7 @@ def written_book(seed, kind, columns=AWKWARD_COLUMNS, limits=AWKWARD_LIMITS, n_r
         rules = [replace(rule, risk=round(random.uniform(0.01, 0.9), 3)) for rule in rules]
     default = Rule("DEFAULT", (), "bad", "refer", 0.2, default_reason())
     return RuleBook(
-        Schema(columns, TARGET),
+        Schema(columns, TARGET, spare=parts),
         tuple(rules),
         default,
         kind=kind,
@@ -109,6 +117,8 @@ def written_book(seed, kind, columns=AWKWARD_COLUMNS, limits=AWKWARD_LIMITS, n_r
 
 def scoring_book(seed):
     """A book that can be applied: a learned tree with overrides, or a written list or scorecard."""
+    if seed >= FIRST_WRITTEN:
+        return policy_book(seed)
     if seed == FIRST_SCREENED:
         return screen_book()
     if seed > FIRST_SCREENED:
@@ -138,3 +148,28 @@ def screen_book():
             name, points = f"R{position}{index}", -index * 3**position
             rules.append(Rule(name, (condition,), "bad", reason=name, points=points))
     return replace(written_book(0, "points", SCREENED_COLUMNS), rules=tuple(rules))
+
+
+def derived_columns():
+    parts = [
+        Column("amount", "number"),
+        Column("price", "number"),
+        PLAIN_COLUMNS[1],
+        SCREENED_COLUMNS[-1],
+    ]
+    by_name = {column.name: column for column in parts}
+    parser = ConditionParser(by_name, by_name.get)
+    return (*parts, *(parser.define(name, formula) for name, formula in FORMULAS.items()))
+
+
+def policy_book(seed):
+    columns = (*derived_columns(), *PLAIN_COLUMNS[2:])
+    tested, limits, random = columns[3:], (-1, 0, 0.3, 0.9, 2.675), np.random.default_rng(seed)
+    book = written_book(
+        seed, ("list", "points")[seed % 2], tested, limits, n_rules=4, parts=columns[:3]
+    )
+    overrides = []
+    for number in range(2):
+        first, *others = (random_rule(f"P{number}", tested, random, limits, 3) for _ in range(3))
+        overrides.append(replace(first, alternatives=tuple(each.conditions for each in others)))
+    return replace(book, overrides=tuple(overrides))

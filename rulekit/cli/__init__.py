@@ -15,12 +15,14 @@ from typing import Annotated
 import typer
 
 from rulekit.cli import (
+    backtest,
     build,
     check,
     compare,
     cutoffs,
     explain,
     export,
+    mine,
     monitor,
     rank,
     score,
@@ -47,6 +49,8 @@ for command in (
     explain.explain,
     cutoffs.cutoffs,
     monitor.monitor,
+    backtest.backtest,
+    mine.mine,
     rank.rank,
     tune.tune,
     splits.splits,

@@ -67,6 +67,11 @@ Weight = Annotated[Text, option("The column of row weights.", "COL")]
 WeightsAreCounts = Annotated[
     bool | None, switch("Each row stands for that many loans.", "--weights-are-counts")
 ]
+Good = Annotated[Texts, option("A good label; the others have no outcome yet.", "LABEL")]
+Policy = Annotated[Path | None, option("Written rules, which are tried first.", "FILE")]
+Derive = Annotated[Texts, option("A column to calculate, as ltv=Amount/Price.", "NAME=FORMULA")]
+Where = Annotated[Text, option("Use only the rows where this is true.", "CONDITION")]
+Exposure = Annotated[Text, option("The column with each loan's amount.", "COL")]
 By = Annotated[Text, option("A date column, for figures by month.", "COL")]
 Lang = Annotated[Text, option("The language of the rules and pages.", "en|zh")]
 Fixed = Annotated[Texts, option("Columns that an applicant cannot change.", "COL")]
@@ -85,7 +90,7 @@ DateOrder = Annotated[Text, option("dmy or mdy, for dates such as 01/02/2025.", 
 
 _READ_OPTIONS = ("sheet", "encoding", "delimiter", "decimal", "header_row", "date_order")
 # These flags are typed as NAME=VALUE, and fill a setting that is a dict.
-_PAIR_FLAGS = ("monotone", "label", "unit", "class_weight")
+_PAIR_FLAGS = ("derive", "monotone", "label", "unit", "class_weight")
 # These are typed as NAME=A,B, and fill a dict of lists.
 _LIST_PAIR_FLAGS = ("special", "ordered", "grid")
 # Every other flag has the same name as its setting.
@@ -114,7 +119,7 @@ def _parse_value(name: str, value: Any) -> Any:
     """Convert a flag's value to the form that its setting takes. A repeatable flag is a tuple."""
     if name == "class_weight" and list(value) == ["balanced"]:
         return "balanced"
-    if name == "bad":
+    if name in ("bad", "good"):
         return value[0] if len(value) == 1 else tuple(value)
     if name in _PAIR_FLAGS or name in _LIST_PAIR_FLAGS:
         return _parse_pairs(name, value)

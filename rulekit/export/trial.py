@@ -5,8 +5,10 @@ templates/trial.js runs it. Tests name their columns, and steps their answers, b
 
 import math
 import sys
+from dataclasses import asdict
 from typing import Any, assert_never
 
+from rulekit._utils.arithmetic import SCALE
 from rulekit._utils.language import _
 from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit.conditions import Interval
@@ -18,7 +20,7 @@ from rulekit.io.workbook.grammar import fields_of
 from rulekit.model.predicates import LevelTest, Test, Tests
 from rulekit.model.steps import FirstMatch, Scorecard
 from rulekit.rules import Rule, RuleBook
-from rulekit.schema import UNKNOWN_LEVEL, Column
+from rulekit.schema import LARGEST_PART, UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
 from rulekit.scoring.notes import note_fields, note_words
 from rulekit.scoring.plan import DecisionPlan
 from rulekit.text.listing import answer
@@ -32,11 +34,13 @@ _BLANKS = "_".join(sorted(MISSING_MARKS))
 
 def trial_data(book: RuleBook) -> Json:
     columns = [column for column in fields_of(book) if column.name in book.plan.inputs]
-    read_as = {column.name: column for column in used_columns_of(book)}
+    columns.sort(key=lambda column: column.formula is not None)  # parts are read first
+    read_as = {column.name: column for column in (*columns, *used_columns_of(book))}
     return {
         "inputs": [_input(column, read_as[column.name]) for column in columns],
         "grammar": number_grammar() | {"blanks": _BLANKS},
         "notes": note_words(),
+        "deriving": {"scale": SCALE, "largest": LARGEST_PART, "unknown": UNKNOWN_NUMBER},
         "plan": _PlanWriter(book.plan, columns).write(),
         "outline": [[row.parent, [rule.id for rule in row.rules]] for row in outline_rows(book)],
         "words": {"blank": _("blank"), "other": _("any other")},
@@ -66,7 +70,8 @@ def _number_input(column: Column, read_as: Column) -> Json:
     written = read_as.format
     return {
         "special": column.special,
-        "unseen": column.unseen_codes,
+        "unseen": column.unknown_codes,
+        "formula": column.formula and asdict(column.formula),
         "ceiling": column.ceiling,
         "usual": column.format and [_finite(end) for end in column.format.usual_range],
         "symbol": written.symbol if written else "",

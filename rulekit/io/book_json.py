@@ -126,6 +126,11 @@ def _decode_conditions(document: dict[str, Any]) -> None:
                 continue
             if isinstance(record.get("conditions"), list):
                 record["conditions"] = list(map(_decode_condition, record["conditions"]))
+            if isinstance(record.get("alternatives"), list):
+                record["alternatives"] = [
+                    list(map(_decode_condition, side)) if isinstance(side, list) else side
+                    for side in record["alternatives"]
+                ]
             if "condition" in record:
                 record["condition"] = _decode_condition(record["condition"])
 

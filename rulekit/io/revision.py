@@ -18,8 +18,9 @@ from rulekit.scale import Scale
 from rulekit.schema import Column
 from rulekit.text.reasons import reworded_default
 
-# A rule's conditions, each with its column, whose levels and codes also decide whom it matches.
-_Criteria = frozenset[tuple[Condition, Column]]
+# The conditions of each of a rule's sides, each with its column, whose levels and codes also
+# decide whom it matches.
+_Criteria = frozenset[frozenset[tuple[Condition, tuple[Column, ...]]]]
 
 
 class _DecisionLogic(NamedTuple):
@@ -87,7 +88,10 @@ def carried_samples(old: RuleBook, new: RuleBook) -> dict[str, Sample]:
 
 
 def _criteria(book: RuleBook, rule: Rule) -> _Criteria:
-    return frozenset((condition, book.schema[condition.column]) for condition in rule.conditions)
+    return frozenset(
+        frozenset((condition, book.schema.with_parts(condition.column)) for condition in side)
+        for side in rule.sides
+    )
 
 
 def _criteria_by_rule(book: RuleBook) -> dict[str, _Criteria]:
@@ -117,21 +121,22 @@ def _unaffected_rule_ids(old: RuleBook, new: RuleBook) -> set[str]:
 
 def _reach_by_rule(book: RuleBook) -> dict[str, _Reach]:
     rules = (*book.overrides, *book.rules)
-    space = Space(book.schema, (condition for rule in rules for condition in rule.conditions))
+    space = Space(book.schema, (condition for rule in rules for condition in rule.all_conditions))
     # An ordered rule stops every applicant for whom it is true or unknown.
     stops = [
-        (_criteria(book, rule), space.open_region(rule.conditions))
+        (_criteria(book, rule), [space.open_region(side) for side in rule.sides])
         for rule in kind_of(book).ordered_rules(book)
     ]
     reaches = {}
     for position, rule in enumerate(rules):
         adds_points = rule.points is not None
         blockers = set()
-        if not adds_points:  # a points rule counts all its matches, whatever comes before it
-            region = space.region(rule.conditions)
-            tested = {condition.column for condition in rule.conditions}
+        # A points rule counts all its matches, whatever comes before it.
+        for side in () if adds_points else rule.sides:
+            region = space.region(side)
+            tested = {condition.column for condition in side}
             for criteria, stopped in stops[:position]:
-                if _has_cells_in(space, meet(region, stopped), tested):
+                if any(_has_cells_in(space, meet(region, each), tested) for each in stopped):
                     blockers.add(criteria)
         reaches[rule.id] = _Reach(_criteria(book, rule), blockers, adds_points)
     return reaches

@@ -26,6 +26,8 @@ _FEWEST_TO_STOP_ON = 20  # rows of the rarest outcome
 class Booster:
     """The mean of a few of scikit-learn's HistGradientBoosting models, fitted on the given rows."""
 
+    _schema: Schema | None = None  # a released pickle has none, and no derived column
+
     def __init__(
         self,
         schema: Schema,
@@ -37,6 +39,7 @@ class Booster:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
         self._n_outcomes = len(schema.target.outcomes)
+        self._schema = schema
         self._columns = columns = schema.columns
         weights = None if weights is None else weights / min(weights.mean(), 1)
         stops_early = bool(np.bincount(outcomes).min() >= _FEWEST_TO_STOP_ON)
@@ -48,7 +51,7 @@ class Booster:
             for column in columns
         ]
         signs = [{"up": 1, "down": -1, None: 0}[column.monotone] for column in columns]
-        matrix = self._matrix(named_columns(table), len(outcomes))
+        matrix = self._matrix(schema.series_of(table), len(outcomes))
         models = [
             HistGradientBoostingClassifier(
                 learning_rate=0.1,
@@ -76,7 +79,7 @@ class Booster:
 
     def probabilities(self, table: pd.DataFrame) -> Floats:
         """Give each row's probability of each outcome. The shape is (rows, outcomes)."""
-        series = named_columns(table)
+        series = self._schema.series_of(table) if self._schema else named_columns(table)
         require_columns((column.name for column in self._columns), series, "for the boosted model")
         matrix = self._matrix(series, len(table))
         mean = np.zeros((len(table), self._n_outcomes))

@@ -63,8 +63,11 @@ def _holds_numbers(name: str, series: pd.Series) -> bool:
     return False
 
 
-def infer_target(name: str, series: pd.Series, bad: object = None) -> Target:
-    """List the labels that occur, and find among them the one or several that `bad` names."""
+def infer_target(name: str, series: pd.Series, bad: object = None, good: object = None) -> Target:
+    """List the labels that occur, and find among them the one or several that `bad` names.
+
+    If `good` names the good ones, the loans with any other label have no outcome yet.
+    """
     label_of = {
         spell(value): _as_label(value) for value in series.dropna().unique() if spell(value)
     }
@@ -75,23 +78,36 @@ def infer_target(name: str, series: pd.Series, bad: object = None) -> Target:
     if bad is None:
         return Target(name, labels)
     given = bad if isinstance(bad, list | tuple) else [bad]
-    bad_spellings = [_find_label(spell(label), spellings, name) for label in given]
+    bad_spellings = [_find_label(spell(label), spellings, name, "bad") for label in given]
     first, *others = (label_of[spelling] for spelling in dict.fromkeys(bad_spellings))
     if len(labels) == 1 + len(others):
         raise RulekitError(
             f'Every row of column "{name}" is {quoted(bad_spellings)}. A book needs good rows too.'
         )
-    return Target(name, labels, bad=first, also_bad=tuple(others))
+    if good is None:
+        return Target(name, labels, bad=first, also_bad=tuple(others))
+    given = good if isinstance(good, list | tuple) else [good]
+    good_spellings = [_find_label(spell(label), spellings, name, "good") for label in given]
+    if in_both := set(good_spellings).intersection(bad_spellings):
+        raise RulekitError(f"{quoted(sorted(in_both))} cannot be both good and bad.")
+    decided = {*good_spellings, *bad_spellings}
+    return Target(
+        name,
+        labels=tuple(label_of[each] for each in spellings if each in decided),
+        bad=first,
+        also_bad=tuple(others),
+        undecided=tuple(label_of[each] for each in spellings if each not in decided),
+    )
 
 
-def _find_label(wanted: str, spellings: tuple[str, ...], column: str) -> str:
+def _find_label(wanted: str, spellings: tuple[str, ...], column: str, noun: str) -> str:
     """Find the label that is spelt as wanted or, failing that, the only one that means the same."""
     if wanted in spellings:
         return wanted
     matches = [spelling for spelling in spellings if _same_label(spelling, wanted)]
     if len(matches) != 1:
         raise RulekitError(
-            f'The bad label "{wanted}" never occurs in column "{column}". '
+            f'The {noun} label "{wanted}" never occurs in column "{column}". '
             f"Its labels are {quoted(spellings)}."
         )
     return matches[0]

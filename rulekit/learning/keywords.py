@@ -20,6 +20,9 @@ Share = float | str | None  # such as 0.7 or "70%"
 class LearnOptions(TypedDict, total=False):
     """The docstring of `learn` gives the meaning of each."""
 
+    good: object
+    policy: object
+    derive: Mapping[str, str] | None
     exclude: Columns
     protected: Columns
     fixed: Columns

@@ -1,9 +1,10 @@
 """`learn` takes a table through its stages, in order, to a finished book.
 
 1. `settings` checks the options, and `preparing` finds the outcome and the usable columns.
+   With a written `policy`, only the rows that pass it go on.
 2. `fitting` codes the columns as integers, and `guides` scores the rows if there is a guide.
 3. `induction` searches, and `flatten`, `lists` or `points` turns what it found into rules.
-4. The book gets its provenance, and `cutoffs` sets its decisions if there is a policy.
+4. The book gets its provenance, and `cutoffs` sets its decisions if there is a target for them.
 """
 
 import warnings
@@ -13,7 +14,7 @@ from typing import Unpack, assert_never
 
 import pandas as pd
 
-from rulekit._utils.values import Floats
+from rulekit._utils.values import Floats, fold
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, RulekitWarning, warn
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
@@ -32,7 +33,8 @@ from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.profiles import profile_columns
 from rulekit.provenance import Provenance, fingerprint
-from rulekit.rules import RuleBook
+from rulekit.rules import Rule, RuleBook
+from rulekit.schema import Column
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
 from rulekit.text.reasons import in_words_of
@@ -69,6 +71,14 @@ def learn(
     source
         The file that `read_table` read the table from. The book then keeps what a DataFrame
         cannot hold: percent and currency signs, decimal marks, other spellings, and labels.
+    good
+        The label of a good loan, or a list of them. Rows with any other label have no outcome yet.
+        Without it, every label that is not bad is good.
+    policy
+        Written rules, which are tried first: a list of conditions, or the path of a file of them.
+        The other rules are learned on the rows that pass these.
+    derive
+        Columns to calculate from others, as {name: formula}, such as {"ltv": "Amount / Price"}.
     exclude
         Columns that the rules must not use.
     protected
@@ -199,14 +209,16 @@ def _styles_of_file(path: str | Path) -> Styles:
 
 
 def learn_prepared(prepared: Prepared) -> RuleBook:
-    prepared = keep_top(prepared)
-    settings = prepared.settings
-    coded = code_prepared(prepared)
-    guide, chances = resolve_guide(prepared) if settings.is_guided else (None, None)
-    book = grow_book(prepared, coded, chances)
-    book = _with_provenance(book, prepared, coded, guide)
-    if settings.policy:
-        book = with_policy(book, settings.policy)
+    passing = keep_top(prepared.passing())
+    settings = passing.settings
+    coded = code_prepared(passing)
+    guide, chances = resolve_guide(passing) if settings.is_guided else (None, None)
+    book = grow_book(passing, coded, chances)
+    if prepared.policy:
+        book = _counted(_with_overrides(book, prepared.policy), prepared)
+    book = _with_provenance(book, prepared, passing, coded, guide)
+    if settings.cutoff_target:
+        book = with_policy(book, settings.cutoff_target)
     return in_words_of(book, settings.lang)
 
 
@@ -265,6 +277,16 @@ def _tree_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | 
     )
 
 
+def _with_overrides(book: RuleBook, policy: tuple[Rule, ...]) -> RuleBook:
+    learned_ids = {fold(rule.id) for rule in book.all_rules}
+    for rule in policy:
+        if fold(rule.id) in learned_ids:
+            raise RulekitError(
+                f"The policy's id {rule.id} is a learned rule's too. Choose another."
+            )
+    return replace(book, overrides=policy, samples={})
+
+
 def _counted(book: RuleBook, prepared: Prepared) -> RuleBook:
     decisions = decide(book.plan, prepared.table)
     train = count_decisions(book, decisions, prepared.outcomes, prepared.weights, prepared.exposure)
@@ -272,34 +294,52 @@ def _counted(book: RuleBook, prepared: Prepared) -> RuleBook:
 
 
 def _with_provenance(
-    book: RuleBook, prepared: Prepared, coded: fitting.CodedTable, guide: Guide | None
+    book: RuleBook,
+    prepared: Prepared,
+    passing: Prepared,
+    coded: fitting.CodedTable,
+    guide: Guide | None,
 ) -> RuleBook:
-    """Record where the book came from, and what the columns that it uses were like."""
-    settings, used_columns = prepared.settings, book.used_columns
-    columns, likely_codes = [], {}
-    for column in coded.columns:
-        if column.kind == "number" and column.name in used_columns:
+    """Record where the book came from. `passing` has the rows of `prepared` that were `coded`."""
+    settings, columns = prepared.settings, coded.columns
+    likely_codes = {}
+    for column in map(book.schema.__getitem__, book.used_columns):
+        if column.kind == "number":
             quantities = screening.sample_quantities(column, prepared.series[column.name])
-            column = replace(column, typical=screening.typical_range(quantities))
             if codes := screening.likely_codes(quantities):
                 likely_codes[column.name] = codes
-        columns.append(column)
-    schema = replace(book.schema, columns=tuple(columns))
     provenance = Provenance(
         settings=settings.as_record(),
         fingerprint=fingerprint(columns, prepared.series, prepared.outcomes, prepared.weights),
         columns=tuple(column.name for column in columns),
-        left_out=prepared.left_out,
-        suspicious=suspicious_columns(prepared, coded) if schema.target.is_observed else (),
+        left_out=passing.left_out,
+        suspicious=suspicious_columns(passing, coded) if book.schema.target.is_observed else (),
         likely_codes=likely_codes,
         guide=guide.record if guide else None,
         live_guide=guide,
     )
     return replace(
-        book,
-        schema=schema,
+        with_column_figures(book, prepared),
         samples={TRAIN: replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)},
         provenance=provenance,
-        profiles=profile_columns(schema, used_columns, prepared.series, prepared.weights),
         signoff={"purpose": settings.purpose} if settings.purpose else {},
     )
+
+
+def with_column_figures(book: RuleBook, prepared: Prepared) -> RuleBook:
+    """Record what the columns that the book uses were like: their typical ranges and profiles."""
+    used = {*book.used_columns, *book.tested_columns}
+
+    def with_range(column: Column) -> Column:
+        if column.kind != "number" or column.name not in used:
+            return column
+        quantities = screening.sample_quantities(column, prepared.series[column.name])
+        return replace(column, typical=screening.typical_range(quantities))
+
+    schema = replace(
+        book.schema,
+        columns=tuple(map(with_range, book.schema.columns)),
+        spare=tuple(map(with_range, book.schema.spare)),
+    )
+    profiles = profile_columns(schema, book.tested_columns, prepared.series, prepared.weights)
+    return replace(book, schema=schema, profiles=profiles)

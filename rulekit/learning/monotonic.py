@@ -116,15 +116,16 @@ class _BreachSearch:
         for rule in book.deciders[:-1]:
             # An edited rule has the portfolio's risk until it is counted.
             is_stand_in = book.provenance.edited and rule.risk == book.default.risk
-            yield _Route(
-                rule,
-                region=self._space.region(rule.conditions),
-                blockers=tuple(blockers),
-                risk=None if is_stand_in else rule.risk,
-                scores=band_scores.get(rule.id),
-            )
+            for side in rule.sides:
+                yield _Route(
+                    rule,
+                    region=self._space.region(side),
+                    blockers=tuple(blockers),
+                    risk=None if is_stand_in else rule.risk,
+                    scores=band_scores.get(rule.id),
+                )
             if rule.id in ordered_ids:
-                blockers.append(self._space.open_region(rule.conditions))
+                blockers += [self._space.open_region(side) for side in rule.sides]
 
     def _examples(self, harsher: _Route, milder: _Route) -> Iterator[Breach]:
         """Find applicants who reach `harsher` with a better value, and `milder` with a worse."""

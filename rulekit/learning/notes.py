@@ -71,6 +71,9 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
             "flatter the book."
         )
         yield Note(message, warns=False)
+    if book.provenance.where:
+        message = _("Only the rows where {condition} were used.", condition=book.provenance.where)
+        yield Note(message, warns=False, serious=True)
     if not book.used_columns:
         yield Note(_("No split met the limits, so one rule covers everyone."), serious=True)
     yield from _outcome_notes(book)
@@ -102,7 +105,7 @@ def _rules_using(book: RuleBook, column: str) -> list[str]:
     return [
         rule.id
         for rule in book.all_rules
-        if any(condition.column == column for condition in rule.conditions)
+        if column in book.schema.supplied_columns(each.column for each in rule.all_conditions)
     ]
 
 
@@ -181,6 +184,9 @@ def _outcome_notes(book: RuleBook) -> Iterator[Note]:
             _("Bad means only {bad}, so {good} all count as good.", bad=bad, good=quoted(good)),
             serious=True,
         )
+    if target.undecided:
+        message = _("Loans that are {labels} have no outcome yet, and are in no figure.")
+        yield Note(message.format(labels=quoted(target.undecided)), warns=False)
     for name, sample in book.samples.items():
         if sample.no_outcome:
             message = _('Left out {rows} of the {sample} sample with no outcome in "{target}".')

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulekit._utils.values import Floats
+from rulekit._utils.values import Floats, Mask
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.counts import count_groups
 from rulekit.learning.fitting import CodedTable
 from rulekit.learning.flatten import default_rule, rule_ids
 from rulekit.learning.induction.features import BLANK, Feature
 from rulekit.learning.induction.scorecard import fit_scorecard
-from rulekit.learning.induction.terms import CodedCondition
 from rulekit.learning.paths import shortest_form
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.risk_estimates import portfolio_rate
@@ -48,7 +47,9 @@ def points_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -
     for coded_conditions, log_odds, matched in terms:
         if points := round(-log_odds * scale.per_log_odds):
             conditions = tuple(
-                _decode(each, coded.columns[each.feature], data.features[each.feature])
+                decode_condition(
+                    each.accepts, coded.columns[each.feature], data.features[each.feature]
+                )
                 for each in coded_conditions
             )
             rules.append(_points_rule(conditions, points, schema))
@@ -96,9 +97,8 @@ def _base_score(scale: Scale, scores: Floats, weights: Floats, mean_risk: float)
     return round(base)
 
 
-def _decode(coded: CodedCondition, column: Column, feature: Feature) -> Condition:
+def decode_condition(accepts: Mask, column: Column, feature: Feature) -> Condition:
     """`accepts` has a flag for the blank, then for each level or code, then for each bin."""
-    accepts = coded.accepts
     blank = bool(accepts[BLANK]) if column.knows_blanks else None
     if column.kind == "category":
         takes_other = column.has_other and bool(accepts[-1])

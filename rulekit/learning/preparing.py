@@ -1,6 +1,7 @@
 """A user's table is made ready to learn from here: its outcome, weights and usable columns."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -19,12 +20,16 @@ from rulekit._utils.values import (
 )
 from rulekit._utils.weights import read_weights
 from rulekit.errors import RulekitError, quoted, suggestion, warn
+from rulekit.io.policy.parser import ConditionParser
 from rulekit.io.tables import ColumnStyle, Styles, is_date_column
 from rulekit.learning import pooling, screening
 from rulekit.learning.infer_schema import declared_numbers, infer_column, infer_target
+from rulekit.learning.policy import policy_rules, who_passes
 from rulekit.learning.settings import Settings
+from rulekit.model.book import Rule
 from rulekit.provenance import LeftOut
-from rulekit.schema import Column, Schema, Target
+from rulekit.schema import UNKNOWN_NUMBER, Column, Schema, Target, derive
+from rulekit.scoring.matching import where_each_is_true
 
 _MOST_CLASSES = 100
 # A level with fewer rows than this might be an applicant's own name.
@@ -37,6 +42,7 @@ class Prepared:
 
     `series` holds those columns by name. `kept` marks these rows in `source`, which is the table
     as it was given. `settings` has the preset's leaf size filled in.
+    `policy` has the written rules.
     """
 
     schema: Schema
@@ -47,6 +53,26 @@ class Prepared:
     left_out: dict[str, LeftOut]
     source: pd.DataFrame
     kept: Mask
+    policy: tuple[Rule, ...] = ()
+
+    def passing(self) -> Self:
+        """Give the rows that pass the policy, which are those to learn from."""
+        if not self.policy:
+            return self
+        passes = who_passes(self.schema, self.policy, self.table)
+        if not passes.any():
+            raise RulekitError("No row passes the policy, so there is nothing to learn from.")
+        kept = self.kept.copy()
+        kept[kept] = passes
+        return replace(
+            self,
+            series={
+                name: cells[passes].reset_index(drop=True) for name, cells in self.series.items()
+            },
+            outcomes=self.outcomes[passes],
+            weights=None if self.weights is None else self.weights[passes],
+            kept=kept,
+        )
 
     @property
     def no_outcome(self) -> int:
@@ -72,31 +98,58 @@ class Prepared:
         return _total_weight(self.row_weights, len(self.outcomes))
 
 
-def prepare(table: pd.DataFrame, settings: Settings, styles: Styles | None = None) -> Prepared:
-    """`styles` say how the columns were written, if the table came from a file."""
+def prepare(
+    table: pd.DataFrame, settings: Settings, styles: Styles | None = None, *, learns: bool = True
+) -> Prepared:
+    """`styles` say how the columns were written, if the table came from a file.
+
+    Unless something `learns` from the result, only the columns that the policy names are described.
+    """
     styles = styles or {}
-    series = named_columns(table)
+    all_rows = named_columns(table)
     for setting, names in settings.named_columns().items():
-        require_columns(names, series, f"for {setting}")
+        require_columns(names, [*all_rows, *settings.derive], f"for {setting}")
     if not len(table):
         raise RulekitError("The table has no rows.")
 
-    target, outcomes = _read_outcomes(series, settings, len(table))
+    target, outcomes = _read_outcomes(all_rows, settings, len(table))
     has_outcome = outcomes >= 0
+    parser = ConditionParser(all_rows, lambda name: _written_column(name, all_rows[name], settings))
+    derived = [parser.define(name, formula) for name, formula in settings.derive.items()]
+    policy = policy_rules(settings.policy, parser, target)
+    _refuse_unfit_parts(derived, settings)
+
+    series = all_rows
+    if not learns:
+        needed = {*parser.columns, settings.weight}
+        series = {name: cells for name, cells in series.items() if name in needed}
     if not has_outcome.all():
         series = {name: cells[has_outcome] for name, cells in series.items()}
         outcomes = outcomes[has_outcome]
     weights = None if settings.weight is None else read_weights(series[settings.weight])
     series = {name: cells.set_axis(range(len(outcomes))) for name, cells in series.items()}
+    series |= _derived_series(parser.columns, series)
     row_weights = _as_row_weights(weights)
     total = _total_weight(row_weights, len(outcomes))
     settings = settings.sized_for(total)
 
-    columns, left_out = _screen_columns(series, settings, row_weights, total, styles)
-    kept_out = [name for name in left_out if name in settings.kept_out]
-    spare = (_spare_column(name, series[name], settings) for name in kept_out)
+    columns: list[Column] = []
+    left_out: dict[str, LeftOut] = {}
+    if learns:
+        # Arithmetic that only a condition has is not learned from.
+        offered = {name: series[name] for name in (*all_rows, *settings.derive)}
+        columns, left_out = _screen_columns(offered, settings, row_weights, total, styles)
+        series |= offered
+    kept_out = [
+        name for name in left_out if name in settings.kept_out and name not in parser.columns
+    ]
+    spare = [column for name in kept_out if (column := _spare_column(name, series[name], settings))]
+    learned_on = {column.name for column in columns}
+    spare += [column for name, column in parser.columns.items() if name not in learned_on]
 
     def as_written(column: Column) -> Column:
+        if written := parser.columns.get(column.name):
+            column = _fit_for_policy(column, written)
         return _with_style(column, series[column.name], styles.get(column.name, ColumnStyle()))
 
     schema = Schema(
@@ -104,10 +157,10 @@ def prepare(table: pd.DataFrame, settings: Settings, styles: Styles | None = Non
         target,
         weight=settings.weight,
         weights_are_counts=settings.weights_are_counts,
-        spare=tuple(map(as_written, filter(None, spare))),
+        spare=tuple(map(as_written, spare)),
         exposure=settings.exposure,
     )
-    needed = {*(column.name for column in columns), target.name, settings.weight}
+    needed = {*learned_on, *parser.columns, target.name, settings.weight}
     return Prepared(
         schema,
         settings,
@@ -117,7 +170,77 @@ def prepare(table: pd.DataFrame, settings: Settings, styles: Styles | None = Non
         left_out=left_out,
         source=table,
         kept=has_outcome,
+        policy=policy,
     )
+
+
+def rows_where(table: pd.DataFrame, condition: str, settings: Settings) -> pd.DataFrame:
+    """Keep the rows for which a condition is true. As in SQL, those where it is unknown go."""
+    series = named_columns(table)
+    no_outcome = replace(settings, target=None, weight=None)  # here they may be tested too
+    parser = ConditionParser(series, lambda name: _written_column(name, series[name], no_outcome))
+    for name, formula in settings.derive.items():
+        parser.define(name, formula)
+    sides = parser.read(condition, "--where")
+    schema = Schema(tuple(parser.columns.values()), Target("", ()))
+    is_kept = np.any(
+        [where_each_is_true(side, schema, table).all(axis=0) for side in sides], axis=0
+    )
+    if not is_kept.any():
+        raise RulekitError(f"No row has {condition}.")
+    return table[is_kept].reset_index(drop=True)
+
+
+def _written_column(name: str, cells: pd.Series, settings: Settings) -> Column:
+    """Describe a column that a written rule or a formula names, from all of the table's rows."""
+    if name in (settings.target, settings.weight):
+        raise RulekitError(f'"{name}" is the outcome or the weight, which no applicant has.')
+    if is_date_column(cells) and name not in settings.categorical:
+        raise RulekitError(f'"{name}" holds dates. Add a column of days or years, and test that.')
+    if name in settings.numeric:
+        cells = declared_numbers(name, cells)
+    column = infer_column(name, cells, name in settings.categorical or name in settings.ordered)
+    column = _with_seen_codes(_apply_settings(column, settings), cells)
+    if column.kind == "number" or column.ordered:
+        return column
+    floor = settings.sized_for(len(cells)).leaf_floor(len(cells))
+    return pooling.with_seen_levels(column, cells, None, settings, floor, {})
+
+
+def _fit_for_policy(column: Column, written: Column) -> Column:
+    """Give a column its formula, and the codes that the written rules were read with."""
+    if column.kind != "number":
+        return column
+    return replace(
+        column, formula=written.formula, special=written.special, unseen_codes=written.unseen_codes
+    )
+
+
+def _derived_series(
+    columns: dict[str, Column], series: dict[str, pd.Series]
+) -> dict[str, pd.Series]:
+    """Calculate the derived columns. For learning, a value that is unknown counts as a blank."""
+    derived = {}
+    for name, column in columns.items():
+        if column.formula:
+            values = derive(column.formula, map(columns.__getitem__, column.formula.parts), series)
+            derived[name] = pd.Series(np.where(values == UNKNOWN_NUMBER, np.nan, values), name=name)
+    return derived
+
+
+def _refuse_unfit_parts(derived: list[Column], settings: Settings) -> None:
+    """Rules that are learned on a derived column would get round what is set for its parts."""
+    for column in derived:
+        if column.formula is None or column.name in settings.kept_out:
+            continue
+        if column.name in (*settings.categorical, *settings.ordered, *settings.special):
+            raise RulekitError(f'"{column.name}" is derived, so it is a number with no codes.')
+        for setting in ("protected", "monotone"):
+            for part in set(column.formula.parts).intersection(getattr(settings, setting)):
+                raise RulekitError(
+                    f'"{column.name}" is derived from "{part}", which is named in {setting}. '
+                    f'Drop that, or exclude "{column.name}".'
+                )
 
 
 def _read_outcomes(
@@ -126,7 +249,7 @@ def _read_outcomes(
     if settings.target is None:
         name = settings.guide_column or "the guide"
         return Target(name, ("bad", "good"), "bad", is_observed=False), np.zeros(n_rows, np.intp)
-    target = infer_target(settings.target, series[settings.target], settings.bad)
+    target = infer_target(settings.target, series[settings.target], settings.bad, settings.good)
     if len(target.labels) > _MOST_CLASSES:
         raise RulekitError(
             f'Column "{target.name}" has {len(target.labels):,} different values. An outcome has '

@@ -13,6 +13,7 @@ from rulekit._utils.language import Language
 from rulekit._utils.validation import from_percent, validated
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
+from rulekit.io.policy.files import WrittenRule, read_policy
 from rulekit.learning.induction.settings import Positive, RowsOrShare, TreeSettings
 from rulekit.model.book import Kind
 from rulekit.risk import Policy
@@ -65,6 +66,10 @@ _MANY_COLUMNS = (
     "units",
     "value_labels",
 )
+_OF_A_POLICY = (
+    *("target", "bad", "good", "policy", "derive", "exposure", "categorical", "numeric"),
+    *("ordered", "special", "weight", "weights_are_counts", "lang"),
+)
 _ONE_COLUMN = ("target", "weight", "first_split", "exposure")
 # No column may be named in both settings of a pair.
 _CLASHING_SETTINGS = (
@@ -103,6 +108,9 @@ class Settings(TreeSettings, Policy):
 
     target: Text | None = None
     bad: Text | Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    good: Text | Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    policy: tuple[WrittenRule, ...] = ()
+    derive: Mapping[Text, str] = field(default_factory=dict)
     kind: Kind = "tree"
     guide: Any = None
     guide_high: Literal["risky", "safe"] | None = None
@@ -142,11 +150,7 @@ class Settings(TreeSettings, Policy):
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
         """Check the options that a user gave, and fill in the rest from the preset."""
-        given = {
-            name: value.item() if isinstance(value, np.generic) else value
-            for name, value in options.items()
-            if value is not None or name not in _MANY_COLUMNS
-        }
+        given = _given_options(options)
         if "max_leaf_nodes" in given:
             leaves = given.pop("max_leaf_nodes")
             if given.setdefault("max_rules", leaves) != leaves:
@@ -156,6 +160,21 @@ class Settings(TreeSettings, Policy):
         _refuse_missing_outcomes(settings)
         _refuse_unusable(settings, given)
         return replace(settings, max_leaf_nodes=settings.max_rules)
+
+    @classmethod
+    def for_policy(cls, options: Mapping[str, Any]) -> Self:
+        """Check the options of a back-test, which learns nothing, and so needs no outcome."""
+        settings = validated(cls, _given_options(options))
+        if not settings.policy:
+            raise RulekitError("The policy has no rules.")
+        if (settings.target is None) != (settings.bad is None):
+            raise RulekitError("Give both target and bad or, to count only the hits, neither.")
+        _refuse_contradictions(settings)
+        return settings
+
+    def as_policy_record(self) -> dict[str, Any]:
+        """Give, as `as_record` does, only the settings that a back-test has."""
+        return {name: value for name, value in self.as_record().items() if name in _OF_A_POLICY}
 
     def sized_for(self, total: float) -> Self:
         """Fill in the preset's least leaf size for this many rows, unless one was given."""
@@ -205,7 +224,7 @@ class Settings(TreeSettings, Policy):
         return (*self.exclude, *self.protected)
 
     @property
-    def policy(self) -> Policy | None:
+    def cutoff_target(self) -> Policy | None:
         policy = Policy(**{setting.name: getattr(self, setting.name) for setting in fields(Policy)})
         return None if policy == Policy() else policy
 
@@ -238,6 +257,25 @@ def default_settings() -> dict[str, Any]:
     return defaults | _CREDIT_PRESET | {"max_leaf_nodes": _CREDIT_PRESET["max_rules"]}
 
 
+def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the options that are empty, and read a policy, with any formulas in its file."""
+    given = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in options.items()
+        if value is not None or name not in (*_MANY_COLUMNS, "policy", "derive")
+    }
+    if "policy" in given:
+        given["policy"], from_file = read_policy(given["policy"])
+        own = given.get("derive", {})
+        if from_file and isinstance(own, Mapping):
+            if clashes := [name for name in own if from_file.get(name, own[name]) != own[name]]:
+                raise RulekitError(
+                    f'"{clashes[0]}" has one formula in derive, and another in the policy.'
+                )
+            given["derive"] = from_file | dict(own)
+    return given
+
+
 def _preset_for(given: Mapping[str, Any]) -> dict[str, Any]:
     if given.get("kind") == "points":
         return _CREDIT_PRESET | {"max_conditions": _MOST_POINTS_CONDITIONS}
@@ -250,11 +288,13 @@ def _refuse_contradictions(settings: Settings) -> None:
         if in_both := [column for column in named[first] if column in named[second]]:
             raise RulekitError(f'"{in_both[0]}" is named in both {first} and {second}. Drop one.')
     if settings.target and settings.bad is None:
+        if settings.policy or settings.good is not None:
+            raise RulekitError("policy and good need a bad label: set bad.")
         if settings.monotone:
             raise RulekitError("monotone keeps risk in order, so it needs a bad label: set bad.")
-        if settings.policy or settings.protected or settings.exposure:
+        if settings.cutoff_target or settings.protected or settings.exposure:
             raise RulekitError("Cut-offs, exposure and protected need a bad label: set bad.")
-    if settings.policy and settings.is_knockout_list:
+    if settings.cutoff_target and settings.is_knockout_list:
         raise RulekitError(
             "A knock-out list has no cut-offs. Drop min_lift and max_declined, or the cut-offs."
         )
@@ -292,6 +332,8 @@ def _refuse_unusable(settings: Settings, given: Mapping[str, Any]) -> None:
 
 
 def _as_plain_data(value: Any) -> Any:
+    if isinstance(value, WrittenRule):
+        return value.as_record()
     if isinstance(value, Mapping):
         return {key: _as_plain_data(item) for key, item in value.items()}
     if isinstance(value, tuple):

@@ -6,7 +6,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 from rulekit._utils.language import Language
 from rulekit.conditions import Condition, Levels
@@ -20,6 +20,7 @@ from rulekit.scale import Scale
 from rulekit.schema import Column, Decision, Label, Schema
 
 Kind = Literal["tree", "list", "points"]
+Side = tuple[Condition, ...]  # conditions that are joined by AND
 Effects = tuple[tuple[str, float], ...]
 
 DEFAULT_ID = "DEFAULT"
@@ -32,6 +33,9 @@ class Rule:
     An override has no risk of its own, and a points rule has `points` in place of a decision and
     a risk. `effects` say how far each column moved the bad rate, and the reason is worded from
     them. They are None if a person wrote the reason.
+
+    An override may have `alternatives`, each of which follows an OR. It is then true if any of its
+    `sides` is, and otherwise unknown if any is unknown.
     """
 
     id: str
@@ -43,6 +47,21 @@ class Rule:
     points: int | None = field(default=None, kw_only=True)
     comment: str = field(default="", kw_only=True)
     effects: Effects | None = field(default=None, kw_only=True)
+    alternatives: tuple[Side, ...] = field(default=(), kw_only=True)
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        return (self.conditions, *self.alternatives)
+
+    @property
+    def all_conditions(self) -> Side:
+        return tuple(condition for side in self.sides for condition in side)
+
+    def one_per_side(self) -> tuple[Self, ...]:
+        """Give a copy of the rule for each of its sides, with that side's conditions alone."""
+        if not self.alternatives:
+            return (self,)
+        return tuple(replace(self, conditions=side, alternatives=()) for side in self.sides)
 
 
 @dataclass(frozen=True)
@@ -125,11 +144,15 @@ class Book:
         )
 
     @property
+    def tested_columns(self) -> tuple[str, ...]:
+        """The columns on which the rules have conditions, derived ones included."""
+        tested = {each.column for rule in self.all_rules for each in rule.all_conditions}
+        return tuple(column.name for column in self.schema.all_columns if column.name in tested)
+
+    @property
     def used_columns(self) -> tuple[str, ...]:
-        """The columns that a table needs for `apply`."""
-        used = {condition.column for rule in self.all_rules for condition in rule.conditions}
-        columns = (*self.schema.columns, *self.schema.spare)
-        return tuple(column.name for column in columns if column.name in used)
+        """The columns that a table needs for `apply`. Parts stand in for a derived column."""
+        return self.schema.supplied_columns(self.tested_columns)
 
     @cached_property
     def main_sample(self) -> str:
@@ -173,7 +196,7 @@ def schema_with_named_levels(book: Book) -> Schema:
             return column
         named: set[str] = set()
         for rule in book.all_rules:
-            for condition in rule.conditions:
+            for condition in rule.all_conditions:
                 if isinstance(condition, Levels) and condition.column == column.name:
                     named |= condition.levels
         return column if named.issubset(column.levels) else column.naming(named)

@@ -19,6 +19,7 @@ from rulekit.scale import MOST_POINTS
 from rulekit.schema import Column
 
 MOST_RULES = 5_000
+MOST_SIDES = 64  # of one rule with OR
 _MAX_EXACT_COUNT = 2**53  # a float holds every whole number up to this
 
 
@@ -46,7 +47,7 @@ def check_book(book: Book) -> None:
     check_size(len(book.rules) + len(book.overrides))
     _require(bool(book.rules), "The book has no rules.")
     _require(bool(book.schema.target.labels), "The outcome has no labels.")
-    all_columns = (*book.schema.columns, *book.schema.spare)
+    all_columns = book.schema.all_columns
     _require_unique((column.name for column in all_columns), "column is named")
     _require_unique((rule.id for rule in book.all_rules), "rule has the id")
     default = book.default
@@ -58,11 +59,14 @@ def check_book(book: Book) -> None:
     for column in all_columns:
         _check_spellings(column)
         _check_screen(column)
+        _check_formula(column, columns)
     main_rule_ids = {rule.id for rule in book.rules}
     for rule in book.all_rules:
         _check_rule_conditions(rule, columns)
         _require(bool(rule.id.strip()), "A rule has no id.")
         _check_rule_result(book, rule, is_main_rule=rule.id in main_rule_ids)
+    for rule in (*book.rules, *book.bands):
+        _require(not rule.alternatives, f"{rule.id} has an OR, which only an override may have.")
     _check_kind(book)
     _check_counts(book)
     _check_tree(book, columns)
@@ -102,10 +106,28 @@ def _check_screen(column: Column) -> None:
 
 
 def _check_rule_conditions(rule: Rule, columns: dict[str, Column]) -> None:
-    tested_columns = (condition.column for condition in rule.conditions)
-    _require_unique(tested_columns, f"condition of {rule.id} is on")
-    for condition in rule.conditions:
-        _check_condition(condition, columns, f"Rule {rule.id}")
+    _require(
+        not rule.alternatives or (all(rule.sides) and len(rule.sides) <= MOST_SIDES),
+        f"Each side of an OR in {rule.id} needs a condition, and there may be {MOST_SIDES} sides.",
+    )
+    for side in rule.sides:
+        _require_unique((condition.column for condition in side), f"condition of {rule.id} is on")
+        for condition in side:
+            _check_condition(condition, columns, f"Rule {rule.id}")
+
+
+def _check_formula(column: Column, columns: dict[str, Column]) -> None:
+    if column.formula is None:
+        return
+    _require(
+        column.kind == "number" and bool(column.formula.parts),
+        f'"{column.name}" is derived, so it must be a number, and use a column.',
+    )
+    for name in column.formula.parts:
+        _require(
+            name in columns and columns[name].kind == "number" and not columns[name].formula,
+            f'"{column.name}" is derived from "{name}", which must be a number in the data.',
+        )
 
 
 def _check_rule_result(book: Book, rule: Rule, is_main_rule: bool) -> None:

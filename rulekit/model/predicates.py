@@ -75,7 +75,7 @@ def _is_true(condition: Condition, column: Column) -> Test:
     blank = condition.blank is True
     if isinstance(condition, Interval):
         spans = [_known_part(condition, column)]
-        passing_codes = condition.codes - set(column.unseen_codes)
+        passing_codes = condition.codes - set(column.unknown_codes)
         return _number_test(column, spans, passing_codes, blank=blank, text=False)
     if _reads_any_level(column):
         listed = _listed_levels(condition, column, with_unknown=condition.complement)
@@ -88,7 +88,7 @@ def _is_not_false(condition: Condition, column: Column) -> Test:
     blank = condition.blank is not False
     if isinstance(condition, Interval):
         spans = [_known_part(condition, column), *_unknown_spans(column)]
-        passing_codes = condition.codes | set(column.unseen_codes)
+        passing_codes = condition.codes | set(column.unknown_codes)
         return _number_test(column, spans, passing_codes, blank=blank, text=True)
     if _reads_any_level(column):
         listed = _listed_levels(condition, column, with_unknown=not condition.complement)
@@ -100,7 +100,7 @@ def _is_not_false(condition: Condition, column: Column) -> Test:
 def _is_unknown(condition: Condition, column: Column) -> Test:
     blank = condition.blank is None
     if isinstance(condition, Interval):
-        codes = frozenset(column.unseen_codes)
+        codes = frozenset(column.unknown_codes)
         return _number_test(column, _unknown_spans(column), codes, blank=blank, text=True)
     if _reads_any_level(column):
         unknown = (UNKNOWN_LEVEL,) if column.screened else ()
@@ -145,7 +145,7 @@ def _number_test(
     text: bool,
 ) -> NumberTest:
     """A code is no quantity, so it is cut out of the spans, or added to them, as a single value."""
-    codes = sorted({*column.special, *column.unseen_codes})
+    codes = sorted({*column.special, *column.unknown_codes})
     spanned = [code for code in codes if any(span.spans(code) for span in spans)]
     without = tuple(code for code in spanned if code not in passing_codes)
     values = tuple(code for code in codes if code in passing_codes and code not in spanned)

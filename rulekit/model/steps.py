@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from rulekit.model.book import Band, Book, Rule
+from rulekit.model.book import Band, Book, Rule, Side
 from rulekit.model.predicates import (
     NumberTest,
     Tests,
@@ -48,25 +48,26 @@ class CompiledRule:
     unknown: Tests
 
     @classmethod
-    def of(cls, rule: Rule, book: Book) -> Self:
+    def of(cls, rule: Rule, book: Book, side: Side | None = None) -> Self:
+        """Compile the rule's conditions or, for a rule with OR, one `side` of it."""
+        conditions = rule.conditions if side is None else side
         return cls(
             rule,
             book.default,
-            true=true_tests(rule.conditions, book.schema),
-            not_false=not_false_tests(rule.conditions, book.schema),
-            unknown=unknown_tests(rule.conditions, book.schema),
+            true=true_tests(conditions, book.schema),
+            not_false=not_false_tests(conditions, book.schema),
+            unknown=unknown_tests(conditions, book.schema),
         )
 
     def match_steps(self) -> list[Step]:
         """Give the step that passes where the rule is true, or none if it never can be."""
         return [Step(self.true, self.rule, self.rule)] if can_all_pass(self.true) else []
 
-    def ordered_steps(self) -> list[Step]:
-        """Give the match, and after it a step that catches whoever is left and is not ruled out."""
-        steps = self.match_steps()
+    def stopping_steps(self) -> list[Step]:
+        """Give the step that, after the match, catches whoever is left and is not ruled out."""
         if self.not_false != self.true and can_all_pass(self.not_false):
-            steps.append(Step(self.not_false, self.rule, self.default))
-        return steps
+            return [Step(self.not_false, self.rule, self.default)]
+        return []
 
     def unknown_steps(self) -> list[Step]:
         """Give steps that pass only where the rule is unknown, in whatever order they are tried."""
@@ -98,9 +99,15 @@ class FirstMatch:
     @classmethod
     def in_order(cls, rules: tuple[Rule, ...], book: Book) -> Self:
         """Try the rules one by one, and stop at the first that is true or unknown."""
-        compiled = [CompiledRule.of(rule, book) for rule in rules]
-        steps = tuple(step for rule in compiled for step in rule.ordered_steps())
-        return cls(rules, steps, suspects=tuple((rule,) for rule in compiled))
+        compiled = [
+            tuple(CompiledRule.of(rule, book, side) for side in rule.sides) for rule in rules
+        ]
+        steps: list[Step] = []
+        for sides in compiled:
+            # One true side is enough, so every side is tried before any counts as unknown.
+            steps += [step for side in sides for step in side.match_steps()]
+            steps += [step for side in sides for step in side.stopping_steps()]
+        return cls(rules, tuple(steps), suspects=tuple(compiled))
 
 
 @dataclass(frozen=True)

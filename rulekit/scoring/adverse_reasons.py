@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import _
-from rulekit._utils.values import Indices, Labels, Texts, named_columns
+from rulekit._utils.values import Indices, Labels, Texts
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.model.book import Book, Rule
 from rulekit.model.steps import Scorecard
@@ -68,11 +68,27 @@ def reason_columns(book: Book, table: pd.DataFrame, decisions: Decisions) -> dic
         if rule in book.bands:
             _add_points_reasons(book, table, decisions, rows, reasons)
         else:
-            for reason in _written_reasons(book, rule) or _condition_facts(book, rule, table, rows):
-                reasons.add(rows, reason)
+            _add_own_reasons(book, rule, table, rows, reasons)
             _add_nearest_approval_reasons(book, table, reasons.unexplained(rows), reasons)
         reasons.add(reasons.unexplained(rows), rule.reason)
     return dict(zip(REASON_COLUMNS, reasons.texts, strict=True))
+
+
+def _add_own_reasons(
+    book: Book, rule: Rule, table: pd.DataFrame, rows: Indices, reasons: _ReasonTable
+) -> None:
+    """Add the rule's written reasons, or else the facts of each of its sides that is true."""
+    if written := _written_reasons(book, rule):
+        for reason in written:
+            reasons.add(rows, reason)
+        return
+    for side in rule.one_per_side():
+        true_rows = rows
+        if rule.alternatives:
+            is_true = where_each_is_true(side.conditions, book.schema, table.iloc[rows])
+            true_rows = rows[is_true.all(axis=0)]
+        for fact in _condition_facts(book, side, table, true_rows):
+            reasons.add(true_rows, fact)
 
 
 def _written_reasons(book: Book, rule: Rule) -> list[str]:
@@ -84,7 +100,7 @@ def _written_reasons(book: Book, rule: Rule) -> list[str]:
 
 def _condition_facts(book: Book, rule: Rule, table: pd.DataFrame, rows: Indices) -> list[Texts]:
     """Word each of the rule's driving conditions for the rows. Each array has a text per row."""
-    columns = named_columns(table)
+    columns = book.schema.series_of(table)
     facts = []
     for condition in driving_conditions(rule):
         name = condition.column

@@ -56,7 +56,7 @@ class _BodyResult(NamedTuple):
 
 
 def decide(plan: DecisionPlan, table: pd.DataFrame) -> Decisions:
-    matcher = Matcher.read(plan.columns_as_first_tested, table)
+    matcher = Matcher.read((each.name for each in plan.columns_as_first_tested), plan.schema, table)
     default = len(plan.answers) - 1
     decider, risk, score, matches = _run_body(plan, matcher)
     if plan.has_overrides:

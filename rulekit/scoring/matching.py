@@ -13,14 +13,13 @@ from rulekit._utils.values import (
     Labels,
     Mask,
     Numbers,
-    named_columns,
     require_columns,
 )
 from rulekit.conditions import Condition
 from rulekit.model.book import Rule
 from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests, true_tests
 from rulekit.model.steps import FirstMatch
-from rulekit.schema import Column, Schema
+from rulekit.schema import Schema
 
 # The masks of this many rows stay in the processor's cache.
 _CHUNK_ROWS = 131_072
@@ -36,11 +35,15 @@ class Matcher:
         self._cache: dict[Test, Mask] = {}
 
     @classmethod
-    def read(cls, columns: Iterable[Column], table: pd.DataFrame) -> Self:
-        series = named_columns(table)
-        needed = {column.name: column for column in columns}
-        require_columns(needed, series, "in the table, and the rules need it")
-        return cls({name: column.read(series[name]) for name, column in needed.items()}, len(table))
+    def read(cls, names: Iterable[str], schema: Schema, table: pd.DataFrame) -> Self:
+        series, needed = schema.series_of(table), list(dict.fromkeys(names))
+        supplied = (each for name in needed for each in schema.with_parts(name) if not each.formula)
+        require_columns(
+            dict.fromkeys(column.name for column in supplied),
+            series,
+            "in the table, and the rules need it",
+        )
+        return cls({name: schema[name].read(series[name]) for name in needed}, len(table))
 
     def take(self, rows: Indices | slice) -> Self:
         n_rows = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
@@ -96,7 +99,7 @@ class Matcher:
 
 
 def matcher_for(conditions: Iterable[Condition], schema: Schema, table: pd.DataFrame) -> Matcher:
-    return Matcher.read((schema[condition.column] for condition in conditions), table)
+    return Matcher.read((condition.column for condition in conditions), schema, table)
 
 
 def where_each_is_true(

@@ -14,7 +14,6 @@ from rulekit._utils.values import (
     Numbers,
     Texts,
     as_labels,
-    named_columns,
     spell,
 )
 from rulekit.model.steps import Suspects
@@ -32,6 +31,10 @@ def note_words() -> dict[str, str]:
         "over_ceiling": _(
             "{column} is {value}, which is beyond {ceiling} and could mean {value}%. The book "
             "learned it as a percentage, in which 1 is 100%."
+        ),
+        "not_derived": _(
+            "{column} cannot be calculated: a part is blank, a code or unreadable, or a divisor "
+            "is zero."
         ),
         "new_level": _('{column} is "{value}", a level that the book has not seen.'),
         "near_level": _(
@@ -73,7 +76,7 @@ def notes_for(
 def _note_causes(
     notes: Texts, plan: DecisionPlan, table: pd.DataFrame, matcher: Matcher, default_rows: Indices
 ) -> None:
-    series = named_columns(table)
+    series = plan.schema.series_of(table)
     is_explained = np.zeros(len(default_rows), bool)
     for name, is_cause in _unknown_columns(plan.suspects, matcher.take(default_rows)).items():
         if is_cause.any():
@@ -101,6 +104,10 @@ def _unknown_columns(suspects: Suspects, matcher: Matcher) -> dict[str, Mask]:
 
 def _causes(column: Column, series: pd.Series) -> Texts:
     """Say of each cell why its value is unknown."""
+    if column.formula:
+        return np.full(
+            len(series), note_words()["not_derived"].format(**note_fields(column)), object
+        )
     cells = as_labels(series)
     near = _near_levels(column, cells)
     unseen_codes = set(map(spell, column.unseen_codes))

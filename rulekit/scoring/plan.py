@@ -13,7 +13,7 @@ from rulekit.conditions import Levels
 from rulekit.model.book import Book, Rule
 from rulekit.model.kinds import kind_of
 from rulekit.model.steps import FirstMatch, Scorecard, Suspects
-from rulekit.schema import Column
+from rulekit.schema import Column, Schema
 
 InputType = Literal["number", "text", "code", "boolean"]
 
@@ -48,10 +48,12 @@ class DecisionPlan:
        risk and the score stay.
     3. If the answer is now `default`, the risk is the default's own, and there is no score.
 
+    `inputs` are the columns that an applicant supplies, and then the derived ones.
     `answers` are all the rules that can be given, with the overrides first and the default last.
     `outputs` names what every form of the book gives for an applicant, in order.
     """
 
+    schema: Schema
     inputs: dict[str, Input]
     body: FirstMatch | Scorecard
     overrides: FirstMatch
@@ -62,6 +64,14 @@ class DecisionPlan:
     @property
     def has_overrides(self) -> bool:
         return bool(self.overrides.rules)
+
+    @property
+    def supplied(self) -> dict[str, Input]:
+        return {name: each for name, each in self.inputs.items() if each.column.formula is None}
+
+    @property
+    def derived(self) -> list[Column]:
+        return [each.column for each in self.inputs.values() if each.column.formula is not None]
 
     @property
     def suspects(self) -> Suspects:
@@ -81,6 +91,7 @@ def compile_plan(book: Book) -> DecisionPlan:
     if isinstance(body, Scorecard):
         outputs.append("score")
     return DecisionPlan(
+        schema=book.schema,
         inputs=inputs_of(book),
         body=body,
         overrides=FirstMatch.in_order(book.overrides, book),
@@ -91,9 +102,11 @@ def compile_plan(book: Book) -> DecisionPlan:
 
 
 def inputs_of(book: Book) -> dict[str, Input]:
-    named_levels: dict[str, set[str]] = {name: set() for name in book.used_columns}
+    named_levels: dict[str, set[str]] = {
+        name: set() for name in (*book.used_columns, *book.tested_columns)
+    }
     for rule in book.all_rules:
-        for condition in rule.conditions:
+        for condition in rule.all_conditions:
             if isinstance(condition, Levels):
                 named_levels[condition.column] |= condition.levels
     inputs = {}

@@ -26,16 +26,17 @@ class Surprises:
 
     def __init__(self, book: Book) -> None:
         self._book = book
-        self._columns = [book.schema[name] for name in book.used_columns]
+        self._columns = [book.schema[name] for name in book.tested_columns]
         self._counts = Counter[str]()
         self._n_rows = 0
 
     def add(self, table: pd.DataFrame) -> None:
         self._n_rows += len(table)
+        series = self._book.schema.series_of(table)
         for column in self._columns:
             if column.format is None and not column.pooled:
                 continue
-            cells = column.read(table[column.name])
+            cells = column.read(series[column.name])
             if isinstance(cells, Numbers):
                 self._counts[column.name] += len(column.far_rows(cells))
             else:

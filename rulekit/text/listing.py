@@ -85,15 +85,25 @@ def clauses(book: Book, rule: Rule) -> list[tuple[str, str]]:
         if is_only_rule or kind_of(book).has_score:
             return [(_("FOR"), _("everyone"))]
         return [(_("FOR"), _("everyone else"))]
-    first, *others = describe_all(rule.conditions, book.schema)
-    return [(_("IF"), first), *((_("AND"), condition) for condition in others)]
+    pairs: list[tuple[str, str]] = []
+    for side in rule.sides:
+        first, *others = describe_all(side, book.schema)
+        pairs.append((_("OR") if pairs else _("IF"), first))
+        pairs += [(_("AND"), condition) for condition in others]
+    return pairs
 
 
 def conditions_text(book: Book, rule: Rule) -> str:
     """Word a rule's conditions on one line, with no leading IF. The default rule has none."""
     if rule is book.default:
         return ""
-    return f" {_('AND')} ".join(condition for _keyword, condition in clauses(book, rule))
+    if not rule.alternatives:
+        return f" {_('AND')} ".join(condition for _keyword, condition in clauses(book, rule))
+    sides = []
+    for side in rule.sides:
+        text = f" {_('AND')} ".join(describe_all(side, book.schema))
+        sides.append(f"({text})" if len(side) > 1 else text)
+    return f" {_('OR')} ".join(sides)
 
 
 def _band_range(book: Book, index: int) -> str:

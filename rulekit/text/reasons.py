@@ -60,6 +60,8 @@ def stated_reasons(rule: Rule, schema: Schema) -> list[str]:
     """List a rule's reasons, the most important first. A person's text is split at semicolons."""
     if rule.effects is None:
         return [part.strip() for part in re.split("[;；]", rule.reason) if part.strip()]
+    if rule.alternatives:
+        return [_(", or ").join(joined(describe_all(side, schema)) for side in rule.sides)]
     return describe_all(driving_conditions(rule), schema)
 
 

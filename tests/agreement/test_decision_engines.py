@@ -12,7 +12,18 @@ from rulekit.analysis.verification.edge_cases import as_stored
 
 DMN, PMML = ("feelin", "drools"), ("jpmml", "pypmml")
 # Drools compiles the book again for each applicant, so it gets fewer of both.
-DROOLS_BOOKS = (1, 5, 8, 100, "learned list", "learned points", "no bad label", "codes", "one rule")
+DROOLS_BOOKS = (
+    1,
+    5,
+    8,
+    100,
+    200,
+    "learned list",
+    "learned points",
+    "no bad label",
+    "codes",
+    "one rule",
+)
 DROOLS_APPLICANTS = 150
 
 

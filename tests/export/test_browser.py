@@ -80,7 +80,7 @@ FILL_IN = """([rows, levels]) => rows.map((row) => {
 })"""
 
 
-@pytest.mark.parametrize("seed", [*range(9), 100, 102])
+@pytest.mark.parametrize("seed", [*range(9), 100, 102, 200, 201])
 def test_the_form_agrees_with_python(chromium, seed, tmp_path):
     book = scoring_book(seed)
     applicants = edge_applicants(book, 400, seed)

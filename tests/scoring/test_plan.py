@@ -6,6 +6,7 @@ Every engine but the workbook translates the plan, so a fault in compiling it wo
 import math
 import pickle
 import pickletools
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from answers import RANDOM
 from random_books import scoring_book
 
 from rulekit import Interval
+from rulekit._utils.arithmetic import OPERATIONS
 from rulekit._utils.near_matches import BLANK_LEVELS
 from rulekit.analysis.verification.edge_cases import edge_applicants
 
@@ -50,11 +52,39 @@ def condition_truth(condition, column, value):
     return bool(above and below)
 
 
-def rule_truth(book, rule, row):
-    truths = [condition_truth(c, book.schema[c.column], row[c.column]) for c in rule.conditions]
+def value_of(book, name, row):
+    """A derived value is worked out in exact fractions, and is text if a part is unreadable."""
+    formula = book.schema[name].formula
+    if formula is None:
+        return row[name]
+    parts = [(book.schema[part], row[part]) for part in formula.parts]
+    if any(condition_truth(Interval(part.name, blank=True), part, x) is None for part, x in parts):
+        return "unreadable"
+    if any(pd.isna(value) or value in part.special for part, value in parts):
+        return None
+    try:
+        exact = formula.translate(
+            lambda part: Fraction(row[part]), Fraction, lambda sign, a, b: OPERATIONS[sign](a, b)
+        )
+    except ZeroDivisionError:
+        return None
+    return float(round(exact, 9))
+
+
+def side_truth(book, side, row):
+    truths = [
+        condition_truth(c, book.schema[c.column], value_of(book, c.column, row)) for c in side
+    ]
     if False in truths:
         return False
     return None if None in truths else True
+
+
+def rule_truth(book, rule, row):
+    truths = [side_truth(book, side, row) for side in rule.sides]
+    if True in truths:
+        return True
+    return None if None in truths else False
 
 
 def by_own_rules(book, row):

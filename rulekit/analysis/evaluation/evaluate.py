@@ -172,7 +172,7 @@ def _assess_pooled_fairness(
     if not (protected and parts):
         return None
     step("Comparing groups")
-    tables = [pd.DataFrame(named_columns(part.table), copy=False) for part in parts]
+    tables = [pd.DataFrame(book.schema.series_of(part.table), copy=False) for part in parts]
     table = pd.concat(tables, join="inner", ignore_index=True)
     weights = [np.ones(len(part.table)) if part.weights is None else part.weights for part in parts]
     with use_language(book.lang):
@@ -222,7 +222,7 @@ def _fit_booster(book: RuleBook, train: pd.DataFrame | None) -> Booster:
     outcomes, weights = read_outcomes(book, TRAIN, train)
     has_outcome = outcomes >= 0
     inputs = [column.name for column in book.schema.columns]
-    require_columns(inputs, named_columns(train), "in train")
+    require_columns(inputs, book.schema.series_of(train), "in train")
     return Booster(
         book.schema,
         train[has_outcome],
@@ -239,7 +239,7 @@ def _count_and_compare(
 
     Each of the two is left out if the table lacks the columns that its model reads.
     """
-    sample, columns = scored.count(book), named_columns(scored.table)
+    sample, columns = scored.count(book), book.schema.series_of(scored.table)
     has_inputs = all(column.name in columns for column in book.schema.columns)
     guide_scores = None
     if guide and guide.scores:

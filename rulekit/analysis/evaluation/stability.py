@@ -85,8 +85,8 @@ def _settings_for_relearning(book: RuleBook, train: pd.DataFrame) -> dict[str, A
 def _column_stability(book: RuleBook, relearned: list[RuleBook]) -> pd.DataFrame:
     records = []
     for column in book.schema.columns:
-        share = np.mean([column.name in other.used_columns for other in relearned])
-        records.append((column.name, column.name in book.used_columns, share))
+        share = np.mean([column.name in other.tested_columns for other in relearned])
+        records.append((column.name, column.name in book.tested_columns, share))
     frame = pd.DataFrame(records, columns=["column", "in_book", "share"])
     frame = frame[frame["in_book"] | (frame["share"] > 0)]
     return frame.sort_values("share", ascending=False, kind="stable", ignore_index=True)
@@ -100,12 +100,12 @@ def _threshold_stability(
     `share` is the share of those books in which it is near enough to count as the same. `low` and
     `high` are the 10th and 90th percentiles of the nearest thresholds.
     """
-    records = []
-    for name in book.used_columns:
+    records, series = [], book.schema.series_of(train)
+    for name in book.tested_columns:
         thresholds = _thresholds(book, name)
         if not thresholds:
             continue
-        values = np.sort(as_numbers(train[name]).values)
+        values = np.sort(as_numbers(series[name]).values)
         values = values[~np.isnan(values) & ~np.isin(values, book.schema[name].special)]
         relearned_thresholds = [_thresholds(other, name) for other in relearned]
         for threshold in thresholds:

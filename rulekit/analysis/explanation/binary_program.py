@@ -1,6 +1,7 @@
 """This module builds a 0-1 integer linear program, and solves it with scipy."""
 
 import math
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -42,14 +43,22 @@ class BinaryProgram:
     def add_conjunction(self, parts: list[LinearSum]) -> Variable:
         """Add a variable that is 1 exactly when every part is.
 
-        Each part must add up to 0 or 1, and no two parts may share a variable.
+        Each part must add up to 0 or 1.
         """
         conjunction = self.add_variable()
         for part in parts:
             self.require(part | {conjunction: -1}, low=0)
-        all_parts = {variable: 1.0 for part in parts for variable in part}
+        all_parts: LinearSum = dict(Counter(variable for part in parts for variable in part))
         self.require(all_parts | {conjunction: -1}, high=len(parts) - 1)
         return conjunction
+
+    def add_disjunction(self, parts: list[Variable]) -> Variable:
+        """Add a variable that is 1 exactly when any of the parts is."""
+        disjunction = self.add_variable()
+        for part in parts:
+            self.require({disjunction: 1, part: -1}, low=0)
+        self.require(dict.fromkeys(parts, 1.0) | {disjunction: -1}, low=0)
+        return disjunction
 
     def solve(self) -> Mask | None:
         """Tell which variables are 1 in the cheapest solution, or return None if there is none."""

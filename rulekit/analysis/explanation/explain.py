@@ -8,7 +8,11 @@ import pandas as pd
 
 from rulekit._utils.language import use_language
 from rulekit._utils.values import matched_names, named_columns, require_columns
-from rulekit.analysis.explanation.recourse import find_approved_range, find_smallest_change
+from rulekit.analysis.explanation.recourse import (
+    derived_from,
+    find_approved_range,
+    find_smallest_change,
+)
 from rulekit.conditions import Condition, is_true, is_unknown
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.sensitive import trait_of
@@ -108,13 +112,15 @@ def _fixed_columns(book: RuleBook, names: Iterable[str], row: pd.DataFrame) -> l
 
 
 def _conditions_table(book: RuleBook, decider: Rule, row: pd.DataFrame) -> pd.DataFrame:
+    row = pd.DataFrame(book.schema.series_of(row))
     records = []
     for rule in _relevant_rules(book, decider, row):
-        for condition in rule.conditions:
+        for condition in rule.all_conditions:
             name = condition.column
             text = describe(condition, book.schema[name])
             holds = _holds(book, condition, row)
-            records.append((rule.id, rule.points, name, row[name].iloc[0], text, holds))
+            value = None if book.schema[name].formula and holds is None else row[name].iloc[0]
+            records.append((rule.id, rule.points, name, value, text, holds))
     headings = ["rule", "points", "column", "value", "condition", "holds"]
     table = pd.DataFrame(records, columns=headings, dtype=object)
     return table if kind_of(book).has_score else table.drop(columns="points")
@@ -124,7 +130,8 @@ def _relevant_rules(book: RuleBook, decider: Rule, row: pd.DataFrame) -> list[Ru
     """Choose the rules whose conditions account for the decision.
 
     For a score band, they are the points rules that matched, the costliest first. For the default
-    rule, it is the first rule that is unknown. Any other decider accounts for itself.
+    rule, it is the first rule that is unknown. Any other decider accounts for itself, by those of
+    its sides that are true.
     """
 
     def answers(rule: Rule) -> list[bool | None]:
@@ -135,11 +142,11 @@ def _relevant_rules(book: RuleBook, decider: Rule, row: pd.DataFrame) -> list[Ru
         return sorted(matched, key=lambda rule: rule.points or 0)
     if decider is book.default:
         for rule in (*book.overrides, *book.rules):
-            rule_answers = answers(rule)
-            if None in rule_answers and False not in rule_answers:
-                return [rule]
+            for side in rule.one_per_side():
+                if None in answers(side) and False not in answers(side):
+                    return [side]
         return []
-    return [decider]
+    return [side for side in decider.one_per_side() if all(answers(side))]
 
 
 def _holds(book: RuleBook, condition: Condition, row: pd.DataFrame) -> bool | None:
@@ -158,7 +165,8 @@ def _changes_table(
     for name, new_value in new_values.items():
         column = book.schema[name]
         range_text = ""
-        if column.kind == "number":
+        # A part of a derived column has no range that the rules' own limits would give.
+        if column.kind == "number" and not derived_from(book, name):
             approved_range = find_approved_range(book, row.assign(**new_values), name)
             range_text = predicate(approved_range, column)
         records.append((name, row[name].iloc[0], new_value, range_text))

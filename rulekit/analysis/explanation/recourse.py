@@ -7,7 +7,7 @@ constraints require that an approving rule decides.
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -31,6 +31,7 @@ RuleVariables = Mapping[str, Variable]  # by the rule's id
 # of a number's typical range.
 _UNORDERED_DISTANCE = 0.5
 _TIE_BREAK = 1e-3
+_SOLUTION_DIGITS = 6
 
 
 def find_smallest_change(
@@ -39,7 +40,8 @@ def find_smallest_change(
     """Find new values for the fewest columns and, among such changes, the nearest.
 
     `applicant` has one row. A value never becomes a blank or a special code. The result is None if
-    no change to the columns outside `fixed` reaches approval.
+    no change to the columns outside `fixed` reaches approval. Of the columns that a derived one
+    links together, only one is changed.
     """
     rules = (*book.overrides, *book.rules)
     program = BinaryProgram()
@@ -47,23 +49,31 @@ def find_smallest_change(
     # Each sum is 1 if the value chosen for the column makes the condition true, or not false.
     true: dict[Condition, LinearSum] = {}
     not_false: dict[Condition, LinearSum] = {}
-    for name in book.used_columns:
-        column, cell = book.schema[name], applicant[name]
-        conditions = _conditions_on(name, rules)
-        candidates = {} if name in fixed else _candidates(book, column, conditions, cell)
-        choices = [program.add_variable()]  # keeping the present value costs nothing
-        for value, distance in candidates.items():
-            variable = program.add_variable(_change_cost(distance, len(book.used_columns)))
-            changes[variable] = (name, value)
-            choices.append(variable)
+    for group in _linked_columns(book):
+        choices = [program.add_variable()]  # keeping the present values costs nothing
+        variants = [applicant]
+        for name in group:
+            if name in fixed or book.schema[name].formula:
+                continue
+            candidates = _candidates(book, book.schema[name], applicant)
+            for value, distance in candidates.items():
+                variable = program.add_variable(_change_cost(distance, len(book.used_columns)))
+                changes[variable] = (name, value)
+                choices.append(variable)
+            copies = applicant.iloc[[0] * len(candidates)]
+            variants.append(copies.assign(**{name: np.array(list(candidates), object)}))
         program.require_exactly_one(choices)
 
-        cells = [column.read(cell), column.read(pd.Series(list(candidates), dtype=object))]
-        for condition in conditions:
-            holds = np.concatenate([is_true(condition, column, part) for part in cells])
-            unknown = np.concatenate([is_unknown(condition, column, part) for part in cells])
-            true[condition] = dict.fromkeys(itertools.compress(choices, holds), 1)
-            not_false[condition] = dict.fromkeys(itertools.compress(choices, holds | unknown), 1)
+        series = [book.schema.series_of(variant) for variant in variants]
+        for name in group:
+            column = book.schema[name]
+            cells = [column.read(each[name]) for each in series]
+            for condition in _conditions_on(name, rules):
+                holds = np.concatenate([is_true(condition, column, part) for part in cells])
+                unknown = np.concatenate([is_unknown(condition, column, part) for part in cells])
+                true[condition] = dict.fromkeys(itertools.compress(choices, holds), 1)
+                may_hold = itertools.compress(choices, holds | unknown)
+                not_false[condition] = dict.fromkeys(may_hold, 1)
 
     _require_approval(
         program,
@@ -75,6 +85,23 @@ def find_smallest_change(
     if is_chosen is None:
         return None
     return dict(change for variable, change in changes.items() if is_chosen[variable])
+
+
+def derived_from(book: RuleBook, name: str) -> list[Column]:
+    """List the derived columns that the rules test, and that have this column as a part."""
+    columns = (book.schema[each] for each in book.tested_columns)
+    return [column for column in columns if column.formula and name in column.formula.parts]
+
+
+def _linked_columns(book: RuleBook) -> list[list[str]]:
+    """Group each derived column with its parts. Any other column is a group of its own."""
+    groups: list[list[str]] = []
+    for name in book.tested_columns:
+        names = [column.name for column in book.schema.with_parts(name)]
+        linked = [group for group in groups if not set(names).isdisjoint(group)]
+        groups = [group for group in groups if group not in linked]
+        groups.append(list(dict.fromkeys(itertools.chain(*linked, names))))
+    return groups
 
 
 def find_approved_range(book: RuleBook, approved: pd.DataFrame, name: str) -> Interval:
@@ -114,7 +141,7 @@ def _probe_values(book: RuleBook, column: Column) -> dict[Interval, float]:
 
 def _conditions_on(name: str, rules: Iterable[Rule]) -> list[Condition]:
     """List the distinct conditions that the rules set on one column."""
-    conditions = dict.fromkeys(condition for rule in rules for condition in rule.conditions)
+    conditions = dict.fromkeys(condition for rule in rules for condition in rule.all_conditions)
     return [condition for condition in conditions if condition.column == name]
 
 
@@ -137,11 +164,12 @@ def _change_cost(distance: float, n_columns: int) -> float:
 def _add_rule_variables(
     program: BinaryProgram, rules: Iterable[Rule], sums: Mapping[Condition, LinearSum]
 ) -> RuleVariables:
-    """Add a variable for each rule, which is 1 when the sums of all its conditions are."""
-    return {
-        rule.id: program.add_conjunction([sums[condition] for condition in rule.conditions])
-        for rule in rules
-    }
+    """Add a variable for each rule, which is 1 when all the sums on one of its sides are."""
+    variables = {}
+    for rule in rules:
+        sides = [program.add_conjunction([sums[each] for each in side]) for side in rule.sides]
+        variables[rule.id] = program.add_disjunction(sides) if rule.alternatives else sides[0]
+    return variables
 
 
 def _require_approval(
@@ -192,12 +220,25 @@ def _require_score_in_band(
             program.require(points | {decides[band.id]: highest - ceiling + 1}, high=highest)
 
 
-def _candidates(
-    book: RuleBook, column: Column, conditions: Collection[Condition], cell: pd.Series
-) -> Candidates:
+def _candidates(book: RuleBook, column: Column, applicant: pd.DataFrame) -> Candidates:
+    conditions, cell = _conditions_on(column.name, book.all_rules), applicant[column.name]
     if column.kind == "category":
         return _candidate_levels(column, conditions, str(cell.iloc[0]))
-    return _candidate_numbers(book, column, conditions, float(as_numbers(cell).values[0]))
+    thresholds = sorted({*_thresholds(conditions), *_derived_thresholds(book, column, applicant)})
+    return _candidate_numbers(book, column, thresholds, float(as_numbers(cell).values[0]))
+
+
+def _derived_thresholds(book: RuleBook, column: Column, applicant: pd.DataFrame) -> Iterator[float]:
+    """Give the values of a column at which one that is derived from it reaches a threshold."""
+    for derived in derived_from(book, column.name):
+        assert derived.formula is not None
+        values = {
+            name: float(as_numbers(applicant[name]).values[0]) for name in derived.formula.parts
+        }
+        for threshold in _thresholds(_conditions_on(derived.name, book.all_rules)):
+            solution = derived.formula.solve_for(column.name, threshold, values)
+            if math.isfinite(solution):
+                yield float(f"{solution:.{_SOLUTION_DIGITS}g}")
 
 
 def _candidate_levels(column: Column, conditions: Iterable[Condition], present: str) -> Candidates:
@@ -216,10 +257,10 @@ def _candidate_levels(column: Column, conditions: Iterable[Condition], present: 
 
 
 def _candidate_numbers(
-    book: RuleBook, column: Column, conditions: Iterable[Condition], present: float
+    book: RuleBook, column: Column, thresholds: list[float], present: float
 ) -> Candidates:
     """Offer each threshold and its two neighbours. Distances are shares of the typical range."""
-    thresholds = _thresholds(conditions) or [0.0]
+    thresholds = thresholds or [0.0]
     low, high = column.typical or (thresholds[0], thresholds[-1])
     width = (high - low) or abs(high) or 1
     if profile := book.profiles.get(column.name):

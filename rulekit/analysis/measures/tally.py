@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Indices, Mask, named_columns
+from rulekit._utils.values import Indices, Mask
 from rulekit._utils.weights import read_weights
 from rulekit.analysis.measures.periods import rows_by_month
 from rulekit.counts import Counts, add_up, count_groups
@@ -69,7 +69,7 @@ def sum_over_periods(tally: Tally) -> Tally:
 
 def tally_table(book: RuleBook, table: pd.DataFrame, by: str | None) -> Tally:
     """Apply the book to a table in memory and count its rows, for each month of `by` if given."""
-    schema, columns = book.schema, named_columns(table)
+    schema, columns = book.schema, book.schema.series_of(table)
     decisions = decide(book.plan, table)
     outcomes: Indices = np.zeros(len(table), np.intp)
     if book.has_bad_rates and schema.target.name in columns:
@@ -107,7 +107,7 @@ def _groupings(
         yield _Grouping("score", np.nan_to_num(decisions.score).astype(int), included=is_in_band)
         for index, matches in enumerate(decisions.matches):
             yield _Grouping("match", np.full(len(matches), index), included=matches)
-    for name in book.used_columns:
+    for name in book.tested_columns:
         if name in book.profiles:
             bins = book.profiles[name].bins(book.schema[name], columns[name])
             yield _Grouping("column", bins, column=name)

@@ -41,7 +41,7 @@ class PeriodFigures:
         self._reference = book.samples[reference]
         self._rule_discount = 1 if reference == TEST else _training_discount(book)
         self._profiles = {
-            name: book.profiles[name] for name in book.used_columns if name in book.profiles
+            name: book.profiles[name] for name in book.tested_columns if name in book.profiles
         }
         self._by_rule = {
             rule.id: self._counts(Key(period, "decider", index))

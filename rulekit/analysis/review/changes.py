@@ -9,6 +9,7 @@ from rulekit.model.kinds import kind_of
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.listing import answer, conditions_text, hit_policy
 from rulekit.text.wording import describe, predicate
+from rulekit.text.written import formula_text
 
 # A rule's id and a sentence about it. The id is empty if the change is to the book as a whole.
 Change = tuple[str, str]
@@ -26,6 +27,10 @@ def describe_changes(old: RuleBook, new: RuleBook) -> Iterator[Change]:
 
 
 def _column_changes(old: RuleBook, new: RuleBook) -> Iterator[Change]:
+    for name in new.tested_columns:
+        formula = new.schema[name].formula
+        if formula and name in old.tested_columns and formula != old.schema[name].formula:
+            yield "", _("{column} is now {formula}.", column=name, formula=formula_text(formula))
     for name in new.used_columns:
         if name not in old.used_columns:
             yield "", _("{column} is now needed.", column=name)
@@ -73,7 +78,7 @@ def _origin(book: RuleBook) -> tuple[object, ...]:
 
 def _conditions_key(book: RuleBook, rule: Rule) -> object:
     """Identify a rule by its conditions or, if it has none (as a band has none), by its wording."""
-    return frozenset(rule.conditions) if rule.conditions else conditions_text(book, rule)
+    return _side_sets(rule) if rule.conditions else conditions_text(book, rule)
 
 
 def _rule_changes(old: RuleBook, new: RuleBook, old_id_of: Mapping[str, str]) -> Iterator[Change]:
@@ -131,7 +136,7 @@ def _rule_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) ->
             before=answer(old_rule).lower(),
             after=answer(new_rule).lower(),
         )
-    has_same_conditions = set(old_rule.conditions) == set(new_rule.conditions)
+    has_same_conditions = _side_sets(old_rule) == _side_sets(new_rule)
     if has_same_conditions and percent(old_rule.risk) != percent(new_rule.risk):
         yield _(
             "Its risk was {before}, and is now {after}.",
@@ -146,7 +151,18 @@ def _rule_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) ->
         yield _("Comment: {comment}", comment=new_rule.comment)
 
 
+def _side_sets(rule: Rule) -> frozenset[object]:
+    return frozenset(map(frozenset, rule.sides))
+
+
 def _condition_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) -> Iterator[str]:
+    if old_rule.alternatives or new_rule.alternatives:
+        if _side_sets(old_rule) != _side_sets(new_rule):
+            before, after = conditions_text(old, old_rule), conditions_text(new, new_rule)
+            yield _(
+                "Was for when {before}, and is now for when {after}.", before=before, after=after
+            )
+        return
     old_conditions = {condition.column: condition for condition in old_rule.conditions}
     new_conditions = {condition.column: condition for condition in new_rule.conditions}
     for name in old_conditions | new_conditions:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Floats, Indices, named_columns
+from rulekit._utils.values import Floats, Indices
 from rulekit.analysis.evaluation.evaluate import evaluate, read_outcomes
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout, hold_out
@@ -74,7 +74,7 @@ def recounted(
         updated = replace(updated, samples={**updated.samples, TEST: holdout})
     if updated.main_sample == name:  # `monitor` needs profiles of the same rows as the counts
         known = _labelled_rows(book, name, rows)
-        profiles = profile_columns(book.schema, book.used_columns, known.columns, known.weights)
+        profiles = profile_columns(book.schema, book.tested_columns, known.columns, known.weights)
         updated = replace(updated, profiles=profiles)
     return replace(evaluation, book=updated)
 
@@ -132,8 +132,8 @@ def _with_fresh_effects(book: RuleBook, edited_ids: Sequence[str], rows: _Labell
     measure = effects_along_path if kind_of(book).keeps_tree else effects_given_others
 
     def refreshed(rule: Rule) -> Rule:
-        if rule.effects is None or rule.points is not None:  # its reason needs no effects
-            return rule
+        if rule.effects is None or rule.points is not None or rule.alternatives:
+            return rule  # its reason needs no effects
         columns = [condition.column for condition in rule.conditions]
         if rule.id not in edited_ids and dict(rule.effects).keys() == set(columns):
             return rule
@@ -176,7 +176,7 @@ def _could_be_original(book: RuleBook, table: pd.DataFrame) -> bool:
     if recipe := book.provenance.holdout:
         needed.add(recipe.by)
     needed.discard(None)
-    if not needed.issubset(named_columns(table)):
+    if not needed.issubset(book.schema.series_of(table)):
         return False
     return TRAIN in book.samples and len(table) >= book.samples[TRAIN].total.n_rows
 
@@ -185,7 +185,7 @@ def _labelled_rows(book: RuleBook, sample: str, table: pd.DataFrame) -> _Labelle
     outcomes, weights = read_outcomes(book, sample, table)
     known = outcomes >= 0
     return _LabelledRows(
-        columns=named_columns(table[known]),
+        columns=book.schema.series_of(table[known]),
         outcomes=outcomes[known],
         weights=None if weights is None else weights[known],
     )

@@ -68,7 +68,9 @@ class CrossValidator:
             raise RulekitError("Tuning needs outcomes: set target.")
         require_columns([target], self._columns, "for target")
         labels = self._columns[target]
-        self.outcomes = infer_target(target, labels, self.settings.bad).read(labels)
+        self.outcomes = infer_target(target, labels, self.settings.bad, self.settings.good).read(
+            labels
+        )
         self._preparation: _CachedPreparation | None = None
         self._guide: _CachedGuide | None = None
 
@@ -185,7 +187,7 @@ class CrossValidator:
         )
         cached = self._preparation
         if cached is None or cached.fold is not fold or cached.key != key:
-            prepared = keep_top(prepare(self._table.iloc[fold.train], settings))
+            prepared = keep_top(prepare(self._table.iloc[fold.train], settings).passing())
             cached = _CachedPreparation(fold, key, prepared, code_prepared(prepared))
             self._preparation = cached
         # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.

@@ -76,31 +76,32 @@ class _BookChecker:
     def __init__(self, book: RuleBook) -> None:
         self._book = book
         self._rules = (*book.overrides, *book.rules)
-        conditions = [condition for rule in self._rules for condition in rule.conditions]
-        self._space = Space(book.schema, conditions)
-        # By rule id: the region where the rule is true, and where it is true or unknown.
-        self._true = {rule.id: self._space.region(rule.conditions) for rule in self._rules}
+        conditions = [condition for rule in self._rules for condition in rule.all_conditions]
+        self._space = space = Space(book.schema, conditions)
+        # By rule id, for each side: the region where it is true, and where it is true or unknown.
+        self._true = {rule.id: list(map(space.region, rule.sides)) for rule in self._rules}
         self._not_false = {
-            rule.id: self._space.open_region(rule.conditions) for rule in self._rules
+            rule.id: list(map(space.open_region, rule.sides)) for rule in self._rules
         }
 
     def find_gaps(self) -> Iterator[Finding]:
         if kind_of(self._book).has_score:  # an applicant who matches no rule still has a score
             return
-        for gap in self._space.outside(self._space.known, list(self._true.values())):
+        covered = list(itertools.chain(*self._true.values()))
+        for gap in self._space.outside(self._space.known, covered):
             message = _("No rule covers some applicants, who go to the default rule.")
             yield Finding("gap", (), message, self._space.example(gap))
 
     def find_overlaps(self) -> Iterator[Finding]:
         for ids in kind_of(self._book).overlaps(self._book):
             message = _("{rules} overlap, so the book cannot be used to score.", rules=listed(ids))
-            shared = meet(self._true[ids[0]], self._true[ids[1]])
+            shared = meet(self._true[ids[0]][0], self._true[ids[1]][0])
             yield Finding("overlap", ids, message, self._space.example(shared))
 
     def find_unreachable_rules(self) -> Iterator[Finding]:
         for rule in self._rules:
-            region = self._true[rule.id]
-            if not all(region):
+            regions = list(filter(all, self._true[rule.id]))
+            if not regions:
                 message = _(
                     "{rule} can never apply: its conditions contradict each other.", rule=rule.id
                 )
@@ -109,14 +110,14 @@ class _BookChecker:
                 blockers = [
                     earlier.id
                     for earlier in self._rules_before(rule)
-                    if all(meet(region, self._not_false[earlier.id]))
+                    if _share_anyone(regions, self._not_false[earlier.id])
                 ]
                 message = _(
                     "{rule} is never reached: all of its applicants stop at {earlier}.",
                     rule=rule.id,
                     earlier=listed(blockers),
                 )
-                example = self._space.example(region)
+                example = self._space.example(regions[0])
                 yield Finding("unreachable", (rule.id, *blockers), message, example)
 
     def find_monotone_violations(self) -> Iterator[Finding]:
@@ -138,9 +139,9 @@ class _BookChecker:
         if not kind_of(self._book).has_score:
             return
         for inner, outer in itertools.permutations(self._book.rules, 2):
-            region = self._true[inner.id]
+            [region], [outer_region] = self._true[inner.id], self._true[outer.id]
             are_opposed = (inner.points or 0) * (outer.points or 0) < 0
-            if are_opposed and all(region) and meet(region, self._true[outer.id]) == region:
+            if are_opposed and all(region) and meet(region, outer_region) == region:
                 message = _(
                     "{inner} applies only where {outer} does, and its points go the other way.",
                     inner=inner.id,
@@ -169,5 +170,11 @@ class _BookChecker:
 
     def _reachable_region(self, rule: Rule) -> Region | None:
         """Find a part of the rule's region where no earlier rule stops applicants, if any."""
-        stopped = [self._not_false[earlier.id] for earlier in self._rules_before(rule)]
-        return next(self._space.outside(self._true[rule.id], stopped), None)
+        earlier = self._rules_before(rule)
+        stopped = [region for each in earlier for region in self._not_false[each.id]]
+        parts = (self._space.outside(region, stopped) for region in self._true[rule.id])
+        return next(itertools.chain.from_iterable(parts), None)
+
+
+def _share_anyone(first: Sequence[Region], second: Sequence[Region]) -> bool:
+    return any(all(meet(*pair)) for pair in itertools.product(first, second))

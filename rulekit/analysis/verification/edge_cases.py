@@ -16,6 +16,8 @@ from rulekit.scoring.plan import inputs_of
 Applicant = dict[str, Value]
 
 _EDGE_VALUES_PER_RANDOM_ROW = 1.5  # on average
+_PART_VALUES = (3, 7, 40, 1100)
+_SHARE_MOVED = 0.5
 _MAX_LEVELS = 12  # of those that the rules name, and again of the column's own
 
 
@@ -26,7 +28,7 @@ def edge_applicants(book: RuleBook, at_least: int = 0, seed: int = 0) -> pd.Data
     misspelt levels. Random mixtures of them follow, until there are `at_least` rows.
     """
     conditions = [
-        condition for rule in (*book.overrides, *book.rules) for condition in rule.conditions
+        condition for rule in (*book.overrides, *book.rules) for condition in rule.all_conditions
     ]
     space = Space(book.schema, conditions)
     rng = np.random.default_rng(seed)
@@ -38,7 +40,9 @@ def edge_applicants(book: RuleBook, at_least: int = 0, seed: int = 0) -> pd.Data
             if rng.random() < _EDGE_VALUES_PER_RANDOM_ROW / len(edge_values):
                 row[name] = values[rng.integers(len(values))]
         rows.append(row)
-    dtypes = {name: float if book.schema[name].kind == "number" else object for name in edge_values}
+    rows = [_with_parts(book, row, rng) for row in rows]
+    kinds = {name: book.schema[name].kind for name in book.used_columns}
+    dtypes = {name: float if kind == "number" else object for name, kind in kinds.items()}
     table = pd.DataFrame(
         rows, index=range(len(rows)), columns=list(book.used_columns), dtype=object
     )
@@ -73,19 +77,46 @@ def _applicants_for_rules(
     ordered_rules = set(kind_of(book).ordered_rules(book))
     stopped_earlier: list[Region] = []
     for rule in (*book.overrides, *book.rules):
-        region = space.region(rule.conditions)
-        # Prefer an applicant who gets past the earlier rules, and so really tries this one.
-        region = next(space.outside(region, stopped_earlier), region)
+        for side in rule.sides:
+            region = space.region(side)
+            # Prefer an applicant who gets past the earlier rules, and so really tries this one.
+            region = next(space.outside(region, stopped_earlier), region)
+            if not all(region):  # the conditions contradict each other
+                continue
+            applicant = _draw_applicant(space, region, rng)
+            rows.append(applicant)
+            for condition in side:
+                for value in _edge_values(book.schema[condition.column], side):
+                    rows.append(applicant | {condition.column: value})
         if rule in ordered_rules:
-            stopped_earlier.append(space.open_region(rule.conditions))
-        if not all(region):  # the conditions contradict each other
-            continue
-        applicant = _draw_applicant(space, region, rng)
-        rows.append(applicant)
-        for condition in rule.conditions:
-            for value in _edge_values(book.schema[condition.column], rule.conditions):
-                rows.append(applicant | {condition.column: value})
+            stopped_earlier += [space.open_region(side) for side in rule.sides]
     return rows
+
+
+def _with_parts(book: RuleBook, applicant: Applicant, rng: np.random.Generator) -> Applicant:
+    """Set the parts of each derived column so that, where they can, they give its drawn value.
+
+    A blank is made by a blank part, a zero or a code, in turn at random.
+    """
+    row = dict(applicant)
+    for name, wanted in applicant.items():
+        formula = book.schema[name].formula
+        if formula is None:
+            continue
+        # A part that has no conditions of its own can move without undoing another edge.
+        free_parts = [part for part in formula.parts if part not in row]
+        row |= {part: float(rng.choice(_PART_VALUES)) for part in free_parts}
+        movable = free_parts or formula.parts
+        part = book.schema[movable[rng.integers(len(movable))]]
+        if isinstance(wanted, float):
+            values = {each: float(row[each] or 0) for each in formula.parts}
+            solution = formula.solve_for(part.name, wanted, values)
+            if math.isfinite(solution) and (free_parts or rng.random() < _SHARE_MOVED):
+                row[part.name] = float(f"{solution:.14g}")
+        else:
+            odd_values = [None, 0.0, *part.special, *part.unseen_codes]
+            row[part.name] = odd_values[rng.integers(len(odd_values))]
+    return row
 
 
 def _draw_applicant(space: Space, region: Region, rng: np.random.Generator) -> Applicant:

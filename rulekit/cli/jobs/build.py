@@ -63,6 +63,8 @@ def build_book(
     step("Learning the rules")
     with name_file_in_errors(options.data):
         book = learn_prepared(prepare(split.train, settings, styles))
+    if options.where:
+        book = replace(book, provenance=replace(book.provenance, where=options.where))
     result = _evaluate_book(book, split, options)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RulekitWarning)  # learning has given the same ones

@@ -38,6 +38,7 @@ class BuildOptions:
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.3
     split_by: str | None = None
     by: str | None = None
+    where: str | None = None
     resamples: Annotated[int, Field(ge=2, le=1000)] | None = None
     boosted: bool = False
     tune: bool = False
@@ -55,6 +56,8 @@ class BuildOptions:
         field_values = _group_options(given, config)
         _check_data_options(given)
         options = validated(cls, field_values)
+        if options.where and options.test:
+            raise RulekitError("where chooses rows of one file, so it cannot go with test.")
         if options.split_by and not options.holdout:
             raise RulekitError("split_by needs a holdout above 0.")
         for name in ("folds", "grid"):
@@ -62,7 +65,10 @@ class BuildOptions:
                 raise RulekitError(f"{name} has no effect without tune.")
         # These two are built only to report a wrong value before the loan file is read.
         validated(ReadOptions, options.read_options)
-        Settings.of(options.learn_options)
+        settings = Settings.of(options.learn_options)
+        if settings.policy:  # its file is read once, and settings.toml gets the rules themselves
+            read = {"policy": settings.policy, "derive": settings.derive}
+            options = replace(options, learn_options={**options.learn_options, **read})
         grid = {name: list(map(_parse_limit, values)) for name, values in options.grid.items()}
         return replace(options, grid=grid)
 
@@ -78,26 +84,11 @@ class BuildOptions:
 
     def match_columns(self, columns: list[str]) -> Self:
         """Return a copy in which every column's name is spelt as it is in `columns`."""
-
-        def match(name: str) -> str:
-            matches = matched_names([name], columns)
-            return matches[0] if len(matches) == 1 else name
-
-        settings = self.settings
-        learn_options = dict(self.learn_options)
-        for name in settings.named_columns().keys() & learn_options.keys():
-            value = getattr(settings, name)
-            if isinstance(value, Mapping):
-                learn_options[name] = {match(column): entry for column, entry in value.items()}
-            elif isinstance(value, tuple):
-                learn_options[name] = matched_names(value, columns)
-            elif value is not None:
-                learn_options[name] = match(value)
         return replace(
             self,
-            learn_options=learn_options,
-            split_by=match(self.split_by) if self.split_by else self.split_by,
-            by=match(self.by) if self.by else self.by,
+            learn_options=matched_options(self.learn_options, self.settings, columns),
+            split_by=self.split_by and _matched_name(self.split_by, columns),
+            by=self.by and _matched_name(self.by, columns),
         )
 
     def to_entries(self) -> dict[str, Any]:
@@ -131,14 +122,37 @@ class BuildOptions:
     def _learn_entries(self) -> dict[str, Any]:
         """Return the given settings of `learn` as TOML values, with the preset and the seed."""
         settings = self.settings
-        entries = {}
+        entries: dict[str, Any] = {}
         for name in (*self.learn_options, "preset", "seed"):
             value = getattr(settings, name)
-            if value is not None:
+            if name == "policy":
+                entries[name] = [rule.as_record() for rule in settings.policy]
+            elif value is not None:
                 entries[name] = value
             elif name in _LIMITS:
                 entries[name] = _NO_LIMIT
         return entries
+
+
+def matched_options(
+    options: Mapping[str, Any], settings: Settings, columns: list[str]
+) -> dict[str, Any]:
+    """Spell each column in the options as it is in `columns`. `settings` are the same, checked."""
+    matched = dict(options)
+    for name in settings.named_columns().keys() & options.keys():
+        value = getattr(settings, name)
+        if isinstance(value, Mapping):
+            matched[name] = {_matched_name(key, columns): entry for key, entry in value.items()}
+        elif isinstance(value, tuple):
+            matched[name] = matched_names(value, columns)
+        elif value is not None:
+            matched[name] = _matched_name(value, columns)
+    return matched
+
+
+def _matched_name(name: str, columns: list[str]) -> str:
+    matches = matched_names([name], columns)
+    return matches[0] if len(matches) == 1 else name
 
 
 def _field_names(dataclass_type: type) -> list[str]:

@@ -1,7 +1,9 @@
 """This module reads and splits the loan file, and ranks its columns or tunes limits on it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,6 +14,8 @@ from rulekit.analysis.selection.tuning import Tuning, tune
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.tables import name_file_in_errors
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
+from rulekit.learning.preparing import rows_where
+from rulekit.learning.settings import Settings
 
 
 class RankedFile(NamedTuple):
@@ -49,8 +53,10 @@ def read_and_split(options: BuildOptions) -> tuple[BuildOptions, Holdout, Styles
     The options are returned too, with every column's name spelt as it is in the file, and so
     is the way in which each column was written.
     """
-    step(f"Reading {options.data}")
-    table, styles = _read_loans(options)
+    dates = [name for name in {options.split_by, options.by} if name]
+    table, styles = read_loans(
+        options.data, options.settings, options.read_options, where=options.where, dates=dates
+    )
     options = options.match_columns(list(table.columns))
     if options.test or not options.holdout:
         return options, Holdout(table), styles
@@ -62,13 +68,25 @@ def read_and_split(options: BuildOptions) -> tuple[BuildOptions, Holdout, Styles
     return options, split, styles
 
 
-def _read_loans(options: BuildOptions) -> tuple[pd.DataFrame, Styles]:
-    settings = options.settings
-    return read_with_styles(
-        options.data,
-        ReadOptions(**options.read_options),
+def read_loans(
+    path: Path,
+    settings: Settings,
+    read_options: Mapping[str, Any],
+    *,
+    where: str | None,
+    dates: Sequence[str] = (),
+) -> tuple[pd.DataFrame, Styles]:
+    """Read past loans, and keep those for which the condition `where`, if any, is true."""
+    step(f"Reading {path}")
+    table, styles = read_with_styles(
+        path,
+        ReadOptions(**read_options),
         categorical=[*settings.categorical, *settings.ordered],
         numeric=settings.numeric,
-        dates=[name for name in {options.split_by, options.by} if name],
-        exclude=settings.kept_out,
+        dates=dates,
+        exclude=[name for name in settings.kept_out if name not in settings.derive],
     )
+    if where is None:
+        return table, styles
+    with name_file_in_errors(path):
+        return rows_where(table, where, settings), styles

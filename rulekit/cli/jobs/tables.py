@@ -49,7 +49,8 @@ def input_columns(book: RuleBook) -> list[Column]:
     columns = []
     if schema.exposure:
         columns.append(Column(schema.exposure, "number"))
-    columns.extend(schema.columns)
+    supplied = schema.supplied_columns(column.name for column in schema.columns)
+    columns.extend(schema[name] for name in supplied)
     spare = {column.name: column for column in schema.spare}
     for name in book.provenance.settings.get("protected", ()):
         columns.append(spare.get(name, Column(name, "category")))

@@ -12,6 +12,7 @@ from typing import NamedTuple, assert_never
 from rulekit.export.deploy.dmn_layout import layout
 from rulekit.export.deploy.feel import (
     any_is_no_number,
+    derived_expression,
     is_plain_name,
     level_expression,
     literal,
@@ -73,7 +74,7 @@ def render_dmn(book: RuleBook) -> bytes:
 
 def takes_one_context(plan: DecisionPlan) -> bool:
     """FEEL cannot use every name as a variable, but any text may be a key of one context."""
-    return not all(is_plain_name(name) and name not in _DECISION_NAMES for name in plan.inputs)
+    return not all(is_plain_name(name) and name not in _DECISION_NAMES for name in plan.supplied)
 
 
 class _DecisionWriter:
@@ -81,7 +82,9 @@ class _DecisionWriter:
         self._plan = plan
         self._ids = itertools.count(1)
         self._is_context = takes_one_context(plan)
-        self._numeric_inputs = [name for name, each in plan.inputs.items() if each.type == "number"]
+        self._numeric_inputs = [
+            name for name, each in plan.supplied.items() if each.type == "number"
+        ]
         # An override or a band gives these outputs, and no risk or score.
         self._verdict = [name for name in plan.outputs if name not in ("risk", "score")]
         self._elements: dict[str, Element] = {}
@@ -109,7 +112,7 @@ class _DecisionWriter:
 
     def _add_inputs(self) -> None:
         """No input has a type: Drools would turn a value of another type into a blank."""
-        for name in [APPLICANT] if self._is_context else self._plan.inputs:
+        for name in [APPLICANT] if self._is_context else self._plan.supplied:
             variable = self._with_id("variable", name=name, typeRef="Any")
             self._elements[name] = self._with_id("inputData", variable, name=name)
 
@@ -196,7 +199,8 @@ class _DecisionWriter:
         if self._numeric_inputs:
             is_text = any_is_no_number(map(self._variable, self._numeric_inputs))
             inputs[_TEXT_GIVEN] = _TableInput(is_text, "boolean")
-        needs = [APPLICANT] if self._is_context else [*tested, *self._numeric_inputs]
+        supplied = [column for column in tested if column in self._plan.supplied]
+        needs = [APPLICANT] if self._is_context else [*supplied, *self._numeric_inputs]
         self._add_decision(name, self._table(hit_policy, inputs, rows), dict.fromkeys(needs))
 
     def _table(
@@ -219,6 +223,9 @@ class _DecisionWriter:
         return self._with_id("decisionTable", *parts, hitPolicy=hit_policy)
 
     def _table_input(self, column: str) -> _TableInput:
+        if formula := self._plan.schema[column].formula:
+            parts = self._plan.schema.with_parts(column)[1:]
+            return _TableInput(derived_expression(formula, parts, self._variable), "number")
         if column in self._numeric_inputs:
             return _TableInput(number_expression(self._variable(column)), "number")
         level, read = level_expression(self._variable(column)), self._plan.inputs[column].column

@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
+from rulekit._utils.arithmetic import DECIMALS, Formula, Operator
 from rulekit._utils.near_matches import REPLACEMENTS
 from rulekit._utils.values import spell
 from rulekit.conditions import Interval
 from rulekit.model.predicates import LevelTest, NumberTest, Test
-from rulekit.schema import UNKNOWN_LEVEL, Column
+from rulekit.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
 
 # Keywords, and the one-word functions and types that an input of the same name would hide.
 _RESERVED = frozenset(
@@ -49,6 +50,41 @@ def type_of(values: Iterable[object]) -> str:
 def number_expression(variable: str) -> str:
     """Read an input as a number, or else as a blank. `any_is_no_number` tells the two apart."""
     return f"if {variable} instance of number then {variable} else null"
+
+
+def derived_expression(
+    formula: Formula, parts: Sequence[Column], variable_of: Callable[[str], str]
+) -> str:
+    """Calculate a derived column as `schema.derive` does. Text in a part is caught elsewhere."""
+    unreadable, blank = [], []
+    for part in parts:
+        variable = variable_of(part.name)
+        is_code = f"list contains([{', '.join(map(literal, part.special))}], {variable})"
+        is_unseen = f"list contains([{', '.join(map(literal, part.unseen_codes))}], {variable})"
+        blank.append(f"not({variable} instance of number)")
+        faults = [is_unseen] if part.unseen_codes else []
+        if part.special:
+            blank.append(is_code)
+        if part.ceiling is not None:
+            faults.append(f"(abs({variable}) > {literal(part.ceiling)} and not({is_code}))")
+        if faults:
+            unreadable.append(
+                f"(if {variable} instance of number then {' or '.join(faults)} else false)"
+            )
+
+    zero_divisors = []
+
+    def operation(symbol: Operator, left: str, right: str) -> str:
+        if symbol == "/":
+            zero_divisors.append(f"{right} = 0")
+        return f"({left} {symbol} {right})"
+
+    unrounded = formula.translate(variable_of, lambda number: f"({literal(number)})", operation)
+    # Each test is reached only where those before it have left nothing to go wrong.
+    branches = [(" or ".join(unreadable), literal(UNKNOWN_NUMBER))] if unreadable else []
+    branches += [(test, "null") for test in (" or ".join(blank), *zero_divisors)]
+    tests = "".join(f"if {test} then {value} else " for test, value in branches)
+    return f"{tests}decimal({unrounded}, {DECIMALS})"
 
 
 def any_is_no_number(variables: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from typing import assert_never
 
 from rulekit._utils.values import spell
 from rulekit.export.deploy.markup import Element, document, element
+from rulekit.export.deploy.pmml_derived import derived_field
 from rulekit.export.deploy.pmml_elements import (
     all_pass,
     apply,
@@ -53,10 +54,13 @@ def render_pmml(book: RuleBook, prefix: str) -> bytes:
     header = element("Header", application, description=f"A {book.kind} rule book")
     if book.signoff_lapsed:
         header.append(element("Annotation", lapse_notice()))
-    fields = [_data_field(plan_input) for plan_input in book.plan.inputs.values()]
+    fields = [_data_field(plan_input) for plan_input in book.plan.supplied.values()]
     dictionary = element("DataDictionary", *fields, numberOfFields=str(len(fields)))
     namespace = "http://www.dmg.org/PMML-4_4"
-    parts = (header, dictionary, *screened_fields(book.plan.inputs.values()), model)
+    derived = screened_fields(book.plan.inputs.values())
+    derived += [derived_field(column, book.schema) for column in book.plan.derived]
+    transformations = [element("TransformationDictionary", *derived)] if derived else []
+    parts = (header, dictionary, *transformations, model)
     return document(element("PMML", *parts, xmlns=namespace, version="4.4"))
 
 
@@ -139,7 +143,7 @@ class _ModelWriter:
         return element("MiningModel", self._mining_schema(), chain, functionName="classification")
 
     def _mining_schema(self, passed_fields: Iterable[str] = ()) -> Element:
-        names = (*self._plan.inputs, *passed_fields)
+        names = (*self._plan.supplied, *passed_fields)
         return element("MiningSchema", *(element("MiningField", name=name) for name in names))
 
     def _rules(self, steps: Iterable[Step]) -> list[Element]:

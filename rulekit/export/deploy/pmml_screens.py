@@ -20,9 +20,8 @@ _BAR = "|"
 
 
 def screened_fields(inputs: Iterable[Input]) -> list[Element]:
-    """Give the dictionary of the fields in which a refused level is unknown, if any is needed."""
-    fields = [_derived_field(each) for each in inputs if tested_field(each) != each.column.name]
-    return [element("TransformationDictionary", *fields)] if fields else []
+    """Give the fields in which a refused level is unknown."""
+    return [_derived_field(each) for each in inputs if tested_field(each) != each.column.name]
 
 
 def _derived_field(plan_input: Input) -> Element:

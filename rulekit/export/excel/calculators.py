@@ -79,7 +79,7 @@ def add_applicant_sheet(
     sheet.row += 1
     sheet.write_header([Field(_("Field")), Field(_("Value")), Field(_("Note"))])
     first_row = sheet.row
-    columns = fields_of(book)
+    columns = [column for column in fields_of(book) if column.formula is None]
     n_inputs = len(columns) + SPARE_FIELDS
     for number, column in enumerate(columns, start=1):
         _write_field_input(sheet, engine, column, number)
@@ -101,7 +101,6 @@ def add_applicant_sheet(
     values = on_sheet(sheet.worksheet.title, f"$B${first_row}:$B${last_row}")
     engine.add_table("hint", n_inputs, _hint_columns(names, values))
     inputs = Inputs(
-        names=names,
         name=f"INDEX({names},[n])",
         row="TRANSPOSE(hint_value)",
         width=n_inputs,
@@ -184,7 +183,8 @@ def add_batch_sheet(
 ) -> None:
     """Write a table for many applicants: the results on the left, and the inputs on the right."""
     outputs = _outputs(book)
-    used = fields_of(book)[: len(book.used_columns)]
+    used_names = book.used_columns
+    used = [column for column in fields_of(book) if column.name in used_names]
     # There is room to paste the whole table that the book was learned from.
     n_table_columns = len(book.schema.columns) + len(book.provenance.left_out)
     n_inputs = max(min(n_table_columns, _MOST_BATCH_COLUMNS), len(used)) + SPARE_FIELDS
@@ -212,7 +212,6 @@ def add_batch_sheet(
     sheet.end_print_area()
 
     inputs = Inputs(
-        names=f"OFFSET({anchor},0,{len(outputs)},1,{n_inputs})",
         name=f"OFFSET({anchor},0,{len(outputs) - 1}+[n])",
         row=f"OFFSET({anchor},[n],{len(outputs)},1,{n_inputs})",
         width=n_inputs,

@@ -24,13 +24,14 @@ from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.text.listing import hit_policy, lapse_notice
+from rulekit.text.written import formula_text
 
 # Empty yellow rows follow the book's own, and the first few of them are printed too.
 SPARE_LINES, SPARE_FIELDS = 150, 12
 _PRINTED_SPARE_LINES, _PRINTED_SPARE_FIELDS = 20, 3
 _EDIT_WIDTHS = {
-    "id": 8, "type": 10, "priority": 9, "answer": 10, "points": 8, "field": 22, "test": 12,
-    "value": 26, "codes": 10, "blank": 10, "reason": 48, "comment": 22,
+    "id": 8, "type": 10, "priority": 9, "answer": 10, "points": 8, "side": 7, "field": 22,
+    "test": 12, "value": 26, "codes": 10, "blank": 10, "reason": 48, "comment": 22,
 }  # fmt: skip
 _STATUS_WIDTH = 32
 # These columns of the Edit sheet hold a word of the vocabulary.
@@ -94,7 +95,9 @@ def _editing_advice(book: RuleBook) -> list[str]:
             "row: "
             "P1, override, 1, Decline, Age, under, 21, and a reason. Any field on the Fields sheet "
             "will do."
-        ),
+        )
+        + " "
+        + _("For an OR, give its conditions Or groups 1, 2 and so on: one group must hold."),
         _(
             'Put ; between levels. "If blank" says what an empty value does: match, no match, or '
             "refer the applicant, which is also what happens if you leave it empty."
@@ -164,6 +167,10 @@ def add_fields_sheet(
         ),
     )
     for column in columns:
+        if column.formula and column.name != formula_text(column.formula):
+            formula = formula_text(column.formula)
+            meaning = _("{column} is calculated as {formula}.", column=column.name, formula=formula)
+            sheet.write_line(meaning, colour=MUTED)
         if column.rare_levels:
             more = _(
                 "{column} also knows {n} rare levels, which are too many to list here.",
@@ -183,7 +190,7 @@ def add_fields_sheet(
         if is_live:
             sheet.write_formula(in_use_column, in_use)
         else:
-            sheet.write(in_use_column, yes if row[0] in book.used_columns else "")
+            sheet.write(in_use_column, yes if row[0] in book.plan.inputs else "")
         sheet.end_row(len(widths))
     last_row = sheet.row - 1
     sheet.filter_and_freeze(header_row, last_row, len(widths))

@@ -43,7 +43,8 @@ def _build_workbook(result: Evaluation, origin: str) -> Workbook:
     book = result.book
     page = report_page(result, title=None)
     words = vocabulary(book)
-    is_live = len(book.all_rules) <= MOST_LIVE_RULES and len(fields_of(book)) <= MOST_LIVE_FIELDS
+    n_sides = sum(len(rule.sides) for rule in book.all_rules)
+    is_live = n_sides <= MOST_LIVE_RULES and len(fields_of(book)) <= MOST_LIVE_FIELDS
     sections = {section.id: section for section in page.sections if section.on_paper}
 
     workbook = new_workbook(page.title)
@@ -112,7 +113,7 @@ def _add_calculators(
         edit_headers=edit_headers,
         field_headers=field_headers,
         n_lines=len(lines_of(book)) + editing.SPARE_LINES + _INSERTED_LINES,
-        n_rules=len(book.all_rules) + _SPARE_RULES,
+        n_rules=sum(len(rule.sides) for rule in book.all_rules) + _SPARE_RULES,
         n_fields=len(fields_of(book)) + editing.SPARE_FIELDS + _INSERTED_FIELDS,
     )
     engine = EngineSheet(workbook, "engine")

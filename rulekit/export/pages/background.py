@@ -12,6 +12,7 @@ from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.text.listing import risk_meaning
 from rulekit.text.wording import level, special_code
+from rulekit.text.written import formula_text
 
 _MAX_LEVELS = 12
 
@@ -23,7 +24,7 @@ def data_section(result: Evaluation) -> Section:
         lines.append(_('Rates are weighted by "{column}".', column=book.schema.weight))
     lines += [note.text for note in result.notes]
     columns = book.schema.columns
-    if unused := [column.title for column in columns if column.name not in book.used_columns]:
+    if unused := [column.title for column in columns if column.name not in book.plan.inputs]:
         lines.append(_("Available, but in no rule: {columns}.", columns=", ".join(unused)))
     blocks: list[Block] = []
     if lines:
@@ -35,8 +36,10 @@ def data_section(result: Evaluation) -> Section:
 
 def _fields_table(book: RuleBook) -> Table:
     """Tabulate the columns that the rules use."""
-    columns = [book.schema[name] for name in book.used_columns]
-    n_uses = Counter(condition.column for rule in book.all_rules for condition in rule.conditions)
+    columns = [book.schema[name] for name in book.plan.inputs]
+    n_uses = Counter(
+        condition.column for rule in book.all_rules for condition in rule.all_conditions
+    )
     rows = [
         [
             f"{column.label} ({column.name})" if column.label else column.name,
@@ -59,6 +62,8 @@ def _describe_values(column: Column) -> str:
     """Say which values a column takes, and name any monotone constraint on it."""
     if column.kind == "number":
         parts = [_("a number, in {unit}", unit=column.unit) if column.unit else _("a number")]
+        if column.formula and column.name != formula_text(column.formula):
+            parts.append(_("calculated as {formula}", formula=formula_text(column.formula)))
         parts += [special_code(code, column) for code in column.special]
         if column.unseen_codes:
             codes = listed([number(code) for code in column.unseen_codes], "or")

@@ -98,7 +98,7 @@ def _warnings(monitoring: Monitoring) -> list[str]:
                 "on. So only a large change in a rule's bad rate raises an alert."
             )
         )
-    if unchecked := [name for name in book.used_columns if name not in book.profiles]:
+    if unchecked := [name for name in book.tested_columns if name not in book.profiles]:
         warnings.append(
             _(
                 "The book holds no past spread of {columns}, which are not checked.",

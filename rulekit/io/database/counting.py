@@ -129,7 +129,7 @@ def _bin_parts(book: RuleBook, query: DecisionQuery) -> Iterator[_Part]:
         if profile is None:
             continue
         bins = [(is_null(cell.cell), BLANK), (is_null(cell.value), STRANGE)]
-        if unseen_codes := book.schema[name].unseen_codes:
+        if unseen_codes := book.schema[name].unknown_codes:
             bins.append((among(cell.value, [literal(code) for code in unseen_codes]), STRANGE))
         for index, known in enumerate((*profile.levels, *profile.codes), FIRST_KNOWN):
             bins.append((binary(exp.EQ, cell.value, literal(known)), index))

@@ -68,9 +68,11 @@ def _read_written(path: Path) -> _Written | None:
 
 
 def _has_hand_work(book: RuleBook) -> bool:
+    # The rules of a policy are kept in its own file, and the book only repeats them.
+    policy_ids = {rule.get("id") for rule in book.provenance.settings.get("policy", ())}
     return (
         book.provenance.edited
-        or bool(book.overrides)
+        or any(rule.id not in policy_ids for rule in book.overrides)
         or any(rule.comment for rule in book.all_rules)
         or any(rule.effects is None for rule in book.rules)
         or any(name != "purpose" for name in book.signoff)  # `build` sets the purpose
@@ -83,6 +85,6 @@ def _substance(book: RuleBook) -> object:
     def of_rule(rule: Rule) -> object:
         own_reason = rule.reason if rule.effects is None else None
         answer = (rule.outcome, rule.decision, rule.points, getattr(rule, "from_score", None))
-        return rule.id, set(rule.conditions), answer, own_reason, rule.comment
+        return rule.id, set(map(frozenset, rule.sides)), answer, own_reason, rule.comment
 
     return list(map(of_rule, book.all_rules)), book.scale, dict(book.signoff)

@@ -127,7 +127,9 @@ class _SchemaConverter:
         columns = {name: Column(name, "number") for name in wanted.numbers}
         columns |= {column.name: column for column in wanted.kinds}
         if (target := wanted.target) is not None:
-            columns[target.name] = Column(target.name, "category", tuple(map(spell, target.labels)))
+            columns[target.name] = Column(
+                target.name, "category", tuple(map(spell, (*target.labels, *target.undecided)))
+            )
         self._columns = columns
         self._date_orders = {
             name: options.date_order for name in wanted.dates if name not in columns

@@ -108,7 +108,7 @@ def _limits_by_rounding(book: RuleBook) -> dict[tuple[str, str], float]:
     """
     limits = set()
     for rule in book.all_rules:
-        for condition in rule.conditions:
+        for condition in rule.all_conditions:
             if isinstance(condition, Interval):
                 limits.add((condition.column, condition.low))
                 limits.add((condition.column, condition.high))

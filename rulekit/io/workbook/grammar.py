@@ -24,7 +24,7 @@ Words = Mapping[str, Mapping[str, str]]
 # A line of the Edit sheet is a rule's heading if it fills any of the first group of columns, and
 # a condition if it fills any of the second. It may be both.
 HEADING_COLUMNS = ("type", "priority", "answer", "points")
-CONDITION_COLUMNS = ("field", "test", "value", "codes", "blank")
+CONDITION_COLUMNS = ("side", "field", "test", "value", "codes", "blank")
 
 # Each test of a number has three digits, for a number below, at and above the test's value. A
 # digit is 1 if the test fails there.
@@ -70,6 +70,7 @@ def vocabulary(book: RuleBook) -> Words:
         "priority": _("Priority"),
         "answer": _("Decision") if book.has_decisions else _("Outcome"),
         "points": _("Points"),
+        "side": _("Or group"),
         "field": _("Field"),
         "test": _("Test"),
         "value": _("Value"),
@@ -167,7 +168,7 @@ def fields_of(book: RuleBook) -> list[Column]:
     Each has its own levels, followed by the rare ones that the Fields sheet lists, and any others
     that a rule names.
     """
-    conditions = [condition for rule in book.all_rules for condition in rule.conditions]
+    conditions = [condition for rule in book.all_rules for condition in rule.all_conditions]
     fields = []
     for column in (*book.schema.columns, *book.schema.spare):
         listed = _listed_rare_levels(column)
@@ -177,7 +178,7 @@ def fields_of(book: RuleBook) -> list[Column]:
                 levels += ordered_levels(condition, column)
         unlisted = tuple(level for level in column.rare_levels if level not in listed)
         fields.append(replace(column, levels=tuple(dict.fromkeys(levels)), rare_levels=unlisted))
-    used = book.used_columns
+    used = {*book.used_columns, *book.tested_columns}
     return sorted(fields, key=lambda column: column.name not in used)
 
 

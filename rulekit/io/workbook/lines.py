@@ -24,6 +24,7 @@ class Line:
     """A row of the Edit sheet. `type`, `answer`, `test` and `blank` are keys in `grammar.py`.
 
     The type of a heading is override, rule, band or base. A band's `points` are its lowest score.
+    In a rule with OR, `side` numbers the side that a condition is on.
     """
 
     id: str
@@ -31,6 +32,7 @@ class Line:
     priority: int | None = None
     answer: str = ""
     points: int | None = None
+    side: int | None = None
     field: str = ""
     test: str = ""
     value: str | float | None = None
@@ -53,8 +55,10 @@ def _rule_lines(book: RuleBook, rules: tuple[Rule, ...], line_type: str) -> list
     lines = []
     for place, rule in enumerate(rules, start=1):
         lines.append(_heading_line(book, rule, line_type, priority=_PRIORITY_STEP * place))
-        for condition in rule.conditions:
-            lines += _condition_lines(rule.id, condition, book.schema[condition.column])
+        for number, side in enumerate(rule.sides, start=1):
+            for condition in side:
+                for line in _condition_lines(rule.id, condition, book.schema[condition.column]):
+                    lines.append(replace(line, side=number) if rule.alternatives else line)
     return lines
 
 

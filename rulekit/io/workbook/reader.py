@@ -75,7 +75,8 @@ def _with_format_1_title(book: RuleBook, title: str | None) -> RuleBook:
 def _check_vocabulary(words: Words, book: RuleBook) -> None:
     """Refuse a stored vocabulary that lacks a word that the book needs."""
     for group, needed in vocabulary(book).items():
-        if needed.keys() - words.get(group, {}).keys():
+        # A workbook of format 1 has no column for the sides of an OR.
+        if needed.keys() - words.get(group, {}).keys() - {"side"}:
             raise RulekitError(f'The hidden sheet "{record.SHEET}" is damaged.')
 
 

@@ -5,6 +5,7 @@ is the heading, whose `line_type` is override, rule, band or base.
 """
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
@@ -22,7 +23,7 @@ from rulekit.io.workbook.grammar import (
     keys_by_word,
     trim,
 )
-from rulekit.model.book import DEFAULT_ID
+from rulekit.model.book import DEFAULT_ID, Side
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.rules import Band, Rule, RuleBook
@@ -40,7 +41,7 @@ class _RuleRows:
 
     heading: Row
     line_type: str | None
-    conditions: list[Condition] = field(default_factory=list)
+    sides: dict[float, list[Condition]] = field(default_factory=dict)
     has_conditions: bool = False
     comments: list[str] = field(default_factory=list)
 
@@ -150,19 +151,30 @@ class RuleReader:
             if is_condition:
                 group.has_conditions = True
             if condition:
-                group.conditions.append(condition)
+                group.sides.setdefault(self._read_side(row), []).append(condition)
             if row["comment"].text:
                 group.comments.append(row["comment"].raw)
             if row["reason"].text and not is_heading:
                 self._mistakes.add(row["reason"], "a reason belongs in the row with the decision.")
+
+    def _read_side(self, row: Row) -> float:
+        """Read a condition's "Or group". An empty cell is group 1."""
+        if "side" not in row or not row["side"].text:
+            return 1
+        number = row["side"].number
+        if number is None:
+            self._mistakes.add(row["side"], "an Or group is a number, such as 1 or 2.")
+        return number or 0
 
     def _read_rule(self, group: _RuleRows, line_type: str) -> Rule:
         row = group.heading
         old = self._old_rules.get(fold(row["id"].text))
         rule_id = old.id if old else row["id"].text
         self._check_group(group, line_type, rule_id)
-        conditions = _merge_by_column(group.conditions, old)
-        rule = Rule(rule_id, conditions, outcome=self._original.default.outcome)
+        old_sides = itertools.chain(old.sides if old else (), itertools.repeat(()))
+        sides = [_merge_by_column(group.sides[key], next(old_sides)) for key in sorted(group.sides)]
+        first, *others = sides or [()]
+        rule = Rule(rule_id, first, self._original.default.outcome, alternatives=tuple(others))
         if self._kind.has_score and line_type in ("rule", "base"):
             rule = self._with_points(rule, row)
         else:
@@ -185,6 +197,8 @@ class RuleReader:
             )
         if line_type in ("band", "base") and group.has_conditions:
             self._mistakes.add(cell, "a band or the base cannot have conditions.")
+        if line_type != "override" and len(group.sides) > 1:
+            self._mistakes.add(cell, "only an override may have several Or groups.")
         if line_type == "override" and not group.has_conditions:
             self._mistakes.add(cell, "an override needs a condition, or it decides everyone.")
 
@@ -251,8 +265,8 @@ class RuleReader:
         if rule.reason != trim(old.reason):
             return rule
         rule = replace(rule, reason=old.reason, effects=old.effects)
-        is_unchanged = rule.conditions == old.conditions and rule.outcome == old.outcome
-        if old.effects is None and old.reason and rule.conditions != old.conditions:
+        is_unchanged = rule.sides == old.sides and rule.outcome == old.outcome
+        if old.effects is None and old.reason and rule.sides != old.sides:
             warn(f"The conditions of {rule.id} changed. Check the reason written for it.")
         if is_unchanged or old.effects is None:
             return rule
@@ -277,7 +291,7 @@ def _fills_any(row: Row, keys: tuple[str, ...]) -> bool:
     return any(row[key].text for key in keys if key in row)
 
 
-def _merge_by_column(conditions: list[Condition], old: Rule | None) -> tuple[Condition, ...]:
+def _merge_by_column(conditions: list[Condition], old_side: Side) -> Side:
     """Merge the conditions into one for each column.
 
     The columns keep the order that they had in the old rule, and new ones follow by name.
@@ -285,7 +299,7 @@ def _merge_by_column(conditions: list[Condition], old: Rule | None) -> tuple[Con
     by_column: dict[str, list[Condition]] = {}
     for condition in conditions:
         by_column.setdefault(condition.column, []).append(condition)
-    old_names = [condition.column for condition in old.conditions] if old else []
+    old_names = [condition.column for condition in old_side]
     names = [name for name in old_names if name in by_column]
     names += sorted(name for name in by_column if name not in old_names)
     return tuple(functools.reduce(merge, by_column[name]) for name in names)

@@ -75,7 +75,7 @@ class BookKind(ABC):
         """Tell whether an applicant whose values are all known could match no rule."""
         if self.has_score or book.tree or not all(rule.conditions for rule in book.rules):
             return False
-        conditions = [rule.conditions for rule in (*book.overrides, *book.rules)]
+        conditions = [side for rule in (*book.overrides, *book.rules) for side in rule.sides]
         space = Space(book.schema, itertools.chain(*conditions))
         gaps = space.outside(space.known, [space.region(each) for each in conditions])
         return next(gaps, None) is not None

@@ -10,6 +10,7 @@ from rulekit.model.book import Rule
 from rulekit.model.steps import FirstMatch, Scorecard, Step
 from rulekit.scale import MOST_DOUBLINGS, Scale
 from rulekit.scoring.plan import DecisionPlan, Input
+from rulekit.scoring.sql.derived import derive
 from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.inputs import CELLS, NUMBERS, Cell, among, passes, read_level, read_number
 from rulekit.scoring.sql.screens import screen_level
@@ -29,12 +30,18 @@ class DecisionQuery:
     """
 
     def __init__(self, plan: DecisionPlan, dialect: Dialect) -> None:
-        _refuse_like_names(plan.inputs, dialect)
+        _refuse_like_names(plan.supplied, dialect)
         self.plan = plan
         self.stages = Stages(dialect)
         self._literal = dialect.literal
         self.stages.reserve(CELLS, NUMBERS)
-        self.cells = {name: self._read(each) for name, each in plan.inputs.items()}
+        self.cells = {name: self._read(each) for name, each in plan.supplied.items()}
+        for column in plan.derived:
+            assert column.formula is not None
+            parts = plan.schema.with_parts(column.name)[1:]
+            self.cells[column.name] = derive(
+                self.stages, column.name, column.formula, parts, self.cells
+            )
         self.matches: dict[str, exp.Expr] = {}
         self.score: exp.Expr | None = None
 
@@ -111,7 +118,7 @@ class DecisionQuery:
         for term in scorecard.terms:
             branches = [
                 (self._passes(step), literal(1 if step.is_match else None))
-                for step in term.ordered_steps()
+                for step in (*term.match_steps(), *term.stopping_steps())
             ]
             matched = self.stages.add("matches", term.rule.id, case(branches, literal(0)))
             self.matches[term.rule.id] = matched

@@ -73,7 +73,9 @@ def read_level(
 
 
 def read_outcome(stages: Stages, target: Target) -> exp.Expr:
-    return read_level(stages, target.name, [spell(label) for label in target.labels]).cell
+    return read_level(
+        stages, target.name, [spell(label) for label in (*target.labels, *target.undecided)]
+    ).cell
 
 
 def read_amount(stages: Stages, name: str) -> exp.Expr:

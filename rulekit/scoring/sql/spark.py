@@ -11,7 +11,7 @@ from rulekit.scoring.sql.stages import SOURCE
 
 
 def apply_in_spark(plan: DecisionPlan, frame: Any, prefix: str) -> Any:
-    require_columns(plan.inputs, frame.columns, "for the rule book")
+    require_columns(plan.supplied, frame.columns, "for the rule book")
     query = DecisionQuery(plan, dialect_named("spark"))
     outputs = query.outputs(prefix)
     refuse_clashes(frame.columns, outputs, 'Pass a prefix, such as prefix="book_".')

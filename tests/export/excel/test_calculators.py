@@ -105,7 +105,10 @@ def test_applicants_after_every_kind_of_edit(book, program, n_rows, tmp_path, mo
 
 @pytest.mark.parametrize(
     "seed, program",
-    [*product([1, 3, 5, 6, 8, 100, 102], [libreoffice]), *product([1, 5, 8, 100], [gnumeric])],
+    [
+        *product([1, 3, 5, 6, 8, 100, 102, 200, 201], [libreoffice]),
+        *product([1, 5, 100, 200], [gnumeric]),
+    ],
 )
 def test_random_books_of_each_kind(seed, program, tmp_path, monkeypatch):
     monkeypatch.setattr(calculators, "BATCH_ROWS", 500)

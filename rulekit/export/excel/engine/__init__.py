@@ -36,7 +36,8 @@ How an applicant is decided
    if it is false. The costs are summed by rule. A rule is thus true if its cost is 0, false if its
    cost is 1,000 or more, and unknown in between.
 4. The first override that is not false decides if it is true, and sends the applicant to the
-   default rule if it is unknown. If all are false, the rules decide as the book's kind says.
+   default rule if it is unknown. Each side of an OR has its own cost, and the lowest counts.
+   If all are false, the rules decide as the book's kind says.
 
 While the Edit or Fields sheet has a mistake (mistakes.py), nobody is decided.
 """

@@ -17,6 +17,12 @@ from typing import assert_never
 
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
+from rulekit.export.excel.engine.derived import (
+    add_part_table,
+    derived_columns,
+    derived_formulas,
+    part_columns,
+)
 from rulekit.export.excel.engine.fields import count_rare_parts
 from rulekit.export.excel.engine.formulas import (
     EMPTY,
@@ -27,8 +33,8 @@ from rulekit.export.excel.engine.formulas import (
     quote,
 )
 from rulekit.export.excel.engine.levels import UNKNOWN_KEY, key_columns, place_columns
-from rulekit.export.excel.engine.lines import BAND_TIER, FALSE_COST, OVERRIDE_TIER, RULE_TIER
-from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout
+from rulekit.export.excel.engine.lines import BAND_TIER, FALSE_COST, NO_OVERRIDE, RULE_TIER
+from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout, Run
 from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
@@ -48,12 +54,10 @@ _LINE_BASE = 100_000  # more than a sheet has lines, so that one number holds a 
 class Inputs:
     """Where a calculator's applicants are typed.
 
-    `names` is the range that names the field of each input, and `row` is a formula for the inputs
-    of applicant [n], as one row. Both have `width` cells. `name` is a formula for cell [n] of
-    `names`.
+    `row` is a formula for the `width` inputs of applicant [n], as one row. `name` is a formula for
+    the name of the field of input [n].
     """
 
-    names: str
     name: str
     row: str
     width: int
@@ -65,19 +69,23 @@ def add_applicant_tables(
 ) -> None:
     """Add the table `name`, with a row of results for each applicant, and its two helpers."""
     n_rare_parts = count_rare_parts(book)
-    columns = _input_columns(name, inputs) | key_columns(f"{name}place", inputs.width, n_rare_parts)
+    width = inputs.width + len(derived_formulas(book))
+    columns = _input_columns(name, book, inputs, width)
+    columns |= key_columns(f"{name}place", width, n_rare_parts)
     columns["costs"] = _rule_costs(name, layout)
     columns["note"] = _note(name)
-    engine.add_table(f"{name}place", inputs.width, place_columns(inputs.name, n_rare_parts))
-    engine.add_table(f"{name}line", layout.n_lines, _line_columns(inputs))
+    engine.add_table(f"{name}place", width, place_columns(inputs.name, inputs.width, n_rare_parts))
+    add_part_table(engine, name, book)
+    engine.add_table(f"{name}line", layout.n_lines, _line_columns(name))
     columns |= _choice_columns(book) | _result_columns(book)
     engine.add_table(name, inputs.n_applicants, columns)
 
 
-def _line_columns(inputs: Inputs) -> Columns:
+def _line_columns(name: str) -> Columns:
     return {
         # The input that has the line's field, or 0. `at` is the same, but always safe to look up.
-        "found": Array(position("INDEX(line_field_text,[n])", f"TRIM({inputs.names})")),
+        "field": "INDEX(line_field_text,[n])",
+        "found": Array(position("[field]", f"{name}place_name")),
         "at": "MAX([found],1)",
         "is_absent": "INDEX(line_is_condition,[n])*([found]=0)",
     }
@@ -88,8 +96,9 @@ def _for_each_line(name: str, column: str) -> str:
     return f"LOOKUP({name}line_at,TRANSPOSE({name}place_n),[{column}])"
 
 
-def _input_columns(name: str, inputs: Inputs) -> Columns:
-    """Read an applicant's inputs, and tell whether they can be decided."""
+def _input_columns(name: str, book: RuleBook, inputs: Inputs, width: int) -> Columns:
+    """Read an applicant's inputs, derive fields from them, and tell whether they can be decided."""
+    derived = derived_columns(book)
     cells = inputs.row
     cleaned = nested_if(
         (f"ISERROR({cells})", quote(UNKNOWN_LEVEL)),
@@ -109,9 +118,12 @@ def _input_columns(name: str, inputs: Inputs) -> Columns:
     return {
         # Anything at all is typed for this applicant.
         "is_used": Array(f"--(SUM(IFERROR(LEN({cells}),1))>0)"),
-        "values": Array(f'IF([is_used]=0,"",{cleaned})', inputs.width),
+        **part_columns(name, book),
+        "cells": Array(f'IF([is_used]=0,"",{cleaned})', inputs.width),
+        **derived,
+        "values": Run("cells", ["cells", *derived][-1]),
         # Each value as text between marks, to be searched for in the lists of levels and codes.
-        "typed": Array(f'IF([values]="","",{MARK}&{as_text}&{MARK})', inputs.width),
+        "typed": Array(f'IF([values]="","",{MARK}&{as_text}&{MARK})', width),
         "bad_input": Array(f'IF([is_used]=0,"",{problem})'),
         "is_ready": '[is_used]*([bad_input]&book_problem="")',
     }
@@ -156,7 +168,7 @@ def _note(name: str) -> Array:
     is_in_open_rule = f"MMULT({_MEMBERSHIP},TRANSPOSE(--({_IS_NOT_FALSE})))"
     is_cause = f"({_line_costs(name)}=1)*{is_in_open_rule}"
     # With no cause this points past the last line, where INDEX fails.
-    ranked = f"IF({is_cause},line_slot*{_LINE_BASE}+line_n,{_LINE_BASE**2 - 1})"
+    ranked = f"IF({is_cause},line_owner*{_LINE_BASE}+line_n,{_LINE_BASE**2 - 1})"
     first_line = f"MOD(MIN({ranked}),{_LINE_BASE})"
     complaint = quote(_(" is blank or unknown"))
     note = f'IFERROR(INDEX(line_field_text,{first_line})&{complaint},"")'
@@ -180,7 +192,11 @@ def _choice_columns(book: RuleBook) -> Columns:
     overrides are ignored, and it gives the risk. `chosen` is what decides. For these last two, 0
     stands for the default rule. `overlaps` is 1 if two rules apply where only one may.
     """
-    columns: Columns = {"override": _first_in_tier(_IS_NOT_FALSE, OVERRIDE_TIER), "overlaps": "0"}
+    first = f"MIN(IF({_IS_NOT_FALSE},TRANSPOSE(rule_override),{NO_OVERRIDE}))"
+    columns: Columns = {
+        "override": Array(f"IF([is_ready]=0,0,MOD({first},{NO_OVERRIDE}))"),
+        "overlaps": "0",
+    }
     if book.kind == "points":
         columns |= _score_columns()
     elif book.kind == "list":
@@ -193,7 +209,8 @@ def _choice_columns(book: RuleBook) -> Columns:
         columns["overlaps"] = Array(f"IF([is_ready]=0,0,--({n_true}>1))")
     else:
         assert_never(book.kind)
-    columns["chosen"] = "IF([override]=0,[own],IF(INDEX([costs],1,[override])=0,[override],0))"
+    has_true_side = f"SUM(({_IS_TRUE})*(TRANSPOSE(rule_override)=[override]))>0"
+    columns["chosen"] = Array(f"IF([override]=0,[own],IF({has_true_side},[override],0))")
     return columns
 
 

@@ -1,6 +1,7 @@
 """Put together the tables that turn the Edit and Fields sheets into rules."""
 
 from rulekit.export.excel.engine import edits, lines, mistakes
+from rulekit.export.excel.engine.derived import add_derived_names
 from rulekit.export.excel.engine.fields import add_field_table
 from rulekit.export.excel.engine.levels import add_blank_marks_table
 from rulekit.export.excel.engine.rules import rule_columns
@@ -16,6 +17,7 @@ def add_book_tables(engine: EngineSheet, book: RuleBook, words: Words, layout: L
     _add_vocabulary_tables(engine, words)
     engine.add_table("items", _MOST_ITEMS, {})  # Only its row numbers are used.
     add_blank_marks_table(engine)
+    add_derived_names(engine, book)
     add_field_table(engine, book, layout)
     engine.add_table("line", layout.n_lines, _line_columns(book, layout))
     edits.add_original_tables(engine, book)

@@ -22,7 +22,8 @@ def condition_edit_columns() -> Columns:
     return {
         # The limit is left out and compared as a number, since a number has many spellings.
         "signature": (
-            'IF([is_condition]=1,[id]&"|"&[field_text]&"|"&[test]&"|"&[items]&"|"&[blank_cost],"")'
+            'IF([is_condition]=1,[id]&"|"&[side]&"|"&[field_text]&"|"&[test]&"|"&[items]&"|"&'
+            '[blank_cost],"")'
         ),
         "is_new": Array(
             "IF([is_condition]=1,--(SUMPRODUCT(EXACT(old_signature,[signature])*"
@@ -113,7 +114,8 @@ def _condition_signature(line: Line) -> str:
     if not line.test:
         return ""
     items = line.value if isinstance(line.value, str) else line.codes
-    return "|".join([trim(line.id), trim(line.field), line.test, items, str(_blank_cost(line))])
+    parts = [trim(line.id), line.side or 1, trim(line.field), line.test, items, _blank_cost(line)]
+    return "|".join(map(str, parts))
 
 
 def _blank_cost(line: Line) -> int:

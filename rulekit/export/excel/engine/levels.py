@@ -30,15 +30,22 @@ def near_keys_of(keys: str) -> str:
     return f"LOWER({keys})"
 
 
-def place_columns(input_name: str, n_rare_parts: int) -> Columns:
-    """Give each input what its field knows. `input_name` is a formula for its heading."""
+def place_columns(input_name: str, n_inputs: int, n_rare_parts: int) -> Columns:
+    """Give each input what its field knows. `input_name` is a formula for its heading.
+
+    The derived fields follow the inputs, and hide any input that has one of their names.
+    """
 
     def of_field(column: str, otherwise: str = EMPTY) -> str:
         return f"IF([field]=0,{otherwise},INDEX(field_{column},[field]))"
 
     with_endings = f'SUBSTITUTE([near]&marks_near,{MARK},"{FLOAT_ENDING}␞")'
     return {
-        "name": f"TRIM({input_name})",
+        "typed": f'IF([n]>{n_inputs},"",TRIM({input_name}))',
+        "name": nested_if(
+            (f"[n]>{n_inputs}", f"INDEX(derived_name,[n]-{n_inputs})"),
+            ("SUMPRODUCT(--(derived_name=[typed]))=0", "[typed]"),
+        ),
         "field": Array(position("[name]", "field_name")),
         "known": of_field("known"),
         "spellings": of_field("spellings"),

@@ -23,6 +23,8 @@ from rulekit.rules import RuleBook
 # The cost of a false condition. A true one costs 0 and an unknown one 1, so the sum over a rule
 # reaches this only if one of its conditions is false.
 FALSE_COST = 1000
+# In the table `rule`, this stands for "no override".
+NO_OVERRIDE = 99_999
 # The tiers, in the order in which they are tried. The base, and a line with no type, come last.
 OVERRIDE_TIER, RULE_TIER, BAND_TIER, LAST_TIER = 1, 2, 3, 4
 
@@ -33,13 +35,15 @@ def cell_columns(layout: Layout) -> Columns:
     columns: Columns = {"id": text_below(header("id"))}
     for key in (*grammar.HEADING_COLUMNS, *grammar.CONDITION_COLUMNS):
         columns[f"{key}_text"] = text_below(header(key))
+    condition_text = "&".join(f"[{key}_text]" for key in grammar.CONDITION_COLUMNS)
     return columns | {
         "reason": text_below(header("reason")),
         "priority": number_below(header("priority")),
         "points": number_below(header("points")),
         "value": number_below(header("value")),
         "is_heading": '--([type_text]&[priority_text]&[answer_text]&[points_text]<>"")',
-        "is_condition": '--([field_text]&[test_text]&[value_text]&[codes_text]&[blank_text]<>"")',
+        "is_condition": f'--({condition_text}<>"")',
+        "side": f'IF([side_text]="",1,{number_below(header("side"))})',
     }
 
 
@@ -112,6 +116,8 @@ def heading_columns(book: RuleBook) -> Columns:
     if kind.has_score:
         # The greatest loss of points comes first, as reasons are given in that order.
         orders.append((f"[tier]={RULE_TIER}", "N([points])+N([priority])/1E7"))
+    first_of_rule = "MATCH([owner],line_owner,0)"
+    first_of_side = "MATCH(1,(line_owner=[owner])*(line_side=[side]),0)"
     is_not_later = "(line_order<[order])+(line_order=[order])*(line_n<=[n])"
     return {
         "type": Array(key_of_word("[type_text]", "types")),
@@ -132,6 +138,17 @@ def heading_columns(book: RuleBook) -> Columns:
             "IF([is_heading]=1,SUMPRODUCT(line_is_heading*((line_tier<[tier])+(line_tier=[tier])*"
             f"({is_not_later}))),0)"
         ),
+        # For a condition, the rank of its heading.
+        "owner": "IF([is_condition]*[heading]>0,INDEX(line_rank,[heading]),0)",
+        # The first line that is on the same side of an OR, unless that is the rule's first side.
+        "side_start": Array(
+            f"IF([owner]=0,0,IF({first_of_side}={first_of_rule},0,{first_of_side}))"
+        ),
+        # Each further side gets a row in the table `rule`, after the rows of the headings.
+        "side_rank": (
+            "IF([side_start]=[n],SUM(line_is_heading)+"
+            "SUMPRODUCT((line_side_start=line_n)*(line_n<=[n])),0)"
+        ),
         # For a condition, the row in the table `rule` to which its cost is added.
-        "slot": "IF([is_condition]*[heading]>0,INDEX(line_rank,[heading]),0)",
+        "slot": "IF([side_start]>0,INDEX(line_side_rank,[side_start]),[owner])",
     }

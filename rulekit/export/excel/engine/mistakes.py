@@ -36,6 +36,7 @@ def _condition_problem() -> str:
     suits_category = is_one_of("[test]", grammar.LEVEL_TESTS)
     suits_field = f"IF([is_number]=1,{suits_number},{suits_category})"
     return _first_message(
+        ('[side]=""', _("An Or group is a number")),
         ("[field]=0", _("Choose a field from the Fields sheet")),
         (f"NOT({suits_field})", _("Choose a test that suits the field")),
         (f'{needs_value}<>([value_text]<>"")', _("The test and the value do not go together")),
@@ -74,6 +75,10 @@ def _heading_problem(book: RuleBook) -> str:
         (has_wrong_priority, _("The priority must be a number")),
         (is_tied, _("Another row has the same place in the order")),
         (f"AND([tier]={OVERRIDE_TIER},{n_conditions}=0)", _("An override needs a condition")),
+        (
+            f"AND([tier]<>{OVERRIDE_TIER},COUNTIF(line_owner,[rank])>{n_conditions})",
+            _("Only an override may have several Or groups"),
+        ),
         (f"AND([tier]>{RULE_TIER},{n_conditions}>0)", _("A band or the base has no conditions")),
     )
 
@@ -119,6 +124,6 @@ def _exceeds_tables(layout: Layout) -> str:
         has_cells_beyond(layout.edit_headers["id"], layout.n_lines),
         has_cells_beyond(layout.edit_headers["field"], layout.n_lines),
         has_cells_beyond(layout.field_headers["name"], layout.n_fields),
-        f"SUM(line_is_heading)>{layout.n_rules}",
+        f"MAX(SUM(line_is_heading),line_side_rank)>{layout.n_rules}",
     ]
     return f"OR({','.join(tests)})"

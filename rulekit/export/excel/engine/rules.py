@@ -2,6 +2,7 @@
 
 from rulekit._utils.language import _
 from rulekit.export.excel.engine.formulas import look_up, nested_if, quote
+from rulekit.export.excel.engine.lines import NO_OVERRIDE, OVERRIDE_TIER
 from rulekit.export.excel.engine.tables import Array, Columns
 
 
@@ -14,6 +15,11 @@ def rule_columns() -> Columns:
         "line": "IFERROR(MATCH([n],line_rank,0),0)",
         "id": look_up("line", "id"),
         "tier": look_up("line", "tier", "0"),
+        # The row of the override that this row is, or is a further side of.
+        "override": (
+            f"IF([tier]={OVERRIDE_TIER},[n],"
+            f"IFERROR(INDEX(line_owner,MATCH([n],line_side_rank,0)),{NO_OVERRIDE}))"
+        ),
         "answer_key": look_up("line", "answer"),
         # The decision or outcome as the vocabulary spells it, however it was typed.
         "answer": Array(f'IFERROR(INDEX(answers_word,{answer_row}),"")'),

@@ -30,8 +30,16 @@ class Array:
     width: int = 1
 
 
+@dataclass(frozen=True)
+class Run:
+    """A name for the cells of a row from column `first` to column `last`. It adds no cells."""
+
+    first: str
+    last: str
+
+
 # A column holds one formula that is repeated in every row, or else a constant for each row.
-Content = str | Array | Sequence[Any]
+Content = str | Array | Run | Sequence[Any]
 Columns = dict[str, Content]
 
 
@@ -65,12 +73,17 @@ class EngineSheet:
         one cell wide gets the defined name `{name}_x`.
         """
         columns = {"n": range(1, n_rows + 1), **columns}
-        spans = {}
+        spans: dict[str, range] = {}
         for key, content in columns.items():
+            if isinstance(content, Run):
+                spans[key] = range(spans[content.first].start, spans[content.last].stop)
+                continue
             width = content.width if isinstance(content, Array) else 1
             spans[key] = range(self._next_column, self._next_column + width)
             self._next_column += width
         for key, content in columns.items():
+            if isinstance(content, Run):
+                continue
             span = spans[key]
             self._worksheet.cell(1, span.start, f"{name}_{key}")
             if len(span) == 1:

@@ -1,0 +1,1 @@
+"""Trying written rules on past loans, and finding more of them."""

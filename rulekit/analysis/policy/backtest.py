@@ -1,0 +1,282 @@
+"""`backtest` tries written rules on past loans: what each catches, and what it costs."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.language import Language, use_language
+from rulekit._utils.values import Indices, matched_names, named_columns, require_columns
+from rulekit.analysis.evaluation.evaluate import evaluate
+from rulekit.analysis.measures.periods import rows_by_group
+from rulekit.analysis.policy.hits import Hits, with_outcome
+from rulekit.analysis.policy.sweeps import sweep_thresholds
+from rulekit.counts import Counts, ratio
+from rulekit.errors import RulekitError
+from rulekit.io.tables import Styles
+from rulekit.learning.learn import with_column_figures
+from rulekit.learning.policy import policy_book
+from rulekit.learning.preparing import Prepared, prepare
+from rulekit.learning.settings import Settings
+from rulekit.model.book import Rule
+from rulekit.provenance import Provenance
+from rulekit.rules import RuleBook
+from rulekit.text.written import when_text
+
+Verdict = Literal["dead", "redundant", "no better", ""]
+
+_WITH_NO_RULES = ("rule", "when", "hits", "unique_hits", "sequential_hits", "bad_rate", "lift")
+_OF_THE_HOLD_OUT = (
+    "hits",
+    "unique_hits",
+    "sequential_hits",
+    "bads",
+    "bad_rate",
+    "lift",
+    "exposure",
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Backtest:
+    """The result of `backtest`. docs/policy.md defines each figure, and each is counted when asked.
+
+    `rules` has a row for each rule, in order. `summary` has one for each sample. `overlap` counts
+    the rows that each two rules share, `sweeps` moves each threshold, and `groups` has the rules
+    by month or segment. `book` approves whoever passes.
+    """
+
+    _prepared: Prepared = field(compare=False)
+    _train: Hits
+    _test: Hits | None
+    _test_table: pd.DataFrame | None = field(compare=False)
+    by: str | None
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self._prepared.schema.target.is_observed
+
+    @property
+    def lang(self) -> Language:
+        return self._prepared.settings.lang
+
+    @property
+    def exposure(self) -> str | None:
+        return self._prepared.schema.exposure
+
+    @cached_property
+    def rules(self) -> pd.DataFrame:
+        table = _rules_table(self._train)
+        if self._test is None:
+            return table
+        later = _rules_table(self._test).filter(_OF_THE_HOLD_OUT)
+        return pd.concat([table, later.add_prefix("test_")], axis=1)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        samples = {"train": self._train, "test": self._test}
+        return pd.DataFrame(
+            {"sample": name, **_summary_row(hits)} for name, hits in samples.items() if hits
+        )
+
+    @cached_property
+    def overlap(self) -> pd.DataFrame:
+        ids = [rule.id for rule in self._train.rules]
+        return pd.DataFrame(self._train.overlap(), index=ids, columns=ids)
+
+    @cached_property
+    def sweeps(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {**point, **figures(counts, self._train)}
+            for point, counts in sweep_thresholds(self._train)
+        )
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        if self.by is None:
+            return pd.DataFrame()
+        return pd.DataFrame(_group_rows(self._train, rows_by_group(self._prepared.source, self.by)))
+
+    @cached_property
+    def book(self) -> RuleBook:
+        if not self.has_outcomes:
+            raise RulekitError("A book states a risk, so it needs outcomes: give target and bad.")
+        prepared, hits = self._prepared, self._train
+        portfolio = with_outcome(hits.total).bad_rate
+        passing = with_outcome(hits.count(hits.passed)).bad_rate
+        with use_language(prepared.settings.lang):
+            book = policy_book(
+                prepared.schema,
+                prepared.policy,
+                passing_risk=portfolio if math.isnan(passing) else passing,
+                portfolio_risk=portfolio,
+            )
+        provenance = Provenance(settings=prepared.settings.as_policy_record())
+        book = replace(book, lang=prepared.settings.lang, provenance=provenance)
+        book = with_column_figures(book, prepared)
+        return evaluate(book, train=prepared.source, test=self._test_table).book
+
+    def __repr__(self) -> str:
+        return f"<Backtest: {len(self._train.rules)} rules on {self._train.n_rows:,} rows>"
+
+
+def backtest(
+    policy: Any,
+    table: pd.DataFrame,
+    *,
+    target: str | None = None,
+    bad: object = None,
+    good: object = None,
+    exposure: str | None = None,
+    test: pd.DataFrame | None = None,
+    by: str | None = None,
+    derive: Mapping[str, str] | None = None,
+    categorical: str | Iterable[str] = (),
+    ordered: Mapping[str, Iterable[object]] | None = None,
+    special: Mapping[str, float | Iterable[float]] | None = None,
+    weight: str | None = None,
+    weights_are_counts: bool = False,
+    lang: Language = "en",
+) -> Backtest:
+    """Try written rules on past loans. With no `target`, only their hits are counted.
+
+    >>> loans = pd.DataFrame({"age": [19, 20, 30, 40], "status": ["bad", "good", "good", "good"]})
+    >>> backtest(["age < 21"], loans, target="status", bad="bad").rules["bad_rate"].tolist()
+    [0.5]
+
+    `policy` is a list of conditions, or the path of a text file, TOML, CSV or sheet. `exposure` is
+    the column of amounts lent, `test` is a hold-out, and `by` is a column of dates or segments.
+    The other options are those of `learn`.
+    """
+    settings = Settings.for_policy(
+        {
+            "policy": policy,
+            "target": target,
+            "bad": bad,
+            "good": good,
+            "exposure": exposure,
+            "derive": derive,
+            "categorical": categorical,
+            "ordered": ordered,
+            "special": special,
+            "weight": weight,
+            "weights_are_counts": weights_are_counts,
+            "lang": lang,
+        }
+    )
+    return run_backtest(table, settings, test=test, by=by)
+
+
+def run_backtest(
+    table: pd.DataFrame,
+    settings: Settings,
+    *,
+    test: pd.DataFrame | None,
+    by: str | None,
+    styles: Styles | None = None,
+) -> Backtest:
+    prepared = prepare(table, settings, styles, learns=False)
+    if by is not None:
+        [by, *_others] = matched_names([by], named_columns(table))
+        require_columns([by], named_columns(table), "for by")
+    return backtest_of(prepared, test=test, by=by)
+
+
+def backtest_of(prepared: Prepared, *, test: pd.DataFrame | None, by: str | None) -> Backtest:
+    schema, rules = prepared.schema, prepared.policy
+    later = None if test is None else Hits(schema, rules, test)
+    return Backtest(prepared, Hits(schema, rules, prepared.source), later, test, by)
+
+
+def figures(counts: Counts, hits: Hits) -> dict[str, float]:
+    """Give the figures of some rows, leaving out those that the table has no columns for."""
+    row: dict[str, float] = {
+        "hits": counts.n_rows,
+        "share": ratio(counts.weight, hits.total.weight),
+    }
+    known, portfolio = with_outcome(counts), with_outcome(hits.total)
+    has_outcomes = hits.schema.target.is_observed
+    if has_outcomes:
+        low, high = known.interval
+        row |= {"bads": known.rows[-1], "bad_rate": known.bad_rate}
+        row |= {"bad_rate_low": low, "bad_rate_high": high}
+        row["lift"] = ratio(known.bad_rate, portfolio.bad_rate)
+    if counts.amounts:
+        row["exposure"] = sum(counts.amounts)
+        if has_outcomes:
+            row["bad_exposure"] = counts.amounts[-1]
+            row["bad_rate_by_amount"] = ratio(counts.amounts[-1], sum(counts.amounts[1:]))
+    return row
+
+
+def _rules_table(hits: Hits) -> pd.DataFrame:
+    rows = []
+    for position, rule in enumerate(hits.rules):
+        own = figures(hits.count(hits.true[position]), hits)
+        added = figures(hits.count(hits.sequential(position)), hits)
+        gained, lost = (figures(hits.count(each), hits) for each in hits.if_dropped(position))
+        row: dict[str, Any] = {
+            "rule": rule.id,
+            "when": when_text(rule.sides, hits.schema),
+            "decision": rule.decision,
+            "hits": own["hits"],
+            "unique_hits": len(hits.unique(position)),
+            "sequential_hits": added["hits"],
+            "unknown": len(hits.unknown[position]),
+            **own,
+        }
+        if "bad_rate" in added:
+            row["sequential_bad_rate"] = added["bad_rate"]
+        row["approvals_if_dropped"] = gained["hits"] - lost["hits"]
+        for name in ("bads", "exposure", "bad_exposure"):
+            if name in gained:
+                row[f"{name}_if_dropped"] = gained[name] - lost[name]
+        is_idle = not gained["hits"] and not lost["hits"]
+        rows.append(row | {"verdict": _verdict(rule, row, is_idle, hits)})
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(_WITH_NO_RULES))
+
+
+def _verdict(rule: Rule, row: Mapping[str, Any], is_idle: bool, hits: Hits) -> Verdict:
+    """A rule is no better than the portfolio unless its whole interval is on the right side."""
+    if not row["hits"]:
+        return "dead"
+    if not row["unique_hits"] and is_idle:
+        return "redundant"
+    if not hits.schema.target.is_observed:
+        return ""
+    portfolio = with_outcome(hits.total).bad_rate
+    if rule.decision == "approve":
+        return "" if row["bad_rate_high"] < portfolio else "no better"
+    return "" if row["bad_rate_low"] > portfolio else "no better"
+
+
+def _summary_row(hits: Hits) -> dict[str, float]:
+    everyone, approved = figures(hits.total, hits), figures(hits.count(hits.approved), hits)
+    row = {
+        "rows": everyone["hits"],
+        "approved": approved["hits"],
+        "approval_rate": approved["share"],
+    }
+    if hits.schema.target.is_observed:
+        row["no_outcome"] = hits.total.rows[0]
+    for name in ("bads", "bad_rate", "exposure", "bad_exposure", "bad_rate_by_amount"):
+        if name in everyone:
+            row |= {name: everyone[name], f"approved_{name}": approved[name]}
+    return row
+
+
+def _group_rows(hits: Hits, rows_of_group: Mapping[str, Indices]) -> Iterator[dict[str, Any]]:
+    for group, rows in rows_of_group.items():
+        is_in_group = np.zeros(hits.n_rows, bool)
+        is_in_group[rows] = True
+        total = hits.count(rows)
+        for rule, caught in zip(hits.rules, hits.true, strict=True):
+            counts = hits.count(caught[is_in_group[caught]])
+            row = figures(counts, hits) | {"share": ratio(counts.weight, total.weight)}
+            if "lift" in row:
+                row["lift"] = ratio(row["bad_rate"], with_outcome(total).bad_rate)
+            yield {"group": group, "rule": rule.id, **row}

@@ -1,0 +1,156 @@
+"""Which rows each rule of a policy catches, and the counts of any of those rows."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.values import Floats, Indices, Mask, Numbers, named_columns, require_columns
+from rulekit._utils.weights import read_weights
+from rulekit.counts import Counts, count_groups
+from rulekit.model.book import Rule
+from rulekit.model.predicates import Tests, not_false_tests, true_tests
+from rulekit.schema import Schema
+from rulekit.scoring.matching import matcher_for
+
+_NOBODY = np.iinfo(np.int16).max
+_N_OUTCOMES = 3  # no outcome, good and bad
+
+
+class Hits:
+    """A table, with the rows for which each rule is true, and those for which it is unknown.
+
+    Rows are held as their positions, since a rule catches few of them. In the `Counts` from here
+    the outcomes are (none, good, bad), so that loans with no outcome are still counted as hits.
+    """
+
+    def __init__(self, schema: Schema, rules: Sequence[Rule], table: pd.DataFrame) -> None:
+        self.schema, self.rules = schema, rules
+        conditions = (condition for rule in rules for condition in rule.all_conditions)
+        self._matcher = matcher_for(conditions, schema, table)
+        self.n_rows = len(table)
+        self.true: list[Indices] = []
+        self.unknown: list[Indices] = []
+        for rule in rules:
+            is_true = self.where_true(rule)
+            is_open = self._any_passes([not_false_tests(side, schema) for side in rule.sides])
+            self.true.append(np.flatnonzero(is_true))
+            self.unknown.append(np.flatnonzero(is_open & ~is_true))
+
+        series, target = named_columns(table), schema.target
+        self._outcomes: Indices = np.zeros(len(table), np.intp)
+        if target.is_observed:
+            require_columns([target.name], series, "with the outcomes")
+            self._outcomes = target.read(series[target.name]) + 1
+        needed = [name for name in (schema.weight, schema.exposure) if name]
+        require_columns(needed, series, "with the weights or amounts")
+        self._weights = read_weights(series[schema.weight]) if schema.weight else None
+        self._amounts = None
+        if schema.exposure:
+            self._amounts = read_weights(series[schema.exposure], "exposure")
+
+    def where_true(self, rule: Rule) -> Mask:
+        """Mark where a rule is true. It may test only columns that the policy's own rules do."""
+        return self._any_passes([true_tests(side, self.schema) for side in rule.sides])
+
+    def quantities(self, name: str) -> Floats:
+        """Give a numeric column's values, without blanks and codes."""
+        cells = self._matcher.cells[name]
+        assert isinstance(cells, Numbers)
+        values = cells.values
+        return values[np.isfinite(values) & ~np.isin(values, self.schema[name].special)]
+
+    def count(self, rows: Indices) -> Counts:
+        [counts] = count_groups(
+            np.zeros(len(rows), np.intp),
+            1,
+            outcomes=self._outcomes[rows],
+            n_outcomes=_N_OUTCOMES,
+            weights=None if self._weights is None else self._weights[rows],
+            weights_are_counts=self.schema.weights_are_counts,
+            exposure=None if self._amounts is None else self._amounts[rows],
+        )
+        return counts
+
+    @cached_property
+    def total(self) -> Counts:
+        return self.count(np.arange(self.n_rows))
+
+    def unique(self, position: int) -> Indices:
+        """Give the rule's hits that no other rule catches."""
+        rows = self.true[position]
+        return np.compress(self._n_true[rows] == 1, rows)
+
+    def sequential(self, position: int) -> Indices:
+        """Give the rule's hits that no earlier rule catches."""
+        rows = self.true[position]
+        return np.compress(self._first_true[rows] == position, rows)
+
+    @cached_property
+    def passed(self) -> Indices:
+        """The rows for which every rule is false."""
+        return np.flatnonzero(self._stops[0] == _NOBODY)
+
+    @cached_property
+    def approved(self) -> Indices:
+        return np.flatnonzero(self._stops[1])
+
+    def if_dropped(self, position: int) -> tuple[Indices, Indices]:
+        """Give the rows that would be approved without the rule, and those that no longer would."""
+        first, is_approved, is_approved_next = self._stops
+        rows = np.concatenate([self.true[position], self.unknown[position]])
+        rows = rows[first[rows] == position]
+        now, then = is_approved[rows], is_approved_next[rows]
+        return rows[then & ~now], rows[now & ~then]
+
+    def overlap(self) -> Indices:
+        """Count the rows that each two rules both catch. The shape is (rules, rules)."""
+        bits = np.zeros((len(self.rules), -(-self.n_rows // 8)), np.uint8)
+        for position, rows in enumerate(self.true):
+            is_true = np.zeros(self.n_rows, bool)
+            is_true[rows] = True
+            bits[position] = np.packbits(is_true)
+        return np.array([np.bitwise_count(bits & own).sum(axis=1) for own in bits], np.int64)
+
+    def _any_passes(self, tests_by_side: Sequence[Tests]) -> Mask:
+        passes = self._matcher.passes(tests_by_side[0])
+        for tests in tests_by_side[1:]:
+            passes |= self._matcher.passes(tests)
+        return passes
+
+    @cached_property
+    def _n_true(self) -> Indices:
+        n_true = np.zeros(self.n_rows, np.int16)
+        for rows in self.true:
+            n_true[rows] += 1
+        return n_true
+
+    @cached_property
+    def _first_true(self) -> Indices:
+        first = np.full(self.n_rows, _NOBODY, np.int16)
+        for position in reversed(range(len(self.rules))):
+            first[self.true[position]] = position
+        return first
+
+    @cached_property
+    def _stops(self) -> tuple[Indices, Mask, Mask]:
+        """Each row's first rule that is not false, and its approval with that rule and without."""
+        first = np.full(self.n_rows, _NOBODY, np.int16)
+        is_approved, is_approved_next = np.ones((2, self.n_rows), bool)
+        for position in reversed(range(len(self.rules))):
+            approves = self.rules[position].decision == "approve"
+            for rows, answer in ((self.true[position], approves), (self.unknown[position], False)):
+                first[rows] = position
+                is_approved_next[rows] = is_approved[rows]
+                is_approved[rows] = answer
+        return first, is_approved, is_approved_next
+
+
+def with_outcome(counts: Counts) -> Counts:
+    """Leave out the rows that have no outcome, which gives the usual (good, bad)."""
+
+    def known(sums: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        return sums and sums[1:]
+
+    return Counts(counts.rows[1:], *map(known, (counts.weights, counts.squares, counts.amounts)))

@@ -1,0 +1,76 @@
+"""This module defines the `rulekit backtest` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulekit.cli import options
+from rulekit.cli.messages import save_page, show_page, show_status
+from rulekit.cli.options import Text, option
+
+
+def backtest(
+    context: typer.Context,
+    policy: Annotated[
+        Path, typer.Argument(help="The rules, as text, TOML, CSV or a sheet.", metavar="POLICY")
+    ],
+    data: options.Data,
+    target: options.Target = None,
+    bad: options.Bad = None,
+    good: options.Good = None,
+    exposure: options.Exposure = None,
+    test: Annotated[Path | None, option("A hold-out on which to try them too.", "FILE")] = None,
+    by: Annotated[
+        Text, option("A column of dates or segments, for figures by each.", "COL")
+    ] = None,
+    where: options.Where = None,
+    out: options.PageOut = None,
+    book: Annotated[
+        Path | None, option("Save the policy as a book, in this .json.", "FILE")
+    ] = None,
+    force: options.Force = False,
+    derive: options.Derive = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    special: options.Special = None,
+    ordered: options.Ordered = None,
+    weight: options.Weight = None,
+    weights_are_counts: options.WeightsAreCounts = None,
+    lang: options.Lang = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Try written rules on past loans: what each catches, and what it costs.
+
+    With no --target, only the hits are counted. A folder as --out also gets the policy's book.json.
+    """
+    from rulekit._utils.language import use_language
+    from rulekit._utils.progress import showing
+    from rulekit.cli.jobs.outputs import PageFiles
+    from rulekit.cli.jobs.policy import BookFile, backtest_file, subtitle_of
+    from rulekit.export.pages.backtest import backtest_page
+
+    read_options = options.read_options(context)
+    skipped = ("data", "test", "by", "where", "out", "book", "force", *read_options)
+    given = options.given_settings(context, skip=skipped) | {"policy": policy}
+    inputs = [policy, data, test]
+    files = PageFiles(out, "backtest", force=force, inputs=inputs)
+    if out and not book and target and len(files.paths) > 1:
+        book = out / "book.json"
+    book_file = BookFile(book, force=force, inputs=inputs) if book else None
+    with showing():
+        tested = backtest_file(
+            data, given, test=test, by=by, where=where, read_options=read_options
+        )
+    with use_language(tested.lang):
+        page = backtest_page(tested, subtitle_of(f"{policy.name} · {data.name}", where))
+    if book_file:
+        book_file.write(tested.book, where)
+        show_status(f"Wrote {book}")
+    save_page(page, files)
+    show_page(page)

@@ -1,0 +1,77 @@
+"""This module back-tests a policy on a loan file, and mines one for more rules."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rulekit._utils.language import _
+from rulekit._utils.progress import step
+from rulekit._utils.validation import from_percent, validated
+from rulekit.analysis.policy.backtest import Backtest, run_backtest
+from rulekit.analysis.policy.mining import MiningOptions, mined_rows, mining_settings, run_mining
+from rulekit.cli.jobs.build_options import BuildOptions, matched_options
+from rulekit.cli.jobs.loan_file import read_and_split, read_loans
+from rulekit.cli.jobs.tables import name_file_in_errors
+from rulekit.errors import RulekitError
+from rulekit.io.book_json import to_json
+from rulekit.io.output.guard import Guard
+from rulekit.io.output.hand_work import refuse_to_lose_hand_work
+from rulekit.learning.settings import Settings
+from rulekit.rules import RuleBook
+
+
+class BookFile:
+    """The .json that gets a policy's book. Making one checks that it may be written."""
+
+    def __init__(self, path: Path, *, force: bool, inputs: Iterable[Path | None]) -> None:
+        if path.suffix.lower() != ".json":
+            raise RulekitError(f"{path}: --book takes a .json file.")
+        self._path = path
+        self._guard = Guard(force=force, inputs=inputs, awaits_book=True, flag="--book")
+        self._guard.check(path)
+        if not force:
+            refuse_to_lose_hand_work([path])
+
+    def write(self, book: RuleBook, where: str | None) -> None:
+        book = replace(book, provenance=replace(book.provenance, where=where or ""))
+        self._guard.write({self._path: to_json(book).encode()})
+
+
+def subtitle_of(files: str, where: str | None) -> str:
+    return f"{files} · {_('only the rows where {condition}', condition=where)}" if where else files
+
+
+def backtest_file(
+    data: Path,
+    given: Mapping[str, Any],
+    *,
+    test: Path | None,
+    by: str | None,
+    where: str | None,
+    read_options: Mapping[str, Any],
+) -> Backtest:
+    settings = Settings.for_policy(given)
+    table, styles = read_loans(data, settings, read_options, where=where)
+    settings = Settings.for_policy(matched_options(given, settings, list(table.columns)))
+    holdout = read_loans(test, settings, read_options, where=where)[0] if test else None
+    step("Trying the rules")
+    with name_file_in_errors(data):
+        return run_backtest(table, settings, test=holdout, by=by, styles=styles)
+
+
+def mine_file(options: BuildOptions, *, side: str, min_hits: str | None) -> pd.DataFrame:
+    limits = validated(MiningOptions, {"side": side, "min_hits": from_percent(min_hits)})
+    options, split, styles = read_and_split(options)
+    settings = mining_settings(dict(options.learn_options))
+    if options.test:
+        test, _styles = read_loans(
+            options.test, settings, options.read_options, where=options.where
+        )
+        split = replace(split, test=test)
+    step("Searching for rules")
+    with name_file_in_errors(options.data):
+        tested = run_mining(split.train, settings, limits, test=split.test, styles=styles)
+    return mined_rows(tested, settings)

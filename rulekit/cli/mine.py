@@ -1,0 +1,68 @@
+"""This module defines the `rulekit mine` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulekit.cli import options
+from rulekit.cli.messages import save_page, show_page
+from rulekit.cli.options import Text, option
+
+
+def mine(
+    context: typer.Context,
+    data: options.LoanData = None,
+    target: options.Target = None,
+    bad: options.Bad = None,
+    good: options.Good = None,
+    policy: options.Policy = None,
+    side: Annotated[str, option("risky, or safe for fast-track approvals.", "SIDE")] = "risky",
+    min_hits: Annotated[Text, option("The least rows, or share, that a rule adds.", "N")] = None,
+    max_rules: options.MaxRules = None,
+    max_conditions: Annotated[Text, option("The most columns in a rule [3].", "N")] = None,
+    exposure: options.Exposure = None,
+    where: options.Where = None,
+    out: options.PageOut = None,
+    force: options.Force = False,
+    holdout: options.Holdout = None,
+    test: Annotated[Path | None, option("A file to use as the hold-out.", "FILE")] = None,
+    split_by: options.SplitBy = None,
+    seed: options.Seed = None,
+    derive: options.Derive = None,
+    exclude: options.Exclude = None,
+    keep: options.Keep = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    special: options.Special = None,
+    ordered: options.Ordered = None,
+    weight: options.Weight = None,
+    weights_are_counts: options.WeightsAreCounts = None,
+    lang: options.Lang = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Find short rules that would add most to a policy, best first.
+
+    Each is printed as it can be pasted into a policy, with its figures on the hold-out.
+    """
+    from rulekit._utils.language import use_language
+    from rulekit._utils.progress import showing
+    from rulekit.cli.jobs.build_options import BuildOptions
+    from rulekit.cli.jobs.outputs import PageFiles
+    from rulekit.cli.jobs.policy import mine_file, subtitle_of
+    from rulekit.export.pages.backtest import mining_page
+
+    flags = options.given_settings(context, skip=("side", "min_hits", "out", "force"))
+    build_options = BuildOptions.from_flags(flags)
+    files = PageFiles(out, "mined", force=force, inputs=[policy, *build_options.inputs])
+    with showing():
+        found = mine_file(build_options, side=side, min_hits=min_hits)
+    with use_language(build_options.settings.lang):
+        page = mining_page(found, subtitle_of(build_options.data.name, where))
+    save_page(page, files)
+    show_page(page)

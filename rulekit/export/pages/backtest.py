@@ -1,0 +1,264 @@
+"""The pages of a back-test, and of the rules that mining found."""
+
+import itertools
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from rulekit._utils.formatting import decimal, listed, number, percent, percent_range
+from rulekit._utils.language import _
+from rulekit.analysis.policy.backtest import Backtest
+from rulekit.export import charts
+from rulekit.export.blocks import Block, Chart, Field, Figure, Headline, Page, Section, Table
+from rulekit.export.palette import INK, MUTED, STRONG
+from rulekit.text.listing import sample_name
+from rulekit.text.wording import counted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_SWEEPS = 24
+_MOST_RULES_ACROSS = 15  # a table with a column for each rule shows so many
+_MOST_PAIRS = 30
+
+
+def backtest_page(tested: Backtest, subtitle: str) -> Page:
+    sections = [
+        Section("rules", _("Rules"), [_hits_table(tested), _dropping_table(tested)]),
+        Section("samples", _("Samples"), _sample_tables(tested)),
+        Section("overlap", _("Overlap"), _overlap_blocks(tested)),
+        Section("thresholds", _("Thresholds"), _sweep_blocks(tested)),
+        Section("groups", _("By {column}", column=tested.by), _group_blocks(tested)),
+    ]
+    return Page(
+        title=_("Back-test of the policy"),
+        subtitle=subtitle,
+        finding=_finding(tested),
+        headlines=_headlines(tested),
+        warnings=_warnings(tested),
+        sections=[section for section in sections if section.blocks],
+    )
+
+
+def mining_page(found: pd.DataFrame, subtitle: str) -> Page:
+    if found.empty:
+        finding = _("No rule stands out from what a search of chance data would find.")
+    else:
+        finding = _(
+            "{rules} would add to the policy, each on the loans that those above it leave.",
+            rules=counted(len(found), "rule"),
+        )
+    fields = {
+        "rule": Field(_("Rule")),
+        "when": Field(_("When")),
+        "hits": Field(_("Hits"), "count"),
+        "bad_rate": Field(_("Bad rate"), "percent"),
+        "lift": Field(_("Lift"), "times"),
+        "sequential_hits": Field(_("Added hits"), "count"),
+        "sequential_bad_rate": Field(_("Their bad rate"), "percent"),
+        "exposure": Field(_("Amount"), "count"),
+        "test_hits": Field(_("Hold-out hits"), "count"),
+        "test_bad_rate": Field(_("Hold-out bad rate"), "percent"),
+    }
+    note = _("The search picked the best-looking rules, so trust the hold-out's bad rates.")
+    blocks = [] if found.empty else [Table.of(_("Rules, best first"), found, fields, note)]
+    return Page(
+        _("Mined rules"), subtitle, finding, sections=[Section("rules", _("Rules"), blocks)]
+    )
+
+
+def _finding(tested: Backtest) -> str:
+    main = tested.summary.iloc[0]
+    stopped = percent(1 - main["approval_rate"])
+    if not tested.has_outcomes:
+        return _("The policy stops {share} of the applicants.", share=stopped)
+    if tested.exposure:
+        return _(
+            "The policy turns away {lent} of lending, of which {lost} went bad. It stops {share} "
+            "of the loans, and takes the bad rate from {before} to {after}.",
+            lent=decimal(main["exposure"] - main["approved_exposure"], 0),
+            lost=decimal(main["bad_exposure"] - main["approved_bad_exposure"], 0),
+            share=stopped,
+            before=percent(main["bad_rate"]),
+            after=percent(main["approved_bad_rate"]),
+        )
+    return _(
+        "The policy stops {share} of the loans, and takes the bad rate from {before} to {after}.",
+        share=stopped,
+        before=percent(main["bad_rate"]),
+        after=percent(main["approved_bad_rate"]),
+    )
+
+
+def _headlines(tested: Backtest) -> list[Headline]:
+    main = tested.summary.iloc[0]
+
+    def against_all(label: str, name: str, kind: Any) -> Headline:
+        context = _("{figure} with no policy", figure=Figure(main[name], kind))
+        return Headline(label, Figure(main[f"approved_{name}"], kind), context)
+
+    headlines = []
+    if tested.exposure:
+        headlines.append(against_all(_("Amount lent"), "exposure", "count"))
+    if tested.exposure and tested.has_outcomes:
+        headlines.append(against_all(_("Amount gone bad"), "bad_exposure", "count"))
+    approved = _("{n} of {total}", n=decimal(main["approved"], 0), total=decimal(main["rows"], 0))
+    headlines.append(Headline(_("Approved"), Figure(main["approval_rate"], "percent"), approved))
+    if tested.has_outcomes:
+        headlines.append(against_all(_("Bad rate"), "bad_rate", "percent"))
+    return headlines
+
+
+def _warnings(tested: Backtest) -> list[str]:
+    messages = {
+        "dead": _("Catching nobody: {rules}."),
+        "redundant": _("Catching only what other rules do: {rules}. Drop one at a time."),
+        "no better": _("Not shown to differ from the portfolio's bad rate: {rules}."),
+    }
+    rules = tested.rules
+    warnings = [
+        message.format(rules=listed(ids))
+        for verdict, message in messages.items()
+        if (ids := rules["rule"][rules["verdict"] == verdict].tolist())
+    ]
+    if ids := rules["rule"][rules["unknown"] > 0].tolist():
+        message = _("Blank or unreadable values make {rules} refer some applicants.")
+        warnings.append(message.format(rules=listed(ids)))
+    if n_open := tested.summary.iloc[0].get("no_outcome"):
+        message = _("No outcome yet, and so in the hits but in no bad rate: {loans}.")
+        warnings.append(message.format(loans=counted(n_open, "loan")))
+    return warnings
+
+
+def _hits_table(tested: Backtest) -> Table:
+    frame = tested.rules
+    if tested.has_outcomes:
+        ends = zip(frame["bad_rate_low"], frame["bad_rate_high"], strict=True)
+        frame = frame.assign(interval=[percent_range(*pair) for pair in ends])
+    fields = {
+        "rule": Field(_("Rule")),
+        "when": Field(_("When")),
+        "decision": Field(_("Decision"), "decision"),
+        "hits": Field(_("Hits"), "count"),
+        "unique_hits": Field(_("Unique"), "count"),
+        "sequential_hits": Field(_("In turn"), "count"),
+        "unknown": Field(_("Unknown"), "count"),
+        "bad_rate": Field(_("Bad rate"), "percent"),
+        "interval": Field(_("95% interval"), "exact"),
+        "lift": Field(_("Lift"), "times"),
+        "exposure": Field(_("Amount"), "count"),
+        "bad_rate_by_amount": Field(_("Bad by amount"), "percent"),
+    }
+    note = _("No other rule catches a unique hit, and no earlier rule a hit in turn.")
+    return Table.of(_("What each rule catches"), frame, fields, note)
+
+
+def _dropping_table(tested: Backtest) -> Table:
+    fields = {
+        "rule": Field(_("Rule")),
+        "approvals_if_dropped": Field(_("More approvals"), "count"),
+        "bads_if_dropped": Field(_("More bads"), "count"),
+        "exposure_if_dropped": Field(_("More lent"), "count"),
+        "bad_exposure_if_dropped": Field(_("More gone bad"), "count"),
+    }
+    return Table.of(_("What dropping one rule would do"), tested.rules, fields)
+
+
+def _sample_tables(tested: Backtest) -> list[Block]:
+    if len(tested.summary) == 1:
+        return []
+    summary = tested.summary.assign(sample=tested.summary["sample"].map(sample_name))
+    totals = {
+        "sample": Field(_("Sample")),
+        "rows": Field(_("Loans"), "count"),
+        "approval_rate": Field(_("Approved"), "percent"),
+        "bad_rate": Field(_("Bad rate"), "percent"),
+        "approved_bad_rate": Field(_("Bad rate of those approved"), "percent"),
+        "approved_exposure": Field(_("Amount lent"), "count"),
+        "approved_bad_exposure": Field(_("Amount gone bad"), "count"),
+    }
+    rules = {
+        "rule": Field(_("Rule")),
+        "hits": Field(_("Hits"), "count"),
+        "bad_rate": Field(_("Bad rate"), "percent"),
+        "test_hits": Field(_("Hold-out hits"), "count"),
+        "test_bad_rate": Field(_("Hold-out bad rate"), "percent"),
+        "test_lift": Field(_("Hold-out lift"), "times"),
+    }
+    return [
+        Table.of(_("The whole policy"), summary, totals),
+        Table.of(_("Each rule"), tested.rules, rules),
+    ]
+
+
+def _overlap_blocks(tested: Backtest) -> list[Block]:
+    shared, ids = tested.overlap.to_numpy(), list(tested.overlap.index)
+    pairs = [
+        [ids[first], ids[second], both, both / shared[first, first], both / shared[second, second]]
+        for first, second in itertools.combinations(range(len(ids)), 2)
+        if (both := int(shared[first, second]))
+    ]
+    pairs.sort(key=lambda pair: -max(pair[3:]))
+    fields = [
+        Field(_("Rule")),
+        Field(_("Other rule")),
+        Field(_("Both catch"), "count"),
+        Field(_("Share of the rule's hits"), "percent", 0),
+        Field(_("Share of the other's"), "percent", 0),
+    ]
+    return [Table(_("The rules that overlap most"), fields, pairs[:_MOST_PAIRS])] if pairs else []
+
+
+def _sweep_blocks(tested: Backtest) -> list[Block]:
+    if tested.sweeps.empty:
+        return []
+    sweeps = list(tested.sweeps.groupby(["rule", "column", "test", "present"], sort=False))
+    blocks: list[Block] = []
+    for (rule, column, test, present), points in sweeps[:_MOST_SWEEPS]:
+        title = f"{rule}: {column} {test} {number(float(str(present)))}"
+        blocks.append(Chart(title, partial(_draw_sweep, points)))
+    fields = {
+        "rule": Field(_("Rule")),
+        "column": Field(_("Column")),
+        "test": Field(_("Test")),
+        "threshold": Field(_("Threshold"), "exact"),
+        "hits": Field(_("Hits"), "count"),
+        "bad_rate": Field(_("Bad rate"), "percent"),
+        "exposure": Field(_("Amount"), "count"),
+        "bad_exposure": Field(_("Amount gone bad"), "count"),
+    }
+    return [*blocks, Table.of(_("Every threshold tried"), tested.sweeps, fields, folded=True)]
+
+
+def _draw_sweep(points: pd.DataFrame, axes: "Axes") -> None:
+    axes.plot(points["threshold"], points["share"], "o-", color=MUTED, ms=3, label=_("Caught"))
+    if "bad_rate" in points:
+        colour = STRONG["decline"]
+        axes.plot(
+            points["threshold"],
+            points["bad_rate"],
+            "s-",
+            color=colour,
+            ms=3,
+            label=_("Their bad rate"),
+        )
+    axes.axvline(points["present"].iloc[0], color=INK, linestyle=":", label=_("Now"))
+    axes.set(xlabel=charts.short_label(points["column"].iloc[0]), ylim=(0, None))
+    charts.format_as_percent(axes.yaxis)
+    charts.add_legend_above(axes)
+
+
+def _group_blocks(tested: Backtest) -> list[Block]:
+    if tested.groups.empty:
+        return []
+    ids = tested.rules["rule"].tolist()[:_MOST_RULES_ACROSS]
+    fields = {"group": Field(str(tested.by))}
+    fields |= {f"rule {name}": Field(name, "percent") for name in ids}
+    titles = {"share": _("The share that each rule catches"), "bad_rate": _("Their bad rate")}
+    blocks: list[Block] = []
+    for figure in tested.groups.columns.intersection(list(titles)):
+        wide = tested.groups.pivot(index="group", columns="rule", values=figure)
+        wide = wide.reindex(tested.groups["group"].unique()).add_prefix("rule ").reset_index()
+        blocks.append(Table.of(titles[figure], wide, fields))
+    return blocks

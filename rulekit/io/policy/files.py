@@ -1,0 +1,157 @@
+"""A policy's rules are read here, as text, from a list, a text file, TOML, CSV or a sheet."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+
+from rulekit._utils.validation import validated
+from rulekit._utils.values import fold, name_words, spell
+from rulekit.errors import RulekitError, file_error
+from rulekit.io.tables import ReadOptions
+from rulekit.io.tables.formats import read_grid
+from rulekit.schema import Decision
+
+MOST_WRITTEN_RULES = 1_000
+_MOST_BYTES = 5_000_000
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
+_SUFFIXES = (".txt", ".sql", ".toml", *_TABLE_SUFFIXES)
+_HEADINGS = ("id", "when", "decision", "reason", "if_blank")
+
+
+@dataclass(frozen=True)
+class WrittenRule:
+    """One rule as it was written. `place` says where, for messages."""
+
+    when: str
+    id: str = ""
+    decision: Decision = "decline"
+    reason: str = ""
+    if_blank: Literal["refer", "pass"] = "refer"
+    place: str = field(default="", compare=False)
+
+    def as_record(self) -> dict[str, str]:
+        return {name: getattr(self, name) for name in _HEADINGS if getattr(self, name)}
+
+
+class WrittenPolicy(NamedTuple):
+    rules: tuple[WrittenRule, ...]
+    derive: dict[str, str]
+
+
+def read_policy(policy: Any) -> WrittenPolicy:
+    """Read a path, one condition, a table, or a list of conditions or of mappings."""
+    if isinstance(policy, Path) or (isinstance(policy, str) and policy.lower().endswith(_SUFFIXES)):
+        return _read_file(Path(policy))
+    if isinstance(policy, pd.DataFrame):
+        entries = _table_entries(list(map(str, policy.columns)), policy, "The policy")
+    elif isinstance(policy, str | Mapping):
+        entries = [("", policy)]
+    elif isinstance(policy, Iterable):
+        entries = [("", entry) for entry in policy]
+    else:
+        raise RulekitError("A policy is a list of conditions, or the path of a file of them.")
+    return WrittenPolicy(_written_rules(entries), {})
+
+
+def _read_file(path: Path) -> WrittenPolicy:
+    derive: dict[str, str] = {}
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        grid = read_grid(path, ReadOptions(), lambda _: True, drops_non_data=False)
+        entries = _table_entries(grid.headers, grid.body, str(path))
+    elif path.suffix.lower() == ".toml":
+        entries, derive = _toml_entries(path)
+    else:
+        lines = enumerate(_read_text(path).splitlines(), start=1)
+        entries = [
+            (f"{path}, line {number}", line.strip())
+            for number, line in lines
+            if line.strip() and not line.lstrip().startswith(("#", "--"))
+        ]
+    if not entries and not derive:
+        raise RulekitError(f"{path}: it holds no rules.")
+    return WrittenPolicy(_written_rules(entries), derive)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise RulekitError(f"{path}: it is over {_MOST_BYTES // 10**6} MB, so it is no policy.")
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise file_error(path, "read", error) from error
+    except UnicodeDecodeError as error:
+        raise RulekitError(f"{path}: it is not text in UTF-8. Save it in that encoding.") from error
+
+
+def _toml_entries(path: Path) -> tuple[list[tuple[str, Any]], dict[str, str]]:
+    text = _read_text(path)
+    try:
+        document = validated(_TomlPolicy, tomllib.loads(text), "section")
+    except (ValueError, RecursionError) as error:
+        raise RulekitError(f"{path}: {error}") from error
+    rules = enumerate(document.rules, start=1)
+    return [(f"{path}, rule {number}", rule) for number, rule in rules], document.derive
+
+
+@dataclass(frozen=True)
+class _TomlPolicy:
+    rules: list[Any] = field(default_factory=list)
+    derive: dict[str, str] = field(default_factory=dict)
+
+
+def _table_entries(headers: list[str], body: pd.DataFrame, source: str) -> list[tuple[str, Any]]:
+    """Columns under other headings are the owner's own, so a mined table is a policy as it is."""
+    keys = [name_words(header).replace(" ", "_") for header in headers]
+    if "id" not in keys:
+        keys = ["id" if key == "rule" else key for key in keys]
+    if "when" not in keys or any(keys.count(heading) > 1 for heading in _HEADINGS):
+        raise RulekitError(
+            f'{source}: it needs one column headed "when", and may have one each of "id", '
+            '"decision", "reason" and "if_blank".'
+        )
+    entries = []
+    for label, cells in zip(body.index, body.to_numpy(object), strict=True):
+        texts = {
+            key: spell(cell).strip()
+            for key, cell in zip(keys, cells, strict=True)
+            if key in _HEADINGS and pd.notna(cell) and spell(cell).strip()
+        }
+        if texts:
+            entries.append((f"{source}, row {label}", texts))
+    return entries
+
+
+def _written_rules(entries: list[tuple[str, Any]]) -> tuple[WrittenRule, ...]:
+    if len(entries) > MOST_WRITTEN_RULES:
+        raise RulekitError(f"A policy has at most {MOST_WRITTEN_RULES:,} rules.")
+    rules: dict[str, WrittenRule] = {}
+    for number, (place, entry) in enumerate(entries, start=1):
+        rule = _written_rule(entry, place or f"Rule {number} of the policy")
+        rule = replace(rule, id=rule.id.strip() or f"P{number}")
+        if fold(rule.id) in rules:
+            raise RulekitError(f'{rule.place}: an earlier rule has the id "{rule.id}".')
+        rules[fold(rule.id)] = rule
+    return tuple(rules.values())
+
+
+def _written_rule(entry: Any, place: str) -> WrittenRule:
+    if isinstance(entry, WrittenRule):
+        return entry
+    if isinstance(entry, str):
+        return WrittenRule(entry, place=place)
+    if not isinstance(entry, Mapping):
+        raise RulekitError(f'{place}: it must be a condition as text, or a mapping with "when".')
+    given = dict(entry)
+    for name in ("decision", "if_blank"):
+        if isinstance(given.get(name), str):
+            given[name] = fold(given[name])
+    if isinstance(given.get("id"), int):
+        given["id"] = str(given["id"])
+    try:
+        return replace(validated(WrittenRule, given, "field"), place=place)
+    except RulekitError as error:
+        raise RulekitError(f"{place}: {error}") from error

@@ -1,0 +1,100 @@
+"""AND, OR and NOT on conditions, in SQL's logic of true, false and unknown.
+
+Any combination is kept as *sides* that are joined by OR, each of which has at most one condition
+on a column. That is the form in which a rule holds it.
+"""
+
+import itertools
+import math
+from dataclasses import replace
+
+from rulekit.conditions import Condition, Interval, Levels, merge
+from rulekit.errors import RulekitError
+from rulekit.model.book import Side
+from rulekit.model.integrity import MOST_SIDES
+from rulekit.schema import Column
+
+Sides = list[Side]
+
+
+class TooManySides(RulekitError):
+    """A rule has more than `MOST_SIDES` sides, once its brackets are multiplied out."""
+
+
+def both(first: Sides, second: Sides) -> Sides:
+    if len(first) * len(second) > MOST_SIDES:
+        raise TooManySides
+    return list(dict.fromkeys(_merged(*pair) for pair in itertools.product(first, second)))
+
+
+def either(first: Sides, second: Sides) -> Sides:
+    """Two sides that each have one condition, on the same column, become one where they can."""
+    sides = list(first)
+    for side in second:
+        for position, earlier in enumerate(sides):
+            if len(side) == len(earlier) == 1 and (joined := _union(earlier[0], side[0])):
+                sides[position] = (joined,)
+                break
+        else:
+            if side not in sides:
+                sides.append(side)
+    if len(sides) > MOST_SIDES:
+        raise TooManySides
+    return sides
+
+
+def opposite(condition: Condition, column: Column) -> Sides:
+    """Give what is true where the condition is false, and unknown where it is unknown."""
+    blank = None if condition.blank is None else not condition.blank
+    if isinstance(condition, Levels):
+        return [(replace(condition, complement=not condition.complement, blank=blank),)]
+    name = column.name
+    codes = frozenset(column.special) - condition.codes
+    if not condition.has_numbers:
+        return [(Interval(name, codes=codes, blank=blank),)]
+    below = Interval(name, high=condition.low, high_closed=not condition.low_closed)
+    above = Interval(name, low=condition.high, low_closed=not condition.high_closed)
+    pieces = [piece for piece in (below, above) if piece.has_numbers] or [no_numbers(name)]
+    first, *others = (replace(piece, blank=blank) for piece in pieces)
+    return [(replace(first, codes=codes),), *((piece,) for piece in others)]
+
+
+def no_numbers(name: str) -> Interval:
+    return Interval(name, low=math.inf, high=-math.inf)
+
+
+def _merged(first: Side, second: Side) -> Side:
+    by_column = {condition.column: condition for condition in first}
+    for condition in second:
+        earlier = by_column.get(condition.column)
+        by_column[condition.column] = merge(earlier, condition) if earlier else condition
+    return tuple(by_column.values())
+
+
+def _union(first: Condition, second: Condition) -> Condition | None:
+    """Give the one condition that is true where either is, or None if there is no such one."""
+    if first.column != second.column:
+        return None
+    blank: bool | None = None
+    if first.blank or second.blank:
+        blank = True
+    elif first.blank is False and second.blank is False:
+        blank = False
+    if isinstance(first, Levels) and isinstance(second, Levels):
+        flipped = (replace(each, complement=not each.complement) for each in (first, second))
+        neither = next(flipped) & next(flipped)
+        return replace(neither, complement=not neither.complement, blank=blank)
+    assert isinstance(first, Interval) and isinstance(second, Interval)
+    numbers = _joined_numbers(first, second)
+    return numbers and replace(numbers, codes=first.codes | second.codes, blank=blank)
+
+
+def _joined_numbers(first: Interval, second: Interval) -> Interval | None:
+    if not (first.has_numbers and second.has_numbers):
+        return first if first.has_numbers else second
+    lower, upper = sorted((first, second), key=lambda each: (each.low, not each.low_closed))
+    touch = lower.high == upper.low and (lower.high_closed or upper.low_closed)
+    if lower.high <= upper.low and not touch:
+        return None
+    high, high_closed = max((each.high, each.high_closed) for each in (first, second))
+    return replace(lower, high=high, high_closed=high_closed)

@@ -1,0 +1,190 @@
+"""A condition's text is cut into tokens here, and parsed with sqlglot.
+
+Only the tokens of our subset of SQL get as far as the parser. Every other word is a column's name,
+even one such as Time or Limit, which SQL reserves.
+"""
+
+import itertools
+from decimal import Decimal
+
+from sqlglot import exp
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.parser import Parser
+from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import Tokenizer
+
+from rulekit._utils.values import NUMERAL
+from rulekit.errors import RulekitError
+from rulekit.text.written import KEYWORDS, PLAIN_NAME
+
+MOST_CHARACTERS = 20_000
+MOST_NESTING = 20
+MOST_OPERATORS = 400
+
+_SHOWN_CHARACTERS = 40  # on each side of a fault
+_TYPOGRAPHY = str.maketrans(
+    {
+        "‘": "'",
+        "’": "'",
+        "“": '"',
+        "”": '"',
+        "≥": ">=",
+        "≤": "<=",
+        "≠": "<>",
+        "−": "-",
+        "\u00a0": " ",
+    }
+)
+_SYMBOLS = {"(", ")", ",", "+", "-", "*", "/", "=", "==", "!=", "<>", "<", "<=", ">", ">="}
+_VALUES = (TokenType.NUMBER, TokenType.STRING, TokenType.IDENTIFIER)
+_LIST_MARKS = (TokenType.L_PAREN, TokenType.COMMA)
+_PREFIXES = (TokenType.NOT, TokenType.DASH, TokenType.PLUS)
+_ADVICE = {
+    **dict.fromkeys(["&", "&&"], "Write AND."),
+    **dict.fromkeys(["|", "||"], "Write OR."),
+    **dict.fromkeys(["~", "!"], "Write NOT."),
+    **dict.fromkeys(["[", "]"], "Write a list in round brackets."),
+    "=>": "Write >=.",
+}
+
+
+class _Tokenizer(Tokenizer):
+    IDENTIFIERS = ['"', "`"]  # noqa: RUF012
+    COMMANDS = set()  # noqa: RUF012
+
+
+class Source:
+    """The text of one condition or formula. `place` says where it stands, for messages."""
+
+    def __init__(self, text: str, place: str) -> None:
+        self.place = place
+        self.text = text if text.isascii() else _without_typography(text)
+
+    def error(self, problem: str, at: int | exp.Expr | None = None) -> RulekitError:
+        """Describe a fault, and point at the character or the part of the text that has it."""
+        if isinstance(at, exp.Expr):
+            starts = [node.meta["start"] for node in at.walk() if "start" in node.meta]
+            at = min(starts, default=None)
+        if at is None:
+            return RulekitError(f"{self.place}: {problem}")
+        start = max(at - _SHOWN_CHARACTERS, 0)
+        shown = "".join(
+            each if each.isprintable() else " "
+            for each in self.text[start : at + _SHOWN_CHARACTERS]
+        )
+        pointer = " " * (at - start) + "^"
+        return RulekitError(f"{self.place}, character {at + 1}: {problem}\n  {shown}\n  {pointer}")
+
+    def parse(self) -> exp.Expr:
+        if len(self.text) > MOST_CHARACTERS:
+            raise self.error(f"it is longer than {MOST_CHARACTERS:,} characters.")
+        tokens = self._tokens()
+        if not tokens:
+            raise self.error("it is empty.")
+        self._check_shape(tokens)
+        try:
+            [parsed] = Parser().parse_into(exp.Condition, tokens, self.text)
+        except ParseError as error:
+            at = len(error.errors[0].get("start_context") or "")
+            at = self.text.find(error.errors[0].get("highlight") or "", at)
+            raise self.error("something is missing or out of place here.", max(at, 0)) from None
+        if parsed is None:
+            raise self.error("this is not a condition.", 0)
+        return parsed
+
+    def _tokens(self) -> list[Token]:
+        try:
+            raw = _Tokenizer().tokenize(self.text)
+        except TokenError:
+            raise self.error("a quotation mark or a comment is not closed.") from None
+        tokens: list[Token] = []
+        position = 0
+        for token in raw:
+            if token.start < position:
+                continue  # a part of the name or number before it
+            if self.text[position : token.start].strip():
+                raise self.error("a condition cannot hold a comment.", position)
+            token = self._as_ours(token)
+            tokens.append(token)
+            position = token.end + 1
+        if self.text[position:].strip():
+            raise self.error("a condition cannot hold a comment.", position)
+        return tokens
+
+    def _as_ours(self, token: Token) -> Token:
+        """Give the token that starts here in our language, which may be longer than SQL's."""
+        start = token.start
+        if self.text[start] in "'\"`":
+            return token
+        if name := PLAIN_NAME.match(self.text, start):
+            if name[0].upper() in KEYWORDS:
+                kind = TokenType[name[0].upper()]
+                return Token(kind, name[0], token.line, token.col, start, name.end() - 1)
+            return Token(
+                TokenType.IDENTIFIER, name[0], token.line, token.col, start, name.end() - 1
+            )
+        if self.text[start] not in "+-" and (numeral := NUMERAL.match(self.text, start)):
+            digits, end = numeral[0], numeral.end()
+            if len(numeral[2] or "") > len("e-300"):
+                raise self.error("this number is too large or too small.", start)
+            if self.text[end:].lstrip(" ").startswith("%"):
+                digits, end = str(Decimal(digits).scaleb(-2)), self.text.index("%", end) + 1
+            elif PLAIN_NAME.match(self.text, end):
+                problem = "this is no number. Put a name that starts with a digit in double quotes."
+                raise self.error(problem, start)
+            return Token(TokenType.NUMBER, digits, token.line, token.col, start, end - 1)
+        if token.text not in _SYMBOLS:
+            advice = _ADVICE.get(token.text, "")
+            raise self.error(f"{token.text} cannot be used in a condition. {advice}".strip(), start)
+        return token
+
+    def _check_shape(self, tokens: list[Token]) -> None:
+        """Refuse what the parser would misread, or would need too deep a stack for."""
+        for before, token in itertools.pairwise(tokens):
+            if before.token_type is TokenType.IDENTIFIER and token.token_type is TokenType.L_PAREN:
+                raise self.error("a condition cannot call a function.", before.start)
+            if before.token_type in (*_VALUES, TokenType.R_PAREN) and token.token_type in _VALUES:
+                problem = "an operator is missing. A name with spaces needs double quotes."
+                raise self.error(problem, token.start)
+            if before.token_type in (TokenType.COMMA, TokenType.L_PAREN, TokenType.IN):
+                follows_comma = before.token_type is TokenType.COMMA
+                if token.token_type is TokenType.COMMA or (follows_comma and token.text == ")"):
+                    raise self.error("a value is missing here.", token.start)
+        opened: list[int] = []
+        n_prefixes = n_operators = 0
+        previous = None
+        for token in tokens:
+            if token.token_type is TokenType.L_PAREN:
+                opened.append(token.start)
+            elif token.token_type is TokenType.R_PAREN:
+                if not opened:
+                    raise self.error("this bracket was not opened.", token.start)
+                opened.pop()
+            elif token.token_type in _PREFIXES:
+                n_prefixes += 1
+            else:
+                n_prefixes = 0
+            is_sign = token.token_type is TokenType.DASH and previous in _LIST_MARKS
+            n_operators += not is_sign and token.token_type not in (*_VALUES, TokenType.COMMA)
+            previous = token.token_type
+            if len(opened) + n_prefixes > MOST_NESTING:
+                raise self.error(f"it is nested more than {MOST_NESTING} deep.", token.start)
+            if n_operators > MOST_OPERATORS:
+                raise self.error(f"it has more than {MOST_OPERATORS} operators.", token.start)
+        if opened:
+            raise self.error("this bracket is not closed.", opened[-1])
+
+
+def _without_typography(text: str) -> str:
+    """Undo a word processor's quotes and symbols, except inside straight quotes."""
+    pieces = []
+    quote = ""
+    for character in text:
+        if not quote and character in "'\"`":
+            quote = character
+        elif character == quote:
+            quote = ""
+        elif not quote:
+            character = character.translate(_TYPOGRAPHY)
+        pieces.append(character)
+    return "".join(pieces)

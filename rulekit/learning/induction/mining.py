@@ -1,0 +1,175 @@
+"""Short rules are found here one after another, each among the rows that those before it leave.
+
+A beam search adds up to three conditions. It ranks rules by the mean of the rows' *scores*, which
+may be smoothed by a guide, and keeps only those whose true outcomes rule out chance, given how
+many rules of their length it could have found.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from rulekit._utils.values import Floats, Indices, Mask
+from rulekit.learning.induction.features import BLANK, Feature, TrainingSet
+
+_BEAM_WIDTH = 10
+_FALSE_DISCOVERY_RATE = 0.05  # the chance that a search of noise gives any rule
+_SHRINKAGE = 0.25  # as a share of the floor on hits: so many average rows are added to each rule
+_MIN_GAIN = 0.02  # a further condition must raise the rule's quality by this share
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A rule, with a flag for each code of each feature that it tests, and the `rows` it catches.
+
+    `log_choices` is the logarithm of how many rules of this shape there were to choose from.
+    """
+
+    accepts: dict[int, Mask]
+    rows: Indices
+    quality: float
+    log_choices: float
+
+
+def mine_rules(
+    data: TrainingSet,
+    is_wanted: Mask,
+    scores: Floats,
+    *,
+    min_hits: int,
+    max_conditions: int,
+    max_rules: int,
+) -> Iterator[Candidate]:
+    """Yield rules that catch the rows which are wanted, the best first. Shapes are (n_rows,)."""
+    rows = np.arange(len(scores))
+    for _ in range(max_rules):
+        if len(rows) < 2 * min_hits or not 0 < is_wanted[rows].mean() < 1:
+            return
+        best = _Search(data, is_wanted, scores, rows, min_hits).best(max_conditions)
+        if best is None:
+            return
+        yield best
+        rows = np.setdiff1d(rows, best.rows, assume_unique=True)
+
+
+class _Search:
+    def __init__(
+        self, data: TrainingSet, is_wanted: Mask, scores: Floats, rows: Indices, min_hits: int
+    ) -> None:
+        self._features, self._rows, self._min_hits = data.features, rows, min_hits
+        self._is_wanted = is_wanted
+        self._weights = np.ones(len(scores)) if data.weights is None else data.weights
+        self._weighted_scores = scores * self._weights
+        self._base_rate = float(is_wanted[rows].mean())
+        self._mean_score = float(self._weighted_scores[rows].sum() / self._weights[rows].sum())
+        self._prior_weight = _SHRINKAGE * min_hits * float(self._weights[rows].mean())
+
+    def best(self, max_conditions: int) -> Candidate | None:
+        beam = [Candidate({}, self._rows, self._mean_score, log_choices=0)]
+        best: Candidate | None = None
+        for _ in range(max_conditions):
+            offers = [offer for parent in beam for offer in self._offers(parent)]
+            by_quality = sorted(offers, key=lambda offer: -offer.quality)
+            needed = best.quality * (1 + _MIN_GAIN) if best else self._mean_score
+            better = (self._refined(each) for each in by_quality if each.quality > needed)
+            best = next(
+                (each for each in better if self._is_significant(each, max_conditions)), best
+            )
+            # Wide rules leave the most room for another condition, and sharp ones need it least.
+            by_strength = sorted(offers, key=lambda offer: -offer.strength)
+            beam = self._distinct(by_strength, _BEAM_WIDTH) + self._distinct(by_quality, 3)
+        return best
+
+    def _offers(self, parent: Candidate) -> Iterator["_Offer"]:
+        """Offer each feature's sharpest condition, and its strongest, to add to a rule."""
+        weights, scores = self._weights[parent.rows], self._weighted_scores[parent.rows]
+        for index, feature in enumerate(self._features):
+            if index in parent.accepts:
+                continue
+            codes, n_codes = feature.codes[parent.rows], feature.n_codes
+            sums = np.array([np.bincount(codes, each, n_codes) for each in (None, weights, scores)])
+            options, log_choices = _options(feature, sums[2] / np.maximum(sums[1], 1e-12), sums[0])
+            n_rows, weight, total = sums @ options.T
+            is_allowed = (n_rows >= self._min_hits) & (n_rows < len(codes))
+            if not is_allowed.any():
+                continue
+            prior = self._prior_weight
+            quality = (total + prior * self._mean_score) / (weight + prior)
+            strength = (quality - self._mean_score) * np.sqrt(weight)
+            bests = (np.where(is_allowed, each, -np.inf).argmax() for each in (quality, strength))
+            for option in dict.fromkeys(bests):
+                if quality[option] > parent.quality:
+                    yield _Offer(
+                        parent,
+                        index,
+                        options[option],
+                        quality[option],
+                        strength[option],
+                        log_choices,
+                    )
+
+    def _refined(self, offer: "_Offer") -> Candidate:
+        parent = offer.parent
+        is_kept = offer.accepts[self._features[offer.feature].codes[parent.rows]]
+        # The order of a rule's conditions makes no difference, hence the division.
+        n_features = (len(self._features) - len(parent.accepts)) / (len(parent.accepts) + 1)
+        return Candidate(
+            parent.accepts | {offer.feature: offer.accepts},
+            parent.rows[is_kept],
+            offer.quality,
+            parent.log_choices + math.log(n_features) + offer.log_choices,
+        )
+
+    def _distinct(self, offers: list["_Offer"], most: int) -> list[Candidate]:
+        """Take the first offers, with one for each set of features."""
+        first: dict[frozenset[int], _Offer] = {}
+        for offer in offers:
+            if len(first) < most:
+                first.setdefault(frozenset([*offer.parent.accepts, offer.feature]), offer)
+        return [self._refined(offer) for offer in first.values()]
+
+    def _is_significant(self, rule: Candidate, max_conditions: int) -> bool:
+        """Use the hypergeometric test, with Bonferroni's correction for the rules of its shape."""
+        n_wanted = round(self._base_rate * len(self._rows))
+        n_caught = int(self._is_wanted[rule.rows].sum())
+        p_value = stats.hypergeom.sf(n_caught - 1, len(self._rows), n_wanted, len(rule.rows))
+        return bool(p_value < _FALSE_DISCOVERY_RATE / max_conditions * math.exp(-rule.log_choices))
+
+
+@dataclass(frozen=True, eq=False)
+class _Offer:
+    """A condition to add to a rule. `strength` weighs its quality against the rows it keeps."""
+
+    parent: Candidate
+    feature: int
+    accepts: Mask
+    quality: float
+    strength: float
+    log_choices: float
+
+
+def _options(feature: Feature, means: Floats, sizes: Floats) -> tuple[Mask, float]:
+    """Give a feature's conditions, of shape (options, codes), and the log of how many it has.
+
+    A number or an ordered level is cut once. Other levels are taken from the highest mean down.
+    """
+    codes = np.arange(len(means))
+    is_blank = codes == BLANK
+    if feature.kind == "levels":
+        present = np.flatnonzero(~is_blank & (sizes > 0))
+        rank = np.full(len(means), len(means))
+        rank[present[np.argsort(-means[present], kind="stable")]] = np.arange(len(present))
+        options = rank < np.arange(1, len(present) + 1)[:, None]
+        log_choices = max(len(present) - 1, 1) * math.log(2)
+    else:
+        is_value = codes >= feature.first_bin
+        is_above = codes >= np.arange(feature.first_bin + 1, len(means))[:, None]
+        special = codes == np.arange(1, feature.first_bin)[:, None]
+        options = np.vstack([is_above, is_value & ~is_above, special])
+        log_choices = math.log(max(len(options), 1))
+    if feature.places_blanks:
+        return np.vstack([options, options | is_blank, is_blank]), log_choices + math.log(2)
+    return options, log_choices

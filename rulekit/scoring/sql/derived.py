@@ -1,0 +1,50 @@
+"""A derived column is calculated in SQL here, as `schema.derive` calculates it in Python."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlglot import exp
+
+from rulekit._utils.arithmetic import SCALE, Formula, Operator
+from rulekit.schema import LARGEST_PART, UNKNOWN_NUMBER, Column
+from rulekit.scoring.sql.inputs import Cell, among
+from rulekit.scoring.sql.stages import Stages, binary, case, is_null, joined
+
+DERIVED = "derived"  # the name of the stage
+
+
+def derive(
+    stages: Stages, name: str, formula: Formula, parts: Sequence[Column], cells: Mapping[str, Cell]
+) -> Cell:
+    """Add the working column of a derived one. `cells` are its parts, already read as doubles."""
+    dialect = stages.dialect
+    literal = dialect.literal
+    unreadable: list[exp.Expr] = []
+    coded = []
+    for part in parts:
+        cell, value = cells[part.name].cell, cells[part.name].value
+        is_text = joined(exp.And, [is_null(value), exp.Not(this=exp.Paren(this=is_null(cell)))])
+        is_too_large = binary(exp.GT, exp.Abs(this=value), literal(part.ceiling or LARGEST_PART))
+        if part.special:
+            codes = list(map(literal, part.special))
+            coded.append(among(value, codes))
+            is_too_large = joined(exp.And, [is_too_large, among(value, codes, negated=True)])
+        unreadable += [exp.Paren(this=is_text), exp.Paren(this=is_too_large)]
+        if part.unseen_codes:
+            unreadable.append(among(value, list(map(literal, part.unseen_codes))))
+
+    def operation(symbol: Operator, left: str, right: str) -> str:
+        return f"({left} / NULLIF({right}, 0))" if symbol == "/" else f"({left} {symbol} {right})"
+
+    def double(number: float) -> str:
+        """Without the cast, some engines would divide two constants as integers."""
+        return dialect.write(exp.cast(literal(number), "DOUBLE"))
+
+    unrounded = formula.translate(lambda part: dialect.write(cells[part].value), double, operation)
+    # PostgreSQL rounds a double only to a whole number, and SQL Server wants the places stated.
+    places = ", 0" if dialect.name == "tsql" else ""
+    rounded = exp.Var(this=f"ROUND({unrounded} * {double(SCALE)}{places}) / {double(SCALE)}")
+    branches = [(joined(exp.Or, unreadable), literal(UNKNOWN_NUMBER))]
+    if coded:
+        branches.append((joined(exp.Or, coded), exp.null()))
+    result = stages.add(DERIVED, name, case(branches, rounded))
+    return Cell(result, result)

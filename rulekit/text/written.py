@@ -1,0 +1,111 @@
+"""Rules are written out here in the language that `io/policy` reads, so that they read in again."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from rulekit._utils.arithmetic import Formula
+from rulekit._utils.values import spell
+from rulekit.conditions import Condition, Interval, Levels
+from rulekit.model.book import Side
+from rulekit.schema import Column, Schema
+from rulekit.text.wording import ordered_levels
+
+KEYWORDS = ("AND", "OR", "NOT", "IN", "IS", "NULL", "BETWEEN", "TRUE", "FALSE")
+PLAIN_NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
+
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, None: 3}
+
+
+def when_text(sides: Iterable[Side], schema: Schema) -> str:
+    """Write a rule's conditions. The text is empty for a rule that has none."""
+    written = [[_condition(each, schema[each.column]) for each in side] for side in sides]
+    if len(written) == len(written[0]) == 1:
+        return " OR ".join(written[0][0])
+    texts = [" AND ".join(map(_bracketed, side)) for side in written]
+    if len(texts) == 1:
+        return texts[0]
+    return " OR ".join(f"({text})" if " AND " in text else text for text in texts)
+
+
+def formula_text(formula: Formula) -> str:
+    """Write a formula with only the brackets that keep the order of its operations."""
+    if formula.column is not None:
+        return name_text(formula.column)
+    if formula.operator is None:
+        return spell(formula.number)
+    left, right = formula.operands
+    left_text, right_text = formula_text(left), formula_text(right)
+    if _PRECEDENCE[left.operator] < _PRECEDENCE[formula.operator]:
+        left_text = f"({left_text})"
+    if _PRECEDENCE[right.operator] <= _PRECEDENCE[formula.operator]:
+        right_text = f"({right_text})"
+    return f"{left_text} {formula.operator} {right_text}"
+
+
+def name_text(name: str) -> str:
+    if PLAIN_NAME.fullmatch(name) and name.upper() not in KEYWORDS:
+        return name
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _bracketed(options: list[str]) -> str:
+    return options[0] if len(options) == 1 else f"({' OR '.join(options)})"
+
+
+def _condition(condition: Condition, column: Column) -> list[str]:
+    """Write a condition as options, of which one must hold."""
+    subject = name_text(column.name)
+    if column.formula and column.name.strip("()") == formula_text(column.formula).strip("()"):
+        subject = formula_text(column.formula)  # it has no name of its own
+    if isinstance(condition, Levels):
+        options = _level_options(condition, column, subject)
+        has_every_value = condition.complement and not condition.levels
+    else:
+        options = _number_options(condition, column, subject)
+        has_every_value = condition.has_all_numbers and condition.codes == set(column.special)
+    if condition.blank:
+        return [*options, f"{subject} IS NULL"]
+    options = options or [f"{subject} IN ()"]
+    if condition.blank is None:
+        return options
+    if has_every_value:
+        return [f"{subject} IS NOT NULL"]
+    return [f"{_bracketed(options)} AND {subject} IS NOT NULL"]
+
+
+def _level_options(condition: Levels, column: Column, subject: str) -> list[str]:
+    levels = ["'" + each.replace("'", "''") + "'" for each in ordered_levels(condition, column)]
+    if not levels and not condition.complement:
+        return []
+    return [_among(subject, levels, negated=condition.complement)]
+
+
+def _number_options(interval: Interval, column: Column, subject: str) -> list[str]:
+    if interval.has_all_numbers:
+        other_codes = [spell(code) for code in column.special if code not in interval.codes]
+        return [_among(subject, other_codes, negated=True)]
+    options = [_range(interval, column, subject)] if interval.has_numbers else []
+    if interval.codes:
+        options.append(_among(subject, list(map(spell, sorted(interval.codes))), negated=False))
+    return options
+
+
+def _range(interval: Interval, column: Column, subject: str) -> str:
+    low, high = spell(interval.low), spell(interval.high)
+    if interval.low == interval.high and interval.low not in column.special:
+        return f"{subject} = {low}"
+    if interval.low_closed and interval.high_closed and math.isfinite(interval.high):
+        return f"{subject} BETWEEN {low} AND {high}"
+    limits = []
+    if math.isfinite(interval.low):
+        limits.append(f"{subject} {'>=' if interval.low_closed else '>'} {low}")
+    if math.isfinite(interval.high):
+        limits.append(f"{subject} {'<=' if interval.high_closed else '<'} {high}")
+    return " AND ".join(limits)
+
+
+def _among(subject: str, values: list[str], negated: bool) -> str:
+    if len(values) == 1:
+        return f"{subject} {'<>' if negated else '='} {values[0]}"
+    return f"{subject} {'NOT IN' if negated else 'IN'} ({', '.join(values)})"

@@ -1,0 +1,72 @@
+import pandas as pd
+import pytest
+from tables import EXAMPLE
+
+import rulekit
+
+OUTCOME = ("--target", "status", "--bad", "bad")
+
+
+@pytest.fixture(autouse=True)
+def policy_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "policy.txt").write_text("Age < 21\nAmount / Price > 99% OR Job = 'partime'\n")
+
+
+def test_backtest_writes_a_page_and_a_book_that_scores(run, loans, tmp_path):
+    flags = ("--exposure", "Amount", "--by", "Home", "--where", "Time >= 36", "--out", "out")
+    done = run("backtest", "policy.txt", EXAMPLE, *OUTCOME, *flags)
+    chosen = loans[loans["Time"] >= 36]
+    assert done.status == 0 and f"{chosen['Amount'][chosen['Age'] < 21].sum():,}" in done.out
+    assert "only the rows where Time &gt;= 36" in (tmp_path / "out/backtest.html").read_text(
+        "utf-8"
+    )
+    assert run("score", "out/book.json", EXAMPLE, "--out", "scored.csv").status == 0
+    scored = pd.read_csv("scored.csv")
+    assert ((scored["rule"] == "P1") == (scored["Age"] < 21)).all()
+    assert run("export", "out/book.json", "--out", "report.html").status == 0
+    assert run("monitor", "out/book.json", EXAMPLE).status in (0, 1)
+    assert run("backtest", "policy.txt", EXAMPLE, *OUTCOME, *flags).status == 0
+
+
+def test_a_fault_names_its_line(run, tmp_path):
+    (tmp_path / "policy.txt").write_text("Age < 21\n\nIncme < 5\n")
+    done = run("backtest", "policy.txt", EXAMPLE)
+    assert (
+        done.status == 2
+        and 'policy.txt, line 3, character 1: there is no column "Incme"' in done.err
+    )
+
+
+def test_build_around_a_policy_can_be_repeated(run, tmp_path):
+    flags = (
+        "--policy",
+        "policy.txt",
+        "--derive",
+        "spare=Income - Expenses",
+        "--where",
+        "Time > 12",
+    )
+    assert run("build", EXAMPLE, *OUTCOME, *flags, "--max-rules", 6).status == 0
+    book = (tmp_path / "out/book.json").read_bytes()
+    assert [rule.id for rule in rulekit.load("out/book.json").overrides] == ["P1", "P2"]
+    assert "Only the rows where Time &gt; 12" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert run("build", "--config", "out/settings.toml", "--out", "out").status == 0
+    assert (tmp_path / "out/book.json").read_bytes() == book
+
+
+def test_open_loans_are_neither_good_nor_bad(run):
+    statuses = ["Paid"] * 40 + ["Current"] * 30 + ["Lost"] * 30
+    pd.DataFrame({"x": [1] * 40 + [9] * 60, "y": statuses}).to_csv("loans.csv", index=False)
+    done = run(
+        "build", "loans.csv", "--target", "y", "--bad", "Lost", "--good", "Paid", "--holdout", 0
+    )
+    assert "Left out 30 rows with no outcome" in done.err
+    assert rulekit.load("out/book.json").to_frame()["bad_rate"][0] == 1
+
+
+def test_mine_prints_rules_that_can_be_pasted(run):
+    done = run(
+        "mine", EXAMPLE, *OUTCOME, "--policy", "policy.txt", "--max-rules", 3, "--out", "m.xlsx"
+    )
+    assert done.status == 0 and "3 rules would add" in done.out and "M3" in done.out
