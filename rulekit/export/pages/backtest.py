@@ -114,7 +114,7 @@ def _warnings(tested: Backtest) -> list[str]:
     messages = {
         "dead": _("Catching nobody: {rules}."),
         "redundant": _("Catching only what other rules do: {rules}. Drop one at a time."),
-        "no better": _("Not shown to differ from the portfolio's bad rate: {rules}."),
+        "no better": _("No better than picking loans at random: {rules}."),
     }
     rules = tested.rules
     warnings = [
