@@ -16,12 +16,7 @@ found = rulekit.mine(train, policy=kept, test=test, max_rules=2, **outcome)
 print(found[["when", "sequential_hits", "bad_rate", "test_bad_rate"]].to_string())
 
 improved = rulekit.backtest([*kept, *found["when"]], train, **outcome)
-before, after = (each.book.apply(test)["decision"] for each in (tested, improved))
-swaps = test.assign(
-    before=before, after=after, bad_amount=test["Amount"] * (test["Status"] == "bad")
-)
-swaps = swaps[before != after].groupby(["before", "after"])
-print(swaps.agg(loans=("Amount", "size"), lent=("Amount", "sum"), gone_bad=("bad_amount", "sum")))
+print(rulekit.compare(tested.book, improved.book, data=test).swap_set.to_string())
 
 # A tree can then be learned on those who pass.
 print(rulekit.learn(train, policy=improved.rules, max_rules=6, **outcome))

@@ -68,6 +68,14 @@ class Counts:
         """The 95% confidence interval for the bad rate."""
         return self.wilson(Z95)
 
+    def money(self, prefix: str = "") -> dict[str, float]:
+        """Give the amounts lent and gone bad, and their ratio. It is empty if there are none."""
+        if self.amounts is None or len(self.amounts) != 2:
+            return {}
+        lent, lost = sum(self.amounts), self.amounts[-1]
+        figures = {"exposure": lent, "bad_exposure": lost, "bad_rate_by_amount": ratio(lost, lent)}
+        return {prefix + name: value for name, value in figures.items()}
+
     def wilson(self, z: float) -> tuple[float, float]:
         """Return Wilson's score interval for the bad rate, at the normal quantile `z`.
 

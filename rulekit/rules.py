@@ -13,7 +13,7 @@ from rulekit._utils.values import is_spark
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.model.book import Band, Book, Rule, content_digest, schema_with_named_levels
-from rulekit.model.figures import figures_of
+from rulekit.model.figures import counts_of, figures_of
 from rulekit.model.integrity import check_book, typed_fields
 from rulekit.model.kinds import kind_of
 from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
@@ -140,6 +140,7 @@ class RuleBook(Book):
                     "risk": math.nan if rule.risk is None else rule.risk,
                     "reason": rule.reason,
                     "when": when_text(rule.sides, self.schema),
+                    **(counts.money() if (counts := counts_of(self, rule, sample)) else {}),
                 }
                 for rule in self.all_rules
             )

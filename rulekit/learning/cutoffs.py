@@ -101,7 +101,7 @@ def strategy(book: RuleBook, sample: Sample, payoff: Payoff | None) -> pd.DataFr
             record["score"] = round(scale_of(book).score_at(risk))
         if payoff:
             record["profit"] = profit(book, approved, payoff) / sample.total.weight
-        records.append(record)
+        records.append(record | approved.money("approved_"))
     return pd.DataFrame(records)
 
 

@@ -126,13 +126,17 @@ class Evaluation:
         """The `metrics` for each month of each sample. The table is empty without `by`."""
         samples = self.months.samples if self.months else {}
         records = []
+        money: dict[str, float] = {}
         for (month, name), sample in samples.items():
             record = {"month": month, "sample": name, "bads": sample.total.rows[-1]}
-            records.append(record | asdict(compute_metrics(self.book, sample)))
+            approved = counts_by_decision(self.book, sample)["approve"]
+            amounts = sample.total.money() | approved.money("approved_")
+            money |= amounts
+            records.append(record | asdict(compute_metrics(self.book, sample)) | amounts)
         columns = ["month", "sample"]
         if self.book.has_bad_rates:
             columns.append("bads")
-        return pd.DataFrame(records, columns=[*columns, *self.metrics.columns])
+        return pd.DataFrame(records, columns=[*columns, *self.metrics.columns, *money])
 
     @property
     def column_stability(self) -> pd.DataFrame:

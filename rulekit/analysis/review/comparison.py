@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import _
-from rulekit._utils.values import Floats, Indices, Mask, Texts, named_columns
+from rulekit._utils.values import Floats, Indices, Mask, Texts, as_numbers, named_columns
 from rulekit._utils.weights import read_weights
 from rulekit.analysis.measures.metrics import gini_of_scores
 from rulekit.analysis.review.changes import describe_changes
@@ -37,7 +37,8 @@ class Comparison:
     `swaps` has a row for each pair of old and new decisions, and `swap_set` one each for the newly
     approved and the no longer approved. A bad rate is of the rows with a `known` outcome.
     `summary` has a row each for old and new, and `applicants` has those whose decision changes.
-    These four are None if no data was given.
+    With the new book's `exposure`, the swaps are in money too. These four are None if no data
+    was given.
     """
 
     changes: pd.DataFrame
@@ -162,16 +163,29 @@ class _Population:
         weight_column = columns.get(schema.weight) if schema.weight else None
         weights = np.ones(len(data)) if weight_column is None else read_weights(weight_column)
         self._weights = weights * included
+        self._amounts: Floats | None = None
+        self._n_without_amount = 0
+        if schema.exposure in columns:
+            amounts = as_numbers(columns[schema.exposure]).values
+            is_amount = np.isfinite(amounts) & (amounts >= 0)
+            self._n_without_amount = int((included & ~is_amount).sum())
+            self._amounts = np.where(is_amount, amounts, 0) * self._weights
 
     def measure(self, group: Mask) -> dict[str, float]:
         """Give a group's size and weighted share, and the bad rate of its known outcomes."""
         known, weights = group & self._has_outcome, self._weights
-        return {
+        figures = {
             "rows": int((group & self.included).sum()),
             "share": ratio(weights[group].sum(), weights.sum()),
             "known": int(known.sum()),
             "bad_rate": ratio(float(weights[known] @ self._outcomes[known]), weights[known].sum()),
         }
+        if self._amounts is not None:
+            lost = float(self._amounts[known] @ self._outcomes[known])
+            figures["exposure"] = float(self._amounts[group].sum())
+            figures["bad_exposure"] = lost if known.any() or not group.any() else math.nan
+            figures["bad_rate_by_amount"] = ratio(lost, self._amounts[known].sum())
+        return figures
 
     def summarise(self, side: _Side) -> dict[str, float]:
         approved = self.measure(side.decisions == APPROVE)
@@ -201,6 +215,9 @@ class _Population:
             messages.append(
                 _("Left out {rows} with no old decision.", rows=counted(n_left_out, "row"))
             )
+        if self._n_without_amount:
+            rows = counted(self._n_without_amount, "row")
+            messages.append(_("The amounts leave out {rows} with none.", rows=rows))
         unknown = self.included & ~self._has_outcome
         if not self._has_outcome.any():
             messages.append(

@@ -96,7 +96,7 @@ def read_for_books(
 ) -> Iterator[pd.DataFrame]:
     """Read applicants a part at a time, as `score` does, with the columns that any book uses.
 
-    The last book's outcome and weight columns are read too, if the file has them.
+    The last book's outcomes, weights and amounts are read too, if the file has them.
     """
     columns = {column.name: column for column in extra_columns}
     for book in books:
@@ -105,12 +105,12 @@ def read_for_books(
             earlier = columns.get(column.name, column)
             columns[column.name] = column.naming(earlier.known_levels)
     schema = books[-1].schema
-    weight = [schema.weight] if schema.weight else []
+    numbers = [name for name in (schema.weight, schema.exposure) if name and name not in columns]
     wanted = Wanted(
         list(columns.values()),
         target=schema.target if schema.target.is_observed else None,
-        numbers=weight,
-        optional=[schema.target.name, *weight],
+        numbers=numbers,
+        optional=[schema.target.name, *numbers],
         dates=dates,
         drops_non_data=True,
     )

@@ -7,6 +7,7 @@ from rulekit._utils.language import _
 from rulekit.analysis.review.comparison import Comparison
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages.evidence import metric_figure
+from rulekit.export.pages.money import money_fields
 from rulekit.text.wording import counted
 
 _MAX_APPLICANTS = 500
@@ -50,7 +51,11 @@ def _changes_finding(n_changes: int) -> str:
 
 def _swap_set_finding(swap_set: pd.DataFrame) -> str:
     gained, lost = (_describe_group(figures) for _name, figures in swap_set.iterrows())
-    return _("Newly approved: {gained}. No longer approved: {lost}.", gained=gained, lost=lost)
+    finding = _("Newly approved: {gained}. No longer approved: {lost}.", gained=gained, lost=lost)
+    if "exposure" not in swap_set:
+        return finding
+    more, less = (decimal(amount, 0) for amount in swap_set["exposure"])
+    return f"{finding} {_('That lends {more} anew, and withholds {less}.', more=more, less=less)}"
 
 
 def _describe_group(figures: pd.Series) -> str:
@@ -109,6 +114,7 @@ def _swap_blocks(comparison: Comparison) -> list[Block]:
         "share": Field(_("Share"), "percent"),
         "known": Field(_("With an outcome"), "count"),
         "bad_rate": Field(_("Their bad rate"), "percent"),
+        **money_fields(),
     }
     note = _("On every row given. Any that a book was learned from flatter it.")
     return [

@@ -14,6 +14,7 @@ from rulekit.export.pages.cutoffs import cutoffs_note, cutoffs_section
 from rulekit.export.pages.evidence import evidence_section, metric_figure
 from rulekit.export.pages.fairness import fairness_section
 from rulekit.export.pages.fidelity import fidelity_section
+from rulekit.export.pages.money import money_finding, money_headlines, money_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
 from rulekit.export.pages.tuning import tuning_blocks
 from rulekit.export.pages.validation import validation_section
@@ -29,6 +30,7 @@ def report_page(result: Evaluation, title: str | None) -> Page:
     book = result.book
     sections = [
         evidence_section(result),
+        money_section(result),
         cutoffs_section(result),
         validation_section(result),
         fairness_section(result),
@@ -42,13 +44,15 @@ def report_page(result: Evaluation, title: str | None) -> Page:
         sections.append(splits_section(WorkedTree.of(book)))
     sections += [data_section(result), model_card_section(result), method_section(book)]
     finding = _finding(result)
+    if money := money_finding(result):
+        finding = f"{money} {finding}"
     if agreement := _guide_agreement(result):
         finding += f" {agreement}"
     return Page(
         title=title or book.title or _("Rule book for {target}", target=book.schema.target.name),
         subtitle=_subtitle(book),
         finding=finding,
-        headlines=_headlines(result),
+        headlines=[*money_headlines(result), *_headlines(result)],
         warnings=result.warnings,
         sections=[section for section in sections if section.blocks],
     )
