@@ -88,7 +88,7 @@ def clauses(book: Book, rule: Rule) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
     for side in rule.sides:
         first, *others = describe_all(side, book.schema)
-        pairs.append((_("OR") if pairs else _("IF"), first))
+        pairs.append((_("OR IF") if pairs else _("IF"), first))
         pairs += [(_("AND"), condition) for condition in others]
     return pairs
 

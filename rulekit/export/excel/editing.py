@@ -182,6 +182,7 @@ def add_fields_sheet(
     sheet.write_header([Field(title) for title in (*words["fields"].values(), _("In use"))])
     rows = [_field_cells(column, words) for column in columns]
     empty_row = [""] * len(words["fields"])
+    used_names = {*book.used_columns, *book.tested_columns}
     in_use_column = len(widths)
     yes = words["pooled"]["yes"]
     in_use = f'IFERROR(IF(INDEX(field_used,ROW()-ROW($A${header_row}))=1,{quote(yes)},""),"")'
@@ -190,7 +191,7 @@ def add_fields_sheet(
         if is_live:
             sheet.write_formula(in_use_column, in_use)
         else:
-            sheet.write(in_use_column, yes if row[0] in book.plan.inputs else "")
+            sheet.write(in_use_column, yes if row[0] in used_names else "")
         sheet.end_row(len(widths))
     last_row = sheet.row - 1
     sheet.filter_and_freeze(header_row, last_row, len(widths))

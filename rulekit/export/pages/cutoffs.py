@@ -66,6 +66,11 @@ def cutoffs_note(book: RuleBook) -> str:
             )
     elif not cutoffs.starting:
         return note
+    elif book.provenance.settings.get("policy"):
+        origin = _(
+            "These are starting values: the bad rate of those who pass the written rules, and "
+            "three times its odds."
+        )
     elif book.has_bad_rates:
         origin = _(
             "These are starting values, not policy: the portfolio's bad rate, and three times its "

@@ -22,7 +22,9 @@ def money_finding(result: Evaluation) -> str:
     if not approved:
         return ""
     return _(
-        "The rules would lend {lent} of {total}, and {lost} of that ({rate}) went bad.",
+        "In the {sample} sample the rules would lend {lent} of {total}, and {lost} of that "
+        "({rate}) went bad.",
+        sample=sample_name(result.judged_on or "").lower(),
         lent=decimal(approved["exposure"], 0),
         total=decimal(everyone["exposure"], 0),
         lost=decimal(approved["bad_exposure"], 0),

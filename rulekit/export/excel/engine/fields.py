@@ -30,13 +30,15 @@ def add_field_table(engine: EngineSheet, book: RuleBook, layout: Layout) -> None
         "pooled": Array(f'--({key_of_word("[pooled_text]", "pooleds")}="yes")'),
         # This is compared with `oldfield_signature`, to notice an edit.
         "signature": '[name]&"|"&[kind]&"|"&[known_text]&"|"&[pooled]&"|"&[unseen_text]',
-        "used": "--(COUNTIF(line_field,[n])>0)",
         # The field has no kind, or is listed twice.
         "is_wrong": Array(
             'IF([name]="",0,--OR([kind]="",SUMPRODUCT(--EXACT(field_name,[name]))>1))'
         ),
     }
     stored = _stored_columns(fields_of(book))
+    derived = [name for name in book.tested_columns if book.schema[name].formula]
+    parts = book.schema.supplied_columns(derived)
+    stored["is_part"] = [int(column.name in parts) for column in fields_of(book)]
     engine.add_table("stored", len(stored["name"]) + SPARE_ROW, stored)
 
     def of_stored(column: str, otherwise: str) -> str:
@@ -46,6 +48,7 @@ def add_field_table(engine: EngineSheet, book: RuleBook, layout: Layout) -> None
     was_screened, was_pooled = of_stored("screened", "0"), of_stored("pooled", "0")
     columns |= {
         "stored": Array('IF([name]="",0,IFERROR(MATCH(1,--EXACT(stored_name,[name]),0),0))'),
+        "used": f"--(COUNTIF(line_field,[n])+{of_stored('is_part', '0')}>0)",
         "screened": f'([kind]="category")*({was_screened}+[pooled]*(1-{was_pooled})>0)',
         "ceiling": f"IF({of_stored('ceiling', '0')}=0,{_NO_CEILING},{of_stored('ceiling', '0')})",
     }
