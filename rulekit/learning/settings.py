@@ -217,7 +217,7 @@ class Settings(TreeSettings, Policy):
     @property
     def always_kept(self) -> set[str | None]:
         """The columns that are used even if they look like identifiers, or rank low."""
-        return {*self.keep, *self.ordered, *self.monotone, self.first_split}
+        return {*self.keep, *self.ordered, *self.monotone, *self.derive, self.first_split}
 
     @property
     def kept_out(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 `rulekit.rules.RuleBook` adds the methods that apply and print a book.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self, TypeVar
@@ -186,23 +186,22 @@ def content_digest(book: Book) -> str:
 
 
 def schema_with_named_levels(book: Book) -> Schema:
-    """Give the schema in which each screened column lists the levels that the rules name.
-
-    Otherwise the screen would refuse such a level before its rule saw it.
-    """
-
-    def with_named_levels(column: Column) -> Column:
-        if not column.screened:
-            return column
-        named: set[str] = set()
-        for rule in book.all_rules:
-            for condition in rule.all_conditions:
-                if isinstance(condition, Levels) and condition.column == column.name:
-                    named |= condition.levels
-        return column if named.issubset(column.levels) else column.naming(named)
-
+    """Give the schema in which each screened column lists the levels that the rules name."""
+    schema, rules = book.schema, book.all_rules
     return replace(
-        book.schema,
-        columns=tuple(map(with_named_levels, book.schema.columns)),
-        spare=tuple(map(with_named_levels, book.schema.spare)),
+        schema,
+        columns=tuple(with_named_levels(column, rules) for column in schema.columns),
+        spare=tuple(with_named_levels(column, rules) for column in schema.spare),
     )
+
+
+def with_named_levels(column: Column, rules: Iterable[Rule]) -> Column:
+    """List a level that only a rule names, or the screen would refuse it before the rule saw it."""
+    if not column.screened:
+        return column
+    named: set[str] = set()
+    for rule in rules:
+        for condition in rule.all_conditions:
+            if isinstance(condition, Levels) and condition.column == column.name:
+                named |= condition.levels
+    return column if named.issubset(column.levels) else column.naming(named)

@@ -14,8 +14,8 @@ from rulekit.analysis.selection.tuning import Tuning, tune
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.tables import name_file_in_errors
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
-from rulekit.learning.preparing import rows_where
 from rulekit.learning.settings import Settings
+from rulekit.learning.written_columns import rows_where
 
 
 class RankedFile(NamedTuple):

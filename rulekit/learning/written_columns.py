@@ -1,0 +1,89 @@
+"""The columns that written conditions and formulas name are described and calculated here."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.values import (
+    named_columns,
+)
+from rulekit.errors import RulekitError
+from rulekit.io.policy.parser import ConditionParser
+from rulekit.io.tables import is_date_column
+from rulekit.learning import pooling
+from rulekit.learning.column_settings import with_seen_codes, with_settings
+from rulekit.learning.infer_schema import declared_numbers, infer_column
+from rulekit.learning.settings import Settings
+from rulekit.model.book import Rule, with_named_levels
+from rulekit.schema import UNKNOWN_NUMBER, Column, Schema, Target, derive
+from rulekit.scoring.matching import where_each_is_true
+
+
+def rows_where(table: pd.DataFrame, condition: str, settings: Settings) -> pd.DataFrame:
+    """Keep the rows for which a condition is true. As in SQL, those where it is unknown go."""
+    series = named_columns(table)
+    no_outcome = replace(settings, target=None, weight=None)  # here they may be tested too
+    parser = ConditionParser(series, lambda name: written_column(name, series[name], no_outcome))
+    for name, formula in settings.derive.items():
+        parser.define(name, formula)
+    sides = parser.read(condition, "--where")
+    schema = Schema(tuple(parser.columns.values()), Target("", ()))
+    is_kept = np.any(
+        [where_each_is_true(side, schema, table).all(axis=0) for side in sides], axis=0
+    )
+    if not is_kept.any():
+        raise RulekitError(f"No row has {condition}.")
+    return table[is_kept].reset_index(drop=True)
+
+
+def written_column(name: str, cells: pd.Series, settings: Settings) -> Column:
+    """Describe a column that a written rule or a formula names, from all of the table's rows."""
+    if name in (settings.target, settings.weight):
+        raise RulekitError(f'"{name}" is the outcome or the weight, which no applicant has.')
+    if is_date_column(cells) and name not in settings.categorical:
+        raise RulekitError(f'"{name}" holds dates. Add a column of days or years, and test that.')
+    if name in settings.numeric:
+        cells = declared_numbers(name, cells)
+    column = infer_column(name, cells, name in settings.categorical or name in settings.ordered)
+    column = with_seen_codes(with_settings(column, settings), cells)
+    if column.kind == "number" or column.ordered:
+        return column
+    floor = settings.sized_for(len(cells)).leaf_floor(len(cells))
+    return pooling.with_seen_levels(column, cells, None, settings, floor, {})
+
+
+def fit_for_policy(column: Column, written: Column, policy: tuple[Rule, ...]) -> Column:
+    """Give a column its formula, and the codes and levels that the written rules were read with."""
+    if column.kind != "number":
+        return with_named_levels(column, policy)
+    return replace(
+        column, formula=written.formula, special=written.special, unseen_codes=written.unseen_codes
+    )
+
+
+def derived_series(
+    columns: dict[str, Column], series: dict[str, pd.Series]
+) -> dict[str, pd.Series]:
+    """Calculate the derived columns. For learning, a value that is unknown counts as a blank."""
+    derived = {}
+    for name, column in columns.items():
+        if column.formula:
+            values = derive(column.formula, map(columns.__getitem__, column.formula.parts), series)
+            derived[name] = pd.Series(np.where(values == UNKNOWN_NUMBER, np.nan, values), name=name)
+    return derived
+
+
+def refuse_unfit_parts(derived: list[Column], settings: Settings) -> None:
+    """Rules that are learned on a derived column would get round what is set for its parts."""
+    for column in derived:
+        if column.formula is None or column.name in settings.kept_out:
+            continue
+        if column.name in (*settings.categorical, *settings.ordered, *settings.special):
+            raise RulekitError(f'"{column.name}" is derived, so it is a number with no codes.')
+        for setting in ("protected", "monotone"):
+            for part in set(column.formula.parts).intersection(getattr(settings, setting)):
+                raise RulekitError(
+                    f'"{column.name}" is derived from "{part}", which is named in {setting}. '
+                    f'Drop that, or exclude "{column.name}".'
+                )
