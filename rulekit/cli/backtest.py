@@ -8,6 +8,7 @@ import typer
 from rulekit.cli import options
 from rulekit.cli.messages import save_page, show_page, show_status
 from rulekit.cli.options import Text, option
+from rulekit.errors import RulekitError
 
 
 def backtest(
@@ -25,6 +26,7 @@ def backtest(
         Text, option("A column of dates or segments, for figures by each.", "COL")
     ] = None,
     where: options.Where = None,
+    declined: options.Declined = None,
     out: options.PageOut = None,
     book: Annotated[
         Path | None, option("Save the policy as a book, in this .json.", "FILE")
@@ -51,14 +53,18 @@ def backtest(
     """
     from rulekit._utils.language import use_language
     from rulekit._utils.progress import showing
+    from rulekit.analysis.evaluation.rejects import assess_rejects
     from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.cli.jobs.policy import BookFile, backtest_file, subtitle_of
+    from rulekit.cli.jobs.tables import read_rejects
     from rulekit.export.pages.backtest import backtest_page
 
     read_options = options.read_options(context)
-    skipped = ("data", "test", "by", "where", "out", "book", "force", *read_options)
+    skipped = ("data", "test", "by", "where", "declined", "out", "book", "force", *read_options)
     given = options.given_settings(context, skip=skipped) | {"policy": policy}
-    inputs = [policy, data, test]
+    inputs = [policy, data, test, declined]
+    if declined and where:
+        raise RulekitError("--where chooses among loans, so it cannot go with --declined.")
     files = PageFiles(out, "backtest", force=force, inputs=inputs)
     if out and not book and target and len(files.paths) > 1:
         book = out / "book.json"
@@ -67,8 +73,11 @@ def backtest(
         tested = backtest_file(
             data, given, test=test, by=by, where=where, read_options=read_options
         )
+    rejects = None
+    if declined:
+        rejects = assess_rejects(tested.book, read_rejects(declined, tested.book, read_options))
     with use_language(tested.lang):
-        page = backtest_page(tested, subtitle_of(f"{policy.name} · {data.name}", where))
+        page = backtest_page(tested, subtitle_of(f"{policy.name} · {data.name}", where), rejects)
     if book_file:
         book_file.write(tested.book, where)
         show_status(f"Wrote {book}")

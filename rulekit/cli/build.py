@@ -19,6 +19,7 @@ def build(
     policy: options.Policy = None,
     derive: options.Derive = None,
     where: options.Where = None,
+    declined: options.Declined = None,
     out: Annotated[Path | None, option("The folder to write in [out].", "DIR")] = None,
     force: options.Force = False,
     config: options.Config = None,

@@ -47,11 +47,14 @@ def show_result(result: "Evaluation") -> None:
     from rulekit.export.pages.evidence import performance_table
     from rulekit.export.pages.fairness import groups_table
     from rulekit.export.pages.fidelity import fidelity_table
+    from rulekit.export.pages.rejects import rejects_table
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
 
     with use_language(result.book.lang):
         tables = [decisions_table(result), performance_table(result), fidelity_table(result)]
+        if result.declined:
+            tables.append(rejects_table(result.declined))
         for column, groups in result.fairness.groupby("column", sort=False):
             tables.append(groups_table(str(column), groups))
         show(result.book, *(block_text(table) for table in tables if table))

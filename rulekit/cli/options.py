@@ -71,6 +71,7 @@ Good = Annotated[Texts, option("A good label; the others have no outcome yet.", 
 Policy = Annotated[Path | None, option("Written rules, which are tried first.", "FILE")]
 Derive = Annotated[Texts, option("A column to calculate, as ltv=Amount/Price.", "NAME=FORMULA")]
 Where = Annotated[Text, option("Use only the rows where this is true.", "CONDITION")]
+Declined = Annotated[Path | None, option("Past rejects, who have no outcome.", "FILE")]
 Exposure = Annotated[Text, option("The column with each loan's amount.", "COL")]
 By = Annotated[Text, option("A date column, for figures by month.", "COL")]
 Lang = Annotated[Text, option("The language of the rules and pages.", "en|zh")]

@@ -70,3 +70,20 @@ def test_mine_prints_rules_that_can_be_pasted(run):
         "mine", EXAMPLE, *OUTCOME, "--policy", "policy.txt", "--max-rules", 3, "--out", "m.xlsx"
     )
     assert done.status == 0 and "3 rules would add" in done.out and "M3" in done.out
+
+
+def test_past_rejects_count_among_applicants_and_in_no_bad_rate(run, tmp_path):
+    loans = pd.DataFrame({"x": [1] * 60 + [9] * 40, "y": ["good"] * 60 + ["bad"] * 40})
+    rejects = pd.DataFrame({"id": range(100), "x": [0] * 70 + [9] * 30})
+    loans.to_csv("loans.csv", index=False)
+    rejects.to_csv("rejects.csv", index=False)
+    (tmp_path / "policy.txt").write_text("x > 5")
+    flags = ("--target", "y", "--bad", "bad", "--declined", "rejects.csv")
+    for command in (("build", "loans.csv"), ("backtest", "policy.txt", "loans.csv")):
+        done = run(*command, *flags)
+        assert "65.0% of all applicants would be approved: 60.0% of past loans" in done.out
+        assert "so the bad rate there is unproven" in done.err
+    book = rulekit.load("out/book.json")
+    assert book.to_frame()["bad_rate"][:2].tolist() == [1, 0]
+    table = rulekit.evaluate(book, declined=rejects.tail(80)).rejects
+    assert table["share_of_rejects"].tolist() == [0.375, 0.625, 0] and not table["unproven"].any()

@@ -13,6 +13,7 @@ from rulekit._utils.values import Floats, Indices, named_columns, require_column
 from rulekit._utils.weights import DRAWN_WEIGHT, read_weights
 from rulekit.analysis.evaluation.fairness import Applicants, Fairness, assess_fairness
 from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_storage
+from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.evaluation.result import Evaluation, Months
 from rulekit.analysis.evaluation.stability import Scorer, measure_stability
 from rulekit.analysis.measures.metrics import gini_of_scores
@@ -41,6 +42,7 @@ def evaluate(
     by: str | None = None,
     protected: str | Iterable[str] = (),
     resamples: int | None = None,
+    declined: pd.DataFrame | None = None,
 ) -> Evaluation:
     """Apply a book to tables that have its outcome column, and count what each rule does.
 
@@ -53,6 +55,7 @@ def evaluate(
     `boosted` fits a boosted model on `train`, to show what readability costs. `by` names a
     date column, for figures by month. `protected` names columns to report fairness on, besides
     those given to `learn`. `resamples` learns the book that many times again, from `train`.
+    `declined` has past rejects, for the approval rate among all applicants.
     """
     tables = _name_tables(train, test, samples or {})
     protected = [protected] if isinstance(protected, str) else list(protected)
@@ -95,7 +98,10 @@ def evaluate(
         guide_scorer = book_guide.scores if book_guide else None
         stability = measure_stability(book, train, resamples, guide_scorer)
     fairness = _assess_pooled_fairness(book, in_memory, protected)
-    return Evaluation(counted_book, months=months, resampled=stability, groups=fairness)
+    rejects = None if declined is None else assess_rejects(counted_book, declined)
+    return Evaluation(
+        counted_book, months=months, resampled=stability, groups=fairness, declined=rejects
+    )
 
 
 def _name_tables(train: Any, test: Any, others: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from rulekit.analysis.evaluation.cautions import collect_notes
 from rulekit.analysis.evaluation.fairness import Fairness
 from rulekit.analysis.evaluation.fidelity import fidelity_by_rule_table, fidelity_table
 from rulekit.analysis.evaluation.model_card import model_card_items
+from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.analysis.evaluation.stability import Stability
 from rulekit.analysis.measures.metrics import (
     OPTIONAL_METRICS,
@@ -51,8 +52,9 @@ class Months:
 class Evaluation:
     """The figures of `book`, which holds the counts of each sample. Tables are DataFrames.
 
-    The other fields hold what counts cannot give. `months`, `resampled` and `groups` come from
-    `evaluate`'s `by`, `resamples` and `protected`. `rulekit build` adds `ranking` and `tuning`.
+    The other fields hold what counts cannot give. `months`, `resampled`, `groups` and `declined`
+    come from `evaluate`'s `by`, `resamples`, `protected` and `declined`. `rulekit build` adds
+    `ranking` and `tuning`.
     """
 
     book: RuleBook
@@ -61,6 +63,7 @@ class Evaluation:
     months: Months | None = field(default=None, kw_only=True)
     resampled: Stability | None = field(default=None, kw_only=True)
     groups: Fairness | None = field(default=None, kw_only=True)
+    declined: Rejects | None = field(default=None, kw_only=True)
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -164,6 +167,11 @@ class Evaluation:
         return self.groups.proxies if self.groups else pd.DataFrame()
 
     @property
+    def rejects(self) -> pd.DataFrame:
+        """Each rule's past loans and past rejects. The table is empty without `declined`."""
+        return self.declined.by_rule if self.declined else pd.DataFrame()
+
+    @property
     def model_card(self) -> pd.DataFrame:
         """The book's purpose, data, settings, exclusions, version, limits and sign-off, as text."""
         with use_language(self.book.lang):
@@ -206,9 +214,10 @@ class Evaluation:
     def notes(self) -> list[Note]:
         """The warnings, and the lesser notes about the training data."""
         with use_language(self.book.lang):
-            return collect_notes(
+            notes = collect_notes(
                 self.book, samples=self.current, metrics=self.measured, fairness=self.fairness
             )
+            return [*notes, *self.declined.notes()] if self.declined else notes
 
     @property
     def measured(self) -> dict[str, Metrics]:

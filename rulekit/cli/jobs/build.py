@@ -23,7 +23,7 @@ from rulekit.cli.jobs.settings_file import (
     is_settings_of,
     new_settings,
 )
-from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_sample
+from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_rejects, read_sample
 from rulekit.counts import TEST
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.learning.idle_settings import warn_of_idle_settings
@@ -97,6 +97,9 @@ def _evaluate_book(book: RuleBook, split: Holdout, options: BuildOptions) -> Eva
         _refuse_training_rows(options.test, book, train=split.train, test=test)
         if not options.by and date_column not in test:
             date_column = None  # the user did not ask for it, so its absence is no error
+    declined = (
+        read_rejects(options.declined, book, options.read_options) if options.declined else None
+    )
     with name_file_in_errors(options.test or options.data):
         result = evaluate(
             book,
@@ -105,6 +108,7 @@ def _evaluate_book(book: RuleBook, split: Holdout, options: BuildOptions) -> Eva
             boosted=options.boosted,
             by=date_column,
             resamples=options.resamples,
+            declined=declined,
         )
     return replace(result, book=_record_holdout(result.book, split))
 

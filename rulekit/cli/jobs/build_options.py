@@ -35,6 +35,7 @@ class BuildOptions:
     data: Path
     out: Path = Path("out")
     test: Path | None = None
+    declined: Path | None = None
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.3
     split_by: str | None = None
     by: str | None = None
@@ -56,8 +57,8 @@ class BuildOptions:
         field_values = _group_options(given, config)
         _check_data_options(given)
         options = validated(cls, field_values)
-        if options.where and options.test:
-            raise RulekitError("where chooses rows of one file, so it cannot go with test.")
+        if options.where and (options.test or options.declined):
+            raise RulekitError("where is for one file, so it cannot go with test or declined.")
         if options.split_by and not options.holdout:
             raise RulekitError("split_by needs a holdout above 0.")
         for name in ("folds", "grid"):
@@ -80,7 +81,7 @@ class BuildOptions:
     @property
     def inputs(self) -> list[Path]:
         """The data files that are read."""
-        return [path for path in (self.data, self.test) if path]
+        return [path for path in (self.data, self.test, self.declined) if path]
 
     def match_columns(self, columns: list[str]) -> Self:
         """Return a copy in which every column's name is spelt as it is in `columns`."""

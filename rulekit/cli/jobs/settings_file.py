@@ -13,7 +13,7 @@ from rulekit.errors import RulekitError, file_error
 from rulekit.io.output.changes import find_change
 
 SETTINGS_NAME = "settings.toml"
-PATH_OPTIONS = ("data", "test", "out", "template")
+PATH_OPTIONS = ("data", "test", "declined", "out", "template")
 
 
 def read_settings(path: Path) -> dict[str, Any]:

@@ -43,6 +43,13 @@ def read_applicants(
     return parts_for_schema(path, wanted, ReadOptions(**read_options))
 
 
+def read_rejects(path: Path, book: RuleBook, read_options: Mapping[str, Any]) -> pd.DataFrame:
+    """Read past rejects as `score` would read them, with any weights."""
+    weight = [book.schema.weight] if book.schema.weight else []
+    wanted = Wanted(used_columns_of(book), numbers=weight, optional=weight, drops_non_data=True)
+    return read_for_schema(path, wanted, ReadOptions(**read_options)).values
+
+
 def input_columns(book: RuleBook) -> list[Column]:
     """List every column that the book was learned from, and any that its report reads."""
     schema = book.schema

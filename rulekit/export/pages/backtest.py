@@ -8,9 +8,11 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, listed, number, percent, percent_range
 from rulekit._utils.language import _
+from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.analysis.policy.backtest import Backtest
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Headline, Page, Section, Table
+from rulekit.export.pages.rejects import rejects_section
 from rulekit.export.palette import INK, MUTED, STRONG
 from rulekit.text.listing import sample_name
 from rulekit.text.wording import counted
@@ -23,10 +25,12 @@ _MOST_RULES_ACROSS = 15  # a table with a column for each rule shows so many
 _MOST_PAIRS = 30
 
 
-def backtest_page(tested: Backtest, subtitle: str) -> Page:
+def backtest_page(tested: Backtest, subtitle: str, rejects: Rejects | None) -> Page:
+    cautions = [note.text for note in rejects.notes()] if rejects else []
     sections = [
         Section("rules", _("Rules"), [_hits_table(tested), _dropping_table(tested)]),
         Section("samples", _("Samples"), _sample_tables(tested)),
+        rejects_section(rejects),
         Section("overlap", _("Overlap"), _overlap_blocks(tested)),
         Section("thresholds", _("Thresholds"), _sweep_blocks(tested)),
         Section("groups", _("By {column}", column=tested.by), _group_blocks(tested)),
@@ -36,7 +40,7 @@ def backtest_page(tested: Backtest, subtitle: str) -> Page:
         subtitle=subtitle,
         finding=_finding(tested),
         headlines=_headlines(tested),
-        warnings=_warnings(tested),
+        warnings=[*cautions, *_warnings(tested)],
         sections=[section for section in sections if section.blocks],
     )
 

@@ -16,6 +16,7 @@ from rulekit.export.pages.fairness import fairness_section
 from rulekit.export.pages.fidelity import fidelity_section
 from rulekit.export.pages.money import money_finding, money_headlines, money_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
+from rulekit.export.pages.rejects import rejects_section
 from rulekit.export.pages.tuning import tuning_blocks
 from rulekit.export.pages.validation import validation_section
 from rulekit.model.figures import check_of, later_sample
@@ -31,6 +32,7 @@ def report_page(result: Evaluation, title: str | None) -> Page:
     sections = [
         evidence_section(result),
         money_section(result),
+        rejects_section(result.declined),
         cutoffs_section(result),
         validation_section(result),
         fairness_section(result),
