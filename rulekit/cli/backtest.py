@@ -49,7 +49,8 @@ def backtest(
 ) -> None:
     """Try written rules on past loans: what each catches, and what it costs.
 
-    With no --target, only the hits are counted. A folder as --out also gets the policy's book.json.
+    With no --target, only the hits are counted. A folder as --out also gets the policy's
+    book.json, unless it is another book's folder.
     """
     from rulekit._utils.language import use_language
     from rulekit._utils.progress import showing
@@ -66,7 +67,14 @@ def backtest(
     if declined and where:
         raise RulekitError("--where chooses among loans, so it cannot go with --declined.")
     files = PageFiles(out, "backtest", force=force, inputs=inputs)
-    if out and not book and target and len(files.paths) > 1:
+    # In a folder that `build` wrote, book.json must stay the book that its workbook holds.
+    if (
+        out
+        and not book
+        and target
+        and len(files.paths) > 1
+        and not (out / "rulebook.xlsx").exists()
+    ):
         book = out / "book.json"
     book_file = BookFile(book, force=force, inputs=inputs) if book else None
     with showing():

@@ -328,7 +328,7 @@ def _with_provenance(
 
 def with_column_figures(book: RuleBook, prepared: Prepared) -> RuleBook:
     """Record what the columns that the book uses were like: their typical ranges and profiles."""
-    used = {*book.used_columns, *book.tested_columns}
+    used = book.columns_in_use
 
     def with_range(column: Column) -> Column:
         if column.kind != "number" or column.name not in used:

@@ -154,6 +154,11 @@ class Book:
         """The columns that a table needs for `apply`. Parts stand in for a derived column."""
         return self.schema.supplied_columns(self.tested_columns)
 
+    @property
+    def columns_in_use(self) -> tuple[str, ...]:
+        """The `used_columns`, followed by the derived ones that the rules test."""
+        return tuple(dict.fromkeys([*self.used_columns, *self.tested_columns]))
+
     @cached_property
     def main_sample(self) -> str:
         """The sample whose figures are shown first.

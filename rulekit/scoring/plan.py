@@ -102,9 +102,7 @@ def compile_plan(book: Book) -> DecisionPlan:
 
 
 def inputs_of(book: Book) -> dict[str, Input]:
-    named_levels: dict[str, set[str]] = {
-        name: set() for name in (*book.used_columns, *book.tested_columns)
-    }
+    named_levels: dict[str, set[str]] = {name: set() for name in book.columns_in_use}
     for rule in book.all_rules:
         for condition in rule.all_conditions:
             if isinstance(condition, Levels):

@@ -212,7 +212,7 @@ def _rank_proxies(
         crosstab = cell_weights.reshape(n_groups, profile.n_bins).astype(float)
         is_large_group = crosstab.sum(axis=1) * size >= FEWEST_IN_GROUP * cell_weights.sum()
         strength = cramers_v(crosstab[is_large_group], size)
-        proxies.append(_Proxy(column.name, strength, in_rules=column.name in book.plan.inputs))
+        proxies.append(_Proxy(column.name, strength, in_rules=column.name in book.columns_in_use))
     return sorted(proxies, key=lambda proxy: -proxy.strength)
 
 

@@ -182,7 +182,7 @@ def add_fields_sheet(
     sheet.write_header([Field(title) for title in (*words["fields"].values(), _("In use"))])
     rows = [_field_cells(column, words) for column in columns]
     empty_row = [""] * len(words["fields"])
-    used_names = {*book.used_columns, *book.tested_columns}
+    used_names = book.columns_in_use
     in_use_column = len(widths)
     yes = words["pooled"]["yes"]
     in_use = f'IFERROR(IF(INDEX(field_used,ROW()-ROW($A${header_row}))=1,{quote(yes)},""),"")'

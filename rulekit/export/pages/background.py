@@ -24,7 +24,7 @@ def data_section(result: Evaluation) -> Section:
         lines.append(_('Rates are weighted by "{column}".', column=book.schema.weight))
     lines += [note.text for note in result.notes]
     columns = book.schema.columns
-    if unused := [column.title for column in columns if column.name not in book.plan.inputs]:
+    if unused := [column.title for column in columns if column.name not in book.columns_in_use]:
         lines.append(_("Available, but in no rule: {columns}.", columns=", ".join(unused)))
     blocks: list[Block] = []
     if lines:
@@ -36,7 +36,7 @@ def data_section(result: Evaluation) -> Section:
 
 def _fields_table(book: RuleBook) -> Table:
     """Tabulate the columns that the rules use."""
-    columns = [book.schema[name] for name in book.plan.inputs]
+    columns = [book.schema[name] for name in book.columns_in_use]
     n_uses = Counter(
         condition.column for rule in book.all_rules for condition in rule.all_conditions
     )

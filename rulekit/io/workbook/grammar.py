@@ -178,7 +178,7 @@ def fields_of(book: RuleBook) -> list[Column]:
                 levels += ordered_levels(condition, column)
         unlisted = tuple(level for level in column.rare_levels if level not in listed)
         fields.append(replace(column, levels=tuple(dict.fromkeys(levels)), rare_levels=unlisted))
-    used = {*book.used_columns, *book.tested_columns}
+    used = book.columns_in_use
     return sorted(fields, key=lambda column: column.name not in used)
 
 

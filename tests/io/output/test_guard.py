@@ -33,6 +33,11 @@ COMMANDS = [
     ("monitor book.json loans.csv", "monitoring.html"),
     (f"rank {LEARN} --out o", "o/ranking.html"),
     (f"tune {LEARN} --folds 2 --grid max_rules=2,3 --out o.html", "o.html"),
+    *(
+        (f"backtest policy.txt {LEARN} --out o", f"o/{name}")
+        for name in ("backtest.html", "book.json")
+    ),
+    (f"mine {LEARN} --out o.html", "o.html"),
     ("export book.json --out o.sql", "o.sql"),
     ("export book.json --test-cases o.csv", "o.csv"),
     *(
@@ -58,6 +63,7 @@ def small(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = two_groups(1, 2).loc[lambda rows: rows.index.repeat(10)]
     table.to_csv("loans.csv", index=False)
+    Path("policy.txt").write_text("x > 1")
     book = learn(table)
     rulekit.save(book, "book.json")
     return book
