@@ -48,3 +48,12 @@ def test_the_swap_set(loans, run, tmp_path):
         "compare", tmp_path / "old.json", tmp_path / "new.json", "--data", tmp_path / "loans.csv"
     )
     assert f"lends {gained['Amount'].sum():,} anew" in done.out
+
+
+@pytest.mark.parametrize("kind", ["list", "points"])
+def test_every_kind_of_book_shows_its_money(loans, kind, tmp_path):
+    book = rulekit.learn(loans[:1500], kind=kind, max_rules=5, **OUTCOME)
+    export.to_html(book, tmp_path / "report.html")
+    export.to_excel(book, tmp_path / "book.xlsx")
+    assert "Amount gone bad" in (tmp_path / "report.html").read_text("utf-8")
+    assert rulekit.load(tmp_path / "book.xlsx") == book

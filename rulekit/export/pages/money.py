@@ -1,11 +1,13 @@
 """What a book does in money, if it was learned with a column of amounts."""
 
+import pandas as pd
+
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.monitoring.alerts import period_name
 from rulekit.export.blocks import Block, Field, Figure, Headline, Section, Table
-from rulekit.text.listing import sample_name
+from rulekit.text.listing import answer, sample_name
 
 
 def money_fields(prefix: str = "") -> dict[str, Field]:
@@ -51,13 +53,16 @@ def money_section(result: Evaluation) -> Section:
     if sample is None or not _approved_and_all(result)[0]:
         return Section("money", _("Money"), [])
     fields = {"rule": Field(_("Rule")), "decision": Field(_("Decision"), "decision")}
+    # A rule that adds points has no decision, so its points stand in that place.
+    answers = [rule.decision or Figure(answer(rule), "text") for rule in result.book.all_rules]
+    rules = result.book.to_frame(sample).assign(decision=pd.Series(answers, dtype=object))
     blocks: list[Block] = [
         _(
             'Amounts are sums of "{column}", in the {sample} sample.',
             column=result.book.schema.exposure,
             sample=sample_name(sample).lower(),
         ),
-        Table.of(_("Each rule"), result.book.to_frame(sample), fields | money_fields()),
+        Table.of(_("Each rule"), rules, fields | money_fields()),
     ]
     strategy = result.strategy[result.strategy["sample"] == sample]
     if len(strategy):
