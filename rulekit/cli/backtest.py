@@ -67,15 +67,11 @@ def backtest(
     if declined and where:
         raise RulekitError("--where chooses among loans, so it cannot go with --declined.")
     files = PageFiles(out, "backtest", force=force, inputs=inputs)
-    # In a folder that `build` wrote, book.json must stay the book that its workbook holds.
-    if (
-        out
-        and not book
-        and target
-        and len(files.paths) > 1
-        and not (out / "rulebook.xlsx").exists()
-    ):
-        book = out / "book.json"
+    if out and target and not book:
+        is_folder = len(files.paths) > 1
+        # In a folder that `build` wrote, book.json must stay the book that its workbook holds.
+        if is_folder and not (out / "rulebook.xlsx").exists():
+            book = out / "book.json"
     book_file = BookFile(book, force=force, inputs=inputs) if book else None
     with showing():
         tested = backtest_file(

@@ -31,7 +31,7 @@ def build(
     open: Annotated[Texts, option('Take new levels as "any other" here.', "COL")] = None,
     closed: Annotated[Texts, option("Refer any new level here.", "COL")] = None,
     holdout: options.Holdout = None,
-    test: Annotated[Path | None, option("A file to use as the hold-out.", "FILE")] = None,
+    test: options.TestFile = None,
     split_by: options.SplitBy = None,
     seed: options.Seed = None,
     max_rules: options.MaxRules = None,

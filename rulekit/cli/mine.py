@@ -1,6 +1,5 @@
 """This module defines the `rulekit mine` command."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -26,7 +25,7 @@ def mine(
     out: options.PageOut = None,
     force: options.Force = False,
     holdout: options.Holdout = None,
-    test: Annotated[Path | None, option("A file to use as the hold-out.", "FILE")] = None,
+    test: options.TestFile = None,
     split_by: options.SplitBy = None,
     seed: options.Seed = None,
     derive: options.Derive = None,

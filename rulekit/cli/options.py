@@ -53,6 +53,7 @@ Keep = Annotated[Texts, option("Columns to use though they look like identifiers
 Categorical = Annotated[Texts, option("Numeric columns that hold codes.", "COL")]
 Numeric = Annotated[Texts, option("Columns of numbers that look like codes, such as 01.", "COL")]
 Holdout = Annotated[Text, option("The share of rows to keep back [0.3], or 0.", "SHARE")]
+TestFile = Annotated[Path | None, option("A file to use as the hold-out.", "FILE")]
 SplitBy = Annotated[Text, option("Keep back the latest rows by this date.", "COL")]
 Seed = Annotated[int | None, option("Seeds every random choice [0].", "N")]
 MaxRules = Annotated[Text, option("The most rules [20], or none.", "N")]
