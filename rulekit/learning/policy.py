@@ -17,6 +17,7 @@ from rulekit.scoring.deciding import decide
 from rulekit.text.reasons import default_reason, reworded
 
 PASS_ID = "PASS"
+_MOST_FAULTS_SHOWN = 10
 
 
 def policy_rules(
@@ -24,10 +25,17 @@ def policy_rules(
 ) -> tuple[Rule, ...]:
     """Read the rules. One with no reason has no `effects`, and is worded from its conditions."""
     rules = []
+    faults: list[RulekitError] = []
     for each in written:
         if fold(each.id) in (fold(DEFAULT_ID), fold(PASS_ID)):
             raise RulekitError(f"{each.place}: the id {each.id} is the book's own. Choose another.")
-        sides = parser.read(each.when, each.place)
+        try:
+            sides = parser.read(each.when, each.place)
+        except RulekitError as fault:
+            faults.append(fault)
+            if len(faults) == _MOST_FAULTS_SHOWN:
+                break
+            continue
         if each.if_blank == "pass":
             sides = [
                 tuple(replace(condition, blank=bool(condition.blank)) for condition in side)
@@ -44,6 +52,8 @@ def policy_rules(
                 alternatives=tuple(sides[1:]),
             )
         )
+    if faults:
+        raise RulekitError("\n".join(map(str, faults)))
     return tuple(rules)
 
 

@@ -34,6 +34,7 @@ from rulekit.learning.written_columns import (
     derived_series,
     fit_for_policy,
     refuse_unfit_parts,
+    warn_of_percent_signs,
     written_column,
 )
 from rulekit.model.book import Rule
@@ -125,6 +126,7 @@ def prepare(
     derived = [parser.define(name, formula) for name, formula in settings.derive.items()]
     policy = policy_rules(settings.policy, parser, target)
     refuse_unfit_parts(derived, settings)
+    warn_of_percent_signs(parser, all_rows)
 
     series = all_rows
     if not learns:

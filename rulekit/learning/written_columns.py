@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import (
+    as_numbers,
     named_columns,
+    spell,
 )
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, warn
 from rulekit.io.policy.parser import ConditionParser
 from rulekit.io.tables import is_date_column
 from rulekit.learning import pooling
@@ -19,6 +21,8 @@ from rulekit.model.book import Rule, with_named_levels
 from rulekit.schema import UNKNOWN_NUMBER, Column, Schema, Target, derive
 from rulekit.scoring.matching import where_each_is_true
 
+_LARGEST_USUAL_SHARE = 2
+
 
 def rows_where(table: pd.DataFrame, condition: str, settings: Settings) -> pd.DataFrame:
     """Keep the rows for which a condition is true. As in SQL, those where it is unknown go."""
@@ -28,6 +32,7 @@ def rows_where(table: pd.DataFrame, condition: str, settings: Settings) -> pd.Da
     for name, formula in settings.derive.items():
         parser.define(name, formula)
     sides = parser.read(condition, "--where")
+    warn_of_percent_signs(parser, series)
     schema = Schema(tuple(parser.columns.values()), Target("", ()))
     is_kept = np.any(
         [where_each_is_true(side, schema, table).all(axis=0) for side in sides], axis=0
@@ -35,6 +40,21 @@ def rows_where(table: pd.DataFrame, condition: str, settings: Settings) -> pd.Da
     if not is_kept.any():
         raise RulekitError(f"No row has {condition}.")
     return table[is_kept].reset_index(drop=True)
+
+
+def warn_of_percent_signs(parser: ConditionParser, series: dict[str, pd.Series]) -> None:
+    """Warn where a limit such as 40% is put on a column that holds 40% as 40."""
+    for place, name, share in parser.percentages:
+        if name not in series:
+            continue
+        values = as_numbers(series[name]).values
+        values = values[(values > 0) & ~np.isin(values, parser.columns[name].special)]
+        if len(values) and (median := np.median(values)) > _LARGEST_USUAL_SHARE * max(share, 1):
+            typed = f"{100 * share:g}"
+            warn(
+                f'{place}: {typed}% means {spell(share)}, but a usual value of "{name}" is '
+                f"{median:g}. If it holds percentages, write {typed} with no % sign."
+            )
 
 
 def written_column(name: str, cells: pd.Series, settings: Settings) -> Column:

@@ -141,3 +141,15 @@ def test_mining_finds_almost_nothing_in_shuffled_outcomes():
         table["y"] = np.random.default_rng(seed).permutation(table["y"])
         n_found += len(rulekit.mine(table, target="y", bad="bad"))
     assert n_found <= 1
+
+
+def test_a_mined_rule_does_not_refer_the_blanks_that_it_leaves():
+    random = np.random.default_rng(0)
+    joint = np.where(random.random(3000) < 0.7, np.nan, random.integers(100, size=3000))
+    table = pd.DataFrame(
+        {"joint": joint, "y": random.random(3000) < np.where(joint > 60, 0.8, 0.1)}
+    )
+    found = rulekit.mine(table, target="y", bad=True)
+    pasted = rulekit.backtest(found, table).rules
+    assert pasted["hits"][0] > 100
+    assert not pasted["unknown"].any()

@@ -121,12 +121,10 @@ def _find_rules(prepared: Prepared, limits: MiningOptions) -> Iterator[Rule]:
     taken = {rule.id for rule in prepared.policy}
     ids = (f"M{number}" for number in itertools.count(1) if f"M{number}" not in taken)
     for candidate in found:
-        conditions = []
-        for index, accepts in candidate.accepts.items():
-            condition = decode_condition(accepts, coded.columns[index], coded.data.features[index])
-            # A blank that the rule does not catch is left to the policy's `if_blank`.
-            if condition.blank is False:
-                condition = replace(condition, blank=None)
-            conditions.append(condition)
+        # A rule says that a blank is no hit. Otherwise it would refer every blank, once pasted.
+        conditions = [
+            decode_condition(accepts, coded.columns[index], coded.data.features[index])
+            for index, accepts in candidate.accepts.items()
+        ]
         outcome = prepared.schema.target.outcome_of(decision)
         yield Rule(next(ids), tuple(conditions), outcome, decision, effects=())

@@ -1,5 +1,7 @@
 """A policy's rules are read here, as text, from a list, a text file, TOML, CSV or a sheet."""
 
+import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,6 +22,13 @@ _MOST_BYTES = 5_000_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 _SUFFIXES = (".txt", ".sql", ".toml", *_TABLE_SUFFIXES)
 _HEADINGS = ("id", "when", "decision", "reason", "if_blank")
+_MISTYPED_SIMILARITY = 0.8
+# A column that holds one of these was meant to set something other than the default.
+_TELLING_CELLS = {
+    "decision": re.compile(r"approved?|accept(ed)?|refer(red|ral)?|(manual )?review"),
+    "if_blank": re.compile(r"pass"),
+}
+_BEFORE_COMMENT = re.compile(r"""(?:[^#'"`‘“]|'[^']*'|"[^"]*"|`[^`]*`|‘[^’]*’|“[^”]*”)*+(?=#)""")
 
 
 @dataclass(frozen=True)
@@ -67,13 +76,22 @@ def _read_file(path: Path) -> WrittenPolicy:
     else:
         lines = enumerate(_read_text(path).splitlines(), start=1)
         entries = [
-            (f"{path}, line {number}", line.strip())
+            (f"{path}, line {number}", _condition_on(line))
             for number, line in lines
             if line.strip() and not line.lstrip().startswith(("#", "--"))
         ]
     if not entries and not derive:
         raise RulekitError(f"{path}: it holds no rules.")
     return WrittenPolicy(_written_rules(entries), derive)
+
+
+def _condition_on(line: str) -> str:
+    """Leave out a comment at the end of the line, and a closing semicolon."""
+    before = _BEFORE_COMMENT.match(line)
+    # With no space before it, # is more likely a part of a name, as in loans#open.
+    if before and before[0][-1:].isspace():
+        line = before[0]
+    return line.strip().removesuffix(";")
 
 
 def _read_text(path: Path) -> str:
@@ -107,12 +125,18 @@ def _table_entries(headers: list[str], body: pd.DataFrame, source: str) -> list[
     """Columns under other headings are the owner's own, so a mined table is a policy as it is."""
     keys = [name_words(header).replace(" ", "_") for header in headers]
     if "id" not in keys:
-        keys = ["id" if key == "rule" else key for key in keys]
+        keys = ["id" if key in ("rule", "rule_id") else key for key in keys]
     if "when" not in keys or any(keys.count(heading) > 1 for heading in _HEADINGS):
         raise RulekitError(
             f'{source}: it needs one column headed "when", and may have one each of "id", '
-            '"decision", "reason" and "if_blank".'
+            f'"decision", "reason" and "if_blank". Its headings are: {", ".join(headers)}.'
         )
+    for position, key in enumerate(keys):
+        if meant := _heading_meant(key, body.iloc[:, position], keys):
+            raise RulekitError(
+                f'{source}: the column "{headers[position]}" would be ignored, but it looks like '
+                f'"{meant}". Give it that heading, or add a column that has it.'
+            )
     entries = []
     for label, cells in zip(body.index, body.to_numpy(object), strict=True):
         texts = {
@@ -123,6 +147,18 @@ def _table_entries(headers: list[str], body: pd.DataFrame, source: str) -> list[
         if texts:
             entries.append((f"{source}, row {label}", texts))
     return entries
+
+
+def _heading_meant(key: str, cells: pd.Series, keys: list[str]) -> str | None:
+    """Find the absent heading that a column stands for. Its default would silently take over."""
+    if key in _HEADINGS:
+        return None
+    absent = [heading for heading in _HEADINGS if heading not in keys]
+    words = {fold(spell(cell)) for cell in cells.dropna()}
+    for heading, telling in _TELLING_CELLS.items():
+        if heading in absent and any(map(telling.fullmatch, words)):
+            return heading
+    return next(iter(difflib.get_close_matches(key, absent, 1, _MISTYPED_SIMILARITY)), None)
 
 
 def _written_rules(entries: list[tuple[str, Any]]) -> tuple[WrittenRule, ...]:

@@ -59,6 +59,25 @@ def opposite(condition: Condition, column: Column) -> Sides:
     return [(replace(first, codes=codes),), *((piece,) for piece in others)]
 
 
+def same_level(first: Column, second: Column, negated: bool) -> Sides:
+    """Compare two closed categories, with a side for each level that either of them has.
+
+    A level that only one has needs a side too, so that it is unknown beside a blank, as in SQL.
+    """
+    levels = dict.fromkeys([*first.known_levels, *second.known_levels])
+    pairs = [(first, second)]
+    if negated and len(levels) == 1:
+        pairs.append((second, first))  # no other level's side is there to be unknown
+    return [
+        _merged(
+            (Levels(one.name, frozenset([level])),),
+            (Levels(other.name, frozenset([level]), complement=negated),),
+        )
+        for one, other in pairs
+        for level in levels
+    ]
+
+
 def no_numbers(name: str) -> Interval:
     return Interval(name, low=math.inf, high=-math.inf)
 

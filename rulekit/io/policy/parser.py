@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from decimal import Decimal
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -14,7 +15,15 @@ from rulekit._utils.near_matches import levels_by_near_key, near_key
 from rulekit._utils.values import fold, spell
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.io.policy.logic import Sides, TooManySides, both, either, no_numbers, opposite
+from rulekit.io.policy.logic import (
+    Sides,
+    TooManySides,
+    both,
+    either,
+    no_numbers,
+    opposite,
+    same_level,
+)
 from rulekit.io.policy.tokens import Source
 from rulekit.model.integrity import MOST_SIDES
 from rulekit.schema import Column
@@ -40,6 +49,14 @@ _MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _MISTYPED_SIMILARITY = 0.75
 
 
+class Percentage(NamedTuple):
+    """A limit that was typed with a % sign. `share` is 0.35 for 35%."""
+
+    place: str
+    column: str
+    share: float
+
+
 class ConditionParser:
     """Reads conditions and formulas on the columns that are called `names`.
 
@@ -52,6 +69,7 @@ class ConditionParser:
         self._describe = describe
         self._source = Source("", "")
         self.columns: dict[str, Column] = {}
+        self.percentages: list[Percentage] = []
 
     def define(self, name: str, text: str) -> Column:
         """Derive a column, which later formulas and conditions may then name."""
@@ -86,11 +104,36 @@ class ConditionParser:
             return functools.reduce(join, (self._sides(part, negated) for part in parts))
         if isinstance(node, exp.NEQ) or node.args.get("negate"):
             negated = not negated
+        if isinstance(node, exp.EQ | exp.NEQ) and (pair := self._two_categories(node)):
+            return same_level(*pair, negated)
         sides = self._test(node)
         if not negated:
             return sides
         negations = (functools.reduce(either, map(self._opposite, side)) for side in sides)
         return functools.reduce(both, negations)
+
+    def _two_categories(self, node: exp.Binary) -> tuple[Column, Column] | None:
+        """Give the categories that are compared, if they are two whose levels can be listed."""
+        names = [each for each in (node.left.unnest(), node.right.unnest()) if self._is_name(each)]
+        columns = [self._column(each) for each in names if isinstance(each, exp.Column)]
+        if [column.kind for column in columns] != ["category", "category"]:
+            return None
+        first, second = columns
+        levels, other_levels = set(first.known_levels), set(second.known_levels)
+        if levels.isdisjoint(other_levels):
+            problem = f'"{first.name}" and "{second.name}" have no level in common.'
+            raise self._source.error(problem, node)
+        if first.pooled or second.pooled or len(levels | other_levels) > MOST_SIDES:
+            raise self._source.error(
+                f"two categories can be compared only if they have at most {MOST_SIDES} levels in "
+                "all, and take no new ones. Add a column to the data that says yes where they are "
+                "the same and no where they differ, and test that.",
+                node,
+            )
+        return first, second
+
+    def _is_name(self, node: exp.Expr) -> bool:
+        return isinstance(node, exp.Column) and len(self._matching_names(node.name)) == 1
 
     def _opposite(self, condition: Condition) -> Sides:
         return opposite(condition, self.columns[condition.column])
@@ -101,7 +144,10 @@ class ConditionParser:
             return self._comparison(node.this, "=" if symbol == "<>" else symbol, node.expression)
         if isinstance(node, exp.Between):
             at_least = self._comparison(node.this, ">=", node.args["low"])
-            return both(at_least, self._comparison(node.this, "<=", node.args["high"]))
+            sides = both(at_least, self._comparison(node.this, "<=", node.args["high"]))
+            if sides == [(no_numbers(sides[0][0].column),)]:
+                raise self._source.error("BETWEEN takes the lower end first.", node.args["low"])
+            return sides
         if isinstance(node, exp.In) and not node.args.get("field"):
             return self._among(self._subject(node.this), node.expressions)
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
@@ -111,9 +157,16 @@ class ConditionParser:
             column = self._column(node)
             if column.kind == "category" and set(column.levels) <= {"True", "False"}:
                 return self._among(column, [exp.true()])
-        raise self._source.error("this is not a comparison, such as Age < 21.", node)
+        if isinstance(node, exp.Is):
+            raise self._source.error(
+                "IS goes with NULL, for a blank. Otherwise write = or <>.", node
+            )
+        advice = " For several values, use IN." if isinstance(node, exp.Literal) else ""
+        raise self._source.error(f"this is not a comparison, such as Age < 21.{advice}", node)
 
     def _comparison(self, left: exp.Expr, symbol: str, right: exp.Expr) -> Sides:
+        if type(left) in _COMPARISONS or type(right) in _COMPARISONS:
+            raise self._source.error("write a range as two comparisons with AND, or BETWEEN.", left)
         if not left.find(exp.Column) and right.find(exp.Column):
             left, symbol, right = right, _MIRRORED[symbol], left
         if right.find(exp.Column):
@@ -133,6 +186,8 @@ class ConditionParser:
         first, second = left.unnest(), right.unnest()
         if isinstance(first, exp.Column) and self._column(first).kind == "category":
             problem = "a category is compared with its levels. Put a level in single quotes."
+            if self._is_name(second):
+                problem = "a category can be compared only with another, by = or <>."
             raise self._source.error(problem, second)
         difference = exp.Sub(this=left.copy(), expression=right.copy())
         return self._comparison(difference, symbol, exp.Literal.number(0))
@@ -185,6 +240,8 @@ class ConditionParser:
         value = self._constant(node)
         if not isinstance(value, float):
             raise self._source.error(f'"{column.name}" is a number, and this is not one.', node)
+        if self._source.is_percentage(node):
+            self.percentages.append(Percentage(self._source.place, column.name, value))
         return value
 
     def _constant(self, node: exp.Expr) -> Constant:

@@ -5,6 +5,7 @@ even one such as Time or Limit, which SQL reserves.
 """
 
 import itertools
+import re
 from decimal import Decimal
 
 from sqlglot import exp
@@ -45,7 +46,16 @@ _ADVICE = {
     **dict.fromkeys(["~", "!"], "Write NOT."),
     **dict.fromkeys(["[", "]"], "Write a list in round brackets."),
     "=>": "Write >=.",
+    ":": "To give a rule an id, use a table or TOML.",
 }
+_ONLY_THE_CONDITION = "write the condition alone. A decision goes in a table or in TOML."
+# Words of other languages, which are read as names and so show as a missing operator.
+_WORD_ADVICE = {
+    **dict.fromkeys(["IF", "WHEN", "WHERE", "THEN", "CASE"], _ONLY_THE_CONDITION),
+    **dict.fromkeys(["LIKE", "CONTAINS"], "patterns cannot be used. List the levels with IN."),
+}
+_PLAIN_NUMBER = "Write a number in full, as 20000 or 0.4, with no currency or commas."
+_CURRENCY = re.compile(r"[$€£¥]")
 
 
 class _Tokenizer(Tokenizer):
@@ -59,6 +69,10 @@ class Source:
     def __init__(self, text: str, place: str) -> None:
         self.place = place
         self.text = text if text.isascii() else _without_typography(text)
+        self._percentages: set[int] = set()  # where each starts
+
+    def is_percentage(self, node: exp.Expr) -> bool:
+        return node.meta.get("start") in self._percentages
 
     def error(self, problem: str, at: int | exp.Expr | None = None) -> RulekitError:
         """Describe a fault, and point at the character or the part of the text that has it."""
@@ -87,7 +101,10 @@ class Source:
         except ParseError as error:
             at = len(error.errors[0].get("start_context") or "")
             at = self.text.find(error.errors[0].get("highlight") or "", at)
-            raise self.error("something is missing or out of place here.", max(at, 0)) from None
+            problem = "something is missing or out of place here."
+            if re.search(r"\d,\d", self.text[max(at - 1, 0) : at + 2]):
+                problem += f" {_PLAIN_NUMBER}"
+            raise self.error(problem, max(at, 0)) from None
         if parsed is None:
             raise self.error("this is not a condition.", 0)
         return parsed
@@ -129,12 +146,16 @@ class Source:
                 raise self.error("this number is too large or too small.", start)
             if self.text[end:].lstrip(" ").startswith("%"):
                 digits, end = str(Decimal(digits).scaleb(-2)), self.text.index("%", end) + 1
+                self._percentages.add(start)
             elif PLAIN_NAME.match(self.text, end):
-                problem = "this is no number. Put a name that starts with a digit in double quotes."
-                raise self.error(problem, start)
+                raise self.error(
+                    f"this is no number. {_PLAIN_NUMBER} Put a name that starts with a digit in "
+                    "double quotes.",
+                    start,
+                )
             return Token(TokenType.NUMBER, digits, token.line, token.col, start, end - 1)
         if token.text not in _SYMBOLS:
-            advice = _ADVICE.get(token.text, "")
+            advice = _PLAIN_NUMBER if _CURRENCY.match(token.text) else _ADVICE.get(token.text, "")
             raise self.error(f"{token.text} cannot be used in a condition. {advice}".strip(), start)
         return token
 
@@ -144,7 +165,12 @@ class Source:
             if before.token_type is TokenType.IDENTIFIER and token.token_type is TokenType.L_PAREN:
                 raise self.error("a condition cannot call a function.", before.start)
             if before.token_type in (*_VALUES, TokenType.R_PAREN) and token.token_type in _VALUES:
+                for word in (before, token):
+                    if advice := _WORD_ADVICE.get(self.text[word.start : word.end + 1].upper()):
+                        raise self.error(advice, word.start)
                 problem = "an operator is missing. A name with spaces needs double quotes."
+                if before.token_type is not TokenType.IDENTIFIER:
+                    problem = "an operator is missing, such as AND or OR."
                 raise self.error(problem, token.start)
             if before.token_type in (TokenType.COMMA, TokenType.L_PAREN, TokenType.IN):
                 follows_comma = before.token_type is TokenType.COMMA

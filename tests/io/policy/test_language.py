@@ -9,7 +9,7 @@ from answers import RANDOM
 from random_books import scoring_book
 
 import rulekit
-from rulekit import RulekitError
+from rulekit import RulekitError, RulekitWarning
 from rulekit.io.policy.parser import ConditionParser
 from rulekit.text.written import when_text
 
@@ -136,7 +136,17 @@ def test_odd_names_booleans_codes_and_orders():
         ("a > 10,000", "out of place"),
         ("(a > 1", "not closed"),
         ("a > 1 AND", "missing"),
-        ("1 < a < 3", "needed here"),
+        ("1 < a < 3", "two comparisons with AND"),
+        ("a BETWEEN 4 AND 1", "lower end first"),
+        ("a > 20,000", "no currency or commas"),
+        ("a > $20000", "no currency or commas"),
+        ("a > 20k", "in full"),
+        ("if a > 1 then decline", "condition alone"),
+        ("home LIKE 'r%'", "List the levels"),
+        ("a > 1 b > 1", "such as AND"),
+        ("a is blank", "IS goes with NULL"),
+        ("home = 'own' OR 'rent'", "use IN"),
+        ("home = a", "only with another"),
         ("a / 0 > 1", "divides by zero"),
         ("a > 1e999", "too large"),
         ("1 = 1", "needs a column"),
@@ -171,3 +181,51 @@ def test_any_jumble_is_read_or_refused(table):
             continue
         n_read += 1
     assert 1000 < n_read < 3000
+
+
+def test_the_faults_of_all_rules_are_named_together(table):
+    with pytest.raises(RulekitError, match=r"(?s)Rule 1 .*Rule 3 "):
+        rulekit.backtest(["hom = 'own'", "a > 1", "a >"], table)
+
+
+def test_a_percent_sign_on_a_column_of_percentages_is_warned_of():
+    table = pd.DataFrame({"dti": np.arange(60.0), "share": np.arange(60) / 50})
+    with pytest.warns(RulekitWarning, match="40% means 0.4.*write 40 with no %") as caught:
+        rulekit.backtest(["dti > 40%", "share > 40%", "dti > 0.4"], table)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("homes", "works"), [("A", "A"), ("AB", "AB"), ("ABC", "BCDE"), (range(50), range(5, 60))]
+)
+def test_two_categories_compare_as_in_sql(homes, works):
+    homes, works = ([None, *(f"s{each}" for each in levels)] for levels in (homes, works))
+    table = pd.merge(pd.DataFrame({"home": homes}), pd.DataFrame({"work": works}), how="cross")
+    table = table.assign(n=np.arange(len(table)) % 3, y=np.arange(len(table)) % 2)
+    database = sqlite3.connect(":memory:")
+    table.to_sql("loans", database, index=False)
+    for text in ("home = work", "home <> work", "NOT (work != home OR n > 1)", "home = home"):
+        truths = [truth for (truth,) in database.execute(f"SELECT {text} FROM loans")]
+        book = rulekit.backtest([text], table, target="y", bad=1).book
+        expected = [{1: "decline", 0: "approve", None: "refer"}[truth] for truth in truths]
+        assert book.apply(table)["decision"].tolist() == expected, text
+        query = rulekit.export.to_sql(book, dialect="sqlite", table="loans")
+        assert pd.read_sql(query, database)["decision"].tolist() == expected, text
+    database.close()
+
+
+def test_a_new_level_refers_a_comparison_of_categories():
+    table = pd.DataFrame({"home": list("AABB"), "work": list("ABAB"), "y": [0, 1, 1, 0]})
+    new = pd.DataFrame({"home": list("AZZ"), "work": list("ZAZ")})
+    for text in ("home = work", "home <> work"):
+        book = rulekit.backtest([text], table, target="y", bad=1).book
+        assert set(book.apply(new)["decision"]) == {"refer"}
+
+
+def test_categories_that_cannot_be_compared():
+    towns = [f"town {number}" for number in range(70)] * 3
+    table = pd.DataFrame({"home": towns, "work": towns[::-1], "job": "fixed"})
+    with pytest.raises(RulekitError, match="Add a column to the data"):
+        rulekit.backtest(["home = work"], table)
+    with pytest.raises(RulekitError, match="no level in common"):
+        rulekit.backtest(["home = job"], table)

@@ -51,6 +51,9 @@ def test_text_has_a_condition_on_each_line(tmp_path):
         ([{"when": "a > 1", "decision": "reject"}], "Rule 1 of the policy.*decision"),
         ([{"when": "a > 1", "id": "p2"}, "a > 2"], "earlier rule has the id"),
         (pd.DataFrame({"condition": ["a > 1"]}), 'headed "when"'),
+        (pd.DataFrame({"when": ["a > 1"], "Action": ["Accept"]}), '"Action".*like "decision"'),
+        (pd.DataFrame({"when": ["a > 1"], "Decison": [None]}), 'like "decision"'),
+        (pd.DataFrame({"when": ["a > 1"], "Missing": ["pass"]}), 'like "if_blank"'),
         ("absent.toml", "cannot read"),
         ([5], "as text"),
     ],
@@ -58,3 +61,10 @@ def test_text_has_a_condition_on_each_line(tmp_path):
 def test_a_fault_is_named(policy, words):
     with pytest.raises(RulekitError, match=words):
         read_policy(policy)
+
+
+def test_a_line_may_end_in_a_comment_or_a_semicolon(tmp_path):
+    lines = ["a > 1;  # it's old", "b = 'no #1' # why", '"n #" > 2;', "c > d#e"]
+    (tmp_path / "a.sql").write_text("\n".join(lines))
+    conditions = [rule.when for rule in read_policy(tmp_path / "a.sql").rules]
+    assert conditions == ["a > 1", "b = 'no #1'", '"n #" > 2', "c > d#e"]
