@@ -25,7 +25,7 @@ def cutoffs(
     template: options.Template = None,
     lang: options.Lang = None,
 ) -> None:
-    """Show every possible cut-off, or set a book's decisions by a policy.
+    """Show every possible cut-off, or set a book's decisions for a target.
 
     Cut-offs are chosen on the training counts that the book holds, so no data is needed.
     """

@@ -164,7 +164,7 @@ def _nearest(shares: np.ndarray, setting: str, wanted: float) -> int:
     best = int(np.abs(shares - wanted).round(12).argmin())
     if abs(wanted - shares[best]) > _FAR_FROM_TARGET:
         warn(
-            f"{setting} is {percent(wanted)}, and the nearest that the policy and the rules allow "
+            f"{setting} is {percent(wanted)}, and the nearest that the rules and any limit allow "
             f"is {percent(shares[best])}. A rule's applicants all get one decision."
         )
     return best

@@ -129,7 +129,11 @@ def _format_edit_columns(
     if is_live:
         for key in _WORD_COLUMNS:
             sheet.add_dropdown(ranges[key], f"{key}s_word")
-        sheet.add_dropdown(ranges["field"], "field_name")
+        advice = _(
+            "That is not on the Fields sheet. Add a column of the data there first. For a ratio or "
+            "another formula, ask the analyst to build the book again with --derive."
+        )
+        sheet.add_dropdown(ranges["field"], "field_name", advice=advice)
     colour_decisions(sheet, ranges["answer"], words)
     is_heading = FormulaRule(
         [f'${letters["type"]}{first_row}<>""'], font=Font(bold=True), fill=fill(_HEADING_COLOUR)

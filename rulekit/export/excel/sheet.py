@@ -200,11 +200,11 @@ class Sheet:
         for row in range(self.row, self.row + n_rows):
             self.worksheet.cell(row, column, f"={formula}")._style = copy(first._style)
 
-    def add_dropdown(self, cells: str, source: str, strict: bool = True) -> None:
+    def add_dropdown(self, cells: str, source: str, strict: bool = True, advice: str = "") -> None:
         """Offer the values of the range `source`. Unless `strict`, any other only warns."""
         validation = DataValidation("list", source, allow_blank=True, showErrorMessage=True)
         validation.errorStyle = "stop" if strict else "warning"
-        validation.error = _("That is not in the list.")
+        validation.error = advice or _("That is not in the list.")
         validation.add(cells)
         self.worksheet.add_data_validation(validation)
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _MOST_SWEEPS = 24
 _MOST_RULES_ACROSS = 15  # a table with a column for each rule shows so many
 _MOST_PAIRS = 30
+_FEWEST_HITS = 10  # for a bad rate in a month or segment
 
 
 def backtest_page(tested: Backtest, subtitle: str, rejects: Rejects | None) -> Page:
@@ -64,6 +65,7 @@ def mining_page(found: pd.DataFrame, subtitle: str) -> Page:
         "exposure": Field(_("Amount"), "count"),
         "test_hits": Field(_("Hold-out hits"), "count"),
         "test_bad_rate": Field(_("Hold-out bad rate"), "percent"),
+        "test_lift": Field(_("Hold-out lift"), "times"),
     }
     note = _("The search picked the best-looking rules, so trust the hold-out's bad rates.")
     blocks = [] if found.empty else [Table.of(_("Rules, best first"), found, fields, note)]
@@ -79,8 +81,8 @@ def _finding(tested: Backtest) -> str:
         return _("The policy stops {share} of the applicants.", share=stopped)
     if tested.exposure:
         return _(
-            "The policy turns away {lent} of lending, of which {lost} went bad. It stops {share} "
-            "of the loans, and takes the bad rate from {before} to {after}.",
+            "The policy declines or refers {lent} of lending, of which {lost} went bad. It stops "
+            "{share} of the loans, and takes the bad rate from {before} to {after}.",
             lent=decimal(main["exposure"] - main["approved_exposure"], 0),
             lost=decimal(main["bad_exposure"] - main["approved_bad_exposure"], 0),
             share=stopped,
@@ -126,9 +128,17 @@ def _warnings(tested: Backtest) -> list[str]:
         for verdict, message in messages.items()
         if (ids := rules["rule"][rules["verdict"] == verdict].tolist())
     ]
-    if ids := rules["rule"][rules["unknown"] > 0].tolist():
-        message = _("Blank or unreadable values make {rules} refer some applicants.")
-        warnings.append(message.format(rules=listed(ids)))
+    unsure = rules[rules["unknown"] > 0]
+    if not unsure.empty:
+        counts = zip(unsure["rule"], unsure["unknown"], strict=True)
+        warnings.append(
+            _(
+                "Blank or unreadable values leave some rules unknown: {rules}. Loans that no "
+                "earlier rule decides are referred. A rule with if_blank set to pass lets blanks "
+                "through.",
+                rules=listed([f"{rule} ({counted(n_rows, 'loan')})" for rule, n_rows in counts]),
+            )
+        )
     if n_open := tested.summary.iloc[0].get("no_outcome"):
         message = _("No outcome yet, and so in the hits but in no bad rate: {loans}.")
         warnings.append(message.format(loans=counted(n_open, "loan")))
@@ -154,19 +164,28 @@ def _hits_table(tested: Backtest) -> Table:
         "exposure": Field(_("Amount"), "count"),
         "bad_rate_by_amount": Field(_("Bad by amount"), "percent"),
     }
-    note = _("No other rule catches a unique hit, and no earlier rule a hit in turn.")
+    note = _(
+        "Unique: hits that no other rule catches. In turn: hits that no earlier rule catches. "
+        "Unknown: rows that a blank or unreadable value keeps the rule from judging."
+    )
     return Table.of(_("What each rule catches"), frame, fields, note)
 
 
 def _dropping_table(tested: Backtest) -> Table:
+    frame = tested.rules
+    # Loans with no outcome are among the approvals, and would water the share down.
+    if tested.has_outcomes and not tested.summary.iloc[0]["no_outcome"]:
+        let_in = frame["approvals_if_dropped"].where(frame["decision"] != "approve")
+        frame = frame.assign(bad_share=frame["bads_if_dropped"] / let_in.where(let_in > 0))
     fields = {
         "rule": Field(_("Rule")),
         "approvals_if_dropped": Field(_("More approvals"), "count"),
         "bads_if_dropped": Field(_("More bads"), "count"),
+        "bad_share": Field(_("Bads per approval"), "percent"),
         "exposure_if_dropped": Field(_("More lent"), "count"),
         "bad_exposure_if_dropped": Field(_("More gone bad"), "count"),
     }
-    return Table.of(_("What dropping one rule would do"), tested.rules, fields)
+    return Table.of(_("What dropping one rule would do"), frame, fields)
 
 
 def _sample_tables(tested: Backtest) -> list[Block]:
@@ -262,7 +281,11 @@ def _group_blocks(tested: Backtest) -> list[Block]:
     titles = {"share": _("The share that each rule catches"), "bad_rate": _("Their bad rate")}
     blocks: list[Block] = []
     for figure in tested.groups.columns.intersection(list(titles)):
-        wide = tested.groups.pivot(index="group", columns="rule", values=figure)
+        groups, note = tested.groups, ""
+        if figure == "bad_rate":
+            groups = groups.assign(bad_rate=groups[figure].where(groups["hits"] >= _FEWEST_HITS))
+            note = _("A rate is left out where the rule has under {n} hits.", n=_FEWEST_HITS)
+        wide = groups.pivot(index="group", columns="rule", values=figure)
         wide = wide.reindex(tested.groups["group"].unique()).add_prefix("rule ").reset_index()
-        blocks.append(Table.of(titles[figure], wide, fields))
+        blocks.append(Table.of(titles[figure], wide, fields, note))
     return blocks

@@ -73,11 +73,11 @@ def cutoffs_note(book: RuleBook) -> str:
         )
     elif book.has_bad_rates:
         origin = _(
-            "These are starting values, not policy: the portfolio's bad rate, and three times its "
-            "odds."
+            "These are starting values, which nobody chose: the portfolio's bad rate, and three "
+            "times its odds."
         )
     else:
-        origin = _("These are starting values, not policy.")
+        origin = _("These are starting values, which nobody chose.")
     return f"{note} {origin}"
 
 

@@ -1,8 +1,9 @@
 """Read the condition on one row of the Edit sheet."""
 
 import math
+import re
 
-from rulekit._utils.values import spell
+from rulekit._utils.values import fold, spell
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import suggestion
 from rulekit.io.workbook import grammar
@@ -10,6 +11,12 @@ from rulekit.io.workbook.cells import Cell, Mistakes, Row
 from rulekit.io.workbook.grammar import Words, escape, keys_by_word, split_items
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
+
+_ARITHMETIC = re.compile(r"[-+*/×÷()=]")
+_HOW_TO_DERIVE = (
+    "A formula cannot be added in the workbook. Build the book again with a derived column, as in "
+    '--derive "ltv=Amount / Price", and it will be a field here.'
+)
 
 
 class ConditionReader:
@@ -63,10 +70,13 @@ class ConditionReader:
         name = self._mistakes.read_choice(
             cell, names, f'field on the sheet "{self._words["sheet"]["fields"]}"'
         )
-        if name is None:
-            self._mistakes.messages[cell.address] += " A new field needs a row there first."
-            return None
-        return self._columns[name]
+        if name is not None:
+            return self._columns[name]
+        advice = "A new field needs a row there first."
+        if _ARITHMETIC.search(cell.text):
+            advice = f"{_HOW_TO_DERIVE} A column of the data needs only a row on that sheet."
+        self._mistakes.messages[cell.address] += f" {advice}"
+        return None
 
     def _read_blank(self, cell: Cell) -> bool | None:
         """Read "If blank". An empty cell means the same as "refer"."""
@@ -77,7 +87,11 @@ class ConditionReader:
 
     def _read_limit(self, cell: Cell, column: Column, is_needed: bool) -> float:
         if cell.number is None and is_needed:
-            self._mistakes.add(cell, f'"{cell.text}" is not a number.')
+            problem = f'"{cell.text}" is not a number.'
+            terms = {fold(term.strip()) for term in _ARITHMETIC.split(cell.text)}
+            if terms.intersection(map(fold, self._columns)):
+                problem += f" {_HOW_TO_DERIVE}"
+            self._mistakes.add(cell, problem)
         limit = cell.number or 0
         return self._exact_limits.get((column.name, _as_sheet_keeps(limit)), limit)
 

@@ -117,6 +117,15 @@ def test_all_mistakes_are_named_with_their_cells(editor):
         assert expected in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("key", "typed"), [("field", "Amount / Price"), ("value", "0.5 * income"), ("value", "Age")]
+)
+def test_a_typed_formula_is_told_how_to_derive_a_column(editor, key, typed):
+    next(row for row in editor.rows if row["test"] == "over")[key] = typed
+    with pytest.raises(RulekitError, match=r"cannot be added in the workbook.*--derive"):
+        rulekit.load(editor.save())
+
+
 def test_an_edit_on_the_printout_is_not_ignored(editor):
     editor.workbook["Rules"]["B5"] = "Approve"
     with pytest.raises(RulekitError, match=r'Rules!A5: .*make the change on "Edit"'):
