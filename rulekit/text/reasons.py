@@ -16,6 +16,7 @@ from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import band_reason
 from rulekit.schema import Schema
 from rulekit.text.wording import describe_all, joined
+from rulekit.text.written import compared_categories
 
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
@@ -60,6 +61,11 @@ def stated_reasons(rule: Rule, schema: Schema) -> list[str]:
     """List a rule's reasons, the most important first. A person's text is split at semicolons."""
     if rule.effects is None:
         return [part.strip() for part in re.split("[;；]", rule.reason) if part.strip()]
+    if compared := compared_categories(rule.sides, schema):
+        first, symbol, second = compared
+        if symbol == "=":
+            return [_("{first} is the same as {second}", first=first.title, second=second.title)]
+        return [_("{first} differs from {second}", first=first.title, second=second.title)]
     if rule.alternatives:
         return [_(", or ").join(joined(describe_all(side, schema)) for side in rule.sides)]
     return describe_all(driving_conditions(rule), schema)

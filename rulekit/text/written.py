@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from rulekit._utils.arithmetic import Formula
 from rulekit._utils.values import spell
@@ -17,8 +17,11 @@ PLAIN_NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, None: 3}
 
 
-def when_text(sides: Iterable[Side], schema: Schema) -> str:
+def when_text(sides: Sequence[Side], schema: Schema) -> str:
     """Write a rule's conditions. The text is empty for a rule that has none."""
+    if compared := compared_categories(sides, schema):
+        first, symbol, second = compared
+        return f"{name_text(first.name)} {symbol} {name_text(second.name)}"
     written = [[_condition(each, schema[each.column]) for each in side] for side in sides]
     if len(written) == len(written[0]) == 1:
         return " OR ".join(written[0][0])
@@ -26,6 +29,22 @@ def when_text(sides: Iterable[Side], schema: Schema) -> str:
     if len(texts) == 1:
         return texts[0]
     return " OR ".join(f"({text})" if " AND " in text else text for text in texts)
+
+
+def compared_categories(sides: Sequence[Side], schema: Schema) -> tuple[Column, str, Column] | None:
+    """Recognise the sides that `a = b` or `a <> b` on two categories becomes, one per level."""
+    match sides:
+        case [(Levels() as left, Levels() as right), _, *_]:
+            first, second = schema[left.column], schema[right.column]
+        case _:
+            return None
+    if first.pooled or second.pooled or set(first.known_levels).isdisjoint(second.known_levels):
+        return None
+    expected = {
+        (Levels(first.name, level), Levels(second.name, level, right.complement))
+        for level in (frozenset([each]) for each in (*first.known_levels, *second.known_levels))
+    }
+    return (first, "<>" if right.complement else "=", second) if set(sides) == expected else None
 
 
 def formula_text(formula: Formula) -> str:

@@ -222,6 +222,17 @@ def test_a_new_level_refers_a_comparison_of_categories():
         assert set(book.apply(new)["decision"]) == {"refer"}
 
 
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [("home = work", "home is the same as work"), ("home <> work", "home differs from work")],
+)
+def test_a_comparison_of_categories_is_worded_as_one(text, reason):
+    table = pd.DataFrame({"home": list("AABC"), "work": list("ABAB"), "y": [0, 1, 1, 0]})
+    tested = rulekit.backtest([text, f"{text} AND home <> 'C'"], table, target="y", bad=1)
+    assert (tested.rules["when"] == text).tolist() == [True, False]
+    assert tested.book.overrides[0].reason == reason
+
+
 def test_categories_that_cannot_be_compared():
     towns = [f"town {number}" for number in range(70)] * 3
     table = pd.DataFrame({"home": towns, "work": towns[::-1], "job": "fixed"})
