@@ -214,6 +214,7 @@ class Sample:
     - `by_score` counts the rows that a points book's bands decide, by their score.
     - `overridden` counts the rows that overrides decide, by the risk that they keep.
     - `boosted_gini` is the Gini coefficient of a boosted model on these rows, for comparison.
+    - `where` is the condition by which `check` chose the rows, if it is not the book's own.
     """
 
     total: Counts
@@ -224,3 +225,4 @@ class Sample:
     overridden: tuple[tuple[float, Counts], ...] = ()
     fidelity: Fidelity | None = None
     boosted_gini: float | None = None
+    where: str | None = None

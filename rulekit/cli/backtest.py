@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from rulekit.cli import options
-from rulekit.cli.messages import save_page, show_page, show_status
-from rulekit.cli.options import Text, option
-from rulekit.errors import RulekitError
+from rulekit.cli.messages import save_page, show_page, show_population, show_status
+from rulekit.cli.options import option
 
 
 def backtest(
@@ -22,9 +21,7 @@ def backtest(
     good: options.Good = None,
     exposure: options.Exposure = None,
     test: Annotated[Path | None, option("A hold-out on which to try them too.", "FILE")] = None,
-    by: Annotated[
-        Text, option("A column of dates or segments, for figures by each.", "COL")
-    ] = None,
+    by: options.By = None,
     where: options.Where = None,
     declined: options.Declined = None,
     out: options.PageOut = None,
@@ -56,7 +53,8 @@ def backtest(
     from rulekit._utils.progress import showing
     from rulekit.analysis.evaluation.rejects import assess_rejects
     from rulekit.cli.jobs.outputs import PageFiles
-    from rulekit.cli.jobs.policy import BookFile, backtest_file, subtitle_of
+    from rulekit.cli.jobs.policy import BookFile, backtest_file
+    from rulekit.cli.jobs.population import with_population
     from rulekit.cli.jobs.tables import read_rejects
     from rulekit.export.pages.backtest import backtest_page
 
@@ -64,26 +62,25 @@ def backtest(
     skipped = ("data", "test", "by", "where", "declined", "out", "book", "force", *read_options)
     given = options.given_settings(context, skip=skipped) | {"policy": policy}
     inputs = [policy, data, test, declined]
-    if declined and where:
-        raise RulekitError("--where chooses among loans, so it cannot go with --declined.")
     files = PageFiles(out, "backtest", force=force, inputs=inputs)
-    if out and target and not book:
-        is_folder = len(files.paths) > 1
-        # In a folder that `build` wrote, book.json must stay the book that its workbook holds.
-        if is_folder and not (out / "rulebook.xlsx").exists():
-            book = out / "book.json"
+    if target and not book:
+        book = files.book_beside
     book_file = BookFile(book, force=force, inputs=inputs) if book else None
     with showing():
-        tested = backtest_file(
+        tested, warnings = backtest_file(
             data, given, test=test, by=by, where=where, read_options=read_options
         )
     rejects = None
     if declined:
-        rejects = assess_rejects(tested.book, read_rejects(declined, tested.book, read_options))
+        rejects = assess_rejects(
+            tested.book, read_rejects(declined, tested.book, read_options, where)
+        )
     with use_language(tested.lang):
-        page = backtest_page(tested, subtitle_of(f"{policy.name} · {data.name}", where), rejects)
+        page = backtest_page(tested, f"{policy.name} · {data.name}", rejects)
+        page = with_population(page, where, warnings)
     if book_file:
         book_file.write(tested.book, where)
         show_status(f"Wrote {book}")
     save_page(page, files)
     show_page(page)
+    show_population(where)

@@ -10,6 +10,7 @@ from rulekit.cli.messages import (
     EXIT_PROBLEMS_FOUND,
     show,
     show_files_written,
+    show_population,
     show_result,
     show_warning,
 )
@@ -27,6 +28,7 @@ def check(
     title: options.Title = None,
     template: options.Template = None,
     by: options.By = None,
+    where: options.Where = None,
     lang: options.Lang = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -45,8 +47,8 @@ def check(
     from rulekit.cli.jobs.review import open_book_to_rewrite, recount_files
     from rulekit.scoring.surprises import unscreened_warning
 
-    if (test or by) and not data:
-        raise RulekitError("--test and --by need --data.")
+    if (test or by or where) and not data:
+        raise RulekitError("--test, --by and --where need --data.")
     rule_book = open_book_to_rewrite(book, lang, lacks_template=bool(out and not template))
     result = Evaluation(rule_book)
     if not rule_book.overlap:
@@ -55,13 +57,19 @@ def check(
             folder = BookFolder(out, force=force, inputs=[data, test], book=rule_book, source=book)
         if data:
             result = recount_files(
-                rule_book, data, test=test, by=by, read_options=options.read_options(context)
+                rule_book,
+                data,
+                test=test,
+                by=by,
+                where=where,
+                read_options=options.read_options(context),
             )
         # Files are written before anything is printed, so that a closed pipe cannot lose them.
         if folder:
             show_files_written(folder.write(result, title, template), folder.folder)
         if data:
             show_result(result)
+            show_population(where or rule_book.provenance.where)
 
     faults = findings(result.book)
     paragraphs = []

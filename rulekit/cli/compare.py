@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from rulekit.cli import options
-from rulekit.cli.messages import save_page, show_page
+from rulekit.cli.messages import save_page, show_page, show_population
 from rulekit.cli.options import Texts, option
+from rulekit.errors import RulekitError
 
 
 def compare(
@@ -17,6 +18,8 @@ def compare(
     ],
     new: Annotated[Path, typer.Argument(help="A book.json or a workbook.")],
     data: Annotated[Path | None, option("Applicants, with any outcomes.", "FILE")] = None,
+    where: options.Where = None,
+    declined: options.Declined = None,
     out: options.PageOut = None,
     force: options.Force = False,
     approved: Annotated[Texts, option("The column's labels that mean approval.", "LABEL")] = None,
@@ -29,22 +32,31 @@ def compare(
     header_row: options.HeaderRow = None,
 ) -> None:
     """Say what changed between two books, and whom it moves."""
-    from rulekit._utils.language import use_language
+    from rulekit._utils.language import _, use_language
     from rulekit.cli.jobs.outputs import PageFiles
+    from rulekit.cli.jobs.population import subtitle_of
     from rulekit.cli.jobs.review import compare_files, open_book
     from rulekit.export.pages.comparison import comparison_page
 
-    files = PageFiles(out, "comparison", force=force, inputs=[Path(old), new, data])
+    if (where or declined) and not data:
+        raise RulekitError("--where and --declined need --data.")
+    files = PageFiles(out, "comparison", force=force, inputs=[Path(old), new, data, declined])
     new_book = open_book(new, lang)
     with use_language(new_book.lang):
         comparison = compare_files(
             old,
             new_book,
             data,
+            where=where,
+            declined=declined,
             approved=approved or [],
             referred=referred or [],
             read_options=options.read_options(context),
         )
-        page = comparison_page(comparison, f"{old} → {new}")
+        subtitle = f"{old} → {new}"
+        if declined:
+            subtitle += " · " + _("with the past rejects in {file}", file=declined.name)
+        page = comparison_page(comparison, subtitle_of(subtitle, where))
     show_page(page)
+    show_population(where)
     save_page(page, files)

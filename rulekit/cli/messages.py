@@ -63,6 +63,14 @@ def show_result(result: "Evaluation") -> None:
             show_warning(note.text)
 
 
+def show_population(where: str | None, warnings: Iterable[str] = ()) -> None:
+    """Say which rows were counted."""
+    if where:
+        show_status(f"Only the rows where {where} were used.")
+    for warning in warnings:
+        show_warning(warning)
+
+
 def show_page(page: "Page") -> None:
     """Print a page's finding, blocks and warnings, but not the blocks that HTML shows folded."""
     from rulekit.export.terminal import block_text

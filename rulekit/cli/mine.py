@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rulekit.cli import options
-from rulekit.cli.messages import save_page, show_page
+from rulekit.cli.messages import save_page, show_page, show_population
 from rulekit.cli.options import Text, option
 
 
@@ -53,15 +53,17 @@ def mine(
     from rulekit._utils.progress import showing
     from rulekit.cli.jobs.build_options import BuildOptions
     from rulekit.cli.jobs.outputs import PageFiles
-    from rulekit.cli.jobs.policy import mine_file, subtitle_of
+    from rulekit.cli.jobs.policy import mine_file
+    from rulekit.cli.jobs.population import with_population
     from rulekit.export.pages.backtest import mining_page
 
     flags = options.given_settings(context, skip=("side", "min_hits", "out", "force"))
     build_options = BuildOptions.from_flags(flags)
     files = PageFiles(out, "mined", force=force, inputs=[policy, *build_options.inputs])
     with showing():
-        found = mine_file(build_options, side=side, min_hits=min_hits)
+        found, warnings = mine_file(build_options, side=side, min_hits=min_hits)
     with use_language(build_options.settings.lang):
-        page = mining_page(found, subtitle_of(build_options.data.name, where))
+        page = with_population(mining_page(found, build_options.data.name), where, warnings)
     save_page(page, files)
     show_page(page)
+    show_population(where)

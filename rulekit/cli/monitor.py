@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rulekit.cli import options
-from rulekit.cli.messages import EXIT_PROBLEMS_FOUND, save_page, show_page
+from rulekit.cli.messages import EXIT_PROBLEMS_FOUND, save_page, show_page, show_population
 from rulekit.cli.options import option
 
 
@@ -14,6 +14,7 @@ def monitor(
     book: options.Book,
     data: options.Data,
     by: options.By = None,
+    where: options.Where = None,
     out: options.PageOut = None,
     force: options.Force = False,
     psi_watch: Annotated[float, option("The PSI from which to watch [0.1].", "X")] = 0.10,
@@ -34,6 +35,7 @@ def monitor(
     from rulekit._utils.language import use_language
     from rulekit._utils.progress import showing
     from rulekit.cli.jobs.outputs import PageFiles
+    from rulekit.cli.jobs.population import subtitle_of
     from rulekit.cli.jobs.review import monitor_file, open_book
     from rulekit.export.pages.monitoring import monitoring_page
 
@@ -44,12 +46,14 @@ def monitor(
             rule_book,
             data,
             by=by,
+            where=where,
             psi_bands=(psi_watch, psi_alert),
             read_options=options.read_options(context),
         )
     with use_language(rule_book.lang):
-        page = monitoring_page(monitoring, f"{book.name} · {data.name}")
+        page = monitoring_page(monitoring, subtitle_of(f"{book.name} · {data.name}", where))
     save_page(page, files)
     show_page(page)
+    show_population(where)
     if len(monitoring.alerts):
         raise typer.Exit(EXIT_PROBLEMS_FOUND)

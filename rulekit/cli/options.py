@@ -74,7 +74,7 @@ Derive = Annotated[Texts, option("A column to calculate, as ltv=Amount/Price.", 
 Where = Annotated[Text, option("Use only the rows where this is true.", "CONDITION")]
 Declined = Annotated[Path | None, option("Past rejects, who have no outcome.", "FILE")]
 Exposure = Annotated[Text, option("The column with each loan's amount.", "COL")]
-By = Annotated[Text, option("A date column, for figures by month.", "COL")]
+By = Annotated[Text, option("A column of dates or segments, for figures by each.", "COL")]
 Lang = Annotated[Text, option("The language of the rules and pages.", "en|zh")]
 Fixed = Annotated[Texts, option("Columns that an applicant cannot change.", "COL")]
 ApprovalRate = Annotated[Text, option("The share to approve, such as 70%.", "SHARE")]

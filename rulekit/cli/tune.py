@@ -3,7 +3,7 @@
 import typer
 
 from rulekit.cli import options
-from rulekit.cli.messages import save_page, show
+from rulekit.cli.messages import save_page, show, show_population
 
 _TOP_RESULTS_PRINTED = 10
 
@@ -13,6 +13,10 @@ def tune(
     data: options.LoanData = None,
     target: options.Target = None,
     bad: options.Bad = None,
+    good: options.Good = None,
+    policy: options.Policy = None,
+    derive: options.Derive = None,
+    where: options.Where = None,
     out: options.PageOut = None,
     force: options.Force = False,
     config: options.Config = None,
@@ -49,16 +53,19 @@ def tune(
     from rulekit.cli.jobs.build_options import BuildOptions
     from rulekit.cli.jobs.loan_file import read_and_split, tune_limits
     from rulekit.cli.jobs.outputs import PageFiles
+    from rulekit.cli.jobs.population import outcome_warnings, with_population
     from rulekit.export.pages.tuning import algorithms_table, results_table, tuning_page
     from rulekit.export.terminal import block_text
 
     flags = options.given_settings(context, skip=("config", "force", "out"))
     build_options = BuildOptions.from_flags(flags | {"tune": True}, config)
-    files = PageFiles(out, "tuning", force=force, inputs=[config, *build_options.inputs])
+    files = PageFiles(out, "tuning", force=force, inputs=[config, policy, *build_options.inputs])
     with showing():
         build_options, split, _styles = read_and_split(build_options)
         tuning = tune_limits(build_options, split.train)
-    page = tuning_page(tuning)
+    warnings = outcome_warnings(split.train, build_options.settings)
+    page = with_population(tuning_page(tuning), build_options.where, warnings)
     tables = [results_table(tuning, _TOP_RESULTS_PRINTED), algorithms_table(tuning)]
     show(page.finding, *map(block_text, tables))
+    show_population(build_options.where, warnings)
     save_page(page, files)

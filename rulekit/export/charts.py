@@ -50,6 +50,7 @@ _CHINESE_FONTS = (
 )
 _MAX_LABEL_LENGTH = 30
 _MAX_MONTH_TICKS = 6
+MAX_CHARTED_SEGMENTS = 20  # the names of more would overlap
 
 
 def chart_svg(chart: Chart) -> str:
@@ -107,6 +108,13 @@ def set_month_ticks(axes: "Axes", months: Sequence[str]) -> None:
     """Label a few evenly spaced months on an x axis that has one position for each month."""
     step = math.ceil(len(months) / _MAX_MONTH_TICKS)
     axes.set_xticks(range(0, len(months), step), months[::step], fontsize=7.5)
+
+
+def set_segment_ticks(axes: "Axes", segments: Sequence[str]) -> None:
+    """Label an x axis that has one position for each segment."""
+    labels = [short_label(name) for name in segments]
+    axes.set_xticks(range(len(labels)), labels, fontsize=7.5, rotation=40, ha="right")
+    axes.set_xlim(-0.5, len(labels) - 0.5)
 
 
 def short_label(text: str) -> str:

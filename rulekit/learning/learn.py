@@ -213,13 +213,16 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
     settings = passing.settings
     coded = code_prepared(passing)
     guide, chances = resolve_guide(passing) if settings.is_guided else (None, None)
-    book = grow_book(passing, coded, chances)
-    if prepared.policy:
-        book = _counted(_with_overrides(book, prepared.policy), prepared)
+    book = behind_policy(grow_book(passing, coded, chances), prepared)
     book = _with_provenance(book, prepared, passing, coded, guide)
     if settings.cutoff_target:
         book = with_policy(book, settings.cutoff_target)
     return in_words_of(book, settings.lang)
+
+
+def behind_policy(book: RuleBook, prepared: Prepared) -> RuleBook:
+    """Put any written rules before a book grown on those who pass them, and count on all rows."""
+    return _counted(_with_overrides(book, prepared.policy), prepared) if prepared.policy else book
 
 
 def code_prepared(prepared: Prepared) -> fitting.CodedTable:

@@ -15,6 +15,7 @@ from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
 from rulekit.provenance import LeftOut
 from rulekit.rules import Rule, RuleBook
+from rulekit.schema import Target
 from rulekit.text.listing import lapse_notice, risk_meaning, sample_name
 from rulekit.text.wording import counted
 
@@ -174,10 +175,8 @@ def _why_risk_differs(book: RuleBook, rule: Rule) -> str:
     return _("it leans on the wider group that it came from")
 
 
-def _outcome_notes(book: RuleBook) -> Iterator[Note]:
-    target = book.schema.target
-    if not target.is_observed:
-        yield Note(risk_meaning(book), warns=False, serious=True)
+def label_notes(target: Target) -> Iterator[Note]:
+    """Say which labels are merged into good, and which have no outcome yet."""
     if target.bad is not None and len(good := target.good_labels) > 1:
         bad = quoted([target.bad, *target.also_bad])
         yield Note(
@@ -187,7 +186,18 @@ def _outcome_notes(book: RuleBook) -> Iterator[Note]:
     if target.undecided:
         message = _("Loans that are {labels} have no outcome yet, and are in no figure.")
         yield Note(message.format(labels=quoted(target.undecided)), warns=False)
+
+
+def _outcome_notes(book: RuleBook) -> Iterator[Note]:
+    target = book.schema.target
+    if not target.is_observed:
+        yield Note(risk_meaning(book), warns=False, serious=True)
+    yield from label_notes(target)
     for name, sample in book.samples.items():
+        if sample.where:
+            message = _("The {sample} sample has only the rows where {condition}.")
+            text = message.format(sample=sample_name(name).lower(), condition=sample.where)
+            yield Note(text, serious=True)
         if sample.no_outcome:
             message = _('Left out {rows} of the {sample} sample with no outcome in "{target}".')
             if name == TRAIN:

@@ -1,13 +1,15 @@
 """The columns that written conditions and formulas name are described and calculated here."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import (
+    Mask,
     as_numbers,
-    named_columns,
+    fold,
     spell,
 )
 from rulekit.errors import RulekitError, warn
@@ -24,22 +26,39 @@ from rulekit.scoring.matching import where_each_is_true
 _LARGEST_USUAL_SHARE = 2
 
 
-def rows_where(table: pd.DataFrame, condition: str, settings: Settings) -> pd.DataFrame:
-    """Keep the rows for which a condition is true. As in SQL, those where it is unknown go."""
-    series = named_columns(table)
+def rows_where(
+    names: Collection[str], cells_of: Callable[[str], pd.Series], condition: str, settings: Settings
+) -> Mask:
+    """Mark the rows for which a condition is true. As in SQL, those where it is unknown are not.
+
+    `cells_of` gives one of the columns called `names`, and is asked only for those that are needed.
+    """
     no_outcome = replace(settings, target=None, weight=None)  # here they may be tested too
-    parser = ConditionParser(series, lambda name: written_column(name, series[name], no_outcome))
+    series: dict[str, pd.Series] = {}
+
+    def describe(name: str) -> Column:
+        series[name] = cells_of(name)
+        return written_column(name, series[name], no_outcome)
+
+    parser = ConditionParser(names, describe)
+    # A file need not have the parts of a derived column that the condition does not mention.
+    mentions = fold(condition)
+    for name, formula in reversed(list(settings.derive.items())):
+        if fold(name) in mentions:
+            mentions += f" {fold(formula)}"
     for name, formula in settings.derive.items():
-        parser.define(name, formula)
+        if fold(name) in mentions:
+            parser.define(name, formula)
     sides = parser.read(condition, "--where")
     warn_of_percent_signs(parser, series)
     schema = Schema(tuple(parser.columns.values()), Target("", ()))
-    is_kept = np.any(
+    table = pd.DataFrame(series, copy=False)
+    is_kept: Mask = np.any(
         [where_each_is_true(side, schema, table).all(axis=0) for side in sides], axis=0
     )
     if not is_kept.any():
         raise RulekitError(f"No row has {condition}.")
-    return table[is_kept].reset_index(drop=True)
+    return is_kept
 
 
 def warn_of_percent_signs(parser: ConditionParser, series: dict[str, pd.Series]) -> None:

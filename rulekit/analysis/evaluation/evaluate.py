@@ -17,7 +17,7 @@ from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.evaluation.result import Evaluation, Months
 from rulekit.analysis.evaluation.stability import Scorer, measure_stability
 from rulekit.analysis.measures.metrics import gini_of_scores
-from rulekit.analysis.measures.periods import rows_by_month
+from rulekit.analysis.measures.periods import rows_by_group, united_groups
 from rulekit.analysis.measures.remote import remote_samples
 from rulekit.analysis.measures.tally import ALL
 from rulekit.counts import TEST, TRAIN, Sample
@@ -53,8 +53,9 @@ def evaluate(
 
     A guided book's fidelity is measured too; after `load`, pass its model again as `guide`.
     `boosted` fits a boosted model on `train`, to show what readability costs. `by` names a
-    date column, for figures by month. `protected` names columns to report fairness on, besides
-    those given to `learn`. `resamples` learns the book that many times again, from `train`.
+    column of dates or segments, for figures by each month or segment. `protected` names columns
+    to report fairness on, besides those given to `learn`.
+    `resamples` learns the book that many times again, from `train`.
     `declined` has past rejects, for the approval rate among all applicants.
     """
     tables = _name_tables(train, test, samples or {})
@@ -92,7 +93,7 @@ def evaluate(
                 monthly[month, name] = sample
 
     counted_book = replace(book, samples=_train_and_test_first(counted))
-    months = Months(by, _sort_by_month(monthly)) if by else None
+    months = Months(by, _sort_by_group(monthly, by)) if by else None
     stability = None
     if resamples is not None:
         guide_scorer = book_guide.scores if book_guide else None
@@ -117,9 +118,12 @@ def _train_and_test_first(samples: dict[str, Sample]) -> dict[str, Sample]:
     return {name: samples[name] for name in (TRAIN, TEST) if name in samples} | samples
 
 
-def _sort_by_month(monthly: dict[tuple[str, str], Sample]) -> dict[tuple[str, str], Sample]:
-    """Sort by month alone, so that the samples keep their order within each month."""
-    return {key: monthly[key] for key in sorted(monthly, key=lambda key: key[0])}
+def _sort_by_group(counts: dict[tuple[str, str], Sample], by: str) -> dict[tuple[str, str], Sample]:
+    """Sort by month or segment alone, so that the samples keep their order within each."""
+    names = united_groups((group for group, _sample in counts), by)
+    order = list(names)
+    keys = sorted(counts, key=lambda key: order.index(key[0]))
+    return {(names[group], sample): counts[group, sample] for group, sample in keys}
 
 
 def _count_remote_table(
@@ -166,7 +170,7 @@ class _ScoredTable:
         )
 
     def count_by_month(self, book: RuleBook, by: str) -> dict[str, Sample]:
-        months = rows_by_month(self.table, by)
+        months = rows_by_group(self.table, by)
         return {month: self.count(book, rows) for month, rows in months.items()}
 
 

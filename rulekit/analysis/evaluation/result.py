@@ -26,6 +26,7 @@ from rulekit.analysis.measures.metrics import (
     confusion_matrix,
     counts_by_decision,
 )
+from rulekit.analysis.measures.periods import are_segments
 from rulekit.analysis.selection.ranking import Ranking
 from rulekit.analysis.selection.tuning import Tuning
 from rulekit.counts import TRAIN, Counts, Sample
@@ -42,10 +43,14 @@ from rulekit.text.reasons import in_words_of
 
 @dataclass(frozen=True)
 class Months:
-    """The counts in each month of a date `column`. The keys are (month, name of the sample)."""
+    """The counts in each month or segment of `column`. The keys are (that, the sample's name)."""
 
     column: str
     samples: Mapping[tuple[str, str], Sample]
+
+    @property
+    def are_segments(self) -> bool:
+        return are_segments(group for group, _sample in self.samples)
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,7 +131,7 @@ class Evaluation:
 
     @property
     def by_month(self) -> pd.DataFrame:
-        """The `metrics` for each month of each sample. The table is empty without `by`."""
+        """The `metrics` for each month or segment, as `month`, in each sample. It needs `by`."""
         samples = self.months.samples if self.months else {}
         records = []
         money: dict[str, float] = {}

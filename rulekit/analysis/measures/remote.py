@@ -13,7 +13,7 @@ import pandas as pd
 
 from rulekit._utils.progress import step
 from rulekit._utils.values import Indices
-from rulekit.analysis.measures.periods import rows_by_month
+from rulekit.analysis.measures.periods import rows_by_group
 from rulekit.analysis.measures.tally import (
     ALL,
     N_MONITORED_OUTCOMES,
@@ -83,7 +83,7 @@ def _read_outcomes(book: RuleBook, groups: pd.DataFrame) -> Indices:
 def _read_periods(groups: pd.DataFrame, by: str | None) -> np.ndarray:
     periods = np.full(len(groups), ALL, object)
     if by and len(groups):
-        for month, rows in rows_by_month(groups["date"].to_frame(by), by).items():
+        for month, rows in rows_by_group(groups["date"].to_frame(by), by).items():
             periods[rows] = month
     return periods
 

@@ -13,13 +13,12 @@ import pandas as pd
 
 from rulekit._utils.values import Indices, Mask
 from rulekit._utils.weights import read_weights
-from rulekit.analysis.measures.periods import rows_by_month
+from rulekit.analysis.measures.periods import ALL as ALL
+from rulekit.analysis.measures.periods import rows_by_group
 from rulekit.counts import Counts, add_up, count_groups
 from rulekit.rules import RuleBook
 from rulekit.scoring.deciding import Decisions, decide
 
-# This is the name of the period that holds every row.
-ALL = "all"
 # Monitoring counts by (no outcome, good, bad), since new applicants have no outcome yet.
 N_MONITORED_OUTCOMES = 3
 
@@ -68,14 +67,14 @@ def sum_over_periods(tally: Tally) -> Tally:
 
 
 def tally_table(book: RuleBook, table: pd.DataFrame, by: str | None) -> Tally:
-    """Apply the book to a table in memory and count its rows, for each month of `by` if given."""
+    """Apply the book to a table in memory and count its rows, for each group of `by` if given."""
     schema, columns = book.schema, book.schema.series_of(table)
     decisions = decide(book.plan, table)
     outcomes: Indices = np.zeros(len(table), np.intp)
     if book.has_bad_rates and schema.target.name in columns:
         outcomes = schema.target.read(columns[schema.target.name]) + 1
     weights = read_weights(columns[schema.weight]) if schema.weight in columns else None
-    periods = rows_by_month(table, by) if by else {ALL: np.arange(len(table))}
+    periods = rows_by_group(table, by) if by else {ALL: np.arange(len(table))}
     period_of_row = np.zeros(len(table), np.intp)
     for index, rows in enumerate(periods.values()):
         period_of_row[rows] = index

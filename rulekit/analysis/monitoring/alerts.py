@@ -7,7 +7,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
-from rulekit.analysis.measures.periods import NO_DATE
+from rulekit.analysis.measures.periods import NO_DATE, NO_SEGMENT
 from rulekit.analysis.measures.tally import ALL
 from rulekit.rules import RuleBook
 from rulekit.text.listing import sample_name
@@ -53,6 +53,8 @@ def period_name(period: str) -> str:
         return _("All rows")
     if period == NO_DATE:
         return _("No date")
+    if period == NO_SEGMENT:
+        return _("No segment")
     return period
 
 

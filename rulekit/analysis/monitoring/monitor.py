@@ -10,6 +10,7 @@ import pandas as pd
 
 from rulekit._utils.language import use_language
 from rulekit.analysis.measures import drift
+from rulekit.analysis.measures.periods import united_groups
 from rulekit.analysis.measures.remote import tally_remote
 from rulekit.analysis.measures.tally import ALL, Tally, merged, tally_table
 from rulekit.analysis.monitoring.alerts import Alert, list_alerts
@@ -34,7 +35,7 @@ _MIN_RISE_IF_UNREADABLE = 0.01
 class Monitoring:
     """The result of `monitor`: tables that compare the new rows with the book's own counts.
 
-    Each table but `bins` has a `period`: "all", and each month if there is a date column.
+    Each table but `bins` has a `period`: "all", and each month or segment of `by`.
     `stability` has the PSI of the rules, of any score and of each used column. `rules` has hit
     rates and bad rates, `quality` the rates of blanks, new values and the default rule, and `bins`
     the shares behind each column's PSI. `reference` is the sample that bad rates are set against.
@@ -88,14 +89,15 @@ def monitor(
     """Compare new rows with the counts that the book stores. The rows need no outcomes.
 
     `data` is a DataFrame, an iterable of them, a Spark DataFrame or a `DatabaseTable`. `by` names a
-    date column, for figures by month. A PSI from the first of `psi_bands` is to be watched, and
-    from the second it is an alert, unless the rows are so few that chance could explain it.
+    column of dates or segments, for figures by each month or segment. A PSI from the first of
+    `psi_bands` is to be watched, and from the second it is an alert, unless the rows are so few
+    that chance could explain it.
     """
     if not (len(psi_bands) == 2 and 0 < psi_bands[0] <= psi_bands[1] < math.inf):
         raise RulekitError("psi_bands must be two rising numbers, such as 0.10 and 0.25.")
     require_counts(book)
     tally = _tally_rows(book, data, by)
-    months = sorted({key.period for key in tally} - {ALL})
+    months = united_groups({key.period for key in tally} - {ALL}, by) if by else {}
     reference = TEST if _has_current_counts(book, TEST) else book.main_sample
     overall = PeriodFigures(book, tally, ALL, reference)
     periods = [overall, *(PeriodFigures(book, tally, month, reference) for month in months)]
@@ -142,6 +144,9 @@ def _tally_rows(book: RuleBook, data: Any, by: str | None) -> Tally:
         tally = merged(tally_table(book, chunk, by) for chunk in chunks)
     if not any(counts.weight for counts in tally.values()):
         raise RulekitError("There are no rows to monitor.")
+    if by:
+        names = united_groups((key.period for key in tally), by)
+        tally = merged({key._replace(period=names[key.period]): tally[key]} for key in tally)
     return tally | merged({key._replace(period=ALL): counts} for key, counts in tally.items())
 
 

@@ -42,9 +42,16 @@ def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = 
 
 
 def recounted(
-    book: RuleBook, table: pd.DataFrame, test: pd.DataFrame | None, by: str | None = None
+    book: RuleBook,
+    table: pd.DataFrame,
+    test: pd.DataFrame | None,
+    by: str | None = None,
+    where: str | None = None,
 ) -> Evaluation:
-    """Do as `recount` does, and return the whole evaluation, whose `book` has the new counts."""
+    """Do as `recount` does, and return the whole evaluation, whose `book` has the new counts.
+
+    `where` is any condition that chose the rows, which the new counts record.
+    """
     original = _find_original_split(book, table)
     name, rows = (TRAIN, original.train) if original else (RECOUNT, table)
     tables = {name: rows}
@@ -72,6 +79,9 @@ def recounted(
     if original and original.recipe and test is None:
         holdout = replace(updated.samples[TEST], origin=original.recipe.origin)
         updated = replace(updated, samples={**updated.samples, TEST: holdout})
+    if where:
+        chosen = {key: replace(updated.samples[key], where=where) for key in tables}
+        updated = replace(updated, samples={**updated.samples, **chosen})
     if updated.main_sample == name:  # `monitor` needs profiles of the same rows as the counts
         known = _labelled_rows(book, name, rows)
         profiles = profile_columns(book.schema, book.tested_columns, known.columns, known.weights)
@@ -160,7 +170,14 @@ def _find_original_split(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
     if recipe and (recipe.by is None or table[recipe.by].nunique() > 1):
         target_name = target.name if target.is_observed else None
         splits.append(
-            hold_out(table, target_name, share=recipe.share, seed=recipe.seed, by=recipe.by)
+            hold_out(
+                table,
+                target_name,
+                share=recipe.share,
+                seed=recipe.seed,
+                by=recipe.by,
+                undecided=target.undecided,
+            )
         )
     for split in splits:
         rows = _labelled_rows(book, TRAIN, split.train)

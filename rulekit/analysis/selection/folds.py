@@ -21,7 +21,7 @@ from rulekit.learning.boosting import Booster
 from rulekit.learning.fitting import CodedTable
 from rulekit.learning.guides import resolve_guide
 from rulekit.learning.infer_schema import infer_target
-from rulekit.learning.learn import code_prepared, grow_book
+from rulekit.learning.learn import behind_policy, code_prepared, grow_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.scoring.counting import count_decisions
@@ -37,10 +37,14 @@ class Fold:
 
 
 class _CachedPreparation(NamedTuple):
-    """A fold's prepared rows. `key` holds the values of the settings that they depend on."""
+    """A fold's prepared rows. `key` holds the values of the settings that they depend on.
+
+    `whole` has all its training rows, and `prepared` those that pass any policy.
+    """
 
     fold: Fold
     key: tuple[Any, ...]
+    whole: Prepared
     prepared: Prepared
     coded: CodedTable
 
@@ -93,10 +97,11 @@ class CrossValidator:
 
     def score_book(self, fold: Fold, changes: dict[str, Any]) -> dict[str, float]:
         """Learn a book with `changes` to the options, and give its metrics, size and time."""
-        prepared, coded = self._prepare(fold, Settings.of(self._options | changes))
+        rows = self._prepare(fold, Settings.of(self._options | changes))
         start = time.perf_counter()
-        book = grow_book(prepared, coded, self._guide_probabilities(fold, prepared))
+        book = grow_book(rows.prepared, rows.coded, self._guide_probabilities(fold, rows.prepared))
         seconds = time.perf_counter() - start
+        book = behind_policy(book, rows.whole)
         decisions = decide(book.plan, self._table.iloc[fold.test])
         test = count_decisions(book, decisions, self.outcomes[fold.test], self._test_weights(fold))
         test_metrics = compute_metrics(book, test)
@@ -114,7 +119,9 @@ class CrossValidator:
 
     def score_booster(self, fold: Fold) -> dict[str, float]:
         """Fit a boosted model, and give its metrics on the test rows and its time."""
-        prepared, _coded = self._prepare(fold, self.settings)
+        rows = self._prepare(fold, self.settings)
+        # It is scored on every test row, so it learns from those that a policy catches too.
+        prepared = replace(rows.whole, schema=rows.prepared.schema)
         start = time.perf_counter()
         booster = Booster.of(prepared)
         seconds = time.perf_counter() - start
@@ -176,7 +183,7 @@ class CrossValidator:
         name = self.settings.weight
         return None if name is None else read_weights(self._columns[name].iloc[fold.test])
 
-    def _prepare(self, fold: Fold, settings: Settings) -> tuple[Prepared, CodedTable]:
+    def _prepare(self, fold: Fold, settings: Settings) -> _CachedPreparation:
         """Prepare and encode the fold's training rows, or reuse the last result if it applies."""
         key = (
             settings.min_samples_leaf,
@@ -187,9 +194,10 @@ class CrossValidator:
         )
         cached = self._preparation
         if cached is None or cached.fold is not fold or cached.key != key:
-            prepared = keep_top(prepare(self._table.iloc[fold.train], settings).passing())
-            cached = _CachedPreparation(fold, key, prepared, code_prepared(prepared))
+            whole = prepare(self._table.iloc[fold.train], settings)
+            prepared = keep_top(whole.passing())
+            cached = _CachedPreparation(fold, key, whole, prepared, code_prepared(prepared))
             self._preparation = cached
         # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.
         settings = replace(settings, min_samples_leaf=cached.prepared.settings.min_samples_leaf)
-        return replace(cached.prepared, settings=settings), cached.coded
+        return cached._replace(prepared=replace(cached.prepared, settings=settings))

@@ -1,12 +1,13 @@
 """This module sets test rows aside, so that a book is judged on loans that it has not seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.sampling import stratified_share
-from rulekit._utils.values import Indices, Mask, named_columns, require_columns
+from rulekit._utils.values import Indices, Mask, as_labels, named_columns, require_columns, spell
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.infer_schema import infer_target
 from rulekit.provenance import HoldoutRecipe
@@ -23,9 +24,17 @@ class Holdout:
 
 
 def hold_out(
-    table: pd.DataFrame, target: str | None, share: float, seed: int, by: str | None = None
+    table: pd.DataFrame,
+    target: str | None,
+    share: float,
+    seed: int,
+    by: str | None = None,
+    undecided: Sequence[object] = (),
 ) -> Holdout:
-    """Set aside a random `share` of each outcome or, with the date column `by`, the latest rows."""
+    """Set aside a random `share` of each outcome or, with the date column `by`, the latest rows.
+
+    The latest loans are often still open, so those with an `undecided` label fill no share.
+    """
     columns = named_columns(table)
     outcomes: Indices = np.zeros(len(table), np.intp)
     if target is not None:
@@ -35,7 +44,10 @@ def hold_out(
         is_test, since = stratified_share(outcomes, share, seed), ""
     else:
         require_columns([by], columns, "for split_by")
-        is_test, since = _select_latest(columns[by], outcomes >= 0, share)
+        has_outcome = outcomes >= 0
+        if target is not None and undecided:
+            has_outcome &= ~as_labels(columns[target]).among([spell(each) for each in undecided])
+        is_test, since = _select_latest(columns[by], has_outcome, share)
     if not is_test.any():
         return Holdout(train=table)
     recipe = HoldoutRecipe(share=share, seed=seed, by=by, since=since)

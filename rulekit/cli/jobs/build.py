@@ -15,7 +15,7 @@ from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout
 from rulekit.analysis.selection.ranking import rank
 from rulekit.cli.jobs.build_options import BuildOptions
-from rulekit.cli.jobs.loan_file import read_and_split, tune_limits
+from rulekit.cli.jobs.loan_file import read_and_split, tune_limits, undecided_labels
 from rulekit.cli.jobs.outputs import BookFolder
 from rulekit.cli.jobs.settings_file import (
     SETTINGS_NAME,
@@ -84,29 +84,35 @@ def build_book(
 
 def _evaluate_book(book: RuleBook, split: Holdout, options: BuildOptions) -> Evaluation:
     """Evaluate a book on its training rows, and on the held-out rows or the --test file."""
-    date_column = options.by or options.split_by or _guess_date_column(book, split.train)
+    by = options.by or options.split_by or _guess_date_column(book, split.train)
     test = split.test
+    if test is not None and options.settings.good is not None:
+        # A rare label of open loans may have fallen wholly in the hold-out.
+        undecided = undecided_labels(pd.concat([split.train, test]), options.settings)
+        target = replace(book.schema.target, undecided=undecided)
+        book = replace(book, schema=replace(book.schema, target=target))
     if options.test:
         test = read_sample(
             options.test,
             book,
             options.read_options,
             optional=input_columns(book),
-            dates=[date_column] if date_column else [],
+            by=by,
+            where=options.where,
         )
         _refuse_training_rows(options.test, book, train=split.train, test=test)
-        if not options.by and date_column not in test:
-            date_column = None  # the user did not ask for it, so its absence is no error
-    declined = (
-        read_rejects(options.declined, book, options.read_options) if options.declined else None
-    )
+        if not options.by and by not in test:
+            by = None  # the user did not ask for it, so its absence is no error
+    declined = None
+    if options.declined:
+        declined = read_rejects(options.declined, book, options.read_options, options.where)
     with name_file_in_errors(options.test or options.data):
         result = evaluate(
             book,
             train=split.train,
             test=test,
             boosted=options.boosted,
-            by=date_column,
+            by=by,
             resamples=options.resamples,
             declined=declined,
         )

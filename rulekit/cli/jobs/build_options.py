@@ -57,8 +57,6 @@ class BuildOptions:
         field_values = _group_options(given, config)
         _check_data_options(given)
         options = validated(cls, field_values)
-        if options.where and (options.test or options.declined):
-            raise RulekitError("where is for one file, so it cannot go with test or declined.")
         if options.split_by and not options.holdout:
             raise RulekitError("split_by needs a holdout above 0.")
         for name in ("folds", "grid"):

@@ -8,14 +8,19 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from rulekit._utils.progress import step
+from rulekit._utils.values import named_columns
+from rulekit.analysis.measures.periods import rows_by_group
 from rulekit.analysis.selection.holdout import Holdout, hold_out
 from rulekit.analysis.selection.ranking import Ranking, rank
 from rulekit.analysis.selection.tuning import Tuning, tune
 from rulekit.cli.jobs.build_options import BuildOptions
+from rulekit.cli.jobs.population import outcome_warnings
 from rulekit.cli.jobs.tables import name_file_in_errors
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
+from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_columns import rows_where
+from rulekit.schema import Label
 
 
 class RankedFile(NamedTuple):
@@ -24,6 +29,7 @@ class RankedFile(NamedTuple):
     ranking: Ranking
     target: str
     n_rows: int
+    warnings: list[str]
 
 
 def rank_file(options: BuildOptions, binning: str, n_bins: int) -> RankedFile:
@@ -32,7 +38,8 @@ def rank_file(options: BuildOptions, binning: str, n_bins: int) -> RankedFile:
     with name_file_in_errors(options.data):
         settings = options.settings
         ranking = rank(split.train, settings, binning=binning, n_bins=n_bins)
-    return RankedFile(ranking, target=settings.target or "", n_rows=len(split.train))
+    warnings = outcome_warnings(split.train, settings)
+    return RankedFile(ranking, settings.target or "", len(split.train), warnings)
 
 
 def tune_limits(options: BuildOptions, train: pd.DataFrame) -> Tuning:
@@ -53,19 +60,40 @@ def read_and_split(options: BuildOptions) -> tuple[BuildOptions, Holdout, Styles
     The options are returned too, with every column's name spelt as it is in the file, and so
     is the way in which each column was written.
     """
-    dates = [name for name in {options.split_by, options.by} if name]
+    dates = [options.split_by] if options.split_by else []
     table, styles = read_loans(
-        options.data, options.settings, options.read_options, where=options.where, dates=dates
+        options.data,
+        options.settings,
+        options.read_options,
+        where=options.where,
+        dates=dates,
+        by=options.by,
     )
     options = options.match_columns(list(table.columns))
+    if options.by:
+        with name_file_in_errors(options.data):
+            rows_by_group(table, options.by)  # too many segments are refused before learning
     if options.test or not options.holdout:
         return options, Holdout(table), styles
     settings = options.settings
     with name_file_in_errors(options.data):
         split = hold_out(
-            table, settings.target, share=options.holdout, seed=settings.seed, by=options.split_by
+            table,
+            settings.target,
+            share=options.holdout,
+            seed=settings.seed,
+            by=options.split_by,
+            undecided=undecided_labels(table, settings),
         )
     return options, split, styles
+
+
+def undecided_labels(table: pd.DataFrame, settings: Settings) -> tuple[Label, ...]:
+    """Give the labels that are neither good nor bad."""
+    labels = named_columns(table).get(settings.target or "")
+    if labels is None or settings.good is None:
+        return ()
+    return infer_target(str(settings.target), labels, settings.bad, settings.good).undecided
 
 
 def read_loans(
@@ -75,6 +103,7 @@ def read_loans(
     *,
     where: str | None,
     dates: Sequence[str] = (),
+    by: str | None = None,
 ) -> tuple[pd.DataFrame, Styles]:
     """Read past loans, and keep those for which the condition `where`, if any, is true."""
     step(f"Reading {path}")
@@ -84,9 +113,11 @@ def read_loans(
         categorical=[*settings.categorical, *settings.ordered],
         numeric=settings.numeric,
         dates=dates,
+        by=by,
         exclude=[name for name in settings.kept_out if name not in settings.derive],
     )
-    if where is None:
+    if not where:
         return table, styles
     with name_file_in_errors(path):
-        return rows_where(table, where, settings), styles
+        is_kept = rows_where(list(table.columns), table.__getitem__, where, settings)
+    return table[is_kept].reset_index(drop=True), styles

@@ -76,9 +76,11 @@ class PageFiles:
     def __init__(
         self, out: Path | None, stem: str, *, force: bool, inputs: Iterable[Path | None]
     ) -> None:
+        self._folder: Path | None = None
         if out is None:
             self.paths = []
         elif out.is_dir() or not out.suffix:
+            self._folder = out
             self.paths = [out / f"{stem}.html", out / f"{stem}.xlsx"]
         elif out.suffix.lower() in (".html", ".xlsx"):
             self.paths = [out]
@@ -86,6 +88,17 @@ class PageFiles:
             raise RulekitError(f"{out}: --out takes an .html or .xlsx file, or a folder.")
         self._guard = Guard(force=force, inputs=inputs)
         self._guard.check(*self.paths)
+
+    @property
+    def book_beside(self) -> Path | None:
+        """The book.json to write with the page, if `out` is a folder that has no workbook.
+
+        In a folder that `build` wrote, book.json must stay the book that its workbook holds.
+        """
+        book, workbook = BOOK_NAMES
+        if self._folder is None or (self._folder / workbook).exists():
+            return None
+        return self._folder / book
 
     def write(self, page: Page) -> None:
         from rulekit.export import html

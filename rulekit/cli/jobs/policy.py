@@ -7,13 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from rulekit._utils.language import _
+from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
 from rulekit._utils.validation import from_percent, validated
 from rulekit.analysis.policy.backtest import Backtest, run_backtest
 from rulekit.analysis.policy.mining import MiningOptions, mined_rows, mining_settings, run_mining
 from rulekit.cli.jobs.build_options import BuildOptions, matched_options
 from rulekit.cli.jobs.loan_file import read_and_split, read_loans
+from rulekit.cli.jobs.population import outcome_warnings
 from rulekit.cli.jobs.tables import name_file_in_errors
 from rulekit.errors import RulekitError
 from rulekit.io.book_json import to_json
@@ -40,10 +41,6 @@ class BookFile:
         self._guard.write({self._path: to_json(book).encode()})
 
 
-def subtitle_of(files: str, where: str | None) -> str:
-    return f"{files} · {_('only the rows where {condition}', condition=where)}" if where else files
-
-
 def backtest_file(
     data: Path,
     given: Mapping[str, Any],
@@ -52,17 +49,23 @@ def backtest_file(
     by: str | None,
     where: str | None,
     read_options: Mapping[str, Any],
-) -> Backtest:
+) -> tuple[Backtest, list[str]]:
+    """Give the back-test, and the warnings about its outcomes."""
     settings = Settings.for_policy(given)
     table, styles = read_loans(data, settings, read_options, where=where)
     settings = Settings.for_policy(matched_options(given, settings, list(table.columns)))
     holdout = read_loans(test, settings, read_options, where=where)[0] if test else None
     step("Trying the rules")
     with name_file_in_errors(data):
-        return run_backtest(table, settings, test=holdout, by=by, styles=styles)
+        tested = run_backtest(table, settings, test=holdout, by=by, styles=styles)
+    with use_language(settings.lang):
+        return tested, outcome_warnings(table, settings)
 
 
-def mine_file(options: BuildOptions, *, side: str, min_hits: str | None) -> pd.DataFrame:
+def mine_file(
+    options: BuildOptions, *, side: str, min_hits: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """Give the rules that were found, and the warnings about the outcomes."""
     limits = validated(MiningOptions, {"side": side, "min_hits": from_percent(min_hits)})
     options, split, styles = read_and_split(options)
     settings = mining_settings(dict(options.learn_options))
@@ -74,4 +77,5 @@ def mine_file(options: BuildOptions, *, side: str, min_hits: str | None) -> pd.D
     step("Searching for rules")
     with name_file_in_errors(options.data):
         tested = run_mining(split.train, settings, limits, test=split.test, styles=styles)
-    return mined_rows(tested, settings)
+    with use_language(settings.lang):
+        return mined_rows(tested, settings), outcome_warnings(split.train, settings)

@@ -1,5 +1,6 @@
 """This module runs a saved book on a data file, to recount, explain, monitor or compare it."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -57,23 +58,32 @@ def recount_files(
     *,
     test: Path | None,
     by: str | None,
+    where: str | None,
     read_options: Mapping[str, Any],
 ) -> Evaluation:
     """Count a book's rules again on the loans in `data`, and on any hold-out in `test`.
 
-    `by` is the date column for figures by month. It defaults to the column that chose the book's
-    hold-out, if the files have it.
+    `by` is the column of dates or segments. It defaults to the column that chose the book's
+    hold-out, if the files have it. `where` defaults to the condition that chose the book's rows.
     """
     split_by = book.provenance.holdout.by if book.provenance.holdout else None
-    dates = [name for name in {split_by, by} if name]
-    # The columns that no rule uses serve to recognise the file that the book was built from.
-    inputs = input_columns(book)
-    table = read_sample(data, book, read_options, optional=inputs, dates=dates)
-    holdout = read_sample(test, book, read_options, optional=inputs, dates=dates) if test else None
+    read = functools.partial(
+        read_sample,
+        book=book,
+        read_options=read_options,
+        # The columns that no rule uses serve to recognise the file that the book was built from.
+        optional=input_columns(book),
+        dates=[split_by] if split_by else [],
+        by=by,
+        where=where or book.provenance.where,
+    )
+    table, holdout = read(data), read(test) if test else None
     if not by and split_by in table and (holdout is None or split_by in holdout):
         by = split_by
     with name_file_in_errors(data):
-        return recounted(book, table, holdout, by)
+        return recounted(
+            book, table, holdout, by, None if where == book.provenance.where else where
+        )
 
 
 def explain_row(
@@ -96,12 +106,13 @@ def monitor_file(
     data: Path,
     *,
     by: str | None,
+    where: str | None,
     psi_bands: tuple[float, float],
     read_options: Mapping[str, Any],
 ) -> Monitoring:
     """Monitor a book on the rows of a file, which is read a part at a time."""
     require_counts(book)
-    parts = read_for_books(data, [book], read_options, dates=[by] if by else [])
+    parts = read_for_books(data, [book], read_options, by=by, where=where)
     with name_file_in_errors(data):
         return monitor(book, parts, by=by, psi_bands=psi_bands)
 
@@ -111,6 +122,8 @@ def compare_files(
     new_book: RuleBook,
     data: Path | None,
     *,
+    where: str | None,
+    declined: Path | None,
     approved: Sequence[str],
     referred: Sequence[str],
     read_options: Mapping[str, Any],
@@ -118,7 +131,8 @@ def compare_files(
     """Compare a new book with what came before it, on the applicants in `data` if given.
 
     `old` is the path of a book, or the name of a column of `data` that holds today's decisions.
-    `approved` and `referred` are that column's labels for those two decisions.
+    `approved` and `referred` are that column's labels for those two decisions. The past rejects in
+    `declined` join the applicants, with no outcome.
     """
     before: RuleBook | str
     if Path(old).suffix.lower() in (".json", ".xlsx", ".xlsm") or Path(old).is_file():
@@ -135,7 +149,20 @@ def compare_files(
         extra_columns = [Column(old, "category")]
     if data is None:
         return compare(before, new_book)
-    table = pd.concat(read_for_books(data, books, read_options, extra_columns=extra_columns))
-    table.index = pd.RangeIndex(1, len(table) + 1)  # users count rows from 1
+    table = pd.concat(
+        read_for_books(data, books, read_options, extra_columns=extra_columns, where=where)
+    )
+    table.index += 1  # users count rows from 1
+    if declined:
+        rejects = pd.concat(read_for_books(declined, books, read_options, where=where))
+        rejects.index = pd.Index([f"{declined.name} {row + 1}" for row in rejects.index])
+        rejects = rejects.drop(columns=new_book.schema.target.name, errors="ignore")
+        if isinstance(before, str):
+            rejects[before] = "declined"
+        weight = new_book.schema.weight
+        for part in (table, rejects):
+            if weight and weight not in part:
+                part[weight] = 1.0
+        table = pd.concat([table, rejects])
     with name_file_in_errors(data):
         return compare(before, new_book, data=table, approved=approved, referred=referred)

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from rulekit._utils.weights import DRAWN_WEIGHT
+from rulekit.cli.jobs.population import read_parts, read_rows
 from rulekit.errors import RulekitError
 from rulekit.io.tables import (
     FileTable,
     ReadOptions,
     Wanted,
     parts_for_schema,
-    read_for_schema,
     used_columns_of,
 )
 from rulekit.rules import RuleBook
@@ -43,11 +43,13 @@ def read_applicants(
     return parts_for_schema(path, wanted, ReadOptions(**read_options))
 
 
-def read_rejects(path: Path, book: RuleBook, read_options: Mapping[str, Any]) -> pd.DataFrame:
+def read_rejects(
+    path: Path, book: RuleBook, read_options: Mapping[str, Any], where: str | None
+) -> pd.DataFrame:
     """Read past rejects as `score` would read them, with any weights."""
     weight = [book.schema.weight] if book.schema.weight else []
     wanted = Wanted(used_columns_of(book), numbers=weight, optional=weight, drops_non_data=True)
-    return read_for_schema(path, wanted, ReadOptions(**read_options)).values
+    return read_rows(path, book, wanted, read_options, where).reset_index(drop=True)
 
 
 def input_columns(book: RuleBook) -> list[Column]:
@@ -74,10 +76,12 @@ def read_sample(
     *,
     optional: Sequence[Column] = (),
     dates: Sequence[str] = (),
+    by: str | None = None,
+    where: str | None = None,
 ) -> pd.DataFrame:
     """Read past loans with their outcomes and any weights. Text among numbers is an error.
 
-    The `optional` columns and the `dates` may be absent from the file, unless a rule uses them.
+    The `optional` columns, the `dates` and `by` may be absent, unless a rule uses them.
     """
     schema, used = book.schema, book.used_columns
     optional_names = {column.name for column in optional}
@@ -85,12 +89,13 @@ def read_sample(
         [*optional, *used_columns_of(book)],
         target=schema.target if schema.target.is_observed else None,
         numbers=[schema.weight] if schema.weight else [],
-        optional={*optional_names, *dates, DRAWN_WEIGHT}.difference(used),
+        optional={*optional_names, *dates, *([by] if by else []), DRAWN_WEIGHT}.difference(used),
         dates=dates,
+        by=by,
         strict=True,
         drops_non_data=True,
     )
-    return read_for_schema(path, wanted, ReadOptions(**read_options)).values
+    return read_rows(path, book, wanted, read_options, where).reset_index(drop=True)
 
 
 def read_for_books(
@@ -99,7 +104,8 @@ def read_for_books(
     read_options: Mapping[str, Any],
     *,
     extra_columns: Sequence[Column] = (),
-    dates: Sequence[str] = (),
+    by: str | None = None,
+    where: str | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Read applicants a part at a time, as `score` does, with the columns that any book uses.
 
@@ -118,7 +124,7 @@ def read_for_books(
         target=schema.target if schema.target.is_observed else None,
         numbers=numbers,
         optional=[schema.target.name, *numbers],
-        dates=dates,
+        by=by,
         drops_non_data=True,
     )
-    return (part.values for part in parts_for_schema(path, wanted, ReadOptions(**read_options)))
+    return read_parts(path, books[-1], wanted, read_options, where)

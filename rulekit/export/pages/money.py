@@ -77,8 +77,11 @@ def money_section(result: Evaluation) -> Section:
         months = months.assign(
             month=months["month"].map(period_name), sample=months["sample"].map(sample_name)
         )
-        fields = {"month": Field(_("Month")), "sample": Field(_("Sample"))}
-        blocks.append(Table.of(_("Approvals by month"), months, fields | money_fields("approved_")))
+        title, heading = _("Approvals by month"), _("Month")
+        if result.months.are_segments:
+            title, heading = _("Approvals by segment"), result.months.column
+        fields = {"month": Field(heading), "sample": Field(_("Sample"))}
+        blocks.append(Table.of(title, months, fields | money_fields("approved_")))
     return Section("money", _("Money"), blocks)
 
 

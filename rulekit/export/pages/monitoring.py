@@ -11,6 +11,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
+from rulekit.analysis.measures.periods import are_segments
 from rulekit.analysis.measures.tally import ALL
 from rulekit.analysis.monitoring.alerts import period_name, subject_name
 from rulekit.analysis.monitoring.monitor import Monitoring
@@ -40,9 +41,10 @@ _SUBJECT = ["kind", "column"]  # what a row of the stability or quality table is
 
 
 def monitoring_page(monitoring: Monitoring, subtitle: str) -> Page:
+    by = _("By segment") if _has_segments(monitoring) else _("By month")
     sections = [
         Section("alerts", _("Alerts"), _alert_blocks(monitoring)),
-        Section("months", _("By month"), _month_blocks(monitoring)),
+        Section("months", by, _month_blocks(monitoring)),
         Section("stability", _("Stability"), _stability_blocks(monitoring)),
         Section("hits", _("Rules"), _rule_blocks(monitoring)),
         Section("quality", _("Data quality"), [_quality_table(monitoring)]),
@@ -167,7 +169,7 @@ def _month_blocks(monitoring: Monitoring) -> list[Block]:
     months["psi_alert"] = (rules_drift["status"] == "alert").to_numpy()
     months = months.iloc[1:]
     fields = {
-        "period": Field(_("Month")),
+        "period": _period_field(monitoring),
         "rows": Field(_("Rows"), "count"),
         "approval_rate": Field(_("Approval rate"), "percent"),
         "psi": Field(_("PSI of the rules"), "decimal", 3),
@@ -176,29 +178,37 @@ def _month_blocks(monitoring: Monitoring) -> list[Block]:
     }
 
     blocks: list[Block] = []
+    segments = _has_segments(monitoring)
     note = ""
     if _has_outcomes(monitoring):
         expected = {sample_name(monitoring.reference): months["expected_bad_rate"].iloc[0]}
-        blocks.append(_month_chart(months, "bad_rate", _("Bad rate"), expected))
+        blocks.append(_month_chart(months, "bad_rate", _("Bad rate"), expected, segments))
         note = _(
             "A low bad rate in late months may only mean that those loans have not had time to "
             "go bad."
         )
     watch_from, alert_from = monitoring.psi_bands
     limits = {_("Alert"): alert_from, _("Watch"): watch_from}
-    blocks.append(_month_chart(months, "psi", _("PSI of the rules"), limits))
+    blocks.append(_month_chart(months, "psi", _("PSI of the rules"), limits, segments))
+    if segments:
+        note = _(
+            "Each segment is set against all the past loans, so an alert may only mean that it "
+            "has always differed from the others."
+        )
+        table = Table.of(_("Each segment"), months, fields, note)
+        return [*blocks, table] if len(months) <= charts.MAX_CHARTED_SEGMENTS else [table]
     blocks.append(Table.of(_("Each month"), months, fields, note))
     return blocks
 
 
 def _month_chart(
-    months: pd.DataFrame, metric: str, title: str, reference_lines: dict[str, float]
+    months: pd.DataFrame, metric: str, title: str, reference_lines: dict[str, float], segments: bool
 ) -> Chart:
     """Chart a metric by month. `reference_lines` has the heights of one or two labelled lines."""
 
     def draw(axes: "Axes") -> None:
         positions = range(len(months))
-        axes.plot(positions, months[metric], ".-", c=INK, label=title)
+        axes.plot(positions, months[metric], "." if segments else ".-", c=INK, label=title)
         for (label, height), style in zip(reference_lines.items(), ("--", ":"), strict=False):
             axes.axhline(height, c=MUTED, ls=style, lw=1, label=label)
         flagged = months[metric].where(months[f"{metric}_alert"])
@@ -207,11 +217,17 @@ def _month_chart(
         axes.plot(positions, flagged, "o", c=STRONG["decline"], label=label)
         if metric == "bad_rate":
             charts.format_as_percent(axes.yaxis)
-        charts.set_month_ticks(axes, list(months["period"]))
-        axes.set(xlabel=_("Month"), ylabel=title, ylim=(0, axes.get_ylim()[1] * 1.05))
+        set_ticks = charts.set_segment_ticks if segments else charts.set_month_ticks
+        set_ticks(axes, list(months["period"]))
+        axes.set(
+            xlabel=_("Segment") if segments else _("Month"),
+            ylabel=title,
+            ylim=(0, axes.get_ylim()[1] * 1.05),
+        )
         charts.add_legend_above(axes)
 
-    return Chart(_("{figure} by month", figure=title), draw)
+    words = _("{figure} by segment") if segments else _("{figure} by month")
+    return Chart(words.format(figure=title), draw)
 
 
 def _stability_blocks(monitoring: Monitoring) -> list[Block]:
@@ -255,8 +271,9 @@ def _stability_blocks(monitoring: Monitoring) -> list[Block]:
         Table.of(_("Each column's spread, then and now"), monitoring.bins, bin_fields, folded=True),
     ]
     if len(by_month):
-        title = _("{figure} by month", figure=_("PSI"))
-        blocks.append(_folded_month_table(title, by_month, psi_fields))
+        words = _("{figure} by segment") if _has_segments(monitoring) else _("{figure} by month")
+        title = words.format(figure=_("PSI"))
+        blocks.append(_folded_table(monitoring, title, by_month, psi_fields))
     return blocks
 
 
@@ -275,7 +292,8 @@ def _rule_blocks(monitoring: Monitoring) -> list[Block]:
     }
     blocks: list[Block] = [Table.of(_("Each rule, then and now"), overall, fields)]
     if len(by_month):
-        blocks.append(_folded_month_table(_("Each rule by month"), by_month, fields))
+        title = _("Each rule by segment") if _has_segments(monitoring) else _("Each rule by month")
+        blocks.append(_folded_table(monitoring, title, by_month, fields))
     return blocks
 
 
@@ -322,8 +340,18 @@ def _quality_table(monitoring: Monitoring) -> Table:
     return Table.of(_("Blanks, new values and the default rule"), shown, fields, note)
 
 
-def _folded_month_table(title: str, frame: pd.DataFrame, fields: dict[str, Field]) -> Table:
-    return Table.of(title, frame, {"period": Field(_("Month"))} | fields, folded=True)
+def _folded_table(
+    monitoring: Monitoring, title: str, frame: pd.DataFrame, fields: dict[str, Field]
+) -> Table:
+    return Table.of(title, frame, {"period": _period_field(monitoring)} | fields, folded=True)
+
+
+def _period_field(monitoring: Monitoring) -> Field:
+    return Field(_("Segment") if _has_segments(monitoring) else _("Month"))
+
+
+def _has_segments(monitoring: Monitoring) -> bool:
+    return are_segments(monitoring.summary["period"])
 
 
 def _has_outcomes(monitoring: Monitoring) -> bool:

@@ -93,12 +93,12 @@ def _few_bads_note(result: Evaluation) -> str:
 def _month_blocks(result: Evaluation) -> list[Block]:
     if not result.months:
         return [_("No date column was given, so there are no figures by month.")]
-    frame = result.by_month
+    frame, column, segments = result.by_month, result.months.column, result.months.are_segments
     frame = frame.assign(
         month=frame["month"].map(period_name), sample=frame["sample"].map(sample_name)
     )
     fields = {
-        "month": Field(_("Month")),
+        "month": Field(column if segments else _("Month")),
         "sample": Field(_("Sample")),
         "rows": Field(rows_title(result.book), "count"),
         "approval_rate": Field(_("Approval rate"), "percent"),
@@ -114,36 +114,47 @@ def _month_blocks(result: Evaluation) -> list[Block]:
         note = _(
             "A month with fewer than {n} bad loans is too small for a Gini or KS.", n=FEWEST_BADS
         )
-        blocks += [
-            _month_chart(frame, "bad_rate", _("Bad rate")),
-            _month_chart(frame, "gini", _("Gini")),
-        ]
+        if segments:
+            note = _(
+                "A segment with fewer than {n} bad loans is too small for a Gini or KS.",
+                n=FEWEST_BADS,
+            )
+        if not segments or frame["month"].nunique() <= charts.MAX_CHARTED_SEGMENTS:
+            blocks += [
+                _month_chart(frame, "bad_rate", _("Bad rate"), segments=segments),
+                _month_chart(frame, "gini", _("Gini"), segments=segments),
+            ]
     elif not result.book.has_decisions:
         fields["accuracy"] = Field(_("Accuracy"), "percent")
-    title = _("By month of {column}", column=result.months.column)
+    title = (_("By {column}") if segments else _("By month of {column}")).format(column=column)
     return [*blocks, Table.of(title, frame, fields, note, folded=len(frame) > _MAX_UNFOLDED_MONTHS)]
 
 
-def _month_chart(frame: pd.DataFrame, metric: str, title: str) -> Chart:
-    """Chart a metric by month, with a line for each of the first three samples."""
+def _month_chart(frame: pd.DataFrame, metric: str, title: str, *, segments: bool) -> Chart:
+    """Chart a metric for the first three samples: a line over months, or a dot for each segment."""
     months = list(frame["month"].unique())
 
     def draw(axes: "Axes") -> None:
         samples = frame.groupby("sample", sort=False)
         styles = [(STRONG[None], ".--"), (INK, ".-"), (MUTED, ".:")]
-        for (sample, rows), (colour, style) in zip(samples, styles, strict=False):
+        if segments:
+            styles = [(STRONG[None], "s"), (INK, "o"), (MUTED, "^")]
+        for n, ((sample, rows), (colour, style)) in enumerate(zip(samples, styles, strict=False)):
             positions = rows["month"].map(months.index)
+            if segments:  # side by side, so that no dot or interval hides another
+                positions = positions + 0.2 * (n - (min(len(samples), len(styles)) - 1) / 2)
             if metric == "gini":
                 axes.vlines(positions, rows["gini_low"], rows["gini_high"], colors=LINE, lw=1)
             axes.plot(positions, rows[metric], style, c=colour, lw=1.2, label=str(sample))
-        charts.set_month_ticks(axes, months)
-        axes.set(xlabel=_("Month"), ylabel=title)
+        (charts.set_segment_ticks if segments else charts.set_month_ticks)(axes, months)
+        axes.set(xlabel=_("Segment") if segments else _("Month"), ylabel=title)
         axes.set_ylim(min(0, axes.get_ylim()[0]), None)
         if metric != "gini":
             charts.format_as_percent(axes.yaxis)
         charts.add_legend_above(axes)
 
-    return Chart(_("{figure} by month", figure=title), draw)
+    words = _("{figure} by segment") if segments else _("{figure} by month")
+    return Chart(words.format(figure=title), draw)
 
 
 def _resampling_blocks(result: Evaluation) -> list[Block]:

@@ -39,7 +39,7 @@ def count_remotely(book: RuleBook, remote: Remote, by: str | None, bins: bool) -
     """
     schema, present, dialect = book.schema, remote.columns, remote.dialect
     require_columns(book.used_columns, present, "for the rule book")
-    require_columns([by] if by else [], present, "with the dates")
+    require_columns([by] if by else [], present, "for by")
     query = DecisionQuery(book.plan, dialect)
     stages = query.stages
     sums = _summed_values(book, stages, present)
@@ -152,6 +152,8 @@ def _read_date(stages: Stages, by: str) -> exp.Expr:
     month = exp.Substring(
         this=text, start=dialect.literal(1), length=dialect.literal(len("YYYY-MM"))
     )
-    is_iso = binary(exp.Like, text, dialect.literal("____-__-__%"))
+    # The digits keep a segment such as "auto-us-new" from being cut too.
+    starts = ("19__-0", "19__-1", "20__-0", "20__-1")
+    is_iso = exp.or_(*(binary(exp.Like, text, dialect.literal(f"{each}_-__%")) for each in starts))
     first_day = binary(exp.DPipe, month, dialect.literal("-01"))
     return stages.add(CELLS, "date", case([(is_iso, first_day)], text))

@@ -101,6 +101,25 @@ def is_date_column(column: pd.Series) -> bool:
     return bool(is_date.any()) and cells.count_rows(is_date) >= _MIN_DATE_SHARE * n_filled
 
 
+def holds_segments(column: pd.Series) -> bool:
+    """Tell whether a column to group by holds segments, such as products, and not dates.
+
+    One plain date makes it a column of dates, whose other cells are then faults. The likes of 2025
+    and 202501 may be codes, so they do so only if they fill half of it.
+    """
+    if types.is_datetime64_any_dtype(column.dtype):
+        return False
+    cells = DistinctCells.from_column(column)
+
+    def n_dates(formats: list[re.Pattern[str]]) -> int:
+        parsed = _parse_cells(cells, formats)
+        return cells.count_rows(~(np.isnat(parsed.day_first) & np.isnat(parsed.month_first)))
+
+    if n_dates(_FORMATS):
+        return False
+    return 2 * n_dates(_NUMBER_LIKE_FORMATS) < cells.count_rows(~cells.is_missing)
+
+
 def detect_date_order(cells: DistinctCells) -> str | None:
     """Return "dmy" or "mdy" if the column shows whether the day or the month comes first."""
     return _better_order(cells, _parse_cells(cells, _FORMATS))

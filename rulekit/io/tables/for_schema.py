@@ -12,7 +12,7 @@ from rulekit._utils.near_matches import FAILED_FORMULAS
 from rulekit._utils.values import as_numbers, fold, has_number_dtype, spell
 from rulekit.errors import RulekitError
 from rulekit.io.tables.book_numbers import NumberReader, groups_with_points
-from rulekit.io.tables.dates import detect_date_order, read_dates
+from rulekit.io.tables.dates import detect_date_order, holds_segments, read_dates
 from rulekit.io.tables.formats import read_grid, read_grid_parts
 from rulekit.io.tables.grid import DistinctCells, Grid
 from rulekit.io.tables.levels import RespellingLog, match_levels
@@ -55,6 +55,7 @@ class Wanted:
         target: The target column, if it is needed.
         numbers: The names of further columns to read as numbers.
         dates: The names of columns to read as dates.
+        by: The name of a column to read as dates, unless it holds segments.
         optional: The names of the columns that may be absent.
         strict: Whether text among numbers is an error, outside the optional columns. Otherwise
             the text is kept, so that the book refers that row.
@@ -66,6 +67,7 @@ class Wanted:
     target: Target | None = None
     numbers: Collection[str] = ()
     dates: Collection[str] = ()
+    by: str | None = None
     optional: Collection[str] = ()
     strict: bool = False
     drops_non_data: bool = False
@@ -131,9 +133,10 @@ class _SchemaConverter:
                 target.name, "category", tuple(map(spell, (*target.labels, *target.undecided)))
             )
         self._columns = columns
-        self._date_orders = {
-            name: options.date_order for name in wanted.dates if name not in columns
-        }
+        dates = [*wanted.dates, wanted.by] if wanted.by else wanted.dates
+        self._date_orders = {name: options.date_order for name in dates if name not in columns}
+        # Once a part has shown dates, other text in a later part is a fault and no segment.
+        self._may_be_segments = None if wanted.by in wanted.dates else wanted.by
 
         self._number_readers = {
             name: NumberReader(column, options.decimal) for name, column in columns.items()
@@ -232,6 +235,10 @@ class _SchemaConverter:
         if pd.api.types.is_datetime64_any_dtype(series.dtype):
             return series
         cells = DistinctCells.from_column(series)
+        if name == self._may_be_segments and not cells.is_missing.all():
+            if holds_segments(series):
+                return cells.expand_text(match_levels(cells, ()))
+            self._may_be_segments = None
         order = self._date_orders[name] or detect_date_order(cells)
         try:
             dates = read_dates(cells, order, grid.source, declared=True)

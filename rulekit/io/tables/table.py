@@ -7,6 +7,7 @@ import pandas as pd
 
 from rulekit._utils.values import fold, matched_names
 from rulekit.errors import RulekitError, quoted, warn
+from rulekit.io.tables.dates import holds_segments
 from rulekit.io.tables.for_schema import (
     Wanted,
     choose_position,
@@ -89,11 +90,16 @@ def read_with_styles(
     numeric: Iterable[str] = (),
     dates: Iterable[str] = (),
     exclude: Iterable[str] = (),
+    by: str | None = None,
 ) -> tuple[pd.DataFrame, Styles]:
-    """Read a file as `read_table` does, and also say how each of its columns was written."""
+    """Read a file as `read_table` does, and also say how each of its columns was written.
+
+    The column `by` is read as dates, unless it holds segments.
+    """
     categorical, dates, exclude = _as_list(categorical), _as_list(dates), _as_list(exclude)
     text_names: set[str] = set()
-    for name in categorical + dates:
+    grouping = [by] if by else []
+    for name in categorical + dates + grouping:
         # It may be one column's name, or several names joined by commas.
         text_names.update(map(fold, [name, *name.split(",")]))
     grid = read_grid(path, options, keep_as_text=lambda header: fold(header) in text_names)
@@ -103,6 +109,9 @@ def read_with_styles(
         name = column_names(grid)[min(both)]
         raise RulekitError(f'Column "{name}" cannot be both numeric and categorical.')
     date_positions = _find_positions(grid, dates, "to take dates from")
+    for position in _find_positions(grid, grouping, "for --by"):
+        if not holds_segments(grid.column(position, column_names(grid)[position])):
+            date_positions.add(position)
     excluded_positions = _find_positions(grid, exclude, "for --exclude")
 
     converter = ColumnConverter(grid, options)
