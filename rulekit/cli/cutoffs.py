@@ -46,6 +46,7 @@ def cutoffs(
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
     from rulekit.learning.cutoffs import set_cutoffs
+    from rulekit.learning.notes import outcome_notes
 
     read_options = options.read_options(context)
     policy = options.given_settings(
@@ -66,10 +67,10 @@ def cutoffs(
         if not cutoff_blocks:
             raise RulekitError("Cut-offs need a book with a bad label whose rules are all counted.")
         paragraphs = [block_text(block) for block in (cutoff_blocks[-1], decisions) if block]
-        cautions = []
+        cautions = [note.text for note in outcome_notes(rule_book) if note.warns]
         if rejects:
             paragraphs.append(block_text(rejects_table(rejects)))
-            cautions = [note.text for note in rejects.notes()]
+            cautions += [note.text for note in rejects.notes()]
     if out:
         folder = BookFolder(out, force=force, inputs=[declined], book=rule_book, source=book)
         show_files_written(folder.write(result, title, template), out)

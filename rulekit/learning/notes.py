@@ -77,7 +77,7 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
         yield Note(message, warns=False, serious=True)
     if not book.used_columns:
         yield Note(_("No split met the limits, so one rule covers everyone."), serious=True)
-    yield from _outcome_notes(book)
+    yield from outcome_notes(book)
     yield from _risk_notes(book)
     for name, words in sensitive_uses(book).items():
         # Lenders may often use age, so that alone is kept off the first page.
@@ -188,7 +188,7 @@ def label_notes(target: Target) -> Iterator[Note]:
         yield Note(message.format(labels=quoted(target.undecided)), warns=False)
 
 
-def _outcome_notes(book: RuleBook) -> Iterator[Note]:
+def outcome_notes(book: RuleBook) -> Iterator[Note]:
     target = book.schema.target
     if not target.is_observed:
         yield Note(risk_meaning(book), warns=False, serious=True)

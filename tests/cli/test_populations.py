@@ -153,3 +153,20 @@ def test_a_fold_is_scored_as_its_book_would_decide(table):
     for metric in ("gini", "accuracy"):
         assert scores[metric] == pytest.approx(expected[metric]["test"])
         assert scores[f"train_{metric}"] == pytest.approx(expected[metric]["train"])
+
+
+def test_the_latest_loans_are_still_open(run, table):
+    table["made"] = pd.date_range("2024-01-01", periods=len(table))
+    table.loc[400:, "status"] = "open"
+    table.loc[599, "status"] = "in grace"
+    table.to_csv("loans.csv", index=False)
+    done = run("build", "loans.csv", *OUTCOME, "--good", "paid", "--split-by", "made")
+    assert done.status == 0, done.err
+    n_known = table["status"].isin(["paid", "bad"]).sum()
+    held_out = rulekit.load("out/book.json").samples["test"]
+    assert held_out.total.n_rows == round(0.3 * n_known)
+    assert run("check", "out/book.json", "--data", "loans.csv", "--out", "same").status == 0
+    assert rulekit.load("same/book.json").samples["test"].total == held_out.total
+    assert f"Left out {held_out.no_outcome} rows" in run("cutoffs", "out/book.json").err
+    monitored = run("monitor", "out/book.json", "loans.csv")
+    assert f"Bad rates leave out {len(table) - n_known} rows" in monitored.err

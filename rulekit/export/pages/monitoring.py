@@ -100,6 +100,10 @@ def _warnings(monitoring: Monitoring) -> list[str]:
                 "on. So only a large change in a rule's bad rate raises an alert."
             )
         )
+    overall = monitoring.summary.iloc[0]
+    if _has_outcomes(monitoring) and (n_open := overall["rows"] - overall["outcomes"]):
+        message = _('Bad rates leave out {rows} with no outcome in "{target}".')
+        warnings.append(message.format(rows=counted(n_open, "row"), target=book.schema.target.name))
     if unchecked := [name for name in book.tested_columns if name not in book.profiles]:
         warnings.append(
             _(
