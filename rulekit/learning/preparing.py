@@ -120,7 +120,7 @@ def prepare(
     if not len(table):
         raise RulekitError("The table has no rows.")
 
-    target, outcomes = _read_outcomes(all_rows, settings, len(table))
+    target, outcomes = infer_outcomes(all_rows, settings, len(table))
     has_outcome = outcomes >= 0
     parser = ConditionParser(all_rows, lambda name: written_column(name, all_rows[name], settings))
     derived = [parser.define(name, formula) for name, formula in settings.derive.items()]
@@ -183,7 +183,7 @@ def prepare(
     )
 
 
-def _read_outcomes(
+def infer_outcomes(
     series: dict[str, pd.Series], settings: Settings, n_rows: int
 ) -> tuple[Target, Indices]:
     if settings.target is None:

@@ -6,12 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import (
-    Mask,
-    as_numbers,
-    fold,
-    spell,
-)
+from rulekit._utils.values import Floats, Mask, as_numbers, fold, spell
 from rulekit.errors import RulekitError, warn
 from rulekit.io.policy.parser import ConditionParser
 from rulekit.io.tables import is_date_column
@@ -76,8 +71,13 @@ def warn_of_percent_signs(parser: ConditionParser, series: dict[str, pd.Series])
             )
 
 
-def written_column(name: str, cells: pd.Series, settings: Settings) -> Column:
-    """Describe a column that a written rule or a formula names, from all of the table's rows."""
+def written_column(
+    name: str, cells: pd.Series, settings: Settings, sizes: Floats | None = None
+) -> Column:
+    """Describe a column that a written rule or a formula names, from all of the table's rows.
+
+    With `sizes`, each of the cells stands for that many rows.
+    """
     if name in (settings.target, settings.weight):
         raise RulekitError(f'"{name}" is the outcome or the weight, which no applicant has.')
     if is_date_column(cells) and name not in settings.categorical:
@@ -88,8 +88,10 @@ def written_column(name: str, cells: pd.Series, settings: Settings) -> Column:
     column = with_seen_codes(with_settings(column, settings), cells)
     if column.kind == "number" or column.ordered:
         return column
-    floor = settings.sized_for(len(cells)).leaf_floor(len(cells))
-    return pooling.with_seen_levels(column, cells, None, settings, floor, {})
+    n_rows = len(cells) if sizes is None else sizes.sum()
+    floor = settings.sized_for(n_rows).leaf_floor(n_rows)
+    counted = replace(settings, weights_are_counts=True)
+    return pooling.with_seen_levels(column, cells, sizes, counted, floor, {})
 
 
 def fit_for_policy(column: Column, written: Column, policy: tuple[Rule, ...]) -> Column:

@@ -102,10 +102,11 @@ def _to_tally(
     schema = book.schema
     has_weights, has_amounts = schema.weight in remote.columns, exposure in remote.columns
     has_squares = has_weights and not schema.weights_are_counts
+    deciders = groups[groups["part"] == "decider"]
     if has_weights:
-        _require_numbers(schema.weight, groups, "no_weight")
+        require_numbers(schema.weight, deciders["no_weight"])
     if has_amounts:
-        _require_numbers(exposure, groups, "no_amount")
+        require_numbers(exposure, deciders["no_amount"])
 
     tallies = []
     periods = _read_periods(groups, by)
@@ -123,9 +124,9 @@ def _to_tally(
     return merged(tallies)
 
 
-def _require_numbers(column: str | None, groups: pd.DataFrame, invalid_count: str) -> None:
-    """Raise if any cell of `column` could not be summed. `groups[invalid_count]` counts those."""
-    n_invalid = int(groups[invalid_count][groups["part"] == "decider"].sum())
+def require_numbers(column: str | None, invalid_counts: pd.Series) -> None:
+    """Raise if any cell of `column` could not be summed. `invalid_counts` counts those."""
+    n_invalid = int(invalid_counts.sum())
     if n_invalid:
         raise RulekitError(
             f'Column "{column}" must be a number from zero up in every row, and is not in '

@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import Language, use_language
-from rulekit._utils.values import Indices, matched_names, named_columns, require_columns
+from rulekit._utils.values import matched_names, named_columns, require_columns
 from rulekit.analysis.evaluation.evaluate import evaluate
-from rulekit.analysis.measures.periods import rows_by_group
-from rulekit.analysis.policy.hits import Hits, with_outcome
+from rulekit.analysis.policy.hits import Hits, TableHits, with_outcome
+from rulekit.analysis.policy.remote_hits import RemoteHits
+from rulekit.analysis.policy.remote_schema import RemotePrepared, prepare_remote
 from rulekit.analysis.policy.sweeps import sweep_thresholds
 from rulekit.counts import Counts, ratio
 from rulekit.errors import RulekitError
+from rulekit.io.database.tables import as_remote
 from rulekit.io.tables import Styles
 from rulekit.learning.learn import with_column_figures
 from rulekit.learning.policy import policy_book
@@ -50,10 +52,10 @@ class Backtest:
     by month or segment. `book` approves whoever passes.
     """
 
-    _prepared: Prepared = field(compare=False)
+    _prepared: Prepared | RemotePrepared = field(compare=False)
     _train: Hits
     _test: Hits | None
-    _test_table: pd.DataFrame | None = field(compare=False)
+    _test_table: Any = field(compare=False)
     by: str | None
 
     @property
@@ -99,7 +101,7 @@ class Backtest:
     def groups(self) -> pd.DataFrame:
         if self.by is None:
             return pd.DataFrame()
-        return pd.DataFrame(_group_rows(self._train, rows_by_group(self._prepared.source, self.by)))
+        return pd.DataFrame(_group_rows(self._train))
 
     @cached_property
     def book(self) -> RuleBook:
@@ -117,22 +119,25 @@ class Backtest:
             )
         provenance = Provenance(settings=prepared.settings.as_policy_record())
         book = replace(book, lang=prepared.settings.lang, provenance=provenance)
-        book = with_column_figures(book, prepared)
+        if isinstance(hits, RemoteHits):
+            book = hits.with_column_figures(book)
+        elif isinstance(prepared, Prepared):
+            book = with_column_figures(book, prepared)
         return evaluate(book, train=prepared.source, test=self._test_table).book
 
     def __repr__(self) -> str:
-        return f"<Backtest: {len(self._train.rules)} rules on {self._train.n_rows:,} rows>"
+        return f"<Backtest: {len(self._train.rules)} rules on {self._train.total.n_rows:,} rows>"
 
 
 def backtest(
     policy: Any,
-    table: pd.DataFrame,
+    table: Any,
     *,
     target: str | None = None,
     bad: object = None,
     good: object = None,
     exposure: str | None = None,
-    test: pd.DataFrame | None = None,
+    test: Any = None,
     by: str | None = None,
     derive: Mapping[str, str] | None = None,
     categorical: str | Iterable[str] = (),
@@ -150,7 +155,8 @@ def backtest(
 
     `policy` is a list of conditions, or the path of a text file, TOML, CSV or sheet. `exposure` is
     the column of amounts lent, `test` is a hold-out, and `by` is a column of dates or segments.
-    The other options are those of `learn`.
+    Each table is a pandas or Spark DataFrame or a `DatabaseTable`. The last two are counted where
+    they are. The other options are those of `learn`.
     """
     settings = Settings.for_policy(
         {
@@ -172,24 +178,28 @@ def backtest(
 
 
 def run_backtest(
-    table: pd.DataFrame,
-    settings: Settings,
-    *,
-    test: pd.DataFrame | None,
-    by: str | None,
-    styles: Styles | None = None,
+    table: Any, settings: Settings, *, test: Any, by: str | None, styles: Styles | None = None
 ) -> Backtest:
-    prepared = prepare(table, settings, styles, learns=False)
+    remote = as_remote(table)
+    columns = remote.columns if remote else list(named_columns(table))
     if by is not None:
-        [by, *_others] = matched_names([by], named_columns(table))
-        require_columns([by], named_columns(table), "for by")
-    return backtest_of(prepared, test=test, by=by)
+        [by, *_others] = matched_names([by], columns)
+        require_columns([by], columns, "for by")
+    if remote is None:
+        return backtest_of(prepare(table, settings, styles, learns=False), test=test, by=by)
+    prepared, hits = prepare_remote(table, remote, settings, by)
+    return Backtest(prepared, hits, _hold_out_hits(hits, test), test, by)
 
 
-def backtest_of(prepared: Prepared, *, test: pd.DataFrame | None, by: str | None) -> Backtest:
-    schema, rules = prepared.schema, prepared.policy
-    later = None if test is None else Hits(schema, rules, test)
-    return Backtest(prepared, Hits(schema, rules, prepared.source), later, test, by)
+def backtest_of(prepared: Prepared, *, test: Any, by: str | None) -> Backtest:
+    hits = TableHits(prepared.schema, prepared.policy, prepared.source, by)
+    return Backtest(prepared, hits, _hold_out_hits(hits, test), test, by)
+
+
+def _hold_out_hits(train: Hits, test: Any) -> Hits | None:
+    if remote := as_remote(test):
+        return RemoteHits(train.schema, train.rules, remote, None)
+    return None if test is None else TableHits(train.schema, train.rules, test, None)
 
 
 def figures(counts: Counts, hits: Hits) -> dict[str, float]:
@@ -224,9 +234,9 @@ def _rules_table(hits: Hits) -> pd.DataFrame:
             "when": when_text(rule.sides, hits.schema),
             "decision": rule.decision,
             "hits": own["hits"],
-            "unique_hits": len(hits.unique(position)),
+            "unique_hits": hits.count(hits.unique(position)).n_rows,
             "sequential_hits": added["hits"],
-            "unknown": len(hits.unknown[position]),
+            "unknown": hits.count(hits.unknown[position]).n_rows,
             **own,
         }
         if "bad_rate" in added:
@@ -269,8 +279,8 @@ def _summary_row(hits: Hits) -> dict[str, float]:
     return row
 
 
-def _group_rows(hits: Hits, rows_of_group: Mapping[str, Indices]) -> Iterator[dict[str, Any]]:
-    for group, rows in rows_of_group.items():
+def _group_rows(hits: Hits) -> Iterator[dict[str, Any]]:
+    for group, rows in hits.rows_of_groups().items():
         is_in_group = np.zeros(hits.n_rows, bool)
         is_in_group[rows] = True
         total = hits.count(rows)

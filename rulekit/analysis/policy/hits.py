@@ -1,13 +1,18 @@
 """Which rows each rule of a policy catches, and the counts of any of those rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Floats, Indices, Mask, Numbers, named_columns, require_columns
 from rulekit._utils.weights import read_weights
+from rulekit.analysis.measures.periods import rows_by_group
+from rulekit.conditions import Interval
 from rulekit.counts import Counts, count_groups
 from rulekit.model.book import Rule
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
@@ -15,63 +20,65 @@ from rulekit.schema import Schema
 from rulekit.scoring.matching import matcher_for
 
 _NOBODY = np.iinfo(np.int16).max
-_N_OUTCOMES = 3  # no outcome, good and bad
+N_OUTCOMES = 3  # no outcome, good and bad
+N_QUANTILES = 1000
 
 
-class Hits:
+@dataclass(frozen=True)
+class Sweep:
+    """The `thresholds`, in rising order, to which one end of a rule's interval is moved."""
+
+    rule: Rule
+    interval: Interval
+    end: Literal["low", "high"]
+    thresholds: tuple[float, ...]
+
+    def interval_at(self, threshold: float) -> Interval:
+        if self.end == "low":
+            return replace(self.interval, low=threshold)
+        return replace(self.interval, high=threshold)
+
+    def rule_at(self, threshold: float) -> Rule:
+        moved = self.interval_at(threshold)
+        first, *others = (
+            tuple(moved if each == self.interval else each for each in side)
+            for side in self.rule.sides
+        )
+        return replace(self.rule, conditions=first, alternatives=tuple(others))
+
+
+class Hits(ABC):
     """A table, with the rows for which each rule is true, and those for which it is unknown.
 
     Rows are held as their positions, since a rule catches few of them. In the `Counts` from here
     the outcomes are (none, good, bad), so that loans with no outcome are still counted as hits.
+    A row may stand for many loans, so loans are counted only by `count`.
     """
 
-    def __init__(self, schema: Schema, rules: Sequence[Rule], table: pd.DataFrame) -> None:
-        self.schema, self.rules = schema, rules
-        conditions = (condition for rule in rules for condition in rule.all_conditions)
-        self._matcher = matcher_for(conditions, schema, table)
-        self.n_rows = len(table)
-        self.true: list[Indices] = []
-        self.unknown: list[Indices] = []
-        for rule in rules:
-            is_true = self.where_true(rule)
-            is_open = self._any_passes([not_false_tests(side, schema) for side in rule.sides])
-            self.true.append(np.flatnonzero(is_true))
-            self.unknown.append(np.flatnonzero(is_open & ~is_true))
+    schema: Schema
+    rules: Sequence[Rule]
+    n_rows: int
+    true: list[Indices]
+    unknown: list[Indices]
 
-        series, target = named_columns(table), schema.target
-        self._outcomes: Indices = np.zeros(len(table), np.intp)
-        if target.is_observed:
-            require_columns([target.name], series, "with the outcomes")
-            self._outcomes = target.read(series[target.name]) + 1
-        needed = [name for name in (schema.weight, schema.exposure) if name]
-        require_columns(needed, series, "with the weights or amounts")
-        self._weights = read_weights(series[schema.weight]) if schema.weight else None
-        self._amounts = None
-        if schema.exposure:
-            self._amounts = read_weights(series[schema.exposure], "exposure")
+    @abstractmethod
+    def count(self, rows: Indices) -> Counts: ...
 
-    def where_true(self, rule: Rule) -> Mask:
-        """Mark where a rule is true. It may test only columns that the policy's own rules do."""
-        return self._any_passes([true_tests(side, self.schema) for side in rule.sides])
+    @abstractmethod
+    def overlap(self) -> Indices:
+        """Count the loans that each two rules both catch. The shape is (rules, rules)."""
 
-    def quantities(self, name: str) -> Floats:
-        """Give a numeric column's values, without blanks and codes."""
-        cells = self._matcher.cells[name]
-        assert isinstance(cells, Numbers)
-        values = cells.values
-        return values[np.isfinite(values) & ~np.isin(values, self.schema[name].special)]
+    @abstractmethod
+    def quantiles(self, name: str) -> Floats:
+        """Give a numeric column's values at the `quantile_ranks`, without blanks and codes."""
 
-    def count(self, rows: Indices) -> Counts:
-        [counts] = count_groups(
-            np.zeros(len(rows), np.intp),
-            1,
-            outcomes=self._outcomes[rows],
-            n_outcomes=_N_OUTCOMES,
-            weights=None if self._weights is None else self._weights[rows],
-            weights_are_counts=self.schema.weights_are_counts,
-            exposure=None if self._amounts is None else self._amounts[rows],
-        )
-        return counts
+    @abstractmethod
+    def count_sweeps(self, sweeps: Sequence[Sweep]) -> list[list[Counts]]:
+        """Count what each sweep's rule would catch at each of its thresholds."""
+
+    @abstractmethod
+    def rows_of_groups(self) -> dict[str, Indices]:
+        """Give the rows of each month or segment."""
 
     @cached_property
     def total(self) -> Counts:
@@ -104,21 +111,6 @@ class Hits:
         now, then = is_approved[rows], is_approved_next[rows]
         return rows[then & ~now], rows[now & ~then]
 
-    def overlap(self) -> Indices:
-        """Count the rows that each two rules both catch. The shape is (rules, rules)."""
-        bits = np.zeros((len(self.rules), -(-self.n_rows // 8)), np.uint8)
-        for position, rows in enumerate(self.true):
-            is_true = np.zeros(self.n_rows, bool)
-            is_true[rows] = True
-            bits[position] = np.packbits(is_true)
-        return np.array([np.bitwise_count(bits & own).sum(axis=1) for own in bits], np.int64)
-
-    def _any_passes(self, tests_by_side: Sequence[Tests]) -> Mask:
-        passes = self._matcher.passes(tests_by_side[0])
-        for tests in tests_by_side[1:]:
-            passes |= self._matcher.passes(tests)
-        return passes
-
     @cached_property
     def _n_true(self) -> Indices:
         n_true = np.zeros(self.n_rows, np.int16)
@@ -145,6 +137,89 @@ class Hits:
                 is_approved_next[rows] = is_approved[rows]
                 is_approved[rows] = answer
         return first, is_approved, is_approved_next
+
+
+class TableHits(Hits):
+    """The hits in a table in memory, where each row is a loan."""
+
+    def __init__(
+        self, schema: Schema, rules: Sequence[Rule], table: pd.DataFrame, by: str | None
+    ) -> None:
+        self.schema, self.rules = schema, rules
+        self._table, self._by = table, by
+        conditions = (condition for rule in rules for condition in rule.all_conditions)
+        self._matcher = matcher_for(conditions, schema, table)
+        self.n_rows = len(table)
+        self.true, self.unknown = [], []
+        for rule in rules:
+            is_true = self._where_true(rule)
+            is_open = self._any_passes([not_false_tests(side, schema) for side in rule.sides])
+            self.true.append(np.flatnonzero(is_true))
+            self.unknown.append(np.flatnonzero(is_open & ~is_true))
+
+        series, target = named_columns(table), schema.target
+        self._outcomes: Indices = np.zeros(len(table), np.intp)
+        if target.is_observed:
+            require_columns([target.name], series, "with the outcomes")
+            self._outcomes = target.read(series[target.name]) + 1
+        needed = [name for name in (schema.weight, schema.exposure) if name]
+        require_columns(needed, series, "with the weights or amounts")
+        self._weights = read_weights(series[schema.weight]) if schema.weight else None
+        self._amounts = None
+        if schema.exposure:
+            self._amounts = read_weights(series[schema.exposure], "exposure")
+
+    def _where_true(self, rule: Rule) -> Mask:
+        """Mark where a rule is true. It may test only columns that the policy's own rules do."""
+        return self._any_passes([true_tests(side, self.schema) for side in rule.sides])
+
+    def quantiles(self, name: str) -> Floats:
+        cells = self._matcher.cells[name]
+        assert isinstance(cells, Numbers)
+        values = cells.values
+        values = np.sort(values[np.isfinite(values) & ~np.isin(values, self.schema[name].special)])
+        return values[quantile_ranks(len(values)) - 1]
+
+    def count_sweeps(self, sweeps: Sequence[Sweep]) -> list[list[Counts]]:
+        def count_at(sweep: Sweep, threshold: float) -> Counts:
+            return self.count(np.flatnonzero(self._where_true(sweep.rule_at(threshold))))
+
+        return [[count_at(sweep, each) for each in sweep.thresholds] for sweep in sweeps]
+
+    def rows_of_groups(self) -> dict[str, Indices]:
+        return rows_by_group(self._table, self._by) if self._by else {}
+
+    def count(self, rows: Indices) -> Counts:
+        [counts] = count_groups(
+            np.zeros(len(rows), np.intp),
+            1,
+            outcomes=self._outcomes[rows],
+            n_outcomes=N_OUTCOMES,
+            weights=None if self._weights is None else self._weights[rows],
+            weights_are_counts=self.schema.weights_are_counts,
+            exposure=None if self._amounts is None else self._amounts[rows],
+        )
+        return counts
+
+    def overlap(self) -> Indices:
+        bits = np.zeros((len(self.rules), -(-self.n_rows // 8)), np.uint8)
+        for position, rows in enumerate(self.true):
+            is_true = np.zeros(self.n_rows, bool)
+            is_true[rows] = True
+            bits[position] = np.packbits(is_true)
+        return np.array([np.bitwise_count(bits & own).sum(axis=1) for own in bits], np.int64)
+
+    def _any_passes(self, tests_by_side: Sequence[Tests]) -> Mask:
+        passes = self._matcher.passes(tests_by_side[0])
+        for tests in tests_by_side[1:]:
+            passes |= self._matcher.passes(tests)
+        return passes
+
+
+def quantile_ranks(n_values: int) -> Indices:
+    """Give evenly spaced ranks from 1 to `n_values`. A short column has all of its own."""
+    ranks = -(-np.arange(N_QUANTILES + 1) * n_values // N_QUANTILES)
+    return np.unique(np.maximum(ranks, 1))[:n_values]
 
 
 def with_outcome(counts: Counts) -> Counts:

@@ -4,7 +4,7 @@ Rows are counted in several ways, called parts: by deciding rule, by score, by a
 so on. The query joins every row to every part, so that one GROUP BY makes all the counts.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -12,11 +12,14 @@ from sqlglot import exp
 
 from rulekit._utils.values import require_columns
 from rulekit.io.database.tables import Remote
-from rulekit.profiles import BLANK, FIRST_KNOWN, STRANGE
+from rulekit.profiles import BLANK, FIRST_KNOWN, STRANGE, Profile
 from rulekit.rules import RuleBook
+from rulekit.schema import Column, Schema
 from rulekit.scoring.sql.deciding import DecisionQuery
-from rulekit.scoring.sql.inputs import CELLS, among, read_amount, read_outcome
+from rulekit.scoring.sql.inputs import CELLS, Cell, among, read_amount, read_outcome
 from rulekit.scoring.sql.stages import Stages, binary, case, is_null, select
+
+_PART = "rulekit part"
 
 
 class _Part(NamedTuple):
@@ -42,23 +45,20 @@ def count_remotely(book: RuleBook, remote: Remote, by: str | None, bins: bool) -
     require_columns([by] if by else [], present, "for by")
     query = DecisionQuery(book.plan, dialect)
     stages = query.stages
-    sums = _summed_values(book, stages, present)
+    sums = summed_values(schema, stages, present)
     parts = list(_decision_parts(book, query))
     if bins:
         parts += _bin_parts(book, query)
 
-    part_number = exp.Column(this=dialect.name_of("rulekit part"))
-    part_values = [(dialect.literal(index), part.value) for index, part in enumerate(parts)]
-    null = exp.cast(exp.null(), "TEXT")
-    has_outcomes = schema.target.is_observed and schema.target.name in present
+    part, value = part_keys(stages, [[each.value for each in parts]])
     keys = {
-        "part": part_number,
-        "value": case(part_values, of=part_number),
-        "date": _read_date(stages, by) if by else null,
-        "outcome": read_outcome(stages, schema.target) if has_outcomes else null,
+        "part": part,
+        "value": value,
+        "date": read_month(stages, by) if by else no_text(),
+        "outcome": outcome_key(schema, stages, present),
     }
     with remote.sql_name() as table:
-        groups = remote.fetch(_group_by_sql(stages, table, keys, sums, n_parts=len(parts)))
+        groups = remote.fetch(group_by_sql(stages, table, keys, sums, n_parts=len(parts)))
     groups = groups[groups["value"].notna()]
     group_parts = [parts[index] for index in groups["part"]]
     return groups.assign(
@@ -66,14 +66,31 @@ def count_remotely(book: RuleBook, remote: Remote, by: str | None, bins: bool) -
     )
 
 
-def _summed_values(book: RuleBook, stages: Stages, present: list[str]) -> dict[str, exp.Expr]:
+def part_keys(stages: Stages, values: Sequence[Sequence[exp.Expr]]) -> list[exp.Expr]:
+    """Give the part's number, and then, for each list of a value for every part, the part's own."""
+    literal, part = stages.dialect.literal, exp.Column(this=stages.dialect.name_of(_PART))
+    by_part = ([(literal(index), value) for index, value in enumerate(each)] for each in values)
+    return [part, *(case(branches, of=part) for branches in by_part)]
+
+
+def no_text() -> exp.Expr:
+    return exp.cast(exp.null(), "TEXT")
+
+
+def outcome_key(schema: Schema, stages: Stages, present: list[str]) -> exp.Expr:
+    if schema.target.is_observed and schema.target.name in present:
+        return read_outcome(stages, schema.target)
+    return no_text()
+
+
+def summed_values(schema: Schema, stages: Stages, present: list[str]) -> dict[str, exp.Expr]:
     """Give what a row adds to each sum. Without a column for it, a weight or an amount is 1."""
     literal = stages.dialect.literal
 
     def read_or_one(name: str | None) -> exp.Expr:
         return read_amount(stages, name) if name and name in present else literal(1)
 
-    weight, amount = read_or_one(book.schema.weight), read_or_one(book.schema.exposure)
+    weight, amount = read_or_one(schema.weight), read_or_one(schema.exposure)
     return {
         "weight": weight,
         "squares": binary(exp.Mul, weight, weight),
@@ -83,23 +100,25 @@ def _summed_values(book: RuleBook, stages: Stages, present: list[str]) -> dict[s
     }
 
 
-def _group_by_sql(
+def group_by_sql(
     stages: Stages,
     table: str,
     keys: Mapping[str, exp.Expr],
     sums: Mapping[str, exp.Expr],
-    n_parts: int,
+    n_parts: int = 0,
 ) -> str:
-    """Write the query that repeats each row for every part, and adds up the `sums` by `keys`."""
-    with_clause, last_stage = stages.chain(table)
-    part_numbers = ", ".join(f"({index})" for index in range(n_parts))
-    parts_table = f"rulekit_parts({stages.dialect.write(keys['part'])}) AS (VALUES {part_numbers})"
-    repeated = select(stages.items({**keys, **sums}), f"{last_stage} CROSS JOIN rulekit_parts")
+    """Write the query that adds up the `sums` by `keys`. With parts, each row is in every one."""
+    with_clause, source = stages.chain(table)
+    if n_parts:
+        part_numbers = ", ".join(f"({index})" for index in range(n_parts))
+        with_clause += f",\nrulekit_parts({stages.quote(_PART)}) AS (VALUES {part_numbers})"
+        source += " CROSS JOIN rulekit_parts"
+    repeated = select(stages.items({**keys, **sums}), source)
     key_names = [stages.quote(name) for name in keys]
     totals = [f"COUNT(*) AS {stages.quote('rows')}"]
     totals += [f"SUM({name}) AS {name}" for name in map(stages.quote, sums)]
     grouped = select([*key_names, *totals], f"({repeated}) AS spread")
-    return f"{with_clause},\n{parts_table}\n{grouped}\nGROUP BY {', '.join(key_names)}"
+    return f"{with_clause}\n{grouped}\nGROUP BY {', '.join(key_names)}"
 
 
 def _decision_parts(book: RuleBook, query: DecisionQuery) -> Iterator[_Part]:
@@ -122,30 +141,31 @@ def _decision_parts(book: RuleBook, query: DecisionQuery) -> Iterator[_Part]:
 
 
 def _bin_parts(book: RuleBook, query: DecisionQuery) -> Iterator[_Part]:
-    """Give a part for each profiled column, which numbers its bins as `Profile.bins` does."""
-    literal = query.stages.dialect.literal
     for name, cell in query.cells.items():
-        profile = book.profiles.get(name)
-        if profile is None:
-            continue
-        bins = [(is_null(cell.cell), BLANK), (is_null(cell.value), STRANGE)]
-        if unseen_codes := book.schema[name].unknown_codes:
-            bins.append((among(cell.value, [literal(code) for code in unseen_codes]), STRANGE))
-        for index, known in enumerate((*profile.levels, *profile.codes), FIRST_KNOWN):
-            bins.append((binary(exp.EQ, cell.value, literal(known)), index))
-        if (ceiling := book.schema[name].ceiling) is not None:
-            bins.append(
-                (binary(exp.GT, exp.Abs(this=cell.value.copy()), literal(ceiling)), STRANGE)
-            )
-        for index, edge in enumerate(profile.edges or (), profile.first_range):
-            bins.append((binary(exp.LTE, cell.value, literal(edge)), index))
-        # What is left is a new level, or a number above the last edge.
-        otherwise = STRANGE if profile.edges is None else profile.n_bins - 1
-        branches = [(test, literal(index)) for test, index in bins]
-        yield _Part("column", case(branches, literal(otherwise)), column=name)
+        if profile := book.profiles.get(name):
+            number = bin_number(query.stages, book.schema[name], profile, cell)
+            yield _Part("column", number, column=name)
 
 
-def _read_date(stages: Stages, by: str) -> exp.Expr:
+def bin_number(stages: Stages, column: Column, profile: Profile, cell: Cell) -> exp.Expr:
+    """Number a column's bins as `Profile.bins` does."""
+    literal = stages.dialect.literal
+    bins = [(is_null(cell.cell), BLANK), (is_null(cell.value), STRANGE)]
+    if unseen_codes := column.unknown_codes:
+        bins.append((among(cell.value, [literal(code) for code in unseen_codes]), STRANGE))
+    for index, known in enumerate((*profile.levels, *profile.codes), FIRST_KNOWN):
+        bins.append((binary(exp.EQ, cell.value, literal(known)), index))
+    if (ceiling := column.ceiling) is not None:
+        bins.append((binary(exp.GT, exp.Abs(this=cell.value.copy()), literal(ceiling)), STRANGE))
+    for index, edge in enumerate(profile.edges or (), profile.first_range):
+        bins.append((binary(exp.LTE, cell.value, literal(edge)), index))
+    # What is left is a new level, or a number above the last edge.
+    otherwise = STRANGE if profile.edges is None else profile.n_bins - 1
+    branches = [(test, literal(index)) for test, index in bins]
+    return case(branches, literal(otherwise))
+
+
+def read_month(stages: Stages, by: str) -> exp.Expr:
     """Cut an ISO date to its month in SQL. Any other spelling is kept, for Python to parse."""
     dialect = stages.dialect
     text = dialect.fill(dialect.text, stages.source(by))

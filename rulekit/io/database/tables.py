@@ -27,7 +27,7 @@ _POSTGRES_CHAR = 1042  # the type code of CHAR(n)
 
 @dataclass(frozen=True)
 class DatabaseTable:
-    """A table or view in DuckDB, SQLite or PostgreSQL, for `evaluate`, `monitor` or `draw_sample`.
+    """A table or view in DuckDB, SQLite or PostgreSQL, to be counted or sampled where it is.
 
     `connection` is an open DB-API connection. `name` may have a schema, as in "risk.loans".
     `dialect` is needed only for a driver that is not recognised. The table is only read.

@@ -12,7 +12,15 @@ from rulekit.scale import MOST_DOUBLINGS, Scale
 from rulekit.scoring.plan import DecisionPlan, Input
 from rulekit.scoring.sql.derived import derive
 from rulekit.scoring.sql.dialects import Dialect
-from rulekit.scoring.sql.inputs import CELLS, NUMBERS, Cell, among, passes, read_level, read_number
+from rulekit.scoring.sql.inputs import (
+    CELLS,
+    NUMBERS,
+    Cell,
+    among,
+    passes_all,
+    read_level,
+    read_number,
+)
 from rulekit.scoring.sql.screens import screen_level
 from rulekit.scoring.sql.stages import SOURCE, Stages, binary, case, is_null, joined
 from rulekit.text.reasons import MOST_REASONS
@@ -30,18 +38,10 @@ class DecisionQuery:
     """
 
     def __init__(self, plan: DecisionPlan, dialect: Dialect) -> None:
-        _refuse_like_names(plan.supplied, dialect)
         self.plan = plan
         self.stages = Stages(dialect)
         self._literal = dialect.literal
-        self.stages.reserve(CELLS, NUMBERS)
-        self.cells = {name: self._read(each) for name, each in plan.supplied.items()}
-        for column in plan.derived:
-            assert column.formula is not None
-            parts = plan.schema.with_parts(column.name)[1:]
-            self.cells[column.name] = derive(
-                self.stages, column.name, column.formula, parts, self.cells
-            )
+        self.cells = read_inputs(self.stages, plan)
         self.matches: dict[str, exp.Expr] = {}
         self.score: exp.Expr | None = None
 
@@ -66,14 +66,6 @@ class DecisionQuery:
 
     def is_among(self, rules: Sequence[Rule]) -> exp.Expr:
         return among(self.rule, [self._literal(rule.id) for rule in rules])
-
-    def _read(self, plan_input: Input) -> Cell:
-        column = plan_input.column
-        if column.kind == "number":
-            return read_number(self.stages, column.name)
-        levels = (*plan_input.levels, *column.rare_levels)
-        cell = read_level(self.stages, column.name, levels, column.spellings)
-        return screen_level(self.stages, column, cell) if column.screened else cell
 
     def _body(self, override: exp.Expr | None) -> exp.Expr:
         """An unknown override gives the default here too, which takes its risk and no score."""
@@ -103,10 +95,7 @@ class DecisionQuery:
         return [(self._passes(step), self._literal(step.answer.id)) for step in steps]
 
     def _passes(self, step: Step) -> exp.Expr:
-        if not step.tests:
-            return binary(exp.EQ, self._literal(1), self._literal(1))
-        tests = [passes(self.stages, test, self.cells[test.column]) for test in step.tests]
-        return joined(exp.And, tests)
+        return passes_all(self.stages, step.tests, self.cells)
 
     def _is_default(self, rule: exp.Expr) -> exp.Expr:
         return binary(exp.EQ, rule, self._literal(self.plan.default.id))
@@ -199,6 +188,27 @@ class DecisionQuery:
         has_lost = binary(exp.GT, joined(exp.Add, losses), literal(0))
         is_in_band = self.is_among(scorecard.bands)
         return case([(joined(exp.And, [is_in_band, has_lost]), listed)], own_reason)
+
+
+def read_inputs(stages: Stages, plan: DecisionPlan) -> dict[str, Cell]:
+    """Add the working columns that read the plan's inputs, and calculate the derived ones."""
+    _refuse_like_names(plan.supplied, stages.dialect)
+    stages.reserve(CELLS, NUMBERS)
+    cells = {name: _read_input(stages, each) for name, each in plan.supplied.items()}
+    for column in plan.derived:
+        assert column.formula is not None
+        parts = plan.schema.with_parts(column.name)[1:]
+        cells[column.name] = derive(stages, column.name, column.formula, parts, cells)
+    return cells
+
+
+def _read_input(stages: Stages, plan_input: Input) -> Cell:
+    column = plan_input.column
+    if column.kind == "number":
+        return read_number(stages, column.name)
+    levels = (*plan_input.levels, *column.rare_levels)
+    cell = read_level(stages, column.name, levels, column.spellings)
+    return screen_level(stages, column, cell) if column.screened else cell
 
 
 def _refuse_like_names(names: Iterable[str], dialect: Dialect) -> None:

@@ -26,7 +26,7 @@ class Dialect:
     - `cell` prepares a numeric column for `number`. Most engines have none and use `text`, so
       that a 4-byte 0.1 is read as 0.1.
     - `number` converts the prepared cell to a number, or to NULL if it is not one.
-    - `is_fraction` and `is_boolean` test the column's type, and `is_nan` tests the value.
+    - `is_fraction`, `is_integer` and `is_boolean` test the column's type, and `is_nan` its value.
     - `whole_row` packs a whole row into one value. Here {x} stands for the table.
 
     The other fields shape the query:
@@ -43,6 +43,7 @@ class Dialect:
     number: str
     cell: str | None = None
     is_fraction: str | None = None
+    is_integer: str | None = None
     is_boolean: str | None = None
     is_nan: str | None = None
     whole_row: str = "{x}"
@@ -101,6 +102,7 @@ _SPARK = Dialect(
     text="CAST({x} AS STRING)",
     number=f"CASE WHEN {{x}} RLIKE '^({_NUMERAL})\\\\z' THEN CAST({{x}} AS DOUBLE) END",
     is_fraction="(TYPEOF({x}) IN ('float', 'double') OR TYPEOF({x}) LIKE 'decimal%')",
+    is_integer="TYPEOF({x}) IN ('tinyint', 'smallint', 'int', 'bigint')",
     is_boolean="TYPEOF({x}) = 'boolean'",
     is_nan="TYPEOF({x}) IN ('float', 'double') AND CAST({x} AS STRING) = 'NaN'",
     whole_row="STRUCT({x}.*)",
@@ -113,6 +115,7 @@ _DIALECTS = (
         text="CAST({x} AS TEXT) COLLATE C",
         number=f"CASE WHEN {{x}} SIMILAR TO '{_NUMERAL}' THEN CAST({{x}} AS DOUBLE) END",
         is_fraction="(TYPEOF({x}) IN ('FLOAT', 'DOUBLE') OR TYPEOF({x}) LIKE 'DECIMAL%')",
+        is_integer="TYPEOF({x}) SIMILAR TO 'U?((TINY|SMALL|BIG|HUGE)INT|INTEGER)'",
         is_boolean="TYPEOF({x}) = 'BOOLEAN'",
         is_nan="TYPEOF({x}) IN ('FLOAT', 'DOUBLE') AND CAST({x} AS TEXT) LIKE '%nan'",
         renames_repeats=True,
@@ -126,6 +129,7 @@ _DIALECTS = (
         number="CASE WHEN {x} = CAST({x} AS NUMERIC) AND {x} NOT GLOB '*[^0-9A-Za-z.+-]*' "
         "THEN CAST({x} AS REAL) END",
         is_fraction="TYPEOF({x}) = 'real'",
+        is_integer="TYPEOF({x}) = 'integer'",
         is_boolean="TYPEOF({x}) = 'integer'",
         fence="LIMIT -1 OFFSET 0",
         renames_repeats=True,
@@ -137,6 +141,7 @@ _DIALECTS = (
         text='CAST({x} AS TEXT) COLLATE "C"',
         number=f"CASE WHEN {{x}} ~ '^({_NUMERAL})$' THEN CAST({{x}} AS DOUBLE PRECISION) END",
         is_fraction="PG_TYPEOF({x}) IN ('real', 'double precision', 'numeric')",
+        is_integer="PG_TYPEOF({x}) IN ('smallint', 'integer', 'bigint')",
         is_boolean="PG_TYPEOF({x}) = CAST('boolean' AS REGTYPE)",
         is_nan="PG_TYPEOF({x}) IN ('real', 'double precision', 'numeric') "
         "AND CAST({x} AS TEXT) = 'NaN'",

@@ -4,7 +4,7 @@ A cell must be read just as `rulekit._utils.values` reads it in Python, whatever
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -12,7 +12,7 @@ from sqlglot import exp
 from rulekit._utils.values import spell
 from rulekit.conditions import Interval
 from rulekit.errors import RulekitError
-from rulekit.model.predicates import LevelTest, NumberTest, Test
+from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests, can_all_pass
 from rulekit.schema import Target
 from rulekit.scoring.plan import is_spelt_number
 from rulekit.scoring.sql.dialects import Dialect
@@ -100,6 +100,16 @@ def passes(stages: Stages, test: Test, read: Cell) -> exp.Expr:
         exp.Paren(this=option) if isinstance(option, exp.And) else option for option in options
     ]
     return exp.Paren(this=joined(exp.Or, bracketed))
+
+
+def passes_all(stages: Stages, tests: Tests, cells: Mapping[str, Cell]) -> exp.Expr:
+    """Translate tests into SQL that is true where a row passes them all. Never negate it."""
+    one, zero = stages.dialect.literal(1), stages.dialect.literal(0)
+    if not can_all_pass(tests):
+        return binary(exp.EQ, one, zero)
+    if not tests:
+        return binary(exp.EQ, one, one)
+    return joined(exp.And, [passes(stages, test, cells[test.column]) for test in tests])
 
 
 def among(value: exp.Expr, listed: Sequence[exp.Expr], negated: bool = False) -> exp.Expr:

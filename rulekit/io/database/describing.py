@@ -1,0 +1,129 @@
+"""This module asks a remote table what its columns hold: types, levels, codes and quantiles."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import pandas as pd
+from sqlglot import exp
+
+from rulekit._utils.values import Floats
+from rulekit.errors import RulekitError
+from rulekit.io.database.counting import group_by_sql, no_text, part_keys, read_month
+from rulekit.io.database.tables import Remote
+from rulekit.scoring.sql.inputs import CELLS, NUMBERS, among, read_level, read_number
+from rulekit.scoring.sql.stages import Stages, case
+
+_MOST_LEVELS = 100_000
+_TEXT, _FRACTION, _INTEGER, _BOOLEAN = range(4)  # the types of cell
+
+
+@dataclass(frozen=True)
+class Question:
+    """Which of a column's different values to list. `role` says how its cells are read.
+
+    - "input": a cell of a numeric type is a quantity, and is listed only if it is one of `codes`.
+    - "labels": every value is listed.
+    - "months": every value is listed, but an ISO date is cut to its month.
+    """
+
+    column: str
+    role: Literal["input", "labels", "months"]
+    codes: tuple[float, ...] = ()
+
+
+class Values(NamedTuple):
+    """A column's different values, and the number of rows with each.
+
+    A blank is missing from `cells`, and so is a number that was not to be listed.
+    """
+
+    cells: pd.Series
+    sizes: Floats
+    has_numbers: bool
+
+
+def list_values(remote: Remote, questions: Sequence[Question]) -> dict[Question, Values]:
+    """Answer all the questions with one query."""
+    stages = Stages(remote.dialect)
+    stages.reserve(CELLS, NUMBERS)
+    answers = [_value_keys(stages, question) for question in questions]
+    expressions = part_keys(stages, list(zip(*answers, strict=True)))
+    keys = dict(zip(("part", "type", "number", "text"), expressions, strict=True))
+    with remote.sql_name() as table:
+        query = group_by_sql(stages, table, keys, {}, n_parts=len(questions))
+        groups = remote.fetch(f"{query}\nLIMIT {_MOST_LEVELS + 1}")
+    if groups.empty:
+        raise RulekitError("The table has no rows.")
+    if len(groups) > _MOST_LEVELS:
+        widest = questions[groups["part"].mode()[0]].column
+        raise RulekitError(
+            f'"{widest}" has too many different values to fetch: the categories may have '
+            f"{_MOST_LEVELS:,} in all. Group them in a view or, for numbers, use a numeric type."
+        )
+    return {
+        question: _to_values(question.column, groups[groups["part"] == index])
+        for index, question in enumerate(questions)
+    }
+
+
+def _value_keys(stages: Stages, question: Question) -> tuple[exp.Expr, exp.Expr, exp.Expr]:
+    """Give a cell's type, its value if it is a number to be listed, and otherwise its text."""
+    dialect, name = stages.dialect, question.column
+    literal, source = dialect.literal, stages.source(name)
+    templates = {
+        _FRACTION: dialect.is_fraction,
+        _INTEGER: dialect.is_integer,
+        _BOOLEAN: dialect.is_boolean,
+    }
+    types = [
+        (dialect.fill(test, source), literal(kind)) for kind, test in templates.items() if test
+    ]
+    kind = stages.add(CELLS, "type", case(types, literal(_TEXT)))
+    value = read_number(stages, name).value
+    is_months = question.role == "months"
+    text = read_month(stages, name) if is_months else read_level(stages, name, ()).cell
+    if question.role == "input":
+        is_number = among(kind, [literal(_FRACTION), literal(_INTEGER)])
+        listed: exp.Expr = exp.cast(exp.null(), "DOUBLE")
+        if question.codes:
+            listed = case([(among(value, [literal(code) for code in question.codes]), value)])
+    else:  # a whole number comes as text, since a double cannot hold a long one
+        is_number, listed = among(kind, [literal(_FRACTION)]), value
+    return kind, case([(is_number, listed)]), case([(is_number.copy(), no_text())], text)
+
+
+def _to_values(name: str, groups: pd.DataFrame) -> Values:
+    def typed(kind: int, number: float, text: object) -> object:
+        if not isinstance(text, str):
+            return None if pd.isna(number) else number
+        if kind == _BOOLEAN:
+            return text == "true"
+        return int(text) if kind == _INTEGER else text
+
+    cells = list(map(typed, groups["type"], groups["number"], groups["text"]))
+    sizes = groups["rows"].to_numpy(float)
+    has_numbers = bool(groups["type"].isin([_FRACTION, _INTEGER]).any())
+    return Values(pd.Series(cells, dtype=object, name=name), sizes, has_numbers)
+
+
+def fetch_quantiles(
+    remote: Remote, stages: Stages, values: Mapping[str, exp.Expr], n_quantiles: int
+) -> dict[str, pd.DataFrame]:
+    """Find each value's least, and those at which its running count passes each quantile.
+
+    Each result has `value` in rising order, and the number of rows `up_to` and including it.
+    """
+    part, value = part_keys(stages, [list(values.values())])
+    rows, keys = stages.quote("rows"), {"part": part, "value": value}
+    with remote.sql_name() as table:
+        counted = group_by_sql(stages, table, keys, {}, n_parts=len(values))
+        found = remote.fetch(
+            f"SELECT part, value, up_to FROM (SELECT part, value, {rows} AS n,\n"
+            f"SUM({rows}) OVER (PARTITION BY part ORDER BY value) AS up_to,\n"
+            f"SUM({rows}) OVER (PARTITION BY part) AS total\n"
+            f"FROM ({counted}) AS counted WHERE value IS NOT NULL) AS ranked\n"
+            f"WHERE up_to = n OR up_to * {n_quantiles} % total < n * {n_quantiles}\n"
+            "ORDER BY part, value"
+        )
+    return {name: found[found["part"] == index] for index, name in enumerate(values)}
