@@ -168,3 +168,12 @@ def test_text_among_numbers_and_an_empty_table_are_refused(started):
     engine.connection.execute(f'DELETE FROM "{table.name}"')
     with pytest.raises(RulekitError, match="no rows"):
         rulekit.backtest(["age < 21"], table)
+
+
+@on(*DATABASES)
+def test_evaluate_names_segments_as_in_memory(engine):
+    table = past_loans(8, 200).assign(is_small=lambda loans: loans["amount"] < 300)
+    book, remote = rulekit.backtest(POLICY, table, **EVERYTHING).book, engine.remote(table)
+    for by in ["branch", "home"] if engine.dialect == "sqlite" else ["branch", "is_small"]:
+        here, there = (rulekit.evaluate(book, test=each, by=by) for each in (table, remote))
+        assert_frame_equal(there.by_month, here.by_month, rtol=1e-9)

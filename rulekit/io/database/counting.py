@@ -4,13 +4,14 @@ Rows are counted in several ways, called parts: by deciding rule, by score, by a
 so on. The query joins every row to every part, so that one GROUP BY makes all the counts.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 from sqlglot import exp
 
-from rulekit._utils.values import require_columns
+from rulekit._utils.values import require_columns, spell
 from rulekit.io.database.tables import Remote
 from rulekit.profiles import BLANK, FIRST_KNOWN, STRANGE, Profile
 from rulekit.rules import RuleBook
@@ -19,6 +20,7 @@ from rulekit.scoring.sql.deciding import DecisionQuery
 from rulekit.scoring.sql.inputs import CELLS, Cell, among, read_amount, read_outcome
 from rulekit.scoring.sql.stages import Stages, binary, case, is_null, select
 
+TEXT, FRACTION, INTEGER, BOOLEAN = range(4)  # the types of cell
 _PART = "rulekit part"
 
 
@@ -55,11 +57,13 @@ def count_remotely(book: RuleBook, remote: Remote, by: str | None, bins: bool) -
         "part": part,
         "value": value,
         "date": read_month(stages, by) if by else no_text(),
+        "date_type": cell_type(stages, by) if by else dialect.literal(TEXT),
         "outcome": outcome_key(schema, stages, present),
     }
     with remote.sql_name() as table:
         groups = remote.fetch(group_by_sql(stages, table, keys, sums, n_parts=len(parts)))
     groups = groups[groups["value"].notna()]
+    groups = groups.assign(date=list(map(_as_level, groups["date"], groups["date_type"])))
     group_parts = [parts[index] for index in groups["part"]]
     return groups.assign(
         part=[part.name for part in group_parts], column=[part.column for part in group_parts]
@@ -71,6 +75,28 @@ def part_keys(stages: Stages, values: Sequence[Sequence[exp.Expr]]) -> list[exp.
     literal, part = stages.dialect.literal, exp.Column(this=stages.dialect.name_of(_PART))
     by_part = ([(literal(index), value) for index, value in enumerate(each)] for each in values)
     return [part, *(case(branches, of=part) for branches in by_part)]
+
+
+def cell_type(stages: Stages, name: str) -> exp.Expr:
+    dialect, source = stages.dialect, stages.source(name)
+    tests = {
+        FRACTION: dialect.is_fraction,
+        INTEGER: dialect.is_integer,
+        BOOLEAN: dialect.is_boolean,
+    }
+    types = [
+        (dialect.fill(test, source), dialect.literal(kind)) for kind, test in tests.items() if test
+    ]
+    return stages.add(CELLS, "type", case(types, dialect.literal(TEXT)))
+
+
+def _as_level(text: object, kind: int) -> str | None:
+    """Spell an engine's text of a cell as pandas' would be: 1 for 1.0, and True for true."""
+    if not isinstance(text, str):
+        return None
+    if kind == FRACTION:
+        return None if math.isnan(float(text)) else spell(float(text))
+    return text.capitalize() if kind == BOOLEAN else text
 
 
 def no_text() -> exp.Expr:

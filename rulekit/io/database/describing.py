@@ -9,13 +9,21 @@ from sqlglot import exp
 
 from rulekit._utils.values import Floats
 from rulekit.errors import RulekitError
-from rulekit.io.database.counting import group_by_sql, no_text, part_keys, read_month
+from rulekit.io.database.counting import (
+    BOOLEAN,
+    FRACTION,
+    INTEGER,
+    cell_type,
+    group_by_sql,
+    no_text,
+    part_keys,
+    read_month,
+)
 from rulekit.io.database.tables import Remote
 from rulekit.scoring.sql.inputs import CELLS, NUMBERS, among, read_level, read_number
 from rulekit.scoring.sql.stages import Stages, case
 
 _MOST_LEVELS = 100_000
-_TEXT, _FRACTION, _INTEGER, _BOOLEAN = range(4)  # the types of cell
 
 
 @dataclass(frozen=True)
@@ -69,27 +77,18 @@ def list_values(remote: Remote, questions: Sequence[Question]) -> dict[Question,
 
 def _value_keys(stages: Stages, question: Question) -> tuple[exp.Expr, exp.Expr, exp.Expr]:
     """Give a cell's type, its value if it is a number to be listed, and otherwise its text."""
-    dialect, name = stages.dialect, question.column
-    literal, source = dialect.literal, stages.source(name)
-    templates = {
-        _FRACTION: dialect.is_fraction,
-        _INTEGER: dialect.is_integer,
-        _BOOLEAN: dialect.is_boolean,
-    }
-    types = [
-        (dialect.fill(test, source), literal(kind)) for kind, test in templates.items() if test
-    ]
-    kind = stages.add(CELLS, "type", case(types, literal(_TEXT)))
+    literal, name = stages.dialect.literal, question.column
+    kind = cell_type(stages, name)
     value = read_number(stages, name).value
     is_months = question.role == "months"
     text = read_month(stages, name) if is_months else read_level(stages, name, ()).cell
     if question.role == "input":
-        is_number = among(kind, [literal(_FRACTION), literal(_INTEGER)])
+        is_number = among(kind, [literal(FRACTION), literal(INTEGER)])
         listed: exp.Expr = exp.cast(exp.null(), "DOUBLE")
         if question.codes:
             listed = case([(among(value, [literal(code) for code in question.codes]), value)])
     else:  # a whole number comes as text, since a double cannot hold a long one
-        is_number, listed = among(kind, [literal(_FRACTION)]), value
+        is_number, listed = among(kind, [literal(FRACTION)]), value
     return kind, case([(is_number, listed)]), case([(is_number.copy(), no_text())], text)
 
 
@@ -97,13 +96,13 @@ def _to_values(name: str, groups: pd.DataFrame) -> Values:
     def typed(kind: int, number: float, text: object) -> object:
         if not isinstance(text, str):
             return None if pd.isna(number) else number
-        if kind == _BOOLEAN:
+        if kind == BOOLEAN:
             return text == "true"
-        return int(text) if kind == _INTEGER else text
+        return int(text) if kind == INTEGER else text
 
     cells = list(map(typed, groups["type"], groups["number"], groups["text"]))
     sizes = groups["rows"].to_numpy(float)
-    has_numbers = bool(groups["type"].isin([_FRACTION, _INTEGER]).any())
+    has_numbers = bool(groups["type"].isin([FRACTION, INTEGER]).any())
     return Values(pd.Series(cells, dtype=object, name=name), sizes, has_numbers)
 
 
