@@ -63,7 +63,8 @@ def count_remotely(book: RuleBook, remote: Remote, by: str | None, bins: bool) -
     with remote.sql_name() as table:
         groups = remote.fetch(group_by_sql(stages, table, keys, sums, n_parts=len(parts)))
     groups = groups[groups["value"].notna()]
-    groups = groups.assign(date=list(map(_as_level, groups["date"], groups["date_type"])))
+    levels = map(_as_level, groups["date"], groups["date_type"])
+    groups = groups.assign(date=pd.Series(list(levels), groups.index, dtype=object))
     group_parts = [parts[index] for index in groups["part"]]
     return groups.assign(
         part=[part.name for part in group_parts], column=[part.column for part in group_parts]
