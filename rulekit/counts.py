@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,16 +22,18 @@ class Counts:
 
     With a bad label the outcomes are (good, bad), and with no observed outcome there is one entry.
     `rows` counts the rows. Weighted rows also have the sums of their `weights` and, unless the
-    weights are counts, of the weights' `squares`. `amounts` sums the book's exposure column.
+    weights are counts, of the weights' `squares`. `amounts` sums the book's exposure column, and
+    `losses` what the bad loans lost.
     """
 
     rows: tuple[int, ...]
     weights: tuple[float, ...] | None = None
     squares: tuple[float, ...] | None = None
     amounts: tuple[float, ...] | None = None
+    losses: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        for sums in (self.rows, self.weights, self.squares, self.amounts):
+        for sums in (self.rows, self.weights, self.squares, self.amounts, self.losses):
             if sums is None:
                 continue
             if not sums or len(sums) != len(self.rows) or min(sums) < 0:
@@ -68,12 +70,28 @@ class Counts:
         """The 95% confidence interval for the bad rate."""
         return self.wilson(Z95)
 
+    def emptied(self) -> "Counts":
+        """Give the counts of no rows, with the same kinds of sum as these."""
+        zeros = (0.0,) * len(self.rows)
+        sums = (self.weights, self.squares, self.amounts, self.losses)
+        return Counts((0,) * len(self.rows), *(None if each is None else zeros for each in sums))
+
     def money(self, prefix: str = "") -> dict[str, float]:
-        """Give the amounts lent and gone bad, and their ratio. It is empty if there are none."""
-        if self.amounts is None or len(self.amounts) != 2:
+        """Give the amounts lent, gone bad and lost. It is empty if there are none.
+
+        The last two entries are the goods and the bads. Any before them have no outcome yet, and
+        are left out of the rate.
+        """
+        if self.amounts is None or len(self.amounts) < 2:
             return {}
-        lent, lost = sum(self.amounts), self.amounts[-1]
-        figures = {"exposure": lent, "bad_exposure": lost, "bad_rate_by_amount": ratio(lost, lent)}
+        *_no_outcome, good, bad = self.amounts
+        figures = {
+            "exposure": sum(self.amounts),
+            "bad_exposure": bad,
+            "bad_rate_by_amount": ratio(bad, good + bad),
+        }
+        if self.losses is not None:
+            figures["loss"] = sum(self.losses)
         return {prefix + name: value for name, value in figures.items()}
 
     def wilson(self, z: float) -> tuple[float, float]:
@@ -90,6 +108,18 @@ class Counts:
         low = (centre - spread) / denominator if rate > 0 else 0.0
         high = (centre + spread) / denominator if rate < 1 else 1.0
         return low, high
+
+
+class Money(NamedTuple):
+    """What each row lent and lost, and whether it lacked an amount. All have shape (n_rows,)."""
+
+    lent: Floats
+    lost: Floats | None
+    is_missing: Mask
+
+    def take(self, rows: Indices | slice) -> "Money":
+        lost = None if self.lost is None else self.lost[rows]
+        return Money(self.lent[rows], lost, self.is_missing[rows])
 
 
 def ratio(part: float, whole: float) -> float:
@@ -123,6 +153,7 @@ def add_up(every: Iterable[Counts], n_outcomes: int = 2) -> Counts:
         weights=_sum_by_outcome(part.mass for part in parts) if is_weighted else None,
         squares=_sum_by_outcome(part.squares for part in parts),
         amounts=_sum_by_outcome(part.amounts for part in parts),
+        losses=_sum_by_outcome(part.losses for part in parts),
     )
 
 
@@ -141,7 +172,7 @@ def count_groups(
     n_outcomes: int,
     weights: Floats | None = None,
     weights_are_counts: bool = False,
-    exposure: Floats | None = None,
+    money: Money | None = None,
 ) -> list[Counts]:
     """Count the rows of each group by outcome. Rows whose outcome is -1 are left out.
 
@@ -157,14 +188,18 @@ def count_groups(
         return [tuple(sums) for sums in table[:, 1:].tolist()]
 
     rows = sum_by_group(None)
-    weight_sums = squares = amounts = [None] * n_groups
+    weight_sums = squares = amounts = losses = [None] * n_groups
     if weights is not None:
         weight_sums = sum_by_group(weights)
         if not weights_are_counts:
             squares = sum_by_group(weights**2)
-    if exposure is not None:
-        amounts = sum_by_group(exposure if weights is None else exposure * weights)
-    return [Counts(*fields) for fields in zip(rows, weight_sums, squares, amounts, strict=True)]
+    if money is not None:
+        row_weights = 1 if weights is None else weights
+        amounts = sum_by_group(money.lent * row_weights)
+        if money.lost is not None:
+            losses = sum_by_group(money.lost * row_weights)
+    every_sum = zip(rows, weight_sums, squares, amounts, losses, strict=True)
+    return [Counts(*fields) for fields in every_sum]
 
 
 def rates_differ(first: Counts, second: Counts, z: float = Z95) -> bool:

@@ -273,7 +273,8 @@ class Schema:
     """The columns that rules may use, the outcome, and the column of row weights if any.
 
     `spare` columns were kept out of learning, and are there for rules written by hand.
-    `exposure` is the column with each loan's amount, from which profit is counted.
+    `exposure` is the column with each loan's amount, from which profit is counted. A bad loan
+    lost the amount in `loss_column`, or else the share `loss_rate` of its exposure.
     """
 
     columns: tuple[Column, ...]
@@ -282,6 +283,8 @@ class Schema:
     weights_are_counts: bool = False
     spare: tuple[Column, ...] = ()
     exposure: str | None = None
+    loss_column: str | None = None
+    loss_rate: float | None = None
 
     def __getitem__(self, name: str) -> Column:
         for column in self.all_columns:
@@ -292,6 +295,10 @@ class Schema:
     @property
     def all_columns(self) -> tuple[Column, ...]:
         return (*self.columns, *self.spare)
+
+    @property
+    def money_columns(self) -> list[str]:
+        return [name for name in (self.exposure, self.loss_column) if name]
 
     def with_parts(self, name: str) -> tuple[Column, ...]:
         """Give a column, followed by its parts if it is derived."""

@@ -1,4 +1,4 @@
-"""This module reads and checks a column of row weights."""
+"""This module reads and checks a column of row weights or amounts."""
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,20 @@ DRAWN_WEIGHT = "draw_weight"
 
 
 def read_weights(series: pd.Series, holds: str = "weights") -> Floats:
-    """Return the column as floats, which must be finite, not negative and not all zero.
+    """Return the column as `read_amounts` does, and refuse it if it is all zero."""
+    weights = read_amounts(series, holds)
+    if len(weights) and not weights.any():
+        raise RulekitError(f'The {holds} in "{series.name}" are all zero.')
+    return weights
+
+
+def read_amounts(series: pd.Series, holds: str) -> Floats:
+    """Return the column as floats, which must be finite and not negative.
 
     `holds` is what error messages call the column's values.
     """
-    weights = as_numbers(series).values
-    invalid_rows = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    amounts = as_numbers(series).values
+    invalid_rows = np.flatnonzero(~(np.isfinite(amounts) & (amounts >= 0)))
     if len(invalid_rows):
         row = invalid_rows[0]
         cell = series.iloc[row]
@@ -25,6 +33,4 @@ def read_weights(series: pd.Series, holds: str = "weights") -> Floats:
             f"every row. Data row {series.index[row]} (counting from 0) is "
             f"{'blank' if pd.isna(cell) else spell(cell)}."
         )
-    if len(weights) and not weights.any():
-        raise RulekitError(f'The {holds} in "{series.name}" are all zero.')
-    return weights
+    return amounts

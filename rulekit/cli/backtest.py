@@ -20,6 +20,8 @@ def backtest(
     bad: options.Bad = None,
     good: options.Good = None,
     exposure: options.Exposure = None,
+    loss_column: options.LossColumn = None,
+    loss_rate: options.LossRate = None,
     test: Annotated[Path | None, option("A hold-out on which to try them too.", "FILE")] = None,
     by: options.By = None,
     where: options.Where = None,

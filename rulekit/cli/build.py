@@ -70,7 +70,9 @@ def build(
     refer_rate: options.ReferRate = None,
     gain: options.Gain = None,
     loss: options.Loss = None,
-    exposure: Annotated[Text, option("The amount that gain and loss are shares of.", "COL")] = None,
+    exposure: options.Exposure = None,
+    loss_column: options.LossColumn = None,
+    loss_rate: options.LossRate = None,
     protected: Annotated[
         Texts, option("Keep out of the rules, and report fairness.", "COL")
     ] = None,

@@ -42,6 +42,7 @@ def cutoffs(
     from rulekit.cli.jobs.review import open_book_to_rewrite
     from rulekit.cli.jobs.tables import read_rejects
     from rulekit.export.pages.cutoffs import cutoffs_section
+    from rulekit.export.pages.money import cutoff_money_table
     from rulekit.export.pages.rejects import rejects_table
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.terminal import block_text
@@ -66,7 +67,8 @@ def cutoffs(
         decisions = decisions_table(result)
         if not cutoff_blocks:
             raise RulekitError("Cut-offs need a book with a bad label whose rules are all counted.")
-        paragraphs = [block_text(block) for block in (cutoff_blocks[-1], decisions) if block]
+        blocks = (cutoff_blocks[-1], cutoff_money_table(result), decisions)
+        paragraphs = [block_text(block) for block in blocks if block]
         cautions = [note.text for note in outcome_notes(rule_book) if note.warns]
         if rejects:
             paragraphs.append(block_text(rejects_table(rejects)))

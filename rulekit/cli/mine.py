@@ -21,6 +21,8 @@ def mine(
     max_rules: options.MaxRules = None,
     max_conditions: Annotated[Text, option("The most columns in a rule [3].", "N")] = None,
     exposure: options.Exposure = None,
+    loss_column: options.LossColumn = None,
+    loss_rate: options.LossRate = None,
     where: options.Where = None,
     out: options.PageOut = None,
     force: options.Force = False,

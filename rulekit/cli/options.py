@@ -74,6 +74,8 @@ Derive = Annotated[Texts, option("A column to calculate, as ltv=Amount/Price.", 
 Where = Annotated[Text, option("Use only the rows where this is true.", "CONDITION")]
 Declined = Annotated[Path | None, option("Past rejects, who have no outcome.", "FILE")]
 Exposure = Annotated[Text, option("The column with each loan's amount.", "COL")]
+LossColumn = Annotated[Text, option("The column with the amount that a bad loan lost.", "COL")]
+LossRate = Annotated[Text, option("The share of its amount that a bad loan lost.", "SHARE")]
 By = Annotated[Text, option("A column of dates or segments, for figures by each.", "COL")]
 Lang = Annotated[Text, option("The language of the rules and pages.", "en|zh")]
 Fixed = Annotated[Texts, option("Columns that an applicant cannot change.", "COL")]

@@ -55,9 +55,8 @@ def _own_guide(settings: Settings) -> Guide:
     if isinstance(source, str):
         return Guide(GuideRecord("column", source), ColumnScores(source))
     if hasattr(source, "predict_proba"):
-        not_inputs = [
-            name for name in (settings.target, settings.weight, *settings.kept_out) if name
-        ]
+        named = (settings.target, settings.weight, settings.loss_column, *settings.kept_out)
+        not_inputs = [name for name in named if name]
         scores = ModelScores(source, settings.bad, not_inputs)
         return Guide(GuideRecord("model", type(source).__name__), scores)
     if np.ndim(source) == 1:

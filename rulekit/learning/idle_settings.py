@@ -21,7 +21,8 @@ _NOT_FOR_RANKING = {
     *(each.name for each in fields(TreeSettings) if each.name not in _TREE_SETTINGS_OF_RANKING),
     *(each.name for each in fields(Policy)),
     *("kind", "max_rules", "min_lift", "max_declined", "top", "class_weight", "guide_high"),
-    *("scale_score", "scale_odds", "scale_double", "exposure", "fixed", "purpose", "seed"),
+    *("scale_score", "scale_odds", "scale_double", "fixed", "purpose", "seed"),
+    *("exposure", "loss_rate"),
 }
 
 

@@ -60,6 +60,8 @@ class LearnOptions(TypedDict, total=False):
     gain: Share
     loss: Share
     exposure: str | None
+    loss_column: str | None
+    loss_rate: Share
 
     preset: Literal["credit", "textbook"]
     max_rules: int | None

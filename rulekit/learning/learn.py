@@ -151,6 +151,10 @@ def learn(
         What a bad loan costs.
     exposure
         The column with each loan's amount, of which `gain` and `loss` are then shares.
+    loss_column
+        The column with the amount that each bad loan lost. No rule may use it.
+    loss_rate
+        The share of its `exposure` that a bad loan lost, if there is no such column.
     preset
         What fills in the limits that are not given. "textbook" is plain C4.5, with no limits.
     max_rules
@@ -256,7 +260,7 @@ def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | N
     match settings.kind:
         case "tree":
             book = _tree_book(prepared, coded, chances)
-            # Flattening has counted all but the exposure.
+            # Flattening has counted all but the money.
             return _counted(book, prepared) if settings.exposure is not None else book
         case "list":
             tree_book = _tree_book(prepared, coded, chances)
@@ -292,7 +296,7 @@ def _with_overrides(book: RuleBook, policy: tuple[Rule, ...]) -> RuleBook:
 
 def _counted(book: RuleBook, prepared: Prepared) -> RuleBook:
     decisions = decide(book.plan, prepared.table)
-    train = count_decisions(book, decisions, prepared.outcomes, prepared.weights, prepared.exposure)
+    train = count_decisions(book, decisions, prepared.outcomes, prepared.weights, prepared.money)
     return replace(book, samples={TRAIN: train})
 
 

@@ -17,6 +17,7 @@ from rulekit._utils.values import (
     require_columns,
 )
 from rulekit._utils.weights import read_weights
+from rulekit.counts import Money
 from rulekit.errors import RulekitError, warn
 from rulekit.io.policy.parser import ConditionParser
 from rulekit.io.tables import ColumnStyle, Styles, is_date_column
@@ -40,6 +41,7 @@ from rulekit.learning.written_columns import (
 from rulekit.model.book import Rule
 from rulekit.provenance import LeftOut
 from rulekit.schema import Column, Schema, Target
+from rulekit.scoring.money import read_money
 
 _MOST_CLASSES = 100
 
@@ -91,11 +93,11 @@ class Prepared:
         return pd.DataFrame(self.series, range(len(self.outcomes)), copy=False)
 
     @property
-    def exposure(self) -> Floats | None:
-        if self.settings.exposure is None:
-            return None
-        amounts = named_columns(self.source)[self.settings.exposure]
-        return read_weights(amounts[self.kept], "exposure")
+    def money(self) -> Money | None:
+        source = named_columns(self.source)
+        columns = {name: source[name][self.kept] for name in self.schema.money_columns}
+        every_row = np.ones(len(self.outcomes), bool)
+        return read_money(self.schema, columns, is_bad=self.outcomes == 1, required=every_row)
 
     @property
     def row_weights(self) -> Floats | None:
@@ -168,6 +170,8 @@ def prepare(
         weights_are_counts=settings.weights_are_counts,
         spare=tuple(map(as_written, spare)),
         exposure=settings.exposure,
+        loss_column=settings.loss_column,
+        loss_rate=settings.loss_rate,
     )
     needed = {*learned_on, *parser.columns, target.name, settings.weight}
     return Prepared(
@@ -222,7 +226,7 @@ def _screen_columns(
     columns: list[Column] = []
     left_out: dict[str, LeftOut] = {}
     for name, cells in series.items():
-        if name in (settings.target, settings.weight, settings.guide_column):
+        if name in (settings.target, settings.weight, settings.loss_column, settings.guide_column):
             continue
         if name in settings.kept_out:
             left_out[name] = "protected" if name in settings.protected else "excluded"

@@ -68,16 +68,17 @@ _MANY_COLUMNS = (
 )
 _OF_A_POLICY = (
     *("target", "bad", "good", "policy", "derive", "exposure", "categorical", "numeric"),
-    *("ordered", "special", "weight", "weights_are_counts", "lang"),
+    *("ordered", "special", "weight", "weights_are_counts", "lang", "loss_column", "loss_rate"),
 )
-_ONE_COLUMN = ("target", "weight", "first_split", "exposure")
+_ONE_COLUMN = ("target", "weight", "first_split", "exposure", "loss_column")
 # No column may be named in both settings of a pair.
 _CLASHING_SETTINGS = (
     *itertools.product(
-        ("exclude", "protected", "target", "weight", "guide"),
+        ("exclude", "protected", "target", "weight", "guide", "loss_column"),
         ("keep", "ordered", "special", "monotone", "first_split"),
     ),
-    *itertools.product(("target",), ("weight", "guide", "protected", "exposure")),
+    *itertools.product(("target",), ("weight", "guide", "protected", "exposure", "loss_column")),
+    ("exposure", "loss_column"),
     ("categorical", "numeric"),
     ("ordered", "numeric"),
     ("categorical", "special"),
@@ -126,6 +127,8 @@ class Settings(TreeSettings, Policy):
     protected: Names = ()
     fixed: Names = ()
     exposure: Text | None = None
+    loss_column: Text | None = None
+    loss_rate: Annotated[float, BeforeValidator(from_percent), Field(gt=0, le=1)] | None = None
     lang: Language = "en"
     purpose: str | None = None
     top: Annotated[float, BeforeValidator(_share_from_percent), Field(gt=0)] | None = None
@@ -294,6 +297,10 @@ def _refuse_contradictions(settings: Settings) -> None:
             raise RulekitError("monotone keeps risk in order, so it needs a bad label: set bad.")
         if settings.cutoff_target or settings.protected or settings.exposure:
             raise RulekitError("Cut-offs, exposure and protected need a bad label: set bad.")
+    if settings.loss_column and settings.loss_rate:
+        raise RulekitError("loss_column and loss_rate both say what a bad loan lost. Give one.")
+    if (settings.loss_column or settings.loss_rate) and not (settings.exposure and settings.target):
+        raise RulekitError("A loss needs the outcomes and the amounts: set target and exposure.")
     if settings.cutoff_target and settings.is_knockout_list:
         raise RulekitError(
             "A knock-out list has no cut-offs. Drop min_lift and max_declined, or the cut-offs."

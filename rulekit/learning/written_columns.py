@@ -78,8 +78,10 @@ def written_column(
 
     With `sizes`, each of the cells stands for that many rows.
     """
-    if name in (settings.target, settings.weight):
-        raise RulekitError(f'"{name}" is the outcome or the weight, which no applicant has.')
+    if name in (settings.target, settings.weight, settings.loss_column):
+        raise RulekitError(
+            f'"{name}" is the outcome, the loss or the weight, which no applicant has.'
+        )
     if is_date_column(cells) and name not in settings.categorical:
         raise RulekitError(f'"{name}" holds dates. Add a column of days or years, and test that.')
     if name in settings.numeric:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rulekit._utils.values import Floats, Indices, Mask
-from rulekit.counts import Counts, Sample, add_up, count_groups
+from rulekit.counts import Counts, Money, Sample, add_up, count_groups
 from rulekit.model.book import Book
 from rulekit.scoring.deciding import Decisions
 
@@ -13,7 +13,7 @@ def count_decisions(
     decisions: Decisions,
     outcomes: Indices,
     weights: Floats | None,
-    exposure: Floats | None = None,
+    money: Money | None = None,
 ) -> Sample:
     """Count what each rule does. Rows whose outcome is -1 are left out."""
     n_outcomes = book.schema.target.n_counted
@@ -26,7 +26,7 @@ def count_decisions(
             n_outcomes=n_outcomes,
             weights=weights,
             weights_are_counts=book.schema.weights_are_counts,
-            exposure=exposure,
+            money=money,
         )
 
     def count_by_value(values: Floats, among: Mask) -> list[tuple[float, Counts]]:

@@ -28,12 +28,15 @@ def later_loans(seed=1):
         opened=days.where(table.index % 100 > 0),
         w=random.uniform(0.5, 3, 1500),
         amount=random.integers(1, 100, 1500),
+        lost=np.where(table["y"] == "bad", random.integers(0, 50, 1500), np.nan),
     )
 
 
 def weighted_book(kind):
     table = later_loans().drop(columns="opened")
     options = {"weight": "w", "exposure": "amount", "gain": 1, "loss": 2}
+    options |= {"loss_rate": 0.4} if kind == "list" else {"loss_column": "lost"}
+    table = table.drop(columns="lost") if kind == "list" else table
     book = learn(table, kind=kind, special={"arrears": [-7, -9]}, **options)
     saved = from_json(to_json(book))  # which has no live guide, as that needs rows
     return rulekit.recount(replace(saved, overrides=(YOUNG,), samples={}), table)

@@ -57,3 +57,73 @@ def test_every_kind_of_book_shows_its_money(loans, kind, tmp_path):
     export.to_excel(book, tmp_path / "book.xlsx")
     assert "Amount gone bad" in (tmp_path / "report.html").read_text("utf-8")
     assert rulekit.load(tmp_path / "book.xlsx") == book
+
+
+def with_losses(loans):
+    """A bad loan loses a third of its amount, and the cell is blank for the others."""
+    return loans.assign(written_off=(loans["Amount"] // 3).where(loans["Status"] == "bad"))
+
+
+def test_a_loss_column_is_summed_and_never_learned_from(loans, tmp_path):
+    loans = with_losses(loans)
+    book = rulekit.learn(loans, max_rules=6, loss_column="written_off", **OUTCOME)
+    assert "written_off" not in [column.name for column in book.schema.all_columns]
+    lost = loans.groupby(book.apply(loans)["rule"])["written_off"].sum()
+    assert book.to_frame().set_index("rule")["loss"][lost.index].tolist() == lost.tolist()
+    rulekit.save(book, tmp_path / "book.json")
+    assert rulekit.load(tmp_path / "book.json") == book
+
+    young = loans[loans["Age"] < 25]
+    tested = rulekit.backtest(["Age < 25"], loans, loss_column="written_off", **OUTCOME)
+    assert tested.rules["loss"].item() == young["written_off"].sum()
+    assert tested.rules["loss_if_dropped"].item() == young["written_off"].sum()
+    newly = loans[(loans["Age"] >= 25) & (book.apply(loans)["decision"] != "approve")]
+    swap_set = rulekit.compare(book, tested.book, data=loans).swap_set
+    assert swap_set.loc["newly approved", "loss"] == newly["written_off"].sum()
+
+
+def test_a_loss_rate_is_a_share_of_what_went_bad(loans):
+    frame = rulekit.learn(loans, max_rules=4, loss_rate="45%", **OUTCOME).to_frame()
+    assert frame["loss"].tolist() == pytest.approx((0.45 * frame["bad_exposure"]).tolist())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"loss_column": "written_off", "loss_rate": 0.4}, "Give one"),
+        ({"loss_rate": 0.4, "exposure": None}, "set target and exposure"),
+        ({"loss_rate": 45}, "loss_rate"),
+        ({"loss_column": "Income"}, "losses of the bad loans"),
+        ({"loss_column": "written_off", "policy": ["written_off > 0"]}, "no applicant has"),
+    ],
+)
+def test_a_loss_that_makes_no_sense_is_refused(loans, options, message):
+    with pytest.raises(rulekit.RulekitError, match=message):
+        rulekit.learn(with_losses(loans), **OUTCOME | options)
+
+
+def test_monitoring_counts_money_and_says_what_it_leaves_out(loans, tmp_path):
+    book = rulekit.learn(loans, max_rules=6, loss_rate=0.5, exclude="Amount", **OUTCOME)
+    is_recent = loans.index % 2 == 1
+    new = loans.assign(
+        opened=np.where(is_recent, "2025-02-01", "2025-01-01"),
+        Status=loans["Status"].mask(is_recent),
+        Amount=loans["Amount"].mask(loans.index < 7),
+    )
+    watched = rulekit.monitor(book, new, by="opened")
+    approved = new[book.apply(new)["decision"] == "approve"]
+    gone_bad = approved["Amount"][approved["Status"] == "bad"].sum()
+    overall, _january, february = watched.summary.to_dict("records")
+    assert overall["approved_exposure"] == approved["Amount"].sum()
+    assert overall["approved_loss"] == gone_bad / 2
+    with_outcome = approved["Amount"][approved["Status"].notna()].sum()
+    assert overall["approved_bad_rate_by_amount"] == pytest.approx(gone_bad / with_outcome)
+    assert february["approved_exposure"] > 0
+    assert np.isnan(february["approved_bad_exposure"])
+    export.to_html(watched, tmp_path / "page.html")
+    assert "The amounts leave out 7 rows" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_the_cutoffs_command_shows_money(loans, run, tmp_path):
+    rulekit.save(rulekit.learn(loans, max_rules=4, **OUTCOME), tmp_path / "book.json")
+    assert f"{loans['Amount'].sum():,}" in run("cutoffs", tmp_path / "book.json").out

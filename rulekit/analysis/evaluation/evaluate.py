@@ -20,7 +20,7 @@ from rulekit.analysis.measures.metrics import gini_of_scores
 from rulekit.analysis.measures.periods import rows_by_group, united_groups
 from rulekit.analysis.measures.remote import remote_samples
 from rulekit.analysis.measures.tally import ALL
-from rulekit.counts import TEST, TRAIN, Sample
+from rulekit.counts import TEST, TRAIN, Money, Sample
 from rulekit.errors import RulekitError, warn
 from rulekit.io.database.tables import Remote, as_remote
 from rulekit.learning.boosting import Booster
@@ -29,6 +29,7 @@ from rulekit.provenance import GuideRecord
 from rulekit.rules import RuleBook
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import Decisions, decide
+from rulekit.scoring.money import read_money
 
 
 def evaluate(
@@ -141,24 +142,21 @@ def _count_remote_table(
 
 @dataclass(frozen=True)
 class _ScoredTable:
-    """A table in memory, with each row's decision, outcome (-1 for none), weight and exposure."""
+    """A table in memory, with each row's decision, outcome (-1 for none), weight and amounts."""
 
     table: pd.DataFrame
     decisions: Decisions
     outcomes: Indices
     weights: Floats | None
-    exposure: Floats | None
+    money: Money | None
 
     @classmethod
     def of(cls, book: RuleBook, name: str, table: pd.DataFrame) -> Self:
         outcomes, weights = read_outcomes(book, name, table)
-        columns, has_outcome = named_columns(table), outcomes >= 0
-        exposure = None
-        if book.schema.exposure in columns:
-            amounts = columns[book.schema.exposure]
-            exposure = np.zeros(len(table))
-            exposure[has_outcome] = read_weights(amounts[has_outcome], "exposure")
-        return cls(table, decide(book.plan, table), outcomes, weights=weights, exposure=exposure)
+        money = read_money(
+            book.schema, named_columns(table), is_bad=outcomes == 1, required=outcomes >= 0
+        )
+        return cls(table, decide(book.plan, table), outcomes, weights=weights, money=money)
 
     def count(self, book: RuleBook, rows: Indices | slice = slice(None)) -> Sample:
         return count_decisions(
@@ -166,7 +164,7 @@ class _ScoredTable:
             self.decisions.take(rows),
             self.outcomes[rows],
             weights=None if self.weights is None else self.weights[rows],
-            exposure=None if self.exposure is None else self.exposure[rows],
+            money=None if self.money is None else self.money.take(rows),
         )
 
     def count_by_month(self, book: RuleBook, by: str) -> dict[str, Sample]:
@@ -214,6 +212,7 @@ def _guide_from_model(book: RuleBook, model: Any) -> Guide:
     not_inputs = [
         target.name,
         book.schema.weight or "",
+        book.schema.loss_column or "",
         *settings.get("exclude", ()),
         *settings.get("protected", ()),
     ]

@@ -5,14 +5,14 @@ They are the same as a table in memory would give. Below, `groups` is the DataFr
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.progress import step
-from rulekit._utils.values import Indices
+from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.analysis.measures.periods import rows_by_group
 from rulekit.analysis.measures.tally import (
     ALL,
@@ -30,6 +30,7 @@ from rulekit.io.database.tables import Remote
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
+from rulekit.schema import Schema
 
 _Number = TypeVar("_Number", int, float)
 
@@ -41,9 +42,12 @@ def tally_remote(book: RuleBook, remote: Remote, by: str | None) -> Tally:
     outcomes: Indices = np.zeros(len(groups), int)
     if book.has_bad_rates:
         outcomes = _read_outcomes(book, groups) + 1
-    return _to_tally(
-        book, remote, groups, by, outcomes=outcomes, n_outcomes=N_MONITORED_OUTCOMES, exposure=None
-    )
+    tally = _to_tally(book, remote, groups, by, outcomes=outcomes, n_outcomes=N_MONITORED_OUTCOMES)
+    is_bad = outcomes == N_MONITORED_OUTCOMES - 1
+    n_missing = np.maximum(groups["no_amount"], groups["no_loss"] * is_bad)
+    if total := int(n_missing[groups["part"] == "decider"].sum()):
+        tally[Key(ALL, "no_amount", 0)] = Counts((total, 0, 0))
+    return tally
 
 
 def remote_samples(book: RuleBook, remote: Remote, by: str | None) -> dict[str, Sample]:
@@ -55,6 +59,12 @@ def remote_samples(book: RuleBook, remote: Remote, by: str | None) -> dict[str, 
     groups, target = count_remotely(book, remote, by, bins=False), book.schema.target
     outcomes = _read_outcomes(book, groups) if target.is_observed else np.zeros(len(groups), int)
     has_outcome = outcomes >= 0
+    # Every row has exactly one decider, so that part counts each row once.
+    is_once = groups["part"] == "decider"
+    require_numbers(book.schema.exposure, groups["no_amount"][is_once & has_outcome])
+    require_numbers(
+        book.schema.loss_column, groups["no_loss"][is_once & (outcomes == 1)], "bad loan"
+    )
     tally = _to_tally(
         book,
         remote,
@@ -62,12 +72,10 @@ def remote_samples(book: RuleBook, remote: Remote, by: str | None) -> dict[str, 
         by,
         outcomes=outcomes[has_outcome],
         n_outcomes=target.n_counted,
-        exposure=book.schema.exposure,
     )
     tally |= sum_over_periods(tally)
 
-    # Every row has exactly one decider, so that part counts each row once.
-    left_out = groups[~has_outcome & (groups["part"] == "decider")]
+    left_out = groups[is_once & ~has_outcome]
     n_left_out = left_out["rows"].groupby(_read_periods(left_out, by)).sum()
     n_left_out[ALL] = left_out["rows"].sum()
     return {
@@ -96,40 +104,56 @@ def _to_tally(
     *,
     outcomes: Indices,
     n_outcomes: int,
-    exposure: str | None,
 ) -> Tally:
     """Gather the groups into a tally. `outcomes` has the position of each group's outcome."""
     schema = book.schema
-    has_weights, has_amounts = schema.weight in remote.columns, exposure in remote.columns
-    has_squares = has_weights and not schema.weights_are_counts
-    deciders = groups[groups["part"] == "decider"]
-    if has_weights:
-        require_numbers(schema.weight, deciders["no_weight"])
-    if has_amounts:
-        require_numbers(exposure, deciders["no_amount"])
-
+    if schema.weight in remote.columns:
+        require_numbers(schema.weight, groups["no_weight"][groups["part"] == "decider"])
+    sums = sums_by_field(schema, remote.columns, groups, is_bad=outcomes == n_outcomes - 1)
     tallies = []
     periods = _read_periods(groups, by)
-    for group, period, outcome in zip(groups.to_dict("records"), periods, outcomes, strict=True):
-        weights = _by_outcome(float(group["weight"]), outcome, n_outcomes)
-        squares = _by_outcome(float(group["squares"]), outcome, n_outcomes)
-        amounts = _by_outcome(float(group["amount"]), outcome, n_outcomes)
+    for index, group in enumerate(groups.to_dict("records")):
+        outcome = outcomes[index]
         counts = Counts(
-            rows=_by_outcome(int(group["rows"]), outcome, n_outcomes),
-            weights=weights if has_weights else None,
-            squares=squares if has_squares else None,
-            amounts=amounts if has_amounts else None,
+            _by_outcome(int(group["rows"]), outcome, n_outcomes),
+            **{
+                field: _by_outcome(float(values[index]), outcome, n_outcomes)
+                for field, values in sums.items()
+            },
         )
-        tallies.append({Key(period, group["part"], int(group["value"]), group["column"]): counts})
+        key = Key(periods[index], group["part"], int(group["value"]), group["column"])
+        tallies.append({key: counts})
     return merged(tallies)
 
 
-def require_numbers(column: str | None, invalid_counts: pd.Series) -> None:
+def sums_by_field(
+    schema: Schema, present: Collection[str], groups: pd.DataFrame, is_bad: Mask
+) -> dict[str, Floats]:
+    """Give each group's sums under their names in `Counts`, for the columns that are `present`."""
+
+    def sums_of(name: str) -> Floats:
+        return np.nan_to_num(groups[name].to_numpy(float))  # SQL's sum of only NULLs is NULL
+
+    sums = {}
+    if schema.weight in present:
+        sums["weights"] = sums_of("weight")
+        if not schema.weights_are_counts:
+            sums["squares"] = sums_of("squares")
+    if schema.exposure in present:
+        sums["amounts"] = sums_of("amount")
+        if schema.loss_rate is not None:
+            sums["losses"] = sums["amounts"] * schema.loss_rate * is_bad
+        elif schema.loss_column in present:
+            sums["losses"] = sums_of("loss") * is_bad
+    return sums
+
+
+def require_numbers(column: str | None, invalid_counts: pd.Series, each: str = "row") -> None:
     """Raise if any cell of `column` could not be summed. `invalid_counts` counts those."""
     n_invalid = int(invalid_counts.sum())
     if n_invalid:
         raise RulekitError(
-            f'Column "{column}" must be a number from zero up in every row, and is not in '
+            f'Column "{column}" must be a number from zero up in every {each}, and is not in '
             f"{n_invalid:,}."
         )
 
@@ -147,7 +171,7 @@ def _to_sample(book: RuleBook, tally: Tally, period: str, no_outcome: int) -> Sa
         if key.period == period:
             by_part[key.part][key.value] = counts
     total = add_up(by_part["decider"].values())
-    no_rows = _zeros_like(total)
+    no_rows = total.emptied()
     by_rule = {}
     for index, rule in enumerate(book.deciders):
         by_rule[rule.id] = by_part["decider"].get(index, no_rows)
@@ -160,16 +184,6 @@ def _to_sample(book: RuleBook, tally: Tally, period: str, no_outcome: int) -> Sa
         no_outcome=no_outcome,
         by_score=tuple(sorted(by_part["score"].items())),
         overridden=_overridden_by_risk(book, by_part["kept_rule"], by_part["kept_score"]),
-    )
-
-
-def _zeros_like(counts: Counts) -> Counts:
-    zeros = (0.0,) * len(counts.rows)
-    return Counts(
-        rows=(0,) * len(counts.rows),
-        weights=None if counts.weights is None else zeros,
-        squares=None if counts.squares is None else zeros,
-        amounts=None if counts.amounts is None else zeros,
     )
 
 

@@ -18,11 +18,12 @@ from rulekit.analysis.measures.periods import rows_by_group
 from rulekit.counts import Counts, add_up, count_groups
 from rulekit.rules import RuleBook
 from rulekit.scoring.deciding import Decisions, decide
+from rulekit.scoring.money import read_money
 
 # Monitoring counts by (no outcome, good, bad), since new applicants have no outcome yet.
 N_MONITORED_OUTCOMES = 3
 
-Part = Literal["decider", "match", "score", "column", "kept_rule", "kept_score"]
+Part = Literal["decider", "match", "score", "column", "kept_rule", "kept_score", "no_amount"]
 
 
 class Key(NamedTuple):
@@ -33,6 +34,7 @@ class Key(NamedTuple):
     - "score": the score of rows that a band decided.
     - "column": the position of one of the bins of `column`.
     - "kept_rule", "kept_score": the decider and the score that overridden rows would have had.
+    - "no_amount": 0, for the rows whose amount could not be added.
     """
 
     period: str
@@ -79,8 +81,14 @@ def tally_table(book: RuleBook, table: pd.DataFrame, by: str | None) -> Tally:
     for index, rows in enumerate(periods.values()):
         period_of_row[rows] = index
 
+    is_bad = outcomes == N_MONITORED_OUTCOMES - 1
+    money = read_money(schema, columns, is_bad=is_bad, required=None)
+    groupings = list(_groupings(book, decisions, columns))
+    if money is not None:
+        groupings.append(_Grouping("no_amount", np.zeros(len(table), np.intp), money.is_missing))
+
     tally: Tally = {}
-    for grouping in _groupings(book, decisions, columns):
+    for grouping in groupings:
         positions, values = pd.factorize(grouping.values)
         group_counts = count_groups(
             groups=period_of_row * len(values) + positions,
@@ -89,6 +97,7 @@ def tally_table(book: RuleBook, table: pd.DataFrame, by: str | None) -> Tally:
             n_outcomes=N_MONITORED_OUTCOMES,
             weights=weights,
             weights_are_counts=schema.weights_are_counts,
+            money=money,
         )
         groups = itertools.product(periods, values)
         for (period, value), counts in zip(groups, group_counts, strict=True):

@@ -12,7 +12,7 @@ from rulekit._utils.language import use_language
 from rulekit.analysis.measures import drift
 from rulekit.analysis.measures.periods import united_groups
 from rulekit.analysis.measures.remote import tally_remote
-from rulekit.analysis.measures.tally import ALL, Tally, merged, tally_table
+from rulekit.analysis.measures.tally import ALL, Key, Tally, merged, tally_table
 from rulekit.analysis.monitoring.alerts import Alert, list_alerts
 from rulekit.analysis.monitoring.period_figures import PeriodFigures
 from rulekit.counts import TEST
@@ -41,7 +41,8 @@ class Monitoring:
     the shares behind each column's PSI. `reference` is the sample that bad rates are set against.
 
     A row of `summary` has `alert` if its period has any. A row of `rules` has it if the rule's
-    `bad_rate_alert` or `hit_rate_alert` is set.
+    `bad_rate_alert` or `hit_rate_alert` is set. Both have money too, if the book and the rows have
+    an `exposure`. It leaves out the `rows_without_amount`.
     """
 
     book: RuleBook
@@ -52,6 +53,7 @@ class Monitoring:
     rules: pd.DataFrame
     quality: pd.DataFrame
     bins: pd.DataFrame
+    rows_without_amount: int = 0
 
     @property
     def alerts(self) -> pd.DataFrame:
@@ -119,6 +121,7 @@ def monitor(
     )
     alerted_periods = {period for table in alerted for period in table["period"]}
     summary["alert"] = summary["bad_rate_alert"] | summary["period"].isin(alerted_periods)
+    no_amount = tally.get(Key(ALL, "no_amount", 0))
     return Monitoring(
         book=book,
         psi_bands=(float(psi_bands[0]), float(psi_bands[1])),
@@ -128,6 +131,7 @@ def monitor(
         rules=rules,
         quality=quality,
         bins=bins,
+        rows_without_amount=no_amount.n_rows if no_amount else 0,
     )
 
 

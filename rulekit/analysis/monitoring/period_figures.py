@@ -17,7 +17,6 @@ from rulekit.text.wording import bin_names
 
 Row = dict[str, Any]
 
-_NO_ROWS = Counts((0, 0, 0))
 _N_SCORE_BINS = 10
 # A rule was chosen because its bad rate in training stood out, so that rate is further from the
 # truth than its rows suggest. Without a hold-out, this many of them count as one: more in a list or
@@ -37,6 +36,7 @@ class PeriodFigures:
         self._book = book
         self._period = period
         self._tally = {key: counts for key, counts in tally.items() if key.period == period}
+        self._no_rows = next(iter(self._tally.values())).emptied()
         self._train = book.samples[book.main_sample]
         self._reference = book.samples[reference]
         self._rule_discount = 1 if reference == TEST else _training_discount(book)
@@ -55,9 +55,12 @@ class PeriodFigures:
 
     def summary_row(self) -> Row:
         approval_rate = expected_approval_rate = math.nan
+        money = self._money(self._total)
         if self._book.has_decisions:
             approving = [rule.id for rule in self._book.deciders if rule.decision == "approve"]
-            approval_rate = self._share(add_up(self._by_rule[rule_id] for rule_id in approving))
+            approved = add_up([self._no_rows, *(self._by_rule[rule_id] for rule_id in approving)])
+            approval_rate = self._share(approved)
+            money |= self._money(approved, "approved_")
             approved_before = sum(self._train.by_rule[rule_id].weight for rule_id in approving)
             expected_approval_rate = approved_before / self._train.total.weight
         return {
@@ -66,6 +69,7 @@ class PeriodFigures:
             "approval_rate": approval_rate,
             "expected_approval_rate": expected_approval_rate,
             **self._compare_bad_rates(self._total, self._reference.total),
+            **money,
         }
 
     def rule_rows(self) -> Iterator[Row]:
@@ -80,6 +84,7 @@ class PeriodFigures:
                 **self._compare_bad_rates(
                     counts, self._reference.by_rule[rule.id], self._rule_discount
                 ),
+                **self._money(counts),
             }
 
     def stability_rows(self) -> Iterator[Row]:
@@ -156,6 +161,13 @@ class PeriodFigures:
             "p_value": p_value,
         }
 
+    def _money(self, counts: Counts, prefix: str = "") -> Row:
+        """Until a period has outcomes, it is unknown what has gone bad, and not zero."""
+        money = counts.money(prefix)
+        if _drop_unknown_outcomes(self._total).n_rows:
+            return money
+        return money | {name: math.nan for name in money if name != f"{prefix}exposure"}
+
     def _rule_histograms(self) -> tuple[Floats, Floats]:
         before = [self._train.by_rule[rule.id] for rule in self._book.deciders]
         after = [self._by_rule[rule.id] for rule in self._book.deciders]
@@ -190,7 +202,7 @@ class PeriodFigures:
         return self._counts(Key(self._period, "column", bin_index, column))
 
     def _counts(self, key: Key) -> Counts:
-        return self._tally.get(key, _NO_ROWS)
+        return self._tally.get(key, self._no_rows)
 
 
 def _training_discount(book: RuleBook) -> int:

@@ -137,6 +137,8 @@ def backtest(
     bad: object = None,
     good: object = None,
     exposure: str | None = None,
+    loss_column: str | None = None,
+    loss_rate: float | str | None = None,
     test: Any = None,
     by: str | None = None,
     derive: Mapping[str, str] | None = None,
@@ -165,6 +167,8 @@ def backtest(
             "bad": bad,
             "good": good,
             "exposure": exposure,
+            "loss_column": loss_column,
+            "loss_rate": loss_rate,
             "derive": derive,
             "categorical": categorical,
             "ordered": ordered,
@@ -215,11 +219,9 @@ def figures(counts: Counts, hits: Hits) -> dict[str, float]:
         row |= {"bads": known.rows[-1], "bad_rate": known.bad_rate}
         row |= {"bad_rate_low": low, "bad_rate_high": high}
         row["lift"] = ratio(known.bad_rate, portfolio.bad_rate)
-    if counts.amounts:
+        row |= counts.money()
+    elif counts.amounts:
         row["exposure"] = sum(counts.amounts)
-        if has_outcomes:
-            row["bad_exposure"] = counts.amounts[-1]
-            row["bad_rate_by_amount"] = ratio(counts.amounts[-1], sum(counts.amounts[1:]))
     return row
 
 
@@ -242,7 +244,7 @@ def _rules_table(hits: Hits) -> pd.DataFrame:
         if "bad_rate" in added:
             row["sequential_bad_rate"] = added["bad_rate"]
         row["approvals_if_dropped"] = gained["hits"] - lost["hits"]
-        for name in ("bads", "exposure", "bad_exposure"):
+        for name in ("bads", "exposure", "bad_exposure", "loss"):
             if name in gained:
                 row[f"{name}_if_dropped"] = gained[name] - lost[name]
         is_idle = not gained["hits"] and not lost["hits"]
@@ -273,7 +275,7 @@ def _summary_row(hits: Hits) -> dict[str, float]:
     }
     if hits.schema.target.is_observed:
         row["no_outcome"] = hits.total.rows[0]
-    for name in ("bads", "bad_rate", "exposure", "bad_exposure", "bad_rate_by_amount"):
+    for name in ("bads", "bad_rate", "exposure", "bad_exposure", "bad_rate_by_amount", "loss"):
         if name in everyone:
             row |= {name: everyone[name], f"approved_{name}": approved[name]}
     return row

@@ -18,6 +18,7 @@ from rulekit.model.book import Rule
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
 from rulekit.schema import Schema
 from rulekit.scoring.matching import matcher_for
+from rulekit.scoring.money import read_money
 
 _NOBODY = np.iinfo(np.int16).max
 N_OUTCOMES = 3  # no outcome, good and bad
@@ -162,12 +163,11 @@ class TableHits(Hits):
         if target.is_observed:
             require_columns([target.name], series, "with the outcomes")
             self._outcomes = target.read(series[target.name]) + 1
-        needed = [name for name in (schema.weight, schema.exposure) if name]
+        needed = [name for name in (schema.weight, *schema.money_columns) if name]
         require_columns(needed, series, "with the weights or amounts")
         self._weights = read_weights(series[schema.weight]) if schema.weight else None
-        self._amounts = None
-        if schema.exposure:
-            self._amounts = read_weights(series[schema.exposure], "exposure")
+        is_bad, every_row = self._outcomes == N_OUTCOMES - 1, np.ones(len(table), bool)
+        self._money = read_money(schema, series, is_bad=is_bad, required=every_row)
 
     def _where_true(self, rule: Rule) -> Mask:
         """Mark where a rule is true. It may test only columns that the policy's own rules do."""
@@ -197,7 +197,7 @@ class TableHits(Hits):
             n_outcomes=N_OUTCOMES,
             weights=None if self._weights is None else self._weights[rows],
             weights_are_counts=self.schema.weights_are_counts,
-            exposure=None if self._amounts is None else self._amounts[rows],
+            money=None if self._money is None else self._money.take(rows),
         )
         return counts
 

@@ -15,7 +15,7 @@ from sqlglot import exp
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, require_columns
 from rulekit.analysis.measures.periods import rows_by_group
-from rulekit.analysis.measures.remote import require_numbers
+from rulekit.analysis.measures.remote import require_numbers, sums_by_field
 from rulekit.analysis.policy.hits import (
     N_OUTCOMES,
     N_QUANTILES,
@@ -78,7 +78,7 @@ class RemoteHits(Hits):
         require_columns(self._plan.supplied, remote.columns, "in the table, and the rules need it")
         if schema.target.is_observed:
             require_columns([schema.target.name], remote.columns, "with the outcomes")
-        needed = [name for name in (schema.weight, schema.exposure) if name]
+        needed = [name for name in (schema.weight, *schema.money_columns) if name]
         require_columns(needed, remote.columns, "with the weights or amounts")
 
         step("Counting the rows where they are")
@@ -261,17 +261,15 @@ class _Sums:
     """The sums that came back for some groups of loans, each of which has one outcome."""
 
     def __init__(self, schema: Schema, groups: pd.DataFrame) -> None:
-        target, summed = schema.target, {"rows": "rows"}
+        target = schema.target
         self._outcomes: Indices = np.zeros(len(groups), np.intp)
         if target.is_observed:
             self._outcomes = target.read(groups["outcome"].rename(target.name)) + 1
-        if schema.weight:
-            summed["weights"] = "weight"
-            if not schema.weights_are_counts:
-                summed["squares"] = "squares"
-        if schema.exposure:
-            summed["amounts"] = "amount"
-        self._sums = {field: groups[name].to_numpy(float) for field, name in summed.items()}
+        is_bad = self._outcomes == N_OUTCOMES - 1
+        present = [name for name in (schema.weight, *schema.money_columns) if name]
+        self._sums = sums_by_field(schema, present, groups, is_bad)
+        self._sums["rows"] = groups["rows"].to_numpy(float)
+        require_numbers(schema.loss_column, groups["no_loss"][is_bad], "bad loan")
         for column, name in ((schema.weight, "weight"), (schema.exposure, "amount")):
             if column and len(groups):
                 require_numbers(column, groups[f"no_{name}"])

@@ -69,6 +69,8 @@ def prepare_remote(
         weights_are_counts=settings.weights_are_counts,
         spare=tuple(fit_for_policy(column, column, policy) for column in parser.columns.values()),
         exposure=settings.exposure,
+        loss_column=settings.loss_column,
+        loss_rate=settings.loss_rate,
     )
     grouping = None
     if groups:

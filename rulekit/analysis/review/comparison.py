@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import _
-from rulekit._utils.values import Floats, Indices, Mask, Texts, as_numbers, named_columns
+from rulekit._utils.values import Floats, Indices, Mask, Texts, named_columns
 from rulekit._utils.weights import read_weights
 from rulekit.analysis.measures.metrics import gini_of_scores
 from rulekit.analysis.review.changes import describe_changes
@@ -22,11 +22,12 @@ from rulekit.analysis.review.decision_column import (
     read_decisions,
 )
 from rulekit.analysis.review.recount import recount
-from rulekit.counts import ratio
+from rulekit.counts import count_groups, ratio
 from rulekit.errors import RulekitError
 from rulekit.risk import DECISIONS
 from rulekit.rules import RuleBook
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.money import read_money
 from rulekit.text.wording import counted
 
 
@@ -163,13 +164,7 @@ class _Population:
         weight_column = columns.get(schema.weight) if schema.weight else None
         weights = np.ones(len(data)) if weight_column is None else read_weights(weight_column)
         self._weights = weights * included
-        self._amounts: Floats | None = None
-        self._n_without_amount = 0
-        if schema.exposure in columns:
-            amounts = as_numbers(columns[schema.exposure]).values
-            is_amount = np.isfinite(amounts) & (amounts >= 0)
-            self._n_without_amount = int((included & ~is_amount).sum())
-            self._amounts = np.where(is_amount, amounts, 0) * self._weights
+        self._money = read_money(schema, columns, is_bad=self._outcomes == 1, required=None)
 
     def measure(self, group: Mask) -> dict[str, float]:
         """Give a group's size and weighted share, and the bad rate of its known outcomes."""
@@ -180,11 +175,13 @@ class _Population:
             "known": int(known.sum()),
             "bad_rate": ratio(float(weights[known] @ self._outcomes[known]), weights[known].sum()),
         }
-        if self._amounts is not None:
-            lost = float(self._amounts[known] @ self._outcomes[known])
-            figures["exposure"] = float(self._amounts[group].sum())
-            figures["bad_exposure"] = lost if known.any() or not group.any() else math.nan
-            figures["bad_rate_by_amount"] = ratio(lost, self._amounts[known].sum())
+        if self._money is not None:
+            _others, counts = count_groups(
+                group, 2, self._outcomes + 1, n_outcomes=3, weights=weights, money=self._money
+            )
+            figures |= counts.money()
+            if group.any() and not known.any():
+                figures |= {name: math.nan for name in ("bad_exposure", "loss") if name in figures}
         return figures
 
     def summarise(self, side: _Side) -> dict[str, float]:
@@ -215,8 +212,8 @@ class _Population:
             messages.append(
                 _("Left out {rows} with no old decision.", rows=counted(n_left_out, "row"))
             )
-        if self._n_without_amount:
-            rows = counted(self._n_without_amount, "row")
+        if self._money and (n_missing := int((self._money.is_missing & self.included).sum())):
+            rows = counted(n_missing, "row")
             messages.append(_("The amounts leave out {rows} with none.", rows=rows))
         unknown = self.included & ~self._has_outcome
         if not self._has_outcome.any():

@@ -55,9 +55,7 @@ def read_rejects(
 def input_columns(book: RuleBook) -> list[Column]:
     """List every column that the book was learned from, and any that its report reads."""
     schema = book.schema
-    columns = []
-    if schema.exposure:
-        columns.append(Column(schema.exposure, "number"))
+    columns = [Column(name, "number") for name in schema.money_columns]
     supplied = schema.supplied_columns(column.name for column in schema.columns)
     columns.extend(schema[name] for name in supplied)
     spare = {column.name: column for column in schema.spare}
@@ -118,7 +116,8 @@ def read_for_books(
             earlier = columns.get(column.name, column)
             columns[column.name] = column.naming(earlier.known_levels)
     schema = books[-1].schema
-    numbers = [name for name in (schema.weight, schema.exposure) if name and name not in columns]
+    summed = (schema.weight, *schema.money_columns)
+    numbers = [name for name in summed if name and name not in columns]
     wanted = Wanted(
         list(columns.values()),
         target=schema.target if schema.target.is_observed else None,

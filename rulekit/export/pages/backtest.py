@@ -107,7 +107,9 @@ def _headlines(tested: Backtest) -> list[Headline]:
     headlines = []
     if tested.exposure:
         headlines.append(against_all(_("Amount lent"), "exposure", "count"))
-    if tested.exposure and tested.has_outcomes:
+    if "loss" in main:
+        headlines.append(against_all(_("Amount lost"), "loss", "count"))
+    elif "bad_exposure" in main:
         headlines.append(against_all(_("Amount gone bad"), "bad_exposure", "count"))
     approved = _("{n} of {total}", n=decimal(main["approved"], 0), total=decimal(main["rows"], 0))
     headlines.append(Headline(_("Approved"), Figure(main["approval_rate"], "percent"), approved))
@@ -163,6 +165,7 @@ def _hits_table(tested: Backtest) -> Table:
         "lift": Field(_("Lift"), "times"),
         "exposure": Field(_("Amount"), "count"),
         "bad_rate_by_amount": Field(_("Bad by amount"), "percent"),
+        "loss": Field(_("Amount lost"), "count"),
     }
     note = _(
         "Unique: hits that no other rule catches. In turn: hits that no earlier rule catches. "
@@ -184,6 +187,7 @@ def _dropping_table(tested: Backtest) -> Table:
         "bad_share": Field(_("Bads per approval"), "percent"),
         "exposure_if_dropped": Field(_("More lent"), "count"),
         "bad_exposure_if_dropped": Field(_("More gone bad"), "count"),
+        "loss_if_dropped": Field(_("More lost"), "count"),
     }
     return Table.of(_("What dropping one rule would do"), frame, fields)
 
@@ -200,6 +204,7 @@ def _sample_tables(tested: Backtest) -> list[Block]:
         "approved_bad_rate": Field(_("Bad rate of those approved"), "percent"),
         "approved_exposure": Field(_("Amount lent"), "count"),
         "approved_bad_exposure": Field(_("Amount gone bad"), "count"),
+        "approved_loss": Field(_("Amount lost"), "count"),
     }
     rules = {
         "rule": Field(_("Rule")),

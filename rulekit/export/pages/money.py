@@ -1,5 +1,8 @@
 """What a book does in money, if it was learned with a column of amounts."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 from rulekit._utils.formatting import decimal, percent
@@ -15,42 +18,62 @@ def money_fields(prefix: str = "") -> dict[str, Field]:
         f"{prefix}exposure": Field(_("Amount lent"), "count"),
         f"{prefix}bad_exposure": Field(_("Amount gone bad"), "count"),
         f"{prefix}bad_rate_by_amount": Field(_("Bad by amount"), "percent"),
+        f"{prefix}loss": Field(_("Amount lost"), "count"),
     }
+
+
+def judged_money(result: Evaluation) -> dict[str, float]:
+    """Give the amounts of everyone, and of the approved, in the sample that is judged."""
+    sample = result.judged_on
+    if sample is None or not result.book.has_bad_rates:
+        return {}
+    approved = result.by_decision(sample)["approve"].money("approved_")
+    return result.book.samples[sample].total.money() | approved if approved else {}
 
 
 def money_finding(result: Evaluation) -> str:
     """Say what the book would lend in the sample that it is judged on, or else nothing."""
-    approved, everyone = _approved_and_all(result)
-    if not approved:
+    money = judged_money(result)
+    if not money:
         return ""
     return _(
         "In the {sample} sample the rules would lend {lent} of {total}, and {lost} of that "
         "({rate}) went bad.",
         sample=sample_name(result.judged_on or "").lower(),
-        lent=decimal(approved["exposure"], 0),
-        total=decimal(everyone["exposure"], 0),
-        lost=decimal(approved["bad_exposure"], 0),
-        rate=percent(approved["bad_rate_by_amount"]),
+        lent=decimal(money["approved_exposure"], 0),
+        total=decimal(money["exposure"], 0),
+        lost=decimal(money["approved_bad_exposure"], 0),
+        rate=percent(money["approved_bad_rate_by_amount"]),
     )
 
 
-def money_headlines(result: Evaluation) -> list[Headline]:
-    approved, everyone = _approved_and_all(result)
-    if not approved:
-        return []
+def money_headlines(money: Mapping[Any, Any]) -> list[Headline]:
+    """Lead with the amount lent, and with the amount lost if it is known, or else gone bad."""
     headlines = []
-    for name in ("exposure", "bad_exposure"):
-        context = _("{figure} if all are approved", figure=decimal(everyone[name], 0))
-        headlines.append(
-            Headline(money_fields()[name].title, Figure(approved[name], "count"), context)
-        )
+    for name in ("exposure", "loss" if "loss" in money else "bad_exposure"):
+        if f"approved_{name}" in money:
+            context = _("{figure} if all are approved", figure=decimal(money[name], 0))
+            figure = Figure(money[f"approved_{name}"], "count")
+            headlines.append(Headline(money_fields()[name].title, figure, context))
     return headlines
+
+
+def cutoff_money_table(result: Evaluation) -> Table | None:
+    strategy = result.strategy[result.strategy["sample"] == result.judged_on]
+    if strategy.empty or not judged_money(result):
+        return None
+    fields = {
+        "risk": Field(_("Risk up to"), "percent"),
+        "approval_rate": Field(_("Approval rate"), "percent"),
+    }
+    title = _("{sample} amounts at each cut-off", sample=sample_name(result.judged_on or ""))
+    return Table.of(title, strategy, fields | money_fields("approved_"), folded=True)
 
 
 def money_section(result: Evaluation) -> Section:
     """Give the amounts by rule, by cut-off and by month, in the sample that is judged."""
     sample = result.judged_on
-    if sample is None or not _approved_and_all(result)[0]:
+    if sample is None or not judged_money(result):
         return Section("money", _("Money"), [])
     fields = {"rule": Field(_("Rule")), "decision": Field(_("Decision"), "decision")}
     # A rule that adds points has no decision, so its points stand in that place.
@@ -64,14 +87,8 @@ def money_section(result: Evaluation) -> Section:
         ),
         Table.of(_("Each rule"), rules, fields | money_fields()),
     ]
-    strategy = result.strategy[result.strategy["sample"] == sample]
-    if len(strategy):
-        fields = {
-            "risk": Field(_("Risk up to"), "percent"),
-            "approval_rate": Field(_("Approval rate"), "percent"),
-        }
-        fields |= money_fields("approved_")
-        blocks.append(Table.of(_("Every possible cut-off"), strategy, fields, folded=True))
+    if by_cutoff := cutoff_money_table(result):
+        blocks.append(by_cutoff)
     if result.months:
         months = result.by_month
         months = months.assign(
@@ -83,10 +100,3 @@ def money_section(result: Evaluation) -> Section:
         fields = {"month": Field(heading), "sample": Field(_("Sample"))}
         blocks.append(Table.of(title, months, fields | money_fields("approved_")))
     return Section("money", _("Money"), blocks)
-
-
-def _approved_and_all(result: Evaluation) -> tuple[dict[str, float], dict[str, float]]:
-    sample = result.judged_on
-    if sample is None or not result.book.has_bad_rates:
-        return {}, {}
-    return result.by_decision(sample)["approve"].money(), result.book.samples[sample].total.money()

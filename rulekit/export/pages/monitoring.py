@@ -28,6 +28,7 @@ from rulekit.export.blocks import (
     Section,
     Table,
 )
+from rulekit.export.pages.money import money_fields, money_headlines
 from rulekit.export.palette import INK, MUTED, STRONG
 from rulekit.text.listing import sample_name
 from rulekit.text.wording import counted
@@ -45,6 +46,7 @@ def monitoring_page(monitoring: Monitoring, subtitle: str) -> Page:
     sections = [
         Section("alerts", _("Alerts"), _alert_blocks(monitoring)),
         Section("months", by, _month_blocks(monitoring)),
+        Section("money", _("Money"), _money_blocks(monitoring)),
         Section("stability", _("Stability"), _stability_blocks(monitoring)),
         Section("hits", _("Rules"), _rule_blocks(monitoring)),
         Section("quality", _("Data quality"), [_quality_table(monitoring)]),
@@ -104,6 +106,9 @@ def _warnings(monitoring: Monitoring) -> list[str]:
     if _has_outcomes(monitoring) and (n_open := overall["rows"] - overall["outcomes"]):
         message = _('Bad rates leave out {rows} with no outcome in "{target}".')
         warnings.append(message.format(rows=counted(n_open, "row"), target=book.schema.target.name))
+    if monitoring.rows_without_amount:
+        rows = counted(monitoring.rows_without_amount, "row")
+        warnings.append(_("The amounts leave out {rows} with none.", rows=rows))
     if unchecked := [name for name in book.tested_columns if name not in book.profiles]:
         warnings.append(
             _(
@@ -122,6 +127,7 @@ def _headlines(monitoring: Monitoring) -> list[Headline]:
     main_sample = sample_name(monitoring.book.main_sample).lower()
     reference_sample = sample_name(monitoring.reference).lower()
     headlines = [
+        *money_headlines(overall.to_dict()),
         Headline(
             _("Approval rate"),
             Figure(overall["approval_rate"], "percent"),
@@ -202,6 +208,23 @@ def _month_blocks(monitoring: Monitoring) -> list[Block]:
         table = Table.of(_("Each segment"), months, fields, note)
         return [*blocks, table] if len(months) <= charts.MAX_CHARTED_SEGMENTS else [table]
     blocks.append(Table.of(_("Each month"), months, fields, note))
+    return blocks
+
+
+def _money_blocks(monitoring: Monitoring) -> list[Block]:
+    if "approved_exposure" not in monitoring.summary:
+        return []
+    rules = _overall_rows(monitoring.rules).dropna(axis="columns", how="all")
+    blocks: list[Block] = [
+        _('Amounts are sums of "{column}".', column=monitoring.book.schema.exposure),
+        Table.of(_("Each rule"), rules, {"rule": Field(_("Rule"))} | money_fields()),
+    ]
+    if len(monitoring.summary) > 1:
+        months = _with_display_text(monitoring, monitoring.summary).iloc[1:]
+        months = months.dropna(axis="columns", how="all")
+        title = _("Approvals by segment") if _has_segments(monitoring) else _("Approvals by month")
+        fields = {"period": _period_field(monitoring)} | money_fields("approved_")
+        blocks.append(Table.of(title, months, fields))
     return blocks
 
 

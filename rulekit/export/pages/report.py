@@ -14,7 +14,7 @@ from rulekit.export.pages.cutoffs import cutoffs_note, cutoffs_section
 from rulekit.export.pages.evidence import evidence_section, metric_figure
 from rulekit.export.pages.fairness import fairness_section
 from rulekit.export.pages.fidelity import fidelity_section
-from rulekit.export.pages.money import money_finding, money_headlines, money_section
+from rulekit.export.pages.money import judged_money, money_finding, money_headlines, money_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
 from rulekit.export.pages.rejects import rejects_section
 from rulekit.export.pages.tuning import tuning_blocks
@@ -54,7 +54,7 @@ def report_page(result: Evaluation, title: str | None) -> Page:
         title=title or book.title or _("Rule book for {target}", target=book.schema.target.name),
         subtitle=_subtitle(book),
         finding=finding,
-        headlines=[*money_headlines(result), *_headlines(result)],
+        headlines=[*money_headlines(judged_money(result)), *_headlines(result)],
         warnings=result.warnings,
         sections=[section for section in sections if section.blocks],
     )

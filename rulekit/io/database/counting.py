@@ -38,8 +38,9 @@ class _Part(NamedTuple):
 def count_remotely(book: RuleBook, remote: Remote, by: str | None, bins: bool) -> pd.DataFrame:
     """Return a row for each `part`, `column`, `value`, `date` and `outcome` that the table holds.
 
-    `rows`, `weight`, `squares` and `amount` are sums, and `no_weight` and `no_amount` count the
-    cells that could not be added. `by` names a date column. With `bins`, each column that has a
+    `rows`, `weight`, `squares`, `amount` and `loss` are sums, and `no_weight`, `no_amount` and
+    `no_loss` count the cells that could not be added.
+    `by` names a date column. With `bins`, each column that has a
     profile is counted by its bins too.
     """
     schema, present, dialect = book.schema, remote.columns, remote.dialect
@@ -118,12 +119,15 @@ def summed_values(schema: Schema, stages: Stages, present: list[str]) -> dict[st
         return read_amount(stages, name) if name and name in present else literal(1)
 
     weight, amount = read_or_one(schema.weight), read_or_one(schema.exposure)
+    loss = read_or_one(schema.loss_column)
     return {
         "weight": weight,
         "squares": binary(exp.Mul, weight, weight),
         "amount": binary(exp.Mul, weight, amount),
+        "loss": binary(exp.Mul, weight, loss),
         "no_weight": case([(is_null(weight), literal(1))], literal(0)),
         "no_amount": case([(is_null(amount), literal(1))], literal(0)),
+        "no_loss": case([(is_null(loss), literal(1))], literal(0)),
     }
 
 
