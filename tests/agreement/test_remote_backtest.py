@@ -17,6 +17,7 @@ FIGURES = ("rules", "summary", "overlap", "sweeps", "groups")
 OUTCOME = {"target": "y", "bad": "Lost", "good": "Paid"}
 EVERYTHING = OUTCOME | {
     "exposure": "amount",
+    "loss_column": "lost",
     "weight": "w",
     "derive": {"share": "debt / income"},
     "special": {"age": [999, 998]},
@@ -52,6 +53,7 @@ def past_loans(seed, n_rows=1300):
             "w": random.uniform(0, 3, n_rows),
             "opened": drawn(pd.date_range("2025-01-01", periods=80)),
             "y": drawn(["Paid", "Paid", "Lost", "Current"]),
+            "lost": random.integers(0, 90, n_rows),
         }
     )
 

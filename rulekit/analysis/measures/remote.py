@@ -132,7 +132,8 @@ def sums_by_field(
     """Give each group's sums under their names in `Counts`, for the columns that are `present`."""
 
     def sums_of(name: str) -> Floats:
-        return np.nan_to_num(groups[name].to_numpy(float))  # SQL's sum of only NULLs is NULL
+        totals: Floats = groups[name].to_numpy(float)
+        return np.nan_to_num(totals)  # SQL's sum of only NULLs is NULL
 
     sums = {}
     if schema.weight in present:

@@ -38,6 +38,7 @@ _OF_THE_HOLD_OUT = (
     "sequential_hits",
     "bads",
     "bad_rate",
+    "sequential_bad_rate",
     "lift",
     "exposure",
 )
