@@ -6,6 +6,7 @@ import pytest
 
 import rulekit
 from rulekit import export
+from rulekit.export.pages.monitoring import monitoring_page
 
 OUTCOME = {"target": "Status", "bad": "bad", "exposure": "Amount"}
 
@@ -102,7 +103,7 @@ def test_a_loss_that_makes_no_sense_is_refused(loans, options, message):
         rulekit.learn(with_losses(loans), **OUTCOME | options)
 
 
-def test_monitoring_counts_money_and_says_what_it_leaves_out(loans, tmp_path):
+def test_monitoring_counts_money_and_says_what_it_leaves_out(loans):
     book = rulekit.learn(loans, max_rules=6, loss_rate=0.5, exclude="Amount", **OUTCOME)
     is_recent = loans.index % 2 == 1
     new = loans.assign(
@@ -120,10 +121,11 @@ def test_monitoring_counts_money_and_says_what_it_leaves_out(loans, tmp_path):
     assert overall["approved_bad_rate_by_amount"] == pytest.approx(gone_bad / with_outcome)
     assert february["approved_exposure"] > 0
     assert np.isnan(february["approved_bad_exposure"])
-    export.to_html(watched, tmp_path / "page.html")
-    assert "The amounts leave out 7 rows" in (tmp_path / "page.html").read_text("utf-8")
+    assert "The amounts leave out 7 rows with none." in monitoring_page(watched, "").warnings
 
 
 def test_the_cutoffs_command_shows_money(loans, run, tmp_path):
-    rulekit.save(rulekit.learn(loans, max_rules=4, **OUTCOME), tmp_path / "book.json")
-    assert f"{loans['Amount'].sum():,}" in run("cutoffs", tmp_path / "book.json").out
+    book = rulekit.learn(loans, max_rules=4, **OUTCOME)
+    rulekit.save(book, tmp_path / "book.json")
+    lent = loans["Amount"][book.apply(loans)["decision"] == "approve"].sum()
+    assert f"{lent:,}" in run("cutoffs", tmp_path / "book.json").out
