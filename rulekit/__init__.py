@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rulekit.analysis.selection.ranking import bin_features, rank_features
     from rulekit.analysis.selection.splits import explain_split
     from rulekit.analysis.selection.tuning import Tuning, tune
+    from rulekit.analysis.shaping.editor import TreeEditor
     from rulekit.analysis.verification.checks import check
     from rulekit.conditions import Interval, Levels
     from rulekit.io.database.sampling import draw_sample
@@ -58,6 +59,7 @@ _HOMES = {
     "Backtest": "analysis.policy.backtest",
     "backtest": "analysis.policy.backtest",
     "mine": "analysis.policy.mining",
+    "TreeEditor": "analysis.shaping.editor",
     "Tuning": "analysis.selection.tuning",
     "tune": "analysis.selection.tuning",
     "explain_split": "analysis.selection.splits",
@@ -79,6 +81,7 @@ __all__ = [
     "RuleBook",
     "RulekitError",
     "RulekitWarning",
+    "TreeEditor",
     "Tuning",
     "__version__",
     "backtest",

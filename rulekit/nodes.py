@@ -5,7 +5,7 @@ therefore be walked without recursion, however deep it is.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from rulekit.conditions import Condition
@@ -23,12 +23,14 @@ Stop = Literal[
     "min_gain_ratio",
     "no_gain",
     "pruned",
+    "by_hand",
 ]
 # Why a column's best split was chosen at a node, or was not. The two "later" verdicts come from
 # looking ahead, at the subtree that would grow from the split.
 Verdict = Literal[
     "won",
     "forced",
+    "by_hand",
     "won_later",
     "lost",
     "lost_later",
@@ -77,7 +79,7 @@ class Node:
     def winner(self) -> Candidate | None:
         """The candidate that was chosen for this node's split, if there is one."""
         for candidate in self.candidates:
-            if candidate.verdict in ("won", "forced", "won_later"):
+            if candidate.verdict in ("won", "forced", "by_hand", "won_later"):
                 return candidate
         return None
 
@@ -101,6 +103,31 @@ def descendants(tree: Tree, top: int) -> Iterator[int]:
         index = pending.pop()
         yield index
         pending.extend(reversed(tree[index].children))
+
+
+def branch_conditions(tree: Tree, node: int) -> list[Condition]:
+    """Return the condition of each of a node's children. A leaf has none."""
+    return [condition for child in tree[node].children if (condition := tree[child].condition)]
+
+
+def path_to(tree: Tree, node: int) -> list[Condition]:
+    """Return the conditions that lead from the root to a node, in order."""
+    parents = {child: index for index, parent in enumerate(tree) for child in parent.children}
+    conditions = []
+    while condition := tree[node].condition:
+        conditions.append(condition)
+        node = parents[node]
+    return conditions[::-1]
+
+
+def grafted(tree: Tree, node: int, subtree: Tree) -> Tree:
+    """Put a subtree in a node's place. The nodes that were under it are left unlinked."""
+    offset = len(tree) - 1
+    top, *others = (
+        replace(each, children=tuple(child + offset for child in each.children)) for each in subtree
+    )
+    top = replace(top, condition=tree[node].condition)
+    return (*tree[:node], top, *tree[node + 1 :], *others)
 
 
 def importances(tree: Tree, measure: Literal["gain", "gain_ratio"]) -> dict[str, float]:

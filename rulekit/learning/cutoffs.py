@@ -15,6 +15,7 @@ from rulekit.io.revision import carried_samples
 from rulekit.model.book import is_current
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
+from rulekit.model.shaping import decided_by_hand
 from rulekit.risk import Cutoffs, Payoff, Policy
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.reasons import in_words_of
@@ -180,7 +181,7 @@ def _apply_cutoffs(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
 
 def _warn_of_replaced_edits(book: RuleBook, draft: RuleBook) -> None:
     changed = [(old, new) for old, new in zip(book.rules, draft.rules, strict=True) if old != new]
-    if book.provenance.edited and book.cutoffs is None:
+    if (book.provenance.edited and book.cutoffs is None) or decided_by_hand(book):
         moves = [f"{old.id} from {old.decision} to {new.decision}" for old, new in changed]
         warn(
             "The book was edited by hand, and cut-offs replace any decision that was set so. They "

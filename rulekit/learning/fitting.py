@@ -167,10 +167,10 @@ def fit_tree(
             f'The first split cannot be on "{first_split}": it has no split that meets the '
             "limits on size and direction, or pruning removed it. Relax those, or drop first_split."
         )
-    return _freeze_tree(root, table.columns)
+    return freeze_tree(root, table.columns)
 
 
-def _freeze_tree(root: TreeNode, columns: Sequence[Column]) -> Tree:
+def freeze_tree(root: TreeNode, columns: Sequence[Column]) -> Tree:
     """Convert the learner's linked nodes into the flat, immutable tree of a fitted model."""
     position = {node: index for index, node in enumerate(root.walk())}
     condition_to: dict[TreeNode, Condition] = {}
@@ -178,7 +178,7 @@ def _freeze_tree(root: TreeNode, columns: Sequence[Column]) -> Tree:
     for node in position:
         split = node.choice.split
         if node.children and split:
-            conditions = _branch_conditions(split, columns[split.feature])
+            conditions = branch_conditions(split, columns[split.feature])
             condition_to.update(zip(node.children, conditions, strict=True))
         frozen.append(
             Node(
@@ -186,13 +186,13 @@ def _freeze_tree(root: TreeNode, columns: Sequence[Column]) -> Tree:
                 condition=condition_to.get(node),
                 children=tuple(position[child] for child in node.children),
                 stop=node.choice.stop,
-                candidates=tuple(_as_candidate(score, columns) for score in node.choice.scores),
+                candidates=tuple(as_candidate(score, columns) for score in node.choice.scores),
             )
         )
     return tuple(frozen)
 
 
-def _as_candidate(score: ColumnScore, columns: Sequence[Column]) -> Candidate:
+def as_candidate(score: ColumnScore, columns: Sequence[Column]) -> Candidate:
     return Candidate(
         column=columns[score.feature].name,
         gain=round(score.gain, TIE_DECIMALS),
@@ -201,7 +201,7 @@ def _as_candidate(score: ColumnScore, columns: Sequence[Column]) -> Candidate:
     )
 
 
-def _branch_conditions(split: Split, column: Column) -> list[Condition]:
+def branch_conditions(split: Split, column: Column) -> list[Condition]:
     """Return the condition of each branch. A value that the node never saw meets none of them."""
     branch_of_code = split.branch_of_code.tolist()
     if column.kind == "category" and split.cut is not None:

@@ -22,7 +22,7 @@ _NOT_FOR_RANKING = {
     *(each.name for each in fields(Policy)),
     *("kind", "max_rules", "min_lift", "max_declined", "top", "class_weight", "guide_high"),
     *("scale_score", "scale_odds", "scale_double", "fixed", "purpose", "seed"),
-    *("exposure", "loss_rate"),
+    *("exposure", "loss_rate", "shaping"),
 }
 
 

@@ -78,6 +78,7 @@ class LearnOptions(TypedDict, total=False):
     max_bins: int | None
     overgrow: int
     first_split: str | None
+    shaping: Iterable[Mapping[str, Any]] | None
     pruning: Literal["collapse", "error", "holdout"] | None
     confidence_factor: float
     subtree_raising: bool

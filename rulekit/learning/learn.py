@@ -5,6 +5,7 @@
 2. `fitting` codes the columns as integers, and `guides` scores the rows if there is a guide.
 3. `induction` searches, and `flatten`, `lists` or `points` turns what it found into rules.
 4. The book gets its provenance, and `cutoffs` sets its decisions if there is a target for them.
+5. `shaping` takes again any steps by which an analyst shaped the tree.
 """
 
 import warnings
@@ -18,8 +19,9 @@ from rulekit._utils.values import Floats, fold
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, RulekitWarning, warn
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
-from rulekit.learning import fitting, screening
+from rulekit.learning import fitting
 from rulekit.learning.bins import keep_top
+from rulekit.learning.column_figures import likely_codes, with_column_figures
 from rulekit.learning.cutoffs import with_policy
 from rulekit.learning.flatten import flatten
 from rulekit.learning.guides import Guide, resolve_guide
@@ -31,10 +33,9 @@ from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
-from rulekit.profiles import profile_columns
+from rulekit.learning.shaping.replay import replay
 from rulekit.provenance import Provenance, fingerprint
 from rulekit.rules import Rule, RuleBook
-from rulekit.schema import Column
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
 from rulekit.text.reasons import in_words_of
@@ -186,6 +187,8 @@ def learn(
         Grow this many times `max_rules` leaves, and then keep the best subtree.
     first_split
         The column on which the root must split.
+    shaping
+        Steps to take on the learned tree, as a `TreeEditor` recorded them.
     pruning
         How the grown tree is cut back. `C45Classifier` describes the three ways.
     confidence_factor
@@ -221,7 +224,8 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
     book = _with_provenance(book, prepared, passing, coded, guide)
     if settings.cutoff_target:
         book = with_policy(book, settings.cutoff_target)
-    return in_words_of(book, settings.lang)
+    book = in_words_of(book, settings.lang)
+    return replay(book, prepared.source, settings.shaping) if settings.shaping else book
 
 
 def behind_policy(book: RuleBook, prepared: Prepared) -> RuleBook:
@@ -309,44 +313,19 @@ def _with_provenance(
 ) -> RuleBook:
     """Record where the book came from. `passing` has the rows of `prepared` that were `coded`."""
     settings, columns = prepared.settings, coded.columns
-    likely_codes = {}
-    for column in map(book.schema.__getitem__, book.used_columns):
-        if column.kind == "number":
-            quantities = screening.sample_quantities(column, prepared.series[column.name])
-            if codes := screening.likely_codes(quantities):
-                likely_codes[column.name] = codes
     provenance = Provenance(
-        settings=settings.as_record(),
+        settings=replace(settings, shaping=()).as_record(),  # each step records itself
         fingerprint=fingerprint(columns, prepared.series, prepared.outcomes, prepared.weights),
         columns=tuple(column.name for column in columns),
         left_out=passing.left_out,
         suspicious=suspicious_columns(passing, coded) if book.schema.target.is_observed else (),
-        likely_codes=likely_codes,
+        likely_codes=likely_codes(book, prepared.series),
         guide=guide.record if guide else None,
         live_guide=guide,
     )
     return replace(
-        with_column_figures(book, prepared),
+        with_column_figures(book, prepared.series, prepared.weights),
         samples={TRAIN: replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)},
         provenance=provenance,
         signoff={"purpose": settings.purpose} if settings.purpose else {},
     )
-
-
-def with_column_figures(book: RuleBook, prepared: Prepared) -> RuleBook:
-    """Record what the columns that the book uses were like: their typical ranges and profiles."""
-    used = book.columns_in_use
-
-    def with_range(column: Column) -> Column:
-        if column.kind != "number" or column.name not in used:
-            return column
-        quantities = screening.sample_quantities(column, prepared.series[column.name])
-        return replace(column, typical=screening.typical_range(quantities))
-
-    schema = replace(
-        book.schema,
-        columns=tuple(map(with_range, book.schema.columns)),
-        spare=tuple(map(with_range, book.schema.spare)),
-    )
-    profiles = profile_columns(schema, book.tested_columns, prepared.series, prepared.weights)
-    return replace(book, schema=schema, profiles=profiles)

@@ -10,9 +10,11 @@ from rulekit._utils.values import name_words, spell
 from rulekit.counts import TRAIN
 from rulekit.errors import quoted
 from rulekit.learning.sensitive import trait_of
+from rulekit.learning.shaping.flags import broken_limits
 from rulekit.model.book import is_current
 from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
+from rulekit.model.shaping import decided_by_hand, shaping_steps
 from rulekit.provenance import LeftOut
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Target
@@ -72,6 +74,7 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
             "flatter the book."
         )
         yield Note(message, warns=False)
+    yield from _shaping_notes(book)
     if book.provenance.where:
         message = _("Only the rows where {condition} were used.", condition=book.provenance.where)
         yield Note(message, warns=False, serious=True)
@@ -83,6 +86,22 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
         # Lenders may often use age, so that alone is kept off the first page.
         yield Note(words, serious=trait_of(book.schema[name]) != _("age"))
     yield from _column_notes(book)
+
+
+def _shaping_notes(book: RuleBook) -> Iterator[Note]:
+    steps = shaping_steps(book)
+    if not steps:
+        return
+    if any(step.holdout_in_view for step in steps):
+        message = _(
+            "The tree was shaped by hand with the hold-out in view, so the hold-out's figures may "
+            "flatter it. The model card lists the steps."
+        )
+        yield Note(message, warns=False, serious=True)
+    else:
+        yield Note(_("The tree was shaped by hand. The model card lists the steps."), warns=False)
+    for flag in broken_limits(book):
+        yield Note(flag.text)
 
 
 def sensitive_uses(book: RuleBook) -> dict[str, str]:
@@ -167,6 +186,8 @@ def _risk_notes(book: RuleBook) -> Iterator[Note]:
 
 
 def _why_risk_differs(book: RuleBook, rule: Rule) -> str:
+    if rule.id in decided_by_hand(book):
+        return _("its decision was set by hand")
     pooled_with = [other.id for other in book.rules if other.risk == rule.risk and other != rule]
     if pooled_with and any(column.monotone for column in book.schema.columns):
         return _(

@@ -63,26 +63,32 @@ def _branches(
         catch_all = max(children, key=lambda child: child.weight)
     else:
         catch_all = max(children, key=_bad_rate)
-    conditions = _cover_all_values(conditions, children.index(catch_all), column)
-    earlier = path.conditions.get(column.name)
-    branches = []
-    for child, condition in zip(children, conditions, strict=True):
-        merged = shortest_form(condition if earlier is None else merge(earlier, condition), column)
-        effect = path.effects.get(column.name, 0.0) + _bad_rate(child) - _bad_rate(node)
-        child_path = Path(
-            leaf=0,
-            conditions=path.conditions | {column.name: merged},
-            effects=path.effects | {column.name: effect},
-        )
-        branches.append((replace(child, condition=_edge_label(condition, merged)), child_path))
-    return branches
+    conditions = cover_all_values(conditions, children.index(catch_all), column)
+    return [
+        follow_branch(path, node, replace(child, condition=condition), schema)
+        for child, condition in zip(children, conditions, strict=True)
+    ]
+
+
+def follow_branch(path: Path, node: Node, child: Node, schema: Schema) -> tuple[Node, Path]:
+    """Give a child of the node where `path` ends, as its branch is shown, and the longer path."""
+    assert child.condition
+    name = child.condition.column
+    earlier = path.conditions.get(name)
+    merged = child.condition if earlier is None else merge(earlier, child.condition)
+    merged = shortest_form(merged, schema[name])
+    effect = path.effects.get(name, 0.0)
+    if child.weight:
+        effect = effect + _bad_rate(child) - _bad_rate(node)
+    longer = Path(0, path.conditions | {name: merged}, path.effects | {name: effect})
+    return replace(child, condition=_edge_label(child.condition, merged)), longer
 
 
 def _bad_rate(node: Node) -> float:
     return ratio(node.weights[-1], node.weight)
 
 
-def _cover_all_values(
+def cover_all_values(
     conditions: list[Condition], catch_all: int, column: Column
 ) -> list[Condition]:
     """Widen the condition at `catch_all` to every known value that the others do not take."""

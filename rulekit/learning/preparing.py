@@ -101,7 +101,7 @@ class Prepared:
 
     @property
     def row_weights(self) -> Floats | None:
-        return _as_row_weights(self.weights)
+        return as_row_weights(self.weights)
 
     @property
     def total_weight(self) -> float:
@@ -140,7 +140,7 @@ def prepare(
     weights = None if settings.weight is None else read_weights(series[settings.weight])
     series = {name: cells.set_axis(range(len(outcomes))) for name, cells in series.items()}
     series |= derived_series(parser.columns, series)
-    row_weights = _as_row_weights(weights)
+    row_weights = as_row_weights(weights)
     total = _total_weight(row_weights, len(outcomes))
     settings = settings.sized_for(total)
 
@@ -202,7 +202,7 @@ def infer_outcomes(
     return target, target.read(series[target.name])
 
 
-def _as_row_weights(weights: Floats | None) -> Floats | None:
+def as_row_weights(weights: Floats | None) -> Floats | None:
     """A weight stands for that many rows, so shares are scaled up until they average one."""
     return None if weights is None else weights / min(weights.mean(), 1)
 

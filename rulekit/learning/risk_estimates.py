@@ -2,7 +2,7 @@
 
 import graphlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from rulekit.learning.paths import Path
 from rulekit.model.regions import Space
 from rulekit.nodes import Tree
 from rulekit.risk import short
-from rulekit.schema import Schema
+from rulekit.schema import Column, Schema
 
 # The prior is a number of imagined rows at the parent's risk. A small table gets fewer of them.
 _PRIOR_ROWS = 20
@@ -113,19 +113,27 @@ def _prior_weight(total: Counts) -> float:
 
 def _safer_rules(rules: Sequence[Sequence[Condition]], schema: Schema) -> dict[int, set[int]]:
     """Find, for each rule, the rules whose risk may not exceed its own."""
+    safer: dict[int, set[int]] = {rule: set() for rule in range(len(rules))}
+    for _column, safer_rule, riskier_rule in rules_in_order(rules, schema):
+        safer[riskier_rule].add(safer_rule)
+    return safer
+
+
+def rules_in_order(
+    rules: Sequence[Sequence[Condition]], schema: Schema
+) -> Iterator[tuple[Column, int, int]]:
+    """Yield each monotone column with each two rules that it puts in order, the safer first."""
     space = Space(schema, itertools.chain(*rules))
     regions = [space.region(conditions) for conditions in rules]
-    safer: dict[int, set[int]] = {rule: set() for rule in range(len(rules))}
     for index, axis in enumerate(space.axes):
         if not axis.column.monotone:
             continue
         for low, high in itertools.permutations(range(len(rules)), 2):
             if space.rises(regions[low], regions[high], index):
                 if axis.column.monotone == "up":
-                    safer[high].add(low)
+                    yield axis.column, low, high
                 else:
-                    safer[low].add(high)
-    return safer
+                    yield axis.column, high, low
 
 
 def _pool_adjacent_violators(

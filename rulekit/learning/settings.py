@@ -16,6 +16,7 @@ from rulekit.errors import RulekitError
 from rulekit.io.policy.files import WrittenRule, read_policy
 from rulekit.learning.induction.settings import Positive, RowsOrShare, TreeSettings
 from rulekit.model.book import Kind
+from rulekit.model.shaping import ShapingStep
 from rulekit.risk import Policy
 from rulekit.schema import Direction
 
@@ -99,6 +100,7 @@ _TREE_SETTINGS = (
 _SETTINGS_OF_KINDS: tuple[tuple[tuple[str, ...], tuple[Kind, ...], str], ...] = (
     (("min_lift", "max_declined"), ("list",), 'kind "list"'),
     (_SCALE_SETTINGS, ("points",), 'kind "points"'),
+    (("shaping",), ("tree",), 'kind "tree"'),
     (_TREE_SETTINGS, ("tree", "list"), "a tree or a list"),
 )
 
@@ -147,6 +149,7 @@ class Settings(TreeSettings, Policy):
     weights_are_counts: bool = False
     class_weight: Literal["balanced"] | Mapping[Text, Annotated[float, Field(gt=0)]] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    shaping: tuple[ShapingStep, ...] = ()
     # None leaves it to the preset, which needs the number of rows.
     min_samples_leaf: Annotated[RowsOrShare, BeforeValidator(_share_from_percent)] | None = None  # type: ignore[assignment]
 
@@ -265,7 +268,7 @@ def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
     given = {
         name: value.item() if isinstance(value, np.generic) else value
         for name, value in options.items()
-        if value is not None or name not in (*_MANY_COLUMNS, "policy", "derive")
+        if value is not None or name not in (*_MANY_COLUMNS, "policy", "derive", "shaping")
     }
     if "policy" in given:
         given["policy"], from_file = read_policy(given["policy"])
@@ -339,7 +342,7 @@ def _refuse_unusable(settings: Settings, given: Mapping[str, Any]) -> None:
 
 
 def _as_plain_data(value: Any) -> Any:
-    if isinstance(value, WrittenRule):
+    if isinstance(value, WrittenRule | ShapingStep):
         return value.as_record()
     if isinstance(value, Mapping):
         return {key: _as_plain_data(item) for key, item in value.items()}

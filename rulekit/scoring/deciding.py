@@ -57,6 +57,13 @@ class _BodyResult(NamedTuple):
 
 def decide(plan: DecisionPlan, table: pd.DataFrame) -> Decisions:
     matcher = Matcher.read((each.name for each in plan.columns_as_first_tested), plan.schema, table)
+    decisions = decide_without_notes(plan, matcher)
+    defaulted = np.flatnonzero(decisions.decider == len(plan.answers) - 1)
+    return replace(decisions, notes=notes_for(plan, table, matcher, defaulted))
+
+
+def decide_without_notes(plan: DecisionPlan, matcher: Matcher) -> Decisions:
+    """Decide rows that have been read already. The result's `notes` are empty."""
     default = len(plan.answers) - 1
     decider, risk, score, matches = _run_body(plan, matcher)
     if plan.has_overrides:
@@ -65,8 +72,7 @@ def decide(plan: DecisionPlan, table: pd.DataFrame) -> Decisions:
         risk[decider == default] = plan.default.risk
         if score is not None:
             score[decider == default] = np.nan
-    notes = notes_for(plan, table, matcher, np.flatnonzero(decider == default))
-    return Decisions(plan, decider, risk, notes, score=score, matches=matches)
+    return Decisions(plan, decider, risk, np.empty(0, object), score=score, matches=matches)
 
 
 def _run_body(plan: DecisionPlan, matcher: Matcher) -> _BodyResult:

@@ -1,6 +1,6 @@
 """`evaluate` applies a book to tables with known outcomes, and counts what each rule does."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,7 +10,6 @@ import pandas as pd
 from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, named_columns, require_columns, spell
-from rulekit._utils.weights import DRAWN_WEIGHT, read_weights
 from rulekit.analysis.evaluation.fairness import Applicants, Fairness, assess_fairness
 from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_storage
 from rulekit.analysis.evaluation.rejects import assess_rejects
@@ -30,6 +29,7 @@ from rulekit.rules import RuleBook
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import Decisions, decide
 from rulekit.scoring.money import read_money
+from rulekit.scoring.outcomes import check_outcome_columns, no_outcomes_error, read_outcomes
 
 
 def evaluate(
@@ -131,12 +131,12 @@ def _count_remote_table(
     book: RuleBook, name: str, remote: Remote, by: str | None
 ) -> dict[str, Sample]:
     """Give one sample of all the table's rows, and one for each month."""
-    _check_columns(book, name, remote.columns)
+    check_outcome_columns(book, name, remote.columns)
     if book.provenance.settings.get("protected"):
         warn(f'The "{name}" sample is not in memory, so it has no part in the fairness figures.')
     by_period = remote_samples(book, remote, by)
     if not by_period:
-        raise _no_outcomes_error(book, name)
+        raise no_outcomes_error(book, name)
     return by_period
 
 
@@ -274,37 +274,3 @@ def _count_and_compare(
         gini = gini_of_scores(risks[has_outcome], scored.outcomes[has_outcome], weights)
         sample = replace(sample, boosted_gini=round_for_storage(gini))
     return sample
-
-
-def read_outcomes(book: RuleBook, name: str, table: pd.DataFrame) -> tuple[Indices, Floats | None]:
-    """Read each row's outcome, which is -1 if it has none, and the row weights if there are any.
-
-    `name` is the sample's name, for messages.
-    """
-    schema, columns = book.schema, named_columns(table)
-    _check_columns(book, name, columns)
-    outcomes: Indices = np.zeros(len(table), np.intp)
-    if schema.target.is_observed:
-        outcomes = schema.target.read(columns[schema.target.name])
-    has_outcome = outcomes >= 0
-    if not has_outcome.any():
-        raise _no_outcomes_error(book, name)
-    weights = None
-    if schema.weight is not None and schema.weight in columns:
-        weights = np.zeros(len(table))
-        weights[has_outcome] = read_weights(columns[schema.weight][has_outcome])
-    return outcomes, weights
-
-
-def _check_columns(book: RuleBook, name: str, columns: Collection[str]) -> None:
-    schema = book.schema
-    if schema.target.is_observed:
-        require_columns([schema.target.name], columns, f'with the outcomes of the "{name}" sample')
-    if schema.weight not in (None, DRAWN_WEIGHT, *columns):
-        warn(f'The "{name}" sample has no column "{schema.weight}", so its rows count equally.')
-
-
-def _no_outcomes_error(book: RuleBook, name: str) -> RulekitError:
-    return RulekitError(
-        f'No row of the "{name}" sample has an outcome in "{book.schema.target.name}".'
-    )

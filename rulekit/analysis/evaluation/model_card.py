@@ -9,8 +9,10 @@ from rulekit._utils.language import _
 from rulekit.counts import Sample
 from rulekit.io.workbook.grammar import vocabulary
 from rulekit.learning.notes import left_out_words, still_left_out
+from rulekit.model.shaping import shaping_steps
 from rulekit.rules import RuleBook
 from rulekit.text.listing import lapse_notice, row_noun, sample_name
+from rulekit.text.shaping import step_text
 from rulekit.text.wording import counted
 
 
@@ -29,6 +31,8 @@ def model_card_items(book: RuleBook) -> Iterator[tuple[str, str]]:
     left_out = [f"{name} ({reasons[reason]})" for name, reason in still_left_out(book).items()]
     yield _("Left out"), _(", ").join(left_out) or _("none")
     yield _("Settings"), _describe_settings(provenance.settings)
+    for number, step in enumerate(shaping_steps(book), start=1):
+        yield _("Shaping step {n}", n=number), step_text(step)
     yield _("Edited by hand"), _("yes") if provenance.edited else _("no")
     yield _("rulekit version"), provenance.rulekit_version
     yield _("Limits"), " ".join(_limitations(book))
@@ -40,7 +44,9 @@ def model_card_items(book: RuleBook) -> Iterator[tuple[str, str]]:
 
 def _describe_settings(settings: Mapping[str, Any]) -> str:
     return "; ".join(
-        f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()
+        f"{name} = {json.dumps(value, ensure_ascii=False)}"
+        for name, value in settings.items()
+        if name != "shaping"  # its steps have lines of their own
     )
 
 

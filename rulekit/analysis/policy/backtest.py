@@ -20,7 +20,7 @@ from rulekit.counts import Counts, ratio
 from rulekit.errors import RulekitError
 from rulekit.io.database.tables import as_remote
 from rulekit.io.tables import Styles
-from rulekit.learning.learn import with_column_figures
+from rulekit.learning.column_figures import with_column_figures
 from rulekit.learning.policy import policy_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
@@ -123,7 +123,7 @@ class Backtest:
         if isinstance(hits, RemoteHits):
             book = hits.with_column_figures(book)
         elif isinstance(prepared, Prepared):
-            book = with_column_figures(book, prepared)
+            book = with_column_figures(book, prepared.series, prepared.weights)
         return evaluate(book, train=prepared.source, test=self._test_table).book
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Floats, Indices
-from rulekit.analysis.evaluation.evaluate import evaluate, read_outcomes
+from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout, hold_out
 from rulekit.counts import RECOUNT, TEST, TRAIN, Sample, count_groups
@@ -21,6 +21,7 @@ from rulekit.provenance import fingerprint
 from rulekit.rules import Rule, RuleBook
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.matching import where_each_is_true
+from rulekit.scoring.outcomes import read_outcomes
 from rulekit.text.reasons import in_words_of
 
 

@@ -73,6 +73,8 @@ class WorkedTree:
             figures = (split.gain, split.split_information, split.gain_ratio)
             records.append((split.column, *figures, verdicts[split.verdict]))
         why_none = _("No allowed split has any gain.") if node.children else self.outcome(index)
+        if node.winner and node.winner.verdict == "by_hand":
+            why_none = _("It was not compared.")
         columns_with_split = {split.column for split in ranked}
         for column in self.columns:
             if column.name not in columns_with_split:
@@ -101,6 +103,7 @@ def _verdict_texts(by_ratio: bool) -> dict[str, str]:
         "won": won,
         "lost": lost,
         "forced": _("Won: named as the first split."),
+        "by_hand": _("The analyst chose or kept it."),
         "won_later": _("Won: the subtree that grows from it gains the most."),
         "lost_later": _("The best split by itself, but its subtree gains less."),
         "below_average": _("Its gain is below the average."),
@@ -123,5 +126,6 @@ def _stop_reason_texts() -> dict[str, str]:
         "min_gain": _("no split reaches min_gain"),
         "min_gain_ratio": _("no split reaches min_gain_ratio"),
         "no_gain": _("no split has any gain"),
+        "by_hand": _("the analyst made it one"),
         "pruned": _("pruning removed its splits"),
     }

@@ -124,8 +124,8 @@ class BuildOptions:
         entries: dict[str, Any] = {}
         for name in (*self.learn_options, "preset", "seed"):
             value = getattr(settings, name)
-            if name == "policy":
-                entries[name] = [rule.as_record() for rule in settings.policy]
+            if name in ("policy", "shaping"):
+                entries[name] = [each.as_record() for each in value]
             elif value is not None:
                 entries[name] = value
             elif name in _LIMITS:

@@ -15,6 +15,7 @@ from rulekit.export.pages.samples import sample_lines
 from rulekit.export.palette import STRONG
 from rulekit.model.figures import later_sample
 from rulekit.model.kinds import kind_of
+from rulekit.model.shaping import decided_by_hand
 from rulekit.risk import Payoff, Policy
 from rulekit.rules import RuleBook
 from rulekit.text.listing import sample_name
@@ -55,6 +56,8 @@ def cutoffs_note(book: RuleBook) -> str:
         approve=percent(cutoffs.approve),
         decline=percent(cutoffs.decline),
     )
+    if by_hand := decided_by_hand(book):
+        note += " " + _("The exceptions, decided by hand, are {rules}.", rules=listed(by_hand))
     if cutoffs.policy:
         aims = listed(list(_describe_aims(cutoffs.policy, book.schema.exposure)))
         origin = _("They were chosen for {aims}.", aims=aims)

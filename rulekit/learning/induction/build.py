@@ -28,9 +28,7 @@ def build_tree(
 
     max_leaves = settings.max_leaf_nodes
     grower = TreeGrower(data, settings, rows)
-    root = grower.grow((max_leaves or math.inf) * settings.overgrow, first_split)
-    if max_leaves and settings.overgrow > 1:
-        prune_to_size(root, data, max_leaves)
+    root = grow_to_size(grower, data, max_leaves, settings.overgrow, first_split)
     if max_leaves and root.children and data.soft_labels is not None:
         root = look_ahead(grower, data, root, max_leaves, keep_root_split=first_split is not None)
 
@@ -41,4 +39,18 @@ def build_tree(
         pruner.prune_on_estimates(root, rows)
     if held_out:
         pruner.prune_on_holdout(root, held_out)
+    return root
+
+
+def grow_to_size(
+    grower: TreeGrower,
+    data: TrainingSet,
+    max_leaves: int | None,
+    overgrow: int,
+    first_split: int | None = None,
+) -> TreeNode:
+    """Grow `overgrow` times as many leaves as are wanted, and keep the best subtree."""
+    root = grower.grow((max_leaves or math.inf) * overgrow, first_split)
+    if max_leaves and overgrow > 1:
+        prune_to_size(root, data, max_leaves)
     return root

@@ -90,6 +90,9 @@ class TrainingSet:
     def all_rows(self) -> Rows:
         return Rows(np.arange(len(self.classes)), self.weights)
 
+    def rows_at(self, index: Indices) -> Rows:
+        return Rows(index, None if self.weights is None else self.weights.take(index))
+
     def subset(self, index: Indices) -> Self:
         return replace(
             self,

@@ -16,7 +16,7 @@ from rulekit.learning.induction.features import Rows, TrainingSet
 from rulekit.learning.induction.histograms import Block, SortedBlock, make_blocks
 from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.induction.split_choice import ColumnScore, SplitChoice, SplitChooser
-from rulekit.learning.induction.splits import partition_rows
+from rulekit.learning.induction.splits import Split, partition_rows
 from rulekit.learning.induction.splitter import SplitCandidates, Splitter
 from rulekit.nodes import Stop
 
@@ -58,6 +58,14 @@ class OpenNode:
     path_features: frozenset[int] = frozenset()  # the columns tested on the way here
 
 
+class Start(NamedTuple):
+    """Where in a larger tree a grower's root is. The `blocks` are shared by many such growers."""
+
+    blocks: list[Block]
+    depth: int = 0
+    path_features: frozenset[int] = frozenset()
+
+
 class _QueuedLeaf(NamedTuple):
     """A leaf that waits in the heap. The highest gain comes first, and then the earliest."""
 
@@ -84,15 +92,20 @@ def total_gain(data: TrainingSet, choice: SplitChoice, node_counts: Floats) -> f
 class TreeGrower:
     """Grows a tree on some rows of the training set, and offers each step of that on its own."""
 
-    def __init__(self, data: TrainingSet, settings: TreeSettings, rows: Rows) -> None:
+    def __init__(
+        self, data: TrainingSet, settings: TreeSettings, rows: Rows, start: Start | None = None
+    ) -> None:
+        start = start or Start(make_blocks(data))
         self._data = data
         self._settings = settings
-        self._blocks = make_blocks(data)
+        self._blocks = start.blocks
         self._n_sorted_columns = sum(
             len(block.features) for block in self._blocks if isinstance(block, SortedBlock)
         )
         states = [block.make_state(rows) for block in self._blocks]
-        self.root = OpenNode(rows, data.class_counts(rows), states)
+        self.root = OpenNode(
+            rows, data.class_counts(rows), states, start.depth, start.path_features
+        )
         total_weight = float(self.root.counts.sum())
         self._min_leaf_weight = settings.leaf_floor(total_weight)
         self._min_split_weight = settings.split_floor(total_weight)
@@ -148,6 +161,12 @@ class TreeGrower:
                 )
                 yield replace(choice, scores=_with_later_winner(greedy.scores, loser.feature))
 
+    def root_splits(self) -> list[tuple[ColumnScore, Split]]:
+        """Give every usable column's best split at the root, with its score and verdict."""
+        if not len(self.root.rows):
+            return []
+        return self._chooser.every_split(self.find_candidates(self.root), self.root.path_features)
+
     def find_candidates(self, node: OpenNode) -> list[SplitCandidates]:
         """Find every column's best split at a node."""
         splitter = Splitter(self._data, self._settings, self._min_leaf_weight, node.counts)
@@ -201,7 +220,7 @@ class TreeGrower:
             return "empty"
         if weight - np.max(node.counts) < TOLERANCE:
             return "pure"
-        if node.depth == self._settings.max_depth:
+        if node.depth >= (self._settings.max_depth or math.inf):
             return "max_depth"
         if weight < self._min_split_weight - TOLERANCE:
             return "min_samples_split"

@@ -1,5 +1,6 @@
 """Chooses the column that splits a node, by C4.5's rule and under the limits on gain and size."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -81,6 +82,16 @@ class SplitChooser:
         build_split, position = builders[winner.feature]
         return SplitChoice(scores, build_split(position), winner.gain)
 
+    def every_split(
+        self, candidates: list[SplitCandidates], path_features: frozenset[int]
+    ) -> list[tuple[ColumnScore, Split]]:
+        """Score the columns as `choose_split` does, and build the split of each."""
+        scores, builders = self._score_columns(candidates, forced_feature=None)
+        if winner := self._pick_best(self._rule_out_by_size(scores, path_features, math.inf)):
+            winner.verdict = "won"
+        splits = {feature: build(position) for feature, (build, position) in builders.items()}
+        return [(score, splits[score.feature]) for score in scores]
+
     def _score_columns(
         self, candidates: list[SplitCandidates], forced_feature: int | None
     ) -> tuple[list[ColumnScore], dict[int, tuple[Callable[[int], Split], int]]]:
@@ -104,7 +115,7 @@ class SplitChooser:
         self, scores: list[ColumnScore], path_features: frozenset[int], max_branches: float
     ) -> list[ColumnScore]:
         """Mark the columns that would make the path or the tree too large, and return the rest."""
-        path_is_full = len(path_features) == self._settings.max_conditions
+        path_is_full = len(path_features) >= (self._settings.max_conditions or math.inf)
         eligible = []
         for score in scores:
             if path_is_full and score.feature not in path_features:

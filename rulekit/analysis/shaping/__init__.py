@@ -1,0 +1,1 @@
+"""The tree editor, and the tables by which it shows a tree."""

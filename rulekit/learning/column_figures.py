@@ -1,0 +1,45 @@
+"""A book records what the columns that it uses were like in training. That is worked out here."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from rulekit._utils.values import Floats
+from rulekit.learning import screening
+from rulekit.profiles import profile_columns
+from rulekit.rules import RuleBook
+from rulekit.schema import Column
+
+
+def with_column_figures(
+    book: RuleBook, series: Mapping[str, pd.Series], weights: Floats | None
+) -> RuleBook:
+    """Add the typical range and the profile of each column in use that lacks them."""
+    used, tested = book.columns_in_use, book.tested_columns
+
+    def with_range(column: Column) -> Column:
+        if column.kind != "number" or column.name not in used or column.typical:
+            return column
+        quantities = screening.sample_quantities(column, series[column.name])
+        return replace(column, typical=screening.typical_range(quantities))
+
+    schema = replace(
+        book.schema,
+        columns=tuple(map(with_range, book.schema.columns)),
+        spare=tuple(map(with_range, book.schema.spare)),
+    )
+    lacking = [name for name in tested if name not in book.profiles]
+    profiles = {**book.profiles, **profile_columns(schema, lacking, series, weights)}
+    return replace(book, schema=schema, profiles={name: profiles[name] for name in tested})
+
+
+def likely_codes(book: RuleBook, series: Mapping[str, pd.Series]) -> dict[str, tuple[float, ...]]:
+    """Find the numbers that look like special codes, in each column that the book uses."""
+    codes_by_column = {}
+    for column in map(book.schema.__getitem__, book.used_columns):
+        if column.kind == "number":
+            quantities = screening.sample_quantities(column, series[column.name])
+            if codes := screening.likely_codes(quantities):
+                codes_by_column[column.name] = codes
+    return codes_by_column

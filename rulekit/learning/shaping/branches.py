@@ -1,0 +1,151 @@
+"""The cuts, groups and blanks that an analyst asks for become the conditions of branches here."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from rulekit._utils.values import Mask, fold
+from rulekit.conditions import Condition, Interval, Levels
+from rulekit.errors import RulekitError, suggestion
+from rulekit.learning.shaping.loans import Loans
+from rulekit.model.shaping import ShapingStep
+from rulekit.schema import Column
+
+
+def asked_branches(step: ShapingStep, column: Column) -> list[Condition] | None:
+    """Give the branches for the step's `at` or `groups`, or None if it has neither."""
+    if step.at is not None and column.kind != "number":
+        raise RulekitError(f'"{column.name}" is a category, so give groups of levels, and not at.')
+    if step.groups is not None and column.kind == "number":
+        raise RulekitError(f'"{column.name}" is a number, so give cuts as at, and not groups.')
+    if step.at is not None:
+        if len(set(step.at)) < len(step.at):
+            raise RulekitError("at names a cut twice.")
+        limits = itertools.pairwise([-math.inf, *sorted(step.at), math.inf])
+        return [Interval(column.name, low, high) for low, high in limits]
+    if step.groups is not None:
+        return _groups(step.groups, column)
+    return None
+
+
+def _groups(typed: Sequence[Sequence[str]], column: Column) -> list[Condition]:
+    groups = [frozenset(_level(each, column) for each in group) for group in typed]
+    for first, second in itertools.combinations(groups, 2):
+        if shared := first & second:
+            raise RulekitError(f'The level "{min(shared)}" is in two groups.')
+    branches: list[Condition] = [Levels(column.name, group) for group in groups]
+    if len(groups) == 1:
+        branches.append(Levels(column.name, groups[0], complement=True))
+    return branches
+
+
+def _level(typed: str, column: Column) -> str:
+    if typed in column.levels:
+        return typed
+    alike = [level for level in column.levels if fold(level) == fold(typed)]
+    if len(alike) == 1:
+        return alike[0]
+    if typed in column.rare_levels:
+        raise RulekitError(f'"{typed}" is too rare a level of "{column.name}" to be named.')
+    hint = suggestion(typed, column.levels)
+    raise RulekitError(f'"{column.name}" has no level "{typed}". {hint}')
+
+
+def moved_branches(present: Sequence[Condition], asked: Sequence[Condition]) -> list[Condition]:
+    """Give the present branches the cuts or levels that were asked for, and nothing else."""
+    with_values = [index for index, condition in enumerate(present) if has_values(condition)]
+    if len(asked) != len(with_values):
+        raise RulekitError(
+            f"The node has {len(with_values)} branches of values, and that would make "
+            f"{len(asked)}. To change their number, use split."
+        )
+    moved = list(present)
+    lows = [each.low if isinstance(each, Interval) else 0 for each in present]
+    with_values.sort(key=lows.__getitem__)
+    for index, new in zip(with_values, asked, strict=True):
+        old = present[index]
+        if isinstance(old, Interval) and isinstance(new, Interval):
+            moved[index] = replace(old, low=new.low, high=new.high)
+        else:
+            moved[index] = replace(new, blank=old.blank)
+    return moved
+
+
+def has_values(condition: Condition) -> bool:
+    """Tell whether a branch takes any number or level, and not only blanks or special codes."""
+    if isinstance(condition, Interval):
+        return condition.has_numbers
+    return condition.complement or bool(condition.levels)
+
+
+def is_possible(condition: Condition) -> bool:
+    has_codes = isinstance(condition, Interval) and bool(condition.codes)
+    return has_values(condition) or has_codes or bool(condition.blank)
+
+
+def with_blanks(branches: Sequence[Condition], blanks: int | Literal["own"]) -> list[Condition]:
+    """Send the blanks down the branch of that number, or down a new and last one."""
+    if blanks != "own" and blanks >= len(branches):
+        raise RulekitError(f"blanks is {blanks}, but the branches are 0 to {len(branches) - 1}.")
+    placed = [replace(each, blank=index == blanks) for index, each in enumerate(branches)]
+    if blanks != "own":
+        return placed
+    name = branches[0].column
+    nothing = _no_numbers(name) if isinstance(branches[0], Interval) else Levels(name)
+    return [*placed, replace(nothing, blank=True)]
+
+
+def with_reserved_values(
+    branches: Sequence[Condition], column: Column, loans: Loans, rows: Mask
+) -> list[Condition]:
+    """Send blanks and each special code down the branch whose bad rate is nearest their own.
+
+    Any that no loan at the node has is left unplaced, and will take the riskiest branch.
+    """
+    rates = [loans.counts(loans.where([each], rows)).bad_rate for each in branches]
+
+    def nearest_to(reserved: Mask) -> int | None:
+        counts = loans.counts(rows & reserved)
+        filled = [index for index, rate in enumerate(rates) if not math.isnan(rate)]
+        if not (counts.weight and filled):
+            return None
+        return min(filled, key=lambda index: abs(rates[index] - counts.bad_rate))
+
+    placed = list(branches)
+    for code in column.special:
+        only_code = replace(_no_numbers(column.name), codes=frozenset([code]))
+        if (index := nearest_to(loans.where([only_code]))) is not None:
+            interval = placed[index]
+            assert isinstance(interval, Interval)
+            placed[index] = replace(interval, codes=interval.codes | {code})
+    if column.knows_blanks and (index := nearest_to(loans.cells(column.name).blank)) is not None:
+        return with_blanks(placed, index)
+    return placed
+
+
+def with_opposites(condition: Condition, column: Column) -> list[Condition]:
+    """Give a split that has this condition as one of its branches."""
+    other_blank = None if condition.blank is None else not condition.blank
+    if isinstance(condition, Levels):
+        opposite = replace(condition, complement=not condition.complement, blank=other_blank)
+        return [condition, opposite]
+    below = Interval(column.name, high=condition.low, high_closed=not condition.low_closed)
+    above = Interval(column.name, low=condition.high, low_closed=not condition.high_closed)
+    if not condition.has_numbers:
+        others = [Interval(column.name)]
+    else:
+        others = [each for each in (below, above) if each.has_numbers] or [below]
+    other_codes = frozenset(column.special) - condition.codes
+    others[0] = replace(others[0], codes=other_codes, blank=other_blank)
+    return [*sorted([condition, *others], key=lambda interval: interval.low)]
+
+
+def cuts_of(branches: Sequence[Condition]) -> list[float]:
+    highs = (each.high for each in branches if isinstance(each, Interval) and each.has_numbers)
+    return sorted(highs)[:-1]
+
+
+def _no_numbers(column: str) -> Interval:
+    return Interval(column, low=math.inf, high=-math.inf)

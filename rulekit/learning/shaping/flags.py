@@ -1,0 +1,65 @@
+"""An analyst may break the limits that the learner keeps. This module finds where they did."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rulekit._utils.formatting import decimal
+from rulekit._utils.language import _
+from rulekit.counts import TRAIN
+from rulekit.learning.induction.criteria import TOLERANCE
+from rulekit.learning.risk_estimates import rules_in_order
+from rulekit.learning.shaping.search import tree_settings
+from rulekit.model.book import Book, is_current
+from rulekit.nodes import depths
+from rulekit.risk import DECISIONS
+
+
+class Flag(NamedTuple):
+    rules: tuple[str, ...]
+    text: str
+
+
+def broken_limits(book: Book) -> list[Flag]:
+    """List the limits of the book's own settings that its rules break, in the current language."""
+    return [*_size_flags(book), *_monotone_flags(book)]
+
+
+def _size_flags(book: Book) -> Iterator[Flag]:
+    settings, sample = tree_settings(book), book.samples.get(TRAIN)
+    if sample and is_current(book, sample):
+        # Weights that average under one are shares, which the learner scales up.
+        scale = max(sample.total.n_rows / sample.total.weight, 1)
+        sizes = {rule.id: sample.by_rule[rule.id].weight * scale for rule in book.rules}
+        floor = settings.leaf_floor(sum(sizes.values()))
+        message = _("{rule} has {n} training loans, and min_samples_leaf asks for {least}.")
+        for rule_id, size in sizes.items():
+            if size < floor - TOLERANCE:
+                text = message.format(rule=rule_id, n=decimal(size, 0), least=decimal(floor, 0))
+                yield Flag((rule_id,), text)
+    depth_of = {node.rule: depth for node, depth in zip(book.tree, depths(book.tree), strict=True)}
+    for rule in book.rules:
+        if settings.max_conditions and len(rule.conditions) > settings.max_conditions:
+            message = _("{rule} has {n} conditions, and max_conditions allows {most}.")
+            n_conditions, most = len(rule.conditions), settings.max_conditions
+            yield Flag((rule.id,), message.format(rule=rule.id, n=n_conditions, most=most))
+        if settings.max_depth and depth_of.get(rule.id, 0) > settings.max_depth:
+            message = _("{rule} is {n} splits deep, and max_depth allows {most}.")
+            depth, most = depth_of[rule.id], settings.max_depth
+            yield Flag((rule.id,), message.format(rule=rule.id, n=depth, most=most))
+
+
+def _monotone_flags(book: Book) -> Iterator[Flag]:
+    if not any(column.monotone for column in book.schema.columns):
+        return
+    conditions = [rule.conditions for rule in book.rules]
+    for column, safer_index, riskier_index in rules_in_order(conditions, book.schema):
+        safer, riskier = book.rules[safer_index], book.rules[riskier_index]
+        ranks = [DECISIONS.index(rule.decision or "refer") for rule in (safer, riskier)]
+        if (safer.risk or 0) > (riskier.risk or 0) or ranks[0] > ranks[1]:
+            text = _(
+                '{worse} fares worse than {better}, against the monotone direction of "{column}".',
+                worse=safer.id,
+                better=riskier.id,
+                column=column.name,
+            )
+            yield Flag((safer.id, riskier.id), text)

@@ -1,0 +1,72 @@
+"""A table is read once here, so that a tree can be counted on it again after every step."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.values import Cells, Mask, require_columns
+from rulekit.conditions import Condition
+from rulekit.counts import Counts, Sample
+from rulekit.model.predicates import not_false_tests, true_tests
+from rulekit.rules import RuleBook
+from rulekit.scoring.counting import count_decisions
+from rulekit.scoring.deciding import decide_without_notes
+from rulekit.scoring.matching import Matcher
+from rulekit.scoring.money import read_money
+from rulekit.scoring.outcomes import read_outcomes
+
+
+class Loans:
+    """One sample of past loans. `at_root` marks those with an outcome that no override stops."""
+
+    def __init__(self, book: RuleBook, name: str, table: pd.DataFrame) -> None:
+        self.schema = book.schema
+        self.outcomes, self.weights = read_outcomes(book, name, table)
+        self.series = book.schema.series_of(table)
+        self._name = name
+        self._is_bad = self.outcomes == 1
+        self._money = read_money(
+            book.schema, self.series, is_bad=self._is_bad, required=self.outcomes >= 0
+        )
+        self._cells: dict[str, Cells] = {}
+        self._matcher = Matcher(self._cells, len(table))
+        self.at_root: Mask = self.outcomes >= 0
+        for rule in book.overrides:
+            self.read(condition.column for condition in rule.all_conditions)
+            for side in rule.sides:
+                self.at_root &= ~self._matcher.passes(not_false_tests(side, self.schema))
+
+    def read(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._cells:
+                needed = self.schema.supplied_columns([name])
+                require_columns(needed, self.series, f'in the "{self._name}" sample')
+                # Taking every row makes the values contiguous, and so quicker to test.
+                self._cells[name] = self.schema[name].read(self.series[name]).take(slice(None))
+
+    def cells(self, name: str) -> Cells:
+        self.read([name])
+        return self._cells[name]
+
+    def where(self, conditions: Iterable[Condition], among: Mask | None = None) -> Mask:
+        """Mark the loans, of those at the root or `among` these, that meet all the conditions."""
+        conditions = list(conditions)
+        self.read(condition.column for condition in conditions)
+        passes = self._matcher.passes(true_tests(conditions, self.schema))
+        return passes & (self.at_root if among is None else among)
+
+    def counts(self, rows: Mask) -> Counts:
+        """Count the goods and the bads among some loans, by their number and weight alone."""
+        bads = rows & self._is_bad
+        goods = rows ^ bads
+        n_rows = (int(np.count_nonzero(goods)), int(np.count_nonzero(bads)))
+        if self.weights is None:
+            return Counts(n_rows)
+        return Counts(n_rows, (float(self.weights[goods].sum()), float(self.weights[bads].sum())))
+
+    def sample(self, book: RuleBook) -> Sample:
+        """Count what each of the book's rules does, as `evaluate` would."""
+        self.read(book.tested_columns)
+        decisions = decide_without_notes(book.plan, self._matcher)
+        return count_decisions(book, decisions, self.outcomes, self.weights, self._money)

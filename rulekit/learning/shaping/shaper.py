@@ -1,0 +1,278 @@
+"""One step of shaping is taken here: a book goes in, and a new, counted book comes out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import assert_never
+
+import pandas as pd
+
+from rulekit._utils.language import use_language
+from rulekit._utils.values import matched_names
+from rulekit.conditions import Condition
+from rulekit.counts import TRAIN
+from rulekit.errors import RulekitError, suggestion
+from rulekit.learning.column_figures import likely_codes, with_column_figures
+from rulekit.learning.risk_estimates import path_risk
+from rulekit.learning.shaping import branches
+from rulekit.learning.shaping.loans import Loans
+from rulekit.learning.shaping.search import SplitSearch
+from rulekit.learning.shaping.settling import Leaf, settle
+from rulekit.model.integrity import check_size
+from rulekit.model.kinds import kind_of
+from rulekit.model.shaping import ShapingStep, decided_by_hand
+from rulekit.nodes import Candidate, Node, Tree, branch_conditions, grafted, path_to
+from rulekit.risk import Cutoffs
+from rulekit.rules import Rule, RuleBook
+from rulekit.schema import Column
+from rulekit.text.reasons import as_effects, reworded
+from rulekit.text.wording import describe
+
+_NO_WEIGHTS = (0.0, 0.0)  # `settle` weighs every node
+
+
+def require_shapeable(book: RuleBook) -> None:
+    if not kind_of(book).keeps_tree:
+        raise RulekitError(f'Only a tree can be shaped, and this book is of kind "{book.kind}".')
+    if not book.has_bad_rates:
+        raise RulekitError("Shaping goes by bad rates, so the book needs a target and a bad label.")
+    if not book.tree:
+        raise RulekitError(
+            "The book's rules were edited so that they no longer form a tree. `rulekit check` "
+            "says which edit ended it."
+        )
+
+
+class Shaper:
+    """Takes steps on `book`, and on the books that they give. A node is an index in `book.tree`."""
+
+    def __init__(self, book: RuleBook, train: pd.DataFrame) -> None:
+        require_shapeable(book)
+        self._start = book
+        self.loans = Loans(book, TRAIN, train)
+        if not self.loans.at_root.any():
+            raise RulekitError(
+                "No training row passes the written rules, so none reaches the tree."
+            )
+
+    @cached_property
+    def search(self) -> SplitSearch:
+        return SplitSearch(self._start, self.loans)
+
+    def take(self, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
+        """Raise a RulekitError if the step makes no sense. The step is not recorded here."""
+        with use_language(book.lang):
+            match step.action:
+                case "split":
+                    return self._split(book, node, step)
+                case "move":
+                    return self._move(book, node, step)
+                case "prune":
+                    return self._prune(book, node)
+                case "grow":
+                    return self._grow(book, node, step.max_rules or 0)
+                case "decide":
+                    return self._decide(book, node, step)
+                case _:
+                    assert_never(step.action)
+
+    def column(self, name: str) -> Column:
+        """Give a column that a split may test."""
+        schema, left_out = self._start.schema, self._start.provenance.left_out
+        names = [column.name for column in schema.columns]
+        matches = matched_names([name], names)
+        if len(matches) == 1 and matches[0] in names:
+            return schema[matches[0]]
+        if name in left_out:
+            why = left_out[name].replace("_", " ")
+            raise RulekitError(
+                f'"{name}" was left out of learning ({why}), so no split may use it.'
+            )
+        raise RulekitError(f'The book has no column "{name}". {suggestion(name, names)}')
+
+    def best_column(self, book: RuleBook, node: int) -> str:
+        splits = self.search.splits(path_to(book.tree, node))
+        if not splits:
+            raise RulekitError(
+                "No column splits this node with any gain and within min_samples_leaf. Name a "
+                "column, and give at or groups."
+            )
+        return splits[0].candidate.column
+
+    def split_into(
+        self,
+        book: RuleBook,
+        node: int,
+        conditions: Sequence[Condition],
+        candidates: tuple[Candidate, ...] = (),
+    ) -> RuleBook:
+        """Replace whatever is under a node with a leaf for each of the conditions."""
+        conditions = [each for each in conditions if branches.is_possible(each)]
+        self._require_loans(book, node, conditions)
+        children = tuple(range(1, len(conditions) + 1))
+        subtree = (
+            Node(_NO_WEIGHTS, children=children, candidates=candidates),
+            *(Node(_NO_WEIGHTS, condition, stop="by_hand") for condition in conditions),
+        )
+        return self._with_tree(book, grafted(book.tree, node, subtree), node)
+
+    def _split(self, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
+        column = self.column(step.column or self.best_column(book, node))
+        path = path_to(book.tree, node)
+        conditions = branches.asked_branches(step, column)
+        if conditions is None:
+            splits = self.search.splits(path)
+            best = [each.conditions for each in splits if each.candidate.column == column.name]
+            if not best:
+                raise RulekitError(
+                    f'No split on "{column.name}" has any gain here within min_samples_leaf. To '
+                    f"split all the same, give {'at' if column.kind == 'number' else 'groups'}."
+                )
+            conditions = best[0]
+        else:
+            rows = self.loans.where(path)
+            conditions = branches.with_reserved_values(conditions, column, self.loans, rows)
+        if step.blanks is not None:
+            conditions = self._with_blanks(book, node, conditions, step)
+        return self.split_into(book, node, conditions)
+
+    def _move(self, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
+        present = branch_conditions(book.tree, node)
+        if not present:
+            raise RulekitError("A leaf has no cut to move. Give the number of a node that splits.")
+        if step.at is None and step.groups is None and step.blanks is None:
+            raise RulekitError("Say what to move: give at, groups or blanks.")
+        if step.blanks == "own":
+            raise RulekitError("A move adds no branch. To give the blanks their own, use split.")
+        conditions = present
+        if asked := branches.asked_branches(step, book.schema[present[0].column]):
+            conditions = branches.moved_branches(present, asked)
+        if step.blanks is not None:
+            conditions = self._with_blanks(book, node, conditions, step)
+        self._require_loans(book, node, list(filter(branches.is_possible, conditions)))
+
+        draft = list(book.tree)
+        draft[node] = replace(draft[node], candidates=())
+        for child, condition in zip(draft[node].children, conditions, strict=True):
+            draft[child] = replace(draft[child], condition=condition)
+        return self._with_tree(book, tuple(draft), node)
+
+    def _prune(self, book: RuleBook, node: int) -> RuleBook:
+        if not book.tree[node].children:
+            raise RulekitError("A leaf has nothing to prune. Give the number of the node above it.")
+        leaf = Node(_NO_WEIGHTS, stop="by_hand")
+        return self._with_tree(book, grafted(book.tree, node, (leaf,)), node)
+
+    def _grow(self, book: RuleBook, node: int, max_rules: int) -> RuleBook:
+        check_size(len(book.rules) + max_rules - 1)
+        subtree = self.search.grow(path_to(book.tree, node), max_rules)
+        if len(subtree) == 1:
+            stop = subtree[0].stop
+            causes = {"pure": "its loans all have one outcome", "no_gain": "no split has any gain"}
+            cause = causes.get(str(stop), f"of the limit {stop}")
+            raise RulekitError(f"The node cannot grow, because {cause}. Split it by hand.")
+        return self._with_tree(book, grafted(book.tree, node, subtree), node)
+
+    def _decide(self, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
+        rule_id = book.tree[node].rule
+        if rule_id is None:
+            raise RulekitError("Only a leaf has a decision. Prune the node first, or name a rule.")
+        assert step.decision
+        [old] = [rule for rule in book.rules if rule.id == rule_id]
+        outcome = book.schema.target.outcome_of(step.decision)
+        new = replace(old, decision=step.decision, outcome=outcome)
+        if step.reason and step.reason.strip():
+            new = replace(new, reason=step.reason.strip(), effects=None)
+        new = reworded(new, book.schema, book.default.risk)
+        return self._counted(book, [new if rule is old else rule for rule in book.rules], book.tree)
+
+    def _with_blanks(
+        self, book: RuleBook, node: int, conditions: Sequence[Condition], step: ShapingStep
+    ) -> list[Condition]:
+        name = conditions[0].column
+        if not all(each.blank for each in path_to(book.tree, node) if each.column == name):
+            raise RulekitError(f'No blank of "{name}" can reach this node.')
+        assert step.blanks is not None
+        return branches.with_blanks(conditions, step.blanks)
+
+    def _require_loans(self, book: RuleBook, node: int, conditions: Sequence[Condition]) -> None:
+        if len(conditions) < 2:
+            raise RulekitError("A split needs two branches or more.")
+        rows = self.loans.where(path_to(book.tree, node))
+        for condition in conditions:
+            if not self.loans.counts(self.loans.where([condition], rows)).weight:
+                words = describe(condition, book.schema[condition.column])
+                raise RulekitError(f"No training loan at this node would take the branch {words}.")
+
+    def _with_tree(self, book: RuleBook, draft: Tree, top: int) -> RuleBook:
+        """Make the book of a tree that has changed from the node `top` down."""
+        tree, leaves = settle(draft, top, self.loans)
+        kept = {rule.id: rule for rule in book.rules}
+        by_hand = decided_by_hand(book)
+        new: dict[int, Rule] = {}
+        for leaf in leaves:
+            old = kept.get(tree[leaf.path.leaf].rule or "")
+            if old is None:
+                new[leaf.path.leaf] = self._rule(book, leaf, old, keeps_decision=False)
+            elif set(old.conditions) != set(leaf.path.conditions.values()):
+                keeps_decision = book.cutoffs is None or old.id in by_hand
+                kept[old.id] = self._rule(book, leaf, old, keeps_decision)
+
+        nodes = list(tree)
+        riskiest_first = sorted(new, key=lambda index: -(new[index].risk or 0))
+        for index, rule_id in zip(riskiest_first, _unused_ids(book, len(new)), strict=True):
+            kept[rule_id] = replace(new[index], id=rule_id)
+            nodes[index] = replace(nodes[index], rule=rule_id)
+        ids = {node.rule for node in nodes}
+        rules = [rule for rule in kept.values() if rule.id in ids]
+        return self._counted(book, sorted(rules, key=lambda rule: -(rule.risk or 0)), tuple(nodes))
+
+    def _rule(self, book: RuleBook, leaf: Leaf, old: Rule | None, keeps_decision: bool) -> Rule:
+        """Make a leaf's rule. One that was `old` keeps its id, and whatever a person wrote."""
+        rule = old or Rule("", (), "", effects=())
+        risk = path_risk(leaf.lineage)
+        cutoffs = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
+        decision = cutoffs.for_rule(risk, leaf.lineage[-1])
+        if keeps_decision and rule.decision:
+            decision = rule.decision
+        rule = replace(
+            rule,
+            conditions=tuple(leaf.path.conditions.values()),
+            outcome=book.schema.target.outcome_of(decision),
+            decision=decision,
+            risk=risk,
+            effects=None if rule.effects is None else as_effects(leaf.path.effects),
+        )
+        return reworded(rule, book.schema, book.default.risk)
+
+    def _counted(self, book: RuleBook, rules: Sequence[Rule], tree: Tree) -> RuleBook:
+        ids = {rule.id for rule in rules}
+        retired = (*book.retired, *(rule.id for rule in book.rules if rule.id not in ids))
+        shaped = replace(book, rules=tuple(rules), tree=tree, retired=retired, samples={})
+        sample, provenance = self.loans.sample(shaped), book.provenance
+        if shaped.tested_columns != book.tested_columns:
+            has_outcome, weights = self.loans.outcomes >= 0, self.loans.weights
+            series = {name: self.loans.series[name] for name in shaped.columns_in_use}
+            if not has_outcome.all():
+                series = {name: cells[has_outcome] for name, cells in series.items()}
+                weights = None if weights is None else weights[has_outcome]
+            shaped = with_column_figures(shaped, series, weights)
+            provenance = replace(provenance, likely_codes=likely_codes(shaped, series))
+        return replace(shaped, samples={TRAIN: sample}, provenance=provenance)
+
+
+def recorded(book: RuleBook, step: ShapingStep) -> RuleBook:
+    """Add a step to the book's settings, from which `learn` can take it again."""
+    settings = dict(book.provenance.settings)
+    settings["shaping"] = [*settings.pop("shaping", ()), step.as_record()]
+    return replace(book, provenance=replace(book.provenance, settings=settings))
+
+
+def _unused_ids(book: RuleBook, n_ids: int) -> list[str]:
+    """Go on from the highest number that any rule of the book has ever had."""
+    used = [*(rule.id for rule in book.all_rules), *book.retired]
+    numbers = [found[1] for each in used if (found := re.fullmatch(r"[Rr](\d+)", each.strip()))]
+    first = max(map(int, numbers), default=0) + 1
+    n_digits = min(map(len, numbers), default=2)
+    return [f"R{number:0{n_digits}}" for number in range(first, first + n_ids)]

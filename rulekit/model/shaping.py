@@ -1,0 +1,92 @@
+"""A step by which an analyst shaped a tree, as a book and a settings file record it."""
+
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from rulekit._utils.validation import Percent, validated
+from rulekit._utils.values import spell
+from rulekit.errors import RulekitError
+from rulekit.model.book import Book
+from rulekit.schema import Decision
+
+Action = Literal["split", "move", "prune", "grow", "decide"]
+
+_OPTIONS_OF_ACTION: dict[Action, tuple[str, ...]] = {
+    "split": ("column", "at", "groups", "blanks"),
+    "move": ("column", "at", "groups", "blanks"),
+    "prune": (),
+    "grow": ("max_rules",),
+    "decide": ("decision", "reason"),
+}
+
+
+def _one_or_many(value: Any) -> Any:
+    return (value,) if np.isscalar(value) else value
+
+
+def _as_level(value: Any) -> Any:
+    return spell(value) if np.isscalar(value) else value
+
+
+Level = Annotated[str, BeforeValidator(_as_level)]
+Group = Annotated[tuple[Level, ...], BeforeValidator(_one_or_many), Field(min_length=1)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapingStep:
+    """One call of a `TreeEditor` method, which describes the options.
+
+    `node` has the conditions that lead to the node from the root, in the language of written
+    rules. `holdout_in_view` says that the editor was showing hold-out figures.
+    """
+
+    action: Action
+    node: tuple[str, ...] = ()
+    column: str | None = None
+    at: Annotated[tuple[Percent, ...], BeforeValidator(_one_or_many)] | None = None
+    groups: Annotated[tuple[Group, ...], Field(min_length=1)] | None = None
+    blanks: Annotated[int, Field(ge=0)] | Literal["own"] | None = None
+    max_rules: Annotated[int, Field(ge=2)] | None = None
+    decision: Decision | None = None
+    reason: str | None = None
+    holdout_in_view: bool = False
+
+    def __post_init__(self) -> None:
+        allowed = ("action", "node", "holdout_in_view", *_OPTIONS_OF_ACTION[self.action])
+        if others := [name for name in self.as_record() if name not in allowed]:
+            raise RulekitError(f"A step that is to {self.action} takes no {others[0]}.")
+        for action, needed in (("grow", "max_rules"), ("decide", "decision")):
+            if self.action == action and getattr(self, needed) is None:
+                raise RulekitError(f"A step that is to {action} needs {needed}.")
+
+    def as_record(self) -> dict[str, Any]:
+        """Give the step as plain data, without the options that it does not use."""
+        record = {field.name: _as_lists(getattr(self, field.name)) for field in fields(self)}
+        return {name: value for name, value in record.items() if value is not None}
+
+
+def _as_lists(value: Any) -> Any:
+    return [_as_lists(item) for item in value] if isinstance(value, tuple) else value
+
+
+def shaping_steps(book: Book) -> tuple[ShapingStep, ...]:
+    """Give the steps that have shaped a book, oldest first."""
+    records = book.provenance.settings.get("shaping", ())
+    return tuple(validated(ShapingStep, record, "option") for record in records)
+
+
+def decided_by_hand(book: Book) -> tuple[str, ...]:
+    """Give the ids of a shaped book's rules whose decision is not that of its cut-offs."""
+    if book.cutoffs is None or not book.provenance.settings.get("shaping"):
+        return ()
+    sample = book.samples.get(book.main_sample)
+    counts = sample.by_rule if sample else {}
+    return tuple(
+        rule.id
+        for rule in book.rules
+        if rule.id in counts
+        and rule.decision != book.cutoffs.for_rule(rule.risk or 0, counts[rule.id])
+    )
