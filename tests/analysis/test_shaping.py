@@ -231,7 +231,7 @@ def test_random_steps_keep_the_book_whole_and_can_be_replayed(seed):
         new_ids = {rule.id for rule in book.rules} - {rule.id for rule in before.rules}
         assert not new_ids & used_ids
         used_ids |= new_ids
-        assert not {"gap", "overlap"} & set(rulekit.check(book)["kind"])
+        assert not {"gap", "overlap"} & set(rulekit.check(book)["problem"])
         history.append(to_json(book))
 
     book = editor.book
