@@ -1,6 +1,6 @@
 """Time and memory beside the peers, on made-up tables.
 
-python benchmarks/speed.py [learn] [text] [exact] [scale] [read] [check]
+python benchmarks/speed.py [learn] [text] [exact] [scale] [read] [check] [shape]
 """
 
 import re
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import lightgbm
@@ -105,6 +106,34 @@ def checking() -> None:
     print(f"Checking {len(book.rules)} rules: {seconds(lambda: rulekit.check(book)):.2f} s")
 
 
+def shaping() -> None:
+    loans = made_up_loans(1_000_000)
+    editor = rulekit.TreeEditor(learn(loans), train=loans)
+    nodes = editor.nodes()
+    largest_leaf = nodes[nodes["rule"] != ""].sort_values("rows")["rule"].iloc[-1]
+    root_cut, middle = editor.book.tree[1].condition.high, loans["x29"].median()
+
+    def undone(step: Callable[[], object]) -> Callable[[], object]:
+        return lambda: (step(), editor.undo())
+
+    steps = {
+        "candidates at the root": lambda: editor.candidates(0),
+        "move the root": undone(lambda: editor.move(0, at=root_cut + 0.1)),
+        "prune under the root": undone(lambda: editor.prune(1)),
+        "split the largest leaf by hand": undone(
+            lambda: editor.split(largest_leaf, "x29", at=middle)
+        ),
+        "its best split": undone(lambda: editor.split(largest_leaf)),
+        "grow it to 4 rules": undone(lambda: editor.grow(largest_leaf)),
+        "the root's best split": undone(lambda: editor.split(0)),
+        "grow the root to 4 rules": undone(lambda: editor.grow(0)),
+    }
+    times = race({"learn": lambda: learn(loans), **steps})
+    print(f"Steps of shaping on 1,000,000 x 30, as shares of learn's {times['learn']:.2f} s")
+    for name in steps:
+        print(f"  {name:<32}{times[name] / times['learn']:.2f}")
+
+
 PARTS = {
     "learn": credit_preset,
     "text": text_columns,
@@ -112,6 +141,7 @@ PARTS = {
     "scale": scaling,
     "read": reading,
     "check": checking,
+    "shape": shaping,
 }
 
 if __name__ == "__main__":

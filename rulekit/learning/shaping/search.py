@@ -62,6 +62,8 @@ class SplitSearch:
             for column, feature in zip(self._columns, coded.data.features, strict=True)
         ]
         self._data = replace(coded.data, features=features)
+        # A node's candidates are usually looked at just before one of them is taken.
+        self._last_search: tuple[Sequence[Condition], list[ColumnSplit]] | None = None
         self._blocks = make_blocks(self._data)
         # A limit that is a share is a share of all the rows, and not of a node's.
         total = float(self._data.class_counts(self._data.all_rows()).sum())
@@ -73,6 +75,8 @@ class SplitSearch:
 
     def splits(self, path: Sequence[Condition]) -> list[ColumnSplit]:
         """Give each column's best split: the learner's own choice first, and then by gain."""
+        if self._last_search and self._last_search[0] == path:
+            return self._last_search[1]
         splits = [
             ColumnSplit(
                 fitting.as_candidate(score, self._columns),
@@ -80,9 +84,9 @@ class SplitSearch:
             )
             for score, split in self._grower(path).root_splits()
         ]
-        return sorted(
-            splits, key=lambda each: (each.candidate.verdict != "won", -each.candidate.gain)
-        )
+        splits.sort(key=lambda each: (each.candidate.verdict != "won", -each.candidate.gain))
+        self._last_search = (path, splits)
+        return splits
 
     def grow(self, path: Sequence[Condition], max_rules: int) -> Tree:
         root = grow_to_size(self._grower(path), self._data, max_rules, self._settings.overgrow)
