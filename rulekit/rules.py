@@ -167,11 +167,12 @@ class RuleBook(Book):
         return f"<RuleBook: {len(self.rules)} {self.kind} rules for {self.schema.target.name!r}>"
 
     def _repr_html_(self) -> str:
-        return (
-            self.to_frame()
-            .drop(columns="when")
-            .to_html(index=False, float_format="{:.3f}".format, na_rep="")
-        )
+        # A notebook asks the book itself for its display, so this one import has to point up.
+        from rulekit.export.diagram import inline_diagram
+
+        frame = self.to_frame().drop(columns="when")
+        table = frame.to_html(index=False, float_format="{:.3f}".format, na_rep="")
+        return inline_diagram(self).html + table
 
 
 def warn_of_uncounted_risks(book: RuleBook) -> None:

@@ -3,7 +3,7 @@
   const form = document.getElementById("trial");
   if (!form) return;
   const data = JSON.parse(form.querySelector("script").textContent);
-  const { inputs, plan, outline, words, notes, deriving } = data;
+  const { inputs, plan, outline, boxes, words, notes, deriving } = data;
   const readNumber = numberReader(data.grammar);
   const DEFAULT = plan.answers.at(-1);
   // OTHER is a level that is not on the list, or text where a number should be.
@@ -150,18 +150,23 @@
     return { answer: DEFAULT, risk: DEFAULT.risk, note: noteFor(cells, unknownInputs(passes)) };
   }
 
-  // Highlights the diagram's rows from the root down to these rules.
-  // Each row of the outline is [the index of its parent, the ids of its rules].
-  function lightPaths(ruleIds) {
+  // Highlights a picture's parts from the root down to these rules. Each of `rows` is [the index
+  // of its parent, the ids of its rules], and the id of each of its parts ends on its own index.
+  function lightPicture(rows, parts, ruleIds) {
     const lit = new Set();
-    outline.forEach(([, rules], row) => {
+    rows.forEach(([, rules], row) => {
       if (!rules.some((id) => ruleIds.includes(id))) return;
-      for (let at = row; at !== null; at = outline[at][0]) lit.add(at);
+      for (let at = row; at !== null; at = rows[at][0]) lit.add(at);
     });
-    document.querySelector("#diagram svg")?.classList.add("tried");
-    for (const part of document.querySelectorAll("#diagram :is([id^=branch-], [id^=leaf-])")) {
-      part.classList.toggle("lit", lit.has(Number(part.id.split("-")[1])));
+    for (const part of document.querySelectorAll(`#diagram :is(${parts})`)) {
+      part.classList.toggle("lit", lit.has(Number(part.id.split("-").at(-1))));
     }
+  }
+
+  function lightPaths(ruleIds) {
+    document.getElementById("diagram")?.classList.add("tried");
+    lightPicture(boxes, "[id^=tree-box-], [id^=tree-edge-]", ruleIds);
+    lightPicture(outline, "[id^=branch-], [id^=leaf-]", ruleIds);
   }
 
   // Fills in the outputs, and returns the ids of the rules that took part in the decision.

@@ -7,7 +7,7 @@ import typer
 
 from rulekit.cli import options
 from rulekit.cli.messages import show_status
-from rulekit.cli.options import option
+from rulekit.cli.options import option, switch
 from rulekit.errors import RulekitError
 
 
@@ -31,14 +31,33 @@ def export(
     prefix: Annotated[
         options.Text, option("Put before the names of SQL or PMML outputs.", "TEXT")
     ] = None,
+    layout: Annotated[
+        options.Text, option("The diagram's: left-right [default], top-down or outline.", "NAME")
+    ] = None,
+    depth: Annotated[int | None, option("Fold the diagram below this many splits.", "N")] = None,
+    node: Annotated[int | None, option("Draw only the subtree of this node.", "N")] = None,
+    holdout: Annotated[
+        bool | None, switch("Add the hold-out's figures to the diagram.", "--holdout")
+    ] = None,
+    applicant: Annotated[
+        Path | None, option("Mark the path of the applicant in this table.", "FILE")
+    ] = None,
+    row: Annotated[
+        int | None, option("Which applicant: 1 is the first row under the header [1].", "N")
+    ] = None,
     force: options.Force = False,
     title: options.Title = None,
     template: options.Template = None,
     lang: options.Lang = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Write a book in another form, which follows the extension."""
     from rulekit.cli.jobs.outputs import export_book
-    from rulekit.cli.jobs.review import open_book_to_rewrite
+    from rulekit.cli.jobs.review import open_book_to_rewrite, read_row
     from rulekit.io.output.guard import Guard
     from rulekit.io.output.hand_work import refuse_to_lose_hand_work
 
@@ -47,15 +66,22 @@ def export(
         raise RulekitError("Name a file to write, with --out or --test-cases.")
     for flag, path in (("--out", out), ("--test-cases", test_cases)):
         if path:
-            Guard(force=True, inputs=[book], flag=flag).check(path)
+            Guard(force=True, inputs=[book, applicant], flag=flag).check(path)
     if test_cases:  # it is written last, and a refusal must come before anything is written
         Guard(force=force).check_finally(test_cases)
+    read_options = options.read_options(context)
+    for name, value in {"row": row, **read_options}.items():
+        if value is not None and not applicant:
+            raise RulekitError(f"--{name.replace('_', '-')} is for the table of --applicant.")
     format_options = options.given_settings(
-        context, skip=("book", "out", "test_cases", "force", "lang")
+        context, skip=("book", "out", "test_cases", "force", "lang", "row", *read_options)
     )
     is_report = out is not None and out.suffix.lower() in (".html", ".htm")
     rule_book = open_book_to_rewrite(book, lang, lacks_template=is_report and not template)
     if out and not force:
         refuse_to_lose_hand_work([out], book=rule_book, source=book)
+    if applicant:
+        position = 1 if row is None else row
+        format_options["applicant"] = read_row(rule_book, applicant, position, read_options)
     export_book(rule_book, out, test_cases, format_options, force=force)
     show_status(f"Wrote {', '.join(map(str, paths))}")

@@ -4,7 +4,11 @@ Each function takes a book or an evaluation. `lang`, "en" or "zh", overrules the
 A file that a person has made or changed is replaced only with `force`.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
 
 from rulekit._utils.language import Language
 from rulekit._utils.marks import marked
@@ -57,16 +61,34 @@ def to_excel(
 
 def to_diagram(
     source: RuleBook | Evaluation,
-    path: str | Path,
+    path: str | Path | None = None,
     *,
+    layout: Literal["left-right", "top-down", "outline"] = "left-right",
+    depth: int | None = None,
+    node: int | None = None,
+    applicant: pd.DataFrame | pd.Series | Mapping[str, Any] | None = None,
+    holdout: bool = False,
     lang: Language | None = None,
     force: bool = False,
-) -> None:
-    """Draw the book as .svg, .png, .pdf or .dot. No system Graphviz is needed."""
-    from rulekit.export.diagram import SUFFIXES, render_diagram
+) -> object:
+    """Draw the book as .svg, .png, .pdf or .dot. With no `path`, return it for a notebook to show.
 
+    `depth` folds what lies more than so many splits down, and `node` starts from the node with
+    that number. `applicant`, which is a dict, a Series or a table of one row, has their path
+    marked. `holdout` adds the hold-out's figures. The "outline" takes none of these four.
+
+    A large tree is folded, but a PDF has all of it, on as many A4 pages as it needs. No system
+    Graphviz is needed.
+    """
+    from rulekit.export.diagram import SUFFIXES, DiagramOptions, inline_diagram, render_diagram
+
+    options = DiagramOptions(layout, depth=depth, node=node, applicant=applicant, holdout=holdout)
+    book = as_evaluation(source, lang).book
+    if path is None:
+        return inline_diagram(book, options)
     suffix = _require_suffix(path, *SUFFIXES)
-    Guard(force=force).write({Path(path): render_diagram(as_evaluation(source, lang).book, suffix)})
+    Guard(force=force).write({Path(path): render_diagram(book, suffix, options)})
+    return None
 
 
 def to_sql(

@@ -20,7 +20,7 @@ from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.errors import RulekitError, quoted
 from rulekit.export import blocks, palette
 from rulekit.export.charts import chart_svg
-from rulekit.export.diagram import render_diagram, rule_anchor
+from rulekit.export.diagram import report_diagrams, rule_anchor
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.trial import trial_data
@@ -44,7 +44,7 @@ def render_page(page: blocks.Page) -> bytes:
 
 def _report_context(result: Evaluation, title: str | None) -> dict[str, Any]:
     book = result.book
-    svg = render_diagram(book, ".svg", linked=True).decode()
+    diagrams = report_diagrams(book)
     later = later_sample(book)
     return {
         "page": report_page(result, title),
@@ -57,8 +57,11 @@ def _report_context(result: Evaluation, title: str | None) -> dict[str, Any]:
         "later": sample_name(later) if later else None,
         "policy": hit_policy(book),
         "risk_meaning": risk_meaning(book) if book.has_decisions else "",
-        "trial": None if book.overlap else trial_data(book),
-        "diagram": Markup(svg[svg.index("<svg") :]),
+        "trial": None if book.overlap else trial_data(book) | {"boxes": diagrams.paths},
+        "diagram": Markup(diagrams.tree.html),
+        "diagram_pages": [(Markup(page.svg), page.is_landscape) for page in diagrams.pages],
+        "diagram_is_landscape": diagrams.tree.is_landscape,
+        "outline": Markup(diagrams.outline.svg),
     }
 
 

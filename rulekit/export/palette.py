@@ -4,6 +4,10 @@ Blue, amber and red suit colour-blind readers. Users' templates can call this mo
 so its public names have to stay.
 """
 
+import math
+
+from rulekit.model.kinds import kind_of
+from rulekit.risk import Cutoffs
 from rulekit.rules import Rule, RuleBook
 
 INK = "#1f2933"  # text
@@ -44,11 +48,26 @@ def risk_tint(book: RuleBook, rule: Rule) -> str:
         most_points = max(abs(other.points or 0) for other in book.rules)
         strength = _PALEST + (_DEEPEST - _PALEST) * abs(rule.points) / most_points
         return tint(leaning(rule), strength)
+    return tint(rule.decision, _strength(book, rule.risk))
+
+
+def group_tint(book: RuleBook, risk: float) -> str:
+    """Give a group of rules the colour that one rule of its risk would have. NaN gives grey.
+
+    So does a points book, in which colour stands for points.
+    """
+    if math.isnan(risk) or book.default.risk is None or kind_of(book).has_score:
+        return PAPER
+    cutoffs = book.cutoffs or Cutoffs.starting_values(book.default.risk)
+    return tint(cutoffs.decide(risk), _strength(book, risk))
+
+
+def _strength(book: RuleBook, risk: float | None) -> float:
     portfolio_risk = book.default.risk
-    if rule.risk is None or portfolio_risk is None:
-        return tint(rule.decision, (_PALEST + _DEEPEST) / 2)
-    risks = [other.risk for other in book.all_rules if other.risk is not None]
-    extreme_risk = max(risks) if rule.risk > portfolio_risk else min(risks)
+    if risk is None or portfolio_risk is None:
+        return (_PALEST + _DEEPEST) / 2
+    risks = [risk, *(rule.risk for rule in book.all_rules if rule.risk is not None)]
+    extreme_risk = max(risks) if risk > portfolio_risk else min(risks)
     full_distance = extreme_risk - portfolio_risk
-    share = (rule.risk - portfolio_risk) / full_distance if full_distance else 0.0
-    return tint(rule.decision, _PALEST + (_DEEPEST - _PALEST) * share)
+    share = (risk - portfolio_risk) / full_distance if full_distance else 0.0
+    return _PALEST + (_DEEPEST - _PALEST) * share

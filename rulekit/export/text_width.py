@@ -14,13 +14,14 @@ _CAPITAL_EXTRA_WIDTH = 0.4  # as a share of an average letter
 _CHINESE_LINE_SPACING = 1.25
 
 
-def wrap_text(text: str, width: float) -> list[str]:
+def wrap_text(text: str, width: float, *, allow_for_capitals: bool = True) -> list[str]:
     """Break text into lines of about `width` average letters. A Chinese character counts as two."""
     text = printable(text)
     if len(text) * 2 < width and "\n" not in text:  # it fits even if every character is wide
         return [text]
     capital_share = sum(character.isupper() for character in text) / max(len(text), 1)
-    line_length = max(int(width / (1 + _CAPITAL_EXTRA_WIDTH * capital_share)), 2)
+    extra_width = _CAPITAL_EXTRA_WIDTH * capital_share if allow_for_capitals else 0
+    line_length = max(int(width / (1 + extra_width)), 2)
     # Chinese has no spaces to break at, so one is put after each comma, and is then taken out.
     spaced = Text(_CHINESE_COMMA.sub(r"\1 ", text))
     lines = spaced.wrap(_CONSOLE, line_length)

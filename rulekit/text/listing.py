@@ -128,7 +128,7 @@ def answer(rule: Rule) -> str:
 
 def book_text(book: Book) -> str:
     """Write the whole book as it is printed: a heading, and then a paragraph for each rule."""
-    heading = [_summary_line(book)]
+    heading = [summary_line(book)]
     if not kind_of(book).rules_are_exclusive or book.overrides:
         heading.append(hit_policy(book))
     if book.provenance.guide:
@@ -138,7 +138,7 @@ def book_text(book: Book) -> str:
     return "\n\n".join(["\n".join(heading), *(rule_text(book, rule) for rule in book.all_rules)])
 
 
-def _summary_line(book: Book) -> str:
+def summary_line(book: Book) -> str:
     """Say how many rules there are, what they predict, and on what rows they were counted."""
     target = book.schema.target
     line = _("{rules} for {target}", rules=counted(len(book.rules), "rule"), target=target.name)

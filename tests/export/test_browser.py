@@ -1,5 +1,7 @@
 """The report in Chromium."""
 
+import re
+
 import pandas as pd
 import pytest
 from random_books import scoring_book
@@ -42,7 +44,7 @@ def test_filters_and_links_from_the_diagram(page, book):
     page.fill("#filters [name=words]", "income")
     wanted = (frame["decision"] == "decline") & frame["conditions"].str.contains("Income")
     assert shown(page) == list(frame.index[wanted]) != []
-    page.locator("#diagram a", has_text="R20").click()
+    page.locator("#diagram a:visible", has_text="R20").click()
     assert page.locator("tr:target th").inner_text() == "R20"
     assert len(shown(page)) == 21
 
@@ -61,10 +63,20 @@ def test_trying_an_applicant_lights_the_path(page, book, loans):
         field.select_option(label=value) if isinstance(value, str) else field.fill(str(value))
     wanted = book.apply(applicant).iloc[0]
     assert page.inner_text("#trial [name=reason]") == wanted["reason"]
-    assert wanted["rule"] in page.locator("#diagram .lit[id^=leaf]").text_content()
-    lit = " ".join(page.locator("#diagram .lit[id^=branch]").all_text_contents())
     rule = next(each for each in book.rules if each.id == wanted["rule"])
-    assert {n for n in book.used_columns if f"{n} is" in lit} == {c.column for c in rule.conditions}
+    for boxes, edges in (("tree-box", "tree-edge"), ("leaf", "branch")):
+        lit = " ".join(page.locator(f"#diagram .lit[id^={boxes}]").all_text_contents())
+        assert re.findall(r"R\d+", lit) == [rule.id]
+        lit = " ".join(page.locator(f"#diagram .lit[id^={edges}]").all_text_contents())
+        named = {name for name in book.used_columns if re.search(rf"{name}\s+is", lit)}
+        assert named == {condition.column for condition in rule.conditions}
+
+
+def test_a_phone_gets_the_outline_in_place_of_the_tree(page):
+    tree, outline = page.locator("#diagram .tree"), page.locator("#diagram .outline")
+    assert tree.is_visible() and not outline.is_visible()
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert outline.is_visible() and not tree.is_visible()
 
 
 FILL_IN = """([rows, levels]) => rows.map((row) => {

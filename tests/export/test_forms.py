@@ -97,6 +97,11 @@ def test_diagrams_need_no_graphviz_program(book, tmp_path, monkeypatch):
     assert (tmp_path / "tree.pdf").read_bytes().startswith(b"%PDF")
     assert (tmp_path / "tree.dot").read_text().startswith("digraph")
     assert Image.open(tmp_path / "tree.png").width > 1200
+
+
+def test_the_outline_is_a_narrow_table(book, tmp_path):
+    for suffix in ("png", "pdf", "dot", "svg"):
+        export.to_diagram(book, tmp_path / f"tree.{suffix}", layout="outline")
     texts = svg_texts(tmp_path / "tree.svg")
     for row in book.to_frame().iloc[:-1].itertuples():
         at = texts.index(row.rule)
@@ -109,14 +114,13 @@ def test_diagrams_need_no_graphviz_program(book, tmp_path, monkeypatch):
     assert int(ElementTree.parse(tmp_path / "tree.svg").getroot().get("width")[:-2]) < 620
 
 
-def test_a_large_tree_is_folded_and_says_so(loans, tmp_path):
+@pytest.mark.parametrize("layout", ["left-right", "outline"])
+def test_a_large_tree_is_folded_and_says_so(layout, loans, tmp_path):
     book = rulekit.learn(loans, target="Status", bad="bad", preset="textbook", min_samples_leaf=5)
-    export.to_diagram(book, tmp_path / "tree.svg")
+    export.to_diagram(book, tmp_path / "tree.svg", layout=layout)
     texts = svg_texts(tmp_path / "tree.svg")
-    folded = sum(int(each.split()[0]) for each in texts if re.fullmatch(r"\d+ rules", each))
-    assert (
-        folded + sum(bool(re.fullmatch(r"R\d+", each)) for each in texts) == len(book.rules) > 100
-    )
+    folded = sum(int(each.split()[0]) for each in texts if re.fullmatch(r"\d+ rules?", each))
+    assert folded + sum(bool(re.match(r"R\d+", each)) for each in texts) == len(book.rules) > 100
     assert f"{folded} deeper rules are folded" in " ".join(texts)
 
 
@@ -144,6 +148,6 @@ def test_the_workbook_holds_the_figures_as_numbers(result, tmp_path):
 def test_unusual_books_take_every_form(make, tmp_path):
     book = make()
     write_all(book, tmp_path)
-    assert book.rules[0].id in svg_texts(tmp_path / "tree.svg")
+    assert book.rules[0].id in " ".join(svg_texts(tmp_path / "tree.svg")).split()
     assert not re.search(r"\b(nan|None)\b", Page(tmp_path / "report.html").text)
     assert openpyxl.load_workbook(tmp_path / "book.xlsx")["Rules"]["A5"].value == book.rules[0].id

@@ -61,7 +61,7 @@ def explain(
     No change is proposed to a column in `fixed`, nor to one that was `fixed` or `protected` when
     the book was learned.
     """
-    row = _as_one_row(applicant)
+    row = as_one_row(applicant, "explain")
     fixed_columns = _fixed_columns(book, [fixed] if isinstance(fixed, str) else fixed, row)
     answer = book.apply(row, reasons=True).iloc[0]
     decider = next(rule for rule in book.deciders if rule.id == answer["rule"])
@@ -91,13 +91,14 @@ def explain(
     )
 
 
-def _as_one_row(applicant: pd.DataFrame | pd.Series | Mapping[str, Any]) -> pd.DataFrame:
+def as_one_row(applicant: pd.DataFrame | pd.Series | Mapping[str, Any], taker: str) -> pd.DataFrame:
+    """Give one applicant as a table. `taker` names, in an error, what needs the applicant."""
     if isinstance(applicant, Mapping | pd.Series):
         # Iterating over a Series would give its values, and not its names.
         applicant = pd.DataFrame({name: [applicant[name]] for name in applicant.keys()})  # noqa: SIM118
     row = pd.DataFrame(named_columns(applicant))
     if len(row) != 1:
-        raise RulekitError(f"explain takes one applicant, and this table has {len(row):,} rows.")
+        raise RulekitError(f"{taker} takes one applicant, and this table has {len(row):,} rows.")
     return row
 
 

@@ -142,18 +142,19 @@ def _save_sql(book: RuleBook, path: Path, *, force: bool, **options: Any) -> Non
 class _Exporter(NamedTuple):
     """The function that writes a book to a path, and the keyword options that it takes."""
 
-    write: Callable[..., None]
+    write: Callable[..., object]
     options: tuple[str, ...] = ()
 
 
+_DIAGRAM = _Exporter(export.to_diagram, ("layout", "depth", "node", "applicant", "holdout"))
 _EXPORTERS = {
     ".html": _Exporter(export.to_html, ("title", "template")),
     ".htm": _Exporter(export.to_html, ("title", "template")),
     ".xlsx": _Exporter(export.to_excel, ("title",)),
-    ".svg": _Exporter(export.to_diagram),
-    ".png": _Exporter(export.to_diagram),
-    ".pdf": _Exporter(export.to_diagram),
-    ".dot": _Exporter(export.to_diagram),
+    ".svg": _DIAGRAM,
+    ".png": _DIAGRAM,
+    ".pdf": _DIAGRAM,
+    ".dot": _DIAGRAM,
     ".json": _Exporter(save),
     ".sql": _Exporter(_save_sql, ("table", "dialect", "prefix")),
     ".pmml": _Exporter(export.to_pmml, ("prefix",)),

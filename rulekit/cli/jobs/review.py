@@ -89,7 +89,11 @@ def recount_files(
 def explain_row(
     book: RuleBook, data: Path, *, row: int, fixed: Sequence[str], read_options: Mapping[str, Any]
 ) -> Explanation:
-    """Explain the decision on one row of a file. The first row under the header is row 1."""
+    return explain(book, read_row(book, data, row, read_options), fixed=fixed)
+
+
+def read_row(book: RuleBook, data: Path, row: int, read_options: Mapping[str, Any]) -> pd.DataFrame:
+    """Read one applicant from a file. The first row under the header is row 1."""
     n_rows = 0
     applicant = None
     for part in read_applicants(data, book, read_options):
@@ -98,7 +102,7 @@ def explain_row(
             applicant = part.values.loc[[row - 1]]
     if applicant is None:
         raise RulekitError(f"{data}: --row must be from 1 to {n_rows:,}, its number of applicants.")
-    return explain(book, applicant, fixed=fixed)
+    return applicant
 
 
 def monitor_file(

@@ -8,11 +8,12 @@ values that shows the book as it was written, and so goes out of date with an ed
 from openpyxl import Workbook
 from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
+from openpyxl.worksheet.pagebreak import Break
 
 from rulekit._utils.language import _, use_language
 from rulekit.analysis.evaluation.result import Evaluation, with_title
 from rulekit.export.blocks import Block, Bullets, Section, Table
-from rulekit.export.diagram import render_diagram
+from rulekit.export.diagram import printed_pictures
 from rulekit.export.excel import calculators, editing, rule_sheets
 from rulekit.export.excel.engine.build import add_book_tables
 from rulekit.export.excel.engine.formulas import quote
@@ -30,6 +31,7 @@ from rulekit.rules import RuleBook
 MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
 # The formulas have room for new rules, and for rows that are inserted besides the spare ones.
 _SPARE_RULES, _INSERTED_LINES, _INSERTED_FIELDS = 40, 50, 8
+_PIXELS_PER_POINT, _PIXELS_PER_CHARACTER, _WIDEST_COLUMN = 4 / 3, 7, 255
 _SECTIONS_ON_SUMMARY = ("evidence", "data")
 _SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
 
@@ -134,10 +136,17 @@ def _mark_when_edited(sheet: Sheet) -> None:
 
 
 def _add_diagram_sheet(workbook: Workbook, book: RuleBook) -> Sheet:
-    sheet = Sheet(workbook, _("Diagram"), widths=[108])
+    pictures = printed_pictures(book)
+    is_landscape = any(picture.is_landscape for picture in pictures)
+    widths = [round(picture.size.width * _PIXELS_PER_POINT) for picture in pictures]
+    column_width = min(max(widths) / _PIXELS_PER_CHARACTER + 2, _WIDEST_COLUMN)
+    sheet = Sheet(workbook, _("Diagram"), widths=[column_width], landscape=is_landscape)
     sheet.write_title(_("Diagram"))
-    sheet.add_picture(render_diagram(book, ".png"), width=740)
-    sheet.worksheet.page_setup.fitToHeight = 1
+    for number, (picture, width) in enumerate(zip(pictures, widths, strict=True)):
+        if number:
+            sheet.worksheet.row_breaks.append(Break(id=sheet.row - 1))
+        sheet.add_picture(picture.png, width=width)
+    sheet.worksheet.page_setup.fitToHeight = len(pictures)
     sheet.end_print_area()
     return sheet
 

@@ -1,25 +1,19 @@
-"""The diagram is the book's outline, placed row by row here and then drawn by Graphviz.
+"""The book's outline is placed row by row here and then drawn by Graphviz.
 
 Each row has its condition on the left. A row that ends on a rule also has a leaf on the right: a
 box with the rule's id, answer, rate and share. Lengths are in points, and y falls down the page.
 """
 
-import functools
-import html
 import itertools
-import os
-import re
-import tempfile
-import threading
 from collections.abc import Sequence
 
 import graphviz
-import pygraphviz
 
 from rulekit._utils.formatting import percent
-from rulekit._utils.language import _, use_language
+from rulekit._utils.language import _
 from rulekit.counts import add_up, ratio
-from rulekit.export.outline import OutlineRow, outline_rows
+from rulekit.export.diagram.markup import FONT_NAME, escape_lines, rule_anchor
+from rulekit.export.diagram.outline_rows import OutlineRow, outline_rows
 from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
 from rulekit.export.text_width import line_spacing, wrap_text
 from rulekit.model.figures import counts_of, figures_of, rate_of
@@ -28,9 +22,7 @@ from rulekit.rules import Rule, RuleBook
 from rulekit.text.listing import answer, rate_title, sample_name
 from rulekit.text.wording import counted
 
-SUFFIXES = (".svg", ".png", ".pdf", ".dot")
-
-_FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "10", "fontcolor": INK}
+_FONT = {"fontname": FONT_NAME, "fontsize": "10", "fontcolor": INK}
 _LETTER_WIDTH = 5.0
 _LINE_HEIGHT = 12
 _PADDING = 8  # around a row's text, both sides together
@@ -46,40 +38,10 @@ _LETTERS_PER_CELL = 11
 _LEAF_WIDTH = sum(_CELL_WIDTHS)
 _ROW_TINT_STRENGTH = 0.07
 
-_POINTS_PER_INCH = 72
-_PNG_DPI = 192
-_MAX_PNG_HEIGHT = 12_000  # in pixels
 
-_GRAPHVIZ_LOCK = threading.Lock()  # Graphviz keeps its state in globals
-
-
-def render_diagram(book: RuleBook, suffix: str, linked: bool = False) -> bytes:
-    """Draw the book in the format that `suffix` names.
-
-    With `linked`, each leaf links to the element of the page that has its rule's anchor.
-    """
-    with use_language(book.lang):
-        layout = _Layout(book, linked)
-    if suffix == ".dot":
-        return str(layout.graph.source).encode()
-    with _GRAPHVIZ_LOCK:
-        _load_fonts()
-        graph = pygraphviz.AGraph(string=layout.graph.source)
-        if suffix == ".png":
-            most_dpi = _MAX_PNG_HEIGHT * _POINTS_PER_INCH // layout.height
-            graph.graph_attr["dpi"] = min(_PNG_DPI, most_dpi)
-        # The "nop2" engine keeps the positions that it is given.
-        picture = bytes(graph.draw(format=suffix.removeprefix("."), prog="nop2"))
-        graph.close()
-    if suffix == ".svg":
-        # A browser would show the internal names of nodes and edges as tooltips.
-        return re.sub(rb"(?s)<title>.*?</title>\n|<!--.*?-->\n", b"", picture)
-    return picture
-
-
-def rule_anchor(rule: Rule) -> str:
-    """Turn a rule's id into a name that is safe in a URL fragment, whatever characters it has."""
-    return "rule-" + re.sub("[^A-Za-z0-9]", lambda match: f"_{ord(match[0]):x}_", rule.id)
+def outline_source(book: RuleBook, linked: bool = False) -> str:
+    """Write the outline as DOT. With `linked`, a leaf links to its rule's anchor."""
+    return str(_Layout(book, linked).graph.source)
 
 
 class _Layout:
@@ -147,7 +109,7 @@ class _Layout:
         self.graph.edge(
             f"n{parent}",
             f"n{index}",
-            _table_label([_escape_lines(lines)], [text_width], _row_colour(row), box_height),
+            _table_label([escape_lines(lines)], [text_width], _row_colour(row), box_height),
             pos=_polyline([(parent_x, parent_y), (parent_x, y), (x, y)]),
             lp=f"{text_left + text_width / 2},{y}",
             id=f"branch-{index}",
@@ -169,7 +131,7 @@ class _Layout:
                 link = f"#{rule_anchor(rules[0])}"
         self.graph.node(
             f"n{index}",
-            _table_label([_escape_lines(lines) for lines in cells], _CELL_WIDTHS, colour, height),
+            _table_label([escape_lines(lines) for lines in cells], _CELL_WIDTHS, colour, height),
             pos=f"{self._leaf_centre},{self._row_y[index]}",
             id=f"leaf-{index}",
             href=link,
@@ -192,7 +154,7 @@ class _Layout:
         self._add_text("note", " ".join(sentences), x=0, y=y, width=width)
 
     def _add_text(self, name: str, text: str, *, x: float, y: float, width: int) -> None:
-        label = _table_label([_escape_lines(wrap_text(text, width / _LETTER_WIDTH))], [width])
+        label = _table_label([escape_lines(wrap_text(text, width / _LETTER_WIDTH))], [width])
         self.graph.node(name, label, pos=f"{x + width / 2},{y}", fontcolor=MUTED)
 
 
@@ -229,11 +191,6 @@ def _row_colour(row: OutlineRow) -> str | None:
     return tint(decision, _ROW_TINT_STRENGTH)
 
 
-def _escape_lines(lines: Sequence[str]) -> str:
-    """Join lines for an HTML-like label, in which Graphviz still reads a backslash as an escape."""
-    return "<BR/>".join(html.escape(line).replace("\\", "\\\\") or " " for line in lines)
-
-
 def _table_label(
     cells: Sequence[str],
     widths: Sequence[int],
@@ -254,24 +211,3 @@ def _polyline(points: Sequence[tuple[float, float]]) -> str:
     coordinates = [f"{x},{y}" for x, y in points]
     segments = [f"{start} {end} {end}" for start, end in itertools.pairwise(coordinates)]
     return " ".join([coordinates[0], *segments])
-
-
-@functools.cache
-def _load_fonts() -> None:
-    """Have Graphviz read the system's font settings, which it does once in a process.
-
-    Its fontconfig complains, harmlessly, of newer systems' settings, straight to file descriptor 2.
-    Those lines are dropped, and whatever else is written there in that moment is passed on.
-    """
-    try:
-        stderr = os.fdopen(os.dup(2), "wb")
-    except OSError:  # a program with no console has no standard error
-        return
-    with stderr, tempfile.TemporaryFile() as captured:
-        os.dup2(captured.fileno(), 2)
-        try:
-            pygraphviz.AGraph(string='graph { a [pos="0,0"] }').draw(format="svg", prog="nop2")
-        finally:
-            os.dup2(stderr.fileno(), 2)
-            captured.seek(0)
-            stderr.writelines(line for line in captured if not line.startswith(b"Fontconfig "))

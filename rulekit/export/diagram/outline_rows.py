@@ -1,4 +1,4 @@
-"""A book is laid out here as the rows of an indented outline, for the diagram to draw.
+"""A book is laid out here as the rows of an indented outline.
 
 Unlike a tree that spreads sideways, an outline stays legible at page width however deep it is.
 """

@@ -1,0 +1,145 @@
+"""The diagram: a book as a node-link tree that Graphviz lays out, or as an outline.
+
+`boxes` turns a book into a tree, `folding` and `paging` cut that to size, `graph` and `labels`
+write it as DOT, and `rendering` draws it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rulekit._utils.language import use_language
+from rulekit.export.diagram.folding import Room, Shown, fold
+from rulekit.export.diagram.graph import Picture, dot_source
+from rulekit.export.diagram.labels import FONT_SIZE
+from rulekit.export.diagram.markup import rule_anchor
+from rulekit.export.diagram.outline import outline_source
+from rulekit.export.diagram.paging import SMALLEST_TYPE, is_readable_on_a4, paginate
+from rulekit.export.diagram.rendering import (
+    Size,
+    bind_pages,
+    draw,
+    measure,
+    place_on_a4,
+    size_of_svg,
+)
+from rulekit.export.diagram.view import DiagramOptions, View, view_of
+from rulekit.rules import RuleBook
+
+__all__ = [
+    "SUFFIXES",
+    "DiagramOptions",
+    "InlineSvg",
+    "inline_diagram",
+    "printed_pictures",
+    "render_diagram",
+    "report_diagrams",
+    "rule_anchor",
+]
+
+SUFFIXES = (".svg", ".png", ".pdf", ".dot")
+
+_ONE_PICTURE = Room(leaves=60, levels=20)
+_MOST_PRINTED_PAGES = 8  # in a report or a workbook
+_LARGEST_ZOOM = 1.15
+_WHOLE_BOOK = DiagramOptions()
+
+
+@dataclass(frozen=True, repr=False)
+class InlineSvg:
+    """A picture for a web page or a notebook, where it scrolls rather than shrink past reading."""
+
+    svg: str
+
+    @property
+    def size(self) -> Size:
+        return size_of_svg(self.svg)
+
+    @property
+    def is_landscape(self) -> bool:
+        return place_on_a4(self.size).is_landscape
+
+    @property
+    def html(self) -> str:
+        width = self.size.width
+        least, most = round(width * SMALLEST_TYPE / FONT_SIZE), round(width * _LARGEST_ZOOM)
+        style = f"width: 100%; height: auto; min-width: {least}pt; max-width: {most}pt"
+        svg = self.svg.replace("<svg", f'<svg style="{style}"', 1)
+        return f'<div style="overflow-x: auto">{svg}</div>'
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+class PrintedPicture(NamedTuple):
+    png: bytes
+    size: Size
+    is_landscape: bool
+
+
+class ReportDiagrams(NamedTuple):
+    """`pages` are printed in place of a `tree` that is too large for one, and are otherwise empty.
+
+    `paths` has, for each box of the tree, its parent's position and the rules that end there.
+    """
+
+    tree: InlineSvg
+    pages: list[InlineSvg]
+    outline: InlineSvg
+    paths: list[tuple[int | None, list[str]]]
+
+
+def render_diagram(book: RuleBook, suffix: str, options: DiagramOptions = _WHOLE_BOOK) -> bytes:
+    """Draw the book in the format that `suffix` names."""
+    with use_language(book.lang):
+        if options.layout == "outline":
+            source = outline_source(book)
+            # The "nop2" engine keeps the positions that it is given.
+            return source.encode() if suffix == ".dot" else draw(source, suffix, "nop2")
+        view = view_of(book, options)
+        if suffix == ".pdf":
+            return bind_pages(draw(dot_source(view, page), ".pdf") for page in paginate(view))
+        source = dot_source(view, _one_picture(view))
+    return source.encode() if suffix == ".dot" else draw(source, suffix)
+
+
+def inline_diagram(book: RuleBook, options: DiagramOptions = _WHOLE_BOOK) -> InlineSvg:
+    return _inline(render_diagram(book, ".svg", options))
+
+
+def report_diagrams(book: RuleBook) -> ReportDiagrams:
+    with use_language(book.lang):
+        view = view_of(book, _WHOLE_BOOK)
+        picture = _one_picture(view)
+        tree = _inline(draw(dot_source(view, picture, linked=True), ".svg"))
+        pages = []
+        if not is_readable_on_a4(tree.size):
+            for number, page in enumerate(paginate(view, _MOST_PRINTED_PAGES), start=1):
+                pages.append(_inline(draw(dot_source(view, page, f"page{number}"), ".svg")))
+        outline = _inline(draw(outline_source(book, linked=True), ".svg", "nop2"))
+    paths = [
+        (each.parent, [] if each.is_open else [rule.id for rule in each.box.rules])
+        for each in picture.shown
+    ]
+    return ReportDiagrams(tree, pages, outline, paths)
+
+
+def printed_pictures(book: RuleBook) -> list[PrintedPicture]:
+    """Draw a PNG for each printed page."""
+    with use_language(book.lang):
+        view = view_of(book, _WHOLE_BOOK)
+        sources = [dot_source(view, page) for page in paginate(view, _MOST_PRINTED_PAGES)]
+    return [
+        PrintedPicture(
+            draw(source, ".png"), size := measure(source), place_on_a4(size).is_landscape
+        )
+        for source in sources
+    ]
+
+
+def _one_picture(view: View) -> Picture:
+    return Picture(fold(view, [Shown(view.top)], _ONE_PICTURE))
+
+
+def _inline(file: bytes) -> InlineSvg:
+    svg = file.decode()
+    return InlineSvg(svg[svg.index("<svg") :])

@@ -1,0 +1,204 @@
+"""The boxes of one picture are written here as DOT. Nothing has a position: `dot` finds them."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import graphviz
+
+from rulekit.export.diagram import labels
+from rulekit.export.diagram.boxes import Box
+from rulekit.export.diagram.figures import coverage_of, risk_of
+from rulekit.export.diagram.folding import Shown
+from rulekit.export.diagram.markup import FONT_NAME, rule_anchor, tooltip
+from rulekit.export.diagram.phrases import branch_lines
+from rulekit.export.diagram.view import View
+from rulekit.export.palette import INK, LINE, MUTED, STRONG, group_tint, leaning, risk_tint
+from rulekit.text.listing import conditions_text
+
+_THINNEST_EDGE, _THICKEST_EDGE = 0.7, 9.0
+_EDGE_COLOUR = "#b4bec9"
+# The levels of a picture share about this many letters of width, of which a box takes some.
+_LETTERS_ACROSS, _LETTERS_OF_BOX = 150, 13
+_FEWEST_LETTERS, _LETTERS_BEFORE_LEAVES, _MOST_LETTERS, _LETTERS_TOP_DOWN = 14, 26, 80, 16
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The boxes of one picture. `pointers` word the page to which a box leads, or is from."""
+
+    shown: Sequence[Shown]
+    page: str = ""
+    pointers: Mapping[Box, str] = field(default_factory=dict)
+
+
+def dot_source(view: View, picture: Picture, name: str = "tree", linked: bool = False) -> str:
+    """Write a picture. With `linked`, a leaf links to the element that has its rule's anchor.
+
+    In an SVG, the box at position i of the picture has the id "<name>-box-<i>", and the edge into
+    it "<name>-edge-<i>". templates/trial.js finds them by these.
+    """
+    return str(_GraphWriter(view, picture, name, linked).graph.source)
+
+
+class _GraphWriter:
+    def __init__(self, view: View, picture: Picture, name: str, linked: bool) -> None:
+        self._view, self._picture, self._name, self._linked = view, picture, name, linked
+        self._shown = shown = picture.shown
+        self._n_levels = max(each.level for each in shown)
+        self._children: list[list[int]] = [[] for _each in shown]
+        for index, each in enumerate(shown):
+            if each.parent is not None:
+                self._children[each.parent].append(index)
+        tops = [index for index, each in enumerate(shown) if each.parent is None]
+        self._widest = max(self._coverage(index) for index in tops) or 1.0
+
+        self.graph = self._empty_graph()
+        pending = tops[::-1]
+        while pending:  # depth first, since dot starts from the order of the source
+            index = pending.pop()
+            self._add_box(index)
+            self._add_edge_into(index)
+            pending.extend(reversed(self._children[index]))
+        self._align()
+        for first, second in itertools.pairwise(tops):  # or dot would choose their order
+            self.graph.edge(f"n{first}", f"n{second}", style="invis", weight="0")
+
+    def _empty_graph(self) -> graphviz.Digraph:
+        view, picture = self._view, self._picture
+        folded = [each.box for each in self._shown if each.is_folded]
+        n_folded = sum(len(box.rules) for box in folded if box not in picture.pointers)
+        font = {"fontname": FONT_NAME, "fontsize": str(labels.FONT_SIZE), "fontcolor": INK}
+        return graphviz.Digraph(
+            "rulebook",
+            graph_attr={
+                **font,
+                "id": self._name,
+                "rankdir": "TB" if view.is_top_down else "LR",
+                "nodesep": "0.06" if view.is_top_down else "0.04",
+                "ranksep": "0.25" if view.is_top_down else "0.06",
+                "pad": "0.1",
+                "margin": "0",  # or a PDF gets half an inch
+                "outputorder": "edgesfirst",
+                "label": labels.heading_label(view, self._shown, picture.page, n_folded),
+                "labelloc": "t",
+                "labeljust": "l",
+                "fontcolor": MUTED,
+            },
+            node_attr={
+                **font,
+                "shape": "box",
+                "style": "filled,rounded",
+                "margin": "0.05,0.03" if view.is_top_down else "0.05,0.02",
+                "width": "0.2",
+                "height": "0.2",
+                "color": LINE,
+                "penwidth": "0.7",
+            },
+            edge_attr={**font, "arrowhead": "none", "color": _EDGE_COLOUR},
+        )
+
+    def _add_box(self, index: int) -> None:
+        view, shown = self._view, self._shown[index]
+        book, box = view.book, shown.box
+        pointer = self._picture.pointers.get(box, "")
+        write_label = labels.fork_label if shown.is_open else labels.leaf_label
+        # The start has the portfolio's own risk, from which colours are measured.
+        risk = math.nan if box.is_start else risk_of(book, box, book.main_sample)
+        style = {"fillcolor": group_tint(book, risk)}
+        if not box.children:
+            rule = box.rules[0]
+            style = {"fillcolor": risk_tint(book, rule), "color": STRONG[leaning(rule)]}
+            style["style"] = "filled,dashed" if box.role == "default" else "filled"
+            words = [conditions_text(book, rule) or box.branch.whole, rule.reason]
+            style["tooltip"] = tooltip(f"{rule.id}: " + "\n".join(filter(None, words)))
+            if self._linked:
+                style["href"] = f"#{rule_anchor(rule)}"
+        elif shown.is_folded:
+            style |= {"shape": "box3d", "style": "filled", "color": MUTED, "margin": "0.06,0.05"}
+        elif box.role == "gate":
+            style |= {"style": "filled", "color": MUTED, "peripheries": "2"}
+        elif _is_dot(shown):
+            style = {"shape": "point", "width": "0.12", "color": MUTED, "fillcolor": MUTED}
+        if view.is_on_path(box):
+            style |= {"color": INK, "penwidth": "1.8"}
+        elif view.path:
+            style |= {"fillcolor": style["fillcolor"] + "60", "color": LINE, "fontcolor": MUTED}
+        label = "" if _is_dot(shown) else write_label(view, shown, pointer)
+        self.graph.node(f"n{index}", label, id=f"{self._name}-box-{index}", **style)
+
+    def _add_edge_into(self, index: int) -> None:
+        shown = self._shown[index]
+        if shown.parent is None:
+            return
+        box = shown.box
+        share = self._coverage(index) / self._widest
+        width = _THINNEST_EDGE + (_THICKEST_EDGE - _THINNEST_EDGE) * min(share, 1)
+        style = {"penwidth": f"{width:.2f}", **self._path_style(box)}
+        if box.role == "default":
+            style["style"] = "dashed"
+        if box.is_next_step and not shown.is_folded:
+            if not _is_dot(shown):
+                style |= {"arrowhead": "normal", "arrowsize": "0.2", "minlen": "4"}
+        else:
+            style |= self._ports()
+        if box.branch.whole:
+            style["tooltip"] = style["labeltooltip"] = tooltip(box.branch.whole)
+        lines = branch_lines(box.branch, self._letters_on_edge(shown))
+        label = labels.edge_label(self._view, lines, width) if lines else None
+        edge_id = f"{self._name}-edge-{index}"
+        self.graph.edge(f"n{shown.parent}", f"n{index}", label, id=edge_id, **style)
+
+    def _ports(self) -> dict[str, str]:
+        return {"headport": "n" if self._view.is_top_down else "w"}
+
+    def _path_style(self, box: Box) -> dict[str, str]:
+        if not self._view.path:
+            return {}
+        return {"color": INK} if self._view.is_on_path(box) else {"fontcolor": MUTED}
+
+    def _align(self) -> None:
+        """Put the steps of a ladder in one rank and, across the page, the leaves in another."""
+        steps = {
+            position
+            for index, each in enumerate(self._shown)
+            if each.box.is_next_step and each.parent is not None and not each.is_folded
+            for position in (each.parent, index)
+        }
+        tops = {index for index, each in enumerate(self._shown) if each.parent is None}
+        ranks = [steps | tops]
+        if not self._view.is_top_down:
+            ranks.append(
+                {index for index, each in enumerate(self._shown) if not each.is_open} - tops
+            )
+        for rank in ranks:
+            if len(rank) > 1:
+                with self.graph.subgraph(graph_attr={"rank": "same"}) as group:
+                    for index in sorted(rank):
+                        group.node(f"n{index}")
+
+    def _letters_on_edge(self, shown: Shown) -> int:
+        is_in_tree = shown.box.node is not None or shown.box.role in ("rest", "default")
+        if self._view.is_top_down:
+            return _LETTERS_TOP_DOWN if is_in_tree else 2 * _LETTERS_TOP_DOWN
+        letters = _LETTERS_ACROSS // max(self._n_levels, 1) - _LETTERS_OF_BOX
+        # Edges are closest just before the leaves, where a label of several lines would crowd them.
+        siblings = self._children[shown.parent or 0]
+        is_last_fork = not any(self._shown[index].is_open for index in siblings)
+        fewest = _FEWEST_LETTERS if is_in_tree and not is_last_fork else _LETTERS_BEFORE_LEAVES
+        # A long text gets longer lines, or its edge would be taller than several leaves.
+        n_letters = len(" ".join(shown.box.branch.phrases))
+        fewest = max(fewest, min(n_letters // 3, _LETTERS_BEFORE_LEAVES))
+        return min(max(letters, fewest), _MOST_LETTERS)
+
+    def _coverage(self, index: int) -> float:
+        book = self._view.book
+        coverage = coverage_of(book, self._shown[index].box, book.main_sample)
+        return 0.0 if math.isnan(coverage) else coverage
+
+
+def _is_dot(shown: Shown) -> bool:
+    """A joint says nothing of its own, unless the picture starts there or it has a title."""
+    is_inner = shown.is_open and shown.parent is not None
+    return shown.box.role == "joint" and is_inner and not shown.box.title

@@ -1,0 +1,172 @@
+"""The text of a box, and the title and legend of a picture, are written here as DOT labels."""
+
+import math
+from collections.abc import Sequence
+
+from rulekit._utils.formatting import percent
+from rulekit._utils.language import _
+from rulekit.export.diagram.boxes import Box
+from rulekit.export.diagram.figures import figure_words
+from rulekit.export.diagram.folding import Shown
+from rulekit.export.diagram.markup import cell, escape_lines, styled, table
+from rulekit.export.diagram.phrases import wrap_names
+from rulekit.export.diagram.view import View
+from rulekit.export.palette import BAR_TINT, INK, MUTED, tint
+from rulekit.export.text_width import wrap_text
+from rulekit.model.figures import check_of, figures_of
+from rulekit.model.kinds import kind_of
+from rulekit.risk import DECISIONS
+from rulekit.text.listing import answer, row_noun, sample_name, summary_line
+from rulekit.text.wording import counted, decision_word
+
+FONT_SIZE = 9
+_SMALL_SIZE = 8
+_NUMBER_SIZE = 7
+_NUMBER_COLOUR = "#3e4c59"  # quiet, but legible on the deepest fill
+_TITLE_SIZE = 12
+_LEAF_COLUMNS = (68, 62)  # widths, in points
+_LETTERS_IN_BOX = 16
+_LETTERS_IN_NOTE = 160
+_SPACE_BY_CONDITION = 5
+_FLAG = "▲"
+
+
+def leaf_label(view: View, shown: Shown, pointer: str) -> str:
+    """Write a rule's box, or a folded one. `pointer` says on which page a folded one goes on."""
+    book, box = view.book, shown.box
+    if box.children:
+        heading = counted(len(box.rules), "rule")
+        number = "" if box.node is None else f"#{box.node}"
+        aside = " ".join(filter(None, [number, pointer])) or _("folded")
+    else:
+        heading, aside = f"{box.rules[0].id}  {answer(box.rules[0])}", _confidence(view, box)
+    heading = styled("\n".join(wrap_names(heading, _LETTERS_IN_BOX + 2)), bold=True)
+    pairs = [(heading, styled(aside, size=_SMALL_SIZE) if aside else "")]
+    if figures := figure_words(book, box, book.main_sample):
+        template = _("{share} of loans") if row_noun(book) == "loan" else _("{share} of rows")
+        pairs.append((styled(template.format(share=figures[0])), _rate(figures)))
+    elif book.samples and not box.children:
+        pairs.append((styled(_("not counted"), colour=MUTED), ""))
+    if view.later and (figures := figure_words(book, box, view.later)):
+        if not box.children and check_of(book, box.rules[0], view.later) == "worse":
+            figures[-1] = f"{_FLAG} {figures[-1]}"
+        share = f"{sample_name(view.later).lower()} {figures[0]}"
+        pairs.append((_italic(styled(share)), _italic(_rate(figures))))
+    if view.is_top_down:
+        return _stack([text for pair in pairs for text in pair if text])
+    left, right = _LEAF_COLUMNS
+    rows = [cell(a, width=left) + cell(b, "RIGHT", width=right) for a, b in pairs]
+    return f"<{table(rows)}>"
+
+
+def fork_label(view: View, shown: Shown, pointer: str) -> str:
+    """Write an inner box. `pointer` says from which page it is continued."""
+    book, box = view.book, shown.box
+    lines = []
+    if box.title:
+        lines.append(styled("\n".join(wrap_text(box.title, _LETTERS_IN_BOX - 2)), bold=True))
+    number = "" if box.node is None else f"#{box.node}"
+    if caption := " ".join(filter(None, [number, pointer])):
+        lines.append(styled(caption, size=_NUMBER_SIZE, colour=_NUMBER_COLOUR))
+    if figures := figure_words(book, box, book.main_sample):
+        lines += [styled(figures[0]), _rate(figures)]
+    if view.later and (figures := figure_words(book, box, view.later)):
+        lines += [_italic(styled(figures[0])), _italic(_rate(figures))]
+    return _stack(list(filter(None, lines)) or [" "])
+
+
+def edge_label(view: View, lines: Sequence[str], line_width: float) -> str:
+    """Write a condition, with more space on the side that is away from its own line."""
+    words, near = escape_lines(lines), round(line_width / 2)
+    if view.is_top_down:
+        rows = [cell("", width=near + 2) + cell(words) + cell("", width=_SPACE_BY_CONDITION)]
+    else:
+        rows = [cell("", height=_SPACE_BY_CONDITION), cell(words, "CENTER"), cell("", height=near)]
+    return f"<{table(rows)}>"
+
+
+def heading_label(view: View, shown: Sequence[Shown], page: str, n_folded: int) -> str:
+    """Write the title and the legend. `page` is the page's number in words, if there are more."""
+    book = view.book
+    title = book.title or summary_line(book)
+    title = "\n".join(wrap_text(f"{title} ({page})" if page else title, _LETTERS_IN_NOTE * 0.7))
+    rows = [cell(styled(title, size=_TITLE_SIZE, bold=True, colour=INK))]
+    for remark in ([summary_line(book)] if book.title else []) + list(view.remarks):
+        rows.append(cell(styled("\n".join(wrap_text(remark, _LETTERS_IN_NOTE * 0.9)), colour=INK)))
+    if book.has_decisions:
+        rows.append(cell(_colour_key(view)))
+    notes = "\n".join(wrap_text(" ".join(_notes(view, shown, n_folded)), _LETTERS_IN_NOTE))
+    rows += [cell(styled(notes, size=_SMALL_SIZE)), cell("", height=4)]
+    return f"<{table(rows, padding=1)}>"
+
+
+def _colour_key(view: View) -> str:
+    words = _("A deeper colour is a risk further from the portfolio's.")
+    if kind_of(view.book).has_score:
+        words = _("Blue rules add points and red ones take them. A deeper colour is more points.")
+    swatches = (
+        styled("■", colour=tint(decision, BAR_TINT))
+        + styled(f" {decision_word(decision)}    ", colour=INK)
+        for decision in DECISIONS
+    )
+    return "".join(swatches) + styled(words)
+
+
+def _notes(view: View, shown: Sequence[Shown], n_folded: int) -> list[str]:
+    book = view.book
+    roles = {each.box.role for each in shown}
+    notes = [_("A condition stands above its line.")]
+    if view.is_top_down:
+        notes = [_("A condition stands to the right of its line.")]
+    if "gate" in roles:
+        notes.append(_("The gates are written rules, which are tried first, in order."))
+    if roles & {"gate", "step"}:
+        notes.append(_("Whoever a rule does not take follows the arrow to the next."))
+    if "joint" in roles:
+        notes.append(kind_of(book).hit_policy(book))
+    if book.main_sample in book.samples:
+        sample = sample_name(book.main_sample).lower()
+        notes.append(
+            _(
+                "A box starts with its coverage: its share of the {sample} sample, which the width "
+                "of a line follows.",
+                sample=sample,
+            )
+        )
+    if view.later:
+        notes.append(
+            _(
+                "Italics are the {sample} sample, where {flag} is worse beyond chance.",
+                sample=sample_name(view.later).lower(),
+                flag=_FLAG,
+            )
+        )
+    if any(each.box.node is not None and each.box.children for each in shown):
+        notes.append(_("# is a node's number."))
+    if "default" in roles:
+        notes.append(_("Unknown means a blank, new or unreadable value that no rule can decide."))
+    if any(each.box.branch.is_shortened for each in shown):
+        notes.append(_("Long lists of levels are shortened; the rules have them whole."))
+    if n_folded:
+        notes.append(_("{n} deeper rules are folded into the stacked boxes.", n=n_folded))
+    return notes
+
+
+def _confidence(view: View, box: Box) -> str:
+    rule = box.rules[0]
+    confidence = figures_of(view.book, rule).confidence
+    if math.isnan(confidence) or rule.points is not None or box.role == "default":
+        return ""
+    return _("confidence {share}", share=percent(confidence, 0))
+
+
+def _rate(figures: Sequence[str]) -> str:
+    return styled("\n".join(wrap_names(figures[1], _LETTERS_IN_BOX))) if figures[1:] else ""
+
+
+def _italic(markup: str) -> str:
+    return f"<I>{markup}</I>" if markup else ""
+
+
+def _stack(lines: Sequence[str]) -> str:
+    return f"<{table([cell(line, 'CENTER') for line in lines])}>"
