@@ -24,6 +24,7 @@ Stop = Literal[
     "no_gain",
     "pruned",
     "by_hand",
+    "edited",
 ]
 # Why a column's best split was chosen at a node, or was not. The two "later" verdicts come from
 # looking ahead, at the subtree that would grow from the split.

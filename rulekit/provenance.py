@@ -20,6 +20,8 @@ from rulekit.version import __version__
 LeftOut = Literal[
     "excluded", "protected", "identifier", "date", "free_text", "constant", "rare_levels", "weak"
 ]
+# Why edited rules form no tree.
+TreeProblem = Literal["overlap", "gap", "empty_rule", "no_split", "idle_condition", "blanks"]
 
 _IN_PROCESS = ("live_guide", "source")
 _CHUNK_ROWS = 65_536  # numbers are hashed in chunks, so that no whole column is copied
@@ -52,6 +54,25 @@ class GuideRecord:
 
 
 @dataclass(frozen=True)
+class RuleEdit:
+    """What was done to one rule. `columns` are those whose conditions changed."""
+
+    rule: str
+    action: Literal["added", "deleted", "changed"]
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TreeFault:
+    """The `problem` that keeps edited rules from forming a tree, and the `edits` behind it."""
+
+    problem: TreeProblem
+    rules: tuple[str, ...] = ()
+    column: str = ""
+    edits: tuple[RuleEdit, ...] = ()
+
+
+@dataclass(frozen=True)
 class SourceFile:
     """The file that a book was loaded from, and the SHA-256 digest that it had then."""
 
@@ -67,6 +88,7 @@ class Provenance:
     - `suspicious` columns predict so well alone that they may leak the outcome.
     - `likely_codes` are numbers that look like special codes, by column.
     - `edited` marks a book whose rules are no longer as they were learned.
+    - `tree_fault` says why an edit left a tree book without its tree.
     - `where` is the condition by which the rows were chosen from their file.
     """
 
@@ -79,6 +101,7 @@ class Provenance:
     holdout: HoldoutRecipe | None = None
     guide: GuideRecord | None = None
     edited: bool = False
+    tree_fault: TreeFault | None = field(default=None, kw_only=True)
     # The guide itself, for `evaluate` in the same process. It is never saved or pickled.
     live_guide: Any = field(default=None, compare=False, repr=False)
     # A `SourceFile`, by which the book may be saved over that file. It too stays in the process.

@@ -46,6 +46,7 @@ def check(
     from rulekit.cli.jobs.outputs import BookFolder
     from rulekit.cli.jobs.review import open_book_to_rewrite, recount_files
     from rulekit.scoring.surprises import unscreened_warning
+    from rulekit.text.tree_fault import why_no_tree
 
     if (test or by or where) and not data:
         raise RulekitError("--test, --by and --where need --data.")
@@ -83,6 +84,9 @@ def check(
     else:
         show("No gap, overlap, unreachable rule, broken constraint or missing reason.")
 
+    # Reading a workbook has said this already.
+    if book.suffix.lower() == ".json" and (explanation := why_no_tree(rule_book)):
+        show_warning(explanation)
     if unscreened := unscreened_warning(rule_book):
         show_warning(unscreened)
     if rule_book.overlap and (data or out):

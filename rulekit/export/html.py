@@ -29,6 +29,7 @@ from rulekit.model.kinds import kind_of
 from rulekit.risk import DECISIONS
 from rulekit.text import wording
 from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_name
+from rulekit.text.tree_fault import why_no_tree
 
 
 def render_report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
@@ -58,6 +59,7 @@ def _report_context(result: Evaluation, title: str | None) -> dict[str, Any]:
         "policy": hit_policy(book),
         "risk_meaning": risk_meaning(book) if book.has_decisions else "",
         "trial": None if book.overlap else trial_data(book) | {"boxes": diagrams.paths},
+        "why_no_tree": why_no_tree(book),
         "diagram": Markup(diagrams.tree.html),
         "diagram_pages": [(Markup(page.svg), page.is_landscape) for page in diagrams.pages],
         "diagram_is_landscape": diagrams.tree.is_landscape,

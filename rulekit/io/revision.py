@@ -11,12 +11,16 @@ from rulekit.errors import warn
 from rulekit.model.book import content_digest
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import band_positions
+from rulekit.model.rebuild import rebuild_tree
 from rulekit.model.regions import Region, Space, meet
 from rulekit.model.signoff import approvals_in, without_approvals
+from rulekit.nodes import Tree
+from rulekit.provenance import TreeFault
 from rulekit.rules import Rule, RuleBook
 from rulekit.scale import Scale
 from rulekit.schema import Column
 from rulekit.text.reasons import reworded_default
+from rulekit.text.tree_fault import why_no_tree
 
 # The conditions of each of a rule's sides, each with its column, whose levels and codes also
 # decide whom it matches.
@@ -51,7 +55,6 @@ def revise(old: RuleBook, draft: RuleBook, signoff: Mapping[str, str]) -> RuleBo
     old_logic, new_logic = _decision_logic(old), _decision_logic(draft)
     is_changed = old_logic != new_logic
     is_same_but_for_overrides = old_logic._replace(overrides=new_logic.overrides) == new_logic
-    has_same_paths = _criteria_by_rule(old) == _criteria_by_rule(draft)
     has_lapsed = old.signoff_lapsed
     if approvals_in(signoff) and content_digest(old) != content_digest(draft):
         # Nothing shows whether an edit came before the signature or after it.
@@ -65,17 +68,30 @@ def revise(old: RuleBook, draft: RuleBook, signoff: Mapping[str, str]) -> RuleBo
             draft = replace(draft, default=reworded_default(draft))
     kept_ids = {rule.id for rule in draft.all_rules}
     deleted_ids = [rule.id for rule in old.all_rules if rule.id not in kept_ids]
-    return replace(
+    tree, tree_fault = _revised_tree(old, draft)
+    edited = old.provenance.edited or is_changed
+    revised = replace(
         draft,
         samples=carried_samples(old, draft),
-        tree=old.tree if has_same_paths else (),
+        tree=tree,
         cutoffs=old.cutoffs if is_same_but_for_overrides else None,
         earlier_payoff=old.earlier_payoff if is_same_but_for_overrides else old.payoff,
         signoff=signoff,
         signoff_lapsed=has_lapsed,
         retired=(*old.retired, *deleted_ids),
-        provenance=replace(old.provenance, edited=old.provenance.edited or is_changed),
+        provenance=replace(old.provenance, edited=edited, tree_fault=tree_fault),
     )
+    if explanation := why_no_tree(revised):
+        warn(explanation)
+    return revised
+
+
+def _revised_tree(old: RuleBook, draft: RuleBook) -> tuple[Tree, TreeFault | None]:
+    """Give the tree that the edited rules form, or no tree and the reason."""
+    if not kind_of(draft).keeps_tree or _criteria_by_rule(old) == _criteria_by_rule(draft):
+        return old.tree, old.provenance.tree_fault
+    rebuilt = rebuild_tree(old, draft)
+    return ((), rebuilt) if isinstance(rebuilt, TreeFault) else (rebuilt, None)
 
 
 def carried_samples(old: RuleBook, new: RuleBook) -> dict[str, Sample]:

@@ -12,6 +12,7 @@ from rulekit._utils.values import sorted_levels, spell
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.profiles import Profile
 from rulekit.schema import Column, Label, Schema, Target
+from rulekit.text.formulas import formula_text, is_unnamed
 
 # A level that could be mistaken for the words around it is put in quotes.
 _MISTAKABLE = re.compile(r"[,;<>\"]|^\s|\s$|\s.*\s|^(blank$|not |none of |any |from )", re.I)
@@ -50,6 +51,8 @@ def outcome_words(outcome: Label, target: Target) -> str:
 
 def describe(condition: Condition, column: Column) -> str:
     """Word a condition, as in "Income is at most 100, or blank"."""
+    if comparison := _comparison_words(condition, column):
+        return comparison
     return _("{column} is {values}", column=column.title, values=predicate(condition, column))
 
 
@@ -124,6 +127,29 @@ def ordered_levels(condition: Levels, column: Column) -> list[str]:
     """List a condition's levels in the column's order, with any that the column lacks last."""
     known = [spelling for spelling in column.levels if spelling in condition.levels]
     return [*known, *sorted_levels(condition.levels.difference(known))]
+
+
+def _comparison_words(condition: Condition, column: Column) -> str:
+    """Word `Debt > 10 * Income` as it was written, though it is held as a difference over zero.
+
+    The text is empty for any other condition.
+    """
+    formula = column.formula
+    if not (formula and formula.operator == "-" and is_unnamed(column)) or column.label:
+        return ""
+    if not isinstance(condition, Interval) or condition.blank or not condition.has_numbers:
+        return ""
+    limits = set(filter(math.isfinite, (condition.low, condition.high)))
+    if limits != {0} or not all(side.parts for side in formula.operands):
+        return ""
+    left, right = (side.column or formula_text(side, times="×") for side in formula.operands)
+    if condition.low == condition.high:
+        template = _("equal to {n}")
+    elif condition.low == 0:
+        template = _("at least {n}") if condition.low_closed else _("over {n}")
+    else:
+        template = _("at most {n}") if condition.high_closed else _("under {n}")
+    return _("{column} is {values}", column=left, values=template.format(n=right))
 
 
 def _equal_to(values: str) -> str:

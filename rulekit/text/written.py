@@ -1,20 +1,15 @@
 """Rules are written out here in the language that `io/policy` reads, so that they read in again."""
 
 import math
-import re
 from collections.abc import Sequence
 
-from rulekit._utils.arithmetic import Formula
+from rulekit._utils.language import _
 from rulekit._utils.values import spell
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.model.book import Side
 from rulekit.schema import Column, Schema
+from rulekit.text.formulas import formula_text, is_unnamed, name_text
 from rulekit.text.wording import ordered_levels
-
-KEYWORDS = ("AND", "OR", "NOT", "IN", "IS", "NULL", "BETWEEN", "TRUE", "FALSE")
-PLAIN_NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
-
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, None: 3}
 
 
 def when_text(sides: Sequence[Side], schema: Schema) -> str:
@@ -34,7 +29,7 @@ def when_text(sides: Sequence[Side], schema: Schema) -> str:
 def compared_categories(sides: Sequence[Side], schema: Schema) -> tuple[Column, str, Column] | None:
     """Recognise the sides that `a = b` or `a <> b` on two categories becomes, one per level."""
     match sides:
-        case [(Levels() as left, Levels() as right), _, *_]:
+        case [(Levels() as left, Levels() as right), _second, *_others]:
             first, second = schema[left.column], schema[right.column]
         case _:
             return None
@@ -47,25 +42,9 @@ def compared_categories(sides: Sequence[Side], schema: Schema) -> tuple[Column, 
     return (first, "<>" if right.complement else "=", second) if set(sides) == expected else None
 
 
-def formula_text(formula: Formula) -> str:
-    """Write a formula with only the brackets that keep the order of its operations."""
-    if formula.column is not None:
-        return name_text(formula.column)
-    if formula.operator is None:
-        return spell(formula.number)
-    left, right = formula.operands
-    left_text, right_text = formula_text(left), formula_text(right)
-    if _PRECEDENCE[left.operator] < _PRECEDENCE[formula.operator]:
-        left_text = f"({left_text})"
-    if _PRECEDENCE[right.operator] <= _PRECEDENCE[formula.operator]:
-        right_text = f"({right_text})"
-    return f"{left_text} {formula.operator} {right_text}"
-
-
-def name_text(name: str) -> str:
-    if PLAIN_NAME.fullmatch(name) and name.upper() not in KEYWORDS:
-        return name
-    return '"' + name.replace('"', '""') + '"'
+def mining_note() -> str:
+    """Give the note under a table of mined rules, which is skipped when they are read in again."""
+    return _("The search picked the best-looking rules, so trust the hold-out's bad rates.")
 
 
 def _bracketed(options: list[str]) -> str:
@@ -75,8 +54,8 @@ def _bracketed(options: list[str]) -> str:
 def _condition(condition: Condition, column: Column) -> list[str]:
     """Write a condition as options, of which one must hold."""
     subject = name_text(column.name)
-    if column.formula and column.name.strip("()") == formula_text(column.formula).strip("()"):
-        subject = formula_text(column.formula)  # it has no name of its own
+    if column.formula and is_unnamed(column):
+        subject = formula_text(column.formula)
     if isinstance(condition, Levels):
         options = _level_options(condition, column, subject)
         has_every_value = condition.complement and not condition.levels

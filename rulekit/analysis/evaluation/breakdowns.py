@@ -112,7 +112,7 @@ def _decile_edges(risks: Floats, weights: Floats) -> Floats:
 
 
 def importances_from_rules(book: RuleBook) -> dict[str, float]:
-    """Give each column's share of the importance in a book that has no tree.
+    """Give each column's share of the importance in a book that has no tree, or an edited one.
 
     Each rule's importance is divided equally among the columns that it tests.
     """
@@ -121,6 +121,8 @@ def importances_from_rules(book: RuleBook) -> dict[str, float]:
     by_column: dict[str, float] = {}
     for rule in book.rules:
         importance = _rule_importance(book, rule)
+        if math.isnan(importance):
+            return {}  # an edited rule has no counts yet, and shares without it would mislead
         if importance > 0:
             for condition in rule.conditions:
                 part = importance / len(rule.conditions)

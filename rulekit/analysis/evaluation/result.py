@@ -35,6 +35,7 @@ from rulekit.learning.cutoffs import strategy
 from rulekit.learning.notes import Note
 from rulekit.model.book import is_current
 from rulekit.model.figures import check_of, has_few_bads, later_sample
+from rulekit.model.rebuild import has_edited_nodes
 from rulekit.nodes import importances
 from rulekit.rules import RuleBook
 from rulekit.schema import Decision
@@ -206,7 +207,10 @@ class Evaluation:
     def importance(self) -> pd.Series:
         """Each column's share of the gain, or of the spread of points, largest first."""
         book = self.book
-        by_column = importances(book.tree, "gain") if book.tree else importances_from_rules(book)
+        if book.tree and not has_edited_nodes(book.tree):
+            by_column = importances(book.tree, "gain")
+        else:
+            by_column = importances_from_rules(book)
         shares = pd.Series(by_column, dtype=float, name="importance")
         return shares.sort_values(ascending=False, kind="stable")
 

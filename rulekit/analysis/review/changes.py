@@ -7,9 +7,9 @@ from rulekit._utils.language import _
 from rulekit._utils.values import spell
 from rulekit.model.kinds import kind_of
 from rulekit.rules import Rule, RuleBook
+from rulekit.text.formulas import formula_text
 from rulekit.text.listing import answer, conditions_text, hit_policy
 from rulekit.text.wording import describe, predicate
-from rulekit.text.written import formula_text
 
 # A rule's id and a sentence about it. The id is empty if the change is to the book as a whole.
 Change = tuple[str, str]

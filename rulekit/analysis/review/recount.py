@@ -16,6 +16,7 @@ from rulekit.learning.effects import effects_along_path, effects_given_others
 from rulekit.learning.risk_estimates import path_risk
 from rulekit.model.book import is_current
 from rulekit.model.kinds import kind_of
+from rulekit.model.rebuild import has_edited_nodes, with_counted_weights
 from rulekit.profiles import profile_columns
 from rulekit.provenance import fingerprint
 from rulekit.rules import Rule, RuleBook
@@ -87,7 +88,18 @@ def recounted(
         known = _labelled_rows(book, name, rows)
         profiles = profile_columns(book.schema, book.tested_columns, known.columns, known.weights)
         updated = replace(updated, profiles=profiles)
+        updated = _with_fresh_tree(updated, name)
     return replace(evaluation, book=updated)
+
+
+def _with_fresh_tree(book: RuleBook, sample: str) -> RuleBook:
+    """Weigh the nodes of an edited tree on the sample that was just counted."""
+    if not (has_edited_nodes(book.tree) and book.schema.target.is_observed):
+        return book
+    tree = with_counted_weights(book.tree, book.samples[sample])
+    if sample != TRAIN:  # the candidates' gains are of the training rows, and not of these
+        tree = tuple(replace(node, candidates=()) for node in tree)
+    return replace(book, tree=tree)
 
 
 def _with_guide_figures(sample: Sample, earlier: Sample | None) -> Sample:

@@ -12,6 +12,7 @@ from rulekit.errors import RulekitError
 from rulekit.nodes import Node, Tree
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
+from rulekit.text.tree_fault import why_no_tree
 from rulekit.text.wording import describe
 
 
@@ -22,6 +23,7 @@ class WorkedTree:
     tree: Tree
     columns: Sequence[Column]
     criterion: str
+    spare: Sequence[Column] = ()  # an edit may split on these, though the learner never tried them
 
     @classmethod
     def of(cls, source: Any) -> Self:
@@ -30,11 +32,13 @@ class WorkedTree:
             criterion = str(source.provenance.settings.get("criterion", "gain_ratio"))
             if source.provenance.guide and criterion == "gain_ratio":
                 criterion = "guided"
-            return cls(source.tree, source.schema.columns, criterion)
+            return cls(source.tree, source.schema.columns, criterion, source.schema.spare)
         if hasattr(source, "nodes_"):
             return cls(source.nodes_, source.columns_, source.criterion)
+        if isinstance(source, RuleBook) and (explanation := why_no_tree(source)):
+            raise RulekitError(explanation)
         raise RulekitError(
-            "Only an unedited tree book or a fitted C45Classifier has splits to show."
+            "Only a book with a tree, or a fitted C45Classifier, has splits to show."
         )
 
     def node(self, index: int) -> Node:
@@ -44,13 +48,18 @@ class WorkedTree:
             )
         return self.tree[index]
 
+    def is_counted(self, index: int) -> bool:
+        """An edit that changes a node's rows leaves it with no weight until the book is counted."""
+        node = self.node(index)
+        return node.weight > 0 or node.stop == "empty"
+
     def place(self, index: int) -> str:
         """Describe the branch that leads to the node."""
         condition = self.node(index).condition
         if condition is None:
             return _("all rows")
-        column = next(column for column in self.columns if column.name == condition.column)
-        return describe(condition, column)
+        columns = {column.name: column for column in (*self.columns, *self.spare)}
+        return describe(condition, columns[condition.column])
 
     def outcome(self, index: int) -> str:
         """Say which column the node splits on or, for a leaf, its rule and why growth stopped."""
@@ -58,7 +67,11 @@ class WorkedTree:
         if not node.children:
             stopped = _("A leaf: {why}.", why=_stop_reason_texts()[node.stop or "pruned"])
             return f"{node.rule}. {stopped}" if node.rule else stopped
-        return _("Split on {column}.", column=node.winner.column if node.winner else "")
+        if node.winner:
+            return _("Split on {column}.", column=node.winner.column)
+        condition = self.node(node.children[0]).condition
+        column = condition.column if condition else ""
+        return _("Split on {column}. No gains are kept for it since an edit.", column=column)
 
     def candidates(self, index: int) -> pd.DataFrame:
         """Give each column's best split at the node: the winner, and then the others by merit."""
@@ -72,7 +85,7 @@ class WorkedTree:
         for split in ranked:
             figures = (split.gain, split.split_information, split.gain_ratio)
             records.append((split.column, *figures, verdicts[split.verdict]))
-        why_none = _("No allowed split has any gain.") if node.children else self.outcome(index)
+        why_none = _("No allowed split has any gain.") if node.winner else self.outcome(index)
         if node.winner and node.winner.verdict == "by_hand":
             why_none = _("It was not compared.")
         columns_with_split = {split.column for split in ranked}
@@ -128,4 +141,5 @@ def _stop_reason_texts() -> dict[str, str]:
         "no_gain": _("no split has any gain"),
         "by_hand": _("the analyst made it one"),
         "pruned": _("pruning removed its splits"),
+        "edited": _("an edit made it one"),
     }

@@ -23,8 +23,8 @@ from rulekit.io.workbook.lines import Line, lines_of
 from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
+from rulekit.text.formulas import formula_text
 from rulekit.text.listing import hit_policy, lapse_notice
-from rulekit.text.written import formula_text
 
 # Empty yellow rows follow the book's own, and the first few of them are printed too.
 SPARE_LINES, SPARE_FIELDS = 150, 12

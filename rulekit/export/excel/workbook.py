@@ -27,6 +27,7 @@ from rulekit.io.workbook.grammar import Words, fields_of, vocabulary
 from rulekit.io.workbook.inventory import take_inventory
 from rulekit.io.workbook.lines import lines_of
 from rulekit.rules import RuleBook
+from rulekit.text.tree_fault import why_no_tree
 
 MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
 # The formulas have room for new rules, and for rows that are inserted besides the spare ones.
@@ -141,7 +142,7 @@ def _add_diagram_sheet(workbook: Workbook, book: RuleBook) -> Sheet:
     widths = [round(picture.size.width * _PIXELS_PER_POINT) for picture in pictures]
     column_width = min(max(widths) / _PIXELS_PER_CHARACTER + 2, _WIDEST_COLUMN)
     sheet = Sheet(workbook, _("Diagram"), widths=[column_width], landscape=is_landscape)
-    sheet.write_title(_("Diagram"))
+    sheet.write_title(_("Diagram"), why_no_tree(book))
     for number, (picture, width) in enumerate(zip(pictures, widths, strict=True)):
         if number:
             sheet.worksheet.row_breaks.append(Break(id=sheet.row - 1))

@@ -10,9 +10,9 @@ from rulekit.export.blocks import Block, Bullets, Field, Section, Table
 from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
+from rulekit.text.formulas import formula_text
 from rulekit.text.listing import risk_meaning
 from rulekit.text.wording import level, special_code
-from rulekit.text.written import formula_text
 
 _MAX_LEVELS = 12
 

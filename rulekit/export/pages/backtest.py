@@ -16,6 +16,7 @@ from rulekit.export.pages.rejects import rejects_section
 from rulekit.export.palette import INK, MUTED, STRONG
 from rulekit.text.listing import sample_name
 from rulekit.text.wording import counted
+from rulekit.text.written import mining_note
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +68,7 @@ def mining_page(found: pd.DataFrame, subtitle: str) -> Page:
         "test_bad_rate": Field(_("Hold-out bad rate"), "percent"),
         "test_lift": Field(_("Hold-out lift"), "times"),
     }
-    note = _("The search picked the best-looking rules, so trust the hold-out's bad rates.")
+    note = mining_note()
     blocks = [] if found.empty else [Table.of(_("Rules, best first"), found, fields, note)]
     return Page(
         _("Mined rules"), subtitle, finding, sections=[Section("rules", _("Rules"), blocks)]

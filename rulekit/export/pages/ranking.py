@@ -97,6 +97,8 @@ def bins_table(ranking: Ranking, name: str) -> Table:
 def splits_section(worked: WorkedTree) -> Section:
     """Give a folded table of the candidate columns for each of the splits nearest the root."""
     split_nodes = [index for index, node in enumerate(worked.tree) if node.children]
+    n_splits = len(split_nodes)
+    split_nodes = [index for index in split_nodes if worked.tree[index].winner]
     node_depths = depths(worked.tree)
     shallowest_first = sorted(split_nodes, key=lambda index: node_depths[index])
     shown = sorted(shallowest_first[:_MAX_SPLITS])
@@ -105,6 +107,8 @@ def splits_section(worked: WorkedTree) -> Section:
         intro += " " + _("Gains here are rises in the Gini that the guide expects.")
     if len(shown) < len(split_nodes):
         intro += " " + _("Only the top {n} splits are listed.", n=len(shown))
+    if len(split_nodes) < n_splits:
+        intro += " " + _("Splits that an edit changed, or whose rows it changed, are left out.")
     tables = [candidates_table(worked, index) for index in shown]
     return Section("splits", _("Splits"), [intro, *tables] if tables else [], on_paper=False)
 
@@ -122,7 +126,7 @@ def candidates_table(worked: WorkedTree, index: int) -> Table:
         "Node {n}: {place} ({rows}). {outcome}",
         n=index,
         place=worked.place(index),
-        rows=counted(worked.node(index).weight, "row"),
+        rows=counted(worked.node(index).weight, "row") if worked.is_counted(index) else "?",
         outcome=worked.outcome(index),
     )
     return Table.of(title, worked.candidates(index).reset_index(), fields, folded=True)
@@ -133,7 +137,8 @@ def nodes_table(worked: WorkedTree) -> Table:
     rows = []
     for index, node in enumerate(worked.tree):
         indent = "| " * node_depths[index]
-        rows.append([index, indent + worked.place(index), node.weight, worked.outcome(index)])
+        weight = node.weight if worked.is_counted(index) else None
+        rows.append([index, indent + worked.place(index), weight, worked.outcome(index)])
     fields = [
         Field(_("Node"), "count"),
         Field(_("Branch")),

@@ -6,16 +6,18 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import pandas as pd
 
+from rulekit._utils.language import Language, _, use_language
 from rulekit._utils.validation import validated
 from rulekit._utils.values import fold, name_words, spell
 from rulekit.errors import RulekitError, file_error
 from rulekit.io.tables import ReadOptions
 from rulekit.io.tables.formats import read_grid
 from rulekit.schema import Decision
+from rulekit.text.written import mining_note
 
 MOST_WRITTEN_RULES = 1_000
 _MOST_BYTES = 5_000_000
@@ -69,7 +71,7 @@ def read_policy(policy: Any) -> WrittenPolicy:
 def _read_file(path: Path) -> WrittenPolicy:
     derive: dict[str, str] = {}
     if path.suffix.lower() in _TABLE_SUFFIXES:
-        grid = read_grid(path, ReadOptions(), lambda _: True, drops_non_data=False)
+        grid = read_grid(path, ReadOptions(), lambda _header: True, drops_non_data=False)
         entries = _table_entries(grid.headers, grid.body, str(path))
     elif path.suffix.lower() == ".toml":
         entries, derive = _toml_entries(path)
@@ -124,6 +126,10 @@ class _TomlPolicy:
 def _table_entries(headers: list[str], body: pd.DataFrame, source: str) -> list[tuple[str, Any]]:
     """Columns under other headings are the owner's own, so a mined table is a policy as it is."""
     keys = [name_words(header).replace(" ", "_") for header in headers]
+    if "when" not in keys:
+        with use_language("zh"):  # the headings of a mined sheet in Chinese
+            translated = {_("Rule"): "rule", _("When"): "when"}
+        keys = [translated.get(header, key) for header, key in zip(headers, keys, strict=True)]
     if "id" not in keys:
         keys = ["id" if key in ("rule", "rule_id") else key for key in keys]
     if "when" not in keys or any(keys.count(heading) > 1 for heading in _HEADINGS):
@@ -146,7 +152,18 @@ def _table_entries(headers: list[str], body: pd.DataFrame, source: str) -> list[
         }
         if texts:
             entries.append((f"{source}, row {label}", texts))
+    if entries and _is_mining_note(entries[-1][1]):
+        entries.pop()
     return entries
+
+
+def _is_mining_note(texts: dict[str, str]) -> bool:
+    """Recognise the note under a mined table. Another row with no condition is a mistake."""
+    for language in get_args(Language):
+        with use_language(language):
+            if texts == {"id": mining_note()}:
+                return True
+    return False
 
 
 def _heading_meant(key: str, cells: pd.Series, keys: list[str]) -> str | None:

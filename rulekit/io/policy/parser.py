@@ -27,7 +27,7 @@ from rulekit.io.policy.logic import (
 from rulekit.io.policy.tokens import Source
 from rulekit.model.integrity import MOST_SIDES
 from rulekit.schema import Column
-from rulekit.text.written import formula_text
+from rulekit.text.formulas import formula_text
 
 Constant = float | str | bool
 
