@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rulekit
-from rulekit.analysis.measures.periods import rows_by_month
+from rulekit.analysis.measures.periods import rows_by_group
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.io.tables import read_table
 
@@ -30,7 +30,7 @@ def test_a_zoned_time_falls_in_the_month_that_is_written(column_file, time, zone
         pd.DataFrame({"x": [text]}),
         pd.DataFrame({"x": [pd.Timestamp(text)]}),
     ):
-        assert list(rows_by_month(table, "x")) == ["2025-01"]
+        assert list(rows_by_group(table, "x")) == ["2025-01"]
 
 
 @pytest.mark.parametrize("cells", [["0", "01", "02"], ["00", "01", "02"]])
