@@ -47,12 +47,17 @@ def showing(wanted: bool = True) -> Iterator[None]:
         yield
         return
     display = _progress_bar if sys.stderr.isatty() else _progress_log
-    with display() as listener:
-        token = _listener.set(listener)
-        try:
-            yield
-        finally:
-            _listener.reset(token)
+    with display() as listener, reporting_to(listener):
+        yield
+
+
+@contextlib.contextmanager
+def reporting_to(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 @contextlib.contextmanager

@@ -27,6 +27,7 @@ from rulekit.cli import (
     rank,
     score,
     splits,
+    studio,
     tune,
 )
 from rulekit.cli.messages import EXIT_BAD_INPUT, show_status, show_warning
@@ -42,6 +43,7 @@ app = typer.Typer(
 )
 for command in (
     build.build,
+    studio.studio,
     score.score,
     export.export,
     check.check,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,10 @@ class Change:
     def __repr__(self) -> str:
         table = self.figures.to_string(index=False, float_format=views.format_figure)
         return "\n".join([self.text, table, *(f"⚑ {flag}" for flag in self.flags)])
+
+
+class NoChangeError(RulekitError):
+    """The step would leave the book as it is."""
 
 
 class _Done(NamedTuple):
@@ -219,6 +223,12 @@ class TreeEditor:
         self._done.append(self._undone.pop())
         return self._done[-1].change
 
+    def __copy__(self) -> Self:
+        """A copy shares the rows and has its own history, so a step can be tried on it."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _done=list(self._done), _undone=list(self._undone))
+        return other
+
     def __repr__(self) -> str:
         return f"<TreeEditor: {len(self.book.rules)} rules after {len(self._done)} steps>"
 
@@ -252,7 +262,7 @@ class TreeEditor:
         unchanged = set(before.rules)
         touched = tuple(rule.id for rule in after.rules if rule not in unchanged)
         if not touched:
-            raise RulekitError("The node is like that already, so the step would change nothing.")
+            raise NoChangeError("The node is like that already, so the step would change nothing.")
         with use_language(after.lang):
             flags = [flag for flag in broken_limits(after) if set(flag.rules) & set(touched)]
             change = Change(

@@ -14,6 +14,7 @@ from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout
 from rulekit.analysis.selection.ranking import rank
+from rulekit.analysis.selection.tuning import Tuning
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.loan_file import read_and_split, tune_limits, undecided_labels
 from rulekit.cli.jobs.outputs import BookFolder
@@ -26,6 +27,7 @@ from rulekit.cli.jobs.settings_file import (
 from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_rejects, read_sample
 from rulekit.counts import TEST
 from rulekit.errors import RulekitError, RulekitWarning
+from rulekit.io.tables import Styles
 from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.learn import learn_prepared
 from rulekit.learning.preparing import prepare
@@ -47,16 +49,55 @@ def build_book(
     The options came from the settings file `config`, if any, and from the settings named in
     `flags`. `force` allows files that a person has changed to be replaced.
     """
-    settings_path = options.out / SETTINGS_NAME
-    has_own_config = config is not None and is_settings_of(config, options.out)
-    inputs = [*options.inputs, None if has_own_config else config]
-    folder = BookFolder(options.out, force=force, inputs=inputs)
-    if not has_own_config:
-        folder.guard.check(settings_path)
+    files = BuildFiles(options, force=force, config=config)
     options, split, styles = read_and_split(options)
+    book, tuning = learn_book(options, split, styles)
+    result = evaluate_build(book, with_test_file(book, split, options), options, tuning)
+    return result, files.write(result, options, flags)
+
+
+class BuildFiles:
+    """A book's four files, and the settings that repeat it. Making this checks them.
+
+    `book` and `source` are as for `BookFolder`.
+    """
+
+    def __init__(
+        self,
+        options: BuildOptions,
+        *,
+        force: bool,
+        config: Path | None,
+        book: RuleBook | None = None,
+        source: Path | None = None,
+    ) -> None:
+        self._settings_path = options.out / SETTINGS_NAME
+        self._has_own_config = config is not None and is_settings_of(config, options.out)
+        inputs = [*options.inputs, None if self._has_own_config else config]
+        self.folder = BookFolder(options.out, force=force, inputs=inputs, book=book, source=source)
+        if not self._has_own_config:
+            self.folder.guard.check(self._settings_path)
+
+    def write(
+        self, result: Evaluation, options: BuildOptions, flags: Collection[str]
+    ) -> list[Path]:
+        step("Writing the report and the workbook")
+        path = self._settings_path
+        files = self.folder.render(result, options.title, options.template)
+        if not self._has_own_config:
+            files[path] = new_settings(options.to_entries())
+        elif amended := amended_settings(path, options.to_entries(), flags):
+            files[path] = amended
+        self.folder.guard.write(files, amended=path if self._has_own_config else None)
+        return list(files)
+
+
+def learn_book(
+    options: BuildOptions, split: Holdout, styles: Styles
+) -> tuple[RuleBook, Tuning | None]:
+    """Learn a book on the training rows, after tuning its limits if the options ask for that."""
     tuning = tune_limits(options, split.train) if options.tune else None
-    tuned_limits = tuning.settings if tuning else {}
-    settings = Settings.of({**options.learn_options, **tuned_limits})
+    settings = _tuned_settings(options, tuning)
     if not tuning:  # tuning has warned already
         warn_of_idle_settings(settings, options.learn_options)
 
@@ -65,44 +106,37 @@ def build_book(
         book = learn_prepared(prepare(split.train, settings, styles))
     if options.where:
         book = replace(book, provenance=replace(book.provenance, where=options.where))
-    result = _evaluate_book(book, split, options)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RulekitWarning)  # learning has given the same ones
-        ranking = rank(split.train, settings) if settings.target else None
-    result = replace(result, ranking=ranking, tuning=tuning)
-
-    step("Writing the report and the workbook")
-    files = folder.render(result, options.title, options.template)
-    if has_own_config:
-        if amended := amended_settings(settings_path, options.to_entries(), flags):
-            files[settings_path] = amended
-    else:
-        files[settings_path] = new_settings(options.to_entries())
-    folder.guard.write(files, amended=settings_path if has_own_config else None)
-    return result, list(files)
-
-
-def _evaluate_book(book: RuleBook, split: Holdout, options: BuildOptions) -> Evaluation:
-    """Evaluate a book on its training rows, and on the held-out rows or the --test file."""
-    by = options.by or options.split_by or _guess_date_column(book, split.train)
-    test = split.test
-    if test is not None and options.settings.good is not None:
+    if split.test is not None and settings.good is not None:
         # A rare label of open loans may have fallen wholly in the hold-out.
-        undecided = undecided_labels(pd.concat([split.train, test]), options.settings)
+        undecided = undecided_labels(pd.concat([split.train, split.test]), settings)
         target = replace(book.schema.target, undecided=undecided)
         book = replace(book, schema=replace(book.schema, target=target))
-    if options.test:
-        test = read_sample(
-            options.test,
-            book,
-            options.read_options,
-            optional=input_columns(book),
-            by=by,
-            where=options.where,
-        )
-        _refuse_training_rows(options.test, book, train=split.train, test=test)
-        if not options.by and by not in test:
-            by = None  # the user did not ask for it, so its absence is no error
+    return book, tuning
+
+
+def with_test_file(book: RuleBook, split: Holdout, options: BuildOptions) -> Holdout:
+    """Read the --test file, if there is one, as the hold-out."""
+    if not options.test:
+        return split
+    test = read_sample(
+        options.test,
+        book,
+        options.read_options,
+        optional=input_columns(book),
+        by=_by_column(book, split, options),
+        where=options.where,
+    )
+    _refuse_training_rows(options.test, book, train=split.train, test=test)
+    return Holdout(split.train, test)
+
+
+def evaluate_build(
+    book: RuleBook, split: Holdout, options: BuildOptions, tuning: Tuning | None
+) -> Evaluation:
+    """Evaluate a book on its training rows and its hold-out, and rank the columns."""
+    by = _by_column(book, split, options)
+    if split.test is not None and not options.by and by not in split.test:
+        by = None  # the user did not ask for it, so its absence from a --test file is no error
     declined = None
     if options.declined:
         declined = read_rejects(options.declined, book, options.read_options, options.where)
@@ -110,13 +144,25 @@ def _evaluate_book(book: RuleBook, split: Holdout, options: BuildOptions) -> Eva
         result = evaluate(
             book,
             train=split.train,
-            test=test,
+            test=split.test,
             boosted=options.boosted,
             by=by,
             resamples=options.resamples,
             declined=declined,
         )
-    return replace(result, book=_record_holdout(result.book, split))
+    settings = _tuned_settings(options, tuning)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RulekitWarning)  # learning has given the same ones
+        ranking = rank(split.train, settings) if settings.target else None
+    return replace(result, book=_record_holdout(result.book, split), ranking=ranking, tuning=tuning)
+
+
+def _tuned_settings(options: BuildOptions, tuning: Tuning | None) -> Settings:
+    return Settings.of({**options.learn_options, **(tuning.settings if tuning else {})})
+
+
+def _by_column(book: RuleBook, split: Holdout, options: BuildOptions) -> str | None:
+    return options.by or options.split_by or _guess_date_column(book, split.train)
 
 
 def _record_holdout(book: RuleBook, split: Holdout) -> RuleBook:

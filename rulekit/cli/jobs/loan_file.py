@@ -43,14 +43,15 @@ def rank_file(options: BuildOptions, binning: str, n_bins: int) -> RankedFile:
 
 
 def tune_limits(options: BuildOptions, train: pd.DataFrame) -> Tuning:
-    """Choose the tree's limits by cross-validation on the training rows."""
+    """Choose the tree's limits by cross-validation on the training rows, before any shaping."""
+    unshaped = {name: value for name, value in options.learn_options.items() if name != "shaping"}
     with name_file_in_errors(options.data):
         return tune(
             train,
             folds=options.folds,
             split_by=options.split_by,
             grid=options.grid,
-            **options.learn_options,
+            **unshaped,
         )
 
 

@@ -55,15 +55,13 @@ def _level(typed: str, column: Column) -> str:
 
 def moved_branches(present: Sequence[Condition], asked: Sequence[Condition]) -> list[Condition]:
     """Give the present branches the cuts or levels that were asked for, and nothing else."""
-    with_values = [index for index, condition in enumerate(present) if has_values(condition)]
+    with_values = value_branches(present)
     if len(asked) != len(with_values):
         raise RulekitError(
             f"The node has {len(with_values)} branches of values, and that would make "
             f"{len(asked)}. To change their number, use split."
         )
     moved = list(present)
-    lows = [each.low if isinstance(each, Interval) else 0 for each in present]
-    with_values.sort(key=lows.__getitem__)
     for index, new in zip(with_values, asked, strict=True):
         old = present[index]
         if isinstance(old, Interval) and isinstance(new, Interval):
@@ -71,6 +69,13 @@ def moved_branches(present: Sequence[Condition], asked: Sequence[Condition]) -> 
         else:
             moved[index] = replace(new, blank=old.blank)
     return moved
+
+
+def value_branches(branches: Sequence[Condition]) -> list[int]:
+    """Give the positions of the branches that `at` or `groups` describe, in that order."""
+    lows = [each.low if isinstance(each, Interval) else 0 for each in branches]
+    with_values = [index for index, condition in enumerate(branches) if has_values(condition)]
+    return sorted(with_values, key=lows.__getitem__)
 
 
 def has_values(condition: Condition) -> bool:

@@ -1,0 +1,232 @@
+"""This module words the whole book for the page: its figures, nodes, written rules and steps."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from rulekit._utils.formatting import decimal, percent
+from rulekit._utils.language import _
+from rulekit.analysis.shaping.editor import Change
+from rulekit.counts import TEST, TRAIN
+from rulekit.export import palette
+from rulekit.export.diagram.phrases import condition_branch
+from rulekit.nodes import path_to
+from rulekit.rules import RuleBook
+from rulekit.studio.session import Session
+from rulekit.text.listing import conditions_text, sample_name
+from rulekit.text.wording import counted, decision_word, describe_all, joined, outcome_words
+
+Record = Mapping[Any, Any]
+
+PREFIXES = {TRAIN: "", TEST: "test_"}  # of each sample's columns in the editor's tables
+
+
+class _Figure(NamedTuple):
+    """`better` is 1 if more is better, -1 if less is, and 0 if that is for the analyst to say."""
+
+    name: str
+    title: str
+    show: Callable[[float], str]
+    show_change: Callable[[float], str]
+    better: int
+
+
+def whole_number(value: float) -> str:
+    return decimal(value, 0)
+
+
+def records(table: pd.DataFrame) -> list[Record]:
+    return list(table.to_dict("records"))
+
+
+def subtitle(book: RuleBook) -> str:
+    target = book.schema.target
+    assert target.bad is not None
+    sizes = [
+        f"{sample_name(name)} {counted(sample.total.n_rows, 'loan')}"
+        for name, sample in book.samples.items()
+    ]
+    return " · ".join([f"{target.name} = {outcome_words(target.bad, target)}", *sizes])
+
+
+def whole(session: Session) -> dict[str, Any]:
+    editor, book = session.editor, session.editor.book
+    gates = [
+        {"name": f"{rule.id} {decision_word(rule.decision or 'refer')}", "when": when}
+        for rule in book.overrides
+        for when in [conditions_text(book, rule)]
+    ]
+    return {
+        "revision": session.revision,
+        "isSaved": session.is_saved,
+        "kept": _saving_state(session),
+        "warning": session.warning,
+        "canUndo": editor.can_undo,
+        "canRedo": editor.can_redo,
+        "figures": _figures_bar(editor.figures()),
+        "nodes": [_node(book, record) for record in records(editor.nodes())],
+        "gates": {"title": _("Written rules that come first: {n}", n=len(gates)), "rules": gates},
+        "steps": [of_change(change) for change in editor.changes],
+    }
+
+
+def of_change(change: Change) -> dict[str, Any]:
+    """Word a step, with a line for each sample on what it did."""
+    lines = []
+    for sample, before, after in _pairs(change.figures):
+        moves = [
+            f"{figure.title} {text}"
+            for figure in _rate_figures()
+            if (text := _change(figure, before, after))
+        ]
+        lines.append(_("{name}: {text}", name=sample, text=" · ".join(moves) or _("no change")))
+    return {"text": change.text, "effect": "\n".join(lines), "flags": list(change.flags)}
+
+
+def _saving_state(session: Session) -> str:
+    if session.is_saved:
+        return _("Saved")
+    return _("Steps kept, book not saved") if session.editor.steps and not session.warning else ""
+
+
+def _rate_figures() -> list[_Figure]:
+    def points(change: float) -> str:
+        return _("{n} pt", n=decimal(100 * change, 1))
+
+    def gini(value: float) -> str:
+        return decimal(value, 3)
+
+    return [
+        _Figure("approval_rate", _("Approved"), percent, points, 0),
+        _Figure("approved_bad_rate", _("Their bad rate"), percent, points, -1),
+        _Figure("gini", _("Gini"), gini, gini, 1),
+    ]
+
+
+def _money_figures() -> list[_Figure]:
+    return [
+        _Figure("approved_exposure", _("Amount lent"), short_amount, short_amount, 0),
+        _Figure("approved_bad_exposure", _("Amount gone bad"), short_amount, short_amount, -1),
+        _Figure("approved_loss", _("Amount lost"), short_amount, short_amount, -1),
+    ]
+
+
+def short_amount(value: float) -> str:
+    """Keep a sum to a few digits, so that the bar fits a laptop."""
+    for size, suffix in ((1e9, "bn"), (1e6, "m")):
+        if abs(value) >= size:
+            return decimal(value / size, 2) + suffix
+    return whole_number(value)
+
+
+def _pairs(figures: pd.DataFrame) -> list[tuple[str, Record, Record]]:
+    """Give each sample's title, with its figures for the earlier and the later book."""
+    rows = records(figures)
+    return [
+        (sample_name(earlier["sample"]), earlier, later)
+        for earlier, later in zip(rows[::2], rows[1::2], strict=True)
+    ]
+
+
+def _change(figure: _Figure, before: Record, after: Record) -> str:
+    """Word a difference with its sign. One that is unknown or too small to show is empty."""
+    difference = after[figure.name] - before[figure.name]
+    if math.isnan(difference) or figure.show_change(abs(difference)) == figure.show_change(0):
+        return ""
+    return ("+" if difference > 0 else "−") + figure.show_change(abs(difference))
+
+
+def _figures_bar(figures: pd.DataFrame) -> list[dict[str, Any]]:
+    pairs = _pairs(figures)
+    bar = [
+        {
+            "name": figure.name,
+            "title": figure.title,
+            "values": [_value(figure, *pair) for pair in pairs],
+        }
+        for figure in (*_rate_figures(), *_money_figures())
+        if figure.name in figures
+    ]
+    _sample, start, now = pairs[0]
+    rules = _Figure("rules", _("Rules"), whole_number, whole_number, 0)
+    return [
+        *bar,
+        {"name": "rules", "title": rules.title, "values": [_value(rules, "", start, now)]},
+    ]
+
+
+def _value(figure: _Figure, label: str, start: Record, now: Record) -> dict[str, str]:
+    change, trend = _change(figure, start, now), ""
+    if change:
+        gain = figure.better * (now[figure.name] - start[figure.name])
+        trend = "moved" if not gain else "better" if gain > 0 else "worse"
+    return {
+        "sample": now["sample"],
+        "label": label,
+        "now": figure.show(now[figure.name]),
+        "start": _("At the start: {figure}", figure=figure.show(start[figure.name])),
+        "change": change,
+        "trend": trend,
+    }
+
+
+def branch_words(book: RuleBook, node: int) -> tuple[str, str]:
+    """Give the column and the values of the branch that leads to a node, in few words."""
+    condition = book.tree[node].condition
+    if condition is None:
+        return (_("All who pass the written rules") if book.overrides else _("All loans")), ""
+    column = book.schema[condition.column]
+    return column.title, condition_branch(condition, column).phrases[-1]
+
+
+def _node(book: RuleBook, record: Record) -> dict[str, Any]:
+    index = record["node"]
+    rule = next((rule for rule in book.rules if rule.id == record["rule"]), None)
+    column, values = branch_words(book, index)
+    decision = decision_word(record["decision"]) if rule else ""
+    title = rule.id if rule else _("Node {n}", n=index)
+    path = describe_all(path_to(book.tree, index), book.schema)
+    summary = _(
+        "{loans}, of which {rate} went bad",
+        loans=counted(record["rows"], "loan"),
+        rate=percent(record["bad_rate"]),
+    )
+    tooltip = [f"{title} {decision}".strip(), record["branch"], summary, record["flags"]]
+    return {
+        "node": index,
+        "parent": record["parent"],
+        "depth": record["depth"],
+        "rule": record["rule"],
+        "decision": record["decision"] or None,
+        "decisionWord": decision,
+        "title": title,
+        "branchColumn": column,
+        "branchValues": values,
+        "badRate": percent(record["bad_rate"]),
+        "share": percent(record["share"]),
+        "width": record["share"],
+        "tint": palette.risk_tint(book, rule) if rule else "",
+        "when": conditions_text(book, rule) if rule else joined(path) if path else column,
+        "reason": rule.reason if rule and rule.effects is None else "",
+        "table": _node_table(book, record),
+        "flags": record["flags"],
+        "tooltip": "\n".join(line for line in tooltip if line),
+    }
+
+
+def _node_table(book: RuleBook, record: Record) -> list[list[str]]:
+    fields: list[tuple[str, str, Callable[[float], str]]] = [
+        ("rows", _("Loans"), whole_number),
+        ("share", _("Coverage"), percent),
+        ("bad_rate", _("Bad rate"), percent),
+        ("exposure", _("Amount"), short_amount),
+        ("bad_rate_by_amount", _("Bad by amount"), percent),
+    ]
+    fields = [field for field in fields if field[0] in record]
+    table = [["", *(title for _name, title, _show in fields)]]
+    for sample in book.samples:
+        cells = (show(record.get(PREFIXES[sample] + name, math.nan)) for name, _t, show in fields)
+        table.append([sample_name(sample), *cells])
+    return table

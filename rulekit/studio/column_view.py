@@ -1,0 +1,149 @@
+"""This module words a node's columns for the page: their ranking, a chart, and a draft split."""
+
+import contextlib
+import copy
+import math
+from typing import Any
+
+from rulekit._utils.formatting import decimal, number, percent
+from rulekit._utils.language import _
+from rulekit.analysis.shaping.editor import NoChangeError, TreeEditor
+from rulekit.counts import TEST
+from rulekit.errors import RulekitError
+from rulekit.learning.shaping.branches import cuts_of, value_branches
+from rulekit.nodes import branch_conditions
+from rulekit.schema import Column
+from rulekit.studio.book_view import Record, branch_words, of_change, records, whole_number
+from rulekit.studio.forms import StepForm, branch_of_blanks
+from rulekit.text.wording import counted, decision_word
+
+_GRID_STEPS = 4
+_ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
+
+
+def candidates(editor: TreeEditor, node: int) -> dict[str, Any]:
+    """List the columns, best first. Those with no gain come last, and can be split by hand."""
+    book = editor.book
+    ranked = {record["column"]: record for record in records(editor.candidates(node))}
+    in_use = [condition.column for condition in branch_conditions(book.tree, node)]
+    most_gain = max((record["gain"] for record in ranked.values()), default=0) or 1
+    listed = []
+    for name in dict.fromkeys([*ranked, *in_use, *(each.name for each in book.schema.columns)]):
+        record = ranked.get(name)
+        split = record["split"] if record else _("no gain")
+        if name in in_use:
+            split = " | ".join(branch_words(book, child)[1] for child in book.tree[node].children)
+        listed.append(
+            {
+                "column": name,
+                "title": book.schema[name].title,
+                "split": split,
+                "isInUse": name in in_use,
+                "gain": decimal(record["gain"], 4) if record else "",
+                "length": max(record["gain"], 0) / most_gain if record else 0,
+            }
+        )
+    return {"candidates": listed}
+
+
+def distribution(editor: TreeEditor, node: int, column: Column) -> dict[str, Any]:
+    """Describe a column's chart, and the first draft: the split in use, or else its best."""
+    is_in_use = any(
+        each.column == column.name for each in branch_conditions(editor.book.tree, node)
+    )
+    if not is_in_use:
+        editor = copy.copy(editor)
+        with contextlib.suppress(RulekitError):  # a column with no gain starts with no cut
+            editor.split(node, column.name)
+    branches = branch_conditions(editor.book.tree, node)
+    branches = [each for each in branches if each.column == column.name]
+    positions = value_branches(branches)
+    rows = records(editor.distribution(node, column.name))
+    is_ordered = column.kind == "number" or column.ordered
+    if not is_ordered:  # by risk, so that one cut on the chart makes a sensible grouping
+        rows.sort(key=lambda row: (row["kind"] != "level", _known(row["bad_rate"]) or 0))
+    top_rows = _axis_top(max((row["rows"] for row in rows), default=0), least_step=1)
+    rates = [_known(row.get(name)) or 0 for row in rows for name in ("bad_rate", "test_bad_rate")]
+    top_rate = _axis_top(100 * max(rates, default=0), least_step=0.1) / 100
+    has_blanks = any(row["kind"] == "blank" for row in rows)
+    return {
+        "name": column.name,
+        "title": column.title,
+        "kind": column.kind,
+        "isOrdered": is_ordered,
+        "isInUse": is_in_use,
+        "branchCount": len(positions),
+        "hasBlanks": has_blanks,
+        "blanks": branch_of_blanks(branches) if has_blanks else None,
+        "cuts": [{"value": cut, "text": number(cut)} for cut in cuts_of(branches)],
+        "bins": [_bin(row, positions, top_rows, top_rate) for row in rows],
+        "ticks": [
+            {"at": at, "rows": whole_number(at * top_rows), "rate": f"{100 * at * top_rate:.3g}%"}
+            for at in (step / _GRID_STEPS for step in range(_GRID_STEPS + 1))
+        ],
+    }
+
+
+def preview(editor: TreeEditor, form: StepForm) -> dict[str, Any]:
+    """Make the step on a copy of the editor, and describe the branches that it gives."""
+    trial = copy.copy(editor)
+    try:
+        change = of_change(form.make(trial))
+    except NoChangeError:
+        change = {"effect": _("This is the split in use."), "flags": []}
+    book, nodes = trial.book, records(trial.nodes())
+    has_test = TEST in book.samples
+    table = [["", _("Loans"), _("Bad rate"), *([_("Hold-out")] if has_test else []), _("Decision")]]
+    for child in book.tree[form.node].children:
+        record = nodes[child]
+        row = [branch_words(book, child)[1], whole_number(record["rows"])]
+        row.append(percent(record["bad_rate"]))
+        if has_test:
+            row.append(percent(record["test_bad_rate"]))
+        row.append(decision_word(record["decision"]) if record["decision"] else _("Splits again"))
+        table.append(row)
+    return {
+        "table": table,
+        "effect": change["effect"],
+        "flags": change["flags"],
+        "read": form.cuts(book),
+    }
+
+
+def _bin(row: Record, positions: list[int], top_rows: float, top_rate: float) -> dict[str, Any]:
+    """Heights are fractions of the chart's. JSON has no NaN or infinity, so those become null."""
+    rate, test_rate = _known(row["bad_rate"]), _known(row.get("test_bad_rate"))
+    high = _known(row["high"])
+    summary = _(
+        "{loans}, of which {rate} went bad", loans=counted(row["rows"], "loan"), rate=percent(rate)
+    )
+    tooltip = [row["label"], summary]
+    if test_rate is not None:
+        tooltip.append(_("{name}: {text}", name=_("Hold-out"), text=percent(test_rate)))
+    return {
+        "kind": row["kind"],
+        "label": row["label"],
+        "level": row["level"],
+        "low": _known(row["low"]),
+        "high": high,
+        "highText": "" if high is None else number(high),
+        "group": positions.index(row["branch"]) if row["branch"] in positions else 0,
+        "rows": whole_number(row["rows"]),
+        "badRate": percent(rate),
+        "height": row["rows"] / top_rows,
+        "line": None if rate is None else rate / top_rate,
+        "testLine": None if test_rate is None else test_rate / top_rate,
+        "tooltip": "\n".join(tooltip),
+    }
+
+
+def _known(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def _axis_top(largest: float, least_step: float) -> float:
+    """Give the end of an axis whose grid lines fall on round numbers."""
+    wanted = max(largest / _GRID_STEPS, least_step)
+    power = 10.0 ** math.floor(math.log10(wanted))
+    steps = [each for each in _ROUND_STEPS if power > least_step or each == int(each)]
+    return _GRID_STEPS * power * min(each for each in steps if each * power >= wanted * (1 - 1e-9))

@@ -1,0 +1,145 @@
+"""The page's requests are checked here, and a step's is turned into a call of the editor."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, assert_never
+
+from pydantic import Field
+
+from rulekit._utils.language import _
+from rulekit.analysis.shaping.editor import Change, TreeEditor
+from rulekit.conditions import Condition, Levels
+from rulekit.errors import RulekitError, suggestion
+from rulekit.io.tables.number_formats import parse_number
+from rulekit.learning.shaping.branches import value_branches
+from rulekit.nodes import branch_conditions, path_to
+from rulekit.rules import RuleBook
+from rulekit.schema import Column, Decision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Form:
+    """Each request names the revision of the book that its page shows."""
+
+    revision: int
+
+    def check(self, book: RuleBook) -> None:
+        """Refuse a form that does not fit the book."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleForm(Form):
+    when: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeForm(Form):
+    node: Annotated[int, Field(ge=0)]
+    column: str = ""
+
+    def check(self, book: RuleBook) -> None:
+        if self.node >= len(book.tree):
+            raise RulekitError(f"There is no node {self.node}.")
+
+    def column_in(self, book: RuleBook) -> Column:
+        columns = {column.name: column for column in book.schema.all_columns}
+        if self.column not in columns:
+            hint = suggestion(self.column, columns)
+            raise RulekitError(f'There is no column "{self.column}". {hint}')
+        return columns[self.column]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepForm(NodeForm):
+    """`at` has the cuts as they were typed."""
+
+    action: Literal["split", "move", "prune", "grow", "decide"]
+    at: list[str] | None = None
+    groups: list[list[str]] | None = None
+    blanks: Annotated[int, Field(ge=0)] | Literal["own"] | None = None
+    max_rules: int = 4
+    decision: Decision = "refer"
+    reason: str = ""
+
+    def make(self, editor: TreeEditor) -> Change:
+        match self.action:
+            case "split":
+                return editor.split(self.node, self.column, **self._branches(editor.book))
+            case "move":
+                return editor.move(self.node, **self._branches(editor.book))
+            case "prune":
+                return editor.prune(self.node)
+            case "grow":
+                return editor.grow(self.node, max_rules=self.max_rules)
+            case "decide":
+                return editor.decide(self.node, self.decision, reason=self.reason.strip() or None)
+            case _:
+                assert_never(self.action)
+
+    def cuts(self, book: RuleBook) -> dict[str, float]:
+        """Give the number that each cut's text means. An empty field is no cut."""
+        return {
+            text: read_cut(text, self.column_in(book)) for text in self.at or () if text.strip()
+        }
+
+    def _branches(self, book: RuleBook) -> dict[str, Any]:
+        at = None if self.at is None else sorted(self.cuts(book).values())
+        # With no cut the editor would choose the best, which is not what the page shows.
+        if at == [] and self.blanks != "own" and not self.column_in(book).special:
+            raise RulekitError(_("Type a cut, or click on the chart."))
+        if self.action == "move":
+            return {
+                "at": at,
+                "groups": self._moved_groups(book),
+                "blanks": self._moved_blanks(book),
+            }
+        if self.groups and len(self.groups) == 1:
+            if self.blanks != "own":
+                raise RulekitError(_("Put some levels in another branch, or click on the chart."))
+            return {"groups": self.groups, "blanks": 1}  # one group stands against the rest
+        return {"at": at, "groups": self.groups, "blanks": self.blanks}
+
+    def _moved_groups(self, book: RuleBook) -> list[list[str]] | None:
+        """The page lists the levels that have loans here. Any other stays in its branch."""
+        present = branch_conditions(book.tree, self.node)
+        positions = value_branches(present)
+        if self.groups is None or len(self.groups) != len(positions):
+            return self.groups
+        named = {level for group in self.groups for level in group}
+        path = [each for each in path_to(book.tree, self.node) if each.column == self.column]
+        unnamed = [level for level in self.column_in(book).levels if level not in named]
+        return [
+            [*group, *(level for level in unnamed if _takes([*path, present[position]], level))]
+            for group, position in zip(self.groups, positions, strict=True)
+        ]
+
+    def _moved_blanks(self, book: RuleBook) -> int | Literal["own"] | None:
+        """The page numbers only the branches of values. Blanks that stay put are not named."""
+        present = branch_conditions(book.tree, self.node)
+        positions = value_branches(present)
+        if self.blanks == branch_of_blanks(present):
+            return None
+        if isinstance(self.blanks, int) and self.blanks < len(positions):
+            return positions[self.blanks]
+        return self.blanks
+
+
+def branch_of_blanks(branches: Sequence[Condition]) -> int | Literal["own"] | None:
+    """Say which of the branches of values takes the blanks, or that they have their own."""
+    for number, position in enumerate(value_branches(branches)):
+        if branches[position].blank:
+            return number
+    return "own" if any(each.blank for each in branches) else None
+
+
+def _takes(conditions: Sequence[Condition], level: str) -> bool:
+    return all(isinstance(each, Levels) and each.has(level) for each in conditions)
+
+
+def read_cut(text: str, column: Column) -> float:
+    """Read a number as the rules print it, with a decimal point, or as a percentage."""
+    number = parse_number(text.strip().removesuffix(column.unit))
+    if not math.isfinite(number.with_point):
+        raise RulekitError(_('"{text}" is not a number. Type one such as 1250.5.', text=text))
+    return number.with_point

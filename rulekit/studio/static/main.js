@@ -1,0 +1,19 @@
+// Starts the page. Each module draws its own part whenever the store changes.
+
+import "./tree.js";
+import "./book.js";
+import "./keys.js";
+import "./node.js";
+import "./policy.js";
+import { $ } from "./dom.js";
+import { openPanel, panelEvents, reopenPanel } from "./panel.js";
+import { connect } from "./server.js";
+import { focusTree, revealChosen } from "./tree.js";
+
+panelEvents.addEventListener("switch", revealChosen);
+$("#close-panel").addEventListener("click", () => {
+  openPanel(null);
+  focusTree();
+});
+await connect();
+reopenPanel();

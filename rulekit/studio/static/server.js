@@ -1,0 +1,143 @@
+// Talks to the server: questions, steps, progress, and changes that another tab has made.
+
+import { $, fill, flags, html, say, word } from "./dom.js";
+import { setBook, store } from "./store.js";
+
+const IDLE_POLL_MS = 2000;
+const BUSY_POLL_MS = 300;
+const MESSAGE_MS = 8000;
+
+let waiting = 0; // requests that have no answer yet
+let isChanging = false;
+let pollTimer, messageTimer;
+
+class Refusal extends Error {}
+
+async function request(route, body) {
+  const options = body && {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
+  const response = await fetch(`api/${route}`, options).catch(() => null);
+  // A studio that was started again has another token, and refuses this page.
+  if (!response || response.status === 403) {
+    say($("#notice"), word("offline"));
+    throw new Refusal(word("offline"));
+  }
+  const answer = await response.json().catch(() => ({ error: response.statusText }));
+  if (response.status === 409) await refresh();
+  if (!response.ok) throw Object.assign(new Refusal(answer.error), { isStale: response.status === 409 });
+  return answer;
+}
+
+/** Send a request about the book that is on screen. The server refuses it if the book has moved on. */
+async function post(route, body) {
+  if (!waiting++) pollIn(BUSY_POLL_MS);
+  try {
+    return await request(route, { ...body, revision: store.book.revision });
+  } finally {
+    if (!--waiting) showProgress(null);
+  }
+}
+
+/**
+ * Make a function that asks questions of one kind, one at a time. Only the latest matters, so one
+ * that is overtaken is never sent or never answered. Errors are shown in `place`.
+ */
+export function asker(route, place, { onAnswer, onError = () => {} }) {
+  let latest = null;
+  let isAsking = false;
+  return async function ask(question) {
+    latest = question; // null withdraws the question
+    if (isAsking) return;
+    isAsking = true;
+    while (latest) {
+      const asked = latest;
+      const outcome = await post(route, asked).catch((error) => error);
+      if (asked !== latest) continue;
+      latest = null;
+      const failed = outcome instanceof Error;
+      say(place, failed ? outcome.message : "");
+      if (failed) onError();
+      else onAnswer(outcome, asked);
+    }
+    isAsking = false;
+  };
+}
+
+/** Make a step, undo, redo or save. An error is shown in `place`, or else over the tree. */
+export async function change(route, body = {}, place = null) {
+  if (isChanging) return false;
+  isChanging = true;
+  document.body.setAttribute("aria-busy", "true");
+  try {
+    const { book, message } = await post(route, body);
+    setBook(book);
+    showMessage(message);
+    return true;
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    if (place && !error.isStale) say(place, error.message);
+    else showMessage({ text: error.message, isError: true });
+    return false;
+  } finally {
+    isChanging = false;
+    document.body.removeAttribute("aria-busy");
+  }
+}
+
+export async function refresh() {
+  setBook(await request("book"));
+}
+
+function showMessage({ text, effect, flags: cautions = [], links = [], isError = false }) {
+  const box = $("#message");
+  const link = (name) => html("a", { href: `files/${name}`, target: "_blank", rel: "noopener" }, name);
+  fill(
+    box.firstElementChild,
+    html("p", {}, text),
+    effect && html("small", {}, effect),
+    links.length && html("p", { class: "links" }, links.map(link)),
+    flags(cautions),
+  );
+  box.classList.toggle("failed", isError);
+  box.hidden = false;
+  clearTimeout(messageTimer);
+  const needsReading = isError || cautions.length || links.length;
+  if (!needsReading) messageTimer = setTimeout(() => (box.hidden = true), MESSAGE_MS);
+}
+
+function showProgress(progress) {
+  $("#progress").hidden = !progress;
+  if (!progress) return;
+  $("#progress span").textContent = progress.label || word("working");
+  const bar = $("#progress progress");
+  if (progress.total) Object.assign(bar, { max: progress.total, value: progress.done });
+  else bar.removeAttribute("value");
+}
+
+function pollIn(delay) {
+  clearTimeout(pollTimer);
+  pollTimer = setTimeout(poll, delay);
+}
+
+async function poll() {
+  try {
+    const status = await request("status");
+    showProgress(waiting ? (status.progress ?? {}) : null);
+    const isBehind = status.revision !== store.book?.revision || status.isSaved !== store.book.isSaved;
+    if (isBehind && !waiting) await refresh();
+    say($("#notice"), store.book?.warning);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+  } finally {
+    pollIn(waiting ? BUSY_POLL_MS : IDLE_POLL_MS);
+  }
+}
+
+export function connect() {
+  $("#message button").addEventListener("click", () => ($("#message").hidden = true));
+  window.addEventListener("focus", () => pollIn(0));
+  return poll();
+}
