@@ -15,7 +15,6 @@ from rulekit.io.revision import carried_samples
 from rulekit.model.book import is_current
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
-from rulekit.model.shaping import decided_by_hand
 from rulekit.risk import Cutoffs, Payoff, Policy
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.reasons import in_words_of
@@ -181,7 +180,9 @@ def _apply_cutoffs(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
 
 def _warn_of_replaced_edits(book: RuleBook, draft: RuleBook) -> None:
     changed = [(old, new) for old, new in zip(book.rules, draft.rules, strict=True) if old != new]
-    if (book.provenance.edited and book.cutoffs is None) or decided_by_hand(book):
+    if (book.provenance.edited and book.cutoffs is None) or any(
+        old.pinned for old, _new in changed
+    ):
         moves = [f"{old.id} from {old.decision} to {new.decision}" for old, new in changed]
         warn(
             "The book was edited by hand, and cut-offs replace any decision that was set so. They "

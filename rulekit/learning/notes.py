@@ -14,7 +14,7 @@ from rulekit.learning.shaping.flags import broken_limits
 from rulekit.model.book import is_current
 from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
-from rulekit.model.shaping import decided_by_hand, shaping_steps
+from rulekit.model.shaping import shaping_steps
 from rulekit.provenance import LeftOut
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Target
@@ -186,7 +186,7 @@ def _risk_notes(book: RuleBook) -> Iterator[Note]:
 
 
 def _why_risk_differs(book: RuleBook, rule: Rule) -> str:
-    if rule.id in decided_by_hand(book):
+    if rule.pinned:
         return _("its decision was set by hand")
     pooled_with = [other.id for other in book.rules if other.risk == rule.risk and other != rule]
     if pooled_with and any(column.monotone for column in book.schema.columns):

@@ -36,6 +36,8 @@ class Rule:
 
     An override may have `alternatives`, each of which follows an OR. It is then true if any of its
     `sides` is, and otherwise unknown if any is unknown.
+
+    A rule is `pinned` if its decision was set by a step of shaping, which later steps respect.
     """
 
     id: str
@@ -48,6 +50,7 @@ class Rule:
     comment: str = field(default="", kw_only=True)
     effects: Effects | None = field(default=None, kw_only=True)
     alternatives: tuple[Side, ...] = field(default=(), kw_only=True)
+    pinned: bool = field(default=False, kw_only=True)
 
     @property
     def sides(self) -> tuple[Side, ...]:
@@ -184,7 +187,7 @@ def content_digest(book: Book) -> str:
     """
 
     def uncommented(rules: tuple[Rule, ...]) -> list[Rule]:
-        return [replace(rule, comment="") for rule in rules]
+        return [replace(rule, comment="", pinned=False) for rule in rules]
 
     rules = (book.overrides, book.rules, book.bands, (book.default,))
     return digest([book.kind, book.schema, book.scale, *map(uncommented, rules)])

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from rulekit._utils.validation import Percent, validated
-from rulekit._utils.values import spell
+from rulekit._utils.validation import validated
+from rulekit._utils.values import fold, spell
 from rulekit.errors import RulekitError
 from rulekit.model.book import Book
 from rulekit.schema import Decision
@@ -31,6 +31,19 @@ def _as_level(value: Any) -> Any:
     return spell(value) if np.isscalar(value) else value
 
 
+def _in_lower_case(value: Any) -> Any:
+    return fold(value) if isinstance(value, str) else value
+
+
+def _as_branch(value: Any) -> Any:
+    if isinstance(value, str) and value != "own":
+        raise RulekitError(
+            f'blanks is "{value}". Give the number of the branch that takes them, from 0, or "own".'
+        )
+    return value
+
+
+Branch = Annotated[Annotated[int, Field(ge=0)] | Literal["own"], BeforeValidator(_as_branch)]
 Level = Annotated[str, BeforeValidator(_as_level)]
 Group = Annotated[tuple[Level, ...], BeforeValidator(_one_or_many), Field(min_length=1)]
 
@@ -46,11 +59,11 @@ class ShapingStep:
     action: Action
     node: tuple[str, ...] = ()
     column: str | None = None
-    at: Annotated[tuple[Percent, ...], BeforeValidator(_one_or_many)] | None = None
+    at: Annotated[tuple[float, ...], BeforeValidator(_one_or_many)] | None = None
     groups: Annotated[tuple[Group, ...], Field(min_length=1)] | None = None
-    blanks: Annotated[int, Field(ge=0)] | Literal["own"] | None = None
+    blanks: Branch | None = None
     max_rules: Annotated[int, Field(ge=2)] | None = None
-    decision: Decision | None = None
+    decision: Annotated[Decision, BeforeValidator(_in_lower_case)] | None = None
     reason: str | None = None
     holdout_in_view: bool = False
 
@@ -76,17 +89,3 @@ def shaping_steps(book: Book) -> tuple[ShapingStep, ...]:
     """Give the steps that have shaped a book, oldest first."""
     records = book.provenance.settings.get("shaping", ())
     return tuple(validated(ShapingStep, record, "option") for record in records)
-
-
-def decided_by_hand(book: Book) -> tuple[str, ...]:
-    """Give the ids of a shaped book's rules whose decision is not that of its cut-offs."""
-    if book.cutoffs is None or not book.provenance.settings.get("shaping"):
-        return ()
-    sample = book.samples.get(book.main_sample)
-    counts = sample.by_rule if sample else {}
-    return tuple(
-        rule.id
-        for rule in book.rules
-        if rule.id in counts
-        and rule.decision != book.cutoffs.for_rule(rule.risk or 0, counts[rule.id])
-    )

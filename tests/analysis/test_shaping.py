@@ -149,7 +149,7 @@ def test_a_broken_limit_is_taken_and_flagged(train, tmp_path):
         (lambda e: e.grow("R01", max_rules=1), "max_rules"),
         (lambda e: e.decide(0, "approve"), "Only a leaf"),
         (lambda e: e.decide("R01", "maybe"), "decision"),
-        (lambda e: e.decide("R01", "decline"), "change nothing"),
+        (lambda e: e.move(0, groups=[["yes"]]), "change nothing"),
         (lambda e: e.undo(), "no step"),
     ],
 )
@@ -291,3 +291,56 @@ def test_other_training_rows_get_a_warning(learned, later):
     with pytest.warns(rulekit.RulekitWarning, match="not the table"):
         editor = TreeEditor(learned, train=pd.concat([later, later]))
     assert editor.nodes()["rows"][0] <= 2 * len(later) == editor.book.samples["train"].total.n_rows
+
+
+def decision_for(editor, **values):
+    applicant = pd.DataFrame([values]).reindex(columns=editor.book.used_columns)
+    return editor.book.apply(applicant)["decision"].iloc[0]
+
+
+def test_a_decision_that_was_set_outlasts_a_move_even_if_the_cutoffs_gave_the_same(editor):
+    editor.prune(0)
+    editor.split(0, "Amount", at=300)
+    assert decision_for(editor, Amount=100) == "refer"
+    editor.move(0, at=1000)
+    assert decision_for(editor, Amount=100) == "approve"
+    editor.undo()
+    editor.decide("#1", "Refer")
+    editor.move(0, at=1000)
+    assert decision_for(editor, Amount=100) == "refer"
+    assert from_json(to_json(editor.book)) == editor.book
+
+
+def test_naming_the_other_side_of_a_split_does_not_swap_its_rules(editor):
+    editor.prune(0)
+    editor.split(0, "Home", groups=[["owner", "parents"]])
+    editor.decide(1, "refer"), editor.decide(2, "decline")
+    editor.move(0, groups=[["rent", "other", "ignore"]])
+    decisions = [decision_for(editor, Home=home) for home in ("owner", "priv", "rent")]
+    assert decisions == ["refer", "refer", "decline"]
+    editor.move(0, groups=[["owner", "parents", "priv", "rent", "other"]])
+    assert [decision_for(editor, Home=home) for home in ("rent", "ignore")] == ["refer", "decline"]
+
+
+def test_what_a_step_does_unasked_is_flagged(editor):
+    editor.prune(0)
+    change = editor.split(0, "Job", groups=[["fixed"], ["partime"]])
+    assert change.flags == (
+        "No group names freelance, others, so the riskiest branch takes them too: that of partime.",
+    )
+    [rule] = editor.decide(1, "decline").rules
+    assert editor.split(1, "Age", at=40).flags == (
+        f"{rule} is gone, and with it the decision that was set for it (Decline).",
+    )
+
+
+def test_undo_gives_the_figures_from_the_book_that_it_leaves(editor):
+    done, undone = editor.prune(0), editor.undo()
+    assert undone.text == "Undone: At the root: pruned."
+    done, undone = (each.figures.set_index(["book", "sample"]) for each in (done, undone))
+    pd.testing.assert_frame_equal(undone.loc["after"], done.loc["before"])
+
+
+def test_a_cut_is_a_number_as_the_column_holds_it(editor):
+    with pytest.raises(RulekitError, match="valid number"):
+        editor.split(0, "Age", at="35%")

@@ -1,5 +1,6 @@
 """`TreeEditor` lets an analyst shape a tree book step by step, with undo."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
@@ -7,14 +8,14 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.language import use_language
+from rulekit._utils.language import _, use_language
 from rulekit._utils.validation import validated
 from rulekit._utils.values import fold
 from rulekit.analysis.review.recount import recount
 from rulekit.analysis.shaping import views
 from rulekit.counts import TEST, TRAIN, Sample
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.learning.shaping.flags import broken_limits
+from rulekit.learning.shaping.flags import broken_limits, side_effects
 from rulekit.learning.shaping.loans import Loans
 from rulekit.learning.shaping.replay import find_node, node_name
 from rulekit.learning.shaping.shaper import Shaper, recorded, require_shapeable
@@ -31,7 +32,8 @@ Blanks = int | Literal["own"] | None
 class Change:
     """What one step did. `figures` has each sample `before` and `after` it.
 
-    `rules` are the ids of those that it made or changed, and `flags` the limits that they break.
+    `rules` are the ids of those that it made or changed. `flags` name the limits that they break,
+    and anything that the step did unasked.
     """
 
     text: str
@@ -211,11 +213,18 @@ class TreeEditor:
         return self._commit(index, replace(checked, holdout_in_view=in_view))
 
     def undo(self) -> Change:
-        """Restore the book exactly as it was before the last step, and give that step's change."""
+        """Restore the book exactly as it was before the last step."""
         if not self._done:
             raise RulekitError("There is no step to undo.")
-        self._undone.append(self._done.pop())
-        return self._undone[-1].change
+        undone = self._done.pop()
+        self._undone.append(undone)
+        with use_language(self.book.lang):
+            return Change(
+                _("Undone: {step}", step=undone.change.text),
+                rules=_touched_ids(undone.book, self.book),
+                flags=(),
+                figures=views.figures_table({"before": undone.book, "after": self.book}),
+            )
 
     def redo(self) -> Change:
         if not self._undone:
@@ -234,6 +243,8 @@ class TreeEditor:
 
     def _index(self, node: int | str) -> int:
         tree = self.book.tree
+        if isinstance(node, str) and (number := re.fullmatch(r"#(\d+)", node.strip())):
+            node = int(number[1])  # as the diagram writes it
         if isinstance(node, str):
             ids = {each.rule: index for index, each in enumerate(tree) if each.rule}
             for rule_id, index in ids.items():
@@ -259,8 +270,7 @@ class TreeEditor:
         before = self.book
         after = recorded(self._shaper.take(before, index, step), step)
         after = self._with_samples(after, after.samples[TRAIN])
-        unchanged = set(before.rules)
-        touched = tuple(rule.id for rule in after.rules if rule not in unchanged)
+        touched = _touched_ids(before, after)
         if not touched:
             raise NoChangeError("The node is like that already, so the step would change nothing.")
         with use_language(after.lang):
@@ -268,7 +278,7 @@ class TreeEditor:
             change = Change(
                 step_text(step),
                 rules=touched,
-                flags=tuple(flag.text for flag in flags),
+                flags=(*(flag.text for flag in flags), *side_effects(before, after, index, step)),
                 figures=views.figures_table({"before": before, "after": after}),
             )
         self._done.append(_Done(step, after, change))
@@ -293,3 +303,8 @@ class TreeEditor:
                     fidelity=earlier.fidelity if is_same else None,
                 )
         return replace(book, samples=samples)
+
+
+def _touched_ids(before: RuleBook, after: RuleBook) -> tuple[str, ...]:
+    unchanged = set(before.rules)
+    return tuple(rule.id for rule in after.rules if rule not in unchanged)

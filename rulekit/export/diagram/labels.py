@@ -17,6 +17,7 @@ from rulekit.model.figures import check_of, figures_of
 from rulekit.model.kinds import kind_of
 from rulekit.risk import DECISIONS
 from rulekit.text.listing import answer, row_noun, sample_name, summary_line
+from rulekit.text.tree_fault import why_no_tree
 from rulekit.text.wording import counted, decision_word
 
 FONT_SIZE = 9
@@ -123,7 +124,7 @@ def _notes(view: View, shown: Sequence[Shown], n_folded: int) -> list[str]:
     if roles & {"gate", "step"}:
         notes.append(_("Whoever a rule does not take follows the arrow to the next."))
     if "joint" in roles:
-        notes.append(kind_of(book).hit_policy(book))
+        notes.append(why_no_tree(book) or kind_of(book).hit_policy(book))
     if book.main_sample in book.samples:
         sample = sample_name(book.main_sample).lower()
         notes.append(

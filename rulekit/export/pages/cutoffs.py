@@ -15,7 +15,6 @@ from rulekit.export.pages.samples import sample_lines
 from rulekit.export.palette import STRONG
 from rulekit.model.figures import later_sample
 from rulekit.model.kinds import kind_of
-from rulekit.model.shaping import decided_by_hand
 from rulekit.risk import Payoff, Policy
 from rulekit.rules import RuleBook
 from rulekit.text.listing import sample_name
@@ -56,7 +55,7 @@ def cutoffs_note(book: RuleBook) -> str:
         approve=percent(cutoffs.approve),
         decline=percent(cutoffs.decline),
     )
-    if by_hand := decided_by_hand(book):
+    if by_hand := [rule.id for rule in book.rules if rule.pinned]:
         note += " " + _("The exceptions, decided by hand, are {rules}.", rules=listed(by_hand))
     if cutoffs.policy:
         aims = listed(list(_describe_aims(cutoffs.policy, book.schema.exposure)))

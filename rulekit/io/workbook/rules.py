@@ -180,7 +180,7 @@ class RuleReader:
         else:
             rule = self._with_answer(rule, row)
             if line_type == "rule" and self._original.has_decisions:
-                rule = self._with_risk(rule, old)
+                rule = replace(self._with_risk(rule, old), pinned=bool(old and old.pinned))
         if line_type == "band":
             from_score = self._read_points(row["points"]) if row["points"].text else None
             rule = Band(**vars(rule), from_score=from_score)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from rulekit._utils.values import Mask, fold
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import RulekitError, suggestion
@@ -53,7 +55,9 @@ def _level(typed: str, column: Column) -> str:
     raise RulekitError(f'"{column.name}" has no level "{typed}". {hint}')
 
 
-def moved_branches(present: Sequence[Condition], asked: Sequence[Condition]) -> list[Condition]:
+def moved_branches(
+    present: Sequence[Condition], asked: Sequence[Condition], column: Column
+) -> list[Condition]:
     """Give the present branches the cuts or levels that were asked for, and nothing else."""
     with_values = value_branches(present)
     if len(asked) != len(with_values):
@@ -62,6 +66,8 @@ def moved_branches(present: Sequence[Condition], asked: Sequence[Condition]) -> 
             f"{len(asked)}. To change their number, use split."
         )
     moved = list(present)
+    if column.kind == "category":
+        asked = _in_order_of([present[index] for index in with_values], asked, column)
     for index, new in zip(with_values, asked, strict=True):
         old = present[index]
         if isinstance(old, Interval) and isinstance(new, Interval):
@@ -76,6 +82,42 @@ def value_branches(branches: Sequence[Condition]) -> list[int]:
     lows = [each.low if isinstance(each, Interval) else 0 for each in branches]
     with_values = [index for index, condition in enumerate(branches) if has_values(condition)]
     return sorted(with_values, key=lows.__getitem__)
+
+
+def _in_order_of(
+    present: Sequence[Condition], asked: Sequence[Condition], column: Column
+) -> Sequence[Condition]:
+    """Keep the groups in their order, unless another leaves more branches some of their levels.
+
+    Otherwise, to name the other side of a split would swap the rules under its branches.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    levels = [_levels_in(condition, column) for condition in asked]
+    overlaps = np.array(
+        [[bool(_levels_in(old, column) & new) for new in levels] for old in present]
+    )
+    stays_in_place = np.eye(len(asked)) / (len(asked) + 1)  # only breaks ties
+    _branches, groups = linear_sum_assignment(overlaps + stays_in_place, maximize=True)
+    return [asked[group] for group in groups]
+
+
+def _levels_in(condition: Condition, column: Column) -> set[str]:
+    assert isinstance(condition, Levels)
+    return {level for level in column.levels if condition.has(level)}
+
+
+def unnamed_levels(
+    step: ShapingStep, branches: Sequence[Condition], column: Column
+) -> tuple[list[str], list[str]]:
+    """Give the levels that several groups left out, and the named ones whose branch they joined."""
+    if step.groups is None or len(step.groups) == 1:
+        return [], []
+    named = {_level(typed, column) for group in step.groups for typed in group}
+    for levels in (_levels_in(branch, column) for branch in branches):
+        if levels - named:
+            return sorted(levels - named), sorted(levels & named)
+    return [], []
 
 
 def has_values(condition: Condition) -> bool:

@@ -8,10 +8,15 @@ from rulekit._utils.language import _
 from rulekit.counts import TRAIN
 from rulekit.learning.induction.criteria import TOLERANCE
 from rulekit.learning.risk_estimates import rules_in_order
+from rulekit.learning.shaping.branches import unnamed_levels
 from rulekit.learning.shaping.search import tree_settings
 from rulekit.model.book import Book, is_current
-from rulekit.nodes import depths
+from rulekit.model.shaping import ShapingStep
+from rulekit.nodes import branch_conditions, depths
 from rulekit.risk import DECISIONS
+from rulekit.text.wording import decision_word
+
+_MOST_NAMED = 8
 
 
 class Flag(NamedTuple):
@@ -22,6 +27,31 @@ class Flag(NamedTuple):
 def broken_limits(book: Book) -> list[Flag]:
     """List the limits of the book's own settings that its rules break, in the current language."""
     return [*_size_flags(book), *_monotone_flags(book)]
+
+
+def side_effects(before: Book, after: Book, node: int, step: ShapingStep) -> Iterator[str]:
+    """Tell of what a step at this node did that the analyst may not have meant."""
+    kept_ids = {rule.id for rule in after.rules}
+    for rule in before.rules:
+        if rule.pinned and rule.id not in kept_ids:
+            yield _(
+                "{rule} is gone, and with it the decision that was set for it ({decision}).",
+                rule=rule.id,
+                decision=decision_word(rule.decision or ""),
+            )
+    branches = branch_conditions(after.tree, node)
+    if branches and branches[0].column == step.column:
+        unnamed, named = unnamed_levels(step, branches, after.schema[branches[0].column])
+        if unnamed:
+            yield _(
+                "No group names {unnamed}, so the riskiest branch takes them too: that of {named}.",
+                unnamed=_first_few(unnamed),
+                named=_first_few(named),
+            )
+
+
+def _first_few(levels: list[str]) -> str:
+    return ", ".join(levels[:_MOST_NAMED]) + ("…" if len(levels) > _MOST_NAMED else "")
 
 
 def _size_flags(book: Book) -> Iterator[Flag]:

@@ -21,7 +21,7 @@ from rulekit.learning.shaping.search import SplitSearch
 from rulekit.learning.shaping.settling import Leaf, settle
 from rulekit.model.integrity import check_size
 from rulekit.model.kinds import kind_of
-from rulekit.model.shaping import ShapingStep, decided_by_hand
+from rulekit.model.shaping import ShapingStep
 from rulekit.nodes import Candidate, Node, Tree, branch_conditions, grafted, path_to
 from rulekit.risk import Cutoffs
 from rulekit.rules import Rule, RuleBook
@@ -146,8 +146,9 @@ class Shaper:
         if step.blanks == "own":
             raise RulekitError("A move adds no branch. To give the blanks their own, use split.")
         conditions = present
-        if asked := branches.asked_branches(step, book.schema[present[0].column]):
-            conditions = branches.moved_branches(present, asked)
+        column = book.schema[present[0].column]
+        if asked := branches.asked_branches(step, column):
+            conditions = branches.moved_branches(present, asked, column)
         if step.blanks is not None:
             conditions = self._with_blanks(book, node, conditions, step)
         self._require_loans(book, node, list(filter(branches.is_possible, conditions)))
@@ -181,7 +182,7 @@ class Shaper:
         assert step.decision
         [old] = [rule for rule in book.rules if rule.id == rule_id]
         outcome = book.schema.target.outcome_of(step.decision)
-        new = replace(old, decision=step.decision, outcome=outcome)
+        new = replace(old, decision=step.decision, outcome=outcome, pinned=True)
         if step.reason and step.reason.strip():
             new = replace(new, reason=step.reason.strip(), effects=None)
         new = reworded(new, book.schema, book.default.risk)
@@ -209,14 +210,13 @@ class Shaper:
         """Make the book of a tree that has changed from the node `top` down."""
         tree, leaves = settle(draft, top, self.loans)
         kept = {rule.id: rule for rule in book.rules}
-        by_hand = decided_by_hand(book)
         new: dict[int, Rule] = {}
         for leaf in leaves:
             old = kept.get(tree[leaf.path.leaf].rule or "")
             if old is None:
                 new[leaf.path.leaf] = self._rule(book, leaf, old, keeps_decision=False)
             elif set(old.conditions) != set(leaf.path.conditions.values()):
-                keeps_decision = book.cutoffs is None or old.id in by_hand
+                keeps_decision = book.cutoffs is None or old.pinned
                 kept[old.id] = self._rule(book, leaf, old, keeps_decision)
 
         nodes = list(tree)

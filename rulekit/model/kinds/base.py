@@ -99,5 +99,6 @@ class OneRuleDecides(BookKind):
         for rule in book.rules:
             decision = cutoffs.for_rule(rule.risk or 0, counts_of(book, rule))
             outcome = book.schema.target.outcome_of(decision)
-            rules.append(replace(rule, decision=decision, outcome=outcome))
+            pinned = rule.pinned and decision == rule.decision
+            rules.append(replace(rule, decision=decision, outcome=outcome, pinned=pinned))
         return replace(book, rules=tuple(rules), cutoffs=cutoffs, samples={})
