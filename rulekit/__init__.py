@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from rulekit.io.tables import read_table
     from rulekit.learning.cutoffs import set_cutoffs
     from rulekit.learning.learn import learn
+    from rulekit.learning.loan_terms import set_terms
     from rulekit.rules import Rule, RuleBook
     from rulekit.tree import C45Classifier
 
@@ -48,6 +49,7 @@ _HOMES = {
     "Monitoring": "analysis.monitoring.monitor",
     "monitor": "analysis.monitoring.monitor",
     "set_cutoffs": "learning.cutoffs",
+    "set_terms": "learning.loan_terms",
     "learn": "learning.learn",
     "load": "io.loading",
     "read_table": "io.tables",
@@ -102,6 +104,7 @@ __all__ = [
     "recount",
     "save",
     "set_cutoffs",
+    "set_terms",
     "tune",
 ]
 

@@ -21,6 +21,7 @@ from rulekit.scoring.adverse_reasons import reason_columns
 from rulekit.scoring.deciding import as_frame, decide
 from rulekit.scoring.plan import DecisionPlan, compile_plan
 from rulekit.text import listing
+from rulekit.text.loan_terms import terms_text
 from rulekit.text.written import when_text
 
 # Released pickles look for Band and Rule in this module.
@@ -96,9 +97,10 @@ class RuleBook(Book):
     def apply(self, table: Frame, *, reasons: bool = False, prefix: str = "") -> Frame:
         """Decide every row: `rule`, `decision`, `risk`, `reason` and `note`, on the same index.
 
-        A points book adds `score`. A book with no bad label gives `outcome` in place of
-        `decision` and `risk`. `reasons` adds `reason_1` to `reason_4`: the principal reasons of
-        those not approved, the weightiest first. `prefix` goes before each of these names.
+        A points book adds `score`, and loan terms add a column each. A book with no bad label gives
+        `outcome` in place of `decision` and `risk`. `reasons` adds `reason_1` to `reason_4`: the
+        principal reasons of those not approved, the weightiest first. `prefix` goes before each of
+        these names.
 
         A Spark DataFrame has no index, so it comes back with its own columns and then the
         answers, without `note`.
@@ -139,6 +141,7 @@ class RuleBook(Book):
                     **asdict(figures_of(self, rule, sample)),
                     "risk": math.nan if rule.risk is None else rule.risk,
                     "reason": rule.reason,
+                    "terms": terms_text(rule),
                     "when": when_text(rule.sides, self.schema),
                     **(counts.money() if (counts := counts_of(self, rule, sample)) else {}),
                 }
@@ -148,6 +151,8 @@ class RuleBook(Book):
             frame = frame.astype({"points": "Int64"})
         else:
             frame = frame.drop(columns="points")
+        if not self.term_types:
+            frame = frame.drop(columns="terms")
         return frame if self.has_decisions else frame.drop(columns=_NEED_A_BAD_LABEL)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -174,13 +174,14 @@
     const cells = fields.map((field, at) => readField(inputs[at], field));
     for (const { formula } of inputs.slice(fields.length)) cells.push(derive(formula, cells));
     const decision = decide(cells);
-    const { rule, answer, score, risk, reason, note } = form.elements;
+    const { rule, answer, score, risk, terms, reason, note } = form.elements;
     rule.value = decision.answer.id;
     answer.value = decision.answer.words;
     answer.className = `badge ${decision.answer.decision ?? ""}`;
     score.value = decision.score ?? "";
     risk.value = decision.risk === null ? "" : `${(100 * decision.risk).toFixed(1)}%`;
-    for (const output of [score, risk]) output.parentElement.hidden = !output.value;
+    terms.value = decision.answer.loanTerms;
+    for (const output of [score, risk, terms]) output.parentElement.hidden = !output.value;
     reason.value = decision.reason || decision.answer.reason;
     note.value = decision.note;
     return [decision.answer.id, ...(decision.matchedIds ?? [])];

@@ -59,7 +59,9 @@ def assert_agrees(book, applicants, answers):
     assert len(answers) == len(expected) > 0
     for name, right in expected.items():
         given = answers[name]
-        if name in ("risk", "score"):
+        if book.term_types.get(name) == "text":
+            same = given.fillna("").to_numpy(object) == right.fillna("").to_numpy(object)
+        elif name in ("risk", "score", *book.term_types):
             pair = [each.to_numpy(float, na_value=np.nan) for each in (given, right)]
             same = np.isclose(*pair, rtol=1e-12, atol=0, equal_nan=True)
         else:

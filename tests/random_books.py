@@ -59,6 +59,11 @@ AWKWARD_COLUMNS = (
     Column("phone", "category", ("False", "True")),
 )
 TARGET = Target("y", ("bad", "good"), "bad")
+TERM_VALUES = {
+    "limit": (None, 0, 5000, 6_000_000_000),
+    "apr": (None, 0.089, -2, 0.123456789012345),
+    "offer": (None, "A", "007", "=1+1", 'O\'Neil & <"x">', "自有"),
+}
 LIMITS = (1, 2, 3)
 AWKWARD_LIMITS = (-9, -0.5, 0, 1e-7, 0.1, 2, 2.675, 16777217, 1e20)
 
@@ -116,7 +121,27 @@ def written_book(seed, kind, columns=AWKWARD_COLUMNS, limits=AWKWARD_LIMITS, n_r
 
 
 def scoring_book(seed):
-    """A book that can be applied: a learned tree with overrides, or a written list or scorecard."""
+    """A book that can be applied. One in four has loan terms."""
+    book = book_without_terms(seed)
+    return with_random_terms(book, seed) if seed % 4 == 1 else book
+
+
+def with_random_terms(book, seed):
+    random = np.random.default_rng(seed)
+
+    def with_terms(rule):
+        if rule.points is not None:
+            return rule
+        picked = {name: each[random.integers(len(each))] for name, each in TERM_VALUES.items()}
+        return replace(rule, terms=picked)
+
+    parts = ("overrides", "rules", "bands")
+    changed = {part: tuple(map(with_terms, getattr(book, part))) for part in parts}
+    return replace(book, default=with_terms(book.default), **changed)
+
+
+def book_without_terms(seed):
+    """A learned tree with overrides, or a written list or scorecard."""
     if seed >= FIRST_WRITTEN:
         return policy_book(seed)
     if seed == FIRST_SCREENED:

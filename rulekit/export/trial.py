@@ -24,6 +24,7 @@ from rulekit.schema import LARGEST_PART, UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
 from rulekit.scoring.notes import note_fields, note_words
 from rulekit.scoring.plan import DecisionPlan
 from rulekit.text.listing import answer
+from rulekit.text.loan_terms import terms_text
 from rulekit.text.reasons import MOST_REASONS
 
 Json = dict[str, Any]
@@ -94,6 +95,7 @@ def _answer(rule: Rule) -> Json:
         "decision": rule.decision,
         "risk": rule.risk,
         "reason": rule.reason,
+        "loanTerms": terms_text(rule),
     }
 
 

@@ -12,6 +12,7 @@ from rulekit._utils.validation import validated
 from rulekit.counts import Counts, Sample, add_up
 from rulekit.errors import RulekitError, warn
 from rulekit.io.revision import carried_samples
+from rulekit.learning.loan_terms import with_terms_carried
 from rulekit.model.book import is_current
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
@@ -171,7 +172,7 @@ def _nearest(shares: np.ndarray, setting: str, wanted: float) -> int:
 
 
 def _apply_cutoffs(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
-    draft = kind_of(book).with_cutoffs(book, cutoffs)
+    draft = with_terms_carried(book, kind_of(book).with_cutoffs(book, cutoffs))
     if (draft.rules, draft.bands) != (book.rules, book.bands):
         _warn_of_replaced_edits(book, draft)
     revised = replace(draft, samples=carried_samples(book, draft))
@@ -179,10 +180,10 @@ def _apply_cutoffs(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
 
 
 def _warn_of_replaced_edits(book: RuleBook, draft: RuleBook) -> None:
-    changed = [(old, new) for old, new in zip(book.rules, draft.rules, strict=True) if old != new]
-    if (book.provenance.edited and book.cutoffs is None) or any(
-        old.pinned for old, _new in changed
-    ):
+    pairs = zip(book.rules, draft.rules, strict=True)
+    changed = [(old, new) for old, new in pairs if old.decision != new.decision]
+    was_pinned = any(old.pinned for old, _new in changed)
+    if was_pinned or (book.provenance.edited and book.cutoffs is None):
         moves = [f"{old.id} from {old.decision} to {new.decision}" for old, new in changed]
         warn(
             "The book was edited by hand, and cut-offs replace any decision that was set so. They "

@@ -62,6 +62,7 @@ class LearnOptions(TypedDict, total=False):
     exposure: str | None
     loss_column: str | None
     loss_rate: Share
+    terms: Mapping[str, Mapping[Any, Any]] | None
 
     preset: Literal["credit", "textbook"]
     max_rules: int | None

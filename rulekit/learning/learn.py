@@ -6,6 +6,7 @@
 3. `induction` searches, and `flatten`, `lists` or `points` turns what it found into rules.
 4. The book gets its provenance, and `cutoffs` sets its decisions if there is a target for them.
 5. `shaping` takes again any steps by which an analyst shaped the tree.
+6. `loan_terms` gives the rules their limits, rates and the like.
 """
 
 import warnings
@@ -29,6 +30,7 @@ from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.lists import list_book
+from rulekit.learning.loan_terms import with_schedule
 from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
 from rulekit.learning.preparing import Prepared, prepare
@@ -156,6 +158,8 @@ def learn(
         The column with the amount that each bad loan lost. No rule may use it.
     loss_rate
         The share of its `exposure` that a bad loan lost, if there is no such column.
+    terms
+        What the rules give with their decisions, as {term: {whom: value}}. `set_terms` says more.
     preset
         What fills in the limits that are not given. "textbook" is plain C4.5, with no limits.
     max_rules
@@ -225,7 +229,9 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
     if settings.cutoff_target:
         book = with_policy(book, settings.cutoff_target)
     book = in_words_of(book, settings.lang)
-    return replay(book, prepared.source, settings.shaping) if settings.shaping else book
+    if settings.shaping:
+        book = replay(book, prepared.source, settings.shaping)
+    return with_schedule(book, settings.terms)
 
 
 def behind_policy(book: RuleBook, prepared: Prepared) -> RuleBook:

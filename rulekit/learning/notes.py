@@ -19,6 +19,7 @@ from rulekit.provenance import LeftOut
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Target
 from rulekit.text.listing import lapse_notice, risk_meaning, sample_name
+from rulekit.text.loan_terms import term_cautions
 from rulekit.text.wording import counted
 
 _CODE_NAME = re.compile(r"\b(code|type|marital status|zip|postcode)$|[代编]码$|类型$")
@@ -55,6 +56,8 @@ class Note:
 def data_notes(book: RuleBook) -> Iterator[Note]:
     if book.signoff_lapsed:
         yield Note(lapse_notice(), serious=True)
+    for caution in term_cautions(book):
+        yield Note(caution, serious=True)
     for name in book.provenance.suspicious:
         message = _(
             '"{column}" predicts the outcome suspiciously well. If it was not known when the '

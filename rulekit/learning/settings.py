@@ -7,7 +7,7 @@ from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from rulekit._utils.language import Language
 from rulekit._utils.validation import from_percent, validated
@@ -15,6 +15,7 @@ from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
 from rulekit.io.policy.files import WrittenRule, read_policy
 from rulekit.learning.induction.settings import Positive, RowsOrShare, TreeSettings
+from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.model.book import Kind
 from rulekit.model.shaping import ShapingStep
 from rulekit.risk import Policy
@@ -149,6 +150,7 @@ class Settings(TreeSettings, Policy):
     weights_are_counts: bool = False
     class_weight: Literal["balanced"] | Mapping[Text, Annotated[float, Field(gt=0)]] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    terms: Annotated[Schedule, PlainValidator(checked_schedule)] = field(default_factory=dict)
     shaping: tuple[ShapingStep, ...] = ()
     # None leaves it to the preset, which needs the number of rows.
     min_samples_leaf: Annotated[RowsOrShare, BeforeValidator(_share_from_percent)] | None = None  # type: ignore[assignment]
@@ -268,7 +270,7 @@ def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
     given = {
         name: value.item() if isinstance(value, np.generic) else value
         for name, value in options.items()
-        if value is not None or name not in (*_MANY_COLUMNS, "policy", "derive", "shaping")
+        if value is not None or name not in (*_MANY_COLUMNS, "policy", "derive", "shaping", "terms")
     }
     if "policy" in given:
         given["policy"], from_file = read_policy(given["policy"])

@@ -11,6 +11,7 @@ from typing import Literal, Self, TypeVar
 from rulekit._utils.language import Language
 from rulekit.conditions import Condition, Levels
 from rulekit.counts import RECOUNT, TRAIN, Sample
+from rulekit.model.loan_terms import NO_TERMS, CheckedTerms, TermType, term_types
 from rulekit.model.signoff import Signature, digest
 from rulekit.nodes import Tree
 from rulekit.profiles import Profile
@@ -38,6 +39,7 @@ class Rule:
     `sides` is, and otherwise unknown if any is unknown.
 
     A rule is `pinned` if its decision was set by a step of shaping, which later steps respect.
+    `terms` are what an applicant is given with the decision, such as {"limit": 5000}.
     """
 
     id: str
@@ -51,6 +53,7 @@ class Rule:
     effects: Effects | None = field(default=None, kw_only=True)
     alternatives: tuple[Side, ...] = field(default=(), kw_only=True)
     pinned: bool = field(default=False, kw_only=True)
+    terms: CheckedTerms = field(default=NO_TERMS, kw_only=True)
 
     @property
     def sides(self) -> tuple[Side, ...]:
@@ -118,6 +121,11 @@ class Book:
     def deciders(self) -> tuple[Rule, ...]:
         """The rules that can be an applicant's `rule`, which is all but those that add points."""
         return tuple(rule for rule in self.all_rules if rule.points is None)
+
+    @property
+    def term_types(self) -> dict[str, TermType]:
+        """The type of each loan term that any rule has, in the order of their names."""
+        return term_types(rule.terms for rule in self.all_rules)
 
     @property
     def has_decisions(self) -> bool:

@@ -15,6 +15,7 @@ from rulekit.errors import RulekitError
 from rulekit.model.book import DEFAULT_ID, Band, Book, Rule
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
+from rulekit.model.loan_terms import term_types
 from rulekit.scale import MOST_POINTS
 from rulekit.schema import Column
 
@@ -67,6 +68,7 @@ def check_book(book: Book) -> None:
         _check_rule_result(book, rule, is_main_rule=rule.id in main_rule_ids)
     for rule in (*book.rules, *book.bands):
         _require(not rule.alternatives, f"{rule.id} has an OR, which only an override may have.")
+    term_types(rule.terms for rule in book.all_rules)
     _check_kind(book)
     _check_counts(book)
     _check_tree(book, columns)
@@ -143,6 +145,7 @@ def _check_rule_result(book: Book, rule: Rule, is_main_rule: bool) -> None:
             rule.points is not None and abs(rule.points) <= MOST_POINTS and rule.decision is None,
             f"Rule {rule.id} needs whole points, and no decision.",
         )
+        _require(not rule.terms, f"Rule {rule.id} only adds points. Give its terms to a band.")
     elif book.has_decisions:
         if rule.decision is None:
             raise RulekitError(f"Rule {rule.id} has no decision.")

@@ -11,7 +11,7 @@ from rulekit.model.kinds.points import band_positions
 from rulekit.model.steps import FirstMatch, Scorecard
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.notes import notes_for
-from rulekit.scoring.plan import DecisionPlan
+from rulekit.scoring.plan import DecisionPlan, output_of
 from rulekit.text.reasons import MOST_REASONS
 
 _NO_OVERRIDE = -1
@@ -113,7 +113,11 @@ def as_frame(decisions: Decisions, index: pd.Index) -> pd.DataFrame:
             return pd.Series(decisions.score).astype("Int64").array
         if name == "note":
             return decisions.notes
-        values = [getattr(answer, "id" if name == "rule" else name) for answer in plan.answers]
+        values = [output_of(answer, name) for answer in plan.answers]
+        if plan.term_types.get(name) == "whole":
+            return pd.array(values, "Int64").take(decisions.decider)
+        if plan.term_types.get(name) == "number":
+            return np.array(values, float).take(decisions.decider)
         has_text = any(isinstance(value, str) for value in values)
         return np.array(values, object if has_text else None).take(decisions.decider)
 

@@ -6,12 +6,13 @@ tests/agreement holds it to the same answers.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from rulekit._utils.values import NUMERAL, spell
 from rulekit.conditions import Levels
 from rulekit.model.book import Book, Rule
 from rulekit.model.kinds import kind_of
+from rulekit.model.loan_terms import TermType
 from rulekit.model.steps import FirstMatch, Scorecard, Suspects
 from rulekit.schema import Column, Schema
 
@@ -50,7 +51,8 @@ class DecisionPlan:
 
     `inputs` are the columns that an applicant supplies, and then the derived ones.
     `answers` are all the rules that can be given, with the overrides first and the default last.
-    `outputs` names what every form of the book gives for an applicant, in order.
+    `outputs` names what every form of the book gives for an applicant, in order. The last of them
+    are the loan terms, whose types are in `term_types`.
     """
 
     schema: Schema
@@ -60,6 +62,7 @@ class DecisionPlan:
     default: Rule
     answers: tuple[Rule, ...]
     outputs: tuple[str, ...]
+    term_types: dict[str, TermType]
 
     @property
     def has_overrides(self) -> bool:
@@ -97,8 +100,18 @@ def compile_plan(book: Book) -> DecisionPlan:
         overrides=FirstMatch.in_order(book.overrides, book),
         default=book.default,
         answers=book.deciders,
-        outputs=(*outputs, "reason"),
+        outputs=(*outputs, "reason", *book.term_types),
+        term_types=book.term_types,
     )
+
+
+def output_of(rule: Rule, name: str) -> Any:
+    """Give what a rule itself puts in an output. It is None for a term that the rule lacks."""
+    if name == "rule":
+        return rule.id
+    if name in ("decision", "outcome", "risk", "points", "reason"):
+        return getattr(rule, name)
+    return rule.terms.get(name)
 
 
 def inputs_of(book: Book) -> dict[str, Input]:

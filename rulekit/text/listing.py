@@ -14,6 +14,7 @@ from rulekit.model.figures import (
     leading_rate,
 )
 from rulekit.model.kinds import kind_of
+from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted, decision_word, describe_all, outcome_words
 
 # The widths, in characters, of the columns before a rule's conditions.
@@ -166,6 +167,8 @@ def rule_text(book: Book, rule: Rule) -> str:
         if figures.rows > 0:
             then += _(", confidence {share}", share=percent(figures.confidence, 0))
         lines.append(then)
+    if rule.terms:
+        lines.append(f"{_('GIVE')} {terms_text(rule)}")
 
     prefix = rule.id.ljust(_ID_WIDTH) + " "
     if book.has_decisions:

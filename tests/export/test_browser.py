@@ -87,7 +87,7 @@ FILL_IN = """([rows, levels]) => rows.map((row) => {
     else field.selectedIndex = value === null ? 0 : known.indexOf(value) + 1 || known.length + 1;
   }
   form.dispatchEvent(new Event("input"));
-  const outputs = ["rule", "answer", "risk", "score", "reason", "note"];
+  const outputs = ["rule", "answer", "risk", "score", "terms", "reason", "note"];
   return outputs.map((name) => form.elements[name].value);
 })"""
 
@@ -110,7 +110,8 @@ def test_the_form_agrees_with_python(chromium, seed, tmp_path):
         page = context.new_page()
         page.goto((tmp_path / "report.html").as_uri())
         answers = page.evaluate(FILL_IN, [rows, levels])
-    found = pd.DataFrame(answers, columns=["rule", "decision", "risk", "score", "reason", "note"])
+    outputs = ["rule", "decision", "risk", "score", "terms", "reason", "note"]
+    found = pd.DataFrame(answers, columns=outputs)
     wanted = book.apply(applicants)
     assert list(found["rule"]) == list(wanted["rule"])
     assert list(found["decision"].str.lower()) == list(wanted["decision"])
@@ -118,6 +119,8 @@ def test_the_form_agrees_with_python(chromium, seed, tmp_path):
         100 * wanted["risk"], abs=0.0501
     )
     assert list(found["reason"]) == list(wanted["reason"])
+    for name in book.term_types:
+        assert list(found["terms"].str.contains(f"{name} ")) == list(wanted[name].notna())
     # Python writes 1e-07 and 1e+20 where JavaScript writes 1e-7 and all the zeros.
     is_plain = ~wanted["note"].str.contains("[0-9]e[-+]")
     assert list(found["note"][is_plain]) == list(wanted["note"][is_plain])

@@ -15,6 +15,7 @@ from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_sto
 from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.evaluation.result import Evaluation, Months
 from rulekit.analysis.evaluation.stability import Scorer, measure_stability
+from rulekit.analysis.measures.limits import has_limits, lending_by_rule
 from rulekit.analysis.measures.metrics import gini_of_scores
 from rulekit.analysis.measures.periods import rows_by_group, united_groups
 from rulekit.analysis.measures.remote import remote_samples
@@ -78,7 +79,7 @@ def evaluate(
 
     counted = dict(book.samples)
     monthly: dict[tuple[str, str], Sample] = {}
-    in_memory = []
+    in_memory, lending = [], {}
     for name, table in tables.items():
         if name in remotes:
             by_month = _count_remote_table(book, name, remotes[name], by)
@@ -88,6 +89,8 @@ def evaluate(
             scored = _ScoredTable.of(book, name, table)
             in_memory.append(scored)
             counted[name] = _count_and_compare(book, scored, book_guide, benchmark)
+            if has_limits(book) and book.has_bad_rates and scored.money:
+                lending[name] = scored.lending(book, scored.money)
             by_month = scored.count_by_month(book, by) if by else {}
         for month, sample in by_month.items():
             if sample.total.weight:
@@ -102,7 +105,12 @@ def evaluate(
     fairness = _assess_pooled_fairness(book, in_memory, protected)
     rejects = None if declined is None else assess_rejects(counted_book, declined)
     return Evaluation(
-        counted_book, months=months, resampled=stability, groups=fairness, declined=rejects
+        counted_book,
+        months=months,
+        resampled=stability,
+        groups=fairness,
+        declined=rejects,
+        lending=lending or None,
     )
 
 
@@ -166,6 +174,11 @@ class _ScoredTable:
             weights=None if self.weights is None else self.weights[rows],
             money=None if self.money is None else self.money.take(rows),
         )
+
+    def lending(self, book: RuleBook, money: Money) -> pd.DataFrame:
+        weights = np.where(self.outcomes >= 0, 1.0 if self.weights is None else self.weights, 0.0)
+        decider, is_bad = self.decisions.decider, self.outcomes == 1
+        return lending_by_rule(book, decider, money, is_bad=is_bad, weights=weights)
 
     def count_by_month(self, book: RuleBook, by: str) -> dict[str, Sample]:
         months = rows_by_group(self.table, by)

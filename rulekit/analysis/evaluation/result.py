@@ -60,7 +60,7 @@ class Evaluation:
 
     The other fields hold what counts cannot give. `months`, `resampled`, `groups` and `declined`
     come from `evaluate`'s `by`, `resamples`, `protected` and `declined`. `rulekit build` adds
-    `ranking` and `tuning`.
+    `ranking` and `tuning`. `lending` has each sample's part of `limits`.
     """
 
     book: RuleBook
@@ -70,6 +70,7 @@ class Evaluation:
     resampled: Stability | None = field(default=None, kw_only=True)
     groups: Fairness | None = field(default=None, kw_only=True)
     declined: Rejects | None = field(default=None, kw_only=True)
+    lending: Mapping[str, pd.DataFrame] | None = field(default=None, kw_only=True, compare=False)
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -176,6 +177,16 @@ class Evaluation:
     def rejects(self) -> pd.DataFrame:
         """Each rule's past loans and past rejects. The table is empty without `declined`."""
         return self.declined.by_rule if self.declined else pd.DataFrame()
+
+    @property
+    def limits(self) -> pd.DataFrame:
+        """What each approving rule lent and lost, and would have within its term `limit`.
+
+        It is empty unless the book has that term and an `exposure`, and the rows were in memory.
+        """
+        if not self.lending:
+            return pd.DataFrame()
+        return pd.concat(self.lending, names=["sample"]).reset_index(0).reset_index(drop=True)
 
     @property
     def model_card(self) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from rulekit.model.kinds import kind_of
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.formulas import formula_text
 from rulekit.text.listing import answer, conditions_text, hit_policy
+from rulekit.text.loan_terms import term_words, terms_text
 from rulekit.text.wording import describe, predicate
 
 # A rule's id and a sentence about it. The id is empty if the change is to the book as a whole.
@@ -73,7 +74,8 @@ def _pair_rules(old: RuleBook, new: RuleBook) -> dict[str, str]:
 
 
 def _origin(book: RuleBook) -> tuple[object, ...]:
-    return book.kind, book.provenance.fingerprint, book.provenance.settings
+    settings = {**book.provenance.settings, "terms": None}  # terms change no rule's id
+    return book.kind, book.provenance.fingerprint, settings
 
 
 def _conditions_key(book: RuleBook, rule: Rule) -> object:
@@ -109,11 +111,12 @@ def _order_changes(
 
 
 def _rule_text(book: RuleBook, rule: Rule) -> str:
-    return _(
+    text = _(
         "if {conditions} then {answer}",
         conditions=conditions_text(book, rule),
         answer=answer(rule).lower(),
     )
+    return f"{text} ({terms_text(rule)})" if rule.terms else text
 
 
 def _rule_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) -> Iterator[str]:
@@ -136,6 +139,14 @@ def _rule_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) ->
             before=answer(old_rule).lower(),
             after=answer(new_rule).lower(),
         )
+    for name in sorted({*old_rule.terms, *new_rule.terms}):
+        if old_rule.terms.get(name) != new_rule.terms.get(name):
+            yield _(
+                "{column} was {before}, and is now {after}.",
+                column=name,
+                before=term_words(old_rule.terms.get(name)),
+                after=term_words(new_rule.terms.get(name)),
+            )
     has_same_conditions = _side_sets(old_rule) == _side_sets(new_rule)
     if has_same_conditions and percent(old_rule.risk) != percent(new_rule.risk):
         yield _(

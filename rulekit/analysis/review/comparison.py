@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +12,7 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit._utils.values import Floats, Indices, Mask, Texts, named_columns
 from rulekit._utils.weights import read_weights
+from rulekit.analysis.measures.limits import has_limits, lending_by_rule
 from rulekit.analysis.measures.metrics import gini_of_scores
 from rulekit.analysis.review.changes import describe_changes
 from rulekit.analysis.review.decision_column import (
@@ -25,9 +26,10 @@ from rulekit.analysis.review.recount import recount
 from rulekit.counts import count_groups, ratio
 from rulekit.errors import RulekitError
 from rulekit.risk import DECISIONS
-from rulekit.rules import RuleBook
+from rulekit.rules import Rule, RuleBook
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.money import read_money
+from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted
 
 
@@ -37,9 +39,9 @@ class Comparison:
 
     `swaps` has a row for each pair of old and new decisions, and `swap_set` one each for the newly
     approved and the no longer approved. A bad rate is of the rows with a `known` outcome.
-    `summary` has a row each for old and new, and `applicants` has those whose decision changes.
-    With the new book's `exposure`, the swaps are in money too. These four are None if no data
-    was given.
+    `summary` has a row each for old and new, and `applicants` has those whose decision or terms
+    change. With the new book's `exposure`, the swaps are in money too, and `summary` says what
+    any limits would lend and lose. These four are None if no data was given.
     """
 
     changes: pd.DataFrame
@@ -86,18 +88,25 @@ def compare(
     was_approved, is_approved = before.decisions == APPROVE, after.decisions == APPROVE
     newly_approved = is_approved & ~was_approved
     summary = {"old": population.summarise(before), "new": population.summarise(after)}
+    if any(map(has_limits, books)):
+        summary["old"] |= population.lending(before)
+        summary["new"] |= population.lending(after)
     swap_set = {
         "newly approved": population.measure(newly_approved),
         "no longer approved": population.measure(was_approved & ~is_approved),
     }
-    is_moved = (before.decisions != after.decisions) & population.included
+    is_moved = before.decisions != after.decisions
+    has_terms = any(book.term_types for book in books)
+    if has_terms and before.book:
+        is_moved |= before.terms != after.terms
+    is_moved &= population.included
     return Comparison(
         changes=changes,
         summary=pd.DataFrame(summary).T,
         swaps=_swaps_table(population, before, after),
         swap_set=pd.DataFrame(swap_set).T,
         applicants=pd.DataFrame(
-            before.columns("old", is_moved) | after.columns("new", is_moved),
+            before.columns("old", is_moved, has_terms) | after.columns("new", is_moved, has_terms),
             index=data.index[is_moved],
         ),
         warnings=population.warnings(newly_approved, uncounted_ids),
@@ -117,31 +126,42 @@ class _Side:
     """What the old or the new side says of each row. Every array has shape (n_rows,).
 
     `decisions` are positions in DECISIONS, or NO_DECISION. A column of today's decisions has no
-    `risks` or `rule_ids`, and a book has no `risks` while any of its rules awaits one.
+    `book`, `decider` or `risks`, and a book has no `risks` while any of its rules awaits one.
     """
 
     decisions: Indices
     risks: Floats | None = None
-    rule_ids: Texts | None = None
+    book: RuleBook | None = None
+    decider: Indices | None = None
 
     @classmethod
     def from_book(cls, book: RuleBook, data: pd.DataFrame) -> Self:
         decisions = decide(book.plan, data)
         positions = np.array([DECISIONS.index(rule.decision or "refer") for rule in book.deciders])
-        ids = np.array([rule.id for rule in book.deciders], object)
         return cls(
             decisions=positions[decisions.decider],
             risks=None if book.awaiting_risk else decisions.risk,
-            rule_ids=ids[decisions.decider],
+            book=book,
+            decider=decisions.decider,
         )
 
-    def columns(self, prefix: str, rows: Mask) -> dict[str, Texts]:
+    @property
+    def terms(self) -> Texts:
+        return self._of_each_rule(terms_text)
+
+    def columns(self, prefix: str, rows: Mask, has_terms: bool) -> dict[str, Texts]:
         """Give this side's columns of `Comparison.applicants`."""
         columns = {}
-        if self.rule_ids is not None:
-            columns[f"{prefix}_rule"] = self.rule_ids[rows]
+        if self.book:
+            columns[f"{prefix}_rule"] = self._of_each_rule(lambda rule: rule.id)[rows]
         columns[f"{prefix}_decision"] = np.array(DECISIONS, object)[self.decisions[rows]]
+        if self.book and has_terms:
+            columns[f"{prefix}_terms"] = self.terms[rows]
         return columns
+
+    def _of_each_rule(self, words: Callable[[Rule], str]) -> Texts:
+        assert self.book and self.decider is not None
+        return np.array([words(rule) for rule in self.book.deciders], object)[self.decider]
 
 
 class _Population:
@@ -197,6 +217,24 @@ class _Population:
             "approved_unknown": approved["rows"] - approved["known"],
             "gini": gini,
         }
+
+    def lending(self, side: _Side) -> dict[str, float]:
+        """Give what a side's approvals lend and lose within its limits, if amounts are known."""
+        if self._money is None:
+            return {}
+        if side.book and side.decider is not None:
+            is_bad = self._outcomes == 1
+            by_rule = lending_by_rule(
+                side.book, side.decider, self._money, is_bad=is_bad, weights=self._weights
+            )
+            totals = {str(name): by_rule[name].sum() for name in by_rule.filter(like="limited_")}
+        else:
+            approved = self.measure(side.decisions == APPROVE)
+            names = [name for name in ("exposure", "bad_exposure", "loss") if name in approved]
+            totals = {f"limited_{name}": approved[name] for name in names}
+        if self._has_outcome.any():
+            return totals
+        return {"limited_exposure": totals.get("limited_exposure", 0.0)}
 
     def warnings(self, newly_approved: Mask, uncounted_ids: list[str]) -> list[str]:
         """Say which rows the figures leave out, and which risks were taken from this data."""

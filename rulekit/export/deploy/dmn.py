@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
+from rulekit.errors import RulekitError
 from rulekit.export.deploy.dmn_layout import layout
 from rulekit.export.deploy.feel import (
     any_is_no_number,
@@ -25,7 +26,7 @@ from rulekit.export.deploy.markup import Element, document, element
 from rulekit.model.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.rules import Rule, RuleBook
 from rulekit.scale import MOST_DOUBLINGS
-from rulekit.scoring.plan import DecisionPlan
+from rulekit.scoring.plan import DecisionPlan, output_of
 from rulekit.text.listing import lapse_notice
 from rulekit.text.reasons import MOST_REASONS
 from rulekit.version import __version__
@@ -57,6 +58,12 @@ class _TableInput(NamedTuple):
 
 
 def render_dmn(book: RuleBook) -> bytes:
+    for name in book.plan.term_types:
+        if not is_plain_name(name) or name in _DECISION_NAMES:
+            raise RulekitError(
+                f'DMN cannot give a term named "{name}". Rename it, with ASCII letters and no word '
+                f'of FEEL, such as "loan_{name if name.isascii() else "limit"}".'
+            )
     definitions = element(
         "definitions",
         *_DecisionWriter(book.plan).elements(),
@@ -264,7 +271,7 @@ def _values(rule: Rule | None, outputs: Iterable[str]) -> dict[str, object]:
     """Give what a rule puts in each of the outputs. With no rule, all are null."""
     if rule is None:
         return dict.fromkeys(outputs)
-    return {name: getattr(rule, "id" if name == "rule" else name) for name in outputs}
+    return {name: output_of(rule, name) for name in outputs}
 
 
 def _costliest_reasons() -> str:

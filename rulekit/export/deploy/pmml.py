@@ -26,7 +26,7 @@ from rulekit.model.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.rules import RuleBook
 from rulekit.scale import MOST_DOUBLINGS, Scale
 from rulekit.scoring.column_names import refuse_clashes
-from rulekit.scoring.plan import DecisionPlan, Input
+from rulekit.scoring.plan import DecisionPlan, Input, output_of
 from rulekit.text.listing import lapse_notice
 from rulekit.text.reasons import MOST_REASONS
 from rulekit.version import __version__
@@ -203,12 +203,19 @@ class _ModelWriter:
         for output, name in self._names.items():
             if output != "rule":
                 value = expressions[output] if output in expressions else self._of_answer(output)
-                fields.append(output_field(name, _OUTPUT_TYPES.get(output, "string"), value))
+                fields.append(output_field(name, self._type_of(output), value))
         return fields
 
-    def _of_answer(self, field: str) -> Element:
-        values = {answer.id: spell(getattr(answer, field)) for answer in self._plan.answers}
-        return lookup(self._names["rule"], values)
+    def _type_of(self, output: str) -> str:
+        if self._plan.term_types.get(output) in ("whole", "number"):
+            return "double"  # an engine's integer may have only 32 bits
+        return _OUTPUT_TYPES.get(output, "string")
+
+    def _of_answer(self, output: str) -> Element:
+        """An answer that the table lacks gives a missing value."""
+        values = {answer.id: output_of(answer, output) for answer in self._plan.answers}
+        spelt = {rule_id: spell(value) for rule_id, value in values.items() if value is not None}
+        return lookup(self._names["rule"], spelt, self._type_of(output))
 
     def _is_default(self) -> Element:
         return apply("equal", field_ref(self._names["rule"]), text(self._plan.default.id))

@@ -7,7 +7,7 @@ from rulekit._utils.language import _
 from rulekit.analysis.review.comparison import Comparison
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages.evidence import metric_figure
-from rulekit.export.pages.money import money_fields
+from rulekit.export.pages.money import limited_fields, limits_note, money_fields
 from rulekit.text.wording import counted
 
 _MAX_APPLICANTS = 500
@@ -23,7 +23,12 @@ def comparison_page(comparison: Comparison, subtitle: str = "") -> Page:
     applicants = comparison.applicants
     if comparison.summary is not None and comparison.swap_set is not None:
         finding = _swap_set_finding(comparison.swap_set)
-        n_changed = 0 if applicants is None else len(applicants)
+        n_changed = 0
+        if applicants is not None:
+            n_changed = int((applicants["old_decision"] != applicants["new_decision"]).sum())
+            if n_repriced := len(applicants) - n_changed:
+                rows = counted(n_repriced, "applicant")
+                finding += " " + _("The same decision on other terms: {rows}.", rows=rows)
         headlines = _headlines(comparison.summary, n_changed)
         sections.append(Section("swaps", _("Swap set"), _swap_blocks(comparison)))
     else:
@@ -106,6 +111,7 @@ def _swap_blocks(comparison: Comparison) -> list[Block]:
         "approved_bad_rate": Field(_("Bad rate among approvals"), "percent"),
         "approved_unknown": Field(_("Approvals with no outcome"), "count"),
         "gini": Field(_("Gini"), "decimal", 3),
+        **limited_fields(),
     }
     swap_fields = {
         "old": Field(_("Old"), "decision"),
@@ -117,6 +123,8 @@ def _swap_blocks(comparison: Comparison) -> list[Block]:
         **money_fields(),
     }
     note = _("On every row given. Any that a book was learned from flatter it.")
+    if "limited_exposure" in summary:
+        note += f" {limits_note()}"
     return [
         Table.of(_("Overall"), summary, summary_fields, note),
         Table.of(_("From each old decision to each new one"), comparison.swaps, swap_fields),
@@ -128,12 +136,17 @@ def _applicants_table(applicants: pd.DataFrame) -> Table:
         "row": Field(_("Row")),
         "old_rule": Field(_("Old rule")),
         "old_decision": Field(_("Old"), "decision"),
+        "old_terms": Field(_("Old terms")),
         "new_rule": Field(_("New rule")),
         "new_decision": Field(_("New"), "decision"),
+        "new_terms": Field(_("New terms")),
     }
     note = ""
     if len(applicants) > _MAX_APPLICANTS:
         note = _("The first {n} are listed.", n=_MAX_APPLICANTS)
     shown = applicants.head(_MAX_APPLICANTS)
     shown = shown.assign(row=shown.index)
-    return Table.of(_("Whose decision changes"), shown, fields, note, folded=True)
+    title = _("Whose decision changes")
+    if "new_terms" in applicants:
+        title = _("Whose decision or terms change")
+    return Table.of(title, shown, fields, note, folded=True)

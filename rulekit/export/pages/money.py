@@ -36,7 +36,7 @@ def money_finding(result: Evaluation) -> str:
     money = judged_money(result)
     if not money:
         return ""
-    return _(
+    finding = _(
         "In the {sample} sample the rules would lend {lent} of {total}, and {lost} of that "
         "({rate}) went bad.",
         sample=sample_name(result.judged_on or "").lower(),
@@ -45,6 +45,41 @@ def money_finding(result: Evaluation) -> str:
         lost=decimal(money["approved_bad_exposure"], 0),
         rate=percent(money["approved_bad_rate_by_amount"]),
     )
+    lending = (result.lending or {}).get(result.judged_on or "")
+    if lending is None:
+        return finding
+    within_limits = _(
+        "Within their limits they would lend {lent}, of which {lost} went bad.",
+        lent=decimal(lending["limited_exposure"].sum(), 0),
+        lost=decimal(lending["limited_bad_exposure"].sum(), 0),
+    )
+    return f"{finding} {within_limits}"
+
+
+def limited_fields() -> dict[str, Field]:
+    return {
+        "limited_exposure": Field(_("Lent within limits"), "count"),
+        "limited_bad_exposure": Field(_("Gone bad within limits"), "count"),
+        "limited_loss": Field(_("Lost within limits"), "count"),
+    }
+
+
+def limits_note() -> str:
+    return _("A loan that is cut to its limit is taken to go bad all the same, in proportion.")
+
+
+def _limits_table(lending: pd.DataFrame) -> Table:
+    fields = {
+        "rule": Field(_("Rule")),
+        "limit": Field(_("Limit"), "count"),
+        "over_limit": Field(_("Loans over the limit"), "percent"),
+    }
+    for name in ("exposure", "bad_exposure", "loss"):
+        fields[name] = money_fields()[name]
+        fields[f"limited_{name}"] = limited_fields()[f"limited_{name}"]
+    total = lending.drop(columns=["rule", "limit", "over_limit"]).sum().to_frame().T
+    rows = pd.concat([lending, total.assign(rule=_("All approvals"))])
+    return Table.of(_("What the limits would have lent"), rows, fields, limits_note())
 
 
 def money_headlines(money: Mapping[Any, Any]) -> list[Headline]:
@@ -87,6 +122,8 @@ def money_section(result: Evaluation) -> Section:
         ),
         Table.of(_("Each rule"), rules, fields | money_fields()),
     ]
+    if result.lending and sample in result.lending:
+        blocks.append(_limits_table(result.lending[sample]))
     if by_cutoff := cutoff_money_table(result):
         blocks.append(by_cutoff)
     if result.months:

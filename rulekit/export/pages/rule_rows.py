@@ -9,6 +9,7 @@ from rulekit.export.palette import risk_tint
 from rulekit.model.figures import Check, Figures, check_of, figures_of, later_sample
 from rulekit.rules import Rule, RuleBook
 from rulekit.text.listing import answer, clauses, row_noun
+from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted
 
 
@@ -32,6 +33,10 @@ class RuleRow:
     @property
     def answer(self) -> str:
         return answer(self.rule)
+
+    @property
+    def terms(self) -> str:
+        return terms_text(self.rule)
 
     def size(self, figures: Figures) -> str:
         """Say how many rows the rule covers."""

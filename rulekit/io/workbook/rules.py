@@ -186,6 +186,8 @@ class RuleReader:
             rule = Band(**vars(rule), from_score=from_score)
         elif line_type == "override" and self._kind.has_score and row["points"].text:
             self._mistakes.add(row["points"], "an override has a decision, and no points.")
+        if old and rule.points is None:
+            rule = replace(rule, terms=old.terms)
         return self._with_reason_and_comment(rule, group, old)
 
     def _check_group(self, group: _RuleRows, line_type: str, rule_id: str) -> None:

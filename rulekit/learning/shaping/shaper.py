@@ -14,6 +14,7 @@ from rulekit.conditions import Condition
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, suggestion
 from rulekit.learning.column_figures import likely_codes, with_column_figures
+from rulekit.learning.loan_terms import with_terms_carried
 from rulekit.learning.risk_estimates import path_risk
 from rulekit.learning.shaping import branches
 from rulekit.learning.shaping.loans import Loans
@@ -250,6 +251,7 @@ class Shaper:
         ids = {rule.id for rule in rules}
         retired = (*book.retired, *(rule.id for rule in book.rules if rule.id not in ids))
         shaped = replace(book, rules=tuple(rules), tree=tree, retired=retired, samples={})
+        shaped = with_terms_carried(book, shaped)
         sample, provenance = self.loans.sample(shaped), book.provenance
         if shaped.tested_columns != book.tested_columns:
             has_outcome, weights = self.loans.outcomes >= 0, self.loans.weights

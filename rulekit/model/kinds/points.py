@@ -36,7 +36,7 @@ class PointsKind(BookKind):
 
     def next_risk_above(self, book: Book, risk: float) -> float:
         scale = scale_of(book)
-        return float(scale.risk(_lowest_score_within(risk, scale) - 1))
+        return float(scale.risk(lowest_score_within(risk, scale) - 1))
 
     def with_cutoffs(self, book: AnyBook, cutoffs: Cutoffs) -> AnyBook:
         bands = bands_for(cutoffs, scale_of(book), book.schema.target)
@@ -89,7 +89,7 @@ def bands_for(cutoffs: Cutoffs, scale: Scale, target: Target) -> tuple[Band, ...
         outcome, reason = target.outcome_of(decision), band_reason(decision)
         return Band(band_id, (), outcome, decision, reason=reason, effects=(), from_score=floor)
 
-    approve_from = _lowest_score_within(cutoffs.approve, scale)
+    approve_from = lowest_score_within(cutoffs.approve, scale)
     refer_from = math.floor(scale.score_at(cutoffs.decline) + _ROUNDING) + 1
     bands = [band("B1", "decline", None)]
     if refer_from < approve_from:
@@ -102,5 +102,5 @@ def band_reason(decision: str | None) -> str:
     return _("The score is high enough.") if decision == "approve" else _("The score is too low.")
 
 
-def _lowest_score_within(risk: float, scale: Scale) -> int:
+def lowest_score_within(risk: float, scale: Scale) -> int:
     return math.ceil(scale.score_at(risk) - _ROUNDING)

@@ -9,7 +9,7 @@ from rulekit.errors import RulekitError
 from rulekit.model.book import Rule
 from rulekit.model.steps import FirstMatch, Scorecard, Step
 from rulekit.scale import MOST_DOUBLINGS, Scale
-from rulekit.scoring.plan import DecisionPlan, Input
+from rulekit.scoring.plan import DecisionPlan, Input, output_of
 from rulekit.scoring.sql.derived import derive
 from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.inputs import (
@@ -135,10 +135,20 @@ class DecisionQuery:
                 return self._costliest_reasons(body)
         if isinstance(body, FirstMatch) and name == "risk":
             return self._risk_of_rule(body)
+        if name in self.plan.term_types:
+            return self._loan_term(name)
         return self._field_of_answer(name)
 
+    def _loan_term(self, name: str) -> exp.Expr:
+        literal = self._literal
+        given = [answer for answer in self.plan.answers if name in answer.terms]
+        value = case(
+            [(literal(each.id), literal(each.terms[name])) for each in given], of=self.rule
+        )
+        return exp.cast(value, "DOUBLE") if self.plan.term_types[name] == "number" else value
+
     def _field_of_answer(self, field: str) -> exp.Expr:
-        values = [getattr(answer, field) for answer in self.plan.answers]
+        values = [output_of(answer, field) for answer in self.plan.answers]
         # All the branches of a CASE must have one type.
         if any(isinstance(value, str) for value in values):
             values = [str(value) for value in values]

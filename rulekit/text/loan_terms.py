@@ -1,0 +1,34 @@
+"""This module words a rule's loan terms, and what a reader should be told of them."""
+
+from collections.abc import Iterator
+
+from rulekit._utils.formatting import listed, number
+from rulekit._utils.language import _
+from rulekit.model.book import Book, Rule
+from rulekit.model.loan_terms import TermValue, limit_in
+
+
+def term_words(value: TermValue | None) -> str:
+    if value is None:
+        return _("none")
+    return value if isinstance(value, str) else number(value)
+
+
+def terms_text(rule: Rule) -> str:
+    """Word a rule's terms on one line, as in "grade A; limit 5000"."""
+    return _("; ").join(f"{name} {term_words(rule.terms[name])}" for name in sorted(rule.terms))
+
+
+def term_cautions(book: Book) -> Iterator[str]:
+    approving = [rule for rule in book.deciders if rule.decision == "approve"]
+    for name in book.term_types:
+        without = [rule.id for rule in approving if name not in rule.terms]
+        if 0 < len(without) < len(approving):
+            yield _(
+                'Some approvals have no "{term}", though others do: {rules}.',
+                term=name,
+                rules=listed(without),
+            )
+    declining = [rule for rule in book.deciders if rule.decision == "decline"]
+    if with_limit := [rule.id for rule in declining if limit_in(rule.terms)]:
+        yield _("Some declines come with a limit: {rules}.", rules=listed(with_limit))
