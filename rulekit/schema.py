@@ -69,6 +69,9 @@ class Column:
     """One input column of a book, which holds either numbers or the levels of a category.
 
     - `levels` are the known levels of a category. If it is `ordered`, their order has a meaning.
+    - `outside_order` are the levels of an ordered category that have no place in it, such as n/a.
+    - `cuts` are the only places where learning may cut a number, if the user has set any.
+    - `groups` are sets of levels that learning must keep together.
     - `rare_levels` are known too, but were too rare to name, and count as "any other".
     - A `pooled` category is *open*: it takes a level that it has never seen as "any other".
     - A `screened` category reads marks such as NULL as blanks and, if it is open, refuses a near
@@ -102,6 +105,9 @@ class Column:
     screened: bool = False
     format: NumberFormat | None = None
     formula: Formula | None = None
+    outside_order: tuple[str, ...] = ()
+    cuts: tuple[float, ...] | None = None
+    groups: tuple[tuple[str, ...], ...] = ()
 
     @property
     def title(self) -> str:
@@ -110,6 +116,13 @@ class Column:
     @property
     def known_levels(self) -> tuple[str, ...]:
         return (*self.levels, *self.rare_levels)
+
+    @property
+    def ranked_levels(self) -> tuple[str, ...]:
+        """The levels that have a place in the column's order, from the lowest."""
+        if not self.ordered:
+            return ()
+        return tuple(level for level in self.levels if level not in self.outside_order)
 
     @property
     def unknown_codes(self) -> tuple[float, ...]:

@@ -60,6 +60,7 @@ def build(
     monotone: options.Monotone = None,
     special: options.Special = None,
     ordered: options.Ordered = None,
+    bins: options.Bins = None,
     weight: options.Weight = None,
     weights_are_counts: options.WeightsAreCounts = None,
     class_weight: Annotated[Texts, option("balanced, or a label's weight.", "LABEL=X")] = None,

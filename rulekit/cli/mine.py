@@ -37,6 +37,7 @@ def mine(
     numeric: options.Numeric = None,
     special: options.Special = None,
     ordered: options.Ordered = None,
+    bins: options.Bins = None,
     weight: options.Weight = None,
     weights_are_counts: options.WeightsAreCounts = None,
     lang: options.Lang = None,

@@ -64,6 +64,7 @@ Grid = Annotated[Texts, option("Values to try, such as max_rules=5,10.", "LIMIT=
 Monotone = Annotated[Texts, option("Risk only goes this way as it rises.", "COL=up|down")]
 Special = Annotated[Texts, option("Codes that are no quantity; * is every column.", "COL=A,B")]
 Ordered = Annotated[Texts, option("A category's levels, in order.", "COL=A,B")]
+Bins = Annotated[Texts, option("A number's only cuts, or groups such as A|B,C|D.", "COL=A,B")]
 Weight = Annotated[Text, option("The column of row weights.", "COL")]
 WeightsAreCounts = Annotated[
     bool | None, switch("Each row stands for that many loans.", "--weights-are-counts")
@@ -96,7 +97,7 @@ _READ_OPTIONS = ("sheet", "encoding", "delimiter", "decimal", "header_row", "dat
 # These flags are typed as NAME=VALUE, and fill a setting that is a dict.
 _PAIR_FLAGS = ("derive", "monotone", "label", "unit", "class_weight")
 # These are typed as NAME=A,B, and fill a dict of lists.
-_LIST_PAIR_FLAGS = ("special", "ordered", "grid")
+_LIST_PAIR_FLAGS = ("special", "ordered", "bins", "grid")
 # Every other flag has the same name as its setting.
 _SETTING_OF_FLAG = {"label": "labels", "unit": "units"}
 
@@ -125,11 +126,20 @@ def _parse_value(name: str, value: Any) -> Any:
         return "balanced"
     if name in ("bad", "good"):
         return value[0] if len(value) == 1 else tuple(value)
+    if name == "bins":
+        return {column: _parse_bins(parts) for column, parts in _parse_pairs(name, value).items()}
     if name in _PAIR_FLAGS or name in _LIST_PAIR_FLAGS:
         return _parse_pairs(name, value)
     if isinstance(value, tuple):
         return list(value)
     return value
+
+
+def _parse_bins(parts: list[str]) -> list[str] | list[list[str]]:
+    """The parts are groups if a bar joins the levels of any of them, and otherwise cuts."""
+    if any("|" in part for part in parts):
+        return [[level.strip() for level in part.split("|")] for part in parts]
+    return parts
 
 
 def _parse_pairs(name: str, texts: Iterable[str]) -> dict[str, Any]:

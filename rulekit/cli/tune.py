@@ -35,6 +35,7 @@ def tune(
     monotone: options.Monotone = None,
     special: options.Special = None,
     ordered: options.Ordered = None,
+    bins: options.Bins = None,
     weight: options.Weight = None,
     weights_are_counts: options.WeightsAreCounts = None,
     sheet: options.Sheet = None,

@@ -94,6 +94,7 @@ def bin_column(
 ) -> Bins:
     """Cut a number into up to `n_bins` ranges, or give each level of a category its own bin.
 
+    The column's own cuts or groups, if it has any, are its bins whatever is asked for here.
     With `allow_small`, a tree may make a bin of only a few rows.
     """
     cells = column.read(prepared.series[column.name])
@@ -108,7 +109,9 @@ def bin_column(
         tree = _fit_one_column(
             prepared, column, outcomes, max_leaves=n_bins, allow_small=allow_small
         )
-        if binning == "tree":
+        if column.cuts is not None:
+            edges = list(column.cuts)
+        elif binning == "tree":
             edges = _tree_edges(tree)
         elif binning == "frequency":
             edges = find_bin_edges(
@@ -216,13 +219,14 @@ def _range_bins(
 
 
 def _level_bins(column: Column, cells: Labels) -> tuple[list[Condition], Indices]:
-    """Return the bins (each level, any other level, then the blanks), and each row's bin."""
+    """Return the bins (each level or group, any other, then the blanks), and each row's bin."""
     name = column.name
-    conditions: list[Condition] = [Levels(name, frozenset([level])) for level in column.levels]
+    groups = fitting.level_bins(column)
+    conditions: list[Condition] = [Levels(name, frozenset(group)) for group in groups]
     other_bin, blank_bin = len(conditions), len(conditions) + 1
     conditions.append(Levels(name, frozenset(column.levels), complement=True))
     conditions.append(Levels(name, blank=True))
-    bin_of_level = {level: index for index, level in enumerate(column.levels)}
+    bin_of_level = {level: index for index, group in enumerate(groups) for level in group}
     bin_of_code = [bin_of_level.get(spelling, other_bin) for spelling in cells.spellings]
     bin_of_code.append(blank_bin)  # a blank cell has code -1, so it looks up the last entry
     return conditions, np.array(bin_of_code)[cells.codes]

@@ -10,7 +10,12 @@ from rulekit._utils.threads import map_columns
 from rulekit._utils.values import Floats, Indices, Labels, Numbers, spell
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import RulekitError
-from rulekit.learning.induction.binning import binned_feature, exact_feature, find_bin_edges
+from rulekit.learning.induction.binning import (
+    binned_feature,
+    edges_within,
+    exact_feature,
+    find_bin_edges,
+)
 from rulekit.learning.induction.build import build_tree
 from rulekit.learning.induction.criteria import TIE_DECIMALS, TOLERANCE, make_ranking_impurity
 from rulekit.learning.induction.features import BLANK, Feature, TrainingSet
@@ -84,23 +89,41 @@ def _number_feature(
 ) -> Feature:
     if cells.text is not None:
         raise RulekitError(f'Column "{column.name}" must hold numbers, but holds text too.')
+    if column.cuts is not None:
+        edges = edges_within(np.array(column.cuts, float), cells.values, column.special)
+        return binned_feature(cells.values, edges, column.special)
     if max_bins is None:
         return exact_feature(cells.values, column.special)
     edges = find_bin_edges(cells.values, weights, max_bins, column.special)
     return binned_feature(cells.values, edges, column.special)
 
 
+def level_bins(column: Column) -> list[tuple[str, ...]]:
+    """Give the levels that each code stands for, from code 1: a group, or else a single level.
+
+    In an ordered column, those outside the order come first, as a number's special codes do.
+    """
+    group_of = {level: group for group in column.groups for level in group}
+    ranked = dict.fromkeys(group_of.get(level, (level,)) for level in column.ranked_levels)
+    every = dict.fromkeys(group_of.get(level, (level,)) for level in column.levels)
+    return [*(levels for levels in every if levels not in ranked), *ranked]
+
+
 def _level_feature(column: Column, cells: Labels) -> Feature:
-    """Code the levels from 1. Any other value takes a last, pooled code, or else is a blank."""
-    code_of_level = {level: code for code, level in enumerate(column.levels, start=1)}
-    n_bins = len(column.levels) + int(column.has_other)
+    """Code the `level_bins`. Any other value takes a last, pooled code, or else is a blank."""
+    bins = level_bins(column)
+    code_of_level = {level: code for code, levels in enumerate(bins, start=1) for level in levels}
+    n_bins = len(bins) + int(column.has_other)
     unlisted_code = n_bins if column.has_other else BLANK
     if column.screened:
         code_of_level[UNKNOWN_LEVEL] = BLANK
     new_codes = [code_of_level.get(spelling, unlisted_code) for spelling in cells.spellings]
     new_codes.append(BLANK)  # a blank cell has code -1, so it looks up the last entry
     codes = np.array(new_codes, np.min_scalar_type(n_bins))[cells.codes]
-    return Feature("ordered" if column.ordered else "levels", codes, n_bins)
+    if not column.ordered:
+        return Feature("levels", codes, n_bins)
+    n_outside = sum(set(levels) <= set(column.outside_order) for levels in bins)
+    return Feature("ordered", codes, n_bins - n_outside, n_special=n_outside)
 
 
 def class_weights_for(setting: object, labels: Sequence[object], data: TrainingSet) -> Floats:
@@ -204,8 +227,10 @@ def as_candidate(score: ColumnScore, columns: Sequence[Column]) -> Candidate:
 def branch_conditions(split: Split, column: Column) -> list[Condition]:
     """Return the condition of each branch. A value that the node never saw meets none of them."""
     branch_of_code = split.branch_of_code.tolist()
+    bins = level_bins(column)
     if column.kind == "category" and split.cut is not None:
-        branch_of_code += [int(code > split.cut) for code in range(1, len(column.levels) + 1)]
+        ranked_codes = range(len(branch_of_code), len(bins) + 1)
+        branch_of_code += [int(code > split.cut) for code in ranked_codes]
 
     # The codes after the blank stand for a number's special values, or for a category's levels.
     indices_by_branch: list[set[int]] = [set() for _ in range(split.n_branches)]
@@ -223,8 +248,8 @@ def branch_conditions(split: Split, column: Column) -> list[Condition]:
             conditions.append(Interval(column.name, low, high, codes=codes, blank=blank))
         else:
             # The branch that takes the pooled levels is written as "none of" the other branches'.
-            takes_pool = len(column.levels) in indices
-            listed = set(range(len(column.levels))) - indices if takes_pool else indices
-            levels = frozenset(column.levels[index] for index in listed)
+            takes_pool = len(bins) in indices
+            listed = set(range(len(bins))) - indices if takes_pool else indices
+            levels = frozenset(level for index in listed for level in bins[index])
             conditions.append(Levels(column.name, levels, complement=takes_pool, blank=blank))
     return conditions

@@ -35,6 +35,7 @@ class LearnOptions(TypedDict, total=False):
     ordered: Mapping[str, Iterable[object]] | None
     special: Mapping[str, float | Iterable[float]] | None
     monotone: Mapping[str, str] | None
+    bins: Mapping[str, Iterable[object]] | None
     labels: Mapping[str, str] | None
     units: Mapping[str, str] | None
     value_labels: Mapping[str, Mapping[Any, str]] | None

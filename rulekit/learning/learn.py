@@ -107,6 +107,9 @@ def learn(
         Codes that are no quantities, as {column: [codes]}. "*" is every numeric column.
     monotone
         The way that risk may go as a column rises, as {column: "up" or "down"}.
+    bins
+        The only places where a column may be cut, as {column: [cuts]} for a number, or
+        {column: [[levels], [levels]]} for a category. A value on a cut goes with those below it.
     labels
         The words to show for a column, as {column: words}.
     units

@@ -8,7 +8,7 @@ import numpy as np
 from rulekit._utils.values import Floats, Mask
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.counts import count_groups
-from rulekit.learning.fitting import CodedTable
+from rulekit.learning.fitting import CodedTable, level_bins
 from rulekit.learning.flatten import default_rule, rule_ids
 from rulekit.learning.induction.features import BLANK, Feature
 from rulekit.learning.induction.scorecard import fit_scorecard
@@ -102,8 +102,10 @@ def decode_condition(accepts: Mask, column: Column, feature: Feature) -> Conditi
     blank = bool(accepts[BLANK]) if column.knows_blanks else None
     if column.kind == "category":
         takes_other = column.has_other and bool(accepts[-1])
-        flags = zip(column.levels, accepts[1:], strict=False)
-        listed = frozenset(level for level, is_accepted in flags if is_accepted != takes_other)
+        flags = zip(level_bins(column), accepts[1:], strict=False)
+        listed = frozenset(
+            level for levels, is_accepted in flags if is_accepted != takes_other for level in levels
+        )
         return shortest_form(Levels(column.name, listed, takes_other, blank), column)
     assert feature.values is not None
     edges = [-math.inf, *feature.values.tolist(), math.inf]

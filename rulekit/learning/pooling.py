@@ -7,6 +7,7 @@ import pandas as pd
 
 from rulekit._utils.near_matches import NON_LEVEL_KEYS, levels_by_near_key, near_key
 from rulekit._utils.values import Floats, Labels, as_labels, fold, printable
+from rulekit.learning.manual_bins import groups_in
 from rulekit.learning.settings import Settings
 from rulekit.schema import Column
 
@@ -39,6 +40,9 @@ def with_seen_levels(
     totals = dict(zip(cells.spellings, cells.totals(weights).tolist(), strict=True))
     seen = [level for level in column.levels if totals[level]]
     named = _common_levels(seen, totals, leaf_floor) if len(seen) > MANY_LEVELS else seen
+    # A level that the user has put in a group is never pooled, however rare it is.
+    kept = set(named).union(*groups_in(settings.bins.get(column.name, ())))
+    named = [level for level in seen if level in kept]
     if len(named) == len(seen) and column.name not in settings.open:
         return replace(column, levels=tuple(seen))
 

@@ -29,6 +29,7 @@ from rulekit.learning.column_settings import (
     with_style,
 )
 from rulekit.learning.infer_schema import declared_numbers, infer_column, infer_target
+from rulekit.learning.manual_bins import with_manual_bins
 from rulekit.learning.policy import policy_rules, who_passes
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_columns import (
@@ -246,6 +247,7 @@ def _screen_columns(
             spellings = styles.get(name, ColumnStyle()).spellings
             floor = settings.leaf_floor(total)
             column = pooling.with_seen_levels(column, cells, weights, settings, floor, spellings)
+        column = with_manual_bins(column, cells, settings.bins.get(name))
         blanks_floor = settings.blanks_floor(total)
         if not reason and screening.is_constant(column, cells, weights, blanks_floor):
             reason = "rare_levels" if column.has_other else "constant"

@@ -16,6 +16,7 @@ from rulekit.errors import RulekitError
 from rulekit.io.policy.files import WrittenRule, read_policy
 from rulekit.learning.induction.settings import Positive, RowsOrShare, TreeSettings
 from rulekit.learning.loan_terms import Schedule, checked_schedule
+from rulekit.learning.manual_bins import ManualBins, checked_bins
 from rulekit.model.book import Kind
 from rulekit.model.shaping import ShapingStep
 from rulekit.risk import Policy
@@ -64,6 +65,7 @@ _MANY_COLUMNS = (
     "ordered",
     "special",
     "monotone",
+    "bins",
     "labels",
     "units",
     "value_labels",
@@ -77,7 +79,7 @@ _ONE_COLUMN = ("target", "weight", "first_split", "exposure", "loss_column")
 _CLASHING_SETTINGS = (
     *itertools.product(
         ("exclude", "protected", "target", "weight", "guide", "loss_column"),
-        ("keep", "ordered", "special", "monotone", "first_split"),
+        ("keep", "ordered", "special", "monotone", "bins", "first_split"),
     ),
     *itertools.product(("target",), ("weight", "guide", "protected", "exposure", "loss_column")),
     ("exposure", "loss_column"),
@@ -142,6 +144,7 @@ class Settings(TreeSettings, Policy):
     ordered: Mapping[Text, Names] = field(default_factory=dict)
     special: Mapping[Text, Codes] = field(default_factory=dict)
     monotone: Mapping[Text, Direction] = field(default_factory=dict)
+    bins: Annotated[ManualBins, PlainValidator(checked_bins)] = field(default_factory=dict)
     labels: Mapping[Text, str] = field(default_factory=dict)
     units: Mapping[Text, str] = field(default_factory=dict)
     value_labels: Mapping[Text, Mapping[Text, str]] = field(default_factory=dict)
@@ -225,7 +228,8 @@ class Settings(TreeSettings, Policy):
     @property
     def always_kept(self) -> set[str | None]:
         """The columns that are used even if they look like identifiers, or rank low."""
-        return {*self.keep, *self.ordered, *self.monotone, *self.derive, self.first_split}
+        described = (*self.ordered, *self.monotone, *self.bins, *self.derive)
+        return {*self.keep, *described, self.first_split}
 
     @property
     def kept_out(self) -> tuple[str, ...]:

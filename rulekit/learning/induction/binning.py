@@ -59,6 +59,14 @@ def find_bin_edges(
     return edges[kept]
 
 
+def edges_within(edges: Floats, values: Floats, special: Sequence[float] = ()) -> Floats:
+    """Keep the edges that have an ordinary value on each side."""
+    quantities, _positions = _ordinary_values(values, special)
+    lowest, highest = quantities.min(initial=np.inf), quantities.max(initial=-np.inf)
+    within: Floats = edges[(edges >= lowest) & (edges < highest)]
+    return within
+
+
 @functools.lru_cache(maxsize=1)
 def sample_rows(n_rows: int) -> Indices:
     """Pick the same scattered rows every time, for work that need not see all of a long table."""
