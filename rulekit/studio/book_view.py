@@ -100,7 +100,7 @@ def _rate_figures() -> list[_Figure]:
 
     return [
         _Figure("approval_rate", _("Approved"), percent, points, 0),
-        _Figure("approved_bad_rate", _("Their bad rate"), percent, points, -1),
+        _Figure("approved_bad_rate", _("Bad rate"), percent, points, -1),
         _Figure("gini", _("Gini"), gini, gini, 1),
     ]
 
@@ -115,9 +115,9 @@ def _money_figures() -> list[_Figure]:
 
 def short_amount(value: float) -> str:
     """Keep a sum to a few digits, so that the bar fits a laptop."""
-    for size, suffix in ((1e9, "bn"), (1e6, "m")):
+    for size, suffix in ((1e9, "bn"), (1e6, "m"), (1e3, "k")):
         if abs(value) >= size:
-            return decimal(value / size, 2) + suffix
+            return decimal(value / size, 2 if abs(value) < 10 * size else 1) + suffix
     return whole_number(value)
 
 
@@ -140,10 +140,11 @@ def _change(figure: _Figure, before: Record, after: Record) -> str:
 
 def _figures_bar(figures: pd.DataFrame) -> list[dict[str, Any]]:
     pairs = _pairs(figures)
+    titles = {"approved_bad_rate": _("Bad rate of those approved")}
     bar = [
         {
             "name": figure.name,
-            "title": figure.title,
+            "title": titles.get(figure.name, figure.title),
             "values": [_value(figure, *pair) for pair in pairs],
         }
         for figure in (*_rate_figures(), *_money_figures())
@@ -208,12 +209,23 @@ def _node(book: RuleBook, record: Record) -> dict[str, Any]:
         "share": percent(record["share"]),
         "width": record["share"],
         "tint": palette.risk_tint(book, rule) if rule else "",
-        "when": conditions_text(book, rule) if rule else joined(path) if path else column,
+        "when": conditions_text(book, rule) if rule and path else joined(path) or _root_words(book),
         "reason": rule.reason if rule and rule.effects is None else "",
         "table": _node_table(book, record),
         "flags": record["flags"],
         "tooltip": "\n".join(line for line in tooltip if line),
     }
+
+
+def _root_words(book: RuleBook) -> str:
+    """A node's figures are the sums of its rules', so they leave out the default rule's loans."""
+    n_referred = book.samples[TRAIN].by_rule[book.default.id].n_rows
+    if not n_referred:
+        return branch_words(book, 0)[0]
+    return _(
+        "Not counted here: {loans} in training that the default rule refers, for an unknown value.",
+        loans=counted(n_referred, "loan"),
+    )
 
 
 def _node_table(book: RuleBook, record: Record) -> list[list[str]]:

@@ -128,7 +128,6 @@ def _bin(row: Record, positions: list[int], top_rows: float, top_rate: float) ->
         "high": high,
         "highText": "" if high is None else number(high),
         "group": positions.index(row["branch"]) if row["branch"] in positions else 0,
-        "rows": whole_number(row["rows"]),
         "badRate": percent(rate),
         "height": row["rows"] / top_rows,
         "line": None if rate is None else rate / top_rate,

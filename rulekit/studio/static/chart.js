@@ -42,7 +42,7 @@ export function drawChart(box, column, { shades, cuts, moveCut }) {
     const points = bins.map((bin, index) => ({ index, at: bin[field] })).filter(({ at }) => at !== null);
     const centre = ({ index, at }) => [left(index) + step / 2, y(at)];
     const joined = column.isOrdered ? points.filter(({ index }) => index < inOrder) : [];
-    const dot = ([cx, cy]) => svg("circle", { cx, cy, r: step < 9 ? 1.6 : 2.6 });
+    const dot = ([cx, cy]) => svg("circle", { cx, cy, r: step < 9 ? 1.6 : step < 30 ? 2.6 : 3.6 });
     return svg("g", { class: name }, svg("polyline", { points: joined.map(centre).join(" ") }), points.map(centre).map(dot));
   }
 
@@ -69,14 +69,14 @@ export function drawChart(box, column, { shades, cuts, moveCut }) {
   const moveTo = (element, place) => element.setAttribute("transform", `translate(${x(place)})`);
 
   function handle({ place, text }) {
-    const half = Math.max(7, (text.length * CHARACTER_WIDTH) / 2 + 6);
+    const half = Math.max(10, (text.length * CHARACTER_WIDTH) / 2 + 6);
     const element = svg(
       "g",
       { class: "handle" },
       svg("path", { class: "grip", d: upright }),
       svg("path", { d: upright }),
       svg("rect", { x: -half, y: 1, width: 2 * half, height: 15, rx: 4 }),
-      svg("text", { y: 12, "text-anchor": "middle" }, text),
+      svg("text", { y: 12, "text-anchor": "middle" }, text || "↔"),
     );
     moveTo(element, place);
     // The chart may be drawn again during a drag, so the drag is followed on the window.

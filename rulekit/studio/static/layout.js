@@ -1,8 +1,8 @@
 // Places a tree's nodes from left to right, with subtrees packed as closely as they fit.
 
-export const CARD = { width: 158, height: 48 };
+export const CARD = { width: 188, height: 46 };
 const COLUMN_GAP = 26;
-const ROW_GAP = 9;
+const ROW_GAP = 7;
 
 /** Give each node that is shown its top left corner, and give the size of the whole. */
 export function layOut(root, childrenOf) {

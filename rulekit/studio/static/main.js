@@ -8,9 +8,18 @@ import "./policy.js";
 import { $ } from "./dom.js";
 import { openPanel, panelEvents, reopenPanel } from "./panel.js";
 import { connect } from "./server.js";
+import { store } from "./store.js";
 import { focusTree, revealChosen } from "./tree.js";
+import { refit } from "./viewport.js";
 
-panelEvents.addEventListener("switch", revealChosen);
+function arrange() {
+  if (!store.book) return;
+  refit({ glides: true });
+  revealChosen();
+}
+
+panelEvents.addEventListener("switch", arrange);
+window.addEventListener("resize", arrange);
 $("#close-panel").addEventListener("click", () => {
   openPanel(null);
   focusTree();

@@ -91,7 +91,7 @@ export function openDrawer(name) {
   }
   if (!name) return;
   $("#decide").elements.decision.value = chosen().decision;
-  $("#decide").elements.reason.value = "";
+  $("#decide").elements.reason.value = chosen().reason;
   $(`#${name}`).elements[0].focus();
 }
 

@@ -160,7 +160,7 @@ function levelRow(bin, index) {
     },
   });
   offerBranches(select, index);
-  return html("label", { title: bin.tooltip }, html("span", {}, bin.label), html("small", {}, bin.rows), html("small", {}, bin.badRate), select);
+  return html("label", { title: bin.tooltip }, html("span", {}, bin.label), html("small", {}, bin.badRate), select);
 }
 
 /** Offer the branches that are in use, and one more. */

@@ -4,7 +4,7 @@ import { $, fill, html, svg } from "./dom.js";
 import { CARD, layOut } from "./layout.js";
 import { openPanel } from "./panel.js";
 import { choose, chosen, isWithin, on, store } from "./store.js";
-import { fit, follow, reveal } from "./viewport.js";
+import { follow, refit, reveal } from "./viewport.js";
 
 const MOST_NODES_AT_FIRST = 150; // a larger tree opens folded
 const WIDEST_EDGE = 13;
@@ -39,7 +39,7 @@ function card(node, { x, y }) {
         revealChosen();
       },
     },
-    html("div", { class: "branch" }, html("b", {}, node.branchColumn), node.branchValues),
+    html("div", { class: "branch" }, html("b", {}, node.branchColumn), html("span", {}, node.branchValues)),
     html(
       "div",
       { class: "rates" },
@@ -135,10 +135,8 @@ on("book", () => {
     if (isWithin(store.chosenKey, key) || !store.byKey.get(key)?.children.length) folded.delete(key);
   }
   draw();
-  if (isFirst) {
-    fit({ readable: true });
-    focusTree();
-  }
+  refit({ glides: !isFirst });
+  if (isFirst) focusTree();
 });
 on("hits", draw);
 on("choice", () => {

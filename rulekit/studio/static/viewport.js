@@ -2,12 +2,13 @@
 
 import { $ } from "./dom.js";
 
-const MARGIN = { top: 44, right: 28, bottom: 48, left: 24 };
-const SCALE = { least: 0.1, readable: 0.7, fitted: 1.15, most: 2 };
+const MARGIN = { top: 16, right: 20, bottom: 48, left: 20 };
+const SCALE = { least: 0.1, readable: 0.72, fitted: 1.1, most: 2 };
 const DRAG_PIXELS = 4; // a shorter drag is a click
 
 const canvas = $("#canvas");
 const view = { x: 0, y: 0, scale: 1 };
+let isSteered = false; // once the analyst has panned or zoomed, the view is theirs
 
 function draw({ glides }) {
   $("#tree").classList.toggle("glides", glides);
@@ -15,6 +16,11 @@ function draw({ glides }) {
 }
 
 export function pan(dx, dy, glides = false) {
+  isSteered = true;
+  shift(dx, dy, glides);
+}
+
+function shift(dx, dy, glides = false) {
   view.x += dx;
   view.y += dy;
   draw({ glides });
@@ -22,7 +28,7 @@ export function pan(dx, dy, glides = false) {
 
 /** Keep a node still on screen though the layout has moved it. */
 export function follow(from, to) {
-  pan((from.x - to.x) * view.scale, (from.y - to.y) * view.scale);
+  shift((from.x - to.x) * view.scale, (from.y - to.y) * view.scale);
 }
 
 export function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
@@ -30,28 +36,38 @@ export function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight
   view.x = x - ((x - view.x) * scale) / view.scale;
   view.y = y - ((y - view.y) * scale) / view.scale;
   view.scale = scale;
+  isSteered = true;
   draw({ glides: false });
 }
 
-/** Show the whole tree or, if it must stay `readable`, as much as will fit. */
-export function fit({ readable = false } = {}) {
+/** Show the whole tree, however small that makes it. */
+export function fit() {
+  fitAbove(SCALE.least, true);
+  isSteered = view.scale < SCALE.readable;
+}
+
+/** Show as much of the tree as stays readable, unless the analyst has chosen the view. */
+export function refit({ glides }) {
+  if (!isSteered) fitAbove(SCALE.readable, glides);
+}
+
+function fitAbove(least, glides) {
   const { offsetWidth: width, offsetHeight: height } = $("#tree");
   const roomX = canvas.clientWidth - MARGIN.left - MARGIN.right;
   const roomY = canvas.clientHeight - MARGIN.top - MARGIN.bottom;
-  const least = readable ? SCALE.readable : SCALE.least;
   view.scale = Math.max(least, Math.min(SCALE.fitted, roomX / width, roomY / height));
   view.x = MARGIN.left + Math.max(0, roomX - width * view.scale) / 2;
   view.y = MARGIN.top + (roomY - height * view.scale) / 2;
-  draw({ glides: !readable });
+  draw({ glides });
 }
 
 /** Pan as little as will bring a box of the tree into view. If it is too large, its start is shown. */
 export function reveal({ left, top, right, bottom }) {
-  const shift = (start, end, low, high) => Math.max(low - start, Math.min(0, high - end));
+  const needed = (start, end, low, high) => Math.max(low - start, Math.min(0, high - end));
   const [x, y] = [(value) => view.x + value * view.scale, (value) => view.y + value * view.scale];
-  pan(
-    shift(x(left), x(right), MARGIN.left, canvas.clientWidth - MARGIN.right),
-    shift(y(top), y(bottom), MARGIN.top, canvas.clientHeight - MARGIN.bottom),
+  shift(
+    needed(x(left), x(right), MARGIN.left, canvas.clientWidth - MARGIN.right),
+    needed(y(top), y(bottom), MARGIN.top, canvas.clientHeight - MARGIN.bottom),
     true,
   );
 }

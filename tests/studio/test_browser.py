@@ -1,0 +1,247 @@
+"""The studio in Chromium, served by the real command."""
+
+import contextlib
+import re
+import tomllib
+from urllib.parse import urljoin
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+from studios import ARGUMENTS, running
+
+import rulekit
+
+pytestmark = pytest.mark.xdist_group("studio")
+expect.set_options(timeout=30_000)
+
+
+@contextlib.contextmanager
+def opened(chromium, url):
+    """Any script error fails the test, and so does any request for something not the studio's."""
+    context = chromium.new_context(viewport={"width": 1366, "height": 768})
+    errors, requests = [], []
+    context.on("weberror", lambda error: errors.append(error.error))
+    context.on("request", lambda request: requests.append(request.url))
+    page = context.new_page()
+    page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
+    page.goto(url)
+    page.wait_for_selector(".card")
+    yield page
+    context.close()
+    assert not errors
+    assert requests and all(each.startswith(url) for each in requests)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("studio")
+
+
+@pytest.fixture(scope="module")
+def url(chromium, out):
+    with running(*ARGUMENTS, "--holdout", 0, "--out", out) as address:
+        yield address
+
+
+@pytest.fixture
+def page(chromium, url):
+    """The tests share a server, so each undoes its steps."""
+    with opened(chromium, url) as page:
+        yield page
+        book = page.request.get(f"{url}api/book").json()
+        origin = {"Origin": urljoin(url, "/").rstrip("/")}
+        for revision in range(book["revision"], book["revision"] + len(book["steps"])):
+            page.request.post(f"{url}api/undo", data={"revision": revision}, headers=origin)
+
+
+def card(page, key):
+    return page.locator(f'.card[data-key="{key}"]')
+
+
+def wait_for_draft(page, column):
+    expect(page.locator("#split:not([inert]) h3")).to_have_text(column)
+    page.wait_for_selector("#preview:not([aria-busy]) td")
+
+
+def choose_column(page, key, column):
+    card(page, key).click()
+    page.wait_for_selector("#candidates:not([aria-busy]) [role=option]")
+    page.locator("[role=option] b").get_by_text(column, exact=True).click()
+    wait_for_draft(page, column)
+
+
+def last_step(page, out, n_steps):
+    expect(page.locator("#steps li")).to_have_count(n_steps)
+    return tomllib.loads((out / "studio.toml").read_text("utf-8"))["steps"][-1]
+
+
+def bad_rate(loans):
+    return f"{(loans['Status'] == 'bad').mean():.1%}"
+
+
+def test_typing_cuts(page, out, loans):
+    choose_column(page, "0", "Age")
+    page.get_by_label("Cut 1", exact=True).fill("3O")
+    expect(page.locator("#split .error")).to_contain_text('"3O" is not a number')
+    page.get_by_label("Cut 1", exact=True).fill("30")
+    page.click("#add-cut")
+    page.keyboard.type("45")
+    expect(page.locator("#preview tbody tr")).to_have_count(3)
+    page.click("#apply")
+    assert last_step(page, out, 1)["at"] == [30, 45]
+    expect(card(page, "0.1")).to_contain_text(bad_rate(loans[loans["Age"].between(31, 45)]))
+    expect(page.locator("[data-figure=train-gini] .worse")).to_be_visible()
+
+
+def test_placing_dragging_and_removing_cuts_on_the_chart(page, out):
+    def right_edge(number):
+        bar = page.locator("#chart .bar").nth(number)
+        high = re.search(r"at most (\d+)", bar.locator("title").text_content())[1]
+        box = page.locator("#chart .behind").nth(number).evaluate("e => e.getBoundingClientRect()")
+        return float(high), (box["right"] - 1, box["top"] + 30)
+
+    choose_column(page, "0", "Seniority")
+    (_, placed), (high, dragged) = right_edge(8), right_edge(11)
+    page.locator("#chart .handle text").click()
+    expect(page.locator("#cuts input")).to_have_count(0)
+    page.mouse.click(*placed)
+    wait_for_draft(page, "Seniority")
+    page.locator("#chart .handle text").hover()
+    page.mouse.down()
+    page.mouse.move(*dragged, steps=3)
+    page.mouse.up()
+    page.click("#apply")
+    assert last_step(page, out, 1)["at"] == [high]
+
+
+def test_grouping_levels(page, out, loans):
+    choose_column(page, "0", "Job")
+    for level, branch in {"fixed": "0", "others": "0", "freelance": "1", "partime": "2"}.items():
+        page.get_by_label(f"Branch for {level}").select_option(branch)
+    page.click("#apply")
+    assert last_step(page, out, 1)["groups"] == [["fixed", "others"], ["freelance"], ["partime"]]
+    expect(card(page, "0.2")).to_contain_text(bad_rate(loans[loans["Job"] == "partime"]))
+
+
+def test_prune_grow_move_decide_undo_reload_and_save(page, out):
+    choose_column(page, "0", "Seniority")
+    page.click("#prune")
+    expect(page.locator(".card")).to_have_count(1)
+    choose_column(page, "0", "Seniority")
+    page.click("#apply")
+    card(page, "0.0").click()
+    page.click("#open-grow")
+    page.fill("[name=max_rules]", "3")
+    page.click("#grow button")
+    expect(page.locator(".card em")).to_have_count(4)
+    rule_ids = [text.split()[0] for text in page.locator(".card em").all_inner_texts()]
+
+    choose_column(page, "0", "Seniority")
+    page.get_by_label("Cut 1", exact=True).fill("5")
+    page.click("#move")
+    expect(card(page, "0.1")).to_contain_text("over 5")
+    expect(page.locator(".card em")).to_contain_text(rule_ids)
+
+    card(page, "0.1").click()
+    page.click("#open-decide")
+    page.select_option("[name=decision]", "decline")
+    page.click("#decide button")
+    expect(card(page, "0.1")).to_contain_text("Decline")
+    page.click("#undo")
+    expect(card(page, "0.1")).to_contain_text("Approve")
+    page.reload()
+    page.click("#redo")
+    expect(card(page, "0.1")).to_contain_text("Decline")
+    expect(card(page, "0.1")).to_have_attribute("aria-selected", "true")
+
+    page.click("#save")
+    expect(page.locator("#progress")).to_be_visible()
+    expect(page.locator("#kept")).to_have_text("Saved", timeout=120_000)
+    expect(page.locator("#message a")).to_have_count(5)
+    book = rulekit.load(out / "book.json")
+    applicant = pd.DataFrame({name: [None] for name in book.used_columns}).assign(Seniority=6)
+    assert book.apply(applicant)["decision"].item() == "decline"
+
+
+def test_a_rules_hits_show_on_the_tree(page, loans):
+    page.click("#openers [data-opens=policy]")
+    page.fill("#rule", "Agee < 25")
+    page.keyboard.press("Enter")
+    expect(page.locator("#policy .error")).to_contain_text('Did you mean "Age"')
+    page.fill("#rule", "Age < 25")
+    page.keyboard.press("Enter")
+    young = loans[loans["Age"] < 25]
+    finding = f"{len(young)} loans in training, of which {bad_rate(young)}"
+    expect(page.locator(".finding")).to_contain_text(finding)
+    expect(card(page, "0").locator(".hits")).to_be_visible()
+
+
+def test_the_keyboard_alone(page, out):
+    def press(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+
+    press("p")
+    assert last_step(page, out, 1)["action"] == "prune"
+    press("Enter", "Shift+Tab")
+    page.wait_for_selector("#candidates:not([aria-busy]) [role=option]")
+    page.keyboard.type("senior")
+    press("Enter")
+    expect(page.get_by_label("Cut 1", exact=True)).to_be_focused()
+    page.keyboard.type("4")
+    page.wait_for_selector("#preview:not([aria-busy]) td")
+    press("ArrowUp", "Enter")
+    assert last_step(page, out, 2)["at"] == [5]
+    press("ArrowRight", "ArrowDown", "d", "End", "Tab", "Enter")
+    step = last_step(page, out, 3)
+    assert (step["node"], step["decision"]) == (["Seniority > 5"], "decline")
+    press("g", "Enter")
+    assert last_step(page, out, 4)["action"] == "grow"
+    press("Control+z")
+    expect(page.locator(".card")).to_have_count(3)
+    press("r")
+    expect(page.locator("#rule")).to_be_focused()
+    press("Escape", "Escape")
+    expect(page.locator("#panel")).to_be_hidden()
+
+
+def test_a_second_tab_cannot_act_on_an_old_tree(page, url, out):
+    second = page.context.new_page()
+    second.goto(url)
+    choose_column(second, "0.1", "Age")
+    second.route("**/api/status", lambda route: None)  # so that it does not catch up by itself
+    card(page, "0.0").click()
+    page.click("#prune")
+    step = last_step(page, out, 1)
+    second.click("#apply")
+    expect(second.locator("#message")).to_contain_text("Another tab changed the tree")
+    assert last_step(second, out, 1) == step
+
+
+def test_hostile_text_stays_text_and_a_stopped_server_is_told(chromium, tmp_path, loans):
+    markup = "</script><img src=x onerror=alert(1)>{{7*7}}"
+    column, level = f"Records{markup}", f"yes{markup}"
+    table = loans.replace({"Records": {"yes": level}}).rename(columns={"Records": column})
+    table.to_csv(data := tmp_path / "loans.csv", index=False)
+    arguments = [data, *ARGUMENTS[1:], "--title", markup, "--out", tmp_path / "out"]
+    with contextlib.ExitStack() as server:
+        url = server.enter_context(running(*arguments))
+        with opened(chromium, url) as page:
+            expect(page.locator("h1")).to_have_text(markup)
+            choose_column(page, "0", column)
+            expect(page.locator("#levels")).to_contain_text(level)
+            page.click("#apply")
+            expect(page.locator("#message")).to_contain_text(column)
+            card(page, "0.1").click()
+            page.click("#open-decide")
+            page.fill("[name=reason]", markup)
+            page.click("#decide button")
+            expect(page.locator("#steps li").nth(1)).to_contain_text(markup)
+            page.click("[role=tab][data-opens=policy]")
+            page.fill("#rule", page.get_attribute("#rule", "placeholder"))
+            page.keyboard.press("Enter")
+            expect(page.locator("#hits code")).to_contain_text(markup)
+            assert page.locator("img").count() == 1  # the logo
+            server.close()
+            expect(page.locator("#notice")).to_contain_text("The studio is not running")
