@@ -45,7 +45,7 @@ def _as_branch(value: Any) -> Any:
 
 Branch = Annotated[Annotated[int, Field(ge=0)] | Literal["own"], BeforeValidator(_as_branch)]
 Level = Annotated[str, BeforeValidator(_as_level)]
-Group = Annotated[tuple[Level, ...], BeforeValidator(_one_or_many), Field(min_length=1)]
+Group = Annotated[tuple[Level, ...], BeforeValidator(_one_or_many)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +71,10 @@ class ShapingStep:
         allowed = ("action", "node", "holdout_in_view", *_OPTIONS_OF_ACTION[self.action])
         if others := [name for name in self.as_record() if name not in allowed]:
             raise RulekitError(f"A step that is to {self.action} takes no {others[0]}.")
+        if self.groups and (not any(self.groups) or self.groups.count(()) > 1):
+            raise RulekitError(
+                "groups needs a level, and only one group may be empty, for the rest."
+            )
         for action, needed in (("grow", "max_rules"), ("decide", "decision")):
             if self.action == action and getattr(self, needed) is None:
                 raise RulekitError(f"A step that is to {action} needs {needed}.")

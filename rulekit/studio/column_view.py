@@ -30,7 +30,7 @@ def candidates(editor: TreeEditor, node: int) -> dict[str, Any]:
     listed = []
     for name in dict.fromkeys([*ranked, *in_use, *(each.name for each in book.schema.columns)]):
         record = ranked.get(name)
-        split = record["split"] if record else _("no gain")
+        split = record["split"] if record else _("no gain within the limits")
         if name in in_use:
             split = " | ".join(branch_words(book, child)[1] for child in book.tree[node].children)
         listed.append(
@@ -61,7 +61,7 @@ def distribution(editor: TreeEditor, node: int, column: Column) -> dict[str, Any
     rows = records(editor.distribution(node, column.name))
     is_ordered = column.kind == "number" or column.ordered
     if not is_ordered:  # by risk, so that one cut on the chart makes a sensible grouping
-        rows.sort(key=lambda row: (row["kind"] != "level", _known(row["bad_rate"]) or 0))
+        rows.sort(key=lambda row: (row["kind"] == "blank", _known(row["bad_rate"]) or 0))
     top_rows = _axis_top(max((row["rows"] for row in rows), default=0), least_step=1)
     rates = [_known(row.get(name)) or 0 for row in rows for name in ("bad_rate", "test_bad_rate")]
     top_rate = _axis_top(100 * max(rates, default=0), least_step=0.1) / 100
@@ -113,7 +113,7 @@ def preview(editor: TreeEditor, form: StepForm) -> dict[str, Any]:
 def _bin(row: Record, positions: list[int], top_rows: float, top_rate: float) -> dict[str, Any]:
     """Heights are fractions of the chart's. JSON has no NaN or infinity, so those become null."""
     rate, test_rate = _known(row["bad_rate"]), _known(row.get("test_bad_rate"))
-    high = _known(row["high"])
+    high, is_other = _known(row["high"]), row["kind"] == "other"
     summary = _(
         "{loans}, of which {rate} went bad", loans=counted(row["rows"], "loan"), rate=percent(rate)
     )
@@ -121,9 +121,9 @@ def _bin(row: Record, positions: list[int], top_rows: float, top_rate: float) ->
     if test_rate is not None:
         tooltip.append(_("{name}: {text}", name=_("Hold-out"), text=percent(test_rate)))
     return {
-        "kind": row["kind"],
+        "kind": "level" if is_other else row["kind"],
         "label": row["label"],
-        "level": row["level"],
+        "level": None if is_other else row["level"],
         "low": _known(row["low"]),
         "high": high,
         "highText": "" if high is None else number(high),

@@ -17,6 +17,8 @@ from rulekit.nodes import branch_conditions, path_to
 from rulekit.rules import RuleBook
 from rulekit.schema import Column, Decision
 
+Groups = list[list[str | None]]  # None stands for "any other" level
+
 
 @dataclass(frozen=True, kw_only=True)
 class Form:
@@ -56,7 +58,7 @@ class StepForm(NodeForm):
 
     action: Literal["split", "move", "prune", "grow", "decide"]
     at: list[str] | None = None
-    groups: list[list[str]] | None = None
+    groups: Groups | None = None
     blanks: Annotated[int, Field(ge=0)] | Literal["own"] | None = None
     max_rules: int = 4
     decision: Decision = "refer"
@@ -65,9 +67,9 @@ class StepForm(NodeForm):
     def make(self, editor: TreeEditor) -> Change:
         match self.action:
             case "split":
-                return editor.split(self.node, self.column, **self._branches(editor.book))
+                return editor.split(self.node, self.column, **self._split_options(editor))
             case "move":
-                return editor.move(self.node, **self._branches(editor.book))
+                return editor.move(self.node, **self._move_options(editor.book))
             case "prune":
                 return editor.prune(self.node)
             case "grow":
@@ -83,32 +85,37 @@ class StepForm(NodeForm):
             text: read_cut(text, self.column_in(book)) for text in self.at or () if text.strip()
         }
 
-    def _branches(self, book: RuleBook) -> dict[str, Any]:
-        at = None if self.at is None else sorted(self.cuts(book).values())
-        # With no cut the editor would choose the best, which is not what the page shows.
-        if at == [] and self.blanks != "own" and not self.column_in(book).special:
-            raise RulekitError(_("Type a cut, or click on the chart."))
-        if self.action == "move":
-            return {
-                "at": at,
-                "groups": self._moved_groups(book),
-                "blanks": self._moved_blanks(book),
-            }
+    def _split_options(self, editor: TreeEditor) -> dict[str, Any]:
+        at = self._at(editor.book)
+        if at == [] and self.blanks != "own":
+            # Only the learner can set special codes against all numbers, which takes no cut.
+            candidates = editor.candidates(self.node)
+            if [] not in list(candidates["at"][candidates["column"] == self.column]):
+                raise RulekitError(_("Type a cut, or click on the chart."))
+            at = None
         if self.groups and len(self.groups) == 1:
-            if self.blanks != "own":
+            if self.blanks != "own" or None in self.groups[0]:
                 raise RulekitError(_("Put some levels in another branch, or click on the chart."))
             return {"groups": self.groups, "blanks": 1}  # one group stands against the rest
-        return {"at": at, "groups": self.groups, "blanks": self.blanks}
+        return {"at": at, "groups": _with_rest(self.groups), "blanks": self.blanks}
 
-    def _moved_groups(self, book: RuleBook) -> list[list[str]] | None:
+    def _move_options(self, book: RuleBook) -> dict[str, Any]:
+        groups = _with_rest(self._moved_groups(book))
+        return {"at": self._at(book), "groups": groups, "blanks": self._moved_blanks(book)}
+
+    def _at(self, book: RuleBook) -> list[float] | None:
+        return None if self.at is None else sorted(self.cuts(book).values())
+
+    def _moved_groups(self, book: RuleBook) -> Groups | None:
         """The page lists the levels that have loans here. Any other stays in its branch."""
-        present = branch_conditions(book.tree, self.node)
+        present, column = branch_conditions(book.tree, self.node), self.column_in(book)
         positions = value_branches(present)
         if self.groups is None or len(self.groups) != len(positions):
             return self.groups
         named = {level for group in self.groups for level in group}
         path = [each for each in path_to(book.tree, self.node) if each.column == self.column]
-        unnamed = [level for level in self.column_in(book).levels if level not in named]
+        levels = [*column.levels, None] if column.has_other else column.levels
+        unnamed = [level for level in levels if level not in named]
         return [
             [*group, *(level for level in unnamed if _takes([*path, present[position]], level))]
             for group, position in zip(self.groups, positions, strict=True)
@@ -133,8 +140,17 @@ def branch_of_blanks(branches: Sequence[Condition]) -> int | Literal["own"] | No
     return "own" if any(each.blank for each in branches) else None
 
 
-def _takes(conditions: Sequence[Condition], level: str) -> bool:
-    return all(isinstance(each, Levels) and each.has(level) for each in conditions)
+def _takes(conditions: Sequence[Condition], level: str | None) -> bool:
+    return all(
+        each.complement if level is None else each.has(level)
+        for each in conditions
+        if isinstance(each, Levels)
+    )
+
+
+def _with_rest(groups: Groups | None) -> Groups | None:
+    """To the editor, the group that takes any other level is an empty one."""
+    return groups and [[] if None in group else group for group in groups]
 
 
 def read_cut(text: str, column: Column) -> float:

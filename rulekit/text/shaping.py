@@ -56,7 +56,7 @@ def _cuts_text(step: ShapingStep) -> str:
 
 
 def _groups_text(step: ShapingStep) -> str:
-    return " | ".join(", ".join(group) for group in step.groups or ())
+    return " | ".join(", ".join(group) or _("any other") for group in step.groups or ())
 
 
 def _blanks_text(step: ShapingStep) -> list[str]:
@@ -64,4 +64,4 @@ def _blanks_text(step: ShapingStep) -> list[str]:
         return []
     if step.blanks == "own":
         return [_("with blanks in a branch of their own")]
-    return [_("with blanks in branch {n}", n=step.blanks)]
+    return [_("with blanks in branch {n}", n=step.blanks + 1)]  # readers count from 1

@@ -137,6 +137,7 @@ def test_a_broken_limit_is_taken_and_flagged(train, tmp_path):
         (lambda e: e.split(0, "Age", at=[30, 30]), "twice"),
         (lambda e: e.split(0, "Age", at=float("nan")), "finite"),
         (lambda e: e.split(0, "Age", at=[]), "two branches"),
+        (lambda e: e.split(0, "Home", groups=[["rent"], [], []]), "only one group may be empty"),
         (lambda e: e.split(0, "Age", groups=[[30]]), "is a number"),
         (lambda e: e.split(0, "Home", at=1), "is a category"),
         (lambda e: e.split(0, "Home", groups=[["rnt"]]), 'Did you mean "rent"'),

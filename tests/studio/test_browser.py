@@ -124,6 +124,20 @@ def test_grouping_levels(page, out, loans):
     expect(card(page, "0.2")).to_contain_text(bad_rate(loans[loans["Job"] == "partime"]))
 
 
+def test_dragging_between_levels_keeps_each_side_in_its_branch(page, out):
+    choose_column(page, "0", "Job")
+    for level, branch in {"fixed": "1", "freelance": "1", "others": "0", "partime": "0"}.items():
+        page.get_by_label(f"Branch for {level}").select_option(branch)
+    wait_for_draft(page, "Job")
+    page.locator("#chart .handle text").hover()
+    page.mouse.down()
+    box = page.locator("#chart .behind").nth(3).bounding_box()
+    page.mouse.move(box["x"], box["y"], steps=3)
+    page.mouse.up()
+    page.click("#apply")
+    assert last_step(page, out, 1)["groups"] == [["partime"], ["fixed", "freelance", "others"]]
+
+
 def test_prune_grow_move_decide_undo_reload_and_save(page, out):
     choose_column(page, "0", "Seniority")
     page.click("#prune")

@@ -44,6 +44,18 @@ def test_the_saved_settings_repeat_the_book(tmp_path, run, flags):
     assert_build_repeats(tmp_path / "out", run)
 
 
+def test_a_test_file_is_the_hold_out(tmp_path, run, loans):
+    loans[:3000].to_csv(data := tmp_path / "old.csv", index=False)
+    loans[3000:].to_csv(test := tmp_path / "new.csv", index=False)
+    studio = Client(tmp_path / "out", data=data, test=test, open=["Home"])
+    nodes = studio.step("split", 0, column="Home", groups=[["owner", None], ["rent"]])["book"][
+        "nodes"
+    ]
+    assert nodes[2]["table"][2][:2] == ["Hold-out", str((loans[3000:]["Home"] == "rent").sum())]
+    studio.ask("save")
+    assert_build_repeats(tmp_path / "out", run)
+
+
 def test_it_writes_and_serves_only_its_own_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     studio = Client(tmp_path / "out", title="../Elsewhere")

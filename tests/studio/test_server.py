@@ -91,13 +91,18 @@ def first_draft(column):
     form = {"column": column["name"], "blanks": column["blanks"]}
     if column["kind"] == "number":
         return form | {"at": [cut["text"] for cut in column["cuts"]]}
-    levels = pd.DataFrame([each for each in column["bins"] if each["kind"] == "level"])
-    return form | {"groups": [list(group) for _number, group in levels.groupby("group")["level"]]}
+    groups = {}
+    for each in column["bins"]:
+        if each["kind"] == "level":
+            groups.setdefault(each["group"], []).append(each["level"])
+    return form | {"groups": [groups[number] for number in sorted(groups)]}
 
 
 def test_the_first_draft_of_a_split_in_use_is_that_split(tmp_path):
     studio = Client(tmp_path, max_rules=40, special={"Assets": [0]})
-    studio.step("split", studio.editor.book.tree[0].children[1], column="Income", at=[], blanks="own")
+    studio.step(
+        "split", studio.editor.book.tree[0].children[1], column="Income", at=[], blanks="own"
+    )
     tree = studio.editor.book.tree
     for node in range(len(tree)):
         if branches := branch_conditions(tree, node):
@@ -117,6 +122,35 @@ def test_the_first_draft_of_another_column_is_its_best_split(studio):
             best = studio.editor.nodes().query("parent == 1")["rows"]
             studio.editor.undo()
             assert [row[1] for row in table[1:]] == [f"{rows:,}" for rows in best]
+
+
+def test_any_other_level_goes_where_the_page_puts_it(tmp_path):
+    towns = ["risky"] * 200 + ["safe"] * 200 + ["fair"] * 200
+    is_bad = [1, 1, 1, 0] * 50 + [0] * 200 + [1, 0, 0, 0] * 50
+    pd.DataFrame({"Town": towns, "Status": is_bad}).to_csv(data := tmp_path / "a.csv", index=False)
+    studio = Client(tmp_path / "out", data=data, bad="1", exclude=[], open=["Town"], holdout=0)
+
+    def shares_a_rule_with_new_towns():
+        rules = studio.editor.book.apply(pd.DataFrame({"Town": ["new", *towns[::200]]}))["rule"]
+        return [
+            town for town, rule in zip(towns[::200], rules[1:], strict=True) if rule == rules[0]
+        ]
+
+    studio.step("split", 0, column="Town", groups=[["safe", None], ["fair", "risky"]])
+    assert shares_a_rule_with_new_towns() == ["safe"]
+    studio.step("move", 0, column="Town", groups=[["safe", "fair"], ["risky"]])
+    assert shares_a_rule_with_new_towns() == ["safe", "fair"]
+
+
+def test_special_codes_can_stand_against_every_number(tmp_path):
+    scores = [*range(100)] * 2 + [999] * 100
+    table = pd.DataFrame({"Score": scores, "Status": [0] * 200 + [1] * 100})
+    table.to_csv(data := tmp_path / "a.csv", index=False)
+    studio = Client(tmp_path / "out", data=data, bad="1", exclude=[], special={"Score": [999]})
+    studio.step("prune", 0)
+    draft = first_draft(studio.ask("column", node=0, column="Score"))
+    nodes = studio.step("split", 0, **draft)["book"]["nodes"]
+    assert sorted(node["badRate"] for node in nodes[1:]) == ["0.0%", "100.0%"]
 
 
 def test_blanks_can_stand_against_every_level(tmp_path, loans):

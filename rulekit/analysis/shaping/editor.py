@@ -164,9 +164,9 @@ class TreeEditor:
 
         A number is cut `at` one value or several, and a value on a cut takes the lower branch. A
         category goes into `groups` of levels: one group stands against the rest, and with more,
-        unnamed levels take the riskiest. With neither, the column's best split is taken. `blanks`
-        is the branch that takes them, counting from 0, or "own". By default blanks and special
-        codes join the branch whose bad rate is nearest theirs.
+        unnamed levels take the empty group if there is one, or else the riskiest. With neither, the
+        column's best split is taken. `blanks` is the branch that takes them, counting from 0, or
+        "own". By default blanks and special codes join the branch whose bad rate is nearest theirs.
         """
         if column is None and (at is not None or groups is not None):
             raise RulekitError("Name the column that at or groups is for.")

@@ -37,10 +37,10 @@ def _groups(typed: Sequence[Sequence[str]], column: Column) -> list[Condition]:
     for first, second in itertools.combinations(groups, 2):
         if shared := first & second:
             raise RulekitError(f'The level "{min(shared)}" is in two groups.')
-    branches: list[Condition] = [Levels(column.name, group) for group in groups]
     if len(groups) == 1:
-        branches.append(Levels(column.name, groups[0], complement=True))
-    return branches
+        groups.append(frozenset())
+    rest = Levels(column.name, frozenset().union(*groups), complement=True)
+    return [Levels(column.name, group) if group else rest for group in groups]
 
 
 def _level(typed: str, column: Column) -> str:

@@ -1,8 +1,17 @@
 // Places a tree's nodes from left to right, with subtrees packed as closely as they fit.
 
 export const CARD = { width: 188, height: 46 };
+const CARD_HEIGHTS = { usual: CARD.height, tall: 62 };
+const LONG_NAME = 16; // letters
 const COLUMN_GAP = 26;
 const ROW_GAP = 7;
+
+/** Give long names of columns a line of their own on every card, and tell whether that was done. */
+export function sizeCards(nodes) {
+  const areTall = nodes.some((node) => node.parent && node.branchColumn.length > LONG_NAME);
+  CARD.height = areTall ? CARD_HEIGHTS.tall : CARD_HEIGHTS.usual;
+  return areTall;
+}
 
 /** Give each node that is shown its top left corner, and give the size of the whole. */
 export function layOut(root, childrenOf) {

@@ -50,11 +50,13 @@ const askForPreview = asker("preview", error, {
     $("#preview").removeAttribute("aria-busy");
     redrawChart();
   },
-  onError() {
-    fill($("#preview"));
-    fill($("#preview-flags"));
-  },
+  onError: clearPreview,
 });
+
+function clearPreview() {
+  fill($("#preview"));
+  fill($("#preview-flags"));
+}
 
 /** Start a draft from a column's best split, or from the split in use. With null, drop the draft. */
 export function showColumn(candidate) {
@@ -104,6 +106,11 @@ function onDraftChange() {
   redrawChart();
   askForPreview(null);
   clearTimeout(previewTimer);
+  const isBlank = branches.length < 2 && blanks.value !== "own" && !column.bins.some((bin) => bin.kind === "code");
+  if (isBlank) {
+    say(error, "");
+    return clearPreview(); // the chart says what to do
+  }
   previewTimer = setTimeout(() => askForPreview(draft(canMove ? "move" : "split")), PREVIEW_DELAY_MS);
 }
 
@@ -195,7 +202,11 @@ function moveCut(from, to) {
     cuts = kept.sort((a, b) => a.place - b.place).map((cut) => cut.text);
   } else {
     const edges = [...places.filter(others), ...(to === null ? [] : [to])];
-    branchOf = branchOf.map((_, index) => edges.filter((edge) => edge <= index).length);
+    // A moved cut leaves each side in its branch, or "Move" would swap the subtrees under them.
+    const sides = [0, ...places].map((place) => branchOf[place]);
+    const keepsSides = edges.length === places.length && new Set(sides).size === sides.length;
+    const runs = branchOf.map((_, index) => edges.filter((edge) => edge <= index).length);
+    branchOf = keepsSides ? runs.map((run) => sides[run]) : runs;
   }
   drawControls();
 }

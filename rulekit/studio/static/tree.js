@@ -1,7 +1,7 @@
 // Draws the tree, and moves the choice through it.
 
 import { $, fill, html, svg } from "./dom.js";
-import { CARD, layOut } from "./layout.js";
+import { CARD, layOut, sizeCards } from "./layout.js";
 import { openPanel } from "./panel.js";
 import { choose, chosen, isWithin, on, store } from "./store.js";
 import { follow, refit, reveal } from "./viewport.js";
@@ -64,6 +64,7 @@ function edge(node, from, to) {
 
 function draw(stillKey = store.chosenKey) {
   const hadFocus = tree.contains(document.activeElement);
+  tree.classList.toggle("tall", sizeCards(store.book.nodes));
   const layout = layOut(store.book.nodes[0], shownChildren);
   const before = places.get(stillKey);
   places = new Map([...layout.places].map(([node, place]) => [node.key, place]));
