@@ -11,6 +11,7 @@ import openpyxl
 import pytest
 import typer
 from PIL import Image
+from studios import Client
 from tables import ROOT, learn, two_groups
 
 import rulekit
@@ -250,10 +251,25 @@ def test_a_file_of_the_release_is_recognised_until_it_is_changed(original):
     assert find_change(path)
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["studio.toml", "settings.toml", "book.json", "rulebook.xlsx", "report.html", "tree.svg"],
+)
+def test_the_studio_does_not_replace_a_persons_file(tmp_path, name):
+    path = tmp_path / "studio" / name
+    path.parent.mkdir()
+    path.write_text("mine")
+    with pytest.raises(RulekitError, match=name):
+        studio = Client(path.parent, max_rules=2)
+        studio.session.save_outputs()
+    assert list(path.parent.iterdir()) == [path] and path.read_text() == "mine"
+
+
 def test_every_writer_is_tried_here():
     commands = typer.main.get_command(app).commands
     writing = {name for name in commands if "out" in [each.name for each in commands[name].params]}
-    assert writing == {command.split()[0] for command, _name in COMMANDS}
+    # The studio does not return until it is stopped, so it has a test of its own.
+    assert writing == {"studio", *(command.split()[0] for command, _name in COMMANDS)}
     public = [getattr(module, name) for module in (rulekit, export) for name in module.__all__]
     with_path = {
         function
@@ -279,6 +295,7 @@ HARMLESS = {
     ("export/table_writers.py", "to_csv"),
     ("export/table_writers.py", "write_table"),
     ("io/tables/input_file.py", "open"),
+    ("studio/forms.py", "move"),  # the editor's, which moves a cut
 }
 
 
