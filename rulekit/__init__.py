@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from rulekit.learning.cutoffs import set_cutoffs
     from rulekit.learning.learn import learn
     from rulekit.learning.loan_terms import set_terms
+    from rulekit.learning.reason_codes import set_reasons
     from rulekit.rules import Rule, RuleBook
     from rulekit.tree import C45Classifier
 
@@ -49,6 +50,7 @@ _HOMES = {
     "Monitoring": "analysis.monitoring.monitor",
     "monitor": "analysis.monitoring.monitor",
     "set_cutoffs": "learning.cutoffs",
+    "set_reasons": "learning.reason_codes",
     "set_terms": "learning.loan_terms",
     "learn": "learning.learn",
     "load": "io.loading",
@@ -104,6 +106,7 @@ __all__ = [
     "recount",
     "save",
     "set_cutoffs",
+    "set_reasons",
     "set_terms",
     "tune",
 ]

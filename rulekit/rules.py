@@ -18,6 +18,7 @@ from rulekit.model.integrity import check_book, typed_fields
 from rulekit.model.kinds import kind_of
 from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
 from rulekit.scoring.adverse_reasons import reason_columns
+from rulekit.scoring.coded_reasons import coded_reason_columns
 from rulekit.scoring.deciding import as_frame, decide
 from rulekit.scoring.plan import DecisionPlan, compile_plan
 from rulekit.text import listing
@@ -99,8 +100,8 @@ class RuleBook(Book):
 
         A points book adds `score`, and loan terms add a column each. A book with no bad label gives
         `outcome` in place of `decision` and `risk`. `reasons` adds `reason_1` to `reason_4`: the
-        principal reasons of those not approved, the weightiest first. `prefix` goes before each of
-        these names.
+        principal reasons of those not approved, the weightiest first. If the book has reason codes,
+        it adds `reason_code_1` to `reason_code_4` too. `prefix` goes before each of these names.
 
         A Spark DataFrame has no index, so it comes back with its own columns and then the
         answers, without `note`.
@@ -121,6 +122,8 @@ class RuleBook(Book):
         with use_language(self.lang):
             decisions = decide(self.plan, table)
             answers = as_frame(decisions, table.index)
+            if reasons and self.reason_codes:
+                return answers.assign(**coded_reason_columns(self, table, decisions))
             if reasons:
                 return answers.assign(**reason_columns(self, table, decisions))
             return answers

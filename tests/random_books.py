@@ -8,6 +8,7 @@ from tables import random_book
 
 from rulekit import Interval, Levels, Rule, RuleBook
 from rulekit.io.policy.parser import ConditionParser
+from rulekit.model.reason_codes import ReasonCode
 from rulekit.risk import DECISIONS
 from rulekit.rules import Band
 from rulekit.scale import Scale
@@ -64,6 +65,7 @@ TERM_VALUES = {
     "apr": (None, 0.089, -2, 0.123456789012345),
     "offer": (None, "A", "007", "=1+1", 'O\'Neil & <"x">', "自有"),
 }
+CODES = ("A1", "007", "7", "=1+1", 'O\'N & <"x">', "自有", "a; b", "B2", "B3", "B4")
 LIMITS = (1, 2, 3)
 AWKWARD_LIMITS = (-9, -0.5, 0, 1e-7, 0.1, 2, 2.675, 16777217, 1e20)
 
@@ -121,9 +123,25 @@ def written_book(seed, kind, columns=AWKWARD_COLUMNS, limits=AWKWARD_LIMITS, n_r
 
 
 def scoring_book(seed):
-    """A book that can be applied. One in four has loan terms."""
+    """A book that can be applied. One in four has loan terms, and half have reason codes."""
     book = book_without_terms(seed)
+    if seed % 4 in (1, 2):
+        book = with_random_codes(book, seed)
     return with_random_terms(book, seed) if seed % 4 == 1 else book
+
+
+def with_random_codes(book, seed):
+    """Codes are shared, and some columns and rules are left with none."""
+    random = np.random.default_rng(seed)
+    keys = [{"rule": rule.id} for rule in book.all_rules if random.random() < 0.2]
+    for column in book.schema.all_columns:
+        whens = ("any", "blank", "low", "high") if column.kind == "number" else ("any", "blank")
+        keys += [{"column": column.name, "when": when} for when in whens if random.random() < 0.6]
+    codes = []
+    for key in keys:
+        code = CODES[random.integers(len(CODES))]
+        codes.append(ReasonCode(**key, code=code, text=f"Text of {code}" * random.integers(2)))
+    return replace(book, reason_codes=tuple(codes))
 
 
 def with_random_terms(book, seed):

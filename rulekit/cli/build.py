@@ -74,6 +74,7 @@ def build(
     exposure: options.Exposure = None,
     loss_column: options.LossColumn = None,
     loss_rate: options.LossRate = None,
+    reasons: Annotated[Path | None, option("Reason codes for letters.", "FILE")] = None,
     protected: Annotated[
         Texts, option("Keep out of the rules, and report fairness.", "COL")
     ] = None,

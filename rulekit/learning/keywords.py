@@ -63,6 +63,7 @@ class LearnOptions(TypedDict, total=False):
     exposure: str | None
     loss_column: str | None
     loss_rate: Share
+    reasons: object
     terms: Mapping[str, Mapping[Any, Any]] | None
 
     preset: Literal["credit", "textbook"]

@@ -6,7 +6,8 @@
 3. `induction` searches, and `flatten`, `lists` or `points` turns what it found into rules.
 4. The book gets its provenance, and `cutoffs` sets its decisions if there is a target for them.
 5. `shaping` takes again any steps by which an analyst shaped the tree.
-6. `loan_terms` gives the rules their limits, rates and the like.
+6. `loan_terms` gives the rules their limits, rates and the like, and `reason_codes` gives the
+   book its codes.
 """
 
 import warnings
@@ -34,6 +35,7 @@ from rulekit.learning.loan_terms import with_schedule
 from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
 from rulekit.learning.preparing import Prepared, prepare
+from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.settings import Settings
 from rulekit.learning.shaping.replay import replay
 from rulekit.provenance import Provenance, fingerprint
@@ -161,6 +163,9 @@ def learn(
         The column with the amount that each bad loan lost. No rule may use it.
     loss_rate
         The share of its `exposure` that a bad loan lost, if there is no such column.
+    reasons
+        Codes for letters, as {column or rule: {"code": ..., "text": ...}}, or the path of a file
+        of them. `set_reasons` says more.
     terms
         What the rules give with their decisions, as {term: {whom: value}}. `set_terms` says more.
     preset
@@ -234,7 +239,8 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
     book = in_words_of(book, settings.lang)
     if settings.shaping:
         book = replay(book, prepared.source, settings.shaping)
-    return with_schedule(book, settings.terms)
+    book = with_schedule(book, settings.terms)
+    return with_reasons(book, settings.reasons, settings.policy, columns=prepared.source.columns)
 
 
 def behind_policy(book: RuleBook, prepared: Prepared) -> RuleBook:

@@ -18,6 +18,7 @@ from rulekit.model.shaping import shaping_steps
 from rulekit.provenance import LeftOut
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Target
+from rulekit.scoring.code_uses import code_cautions
 from rulekit.text.listing import lapse_notice, risk_meaning, sample_name
 from rulekit.text.loan_terms import term_cautions
 from rulekit.text.wording import counted
@@ -56,7 +57,7 @@ class Note:
 def data_notes(book: RuleBook) -> Iterator[Note]:
     if book.signoff_lapsed:
         yield Note(lapse_notice(), serious=True)
-    for caution in term_cautions(book):
+    for caution in (*term_cautions(book), *code_cautions(book)):
         yield Note(caution, serious=True)
     for name in book.provenance.suspicious:
         message = _(

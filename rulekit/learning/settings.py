@@ -14,6 +14,7 @@ from rulekit._utils.validation import from_percent, validated
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
 from rulekit.io.policy.files import WrittenRule, read_policy
+from rulekit.io.reason_files import Reasons, read_reasons
 from rulekit.learning.induction.settings import Positive, RowsOrShare, TreeSettings
 from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.learning.manual_bins import ManualBins, checked_bins
@@ -153,6 +154,7 @@ class Settings(TreeSettings, Policy):
     weights_are_counts: bool = False
     class_weight: Literal["balanced"] | Mapping[Text, Annotated[float, Field(gt=0)]] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    reasons: Annotated[Reasons, PlainValidator(read_reasons)] = field(default_factory=dict)
     terms: Annotated[Schedule, PlainValidator(checked_schedule)] = field(default_factory=dict)
     shaping: tuple[ShapingStep, ...] = ()
     # None leaves it to the preset, which needs the number of rows.
@@ -302,6 +304,8 @@ def _refuse_contradictions(settings: Settings) -> None:
     if settings.target and settings.bad is None:
         if settings.policy or settings.good is not None:
             raise RulekitError("policy and good need a bad label: set bad.")
+        if settings.reasons:
+            raise RulekitError("Reason codes explain decisions, so they need a bad label: set bad.")
         if settings.monotone:
             raise RulekitError("monotone keeps risk in order, so it needs a bad label: set bad.")
         if settings.cutoff_target or settings.protected or settings.exposure:

@@ -12,6 +12,7 @@ from rulekit._utils.language import Language
 from rulekit.conditions import Condition, Levels
 from rulekit.counts import RECOUNT, TRAIN, Sample
 from rulekit.model.loan_terms import NO_TERMS, CheckedTerms, TermType, term_types
+from rulekit.model.reason_codes import ReasonCode
 from rulekit.model.signoff import Signature, digest
 from rulekit.nodes import Tree
 from rulekit.profiles import Profile
@@ -100,6 +101,7 @@ class Book:
     overrides: tuple[Rule, ...] = ()
     bands: tuple[Band, ...] = ()
     scale: Scale | None = None
+    reason_codes: tuple[ReasonCode, ...] = ()
     cutoffs: Cutoffs | None = None
     earlier_payoff: Payoff | None = None
     signoff: Mapping[str, str] = field(default_factory=dict)
@@ -198,7 +200,10 @@ def content_digest(book: Book) -> str:
         return [replace(rule, comment="", pinned=False) for rule in rules]
 
     rules = (book.overrides, book.rules, book.bands, (book.default,))
-    return digest([book.kind, book.schema, book.scale, *map(uncommented, rules)])
+    content: list[object] = [book.kind, book.schema, book.scale, *map(uncommented, rules)]
+    if book.reason_codes:  # a book without them keeps the digest that it was signed with
+        content.append(sorted(book.reason_codes, key=lambda each: each.key))
+    return digest(content)
 
 
 def schema_with_named_levels(book: Book) -> Schema:

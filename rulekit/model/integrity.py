@@ -16,6 +16,7 @@ from rulekit.model.book import DEFAULT_ID, Band, Book, Rule
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.model.loan_terms import term_types
+from rulekit.model.reason_codes import check_reason_codes
 from rulekit.scale import MOST_POINTS
 from rulekit.schema import Column
 
@@ -69,6 +70,7 @@ def check_book(book: Book) -> None:
     for rule in (*book.rules, *book.bands):
         _require(not rule.alternatives, f"{rule.id} has an OR, which only an override may have.")
     term_types(rule.terms for rule in book.all_rules)
+    check_reason_codes(book.reason_codes, book.schema)
     _check_kind(book)
     _check_counts(book)
     _check_tree(book, columns)

@@ -104,11 +104,11 @@ def _condition_facts(book: Book, rule: Rule, table: pd.DataFrame, rows: Indices)
     facts = []
     for condition in driving_conditions(rule):
         name = condition.column
-        facts.append(_describe_true_part(condition, book.schema[name], columns[name].iloc[rows]))
+        facts.append(describe_true_part(condition, book.schema[name], columns[name].iloc[rows]))
     return facts
 
 
-def _describe_true_part(condition: Condition, column: Column, series: pd.Series) -> Texts:
+def describe_true_part(condition: Condition, column: Column, series: pd.Series) -> Texts:
     """Word, for each row, just the part of a condition that is true of it.
 
     "Income is at most 100, or blank" becomes "Income is at most 100" or "Income is blank", because
@@ -135,7 +135,7 @@ def _describe_true_part(condition: Condition, column: Column, series: pd.Series)
     return texts
 
 
-def _describe_unmet(book: Book, conditions: Iterable[Condition]) -> str:
+def describe_unmet(book: Book, conditions: Iterable[Condition]) -> str:
     return _("Not met: {condition}", condition=joined(describe_all(conditions, book.schema)))
 
 
@@ -180,7 +180,7 @@ def _add_missed_points(
     is_unmet = ~where_each_is_true(rule.conditions, book.schema, table.iloc[rows])
     patterns, pattern_of_row = np.unique(is_unmet.T, axis=0, return_inverse=True)
     texts = [
-        _describe_unmet(book, itertools.compress(rule.conditions, pattern)) for pattern in patterns
+        describe_unmet(book, itertools.compress(rule.conditions, pattern)) for pattern in patterns
     ]
     reasons.add(rows, np.array(texts, object)[pattern_of_row.ravel()])
 
@@ -203,4 +203,4 @@ def _add_nearest_approval_reasons(
     nearest = np.argmin([unmet.sum(axis=0) for unmet in unmet_by_rule], axis=0)
     for index, rule in enumerate(approving):
         for condition, fails in zip(rule.conditions, unmet_by_rule[index], strict=True):
-            reasons.add(rows[fails & (nearest == index)], _describe_unmet(book, [condition]))
+            reasons.add(rows[fails & (nearest == index)], describe_unmet(book, [condition]))

@@ -15,6 +15,7 @@ from rulekit.model.kinds import kind_of
 from rulekit.model.loan_terms import TermType
 from rulekit.model.steps import FirstMatch, Scorecard, Suspects
 from rulekit.schema import Column, Schema
+from rulekit.scoring.reason_plan import ReasonGroup, compile_reasons
 
 InputType = Literal["number", "text", "code", "boolean"]
 
@@ -52,7 +53,8 @@ class DecisionPlan:
     `inputs` are the columns that an applicant supplies, and then the derived ones.
     `answers` are all the rules that can be given, with the overrides first and the default last.
     `outputs` names what every form of the book gives for an applicant, in order. The last of them
-    are the loan terms, whose types are in `term_types`.
+    are the loan terms, whose types are in `term_types`. `reason_groups` then give the reason codes
+    of an applicant who is not approved, and are empty if the book has no codes.
     """
 
     schema: Schema
@@ -63,6 +65,7 @@ class DecisionPlan:
     answers: tuple[Rule, ...]
     outputs: tuple[str, ...]
     term_types: dict[str, TermType]
+    reason_groups: tuple[ReasonGroup, ...]
 
     @property
     def has_overrides(self) -> bool:
@@ -90,6 +93,7 @@ class DecisionPlan:
 def compile_plan(book: Book) -> DecisionPlan:
     """Compile a book. `RuleBook.plan` does this once, and keeps the result."""
     body = kind_of(book).compile_rules(book)
+    overrides = FirstMatch.in_order(book.overrides, book)
     outputs = ["rule", "decision", "risk"] if book.has_decisions else ["rule", "outcome"]
     if isinstance(body, Scorecard):
         outputs.append("score")
@@ -97,11 +101,12 @@ def compile_plan(book: Book) -> DecisionPlan:
         schema=book.schema,
         inputs=inputs_of(book),
         body=body,
-        overrides=FirstMatch.in_order(book.overrides, book),
+        overrides=overrides,
         default=book.default,
         answers=book.deciders,
         outputs=(*outputs, "reason", *book.term_types),
         term_types=book.term_types,
+        reason_groups=compile_reasons(book, (*overrides.suspects, *body.suspects)),
     )
 
 

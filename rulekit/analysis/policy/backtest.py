@@ -23,6 +23,7 @@ from rulekit.io.tables import Styles
 from rulekit.learning.column_figures import with_column_figures
 from rulekit.learning.policy import policy_book
 from rulekit.learning.preparing import Prepared, prepare
+from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.settings import Settings
 from rulekit.model.book import Rule
 from rulekit.provenance import Provenance
@@ -120,6 +121,7 @@ class Backtest:
             )
         provenance = Provenance(settings=prepared.settings.as_policy_record())
         book = replace(book, lang=prepared.settings.lang, provenance=provenance)
+        book = with_reasons(book, {}, prepared.settings.policy)
         if isinstance(hits, RemoteHits):
             book = hits.with_column_figures(book)
         elif isinstance(prepared, Prepared):

@@ -74,7 +74,7 @@ def _pair_rules(old: RuleBook, new: RuleBook) -> dict[str, str]:
 
 
 def _origin(book: RuleBook) -> tuple[object, ...]:
-    settings = {**book.provenance.settings, "terms": None}  # terms change no rule's id
+    settings = {**book.provenance.settings, "terms": None, "reasons": None}  # these change no id
     return book.kind, book.provenance.fingerprint, settings
 
 

@@ -68,6 +68,9 @@ class BuildOptions:
         if settings.policy:  # its file is read once, and settings.toml gets the rules themselves
             read = {"policy": settings.policy, "derive": settings.derive}
             options = replace(options, learn_options={**options.learn_options, **read})
+        if settings.reasons:
+            learn_options = {**options.learn_options, "reasons": settings.reasons}
+            options = replace(options, learn_options=learn_options)
         grid = {name: list(map(_parse_limit, values)) for name, values in options.grid.items()}
         return replace(options, grid=grid)
 

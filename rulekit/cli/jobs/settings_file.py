@@ -27,8 +27,9 @@ def read_settings(path: Path) -> dict[str, Any]:
     entries = {name.replace("-", "_"): value for name, value in entries.items()}
     for name in entries.keys() & PATH_OPTIONS:
         entries[name] = path.parent / str(entries[name])
-    if isinstance(entries.get("policy"), str):
-        entries["policy"] = path.parent / entries["policy"]
+    for name in ("policy", "reasons"):
+        if isinstance(entries.get(name), str):
+            entries[name] = path.parent / entries[name]
     return entries
 
 

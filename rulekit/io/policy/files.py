@@ -21,9 +21,9 @@ from rulekit.text.written import mining_note
 
 MOST_WRITTEN_RULES = 1_000
 _MOST_BYTES = 5_000_000
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
-_SUFFIXES = (".txt", ".sql", ".toml", *_TABLE_SUFFIXES)
-_HEADINGS = ("id", "when", "decision", "reason", "if_blank")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
+_SUFFIXES = (".txt", ".sql", ".toml", *TABLE_SUFFIXES)
+_HEADINGS = ("id", "when", "decision", "reason", "code", "if_blank")
 _MISTYPED_SIMILARITY = 0.8
 # A column that holds one of these was meant to set something other than the default.
 _TELLING_CELLS = {
@@ -42,6 +42,7 @@ class WrittenRule:
     decision: Decision = "decline"
     reason: str = ""
     if_blank: Literal["refer", "pass"] = "refer"
+    code: str = ""
     place: str = field(default="", compare=False)
 
     def as_record(self) -> dict[str, str]:
@@ -70,13 +71,13 @@ def read_policy(policy: Any) -> WrittenPolicy:
 
 def _read_file(path: Path) -> WrittenPolicy:
     derive: dict[str, str] = {}
-    if path.suffix.lower() in _TABLE_SUFFIXES:
+    if path.suffix.lower() in TABLE_SUFFIXES:
         grid = read_grid(path, ReadOptions(), lambda _header: True, drops_non_data=False)
         entries = _table_entries(grid.headers, grid.body, str(path))
     elif path.suffix.lower() == ".toml":
         entries, derive = _toml_entries(path)
     else:
-        lines = enumerate(_read_text(path).splitlines(), start=1)
+        lines = enumerate(read_text(path).splitlines(), start=1)
         entries = [
             (f"{path}, line {number}", _condition_on(line))
             for number, line in lines
@@ -96,10 +97,10 @@ def _condition_on(line: str) -> str:
     return line.strip().removesuffix(";")
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > _MOST_BYTES:
-            raise RulekitError(f"{path}: it is over {_MOST_BYTES // 10**6} MB, so it is no policy.")
+            raise RulekitError(f"{path}: it is over {_MOST_BYTES // 10**6} MB, which is too large.")
         return path.read_text("utf-8-sig")
     except OSError as error:
         raise file_error(path, "read", error) from error
@@ -108,7 +109,7 @@ def _read_text(path: Path) -> str:
 
 
 def _toml_entries(path: Path) -> tuple[list[tuple[str, Any]], dict[str, str]]:
-    text = _read_text(path)
+    text = read_text(path)
     try:
         document = validated(_TomlPolicy, tomllib.loads(text), "section")
     except (ValueError, RecursionError) as error:
@@ -132,10 +133,12 @@ def _table_entries(headers: list[str], body: pd.DataFrame, source: str) -> list[
         keys = [translated.get(header, key) for header, key in zip(headers, keys, strict=True)]
     if "id" not in keys:
         keys = ["id" if key in ("rule", "rule_id") else key for key in keys]
+    if "reason_code" in keys:  # a column headed "code" is then the owner's own
+        keys = [{"reason_code": "code", "code": "own_code"}.get(key, key) for key in keys]
     if "when" not in keys or any(keys.count(heading) > 1 for heading in _HEADINGS):
         raise RulekitError(
             f'{source}: it needs one column headed "when", and may have one each of "id", '
-            f'"decision", "reason" and "if_blank". Its headings are: {", ".join(headers)}.'
+            f'"decision", "reason", "code" and "if_blank". Its headings are: {", ".join(headers)}.'
         )
     for position, key in enumerate(keys):
         if meant := _heading_meant(key, body.iloc[:, position], keys):
@@ -202,8 +205,9 @@ def _written_rule(entry: Any, place: str) -> WrittenRule:
     for name in ("decision", "if_blank"):
         if isinstance(given.get(name), str):
             given[name] = fold(given[name])
-    if isinstance(given.get("id"), int):
-        given["id"] = str(given["id"])
+    for name in ("id", "code"):
+        if isinstance(given.get(name), int):
+            given[name] = str(given[name])
     try:
         return replace(validated(WrittenRule, given, "field"), place=place)
     except RulekitError as error:
