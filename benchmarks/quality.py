@@ -44,6 +44,7 @@ METHODS: dict[str, Method] = {
     "guided": ours(guide="boosted"),
     "list": ours(kind="list"),
     "points": ours(kind="points"),
+    "card": ours(kind="scorecard"),
     "cart": peers.cart,
     "figs": peers.figs,
     "rulefit": peers.rulefit,

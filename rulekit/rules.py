@@ -13,6 +13,7 @@ from rulekit._utils.values import is_spark
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.model.book import Band, Book, Rule, content_digest, schema_with_named_levels
+from rulekit.model.card import card_columns
 from rulekit.model.figures import counts_of, figures_of
 from rulekit.model.integrity import check_book, typed_fields
 from rulekit.model.kinds import kind_of
@@ -22,6 +23,7 @@ from rulekit.scoring.coded_reasons import coded_reason_columns
 from rulekit.scoring.deciding import as_frame, decide
 from rulekit.scoring.plan import DecisionPlan, compile_plan
 from rulekit.text import listing
+from rulekit.text.card import bin_words
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.written import when_text
 
@@ -39,6 +41,10 @@ _NEED_A_BAD_LABEL = [
     "capture",
     "risk",
 ]
+_CARD_HEADINGS = [
+    *("column", "bin", "rule", "points"),
+    *("rows", "coverage", "bads", "bad_rate", "woe", "iv"),
+]
 
 
 class FittedTree(Protocol):
@@ -53,7 +59,8 @@ class RuleBook(Book):
 
     `overrides` are tried first, in order. Then, by `kind`, exactly one of the `rules` matches
     ("tree"), or the first match wins ("list"), or the points of all matches add up to a score that
-    falls in one of the `bands` ("points"). An applicant whom the rules cannot judge gets `default`.
+    falls in one of the `bands` ("points", or "scorecard" if one rule matches for each column). An
+    applicant whom the rules cannot judge gets `default`.
     """
 
     def __post_init__(self) -> None:
@@ -92,8 +99,13 @@ class RuleBook(Book):
 
     @cached_property
     def overlap(self) -> tuple[str, str] | None:
-        """Two rules of a tree book that one applicant could match. Such a book cannot decide."""
+        """Two rules of a tree, or two bins of a column, that one applicant could match."""
         return next(kind_of(self).overlaps(self), None)
+
+    @property
+    def can_decide(self) -> bool:
+        """An edit may leave an overlap, or a gap in a scorecard, and `apply` then refuses."""
+        return not self.overlap and not any(kind_of(self).column_gaps(self))
 
     def apply(self, table: Frame, *, reasons: bool = False, prefix: str = "") -> Frame:
         """Decide every row: `rule`, `decision`, `risk`, `reason` and `note`, on the same index.
@@ -130,9 +142,7 @@ class RuleBook(Book):
 
     def to_frame(self, sample: str | None = None) -> pd.DataFrame:
         """Give a row for each rule, the default last, with its figures in training or `sample`."""
-        if sample not in (None, TRAIN) and sample not in self.samples:
-            hint = suggestion(sample, self.samples)
-            raise RulekitError(f'The book has no counts for a sample "{sample}". {hint}')
+        self._require_sample(sample)
         with use_language(self.lang):
             frame = pd.DataFrame(
                 {
@@ -158,6 +168,35 @@ class RuleBook(Book):
             frame = frame.drop(columns="terms")
         return frame if self.has_decisions else frame.drop(columns=_NEED_A_BAD_LABEL)
 
+    def to_card(self, sample: str | None = None) -> pd.DataFrame:
+        """Give a row for each bin of a scorecard, with its figures in training or `sample`.
+
+        `iv` is the information value of the bin's whole column.
+        """
+        if not kind_of(self).has_bins:
+            raise RulekitError(f'to_card is for kind "scorecard", not "{self.kind}". Use to_frame.')
+        self._require_sample(sample)
+        with use_language(self.lang):
+            rows = [
+                {
+                    "column": column.column.name,
+                    "bin": bin_words(column, each),
+                    "rule": each.rule.id,
+                    "points": each.rule.points,
+                    **asdict(each.figures),
+                    "woe": each.woe,
+                    "iv": column.iv,
+                }
+                for column in card_columns(self, sample)
+                for each in column.bins
+            ]
+        return pd.DataFrame(rows, columns=_CARD_HEADINGS)
+
+    def _require_sample(self, sample: str | None) -> None:
+        if sample not in (None, TRAIN) and sample not in self.samples:
+            hint = suggestion(sample, self.samples)
+            raise RulekitError(f'The book has no counts for a sample "{sample}". {hint}')
+
     def __getstate__(self) -> dict[str, Any]:
         """The plan stays out of pickles, so that a later release is free to change it."""
         return {name: value for name, value in vars(self).items() if name != "plan"}
@@ -178,7 +217,7 @@ class RuleBook(Book):
         # A notebook asks the book itself for its display, so this one import has to point up.
         from rulekit.export.diagram import inline_diagram
 
-        frame = self.to_frame().drop(columns="when")
+        frame = self.to_card() if kind_of(self).has_bins else self.to_frame().drop(columns="when")
         table = frame.to_html(index=False, float_format="{:.3f}".format, na_rep="")
         return inline_diagram(self).html + table
 

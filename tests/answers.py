@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from random_books import FIRST_SCREENED, FIRST_WRITTEN, scoring_book, written_book
+from random_books import CARD, FIRST_SCREENED, FIRST_WRITTEN, scoring_book, written_book
 from tables import learn, random_loans
 
 import rulekit
@@ -14,8 +14,11 @@ from rulekit.analysis.verification.edge_cases import edge_applicants
 
 SCREENED = range(FIRST_SCREENED, FIRST_SCREENED + 3)
 WRITTEN = range(FIRST_WRITTEN, FIRST_WRITTEN + 3)
-RANDOM = (*range(18), *SCREENED, *WRITTEN)
-LEARNED = ("learned list", "learned points", "no bad label", "codes", "long points", "one rule")
+RANDOM = (*range(18), *SCREENED, *WRITTEN, CARD)
+LEARNED = (
+    *("learned list", "learned points", "learned scorecard"),
+    *("no bad label", "codes", "long points", "one rule"),
+)
 BOOKS = (*RANDOM, *LEARNED)
 
 

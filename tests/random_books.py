@@ -48,6 +48,7 @@ SCREENED_COLUMNS = (
 FIRST_SCREENED = 100
 # From this seed on, a book has derived columns, and overrides with OR.
 FIRST_WRITTEN = 200
+CARD = 300  # the seed of a scorecard
 FORMULAS = {
     "ltv": "amount / price",
     "spare": "(price - 0.1 - amount) * 3 / (arrears + rate)",
@@ -160,6 +161,8 @@ def with_random_terms(book, seed):
 
 def book_without_terms(seed):
     """A learned tree with overrides, or a written list or scorecard."""
+    if seed == CARD:
+        return card_book(seed)
     if seed >= FIRST_WRITTEN:
         return policy_book(seed)
     if seed == FIRST_SCREENED:
@@ -173,6 +176,25 @@ def book_without_terms(seed):
     columns = book.schema.columns
     overrides = [random_rule(f"P{i}", columns, random, (0, 30, 55.5)) for i in range(seed % 3)]
     return replace(book, overrides=tuple(overrides), samples={}) if overrides else book
+
+
+def card_book(seed):
+    """A scorecard with awkward names, limits and levels, in which each column has three bins."""
+    random, rules = np.random.default_rng(seed), []
+    for column in AWKWARD_COLUMNS:
+        name, blank = column.name, False if column.knows_blanks else None
+        if column.kind == "category":
+            first = Levels(name, frozenset(column.levels[:1]), blank=blank)
+            bins = [first, replace(first, complement=True), Levels(name, blank=True)]
+        else:
+            cut, codes = float(random.choice(AWKWARD_LIMITS)), frozenset(column.special)
+            bins = [Interval(name, high=cut, blank=blank), Interval(name, cut, blank=blank)]
+            bins.append(Interval(name, 1, 0, codes=codes, blank=True))
+        for condition in bins:
+            rule_id, points = f"R{len(rules)}", int(random.integers(-20, 20))
+            outcome = "bad" if points < 0 else "good"
+            rules.append(Rule(rule_id, (condition,), outcome, reason=rule_id, points=points))
+    return replace(written_book(seed, "points"), kind="scorecard", rules=tuple(rules))
 
 
 def screen_book():

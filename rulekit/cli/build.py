@@ -44,7 +44,7 @@ def build(
     tune: Annotated[bool | None, switch("Choose the limits by cross-validation.", "--tune")] = None,
     folds: options.Folds = None,
     grid: options.Grid = None,
-    kind: Annotated[Text, option("tree, list or points [tree].", "KIND")] = None,
+    kind: Annotated[Text, option("tree, list, points or scorecard [tree].", "KIND")] = None,
     guide: Annotated[Text, option("boosted, or a column of scores, to learn from.", "COL")] = None,
     guide_high: Annotated[Text, option("What a high score means.", "safe|risky")] = None,
     boosted: Annotated[bool | None, switch("Show a boosted model's Gini too.", "--boosted")] = None,

@@ -52,7 +52,7 @@ def check(
         raise RulekitError("--test, --by and --where need --data.")
     rule_book = open_book_to_rewrite(book, lang, lacks_template=bool(out and not template))
     result = Evaluation(rule_book)
-    if not rule_book.overlap:
+    if rule_book.can_decide:
         folder = None
         if out:
             folder = BookFolder(out, force=force, inputs=[data, test], book=rule_book, source=book)
@@ -89,7 +89,8 @@ def check(
         show_warning(explanation)
     if unscreened := unscreened_warning(rule_book):
         show_warning(unscreened)
-    if rule_book.overlap and (data or out):
-        show_warning("Nothing was counted or written, because rules overlap.")
+    if not rule_book.can_decide and (data or out):
+        cause = "rules overlap" if rule_book.overlap else "the bins leave a gap"
+        show_warning(f"Nothing was counted or written, because {cause}.")
     if faults:
         raise typer.Exit(EXIT_PROBLEMS_FOUND)

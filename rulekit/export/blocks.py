@@ -140,6 +140,7 @@ class Section:
     title: str
     blocks: Sequence[Block]
     on_paper: bool = True  # whether it is printed, and has a sheet
+    leads: bool = False  # whether it comes before the report's rules and diagram
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def _report_context(result: Evaluation, title: str | None) -> dict[str, Any]:
         "later": sample_name(later) if later else None,
         "policy": hit_policy(book),
         "risk_meaning": risk_meaning(book) if book.has_decisions else "",
-        "trial": None if book.overlap else trial_data(book) | {"boxes": diagrams.paths},
+        "trial": trial_data(book) | {"boxes": diagrams.paths} if book.can_decide else None,
         "why_no_tree": why_no_tree(book),
         "diagram": Markup(diagrams.tree.html),
         "diagram_pages": [(Markup(page.svg), page.is_landscape) for page in diagrams.pages],

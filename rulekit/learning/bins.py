@@ -15,6 +15,7 @@ from rulekit.learning.induction.binning import find_bin_edges
 from rulekit.learning.induction.criteria import entropy, total_entropy, total_gini
 from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.preparing import Prepared
+from rulekit.model.woe import woe_and_iv
 from rulekit.nodes import Tree
 from rulekit.schema import Column
 
@@ -25,7 +26,6 @@ _MIN_BIN_SHARE = 0.05  # of the rows, in a bin that a tree makes
 _SMALL_BIN_ROWS = 3
 _TREE_MAX_BINS = 64  # the fine bins among whose edges that tree chooses
 _EDGE_SLACK = 0.03  # of a bin: how unequal the frequencies may be for the sake of round edges
-_WOE_SMOOTHING = 0.5  # rows added to both outcomes of a bin that lacks one, to keep its WoE finite
 _ROUNDING_ERROR = 1e-9
 
 
@@ -78,10 +78,7 @@ class Bins:
     def woe_and_iv(self) -> tuple[Floats, Floats]:
         """Each bin's weight of evidence, ln(share of goods / share of bads), and its part of IV."""
         counts = self.class_counts
-        lacks_an_outcome = ~counts.all(0)
-        goods, bads = (counts + _WOE_SMOOTHING * lacks_an_outcome) / counts.sum(1, keepdims=True)
-        woe = np.log(goods / bads)
-        return woe, (goods - bads) * woe
+        return woe_and_iv(counts, counts.sum(1), sum(each.n_rows for each in self.counts))
 
 
 def bin_column(

@@ -7,6 +7,7 @@ from typing import Any
 from rulekit.errors import warn
 from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.settings import Settings
+from rulekit.model.kinds import kind_named
 from rulekit.risk import Policy
 
 _NOT_FOR_POINTS = ("criterion", "categorical_split", "overgrow")
@@ -44,8 +45,11 @@ def _chosen(given: Mapping[str, Any]) -> Iterable[str]:
 
 
 def _why_idle(name: str, settings: TreeSettings) -> str | None:
-    if name in _NOT_FOR_POINTS and isinstance(settings, Settings) and settings.kind == "points":
-        return 'with kind "points", which grows no tree'
+    kind = settings.kind if isinstance(settings, Settings) else "tree"
+    if name in _NOT_FOR_POINTS and kind_named(kind).has_score:
+        return f'with kind "{kind}", which grows no tree'
+    if name == "max_conditions" and kind_named(kind).has_bins:
+        return "in a scorecard, whose bins have one condition each"
     if name in _PRUNING_THAT_USES and settings.pruning != _PRUNING_THAT_USES[name]:
         return f'unless pruning is "{_PRUNING_THAT_USES[name]}"'
     if name == "overgrow" and settings.overgrow > 1 and settings.max_leaf_nodes is None:

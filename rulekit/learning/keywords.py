@@ -46,7 +46,7 @@ class LearnOptions(TypedDict, total=False):
     purpose: str | None
     seed: int
 
-    kind: Literal["tree", "list", "points"]
+    kind: Literal["tree", "list", "points", "scorecard"]
     guide: object
     guide_high: Literal["risky", "safe"] | None
     min_lift: float | None

@@ -3,7 +3,7 @@
 1. `settings` checks the options, and `preparing` finds the outcome and the usable columns.
    With a written `policy`, only the rows that pass it go on.
 2. `fitting` codes the columns as integers, and `guides` scores the rows if there is a guide.
-3. `induction` searches, and `flatten`, `lists` or `points` turns what it found into rules.
+3. `induction` searches, and `flatten`, `lists`, `points` or `scorecard` makes rules of that.
 4. The book gets its provenance, and `cutoffs` sets its decisions if there is a target for them.
 5. `shaping` takes again any steps by which an analyst shaped the tree.
 6. `loan_terms` gives the rules their limits, rates and the like, and `reason_codes` gives the
@@ -36,6 +36,7 @@ from rulekit.learning.notes import data_notes
 from rulekit.learning.points import points_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.reason_codes import with_reasons
+from rulekit.learning.scorecard import scorecard_book
 from rulekit.learning.settings import Settings
 from rulekit.learning.shaping.replay import replay
 from rulekit.provenance import Provenance, fingerprint
@@ -132,6 +133,7 @@ def learn(
         The seed of every random choice.
     kind
         How the rules combine: exactly one matches, the first match wins, or points add up.
+        A scorecard adds the points of one bin in each column.
     guide
         What the rules should follow in place of the outcomes: "boosted", a column of scores, a
         fitted model, or one score for each row.
@@ -171,7 +173,7 @@ def learn(
     preset
         What fills in the limits that are not given. "textbook" is plain C4.5, with no limits.
     max_rules
-        The most rules in the book.
+        The most rules in the book. For a scorecard it is the most bins in all, 60 by default.
     max_leaf_nodes
         scikit-learn's name for `max_rules`.
     max_conditions
@@ -272,6 +274,7 @@ def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | N
         raise RulekitError(f'first_split names "{settings.first_split}", which has only one value.')
     # Coding has found which columns know blanks.
     prepared = replace(prepared, schema=replace(prepared.schema, columns=coded.columns))
+    observed, soft_labels = coded, None
     if chances is not None:
         # Rows of weight 0 were not coded.
         soft_labels = chances if prepared.weights is None else chances[prepared.weights > 0]
@@ -286,6 +289,9 @@ def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | N
             return _counted(list_book(tree_book, prepared, chances), prepared)
         case "points":
             return _counted(points_book(prepared, coded, chances), prepared)
+        case "scorecard":
+            assert soft_labels is not None
+            return _counted(scorecard_book(prepared, observed, soft_labels), prepared)
         case _:
             assert_never(settings.kind)
 

@@ -15,6 +15,7 @@ from rulekit.learning.induction.scorecard import fit_scorecard
 from rulekit.learning.paths import shortest_form
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.risk_estimates import portfolio_rate
+from rulekit.learning.settings import Settings
 from rulekit.model.kinds.points import bands_for
 from rulekit.risk import Cutoffs
 from rulekit.rules import Rule, RuleBook
@@ -30,7 +31,6 @@ def points_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -
     """`coded` has the guide's chances as soft labels, and may be a sample of the prepared rows."""
     settings, schema, data = prepared.settings, prepared.schema, coded.data
     assert data.soft_labels is not None and settings.max_conditions is not None
-    default = _default_rule(prepared, chances)
     weights = np.ones(len(data.soft_labels)) if data.weights is None else data.weights
     least_share = settings.leaf_floor(prepared.total_weight) / prepared.total_weight
     terms = fit_scorecard(
@@ -40,9 +40,7 @@ def points_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -
         least_share * weights.sum(),
     )
 
-    scale = Scale(
-        score=settings.scale_score, odds=settings.scale_odds, double=settings.scale_double
-    )
+    scale = scale_from(settings)
     rules, scores = [], np.zeros(len(weights))
     for coded_conditions, log_odds, matched in terms:
         if points := round(-log_odds * scale.per_log_odds):
@@ -52,14 +50,25 @@ def points_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -
                 )
                 for each in coded_conditions
             )
-            rules.append(_points_rule(conditions, points, schema))
+            rules.append(points_rule(conditions, points, schema))
             scores += points * matched
     rules.sort(key=lambda rule: rule.points or 0)
-    if not rules:  # a book must have one
-        rules.append(_points_rule((), 0, schema))
     mean_risk = float(np.average(data.soft_labels, weights=weights))
-    scale = replace(scale, base=_base_score(scale, scores, weights, mean_risk))
+    scale = replace(scale, base=base_score(scale, scores, weights, mean_risk))
+    return book_with_score(prepared, rules, scale, chances)
 
+
+def scale_from(settings: Settings) -> Scale:
+    return Scale(score=settings.scale_score, odds=settings.scale_odds, double=settings.scale_double)
+
+
+def book_with_score(
+    prepared: Prepared, rules: list[Rule], scale: Scale, chances: Floats | None = None
+) -> RuleBook:
+    """Number the rules in their order, and give them a default and the starting bands."""
+    schema = prepared.schema
+    rules = rules or [points_rule((), 0, schema)]  # a book must have one
+    default = _default_rule(prepared, chances)
     assert default.risk is not None
     cutoffs = Cutoffs.starting_values(default.risk)
     ids = rule_ids(len(rules))
@@ -67,7 +76,7 @@ def points_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -
         schema,
         tuple(replace(rule, id=rule_id) for rule, rule_id in zip(rules, ids, strict=True)),
         default,
-        kind="points",
+        kind=prepared.settings.kind,
         bands=bands_for(cutoffs, scale, schema.target),
         scale=scale,
         cutoffs=cutoffs,
@@ -81,13 +90,13 @@ def _default_rule(prepared: Prepared, chances: Floats | None) -> Rule:
     return default_rule(prepared.schema, total, portfolio_rate(total, chances, prepared.weights))
 
 
-def _points_rule(conditions: tuple[Condition, ...], points: int, schema: Schema) -> Rule:
+def points_rule(conditions: tuple[Condition, ...], points: int, schema: Schema) -> Rule:
     good, bad = schema.target.outcomes
     rule = Rule("", conditions, bad if points < 0 else good, points=points, effects=())
     return reworded(rule, schema)
 
 
-def _base_score(scale: Scale, scores: Floats, weights: Floats, mean_risk: float) -> int:
+def base_score(scale: Scale, scores: Floats, weights: Floats, mean_risk: float) -> int:
     """Find, by fixed-point iteration, the base at which the rows' risks average `mean_risk`."""
     wanted = scale.score_at(mean_risk)
     base = wanted - float(np.average(scores, weights=weights))

@@ -52,6 +52,7 @@ _CREDIT_PRESET = {
     "overgrow": 4,
 }
 _MOST_POINTS_CONDITIONS = 3
+_SCORECARD_BINS = 60
 
 # These settings hold any number of columns, as a list or as the keys of a mapping.
 _MANY_COLUMNS = (
@@ -103,7 +104,7 @@ _TREE_SETTINGS = (
 # Each row has some settings, the kinds of book that use them, and those kinds in words.
 _SETTINGS_OF_KINDS: tuple[tuple[tuple[str, ...], tuple[Kind, ...], str], ...] = (
     (("min_lift", "max_declined"), ("list",), 'kind "list"'),
-    (_SCALE_SETTINGS, ("points",), 'kind "points"'),
+    (_SCALE_SETTINGS, ("points", "scorecard"), 'kind "points" or "scorecard"'),
     (("shaping",), ("tree",), 'kind "tree"'),
     (_TREE_SETTINGS, ("tree", "list"), "a tree or a list"),
 )
@@ -201,7 +202,7 @@ class Settings(TreeSettings, Policy):
         unused = {"max_leaf_nodes"}
         if not isinstance(self.guide, str):
             unused.add("guide")
-        if self.kind != "points":
+        if not self.uses("scale_score"):
             unused.update(_SCALE_SETTINGS)
         if self.pruning != "error":
             unused.update(("confidence_factor", "subtree_raising"))
@@ -215,6 +216,10 @@ class Settings(TreeSettings, Policy):
             for name, value in record.items()
             if value not in (None, [], {}) or name in _CREDIT_PRESET
         }
+
+    def uses(self, name: str) -> bool:
+        """Tell whether this kind of book takes the setting."""
+        return all(self.kind in kinds for names, kinds, _ in _SETTINGS_OF_KINDS if name in names)
 
     def named_columns(self) -> dict[str, list[str]]:
         """Give the columns that each setting names."""
@@ -248,8 +253,8 @@ class Settings(TreeSettings, Policy):
 
     @property
     def is_guided(self) -> bool:
-        """A points book always has a guide, which is the boosted model unless one is given."""
-        return self.guide is not None or self.kind == "points"
+        """A book with a score always has a guide: the boosted model, unless one is given."""
+        return self.guide is not None or self.kind in ("points", "scorecard")
 
     @property
     def has_own_guide(self) -> bool:
@@ -293,6 +298,8 @@ def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
 def _preset_for(given: Mapping[str, Any]) -> dict[str, Any]:
     if given.get("kind") == "points":
         return _CREDIT_PRESET | {"max_conditions": _MOST_POINTS_CONDITIONS}
+    if given.get("kind") == "scorecard":
+        return _CREDIT_PRESET | {"max_rules": _SCORECARD_BINS, "max_conditions": 1}
     return _CREDIT_PRESET if given.get("preset", "credit") == "credit" else {}
 
 
@@ -330,7 +337,9 @@ def _refuse_missing_outcomes(settings: Settings) -> None:
         raise RulekitError("Name the outcome column with target, or a score to explain with guide.")
     needs_bad_label = settings.is_guided or settings.is_knockout_list
     if settings.target and settings.bad is None and needs_bad_label:
-        raise RulekitError("A guide, a points book and knock-out rules need a bad label: set bad.")
+        raise RulekitError(
+            "A guide, a points book, a scorecard and knock-out rules need a bad label: set bad."
+        )
     if settings.target is None and (settings.top or settings.min_lift or settings.class_weight):
         raise RulekitError("top, min_lift and class_weight need outcomes: set target.")
 
@@ -343,6 +352,13 @@ def _refuse_unusable(settings: Settings, given: Mapping[str, Any]) -> None:
         for name in names:
             if given.get(name) and settings.kind not in kinds:
                 raise RulekitError(f"{name} is only for {words}.")
+    if settings.kind == "scorecard":
+        if settings.has_own_guide:
+            raise RulekitError(
+                'A scorecard is fitted to the outcomes. To follow your guide, use kind "points".'
+            )
+        if not (settings.max_bins and settings.missing == "branch"):
+            raise RulekitError('A scorecard needs max_bins, and missing "branch".')
     if settings.kind == "points":
         has_short_rules = (settings.max_conditions or math.inf) <= _MOST_POINTS_CONDITIONS
         if not (settings.max_bins and settings.missing == "branch" and has_short_rules):

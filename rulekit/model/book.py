@@ -21,7 +21,7 @@ from rulekit.risk import Cutoffs, Payoff
 from rulekit.scale import Scale
 from rulekit.schema import Column, Decision, Label, Schema
 
-Kind = Literal["tree", "list", "points"]
+Kind = Literal["tree", "list", "points", "scorecard"]
 Side = tuple[Condition, ...]  # conditions that are joined by AND
 Effects = tuple[tuple[str, float], ...]
 

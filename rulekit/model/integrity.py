@@ -182,6 +182,12 @@ def _check_kind(book: Book) -> None:
         "A points book, and no other, has a bad label, a scale and bands.",
     )
     _require(not book.tree or kind.keeps_tree, "Only a tree book has a tree.")
+    if kind.has_bins:
+        for rule in book.rules:
+            _require(
+                len(rule.conditions) <= 1,
+                f"Rule {rule.id} is a bin of a scorecard, so it may test only one column.",
+            )
     if kind.has_score:
         _require(
             _are_valid_bands(book.bands) and abs(scale_of(book).base) <= MOST_POINTS,

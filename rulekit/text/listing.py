@@ -14,6 +14,7 @@ from rulekit.model.figures import (
     leading_rate,
 )
 from rulekit.model.kinds import kind_of
+from rulekit.text.card import card_paragraphs
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted, decision_word, describe_all, outcome_words
 
@@ -136,7 +137,19 @@ def book_text(book: Book) -> str:
         heading.append(risk_meaning(book))
     if book.signoff_lapsed:
         heading.append(lapse_notice())
-    return "\n\n".join(["\n".join(heading), *(rule_text(book, rule) for rule in book.all_rules)])
+    return "\n\n".join(["\n".join(heading), *_paragraphs(book)])
+
+
+def _paragraphs(book: Book) -> list[str]:
+    """Write a paragraph for each rule, except that a scorecard's bins have one for each column."""
+    if not kind_of(book).has_bins:
+        return [rule_text(book, rule) for rule in book.all_rules]
+    before = (*book.overrides, *(rule for rule in book.rules if not rule.conditions))
+    return [
+        *(rule_text(book, rule) for rule in before),
+        *card_paragraphs(book, sample_name(later_sample(book) or "")),
+        *(rule_text(book, rule) for rule in (*book.bands, book.default)),
+    ]
 
 
 def summary_line(book: Book) -> str:

@@ -20,6 +20,7 @@ DROOLS_BOOKS = (
     200,
     "learned list",
     "learned points",
+    "learned scorecard",
     "no bad label",
     "codes",
     "one rule",

@@ -19,7 +19,7 @@ from rulekit.analysis.verification.edge_cases import edge_applicants
 def by_own_rules(book, row):
     """The rule's id, the risk and the score, or None if the rules cannot place the applicant."""
     truths = [(rule, rule_truth(book, rule, row)) for rule in book.rules]
-    if book.kind == "points":
+    if book.kind in ("points", "scorecard"):
         if any(truth is None for _, truth in truths):
             return None
         score = book.scale.base + sum(rule.points for rule, truth in truths if truth)
@@ -56,7 +56,7 @@ def test_the_plan_decides_as_the_design_says(seed):
     given = book.apply(table)
     assert list(given["rule"]) == list(ids)
     np.testing.assert_allclose(given["risk"], risks, rtol=1e-12)
-    if book.kind == "points":
+    if book.kind in ("points", "scorecard"):
         np.testing.assert_array_equal(given["score"].astype(float), scores)
     assert (given["note"][given["rule"] == "DEFAULT"] != "").all()
 

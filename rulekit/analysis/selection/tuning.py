@@ -14,6 +14,7 @@ from rulekit.errors import RulekitError, RulekitWarning, suggestion
 from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.settings import Settings
+from rulekit.model.kinds import kind_named
 
 _TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_conditions")
 # The default grid tries these leaf sizes, as shares of the rows, besides the automatic one.
@@ -21,7 +22,7 @@ _LEAF_SHARES = (0.025, 0.05)
 # If the number of rules has no limit, the default grid goes up to this many.
 _MAX_RULES_TO_TRY = 40
 _LEARNING_CURVE_SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
-_ALGORITHMS = {
+_ALGORITHMS: dict[str, dict[str, str]] = {
     "ID3": {"criterion": "gain", "categorical_split": "multiway"},
     "C4.5": {"criterion": "gain_ratio"},
     "CART": {"criterion": "gini", "categorical_split": "binary"},
@@ -126,7 +127,9 @@ def _default_grid(options: dict[str, Any], n_rows: int) -> dict[str, Sequence[An
         "min_gain": [0.0, 0.005],
     }
     fixed = options.keys() - {"max_rules"}  # a given max_rules is only the most to try
-    return {name: values for name, values in grid.items() if name not in fixed}
+    return {
+        name: values for name, values in grid.items() if name not in fixed and settings.uses(name)
+    }
 
 
 def _search_grid(
@@ -181,11 +184,16 @@ def _learning_curve(
 def _compare_algorithms(
     validator: CrossValidator, folds: list[Fold], chosen: dict[str, Any], metric: str
 ) -> pd.DataFrame:
-    """Score ID3, C4.5 and CART with the chosen limits, and a boosted model beside them."""
+    """Score ID3, C4.5 and CART with the chosen limits, and a boosted model beside them.
+
+    A book with a score grows no tree, so it stands alone beside the boosted model.
+    """
+    kind = validator.settings.kind
+    algorithms = {kind.capitalize(): {}} if kind_named(kind).has_score else _ALGORITHMS
     runs: list[dict[str, Any]] = []
     limits = chosen | {"min_gain": 0.0}  # a fall in Gini impurity is not measured in bits
     for fold in track(folds, "Comparing algorithms"):
-        for name, changes in _ALGORITHMS.items():
+        for name, changes in algorithms.items():
             runs.append({"algorithm": name, **validator.score_book(fold, limits | changes)})
         runs.append({"algorithm": "Boosted", **validator.score_booster(fold)})
     columns = ["gini", "accuracy", "standard_error", "seconds", "rules", "conditions"]

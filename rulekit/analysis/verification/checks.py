@@ -85,6 +85,13 @@ class _BookChecker:
         }
 
     def find_gaps(self) -> Iterator[Finding]:
+        for column, value in kind_of(self._book).column_gaps(self._book):
+            message = _(
+                "Some values of {column} are in no bin, so the book cannot be used to score.",
+                column=self._book.schema[column].title,
+            )
+            example = self._space.example(self._space.known) | {column: value}
+            yield Finding("gap", (), message, example)
         if kind_of(self._book).has_score:  # an applicant who matches no rule still has a score
             return
         covered = list(itertools.chain(*self._true.values()))

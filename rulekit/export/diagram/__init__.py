@@ -23,6 +23,7 @@ from rulekit.export.diagram.rendering import (
     size_of_svg,
 )
 from rulekit.export.diagram.view import DiagramOptions, View, view_of
+from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
 SUFFIXES = (".svg", ".png", ".pdf", ".dot")
 
 _ONE_PICTURE = Room(leaves=60, levels=20)
+_WHOLE_CARD = Room(leaves=120, levels=20)  # bins do not spread sideways, so more of them fit
 _MOST_PRINTED_PAGES = 8  # in a report or a workbook
 _LARGEST_ZOOM = 1.15
 _WHOLE_BOOK = DiagramOptions()
@@ -137,7 +139,8 @@ def printed_pictures(book: RuleBook) -> list[PrintedPicture]:
 
 
 def _one_picture(view: View) -> Picture:
-    return Picture(fold(view, [Shown(view.top)], _ONE_PICTURE))
+    room = _WHOLE_CARD if kind_of(view.book).has_bins else _ONE_PICTURE
+    return Picture(fold(view, [Shown(view.top)], room))
 
 
 def _inline(file: bytes) -> InlineSvg:

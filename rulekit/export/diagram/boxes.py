@@ -10,6 +10,7 @@ from typing import Literal
 
 from rulekit._utils.language import _
 from rulekit.export.diagram.phrases import Branch, condition_branch, plain_branch, rule_branch
+from rulekit.model.card import card_columns, column_heading
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.rules import Rule, RuleBook
@@ -89,7 +90,7 @@ def _body(book: RuleBook) -> Box:
     if kind.has_score:
         bands = tuple(_leaf(book, band) for band in book.bands)
         total = Box("fork", book.bands, children=bands, title=_("Total score"))
-        start = _ladder(book, book.rules, "joint", total)
+        start = _card(book, total) if kind.has_bins else _ladder(book, book.rules, "joint", total)
         return replace(start, title=_("Start from {base} points", base=scale_of(book).base))
     role: Role = "step" if kind.rules_are_ordered else "joint"
     last = tuple(_leaf(book, rule) for rule in book.rules[-1:])
@@ -107,6 +108,20 @@ def _ladder(book: RuleBook, rules: Sequence[Rule], role: Role, end: Box) -> Box:
         title = _("Gate {n}", n=position) if role == "gate" else ""
         step = Box(role, rules_under(children), children=children, title=title)
     return step
+
+
+def _card(book: RuleBook, total: Box) -> Box:
+    """Give a ladder with a step for each column of a scorecard, from which its bins fan out."""
+    step = total
+    for column in reversed(card_columns(book)):
+        bins = tuple(
+            Box("leaf", (rule,), condition_branch(rule.conditions[0], column.column, named=False))
+            for rule in column.rules
+        )
+        fan = Box("fork", column.rules, children=bins, title=column_heading(column))
+        children = (fan, replace(step, is_next_step=True))
+        step = Box("joint", rules_under(children), children=children)
+    return _ladder(book, [rule for rule in book.rules if not rule.conditions], "joint", step)
 
 
 def _leaf(book: RuleBook, rule: Rule) -> Box:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from rulekit._utils.formatting import percent
+from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit.export.diagram.boxes import Box
 from rulekit.export.diagram.figures import figure_words
@@ -13,6 +13,7 @@ from rulekit.export.diagram.phrases import wrap_names
 from rulekit.export.diagram.view import View
 from rulekit.export.palette import BAR_TINT, INK, MUTED, tint
 from rulekit.export.text_width import wrap_text
+from rulekit.model.card import card_bin
 from rulekit.model.figures import check_of, figures_of
 from rulekit.model.kinds import kind_of
 from rulekit.risk import DECISIONS
@@ -40,7 +41,7 @@ def leaf_label(view: View, shown: Shown, pointer: str) -> str:
         number = "" if box.node is None else f"#{box.node}"
         aside = " ".join(filter(None, [number, pointer])) or _("folded")
     else:
-        heading, aside = f"{box.rules[0].id}  {answer(box.rules[0])}", _confidence(view, box)
+        heading, aside = f"{box.rules[0].id}  {answer(box.rules[0])}", _rule_aside(view, box)
     heading = styled("\n".join(wrap_names(heading, _LETTERS_IN_BOX + 2)), bold=True)
     pairs = [(heading, styled(aside, size=_SMALL_SIZE) if aside else "")]
     if figures := figure_words(book, box, book.main_sample):
@@ -153,8 +154,12 @@ def _notes(view: View, shown: Sequence[Shown], n_folded: int) -> list[str]:
     return notes
 
 
-def _confidence(view: View, box: Box) -> str:
+def _rule_aside(view: View, box: Box) -> str:
+    """Word the figure beside a rule's answer: a bin's WoE, or else the confidence."""
     rule = box.rules[0]
+    if kind_of(view.book).has_bins and rule.points is not None:
+        woe = card_bin(view.book, rule, view.book.main_sample).woe
+        return "" if math.isnan(woe) else f"{_('WoE')} {decimal(woe, 2)}"
     confidence = figures_of(view.book, rule).confidence
     if math.isnan(confidence) or rule.points is not None or box.role == "default":
         return ""

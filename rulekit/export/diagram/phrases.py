@@ -40,10 +40,11 @@ def plain_branch(text: str) -> Branch:
     return Branch((text,), text)
 
 
-def condition_branch(condition: Condition, column: Column) -> Branch:
+def condition_branch(condition: Condition, column: Column, named: bool = True) -> Branch:
+    """Word a condition. It need not be `named` where the box before it names the column."""
     short = _shortened(condition, column)
     subject = _("{column} is {values}", column=column.title, values="").strip()
-    phrases = (subject, predicate(short, column))
+    phrases = (subject, predicate(short, column)) if named else (predicate(short, column),)
     return Branch(phrases, describe(condition, column), is_shortened=short != condition)
 
 

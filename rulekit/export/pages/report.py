@@ -17,6 +17,7 @@ from rulekit.export.pages.fidelity import fidelity_section
 from rulekit.export.pages.money import judged_money, money_finding, money_headlines, money_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
 from rulekit.export.pages.rejects import rejects_section
+from rulekit.export.pages.scorecard import scorecard_section
 from rulekit.export.pages.tuning import tuning_blocks
 from rulekit.export.pages.validation import validation_section
 from rulekit.model.figures import check_of, later_sample
@@ -30,6 +31,7 @@ from rulekit.text.wording import counted
 def report_page(result: Evaluation, title: str | None) -> Page:
     book = result.book
     sections = [
+        scorecard_section(book),
         evidence_section(result),
         money_section(result),
         rejects_section(result.declined),

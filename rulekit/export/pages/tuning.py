@@ -71,6 +71,9 @@ def algorithms_table(tuning: Tuning) -> Table:
         "The three trees come from the same code, with the chosen sizes. The boosted model has no "
         "readable rules, and shows how much the data can give."
     )
+    if "C4.5" not in tuning.algorithms.index:
+        fields["rules"] = Field(_("Rules"), "decimal", 1)
+        note = _("The boosted model has no readable rules, and shows how much the data can give.")
     return Table.of(_("Algorithms side by side"), tuning.algorithms.reset_index(), fields, note)
 
 

@@ -10,6 +10,7 @@ from rulekit.model.book import Book, Kind
 from rulekit.model.kinds.base import BookKind
 from rulekit.model.kinds.ordered_list import ListKind
 from rulekit.model.kinds.points import PointsKind
+from rulekit.model.kinds.scorecard import ScorecardKind
 from rulekit.model.kinds.tree import TreeKind
 
 
@@ -21,6 +22,8 @@ def kind_named(name: Kind) -> BookKind:
             return ListKind()
         case "points":
             return PointsKind()
+        case "scorecard":
+            return ScorecardKind()
         case _:
             assert_never(name)
 

@@ -4,14 +4,21 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rulekit.counts import Counts, Sample
 from rulekit.model.book import AnyBook, Book, Rule
 from rulekit.model.figures import counts_of
-from rulekit.model.regions import Space, overlapping_pairs
+from rulekit.model.regions import Space, Value, overlapping_pairs
 from rulekit.model.steps import FirstMatch, Scorecard
 from rulekit.risk import Cutoffs
+
+
+class ColumnGap(NamedTuple):
+    """A value that lies in none of its column's bins."""
+
+    column: str
+    value: Value
 
 
 class BookKind(ABC):
@@ -25,6 +32,8 @@ class BookKind(ABC):
     has_score: ClassVar[bool]
     # The book may keep the tree whose leaves its rules are.
     keeps_tree: ClassVar[bool]
+    # Each rule is a bin of one column, and exactly one bin of each column must match.
+    has_bins: ClassVar[bool] = False
 
     @abstractmethod
     def compile_rules(self, book: Book) -> FirstMatch | Scorecard:
@@ -70,6 +79,10 @@ class BookKind(ABC):
             conditions = [rule.conditions for rule in book.rules]
             for first, second in overlapping_pairs(book.schema, conditions):
                 yield book.rules[first].id, book.rules[second].id
+
+    def column_gaps(self, book: Book) -> Iterator[ColumnGap]:
+        """Give the values that no bin takes, where the kind has bins."""
+        return iter(())
 
     def has_gap(self, book: Book) -> bool:
         """Tell whether an applicant whose values are all known could match no rule."""

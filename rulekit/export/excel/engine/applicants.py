@@ -197,7 +197,7 @@ def _choice_columns(book: RuleBook) -> Columns:
         "override": Array(f"IF([is_ready]=0,0,MOD({first},{NO_OVERRIDE}))"),
         "overlaps": "0",
     }
-    if book.kind == "points":
+    if book.kind == "points" or book.kind == "scorecard":
         columns |= _score_columns()
     elif book.kind == "list":
         # The first rule that is not false applies, unless it is unknown.
