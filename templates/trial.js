@@ -1,3 +1,5 @@
+{% include "numbers.js" %}
+
 // The form that decides one applicant. It runs the decision plan that export/trial.py wrote.
 (() => {
   const form = document.getElementById("trial");
@@ -18,7 +20,8 @@
       const texts = [`(${words.blank})`, ...levels, `(${words.other})`];
       field.append(...texts.map((text) => new Option(text)));
     } else {
-      Object.assign(field, { inputMode: "decimal", placeholder: words.blank });
+      // No `inputMode`: a phone's decimal keypad may have no minus.
+      field.placeholder = words.blank;
     }
     field.dataset.column = input.name;
     label.append(input.title, field);
@@ -164,9 +167,19 @@
   }
 
   function lightPaths(ruleIds) {
-    document.getElementById("diagram")?.classList.add("tried");
+    const isFilledIn = fields.some((field) => field.selectedIndex ?? field.value);
+    document.getElementById("diagram")?.classList.toggle("tried", isFilledIn);
     lightPicture(boxes, "[id^=tree-box-], [id^=tree-edge-]", ruleIds);
     lightPicture(outline, "[id^=branch-], [id^=leaf-]", ruleIds);
+  }
+
+  // A user's copy of an earlier template may lack some of the outputs.
+  function addMissingOutputs() {
+    for (const name of ["terms", "reason", "note"]) {
+      if (form.elements[name]) continue;
+      const holder = form.querySelector(".verdict").appendChild(document.createElement("span"));
+      holder.append(Object.assign(document.createElement("output"), { name }));
+    }
   }
 
   // Fills in the outputs, and returns the ids of the rules that took part in the decision.
@@ -188,8 +201,13 @@
   }
 
   const fields = inputs.filter((input) => !input.formula).map(addField);
+  addMissingOutputs();
   form.hidden = !fields.length;
-  form.addEventListener("input", () => lightPaths(show()));
+  const update = () => lightPaths(show());
+  form.addEventListener("input", update);
+  // A reset, and Back from another page, change the entries just after their events.
+  form.addEventListener("reset", () => setTimeout(update));
+  window.addEventListener("pageshow", () => setTimeout(update));
   form.addEventListener("submit", (event) => event.preventDefault());
   show();
 })();

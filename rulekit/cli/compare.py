@@ -36,11 +36,18 @@ def compare(
     from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.cli.jobs.population import subtitle_of
     from rulekit.cli.jobs.review import compare_files, open_book
-    from rulekit.export.pages.comparison import comparison_page
+    from rulekit.export.pages.comparison import applicant_list, comparison_page
+    from rulekit.export.table_writers import csv_bytes
 
     if (where or declined) and not data:
         raise RulekitError("--where and --declined need --data.")
-    files = PageFiles(out, "comparison", force=force, inputs=[Path(old), new, data, declined])
+    files = PageFiles(
+        out,
+        "comparison",
+        force=force,
+        inputs=[Path(old), new, data, declined],
+        table_name="applicants" if data else "",
+    )
     new_book = open_book(new, lang)
     with use_language(new_book.lang):
         comparison = compare_files(
@@ -56,7 +63,11 @@ def compare(
         subtitle = f"{old} → {new}"
         if declined:
             subtitle += " · " + _("with the past rejects in {file}", file=declined.name)
-        page = comparison_page(comparison, subtitle_of(subtitle, where))
+        table, list_name = b"", ""
+        if files.table_path and comparison.applicants is not None:
+            table = csv_bytes(applicant_list(comparison.applicants))
+            list_name = files.table_path.name
+        page = comparison_page(comparison, subtitle_of(subtitle, where), list_name)
     show_page(page)
     show_population(where)
-    save_page(page, files)
+    save_page(page, files, table)

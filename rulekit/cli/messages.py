@@ -83,10 +83,10 @@ def show_page(page: "Page") -> None:
         show_warning(warning)
 
 
-def save_page(page: "Page", files: "PageFiles") -> None:
-    """Write a page to its files, if it has any, and say so."""
+def save_page(page: "Page", files: "PageFiles", table: bytes = b"") -> None:
+    """Write a page and any CSV beside it to their files, if they have any, and say so."""
     if files.paths:
-        files.write(page)
+        files.write(page, table)
         show_status(f"Wrote {', '.join(map(str, files.paths))}")
 
 

@@ -81,7 +81,8 @@ class Table:
     rows: Sequence[Sequence[Any]]
     note: str = ""
     is_small: bool = False  # may share its row of a page with the next block
-    folded: bool = False  # only the title shows until the reader opens it
+    folded: bool = False  # only the title shows until the reader opens it, or prints
+    filter_by: Field | None = None  # a page offers to show only the rows with one of its values
 
     @classmethod
     def of(
@@ -139,7 +140,7 @@ class Section:
     id: str
     title: str
     blocks: Sequence[Block]
-    on_paper: bool = True  # whether it is printed, and has a sheet
+    on_paper: bool = True  # whether it has a sheet in the workbook
     leads: bool = False  # whether it comes before the report's rules and diagram
 
 

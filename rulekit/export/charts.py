@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 MAX_RULE_BARS = 40  # in a chart that has a bar for each rule
 
+_FONT_SIZE = 9  # which is still over 8 points when a chart is shrunk to the width of A4
+_SMALLEST_TYPE = 8
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser sets the text, so any script shows
     "text.parse_math": False,
-    "font.size": 8.5,
+    "font.size": _FONT_SIZE,
     "text.color": INK,
     "axes.labelcolor": INK,
     "axes.edgecolor": LINE,
@@ -49,7 +51,8 @@ _CHINESE_FONTS = (
     "Noto Sans CJK JP",
 )
 _MAX_LABEL_LENGTH = 30
-_MAX_MONTH_TICKS = 6
+_MAX_MONTH_TICKS = 4
+_MAX_SLANTED_LABELS = 12
 MAX_CHARTED_SEGMENTS = 20  # the names of more would overlap
 
 
@@ -58,6 +61,9 @@ def chart_svg(chart: Chart) -> str:
     no_metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
     document = _render_chart(chart, format="svg", metadata=no_metadata).decode()
     element = document[document.index("<svg") :]
+    # The page's style has a chart scroll sideways rather than shrink below this.
+    least_width = chart.size[0] * _SMALLEST_TYPE / _FONT_SIZE
+    element = element.replace("<svg", f'<svg style="--least-width: {least_width:.3f}in"', 1)
     # Matplotlib gives its groups the same ids in every chart, and its <style> would apply to the
     # whole page.
     return re.sub(r'(?<=<g) id="[\w.]+"|<style.*?</style>', "", element)
@@ -107,13 +113,16 @@ def add_legend_above(axes: "Axes", ncols: int = 3) -> None:
 def set_month_ticks(axes: "Axes", months: Sequence[str]) -> None:
     """Label a few evenly spaced months on an x axis that has one position for each month."""
     step = math.ceil(len(months) / _MAX_MONTH_TICKS)
-    axes.set_xticks(range(0, len(months), step), months[::step], fontsize=7.5)
+    axes.set_xticks(range(0, len(months), step), months[::step])
 
 
 def set_segment_ticks(axes: "Axes", segments: Sequence[str]) -> None:
     """Label an x axis that has one position for each segment."""
     labels = [short_label(name) for name in segments]
-    axes.set_xticks(range(len(labels)), labels, fontsize=7.5, rotation=40, ha="right")
+    rotation = 40 if len(labels) <= _MAX_SLANTED_LABELS else 90
+    axes.set_xticks(
+        range(len(labels)), labels, rotation=rotation, ha="right", rotation_mode="anchor"
+    )
     axes.set_xlim(-0.5, len(labels) - 0.5)
 
 

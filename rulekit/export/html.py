@@ -21,15 +21,25 @@ from rulekit.errors import RulekitError, quoted
 from rulekit.export import blocks, palette
 from rulekit.export.charts import chart_svg
 from rulekit.export.diagram import report_diagrams, rule_anchor
+from rulekit.export.diagram.outline_rows import (
+    leaf_cells,
+    leaf_headings,
+    outline_notes,
+    outline_rows,
+)
+from rulekit.export.html_layout import breakable, prose_columns, table_width
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.trial import trial_data
 from rulekit.model.figures import later_sample
 from rulekit.model.kinds import kind_of
 from rulekit.risk import DECISIONS
+from rulekit.rules import RuleBook
 from rulekit.text import wording
 from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_name
 from rulekit.text.tree_fault import why_no_tree
+
+_MOST_PRINTED_ROWS = 100  # of a folded table
 
 
 def render_report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
@@ -64,6 +74,18 @@ def _report_context(result: Evaluation, title: str | None) -> dict[str, Any]:
         "diagram_pages": [(Markup(page.svg), page.is_landscape) for page in diagrams.pages],
         "diagram_is_landscape": diagrams.tree.is_landscape,
         "outline": Markup(diagrams.outline.svg),
+        "phone_outline": _phone_outline(book),
+    }
+
+
+def _phone_outline(book: RuleBook) -> dict[str, Any]:
+    """Give the outline as text, which wraps to any screen. `outline` is the same as a picture."""
+    rows = outline_rows(book)
+    return {
+        "rows": rows,
+        "cells": [leaf_cells(book, row.rules) if row.rules else [] for row in rows],
+        "headings": leaf_headings(book),
+        "notes": outline_notes(book, rows),
     }
 
 
@@ -88,10 +110,17 @@ def _make_environment(user_folder: str | Path | None) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        _=_, palette=palette, DECISIONS=DECISIONS, embed=partial(_embed, user_folder)
+        _=_,
+        palette=palette,
+        DECISIONS=DECISIONS,
+        MOST_PRINTED_ROWS=_MOST_PRINTED_ROWS,
+        embed=partial(_embed, user_folder),
     )
     environment.filters.update(
         anchor=rule_anchor,
+        breakable=breakable,
+        prose_columns=prose_columns,
+        table_width=table_width,
         svg=lambda chart: Markup(chart_svg(chart)),
         kind=lambda block: type(block).__name__.lower(),
         percent=formatting.percent,

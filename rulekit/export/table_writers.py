@@ -41,6 +41,11 @@ def table_writer(file: IO[bytes], suffix: str) -> contextlib.AbstractContextMana
     return _csv_writer(file, suffix)
 
 
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """Write a table of rulekit's own as CSV, in which no text can run as a formula."""
+    return table.apply(_escape_formulas).to_csv(index=False, lineterminator="\n").encode()
+
+
 @contextlib.contextmanager
 def _csv_writer(file: IO[bytes], suffix: str) -> Iterator[WriteChunk]:
     with contextlib.ExitStack() as stack:

@@ -8,6 +8,9 @@ from rich.text import Text
 
 from rulekit._utils.values import printable
 
+# A long name is broken after an underscore or a slash, or before the capital that starts a word.
+JOINTS = re.compile(r"(?<=_)(?=[^_])|(?<=[a-z]/)|(?<=[a-z][.])(?=[a-z])|(?<=[a-z0-9])(?=[A-Z])")
+
 _CONSOLE = Console()
 _CHINESE_COMMA = re.compile("([、，；]) ?")
 _CAPITAL_EXTRA_WIDTH = 0.4  # as a share of an average letter

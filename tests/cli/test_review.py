@@ -92,7 +92,8 @@ def test_compare_tells_the_changes_and_the_swap_set(run, table, tmp_path):
     done = run("compare", "out/book.json", editor.path, "--data", "loans.csv", "--out", "swap")
     assert "New override: if age is under 25 then decline." in done.out
     assert "Changed from decline to approve." in done.out
-    assert {p.name for p in (tmp_path / "swap").iterdir()} == {"comparison.html", "comparison.xlsx"}
+    written = {path.name for path in (tmp_path / "swap").iterdir()}
+    assert written == {"comparison.html", "comparison.xlsx", "comparison_applicants.csv"}
     found, bad = rulekit.compare(old, new, data=table), table["y"] == "bad"
     was, now = (book.apply(table)["decision"] == "approve" for book in (old, new))
     assert found.swap_set["rows"].tolist() == [(now & ~was).sum(), (was & ~now).sum()]

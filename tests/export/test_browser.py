@@ -1,11 +1,15 @@
 """The report in Chromium."""
 
 import re
+import shutil
 
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 from random_books import scoring_book
+from tables import ROOT
 
+import rulekit
 from rulekit import export
 from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.io.workbook.grammar import fields_of
@@ -126,3 +130,78 @@ def test_the_form_agrees_with_python(chromium, seed, tmp_path):
     assert list(found["note"][is_plain]) == list(wanted["note"][is_plain])
     if book.scale:
         assert list(found["score"]) == list(wanted["score"].astype("string").fillna(""))
+
+
+def test_a_rule_and_its_leaf_link_to_each_other(page):
+    for width in (1100, 390):
+        page.set_viewport_size({"width": width, "height": 500})
+        page.locator("#rule-R07 th a").click()
+        expect(page.locator("#diagram :target")).to_contain_text("R07")
+        expect(page.locator("#diagram :target")).to_be_in_viewport()
+        page.go_back()
+        expect(page.locator("#rule-R07")).to_be_in_viewport()
+
+
+def test_back_from_a_rule_finds_its_leaf_though_a_filter_was_on(page):
+    page.fill("#filters [name=words]", "R01")
+    leaf = page.locator("#diagram a:visible", has_text="R20")
+    leaf.click()
+    expect(page.locator("#rule-R20")).to_be_in_viewport()
+    page.go_back()
+    expect(leaf).to_be_in_viewport()
+
+
+def test_after_back_from_another_page_the_results_match_the_entries(page, tmp_path):
+    page.select_option("#filters [name=decision]", "decline")
+    declining = shown(page)
+    (tmp_path / "other.html").write_text("<p>Another page")
+    page.goto((tmp_path / "other.html").as_uri())
+    page.go_back()
+    expect(page.locator("#filters [name=decision]")).to_have_value("decline")
+    expect(page.locator("#rule-table tbody tr:visible th")).to_have_text(declining)
+
+    page.fill("#trial [data-column=Seniority]", "many")
+    page.goto((tmp_path / "other.html").as_uri())
+    page.go_back()
+    page.wait_for_timeout(100)
+    is_restored = page.input_value("#trial [data-column=Seniority]") == "many"
+    assert ("many" in page.inner_text("#trial [name=note]")) == is_restored
+
+
+def test_the_form_can_be_cleared_and_leaves_the_filter_alone(page):
+    page.fill("#filters [name=words]", "R01")
+    field = page.locator("#trial [data-column=Seniority]")
+    field.click()
+    field.fill("many")
+    assert field.get_attribute("inputmode") is None
+    expect(page.locator("#diagram.tried")).to_have_count(1)
+    page.click("#trial [type=reset]")
+    expect(page.locator("#diagram.tried")).to_have_count(0)
+    assert field.input_value() == "" and "many" not in page.inner_text("#trial [name=note]")
+    assert shown(page) == ["R01"]
+
+
+def test_points_sort_apart_from_bands_and_the_order_can_be_restored(page, loans, tmp_path):
+    book = rulekit.learn(loans[:800], target="Status", bad="bad", kind="points", max_rules=6)
+    export.to_html(book, tmp_path / "points.html")
+    page.goto((tmp_path / "points.html").as_uri())
+    in_order, points = shown(page), {rule.id: rule.points for rule in book.rules}
+    assert min(points.values()) < 0 < max(points.values())
+    for is_descending in (False, True):
+        page.locator("#rule-table th", has_text="Effect").click()
+        first = [points.get(rule_id) for rule_id in shown(page)[: len(points)]]
+        assert first == sorted(points.values(), reverse=is_descending)
+    page.click("#filters [name=restore]")
+    assert shown(page) == in_order
+
+
+@pytest.mark.parametrize("name", ["report.html.j2", "rules.html.j2", "trial.html.j2", "page.css"])
+def test_a_copy_of_a_released_template_still_works(page, book, name, tmp_path):
+    (tmp_path / "ours").mkdir()
+    shutil.copy(ROOT / "tests" / "releases" / "format_1" / "templates" / name, tmp_path / "ours")
+    export.to_html(book, tmp_path / "ours.html", template=tmp_path / "ours")
+    page.goto((tmp_path / "ours.html").as_uri())
+    page.fill("#filters [name=words]", "R01")
+    assert shown(page) == ["R01"]
+    page.fill("#trial [data-column=Seniority]", "many")
+    assert "many" in page.inner_text("#trial [name=note]")

@@ -35,10 +35,10 @@ def test_no_english_is_left_in_the_report(kind, tmp_path):
         TABLE, target="结果", bad="坏", kind=kind, lang="zh", protected="年龄", gain=1, loss=2
     )
     export.to_html(rulekit.evaluate(book, test=TABLE[:500]), tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text("utf-8")
+    page = (tmp_path / "report.html").read_text("utf-8").replace("<wbr>", "")
     assert all(term in page for term in ("覆盖率", "置信度", "坏账率", "提升度"))
     page = re.sub(
-        r"(?s)<(style|script).*?</\1>|<td>\w+ = .*?</td>|[0-9a-f]{64}|<[^>]*>|&\w+;", " ", page
+        r"(?s)<(style|script).*?</\1>|<td[^>]*>\w+ = .*?</td>|[0-9a-f]{64}|<[^>]*>|&\w+;", " ", page
     )
     assert set(re.findall(r"[a-z]{3,}", page + str(book))) <= {"rulekit", "ilson", "ram"}
 

@@ -1,6 +1,7 @@
 """The diagram, read back from its DOT, SVG and PDF, and held to `apply`."""
 
 import html
+import itertools
 import re
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -184,12 +185,12 @@ def test_a_pdf_has_every_rule_once_in_readable_type_on_a4(shape, large, tmp_path
     sizes = []
 
     def note_size(text, matrix, text_matrix, _font, size):
-        if re.search(r"R\d\d", text):
+        if text.strip():
             sizes.append(abs(size * matrix[0] * text_matrix[0]))
 
     texts = [page.extract_text(visitor_text=note_size) for page in pages]
     assert sorted(re.findall(r"R\d+", " ".join(texts))) == sorted(rule.id for rule in book.rules)
-    assert min(sizes) >= 6.9
+    assert min(sizes) >= 8
     assert all(sorted(page.mediabox[2:]) == [595, 842] for page in pages)
     for number, text in enumerate(texts, start=1):
         for onward in re.findall(r"see\s*page\s*(\d+)", text):
@@ -269,3 +270,49 @@ def test_the_flags_give_what_the_keywords_do(book, loans, run, tmp_path):
     assert out.read_text() == Drawn(book, tmp_path, applicant=loans.iloc[2], **options).source
     assert "--applicant" in run("export", saved, "--out", out, "--row", 3).err
     assert "--depth is for" in run("export", saved, "--out", tmp_path / "a.sql", "--depth", 1).err
+
+
+# For each condition, the distance from its text to its own line, and to the nearest other line.
+DISTANCES = """() => {
+  const edges = [...document.querySelectorAll("[id^=tree-edge-]")];
+  const distance = (texts, edge) => {
+    const path = edge.querySelector("path");
+    let least = Infinity;
+    for (const { x, y, width, height } of texts.map((text) => text.getBBox())) {
+      for (let along = 0; along < path.getTotalLength(); along += 4) {
+        const point = path.getPointAtLength(along);
+        const across = Math.max(x - point.x, point.x - x - width, 0);
+        least = Math.min(least, Math.hypot(across, Math.max(y - point.y, point.y - y - height, 0)));
+      }
+    }
+    return least;
+  };
+  return edges.filter((edge) => edge.querySelector("text")).map((edge) => {
+    const texts = [...edge.querySelectorAll("text")];
+    const others = edges.filter((other) => other !== edge).map((other) => distance(texts, other));
+    return [edge.textContent.trim(), distance(texts, edge), Math.min(...others)];
+  });
+}"""
+
+
+def test_a_shaped_tree_behind_a_policy_keeps_its_parts_apart(chromium, loans):
+    train, test = loans[:3000], loans[3000:]
+    policy = ["Age < 21", "Amount / Price > 95% AND Seniority < 1"]
+    book = rulekit.learn(train, target="Status", bad="bad", exclude=["Marital"], policy=policy)
+    editor = rulekit.TreeEditor(book, train=train, test=test)
+    editor.prune(0)
+    editor.split(0, "Records", groups=[["yes"]])
+    editor.split(2, "Seniority", at=[2, 10])
+    editor.grow(3, max_rules=3)
+    editor.grow(1, max_rules=3)
+    with chromium.new_context(offline=True) as context:
+        page = context.new_page()
+        page.set_content(export.to_diagram(editor.book, holdout=True).svg)
+        assert [words for words, own, other in page.evaluate(DISTANCES) if own >= other] == []
+        boxes = [box.bounding_box() for box in page.locator("[id^=tree-box-]").all()]
+    for a, b in itertools.combinations(boxes, 2):
+        gaps = [
+            max(a[at] - b[at] - b[size], b[at] - a[at] - a[size])
+            for at, size in (("x", "width"), ("y", "height"))
+        ]
+        assert max(gaps) > 6  # pixels

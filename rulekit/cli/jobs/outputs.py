@@ -71,10 +71,17 @@ class PageFiles:
     """The files that get a page. Making them checks that they may be written.
 
     `out` is an .html or .xlsx file, or a folder that gets both, named after `stem`, or None.
+    With a `table_name`, a CSV goes beside the page, at `table_path`.
     """
 
     def __init__(
-        self, out: Path | None, stem: str, *, force: bool, inputs: Iterable[Path | None]
+        self,
+        out: Path | None,
+        stem: str,
+        *,
+        force: bool,
+        inputs: Iterable[Path | None],
+        table_name: str = "",
     ) -> None:
         self._folder: Path | None = None
         if out is None:
@@ -86,6 +93,10 @@ class PageFiles:
             self.paths = [out]
         else:
             raise RulekitError(f"{out}: --out takes an .html or .xlsx file, or a folder.")
+        self.table_path: Path | None = None
+        if table_name and self.paths:
+            self.table_path = self.paths[0].with_name(f"{self.paths[0].stem}_{table_name}.csv")
+            self.paths.append(self.table_path)
         self._guard = Guard(force=force, inputs=inputs)
         self._guard.check(*self.paths)
 
@@ -100,12 +111,16 @@ class PageFiles:
             return None
         return self._folder / book
 
-    def write(self, page: Page) -> None:
+    def write(self, page: Page, table: bytes = b"") -> None:
         from rulekit.export import html
         from rulekit.export.excel import pages
 
         renderers = {".html": html.render_page, ".xlsx": pages.render_page}
-        self._guard.write({path: renderers[path.suffix.lower()](page) for path in self.paths})
+        contents = {
+            path: table if path == self.table_path else renderers[path.suffix.lower()](page)
+            for path in self.paths
+        }
+        self._guard.write(contents)
 
 
 def export_book(

@@ -4,6 +4,7 @@
 write it as DOT, and `rendering` draws it.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,13 +14,15 @@ from rulekit.export.diagram.graph import Picture, dot_source
 from rulekit.export.diagram.labels import FONT_SIZE
 from rulekit.export.diagram.markup import rule_anchor
 from rulekit.export.diagram.outline import outline_source
-from rulekit.export.diagram.paging import SMALLEST_TYPE, is_readable_on_a4, paginate
+from rulekit.export.diagram.paging import SMALLEST_TYPE, is_readable, paginate
 from rulekit.export.diagram.rendering import (
+    A4,
+    A4_OR_LETTER,
     Size,
     bind_pages,
     draw,
     measure,
-    place_on_a4,
+    place,
     size_of_svg,
 )
 from rulekit.export.diagram.view import DiagramOptions, View, view_of
@@ -58,12 +61,12 @@ class InlineSvg:
 
     @property
     def is_landscape(self) -> bool:
-        return place_on_a4(self.size).is_landscape
+        return place(self.size, A4_OR_LETTER).is_landscape
 
     @property
     def html(self) -> str:
         width = self.size.width
-        least, most = round(width * SMALLEST_TYPE / FONT_SIZE), round(width * _LARGEST_ZOOM)
+        least, most = math.ceil(width * SMALLEST_TYPE / FONT_SIZE), round(width * _LARGEST_ZOOM)
         style = f"width: 100%; height: auto; min-width: {least}pt; max-width: {most}pt"
         svg = self.svg.replace("<svg", f'<svg style="{style}"', 1)
         return f'<div style="overflow-x: auto">{svg}</div>'
@@ -99,7 +102,8 @@ def render_diagram(book: RuleBook, suffix: str, options: DiagramOptions = _WHOLE
             return source.encode() if suffix == ".dot" else draw(source, suffix, "nop2")
         view = view_of(book, options)
         if suffix == ".pdf":
-            return bind_pages(draw(dot_source(view, page), ".pdf") for page in paginate(view))
+            pages = paginate(view, A4)
+            return bind_pages(draw(dot_source(view, page), ".pdf") for page in pages)
         source = dot_source(view, _one_picture(view))
     return source.encode() if suffix == ".dot" else draw(source, suffix)
 
@@ -114,8 +118,9 @@ def report_diagrams(book: RuleBook) -> ReportDiagrams:
         picture = _one_picture(view)
         tree = _inline(draw(dot_source(view, picture, linked=True), ".svg"))
         pages = []
-        if not is_readable_on_a4(tree.size):
-            for number, page in enumerate(paginate(view, _MOST_PRINTED_PAGES), start=1):
+        if not is_readable(tree.size, A4_OR_LETTER):
+            printed = paginate(view, A4_OR_LETTER, _MOST_PRINTED_PAGES)
+            for number, page in enumerate(printed, start=1):
                 pages.append(_inline(draw(dot_source(view, page, f"page{number}"), ".svg")))
         outline = _inline(draw(outline_source(book, linked=True), ".svg", "nop2"))
     paths = [
@@ -129,11 +134,9 @@ def printed_pictures(book: RuleBook) -> list[PrintedPicture]:
     """Draw a PNG for each printed page."""
     with use_language(book.lang):
         view = view_of(book, _WHOLE_BOOK)
-        sources = [dot_source(view, page) for page in paginate(view, _MOST_PRINTED_PAGES)]
+        sources = [dot_source(view, page) for page in paginate(view, A4, _MOST_PRINTED_PAGES)]
     return [
-        PrintedPicture(
-            draw(source, ".png"), size := measure(source), place_on_a4(size).is_landscape
-        )
+        PrintedPicture(draw(source, ".png"), size := measure(source), place(size, A4).is_landscape)
         for source in sources
     ]
 

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import graphviz
 
@@ -22,15 +23,32 @@ _EDGE_COLOUR = "#b4bec9"
 # The levels of a picture share about this many letters of width, of which a box takes some.
 _LETTERS_ACROSS, _LETTERS_OF_BOX = 150, 13
 _FEWEST_LETTERS, _LETTERS_BEFORE_LEAVES, _MOST_LETTERS, _LETTERS_TOP_DOWN = 14, 26, 80, 16
+_LETTERS_WHEN_NARROW, _LINES_WHEN_NARROW = 20, 4
+_MOST_SPACIOUS_LEAVES = 14  # more are set close, so that a tree of twenty rules fits one page
+
+
+class _Spacing(NamedTuple):
+    between_boxes: float  # in inches
+    in_box: float  # in inches, on each side of the text
+    behind_condition: int  # in points, which keep it from the neighbouring line
+
+
+_CLOSE = _Spacing(between_boxes=0.04, in_box=0.02, behind_condition=5)
+_SPACIOUS = _Spacing(between_boxes=0.11, in_box=0.05, behind_condition=14)
+_TOP_DOWN = _Spacing(between_boxes=0.06, in_box=0.05, behind_condition=5)
 
 
 @dataclass(frozen=True)
 class Picture:
-    """The boxes of one picture. `pointers` word the page to which a box leads, or is from."""
+    """The boxes of one picture. `pointers` word the page to which a box leads, or is from.
+
+    A picture that `is_narrow` has its conditions on shorter lines, to fit more levels on a page.
+    """
 
     shown: Sequence[Shown]
     page: str = ""
     pointers: Mapping[Box, str] = field(default_factory=dict)
+    is_narrow: bool = False
 
 
 def dot_source(view: View, picture: Picture, name: str = "tree", linked: bool = False) -> str:
@@ -53,6 +71,7 @@ class _GraphWriter:
                 self._children[each.parent].append(index)
         tops = [index for index, each in enumerate(shown) if each.parent is None]
         self._widest = max(self._coverage(index) for index in tops) or 1.0
+        self._spacing = _spacing_of(view, shown)
 
         self.graph = self._empty_graph()
         pending = tops[::-1]
@@ -76,9 +95,9 @@ class _GraphWriter:
                 **font,
                 "id": self._name,
                 "rankdir": "TB" if view.is_top_down else "LR",
-                "nodesep": "0.06" if view.is_top_down else "0.04",
-                "ranksep": "0.25" if view.is_top_down else "0.06",
-                "pad": "0.1",
+                "nodesep": str(self._spacing.between_boxes),
+                "ranksep": "0.25" if view.is_top_down else "0.04",
+                "pad": "0.03",
                 "margin": "0",  # or a PDF gets half an inch
                 "outputorder": "edgesfirst",
                 "label": labels.heading_label(view, self._shown, picture.page, n_folded),
@@ -90,7 +109,7 @@ class _GraphWriter:
                 **font,
                 "shape": "box",
                 "style": "filled,rounded",
-                "margin": "0.05,0.03" if view.is_top_down else "0.05,0.02",
+                "margin": f"{self._spacing.in_box},{0.03 if view.is_top_down else 0.02}",
                 "width": "0.2",
                 "height": "0.2",
                 "color": LINE,
@@ -146,7 +165,8 @@ class _GraphWriter:
         if box.branch.whole:
             style["tooltip"] = style["labeltooltip"] = tooltip(box.branch.whole)
         lines = branch_lines(box.branch, self._letters_on_edge(shown))
-        label = labels.edge_label(self._view, lines, width) if lines else None
+        clearance = self._spacing.behind_condition
+        label = labels.edge_label(self._view, lines, width, clearance) if lines else None
         edge_id = f"{self._name}-edge-{index}"
         self.graph.edge(f"n{shown.parent}", f"n{index}", label, id=edge_id, **style)
 
@@ -182,13 +202,15 @@ class _GraphWriter:
         is_in_tree = shown.box.node is not None or shown.box.role in ("rest", "default")
         if self._view.is_top_down:
             return _LETTERS_TOP_DOWN if is_in_tree else 2 * _LETTERS_TOP_DOWN
+        n_letters = len(" ".join(shown.box.branch.phrases))
+        if self._picture.is_narrow:
+            return min(max(n_letters // _LINES_WHEN_NARROW, _LETTERS_WHEN_NARROW), _MOST_LETTERS)
         letters = _LETTERS_ACROSS // max(self._n_levels, 1) - _LETTERS_OF_BOX
         # Edges are closest just before the leaves, where a label of several lines would crowd them.
         siblings = self._children[shown.parent or 0]
         is_last_fork = not any(self._shown[index].is_open for index in siblings)
         fewest = _FEWEST_LETTERS if is_in_tree and not is_last_fork else _LETTERS_BEFORE_LEAVES
         # A long text gets longer lines, or its edge would be taller than several leaves.
-        n_letters = len(" ".join(shown.box.branch.phrases))
         fewest = max(fewest, min(n_letters // 3, _LETTERS_BEFORE_LEAVES))
         return min(max(letters, fewest), _MOST_LETTERS)
 
@@ -196,6 +218,15 @@ class _GraphWriter:
         book = self._view.book
         coverage = coverage_of(book, self._shown[index].box, book.main_sample)
         return 0.0 if math.isnan(coverage) else coverage
+
+
+def _spacing_of(view: View, shown: Sequence[Shown]) -> _Spacing:
+    if view.is_top_down:
+        return _TOP_DOWN
+    # A second sample makes the boxes tall, and the lines between them steep.
+    if view.later or sum(not each.is_open for each in shown) <= _MOST_SPACIOUS_LEAVES:
+        return _SPACIOUS
+    return _CLOSE
 
 
 def _is_dot(shown: Shown) -> bool:

@@ -21,15 +21,12 @@ from rulekit.text.listing import answer, row_noun, sample_name, summary_line
 from rulekit.text.tree_fault import why_no_tree
 from rulekit.text.wording import counted, decision_word
 
-FONT_SIZE = 9
-_SMALL_SIZE = 8
-_NUMBER_SIZE = 7
+FONT_SIZE = 9  # of all but the title, since the smallest text decides how far a picture may shrink
 _NUMBER_COLOUR = "#3e4c59"  # quiet, but legible on the deepest fill
 _TITLE_SIZE = 12
-_LEAF_COLUMNS = (68, 62)  # widths, in points
+_LEAF_COLUMNS = (66, 66)  # widths, in points
 _LETTERS_IN_BOX = 16
-_LETTERS_IN_NOTE = 160
-_SPACE_BY_CONDITION = 5
+_LETTERS_IN_NOTE = 140
 _FLAG = "▲"
 
 
@@ -43,7 +40,7 @@ def leaf_label(view: View, shown: Shown, pointer: str) -> str:
     else:
         heading, aside = f"{box.rules[0].id}  {answer(box.rules[0])}", _rule_aside(view, box)
     heading = styled("\n".join(wrap_names(heading, _LETTERS_IN_BOX + 2)), bold=True)
-    pairs = [(heading, styled(aside, size=_SMALL_SIZE) if aside else "")]
+    pairs = [(heading, styled(aside) if aside else "")]
     if figures := figure_words(book, box, book.main_sample):
         template = _("{share} of loans") if row_noun(book) == "loan" else _("{share} of rows")
         pairs.append((styled(template.format(share=figures[0])), _rate(figures)))
@@ -69,7 +66,7 @@ def fork_label(view: View, shown: Shown, pointer: str) -> str:
         lines.append(styled("\n".join(wrap_text(box.title, _LETTERS_IN_BOX - 2)), bold=True))
     number = "" if box.node is None else f"#{box.node}"
     if caption := " ".join(filter(None, [number, pointer])):
-        lines.append(styled(caption, size=_NUMBER_SIZE, colour=_NUMBER_COLOUR))
+        lines.append(styled(caption, colour=_NUMBER_COLOUR))
     if figures := figure_words(book, box, book.main_sample):
         lines += [styled(figures[0]), _rate(figures)]
     if view.later and (figures := figure_words(book, box, view.later)):
@@ -77,13 +74,13 @@ def fork_label(view: View, shown: Shown, pointer: str) -> str:
     return _stack(list(filter(None, lines)) or [" "])
 
 
-def edge_label(view: View, lines: Sequence[str], line_width: float) -> str:
-    """Write a condition, with more space on the side that is away from its own line."""
+def edge_label(view: View, lines: Sequence[str], line_width: float, clearance: int) -> str:
+    """Write a condition, with `clearance` points on the side that is away from its own line."""
     words, near = escape_lines(lines), round(line_width / 2)
     if view.is_top_down:
-        rows = [cell("", width=near + 2) + cell(words) + cell("", width=_SPACE_BY_CONDITION)]
+        rows = [cell("", width=near + 2) + cell(words) + cell("", width=clearance)]
     else:
-        rows = [cell("", height=_SPACE_BY_CONDITION), cell(words, "CENTER"), cell("", height=near)]
+        rows = [cell("", height=clearance), cell(words, "CENTER"), cell("", height=near)]
     return f"<{table(rows)}>"
 
 
@@ -91,14 +88,14 @@ def heading_label(view: View, shown: Sequence[Shown], page: str, n_folded: int) 
     """Write the title and the legend. `page` is the page's number in words, if there are more."""
     book = view.book
     title = book.title or summary_line(book)
-    title = "\n".join(wrap_text(f"{title} ({page})" if page else title, _LETTERS_IN_NOTE * 0.7))
+    title = "\n".join(wrap_text(f"{title} ({page})" if page else title, _LETTERS_IN_NOTE * 0.72))
     rows = [cell(styled(title, size=_TITLE_SIZE, bold=True, colour=INK))]
     for remark in ([summary_line(book)] if book.title else []) + list(view.remarks):
-        rows.append(cell(styled("\n".join(wrap_text(remark, _LETTERS_IN_NOTE * 0.9)), colour=INK)))
+        rows.append(cell(styled("\n".join(wrap_text(remark, _LETTERS_IN_NOTE)), colour=INK)))
     if book.has_decisions:
         rows.append(cell(_colour_key(view)))
     notes = "\n".join(wrap_text(" ".join(_notes(view, shown, n_folded)), _LETTERS_IN_NOTE))
-    rows += [cell(styled(notes, size=_SMALL_SIZE)), cell("", height=4)]
+    rows += [cell(styled(notes)), cell("", height=1)]
     return f"<{table(rows, padding=1)}>"
 
 

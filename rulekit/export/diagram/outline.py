@@ -9,18 +9,17 @@ from collections.abc import Sequence
 
 import graphviz
 
-from rulekit._utils.formatting import percent
-from rulekit._utils.language import _
-from rulekit.counts import add_up, ratio
 from rulekit.export.diagram.markup import FONT_NAME, escape_lines, rule_anchor
-from rulekit.export.diagram.outline_rows import OutlineRow, outline_rows
+from rulekit.export.diagram.outline_rows import (
+    OutlineRow,
+    leaf_cells,
+    leaf_headings,
+    outline_notes,
+    outline_rows,
+)
 from rulekit.export.palette import INK, MUTED, leaning, risk_tint, tint
 from rulekit.export.text_width import line_spacing, wrap_text
-from rulekit.model.figures import counts_of, figures_of, rate_of
-from rulekit.model.kinds import kind_of
 from rulekit.rules import Rule, RuleBook
-from rulekit.text.listing import answer, rate_title, sample_name
-from rulekit.text.wording import counted
 
 _FONT = {"fontname": FONT_NAME, "fontsize": "10", "fontcolor": INK}
 _LETTER_WIDTH = 5.0
@@ -79,7 +78,7 @@ class _Layout:
         self._add_fork(0)
         width = self._outline_width - _DOT_CLEARANCE
         self._add_text("title", root.text, x=_DOT_CLEARANCE, y=0, width=width)
-        label = _table_label(_leaf_headings(self._book), _CELL_WIDTHS)
+        label = _table_label(leaf_headings(self._book), _CELL_WIDTHS)
         self.graph.node("heading", label, pos=f"{self._leaf_centre},0", fontcolor=MUTED)
 
     def _add_row(self, index: int, row: OutlineRow) -> None:
@@ -89,7 +88,7 @@ class _Layout:
             text_left = x
             text_width = self._outline_width - text_left
             cells = [
-                wrap_text(cell, _LETTERS_PER_CELL) for cell in _leaf_cells(self._book, row.rules)
+                wrap_text(cell, _LETTERS_PER_CELL) for cell in leaf_cells(self._book, row.rules)
             ]
         else:
             # A fork has no leaf, so its text may run on to the right edge.
@@ -142,45 +141,13 @@ class _Layout:
         self.graph.node(f"n{index}", "", shape="point", width="0.07", color=MUTED, pos=position)
 
     def _add_footnote(self, rows: Sequence[OutlineRow]) -> None:
-        sentences = []
-        if self._book.tree:
-            sentences.append(_("Follow the true branch at each fork."))
-        sample = sample_name(self._book.main_sample).lower()
-        sentences.append(_("Figures are from the {sample} sample.", sample=sample))
-        if n_folded := sum(len(row.rules) for row in rows if len(row.rules) > 1):
-            sentences.append(_("{n} deeper rules are folded into the grey boxes.", n=n_folded))
         y = -self.height - 1.5 * _LINE_HEIGHT
         width = self._outline_width + _LEAF_WIDTH
-        self._add_text("note", " ".join(sentences), x=0, y=y, width=width)
+        self._add_text("note", outline_notes(self._book, rows), x=0, y=y, width=width)
 
     def _add_text(self, name: str, text: str, *, x: float, y: float, width: int) -> None:
         label = _table_label([escape_lines(wrap_text(text, width / _LETTER_WIDTH))], [width])
         self.graph.node(name, label, pos=f"{x + width / 2},{y}", fontcolor=MUTED)
-
-
-def _leaf_headings(book: RuleBook) -> list[str]:
-    if not book.has_decisions:
-        return [_("Rule"), _("Outcome"), _("Right"), _("Share")]
-    answer_heading = _("Effect") if kind_of(book).has_score else _("Decision")
-    return [_("Rule"), answer_heading, rate_title(book), _("Share")]
-
-
-def _leaf_cells(book: RuleBook, rules: Sequence[Rule]) -> list[str]:
-    """Give the four cells of a leaf, for one rule or for several that are folded together."""
-    first = rules[0]
-    if len(rules) == 1:
-        coverage = figures_of(book, first).coverage
-        return [first.id, answer(first), percent(rate_of(book, first)), percent(coverage)]
-    is_mixed = len({answer(rule) for rule in rules}) > 1
-    shared_answer = _("Mixed") if is_mixed else answer(first)
-    counts = [counts_of(book, rule) for rule in rules]
-    share = bad_rate = None
-    # A row can match several points rules, so their counts cannot be added up.
-    if all(counts) and first.points is None:
-        total = add_up(filter(None, counts), book.schema.target.n_counted)
-        share = ratio(total.weight, book.samples[book.main_sample].total.weight)
-        bad_rate = total.bad_rate if book.has_decisions else None
-    return [counted(len(rules), "rule"), shared_answer, percent(bad_rate), percent(share)]
 
 
 def _row_colour(row: OutlineRow) -> str | None:

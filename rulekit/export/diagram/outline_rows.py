@@ -6,12 +6,15 @@ Unlike a tree that spreads sideways, an outline stays legible at page width howe
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
+from rulekit.counts import add_up, ratio
+from rulekit.model.figures import counts_of, figures_of, rate_of
 from rulekit.model.kinds import kind_of
 from rulekit.nodes import depths, descendants
 from rulekit.rules import Rule, RuleBook
-from rulekit.text.listing import clauses, conditions_text
-from rulekit.text.wording import describe
+from rulekit.text.listing import answer, clauses, conditions_text, rate_title, sample_name
+from rulekit.text.wording import counted, describe
 
 # Beyond these limits, several rules are folded into one row.
 _MAX_LEAVES = 60
@@ -49,6 +52,42 @@ def outline_rows(book: RuleBook) -> list[OutlineRow]:
     _joining_word, default_text = clauses(book, book.default)[0]
     rows.append(OutlineRow(0, _("Otherwise: {words}", words=default_text), (book.default,)))
     return rows
+
+
+def leaf_headings(book: RuleBook) -> list[str]:
+    if not book.has_decisions:
+        return [_("Rule"), _("Outcome"), _("Right"), _("Share")]
+    answer_heading = _("Effect") if kind_of(book).has_score else _("Decision")
+    return [_("Rule"), answer_heading, rate_title(book), _("Share")]
+
+
+def leaf_cells(book: RuleBook, rules: Sequence[Rule]) -> list[str]:
+    """Give the four cells of a leaf, for one rule or for several that are folded together."""
+    first = rules[0]
+    if len(rules) == 1:
+        coverage = figures_of(book, first).coverage
+        return [first.id, answer(first), percent(rate_of(book, first)), percent(coverage)]
+    is_mixed = len({answer(rule) for rule in rules}) > 1
+    shared_answer = _("Mixed") if is_mixed else answer(first)
+    counts = [counts_of(book, rule) for rule in rules]
+    share = bad_rate = None
+    # A row can match several points rules, so their counts cannot be added up.
+    if all(counts) and first.points is None:
+        total = add_up(filter(None, counts), book.schema.target.n_counted)
+        share = ratio(total.weight, book.samples[book.main_sample].total.weight)
+        bad_rate = total.bad_rate if book.has_decisions else None
+    return [counted(len(rules), "rule"), shared_answer, percent(bad_rate), percent(share)]
+
+
+def outline_notes(book: RuleBook, rows: Sequence[OutlineRow]) -> str:
+    sentences = []
+    if book.tree:
+        sentences.append(_("Follow the true branch at each fork."))
+    sample = sample_name(book.main_sample).lower()
+    sentences.append(_("Figures are from the {sample} sample.", sample=sample))
+    if n_folded := sum(len(row.rules) for row in rows if len(row.rules) > 1):
+        sentences.append(_("{n} deeper rules are folded into the grey boxes.", n=n_folded))
+    return " ".join(sentences)
 
 
 def _add_group(rows: list[OutlineRow], book: RuleBook, heading: str, rules: Sequence[Rule]) -> None:

@@ -1,6 +1,5 @@
 """Conditions are worded here for the little room that a branch of the diagram has."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from rich.cells import cell_len
 from rulekit._utils.language import _
 from rulekit._utils.values import printable
 from rulekit.conditions import Condition, Levels
-from rulekit.export.text_width import wrap_text
+from rulekit.export.text_width import JOINTS, wrap_text
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Column
 from rulekit.text.listing import clauses, conditions_text
@@ -20,8 +19,6 @@ _FEW_LEVELS = 5
 _MOST_LETTERS_OF_LEVELS = 60
 _SHORT_LIST_LETTERS = 36  # a list of many levels is kept whole only if it is this short
 _MOST_LINES = 12
-# A long name is broken after an underscore, or before the capital that starts a word.
-_JOINTS = re.compile(r"(?<=_)(?=[^_])|(?<=[a-z][.])(?=[a-z])|(?<=[a-z0-9])(?=[A-Z])")
 
 
 class Branch(NamedTuple):
@@ -97,7 +94,7 @@ def wrap_names(text: str, width: int) -> list[str]:
 
 def _broken(word: str, width: int) -> str:
     lines = [""]
-    for piece in _JOINTS.split(word):
+    for piece in JOINTS.split(word):
         if lines[-1] and len(lines[-1] + piece) > width:
             lines.append("")
         lines[-1] += piece

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import pygraphviz
 
-_A4_SHORT, _A4_LONG = 595, 842
-_MARGIN = 24
+_MARGIN = 18
 _POINTS_PER_INCH = 72
 _PNG_DPI = 192
 _MOST_PIXELS = 16_000  # along one side
@@ -25,13 +24,25 @@ class Size(NamedTuple):
     height: float
 
 
+class Paper(NamedTuple):
+    """The room that a page has for a picture, when it is turned either way."""
+
+    landscape: Size
+    portrait: Size
+
+
 class Placement(NamedTuple):
-    paper: Size
+    is_landscape: bool
     scale: float
 
-    @property
-    def is_landscape(self) -> bool:
-        return self.paper.width > self.paper.height
+
+_A4_SHORT, _A4_LONG = 595, 842
+A4 = Paper(
+    landscape=Size(_A4_LONG - 2 * _MARGIN, _A4_SHORT - 2 * _MARGIN),
+    portrait=Size(_A4_SHORT - 2 * _MARGIN, _A4_LONG - 2 * _MARGIN),
+)
+# A report may be printed on either. This is what templates/print.css leaves under a heading.
+A4_OR_LETTER = Paper(landscape=Size(744, 520), portrait=Size(546, 715))
 
 
 def draw(source: str, suffix: str, engine: str = "dot") -> bytes:
@@ -57,12 +68,12 @@ def size_of_svg(svg: str) -> Size:
     return Size(int(found[1]), int(found[2]))
 
 
-def place_on_a4(size: Size) -> Placement:
+def place(size: Size, paper: Paper) -> Placement:
     """Turn the paper whichever way shows a picture larger. A small one is not enlarged."""
     placements = []
-    for paper in (Size(_A4_LONG, _A4_SHORT), Size(_A4_SHORT, _A4_LONG)):
-        fits = ((room - 2 * _MARGIN) / needed for room, needed in zip(paper, size, strict=True))
-        placements.append(Placement(paper, min(1, *fits)))
+    for room in paper:
+        scale = min(1, room.width / size.width, room.height / size.height)
+        placements.append(Placement(room is paper.landscape, scale))
     return max(placements, key=lambda placement: placement.scale)
 
 
@@ -74,7 +85,8 @@ def bind_pages(pdfs: Iterable[bytes]) -> bytes:
     for pdf in pdfs:
         picture = pypdf.PdfReader(io.BytesIO(pdf)).pages[0]
         size = Size(picture.mediabox.width, picture.mediabox.height)
-        paper, scale = place_on_a4(size)
+        is_landscape, scale = place(size, A4)
+        paper = Size(_A4_LONG, _A4_SHORT) if is_landscape else Size(_A4_SHORT, _A4_LONG)
         bottom = paper.height - _MARGIN - size.height * scale
         page = writer.add_blank_page(*paper)
         page.merge_transformed_page(picture, (scale, 0, 0, scale, _MARGIN, bottom))

@@ -1,5 +1,7 @@
 """This page compares an old book with a new one: what changed, and whose decision changes."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from rulekit._utils.formatting import decimal, percent
@@ -10,11 +12,14 @@ from rulekit.export.pages.evidence import metric_figure
 from rulekit.export.pages.money import limited_fields, limits_note, money_fields
 from rulekit.text.wording import counted
 
-_MAX_APPLICANTS = 500
+_MAX_APPLICANTS = 500  # of each kind of change
 
 
-def comparison_page(comparison: Comparison, subtitle: str = "") -> Page:
-    """Build the page. It has figures only if the books were compared on some applicants."""
+def comparison_page(comparison: Comparison, subtitle: str = "", list_name: str = "") -> Page:
+    """Build the page. It has figures only if the books were compared on some applicants.
+
+    `list_name` is the name of the file that has every applicant who is moved, if there is one.
+    """
     sections = []
     if len(comparison.changes):
         fields = {"rule": Field(_("Rule")), "change": Field(_("Change"))}
@@ -35,7 +40,8 @@ def comparison_page(comparison: Comparison, subtitle: str = "") -> Page:
         finding = _changes_finding(len(comparison.changes))
         headlines = []
     if applicants is not None and len(applicants):
-        sections.append(Section("applicants", _("Applicants"), [_applicants_table(applicants)]))
+        table = _applicants_table(applicants, list_name)
+        sections.append(Section("applicants", _("Applicants"), [table]))
     return Page(
         title=_("Old against new"),
         subtitle=subtitle,
@@ -131,9 +137,12 @@ def _swap_blocks(comparison: Comparison) -> list[Block]:
     ]
 
 
-def _applicants_table(applicants: pd.DataFrame) -> Table:
+def _applicants_table(applicants: pd.DataFrame, list_name: str) -> Table:
+    """List the applicants by kind of change, with the first few hundred of each kind."""
+    change = Field(_("Change"))
     fields = {
         "row": Field(_("Row")),
+        "change": change,
         "old_rule": Field(_("Old rule")),
         "old_decision": Field(_("Old"), "decision"),
         "old_terms": Field(_("Old terms")),
@@ -141,12 +150,39 @@ def _applicants_table(applicants: pd.DataFrame) -> Table:
         "new_decision": Field(_("New"), "decision"),
         "new_terms": Field(_("New terms")),
     }
-    note = ""
-    if len(applicants) > _MAX_APPLICANTS:
-        note = _("The first {n} are listed.", n=_MAX_APPLICANTS)
-    shown = applicants.head(_MAX_APPLICANTS)
-    shown = shown.assign(row=shown.index)
+    listed = applicant_list(applicants)
+    groups = {name: listed[listed["change"] == name] for name in _change_names().values()}
+    notes = [
+        _(
+            "{change}: the first {n} of {all} are listed.",
+            change=name,
+            n=_MAX_APPLICANTS,
+            all=decimal(len(group), 0),
+        )
+        for name, group in groups.items()
+        if len(group) > _MAX_APPLICANTS
+    ]
+    if list_name:
+        notes.append(_("The whole list is in {file}.", file=list_name))
+    shown = pd.concat([group.head(_MAX_APPLICANTS) for group in groups.values()])
     title = _("Whose decision changes")
     if "new_terms" in applicants:
         title = _("Whose decision or terms change")
-    return Table.of(title, shown, fields, note, folded=True)
+    return replace(Table.of(title, shown, fields, " ".join(notes), folded=True), filter_by=change)
+
+
+def applicant_list(applicants: pd.DataFrame) -> pd.DataFrame:
+    """Put each applicant's row, and the kind of change, in front of `Comparison.applicants`."""
+    new = applicants["new_decision"]
+    kinds = new.where(new != applicants["old_decision"], "terms")
+    listed = applicants.assign(row=applicants.index, change=kinds.map(_change_names()).to_numpy())
+    return listed[["row", "change", *applicants.columns]]
+
+
+def _change_names() -> dict[str, str]:
+    return {
+        "approve": _("Newly approved"),
+        "decline": _("Newly declined"),
+        "refer": _("Newly referred"),
+        "terms": _("Other terms"),
+    }

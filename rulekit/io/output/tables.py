@@ -1,4 +1,4 @@
-"""Scored tables and test cases can hold no mark, since other programs would read it as a row.
+"""A table that rulekit writes can hold no mark, since other programs would read it as a row.
 
 Their digest is an extended attribute, where the system has those. Where it has none, or a copy has
 lost it, a table is judged by its shape.
@@ -19,6 +19,7 @@ from rulekit._utils.files import file_digest
 
 _ATTRIBUTE = "user.rulekit.sha256"
 _ANSWER_COLUMN = re.compile(r"decision|outcome|risk|score|note|reason(_\d+)?")
+_COMPARED_COLUMN = re.compile(r"(old|new)_(rule|decision|terms)")
 _ROWS_TO_INSPECT = 10_000
 
 
@@ -59,13 +60,23 @@ def _text_looks_untouched(lines: list[str], delimiter: str) -> bool:
     header, *rows = csv.reader(lines, delimiter=delimiter)
     if len(lines) > _ROWS_TO_INSPECT:
         rows = rows[:-1]  # it may be cut within a cell of several lines
-    rule = _rule_position(header)
-    if rule is None or any(len(row) != len(header) for row in rows):
+    if any(len(row) != len(header) for row in rows):
         return False
-    # A rule always gives the same answer, so a second one was typed in.
+    if header[:2] == ["row", "change"] and all(map(_COMPARED_COLUMN.fullmatch, header[2:])):
+        return _has_one_answer_per_rule(
+            rows, header.index("new_rule"), header.index("new_decision")
+        )
+    rule = _rule_position(header)
+    if rule is None:
+        return False
     answer = next(
         at for at in range(rule, len(header)) if re.search("decision$|outcome$", header[at])
     )
+    return _has_one_answer_per_rule(rows, rule, answer)
+
+
+def _has_one_answer_per_rule(rows: list[list[str]], rule: int, answer: int) -> bool:
+    """A rule always gives the same answer, so a second one was typed in."""
     pairs = {(row[rule], row[answer]) for row in rows}
     return len(pairs) == len(dict(pairs))
 

@@ -30,6 +30,7 @@ COMMANDS = [
     ("check book.json --out o", "o/book.json"),
     ("cutoffs book.json --approval-rate 0.6 --out o", "o/tree.svg"),
     ("compare book.json book.json --out o", "o/comparison.xlsx"),
+    ("compare book.json book.json --data loans.csv --out o.html", "o_applicants.csv"),
     ("explain book.json loans.csv --row 1 --out o.html", "o.html"),
     ("monitor book.json loans.csv", "monitoring.html"),
     (f"rank {LEARN} --out o", "o/ranking.html"),
