@@ -65,7 +65,7 @@ def card_bin(book: Book, rule: Rule, sample: str) -> CardBin:
     return CardBin(rule, figures, woe.item(), iv.item())
 
 
-def column_heading(column: CardColumn) -> str:
+def column_heading(column: CardColumn, separator: str = " ") -> str:
     if math.isnan(column.iv):
         return column.column.title
-    return _("{column} (IV {iv})", column=column.column.title, iv=decimal(column.iv, 3))
+    return column.column.title + separator + _("(IV {iv})", iv=decimal(column.iv, 3))

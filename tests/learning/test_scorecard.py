@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sheets import Editor
 from sklearn.linear_model import LogisticRegression
 from tables import EXAMPLE, learn, random_loans
 
@@ -179,9 +180,19 @@ def test_every_output_shows_the_card(worked, tmp_path):
     for write, name in [(export.to_html, "report.html"), (export.to_diagram, "card.dot")]:
         write(worked, tmp_path / name)
         text = (tmp_path / name).read_text("utf-8")
-        assert "x (IV 1.040)" in text and "-1.3" in text
+        assert "(IV 1.040)" in text and "-1.3" in text
     rulekit.save(worked, tmp_path / "book.json")
     assert rulekit.load(tmp_path / "book.json") == worked
+
+
+def test_the_workbook_scores_as_python_does_and_reads_back(worked, tmp_path):
+    applicants = pd.DataFrame({"x": [1, 1.5, 999, None]})
+    editor = Editor(worked, tmp_path / "card.xlsx")
+    editor.paste(applicants)
+    assert list(editor.calculate().table("Batch")["Score"][:4]) == [487, 567, 527, 527]
+    assert rulekit.load(editor.path).rules == worked.rules
+    editor.delete("R04")
+    assert list(rulekit.check(rulekit.load(editor.save()))["problem"]) == ["gap"]
 
 
 def test_tuning_tries_no_limits_of_a_tree():

@@ -118,7 +118,7 @@ def _card(book: RuleBook, total: Box) -> Box:
             Box("leaf", (rule,), condition_branch(rule.conditions[0], column.column, named=False))
             for rule in column.rules
         )
-        fan = Box("fork", column.rules, children=bins, title=column_heading(column))
+        fan = Box("fork", column.rules, children=bins, title=column_heading(column, "\n"))
         children = (fan, replace(step, is_next_step=True))
         step = Box("joint", rules_under(children), children=children)
     return _ladder(book, [rule for rule in book.rules if not rule.conditions], "joint", step)
