@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MAX_RULE_BARS = 40  # in a chart that has a bar for each rule
 
 _FONT_SIZE = 9  # which is still over 8 points when a chart is shrunk to the width of A4
-_SMALLEST_TYPE = 8
+_SMALLEST_TYPE = 8.05  # in points, with a little for the browser's rounding
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser sets the text, so any script shows
     "text.parse_math": False,
