@@ -3,6 +3,7 @@
 import re
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from datasets import Dataset
 from sklearn.tree import DecisionTreeClassifier
 
 WEKA = Path("/usr/share/java/weka.jar")
+STREED_SECONDS = 7  # of search, for each fold
+STREED_CUTS = (8, 11, 14, 17, 20, 24, 28, 32, 40)
 
 
 class Result(NamedTuple):
@@ -50,6 +53,52 @@ def filled(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> list[Any]:
         np.hstack([each.fillna(known.median()).fillna(0), each[lacking].isna()]).astype(float)
         for each in (known, new)
     ]
+
+
+def useful_cuts(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> list[Any]:
+    """Yes-or-no columns for the cuts that gain most in a boosted model, the best first.
+
+    An optimal search slows steeply with every cut, so evenly spaced ones would waste its time.
+    """
+    from lightgbm import LGBMClassifier
+
+    known, new = filled(train, test, data)
+    model = LGBMClassifier(n_estimators=50, max_depth=3, max_bin=32, random_state=0, verbose=-1)
+    nodes = model.fit(known, train[data.target] == data.bad).booster_.trees_to_dataframe()
+    gains = nodes.groupby(["split_feature", "threshold"])["split_gain"].sum()
+    cuts = gains.nlargest(max(STREED_CUTS)).index
+    columns = [model.feature_name_.index(name) for name, _ in cuts]
+    thresholds = np.array([threshold for _, threshold in cuts])
+    return [(each[:, columns] > thresholds).astype(int) for each in (known, new)]
+
+
+def streed(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
+    """STreeD's tree of least squared error on the 0/1 outcome, with at most 20 leaves.
+
+    A search that is cut short gives a poor tree. So it is run on the few best cuts, then on ever
+    more until the time is up, and the tree of least training error is kept.
+    """
+    from pystreed import STreeDRegressor
+
+    known, new = useful_cuts(train, test, data)
+    is_bad = (train[data.target] == data.bad).to_numpy(float)
+    deadline = time.perf_counter() + STREED_SECONDS
+    found = []
+    for n_cuts in STREED_CUTS:
+        seconds_left = deadline - time.perf_counter()
+        if seconds_left <= 0:
+            break
+        tree = STreeDRegressor(
+            max_depth=5,
+            max_num_nodes=19,  # splits
+            cost_complexity=0.0,
+            min_leaf_node_size=max(20, len(train) // 100),
+            time_limit=seconds_left,
+        ).fit(known[:, :n_cuts], is_bad)
+        if tree.is_fitted():
+            error = np.mean((tree.predict(known[:, :n_cuts]) - is_bad) ** 2)
+            found.append((error, Result(tree.predict(new[:, :n_cuts]), tree.get_n_leaves())))
+    return min(found, key=lambda each: each[0])[1]
 
 
 def figs(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:

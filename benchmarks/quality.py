@@ -46,6 +46,7 @@ METHODS: dict[str, Method] = {
     "points": ours(kind="points"),
     "card": ours(kind="scorecard"),
     "cart": peers.cart,
+    "streed": peers.streed,
     "figs": peers.figs,
     "rulefit": peers.rulefit,
     "scorecard": peers.scorecard,
