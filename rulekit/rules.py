@@ -116,17 +116,17 @@ class RuleBook(Book):
         it adds `reason_code_1` to `reason_code_4` too. `prefix` goes before each of these names.
 
         A Spark DataFrame has no index, so it comes back with its own columns and then the
-        answers, without `note`.
+        answers, without `note`. There, `reasons` adds the codes alone.
         """
         warn_of_uncounted_risks(self)
         if is_spark(table):
             from rulekit.scoring.sql.spark import apply_in_spark
 
-            if reasons:
+            if reasons and not self.reason_codes:
                 raise RulekitError(
                     "In Spark there is `reason` only. For `reasons`, use mapInPandas."
                 )
-            return cast(Frame, apply_in_spark(self.plan, table, prefix))
+            return cast(Frame, apply_in_spark(self.plan, table, prefix, with_codes=reasons))
         answers = self._apply_in_pandas(cast(pd.DataFrame, table), reasons)
         return cast(Frame, answers.add_prefix(prefix) if prefix else answers)
 

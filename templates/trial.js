@@ -143,9 +143,23 @@
     return [...faults, ...remarks].filter(Boolean).join(" ");
   }
 
-  function decide(cells) {
-    const results = plan.tests.map((test) => evaluate(test, cells[test.input].value));
-    const passes = (tests) => tests.every((at) => results[at]);
+  // The first group that has a reason for the applicant gives them all, each code once.
+  function codedReasons(answer, passes) {
+    for (const { answers, reasons } of plan.reasonGroups) {
+      const met = answers.includes(answer.id) ? reasons.filter(({ tests }) => passes(tests)) : [];
+      const isFirst = (reason) => met.find(({ code }) => code === reason.code) === reason;
+      if (met.length) return met.filter(isFirst).slice(0, plan.mostCodes);
+    }
+    return [];
+  }
+
+  function codeItem({ code, text }) {
+    const item = document.createElement("li");
+    item.append(Object.assign(document.createElement("b"), { textContent: code }), ` ${text}`);
+    return item;
+  }
+
+  function decide(cells, passes) {
     let decision = runBody(passes) ?? { answer: DEFAULT, risk: DEFAULT.risk };
     const override = firstMatch(plan.overrides, passes);
     if (override) decision = { answer: override, risk: decision.risk, score: decision.score };
@@ -186,7 +200,11 @@
   function show() {
     const cells = fields.map((field, at) => readField(inputs[at], field));
     for (const { formula } of inputs.slice(fields.length)) cells.push(derive(formula, cells));
-    const decision = decide(cells);
+    const results = plan.tests.map((test) => evaluate(test, cells[test.input].value));
+    const passes = (tests) => tests.every((at) => results[at]);
+    const decision = decide(cells, passes);
+    const codes = codedReasons(decision.answer, passes);
+    form.querySelector(".codes")?.replaceChildren(...codes.map(codeItem));
     const { rule, answer, score, risk, terms, reason, note } = form.elements;
     rule.value = decision.answer.id;
     answer.value = decision.answer.words;

@@ -5,7 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from random_books import CARD, FIRST_SCREENED, FIRST_WRITTEN, scoring_book, written_book
+from random_books import (
+    CARD,
+    FIRST_SCREENED,
+    FIRST_WRITTEN,
+    scoring_book,
+    with_random_codes,
+    written_book,
+)
 from tables import learn, random_loans
 
 import rulekit
@@ -31,7 +38,7 @@ def book_for(name):
             replace(rule, conditions=tuple(replace(c, blank=True) for c in rule.conditions[:1]))
             for rule in book.rules
         ]
-        return replace(book, rules=tuple(certain))
+        return with_random_codes(replace(book, rules=tuple(certain)), 5)
     loans = random_loans(3)
     if name == "no bad label":
         return rulekit.learn(loans.drop(columns="y"), target="grade", max_rules=8, min_gain=0)
@@ -41,7 +48,7 @@ def book_for(name):
         return learn(table.assign(y=np.where(is_bad, "bad", "good")), categorical=["branch"])
     if name == "one rule":
         return learn(loans, max_rules=1)
-    return learn(loans, kind=name.split()[1], special={"arrears": [-7, -9]})
+    return with_random_codes(learn(loans, kind=name.split()[1], special={"arrears": [-7, -9]}), 1)
 
 
 def applicants_for(book):
@@ -58,11 +65,12 @@ def applicants_for(book):
 
 
 def assert_agrees(book, applicants, answers):
-    expected = book.apply(applicants).drop(columns="note")
+    expected = book.apply(applicants, reasons=bool(book.reason_codes))
+    expected = expected.drop(columns=expected.filter(regex=r"^(note|reason_\d)$").columns)
     assert len(answers) == len(expected) > 0
     for name, right in expected.items():
         given = answers[name]
-        if book.term_types.get(name) == "text":
+        if book.term_types.get(name) == "text" or name.startswith("reason_code_"):
             same = given.fillna("").to_numpy(object) == right.fillna("").to_numpy(object)
         elif name in ("risk", "score", *book.term_types):
             pair = [each.to_numpy(float, na_value=np.nan) for each in (given, right)]

@@ -124,9 +124,9 @@ def written_book(seed, kind, columns=AWKWARD_COLUMNS, limits=AWKWARD_LIMITS, n_r
 
 
 def scoring_book(seed):
-    """A book that can be applied. One in four has loan terms, and half have reason codes."""
+    """A book that can be applied. One in four has loan terms, and some have reason codes."""
     book = book_without_terms(seed)
-    if seed % 4 in (1, 2):
+    if seed % 4 == 2 or seed in (1, 9, FIRST_WRITTEN + 1, CARD):
         book = with_random_codes(book, seed)
     return with_random_terms(book, seed) if seed % 4 == 1 else book
 

@@ -101,9 +101,10 @@ def to_sql(
 ) -> str:
     """Return a SELECT that gives the table's columns, followed by the book's answers.
 
-    The added columns are `rule`, `decision`, `risk`, any `score`, and `reason`, and `prefix` goes
-    before their names. The tests run the dialects "duckdb", "sqlite", "postgres", "mysql" and
-    "spark". Queries for "bigquery", "databricks", "snowflake" and "tsql" are marked as not run.
+    The added columns are `rule`, `decision`, `risk`, any `score`, `reason`, and any loan terms and
+    reason codes. `prefix` goes before their names. The tests run the dialects "duckdb", "sqlite",
+    "postgres", "mysql" and "spark". Queries for "bigquery", "databricks", "snowflake" and "tsql"
+    are marked as not run.
     """
     from rulekit.export.deploy.sql import render_sql
 

@@ -21,8 +21,9 @@ from rulekit.model.predicates import LevelTest, Test, Tests
 from rulekit.model.steps import FirstMatch, Scorecard
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import LARGEST_PART, UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
+from rulekit.scoring.coded_reasons import reason_text
 from rulekit.scoring.notes import note_fields, note_words
-from rulekit.scoring.plan import DecisionPlan
+from rulekit.scoring.reason_plan import ReasonGroup
 from rulekit.text.listing import answer
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.reasons import MOST_REASONS
@@ -42,7 +43,7 @@ def trial_data(book: RuleBook) -> Json:
         "grammar": number_grammar() | {"blanks": _BLANKS},
         "notes": note_words(),
         "deriving": {"scale": SCALE, "largest": LARGEST_PART, "unknown": UNKNOWN_NUMBER},
-        "plan": _PlanWriter(book.plan, columns).write(),
+        "plan": _PlanWriter(book, columns).write(),
         "outline": [[row.parent, [rule.id for rule in row.rules]] for row in outline_rows(book)],
         "words": {"blank": _("blank"), "other": _("any other")},
     }
@@ -100,10 +101,10 @@ def _answer(rule: Rule) -> Json:
 
 
 class _PlanWriter:
-    def __init__(self, plan: DecisionPlan, columns: list[Column]) -> None:
-        self._plan = plan
+    def __init__(self, book: RuleBook, columns: list[Column]) -> None:
+        self._book, self._plan = book, book.plan
         self._input_at = {column.name: index for index, column in enumerate(columns)}
-        self._answer_at = {rule.id: index for index, rule in enumerate(plan.answers)}
+        self._answer_at = {rule.id: index for index, rule in enumerate(book.plan.answers)}
         # Rules share many of their tests, so each is written once and named by its position.
         self._test_at: dict[Test, int] = {}
 
@@ -121,6 +122,8 @@ class _PlanWriter:
                 ]
                 for group in plan.suspects
             ],
+            "reasonGroups": [self._reason_group(group) for group in plan.reason_groups],
+            "mostCodes": len(plan.code_outputs),
         }
         return written | {"tests": [self._test(test) for test in self._test_at]}
 
@@ -132,6 +135,19 @@ class _PlanWriter:
                 return self._scorecard(scorecard)
             case _:
                 assert_never(self._plan.body)
+
+    def _reason_group(self, group: ReasonGroup) -> Json:
+        return {
+            "answers": [answer.id for answer in group.answers],
+            "reasons": [
+                {
+                    "tests": self._tests(reason.tests),
+                    "code": reason.code,
+                    "text": reason_text(self._book, reason),
+                }
+                for reason in group.reasons
+            ],
+        }
 
     def _steps(self, choice: FirstMatch) -> list[Json]:
         return [

@@ -6,7 +6,9 @@ an applicant's decision, risk and score never get worse.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ from rulekit.model.regions import Region, Space, Value, halves, meet, with_cells
 from rulekit.risk import DECISIONS
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Column
+
+_Pair = tuple[int, int]  # two cells of one column, of which the first should fare no worse
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,22 @@ class Breach:
 def breaches(book: RuleBook, space: Space) -> Iterator[Breach]:
     for index, axis in enumerate(space.axes):
         if axis.column.monotone:
+            # The column's cells, from the one that should be safest.
+            cells = sorted(range(axis.n_ordered), reverse=axis.column.monotone == "down")
             search = _BreachSearch(book, space, index)
             if kind_of(book).has_score:
-                yield from search.score_breaches()
-            yield from search.decision_breaches()
+                yield from search.score_breaches(itertools.pairwise(cells))
+            yield from search.decision_breaches(list(itertools.combinations(cells, 2)))
+
+
+def breaches_between(
+    book: RuleBook, space: Space, index: int, pairs: Iterable[_Pair]
+) -> Iterator[Breach]:
+    """Find where, on the column at `index`, a pair's first cell fares worse than its second."""
+    search, pairs = _BreachSearch(book, space, index), list(pairs)
+    if kind_of(book).has_score:
+        yield from search.score_breaches(pairs)
+    yield from search.decision_breaches(pairs)
 
 
 class _ScoreRange(NamedTuple):
@@ -70,28 +86,34 @@ class _BreachSearch:
     def __init__(self, book: RuleBook, space: Space, index: int) -> None:
         self._book, self._space, self._index = book, space, index
         self._axis = space.axes[index]
-        self._risk_rises = self._axis.column.monotone == "up"
-        # The column's cells, from the one that should be safest.
-        self._cells = sorted(range(self._axis.n_ordered), reverse=not self._risk_rises)
         self._terms = {
             rule.id: _Term(space.region(rule.conditions), rule.points)
             for rule in book.rules
             if rule.points is not None
         }
 
-    def decision_breaches(self) -> Iterator[Breach]:
+    def decision_breaches(self, pairs: Sequence[_Pair]) -> Iterator[Breach]:
         """Find two rules of which the harsher one takes the safer values, with an example each."""
-        for harsher, milder in itertools.permutations(list(self._routes()), 2):
-            are_both_bands = harsher.scores and milder.scores  # left to score_breaches
-            if are_both_bands or not _fares_worse(harsher, milder):
-                continue
-            low, high = (harsher, milder) if self._risk_rises else (milder, harsher)
-            if self._space.rises(low.region, high.region, self._index):
-                yield from itertools.islice(self._examples(harsher, milder), 1)
+        worse_cells: dict[int, int] = defaultdict(int)  # as a bit set, by the better cell
+        for better, worse in pairs:
+            worse_cells[better] |= 1 << worse
+        routes = list(self._routes())
+        for harsher in routes:
+            rivals = 0
+            for better, cells in worse_cells.items():
+                if self._covers(harsher.region, better):
+                    rivals |= cells
+            others = self._for_any_value(harsher.region)
+            for milder in routes:
+                are_both_bands = harsher.scores and milder.scores  # left to score_breaches
+                if are_both_bands or not milder.region[self._index] & rivals:
+                    continue
+                if _fares_worse(harsher, milder) and all(map(operator.and_, others, milder.region)):
+                    yield from itertools.islice(self._examples(harsher, milder, pairs), 1)
 
-    def score_breaches(self) -> Iterator[Breach]:
-        """Find neighbouring ranges where the safer value gets the lower total score."""
-        for better, worse in itertools.pairwise(self._cells):
+    def score_breaches(self, pairs: Iterable[_Pair]) -> Iterator[Breach]:
+        """Find pairs of ranges in which the safer value gets the lower total score."""
+        for better, worse in pairs:
             # What each rule adds to the better value's score, less what it adds to the worse one's.
             differences = {}
             for rule_id, (region, points) in self._terms.items():
@@ -127,11 +149,13 @@ class _BreachSearch:
             if rule.id in ordered_ids:
                 blockers += [self._space.open_region(side) for side in rule.sides]
 
-    def _examples(self, harsher: _Route, milder: _Route) -> Iterator[Breach]:
+    def _examples(
+        self, harsher: _Route, milder: _Route, pairs: Sequence[_Pair]
+    ) -> Iterator[Breach]:
         """Find applicants who reach `harsher` with a better value, and `milder` with a worse."""
         shared = meet(self._for_any_value(harsher.region), self._for_any_value(milder.region))
         tried = set()
-        for better, worse in itertools.combinations(self._cells, 2):
+        for better, worse in pairs:
             if not (self._covers(harsher.region, better) and self._covers(milder.region, worse)):
                 continue
             ends = ((harsher, better), (milder, worse))

@@ -9,6 +9,7 @@ from rulekit._utils.language import _
 from rulekit._utils.values import name_words, spell
 from rulekit.counts import TRAIN
 from rulekit.errors import quoted
+from rulekit.learning.elderly import age_cautions
 from rulekit.learning.sensitive import trait_of
 from rulekit.learning.shaping.flags import broken_limits
 from rulekit.model.book import is_current
@@ -89,6 +90,8 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
     for name, words in sensitive_uses(book).items():
         # Lenders may often use age, so that alone is kept off the first page.
         yield Note(words, serious=trait_of(book.schema[name]) != _("age"))
+    for caution in age_cautions(book):
+        yield Note(caution, serious=True)
     yield from _column_notes(book)
 
 

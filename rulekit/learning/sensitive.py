@@ -15,8 +15,16 @@ _NAMES = {
     "age": r"\b(age|birth\w*|dob|yob|edad|idade)\b|年龄|出生",
 }
 _LEVELS = {"sex": r"female|woman|女", "marital": r"married|divorced|widow(ed)?|已婚|未婚"}
+_OLDEST = 125
 # The age of one of these is not a person's age.
 _OF_A_THING = re.compile(r"\b(account|acct|vehicle|car|trade|loan|line|file|property|company)s?\b")
+
+
+def is_age_in_years(column: Column) -> bool:
+    """A year of birth is no age, and nor is a number that runs far past a lifetime."""
+    title = name_words(re.sub(r"\d", " ", f"{column.name} {column.label}"))
+    is_named_age = re.search(r"\b(age|edad|idade)\b|年龄", title) and not _OF_A_THING.search(title)
+    return bool(is_named_age) and all(0 <= end <= _OLDEST for end in column.typical or ())
 
 
 def trait_of(column: Column) -> str | None:

@@ -53,7 +53,12 @@ def code_uses(book: Book) -> list[CodeUse]:
 
 
 def when_words(when: When) -> str:
-    words = {"any": _("any other"), "low": _("too low"), "high": _("too high"), "blank": _("blank")}
+    words = {
+        "any": _("other values"),
+        "low": _("too low"),
+        "high": _("too high"),
+        "blank": _("blank"),
+    }
     return words[when]
 
 

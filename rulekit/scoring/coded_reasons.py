@@ -59,4 +59,4 @@ def reason_text(book: Book, reason: CodedReason) -> str:
         return describe_unmet(book, [condition])
     if rule.conditions and (is_vague(rule.reason) or not rule.reason):
         return "; ".join(joined(describe_all(side, book.schema)) for side in rule.sides)
-    return rule.reason
+    return rule.reason or rule.id

@@ -15,7 +15,7 @@ from rulekit.model.kinds import kind_of
 from rulekit.model.loan_terms import TermType
 from rulekit.model.steps import FirstMatch, Scorecard, Suspects
 from rulekit.schema import Column, Schema
-from rulekit.scoring.reason_plan import ReasonGroup, compile_reasons
+from rulekit.scoring.reason_plan import CODE_COLUMNS, ReasonGroup, compile_reasons
 
 InputType = Literal["number", "text", "code", "boolean"]
 
@@ -70,6 +70,11 @@ class DecisionPlan:
     @property
     def has_overrides(self) -> bool:
         return bool(self.overrides.rules)
+
+    @property
+    def code_outputs(self) -> tuple[str, ...]:
+        """What a deployed book gives after its `outputs`, and `apply` gives with `reasons`."""
+        return CODE_COLUMNS if self.reason_groups else ()
 
     @property
     def supplied(self) -> dict[str, Input]:

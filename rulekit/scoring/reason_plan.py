@@ -4,12 +4,14 @@ docs/reasons.md says in words which reasons an applicant is given.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.model.book import Book, Rule, Side
+from rulekit.model.card import bins_by_column
+from rulekit.model.kinds import kind_of
 from rulekit.model.predicates import Tests, can_all_pass, true_tests
 from rulekit.model.reason_codes import ReasonCode, When
 from rulekit.model.steps import CompiledRule, Suspects
@@ -72,6 +74,21 @@ def compile_reasons(book: Book, suspects: Suspects) -> tuple[ReasonGroup, ...]:
     return tuple(groups)
 
 
+def fillers_of_place(
+    groups: Iterable[ReasonGroup], place: int
+) -> Iterator[tuple[int, CodedReason]]:
+    """Give the reasons that could take a place, each with its group's number, which is from 1.
+
+    A reason can take the place after as many others as its group has codes before it.
+    """
+    for number, group in enumerate(groups, start=1):
+        earlier_codes: set[str] = set()
+        for reason in group.reasons:
+            if len(earlier_codes - {reason.code}) >= place:
+                yield number, reason
+            earlier_codes.add(reason.code)
+
+
 class _ReasonCompiler:
     def __init__(self, book: Book) -> None:
         self._book = book
@@ -119,19 +136,24 @@ class _ReasonCompiler:
         return groups
 
     def _of_score(self) -> list[list[CodedReason]]:
-        """Give the rules that took points, and then those whose points were missed."""
-        rules = self._book.rules
-        lost: list[CodedReason] = []
-        for rule in sorted(rules, key=_points):
-            if _points(rule) < 0 and self._own_code(rule):
-                lost.append(self._whole(rule, self._tests(rule.conditions)))
-            elif _points(rule) < 0:
-                lost += self._met(rule, is_known=False)
-        missed: list[CodedReason] = []
-        for rule in sorted(rules, key=_points, reverse=True):
-            if _points(rule) > 0:
-                missed += self._unmet(rule)
-        return [lost, missed]
+        """Give the rules that took points, and then the points that were missed."""
+        book = self._book
+        costly = [rule for rule in sorted(book.rules, key=_points) if _points(rule) < 0]
+        lost = [reason for rule in costly for reason in self._matched(rule)]
+        if kind_of(book).has_bins:
+            # To miss a bin means nothing, since the applicant may be in a better one.
+            return [
+                lost,
+                [each for rule in _bins_by_shortfall(book) for each in self._matched(rule)],
+            ]
+        rewarding = [rule for rule in book.rules if _points(rule) > 0]
+        rewarding.sort(key=_points, reverse=True)
+        return [lost, [reason for rule in rewarding for reason in self._unmet(rule)]]
+
+    def _matched(self, rule: Rule) -> list[CodedReason]:
+        if self._own_code(rule):
+            return [self._whole(rule, self._tests(rule.conditions))]
+        return self._met(rule, is_known=False)
 
     def _of_default(self, suspects: Suspects) -> list[list[CodedReason]]:
         """Give the codes for blanks of the columns that the note blames, or else the default's."""
@@ -247,6 +269,16 @@ def _has_no_adverse_condition(rule: Rule) -> bool:
     """This is true of "everyone else", and of a rule whose every condition lowered the risk."""
     effects = dict(rule.effects or ())
     return all(effects.get(condition.column, math.inf) <= 0 for condition in rule.conditions)
+
+
+def _bins_by_shortfall(book: Book) -> list[Rule]:
+    """List the bins that take no points but trail their column's best, the furthest first."""
+    shortfalls: dict[str, int] = {}
+    for bins in bins_by_column(book).values():
+        best = max(map(_points, bins))
+        shortfalls |= {rule.id: best - _points(rule) for rule in bins if 0 <= _points(rule) < best}
+    trailing = [rule for rule in book.rules if rule.id in shortfalls]
+    return sorted(trailing, key=lambda rule: -shortfalls[rule.id])
 
 
 def _numbers_outside(interval: Interval) -> Iterator[_Part]:

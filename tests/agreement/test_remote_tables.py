@@ -131,7 +131,7 @@ def test_a_sample_is_seeded_and_stands_for_the_table(engine, key):
 def test_apply_on_a_spark_frame(started, name):
     spark, book = started("spark"), book_for(name)
     applicants = applicants_for(book)
-    answers = book.apply(spark.remote(applicants))
+    answers = book.apply(spark.remote(applicants), reasons=bool(book.reason_codes))
     assert answers.columns[: len(applicants.columns)] == list(applicants)
     assert_agrees(book, applicants, spark.collected(answers))
     assert book.apply(answers, prefix="new_").columns[-1] == "new_reason"

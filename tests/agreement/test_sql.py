@@ -116,7 +116,7 @@ def test_other_dialects_parse_and_say_that_they_were_not_run(dialect, name):
     with pytest.warns(RulekitWarning, match="not been run"):
         query = export.to_sql(book_for(name), table="risk.loans", dialect=dialect)
     assert "-- NOT RUN" in query
-    assert sqlglot.parse_one(query, dialect).named_selects[-1] == "reason"
+    assert sqlglot.parse_one(query, dialect).named_selects[-1] == "reason_code_4"
 
 
 def test_sql_server_gets_a_power_of_a_float_and_no_function_of_2022():

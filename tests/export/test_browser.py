@@ -92,7 +92,8 @@ FILL_IN = """([rows, levels]) => rows.map((row) => {
   }
   form.dispatchEvent(new Event("input"));
   const outputs = ["rule", "answer", "risk", "score", "terms", "reason", "note"];
-  return outputs.map((name) => form.elements[name].value);
+  const codes = [...form.querySelectorAll(".codes b")].map((code) => code.textContent);
+  return [...outputs.map((name) => form.elements[name].value), codes];
 })"""
 
 
@@ -115,8 +116,10 @@ def test_the_form_agrees_with_python(chromium, seed, tmp_path):
         page.goto((tmp_path / "report.html").as_uri())
         answers = page.evaluate(FILL_IN, [rows, levels])
     outputs = ["rule", "decision", "risk", "score", "terms", "reason", "note"]
-    found = pd.DataFrame(answers, columns=outputs)
-    wanted = book.apply(applicants)
+    found = pd.DataFrame(answers, columns=[*outputs, "codes"])
+    wanted = book.apply(applicants, reasons=True)
+    codes = wanted.filter(like="reason_code_").to_numpy()
+    assert list(found["codes"]) == [list(filter(None, row)) for row in codes]
     assert list(found["rule"]) == list(wanted["rule"])
     assert list(found["decision"].str.lower()) == list(wanted["decision"])
     assert list(found["risk"].str[:-1].astype(float)) == pytest.approx(

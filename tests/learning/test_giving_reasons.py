@@ -145,3 +145,23 @@ def test_build_reads_a_file_names_the_uncoded_and_repeats_itself(run, tmp_path):
     run("score", tmp_path / "a" / "book.json", EXAMPLE, "--reasons", "--out", tmp_path / "s.csv")
     scored = pd.read_csv(tmp_path / "s.csv", dtype=str)
     assert scored["reason_code_1"].notna().equals(scored["decision"] != "approve")
+
+
+def test_explain_compare_the_report_and_the_test_cases_show_codes(coded, run, tmp_path):
+    applicant = {"Income": 10, "Records": "no", "Debt": 0, "Assets": 500}
+    assert rulekit.explain(coded, applicant).reason_codes == ("012",)
+    rulekit.save(coded, tmp_path / "book.json")
+    pd.DataFrame([applicant]).to_csv(tmp_path / "one.csv", index=False)
+    told = run("explain", tmp_path / "book.json", tmp_path / "one.csv", "--row", 1)
+    assert "[012] Income too low" in told.out
+
+    (change,) = rulekit.compare(coded, set_reasons(coded, {"Debt": "A21"})).changes["change"]
+    assert change == 'The reason code of Debt was A20 "Excessive obligations", and is now A21.'
+
+    export.to_html(set_reasons(coded, {"Debt": {"code": "D", "text": "<b>"}}), tmp_path / "a.html")
+    section = (tmp_path / "a.html").read_text("utf-8").split('id="reasons"')[1].split("</table>")[0]
+    assert "Income not stated" in section and "&lt;b&gt;" in section
+
+    export.to_test_cases(coded, tmp_path / "cases.csv")
+    expected = pd.read_csv(tmp_path / "cases.csv", dtype=str)["expected_reason_code_1"]
+    assert set(expected.dropna()) == {"012", "A13", "A02", "A20", "K2", "Z99"}

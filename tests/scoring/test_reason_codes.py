@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from answers import RANDOM, book_for
-from random_books import with_random_codes
+from random_books import CARD, with_random_codes
 from truths import condition_truth, rule_truth, side_truth, value_of
 
 from rulekit import Interval
@@ -102,6 +102,14 @@ class Reading:
         costly = sorted((r for r in matched if r.points < 0), key=lambda rule: rule.points)
         rewarding = sorted((r for r in rules if r.points > 0), key=lambda rule: -rule.points)
         lost = [reason for rule in costly for reason in self.met(rule)]
+        if self.book.kind == "scorecard" and not lost:
+
+            def shortfall(rule):
+                name = rule.conditions[0].column
+                return max(r.points for r in rules if r.conditions[0].column == name) - rule.points
+
+            trailing = sorted(filter(shortfall, matched), key=lambda rule: -shortfall(rule))
+            return [reason for rule in trailing for reason in self.met(rule)]
         return lost or [reason for rule in rewarding for reason in self.unmet(rule)]
 
     def of_nearest_approval(self):
@@ -138,12 +146,26 @@ def with_safest_referred(book):
     return replace(book, rules=tuple(referred if r is strict else r for r in book.rules))
 
 
+def with_no_points_taken(book):
+    """Only missed points can explain a score, and no score is approved."""
+    rules = tuple(replace(rule, points=abs(rule.points), outcome="good") for rule in book.rules)
+    return replace(book, rules=rules, bands=book.bands[:1], overrides=())
+
+
+STRICT = {
+    "strict tree": (with_safest_referred, 0),
+    "strict list": (with_safest_referred, "learned list"),
+    "strict points": (with_no_points_taken, 6),
+    "strict card": (with_no_points_taken, CARD),
+}
+
+
 @pytest.mark.parametrize(
-    "name", [*RANDOM, "learned list", "learned points", "long points", "strict tree", "strict list"]
+    "name", [*RANDOM, "learned list", "learned points", "long points", *STRICT]
 )
 def test_everyone_not_approved_gets_distinct_codes_as_the_manual_says(name):
-    strict = {"strict tree": 0, "strict list": "learned list"}
-    book = with_safest_referred(book_for(strict[name])) if name in strict else book_for(name)
+    change, source = STRICT.get(name, (replace, name))
+    book = change(book_for(source))
     book = with_random_codes(book, name if name in RANDOM else len(name))
     applicants = edge_applicants(book, 150)
     applicants = applicants.sample(min(len(applicants), 200), random_state=0)

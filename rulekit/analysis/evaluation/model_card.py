@@ -46,7 +46,7 @@ def _describe_settings(settings: Mapping[str, Any]) -> str:
     return "; ".join(
         f"{name} = {json.dumps(value, ensure_ascii=False)}"
         for name, value in settings.items()
-        if name != "shaping"  # its steps have lines of their own
+        if name not in ("shaping", "reasons")  # the steps and the codes are listed on their own
     )
 
 

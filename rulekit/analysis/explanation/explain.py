@@ -30,7 +30,8 @@ class Explanation:
     `conditions` sets the applicant's values against the rules that bore on the decision.
     `changes` is the smallest change that reaches approval, under the rule `approved_by`, and
     leaves the `fixed` columns alone. It is empty if the applicant is approved, or cannot be. Its
-    `range` says what else a number could be, with the other changes as they stand.
+    `range` says what else a number could be, with the other changes as they stand. If the book has
+    codes, `reason_codes` has that of each of the `reasons`.
     """
 
     book: RuleBook
@@ -45,6 +46,7 @@ class Explanation:
     changes: pd.DataFrame
     approved_by: str | None
     fixed: tuple[str, ...]
+    reason_codes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Explanation: {self.rule}, {self.decision or self.outcome}>"
@@ -88,6 +90,7 @@ def explain(
         changes=changes,
         approved_by=approved_by,
         fixed=tuple(name for name in book.used_columns if name in fixed_columns),
+        reason_codes=tuple(answer[name] for name in book.plan.code_outputs if answer[name]),
     )
 
 

@@ -6,7 +6,9 @@ from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
 from rulekit.model.kinds import kind_of
+from rulekit.model.reason_codes import ReasonCode
 from rulekit.rules import Rule, RuleBook
+from rulekit.scoring.code_uses import when_words
 from rulekit.text.formulas import formula_text
 from rulekit.text.listing import answer, conditions_text, hit_policy
 from rulekit.text.loan_terms import term_words, terms_text
@@ -25,6 +27,27 @@ def describe_changes(old: RuleBook, new: RuleBook) -> Iterator[Change]:
     yield from _order_changes(old.overrides, new.overrides, old_id_of)
     if kind_of(new).rules_are_ordered:
         yield from _order_changes(old.rules, new.rules, old_id_of)
+    yield from _code_changes(old, new)
+
+
+def _code_changes(old: RuleBook, new: RuleBook) -> Iterator[Change]:
+    before, after = ({each.key: each for each in book.reason_codes} for book in (old, new))
+    for key, code in (before | after).items():
+        if before.get(key) != after.get(key):
+            name = code.name if code.when == "any" else f"{code.name} ({when_words(code.when)})"
+            sentence = _(
+                "The reason code of {name} was {before}, and is now {after}.",
+                name=name,
+                before=_code_words(before.get(key)),
+                after=_code_words(after.get(key)),
+            )
+            yield code.rule, sentence
+
+
+def _code_words(code: ReasonCode | None) -> str:
+    if code is None:
+        return _("none")
+    return f'{code.code} "{code.text}"' if code.text else code.code
 
 
 def _column_changes(old: RuleBook, new: RuleBook) -> Iterator[Change]:

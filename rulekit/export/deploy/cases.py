@@ -9,6 +9,7 @@ from rulekit.analysis.verification.edge_cases import as_stored, edge_applicants
 from rulekit.export.table_writers import table_writer
 from rulekit.io.tables import FileTable
 from rulekit.rules import RuleBook
+from rulekit.scoring.coded_reasons import coded_reason_columns
 from rulekit.scoring.column_names import refuse_clashes
 from rulekit.scoring.deciding import as_frame, decide
 
@@ -20,8 +21,11 @@ def render_cases(book: RuleBook, suffix: str) -> bytes:
     """Write a numbered row for each applicant, followed by its `expected_` columns."""
     applicants = as_stored(book, edge_applicants(book, _MIN_APPLICANTS))
     applicants = applicants.drop_duplicates(ignore_index=True)
-    answers = as_frame(decide(book.plan, applicants), applicants.index)
-    expected = answers[list(book.plan.outputs)].add_prefix("expected_")
+    decisions = decide(book.plan, applicants)
+    answers = as_frame(decisions, applicants.index)
+    if book.reason_codes:
+        answers = answers.assign(**coded_reason_columns(book, applicants, decisions))
+    expected = answers[[*book.plan.outputs, *book.plan.code_outputs]].add_prefix("expected_")
     refuse_clashes(applicants, [_CASE_COLUMN, *expected], "Rename it, and learn the book again.")
     if suffix == ".csv":
         # pandas would write the code 1 as 1.0.

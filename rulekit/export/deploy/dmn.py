@@ -1,7 +1,7 @@
 """The decision plan is translated into DMN 1.3 here.
 
-The simplest plan is one decision table. Overrides and a scorecard add further decisions, and a
-last one, which is always called "answer", puts their results together.
+The simplest plan is one decision table. Overrides, a scorecard and reason codes add further
+decisions, and a last one, which is always called "answer", puts their results together.
 """
 
 import itertools
@@ -34,6 +34,8 @@ from rulekit.version import __version__
 ANSWER = "answer"
 APPLICANT = "applicant"
 _DECISION_NAMES = (ANSWER, "overrides", "rules", "matches_met", "total", "bands")
+_DECIDED, _REASONS_MET, _CODES = "rulekit_decided", "rulekit_reasons_met", "rulekit_codes"
+_RULE_GIVEN = "(the rule that decided)"
 _TEXT_GIVEN = "(text for a number?)"
 _NAMESPACES = {
     "xmlns": "https://www.omg.org/spec/DMN/20191111/MODEL/",
@@ -94,6 +96,7 @@ class _DecisionWriter:
         ]
         # An override or a band gives these outputs, and no risk or score.
         self._verdict = [name for name in plan.outputs if name not in ("risk", "score")]
+        self._decided = _DECIDED if plan.reason_groups else ANSWER
         self._elements: dict[str, Element] = {}
 
     def elements(self) -> list[Element]:
@@ -104,7 +107,9 @@ class _DecisionWriter:
             self._add_first_match("overrides", plan.overrides, self._verdict, otherwise=None)
         match plan.body:
             case FirstMatch() if not plan.has_overrides:
-                self._add_first_match(ANSWER, plan.body, plan.outputs, otherwise=plan.default)
+                self._add_first_match(
+                    self._decided, plan.body, plan.outputs, otherwise=plan.default
+                )
             case FirstMatch():
                 self._add_first_match("rules", plan.body, plan.outputs, otherwise=plan.default)
                 self._add_answer({name: f"rules.{name}" for name in plan.outputs})
@@ -114,6 +119,9 @@ class _DecisionWriter:
                 self._add_answer(self._scorecard_outputs(plan.body))
             case _:
                 assert_never(plan.body)
+        if plan.reason_groups:
+            self._add_reasons_met()
+            self._add_answer_with_codes()
         elements = list(self._elements.values())
         return [*elements, layout(elements)]
 
@@ -174,17 +182,44 @@ class _DecisionWriter:
         """Lay the overrides over the body, which has an expression for each output."""
         default = self._plan.default
         is_default = f"overrides.rule = {literal(default.id)}"
-        entries = []
+        values = {}
         for name, value in body.items():
             if self._plan.has_overrides and name in self._verdict:
                 value = f"if overrides.rule != null then overrides.{name} else {value}"
             elif self._plan.has_overrides:
                 of_default = default.risk if name == "risk" else None
                 value = f"if {is_default} then {literal(of_default)} else {value}"
-            entries.append(f"  {name}: {value}")
-        context = self._entry("literalExpression", "{\n" + ",\n".join(entries) + "\n}")
+            values[name] = value
         needs = [name for name in _DECISION_NAMES if name in self._elements]
-        self._add_decision(ANSWER, context, needs)
+        self._add_decision(self._decided, self._context(values), needs)
+
+    def _add_reasons_met(self) -> None:
+        """List every reason that an applicant passes, in order. The last row is for everyone."""
+        plan, rows = self._plan, []
+        for number, group in enumerate(plan.reason_groups, start=1):
+            has_answer = {_RULE_GIVEN: ", ".join(literal(each.id) for each in group.answers)}
+            for reason in group.reasons:
+                outputs = {"choice": number, "code": reason.code}
+                for step in for_typed_inputs([Step(reason.tests, reason.rule, reason.rule)]):
+                    rows.append(_Row(has_answer | self._tests(step), outputs))
+        # The default rule's own code comes last, and text in a number is no blank.
+        guard = self._text_guard({"choice": 0, "code": rows[-1].outputs["code"]})
+        nothing = _Row({}, {"choice": len(plan.reason_groups) + 1, "code": ""}, "No reason")
+        self._add_table_on_columns(_REASONS_MET, "RULE ORDER", [*guard, *rows, nothing])
+
+    def _add_answer_with_codes(self) -> None:
+        """The first reason that was met shows the applicant's group, which is their `choice`."""
+        chosen = f"{_REASONS_MET}[item.choice = {_REASONS_MET}[1].choice]"
+        codes = f"distinct values(for each in {chosen} return each.code)"
+        self._add_decision(_CODES, self._entry("literalExpression", codes), [_REASONS_MET])
+        values = {name: f"{_DECIDED}.{name}" for name in self._plan.outputs}
+        for place, name in enumerate(self._plan.code_outputs, start=1):
+            values[name] = f'if count({_CODES}) >= {place} then {_CODES}[{place}] else ""'
+        self._add_decision(ANSWER, self._context(values), [_DECIDED, _CODES])
+
+    def _context(self, values: Mapping[str, str]) -> Element:
+        entries = ",\n".join(f"  {name}: {value}" for name, value in values.items())
+        return self._entry("literalExpression", "{\n" + entries + "\n}")
 
     def _text_guard(self, outputs: Mapping[str, object]) -> list[_Row]:
         """The other rows see text in a number as a blank, so this row must catch it."""
@@ -195,9 +230,12 @@ class _DecisionWriter:
         return [_Row({_TEXT_GIVEN: "true, null"}, outputs, "A number was given as text")]
 
     def _row(self, step: Step, outputs: Mapping[str, object]) -> _Row:
+        description = "" if step.is_match else f"{step.rule.id} cannot be judged"
+        return _Row(self._tests(step), outputs, description)
+
+    def _tests(self, step: Step) -> dict[str, str]:
         inputs = self._plan.inputs
-        tests = {test.column: unary_tests(test, inputs[test.column].column) for test in step.tests}
-        return _Row(tests, outputs, "" if step.is_match else f"{step.rule.id} cannot be judged")
+        return {test.column: unary_tests(test, inputs[test.column].column) for test in step.tests}
 
     def _add_table_on_columns(self, name: str, hit_policy: str, rows: Sequence[_Row]) -> None:
         """Add a table whose inputs are those of the applicant's columns that its rows test."""
@@ -208,6 +246,9 @@ class _DecisionWriter:
             inputs[_TEXT_GIVEN] = _TableInput(is_text, "boolean")
         supplied = [column for column in tested if column in self._plan.supplied]
         needs = [APPLICANT] if self._is_context else [*supplied, *self._numeric_inputs]
+        if any(_RULE_GIVEN in row.tests for row in rows):
+            inputs = {_RULE_GIVEN: _TableInput(f"{_DECIDED}.rule", "string")} | inputs
+            needs.append(_DECIDED)
         self._add_decision(name, self._table(hit_policy, inputs, rows), dict.fromkeys(needs))
 
     def _table(

@@ -2,6 +2,7 @@
 
 The simplest plan is one rule set. Any other is a chain of models, in which the earlier ones run
 the plan's body, and a last rule set tries the overrides before it passes the body's answer on.
+Any reason codes are worked out just before that last rule set.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ from rulekit.export.deploy.pmml_elements import (
     simple_rule,
     text,
 )
+from rulekit.export.deploy.pmml_reasons import ANSWER, CODE_FIELDS, NOTHING, reason_rule_sets
 from rulekit.export.deploy.pmml_screens import screened_fields
 from rulekit.model.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.rules import RuleBook
@@ -79,7 +81,7 @@ def _data_field(plan_input: Input) -> Element:
 class _ModelWriter:
     def __init__(self, plan: DecisionPlan, prefix: str) -> None:
         self._plan = plan
-        self._names = {output: prefix + output for output in plan.outputs}
+        self._names = {output: prefix + output for output in (*plan.outputs, *plan.code_outputs)}
         refuse_clashes(plan.inputs, self._names.values(), case_sensitive=True)
 
     def model(self) -> Element:
@@ -94,7 +96,7 @@ class _ModelWriter:
     def _first_match_model(self, choice: FirstMatch) -> Element:
         default, rules = self._plan.default, self._rules(choice.steps)
         risks = {rule.id: spell(rule.risk) for rule in (*choice.rules, default)}
-        if not self._plan.has_overrides:
+        if not (self._plan.has_overrides or self._plan.reason_groups):
             risk = lookup(self._names["rule"], risks, "double")
             return self._rule_set(rules, self._outputs({"risk": risk}))
         passed = [_body_answer_field()]
@@ -131,10 +133,18 @@ class _ModelWriter:
     ) -> Element:
         """Follow the body's models with a rule set: the overrides, and then `body_rules`."""
         rules = [*self._rules(self._plan.overrides.steps), *body_rules]
-        passed_fields = [
-            field.attrib["name"] for model in body_models for field in model.iter("OutputField")
-        ]
-        models = [*body_models, self._rule_set(rules, outputs, passed_fields)]
+        models = list(body_models)
+
+        def add(rules: list[Element], outputs: list[Element], default: str | None = None) -> None:
+            fields = (field for model in models for field in model.iter("OutputField"))
+            passed_fields = [field.attrib["name"] for field in fields]
+            models.append(self._rule_set(rules, outputs, passed_fields, default))
+
+        if self._plan.reason_groups:
+            add(rules, [output_field(ANSWER, "string", is_final=False)])
+            for name, reason_rules in reason_rule_sets(self._plan):
+                add(reason_rules, [output_field(name, "string", is_final=False)], NOTHING)
+        add(rules, outputs)
         segments = [
             element("Segment", element("True"), model, id=str(position))
             for position, model in enumerate(models, start=1)
@@ -200,6 +210,7 @@ class _ModelWriter:
     def _outputs(self, expressions: dict[str, Element]) -> list[Element]:
         """The rule is what the last model predicts. With no expression, an output is its field."""
         fields = [output_field(self._names["rule"], "string")]
+        expressions = expressions | {name: _code(name) for name in self._plan.code_outputs}
         for output, name in self._names.items():
             if output != "rule":
                 value = expressions[output] if output in expressions else self._of_answer(output)
@@ -248,6 +259,12 @@ class _ModelWriter:
         band_ids = (text(band.id) for band in scorecard.bands)
         is_in_band = apply("isIn", field_ref(self._names["rule"]), *band_ids)
         return apply("if", apply("and", is_in_band, is_loss(_LOSSES[0])), listed, own_reason)
+
+
+def _code(output: str) -> Element:
+    """A place with no code is a missing value."""
+    field = CODE_FIELDS[output]
+    return apply("if", apply("notEqual", field_ref(field), text(NOTHING)), field_ref(field))
 
 
 def _body_answer_field() -> Element:

@@ -13,7 +13,7 @@ from rulekit.scoring.plan import Input
 
 def all_pass(tests: Tests, inputs: Mapping[str, Input]) -> Element:
     """Translate the plan's tests into one predicate."""
-    return _compound("and", [_predicate(test, inputs[test.column]) for test in tests])
+    return compound("and", [_predicate(test, inputs[test.column]) for test in tests])
 
 
 def _predicate(test: Test, plan_input: Input) -> Element:
@@ -23,7 +23,7 @@ def _predicate(test: Test, plan_input: Input) -> Element:
         options = _number_options(test)
     if test.blank:
         options.append(compare(tested_field(plan_input), "isMissing"))
-    return _compound("or", options)
+    return compound("or", options)
 
 
 def _level_options(test: LevelTest, plan_input: Input) -> list[Element]:
@@ -45,7 +45,7 @@ def _level_options(test: LevelTest, plan_input: Input) -> list[Element]:
         operator = "isNotIn" if test.negated else "isIn"
         return [element("SimpleSetPredicate", array, field=name, booleanOperator=operator)]
     if test.negated:
-        return [_compound("and", [compare(name, "notEqual", level) for level in levels])]
+        return [compound("and", [compare(name, "notEqual", level) for level in levels])]
     return [compare(name, "equal", level) for level in levels]
 
 
@@ -80,11 +80,11 @@ def _number_options(test: NumberTest) -> list[Element]:
             operator = "lessOrEqual" if span.high_closed else "lessThan"
             parts.append(compare(name, operator, spell(span.high)))
         parts += [compare(name, "notEqual", spell(code)) for code in test.without]
-        options.append(_compound("and", parts or [compare(name, "isNotMissing")]))
+        options.append(compound("and", parts or [compare(name, "isNotMissing")]))
     return options + [compare(name, "equal", spell(code)) for code in test.values]
 
 
-def _compound(operator: str, parts: Sequence[Element]) -> Element:
+def compound(operator: str, parts: Sequence[Element]) -> Element:
     """PMML wants at least two parts in a compound predicate."""
     if len(parts) > 1:
         return element("CompoundPredicate", *parts, booleanOperator=operator)

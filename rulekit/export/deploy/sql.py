@@ -31,7 +31,7 @@ _NOT_RUN = "This dialect has not been run by rulekit's tests. Accept it with the
 def render_sql(book: RuleBook, table: str, dialect_name: str, prefix: str) -> str:
     dialect = dialect_named(dialect_name)
     decision_query = DecisionQuery(book.plan, dialect)
-    answers = decision_query.outputs(prefix)
+    answers = decision_query.outputs(prefix, with_codes=True)
     schema = book.schema
     column_names = [column.name for column in (*schema.columns, *schema.spare)]
     refuse_clashes(
@@ -62,6 +62,9 @@ def _header_comments(book: RuleBook, dialect: Dialect) -> Iterator[str]:
     yield "The first stages read the cells. x_cell is NULL for a blank, and x also for text that"
     yield "is no number. The rules follow, and the first WHEN that holds decides. One that gives"
     yield "'DEFAULT' stops a row that a rule cannot judge. The last SELECT words the answers."
+    if book.reason_codes:
+        yield "A row's reason codes are the first four of its reason_group that it passes. Until"
+        yield "the last SELECT, a code goes by a number."
     if dialect.fence:
         yield f"{dialect.fence} makes the engine work out each stage once."
     if dialect.name in ("spark", "databricks"):

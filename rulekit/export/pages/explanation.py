@@ -19,8 +19,12 @@ def explanation_page(explanation: Explanation, subtitle: str) -> Page:
     blocks: list[Block] = []
     if explanation.note and explanation.note not in explanation.reasons:
         blocks.append(explanation.note)
-    if explanation.reasons:
-        blocks.append(Bullets(_("Principal reasons, the weightiest first"), explanation.reasons))
+    reasons = list(explanation.reasons)
+    if explanation.reason_codes:
+        pairs = zip(explanation.reason_codes, reasons, strict=True)
+        reasons = [f"[{code}] {reason}" for code, reason in pairs]
+    if reasons:
+        blocks.append(Bullets(_("Principal reasons, the weightiest first"), reasons))
     if len(explanation.conditions):
         blocks.append(_conditions_table(explanation))
     if explanation.decision in ("refer", "decline"):

@@ -16,6 +16,7 @@ from rulekit.export.pages.fairness import fairness_section
 from rulekit.export.pages.fidelity import fidelity_section
 from rulekit.export.pages.money import judged_money, money_finding, money_headlines, money_section
 from rulekit.export.pages.ranking import ranking_blocks, splits_section
+from rulekit.export.pages.reason_codes import reason_codes_section
 from rulekit.export.pages.rejects import rejects_section
 from rulekit.export.pages.scorecard import scorecard_section
 from rulekit.export.pages.tuning import tuning_blocks
@@ -36,6 +37,7 @@ def report_page(result: Evaluation, title: str | None) -> Page:
         money_section(result),
         rejects_section(result.declined),
         cutoffs_section(result),
+        reason_codes_section(book),
         validation_section(result),
         fairness_section(result),
         fidelity_section(result),

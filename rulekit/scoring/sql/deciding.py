@@ -21,6 +21,7 @@ from rulekit.scoring.sql.inputs import (
     read_level,
     read_number,
 )
+from rulekit.scoring.sql.reason_codes import reason_codes
 from rulekit.scoring.sql.screens import screen_level
 from rulekit.scoring.sql.stages import SOURCE, Stages, binary, case, is_null, joined
 from rulekit.text.reasons import MOST_REASONS
@@ -53,9 +54,12 @@ class DecisionQuery:
             final = exp.Coalesce(this=override, expressions=[self.body_rule])
             self.rule = self.stages.add("decided", "final_rule", final)
 
-    def outputs(self, prefix: str) -> dict[str, exp.Expr]:
-        """Give the columns that `apply` gives, but for the note."""
-        return {prefix + name: self._output(name) for name in self.plan.outputs}
+    def outputs(self, prefix: str, with_codes: bool) -> dict[str, exp.Expr]:
+        """Give the columns that `apply` gives, but for the note and `reason_1` to `reason_4`."""
+        outputs = {name: self._output(name) for name in self.plan.outputs}
+        if with_codes and self.plan.reason_groups:
+            outputs |= reason_codes(self.stages, self.plan.reason_groups, self.cells, self.rule)
+        return {prefix + name: value for name, value in outputs.items()}
 
     def keep_own_columns(self) -> str:
         """Carry the table's row through the stages, and give what selects its columns again."""

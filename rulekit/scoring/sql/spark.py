@@ -10,10 +10,10 @@ from rulekit.scoring.sql.dialects import dialect_named
 from rulekit.scoring.sql.stages import SOURCE
 
 
-def apply_in_spark(plan: DecisionPlan, frame: Any, prefix: str) -> Any:
+def apply_in_spark(plan: DecisionPlan, frame: Any, prefix: str, with_codes: bool) -> Any:
     require_columns(plan.supplied, frame.columns, "for the rule book")
     query = DecisionQuery(plan, dialect_named("spark"))
-    outputs = query.outputs(prefix)
+    outputs = query.outputs(prefix, with_codes)
     refuse_clashes(frame.columns, outputs, 'Pass a prefix, such as prefix="book_".')
     own_columns = query.keep_own_columns()
     frame = frame.alias(SOURCE)
