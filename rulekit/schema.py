@@ -69,6 +69,7 @@ class Column:
     """One input column of a book, which holds either numbers or the levels of a category.
 
     - `levels` are the known levels of a category. If it is `ordered`, their order has a meaning.
+    - `order_inferred` says that the order was read from the levels' text, and was not given.
     - `outside_order` are the levels of an ordered category that have no place in it, such as n/a.
     - `cuts` are the only places where learning may cut a number, if the user has set any.
     - `groups` are sets of levels that learning must keep together.
@@ -105,6 +106,7 @@ class Column:
     screened: bool = False
     format: NumberFormat | None = None
     formula: Formula | None = None
+    order_inferred: bool = False
     outside_order: tuple[str, ...] = ()
     cuts: tuple[float, ...] | None = None
     groups: tuple[tuple[str, ...], ...] = ()
@@ -155,9 +157,11 @@ class Column:
     def naming(self, levels: Iterable[str]) -> Self:
         """Give a copy of the column that has these among its `levels`."""
         added = set(levels).difference(self.levels)
+        unplaced = sorted(added) if self.order_inferred else []
         return replace(
             self,
             levels=(*self.levels, *sorted(added)),
+            outside_order=(*self.outside_order, *unplaced),
             rare_levels=tuple(level for level in self.rare_levels if level not in added),
             spellings=tuple(pair for pair in self.spellings if pair[0] not in added),
         )

@@ -112,6 +112,8 @@ def _as_floats(column: Column, series: pd.Series) -> Floats:
             values[np.isin(values, column.special)] = np.nan
         return values
     position = {level: index for index, level in enumerate(column.levels)}
+    if column.monotone:  # as with a code, a level outside the order has no direction
+        position = {level: index for index, level in enumerate(column.ranked_levels)}
     other = len(position) if column.has_other else np.nan
     by_code = [position.get(spelling, other) for spelling in cells.spellings]
     return np.array([*by_code, np.nan])[cells.codes]  # a blank's code is -1

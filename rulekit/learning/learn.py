@@ -96,7 +96,7 @@ def learn(
     top
         Use only the best columns: a count, a share under 1, or "20%".
     categorical
-        Numeric columns that hold codes.
+        Numeric columns that hold codes, and text columns whose evident order is not to be kept.
     numeric
         Columns of numbers that are stored as text, such as "01" and "02".
     open
@@ -105,7 +105,8 @@ def learn(
     closed
         Categories in which a new level is referred, though training shows that they are normal.
     ordered
-        The levels of a category in their order, as {column: [levels]}.
+        The levels of a category in their order, as {column: [levels]}. Bands and grades, such as
+        "0-100" or "A1", are put in order without this.
     special
         Codes that are no quantities, as {column: [codes]}. "*" is every numeric column.
     monotone

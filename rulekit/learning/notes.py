@@ -22,7 +22,7 @@ from rulekit.schema import Target
 from rulekit.scoring.code_uses import code_cautions
 from rulekit.text.listing import lapse_notice, risk_meaning, sample_name
 from rulekit.text.loan_terms import term_cautions
-from rulekit.text.wording import counted
+from rulekit.text.wording import counted, level
 
 _CODE_NAME = re.compile(r"\b(code|type|marital status|zip|postcode)$|[代编]码$|类型$")
 
@@ -93,6 +93,7 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
     for caution in age_cautions(book):
         yield Note(caution, serious=True)
     yield from _column_notes(book)
+    yield from _order_notes(book)
 
 
 def _shaping_notes(book: RuleBook) -> Iterator[Note]:
@@ -168,6 +169,24 @@ def _column_notes(book: RuleBook) -> Iterator[Note]:
     if pooled := [column.name for column in book.schema.columns if column.pooled]:
         message = _('Pooled the rare levels of {columns} as "any other", which takes new ones too.')
         yield Note(message.format(columns=quoted(pooled)))
+
+
+def _order_notes(book: RuleBook) -> Iterator[Note]:
+    orders = []
+    for column in book.schema.columns:
+        if column.order_inferred and (ranked := column.ranked_levels):
+            first, last = level(ranked[0], column), level(ranked[-1], column)
+            span = _("from {first} to {last}", first=first, last=last)
+            if column.outside_order:
+                outside = listed([level(each, column) for each in column.outside_order])
+                span = _("{range}, with {levels} outside the order", range=span, levels=outside)
+            orders.append(f'"{column.name}" ({span})')
+    if orders:
+        message = _(
+            "Kept the levels of {columns} in order. To group a column's levels freely, name it in "
+            "categorical; for another order, list them in ordered."
+        )
+        yield Note(message.format(columns=listed(orders)))
 
 
 def _risk_notes(book: RuleBook) -> Iterator[Note]:

@@ -29,6 +29,7 @@ from rulekit.learning.column_settings import (
     with_style,
 )
 from rulekit.learning.infer_schema import declared_numbers, infer_column, infer_target
+from rulekit.learning.level_order import with_evident_order
 from rulekit.learning.manual_bins import with_manual_bins
 from rulekit.learning.policy import policy_rules, who_passes
 from rulekit.learning.settings import Settings
@@ -242,6 +243,7 @@ def _screen_columns(
         column = infer_column(name, cells, is_code)
         series[name] = cells = _parsed(column, cells, is_code)
         reason = None if is_always_kept else screening.reason_to_leave_out(column, cells, counts)
+        column = with_evident_order(column, cells, weights, settings)
         column = with_seen_codes(with_settings(column, settings), cells)
         if column.kind == "category" and not column.ordered:
             spellings = styles.get(name, ColumnStyle()).spellings

@@ -87,6 +87,9 @@ def written_column(
     if name in settings.numeric:
         cells = declared_numbers(name, cells)
     column = infer_column(name, cells, name in settings.categorical or name in settings.ordered)
+    if column.kind == "category" and not column.ordered:
+        # Learning may yet find an order for monotone to follow, and refuses the setting if not.
+        settings = replace(settings, monotone={})
     column = with_seen_codes(with_settings(column, settings), cells)
     if column.kind == "number" or column.ordered:
         return column

@@ -239,7 +239,7 @@ def _make_axis(column: Column, conditions: Sequence[Condition]) -> Axis:
         values, n_ordered = [*numbers, *column.special], len(numbers)
     else:
         values = [*_level_cells(column, conditions)]
-        n_ordered = len(column.levels) if column.ordered else 0
+        n_ordered = len(column.ranked_levels)
     if column.knows_blanks or any(condition.blank is not None for condition in conditions):
         values.append(None)
     return Axis(column, tuple(values), n_ordered)
@@ -275,7 +275,8 @@ def _level_cells(column: Column, conditions: Sequence[Condition]) -> list[str]:
     for condition in conditions:
         if isinstance(condition, Levels):
             named |= condition.levels
-    levels = [*column.levels, *sorted(named.difference(column.levels))]
+    listed = dict.fromkeys([*column.ranked_levels, *column.levels])  # the ordered ones first
+    levels = [*listed, *sorted(named.difference(listed))]
     if column.pooled:
         any_other = "any other"
         taken_keys = set(map(near_key, levels))

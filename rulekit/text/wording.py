@@ -211,9 +211,18 @@ def _levels_words(condition: Levels, column: Column) -> str:
     if condition.complement:
         template = _("not {levels}") if len(words) == 1 else _("none of {levels}")
         return template.format(levels=_(", ").join(words))
-    if column.ordered and len(levels) >= _MIN_LEVELS_FOR_RANGE and levels[0] in column.levels:
-        start = column.levels.index(levels[0])
-        are_neighbours = tuple(levels) == column.levels[start : start + len(levels)]
-        if are_neighbours:
-            return _("from {first} to {last}", first=words[0], last=words[-1])
-    return _equal_to(listed(words, "or"))
+    run = tuple(spelling for spelling in levels if spelling not in column.outside_order)
+    if not _is_range(run, column):
+        return _equal_to(listed(words, "or"))
+    span = _("from {first} to {last}", first=level(run[0], column), last=level(run[-1], column))
+    outside = [level(spelling, column) for spelling in levels if spelling not in run]
+    return _(", or ").join([span, _equal_to(listed(outside, "or"))]) if outside else span
+
+
+def _is_range(levels: tuple[str, ...], column: Column) -> bool:
+    """Say whether levels are neighbours in the column's order, and too many to list."""
+    ranked = column.ranked_levels
+    if len(levels) < _MIN_LEVELS_FOR_RANGE or levels[0] not in ranked:
+        return False
+    start = ranked.index(levels[0])
+    return levels == ranked[start : start + len(levels)]

@@ -248,12 +248,14 @@ def _candidate_levels(column: Column, conditions: Iterable[Condition], present: 
         if isinstance(condition, Levels):
             named |= condition.levels
     levels = [*column.levels, *sorted(named.difference(column.levels))]
-    if column.ordered and present in levels:
-        start = levels.index(present)
-        return {level: abs(index - start) / len(levels) for index, level in enumerate(levels)}
-    return {
+    distances = {
         level: _UNORDERED_DISTANCE * (1 + index * _TIE_BREAK) for index, level in enumerate(levels)
     }
+    ranked = [level for level in levels if column.ordered and level not in column.outside_order]
+    if present in ranked:
+        start = ranked.index(present)
+        distances |= {level: abs(index - start) / len(ranked) for index, level in enumerate(ranked)}
+    return distances
 
 
 def _candidate_numbers(
