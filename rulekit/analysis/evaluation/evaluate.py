@@ -10,6 +10,7 @@ import pandas as pd
 from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, named_columns, require_columns, spell
+from rulekit.analysis.evaluation.directions import DecidedLoans, WrongWay, find_wrong_ways
 from rulekit.analysis.evaluation.fairness import Applicants, Fairness, assess_fairness
 from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_storage
 from rulekit.analysis.evaluation.rejects import assess_rejects
@@ -79,7 +80,7 @@ def evaluate(
 
     counted = dict(book.samples)
     monthly: dict[tuple[str, str], Sample] = {}
-    in_memory, lending = [], {}
+    in_memory, lending = {}, {}
     for name, table in tables.items():
         if name in remotes:
             by_month = _count_remote_table(book, name, remotes[name], by)
@@ -87,7 +88,7 @@ def evaluate(
         else:
             require_columns(protected, named_columns(table), "for protected")
             scored = _ScoredTable.of(book, name, table)
-            in_memory.append(scored)
+            in_memory[name] = scored
             counted[name] = _count_and_compare(book, scored, book_guide, benchmark)
             if has_limits(book) and book.has_bad_rates and scored.money:
                 lending[name] = scored.lending(book, scored.money)
@@ -102,7 +103,7 @@ def evaluate(
     if resamples is not None:
         guide_scorer = book_guide.scores if book_guide else None
         stability = measure_stability(book, train, resamples, guide_scorer)
-    fairness = _assess_pooled_fairness(book, in_memory, protected)
+    fairness = _assess_pooled_fairness(book, list(in_memory.values()), protected)
     rejects = None if declined is None else assess_rejects(counted_book, declined)
     return Evaluation(
         counted_book,
@@ -111,6 +112,7 @@ def evaluate(
         groups=fairness,
         declined=rejects,
         lending=lending or None,
+        wrong_ways=_check_directions(book, in_memory),
     )
 
 
@@ -183,6 +185,17 @@ class _ScoredTable:
     def count_by_month(self, book: RuleBook, by: str) -> dict[str, Sample]:
         months = rows_by_group(self.table, by)
         return {month: self.count(book, rows) for month, rows in months.items()}
+
+
+def _check_directions(book: RuleBook, parts: Mapping[str, _ScoredTable]) -> tuple[WrongWay, ...]:
+    if TRAIN not in parts or not book.has_bad_rates:
+        return ()
+    loans = {
+        name: DecidedLoans(book, part.table, part.decisions, part.outcomes, part.weights)
+        for name, part in parts.items()
+        if name in (TRAIN, TEST)
+    }
+    return tuple(find_wrong_ways(book, loans[TRAIN], loans.get(TEST)))
 
 
 def _assess_pooled_fairness(

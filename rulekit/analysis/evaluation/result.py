@@ -14,6 +14,7 @@ from rulekit.analysis.evaluation.breakdowns import (
     waterfall_table,
 )
 from rulekit.analysis.evaluation.cautions import collect_notes
+from rulekit.analysis.evaluation.directions import WrongWay, direction_notes
 from rulekit.analysis.evaluation.fairness import Fairness
 from rulekit.analysis.evaluation.fidelity import fidelity_by_rule_table, fidelity_table
 from rulekit.analysis.evaluation.model_card import model_card_items
@@ -60,7 +61,8 @@ class Evaluation:
 
     The other fields hold what counts cannot give. `months`, `resampled`, `groups` and `declined`
     come from `evaluate`'s `by`, `resamples`, `protected` and `declined`. `rulekit build` adds
-    `ranking` and `tuning`. `lending` has each sample's part of `limits`.
+    `ranking` and `tuning`. `lending` has each sample's part of `limits`. `wrong_ways` are the
+    splits that `notes` flags for their direction.
     """
 
     book: RuleBook
@@ -71,6 +73,7 @@ class Evaluation:
     groups: Fairness | None = field(default=None, kw_only=True)
     declined: Rejects | None = field(default=None, kw_only=True)
     lending: Mapping[str, pd.DataFrame] | None = field(default=None, kw_only=True, compare=False)
+    wrong_ways: tuple[WrongWay, ...] = field(default=(), kw_only=True)
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -237,6 +240,7 @@ class Evaluation:
             notes = collect_notes(
                 self.book, samples=self.current, metrics=self.measured, fairness=self.fairness
             )
+            notes += direction_notes(self.wrong_ways, self.book.schema)
             return [*notes, *self.declined.notes()] if self.declined else notes
 
     @property

@@ -1,0 +1,195 @@
+"""Finds the splits that point the wrong way: against their column's trend, or in the hold-out."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.formatting import listed, percent
+from rulekit._utils.language import _
+from rulekit._utils.values import Floats, Indices, Mask, Numbers
+from rulekit.analysis.evaluation.contrasts import Contrast, contrasts_of
+from rulekit.conditions import Condition
+from rulekit.counts import Counts, add_up, count_groups, rates_differ
+from rulekit.learning.induction.binning import find_bin_edges
+from rulekit.learning.notes import Note
+from rulekit.model.book import Book
+from rulekit.model.predicates import true_tests
+from rulekit.schema import Column, Direction, Schema
+from rulekit.scoring.deciding import Decisions
+from rulekit.scoring.matching import Matcher
+from rulekit.text.wording import predicate
+
+_TREND_BINS = 10
+_TREND_Z = 3.0  # stricter than 95%, since each of a column's cuts is tried
+_MOST_RULES_NAMED = 4
+_SAME_RISK = 1e-9
+
+
+@dataclass(frozen=True)
+class WrongWay:
+    """The book takes `riskier` to be riskier than `safer`, and one of two things speaks against it.
+
+    The column's overall `trend` is the other way, or else the split `reverses` in the hold-out.
+    `train` and `test` have the counts of the riskier side and then the safer.
+    """
+
+    problem: Literal["trend", "reverses"]
+    rules: tuple[str, ...]
+    riskier: Condition
+    safer: Condition
+    trend: Direction | None  # given only if the split goes against it
+    train: tuple[Counts, Counts]
+    test: tuple[Counts, Counts] | None
+
+
+class DecidedLoans:
+    """A sample of loans with the book's decisions. Those that no rule decides are left out."""
+
+    def __init__(
+        self,
+        book: Book,
+        table: pd.DataFrame,
+        decisions: Decisions,
+        outcomes: Indices,
+        weights: Floats | None,
+    ) -> None:
+        self._book, self._table, self._decisions, self._weights = book, table, decisions, weights
+        tested = {condition.column for rule in book.rules for condition in rule.conditions}
+        self._matcher = Matcher.read(tested, book.schema, table)
+        self._outcomes = np.where(decisions.is_overridden, -1, outcomes)
+
+    def sides(self, contrast: Contrast) -> tuple[Mask, Mask]:
+        among = self._where(contrast.context) & (self._outcomes >= 0)
+        if contrast.earlier:
+            is_earlier = np.array([rule.id in contrast.earlier for rule in self._book.deciders])
+            among &= ~is_earlier[self._decisions.decider]
+        return among & self._where([contrast.first]), among & self._where([contrast.second])
+
+    def counts(self, rows: Mask) -> Counts:
+        positions = np.flatnonzero(rows)
+        return self._count(np.zeros(len(positions), np.intp), 1, positions)[0]
+
+    def mean_risk(self, rows: Mask) -> float:
+        weights = None if self._weights is None else self._weights[rows]
+        return float(np.average(self._decisions.risk[rows], weights=weights))
+
+    def trend(self, column: Column) -> Direction | None:
+        """Give the way that risk clearly goes as the column rises, unless it also turns back."""
+        bins = self._bins(column)
+        positions = np.flatnonzero(bins >= 0)
+        by_bin = self._count(bins[positions], int(bins.max(initial=0)) + 1, positions)
+        directions: set[Direction] = set()
+        for cut in range(1, len(by_bin)):
+            below, above = add_up(by_bin[:cut]), add_up(by_bin[cut:])
+            if below.weight and above.weight and rates_differ(below, above, _TREND_Z):
+                directions.add("up" if above.bad_rate > below.bad_rate else "down")
+        return directions.pop() if len(directions) == 1 else None
+
+    def _bins(self, column: Column) -> Indices:
+        """Give each row's bin in the column's order, or -1 if it has no place in it."""
+        cells = column.read(self._book.schema.series_of(self._table)[column.name])
+        if isinstance(cells, Numbers):
+            edges = find_bin_edges(cells.values, self._weights, _TREND_BINS, column.special)
+            is_quantity = ~(np.isnan(cells.values) | np.isin(cells.values, column.special))
+            return np.where(is_quantity, np.searchsorted(edges, cells.values), -1)
+        rank = {level: index for index, level in enumerate(column.ranked_levels)}
+        by_code = [rank.get(spelling, -1) for spelling in cells.spellings]
+        return np.array([*by_code, -1])[cells.codes]  # a blank's code is -1
+
+    def _where(self, conditions: Sequence[Condition]) -> Mask:
+        return self._matcher.passes(true_tests(conditions, self._book.schema))
+
+    def _count(self, groups: Indices, n_groups: int, positions: Indices) -> list[Counts]:
+        weights = None if self._weights is None else self._weights[positions]
+        are_counts = self._book.schema.weights_are_counts
+        return count_groups(groups, n_groups, self._outcomes[positions], 2, weights, are_counts)
+
+
+def find_wrong_ways(book: Book, train: DecidedLoans, test: DecidedLoans | None) -> list[WrongWay]:
+    found = []
+    trends: dict[str, Direction | None] = {}
+    for contrast in contrasts_of(book):
+        column = book.schema[contrast.first.column]
+        sides = train.sides(contrast)
+        first, second = map(train.counts, sides)
+        if not (first.weight and second.weight):
+            continue
+        if contrast.points is None:
+            rise = train.mean_risk(sides[1]) - train.mean_risk(sides[0])
+        else:
+            rise = -contrast.points
+        # Where the book and its own training loans disagree, the split has no one direction.
+        if abs(rise) < _SAME_RISK or rise * (second.bad_rate - first.bad_rate) <= 0:
+            continue
+        trend = None
+        if contrast.is_cut and not column.monotone:
+            if column.name not in trends:
+                trends[column.name] = train.trend(column)
+            if trends[column.name] == ("down" if rise > 0 else "up"):
+                trend = trends[column.name]
+
+        conditions, counts = (contrast.first, contrast.second), (first, second)
+        later = None
+        if test:
+            first_rows, second_rows = test.sides(contrast)
+            later = test.counts(first_rows), test.counts(second_rows)
+        if rise > 0:  # the riskier side comes first
+            conditions, counts, later = conditions[::-1], counts[::-1], later and later[::-1]
+        if later and later[0].bad_rate < later[1].bad_rate and rates_differ(*later):
+            found.append(WrongWay("reverses", contrast.rules, *conditions, trend, counts, later))
+        elif trend and rates_differ(*counts):
+            found.append(WrongWay("trend", contrast.rules, *conditions, trend, counts, later))
+    return found
+
+
+def direction_notes(found: Sequence[WrongWay], schema: Schema) -> Iterator[Note]:
+    for each in found:
+        column = schema[each.riskier.column]
+        sentences = [_finding(each, column)]
+        if each.test and each.test[0].weight and each.test[1].weight:
+            riskier, safer = (percent(side.bad_rate) for side in each.test)
+            sentences.append(
+                _("The hold-out has {first} against {second}.", first=riskier, second=safer)
+            )
+        sentences.append(_remedy(each, column))
+        yield Note(" ".join(sentences), serious=each.problem == "reverses")
+
+
+def _finding(found: WrongWay, column: Column) -> str:
+    if found.problem == "reverses":
+        headline = _('A split on "{column}" reverses in the hold-out.')
+    elif found.trend == "up":
+        headline = _('A split goes against the trend: overall, risk rises with "{column}".')
+    else:
+        headline = _('A split goes against the trend: overall, risk falls as "{column}" rises.')
+    rules = listed(list(found.rules))
+    if len(found.rules) > _MOST_RULES_NAMED:
+        named = _(", ").join(found.rules[: _MOST_RULES_NAMED - 1])
+        rules = _("{rules} and {n} more", rules=named, n=len(found.rules) - _MOST_RULES_NAMED + 1)
+    detail = _(
+        "In {rules}, it is riskier to be {riskier} than {safer}: {first} against {second} bad in "
+        "training.",
+        rules=rules,
+        riskier=predicate(found.riskier, column),
+        safer=predicate(found.safer, column),
+        first=percent(found.train[0].bad_rate),
+        second=percent(found.train[1].bad_rate),
+    )
+    return f"{headline.format(column=column.name)} {detail}"
+
+
+def _remedy(found: WrongWay, column: Column) -> str:
+    """Name the setting that prevents the split, as it is written in settings.toml."""
+    quoted_name = json.dumps(column.name, ensure_ascii=False)
+    if found.trend is None:
+        return _(
+            "To prevent it, raise min_samples_leaf or set {setting}.",
+            setting=f"exclude = [{quoted_name}]",
+        )
+    key = column.name if re.fullmatch(r"[A-Za-z0-9_-]+", column.name) else quoted_name
+    return _("To prevent it, set {setting}.", setting=f'monotone = {{{key} = "{found.trend}"}}')
