@@ -178,7 +178,7 @@ def _order_notes(book: RuleBook) -> Iterator[Note]:
             first, last = level(ranked[0], column), level(ranked[-1], column)
             span = _("from {first} to {last}", first=first, last=last)
             if column.outside_order:
-                outside = listed([level(each, column) for each in column.outside_order])
+                outside = listed([f'"{each}"' for each in column.outside_order])
                 span = _("{range}, with {levels} outside the order", range=span, levels=outside)
             orders.append(f'"{column.name}" ({span})')
     if orders:

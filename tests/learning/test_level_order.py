@@ -95,7 +95,7 @@ def skips_a_year(book):
 def test_rules_keep_the_order_and_place_the_other_level_by_its_risk(loans, kind):
     book, said = learn(loans, kind=kind, max_rules=3)
     assert not skips_a_year(book)
-    assert '"emp_length" (from "< 1 year" to 10+ years, with n/a outside the order)' in said
+    assert '"emp_length" (from "< 1 year" to 10+ years, with "n/a" outside the order)' in said
     risks = book.apply(pd.DataFrame({"emp_length": ["n/a", "< 1 year", "10+ years"]}))["risk"]
     assert risks[0] >= risks[1] > risks[2]
 
