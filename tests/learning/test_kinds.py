@@ -1,5 +1,7 @@
 """Guided trees, lists and points."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,6 +72,19 @@ def test_the_search_finds_what_greed_misses():
     table["y"] = np.where(random.random(4000) < chance, "bad", "good")
     assert learn(table, max_rules=4, guide=chance).used_columns == ("p", "q")
     assert "bait" in learn(table, max_rules=4, overgrow=1).used_columns
+
+
+def test_the_search_keeps_no_histogram_for_each_node_it_meets():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((400, 40))).add_prefix("x")
+    scores = table.iloc[:, :12].sum(axis=1).to_numpy()
+    rulekit.learn(table, guide=scores, guide_high="risky", max_rules=2)  # imports are not counted
+    tracemalloc.start()
+    rulekit.learn(table, guide=scores, guide_high="risky", max_rules=6)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    one_histogram = 2 * 40 * 65 * 8
+    assert peak < 100 * one_histogram
 
 
 def test_points_recover_a_planted_scorecard(scored):
