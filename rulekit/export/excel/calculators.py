@@ -19,6 +19,8 @@ from rulekit.export.excel.engine.formulas import (
     EMPTY,
     MARK,
     MOST_LITERAL_CHARACTERS,
+    RANGE_ROWS,
+    has_cells_beyond,
     nested_if,
     on_sheet,
     position,
@@ -35,8 +37,10 @@ from rulekit.schema import UNKNOWN_LEVEL, Column
 BATCH_ROWS = 1_000
 _PRINTED_BATCH_ROWS = 40
 _MOST_BATCH_COLUMNS = 200
+# The range of the inputs is so much wider than they are, since deleting a column narrows it.
+_DELETABLE_COLUMNS = 500
 _NARROW_WIDTH, _MOST_INPUT_WIDTH = 11, 30
-_TEXT_WIDTHS = {"note": 26, "reason": 70}
+_TEXT_WIDTHS = {"note": 12, "reason": 30}
 
 
 class _Output(NamedTuple):
@@ -195,9 +199,10 @@ def add_batch_sheet(
     sheet.write_line(_batch_instructions(n_inputs), colour=MUTED)
 
     header_row = sheet.row + 1  # The banner comes first.
-    # Inputs are reached by OFFSET from this cell, so that deleting rows breaks no reference.
-    anchor = on_sheet(sheet.worksheet.title, f"$A${header_row}")
-    sheet.write_banner(_batch_banner(anchor, len(outputs), n_inputs))
+    first, last = (get_column_letter(len(outputs) + n) for n in (1, n_inputs + _DELETABLE_COLUMNS))
+    area = f"${first}${header_row}:${last}${header_row + RANGE_ROWS}"
+    engine.define_name("batch_inputs", on_sheet(sheet.worksheet.title, area))
+    sheet.write_banner(_batch_banner(header_row))
     titles = [output.title for output in outputs.values()] + [column.name for column in used]
     sheet.write_header([Field(title) for title in titles])
     _format_batch_inputs(sheet, used, header_row, len(outputs) + 1, n_inputs)
@@ -212,8 +217,8 @@ def add_batch_sheet(
     sheet.end_print_area()
 
     inputs = Inputs(
-        name=f"OFFSET({anchor},0,{len(outputs) - 1}+[n])",
-        row=f"OFFSET({anchor},[n],{len(outputs)},1,{n_inputs})",
+        name="INDEX(batch_inputs,1,[n])",
+        row=f"INDEX(batch_inputs,[n]+1,1):INDEX(batch_inputs,[n]+1,{n_inputs})",
         width=n_inputs,
         n_applicants=BATCH_ROWS,
     )
@@ -231,11 +236,12 @@ def _batch_instructions(n_inputs: int) -> str:
     return f"{pasting} {printing} {_enable_editing_note()}"
 
 
-def _batch_banner(anchor: str, n_outputs: int, n_inputs: int) -> str:
-    has_too_many = f"COUNTA(OFFSET({anchor},{BATCH_ROWS + 1},{n_outputs},9999,{n_inputs}))>0"
+def _batch_banner(header_row: int) -> str:
+    has_too_many = has_cells_beyond("batch_inputs", BATCH_ROWS)
     too_many = _("⚠ Only the first {rows} rows are decided.", rows=f"{BATCH_ROWS:,}")
     # There are more applicants than answers in the second column.
-    has_lost_results = f'SUM(batch_is_used)>COUNTIF(OFFSET({anchor},1,1,{BATCH_ROWS},1),"?*")'
+    answers = f"$B${header_row}:$B${header_row + RANGE_ROWS}"
+    has_lost_results = f'SUM(batch_is_used)>COUNTIF({answers},"?*")-1'
     lost_results = _(
         "⚠ Some rows have no result, as rows were deleted or inserted. Copy a result's cells down."
     )

@@ -15,7 +15,7 @@ from rulekit._utils.formatting import number
 from rulekit._utils.language import _
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Field, Figure
-from rulekit.export.excel.engine.formulas import on_sheet, quote
+from rulekit.export.excel.engine.formulas import RANGE_ROWS, on_sheet, quote
 from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Sheet, decision_fill, fill, font
 from rulekit.export.palette import MUTED
 from rulekit.io.workbook.grammar import Words, fields_of, join_items, trim
@@ -27,7 +27,7 @@ from rulekit.text.formulas import formula_text
 from rulekit.text.listing import hit_policy, lapse_notice
 
 # Empty yellow rows follow the book's own, and the first few of them are printed too.
-SPARE_LINES, SPARE_FIELDS = 150, 12
+SPARE_LINES, SPARE_FIELDS = 60, 12
 _PRINTED_SPARE_LINES, _PRINTED_SPARE_FIELDS = 20, 3
 _EDIT_WIDTHS = {
     "id": 8, "type": 10, "priority": 9, "answer": 10, "points": 8, "side": 7, "field": 22,
@@ -75,7 +75,7 @@ def add_edit_sheet(
         sheet.worksheet.column_dimensions[_column_letters(keys)["codes"]].hidden = True
     sheet.row = header_row + len(lines) + _PRINTED_SPARE_LINES
     sheet.end_print_area()
-    return _header_addresses(sheet, keys, header_row)
+    return _column_ranges(sheet, keys, header_row)
 
 
 def _editing_advice(book: RuleBook) -> list[str]:
@@ -204,7 +204,7 @@ def add_fields_sheet(
         sheet.add_dropdown(f"E{header_row + 1}:E{last_row}", "pooleds_word")
     sheet.row = header_row + len(rows) + _PRINTED_SPARE_FIELDS
     sheet.end_print_area()
-    return _header_addresses(sheet, words["fields"], header_row)
+    return _column_ranges(sheet, words["fields"], header_row)
 
 
 def _field_cells(column: Column, words: Words) -> list[str]:
@@ -246,16 +246,15 @@ def add_signoff_sheet(workbook: Workbook, book: RuleBook, words: Words, is_live:
 
 def _write_input_cells(sheet: Sheet, values: Iterable[Figure | str]) -> None:
     for column, value in enumerate(values, start=1):
-        cell = sheet.write(column, value)
-        cell.fill = fill(INPUT_COLOUR)
+        sheet.restyle(sheet.write(column, value), fill=fill(INPUT_COLOUR))
 
 
 def _column_letters(keys: Iterable[str]) -> dict[str, str]:
     return {key: get_column_letter(column) for column, key in enumerate(keys, start=1)}
 
 
-def _header_addresses(sheet: Sheet, keys: Iterable[str], row: int) -> dict[str, str]:
+def _column_ranges(sheet: Sheet, keys: Iterable[str], row: int) -> dict[str, str]:
     return {
-        key: on_sheet(sheet.worksheet.title, f"${letter}${row}")
+        key: on_sheet(sheet.worksheet.title, f"${letter}${row}:${letter}${row + RANGE_ROWS}")
         for key, letter in _column_letters(keys).items()
     }

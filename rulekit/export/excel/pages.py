@@ -1,12 +1,15 @@
 """Write any page as a workbook: its summary first, then a sheet for each section."""
 
 import io
+import zipfile
+from collections.abc import Sequence
 
 from openpyxl import Workbook
 
 from rulekit._utils.language import _, use_language
 from rulekit._utils.values import printable
 from rulekit.export.blocks import Block, Page, Section, Table
+from rulekit.export.excel.engine.tables import EngineSheet
 from rulekit.export.excel.sheet import Sheet, fill, font
 from rulekit.export.palette import MUTED, PAPER
 from rulekit.version import __version__
@@ -23,12 +26,20 @@ def new_workbook(title: str) -> Workbook:
     return workbook
 
 
-def as_bytes(workbook: Workbook) -> bytes:
+def as_bytes(workbook: Workbook, engines: Sequence[EngineSheet] = ()) -> bytes:
+    """Save a workbook, with the cells of its engines, which openpyxl does not hold."""
     # This outlasts the file's mark, so a changed workbook cannot pass for an older, unmarked one.
     workbook.properties.version = __version__
-    buffer = io.BytesIO()
-    workbook.save(buffer)
-    return buffer.getvalue()
+    saved = io.BytesIO()
+    workbook.save(saved)
+    if not engines:
+        return saved.getvalue()
+    xml_by_path = {engine.worksheet.path.lstrip("/"): engine.to_xml() for engine in engines}
+    whole = io.BytesIO()
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(whole, "w") as target:
+        for member in source.infolist():
+            target.writestr(member, xml_by_path.get(member.filename) or source.read(member))
+    return whole.getvalue()
 
 
 def render_page(page: Page) -> bytes:

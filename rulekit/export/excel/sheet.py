@@ -54,15 +54,30 @@ def decision_fill(decision: str) -> PatternFill:
     return fill(tint(decision, 0.3))
 
 
-def put_text(cell: Any, text: str) -> None:
-    """Write text that stays text, even if it looks like a formula or an error."""
+@functools.cache
+def alignment(horizontal: str, indent: int) -> Alignment:
+    return Alignment(horizontal=horizontal, vertical="top", wrap_text=True, indent=indent)
+
+
+@functools.cache
+def _underline(colour: str) -> Border:
+    return Border(bottom=Side("thin", colour[1:]))
+
+
+def cell_text(text: str) -> str:
+    """Give the text as a cell can hold it."""
     if len(text) > _MOST_CHARACTERS:
         raise RulekitError(
             f'Excel holds {_MOST_CHARACTERS:,} characters in a cell, and "{text[:40]}…" has '
             f"{len(text):,}. Shorten it."
         )
+    return printable(text)
+
+
+def put_text(cell: Any, text: str) -> None:
+    """Write text that stays text, even if it looks like a formula or an error."""
     if text:
-        cell.value = printable(text)
+        cell.value = cell_text(text)
         cell.data_type = "s"
         cell.quotePrefix = text[0] in "=+-@#'"
 
@@ -97,6 +112,7 @@ class Sheet:
         self.row = 1
         self.banner_row = 1
         self._heights: dict[int, float] = {}
+        self._restyled: dict[tuple[object, ...], Any] = {}
         for column, width in enumerate(widths, start=1):
             self.worksheet.column_dimensions[get_column_letter(column)].width = width
         self.worksheet.sheet_view.showGridLines = False
@@ -128,7 +144,6 @@ class Sheet:
         cell = self.worksheet.cell(self.row, column)
         assert isinstance(cell, Cell)
         style = style or font()
-        cell.font = style
         if isinstance(value, str) or value.is_words:
             put_text(cell, str(value))
         elif math.isfinite(value.value):
@@ -136,12 +151,8 @@ class Sheet:
             cell.number_format = _number_format(value)
         if isinstance(value, Figure) and value.kind == "decision" and value.value:
             cell.fill = decision_fill(value.value)
-        cell.alignment = Alignment(
-            horizontal="right" if align_right else "left",
-            vertical="top",
-            wrap_text=True,
-            indent=int(column > 1 and not align_right),
-        )
+        indent = int(column > 1 and not align_right)
+        self.restyle(cell, font=style, alignment=alignment("right" if align_right else "left", indent))
         if span > 1:
             self.worksheet.merge_cells(
                 start_row=self.row,
@@ -151,6 +162,18 @@ class Sheet:
             )
         self.grow_row(_text_height(str(value), self._span_width(column, span), style))
         return cell
+
+    def restyle(self, cell: Any, **styles: Font | PatternFill | Alignment | Border) -> None:
+        """Set a cell's styles, which must come from this module's cached functions.
+
+        openpyxl takes long to look a style up, so each change is worked out once and then copied.
+        """
+        change = (*(cell._style or ()), None, *map(id, styles.values()))
+        if change not in self._restyled:
+            for name, style in styles.items():
+                setattr(cell, name, style)
+            self._restyled[change] = copy(cell._style)
+        cell._style = copy(self._restyled[change])
 
     def write_formula(
         self, column: int, formula: str, span: int = 1, style: Font | None = None
@@ -167,9 +190,8 @@ class Sheet:
 
     def end_row(self, n_columns: int, colour: str = LINE) -> None:
         """Draw a line under the current row, and move to the next."""
-        border = Border(bottom=Side("thin", colour[1:]))
         for column in range(1, n_columns + 1):
-            self.worksheet.cell(self.row, column).border = border
+            self.restyle(self.worksheet.cell(self.row, column), border=_underline(colour))
         self.row += 1
 
     def write_line(self, text: str, size: int = 10, bold: bool = False, colour: str = INK) -> Cell:
@@ -196,7 +218,7 @@ class Sheet:
         first = self.worksheet.cell(self.row, column)
         first.font = font()
         first.number_format = number_format
-        first.alignment = Alignment("left")
+        first.alignment = alignment("left", 0)
         for row in range(self.row, self.row + n_rows):
             self.worksheet.cell(row, column, f"={formula}")._style = copy(first._style)
 

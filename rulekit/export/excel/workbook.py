@@ -31,7 +31,7 @@ from rulekit.text.tree_fault import why_no_tree
 
 MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
 # The formulas have room for new rules, and for rows that are inserted besides the spare ones.
-_SPARE_RULES, _INSERTED_LINES, _INSERTED_FIELDS = 40, 50, 8
+_SPARE_RULES, _INSERTED_LINES, _INSERTED_FIELDS = 30, 20, 8
 _PIXELS_PER_POINT, _PIXELS_PER_CHARACTER, _WIDEST_COLUMN = 4 / 3, 7, 255
 _SECTIONS_ON_SUMMARY = ("evidence", "data")
 _SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
@@ -39,10 +39,10 @@ _SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
 
 def render_workbook(result: Evaluation, title: str | None, origin: str = "") -> bytes:
     with use_language(result.book.lang):
-        return as_bytes(_build_workbook(with_title(result, title), origin))
+        return as_bytes(*_build_workbook(with_title(result, title), origin))
 
 
-def _build_workbook(result: Evaluation, origin: str) -> Workbook:
+def _build_workbook(result: Evaluation, origin: str) -> tuple[Workbook, list[EngineSheet]]:
     book = result.book
     page = report_page(result, title=None)
     words = vocabulary(book)
@@ -53,10 +53,11 @@ def _build_workbook(result: Evaluation, origin: str) -> Workbook:
     workbook = new_workbook(page.title)
     summary = add_summary_sheet(workbook, page, _summary_blocks(result, sections, is_live))
     rules, row_digests = rule_sheets.add_rules_sheet(workbook, book)
-    edit_headers = editing.add_edit_sheet(workbook, book, words, is_live)
-    field_headers = editing.add_fields_sheet(workbook, book, words, is_live)
+    edit_columns = editing.add_edit_sheet(workbook, book, words, is_live)
+    field_columns = editing.add_fields_sheet(workbook, book, words, is_live)
+    engines = []
     if is_live:
-        _add_calculators(workbook, book, words, edit_headers, field_headers)
+        engines = _add_calculators(workbook, book, words, edit_columns, field_columns)
     editing.add_signoff_sheet(workbook, book, words, is_live)
     evidence, chart = rule_sheets.add_evidence_and_chart_sheets(workbook, book)
     diagram = _add_diagram_sheet(workbook, book)
@@ -81,7 +82,7 @@ def _build_workbook(result: Evaluation, origin: str) -> Workbook:
     _add_record_sheet(workbook, stored)
     # openpyxl stores no values for formulas.
     workbook.calculation.fullCalcOnLoad = True
-    return workbook
+    return workbook, engines
 
 
 def _summary_blocks(result: Evaluation, sections: dict[str, Section], is_live: bool) -> list[Block]:
@@ -109,21 +110,23 @@ def _add_calculators(
     workbook: Workbook,
     book: RuleBook,
     words: Words,
-    edit_headers: dict[str, str],
-    field_headers: dict[str, str],
-) -> None:
+    edit_columns: dict[str, str],
+    field_columns: dict[str, str],
+) -> list[EngineSheet]:
     layout = Layout(
-        edit_headers=edit_headers,
-        field_headers=field_headers,
+        edit_columns=edit_columns,
+        field_columns=field_columns,
         n_lines=len(lines_of(book)) + editing.SPARE_LINES + _INSERTED_LINES,
         n_rules=sum(len(rule.sides) for rule in book.all_rules) + _SPARE_RULES,
         n_fields=len(fields_of(book)) + editing.SPARE_FIELDS + _INSERTED_FIELDS,
+        n_terms=0,
     )
     engine = EngineSheet(workbook, "engine")
     add_book_tables(engine, book, words, layout)
     calculators.add_applicant_sheet(workbook, engine, book, words, layout)
     batch_engine = EngineSheet(workbook, "engine for batch")
     calculators.add_batch_sheet(workbook, batch_engine, book, words, layout)
+    return [engine, batch_engine]
 
 
 def _mark_when_edited(sheet: Sheet) -> None:

@@ -32,8 +32,8 @@ from rulekit.export.excel.engine.formulas import (
     position,
     quote,
 )
-from rulekit.export.excel.engine.levels import UNKNOWN_KEY, key_columns, place_columns
-from rulekit.export.excel.engine.lines import BAND_TIER, FALSE_COST, NO_OVERRIDE, RULE_TIER
+from rulekit.export.excel.engine.levels import key_columns, place_columns
+from rulekit.export.excel.engine.lines import BAND_TIER, COST_POWER, filled_part, FALSE_COST, NO_OVERRIDE, RULE_TIER
 from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout, Run
 from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
@@ -46,7 +46,7 @@ from rulekit.text.wording import decision_word
 _IS_TRUE = "[costs]=0"
 _IS_NOT_FALSE = f"[costs]<{FALSE_COST}"
 # Shape (lines, rules), with 1 where the line is a condition of the rule.
-_MEMBERSHIP = "--(line_slot=TRANSPOSE(rule_n))"
+_MEMBERSHIP = "--(filled_slot=TRANSPOSE(rule_n))"
 _LINE_BASE = 100_000  # more than a sheet has lines, so that one number holds a rank and a line
 
 
@@ -70,13 +70,18 @@ def add_applicant_tables(
     """Add the table `name`, with a row of results for each applicant, and its two helpers."""
     n_rare_parts = count_rare_parts(book)
     width = inputs.width + len(derived_formulas(book))
+    place = f"{name}place"
     columns = _input_columns(name, book, inputs, width)
-    columns |= key_columns(f"{name}place", width, n_rare_parts)
+    columns |= key_columns(name, width, n_rare_parts)
     columns["costs"] = _rule_costs(name, layout)
     columns["note"] = _note(name)
-    engine.add_table(f"{name}place", width, place_columns(inputs.name, inputs.width, n_rare_parts))
+    places = place_columns(inputs.name, inputs.width, n_rare_parts)
+    places["needs_number"] = f"--(SUMPRODUCT(({name}line_found=[n])*line_is_number)>0)"
+    engine.add_table(place, width, places)
     add_part_table(engine, name, book)
     engine.add_table(f"{name}line", layout.n_lines, _line_columns(name))
+    engine.define_name(f"{name}_filled_at", filled_part(f"{name}line_at"))
+    engine.add_table(f"{name}all", 1, _shared_columns(name))
     columns |= _choice_columns(book) | _result_columns(book)
     engine.add_table(name, inputs.n_applicants, columns)
 
@@ -87,13 +92,22 @@ def _line_columns(name: str) -> Columns:
         "field": "INDEX(line_field_text,[n])",
         "found": Array(position("[field]", f"{name}place_name")),
         "at": "MAX([found],1)",
-        "is_absent": "INDEX(line_is_condition,[n])*([found]=0)",
+    }
+
+
+def _shared_columns(name: str) -> Columns:
+    """Work out once what is the same for all applicants."""
+    first_absent = f"MATCH(1,line_is_condition*({name}line_found=0),0)"
+    complaint = quote(_(" is missing"))
+    return {
+        "missing": Array(f'IFERROR(INDEX(line_field_text,{first_absent})&{complaint},"")'),
+        "has_screens": f"SUM({name}place_is_read)>0",
     }
 
 
 def _for_each_line(name: str, column: str) -> str:
     """Pick from an array of the applicant's inputs the one that each line tests."""
-    return f"LOOKUP({name}line_at,TRANSPOSE({name}place_n),[{column}])"
+    return f"LOOKUP({name}_filled_at,TRANSPOSE({name}place_n),[{column}])"
 
 
 def _input_columns(name: str, book: RuleBook, inputs: Inputs, width: int) -> Columns:
@@ -108,13 +122,10 @@ def _input_columns(name: str, book: RuleBook, inputs: Inputs, width: int) -> Col
     )
     # The decimal mark of a number turned into text follows the computer's language.
     as_text = 'IF(ISNUMBER([values]),SUBSTITUTE([values]&"",",","."),[values])'
-    value = _for_each_line(name, "values")
-    has_text_for_number = f'line_is_number*ISTEXT({value})*({value}<>"")'
-    problem = _name_first_field(
-        f"{name}line_is_absent",
-        _(" is missing"),
-        otherwise=_name_first_field(has_text_for_number, _(" must be a number"), otherwise=EMPTY),
-    )
+    has_text_for_number = f'TRANSPOSE({name}place_needs_number)*ISTEXT([values])*([values]<>"")'
+    field = f"INDEX({name}place_name,MATCH(1,{has_text_for_number},0))"
+    not_a_number = f'IFERROR({field}&{quote(_(" must be a number"))},"")'
+    problem = f'IF({name}all_missing="",{not_a_number},{name}all_missing)'
     return {
         # Anything at all is typed for this applicant.
         "is_used": Array(f"--(SUM(IFERROR(LEN({cells}),1))>0)"),
@@ -123,40 +134,23 @@ def _input_columns(name: str, book: RuleBook, inputs: Inputs, width: int) -> Col
         **derived,
         "values": Run("cells", ["cells", *derived][-1]),
         # Each value as text between marks, to be searched for in the lists of levels and codes.
-        "typed": Array(f'IF([values]="","",{MARK}&{as_text}&{MARK})', width),
+        "typed": Array(f'IF([is_used]=0,"",IF([values]="","",{MARK}&{as_text}&{MARK}))', width),
         "bad_input": Array(f'IF([is_used]=0,"",{problem})'),
         "is_ready": '[is_used]*([bad_input]&book_problem="")',
     }
 
 
-def _name_first_field(line_flags: str, complaint: str, otherwise: str) -> str:
-    """Give the field of the first line whose flag is 1, followed by the complaint."""
-    field = f"INDEX(line_field_text,MATCH(1,{line_flags},0))"
-    return f"IFERROR({field}&{quote(complaint)},{otherwise})"
-
-
-def _line_costs(name: str) -> str:
-    """Give the applicant's cost for the condition on each line."""
+def _line_digits(name: str) -> str:
+    """Give the applicant's digit for the condition on each line: true, unknown or false."""
     value, key = _for_each_line(name, "values"), _for_each_line(name, "keys")
-    is_within_ceiling = f"({value}<=line_ceiling)*({value}>=-line_ceiling)"
-    is_ordinary_number = (
-        f"line_is_number*ISNUMBER({value})*ISERROR(FIND({key},line_unseen))*{is_within_ceiling}"
-    )
-    # This is 1 below the limit, 2 at it and 3 above it. That digit of the pattern is 1 for "fails".
-    side = f"2+({value}>line_limit)-({value}<line_limit)"
-    return nested_if(
-        (f'{key}=""', "line_blank_cost"),
-        (f"ISNUMBER(FIND({key},line_list))", "line_listed_cost"),
-        (f"ISNUMBER(FIND({key},line_known))", "line_known_cost"),
-        (is_ordinary_number, f"{FALSE_COST}*MID(line_pattern,{side},1)"),
-        (f"{key}={UNKNOWN_KEY}", "1"),
-        otherwise="line_other_cost",
-    )
+    side = f"({value}>filled_limit)-({value}<filled_limit)"
+    is_listed = f"ISNUMBER(FIND({key},filled_list))"
+    return f"MID(filled_digits,{_for_each_line(name, 'sorts')}+{side}+3*{is_listed},1)"
 
 
 def _rule_costs(name: str, layout: Layout) -> Array:
     """Give the applicant's cost for each rule, which is the sum of its conditions' costs."""
-    costs = f"MMULT(TRANSPOSE({_line_costs(name)}),{_MEMBERSHIP})"
+    costs = f"MMULT(TRANSPOSE({_line_digits(name)}^{COST_POWER}),{_MEMBERSHIP})"
     return Array(f'IF([is_ready]=0,"",{costs})', layout.n_rules)
 
 
@@ -166,9 +160,9 @@ def _note(name: str) -> Array:
     It is that of an unknown condition, in the first rule that has one and is not false.
     """
     is_in_open_rule = f"MMULT({_MEMBERSHIP},TRANSPOSE(--({_IS_NOT_FALSE})))"
-    is_cause = f"({_line_costs(name)}=1)*{is_in_open_rule}"
+    is_cause = f'({_line_digits(name)}="1")*{is_in_open_rule}'
     # With no cause this points past the last line, where INDEX fails.
-    ranked = f"IF({is_cause},line_owner*{_LINE_BASE}+line_n,{_LINE_BASE**2 - 1})"
+    ranked = f"IF({is_cause},filled_owner*{_LINE_BASE}+filled_n,{_LINE_BASE**2 - 1})"
     first_line = f"MOD(MIN({ranked}),{_LINE_BASE})"
     complaint = quote(_(" is blank or unknown"))
     note = f'IFERROR(INDEX(line_field_text,{first_line})&{complaint},"")'

@@ -5,7 +5,7 @@ from rulekit.export.excel.engine.derived import add_derived_names
 from rulekit.export.excel.engine.fields import add_field_table
 from rulekit.export.excel.engine.levels import add_blank_marks_table
 from rulekit.export.excel.engine.rules import rule_columns
-from rulekit.export.excel.engine.tables import Columns, EngineSheet, Layout
+from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import SYMBOLS, Words
 from rulekit.model.book import DEFAULT_ID
 from rulekit.rules import RuleBook
@@ -20,6 +20,8 @@ def add_book_tables(engine: EngineSheet, book: RuleBook, words: Words, layout: L
     add_derived_names(engine, book)
     add_field_table(engine, book, layout)
     engine.add_table("line", layout.n_lines, _line_columns(book, layout))
+    for key in ("n", "owner", "slot", "limit", "list", "digits"):
+        engine.define_name(f"filled_{key}", lines.filled_part(f"line_{key}"))
     edits.add_original_tables(engine, book)
     taken_ids = [DEFAULT_ID, *book.retired]
     engine.add_table("taken", len(taken_ids), {"id": taken_ids})
@@ -51,6 +53,8 @@ def _line_columns(book: RuleBook, layout: Layout) -> Columns:
 def _book_columns(book: RuleBook, layout: Layout) -> Columns:
     return {
         **mistakes.book_problem_columns(book, layout),
+        # The last line that has a condition. One line alone would not count as an array.
+        "n_filled": Array("MAX(2,line_is_condition*line_n)"),
         # Applicants may now meet other rules, as a rule or a field was changed or deleted.
         "rows_moved": (
             "--(SUM(line_moves_rows,oldfield_is_gone)+(SUM(line_is_heading)<>COUNTA(was_id))>0)"

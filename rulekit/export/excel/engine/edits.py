@@ -8,7 +8,7 @@ and by Python from the book, and the two must agree to the letter.
 
 from rulekit._utils.values import printable
 from rulekit.export.excel.engine.formulas import nested_if, position
-from rulekit.export.excel.engine.lines import BAND_TIER, FALSE_COST
+from rulekit.export.excel.engine.lines import BAND_TIER, FALSE_DIGIT
 from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet
 from rulekit.io.workbook.grammar import fields_of, join_items, trim
 from rulekit.io.workbook.lines import Line, lines_of
@@ -23,7 +23,7 @@ def condition_edit_columns() -> Columns:
         # The limit is left out and compared as a number, since a number has many spellings.
         "signature": (
             'IF([is_condition]=1,[id]&"|"&[side]&"|"&[field_text]&"|"&[test]&"|"&[items]&"|"&'
-            '[blank_cost],"")'
+            '[blank_digit],"")'
         ),
         "is_new": Array(
             "IF([is_condition]=1,--(SUMPRODUCT(EXACT(old_signature,[signature])*"
@@ -114,20 +114,20 @@ def _condition_signature(line: Line) -> str:
     if not line.test:
         return ""
     items = line.value if isinstance(line.value, str) else line.codes
-    parts = [trim(line.id), line.side or 1, trim(line.field), line.test, items, _blank_cost(line)]
+    parts = [trim(line.id), line.side or 1, trim(line.field), line.test, items, _blank_digit(line)]
     return "|".join(map(str, parts))
 
 
-def _blank_cost(line: Line) -> int:
-    """Give what the formula `line_blank_cost` gives for this line."""
+def _blank_digit(line: Line) -> int:
+    """Give what the formula `line_blank_digit` gives for this line."""
     if line.test == "blank":
         return 0
     if line.test == "not_blank":
-        return FALSE_COST
+        return FALSE_DIGIT
     if line.blank == "match":
         return 0
     if line.blank == "no_match":
-        return FALSE_COST
+        return FALSE_DIGIT
     return 1
 
 

@@ -13,13 +13,13 @@ _NO_CEILING = "1E+300"
 
 
 def add_field_table(engine: EngineSheet, book: RuleBook, layout: Layout) -> None:
-    headers = layout.field_headers
+    ranges = layout.field_columns
     columns: Columns = {
-        "name": text_below(headers["name"]),
-        "kind_text": text_below(headers["kind"]),
-        "known_text": text_below(headers["known"]),
-        "pooled_text": text_below(headers["pooled"]),
-        "unseen_text": text_below(headers["unseen"]),
+        "name": text_below(ranges["name"]),
+        "kind_text": text_below(ranges["kind"]),
+        "known_text": text_below(ranges["known"]),
+        "pooled_text": text_below(ranges["pooled"]),
+        "unseen_text": text_below(ranges["unseen"]),
         "kind": Array(key_of_word("[kind_text]", "kinds")),
         "is_boolean": '--OR([known_text]="False; True",[known_text]="True; False")',
         # A category's levels, or a number's special codes.

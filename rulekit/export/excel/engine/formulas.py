@@ -8,6 +8,8 @@ EMPTY = '""'
 MOST_LITERAL_CHARACTERS = 250  # Excel refuses a string literal of over 255.
 # This stands before and after each item of a list, so that FIND matches only whole items.
 MARK = '"␞"'
+# The range of an open-ended table is this long, so that deleting rows never uses it up.
+RANGE_ROWS = 50_000
 
 
 def quote(text: str) -> str:
@@ -56,24 +58,34 @@ def key_of_word(word: str, table: str, otherwise: str = EMPTY) -> str:
     return f'IFERROR(INDEX({table}_key,{row})&"",{otherwise})'
 
 
-def text_below(header: str | None) -> str:
-    """Read the cell [n] rows below a header as trimmed text. An error reads as "#"."""
-    cell = _cell_below(header)
+def text_below(column: str | None) -> str:
+    """Read the cell [n] rows below a column's header as trimmed text."""
+    return as_text(cell_below(column))
+
+
+def as_text(cell: str) -> str:
+    """Read a cell as trimmed text. An error reads as "#"."""
     return f'IFERROR(IF(ISLOGICAL({cell}),IF({cell},"True","False"),TRIM({cell}&"")),"#")'
 
 
-def number_below(header: str | None) -> str:
-    """Read the cell [n] rows below a header as a number. Anything else reads as empty."""
-    cell = _cell_below(header)
+def number_below(column: str | None) -> str:
+    """Read the cell [n] rows below a column's header as a number. Anything else reads as empty."""
+    cell = cell_below(column)
     return f'IF(ISNUMBER({cell}),{cell},"")'
 
 
-def _cell_below(header: str | None) -> str:
-    """Refer to a cell by OFFSET, which sorting, inserting and deleting rows cannot break.
+def cell_below(column: str | None) -> str:
+    """Refer to a cell by its place in a range, which sorting and deleting rows cannot break.
 
-    A column that the sheet does not have has no header, and reads as empty.
+    The range starts at the header. A column that the sheet does not have reads as empty.
     """
-    return f"OFFSET({header},[n],0)" if header else EMPTY
+    return f"INDEX({column},[n]+1)" if column else EMPTY
+
+
+def has_cells_beyond(cells: str, n_rows: int) -> str:
+    """Tell whether a range has anything more than `n_rows` below its header."""
+    first, last = f"INDEX({cells},{n_rows + 2},1)", f"INDEX({cells},ROWS({cells}),COLUMNS({cells}))"
+    return f"COUNTA({first}:{last})>0"
 
 
 def marked_list(text: str, is_boolean: str = "FALSE") -> str:

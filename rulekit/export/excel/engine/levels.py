@@ -6,6 +6,7 @@ of a calculator's table `place` say, for each input, what the Fields sheet knows
 
 from rulekit._utils.near_matches import BLANK_LEVELS, FLOAT_ENDING, NON_LEVEL_KEYS, REPLACEMENTS
 from rulekit.export.excel.engine.formulas import EMPTY, MARK, marked, nested_if, position, quote
+from rulekit.export.excel.engine.lines import place_of_sort
 from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet
 from rulekit.schema import UNKNOWN_LEVEL
 
@@ -48,9 +49,14 @@ def place_columns(input_name: str, n_inputs: int, n_rare_parts: int) -> Columns:
         ),
         "field": Array(position("[name]", "field_name")),
         "known": of_field("known"),
+        "unseen": of_field("unseen"),
+        "is_number": f'--({of_field("kind")}="number")',
+        "ceiling": of_field("ceiling", "0"),
         "spellings": of_field("spellings"),
         "screened": of_field("screened", "0"),
         "pooled": of_field("pooled", "0"),
+        # Reading may change the input, which is slow to find out.
+        "is_read": '--OR([screened]=1,[spellings]<>"")',
         "near": f'IF([screened]=1,{near_keys_of("[known]")},"")',
         # An open field refuses a new level whose near key is in this list.
         "refused": f'IF([screened]*[pooled]=1,[near]&marks_near&{with_endings},"")',
@@ -58,11 +64,11 @@ def place_columns(input_name: str, n_inputs: int, n_rare_parts: int) -> Columns:
     }
 
 
-def key_columns(place: str, width: int, n_rare_parts: int) -> Columns:
-    """Turn an applicant's [typed] keys into the [keys] that the conditions test."""
+def key_columns(name: str, width: int, n_rare_parts: int) -> Columns:
+    """Turn an applicant's [typed] keys into the [keys] that the conditions test, and sort them."""
 
     def of_input(column: str) -> str:
-        return f"TRANSPOSE({place}_{column})"
+        return f"TRANSPOSE({name}place_{column})"
 
     def is_in(key: str, column: str) -> str:
         return f"ISNUMBER(FIND({key},{of_input(column)}))"
@@ -83,7 +89,21 @@ def key_columns(place: str, width: int, n_rare_parts: int) -> Columns:
         (is_other, "[typed]"),
         otherwise=UNKNOWN_KEY,
     )
+    ceiling = of_input("ceiling")
+    is_ordinary_number = (
+        f"{of_input('is_number')}*ISNUMBER([values])*(1-{is_in('[keys]', 'unseen')})*"
+        f"([values]<={ceiling})*([values]>=-{ceiling})"
+    )
+    sorts = nested_if(
+        ('[keys]=""', place_of_sort("blank")),
+        (is_in("[keys]", "known"), place_of_sort("known")),
+        (is_ordinary_number, place_of_sort("number")),
+        (f"[keys]={UNKNOWN_KEY}", place_of_sort("unknown")),
+        otherwise=place_of_sort("other"),
+    )
+    is_read = f"[is_ready]*{name}all_has_screens=1"
     return {
-        "near": Array(f'IF([is_used]=0,"",{near_keys_of("[typed]")})', width),
-        "keys": Array(f'IF([is_used]=0,"",{keys})', width),
+        "near": Array(f'IF({is_read},{near_keys_of("[typed]")},"")', width),
+        "keys": Array(f'IF([is_ready]=0,"",IF({is_read},{keys},[typed]))', width),
+        "sorts": Array(f'IF([is_ready]=0,"",{sorts})', width),
     }

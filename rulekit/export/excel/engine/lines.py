@@ -20,41 +20,44 @@ from rulekit.io.workbook import grammar
 from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 
-# The cost of a false condition. A true one costs 0 and an unknown one 1, so the sum over a rule
-# reaches this only if one of its conditions is false.
-FALSE_COST = 1000
+# A condition is 0 if it is true, 1 if it is unknown and 2 if it is false. Its cost is a high power
+# of that digit, so the sum over a rule reaches FALSE_COST only if one of its conditions is false.
+FALSE_DIGIT, COST_POWER = 2, 10
+FALSE_COST = FALSE_DIGIT**COST_POWER
 # In the table `rule`, this stands for "no override".
 NO_OVERRIDE = 99_999
 # The tiers, in the order in which they are tried. The base, and a line with no type, come last.
 OVERRIDE_TIER, RULE_TIER, BAND_TIER, LAST_TIER = 1, 2, 3, 4
+# The sorts of value. "known" is a level or special code that the Fields sheet lists.
+SORTS = ("blank", "known", "number", "unknown", "other")
 
 
 def cell_columns(layout: Layout) -> Columns:
     """Copy each cell of the line as text, and those that may hold a number as a number too."""
-    header = layout.edit_headers.get
-    columns: Columns = {"id": text_below(header("id"))}
+    column = layout.edit_columns.get
+    columns: Columns = {"id": text_below(column("id"))}
     for key in (*grammar.HEADING_COLUMNS, *grammar.CONDITION_COLUMNS):
-        columns[f"{key}_text"] = text_below(header(key))
+        columns[f"{key}_text"] = text_below(column(key))
     condition_text = "&".join(f"[{key}_text]" for key in grammar.CONDITION_COLUMNS)
     return columns | {
-        "reason": text_below(header("reason")),
-        "priority": number_below(header("priority")),
-        "points": number_below(header("points")),
-        "value": number_below(header("value")),
+        "reason": text_below(column("reason")),
+        "priority": number_below(column("priority")),
+        "points": number_below(column("points")),
+        "value": number_below(column("value")),
         "is_heading": '--([type_text]&[priority_text]&[answer_text]&[points_text]<>"")',
         "is_condition": f'--({condition_text}<>"")',
-        "side": f'IF([side_text]="",1,{number_below(header("side"))})',
+        "side": f'IF([side_text]="",1,{number_below(column("side"))})',
     }
 
 
 def condition_columns() -> Columns:
-    """Parse the line's condition, and work out its cost for each sort of value.
+    """Parse the line's condition, and work out its digit for each sort of value.
 
     What does not depend on the applicant is settled here, once. applicants.py then only has to
-    find out what sort of value an applicant has, and pick that cost.
+    find out what sort of value an applicant has, and pick that digit.
     """
     patterns = [
-        (f"[test]={quote(test)}", quote(pattern))
+        (f"[test]={quote(test)}", quote(pattern.replace("1", str(FALSE_DIGIT))))
         for test, pattern in grammar.FAILURE_PATTERNS.items()
     ]
     fails_if_unlisted = is_one_of("[test]", ("one_of", "equal", "blank"))
@@ -66,8 +69,6 @@ def condition_columns() -> Columns:
         "field": Array(position("[field_text]", "field_name")),
         "is_number": f'--({look_up("field", "kind")}="number")',
         "known": look_up("field", "known"),
-        "unseen": look_up("field", "unseen"),
-        "ceiling": look_up("field", "ceiling", "0"),
         # A test may be typed as a word or as a symbol.
         "test": Array(key_of_word("[test_text]", "tests", key_of_word("[test_text]", "symbols"))),
         "blank": Array(key_of_word("[blank_text]", "blanks", otherwise='"refer"')),
@@ -75,24 +76,46 @@ def condition_columns() -> Columns:
         "items": 'IF([is_number]=1,IF([test]="blank","",[codes_text]),[value_text])',
         "list": marked_list("[items]", is_boolean=f"{look_up('field', 'is_boolean', '0')}=1"),
         "strangers": _count_items_not_on_fields_sheet(),
-        # For an ordinary number: the limit, and whether the test fails below, at and above it.
         "limit": 'IF(AND([is_number]=1,[value]<>""),[value],0)',
-        "pattern": nested_if(*patterns, otherwise='"000"'),
-        # For a blank.
-        "blank_cost": nested_if(
+        "blank_digit": nested_if(
             ('[test]="blank"', "0"),
-            ('[test]="not_blank"', str(FALSE_COST)),
+            ('[test]="not_blank"', str(FALSE_DIGIT)),
             ('[blank]="match"', "0"),
-            ('[blank]="no_match"', str(FALSE_COST)),
+            ('[blank]="no_match"', str(FALSE_DIGIT)),
             otherwise="1",
         ),
-        # For a level or code that the condition lists.
-        "listed_cost": f'{FALSE_COST}*([test]="none_of")',
-        # For one that the condition does not list, but the Fields sheet does.
-        "known_cost": f'{FALSE_COST}*IF([is_number]=1,[test]<>"not_blank",{fails_if_unlisted})',
-        # For anything else, which is unknown unless the field has "any other".
-        "other_cost": f"IF({takes_unlisted},[known_cost],1)",
+        # For a level or code that the Fields sheet lists, but the condition does not.
+        "known_digit": f'{FALSE_DIGIT}*IF([is_number]=1,[test]<>"not_blank",{fails_if_unlisted})',
+        "digits": _digits(
+            {
+                "blank": "REPT([blank_digit],3)",
+                "known": "REPT([known_digit],3)",
+                "number": nested_if(*patterns, otherwise='"000"'),
+                "unknown": '"111"',
+                # Anything else is unknown, unless the field has "any other".
+                "other": f"REPT(IF({takes_unlisted},[known_digit],1),3)",
+            },
+            if_listed=f'REPT({FALSE_DIGIT}*([test]="none_of"),3)',
+        ),
     }
+
+
+def _digits(by_sort: dict[str, str], if_listed: str) -> str:
+    """Join a condition's digits into one text, in which a single MID finds any value's.
+
+    Each sort of value has six. The first three are for a value below, at and above the limit, and
+    the next three are the same for a value that the condition lists.
+    """
+    parts = [
+        f"REPT({by_sort[sort]},2)" if sort == "blank" else f"{by_sort[sort]}&{if_listed}"
+        for sort in SORTS
+    ]
+    return f'IF([is_condition]=1,{"&".join(parts)},REPT("0",{6 * len(SORTS)}))'
+
+
+def place_of_sort(sort: str) -> str:
+    """Give the place in `line_digits` for a value of this sort that is at the limit."""
+    return str(6 * SORTS.index(sort) + 2)
 
 
 def _count_items_not_on_fields_sheet() -> Array:
@@ -152,3 +175,11 @@ def heading_columns(book: RuleBook) -> Columns:
         # For a condition, the row in the table `rule` to which its cost is added.
         "slot": "IF([side_start]>0,INDEX(line_side_rank,[side_start]),[owner])",
     }
+
+
+def filled_part(column: str) -> str:
+    """Cut a column that has a row for each line after the last condition.
+
+    Each applicant's formulas run over these parts, so that spare lines cost no time.
+    """
+    return f"INDEX({column},1):INDEX({column},book_n_filled)"

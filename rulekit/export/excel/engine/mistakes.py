@@ -1,7 +1,7 @@
 """Formulas that find mistakes on the Edit and Fields sheets, as `rulekit.io.workbook` does."""
 
 from rulekit._utils.language import _
-from rulekit.export.excel.engine.formulas import EMPTY, is_one_of, nested_if, quote
+from rulekit.export.excel.engine.formulas import EMPTY, has_cells_beyond, is_one_of, nested_if, quote
 from rulekit.export.excel.engine.lines import BAND_TIER, OVERRIDE_TIER, RULE_TIER
 from rulekit.export.excel.engine.tables import Array, Columns, Layout
 from rulekit.io.workbook import grammar
@@ -90,7 +90,7 @@ def _first_message(*checks: tuple[str, str]) -> str:
 
 def book_problem_columns(book: RuleBook, layout: Layout) -> Columns:
     """Give the columns of the table `book` that name the first mistake in the workbook."""
-    sheet_row = f"ROW({layout.edit_headers['id']})+[first]"
+    sheet_row = f"MIN(ROW(INDEX({layout.edit_columns['id']},1)))+[first]"
     problems = [
         ("[first]>0", f'{quote(_("Row "))}&({sheet_row})&": "&INDEX(line_problem,[first])'),
         ("SUM(field_is_wrong)>0", quote(_("A field has no kind, or is listed twice"))),
@@ -116,14 +116,10 @@ def book_problem_columns(book: RuleBook, layout: Layout) -> Columns:
 
 def _exceeds_tables(layout: Layout) -> str:
     """Tell whether there are more lines, fields or rules than the tables have rows."""
-
-    def has_cells_beyond(header: str, n_rows: int) -> str:
-        return f"COUNTA(OFFSET({header},{n_rows + 1},0,9999,1))>0"
-
     tests = [
-        has_cells_beyond(layout.edit_headers["id"], layout.n_lines),
-        has_cells_beyond(layout.edit_headers["field"], layout.n_lines),
-        has_cells_beyond(layout.field_headers["name"], layout.n_fields),
+        has_cells_beyond(layout.edit_columns["id"], layout.n_lines),
+        has_cells_beyond(layout.edit_columns["field"], layout.n_lines),
+        has_cells_beyond(layout.field_columns["name"], layout.n_fields),
         f"MAX(SUM(line_is_heading),line_side_rank)>{layout.n_rules}",
     ]
     return f"OR({','.join(tests)})"
