@@ -1,5 +1,7 @@
 """Editing a workbook as a person would, and reading what a spreadsheet program makes of it."""
 
+import itertools
+
 import openpyxl
 import pandas as pd
 from engines import libreoffice
@@ -13,9 +15,17 @@ def header_row(sheet, title):
     return next(row[0].row for row in sheet.iter_rows(max_col=1) if row[0].value == title)
 
 
+class Shared(float):
+    """What a cell shows of a shared cut. Any sum with it is a plain number, as if typed over."""
+
+    formula = ""
+
+
 def put(cell, value):
     cell.value = None
-    if isinstance(value, str):
+    if isinstance(value, Shared):
+        cell.value = value.formula
+    elif isinstance(value, str):
         put_text(cell, value)
     elif pd.notna(value):
         cell.value = value
@@ -30,9 +40,25 @@ class Editor:
         self.sheet = self.workbook["Edit"]
         self.top = header_row(self.sheet, "Rule")
         titles = [cell.value for cell in self.sheet[self.top] if cell.value != "Status"]
-        self.keys = [title.lower().replace(" ", "_") for title in titles]
+        spare = (f"new_term_{number}" for number in itertools.count(1))
+        self.keys = [
+            next(spare) if title == "(new term)" else title.lower().replace(" ", "_")
+            for title in titles
+        ]
         body = self.sheet.iter_rows(self.top + 1, max_col=len(titles), values_only=True)
         self.rows = [dict(zip(self.keys, row, strict=True)) for row in body if any(row)]
+        for row in self.rows:
+            if str(formula := row["value"]).startswith("=cut_"):
+                row["value"] = Shared(self.cut(formula).value)
+                row["value"].formula = formula
+
+    def cut(self, formula):
+        """The cell on the Fields sheet to which a formula such as =cut_3 refers."""
+        number = int(formula.removeprefix("=cut_"))
+        return next(row[2] for row in self.workbook["Fields"].rows if row[0].value == number)
+
+    def name_term(self, key, name):
+        self.sheet.cell(self.top, self.keys.index(key) + 1).value = name
 
     def find(self, rule, field=None):
         return next(

@@ -127,11 +127,14 @@ def test_a_large_tree_is_folded_and_says_so(layout, loans, tmp_path):
 def test_the_workbook_holds_the_figures_as_numbers(result, tmp_path):
     export.to_excel(result, tmp_path / "book.xlsx")
     evidence = pd.read_excel(tmp_path / "book.xlsx", "Evidence", header=3, engine="calamine")
-    np.testing.assert_allclose(evidence["Coverage"], result.book.to_frame()["coverage"])
+    evidence = evidence[: len(result.book.all_rules)]
+    np.testing.assert_allclose(
+        evidence["Coverage"].astype(float), result.book.to_frame()["coverage"]
+    )
     held = pd.to_numeric(evidence["Hold-out bad rate"], errors="coerce")
     np.testing.assert_allclose(held, result.book.to_frame("test")["bad_rate"])
     workbook = openpyxl.load_workbook(tmp_path / "book.xlsx")
-    assert len(workbook["Chart"]._charts) == len(workbook["Diagram"]._images) == 1
+    assert len(workbook["Evidence"]._charts) == len(workbook["Diagram"]._images) == 1
     assert workbook["Rules"].freeze_panes and workbook["Rules"].auto_filter.ref
 
 

@@ -4,16 +4,18 @@ They only take inputs and show results. The deciding is done in `engine`, by the
 `form` and `batch`.
 """
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 from openpyxl import Workbook
 from openpyxl.cell import Cell
 from openpyxl.styles import Alignment, Protection
 from openpyxl.utils import get_column_letter
+from rich.cells import cell_len
 
 from rulekit._utils.language import _
 from rulekit.export.blocks import Field
-from rulekit.export.excel.editing import SPARE_FIELDS, colour_decisions
+from rulekit.export.excel.editing import colour_decisions
 from rulekit.export.excel.engine.applicants import Inputs, add_applicant_tables
 from rulekit.export.excel.engine.formulas import (
     EMPTY,
@@ -22,12 +24,13 @@ from rulekit.export.excel.engine.formulas import (
     RANGE_ROWS,
     has_cells_beyond,
     nested_if,
-    on_sheet,
     position,
     quote,
 )
+from rulekit.export.excel.engine.loan_terms import term_keys
 from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout
-from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Sheet, fill, font
+from rulekit.export.excel.fields_sheet import SPARE_FIELDS
+from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Sheet, fill, font, on_sheet
 from rulekit.export.palette import MUTED
 from rulekit.io.workbook.grammar import Words, fields_of
 from rulekit.model.kinds import kind_of
@@ -40,15 +43,20 @@ _MOST_BATCH_COLUMNS = 200
 # The range of the inputs is so much wider than they are, since deleting a column narrows it.
 _DELETABLE_COLUMNS = 500
 _NARROW_WIDTH, _MOST_INPUT_WIDTH = 11, 30
-_TEXT_WIDTHS = {"note": 12, "reason": 30}
+# The results are narrow, so that the inputs begin on the first screen.
+_OUTPUT_WIDTHS = {"rule": 9, "answer": 11, "note": 12, "reason": 30}
+_LEAST_OUTPUT_WIDTH = 7
 
 
 class _Output(NamedTuple):
+    """A term's title follows the Edit sheet, and so is a formula."""
+
     title: str
     number_format: str = "General"
+    title_formula: str = ""
 
 
-def _outputs(book: RuleBook) -> dict[str, _Output]:
+def _outputs(book: RuleBook, layout: Layout) -> dict[str, _Output]:
     """Give the results that a calculator shows, by their columns in its hidden table."""
     outputs = {
         "rule": _Output(_("Rule")),
@@ -61,6 +69,9 @@ def _outputs(book: RuleBook) -> dict[str, _Output]:
         outputs["risk"] = _Output(_("Risk"), "0.0%")
     else:
         outputs["rate"] = _Output(_("Confidence"), "0.0%")
+    titles = zip_longest(term_keys(layout.n_terms), book.term_types, fillvalue="")
+    for number, (key, name) in enumerate(titles, start=1):
+        outputs[key] = _Output(name, title_formula=f"INDEX(term_name,{number})")
     outputs["note"] = _Output(_("Note"))
     outputs["reason"] = _Output(_("Reason"))
     return outputs
@@ -79,8 +90,7 @@ def add_applicant_sheet(
         _("Try an applicant"),
         f"{_('Fill the yellow cells, and leave unknown values empty.')} {_enable_editing_note()}",
     )
-    _write_form_results(sheet, book, words)
-    sheet.row += 1
+    _write_form_results(sheet, _outputs(book, layout), words)
     sheet.write_header([Field(_("Field")), Field(_("Value")), Field(_("Note"))])
     first_row = sheet.row
     columns = [column for column in fields_of(book) if column.formula is None]
@@ -113,15 +123,18 @@ def add_applicant_sheet(
     add_applicant_tables(engine, "form", book, layout, inputs)
 
 
-def _write_form_results(sheet: Sheet, book: RuleBook, words: Words) -> None:
-    for key, output in _outputs(book).items():
-        sheet.write(1, output.title, style=font(11, bold=True))
+def _write_form_results(sheet: Sheet, outputs: dict[str, _Output], words: Words) -> None:
+    # The rows of the terms that have no name yet come last, where they pass for a gap.
+    for key, output in sorted(outputs.items(), key=lambda item: not item[1].title):
+        title = sheet.write(1, output.title, style=font(11, bold=True))
+        if output.title_formula:
+            title.value = f"={output.title_formula}"
         cell = sheet.write_formula(2, f"form_{key}", span=2, style=font(11, bold=key == "answer"))
         cell.number_format = output.number_format
         if key == "answer":
             colour_decisions(sheet, cell.coordinate, words)
         sheet.grow_row(64 if key == "reason" else 19)
-        sheet.end_row(len(sheet.widths))
+        sheet.end_row(len(sheet.widths) if output.title else 0)
 
 
 def _write_field_input(sheet: Sheet, engine: EngineSheet, column: Column, number: int) -> None:
@@ -186,13 +199,16 @@ def add_batch_sheet(
     workbook: Workbook, engine: EngineSheet, book: RuleBook, words: Words, layout: Layout
 ) -> None:
     """Write a table for many applicants: the results on the left, and the inputs on the right."""
-    outputs = _outputs(book)
+    outputs = _outputs(book, layout)
     used_names = book.used_columns
     used = [column for column in fields_of(book) if column.name in used_names]
     # There is room to paste the whole table that the book was learned from.
     n_table_columns = len(book.schema.columns) + len(book.provenance.left_out)
     n_inputs = max(min(n_table_columns, _MOST_BATCH_COLUMNS), len(used)) + SPARE_FIELDS
-    widths = [_TEXT_WIDTHS.get(key, _NARROW_WIDTH) for key in outputs]
+    widths = [
+        _OUTPUT_WIDTHS.get(key, max(cell_len(output.title) + 2, _LEAST_OUTPUT_WIDTH))
+        for key, output in outputs.items()
+    ]
     widths += [min(max(len(column.name) + 4, _NARROW_WIDTH), _MOST_INPUT_WIDTH) for column in used]
     sheet = Sheet(workbook, _("Batch"), widths, landscape=True)
     sheet.write_line(_("Decide many applicants"), size=15, bold=True)
@@ -207,6 +223,8 @@ def add_batch_sheet(
     sheet.write_header([Field(title) for title in titles])
     _format_batch_inputs(sheet, used, header_row, len(outputs) + 1, n_inputs)
     for index, (key, output) in enumerate(outputs.items(), start=1):
+        if output.title_formula:
+            sheet.worksheet.cell(header_row, index).value = f"={output.title_formula}"
         result = f'IFERROR(INDEX(batch_{key},ROW()-ROW($A${header_row})),"")'
         sheet.fill_down(index, result, BATCH_ROWS, output.number_format)
     letter = get_column_letter(list(outputs).index("answer") + 1)

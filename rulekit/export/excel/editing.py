@@ -1,42 +1,45 @@
-"""The sheets that people type in and rulekit reads back: Edit, Fields and Sign-off.
+"""The sheets that people type in and rulekit reads back: Edit and Sign-off.
 
 In a live workbook they also get dropdowns, banners and status cells. These refer to the hidden
 tables of `engine` by their defined names, such as `line_status` and `book_edited`.
 """
 
-from collections.abc import Iterable
-
 from openpyxl import Workbook
 from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
+from rich.cells import cell_len
 
-from rulekit._utils.formatting import number
 from rulekit._utils.language import _
-from rulekit.errors import RulekitError
 from rulekit.export.blocks import Field, Figure
-from rulekit.export.excel.engine.formulas import RANGE_ROWS, on_sheet, quote
-from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Sheet, decision_fill, fill, font
-from rulekit.export.palette import MUTED
-from rulekit.io.workbook.grammar import Words, fields_of, join_items, trim
+from rulekit.export.excel.engine.formulas import RANGE_ROWS, quote
+from rulekit.export.excel.sheet import (
+    INPUT_COLOUR,
+    TEXT_FORMAT,
+    Sheet,
+    column_letters,
+    decision_fill,
+    fill,
+    font,
+)
+from rulekit.io.workbook.cuts import shared_cuts
+from rulekit.io.workbook.grammar import Words, fields_of
 from rulekit.io.workbook.lines import Line, lines_of
-from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
-from rulekit.schema import Column
-from rulekit.text.formulas import formula_text
 from rulekit.text.listing import hit_policy, lapse_notice
 
 # Empty yellow rows follow the book's own, and the first few of them are printed too.
-SPARE_LINES, SPARE_FIELDS = 60, 12
-_PRINTED_SPARE_LINES, _PRINTED_SPARE_FIELDS = 20, 3
+SPARE_LINES, _PRINTED_SPARE_LINES = 60, 5
+SPARE_TERMS = 2
 _EDIT_WIDTHS = {
-    "id": 8, "type": 10, "priority": 9, "answer": 10, "points": 8, "side": 7, "field": 22,
-    "test": 12, "value": 26, "codes": 10, "blank": 10, "reason": 48, "comment": 22,
+    "id": 9, "type": 10, "priority": 9, "answer": 10, "points": 8, "side": 7, "field": 20,
+    "test": 12, "value": 22, "codes": 10, "blank": 10, "reason": 42, "comment": 16,
 }  # fmt: skip
-_STATUS_WIDTH = 32
+_LEAST_TERM_WIDTH = 9
+_STATUS_WIDTH = 26
 # These columns of the Edit sheet hold a word of the vocabulary.
 _WORD_COLUMNS = ("type", "answer", "test", "blank")
-_HEADING_COLOUR = "#fdeeb3"
+_HEADING_COLOUR, _SHARED_COLOUR = "#fdeeb3", "#dcebf7"
 _SIGNOFF_HEIGHTS = {"comments": 120, "purpose": 48}
 _USUAL_SIGNOFF_HEIGHT = 24
 
@@ -44,66 +47,110 @@ _USUAL_SIGNOFF_HEIGHT = 24
 def add_edit_sheet(
     workbook: Workbook, book: RuleBook, words: Words, is_live: bool
 ) -> dict[str, str]:
-    """Write the rules as lines. Return the address of each column's header, by its key."""
-    keys = list(words["edit"])
-    titles = list(words["edit"].values())
+    """Write the rules as lines. Return the range of each column, by its key.
+
+    The range "terms" runs from Reason to Comment, so that it takes in a column that is inserted.
+    """
+    *keys, _comment = words["edit"]
+    term_names = [*book.term_types, *[words["term"]["unnamed"]] * SPARE_TERMS]
+    titles = [*(words["edit"][key] for key in keys), *term_names, words["edit"]["comment"]]
     widths = [_EDIT_WIDTHS[key] for key in keys]
+    widths += [max(cell_len(name) + 3, _LEAST_TERM_WIDTH) for name in term_names]
+    widths.append(_EDIT_WIDTHS["comment"])
+    letters = column_letters(keys) | {"comment": get_column_letter(len(titles))}
+    n_read = len(titles)
     if is_live:
         titles.append(_("Status"))
         widths.append(_STATUS_WIDTH)
+    cuts = shared_cuts(book)
     sheet = Sheet(workbook, words["sheet"]["edit"], widths, landscape=True)
-    sheet.write_line(_("Edit the rules"), size=15, bold=True)
-    for advice in _editing_advice(book):
-        sheet.write(1, advice, span=len(keys) - 1, style=font(colour=MUTED))
-        sheet.row += 1
+    sheet.write_line(_instructions(has_cuts=bool(cuts)), bold=True)
     if is_live:
         sheet.write_banner(_edit_banner())
 
     header_row = sheet.row
     sheet.write_header([Field(title) for title in titles])
+    _add_help(sheet, book, letters, header_row, range(len(keys) + 1, n_read))
     lines = lines_of(book)
+    cut_by_line = {(each, cut.column, cut.value): cut for cut in cuts for each in cut.rule_ids}
     status = f'IFERROR(INDEX(line_status,ROW()-ROW($A${header_row})),"")'
     for line in lines + [Line("")] * SPARE_LINES:
-        _write_input_cells(sheet, [_line_cell(line, key, words) for key in keys])
+        values = [_line_cell(line, key, words) for key in keys]
+        values += [_as_typed(line.terms.get(name)) for name in term_names]
+        sheet.write_inputs([*values, line.comment])
+        if isinstance(line.value, float) and (
+            cut := cut_by_line.get((line.id, line.field, line.value))
+        ):
+            cell = sheet.write_formula(keys.index("value") + 1, cut.name)
+            sheet.restyle(cell, fill=fill(_SHARED_COLOUR))
         if is_live:
-            sheet.write_formula(len(keys) + 1, status, style=font(bold=True))
+            sheet.write_formula(n_read + 1, status, style=font(bold=True))
         sheet.end_row(len(widths))
     last_row = sheet.row - 1
     sheet.filter_and_freeze(header_row, last_row, len(widths))
-    _format_edit_columns(sheet, words, header_row + 1, last_row, is_live)
+    _format_edit_columns(sheet, words, letters, range(header_row + 1, last_row + 1), is_live)
     if not any(column.special for column in fields_of(book)):
-        sheet.worksheet.column_dimensions[_column_letters(keys)["codes"]].hidden = True
+        sheet.worksheet.column_dimensions[letters["codes"]].hidden = True
     sheet.row = header_row + len(lines) + _PRINTED_SPARE_LINES
     sheet.end_print_area()
-    return _column_ranges(sheet, keys, header_row)
+    rows = header_row, header_row + RANGE_ROWS
+    ranges = {key: sheet.range_of(letter, letter, *rows) for key, letter in letters.items()}
+    return ranges | {"terms": sheet.range_of(letters["reason"], letters["comment"], *rows)}
 
 
-def _editing_advice(book: RuleBook) -> list[str]:
-    lines = [
-        _(
+def _instructions(has_cuts: bool) -> str:
+    sentences = [_("Edit the rules in the yellow cells. Select a heading for help.")]
+    if has_cuts:
+        sentences.append(
+            _("A blue value is shared by several rules: change it once, on the Fields sheet.")
+        )
+    return " ".join(sentences)
+
+
+def _add_help(
+    sheet: Sheet, book: RuleBook, letters: dict[str, str], header_row: int, term_columns: range
+) -> None:
+    """Give the headings advice that shows when they are selected, and so takes up no rows."""
+    advice = {
+        "id": _(
             "A rule is all the rows with its id: one with its type and decision, and one for each "
             "condition. All of the conditions must hold."
         )
-        + f" {hit_policy(book)}",
-        _(
-            "Type over any yellow cell. To add a condition, fill an empty or inserted row and give "
-            "it the rule's id. To delete one, or a whole rule, delete its rows. The order of rows "
-            "does not matter."
-        ),
-        _(
+        + " "
+        + _("The order of the rows does not matter."),
+        "type": _(
             "An override is tried before the rules, the lowest priority first, and fits in one "
             "row: "
             "P1, override, 1, Decline, Age, under, 21, and a reason. Any field on the Fields sheet "
             "will do."
-        )
-        + " "
-        + _("For an OR, give its conditions Or groups 1, 2 and so on: one group must hold."),
-        _(
-            'Put ; between levels. "If blank" says what an empty value does: match, no match, or '
-            "refer the applicant, which is also what happens if you leave it empty."
         ),
-    ]
-    return lines + kind_of(book).editing_hints()
+        "priority": hit_policy(book),
+        "points": _("A band's points are its lowest score, and the lowest band has none."),
+        "side": _("For an OR, give its conditions Or groups 1, 2 and so on: one group must hold."),
+        "field": _(
+            "To add a condition, fill an empty or inserted row and give it the rule's id. To "
+            "delete one, or a whole rule, delete its rows."
+        ),
+        "value": _(
+            "Put ; between levels. A number that is typed over a blue value changes that rule "
+            "alone, which can leave a gap or an overlap."
+        ),
+        "blank": _(
+            "What an empty value does: match, no match, or refer the applicant, which is also what "
+            "happens if you leave this empty."
+        ),
+    }
+    for key, letter in letters.items():
+        if key in advice:
+            sheet.add_help(f"{letter}{header_row}", advice[key])
+    of_terms = _(
+        "A loan term, such as a limit or a rate. Type its name here, and its value in the row with "
+        "the decision. For more terms, insert columns before Comment."
+    )
+    for column in term_columns:
+        heading = sheet.worksheet.cell(header_row, column)
+        sheet.restyle(heading, fill=fill(_HEADING_COLOUR))
+        sheet.add_help(heading.coordinate, of_terms)
 
 
 def _edit_banner() -> str:
@@ -117,14 +164,18 @@ def _line_cell(line: Line, key: str, words: Words) -> Figure | str:
     value = getattr(line, key)
     if value and key in _WORD_COLUMNS:
         return words[key][value]
+    return _as_typed(value)
+
+
+def _as_typed(value: str | float | None) -> Figure | str:
     return value if isinstance(value, str) else Figure(value, "exact")
 
 
 def _format_edit_columns(
-    sheet: Sheet, words: Words, first_row: int, last_row: int, is_live: bool
+    sheet: Sheet, words: Words, letters: dict[str, str], rows: range, is_live: bool
 ) -> None:
     """Add the dropdowns, and colour the decisions and the heading lines as they are typed."""
-    letters = _column_letters(words["edit"])
+    first_row, last_row = rows[0], rows[-1]
     ranges = {key: f"{letter}{first_row}:{letter}{last_row}" for key, letter in letters.items()}
     if is_live:
         for key in _WORD_COLUMNS:
@@ -151,76 +202,6 @@ def colour_decisions(sheet: Sheet, cells: str, words: Words) -> None:
         sheet.worksheet.conditional_formatting.add(cells, rule)
 
 
-def add_fields_sheet(
-    workbook: Workbook, book: RuleBook, words: Words, is_live: bool
-) -> dict[str, str]:
-    """List the fields that rules may use. Return the address of each column's header."""
-    columns = fields_of(book)
-    if len({trim(column.name) for column in columns}) < len(columns):
-        raise RulekitError(
-            "Two columns' names differ only in spaces, which a sheet cannot tell apart."
-        )
-    widths = [30, 22, 11, 56, 11, 11, 11]
-    sheet = Sheet(workbook, words["sheet"]["fields"], widths, landscape=True)
-    sheet.write_title(
-        _("Fields"),
-        _(
-            "What the rules may use. To use another field, add a row with its name as the data "
-            "spells it, its kind and any levels, with ; between them. A level that is not listed "
-            "is referred, unless the field takes new levels."
-        ),
-    )
-    for column in columns:
-        if column.formula and column.name != formula_text(column.formula):
-            formula = formula_text(column.formula)
-            meaning = _("{column} is calculated as {formula}.", column=column.name, formula=formula)
-            sheet.write_line(meaning, colour=MUTED)
-        if column.rare_levels:
-            more = _(
-                "{column} also knows {n} rare levels, which are too many to list here.",
-                column=column.name,
-                n=number(len(column.rare_levels)),
-            )
-            sheet.write_line(more, colour=MUTED)
-    header_row = sheet.row
-    sheet.write_header([Field(title) for title in (*words["fields"].values(), _("In use"))])
-    rows = [_field_cells(column, words) for column in columns]
-    empty_row = [""] * len(words["fields"])
-    used_names = book.columns_in_use
-    in_use_column = len(widths)
-    yes = words["pooled"]["yes"]
-    in_use = f'IFERROR(IF(INDEX(field_used,ROW()-ROW($A${header_row}))=1,{quote(yes)},""),"")'
-    for row in rows + [empty_row] * SPARE_FIELDS:
-        _write_input_cells(sheet, row)
-        if is_live:
-            sheet.write_formula(in_use_column, in_use)
-        else:
-            sheet.write(in_use_column, yes if row[0] in used_names else "")
-        sheet.end_row(len(widths))
-    last_row = sheet.row - 1
-    sheet.filter_and_freeze(header_row, last_row, len(widths))
-    if is_live:
-        sheet.add_dropdown(f"C{header_row + 1}:C{last_row}", "kinds_word")
-        sheet.add_dropdown(f"E{header_row + 1}:E{last_row}", "pooleds_word")
-    sheet.row = header_row + len(rows) + _PRINTED_SPARE_FIELDS
-    sheet.end_print_area()
-    return _column_ranges(sheet, words["fields"], header_row)
-
-
-def _field_cells(column: Column, words: Words) -> list[str]:
-    takes_new_levels = ""
-    if column.kind == "category":
-        takes_new_levels = words["pooled"]["yes" if column.pooled else "no"]
-    return [
-        column.name,
-        column.label,
-        words["kind"][column.kind],
-        join_items(column.levels or column.special),
-        takes_new_levels,
-        join_items(column.unseen_codes),
-    ]
-
-
 def add_signoff_sheet(workbook: Workbook, book: RuleBook, words: Words, is_live: bool) -> None:
     sheet = Sheet(workbook, words["sheet"]["signoff"], widths=[22, 72])
     advice = _(
@@ -242,19 +223,3 @@ def add_signoff_sheet(workbook: Workbook, book: RuleBook, words: Words, is_live:
         sheet.grow_row(_SIGNOFF_HEIGHTS.get(key, _USUAL_SIGNOFF_HEIGHT))
         sheet.end_row(len(sheet.widths))
     sheet.end_print_area()
-
-
-def _write_input_cells(sheet: Sheet, values: Iterable[Figure | str]) -> None:
-    for column, value in enumerate(values, start=1):
-        sheet.restyle(sheet.write(column, value), fill=fill(INPUT_COLOUR))
-
-
-def _column_letters(keys: Iterable[str]) -> dict[str, str]:
-    return {key: get_column_letter(column) for column, key in enumerate(keys, start=1)}
-
-
-def _column_ranges(sheet: Sheet, keys: Iterable[str], row: int) -> dict[str, str]:
-    return {
-        key: on_sheet(sheet.worksheet.title, f"${letter}${row}:${letter}${row + RANGE_ROWS}")
-        for key, letter in _column_letters(keys).items()
-    }

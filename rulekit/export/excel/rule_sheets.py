@@ -1,4 +1,4 @@
-"""The Rules, Evidence and Chart sheets.
+"""The Rules sheet, and the evidence for each rule as a table and a chart.
 
 They hold plain values, because previews and Protected View show formula cells as empty.
 """
@@ -15,8 +15,8 @@ from rulekit.counts import TEST, TRAIN
 from rulekit.export.blocks import Field, Figure, Table
 from rulekit.export.excel.sheet import Sheet, fill
 from rulekit.export.pages.rule_rows import RuleRow, rule_rows
-from rulekit.export.palette import INK, LINE, tint
-from rulekit.io.workbook.record import DIGESTED_COLUMNS, row_digest
+from rulekit.export.palette import INK, LINE, MUTED, tint
+from rulekit.io.workbook.record import count_digested_columns, row_digest
 from rulekit.model.figures import later_sample, leading_rate, rate_of
 from rulekit.rules import RuleBook
 from rulekit.text.listing import hit_policy, rate_title, rows_title, sample_name
@@ -24,7 +24,7 @@ from rulekit.text.listing import hit_policy, rate_title, rows_title, sample_name
 _MOST_BARS = 60
 
 
-class _EvidenceColumn(NamedTuple):
+class EvidenceColumn(NamedTuple):
     field: Field
     values: list[object]
 
@@ -37,7 +37,8 @@ def add_rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str
     source = _(
         "Figures are from the {sample} sample.", sample=sample_name(book.main_sample).lower()
     )
-    sheet = Sheet(workbook, _("Rules"), widths=[10, 11, 52, 42, 11, 11], landscape=True)
+    widths = [10, 11, 44, 38, 18, 11, 11] if book.term_types else [10, 11, 52, 42, 11, 11]
+    sheet = Sheet(workbook, _("Rules"), widths, landscape=True)
     sheet.write_title(
         _("Rules"), f"{hit_policy(book)} {source} {_('Make changes on the Edit sheet.')}"
     )
@@ -46,6 +47,7 @@ def add_rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str
         _answer_field(book),
         Field(_("Conditions")),
         Field(_("Reason")),
+        *([Field(_("Terms"))] if book.term_types else []),
         Field(_("Coverage"), "percent"),
         Field(rate_title(book), "percent"),
     ]
@@ -55,6 +57,7 @@ def add_rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str
             _answer(row),
             "\n".join(f"{join} {words}" for join, words in row.clauses),
             row.rule.reason,
+            *([row.terms] if book.term_types else []),
             row.train.coverage,
             rate_of(book, row.rule),
         ]
@@ -62,24 +65,28 @@ def add_rules_sheet(workbook: Workbook, book: RuleBook) -> tuple[Sheet, dict[str
     ]
     sheet.write_main_table(Table("", fields, rows))
     sheet.end_print_area()
-    return sheet, {str(row[0]): row_digest(row[:DIGESTED_COLUMNS]) for row in rows}
+    n_digested = count_digested_columns(book)
+    return sheet, {str(row[0]): row_digest(row[:n_digested]) for row in rows}
 
 
-def add_evidence_and_chart_sheets(workbook: Workbook, book: RuleBook) -> tuple[Sheet, Sheet]:
+def rule_evidence(book: RuleBook) -> dict[str, EvidenceColumn]:
+    """Give the columns of the table of evidence for each rule."""
     rows = rule_rows(book)
-    columns = {
-        "rule": _EvidenceColumn(Field(_("Rule")), [row.rule.id for row in rows]),
-        "answer": _EvidenceColumn(_answer_field(book), [_answer(row) for row in rows]),
+    return {
+        "rule": EvidenceColumn(Field(_("Rule")), [row.rule.id for row in rows]),
+        "answer": EvidenceColumn(_answer_field(book), [_answer(row) for row in rows]),
         **_figure_columns(book, rows),
     }
+
+
+def write_rule_evidence(sheet: Sheet, book: RuleBook, columns: dict[str, EvidenceColumn]) -> None:
+    """Write the table, with filters, and then its chart."""
+    rows = rule_rows(book)
     fields = [column.field for column in columns.values()]
     cells = [[column.values[index] for column in columns.values()] for index in range(len(rows))]
-    sheet = Sheet(workbook, _("Evidence"), widths=[10] + [11] * (len(fields) - 1), landscape=True)
-    sheet.write_title(_("Evidence for each rule"), _("The terms are defined on the Method sheet."))
     first_row = sheet.row + 1
-    sheet.write_main_table(Table("", fields, cells))
-    sheet.end_print_area()
-
+    sheet.write_table(Table("", fields, cells))
+    sheet.add_filters(first_row - 1, sheet.row - 1, len(fields))
     rate_columns = {}
     for sample in (TRAIN, TEST):
         key = f"{sample} {leading_rate(book)}"
@@ -87,20 +94,21 @@ def add_evidence_and_chart_sheets(workbook: Workbook, book: RuleBook) -> tuple[S
             rate_columns[sample] = list(columns).index(key) + 1
     for sheet_row, row in enumerate(rows, start=first_row):
         sheet.worksheet.cell(sheet_row, rate_columns[TRAIN]).fill = fill(row.tint)
-    return sheet, _add_chart_sheet(workbook, book, sheet, first_row, rate_columns)
+    sheet.row += 1
+    _add_chart(sheet, book, first_row, rate_columns)
 
 
-def _figure_columns(book: RuleBook, rows: list[RuleRow]) -> dict[str, _EvidenceColumn]:
+def _figure_columns(book: RuleBook, rows: list[RuleRow]) -> dict[str, EvidenceColumn]:
     """Give the Evidence sheet's columns of figures, each under the key "{sample} {figure}"."""
     fields = _figure_fields(book)
     columns = {}
     if book.has_decisions:
-        columns[f"{TRAIN} risk"] = _EvidenceColumn(
+        columns[f"{TRAIN} risk"] = EvidenceColumn(
             Field(_("Risk"), "percent"), [row.rule.risk for row in rows]
         )
     for name, field in fields.items():
         values = [getattr(row.train, name) for row in rows]
-        columns[f"{TRAIN} {name}"] = _EvidenceColumn(field, values)
+        columns[f"{TRAIN} {name}"] = EvidenceColumn(field, values)
     later = later_sample(book)
     if not later:
         return columns
@@ -109,9 +117,9 @@ def _figure_columns(book: RuleBook, rows: list[RuleRow]) -> dict[str, _EvidenceC
             field = fields[name]
             title = _("{sample} {figure}", sample=sample_name(later), figure=field.title.lower())
             values = [getattr(row.test, name) for row in rows]
-            columns[f"{TEST} {name}"] = _EvidenceColumn(Field(title, field.kind), values)
+            columns[f"{TEST} {name}"] = EvidenceColumn(Field(title, field.kind), values)
     if book.schema.target.is_observed:
-        columns["check"] = _EvidenceColumn(Field(_("Check")), [row.check_words for row in rows])
+        columns["check"] = EvidenceColumn(Field(_("Check")), [row.check_words for row in rows])
     return columns
 
 
@@ -136,24 +144,17 @@ def _figure_fields(book: RuleBook) -> dict[str, Field]:
     return {name: fields[name] for name in names}
 
 
-def _add_chart_sheet(
-    workbook: Workbook,
-    book: RuleBook,
-    evidence: Sheet,
-    first_row: int,
-    rate_columns: dict[str, int],
-) -> Sheet:
-    """Draw each rule's rate as a bar. `rate_columns` are the Evidence sheet's, by sample."""
+def _add_chart(sheet: Sheet, book: RuleBook, first_row: int, rate_columns: dict[str, int]) -> None:
+    """Draw each rule's rate as a bar. `rate_columns` are the table's, by sample."""
     last_row = first_row + min(len(book.overrides) + len(book.rules), _MOST_BARS) - 1
-    note = ""
+    title_row = sheet.row
+    sheet.write_line(_("{rate} by rule", rate=rate_title(book)), size=11, bold=True)
     if len(book.rules) > _MOST_BARS:
-        note = _("The first {n} rules are shown.", n=_MOST_BARS)
-    sheet = Sheet(workbook, _("Chart"), widths=[135], landscape=True)
-    sheet.write_title(_("{rate} by rule", rate=rate_title(book)), note)
+        sheet.write_line(_("The first {n} rules are shown.", n=_MOST_BARS), colour=MUTED)
 
     def cells_in(column: int) -> Reference:
         return Reference(
-            evidence.worksheet, min_col=column, min_row=first_row, max_col=column, max_row=last_row
+            sheet.worksheet, min_col=column, min_row=first_row, max_col=column, max_row=last_row
         )
 
     chart = BarChart()
@@ -167,16 +168,16 @@ def _add_chart_sheet(
         series.graphicalProperties.solidFill = colour[1:]
         chart.series.append(series)
         for row in range(first_row, last_row + 1):
-            rates.append(evidence.worksheet.cell(row, column).value)
+            rates.append(sheet.worksheet.cell(row, column).value)
     chart.set_categories(cells_in(1))
     _style_chart(chart, rate_title(book))
     # Left to itself, the axis could run past 100%.
     if any(isinstance(rate, float) and rate > 0.9 for rate in rates):
         chart.y_axis.scaling.max = 1
     sheet.worksheet.add_chart(chart, f"A{sheet.row}")
-    sheet.skip_pixels(500)
-    sheet.end_print_area()
-    return sheet
+    sheet.skip_pixels(400)
+    sheet.keep_together(title_row)
+    sheet.row += 1
 
 
 def _style_chart(chart: BarChart, y_title: str) -> None:
@@ -191,7 +192,7 @@ def _style_chart(chart: BarChart, y_title: str) -> None:
     chart.legend.position = "t"
     chart.gapWidth = 60
     chart.roundedCorners = False
-    chart.width, chart.height = 24, 13  # In centimetres.
+    chart.width, chart.height = 24, 10  # In centimetres.
 
 
 def _answer_field(book: RuleBook) -> Field:

@@ -4,7 +4,7 @@ import functools
 import io
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Any
 
@@ -14,6 +14,7 @@ from openpyxl.drawing.image import Image
 from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.pagebreak import Break
 from openpyxl.worksheet.properties import PageSetupProperties
 
 from rulekit._utils.language import _
@@ -27,15 +28,20 @@ from rulekit.export.text_width import line_spacing, wrap_text
 INPUT_COLOUR = "#fffbe6"  # This yellow marks the cells that people type in.
 TEXT_FORMAT = "@"  # Excel keeps what is typed in such a cell as text, so 007 stays 007.
 _MOST_CHARACTERS = 32_767  # Excel silently cuts longer text.
+_MOST_HELP_CHARACTERS = 255  # Excel takes a file with more to be damaged.
 _A4_PAPER = 9
 # Heights are in points.
 _MOST_ROW_HEIGHT = 409
+_USUAL_ROW_HEIGHT = 15
 _ROW_PADDING = 4
 _FILTER_BUTTON_HEIGHT = 13
 _LINE_HEIGHT_PER_FONT_POINT = 1.35
 # In type of this size, one unit of a column's width holds about one character.
 _FONT_SIZE_OF_WIDTH_UNIT = 11.4
 _POINTS_PER_PIXEL = 0.75
+_POINTS_PER_WIDTH_UNIT = 5.25
+# The height of a page over its width, within the margins, by whether it is landscape.
+_PAGE_SHAPES = {True: 0.64, False: 1.3}
 _PIXELS_PER_ROW = 20
 _CHART_PIXELS_PER_INCH = 88
 
@@ -82,6 +88,14 @@ def put_text(cell: Any, text: str) -> None:
         cell.quotePrefix = text[0] in "=+-@#'"
 
 
+def on_sheet(sheet_name: str, address: str) -> str:
+    return "'" + sheet_name.replace("'", "''") + f"'!{address}"
+
+
+def column_letters(keys: Iterable[str]) -> dict[str, str]:
+    return {key: get_column_letter(column) for column, key in enumerate(keys, start=1)}
+
+
 def _number_format(figure: Figure) -> str:
     decimals = "." + "0" * figure.decimals if figure.decimals else ""
     match figure.kind:
@@ -112,6 +126,8 @@ class Sheet:
         self.row = 1
         self.banner_row = 1
         self._heights: dict[int, float] = {}
+        self._is_landscape = landscape
+        self._page_top = 1
         self._restyled: dict[tuple[object, ...], Any] = {}
         for column, width in enumerate(widths, start=1):
             self.worksheet.column_dimensions[get_column_letter(column)].width = width
@@ -152,7 +168,9 @@ class Sheet:
         if isinstance(value, Figure) and value.kind == "decision" and value.value:
             cell.fill = decision_fill(value.value)
         indent = int(column > 1 and not align_right)
-        self.restyle(cell, font=style, alignment=alignment("right" if align_right else "left", indent))
+        self.restyle(
+            cell, font=style, alignment=alignment("right" if align_right else "left", indent)
+        )
         if span > 1:
             self.worksheet.merge_cells(
                 start_row=self.row,
@@ -181,6 +199,15 @@ class Sheet:
         cell = self.write(column, "", span, style)
         cell.value = f"={formula}"
         return cell
+
+    def write_inputs(self, values: Iterable[Figure | str]) -> None:
+        """Fill the current row with cells that people type in."""
+        for column, value in enumerate(values, start=1):
+            self.restyle(self.write(column, value), fill=fill(INPUT_COLOUR))
+
+    def range_of(self, first: str, last: str, top: int, bottom: int) -> str:
+        """Give the address by which other sheets know a block of cells."""
+        return on_sheet(self.worksheet.title, f"${first}${top}:${last}${bottom}")
 
     def grow_row(self, height: float) -> None:
         """Make the current row at least this many points high."""
@@ -230,6 +257,12 @@ class Sheet:
         validation.add(cells)
         self.worksheet.add_data_validation(validation)
 
+    def add_help(self, cells: str, text: str) -> None:
+        """Show a text while one of the cells is selected."""
+        validation = DataValidation(showInputMessage=True, prompt=text[:_MOST_HELP_CHARACTERS])
+        validation.add(cells)
+        self.worksheet.add_data_validation(validation)
+
     def write_header(self, fields: Sequence[Field], spans: Sequence[int] = ()) -> None:
         spans = spans or [1] * len(fields)
         for column, span, field in zip(_first_columns(spans), spans, fields, strict=True):
@@ -261,11 +294,24 @@ class Sheet:
 
     def filter_and_freeze(self, header_row: int, last_row: int, n_columns: int) -> None:
         """Give a table filters, and keep its header in view on the screen and on each page."""
-        self.worksheet.auto_filter.ref = f"A{header_row}:{get_column_letter(n_columns)}{last_row}"
+        self.add_filters(header_row, last_row, n_columns)
         self.worksheet.freeze_panes = f"B{header_row + 1}"
         self.worksheet.print_title_rows = f"{header_row}:{header_row}"
-        height = self._heights[header_row] + _FILTER_BUTTON_HEIGHT
-        self.worksheet.row_dimensions[header_row].height = height
+
+    def add_filters(self, header_row: int, last_row: int, n_columns: int) -> None:
+        self.worksheet.auto_filter.ref = f"A{header_row}:{get_column_letter(n_columns)}{last_row}"
+        self._heights[header_row] += _FILTER_BUTTON_HEIGHT
+        self.worksheet.row_dimensions[header_row].height = self._heights[header_row]
+
+    def keep_together(self, first_row: int) -> None:
+        """Start a page at `first_row`, if the rows written since would run over the page's end."""
+        page_height = sum(self.widths) * _POINTS_PER_WIDTH_UNIT * _PAGE_SHAPES[self._is_landscape]
+        if self._height_from(self._page_top) > page_height and first_row > self._page_top:
+            self.worksheet.row_breaks.append(Break(id=first_row - 1))
+            self._page_top = first_row
+
+    def _height_from(self, first_row: int) -> float:
+        return sum(self._heights.get(row, _USUAL_ROW_HEIGHT) for row in range(first_row, self.row))
 
     def write_block(self, block: Block) -> None:
         """Write a paragraph, list, table or chart of a page, and leave an empty row after it."""

@@ -14,11 +14,12 @@ from rulekit._utils.language import _, use_language
 from rulekit.analysis.evaluation.result import Evaluation, with_title
 from rulekit.export.blocks import Block, Bullets, Section, Table
 from rulekit.export.diagram import printed_pictures
-from rulekit.export.excel import calculators, editing, rule_sheets
+from rulekit.export.excel import calculators, editing, fields_sheet, rule_sheets
 from rulekit.export.excel.engine.build import add_book_tables
 from rulekit.export.excel.engine.formulas import quote
 from rulekit.export.excel.engine.tables import EngineSheet, Layout
-from rulekit.export.excel.pages import add_section_sheet, add_summary_sheet, as_bytes, new_workbook
+from rulekit.export.excel.evidence import add_evidence_sheet
+from rulekit.export.excel.pages import add_summary_sheet, as_bytes, new_workbook
 from rulekit.export.excel.sheet import Sheet, put_text
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.io.book_json import to_json
@@ -34,7 +35,6 @@ MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
 _SPARE_RULES, _INSERTED_LINES, _INSERTED_FIELDS = 30, 20, 8
 _PIXELS_PER_POINT, _PIXELS_PER_CHARACTER, _WIDEST_COLUMN = 4 / 3, 7, 255
 _SECTIONS_ON_SUMMARY = ("evidence", "data")
-_SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
 
 
 def render_workbook(result: Evaluation, title: str | None, origin: str = "") -> bytes:
@@ -53,24 +53,19 @@ def _build_workbook(result: Evaluation, origin: str) -> tuple[Workbook, list[Eng
     workbook = new_workbook(page.title)
     summary = add_summary_sheet(workbook, page, _summary_blocks(result, sections, is_live))
     rules, row_digests = rule_sheets.add_rules_sheet(workbook, book)
+    diagram = _add_diagram_sheet(workbook, book)
     edit_columns = editing.add_edit_sheet(workbook, book, words, is_live)
-    field_columns = editing.add_fields_sheet(workbook, book, words, is_live)
+    field_columns, code_columns = fields_sheet.add_fields_sheet(workbook, book, words, is_live)
+    editing.add_signoff_sheet(workbook, book, words, is_live)
+    others = [section for name, section in sections.items() if name not in _SECTIONS_ON_SUMMARY]
+    evidence, perishable_rows = add_evidence_sheet(workbook, book, others)
     engines = []
     if is_live:
-        engines = _add_calculators(workbook, book, words, edit_columns, field_columns)
-    editing.add_signoff_sheet(workbook, book, words, is_live)
-    evidence, chart = rule_sheets.add_evidence_and_chart_sheets(workbook, book)
-    diagram = _add_diagram_sheet(workbook, book)
-    printouts = [summary, rules, evidence, chart, diagram]
-    for name, section in sections.items():
-        if name in _SECTIONS_ON_SUMMARY:
-            continue
-        sheet = add_section_sheet(workbook, section)
-        if name not in _SECTIONS_THAT_OUTLAST_EDITS:
-            printouts.append(sheet)
-    if is_live:
-        for sheet in printouts:
-            _mark_when_edited(sheet)
+        layout = _layout(book, edit_columns, field_columns, code_columns)
+        engines = _add_calculators(workbook, book, words, layout)
+        for sheet in (summary, rules, diagram):
+            _mark_when_edited(sheet, [range(sheet.banner_row + 1, sheet.row + 1)])
+        _mark_when_edited(evidence, perishable_rows)
     stored = record.Record(
         book=to_json(book),
         words=words,
@@ -106,37 +101,46 @@ def _guide(is_live: bool) -> str:
     )
 
 
-def _add_calculators(
-    workbook: Workbook,
+def _layout(
     book: RuleBook,
-    words: Words,
     edit_columns: dict[str, str],
     field_columns: dict[str, str],
-) -> list[EngineSheet]:
-    layout = Layout(
+    code_columns: dict[str, str],
+) -> Layout:
+    return Layout(
         edit_columns=edit_columns,
         field_columns=field_columns,
+        code_columns=code_columns,
         n_lines=len(lines_of(book)) + editing.SPARE_LINES + _INSERTED_LINES,
         n_rules=sum(len(rule.sides) for rule in book.all_rules) + _SPARE_RULES,
-        n_fields=len(fields_of(book)) + editing.SPARE_FIELDS + _INSERTED_FIELDS,
-        n_terms=0,
+        n_fields=len(fields_of(book)) + fields_sheet.SPARE_FIELDS + _INSERTED_FIELDS,
+        n_terms=len(book.term_types) + editing.SPARE_TERMS,
     )
+
+
+def _add_calculators(
+    workbook: Workbook, book: RuleBook, words: Words, layout: Layout
+) -> list[EngineSheet]:
+    """Add the Applicant and Batch sheets before Edit, and give the hidden sheets behind them."""
     engine = EngineSheet(workbook, "engine")
     add_book_tables(engine, book, words, layout)
     calculators.add_applicant_sheet(workbook, engine, book, words, layout)
     batch_engine = EngineSheet(workbook, "engine for batch")
     calculators.add_batch_sheet(workbook, batch_engine, book, words, layout)
+    for name in (_("Applicant"), _("Batch")):
+        places = workbook.sheetnames
+        workbook.move_sheet(name, places.index(words["sheet"]["edit"]) - places.index(name))
     return [engine, batch_engine]
 
 
-def _mark_when_edited(sheet: Sheet) -> None:
-    """Have a printout show a warning, and strike out its text, once the book is edited."""
-    last_row = sheet.row
+def _mark_when_edited(sheet: Sheet, parts: list[range]) -> None:
+    """Have a printout show a warning, and strike out these rows, once the book is edited."""
     sheet.row = sheet.banner_row
     warning = quote(_("OUT OF DATE: this sheet shows the book before it was edited."))
     sheet.write_banner(f'IF(book_edited=1,{warning},"")')
     faded = FormulaRule(["book_edited=1"], font=Font(color="9AA5B1", strike=True))
-    sheet.worksheet.conditional_formatting.add(f"A{sheet.row}:Z{last_row}", faded)
+    cells = " ".join(f"A{rows[0]}:Z{rows[-1]}" for rows in parts)
+    sheet.worksheet.conditional_formatting.add(cells, faded)
 
 
 def _add_diagram_sheet(workbook: Workbook, book: RuleBook) -> Sheet:

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -19,6 +19,7 @@ from rulekit.io.workbook.cells import WorkbookFile, translate_errors
 from rulekit.io.workbook.grammar import Words, trim
 from rulekit.io.workbook.inventory import SheetInventory, look_keys, value_key
 from rulekit.io.workbook.reader import read_record
+from rulekit.io.workbook.tables import table_length, term_positions
 
 _MOST_ADDRESSES = 5
 _COMMENTS_RELATION = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/comments"
@@ -92,8 +93,9 @@ def _sheet_additions(sheet: Any, written: SheetInventory | None, words: Words) -
         rows = {cell.row for cell in filled if cell.column == 1 and _folded(cell) in titles}
         filled = [cell for cell in filled if not (cell.row in rows and cell.column == 2)]
     elif is_read_back:
-        key = "edit" if sheet.title == words["sheet"]["edit"] else "fields"
-        filled, headings = _outside_table(filled, {fold(title) for title in words[key].values()})
+        is_edit = sheet.title == words["sheet"]["edit"]
+        for key in ["edit"] if is_edit else words.get("table", ["fields"]):
+            filled, headings = _outside_table(filled, words, key)
 
     typed = _typed_in_format_1(filled) if written is None else _not_in(written, filled)
     columns = {cell.column for cell in typed} & headings.keys()
@@ -122,16 +124,28 @@ def _folded(cell: Any) -> str:
     return fold(trim(str(cell.value)))
 
 
-def _outside_table(cells: list[Any], titles: set[str]) -> tuple[list[Any], dict[int, Any]]:
-    """Give the cells that are not under one of the folded `titles`, and the heading by column."""
-    titles_by_row = Counter(cell.row for cell in cells if _folded(cell) in titles)
-    if not titles_by_row:
+def _outside_table(cells: list[Any], words: Words, key: str) -> tuple[list[Any], dict[int, Any]]:
+    """Give the cells that are not read as part of a table, and its other headings by column."""
+    titles = {fold(title) for title in words[key].values()}
+    texts_by_row: dict[int, dict[int, str]] = defaultdict(dict)
+    for cell in cells:
+        texts_by_row[cell.row][cell.column] = _folded(cell)
+    n_titles = {
+        row: len(titles.intersection(texts.values())) for row, texts in texts_by_row.items()
+    }
+    header_row = max(n_titles, key=n_titles.__getitem__, default=0)
+    # A book with no shared cuts has no such table, though another has some of its titles.
+    if n_titles.get(header_row, 0) <= len(titles) // 2:
         return cells, {}
-    header_row, _count = titles_by_row.most_common(1)[0]
-    headings = {cell.column: cell for cell in cells if cell.row == header_row}
-    read = {column for column, cell in headings.items() if _folded(cell) in titles}
-    outside = [cell for cell in cells if cell.row < header_row or cell.column not in read]
-    return outside, {column: headings[column] for column in headings.keys() - read}
+    header = texts_by_row[header_row]
+    read = {column for column, title in header.items() if title in titles}
+    if key == "edit":
+        read.update(term_positions([header.get(n, "") for n in range(max(header) + 1)], words))
+    rows = [row for row in sorted(texts_by_row) if row > header_row]
+    length = table_length([list(texts_by_row[row].values()) for row in rows], words, key)
+    inside = {header_row, *rows[:length]}
+    outside = [cell for cell in cells if cell.row not in inside or cell.column not in read]
+    return outside, {cell.column: cell for cell in outside if cell.row == header_row}
 
 
 def _not_in(written: SheetInventory, cells: list[Any]) -> list[Any]:

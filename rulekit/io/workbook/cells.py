@@ -15,14 +15,13 @@ import openpyxl
 from openpyxl.utils import get_column_letter
 
 from rulekit._utils.values import fold, spell
-from rulekit.errors import RulekitError, suggestion, warn
+from rulekit.errors import RulekitError, suggestion
 from rulekit.io.workbook.grammar import trim
 
 MOST_UNPACKED_BYTES = 500_000_000
 MOST_ROWS = 100_000
 _MOST_COLUMNS = 100
 _LEAST_COLUMNS = 2  # Every row can be read as a title and a value.
-_ROWS_TO_SEARCH_FOR_HEADER = 100
 _MOST_MISTAKES_SHOWN = 100
 # These are openpyxl's data types. The last is that of a formula whose result is empty text.
 _NUMBER, _FORMULA, _ERROR, _FORMULA_TEXT = "n", "f", "e", "str"
@@ -35,6 +34,7 @@ class Cell:
     address: str
     value: Any = None
     fault: str = ""
+    formula: str = ""
 
     @property
     def raw(self) -> str:
@@ -116,6 +116,7 @@ class WorkbookFile:
                     "rule book. Clear the Batch sheet."
                 )
         self._workbooks: dict[bool, Any] = {}
+        self._rows_by_sheet: dict[str, list[list[Cell]]] = {}
 
     @property
     def workbook(self) -> Any:
@@ -131,6 +132,11 @@ class WorkbookFile:
 
     def read_rows(self, name: str) -> list[list[Cell]]:
         """Read all the rows of a sheet. They are of equal length."""
+        if name not in self._rows_by_sheet:
+            self._rows_by_sheet[name] = self._read_cells(name)
+        return self._rows_by_sheet[name]
+
+    def _read_cells(self, name: str) -> list[list[Cell]]:
         if not self.has_sheet(name):
             raise RulekitError(f'It has no sheet "{name}". If that was renamed, change it back.')
         with translate_errors():
@@ -145,29 +151,6 @@ class WorkbookFile:
                 cells.append(_make_cell(f"{prefix}!{get_column_letter(column)}{row}", *versions))
             rows.append(cells)
         return rows
-
-    def read_table(self, name: str, titles: Mapping[str, str], mistakes: Mistakes) -> list[Row]:
-        """Read the filled rows under a header, wherever its row and its columns now stand.
-
-        `titles` gives the title of each wanted column, by its key.
-        """
-        key_by_title = {fold(title): key for key, title in titles.items()}
-        header, body = _split_at_header(self.read_rows(name), set(key_by_title))
-        positions = {}
-        for title, key in key_by_title.items():
-            if header.count(title) != 1:
-                raise RulekitError(f'The sheet "{name}" needs one column headed "{titles[key]}".')
-            positions[key] = header.index(title)
-        _warn_of_stray_note(header, body)
-        table: list[Row] = []
-        for cells in body:
-            row = {key: cells[position] for key, position in positions.items()}
-            for cell in row.values():
-                if cell.fault:
-                    mistakes.add(cell, cell.fault)
-            if any(cell.text for cell in row.values()):
-                table.append(row)
-        return table
 
     def _read_stored(self, name: str, calculated: bool) -> list[list[_StoredCell]]:
         """Read a sheet without its empty last rows, and pad the rows to one length."""
@@ -212,36 +195,14 @@ def translate_errors() -> Iterator[None]:
 
 
 def _make_cell(address: str, typed: _StoredCell, calculated: _StoredCell) -> Cell:
+    formula = ""
+    if typed.data_type == _FORMULA:
+        formula = str(getattr(typed.value, "text", typed.value))  # An array formula is an object.
     if calculated.data_type == _ERROR:
-        return Cell(address, fault=f"the cell shows the error {calculated.value}.")
-    has_no_result = calculated.value is None and calculated.data_type != _FORMULA_TEXT
-    if typed.data_type == _FORMULA and has_no_result:
-        return Cell(
-            address,
-            fault="this formula has never been calculated. Save the workbook in Excel, or type its "
-            "value.",
+        return Cell(address, fault=f"the cell shows the error {calculated.value}.", formula=formula)
+    if formula and calculated.value is None and calculated.data_type != _FORMULA_TEXT:
+        fault = (
+            "this formula has never been calculated. Save the workbook in Excel, or type its value."
         )
-    return Cell(address, calculated.value)
-
-
-def _split_at_header(
-    rows: list[list[Cell]], titles: set[str]
-) -> tuple[list[str], list[list[Cell]]]:
-    """Find the row that has most of the folded `titles`. Give its own, and the rows below it."""
-    if not rows:
-        return [], []
-    candidates = [[fold(cell.text) for cell in row] for row in rows[:_ROWS_TO_SEARCH_FOR_HEADER]]
-    n_matches = [len(titles.intersection(candidate)) for candidate in candidates]
-    best = n_matches.index(max(n_matches))
-    return candidates[best], rows[best + 1 :]
-
-
-def _warn_of_stray_note(header: list[str], body: list[list[Cell]]) -> None:
-    """Warn of the first text that stands in a column with no title."""
-    for cells in body:
-        for cell, title in zip(cells, header, strict=True):
-            if cell.text and not title:
-                warn(
-                    f"{cell.address}: notes outside the table are not kept. Use the Comment column."
-                )
-                return
+        return Cell(address, fault=fault, formula=formula)
+    return Cell(address, calculated.value, formula=formula)

@@ -58,6 +58,10 @@ _MOST_LISTED_CHARACTERS = 1_400  # of a field's levels, which fill the tallest r
 ESCAPES = {"{": "{brace}", ";": "{semicolon}", " ": "{space}"}
 
 
+# A workbook of format 1 has no words for these groups, and no column for the sides of an OR.
+ADDED_IN_FORMAT_2 = ("term", "table", "cuts", "codes", "when")
+
+
 def vocabulary(book: RuleBook) -> Words:
     """Give the words for a new workbook. It stores them, so it reads back whatever its language."""
     if book.has_decisions:
@@ -92,6 +96,18 @@ def vocabulary(book: RuleBook) -> Words:
             "rules": _("Rules"),
         },
         "edit": edit,
+        "term": {"unnamed": _("(new term)")},
+        # The Fields sheet has these tables, one under another. Each ends at the next one's title.
+        "table": {"cuts": _("Shared cuts"), "codes": _("Reason codes"), "fields": _("Fields")},
+        "cuts": {"number": _("Cut"), "field": _("Field"), "value": _("Value")},
+        "codes": {
+            "code": _("Code"),
+            "column": _("Field"),
+            "when": _("When"),
+            "text": _("Text"),
+            "rule": _("Or rule"),
+        },
+        "when": {"any": _("any"), "low": _("low"), "high": _("high"), "blank": _("blank")},
         "fields": {
             "name": _("Field"),
             "label": _("Shown as"),

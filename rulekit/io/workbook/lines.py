@@ -1,9 +1,11 @@
 """Turn a book into the lines of the Edit sheet.
 
-A rule is a heading line, followed by one line for each condition, or two for a range.
+A rule is a heading line, followed by one line for each condition, or two for a range. The default
+rule has a line only for its loan terms.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from rulekit._utils.values import spell
@@ -11,6 +13,7 @@ from rulekit.conditions import Condition, Interval, Levels
 from rulekit.io.workbook.grammar import BLANKS, join_items
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
+from rulekit.model.loan_terms import NO_TERMS, TermValue
 from rulekit.rules import Band, Rule, RuleBook
 from rulekit.schema import Column
 from rulekit.text.wording import ordered_levels
@@ -40,6 +43,7 @@ class Line:
     blank: str = ""
     reason: str = ""
     comment: str = ""
+    terms: Mapping[str, TermValue] = NO_TERMS
 
 
 def lines_of(book: RuleBook) -> list[Line]:
@@ -48,6 +52,8 @@ def lines_of(book: RuleBook) -> list[Line]:
         lines.append(Line(_BASE_ID, type="base", points=scale_of(book).base))
     lines += _rule_lines(book, book.rules, "rule")
     lines += _rule_lines(book, book.bands, "band")
+    if book.term_types:
+        lines.append(Line(book.default.id, terms=book.default.terms))
     return lines
 
 
@@ -65,6 +71,7 @@ def _rule_lines(book: RuleBook, rules: tuple[Rule, ...], line_type: str) -> list
 def _heading_line(book: RuleBook, rule: Rule, line_type: str, priority: int) -> Line:
     answer = (rule.decision or "") if book.has_decisions else spell(rule.outcome)
     line = Line(rule.id, type=line_type, answer=answer, reason=rule.reason, comment=rule.comment)
+    line = replace(line, terms=rule.terms)
     if isinstance(rule, Band):
         return replace(line, points=rule.from_score)
     return replace(line, priority=priority, points=rule.points)

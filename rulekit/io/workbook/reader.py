@@ -11,9 +11,13 @@ from rulekit.io.book_json import from_json
 from rulekit.io.revision import revise
 from rulekit.io.workbook import record
 from rulekit.io.workbook.cells import Cell, Mistakes, WorkbookFile
+from rulekit.io.workbook.cuts import CutReader
 from rulekit.io.workbook.fields import read_fields, updated_schema
-from rulekit.io.workbook.grammar import Words, trim, vocabulary
+from rulekit.io.workbook.grammar import ADDED_IN_FORMAT_2, Words, trim, vocabulary
+from rulekit.io.workbook.loan_terms import TermReader
+from rulekit.io.workbook.reason_codes import read_reason_codes
 from rulekit.io.workbook.rules import RuleReader
+from rulekit.io.workbook.tables import find_table
 from rulekit.rules import RuleBook
 
 
@@ -52,17 +56,28 @@ def _read_books(file: WorkbookFile) -> tuple[RuleBook, RuleBook]:
     if stored.inventory is None:
         original = _with_format_1_title(original, file.workbook.properties.title)
     words = stored.words
-    _check_vocabulary(words, original)
+    _check_vocabulary(stored, original)
 
     mistakes = Mistakes()
-    field_rows = file.read_table(words["sheet"]["fields"], words["fields"], mistakes)
+    field_table, edit_table = (find_table(file, words, key) for key in ("fields", "edit"))
+    field_table.warn_of_stray_note()
+    edit_table.warn_of_stray_note()
+    field_rows = field_table.filled_rows(mistakes)
     columns = read_fields(field_rows, original, words, mistakes, stored.version)
-    rule_reader = RuleReader(original, updated_schema(original, columns), columns, words, mistakes)
-    rule_reader.read(file.read_table(words["sheet"]["edit"], words["edit"], mistakes))
+    schema = updated_schema(original, columns)
+    term_reader = TermReader(edit_table, original, words, mistakes)
+    rule_reader = RuleReader(original, schema, columns, words, mistakes, term_reader)
+    rule_reader.read(edit_table.filled_rows(mistakes, CutReader(file, words).follow))
+    codes = original.reason_codes
+    if "codes" in words and original.has_decisions:
+        code_rows = find_table(file, words, "codes").filled_rows(mistakes)
+        codes = read_reason_codes(
+            code_rows, original, schema, rule_reader.rule_ids, words, mistakes
+        )
     signoff = _read_signoff(file, original, words)
-    _check_rules_sheet(file, stored, mistakes)
+    _check_rules_sheet(file, stored, original, mistakes)
     mistakes.raise_if_any()
-    return original, revise(original, rule_reader.draft_book(), signoff)
+    return original, revise(original, rule_reader.draft_book(codes), signoff)
 
 
 def _with_format_1_title(book: RuleBook, title: str | None) -> RuleBook:
@@ -72,11 +87,12 @@ def _with_format_1_title(book: RuleBook, title: str | None) -> RuleBook:
     return replace(book, title=title) if title and not is_usual else book
 
 
-def _check_vocabulary(words: Words, book: RuleBook) -> None:
+def _check_vocabulary(stored: record.Record, book: RuleBook) -> None:
     """Refuse a stored vocabulary that lacks a word that the book needs."""
     for group, needed in vocabulary(book).items():
-        # A workbook of format 1 has no column for the sides of an OR.
-        if needed.keys() - words.get(group, {}).keys() - {"side"}:
+        if stored.version == 1 and group in ADDED_IN_FORMAT_2 and group not in stored.words:
+            continue
+        if needed.keys() - stored.words.get(group, {}).keys() - {"side"}:
             raise RulekitError(f'The hidden sheet "{record.SHEET}" is damaged.')
 
 
@@ -90,12 +106,15 @@ def _read_signoff(file: WorkbookFile, original: RuleBook, words: Words) -> dict[
     return {key: value for key, value in signoff.items() if value}
 
 
-def _check_rules_sheet(file: WorkbookFile, stored: record.Record, mistakes: Mistakes) -> None:
+def _check_rules_sheet(
+    file: WorkbookFile, stored: record.Record, original: RuleBook, mistakes: Mistakes
+) -> None:
     """Note each row of the Rules sheet that was typed over, which would otherwise be ignored."""
     sheet_names = stored.words["sheet"]
     if not file.has_sheet(sheet_names["rules"]):
         return
-    rows = [row[: record.DIGESTED_COLUMNS] for row in file.read_rows(sheet_names["rules"])]
+    n_columns = record.count_digested_columns(original)
+    rows = [row[:n_columns] for row in file.read_rows(sheet_names["rules"])]
     digests = {trim(rule_id): digest for rule_id, digest in stored.shown.items()}
     for row in _rows_below_header(rows, first_title=stored.words["edit"]["id"]):
         if not any(cell.text for cell in row):

@@ -14,10 +14,10 @@ from rulekit._utils.validation import validated
 from rulekit._utils.values import printable
 from rulekit.errors import RulekitError
 from rulekit.io.workbook.inventory import Inventory
+from rulekit.model.book import Book
 
 SHEET = "rulekit"
 FORMAT_VERSION = 2
-DIGESTED_COLUMNS = 4  # The Rules sheet starts with the id, decision, conditions and reason.
 _VERSION_PREFIX = "rulekit workbook "
 _CHARACTERS_PER_CELL = 30_000
 _MOST_UNPACKED_BYTES = 200_000_000
@@ -47,6 +47,11 @@ def is_rule_workbook(path: Path) -> bool:
             return f' name="{SHEET}"'.encode() in archive.read("xl/workbook.xml")
     except (OSError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error):
         return False
+
+
+def count_digested_columns(book: Book) -> int:
+    """The Rules sheet starts with the id, decision, conditions and reason, and any loan terms."""
+    return 5 if book.term_types else 4
 
 
 def row_digest(cells: Iterable[object]) -> str:

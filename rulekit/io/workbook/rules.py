@@ -23,9 +23,12 @@ from rulekit.io.workbook.grammar import (
     keys_by_word,
     trim,
 )
+from rulekit.io.workbook.loan_terms import TermReader
 from rulekit.model.book import DEFAULT_ID, Side
 from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
+from rulekit.model.loan_terms import NO_TERMS
+from rulekit.model.reason_codes import ReasonCode
 from rulekit.rules import Band, Rule, RuleBook
 from rulekit.scale import MOST_POINTS
 from rulekit.schema import Column, Decision, Schema
@@ -65,7 +68,10 @@ class RuleReader:
         columns: dict[str, Column],
         words: Words,
         mistakes: Mistakes,
+        term_reader: TermReader,
     ) -> None:
+        self._term_reader = term_reader
+        self._default = replace(original.default, terms=NO_TERMS)
         self._original = original
         self._kind = kind_of(original)
         self._schema = schema
@@ -76,6 +82,9 @@ class RuleReader:
         self._rules_by_type: dict[str, list[_SortableRule]] = {key: [] for key in words["type"]}
 
     def read(self, rows: list[Row]) -> None:
+        default_rows = [row for row in rows if self._has_only_default_terms(row)]
+        self._read_default(default_rows)
+        rows = [row for row in rows if not self._has_only_default_terms(row)]
         groups = self._find_headings(rows)
         for row in rows:
             self._add_row(row, groups.get(fold(row["id"].text)))
@@ -84,8 +93,14 @@ class RuleReader:
                 rule = self._read_rule(group, group.line_type)
                 order = self._read_order(group.heading, group.line_type, rule)
                 self._rules_by_type[group.line_type].append(_SortableRule(order, rule))
+        self._term_reader.check_types()
 
-    def draft_book(self) -> RuleBook:
+    @property
+    def rule_ids(self) -> list[str]:
+        entries = itertools.chain(*self._rules_by_type.values())
+        return [*(entry.rule.id for entry in entries), DEFAULT_ID]
+
+    def draft_book(self, reason_codes: tuple[ReasonCode, ...]) -> RuleBook:
         """Give the book as the sheets have it. `revise` then restores the counts that hold."""
         scale = self._original.scale
         bands = cast(tuple[Band, ...], self._sorted_rules("band"))
@@ -103,7 +118,9 @@ class RuleReader:
             overrides=self._sorted_rules("override"),
             rules=self._sorted_rules("rule"),
             bands=bands,
+            default=self._default,
             scale=scale,
+            reason_codes=reason_codes,
             signoff={},
             samples={},
             tree=(),
@@ -113,6 +130,22 @@ class RuleReader:
         entries = self._rules_by_type.get(line_type, [])
         entries = sorted(entries, key=lambda entry: (entry.order, entry.rule.id))
         return tuple(entry.rule for entry in entries)
+
+    def _has_only_default_terms(self, row: Row) -> bool:
+        is_default = fold(row["id"].text) == fold(DEFAULT_ID)
+        return is_default and not _fills_any(row, (*HEADING_COLUMNS, *CONDITION_COLUMNS, "reason"))
+
+    def _read_default(self, rows: list[Row]) -> None:
+        """Read the default rule's terms, which are all that can be changed of it."""
+        for row in rows[1:]:
+            self._mistakes.add(
+                row["id"], f"{DEFAULT_ID} already has a row at {rows[0]['id'].address}."
+            )
+        if rows:
+            terms = self._term_reader.read(rows[0], self._original.default)
+            self._default = replace(self._default, terms=terms)
+            if rows[0]["comment"].text:
+                warn(f"{rows[0]['comment'].address}: a comment on {DEFAULT_ID} is not kept.")
 
     def _find_headings(self, rows: list[Row]) -> dict[str, _RuleRows]:
         """Start a group for each heading, under its id with the letter case folded."""
@@ -137,7 +170,10 @@ class RuleReader:
         is_heading = _fills_any(row, HEADING_COLUMNS)
         is_condition = _fills_any(row, CONDITION_COLUMNS)
         condition = self._condition_reader.read(row) if is_condition else None
-        if not (rule_id or is_heading or is_condition or row["reason"].text):
+        if not is_heading:
+            self._term_reader.refuse(row, "a term belongs in the row with the decision.")
+        has_text = row["reason"].text or self._term_reader.filled_cells(row)
+        if not (rule_id or is_heading or is_condition or has_text):
             warn(f"{row['comment'].address}: this comment has no rule id, so it was not kept.")
         elif not rule_id:
             self._mistakes.add(row["id"], "every row needs the id of its rule.")
@@ -186,8 +222,10 @@ class RuleReader:
             rule = Band(**vars(rule), from_score=from_score)
         elif line_type == "override" and self._kind.has_score and row["points"].text:
             self._mistakes.add(row["points"], "an override has a decision, and no points.")
-        if old and rule.points is None:
-            rule = replace(rule, terms=old.terms)
+        if rule.points is None:
+            rule = replace(rule, terms=self._term_reader.read(row, old))
+        else:
+            self._term_reader.refuse(row, "this row only adds points. Give the term to a band.")
         return self._with_reason_and_comment(rule, group, old)
 
     def _check_group(self, group: _RuleRows, line_type: str, rule_id: str) -> None:

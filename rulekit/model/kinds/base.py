@@ -63,10 +63,6 @@ class BookKind(ABC):
     def how_it_is_learned(self) -> list[str]:
         """Give the sentences for the report's method section."""
 
-    @abstractmethod
-    def editing_hints(self) -> list[str]:
-        """Give the advice that the workbook's Edit sheet adds for this kind."""
-
     def ordered_rules(self, book: Book) -> tuple[Rule, ...]:
         """Give the rules that are tried one by one. Each stops whoever it does not rule out."""
         if self.rules_are_ordered:

@@ -35,6 +35,3 @@ class ListKind(OneRuleDecides):
             "in order."
         )
         return [*TreeKind().how_it_is_learned(), simplified]
-
-    def editing_hints(self) -> list[str]:
-        return []

@@ -66,9 +66,6 @@ class PointsKind(BookKind):
             _("Rules were added and exchanged until their points followed the guide most closely.")
         ]
 
-    def editing_hints(self) -> list[str]:
-        return [_("A band's points are its lowest score, and the lowest band has none.")]
-
 
 def scale_of(book: Book) -> Scale:
     """Give the scale of a book whose kind has a score."""

@@ -36,11 +36,3 @@ class TreeKind(OneRuleDecides):
                 "became a rule."
             )
         ]
-
-    def editing_hints(self) -> list[str]:
-        return [
-            _(
-                "A limit is shared by the rules on both sides of it. Move it in all of them, or "
-                "there will be a gap or an overlap, which rulekit check finds."
-            )
-        ]

@@ -40,8 +40,8 @@ def add_everything(path):
     edit.cell(top + 1, 20, "Kim")
     workbook["Rules"]["B5"].comment = Comment("Too strict?", "Kim")
     workbook["Summary"]["K3"] = "=1+1"
-    workbook["Batch"]["H6"] = 35
-    workbook["Applicant"]["B13"] = 35
+    workbook["Batch"]["J6"] = 35
+    workbook["Applicant"]["B15"] = 35
     workbook["Sign-off"]["D5"] = "See the minutes"
     workbook.save(path)
     return [
@@ -49,8 +49,8 @@ def add_everything(path):
         'the column "Owner" on "Edit"',
         'notes on "Rules" at B5',
         '"Summary" at K3',
-        '"Batch" at H6',
-        '"Applicant" at B13',
+        '"Batch" at J6',
+        '"Applicant" at B15',
         '"Sign-off" at D5',
     ]
 
@@ -84,7 +84,7 @@ def test_any_one_change_to_a_printout_is_found(table):
     chance = random.Random(0)
     for action in ("type", "copy", "clear", "colour", "chart", "delete"):
         workbook = openpyxl.load_workbook("book.xlsx")
-        sheet = workbook[chance.choice(["Summary", "Evidence", "Cut-offs", "Model card", "Method"])]
+        sheet = workbook[chance.choice(["Summary", "Evidence"])]
         cells = [cell for row in sheet.rows for cell in row if cell.value and cell.data_type != "f"]
         cell = chance.choice(cells)
         match action:

@@ -33,7 +33,15 @@ from rulekit.export.excel.engine.formulas import (
     quote,
 )
 from rulekit.export.excel.engine.levels import key_columns, place_columns
-from rulekit.export.excel.engine.lines import BAND_TIER, COST_POWER, filled_part, FALSE_COST, NO_OVERRIDE, RULE_TIER
+from rulekit.export.excel.engine.lines import (
+    BAND_TIER,
+    COST_POWER,
+    FALSE_COST,
+    NO_OVERRIDE,
+    RULE_TIER,
+    filled_part,
+)
+from rulekit.export.excel.engine.loan_terms import term_keys
 from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout, Run
 from rulekit.model.figures import figures_of
 from rulekit.model.kinds import kind_of
@@ -82,7 +90,7 @@ def add_applicant_tables(
     engine.add_table(f"{name}line", layout.n_lines, _line_columns(name))
     engine.define_name(f"{name}_filled_at", filled_part(f"{name}line_at"))
     engine.add_table(f"{name}all", 1, _shared_columns(name))
-    columns |= _choice_columns(book) | _result_columns(book)
+    columns |= _choice_columns(book) | _result_columns(book) | _term_columns(layout)
     engine.add_table(name, inputs.n_applicants, columns)
 
 
@@ -264,6 +272,13 @@ def _result_columns(book: RuleBook) -> Columns:
             ),
         ),
     }
+
+
+def _term_columns(layout: Layout) -> Columns:
+    """Give the terms, from the line that has the decision. With no such line they are empty."""
+    line = _result("INDEX(rule_line,[chosen])", if_default="book_default_line", if_undecided="0")
+    terms = {key: f'IF([line]=0,"",INDEX(line_{key},[line]))' for key in term_keys(layout.n_terms)}
+    return {"line": line, **terms}
 
 
 def _result(if_chosen: str, if_default: str, if_undecided: str = EMPTY) -> str:

@@ -1,6 +1,6 @@
 """Put together the tables that turn the Edit and Fields sheets into rules."""
 
-from rulekit.export.excel.engine import edits, lines, mistakes
+from rulekit.export.excel.engine import edits, lines, loan_terms, mistakes
 from rulekit.export.excel.engine.derived import add_derived_names
 from rulekit.export.excel.engine.fields import add_field_table
 from rulekit.export.excel.engine.levels import add_blank_marks_table
@@ -22,7 +22,8 @@ def add_book_tables(engine: EngineSheet, book: RuleBook, words: Words, layout: L
     engine.add_table("line", layout.n_lines, _line_columns(book, layout))
     for key in ("n", "owner", "slot", "limit", "list", "digits"):
         engine.define_name(f"filled_{key}", lines.filled_part(f"line_{key}"))
-    edits.add_original_tables(engine, book)
+    loan_terms.add_term_table(engine, book, words, layout)
+    edits.add_original_tables(engine, book, layout)
     taken_ids = [DEFAULT_ID, *book.retired]
     engine.add_table("taken", len(taken_ids), {"id": taken_ids})
     engine.add_table("rule", layout.n_rules, rule_columns())
@@ -31,7 +32,7 @@ def add_book_tables(engine: EngineSheet, book: RuleBook, words: Words, layout: L
 
 def _add_vocabulary_tables(engine: EngineSheet, words: Words) -> None:
     """Add `types`, `answers` and so on, which translate typed words and fill the dropdowns."""
-    for group in ("type", "answer", "test", "blank", "kind", "pooled"):
+    for group in ("type", "answer", "test", "blank", "kind", "pooled", "when"):
         word_by_key = words[group]
         columns: Columns = {"word": list(word_by_key.values()), "key": list(word_by_key)}
         engine.add_table(f"{group}s", len(word_by_key), columns)
@@ -42,15 +43,18 @@ def _add_vocabulary_tables(engine: EngineSheet, words: Words) -> None:
 def _line_columns(book: RuleBook, layout: Layout) -> Columns:
     return {
         **lines.cell_columns(layout),
+        **loan_terms.line_term_columns(layout),
         **lines.condition_columns(),
         **edits.condition_edit_columns(),
         **lines.heading_columns(book),
-        **edits.heading_edit_columns(),
+        **edits.heading_edit_columns(layout),
         **mistakes.line_status_columns(book),
     }
 
 
 def _book_columns(book: RuleBook, layout: Layout) -> Columns:
+    # The default rule's terms are in the last row of `was`.
+    has_new_default_terms = loan_terms.has_new_terms(layout, "ROWS(was_n)", "[default_line]")
     return {
         **mistakes.book_problem_columns(book, layout),
         # The last line that has a condition. One line alone would not count as an array.
@@ -59,5 +63,7 @@ def _book_columns(book: RuleBook, layout: Layout) -> Columns:
         "rows_moved": (
             "--(SUM(line_moves_rows,oldfield_is_gone)+(SUM(line_is_heading)<>COUNTA(was_id))>0)"
         ),
-        "edited": '--OR([rows_moved]+SUM(line_is_edited)>0,[problem]<>"")',
+        "default_line": "IFERROR(MATCH(1,line_is_default,0),0)",
+        "has_new_terms": f"--OR(SUM(term_is_renamed)>0,{has_new_default_terms})",
+        "edited": '--OR([rows_moved]+[has_new_terms]+SUM(line_is_edited)>0,[problem]<>"")',
     }

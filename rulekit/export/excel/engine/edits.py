@@ -6,10 +6,13 @@ which is its parts joined into one text. Signatures are built twice, by formulas
 and by Python from the book, and the two must agree to the letter.
 """
 
+from itertools import zip_longest
+
 from rulekit._utils.values import printable
 from rulekit.export.excel.engine.formulas import nested_if, position
 from rulekit.export.excel.engine.lines import BAND_TIER, FALSE_DIGIT
-from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet
+from rulekit.export.excel.engine.loan_terms import has_new_terms, term_keys
+from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import fields_of, join_items, trim
 from rulekit.io.workbook.lines import Line, lines_of
 from rulekit.model.figures import figures_of
@@ -32,7 +35,7 @@ def condition_edit_columns() -> Columns:
     }
 
 
-def heading_edit_columns() -> Columns:
+def heading_edit_columns(layout: Layout) -> Columns:
     """Give the columns of the table `line` that tell, on a heading, how its rule was edited."""
     has_new_type_or_points = (
         'OR(INDEX(was_type,[was])&""<>[type]&"",INDEX(was_points,[was])&""<>[points]&"")'
@@ -59,19 +62,24 @@ def heading_edit_columns() -> Columns:
             "IF([has_old_reason]=0,0,"
             "INDEX(was_is_worded,[was])*([has_new_conditions]+[has_new_answer]>0))"
         ),
-        "is_edited": "[is_heading]*([moves_rows]+[has_new_answer]+1-[has_old_reason]>0)",
+        "has_new_terms": f"IF([was]=0,0,--{has_new_terms(layout, '[was]', '[n]')})",
+        "is_edited": (
+            "[is_heading]*([moves_rows]+[has_new_answer]+[has_new_terms]+1-[has_old_reason]>0)"
+        ),
     }
 
 
-def add_original_tables(engine: EngineSheet, book: RuleBook) -> None:
+def add_original_tables(engine: EngineSheet, book: RuleBook, layout: Layout) -> None:
     """Add the tables that hold the book as it was written."""
     lines = lines_of(book)
-    _add_original_headings(engine, book, [line for line in lines if line.type])
+    _add_original_headings(engine, book, [line for line in lines if line.type], layout)
     _add_original_conditions(engine, [line for line in lines if line.test])
     _add_original_fields(engine, fields_of(book))
 
 
-def _add_original_headings(engine: EngineSheet, book: RuleBook, headings: list[Line]) -> None:
+def _add_original_headings(
+    engine: EngineSheet, book: RuleBook, headings: list[Line], layout: Layout
+) -> None:
     rule_by_id = {rule.id: rule for rule in book.all_rules}
     # The base of a points book is a heading but no rule, so the default rule fills its row.
     rules = [rule_by_id.get(line.id, book.default) for line in headings]
@@ -88,6 +96,11 @@ def _add_original_headings(engine: EngineSheet, book: RuleBook, headings: list[L
         "risk": [rule.risk for rule in rules],
         "rate": [getattr(figures_of(book, rule), rate_name) for rule in rules],
     }
+    # The spare row has no id, and holds the default rule's terms.
+    all_terms = [*(line.terms for line in headings), book.default.terms]
+    for key, name in zip_longest(term_keys(layout.n_terms), book.term_types, fillvalue=""):
+        values = [terms.get(name) for terms in all_terms]
+        columns[key] = [trim(value) if isinstance(value, str) else value for value in values]
     engine.add_table("was", len(headings) + SPARE_ROW, columns)
 
 

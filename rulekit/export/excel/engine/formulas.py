@@ -22,10 +22,6 @@ def marked(items: Iterable[str]) -> str:
     return "".join(f"␞{item}" for item in items) + "␞"
 
 
-def on_sheet(sheet_name: str, address: str) -> str:
-    return "'" + sheet_name.replace("'", "''") + f"'!{address}"
-
-
 def nested_if(*cases: tuple[str, str], otherwise: str = EMPTY) -> str:
     """Give the value of the first (test, value) pair whose test is true."""
     opened = "".join(f"IF({test},{value}," for test, value in cases)

@@ -1,7 +1,13 @@
 """Formulas that find mistakes on the Edit and Fields sheets, as `rulekit.io.workbook` does."""
 
 from rulekit._utils.language import _
-from rulekit.export.excel.engine.formulas import EMPTY, has_cells_beyond, is_one_of, nested_if, quote
+from rulekit.export.excel.engine.formulas import (
+    EMPTY,
+    has_cells_beyond,
+    is_one_of,
+    nested_if,
+    quote,
+)
 from rulekit.export.excel.engine.lines import BAND_TIER, OVERRIDE_TIER, RULE_TIER
 from rulekit.export.excel.engine.tables import Array, Columns, Layout
 from rulekit.io.workbook import grammar
@@ -15,10 +21,14 @@ def line_status_columns(book: RuleBook) -> Columns:
         "condition_problem": f'IF([is_condition]=1,{_condition_problem()},"")',
         "heading_problem": f'IF([is_heading]=1,{_heading_problem(book)},"")',
         "problem": nested_if(
-            ('AND([is_heading]+[is_condition]=0,[id]&[reason]="")', EMPTY),  # An empty line.
+            # An empty line.
+            ('AND([is_heading]+[is_condition]+[has_terms]=0,[id]&[reason]="")', EMPTY),
+            ("[has_wrong_term]>0", quote(_("A term is a number or text"))),
+            ("[is_default]=1", f'IF([n]=book_default_line,"",{quote(_("This id has two rows"))})'),
             ('[id]=""', quote(_("Give the rule's id"))),
             ("[heading]=0", quote(_("This id has no row with a type and decision"))),
             ('AND([is_heading]=0,[reason]<>"")', quote(_("Put the reason beside the decision"))),
+            ('AND([has_terms]=1,[answer_text]="")', quote(_("Put the terms beside a decision"))),
             ('[heading_problem]<>""', "[heading_problem]"),
             otherwise="[condition_problem]",
         ),
@@ -93,10 +103,11 @@ def book_problem_columns(book: RuleBook, layout: Layout) -> Columns:
     sheet_row = f"MIN(ROW(INDEX({layout.edit_columns['id']},1)))+[first]"
     problems = [
         ("[first]>0", f'{quote(_("Row "))}&({sheet_row})&": "&INDEX(line_problem,[first])'),
+        ("[first_term]>0", "INDEX(term_problem,[first_term])"),
         ("SUM(field_is_wrong)>0", quote(_("A field has no kind, or is listed twice"))),
         (
             _exceeds_tables(layout),
-            quote(_("Too many rows: rulekit check --out writes a roomier workbook")),
+            quote(_("Too many rows or terms: rulekit check --out writes a roomier workbook")),
         ),
     ]
     if kind_of(book).has_score:
@@ -110,16 +121,18 @@ def book_problem_columns(book: RuleBook, layout: Layout) -> Columns:
     return {
         # The first line that has a problem.
         "first": Array('IFERROR(MATCH(1,--(line_problem<>""),0),0)'),
+        "first_term": Array('IFERROR(MATCH(1,--(term_problem<>""),0),0)'),
         "problem": nested_if(*problems),
     }
 
 
 def _exceeds_tables(layout: Layout) -> str:
-    """Tell whether there are more lines, fields or rules than the tables have rows."""
+    """Tell whether there are more lines, fields, rules or terms than the tables have rows."""
     tests = [
         has_cells_beyond(layout.edit_columns["id"], layout.n_lines),
         has_cells_beyond(layout.edit_columns["field"], layout.n_lines),
         has_cells_beyond(layout.field_columns["name"], layout.n_fields),
         f"MAX(SUM(line_is_heading),line_side_rank)>{layout.n_rules}",
+        f"COLUMNS(edit_terms)-2>{layout.n_terms}",
     ]
     return f"OR({','.join(tests)})"

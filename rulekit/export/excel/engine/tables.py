@@ -18,8 +18,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from rulekit.export.excel.engine.formulas import on_sheet
-from rulekit.export.excel.sheet import cell_text
+from rulekit.export.excel.sheet import cell_text, on_sheet
 
 # LibreOffice's MATCH finds nothing in a table of one row, so a table that may be so short gets an
 # empty row more.
@@ -54,11 +53,12 @@ Columns = dict[str, Content]
 class Layout:
     """Where the formulas find the Edit and Fields sheets, and how much of them they can hold.
 
-    The two mappings give the range of each column, from its header down, by the column's key.
+    The mappings give the range of each column, from its header down, by the column's key.
     """
 
     edit_columns: Mapping[str, str]
     field_columns: Mapping[str, str]
+    code_columns: Mapping[str, str]
     n_lines: int
     n_rules: int
     n_fields: int

@@ -1,0 +1,65 @@
+"""Read the table of reason codes on the Fields sheet."""
+
+from collections.abc import Collection
+from typing import cast
+
+from rulekit._utils.values import fold
+from rulekit.errors import RulekitError, suggestion
+from rulekit.io.workbook.cells import Cell, Mistakes, Row
+from rulekit.io.workbook.grammar import Words, keys_by_word, trim
+from rulekit.model.reason_codes import ReasonCode, When, check_reason_codes
+from rulekit.rules import RuleBook
+from rulekit.schema import Schema
+
+
+def read_reason_codes(
+    rows: list[Row],
+    original: RuleBook,
+    schema: Schema,
+    rule_ids: Collection[str],
+    words: Words,
+    mistakes: Mistakes,
+) -> tuple[ReasonCode, ...]:
+    """Give the codes in their old order, and then the new ones, so that sorting is no edit."""
+    old_codes = {code.key: code for code in original.reason_codes}
+    # A code may be for a column or a rule that the book has lost, but a new one may not.
+    columns = [column.name for column in (*schema.columns, *schema.spare)]
+    columns += [code.column for code in original.reason_codes if code.column]
+    rules = [*rule_ids, *(code.rule for code in original.reason_codes if code.rule)]
+    codes: list[ReasonCode] = []
+    for row in rows:
+        n_mistakes = len(mistakes.messages)
+        when = "any"
+        if row["when"].text:
+            when = mistakes.read_choice(row["when"], keys_by_word(words, "when"), "choice") or when
+        code = ReasonCode(
+            column=_read_name(row["column"], columns, "field", mistakes),
+            rule=_read_name(row["rule"], rules, "rule", mistakes),
+            when=cast(When, when),
+            code=row["code"].text,
+            text=row["text"].text,
+        )
+        old = old_codes.get(code.key)
+        if old and (trim(old.code), trim(old.text)) == (code.code, code.text):
+            code = old
+        if len(mistakes.messages) > n_mistakes:
+            continue
+        try:
+            check_reason_codes((*codes, code), schema)
+        except RulekitError as error:
+            mistakes.add(row["code"], str(error))
+        else:
+            codes.append(code)
+    places = {key: place for place, key in enumerate(old_codes)}
+    return tuple(sorted(codes, key=lambda code: places.get(code.key, len(places))))
+
+
+def _read_name(cell: Cell, names: list[str], noun: str, mistakes: Mistakes) -> str:
+    """Find the name in its own letter case, or else in any. An empty cell gives ""."""
+    if not cell.text:
+        return ""
+    found = [name for name in names if trim(name) == cell.text]
+    found += [name for name in names if fold(trim(name)) == fold(cell.text)]
+    if not found:
+        mistakes.add(cell, f'"{cell.text}" is not a {noun}. {suggestion(cell.text, names)}')
+    return found[0] if found else ""

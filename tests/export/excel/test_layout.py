@@ -1,0 +1,54 @@
+"""What a workbook looks like when it opens, and what its formulas may not use."""
+
+import re
+import zipfile
+
+import openpyxl
+import pytest
+from random_books import scoring_book
+from tables import learn, random_loans
+
+import rulekit
+from rulekit.export.pages.report import report_page
+
+SHEETS = [
+    "Summary", "Rules", "Diagram", "Applicant", "Batch", "Edit", "Fields", "Sign-off", "Evidence",
+]  # fmt: skip
+VOLATILE = r"\b(OFFSET|INDIRECT|NOW|TODAY|RAND|RANDBETWEEN|RANDARRAY|CELL|INFO)\("
+
+
+@pytest.mark.parametrize("kind", ["tree", "list", "points"])
+def test_nine_sheets_hold_every_section_of_the_report(kind, tmp_path):
+    table = random_loans(0).assign(amount=100)
+    book = learn(table, kind=kind, guide="boosted", exposure="amount", max_rules=5)
+    result = rulekit.evaluate(book, train=table, test=random_loans(1).assign(amount=100))
+    rulekit.export.to_excel(result, tmp_path / "book.xlsx")
+    workbook = openpyxl.load_workbook(tmp_path / "book.xlsx")
+    assert [sheet.title for sheet in workbook if sheet.sheet_state == "visible"] == SHEETS
+    evidence = workbook["Evidence"]
+    reached = [
+        evidence[cell.hyperlink.location.partition("!")[2]].value
+        for cell in evidence[2]
+        if cell.hyperlink
+    ]
+    sections = [each for each in report_page(result, None).sections if each.on_paper]
+    assert reached == [each.title for each in sections if each.id not in ("evidence", "data")]
+    assert len(reached) >= 5
+
+
+@pytest.mark.parametrize("seed", [1, 5, 100, 200])
+def test_no_part_of_the_file_has_a_volatile_function(seed, tmp_path):
+    rulekit.export.to_excel(scoring_book(seed), tmp_path / "book.xlsx")
+    with zipfile.ZipFile(tmp_path / "book.xlsx") as archive:
+        text = "".join(archive.read(n).decode() for n in archive.namelist() if n.endswith(".xml"))
+    assert "MMULT(" in text and not re.search(VOLATILE, text)
+
+
+def test_the_cells_to_type_in_are_on_the_first_screen(book, tmp_path):
+    rulekit.export.to_excel(book, tmp_path / "book.xlsx")
+    workbook = openpyxl.load_workbook(tmp_path / "book.xlsx")
+    assert workbook["Edit"].freeze_panes == "B4"
+    batch = workbook["Batch"]
+    first_input = next(cell for cell in batch[4] if cell.value in book.used_columns)
+    results = batch[4][: first_input.column - 1]
+    assert sum(batch.column_dimensions[cell.column_letter].width for cell in results) < 100
