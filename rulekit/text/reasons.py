@@ -21,7 +21,7 @@ from rulekit.text.written import compared_categories
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 MOST_REASONS = 4
-_MINOR_EFFECT_SHARE = 0.25  # an effect of at most this share of the largest is no reason
+MINOR_EFFECT_SHARE = 0.25  # an effect of at most this share of the largest is no reason
 _VAGUE = re.compile(
     r"^\W*((does not|doesn't|did not|fails? to) (meet|satisfy|pass)|outside|against|per)?\s*"
     r"(our |the )?((internal|credit|lending|bank|company) )*(policy|criteria|standards?)\W*$"
@@ -83,7 +83,7 @@ def driving_conditions(rule: Rule) -> list[Condition]:
     if not measured:
         return unmeasured
     ranked = sorted(measured, key=lambda condition: -strengths[condition.column])[:MOST_REASONS]
-    threshold = max(strengths[ranked[0].column], 0) * _MINOR_EFFECT_SHARE
+    threshold = max(strengths[ranked[0].column], 0) * MINOR_EFFECT_SHARE
     major = [condition for condition in ranked if strengths[condition.column] > threshold]
     if major or unmeasured:
         return major + unmeasured

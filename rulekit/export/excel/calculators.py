@@ -36,6 +36,7 @@ from rulekit.io.workbook.grammar import Words, fields_of
 from rulekit.model.kinds import kind_of
 from rulekit.rules import RuleBook
 from rulekit.schema import UNKNOWN_LEVEL, Column
+from rulekit.scoring.reason_plan import CODE_COLUMNS
 
 BATCH_ROWS = 1_000
 _PRINTED_BATCH_ROWS = 40
@@ -72,6 +73,9 @@ def _outputs(book: RuleBook, layout: Layout) -> dict[str, _Output]:
     titles = zip_longest(term_keys(layout.n_terms), book.term_types, fillvalue="")
     for number, (key, name) in enumerate(titles, start=1):
         outputs[key] = _Output(name, title_formula=f"INDEX(term_name,{number})")
+    if book.reason_codes:
+        for place, key in enumerate(CODE_COLUMNS, start=1):
+            outputs[key] = _Output(_("Code {n}", n=place))
     outputs["note"] = _Output(_("Note"))
     outputs["reason"] = _Output(_("Reason"))
     return outputs

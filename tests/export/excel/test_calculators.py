@@ -31,6 +31,13 @@ def assert_agree(calculated, book, applicants, with_figures=True):
     if with_figures:
         np.testing.assert_allclose(sheet["Risk"].astype(float), ours["risk"], rtol=1e-9)
         assert sheet["Reason"].tolist() == ours["reason"].tolist()
+    if book.reason_codes:
+        codes = book.apply(applicants, reasons=True).filter(like="reason_code_")
+        assert (
+            sheet.filter(like="Code ").fillna("").to_numpy().tolist() == codes.to_numpy().tolist()
+        )
+    for name in book.term_types:
+        assert sheet[name].fillna("").tolist() == ours[name].astype(object).fillna("").tolist()
     if "score" in ours:
         np.testing.assert_array_equal(sheet["Score"].astype(float), ours["score"].astype(float))
 

@@ -17,6 +17,8 @@ from typing import assert_never
 
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
+from rulekit.export.excel.engine.code_picks import code_columns
+from rulekit.export.excel.engine.costs import line_digits
 from rulekit.export.excel.engine.derived import (
     add_part_table,
     derived_columns,
@@ -91,6 +93,8 @@ def add_applicant_tables(
     engine.define_name(f"{name}_filled_at", filled_part(f"{name}line_at"))
     engine.add_table(f"{name}all", 1, _shared_columns(name))
     columns |= _choice_columns(book) | _result_columns(book) | _term_columns(layout)
+    if book.reason_codes:
+        columns |= code_columns(name, book)
     engine.add_table(name, inputs.n_applicants, columns)
 
 
@@ -111,11 +115,6 @@ def _shared_columns(name: str) -> Columns:
         "missing": Array(f'IFERROR(INDEX(line_field_text,{first_absent})&{complaint},"")'),
         "has_screens": f"SUM({name}place_is_read)>0",
     }
-
-
-def _for_each_line(name: str, column: str) -> str:
-    """Pick from an array of the applicant's inputs the one that each line tests."""
-    return f"LOOKUP({name}_filled_at,TRANSPOSE({name}place_n),[{column}])"
 
 
 def _input_columns(name: str, book: RuleBook, inputs: Inputs, width: int) -> Columns:
@@ -148,17 +147,9 @@ def _input_columns(name: str, book: RuleBook, inputs: Inputs, width: int) -> Col
     }
 
 
-def _line_digits(name: str) -> str:
-    """Give the applicant's digit for the condition on each line: true, unknown or false."""
-    value, key = _for_each_line(name, "values"), _for_each_line(name, "keys")
-    side = f"({value}>filled_limit)-({value}<filled_limit)"
-    is_listed = f"ISNUMBER(FIND({key},filled_list))"
-    return f"MID(filled_digits,{_for_each_line(name, 'sorts')}+{side}+3*{is_listed},1)"
-
-
 def _rule_costs(name: str, layout: Layout) -> Array:
     """Give the applicant's cost for each rule, which is the sum of its conditions' costs."""
-    costs = f"MMULT(TRANSPOSE({_line_digits(name)}^{COST_POWER}),{_MEMBERSHIP})"
+    costs = f"MMULT(TRANSPOSE({line_digits(name)}^{COST_POWER}),{_MEMBERSHIP})"
     return Array(f'IF([is_ready]=0,"",{costs})', layout.n_rules)
 
 
@@ -168,7 +159,7 @@ def _note(name: str) -> Array:
     It is that of an unknown condition, in the first rule that has one and is not false.
     """
     is_in_open_rule = f"MMULT({_MEMBERSHIP},TRANSPOSE(--({_IS_NOT_FALSE})))"
-    is_cause = f'({_line_digits(name)}="1")*{is_in_open_rule}'
+    is_cause = f'({line_digits(name)}="1")*{is_in_open_rule}'
     # With no cause this points past the last line, where INDEX fails.
     ranked = f"IF({is_cause},filled_owner*{_LINE_BASE}+filled_n,{_LINE_BASE**2 - 1})"
     first_line = f"MOD(MIN({ranked}),{_LINE_BASE})"

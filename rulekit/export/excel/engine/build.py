@@ -1,6 +1,8 @@
 """Put together the tables that turn the Edit and Fields sheets into rules."""
 
 from rulekit.export.excel.engine import edits, lines, loan_terms, mistakes
+from rulekit.export.excel.engine.code_lines import add_code_line_tables
+from rulekit.export.excel.engine.code_table import add_code_table, add_label_table
 from rulekit.export.excel.engine.derived import add_derived_names
 from rulekit.export.excel.engine.fields import add_field_table
 from rulekit.export.excel.engine.levels import add_blank_marks_table
@@ -27,6 +29,12 @@ def add_book_tables(engine: EngineSheet, book: RuleBook, words: Words, layout: L
     taken_ids = [DEFAULT_ID, *book.retired]
     engine.add_table("taken", len(taken_ids), {"id": taken_ids})
     engine.add_table("rule", layout.n_rules, rule_columns())
+    if book.has_decisions:
+        add_code_table(engine, book, layout)
+    # Most books have no codes, and are spared the formulas that pick them.
+    if book.reason_codes:
+        add_label_table(engine, book, layout)
+        add_code_line_tables(engine, book, layout)
     engine.add_table("book", 1, _book_columns(book, layout))
 
 
@@ -55,15 +63,19 @@ def _line_columns(book: RuleBook, layout: Layout) -> Columns:
 def _book_columns(book: RuleBook, layout: Layout) -> Columns:
     # The default rule's terms are in the last row of `was`.
     has_new_default_terms = loan_terms.has_new_terms(layout, "ROWS(was_n)", "[default_line]")
+    has_new_codes = f"--OR(SUM(code_is_new)>0,SUM(code_is_filled)<>{len(book.reason_codes)})"
     return {
         **mistakes.book_problem_columns(book, layout),
-        # The last line that has a condition. One line alone would not count as an array.
-        "n_filled": Array("MAX(2,line_is_condition*line_n)"),
+        # The last line that is filled. One line alone would not count as an array.
+        "n_filled": Array("MAX(2,(line_is_condition+line_is_heading>0)*line_n)"),
         # Applicants may now meet other rules, as a rule or a field was changed or deleted.
         "rows_moved": (
             "--(SUM(line_moves_rows,oldfield_is_gone)+(SUM(line_is_heading)<>COUNTA(was_id))>0)"
         ),
         "default_line": "IFERROR(MATCH(1,line_is_default,0),0)",
         "has_new_terms": f"--OR(SUM(term_is_renamed)>0,{has_new_default_terms})",
-        "edited": '--OR([rows_moved]+[has_new_terms]+SUM(line_is_edited)>0,[problem]<>"")',
+        "has_new_codes": has_new_codes if book.has_decisions else "0",
+        "edited": (
+            '--OR([rows_moved]+[has_new_terms]+[has_new_codes]+SUM(line_is_edited)>0,[problem]<>"")'
+        ),
     }

@@ -108,6 +108,7 @@ def _add_original_conditions(engine: EngineSheet, conditions: list[Line]) -> Non
     conditions = conditions or [Line("")]  # A table needs at least one row.
     columns: Columns = {
         "id": [trim(line.id) for line in conditions],
+        "field": [trim(line.field) for line in conditions],
         "signature": [_condition_signature(line) for line in conditions],
         "limit": [line.value if isinstance(line.value, float) else 0 for line in conditions],
         "is_gone": Array(

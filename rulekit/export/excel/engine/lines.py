@@ -178,7 +178,7 @@ def heading_columns(book: RuleBook) -> Columns:
 
 
 def filled_part(column: str) -> str:
-    """Cut a column that has a row for each line after the last condition.
+    """Cut a column that has a row for each line after the last that is filled.
 
     Each applicant's formulas run over these parts, so that spare lines cost no time.
     """

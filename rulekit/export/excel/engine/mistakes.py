@@ -103,10 +103,11 @@ def book_problem_columns(book: RuleBook, layout: Layout) -> Columns:
     sheet_row = f"MIN(ROW(INDEX({layout.edit_columns['id']},1)))+[first]"
     problems = [
         ("[first]>0", f'{quote(_("Row "))}&({sheet_row})&": "&INDEX(line_problem,[first])'),
-        ("[first_term]>0", "INDEX(term_problem,[first_term])"),
+        ('[term_problem]<>""', "[term_problem]"),
+        ('[code_problem]<>""', "[code_problem]"),
         ("SUM(field_is_wrong)>0", quote(_("A field has no kind, or is listed twice"))),
         (
-            _exceeds_tables(layout),
+            _exceeds_tables(book, layout),
             quote(_("Too many rows or terms: rulekit check --out writes a roomier workbook")),
         ),
     ]
@@ -121,13 +122,18 @@ def book_problem_columns(book: RuleBook, layout: Layout) -> Columns:
     return {
         # The first line that has a problem.
         "first": Array('IFERROR(MATCH(1,--(line_problem<>""),0),0)'),
-        "first_term": Array('IFERROR(MATCH(1,--(term_problem<>""),0),0)'),
+        "term_problem": _first_text("term_problem"),
+        "code_problem": _first_text("code_problem") if book.has_decisions else EMPTY,
         "problem": nested_if(*problems),
     }
 
 
-def _exceeds_tables(layout: Layout) -> str:
-    """Tell whether there are more lines, fields, rules or terms than the tables have rows."""
+def _first_text(column: str) -> Array:
+    return Array(f'IFERROR(INDEX({column},MATCH(1,--({column}<>""),0)),"")')
+
+
+def _exceeds_tables(book: RuleBook, layout: Layout) -> str:
+    """Tell whether the tables have too few rows for the lines, fields, rules, terms or codes."""
     tests = [
         has_cells_beyond(layout.edit_columns["id"], layout.n_lines),
         has_cells_beyond(layout.edit_columns["field"], layout.n_lines),
@@ -135,4 +141,7 @@ def _exceeds_tables(layout: Layout) -> str:
         f"MAX(SUM(line_is_heading),line_side_rank)>{layout.n_rules}",
         f"COLUMNS(edit_terms)-2>{layout.n_terms}",
     ]
+    if book.reason_codes:
+        # The range also has the header, an empty row and the next title.
+        tests.append(f"ROWS({layout.code_columns['code']})-3>ROWS(code_n)")
     return f"OR({','.join(tests)})"

@@ -1,0 +1,253 @@
+"""What each line of the Edit sheet would give as a reason code, as in `scoring.reason_plan`.
+
+The table `why` has a row for each line, and `whyrule` one for each rule. A rule's lines on one
+field are one *condition*, whose first line is its *lead*. Nothing here depends on an applicant.
+"""
+
+from rulekit.export.excel.engine.code_table import count_code_rows, label_of_code
+from rulekit.export.excel.engine.formulas import is_one_of, nested_if, position, quote
+from rulekit.export.excel.engine.lines import RULE_TIER, SORTS, filled_part
+from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet, Layout
+from rulekit.io.workbook.grammar import COMPARISONS, fields_of, trim
+from rulekit.model.book import DEFAULT_ID
+from rulekit.model.kinds import kind_of
+from rulekit.rules import RuleBook
+from rulekit.text.reasons import MINOR_EFFECT_SHARE, MOST_REASONS
+
+# Where a line gives no code, this stands for the label's id. It turns any sum into an error.
+NO_LABEL = '"none"'
+_ENDLESS = "1E+307"
+# A line's order is a number with these parts: its rule, its side, its condition and a label's id.
+_RULE_UNIT, _SIDE_UNIT, _CONDITION_UNIT = 10**11, 10**8, 10**4
+_AFTER_OLD_CONDITIONS = 1000
+_IN_CONDITION = "(why_lead=[lead])"
+_LEADS_IN_RULE = "why_is_lead*(line_slot=[slot])"
+
+
+def add_code_line_tables(engine: EngineSheet, book: RuleBook, layout: Layout) -> None:
+    _add_stored_tables(engine, book)
+    engine.add_table("whyfield", layout.n_fields, _field_columns(book))
+    engine.add_table("whyrule", layout.n_rules, _rule_columns(book, layout))
+    first_rule_label = count_code_rows(book) + layout.n_fields
+    default_label = label_of_code(
+        f"(code_rule={quote(DEFAULT_ID)})",
+        f"INDEX(label_id,{first_rule_label + layout.n_rules + 1})",
+    )
+    engine.add_table("whybook", 1, {"default_label": Array(default_label)})
+    columns = _condition_columns() | _range_columns() | _driving_columns() | _label_columns(book)
+    engine.add_table("why", layout.n_lines, columns)
+    for key in (
+        *("lead", "at", "rule", "met_labels", "unmet_labels", "blank_label"),
+        *("met_order", "unmet_order", "blank_order", "is_ordinary", "is_loss", "is_gain"),
+        "approves",
+    ):
+        engine.define_name(f"filled_{key}", filled_part(f"why_{key}"))
+
+
+def _add_stored_tables(engine: EngineSheet, book: RuleBook) -> None:
+    """Store what the sheets do not show: the order and the effect of each condition, and trends."""
+    conditions = [
+        (
+            f"{trim(rule.id)}|{number}|{trim(each.column)}",
+            place,
+            dict(rule.effects or ()).get(each.column),
+        )
+        for rule in book.all_rules
+        for number, side in enumerate(rule.sides, start=1)
+        for place, each in enumerate(side)
+    ]
+    columns: Columns = {
+        key: [row[index] for row in conditions]
+        for index, key in enumerate(("key", "place", "effect"))
+    }
+    engine.add_table("oldwhy", len(conditions) + 1 + SPARE_ROW, columns)
+    fields = fields_of(book)
+    names = sorted(column.name for column in fields)
+    directions = {"down": "low", "up": "high"}
+    columns = {
+        "direction": [directions.get(column.monotone or "", "") for column in fields],
+        "place": [names.index(column.name) for column in fields],
+    }
+    engine.add_table("storedwhy", len(fields) + SPARE_ROW, columns)
+
+
+def _field_columns(book: RuleBook) -> Columns:
+    """Give each field its label for each way in which its value can be wrong."""
+
+    def label(when: str, otherwise: str) -> Array:
+        return Array(label_of_code(f"(code_field=[n])*(code_when={quote(when)})", otherwise))
+
+    return {
+        "any": label("any", f"INDEX(label_id,{count_code_rows(book)}+[n])"),
+        **{when: label(when, "[any]") for when in ("low", "high", "blank")},
+        "only_blank": label("blank", NO_LABEL),
+        "stored": "INDEX(field_stored,[n])",
+        "direction": 'IF([stored]=0,"",INDEX(storedwhy_direction,[stored])&"")',
+        # A condition that is added to a rule comes after the others, by the name of its field.
+        "place": "IF([stored]=0,ROWS(storedwhy_n)+[n],INDEX(storedwhy_place,[stored]))",
+    }
+
+
+def _rule_columns(book: RuleBook, layout: Layout) -> Columns:
+    leads = "why_is_lead*(line_owner=[n])"
+    is_ordinary = f"(rule_tier={RULE_TIER})"
+    has_more_points = "(rule_points>[points])+(rule_points=[points])*(rule_n<=[n])"
+    is_not_later = "(whyrule_priority<[priority])+(whyrule_priority=[priority])*(rule_n<=[n])"
+    first_label = count_code_rows(book) + layout.n_fields
+    return {
+        "id": "INDEX(rule_id,[n])",
+        "own_label": Array(f'IF([id]="",0,{label_of_code("(code_rule=[id])", "0")})'),
+        "label": f"IF([own_label]>0,[own_label],INDEX(label_id,{first_label}+[n]))",
+        "is_ordinary": f"--(INDEX(rule_tier,[n])={RULE_TIER})",
+        "n_conditions": f"SUMPRODUCT({leads})",
+        "approves": '[is_ordinary]*([n_conditions]>0)*(INDEX(rule_answer_key,[n])="approve")',
+        # Every condition lowered the risk, so the reason lies in what another rule asks for.
+        "has_no_fault": f"[is_ordinary]*([own_label]=0)*(SUMPRODUCT({leads}*why_is_adverse)=0)",
+        "points": "[is_ordinary]*INDEX(rule_points,[n])",
+        "is_loss": "([points]<0)*([n_conditions]+[own_label]>0)",
+        "priority": "IF(INDEX(rule_line,[n])=0,0,N(INDEX(line_priority,INDEX(rule_line,[n]))))",
+        # The table `rule` lists a points book's rules by their points, and not in the book's order.
+        "book_rank": f"IF([is_ordinary]=0,[n],SUMPRODUCT({is_ordinary}*({is_not_later})))",
+        "gain_rank": f"SUMPRODUCT({is_ordinary}*({has_more_points}))",
+    }
+
+
+def _of_rule(key: str) -> str:
+    return f"INDEX(whyrule_{key},[rule])"
+
+
+def _of_condition(formula: str, otherwise: str = "0") -> str:
+    return f"IF([lead]=0,{otherwise},{formula})"
+
+
+def _condition_columns() -> Columns:
+    copied = ("id", "side", "slot", "owner", "field", "test", "limit")
+    return {
+        **{key: f"INDEX(line_{key},[n])" for key in copied},
+        # The rule and the side of this line, even if it is a heading. Both are safe to look up.
+        "rule": "MAX(1,[owner],INDEX(line_rank,[n]))",
+        "at": "IF([slot]>0,[slot],[rule])",
+        "lead": Array("IF([slot]*[field]=0,0,MATCH(1,(line_slot=[slot])*(line_field=[field]),0))"),
+        "is_lead": "--([lead]=[n])",
+        "key": _of_condition('[id]&"|"&[side]&"|"&INDEX(field_name,[field])', '""'),
+        "old": Array(position("[key]", "oldwhy_key")),
+        "place": _of_condition(
+            f"IF([old]>0,INDEX(oldwhy_place,[old]),{_AFTER_OLD_CONDITIONS}+INDEX(whyfield_place,[field]))"
+        ),
+        "side_order": _of_condition(
+            f"{_SIDE_UNIT}*SUMPRODUCT((line_owner=[owner])*(line_side<[side]))"
+        ),
+    }
+
+
+def _range_columns() -> Columns:
+    """Merge a condition's lines into a range, and say whether its numbers are too low or high."""
+    is_candidate = "why_is_alone*(line_field=[field])"
+    most_points = f"MAX(IF({is_candidate},why_points,-{_ENDLESS}))"
+    first_best = f"MIN(IF({is_candidate}*(why_points={most_points}),why_rule,{_ENDLESS}))"
+
+    def is_wholly_over(upper: str, lower: str) -> str:
+        low, high = f"INDEX(why_low,{upper})", f"INDEX(why_high,{lower})"
+        n_open = f"INDEX(why_is_low_open,{upper})+INDEX(why_is_high_open,{lower})"
+        return f"OR({low}>{high},AND({low}={high},{n_open}>0))"
+
+    def is_open(end: str, test: str) -> str:
+        lines = f"{_IN_CONDITION}*(line_test={quote(test)})*(line_limit=[{end}])"
+        return _of_condition(f"--(SUMPRODUCT({lines})>0)")
+
+    is_number = "INDEX(line_is_number,[n])"
+    monotone = "INDEX(whyfield_direction,[field])"
+    return {
+        "floor": f"IF({is_one_of('[test]', ('at_least', 'over', 'equal'))},[limit],-{_ENDLESS})",
+        "top": f"IF({is_one_of('[test]', ('at_most', 'under', 'equal'))},[limit],{_ENDLESS})",
+        "takes_no_number": f"--{is_one_of('[test]', ('code', 'blank'))}",
+        "low": Array(_of_condition(f"MAX(IF({_IN_CONDITION},why_floor,-{_ENDLESS}))")),
+        "high": Array(_of_condition(f"MIN(IF({_IN_CONDITION},why_top,{_ENDLESS}))")),
+        "is_low_open": is_open("low", "over"),
+        "is_high_open": is_open("high", "under"),
+        "has_numbers": _of_condition(
+            f"{is_number}*(SUMPRODUCT({_IN_CONDITION}*why_takes_no_number)=0)*"
+            "OR([low]<[high],AND([low]=[high],[is_low_open]+[is_high_open]=0))"
+        ),
+        "points": _of_rule("points"),
+        "is_scored": '--(INDEX(line_points,MAX(1,INDEX(line_heading,[n])))<>"")',
+        "is_alone": f"[is_lead]*[has_numbers]*[is_scored]*({_of_rule('n_conditions')}=1)",
+        # The lead of the rule that gives most points for this field alone.
+        "best": Array(
+            f"IF([has_numbers]*[is_scored]=0,0,IFERROR(MATCH(1,why_is_lead*(why_rule={first_best}),0),0))"
+        ),
+        "direction": nested_if(
+            (f"OR([has_numbers]=0,AND([low]=-{_ENDLESS},[high]={_ENDLESS}))", '"any"'),
+            (f"[high]={_ENDLESS}", '"high"'),
+            (f"[low]=-{_ENDLESS}", '"low"'),
+            (f'{monotone}<>""', monotone),
+            ("[best]=0", '"any"'),
+            (is_wholly_over("[best]", "[n]"), '"low"'),
+            (is_wholly_over("[n]", "[best]"), '"high"'),
+            otherwise='"any"',
+        ),
+    }
+
+
+def _driving_columns() -> Columns:
+    """Rank a rule's conditions as `driving_conditions` does, by the effects that still hold."""
+    n_edits = (
+        f"SUMPRODUCT({_IN_CONDITION}*line_is_new)+"
+        "SUMPRODUCT((old_id=[id])*(old_field=INDEX(field_name,[field]))*old_is_gone)"
+    )
+    has_old_reason = "INDEX(line_has_old_reason,INDEX(line_heading,[n]))"
+    measured = f"{_LEADS_IN_RULE}*why_is_measured"
+    is_before = "(why_effect>[effect])+(why_effect=[effect])*(why_place<=[place])"
+    threshold = f"MAX({measured}*why_effect)*{MINOR_EFFECT_SHARE}"
+    is_major = f"AND([rank]<={MOST_REASONS},[effect]>{threshold})"
+    is_only_reason = f"AND([rank]=1,SUM({_LEADS_IN_RULE}*(1-why_is_measured))=0)"
+    return {
+        "is_measured": (
+            f"IF([old]=0,0,ISNUMBER(INDEX(oldwhy_effect,[old]))*{has_old_reason}*({n_edits}=0))"
+        ),
+        "effect": "IF([is_measured]=1,INDEX(oldwhy_effect,[old]),0)",
+        "is_adverse": "--OR([is_measured]=0,[effect]>0)",
+        "rank": (
+            f"IF([is_measured]=1,SUMPRODUCT({measured}*({is_before})),{MOST_REASONS + 1}+[place])"
+        ),
+        "drives": Array(f"IF([is_measured]=0,[is_lead],--OR({is_major},{is_only_reason}))"),
+    }
+
+
+def _labels(blank: str, number: str, otherwise: str) -> str:
+    """Lay out a line's labels like `line_digits`, with four characters for each digit."""
+    by_sort = {"blank": f"REPT({blank},6)", "number": f"REPT({number},2)"}
+    return "&".join(by_sort.get(sort, f"REPT({otherwise},6)") for sort in SORTS)
+
+
+def _label_columns(book: RuleBook) -> Columns:
+    def label(when: str) -> str:
+        return f"INDEX(whyfield_{when},[field])"
+
+    blank, low, high, other = map(label, ("blank", "low", "high", "any"))
+    if_met = f'IF([direction]="low",{low},IF([direction]="high",{high},{other}))'
+    is_comparison = f"AND([has_numbers]=1,{is_one_of('[test]', COMPARISONS)})"
+    if_unmet = f'IF({is_comparison},{low}&IF([test]="over",{low},{high})&{high},REPT({other},3))'
+    own = _of_rule("own_label")
+    gain_rank = _of_rule("gain_rank") if kind_of(book).has_score else "[rule]"
+    book_rank = _of_rule("book_rank")
+    no_labels = f"REPT({NO_LABEL},{6 * len(SORTS)})"
+    is_heading = "INDEX(line_rank,[n])>0"
+    return {
+        "met_labels": nested_if(
+            (f"AND({is_heading},{own}>0)", _labels(own, f"REPT({own},3)", own)),
+            (f"AND([drives]=1,{own}=0)", _labels(blank, f"REPT({if_met},3)", other)),
+            otherwise=no_labels,
+        ),
+        "unmet_labels": _of_condition(_labels(blank, if_unmet, other), no_labels),
+        "blank_label": (
+            f"IF([lead]*(INDEX(line_blank_digit,[n])=1)=0,{NO_LABEL},{label('only_blank')})"
+        ),
+        "met_order": f"{_RULE_UNIT}*[rule]+[side_order]+{_CONDITION_UNIT}*[rank]",
+        "unmet_order": f"{_RULE_UNIT}*{gain_rank}+{_CONDITION_UNIT}*[place]",
+        "blank_order": f"{_RULE_UNIT}*{book_rank}+[side_order]+{_CONDITION_UNIT}*[place]",
+        "is_ordinary": _of_rule("is_ordinary"),
+        "is_loss": _of_rule("is_loss"),
+        "is_gain": "--([points]>0)",
+        "approves": f"[is_lead]*{_of_rule('approves')}",
+    }

@@ -1,0 +1,101 @@
+"""Reason codes are edited in the workbook, read back, and given as Python gives them."""
+
+from dataclasses import replace
+
+import pytest
+from engines import gnumeric, libreoffice
+from random_books import with_random_codes
+from sheets import Editor, header_row, put
+from tables import learn, random_loans
+
+import rulekit
+from rulekit import RulekitError
+from rulekit.analysis.verification.edge_cases import edge_applicants
+from rulekit.export.excel import calculators
+from rulekit.model.reason_codes import ReasonCode
+
+pytestmark = pytest.mark.filterwarnings("ignore::rulekit.RulekitWarning")
+INCOME = ReasonCode(column="income", when="low", code="007", text="Income too low")
+
+
+def code_rows(editor):
+    sheet = editor.workbook["Fields"]
+    return list(sheet.iter_rows(header_row(sheet, "Code") + 1, header_row(sheet, "Fields") - 1))
+
+
+def add_code(editor, code, field=None, when=None, rule=None):
+    row = next(row for row in code_rows(editor) if row[0].value is None)
+    for cell, value in zip(row, (code, field, when, None, rule), strict=False):
+        put(cell, value)
+    return row[0].row
+
+
+@pytest.fixture
+def editor(tmp_path):
+    book = replace(learn(random_loans(0), max_rules=4), reason_codes=(INCOME,))
+    return Editor(book, tmp_path / "book.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("kind", "program"),
+    [("tree", libreoffice), ("list", gnumeric), ("points", libreoffice)],
+)
+def test_codes_follow_edits_to_the_rules_and_the_table(kind, program, loans, tmp_path, monkeypatch):
+    monkeypatch.setattr(calculators, "BATCH_ROWS", 250)
+    book = rulekit.learn(loans, target="Status", bad="bad", kind=kind, max_rules=12)
+    book = with_random_codes(book, 3)
+    editor = Editor(book, tmp_path / "book.xlsx")
+    editor.cut("=cut_1").value += 1
+    code_rows(editor)[0][0].value = "NEW"
+    add_code(editor, "KO", rule="p2")
+    adverse = [row for row in editor.rows if row["decision"] == "Decline"]
+    adverse[0]["reason"] = "Typed by hand"
+    editor.add(rule="R02", field="Time", test="at least", value=12)
+    editor.add(rule="R02", field="Expenses", test="under", value=150)
+    # The safest rule has no fault of its own.
+    [row for row in editor.rows if row.get("decision") == "Approve"][-1]["decision"] = "Refer"
+    override = {"type": "override", "decision": "Decline"}
+    editor.add(rule="P1", priority=1, field="Age", test="under", value=21, **override)
+    editor.add(rule="P1", or_group=2, field="Price", test="over", value=2500)
+    editor.add(rule="P2", priority=2, field="Time", test="equal to", value=6, **override)
+    edited = rulekit.load(editor.save())
+    applicants = edge_applicants(edited, 400).sample(250, random_state=0)
+    ours = edited.apply(applicants, reasons=True).filter(like="reason_code_")
+    editor.paste(applicants)
+    longest = (ours != "").sum(axis=1).to_numpy().argmax()
+    editor.enter(applicants.iloc[longest].to_dict())
+    calculated = editor.calculate(program)
+    theirs = calculated.table("Batch").filter(like="Code ").fillna("")
+    assert theirs.to_numpy().tolist() == ours.to_numpy().tolist()
+    assert len(ours.drop_duplicates()) > 8
+    shown = [calculated.applicant[f"Code {place}"] or "" for place in (1, 2, 3, 4)]
+    assert shown == ours.iloc[longest].tolist()
+    assert rulekit.load(calculated.path) == edited
+
+
+def test_a_book_gets_its_first_codes_in_the_workbook(tmp_path):
+    editor = Editor(learn(random_loans(0), max_rules=4), tmp_path / "book.xlsx")
+    add_code(editor, "007", field="INCOME", when="Low")
+    add_code(editor, "Z", rule="DEFAULT")
+    calculated = editor.calculate()
+    assert "OUT OF DATE" in calculated.text("Rules")
+    codes = (replace(INCOME, text=""), ReasonCode(rule="DEFAULT", code="Z"))
+    assert rulekit.load(calculated.path).reason_codes == codes
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"field": "shoe"}, '"shoe" is not a field'),
+        ({"rule": "R77"}, '"R77" is not a rule'),
+        ({}, "either a column or a rule"),
+        ({"field": "home", "when": "low"}, "is no number"),
+        ({"field": "income", "when": "low"}, "two reason codes"),
+    ],
+)
+def test_a_wrong_code_stops_the_reader_and_the_calculators(editor, cells, message):
+    row = add_code(editor, "A1", **cells)
+    editor.enter({"age": 30})
+    assert editor.calculate().applicant["Decision"] == "check rules"
+    with pytest.raises(RulekitError, match=rf"a mistake:\n  Fields![A-E]{row}: .*{message}"):
+        rulekit.load(editor.path)
