@@ -80,6 +80,8 @@ def add_section_sheet(workbook: Workbook, section: Section) -> Sheet:
     sheet = Sheet(workbook, section.title, widths, landscape=n_fields > _MOST_PORTRAIT_FIELDS)
     sheet.write_title(section.title)
     for block in section.blocks:
+        first_row = sheet.row
         sheet.write_block(block)
+        sheet.keep_together(first_row)
     sheet.end_print_area()
     return sheet

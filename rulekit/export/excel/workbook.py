@@ -19,7 +19,7 @@ from rulekit.export.excel.engine.build import add_book_tables
 from rulekit.export.excel.engine.formulas import quote
 from rulekit.export.excel.engine.tables import EngineSheet, Layout
 from rulekit.export.excel.evidence import add_evidence_sheet
-from rulekit.export.excel.pages import add_summary_sheet, as_bytes, new_workbook
+from rulekit.export.excel.pages import add_section_sheet, add_summary_sheet, as_bytes, new_workbook
 from rulekit.export.excel.sheet import Sheet, put_text
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.io.book_json import to_json
@@ -52,8 +52,11 @@ def _build_workbook(result: Evaluation, origin: str) -> tuple[Workbook, list[Eng
 
     workbook = new_workbook(page.title)
     summary = add_summary_sheet(workbook, page, _summary_blocks(result, sections, is_live))
+    # A scorecard's card takes the place of its diagram, which would only show the card again.
+    card = sections.pop("scorecard", None)
+    picture = add_section_sheet(workbook, card) if card else None
     rules, row_digests = rule_sheets.add_rules_sheet(workbook, book)
-    diagram = _add_diagram_sheet(workbook, book)
+    picture = picture or _add_diagram_sheet(workbook, book)
     edit_columns = editing.add_edit_sheet(workbook, book, words, is_live)
     field_columns, code_columns = fields_sheet.add_fields_sheet(workbook, book, words, is_live)
     editing.add_signoff_sheet(workbook, book, words, is_live)
@@ -63,7 +66,7 @@ def _build_workbook(result: Evaluation, origin: str) -> tuple[Workbook, list[Eng
     if is_live:
         layout = _layout(book, edit_columns, field_columns, code_columns)
         engines = _add_calculators(workbook, book, words, layout)
-        for sheet in (summary, rules, diagram):
+        for sheet in (summary, rules, picture):
             _mark_when_edited(sheet, [range(sheet.banner_row + 1, sheet.row + 1)])
         _mark_when_edited(evidence, perishable_rows)
     stored = record.Record(

@@ -70,10 +70,3 @@ class ScorecardKind(PointsKind):
                 "and rounded."
             )
         ]
-
-    def editing_hints(self) -> list[str]:
-        shared_limit = _(
-            "A limit is shared by the bins on both sides of it. Move it in both, or there will be "
-            "a gap or an overlap, which rulekit check finds."
-        )
-        return [*super().editing_hints(), shared_limit]

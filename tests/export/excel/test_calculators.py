@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from engines import gnumeric, libreoffice
-from random_books import scoring_book
+from random_books import CARD, scoring_book
 from sheets import Editor
 from tables import learn, random_loans, two_groups
 
@@ -113,7 +113,7 @@ def test_applicants_after_every_kind_of_edit(book, program, n_rows, tmp_path, mo
 @pytest.mark.parametrize(
     "seed, program",
     [
-        *product([1, 3, 5, 6, 8, 100, 102, 200, 201], [libreoffice]),
+        *product([1, 3, 5, 6, 8, 100, 102, 200, 201, CARD], [libreoffice]),
         *product([1, 5, 100, 200], [gnumeric]),
     ],
 )
@@ -162,6 +162,23 @@ def test_a_book_without_decisions_and_an_overlap(program, tmp_path):
         "c",
         "check rules",
     ]
+
+
+def test_a_value_in_two_bins_or_in_none_gets_no_score(program, tmp_path):
+    book = learn(random_loans(0), kind="scorecard")
+    editor = Editor(book, tmp_path / "book.xlsx")
+    assert editor.workbook.sheetnames[:3] == ["Summary", "Scorecard", "Rules"]
+    first = next(row for row in editor.rows if row["test"] == "at most")
+    second = next(r for r in editor.rows if r["test"] == "at most" and r["field"] != first["field"])
+    cuts = {row["field"]: float(row["value"]) for row in (first, second)}
+    first["value"] -= 0.5
+    second["value"] += 0.5
+    applicants = pd.concat([random_loans(0).dropna()[:1]] * 3, ignore_index=True)
+    applicants[first["field"]] = cuts[first["field"]] + np.array([-1, 0, -1])
+    applicants[second["field"]] = cuts[second["field"]] + np.array([0, 0, 0.25])
+    editor.paste(applicants)
+    decisions = editor.calculate(program).table("Batch")["Decision"]
+    assert (decisions[:3] == "check rules").tolist() == [False, True, True]
 
 
 def test_each_mistake_that_python_refuses_stops_the_calculators(program, tmp_path):

@@ -38,20 +38,21 @@ def editor(tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "program"),
-    [("tree", libreoffice), ("list", gnumeric), ("points", libreoffice)],
+    [("tree", libreoffice), ("list", gnumeric), ("points", libreoffice), ("scorecard", gnumeric)],
 )
 def test_codes_follow_edits_to_the_rules_and_the_table(kind, program, loans, tmp_path, monkeypatch):
     monkeypatch.setattr(calculators, "BATCH_ROWS", 250)
     book = rulekit.learn(loans, target="Status", bad="bad", kind=kind, max_rules=12)
     book = with_random_codes(book, 3)
     editor = Editor(book, tmp_path / "book.xlsx")
-    editor.cut("=cut_1").value += 1
+    editor.cut("=cut_1").value += 0.5
     code_rows(editor)[0][0].value = "NEW"
     add_code(editor, "KO", rule="p2")
     adverse = [row for row in editor.rows if row["decision"] == "Decline"]
     adverse[0]["reason"] = "Typed by hand"
-    editor.add(rule="R02", field="Time", test="at least", value=12)
-    editor.add(rule="R02", field="Expenses", test="under", value=150)
+    if kind != "scorecard":
+        editor.add(rule="R02", field="Time", test="at least", value=12)
+        editor.add(rule="R02", field="Expenses", test="under", value=150)
     # The safest rule has no fault of its own.
     [row for row in editor.rows if row.get("decision") == "Approve"][-1]["decision"] = "Refer"
     override = {"type": "override", "decision": "Decline"}

@@ -12,6 +12,8 @@ column x of the same row, and `table_x` is a defined name for all of column x of
 table has a column `n` that numbers its rows from 1. A flag is 0 or 1, so `*` means "and" and `+`
 means "or", and `--` turns TRUE and FALSE into 1 and 0. A row number of 0 means "none".
 
+No function is volatile, so an edit recalculates only what depends on it.
+
 Gnumeric is the strictest reader. It applies a function such as EXACT to each cell of a range only
 in an `Array`, and only if the other argument is a plain cell. It needs `INDEX(row,1,n)` for a row.
 
@@ -22,6 +24,9 @@ The tables
     stored, marks       what Fields does not show; the marks for a blank    fields.py, levels.py
     line                one row for each row of the Edit sheet              lines.py
     was, old, oldfield  the headings, conditions and fields as written      edits.py
+    term                one row for each column of loan terms               loan_terms.py
+    code, label         the reason codes, and all that can be given as one  code_table.py
+    why, whyrule, ...   the code that each line and rule would give         code_lines.py
     rule                the rules, in the order in which they are tried     rules.py
     book                one row: is there a mistake, and was there an edit  build.py
     form, batch         one row for each applicant on Applicant and Batch   applicants.py
@@ -32,12 +37,13 @@ How an applicant is decided
    *condition* line tests one field. One line may be both.
 2. The headings are ranked: the overrides, then the rules, then any bands. Each condition finds its
    heading by the rule's id, so the order of the lines does not matter.
-3. For an applicant, each condition gets a *cost*: 0 if it is true, 1 if it is unknown, and 1,000
+3. For an applicant, each condition gets a *cost*: 0 if it is true, 1 if it is unknown, and 1,024
    if it is false. The costs are summed by rule. A rule is thus true if its cost is 0, false if its
-   cost is 1,000 or more, and unknown in between.
+   cost is 1,024 or more, and unknown in between.
 4. The first override that is not false decides if it is true, and sends the applicant to the
    default rule if it is unknown. Each side of an OR has its own cost, and the lowest counts.
    If all are false, the rules decide as the book's kind says.
+5. The terms are read from the line that decided, and the reason codes are picked (code_picks.py).
 
 While the Edit or Fields sheet has a mistake (mistakes.py), nobody is decided.
 """

@@ -1,9 +1,10 @@
 """Formulas that decide applicants by the parsed rules, as `rulekit.scoring` does.
 
-Each calculator gets three tables. Those of the Batch sheet are:
+Each calculator gets four tables. Those of the Batch sheet are:
 
     batchplace   one row for each input column: what its field knows (levels.py)
     batchline    one row for each line of the Edit sheet: the input column that has its field
+    batchall     one row: what is the same for all applicants
     batch        one row for each applicant
 
 An applicant's row goes from the inputs to the cost of each rule, then to the rule that decides,
@@ -192,6 +193,8 @@ def _choice_columns(book: RuleBook) -> Columns:
     }
     if book.kind == "points" or book.kind == "scorecard":
         columns |= _score_columns()
+        if kind_of(book).has_bins:
+            columns["overlaps"] = _is_in_wrong_number_of_bins()
     elif book.kind == "list":
         # The first rule that is not false applies, unless it is unknown.
         columns["open"] = _first_in_tier(_IS_NOT_FALSE, RULE_TIER)
@@ -205,6 +208,14 @@ def _choice_columns(book: RuleBook) -> Columns:
     has_true_side = f"SUM(({_IS_TRUE})*(TRANSPOSE(rule_override)=[override]))>0"
     columns["chosen"] = Array(f"IF([override]=0,[own],IF({has_true_side},[override],0))")
     return columns
+
+
+def _is_in_wrong_number_of_bins() -> Array:
+    """Tell whether one of the applicant's values is in two bins of its field, or in none."""
+    same_field = "--(rule_field=TRANSPOSE(rule_field))"
+    n_true, n_open = (f"MMULT(--({test}),{same_field})" for test in (_IS_TRUE, _IS_NOT_FALSE))
+    n_wrong = f"SUM((({n_true}>1)+({n_open}=0))*(TRANSPOSE(rule_field)>0))"
+    return Array(f"IF([is_ready]=0,0,--({n_wrong}>0))")
 
 
 def _score_columns() -> Columns:
@@ -242,6 +253,9 @@ def _result_columns(book: RuleBook) -> Columns:
             f"IF([own]=0,{default.risk},{risk})", if_default=str(default.risk)
         )
     default_answer = decision_word("refer") if book.has_decisions else spell(default.outcome)
+    overlap = _("Two rules both apply")
+    if kind_of(book).has_bins:
+        overlap = _("A value is in two bins, or in none")
     check_rules = quote(_("check rules"))
     return columns | {
         "rule": _result("INDEX(rule_id,[chosen])", if_default=quote(default.id)),
@@ -258,7 +272,7 @@ def _result_columns(book: RuleBook) -> Columns:
             if_default=_default_reason(book),
             if_undecided=_why_undecided(
                 if_mistake="book_problem",
-                if_overlap=quote(_("Two rules both apply")),
+                if_overlap=quote(overlap),
                 if_bad_input="[bad_input]",
             ),
         ),

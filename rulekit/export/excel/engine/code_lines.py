@@ -91,7 +91,13 @@ def _field_columns(book: RuleBook) -> Columns:
 def _rule_columns(book: RuleBook, layout: Layout) -> Columns:
     leads = "why_is_lead*(line_owner=[n])"
     is_ordinary = f"(rule_tier={RULE_TIER})"
-    has_more_points = "(rule_points>[points])+(rule_points=[points])*(rule_n<=[n])"
+    is_greater_gain = "(whyrule_gain>[gain])+(whyrule_gain=[gain])*(whyrule_book_rank<=[book_rank])"
+    # What an applicant could have gained is a rule's points, or what their bin lacks of the best.
+    gain: str | Array = "[points]"
+    if kind_of(book).has_bins:
+        field = "INDEX(rule_field,[n])"
+        best = f"MAX((rule_field={field})*rule_points)"
+        gain = Array(f"IF(OR({field}=0,[points]<0),0,{best}-[points])")
     is_not_later = "(whyrule_priority<[priority])+(whyrule_priority=[priority])*(rule_n<=[n])"
     first_label = count_code_rows(book) + layout.n_fields
     return {
@@ -108,7 +114,8 @@ def _rule_columns(book: RuleBook, layout: Layout) -> Columns:
         "priority": "IF(INDEX(rule_line,[n])=0,0,N(INDEX(line_priority,INDEX(rule_line,[n]))))",
         # The table `rule` lists a points book's rules by their points, and not in the book's order.
         "book_rank": f"IF([is_ordinary]=0,[n],SUMPRODUCT({is_ordinary}*({is_not_later})))",
-        "gain_rank": f"SUMPRODUCT({is_ordinary}*({has_more_points}))",
+        "gain": gain,
+        "gain_rank": f"SUMPRODUCT({is_ordinary}*({is_greater_gain}))",
     }
 
 
@@ -248,6 +255,6 @@ def _label_columns(book: RuleBook) -> Columns:
         "blank_order": f"{_RULE_UNIT}*{book_rank}+[side_order]+{_CONDITION_UNIT}*[place]",
         "is_ordinary": _of_rule("is_ordinary"),
         "is_loss": _of_rule("is_loss"),
-        "is_gain": "--([points]>0)",
+        "is_gain": f"--({_of_rule('gain')}>0)",
         "approves": f"[is_lead]*{_of_rule('approves')}",
     }

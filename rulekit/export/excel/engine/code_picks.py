@@ -26,7 +26,7 @@ def code_columns(name: str, book: RuleBook) -> Columns:
     }
     columns |= _score_source() if kind_of(book).has_score else _rule_source(name, book)
     for place, key in enumerate(CODE_COLUMNS):
-        columns[f"pick{place}"] = _pick(name, place)
+        columns[f"pick{place}"] = _pick(name, place, kind_of(book).has_bins)
         label = f"[pick{place}]"
         if place == 0:
             last_resort = "IF([chosen]=0,whybook_default_label,INDEX(whyrule_label,[chosen]))"
@@ -77,7 +77,7 @@ def _rule_source(name: str, book: RuleBook) -> Columns:
     }
 
 
-def _pick(name: str, place: int) -> Array:
+def _pick(name: str, place: int, has_bins: bool) -> Array:
     """Give the id of the next label, or nothing.
 
     A line's order and its label's id are added up, so that one MIN finds both. A line that does not
@@ -94,15 +94,11 @@ def _pick(name: str, place: int) -> Array:
         return f"MID({column},4*({line_places(name)})-3,4)"
 
     is_blank = f"({for_each_line(name, 'sorts')}={place_of_sort('blank')})"
-    met = earliest(
-        "filled_met_order", labels_in("filled_met_labels"), f"({_COST_OF_SIDE}=0)", "filled_is_loss"
-    )
-    unmet = earliest(
-        "filled_unmet_order",
-        labels_in("filled_unmet_labels"),
-        f'({line_digits(name)}="{FALSE_DIGIT}")',
-        "filled_is_gain",
-    )
+    if_met = labels_in("filled_met_labels"), f"({_COST_OF_SIDE}=0)"
+    if_unmet = labels_in("filled_unmet_labels"), f'({line_digits(name)}="{FALSE_DIGIT}")'
+    met = earliest("filled_met_order", *if_met, "filled_is_loss")
+    # In a scorecard, points are missed by being in a lesser bin.
+    unmet = earliest("filled_unmet_order", *(if_met if has_bins else if_unmet), "filled_is_gain")
     blanks = earliest(
         "filled_blank_order",
         "filled_blank_label",

@@ -75,6 +75,11 @@ def _heading_problem(book: RuleBook) -> str:
         "AND([is_ordered]=1,SUMPRODUCT(line_is_heading*(line_tier=[tier])*(line_order=[order]))>1)"
     )
     n_conditions = "COUNTIF(line_slot,[rank])"
+    tests_two_fields = "FALSE"
+    if kind_of(book).has_bins:
+        first_field = "IFERROR(INDEX(line_field,MATCH([rank],line_owner,0)),0)"
+        n_others = f'COUNTIFS(line_owner,[rank],line_field,"<>"&{first_field})'
+        tests_two_fields = f"AND([tier]={RULE_TIER},{n_others}>0)"
     return _first_message(
         ("[heading]<>[n]", _("This id has two rows with a type or decision")),
         ("SUMPRODUCT(--(taken_id=[id]))>0", _("This id is taken: choose a new one")),
@@ -90,6 +95,7 @@ def _heading_problem(book: RuleBook) -> str:
             _("Only an override may have several Or groups"),
         ),
         (f"AND([tier]>{RULE_TIER},{n_conditions}>0)", _("A band or the base has no conditions")),
+        (tests_two_fields, _("A bin tests only one field")),
     )
 
 

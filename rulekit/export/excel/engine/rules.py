@@ -2,7 +2,7 @@
 
 from rulekit._utils.language import _
 from rulekit.export.excel.engine.formulas import look_up, nested_if, quote
-from rulekit.export.excel.engine.lines import NO_OVERRIDE, OVERRIDE_TIER
+from rulekit.export.excel.engine.lines import NO_OVERRIDE, OVERRIDE_TIER, RULE_TIER
 from rulekit.export.excel.engine.tables import Array, Columns
 
 
@@ -20,6 +20,8 @@ def rule_columns() -> Columns:
             f"IF([tier]={OVERRIDE_TIER},[n],"
             f"IFERROR(INDEX(line_owner,MATCH([n],line_side_rank,0)),{NO_OVERRIDE}))"
         ),
+        # The field of the rule's first condition, which in a scorecard is its only one.
+        "field": f"IF([tier]={RULE_TIER},IFERROR(INDEX(line_field,MATCH([n],line_owner,0)),0),0)",
         "answer_key": look_up("line", "answer"),
         # The decision or outcome as the vocabulary spells it, however it was typed.
         "answer": Array(f'IFERROR(INDEX(answers_word,{answer_row}),"")'),
