@@ -44,9 +44,9 @@ _MOST_BATCH_COLUMNS = 200
 # The range of the inputs is so much wider than they are, since deleting a column narrows it.
 _DELETABLE_COLUMNS = 500
 _NARROW_WIDTH, _MOST_INPUT_WIDTH = 11, 30
-# The results are narrow, so that the inputs begin on the first screen.
-_OUTPUT_WIDTHS = {"rule": 9, "answer": 11, "note": 12, "reason": 30}
-_LEAST_OUTPUT_WIDTH = 7
+_OUTPUT_WIDTHS = {"rule": 10, "answer": 12, "note": 26, "reason": 70}
+_LEAST_OUTPUT_WIDTH = 8
+_INSTRUCTIONS_HEIGHT = 44  # Their line is shorter than it seems, with columns folded away.
 
 
 class _Output(NamedTuple):
@@ -210,12 +210,13 @@ def add_batch_sheet(
     n_table_columns = len(book.schema.columns) + len(book.provenance.left_out)
     n_inputs = max(min(n_table_columns, _MOST_BATCH_COLUMNS), len(used)) + SPARE_FIELDS
     widths = [
-        _OUTPUT_WIDTHS.get(key, max(cell_len(output.title) + 2, _LEAST_OUTPUT_WIDTH))
+        _OUTPUT_WIDTHS.get(key, max(cell_len(output.title) + 3, _LEAST_OUTPUT_WIDTH))
         for key, output in outputs.items()
     ]
     widths += [min(max(len(column.name) + 4, _NARROW_WIDTH), _MOST_INPUT_WIDTH) for column in used]
     sheet = Sheet(workbook, _("Batch"), widths, landscape=True)
     sheet.write_line(_("Decide many applicants"), size=15, bold=True)
+    sheet.grow_row(_INSTRUCTIONS_HEIGHT)
     sheet.write_line(_batch_instructions(n_inputs), colour=MUTED)
 
     header_row = sheet.row + 1  # The banner comes first.
@@ -233,6 +234,8 @@ def add_batch_sheet(
         sheet.fill_down(index, result, BATCH_ROWS, output.number_format)
     letter = get_column_letter(list(outputs).index("answer") + 1)
     colour_decisions(sheet, f"{letter}{header_row + 1}:{letter}{header_row + BATCH_ROWS}", words)
+    # The two wide texts are folded away, so that the inputs begin on the first screen.
+    sheet.fold_columns(range(list(outputs).index("note") + 1, len(outputs) + 1))
     sheet.worksheet.freeze_panes = f"C{header_row + 1}"
     sheet.worksheet.print_title_rows = f"{header_row}:{header_row}"
     sheet.row = header_row + _PRINTED_BATCH_ROWS
@@ -255,7 +258,8 @@ def _batch_instructions(n_inputs: int) -> str:
         columns=n_inputs,
     )
     printing = _("Only the first 40 print, unless you print a selection.")
-    return f"{pasting} {printing} {_enable_editing_note()}"
+    unfolding = _("To see each note and reason, press the + above the first yellow column.")
+    return f"{pasting} {unfolding} {printing} {_enable_editing_note()}"
 
 
 def _batch_banner(header_row: int) -> str:
@@ -271,6 +275,7 @@ def _batch_banner(header_row: int) -> str:
         ('book_problem<>""', '"⚠ "&book_problem'),
         (has_too_many, quote(too_many)),
         (has_lost_results, quote(lost_results)),
+        ('batchall_missing<>""', 'IF(SUM(batch_is_used)>0,"⚠ "&batchall_missing,"")'),
     )
 
 

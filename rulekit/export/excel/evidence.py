@@ -11,7 +11,7 @@ from rulekit.export.excel.rule_sheets import rule_evidence, write_rule_evidence
 from rulekit.export.excel.sheet import Sheet, font, on_sheet
 from rulekit.rules import RuleBook
 
-_COLUMN_WIDTH, _LEAST_COLUMNS = 10, 14
+_FIRST_WIDTH, _COLUMN_WIDTH, _LEAST_COLUMNS = 18, 10, 14
 _LINKS_ROW = 2
 _LINK_COLOUR = "#1f5fa8"
 _SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
@@ -24,7 +24,8 @@ def add_evidence_sheet(
     columns = rule_evidence(book)
     tables = [block for section in sections for block in section.blocks if isinstance(block, Table)]
     n_columns = max(_LEAST_COLUMNS, len(columns), *(len(table.fields) + 1 for table in tables))
-    sheet = Sheet(workbook, _("Evidence"), [_COLUMN_WIDTH] * n_columns, landscape=True)
+    widths = [_FIRST_WIDTH] + [_COLUMN_WIDTH] * (n_columns - 1)
+    sheet = Sheet(workbook, _("Evidence"), widths, landscape=True)
     sheet.write_line(_("Evidence for each rule"), size=15, bold=True)
     sheet.banner_row = _LINKS_ROW + 1
     first_row = sheet.row = sheet.banner_row + 1

@@ -20,8 +20,7 @@ from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.text.formulas import formula_text
 
-SPARE_FIELDS, _PRINTED_SPARE_FIELDS = 12, 3
-SPARE_CODES = 3
+SPARE_FIELDS, _SPARE_CODES = 12, 3
 _WIDTHS = [26, 24, 11, 56, 11, 11, 9]
 _MOST_LISTED_RULES = 30
 
@@ -91,7 +90,7 @@ def _write_codes(sheet: Sheet, book: RuleBook, words: Words, is_live: bool) -> d
         ]
         for code in book.reason_codes
     ]
-    for row in rows + [[""] * len(words["codes"])] * SPARE_CODES:
+    for row in rows + [[""] * len(words["codes"])] * _SPARE_CODES:
         sheet.write_inputs(row)
         sheet.worksheet.cell(sheet.row, 1).number_format = TEXT_FORMAT
         sheet.end_row(len(row))
@@ -149,7 +148,7 @@ def _write_fields(sheet: Sheet, book: RuleBook, words: Words, is_live: bool) -> 
     if is_live:
         sheet.add_dropdown(f"C{header_row + 1}:C{last_row}", "kinds_word")
         sheet.add_dropdown(f"E{header_row + 1}:E{last_row}", "pooleds_word")
-    sheet.row = header_row + len(rows) + _PRINTED_SPARE_FIELDS
+    sheet.row = header_row + len(rows)
     sheet.end_print_area()
     return _ranges(sheet, words, "fields", header_row, header_row + RANGE_ROWS)
 

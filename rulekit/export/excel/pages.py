@@ -73,10 +73,10 @@ def add_summary_sheet(workbook: Workbook, page: Page, blocks: list[Block]) -> Sh
     return sheet
 
 
-def add_section_sheet(workbook: Workbook, section: Section) -> Sheet:
+def add_section_sheet(workbook: Workbook, section: Section, widths: Sequence[int] = ()) -> Sheet:
     tables = [block for block in section.blocks if isinstance(block, Table)]
     n_fields = max((len(table.fields) for table in tables), default=0)
-    widths = [24] + [14] * max(6, n_fields)
+    widths = widths or [24] + [14] * max(6, n_fields)
     sheet = Sheet(workbook, section.title, widths, landscape=n_fields > _MOST_PORTRAIT_FIELDS)
     sheet.write_title(section.title)
     for block in section.blocks:

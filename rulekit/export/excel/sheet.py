@@ -39,7 +39,7 @@ _LINE_HEIGHT_PER_FONT_POINT = 1.35
 # In type of this size, one unit of a column's width holds about one character.
 _FONT_SIZE_OF_WIDTH_UNIT = 11.4
 _POINTS_PER_PIXEL = 0.75
-_POINTS_PER_WIDTH_UNIT = 5.25
+_POINTS_PER_WIDTH_UNIT = 5.5
 # The height of a page over its width, within the margins, by whether it is landscape.
 _PAGE_SHAPES = {True: 0.64, False: 1.3}
 _PIXELS_PER_ROW = 20
@@ -90,6 +90,11 @@ def put_text(cell: Any, text: str) -> None:
 
 def on_sheet(sheet_name: str, address: str) -> str:
     return "'" + sheet_name.replace("'", "''") + f"'!{address}"
+
+
+def width_for_page(height: float, landscape: bool) -> float:
+    """Give the width in characters at which a printed page holds rows of this many points."""
+    return height / _PAGE_SHAPES[landscape] / _POINTS_PER_WIDTH_UNIT
 
 
 def column_letters(keys: Iterable[str]) -> dict[str, str]:
@@ -245,9 +250,16 @@ class Sheet:
         first = self.worksheet.cell(self.row, column)
         first.font = font()
         first.number_format = number_format
-        first.alignment = alignment("left", 0)
+        first.alignment = Alignment("left", indent=int(column > 1))
         for row in range(self.row, self.row + n_rows):
             self.worksheet.cell(row, column, f"={formula}")._style = copy(first._style)
+
+    def fold_columns(self, columns: range) -> None:
+        """Hide columns as a group, which a button above the next column opens."""
+        for column in columns:
+            dimension = self.worksheet.column_dimensions[get_column_letter(column)]
+            dimension.outlineLevel, dimension.hidden = 1, True
+        self.worksheet.column_dimensions[get_column_letter(columns.stop)].collapsed = True
 
     def add_dropdown(self, cells: str, source: str, strict: bool = True, advice: str = "") -> None:
         """Offer the values of the range `source`. Unless `strict`, any other only warns."""

@@ -20,7 +20,7 @@ from rulekit.export.excel.engine.formulas import quote
 from rulekit.export.excel.engine.tables import EngineSheet, Layout
 from rulekit.export.excel.evidence import add_evidence_sheet
 from rulekit.export.excel.pages import add_section_sheet, add_summary_sheet, as_bytes, new_workbook
-from rulekit.export.excel.sheet import Sheet, put_text
+from rulekit.export.excel.sheet import Sheet, put_text, width_for_page
 from rulekit.export.pages.report import decisions_table, report_page
 from rulekit.io.book_json import to_json
 from rulekit.io.workbook import record
@@ -34,6 +34,8 @@ MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
 # The formulas have room for new rules, and for rows that are inserted besides the spare ones.
 _SPARE_RULES, _INSERTED_LINES, _INSERTED_FIELDS = 30, 20, 8
 _PIXELS_PER_POINT, _PIXELS_PER_CHARACTER, _WIDEST_COLUMN = 4 / 3, 7, 255
+_TITLE_HEIGHT = 110  # in points, with the banner and some room to spare
+_CARD_WIDTHS = (8, 34, 9, 9, 9, 10, 9, 11)
 _SECTIONS_ON_SUMMARY = ("evidence", "data")
 
 
@@ -54,7 +56,7 @@ def _build_workbook(result: Evaluation, origin: str) -> tuple[Workbook, list[Eng
     summary = add_summary_sheet(workbook, page, _summary_blocks(result, sections, is_live))
     # A scorecard's card takes the place of its diagram, which would only show the card again.
     card = sections.pop("scorecard", None)
-    picture = add_section_sheet(workbook, card) if card else None
+    picture = add_section_sheet(workbook, card, _CARD_WIDTHS) if card else None
     rules, row_digests = rule_sheets.add_rules_sheet(workbook, book)
     picture = picture or _add_diagram_sheet(workbook, book)
     edit_columns = editing.add_edit_sheet(workbook, book, words, is_live)
@@ -150,14 +152,16 @@ def _add_diagram_sheet(workbook: Workbook, book: RuleBook) -> Sheet:
     pictures = printed_pictures(book)
     is_landscape = any(picture.is_landscape for picture in pictures)
     widths = [round(picture.size.width * _PIXELS_PER_POINT) for picture in pictures]
-    column_width = min(max(widths) / _PIXELS_PER_CHARACTER + 2, _WIDEST_COLUMN)
+    # A sheet is scaled to the page's width, so a tall picture needs a column wider than itself.
+    tallest = max(picture.size.height for picture in pictures) + _TITLE_HEIGHT
+    needed = max(max(widths) / _PIXELS_PER_CHARACTER + 2, width_for_page(tallest, is_landscape))
+    column_width = min(needed, _WIDEST_COLUMN)
     sheet = Sheet(workbook, _("Diagram"), widths=[column_width], landscape=is_landscape)
     sheet.write_title(_("Diagram"), why_no_tree(book))
     for number, (picture, width) in enumerate(zip(pictures, widths, strict=True)):
         if number:
             sheet.worksheet.row_breaks.append(Break(id=sheet.row - 1))
         sheet.add_picture(picture.png, width=width)
-    sheet.worksheet.page_setup.fitToHeight = len(pictures)
     sheet.end_print_area()
     return sheet
 

@@ -51,4 +51,5 @@ def test_the_cells_to_type_in_are_on_the_first_screen(book, tmp_path):
     batch = workbook["Batch"]
     first_input = next(cell for cell in batch[4] if cell.value in book.used_columns)
     results = batch[4][: first_input.column - 1]
-    assert sum(batch.column_dimensions[cell.column_letter].width for cell in results) < 100
+    columns = [batch.column_dimensions[cell.column_letter] for cell in results]
+    assert sum(column.width for column in columns if not column.hidden) < 70
