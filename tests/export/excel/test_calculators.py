@@ -221,15 +221,13 @@ def test_each_mistake_that_python_refuses_stops_the_calculators(program, tmp_pat
     assert calculated.applicant["Decision"] == "check rules"
 
 
-def test_formulas_stay_within_excels_limits(tmp_path):
-    rulekit.export.to_excel(scoring_book(8), tmp_path / "book.xlsx")
-    cells = (
-        c
-        for sheet in openpyxl.load_workbook(tmp_path / "book.xlsx")
-        for row in sheet.iter_rows(max_row=12)
-        for c in row
-    )
+@pytest.mark.parametrize("seed", [5, 8, 201])
+def test_formulas_stay_within_excels_limits(seed, tmp_path):
+    rulekit.export.to_excel(scoring_book(seed), tmp_path / "book.xlsx")
+    workbook = openpyxl.load_workbook(tmp_path / "book.xlsx", read_only=True)
+    cells = (cell for sheet in workbook for row in sheet.iter_rows(max_row=12) for cell in row)
     formulas = [getattr(cell.value, "text", cell.value) for cell in cells if cell.data_type == "f"]
+    formulas += [name.value for name in workbook.defined_names.values()]
     assert len(formulas) > 100
     for formula in formulas:
         literal = r'"(?:[^"]|"")*"'
