@@ -37,7 +37,8 @@ def assert_agree(calculated, book, applicants, with_figures=True):
             sheet.filter(like="Code ").fillna("").to_numpy().tolist() == codes.to_numpy().tolist()
         )
     for name in book.term_types:
-        assert sheet[name].fillna("").tolist() == ours[name].astype(object).fillna("").tolist()
+        theirs, expected = (each[name].astype(object).fillna("") for each in (sheet, ours))
+        assert theirs.tolist() == expected.tolist()
     if "score" in ours:
         np.testing.assert_array_equal(sheet["Score"].astype(float), ours["score"].astype(float))
 
