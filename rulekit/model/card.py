@@ -47,6 +47,17 @@ def bins_by_column(book: Book) -> dict[str, list[Rule]]:
     return groups
 
 
+def bins_by_shortfall(book: Book) -> list[Rule]:
+    """List the bins that take no points but trail their column's best, the furthest first."""
+    shortfalls: dict[str, int] = {}
+    for bins in bins_by_column(book).values():
+        points = {rule.id: rule.points or 0 for rule in bins}
+        best = max(points.values())
+        shortfalls |= {rule_id: best - own for rule_id, own in points.items() if 0 <= own < best}
+    trailing = [rule for rule in book.rules if rule.id in shortfalls]
+    return sorted(trailing, key=lambda rule: -shortfalls[rule.id])
+
+
 def card_columns(book: Book, sample: str | None = None) -> list[CardColumn]:
     """Give the card with the figures of a sample, by default the main one."""
     sample = sample or book.main_sample

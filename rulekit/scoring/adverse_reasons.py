@@ -16,6 +16,8 @@ from rulekit._utils.language import _
 from rulekit._utils.values import Indices, Labels, Texts
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.model.book import Book, Rule
+from rulekit.model.card import bins_by_shortfall
+from rulekit.model.kinds import kind_of
 from rulekit.model.steps import Scorecard
 from rulekit.schema import Column
 from rulekit.scoring.deciding import Decisions
@@ -152,6 +154,12 @@ def _add_points_reasons(
             _add_lost_points(book, rule, table, matched_rows, reasons)
 
     is_unexplained = reasons.n_reasons[rows] == 0
+    if kind_of(book).has_bins:  # to miss a bin means nothing, for one may be in a better
+        for rule in bins_by_shortfall(book):
+            trailing_rows = rows[is_unexplained & is_matched[rule]]
+            if len(trailing_rows):
+                _add_lost_points(book, rule, table, trailing_rows, reasons)
+        return
     rewarding_rules = [rule for rule in book.rules if (rule.points or 0) > 0]
     for rule in sorted(rewarding_rules, key=lambda rule: rule.points or 0, reverse=True):
         missed_rows = rows[is_unexplained & ~is_matched[rule]]
@@ -162,7 +170,7 @@ def _add_points_reasons(
 def _add_lost_points(
     book: Book, rule: Rule, table: pd.DataFrame, rows: Indices, reasons: _ReasonTable
 ) -> None:
-    """Add one reason to rows that match a rule with negative points."""
+    """Add one reason to rows that match a rule which costs them points."""
     if _written_reasons(book, rule):
         reasons.add(rows, rule.reason)
     elif facts := _condition_facts(book, rule, table, rows):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.model.book import Book, Rule, Side
-from rulekit.model.card import bins_by_column
+from rulekit.model.card import bins_by_shortfall
 from rulekit.model.kinds import kind_of
 from rulekit.model.predicates import Tests, can_all_pass, true_tests
 from rulekit.model.reason_codes import ReasonCode, When
@@ -144,7 +144,7 @@ class _ReasonCompiler:
             # To miss a bin means nothing, since the applicant may be in a better one.
             return [
                 lost,
-                [each for rule in _bins_by_shortfall(book) for each in self._matched(rule)],
+                [each for rule in bins_by_shortfall(book) for each in self._matched(rule)],
             ]
         rewarding = [rule for rule in book.rules if _points(rule) > 0]
         rewarding.sort(key=_points, reverse=True)
@@ -269,16 +269,6 @@ def _has_no_adverse_condition(rule: Rule) -> bool:
     """This is true of "everyone else", and of a rule whose every condition lowered the risk."""
     effects = dict(rule.effects or ())
     return all(effects.get(condition.column, math.inf) <= 0 for condition in rule.conditions)
-
-
-def _bins_by_shortfall(book: Book) -> list[Rule]:
-    """List the bins that take no points but trail their column's best, the furthest first."""
-    shortfalls: dict[str, int] = {}
-    for bins in bins_by_column(book).values():
-        best = max(map(_points, bins))
-        shortfalls |= {rule.id: best - _points(rule) for rule in bins if 0 <= _points(rule) < best}
-    trailing = [rule for rule in book.rules if rule.id in shortfalls]
-    return sorted(trailing, key=lambda rule: -shortfalls[rule.id])
 
 
 def _numbers_outside(interval: Interval) -> Iterator[_Part]:

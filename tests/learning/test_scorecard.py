@@ -214,3 +214,11 @@ def test_tuning_tries_no_limits_of_a_tree():
 def test_settings_that_a_scorecard_cannot_follow_are_refused(options, message):
     with pytest.raises(RulekitError, match=message):
         card(random_loans(0), **options)
+
+
+def test_whoever_loses_no_points_is_told_of_their_own_bin_and_not_of_a_worse_one():
+    table = loans_of((1, 100, 100), (2, 400, 50), (3, 400, 10))
+    book = rulekit.set_cutoffs(card(table), approval_rate=0.39)
+    answer = book.apply(pd.DataFrame({"x": [2]}), reasons=True).iloc[0]
+    assert answer["decision"] != "approve" and answer["score"] > book.scale.base
+    assert (answer["reason_1"], answer["reason_2"]) == ("x is over 1 and at most 2", "")
