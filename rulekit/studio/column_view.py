@@ -15,7 +15,7 @@ from rulekit.nodes import branch_conditions
 from rulekit.schema import Column
 from rulekit.studio.book_view import Record, branch_words, of_change, records, whole_number
 from rulekit.studio.forms import StepForm, branch_of_blanks
-from rulekit.text.wording import counted, decision_word
+from rulekit.text.wording import counted, decision_word, special_code
 
 _GRID_STEPS = 4
 _ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
@@ -77,6 +77,7 @@ def distribution(editor: TreeEditor, node: int, column: Column) -> dict[str, Any
         "blanks": branch_of_blanks(branches) if has_blanks else None,
         "cuts": [{"value": cut, "text": number(cut)} for cut in cuts_of(branches)],
         "bins": [_bin(row, positions, top_rows, top_rate) for row in rows],
+        "codeLabels": {special_code(code, column): number(code) for code in column.special},
         "ticks": [
             {"at": at, "rows": whole_number(at * top_rows), "rate": f"{100 * at * top_rate:.3g}%"}
             for at in (step / _GRID_STEPS for step in range(_GRID_STEPS + 1))

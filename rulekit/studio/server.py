@@ -209,7 +209,7 @@ def _api(session: Session) -> flask.Blueprint:
     @takes(Form)
     def post_undo(_form: Form) -> Answer:
         undone = session.change(TreeEditor.undo)
-        return changed({"text": _("Undone: {step}", step=undone.text)})
+        return changed({"text": undone.text})
 
     @takes(Form)
     def post_redo(_form: Form) -> Answer:

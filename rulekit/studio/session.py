@@ -1,6 +1,7 @@
 """A session is the one editor that every tab shares, with its journal and its way of saving."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from rulekit._utils.language import _, use_language
 from rulekit._utils.progress import reporting_to, track
 from rulekit.analysis.shaping.editor import TreeEditor
 from rulekit.errors import RulekitError
+from rulekit.io.book_json import read_json
 from rulekit.io.tables import Styles
 from rulekit.model.book import content_digest
 from rulekit.rules import RuleBook
@@ -57,8 +59,15 @@ class Session:
 
     @property
     def is_saved(self) -> bool:
+        """Another command may have replaced the saved book, so the folder is asked too."""
         entries = self.journal.entries
-        return bool(entries.saved) and entries.steps == entries.saved_steps
+        if not entries.saved or entries.steps != entries.saved_steps:
+            return False
+        path = self.journal.path.with_name("book.json")
+        try:
+            return _digest_of_file(path, path.stat().st_mtime_ns) == entries.saved
+        except (OSError, RulekitError):
+            return False
 
     @contextlib.contextmanager
     def working(self, revision: int | None = None) -> Iterator[None]:
@@ -109,3 +118,9 @@ class Session:
 
     def _report(self, label: str, done: int, total: int | None) -> None:
         self.progress = {"label": label, "done": done, "total": total}
+
+
+@functools.lru_cache(maxsize=1)
+def _digest_of_file(path: Path, _modified: int) -> str:
+    """The page asks every few seconds, so the book is read only when its file has changed."""
+    return content_digest(read_json(path))

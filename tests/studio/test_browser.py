@@ -94,6 +94,45 @@ def test_typing_cuts(page, out, loans):
     expect(page.locator("[data-figure=train-gini] .worse")).to_be_visible()
 
 
+def test_a_new_cut_does_not_carry_blanks_to_a_branch_that_nobody_chose(page):
+    blanks = page.locator("#blanks select")
+    choose_column(page, "0", "Income")
+    page.get_by_label("Cut 1", exact=True).fill("100")
+    blanks.select_option("0")
+    page.click("#add-cut")
+    expect(blanks).to_have_value("0")
+    wait_for_draft(page, "Income")
+    page.click("#apply")
+    expect(page.locator("#steps li")).to_have_count(1)
+
+    choose_column(page, "0", "Income")
+    expect(blanks).to_have_value("0")
+    page.click("#add-cut")
+    expect(blanks).to_have_value("")
+
+
+def test_a_small_tree_shows_both_ends_of_a_band_and_undo_is_said_once(page):
+    choose_column(page, "0", "Amount")
+    page.get_by_label("Cut 1", exact=True).fill("1000")
+    page.click("#add-cut")
+    page.keyboard.type("1500")
+    page.click("#apply")
+    values = card(page, "0.1").locator(".branch span")
+    expect(values).to_contain_text("1500")
+    assert values.evaluate("e => e.scrollWidth <= e.clientWidth")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("#message p")).to_have_text(re.compile("^Undone: At the root"))
+
+
+def test_special_codes_are_named_on_the_chart(chromium, tmp_path, loans):
+    coded = loans.assign(Age=loans["Age"].mask(loans.index % 7 == 0, -8 - loans.index % 2))
+    coded.to_csv(data := tmp_path / "coded.csv", index=False)
+    arguments = [data, *ARGUMENTS[1:], "--special", "Age=-8,-9", "--out", tmp_path / "out"]
+    with running(*arguments) as url, opened(chromium, url) as page:
+        choose_column(page, "0", "Age")
+        assert {"-8", "-9"} <= set(page.locator("#chart text").all_text_contents())
+
+
 def test_placing_dragging_and_removing_cuts_on_the_chart(page, out):
     def right_edge(number):
         bar = page.locator("#chart .bar").nth(number)

@@ -85,6 +85,22 @@ def test_saving_again_replaces_its_own_files_but_not_a_persons(tmp_path):
     assert len(rulekit.load(tmp_path / "book.json").rules) == 2
 
 
+def test_a_book_that_build_replaced_is_no_longer_saved(tmp_path, run):
+    studio = Client(tmp_path)
+    studio.step("prune", 1)
+    assert studio.ask("save")["book"]["isSaved"]
+    shaped = rulekit.load(tmp_path / "book.json").rules
+    assert run("build", *ARGUMENTS, "--out", tmp_path, "--force").status == 0
+    assert not studio.get("api/status").json["isSaved"]
+
+    again = Client(tmp_path)
+    assert again.get("api/book").json["kept"] == "Steps kept, book not saved"
+    assert again.ask("save")["book"]["isSaved"]
+    assert rulekit.load(tmp_path / "book.json").rules == shaped
+    (tmp_path / "book.json").unlink()
+    assert not again.get("api/status").json["isSaved"]
+
+
 def test_it_goes_on_from_its_own_settings(tmp_path, run):
     out = tmp_path / "out"
     first = Client(out)

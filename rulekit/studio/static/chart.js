@@ -53,7 +53,8 @@ export function drawChart(box, column, { shades, cuts, moveCut }) {
       return words.length <= most ? words : most > 2 ? `${words.slice(0, most - 1)}…` : "";
     };
     const room = (index) => (index === inOrder && index === bins.length - 1 ? Math.max(step, 36) : step);
-    const named = bins.map((bin, index) => bin.kind !== "range" && text(left(index) + step / 2, fitted(bin.label, room(index))));
+    const nameOf = (bin) => (bin.kind === "code" ? column.codeLabels[bin.label] : bin.label); // its bar is narrow
+    const named = bins.map((bin, index) => bin.kind !== "range" && text(left(index) + step / 2, fitted(nameOf(bin), room(index))));
     const edges = bins.slice(0, inOrder - 1).filter((bin) => bin.kind === "range");
     const widest = Math.max(0, ...edges.map((bin) => bin.highText.length)) * CHARACTER_WIDTH + 10;
     const every = Math.ceil(widest / step);
@@ -97,8 +98,8 @@ export function drawChart(box, column, { shades, cuts, moveCut }) {
   const ghost = svg("path", { class: "ghost", d: upright });
   const plot = svg("g", { class: "plot" }, bars);
   if (inOrder > 1) {
-    plot.append(ghost);
     plot.addEventListener("pointermove", (event) => moveTo(ghost, edgeAt(event)));
+    plot.addEventListener("pointermove", () => plot.append(ghost), { once: true }); // it has no place before
     plot.addEventListener("pointerdown", (event) => event.button === 0 && moveCut(null, edgeAt(event)));
   }
   const hint = !cuts.length && inOrder > 1 && svg("text", { x: width / 2, y: 11, "text-anchor": "middle" }, word("hint"));

@@ -3,12 +3,16 @@
 export const CARD = { width: 188, height: 46 };
 const CARD_HEIGHTS = { usual: CARD.height, tall: 62 };
 const LONG_NAME = 16; // letters
+const LONG_LINE = 25; // letters of a name and its values together
+const SMALL_TREE = 25; // nodes, which fit a laptop even on tall cards
 const COLUMN_GAP = 26;
 const ROW_GAP = 7;
 
-/** Give long names of columns a line of their own on every card, and tell whether that was done. */
+/** Give names of columns a line of their own if they would crowd out the values, and tell whether that was done. */
 export function sizeCards(nodes) {
-  const areTall = nodes.some((node) => node.parent && node.branchColumn.length > LONG_NAME);
+  const isCrowded = ({ branchColumn, branchValues }) =>
+    branchColumn.length > LONG_NAME || (nodes.length <= SMALL_TREE && (branchColumn + branchValues).length > LONG_LINE);
+  const areTall = nodes.some((node) => node.parent && isCrowded(node));
   CARD.height = areTall ? CARD_HEIGHTS.tall : CARD_HEIGHTS.usual;
   return areTall;
 }

@@ -15,6 +15,7 @@ let column = null; // the server's description of the column at this node
 let cuts = []; // as they were typed, since only the server reads numbers
 let branchOf = []; // of each level
 let preview = null;
+let hasChosenBlanks = false;
 let wantsFocus = false;
 let previewTimer;
 
@@ -34,7 +35,7 @@ const askForColumn = asker("column", $("#columns .error"), {
     $("#move").className = "primary";
     $("#apply").className = column.isInUse ? "" : "primary";
     $("#apply").textContent = word(chosen().children.length ? "replace" : "split");
-    fill(blanks);
+    hasChosenBlanks = false;
     drawControls();
     if (wantsFocus) focusSplit();
   },
@@ -85,7 +86,9 @@ function draft(action = column.isInUse ? "move" : "split") {
 
 function onDraftChange() {
   const branches = isNumeric() ? [...Array(cuts.length + 1).keys()] : branchesInUse();
-  const before = blanks.options.length ? blanks.value : String(column.blanks ?? "");
+  // With more or fewer branches, the first draft's number would send blanks to a branch that nobody chose.
+  const stillHolds = column.blanks === "own" || branches.length === column.branchCount;
+  const before = hasChosenBlanks ? blanks.value : String((stillHolds ? column.blanks : null) ?? "");
   fill(
     blanks,
     html("option", { value: "" }, word("automatic")),
@@ -95,6 +98,7 @@ function onDraftChange() {
   blanks.value = before;
   if (blanks.selectedIndex < 0) blanks.value = "";
   $("#blanks").hidden = !column.hasBlanks;
+  $("#preview").classList.toggle("numbered", isNumeric() && column.hasBlanks);
   // A move keeps each branch's subtree, so it cannot change how many there are.
   const keepsOwn = (blanks.value === "own") === (column.blanks === "own");
   const canMove = column.isInUse && branches.length === column.branchCount && keepsOwn;
@@ -225,7 +229,10 @@ $("#add-cut").addEventListener("click", () => {
   drawControls();
   $$("#cuts input").at(-1).focus();
 });
-blanks.addEventListener("change", onDraftChange);
+blanks.addEventListener("change", () => {
+  hasChosenBlanks = true;
+  onDraftChange();
+});
 form.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.target.matches("button")) return;
   event.preventDefault();
