@@ -182,3 +182,15 @@ def test_steps_and_redo_survive_a_killed_server(tmp_path):
         assert urlsplit(url).path != urlsplit(first_url).path
         assert call(url, "book") == undone | {"revision": 0}
         assert call(url, "redo", revision=0)["book"]["nodes"] == pruned["nodes"]
+
+
+def test_only_a_build_with_the_steps_replaces_a_shaped_book(tmp_path, run):
+    out = tmp_path / "out"
+    studio = Client(out)
+    shape(studio)
+    studio.ask("save")
+    saved = (out / "book.json").read_text()
+    plain = run("build", EXAMPLE, "--target", "Status", "--bad", "bad", "--out", out)
+    assert plain.status == 2 and "a tree that someone shaped" in plain.err
+    assert run("build", "--config", out / "settings.toml", "--out", out).status == 0
+    assert (out / "book.json").read_text() == saved

@@ -74,7 +74,10 @@ class BuildFiles:
         self._settings_path = options.out / SETTINGS_NAME
         self._has_own_config = config is not None and is_settings_of(config, options.out)
         inputs = [*options.inputs, None if self._has_own_config else config]
-        self.folder = BookFolder(options.out, force=force, inputs=inputs, book=book, source=source)
+        steps = options.settings.shaping if book is None else ()
+        self.folder = BookFolder(
+            options.out, force=force, inputs=inputs, book=book, source=source, steps=steps
+        )
         if not self._has_own_config:
             self.folder.guard.check(self._settings_path)
 

@@ -1,6 +1,6 @@
 """This module writes a book's folder, pages and exports, each through the guard."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from rulekit.export.blocks import Page
 from rulekit.io.book_json import to_json
 from rulekit.io.output.guard import Guard
 from rulekit.io.saving import save
+from rulekit.model.shaping import ShapingStep
 from rulekit.rules import RuleBook
 
 BOOK_NAMES = ("book.json", "rulebook.xlsx")
@@ -20,8 +21,8 @@ BOOK_NAMES = ("book.json", "rulebook.xlsx")
 class BookFolder:
     """The folder that gets a book's four files. Making one checks that they may be written.
 
-    `book` is the book as it was loaded from `source`, unless it is yet to be learned. If `source`
-    is the folder's own book.json or workbook, it is brought up to date.
+    `book` is the book as it was loaded from `source`, unless it is yet to be learned, with any
+    `steps` of shaping. If `source` is the folder's own book.json or workbook, it is updated.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class BookFolder:
         inputs: Iterable[Path | None] = (),
         book: RuleBook | None = None,
         source: Path | None = None,
+        steps: Sequence[ShapingStep] = (),
     ) -> None:
         from rulekit.io.output.hand_work import origin_of, refuse_to_lose_hand_work
 
@@ -43,7 +45,7 @@ class BookFolder:
         self.guard.check(*(folder / name for name in (*BOOK_NAMES, "report.html", "tree.svg")))
         if not force:
             book_files = [folder / name for name in BOOK_NAMES]
-            refuse_to_lose_hand_work(book_files, book=book, source=source)
+            refuse_to_lose_hand_work(book_files, book=book, source=source, steps=steps)
 
     def render(
         self, result: Evaluation, title: str | None, template: Path | None

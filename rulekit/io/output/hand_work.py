@@ -5,6 +5,7 @@
 
 import hashlib
 import os
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from rulekit.io.output.guard import loss_error
 from rulekit.io.workbook.cells import WorkbookFile
 from rulekit.io.workbook.reader import read_record
 from rulekit.io.workbook.record import is_rule_workbook
+from rulekit.model.shaping import ShapingStep, shaping_steps
 from rulekit.rules import Rule, RuleBook
 
 
@@ -33,16 +35,23 @@ def origin_of(source: Path, folder: Path) -> str:
 
 
 def refuse_to_lose_hand_work(
-    paths: list[Path], *, book: RuleBook | None = None, source: Path | None = None
+    paths: list[Path],
+    *,
+    book: RuleBook | None = None,
+    source: Path | None = None,
+    steps: Sequence[ShapingStep] = (),
 ) -> None:
     """Raise an error if a file among `paths` holds edits that `book` does not continue.
 
     `book` was loaded from `source`. It continues the edits if it has the same ones, if they came
     from that same file before, or if `source` began as a copy of the book that holds them.
+    With no `book`, one is yet to be learned, and will take these `steps` of shaping.
     """
     held = {path: written for path in paths if (written := _read_written(path))}
     for path, written in held.items():
-        if not _has_hand_work(written.book):
+        if book is None and not steps and shaping_steps(written.book):
+            raise loss_error(path, "this holds a tree that someone shaped")
+        if not _has_hand_work(written.book, kept_reasons={step.reason for step in steps}):
             continue
         if book and source:
             origin = origin_of(source, path.parent)
@@ -67,14 +76,14 @@ def _read_written(path: Path) -> _Written | None:
         return None
 
 
-def _has_hand_work(book: RuleBook) -> bool:
+def _has_hand_work(book: RuleBook, kept_reasons: Collection[str | None]) -> bool:
     # The rules of a policy are kept in its own file, and the book only repeats them.
     policy_ids = {rule.get("id") for rule in book.provenance.settings.get("policy", ())}
     return (
         book.provenance.edited
         or any(rule.id not in policy_ids for rule in book.overrides)
         or any(rule.comment for rule in book.all_rules)
-        or any(rule.effects is None for rule in book.rules)
+        or any(rule.effects is None and rule.reason not in kept_reasons for rule in book.rules)
         or any(name != "purpose" for name in book.signoff)  # `build` sets the purpose
     )
 
