@@ -1,12 +1,15 @@
 """Time and memory beside the peers, on made-up tables.
 
-python benchmarks/speed.py [learn] [text] [exact] [scale] [read] [check] [shape]
+python benchmarks/speed.py [learn] [text] [exact] [scale] [read] [check] [shape] [one]
 """
 
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
+import timeit
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -134,6 +137,38 @@ def shaping() -> None:
         print(f"  {name:<32}{times[name] / times['learn']:.2f}")
 
 
+def one_applicant() -> None:
+    """Each call gets another applicant. The clock is CPU time, which other work disturbs less."""
+    loans = made_up_loans(50_000)
+    inputs, bad = loans.drop(columns="bad"), loans["bad"]
+    book = rulekit.learn(loans, target="bad", bad=1, min_gain=0)
+    # The time grows with the columns in use, so a book with a rule on each is timed too.
+    policy = [f"{name} > {inputs[name].quantile(0.999):.3f}" for name in inputs]
+    wide_book = rulekit.learn(loans, target="bad", bad=1, min_gain=0, policy=policy)
+    settings = {"criterion": "entropy", "max_leaf_nodes": 20, "min_samples_leaf": 0.01}
+    on_array = DecisionTreeClassifier(**settings).fit(inputs.to_numpy(), bad)
+    on_frame = DecisionTreeClassifier(**settings).fit(inputs, bad)
+    rows = inputs[:2000]
+    contenders = {
+        "book.decide, on a dict": (book.decide, rows.to_dict("records") * 10),
+        "the same, with a policy on all": (wide_book.decide, rows.to_dict("records") * 10),
+        "scikit-learn, on an array": (on_array.predict, list(rows.to_numpy()[:, None])),
+        "scikit-learn, on a DataFrame": (on_frame.predict, [rows[i : i + 1] for i in range(200)]),
+    }
+
+    def microseconds(decide: Callable[..., object], applicants: list[object]) -> float:
+        timer = timeit.Timer(lambda: list(map(decide, applicants)), timer=time.process_time)
+        return timer.timeit(1) / len(applicants) * 1e6
+
+    laps = [[microseconds(*each) for each in contenders.values()] for _ in range(7)]
+    times = [statistics.median(each) for each in zip(*laps, strict=True)]
+    print(f"One applicant, {len(book.rules)} rules on {len(book.used_columns)} of 30 columns")
+    by_name = dict(zip(contenders, times, strict=True))
+    for name, taken in by_name.items():
+        ratio = taken / by_name["scikit-learn, on an array"]
+        print(f"  {name:<32}{taken:8.2f} microseconds, {ratio:.3f} of scikit-learn on an array")
+
+
 PARTS = {
     "learn": credit_preset,
     "text": text_columns,
@@ -142,6 +177,7 @@ PARTS = {
     "read": reading,
     "check": checking,
     "shape": shaping,
+    "one": one_applicant,
 }
 
 if __name__ == "__main__":

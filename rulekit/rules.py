@@ -1,6 +1,7 @@
 """The rule book as users hold it: the model's data, with the methods that apply and print it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar, cast
@@ -20,7 +21,9 @@ from rulekit.model.kinds import kind_of
 from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
 from rulekit.scoring.adverse_reasons import reason_columns
 from rulekit.scoring.coded_reasons import coded_reason_columns
+from rulekit.scoring.decider import Decider, RowError
 from rulekit.scoring.deciding import as_frame, decide
+from rulekit.scoring.plain_plan import plain_plan
 from rulekit.scoring.plan import DecisionPlan, compile_plan
 from rulekit.text import listing
 from rulekit.text.card import bin_words
@@ -140,6 +143,23 @@ class RuleBook(Book):
                 return answers.assign(**reason_columns(self, table, decisions))
             return answers
 
+    def decide(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Decide one applicant, from a dict of their values by column, in microseconds.
+
+        The answer is a dict of what `apply` gives, without `note`, and with `reason_code_1` to
+        `reason_code_4` if the book has reason codes. A score or a loan term that the applicant
+        lacks is None. A missing key is an error, so give None for a blank.
+        """
+        try:
+            return self._decider.decide(row)
+        except RowError as error:
+            raise RulekitError(str(error)) from None
+
+    @cached_property
+    def _decider(self) -> Decider:
+        warn_of_uncounted_risks(self)
+        return Decider(plain_plan(self.plan))
+
     def to_frame(self, sample: str | None = None) -> pd.DataFrame:
         """Give a row for each rule, the default last, with its figures in training or `sample`."""
         self._require_sample(sample)
@@ -199,7 +219,9 @@ class RuleBook(Book):
 
     def __getstate__(self) -> dict[str, Any]:
         """The plan stays out of pickles, so that a later release is free to change it."""
-        return {name: value for name, value in vars(self).items() if name != "plan"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("plan", "_decider")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of format 1 has a plain dict for its sign-off, and no signature."""

@@ -48,6 +48,7 @@ _HTML = _Slot(_wrapped_in(b"<!-- %s -->\n"), _before_last(b"</html>"))
 _SLOTS = {
     ".json": _Slot(_wrapped_in(b'\n    "digest": "%s",'), _after_first(b'\n  "provenance": {')),
     ".toml": _Slot(_wrapped_in(b"# %s\n"), _after_first(b"\n")),
+    ".py": _Slot(_wrapped_in(b"# %s\n"), _after_first(b"\n")),
     ".sql": _Slot(_wrapped_in(b"-- %s\n"), _after_first(b"\n")),
     ".dot": _Slot(_wrapped_in(b"\t// %s\n"), _after_first(b"\n")),
     ".html": _HTML,

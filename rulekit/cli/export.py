@@ -16,7 +16,7 @@ def export(
     book: options.Book,
     out: Annotated[
         Path | None,
-        option("An .html, .xlsx, .svg, .png, .pdf, .dot, .json, .sql, .pmml or .dmn.", "FILE"),
+        option("An .html, .xlsx, .svg, .png, .pdf, .dot, .json, .sql, .pmml, .dmn or .py.", "FILE"),
     ] = None,
     test_cases: Annotated[
         Path | None, option("A .csv or .parquet of applicants with their right answers.", "FILE")

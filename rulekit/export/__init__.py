@@ -1,4 +1,4 @@
-"""These functions write a rule book as a report, a workbook, a diagram, SQL, PMML or DMN.
+"""These functions write a rule book as a report, a workbook, a diagram, or a form to deploy.
 
 Each function takes a book or an evaluation. `lang`, "en" or "zh", overrules the book's language.
 A file that a person has made or changed is replaced only with `force`.
@@ -17,7 +17,16 @@ from rulekit.errors import RulekitError
 from rulekit.io.output.guard import Guard
 from rulekit.rules import RuleBook, warn_of_uncounted_risks
 
-__all__ = ["to_diagram", "to_dmn", "to_excel", "to_html", "to_pmml", "to_sql", "to_test_cases"]
+__all__ = [
+    "to_diagram",
+    "to_dmn",
+    "to_excel",
+    "to_html",
+    "to_pmml",
+    "to_python",
+    "to_sql",
+    "to_test_cases",
+]
 
 # Each renderer is imported when it is needed, because their libraries are slow to load.
 
@@ -139,6 +148,20 @@ def to_dmn(
 
     _require_suffix(path, ".dmn", ".xml")
     Guard(force=force).write({Path(path): render_dmn(_book_to_deploy(source, lang))})
+
+
+def to_python(
+    source: RuleBook | Evaluation,
+    path: str | Path,
+    *,
+    lang: Language | None = None,
+    force: bool = False,
+) -> None:
+    """Write a module that needs only the standard library. Its `decide` is `RuleBook.decide`."""
+    from rulekit.export.deploy.python import render_python
+
+    _require_suffix(path, ".py")
+    Guard(force=force).write({Path(path): render_python(_book_to_deploy(source, lang))})
 
 
 def to_test_cases(

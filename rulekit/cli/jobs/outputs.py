@@ -176,4 +176,5 @@ _EXPORTERS = {
     ".sql": _Exporter(_save_sql, ("table", "dialect", "prefix")),
     ".pmml": _Exporter(export.to_pmml, ("prefix",)),
     ".dmn": _Exporter(export.to_dmn),
+    ".py": _Exporter(export.to_python),
 }

@@ -5,7 +5,6 @@ the result, and SQL has no common way to leave them out, so there is one `_query
 for each way that an engine offers.
 """
 
-import hashlib
 import json
 from collections.abc import Iterator
 from typing import assert_never
@@ -13,7 +12,7 @@ from typing import assert_never
 from sqlglot import exp
 
 from rulekit.errors import warn
-from rulekit.io.book_json import to_json
+from rulekit.export.deploy.identity import book_digest, signoff_shown
 from rulekit.rules import RuleBook
 from rulekit.scoring.column_names import refuse_clashes
 from rulekit.scoring.sql.deciding import DecisionQuery
@@ -49,12 +48,11 @@ def render_sql(book: RuleBook, table: str, dialect_name: str, prefix: str) -> st
 
 def _header_comments(book: RuleBook, dialect: Dialect) -> Iterator[str]:
     yield f"A {book.kind} rule book, written by rulekit {__version__} for {dialect.name}."
-    yield f"SHA-256 of its book.json: {hashlib.sha256(to_json(book).encode()).hexdigest()}"
-    for name in ("version", "approved_by", "approved_on"):
-        if text := book.signoff.get(name):
-            # Escaped, so that it cannot end the comment, or name a setting of Spark's.
-            escaped = json.dumps(text).replace("$", "\\u0024")
-            yield f"{name.replace('_', ' ').capitalize()}: {escaped}"
+    yield f"SHA-256 of its book.json: {book_digest(book)}"
+    for name, text in signoff_shown(book).items():
+        # Escaped, so that it cannot end the comment, or name a setting of Spark's.
+        escaped = json.dumps(text).replace("$", "\\u0024")
+        yield f"{name.replace('_', ' ').capitalize()}: {escaped}"
     if book.signoff_lapsed:
         yield lapse_notice()
     if not dialect.is_run:

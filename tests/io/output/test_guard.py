@@ -53,6 +53,7 @@ FUNCTIONS = [
     (export.to_excel, "xlsx"),
     *((export.to_diagram, suffix) for suffix in ("svg", "png", "pdf", "dot")),
     (export.to_pmml, "pmml"),
+    (export.to_python, "py"),
     (export.to_dmn, "dmn"),
     (export.to_dmn, "xml"),
     (export.to_test_cases, "csv"),

@@ -1,0 +1,153 @@
+"""The decision plan is written here as plain dicts and lists, which `decider.py` runs.
+
+People read this data in an exported module, so it names its columns and rules, and leaves out
+whatever is empty or false.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, assert_never
+
+from rulekit._utils.arithmetic import SCALE, Formula
+from rulekit._utils.near_matches import REPLACEMENTS
+from rulekit.conditions import Interval
+from rulekit.model.book import Rule
+from rulekit.model.predicates import LevelTest, Test, Tests
+from rulekit.model.steps import FirstMatch, Scorecard, Step
+from rulekit.scale import MOST_DOUBLINGS
+from rulekit.schema import LARGEST_PART, UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
+from rulekit.scoring.decider import Data
+from rulekit.scoring.plan import DecisionPlan, output_of
+from rulekit.scoring.reason_plan import ReasonGroup
+from rulekit.text.reasons import MOST_REASONS
+
+
+def plain_plan(plan: DecisionPlan) -> Data:
+    return {
+        "overrides": _steps(plan.overrides.steps),
+        **_body(plan.body),
+        "default": plan.default.id,
+        "answers": {rule.id: _answer(plan, rule) for rule in plan.answers},
+        "code_outputs": list(plan.code_outputs),
+        "reason_groups": [_reason_group(group) for group in plan.reason_groups],
+        "columns": {name: _column(each.column) for name, each in plan.inputs.items()},
+        "reading": {
+            "refused_level": UNKNOWN_LEVEL,
+            "key_replacements": REPLACEMENTS,
+            "unreadable_number": UNKNOWN_NUMBER,
+            "largest_part": LARGEST_PART,
+            "rounding_scale": SCALE,
+        },
+    }
+
+
+def _body(body: FirstMatch | Scorecard) -> Data:
+    match body:
+        case FirstMatch():
+            return {"steps": _steps(body.steps)}
+        case Scorecard():
+            return {"scorecard": _scorecard(body)}
+        case _:
+            assert_never(body)
+
+
+def _steps(steps: Iterable[Step]) -> list[Data]:
+    return [{"if": _tests(step.tests), "then": step.answer.id} for step in steps]
+
+
+def _scorecard(scorecard: Scorecard) -> Data:
+    lowest, *others = scorecard.bands
+    bands = [{"from": band.from_score, "then": band.id} for band in reversed(others)]
+    return {
+        "base": scorecard.scale.base,
+        "rules": [
+            {
+                "rule": term.rule.id,
+                "if": _tests(term.true),
+                "points": term.rule.points,
+                "reason": term.rule.reason,
+            }
+            for term in scorecard.terms
+        ],
+        "unknown": [
+            {"rule": step.rule.id, "if": _tests(step.tests)} for step in scorecard.unknown_steps
+        ],
+        "bands": [*bands, {"then": lowest.id}],
+        "score": scorecard.scale.score,
+        "odds": scorecard.scale.odds,
+        "double": scorecard.scale.double,
+        "most_doublings": MOST_DOUBLINGS,
+        "most_reasons": MOST_REASONS,
+    }
+
+
+def _answer(plan: DecisionPlan, rule: Rule) -> Data:
+    answer = {name: output_of(rule, name) for name in plan.outputs}
+    for name, value in rule.terms.items():
+        if plan.term_types[name] == "number":
+            answer[name] = float(value)
+    return answer
+
+
+def _reason_group(group: ReasonGroup) -> Data:
+    return {
+        "answers": [answer.id for answer in group.answers],
+        "reasons": [{"if": _tests(each.tests), "code": each.code} for each in group.reasons],
+    }
+
+
+def _tests(tests: Tests) -> list[Data]:
+    return [_test(test) for test in tests]
+
+
+def _test(test: Test) -> Data:
+    if isinstance(test, LevelTest):
+        listed = {"not_in" if test.negated else "in": list(test.levels)}
+        return {"column": test.column, **listed, **_filled({"blank": test.blank})}
+    numbers = {
+        "ranges": [_range(span) for span in test.spans],
+        "except": list(test.without),
+        "values": list(test.values),
+    }
+    return {"column": test.column, **_filled({**numbers, "blank": test.blank, "text": test.text})}
+
+
+def _range(span: Interval) -> Data:
+    limits = {}
+    if math.isfinite(span.low):
+        limits["at_least" if span.low_closed else "above"] = span.low
+    if math.isfinite(span.high):
+        limits["at_most" if span.high_closed else "below"] = span.high
+    return limits
+
+
+def _column(column: Column) -> Data:
+    fields: Data = {
+        "kind": column.kind,
+        "special": list(column.special),
+        "unseen_codes": list(column.unseen_codes),
+        "ceiling": column.ceiling,
+        "spellings": dict(column.spellings),
+    }
+    if column.screened:
+        fields |= {
+            "levels": list(column.known_levels),
+            "blank_marks": list(column.blank_marks),
+            "is_closed": not column.pooled,
+            "refused_keys": list(column.near_keys) if column.pooled else [],
+        }
+    if column.formula is None:
+        return _filled(fields)
+    derived = {"formula": _formula(column.formula), "parts": list(column.formula.parts)}
+    return _filled(fields) | derived
+
+
+def _formula(formula: Formula) -> Any:
+    def operation(symbol: str, left: Any, right: Any) -> Any:
+        return [left, symbol, right]
+
+    return formula.translate(str, float, operation)
+
+
+def _filled(fields: Data) -> Data:
+    return {name: value for name, value in fields.items() if value}
