@@ -78,6 +78,8 @@ class Decider:
                     type(value) is int and abs(value) <= _LARGEST_EXACT
                 ):
                     passed &= column.masks[bisect_left(column.tops, value)]
+                elif value is None or type(value) is float:
+                    passed &= column.blank
                 else:
                     passed &= column.mask_of(_read_number(column.name, value))
             for category in self._categories:
@@ -163,13 +165,13 @@ class _NumberColumn:
             _without(bit for bit, test in tests if not _number_passes(test, top))
             for top in self.tops
         ]
-        self._blank = _without(bit for bit, test in tests if not test.get("blank"))
+        self.blank = _without(bit for bit, test in tests if not test.get("blank"))
         self._text = _without(bit for bit, test in tests if not test.get("text"))
 
     def mask_of(self, number: float | None) -> int:
         if number is None:
             return self._text
-        return self._blank if math.isnan(number) else self.masks[bisect_left(self.tops, number)]
+        return self.blank if math.isnan(number) else self.masks[bisect_left(self.tops, number)]
 
 
 class _CategoryColumn:
@@ -183,7 +185,7 @@ class _CategoryColumn:
         self.masks: dict[str, int] = {}
         listing: dict[str, set[int]] = {}
         for position, (_, test) in enumerate(tests):
-            for level in test.get("in", test.get("not_in")):
+            for level in test["in"] if "in" in test else test["not_in"]:
                 listing.setdefault(level, set()).add(position)
         for level, positions in listing.items():
             self.masks[level] = _without(
@@ -256,11 +258,9 @@ def _read_text(name: str, value: Any) -> str:
 
 def _read_number(name: str, value: Any) -> float | None:
     """Give NaN for a blank, and None for text that is no number."""
-    if value is None:
-        return math.nan
     if type(value).__name__ == "float32":
         return _widen_float32(value)
-    if isinstance(value, float) or _is_fraction(value):
+    if _is_fraction(value):
         return float(value)
     text = _read_text(name, value)
     if not text:
