@@ -145,8 +145,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             n_declared = len(y.dtype.categories)
             table = replace(table, data=replace(table.data, declared_classes=n_declared))
         if self.class_weight is not None:
-            by_class = fitting.class_weights_for(self.class_weight, list(labels), table.data)
-            table = fitting.with_class_weights(table, by_class)
+            table = fitting.with_class_weights(table, self.class_weight, list(labels))
         first = self.first_split
         seed = check_random_state(self.random_state).randint(2**31)
         self.nodes_ = fitting.fit_tree(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.threads import map_columns
-from rulekit._utils.values import Floats, Indices, Labels, Numbers, spell
+from rulekit._utils.values import Cells, Floats, Indices, Labels, Numbers, spell
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import RulekitError
 from rulekit.learning.induction.binning import (
@@ -61,27 +61,37 @@ def code_table(
     kept = slice(None) if is_usable.all() else np.flatnonzero(is_usable)  # a slice copies nothing
     classes = classes[kept].astype(np.min_scalar_type(n_classes))
     weights = None if weights is None else weights[kept]
-    min_blanks = settings.blanks_floor(len(classes) if weights is None else weights.sum())
+    total = len(classes) if weights is None else weights.sum()
 
     def code_column(column: Column) -> tuple[Column, Feature]:
         cells = column.read(fetch(column.name)).take(kept)
-        if isinstance(cells, Numbers):
-            feature = _number_feature(column, cells, weights, settings.max_bins)
-        else:
-            feature = _level_feature(column, cells)
+        feature = code_cells(column, cells, weights, settings.max_bins)
         is_blank = feature.codes == BLANK
         n_blanks = np.count_nonzero(is_blank) if weights is None else weights[is_blank].sum()
-        knows_blanks = bool(n_blanks > 0 and n_blanks >= min_blanks - TOLERANCE)
-        feature = replace(
-            feature,
-            places_blanks=knows_blanks and settings.missing == "branch",
-            monotone=_MONOTONE_SIGNS[column.monotone],
-        )
-        return replace(column, knows_blanks=knows_blanks), feature
+        return with_blanks_settled(column, feature, float(n_blanks), total, settings)
 
     coded = map_columns(code_column, columns, len(classes) * len(columns))
     data = TrainingSet([feature for _, feature in coded], classes, n_classes, weights)
     return CodedTable(tuple(column for column, _ in coded), data)
+
+
+def code_cells(
+    column: Column, cells: Cells, weights: Floats | None, max_bins: int | None
+) -> Feature:
+    if isinstance(cells, Numbers):
+        feature = _number_feature(column, cells, weights, max_bins)
+    else:
+        feature = _level_feature(column, cells)
+    return replace(feature, monotone=_MONOTONE_SIGNS[column.monotone])
+
+
+def with_blanks_settled(
+    column: Column, feature: Feature, n_blanks: float, total: float, settings: TreeSettings
+) -> tuple[Column, Feature]:
+    """Say whether a column has enough blanks, of the `total` weight, to learn where they go."""
+    knows_blanks = bool(n_blanks > 0 and n_blanks >= settings.blanks_floor(total) - TOLERANCE)
+    places_blanks = knows_blanks and settings.missing == "branch"
+    return replace(column, knows_blanks=knows_blanks), replace(feature, places_blanks=places_blanks)
 
 
 def _number_feature(
@@ -126,10 +136,9 @@ def _level_feature(column: Column, cells: Labels) -> Feature:
     return Feature("ordered", codes, n_bins - n_outside, n_special=n_outside)
 
 
-def class_weights_for(setting: object, labels: Sequence[object], data: TrainingSet) -> Floats:
+def _class_weights_for(setting: object, labels: Sequence[object], counts: Floats) -> Floats:
     """Return one weight per class, from "balanced" or from a mapping of labels to weights."""
     if isinstance(setting, str) and setting == "balanced":
-        counts = data.class_counts(data.all_rows())
         return np.divide(1, counts, out=np.ones(len(counts)), where=counts > 0)
     if not isinstance(setting, dict):
         raise RulekitError(f'class_weight is {setting!r}: give "balanced" or a weight per label.')
@@ -143,9 +152,16 @@ def class_weights_for(setting: object, labels: Sequence[object], data: TrainingS
     return np.array([given.get(label, 1.0) for label in known], float)
 
 
-def with_class_weights(table: CodedTable, class_weights: Floats) -> CodedTable:
-    """Add class weights, scaled to leave the total weight as it is, so that only ratios matter."""
-    counts = table.data.class_counts(table.data.all_rows())
+def with_class_weights(
+    table: CodedTable, setting: object, labels: Sequence[object], counts: Floats | None = None
+) -> CodedTable:
+    """Add class weights, scaled to leave the total weight as it is, so that only ratios matter.
+
+    `counts` are the totals of the classes, for a table that does not hold its rows.
+    """
+    if counts is None:
+        counts = table.data.class_counts(table.data.all_rows())
+    class_weights = _class_weights_for(setting, labels, counts)
     are_valid = np.isfinite(class_weights).all() and (class_weights >= 0).all()
     if not are_valid or counts @ class_weights == 0:
         raise RulekitError("Class weights must be numbers from zero up, and not all zero.")
@@ -161,8 +177,17 @@ def with_soft_labels(table: CodedTable, soft_labels: Floats, settings: TreeSetti
     data = replace(table.data, soft_labels=soft_labels)
     if len(soft_labels) > _MAX_SOFT_LABEL_ROWS:
         data = _importance_sample(data, soft_labels)
-    if settings.criterion == "gain_ratio" and data.soft_labels is not None:
-        data = replace(data, impurity=make_ranking_impurity(data.soft_labels, data.weights))
+    assert data.soft_labels is not None
+    return following(replace(table, data=data), data.soft_labels, data.weights, settings)
+
+
+def following(
+    table: CodedTable, soft_labels: Floats, weights: Floats | None, settings: TreeSettings
+) -> CodedTable:
+    """Have the search judge splits as suits a guide that has these probabilities."""
+    data = replace(table.data, soft_labels=soft_labels)
+    if settings.criterion == "gain_ratio":
+        data = replace(data, impurity=make_ranking_impurity(soft_labels, weights))
     return replace(table, data=data)
 
 
@@ -182,9 +207,16 @@ def fit_tree(
     table: CodedTable, settings: TreeSettings, first_split: str | None = None, seed: int = 0
 ) -> Tree:
     """Learn a tree. `first_split` names a column that the root must test."""
-    names = [column.name for column in table.columns]
-    forced_feature = None if first_split is None else names.index(first_split)
-    root = build_tree(table.data, settings, forced_feature, seed)
+    root = build_tree(table.data, settings, feature_named(table, first_split), seed)
+    return checked_tree(root, table, first_split)
+
+
+def feature_named(table: CodedTable, name: str | None) -> int | None:
+    return None if name is None else [column.name for column in table.columns].index(name)
+
+
+def checked_tree(root: TreeNode, table: CodedTable, first_split: str | None) -> Tree:
+    """Freeze a grown tree, unless it lacks the first split that was asked for."""
     if first_split and not any(score.verdict == "forced" for score in root.choice.scores):
         raise RulekitError(
             f'The first split cannot be on "{first_split}": it has no split that meets the '

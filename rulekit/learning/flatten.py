@@ -1,7 +1,9 @@
 """A fitted tree is flattened into a book here, with one rule for each path."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from rulekit.learning.risk_estimates import (
     portfolio_rate,
     tree_risks,
 )
-from rulekit.model.book import DEFAULT_ID, Rule
+from rulekit.model.book import DEFAULT_ID, Rule, Side
 from rulekit.model.integrity import check_size
 from rulekit.model.predicates import true_tests
 from rulekit.nodes import Tree
@@ -25,6 +27,17 @@ from rulekit.rules import RuleBook
 from rulekit.schema import Schema
 from rulekit.scoring.matching import matcher_for
 from rulekit.text.reasons import as_effects, default_reason, reworded
+
+
+class RuleCounts(NamedTuple):
+    """The counts of each rule, and last of the rows that none takes.
+
+    With a guide, `expected_bads` has the sum of its chances of going bad for each of the same.
+    """
+
+    counts: list[Counts]
+    no_outcome: int
+    expected_bads: Floats | None
 
 
 def flatten(
@@ -41,21 +54,36 @@ def flatten(
 
     A guide's `chances` of going bad, one for each row, bear on the risks and on no count.
     """
+
+    def count(rules: list[Side]) -> RuleCounts:
+        matcher = matcher_for(itertools.chain(*rules), schema, table)
+        positions = matcher.only_passed([true_tests(rule, schema) for rule in rules])
+        counts = count_groups(
+            positions,
+            len(rules) + 1,
+            outcomes=outcomes,
+            n_outcomes=schema.target.n_counted,
+            weights=weights,
+            weights_are_counts=schema.weights_are_counts,
+        )
+        expected_bads = None
+        if chances is not None:
+            weighted = chances if weights is None else weights * chances
+            expected_bads = np.bincount(positions, weighted, len(counts)).astype(float)
+        return RuleCounts(counts, int(np.count_nonzero(outcomes < 0)), expected_bads)
+
+    return flatten_counted(tree, schema, count, provenance)
+
+
+def flatten_counted(
+    tree: Tree, schema: Schema, count: Callable[[list[Side]], RuleCounts], provenance: Provenance
+) -> RuleBook:
+    """Make one rule for each leaf. `count` applies the rules' conditions to the training rows."""
     tree, paths = complete_tree(tree, schema)
     check_size(len(paths))
     conditions = [tuple(path.conditions.values()) for path in paths]
-    matcher = matcher_for(itertools.chain(*conditions), schema, table)
-    positions = matcher.only_passed([true_tests(rule, schema) for rule in conditions])
-    n_outcomes = schema.target.n_counted
-    *counts, unmatched = count_groups(
-        positions,
-        len(paths) + 1,
-        outcomes=outcomes,
-        n_outcomes=n_outcomes,
-        weights=weights,
-        weights_are_counts=schema.weights_are_counts,
-    )
-    total = add_up([*counts, unmatched], n_outcomes)
+    (*counts, unmatched), no_outcome, expected_bads = count(conditions)
+    total = add_up([*counts, unmatched], schema.target.n_counted)
 
     if schema.target.bad is None:
         cutoffs = None
@@ -63,12 +91,13 @@ def flatten(
         default = default_rule(schema, total)
         order = sorted(range(len(rules)), key=lambda index: -counts[index].weight)
     else:
-        portfolio = portfolio_rate(total, chances, weights)
+        mean_chance = None if expected_bads is None else float(expected_bads.sum()) / total.weight
+        portfolio = portfolio_rate(total, mean_chance)
         cutoffs = Cutoffs.starting_values(portfolio)
-        if chances is None:
+        if expected_bads is None:
             risks = tree_risks(tree, paths, counts, total)
         else:
-            risks = guided_risks(positions, chances, weights, counts=counts, total=total)
+            risks = guided_risks(expected_bads, counts=counts, total=total)
         risks = enforce_monotonic(risks, conditions, schema, counts=counts, total=total)
         rules = _deciding_rules(paths, counts, risks, schema, cutoffs)
         default = default_rule(schema, total, portfolio)
@@ -82,7 +111,7 @@ def flatten(
         tuple(replace(rules[index], id=ids[index]) for index in order),
         default,
         cutoffs=cutoffs,
-        samples={TRAIN: Sample(total, by_rule, no_outcome=int(np.count_nonzero(outcomes < 0)))},
+        samples={TRAIN: Sample(total, by_rule, no_outcome=no_outcome)},
         tree=tuple(replace(node, rule=id_of_leaf.get(index)) for index, node in enumerate(tree)),
         provenance=provenance,
     )

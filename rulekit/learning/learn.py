@@ -1,54 +1,25 @@
-"""`learn` takes a table through its stages, in order, to a finished book.
-
-1. `settings` checks the options, and `preparing` finds the outcome and the usable columns.
-   With a written `policy`, only the rows that pass it go on.
-2. `fitting` codes the columns as integers, and `guides` scores the rows if there is a guide.
-3. `induction` searches, and `flatten`, `lists`, `points` or `scorecard` makes rules of that.
-4. The book gets its provenance, and `cutoffs` sets its decisions if there is a target for them.
-5. `shaping` takes again any steps by which an analyst shaped the tree.
-6. `loan_terms` gives the rules their limits, rates and the like, and `reason_codes` gives the
-   book its codes.
-"""
+"""This module has the public `learn`, which describes every setting. `stages` does the work."""
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
-from typing import Unpack, assert_never
+from typing import Any, Unpack
 
-import pandas as pd
-
-from rulekit._utils.values import Floats, fold
-from rulekit.counts import TRAIN
-from rulekit.errors import RulekitError, RulekitWarning, warn
+from rulekit.errors import RulekitWarning, warn
+from rulekit.io.database.tables import as_remote
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
-from rulekit.learning import fitting
-from rulekit.learning.bins import keep_top
-from rulekit.learning.column_figures import likely_codes, with_column_figures
-from rulekit.learning.cutoffs import with_policy
-from rulekit.learning.flatten import flatten
-from rulekit.learning.guides import Guide, resolve_guide
 from rulekit.learning.idle_settings import warn_of_idle_settings
+from rulekit.learning.in_engine.learn import learn_in_engine
 from rulekit.learning.keywords import LearnOptions, show_settings
-from rulekit.learning.leaks import suspicious_columns
-from rulekit.learning.lists import list_book
-from rulekit.learning.loan_terms import with_schedule
 from rulekit.learning.notes import data_notes
-from rulekit.learning.points import points_book
-from rulekit.learning.preparing import Prepared, prepare
-from rulekit.learning.reason_codes import with_reasons
-from rulekit.learning.scorecard import scorecard_book
+from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
-from rulekit.learning.shaping.replay import replay
-from rulekit.provenance import Provenance, fingerprint
-from rulekit.rules import Rule, RuleBook
-from rulekit.scoring.counting import count_decisions
-from rulekit.scoring.deciding import decide
-from rulekit.text.reasons import in_words_of
+from rulekit.learning.stages import learn_prepared
+from rulekit.rules import RuleBook
 
 
 @show_settings
 def learn(
-    table: pd.DataFrame,
+    table: Any,
     *,
     target: str | None = None,
     bad: object = None,
@@ -68,7 +39,8 @@ def learn(
     Parameters
     ----------
     table
-        Past loans, one to a row.
+        Past loans, one to a row, in pandas. A `DatabaseTable` or a Spark DataFrame stays where it
+        is, and its engine counts the rows.
     target
         The outcome column. Rows where it is blank are left out.
     bad
@@ -216,7 +188,10 @@ def learn(
     settings = Settings.of({"target": target, "bad": bad, **options})
     warn_of_idle_settings(settings, options)
     styles = {} if source is None else _styles_of_file(source)
-    book = learn_prepared(prepare(table, settings, styles))
+    if remote := as_remote(table):
+        book = learn_in_engine(table, remote, settings)
+    else:
+        book = learn_prepared(prepare(table, settings, styles))
     for note in data_notes(book):
         if note.warns:
             warn(note.text)
@@ -228,126 +203,3 @@ def _styles_of_file(path: str | Path) -> Styles:
         warnings.simplefilter("ignore", RulekitWarning)  # `read_table` has given the same ones
         _table, styles = read_with_styles(path, ReadOptions())
     return styles
-
-
-def learn_prepared(prepared: Prepared) -> RuleBook:
-    passing = keep_top(prepared.passing())
-    settings = passing.settings
-    coded = code_prepared(passing)
-    guide, chances = resolve_guide(passing) if settings.is_guided else (None, None)
-    book = behind_policy(grow_book(passing, coded, chances), prepared)
-    book = _with_provenance(book, prepared, passing, coded, guide)
-    if settings.cutoff_target:
-        book = with_policy(book, settings.cutoff_target)
-    book = in_words_of(book, settings.lang)
-    if settings.shaping:
-        book = replay(book, prepared.source, settings.shaping)
-    book = with_schedule(book, settings.terms)
-    return with_reasons(book, settings.reasons, settings.policy, columns=prepared.source.columns)
-
-
-def behind_policy(book: RuleBook, prepared: Prepared) -> RuleBook:
-    """Put any written rules before a book grown on those who pass them, and count on all rows."""
-    return _counted(_with_overrides(book, prepared.policy), prepared) if prepared.policy else book
-
-
-def code_prepared(prepared: Prepared) -> fitting.CodedTable:
-    schema, settings = prepared.schema, prepared.settings
-    labels = schema.target.outcomes
-    coded = fitting.code_table(
-        schema.columns,
-        prepared.series.__getitem__,
-        classes=prepared.outcomes,
-        n_classes=len(labels),
-        weights=prepared.row_weights,
-        settings=settings,
-    )
-    if settings.class_weight is None:
-        return coded
-    class_weights = fitting.class_weights_for(settings.class_weight, labels, coded.data)
-    return fitting.with_class_weights(coded, class_weights)
-
-
-def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
-    """Learn the rules and count them. `chances` are a guide's, one for each row."""
-    settings = prepared.settings
-    if settings.first_split in prepared.left_out:
-        raise RulekitError(f'first_split names "{settings.first_split}", which has only one value.')
-    # Coding has found which columns know blanks.
-    prepared = replace(prepared, schema=replace(prepared.schema, columns=coded.columns))
-    observed, soft_labels = coded, None
-    if chances is not None:
-        # Rows of weight 0 were not coded.
-        soft_labels = chances if prepared.weights is None else chances[prepared.weights > 0]
-        coded = fitting.with_soft_labels(coded, soft_labels, settings)
-    match settings.kind:
-        case "tree":
-            book = _tree_book(prepared, coded, chances)
-            # Flattening has counted all but the money.
-            return _counted(book, prepared) if settings.exposure is not None else book
-        case "list":
-            tree_book = _tree_book(prepared, coded, chances)
-            return _counted(list_book(tree_book, prepared, chances), prepared)
-        case "points":
-            return _counted(points_book(prepared, coded, chances), prepared)
-        case "scorecard":
-            assert soft_labels is not None
-            return _counted(scorecard_book(prepared, observed, soft_labels), prepared)
-        case _:
-            assert_never(settings.kind)
-
-
-def _tree_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
-    settings = prepared.settings
-    return flatten(
-        fitting.fit_tree(coded, settings, settings.first_split, settings.seed),
-        prepared.schema,
-        prepared.table,
-        outcomes=prepared.outcomes,
-        weights=prepared.weights,
-        provenance=Provenance(),
-        chances=chances,
-    )
-
-
-def _with_overrides(book: RuleBook, policy: tuple[Rule, ...]) -> RuleBook:
-    learned_ids = {fold(rule.id) for rule in book.all_rules}
-    for rule in policy:
-        if fold(rule.id) in learned_ids:
-            raise RulekitError(
-                f"The policy's id {rule.id} is a learned rule's too. Choose another."
-            )
-    return replace(book, overrides=policy, samples={})
-
-
-def _counted(book: RuleBook, prepared: Prepared) -> RuleBook:
-    decisions = decide(book.plan, prepared.table)
-    train = count_decisions(book, decisions, prepared.outcomes, prepared.weights, prepared.money)
-    return replace(book, samples={TRAIN: train})
-
-
-def _with_provenance(
-    book: RuleBook,
-    prepared: Prepared,
-    passing: Prepared,
-    coded: fitting.CodedTable,
-    guide: Guide | None,
-) -> RuleBook:
-    """Record where the book came from. `passing` has the rows of `prepared` that were `coded`."""
-    settings, columns = prepared.settings, coded.columns
-    provenance = Provenance(
-        settings=replace(settings, shaping=()).as_record(),  # each step records itself
-        fingerprint=fingerprint(columns, prepared.series, prepared.outcomes, prepared.weights),
-        columns=tuple(column.name for column in columns),
-        left_out=passing.left_out,
-        suspicious=suspicious_columns(passing, coded) if book.schema.target.is_observed else (),
-        likely_codes=likely_codes(book, prepared.series),
-        guide=guide.record if guide else None,
-        live_guide=guide,
-    )
-    return replace(
-        with_column_figures(book, prepared.series, prepared.weights),
-        samples={TRAIN: replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)},
-        provenance=provenance,
-        signoff={"purpose": settings.purpose} if settings.purpose else {},
-    )

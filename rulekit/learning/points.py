@@ -87,7 +87,8 @@ def _default_rule(prepared: Prepared, chances: Floats | None) -> Rule:
     one_group = np.zeros_like(prepared.outcomes)
     n_outcomes = prepared.schema.target.n_counted
     (total,) = count_groups(one_group, 1, prepared.outcomes, n_outcomes, prepared.weights)
-    return default_rule(prepared.schema, total, portfolio_rate(total, chances, prepared.weights))
+    mean_chance = None if chances is None else float(np.average(chances, weights=prepared.weights))
+    return default_rule(prepared.schema, total, portfolio_rate(total, mean_chance))
 
 
 def points_rule(conditions: tuple[Condition, ...], points: int, schema: Schema) -> Rule:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -24,10 +25,17 @@ _MAX_SPELLING_CHARACTERS = 20_000  # so that a column's spellings fit in one cel
 _SEPARATOR_CHARACTERS = 4  # the allowance for punctuation around a spelling and its level
 
 
+class Sizes(NamedTuple):
+    """The weight of each of a column's cells, and how many loans it stands for. None is 1 each."""
+
+    weights: Floats | None
+    frequencies: Floats | None
+
+
 def with_seen_levels(
     column: Column,
     series: pd.Series,
-    weights: Floats | None,
+    sizes: Sizes,
     settings: Settings,
     leaf_floor: float,
     file_spellings: Mapping[str, str],
@@ -37,7 +45,7 @@ def with_seen_levels(
     `file_spellings` are those that were merged as the file was read, each with its level.
     """
     cells = as_labels(series)
-    totals = dict(zip(cells.spellings, cells.totals(weights).tolist(), strict=True))
+    totals = dict(zip(cells.spellings, cells.totals(sizes.weights).tolist(), strict=True))
     seen = [level for level in column.levels if totals[level]]
     named = _common_levels(seen, totals, leaf_floor) if len(seen) > MANY_LEVELS else seen
     # A level that the user has put in a group is never pooled, however rare it is.
@@ -48,7 +56,7 @@ def with_seen_levels(
 
     is_open = column.name in settings.open
     if not is_open and column.name not in settings.closed:
-        is_open = _are_new_levels_normal(cells, weights if settings.weights_are_counts else None)
+        is_open = _are_new_levels_normal(cells, sizes.frequencies)
     # A rare level that resembles a named one is never "any other". If it differs only in case or
     # outer spaces it is another spelling, and otherwise it stays unknown.
     named_by_key = levels_by_near_key(named)

@@ -1,5 +1,6 @@
 """A user's table is made ready to learn from here: its outcome, weights and usable columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -32,6 +33,7 @@ from rulekit.learning.infer_schema import declared_numbers, infer_column, infer_
 from rulekit.learning.level_order import with_evident_order
 from rulekit.learning.manual_bins import with_manual_bins
 from rulekit.learning.policy import policy_rules, who_passes
+from rulekit.learning.pooling import Sizes
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_columns import (
     derived_series,
@@ -151,8 +153,45 @@ def prepare(
     if learns:
         # Arithmetic that only a condition has is not learned from.
         offered = {name: series[name] for name in (*all_rows, *settings.derive)}
-        columns, left_out = _screen_columns(offered, settings, row_weights, total, styles)
+        sizes = Sizes(row_weights, row_weights if settings.weights_are_counts else None)
+        columns, left_out = screen_columns(offered, settings, lambda _name: sizes, total, styles)
         series |= offered
+    schema = schema_of(
+        columns,
+        left_out,
+        series,
+        target=target,
+        parser=parser,
+        policy=policy,
+        settings=settings,
+        styles=styles,
+    )
+    needed = {*(column.name for column in columns), *parser.columns, target.name, settings.weight}
+    return Prepared(
+        schema,
+        settings,
+        series={name: cells for name, cells in series.items() if name in needed},
+        outcomes=outcomes,
+        weights=weights,
+        left_out=left_out,
+        source=table,
+        kept=has_outcome,
+        policy=policy,
+    )
+
+
+def schema_of(
+    columns: list[Column],
+    left_out: dict[str, LeftOut],
+    series: dict[str, pd.Series],
+    *,
+    target: Target,
+    parser: ConditionParser,
+    policy: tuple[Rule, ...],
+    settings: Settings,
+    styles: Styles,
+) -> Schema:
+    """Add to the usable `columns` the spare ones, and say of each how it is written."""
     kept_out = [
         name for name in left_out if name in settings.kept_out and name not in parser.columns
     ]
@@ -165,7 +204,7 @@ def prepare(
             column = fit_for_policy(column, written, policy)
         return with_style(column, series[column.name], styles.get(column.name, ColumnStyle()))
 
-    schema = Schema(
+    return Schema(
         tuple(map(as_written, columns)),
         target,
         weight=settings.weight,
@@ -174,18 +213,6 @@ def prepare(
         exposure=settings.exposure,
         loss_column=settings.loss_column,
         loss_rate=settings.loss_rate,
-    )
-    needed = {*learned_on, *parser.columns, target.name, settings.weight}
-    return Prepared(
-        schema,
-        settings,
-        series={name: cells for name, cells in series.items() if name in needed},
-        outcomes=outcomes,
-        weights=weights,
-        left_out=left_out,
-        source=table,
-        kept=has_outcome,
-        policy=policy,
     )
 
 
@@ -213,10 +240,10 @@ def _total_weight(row_weights: Floats | None, n_rows: int) -> float:
     return float(n_rows if row_weights is None else row_weights.sum())
 
 
-def _screen_columns(
+def screen_columns(
     series: dict[str, pd.Series],
     settings: Settings,
-    weights: Floats | None,
+    sizes_of: Callable[[str], Sizes],
     total: float,
     styles: Styles,
 ) -> tuple[list[Column], dict[str, LeftOut]]:
@@ -224,7 +251,6 @@ def _screen_columns(
 
     Each column in `series` is replaced by one that later stages can read without parsing it again.
     """
-    counts = weights if settings.weights_are_counts else None
     columns: list[Column] = []
     left_out: dict[str, LeftOut] = {}
     for name, cells in series.items():
@@ -240,6 +266,7 @@ def _screen_columns(
         if not (is_code or is_always_kept) and is_date_column(cells):
             left_out[name] = "date"
             continue
+        weights, counts = sizes = sizes_of(name)
         column = infer_column(name, cells, is_code)
         series[name] = cells = _parsed(column, cells, is_code)
         reason = None if is_always_kept else screening.reason_to_leave_out(column, cells, counts)
@@ -248,7 +275,7 @@ def _screen_columns(
         if column.kind == "category" and not column.ordered:
             spellings = styles.get(name, ColumnStyle()).spellings
             floor = settings.leaf_floor(total)
-            column = pooling.with_seen_levels(column, cells, weights, settings, floor, spellings)
+            column = pooling.with_seen_levels(column, cells, sizes, settings, floor, spellings)
         column = with_manual_bins(column, cells, settings.bins.get(name))
         blanks_floor = settings.blanks_floor(total)
         if not reason and screening.is_constant(column, cells, weights, blanks_floor):

@@ -4,9 +4,7 @@ import graphlib
 import itertools
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from rulekit._utils.values import Floats, Indices
+from rulekit._utils.values import Floats
 from rulekit.conditions import Condition
 from rulekit.counts import Counts, add_up
 from rulekit.errors import RulekitError
@@ -23,10 +21,10 @@ _PRIOR_SHARE = 0.05
 _GUIDE_PRIOR_FACTOR = 100
 
 
-def portfolio_rate(total: Counts, chances: Floats | None, weights: Floats | None) -> float:
+def portfolio_rate(total: Counts, mean_chance: float | None) -> float:
     """Give the bad rate of all the rows or, with no outcomes, the guide's mean chance."""
-    if not _has_outcomes(total) and chances is not None:
-        return float(np.average(chances, weights=weights))
+    if not _has_outcomes(total) and mean_chance is not None:
+        return mean_chance
     if not 0 < total.bads < total.weight:
         raise RulekitError("A book needs both good and bad rows with a weight above zero.")
     return total.bad_rate
@@ -56,28 +54,18 @@ def path_risk(groups: Sequence[Counts]) -> float:
     return short(risk)
 
 
-def guided_risks(
-    positions: Indices,
-    chances: Floats,
-    weights: Floats | None,
-    *,
-    counts: Sequence[Counts],
-    total: Counts,
-) -> list[float]:
+def guided_risks(expected_bads: Floats, *, counts: Sequence[Counts], total: Counts) -> list[float]:
     """Give each rule's bad rate, smoothed towards the guide's mean chance for its rows.
 
-    `positions` holds the rule of each row, and `len(counts)` for a row that no rule takes.
+    `expected_bads` has the sum of the chances for each rule, and last for the rows that none takes.
     """
-    if weights is None:
-        weights = np.ones(len(chances))
-    expected_bads = np.bincount(positions, weights * chances, len(counts)).tolist()
     prior = _GUIDE_PRIOR_FACTOR * _prior_weight(total)
     risks = []
-    for expected, rule_counts in zip(expected_bads, counts, strict=False):
+    for expected, rule_counts in zip(expected_bads.tolist(), counts, strict=False):
         if rule_counts.weight:
             mean = expected / rule_counts.weight
         else:
-            mean = float(np.average(chances, weights=weights))
+            mean = float(expected_bads.sum()) / total.weight
         risks.append(_smoothed(rule_counts, mean, prior) if _has_outcomes(total) else mean)
     return risks
 

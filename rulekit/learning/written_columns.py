@@ -95,8 +95,7 @@ def written_column(
         return column
     n_rows = len(cells) if sizes is None else sizes.sum()
     floor = settings.sized_for(n_rows).leaf_floor(n_rows)
-    counted = replace(settings, weights_are_counts=True)
-    return pooling.with_seen_levels(column, cells, sizes, counted, floor, {})
+    return pooling.with_seen_levels(column, cells, pooling.Sizes(sizes, sizes), settings, floor, {})
 
 
 def fit_for_policy(column: Column, written: Column, policy: tuple[Rule, ...]) -> Column:

@@ -18,14 +18,14 @@ from rulekit.analysis.evaluation.result import Evaluation, Months
 from rulekit.analysis.evaluation.stability import Scorer, measure_stability
 from rulekit.analysis.measures.limits import has_limits, lending_by_rule
 from rulekit.analysis.measures.metrics import gini_of_scores
-from rulekit.analysis.measures.periods import rows_by_group, united_groups
-from rulekit.analysis.measures.remote import remote_samples
-from rulekit.analysis.measures.tally import ALL
 from rulekit.counts import TEST, TRAIN, Money, Sample
 from rulekit.errors import RulekitError, warn
 from rulekit.io.database.tables import Remote, as_remote
+from rulekit.io.database.tallies import remote_samples
+from rulekit.io.tables.periods import rows_by_group, united_groups
 from rulekit.learning.boosting import Booster
 from rulekit.learning.guides import ColumnScores, Guide, ModelScores
+from rulekit.model.tally import ALL
 from rulekit.provenance import GuideRecord
 from rulekit.rules import RuleBook
 from rulekit.scoring.counting import count_decisions

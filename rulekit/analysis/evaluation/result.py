@@ -27,11 +27,11 @@ from rulekit.analysis.measures.metrics import (
     confusion_matrix,
     counts_by_decision,
 )
-from rulekit.analysis.measures.periods import are_segments
 from rulekit.analysis.selection.ranking import Ranking
 from rulekit.analysis.selection.tuning import Tuning
 from rulekit.counts import TRAIN, Counts, Sample
 from rulekit.errors import RulekitError
+from rulekit.io.tables.periods import are_segments
 from rulekit.learning.cutoffs import strategy
 from rulekit.learning.notes import Note
 from rulekit.model.book import is_current

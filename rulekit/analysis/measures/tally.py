@@ -1,49 +1,20 @@
-"""A tally counts a table's rows by period, by rule and by the bins of each column.
-
-It is all that monitoring needs of the rows. The tallies of a table's chunks add up, and a database
-can compute one, so the table never has to fit in memory.
-"""
+"""A table in memory is counted into a tally here."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Indices, Mask
 from rulekit._utils.weights import read_weights
-from rulekit.analysis.measures.periods import ALL as ALL
-from rulekit.analysis.measures.periods import rows_by_group
-from rulekit.counts import Counts, add_up, count_groups
+from rulekit.counts import count_groups
+from rulekit.io.tables.periods import rows_by_group
+from rulekit.model.tally import ALL, N_MONITORED_OUTCOMES, Key, Part, Tally
 from rulekit.rules import RuleBook
 from rulekit.scoring.deciding import Decisions, decide
 from rulekit.scoring.money import read_money
-
-# Monitoring counts by (no outcome, good, bad), since new applicants have no outcome yet.
-N_MONITORED_OUTCOMES = 3
-
-Part = Literal["decider", "match", "score", "column", "kept_rule", "kept_score", "no_amount"]
-
-
-class Key(NamedTuple):
-    """A key names one group of rows in a period. What `value` means depends on the `part`.
-
-    - "decider": the position in `book.deciders` of the rule that decided the rows.
-    - "match": the position in `book.rules` of a points rule that the rows match.
-    - "score": the score of rows that a band decided.
-    - "column": the position of one of the bins of `column`.
-    - "kept_rule", "kept_score": the decider and the score that overridden rows would have had.
-    - "no_amount": 0, for the rows whose amount could not be added.
-    """
-
-    period: str
-    part: Part
-    value: int
-    column: str = ""
-
-
-Tally = dict[Key, Counts]
 
 
 class _Grouping(NamedTuple):
@@ -53,19 +24,6 @@ class _Grouping(NamedTuple):
     values: Indices
     included: Mask | bool = True
     column: str = ""
-
-
-def merged(tallies: Iterable[Tally]) -> Tally:
-    total: Tally = {}
-    for tally in tallies:
-        for key, counts in tally.items():
-            total[key] = add_up([total[key], counts]) if key in total else counts
-    return total
-
-
-def sum_over_periods(tally: Tally) -> Tally:
-    """Add up the periods into a tally that has only the period of all rows."""
-    return merged({key._replace(period=ALL): counts} for key, counts in tally.items())
 
 
 def tally_table(book: RuleBook, table: pd.DataFrame, by: str | None) -> Tally:

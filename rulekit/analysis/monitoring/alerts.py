@@ -7,8 +7,8 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
-from rulekit.analysis.measures.periods import NO_DATE, NO_SEGMENT
-from rulekit.analysis.measures.tally import ALL
+from rulekit.io.tables.periods import NO_DATE, NO_SEGMENT
+from rulekit.model.tally import ALL
 from rulekit.rules import RuleBook
 from rulekit.text.listing import sample_name
 

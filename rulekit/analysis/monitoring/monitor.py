@@ -10,15 +10,16 @@ import pandas as pd
 
 from rulekit._utils.language import use_language
 from rulekit.analysis.measures import drift
-from rulekit.analysis.measures.periods import united_groups
-from rulekit.analysis.measures.remote import tally_remote
-from rulekit.analysis.measures.tally import ALL, Key, Tally, merged, tally_table
+from rulekit.analysis.measures.tally import tally_table
 from rulekit.analysis.monitoring.alerts import Alert, list_alerts
 from rulekit.analysis.monitoring.period_figures import PeriodFigures
 from rulekit.counts import TEST
 from rulekit.errors import RulekitError
 from rulekit.io.database.tables import as_remote
+from rulekit.io.database.tallies import tally_remote
+from rulekit.io.tables.periods import united_groups
 from rulekit.model.book import is_current
+from rulekit.model.tally import ALL, Key, Tally, merged
 from rulekit.rules import RuleBook
 
 PSI_BANDS = (0.10, 0.25)

@@ -8,9 +8,9 @@ import numpy as np
 
 from rulekit._utils.values import Floats, Indices
 from rulekit.analysis.measures import drift
-from rulekit.analysis.measures.tally import Key, Tally
 from rulekit.counts import TEST, Counts, add_up, ratio
 from rulekit.model.kinds import kind_of
+from rulekit.model.tally import Key, Tally
 from rulekit.profiles import BLANK, STRANGE
 from rulekit.rules import RuleBook
 from rulekit.text.wording import bin_names

@@ -11,9 +11,9 @@ import pandas as pd
 
 from rulekit._utils.values import Floats, Indices, Mask, Numbers, named_columns, require_columns
 from rulekit._utils.weights import read_weights
-from rulekit.analysis.measures.periods import rows_by_group
 from rulekit.conditions import Interval
 from rulekit.counts import Counts, count_groups
+from rulekit.io.tables.periods import rows_by_group
 from rulekit.model.book import Rule
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
 from rulekit.schema import Schema

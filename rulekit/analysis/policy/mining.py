@@ -17,10 +17,10 @@ from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
 from rulekit.learning.induction.mining import mine_rules
 from rulekit.learning.keywords import LearnOptions
-from rulekit.learning.learn import code_prepared
 from rulekit.learning.points import decode_condition
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
+from rulekit.learning.stages import code_prepared
 from rulekit.model.book import Rule
 from rulekit.schema import Decision
 

@@ -14,8 +14,6 @@ from sqlglot import exp
 
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, require_columns
-from rulekit.analysis.measures.periods import rows_by_group
-from rulekit.analysis.measures.remote import require_numbers, sums_by_field
 from rulekit.analysis.policy.hits import (
     N_OUTCOMES,
     N_QUANTILES,
@@ -36,7 +34,9 @@ from rulekit.io.database.counting import (
 )
 from rulekit.io.database.describing import fetch_quantiles
 from rulekit.io.database.tables import Remote
+from rulekit.io.database.tallies import require_numbers, sums_by_field
 from rulekit.io.tables import ColumnStyle
+from rulekit.io.tables.periods import rows_by_group
 from rulekit.learning.column_settings import with_style
 from rulekit.learning.policy import policy_book
 from rulekit.learning.screening import typical_range

@@ -21,9 +21,9 @@ from rulekit.learning.boosting import Booster
 from rulekit.learning.fitting import CodedTable
 from rulekit.learning.guides import resolve_guide
 from rulekit.learning.infer_schema import infer_target
-from rulekit.learning.learn import behind_policy, code_prepared, grow_book
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
+from rulekit.learning.stages import behind_policy, code_prepared, grow_book
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
 

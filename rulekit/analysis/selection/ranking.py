@@ -18,9 +18,9 @@ from rulekit.learning.idle_settings import warn_of_settings_idle_in_ranking
 from rulekit.learning.infer_schema import infer_column
 from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.leaks import suspicious_columns
-from rulekit.learning.learn import code_prepared
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
+from rulekit.learning.stages import code_prepared
 from rulekit.schema import Column
 from rulekit.text.wording import predicate
 

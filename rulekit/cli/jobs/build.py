@@ -29,9 +29,9 @@ from rulekit.counts import TEST
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.io.tables import Styles
 from rulekit.learning.idle_settings import warn_of_idle_settings
-from rulekit.learning.learn import learn_prepared
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
+from rulekit.learning.stages import learn_prepared
 from rulekit.rules import RuleBook
 
 # The share of a test file's rows that may also be in training, beyond what chance explains.

@@ -9,7 +9,6 @@ import pandas as pd
 
 from rulekit._utils.progress import step
 from rulekit._utils.values import named_columns
-from rulekit.analysis.measures.periods import rows_by_group
 from rulekit.analysis.selection.holdout import Holdout, hold_out
 from rulekit.analysis.selection.ranking import Ranking, rank
 from rulekit.analysis.selection.tuning import Tuning, tune
@@ -17,6 +16,7 @@ from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.population import outcome_warnings
 from rulekit.cli.jobs.tables import name_file_in_errors
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
+from rulekit.io.tables.periods import rows_by_group
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_columns import rows_where

@@ -27,7 +27,7 @@ _PART = "rulekit part"
 class _Part(NamedTuple):
     """One way to count the rows. `value` is a whole number for a row that it counts, else NULL.
 
-    `name` and `column` are as in the keys of a tally (see `rulekit.analysis.measures.tally`).
+    `name` and `column` are as in the keys of a tally (see `rulekit.model.tally`).
     """
 
     name: str

@@ -31,12 +31,13 @@ class Question:
     """Which of a column's different values to list. `role` says how its cells are read.
 
     - "input": a cell of a numeric type is a quantity, and is listed only if it is one of `codes`.
+    - "quantities": likewise, but every quantity is listed.
     - "labels": every value is listed.
     - "months": every value is listed, but an ISO date is cut to its month.
     """
 
     column: str
-    role: Literal["input", "labels", "months"]
+    role: Literal["input", "quantities", "labels", "months"]
     codes: tuple[float, ...] = ()
 
 
@@ -55,44 +56,60 @@ def list_values(remote: Remote, questions: Sequence[Question]) -> dict[Question,
     """Answer all the questions with one query."""
     stages = Stages(remote.dialect)
     stages.reserve(CELLS, NUMBERS)
-    answers = [_value_keys(stages, question) for question in questions]
-    expressions = part_keys(stages, list(zip(*answers, strict=True)))
-    keys = dict(zip(("part", "type", "number", "text"), expressions, strict=True))
+    answers = {question: value_keys(stages, question) for question in questions}
+    found = group_values(remote, stages, answers, keys={}, sums={}, most=_MOST_LEVELS)
+    return {question: to_values(question.column, groups) for question, groups in found.items()}
+
+
+def group_values(
+    remote: Remote,
+    stages: Stages,
+    answers: Mapping[Question, tuple[exp.Expr, exp.Expr, exp.Expr]],
+    *,
+    keys: Mapping[str, exp.Expr],
+    sums: Mapping[str, exp.Expr],
+    most: int | None,
+) -> dict[Question, pd.DataFrame]:
+    """Group the rows by each question's `value_keys` and the other `keys`, in one query.
+
+    More than `most` groups in all are refused.
+    """
+    expressions = part_keys(stages, list(zip(*answers.values(), strict=True)))
+    keys = dict(zip(("part", "type", "number", "text"), expressions, strict=True)) | dict(keys)
     with remote.sql_name() as table:
-        query = group_by_sql(stages, table, keys, {}, n_parts=len(questions))
-        groups = remote.fetch(f"{query}\nLIMIT {_MOST_LEVELS + 1}")
+        query = group_by_sql(stages, table, keys, sums, n_parts=len(answers))
+        groups = remote.fetch(query if most is None else f"{query}\nLIMIT {most + 1}")
     if groups.empty:
         raise RulekitError("The table has no rows.")
-    if len(groups) > _MOST_LEVELS:
-        widest = questions[groups["part"].mode()[0]].column
+    if most is not None and len(groups) > most:
+        widest = list(answers)[groups["part"].mode()[0]].column
         raise RulekitError(
             f'"{widest}" has too many different values to fetch: the categories may have '
-            f"{_MOST_LEVELS:,} in all. Group them in a view or, for numbers, use a numeric type."
+            f"{most:,} in all. Group them in a view or, for numbers, use a numeric type."
         )
-    return {
-        question: _to_values(question.column, groups[groups["part"] == index])
-        for index, question in enumerate(questions)
-    }
+    return {question: groups[groups["part"] == index] for index, question in enumerate(answers)}
 
 
-def _value_keys(stages: Stages, question: Question) -> tuple[exp.Expr, exp.Expr, exp.Expr]:
+def value_keys(stages: Stages, question: Question) -> tuple[exp.Expr, exp.Expr, exp.Expr]:
     """Give a cell's type, its value if it is a number to be listed, and otherwise its text."""
     literal, name = stages.dialect.literal, question.column
     kind = cell_type(stages, name)
     value = read_number(stages, name).value
     is_months = question.role == "months"
     text = read_month(stages, name) if is_months else read_level(stages, name, ()).cell
-    if question.role == "input":
+    if question.role in ("input", "quantities"):
         is_number = among(kind, [literal(FRACTION), literal(INTEGER)])
         listed: exp.Expr = exp.cast(exp.null(), "DOUBLE")
-        if question.codes:
+        if question.role == "quantities":
+            listed = value
+        elif question.codes:
             listed = case([(among(value, [literal(code) for code in question.codes]), value)])
     else:  # a whole number comes as text, since a double cannot hold a long one
         is_number, listed = among(kind, [literal(FRACTION)]), value
     return kind, case([(is_number, listed)]), case([(is_number.copy(), no_text())], text)
 
 
-def _to_values(name: str, groups: pd.DataFrame) -> Values:
+def to_values(name: str, groups: pd.DataFrame) -> Values:
     def typed(kind: int, number: float, text: object) -> object:
         if not isinstance(text, str):
             return None if pd.isna(number) else number

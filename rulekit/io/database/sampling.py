@@ -22,6 +22,15 @@ _MAX_OUTCOMES = 1000
 _HEX_DIGITS = 12  # the precision of a sampling rate
 _OUTCOME_COLUMN = "rulekit_outcome"
 
+N_BUCKETS = 1_000_000_007
+# Each engine's quickest hash of the values {x}, and what it puts between them.
+_HASHES = {
+    "duckdb": ("HASH(HASH({x}))", ", "),
+    "postgres": ("HASHTEXTEXTENDED(CAST(ROW({x}) AS TEXT), 0)", ", "),
+    "spark": ("XXHASH64({x})", ", "),
+    "sqlite": ("rulekit_hash({x})", " || ',' || "),
+}
+
 
 def draw_sample(
     table: Any,
@@ -50,8 +59,7 @@ def draw_sample(
     require_columns(needed, remote.columns, "to draw the sample by")
     if DRAWN_WEIGHT in remote.columns:
         raise RulekitError(f'The table already has a column "{DRAWN_WEIGHT}". Rename it.')
-    if remote.dialect.name == "sqlite":  # it has no MD5 of its own
-        table.connection.create_function("rulekit_md5", 1, _md5, deterministic=True)
+    add_hash_functions(table, remote)
     if key:
         _require_unique(remote, key)
     sizes = _count_outcomes(remote, target)
@@ -149,3 +157,27 @@ def _hash_limit(rate: float) -> str:
 
 def _md5(text: str) -> str:
     return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
+
+
+def add_hash_functions(table: Any, remote: Remote) -> None:
+    """Lend SQLite the hashes that sampling needs, since it has none of its own."""
+    if remote.dialect.name == "sqlite":
+        table.connection.create_function("rulekit_md5", 1, _md5, deterministic=True)
+        table.connection.create_function("rulekit_hash", 1, _whole_hash, deterministic=True)
+
+
+def _whole_hash(text: str) -> int:
+    return int(_md5(text)[:_HEX_DIGITS], 16)
+
+
+def row_bucket(remote: Remote, columns: list[str], seed: int) -> str:
+    """Write the SQL for a number under `N_BUCKETS`, from a row's values and the seed alone.
+
+    It is far quicker than the hash of `draw_sample`, but equal rows share it, and engines differ.
+    """
+    dialect = remote.dialect
+    template, separator = _HASHES[dialect.name]
+    values = [str(seed), *(dialect.write(dialect.name_of(name)) for name in columns)]
+    if dialect.name == "sqlite":
+        values = [f"QUOTE({value})" for value in values]
+    return f"ABS({template.replace('{x}', separator.join(values))} % {N_BUCKETS})"

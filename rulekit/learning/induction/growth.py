@@ -102,10 +102,7 @@ class TreeGrower:
         self._n_sorted_columns = sum(
             len(block.features) for block in self._blocks if isinstance(block, SortedBlock)
         )
-        states = [block.make_state(rows) for block in self._blocks]
-        self.root = OpenNode(
-            rows, data.class_counts(rows), states, start.depth, start.path_features
-        )
+        self.root = self._open_root(rows, start)
         total_weight = float(self.root.counts.sum())
         self._min_leaf_weight = settings.leaf_floor(total_weight)
         self._min_split_weight = settings.split_floor(total_weight)
@@ -204,6 +201,11 @@ class TreeGrower:
             for branch, part in enumerate(parts)
         ]
 
+    def _open_root(self, rows: Rows, start: Start) -> OpenNode:
+        states = [block.make_state(rows) for block in self._blocks]
+        counts = self._data.class_counts(rows)
+        return OpenNode(rows, counts, states, start.depth, start.path_features)
+
     def _choose_split(
         self, node: OpenNode, max_branches: float, forced_feature: int | None
     ) -> SplitChoice:
@@ -216,7 +218,7 @@ class TreeGrower:
     def _reason_to_stop(self, node: OpenNode, max_branches: float) -> Stop | None:
         """Return why a node must be a leaf, where that is clear before any search."""
         weight = node.counts.sum()
-        if not len(node.rows):
+        if not weight:
             return "empty"
         if weight - np.max(node.counts) < TOLERANCE:
             return "pure"

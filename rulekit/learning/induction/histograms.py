@@ -56,14 +56,13 @@ class HistogramBlock(ABC):
         """Count every branch but the largest, which is its parent less the others."""
         largest = max(range(len(parts)), key=lambda branch: len(parts[branch].rows))
         histograms = [self.make_state(part.rows) for i, part in enumerate(parts) if i != largest]
-        remainder = histogram - sum(histograms)
+        others = list(histograms)
         if sum(len(part.rows) for part in parts) < len(rows):
             is_unplaced = np.ones(len(rows), bool)
             for part in parts:
                 is_unplaced[part.positions] = False
-            remainder -= self.make_state(rows.take(np.flatnonzero(is_unplaced)))
-        remainder[remainder < _ROUNDING_ERROR * np.maximum(histogram, 1)] = 0
-        histograms.insert(largest, remainder)
+            others.append(self.make_state(rows.take(np.flatnonzero(is_unplaced))))
+        histograms.insert(largest, less_others(histogram, others))
         return histograms
 
     def column_chunks(self, n_rows: int) -> list[slice]:
@@ -194,7 +193,18 @@ class SortedBlock:
 Block = HistogramBlock | SortedBlock
 
 
+def less_others(whole: Floats, others: list[Floats]) -> Floats:
+    """Give the histogram of those rows of a node that are in none of its other parts."""
+    remainder = whole - sum(others)
+    remainder[remainder < _ROUNDING_ERROR * np.maximum(whole, 1)] = 0
+    return remainder
+
+
 def make_blocks(data: TrainingSet) -> list[Block]:
+    return [_make_block(data, features) for features in group_features(data)]
+
+
+def group_features(data: TrainingSet) -> list[list[int]]:
     """Group the columns that are searched alike. A column with no bins is left out."""
     groups = defaultdict(list)
     for index, feature in enumerate(data.features):
@@ -205,7 +215,7 @@ def make_blocks(data: TrainingSet) -> list[Block]:
         if feature.kind != "exact":
             width_bits = max(feature.n_codes, _NARROW_CODES).bit_length()
         groups[feature.kind, feature.n_special, width_bits].append(index)
-    return [_make_block(data, features) for features in groups.values()]
+    return list(groups.values())
 
 
 def _make_block(data: TrainingSet, features: list[int]) -> Block:

@@ -28,7 +28,9 @@ class Split:
 
     def assign_branches(self, data: TrainingSet, rows: Rows) -> Indices:
         """Return the branch of each row, or UNPLACED."""
-        codes = data.features[self.feature].codes.take(rows.index)
+        return self.branches_of(data.features[self.feature].codes.take(rows.index))
+
+    def branches_of(self, codes: Indices) -> Indices:
         if self.cut is None:
             return self.branch_of_code.take(codes)
         branches = (codes > self.cut).view(np.int8)

@@ -52,10 +52,7 @@ class SplitSearch:
             settings=settings,
         )
         if class_weight := book.provenance.settings.get("class_weight"):
-            by_class = fitting.class_weights_for(
-                class_weight, book.schema.target.outcomes, coded.data
-            )
-            coded = fitting.with_class_weights(coded, by_class)
+            coded = fitting.with_class_weights(coded, class_weight, book.schema.target.outcomes)
         # The book has settled which columns know blanks, whatever these rows hold.
         features = [
             replace(feature, places_blanks=column.knows_blanks)

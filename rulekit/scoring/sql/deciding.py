@@ -1,6 +1,6 @@
 """The decision plan is translated into the stages of a SQL query here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import assert_never
 
 from sqlglot import exp
@@ -9,6 +9,7 @@ from rulekit.errors import RulekitError
 from rulekit.model.book import Rule
 from rulekit.model.steps import FirstMatch, Scorecard, Step
 from rulekit.scale import MOST_DOUBLINGS, Scale
+from rulekit.schema import Schema
 from rulekit.scoring.plan import DecisionPlan, Input, output_of
 from rulekit.scoring.sql.derived import derive
 from rulekit.scoring.sql.dialects import Dialect
@@ -205,14 +206,18 @@ class DecisionQuery:
 
 
 def read_inputs(stages: Stages, plan: DecisionPlan) -> dict[str, Cell]:
-    """Add the working columns that read the plan's inputs, and calculate the derived ones."""
-    _refuse_like_names(plan.supplied, stages.dialect)
+    return read_columns(stages, plan.schema, plan.inputs)
+
+
+def read_columns(stages: Stages, schema: Schema, inputs: Mapping[str, Input]) -> dict[str, Cell]:
+    """Add the working columns that read the inputs, and calculate the derived ones."""
+    supplied = {name: each for name, each in inputs.items() if each.column.formula is None}
+    _refuse_like_names(supplied, stages.dialect)
     stages.reserve(CELLS, NUMBERS)
-    cells = {name: _read_input(stages, each) for name, each in plan.supplied.items()}
-    for column in plan.derived:
-        assert column.formula is not None
-        parts = plan.schema.with_parts(column.name)[1:]
-        cells[column.name] = derive(stages, column.name, column.formula, parts, cells)
+    cells = {name: _read_input(stages, each) for name, each in supplied.items()}
+    for name, each in inputs.items():
+        if formula := each.column.formula:
+            cells[name] = derive(stages, name, formula, schema.with_parts(name)[1:], cells)
     return cells
 
 

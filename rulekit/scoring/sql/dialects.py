@@ -35,6 +35,9 @@ class Dialect:
     - `fence` ends each stage, and stops the planner from copying its expressions into every use.
     - `renames_repeats` marks an engine that renames a repeated column, where others raise an error.
     - `is_run` marks an engine on which rulekit's SQL has been tested by running it.
+
+    Where a table's types are known, its `exact_numbers` are the columns of doubles and integers,
+    and its `decimal_numbers` those of other numeric types. Both are read much more quickly.
     """
 
     name: str
@@ -50,6 +53,8 @@ class Dialect:
     fence: str = ""
     renames_repeats: bool = False
     is_run: bool = False
+    exact_numbers: frozenset[str] = frozenset()
+    decimal_numbers: frozenset[str] = frozenset()
 
     def fill(self, template: str, column: exp.Expr) -> exp.Expr:
         """Put a column into a template. The result is raw SQL, which sqlglot leaves as it is."""

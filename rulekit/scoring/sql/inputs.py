@@ -41,6 +41,12 @@ class Cell:
 def read_number(stages: Stages, name: str) -> Cell:
     """Add the working columns that read the table's column `name` as a number."""
     dialect, column = stages.dialect, stages.source(name)
+    if name in dialect.exact_numbers or name in dialect.decimal_numbers:
+        # By way of its text, a 4-byte 0.1 is read as 0.1.
+        typed = column if name in dialect.exact_numbers else dialect.fill(dialect.text, column)
+        nan = exp.cast(dialect.literal("NaN"), "DOUBLE")
+        number = stages.add(CELLS, name, binary(exp.Nullif, exp.cast(typed, "DOUBLE"), nan))
+        return Cell(number, number)
     prepared = dialect.fill(dialect.cell or dialect.text, column)
     may_be_text = dialect.cell in (None, "{x}")
     if may_be_text:

@@ -37,7 +37,8 @@ class Stages:
 
     def reserve(self, *stages: str) -> None:
         """Create empty stages now, to fix their order before their columns are added."""
-        self._stages |= {name: {} for name in stages}
+        for name in stages:
+            self._stages.setdefault(name, {})
 
     def source(self, name: str) -> exp.Expr:
         """Refer to a column of the user's table.

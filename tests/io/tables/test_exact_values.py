@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import rulekit
-from rulekit.analysis.measures.periods import rows_by_group
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.io.tables import read_table
+from rulekit.io.tables.periods import rows_by_group
 
 
 @pytest.mark.parametrize("seed", range(5))

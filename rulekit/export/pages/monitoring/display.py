@@ -3,13 +3,13 @@
 import pandas as pd
 
 from rulekit._utils.language import _
-from rulekit.analysis.measures.periods import are_segments
-from rulekit.analysis.measures.tally import ALL
 from rulekit.analysis.monitoring.alerts import period_name, subject_name
 from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.export.blocks import (
     Field,
 )
+from rulekit.io.tables.periods import are_segments
+from rulekit.model.tally import ALL
 from rulekit.rules import RuleBook
 from rulekit.text.listing import clauses, sample_name
 

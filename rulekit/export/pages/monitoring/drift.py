@@ -6,7 +6,6 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal
 from rulekit._utils.language import _
-from rulekit.analysis.measures.tally import ALL
 from rulekit.analysis.monitoring.alerts import period_name
 from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.export import charts
@@ -23,6 +22,7 @@ from rulekit.export.pages.monitoring.display import (
     rule_conditions,
     with_display_text,
 )
+from rulekit.model.tally import ALL
 from rulekit.rules import RuleBook
 from rulekit.text.listing import answer
 

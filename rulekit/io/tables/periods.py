@@ -10,9 +10,8 @@ from rulekit._utils.values import Indices, as_labels, named_columns, require_col
 from rulekit.errors import RulekitError
 from rulekit.io.tables.dates import holds_segments, read_dates
 from rulekit.io.tables.grid import DistinctCells
+from rulekit.model.tally import ALL
 
-# This is the name of the group that holds every row.
-ALL = "all"
 NO_DATE = "no date"
 NO_SEGMENT = "(blank)"
 _MOST_SEGMENTS = 100

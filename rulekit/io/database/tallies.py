@@ -13,8 +13,14 @@ import pandas as pd
 
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, Mask
-from rulekit.analysis.measures.periods import rows_by_group
-from rulekit.analysis.measures.tally import (
+from rulekit.counts import Counts, Sample, add_up
+from rulekit.errors import RulekitError
+from rulekit.io.database.counting import count_remotely
+from rulekit.io.database.tables import Remote
+from rulekit.io.tables.periods import rows_by_group
+from rulekit.model.kinds import kind_of
+from rulekit.model.kinds.points import scale_of
+from rulekit.model.tally import (
     ALL,
     N_MONITORED_OUTCOMES,
     Key,
@@ -23,12 +29,6 @@ from rulekit.analysis.measures.tally import (
     merged,
     sum_over_periods,
 )
-from rulekit.counts import Counts, Sample, add_up
-from rulekit.errors import RulekitError
-from rulekit.io.database.counting import count_remotely
-from rulekit.io.database.tables import Remote
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Schema
 

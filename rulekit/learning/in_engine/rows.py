@@ -1,0 +1,143 @@
+"""The outcome, formulas and policy are read here for a table in an engine, and put into SQL."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+from sqlglot import exp
+
+from rulekit._utils.values import as_numbers, fold, require_columns, spell
+from rulekit.errors import RulekitError
+from rulekit.io.database.describing import Question, Values, list_values
+from rulekit.io.database.tables import Remote
+from rulekit.io.policy.parser import ConditionParser
+from rulekit.io.policy.tokens import Source
+from rulekit.learning.policy import policy_book, policy_rules
+from rulekit.learning.preparing import infer_outcomes
+from rulekit.learning.settings import Settings
+from rulekit.learning.written_columns import fit_for_policy, refuse_unfit_parts, written_column
+from rulekit.model.book import Rule
+from rulekit.schema import Column, Schema
+from rulekit.scoring.plan import Input
+from rulekit.scoring.sql.deciding import read_columns
+from rulekit.scoring.sql.inputs import Cell, passes_all, read_amount, read_outcome
+from rulekit.scoring.sql.stages import Stages, case
+
+
+class RowQuery(NamedTuple):
+    """The start of a query, which has read what every row is to the learner.
+
+    `cells` are the written columns. `outcome` is the position of a row's outcome, or NULL if it has
+    none, and `passes` is 1 if no written rule stops the row, and otherwise 0.
+    """
+
+    stages: Stages
+    cells: dict[str, Cell]
+    outcome: exp.Expr
+    passes: exp.Expr
+    weight: exp.Expr
+
+
+@dataclass(frozen=True)
+class Written:
+    """What the settings say of a table. `schema` has the written columns alone, as `spare`."""
+
+    schema: Schema
+    parser: ConditionParser
+    policy: tuple[Rule, ...]
+    answers: dict[Question, Values]
+
+    def start_query(self, remote: Remote) -> RowQuery:
+        schema, stages = self.schema, Stages(remote.dialect)
+        target, literal = schema.target, remote.dialect.literal
+        inputs = {column.name: Input(column, column.levels) for column in schema.spare}
+        passes = literal(1)
+        if self.policy:
+            plan = policy_book(schema, self.policy, passing_risk=0, portfolio_risk=0).plan
+            cells = read_columns(stages, plan.schema, inputs | plan.inputs)
+            stops = [passes_all(stages, step.tests, cells) for step in plan.overrides.steps]
+            passes = case([(stop, literal(0)) for stop in stops], literal(1))
+        else:
+            cells = read_columns(stages, schema, inputs)
+        outcome = literal(0)
+        if target.is_observed:
+            labels = [spell(label) for label in target.labels]
+            positions = target.read(pd.Series(labels, dtype=object)).tolist()
+            branches = zip(map(literal, labels), map(literal, positions), strict=True)
+            outcome = case(branches, of=read_outcome(stages, target))
+        weight = read_amount(stages, schema.weight) if schema.weight else literal(1)
+        return RowQuery(stages, cells, outcome, passes=passes, weight=weight)
+
+
+def read_written(remote: Remote, settings: Settings, also: Iterable[Question] = ()) -> Written:
+    """Describe the outcome and the columns that formulas and rules name, with one query.
+
+    That query answers the questions in `also` too.
+    """
+    present = remote.columns
+    for setting, names in settings.named_columns().items():
+        require_columns(names, [*present, *settings.derive], f"for {setting}")
+    typed = set(_typed_names(settings))
+    inputs = {name: question_for(name, settings) for name in present if fold(name) in typed}
+    outcome = [Question(settings.target, "labels")] if settings.target else []
+    questions = [*inputs.values(), *outcome, *also]
+    answers = list_values(remote, questions) if questions else {}
+
+    labels = {question.column: answers[question].cells for question in outcome}
+    target, _outcomes = infer_outcomes(labels, settings, 0)
+
+    def describe(name: str) -> Column:
+        values = answers[inputs[name]]
+        return written_column(name, typed_cells(values, settings), settings, values.sizes)
+
+    parser = ConditionParser(present, describe)
+    derived = [parser.define(name, formula) for name, formula in settings.derive.items()]
+    policy = policy_rules(settings.policy, parser, target)
+    refuse_unfit_parts(derived, settings)
+    schema = Schema(
+        (),
+        target,
+        weight=settings.weight,
+        weights_are_counts=settings.weights_are_counts,
+        spare=tuple(fit_for_policy(column, column, policy) for column in parser.columns.values()),
+        exposure=settings.exposure,
+        loss_column=settings.loss_column,
+        loss_rate=settings.loss_rate,
+    )
+    return Written(schema, parser, policy, answers)
+
+
+def question_for(name: str, settings: Settings) -> Question:
+    """Ask for a category's levels, or for those of a number's special codes that occur."""
+    if _is_code(name, settings):
+        return Question(name, "labels")
+    codes = (*settings.special.get("*", ()), *settings.special.get(name, ()))
+    return Question(name, "input", codes)
+
+
+def typed_cells(values: Values, settings: Settings) -> pd.Series:
+    """Give a numeric column's values as floats, and any other column's as they came."""
+    cells = values.cells
+    name = str(cells.name)
+    if _is_code(name, settings) or not (values.has_numbers or name in settings.numeric):
+        return cells
+    numbers = as_numbers(cells)
+    if numbers.text is not None:  # only SQLite lets a column hold both numbers and text
+        raise RulekitError(
+            f'Column "{name}" holds "{cells[numbers.text].iloc[0]}" among its numbers. Correct '
+            "the cell, or declare the column categorical."
+        )
+    return pd.Series(numbers.values, name=name)
+
+
+def _is_code(name: str, settings: Settings) -> bool:
+    return name in settings.categorical or name in settings.ordered
+
+
+def _typed_names(settings: Settings) -> Iterator[str]:
+    sources = [Source(text, f'The formula for "{name}"') for name, text in settings.derive.items()]
+    sources += [Source(rule.when, rule.place) for rule in settings.policy]
+    for source in sources:
+        for column in source.parse().find_all(exp.Column):
+            yield fold(column.name)

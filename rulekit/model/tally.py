@@ -1,0 +1,50 @@
+"""A tally counts a table's rows by period, by rule and by the bins of each column.
+
+It is all that monitoring needs of the rows. The tallies of a table's chunks add up, and a database
+can compute one, so the table never has to fit in memory.
+"""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from rulekit.counts import Counts, add_up
+
+ALL = "all"  # the name of the period that holds every row
+
+# Monitoring counts by (no outcome, good, bad), since new applicants have no outcome yet.
+N_MONITORED_OUTCOMES = 3
+
+Part = Literal["decider", "match", "score", "column", "kept_rule", "kept_score", "no_amount"]
+
+
+class Key(NamedTuple):
+    """A key names one group of rows in a period. What `value` means depends on the `part`.
+
+    - "decider": the position in `book.deciders` of the rule that decided the rows.
+    - "match": the position in `book.rules` of a points rule that the rows match.
+    - "score": the score of rows that a band decided.
+    - "column": the position of one of the bins of `column`.
+    - "kept_rule", "kept_score": the decider and the score that overridden rows would have had.
+    - "no_amount": 0, for the rows whose amount could not be added.
+    """
+
+    period: str
+    part: Part
+    value: int
+    column: str = ""
+
+
+Tally = dict[Key, Counts]
+
+
+def merged(tallies: Iterable[Tally]) -> Tally:
+    total: Tally = {}
+    for tally in tallies:
+        for key, counts in tally.items():
+            total[key] = add_up([total[key], counts]) if key in total else counts
+    return total
+
+
+def sum_over_periods(tally: Tally) -> Tally:
+    """Add up the periods into a tally that has only the period of all rows."""
+    return merged({key._replace(period=ALL): counts} for key, counts in tally.items())
