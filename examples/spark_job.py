@@ -1,4 +1,4 @@
-"""Learn from a Spark table by way of a sample, then count, monitor and score it in Spark."""
+"""Learn from a Spark table, and then count, monitor and score it, all in Spark."""
 
 from pyspark.sql import SparkSession
 
@@ -8,11 +8,10 @@ spark = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "fals
 loans = spark.read.csv("examples/credit_data.csv", header=True, inferSchema=True)
 train, test = loans.randomSplit([0.7, 0.3], seed=0)
 
-sample = rulekit.draw_sample(train, "Status", rows=2000)
 book = rulekit.learn(
-    sample, target="Status", bad="bad", exclude=["Marital"], weight="draw_weight", max_rules=10
+    train, target="Status", bad="bad", exclude=["Marital"], max_rules=6, overgrow=1
 )
-result = rulekit.evaluate(book, train=train, test=test)
+result = rulekit.evaluate(book, test=test)
 print(result.book, result, rulekit.monitor(result.book, test), sep="\n\n")
 
 result.book.apply(test).groupBy("decision").count().show()

@@ -30,6 +30,9 @@ def build(
     numeric: options.Numeric = None,
     open: Annotated[Texts, option('Take new levels as "any other" here.', "COL")] = None,
     closed: Annotated[Texts, option("Refer any new level here.", "COL")] = None,
+    in_engine: Annotated[
+        bool | None, switch("Leave Parquet on disk, and count it in DuckDB.", "--in-engine")
+    ] = None,
     holdout: options.Holdout = None,
     test: options.TestFile = None,
     split_by: options.SplitBy = None,

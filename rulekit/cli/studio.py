@@ -15,14 +15,22 @@ from rulekit.cli.messages import show, show_status
 from rulekit.cli.options import option, switch
 from rulekit.errors import RulekitError
 
-_NOT_FOR_TREES = ("kind", "min_lift", "max_declined", "scale_score", "scale_odds", "scale_double")
+_NOT_FOR_SHAPING = (
+    "in_engine",
+    "kind",
+    "min_lift",
+    "max_declined",
+    "scale_score",
+    "scale_odds",
+    "scale_double",
+)
 _NOT_SETTINGS = ("config", "force", "book", "port", "no_browser", "fresh")
 
 
 def _with_flags_of_build(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the flags of `build` in place of **keywords, so that the two stay in step."""
     *own, _keywords = inspect.signature(command).parameters.values()
-    left_out = {*_NOT_FOR_TREES, *(parameter.name for parameter in own)}
+    left_out = {*_NOT_FOR_SHAPING, *(parameter.name for parameter in own)}
     of_build = inspect.signature(build).parameters.values()
     parameters = [*own, *(parameter for parameter in of_build if parameter.name not in left_out)]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -31,7 +31,7 @@ EVERYTHING = {
 }
 CASES = {
     "classes": {"target": "grade", "bad": None, "min_gain": 0},
-    "multiway": {"categorical_split": "multiway", "criterion": "gini"},
+    "multiway": {"categorical_split": "multiway", "criterion": "gini", "exclude": "town"},
     "collapsed": {"pruning": "collapse", "class_weight": "balanced"},
     "steered": {"class_weight": "balanced", "first_split": "home", "max_depth": 3},
     "codes": {"categorical": ["arrears"], "exclude": ["town", "price"], "min_samples_leaf": 3},

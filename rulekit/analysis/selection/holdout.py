@@ -65,7 +65,12 @@ def _select_latest(dates: pd.Series, has_outcome: Mask, share: float) -> tuple[M
     n_undated = int((dates.isna().to_numpy() & has_outcome).sum())
     if n_undated:
         warn(f'{counted(n_undated, "row")} with no date in "{dates.name}" went into training.')
-    # The earliest date is no candidate, since it would leave nothing to train on.
-    share_from_date = rows_per_date.to_numpy().cumsum()[:-1] / rows_per_date.sum()
-    first_date = rows_per_date.index[int(np.abs(share_from_date - share).argmin())]
+    first_date = rows_per_date.index[n_latest_dates(rows_per_date.to_numpy(), share) - 1]
     return (dates >= first_date).to_numpy(bool), str(first_date).removesuffix(" 00:00:00")
+
+
+def n_latest_dates(rows_per_date: Indices, share: float) -> int:
+    """Give how many dates, from the latest back, come nearest to holding that share of the rows."""
+    # The earliest date is no candidate, since it would leave nothing to train on.
+    share_from_date = rows_per_date.cumsum()[:-1] / rows_per_date.sum()
+    return int(np.abs(share_from_date - share).argmin()) + 1

@@ -18,6 +18,7 @@ from rulekit.analysis.selection.tuning import Tuning
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.loan_file import read_and_split, tune_limits, undecided_labels
 from rulekit.cli.jobs.outputs import BookFolder
+from rulekit.cli.jobs.parquet_build import build_in_duckdb, stays_on_disk
 from rulekit.cli.jobs.settings_file import (
     SETTINGS_NAME,
     amended_settings,
@@ -50,9 +51,12 @@ def build_book(
     `flags`. `force` allows files that a person has changed to be replaced.
     """
     files = BuildFiles(options, force=force, config=config)
-    options, split, styles = read_and_split(options)
-    book, tuning = learn_book(options, split, styles)
-    result = evaluate_build(book, with_test_file(book, split, options), options, tuning)
+    if stays_on_disk(options):
+        options, result = build_in_duckdb(options)
+    else:
+        options, split, styles = read_and_split(options)
+        book, tuning = learn_book(options, split, styles)
+        result = evaluate_build(book, with_test_file(book, split, options), options, tuning)
     return result, files.write(result, options, flags)
 
 

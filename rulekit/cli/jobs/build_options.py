@@ -42,6 +42,7 @@ class BuildOptions:
     where: str | None = None
     resamples: Annotated[int, Field(ge=2, le=1000)] | None = None
     boosted: bool = False
+    in_engine: bool = False
     tune: bool = False
     folds: int = 5
     grid: Mapping[str, list[Any]] = field(default_factory=dict)
@@ -110,8 +111,9 @@ class BuildOptions:
             }
         else:
             del entries["grid"]
-        if not self.boosted:
-            del entries["boosted"]
+        for switch in ("boosted", "in_engine"):
+            if not entries[switch]:
+                del entries[switch]
         if not self.tune:
             del entries["tune"], entries["folds"]
         if self.test:

@@ -1,0 +1,62 @@
+"""`build` on Parquet that stays on disk."""
+
+import pandas as pd
+import pytest
+
+import rulekit
+from rulekit.cli.jobs import parquet_build
+
+OUTCOME = ("--target", "status", "--bad", "bad", "--max-rules", "6")
+
+
+@pytest.fixture
+def dated(loans):
+    return loans.assign(opened=pd.Timestamp("2024-01-01") + pd.to_timedelta(loans.index // 45, "D"))
+
+
+def test_a_folder_gives_the_rules_of_one_file_in_memory(run, dated, tmp_path):
+    folder = tmp_path / "loans [2024]"
+    dated.to_parquet(folder, partition_cols=["Records"])
+    dated.head().to_parquet(folder / "_unfinished.parquet")
+    dated.to_parquet(tmp_path / "loans.parquet")
+    books = []
+    for data in (folder, tmp_path / "loans.parquet"):
+        out = tmp_path / f"from {data.name}"
+        assert run("build", data, *OUTCOME, "--split-by", "opened", "--out", out).status == 0
+        books.append(rulekit.load(out / "book.json"))
+    on_disk, in_memory = books
+    assert on_disk.rules == in_memory.rules
+    assert on_disk.samples == in_memory.samples
+    assert on_disk.provenance.holdout == in_memory.provenance.holdout
+
+
+def test_a_large_file_stays_on_disk_and_its_settings_repeat_it(run, loans, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_build, "_MOST_CELLS_IN_MEMORY", 1000)
+    loans.to_parquet(tmp_path / "loans.parquet")
+    first = run("build", tmp_path / "loans.parquet", *OUTCOME, "--out", tmp_path / "first")
+    assert "DuckDB" in first.err
+    samples = rulekit.load(tmp_path / "first" / "book.json").samples
+    n_train, n_test = (samples[name].total.n_rows for name in ("train", "test"))
+    assert n_train + n_test == len(loans) and n_test / len(loans) == pytest.approx(0.3, abs=0.02)
+    run("build", "--config", tmp_path / "first" / "settings.toml", "--out", tmp_path / "second")
+    saved = [(tmp_path / name / "book.json").read_bytes() for name in ("first", "second")]
+    assert saved[0] == saved[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "message"),
+    [
+        ("loans.parquet", ["--tune"], "tune needs a table in memory"),
+        ("loans.parquet", ["--split-by", "Age"], "stored as a date"),
+        ("loans.csv", [], "only Parquet"),
+        ("broken.parquet", [], "DuckDB could not read"),
+    ],
+)
+def test_refusals(run, loans, tmp_path, name, flags, message):
+    loans.to_parquet(tmp_path / "loans.parquet")
+    loans.to_csv(tmp_path / "loans.csv")
+    (tmp_path / "broken.parquet").write_text("no table")
+    result = run(
+        "build", tmp_path / name, *OUTCOME, "--in-engine", *flags, "--out", tmp_path / "out"
+    )
+    assert result.status == 2 and message in result.err
