@@ -17,7 +17,7 @@ from rulekit.analysis.selection.holdout import n_latest_dates
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.tables import name_file_in_errors, read_rejects
 from rulekit.counts import TEST
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, warn
 from rulekit.io.database.tables import DatabaseTable, as_remote
 from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.in_engine.learn import learn_in_engine
@@ -55,6 +55,8 @@ def build_in_duckdb(options: BuildOptions) -> tuple[BuildOptions, Evaluation]:
             f"{options.data} stays on disk, and {given[0]} needs a table in memory. Drop that, or "
             "build from a smaller file."
         )
+    if not options.in_engine:
+        warn(f"{options.data} stays on disk, where DuckDB counts it. So no column is ranked.")
     with _duckdb() as connection:
         step(f"Opening {options.data} in DuckDB")
         options = options.match_columns(_open(connection, options.data, "loans"))
@@ -72,7 +74,7 @@ def build_in_duckdb(options: BuildOptions) -> tuple[BuildOptions, Evaluation]:
         warn_of_idle_settings(settings, options.learn_options)
         with name_file_in_errors(options.data):
             book = learn_in_engine(train, remote, settings)
-        declined = options.declined and read_rejects(options.declined, book, {}, None)
+        declined = read_rejects(options.declined, book, {}, None) if options.declined else None
         by = options.by or options.split_by
         with name_file_in_errors(options.test or options.data):
             result = evaluate(
