@@ -26,7 +26,13 @@ def export(
     ] = None,
     dialect: Annotated[
         options.Text,
-        option("duckdb [default], sqlite, postgres or spark; others are not run.", "NAME"),
+        option(
+            "duckdb [default], sqlite, postgres, mysql, spark or standard; others are not run.",
+            "NAME",
+        ),
+    ] = None,
+    column: Annotated[
+        options.Texts, option("The SQL table's name for a column of the book.", "BOOK=TABLE")
     ] = None,
     prefix: Annotated[
         options.Text, option("Put before the names of SQL or PMML outputs.", "TEXT")

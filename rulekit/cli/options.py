@@ -95,7 +95,7 @@ DateOrder = Annotated[Text, option("dmy or mdy, for dates such as 01/02/2025.", 
 
 _READ_OPTIONS = ("sheet", "encoding", "delimiter", "decimal", "header_row", "date_order")
 # These flags are typed as NAME=VALUE, and fill a setting that is a dict.
-_PAIR_FLAGS = ("derive", "monotone", "label", "unit", "class_weight")
+_PAIR_FLAGS = ("column", "derive", "monotone", "label", "unit", "class_weight")
 # These are typed as NAME=A,B, and fill a dict of lists.
 _LIST_PAIR_FLAGS = ("special", "ordered", "bins", "grid")
 # Every other flag has the same name as its setting.

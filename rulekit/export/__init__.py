@@ -106,6 +106,7 @@ def to_sql(
     *,
     dialect: str = "duckdb",
     prefix: str = "",
+    columns: Mapping[str, str] | None = None,
     lang: Language | None = None,
 ) -> str:
     """Return a SELECT that gives the table's columns, followed by the book's answers.
@@ -113,11 +114,14 @@ def to_sql(
     The added columns are `rule`, `decision`, `risk`, any `score`, `reason`, and any loan terms and
     reason codes. `prefix` goes before their names. The tests run the dialects "duckdb", "sqlite",
     "postgres", "mysql" and "spark". Queries for "bigquery", "databricks", "snowflake" and "tsql"
-    are marked as not run.
+    are marked as not run. "standard" is for any other engine: it uses no vendor's function, assumes
+    typed columns, and also returns its working columns.
+
+    `columns` is {the book's name: the table's name}, for columns that the table names otherwise.
     """
     from rulekit.export.deploy.sql import render_sql
 
-    query = render_sql(_book_to_deploy(source, lang), table, dialect, prefix)
+    query = render_sql(_book_to_deploy(source, lang), table, dialect, prefix, columns)
     return marked(query.encode(), ".sql").decode()
 
 

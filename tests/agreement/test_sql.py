@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import sqlglot
 from answers import BOOKS, applicants_for, assert_agrees, book_for
-from random_books import TARGET, written_book
+from random_books import FIRST_WRITTEN, TARGET, written_book
 from sqlglot import exp
 from tables import AWKWARD_PAIRS, learn, two_groups
 
@@ -98,6 +98,34 @@ def test_a_missing_column_is_an_error_and_not_a_string(engine):
     book, name = learn(two_groups(1, 2)), engine.load(pd.DataFrame({"z": [1]}))
     with pytest.raises(Exception, match=r"\bx\b"):
         engine.run(export.to_sql(book, table=name, dialect=engine.dialect))
+
+
+def test_columns_that_the_table_names_otherwise(engine):
+    """Two names are swapped, and two belong to the parts of derived columns."""
+    book = book_for(FIRST_WRITTEN + 1)
+    columns = {"amount": "price", "price": "amount", "town": 'Home "town"'}
+    assert set(columns) <= set(book.used_columns)
+    applicants = applicants_for(book)
+    name = engine.load(applicants.rename(columns=columns).assign(number=range(len(applicants))))
+    answers = engine.run(export.to_sql(book, table=name, dialect=engine.dialect, columns=columns))
+    assert_agrees(book, applicants, answers.sort_values("number"))
+
+
+@pytest.mark.parametrize(
+    "columns, words",
+    [
+        ({"amuont": "a"}, 'Did you mean "amount"'),
+        ({"ltv": "a"}, "derived column"),
+        ({"amount": "price"}, "both be read from"),
+        ({"amount": "a", "price": "A"}, "cannot tell"),
+        ({"amount": ""}, "Give a column's name"),
+        ({"amount": "Risk"}, "--prefix"),
+        (["amount"], "columns takes"),
+    ],
+)
+def test_a_mapping_that_cannot_be_meant_is_refused(columns, words):
+    with pytest.raises(RulekitError, match=words):
+        export.to_sql(book_for(FIRST_WRITTEN + 1), columns=columns)
 
 
 def test_a_column_that_ignores_case_does_not_change_a_decision(started):

@@ -36,6 +36,15 @@ def test_a_bank_accepts_its_sql_with_the_test_cases(run, tmp_path, name, cases):
     assert "DEFAULT" in set(answers["rule"]) and answers["rule"].nunique() > 2
 
 
+def test_standard_sql_reads_a_table_with_other_names(run, tmp_path, book, loans):
+    flags = "--dialect", "standard", "--column", "Income=net pay", "--column", "Job=work"
+    assert run("export", "book.json", "--out", "book.sql", *flags).status == 0
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        loans.rename(columns={"Income": "net pay", "Job": "work"}).to_sql("applicants", database)
+        answers = pd.read_sql((tmp_path / "book.sql").read_text("utf-8"), database)
+    assert answers["rule"].tolist() == book.apply(loans)["rule"].tolist()
+
+
 def test_the_test_cases_reach_every_rule_and_threshold(run, book):
     run("export", "book.json", "--test-cases", "cases.csv")
     cases = pd.read_csv("cases.csv")
@@ -50,6 +59,9 @@ def test_the_test_cases_reach_every_rule_and_threshold(run, book):
     [
         ([], "--out or --test-cases"),
         (["--out", "a.pmml", "--dialect", "spark"], "--dialect is for an --out that ends in .sql"),
+        (["--out", "a.py", "--column", "Age=a"], "--column is for an --out that ends in .sql"),
+        (["--out", "a.sql", "--column", "Age"], "--column takes NAME=VALUE"),
+        (["--out", "a.sql", "--column", "years=Age"], 'no column "years" in the book'),
         (["--out", "a.sql", "--test-cases", "a.txt"], ".csv or .parquet"),
         (["--out", "a.sql", "--dialect", "postgress"], '"postgres"'),
     ],

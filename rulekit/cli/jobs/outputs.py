@@ -152,8 +152,15 @@ def export_book(
         export.to_test_cases(book, test_cases, force=force)
 
 
-def _save_sql(book: RuleBook, path: Path, *, force: bool, **options: Any) -> None:
-    Guard(force=force).write({path: export.to_sql(book, **options).encode()})
+def _save_sql(
+    book: RuleBook,
+    path: Path,
+    *,
+    force: bool,
+    column: Mapping[str, str] | None = None,
+    **options: Any,
+) -> None:
+    Guard(force=force).write({path: export.to_sql(book, columns=column, **options).encode()})
 
 
 class _Exporter(NamedTuple):
@@ -173,7 +180,7 @@ _EXPORTERS = {
     ".pdf": _DIAGRAM,
     ".dot": _DIAGRAM,
     ".json": _Exporter(save),
-    ".sql": _Exporter(_save_sql, ("table", "dialect", "prefix")),
+    ".sql": _Exporter(_save_sql, ("table", "dialect", "prefix", "column")),
     ".pmml": _Exporter(export.to_pmml, ("prefix",)),
     ".dmn": _Exporter(export.to_dmn),
     ".py": _Exporter(export.to_python),

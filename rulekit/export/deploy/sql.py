@@ -2,11 +2,11 @@
 
 `DecisionQuery` works the answers out in stages, which add working columns. Those must not reach
 the result, and SQL has no common way to leave them out, so there is one `_query_with_...` function
-for each way that an engine offers.
+for each way that an engine offers. Only standard SQL has to leave them in.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import assert_never
 
 from sqlglot import exp
@@ -16,23 +16,30 @@ from rulekit.export.deploy.identity import book_digest, signoff_shown
 from rulekit.rules import RuleBook
 from rulekit.scoring.column_names import refuse_clashes
 from rulekit.scoring.sql.deciding import DecisionQuery
-from rulekit.scoring.sql.dialects import Dialect, dialect_named
+from rulekit.scoring.sql.dialects import dialect_named
+from rulekit.scoring.sql.reason_codes import REASON_GROUP
 from rulekit.scoring.sql.stages import SOURCE, Stages, select, table_name
+from rulekit.scoring.sql.table_columns import checked_table_names
+from rulekit.scoring.sql.typed_inputs import ASSUMED_TYPES
 from rulekit.text.listing import lapse_notice
 from rulekit.version import __version__
 
 Answers = dict[str, exp.Expr]  # the expression of each added column, by its name
 
 _ANSWER_ALIAS = "rulekit_answer"
+_STANDARD_FENCE = "COUNT(*) OVER ()"
 _NOT_RUN = "This dialect has not been run by rulekit's tests. Accept it with the test cases."
 
 
-def render_sql(book: RuleBook, table: str, dialect_name: str, prefix: str) -> str:
+def render_sql(
+    book: RuleBook, table: str, dialect_name: str, prefix: str, columns: Mapping[str, str] | None
+) -> str:
     dialect = dialect_named(dialect_name)
-    decision_query = DecisionQuery(book.plan, dialect)
-    answers = decision_query.outputs(prefix, with_codes=True)
     schema = book.schema
-    column_names = [column.name for column in (*schema.columns, *schema.spare)]
+    decision_query = DecisionQuery(book.plan, dialect, checked_table_names(schema, columns), prefix)
+    stages = decision_query.stages
+    answers = decision_query.outputs(prefix, with_codes=True)
+    column_names = [stages.name_in_table(column.name) for column in schema.all_columns]
     refuse_clashes(
         [schema.target.name, *column_names], answers, case_sensitive=dialect.name == "postgres"
     )
@@ -41,22 +48,24 @@ def render_sql(book: RuleBook, table: str, dialect_name: str, prefix: str) -> st
     table = table_name(table, dialect)
     query = _write_query(decision_query, table, answers)
     if dialect.renames_repeats:
-        query += _name_clash_guard(decision_query.stages, table, answers)
-    header = "".join(f"-- {line}\n" for line in _header_comments(book, dialect))
+        working_columns = _working_columns(stages) if dialect.keeping == "all" else []
+        query += _name_clash_guard(stages, table, [*answers, *working_columns])
+    header = "".join(f"-- {line}\n" for line in _header_comments(book, stages))
     return f"{header}{query}\n"
 
 
-def _header_comments(book: RuleBook, dialect: Dialect) -> Iterator[str]:
+def _header_comments(book: RuleBook, stages: Stages) -> Iterator[str]:
+    dialect = stages.dialect
     yield f"A {book.kind} rule book, written by rulekit {__version__} for {dialect.name}."
     yield f"SHA-256 of its book.json: {book_digest(book)}"
     for name, text in signoff_shown(book).items():
-        # Escaped, so that it cannot end the comment, or name a setting of Spark's.
-        escaped = json.dumps(text).replace("$", "\\u0024")
-        yield f"{name.replace('_', ' ').capitalize()}: {escaped}"
+        yield f"{name.replace('_', ' ').capitalize()}: {_escaped(text)}"
     if book.signoff_lapsed:
         yield lapse_notice()
     if not dialect.is_run:
         yield f"NOT RUN: {_NOT_RUN}"
+    if dialect.is_standard:
+        yield from _assumptions(book, stages)
     yield "The first stages read the cells. x_cell is NULL for a blank, and x also for text that"
     yield "is no number. The rules follow, and the first WHEN that holds decides. One that gives"
     yield "'DEFAULT' stops a row that a rule cannot judge. The last SELECT words the answers."
@@ -67,6 +76,21 @@ def _header_comments(book: RuleBook, dialect: Dialect) -> Iterator[str]:
         yield f"{dialect.fence} makes the engine work out each stage once."
     if dialect.name in ("spark", "databricks"):
         yield "Spark pads a CHAR(n) cell, which then is another level. RTRIM it in a view first."
+
+
+def _assumptions(book: RuleBook, stages: Stages) -> Iterator[str]:
+    yield "This query ASSUMES TYPED COLUMNS. Text must compare exactly, with its letter case and"
+    yield "spaces, and a number must be an integer, a decimal or a double, not a 4-byte float."
+    for name, each in book.plan.supplied.items():
+        yield f"  {_escaped(stages.name_in_table(name))} is {ASSUMED_TYPES[each.type]}"
+    yield "Its working columns, whose names begin with rulekit_, stay in the result."
+    if book.reason_codes:
+        yield f"{_STANDARD_FENCE} makes the engine work out a stage once."
+
+
+def _escaped(text: str) -> str:
+    """Quote text so that it cannot end a comment, or name a setting of Spark's."""
+    return json.dumps(text).replace("$", "\\u0024")
 
 
 def _write_query(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
@@ -82,17 +106,23 @@ def _write_query(decision_query: DecisionQuery, table: str, answers: Answers) ->
             return _query_with_lateral_joins(stages, table, answers)
         case "exclude":
             return _query_with_exclude(stages, table, answers)
+        case "all":
+            return _query_with_working_columns(stages, table, answers)
         case _:
             assert_never(stages.dialect.keeping)
 
 
-def _name_clash_guard(stages: Stages, table: str, answers: Answers) -> str:
+def _working_columns(stages: Stages) -> list[str]:
+    return [name for columns in stages.filled.values() for name in columns]
+
+
+def _name_clash_guard(stages: Stages, table: str, added: Iterable[str]) -> str:
     """Write a WHERE clause that fails to compile if the table has a column named like an answer.
 
     Without it, the engine would rename the answer, and the table's old column would be taken
     for it.
     """
-    names = [stages.quote(name) for name in answers]
+    names = [stages.quote(name) for name in added]
     dummy_columns = ", ".join(f"1 AS {name}" for name in names)
     return (
         "\n-- If a name is ambiguous here, the table has such a column: export with --prefix.\n"
@@ -153,6 +183,20 @@ def _query_with_lateral_joins(stages: Stages, table: str, answers: Answers) -> s
 def _query_with_exclude(stages: Stages, table: str, answers: Answers) -> str:
     """Carry every column through the stages, and drop the working ones with `* EXCLUDE`."""
     with_clause, last_stage = stages.chain(table, ["*"])
-    working_columns = [stages.quote(name) for columns in stages.filled.values() for name in columns]
+    working_columns = map(stages.quote, _working_columns(stages))
     table_columns = f"* EXCLUDE ({', '.join(working_columns)})"
     return f"{with_clause}\n{select([table_columns, *stages.items(answers)], last_stage)}"
+
+
+def _query_with_working_columns(stages: Stages, table: str, answers: Answers) -> str:
+    """Carry every column through the stages, and into the result.
+
+    A planner copies a stage's expressions into every use of them, and for reason codes the copies
+    would multiply at each place. A window function is the standard's one way to prevent that.
+    """
+    names = list(stages.filled)
+    if REASON_GROUP in names:
+        for stage in names[names.index(REASON_GROUP) - 1 : -1]:
+            stages.add(stage, "rows", exp.Var(this=_STANDARD_FENCE))
+    with_clause, last_stage = stages.chain(table, ["*"])
+    return f"{with_clause}\n{select(['*', *stages.items(answers)], last_stage)}"

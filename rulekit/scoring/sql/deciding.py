@@ -25,6 +25,7 @@ from rulekit.scoring.sql.inputs import (
 from rulekit.scoring.sql.reason_codes import reason_codes
 from rulekit.scoring.sql.screens import screen_level
 from rulekit.scoring.sql.stages import SOURCE, Stages, binary, case, is_null, joined
+from rulekit.scoring.sql.typed_inputs import read_typed
 from rulekit.text.reasons import MOST_REASONS
 
 _LONGEST_POSTGRES_NAME = 63  # bytes
@@ -36,12 +37,18 @@ class DecisionQuery:
 
     `rule` is the id of each row's answer. `body_rule` is its id before the overrides, which gives
     the risk. A scorecard also has `score`, and `matches` by rule id, each of which is 1, 0, or
-    NULL where the rule is unknown.
+    NULL where the rule is unknown. `table_names` and `prefix` are those of `Stages`.
     """
 
-    def __init__(self, plan: DecisionPlan, dialect: Dialect) -> None:
+    def __init__(
+        self,
+        plan: DecisionPlan,
+        dialect: Dialect,
+        table_names: Mapping[str, str] | None = None,
+        prefix: str = "",
+    ) -> None:
         self.plan = plan
-        self.stages = Stages(dialect)
+        self.stages = Stages(dialect, table_names, prefix)
         self._literal = dialect.literal
         self.cells = read_inputs(self.stages, plan)
         self.matches: dict[str, exp.Expr] = {}
@@ -93,7 +100,7 @@ class DecisionQuery:
     def _first_match(self, choice: FirstMatch) -> exp.Expr:
         """Give the id of the first step's answer, or NULL if a row passes no step."""
         if not choice.steps:
-            return exp.cast(exp.null(), "TEXT")
+            return exp.cast(exp.null(), "VARCHAR(1)" if self.stages.dialect.is_standard else "TEXT")
         return case(self._branches(choice.steps))
 
     def _branches(self, steps: Iterable[Step]) -> list[tuple[exp.Expr, exp.Expr]]:
@@ -187,19 +194,27 @@ class DecisionQuery:
         literal, own_reason = self._literal, self._field_of_answer("reason")
         if not scorecard.costly_rules:
             return own_reason
+        # Engines share no function that cuts text, so there the first phrase has no separator.
+        is_standard = self.stages.dialect.is_standard
         losses: list[exp.Expr] = []
         phrases = []
         for rule in scorecard.costly_rules:
             is_listed = [binary(exp.EQ, self.matches[rule.id], literal(1))]
             if len(losses) >= MOST_REASONS:
                 is_listed.append(binary(exp.LT, joined(exp.Add, losses), literal(MOST_REASONS)))
-            phrase = literal(_SEPARATOR + rule.reason)
-            phrases.append(case([(joined(exp.And, is_listed), phrase)], literal("")))
+            branches = [(joined(exp.And, is_listed), literal(_SEPARATOR + rule.reason))]
+            if is_standard:
+                is_first = binary(exp.EQ, joined(exp.Add, losses or [literal(0)]), literal(0))
+                branches.insert(
+                    0, (joined(exp.And, [is_listed[0], is_first]), literal(rule.reason))
+                )
+            phrases.append(case(branches, literal("")))
             losses.append(self.matches[rule.id])
-        # Every phrase starts with the separator, so the first separator is cut off.
-        text = self.stages.add("reasons", "points_lost", joined(exp.DPipe, phrases))
-        length = binary(exp.Add, exp.Length(this=text), literal(1))
-        listed = exp.Substring(this=text, start=literal(len(_SEPARATOR) + 1), length=length)
+        listed = self.stages.add("reasons", "points_lost", joined(exp.DPipe, phrases))
+        if not is_standard:
+            # Every phrase starts with the separator, so the first separator is cut off.
+            length = binary(exp.Add, exp.Length(this=listed), literal(1))
+            listed = exp.Substring(this=listed, start=literal(len(_SEPARATOR) + 1), length=length)
         has_lost = binary(exp.GT, joined(exp.Add, losses), literal(0))
         is_in_band = self.is_among(scorecard.bands)
         return case([(joined(exp.And, [is_in_band, has_lost]), listed)], own_reason)
@@ -212,7 +227,7 @@ def read_inputs(stages: Stages, plan: DecisionPlan) -> dict[str, Cell]:
 def read_columns(stages: Stages, schema: Schema, inputs: Mapping[str, Input]) -> dict[str, Cell]:
     """Add the working columns that read the inputs, and calculate the derived ones."""
     supplied = {name: each for name, each in inputs.items() if each.column.formula is None}
-    _refuse_like_names(supplied, stages.dialect)
+    _refuse_like_names(supplied, stages)
     stages.reserve(CELLS, NUMBERS)
     cells = {name: _read_input(stages, each) for name, each in supplied.items()}
     for name, each in inputs.items():
@@ -223,20 +238,34 @@ def read_columns(stages: Stages, schema: Schema, inputs: Mapping[str, Input]) ->
 
 def _read_input(stages: Stages, plan_input: Input) -> Cell:
     column = plan_input.column
-    if column.kind == "number":
-        return read_number(stages, column.name)
-    levels = (*plan_input.levels, *column.rare_levels)
-    cell = read_level(stages, column.name, levels, column.spellings)
+    if stages.dialect.is_standard:
+        cell = read_typed(stages, plan_input)
+    elif column.kind == "number":
+        cell = read_number(stages, column.name)
+    else:
+        levels = (*plan_input.levels, *column.rare_levels)
+        cell = read_level(stages, column.name, levels, column.spellings)
     return screen_level(stages, column, cell) if column.screened else cell
 
 
-def _refuse_like_names(names: Iterable[str], dialect: Dialect) -> None:
+def _refuse_like_names(names: Iterable[str], stages: Stages) -> None:
     """PostgreSQL cuts long names short, and the other engines ignore letter case."""
-    seen: dict[object, str] = {}
+    dialect = stages.dialect
+    seen: dict[bytes, str] = {}
     for name in names:
-        key = name.encode()[:_LONGEST_POSTGRES_NAME] if dialect.name == "postgres" else name.lower()
-        if seen.setdefault(key, name) != name:
+        in_table = stages.name_in_table(name)
+        key = (in_table if dialect.name == "postgres" else in_table.lower()).encode()
+        if dialect.name in ("postgres", "standard"):
+            key = key[:_LONGEST_POSTGRES_NAME]
+        other = seen.setdefault(key, name)
+        if other == name:
+            continue
+        if stages.name_in_table(other) == in_table:
             raise RulekitError(
-                f'{dialect.name} SQL cannot tell the columns "{seen[key]}" and "{name}" apart. '
-                "Rename one, and learn the book again."
+                f'"{other}" and "{name}" would both be read from the column "{in_table}". '
+                "Map each to a column of its own."
             )
+        raise RulekitError(
+            f'{dialect.name} SQL cannot tell the columns "{stages.name_in_table(other)}" and '
+            f'"{in_table}" apart. Rename one, and learn the book again, or map it with --column.'
+        )

@@ -13,12 +13,13 @@ _FINITE = "[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?"
 _NUMERAL = f"{_FINITE}|-?inf|-?Infinity"
 _EXACT_DIGITS = 15  # a double holds any decimal of this many digits
 _MYSQL_TYPE = "JSON_TYPE(JSON_EXTRACT(JSON_ARRAY({x}), '$[0]'))"  # it has no TYPEOF
+_DOUBLE = "CAST({x} AS DOUBLE PRECISION)"
 _ALIASES = {"postgresql": "postgres"}
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """The particulars of one SQL engine. `name` is also its name in sqlglot.
+    """The particulars of one SQL engine. `name` is also its name in sqlglot, but for "standard".
 
     These fields are templates in the engine's own SQL, in which {x} stands for a column:
 
@@ -32,6 +33,7 @@ class Dialect:
     The other fields shape the query:
 
     - `keeping` names the way in which it returns the table's columns but not its working ones.
+      With "all" there is no way, and it returns both.
     - `fence` ends each stage, and stops the planner from copying its expressions into every use.
     - `renames_repeats` marks an engine that renames a repeated column, where others raise an error.
     - `is_run` marks an engine on which rulekit's SQL has been tested by running it.
@@ -41,7 +43,7 @@ class Dialect:
     """
 
     name: str
-    keeping: Literal["row", "beside", "json", "lateral", "exclude"]
+    keeping: Literal["row", "beside", "json", "lateral", "exclude", "all"]
     text: str
     number: str
     cell: str | None = None
@@ -56,12 +58,18 @@ class Dialect:
     exact_numbers: frozenset[str] = frozenset()
     decimal_numbers: frozenset[str] = frozenset()
 
+    @property
+    def is_standard(self) -> bool:
+        """Standard SQL is for any engine, so it uses no engine's own functions."""
+        return self.name == "standard"
+
     def fill(self, template: str, column: exp.Expr) -> exp.Expr:
         """Put a column into a template. The result is raw SQL, which sqlglot leaves as it is."""
         return exp.Var(this=template.replace("{x}", self.write(column)))
 
     def write(self, expression: exp.Expr) -> str:
-        return expression.sql(self.name)
+        # PostgreSQL quotes names and text, and spells its types, as the standard does.
+        return expression.sql("postgres" if self.is_standard else self.name)
 
     def name_of(self, name: str) -> exp.Identifier:
         """Make a quoted identifier, or refuse a name that the engine cannot take."""
@@ -191,6 +199,17 @@ _DIALECTS = (
         "COLLATE Latin1_General_100_BIN2",
         cell="CAST({x} AS FLOAT)",
         number="{x}",
+    ),
+    Dialect(
+        name="standard",
+        keeping="all",
+        text="{x}",
+        # SQLite lets any column hold text, and would cast it to 0.
+        number=f"CASE WHEN {{x}} = {_DOUBLE} THEN {_DOUBLE} END",
+        # Most engines put NaN above every number, and only NaN stays there when it is negated.
+        is_nan=f"{_DOUBLE} > 0 AND -{_DOUBLE} > 0",
+        renames_repeats=True,
+        is_run=True,
     ),
 )
 

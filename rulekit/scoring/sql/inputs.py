@@ -50,8 +50,8 @@ def read_number(stages: Stages, name: str) -> Cell:
     prepared = dialect.fill(dialect.cell or dialect.text, column)
     may_be_text = dialect.cell in (None, "{x}")
     if may_be_text:
-        prepared = _empty_as_null(dialect, prepared)
-    cell = stages.add(CELLS, f"{name}_cell", case(_nan_branches(dialect, column), prepared))
+        prepared = empty_as_null(dialect, prepared)
+    cell = stages.add(CELLS, f"{name}_cell", case(nan_branches(dialect, column), prepared))
     value = stages.add(NUMBERS, name, dialect.fill(dialect.number, cell))
     return Cell(cell, value)
 
@@ -67,14 +67,14 @@ def read_level(
     dialect, column = stages.dialect, stages.source(name)
     text = dialect.fill(dialect.text, column)
     branches = [
-        *_nan_branches(dialect, column),
+        *nan_branches(dialect, column),
         *_boolean_branches(dialect, column, text, levels),
         *_fraction_branches(dialect, column, text, levels),
-        *_spelling_branches(dialect, text, others),
+        *spelling_branches(dialect, text, others),
     ]
     if dialect.name == "tsql":
         _refuse_trailing_spaces(name, levels)
-    cell = stages.add(CELLS, name, case(branches, default=_empty_as_null(dialect, text)))
+    cell = stages.add(CELLS, name, case(branches, default=empty_as_null(dialect, text)))
     return Cell(cell, cell)
 
 
@@ -130,11 +130,11 @@ def _is_not_null(value: exp.Expr) -> exp.Expr:
     return exp.Not(this=exp.Paren(this=is_null(value)))
 
 
-def _empty_as_null(dialect: Dialect, text: exp.Expr) -> exp.Expr:
+def empty_as_null(dialect: Dialect, text: exp.Expr) -> exp.Expr:
     return binary(exp.Nullif, text, dialect.literal(""))
 
 
-def _nan_branches(dialect: Dialect, column: exp.Expr) -> list[_Branch]:
+def nan_branches(dialect: Dialect, column: exp.Expr) -> list[_Branch]:
     """Read NaN as a blank. Most engines would take it to be greater than every number."""
     if not dialect.is_nan:
         return []
@@ -167,7 +167,7 @@ def _fraction_branches(
     return [(dialect.fill(dialect.is_fraction, column), respelt)]
 
 
-def _spelling_branches(
+def spelling_branches(
     dialect: Dialect, text: exp.Expr, spellings: Collection[tuple[str, str]]
 ) -> list[_Branch]:
     """Read each alternative spelling as its level."""

@@ -8,6 +8,8 @@ from rulekit.scoring.reason_plan import CODE_COLUMNS, CodedReason, ReasonGroup, 
 from rulekit.scoring.sql.inputs import Cell, among, passes_all
 from rulekit.scoring.sql.stages import Stages, binary, case, joined
 
+REASON_GROUP = "reason_group"  # the name of the first of these stages
+
 
 def reason_codes(
     stages: Stages, groups: Sequence[ReasonGroup], cells: Mapping[str, Cell], rule: exp.Expr
@@ -28,7 +30,7 @@ def reason_codes(
     for number, group in enumerate(groups, start=1):
         has_answer = among(rule, [literal(answer.id) for answer in group.answers])
         branches += [(where([has_answer], reason), literal(number)) for reason in group.reasons]
-    row_group = stages.add("reason_group", "reason_group", case(branches))
+    row_group = stages.add(REASON_GROUP, "reason_group", case(branches))
 
     outputs = dict.fromkeys(CODE_COLUMNS, literal(""))
     earlier_places: list[exp.Expr] = []

@@ -66,7 +66,8 @@ def _replacements(dialect: Dialect, column: Column) -> list[tuple[str, str]]:
 def _characters(dialect: Dialect, text: str) -> exp.Expr:
     """Write a control character by its number, where the engine has no escape for it."""
     literal = dialect.literal(text)
-    if text < " " and text in dialect.write(literal):
+    # Engines do not agree on the function's name, so standard SQL holds the character itself.
+    if text < " " and text in dialect.write(literal) and not dialect.is_standard:
         return exp.Chr(expressions=[exp.convert(ord(text))])
     return literal
 

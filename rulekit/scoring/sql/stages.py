@@ -23,10 +23,16 @@ class Stages:
     """The stages of a query, in order, each with its working columns by name.
 
     A stage may use the columns of the stages before it. Only the first sees the user's table.
+    `table_names` has the table's name for each column that it names otherwise than the book.
+    `prefix` goes into the names of working columns where those reach the result.
     """
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(
+        self, dialect: Dialect, table_names: Mapping[str, str] | None = None, prefix: str = ""
+    ) -> None:
         self.dialect = dialect
+        self._table_names = table_names or {}
+        self._prefix = prefix if dialect.keeping == "all" else ""
         self._stages: dict[str, dict[str, exp.Expr]] = {}
         self._taken_names: set[str] = set()
 
@@ -45,7 +51,11 @@ class Stages:
 
         The name is qualified, because SQLite would read a bare name that it does not know as text.
         """
-        return exp.Column(this=self.dialect.name_of(name), table=self.dialect.name_of(SOURCE))
+        column = self.dialect.name_of(self.name_in_table(name))
+        return exp.Column(this=column, table=self.dialect.name_of(SOURCE))
+
+    def name_in_table(self, name: str) -> str:
+        return self._table_names.get(name, name)
 
     def add(self, stage: str, name: str, value: exp.Expr) -> exp.Expr:
         """Add a column to a stage, under a name like `name`, and return a reference to it."""
@@ -79,8 +89,9 @@ class Stages:
 
     def _claim_name(self, name: str) -> str:
         """Make a short, plain name that no other working column has, in any letter case."""
-        stem = re.sub(r"\W+", "_", name).encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
-        if self.dialect.keeping in ("lateral", "exclude"):
+        plain = re.sub(r"\W+", "_", self._prefix + name)
+        stem = plain.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+        if self.dialect.keeping in ("lateral", "exclude", "all"):
             stem = f"rulekit_{stem}"  # the table's own columns are in scope, and could clash
         unique_name, number = stem, 1
         while unique_name.casefold() in self._taken_names:
