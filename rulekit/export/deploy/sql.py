@@ -18,6 +18,7 @@ from rulekit.scoring.column_names import refuse_clashes
 from rulekit.scoring.sql.deciding import DecisionQuery
 from rulekit.scoring.sql.dialects import dialect_named
 from rulekit.scoring.sql.reason_codes import REASON_GROUP
+from rulekit.scoring.sql.screens import SCREEN
 from rulekit.scoring.sql.stages import SOURCE, Stages, select, table_name
 from rulekit.scoring.sql.table_columns import checked_table_names
 from rulekit.scoring.sql.typed_inputs import ASSUMED_TYPES
@@ -84,7 +85,7 @@ def _assumptions(book: RuleBook, stages: Stages) -> Iterator[str]:
     for name, each in book.plan.supplied.items():
         yield f"  {_escaped(stages.name_in_table(name))} is {ASSUMED_TYPES[each.type]}"
     yield "Its working columns, whose names begin with rulekit_, stay in the result."
-    if book.reason_codes:
+    if _stages_to_fence(stages):
         yield f"{_STANDARD_FENCE} makes the engine work out a stage once."
 
 
@@ -189,14 +190,21 @@ def _query_with_exclude(stages: Stages, table: str, answers: Answers) -> str:
 
 
 def _query_with_working_columns(stages: Stages, table: str, answers: Answers) -> str:
-    """Carry every column through the stages, and into the result.
-
-    A planner copies a stage's expressions into every use of them, and for reason codes the copies
-    would multiply at each place. A window function is the standard's one way to prevent that.
-    """
-    names = list(stages.filled)
-    if REASON_GROUP in names:
-        for stage in names[names.index(REASON_GROUP) - 1 : -1]:
-            stages.add(stage, "rows", exp.Var(this=_STANDARD_FENCE))
+    """Carry every column through the stages, and into the result."""
+    for stage in _stages_to_fence(stages):
+        stages.add(stage, "rows", exp.Var(this=_STANDARD_FENCE))
     with_clause, last_stage = stages.chain(table, ["*"])
     return f"{with_clause}\n{select(['*', *stages.items(answers)], last_stage)}"
+
+
+def _stages_to_fence(stages: Stages) -> list[str]:
+    """A planner copies a stage's expressions into every use, unless it has a window function.
+
+    That has a cost of its own, so it goes only where the copies would multiply: in the screens of
+    wide columns, and from each place of the reason codes to the next.
+    """
+    names = list(stages.filled)
+    fenced = [name for name in names if name.startswith(SCREEN)]
+    if REASON_GROUP in names:
+        fenced += names[names.index(REASON_GROUP) - 1 : -1]
+    return fenced

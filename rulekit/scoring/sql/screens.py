@@ -11,13 +11,15 @@ from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.inputs import Cell, among
 from rulekit.scoring.sql.stages import Stages, case, is_null
 
+SCREEN = "screen"  # these stages are named so, with a number
+
 _REPLACEMENTS_PER_STAGE = 10  # SQLite's parser cannot nest many more calls
 
 
 def screen_level(stages: Stages, column: Column, read: Cell) -> Cell:
     """Add the working column in which a blank mark is NULL, and a refused level is unknown."""
     dialect, level = stages.dialect, read.cell
-    stage_names = (f"screen{number}" for number in itertools.count(1))
+    stage_names = (f"{SCREEN}{number}" for number in itertools.count(1))
     unknown = dialect.literal(UNKNOWN_LEVEL)
     branches: list[tuple[exp.Expr, exp.Expr]] = [(is_null(level), exp.null())]
     if column.blank_marks:
