@@ -1,6 +1,6 @@
 """Whole commands, each in a process of its own.
 
-python benchmarks/commands.py [start] [large] [build FOLDER]
+python benchmarks/commands.py [start] [score] [large] [build FOLDER]
 """
 
 import subprocess
@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import pandas
 import pyarrow.csv
 import pyarrow.parquet
 from datasets import made_up_loans, with_text_columns
@@ -39,13 +40,36 @@ def start_up() -> None:
     report("rulekit --help, beside importing pandas", race(contenders, 9))
 
 
+def loans_with_book(folder: Path) -> pandas.DataFrame:
+    """Make 1,000,000 x 21 loans, and build a book in `folder` on a tenth of them."""
+    loans = with_text_columns(made_up_loans(1_000_000, 20).round(3))
+    loans[:100_000].to_csv(folder / "past.csv", index=False)
+    run(*RULEKIT, "build", folder / "past.csv", "--target=bad", "--bad=1", "--out", folder)
+    return loans
+
+
+def scoring() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        data, book, out = (Path(name, each) for each in ("new.csv", "book.json", "out.csv"))
+        loans_with_book(Path(name)).to_csv(data, index=False)
+        copy = f"import pandas; pandas.read_csv({str(data)!r}).to_csv({str(out)!r}, index=False)"
+
+        def run_afresh(*command: object) -> None:
+            run(*command)
+            out.unlink()  # this also fails if the command wrote nothing
+
+        contenders = {
+            "rulekit": lambda: run_afresh(*RULEKIT, "score", book, data, "--out", out),
+            "pandas": lambda: run_afresh(sys.executable, "-c", copy),
+        }
+        title = "Scoring a CSV of 1,000,000 x 21, beside reading and writing it"
+        report(title, race(contenders, 3))
+
+
 def large_files() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        loans = with_text_columns(made_up_loans(1_000_000, 20).round(3))
-        table = pyarrow.Table.from_pandas(loans)
-        loans[:100_000].to_csv(folder / "past.csv", index=False)
-        run(*RULEKIT, "build", folder / "past.csv", "--target=bad", "--bad=1", "--out", folder)
+        table = pyarrow.Table.from_pandas(loans_with_book(folder))
         whole = pyarrow.concat_tables([table] * 10)
         pyarrow.csv.write_csv(whole, folder / "new.csv")
         pyarrow.parquet.write_table(whole, folder / "new.parquet", row_group_size=len(whole))
@@ -75,6 +99,8 @@ def building(folder: str) -> None:
 if __name__ == "__main__":
     if "start" in sys.argv:
         start_up()
+    if "score" in sys.argv:
+        scoring()
     if "large" in sys.argv:
         large_files()
     if "build" in sys.argv:

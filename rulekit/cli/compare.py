@@ -33,9 +33,10 @@ def compare(
 ) -> None:
     """Say what changed between two books, and whom it moves."""
     from rulekit._utils.language import _, use_language
+    from rulekit.cli.jobs.books import open_book
     from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.cli.jobs.population import subtitle_of
-    from rulekit.cli.jobs.review import compare_files, open_book
+    from rulekit.cli.jobs.review import compare_files
     from rulekit.export.pages.comparison import applicant_list, comparison_page
     from rulekit.export.table_writers import csv_bytes
 

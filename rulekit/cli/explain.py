@@ -26,8 +26,9 @@ def explain(
 ) -> None:
     """Say why one applicant got their decision, and what would change it."""
     from rulekit._utils.language import _, use_language
+    from rulekit.cli.jobs.books import open_book
     from rulekit.cli.jobs.outputs import PageFiles
-    from rulekit.cli.jobs.review import explain_row, open_book
+    from rulekit.cli.jobs.review import explain_row
     from rulekit.export.pages.explanation import explanation_page
 
     files = PageFiles(out, "explanation", force=force, inputs=[book, data])

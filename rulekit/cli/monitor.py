@@ -34,9 +34,10 @@ def monitor(
     """
     from rulekit._utils.language import use_language
     from rulekit._utils.progress import showing
+    from rulekit.cli.jobs.books import open_book
     from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.cli.jobs.population import subtitle_of
-    from rulekit.cli.jobs.review import monitor_file, open_book
+    from rulekit.cli.jobs.review import monitor_file
     from rulekit.export.pages.monitoring import monitoring_page
 
     files = PageFiles(out or book.parent, "monitoring", force=force, inputs=[book, data])

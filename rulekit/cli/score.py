@@ -33,7 +33,7 @@ def score(
     """
     from rulekit._utils.files import whole_stdout
     from rulekit._utils.progress import showing, step
-    from rulekit.cli.jobs.review import open_book
+    from rulekit.cli.jobs.books import open_book
     from rulekit.cli.jobs.score import score_file
     from rulekit.export.table_writers import table_suffix
     from rulekit.io.output.guard import Guard

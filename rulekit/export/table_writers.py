@@ -5,20 +5,19 @@ A table is written in chunks of rows, so that a large file need not fit in memor
 
 import contextlib
 import gzip
-import io
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
+import pyarrow
 
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
+from rulekit.export.csv_lines import escape_formulas, scored_lines
 from rulekit.io.tables import FileTable
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".xlsx", ".parquet")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NEEDS_PYARROW = "Parquet needs pyarrow: install rulekit-risk[parquet]."
 
 # A function that appends one chunk, given its rows as they were read and the answers for them.
 WriteChunk = Callable[[FileTable, pd.DataFrame], None]
@@ -43,7 +42,7 @@ def table_writer(file: IO[bytes], suffix: str) -> contextlib.AbstractContextMana
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """Write a table of rulekit's own as CSV, in which no text can run as a formula."""
-    return table.apply(_escape_formulas).to_csv(index=False, lineterminator="\n").encode()
+    return escape_formulas(table).to_csv(index=False, lineterminator="\n").encode()
 
 
 @contextlib.contextmanager
@@ -56,23 +55,22 @@ def _csv_writer(file: IO[bytes], suffix: str) -> Iterator[WriteChunk]:
                 filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0
             )
             stream = stack.enter_context(compressed)
-        text = io.TextIOWrapper(stream, "utf-8", newline="")
-        stack.callback(text.detach)  # leaves the caller's file open
         is_first = True
 
         def write(source: FileTable, answers: pd.DataFrame) -> None:
             nonlocal is_first
-            pd.concat([source.cells, answers.apply(_escape_formulas)], axis=1).to_csv(
-                text,
-                index=False,
-                header=is_first,
-                sep="\t" if suffix == ".tsv" else source.delimiter,
+            lines = scored_lines(
+                source.cells,
+                answers,
+                delimiter="\t" if suffix == ".tsv" else source.delimiter,
                 decimal=source.decimal,
-                lineterminator="\n",
+                header=is_first,
             )
+            stream.write(lines)
             is_first = False
 
         yield write
+        stream.flush()
 
 
 @contextlib.contextmanager
@@ -92,11 +90,8 @@ def _excel_writer(file: IO[bytes]) -> Iterator[WriteChunk]:
 
 @contextlib.contextmanager
 def _parquet_writer(file: IO[bytes]) -> Iterator[WriteChunk]:
-    try:
-        import pyarrow
-        from pyarrow.parquet import ParquetWriter
-    except ImportError as error:
-        raise RulekitError(_NEEDS_PYARROW) from error
+    from pyarrow.parquet import ParquetWriter
+
     with contextlib.ExitStack() as stack:
         writer: Any = None  # opened with the first chunk, which gives the schema
 
@@ -133,11 +128,3 @@ def _with_one_type_each(cells: pd.DataFrame) -> pd.DataFrame:
         if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer"):
             cells.isetitem(position, column.map(spell, na_action="ignore").array)
     return cells
-
-
-def _escape_formulas(column: pd.Series) -> pd.Series:
-    """Put an apostrophe before text that starts like a formula, which a spreadsheet would run."""
-    if pd.api.types.is_numeric_dtype(column.dtype):
-        return column
-    risky = [value for value in column.unique() if str(value).startswith(_FORMULA_STARTS)]
-    return column.replace({value: f"'{value}" for value in risky}) if risky else column

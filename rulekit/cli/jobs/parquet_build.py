@@ -36,7 +36,7 @@ def stays_on_disk(options: BuildOptions) -> bool:
     data = options.data
     if options.in_engine or (data.is_dir() and _parquet_files(data)):
         return True
-    if data.suffix.lower() != ".parquet" or not find_spec("pyarrow"):
+    if data.suffix.lower() != ".parquet":
         return False
     from pyarrow.parquet import read_metadata
 

@@ -9,17 +9,18 @@ from typing import Any
 import pandas as pd
 
 from rulekit._utils.marks import has_mark
-from rulekit.analysis.evaluation.result import Evaluation, as_evaluation
+from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.explanation.explain import Explanation, explain
 from rulekit.analysis.monitoring.monitor import Monitoring, monitor, require_counts
 from rulekit.analysis.review.comparison import Comparison, compare
 from rulekit.analysis.review.recount import recounted
+from rulekit.cli.jobs.books import open_book
 from rulekit.cli.jobs.outputs import BOOK_NAMES
+from rulekit.cli.jobs.score import read_applicants
 from rulekit.cli.jobs.settings_file import saved_settings
 from rulekit.cli.jobs.tables import (
     input_columns,
     name_file_in_errors,
-    read_applicants,
     read_for_books,
     read_sample,
 )
@@ -27,11 +28,6 @@ from rulekit.errors import RulekitError, warn
 from rulekit.io.loading import load
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
-
-
-def open_book(path: Path, lang: str | None) -> RuleBook:
-    """Load a book.json or a workbook. With `lang`, the book is reworded in that language."""
-    return as_evaluation(load(path), lang).book
 
 
 def open_book_to_rewrite(path: Path, lang: str | None, *, lacks_template: bool) -> RuleBook:

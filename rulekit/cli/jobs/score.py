@@ -1,13 +1,13 @@
 """This module applies a book to a file of applicants, a part at a time to bound memory."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from rulekit.cli.jobs.tables import read_applicants
 from rulekit.errors import warn
 from rulekit.export.table_writers import table_writer
+from rulekit.io.tables import FileTable, ReadOptions, Wanted, parts_for_schema, used_columns_of
 from rulekit.model.book import DEFAULT_ID
 from rulekit.rules import RuleBook
 from rulekit.scoring.column_names import refuse_clashes
@@ -15,6 +15,17 @@ from rulekit.scoring.surprises import Surprises, unscreened_warning
 from rulekit.text.wording import counted
 
 _MAX_NOTES_PER_PART = 100  # a note may quote its row's cell, so there can be as many as rows
+
+
+def read_applicants(
+    path: Path, book: RuleBook, read_options: Mapping[str, Any]
+) -> Iterator[FileTable]:
+    """Read a file of applicants a part at a time, parsing the columns that the rules use.
+
+    Text in a numeric column is kept, so that the book can refer that row.
+    """
+    wanted = Wanted(used_columns_of(book))
+    return parts_for_schema(path, wanted, ReadOptions(**read_options))
 
 
 def score_file(

@@ -11,10 +11,7 @@ from rulekit._utils.weights import DRAWN_WEIGHT
 from rulekit.cli.jobs.population import read_parts, read_rows
 from rulekit.errors import RulekitError
 from rulekit.io.tables import (
-    FileTable,
-    ReadOptions,
     Wanted,
-    parts_for_schema,
     used_columns_of,
 )
 from rulekit.rules import RuleBook
@@ -30,17 +27,6 @@ def name_file_in_errors(path: Path) -> Iterator[None]:
         if str(error).startswith(str(path)):
             raise
         raise RulekitError(f"{path}: {error}") from error
-
-
-def read_applicants(
-    path: Path, book: RuleBook, read_options: Mapping[str, Any]
-) -> Iterator[FileTable]:
-    """Read a file of applicants a part at a time, parsing the columns that the rules use.
-
-    Text in a numeric column is kept, so that the book can refer that row.
-    """
-    wanted = Wanted(used_columns_of(book))
-    return parts_for_schema(path, wanted, ReadOptions(**read_options))
 
 
 def read_rejects(

@@ -49,7 +49,7 @@ def looks_untouched(path: Path) -> bool:
             lines = list(itertools.islice(file, _ROWS_TO_INSPECT + 1))
         delimiters = set(re.findall(r'rule"?([^\w"\r\n])', "".join(lines[:20])))
         return any(_text_looks_untouched(lines, delimiter) for delimiter in delimiters)
-    except (ImportError, ValueError, EOFError, csv.Error, gzip.BadGzipFile, zlib.error):
+    except (ValueError, EOFError, csv.Error, gzip.BadGzipFile, zlib.error):
         return False
 
 

@@ -2,7 +2,7 @@
 
 pandas is fast, but it pads short rows and reads 007 as 7 without a word. So `parse_regular` lets
 it parse numbers only where `prescan` shows that to be safe, and `parse_ragged` checks every row
-with the csv module first.
+with the csv module first. Where only text is wanted, plain rows go to `plain_csv` instead.
 """
 
 import csv
@@ -22,6 +22,7 @@ from rulekit.errors import RulekitError
 from rulekit.io.tables import limits
 from rulekit.io.tables.grid import is_text
 from rulekit.io.tables.number_columns import EXACT_INTEGER_LIMIT
+from rulekit.io.tables.plain_csv import parse_plain
 from rulekit.io.tables.prescan import prescan
 
 # Before 3.1, pandas' default parser often differs from float() in the last bit.
@@ -132,6 +133,10 @@ def parse_regular(
     limits.check_shape(chunk.source, rows=scan.n_rows)
     if scan.n_cells != scan.n_rows * width:
         return None
+    if len(text_columns) == width:
+        plain = parse_plain(chunk.data, chunk.start, chunk.delimiter, width)
+        if plain is not None and len(plain) == scan.n_rows:
+            return plain.set_axis(pd.RangeIndex(chunk.first_row, chunk.first_row + len(plain)))
     text_columns = text_columns | scan.zero_padded_columns
     missing_marks = {
         i: [] if i in text_columns else _find_missing_marks(sample[i]) for i in range(width)

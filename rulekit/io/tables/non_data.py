@@ -29,7 +29,11 @@ def filled(column: pd.Series) -> pd.Series:
     """Mark the cells with content. A run of dashes is none, since it only underlines a header."""
     if has_number_dtype(column):
         return column.notna()
-    return column.notna() & ~column.astype(str).str.strip().str.fullmatch("(?:--+)?")
+    texts = column.astype(str).str.strip()
+    is_empty = texts == ""
+    if texts.str.startswith("--").any():  # this is far quicker than the pattern
+        is_empty |= texts.str.fullmatch("--+")
+    return column.notna() & ~is_empty
 
 
 def filled_texts(body: pd.DataFrame, row: int) -> list[str]:

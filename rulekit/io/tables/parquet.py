@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import pyarrow
 
 from rulekit._utils.progress import step
-from rulekit.errors import RulekitError
 from rulekit.io.tables import limits
 from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.input_file import InputFile
@@ -29,8 +29,6 @@ def read_parquet(file: InputFile, options: ReadOptions) -> Grid:
 
 def read_parquet_parts(file: InputFile, options: ReadOptions) -> Iterator[Grid]:
     with _open_parquet(file) as parquet:
-        import pyarrow
-
         total_rows = parquet.metadata.num_rows
         width = max(parquet.metadata.num_columns, _MIN_PART_COLUMNS)
         part_rows = max(limits.PART_CELLS // width, 1)
@@ -50,18 +48,11 @@ def read_parquet_parts(file: InputFile, options: ReadOptions) -> Iterator[Grid]:
 
 @contextlib.contextmanager
 def _open_parquet(file: InputFile) -> Iterator[Any]:
-    try:
-        import pyarrow.parquet
-    except ImportError as error:
-        raise RulekitError(
-            f"{file}: reading Parquet needs pyarrow. Install it with `pip install pyarrow`, "
-            "or save the table as CSV."
-        ) from error
+    from pyarrow.parquet import ParquetFile
+
     try:
         # Without a buffer size, pyarrow loads a whole row group, which may be the whole file.
-        with pyarrow.parquet.ParquetFile(
-            file.path, buffer_size=1 << 20, pre_buffer=False
-        ) as parquet:
+        with ParquetFile(file.path, buffer_size=1 << 20, pre_buffer=False) as parquet:
             yield parquet
     except (pyarrow.ArrowException, OSError) as error:
         raise damaged_file_error(file, "Parquet", error) from error
@@ -69,8 +60,6 @@ def _open_parquet(file: InputFile) -> Iterator[Any]:
 
 def _arrow_to_pandas(arrow_table: Any) -> pd.DataFrame:
     """Convert an Arrow table. A named pandas index that was saved in it becomes columns."""
-    import pyarrow
-
     # Without a nullable dtype, integers with blanks become floats and long ones lose digits.
     integer_types = (pyarrow.int64(), pyarrow.int32(), pyarrow.int16(), pyarrow.int8())
     dtypes: dict[Any, Any] = dict.fromkeys(integer_types, pd.Int64Dtype())

@@ -149,7 +149,10 @@ def _find_repeated_headers(body: pd.DataFrame, headers: list[str]) -> list[int]:
         return []  # a repeated header would have made every column text
     for position, header in enumerate(headers):
         if header:
-            body = body[body.iloc[:, position] == header]
+            is_header = body.iloc[:, position] == header
+            if not is_header.any():
+                return []
+            body = body[is_header]
     return list(body.index)
 
 

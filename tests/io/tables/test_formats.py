@@ -1,5 +1,4 @@
 import gzip
-import sys
 from datetime import date
 from decimal import Decimal
 
@@ -84,7 +83,6 @@ def test_a_transport_file_keeps_last_rows_that_end_blank(cases):
 
 
 def test_parquet(tmp_path, listed):
-    pytest.importorskip("pyarrow")
     pd.DataFrame(
         {
             "key": ["007", "012"],
@@ -105,12 +103,6 @@ def test_parquet(tmp_path, listed):
         "home": ["NA", "Own"],
         "opened": [pd.Timestamp("2025-01-02"), None],
     }
-
-
-def test_parquet_without_pyarrow(csv_file, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(RulekitError, match="needs pyarrow"):
-        read_table(csv_file("PAR1", "a.parquet"))
 
 
 def test_choosing_a_sheet(xlsx_file):
