@@ -4,18 +4,22 @@ Each function takes a book or an evaluation. `lang`, "en" or "zh", overrules the
 A file that a person has made or changed is replaced only with `force`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
 from rulekit._utils.language import Language
 from rulekit._utils.marks import marked
-from rulekit.analysis.evaluation.result import Evaluation, as_evaluation
 from rulekit.errors import RulekitError
 from rulekit.io.output.guard import Guard
 from rulekit.rules import RuleBook, warn_of_uncounted_risks
+
+if TYPE_CHECKING:
+    from rulekit.analysis.evaluation.result import Evaluation
 
 __all__ = [
     "to_diagram",
@@ -48,7 +52,7 @@ def to_html(
 
     _require_suffix(path, ".html", ".htm")
     Guard(force=force).write(
-        {Path(path): render_report(as_evaluation(source, lang), title, template)}
+        {Path(path): render_report(_as_evaluation(source, lang), title, template)}
     )
 
 
@@ -64,7 +68,7 @@ def to_excel(
     from rulekit.export.excel.workbook import render_workbook
 
     _require_suffix(path, ".xlsx")
-    result = as_evaluation(source, lang)
+    result = _as_evaluation(source, lang)
     Guard(force=force, book=result.book).write({Path(path): render_workbook(result, title)})
 
 
@@ -92,7 +96,7 @@ def to_diagram(
     from rulekit.export.diagram import SUFFIXES, DiagramOptions, inline_diagram, render_diagram
 
     options = DiagramOptions(layout, depth=depth, node=node, applicant=applicant, holdout=holdout)
-    book = as_evaluation(source, lang).book
+    book = _as_evaluation(source, lang).book
     if path is None:
         return inline_diagram(book, options)
     suffix = _require_suffix(path, *SUFFIXES)
@@ -182,8 +186,15 @@ def to_test_cases(
     Guard(force=force).write({Path(path): render_cases(_book_to_deploy(source, lang), suffix)})
 
 
+def _as_evaluation(source: RuleBook | Evaluation, lang: Language | None) -> Evaluation:
+    # `score` writes through this package, and should not wait for the analysis to load.
+    from rulekit.analysis.evaluation.result import as_evaluation
+
+    return as_evaluation(source, lang)
+
+
 def _book_to_deploy(source: RuleBook | Evaluation, lang: Language | None) -> RuleBook:
-    book = as_evaluation(source, lang).book
+    book = _as_evaluation(source, lang).book
     warn_of_uncounted_risks(book)
     return book
 

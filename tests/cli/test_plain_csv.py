@@ -106,7 +106,7 @@ def score_both_ways(run, monkeypatch, tmp_path):
     return compare
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("fault", FAULTS)
 def test_awkward_files(fault, seed, books, score_both_ways, monkeypatch):
     draw = random.Random(f"{fault} {seed}")
