@@ -207,17 +207,11 @@ class SparkTable:
             self._frame.sparkSession.catalog.dropTempView(view)
 
     def fetch(self, query: str) -> pd.DataFrame:
-        result = self._frame.sparkSession.sql(query)
+        result = self.frame_of(query)
         return _to_frame([result.collect()], result.columns)
 
-    @contextlib.contextmanager
-    def cached(self, query: str) -> Iterator["SparkTable"]:
-        """Give the result of a query as a table, which the executors hold until the block ends."""
-        frame = self._frame.sparkSession.sql(query).persist()
-        try:
-            yield SparkTable(frame)
-        finally:
-            frame.unpersist()
+    def frame_of(self, query: str) -> Any:
+        return self._frame.sparkSession.sql(query)
 
 
 def _with_types(dialect: Dialect, types: dict[str, str]) -> Dialect:

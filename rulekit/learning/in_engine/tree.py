@@ -13,18 +13,18 @@ from rulekit.io.database.counting import group_by_sql
 from rulekit.io.database.tables import Remote
 from rulekit.learning import fitting
 from rulekit.learning.flatten import RuleCounts, flatten_counted
-from rulekit.learning.in_engine.histograms import (
+from rulekit.learning.in_engine.codings import (
     BinnedNumber,
     CodedRows,
     Coding,
-    count_regions,
     double,
-    kept_if_cheaper,
     level_codes,
     looked_up,
 )
+from rulekit.learning.in_engine.histograms import count_regions
 from rulekit.learning.in_engine.marginals import Marginal, derived_value, steady
 from rulekit.learning.in_engine.rows import RowQuery, Written
+from rulekit.learning.in_engine.spark_cache import cached_in_spark
 from rulekit.learning.in_engine.survey import Survey
 from rulekit.learning.induction.binning import find_bin_edges
 from rulekit.learning.induction.build import grow_to_size
@@ -65,7 +65,7 @@ class EngineTree:
         query = self._written.start_query(self._remote)
         features, codings = zip(*(self._code(query, each) for each in schema.columns), strict=True)
         n_classes = len(schema.target.outcomes)
-        with kept_if_cheaper(self._rows(query, list(codings))) as rows:
+        with cached_in_spark(self._rows(query, list(codings))) as rows:
 
             def count(regions: Sequence[Region]) -> list[Histograms]:
                 counted = count_regions(rows, n_classes, regions)
