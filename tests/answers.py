@@ -71,7 +71,7 @@ def assert_agrees(book, applicants, answers):
     for name, right in expected.items():
         given = answers[name]
         if book.term_types.get(name) == "text" or name.startswith("reason_code_"):
-            same = given.fillna("").to_numpy(object) == right.fillna("").to_numpy(object)
+            same = given.to_numpy(object, na_value="") == right.to_numpy(object, na_value="")
         elif name in ("risk", "score", *book.term_types):
             pair = [each.to_numpy(float, na_value=np.nan) for each in (given, right)]
             same = np.isclose(*pair, rtol=1e-12, atol=0, equal_nan=True)
@@ -79,3 +79,12 @@ def assert_agrees(book, applicants, answers):
             same = given.to_numpy(object) == right.to_numpy(object)
         at = int(np.argmin(same))
         assert same.all(), (name, given.iloc[at], right.iloc[at], applicants.iloc[at].to_dict())
+
+
+def holds(now, then):
+    """A later format may add fields, but may lose none."""
+    if isinstance(then, dict):
+        return all(key in now and holds(now[key], then[key]) for key in then)
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then

@@ -10,7 +10,7 @@ import pytest
 from engines import require_spark
 from tables import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
 
 
 @pytest.fixture(autouse=True)
@@ -59,3 +59,14 @@ def test_an_example_script(script):
         require_spark()
     done = subprocess.run([sys.executable, script], capture_output=True, encoding="utf-8")
     assert done.returncode == 0 and re.search(r"R\d\d", done.stdout), done.stderr
+
+
+def test_help_groups_the_commands_as_the_readme_does(run):
+    in_readme = re.findall(
+        r"(?m)^\| ([^|]+) \| (`.*`) \| \[", (ROOT / "README.md").read_text("utf-8")
+    )
+    in_help = re.findall(r"(?m)^(\w.*):\n((?:  \w.*\n?)+)", run("--help").out)
+    assert len(in_help) == 5
+    assert [(task, re.findall(r"(?m)^  (\w+)", lines)) for task, lines in in_help] == [
+        (task, re.findall(r"\w+", names)) for task, names in in_readme
+    ]

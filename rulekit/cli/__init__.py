@@ -9,10 +9,11 @@ import io
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from rulekit.cli import (
     backtest,
@@ -34,30 +35,41 @@ from rulekit.cli.messages import EXIT_BAD_INPUT, show_status, show_warning
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
 
+# The analyst's tasks in order, as the README has them.
+_COMMANDS_BY_TASK: dict[str, list[Callable[..., None]]] = {
+    "Study your loans and your policy": [rank.rank, backtest.backtest, mine.mine],
+    "Learn a book": [build.build, tune.tune, splits.splits],
+    "Shape it": [studio.studio, cutoffs.cutoffs],
+    "Hand it over and review it": [export.export, check.check, compare.compare],
+    "Use it": [score.score, explain.explain, monitor.monitor],
+}
+
+
+class _GroupedByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for task, functions in _COMMANDS_BY_TASK.items():
+            names = [function.__name__ for function in functions]
+            with formatter.section(task):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), self.commands[name].get_short_help_str(80))
+                        for name in names
+                    ]
+                )
+
+
 app = typer.Typer(
+    cls=_GroupedByTask,
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (
-    build.build,
-    studio.studio,
-    score.score,
-    export.export,
-    check.check,
-    compare.compare,
-    explain.explain,
-    cutoffs.cutoffs,
-    monitor.monitor,
-    backtest.backtest,
-    mine.mine,
-    rank.rank,
-    tune.tune,
-    splits.splits,
-):
-    app.command()(command)
+for commands in _COMMANDS_BY_TASK.values():
+    for command in commands:
+        app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

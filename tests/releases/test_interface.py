@@ -1,6 +1,6 @@
 """A program that was written against a release must keep working in every later one.
 
-Each interface_COMMIT.json was recorded from that release, and is never edited.
+Each interface_RELEASE.json was recorded from that release, and is never edited.
 """
 
 import dataclasses
@@ -16,7 +16,26 @@ import typer
 import rulekit
 from rulekit.cli import app
 
-RELEASED = json.loads((Path(__file__).parent / "interface_8627036.json").read_text("utf-8"))
+RELEASES = {
+    path.stem.removeprefix("interface_"): json.loads(path.read_text("utf-8"))
+    for path in sorted(Path(__file__).parent.glob("interface_*.json"))
+}
+
+
+def ever(part):
+    """List the names that any release had in one part of its interface."""
+    return list(dict.fromkeys(name for each in RELEASES.values() for name in each[part]))
+
+
+def in_each_release(part):
+    return pytest.mark.parametrize(
+        ("name", "then"),
+        [
+            pytest.param(name, then, id=f"{release}-{name}")
+            for release, interface in RELEASES.items()
+            for name, then in interface[part].items()
+        ],
+    )
 
 
 def find(dotted_name):
@@ -25,15 +44,14 @@ def find(dotted_name):
 
 def test_every_name_is_still_offered():
     offered = {*rulekit.__all__, *(f"export.{name}" for name in rulekit.export.__all__)}
-    assert set(RELEASED["names"]) <= offered
-    assert all(find(name) is not None for name in RELEASED["names"])
+    assert set(ever("names")) <= offered
+    assert all(find(name) is not None for name in ever("names"))
     assert issubclass(rulekit.RulekitError, ValueError)
     assert issubclass(rulekit.RulekitWarning, UserWarning)
 
 
-@pytest.mark.parametrize("name", RELEASED["calls"])
-def test_a_call_that_worked_still_binds_with_the_same_defaults(name):
-    then = RELEASED["calls"][name]
+@in_each_release("calls")
+def test_a_call_that_worked_still_binds_with_the_same_defaults(name, then):
     parameters = dict(inspect.signature(find(name)).parameters)
     parameters.pop("self", None)
 
@@ -48,32 +66,32 @@ def test_a_call_that_worked_still_binds_with_the_same_defaults(name):
     assert required <= {*then["positional"], *then["keywords"]} - set(then["defaults"])
 
 
-@pytest.mark.parametrize("name", RELEASED["members"])
-def test_a_class_keeps_its_members(name):
+@in_each_release("members")
+def test_a_class_keeps_its_members(name, then):
     members = set(dir(find(name)))
     if dataclasses.is_dataclass(find(name)):
         members |= {field.name for field in dataclasses.fields(find(name))}
-    assert set(RELEASED["members"][name]) <= members
+    assert set(then) <= members
 
 
 @pytest.mark.parametrize("function", ["learn", "tune", "rank_features", "bin_features"])
 def test_every_setting_is_still_known(function):
     """An unknown name is refused before any value is looked at, so one of them ends each call."""
-    for setting in RELEASED["learn_settings"]:
+    for setting in ever("learn_settings"):
         options = {"target": "y", setting: None, "never_a_setting": 1}
         with pytest.raises(rulekit.RulekitError, match='no setting "never_a_setting"'):
             find(function)(pd.DataFrame({"y": [0, 1]}), **options)
 
 
 def test_every_key_of_the_settings_file_is_still_known(run, tmp_path):
-    keys = [*RELEASED["learn_settings"], *RELEASED["build_settings"], "never_a_setting"]
+    keys = [*ever("learn_settings"), *ever("build_settings"), "never_a_setting"]
     (tmp_path / "all.toml").write_text("".join(f'{key} = "x"\n' for key in keys))
     assert 'no setting "never_a_setting"' in run("build", "--config", tmp_path / "all.toml").err
 
 
-@pytest.mark.parametrize("name", RELEASED["commands"])
-def test_a_command_keeps_its_arguments_and_flags(name):
-    then, parameters = RELEASED["commands"][name], typer.main.get_command(app).commands[name].params
+@in_each_release("commands")
+def test_a_command_keeps_its_arguments_and_flags(name, then):
+    parameters = typer.main.get_command(app).commands[name].params
     arguments = [each.name for each in parameters if not each.opts[0].startswith("-")]
     assert arguments[: len(then["arguments"])] == then["arguments"]
     assert set(then["flags"]) <= {flag for each in parameters for flag in each.opts}

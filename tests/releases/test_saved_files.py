@@ -8,7 +8,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from answers import assert_agrees
+from answers import assert_agrees, holds
 from tables import ROOT
 
 import rulekit
@@ -21,15 +21,6 @@ PICKLED = ("tree", "list", "from_tree", *GUIDED)
 
 # The pickles hold scikit-learn's own objects, and it warns when its version is another.
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
-
-
-def holds(now, then):
-    """A later format may add fields, but may lose none."""
-    if isinstance(then, dict):
-        return all(key in now and holds(now[key], then[key]) for key in then)
-    if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
-    return now == then
 
 
 def assert_whole(book, saved_path):

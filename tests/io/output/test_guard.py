@@ -292,6 +292,8 @@ HARMLESS = {
     ("export/csv_lines.py", "to_csv"),
     ("export/diagram/rendering.py", "fdopen"),
     ("export/excel/pages.py", "save"),
+    ("export/excel/pages.py", "ZipFile"),
+    ("export/excel/rule_sheets.py", "write_table"),  # a sheet's, in memory
     ("export/excel/sheet.py", "write_table"),
     ("export/table_writers.py", "GzipFile"),
     ("export/table_writers.py", "ParquetWriter"),
