@@ -69,7 +69,7 @@ def revise(old: RuleBook, draft: RuleBook, signoff: Mapping[str, str]) -> RuleBo
     kept_ids = {rule.id for rule in draft.all_rules}
     deleted_ids = [rule.id for rule in old.all_rules if rule.id not in kept_ids]
     tree, tree_fault = _revised_tree(old, draft)
-    edited = old.provenance.edited or is_changed
+    edited = old.provenance.edited or is_changed or _terms_and_codes(old) != _terms_and_codes(draft)
     revised = replace(
         draft,
         samples=carried_samples(old, draft),
@@ -84,6 +84,10 @@ def revise(old: RuleBook, draft: RuleBook, signoff: Mapping[str, str]) -> RuleBo
     if explanation := why_no_tree(revised):
         warn(explanation)
     return revised
+
+
+def _terms_and_codes(book: RuleBook) -> object:
+    return {rule.id: rule.terms for rule in book.all_rules}, set(book.reason_codes)
 
 
 def _revised_tree(old: RuleBook, draft: RuleBook) -> tuple[Tree, TreeFault | None]:

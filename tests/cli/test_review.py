@@ -46,7 +46,7 @@ def test_check_counts_the_original_samples_again(run, table, tmp_path, flags):
     }
     assert sum(s.by_rule["P1"].n_rows for s in new.samples.values()) == (table["age"] < 25).sum()
     assert new.rules == old.rules
-    assert "the overrides" in (tmp_path / "new/tree.svg").read_text()
+    assert "The gates are written rules" in (tmp_path / "new/tree.svg").read_text()
 
 
 def test_other_rows_are_never_called_a_holdout(run, table, tmp_path):
@@ -91,7 +91,7 @@ def test_compare_tells_the_changes_and_the_swap_set(run, table, tmp_path):
     old, new = rulekit.load("out/book.json"), rulekit.load(editor.save())
     done = run("compare", "out/book.json", editor.path, "--data", "loans.csv", "--out", "swap")
     assert "New override: if age is under 25 then decline." in done.out
-    assert "Changed from decline to approve." in done.out
+    assert f"Changed from {old.rules[0].decision} to approve." in done.out
     written = {path.name for path in (tmp_path / "swap").iterdir()}
     assert written == {"comparison.html", "comparison.xlsx", "comparison_applicants.csv"}
     found, bad = rulekit.compare(old, new, data=table), table["y"] == "bad"
@@ -123,3 +123,13 @@ def test_no_outcome_is_invented_for_past_declines(run, table):
     assert "--approved" in run("compare", "today", "book.json", "--data", "past.csv").err
     done = run("compare", "today", "book.json", "--data", "past.csv", "--approved", 1)
     assert "with no known outcome" in done.out and "nothing is assumed" in done.err
+
+
+def test_a_checked_change_of_terms_is_not_built_over(run, table, tmp_path):
+    editor = built(run, tmp_path)
+    editor.name_term("new_term_1", "limit")
+    editor.find("R06")["new_term_1"] = 500
+    run("check", editor.save(), "--out", "checked")
+    again = run("build", "loans.csv", "--target", "y", "--bad", "bad", "--out", "checked")
+    assert again.status == 2 and "someone edited" in again.err
+    assert rulekit.load("checked/book.json").rules[-1].terms == {"limit": 500}

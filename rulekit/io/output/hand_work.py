@@ -94,6 +94,18 @@ def _substance(book: RuleBook) -> object:
     def of_rule(rule: Rule) -> object:
         own_reason = rule.reason if rule.effects is None else None
         answer = (rule.outcome, rule.decision, rule.points, getattr(rule, "from_score", None))
-        return rule.id, set(map(frozenset, rule.sides)), answer, own_reason, rule.comment
+        return (
+            rule.id,
+            set(map(frozenset, rule.sides)),
+            answer,
+            own_reason,
+            rule.comment,
+            rule.terms,
+        )
 
-    return list(map(of_rule, book.all_rules)), book.scale, dict(book.signoff)
+    return (
+        list(map(of_rule, book.all_rules)),
+        book.scale,
+        set(book.reason_codes),
+        dict(book.signoff),
+    )

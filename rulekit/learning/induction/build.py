@@ -50,7 +50,9 @@ def grow_to_size(
     first_split: int | None = None,
 ) -> TreeNode:
     """Grow `overgrow` times as many leaves as are wanted, and keep the best subtree."""
-    root = grower.grow((max_leaves or math.inf) * overgrow, first_split)
+    # A split with more branches than the finished tree has leaves could only be pruned away.
+    size = max_leaves or math.inf
+    root = grower.grow(size * overgrow, first_split, widest=size)
     if max_leaves and overgrow > 1:
         prune_to_size(root, data, max_leaves)
     return root

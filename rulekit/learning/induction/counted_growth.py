@@ -68,10 +68,10 @@ class CountedGrower(TreeGrower):
         self._wants: list[_Want] = []
         super().__init__(data, settings, _NO_ROWS, Start([*self._counted_blocks]))
 
-    def grow(self, max_leaves: float = math.inf, first_split: int | None = None) -> TreeNode:
+    def grow(self, max_leaves: float, first_split: int | None, widest: float) -> TreeNode:
         while True:
             self._wants = []
-            root = super().grow(max_leaves, first_split)
+            root = super().grow(max_leaves, first_split, widest)
             if not self._wants:
                 return root
             self._count_wants()

@@ -108,14 +108,17 @@ class TreeGrower:
         self._min_split_weight = settings.split_floor(total_weight)
         self._chooser = SplitChooser(data, settings, total_weight)
 
-    def grow(self, max_leaves: float = math.inf, first_split: int | None = None) -> TreeNode:
-        """Grow the tree and return its root. `first_split` is a feature that the root must test."""
+    def grow(self, max_leaves: float, first_split: int | None, widest: float) -> TreeNode:
+        """Grow the tree and return its root.
+
+        `first_split` is a feature that the root must test. No split has over `widest` branches.
+        """
         queue: list[_QueuedLeaf] = []
         arrivals = itertools.count()
         n_leaves = 1
 
         def enqueue(node: TreeNode, open_node: OpenNode, forced_feature: int | None = None) -> None:
-            max_branches = max_leaves - n_leaves + 1
+            max_branches = min(max_leaves - n_leaves + 1, widest)
             node.choice = self._choose_split(open_node, max_branches, forced_feature)
             if node.choice.split:
                 gain = round(total_gain(self._data, node.choice, node.counts), TIE_DECIMALS)
