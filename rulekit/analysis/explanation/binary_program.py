@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit._utils.values import Mask
-from rulekit.errors import RulekitError
+from rulekit.analysis.explanation.choices import SearchLimitError
 
 Variable = int  # a variable's position in the program
 LinearSum = dict[Variable, float]  # the coefficient of each variable in the sum
 
-_TIME_LIMIT_SECONDS = 60
+_TIME_LIMIT_SECONDS = 20
+# The solver does not look at the clock while it simplifies a program, so the size is limited too.
+MAX_TERMS = 300_000
 _COST_SCALE = 1e4  # lifts small differences in cost above the solver's tolerance
 _OPTIMAL, _INFEASIBLE = 0, 2  # statuses of scipy.optimize.milp
 
@@ -29,12 +31,16 @@ class BinaryProgram:
     def __init__(self) -> None:
         self._costs: list[float] = []
         self._constraints: list[_Constraint] = []
+        self._n_terms = 0
 
     def add_variable(self, cost: float = 0) -> Variable:
         self._costs.append(cost)
         return len(self._costs) - 1
 
     def require(self, terms: LinearSum, *, low: float = -math.inf, high: float = math.inf) -> None:
+        self._n_terms += len(terms)
+        if self._n_terms > MAX_TERMS:
+            raise SearchLimitError
         self._constraints.append(_Constraint(terms, low, high))
 
     def require_exactly_one(self, variables: list[Variable]) -> None:
@@ -79,5 +85,5 @@ class BinaryProgram:
         if result.status == _INFEASIBLE:
             return None
         if result.status != _OPTIMAL:
-            raise RulekitError("These rules are too entangled to find the smallest change.")
+            raise SearchLimitError
         return np.asarray(result.x) > 0.5

@@ -8,6 +8,7 @@ import pandas as pd
 
 from rulekit._utils.language import use_language
 from rulekit._utils.values import matched_names, named_columns, require_columns
+from rulekit.analysis.explanation.choices import SearchLimitError
 from rulekit.analysis.explanation.recourse import (
     derived_from,
     find_approved_range,
@@ -31,7 +32,8 @@ class Explanation:
     `changes` is the smallest change that reaches approval, under the rule `approved_by`, and
     leaves the `fixed` columns alone. It is empty if the applicant is approved, or cannot be. Its
     `range` says what else a number could be, with the other changes as they stand. If the book has
-    codes, `reason_codes` has that of each of the `reasons`.
+    codes, `reason_codes` has that of each of the `reasons`. If `search_gave_up`, the book was too
+    large to search, and the empty `changes` does not mean that no change would be approved.
     """
 
     book: RuleBook
@@ -47,6 +49,7 @@ class Explanation:
     approved_by: str | None
     fixed: tuple[str, ...]
     reason_codes: tuple[str, ...] = ()
+    search_gave_up: bool = False
 
     def __repr__(self) -> str:
         return f"<Explanation: {self.rule}, {self.decision or self.outcome}>"
@@ -68,8 +71,16 @@ def explain(
     answer = book.apply(row, reasons=True).iloc[0]
     decider = next(rule for rule in book.deciders if rule.id == answer["rule"])
     new_values: dict[str, Any] = {}
+    search_gave_up = False
     if decider.decision in ("refer", "decline"):
-        new_values = find_smallest_change(book, row, fixed_columns) or {}
+        try:
+            new_values = find_smallest_change(book, row, fixed_columns) or {}
+        except SearchLimitError:
+            search_gave_up = True
+            warn(
+                "The search for the smallest change reached its limit, so none is given, though "
+                "one may exist. To narrow the search, name more columns in fixed."
+            )
     with use_language(book.lang):
         conditions = _conditions_table(book, decider, row)
         changes = _changes_table(book, row, new_values)
@@ -91,6 +102,7 @@ def explain(
         approved_by=approved_by,
         fixed=tuple(name for name in book.used_columns if name in fixed_columns),
         reason_codes=tuple(answer[name] for name in book.plan.code_outputs if answer[name]),
+        search_gave_up=search_gave_up,
     )
 
 

@@ -1,13 +1,12 @@
 """This module finds the smallest change to an applicant's values that would win approval.
 
-The search is a 0-1 integer program. Each column takes exactly one value, either its present one or
-a candidate near a rule's threshold. Further variables say which rules those values match, and
-constraints require that an approving rule decides.
+Each column takes exactly one value, either its present one or a candidate near a rule's threshold.
+An integer program chooses among them or, in a large tree or list, a best-first search does.
 """
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -16,22 +15,23 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import as_numbers
-from rulekit.analysis.explanation.binary_program import BinaryProgram, LinearSum, Variable
+from rulekit.analysis.explanation.approval_program import choose_by_program
+from rulekit.analysis.explanation.best_first import choose_best_first
+from rulekit.analysis.explanation.choices import Choices
 from rulekit.conditions import Condition, Interval, Levels, is_true, is_unknown
 from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
 from rulekit.rules import Rule, RuleBook
 from rulekit.schema import Column
 from rulekit.scoring.deciding import decide
 
 Candidates = dict[Any, float]  # the values to try, each with its distance from the applicant's
-RuleVariables = Mapping[str, Variable]  # by the rule's id
 
 # A change that has no size of its own, as to another level or from a blank, counts as far as half
 # of a number's typical range.
 _UNORDERED_DISTANCE = 0.5
 _TIE_BREAK = 1e-3
 _SOLUTION_DIGITS = 6
+_MAX_RULES_FOR_SOLVER = 100  # with a few hundred, the solver can take minutes
 
 
 def find_smallest_change(
@@ -41,50 +41,46 @@ def find_smallest_change(
 
     `applicant` has one row. A value never becomes a blank or a special code. The result is None if
     no change to the columns outside `fixed` reaches approval. Of the columns that a derived one
-    links together, only one is changed.
+    links together, only one is changed. A search that reaches its limit raises `SearchLimitError`.
     """
-    rules = (*book.overrides, *book.rules)
-    program = BinaryProgram()
-    changes: dict[Variable, tuple[str, float | str]] = {}
-    # Each sum is 1 if the value chosen for the column makes the condition true, or not false.
-    true: dict[Condition, LinearSum] = {}
-    not_false: dict[Condition, LinearSum] = {}
-    for group in _linked_columns(book):
-        choices = [program.add_variable()]  # keeping the present values costs nothing
-        variants = [applicant]
-        for name in group:
-            if name in fixed or book.schema[name].formula:
-                continue
-            candidates = _candidates(book, book.schema[name], applicant)
-            for value, distance in candidates.items():
-                variable = program.add_variable(_change_cost(distance, len(book.used_columns)))
-                changes[variable] = (name, value)
-                choices.append(variable)
-            copies = applicant.iloc[[0] * len(candidates)]
-            variants.append(copies.assign(**{name: np.array(list(candidates), object)}))
-        program.require_exactly_one(choices)
-
-        series = [book.schema.series_of(variant) for variant in variants]
-        for name in group:
-            column = book.schema[name]
-            cells = [column.read(each[name]) for each in series]
-            for condition in _conditions_on(name, rules):
-                holds = np.concatenate([is_true(condition, column, part) for part in cells])
-                unknown = np.concatenate([is_unknown(condition, column, part) for part in cells])
-                true[condition] = dict.fromkeys(itertools.compress(choices, holds), 1)
-                may_hold = itertools.compress(choices, holds | unknown)
-                not_false[condition] = dict.fromkeys(may_hold, 1)
-
-    _require_approval(
-        program,
-        book,
-        matches=_add_rule_variables(program, rules, true),
-        may_match=_add_rule_variables(program, rules, not_false),
-    )
-    is_chosen = program.solve()
-    if is_chosen is None:
+    columns = [_choices_for(book, group, applicant, fixed) for group in _linked_columns(book)]
+    if kind_of(book).has_score or len(book.deciders) <= _MAX_RULES_FOR_SOLVER:
+        chosen = choose_by_program(book, columns)
+    else:
+        chosen = choose_best_first(book, columns)
+    if chosen is None:
         return None
-    return dict(change for variable, change in changes.items() if is_chosen[variable])
+    changes = (column.changes[choice] for column, choice in zip(columns, chosen, strict=True))
+    return dict(change for change in changes if change)
+
+
+def _choices_for(
+    book: RuleBook, group: list[str], applicant: pd.DataFrame, fixed: Collection[str]
+) -> Choices:
+    """List what may be done to a group of linked columns, and what each choice makes true."""
+    choices = Choices(changes=[None], costs=[0], true={}, not_false={})
+    n_columns = len(book.used_columns)
+    variants = [applicant]
+    for name in group:
+        if name in fixed or book.schema[name].formula:
+            continue
+        candidates = _candidates(book, book.schema[name], applicant)
+        for value, distance in candidates.items():
+            choices.changes.append((name, value))
+            choices.costs.append(_change_cost(distance, n_columns))
+        copies = applicant.iloc[[0] * len(candidates)]
+        variants.append(copies.assign(**{name: np.array(list(candidates), object)}))
+
+    series = [book.schema.series_of(variant) for variant in variants]
+    for name in group:
+        column = book.schema[name]
+        cells = [column.read(each[name]) for each in series]
+        for condition in _conditions_on(name, (*book.overrides, *book.rules)):
+            holds = np.concatenate([is_true(condition, column, part) for part in cells])
+            unknown = np.concatenate([is_unknown(condition, column, part) for part in cells])
+            choices.true[condition] = holds
+            choices.not_false[condition] = holds | unknown
+    return choices
 
 
 def derived_from(book: RuleBook, name: str) -> list[Column]:
@@ -141,8 +137,8 @@ def _probe_values(book: RuleBook, column: Column) -> dict[Interval, float]:
 
 def _conditions_on(name: str, rules: Iterable[Rule]) -> list[Condition]:
     """List the distinct conditions that the rules set on one column."""
-    conditions = dict.fromkeys(condition for rule in rules for condition in rule.all_conditions)
-    return [condition for condition in conditions if condition.column == name]
+    conditions = (condition for rule in rules for condition in rule.all_conditions)
+    return list(dict.fromkeys(condition for condition in conditions if condition.column == name))
 
 
 def _thresholds(conditions: Iterable[Condition]) -> list[float]:
@@ -159,65 +155,6 @@ def _change_cost(distance: float, n_columns: int) -> float:
     The extras of all the columns add up to less than 1, so that fewer columns always win.
     """
     return 1 + (1 - 1 / (1 + distance)) / n_columns
-
-
-def _add_rule_variables(
-    program: BinaryProgram, rules: Iterable[Rule], sums: Mapping[Condition, LinearSum]
-) -> RuleVariables:
-    """Add a variable for each rule, which is 1 when all the sums on one of its sides are."""
-    variables = {}
-    for rule in rules:
-        sides = [program.add_conjunction([sums[each] for each in side]) for side in rule.sides]
-        variables[rule.id] = program.add_disjunction(sides) if rule.alternatives else sides[0]
-    return variables
-
-
-def _require_approval(
-    program: BinaryProgram, book: RuleBook, *, matches: RuleVariables, may_match: RuleVariables
-) -> None:
-    """Require that an approving rule or band decides the applicant.
-
-    A rule's variable in `matches` is 1 if the rule is true, and in `may_match` if it is true or
-    unknown.
-    """
-    approving = [rule for rule in book.deciders if rule.decision == "approve"]
-    decides = {rule.id: program.add_variable() for rule in approving}
-    program.require_exactly_one(list(decides.values()))
-    # A rule can decide only if it matches.
-    for rule_id in decides.keys() & matches.keys():
-        program.require({decides[rule_id]: 1, matches[rule_id]: -1}, high=0)
-
-    def any_decides(rules: Iterable[Rule]) -> LinearSum:
-        return {decides[rule.id]: 1 for rule in rules if rule.id in decides}
-
-    # An ordered rule that is true or unknown keeps every later rule from deciding.
-    for index, rule in enumerate(kind_of(book).ordered_rules(book)):
-        program.require(any_decides(book.deciders[index + 1 :]) | {may_match[rule.id]: 1}, high=1)
-    if kind_of(book).has_score:
-        # A band can decide only if no points rule is unknown.
-        for rule in book.rules:
-            rule_is_unknown: LinearSum = {may_match[rule.id]: 1, matches[rule.id]: -1}
-            program.require(any_decides(book.bands) | rule_is_unknown, high=1)
-        _require_score_in_band(program, book, matches=matches, decides=decides)
-
-
-def _require_score_in_band(
-    program: BinaryProgram, book: RuleBook, *, matches: RuleVariables, decides: RuleVariables
-) -> None:
-    """Require `floor <= points < ceiling` of the band that decides.
-
-    For any other band, the same constraints relax to `lowest <= points <= highest`, which is
-    always true.
-    """
-    points: LinearSum = {matches[rule.id]: rule.points or 0 for rule in book.rules}
-    lowest = sum(min(rule_points, 0) for rule_points in points.values())
-    highest = sum(max(rule_points, 0) for rule_points in points.values())
-    cutoffs = [(band.from_score or 0) - scale_of(book).base for band in book.bands[1:]]
-    floors, ceilings = [lowest, *cutoffs], [*cutoffs, highest + 1]
-    for band, floor, ceiling in zip(book.bands, floors, ceilings, strict=True):
-        if band.id in decides:
-            program.require(points | {decides[band.id]: lowest - floor}, low=lowest)
-            program.require(points | {decides[band.id]: highest - ceiling + 1}, high=highest)
 
 
 def _candidates(book: RuleBook, column: Column, applicant: pd.DataFrame) -> Candidates:

@@ -85,6 +85,8 @@ def _changes_block(explanation: Explanation) -> Block:
     fixed_note = ""
     if explanation.fixed:
         fixed_note = " " + _("Held fixed: {columns}.", columns=listed(explanation.fixed))
+    if explanation.search_gave_up:
+        return _("The search for the smallest change reached its limit. One may still exist.")
     if explanation.changes.empty:
         return _("No change to the columns that may move would reach approval.") + fixed_note
     rows = []
