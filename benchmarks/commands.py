@@ -1,6 +1,7 @@
 """Whole commands, each in a process of its own.
 
 python benchmarks/commands.py [start] [score] [large] [build FOLDER]
+python benchmarks/commands.py example RELEASED_COMMAND
 """
 
 import subprocess
@@ -96,6 +97,26 @@ def building(folder: str) -> None:
         report("Building on gmsc", race(contenders, 3))
 
 
+def building_the_example(released: str) -> None:
+    """Beside a released `rulekit` command, which has an environment of its own."""
+    example = Path(__file__).parents[1] / "examples" / "credit_data.csv"
+    with tempfile.TemporaryDirectory() as folder:
+        # Both keep their compiled modules, as an installed program does.
+        env = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={folder}/compiled"]
+
+        def build(*command: str) -> None:
+            out = Path(tempfile.mkdtemp(dir=folder))
+            run(*command, "build", example, "--target=Status", "--bad=bad", "--out", out)
+            assert (out / "book.json").exists(), command
+
+        contenders = {
+            "rulekit": lambda: build(*env, *RULEKIT),
+            "the release": lambda: build("env", "-u", "PYTHONPATH", *env, released),
+        }
+        race(contenders, 1)  # compiles the modules
+        report("Building on the example", race(contenders, 3))
+
+
 if __name__ == "__main__":
     if "start" in sys.argv:
         start_up()
@@ -105,3 +126,5 @@ if __name__ == "__main__":
         large_files()
     if "build" in sys.argv:
         building(sys.argv[-1])
+    if "example" in sys.argv:
+        building_the_example(sys.argv[-1])

@@ -5,6 +5,8 @@ The work itself is in `rulekit.cli.jobs`. Commands import it only when they run,
 `rulekit --help` does not wait for pandas, numpy or pydantic to load.
 """
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -92,6 +94,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _treat_termination_as_interrupt()
+    if arguments is None:  # the process is our own, and not that of a calling program
+        _collect_garbage_less_often()
     with warnings.catch_warnings():
         warnings.simplefilter("default", RulekitWarning)
         warnings.showwarning = show_warning
@@ -100,6 +104,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except RulekitError as error:
             show_status(f"Error: {error}")
             sys.exit(EXIT_BAD_INPUT)
+
+
+def _collect_garbage_less_often() -> None:
+    """Spare the collector from searching the imported libraries again and again, and at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _treat_termination_as_interrupt() -> None:

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
 
 from rulekit._utils.progress import track
 from rulekit._utils.values import Floats
@@ -89,6 +88,8 @@ class _Regression:
 
     def _fit(self, binnings: dict[int, Binning]) -> _Model:
         """Fit by Newton's method, with damped steps, since a full one can diverge."""
+        from scipy import special
+
         columns = [
             binning.woe_of_code[self.binners[feature].feature.codes]
             for feature, binning in binnings.items()
@@ -150,6 +151,8 @@ def _best_steps(
 
 def _sums_by_code(feature: Feature, row_values: Floats) -> Floats:
     """Add up values of shape (rows, n) by the feature's code, to the shape (codes, n)."""
+    from scipy import sparse
+
     n_rows = len(row_values)
     entries = (np.ones(n_rows), feature.codes, np.arange(n_rows + 1))
     return np.asarray(sparse.csc_array(entries, shape=(feature.n_codes, n_rows)) @ row_values)
