@@ -17,21 +17,21 @@ from timing import seconds
 import rulekit
 
 N_RULES = 2000
-N_APPLICANTS = 5
+N_APPLICANTS = 3
 
 
 def large_books(loans: pd.DataFrame) -> dict[str, rulekit.RuleBook]:
     """A learned tree, and a list and a points book of random rules that overlap."""
     learn = partial(rulekit.learn, loans, target="bad", bad=1)
     random = np.random.default_rng(0)
-    inputs = loans.drop(columns="bad")
+    percentiles = loans.drop(columns="bad").quantile(np.linspace(0, 1, 101)).round(2)
 
     def conditions() -> tuple[rulekit.Interval, ...]:
         """Three ranges, which hold about one applicant in 1,000 together."""
         ranges = []
-        for name in random.choice(inputs.columns, 3, replace=False):
-            start = random.uniform(0, 0.9)
-            low, high = inputs[name].quantile([start, start + 0.1]).round(2)
+        for name in random.choice(percentiles.columns, 3, replace=False):
+            start = random.integers(91)
+            low, high = percentiles[name].iloc[[start, start + 10]]
             ranges.append(rulekit.Interval(str(name), low, high, blank=False))
         return tuple(ranges)
 
@@ -44,7 +44,7 @@ def large_books(loans: pd.DataFrame) -> dict[str, rulekit.RuleBook]:
 
     listed, points = learn(kind="list"), learn(kind="points")
     return {
-        "tree": learn(max_rules=N_RULES, min_samples_leaf=3, max_conditions=None),
+        "tree": learn(max_rules=N_RULES, min_samples_leaf=2, max_conditions=None),
         "list": rewritten(listed, list(listed.rules)),
         "points": rewritten(points, list(points.rules)),
     }
@@ -52,7 +52,7 @@ def large_books(loans: pd.DataFrame) -> dict[str, rulekit.RuleBook]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rulekit.RulekitWarning)
-    loans = made_up_loans(60_000, 12).round(3)
+    loans = made_up_loans(30_000, 12).round(3)
     for kind, book in large_books(loans).items():
         refused = loans[:2000][book.apply(loans[:2000])["decision"] != "approve"]
         rows = [refused[index : index + 1] for index in range(N_APPLICANTS)]
