@@ -22,7 +22,7 @@ N_APPLICANTS = 3
 
 def large_books(loans: pd.DataFrame) -> dict[str, rulekit.RuleBook]:
     """A learned tree, and a list and a points book of random rules that overlap."""
-    learn = partial(rulekit.learn, loans, target="bad", bad=1)
+    learn = partial(rulekit.learn, target="bad", bad=1)
     random = np.random.default_rng(0)
     percentiles = loans.drop(columns="bad").quantile(np.linspace(0, 1, 101)).round(2)
 
@@ -42,9 +42,9 @@ def large_books(loans: pd.DataFrame) -> dict[str, rulekit.RuleBook]:
         ]
         return replace(book, rules=tuple(rules), samples={})
 
-    listed, points = learn(kind="list"), learn(kind="points")
+    listed, points = learn(loans[:3000], kind="list"), learn(loans[:3000], kind="points")
     return {
-        "tree": learn(max_rules=N_RULES, min_samples_leaf=2, max_conditions=None),
+        "tree": learn(loans, max_rules=N_RULES, min_samples_leaf=2, max_conditions=None),
         "list": rewritten(listed, list(listed.rules)),
         "points": rewritten(points, list(points.rules)),
     }
@@ -52,7 +52,7 @@ def large_books(loans: pd.DataFrame) -> dict[str, rulekit.RuleBook]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rulekit.RulekitWarning)
-    loans = made_up_loans(30_000, 12).round(3)
+    loans = made_up_loans(60_000, 12).round(3)
     for kind, book in large_books(loans).items():
         refused = loans[:2000][book.apply(loans[:2000])["decision"] != "approve"]
         rows = [refused[index : index + 1] for index in range(N_APPLICANTS)]
