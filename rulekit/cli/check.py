@@ -41,11 +41,13 @@ def check(
 
     Each fault comes with an applicant who shows it, and makes the exit status 1.
     """
+    from rulekit._utils.language import use_language
     from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.analysis.verification.checks import applicant_words, findings
     from rulekit.cli.jobs.outputs import BookFolder
     from rulekit.cli.jobs.review import open_book_to_rewrite, recount_files
     from rulekit.scoring.surprises import unscreened_warning
+    from rulekit.text.loan_terms import term_cautions
     from rulekit.text.tree_fault import why_no_tree
 
     if (test or by or where) and not data:
@@ -87,6 +89,10 @@ def check(
     # Reading a workbook has said this already.
     if book.suffix.lower() == ".json" and (explanation := why_no_tree(rule_book)):
         show_warning(explanation)
+    if not data:  # with it, the evaluation has told of these
+        with use_language(rule_book.lang):
+            for caution in term_cautions(rule_book):
+                show_warning(caution)
     if unscreened := unscreened_warning(rule_book):
         show_warning(unscreened)
     if not rule_book.can_decide and (data or out):

@@ -66,7 +66,8 @@ def code_table(
     def code_column(column: Column) -> tuple[Column, Feature]:
         cells = column.read(fetch(column.name)).take(kept)
         feature = code_cells(column, cells, weights, settings.max_bins)
-        is_blank = feature.codes == BLANK
+        # A level that the column refuses has the code of a blank, but teaches nothing of blanks.
+        is_blank = cells.blank if isinstance(cells, Labels) else feature.codes == BLANK
         n_blanks = np.count_nonzero(is_blank) if weights is None else weights[is_blank].sum()
         return with_blanks_settled(column, feature, float(n_blanks), total, settings)
 

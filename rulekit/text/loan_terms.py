@@ -7,6 +7,8 @@ from rulekit._utils.language import _
 from rulekit.model.book import Book, Rule
 from rulekit.model.loan_terms import TermValue, limit_in
 
+_HIGHEST_USUAL_RATE = 0.5
+
 
 def term_words(value: TermValue | None) -> str:
     if value is None:
@@ -28,6 +30,17 @@ def term_cautions(book: Book) -> Iterator[str]:
                 'Some approvals have no "{term}", though others do: {rules}.',
                 term=name,
                 rules=listed(without),
+            )
+    for name in book.term_types:
+        values = {rule.id: rule.terms.get(name) for rule in book.deciders}
+        numbers = {key: each for key, each in values.items() if isinstance(each, int | float)}
+        large = [rule_id for rule_id, each in numbers.items() if each > 1]
+        if large and any(0 < each < _HIGHEST_USUAL_RATE for each in numbers.values()):
+            yield _(
+                '"{term}" is a fraction in some rules, but over 100% in {rules}. Write 12.9% with '
+                "its % sign, or as 0.129.",
+                term=name,
+                rules=listed(large),
             )
     declining = [rule for rule in book.deciders if rule.decision == "decline"]
     if with_limit := [rule.id for rule in declining if limit_in(rule.terms)]:

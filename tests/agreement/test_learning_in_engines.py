@@ -207,3 +207,20 @@ def test_read_access_is_enough_and_a_failure_spoils_no_transaction(engine, loans
             rulekit.learn(rulekit.DatabaseTable(connection, "broken"), target="y", bad=1)
         book = learned(rulekit.DatabaseTable(connection, "kept"), bad=1, keep="debt")
         assert list(book.to_frame()["when"][:2]) == ["debt > 60", "debt <= 60"]
+
+
+def test_levels_that_differ_in_case_alone_are_named(started):
+    table = pd.DataFrame({"town": ["Lyon", "LYON"] * 50, "y": ["bad", "good"] * 50})
+    with pytest.warns(RulekitWarning, match='has both "LYON" and "Lyon"'):
+        rulekit.learn(started("duckdb").remote(table), **OUTCOME)
+
+
+def test_refused_levels_teach_nothing_of_blanks(started):
+    """Rare near matches of a named level are unknown, and no row is blank."""
+    towns = [*["New York"] * 600, *["Paris"] * 600, *(f"town {n}" for n in range(100))]
+    near = [f"New{' ' * n}York" for n in range(2, 32)]
+    table = pd.DataFrame({"town": towns + near, "y": ["bad"] * 500 + ["good"] * 830})
+    for rows in (table, started("duckdb").remote(table)):
+        book = learned(rows)
+        assert book.to_frame()["rows"].iloc[-1] == 30
+        assert book.apply(pd.DataFrame({"town": [None]}))["rule"].item() == "DEFAULT"

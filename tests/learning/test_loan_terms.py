@@ -100,6 +100,8 @@ def test_a_rules_id_comes_first_and_an_empty_term_is_removed(tree):
 def test_gaps_and_limits_on_declines_are_named(tree):
     with pytest.warns(RulekitWarning, match='approvals have no "limit"'):
         set_terms(tree, {"limit": {tree.rules[-1].id: 100}})
+    with pytest.warns(RulekitWarning, match=f"over 100% in {tree.rules[-1].id}"):
+        set_terms(tree, {"rate": {"approve": "14.9%", tree.rules[-1].id: 12.9}})
     with pytest.warns(RulekitWarning, match="declines come with a limit: R01"):
         set_terms(tree, {"limit": {"100%": 100}})
 

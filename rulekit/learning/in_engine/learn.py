@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.progress import step
+from rulekit._utils.values import fold
 from rulekit._utils.weights import DRAWN_WEIGHT
 from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError, warn
@@ -51,6 +52,7 @@ def learn_in_engine(table: Any, remote: Remote, settings: Settings) -> RuleBook:
     guide, chances = resolve_guide(_guide_rows(survey)) if settings.is_guided else (None, None)
 
     book = EngineTree(remote, written, survey, chances).book()
+    _warn_of_spellings(book)
     if written.policy:
         book = with_overrides(book, written.policy)
     if written.policy or settings.exposure:
@@ -108,6 +110,19 @@ def _learn_from_sample(table: Any, remote: Remote, settings: Settings, cause: st
     if settings.cutoff_target and not settings.shaping:  # cut-offs would undo a step's decisions
         book = with_policy(book, settings.cutoff_target)
     return book
+
+
+def _warn_of_spellings(book: RuleBook) -> None:
+    """Reading a file merges levels that differ only in case or spaces, but an engine does not."""
+    for name in book.tested_columns:
+        level_by_folded: dict[str, str] = {}
+        for level in book.schema[name].levels:
+            if (other := level_by_folded.setdefault(fold(level), level)) != level:
+                warn(
+                    f'"{name}" has both "{other}" and "{level}", which the rules may treat '
+                    "differently. If they mean the same, spell them alike in a view or in the data."
+                )
+                break
 
 
 def _counted(book: RuleBook, remote: Remote) -> RuleBook:

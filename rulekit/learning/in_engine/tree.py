@@ -86,12 +86,15 @@ class EngineTree:
         """Describe the features for the search. The root's histograms say which know blanks."""
         settings, labels = self._settings, self._schema.target.outcomes
         class_totals = root[0].sum(axis=1)
-        placed = [
-            fitting.with_blanks_settled(
-                column, feature, counts[:, BLANK].sum(), class_totals.sum(), settings
-            )
-            for column, feature, counts in zip(self._schema.columns, features, root, strict=True)
-        ]
+        placed = []
+        for column, feature, counts in zip(self._schema.columns, features, root, strict=True):
+            n_blanks = counts[:, BLANK].sum()
+            if column.kind == "category":  # there, a refused level has the code of a blank too
+                marginal = passing_rows(self._survey.marginals[column.name])
+                is_blank = column.read(marginal.cells).blank
+                n_blanks = marginal.weights[is_blank].sum() / self._survey.row_weight
+            total = class_totals.sum()
+            placed.append(fitting.with_blanks_settled(column, feature, n_blanks, total, settings))
         data = TrainingSet([each for _column, each in placed], np.zeros(0, np.intp), len(labels))
         coded = fitting.CodedTable(tuple(column for column, _feature in placed), data)
         if settings.class_weight is not None:
