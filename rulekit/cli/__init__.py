@@ -11,7 +11,7 @@ import io
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
@@ -38,7 +38,7 @@ from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
 
 # The analyst's tasks in order, as the README has them.
-_COMMANDS_BY_TASK: dict[str, list[Callable[..., None]]] = {
+_COMMANDS_BY_TASK: dict[str, list[Any]] = {
     "Study your loans and your policy": [rank.rank, backtest.backtest, mine.mine],
     "Learn a book": [build.build, tune.tune, splits.splits],
     "Shape it": [studio.studio, cutoffs.cutoffs],
