@@ -31,9 +31,11 @@ def as_lists(table, names):
 @pytest.mark.parametrize("kind", ["tree", "points"])
 def test_edited_terms_are_given_as_python_gives_them(kind, program, tmp_path, monkeypatch):
     monkeypatch.setattr(calculators, "BATCH_ROWS", 80)
-    editor = Editor(priced(kind), tmp_path / "book.xlsx")
+    book = priced(kind)
+    editor = Editor(book, tmp_path / "book.xlsx")
     editor.name_term("new_term_1", "rate")
-    approving(editor)[0].update(limit=1250.5, grade=None, new_term_1="8.9%")
+    busiest = book.apply(LOANS[:80]).query("decision == 'approve'")["rule"].mode()[0]
+    editor.find(busiest).update(limit=1250.5, grade=None, new_term_1="8.9%")
     editor.find("DEFAULT")["limit"] = 50
     override = {"type": "override", "priority": 1, "field": "age", "test": "over", "value": 60}
     editor.add(rule="P1", decision="Approve", limit=300, new_term_1=0.2, **override)
