@@ -65,7 +65,7 @@ def test_help_groups_the_commands_as_the_readme_does(run):
     in_readme = re.findall(
         r"(?m)^\| ([^|]+) \| (`.*`) \| \[", (ROOT / "README.md").read_text("utf-8")
     )
-    in_help = re.findall(r"(?m)^(\w.*):\n((?:  \w.*\n?)+)", run("--help").out)
+    in_help = re.findall(r"(?m)^(\w.*):\n((?:  (?!-).*\n?)+)", run("--help").out)
     assert len(in_help) == 5
     assert [(task, re.findall(r"(?m)^  (\w+)", lines)) for task, lines in in_help] == [
         (task, re.findall(r"\w+", names)) for task, names in in_readme
