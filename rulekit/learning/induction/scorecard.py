@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulekit._utils.progress import track
 from rulekit._utils.values import Floats, Mask
@@ -21,19 +22,18 @@ from rulekit.learning.induction.features import TrainingSet
 from rulekit.learning.induction.terms import Term, TermFinder, implies
 
 _ADDITIONS_PER_ROUND = 4
-_EXCHANGE_ROUNDS = 12
+_EXCHANGE_ROUNDS = 6
 _EXCHANGES_PER_ROUND = 6
 _CANDIDATES_PER_MOVE = 25
 _MAX_REJECTIONS = 2  # a candidate that has failed this often is not tried again
-_KEPT_IN_POOL = 200  # from one round to the next
-_MASKS_PER_CHUNK = 64  # a product turns masks into floats, which take four times the memory
+_KEPT_IN_POOL = 60  # from one round to the next
 _MIN_GAIN_PER_ROW = 2e-6  # of log loss
 
 # How many features supply a candidate: for a rule of one condition, for a further condition on a
 # known rule, and for the replacement of one of a rule's conditions.
 _FEATURES_TO_START = 30
-_FEATURES_TO_EXTEND = 8
-_FEATURES_TO_REPLACE = 5
+_FEATURES_TO_EXTEND = 3
+_FEATURES_TO_REPLACE = 2
 
 _RIDGE = 1e-3
 _COLLINEARITY_DAMPING = 1e-3  # the share of a candidate's curvature that always counts as new
@@ -114,9 +114,7 @@ class _ScorecardBuilder:
             ]
             if not pool:
                 break
-            pool_masks = np.fromiter(
-                map(self._finder.mask, pool), (bool, len(self._labels)), len(pool)
-            )
+            pool_masks = np.array([self._finder.mask(term) for term in pool], np.float32)
             model_before, rejections_before = model, self._rejections.total()
             n_moves = _EXCHANGES_PER_ROUND if self._is_full(model) else _ADDITIONS_PER_ROUND
             for _ in range(n_moves):
@@ -159,11 +157,10 @@ class _ScorecardBuilder:
                 if shorter:
                     yield shorter
 
-    def _estimate_moves(self, model: _Model, pool_masks: Mask) -> _MoveEstimates:
+    def _estimate_moves(self, model: _Model, pool_masks: NDArray[np.float32]) -> _MoveEstimates:
         """Estimate every move at once. `pool_masks` has shape (candidates, rows)."""
         row_values = np.vstack([model.design * model.curvature, model.residual]).astype(np.float32)
-        starts = range(0, len(pool_masks), _MASKS_PER_CHUNK)
-        sums = np.vstack([pool_masks[i : i + _MASKS_PER_CHUNK] @ row_values.T for i in starts])
+        sums = pool_masks @ row_values.T
         cross_curvature = sums[:, :-1].astype(float)  # (candidates, 1 + terms)
         residual = sums[:, -1].astype(float)
         curvature = cross_curvature[:, 0]  # the intercept's row of the design is all ones
@@ -188,7 +185,7 @@ class _ScorecardBuilder:
         model: _Model,
         estimates: _MoveEstimates,
         pool: list[Term],
-        pool_masks: Mask,
+        pool_masks: NDArray[np.float32],
     ) -> _Model:
         """Return the model after the best move that works, or the same model if none does."""
         for candidate in _best_first(estimates)[:_CANDIDATES_PER_MOVE]:
@@ -201,7 +198,7 @@ class _ScorecardBuilder:
                 if is_better and self._is_sensible(terms, new_model.coefficients):
                     return new_model
             self._rejections[pool[candidate]] += 1
-            pool_masks[candidate] = False  # so that it is not tried again in this round
+            pool_masks[candidate] = 0  # so that it is not tried again in this round
         return model
 
     def _apply_move(

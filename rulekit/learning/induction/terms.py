@@ -57,7 +57,6 @@ class TermFinder:
         self._min_weight = min_weight
         self._weights = np.ones(len(data.classes)) if data.weights is None else data.weights
         self._condition_mask = functools.lru_cache(_CACHED_MASKS)(self._evaluate)
-        self._weight_of = functools.cache(lambda term: self._weights @ self.mask(term))
 
         # A key is feature * width + code, so that all the features' histograms are one bincount.
         self._width = max(feature.n_codes for feature in features)
@@ -126,7 +125,7 @@ class TermFinder:
                     conditions.append(opposite)
                 for condition in conditions:
                     term = _add_condition(parent, condition)
-                    if self._weight_of(term) >= self._min_weight:
+                    if self._weights @ self.mask(term) >= self._min_weight:
                         yield term
 
     def adverse_form(self, term: Term, coefficient: float) -> tuple[Term, float]:
