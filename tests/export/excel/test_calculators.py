@@ -119,9 +119,10 @@ def test_applicants_after_every_kind_of_edit(book, program, n_rows, tmp_path, mo
     ],
 )
 def test_random_books_of_each_kind(seed, program, tmp_path, monkeypatch):
-    monkeypatch.setattr(calculators, "BATCH_ROWS", 500)
     book = scoring_book(seed)
-    editor, applicants = Editor(book, tmp_path / "book.xlsx"), edge_applicants(book, 300)
+    applicants = edge_applicants(book, 300)
+    monkeypatch.setattr(calculators, "BATCH_ROWS", len(applicants))
+    editor = Editor(book, tmp_path / "book.xlsx")
     editor.paste(applicants)
     calculated = editor.calculate(program)
     assert_agree(calculated, book, applicants)
