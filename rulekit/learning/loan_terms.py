@@ -100,9 +100,9 @@ def with_terms_carried(old: RuleBook, new: RuleBook) -> RuleBook:
     They follow the book's schedule. A term that was set by hand stays with its rule, but only for
     as long as the rule's decision does.
     """
-    schedule = _schedule_of(old)
     if not old.term_types:
         return new
+    schedule = _schedule_of(old)
     old_terms = [_ScheduledTerm.read_known(old, *item) for item in schedule.items()]
     new_terms = [_ScheduledTerm.read_known(new, *item) for item in schedule.items()]
     by_hand = {rule.id: _set_by_hand(rule, old_terms) for rule in old.deciders}

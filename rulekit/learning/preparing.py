@@ -73,7 +73,10 @@ class Prepared:
         """Give the rows that pass the policy, which are those to learn from."""
         if not self.policy:
             return self
-        passes = who_passes(self.schema, self.policy, self.table)
+        return self.only(who_passes(self.schema, self.policy, self.table))
+
+    def only(self, passes: Mask) -> Self:
+        """Give the rows that are marked as passing the policy."""
         if not passes.any():
             raise RulekitError("No row passes the policy, so there is nothing to learn from.")
         kept = self.kept.copy()

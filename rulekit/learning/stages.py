@@ -82,11 +82,16 @@ def code_prepared(prepared: Prepared) -> fitting.CodedTable:
     return fitting.with_class_weights(coded, settings.class_weight, labels)
 
 
+def require_usable_first_split(prepared: Prepared) -> None:
+    name = prepared.settings.first_split
+    if name in prepared.left_out:
+        raise RulekitError(f'first_split names "{name}", which has only one value.')
+
+
 def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
     """Learn the rules and count them. `chances` are a guide's, one for each row."""
     settings = prepared.settings
-    if settings.first_split in prepared.left_out:
-        raise RulekitError(f'first_split names "{settings.first_split}", which has only one value.')
+    require_usable_first_split(prepared)
     # Coding has found which columns know blanks.
     prepared = replace(prepared, schema=replace(prepared.schema, columns=coded.columns))
     observed, soft_labels = coded, None

@@ -16,7 +16,7 @@ from rulekit.analysis.selection.holdout import Holdout
 from rulekit.analysis.selection.ranking import rank
 from rulekit.analysis.selection.tuning import Tuning
 from rulekit.cli.jobs.build_options import BuildOptions
-from rulekit.cli.jobs.loan_file import read_and_split, tune_limits, undecided_labels
+from rulekit.cli.jobs.loan_file import read_and_split, record_holdout, tune_limits, undecided_labels
 from rulekit.cli.jobs.outputs import BookFolder
 from rulekit.cli.jobs.parquet_build import build_in_duckdb, stays_on_disk
 from rulekit.cli.jobs.settings_file import (
@@ -26,7 +26,6 @@ from rulekit.cli.jobs.settings_file import (
     new_settings,
 )
 from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_rejects, read_sample
-from rulekit.counts import TEST
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.io.tables import Styles
 from rulekit.learning.idle_settings import warn_of_idle_settings
@@ -161,7 +160,9 @@ def evaluate_build(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RulekitWarning)  # learning has given the same ones
         ranking = rank(split.train, settings) if settings.target else None
-    return replace(result, book=_record_holdout(result.book, split), ranking=ranking, tuning=tuning)
+    return replace(
+        result, book=record_holdout(result.book, split.recipe), ranking=ranking, tuning=tuning
+    )
 
 
 def _tuned_settings(options: BuildOptions, tuning: Tuning | None) -> Settings:
@@ -170,18 +171,6 @@ def _tuned_settings(options: BuildOptions, tuning: Tuning | None) -> Settings:
 
 def _by_column(book: RuleBook, split: Holdout, options: BuildOptions) -> str | None:
     return options.by or options.split_by or _guess_date_column(book, split.train)
-
-
-def _record_holdout(book: RuleBook, split: Holdout) -> RuleBook:
-    """Return the book with a record of how its hold-out, if it has one, was chosen."""
-    if TEST not in book.samples:
-        return book
-    origin = split.recipe.origin if split.recipe else "file"
-    return replace(
-        book,
-        samples={**book.samples, TEST: replace(book.samples[TEST], origin=origin)},
-        provenance=replace(book.provenance, holdout=split.recipe),
-    )
 
 
 def _guess_date_column(book: RuleBook, table: pd.DataFrame) -> str | None:

@@ -15,11 +15,14 @@ from rulekit.analysis.selection.tuning import Tuning, tune
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.population import outcome_warnings
 from rulekit.cli.jobs.tables import name_file_in_errors
+from rulekit.counts import TEST
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
 from rulekit.io.tables.periods import rows_by_group
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_columns import rows_where
+from rulekit.provenance import HoldoutRecipe
+from rulekit.rules import RuleBook
 from rulekit.schema import Label
 
 
@@ -87,6 +90,18 @@ def read_and_split(options: BuildOptions) -> tuple[BuildOptions, Holdout, Styles
             undecided=undecided_labels(table, settings),
         )
     return options, split, styles
+
+
+def record_holdout(book: RuleBook, recipe: HoldoutRecipe | None) -> RuleBook:
+    """Record how the book's hold-out, if it has one, was chosen. With no recipe it was a file."""
+    if TEST not in book.samples:
+        return book
+    origin = recipe.origin if recipe else "file"
+    return replace(
+        book,
+        samples={**book.samples, TEST: replace(book.samples[TEST], origin=origin)},
+        provenance=replace(book.provenance, holdout=recipe),
+    )
 
 
 def undecided_labels(table: pd.DataFrame, settings: Settings) -> tuple[Label, ...]:

@@ -15,8 +15,8 @@ from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import n_latest_dates
 from rulekit.cli.jobs.build_options import BuildOptions
+from rulekit.cli.jobs.loan_file import record_holdout
 from rulekit.cli.jobs.tables import name_file_in_errors, read_rejects
-from rulekit.counts import TEST
 from rulekit.errors import RulekitError, warn
 from rulekit.io.database.tables import DatabaseTable, as_remote
 from rulekit.learning.idle_settings import warn_of_idle_settings
@@ -80,14 +80,7 @@ def build_in_duckdb(options: BuildOptions) -> tuple[BuildOptions, Evaluation]:
             result = evaluate(
                 book, train=train if by else None, test=test, by=by, declined=declined
             )
-    if test is None:
-        return options, result
-    samples = dict(result.book.samples)
-    samples[TEST] = replace(samples[TEST], origin=recipe.origin if recipe else "file")
-    provenance = replace(book.provenance, holdout=recipe)
-    return options, replace(
-        result, book=replace(result.book, samples=samples, provenance=provenance)
-    )
+    return options, replace(result, book=record_holdout(result.book, recipe))
 
 
 @contextlib.contextmanager

@@ -25,6 +25,7 @@ from rulekit.learning.stages import (
     code_prepared,
     finished,
     learn_prepared,
+    require_usable_first_split,
     with_overrides,
     with_provenance,
 )
@@ -46,8 +47,7 @@ def learn_in_engine(table: Any, remote: Remote, settings: Settings) -> RuleBook:
     stand_in, settings = survey.stand_in, survey.stand_in.settings
     if not stand_in.schema.columns:
         raise RulekitError("The table has no column to learn from.")
-    if settings.first_split in stand_in.left_out:
-        raise RulekitError(f'first_split names "{settings.first_split}", which has only one value.')
+    require_usable_first_split(stand_in)
     passing = _passing_stand_in(survey)
     guide, chances = resolve_guide(_guide_rows(survey)) if settings.is_guided else (None, None)
 
@@ -133,19 +133,10 @@ def _passing_stand_in(survey: Survey) -> Prepared:
     """Give the made-up rows that pass the policy, with a leaf size that suits their number."""
     stand_in = survey.stand_in
     passes = next(iter(survey.sampled.values())).passes
-    if not passes.any():
-        raise RulekitError("No row passes the policy, so there is nothing to learn from.")
     leaf_share = stand_in.settings.leaf_floor(survey.total_weight) / survey.total_weight
     leaf_rows = max(leaf_share * len(passes), 1)
-    return replace(
-        stand_in,
-        settings=replace(stand_in.settings, min_samples_leaf=leaf_rows),
-        series={
-            name: cells[passes].reset_index(drop=True) for name, cells in stand_in.series.items()
-        },
-        outcomes=stand_in.outcomes[passes],
-        kept=passes,
-    )
+    settings = replace(stand_in.settings, min_samples_leaf=leaf_rows)
+    return replace(stand_in.only(passes), settings=settings)
 
 
 def _guide_rows(survey: Survey) -> Prepared:

@@ -44,14 +44,18 @@ class PointsKind(BookKind):
 
     def hit_policy(self, book: Book) -> str:
         scale = scale_of(book)
-        return _(
-            "Start from {base} points, and add those of every rule that applies. The band of the "
-            "total decides. At {score} points the odds are {odds} good to 1 bad, and they double "
-            "every {double} points.",
+        return self._hit_policy_message().format(
             base=scale.base,
             score=number(scale.score),
             odds=number(scale.odds),
             double=number(scale.double),
+        )
+
+    def _hit_policy_message(self) -> str:
+        return _(
+            "Start from {base} points, and add those of every rule that applies. The band of the "
+            "total decides. At {score} points the odds are {odds} good to 1 bad, and they double "
+            "every {double} points."
         )
 
     def outline_groups(self, book: Book) -> list[tuple[str, tuple[Rule, ...]]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from rulekit._utils.formatting import number
 from rulekit._utils.language import _
 from rulekit.errors import RulekitError
 from rulekit.model.book import Book, Rule
@@ -43,16 +42,11 @@ class ScorecardKind(PointsKind):
             for gap in space.outside(space.everything, covered):
                 yield ColumnGap(name, space.example(gap)[name])
 
-    def hit_policy(self, book: Book) -> str:
-        scale = scale_of(book)
+    def _hit_policy_message(self) -> str:
         return _(
             "Start from {base} points, and add those of one bin in each column. The band of the "
             "total decides. At {score} points the odds are {odds} good to 1 bad, and they double "
-            "every {double} points.",
-            base=scale.base,
-            score=number(scale.score),
-            odds=number(scale.odds),
-            double=number(scale.double),
+            "every {double} points."
         )
 
     def outline_groups(self, book: Book) -> list[tuple[str, tuple[Rule, ...]]]:
