@@ -20,9 +20,10 @@ def test_a_folder_gives_the_rules_of_one_file_in_memory(run, dated, tmp_path):
     dated.head().to_parquet(folder / "_unfinished.parquet")
     dated.to_parquet(tmp_path / "loans.parquet")
     books = []
-    for data in (folder, tmp_path / "loans.parquet"):
+    for data, flags in ((folder, ["--in-engine"]), (tmp_path / "loans.parquet", [])):
         out = tmp_path / f"from {data.name}"
-        assert run("build", data, *OUTCOME, "--split-by", "opened", "--out", out).status == 0
+        result = run("build", data, *OUTCOME, *flags, "--split-by", "opened", "--out", out)
+        assert result.status == 0
         books.append(rulekit.load(out / "book.json"))
     on_disk, in_memory = books
     assert on_disk.rules == in_memory.rules
@@ -30,9 +31,12 @@ def test_a_folder_gives_the_rules_of_one_file_in_memory(run, dated, tmp_path):
     assert on_disk.provenance.holdout == in_memory.provenance.holdout
 
 
-def test_a_large_file_stays_on_disk_and_its_settings_repeat_it(run, loans, tmp_path, monkeypatch):
+@pytest.mark.parametrize("partitions", [None, ["Records"]])
+def test_large_data_stays_on_disk_and_its_settings_repeat_it(
+    run, loans, tmp_path, monkeypatch, partitions
+):
     monkeypatch.setattr(parquet_build, "_MOST_CELLS_IN_MEMORY", 1000)
-    loans.to_parquet(tmp_path / "loans.parquet")
+    loans.to_parquet(tmp_path / "loans.parquet", partition_cols=partitions)
     first = run("build", tmp_path / "loans.parquet", *OUTCOME, "--out", tmp_path / "first")
     assert "DuckDB" in first.err
     samples = rulekit.load(tmp_path / "first" / "book.json").samples
@@ -41,6 +45,18 @@ def test_a_large_file_stays_on_disk_and_its_settings_repeat_it(run, loans, tmp_p
     run("build", "--config", tmp_path / "first" / "settings.toml", "--out", tmp_path / "second")
     saved = [(tmp_path / name / "book.json").read_bytes() for name in ("first", "second")]
     assert saved[0] == saved[1]
+
+
+def test_a_test_file_of_training_rows_is_refused_as_it_is_in_memory(run, loans, tmp_path):
+    loans[:3000].to_parquet(tmp_path / "train.parquet")
+    loans[3000:].to_parquet(tmp_path / "new.parquet")
+    # Another program has stored these numbers in another type.
+    loans[:1000].astype({"Seniority": float}).to_parquet(tmp_path / "old.parquet")
+    build = ("build", tmp_path / "train.parquet", *OUTCOME[:4], "--out", tmp_path / "out")
+    for flags in ([], ["--in-engine"]):
+        result = run(*build, *flags, "--test", tmp_path / "old.parquet")
+        assert result.status == 2 and "100% of its rows are also in the training" in result.err
+    assert run(*build, "--in-engine", "--test", tmp_path / "new.parquet").status == 0
 
 
 @pytest.mark.parametrize(

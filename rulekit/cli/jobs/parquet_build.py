@@ -1,7 +1,8 @@
 """`build` learns here from Parquet that is too large for memory, by letting DuckDB count it."""
 
 import contextlib
-from collections.abc import Iterator
+import glob
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,10 +16,13 @@ from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import n_latest_dates
 from rulekit.cli.jobs.build_options import BuildOptions
-from rulekit.cli.jobs.loan_file import record_holdout
+from rulekit.cli.jobs.loan_file import record_holdout, refuse_overlap
 from rulekit.cli.jobs.tables import name_file_in_errors, read_rejects
 from rulekit.errors import RulekitError, warn
 from rulekit.io.database.tables import DatabaseTable, as_remote
+from rulekit.io.tables.input_file import InputFile
+from rulekit.io.tables.parquet import count_cells
+from rulekit.io.tables.parquet_folder import PARQUET_SUFFIXES, parquet_files
 from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.in_engine.learn import learn_in_engine
 from rulekit.provenance import HoldoutRecipe
@@ -32,19 +36,17 @@ _ROW_NUMBER = "file_row_number"  # DuckDB's name
 
 
 def stays_on_disk(options: BuildOptions) -> bool:
-    """Tell whether the data is to be counted in DuckDB: on request, or for its size or shape."""
+    """Tell whether the data is to be counted in DuckDB, on request or because of its size."""
     data = options.data
-    if options.in_engine or (data.is_dir() and _parquet_files(data)):
+    if options.in_engine:
         return True
-    if data.suffix.lower() != ".parquet":
+    if not (_is_parquet(data) and data.exists()):
         return False
-    from pyarrow.parquet import read_metadata
+    return count_cells(InputFile(data, str(data))) > _MOST_CELLS_IN_MEMORY
 
-    try:
-        metadata = read_metadata(data)
-    except (OSError, ValueError):
-        return False  # reading it in the usual way will say what is wrong
-    return bool(metadata.num_rows * metadata.num_columns > _MOST_CELLS_IN_MEMORY)
+
+def _is_parquet(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in PARQUET_SUFFIXES
 
 
 def build_in_duckdb(options: BuildOptions) -> tuple[BuildOptions, Evaluation]:
@@ -80,6 +82,9 @@ def build_in_duckdb(options: BuildOptions) -> tuple[BuildOptions, Evaluation]:
             result = evaluate(
                 book, train=train if by else None, test=test, by=by, declined=declined
             )
+        if options.test and book.used_columns:
+            overlap, chance_overlap = _measure_overlap(connection, book.used_columns)
+            refuse_overlap(options.test, overlap, chance_overlap)
     return options, replace(result, book=record_holdout(result.book, recipe))
 
 
@@ -97,31 +102,23 @@ def _duckdb() -> Iterator[Any]:
             raise RulekitError(f"DuckDB could not read the Parquet files: {error}") from error
 
 
-def _parquet_files(path: Path) -> list[Path]:
-    """List a folder's files. As in Spark, one whose name begins with _ or . is no data."""
-    if not path.is_dir():
-        return [path]
-    files = sorted(each for each in path.rglob("*.parquet") if each.is_file())
-    return [
-        file
-        for file in files
-        if not any(part.startswith(("_", ".")) for part in file.relative_to(path).parts)
-    ]
-
-
 def _open(connection: Any, path: Path, view: str) -> list[str]:
     """Make a view of a file or folder, and another whose rows are numbered. Give its columns."""
-    files = _parquet_files(path)
-    if not files or not all(file.suffix.lower() == ".parquet" for file in files):
+    if not _is_parquet(path):
         raise RulekitError(f"{path}: only Parquet, as a file or a folder, can stay on disk.")
     dialect = dialect_named("duckdb")
-    # DuckDB takes a name for a pattern, in which brackets make a character plain.
-    patterns = ["".join(f"[{c}]" if c in "*?[" else c for c in str(file)) for file in files]
-    listed = ", ".join(dialect.write(dialect.literal(pattern)) for pattern in patterns)
+    files = parquet_files(path) if path.is_dir() else [path]
+    # DuckDB takes each name for a pattern.
+    listed = ", ".join(dialect.write(dialect.literal(glob.escape(str(file)))) for file in files)
     options = f"union_by_name = true, hive_partitioning = {path.is_dir()}, {_ROW_NUMBER} = true"
     connection.execute(f"CREATE VIEW numbered_{view} AS FROM read_parquet([{listed}], {options})")
     connection.execute(f"CREATE VIEW {view} AS SELECT * EXCLUDE {_ROW_NUMBER} FROM numbered_{view}")
-    return [name for name, *_details in connection.execute(f"DESCRIBE {view}").fetchall()]
+    return list(_column_types(connection, view))
+
+
+def _column_types(connection: Any, view: str) -> dict[str, str]:
+    described = connection.execute(f"DESCRIBE {view}").fetchall()
+    return {name: column_type for name, column_type, *_details in described}
 
 
 def _split(connection: Any, options: BuildOptions) -> HoldoutRecipe | None:
@@ -130,7 +127,7 @@ def _split(connection: Any, options: BuildOptions) -> HoldoutRecipe | None:
     recipe: HoldoutRecipe | None = None
     is_test = "false"
     if options.split_by:
-        is_test, since = _latest(connection, options)
+        is_test, since = _latest_days(connection, options)
         recipe = HoldoutRecipe(share, seed, options.split_by, since)
     elif share and not options.test:
         is_test = f"HASH(HASH({_ROW_NUMBER}, {seed})) % {_HASH_BUCKETS} < {share * _HASH_BUCKETS}"
@@ -141,18 +138,46 @@ def _split(connection: Any, options: BuildOptions) -> HoldoutRecipe | None:
     return recipe
 
 
-def _latest(connection: Any, options: BuildOptions) -> tuple[str, str]:
+def _measure_overlap(connection: Any, columns: Sequence[str]) -> tuple[float, float]:
+    """Give the two shares that `refuse_overlap` takes, for the views "train" and "held_out"."""
+    cells = []
+    for name in map(_quoted, columns):
+        # Two files may store one number in different types, and it must have the same hash.
+        number = f"TRY_CAST({name} AS DOUBLE)"
+        cells += [number, f"CASE WHEN {number} IS NULL THEN CAST({name} AS TEXT) END"]
+    row_hash = f"HASH({', '.join(cells)}) AS row_hash"
+    overlap, chance_overlap = connection.execute(
+        f"""
+        SELECT SUM(IF(n_train > 0, n_test, 0)) / SUM(n_test),
+               SUM(IF(n_train > 1, n_train, 0)) / SUM(n_train)
+        FROM (
+            SELECT COUNT_IF(NOT is_test) AS n_train, COUNT_IF(is_test) AS n_test
+            FROM (
+                SELECT {row_hash}, false AS is_test FROM train
+                UNION ALL SELECT {row_hash}, true FROM held_out
+            )
+            GROUP BY row_hash
+        )
+        """
+    ).fetchone()
+    return overlap or 0, chance_overlap
+
+
+def _quoted(column: str) -> str:
+    dialect = dialect_named("duckdb")
+    return dialect.write(dialect.name_of(column))
+
+
+def _latest_days(connection: Any, options: BuildOptions) -> tuple[str, str]:
     """Give the condition for the latest days that make up the hold-out's share, and the first."""
-    dialect, name = dialect_named("duckdb"), options.split_by or ""
-    types = {
-        each: kind for each, kind, *_details in connection.execute("DESCRIBE loans").fetchall()
-    }
+    name = options.split_by or ""
+    types = _column_types(connection, "loans")
     require_columns([name], types, "for split_by")
     if not types[name].startswith(("DATE", "TIMESTAMP")):
         raise RulekitError(f'To split by "{name}" on disk, it must be stored as a date.')
-    day = f"CAST({dialect.write(dialect.name_of(name))} AS DATE)"
+    day = f"CAST({_quoted(name)} AS DATE)"
     target = options.settings.target
-    counted = "*" if target is None else dialect.write(dialect.name_of(target))
+    counted = "*" if target is None else _quoted(target)
     days = connection.execute(
         f"SELECT CAST({day} AS TEXT), COUNT({counted}) FROM loans WHERE {day} IS NOT NULL "
         f"GROUP BY {day} HAVING COUNT({counted}) > 0 ORDER BY {day} DESC"

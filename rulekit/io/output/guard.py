@@ -11,6 +11,7 @@ from rulekit._utils.marks import can_hold_mark, marked
 from rulekit.errors import RulekitError, file_error, warn
 from rulekit.io.output import tables
 from rulekit.io.output.changes import UNKNOWN, find_change
+from rulekit.io.tables.parquet_folder import is_data_of
 from rulekit.io.workbook.record import is_rule_workbook
 from rulekit.provenance import SourceFile
 from rulekit.rules import RuleBook
@@ -57,10 +58,16 @@ class Guard:
 
     def _check(self, paths: Collection[Path], is_final: bool) -> None:
         for path in paths:
-            if any(same_file(path, source) for source in self._inputs):
-                raise RulekitError(
-                    f"{path}: {self._flag} would replace this input. Choose another name."
-                )
+            for source in self._inputs:
+                if same_file(path, source):
+                    raise RulekitError(
+                        f"{path}: {self._flag} would replace this input. Choose another name."
+                    )
+                if source.is_dir() and is_data_of(source.resolve(), path.resolve()):
+                    raise RulekitError(
+                        f"{path}: {self._flag} would change the data in {source}. Choose a name "
+                        "outside that folder."
+                    )
         if not self._force:
             for path in paths:
                 try:

@@ -150,6 +150,13 @@ class _SchemaConverter:
         values = {}
         for name, positions in self._find_wanted_columns(grid).items():
             position = choose_position(grid, name, positions)
+            lacking_file = grid.partial_columns.get(grid.headers[position])
+            if lacking_file and name not in self._wanted.optional:
+                # These cells are not known to be blank, and a rule for blanks could approve them.
+                raise RulekitError(
+                    f'{lacking_file}: there is no column "{name}" for the rule book, though other '
+                    "files in the folder have it. Add it, or move this file."
+                )
             if self._n_rows_read == 0:
                 self._respellings.add_header(grid.headers[position] or name, name)
             if name in self._date_orders:

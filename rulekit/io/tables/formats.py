@@ -11,6 +11,7 @@ from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.input_file import OLE_MAGIC, ZIP_MAGIC, InputFile, open_input
 from rulekit.io.tables.options import ReadOptions
 from rulekit.io.tables.parquet import read_parquet, read_parquet_parts
+from rulekit.io.tables.parquet_folder import PARQUET_SUFFIXES
 from rulekit.io.tables.row_filter import RowFilter
 from rulekit.io.tables.spreadsheet import read_spreadsheet
 
@@ -20,9 +21,8 @@ _FORMAT_BY_SUFFIX: dict[str, _Format] = {
     ".xlsm": "spreadsheet",
     ".xlsb": "spreadsheet",
     ".ods": "spreadsheet",
-    ".parquet": "parquet",
-    ".pq": "parquet",
     ".arff": "arff",
+    **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
     **dict.fromkeys(statistical.PACKAGE_BY_SUFFIX, "statistical"),
 }
 
@@ -79,6 +79,8 @@ def _read_whole(
 
 
 def _detect_format(file: InputFile) -> _Format:
+    if file.path.is_dir():
+        return "parquet"
     # Many .xls files are really text, so that suffix is not listed and the content decides.
     if file.starts_with(ZIP_MAGIC, OLE_MAGIC):
         return "spreadsheet"

@@ -32,6 +32,7 @@ class Grid:
         value_labels: The words that it stores for a column's values, by header and then by value.
         coded_columns: The headers of the columns whose numbers the file declares to be codes.
         short_rows: The numbers of the lines that have fewer cells than the header.
+        partial_columns: For each column that some of a folder's files lack, one such file's name.
     """
 
     source: str
@@ -44,6 +45,7 @@ class Grid:
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     coded_columns: frozenset[str] = frozenset()
     short_rows: Sequence[int] = ()
+    partial_columns: Mapping[str, str] = field(default_factory=dict)
 
     def column(self, position: int, name: str) -> pd.Series:
         column = self.body.iloc[:, position].rename(name)

@@ -39,13 +39,11 @@ class InputFile:
 
 @contextlib.contextmanager
 def open_input(path: str | Path) -> Iterator[InputFile]:
-    """Give the file at `path` or, if it is a zip archive, the one table in it."""
+    """Give the file or folder at `path` or, if it is a zip archive, the one table in it."""
     path = Path(path).expanduser()
     file = InputFile(path, str(path))
     try:
-        if path.is_dir():
-            raise RulekitError(f"{path}: this is a folder. Name a file in it.")
-        if _is_archive(file):
+        if not path.is_dir() and _is_archive(file):
             with tempfile.TemporaryDirectory() as folder:
                 yield _unpack(path, Path(folder))
         else:

@@ -47,8 +47,9 @@ def read_table(
         loans = read_table("loans.csv", categorical=["branch"], dates=["opened"])
 
     The file may be CSV or other delimited text (gzipped or not), xlsx, xls, ods, Parquet, SAS,
-    Stata, SPSS or ARFF, or a zip of one of these. Whatever is left out or respelt gives a
-    `RulekitWarning`, and what cannot be read without guessing raises `RulekitError`.
+    Stata, SPSS or ARFF, a zip of one of these, or a folder of Parquet files. Whatever is left out
+    or respelt gives a `RulekitWarning`, and what cannot be read without guessing raises
+    `RulekitError`.
 
     Args:
         book: Read the columns that this book uses as `rulekit score` does, by the book's own
