@@ -35,8 +35,9 @@ def test_a_pages_examples(page, run):
             exec(code, names)
             continue
         for line in code.replace("\\\n", " ").splitlines():
-            if line.startswith("rulekit "):
-                done = run(*shlex.split(line, comments=True)[1:])
+            command = line.removeprefix("uv run ")
+            if command.startswith("rulekit "):
+                done = run(*shlex.split(command, comments=True)[1:])
                 assert done.status == int("# status 1" in line), (line, done.err)
 
 
