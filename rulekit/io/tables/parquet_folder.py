@@ -98,8 +98,16 @@ class ParquetFolder:
 
     def _join(self, tables: list[Any]) -> Any:
         # The empty table gives every part the same columns, in the same order and types.
-        all_tables = [self.schema.empty_table(), *tables]
+        all_tables = [self.schema.empty_table(), *map(self._widen_floats, tables)]
         return pyarrow.concat_tables(all_tables, promote_options="permissive")
+
+    def _widen_floats(self, table: Any) -> Any:
+        """Widen 4-byte floats through their text, or 0.1 would become 0.10000000149."""
+        for position, field in enumerate(table.schema):
+            if field.type == "float" and self.schema.field(field.name).type == "double":
+                widened = table[position].cast("string").cast("double")
+                table = table.set_column(position, field.name, widened)
+        return table
 
 
 def _folder_columns(table: Any, file: Path) -> Any:

@@ -41,6 +41,12 @@ def test_columns_are_matched_by_name_and_taken_from_subfolders(tmp_path):
     }
 
 
+def test_a_number_on_a_cut_stays_there_beside_a_file_of_wider_floats(tmp_path):
+    write(tmp_path, "a.parquet", ratio=pd.array([0.1], "float32"))
+    write(tmp_path, "b.parquet", ratio=[0.1])
+    assert read_table(tmp_path)["ratio"].tolist() == [0.1, 0.1]
+
+
 def test_parts_join_small_files_and_cut_large_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "PART_CELLS", 32)  # four rows
     for name, numbers in {"a": [0], "b": [1], "c": [2, 3], "d": range(4, 10)}.items():
