@@ -32,10 +32,10 @@ from rulekit.text.listing import hit_policy, lapse_notice
 SPARE_LINES, _PRINTED_SPARE_LINES = 60, 5
 SPARE_TERMS = 2
 _EDIT_WIDTHS = {
-    "id": 9, "type": 10, "priority": 9, "answer": 10, "points": 8, "side": 7, "field": 20,
-    "test": 12, "value": 22, "codes": 10, "blank": 10, "reason": 42, "comment": 16,
+    "id": 9, "type": 10, "priority": 9, "answer": 10, "points": 8, "side": 7, "field": 12,
+    "test": 12, "value": 18, "codes": 10, "blank": 10, "reason": 32, "comment": 12,
 }  # fmt: skip
-_LEAST_TERM_WIDTH = 9
+_MOST_FIELD_WIDTH, _LEAST_TERM_WIDTH = 22, 9
 _STATUS_WIDTH = 26
 # These columns of the Edit sheet hold a word of the vocabulary.
 _WORD_COLUMNS = ("type", "answer", "test", "blank")
@@ -54,9 +54,7 @@ def add_edit_sheet(
     *keys, _comment = words["edit"]
     term_names = [*book.term_types, *[words["term"]["unnamed"]] * SPARE_TERMS]
     titles = [*(words["edit"][key] for key in keys), *term_names, words["edit"]["comment"]]
-    widths = [_EDIT_WIDTHS[key] for key in keys]
-    widths += [max(cell_len(name) + 3, _LEAST_TERM_WIDTH) for name in term_names]
-    widths.append(_EDIT_WIDTHS["comment"])
+    widths = _edit_widths(book, keys)
     letters = column_letters(keys) | {"comment": get_column_letter(len(titles))}
     n_read = len(titles)
     if is_live:
@@ -91,11 +89,24 @@ def add_edit_sheet(
     _format_edit_columns(sheet, words, letters, range(header_row + 1, last_row + 1), is_live)
     if not any(column.special for column in fields_of(book)):
         sheet.worksheet.column_dimensions[letters["codes"]].hidden = True
-    sheet.row = header_row + len(lines) + _PRINTED_SPARE_LINES
-    sheet.end_print_area()
+    # The status is not printed, since a wider page would have smaller type.
+    last_printed_row = header_row + len(lines) + _PRINTED_SPARE_LINES
+    sheet.worksheet.print_area = f"A1:{letters['comment']}{last_printed_row}"
     rows = header_row, header_row + RANGE_ROWS
     ranges = {key: sheet.range_of(letter, letter, *rows) for key, letter in letters.items()}
     return ranges | {"terms": sheet.range_of(letters["reason"], letters["comment"], *rows)}
+
+
+def _edit_widths(book: RuleBook, keys: list[str]) -> list[int]:
+    """Give the widths of the columns `keys`, then those of the loan terms and of Comment."""
+    longest_name = max(map(cell_len, book.columns_in_use), default=0)
+    field_width = min(max(longest_name + 2, _EDIT_WIDTHS["field"]), _MOST_FIELD_WIDTH)
+    return [
+        *(field_width if key == "field" else _EDIT_WIDTHS[key] for key in keys),
+        *(max(cell_len(name) + 3, _LEAST_TERM_WIDTH) for name in book.term_types),
+        *[_LEAST_TERM_WIDTH] * SPARE_TERMS,
+        _EDIT_WIDTHS["comment"],
+    ]
 
 
 def _instructions(has_cuts: bool) -> str:

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Sequence
 
 from openpyxl import Workbook
+from rich.cells import cell_len
 
 from rulekit._utils.language import _, use_language
 from rulekit._utils.values import printable
@@ -73,10 +74,19 @@ def add_summary_sheet(workbook: Workbook, page: Page, blocks: list[Block]) -> Sh
     return sheet
 
 
+def _fit_headings(widths: Sequence[int], tables: list[Table]) -> list[int]:
+    """Widen columns to their headings. One that wraps may fill its line, and touch the next."""
+    fitted = list(widths)
+    for table in tables:
+        for index, field in enumerate(table.fields[: len(fitted)]):
+            fitted[index] = max(fitted[index], cell_len(field.title))
+    return fitted
+
+
 def add_section_sheet(workbook: Workbook, section: Section, widths: Sequence[int] = ()) -> Sheet:
     tables = [block for block in section.blocks if isinstance(block, Table)]
     n_fields = max((len(table.fields) for table in tables), default=0)
-    widths = widths or [24] + [14] * max(6, n_fields)
+    widths = _fit_headings(widths, tables) if widths else [24] + [14] * max(6, n_fields)
     sheet = Sheet(workbook, section.title, widths, landscape=n_fields > _MOST_PORTRAIT_FIELDS)
     sheet.write_title(section.title)
     for block in section.blocks:

@@ -14,6 +14,7 @@ from rulekit.export.pages.report import report_page
 SHEETS = [
     "Summary", "Rules", "Diagram", "Applicant", "Batch", "Edit", "Fields", "Sign-off", "Evidence",
 ]  # fmt: skip
+A4_LANDSCAPE_POINTS = 770  # between the margins
 VOLATILE = r"\b(OFFSET|INDIRECT|NOW|TODAY|RAND|RANDBETWEEN|RANDARRAY|CELL|INFO)\("
 
 
@@ -42,6 +43,27 @@ def test_no_part_of_the_file_has_a_volatile_function(seed, tmp_path):
     with zipfile.ZipFile(tmp_path / "book.xlsx") as archive:
         text = "".join(archive.read(n).decode() for n in archive.namelist() if n.endswith(".xml"))
     assert "MMULT(" in text and not re.search(VOLATILE, text)
+
+
+def test_the_edit_sheet_prints_its_inputs_in_type_of_8_points(book, tmp_path):
+    rulekit.export.to_excel(book, tmp_path / "book.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "book.xlsx")["Edit"]
+    headings = sheet[sheet.print_area.partition("!")[2]][2]
+    assert headings[-1].value == "Comment"
+    columns = [sheet.column_dimensions[cell.column_letter] for cell in headings]
+    # A character is 7 pixels wide, a column has 5 more, and a pixel is three quarters of a point.
+    points = sum(0.75 * (7 * column.width + 5) for column in columns if not column.hidden)
+    assert sheet["A4"].font.size * A4_LANDSCAPE_POINTS / points >= 8
+
+
+def test_each_heading_of_a_scorecard_fits_its_column(tmp_path):
+    result = rulekit.evaluate(learn(random_loans(0), kind="scorecard"), test=random_loans(1))
+    rulekit.export.to_excel(result, tmp_path / "book.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "book.xlsx")["Scorecard"]
+    headings = next(row for row in sheet if row[0].value == "Rule")
+    assert headings[-1].value == "Hold-out bad rate"
+    for cell in headings:
+        assert len(cell.value) <= sheet.column_dimensions[cell.column_letter].width
 
 
 def test_the_cells_to_type_in_are_on_the_first_screen(book, tmp_path):
