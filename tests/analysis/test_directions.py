@@ -35,7 +35,7 @@ def flags(train, test=None, **options):
 def test_a_split_against_the_trend_is_flagged_with_the_setting_that_prevents_it(options):
     (text,) = flags(loans(AGAINST), **options)
     assert 'overall, risk falls as "net income" rises' in text
-    assert "90.0% against 60.0% bad in training" in text
+    assert re.search(r"90.0% of training loans went bad where it is .*, against 60.0% where", text)
     setting = tomllib.loads(re.search(r"set (.*)\.$", text)[1])
     assert setting == {"monotone": {"net income": "down"}}
     assert flags(loans(AGAINST), **options, **setting) == []
@@ -44,7 +44,7 @@ def test_a_split_against_the_trend_is_flagged_with_the_setting_that_prevents_it(
 @pytest.mark.filterwarnings("ignore:Kept the levels")
 def test_ordered_levels_have_a_trend_too():
     (text,) = flags(loans(AGAINST, ["0-10", "10-20", "20+"]), first_split="records")
-    assert "riskier to be 20+ than 0-10 or 10-20" in text
+    assert "where it is 20+, against 60.0% where it is 0-10 or 10-20" in text
 
 
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
@@ -54,6 +54,15 @@ def test_a_reversal_is_flagged_and_a_faithful_hold_out_is_not(kind):
     reversed_loans = loans({records: rates[::-1] for records, rates in FALLING.items()})
     found = flags(train, reversed_loans, kind=kind)
     assert found and all('"net income" reverses in the hold-out' in text for text in found)
+
+
+def test_a_scorecard_has_one_flag_for_each_column_that_reverses():
+    opposite = loans({"no": FALLING["yes"][::-1], "yes": FALLING["no"][::-1]})
+    records, income = sorted(flags(loans(FALLING), opposite, kind="scorecard"), reverse=True)
+    assert (
+        "70.0% of training loans went bad where it is yes, against 24.0% where it is no" in records
+    )
+    assert "The same happens" not in records and "The same happens in R" in income
 
 
 def test_a_reversal_within_chance_is_not_flagged():

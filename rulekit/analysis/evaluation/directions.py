@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import Floats, Indices, Mask, Numbers
 from rulekit.analysis.evaluation.contrasts import Contrast, contrasts_of
-from rulekit.conditions import Condition
+from rulekit.conditions import Condition, Levels
 from rulekit.counts import Counts, add_up, count_groups, rates_differ
 from rulekit.learning.induction.binning import find_bin_edges
 from rulekit.learning.notes import Note
@@ -148,39 +149,65 @@ def find_wrong_ways(book: Book, train: DecidedLoans, test: DecidedLoans | None) 
 
 
 def direction_notes(found: Sequence[WrongWay], schema: Schema) -> Iterator[Note]:
+    """Give one note for each column and problem. It has the figures of the largest such split."""
+    groups = defaultdict(list)
     for each in found:
-        column = schema[each.riskier.column]
-        sentences = [_finding(each, column)]
-        if each.test and each.test[0].weight and each.test[1].weight:
-            riskier, safer = (percent(side.bad_rate) for side in each.test)
-            sentences.append(
-                _("The hold-out has {first} against {second}.", first=riskier, second=safer)
-            )
-        sentences.append(_remedy(each, column))
-        yield Note(" ".join(sentences), serious=each.problem == "reverses")
+        groups[each.riskier.column, each.problem, each.trend].append(each)
+    for (name, problem, _trend), splits in groups.items():
+        column = schema[name]
+        largest = max(splits, key=lambda each: each.train[0].weight + each.train[1].weight)
+        # The two bins of a scorecard's column each give the same split.
+        rules = [rule for each in splits if each.train == largest.train for rule in each.rules]
+        other_rules = [
+            rule for each in splits if each.train != largest.train for rule in each.rules
+        ]
+        sentences = [_headline(largest, column), *_figures(largest, rules, column)]
+        if other_rules:
+            sentences.append(_("The same happens in {rules}.", rules=_named_rules(other_rules)))
+        sentences.append(_remedy(largest, column))
+        yield Note(" ".join(sentences), serious=problem == "reverses")
 
 
-def _finding(found: WrongWay, column: Column) -> str:
+def _headline(found: WrongWay, column: Column) -> str:
     if found.problem == "reverses":
         headline = _('A split on "{column}" reverses in the hold-out.')
     elif found.trend == "up":
         headline = _('A split goes against the trend: overall, risk rises with "{column}".')
     else:
         headline = _('A split goes against the trend: overall, risk falls as "{column}" rises.')
-    rules = listed(list(found.rules))
-    if len(found.rules) > _MOST_RULES_NAMED:
-        named = _(", ").join(found.rules[: _MOST_RULES_NAMED - 1])
-        rules = _("{rules} and {n} more", rules=named, n=len(found.rules) - _MOST_RULES_NAMED + 1)
-    detail = _(
-        "In {rules}, it is riskier to be {riskier} than {safer}: {first} against {second} bad in "
-        "training.",
-        rules=rules,
-        riskier=predicate(found.riskier, column),
-        safer=predicate(found.safer, column),
+    return headline.format(column=column.name)
+
+
+def _figures(found: WrongWay, rules: Sequence[str], column: Column) -> Iterator[str]:
+    yield _(
+        "In {rules}, {first} of training loans went bad where it is {riskier}, against {second} "
+        "where it is {safer}.",
+        rules=_named_rules(rules),
+        riskier=_side_words(found.riskier, column),
+        safer=_side_words(found.safer, column),
         first=percent(found.train[0].bad_rate),
         second=percent(found.train[1].bad_rate),
     )
-    return f"{headline.format(column=column.name)} {detail}"
+    if found.test and found.test[0].weight and found.test[1].weight:
+        riskier, safer = (percent(side.bad_rate) for side in found.test)
+        yield _("The hold-out has {first} against {second}.", first=riskier, second=safer)
+
+
+def _named_rules(rule_ids: Sequence[str]) -> str:
+    ids = sorted(set(rule_ids))
+    if len(ids) <= _MOST_RULES_NAMED:
+        return listed(ids)
+    named = ids[: _MOST_RULES_NAMED - 1]
+    return _("{rules} and {n} more", rules=_(", ").join(named), n=len(ids) - len(named))
+
+
+def _side_words(side: Condition, column: Column) -> str:
+    """Say "yes" in place of "not no", where the levels that are meant are no more to list."""
+    if isinstance(side, Levels) and side.complement and not column.has_other:
+        meant = frozenset(column.levels) - side.levels
+        if 0 < len(meant) <= len(side.levels):
+            side = replace(side, levels=meant, complement=False)
+    return predicate(side, column)
 
 
 def _remedy(found: WrongWay, column: Column) -> str:

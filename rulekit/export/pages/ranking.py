@@ -102,7 +102,7 @@ def splits_section(worked: WorkedTree) -> Section:
     node_depths = depths(worked.tree)
     shallowest_first = sorted(split_nodes, key=lambda index: node_depths[index])
     shown = sorted(shallowest_first[:_MAX_SPLITS])
-    intro = _("Open a node to see what each column offered there, and why one won.")
+    intro = _("Open a node to see each column's best split there, and why one won.")
     if worked.criterion == "guided":
         intro += " " + _("Gains here are rises in the Gini that the guide expects.")
     if len(shown) < len(split_nodes):
