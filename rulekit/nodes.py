@@ -113,7 +113,14 @@ def branch_conditions(tree: Tree, node: int) -> list[Condition]:
 
 def path_to(tree: Tree, node: int) -> list[Condition]:
     """Return the conditions that lead from the root to a node, in order."""
-    parents = {child: index for index, parent in enumerate(tree) for child in parent.children}
+    # In depth-first order, the last child that is not past the node leads to it. Trying that one
+    # first reads only the nodes on the path, and the others are there for any other order.
+    parents: dict[int, int] = {}
+    pending = [0]
+    while (index := pending.pop()) != node:
+        children = [child for child in tree[index].children if child <= node]
+        parents |= dict.fromkeys(children, index)
+        pending += children
     conditions = []
     while condition := tree[node].condition:
         conditions.append(condition)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Protocol, TypeVar, cast
 
@@ -218,10 +218,8 @@ class RuleBook(Book):
             raise RulekitError(f'The book has no counts for a sample "{sample}". {hint}')
 
     def __getstate__(self) -> dict[str, Any]:
-        """The plan stays out of pickles, so that a later release is free to change it."""
-        return {
-            name: value for name, value in vars(self).items() if name not in ("plan", "_decider")
-        }
+        """The plan and all else that is cached stay out, so that a later release may change it."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of format 1 has a plain dict for its sign-off, and no signature."""

@@ -124,7 +124,7 @@ class Book:
         """The rules that can be an applicant's `rule`, which is all but those that add points."""
         return tuple(rule for rule in self.all_rules if rule.points is None)
 
-    @property
+    @cached_property
     def term_types(self) -> dict[str, TermType]:
         """The type of each loan term that any rule has, in the order of their names."""
         return term_types(rule.terms for rule in self.all_rules)
