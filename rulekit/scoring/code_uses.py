@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, quoted
 from rulekit.model.book import Book
 from rulekit.model.reason_codes import ReasonCode, When
 from rulekit.scoring.plan import compile_plan
@@ -83,6 +83,22 @@ def code_cautions(book: Book) -> Iterator[str]:
         )
     if vague := [use.code for use in uses if use.given and is_vague(use.given.text)]:
         yield _("The text of {codes} gives no specific reason.", codes=listed(vague))
+    for code, texts in _texts_by_code(book).items():
+        if len(texts) > 1:
+            yield _(
+                "The reason code {code} has more than one text: {texts}. Deployed forms give the "
+                "code alone, so give it one text, or give each text its own code.",
+                code=code,
+                texts=quoted(sorted(texts)),
+            )
+
+
+def _texts_by_code(book: Book) -> dict[str, set[str]]:
+    texts: dict[str, set[str]] = {}
+    for each in book.reason_codes:
+        if each.text:
+            texts.setdefault(each.code, set()).add(each.text)
+    return texts
 
 
 def _is_mixed(use: CodeUse) -> bool:

@@ -165,3 +165,9 @@ def test_explain_compare_the_report_and_the_test_cases_show_codes(coded, run, tm
     export.to_test_cases(coded, tmp_path / "cases.csv")
     expected = pd.read_csv(tmp_path / "cases.csv", dtype=str)["expected_reason_code_1"]
     assert set(expected.dropna()) == {"012", "A13", "A02", "A20", "K2", "Z99"}
+
+
+def test_a_code_with_two_texts_is_named(coded):
+    said = cautions(coded, {"Assets": {"code": "A20", "text": "Too few assets"}})
+    assert 'A20 has more than one text: "Excessive obligations", "Too few assets"' in said
+    assert cautions(coded, {"Assets": REASONS["Debt"]}) == ""
