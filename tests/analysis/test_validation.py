@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, roc_curve
 from tables import EXAMPLE, learn, random_loans, two_groups
 
@@ -188,3 +189,25 @@ def test_the_report_has_the_evidence_or_says_why_not(run, tmp_path):
 def test_a_sensitive_column_other_than_age_is_named_on_the_first_page(name, is_named):
     result = rulekit.evaluate(learn(two_groups(1, 2).rename(columns={"x": name})))
     assert any(f'"{name}" looks like' in each for each in result.warnings) == is_named
+
+
+def test_resampling_leaves_out_terms_and_codes_that_name_rules(loans):
+    book = rulekit.learn(loans, target="Status", bad="bad", max_rules=3)
+    editor = rulekit.TreeEditor(book, train=loans)
+    new_id = editor.split("R03").rules[0]
+    book = rulekit.set_terms(editor.book, {"limit": {new_id: 500}})
+    book = rulekit.set_reasons(book, {new_id: "A1"})
+    assert not rulekit.evaluate(book, train=loans, resamples=2).column_stability.empty
+
+
+def test_a_model_given_again_is_read_by_every_bad_label():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"a": random.normal(size=2000), "b": random.normal(size=2000)})
+    noisy = table + random.normal(size=table.shape) / 2
+    labels = np.select([noisy["a"] > 1, noisy["b"] > 1], ["lost", "late"], "paid")
+    model = LogisticRegression().fit(table, labels)
+    table["y"] = labels
+    book = rulekit.learn(table, target="y", bad=["lost", "late"], guide=model, max_rules=4)
+    chances = model.predict_proba(table[["a", "b"]])[:, model.classes_ != "paid"].sum(axis=1)
+    fidelity = rulekit.evaluate(book, train=table, guide=model).book.samples["train"].fidelity
+    assert fidelity.gini == pytest.approx(2 * roc_auc_score(labels != "paid", chances) - 1, 1e-3)

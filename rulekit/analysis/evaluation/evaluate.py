@@ -245,7 +245,8 @@ def _guide_from_model(book: RuleBook, model: Any) -> Guide:
     record = book.provenance.guide
     if record is None or record.kind != "model":
         record = GuideRecord("model")
-    return Guide(record, ModelScores(model, spell(target.bad), not_inputs))
+    bad_labels = tuple(spell(label) for label in (target.bad, *target.also_bad))
+    return Guide(record, ModelScores(model, bad_labels, not_inputs))
 
 
 def _fit_booster(book: RuleBook, train: pd.DataFrame | None) -> Booster:

@@ -73,7 +73,9 @@ def _settings_for_relearning(book: RuleBook, train: pd.DataFrame) -> dict[str, A
     settings = dict(book.provenance.settings)
     for field in fields(Policy):  # cut-offs have no effect on the rules
         settings.pop(field.name, None)
-    settings.pop("shaping", None)  # the question is which splits the learner finds by itself
+    # The question is which splits the learner finds by itself, and these name this book's rules.
+    for name in ("shaping", "terms", "reasons"):
+        settings.pop(name, None)
     # A bootstrap sample repeats rows, which would hide that a column is an identifier.
     settings["exclude"] = [
         name
