@@ -160,3 +160,13 @@ def test_a_sample_of_padded_text_learns_what_the_query_reads(started):
     table = rulekit.DatabaseTable(connection, "padded")
     book = learn(rulekit.draw_sample(table, "y"), weight="draw_weight")
     assert rulekit.evaluate(book, train=table).book.to_frame()["coverage"].tolist() == [0.5, 0.5, 0]
+
+
+def test_monitoring_by_month_with_missing_amounts_equals_that_of_pandas(started):
+    book, table = weighted_book("tree"), later_loans(2)
+    table = table[table["age"] > 25]  # so that the override has no rows
+    table = table.assign(amount=table["amount"].mask(table.index % 9 == 0))
+    remote = started("sqlite").remote(table)
+    here, there = (rulekit.monitor(book, each, by="opened") for each in (table, remote))
+    assert there.rows_without_amount == here.rows_without_amount > 0
+    assert_frame_equal(there.rules, here.rules, rtol=1e-9)

@@ -36,7 +36,8 @@ class PeriodFigures:
         self._book = book
         self._period = period
         self._tally = {key: counts for key, counts in tally.items() if key.period == period}
-        self._no_rows = next(iter(self._tally.values())).emptied()
+        by_decider = (counts for key, counts in self._tally.items() if key.part == "decider")
+        self._no_rows = next(by_decider).emptied()
         self._train = book.samples[book.main_sample]
         self._reference = book.samples[reference]
         self._rule_discount = 1 if reference == TEST else _training_discount(book)
