@@ -9,7 +9,9 @@ import pytest
 
 import rulekit
 from rulekit.conditions import Levels
+from rulekit.io.policy.parser import ConditionParser
 from rulekit.learning.level_order import evident_order
+from rulekit.schema import Column
 from rulekit.text.wording import describe
 
 YEARS = ["< 1 year", "1 year", *(f"{n} years" for n in range(2, 10)), "10+ years"]
@@ -135,3 +137,12 @@ def test_the_order_survives_the_workbook(loans, tmp_path):
     rulekit.export.to_excel(book, tmp_path / "book.xlsx")
     loaded = rulekit.load(tmp_path / "book.xlsx")
     assert (loaded.schema, loaded.rules) == (book.schema, book.rules)
+
+
+def test_a_typed_range_of_levels_leaves_out_those_outside_the_order():
+    levels = ("1 year", "2 years", "3 years", "n/a")
+    column = Column("job", "category", levels, ordered=True, outside_order=("n/a",))
+    parser = ConditionParser(["job"], lambda _name: column)
+    assert parser.read("job > '2 years'", "") == [(Levels("job", frozenset(["3 years"])),)]
+    with pytest.raises(rulekit.RulekitError, match="no place in the order"):
+        parser.read("job < 'n/a'", "")

@@ -215,8 +215,14 @@ class ConditionParser:
         if level not in column.levels:
             hint = suggestion(level, column.levels)
             raise self._source.error(f"'{level}' is not a level of \"{column.name}\". {hint}", node)
-        position = column.levels.index(level) + (symbol in ("<=", ">"))
-        levels = column.levels[:position] if symbol.startswith("<") else column.levels[position:]
+        ranked = column.ranked_levels
+        if level not in ranked:
+            problem = f"'{level}' has no place in the order of \"{column.name}\"."
+            raise self._source.error(problem, node)
+        n_below = ranked.index(level)
+        if symbol in ("<=", ">"):
+            n_below += 1
+        levels = ranked[:n_below] if symbol.startswith("<") else ranked[n_below:]
         return Levels(column.name, frozenset(levels))
 
     def _level(self, column: Column, node: exp.Expr) -> str:
