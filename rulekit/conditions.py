@@ -6,7 +6,8 @@ a level that neither the condition nor the column knows.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -73,6 +74,14 @@ class Interval:
             inside &= values <= self.high if self.high_closed else values < self.high
         return inside
 
+    def outside(self) -> list["Interval"]:
+        """Give the ranges of all other numbers, from the lowest. They have no codes or blanks."""
+        if not self.has_numbers:
+            return [Interval(self.column)]
+        below = Interval(self.column, high=self.low, high_closed=not self.low_closed)
+        above = Interval(self.column, low=self.high, low_closed=not self.high_closed)
+        return [piece for piece in (below, above) if piece.has_numbers]
+
     def __and__(self, other: Self) -> Self:
         # Where two limits are equal, comparing these pairs picks the open one, which is stricter.
         low, low_open = max((self.low, not self.low_closed), (other.low, not other.low_closed))
@@ -100,6 +109,10 @@ class Levels:
     def has(self, known_level: str) -> bool:
         return (known_level in self.levels) != self.complement
 
+    def opposite(self) -> Self:
+        """Give the condition that is true where this is false, and unknown where this is."""
+        return replace(self, complement=not self.complement, blank=three_valued_not(self.blank))
+
     def __and__(self, other: Self) -> Self:
         blank = _three_valued_and(self.blank, other.blank)
         if self.complement and other.complement:
@@ -112,6 +125,17 @@ class Levels:
 
 
 Condition = Interval | Levels
+
+
+def no_numbers(name: str, *, codes: Iterable[float] = (), blank: bool | None = None) -> Interval:
+    """Give a condition that no quantity meets, though these special codes and a blank may."""
+    return Interval(name, low=math.inf, high=-math.inf, codes=frozenset(codes), blank=blank)
+
+
+def only_blanks(column: Column) -> Condition:
+    if column.kind == "number":
+        return no_numbers(column.name, blank=True)
+    return Levels(column.name, blank=True)
 
 
 def merge(first: Condition, second: Condition) -> Condition:
@@ -152,6 +176,17 @@ def _known_levels(condition: Levels, column: Column, cells: Labels) -> set[str]:
     if column.pooled:
         return set(cells.spellings)
     return {*column.levels, *condition.levels}
+
+
+def three_valued_not(result: bool | None) -> bool | None:
+    return None if result is None else not result
+
+
+def three_valued_or(results: Collection[bool | None]) -> bool | None:
+    """Combine results as SQL's OR does, with None for unknown."""
+    if True in results:
+        return True
+    return None if None in results else False
 
 
 def _three_valued_and(first: bool | None, second: bool | None) -> bool | None:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from rulekit._utils.values import Floats, Indices, Labels, Numbers
-from rulekit.conditions import Condition, Interval, Levels
+from rulekit.conditions import Condition, Interval, Levels, no_numbers, only_blanks
 from rulekit.counts import Counts, count_groups
 from rulekit.learning import fitting
 from rulekit.learning.induction.binning import find_bin_edges
@@ -206,12 +206,11 @@ def _range_bins(
     ranges = itertools.pairwise([-math.inf, *edges, math.inf])
     conditions: list[Condition] = [Interval(column.name, low, high) for low, high in ranges]
     bin_of_row = np.searchsorted(edges, cells.values)
-    empty_range = Interval(column.name, math.inf, -math.inf)
     for code in column.special:
         bin_of_row[cells.values == code] = len(conditions)
-        conditions.append(replace(empty_range, codes=frozenset([code])))
+        conditions.append(no_numbers(column.name, codes=[code]))
     bin_of_row[cells.blank] = len(conditions)
-    conditions.append(replace(empty_range, blank=True))
+    conditions.append(only_blanks(column))
     return conditions, bin_of_row
 
 
@@ -222,7 +221,7 @@ def _level_bins(column: Column, cells: Labels) -> tuple[list[Condition], Indices
     conditions: list[Condition] = [Levels(name, frozenset(group)) for group in groups]
     other_bin, blank_bin = len(conditions), len(conditions) + 1
     conditions.append(Levels(name, frozenset(column.levels), complement=True))
-    conditions.append(Levels(name, blank=True))
+    conditions.append(only_blanks(column))
     bin_of_level = {level: index for index, group in enumerate(groups) for level in group}
     bin_of_code = [bin_of_level.get(spelling, other_bin) for spelling in cells.spellings]
     bin_of_code.append(blank_bin)  # a blank cell has code -1, so it looks up the last entry

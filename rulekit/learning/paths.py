@@ -107,7 +107,7 @@ def cover_all_values(
         widened = Levels(column.name, complement=True)
         for other in others:
             assert isinstance(other, Levels)
-            widened &= replace(other, complement=not other.complement)
+            widened &= other.opposite()
     completed[catch_all] = replace(widened, blank=takes_blanks)
     return completed
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from rulekit.conditions import Condition, Interval, Levels, merge
+from rulekit.conditions import Condition, Interval, Levels, merge, no_numbers, three_valued_or
 from rulekit.counts import Sample
 from rulekit.model.book import Book, Rule
 from rulekit.model.kinds import kind_of
@@ -217,7 +217,7 @@ class _TreeBuilder:
         else:
             wordings = [*filter(self._holds, old_edges), *conditions]
             edge = self._own_levels(index, self._cells(rules, index), wordings)
-        edge = replace(edge, blank=_three_valued_or({each.blank for each in conditions}))
+        edge = replace(edge, blank=three_valued_or({each.blank for each in conditions}))
         return _Branch(rules, edge, parent.path | {name: merge(earlier, edge) if earlier else edge})
 
     def _own_levels(self, index: int, cells: int, wordings: list[Condition]) -> Condition:
@@ -312,7 +312,7 @@ def _own_range(name: str, conditions: list[Condition], earlier: Condition | None
     codes = frozenset(code for each in intervals for code in each.codes)
     ranges = [each for each in intervals if each.has_numbers]
     if not ranges:
-        return Interval(name, math.inf, -math.inf, codes=codes)
+        return no_numbers(name, codes=codes)
     low, low_open = min((each.low, not each.low_closed) for each in ranges)
     high, high_closed = max((each.high, each.high_closed) for each in ranges)
     if isinstance(earlier, Interval):
@@ -321,9 +321,3 @@ def _own_range(name: str, conditions: list[Condition], earlier: Condition | None
         if (high, high_closed) == (earlier.high, earlier.high_closed):
             high = math.inf
     return Interval(name, low, high, not low_open, high_closed, codes)
-
-
-def _three_valued_or(results: set[bool | None]) -> bool | None:
-    if True in results:
-        return True
-    return None if None in results else False

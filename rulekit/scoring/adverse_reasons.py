@@ -5,7 +5,6 @@ array of positions in the table.
 """
 
 import itertools
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ import pandas as pd
 
 from rulekit._utils.language import _
 from rulekit._utils.values import Indices, Labels, Texts
-from rulekit.conditions import Condition, Interval, Levels
+from rulekit.conditions import Condition, Interval, Levels, no_numbers
 from rulekit.model.book import Book, Rule
 from rulekit.model.card import bins_by_shortfall
 from rulekit.model.kinds import kind_of
@@ -131,8 +130,7 @@ def describe_true_part(condition: Condition, column: Column, series: pd.Series) 
             only_numbers = replace(condition, codes=frozenset(), blank=None)
             texts[:] = describe(only_numbers, replace(column, special=()))
         for code in condition.codes:
-            only_code = Interval(name, low=math.inf, high=-math.inf, codes=frozenset([code]))
-            texts[cells.values == code] = describe(only_code, column)
+            texts[cells.values == code] = describe(no_numbers(name, codes=[code]), column)
     texts[cells.blank] = describe(Levels(name, blank=True), column)
     return texts
 

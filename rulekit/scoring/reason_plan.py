@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from rulekit.conditions import Condition, Interval, Levels
+from rulekit.conditions import Condition, Interval, Levels, no_numbers, only_blanks
 from rulekit.model.book import Book, Rule, Side
 from rulekit.model.card import bins_by_shortfall
 from rulekit.model.kinds import kind_of
@@ -97,8 +97,9 @@ class _ReasonCompiler:
     def groups(self, suspects: Suspects) -> Iterator[tuple[tuple[Rule, ...], list[CodedReason]]]:
         book = self._book
         adverse_bands = tuple(band for band in book.bands if band.decision != "approve")
-        for reasons in self._of_score() if adverse_bands else ():
-            yield adverse_bands, reasons
+        if adverse_bands:
+            for reasons in self._of_score():
+                yield adverse_bands, reasons
         for rule in book.deciders:
             if rule is book.default:
                 groups = self._of_default(suspects)
@@ -173,7 +174,7 @@ class _ReasonCompiler:
         for index, unknown in enumerate(compiled.unknown):
             given = self._codes.get((unknown.column, "", "blank"))
             if given and unknown.blank:
-                blank = self._blank(unknown.column)
+                blank = only_blanks(self._book.schema[unknown.column])
                 others = (*compiled.not_false[:index], *compiled.not_false[index + 1 :])
                 tests = (*self._tests((blank,)), *others)
                 yield CodedReason(tests, compiled.rule, given, blank, "blank")
@@ -208,30 +209,28 @@ class _ReasonCompiler:
             numbers = replace(condition, codes=frozenset(), blank=False)
             parts = [
                 _Part(self._direction(rule, numbers), numbers),
-                _Part("any", _only_codes(condition.column, condition.codes)),
+                _Part("any", no_numbers(condition.column, codes=condition.codes, blank=False)),
             ]
         if condition.blank:
-            parts.append(_Part("blank", self._blank(condition.column)))
+            parts.append(_Part("blank", only_blanks(self._book.schema[condition.column])))
         return [part for part in parts if can_all_pass(self._tests((part.values,)))]
 
     def _false_parts(self, condition: Condition) -> list[_Part]:
-        name = condition.column
+        column = self._book.schema[condition.column]
         if isinstance(condition, Levels):
-            parts = [_Part("any", Levels(name, condition.levels, not condition.complement, False))]
+            parts = [_Part("any", replace(condition.opposite(), blank=False))]
         else:
-            other_codes = frozenset(self._book.schema[name].special) - condition.codes
-            parts = [*_numbers_outside(condition), _Part("any", _only_codes(name, other_codes))]
+            parts = [_Part(_side(each), replace(each, blank=False)) for each in condition.outside()]
+            other_codes = set(column.special) - condition.codes
+            parts.append(_Part("any", no_numbers(column.name, codes=other_codes, blank=False)))
         if condition.blank is False:
-            parts.append(_Part("blank", self._blank(name)))
+            parts.append(_Part("blank", only_blanks(column)))
         return parts
 
     def _direction(self, rule: Rule, numbers: Interval) -> When:
         """Say whether these numbers are too low or too high. For a range, that may be unclear."""
-        has_floor, has_top = math.isfinite(numbers.low), math.isfinite(numbers.high)
-        if has_floor != has_top:
-            return "high" if has_floor else "low"
-        if not has_top:
-            return "any"
+        if not (math.isfinite(numbers.low) and math.isfinite(numbers.high)):
+            return _side(numbers)
         if monotone := self._book.schema[numbers.column].monotone:
             return "low" if monotone == "down" else "high"
         best = self._best_numbers(numbers.column) if rule.points is not None else None
@@ -256,11 +255,6 @@ class _ReasonCompiler:
     def _column_code(self, name: str, when: When) -> ReasonCode | None:
         return self._codes.get((name, "", when)) or self._codes.get((name, "", "any"))
 
-    def _blank(self, name: str) -> Condition:
-        if self._book.schema[name].kind == "category":
-            return Levels(name, blank=True)
-        return replace(_only_codes(name, frozenset()), blank=True)
-
     def _tests(self, conditions: Side) -> Tests:
         return true_tests(conditions, self._book.schema)
 
@@ -271,20 +265,11 @@ def _has_no_adverse_condition(rule: Rule) -> bool:
     return all(effects.get(condition.column, math.inf) <= 0 for condition in rule.conditions)
 
 
-def _numbers_outside(interval: Interval) -> Iterator[_Part]:
-    name = interval.column
-    if not interval.has_numbers:
-        yield _Part("any", Interval(name, blank=False))
-    if math.isfinite(interval.low):
-        closed = not interval.low_closed
-        yield _Part("low", Interval(name, high=interval.low, high_closed=closed, blank=False))
-    if math.isfinite(interval.high):
-        closed = not interval.high_closed
-        yield _Part("high", Interval(name, low=interval.high, low_closed=closed, blank=False))
-
-
-def _only_codes(name: str, codes: frozenset[float]) -> Interval:
-    return Interval(name, low=math.inf, high=-math.inf, codes=codes, blank=False)
+def _side(numbers: Interval) -> When:
+    """Say whether a range with at most one limit holds the low numbers or the high ones."""
+    if math.isfinite(numbers.low):
+        return "high"
+    return "low" if math.isfinite(numbers.high) else "any"
 
 
 def _without(conditions: Side, left_out: Condition) -> Side:

@@ -8,7 +8,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rulekit.conditions import Condition, Interval, Levels
 from rulekit.model.book import Book, Rule
@@ -66,13 +66,13 @@ def _rule_contrasts(book: Book) -> Iterator[Contrast]:
         earlier = tuple(each.id for each in before)
         for condition in rule.conditions:
             column, context = book.schema[condition.column], _others(rule, condition)
-            span = _range_of(condition, column)
-            edges = [_LOWEST, *(end for end in span or () if math.isfinite(end[0])), _HIGHEST]
-            for first, second in _neighbours(edges, column):
+            span = _range_of(condition, column) or ()
+            cuts = [end for end in span if math.isfinite(end[0])]
+            for first, second in _neighbours(cuts, column):
                 yield Contrast((rule.id,), context, first, second, is_cut=True, earlier=earlier)
             if isinstance(condition, Levels) and not column.ordered:
-                opposite = _opposite(condition)
-                yield Contrast((rule.id,), context, opposite, condition, False, earlier=earlier)
+                first, second = condition.opposite(), condition
+                yield Contrast((rule.id,), context, first, second, is_cut=False, earlier=earlier)
 
 
 def _points_contrasts(book: Book) -> Iterator[Contrast]:
@@ -85,6 +85,8 @@ def _points_contrasts(book: Book) -> Iterator[Contrast]:
             families[key].append((rule, condition))
     for (name, _context), members in families.items():
         column, context = book.schema[name], _others(*members[0])
+        first: Condition
+        second: Condition
         steps: dict[_Edge, dict[str, int]] = defaultdict(dict)  # each rule's step at each cut
         for rule, condition in members:
             if span := _range_of(condition, column):
@@ -92,10 +94,10 @@ def _points_contrasts(book: Book) -> Iterator[Contrast]:
                     if math.isfinite(end[0]):
                         steps[end][rule.id] = sign * (rule.points or 0)
             elif isinstance(condition, Levels) and not column.ordered:
-                opposite = _opposite(condition)
-                yield Contrast((rule.id,), context, opposite, condition, False, points=rule.points)
+                first, second = condition.opposite(), condition
+                yield Contrast((rule.id,), context, first, second, is_cut=False, points=rule.points)
         cuts = sorted(steps)
-        sides = _neighbours([_LOWEST, *cuts, _HIGHEST], column)
+        sides = _neighbours(cuts, column)
         for cut, (first, second) in zip(cuts, sides, strict=True):
             points = sum(steps[cut].values())
             yield Contrast(tuple(steps[cut]), context, first, second, is_cut=True, points=points)
@@ -128,15 +130,11 @@ def _between(low: _Edge, high: _Edge, column: Column) -> Condition:
     return Levels(column.name, frozenset(levels))
 
 
-def _neighbours(edges: list[_Edge], column: Column) -> Iterator[tuple[Condition, Condition]]:
-    """Give the ranges on the two sides of each edge but the first and the last."""
+def _neighbours(cuts: list[_Edge], column: Column) -> Iterator[tuple[Condition, Condition]]:
+    """Give the ranges on the two sides of each cut."""
+    edges = [_LOWEST, *cuts, _HIGHEST]
     return itertools.pairwise(_between(*ends, column) for ends in itertools.pairwise(edges))
 
 
 def _others(rule: Rule, condition: Condition) -> tuple[Condition, ...]:
     return tuple(other for other in rule.conditions if other != condition)
-
-
-def _opposite(condition: Levels) -> Levels:
-    blank = None if condition.blank is None else not condition.blank
-    return replace(condition, complement=not condition.complement, blank=blank)

@@ -12,7 +12,7 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit._utils.values import Labels, Mask, Numbers
 from rulekit.analysis.measures.metrics import compute_metrics, counts_by_decision
-from rulekit.conditions import Condition, Interval, Levels, merge
+from rulekit.conditions import Condition, Interval, Levels, merge, no_numbers, only_blanks
 from rulekit.counts import TEST, TRAIN, Counts, add_up, ratio
 from rulekit.learning.induction.binning import find_bin_edges
 from rulekit.learning.paths import shortest_form
@@ -161,9 +161,7 @@ def _bins(
     """Describe each bin, and give its condition. The node's own `cuts` are among the edges."""
     cells, name = train.cells(column.name), column.name
     bins: list[tuple[dict[str, Any], Condition]] = []
-    nothing: Condition
     if isinstance(cells, Numbers):
-        nothing = Interval(name, low=math.inf, high=-math.inf)
         weights = None if train.weights is None else train.weights[rows]
         found = find_bin_edges(cells.values[rows], weights, _MOST_RANGES, column.special)
         edges = np.union1d(found, cuts).tolist()
@@ -173,10 +171,10 @@ def _bins(
             bins.append(({"kind": "range", "label": label, "low": low, "high": high}, interval))
         for code in column.special:
             description = {"kind": "code", "label": special_code(code, column)}
-            bins.append((description, replace(nothing, codes=frozenset([code]))))
+            bins.append((description, no_numbers(name, codes=[code])))
     else:
         assert isinstance(cells, Labels)
-        nothing, named = Levels(name), Levels(name, frozenset(column.levels))
+        named = Levels(name, frozenset(column.levels))
         for level in ordered_levels(named, column):
             label = dict(column.value_labels).get(level, level)
             description = {"kind": "level", "label": label, "level": level}
@@ -184,4 +182,4 @@ def _bins(
         if column.has_other:
             description = {"kind": "other", "label": _("any other")}
             bins.append((description, replace(named, complement=True)))
-    return [*bins, ({"kind": "blank", "label": _("blank")}, replace(nothing, blank=True))]
+    return [*bins, ({"kind": "blank", "label": _("blank")}, only_blanks(column))]

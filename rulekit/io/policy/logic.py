@@ -5,10 +5,17 @@ on a column. That is the form in which a rule holds it.
 """
 
 import itertools
-import math
 from dataclasses import replace
 
-from rulekit.conditions import Condition, Interval, Levels, merge
+from rulekit.conditions import (
+    Condition,
+    Interval,
+    Levels,
+    merge,
+    no_numbers,
+    three_valued_not,
+    three_valued_or,
+)
 from rulekit.errors import RulekitError
 from rulekit.model.book import Side
 from rulekit.model.integrity import MOST_SIDES
@@ -45,18 +52,12 @@ def either(first: Sides, second: Sides) -> Sides:
 
 def opposite(condition: Condition, column: Column) -> Sides:
     """Give what is true where the condition is false, and unknown where it is unknown."""
-    blank = None if condition.blank is None else not condition.blank
     if isinstance(condition, Levels):
-        return [(replace(condition, complement=not condition.complement, blank=blank),)]
-    name = column.name
-    codes = frozenset(column.special) - condition.codes
-    if not condition.has_numbers:
-        return [(Interval(name, codes=codes, blank=blank),)]
-    below = Interval(name, high=condition.low, high_closed=not condition.low_closed)
-    above = Interval(name, low=condition.high, low_closed=not condition.high_closed)
-    pieces = [piece for piece in (below, above) if piece.has_numbers] or [no_numbers(name)]
-    first, *others = (replace(piece, blank=blank) for piece in pieces)
-    return [(replace(first, codes=codes),), *((piece,) for piece in others)]
+        return [(condition.opposite(),)]
+    pieces = condition.outside() or [no_numbers(column.name)]
+    first, *others = (replace(each, blank=three_valued_not(condition.blank)) for each in pieces)
+    other_codes = frozenset(column.special) - condition.codes
+    return [(replace(first, codes=other_codes),), *((piece,) for piece in others)]
 
 
 def same_level(first: Column, second: Column, negated: bool) -> Sides:
@@ -78,10 +79,6 @@ def same_level(first: Column, second: Column, negated: bool) -> Sides:
     ]
 
 
-def no_numbers(name: str) -> Interval:
-    return Interval(name, low=math.inf, high=-math.inf)
-
-
 def _merged(first: Side, second: Side) -> Side:
     by_column = {condition.column: condition for condition in first}
     for condition in second:
@@ -94,18 +91,14 @@ def _union(first: Condition, second: Condition) -> Condition | None:
     """Give the one condition that is true where either is, or None if there is no such one."""
     if first.column != second.column:
         return None
-    blank: bool | None = None
-    if first.blank or second.blank:
-        blank = True
-    elif first.blank is False and second.blank is False:
-        blank = False
     if isinstance(first, Levels) and isinstance(second, Levels):
-        flipped = (replace(each, complement=not each.complement) for each in (first, second))
-        neither = next(flipped) & next(flipped)
-        return replace(neither, complement=not neither.complement, blank=blank)
+        return (first.opposite() & second.opposite()).opposite()  # De Morgan's law
     assert isinstance(first, Interval) and isinstance(second, Interval)
     numbers = _joined_numbers(first, second)
-    return numbers and replace(numbers, codes=first.codes | second.codes, blank=blank)
+    if numbers is None:
+        return None
+    blank = three_valued_or([first.blank, second.blank])
+    return replace(numbers, codes=first.codes | second.codes, blank=blank)
 
 
 def _joined_numbers(first: Interval, second: Interval) -> Interval | None:

@@ -13,14 +13,13 @@ from sqlglot import exp
 from rulekit._utils.arithmetic import MOST_OPERATORS, OPERATIONS, Formula, Operator
 from rulekit._utils.near_matches import levels_by_near_key, near_key
 from rulekit._utils.values import fold, spell
-from rulekit.conditions import Condition, Interval, Levels
+from rulekit.conditions import Condition, Interval, Levels, no_numbers
 from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.io.policy.logic import (
     Sides,
     TooManySides,
     both,
     either,
-    no_numbers,
     opposite,
     same_level,
 )
@@ -198,7 +197,7 @@ class ConditionParser:
             return [(Levels(name, frozenset(self._level(column, item) for item in items)),)]
         numbers = [self._number(column, item) for item in items]
         codes = frozenset(numbers).intersection(column.special)
-        sides: Sides = [(replace(no_numbers(name), codes=codes),)]
+        sides: Sides = [(no_numbers(name, codes=codes),)]
         for number in numbers:
             if number not in codes:
                 sides = either(sides, [(Interval(name, number, number, low_closed=True),)])

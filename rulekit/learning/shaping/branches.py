@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from rulekit._utils.values import Mask, fold
-from rulekit.conditions import Condition, Interval, Levels
+from rulekit.conditions import Condition, Interval, Levels, no_numbers, three_valued_not
 from rulekit.errors import RulekitError, suggestion
 from rulekit.learning.shaping.loans import Loans
 from rulekit.model.shaping import ShapingStep
@@ -140,7 +140,7 @@ def with_blanks(branches: Sequence[Condition], blanks: int | Literal["own"]) -> 
     if blanks != "own":
         return placed
     name = branches[0].column
-    nothing = _no_numbers(name) if isinstance(branches[0], Interval) else Levels(name)
+    nothing = no_numbers(name) if isinstance(branches[0], Interval) else Levels(name)
     return [*placed, replace(nothing, blank=True)]
 
 
@@ -162,7 +162,7 @@ def with_reserved_values(
 
     placed = list(branches)
     for code in column.special:
-        only_code = replace(_no_numbers(column.name), codes=frozenset([code]))
+        only_code = no_numbers(column.name, codes=[code])
         if (index := nearest_to(loans.where([only_code]))) is not None:
             interval = placed[index]
             assert isinstance(interval, Interval)
@@ -174,25 +174,14 @@ def with_reserved_values(
 
 def with_opposites(condition: Condition, column: Column) -> list[Condition]:
     """Give a split that has this condition as one of its branches."""
-    other_blank = None if condition.blank is None else not condition.blank
     if isinstance(condition, Levels):
-        opposite = replace(condition, complement=not condition.complement, blank=other_blank)
-        return [condition, opposite]
-    below = Interval(column.name, high=condition.low, high_closed=not condition.low_closed)
-    above = Interval(column.name, low=condition.high, low_closed=not condition.high_closed)
-    if not condition.has_numbers:
-        others = [Interval(column.name)]
-    else:
-        others = [each for each in (below, above) if each.has_numbers] or [below]
+        return [condition, condition.opposite()]
+    others = condition.outside() or [no_numbers(column.name)]
     other_codes = frozenset(column.special) - condition.codes
-    others[0] = replace(others[0], codes=other_codes, blank=other_blank)
+    others[0] = replace(others[0], codes=other_codes, blank=three_valued_not(condition.blank))
     return [*sorted([condition, *others], key=lambda interval: interval.low)]
 
 
 def cuts_of(branches: Sequence[Condition]) -> list[float]:
     highs = (each.high for each in branches if isinstance(each, Interval) and each.has_numbers)
     return sorted(highs)[:-1]
-
-
-def _no_numbers(column: str) -> Interval:
-    return Interval(column, low=math.inf, high=-math.inf)
