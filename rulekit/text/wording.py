@@ -74,7 +74,7 @@ def joined(conditions: Iterable[str]) -> str:
 
 def predicate(condition: Condition, column: Column) -> str:
     """Word the part of a condition that follows "<column> is"."""
-    if _matches_every_value(condition, column):
+    if matches_every_value(condition, column):
         return _("anything") if condition.blank else _("not blank")
     if isinstance(condition, Interval):
         values = _interval_words(condition, column)
@@ -157,7 +157,7 @@ def _equal_to(values: str) -> str:
     return _("{values}", values=values)
 
 
-def _matches_every_value(condition: Condition, column: Column) -> bool:
+def matches_every_value(condition: Condition, column: Column) -> bool:
     """Say whether a condition can only be about blanks, because every known value matches it."""
     if isinstance(condition, Interval):
         return condition.has_all_numbers and not _excluded_codes(condition, column)

@@ -153,3 +153,51 @@ def test_a_mined_rule_does_not_refer_the_blanks_that_it_leaves():
     pasted = rulekit.backtest(found, table).rules
     assert pasted["hits"][0] > 100
     assert not pasted["unknown"].any()
+
+
+def loans_with_blank_incomes():
+    """Loans go bad where there is a record and a low income, which must be known."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "income": np.where(random.random(6000) < 0.3, np.nan, random.integers(1, 100, 6000)),
+            "record": random.choice(["yes", "no"], 6000),
+        }
+    )
+    is_risky = (table["income"] <= 30) & (table["record"] == "yes")
+    return table.assign(y=random.random(6000) < np.where(is_risky, 0.9, 0.05))
+
+
+@pytest.mark.parametrize(("record", "is_needed"), [("yes", False), ("no", True)])
+def test_a_mined_rule_says_nothing_of_the_blanks_that_the_policy_stops(record, is_needed):
+    table, policy = loans_with_blank_incomes(), [f"record = '{record}' AND income < 3"]
+    when = rulekit.mine(table, target="y", bad=True, policy=policy)["when"][0]
+    assert "income <= 30" in when and "record = 'yes'" in when
+    assert ("income IS NOT NULL" in when) == is_needed
+    in_full = "record = 'yes' AND income <= 30 AND income IS NOT NULL"
+    books = (
+        rulekit.backtest([*policy, each], table, target="y", bad=True).book
+        for each in (when, in_full)
+    )
+    mined, expected = (book.apply(table)["decision"] for book in books)
+    assert mined.equals(expected)
+
+
+def test_a_mined_rule_says_nothing_of_a_blank_that_its_ratio_rules_out():
+    table = loans_with_blank_incomes().drop(columns="record")
+    random = np.random.default_rng(1)
+    table["debt"] = random.integers(1, 100, len(table))
+    is_risky = (table["debt"] / table["income"] > 1) & (table["income"] > 40)
+    table["y"] = random.random(len(table)) < np.where(is_risky, 0.9, 0.05)
+    derive = {"burden": "debt / income"}
+    found = rulekit.mine(table, target="y", bad=True, derive=derive, exclude="debt")
+    assert "income > 40" in found["when"][0] and "burden IS NOT NULL" in found["when"][0]
+    assert "income IS NOT NULL" not in found["when"][0]
+    assert not rulekit.backtest(found[:1], table, derive=derive).rules["unknown"][0]
+
+
+def test_a_rule_whose_hits_have_no_outcome_gets_no_verdict():
+    """A rule that was already in force has only rejects among its hits."""
+    table = pd.DataFrame({"age": [19, 20, 30, 40], "y": [None, None, "bad", "good"]})
+    tested = rulekit.backtest(["age < 21", "age > 35"], table, target="y", bad="bad")
+    assert tested.rules["verdict"].tolist() == ["", "no better"]

@@ -261,8 +261,8 @@ def _verdict(rule: Rule, row: Mapping[str, Any], is_idle: bool, hits: Hits) -> V
         return "dead"
     if not row["unique_hits"] and is_idle:
         return "redundant"
-    if not hits.schema.target.is_observed:
-        return ""
+    if not hits.schema.target.is_observed or math.isnan(row["bad_rate"]):
+        return ""  # none of its hits has an outcome to judge it by
     portfolio = with_outcome(hits.total).bad_rate
     if rule.decision == "approve":
         return "" if row["bad_rate_high"] < portfolio else "no better"

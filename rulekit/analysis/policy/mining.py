@@ -11,6 +11,7 @@ from pydantic import Field
 
 from rulekit._utils.validation import validated
 from rulekit.analysis.policy.backtest import Backtest, backtest_of
+from rulekit.conditions import Condition, only_blanks
 from rulekit.errors import RulekitError
 from rulekit.io.tables import Styles
 from rulekit.learning.bins import keep_top
@@ -22,7 +23,9 @@ from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import code_prepared
 from rulekit.model.book import Rule
+from rulekit.model.regions import Space, meet
 from rulekit.schema import Decision
+from rulekit.text.wording import matches_every_value
 
 Side = Literal["risky", "safe"]
 
@@ -122,10 +125,38 @@ def _find_rules(prepared: Prepared, limits: MiningOptions) -> Iterator[Rule]:
     taken = {rule.id for rule in prepared.policy}
     ids = (f"M{number}" for number in itertools.count(1) if f"M{number}" not in taken)
     for candidate in found:
-        # A rule says that a blank is no hit. Otherwise it would refer every blank, once pasted.
         conditions = [
             decode_condition(accepts, coded.columns[index], coded.data.features[index])
             for index, accepts in candidate.accepts.items()
         ]
+        for position, condition in enumerate(conditions):
+            if _excludes_blanks_needlessly(condition, conditions, prepared):
+                conditions[position] = replace(condition, blank=None)
         outcome = prepared.schema.target.outcome_of(decision)
         yield Rule(next(ids), tuple(conditions), outcome, decision, effects=())
+
+
+def _excludes_blanks_needlessly(
+    condition: Condition, rule: list[Condition], prepared: Prepared
+) -> bool:
+    """Tell whether a condition's IS NOT NULL can go, because no blank gets as far as it.
+
+    Without those words, a pasted rule refers a blank. They are needless if the rule's condition on
+    a derived column fails that blank anyway, or if a rule of the policy has stopped it. The mined
+    rules above do not count, since any of them may be left out.
+    """
+    schema, column = prepared.schema, prepared.schema[condition.column]
+    if condition.blank is not False or matches_every_value(condition, column):
+        return False
+    others = [each for each in rule if each is not condition]
+    blanks = [
+        only_blanks(schema[each.column])
+        for each in rule
+        if column in schema.with_parts(each.column)
+    ]
+    sides = [side for written in prepared.policy for side in written.sides]
+    space = Space(schema, itertools.chain(others, blanks, *sides))
+    referred = meet(space.region(blanks), space.open_region(others))
+    if not all(referred):
+        return True
+    return any(meet(referred, space.open_region(side)) == referred for side in sides)
