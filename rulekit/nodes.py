@@ -97,6 +97,11 @@ def depths(tree: Tree) -> list[int]:
     return node_depths
 
 
+def parents_of(tree: Tree) -> dict[int, int]:
+    """Map the index of each node but the root to that of its parent."""
+    return {child: index for index, node in enumerate(tree) for child in node.children}
+
+
 def descendants(tree: Tree, top: int) -> Iterator[int]:
     """Yield the index of `top` and of every node under it, depth first and parents first."""
     pending = [top]

@@ -317,6 +317,11 @@ class Schema:
     def money_columns(self) -> list[str]:
         return [name for name in (self.exposure, self.loss_column) if name]
 
+    @property
+    def summed_columns(self) -> list[str]:
+        """The columns of weights and of money, which are added up when loans are counted."""
+        return [self.weight, *self.money_columns] if self.weight else self.money_columns
+
     def with_parts(self, name: str) -> tuple[Column, ...]:
         """Give a column, followed by its parts if it is derived."""
         column = self[name]

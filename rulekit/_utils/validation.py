@@ -6,9 +6,10 @@ import sys
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
-from rulekit._utils.values import NUMERAL
+from rulekit._utils.values import NUMERAL, spell
 from rulekit.errors import RulekitError, suggestion
 
 T = TypeVar("T")
@@ -23,7 +24,19 @@ def from_percent(value: Any) -> Any:
     return value
 
 
+def _one_or_many(value: Any) -> Any:
+    """Let a single value stand for a list of one."""
+    return (value,) if np.isscalar(value) else value
+
+
+def _as_text(value: Any) -> Any:
+    return spell(value) if np.isscalar(value) else value
+
+
 Percent = Annotated[float, BeforeValidator(from_percent)]
+Text = Annotated[str, BeforeValidator(_as_text)]  # a name or a level, even if given as a number
+Names = Annotated[tuple[Text, ...], BeforeValidator(_one_or_many)]
+NumberList = Annotated[tuple[float, ...], BeforeValidator(_one_or_many)]
 
 
 def validated(shape: type[T], fields: object, noun: str = "setting") -> T:

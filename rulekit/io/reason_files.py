@@ -10,7 +10,7 @@ import pandas as pd
 
 from rulekit._utils.values import fold, name_words, spell
 from rulekit.errors import RulekitError, suggestion
-from rulekit.io.policy.files import TABLE_SUFFIXES, read_text
+from rulekit.io.policy.files import TABLE_SUFFIXES, filled_rows, read_text
 from rulekit.io.tables import ReadOptions
 from rulekit.io.tables.formats import read_grid
 from rulekit.model.reason_codes import When, check_wording
@@ -96,15 +96,9 @@ def _read_table(headers: list[str], body: pd.DataFrame, source: str) -> Reasons:
             f'"when", "text" and "comment". Its headings are: {", ".join(headers)}.'
         )
     reasons: Reasons = {}
-    for label, cells in zip(body.index, body.to_numpy(object), strict=True):
-        row = {
-            key: spell(cell).strip()
-            for key, cell in zip(keys, cells, strict=True)
-            if key in _HEADINGS and pd.notna(cell) and spell(cell).strip()
-        }
+    for label, row in filled_rows(body, keys, _HEADINGS):
         try:
-            if row:
-                _add_row(reasons, row)
+            _add_row(reasons, row)
         except RulekitError as error:
             raise RulekitError(f"{source}, row {label}: {error}") from error
     return reasons

@@ -10,8 +10,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator
 
 from rulekit._utils.language import Language
-from rulekit._utils.validation import from_percent, validated
-from rulekit._utils.values import spell
+from rulekit._utils.validation import Names, NumberList, Text, from_percent, validated
 from rulekit.errors import RulekitError
 from rulekit.io.policy.files import WrittenRule, read_policy
 from rulekit.io.reason_files import Reasons, read_reasons
@@ -19,17 +18,10 @@ from rulekit.learning.induction.settings import Positive, RowsOrShare, TreeSetti
 from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.learning.manual_bins import ManualBins, checked_bins
 from rulekit.model.book import Kind
+from rulekit.model.kinds import kind_named
 from rulekit.model.shaping import ShapingStep
 from rulekit.risk import Policy
 from rulekit.schema import Direction
-
-
-def _one_or_many(value: Any) -> Any:
-    return (value,) if np.isscalar(value) else value
-
-
-def _as_text(value: Any) -> Any:
-    return spell(value) if np.isscalar(value) else value
 
 
 def _share_from_percent(value: Any) -> Any:
@@ -38,10 +30,7 @@ def _share_from_percent(value: Any) -> Any:
     return value if share is value else min(share, math.nextafter(1, 0))
 
 
-Text = Annotated[str, BeforeValidator(_as_text)]
-Names = Annotated[tuple[Text, ...], BeforeValidator(_one_or_many)]
 Share = Annotated[float, BeforeValidator(_share_from_percent), Field(gt=0, lt=1)]
-Codes = Annotated[tuple[float, ...], BeforeValidator(_one_or_many)]
 
 _CREDIT_PRESET = {
     "categorical_split": "binary",
@@ -72,7 +61,7 @@ _MANY_COLUMNS = (
     "units",
     "value_labels",
 )
-_OF_A_POLICY = (
+_BACKTEST_SETTINGS = (
     *("target", "bad", "good", "policy", "derive", "exposure", "categorical", "numeric"),
     *("ordered", "special", "weight", "weights_are_counts", "lang", "loss_column", "loss_rate"),
 )
@@ -144,7 +133,7 @@ class Settings(TreeSettings, Policy):
     open: Names = ()
     closed: Names = ()
     ordered: Mapping[Text, Names] = field(default_factory=dict)
-    special: Mapping[Text, Codes] = field(default_factory=dict)
+    special: Mapping[Text, NumberList] = field(default_factory=dict)
     monotone: Mapping[Text, Direction] = field(default_factory=dict)
     bins: Annotated[ManualBins, PlainValidator(checked_bins)] = field(default_factory=dict)
     labels: Mapping[Text, str] = field(default_factory=dict)
@@ -188,7 +177,9 @@ class Settings(TreeSettings, Policy):
 
     def as_policy_record(self) -> dict[str, Any]:
         """Give, as `as_record` does, only the settings that a back-test has."""
-        return {name: value for name, value in self.as_record().items() if name in _OF_A_POLICY}
+        return {
+            name: value for name, value in self.as_record().items() if name in _BACKTEST_SETTINGS
+        }
 
     def sized_for(self, total: float) -> Self:
         """Fill in the preset's least leaf size for this many rows, unless one was given."""
@@ -254,7 +245,7 @@ class Settings(TreeSettings, Policy):
     @property
     def is_guided(self) -> bool:
         """A book with a score always has a guide: the boosted model, unless one is given."""
-        return self.guide is not None or self.kind in ("points", "scorecard")
+        return self.guide is not None or kind_named(self.kind).has_score
 
     @property
     def has_own_guide(self) -> bool:

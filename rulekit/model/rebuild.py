@@ -19,7 +19,7 @@ from rulekit.counts import Sample
 from rulekit.model.book import Book, Rule
 from rulekit.model.kinds import kind_of
 from rulekit.model.regions import Axis, Region, Space, meet, with_cells
-from rulekit.nodes import Node, Tree
+from rulekit.nodes import Node, Tree, parents_of
 from rulekit.provenance import RuleEdit, TreeFault, TreeProblem
 
 
@@ -75,9 +75,7 @@ class _TreeBuilder:
         self._old_regions = {
             rule.id: self._space.region(filter(self._holds, rule.conditions)) for rule in old.rules
         }
-        self._old_parent = {
-            child: index for index, node in enumerate(old.tree) for child in node.children
-        }
+        self._old_parent = parents_of(old.tree)
         self._old_leaf = {node.rule: index for index, node in enumerate(old.tree) if node.rule}
         self._homes = {rule.id: self._home(rule) for rule in new.rules}
         self._old_node_regions = self._regions_of_old_nodes()

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import BeforeValidator, Field
 
-from rulekit._utils.validation import validated
-from rulekit._utils.values import fold, spell
+from rulekit._utils.validation import Names, NumberList, validated
+from rulekit._utils.values import fold
 from rulekit.errors import RulekitError
 from rulekit.model.book import Book
 from rulekit.schema import Decision
@@ -23,14 +22,6 @@ _OPTIONS_OF_ACTION: dict[Action, tuple[str, ...]] = {
 }
 
 
-def _one_or_many(value: Any) -> Any:
-    return (value,) if np.isscalar(value) else value
-
-
-def _as_level(value: Any) -> Any:
-    return spell(value) if np.isscalar(value) else value
-
-
 def _in_lower_case(value: Any) -> Any:
     return fold(value) if isinstance(value, str) else value
 
@@ -44,8 +35,6 @@ def _as_branch(value: Any) -> Any:
 
 
 Branch = Annotated[Annotated[int, Field(ge=0)] | Literal["own"], BeforeValidator(_as_branch)]
-Level = Annotated[str, BeforeValidator(_as_level)]
-Group = Annotated[tuple[Level, ...], BeforeValidator(_one_or_many)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +48,8 @@ class ShapingStep:
     action: Action
     node: tuple[str, ...] = ()
     column: str | None = None
-    at: Annotated[tuple[float, ...], BeforeValidator(_one_or_many)] | None = None
-    groups: Annotated[tuple[Group, ...], Field(min_length=1)] | None = None
+    at: NumberList | None = None
+    groups: Annotated[tuple[Names, ...], Field(min_length=1)] | None = None
     blanks: Branch | None = None
     max_rules: Annotated[int, Field(ge=2)] | None = None
     decision: Annotated[Decision, BeforeValidator(_in_lower_case)] | None = None

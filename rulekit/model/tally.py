@@ -11,8 +11,8 @@ from rulekit.counts import Counts, add_up
 
 ALL = "all"  # the name of the period that holds every row
 
-# Monitoring counts by (no outcome, good, bad), since new applicants have no outcome yet.
-N_MONITORED_OUTCOMES = 3
+# Monitoring and back-tests count by (no outcome, good, bad), since some loans have no outcome yet.
+N_TALLIED_OUTCOMES = 3
 
 Part = Literal["decider", "match", "score", "column", "kept_rule", "kept_score", "no_amount"]
 
@@ -35,6 +35,15 @@ class Key(NamedTuple):
 
 
 Tally = dict[Key, Counts]
+
+
+def with_known_outcome(counts: Counts) -> Counts:
+    """Turn counts of (no outcome, good, bad) into the usual (good, bad), without the money."""
+    return Counts(
+        rows=counts.rows[1:],
+        weights=None if counts.weights is None else counts.weights[1:],
+        squares=None if counts.squares is None else counts.squares[1:],
+    )
 
 
 def merged(tallies: Iterable[Tally]) -> Tally:

@@ -42,8 +42,7 @@ def count_decisions(
     if decisions.score is not None and decisions.matches is not None:
         for rule, matched in zip(book.rules, decisions.matches, strict=True):
             _unmatched, by_rule[rule.id] = count(matched, 2)
-        in_band = ~decisions.is_overridden & ~np.isnan(decisions.score)
-        by_score = count_by_value(decisions.score, in_band)
+        by_score = count_by_value(decisions.score, decisions.is_in_band)
     return Sample(
         total=add_up(by_decider, n_outcomes),
         by_rule={rule.id: by_rule[rule.id] for rule in book.all_rules},

@@ -37,6 +37,12 @@ class Decisions:
     def is_overridden(self) -> Mask:
         return self.decider < len(self.plan.overrides.rules)
 
+    @property
+    def is_in_band(self) -> Mask:
+        """The rows that a score's band decided, and not an override or the default."""
+        assert self.score is not None
+        return ~self.is_overridden & ~np.isnan(self.score)
+
     def take(self, rows: Indices | slice) -> Self:
         return replace(
             self,
@@ -134,8 +140,8 @@ def as_frame(decisions: Decisions, index: pd.Index) -> pd.DataFrame:
 
 def _list_costliest_rules(scorecard: Scorecard, decisions: Decisions, reasons: Texts) -> None:
     """Replace a band's reason with those of the rules that took the most points, if any did."""
-    assert decisions.matches is not None and decisions.score is not None
-    in_band = ~decisions.is_overridden & ~np.isnan(decisions.score)
+    assert decisions.matches is not None
+    in_band = decisions.is_in_band
     rule_ids = (term.rule.id for term in scorecard.terms)
     matched = dict(zip(rule_ids, decisions.matches, strict=True))
     # Each distinct list of reasons is built once, and a row holds only its list's position.

@@ -28,11 +28,15 @@ class Input:
     levels: tuple[str, ...]
 
     @property
+    def known_levels(self) -> tuple[str, ...]:
+        return (*self.levels, *self.column.rare_levels)
+
+    @property
     def type(self) -> InputType:
         """How a system is likely to hold the column. A code is a category spelt in numbers."""
         if self.column.kind == "number":
             return "number"
-        levels = (*self.levels, *self.column.rare_levels)
+        levels = self.known_levels
         if levels and set(levels) <= {"True", "False"}:
             return "boolean"
         if levels and all(map(is_spelt_number, levels)):

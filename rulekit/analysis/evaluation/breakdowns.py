@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Floats
-from rulekit.analysis.measures.metrics import risk_distribution
+from rulekit.analysis.measures.metrics import decile_edges, risk_distribution
 from rulekit.counts import Counts, Sample, add_up, ratio
 from rulekit.model.book import Rule
 from rulekit.model.figures import figures_of
@@ -14,7 +13,6 @@ from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.rules import RuleBook
 
-_N_CALIBRATION_GROUPS = 10
 _WATERFALL_COLUMNS = [
     "sample",
     "rule",
@@ -83,7 +81,7 @@ def calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFram
         by_risk.sort(key=lambda pair: pair[0])
         risks, weights = np.array([(risk, counts.weight) for risk, counts in by_risk]).T
         if edges is None:
-            edges = _decile_edges(risks, weights)
+            edges = decile_edges(risks, weights)
         group_of_risk = np.searchsorted(edges, risks)
         for group in np.unique(group_of_risk).tolist():
             members = np.flatnonzero(group_of_risk == group)
@@ -102,13 +100,6 @@ def calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFram
             }
             records.append(record)
     return pd.DataFrame(records)
-
-
-def _decile_edges(risks: Floats, weights: Floats) -> Floats:
-    """Give the highest risk in each decile but the last. Rows of one risk stay together."""
-    midpoints = (np.cumsum(weights) - weights / 2) / weights.sum()
-    deciles = (midpoints * _N_CALIBRATION_GROUPS).astype(int)
-    return risks[np.flatnonzero(np.diff(deciles))]
 
 
 def importances_from_rules(book: RuleBook) -> dict[str, float]:

@@ -113,7 +113,7 @@ def assess_fairness(book: RuleBook, applicants: Applicants, protected: Sequence[
 
 def _assign_groups(book: RuleBook, name: str, series: pd.Series) -> tuple[list[str], Indices]:
     """Give the names of a protected column's groups, and the position of each row's group."""
-    book_columns = (*book.schema.columns, *book.schema.spare)
+    book_columns = book.schema.all_columns
     known = next((column for column in book_columns if column.name == name), None)
     is_known_category = known is not None and known.kind == "category"
     column = infer_column(

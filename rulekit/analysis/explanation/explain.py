@@ -120,7 +120,7 @@ def as_one_row(applicant: pd.DataFrame | pd.Series | Mapping[str, Any], taker: s
 def _fixed_columns(book: RuleBook, names: Iterable[str], row: pd.DataFrame) -> list[str]:
     """List the columns not to change: those in `names`, and the book's fixed and protected ones."""
     settings = book.provenance.settings
-    book_columns = [column.name for column in (*book.schema.columns, *book.schema.spare)]
+    book_columns = [column.name for column in book.schema.all_columns]
     known = [*book_columns, *row.columns]
     given = matched_names(names, dict.fromkeys(known))
     require_columns(given, known, "for fixed")

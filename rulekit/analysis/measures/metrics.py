@@ -134,6 +134,13 @@ def risk_distribution(book: RuleBook, sample: Sample) -> RiskDistribution:
     return RiskDistribution(risks, weights=sums[:, :2], squares=sums[:, 2:])
 
 
+def decile_edges(sorted_values: Floats, sizes: Floats) -> Floats:
+    """Give the highest value in each decile but the last. The rows of one value stay together."""
+    midpoints = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+    deciles = (midpoints * 10).astype(int)
+    return sorted_values[np.flatnonzero(np.diff(deciles))]
+
+
 def gini(weights: Floats) -> float:
     """Compute the Gini coefficient, 2 AUC - 1. A good and a bad row of equal risk count as half."""
     goods, bads = weights.T

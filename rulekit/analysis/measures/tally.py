@@ -11,7 +11,7 @@ from rulekit._utils.values import Indices, Mask
 from rulekit._utils.weights import read_weights
 from rulekit.counts import count_groups
 from rulekit.io.tables.periods import rows_by_group
-from rulekit.model.tally import ALL, N_MONITORED_OUTCOMES, Key, Part, Tally
+from rulekit.model.tally import ALL, N_TALLIED_OUTCOMES, Key, Part, Tally
 from rulekit.rules import RuleBook
 from rulekit.scoring.deciding import Decisions, decide
 from rulekit.scoring.money import read_money
@@ -39,7 +39,7 @@ def tally_table(book: RuleBook, table: pd.DataFrame, by: str | None) -> Tally:
     for index, rows in enumerate(periods.values()):
         period_of_row[rows] = index
 
-    is_bad = outcomes == N_MONITORED_OUTCOMES - 1
+    is_bad = outcomes == N_TALLIED_OUTCOMES - 1
     money = read_money(schema, columns, is_bad=is_bad, required=None)
     groupings = list(_groupings(book, decisions, columns))
     if money is not None:
@@ -52,7 +52,7 @@ def tally_table(book: RuleBook, table: pd.DataFrame, by: str | None) -> Tally:
             groups=period_of_row * len(values) + positions,
             n_groups=len(periods) * len(values),
             outcomes=np.where(grouping.included, outcomes, -1),
-            n_outcomes=N_MONITORED_OUTCOMES,
+            n_outcomes=N_TALLIED_OUTCOMES,
             weights=weights,
             weights_are_counts=schema.weights_are_counts,
             money=money,
@@ -69,8 +69,8 @@ def _groupings(
 ) -> Iterator[_Grouping]:
     yield _Grouping("decider", decisions.decider)
     if decisions.score is not None and decisions.matches is not None:
-        is_in_band = ~decisions.is_overridden & ~np.isnan(decisions.score)
-        yield _Grouping("score", np.nan_to_num(decisions.score).astype(int), included=is_in_band)
+        scores = np.nan_to_num(decisions.score).astype(int)
+        yield _Grouping("score", scores, included=decisions.is_in_band)
         for index, matches in enumerate(decisions.matches):
             yield _Grouping("match", np.full(len(matches), index), included=matches)
     for name in book.tested_columns:

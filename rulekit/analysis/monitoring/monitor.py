@@ -19,7 +19,7 @@ from rulekit.io.database.tables import as_remote
 from rulekit.io.database.tallies import tally_remote
 from rulekit.io.tables.periods import united_groups
 from rulekit.model.book import is_current
-from rulekit.model.tally import ALL, Key, Tally, merged
+from rulekit.model.tally import ALL, Key, Tally, merged, sum_over_periods
 from rulekit.rules import RuleBook
 
 PSI_BANDS = (0.10, 0.25)
@@ -152,7 +152,7 @@ def _tally_rows(book: RuleBook, data: Any, by: str | None) -> Tally:
     if by:
         names = united_groups((key.period for key in tally), by)
         tally = merged({key._replace(period=names[key.period]): tally[key]} for key in tally)
-    return tally | merged({key._replace(period=ALL): counts} for key, counts in tally.items())
+    return tally | sum_over_periods(tally)
 
 
 def _stability_table(periods: list[PeriodFigures], psi_bands: tuple[float, float]) -> pd.DataFrame:

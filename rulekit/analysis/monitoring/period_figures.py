@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from rulekit._utils.values import Floats, Indices
+from rulekit._utils.values import Floats
 from rulekit.analysis.measures import drift
+from rulekit.analysis.measures.metrics import decile_edges
 from rulekit.counts import TEST, Counts, add_up, ratio
 from rulekit.model.kinds import kind_of
-from rulekit.model.tally import Key, Tally
+from rulekit.model.tally import Key, Tally, with_known_outcome
 from rulekit.profiles import BLANK, STRANGE
 from rulekit.rules import RuleBook
 from rulekit.text.wording import bin_names
 
 Row = dict[str, Any]
 
-_N_SCORE_BINS = 10
 # A rule was chosen because its bad rate in training stood out, so that rate is further from the
 # truth than its rows suggest. Without a hold-out, this many of them count as one: more in a list or
 # a score, where the choice of every other rule adds to the luck. See benchmarks/false_alarms.py.
@@ -150,7 +150,7 @@ class PeriodFigures:
 
     def _compare_bad_rates(self, counts: Counts, reference: Counts, discount: float = 1) -> Row:
         """The test counts `discount` rows of the reference as one."""
-        known = _drop_unknown_outcomes(counts)
+        known = with_known_outcome(counts)
         expected = reference.bad_rate if self._book.has_bad_rates else math.nan
         p_value = drift.chance_of_rates(
             expected, reference.effective_size / discount, known.bad_rate, known.effective_size
@@ -165,7 +165,7 @@ class PeriodFigures:
     def _money(self, counts: Counts, prefix: str = "") -> Row:
         """Until a period has outcomes, it is unknown what has gone bad, and not zero."""
         money = counts.money(prefix)
-        if _drop_unknown_outcomes(self._total).n_rows:
+        if with_known_outcome(self._total).n_rows:
             return money
         return money | {name: math.nan for name in money if name != f"{prefix}exposure"}
 
@@ -183,7 +183,7 @@ class PeriodFigures:
             key.value: counts for key, counts in self._tally.items() if key.part == "score"
         }
         new_rows = _effective_rows(new_by_score.values(), self._total)
-        edges = _decile_edges(train_scores, train_rows)
+        edges = decile_edges(np.array(train_scores, float), train_rows)
         before = _histogram(train_scores, train_rows, edges)
         after = _histogram(list(new_by_score), new_rows, edges)
         return before, after
@@ -210,29 +210,13 @@ def _training_discount(book: RuleBook) -> int:
     return _DISCOUNT_IF_EXCLUSIVE if kind_of(book).rules_are_exclusive else _DISCOUNT_OTHERWISE
 
 
-def _drop_unknown_outcomes(counts: Counts) -> Counts:
-    """Turn a tally's counts of (no outcome, good, bad) into counts of (good, bad)."""
-    return Counts(
-        rows=counts.rows[1:],
-        weights=None if counts.weights is None else counts.weights[1:],
-        squares=None if counts.squares is None else counts.squares[1:],
-    )
-
-
 def _effective_rows(groups: Iterable[Counts], total: Counts) -> Floats:
     """Scale each group's weight to effective rows, so that uneven weights do not inflate a test."""
     scale = ratio(total.effective_size, total.weight)
     return np.array([counts.weight * scale for counts in groups])
 
 
-def _decile_edges(sorted_scores: Sequence[int], rows: Floats) -> Indices:
-    """Find the highest score of each decile but the last. Equal scores stay in one decile."""
-    middle_quantiles = (np.cumsum(rows) - rows / 2) / rows.sum()
-    deciles = (middle_quantiles * _N_SCORE_BINS).astype(int)
-    return np.array(sorted_scores)[np.flatnonzero(np.diff(deciles))]
-
-
-def _histogram(scores: Sequence[int], rows: Floats, edges: Indices) -> Floats:
+def _histogram(scores: Sequence[int], rows: Floats, edges: Floats) -> Floats:
     """Add up the `rows` of each score by bin. A bin includes its upper edge."""
     bins = np.searchsorted(edges, scores)
     return np.bincount(bins, weights=rows, minlength=len(edges) + 1).astype(float)

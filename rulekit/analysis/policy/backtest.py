@@ -12,7 +12,7 @@ import pandas as pd
 from rulekit._utils.language import Language, use_language
 from rulekit._utils.values import matched_names, named_columns, require_columns
 from rulekit.analysis.evaluation.evaluate import evaluate
-from rulekit.analysis.policy.hits import Hits, TableHits, with_outcome
+from rulekit.analysis.policy.hits import Hits, TableHits
 from rulekit.analysis.policy.remote_hits import RemoteHits
 from rulekit.analysis.policy.remote_schema import RemotePrepared, prepare_remote
 from rulekit.analysis.policy.sweeps import sweep_thresholds
@@ -26,6 +26,7 @@ from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.settings import Settings
 from rulekit.model.book import Rule
+from rulekit.model.tally import with_known_outcome
 from rulekit.provenance import Provenance
 from rulekit.rules import RuleBook
 from rulekit.text.written import when_text
@@ -110,8 +111,8 @@ class Backtest:
         if not self.has_outcomes:
             raise RulekitError("A book states a risk, so it needs outcomes: give target and bad.")
         prepared, hits = self._prepared, self._train
-        portfolio = with_outcome(hits.total).bad_rate
-        passing = with_outcome(hits.count(hits.passed)).bad_rate
+        portfolio = with_known_outcome(hits.total).bad_rate
+        passing = with_known_outcome(hits.count(hits.passed)).bad_rate
         with use_language(prepared.settings.lang):
             book = policy_book(
                 prepared.schema,
@@ -215,7 +216,7 @@ def figures(counts: Counts, hits: Hits) -> dict[str, float]:
         "hits": counts.n_rows,
         "share": ratio(counts.weight, hits.total.weight),
     }
-    known, portfolio = with_outcome(counts), with_outcome(hits.total)
+    known, portfolio = with_known_outcome(counts), with_known_outcome(hits.total)
     has_outcomes = hits.schema.target.is_observed
     if has_outcomes:
         low, high = known.interval
@@ -263,7 +264,7 @@ def _verdict(rule: Rule, row: Mapping[str, Any], is_idle: bool, hits: Hits) -> V
         return "redundant"
     if not hits.schema.target.is_observed or math.isnan(row["bad_rate"]):
         return ""  # none of its hits has an outcome to judge it by
-    portfolio = with_outcome(hits.total).bad_rate
+    portfolio = with_known_outcome(hits.total).bad_rate
     if rule.decision == "approve":
         return "" if row["bad_rate_high"] < portfolio else "no better"
     return "" if row["bad_rate_low"] > portfolio else "no better"
@@ -293,5 +294,5 @@ def _group_rows(hits: Hits) -> Iterator[dict[str, Any]]:
             counts = hits.count(caught[is_in_group[caught]])
             row = figures(counts, hits) | {"share": ratio(counts.weight, total.weight)}
             if "lift" in row:
-                row["lift"] = ratio(row["bad_rate"], with_outcome(total).bad_rate)
+                row["lift"] = ratio(row["bad_rate"], with_known_outcome(total).bad_rate)
             yield {"group": group, "rule": rule.id, **row}

@@ -16,12 +16,12 @@ from rulekit.counts import Counts, count_groups
 from rulekit.io.tables.periods import rows_by_group
 from rulekit.model.book import Rule
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
+from rulekit.model.tally import N_TALLIED_OUTCOMES
 from rulekit.schema import Schema
 from rulekit.scoring.matching import matcher_for
 from rulekit.scoring.money import read_money
 
 _NOBODY = np.iinfo(np.int16).max
-N_OUTCOMES = 3  # no outcome, good and bad
 N_QUANTILES = 1000
 
 
@@ -163,10 +163,9 @@ class TableHits(Hits):
         if target.is_observed:
             require_columns([target.name], series, "with the outcomes")
             self._outcomes = target.read(series[target.name]) + 1
-        needed = [name for name in (schema.weight, *schema.money_columns) if name]
-        require_columns(needed, series, "with the weights or amounts")
+        require_columns(schema.summed_columns, series, "with the weights or amounts")
         self._weights = read_weights(series[schema.weight]) if schema.weight else None
-        is_bad, every_row = self._outcomes == N_OUTCOMES - 1, np.ones(len(table), bool)
+        is_bad, every_row = self._outcomes == N_TALLIED_OUTCOMES - 1, np.ones(len(table), bool)
         self._money = read_money(schema, series, is_bad=is_bad, required=every_row)
 
     def _where_true(self, rule: Rule) -> Mask:
@@ -194,7 +193,7 @@ class TableHits(Hits):
             np.zeros(len(rows), np.intp),
             1,
             outcomes=self._outcomes[rows],
-            n_outcomes=N_OUTCOMES,
+            n_outcomes=N_TALLIED_OUTCOMES,
             weights=None if self._weights is None else self._weights[rows],
             weights_are_counts=self.schema.weights_are_counts,
             money=None if self._money is None else self._money.take(rows),
@@ -220,12 +219,3 @@ def quantile_ranks(n_values: int) -> Indices:
     """Give evenly spaced ranks from 1 to `n_values`. A short column has all of its own."""
     ranks = -(-np.arange(N_QUANTILES + 1) * n_values // N_QUANTILES)
     return np.unique(np.maximum(ranks, 1))[:n_values]
-
-
-def with_outcome(counts: Counts) -> Counts:
-    """Leave out the rows that have no outcome, which gives the usual (good, bad)."""
-
-    def known(sums: tuple[float, ...] | None) -> tuple[float, ...] | None:
-        return sums and sums[1:]
-
-    return Counts(counts.rows[1:], *map(known, (counts.weights, counts.squares, counts.amounts)))

@@ -15,12 +15,10 @@ from sqlglot import exp
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, require_columns
 from rulekit.analysis.policy.hits import (
-    N_OUTCOMES,
     N_QUANTILES,
     Hits,
     Sweep,
     quantile_ranks,
-    with_outcome,
 )
 from rulekit.counts import Counts, add_up
 from rulekit.errors import RulekitError
@@ -42,6 +40,7 @@ from rulekit.learning.policy import policy_book
 from rulekit.learning.screening import typical_range
 from rulekit.model.book import Rule
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
+from rulekit.model.tally import N_TALLIED_OUTCOMES, with_known_outcome
 from rulekit.profiles import empty_profile
 from rulekit.risk import short
 from rulekit.rules import RuleBook
@@ -78,8 +77,7 @@ class RemoteHits(Hits):
         require_columns(self._plan.supplied, remote.columns, "in the table, and the rules need it")
         if schema.target.is_observed:
             require_columns([schema.target.name], remote.columns, "with the outcomes")
-        needed = [name for name in (schema.weight, *schema.money_columns) if name]
-        require_columns(needed, remote.columns, "with the weights or amounts")
+        require_columns(schema.summed_columns, remote.columns, "with the weights or amounts")
 
         step("Counting the rows where they are")
         self._patterns = self._fetch_patterns()
@@ -151,7 +149,7 @@ class RemoteHits(Hits):
         stages, cells = self._start_query()
         parts = [bin_number(stages, schema[name], profiles[name], cells[name]) for name in profiles]
         for name, by_bin in zip(list(profiles), self._count_parts(stages, parts), strict=True):
-            known = {index: with_outcome(counts) for index, counts in by_bin.items()}
+            known = {index: with_known_outcome(counts) for index, counts in by_bin.items()}
             total, shares = add_up(known.values()), [0.0] * profiles[name].n_bins
             for index, counts in known.items():
                 shares[index] = short(counts.weight / total.weight)
@@ -265,9 +263,8 @@ class _Sums:
         self._outcomes: Indices = np.zeros(len(groups), np.intp)
         if target.is_observed:
             self._outcomes = target.read(groups["outcome"].rename(target.name)) + 1
-        is_bad = self._outcomes == N_OUTCOMES - 1
-        present = [name for name in (schema.weight, *schema.money_columns) if name]
-        self._sums = sums_by_field(schema, present, groups, is_bad)
+        is_bad = self._outcomes == N_TALLIED_OUTCOMES - 1
+        self._sums = sums_by_field(schema, schema.summed_columns, groups, is_bad)
         self._sums["rows"] = groups["rows"].to_numpy(float)
         require_numbers(schema.loss_column, groups["no_loss"][is_bad], "bad loan")
         for column, name in ((schema.weight, "weight"), (schema.exposure, "amount")):
@@ -279,7 +276,7 @@ class _Sums:
     def count(self, groups: Indices) -> Counts:
         outcomes = self._outcomes[groups]
         totals = {
-            field: tuple(map(float, np.bincount(outcomes, sums[groups], N_OUTCOMES)))
+            field: tuple(map(float, np.bincount(outcomes, sums[groups], N_TALLIED_OUTCOMES)))
             for field, sums in self._sums.items()
         }
         return Counts(tuple(map(int, totals.pop("rows"))), **totals)

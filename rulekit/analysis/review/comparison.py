@@ -25,6 +25,7 @@ from rulekit.analysis.review.decision_column import (
 from rulekit.analysis.review.recount import recount
 from rulekit.counts import count_groups, ratio
 from rulekit.errors import RulekitError
+from rulekit.model.tally import N_TALLIED_OUTCOMES
 from rulekit.risk import DECISIONS
 from rulekit.rules import Rule, RuleBook
 from rulekit.scoring.deciding import decide
@@ -197,7 +198,12 @@ class _Population:
         }
         if self._money is not None:
             _others, counts = count_groups(
-                group, 2, self._outcomes + 1, n_outcomes=3, weights=weights, money=self._money
+                group,
+                2,
+                self._outcomes + 1,
+                n_outcomes=N_TALLIED_OUTCOMES,
+                weights=weights,
+                money=self._money,
             )
             figures |= counts.money()
             if group.any() and not known.any():

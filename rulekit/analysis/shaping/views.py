@@ -20,7 +20,7 @@ from rulekit.learning.shaping.branches import cuts_of
 from rulekit.learning.shaping.flags import broken_limits
 from rulekit.learning.shaping.loans import Loans
 from rulekit.learning.shaping.search import ColumnSplit
-from rulekit.nodes import branch_conditions, depths, descendants, path_to
+from rulekit.nodes import branch_conditions, depths, descendants, parents_of, path_to
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 from rulekit.text.wording import describe, ordered_levels, predicate, special_code
@@ -64,7 +64,7 @@ def nodes_table(book: RuleBook) -> pd.DataFrame:
     """A node's figures are the sums of its rules', so they agree with the report's."""
     tree, flags = book.tree, broken_limits(book)
     rules = {rule.id: rule for rule in book.rules}
-    parents = {child: index for index, node in enumerate(tree) for child in node.children}
+    parents = parents_of(tree)
     records = []
     for index, (node, depth) in enumerate(zip(tree, depths(tree), strict=True)):
         rule, branches = rules.get(node.rule or ""), branch_conditions(tree, index)

@@ -62,8 +62,7 @@ def as_stored(book: RuleBook, applicants: pd.DataFrame) -> pd.DataFrame:
         if inputs[name].type == "boolean":
             converted[name] = cells.map({"True": True, "False": False}).astype("boolean")
         elif inputs[name].type == "code":
-            levels = (*inputs[name].levels, *inputs[name].column.rare_levels)
-            codes = {level: float(level) for level in levels}
+            codes = {level: float(level) for level in inputs[name].known_levels}
             unseen_code = math.floor(max(codes.values())) + 1
             numbers = cells.map(codes).fillna(unseen_code)
             converted[name] = numbers.where(cells.notna()).convert_dtypes()

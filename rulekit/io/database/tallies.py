@@ -22,7 +22,7 @@ from rulekit.model.kinds import kind_of
 from rulekit.model.kinds.points import scale_of
 from rulekit.model.tally import (
     ALL,
-    N_MONITORED_OUTCOMES,
+    N_TALLIED_OUTCOMES,
     Key,
     Part,
     Tally,
@@ -42,8 +42,8 @@ def tally_remote(book: RuleBook, remote: Remote, by: str | None) -> Tally:
     outcomes: Indices = np.zeros(len(groups), int)
     if book.has_bad_rates:
         outcomes = _read_outcomes(book, groups) + 1
-    tally = _to_tally(book, remote, groups, by, outcomes=outcomes, n_outcomes=N_MONITORED_OUTCOMES)
-    is_bad = outcomes == N_MONITORED_OUTCOMES - 1
+    tally = _to_tally(book, remote, groups, by, outcomes=outcomes, n_outcomes=N_TALLIED_OUTCOMES)
+    is_bad = outcomes == N_TALLIED_OUTCOMES - 1
     n_missing = np.maximum(groups["no_amount"], groups["no_loss"] * is_bad)
     if total := int(n_missing[groups["part"] == "decider"].sum()):
         tally[Key(ALL, "no_amount", 0)] = Counts((total, 0, 0))

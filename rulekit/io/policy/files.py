@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -146,18 +146,27 @@ def _table_entries(headers: list[str], body: pd.DataFrame, source: str) -> list[
                 f'{source}: the column "{headers[position]}" would be ignored, but it looks like '
                 f'"{meant}". Give it that heading, or add a column that has it.'
             )
-    entries = []
+    entries = [(f"{source}, row {label}", row) for label, row in filled_rows(body, keys, _HEADINGS)]
+    if entries and _is_mining_note(entries[-1][1]):
+        entries.pop()
+    return entries
+
+
+def filled_rows(
+    body: pd.DataFrame, keys: list[str], wanted: Collection[str]
+) -> Iterator[tuple[object, dict[str, str]]]:
+    """Yield each row's label and its `wanted` cells that are not empty, if it has any.
+
+    `keys` name the columns of `body`, in order.
+    """
     for label, cells in zip(body.index, body.to_numpy(object), strict=True):
         texts = {
             key: spell(cell).strip()
             for key, cell in zip(keys, cells, strict=True)
-            if key in _HEADINGS and pd.notna(cell) and spell(cell).strip()
+            if key in wanted and pd.notna(cell) and spell(cell).strip()
         }
         if texts:
-            entries.append((f"{source}, row {label}", texts))
-    if entries and _is_mining_note(entries[-1][1]):
-        entries.pop()
-    return entries
+            yield label, texts
 
 
 def _is_mining_note(texts: dict[str, str]) -> bool:

@@ -243,8 +243,7 @@ def _read_input(stages: Stages, plan_input: Input) -> Cell:
     elif column.kind == "number":
         cell = read_number(stages, column.name)
     else:
-        levels = (*plan_input.levels, *column.rare_levels)
-        cell = read_level(stages, column.name, levels, column.spellings)
+        cell = read_level(stages, column.name, plan_input.known_levels, column.spellings)
     return screen_level(stages, column, cell) if column.screened else cell
 
 

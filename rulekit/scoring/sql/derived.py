@@ -7,7 +7,7 @@ from sqlglot import exp
 from rulekit._utils.arithmetic import SCALE, Formula, Operator
 from rulekit.schema import LARGEST_PART, UNKNOWN_NUMBER, Column
 from rulekit.scoring.sql.inputs import Cell, among
-from rulekit.scoring.sql.stages import Stages, binary, case, is_null, joined
+from rulekit.scoring.sql.stages import Stages, binary, case, joined
 
 DERIVED = "derived"  # the name of the stage
 
@@ -21,8 +21,7 @@ def derive(
     unreadable: list[exp.Expr] = []
     coded = []
     for part in parts:
-        cell, value = cells[part.name].cell, cells[part.name].value
-        is_text = joined(exp.And, [is_null(value), exp.Not(this=exp.Paren(this=is_null(cell)))])
+        value, is_text = cells[part.name].value, cells[part.name].is_text()
         is_too_large = binary(exp.GT, exp.Abs(this=value), literal(part.ceiling or LARGEST_PART))
         if part.special:
             codes = list(map(literal, part.special))

@@ -37,6 +37,10 @@ class Cell:
     cell: exp.Expr
     value: exp.Expr
 
+    def is_text(self) -> exp.Expr:
+        """Test for text where a number should be."""
+        return joined(exp.And, [is_null(self.value), _is_not_null(self.cell)])
+
 
 def read_number(stages: Stages, name: str) -> Cell:
     """Add the working columns that read the table's column `name` as a number."""
@@ -216,7 +220,7 @@ def _number_options(dialect: Dialect, test: NumberTest, read: Cell) -> list[exp.
     if test.text and test.blank:
         options.append(is_null(read.value))
     elif test.text:
-        options.append(joined(exp.And, [is_null(read.value), _is_not_null(read.cell)]))
+        options.append(read.is_text())
     elif test.blank:
         options.append(is_null(read.cell))
     return options

@@ -46,7 +46,6 @@ def read_typed(stages: Stages, plan_input: Input) -> Cell:
 def _levels_by_stored_value(plan_input: Input) -> dict[float, str]:
     if plan_input.type == "boolean":
         return {True: "True", False: "False"}
-    column = plan_input.column
-    levels = {level: level for level in (*plan_input.levels, *column.rare_levels)}
-    levels |= dict(column.spellings)
+    levels = {level: level for level in plan_input.known_levels}
+    levels |= dict(plan_input.column.spellings)
     return {float(text): level for text, level in levels.items() if is_spelt_number(text)}
