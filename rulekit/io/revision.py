@@ -149,16 +149,17 @@ def _reach_by_rule(book: RuleBook) -> dict[str, _Reach]:
     ]
     reaches = {}
     for position, rule in enumerate(rules):
-        adds_points = rule.points is not None
+        if rule.points is not None:  # it counts all its matches, whatever comes before it
+            reaches[rule.id] = _Reach(_criteria(book, rule), set(), adds_points=True)
+            continue
         blockers = set()
-        # A points rule counts all its matches, whatever comes before it.
-        for side in () if adds_points else rule.sides:
+        for side in rule.sides:
             region = space.region(side)
             tested = {condition.column for condition in side}
             for criteria, stopped in stops[:position]:
                 if any(_has_cells_in(space, meet(region, each), tested) for each in stopped):
                     blockers.add(criteria)
-        reaches[rule.id] = _Reach(_criteria(book, rule), blockers, adds_points)
+        reaches[rule.id] = _Reach(_criteria(book, rule), blockers, adds_points=False)
     return reaches
 
 

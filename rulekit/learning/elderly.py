@@ -26,7 +26,9 @@ _OPEN_BOTTOM = re.compile(r"^\s*(<(?!=)|under|below)", re.IGNORECASE)
 
 
 def age_cautions(book: RuleBook) -> Iterator[str]:
-    for name in book.tested_columns if book.has_decisions else ():
+    if not book.has_decisions:
+        return
+    for name in book.tested_columns:
         column = book.schema[name]
         if not is_age_in_years(column):
             continue

@@ -66,7 +66,7 @@ def _column_or_rule(name: str, columns: list[str], book: RuleBook) -> tuple[str,
     """Give (column, "") or ("", rule's id). An exact spelling goes before one in another case."""
     ids = [*(rule.id for rule in book.all_rules), *book.retired]
     known = {*((column, "") for column in columns), *(("", rule_id) for rule_id in ids)}
-    alike = [pair for pair in known if fold("".join(pair)) == fold(name)]
+    alike = [(column, rule) for column, rule in known if fold(column or rule) == fold(name)]
     found = [pair for pair in alike if name in pair] or alike
     if len(found) > 1:
         raise RulekitError(f'reasons names "{name}", which fits more than one column or rule.')

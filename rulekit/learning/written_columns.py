@@ -37,6 +37,7 @@ def rows_where(
 
     parser = ConditionParser(names, describe)
     # A file need not have the parts of a derived column that the condition does not mention.
+    # A formula may mention those before it, so they are searched from the last.
     mentions = fold(condition)
     for name, formula in reversed(list(settings.derive.items())):
         if fold(name) in mentions:
@@ -127,8 +128,10 @@ def refuse_unfit_parts(derived: list[Column], settings: Settings) -> None:
         if column.name in (*settings.categorical, *settings.ordered, *settings.special):
             raise RulekitError(f'"{column.name}" is derived, so it is a number with no codes.')
         for setting in ("protected", "monotone"):
-            for part in set(column.formula.parts).intersection(getattr(settings, setting)):
+            if named := [
+                part for part in column.formula.parts if part in getattr(settings, setting)
+            ]:
                 raise RulekitError(
-                    f'"{column.name}" is derived from "{part}", which is named in {setting}. '
+                    f'"{column.name}" is derived from "{named[0]}", which is named in {setting}. '
                     f'Drop that, or exclude "{column.name}".'
                 )

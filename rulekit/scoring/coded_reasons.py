@@ -36,8 +36,10 @@ def coded_reason_columns(book: Book, table: pd.DataFrame, decisions: Decisions) 
     for group in plan.reason_groups:
         has_answer = np.isin(decisions.decider, [position_of[each.id] for each in group.answers])
         waiting = np.flatnonzero(has_answer & (n_reasons == 0))
+        if not len(waiting):
+            continue
         cells = matcher.take(waiting)
-        for reason in group.reasons if len(waiting) else ():
+        for reason in group.reasons:
             rows = waiting[cells.passes(reason.tests)]
             rows = rows[n_reasons[rows] < MOST_REASONS]
             rows = rows[(codes[:, rows] != reason.code).all(axis=0)]

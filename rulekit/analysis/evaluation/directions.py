@@ -134,17 +134,26 @@ def find_wrong_ways(book: Book, train: DecidedLoans, test: DecidedLoans | None) 
             if trends[column.name] == ("down" if rise > 0 else "up"):
                 trend = trends[column.name]
 
-        conditions, counts = (contrast.first, contrast.second), (first, second)
+        riskier, safer = contrast.first, contrast.second
+        if rise > 0:
+            riskier, safer, first, second = safer, riskier, second, first
         later = None
         if test:
-            first_rows, second_rows = test.sides(contrast)
-            later = test.counts(first_rows), test.counts(second_rows)
-        if rise > 0:  # the riskier side comes first
-            conditions, counts, later = conditions[::-1], counts[::-1], later and later[::-1]
-        if later and later[0].bad_rate < later[1].bad_rate and rates_differ(*later):
-            found.append(WrongWay("reverses", contrast.rules, *conditions, trend, counts, later))
-        elif trend and rates_differ(*counts):
-            found.append(WrongWay("trend", contrast.rules, *conditions, trend, counts, later))
+            riskier_rows, safer_rows = test.sides(replace(contrast, first=riskier, second=safer))
+            later = test.counts(riskier_rows), test.counts(safer_rows)
+        reverses = later and later[0].bad_rate < later[1].bad_rate and rates_differ(*later)
+        if reverses or (trend and rates_differ(first, second)):
+            found.append(
+                WrongWay(
+                    problem="reverses" if reverses else "trend",
+                    rules=contrast.rules,
+                    riskier=riskier,
+                    safer=safer,
+                    trend=trend,
+                    train=(first, second),
+                    test=later,
+                )
+            )
     return found
 
 

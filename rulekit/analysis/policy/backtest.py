@@ -33,8 +33,8 @@ from rulekit.text.written import when_text
 
 Verdict = Literal["dead", "redundant", "no better", ""]
 
-_WITH_NO_RULES = ("rule", "when", "hits", "unique_hits", "sequential_hits", "bad_rate", "lift")
-_OF_THE_HOLD_OUT = (
+_EMPTY_HEADINGS = ("rule", "when", "hits", "unique_hits", "sequential_hits", "bad_rate", "lift")
+_HOLD_OUT_FIGURES = (
     "hits",
     "unique_hits",
     "sequential_hits",
@@ -78,7 +78,7 @@ class Backtest:
         table = _rules_table(self._train)
         if self._test is None:
             return table
-        later = _rules_table(self._test).filter(_OF_THE_HOLD_OUT)
+        later = _rules_table(self._test).filter(_HOLD_OUT_FIGURES)
         return pd.concat([table, later.add_prefix("test_")], axis=1)
 
     @cached_property
@@ -253,7 +253,7 @@ def _rules_table(hits: Hits) -> pd.DataFrame:
                 row[f"{name}_if_dropped"] = gained[name] - lost[name]
         is_idle = not gained["hits"] and not lost["hits"]
         rows.append(row | {"verdict": _verdict(rule, row, is_idle, hits)})
-    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(_WITH_NO_RULES))
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(_EMPTY_HEADINGS))
 
 
 def _verdict(rule: Rule, row: Mapping[str, Any], is_idle: bool, hits: Hits) -> Verdict:

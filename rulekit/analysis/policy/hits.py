@@ -1,10 +1,11 @@
 """Which rows each rule of a policy catches, and the counts of any of those rows."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from rulekit.schema import Schema
 from rulekit.scoring.matching import matcher_for
 from rulekit.scoring.money import read_money
 
-_NOBODY = np.iinfo(np.int16).max
+_NO_RULE = np.iinfo(np.int16).max
 N_QUANTILES = 1000
 
 
@@ -46,6 +47,14 @@ class Sweep:
             for side in self.rule.sides
         )
         return replace(self.rule, conditions=first, alternatives=tuple(others))
+
+
+class _Stops(NamedTuple):
+    """Each row's `first` rule that is not false, and its approval with that rule and without."""
+
+    first: Indices
+    is_approved: Mask
+    is_approved_without: Mask
 
 
 class Hits(ABC):
@@ -98,18 +107,18 @@ class Hits(ABC):
     @cached_property
     def passed(self) -> Indices:
         """The rows for which every rule is false."""
-        return np.flatnonzero(self._stops[0] == _NOBODY)
+        return np.flatnonzero(self._stops.first == _NO_RULE)
 
     @cached_property
     def approved(self) -> Indices:
-        return np.flatnonzero(self._stops[1])
+        return np.flatnonzero(self._stops.is_approved)
 
     def if_dropped(self, position: int) -> tuple[Indices, Indices]:
         """Give the rows that would be approved without the rule, and those that no longer would."""
-        first, is_approved, is_approved_next = self._stops
+        first, is_approved, is_approved_without = self._stops
         rows = np.concatenate([self.true[position], self.unknown[position]])
         rows = rows[first[rows] == position]
-        now, then = is_approved[rows], is_approved_next[rows]
+        now, then = is_approved[rows], is_approved_without[rows]
         return rows[then & ~now], rows[now & ~then]
 
     @cached_property
@@ -121,23 +130,22 @@ class Hits(ABC):
 
     @cached_property
     def _first_true(self) -> Indices:
-        first = np.full(self.n_rows, _NOBODY, np.int16)
+        first = np.full(self.n_rows, _NO_RULE, np.int16)
         for position in reversed(range(len(self.rules))):
             first[self.true[position]] = position
         return first
 
     @cached_property
-    def _stops(self) -> tuple[Indices, Mask, Mask]:
-        """Each row's first rule that is not false, and its approval with that rule and without."""
-        first = np.full(self.n_rows, _NOBODY, np.int16)
-        is_approved, is_approved_next = np.ones((2, self.n_rows), bool)
+    def _stops(self) -> _Stops:
+        first = np.full(self.n_rows, _NO_RULE, np.int16)
+        is_approved, is_approved_without = np.ones((2, self.n_rows), bool)
         for position in reversed(range(len(self.rules))):
             approves = self.rules[position].decision == "approve"
             for rows, answer in ((self.true[position], approves), (self.unknown[position], False)):
                 first[rows] = position
-                is_approved_next[rows] = is_approved[rows]
+                is_approved_without[rows] = is_approved[rows]
                 is_approved[rows] = answer
-        return first, is_approved, is_approved_next
+        return _Stops(first, is_approved, is_approved_without)
 
 
 class TableHits(Hits):
@@ -201,7 +209,7 @@ class TableHits(Hits):
         return counts
 
     def overlap(self) -> Indices:
-        bits = np.zeros((len(self.rules), -(-self.n_rows // 8)), np.uint8)
+        bits = np.zeros((len(self.rules), math.ceil(self.n_rows / 8)), np.uint8)
         for position, rows in enumerate(self.true):
             is_true = np.zeros(self.n_rows, bool)
             is_true[rows] = True
@@ -217,5 +225,5 @@ class TableHits(Hits):
 
 def quantile_ranks(n_values: int) -> Indices:
     """Give evenly spaced ranks from 1 to `n_values`. A short column has all of its own."""
-    ranks = -(-np.arange(N_QUANTILES + 1) * n_values // N_QUANTILES)
+    ranks = np.ceil(np.arange(N_QUANTILES + 1) * n_values / N_QUANTILES).astype(np.int64)
     return np.unique(np.maximum(ranks, 1))[:n_values]

@@ -108,20 +108,14 @@ class RemoteHits(Hits):
         return found["value"].to_numpy(float)[np.searchsorted(up_to, ranks)]
 
     def count_sweeps(self, sweeps: Sequence[Sweep]) -> list[list[Counts]]:
-        """A row that is caught at one threshold is caught at every looser one, so it comes once."""
+        """Each row is counted at the strictest threshold that catches it, as looser ones do too."""
         counted = []
         for start in range(0, len(sweeps), _PARTS_PER_QUERY):
             batch = sweeps[start : start + _PARTS_PER_QUERY]
             stages, cells = self._start_query()
             parts = [self._strictest_catch(stages, cells, sweep) for sweep in batch]
-            for sweep, newly in zip(batch, self._count_parts(stages, parts), strict=True):
-                none = self.count(np.zeros(0, np.intp))
-                counted.append(
-                    [
-                        add_up([none, *(counts for each, counts in newly.items() if each <= rank)])
-                        for rank in _looseness(sweep)
-                    ]
-                )
+            for sweep, by_looseness in zip(batch, self._count_parts(stages, parts), strict=True):
+                counted.append([self._up_to(rank, by_looseness) for rank in _looseness(sweep)])
         return counted
 
     def rows_of_groups(self) -> dict[str, Indices]:
@@ -156,6 +150,10 @@ class RemoteHits(Hits):
             size = round(total.effective_size, 3)
             profiles[name] = replace(profiles[name], shares=tuple(shares), size=size)
         return replace(book, schema=schema, profiles=profiles)
+
+    def _up_to(self, looseness: int, by_looseness: Mapping[int, Counts]) -> Counts:
+        caught = [counts for each, counts in by_looseness.items() if each <= looseness]
+        return add_up([self.total.emptied(), *caught])
 
     def _start_query(self) -> tuple[Stages, dict[str, Cell]]:
         stages = Stages(self._remote.dialect)

@@ -73,17 +73,15 @@ def recounted(
         updated = replace(updated, cutoffs=replace(book.cutoffs, chosen_on=None))
     evaluation = evaluate(in_words_of(updated, book.lang), samples=tables, by=by)
 
-    updated = evaluation.book
+    samples = dict(evaluation.book.samples)
     if original:
-        for key in (TRAIN, TEST) if original.test is not None and test is None else (TRAIN,):
-            sample = _with_guide_figures(updated.samples[key], book.samples.get(key))
-            updated = replace(updated, samples={**updated.samples, key: sample})
-    if original and original.recipe and test is None:
-        holdout = replace(updated.samples[TEST], origin=original.recipe.origin)
-        updated = replace(updated, samples={**updated.samples, TEST: holdout})
+        samples[TRAIN] = _with_guide_figures(samples[TRAIN], book.samples.get(TRAIN))
+    if original and original.recipe and test is None:  # the hold-out is the book's own too
+        holdout = _with_guide_figures(samples[TEST], book.samples.get(TEST))
+        samples[TEST] = replace(holdout, origin=original.recipe.origin)
     if where:
-        chosen = {key: replace(updated.samples[key], where=where) for key in tables}
-        updated = replace(updated, samples={**updated.samples, **chosen})
+        samples |= {key: replace(samples[key], where=where) for key in tables}
+    updated = replace(evaluation.book, samples=samples)
     if updated.main_sample == name:  # `monitor` needs profiles of the same rows as the counts
         known = _labelled_rows(book, name, rows)
         profiles = profile_columns(book.schema, book.tested_columns, known.columns, known.weights)

@@ -293,9 +293,8 @@ class TreeEditor:
         for name, sample in samples.items():
             earlier = self._earlier_samples.get(name)
             if earlier and earlier.total == sample.total:
-                is_same = (
-                    book.samples is self._earlier_samples and earlier.by_rule == sample.by_rule
-                )
+                is_unshaped = book.samples is self._earlier_samples  # each step makes new ones
+                is_same = is_unshaped and earlier.by_rule == sample.by_rule
                 samples[name] = replace(
                     sample,
                     origin=earlier.origin,

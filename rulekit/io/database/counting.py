@@ -39,9 +39,8 @@ def count_remotely(book: RuleBook, remote: Remote, by: str | None, bins: bool) -
     """Return a row for each `part`, `column`, `value`, `date` and `outcome` that the table holds.
 
     `rows`, `weight`, `squares`, `amount` and `loss` are sums, and `no_weight`, `no_amount` and
-    `no_loss` count the cells that could not be added.
-    `by` names a date column. With `bins`, each column that has a
-    profile is counted by its bins too.
+    `no_loss` count the cells that could not be added. `by` names a column of dates or segments.
+    With `bins`, each column that has a profile is counted by its bins too.
     """
     schema, present, dialect = book.schema, remote.columns, remote.dialect
     require_columns(book.used_columns, present, "for the rule book")

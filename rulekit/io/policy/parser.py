@@ -98,7 +98,8 @@ class ConditionParser:
         if isinstance(node, exp.Not):
             return self._sides(node.this, not negated)
         if isinstance(node, exp.And | exp.Or):
-            join = both if isinstance(node, exp.And) != negated else either
+            is_and = isinstance(node, exp.Or if negated else exp.And)
+            join = both if is_and else either
             parts = node.flatten(unnest=False)
             return functools.reduce(join, (self._sides(part, negated) for part in parts))
         if isinstance(node, exp.NEQ) or node.args.get("negate"):

@@ -20,7 +20,7 @@ from rulekit.text.formulas import KEYWORDS, PLAIN_NAME
 
 MOST_CHARACTERS = 20_000
 MOST_NESTING = 20
-MOST_OPERATORS = 400
+_MOST_OPERATORS = 400
 
 _SHOWN_CHARACTERS = 40  # on each side of a fault
 _TYPOGRAPHY = str.maketrans(
@@ -95,7 +95,8 @@ class Source:
         tokens = self._tokens()
         if not tokens:
             raise self.error("it is empty.")
-        self._check_shape(tokens)
+        self._check_neighbours(tokens)
+        self._check_nesting(tokens)
         try:
             [parsed] = Parser().parse_into(exp.Condition, tokens, self.text)
         except ParseError as error:
@@ -134,12 +135,9 @@ class Source:
         if self.text[start] in "'\"`":
             return token
         if name := PLAIN_NAME.match(self.text, start):
-            if name[0].upper() in KEYWORDS:
-                kind = TokenType[name[0].upper()]
-                return Token(kind, name[0], token.line, token.col, start, name.end() - 1)
-            return Token(
-                TokenType.IDENTIFIER, name[0], token.line, token.col, start, name.end() - 1
-            )
+            word = name[0].upper()
+            kind = TokenType[word] if word in KEYWORDS else TokenType.IDENTIFIER
+            return Token(kind, name[0], token.line, token.col, start, name.end() - 1)
         if self.text[start] not in "+-" and (numeral := NUMERAL.match(self.text, start)):
             digits, end = numeral[0], numeral.end()
             if len(numeral[2] or "") > len("e-300"):
@@ -159,8 +157,8 @@ class Source:
             raise self.error(f"{token.text} cannot be used in a condition. {advice}".strip(), start)
         return token
 
-    def _check_shape(self, tokens: list[Token]) -> None:
-        """Refuse what the parser would misread, or would need too deep a stack for."""
+    def _check_neighbours(self, tokens: list[Token]) -> None:
+        """Refuse two tokens in a row that the parser would misread."""
         for before, token in itertools.pairwise(tokens):
             if before.token_type is TokenType.IDENTIFIER and token.token_type is TokenType.L_PAREN:
                 raise self.error("a condition cannot call a function.", before.start)
@@ -176,6 +174,9 @@ class Source:
                 follows_comma = before.token_type is TokenType.COMMA
                 if token.token_type is TokenType.COMMA or (follows_comma and token.text == ")"):
                     raise self.error("a value is missing here.", token.start)
+
+    def _check_nesting(self, tokens: list[Token]) -> None:
+        """Refuse unpaired brackets, and what the parser would need too deep a stack for."""
         opened: list[int] = []
         n_prefixes = n_operators = 0
         previous = None
@@ -191,12 +192,13 @@ class Source:
             else:
                 n_prefixes = 0
             is_sign = token.token_type is TokenType.DASH and previous in _LIST_MARKS
-            n_operators += not is_sign and token.token_type not in (*_VALUES, TokenType.COMMA)
+            if not is_sign and token.token_type not in (*_VALUES, TokenType.COMMA):
+                n_operators += 1
             previous = token.token_type
             if len(opened) + n_prefixes > MOST_NESTING:
                 raise self.error(f"it is nested more than {MOST_NESTING} deep.", token.start)
-            if n_operators > MOST_OPERATORS:
-                raise self.error(f"it has more than {MOST_OPERATORS} operators.", token.start)
+            if n_operators > _MOST_OPERATORS:
+                raise self.error(f"it has more than {_MOST_OPERATORS} operators.", token.start)
         if opened:
             raise self.error("this bracket is not closed.", opened[-1])
 

@@ -15,7 +15,7 @@ from scipy import stats
 from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.learning.induction.features import BLANK, Feature, TrainingSet
 
-_BEAM_WIDTH = 10
+_BEAM_BY_STRENGTH, _BEAM_BY_QUALITY = 10, 3  # how many rules go on to get another condition
 _FALSE_DISCOVERY_RATE = 0.05  # the chance that a search of noise gives any rule
 _SHRINKAGE = 0.25  # as a share of the floor on hits: so many average rows are added to each rule
 _MIN_GAIN = 0.02  # a further condition must raise the rule's quality by this share
@@ -25,7 +25,8 @@ _MIN_GAIN = 0.02  # a further condition must raise the rule's quality by this sh
 class Candidate:
     """A rule, with a flag for each code of each feature that it tests, and the `rows` it catches.
 
-    `log_choices` is the logarithm of how many rules of this shape there were to choose from.
+    `quality` is their mean score, shrunk towards that of all rows. `log_choices` is the logarithm
+    of how many rules of this shape there were to choose from.
     """
 
     accepts: dict[int, Mask]
@@ -71,27 +72,30 @@ class _Search:
         beam = [Candidate({}, self._rows, self._mean_score, log_choices=0)]
         best: Candidate | None = None
         for _ in range(max_conditions):
-            offers = [offer for parent in beam for offer in self._offers(parent)]
-            by_quality = sorted(offers, key=lambda offer: -offer.quality)
+            extensions = [extension for parent in beam for extension in self._extensions(parent)]
+            by_quality = sorted(extensions, key=lambda extension: -extension.quality)
             needed = best.quality * (1 + _MIN_GAIN) if best else self._mean_score
-            better = (self._refined(each) for each in by_quality if each.quality > needed)
+            better = (self._extended(each) for each in by_quality if each.quality > needed)
             best = next(
                 (each for each in better if self._is_significant(each, max_conditions)), best
             )
-            # Wide rules leave the most room for another condition, and sharp ones need it least.
-            by_strength = sorted(offers, key=lambda offer: -offer.strength)
-            beam = self._distinct(by_strength, _BEAM_WIDTH) + self._distinct(by_quality, 3)
+            # The beam has mostly large rules, which leave the most room for another condition.
+            by_strength = sorted(extensions, key=lambda extension: -extension.strength)
+            beam = self._distinct(by_strength, _BEAM_BY_STRENGTH)
+            beam += self._distinct(by_quality, _BEAM_BY_QUALITY)
         return best
 
-    def _offers(self, parent: Candidate) -> Iterator["_Offer"]:
-        """Offer each feature's sharpest condition, and its strongest, to add to a rule."""
+    def _extensions(self, parent: Candidate) -> Iterator["_Extension"]:
+        """Yield each feature's condition of highest quality, and that of highest strength."""
         weights, scores = self._weights[parent.rows], self._weighted_scores[parent.rows]
         for index, feature in enumerate(self._features):
             if index in parent.accepts:
                 continue
             codes, n_codes = feature.codes[parent.rows], feature.n_codes
             sums = np.array([np.bincount(codes, each, n_codes) for each in (None, weights, scores)])
-            options, log_choices = _options(feature, sums[2] / np.maximum(sums[1], 1e-12), sums[0])
+            code_rows, code_weights, code_scores = sums
+            means = code_scores / np.maximum(code_weights, 1e-12)
+            options, log_choices = _options(feature, means, code_rows)
             n_rows, weight, total = sums @ options.T
             is_allowed = (n_rows >= self._min_hits) & (n_rows < len(codes))
             if not is_allowed.any():
@@ -102,34 +106,36 @@ class _Search:
             bests = (np.where(is_allowed, each, -np.inf).argmax() for each in (quality, strength))
             for option in dict.fromkeys(bests):
                 if quality[option] > parent.quality:
-                    yield _Offer(
+                    yield _Extension(
                         parent,
-                        index,
-                        options[option],
-                        quality[option],
-                        strength[option],
-                        log_choices,
+                        feature=index,
+                        accepts=options[option],
+                        quality=quality[option],
+                        strength=strength[option],
+                        log_choices=log_choices,
                     )
 
-    def _refined(self, offer: "_Offer") -> Candidate:
-        parent = offer.parent
-        is_kept = offer.accepts[self._features[offer.feature].codes[parent.rows]]
+    def _extended(self, extension: "_Extension") -> Candidate:
+        parent = extension.parent
+        is_kept = extension.accepts[self._features[extension.feature].codes[parent.rows]]
         # The order of a rule's conditions makes no difference, hence the division.
         n_features = (len(self._features) - len(parent.accepts)) / (len(parent.accepts) + 1)
         return Candidate(
-            parent.accepts | {offer.feature: offer.accepts},
+            parent.accepts | {extension.feature: extension.accepts},
             parent.rows[is_kept],
-            offer.quality,
-            parent.log_choices + math.log(n_features) + offer.log_choices,
+            extension.quality,
+            parent.log_choices + math.log(n_features) + extension.log_choices,
         )
 
-    def _distinct(self, offers: list["_Offer"], most: int) -> list[Candidate]:
-        """Take the first offers, with one for each set of features."""
-        first: dict[frozenset[int], _Offer] = {}
-        for offer in offers:
+    def _distinct(self, extensions: list["_Extension"], most: int) -> list[Candidate]:
+        """Take the first extensions, with one for each set of features."""
+        first: dict[frozenset[int], _Extension] = {}
+        for extension in extensions:
             if len(first) < most:
-                first.setdefault(frozenset([*offer.parent.accepts, offer.feature]), offer)
-        return [self._refined(offer) for offer in first.values()]
+                first.setdefault(
+                    frozenset([*extension.parent.accepts, extension.feature]), extension
+                )
+        return [self._extended(extension) for extension in first.values()]
 
     def _is_significant(self, rule: Candidate, max_conditions: int) -> bool:
         """Use the hypergeometric test, with Bonferroni's correction for the rules of its shape."""
@@ -140,7 +146,7 @@ class _Search:
 
 
 @dataclass(frozen=True, eq=False)
-class _Offer:
+class _Extension:
     """A condition to add to a rule. `strength` weighs its quality against the rows it keeps."""
 
     parent: Candidate
