@@ -50,13 +50,13 @@ def cutoffs(
     from rulekit.learning.notes import outcome_notes
 
     read_options = options.read_options(context)
-    policy = options.given_settings(
+    targets = options.given_settings(
         context,
         skip=("book", "out", "force", "title", "template", "lang", "declined", *read_options),
     )
     rule_book = open_book_to_rewrite(book, lang, lacks_template=bool(out and not template))
-    if policy or out:
-        rule_book = set_cutoffs(rule_book, **policy)
+    if targets or out:
+        rule_book = set_cutoffs(rule_book, **targets)
     where = rule_book.provenance.where
     rejects = None
     if declined:
@@ -76,7 +76,7 @@ def cutoffs(
     if out:
         folder = BookFolder(out, force=force, inputs=[declined], book=rule_book, source=book)
         show_files_written(folder.write(result, title, template), out)
-    elif policy:
+    elif targets:
         show_status("Nothing was saved. Pass --out to keep these decisions.")
     show(*paragraphs)
     show_population(where, cautions)

@@ -28,23 +28,18 @@ def switch(help: str, name: str) -> Any:
 Text = str | None
 Texts = list[str] | None  # a flag that can be repeated
 
+_FORMATS = "CSV, Excel, Parquet (file or folder), SAS, Stata, SPSS or ARFF"
+
 Book = Annotated[
     Path, typer.Argument(metavar="BOOK", help="A book.json, or a workbook, edited or not.")
 ]
-Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="CSV, Excel, Parquet, SAS, Stata, SPSS or ARFF.")
-]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help=f"{_FORMATS}.")]
 PageOut = Annotated[Path | None, option("An .html or .xlsx file, or a folder for both.", "PATH")]
 Force = Annotated[bool, switch("Replace files that a person has made or changed.", "--force")]
 Title = Annotated[Text, option("The heading of the report and the workbook.", "TEXT")]
 Template = Annotated[Path | None, option("A folder of templates that replace ours.", "DIR")]
 
-LoanData = Annotated[
-    Path | None,
-    typer.Argument(
-        metavar="DATA", help="Past loans: CSV, Excel, Parquet, SAS, Stata, SPSS or ARFF."
-    ),
-]
+LoanData = Annotated[Path | None, typer.Argument(metavar="DATA", help=f"Past loans: {_FORMATS}.")]
 Config = Annotated[Path | None, option("A TOML file of settings. Flags overrule it.", "FILE")]
 Target = Annotated[Text, option("The outcome column.", "COL")]
 Bad = Annotated[Texts, option("The outcome's label for a bad loan; can be repeated.", "LABEL")]

@@ -9,7 +9,7 @@ from rulekit.cli.options import option
 
 def splits(
     book: options.Book,
-    node: Annotated[int | None, option("Show every column's offer at this node.", "N")] = None,
+    node: Annotated[int | None, option("Show each column's best split at this node.", "N")] = None,
 ) -> None:
     """Show how each split of a book's tree was chosen."""
     from rulekit.analysis.selection.splits import WorkedTree

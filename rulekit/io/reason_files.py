@@ -49,9 +49,9 @@ def _read_file(path: Path) -> Reasons:
         try:
             document = tomllib.loads(text)
             # The section of a settings file can be copied as it is.
-            reasons = read_reasons(
-                dict(document["reasons"]) if [*document] == ["reasons"] else document
-            )
+            if document.keys() == {"reasons"}:
+                document = dict(document["reasons"])
+            reasons = read_reasons(document)
         except (ValueError, TypeError, RecursionError) as error:
             raise RulekitError(f"{path}: {error}") from error
     else:

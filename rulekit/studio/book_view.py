@@ -41,6 +41,11 @@ def records(table: pd.DataFrame) -> list[Record]:
     return list(table.to_dict("records"))
 
 
+def loans_summary(n_rows: float, bad_rate: float | None) -> str:
+    loans = counted(n_rows, "loan")
+    return _("{loans}, of which {rate} went bad", loans=loans, rate=percent(bad_rate))
+
+
 def subtitle(book: RuleBook) -> str:
     target = book.schema.target
     assert target.bad is not None
@@ -51,12 +56,15 @@ def subtitle(book: RuleBook) -> str:
     return " · ".join([f"{target.name} = {outcome_words(target.bad, target)}", *sizes])
 
 
-def whole(session: Session) -> dict[str, Any]:
+def page_state(session: Session) -> dict[str, Any]:
+    """Give all that the page shows of the book, which its script keeps as `store.book`."""
     editor, book = session.editor, session.editor.book
     gates = [
-        {"name": f"{rule.id} {decision_word(rule.decision or 'refer')}", "when": when}
+        {
+            "name": f"{rule.id} {decision_word(rule.decision or 'refer')}",
+            "when": conditions_text(book, rule),
+        }
         for rule in book.overrides
-        for when in [conditions_text(book, rule)]
     ]
     return {
         "revision": session.revision,
@@ -68,18 +76,18 @@ def whole(session: Session) -> dict[str, Any]:
         "figures": _figures_bar(editor.figures()),
         "nodes": [_node(book, record) for record in records(editor.nodes())],
         "gates": {"title": _("Written rules that come first: {n}", n=len(gates)), "rules": gates},
-        "steps": [of_change(change) for change in editor.changes],
+        "steps": [describe_change(change) for change in editor.changes],
     }
 
 
-def of_change(change: Change) -> dict[str, Any]:
+def describe_change(change: Change) -> dict[str, Any]:
     """Word a step, with a line for each sample on what it did."""
     lines = []
-    for sample, before, after in _pairs(change.figures):
+    for sample, before, after in _before_and_after(change.figures):
         moves = [
             f"{figure.title} {text}"
             for figure in _rate_figures()
-            if (text := _change(figure, before, after))
+            if (text := _difference_text(figure, before, after))
         ]
         lines.append(_("{name}: {text}", name=sample, text=" · ".join(moves) or _("no change")))
     return {"text": change.text, "effect": "\n".join(lines), "flags": list(change.flags)}
@@ -88,7 +96,9 @@ def of_change(change: Change) -> dict[str, Any]:
 def _saving_state(session: Session) -> str:
     if session.is_saved:
         return _("Saved")
-    return _("Steps kept, book not saved") if session.editor.steps and not session.warning else ""
+    if session.editor.steps and not session.warning:
+        return _("Steps kept, book not saved")
+    return ""
 
 
 def _rate_figures() -> list[_Figure]:
@@ -121,7 +131,7 @@ def short_amount(value: float) -> str:
     return whole_number(value)
 
 
-def _pairs(figures: pd.DataFrame) -> list[tuple[str, Record, Record]]:
+def _before_and_after(figures: pd.DataFrame) -> list[tuple[str, Record, Record]]:
     """Give each sample's title, with its figures for the earlier and the later book."""
     rows = records(figures)
     return [
@@ -130,7 +140,7 @@ def _pairs(figures: pd.DataFrame) -> list[tuple[str, Record, Record]]:
     ]
 
 
-def _change(figure: _Figure, before: Record, after: Record) -> str:
+def _difference_text(figure: _Figure, before: Record, after: Record) -> str:
     """Word a difference with its sign. One that is unknown or too small to show is empty."""
     difference = after[figure.name] - before[figure.name]
     if math.isnan(difference) or figure.show_change(abs(difference)) == figure.show_change(0):
@@ -139,7 +149,7 @@ def _change(figure: _Figure, before: Record, after: Record) -> str:
 
 
 def _figures_bar(figures: pd.DataFrame) -> list[dict[str, Any]]:
-    pairs = _pairs(figures)
+    pairs = _before_and_after(figures)
     titles = {"approved_bad_rate": _("Bad rate of those approved")}
     bar = [
         {
@@ -159,10 +169,12 @@ def _figures_bar(figures: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _value(figure: _Figure, label: str, start: Record, now: Record) -> dict[str, str]:
-    change, trend = _change(figure, start, now), ""
+    change, trend = _difference_text(figure, start, now), ""
     if change:
         gain = figure.better * (now[figure.name] - start[figure.name])
-        trend = "moved" if not gain else "better" if gain > 0 else "worse"
+        trend = "moved"
+        if gain:
+            trend = "better" if gain > 0 else "worse"
     return {
         "sample": now["sample"],
         "label": label,
@@ -189,11 +201,10 @@ def _node(book: RuleBook, record: Record) -> dict[str, Any]:
     decision = decision_word(record["decision"]) if rule else ""
     title = rule.id if rule else _("Node {n}", n=index)
     path = describe_all(path_to(book.tree, index), book.schema)
-    summary = _(
-        "{loans}, of which {rate} went bad",
-        loans=counted(record["rows"], "loan"),
-        rate=percent(record["bad_rate"]),
-    )
+    when = joined(path) or _root_words(book)
+    if rule and path:
+        when = conditions_text(book, rule)
+    summary = loans_summary(record["rows"], record["bad_rate"])
     tooltip = [f"{title} {decision}".strip(), record["branch"], summary, record["flags"]]
     return {
         "node": index,
@@ -209,7 +220,7 @@ def _node(book: RuleBook, record: Record) -> dict[str, Any]:
         "share": percent(record["share"]),
         "width": record["share"],
         "tint": palette.risk_tint(book, rule) if rule else "",
-        "when": conditions_text(book, rule) if rule and path else joined(path) or _root_words(book),
+        "when": when,
         "reason": rule.reason if rule and rule.effects is None else "",
         "table": _node_table(book, record),
         "flags": record["flags"],

@@ -13,9 +13,16 @@ from rulekit.errors import RulekitError
 from rulekit.learning.shaping.branches import cuts_of, value_branches
 from rulekit.nodes import branch_conditions
 from rulekit.schema import Column
-from rulekit.studio.book_view import Record, branch_words, of_change, records, whole_number
+from rulekit.studio.book_view import (
+    Record,
+    branch_words,
+    describe_change,
+    loans_summary,
+    records,
+    whole_number,
+)
 from rulekit.studio.forms import StepForm, branch_of_blanks
-from rulekit.text.wording import counted, decision_word, special_code
+from rulekit.text.wording import decision_word, special_code
 
 _GRID_STEPS = 4
 _ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
@@ -61,9 +68,13 @@ def distribution(editor: TreeEditor, node: int, column: Column) -> dict[str, Any
     rows = records(editor.distribution(node, column.name))
     is_ordered = column.kind == "number" or column.ordered
     if not is_ordered:  # by risk, so that one cut on the chart makes a sensible grouping
-        rows.sort(key=lambda row: (row["kind"] == "blank", _known(row["bad_rate"]) or 0))
+        rows.sort(key=lambda row: (row["kind"] == "blank", _finite_or_none(row["bad_rate"]) or 0))
     top_rows = _axis_top(max((row["rows"] for row in rows), default=0), least_step=1)
-    rates = [_known(row.get(name)) or 0 for row in rows for name in ("bad_rate", "test_bad_rate")]
+    rates = [
+        _finite_or_none(row.get(name)) or 0
+        for row in rows
+        for name in ("bad_rate", "test_bad_rate")
+    ]
     top_rate = _axis_top(100 * max(rates, default=0), least_step=0.1) / 100
     has_blanks = any(row["kind"] == "blank" for row in rows)
     return {
@@ -89,12 +100,15 @@ def preview(editor: TreeEditor, form: StepForm) -> dict[str, Any]:
     """Make the step on a copy of the editor, and describe the branches that it gives."""
     trial = copy.copy(editor)
     try:
-        change = of_change(form.make(trial))
+        change = describe_change(form.make(trial))
     except NoChangeError:
         change = {"effect": _("This is the split in use."), "flags": []}
     book, nodes = trial.book, records(trial.nodes())
     has_test = TEST in book.samples
-    table = [["", _("Loans"), _("Bad rate"), *([_("Hold-out")] if has_test else []), _("Decision")]]
+    headings = ["", _("Loans"), _("Bad rate")]
+    if has_test:
+        headings.append(_("Hold-out"))
+    table = [[*headings, _("Decision")]]
     for child in book.tree[form.node].children:
         record = nodes[child]
         row = [branch_words(book, child)[1], whole_number(record["rows"])]
@@ -113,19 +127,16 @@ def preview(editor: TreeEditor, form: StepForm) -> dict[str, Any]:
 
 def _bin(row: Record, positions: list[int], top_rows: float, top_rate: float) -> dict[str, Any]:
     """Heights are fractions of the chart's. JSON has no NaN or infinity, so those become null."""
-    rate, test_rate = _known(row["bad_rate"]), _known(row.get("test_bad_rate"))
-    high, is_other = _known(row["high"]), row["kind"] == "other"
-    summary = _(
-        "{loans}, of which {rate} went bad", loans=counted(row["rows"], "loan"), rate=percent(rate)
-    )
-    tooltip = [row["label"], summary]
+    rate, test_rate = _finite_or_none(row["bad_rate"]), _finite_or_none(row.get("test_bad_rate"))
+    high, is_other = _finite_or_none(row["high"]), row["kind"] == "other"
+    tooltip = [row["label"], loans_summary(row["rows"], rate)]
     if test_rate is not None:
         tooltip.append(_("{name}: {text}", name=_("Hold-out"), text=percent(test_rate)))
     return {
         "kind": "level" if is_other else row["kind"],
         "label": row["label"],
         "level": None if is_other else row["level"],
-        "low": _known(row["low"]),
+        "low": _finite_or_none(row["low"]),
         "high": high,
         "highText": "" if high is None else number(high),
         "group": positions.index(row["branch"]) if row["branch"] in positions else 0,
@@ -137,7 +148,7 @@ def _bin(row: Record, positions: list[int], top_rows: float, top_rate: float) ->
     }
 
 
-def _known(value: float | None) -> float | None:
+def _finite_or_none(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 

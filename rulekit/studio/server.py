@@ -168,7 +168,7 @@ def _api(session: Session) -> flask.Blueprint:
         return register
 
     def changed(message: Answer) -> Answer:
-        return {"book": book_view.whole(session), "message": message}
+        return {"book": book_view.page_state(session), "message": message}
 
     @api.get("/status")
     def status() -> Answer:
@@ -182,7 +182,7 @@ def _api(session: Session) -> flask.Blueprint:
     @api.get("/book")
     def book() -> Answer:
         with session.working():
-            return book_view.whole(session)
+            return book_view.page_state(session)
 
     @takes(NodeForm)
     def post_candidates(form: NodeForm) -> Answer:
@@ -204,7 +204,7 @@ def _api(session: Session) -> flask.Blueprint:
 
     @takes(StepForm)
     def post_step(form: StepForm) -> Answer:
-        return changed(book_view.of_change(session.change(form.make)))
+        return changed(book_view.describe_change(session.change(form.make)))
 
     @takes(Form)
     def post_undo(_form: Form) -> Answer:
@@ -213,7 +213,7 @@ def _api(session: Session) -> flask.Blueprint:
 
     @takes(Form)
     def post_redo(_form: Form) -> Answer:
-        return changed(book_view.of_change(session.change(TreeEditor.redo)))
+        return changed(book_view.describe_change(session.change(TreeEditor.redo)))
 
     @takes(Form)
     def post_save(_form: Form) -> Answer:

@@ -29,6 +29,13 @@ def test_backtest_writes_a_page_and_a_book_that_scores(run, loans, tmp_path):
     assert run("backtest", "policy.txt", EXAMPLE, *OUTCOME, *flags).status == 0
 
 
+def test_tables_by_segment_say_when_they_leave_rules_out(run, tmp_path):
+    (tmp_path / "policy.txt").write_text("".join(f"Age < {age}\n" for age in range(20, 36)))
+    assert (
+        "The first 15 rules are shown." in run("backtest", "policy.txt", EXAMPLE, "--by", "Job").out
+    )
+
+
 def test_a_fault_names_its_line(run, tmp_path):
     (tmp_path / "policy.txt").write_text("Age < 21\n\nIncme < 5\n")
     done = run("backtest", "policy.txt", EXAMPLE)

@@ -66,14 +66,14 @@ class BuildOptions:
         # These two are built only to report a wrong value before the loan file is read.
         validated(ReadOptions, options.read_options)
         settings = Settings.of(options.learn_options)
-        if settings.policy:  # its file is read once, and settings.toml gets the rules themselves
-            read = {"policy": settings.policy, "derive": settings.derive}
-            options = replace(options, learn_options={**options.learn_options, **read})
+        # These files are read only once, and settings.toml gets their contents.
+        learn_options = dict(options.learn_options)
+        if settings.policy:
+            learn_options |= {"policy": settings.policy, "derive": settings.derive}
         if settings.reasons:
-            learn_options = {**options.learn_options, "reasons": settings.reasons}
-            options = replace(options, learn_options=learn_options)
+            learn_options["reasons"] = settings.reasons
         grid = {name: list(map(_parse_limit, values)) for name, values in options.grid.items()}
-        return replace(options, grid=grid)
+        return replace(options, learn_options=learn_options, grid=grid)
 
     @property
     def settings(self) -> Settings:

@@ -76,10 +76,9 @@ def recount_files(
     table, holdout = read(data), read(test) if test else None
     if not by and split_by in table and (holdout is None or split_by in holdout):
         by = split_by
+    other_where = None if where == book.provenance.where else where
     with name_file_in_errors(data):
-        return recounted(
-            book, table, holdout, by, None if where == book.provenance.where else where
-        )
+        return recounted(book, table, holdout, by=by, where=other_where)
 
 
 def explain_row(

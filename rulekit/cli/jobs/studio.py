@@ -58,7 +58,17 @@ def open_session(
     with name_file_in_errors(options.data):
         editor = TreeEditor(book, train=split.train, test=split.test)
     tables = {TRAIN: split.train} if split.test is None else {TRAIN: split.train, TEST: split.test}
-    saver = _Saver(options, split, styles, tuning, book, flags, config, source, force)
+    saver = _Saver(
+        options=options,
+        split=split,
+        styles=styles,
+        tuning=tuning,
+        start=book,
+        flags=flags,
+        config=config,
+        source=source,
+        force=force,
+    )
     return Session(
         editor,
         Journal(options.out, editor.start, tables.values(), fresh=fresh, force=force),
@@ -109,7 +119,9 @@ def _checked_files(
     book: RuleBook,
     source: Path | None,
 ) -> BuildFiles:
-    """A learned book's hand work comes from the journal, so a later save may replace it."""
+    """Check that the book's files may be written."""
+    # A book that was learned here names the journal as its source, so that one save of the
+    # analyst's work may replace another.
     source = source or options.out / JOURNAL_NAME
     return BuildFiles(options, force=force, config=config, book=book, source=source)
 

@@ -10,10 +10,7 @@ import pandas as pd
 from rulekit._utils.weights import DRAWN_WEIGHT
 from rulekit.cli.jobs.population import read_parts, read_rows
 from rulekit.errors import RulekitError
-from rulekit.io.tables import (
-    Wanted,
-    used_columns_of,
-)
+from rulekit.io.tables import Wanted, used_columns_of
 from rulekit.rules import RuleBook
 from rulekit.schema import Column
 

@@ -95,7 +95,7 @@ class _DecisionWriter:
             name for name, each in plan.supplied.items() if each.type == "number"
         ]
         # An override or a band gives these outputs, and no risk or score.
-        self._verdict = [name for name in plan.outputs if name not in ("risk", "score")]
+        self._rule_outputs = [name for name in plan.outputs if name not in ("risk", "score")]
         self._decided = _DECIDED if plan.reason_groups else ANSWER
         self._elements: dict[str, Element] = {}
 
@@ -104,7 +104,7 @@ class _DecisionWriter:
         plan = self._plan
         self._add_inputs()
         if plan.has_overrides:
-            self._add_first_match("overrides", plan.overrides, self._verdict, otherwise=None)
+            self._add_first_match("overrides", plan.overrides, self._rule_outputs, otherwise=None)
         match plan.body:
             case FirstMatch() if not plan.has_overrides:
                 self._add_first_match(
@@ -159,11 +159,11 @@ class _DecisionWriter:
 
     def _add_bands(self, scorecard: Scorecard) -> None:
         lowest, *others = scorecard.bands
-        rows = [_Row({"total": "null"}, _values(self._plan.default, self._verdict))]
+        rows = [_Row({"total": "null"}, _values(self._plan.default, self._rule_outputs))]
         for band in reversed(others):
             reaches_floor = f">= {literal(band.from_score)}"
-            rows.append(_Row({"total": reaches_floor}, _values(band, self._verdict)))
-        rows.append(_Row({}, _values(lowest, self._verdict)))
+            rows.append(_Row({"total": reaches_floor}, _values(band, self._rule_outputs)))
+        rows.append(_Row({}, _values(lowest, self._rule_outputs)))
         table = self._table("FIRST", {"total": _TableInput("total", "number")}, rows)
         self._add_decision("bands", table, ["total"])
 
@@ -184,7 +184,7 @@ class _DecisionWriter:
         is_default = f"overrides.rule = {literal(default.id)}"
         values = {}
         for name, value in body.items():
-            if self._plan.has_overrides and name in self._verdict:
+            if self._plan.has_overrides and name in self._rule_outputs:
                 value = f"if overrides.rule != null then overrides.{name} else {value}"
             elif self._plan.has_overrides:
                 of_default = default.risk if name == "risk" else None

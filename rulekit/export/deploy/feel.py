@@ -59,10 +59,9 @@ def derived_expression(
     unreadable, blank = [], []
     for part in parts:
         variable = variable_of(part.name)
-        is_code = f"list contains([{', '.join(map(literal, part.special))}], {variable})"
-        is_unseen = f"list contains([{', '.join(map(literal, part.unseen_codes))}], {variable})"
+        is_code = _is_among(variable, part.special)
         blank.append(f"not({variable} instance of number)")
-        faults = [is_unseen] if part.unseen_codes else []
+        faults = [_is_among(variable, part.unseen_codes)] if part.unseen_codes else []
         if part.special:
             blank.append(is_code)
         if part.ceiling is not None:
@@ -110,22 +109,22 @@ def level_expression(variable: str) -> str:
 
 def screened_expression(level: str, column: Column) -> str:
     """Read a screened column as `Column.read` does. `level` is its `level_expression`."""
-
-    def is_among(value: str, texts: Iterable[str]) -> str:
-        return f"list contains([{', '.join(map(literal, texts))}], {value})"
-
     otherwise = literal(UNKNOWN_LEVEL)
     if column.pooled:
         key = "given"
         for old, new in REPLACEMENTS.items():
             key = f"replace({key}, {literal(old)}, {literal(new)})"
         key = f'replace(lower case({key}), "^0+", "")'
-        is_other = f"given instance of string and not({is_among(key, column.near_keys)})"
+        is_other = f"given instance of string and not({_is_among(key, column.near_keys)})"
         otherwise = f"if {is_other} then given else {otherwise}"
-    is_blank = is_among("given", ["", *column.blank_marks])
-    is_known = is_among("given", column.spellings_of(column.known_levels))
+    is_blank = _is_among("given", ["", *column.blank_marks])
+    is_known = _is_among("given", column.spellings_of(column.known_levels))
     read = f'if {is_blank} then "" else if {is_known} then given else {otherwise}'
     return f"(for given in [{level}] return {read})[1]"
+
+
+def _is_among(value: str, options: Iterable[object]) -> str:
+    return f"list contains([{', '.join(map(literal, options))}], {value})"
 
 
 def unary_tests(test: Test, column: Column) -> str:

@@ -67,9 +67,11 @@ def fold(view: View, tops: Sequence[Shown], room: Room) -> list[Shown]:
         parent.is_open = True
         n_leaves += len(children) - 1
         for box in children:
-            level = parent.level + (not box.is_next_step)
-            is_deeper = parent.box.role != "gate" and box.role != "rest"
-            child = Shown(box, index, level, parent.depth + is_deeper)
+            child = Shown(box, parent=index, level=parent.level, depth=parent.depth)
+            if not box.is_next_step:
+                child.level += 1
+            if parent.box.role != "gate" and box.role != "rest":
+                child.depth += 1
             if box.role != "rest":
                 heapq.heappush(waiting, (_priority(view, child), len(shown)))
             shown.append(child)
@@ -81,6 +83,7 @@ def is_at_depth_limit(view: View, shown: Shown) -> bool:
 
 
 def _priority(view: View, shown: Shown) -> tuple[bool, bool, float, int]:
+    """Put the tops first, then the applicant's path, and then the boxes with the most rows."""
     counts = counts_in(view.book, shown.box, view.book.main_sample)
     weight = counts.weight if counts else 0.0
     return shown.parent is not None, not view.is_on_path(shown.box), -weight, shown.level

@@ -161,7 +161,7 @@ class _GraphWriter:
             if not _is_dot(shown):
                 style |= {"arrowhead": "normal", "arrowsize": "0.2", "minlen": "4"}
         else:
-            style |= self._ports()
+            style["headport"] = "n" if self._view.is_top_down else "w"
         if box.branch.whole:
             style["tooltip"] = style["labeltooltip"] = tooltip(box.branch.whole)
         lines = branch_lines(box.branch, self._letters_on_edge(shown))
@@ -169,9 +169,6 @@ class _GraphWriter:
         label = labels.edge_label(self._view, lines, width, clearance) if lines else None
         edge_id = f"{self._name}-edge-{index}"
         self.graph.edge(f"n{shown.parent}", f"n{index}", label, id=edge_id, **style)
-
-    def _ports(self) -> dict[str, str]:
-        return {"headport": "n" if self._view.is_top_down else "w"}
 
     def _path_style(self, box: Box) -> dict[str, str]:
         if not self._view.path:
@@ -230,6 +227,6 @@ def _spacing_of(view: View, shown: Sequence[Shown]) -> _Spacing:
 
 
 def _is_dot(shown: Shown) -> bool:
-    """A joint says nothing of its own, unless the picture starts there or it has a title."""
+    """A joint is drawn as a dot, unless the picture starts there or it has a title."""
     is_inner = shown.is_open and shown.parent is not None
     return shown.box.role == "joint" and is_inner and not shown.box.title

@@ -90,7 +90,8 @@ def heading_label(view: View, shown: Sequence[Shown], page: str, n_folded: int) 
     title = book.title or summary_line(book)
     title = "\n".join(wrap_text(f"{title} ({page})" if page else title, _LETTERS_IN_NOTE * 0.72))
     rows = [cell(styled(title, size=_TITLE_SIZE, bold=True, colour=INK))]
-    for remark in ([summary_line(book)] if book.title else []) + list(view.remarks):
+    remarks = (summary_line(book), *view.remarks) if book.title else view.remarks
+    for remark in remarks:
         rows.append(cell(styled("\n".join(wrap_text(remark, _LETTERS_IN_NOTE)), colour=INK)))
     if book.has_decisions:
         rows.append(cell(_colour_key(view)))
@@ -164,7 +165,9 @@ def _rule_aside(view: View, box: Box) -> str:
 
 
 def _rate(figures: Sequence[str]) -> str:
-    return styled("\n".join(wrap_names(figures[1], _LETTERS_IN_BOX))) if figures[1:] else ""
+    if len(figures) < 2:
+        return ""
+    return styled("\n".join(wrap_names(figures[1], _LETTERS_IN_BOX)))
 
 
 def _italic(markup: str) -> str:

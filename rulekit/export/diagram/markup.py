@@ -42,7 +42,7 @@ def cell(markup: str, align: str = "LEFT", **attributes: object) -> str:
     return f'<TD ALIGN="{align}" BALIGN="{align}"{written}>{markup}</TD>'
 
 
-def table(rows: Sequence[str], padding: int = 0, spacing: int = 0) -> str:
+def table(rows: Sequence[str], padding: int = 0) -> str:
     """Write a table with no borders. Each row is the markup of its cells."""
     body = "".join(f"<TR>{row}</TR>" for row in rows)
-    return f'<TABLE BORDER="0" CELLSPACING="{spacing}" CELLPADDING="{padding}">{body}</TABLE>'
+    return f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="{padding}">{body}</TABLE>'

@@ -42,7 +42,8 @@ class DiagramOptions:
             if value is not None and not (is_whole and value >= least):
                 raise RulekitError(f"{name} must be a whole number from {least} up, not {value!r}.")
         given = [name for name in ("depth", "node", "applicant") if getattr(self, name) is not None]
-        given += ["holdout"] if self.holdout else []
+        if self.holdout:
+            given.append("holdout")
         if self.layout == "outline" and given:
             raise RulekitError(f"The outline shows the whole book, and takes no {given[0]}.")
 

@@ -286,6 +286,8 @@ def _group_blocks(tested: Backtest) -> list[Block]:
     fields |= {f"rule {name}": Field(name, "percent") for name in ids}
     titles = {"share": _("The share that each rule catches"), "bad_rate": _("Their bad rate")}
     blocks: list[Block] = []
+    if len(ids) < len(tested.rules):
+        blocks.append(_("The first {n} rules are shown.", n=len(ids)))
     for figure in tested.groups.columns.intersection(list(titles)):
         groups, note = tested.groups, ""
         if figure == "bad_rate":

@@ -55,12 +55,12 @@ def refuse_to_lose_hand_work(
             continue
         if book and source:
             origin = origin_of(source, path.parent)
-            if _substance(book) == _substance(written.book) or any(
-                other.origin == origin and other.book == written.book for other in held.values()
-            ):
+            # Only a workbook records its origin, so it vouches for a book.json of the same book.
+            has_same_origin = _Written(written.book, origin) in held.values()
+            if has_same_origin or _has_same_edits(book, written.book):
                 continue
             ancestor = _read_written(source)
-            if ancestor and _substance(ancestor.book) == _substance(written.book):
+            if ancestor and _has_same_edits(ancestor.book, written.book):
                 continue
         raise loss_error(path, "this holds another book, which someone edited or signed")
 
@@ -88,7 +88,11 @@ def _has_hand_work(book: RuleBook, kept_reasons: Collection[str | None]) -> bool
     )
 
 
-def _substance(book: RuleBook) -> object:
+def _has_same_edits(first: RuleBook, second: RuleBook) -> bool:
+    return _editable_content(first) == _editable_content(second)
+
+
+def _editable_content(book: RuleBook) -> object:
     """Gather what people can edit in a book, without the figures and words that rulekit adds."""
 
     def of_rule(rule: Rule) -> object:

@@ -1,7 +1,7 @@
-"""A table that rulekit writes can hold no mark, since other programs would read it as a row.
+"""Telling whether a CSV or Parquet table is still as rulekit wrote it.
 
-Their digest is an extended attribute, where the system has those. Where it has none, or a copy has
-lost it, a table is judged by its shape.
+A table can hold no mark, since other programs would read that as a row. So its digest is kept in an
+extended attribute. Where the system has none, or a copy has lost it, it is judged by its shape.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from pathlib import Path
 from rulekit._utils.files import file_digest
 
 _ATTRIBUTE = "user.rulekit.sha256"
-_ANSWER_COLUMN = re.compile(r"decision|outcome|risk|score|note|reason(_\d+)?")
+_ANSWER_COLUMN = re.compile(r"decision|outcome|risk|score|note|reason(_\d+|_code_\d+)?")
 _COMPARED_COLUMN = re.compile(r"(old|new)_(rule|decision|terms)")
 _ROWS_TO_INSPECT = 10_000
 

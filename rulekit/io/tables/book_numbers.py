@@ -67,7 +67,7 @@ class NumberReader:
     def _values(self, parsed: ParsedColumn, grid: Grid) -> Floats:
         """Give each distinct cell's number, or NaN."""
         if self._decimal is None:
-            values = self._by_own_marks(parsed, grid)
+            values = self._read_by_each_cells_mark(parsed, grid)
         else:
             values = (parsed.with_comma if self._decimal == "," else parsed.with_point).copy()
         for symbol in set(parsed.units[parsed.units != ""]):
@@ -79,8 +79,8 @@ class NumberReader:
             self._has_warned_of_dashes = warn_of_dashes(parsed.cells, values, grid.source)
         return values
 
-    def _by_own_marks(self, parsed: ParsedColumn, grid: Grid) -> Floats:
-        """Most cells are numbers under one decimal mark only. The book settles the others."""
+    def _read_by_each_cells_mark(self, parsed: ParsedColumn, grid: Grid) -> Floats:
+        """Read each cell by the only mark that makes it a number or, if both do, by the book."""
         values = np.where(np.isnan(parsed.with_point), parsed.with_comma, parsed.with_point)
         for position in np.flatnonzero(parsed.is_ambiguous):
             with_point, with_comma = parsed.with_point[position], parsed.with_comma[position]
@@ -117,7 +117,7 @@ class NumberReader:
         return text
 
     def _refuse_percent_signs(self, parsed: ParsedColumn, values: Floats, source: str) -> None:
-        """43% is read as 0.43, which would pass every limit of a book that learned it as 43."""
+        """Refuse 43% where the book learned 43. Read as 0.43, it would pass every upper limit."""
         refused = refused_percentages(self._column)
         if refused is None or self._column.format is None:
             return
@@ -131,16 +131,16 @@ class NumberReader:
             )
 
     def _refuse_mixed_symbols(self, parsed: ParsedColumn, values: Floats, source: str) -> None:
-        """If the book has no symbol of its own, it cannot tell which of two is the right one."""
+        """Refuse a column in two units, if the book has no symbol to say which is right."""
         if self._own_symbol():
             return
         is_number = ~np.isnan(values)
         # Up to 1, a bare number fits among percentages.
-        has_say = is_number & ((parsed.units != "") | (np.abs(values) > 1))
-        for symbol in dict.fromkeys(parsed.units[has_say]):
+        shows_unit = is_number & ((parsed.units != "") | (np.abs(values) > 1))
+        for symbol in dict.fromkeys(parsed.units[shows_unit]):
             if symbol not in self._symbols:
-                is_written_so = has_say & (parsed.units == symbol)
-                self._symbols[symbol] = parsed.cells.describe_first(source, is_written_so)
+                has_symbol = shows_unit & (parsed.units == symbol)
+                self._symbols[symbol] = parsed.cells.describe_first(source, has_symbol)
         # A bare number fits beside any currency.
         symbols = [symbol for symbol in self._symbols if symbol or "%" in self._symbols]
         for symbol in symbols[1:]:

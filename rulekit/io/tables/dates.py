@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types
 
-from rulekit._utils.values import has_number_dtype
+from rulekit._utils.values import Mask, has_number_dtype
 from rulekit.errors import RulekitError
 from rulekit.io.tables.grid import DistinctCells
 
@@ -84,6 +84,10 @@ class _ParsedDates(NamedTuple):
     day_first: Dates
     month_first: Dates
 
+    @property
+    def is_date(self) -> Mask:
+        return ~(np.isnat(self.day_first) & np.isnat(self.month_first))
+
 
 def is_date_column(column: pd.Series) -> bool:
     """Tell from a sample whether a column holds dates, as a dtype, as objects or as text."""
@@ -96,8 +100,7 @@ def is_date_column(column: pd.Series) -> bool:
         sample = column.dropna().head(_SAMPLE_SIZE)
     cells = DistinctCells.from_column(sample)
     n_filled = cells.count_rows(~cells.is_missing)
-    parsed = _parse_cells(cells, _FORMATS)
-    is_date = ~(np.isnat(parsed.day_first) & np.isnat(parsed.month_first))
+    is_date = _parse_cells(cells, _FORMATS).is_date
     return bool(is_date.any()) and cells.count_rows(is_date) >= _MIN_DATE_SHARE * n_filled
 
 
@@ -110,14 +113,10 @@ def holds_segments(column: pd.Series) -> bool:
     if types.is_datetime64_any_dtype(column.dtype):
         return False
     cells = DistinctCells.from_column(column)
-
-    def n_dates(formats: list[re.Pattern[str]]) -> int:
-        parsed = _parse_cells(cells, formats)
-        return cells.count_rows(~(np.isnat(parsed.day_first) & np.isnat(parsed.month_first)))
-
-    if n_dates(_FORMATS):
+    if _parse_cells(cells, _FORMATS).is_date.any():
         return False
-    return 2 * n_dates(_NUMBER_LIKE_FORMATS) < cells.count_rows(~cells.is_missing)
+    n_like_dates = cells.count_rows(_parse_cells(cells, _NUMBER_LIKE_FORMATS).is_date)
+    return 2 * n_like_dates < cells.count_rows(~cells.is_missing)
 
 
 def detect_date_order(cells: DistinctCells) -> str | None:

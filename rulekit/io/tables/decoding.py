@@ -146,16 +146,16 @@ class _Utf8Converter:
         if block.isascii():
             return block[:_ASCII_SAMPLE_BYTES]
         if not (self._is_streamed and self._file.path.is_file()):  # a pipe cannot be read again
-            return _telling_lines([block])
+            return _lines_for_detection([block])
         with self._file.path.open("rb") as stream:
             blocks = _read_blocks(stream, self._file, _GZIP_BLOCK_BYTES)
-            return _telling_lines(block for block, _ in blocks)
+            return _lines_for_detection(block for block, _ in blocks)
 
     def _line_number(self, block: bytes, offset: int) -> int:
         return self._lines_before + block.count(b"\n", 0, offset) + 1
 
 
-def _telling_lines(blocks: Iterable[bytes]) -> bytes:
+def _lines_for_detection(blocks: Iterable[bytes]) -> bytes:
     """Return the start of a file, and then its first lines that are not plain ASCII."""
     sample = bytearray()
     for block in blocks:
@@ -192,18 +192,18 @@ def _detect_encoding(sample: bytes, file: InputFile) -> str:
     # With so little to go on, an encoding that is still in use is likelier than one from DOS.
     era = chardet.EncodingEra.MODERN_WEB
     usual = chardet.detect(sample, encoding_era=era, max_bytes=n_bytes)["encoding"] or encoding
-    rival = "cp1252" if usual == encoding else encoding
-    _warn_of_doubtful_encoding(sample.decode(usual, "ignore"), usual, rival, file)
+    alternative = "cp1252" if usual == encoding else encoding
+    _warn_of_doubtful_encoding(sample.decode(usual, "ignore"), usual, alternative, file)
     return usual
 
 
-def _warn_of_doubtful_encoding(text: str, encoding: str, rival: str, file: InputFile) -> None:
-    """Warn with a word that would read differently in the `rival` encoding, if any would."""
+def _warn_of_doubtful_encoding(text: str, encoding: str, alternative: str, file: InputFile) -> None:
+    """Warn with a word that would read differently in the `alternative` encoding, if any would."""
     for word in dict.fromkeys(_NON_ASCII_WORD.findall(text)):
-        if word.encode(encoding) != word.encode(rival, "replace"):
+        if word.encode(encoding) != word.encode(alternative, "replace"):
             warn(
                 f'{file}: the encoding seems to be {encoding}, which gives "{truncate(word)}". '
-                f"If that is misspelt, pass --encoding (perhaps {rival})."
+                f"If that is misspelt, pass --encoding (perhaps {alternative})."
             )
             return
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError, warn
 from rulekit.io.tables.grid import is_filled, truncate
 from rulekit.io.tables.limits import check_shape
-from rulekit.io.tables.number_formats import is_numeric_text
+from rulekit.io.tables.number_formats import is_numeric_text, is_word
 
 Row = Sequence[object]
 
@@ -124,7 +123,7 @@ def _resembles(headers: list[str], rows: list[list[str]]) -> bool:
     for header, cells in zip(headers, zip(*rows, strict=False), strict=False):
         if not _are_numbers(cells):
             n_like_values += bool(header) and header in cells
-        elif _is_word(header):
+        elif is_word(header):
             return False
         else:
             n_like_values += bool(header)
@@ -134,14 +133,10 @@ def _resembles(headers: list[str], rows: list[list[str]]) -> bool:
 def _is_second_header(row: list[str], rows: list[list[str]]) -> bool:
     """Recognise names or units under a row of codes: words, each its own, above several numbers."""
     columns = list(zip(row, zip(*rows, strict=False), strict=False))
-    if any(text and (not _is_word(text) or text in cells) for text, cells in columns):
+    if any(text and (not is_word(text) or text in cells) for text, cells in columns):
         return False
     return sum(bool(text) and _are_numbers(cells) for text, cells in columns) > 1
 
 
-def _is_word(text: str) -> bool:
-    return bool(text) and text.strip() not in MISSING_MARKS and not is_numeric_text(text)
-
-
 def _are_numbers(texts: Sequence[str]) -> bool:
-    return any(map(is_numeric_text, texts)) and not any(map(_is_word, texts))
+    return any(map(is_numeric_text, texts)) and not any(map(is_word, texts))

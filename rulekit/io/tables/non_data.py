@@ -10,11 +10,10 @@ from itertools import pairwise, takewhile
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import has_number_dtype, spell
 from rulekit.io.tables.dates import is_date_column
 from rulekit.io.tables.grid import SAMPLE_ROWS, is_filled
-from rulekit.io.tables.number_formats import is_numeric_text, parse_number
+from rulekit.io.tables.number_formats import is_numeric_text, is_word, parse_number
 
 _FOOTER_ROWS = 10  # footnotes and grand totals are looked for in this many last rows
 _SUM_TOLERANCE = 0.01
@@ -90,7 +89,7 @@ def find_captions(
         words = [
             label
             for label in labels.unique()
-            if _is_word(label) and not is_date_column(pd.Series([label]))
+            if is_word(label) and not is_date_column(pd.Series([label]))
         ]
         is_caption |= labels.isin(words).to_numpy(bool)
     return list(lone_rows[is_caption])
@@ -165,7 +164,7 @@ def _is_total(
             # Loans have gaps too, but seldom in words, or just where the table ends.
             if filled(column).mean() > 0.5 and (in_footer or not _holds_numbers(column)):
                 return True
-        elif _is_word(cell) and _holds_numbers(column):
+        elif is_word(cell) and _holds_numbers(column):
             return True
     sections = [loans.loc[row_above:row], loans] if in_footer else [loans.loc[row_above:row]]
     return any(
@@ -201,13 +200,7 @@ def _has_one_text_cell(body: pd.DataFrame, row: int) -> bool:
     return len(texts) == 1 and not is_numeric_text(texts[0])
 
 
-def _is_word(cell: object) -> bool:
-    if not isinstance(cell, str) or not cell.strip():
-        return False
-    return cell.strip() not in MISSING_MARKS and not is_numeric_text(cell)
-
-
 def _holds_numbers(column: pd.Series) -> bool:
     """Tell from a sample whether a column has values, and none of them is a word."""
     cells = column.head(SAMPLE_ROWS).dropna().unique()
-    return len(cells) > 0 and not any(map(_is_word, cells))
+    return len(cells) > 0 and not any(map(is_word, cells))

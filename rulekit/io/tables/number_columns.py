@@ -229,13 +229,13 @@ def warn_of_dashes(cells: DistinctCells, values: Floats, source: str) -> bool:
 
 
 def ambiguous_number_error(
-    parsed: ParsedColumn, is_ambiguous: Mask, source: str, witness: str
+    parsed: ParsedColumn, is_ambiguous: Mask, source: str, evidence: str
 ) -> RulekitError:
     first = int(is_ambiguous.argmax())
     return RulekitError(
         f"{parsed.cells.describe_first(source, is_ambiguous)} could be "
         f"{spell(parsed.with_point[first])} or {spell(parsed.with_comma[first])}, and "
-        f'{witness} does not show which. Pass --decimal "." for the first or --decimal "," '
+        f'{evidence} does not show which. Pass --decimal "." for the first or --decimal "," '
         "for the second."
     )
 

@@ -4,6 +4,8 @@ import re
 from math import isnan, nan
 from typing import NamedTuple
 
+from rulekit._utils.near_matches import MISSING_MARKS
+
 _CURRENCY = (
     r"(?:US|AU?|CA?|HK|NZ|S|R|MX|NT|N)?\$|[£¥￥€₹₩₽₺₪₫₱₦฿元円]|zł|Kč|kr\.?|Rs\.?"
     r"|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|ZAR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HKD|SGD"
@@ -98,6 +100,13 @@ def is_numeric_text(text: str) -> bool:
     """Tell whether the text is a number under either decimal mark."""
     number = parse_number(text)
     return not (isnan(number.with_point) and isnan(number.with_comma))
+
+
+def is_word(cell: object) -> bool:
+    """Tell whether a cell holds text that is neither a number nor a mark for a blank."""
+    if not isinstance(cell, str) or not cell.strip():
+        return False
+    return cell.strip() not in MISSING_MARKS and not is_numeric_text(cell)
 
 
 def _to_float(digits: re.Match[str] | None, sign: str, exponent: int) -> float:

@@ -64,24 +64,24 @@ def _read(file: InputFile, encoding: str | None) -> tuple[pd.DataFrame, Any]:
     import pyreadstat
 
     suffix = file.path.suffix.lower()
-    readers: dict[str, Any] = {
+    reader: Any = {
         ".sas7bdat": pyreadstat.read_sas7bdat,
         ".xpt": _read_xport,
         ".dta": pyreadstat.read_dta,
         ".sav": pyreadstat.read_sav,
         ".zsav": pyreadstat.read_sav,
-    }
+    }[suffix]
     package = PACKAGE_BY_SUFFIX[suffix]
     # A transport file need not state its number of rows, so only its size shows a lost end.
     if suffix == ".xpt" and file.path.stat().st_size % _XPORT_BLOCK_BYTES:
         raise damaged_file_error(file, package, "it is cut short")
     try:
-        _, metadata = readers[suffix](file.path, encoding=encoding, metadataonly=True)
+        _, metadata = reader(file.path, encoding=encoding, metadataonly=True)
         limits.check_shape(
             file.name, rows=metadata.number_rows or 0, columns=metadata.number_columns
         )
         formats = [each for each in metadata.original_variable_types.values() if each]
-        table, metadata = readers[suffix](
+        table, metadata = reader(
             file.path,
             encoding=encoding,
             user_missing=True,

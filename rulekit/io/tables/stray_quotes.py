@@ -8,11 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
 from rulekit.io.tables.grid import SAMPLE_ROWS, is_filled, is_text
-from rulekit.io.tables.number_formats import is_numeric_text
+from rulekit.io.tables.number_formats import is_word
 
 
 def refuse_swallowed_rows(body: pd.DataFrame, delimiter: str, source: str) -> None:
@@ -57,5 +56,4 @@ def _is_whole_row(cells: list[str], is_numeric: list[bool]) -> bool:
 
 
 def _fits_among_numbers(cell: object) -> bool:
-    text = spell(cell).strip()
-    return not is_filled(cell) or text in MISSING_MARKS or is_numeric_text(text)
+    return not (is_filled(cell) and is_word(spell(cell)))

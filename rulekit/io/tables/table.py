@@ -19,10 +19,7 @@ from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.inference import ColumnConverter
 from rulekit.io.tables.names import column_names, find_columns, repeated_name_error
 from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.styles import (
-    ColumnStyle,
-    Styles,
-)
+from rulekit.io.tables.styles import ColumnStyle, Styles
 from rulekit.model.book import Book
 from rulekit.schema import Column
 

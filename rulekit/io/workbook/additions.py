@@ -75,7 +75,7 @@ def _additions(path: Path, file: WorkbookFile) -> Iterator[str]:
         sheet = file.workbook[name]
         yield from _sheet_additions(sheet, written[name], stored.words)
         if commented := _commented_cells(path, sheet):
-            yield f'notes on "{name}" at {_some(commented)}'
+            yield f'notes on "{name}" at {_first_addresses(commented)}'
     if inventory:
         if deleted := [name for name in written if not file.has_sheet(name)]:
             yield f"the deletion of {quoted(deleted)}"
@@ -97,17 +97,17 @@ def _sheet_additions(sheet: Any, written: SheetInventory | None, words: Words) -
         for key in ["edit"] if is_edit else words.get("table", ["fields"]):
             filled, headings = _outside_table(filled, words, key)
 
-    typed = _typed_in_format_1(filled) if written is None else _not_in(written, filled)
+    typed = _typed_in_format_1(filled) if written is None else _not_in_inventory(written, filled)
     columns = {cell.column for cell in typed} & headings.keys()
     for column in sorted(columns):
         yield f'the column "{headings[column].value}" on "{sheet.title}"'
     if others := [cell.coordinate for cell in typed if cell.column not in columns]:
-        yield f'what was typed on "{sheet.title}" at {_some(others)}'
+        yield f'what was typed on "{sheet.title}" at {_first_addresses(others)}'
     if written is None:
         return
     looks = set(written.looks)
     if marked := [cell.coordinate for cell in cells if not looks.issuperset(look_keys(cell))]:
-        yield f'formatting on "{sheet.title}" at {_some(marked)}'
+        yield f'formatting on "{sheet.title}" at {_first_addresses(marked)}'
     if not (typed or is_read_back):
         missing = Counter(written.values) - Counter(map(value_key, filled))
         if any(not key.startswith("=") for key in missing):
@@ -148,16 +148,16 @@ def _outside_table(cells: list[Any], words: Words, key: str) -> tuple[list[Any],
     return outside, {cell.column: cell for cell in outside if cell.row == header_row}
 
 
-def _not_in(written: SheetInventory, cells: list[Any]) -> list[Any]:
+def _not_in_inventory(written: SheetInventory, cells: list[Any]) -> list[Any]:
     """Give the cells that the inventory does not account for. Our formulas may be copied down."""
-    unclaimed = Counter(written.values)
+    n_unmatched = Counter(written.values)
     added = []
     for cell in cells:
         key = value_key(cell)
-        if unclaimed[key] == 0:
+        if n_unmatched[key] == 0:
             added.append(cell)
         elif not key.startswith("="):
-            unclaimed[key] -= 1
+            n_unmatched[key] -= 1
     return added
 
 
@@ -191,7 +191,7 @@ def _count_drawings(path: Path) -> int:
         return sum(len(_ANCHOR.findall(archive.read(name))) for name in parts)
 
 
-def _some(addresses: list[str]) -> str:
+def _first_addresses(addresses: list[str]) -> str:
     text = ", ".join(addresses[:_MOST_ADDRESSES])
     n_more = len(addresses) - _MOST_ADDRESSES
     return f"{text} and {n_more:,} more" if n_more > 0 else text

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from typing import cast
 
-from rulekit._utils.values import fold
-from rulekit.errors import RulekitError, suggestion
+from rulekit.errors import RulekitError
 from rulekit.io.workbook.cells import Cell, Mistakes, Row
 from rulekit.io.workbook.grammar import Words, keys_by_word, trim
 from rulekit.model.reason_codes import ReasonCode, When, check_reason_codes
@@ -55,11 +54,7 @@ def read_reason_codes(
 
 
 def _read_name(cell: Cell, names: list[str], noun: str, mistakes: Mistakes) -> str:
-    """Find the name in its own letter case, or else in any. An empty cell gives ""."""
+    """Give the name that a cell spells, or "" if it is empty or a mistake."""
     if not cell.text:
         return ""
-    found = [name for name in names if trim(name) == cell.text]
-    found += [name for name in names if fold(trim(name)) == fold(cell.text)]
-    if not found:
-        mistakes.add(cell, f'"{cell.text}" is not a {noun}. {suggestion(cell.text, names)}')
-    return found[0] if found else ""
+    return mistakes.read_choice(cell, {name: name for name in names}, noun) or ""

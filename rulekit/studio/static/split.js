@@ -1,7 +1,7 @@
 // The draft of a split on one column: its cuts or groups of levels, and where its blanks go.
 
 import { drawChart } from "./chart.js";
-import { $, $$, fill, fillTable, html, say, word } from "./dom.js";
+import { $, $$, fill, fillTable, flags, html, say, word } from "./dom.js";
 import { asker, change } from "./server.js";
 import { chosen } from "./store.js";
 import { focusTree } from "./tree.js";
@@ -47,7 +47,7 @@ const askForPreview = asker("preview", error, {
     preview = answer;
     fillTable($("#preview"), preview.table);
     $("#effect").textContent = preview.effect;
-    fill($("#preview-flags"), preview.flags.map((text) => html("p", { class: "flag" }, text)));
+    fill($("#preview-flags"), flags(preview.flags));
     $("#preview").removeAttribute("aria-busy");
     redrawChart();
   },

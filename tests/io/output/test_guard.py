@@ -230,6 +230,16 @@ def test_without_attributes_a_table_is_judged_by_its_shape(run, monkeypatch, edi
     assert run(*command).status == 2
 
 
+def test_without_attributes_scores_with_reason_codes_are_recognised(run, monkeypatch):
+    monkeypatch.setattr(tables, "attach_digest", lambda path: None)
+    loans = rulekit.read_table("loans.csv")
+    book = rulekit.learn(loans, target="y", bad="bad", reasons={"DEFAULT": "A1"})
+    rulekit.save(book, "coded.json")
+    command = ["score", "coded.json", "loans.csv", "--out", "o.csv", "--reasons"]
+    assert run(*command).status == run(*command).status == 0
+    assert "reason_code_4" in Path("o.csv").read_text()
+
+
 def test_a_folder_that_the_release_built_is_built_again(run):
     shutil.copytree(RELEASED, "old")
     assert run("cutoffs", "old/built/book.json", "--approval-rate", 0.6, "--out", "o").status == 0

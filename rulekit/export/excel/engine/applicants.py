@@ -78,7 +78,7 @@ class Inputs:
 def add_applicant_tables(
     engine: EngineSheet, name: str, book: RuleBook, layout: Layout, inputs: Inputs
 ) -> None:
-    """Add the table `name`, with a row of results for each applicant, and its two helpers."""
+    """Add the table `name`, with a row of results for each applicant, and its helper tables."""
     n_rare_parts = count_rare_parts(book)
     width = inputs.width + len(derived_formulas(book))
     place = f"{name}place"
@@ -191,10 +191,11 @@ def _choice_columns(book: RuleBook) -> Columns:
         "override": Array(f"IF([is_ready]=0,0,MOD({first},{NO_OVERRIDE}))"),
         "overlaps": "0",
     }
-    if book.kind == "points" or book.kind == "scorecard":
+    if book.kind == "points":
         columns |= _score_columns()
-        if kind_of(book).has_bins:
-            columns["overlaps"] = _is_in_wrong_number_of_bins()
+    elif book.kind == "scorecard":
+        columns |= _score_columns()
+        columns["overlaps"] = _is_in_wrong_number_of_bins()
     elif book.kind == "list":
         # The first rule that is not false applies, unless it is unknown.
         columns["open"] = _first_in_tier(_IS_NOT_FALSE, RULE_TIER)

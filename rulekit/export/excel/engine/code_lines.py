@@ -15,8 +15,8 @@ from rulekit.rules import RuleBook
 from rulekit.text.reasons import MINOR_EFFECT_SHARE, MOST_REASONS
 
 # Where a line gives no code, this stands for the label's id. It turns any sum into an error.
-NO_LABEL = '"none"'
-_ENDLESS = "1E+307"
+_NO_LABEL = '"none"'
+_INFINITY = "1E+307"
 # A line's order is a number with these parts: its rule, its side, its condition and a label's id.
 _RULE_UNIT, _SIDE_UNIT, _CONDITION_UNIT = 10**11, 10**8, 10**4
 _AFTER_OLD_CONDITIONS = 1000
@@ -34,7 +34,7 @@ def add_code_line_tables(engine: EngineSheet, book: RuleBook, layout: Layout) ->
         f"INDEX(label_id,{first_rule_label + layout.n_rules + 1})",
     )
     engine.add_table("whybook", 1, {"default_label": Array(default_label)})
-    columns = _condition_columns() | _range_columns() | _driving_columns() | _label_columns(book)
+    columns = _condition_columns() | _range_columns() | _effect_columns() | _label_columns(book)
     engine.add_table("why", layout.n_lines, columns)
     for key in (
         *("lead", "at", "rule", "met_labels", "unmet_labels", "blank_label"),
@@ -46,21 +46,15 @@ def add_code_line_tables(engine: EngineSheet, book: RuleBook, layout: Layout) ->
 
 def _add_stored_tables(engine: EngineSheet, book: RuleBook) -> None:
     """Store what the sheets do not show: the order and the effect of each condition, and trends."""
-    conditions = [
-        (
-            f"{trim(rule.id)}|{number}|{trim(each.column)}",
-            place,
-            dict(rule.effects or ()).get(each.column),
-        )
-        for rule in book.all_rules
-        for number, side in enumerate(rule.sides, start=1)
-        for place, each in enumerate(side)
-    ]
-    columns: Columns = {
-        key: [row[index] for row in conditions]
-        for index, key in enumerate(("key", "place", "effect"))
-    }
-    engine.add_table("oldwhy", len(conditions) + 1 + SPARE_ROW, columns)
+    keys, places, effects = [], [], []
+    for rule in book.all_rules:
+        for number, side in enumerate(rule.sides, start=1):
+            for place, condition in enumerate(side):
+                keys.append(f"{trim(rule.id)}|{number}|{trim(condition.column)}")
+                places.append(place)
+                effects.append(dict(rule.effects or ()).get(condition.column))
+    columns: Columns = {"key": keys, "place": places, "effect": effects}
+    engine.add_table("oldwhy", len(keys) + 1 + SPARE_ROW, columns)
     fields = fields_of(book)
     names = sorted(column.name for column in fields)
     directions = {"down": "low", "up": "high"}
@@ -80,7 +74,7 @@ def _field_columns(book: RuleBook) -> Columns:
     return {
         "any": label("any", f"INDEX(label_id,{count_code_rows(book)}+[n])"),
         **{when: label(when, "[any]") for when in ("low", "high", "blank")},
-        "only_blank": label("blank", NO_LABEL),
+        "only_blank": label("blank", _NO_LABEL),
         "stored": "INDEX(field_stored,[n])",
         "direction": 'IF([stored]=0,"",INDEX(storedwhy_direction,[stored])&"")',
         # A condition that is added to a rule comes after the others, by the name of its field.
@@ -89,6 +83,7 @@ def _field_columns(book: RuleBook) -> Columns:
 
 
 def _rule_columns(book: RuleBook, layout: Layout) -> Columns:
+    """Give each rule its own label, and its rank in the book and by the points that it gains."""
     leads = "why_is_lead*(line_owner=[n])"
     is_ordinary = f"(rule_tier={RULE_TIER})"
     is_greater_gain = "(whyrule_gain>[gain])+(whyrule_gain=[gain])*(whyrule_book_rank<=[book_rank])"
@@ -128,6 +123,7 @@ def _of_condition(formula: str, otherwise: str = "0") -> str:
 
 
 def _condition_columns() -> Columns:
+    """Find the lead of each line's condition, and that condition's place in its rule."""
     copied = ("id", "side", "slot", "owner", "field", "test", "limit")
     return {
         **{key: f"INDEX(line_{key},[n])" for key in copied},
@@ -150,8 +146,8 @@ def _condition_columns() -> Columns:
 def _range_columns() -> Columns:
     """Merge a condition's lines into a range, and say whether its numbers are too low or high."""
     is_candidate = "why_is_alone*(line_field=[field])"
-    most_points = f"MAX(IF({is_candidate},why_points,-{_ENDLESS}))"
-    first_best = f"MIN(IF({is_candidate}*(why_points={most_points}),why_rule,{_ENDLESS}))"
+    most_points = f"MAX(IF({is_candidate},why_points,-{_INFINITY}))"
+    first_best = f"MIN(IF({is_candidate}*(why_points={most_points}),why_rule,{_INFINITY}))"
 
     def is_wholly_over(upper: str, lower: str) -> str:
         low, high = f"INDEX(why_low,{upper})", f"INDEX(why_high,{lower})"
@@ -165,11 +161,11 @@ def _range_columns() -> Columns:
     is_number = "INDEX(line_is_number,[n])"
     monotone = "INDEX(whyfield_direction,[field])"
     return {
-        "floor": f"IF({is_one_of('[test]', ('at_least', 'over', 'equal'))},[limit],-{_ENDLESS})",
-        "top": f"IF({is_one_of('[test]', ('at_most', 'under', 'equal'))},[limit],{_ENDLESS})",
+        "floor": f"IF({is_one_of('[test]', ('at_least', 'over', 'equal'))},[limit],-{_INFINITY})",
+        "top": f"IF({is_one_of('[test]', ('at_most', 'under', 'equal'))},[limit],{_INFINITY})",
         "takes_no_number": f"--{is_one_of('[test]', ('code', 'blank'))}",
-        "low": Array(_of_condition(f"MAX(IF({_IN_CONDITION},why_floor,-{_ENDLESS}))")),
-        "high": Array(_of_condition(f"MIN(IF({_IN_CONDITION},why_top,{_ENDLESS}))")),
+        "low": Array(_of_condition(f"MAX(IF({_IN_CONDITION},why_floor,-{_INFINITY}))")),
+        "high": Array(_of_condition(f"MIN(IF({_IN_CONDITION},why_top,{_INFINITY}))")),
         "is_low_open": is_open("low", "over"),
         "is_high_open": is_open("high", "under"),
         "has_numbers": _of_condition(
@@ -184,9 +180,9 @@ def _range_columns() -> Columns:
             f"IF([has_numbers]*[is_scored]=0,0,IFERROR(MATCH(1,why_is_lead*(why_rule={first_best}),0),0))"
         ),
         "direction": nested_if(
-            (f"OR([has_numbers]=0,AND([low]=-{_ENDLESS},[high]={_ENDLESS}))", '"any"'),
-            (f"[high]={_ENDLESS}", '"high"'),
-            (f"[low]=-{_ENDLESS}", '"low"'),
+            (f"OR([has_numbers]=0,AND([low]=-{_INFINITY},[high]={_INFINITY}))", '"any"'),
+            (f"[high]={_INFINITY}", '"high"'),
+            (f"[low]=-{_INFINITY}", '"low"'),
             (f'{monotone}<>""', monotone),
             ("[best]=0", '"any"'),
             (is_wholly_over("[best]", "[n]"), '"low"'),
@@ -196,7 +192,7 @@ def _range_columns() -> Columns:
     }
 
 
-def _driving_columns() -> Columns:
+def _effect_columns() -> Columns:
     """Rank a rule's conditions as `driving_conditions` does, by the effects that still hold."""
     n_edits = (
         f"SUMPRODUCT({_IN_CONDITION}*line_is_new)+"
@@ -228,6 +224,8 @@ def _labels(blank: str, number: str, otherwise: str) -> str:
 
 
 def _label_columns(book: RuleBook) -> Columns:
+    """Give each line its labels and their order, for when it is met, unmet or blank."""
+
     def label(when: str) -> str:
         return f"INDEX(whyfield_{when},[field])"
 
@@ -238,7 +236,7 @@ def _label_columns(book: RuleBook) -> Columns:
     own = _of_rule("own_label")
     gain_rank = _of_rule("gain_rank") if kind_of(book).has_score else "[rule]"
     book_rank = _of_rule("book_rank")
-    no_labels = f"REPT({NO_LABEL},{6 * len(SORTS)})"
+    no_labels = f"REPT({_NO_LABEL},{6 * len(SORTS)})"
     is_heading = "INDEX(line_rank,[n])>0"
     return {
         "met_labels": nested_if(
@@ -248,7 +246,7 @@ def _label_columns(book: RuleBook) -> Columns:
         ),
         "unmet_labels": _of_condition(_labels(blank, if_unmet, other), no_labels),
         "blank_label": (
-            f"IF([lead]*(INDEX(line_blank_digit,[n])=1)=0,{NO_LABEL},{label('only_blank')})"
+            f"IF([lead]*(INDEX(line_blank_digit,[n])=1)=0,{_NO_LABEL},{label('only_blank')})"
         ),
         "met_order": f"{_RULE_UNIT}*[rule]+[side_order]+{_CONDITION_UNIT}*[rank]",
         "unmet_order": f"{_RULE_UNIT}*{gain_rank}+{_CONDITION_UNIT}*[place]",

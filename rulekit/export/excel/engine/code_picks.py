@@ -28,10 +28,11 @@ def code_columns(name: str, book: RuleBook) -> Columns:
     for place, key in enumerate(CODE_COLUMNS):
         columns[f"pick{place}"] = _pick(name, place, kind_of(book).has_bins)
         label = f"[pick{place}]"
-        if place == 0:
+        is_empty = f'{label}=""'
+        if place == 0:  # whoever is not approved gets at least one code
+            is_empty = "[is_adverse]=0"
             last_resort = "IF([chosen]=0,whybook_default_label,INDEX(whyrule_label,[chosen]))"
             label = f'IF({label}="",{last_resort},{label})'
-        is_empty = "[is_adverse]=0" if place == 0 else f'{label}=""'
         columns[key] = f'IF({is_empty},"",INDEX(label_text,{label}-{FIRST_LABEL_ID}))'
     return columns
 
@@ -94,16 +95,18 @@ def _pick(name: str, place: int, has_bins: bool) -> Array:
         return f"MID({column},4*({line_places(name)})-3,4)"
 
     is_blank = f"({for_each_line(name, 'sorts')}={place_of_sort('blank')})"
-    if_met = labels_in("filled_met_labels"), f"({_COST_OF_SIDE}=0)"
-    if_unmet = labels_in("filled_unmet_labels"), f'({line_digits(name)}="{FALSE_DIGIT}")'
-    met = earliest("filled_met_order", *if_met, "filled_is_loss")
-    # In a scorecard, points are missed by being in a lesser bin.
-    unmet = earliest("filled_unmet_order", *(if_met if has_bins else if_unmet), "filled_is_gain")
+    met_labels, is_met = labels_in("filled_met_labels"), f"({_COST_OF_SIDE}=0)"
+    unmet_labels = labels_in("filled_unmet_labels")
+    is_unmet = f'({line_digits(name)}="{FALSE_DIGIT}")'
+    if has_bins:  # in a scorecard, points are missed by being in a lesser bin
+        unmet_labels, is_unmet = met_labels, is_met
+    met = earliest("filled_met_order", met_labels, is_met, if_no_one_rule="filled_is_loss")
+    unmet = earliest("filled_unmet_order", unmet_labels, is_unmet, if_no_one_rule="filled_is_gain")
     blanks = earliest(
         "filled_blank_order",
         "filled_blank_label",
         f"{is_blank}*({_COST_OF_SIDE}<{FALSE_COST})",
-        "filled_is_ordinary",
+        if_no_one_rule="filled_is_ordinary",
     )
     found = nested_if((f"[source]={_MET}", met), (f"[source]={_UNMET}", unmet), otherwise=blanks)
     is_over = "[source]=0" if place == 0 else f'[pick{place - 1}]=""'

@@ -75,7 +75,7 @@ def condition_columns() -> Columns:
         # The special codes or the levels that the condition lists, as typed and as a marked list.
         "items": 'IF([is_number]=1,IF([test]="blank","",[codes_text]),[value_text])',
         "list": marked_list("[items]", is_boolean=f"{look_up('field', 'is_boolean', '0')}=1"),
-        "strangers": _count_items_not_on_fields_sheet(),
+        "n_unknown_items": _count_items_not_on_fields_sheet(),
         "limit": 'IF(AND([is_number]=1,[value]<>""),[value],0)',
         "blank_digit": nested_if(
             ('[test]="blank"', "0"),

@@ -52,7 +52,7 @@ def _condition_problem() -> str:
         (f'{needs_value}<>([value_text]<>"")', _("The test and the value do not go together")),
         (f'AND([is_number]=1,{needs_value},[value]="")', _("The value must be a number")),
         (
-            'OR([strangers]>0,AND([is_number]=0,[codes_text]<>""))',
+            'OR([n_unknown_items]>0,AND([is_number]=0,[codes_text]<>""))',
             _("A level or code is not on the Fields sheet"),
         ),
         (

@@ -9,16 +9,7 @@ from rulekit._utils.language import _
 from rulekit.analysis.monitoring.alerts import subject_name
 from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.counts import TEST
-from rulekit.export.blocks import (
-    Block,
-    Bullets,
-    Field,
-    Figure,
-    Headline,
-    Page,
-    Section,
-    Table,
-)
+from rulekit.export.blocks import Block, Bullets, Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages.money import money_headlines
 from rulekit.export.pages.monitoring.display import (
     has_outcomes,

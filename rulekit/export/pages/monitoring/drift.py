@@ -9,11 +9,7 @@ from rulekit._utils.language import _
 from rulekit.analysis.monitoring.alerts import period_name
 from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.export import charts
-from rulekit.export.blocks import (
-    Block,
-    Field,
-    Table,
-)
+from rulekit.export.blocks import Block, Field, Table
 from rulekit.export.pages.monitoring.display import (
     bad_rate_fields,
     has_segments,
@@ -113,7 +109,7 @@ def _overall_rule_flags(rules: pd.DataFrame) -> pd.Series:
     flags = []
     for name, title in (("hit_rate_alert", _("Hit rate")), ("bad_rate_alert", _("Bad rate"))):
         periods = _periods_with_alerts(rules, rules[name], keys=["rule"])
-        flags.append(periods.map(lambda text, title=title: text and f"⚑ {title}{_(': ')}{text}"))
+        flags.append((f"⚑ {title}{_(': ')}" + periods).where(periods != "", ""))
     return (flags[0] + " " + flags[1]).str.strip()
 
 

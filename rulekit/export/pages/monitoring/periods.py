@@ -8,12 +8,7 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.export import charts
-from rulekit.export.blocks import (
-    Block,
-    Chart,
-    Field,
-    Table,
-)
+from rulekit.export.blocks import Block, Chart, Field, Table
 from rulekit.export.pages.money import money_fields
 from rulekit.export.pages.monitoring.display import (
     bad_rate_fields,
