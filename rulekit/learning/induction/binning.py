@@ -7,7 +7,7 @@ import numpy as np
 
 from rulekit._utils.thresholds import LARGEST_FLOAT, roundest
 from rulekit._utils.values import Floats, Indices
-from rulekit.learning.induction.features import BLANK, Feature
+from rulekit.learning.induction.features import Feature
 
 SAMPLE_ROWS = 50_000
 _EDGE_SLACK = 0.45  # how far an edge may move to reach a round number, as a share of a bin's rows
@@ -113,7 +113,7 @@ def _ordinary_values(values: Floats, special: Sequence[float]) -> tuple[Floats, 
 def _set_reserved_codes(codes: Indices, values: Floats, special: Sequence[float]) -> None:
     for code, special_value in enumerate(special, start=1):
         codes[values == special_value] = code
-    codes[np.flatnonzero(np.isnan(values))] = BLANK
+    codes *= ~np.isnan(values)  # a blank's code is 0, and this is quicker than assigning it
 
 
 class _BinFinder:

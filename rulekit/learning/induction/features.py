@@ -117,6 +117,9 @@ class TrainingSet:
         if self.soft_labels is not None:
             return np.asarray(self.counts_by_row(rows).sum(axis=1))
         classes = self.classes.take(rows.index)
+        if rows.weights is None and self.n_classes == 2:  # the usual case, which has a quicker way
+            n_second = np.count_nonzero(classes)
+            return np.array([len(rows) - n_second, n_second], float)
         return np.bincount(classes, rows.weights, self.n_classes).astype(float)
 
     def class_weighted(self, counts: Floats) -> Floats:

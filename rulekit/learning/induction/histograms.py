@@ -10,9 +10,11 @@ the node's rows for exact numbers. Every block has the same four methods:
 - `column_counts` turns a state into the `ColumnCounts` of one such piece
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from rulekit.learning.induction.splits import BranchRows
 
 _CHUNK_CELLS = 65_536  # few enough to stay in the processor's cache
 _ROUNDING_ERROR = 1e-9  # what subtracting weighted histograms leaves in a bin that is really empty
+_MAX_PAIR_KEYS = 32_768  # more would not stay in the cache, or fit in 16 bits
 _NARROW_CODES = 127  # columns with up to this many codes can all share a block
 
 
@@ -80,16 +83,10 @@ class HistogramBlock(ABC):
 
 
 class HardLabelBlock(HistogramBlock):
-    """Builds histograms of rows that each belong to one class."""
+    """Builds histograms of rows that each belong to one class.
 
-    def __init__(self, data: TrainingSet, features: list[int]) -> None:
-        super().__init__(data, features)
-        # A key is class * width + code, so that a column's histogram is one bincount of its keys.
-        dtype = np.min_scalar_type(self._width * data.n_classes)
-        offsets = data.classes.astype(dtype) * dtype.type(self._width)
-        self._keys = np.empty((len(features), len(offsets)), dtype)  # (columns, rows)
-        for index, column_keys in zip(features, self._keys, strict=True):
-            np.add(data.features[index].codes, offsets, out=column_keys, casting="unsafe")
+    A row's class and code make one *key*, so that a column's histogram is a bincount of its keys.
+    """
 
     def make_state(self, rows: Rows) -> Floats:
         n_classes, n_columns = self._data.n_classes, len(self.features)
@@ -100,12 +97,57 @@ class HardLabelBlock(HistogramBlock):
             keys = self._keys.take(rows.index, axis=1) + np.arange(n_columns)[:, None] * n_keys
             weights = None if rows.weights is None else np.tile(rows.weights, n_columns)
             counts = np.bincount(keys.ravel(), weights, n_columns * n_keys)
+        elif rows.weights is None and n_keys * self._width <= _MAX_PAIR_KEYS:
+            starts = range(0, len(rows), _CHUNK_CELLS)
+            chunks = [rows.index[start : start + _CHUNK_CELLS] for start in starts]
+            count_chunk = partial(self._count_in_pairs, self._pair_keys)
+            counts = np.sum(map_columns(count_chunk, chunks, n_cells), axis=0)
         else:
             counts = np.array(
                 map_columns(lambda column: _count_keys(column, rows, n_keys), self._keys, n_cells)
             )
         by_column = counts.reshape(n_columns, n_classes, self._width)
         return np.ascontiguousarray(by_column.transpose(1, 0, 2), dtype=float)
+
+    @cached_property
+    def _keys(self) -> Indices:
+        """Each key is class * width + code. The shape is (columns, rows)."""
+        dtype = np.min_scalar_type(self._width * self._data.n_classes)
+        offsets = self._data.classes.astype(dtype) * dtype.type(self._width)
+        keys = np.empty((len(self.features), len(offsets)), dtype)
+        for index, column_keys in zip(self.features, keys, strict=True):
+            np.add(self._data.features[index].codes, offsets, out=column_keys, casting="unsafe")
+        return keys
+
+    @cached_property
+    def _pair_keys(self) -> Indices:
+        """Each key holds a row's class and its codes in two columns. The shape is (rows, pairs).
+
+        An odd column out is paired with itself.
+        """
+        codes = [self._data.features[index].codes for index in self.features]
+        pairs = list(zip(codes[::2], [*codes[1::2], codes[-1]], strict=False))
+        classes = self._data.classes
+        keys = np.empty((len(classes), len(pairs)), np.uint16)
+        for start in range(0, len(classes), _CHUNK_CELLS):
+            chunk = slice(start, start + _CHUNK_CELLS)
+            offsets = classes[chunk].astype(np.uint16) * self._width
+            for pair, (first, second) in enumerate(pairs):
+                keys[chunk, pair] = (offsets + first[chunk]) * self._width + second[chunk]
+        return keys
+
+    def _count_in_pairs(self, pair_keys: Indices, index: Indices) -> Indices:
+        """Count some rows, with the shape (columns, classes, codes).
+
+        One bincount gives the joint histogram of two columns, whose margins are their own
+        histograms. That takes half as long as counting each column.
+        """
+        shape = (self._data.n_classes, self._width, self._width)
+        histograms = []
+        for keys in pair_keys.take(index, axis=0, mode="clip").T:
+            joint = np.bincount(keys, minlength=math.prod(shape)).reshape(shape)
+            histograms += [joint.sum(axis=2), joint.sum(axis=1)]
+        return np.array(histograms[: len(self.features)])
 
 
 class SoftLabelBlock(HistogramBlock):
