@@ -49,11 +49,12 @@ def to_html(
     `template` is a folder whose files replace the built-in templates of the same names.
     """
     from rulekit.export.html import render_report
+    from rulekit.export.pages.report import report_page
 
     _require_suffix(path, ".html", ".htm")
-    Guard(force=force).write(
-        {Path(path): render_report(_as_evaluation(source, lang), title, template)}
-    )
+    result = _as_evaluation(source, lang)
+    report = render_report(result, report_page(result, title), template)
+    Guard(force=force).write({Path(path): report})
 
 
 def to_excel(
@@ -65,11 +66,15 @@ def to_excel(
     force: bool = False,
 ) -> None:
     """Write the workbook for committees and underwriters."""
+    from rulekit.analysis.evaluation.result import with_title
     from rulekit.export.excel.workbook import render_workbook
+    from rulekit.export.pages.report import report_page
 
     _require_suffix(path, ".xlsx")
     result = _as_evaluation(source, lang)
-    Guard(force=force, book=result.book).write({Path(path): render_workbook(result, title)})
+    titled = with_title(result, title)
+    workbook = render_workbook(titled, report_page(titled))
+    Guard(force=force, book=result.book).write({Path(path): workbook})
 
 
 def to_diagram(

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from rulekit._utils.language import current_language
 from rulekit._utils.values import printable
@@ -18,6 +19,7 @@ from rulekit.export.palette import INK, LINE, MUTED, STRONG
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MAX_RULE_BARS = 40  # in a chart that has a bar for each rule
 
@@ -55,6 +57,9 @@ _MAX_MONTH_TICKS = 4
 _MAX_SLANTED_LABELS = 12
 MAX_CHARTED_SEGMENTS = 20  # the names of more would overlap
 
+# A chart that is in both the report and the workbook is laid out once.
+_figures: "WeakKeyDictionary[Chart, Figure]" = WeakKeyDictionary()
+
 
 def chart_svg(chart: Chart) -> str:
     """Render a chart as an <svg> element that can stand among others in an HTML page."""
@@ -77,7 +82,6 @@ def _render_chart(chart: Chart, **options: Any) -> bytes:
     """Draw the chart, and save it with these options of matplotlib's `savefig`."""
     import matplotlib.style
     from matplotlib import font_manager
-    from matplotlib.figure import Figure
 
     installed = set(font_manager.get_font_names())
     chinese_fonts = [font for font in _CHINESE_FONTS if font in installed]
@@ -87,10 +91,23 @@ def _render_chart(chart: Chart, **options: Any) -> bytes:
     buffer = io.BytesIO()
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(chart.size, layout="constrained")
-        chart.draw(figure.subplots())
-        figure.savefig(buffer, **options)
+        if chart not in _figures:
+            _figures[chart] = _laid_out_figure(chart)
+        _figures[chart].savefig(buffer, **options)
     return buffer.getvalue()
+
+
+def _laid_out_figure(chart: Chart) -> "Figure":
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+    figure = Figure(chart.size)
+    FigureCanvasAgg(figure)  # this measures the text
+    chart.draw(figure.subplots())
+    # A figure that keeps its layout engine is laid out again, and drawn twice, at each save.
+    ConstrainedLayoutEngine().execute(figure)
+    return figure
 
 
 def format_as_percent(*axes: Any) -> None:

@@ -28,7 +28,7 @@ from rulekit.export.diagram.outline_rows import (
     outline_rows,
 )
 from rulekit.export.html_layout import breakable, prose_columns, table_width
-from rulekit.export.pages.report import decisions_table, report_page
+from rulekit.export.pages.report import decisions_table
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.trial import trial_data
 from rulekit.model.figures import later_sample
@@ -42,10 +42,13 @@ from rulekit.text.tree_fault import why_no_tree
 _MOST_PRINTED_ROWS = 100  # of a folded table
 
 
-def render_report(result: Evaluation, title: str | None, template: str | Path | None) -> bytes:
-    """Render the full report. `template` is a folder of files that replace built-in templates."""
-    with use_language(result.book.lang):
-        return _render_template("report.html.j2", template, _report_context(result, title))
+def render_report(result: Evaluation, page: blocks.Page, template: str | Path | None) -> bytes:
+    """Render the full report, around the `report_page` of the result.
+
+    `template` is a folder of files that replace built-in templates.
+    """
+    with use_language(page.lang):
+        return _render_template("report.html.j2", template, _report_context(result, page))
 
 
 def render_page(page: blocks.Page) -> bytes:
@@ -53,12 +56,12 @@ def render_page(page: blocks.Page) -> bytes:
         return _render_template("page.html.j2", None, {"page": page})
 
 
-def _report_context(result: Evaluation, title: str | None) -> dict[str, Any]:
+def _report_context(result: Evaluation, page: blocks.Page) -> dict[str, Any]:
     book = result.book
     diagrams = report_diagrams(book)
     later = later_sample(book)
     return {
-        "page": report_page(result, title),
+        "page": page,
         "book": book,
         "has_score": kind_of(book).has_score,
         "decisions": decisions_table(result),
@@ -71,7 +74,7 @@ def _report_context(result: Evaluation, title: str | None) -> dict[str, Any]:
         "trial": trial_data(book) | {"boxes": diagrams.paths} if book.can_decide else None,
         "why_no_tree": why_no_tree(book),
         "diagram": Markup(diagrams.tree.html),
-        "diagram_pages": [(Markup(page.svg), page.is_landscape) for page in diagrams.pages],
+        "diagram_pages": [(Markup(each.svg), each.is_landscape) for each in diagrams.pages],
         "diagram_is_landscape": diagrams.tree.is_landscape,
         "outline": Markup(diagrams.outline.svg),
         "phone_outline": _phone_outline(book),

@@ -54,12 +54,14 @@ class BookFolder:
         from rulekit.export.diagram import render_diagram
         from rulekit.export.excel.workbook import render_workbook
         from rulekit.export.html import render_report
+        from rulekit.export.pages.report import report_page
 
         result = with_title(result, title)
+        page = report_page(result)
         return {
             self.folder / "book.json": to_json(result.book).encode(),
-            self.folder / "report.html": render_report(result, title, template),
-            self.folder / "rulebook.xlsx": render_workbook(result, title, self._origin),
+            self.folder / "report.html": render_report(result, page, template),
+            self.folder / "rulebook.xlsx": render_workbook(result, page, self._origin),
             self.folder / "tree.svg": render_diagram(result.book, ".svg"),
         }
 

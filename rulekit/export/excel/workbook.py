@@ -11,8 +11,8 @@ from openpyxl.styles import Font
 from openpyxl.worksheet.pagebreak import Break
 
 from rulekit._utils.language import _, use_language
-from rulekit.analysis.evaluation.result import Evaluation, with_title
-from rulekit.export.blocks import Block, Bullets, Section, Table
+from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.export.blocks import Block, Bullets, Page, Section, Table
 from rulekit.export.diagram import printed_pictures
 from rulekit.export.excel import calculators, editing, fields_sheet, rule_sheets
 from rulekit.export.excel.engine.build import add_book_tables
@@ -21,7 +21,7 @@ from rulekit.export.excel.engine.tables import EngineSheet, Layout
 from rulekit.export.excel.evidence import add_evidence_sheet
 from rulekit.export.excel.pages import add_section_sheet, add_summary_sheet, as_bytes, new_workbook
 from rulekit.export.excel.sheet import Sheet, put_text, width_for_page
-from rulekit.export.pages.report import decisions_table, report_page
+from rulekit.export.pages.report import decisions_table
 from rulekit.io.book_json import to_json
 from rulekit.io.workbook import record
 from rulekit.io.workbook.grammar import Words, fields_of, vocabulary
@@ -39,14 +39,16 @@ _CARD_WIDTHS = (8, 34, 9, 9, 9, 10, 9, 11)
 _SECTIONS_ON_SUMMARY = ("evidence", "data")
 
 
-def render_workbook(result: Evaluation, title: str | None, origin: str = "") -> bytes:
-    with use_language(result.book.lang):
-        return as_bytes(*_build_workbook(with_title(result, title), origin))
+def render_workbook(result: Evaluation, page: Page, origin: str = "") -> bytes:
+    """Render the workbook. `page` is the `report_page` of the result."""
+    with use_language(page.lang):
+        return as_bytes(*_build_workbook(result, page, origin))
 
 
-def _build_workbook(result: Evaluation, origin: str) -> tuple[Workbook, list[EngineSheet]]:
+def _build_workbook(
+    result: Evaluation, page: Page, origin: str
+) -> tuple[Workbook, list[EngineSheet]]:
     book = result.book
-    page = report_page(result, title=None)
     words = vocabulary(book)
     n_sides = sum(len(rule.sides) for rule in book.all_rules)
     is_live = n_sides <= MOST_LIVE_RULES and len(fields_of(book)) <= MOST_LIVE_FIELDS

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from rulekit._utils.formatting import decimal, listed, percent
-from rulekit._utils.language import _
+from rulekit._utils.language import _, use_language
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.splits import WorkedTree
 from rulekit.counts import TEST
@@ -29,7 +29,13 @@ from rulekit.text.listing import row_noun, sample_name
 from rulekit.text.wording import counted
 
 
-def report_page(result: Evaluation, title: str | None) -> Page:
+def report_page(result: Evaluation, title: str | None = None) -> Page:
+    """Give what both the report and the workbook show, in the book's language."""
+    with use_language(result.book.lang):
+        return _report_page(result, title)
+
+
+def _report_page(result: Evaluation, title: str | None) -> Page:
     book = result.book
     sections = [
         scorecard_section(book),

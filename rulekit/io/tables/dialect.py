@@ -37,6 +37,8 @@ def detect_dialect(data: bytes, options: ReadOptions, suffix: str) -> Dialect:
 
 
 def _sniff(sample: str) -> str:
+    if set(DELIMITERS).intersection(sample) <= {","}:
+        return ","  # there is nothing to choose, and importing the sniffer takes long
     import clevercsv
 
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=DELIMITERS)
