@@ -136,11 +136,12 @@
       const fields = { ...inputs[at].fields, value: cells[at].text };
       return key && notes[key].replace(/\{(\w+)\}/g, (_, name) => fields[name]);
     };
-    const remarks = plan.noteOrder.map((at) => write(at, remarkOn(inputs[at], cells[at])));
-    const blamed = plan.noteOrder.filter((at) => causes?.includes(at));
-    const faults = blamed.map((at) => write(at, causeOf(inputs[at], cells[at])));
-    if (causes && !faults.length) faults.push(notes.gap);
-    return [...faults, ...remarks].filter(Boolean).join(" ");
+    if (!causes) {
+      const remarks = plan.noteOrder.map((at) => write(at, remarkOn(inputs[at], cells[at])));
+      return remarks.filter(Boolean).join(" ");
+    }
+    const blamed = plan.noteOrder.filter((at) => causes.includes(at));
+    return blamed.map((at) => write(at, causeOf(inputs[at], cells[at]))).join(" ") || notes.gap;
   }
 
   // The first group that has a reason for the applicant gives them all, each code once.

@@ -59,17 +59,22 @@ def note_fields(column: Column) -> dict[str, str]:
 def notes_for(
     plan: DecisionPlan, table: pd.DataFrame, matcher: Matcher, default_rows: Indices
 ) -> Texts:
-    """Give a note for every row of the table. Most are empty, and a cause comes first."""
+    """Give a note for every row of the table. Most are empty.
+
+    The note of a row that got the default names only the cause, since it is also the reason that
+    the applicant is given.
+    """
     notes = np.empty(len(table), object)
     notes.fill("")  # this is several times quicker than np.full
-    if len(default_rows):
-        _note_causes(notes, plan, table, matcher, default_rows)
     for name, cells in matcher.cells.items():
         column = plan.inputs[name].column
         if isinstance(cells, Numbers):
             _note_far_values(notes, column, cells)
         elif column.pooled:
             _note_other_levels(notes, column, cells)
+    if len(default_rows):
+        notes[default_rows] = ""
+        _note_causes(notes, plan, table, matcher, default_rows)
     return notes
 
 

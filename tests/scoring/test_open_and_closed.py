@@ -105,3 +105,13 @@ def test_open_and_closed_are_for_categories():
         learn(loans, open="amount")
     with pytest.raises(RulekitError, match="both open and closed"):
         learn(loans, open="place", closed="place")
+
+
+def test_the_note_of_a_referred_applicant_names_only_the_cause():
+    loans = wide_loans(100, 300)
+    loans["age"], loans["debt"] = 20 + loans.index % 50, loans.index % 90
+    book = learn(loans, policy=["age < 21", "debt < 1"])
+    applicants = pd.DataFrame({"place": "Atlantis", "age": [None, 40], "debt": 9000})
+    referred, decided = book.apply(applicants, reasons=True).to_dict("records")
+    assert referred["note"] == referred["reason_1"] == "age is blank."
+    assert "any other" in decided["note"] and "far outside" in decided["note"]
