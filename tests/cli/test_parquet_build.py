@@ -1,5 +1,7 @@
 """`build` on Parquet that stays on disk."""
 
+import shutil
+
 import pandas as pd
 import pytest
 
@@ -45,6 +47,30 @@ def test_large_data_stays_on_disk_and_its_settings_repeat_it(
     run("build", "--config", tmp_path / "first" / "settings.toml", "--out", tmp_path / "second")
     saved = [(tmp_path / name / "book.json").read_bytes() for name in ("first", "second")]
     assert saved[0] == saved[1]
+
+
+def test_tiny_files_give_the_asked_hold_out_wherever_their_folder_is(run, loans, tmp_path):
+    first, second = tmp_path / "loans", tmp_path / "a copy"
+    loans[:900].assign(part=loans.index[:900] // 3).to_parquet(first, partition_cols=["part"])
+    shutil.copytree(first, second)
+    samples = []
+    for folder in (first, second):
+        out = tmp_path / f"from {folder.name}"
+        run(
+            "build",
+            folder,
+            *OUTCOME,
+            "--exclude",
+            "part",
+            "--in-engine",
+            "--holdout",
+            0.5,
+            "--out",
+            out,
+        )
+        samples.append(rulekit.load(out / "book.json").samples)
+    assert samples[0]["test"].total.n_rows == pytest.approx(450, abs=50)
+    assert samples[0] == samples[1]
 
 
 def test_a_test_file_of_training_rows_is_refused_as_it_is_in_memory(run, loans, tmp_path):

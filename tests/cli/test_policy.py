@@ -81,6 +81,16 @@ def test_mine_prints_rules_that_can_be_pasted(run):
     assert done.status == 0 and "3 rules would add" in done.out and "M3" in done.out
 
 
+def test_mine_refuses_a_test_file_of_training_rows(run, loans):
+    loans[:3000].to_csv("train.csv", index=False)
+    loans[:1000].to_csv("old.csv", index=False)
+    loans[3000:].to_csv("new.csv", index=False)
+    mine = ("mine", "train.csv", *OUTCOME, "--policy", "policy.txt", "--max-rules", 3)
+    refused = run(*mine, "--test", "old.csv")
+    assert refused.status == 2 and "100% of its rows are also in the training" in refused.err
+    assert run(*mine, "--test", "new.csv").status == 0
+
+
 def test_past_rejects_count_among_applicants_and_in_no_bad_rate(run, tmp_path):
     loans = pd.DataFrame({"x": [1] * 60 + [9] * 40, "y": ["good"] * 60 + ["bad"] * 40})
     rejects = pd.DataFrame({"id": range(100), "x": [0] * 70 + [9] * 30})

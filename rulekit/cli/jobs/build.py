@@ -1,15 +1,13 @@
 """This module runs `rulekit build`: it learns a book, evaluates it and writes its files."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from rulekit._utils.formatting import percent
 from rulekit._utils.progress import step
-from rulekit._utils.values import as_labels
 from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout
@@ -18,6 +16,7 @@ from rulekit.analysis.selection.tuning import Tuning
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.loan_file import read_and_split, record_holdout, tune_limits, undecided_labels
 from rulekit.cli.jobs.outputs import BookFolder
+from rulekit.cli.jobs.overlap import refuse_training_rows
 from rulekit.cli.jobs.parquet_build import build_in_duckdb, stays_on_disk
 from rulekit.cli.jobs.settings_file import (
     SETTINGS_NAME,
@@ -26,7 +25,7 @@ from rulekit.cli.jobs.settings_file import (
     new_settings,
 )
 from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_rejects, read_sample
-from rulekit.errors import RulekitError, RulekitWarning
+from rulekit.errors import RulekitWarning
 from rulekit.io.tables import Styles
 from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.preparing import prepare
@@ -34,8 +33,6 @@ from rulekit.learning.settings import Settings
 from rulekit.learning.stages import learn_prepared
 from rulekit.rules import RuleBook
 
-# The share of a test file's rows that may also be in training, beyond what chance explains.
-_MAX_EXCESS_OVERLAP = 0.25
 # The dates of loans are taken to span from a month to seven years. Dates of birth span more.
 _MIN_LOAN_SPAN_DAYS = 31
 _MAX_LOAN_SPAN_DAYS = 7 * 366
@@ -132,7 +129,7 @@ def with_test_file(book: RuleBook, split: Holdout, options: BuildOptions) -> Hol
         by=_by_column(book, split, options),
         where=options.where,
     )
-    _refuse_training_rows(options.test, book, train=split.train, test=test)
+    refuse_training_rows(options.test, book.used_columns, train=split.train, test=test)
     return Holdout(split.train, test)
 
 
@@ -181,33 +178,3 @@ def _guess_date_column(book: RuleBook, table: pd.DataFrame) -> str | None:
             if _MIN_LOAN_SPAN_DAYS <= span_days <= _MAX_LOAN_SPAN_DAYS:
                 return name
     return None
-
-
-def _refuse_training_rows(
-    path: Path, book: RuleBook, *, train: pd.DataFrame, test: pd.DataFrame
-) -> None:
-    """Raise an error if too many rows of the test file at `path` are also training rows.
-
-    Rows are compared on the columns that the rules use, so different loans can look the same.
-    The share of duplicates within training estimates how often that happens by chance.
-    """
-    if not book.used_columns:
-        return
-    train_hashes = _hash_rows(train, book.used_columns)
-    overlap = _hash_rows(test, book.used_columns).isin(train_hashes).mean()
-    chance_overlap = train_hashes.duplicated(keep=False).mean()
-    if overlap > chance_overlap + _MAX_EXCESS_OVERLAP:
-        raise RulekitError(
-            f"{path}: {percent(overlap, 0)} of its rows are also in the training file, so it is no "
-            "hold-out. Remove them from one of the files."
-        )
-
-
-def _hash_rows(table: pd.DataFrame, columns: Iterable[str]) -> pd.Series:
-    """Hash each row by the text of its cells, so that the columns' dtypes make no difference."""
-    as_text = {}
-    for name in columns:
-        labels = as_labels(table[name])
-        levels = pd.Index(labels.spellings, dtype=object)
-        as_text[name] = pd.Categorical.from_codes(labels.codes, levels)
-    return pd.util.hash_pandas_object(pd.DataFrame(as_text), index=False)

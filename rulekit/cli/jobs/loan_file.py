@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from rulekit._utils.formatting import percent
 from rulekit._utils.progress import step
 from rulekit._utils.values import named_columns
 from rulekit.analysis.selection.holdout import Holdout, hold_out
@@ -17,7 +16,6 @@ from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.population import outcome_warnings
 from rulekit.cli.jobs.tables import name_file_in_errors
 from rulekit.counts import TEST
-from rulekit.errors import RulekitError
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
 from rulekit.io.tables.periods import rows_by_group
 from rulekit.learning.infer_schema import infer_target
@@ -26,9 +24,6 @@ from rulekit.learning.written_columns import rows_where
 from rulekit.provenance import HoldoutRecipe
 from rulekit.rules import RuleBook
 from rulekit.schema import Label
-
-# The share of a test file's rows that may also be in training, beyond what chance explains.
-_MAX_EXCESS_OVERLAP = 0.25
 
 
 class RankedFile(NamedTuple):
@@ -107,19 +102,6 @@ def record_holdout(book: RuleBook, recipe: HoldoutRecipe | None) -> RuleBook:
         samples={**book.samples, TEST: replace(book.samples[TEST], origin=origin)},
         provenance=replace(book.provenance, holdout=recipe),
     )
-
-
-def refuse_overlap(test: Path, overlap: float, chance_overlap: float) -> None:
-    """Raise an error if `overlap`, the share of a test file's rows that are in training, is high.
-
-    Rows are compared on the columns that the rules use, so different loans can look the same.
-    `chance_overlap`, the share of training rows that have a duplicate, estimates how often they do.
-    """
-    if overlap > chance_overlap + _MAX_EXCESS_OVERLAP:
-        raise RulekitError(
-            f"{test}: {percent(overlap, 0)} of its rows are also in the training file, so it is no "
-            "hold-out. Remove them from one of the files."
-        )
 
 
 def undecided_labels(table: pd.DataFrame, settings: Settings) -> tuple[Label, ...]:

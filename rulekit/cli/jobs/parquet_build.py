@@ -16,7 +16,8 @@ from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import n_latest_dates
 from rulekit.cli.jobs.build_options import BuildOptions
-from rulekit.cli.jobs.loan_file import record_holdout, refuse_overlap
+from rulekit.cli.jobs.loan_file import record_holdout
+from rulekit.cli.jobs.overlap import refuse_overlap
 from rulekit.cli.jobs.tables import name_file_in_errors, read_rejects
 from rulekit.errors import RulekitError, warn
 from rulekit.io.database.tables import DatabaseTable, as_remote
@@ -33,6 +34,8 @@ _MOST_CELLS_IN_MEMORY = 250_000_000
 _NEED_MEMORY = ("where", "tune", "resamples", "boosted")
 _HASH_BUCKETS = 1_000_000
 _ROW_NUMBER = "file_row_number"  # DuckDB's name
+_FILE_NAME = "rulekit_file_name"
+_ROW_HASH = "rulekit_row_hash"
 
 
 def stays_on_disk(options: BuildOptions) -> bool:
@@ -103,16 +106,27 @@ def _duckdb() -> Iterator[Any]:
 
 
 def _open(connection: Any, path: Path, view: str) -> list[str]:
-    """Make a view of a file or folder, and another whose rows are numbered. Give its columns."""
+    """Make a view of a file or folder, and another with a hash of each row's place in it.
+
+    Return the names of its columns.
+    """
     if not _is_parquet(path):
         raise RulekitError(f"{path}: only Parquet, as a file or a folder, can stay on disk.")
     dialect = dialect_named("duckdb")
     files = parquet_files(path) if path.is_dir() else [path]
     # DuckDB takes each name for a pattern.
     listed = ", ".join(dialect.write(dialect.literal(glob.escape(str(file)))) for file in files)
-    options = f"union_by_name = true, hive_partitioning = {path.is_dir()}, {_ROW_NUMBER} = true"
-    connection.execute(f"CREATE VIEW numbered_{view} AS FROM read_parquet([{listed}], {options})")
-    connection.execute(f"CREATE VIEW {view} AS SELECT * EXCLUDE {_ROW_NUMBER} FROM numbered_{view}")
+    source = (
+        f"read_parquet([{listed}], union_by_name = true, hive_partitioning = {path.is_dir()}, "
+        f"{_ROW_NUMBER} = true, filename = '{_FILE_NAME}')"
+    )
+    # The hash leaves out where the folder is, so that a copy of it gives the same hold-out.
+    within_folder = f"REPLACE(RIGHT({_FILE_NAME}, -{len(str(path))}), '\\', '/')"
+    connection.execute(
+        f"CREATE VIEW hashed_{view} AS SELECT * EXCLUDE ({_ROW_NUMBER}, {_FILE_NAME}), "
+        f"HASH({within_folder}, {_ROW_NUMBER}) AS {_ROW_HASH} FROM {source}"
+    )
+    connection.execute(f"CREATE VIEW {view} AS SELECT * EXCLUDE {_ROW_HASH} FROM hashed_{view}")
     return list(_column_types(connection, view))
 
 
@@ -130,9 +144,9 @@ def _split(connection: Any, options: BuildOptions) -> HoldoutRecipe | None:
         is_test, since = _latest_days(connection, options)
         recipe = HoldoutRecipe(share, seed, options.split_by, since)
     elif share and not options.test:
-        is_test = f"HASH(HASH({_ROW_NUMBER}, {seed})) % {_HASH_BUCKETS} < {share * _HASH_BUCKETS}"
+        is_test = f"HASH(HASH({_ROW_HASH}, {seed})) % {_HASH_BUCKETS} < {share * _HASH_BUCKETS}"
         recipe = HoldoutRecipe(share, seed)
-    rows = f"SELECT * EXCLUDE {_ROW_NUMBER} FROM numbered_loans"
+    rows = f"SELECT * EXCLUDE {_ROW_HASH} FROM hashed_loans"
     connection.execute(f"CREATE VIEW train AS {rows} WHERE ({is_test}) IS NOT true")
     connection.execute(f"CREATE VIEW test AS {rows} WHERE {is_test}")
     return recipe
