@@ -154,8 +154,8 @@ def learn(
     max_depth
         The most splits in a path.
     min_samples_leaf
-        The least rows in a rule, or a share if under 1. None is 1% of the rows, and at least 20
-        rows or 5%.
+        The least rows in a rule, or a share if under 1. None is 1% of the rows, but at least 20.
+        In a table of under 400 rows it is 5%.
     min_samples_split
         The least rows in a node that is split, or a share if under 1.
     min_gain

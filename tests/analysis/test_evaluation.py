@@ -47,6 +47,13 @@ def test_a_rule_that_fails_in_the_holdout_is_flagged():
     approvals, whole, gap = result.warnings[:3]
     assert "went bad more often in the hold-out: R02 (from 0.0% to 40.0% bad)" in approvals
     assert "bad rate as a whole" in whole and "over ten points" in gap
+    assert "time to go bad" not in whole
+    [safer] = [
+        warning
+        for warning in rulekit.evaluate(learn(test), test=train).warnings
+        if "bad rate as a whole" in warning
+    ]
+    assert "may not have had time to go bad" in safer
 
 
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])

@@ -96,10 +96,12 @@ def _bad_rate_shift_notes(book: RuleBook) -> Iterator[Note]:
     if book.has_decisions and is_large and rates_differ(train, test):
         message = _(
             "The bad rate as a whole is {after} in the hold-out, against {before} in training, so "
-            "rules may be flagged for that alone. Recent loans may not have had time to go bad.",
+            "rules may be flagged for that alone.",
             after=percent(test.bad_rate),
             before=percent(train.bad_rate),
         )
+        if test.bad_rate < train.bad_rate:
+            message += " " + _("If its loans are recent, they may not have had time to go bad.")
         yield Note(message, serious=True)
 
 
