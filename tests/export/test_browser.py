@@ -59,6 +59,15 @@ def test_nothing_overflows_a_printed_page(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 703
 
 
+@pytest.mark.parametrize(("width", "scrolls"), [(900, True), (1280, False), (1920, False)])
+def test_the_tree_scrolls_only_in_a_window_too_narrow_for_it(page, width, scrolls):
+    page.set_viewport_size({"width": width, "height": 900})
+    frame = page.locator("#diagram .tree > div")
+    assert frame.evaluate("e => e.scrollWidth > e.clientWidth") == scrolls
+    assert frame.bounding_box()["x"] >= 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
 def test_trying_an_applicant_lights_the_path(page, book, loans):
     applicant = loans.iloc[[2]]
     assert page.inner_text("#trial [name=rule]") == "DEFAULT"
