@@ -127,7 +127,16 @@ def _get_sheet(workbook: "CalamineWorkbook", wanted: str | int, file: InputFile)
     key = fold(str(wanted))
     if key not in name_by_key:
         raise RulekitError(f'{file}: there is no sheet "{wanted}". {suggestion(wanted, names)}')
-    return workbook.get_sheet_by_name(name_by_key[key])
+    return _open_sheet(workbook, name_by_key[key])
+
+
+def _open_sheet(workbook: "CalamineWorkbook", name: str) -> "CalamineSheet":
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # an ods file, whose merged cells `ods_xml` finds
+        return workbook.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _find_sheet_with_table(workbook: "CalamineWorkbook", file: InputFile) -> "CalamineSheet":
@@ -135,7 +144,7 @@ def _find_sheet_with_table(workbook: "CalamineWorkbook", file: InputFile) -> "Ca
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     visible = (
-        workbook.get_sheet_by_name(metadata.name)
+        _open_sheet(workbook, metadata.name)
         for metadata in workbook.sheets_metadata
         if metadata.typ == SheetTypeEnum.WorkSheet and metadata.visible == SheetVisibleEnum.Visible
     )
@@ -161,10 +170,9 @@ def _complete_cells(
     rows: list[list[Any]], sheet: "CalamineSheet", file: InputFile
 ) -> list[CellRange]:
     """Put formula errors and shown numbers into `rows`, and return the merged ranges."""
-    merged = sheet.merged_cell_ranges or []
     if file.starts_with(OLE_MAGIC):
         show_numbers(rows, _find_xls_formats(file, sheet.name))
-        return merged
+        return sheet.merged_cell_ranges or []
     with zipfile.ZipFile(file.path) as archive:
         if member_name := xlsx_xml.find_sheet_members(archive).get(sheet.name):
             xml = archive.read(member_name)
@@ -175,12 +183,13 @@ def _complete_cells(
         elif _ODS_CONTENT in archive.namelist():
             formats, merged = ods_xml.read_layout(archive.read(_ODS_CONTENT), sheet.name)
             show_numbers(rows, formats)
+            return merged
         else:
             warn(
                 f"{file}: its formats and merged cells cannot be read, so 85% is read as 0.85 and "
                 "01001 as 1001. If it has such cells, save it as xlsx."
             )
-    return merged
+    return sheet.merged_cell_ranges or []
 
 
 def _find_xls_formats(file: InputFile, sheet_name: str) -> Iterator[FormattedCell]:
