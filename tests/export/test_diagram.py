@@ -12,6 +12,7 @@ import pandas as pd
 import pygraphviz
 import pypdf
 import pytest
+from engines import libreoffice
 from random_books import scoring_book
 from tables import AWKWARD_PAIRS, EXAMPLE, learn, random_loans, two_groups
 
@@ -208,6 +209,32 @@ def test_the_workbook_has_a_picture_for_each_page(loans, tmp_path):
     export.to_excel(book, tmp_path / "book.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "book.xlsx")["Diagram"]
     assert len(sheet._images) == len(sheet.row_breaks.brk) + 1 > 1
+
+
+def picture_boxes(page):
+    """The left, bottom, right and top of each picture that a page of a PDF draws."""
+    boxes = []
+
+    def note(operator, _arguments, matrix, _text_matrix):
+        if operator == b"Do":
+            width, _, _, height, left, bottom = matrix
+            boxes.append((left, bottom, left + width, bottom + height))
+
+    page.extract_text(visitor_operand_before=note)
+    return boxes
+
+
+def test_libreoffice_prints_each_picture_whole_on_its_own_page(loans, tmp_path):
+    book = rulekit.learn(loans, target="Status", bad="bad", max_rules=32)
+    export.to_excel(book, tmp_path / "book.xlsx")
+    n_pictures = len(openpyxl.load_workbook(tmp_path / "book.xlsx")["Diagram"]._images)
+    pages = pypdf.PdfReader(libreoffice(tmp_path / "book.xlsx", "pdf")).pages
+    pages = [page for page in pages if re.search(r"Diagram\s*\d+ / \d+", page.extract_text())]
+    assert len(pages) == n_pictures
+    for page in pages:
+        # The next picture touches the page break, so it may be listed too, though it is hidden.
+        left, bottom, right, top = picture_boxes(page)[0]
+        assert 0 < left < right < page.mediabox.width and 0 < bottom < top < page.mediabox.height
 
 
 def tooltips(book):

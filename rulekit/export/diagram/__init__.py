@@ -18,6 +18,7 @@ from rulekit.export.diagram.paging import SMALLEST_TYPE, is_readable, paginate
 from rulekit.export.diagram.rendering import (
     A4,
     A4_OR_LETTER,
+    Paper,
     Size,
     bind_pages,
     draw,
@@ -131,14 +132,20 @@ def report_diagrams(book: RuleBook) -> ReportDiagrams:
 
 
 def printed_pictures(book: RuleBook) -> list[PrintedPicture]:
-    """Draw a PNG for each printed page."""
+    """Draw a PNG for each printed page of a sheet, whose pages are all turned the same way."""
     with use_language(book.lang):
         view = view_of(book, _WHOLE_BOOK)
-        sources = [dot_source(view, page) for page in paginate(view, A4, _MOST_PRINTED_PAGES)]
+        sources = _page_sources(view, A4)
+        if len({place(measure(source), A4).is_landscape for source in sources}) > 1:
+            sources = _page_sources(view, Paper(A4.landscape, A4.landscape))
     return [
         PrintedPicture(draw(source, ".png"), size := measure(source), place(size, A4).is_landscape)
         for source in sources
     ]
+
+
+def _page_sources(view: View, paper: Paper) -> list[str]:
+    return [dot_source(view, page) for page in paginate(view, paper, _MOST_PRINTED_PAGES)]
 
 
 def _one_picture(view: View) -> Picture:

@@ -34,6 +34,7 @@ MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
 # The formulas have room for new rules, and for rows that are inserted besides the spare ones.
 _SPARE_RULES, _INSERTED_LINES, _INSERTED_FIELDS = 30, 20, 8
 _PIXELS_PER_POINT, _PIXELS_PER_CHARACTER, _WIDEST_COLUMN = 4 / 3, 7, 255
+_DIAGRAM_COLUMNS = 8  # LibreOffice does not shrink a sheet of one column to fit the page
 _TITLE_HEIGHT = 110  # in points, with the banner and some room to spare
 _CARD_WIDTHS = (8, 34, 9, 9, 9, 10, 9, 11)
 _SECTIONS_ON_SUMMARY = ("evidence", "data")
@@ -154,11 +155,11 @@ def _add_diagram_sheet(workbook: Workbook, book: RuleBook) -> Sheet:
     pictures = printed_pictures(book)
     is_landscape = any(picture.is_landscape for picture in pictures)
     widths = [round(picture.size.width * _PIXELS_PER_POINT) for picture in pictures]
-    # A sheet is scaled to the page's width, so a tall picture needs a column wider than itself.
+    # A sheet is scaled to the page's width, so a tall picture needs a sheet wider than itself.
     tallest = max(picture.size.height for picture in pictures) + _TITLE_HEIGHT
     needed = max(max(widths) / _PIXELS_PER_CHARACTER + 2, width_for_page(tallest, is_landscape))
-    column_width = min(needed, _WIDEST_COLUMN)
-    sheet = Sheet(workbook, _("Diagram"), widths=[column_width], landscape=is_landscape)
+    column_widths = [min(needed / _DIAGRAM_COLUMNS, _WIDEST_COLUMN)] * _DIAGRAM_COLUMNS
+    sheet = Sheet(workbook, _("Diagram"), column_widths, landscape=is_landscape)
     sheet.write_title(_("Diagram"), why_no_tree(book))
     for number, (picture, width) in enumerate(zip(pictures, widths, strict=True)):
         if number:
