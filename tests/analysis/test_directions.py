@@ -41,6 +41,12 @@ def test_a_split_against_the_trend_is_flagged_with_the_setting_that_prevents_it(
     assert flags(loans(AGAINST), **options, **setting) == []
 
 
+def test_a_cut_that_all_the_loans_bear_out_is_not_against_the_trend():
+    # Risk clearly falls from 10 to 20. Yet overall it is 28.3% at 30, and 27.5% below.
+    train = loans({"no": [30, 12, 16], "yes": [60, 60, 90]})
+    assert flags(train, first_split="records") == []
+
+
 @pytest.mark.filterwarnings("ignore:Kept the levels")
 def test_ordered_levels_have_a_trend_too():
     (text,) = flags(loans(AGAINST, ["0-10", "10-20", "20+"]), first_split="records")

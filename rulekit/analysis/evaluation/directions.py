@@ -91,6 +91,11 @@ class DecidedLoans:
                 directions.add("up" if above.bad_rate > below.bad_rate else "down")
         return directions.pop() if len(directions) == 1 else None
 
+    def direction_at(self, cut: Contrast) -> Direction:
+        """Give the way that risk goes across a cut, among all the loans."""
+        below, above = map(self.counts, self.sides(replace(cut, context=(), earlier=())))
+        return "up" if above.bad_rate > below.bad_rate else "down"
+
     def _bins(self, column: Column) -> Indices:
         """Give each row's bin in the column's order, or -1 if it has no place in it."""
         cells = column.read(self._book.schema.series_of(self._table)[column.name])
@@ -131,7 +136,8 @@ def find_wrong_ways(book: Book, train: DecidedLoans, test: DecidedLoans | None) 
         if contrast.is_cut and not column.monotone:
             if column.name not in trends:
                 trends[column.name] = train.trend(column)
-            if trends[column.name] == ("down" if rise > 0 else "up"):
+            opposite = "down" if rise > 0 else "up"
+            if trends[column.name] == opposite and train.direction_at(contrast) == opposite:
                 trend = trends[column.name]
 
         riskier, safer = contrast.first, contrast.second
