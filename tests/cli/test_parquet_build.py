@@ -102,3 +102,9 @@ def test_refusals(run, loans, tmp_path, name, flags, message):
         "build", tmp_path / name, *OUTCOME, "--in-engine", *flags, "--out", tmp_path / "out"
     )
     assert result.status == 2 and message in result.err
+
+
+@pytest.mark.parametrize("name", ["absent", "absent.parquet"])
+def test_a_path_that_does_not_exist_is_named_as_such(run, tmp_path, name):
+    result = run("build", tmp_path / name, *OUTCOME, "--in-engine", "--out", tmp_path / "out")
+    assert result.status == 2 and "no such file or folder" in result.err

@@ -110,6 +110,8 @@ def _open(connection: Any, path: Path, view: str) -> list[str]:
 
     Return the names of its columns.
     """
+    if not path.exists():
+        raise RulekitError(f"{path}: there is no such file or folder.")
     if not _is_parquet(path):
         raise RulekitError(f"{path}: only Parquet, as a file or a folder, can stay on disk.")
     dialect = dialect_named("duckdb")
