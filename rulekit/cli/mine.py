@@ -1,11 +1,12 @@
 """This module defines the `rulekit mine` command."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from rulekit.cli import options
-from rulekit.cli.messages import save_page, show_page, show_population
+from rulekit.cli.messages import save_page, show, show_page, show_population
 from rulekit.cli.options import Text, option
 
 
@@ -58,7 +59,7 @@ def mine(
     from rulekit.cli.jobs.outputs import PageFiles
     from rulekit.cli.jobs.policy import mine_file
     from rulekit.cli.jobs.population import with_population
-    from rulekit.export.pages.backtest import mining_page
+    from rulekit.export.pages.backtest import mining_page, policy_lines
 
     flags = options.given_settings(context, skip=("side", "min_hits", "out", "force"))
     build_options = BuildOptions.from_flags(flags)
@@ -67,6 +68,11 @@ def mine(
         found, warnings = mine_file(build_options, side=side, min_hits=min_hits)
     with use_language(build_options.settings.lang):
         page = with_population(mining_page(found, build_options.data.name), where, warnings)
+        # A terminal's table would wrap the conditions, so they follow it on lines of their own.
+        figures = mining_page(found.drop(columns="when"), build_options.data.name)
+        lines = policy_lines(found)
     save_page(page, files)
-    show_page(page)
+    show_page(replace(page, sections=figures.sections))
+    if lines:
+        show("\n" + "\n".join(lines))
     show_population(where)

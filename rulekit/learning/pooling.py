@@ -77,6 +77,19 @@ def with_seen_levels(
     )
 
 
+def with_file_spellings(
+    column: Column, series: pd.Series, file_spellings: Mapping[str, str]
+) -> Column:
+    """Have a wide column remember the spellings of all that it names, a policy's levels too."""
+    if not (column.screened and file_spellings):
+        return column
+    cells = as_labels(series)
+    totals = dict(zip(cells.spellings, cells.totals().tolist(), strict=True))
+    sizes = {level: totals.get(level, 0) for level in column.levels}
+    spellings = {**file_spellings, **dict(column.spellings)}
+    return replace(column, spellings=_kept_spellings(spellings, sizes))
+
+
 def _common_levels(seen: list[str], totals: Mapping[str, float], leaf_floor: float) -> list[str]:
     commonest = set(sorted(seen, key=lambda level: -totals[level])[:_MAX_NAMED_LEVELS])
     min_weight = max(leaf_floor / 2, _MIN_LEVEL_ROWS)

@@ -203,9 +203,11 @@ def schema_of(
     spare += [column for name, column in parser.columns.items() if name not in learned_on]
 
     def as_written(column: Column) -> Column:
+        cells, style = series[column.name], styles.get(column.name, ColumnStyle())
         if written := parser.columns.get(column.name):
             column = fit_for_policy(column, written, policy)
-        return with_style(column, series[column.name], styles.get(column.name, ColumnStyle()))
+            column = pooling.with_file_spellings(column, cells, style.spellings)
+        return with_style(column, cells, style)
 
     return Schema(
         tuple(map(as_written, columns)),

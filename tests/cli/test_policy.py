@@ -29,6 +29,23 @@ def test_backtest_writes_a_page_and_a_book_that_scores(run, loans, tmp_path):
     assert run("backtest", "policy.txt", EXAMPLE, *OUTCOME, *flags).status == 0
 
 
+@pytest.mark.parametrize(
+    "command", [("backtest", "policy.txt"), ("build", "--policy", "policy.txt")]
+)
+def test_a_policys_book_remembers_the_spellings_of_a_wide_column(run, tmp_path, command):
+    towns = [f"TOWN {number}" for number in range(40) for _ in range(30)]
+    towns += ["Town 1"] * 5 + ["Town 2"] * 5 + ["HAMLET", "HAMLET", "Hamlet"]
+    loans = pd.DataFrame({"town": towns, "status": (["bad", "good", "good"] * 500)[: len(towns)]})
+    loans.to_csv("loans.csv", index=False)
+    (tmp_path / "policy.txt").write_text("town IN ('TOWN 1', 'HAMLET')")
+    flags = ("--holdout", 0) if command[0] == "build" else ()
+    assert run(*command, "loans.csv", *OUTCOME, *flags, "--out", "out").status == 0
+    assert run("score", "out/book.json", "loans.csv", "--out", "scored.csv").status == 0
+    rules = rulekit.load("out/book.json").apply(loans)["rule"]
+    assert list(rules) == list(pd.read_csv("scored.csv")["rule"])
+    assert set(loans["town"][rules == "P1"]) == {"TOWN 1", "Town 1", "HAMLET", "Hamlet"}
+
+
 def test_tables_by_segment_say_when_they_leave_rules_out(run, tmp_path):
     (tmp_path / "policy.txt").write_text("".join(f"Age < {age}\n" for age in range(20, 36)))
     assert (
@@ -74,11 +91,19 @@ def test_open_loans_are_neither_good_nor_bad(run):
     assert rulekit.load("out/book.json").to_frame()["bad_rate"][0] == 1
 
 
-def test_mine_prints_rules_that_can_be_pasted(run):
+def test_mine_prints_rules_that_can_be_pasted(run, loans, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     done = run(
         "mine", EXAMPLE, *OUTCOME, "--policy", "policy.txt", "--max-rules", 3, "--out", "m.xlsx"
     )
-    assert done.status == 0 and "3 rules would add" in done.out and "M3" in done.out
+    assert done.status == 0 and "3 rules would add" in done.out
+    pasted = done.out.split("\n\n")[-1]
+    assert [line.rpartition("# ")[2] for line in pasted.splitlines()[1:]] == ["M1", "M2", "M3"]
+    (tmp_path / "pasted.txt").write_text(pasted)
+    from_text, from_sheet = (
+        rulekit.backtest(path, loans).rules for path in ("pasted.txt", "m.xlsx")
+    )
+    assert list(from_text["when"]) == list(from_sheet["when"])
 
 
 def test_mine_refuses_a_test_file_of_training_rows(run, loans):

@@ -75,6 +75,12 @@ def mining_page(found: pd.DataFrame, subtitle: str) -> Page:
     )
 
 
+def policy_lines(found: pd.DataFrame) -> list[str]:
+    """Give mined rules as the lines of a policy's text file, each with its id as a comment."""
+    lines = [f"{when}  # {rule}" for rule, when in zip(found["rule"], found["when"], strict=True)]
+    return ["# " + _("The rules, to paste into a policy"), *lines] if lines else []
+
+
 def _finding(tested: Backtest) -> str:
     main = tested.summary.iloc[0]
     stopped = percent(1 - main["approval_rate"])
