@@ -106,6 +106,11 @@ def test_mine_prints_rules_that_can_be_pasted(run, loans, tmp_path, monkeypatch)
     assert list(from_text["when"]) == list(from_sheet["when"])
 
 
+def test_safe_rules_are_not_offered_for_a_text_policy_which_declines(run):
+    done = run("mine", EXAMPLE, *OUTCOME, "--side", "safe", "--max-rules", 1)
+    assert 'decision = "approve"' in done.out and "to paste" not in done.out
+
+
 def test_mine_refuses_a_test_file_of_training_rows(run, loans):
     loans[:3000].to_csv("train.csv", index=False)
     loans[:1000].to_csv("old.csv", index=False)

@@ -77,8 +77,15 @@ def mining_page(found: pd.DataFrame, subtitle: str) -> Page:
 
 def policy_lines(found: pd.DataFrame) -> list[str]:
     """Give mined rules as the lines of a policy's text file, each with its id as a comment."""
+    if found.empty:
+        return []
+    heading = _("The rules, to paste into a policy")
+    if (found["decision"] == "approve").any():
+        heading = _(
+            'A text policy would decline these. Put them in TOML with decision = "approve".'
+        )
     lines = [f"{when}  # {rule}" for rule, when in zip(found["rule"], found["when"], strict=True)]
-    return ["# " + _("The rules, to paste into a policy"), *lines] if lines else []
+    return [f"# {heading}", *lines]
 
 
 def _finding(tested: Backtest) -> str:
