@@ -17,6 +17,12 @@ def write(folder, name, **columns):
     table.set_axis([f"row {n}" for n in table.index]).to_parquet(folder / name)
 
 
+def rows_in_any_order(table):
+    """Every blank becomes None, since pandas 2 has both None and NaN in text."""
+    cells = table.astype(object).where(table.notna(), None)
+    return sorted(map(str, cells.to_numpy().tolist()))
+
+
 @pytest.fixture
 def folder(loans, tmp_path):
     """The example's loans by Home, which every book uses and which is sometimes blank."""
@@ -74,9 +80,7 @@ def test_score_decides_a_folder_as_it_does_the_rows(run, book, loans, folder, tm
     scored = read_table(out)
     expected = pd.concat([loans, book.apply(loans)["rule"]], axis=1)
     columns = list(expected.columns)
-    assert sorted(map(str, scored[columns].to_numpy().tolist())) == sorted(
-        map(str, expected.to_numpy().tolist())
-    )
+    assert rows_in_any_order(scored[columns]) == rows_in_any_order(expected)
 
 
 def test_a_file_that_lacks_a_column_is_not_decided_as_blank(run, book, loans, folder, tmp_path):
