@@ -272,7 +272,7 @@ class Target:
         # A pandas Categorical may declare labels that no row has, and those do no harm.
         unexpected = [
             label
-            for label, n_rows in zip(cells.spellings, cells.totals(), strict=True)
+            for label, n_rows in cells.totals_by_level().items()
             if n_rows and label not in outcome_index
         ]
         if unexpected:

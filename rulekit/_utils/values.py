@@ -130,6 +130,9 @@ class Labels:
         with_blanks = np.bincount(self.codes + 1, weights, minlength=len(self.spellings) + 1)
         return with_blanks[1:].astype(float)
 
+    def totals_by_level(self, weights: Floats | None = None) -> dict[str, float]:
+        return dict(zip(self.spellings, self.totals(weights).tolist(), strict=True))
+
 
 Cells = Numbers | Labels
 

@@ -106,6 +106,6 @@ def spare_column(name: str, cells: pd.Series, settings: Settings) -> Column | No
         return None
     if not 0 < len(labels.spellings) <= pooling.MANY_LEVELS or is_date_column(cells):
         return None
-    sizes = zip(labels.spellings, labels.totals(), strict=True)
+    sizes = labels.totals_by_level().items()
     common = sorted_levels(level for level, size in sizes if size >= _FEWEST_TO_NAME)
     return Column(name, "category", common, label=settings.labels.get(name, "")) if common else None

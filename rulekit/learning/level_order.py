@@ -90,8 +90,7 @@ def with_evident_order(
     is_overruled = name in (*settings.ordered, *settings.categorical, *settings.open)
     if column.kind == "number" or column.ordered or is_overruled or settings.preset == "textbook":
         return column
-    labels = as_labels(cells)
-    totals = dict(zip(labels.spellings, labels.totals(weights).tolist(), strict=True))
+    totals = as_labels(cells).totals_by_level(weights)
     seen = [level for level in column.levels if totals[level]]
     ranked = evident_order(name, seen)
     if not ranked:

@@ -45,7 +45,7 @@ def with_seen_levels(
     `file_spellings` are those that were merged as the file was read, each with its level.
     """
     cells = as_labels(series)
-    totals = dict(zip(cells.spellings, cells.totals(sizes.weights).tolist(), strict=True))
+    totals = cells.totals_by_level(sizes.weights)
     seen = [level for level in column.levels if totals[level]]
     named = _common_levels(seen, totals, leaf_floor) if len(seen) > MANY_LEVELS else seen
     # A level that the user has put in a group is never pooled, however rare it is.
@@ -83,8 +83,7 @@ def with_file_spellings(
     """Have a wide column remember the spellings of all that it names, a policy's levels too."""
     if not (column.screened and file_spellings):
         return column
-    cells = as_labels(series)
-    totals = dict(zip(cells.spellings, cells.totals().tolist(), strict=True))
+    totals = as_labels(series).totals_by_level()
     sizes = {level: totals.get(level, 0) for level in column.levels}
     spellings = {**file_spellings, **dict(column.spellings)}
     return replace(column, spellings=_kept_spellings(spellings, sizes))

@@ -28,7 +28,7 @@ def rows_by_group(table: pd.DataFrame, by: str) -> dict[str, Indices]:
     if not holds_segments(columns[by]):
         return _rows_by_month(columns[by])
     labels = as_labels(columns[by])
-    names = [name for name, n in zip(labels.spellings, labels.totals(), strict=True) if n]
+    names = [name for name, n in labels.totals_by_level().items() if n]
     _refuse_too_many(len(names), by)
     groups: dict[str, Indices] = {}
     for name in sorted_levels(names):
