@@ -13,7 +13,7 @@ from datasets import made_up_loans
 from timing import peak_bytes, race, report
 
 import rulekit
-from rulekit.nodes import depths
+from rulekit.model.nodes import depths
 
 SPARK_ROWS = 1_000_000
 DUCKDB_MILLIONS = 20

@@ -3,11 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from rulekit._utils.pickled_names import register_old_modules
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
 
 if TYPE_CHECKING:
-    from rulekit import export
     from rulekit.analysis.evaluation.evaluate import evaluate
     from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.analysis.explanation.explain import Explanation, explain
@@ -21,54 +21,54 @@ if TYPE_CHECKING:
     from rulekit.analysis.selection.tuning import Tuning, tune
     from rulekit.analysis.shaping.editor import TreeEditor
     from rulekit.analysis.verification.checks import check
-    from rulekit.conditions import Interval, Levels
-    from rulekit.io.database.sampling import draw_sample
-    from rulekit.io.database.tables import DatabaseTable
-    from rulekit.io.loading import load
-    from rulekit.io.saving import save
+    from rulekit.database.sampling import draw_sample
+    from rulekit.database.tables import DatabaseTable
+    from rulekit.io.book_files import load, save
     from rulekit.io.tables import read_table
     from rulekit.learning.cutoffs import set_cutoffs
     from rulekit.learning.learn import learn
     from rulekit.learning.loan_terms import set_terms
     from rulekit.learning.reason_codes import set_reasons
-    from rulekit.rules import Rule, RuleBook
+    from rulekit.model.conditions import Interval, Levels
+    from rulekit.rules import Rule
+    from rulekit.scoring.rule_book import RuleBook
     from rulekit.tree import C45Classifier
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
-    "DatabaseTable": "io.database.tables",
-    "draw_sample": "io.database.sampling",
+    "Backtest": "analysis.policy.backtest",
     "C45Classifier": "tree",
+    "Comparison": "analysis.review.comparison",
+    "DatabaseTable": "database.tables",
     "Evaluation": "analysis.evaluation.result",
-    "Interval": "conditions",
-    "Levels": "conditions",
-    "Rule": "rules",
-    "RuleBook": "rules",
-    "evaluate": "analysis.evaluation.evaluate",
     "Explanation": "analysis.explanation.explain",
-    "explain": "analysis.explanation.explain",
+    "Interval": "model.conditions",
+    "Levels": "model.conditions",
     "Monitoring": "analysis.monitoring.monitor",
+    "Rule": "rules",
+    "RuleBook": "scoring.rule_book",
+    "TreeEditor": "analysis.shaping.editor",
+    "Tuning": "analysis.selection.tuning",
+    "backtest": "analysis.policy.backtest",
+    "bin_features": "analysis.selection.ranking",
+    "check": "analysis.verification.checks",
+    "compare": "analysis.review.comparison",
+    "draw_sample": "database.sampling",
+    "evaluate": "analysis.evaluation.evaluate",
+    "explain": "analysis.explanation.explain",
+    "explain_split": "analysis.selection.splits",
+    "learn": "learning.learn",
+    "load": "io.book_files",
+    "mine": "analysis.policy.mining",
     "monitor": "analysis.monitoring.monitor",
+    "rank_features": "analysis.selection.ranking",
+    "read_table": "io.tables",
+    "recount": "analysis.review.recount",
+    "save": "io.book_files",
     "set_cutoffs": "learning.cutoffs",
     "set_reasons": "learning.reason_codes",
     "set_terms": "learning.loan_terms",
-    "learn": "learning.learn",
-    "load": "io.loading",
-    "read_table": "io.tables",
-    "save": "io.saving",
-    "recount": "analysis.review.recount",
-    "Comparison": "analysis.review.comparison",
-    "compare": "analysis.review.comparison",
-    "check": "analysis.verification.checks",
-    "Backtest": "analysis.policy.backtest",
-    "backtest": "analysis.policy.backtest",
-    "mine": "analysis.policy.mining",
-    "TreeEditor": "analysis.shaping.editor",
-    "Tuning": "analysis.selection.tuning",
     "tune": "analysis.selection.tuning",
-    "explain_split": "analysis.selection.splits",
-    "bin_features": "analysis.selection.ranking",
-    "rank_features": "analysis.selection.ranking",
 }
 
 __all__ = [
@@ -110,6 +110,8 @@ __all__ = [
     "set_terms",
     "tune",
 ]
+
+register_old_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,268 +1,67 @@
-"""The rule book as users hold it: the model's data, with the methods that apply and print it."""
+"""A rule, and the converter that flattens a tree's paths into rules."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property
-from typing import Any, Protocol, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
 
-import pandas as pd
+from rulekit._utils.pickled_names import finder_for
+from rulekit.model.conditions import Condition
+from rulekit.model.loan_terms import NO_TERMS, CheckedTerms
+from rulekit.model.schema import Decision, Label
 
-from rulekit._utils.formatting import listed
-from rulekit._utils.language import use_language
-from rulekit._utils.values import as_pandas, is_spark
-from rulekit.counts import TRAIN
-from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.model.book import Band, Book, Rule, content_digest, schema_with_named_levels
-from rulekit.model.card import card_columns
-from rulekit.model.figures import counts_of, figures_of
-from rulekit.model.integrity import check_book, typed_fields
-from rulekit.model.kinds import kind_of
-from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
-from rulekit.risk import path_risk
-from rulekit.scoring.adverse_reasons import reason_columns
-from rulekit.scoring.coded_reasons import coded_reason_columns
-from rulekit.scoring.decider import Decider, RowError
-from rulekit.scoring.deciding import as_frame, decide
-from rulekit.scoring.plain_plan import plain_plan
-from rulekit.scoring.plan import DecisionPlan, compile_plan
-from rulekit.text import listing
-from rulekit.text.card import bin_words
-from rulekit.text.loan_terms import terms_text
-from rulekit.text.written import when_text
+if not TYPE_CHECKING:
+    __getattr__ = finder_for(__name__)
 
-# Released pickles look for Band and Rule in this module.
-__all__ = ["Band", "Rule", "RuleBook", "warn_of_uncounted_risks"]
+Side = tuple[Condition, ...]  # conditions that are joined by AND
 
-Frame = TypeVar("Frame")
+Effects = tuple[tuple[str, float], ...]
 
-_NEED_A_BAD_LABEL = [
-    "decision",
-    "bads",
-    "bad_rate",
-    "bad_rate_low",
-    "bad_rate_high",
-    "capture",
-    "risk",
-]
-_CARD_HEADINGS = [
-    *("column", "bin", "rule", "points"),
-    *("rows", "coverage", "bads", "bad_rate", "woe", "iv"),
-]
+DEFAULT_ID = "DEFAULT"
 
 
-class FittedTree(Protocol):
-    """A `C45Classifier`. It flattens itself, so that this module need not import the learner."""
+@dataclass(frozen=True)
+class Rule:
+    """IF all `conditions` hold THEN `outcome`. With no bad label there is no decision or risk.
 
-    def _to_book(self, X: Any, y: Any, bad: object, sample_weight: Any) -> "RuleBook": ...
+    A points rule has `points` in place of a decision and a risk. `effects` say how far each column
+    moved the bad rate, and the reason is worded from them. They are None if a person wrote it.
 
+    An override may have `alternatives`, each of which follows an OR. It is then true if any of its
+    `sides` is, and otherwise unknown if any is unknown. If it has no `risk`, its book gives it one.
 
-@dataclass(frozen=True, repr=False)
-class RuleBook(Book):
-    """Rules that give every applicant one answer. Make one with `learn`, `from_tree` or `load`.
-
-    `overrides` are tried first, in order. Then, by `kind`, exactly one of the `rules` matches
-    ("tree"), or the first match wins ("list"), or the points of all matches add up to a score that
-    falls in one of the `bands` ("points", or "scorecard" if one rule matches for each column). An
-    applicant whom the rules cannot judge gets `default`.
+    A rule is `pinned` if its decision was set by a step of shaping, which later steps respect.
+    `terms` are what an applicant is given with the decision, such as {"limit": 5000}.
     """
 
-    def __post_init__(self) -> None:
-        own_signature = self.signoff.signature if isinstance(self.signoff, Signoff) else None
-        vars(self).update(typed_fields(self))
-        vars(self)["schema"] = schema_with_named_levels(self)
-        check_book(self)
-        self._give_policy_risks()
-        self._bind_signoff(own_signature or self.signature)
-
-    def _give_policy_risks(self) -> None:
-        """An override with no risk gets its smoothed bad rate or, uncounted, the portfolio's."""
-
-        def risk_of(rule: Rule) -> float | None:
-            if self.has_bad_rates and (counts := counts_of(self, rule)):
-                return path_risk([self.samples[self.main_sample].total, counts])
-            return self.default.risk
-
-        vars(self)["overrides"] = tuple(
-            replace(rule, risk=risk_of(rule)) if rule.risk is None else rule
-            for rule in self.overrides
-        )
-
-    def _bind_signoff(self, earlier: Signature | None) -> None:
-        """Bind new approvals to this content, and drop any that were given for other content."""
-        signoff, has_lapsed = Signoff(self.signoff), self.signoff_lapsed
-        if approvals := approvals_in(signoff):
-            content = content_digest(self)
-            if earlier and earlier.content == content_digest(self, policy_risks=False):
-                content = earlier.content
-            has_lapsed = bool(earlier and earlier.covers(signoff) and earlier.content != content)
-            if has_lapsed:
-                warn("The book has changed since it was signed, so its sign-off was dropped.")
-                signoff = Signoff(without_approvals(signoff))
-            else:
-                signoff.signature = Signature(approvals, content)
-        vars(self).update(signoff=signoff, signature=signoff.signature, signoff_lapsed=has_lapsed)
-
-    @classmethod
-    def from_tree(
-        cls, tree: FittedTree, X: Any, y: Any, *, bad: object = None, sample_weight: Any = None
-    ) -> "RuleBook":
-        """Flatten a fitted `C45Classifier`'s paths into rules, and count them on X and y."""
-        if not hasattr(tree, "nodes_"):
-            raise RulekitError("from_tree needs a rulekit.C45Classifier that has been fitted.")
-        return tree._to_book(X, y, bad, sample_weight)
-
-    @cached_property
-    def plan(self) -> DecisionPlan:
-        """The compiled book, which every engine translates. It is not a public interface."""
-        return compile_plan(self)
-
-    @cached_property
-    def overlap(self) -> tuple[str, str] | None:
-        """Two rules of a tree, or two bins of a column, that one applicant could match."""
-        return next(kind_of(self).overlaps(self), None)
+    id: str
+    conditions: tuple[Condition, ...]
+    outcome: Label
+    decision: Decision | None = None
+    risk: float | None = None
+    reason: str = ""
+    points: int | None = field(default=None, kw_only=True)
+    comment: str = field(default="", kw_only=True)
+    effects: Effects | None = field(default=None, kw_only=True)
+    alternatives: tuple[Side, ...] = field(default=(), kw_only=True)
+    pinned: bool = field(default=False, kw_only=True)
+    terms: CheckedTerms = field(default=NO_TERMS, kw_only=True)
 
     @property
-    def can_decide(self) -> bool:
-        """An edit may leave an overlap, or a gap in a scorecard, and `apply` then refuses."""
-        return not self.overlap and not any(kind_of(self).column_gaps(self))
+    def sides(self) -> tuple[Side, ...]:
+        return (self.conditions, *self.alternatives)
 
-    def apply(self, table: Frame, *, reasons: bool = False, prefix: str = "") -> Frame:
-        """Decide every row: `rule`, `decision`, `risk`, `reason` and `note`, on the same index.
+    @property
+    def all_conditions(self) -> Side:
+        return tuple(condition for side in self.sides for condition in side)
 
-        A points book adds `score`, and loan terms add a column each. A book with no bad label gives
-        `outcome` in place of `decision` and `risk`. `reasons` adds `reason_1` to `reason_4`: the
-        principal reasons of those not approved, the weightiest first. If the book has reason codes,
-        it adds `reason_code_1` to `reason_code_4` too. `prefix` goes before each of these names.
-
-        A Spark DataFrame has no index, so it comes back with its own columns and then the
-        answers, without `note`. There, `reasons` adds the codes alone.
-        """
-        warn_of_uncounted_risks(self)
-        if is_spark(table):
-            from rulekit.scoring.sql.spark import apply_in_spark
-
-            if reasons and not self.reason_codes:
-                raise RulekitError(
-                    "In Spark there is `reason` only. For `reasons`, use mapInPandas."
-                )
-            return cast(Frame, apply_in_spark(self.plan, table, prefix, with_codes=reasons))
-        answers = self._apply_in_pandas(as_pandas(table), reasons)
-        return cast(Frame, answers.add_prefix(prefix) if prefix else answers)
-
-    def _apply_in_pandas(self, table: pd.DataFrame, reasons: bool) -> pd.DataFrame:
-        with use_language(self.lang):
-            decisions = decide(self.plan, table)
-            answers = as_frame(decisions, table.index)
-            if reasons and self.reason_codes:
-                return answers.assign(**coded_reason_columns(self, table, decisions))
-            if reasons:
-                return answers.assign(**reason_columns(self, table, decisions))
-            return answers
-
-    def decide(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        """Decide one applicant, from a dict of their values by column, in microseconds.
-
-        The answer is a dict of what `apply` gives, without `note`, and with `reason_code_1` to
-        `reason_code_4` if the book has reason codes. A score or a loan term that the applicant
-        lacks is None. A missing key is an error, so give None for a blank.
-        """
-        try:
-            return self._decider.decide(row)
-        except RowError as error:
-            raise RulekitError(str(error)) from None
-
-    @cached_property
-    def _decider(self) -> Decider:
-        warn_of_uncounted_risks(self)
-        return Decider(plain_plan(self.plan))
-
-    def to_frame(self, sample: str | None = None) -> pd.DataFrame:
-        """Give a row for each rule, the default last, with its figures in training or `sample`."""
-        self._require_sample(sample)
-        with use_language(self.lang):
-            frame = pd.DataFrame(
-                {
-                    "rule": rule.id,
-                    "conditions": listing.conditions_text(self, rule),
-                    "points": rule.points,
-                    "outcome": rule.outcome,
-                    "decision": rule.decision,
-                    **asdict(figures_of(self, rule, sample)),
-                    "risk": math.nan if rule.risk is None else rule.risk,
-                    "reason": rule.reason,
-                    "terms": terms_text(rule),
-                    "when": when_text(rule.sides, self.schema),
-                    **(counts.money() if (counts := counts_of(self, rule, sample)) else {}),
-                }
-                for rule in self.all_rules
-            )
-        if kind_of(self).has_score:
-            frame = frame.astype({"points": "Int64"})
-        else:
-            frame = frame.drop(columns="points")
-        if not self.term_types:
-            frame = frame.drop(columns="terms")
-        return frame if self.has_decisions else frame.drop(columns=_NEED_A_BAD_LABEL)
-
-    def to_card(self, sample: str | None = None) -> pd.DataFrame:
-        """Give a row for each bin of a scorecard, with its figures in training or `sample`.
-
-        `iv` is the information value of the bin's whole column.
-        """
-        if not kind_of(self).has_bins:
-            raise RulekitError(f'to_card is for kind "scorecard", not "{self.kind}". Use to_frame.')
-        self._require_sample(sample)
-        with use_language(self.lang):
-            rows = [
-                {
-                    "column": column.column.name,
-                    "bin": bin_words(column, each),
-                    "rule": each.rule.id,
-                    "points": each.rule.points,
-                    **asdict(each.figures),
-                    "woe": each.woe,
-                    "iv": column.iv,
-                }
-                for column in card_columns(self, sample)
-                for each in column.bins
-            ]
-        return pd.DataFrame(rows, columns=_CARD_HEADINGS)
-
-    def _require_sample(self, sample: str | None) -> None:
-        if sample not in (None, TRAIN) and sample not in self.samples:
-            hint = suggestion(sample, self.samples)
-            raise RulekitError(f'The book has no counts for a sample "{sample}". {hint}')
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The plan and all else that is cached stay out, so that a later release may change it."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of format 1 has a plain dict for its sign-off, and no signature."""
-        vars(self).update(state)
-        self._give_policy_risks()
-        self._bind_signoff(self.signature)
-
-    def __str__(self) -> str:
-        with use_language(self.lang):
-            return listing.book_text(self)
-
-    def __repr__(self) -> str:
-        return f"<RuleBook: {len(self.rules)} {self.kind} rules for {self.schema.target.name!r}>"
-
-    def _repr_html_(self) -> str:
-        # A notebook asks the book itself for its display, so this one import has to point up.
-        from rulekit.export.diagram import inline_diagram
-
-        frame = self.to_card() if kind_of(self).has_bins else self.to_frame().drop(columns="when")
-        table = frame.to_html(index=False, float_format="{:.3f}".format, na_rep="")
-        return inline_diagram(self).html + table
+    def one_per_side(self) -> tuple[Self, ...]:
+        """Give a copy of the rule for each of its sides, with that side's conditions alone."""
+        if not self.alternatives:
+            return (self,)
+        return tuple(replace(self, conditions=side, alternatives=()) for side in self.sides)
 
 
-def warn_of_uncounted_risks(book: RuleBook) -> None:
-    if book.awaiting_risk:
-        warn(
-            f"The risk of {listed(book.awaiting_risk)} is only the portfolio's, until the "
-            "edited rules are counted. `rulekit check --data` does that, and finds any faults."
-        )
+@dataclass(frozen=True)
+class Band(Rule):
+    """A band decides the scores from `from_score` up to the next band. The lowest has no floor."""
+
+    from_score: int | None = field(default=None, kw_only=True)

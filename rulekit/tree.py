@@ -16,21 +16,21 @@ from sklearn.utils.validation import check_is_fitted
 from rulekit._utils.validation import validated
 from rulekit._utils.values import Cells, Floats, Indices, as_pandas, named_columns, require_columns
 from rulekit._utils.weights import read_weights
-from rulekit.conditions import is_true
 from rulekit.errors import RulekitError
+from rulekit.induction.settings import TreeSettings
 from rulekit.io.tables import ColumnStyle
 from rulekit.learning import fitting
 from rulekit.learning.column_settings import with_accepted_range, with_style
 from rulekit.learning.flatten import flatten
 from rulekit.learning.idle_settings import warn_of_idle_settings
-from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.infer_schema import infer_column, infer_target
 from rulekit.learning.rare_text import loans_by_level, without_rare_text
-from rulekit.nodes import Node, depths, importances
-from rulekit.profiles import profile_columns
-from rulekit.provenance import Provenance, fingerprint
-from rulekit.rules import RuleBook
-from rulekit.schema import Column, Schema
+from rulekit.model.conditions import is_true
+from rulekit.model.nodes import Node, depths, importances
+from rulekit.model.profiles import profile_columns
+from rulekit.model.provenance import Provenance, fingerprint
+from rulekit.model.schema import Column, Schema
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import describe
 
 

@@ -7,12 +7,11 @@ import numpy as np
 from tables import random_book
 
 from rulekit import Interval, Levels, Rule, RuleBook
-from rulekit.io.policy.parser import ConditionParser
 from rulekit.model.reason_codes import ReasonCode
-from rulekit.risk import DECISIONS
+from rulekit.model.risk import DECISIONS, Scale
+from rulekit.model.schema import Column, NumberFormat, Schema, Target
 from rulekit.rules import Band
-from rulekit.scale import Scale
-from rulekit.schema import Column, NumberFormat, Schema, Target
+from rulekit.text.parser import ConditionParser
 from rulekit.text.reasons import default_reason
 
 AWKWARD = (

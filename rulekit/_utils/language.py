@@ -1,10 +1,11 @@
 """This module translates the text that readers of a rule book see into the book's language.
 
-Messages are written in English inside `_()`. Their translations are in rulekit/locale/*.po.
+Messages are written in English inside `_()`. Their translations are in rulekit/locale/*.toml.
 """
 
 import contextlib
 import functools
+import tomllib
 from collections.abc import Iterator
 from contextvars import ContextVar
 from importlib import resources
@@ -51,7 +52,5 @@ def catalogue(language: Language) -> dict[str, str]:
     """Load the mapping from each English message to its translation."""
     if language == "en":
         return {}
-    import polib
-
-    text = (resources.files("rulekit") / "locale" / f"{language}.po").read_text("utf-8")
-    return {entry.msgid: entry.msgstr for entry in polib.pofile(text).translated_entries()}
+    path = resources.files("rulekit") / "locale" / f"{language}.toml"
+    return tomllib.loads(path.read_text("utf-8"))

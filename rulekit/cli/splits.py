@@ -15,7 +15,7 @@ def splits(
     from rulekit.analysis.selection.splits import WorkedTree
     from rulekit.export.pages.ranking import candidates_table, nodes_table
     from rulekit.export.terminal import block_text
-    from rulekit.io.loading import load
+    from rulekit.io.book_files import load
 
     tree = WorkedTree.of(load(book))
     table = nodes_table(tree) if node is None else candidates_table(tree, node)

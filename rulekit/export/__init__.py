@@ -16,7 +16,7 @@ import pandas as pd
 from rulekit._utils.language import Language
 from rulekit.errors import RulekitError
 from rulekit.io.output.guard import Guard
-from rulekit.rules import RuleBook, warn_of_uncounted_risks
+from rulekit.scoring.rule_book import RuleBook, warn_of_uncounted_risks
 
 if TYPE_CHECKING:
     from rulekit.analysis.evaluation.result import Evaluation
@@ -214,3 +214,15 @@ def _require_suffix(path: str | Path, *allowed: str) -> str:
     if suffix not in allowed:
         raise RulekitError(f"{path}: the name must end in {' or '.join(allowed)}.")
     return suffix
+
+
+def notebook_html(result: Any) -> str:
+    """Give the HTML by which a notebook shows a result."""
+    from rulekit.book.kinds import kind_of
+    from rulekit.export.diagram import inline_diagram
+
+    if not isinstance(result, RuleBook):
+        return str(result.metrics.to_html(float_format="{:.3f}".format))
+    frame = result.to_card() if kind_of(result).has_bins else result.to_frame().drop(columns="when")
+    table = frame.to_html(index=False, float_format="{:.3f}".format, na_rep="")
+    return inline_diagram(result).html + table

@@ -17,6 +17,8 @@ from rulekit._utils import formatting
 from rulekit._utils.language import _, use_language
 from rulekit._utils.values import printable
 from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.book.figures import later_sample
+from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, quoted
 from rulekit.export import blocks, palette
 from rulekit.export.charts import chart_svg
@@ -31,10 +33,8 @@ from rulekit.export.phone_outline import (
     outline_rows,
 )
 from rulekit.export.trial import trial_data
-from rulekit.model.figures import later_sample
-from rulekit.model.kinds import kind_of
-from rulekit.risk import DECISIONS
-from rulekit.rules import RuleBook
+from rulekit.model.risk import DECISIONS
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text import wording
 from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_name
 from rulekit.text.tree_fault import why_no_tree

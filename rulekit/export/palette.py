@@ -6,9 +6,10 @@ so its public names have to stay.
 
 import math
 
-from rulekit.model.kinds import kind_of
-from rulekit.risk import Cutoffs
-from rulekit.rules import Rule, RuleBook
+from rulekit.book.kinds import kind_of
+from rulekit.model.risk import Cutoffs
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 
 INK = "#1f2933"  # text
 MUTED = "#5f6b7a"  # secondary text

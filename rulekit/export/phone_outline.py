@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
-from rulekit.counts import add_up, ratio
-from rulekit.model.figures import counts_of, figures_of, rate_of
-from rulekit.model.kinds import kind_of
-from rulekit.nodes import depths, descendants
-from rulekit.rules import Rule, RuleBook
+from rulekit.book.figures import counts_of, figures_of, rate_of
+from rulekit.book.kinds import kind_of
+from rulekit.model.counts import add_up, ratio
+from rulekit.model.nodes import depths, descendants
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer, clauses, conditions_text, rate_title, sample_name
 from rulekit.text.wording import counted, describe
 

@@ -11,19 +11,20 @@ from typing import Any
 from rulekit._utils.arithmetic import SCALE
 from rulekit._utils.language import _
 from rulekit._utils.near_matches import MISSING_MARKS
-from rulekit.conditions import Interval
+from rulekit.book.steps import Scorecard
 from rulekit.export.phone_outline import outline_rows
 from rulekit.io.tables import used_columns_of
 from rulekit.io.tables.book_numbers import groups_with_points, most_thousands, refused_percentages
 from rulekit.io.tables.number_formats import number_grammar
 from rulekit.io.workbook.grammar import fields_of
+from rulekit.model.conditions import Interval
 from rulekit.model.predicates import LevelTest, Test, Tests
-from rulekit.model.steps import Scorecard
-from rulekit.rules import Rule, RuleBook
-from rulekit.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
+from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
+from rulekit.rules import Rule
 from rulekit.scoring.coded_reasons import reason_text
 from rulekit.scoring.notes import note_fields, note_words
 from rulekit.scoring.reason_plan import ReasonGroup
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.units import places_of_fractions
 from rulekit.text.listing import answer
 from rulekit.text.loan_terms import terms_text

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rulekit._utils.validation import validated
-from rulekit.conditions import Condition, Interval, Levels
+from rulekit.book.data import Book
 from rulekit.errors import RulekitError, file_error
-from rulekit.model.book import Book
-from rulekit.rules import RuleBook
+from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.scoring.rule_book import RuleBook
 
 FORMAT = "rulekit-book"
 FORMAT_VERSION = 3

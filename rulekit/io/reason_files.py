@@ -10,7 +10,7 @@ import pandas as pd
 
 from rulekit._utils.values import as_pandas, fold, name_words, spell
 from rulekit.errors import RulekitError, suggestion
-from rulekit.io.policy.files import TABLE_SUFFIXES, filled_rows, read_text
+from rulekit.io.policy_files import TABLE_SUFFIXES, filled_rows, read_text
 from rulekit.io.tables import ReadOptions
 from rulekit.io.tables.formats import read_grid
 from rulekit.model.reason_codes import When, check_wording

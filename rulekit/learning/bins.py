@@ -8,16 +8,15 @@ from typing import Literal
 import numpy as np
 
 from rulekit._utils.values import Floats, Indices, Labels, Numbers
-from rulekit.conditions import Condition, Interval, Levels, no_numbers, only_blanks
-from rulekit.counts import Counts, count_groups
+from rulekit.induction.binning import find_bin_edges
+from rulekit.induction.criteria import entropy, total_entropy, total_gini
+from rulekit.induction.settings import TreeSettings
 from rulekit.learning import fitting
-from rulekit.learning.induction.binning import find_bin_edges
-from rulekit.learning.induction.criteria import entropy, total_entropy, total_gini
-from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.preparing import Prepared
-from rulekit.model.woe import woe_and_iv
-from rulekit.nodes import Tree
-from rulekit.schema import Column
+from rulekit.model.conditions import Condition, Interval, Levels, no_numbers, only_blanks
+from rulekit.model.counts import Counts, count_groups, woe_and_iv
+from rulekit.model.nodes import Tree
+from rulekit.model.schema import Column
 
 Binning = Literal["tree", "frequency", "width"]
 

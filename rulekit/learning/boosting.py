@@ -17,7 +17,7 @@ from rulekit._utils.sampling import stratified_share
 from rulekit._utils.values import Floats, Indices, Numbers, named_columns, require_columns
 from rulekit._utils.weights import split_counts
 from rulekit.learning.preparing import Prepared
-from rulekit.schema import Column, Schema
+from rulekit.model.schema import Column, Schema
 
 _MOST_LEVELS = 255  # scikit-learn's limit for a categorical feature
 # A table with fewer rows gets several models, each of which stops early on different rows.

@@ -8,9 +8,9 @@ import pandas as pd
 from rulekit._utils.values import Floats
 from rulekit._utils.weights import loan_rows
 from rulekit.learning import screening
-from rulekit.profiles import profile_columns
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.profiles import profile_columns
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 
 
 def with_column_figures(

@@ -18,7 +18,7 @@ from rulekit.errors import RulekitError, quoted, suggestion, warn
 from rulekit.io.tables import ColumnStyle, is_date_column
 from rulekit.learning import pooling, screening
 from rulekit.learning.settings import Settings
-from rulekit.schema import Column, Limits
+from rulekit.model.schema import Column, Limits
 
 
 def with_settings(column: Column, settings: Settings) -> Column:

@@ -13,10 +13,10 @@ import pandas as pd
 
 from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import Floats, Indices, has_number_dtype, name_words, spell
+from rulekit.book.data import Book
 from rulekit.errors import warn
 from rulekit.learning.pooling import MANY_LEVELS
 from rulekit.learning.settings import Settings
-from rulekit.model.book import Book
 
 COMMONEST = 100  # values, among which placeholders are looked for
 HEAD_ROWS = 1_000

@@ -11,15 +11,15 @@ import pandas as pd
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import use_language
 from rulekit._utils.validation import validated
-from rulekit.counts import Counts, Sample, add_up
+from rulekit.book.data import is_current
+from rulekit.book.kinds import kind_of, scale_of
 from rulekit.errors import RulekitError, warn
-from rulekit.io.revision import carried_samples
 from rulekit.learning.loan_terms import with_terms_carried
-from rulekit.model.book import is_current
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
-from rulekit.risk import Cutoffs, Payoff, Policy
-from rulekit.rules import Rule, RuleBook
+from rulekit.learning.revision import carried_samples
+from rulekit.model.counts import Counts, Sample, add_up
+from rulekit.model.risk import Cutoffs, CutoffTarget, Payoff
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of, reworded
 
 _FAR_FROM_TARGET = 0.02
@@ -49,12 +49,12 @@ def set_cutoffs(
         "gain": gain,
         "loss": loss,
     }
-    return with_policy(book, validated(Policy, given))
+    return with_cutoffs(book, validated(CutoffTarget, given))
 
 
-def with_policy(book: RuleBook, policy: Policy) -> RuleBook:
+def with_cutoffs(book: RuleBook, policy: CutoffTarget) -> RuleBook:
     sample = book.samples.get(book.main_sample)
-    if policy == Policy():
+    if policy == CutoffTarget():
         raise RulekitError("Give approval_rate, max_bad_rate, refer_rate, or gain and loss.")
     if not book.has_decisions:
         raise RulekitError("Cut-offs need a bad label: set bad.")
@@ -95,7 +95,9 @@ def with_cutoffs_chosen_again(book: RuleBook) -> RuleBook:
     return replace(draft, samples=carried_samples(book, draft))
 
 
-def _choose(book: RuleBook, policy: Policy, current: Cutoffs, pinned: Sequence[Rule]) -> Cutoffs:
+def _choose(
+    book: RuleBook, policy: CutoffTarget, current: Cutoffs, pinned: Sequence[Rule]
+) -> Cutoffs:
     sample = book.samples[book.main_sample]
     table = strategy(book, sample, policy.payoff, pinned)
     if table.empty:
@@ -155,7 +157,7 @@ def profit(book: RuleBook, approved: Counts, payoff: Payoff) -> float:
     return good * payoff.gain - bad * payoff.loss
 
 
-def _highest_approved_risk(table: pd.DataFrame, policy: Policy, current: Cutoffs) -> float:
+def _highest_approved_risk(table: pd.DataFrame, policy: CutoffTarget, current: Cutoffs) -> float:
     allowed = table
     if policy.max_bad_rate is not None:
         allowed = table[table["approved_bad_rate"] <= policy.max_bad_rate + 1e-12]

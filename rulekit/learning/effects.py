@@ -8,8 +8,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from rulekit._utils.values import Floats, Mask
-from rulekit.counts import ratio
-from rulekit.model.book import Effects
+from rulekit.model.counts import ratio
+from rulekit.rules import Effects
 from rulekit.text.reasons import as_effects
 
 

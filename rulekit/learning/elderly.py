@@ -11,13 +11,13 @@ from collections.abc import Iterator
 
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
-from rulekit.conditions import Condition, Interval
 from rulekit.errors import RulekitError
 from rulekit.learning.monotonic import Breach, breaches_between
 from rulekit.learning.sensitive import is_age_in_years
+from rulekit.model.conditions import Condition, Interval
 from rulekit.model.regions import Axis, Space, Value
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 
 ELDERLY_FROM = 62
 

@@ -8,23 +8,23 @@ import pandas as pd
 
 from rulekit._utils.threads import map_columns
 from rulekit._utils.values import Cells, Floats, Indices, Labels, Numbers, spell
-from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import RulekitError
-from rulekit.learning.induction.binning import (
+from rulekit.induction.binning import (
     binned_feature,
     edges_within,
     exact_feature,
     find_bin_edges,
 )
-from rulekit.learning.induction.build import build_tree
-from rulekit.learning.induction.criteria import TIE_DECIMALS, TOLERANCE, make_ranking_impurity
-from rulekit.learning.induction.features import BLANK, Feature, TrainingSet
-from rulekit.learning.induction.growth import TreeNode
-from rulekit.learning.induction.settings import TreeSettings
-from rulekit.learning.induction.split_choice import ColumnScore
-from rulekit.learning.induction.splits import UNPLACED, Split
-from rulekit.nodes import Candidate, Node, Tree
-from rulekit.schema import UNKNOWN_LEVEL, Column
+from rulekit.induction.build import build_tree
+from rulekit.induction.criteria import TIE_DECIMALS, TOLERANCE, make_ranking_impurity
+from rulekit.induction.features import BLANK, Feature, TrainingSet
+from rulekit.induction.growth import TreeNode
+from rulekit.induction.settings import TreeSettings
+from rulekit.induction.split_choice import ColumnScore
+from rulekit.induction.splits import UNPLACED, Split
+from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.nodes import Candidate, Node, Tree
+from rulekit.model.schema import UNKNOWN_LEVEL, Column
 
 _MAX_SOFT_LABEL_ROWS = 20_000
 _MONOTONE_SIGNS = {"up": 1, "down": -1, None: 0}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Floats, Indices
-from rulekit.counts import TRAIN, Counts, Sample, add_up, count_groups
+from rulekit.book.integrity import check_size
 from rulekit.learning.paths import Path, complete_tree
 from rulekit.learning.risk_estimates import (
     enforce_monotonic,
@@ -17,15 +17,15 @@ from rulekit.learning.risk_estimates import (
     portfolio_rate,
     tree_risks,
 )
-from rulekit.model.book import DEFAULT_ID, Rule, Side
-from rulekit.model.integrity import check_size
+from rulekit.model.counts import TRAIN, Counts, Sample, add_up, count_groups
+from rulekit.model.nodes import Tree
 from rulekit.model.predicates import true_tests
-from rulekit.nodes import Tree
-from rulekit.provenance import Provenance
-from rulekit.risk import Cutoffs, short
-from rulekit.rules import RuleBook
-from rulekit.schema import Schema
+from rulekit.model.provenance import Provenance
+from rulekit.model.risk import Cutoffs, short
+from rulekit.model.schema import Schema
+from rulekit.rules import DEFAULT_ID, Rule, Side
 from rulekit.scoring.matching import matcher_for
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import as_effects, default_reason, reworded
 
 

@@ -24,8 +24,8 @@ from rulekit.errors import RulekitError, quoted
 from rulekit.learning.boosting import Booster
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.settings import Settings
-from rulekit.profiles import empty_profile
-from rulekit.provenance import GuideRecord
+from rulekit.model.profiles import empty_profile
+from rulekit.model.provenance import GuideRecord
 
 _LEAST_CHANCE = 1e-6  # keeps the log-odds finite
 # How far the bad rates may spread, as a multiple of the spread of chances that are to be trusted.

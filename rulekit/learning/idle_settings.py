@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
+from rulekit.book.kinds import kind_named
 from rulekit.errors import warn
-from rulekit.learning.induction.settings import TreeSettings
+from rulekit.induction.settings import TreeSettings
 from rulekit.learning.settings import Settings
-from rulekit.model.kinds import kind_named
-from rulekit.risk import Policy
+from rulekit.model.risk import CutoffTarget
 
 _NOT_FOR_POINTS = ("criterion", "categorical_split", "overgrow")
 _PRUNING_THAT_USES = {
@@ -20,7 +20,7 @@ _PRUNING_THAT_USES = {
 _TREE_SETTINGS_OF_RANKING = ("min_samples_leaf", "max_bins", "missing")
 _NOT_FOR_RANKING = {
     *(each.name for each in fields(TreeSettings) if each.name not in _TREE_SETTINGS_OF_RANKING),
-    *(each.name for each in fields(Policy)),
+    *(each.name for each in fields(CutoffTarget)),
     *("kind", "max_rules", "min_lift", "max_declined", "top", "class_weight", "guide_high"),
     *("scale_score", "scale_odds", "scale_double", "fixed", "purpose", "seed"),
     *("exposure", "loss_rate", "shaping"),

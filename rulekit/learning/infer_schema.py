@@ -18,7 +18,7 @@ from rulekit._utils.values import (
 )
 from rulekit.errors import RulekitError, TextAmongNumbersError, quoted
 from rulekit.learning.settings import Settings
-from rulekit.schema import Column, Label, Target
+from rulekit.model.schema import Column, Label, Target
 
 # With this share of numbers in a column, its other cells are taken for mistakes.
 _MOSTLY_NUMBERS = 0.9

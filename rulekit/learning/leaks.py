@@ -11,13 +11,13 @@ import pandas as pd
 
 from rulekit._utils.threads import map_columns
 from rulekit._utils.values import Cells, Floats, Indices, Labels
+from rulekit.induction.binning import SAMPLE_ROWS, sample_rows
+from rulekit.induction.criteria import TOLERANCE, entropy
+from rulekit.induction.settings import TreeSettings
+from rulekit.induction.stumps import find_stumps
 from rulekit.learning.fitting import CodedTable
-from rulekit.learning.induction.binning import SAMPLE_ROWS, sample_rows
-from rulekit.learning.induction.criteria import TOLERANCE, entropy
-from rulekit.learning.induction.settings import TreeSettings
-from rulekit.learning.induction.stumps import find_stumps
 from rulekit.learning.preparing import Prepared
-from rulekit.schema import Column
+from rulekit.model.schema import Column
 
 _LEAK_GAIN = 0.5  # as a share of the outcome's entropy
 # A branch isolates the rarest class if it is this pure, and has this share and count of its rows.

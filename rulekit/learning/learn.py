@@ -4,8 +4,8 @@ import warnings
 from pathlib import Path
 from typing import Any, Unpack
 
+from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitWarning, warn
-from rulekit.io.database.tables import as_remote
 from rulekit.io.tables import Styles, read_table
 from rulekit.io.tables.styles import remembered_styles
 from rulekit.learning.idle_settings import warn_of_idle_settings
@@ -15,7 +15,7 @@ from rulekit.learning.notes import data_notes
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import learn_prepared
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 
 @show_settings

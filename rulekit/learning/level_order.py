@@ -17,7 +17,7 @@ import pandas as pd
 from rulekit._utils.values import Floats, as_labels, fold, name_words
 from rulekit.learning.manual_bins import group_out_of_order, groups_in
 from rulekit.learning.settings import Settings
-from rulekit.schema import Column
+from rulekit.model.schema import Column
 
 _MIN_RANKED = 3
 _MAX_OUTSIDE = 3  # levels such as "n/a" and "other", which may stand beside the ordered ones

@@ -14,14 +14,13 @@ from rulekit._utils.formatting import listed
 from rulekit._utils.language import use_language
 from rulekit._utils.validation import from_percent
 from rulekit._utils.values import fold, spell
+from rulekit.book.kinds import kind_of, lowest_score_within, scale_of
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.io.revision import carried_samples
-from rulekit.model.book import DEFAULT_ID
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import lowest_score_within, scale_of
+from rulekit.learning.revision import carried_samples
 from rulekit.model.loan_terms import LoanTerms, TermValue, term_name, term_types, term_value
-from rulekit.risk import DECISIONS
-from rulekit.rules import Band, Rule, RuleBook
+from rulekit.model.risk import DECISIONS
+from rulekit.rules import DEFAULT_ID, Band, Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.loan_terms import term_cautions
 
 Schedule = dict[str, dict[str, TermValue]]

@@ -13,8 +13,8 @@ from rulekit._utils.formatting import number
 from rulekit._utils.validation import from_percent
 from rulekit._utils.values import as_numbers, spell
 from rulekit.errors import RulekitError, quoted, suggestion, warn
-from rulekit.learning.induction.binning import edges_within
-from rulekit.schema import Column
+from rulekit.induction.binning import edges_within
+from rulekit.model.schema import Column
 
 Cuts = tuple[float, ...]
 Groups = tuple[tuple[str, ...], ...]

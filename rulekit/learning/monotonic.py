@@ -12,12 +12,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
+from rulekit.book.kinds import kind_of, scale_of
 from rulekit.model.regions import Region, Space, Value, halves, meet, with_cells
-from rulekit.risk import DECISIONS
-from rulekit.rules import Rule, RuleBook
-from rulekit.schema import Column
+from rulekit.model.risk import DECISIONS
+from rulekit.model.schema import Column
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 
 _Pair = tuple[int, int]  # two cells of one column, of which the first should fare no worse
 

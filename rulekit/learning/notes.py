@@ -7,20 +7,21 @@ from dataclasses import dataclass
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import name_words
-from rulekit.counts import TRAIN
+from rulekit.book.data import is_current
+from rulekit.book.figures import figures_of
+from rulekit.book.kinds import kind_of
+from rulekit.book.shaping import shaping_steps
 from rulekit.errors import quoted
 from rulekit.learning.elderly import age_cautions
 from rulekit.learning.sensitive import trait_of
 from rulekit.learning.shaping.flags import broken_limits
 from rulekit.learning.special_codes import codes_message
-from rulekit.model.book import is_current
-from rulekit.model.figures import figures_of
-from rulekit.model.kinds import kind_of
-from rulekit.model.shaping import shaping_steps
-from rulekit.provenance import LeftOut
-from rulekit.rules import Rule, RuleBook
-from rulekit.schema import Schema, Target
+from rulekit.model.counts import TRAIN
+from rulekit.model.provenance import LeftOut
+from rulekit.model.schema import Schema, Target
+from rulekit.rules import Rule
 from rulekit.scoring.code_uses import code_cautions
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import lapse_notice, risk_meaning, sample_name
 from rulekit.text.loan_terms import term_cautions
 from rulekit.text.wording import counted, level

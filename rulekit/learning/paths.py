@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from rulekit.conditions import Condition, Interval, Levels, merge
-from rulekit.counts import ratio
-from rulekit.nodes import Node, Tree
-from rulekit.schema import Column, Schema
+from rulekit.model.conditions import Condition, Interval, Levels, merge
+from rulekit.model.counts import ratio
+from rulekit.model.nodes import Node, Tree
+from rulekit.model.schema import Column, Schema
 
 # A longer list of levels is stated by what it leaves out, if that is shorter.
 _SHORT_LIST = 4

@@ -6,21 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from rulekit._utils.values import Floats, Mask
-from rulekit.conditions import Condition, Interval, Levels
-from rulekit.counts import count_groups
+from rulekit.book.kinds import bands_for
+from rulekit.induction.features import BLANK, Feature
+from rulekit.induction.points import fit_scorecard
 from rulekit.learning.fitting import CodedTable, level_bins
 from rulekit.learning.flatten import default_rule, rule_ids
-from rulekit.learning.induction.features import BLANK, Feature
-from rulekit.learning.induction.scorecard import fit_scorecard
 from rulekit.learning.paths import shortest_form
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.risk_estimates import portfolio_rate
 from rulekit.learning.settings import Settings
-from rulekit.model.kinds.points import bands_for
-from rulekit.risk import Cutoffs
-from rulekit.rules import Rule, RuleBook
-from rulekit.scale import Scale
-from rulekit.schema import Column, Schema
+from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.counts import count_groups
+from rulekit.model.risk import Cutoffs, Scale
+from rulekit.model.schema import Column, Schema
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import reworded
 
 _RULES_WITH_NO_LIMIT = 40

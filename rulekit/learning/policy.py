@@ -6,15 +6,16 @@ from dataclasses import replace
 import pandas as pd
 
 from rulekit._utils.values import Mask, fold
-from rulekit.counts import TRAIN
+from rulekit.book.data import without_risks
 from rulekit.errors import RulekitError
-from rulekit.io.policy.files import WrittenRule
-from rulekit.io.policy.parser import ConditionParser
-from rulekit.model.book import DEFAULT_ID, Rule, without_risks
-from rulekit.risk import short
-from rulekit.rules import RuleBook
-from rulekit.schema import Schema, Target
+from rulekit.io.policy_files import WrittenRule
+from rulekit.model.counts import TRAIN
+from rulekit.model.risk import short
+from rulekit.model.schema import Schema, Target
+from rulekit.rules import DEFAULT_ID, Rule
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.parser import ConditionParser
 from rulekit.text.reasons import default_reason, reworded
 
 PASS_ID = "PASS"

@@ -11,7 +11,7 @@ from rulekit._utils.near_matches import NON_LEVEL_KEYS, levels_by_near_key, near
 from rulekit._utils.values import Floats, Labels, as_labels, fold, printable
 from rulekit.learning.manual_bins import groups_in
 from rulekit.learning.settings import Settings
-from rulekit.schema import Column
+from rulekit.model.schema import Column
 
 MANY_LEVELS = 30  # a column with more levels is wide, and its rare ones are pooled
 _MAX_NAMED_LEVELS = 60

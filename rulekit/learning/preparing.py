@@ -19,9 +19,7 @@ from rulekit._utils.values import (
     require_columns,
 )
 from rulekit._utils.weights import count_loans, read_weights, weights_or_zero
-from rulekit.counts import Money
 from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, raise_together, warn
-from rulekit.io.policy.parser import ConditionParser
 from rulekit.io.tables import ColumnStyle, Styles
 from rulekit.learning import pooling, screening
 from rulekit.learning.column_settings import (
@@ -49,10 +47,12 @@ from rulekit.learning.written_columns import (
     refuse_unfit_parts,
     written_column,
 )
-from rulekit.model.book import Rule
-from rulekit.provenance import LeftOut
-from rulekit.schema import Column, Schema, Target
+from rulekit.model.counts import Money
+from rulekit.model.provenance import LeftOut
+from rulekit.model.schema import Column, Schema, Target
+from rulekit.rules import Rule
 from rulekit.scoring.money import read_money
+from rulekit.text.parser import ConditionParser
 
 _MOST_CLASSES = 100
 

@@ -11,9 +11,9 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit._utils.near_matches import NON_LEVEL_KEYS, near_key
 from rulekit._utils.values import Floats, as_labels, sorted_levels
+from rulekit.book.data import AnyBook
 from rulekit.learning.pooling import FEWEST_LOANS, listable_levels
-from rulekit.model.book import AnyBook
-from rulekit.schema import Column, Schema
+from rulekit.model.schema import Column, Schema
 
 Loans = Mapping[str, float]  # the number of loans that hold each level
 

@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from rulekit._utils.values import Floats
-from rulekit.conditions import Condition
-from rulekit.counts import Counts, add_up
 from rulekit.errors import RulekitError
 from rulekit.learning.paths import Path
+from rulekit.model.conditions import Condition
+from rulekit.model.counts import Counts, add_up
+from rulekit.model.nodes import Tree
 from rulekit.model.regions import Space
-from rulekit.nodes import Tree
-from rulekit.risk import prior_weight, short, smoothed
-from rulekit.schema import Column, Schema
+from rulekit.model.risk import prior_weight, short, smoothed
+from rulekit.model.schema import Column, Schema
 
 # A guide's chances hold little noise, so their prior weighs this many times as much.
 _GUIDE_PRIOR_FACTOR = 100

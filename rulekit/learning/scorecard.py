@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from rulekit._utils.values import Floats
-from rulekit.counts import effective_size
+from rulekit.induction.card import FittedColumn, fit_card
+from rulekit.induction.card_bins import ColumnBinner
+from rulekit.induction.features import TrainingSet
 from rulekit.learning.fitting import CodedTable
-from rulekit.learning.induction.card import FittedColumn, fit_card
-from rulekit.learning.induction.card_bins import ColumnBinner
-from rulekit.learning.induction.features import TrainingSet
 from rulekit.learning.points import (
     base_score,
     book_with_score,
@@ -19,7 +18,8 @@ from rulekit.learning.points import (
 )
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.settings import Settings
-from rulekit.rules import RuleBook
+from rulekit.model.counts import effective_size
+from rulekit.scoring.rule_book import RuleBook
 
 _BINS_WITH_NO_LIMIT = 200
 

@@ -10,13 +10,13 @@ import pandas as pd
 
 from rulekit._utils.thresholds import rounded_outwards
 from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
+from rulekit.induction.binning import SAMPLE_ROWS, sample_rows
+from rulekit.induction.criteria import TOLERANCE
 from rulekit.io.tables import is_date_column
 from rulekit.learning.customers import identity_rank, tally
-from rulekit.learning.induction.binning import SAMPLE_ROWS, sample_rows
-from rulekit.learning.induction.criteria import TOLERANCE
 from rulekit.learning.pooling import MANY_LEVELS
-from rulekit.provenance import LeftOut
-from rulekit.schema import MOST_PLACES, Column, NumberFormat
+from rulekit.model.provenance import LeftOut
+from rulekit.model.schema import MOST_PLACES, Column, NumberFormat
 
 _HEAD_ROWS = 1_000  # the first rows settle most questions about a long column
 

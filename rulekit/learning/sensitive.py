@@ -4,10 +4,10 @@ import re
 
 from rulekit._utils.language import _
 from rulekit._utils.values import matched_names, name_words
+from rulekit.book.data import Book
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_columns import columns_in
-from rulekit.model.book import Book
-from rulekit.schema import Column
+from rulekit.model.schema import Column
 
 _NAMES = {
     "sex": r"\b(sex|sexo|sexe|gender|geschlecht|male|female)\b|性别",

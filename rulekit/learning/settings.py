@@ -11,17 +11,17 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from rulekit._utils.language import Language
 from rulekit._utils.validation import Codes, Names, Text, from_percent, validated
+from rulekit.book.data import Kind
+from rulekit.book.kinds import kind_named
+from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError
-from rulekit.io.policy.files import WrittenRule, read_policy, with_column_settings
+from rulekit.induction.settings import Positive, RowsOrShare, TreeSettings
+from rulekit.io.policy_files import WrittenRule, read_policy, with_column_settings
 from rulekit.io.reason_files import Reasons, read_reasons
-from rulekit.learning.induction.settings import Positive, RowsOrShare, TreeSettings
 from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.learning.manual_bins import ManualBins, checked_bins
-from rulekit.model.book import Kind
-from rulekit.model.kinds import kind_named
-from rulekit.model.shaping import ShapingStep
-from rulekit.risk import Policy
-from rulekit.schema import NO_LIMITS, Direction, Limits, word_code
+from rulekit.model.risk import CutoffTarget
+from rulekit.model.schema import NO_LIMITS, Direction, Limits, word_code
 
 
 def _share_from_percent(value: Any) -> Any:
@@ -110,7 +110,7 @@ _SETTINGS_OF_KINDS: tuple[tuple[tuple[str, ...], tuple[Kind, ...], str], ...] = 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(TreeSettings, Policy):
+class Settings(TreeSettings, CutoffTarget):
     """The docstring of `learn` describes each field. book.json records them in this order."""
 
     target: Text | None = None
@@ -265,9 +265,11 @@ class Settings(TreeSettings, Policy):
         return (*self.exclude, *self.protected)
 
     @property
-    def cutoff_target(self) -> Policy | None:
-        policy = Policy(**{setting.name: getattr(self, setting.name) for setting in fields(Policy)})
-        return None if policy == Policy() else policy
+    def cutoff_target(self) -> CutoffTarget | None:
+        policy = CutoffTarget(
+            **{setting.name: getattr(self, setting.name) for setting in fields(CutoffTarget)}
+        )
+        return None if policy == CutoffTarget() else policy
 
     @property
     def is_knockout_list(self) -> bool:

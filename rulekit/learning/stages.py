@@ -16,12 +16,11 @@ from typing import assert_never
 import pandas as pd
 
 from rulekit._utils.values import Floats, fold
-from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError
 from rulekit.learning import fitting
 from rulekit.learning.bins import keep_top
 from rulekit.learning.column_figures import with_column_figures
-from rulekit.learning.cutoffs import with_policy
+from rulekit.learning.cutoffs import with_cutoffs
 from rulekit.learning.flatten import flatten
 from rulekit.learning.guides import Guide, labels_to_follow, resolve_guide
 from rulekit.learning.leaks import suspicious_columns
@@ -35,10 +34,12 @@ from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.scorecard import scorecard_book
 from rulekit.learning.settings import Settings
 from rulekit.learning.shaping.replay import replay
-from rulekit.provenance import Provenance, fingerprint
-from rulekit.rules import Rule, RuleBook
+from rulekit.model.counts import TRAIN
+from rulekit.model.provenance import Provenance, fingerprint
+from rulekit.rules import Rule
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of
 
 
@@ -55,7 +56,7 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
 def finished(book: RuleBook, settings: Settings, table: pd.DataFrame) -> RuleBook:
     """Take a counted book through the last stages. Only shaping needs the rows of `table`."""
     if settings.cutoff_target:
-        book = with_policy(book, settings.cutoff_target)
+        book = with_cutoffs(book, settings.cutoff_target)
     book = in_words_of(book, settings.lang)
     if settings.shaping:
         book = replay(book, table, settings.shaping)

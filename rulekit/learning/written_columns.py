@@ -9,17 +9,18 @@ import pandas as pd
 from sqlglot import exp
 
 from rulekit._utils.values import Floats, Mask, as_numbers, fold, spell
+from rulekit.book.data import with_named_levels
 from rulekit.errors import RulekitError
-from rulekit.io.policy.parser import ConditionParser
-from rulekit.io.policy.tokens import Source
 from rulekit.io.tables import is_date_column
 from rulekit.learning import pooling
 from rulekit.learning.column_settings import with_seen_codes, with_settings
 from rulekit.learning.infer_schema import declared_numbers, infer_column
 from rulekit.learning.settings import Settings
-from rulekit.model.book import Rule, with_named_levels
-from rulekit.schema import UNKNOWN_NUMBER, Column, Schema, Target, derive
+from rulekit.model.schema import UNKNOWN_NUMBER, Column, Schema, Target, derive
+from rulekit.rules import Rule
 from rulekit.scoring.matching import where_each_is_true
+from rulekit.text.parser import ConditionParser
+from rulekit.text.tokens import Source
 
 _LARGEST_USUAL_SHARE = 2
 _FAR_ABOVE = 5  # times a ratio's highest value; a limit under that may just be a generous one

@@ -1,1 +1,1 @@
-"""What a book holds, the invariants that it keeps, and the figures that follow from its counts."""
+"""The parts that a book is made of: columns, conditions, nodes, counts and risks."""

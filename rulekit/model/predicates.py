@@ -8,8 +8,8 @@ Blanks, special codes and new levels are settled in the tests, and no engine has
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from rulekit.conditions import Condition, Interval, Levels, accepted_numbers
-from rulekit.schema import UNKNOWN_LEVEL, Column, Schema
+from rulekit.model.conditions import Condition, Interval, Levels, accepted_numbers
+from rulekit.model.schema import UNKNOWN_LEVEL, Column, Schema
 
 
 @dataclass(frozen=True)

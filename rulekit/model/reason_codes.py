@@ -6,7 +6,7 @@ from typing import Literal
 
 from rulekit._utils.values import fold
 from rulekit.errors import RulekitError
-from rulekit.schema import Schema
+from rulekit.model.schema import Schema
 
 # What is wrong with a value. "any" stands for whatever has no code of its own.
 When = Literal["any", "low", "high", "blank"]

@@ -33,9 +33,9 @@ import pandas as pd
 from rulekit._utils.near_matches import near_key
 from rulekit._utils.thresholds import roundest
 from rulekit._utils.values import Mask, Numbers
-from rulekit.conditions import Condition, Interval, Levels, is_true
 from rulekit.errors import RulekitError
-from rulekit.schema import NO_LIMITS, Column, Schema
+from rulekit.model.conditions import Condition, Interval, Levels, is_true
+from rulekit.model.schema import NO_LIMITS, Column, Schema
 
 Region = tuple[int, ...]
 Value = float | str | None

@@ -7,7 +7,7 @@ can compute one, so the table never has to fit in memory.
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from rulekit.counts import Counts, add_up
+from rulekit.model.counts import Counts, add_up
 
 ALL = "all"  # the name of the period that holds every row
 

@@ -13,12 +13,13 @@ import pandas as pd
 
 from rulekit._utils.language import _
 from rulekit._utils.values import Indices, Labels, Texts
-from rulekit.conditions import Condition, Interval, Levels, no_numbers
-from rulekit.model.book import Book, Rule
-from rulekit.model.card import bins_by_shortfall
-from rulekit.model.kinds import kind_of
-from rulekit.model.steps import Scorecard
-from rulekit.schema import Column
+from rulekit.book.data import Book
+from rulekit.book.figures import bins_by_shortfall
+from rulekit.book.kinds import kind_of
+from rulekit.book.steps import Scorecard
+from rulekit.model.conditions import Condition, Interval, Levels, no_numbers
+from rulekit.model.schema import Column
+from rulekit.rules import Rule
 from rulekit.scoring.deciding import Decisions
 from rulekit.scoring.matching import where_each_is_true
 from rulekit.text.reasons import MOST_REASONS, driving_conditions, is_vague, stated_reasons

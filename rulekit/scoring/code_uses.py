@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
+from rulekit.book.data import Book
 from rulekit.errors import RulekitError, quoted
-from rulekit.model.book import Book
 from rulekit.model.reason_codes import ReasonCode, When
 from rulekit.scoring.plan import compile_plan
 from rulekit.text.reasons import is_vague

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Indices, Texts
-from rulekit.model.book import Book
+from rulekit.book.data import Book
 from rulekit.scoring.adverse_reasons import REASON_COLUMNS, describe_true_part, describe_unmet
 from rulekit.scoring.deciding import Decisions
 from rulekit.scoring.matching import Matcher

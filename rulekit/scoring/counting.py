@@ -4,8 +4,8 @@ import numpy as np
 
 from rulekit._utils.values import Floats, Indices, Mask
 from rulekit._utils.weights import count_loans
-from rulekit.counts import Counts, Money, Sample, add_up, count_groups
-from rulekit.model.book import Book
+from rulekit.book.data import Book
+from rulekit.model.counts import Counts, Money, Sample, add_up, count_groups
 from rulekit.scoring.deciding import Decisions
 
 

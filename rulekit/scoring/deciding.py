@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Floats, Indices, Mask, Texts
-from rulekit.model.kinds.points import band_positions
-from rulekit.model.steps import FirstMatch, Scorecard
+from rulekit.book.kinds import band_positions
+from rulekit.book.steps import FirstMatch, Scorecard
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.notes import notes_for
 from rulekit.scoring.plan import DecisionPlan, output_of

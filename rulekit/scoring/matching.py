@@ -15,11 +15,11 @@ from rulekit._utils.values import (
     Numbers,
     require_columns,
 )
-from rulekit.conditions import Condition
-from rulekit.model.book import Rule
+from rulekit.book.steps import FirstMatch
+from rulekit.model.conditions import Condition
 from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests, true_tests
-from rulekit.model.steps import FirstMatch
-from rulekit.schema import Schema
+from rulekit.model.schema import Schema
+from rulekit.rules import Rule
 
 # The masks of this many rows stay in the processor's cache.
 _CHUNK_ROWS = 131_072

@@ -7,8 +7,8 @@ import pandas as pd
 
 from rulekit._utils.values import Floats, Mask, as_numbers
 from rulekit._utils.weights import read_amounts, read_weights
-from rulekit.counts import Money
-from rulekit.schema import Schema
+from rulekit.model.counts import Money
+from rulekit.model.schema import Schema
 
 
 def read_money(

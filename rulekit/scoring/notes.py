@@ -14,8 +14,8 @@ from rulekit._utils.values import (
     as_labels,
     spell,
 )
-from rulekit.model.steps import Suspects
-from rulekit.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
+from rulekit.book.steps import Suspects
+from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.plan import DecisionPlan
 from rulekit.scoring.units import FRACTION_MARK

@@ -7,8 +7,8 @@ import pandas as pd
 
 from rulekit._utils.values import Floats, Indices, named_columns, require_columns
 from rulekit._utils.weights import DRAWN_WEIGHT, read_weights, weights_or_zero
+from rulekit.book.data import Book
 from rulekit.errors import RulekitError, warn
-from rulekit.model.book import Book
 
 
 def read_outcomes(book: Book, name: str, table: pd.DataFrame) -> tuple[Indices, Floats | None]:

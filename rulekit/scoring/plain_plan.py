@@ -10,12 +10,12 @@ from typing import Any
 
 from rulekit._utils.arithmetic import SCALE, Formula
 from rulekit._utils.near_matches import REPLACEMENTS
-from rulekit.conditions import Interval
-from rulekit.model.book import Rule
+from rulekit.book.steps import Scorecard, Step
+from rulekit.model.conditions import Interval
 from rulekit.model.predicates import LevelTest, Test, Tests
-from rulekit.model.steps import Scorecard, Step
-from rulekit.scale import MOST_DOUBLINGS
-from rulekit.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
+from rulekit.model.risk import MOST_DOUBLINGS
+from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
+from rulekit.rules import Rule
 from rulekit.scoring.decider import Data
 from rulekit.scoring.plan import DecisionPlan, output_of
 from rulekit.scoring.reason_plan import ReasonGroup

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rulekit._utils.values import NUMERAL, spell
-from rulekit.conditions import Levels
-from rulekit.model.book import Book, Rule
-from rulekit.model.kinds import kind_of
+from rulekit.book.data import Book
+from rulekit.book.kinds import kind_of
+from rulekit.book.steps import FirstMatch, Scorecard, Step, Suspects
+from rulekit.model.conditions import Levels
 from rulekit.model.loan_terms import TermType
-from rulekit.model.steps import FirstMatch, Scorecard, Step, Suspects
-from rulekit.schema import Column, Schema
+from rulekit.model.schema import Column, Schema
+from rulekit.rules import Rule
 from rulekit.scoring.reason_plan import CODE_COLUMNS, ReasonGroup, compile_reasons
 
 InputType = Literal["number", "worded", "text", "code", "boolean"]

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from rulekit.conditions import Condition, Interval, Levels, no_numbers, only_blanks
-from rulekit.model.book import Book, Rule, Side
-from rulekit.model.card import bins_by_shortfall
-from rulekit.model.kinds import kind_of
+from rulekit.book.data import Book
+from rulekit.book.figures import bins_by_shortfall
+from rulekit.book.kinds import kind_of
+from rulekit.book.steps import CompiledRule, Suspects
+from rulekit.model.conditions import Condition, Interval, Levels, no_numbers, only_blanks
 from rulekit.model.predicates import Tests, can_all_pass, true_tests
 from rulekit.model.reason_codes import ReasonCode, When
-from rulekit.model.steps import CompiledRule, Suspects
+from rulekit.rules import Rule, Side
 from rulekit.text.reasons import MOST_REASONS, driving_conditions
 
 CODE_COLUMNS = tuple(f"reason_code_{place + 1}" for place in range(MOST_REASONS))

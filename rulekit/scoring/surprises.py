@@ -9,10 +9,10 @@ import pandas as pd
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.values import Labels
+from rulekit.book.data import Book
 from rulekit.errors import quoted
-from rulekit.model.book import Book
-from rulekit.profiles import STRANGE
-from rulekit.schema import Column
+from rulekit.model.profiles import STRANGE
+from rulekit.model.schema import Column
 
 # An open column's new levels far exceed those expected if they have replaced this share of its
 # named levels, and chance would do that less than once in a thousand files.

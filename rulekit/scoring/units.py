@@ -11,8 +11,8 @@ from rulekit._utils.formatting import number, percent
 from rulekit._utils.language import _
 from rulekit._utils.thresholds import with_room
 from rulekit._utils.values import Floats, Mask, as_numbers
-from rulekit.counts import Counts
-from rulekit.schema import MOST_PLACES, NO_LIMITS, Column, NumberFormat
+from rulekit.model.counts import Counts
+from rulekit.model.schema import MOST_PLACES, NO_LIMITS, Column, NumberFormat
 
 FRACTION_MARK = " (fraction)"  # this follows a strange fraction, which makes text of it
 

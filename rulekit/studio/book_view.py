@@ -10,11 +10,11 @@ from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.shaping.editor import Change
-from rulekit.counts import TEST, TRAIN
 from rulekit.export import palette
 from rulekit.export.diagram.phrases import condition_branch
-from rulekit.nodes import path_to
-from rulekit.rules import RuleBook
+from rulekit.model.counts import TEST, TRAIN
+from rulekit.model.nodes import path_to
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.studio.session import Session
 from rulekit.text.listing import conditions_text, sample_name
 from rulekit.text.wording import counted, decision_word, describe_all, joined, outcome_words

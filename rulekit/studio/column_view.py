@@ -9,12 +9,12 @@ from rulekit._utils.formatting import decimal, number, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
 from rulekit.analysis.shaping.editor import NoChangeError, TreeEditor
-from rulekit.counts import TEST
 from rulekit.errors import RulekitError
 from rulekit.learning.shaping.branches import cuts_of, value_branches
-from rulekit.nodes import branch_conditions
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.counts import TEST
+from rulekit.model.nodes import branch_conditions
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.studio.book_view import (
     Record,
     branch_words,

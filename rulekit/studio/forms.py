@@ -9,13 +9,13 @@ from pydantic import Field
 
 from rulekit._utils.language import _
 from rulekit.analysis.shaping.editor import Change, TreeEditor
-from rulekit.conditions import Condition, Levels
 from rulekit.errors import RulekitError, suggestion
 from rulekit.io.tables.number_formats import parse_number
 from rulekit.learning.shaping.branches import value_branches
-from rulekit.nodes import branch_conditions, path_to
-from rulekit.rules import RuleBook
-from rulekit.schema import Column, Decision
+from rulekit.model.conditions import Condition, Levels
+from rulekit.model.nodes import branch_conditions, path_to
+from rulekit.model.schema import Column, Decision
+from rulekit.scoring.rule_book import RuleBook
 
 Groups = list[list[str | None]]  # None stands for "any other" level
 

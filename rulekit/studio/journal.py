@@ -11,13 +11,13 @@ import pandas as pd
 import tomlkit
 
 from rulekit._utils.validation import validated
+from rulekit.book.data import content_digest
+from rulekit.book.shaping import shaping_steps
 from rulekit.errors import RulekitError, file_error
 from rulekit.io.book_json import from_json
 from rulekit.io.output.guard import Guard
 from rulekit.io.output.hand_work import edition_of
-from rulekit.model.book import content_digest
-from rulekit.model.shaping import shaping_steps
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import counted
 
 JOURNAL_NAME = "studio.toml"

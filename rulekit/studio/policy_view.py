@@ -7,9 +7,9 @@ from rulekit._utils.formatting import decimal, percent, times
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.policy.trial import try_rule
-from rulekit.counts import TRAIN
-from rulekit.io.policy.files import WrittenRule
-from rulekit.rules import RuleBook
+from rulekit.io.policy_files import WrittenRule
+from rulekit.model.counts import TRAIN
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.studio.book_view import whole_number
 from rulekit.studio.session import Session
 from rulekit.text.listing import sample_name

@@ -16,7 +16,7 @@ from rulekit._utils.values import printable
 from rulekit.analysis.shaping.editor import TreeEditor
 from rulekit.errors import RulekitError
 from rulekit.export import palette
-from rulekit.risk import DECISIONS
+from rulekit.model.risk import DECISIONS
 from rulekit.studio import book_view, column_view, policy_view
 from rulekit.studio.forms import Form, NodeForm, RuleForm, StepForm
 from rulekit.studio.session import Session, StaleError

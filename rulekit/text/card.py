@@ -6,9 +6,15 @@ from rich.cells import cell_len
 
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
-from rulekit.model.book import Book
-from rulekit.model.card import CardBin, CardColumn, card_columns, column_heading
-from rulekit.model.figures import figures_of, later_sample
+from rulekit.book.data import Book
+from rulekit.book.figures import (
+    CardBin,
+    CardColumn,
+    card_columns,
+    column_heading,
+    figures_of,
+    later_sample,
+)
 from rulekit.text.wording import predicate
 
 _LETTERS_OF_BIN = 36  # a longer description runs on to further lines

@@ -4,7 +4,7 @@ import re
 
 from rulekit._utils.arithmetic import Formula
 from rulekit._utils.values import spell
-from rulekit.schema import Column
+from rulekit.model.schema import Column
 
 KEYWORDS = ("AND", "OR", "NOT", "IN", "IS", "NULL", "BETWEEN", "TRUE", "FALSE")
 PLAIN_NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")

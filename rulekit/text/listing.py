@@ -3,9 +3,8 @@
 from rulekit._utils.formatting import percent, percent_range, times
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
-from rulekit.counts import RECOUNT, TEST, TRAIN, Counts
-from rulekit.model.book import Book, Rule
-from rulekit.model.figures import (
+from rulekit.book.data import Book
+from rulekit.book.figures import (
     Check,
     Figures,
     check_of,
@@ -14,7 +13,9 @@ from rulekit.model.figures import (
     later_sample,
     leading_rate,
 )
-from rulekit.model.kinds import kind_of
+from rulekit.book.kinds import kind_of
+from rulekit.model.counts import RECOUNT, TEST, TRAIN, Counts
+from rulekit.rules import Rule
 from rulekit.text.card import card_paragraphs
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted, decision_word, describe_all, outcome_words

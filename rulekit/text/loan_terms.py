@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
-from rulekit.model.book import Book, Rule
+from rulekit.book.data import Book
 from rulekit.model.loan_terms import TermValue, limit_in
+from rulekit.rules import Rule
 
 _HIGHEST_USUAL_RATE = 0.5
 

@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 from rulekit._utils.language import Language, _, use_language
-from rulekit.conditions import Condition
-from rulekit.model.book import AnyBook, Band, Book, Effects, Rule
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import band_reason
-from rulekit.schema import Schema
+from rulekit.book.data import AnyBook, Book
+from rulekit.book.kinds import band_reason, kind_of
+from rulekit.model.conditions import Condition
+from rulekit.model.schema import Schema
+from rulekit.rules import Band, Effects, Rule
 from rulekit.text.wording import describe_all, joined
 from rulekit.text.written import compared_categories
 

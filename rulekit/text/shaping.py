@@ -4,7 +4,7 @@ from typing import assert_never
 
 from rulekit._utils.formatting import number
 from rulekit._utils.language import _
-from rulekit.model.shaping import ShapingStep
+from rulekit.book.shaping import ShapingStep
 from rulekit.text.wording import decision_word
 
 

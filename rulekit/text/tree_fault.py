@@ -5,8 +5,8 @@ from typing import assert_never
 
 from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
-from rulekit.model.book import Book
-from rulekit.provenance import RuleEdit, TreeFault
+from rulekit.book.data import Book
+from rulekit.model.provenance import RuleEdit, TreeFault
 
 _MOST_NAMED = 6
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
 from rulekit._utils.values import sorted_levels, spell
-from rulekit.conditions import Condition, Interval, Levels, accepted_numbers
-from rulekit.profiles import Profile
-from rulekit.schema import Column, Label, Schema, Target
+from rulekit.model.conditions import Condition, Interval, Levels, accepted_numbers
+from rulekit.model.profiles import Profile
+from rulekit.model.schema import Column, Label, Schema, Target
 from rulekit.text.formulas import formula_text, is_unnamed
 
 # A level that could be mistaken for the words around it is put in quotes.

@@ -6,9 +6,9 @@ from typing import Any
 
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
-from rulekit.conditions import Condition, Interval, Levels
-from rulekit.model.book import Side
-from rulekit.schema import Column, Schema
+from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.schema import Column, Schema
+from rulekit.rules import Side
 from rulekit.text.formulas import formula_text, is_unnamed, name_text
 from rulekit.text.wording import ordered_levels
 

@@ -12,10 +12,10 @@ from tables import random_loans
 
 import rulekit
 from rulekit import RulekitError, RulekitWarning
+from rulekit.database import tables
 from rulekit.io.book_json import from_json, to_json
-from rulekit.io.database import tables
 from rulekit.learning.in_engine import survey
-from rulekit.nodes import depths
+from rulekit.model.nodes import depths
 
 ENGINES = ("sqlite", "duckdb", "postgres", "spark")
 OUTCOME = {"target": "y", "bad": "bad"}

@@ -19,7 +19,7 @@ from random_books import FIRST_SCREENED, FIRST_WRITTEN, TARGET, written_book
 from tables import AWKWARD_PAIRS, learn, two_groups
 
 from rulekit import Interval, Levels, Rule, RulekitError, export, save
-from rulekit.schema import Column, Schema
+from rulekit.model.schema import Column, Schema
 
 ODD_VALUES = (
     *(None, np.nan, "", pd.NA, pd.NaT, Decimal("NaN"), np.float32("nan"), np.float64("nan")),

@@ -11,7 +11,7 @@ from sqlglot import exp
 from tables import AWKWARD_PAIRS, learn, two_groups
 
 from rulekit import Interval, Levels, Rule, RulekitError, RulekitWarning, export, save
-from rulekit.schema import Column, Schema
+from rulekit.model.schema import Column, Schema
 
 
 def run_book(engine, book, applicants):

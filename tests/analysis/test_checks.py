@@ -10,8 +10,8 @@ from random_books import LIMITS, PLAIN_COLUMNS, written_book
 from tables import random_book
 
 import rulekit
-from rulekit.conditions import is_true
-from rulekit.risk import DECISIONS
+from rulekit.model.conditions import is_true
+from rulekit.model.risk import DECISIONS
 
 AGES = [0.5, 1, 1.5, 2, 2.5, 3, 3.5]
 DOMAIN = {

@@ -11,7 +11,7 @@ from tables import learn, random_loans
 import rulekit
 from rulekit import RulekitError, TreeEditor, export
 from rulekit.io.book_json import from_json, to_json
-from rulekit.nodes import descendants
+from rulekit.model.nodes import descendants
 
 OUTCOME = {"target": "Status", "bad": "bad"}
 

@@ -10,7 +10,7 @@ import rulekit
 from rulekit import RulekitError
 from rulekit.analysis.evaluation.fairness import cramers_v
 from rulekit.learning.sensitive import trait_of
-from rulekit.schema import Column
+from rulekit.model.schema import Column
 
 
 def test_the_interval_is_delongs_from_every_pair(book, loans):

@@ -20,7 +20,7 @@ import rulekit
 from rulekit import RulekitError, export
 from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.export.palette import INK
-from rulekit.nodes import depths, descendants
+from rulekit.model.nodes import depths, descendants
 from rulekit.text.wording import describe
 
 POLICY = ["Age < 21", "Amount / Price > 0.98 AND Records = 'yes'"]

@@ -9,7 +9,7 @@ from tables import learn
 
 import rulekit
 from rulekit import RulekitError, export
-from rulekit.schema import NumberFormat
+from rulekit.model.schema import NumberFormat
 
 TYPED = [
     *("1,200.50", "$1200", "$1,200", "1.200,50", "8.500", "8,500", "12,5", "€5", "5 USD", "(250)"),

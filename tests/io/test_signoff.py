@@ -13,10 +13,10 @@ from tables import learn, random_loans, two_groups
 
 import rulekit
 from rulekit import RulekitWarning, export
+from rulekit.book.data import content_digest
 from rulekit.io.book_json import from_json, to_json
-from rulekit.model.book import content_digest
+from rulekit.model.schema import Column
 from rulekit.model.signoff import digest
-from rulekit.schema import Column
 
 SIGNOFF = {"version": "2", "approved_by": "The committee", "approved_on": "2026-01-31"}
 

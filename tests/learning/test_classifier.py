@@ -14,7 +14,7 @@ from tables import CASES, random_loans
 
 import rulekit
 from rulekit import C45Classifier, RulekitError
-from rulekit.nodes import depths
+from rulekit.model.nodes import depths
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rulekit.learning.induction.features import Feature, Rows, TrainingSet
-from rulekit.learning.induction.histograms import HardLabelBlock
+from rulekit.induction.features import Feature, Rows, TrainingSet
+from rulekit.induction.histograms import HardLabelBlock
 
 
 # The sizes reach each way of counting: all columns at once, in pairs, and one at a time.

@@ -11,7 +11,7 @@ import pytest
 from engines import program, require
 
 from rulekit import C45Classifier, Interval
-from rulekit.nodes import depths
+from rulekit.model.nodes import depths
 
 JAR = Path("/usr/share/java/weka.jar")
 EXAMPLES = Path("/usr/share/doc/weka/examples")

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import rulekit
-from rulekit.conditions import Levels
-from rulekit.io.policy.parser import ConditionParser
 from rulekit.learning.level_order import evident_order
-from rulekit.schema import Column
+from rulekit.model.conditions import Levels
+from rulekit.model.schema import Column
+from rulekit.text.parser import ConditionParser
 from rulekit.text.wording import describe
 
 YEARS = ["< 1 year", "1 year", *(f"{n} years" for n in range(2, 10)), "10+ years"]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import rulekit
-from rulekit.conditions import Interval
+from rulekit.model.conditions import Interval
 
 CUTS = [25, 47.5, 70]
 GROUPS = [["a", "d"], ["b", "e"]]  # each pairs a safe level with a risky one

@@ -8,7 +8,7 @@ from tables import learn, random_book, random_loans
 
 import rulekit
 from rulekit import Interval
-from rulekit.risk import DECISIONS
+from rulekit.model.risk import DECISIONS
 
 SEEDS = range(20)
 

@@ -12,7 +12,7 @@ from tables import EXAMPLE, learn, random_loans
 
 import rulekit
 from rulekit import RulekitError, export
-from rulekit.conditions import is_true
+from rulekit.model.conditions import is_true
 
 CODES = {"arrears": [-7, -9]}
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import rulekit
 from rulekit import Interval
-from rulekit.nodes import Node, path_to
+from rulekit.model.nodes import Node, path_to
 
 
 class WatchedTree(tuple):

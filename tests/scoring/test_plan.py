@@ -68,14 +68,15 @@ def test_a_book_is_compiled_once():
 
 @pytest.mark.parametrize("seed", [1, 4, 7])
 def test_a_pickle_names_only_modules_that_will_stay(seed):
-    """Every module that a release's pickles name must keep their classes for good."""
+    """Every module that a release's pickles name must keep its classes, or be in pickled_names."""
     book = scoring_book(seed)
     book.apply(edge_applicants(book, 10))
     arguments = (argument for _, argument, _ in pickletools.genops(pickle.dumps(book)))
     modules = {text for text in arguments if isinstance(text, str) and text.startswith("rulekit.")}
     lasting = (
-        "rules model.book model.signoff nodes conditions schema counts profiles provenance "
-        "risk scale model.loan_terms model.reason_codes"
+        "rules scoring.rule_book model.signoff model.nodes model.conditions model.schema "
+        "model.counts model.profiles model.provenance model.risk model.loan_terms "
+        "model.reason_codes"
     )
     assert "rulekit.rules" in modules
     assert modules <= {f"rulekit.{name}" for name in lasting.split()}

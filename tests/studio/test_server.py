@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from studios import ORIGIN, TOKEN, Client
 
-from rulekit.nodes import branch_conditions
+from rulekit.model.nodes import branch_conditions
 
 
 @pytest.fixture

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from rulekit.analysis.measures.metrics import decile_edges, risk_distribution
-from rulekit.counts import Counts, Sample, add_up, ratio
-from rulekit.model.book import Rule
-from rulekit.model.figures import figures_of
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
-from rulekit.rules import RuleBook
+from rulekit.book.figures import figures_of
+from rulekit.book.kinds import kind_of, scale_of
+from rulekit.model.counts import Counts, Sample, add_up, ratio
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 
 _WATERFALL_COLUMNS = [
     "sample",

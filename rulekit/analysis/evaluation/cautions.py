@@ -8,11 +8,11 @@ from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
 from rulekit.analysis.measures.metrics import OPTIONAL_METRICS, Metrics, format_metric, metric_names
 from rulekit.analysis.verification.checks import findings
-from rulekit.counts import TEST, TRAIN, Sample, rates_differ
+from rulekit.book.figures import check_of, figures_of, later_sample
+from rulekit.book.kinds import kind_of
 from rulekit.learning.notes import Note, data_notes
-from rulekit.model.figures import check_of, figures_of, later_sample
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
+from rulekit.model.counts import TEST, TRAIN, Sample, rates_differ
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
 
 # These limit how far the hold-out may be from training without a note.

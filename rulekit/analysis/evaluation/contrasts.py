@@ -10,11 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rulekit.conditions import Condition, Interval, Levels
-from rulekit.model.book import Book, Rule
-from rulekit.model.kinds import kind_of
-from rulekit.nodes import branch_conditions, descendants, path_to
-from rulekit.schema import Column
+from rulekit.book.data import Book
+from rulekit.book.kinds import kind_of
+from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.nodes import branch_conditions, descendants, path_to
+from rulekit.model.schema import Column
+from rulekit.rules import Rule
 
 
 @dataclass(frozen=True)

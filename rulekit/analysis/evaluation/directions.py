@@ -14,13 +14,13 @@ from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import Floats, Indices, Mask, Numbers
 from rulekit.analysis.evaluation.contrasts import Contrast, contrasts_of
-from rulekit.conditions import Condition, Levels
-from rulekit.counts import Counts, add_up, count_groups, rates_differ
-from rulekit.learning.induction.binning import find_bin_edges
+from rulekit.book.data import Book
+from rulekit.induction.binning import find_bin_edges
 from rulekit.learning.notes import Note
-from rulekit.model.book import Book
+from rulekit.model.conditions import Condition, Levels
+from rulekit.model.counts import Counts, add_up, count_groups, rates_differ
 from rulekit.model.predicates import true_tests
-from rulekit.schema import Column, Direction, Schema
+from rulekit.model.schema import Column, Direction, Schema
 from rulekit.scoring.deciding import Decisions
 from rulekit.scoring.matching import Matcher
 from rulekit.text.wording import predicate

@@ -19,22 +19,22 @@ from rulekit.analysis.evaluation.result import Evaluation, Months
 from rulekit.analysis.evaluation.stability import Scorer, measure_stability
 from rulekit.analysis.measures.limits import has_limits, lending_by_rule
 from rulekit.analysis.measures.metrics import gini_of_scores
-from rulekit.counts import TEST, TRAIN, Money, Sample
+from rulekit.database.tables import Remote, as_remote
+from rulekit.database.tallies import remote_samples
 from rulekit.errors import RulekitError, warn
-from rulekit.io.database.tables import Remote, as_remote
-from rulekit.io.database.tallies import remote_samples
 from rulekit.io.tables.periods import rows_by_group, united_groups
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.guides import ColumnScores, Guide, ModelScores
 from rulekit.learning.sensitive import protected_columns
+from rulekit.model.counts import TEST, TRAIN, Money, Sample
+from rulekit.model.provenance import GuideRecord
 from rulekit.model.tally import ALL
-from rulekit.provenance import GuideRecord
-from rulekit.rules import RuleBook
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import Decisions, decide
 from rulekit.scoring.money import read_money
 from rulekit.scoring.outcomes import check_outcome_columns, no_outcomes_error, read_outcomes
+from rulekit.scoring.rule_book import RuleBook
 
 
 def evaluate(

@@ -13,13 +13,13 @@ import pandas as pd
 
 from rulekit._utils.values import Floats, Indices, Mask, as_labels
 from rulekit._utils.weights import count_loans, loan_rows
-from rulekit.counts import ratio, size_of
 from rulekit.learning.infer_schema import infer_column
 from rulekit.learning.rare_text import with_rare_text_hidden
-from rulekit.profiles import empty_profile
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.counts import ratio, size_of
+from rulekit.model.profiles import empty_profile
+from rulekit.model.schema import Column
 from rulekit.scoring.deciding import Decisions
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import bin_names
 
 # No rate is given for fewer rows than this.

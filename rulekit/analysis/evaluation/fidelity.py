@@ -11,11 +11,11 @@ import pandas as pd
 
 from rulekit._utils.values import Floats, Indices
 from rulekit.analysis.measures.metrics import gini_of_scores
-from rulekit.counts import Fidelity, Followed, ratio
-from rulekit.model.book import Rule
-from rulekit.risk import DECISIONS, short
-from rulekit.rules import RuleBook
+from rulekit.model.counts import Fidelity, Followed, ratio
+from rulekit.model.risk import DECISIONS, short
+from rulekit.rules import Rule
 from rulekit.scoring.deciding import Decisions
+from rulekit.scoring.rule_book import RuleBook
 
 
 def measure_fidelity(

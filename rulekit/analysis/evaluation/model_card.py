@@ -6,11 +6,11 @@ from typing import Any
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
-from rulekit.counts import Sample
+from rulekit.book.shaping import shaping_steps
 from rulekit.io.workbook.grammar import vocabulary
 from rulekit.learning.notes import left_out_words, still_left_out
-from rulekit.model.shaping import shaping_steps
-from rulekit.rules import RuleBook
+from rulekit.model.counts import Sample
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import lapse_notice, sample_name, size_and_bad_rate
 from rulekit.text.shaping import step_text
 

@@ -9,13 +9,13 @@ import pandas as pd
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.values import as_labels, as_numbers, named_columns, spell
+from rulekit.book.data import Book
+from rulekit.database.counting import fetch_staged
+from rulekit.database.sampling import add_hash_functions, row_bucket
+from rulekit.database.tables import Remote, as_remote
 from rulekit.errors import RulekitError, warn
-from rulekit.io.database.counting import fetch_staged
-from rulekit.io.database.sampling import add_hash_functions, row_bucket
-from rulekit.io.database.tables import Remote, as_remote
 from rulekit.learning.customers import customers_in, recorded_group
-from rulekit.model.book import Book
-from rulekit.schema import Schema
+from rulekit.model.schema import Schema
 from rulekit.scoring.sql.inputs import read_level, read_number
 from rulekit.scoring.sql.stages import Stages, select
 

@@ -10,12 +10,12 @@ from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
 from rulekit._utils.values import named_columns
 from rulekit._utils.weights import read_weights, weighted_by
-from rulekit.counts import TEST, add_up
+from rulekit.book.data import is_current
 from rulekit.errors import RulekitError
 from rulekit.learning.notes import Note
-from rulekit.model.book import is_current
-from rulekit.rules import RuleBook
+from rulekit.model.counts import TEST, add_up
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.rule_book import RuleBook
 
 
 @dataclass(frozen=True)

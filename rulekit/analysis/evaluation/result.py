@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import language_named, use_language
+from rulekit._utils.notebook import ShownInNotebook
 from rulekit.analysis.evaluation.breakdowns import (
     calibration_table,
     curves_table,
@@ -29,17 +30,17 @@ from rulekit.analysis.measures.metrics import (
 )
 from rulekit.analysis.selection.ranking import Ranking
 from rulekit.analysis.selection.tuning import Tuning
-from rulekit.counts import TRAIN, Counts, Sample
+from rulekit.book.data import is_current
+from rulekit.book.figures import check_of, has_few_bads, later_sample
+from rulekit.book.rebuild import has_edited_nodes
 from rulekit.errors import RulekitError
 from rulekit.io.tables.periods import are_segments
 from rulekit.learning.cutoffs import strategy
 from rulekit.learning.notes import Note
-from rulekit.model.book import is_current
-from rulekit.model.figures import check_of, has_few_bads, later_sample
-from rulekit.model.rebuild import has_edited_nodes
-from rulekit.nodes import importances
-from rulekit.rules import RuleBook
-from rulekit.schema import Decision
+from rulekit.model.counts import TRAIN, Counts, Sample
+from rulekit.model.nodes import importances
+from rulekit.model.schema import Decision
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of
 
 
@@ -56,7 +57,7 @@ class Months:
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
+class Evaluation(ShownInNotebook):
     """The figures of `book`, which holds the counts of each sample. Tables are DataFrames.
 
     The other fields hold what counts cannot give. `months`, `resampled`, `groups` and `declined`
@@ -266,9 +267,6 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return self.metrics.to_string(float_format="{:.3f}".format)
-
-    def _repr_html_(self) -> str:
-        return self.metrics.to_html(float_format="{:.3f}".format)
 
 
 def with_title(result: Evaluation, title: str | None) -> Evaluation:

@@ -12,12 +12,12 @@ import pandas as pd
 from rulekit._utils.progress import track
 from rulekit._utils.values import Floats, as_numbers, named_columns
 from rulekit._utils.weights import one_row_per_loan
-from rulekit.conditions import Interval
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.learn import learn
-from rulekit.risk import Policy
-from rulekit.rules import RuleBook
+from rulekit.model.conditions import Interval
+from rulekit.model.risk import CutoffTarget
+from rulekit.scoring.rule_book import RuleBook
 
 # Two thresholds count as the same if at most this share of the rows lies between them.
 _MAX_RANK_DISTANCE = 0.05
@@ -80,7 +80,7 @@ def measure_stability(
 
 def _settings_for_relearning(book: RuleBook, train: pd.DataFrame) -> dict[str, Any]:
     settings = dict(book.provenance.settings)
-    for field in fields(Policy):  # cut-offs have no effect on the rules
+    for field in fields(CutoffTarget):  # cut-offs have no effect on the rules
         settings.pop(field.name, None)
     # The question is which splits the learner finds by itself, and these name this book's rules.
     for name in ("shaping", "terms", "reasons"):

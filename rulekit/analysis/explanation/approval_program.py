@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rulekit.analysis.explanation.binary_program import BinaryProgram, LinearSum, Variable
 from rulekit.analysis.explanation.choices import Choices
-from rulekit.conditions import Condition
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
-from rulekit.rules import Rule, RuleBook
+from rulekit.book.kinds import kind_of, scale_of
+from rulekit.model.conditions import Condition
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 
 RuleVariables = Mapping[str, Variable]  # by the rule's id
 

@@ -16,9 +16,10 @@ import numpy as np
 
 from rulekit._utils.values import Mask
 from rulekit.analysis.explanation.choices import Choices, SearchLimitError
-from rulekit.conditions import Condition
-from rulekit.model.book import Book, Side
-from rulekit.model.kinds import kind_of
+from rulekit.book.data import Book
+from rulekit.book.kinds import kind_of
+from rulekit.model.conditions import Condition
+from rulekit.rules import Side
 
 MAX_REGIONS = 200_000
 

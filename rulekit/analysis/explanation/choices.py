@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rulekit._utils.values import Mask
-from rulekit.conditions import Condition
+from rulekit.model.conditions import Condition
 
 Change = tuple[str, float | str]  # a column and its new value
 

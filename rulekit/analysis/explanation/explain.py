@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from rulekit._utils.language import use_language
+from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, matched_names, named_columns, require_columns
 from rulekit.analysis.explanation.choices import SearchLimitError
 from rulekit.analysis.explanation.recourse import (
@@ -14,18 +15,19 @@ from rulekit.analysis.explanation.recourse import (
     find_approved_range,
     find_smallest_change,
 )
-from rulekit.conditions import Condition, is_true, is_unknown
+from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.sensitive import trait_of
-from rulekit.model.kinds import kind_of
-from rulekit.rules import Rule, RuleBook
-from rulekit.schema import Decision, Label
+from rulekit.model.conditions import Condition, is_true, is_unknown
+from rulekit.model.schema import Decision, Label
+from rulekit.rules import Rule
 from rulekit.scoring.adverse_reasons import REASON_COLUMNS
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import describe, predicate
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(ShownInNotebook):
     """The result of `explain`: the decision on one applicant, its grounds, and a way to approval.
 
     `conditions` sets the applicant's values against the rules that bore on the decision.

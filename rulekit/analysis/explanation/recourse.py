@@ -18,11 +18,19 @@ from rulekit._utils.values import as_numbers
 from rulekit.analysis.explanation.approval_program import choose_by_program
 from rulekit.analysis.explanation.best_first import choose_best_first
 from rulekit.analysis.explanation.choices import Choices
-from rulekit.conditions import Condition, Interval, Levels, accepted_numbers, is_true, is_unknown
-from rulekit.model.kinds import kind_of
-from rulekit.rules import Rule, RuleBook
-from rulekit.schema import Column
+from rulekit.book.kinds import kind_of
+from rulekit.model.conditions import (
+    Condition,
+    Interval,
+    Levels,
+    accepted_numbers,
+    is_true,
+    is_unknown,
+)
+from rulekit.model.schema import Column
+from rulekit.rules import Rule
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.rule_book import RuleBook
 
 Candidates = dict[Any, float]  # the values to try, each with its distance from the applicant's
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Floats, Indices, Mask
-from rulekit.counts import Money
+from rulekit.model.counts import Money
 from rulekit.model.loan_terms import is_limit, limit_in
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 
 def has_limits(book: RuleBook) -> bool:

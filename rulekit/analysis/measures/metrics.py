@@ -15,13 +15,13 @@ import numpy as np
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import Floats, Indices
-from rulekit.counts import Z95, Counts, Sample, add_up, effective_size, ratio
+from rulekit.book.data import is_current
+from rulekit.book.kinds import kind_of
 from rulekit.learning.cutoffs import profit
-from rulekit.model.book import is_current
-from rulekit.model.kinds import kind_of
-from rulekit.risk import DECISIONS
-from rulekit.rules import RuleBook
-from rulekit.schema import Decision
+from rulekit.model.counts import Z95, Counts, Sample, add_up, effective_size, ratio
+from rulekit.model.risk import DECISIONS
+from rulekit.model.schema import Decision
+from rulekit.scoring.rule_book import RuleBook
 
 # These metrics exist only on request: with a boosted model, or with a gain for each good loan.
 OPTIONAL_METRICS = ("boosted_gini", "profit")

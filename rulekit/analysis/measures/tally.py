@@ -9,12 +9,12 @@ import pandas as pd
 
 from rulekit._utils.values import Indices, Mask
 from rulekit._utils.weights import read_weights
-from rulekit.counts import count_groups
 from rulekit.io.tables.periods import rows_by_group
+from rulekit.model.counts import count_groups
 from rulekit.model.tally import ALL, N_TALLIED_OUTCOMES, Key, Part, Tally
-from rulekit.rules import RuleBook
 from rulekit.scoring.deciding import Decisions, decide
 from rulekit.scoring.money import read_money
+from rulekit.scoring.rule_book import RuleBook
 
 
 class _Grouping(NamedTuple):

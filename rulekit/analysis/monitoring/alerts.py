@@ -9,7 +9,7 @@ from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit.io.tables.periods import NO_DATE, NO_SEGMENT
 from rulekit.model.tally import ALL
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
 
 

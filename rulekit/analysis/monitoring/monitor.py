@@ -9,20 +9,21 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import use_language
+from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, named_columns
 from rulekit.analysis.measures import drift
 from rulekit.analysis.measures.tally import tally_table
 from rulekit.analysis.monitoring.alerts import Alert, list_alerts
 from rulekit.analysis.monitoring.period_figures import PeriodFigures
-from rulekit.counts import TEST
+from rulekit.book.data import is_current
+from rulekit.database.tables import as_remote
+from rulekit.database.tallies import tally_remote
 from rulekit.errors import RulekitError
-from rulekit.io.database.tables import as_remote
-from rulekit.io.database.tallies import tally_remote
 from rulekit.io.tables import used_columns_of
 from rulekit.io.tables.periods import united_groups
-from rulekit.model.book import is_current
+from rulekit.model.counts import TEST
 from rulekit.model.tally import ALL, Key, Tally, merged, sum_over_periods
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.units import UnitCheck
 
 PSI_BANDS = (0.10, 0.25)
@@ -36,7 +37,7 @@ _MIN_RISE_IF_UNREADABLE = 0.01
 
 
 @dataclass(frozen=True)
-class Monitoring:
+class Monitoring(ShownInNotebook):
     """The result of `monitor`: tables that compare the new rows with the book's own counts.
 
     Each table but `bins` has a `period`: "all", and each month or segment of `by`.

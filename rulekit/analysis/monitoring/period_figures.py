@@ -9,11 +9,11 @@ import numpy as np
 from rulekit._utils.values import Floats
 from rulekit.analysis.measures import drift
 from rulekit.analysis.measures.metrics import decile_edges
-from rulekit.counts import TEST, Counts, add_up, ratio
-from rulekit.model.kinds import kind_of
+from rulekit.book.kinds import kind_of
+from rulekit.model.counts import TEST, Counts, add_up, ratio
+from rulekit.model.profiles import BLANK, STRANGE
 from rulekit.model.tally import Key, Tally, with_known_outcome
-from rulekit.profiles import BLANK, STRANGE
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import bin_names
 
 Row = dict[str, Any]

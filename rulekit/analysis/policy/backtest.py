@@ -11,6 +11,7 @@ import pandas as pd
 import tomlkit
 
 from rulekit._utils.language import Language, use_language
+from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, matched_names, named_columns, require_columns
 from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.overlap import refuse_overlap
@@ -18,10 +19,9 @@ from rulekit.analysis.policy.hits import Hits, TableHits
 from rulekit.analysis.policy.remote_hits import RemoteHits
 from rulekit.analysis.policy.remote_schema import RemotePrepared, prepare_remote
 from rulekit.analysis.policy.sweeps import sweep_thresholds
-from rulekit.counts import Counts, ratio
+from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitError
-from rulekit.io.database.tables import as_remote
-from rulekit.io.policy.files import COLUMN_SETTINGS
+from rulekit.io.policy_files import COLUMN_SETTINGS
 from rulekit.io.tables import Styles
 from rulekit.learning.column_figures import with_column_figures
 from rulekit.learning.notes import cautions_on_traits
@@ -29,12 +29,13 @@ from rulekit.learning.policy import policy_book, with_policy_risks
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.settings import Settings
-from rulekit.model.book import Rule
+from rulekit.model.counts import Counts, ratio
+from rulekit.model.provenance import Provenance
+from rulekit.model.risk import DECISIONS, path_risk
+from rulekit.model.schema import Decision
 from rulekit.model.tally import with_known_outcome
-from rulekit.provenance import Provenance
-from rulekit.risk import DECISIONS, path_risk
-from rulekit.rules import RuleBook
-from rulekit.schema import Decision
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.written import column_settings, when_text
 
 Verdict = Literal["dead", "redundant", "no better", "backwards", ""]
@@ -60,7 +61,7 @@ _RATES = {"approve": "approval_rate", "refer": "refer_rate", "decline": "decline
 
 
 @dataclass(frozen=True, repr=False)
-class Backtest:
+class Backtest(ShownInNotebook):
     """The result of `backtest`. docs/policy.md defines each figure, and each is counted when asked.
 
     `rules` has a row for each rule, in order. `summary` has one for each sample. `overlap` counts

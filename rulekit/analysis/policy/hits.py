@@ -12,14 +12,15 @@ from scipy import sparse
 
 from rulekit._utils.values import Floats, Indices, Mask, Numbers, named_columns, require_columns
 from rulekit._utils.weights import read_weights
-from rulekit.conditions import Interval
-from rulekit.counts import Counts, count_groups
+from rulekit.book.data import policy_schema
 from rulekit.io.tables.periods import rows_by_group
-from rulekit.model.book import Rule, policy_schema
+from rulekit.model.conditions import Interval
+from rulekit.model.counts import Counts, count_groups
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
+from rulekit.model.risk import DECISIONS
+from rulekit.model.schema import Decision, Schema
 from rulekit.model.tally import N_TALLIED_OUTCOMES
-from rulekit.risk import DECISIONS
-from rulekit.schema import Decision, Schema
+from rulekit.rules import Rule
 from rulekit.scoring.matching import matcher_for
 from rulekit.scoring.money import read_money
 

@@ -13,20 +13,20 @@ from pydantic import Field
 from rulekit._utils.validation import validated
 from rulekit._utils.values import as_pandas
 from rulekit.analysis.policy.backtest import Backtest, backtest_of
-from rulekit.conditions import Condition, only_blanks
 from rulekit.errors import RulekitError
+from rulekit.induction.mining import mine_rules
 from rulekit.io.tables import Styles
 from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
-from rulekit.learning.induction.mining import mine_rules
 from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.points import decode_condition
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import code_prepared
-from rulekit.model.book import Rule
+from rulekit.model.conditions import Condition, only_blanks
 from rulekit.model.regions import Space, meet
-from rulekit.schema import Decision
+from rulekit.model.schema import Decision
+from rulekit.rules import Rule
 from rulekit.text.wording import matches_every_value
 
 Side = Literal["risky", "safe"]

@@ -21,9 +21,8 @@ from rulekit.analysis.policy.hits import (
     Sweep,
     quantile_ranks,
 )
-from rulekit.counts import Counts, add_up
-from rulekit.errors import RulekitError
-from rulekit.io.database.counting import (
+from rulekit.book.data import policy_schema
+from rulekit.database.counting import (
     bin_number,
     group_by_sql,
     outcome_key,
@@ -31,21 +30,23 @@ from rulekit.io.database.counting import (
     read_month,
     summed_values,
 )
-from rulekit.io.database.describing import fetch_quantiles
-from rulekit.io.database.tables import Remote
-from rulekit.io.database.tallies import require_numbers, sums_by_field
+from rulekit.database.describing import fetch_quantiles
+from rulekit.database.tables import Remote
+from rulekit.database.tallies import require_numbers, sums_by_field
+from rulekit.errors import RulekitError
 from rulekit.io.tables import ColumnStyle
 from rulekit.io.tables.periods import rows_by_group
 from rulekit.learning.column_settings import with_accepted_range, with_style
 from rulekit.learning.policy import policy_book
 from rulekit.learning.screening import typical_range
-from rulekit.model.book import Rule, policy_schema
+from rulekit.model.counts import Counts, add_up
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
+from rulekit.model.profiles import empty_profile
+from rulekit.model.risk import short
+from rulekit.model.schema import LARGEST_PART, Column, Limits, Schema
 from rulekit.model.tally import N_TALLIED_OUTCOMES, with_known_outcome
-from rulekit.profiles import empty_profile
-from rulekit.risk import short
-from rulekit.rules import RuleBook
-from rulekit.schema import LARGEST_PART, Column, Limits, Schema
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.deciding import read_inputs
 from rulekit.scoring.sql.inputs import Cell, among, passes_all, read_level
 from rulekit.scoring.sql.stages import Stages, binary, case, joined

@@ -8,16 +8,16 @@ import pandas as pd
 from rulekit._utils.progress import step
 from rulekit._utils.values import as_labels
 from rulekit.analysis.policy.remote_hits import Grouping, RemoteHits
-from rulekit.io.database.describing import Question
-from rulekit.io.database.tables import Remote
+from rulekit.database.describing import Question
+from rulekit.database.tables import Remote
 from rulekit.io.tables.dates import holds_segments
 from rulekit.learning.in_engine.rows import read_written
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_columns import (
     refuse_limits_off_scale,
 )
-from rulekit.model.book import Rule
-from rulekit.schema import Schema
+from rulekit.model.schema import Schema
+from rulekit.rules import Rule
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from rulekit.analysis.policy.hits import Hits, Sweep
-from rulekit.conditions import Interval
-from rulekit.counts import Counts
-from rulekit.profiles import empty_profile
+from rulekit.model.conditions import Interval
+from rulekit.model.counts import Counts
+from rulekit.model.profiles import empty_profile
 
 _N_RANGES = 50  # the thresholds to try cut a column into about so many
 _N_ON_EACH_SIDE = 6

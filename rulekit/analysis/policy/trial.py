@@ -9,13 +9,13 @@ import pandas as pd
 from rulekit._utils.values import Indices
 from rulekit.analysis.policy.backtest import figures
 from rulekit.analysis.policy.hits import TableHits
-from rulekit.counts import TRAIN
-from rulekit.io.policy.files import WrittenRule
+from rulekit.io.policy_files import WrittenRule
 from rulekit.io.tables import Styles
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
-from rulekit.rules import RuleBook
+from rulekit.model.counts import TRAIN
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.written import when_text
 
 

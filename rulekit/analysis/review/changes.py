@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
-from rulekit.model.kinds import kind_of
+from rulekit.book.kinds import kind_of
 from rulekit.model.reason_codes import ReasonCode
-from rulekit.rules import Rule, RuleBook
+from rulekit.rules import Rule
 from rulekit.scoring.code_uses import when_words
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.formulas import formula_text
 from rulekit.text.listing import answer, conditions_text, hit_policy
 from rulekit.text.loan_terms import term_words, terms_text

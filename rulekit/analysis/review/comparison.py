@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import _
+from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import Floats, Indices, Mask, Texts, as_pandas, named_columns
 from rulekit._utils.weights import count_loans, read_weights, weighted_by
 from rulekit.analysis.measures.limits import has_limits, lending_by_rule
@@ -23,19 +24,20 @@ from rulekit.analysis.review.decision_column import (
     read_decisions,
 )
 from rulekit.analysis.review.recount import recount
-from rulekit.counts import count_groups, ratio
 from rulekit.errors import RulekitError
+from rulekit.model.counts import count_groups, ratio
+from rulekit.model.risk import DECISIONS
 from rulekit.model.tally import N_TALLIED_OUTCOMES
-from rulekit.risk import DECISIONS
-from rulekit.rules import Rule, RuleBook
+from rulekit.rules import Rule
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.money import read_money
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(ShownInNotebook):
     """The result of `compare`. `changes` lists the edits, and the other tables say whom they move.
 
     `swaps` has a row for each pair of old and new decisions, and `swap_set` one each for the newly

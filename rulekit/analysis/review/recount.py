@@ -13,18 +13,19 @@ from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.overlap import refuse_overlap
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.holdout import Holdout, hold_out
-from rulekit.counts import RECOUNT, TEST, TRAIN, Sample
+from rulekit.book.data import is_current
+from rulekit.book.kinds import kind_of
+from rulekit.book.rebuild import has_edited_nodes, with_counted_weights
 from rulekit.learning.effects import effects_along_path, effects_given_others
 from rulekit.learning.shaping.loans import Loans
-from rulekit.model.book import is_current
-from rulekit.model.kinds import kind_of
-from rulekit.model.rebuild import has_edited_nodes, with_counted_weights
-from rulekit.profiles import profile_columns
-from rulekit.provenance import fingerprint
-from rulekit.risk import path_risk
-from rulekit.rules import Rule, RuleBook
+from rulekit.model.counts import RECOUNT, TEST, TRAIN, Sample
+from rulekit.model.profiles import profile_columns
+from rulekit.model.provenance import fingerprint
+from rulekit.model.risk import path_risk
+from rulekit.rules import Rule
 from rulekit.scoring.matching import where_each_is_true
 from rulekit.scoring.outcomes import read_outcomes
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of
 
 

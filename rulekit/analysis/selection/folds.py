@@ -13,7 +13,6 @@ from rulekit._utils.sampling import highest_classes, stratified_share
 from rulekit._utils.values import Floats, Indices, named_columns, require_columns
 from rulekit._utils.weights import read_weights
 from rulekit.analysis.measures.metrics import compute_metrics, gini_of_scores
-from rulekit.counts import TRAIN
 from rulekit.errors import RulekitError
 from rulekit.io.tables import is_date_column
 from rulekit.learning.bins import keep_top
@@ -25,6 +24,7 @@ from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import behind_policy, code_prepared, grow_book
+from rulekit.model.counts import TRAIN
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
 

@@ -11,7 +11,7 @@ from rulekit._utils.values import Indices, Mask, as_labels, named_columns, requi
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.customers import customers_in, dates_to_split_by
 from rulekit.learning.infer_schema import infer_target
-from rulekit.provenance import HoldoutRecipe
+from rulekit.model.provenance import HoldoutRecipe
 from rulekit.text.wording import counted
 
 

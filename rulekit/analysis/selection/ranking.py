@@ -11,8 +11,6 @@ from rulekit._utils.progress import step
 from rulekit._utils.validation import validated
 from rulekit._utils.values import as_pandas, named_columns
 from rulekit._utils.weights import weighted_by
-from rulekit.conditions import Condition, Interval, Levels
-from rulekit.counts import ratio
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
 from rulekit.learning.idle_settings import warn_of_settings_idle_in_ranking
@@ -23,7 +21,9 @@ from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.rare_text import with_rare_text_hidden
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import code_prepared
-from rulekit.schema import Column
+from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.counts import ratio
+from rulekit.model.schema import Column
 from rulekit.text.wording import predicate
 
 _FIGURES = [

@@ -10,9 +10,9 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.errors import RulekitError
-from rulekit.nodes import Node, Tree
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.nodes import Node, Tree
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.tree_fault import why_no_tree
 from rulekit.text.wording import describe
 

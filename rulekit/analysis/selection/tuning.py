@@ -8,16 +8,17 @@ from typing import Any, Unpack
 
 import pandas as pd
 
+from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.progress import showing, track
 from rulekit._utils.values import as_pandas, named_columns
 from rulekit._utils.weights import one_row_per_loan, weighted_by
 from rulekit.analysis.selection.folds import CrossValidator, Fold
+from rulekit.book.kinds import kind_named
 from rulekit.errors import RulekitError, RulekitWarning, suggestion
 from rulekit.learning.customers import customer_column
 from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.keywords import LearnOptions, show_settings
 from rulekit.learning.settings import Settings
-from rulekit.model.kinds import kind_named
 
 _TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_conditions")
 # The default grid tries these leaf sizes, as shares of the rows, besides the automatic one.
@@ -33,7 +34,7 @@ _ALGORITHMS: dict[str, dict[str, str]] = {
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Tuning(ShownInNotebook):
     """The result of `tune`. Pass the chosen limits on with `learn(..., **tuning.settings)`.
 
     `results` has a row for each setting tried, with `best` and `chosen` marked. `metric` names the

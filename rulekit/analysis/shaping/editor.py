@@ -16,17 +16,17 @@ from rulekit._utils.values import as_pandas, fold
 from rulekit.analysis.evaluation.overlap import refuse_overlap
 from rulekit.analysis.review.recount import recount
 from rulekit.analysis.shaping import views
-from rulekit.counts import TEST, TRAIN, Sample
+from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, RulekitWarning, suggestion, warn
 from rulekit.learning.cutoffs import with_cutoffs_chosen_again
 from rulekit.learning.shaping.flags import broken_limits, side_effects
 from rulekit.learning.shaping.loans import Loans
 from rulekit.learning.shaping.replay import find_node, node_name
 from rulekit.learning.shaping.shaper import Shaper, recorded, require_shapeable
-from rulekit.model.shaping import ShapingStep
-from rulekit.nodes import branch_conditions, path_to
-from rulekit.rules import RuleBook
-from rulekit.schema import Decision
+from rulekit.model.counts import TEST, TRAIN, Sample
+from rulekit.model.nodes import branch_conditions, path_to
+from rulekit.model.schema import Decision
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.shaping import step_text
 
 Blanks = int | Literal["own"] | None

@@ -13,11 +13,12 @@ import pandas as pd
 
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
+from rulekit.book.kinds import kind_of
 from rulekit.learning.monotonic import breaches
-from rulekit.model.kinds import kind_of
 from rulekit.model.predicates import can_all_pass, true_tests
 from rulekit.model.regions import Region, Space, Value, meet
-from rulekit.rules import Rule, RuleBook
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import is_vague
 
 Problem = Literal["gap", "overlap", "unreachable", "monotone", "contradiction", "no_reason"]

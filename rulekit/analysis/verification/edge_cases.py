@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from rulekit.conditions import Condition, Interval
-from rulekit.model.kinds import kind_of
+from rulekit.book.kinds import kind_of
+from rulekit.model.conditions import Condition, Interval
 from rulekit.model.regions import Region, Space, Value
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.schema import Column
 from rulekit.scoring.plan import inputs_of
+from rulekit.scoring.rule_book import RuleBook
 
 Applicant = dict[str, Value]
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from rulekit._utils.language import language_named
-from rulekit.io.loading import load
-from rulekit.rules import RuleBook
+from rulekit.io.book_files import load
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of
 
 

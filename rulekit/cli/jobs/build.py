@@ -24,14 +24,14 @@ from rulekit.cli.jobs.settings_file import (
     new_settings,
 )
 from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_rejects, read_sample
-from rulekit.counts import TEST
 from rulekit.errors import RulekitWarning
 from rulekit.io.tables import Styles
 from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import learn_prepared
-from rulekit.rules import RuleBook
+from rulekit.model.counts import TEST
+from rulekit.scoring.rule_book import RuleBook
 
 # The dates of loans are taken to span from a month to seven years. Dates of birth span more.
 _MIN_LOAN_SPAN_DAYS = 31

@@ -16,16 +16,16 @@ from rulekit.analysis.selection.tuning import Tuning, tune
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.population import outcome_warnings
 from rulekit.cli.jobs.tables import name_file_in_errors
-from rulekit.counts import TEST
 from rulekit.io.tables import ReadOptions, Styles, read_with_styles
 from rulekit.io.tables.periods import rows_by_group
 from rulekit.learning.customers import customer_column
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_columns import rows_where
-from rulekit.provenance import HoldoutRecipe
-from rulekit.rules import RuleBook
-from rulekit.schema import Label
+from rulekit.model.counts import TEST
+from rulekit.model.provenance import HoldoutRecipe
+from rulekit.model.schema import Label
+from rulekit.scoring.rule_book import RuleBook
 
 
 class RankedFile(NamedTuple):

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 from rulekit import export
 from rulekit._utils.files import same_file
 from rulekit.analysis.evaluation.result import Evaluation, with_title
+from rulekit.book.shaping import ShapingStep
 from rulekit.cli.jobs.settings_file import SETTINGS_NAME
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Page
+from rulekit.io.book_files import save
 from rulekit.io.book_json import read_json, to_json
 from rulekit.io.output.digests import set_that_wrote
 from rulekit.io.output.guard import Guard
-from rulekit.io.saving import save
-from rulekit.model.shaping import ShapingStep
 from rulekit.model.signoff import digest
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 BOOK_NAMES = ("book.json", "rulebook.xlsx")
 

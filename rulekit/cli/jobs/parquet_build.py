@@ -20,9 +20,8 @@ from rulekit.analysis.selection.holdout import n_latest_dates
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.loan_file import record_holdout
 from rulekit.cli.jobs.tables import name_file_in_errors, read_rejects
-from rulekit.counts import TEST
+from rulekit.database.tables import DatabaseTable, as_remote
 from rulekit.errors import RulekitError, warn
-from rulekit.io.database.tables import DatabaseTable, as_remote
 from rulekit.io.tables.input_file import InputFile
 from rulekit.io.tables.parquet import count_cells
 from rulekit.io.tables.parquet_folder import PARQUET_SUFFIXES, parquet_files
@@ -35,7 +34,8 @@ from rulekit.learning.customers import (
 )
 from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.in_engine.learn import learn_in_engine
-from rulekit.provenance import HoldoutRecipe
+from rulekit.model.counts import TEST
+from rulekit.model.provenance import HoldoutRecipe
 from rulekit.scoring.sql.dialects import dialect_named
 
 # A file with more cells than this would take several gigabytes in pandas.

@@ -18,7 +18,7 @@ from rulekit.cli.jobs.population import outcome_warnings
 from rulekit.cli.jobs.tables import name_file_in_errors
 from rulekit.io.book_json import to_json
 from rulekit.learning.settings import Settings
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 
 def book_content(book: RuleBook, where: str | None) -> bytes:

@@ -21,7 +21,7 @@ from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.notes import label_notes
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_columns import rows_where
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import counted
 
 # These settings of a book bear on what a condition means.

@@ -24,9 +24,9 @@ from rulekit.cli.jobs.tables import (
     read_sample,
 )
 from rulekit.errors import RulekitError, warn
-from rulekit.io.loading import load
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.io.book_files import load
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 
 
 def open_book_to_rewrite(path: Path, lang: str | None, *, lacks_template: bool) -> RuleBook:

@@ -10,9 +10,9 @@ from rulekit._utils.values import NUMERAL
 from rulekit.errors import warn
 from rulekit.export.table_writers import table_writer
 from rulekit.io.tables import FileTable, ReadOptions, Wanted, parts_for_schema, used_columns_of
-from rulekit.model.book import DEFAULT_ID
-from rulekit.rules import RuleBook
+from rulekit.rules import DEFAULT_ID
 from rulekit.scoring.column_names import refuse_clashes
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.surprises import Surprises, unscreened_warning
 from rulekit.text.wording import counted
 

@@ -13,18 +13,18 @@ from rulekit._utils.values import fold, spell
 from rulekit.analysis.selection.holdout import Holdout
 from rulekit.analysis.selection.tuning import Tuning
 from rulekit.analysis.shaping.editor import TreeEditor, caught_warnings
+from rulekit.book.data import content_digest
 from rulekit.cli.jobs.build import BuildFiles, evaluate_build, learn_book, with_test_file
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.loan_file import read_and_split
 from rulekit.cli.jobs.review import open_book_to_rewrite
 from rulekit.cli.jobs.tables import name_file_in_errors
-from rulekit.counts import TEST, TRAIN
 from rulekit.errors import RulekitError, warn
 from rulekit.io.tables import Styles
 from rulekit.learning.settings import Settings
 from rulekit.learning.shaping.shaper import require_shapeable
-from rulekit.model.book import content_digest
-from rulekit.rules import RuleBook
+from rulekit.model.counts import TEST, TRAIN
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.studio.journal import JOURNAL_NAME, Journal
 from rulekit.studio.session import Saved, Session
 

@@ -13,8 +13,8 @@ from rulekit.errors import RulekitError
 from rulekit.io.tables import Wanted, used_columns_of
 from rulekit.learning.customers import recorded_group
 from rulekit.learning.sensitive import protected_columns
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 
 
 @contextlib.contextmanager

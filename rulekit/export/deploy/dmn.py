@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
+from rulekit.book.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.errors import RulekitError
 from rulekit.export.deploy.dmn_layout import layout
 from rulekit.export.deploy.feel import (
@@ -24,10 +25,10 @@ from rulekit.export.deploy.feel import (
     with_words_coded,
 )
 from rulekit.export.deploy.markup import Element, document, element
-from rulekit.model.steps import FirstMatch, Scorecard, Step, for_typed_inputs
-from rulekit.rules import Rule, RuleBook
-from rulekit.scale import MOST_DOUBLINGS
+from rulekit.model.risk import MOST_DOUBLINGS
+from rulekit.rules import Rule
 from rulekit.scoring.plan import DecisionPlan, output_of
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import lapse_notice
 from rulekit.text.reasons import MOST_REASONS
 from rulekit.version import __version__

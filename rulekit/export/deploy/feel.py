@@ -9,9 +9,9 @@ from decimal import Decimal
 from rulekit._utils.arithmetic import DECIMALS, Formula, Operator
 from rulekit._utils.near_matches import REPLACEMENTS
 from rulekit._utils.values import spell
-from rulekit.conditions import Interval
+from rulekit.model.conditions import Interval
 from rulekit.model.predicates import LevelTest, NumberTest, Test
-from rulekit.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
+from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
 
 # Keywords, and the one-word functions and types that an input of the same name would hide.
 _RESERVED = frozenset(

@@ -3,7 +3,7 @@
 import hashlib
 
 from rulekit.io.book_json import to_json
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 
 def book_digest(book: RuleBook) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never
 
 from rulekit._utils.values import spell
+from rulekit.book.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.export.deploy.markup import Element, document, element
 from rulekit.export.deploy.pmml_derived import derived_field, worded_field
 from rulekit.export.deploy.pmml_elements import (
@@ -23,11 +24,11 @@ from rulekit.export.deploy.pmml_elements import (
 )
 from rulekit.export.deploy.pmml_reasons import ANSWER, CODE_FIELDS, NOTHING, reason_rule_sets
 from rulekit.export.deploy.pmml_screens import screened_fields
-from rulekit.model.steps import FirstMatch, Scorecard, Step, for_typed_inputs
-from rulekit.rules import Rule, RuleBook
-from rulekit.scale import MOST_DOUBLINGS, Scale
+from rulekit.model.risk import MOST_DOUBLINGS, Scale
+from rulekit.rules import Rule
 from rulekit.scoring.column_names import refuse_clashes
 from rulekit.scoring.plan import DecisionPlan, Input, output_of
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import lapse_notice
 from rulekit.text.reasons import MOST_REASONS
 from rulekit.version import __version__

@@ -6,7 +6,7 @@ from rulekit._utils.arithmetic import SCALE, Operator
 from rulekit._utils.values import spell
 from rulekit.export.deploy.markup import Element, element
 from rulekit.export.deploy.pmml_elements import apply, field_ref, number, number_field, text
-from rulekit.schema import UNKNOWN_NUMBER, Column, Schema
+from rulekit.model.schema import UNKNOWN_NUMBER, Column, Schema
 
 # It has no square brackets, at which pypmml would cut it.
 _NUMERAL = r"^(\+|-)?(\d+\.?\d*|\.\d+)((e|E)(\+|-)?\d+)?$"

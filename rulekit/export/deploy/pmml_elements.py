@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from rulekit._utils.values import spell
 from rulekit.export.deploy.markup import Element, element
 from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests
-from rulekit.schema import UNKNOWN_LEVEL, Column
+from rulekit.model.schema import UNKNOWN_LEVEL, Column
 from rulekit.scoring.plan import Input
 
 

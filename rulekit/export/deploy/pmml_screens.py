@@ -12,7 +12,7 @@ from rulekit.export.deploy.pmml_elements import (
     text,
     unknown_value,
 )
-from rulekit.schema import UNKNOWN_LEVEL, Column
+from rulekit.model.schema import UNKNOWN_LEVEL, Column
 from rulekit.scoring.plan import Input
 
 # Engines trim a constant's outer spaces, so texts are compared between two bars.

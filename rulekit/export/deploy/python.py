@@ -9,9 +9,9 @@ import json
 from typing import Any
 
 from rulekit.export.deploy.identity import book_digest, signoff_shown
-from rulekit.rules import RuleBook
 from rulekit.scoring import decider
 from rulekit.scoring.plain_plan import plain_plan
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import lapse_notice
 from rulekit.version import __version__
 

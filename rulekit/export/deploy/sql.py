@@ -13,8 +13,8 @@ from sqlglot import exp
 
 from rulekit.errors import warn
 from rulekit.export.deploy.identity import book_digest, signoff_shown
-from rulekit.rules import RuleBook
 from rulekit.scoring.column_names import refuse_clashes
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.deciding import DecisionQuery
 from rulekit.scoring.sql.dialects import dialect_named
 from rulekit.scoring.sql.reason_codes import REASON_GROUP

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rulekit._utils.language import use_language
+from rulekit.book.kinds import kind_of
 from rulekit.export.diagram.folding import Room, Shown, fold
 from rulekit.export.diagram.graph import Picture, dot_source
 from rulekit.export.diagram.labels import FONT_SIZE
@@ -26,8 +27,7 @@ from rulekit.export.diagram.rendering import (
     size_of_svg,
 )
 from rulekit.export.diagram.view import DiagramOptions, View, view_of
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 __all__ = [
     "SUFFIXES",

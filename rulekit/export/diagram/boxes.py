@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from rulekit._utils.language import _
+from rulekit.book.figures import card_columns, column_heading
+from rulekit.book.kinds import kind_of, scale_of
 from rulekit.export.diagram.phrases import Branch, condition_branch, plain_branch, rule_branch
-from rulekit.model.card import card_columns, column_heading
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
-from rulekit.rules import Rule, RuleBook
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import clauses
 
 # A "gate" is a step of the written rules, and a "step" one of a list. Rules whose order does not

@@ -4,10 +4,10 @@ import math
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
-from rulekit.counts import Counts, add_up, ratio
+from rulekit.book.figures import counts_of, leading_rate
 from rulekit.export.diagram.boxes import Box
-from rulekit.model.figures import counts_of, leading_rate
-from rulekit.rules import RuleBook
+from rulekit.model.counts import Counts, add_up, ratio
+from rulekit.scoring.rule_book import RuleBook
 
 
 def counts_in(book: RuleBook, box: Box, sample: str) -> Counts | None:

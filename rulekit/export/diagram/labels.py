@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
+from rulekit.book.figures import card_bin, check_of, figures_of
+from rulekit.book.kinds import kind_of
 from rulekit.export.diagram.boxes import Box
 from rulekit.export.diagram.figures import figure_words
 from rulekit.export.diagram.folding import Shown
@@ -13,10 +15,7 @@ from rulekit.export.diagram.phrases import wrap_names
 from rulekit.export.diagram.view import View
 from rulekit.export.palette import BAR_TINT, INK, MUTED, tint
 from rulekit.export.text_width import wrap_text
-from rulekit.model.card import card_bin
-from rulekit.model.figures import check_of, figures_of
-from rulekit.model.kinds import kind_of
-from rulekit.risk import DECISIONS
+from rulekit.model.risk import DECISIONS
 from rulekit.text.listing import answer, row_noun, sample_name, summary_line
 from rulekit.text.tree_fault import why_no_tree
 from rulekit.text.wording import counted, decision_word

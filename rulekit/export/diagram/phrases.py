@@ -8,10 +8,11 @@ from rich.cells import cell_len
 
 from rulekit._utils.language import _
 from rulekit._utils.values import printable
-from rulekit.conditions import Condition, Levels
 from rulekit.export.text_width import JOINTS, wrap_text
-from rulekit.rules import Rule, RuleBook
-from rulekit.schema import Column
+from rulekit.model.conditions import Condition, Levels
+from rulekit.model.schema import Column
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import clauses, conditions_text
 from rulekit.text.wording import describe, ordered_levels, predicate
 

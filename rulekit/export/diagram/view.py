@@ -9,12 +9,12 @@ import pandas as pd
 
 from rulekit._utils.language import _
 from rulekit.analysis.explanation.explain import as_one_row
+from rulekit.book.figures import later_sample
 from rulekit.errors import RulekitError, quoted
 from rulekit.export.diagram.boxes import Box, book_boxes, tree_boxes
-from rulekit.model.figures import later_sample
-from rulekit.nodes import Tree
-from rulekit.rules import RuleBook
+from rulekit.model.nodes import Tree
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer
 from rulekit.text.wording import joined
 

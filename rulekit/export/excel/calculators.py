@@ -14,6 +14,7 @@ from openpyxl.utils import get_column_letter
 from rich.cells import cell_len
 
 from rulekit._utils.language import _
+from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Field
 from rulekit.export.excel.editing import colour_decisions
 from rulekit.export.excel.engine.applicants import Inputs, add_applicant_tables
@@ -33,10 +34,9 @@ from rulekit.export.excel.fields_sheet import SPARE_FIELDS
 from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Sheet, fill, font, on_sheet
 from rulekit.export.palette import MUTED
 from rulekit.io.workbook.grammar import Words, fields_of
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
-from rulekit.schema import UNKNOWN_LEVEL, Column
+from rulekit.model.schema import UNKNOWN_LEVEL, Column
 from rulekit.scoring.reason_plan import CODE_COLUMNS
+from rulekit.scoring.rule_book import RuleBook
 
 BATCH_ROWS = 1_000
 _PRINTED_BATCH_ROWS = 40

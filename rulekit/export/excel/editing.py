@@ -25,7 +25,7 @@ from rulekit.export.excel.sheet import (
 from rulekit.io.workbook.cuts import shared_cuts
 from rulekit.io.workbook.grammar import Words, fields_of
 from rulekit.io.workbook.lines import Line, lines_of
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import hit_policy, lapse_notice
 
 # Empty yellow rows follow the book's own, and the first few of them are printed too.

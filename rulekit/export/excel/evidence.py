@@ -9,7 +9,7 @@ from rulekit._utils.language import _
 from rulekit.export.blocks import Section, Table
 from rulekit.export.excel.rule_sheets import rule_evidence, write_rule_evidence
 from rulekit.export.excel.sheet import Sheet, font, on_sheet
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 _FIRST_WIDTH, _COLUMN_WIDTH, _LEAST_COLUMNS = 18, 10, 14
 _LINKS_ROW = 2

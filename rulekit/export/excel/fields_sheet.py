@@ -16,8 +16,8 @@ from rulekit.export.excel.sheet import INPUT_COLOUR, Sheet, column_letters, fill
 from rulekit.export.palette import MUTED
 from rulekit.io.workbook.cuts import SharedCut, shared_cuts
 from rulekit.io.workbook.grammar import Words, fields_of, join_items, known_items, trim
-from rulekit.rules import RuleBook
-from rulekit.schema import NO_LIMITS, Column
+from rulekit.model.schema import NO_LIMITS, Column
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.formulas import formula_text
 
 SPARE_FIELDS, _SPARE_CODES = 12, 3

@@ -11,14 +11,14 @@ from openpyxl.chart.shapes import GraphicalProperties
 from openpyxl.drawing.line import LineProperties
 
 from rulekit._utils.language import _
-from rulekit.counts import TEST, TRAIN
+from rulekit.book.figures import later_sample, leading_rate, rate_of
 from rulekit.export.blocks import Field, Figure, Table
 from rulekit.export.excel.sheet import Sheet, fill
 from rulekit.export.pages.rule_rows import RuleRow, rule_rows
 from rulekit.export.palette import INK, LINE, MUTED, tint
 from rulekit.io.workbook.record import count_digested_columns, row_digest
-from rulekit.model.figures import later_sample, leading_rate, rate_of
-from rulekit.rules import RuleBook
+from rulekit.model.counts import TEST, TRAIN
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import hit_policy, rate_title, rows_title, sample_name
 
 _MOST_BARS = 60

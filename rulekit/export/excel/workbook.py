@@ -26,7 +26,7 @@ from rulekit.io.book_json import to_json
 from rulekit.io.workbook import record
 from rulekit.io.workbook.grammar import Words, fields_of, vocabulary
 from rulekit.io.workbook.lines import lines_of
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.tree_fault import why_no_tree
 
 MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000

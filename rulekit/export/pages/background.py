@@ -7,10 +7,10 @@ from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.formulas import formula_text
 from rulekit.text.listing import risk_meaning, with_weighting_note
 from rulekit.text.wording import accepted_words, level, special_code

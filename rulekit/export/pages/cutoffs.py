@@ -8,15 +8,15 @@ import pandas as pd
 from rulekit._utils.formatting import listed, number, percent
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.counts import RECOUNT, TRAIN
+from rulekit.book.figures import later_sample
+from rulekit.book.kinds import kind_of
 from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, HALF_WIDTH, Block, Chart, Field, Section, Table
 from rulekit.export.pages.samples import sample_lines
 from rulekit.export.palette import STRONG
-from rulekit.model.figures import later_sample
-from rulekit.model.kinds import kind_of
-from rulekit.risk import Payoff, Policy
-from rulekit.rules import RuleBook
+from rulekit.model.counts import RECOUNT, TRAIN
+from rulekit.model.risk import CutoffTarget, Payoff
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def cutoffs_note(book: RuleBook) -> str:
     return f"{note} {origin}"
 
 
-def _describe_aims(policy: Policy, exposure: str | None) -> Iterator[str]:
+def _describe_aims(policy: CutoffTarget, exposure: str | None) -> Iterator[str]:
     if policy.approval_rate is not None:
         yield _("an approval rate near {share}", share=percent(policy.approval_rate))
     elif policy.payoff:

@@ -10,6 +10,8 @@ from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.measures.metrics import metric_names
+from rulekit.book.figures import later_sample
+from rulekit.book.kinds import kind_of
 from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Figure, Section, Table
 from rulekit.export.pages.calibration import calibration_chart, score_bands_table
@@ -17,10 +19,8 @@ from rulekit.export.pages.cutoffs import profit_decimals
 from rulekit.export.pages.rule_rows import RuleRow, rule_rows
 from rulekit.export.pages.waterfall import waterfall_blocks
 from rulekit.export.palette import BAR_TINT, INK, MUTED, leaning, tint
-from rulekit.model.figures import later_sample
-from rulekit.model.kinds import kind_of
-from rulekit.risk import DECISIONS
-from rulekit.rules import RuleBook
+from rulekit.model.risk import DECISIONS
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import rows_title, sample_name
 from rulekit.text.wording import decision_word, outcome_words
 

@@ -8,9 +8,9 @@ from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import is_number, spell
 from rulekit.analysis.explanation.explain import Explanation
+from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Bullets, Field, Page, Section, Table
-from rulekit.model.kinds import kind_of
-from rulekit.schema import Column
+from rulekit.model.schema import Column
 from rulekit.text.listing import hit_policy, risk_meaning
 from rulekit.text.wording import decision_word, level, quantity, special_code
 

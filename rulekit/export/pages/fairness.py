@@ -8,10 +8,10 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.fairness import FEWEST_IN_GROUP, PROXY_STRENGTH
 from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
 from rulekit.learning.notes import sensitive_uses
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import conditions_text
 
 _MAX_RULES_PER_GROUP = 3

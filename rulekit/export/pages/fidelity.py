@@ -11,8 +11,8 @@ from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Section, Table
 from rulekit.export.pages.samples import headline_rows
 from rulekit.export.palette import BAR_TINT, tint
-from rulekit.risk import DECISIONS
-from rulekit.rules import RuleBook
+from rulekit.model.risk import DECISIONS
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import rows_title, sample_name
 from rulekit.text.wording import decision_word
 

@@ -11,7 +11,7 @@ from rulekit.analysis.selection.splits import WorkedTree
 from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, Block, Field, Page, Section, Table
 from rulekit.learning.notes import left_out_words
-from rulekit.nodes import depths
+from rulekit.model.nodes import depths
 from rulekit.text.listing import with_weighting_note
 from rulekit.text.wording import counted
 

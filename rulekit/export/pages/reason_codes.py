@@ -3,8 +3,8 @@
 from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
 from rulekit.export.blocks import Field, Section, Table
-from rulekit.rules import RuleBook
 from rulekit.scoring.code_uses import CodeUse, code_uses, when_words
+from rulekit.scoring.rule_book import RuleBook
 
 
 def reason_codes_section(book: RuleBook) -> Section:

@@ -8,7 +8,8 @@ from rulekit._utils.language import _, use_language
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.selection.splits import WorkedTree
-from rulekit.counts import TEST
+from rulekit.book.figures import check_of, later_sample
+from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages.background import data_section, method_section, model_card_section
 from rulekit.export.pages.cutoffs import cutoffs_note, cutoffs_section
@@ -22,10 +23,9 @@ from rulekit.export.pages.rejects import rejects_section
 from rulekit.export.pages.scorecard import scorecard_section
 from rulekit.export.pages.tuning import tuning_blocks
 from rulekit.export.pages.validation import validation_section
-from rulekit.model.figures import check_of, later_sample
-from rulekit.model.kinds import kind_of
-from rulekit.risk import DECISIONS
-from rulekit.rules import RuleBook
+from rulekit.model.counts import TEST
+from rulekit.model.risk import DECISIONS
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import row_noun, sample_name, with_weighting_note
 from rulekit.text.wording import counted
 

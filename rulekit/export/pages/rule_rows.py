@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from rulekit._utils.formatting import percent_range
 from rulekit._utils.language import _
+from rulekit.book.figures import Check, Figures, check_of, figures_of, later_sample
 from rulekit.export.palette import risk_tint
-from rulekit.model.figures import Check, Figures, check_of, figures_of, later_sample
-from rulekit.rules import Rule, RuleBook
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer, clauses, row_noun
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.book.figures import later_sample
 from rulekit.export.palette import INK, STRONG
-from rulekit.model.figures import later_sample
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
 
 

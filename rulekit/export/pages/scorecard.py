@@ -1,11 +1,10 @@
 """A scorecard is laid out here as a section, with a table of bins for each column."""
 
 from rulekit._utils.language import _
+from rulekit.book.figures import CardColumn, card_columns, column_heading, figures_of, later_sample
+from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Field, Section, Table
-from rulekit.model.card import CardColumn, card_columns, column_heading
-from rulekit.model.figures import figures_of, later_sample
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.card import bin_words
 from rulekit.text.listing import hit_policy, sample_name
 

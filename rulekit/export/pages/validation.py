@@ -12,11 +12,11 @@ from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.monitoring.alerts import period_name
+from rulekit.book.figures import FEWEST_BADS, has_few_bads
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Section, Table
 from rulekit.export.pages.samples import sample_lines
 from rulekit.export.palette import INK, LINE, MUTED, STRONG
-from rulekit.model.figures import FEWEST_BADS, has_few_bads
 from rulekit.text.listing import rows_title, sample_name
 
 if TYPE_CHECKING:

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import IO
 
 from rulekit._utils.files import file_digest, real_path, same_file, temporary_beside, writing
+from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, warn
 from rulekit.io.output import hand_work
 from rulekit.io.output.digests import FileSet, add_to_record, set_that_wrote, warn_if_mixed
 from rulekit.io.tables.parquet_folder import is_data_of
 from rulekit.io.workbook.record import is_rule_workbook
-from rulekit.model.shaping import ShapingStep
-from rulekit.provenance import SourceFile
-from rulekit.rules import RuleBook
+from rulekit.model.provenance import SourceFile
+from rulekit.scoring.rule_book import RuleBook
 
 
 class Guard:

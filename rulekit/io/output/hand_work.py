@@ -7,13 +7,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from rulekit.book.data import content_digest
+from rulekit.book.shaping import ShapingStep, shaping_steps
 from rulekit.errors import RulekitError
 from rulekit.io.book_json import read_json
-from rulekit.model.book import content_digest
-from rulekit.model.shaping import ShapingStep, shaping_steps
+from rulekit.model.provenance import SourceFile
 from rulekit.model.signoff import approvals_in, digest
-from rulekit.provenance import SourceFile
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of
 
 _SETTINGS_OF = {

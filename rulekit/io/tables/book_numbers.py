@@ -23,7 +23,7 @@ from rulekit.io.tables.number_columns import (
     winning_mark,
 )
 from rulekit.io.tables.number_formats import same_currency
-from rulekit.schema import Column, NumberFormat
+from rulekit.model.schema import Column, NumberFormat
 
 _MAX_FRACTION = 5  # a column whose typical values go beyond this was not learned as fractions
 _SCALE_MISMATCH = 10  # a value this many times the greatest in training is on another scale

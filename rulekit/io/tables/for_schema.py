@@ -11,6 +11,7 @@ import pandas as pd
 
 from rulekit._utils.near_matches import FAILED_FORMULAS
 from rulekit._utils.values import as_numbers, fold, has_number_dtype, spell
+from rulekit.book.data import Book
 from rulekit.errors import RulekitError, warn
 from rulekit.io.tables.book_numbers import NumberReader, groups_with_points
 from rulekit.io.tables.dates import detect_date_order, holds_segments, read_dates
@@ -24,8 +25,7 @@ from rulekit.io.tables.number_columns import (
     warn_of_formula_errors,
 )
 from rulekit.io.tables.options import ReadOptions
-from rulekit.model.book import Book
-from rulekit.schema import Column, NumberFormat, Target
+from rulekit.model.schema import Column, NumberFormat, Target
 from rulekit.scoring.units import FRACTION_MARK, UnitCheck, is_strange_fraction
 
 _SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"

@@ -4,13 +4,13 @@ import math
 import re
 
 from rulekit._utils.values import fold, spell
-from rulekit.conditions import Condition, Interval, Levels
 from rulekit.errors import suggestion
 from rulekit.io.workbook import grammar
 from rulekit.io.workbook.cells import Cell, Mistakes, Row
 from rulekit.io.workbook.grammar import Words, escape, keys_by_word, split_items
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 
 _ARITHMETIC = re.compile(r"[-+*/×÷()=]")
 _HOW_TO_DERIVE = (

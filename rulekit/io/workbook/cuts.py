@@ -10,12 +10,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rulekit.conditions import Condition, Interval
 from rulekit.io.workbook.cells import Cell, Mistakes, WorkbookFile
 from rulekit.io.workbook.grammar import Words
 from rulekit.io.workbook.tables import find_table
-from rulekit.nodes import Tree, descendants
-from rulekit.rules import RuleBook
+from rulekit.model.conditions import Condition, Interval
+from rulekit.model.nodes import Tree, descendants
+from rulekit.scoring.rule_book import RuleBook
 
 _REFERENCE = re.compile(r"=\+?\s*cut_([0-9]+)\s*", re.IGNORECASE)
 

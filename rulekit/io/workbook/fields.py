@@ -14,8 +14,8 @@ from rulekit.io.workbook.grammar import (
     trim,
     unescape,
 )
-from rulekit.rules import RuleBook
-from rulekit.schema import NO_LIMITS, Column, Schema, word_code
+from rulekit.model.schema import NO_LIMITS, Column, Schema, word_code
+from rulekit.scoring.rule_book import RuleBook
 
 
 def read_fields(

@@ -12,10 +12,10 @@ from dataclasses import replace
 from rulekit._utils.language import _
 from rulekit._utils.near_matches import NON_LEVEL_KEYS, near_key
 from rulekit._utils.values import printable, spell
-from rulekit.conditions import Levels
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.book.kinds import kind_of
+from rulekit.model.conditions import Levels
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import decision_word, ordered_levels
 
 # The vocabulary, as in words["test"]["at_most"].

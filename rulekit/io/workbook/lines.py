@@ -9,13 +9,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from rulekit._utils.values import spell
-from rulekit.conditions import Condition, Interval, Levels
+from rulekit.book.kinds import kind_of, scale_of
 from rulekit.io.workbook.grammar import BLANKS, join_items
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
+from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.loan_terms import NO_TERMS, TermValue
-from rulekit.rules import Band, Rule, RuleBook
-from rulekit.schema import Column
+from rulekit.model.schema import Column
+from rulekit.rules import Band, Rule
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import ordered_levels
 
 _BASE_ID = "BASE"

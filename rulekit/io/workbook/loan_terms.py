@@ -8,7 +8,8 @@ from rulekit.io.workbook.cells import Cell, Mistakes, Row
 from rulekit.io.workbook.grammar import Words, trim
 from rulekit.io.workbook.tables import TERM_KEY, SheetTable
 from rulekit.model.loan_terms import LoanTerms, TermValue, term_name, term_types, term_value
-from rulekit.rules import Rule, RuleBook
+from rulekit.rules import Rule
+from rulekit.scoring.rule_book import RuleBook
 
 
 class TermReader:

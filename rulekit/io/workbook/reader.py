@@ -5,10 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from rulekit._utils.values import fold, printable
-from rulekit.conditions import Interval, accepted_numbers
 from rulekit.errors import RulekitError
 from rulekit.io.book_json import from_json
-from rulekit.io.revision import revise
 from rulekit.io.workbook import record
 from rulekit.io.workbook.cells import Cell, Mistakes, WorkbookFile
 from rulekit.io.workbook.cuts import CutReader
@@ -18,7 +16,9 @@ from rulekit.io.workbook.loan_terms import TermReader
 from rulekit.io.workbook.reason_codes import read_reason_codes
 from rulekit.io.workbook.rules import RuleReader
 from rulekit.io.workbook.tables import find_table
-from rulekit.rules import RuleBook
+from rulekit.learning.revision import revise
+from rulekit.model.conditions import Interval, accepted_numbers
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import accepted_words, describe
 
 

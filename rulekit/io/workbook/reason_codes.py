@@ -7,8 +7,8 @@ from rulekit.errors import RulekitError
 from rulekit.io.workbook.cells import Cell, Mistakes, Row
 from rulekit.io.workbook.grammar import Words, keys_by_word, trim
 from rulekit.model.reason_codes import ReasonCode, When, check_reason_codes
-from rulekit.rules import RuleBook
-from rulekit.schema import Schema
+from rulekit.model.schema import Schema
+from rulekit.scoring.rule_book import RuleBook
 
 
 def read_reason_codes(

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from rulekit._utils.validation import validated
 from rulekit._utils.values import printable
+from rulekit.book.data import Book
 from rulekit.errors import RulekitError
-from rulekit.model.book import Book
 
 SHEET = "rulekit"
 FORMAT_VERSION = 3

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 
 from rulekit._utils.language import use_language
 from rulekit._utils.values import fold, printable, spell
-from rulekit.conditions import Condition, merge
+from rulekit.book.kinds import kind_of, scale_of
 from rulekit.errors import RulekitError, warn
 from rulekit.io.workbook.cells import Cell, Mistakes, Row
 from rulekit.io.workbook.conditions import ConditionReader
@@ -24,14 +24,13 @@ from rulekit.io.workbook.grammar import (
     trim,
 )
 from rulekit.io.workbook.loan_terms import TermReader
-from rulekit.model.book import DEFAULT_ID, Side
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
+from rulekit.model.conditions import Condition, merge
 from rulekit.model.loan_terms import NO_TERMS
 from rulekit.model.reason_codes import ReasonCode
-from rulekit.rules import Band, Rule, RuleBook
-from rulekit.scale import MOST_POINTS
-from rulekit.schema import Column, Decision, Schema
+from rulekit.model.risk import MOST_POINTS
+from rulekit.model.schema import Column, Decision, Schema
+from rulekit.rules import DEFAULT_ID, Band, Rule, Side
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import reworded
 
 

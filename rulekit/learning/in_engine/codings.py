@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from rulekit.io.database.tables import Remote
-from rulekit.learning.induction.features import BLANK
+from rulekit.database.tables import Remote
+from rulekit.induction.features import BLANK
 from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.stages import Stages, case
 

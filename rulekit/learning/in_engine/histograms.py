@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulekit._utils.progress import step
+from rulekit.induction.counted_growth import Histograms, Region
 from rulekit.learning.in_engine.codings import BinnedNumber, CodedRows
 from rulekit.learning.in_engine.marginals import steady
-from rulekit.learning.induction.counted_growth import Histograms, Region
 
 # These give a row for each item of the list {x}. SQLite has no such function.
 _SPREADING = {"duckdb": "UNNEST([{x}])", "postgres": "UNNEST(ARRAY[{x}])"}

@@ -9,11 +9,10 @@ import pandas as pd
 from rulekit._utils.progress import step
 from rulekit._utils.values import fold
 from rulekit._utils.weights import DRAWN_WEIGHT
-from rulekit.counts import TRAIN
+from rulekit.database.sampling import add_hash_functions, draw_sample
+from rulekit.database.tables import Remote
+from rulekit.database.tallies import remote_samples
 from rulekit.errors import RulekitError, warn
-from rulekit.io.database.sampling import add_hash_functions, draw_sample
-from rulekit.io.database.tables import Remote
-from rulekit.io.database.tallies import remote_samples
 from rulekit.learning.cutoffs import with_cutoffs_chosen_again
 from rulekit.learning.guides import labels_to_follow, resolve_guide
 from rulekit.learning.in_engine.rows import read_written
@@ -30,9 +29,10 @@ from rulekit.learning.stages import (
     with_overrides,
     with_provenance,
 )
+from rulekit.model.counts import TRAIN
+from rulekit.model.profiles import Profile, profile_columns
 from rulekit.model.tally import ALL
-from rulekit.profiles import Profile, profile_columns
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 _SAMPLE_ROWS = 200_000
 

@@ -9,12 +9,12 @@ import pandas as pd
 from sqlglot import exp
 
 from rulekit._utils.values import Floats, Indices, Mask
-from rulekit.io.database.counting import FRACTION, no_text
-from rulekit.io.database.describing import Question, group_values, to_values, value_keys
-from rulekit.io.database.tables import Remote
+from rulekit.database.counting import FRACTION, no_text
+from rulekit.database.describing import Question, group_values, to_values, value_keys
+from rulekit.database.tables import Remote
 from rulekit.learning.in_engine.rows import RowQuery, Written, typed_cells
 from rulekit.learning.settings import Settings
-from rulekit.schema import UNKNOWN_NUMBER
+from rulekit.model.schema import UNKNOWN_NUMBER
 from rulekit.scoring.sql.stages import binary
 
 # A sum of doubles depends in its last digits on the order in which the engine met the rows.

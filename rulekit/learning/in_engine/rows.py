@@ -8,10 +8,9 @@ import pandas as pd
 from sqlglot import exp
 
 from rulekit._utils.values import as_numbers, require_columns, spell
+from rulekit.database.describing import Question, Values, fetch_ends, fetch_extremes, list_values
+from rulekit.database.tables import Remote
 from rulekit.errors import RulekitError
-from rulekit.io.database.describing import Question, Values, fetch_ends, fetch_extremes, list_values
-from rulekit.io.database.tables import Remote
-from rulekit.io.policy.parser import ConditionParser
 from rulekit.learning import special_codes
 from rulekit.learning.policy import policy_book, policy_rules
 from rulekit.learning.preparing import infer_outcomes
@@ -23,12 +22,13 @@ from rulekit.learning.written_columns import (
     refuse_unfit_parts,
     written_column,
 )
-from rulekit.model.book import Rule
-from rulekit.schema import Column, Schema
+from rulekit.model.schema import Column, Schema
+from rulekit.rules import Rule
 from rulekit.scoring.plan import Input
 from rulekit.scoring.sql.deciding import read_columns
 from rulekit.scoring.sql.inputs import Cell, passes_all, read_amount, read_outcome
 from rulekit.scoring.sql.stages import Stages, case
+from rulekit.text.parser import ConditionParser
 
 
 class RowQuery(NamedTuple):

@@ -13,16 +13,16 @@ import pandas as pd
 from sqlglot import exp
 
 from rulekit._utils.values import has_number_dtype
+from rulekit.database.counting import fetch_staged
+from rulekit.database.describing import Question
+from rulekit.database.sampling import N_BUCKETS, row_bucket
+from rulekit.database.tables import Remote, Subset
+from rulekit.database.tallies import require_numbers
 from rulekit.errors import RulekitError
-from rulekit.io.database.counting import fetch_staged
-from rulekit.io.database.describing import Question
-from rulekit.io.database.sampling import N_BUCKETS, row_bucket
-from rulekit.io.database.tables import Remote, Subset
-from rulekit.io.database.tallies import require_numbers
+from rulekit.induction.binning import SAMPLE_ROWS
 from rulekit.learning import screening
 from rulekit.learning.in_engine.marginals import Marginal, fetch_marginals, steady
 from rulekit.learning.in_engine.rows import Written, question_for
-from rulekit.learning.induction.binning import SAMPLE_ROWS
 from rulekit.learning.infer_schema import infer_column
 from rulekit.learning.pooling import Sizes
 from rulekit.learning.preparing import Prepared, schema_of, screen_columns

@@ -7,10 +7,13 @@ import numpy as np
 from sqlglot import exp
 
 from rulekit._utils.values import Floats, Labels, Mask
-from rulekit.conditions import Condition
-from rulekit.counts import Counts
-from rulekit.io.database.counting import group_by_sql
-from rulekit.io.database.tables import Remote
+from rulekit.database.counting import group_by_sql
+from rulekit.database.tables import Remote
+from rulekit.induction.binning import find_bin_edges
+from rulekit.induction.build import grow_to_size
+from rulekit.induction.counted_growth import CountedGrower, Histograms, Region
+from rulekit.induction.features import BLANK, Feature, TrainingSet
+from rulekit.induction.pruning import Pruner
 from rulekit.learning import fitting
 from rulekit.learning.flatten import RuleCounts, flatten_counted
 from rulekit.learning.in_engine.codings import (
@@ -25,17 +28,14 @@ from rulekit.learning.in_engine.histograms import count_regions
 from rulekit.learning.in_engine.marginals import Marginal, derived_value, steady
 from rulekit.learning.in_engine.rows import RowQuery, Written
 from rulekit.learning.in_engine.survey import Survey
-from rulekit.learning.induction.binning import find_bin_edges
-from rulekit.learning.induction.build import grow_to_size
-from rulekit.learning.induction.counted_growth import CountedGrower, Histograms, Region
-from rulekit.learning.induction.features import BLANK, Feature, TrainingSet
-from rulekit.learning.induction.pruning import Pruner
+from rulekit.model.conditions import Condition
+from rulekit.model.counts import Counts
+from rulekit.model.nodes import Tree
 from rulekit.model.predicates import true_tests
-from rulekit.nodes import Tree
-from rulekit.provenance import Provenance
-from rulekit.rules import RuleBook
-from rulekit.schema import Column, Schema
+from rulekit.model.provenance import Provenance
+from rulekit.model.schema import Column, Schema
 from rulekit.scoring.plan import Input
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.deciding import read_columns
 from rulekit.scoring.sql.inputs import passes_all, read_level, read_number
 from rulekit.scoring.sql.stages import case

@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 
 from rulekit._utils.values import Mask, fold
-from rulekit.conditions import Condition, Interval, Levels, no_numbers, three_valued_not
+from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, suggestion
 from rulekit.learning.shaping.loans import Loans
-from rulekit.model.shaping import ShapingStep
-from rulekit.schema import Column
+from rulekit.model.conditions import Condition, Interval, Levels, no_numbers, three_valued_not
+from rulekit.model.schema import Column
 
 
 def asked_branches(step: ShapingStep, column: Column) -> list[Condition] | None:

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 from rulekit._utils.formatting import decimal, listed
 from rulekit._utils.language import _
-from rulekit.counts import TRAIN
-from rulekit.learning.induction.criteria import TOLERANCE
+from rulekit.book.data import Book, is_current
+from rulekit.book.shaping import ShapingStep
+from rulekit.induction.criteria import TOLERANCE
 from rulekit.learning.risk_estimates import rules_in_order
 from rulekit.learning.shaping.branches import unnamed_levels
 from rulekit.learning.shaping.search import tree_settings
-from rulekit.model.book import Book, Rule, is_current
-from rulekit.model.shaping import ShapingStep
-from rulekit.nodes import branch_conditions, depths, descendants
-from rulekit.risk import DECISIONS
+from rulekit.model.counts import TRAIN
+from rulekit.model.nodes import branch_conditions, depths, descendants
+from rulekit.model.risk import DECISIONS
+from rulekit.rules import Rule
 from rulekit.text.wording import decision_word
 
 _MOST_NAMED = 8

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Cells, Mask, require_columns
-from rulekit.conditions import Condition
-from rulekit.counts import Counts, Sample, count_groups
+from rulekit.model.conditions import Condition
+from rulekit.model.counts import Counts, Sample, count_groups
 from rulekit.model.predicates import not_false_tests, true_tests
-from rulekit.rules import RuleBook
-from rulekit.schema import Schema
+from rulekit.model.schema import Schema
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide_without_notes
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.money import read_money
 from rulekit.scoring.outcomes import read_outcomes
+from rulekit.scoring.rule_book import RuleBook
 
 
 class Loans:

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import pandas as pd
 
 from rulekit._utils.language import use_language
-from rulekit.conditions import Condition, Interval, Levels
+from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, warn
-from rulekit.io.policy.parser import ConditionParser
 from rulekit.learning.cutoffs import with_cutoffs_chosen_again
 from rulekit.learning.shaping.branches import with_opposites
 from rulekit.learning.shaping.shaper import Shaper, recorded
-from rulekit.model.shaping import ShapingStep
-from rulekit.nodes import branch_conditions, descendants, path_to
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.nodes import branch_conditions, descendants, path_to
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.parser import ConditionParser
 from rulekit.text.written import when_text
 
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit._utils.validation import validated
-from rulekit.conditions import Condition
+from rulekit.book.data import Book
+from rulekit.induction.build import grow_to_size
+from rulekit.induction.growth import Start, TreeGrower
+from rulekit.induction.histograms import make_blocks
+from rulekit.induction.settings import TreeSettings
 from rulekit.learning import fitting
-from rulekit.learning.induction.build import grow_to_size
-from rulekit.learning.induction.growth import Start, TreeGrower
-from rulekit.learning.induction.histograms import make_blocks
-from rulekit.learning.induction.settings import TreeSettings
 from rulekit.learning.preparing import as_row_weights
 from rulekit.learning.settings import default_settings
 from rulekit.learning.shaping.loans import Loans
-from rulekit.model.book import Book
-from rulekit.nodes import Candidate, Tree
+from rulekit.model.conditions import Condition
+from rulekit.model.nodes import Candidate, Tree
 
 
 class ColumnSplit(NamedTuple):

@@ -10,8 +10,9 @@ import pandas as pd
 
 from rulekit._utils.language import use_language
 from rulekit._utils.values import matched_names, named_columns
-from rulekit.conditions import Condition
-from rulekit.counts import TRAIN
+from rulekit.book.integrity import check_size
+from rulekit.book.kinds import kind_of
+from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, suggestion
 from rulekit.learning.column_figures import with_column_figures
 from rulekit.learning.loan_terms import with_terms_carried
@@ -20,14 +21,14 @@ from rulekit.learning.shaping import branches
 from rulekit.learning.shaping.loans import Loans
 from rulekit.learning.shaping.search import SplitSearch
 from rulekit.learning.shaping.settling import Leaf, settle
-from rulekit.model.integrity import check_size
-from rulekit.model.kinds import kind_of
-from rulekit.model.shaping import ShapingStep
-from rulekit.nodes import Candidate, Node, Tree, branch_conditions, grafted, path_to
-from rulekit.risk import Cutoffs, path_risk
-from rulekit.rules import Rule, RuleBook
-from rulekit.schema import Column
+from rulekit.model.conditions import Condition
+from rulekit.model.counts import TRAIN
+from rulekit.model.nodes import Candidate, Node, Tree, branch_conditions, grafted, path_to
+from rulekit.model.risk import Cutoffs, path_risk
+from rulekit.model.schema import Column
+from rulekit.rules import Rule
 from rulekit.scoring.outcomes import read_outcomes
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import as_effects, reworded
 from rulekit.text.wording import describe
 

@@ -5,11 +5,11 @@ from typing import assert_never
 
 from sqlglot import exp
 
+from rulekit.book.steps import FirstMatch, Scorecard, Step
 from rulekit.errors import RulekitError
-from rulekit.model.book import Rule
-from rulekit.model.steps import FirstMatch, Scorecard, Step
-from rulekit.scale import MOST_DOUBLINGS, Scale
-from rulekit.schema import Schema
+from rulekit.model.risk import MOST_DOUBLINGS, Scale
+from rulekit.model.schema import Schema
+from rulekit.rules import Rule
 from rulekit.scoring.plan import DecisionPlan, Input, output_of
 from rulekit.scoring.sql.derived import derive
 from rulekit.scoring.sql.dialects import Dialect

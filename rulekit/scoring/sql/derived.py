@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from sqlglot import exp
 
 from rulekit._utils.arithmetic import SCALE, Formula, Operator
-from rulekit.schema import UNKNOWN_NUMBER, Column
+from rulekit.model.schema import UNKNOWN_NUMBER, Column
 from rulekit.scoring.sql.inputs import Cell, among, outside
 from rulekit.scoring.sql.stages import Stages, case, joined
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from rulekit._utils.values import spell
-from rulekit.conditions import Interval
 from rulekit.errors import RulekitError
+from rulekit.model.conditions import Interval
 from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests, can_all_pass
-from rulekit.schema import Target
+from rulekit.model.schema import Target
 from rulekit.scoring.plan import is_spelt_number
 from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.stages import Stages, binary, case, is_null, joined

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from rulekit._utils.near_matches import REPLACEMENTS
-from rulekit.schema import UNKNOWN_LEVEL, Column
+from rulekit.model.schema import UNKNOWN_LEVEL, Column
 from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.inputs import Cell, among
 from rulekit.scoring.sql.stages import Stages, case, is_null

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from rulekit._utils.values import require_columns
 from rulekit.errors import RulekitError
-from rulekit.schema import Schema
+from rulekit.model.schema import Schema
 
 
 def checked_table_names(schema: Schema, columns: Mapping[str, str] | None) -> dict[str, str]:

@@ -10,7 +10,7 @@ from random_books import scoring_book
 
 import rulekit
 from rulekit import RulekitError
-from rulekit.io.policy.parser import ConditionParser
+from rulekit.text.parser import ConditionParser
 from rulekit.text.written import when_text
 
 

@@ -5,7 +5,7 @@ import pytest
 from tables import ROOT
 
 import rulekit
-from rulekit.io.policy.files import read_policy
+from rulekit.io.policy_files import read_policy
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.io.tables import ReadOptions, Wanted, read_for_schema
-from rulekit.schema import Column, Target
+from rulekit.model.schema import Column, Target
 
 INCOME, X = Column("income", "number"), Column("x", "number")
 HOME = Column("home", "category", ("Own", "Rent"))

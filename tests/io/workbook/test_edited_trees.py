@@ -14,10 +14,10 @@ from tables import learn, random_book, random_loans
 
 import rulekit
 from rulekit import RulekitError, RulekitWarning, export
-from rulekit.conditions import Interval, Levels, is_true, merge
-from rulekit.io.revision import revise
-from rulekit.model.rebuild import rebuild_tree
-from rulekit.nodes import descendants
+from rulekit.book.rebuild import rebuild_tree
+from rulekit.learning.revision import revise
+from rulekit.model.conditions import Interval, Levels, is_true, merge
+from rulekit.model.nodes import descendants
 from rulekit.text.tree_fault import why_no_tree
 
 

@@ -18,6 +18,8 @@ from typing import assert_never
 
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
+from rulekit.book.figures import figures_of
+from rulekit.book.kinds import kind_of, scale_of
 from rulekit.export.excel.engine.code_picks import code_columns
 from rulekit.export.excel.engine.costs import line_digits
 from rulekit.export.excel.engine.derived import (
@@ -46,11 +48,8 @@ from rulekit.export.excel.engine.lines import (
 )
 from rulekit.export.excel.engine.loan_terms import term_keys
 from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout, Run
-from rulekit.model.figures import figures_of
-from rulekit.model.kinds import kind_of
-from rulekit.model.kinds.points import scale_of
-from rulekit.rules import RuleBook
-from rulekit.schema import UNKNOWN_LEVEL
+from rulekit.model.schema import UNKNOWN_LEVEL
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import MOST_REASONS, uncovered_reason
 from rulekit.text.wording import decision_word
 

@@ -9,8 +9,8 @@ from rulekit.export.excel.engine.levels import add_blank_marks_table
 from rulekit.export.excel.engine.rules import rule_columns
 from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import SYMBOLS, Words
-from rulekit.model.book import DEFAULT_ID
-from rulekit.rules import RuleBook
+from rulekit.rules import DEFAULT_ID
+from rulekit.scoring.rule_book import RuleBook
 
 _MOST_ITEMS = 64  # So many items of a condition's list are checked against the Fields sheet.
 

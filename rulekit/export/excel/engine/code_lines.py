@@ -4,14 +4,14 @@ The table `why` has a row for each line, and `whyrule` one for each rule. A rule
 field are one *condition*, whose first line is its *lead*. Nothing here depends on an applicant.
 """
 
+from rulekit.book.kinds import kind_of
 from rulekit.export.excel.engine.code_table import count_code_rows, label_of_code
 from rulekit.export.excel.engine.formulas import is_one_of, nested_if, position, quote
 from rulekit.export.excel.engine.lines import RULE_TIER, SORTS, filled_part
 from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import COMPARISONS, fields_of, trim
-from rulekit.model.book import DEFAULT_ID
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
+from rulekit.rules import DEFAULT_ID
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import MINOR_EFFECT_SHARE, MOST_REASONS
 
 # Where a line gives no code, this stands for the label's id. It turns any sum into an error.

@@ -5,14 +5,14 @@ or the blanks that sent them to the default rule. `from_rule` is the one rule wh
 count, or 0 if several do. Each pick is the earliest of those lines whose label is not yet taken.
 """
 
+from rulekit.book.kinds import kind_of
 from rulekit.export.excel.engine.code_table import FIRST_LABEL_ID
 from rulekit.export.excel.engine.costs import for_each_line, line_digits, line_places
 from rulekit.export.excel.engine.formulas import EMPTY, nested_if
 from rulekit.export.excel.engine.lines import COST_POWER, FALSE_COST, FALSE_DIGIT, place_of_sort
 from rulekit.export.excel.engine.tables import Array, Columns
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
 from rulekit.scoring.reason_plan import CODE_COLUMNS
+from rulekit.scoring.rule_book import RuleBook
 
 _MET, _UNMET, _BLANKS = 1, 2, 3
 _NONE = "1E+14"  # This is later than any line, and ends in 0000, which is no label's id.

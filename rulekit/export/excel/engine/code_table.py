@@ -17,8 +17,8 @@ from rulekit.export.excel.engine.formulas import (
 )
 from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import trim
-from rulekit.model.book import DEFAULT_ID
-from rulekit.rules import RuleBook
+from rulekit.rules import DEFAULT_ID
+from rulekit.scoring.rule_book import RuleBook
 
 FIRST_LABEL_ID = 1000
 _SPARE_CODES = 40

@@ -8,7 +8,7 @@ from rulekit._utils.values import spell
 from rulekit.export.excel.engine.formulas import EMPTY, MARK, nested_if, position
 from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet
 from rulekit.io.workbook.grammar import fields_of, trim
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 _UNREADABLE = "2E+300"  # this is beyond `NO_LIMIT`, and so makes a condition unknown
 

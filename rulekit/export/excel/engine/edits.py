@@ -11,6 +11,7 @@ from itertools import zip_longest
 import numpy as np
 
 from rulekit._utils.values import printable
+from rulekit.book.figures import figures_of
 from rulekit.export.excel.engine.fields import NO_LIMIT
 from rulekit.export.excel.engine.formulas import nested_if, position
 from rulekit.export.excel.engine.lines import BAND_TIER, FALSE_DIGIT
@@ -18,9 +19,8 @@ from rulekit.export.excel.engine.loan_terms import has_new_terms, term_keys
 from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import fields_of, join_items, known_items, trim
 from rulekit.io.workbook.lines import Line, lines_of
-from rulekit.model.figures import figures_of
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 
 
 def condition_edit_columns() -> Columns:

@@ -12,8 +12,8 @@ from rulekit.export.excel.engine.formulas import (
 )
 from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import fields_of, trim
-from rulekit.rules import RuleBook
-from rulekit.schema import Column
+from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 
 _CHARACTERS_PER_CELL = 30_000
 NO_LIMIT = "1E+300"

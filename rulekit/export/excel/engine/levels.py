@@ -9,7 +9,7 @@ from rulekit.export.excel.engine.fields import NO_LIMIT
 from rulekit.export.excel.engine.formulas import EMPTY, MARK, marked, nested_if, position, quote
 from rulekit.export.excel.engine.lines import place_of_sort
 from rulekit.export.excel.engine.tables import Across, Array, Columns, EngineSheet
-from rulekit.schema import UNKNOWN_LEVEL
+from rulekit.model.schema import UNKNOWN_LEVEL
 
 UNKNOWN_KEY = quote(marked([UNKNOWN_LEVEL]))
 # SUBSTITUTE takes one run from each item, so these four passes take up to 15 zeros.

@@ -3,6 +3,7 @@
 edits.py and mistakes.py add further columns to the same table.
 """
 
+from rulekit.book.kinds import kind_of
 from rulekit.export.excel.engine.formulas import (
     MARK,
     is_one_of,
@@ -17,8 +18,7 @@ from rulekit.export.excel.engine.formulas import (
 )
 from rulekit.export.excel.engine.tables import Array, Columns, Layout
 from rulekit.io.workbook import grammar
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 # A condition is 0 if it is true, 1 if it is unknown and 2 if it is false. Its cost is a high power
 # of that digit, so the sum over a rule reaches FALSE_COST only if one of its conditions is false.

@@ -8,9 +8,9 @@ from rulekit._utils.language import _
 from rulekit.export.excel.engine.formulas import EMPTY, as_text, nested_if, quote
 from rulekit.export.excel.engine.tables import Columns, EngineSheet, Layout
 from rulekit.io.workbook.grammar import Words
-from rulekit.model.book import DEFAULT_ID
 from rulekit.model.loan_terms import LIMIT
-from rulekit.rules import RuleBook
+from rulekit.rules import DEFAULT_ID
+from rulekit.scoring.rule_book import RuleBook
 
 _N_COLUMNS = "(COLUMNS(edit_terms)-2)"
 

@@ -1,6 +1,7 @@
 """Formulas that find mistakes on the Edit and Fields sheets, as `rulekit.io.workbook` does."""
 
 from rulekit._utils.language import _
+from rulekit.book.kinds import kind_of
 from rulekit.export.excel.engine.formulas import (
     EMPTY,
     has_cells_beyond,
@@ -11,8 +12,7 @@ from rulekit.export.excel.engine.formulas import (
 from rulekit.export.excel.engine.lines import BAND_TIER, OVERRIDE_TIER, RULE_TIER
 from rulekit.export.excel.engine.tables import Array, Columns, Layout
 from rulekit.io.workbook import grammar
-from rulekit.model.kinds import kind_of
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 
 
 def line_status_columns(book: RuleBook) -> Columns:

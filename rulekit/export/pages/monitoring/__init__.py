@@ -8,7 +8,6 @@ from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
 from rulekit.analysis.monitoring.alerts import subject_name
 from rulekit.analysis.monitoring.monitor import Monitoring
-from rulekit.counts import TEST
 from rulekit.export.blocks import Block, Bullets, Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages.money import money_headlines
 from rulekit.export.pages.monitoring.display import (
@@ -20,6 +19,7 @@ from rulekit.export.pages.monitoring.display import (
 )
 from rulekit.export.pages.monitoring.drift import quality_table, rule_blocks, stability_blocks
 from rulekit.export.pages.monitoring.periods import money_blocks, month_blocks
+from rulekit.model.counts import TEST
 from rulekit.text.listing import answer, sample_name, with_weighting_note
 from rulekit.text.wording import counted
 

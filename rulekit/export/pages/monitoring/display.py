@@ -8,7 +8,7 @@ from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.export.blocks import Field
 from rulekit.io.tables.periods import are_segments
 from rulekit.model.tally import ALL
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import clauses, sample_name
 
 

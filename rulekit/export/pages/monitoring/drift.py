@@ -19,7 +19,7 @@ from rulekit.export.pages.monitoring.display import (
     with_display_text,
 )
 from rulekit.model.tally import ALL
-from rulekit.rules import RuleBook
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer
 
 _MAX_BARS = 15

@@ -1,0 +1,219 @@
+"""This module derives a rule's figures from its counts, and checks them on a later sample."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rulekit._utils.formatting import decimal
+from rulekit._utils.language import _
+from rulekit.book.data import Book
+from rulekit.model.counts import RECOUNT, TEST, TRAIN, Z95, Counts, rates_differ, ratio, woe_and_iv
+from rulekit.model.schema import Column
+from rulekit.rules import Rule
+
+Check = Literal["holds", "worse", "weaker", "better", "too few"]
+
+_MIN_ROWS_TO_COMPARE = 10
+FEWEST_BADS = 10
+_Z95_ONE_SIDED = 1.6448536269514722
+
+
+@dataclass(frozen=True)
+class Figures:
+    """A rule's figures in one sample. A figure is NaN where there is nothing to count.
+
+    `rows` and `bads` count rows. The rest are fractions and ratios, which use the row weights:
+
+    - `coverage` is the rule's share of all rows, and `capture` is its share of all bad rows.
+    - `confidence` is the share of the rule's rows that have the rule's outcome.
+    - `bad_rate_low` and `bad_rate_high` bound the 95% interval for the bad rate.
+    - `lift` is the bad rate, or with no bad label the confidence, over that of the whole sample.
+    """
+
+    rows: float = math.nan
+    coverage: float = math.nan
+    confidence: float = math.nan
+    bads: float = math.nan
+    bad_rate: float = math.nan
+    bad_rate_low: float = math.nan
+    bad_rate_high: float = math.nan
+    lift: float = math.nan
+    capture: float = math.nan
+
+
+def later_sample(book: Book) -> str | None:
+    """Name the sample to show beside the main one: a recount, the hold-out, or else any other."""
+    others = [name for name in book.samples if name not in (book.main_sample, TRAIN)]
+    for preferred in (RECOUNT, TEST):
+        if preferred in others:
+            return preferred
+    return others[0] if others else None
+
+
+def counts_of(book: Book, rule: Rule, sample: str | None = None) -> Counts | None:
+    """Return the rule's counts in a sample, by default the main one, or None if it has none."""
+    sample = sample or book.main_sample
+    return book.samples[sample].by_rule.get(rule.id) if sample in book.samples else None
+
+
+def figures_of(book: Book, rule: Rule, sample: str | None = None) -> Figures:
+    """Compute the rule's figures in a sample, by default the main one."""
+    sample = sample or book.main_sample
+    counts = counts_of(book, rule, sample)
+    if counts is None:
+        return Figures()
+    total = book.samples[sample].total
+    outcome = book.schema.target.outcomes.index(rule.outcome)
+    coverage = ratio(counts.weight, total.weight)
+    if not book.schema.target.is_observed:
+        return Figures(rows=counts.n_rows, coverage=coverage)
+    confidence = ratio(counts.mass[outcome], counts.weight)
+    if not book.has_decisions:
+        lift = ratio(confidence, ratio(total.mass[outcome], total.weight))
+        return Figures(rows=counts.n_rows, coverage=coverage, confidence=confidence, lift=lift)
+    low, high = counts.interval
+    return Figures(
+        rows=counts.n_rows,
+        coverage=coverage,
+        confidence=confidence,
+        bads=counts.rows[-1],
+        bad_rate=counts.bad_rate,
+        bad_rate_low=low,
+        bad_rate_high=high,
+        lift=ratio(counts.bad_rate, total.bad_rate),
+        capture=ratio(counts.bads, total.bads),
+    )
+
+
+def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
+    """Compare a rule in `sample` with the main sample, or return None if there is no comparison.
+
+    "worse" means a higher bad rate or, with no bad label, a lower confidence, beyond chance. A
+    lower bad rate is "better", but "weaker" in a rule that is there to catch bad loans.
+    """
+    if sample in (None, book.main_sample) or not book.schema.target.is_observed:
+        return None
+    train, test = counts_of(book, rule), counts_of(book, rule, sample)
+    if train is None or test is None or not train.n_rows + test.n_rows:
+        return None
+    if not book.has_decisions:
+        outcome = book.schema.target.outcomes.index(rule.outcome)
+        train, test = _right_and_wrong(train, outcome), _right_and_wrong(test, outcome)
+    if min(train.effective_size, test.effective_size) < _MIN_ROWS_TO_COMPARE:
+        return "too few"
+    has_risen = test.bad_rate > train.bad_rate
+    # An approving band holds most of the loans made, so a rise there gets a one-sided test.
+    is_one_sided = has_risen and rule in book.bands and rule.decision == "approve"
+    if not rates_differ(train, test, _Z95_ONE_SIDED if is_one_sided else Z95):
+        return "holds"
+    if has_risen:
+        return "worse"
+    catches_bads = rule.outcome == book.schema.target.bad and rule is not book.default
+    return "weaker" if catches_bads else "better"
+
+
+def _right_and_wrong(counts: Counts, outcome: int) -> Counts:
+    """Regroup counts as (right, wrong) for one outcome, so that the bad rate is the error rate."""
+
+    def regroup(sums: tuple[float, ...]) -> tuple[float, float]:
+        return sums[outcome], max(sum(sums) - sums[outcome], 0)
+
+    return Counts(
+        rows=(counts.rows[outcome], counts.n_rows - counts.rows[outcome]),
+        weights=regroup(counts.mass),
+        squares=regroup(counts.squares) if counts.squares else None,
+    )
+
+
+def has_few_bads(book: Book, rule: Rule) -> bool:
+    """Say whether the rule's bad rate rests on too few bad loans to be trusted."""
+    counts = counts_of(book, rule)
+    if not book.has_bad_rates or counts is None or rule is book.default:
+        return False
+    return counts.rows[-1] < FEWEST_BADS
+
+
+def leading_rate(book: Book) -> Literal["bad_rate", "confidence", "risk"]:
+    """Name the rate to show where there is room for only one."""
+    if book.has_bad_rates:
+        return "bad_rate"
+    return "risk" if book.has_decisions else "confidence"
+
+
+def rate_of(book: Book, rule: Rule) -> float | None:
+    """Return the rule's value of the rate that `leading_rate` names."""
+    name = leading_rate(book)
+    if name == "risk":
+        return rule.risk
+    return float(getattr(figures_of(book, rule), name))
+
+
+@dataclass(frozen=True)
+class CardBin:
+    """A bin with its figures in one sample. `woe` and `iv` are NaN if it has no counted rows."""
+
+    rule: Rule
+    figures: Figures
+    woe: float
+    iv: float  # its part of the column's
+
+
+@dataclass(frozen=True)
+class CardColumn:
+    column: Column
+    bins: tuple[CardBin, ...]
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(each.rule for each in self.bins)
+
+    @property
+    def iv(self) -> float:
+        """The information value. It is NaN if a bin has not been counted since it was edited."""
+        return sum(each.iv for each in self.bins if each.figures.rows != 0)
+
+
+def bins_by_column(book: Book) -> dict[str, list[Rule]]:
+    """Group the rules in the book's order. A rule with no condition belongs to no column."""
+    groups: dict[str, list[Rule]] = {}
+    for rule in book.rules:
+        if rule.conditions:
+            groups.setdefault(rule.conditions[0].column, []).append(rule)
+    return groups
+
+
+def bins_by_shortfall(book: Book) -> list[Rule]:
+    """List the bins that take no points but trail their column's best, the furthest first."""
+    shortfalls: dict[str, int] = {}
+    for bins in bins_by_column(book).values():
+        points = {rule.id: rule.points or 0 for rule in bins}
+        best = max(points.values())
+        shortfalls |= {rule_id: best - own for rule_id, own in points.items() if 0 <= own < best}
+    trailing = [rule for rule in book.rules if rule.id in shortfalls]
+    return sorted(trailing, key=lambda rule: -shortfalls[rule.id])
+
+
+def card_columns(book: Book, sample: str | None = None) -> list[CardColumn]:
+    """Give the card with the figures of a sample, by default the main one."""
+    sample = sample or book.main_sample
+    return [
+        CardColumn(book.schema[name], tuple(card_bin(book, rule, sample) for rule in rules))
+        for name, rules in bins_by_column(book).items()
+    ]
+
+
+def card_bin(book: Book, rule: Rule, sample: str) -> CardBin:
+    figures, counts = figures_of(book, rule, sample), counts_of(book, rule, sample)
+    if counts is None or not counts.weight or not 0 < book.samples[sample].total.bad_rate < 1:
+        return CardBin(rule, figures, math.nan, math.nan)
+    total = book.samples[sample].total
+    woe, iv = woe_and_iv(np.array([counts.mass]).T, np.array(total.mass), total.n_rows)
+    return CardBin(rule, figures, woe.item(), iv.item())
+
+
+def column_heading(column: CardColumn, separator: str = " ") -> str:
+    if math.isnan(column.iv):
+        return column.column.title
+    return column.column.title + separator + _("(IV {iv})", iv=decimal(column.iv, 3))

@@ -1,0 +1,186 @@
+"""This module draws a seeded sample inside a database or Spark, small enough to learn from.
+
+A row is drawn if the hash of its values and the seed is low enough. Unlike a random number, that
+does not depend on how the engine partitions or orders the rows.
+"""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sqlglot import exp
+
+from rulekit._utils.values import require_columns
+from rulekit._utils.weights import DRAWN_WEIGHT, read_weights
+from rulekit.database.counting import fetch_staged
+from rulekit.database.tables import Remote, as_remote
+from rulekit.errors import RulekitError
+from rulekit.scoring.sql.inputs import CELLS, read_level
+from rulekit.scoring.sql.stages import Stages, binary, case, joined, select
+
+_MAX_OUTCOMES = 1000
+_HEX_DIGITS = 12  # the precision of a sampling rate
+_OUTCOME_COLUMN = "rulekit_outcome"
+
+N_BUCKETS = 1_000_000_007
+# Each engine's quickest hash of the values {x}, and what it puts between them.
+_HASHES = {
+    "duckdb": ("HASH(HASH({x}))", ", "),
+    "postgres": ("HASHTEXTEXTENDED(CAST(ROW({x}) AS TEXT), 0)", ", "),
+    "spark": ("XXHASH64({x})", ", "),
+    "sqlite": ("rulekit_hash({x})", " || ',' || "),
+}
+
+
+def draw_sample(
+    table: Any,
+    target: str,
+    *,
+    rows: int = 500_000,
+    seed: int = 0,
+    key: str | None = None,
+    weight: str | None = None,
+) -> pd.DataFrame:
+    """Draw about `rows` rows of a `DatabaseTable` or Spark DataFrame, weighted to stand for all.
+
+    The outcomes in `target` share the rows equally, so a rare one is kept whole, and rows with no
+    outcome are left out. The weights are in a new column "draw_weight" or, multiplied into them,
+    in the table's own column `weight`. Pass that name to `learn` as `weight`.
+
+    The same seed and rows give the same sample, in whatever order they are stored. `key` names a
+    column that identifies a row, which saves the engine from sorting the table.
+    """
+    remote = as_remote(table)
+    if remote is None:
+        raise RulekitError("draw_sample takes a rulekit.DatabaseTable or a Spark DataFrame.")
+    if not (isinstance(rows, int) and rows > 0 and isinstance(seed, int)):
+        raise RulekitError("rows must be a whole number from 1 up, and seed a whole number.")
+    needed = [name for name in (target, key, weight) if name]
+    require_columns(needed, remote.columns, "to draw the sample by")
+    if DRAWN_WEIGHT in remote.columns:
+        raise RulekitError(f'The table already has a column "{DRAWN_WEIGHT}". Rename it.')
+    add_hash_functions(table, remote)
+    if key:
+        _require_unique(remote, key)
+    sizes = _count_outcomes(remote, target)
+    sample = _fetch_sample(remote, target, _sampling_rates(sizes, rows), key=key, seed=seed)
+    outcomes = sample.pop(_OUTCOME_COLUMN)
+    weights = outcomes.map(sizes / outcomes.value_counts())
+    if weight:
+        return sample.assign(**{weight: read_weights(sample[weight]) * weights})
+    return sample.assign(**{DRAWN_WEIGHT: weights})
+
+
+def _require_unique(remote: Remote, key: str) -> None:
+    name = Stages(remote.dialect).quote(key)
+    with remote.sql_name() as table:
+        result = remote.fetch(f"SELECT COUNT(*) - COUNT(DISTINCT {name}) AS n FROM {table}")
+    if repeats := int(result["n"].iloc[0]):
+        raise RulekitError(
+            f'key names "{key}", which is blank or a repeat in {repeats:,} rows. Name a column '
+            "that identifies a row, or none."
+        )
+
+
+def _count_outcomes(remote: Remote, target: str) -> pd.Series:
+    stages = Stages(remote.dialect)
+    outcome = remote.dialect.write(read_level(stages, target, ()).cell)
+    counts = fetch_staged(
+        remote,
+        stages,
+        lambda last_stage: (
+            f"SELECT {outcome} AS outcome, COUNT(*) AS size FROM {last_stage} "
+            f"WHERE {outcome} IS NOT NULL GROUP BY {outcome} LIMIT {_MAX_OUTCOMES + 1}"
+        ),
+    )
+    if not 0 < len(counts) <= _MAX_OUTCOMES:
+        contents = f"over {_MAX_OUTCOMES:,} different values" if len(counts) else "no values"
+        raise RulekitError(f'"{target}" holds {contents}, so it is not an outcome.')
+    return counts.set_index("outcome")["size"]
+
+
+def _sampling_rates(sizes: pd.Series, rows: int) -> dict[str, float]:
+    """Give the fraction of each outcome's rows to draw, so that the outcomes share `rows` equally.
+
+    What a small outcome cannot use of its share goes to the larger ones.
+    """
+    rates = {}
+    rows_left = float(rows)
+    for index, (outcome, size) in enumerate(sizes.sort_values().items()):
+        n_outcomes_left = len(sizes) - index
+        taken = min(size, rows_left / n_outcomes_left)
+        rates[str(outcome)] = taken / size
+        rows_left -= taken
+    return rates
+
+
+def _fetch_sample(
+    remote: Remote, target: str, rates: dict[str, float], *, key: str | None, seed: int
+) -> pd.DataFrame:
+    """Fetch the rows whose hash is under their outcome's limit, sorted by that hash."""
+    dialect, stages = remote.dialect, Stages(remote.dialect)
+    literal, write = dialect.literal, dialect.write
+    outcome = read_level(stages, target, ()).cell
+    table_columns = [stages.add(CELLS, "own", stages.source(name)) for name in remote.columns]
+    row_hash = _add_row_hash(stages, remote.columns, key=key, seed=seed)
+    limits = [(literal(label), literal(_hash_limit(rate))) for label, rate in rates.items()]
+    is_drawn = binary(exp.LT, dialect.fill(dialect.text, row_hash), case(limits, of=outcome))
+    items = [write(item) for item in (*table_columns, outcome, row_hash)]
+    fetched = fetch_staged(
+        remote, stages, lambda last_stage: f"{select(items, last_stage)}\nWHERE {write(is_drawn)}"
+    )
+    hashes = fetched.iloc[:, -1].to_numpy(str)
+    sample = fetched.iloc[np.argsort(hashes, kind="stable"), :-1]
+    return sample.set_axis([*remote.columns, _OUTCOME_COLUMN], axis=1).reset_index(drop=True)
+
+
+def _add_row_hash(stages: Stages, columns: list[str], *, key: str | None, seed: int) -> exp.Expr:
+    """Add the MD5 of the seed and a row's `key` or, with no key, of all its `columns`."""
+    dialect, literal = stages.dialect, stages.dialect.literal
+    hashed_columns = [key] if key else columns
+    pieces = [literal(f"{seed}")]
+    for name in hashed_columns:
+        text = dialect.fill(dialect.text, stages.source(name))
+        pieces += [literal("|"), exp.Coalesce(this=text, expressions=[literal("")])]
+    identity = stages.add(CELLS, "identity", joined(exp.DPipe, pieces))
+    if not key:  # equal rows are numbered, so that each has a draw of its own
+        copy_number = dialect.fill("ROW_NUMBER() OVER (PARTITION BY {x} ORDER BY {x})", identity)
+        identity = joined(exp.DPipe, [identity, literal("|"), exp.cast(copy_number, "TEXT")])
+    md5 = "rulekit_md5({x})" if dialect.name == "sqlite" else "MD5({x})"
+    return stages.add("hashed", "hash", dialect.fill(md5, identity))
+
+
+def _hash_limit(rate: float) -> str:
+    """Give the text that a fraction `rate` of all hexadecimal hashes sort before."""
+    if rate >= 1:
+        return "g"  # this sorts after every hexadecimal digit
+    return f"{int(rate * 16**_HEX_DIGITS):0{_HEX_DIGITS}x}"
+
+
+def _md5(text: str) -> str:
+    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
+
+
+def add_hash_functions(table: Any, remote: Remote) -> None:
+    """Lend SQLite the hashes that sampling needs, since it has none of its own."""
+    if remote.dialect.name == "sqlite":
+        table.connection.create_function("rulekit_md5", 1, _md5, deterministic=True)
+        table.connection.create_function("rulekit_hash", 1, _whole_hash, deterministic=True)
+
+
+def _whole_hash(text: str) -> int:
+    return int(_md5(text)[:_HEX_DIGITS], 16)
+
+
+def row_bucket(remote: Remote, columns: list[str], seed: int) -> str:
+    """Write the SQL for a number under `N_BUCKETS`, from a row's values and the seed alone.
+
+    It is far quicker than the hash of `draw_sample`, but equal rows share it, and engines differ.
+    """
+    dialect = remote.dialect
+    template, separator = _HASHES[dialect.name]
+    values = [str(seed), *(dialect.write(dialect.name_of(name)) for name in columns)]
+    if dialect.name == "sqlite":
+        values = [f"QUOTE({value})" for value in values]
+    return f"ABS({template.replace('{x}', separator.join(values))} % {N_BUCKETS})"

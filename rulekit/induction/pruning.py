@@ -1,0 +1,235 @@
+"""Ways to cut a grown tree back.
+
+Each changes the tree in place. None recurses, so that a tree of any depth can be pruned.
+"""
+
+import math
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from rulekit._utils.values import Floats
+from rulekit.induction.criteria import TIE_DECIMALS, TOLERANCE
+from rulekit.induction.features import Rows, TrainingSet
+from rulekit.induction.growth import TreeNode, total_gain
+from rulekit.induction.settings import TreeSettings
+from rulekit.induction.splits import partition_rows
+
+# C4.5 prefers the smaller tree unless it makes this many more errors.
+_COLLAPSE_SLACK = 0.001
+_PRUNE_SLACK = 0.1
+
+
+class _Plan(NamedTuple):
+    """The best way for a node to use some number of leaves."""
+
+    gain: float
+    leaves_per_child: tuple[int, ...]
+
+
+def prune_to_size(root: TreeNode, data: TrainingSet, max_leaves: int) -> None:
+    """Keep the subtree of at most `max_leaves` leaves whose splits gain the most in total.
+
+    This is dynamic programming: plan every size from the bottom up, then follow the best plan down.
+    """
+    plans: dict[TreeNode, dict[int, _Plan]] = {}  # by node, and then by number of leaves
+    for node in reversed(list(root.walk())):
+        plans[node] = {1: _Plan(0.0, ())}
+        if node.children:
+            split_plans = {0: _Plan(total_gain(data, node.choice, node.counts), ())}
+            for child in node.children:
+                split_plans = _add_child(split_plans, plans[child], max_leaves)
+            plans[node] |= split_plans
+
+    n_leaves = {root: max(plans[root], key=lambda size: plans[root][size].gain)}
+    for node in root.walk():
+        if node.children and n_leaves[node] == 1:
+            node.make_leaf("max_leaf_nodes")
+        plan = plans[node][n_leaves[node]]
+        n_leaves.update(zip(node.children, plan.leaves_per_child, strict=True))
+
+
+def _add_child(
+    plans: dict[int, _Plan], child_plans: dict[int, _Plan], max_leaves: int
+) -> dict[int, _Plan]:
+    """Extend the plans for a node's earlier children with the plans of its next child."""
+    combined: dict[int, _Plan] = {}
+    for earlier_leaves, plan in plans.items():
+        for child_leaves, child_plan in child_plans.items():
+            n_leaves = earlier_leaves + child_leaves
+            if n_leaves > max_leaves:
+                continue
+            gain = plan.gain + child_plan.gain
+            if n_leaves not in combined or gain > combined[n_leaves].gain + TOLERANCE:
+                combined[n_leaves] = _Plan(gain, (*plan.leaves_per_child, child_leaves))
+    return combined
+
+
+def added_errors(weight: float, errors: float, confidence_factor: float) -> float:
+    """Return how far the upper confidence limit on a leaf's errors lies above those it made."""
+    if errors < 1:
+        # The limit is exact for no errors, and interpolated between there and one error.
+        at_zero = weight * (1 - math.pow(confidence_factor, 1 / weight))
+        return at_zero + errors * (added_errors(weight, 1, confidence_factor) - at_zero)
+    if errors + 0.5 >= weight:
+        return max(weight - errors, 0.0)
+    # This is Wilson's upper limit, with a continuity correction of half an error.
+    z = NormalDist().inv_cdf(1 - confidence_factor)
+    rate = (errors + 0.5) / weight
+    spread = z * math.sqrt(rate * (1 - rate) / weight + z * z / (4 * weight * weight))
+    return weight * (rate + z * z / (2 * weight) + spread) / (1 + z * z / weight) - errors
+
+
+class _Visit(NamedTuple):
+    """A step of a bottom-up walk, which meets each node before and after its children."""
+
+    node: TreeNode
+    rows: Rows
+    children_done: bool = False
+
+
+class Pruner:
+    """Prunes on classification errors, as C4.5 does. Class weights say what each error costs."""
+
+    def __init__(self, data: TrainingSet, settings: TreeSettings) -> None:
+        self._data = data
+        self._settings = settings
+        self._fractional = settings.missing == "fractional"
+
+    def collapse(self, root: TreeNode) -> None:
+        """Remove subtrees that make no fewer training errors than their own root."""
+        subtree_errors: dict[TreeNode, float] = {}
+        for node in reversed(list(root.walk())):
+            if node.children:
+                subtree_errors[node] = sum(subtree_errors[child] for child in node.children)
+            else:
+                subtree_errors[node] = self._training_errors(node.counts)
+        for node in root.walk():
+            if not node.children:
+                continue
+            if subtree_errors[node] >= self._training_errors(node.counts) - _COLLAPSE_SLACK:
+                node.make_leaf("pruned")
+
+    def prune_on_estimates(self, root: TreeNode, training_rows: Rows) -> None:
+        """Prune from the bottom up on estimated errors.
+
+        Each node becomes the best of a leaf, its present subtree, and its heaviest child given all
+        of the node's rows. The last is C4.5's subtree raising.
+        """
+        pending = [_Visit(root, training_rows)]
+        while pending:
+            node, rows, children_done = pending.pop()
+            if not node.children:
+                continue
+            if not children_done:
+                pending.append(_Visit(node, rows, children_done=True))
+                for child, child_rows in self._route_to_children(node, rows):
+                    pending.append(_Visit(child, child_rows))
+                continue
+
+            heaviest = _heaviest_child(node)
+            as_leaf = self._estimated_errors(node.counts)
+            as_subtree = sum(
+                self._estimated_errors(leaf.counts) for leaf in node.walk() if not leaf.children
+            )
+            as_raised = math.inf
+            if self._settings.subtree_raising:
+                as_raised = self._estimated_errors_on(heaviest, rows)
+
+            if as_leaf <= min(as_subtree, as_raised) + _PRUNE_SLACK + TOLERANCE:
+                node.make_leaf("pruned")
+            elif as_raised <= as_subtree + _PRUNE_SLACK + TOLERANCE:
+                self._raise_child(node, heaviest, rows)
+                pending.append(_Visit(node, rows))
+
+    def prune_on_holdout(self, root: TreeNode, held_out: Rows) -> None:
+        """From the bottom up, remove subtrees that get no more held-out rows right than a leaf."""
+        data = self._data
+        routed = list(self._route_through(root, held_out, by_training_shares=True))
+        predicted = {root: 0}
+        right_as_leaf = {}
+        for node, rows in routed:
+            # A node without training rows keeps the prediction that its parent handed down.
+            if node.counts.any():
+                predicted[node] = int(data.class_weighted(node.counts).argmax())
+            for child in node.children:
+                predicted[child] = predicted[node]
+            right_as_leaf[node] = data.class_weighted(data.class_counts(rows))[predicted[node]]
+
+        right_at_best = dict(right_as_leaf)
+        for node, rows in reversed(routed):
+            if not node.children:
+                continue
+            right_as_subtree = sum(right_at_best[child] for child in node.children)
+            right_as_subtree += self._unplaced_counts(node, rows)[predicted[node]]
+            if right_as_leaf[node] >= right_as_subtree - TOLERANCE:
+                node.make_leaf("pruned")
+            right_at_best[node] = max(right_as_leaf[node], right_as_subtree)
+
+    def _raise_child(self, node: TreeNode, child: TreeNode, rows: Rows) -> None:
+        """Put a child's subtree in its parent's place, and count the parent's rows through it."""
+        node.choice, node.children = child.choice, child.children
+        for descendant, descendant_rows in self._route_through(node, rows):
+            descendant.counts = self._data.class_counts(descendant_rows)
+
+    def _unplaced_counts(self, node: TreeNode, rows: Rows) -> Floats:
+        """Count, with class weights, the rows that no child takes. The node predicts for those."""
+        children = self._route_to_children(node, rows, by_training_shares=True)
+        placed = sum(self._data.class_counts(child_rows) for _, child_rows in children)
+        return self._data.class_weighted(self._data.class_counts(rows) - placed)
+
+    def _route_to_children(
+        self, node: TreeNode, rows: Rows, *, by_training_shares: bool = False
+    ) -> list[tuple[TreeNode, Rows]]:
+        """Pair each child with the rows that reach it.
+
+        Fractional blanks are shared as the other `rows` are or, on request, as in training.
+        """
+        if not node.choice.split:
+            return []
+        shares = None
+        if by_training_shares:
+            shares = np.array([child.counts.sum() for child in node.children])
+        parts = partition_rows(
+            node.choice.split, self._data, rows, fractional=self._fractional, shares=shares
+        )
+        return [(child, part.rows) for child, part in zip(node.children, parts, strict=True)]
+
+    def _route_through(
+        self, root: TreeNode, rows: Rows, *, by_training_shares: bool = False
+    ) -> Iterator[tuple[TreeNode, Rows]]:
+        """Yield every node of a subtree with the rows that reach it, parents first."""
+        pending = [(root, rows)]
+        while pending:
+            node, node_rows = pending.pop()
+            yield node, node_rows
+            pending.extend(
+                self._route_to_children(node, node_rows, by_training_shares=by_training_shares)
+            )
+
+    def _training_errors(self, counts: Floats) -> float:
+        weighted = self._data.class_weighted(counts)
+        return float(weighted.sum() - weighted.max())
+
+    def _estimated_errors(self, counts: Floats) -> float:
+        """Return the upper confidence limit on the errors of a leaf with these counts."""
+        weight = float(self._data.class_weighted(counts).sum())
+        if weight < TOLERANCE:
+            return 0.0
+        errors = self._training_errors(counts)
+        return errors + added_errors(weight, errors, self._settings.confidence_factor)
+
+    def _estimated_errors_on(self, subtree: TreeNode, rows: Rows) -> float:
+        """Return the errors estimated for a subtree if `rows` were its training rows."""
+        return sum(
+            self._estimated_errors(self._data.class_counts(node_rows))
+            for node, node_rows in self._route_through(subtree, rows)
+            if not node.children
+        )
+
+
+def _heaviest_child(node: TreeNode) -> TreeNode:
+    """Return the child with the most weight. The last one wins a tie, as in J48."""
+    return max(reversed(node.children), key=lambda child: round(child.counts.sum(), TIE_DECIMALS))

@@ -1,0 +1,298 @@
+"""Finds each column's best split at one node, for a whole block of columns at a time.
+
+A binary split is a cut after some *position* in some *arrangement* of the column's values. For an
+ordered column, the arrangements are the ways to put the reserved codes (the blank and the special
+codes) on either side. For unordered levels, they are the orders in which the levels are lined up.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulekit._utils.thresholds import midpoint
+from rulekit._utils.values import Floats, Indices, Mask
+from rulekit.induction.criteria import TOLERANCE, entropy, total_impurity
+from rulekit.induction.features import BLANK, TrainingSet
+from rulekit.induction.histograms import ColumnCounts
+from rulekit.induction.settings import TreeSettings
+from rulekit.induction.splits import UNPLACED, Split
+
+# C4.5 asks each side of a numeric cut for a tenth of the known rows per class, up to 25 rows.
+_SIDE_SHARE = 0.1
+_SIDE_CAP = 25
+_BITS_PER_LEVEL = 0.7  # the penalty for choosing a grouping, as log2(cuts) is for choosing a cut
+_PRIOR_ROWS = 5  # pulls a rare level towards the middle of the order
+
+
+@dataclass(frozen=True)
+class SplitCandidates:
+    """The best split of each of some columns. Every array has shape (columns,).
+
+    `penalty` is the gain that a column forfeits for having many splits to choose from.
+    `build_split(i)` builds the split of the i-th column, which only the winner needs.
+    """
+
+    features: list[int]
+    allowed: Mask
+    gain: Floats
+    penalty: Floats
+    split_information: Floats
+    n_branches: Indices
+    build_split: Callable[[int], Split]
+
+
+@dataclass(frozen=True)
+class _BestCuts:
+    """The best binary split of each column. Every array has shape (columns,)."""
+
+    position: Indices
+    arrangement: Indices
+    n_allowed: Indices  # the positions at which a cut was allowed
+    gain: Floats
+    split_information: Floats
+
+
+def uses_c45_rules(data: TrainingSet, settings: TreeSettings) -> bool:
+    """Tell whether the gain ratio and C4.5's penalties apply.
+
+    They guard against noise, which soft labels do not have.
+    """
+    return settings.criterion == "gain_ratio" and data.soft_labels is None
+
+
+class Splitter:
+    """Scores the splits of the node whose class counts are `node_counts`."""
+
+    def __init__(
+        self, data: TrainingSet, settings: TreeSettings, min_leaf_weight: float, node_counts: Floats
+    ) -> None:
+        self._data = data
+        self._settings = settings
+        self._min_leaf_weight = min_leaf_weight
+        self._node_counts = node_counts
+        self._node_weight = max(float(data.class_weighted(node_counts).sum()), TOLERANCE)
+        self._uses_c45_rules = uses_c45_rules(data, settings)
+
+    def find_candidates(self, columns: ColumnCounts) -> SplitCandidates:
+        features = [self._data.features[index] for index in columns.features]
+        # Blanks that a column does not place count towards no branch.
+        reserved = columns.reserved.copy()
+        reserved[:, :, BLANK] *= [feature.places_blanks for feature in features]
+        if features[0].kind != "levels":
+            return self._threshold_candidates(columns, reserved)
+        level_counts = np.concatenate([reserved, columns.counts], axis=-1)
+        if self._settings.categorical_split == "binary":
+            return self._grouping_candidates(columns.features, level_counts)
+        return self._multiway_candidates(columns.features, level_counts)
+
+    def _threshold_candidates(self, columns: ColumnCounts, reserved: Floats) -> SplitCandidates:
+        """Cut the ordered values in two, with each reserved code on the side that gains more."""
+        cumulative = np.cumsum(columns.counts, axis=-1)
+        goes_left = self._arrange_reserved(reserved)
+        total = cumulative[..., -1] + reserved.sum(-1)
+        left = cumulative[:, :, None, :]
+        if reserved.any():
+            # The axes are class (k), column (c), arrangement (a) and reserved code (r).
+            left = left + np.einsum("kcr,car->kca", reserved, goes_left)[..., None]
+
+        can_cut = columns.can_cut_after[:, None, :]
+        signs = np.array([self._data.features[index].monotone for index in columns.features])
+        if signs.any():
+            # A cut that only sets the reserved codes apart has no direction to constrain.
+            has_values_above = (cumulative[..., -1:] - cumulative).sum(0)[:, None, :] > TOLERANCE
+            can_cut = can_cut & ~(has_values_above & _violates_monotone(signs, left, total))
+        has_no_values = columns.can_cut_after.sum(axis=1) == 0
+        if has_no_values.any():
+            # Only reserved codes can be divided here. Any number goes left, so the riskiest do too.
+            riskiest_go_left = np.arange(goes_left.shape[1]) > reserved.shape[-1]
+            can_cut = can_cut | (has_no_values[:, None] & riskiest_go_left)[..., None]
+        best = self._best_cuts(left, total, can_cut, self._min_side_weights(total))
+
+        def build_split(i: int) -> Split:
+            is_present = reserved[:, i].any(0)
+            branch_of_code = np.where(is_present, ~goes_left[i, best.arrangement[i]], UNPLACED)
+            return self._threshold_split(columns, i, int(best.position[i]), branch_of_code)
+
+        penalty_bits = np.log2(np.where(has_no_values, 1, np.maximum(best.n_allowed, 1)))
+        return self._binary_candidates(columns.features, best, penalty_bits, build_split)
+
+    def _min_side_weights(self, total: Floats) -> Floats:
+        """Return, for each column, the weight that each side of a threshold needs."""
+        minimum = np.full(total.shape[1], self._min_leaf_weight, float)
+        if not self._uses_c45_rules:
+            return minimum
+        n_classes = max(self._data.n_classes, self._data.declared_classes)
+        c45_minimum = np.minimum(_SIDE_SHARE * total.sum(0) / n_classes, _SIDE_CAP)
+        return np.asarray(np.maximum(minimum, c45_minimum))
+
+    def _arrange_reserved(self, reserved: Floats) -> Mask:
+        """Return which reserved codes go left, with shape (columns, arrangements, reserved codes).
+
+        As with levels, only codes that are neighbours in risk need to be tried together.
+        """
+        _, n_columns, n_reserved = reserved.shape
+        if not reserved.any():
+            return np.zeros((n_columns, 1, n_reserved), bool)
+        rank = np.argsort(self._order_by_share(reserved, of_class=-1), axis=-1)[:, None, :]
+        safest_go_left = rank < np.arange(n_reserved + 1)[:, None]
+        riskiest_go_left = ~safest_go_left[:, 1:-1]  # "none" and "all" are already there
+        return np.concatenate([safest_go_left, riskiest_go_left], axis=1)
+
+    def _threshold_split(
+        self, columns: ColumnCounts, i: int, position: int, branch_of_code: Indices
+    ) -> Split:
+        """Build the split of the i-th column, halfway from `position` to the next value present."""
+        index = columns.features[i]
+        feature = self._data.features[index]
+        later_values = np.flatnonzero(columns.can_cut_after[i, position + 1 :])
+        if not len(later_values):
+            # Every number goes left, and only reserved codes go right.
+            return Split(index, branch_of_code, cut=feature.n_codes - 1)
+
+        next_position = position + 1 + later_values[0]
+        bin_below, bin_above = columns.codes[i, [position, next_position]] - feature.first_bin
+        last_left_bin = (bin_below + bin_above - 1) // 2
+        if feature.values is None:
+            threshold = np.inf
+        elif feature.kind == "exact":
+            threshold = midpoint(feature.values[bin_below], feature.values[bin_above])
+            last_left_bin = np.searchsorted(feature.values, threshold, "right") - 1
+        else:
+            threshold = float(feature.values[last_left_bin])
+        cut = int(last_left_bin) + feature.first_bin
+        return Split(index, branch_of_code, cut=cut, threshold=threshold)
+
+    def _grouping_candidates(self, indices: list[int], level_counts: Floats) -> SplitCandidates:
+        """Order the levels by one class's share and cut them in two, for each class in turn.
+
+        `level_counts` has shape (classes, columns, codes). With two classes, one order is enough.
+        """
+        n_classes = len(level_counts)
+        classes = range(n_classes) if n_classes > 2 else [-1]
+        orders = np.stack([self._order_by_share(level_counts, k) for k in classes], axis=1)
+        ordered_counts = np.take_along_axis(level_counts[:, :, None, :], orders[None], axis=-1)
+        best = self._best_cuts(
+            left=np.cumsum(ordered_counts, -1),
+            total=level_counts.sum(-1),
+            can_cut=ordered_counts.sum(0) > 0,
+            min_side_weights=np.full(len(indices), self._min_leaf_weight),
+        )
+        is_present = level_counts.sum(0) > 0
+
+        def build_split(i: int) -> Split:
+            goes_right = np.argsort(orders[i, best.arrangement[i]]) > best.position[i]
+            branch_of_code = np.where(is_present[i], goes_right, UNPLACED)
+            n_codes = self._data.features[indices[i]].n_codes
+            return Split(indices[i], branch_of_code[:n_codes])
+
+        # Two levels have one grouping, so there is no choice to pay for.
+        n_levels = is_present.sum(-1)
+        penalty_bits = _BITS_PER_LEVEL * (n_levels - 1) * (n_levels > 2)
+        return self._binary_candidates(indices, best, penalty_bits, build_split)
+
+    def _multiway_candidates(self, indices: list[int], level_counts: Floats) -> SplitCandidates:
+        """Give each level a branch, and the blanks a last one where the column places them."""
+        features = [self._data.features[index] for index in indices]
+        weighted = self._data.class_weighted(level_counts)
+        decrease = self._impurity(weighted.sum(-1)) - self._impurity(weighted).sum(-1)
+        n_branches = np.array([feature.n_bins + int(feature.places_blanks) for feature in features])
+
+        def build_split(i: int) -> Split:
+            n_levels = features[i].n_bins
+            blank_branch = n_levels if features[i].places_blanks else UNPLACED
+            branch_of_code = np.array([blank_branch, *range(n_levels)])
+            return Split(indices[i], branch_of_code, n_branches=int(n_branches[i]))
+
+        is_large_enough = level_counts.sum(0) >= self._min_leaf_weight - TOLERANCE
+        return SplitCandidates(
+            features=indices,
+            allowed=is_large_enough.sum(-1) >= 2,
+            gain=np.maximum(decrease, 0) / self._node_weight,
+            penalty=np.zeros(len(indices)),
+            split_information=self._split_information(weighted.sum(0).T),
+            n_branches=n_branches,
+            build_split=build_split,
+        )
+
+    def _best_cuts(
+        self, left: Floats, total: Floats, can_cut: Mask, min_side_weights: Floats
+    ) -> _BestCuts:
+        """Find each column's cut of least impurity. The lowest position wins a tie.
+
+        `left` has the counts left of every cut, with shape (classes, columns, arrangements,
+        positions), and `can_cut` broadcasts to its last three axes. `total` has the counts of both
+        sides together, with shape (classes, columns).
+        """
+        right = total[..., None, None] - left
+        minimum = min_side_weights[:, None, None] - TOLERANCE
+        allowed = can_cut & (left.sum(0) >= minimum) & (right.sum(0) >= minimum)
+
+        left, right, total = map(self._data.class_weighted, (left, right, total))
+        impurity = self._impurity(left)
+        impurity += self._impurity(right)
+        impurity[~allowed] = np.inf
+
+        by_position = impurity.min(axis=1)
+        lowest = by_position.min(axis=1, keepdims=True)
+        position = (by_position <= lowest + TOLERANCE * self._node_weight).argmax(axis=1)
+        columns = np.arange(len(position))
+        arrangement = impurity[columns, :, position].argmin(axis=1)
+
+        decrease = self._impurity(total) - by_position[columns, position]
+        side_weights = [side[:, columns, arrangement, position].sum(0) for side in (left, right)]
+        return _BestCuts(
+            position=position,
+            arrangement=arrangement,
+            n_allowed=np.count_nonzero(allowed.any(axis=1), axis=1),
+            gain=np.maximum(decrease, 0) / self._node_weight,
+            split_information=self._split_information(np.array(side_weights)),
+        )
+
+    def _binary_candidates(
+        self,
+        indices: list[int],
+        best: _BestCuts,
+        penalty_bits: Floats,
+        build_split: Callable[[int], Split],
+    ) -> SplitCandidates:
+        n_columns = len(indices)
+        penalty = penalty_bits / self._node_weight if self._uses_c45_rules else np.zeros(n_columns)
+        return SplitCandidates(
+            features=indices,
+            allowed=best.n_allowed > 0,
+            gain=best.gain,
+            penalty=penalty,
+            split_information=best.split_information,
+            n_branches=np.full(n_columns, 2),
+            build_split=build_split,
+        )
+
+    def _order_by_share(self, counts: Floats, of_class: int) -> Indices:
+        """Order each column's codes by one class's share, smoothed towards the node's share."""
+        prior_rows = _PRIOR_ROWS if self._uses_c45_rules else TOLERANCE
+        node_share = self._node_counts[of_class] / self._node_counts.sum()
+        smoothed = (counts[of_class] + prior_rows * node_share) / (counts.sum(0) + prior_rows)
+        return np.argsort(smoothed, axis=-1, kind="stable")
+
+    def _impurity(self, counts: Floats) -> Floats:
+        if self._data.impurity:
+            return self._data.impurity(counts)
+        return total_impurity(self._settings.criterion, counts)
+
+    def _split_information(self, branch_weights: Floats) -> Floats:
+        """Return the entropy of weights of shape (branches, columns).
+
+        The unplaced rows count as one more branch.
+        """
+        unplaced = np.maximum(self._node_weight - branch_weights.sum(0), 0)
+        return entropy(np.vstack([branch_weights, unplaced]))
+
+
+def _violates_monotone(signs: Indices, left: Floats, total: Floats) -> Mask:
+    """Mark the cuts where the last class's share moves, left to right, against a column's sign."""
+    total = total[..., None, None]
+    # This has the sign of the right share less the left share, and needs no division.
+    rise = total[-1] * left.sum(0) - left[-1] * total.sum(0)
+    violates: Mask = rise * signs[:, None, None] < 0
+    return violates

@@ -1,0 +1,346 @@
+"""A written condition becomes the sides of a rule here. Its text is parsed, and never run."""
+
+import difflib
+import functools
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from decimal import Decimal
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from rulekit._utils.arithmetic import MOST_OPERATORS, OPERATIONS, Formula, Operator
+from rulekit._utils.near_matches import levels_by_near_key, near_key
+from rulekit._utils.values import fold, spell
+from rulekit.book.integrity import MOST_SIDES
+from rulekit.errors import RulekitError, suggestion, warn
+from rulekit.model.conditions import Condition, Interval, Levels, no_numbers
+from rulekit.model.schema import Column
+from rulekit.text.formulas import formula_text
+from rulekit.text.logic import Sides, TooManySides, both, either, opposite, same_level
+from rulekit.text.tokens import Source
+
+Constant = float | str | bool
+
+_OPERATORS: dict[type[exp.Expr], Operator] = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+}
+_COMPARISONS: dict[type[exp.Expr], str] = {
+    exp.EQ: "=",
+    exp.NEQ: "<>",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+}
+_MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_MISTYPED_SIMILARITY = 0.75
+
+
+class Limit(NamedTuple):
+    """A number with which a column is compared. `value` is 0.35 for 35%."""
+
+    place: str
+    column: str
+    value: float
+    has_percent_sign: bool
+
+
+class ConditionParser:
+    """Reads conditions and formulas on the columns that are called `names`.
+
+    `describe` gives the column of one of those names. `columns` collects each column that has been
+    used, and each that has been derived, whether by `define` or by arithmetic in a condition.
+    `undeclared` are special codes, by column, that the writer did not declare. A range takes them
+    for plain numbers, so that a rule catches what it would in SQL.
+    """
+
+    def __init__(
+        self,
+        names: Collection[str],
+        describe: Callable[[str], Column],
+        undeclared: Mapping[str, Iterable[float]] | None = None,
+    ) -> None:
+        self._undeclared = undeclared or {}
+        self._names = names
+        self._describe = describe
+        self._source = Source("", "")
+        self.columns: dict[str, Column] = {}
+        self.limits: list[Limit] = []
+
+    def define(self, name: str, text: str) -> Column:
+        """Derive a column, which later formulas and conditions may then name."""
+        self._source = Source(text, f'The formula for "{name}"')
+        if name in self._names:
+            raise self._source.error("the table has a column of that name. Choose another.")
+        formula = self._formula(self._source.parse())
+        if not formula.parts:
+            raise self._source.error("it must use a column.")
+        self.columns[name] = Column(name, "number", formula=formula)
+        return self.columns[name]
+
+    def read(self, text: str, place: str) -> Sides:
+        """Give the sides of a condition. `place` names it in messages."""
+        self._source = Source(text, place)
+        try:
+            return self._sides(self._source.parse(), negated=False)
+        except TooManySides:
+            raise self._source.error(
+                f"it has over {MOST_SIDES} alternatives once its brackets are multiplied out. "
+                "Write it as several rules."
+            ) from None
+
+    def _sides(self, node: exp.Expr, negated: bool) -> Sides:
+        """NOT is carried down to the comparisons, by De Morgan's laws."""
+        node = node.unnest()
+        if isinstance(node, exp.Not):
+            return self._sides(node.this, not negated)
+        if isinstance(node, exp.And | exp.Or):
+            is_and = isinstance(node, exp.Or if negated else exp.And)
+            join = both if is_and else either
+            parts = node.flatten(unnest=False)
+            return functools.reduce(join, (self._sides(part, negated) for part in parts))
+        if isinstance(node, exp.NEQ) or node.args.get("negate"):
+            negated = not negated
+        if isinstance(node, exp.EQ | exp.NEQ) and (pair := self._two_categories(node)):
+            return same_level(*pair, negated)
+        sides = self._test(node)
+        if not negated:
+            return sides
+        negations = (functools.reduce(either, map(self._opposite, side)) for side in sides)
+        return functools.reduce(both, negations)
+
+    def _two_categories(self, node: exp.Binary) -> tuple[Column, Column] | None:
+        """Give the categories that are compared, if they are two whose levels can be listed."""
+        names = [each for each in (node.left.unnest(), node.right.unnest()) if self._is_name(each)]
+        columns = [self._column(each) for each in names if isinstance(each, exp.Column)]
+        if [column.kind for column in columns] != ["category", "category"]:
+            return None
+        first, second = columns
+        levels, other_levels = set(first.known_levels), set(second.known_levels)
+        if levels.isdisjoint(other_levels):
+            problem = f'"{first.name}" and "{second.name}" have no level in common.'
+            raise self._source.error(problem, node)
+        if first.pooled or second.pooled or len(levels | other_levels) > MOST_SIDES:
+            raise self._source.error(
+                f"two categories can be compared only if they have at most {MOST_SIDES} levels in "
+                "all, and take no new ones. Add a column to the data that says yes where they are "
+                "the same and no where they differ, and test that.",
+                node,
+            )
+        return first, second
+
+    def _is_name(self, node: exp.Expr) -> bool:
+        return isinstance(node, exp.Column) and len(self._matching_names(node.name)) == 1
+
+    def _opposite(self, condition: Condition) -> Sides:
+        return opposite(condition, self.columns[condition.column])
+
+    def _test(self, node: exp.Expr) -> Sides:
+        """Read a test with no AND, OR or NOT. For <> this gives =, and the caller negates it."""
+        if symbol := _COMPARISONS.get(type(node)):
+            return self._comparison(node.this, "=" if symbol == "<>" else symbol, node.expression)
+        if isinstance(node, exp.Between):
+            at_least = self._comparison(node.this, ">=", node.args["low"])
+            sides = both(at_least, self._comparison(node.this, "<=", node.args["high"]))
+            if sides == [(no_numbers(sides[0][0].column),)]:
+                raise self._source.error("BETWEEN takes the lower end first.", node.args["low"])
+            return sides
+        if isinstance(node, exp.In) and not node.args.get("field"):
+            return self._among(self._subject(node.this), node.expressions)
+        if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
+            [(nothing,)] = self._among(self._subject(node.this), [])
+            return [(replace(nothing, blank=True),)]
+        if isinstance(node, exp.Column):
+            column = self._column(node)
+            if column.kind == "category" and set(column.levels) <= {"True", "False"}:
+                return self._among(column, [exp.true()])
+        if isinstance(node, exp.Is):
+            raise self._source.error(
+                "IS goes with NULL, for a blank. Otherwise write = or <>.", node
+            )
+        advice = " For several values, use IN." if isinstance(node, exp.Literal) else ""
+        raise self._source.error(f"this is not a comparison, such as Debt > 900.{advice}", node)
+
+    def _comparison(self, left: exp.Expr, symbol: str, right: exp.Expr) -> Sides:
+        if type(left) in _COMPARISONS or type(right) in _COMPARISONS:
+            raise self._source.error("write a range as two comparisons with AND, or BETWEEN.", left)
+        if not left.find(exp.Column) and right.find(exp.Column):
+            left, symbol, right = right, _MIRRORED[symbol], left
+        if right.find(exp.Column):
+            return self._comparison_of_columns(left, symbol, right)
+        column = self._subject(left)
+        if symbol == "=":
+            return self._among(column, [right])
+        if column.kind == "category":
+            return [(self._range_of_levels(column, symbol, right),)]
+        limit = self._number(column, right)
+        if symbol.startswith("<"):
+            numbers = Interval(column.name, high=limit, high_closed=symbol == "<=")
+        else:
+            numbers = Interval(column.name, low=limit, low_closed=symbol == ">=")
+        spanned = filter(numbers.spans, self._undeclared.get(column.name, ()))
+        return [(replace(numbers, codes=frozenset(spanned).intersection(column.special)),)]
+
+    def _comparison_of_columns(self, left: exp.Expr, symbol: str, right: exp.Expr) -> Sides:
+        """Two numbers are compared by their difference."""
+        first, second = left.unnest(), right.unnest()
+        if isinstance(first, exp.Column) and self._column(first).kind == "category":
+            problem = "a category is compared with its levels. Put a level in single quotes."
+            if self._is_name(second):
+                problem = "a category can be compared only with another, by = or <>."
+            raise self._source.error(problem, second)
+        difference = exp.Sub(this=left.copy(), expression=right.copy())
+        return self._comparison(difference, symbol, exp.Literal.number(0))
+
+    def _among(self, column: Column, items: Iterable[exp.Expr]) -> Sides:
+        name = column.name
+        if column.kind == "category":
+            return [(Levels(name, frozenset(self._level(column, item) for item in items)),)]
+        code_of: dict[Constant, float] = dict(column.words)
+        numbers = [
+            code_of.get(self._constant(item)) or self._number(column, item) for item in items
+        ]
+        codes = frozenset(numbers).intersection(column.special)
+        sides: Sides = [(no_numbers(name, codes=codes),)]
+        for number in numbers:
+            if number not in codes:
+                sides = either(sides, [(Interval(name, number, number, low_closed=True),)])
+        return sides
+
+    def _range_of_levels(self, column: Column, symbol: str, node: exp.Expr) -> Levels:
+        if not column.ordered:
+            raise self._source.error(
+                f'"{column.name}" is a category with no order. Use IN, or list its levels in '
+                "ordered. If it is a number, name it in numeric.",
+                node,
+            )
+        level = spell(self._constant(node))
+        if level not in column.levels:
+            hint = suggestion(level, column.levels)
+            raise self._source.error(f"'{level}' is not a level of \"{column.name}\". {hint}", node)
+        ranked = column.ranked_levels
+        if level not in ranked:
+            problem = f"'{level}' has no place in the order of \"{column.name}\"."
+            raise self._source.error(problem, node)
+        n_below = ranked.index(level)
+        if symbol in ("<=", ">"):
+            n_below += 1
+        levels = ranked[:n_below] if symbol.startswith("<") else ranked[n_below:]
+        return Levels(column.name, frozenset(levels))
+
+    def _level(self, column: Column, node: exp.Expr) -> str:
+        """A level that the data lacks may be meant, unless it is like one that the data has."""
+        level, known = spell(self._constant(node)), column.known_levels
+        if level in known:
+            return level
+        if not level:
+            raise self._source.error("an empty text is a blank. Write IS NULL.", node)
+        near = levels_by_near_key(known).get(near_key(level))
+        alike = [near] if near else difflib.get_close_matches(level, known, 1, _MISTYPED_SIMILARITY)
+        is_code = any(character.isdigit() for character in level)  # codes are alike by nature
+        problem = f"'{level}' is not a level of \"{column.name}\"."
+        if near or (alike and not is_code):
+            raise self._source.error(f"{problem} Did you mean '{alike[0]}'?", node)
+        if not column.pooled:
+            warn(f"{self._source.place}: {problem} {suggestion(level, known)}")
+        return level
+
+    def _number(self, column: Column, node: exp.Expr) -> float:
+        value = self._constant(node)
+        if not isinstance(value, float):
+            raise self._source.error(f'"{column.name}" is a number, and this is not one.', node)
+        source = self._source
+        self.limits.append(Limit(source.place, column.name, value, source.is_percentage(node)))
+        return value
+
+    def _constant(self, node: exp.Expr) -> Constant:
+        node = node.unnest()
+        if isinstance(node, exp.Boolean):
+            return bool(node.this)
+        if isinstance(node, exp.Literal) and node.is_string:
+            return str(node.this)
+        if isinstance(node, exp.Null):
+            raise self._source.error("nothing equals NULL. Write IS NULL.", node.parent)
+        if column := node.find(exp.Column):
+            raise self._source.error(
+                "a constant is needed here. Put a level in single quotes.", column
+            )
+        return self._formula(node).number or 0.0
+
+    def _subject(self, node: exp.Expr) -> Column:
+        """Give the column that a test is on, deriving one if the test is on arithmetic."""
+        node = node.unnest()
+        if isinstance(node, exp.Column):
+            return self._column(node)
+        formula = self._formula(node)
+        if not formula.parts:
+            raise self._source.error("a comparison needs a column.", node)
+        for column in self.columns.values():
+            if column.formula == formula:
+                return column
+        name = formula_text(formula)
+        while name in self._names or name in self.columns:
+            name = f"({name})"
+        self.columns[name] = Column(name, "number", formula=formula)
+        return self.columns[name]
+
+    def _formula(self, node: exp.Expr) -> Formula:
+        if len(list(node.find_all(*_OPERATORS))) > MOST_OPERATORS:
+            raise self._source.error(f"a formula has at most {MOST_OPERATORS} operators.", node)
+        node = node.unnest()
+        if isinstance(node, exp.Column):
+            column = self._column(node)
+            if column.kind != "number":
+                problem = f'"{column.name}" is a category, so it cannot be calculated with.'
+                raise self._source.error(problem, node)
+            return column.formula or Formula(column=column.name)
+        if isinstance(node, exp.Literal) and not node.is_string:
+            return self._finite(Decimal(node.this), node)
+        if isinstance(node, exp.Neg):
+            return self._operation("*", Formula(number=-1.0), self._formula(node.this), node)
+        if operator := _OPERATORS.get(type(node)):
+            left, right = self._formula(node.this), self._formula(node.expression)
+            return self._operation(operator, left, right, node)
+        raise self._source.error("a number or a numeric column is needed here.", node)
+
+    def _operation(
+        self, operator: Operator, left: Formula, right: Formula, at: exp.Expr
+    ) -> Formula:
+        if operator == "/" and right.number == 0:
+            raise self._source.error("this divides by zero.", at)
+        if left.number is None or right.number is None:
+            try:
+                return Formula(operator=operator, operands=(left, right))
+            except RulekitError as error:
+                raise self._source.error(str(error), at) from None
+        # Constants are worked out in decimals, so that 3 * 0.1 is the 0.3 that was meant.
+        exact = OPERATIONS[operator](Decimal(repr(left.number)), Decimal(repr(right.number)))
+        return self._finite(exact, at)
+
+    def _finite(self, number: Decimal, at: exp.Expr) -> Formula:
+        if not math.isfinite(float(number)):
+            raise self._source.error("this number is too large.", at)
+        return Formula(number=float(number) + 0.0)  # adding 0.0 turns -0.0 into 0.0
+
+    def _matching_names(self, typed: str) -> list[str]:
+        """A name may be typed in another letter case, if that fits only one column."""
+        names = list(dict.fromkeys([*self._names, *self.columns]))
+        return [typed] if typed in names else [name for name in names if fold(name) == fold(typed)]
+
+    def _column(self, node: exp.Column) -> Column:
+        matches = self._matching_names(node.name)
+        if len(matches) != 1:
+            hint = suggestion(node.name, [*self._names, *self.columns])
+            raise self._source.error(f'there is no column "{node.name}". {hint}', node)
+        [name] = matches
+        if name not in self.columns:
+            try:
+                self.columns[name] = self._describe(name)
+            except RulekitError as error:
+                raise self._source.error(str(error), node) from None
+        return self.columns[name]
