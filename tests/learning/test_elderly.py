@@ -12,6 +12,7 @@ from tables import learn
 import rulekit
 from rulekit import RulekitWarning
 from rulekit.learning.elderly import age_cautions
+from rulekit.model.schema import Column
 
 
 def cautions(policy, name="Age", ages=tuple(range(18, 90))):
@@ -60,7 +61,7 @@ def test_learning_warns_and_the_remedy_works(kind, tmp_path):
 def test_the_proof_agrees_with_trying_everyone(seed):
     columns = (replace(PLAIN_COLUMNS[0], monotone=None), PLAIN_COLUMNS[2])
     kind, homes = ("list", "points")[seed % 2], ["own", "rent", "other", None]
-    both = (*columns, rulekit.schema.Column("debt", "number"))
+    both = (*columns, Column("debt", "number"))
     book = written_book(seed, kind, both, (30, 61, 62, 70), n_rules=3)
     values = [20, 30, 45, 61, 61.5, 62, 65, 70, 80]
     grid = pd.MultiIndex.from_product(
