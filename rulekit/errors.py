@@ -1,6 +1,7 @@
 """This module defines rulekit's errors and warning, and phrases that their messages share."""
 
 import difflib
+import json
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -49,6 +50,14 @@ def quoted(names: Iterable[object], most: int = 12) -> str:
     if len(quoted_names) > most:
         text += f" and {len(quoted_names) - most:,} more"
     return text
+
+
+def keyword(name: str, value: object) -> str:
+    """Write a keyword whose value holds a user's text, as in `numeric=["Loan term"]`.
+
+    Messages name keywords in this form, in backticks, and the command line shows them as flags.
+    """
+    return f"`{name}={json.dumps(value, ensure_ascii=False)}`"
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

@@ -35,7 +35,14 @@ from rulekit.cli import (
     studio,
     tune,
 )
-from rulekit.cli.messages import EXIT_BAD_INPUT, show_status, show_warning
+from rulekit.cli.messages import (
+    EXIT_BAD_INPUT,
+    running_flags,
+    show_status,
+    show_warning,
+    with_flags,
+)
+from rulekit.cli.options import SETTING_OF_FLAG
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
 
@@ -84,11 +91,15 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _rulekit(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Learn, explain and hand over credit rule books."""
+    command = context.command.commands[context.invoked_subcommand]  # type: ignore[attr-defined]
+    options = [each for each in command.params if each.opts[0].startswith("--")]
+    running_flags.set({SETTING_OF_FLAG.get(each.name, each.name): each.opts[0] for each in options})
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -107,7 +118,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             app(arguments, prog_name="rulekit")
         except RulekitError as error:
-            show_status(f"Error: {error}")
+            show_status(f"Error: {with_flags(str(error))}")
             sys.exit(EXIT_BAD_INPUT)
         except OSError as error:  # such as a full disk under standard output or a temporary file
             show_status(

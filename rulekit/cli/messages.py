@@ -3,9 +3,11 @@
 Results go to standard output. Progress, warnings and errors go to standard error.
 """
 
+import ast
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,13 @@ EXIT_PROBLEMS_FOUND = 1  # `check` found a fault, or `monitor` raised an alert
 EXIT_BAD_INPUT = 2
 
 _CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_IN_QUOTES = r'"(?:[^"\\\n]|\\.)*"'
+# Text in quotes is the user's own. It is matched so that no keyword is looked for inside it.
+_QUOTE_OR_KEYWORD = re.compile(rf'{_IN_QUOTES}|`(?P<name>\w+)=(?P<value>(?:{_IN_QUOTES}|[^`"])*)`')
+_PLAIN_WORD = re.compile(r"\w[\w.,=%-]*")
+
+# The flags of the running command, by the keyword that each one sets.
+running_flags: ContextVar[Mapping[str, str]] = ContextVar("running_flags")
 
 
 def show(*paragraphs: object) -> None:
@@ -35,7 +44,42 @@ def show_status(message: str) -> None:
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     """Print a warning. Further arguments are ignored, so that it can be `warnings.showwarning`."""
-    show_status(f"Warning: {message}")
+    show_status(f"Warning: {with_flags(str(message))}")
+
+
+def with_flags(message: str) -> str:
+    """Show each keyword in a message as its flag: `kind="list"` becomes --kind list."""
+    return _QUOTE_OR_KEYWORD.sub(_as_flag, message)
+
+
+def _as_flag(match: re.Match[str]) -> str:
+    name, value = match.groups()
+    flag = running_flags.get({}).get(name)
+    if flag is None:
+        return f"{match[0]} (in the settings file)" if name and _is_setting(name) else match[0]
+    if value in ("", "True"):
+        return flag
+    try:
+        arguments = _as_typed(ast.literal_eval(value))
+    except (ValueError, SyntaxError):
+        return f"{flag} {value}"
+    quoted = [each if _PLAIN_WORD.fullmatch(each) else f'"{each}"' for each in arguments]
+    return " ".join(f"{flag} {argument}" for argument in quoted)
+
+
+def _is_setting(name: str) -> bool:
+    from rulekit.learning.settings import default_settings
+
+    return name in default_settings()
+
+
+def _as_typed(value: object) -> list[str]:
+    """Return what is typed after each repeat of a flag, to give it this value."""
+    if isinstance(value, dict):
+        return [f"{key}={','.join(_as_typed(item))}" for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return [text for item in value for text in _as_typed(item)]
+    return ["none" if value is None else str(value)]
 
 
 def show_files_written(paths: Iterable[Path], folder: Path) -> None:

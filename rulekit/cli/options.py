@@ -103,7 +103,7 @@ _PAIR_FLAGS = ("column", "derive", "monotone", "label", "unit", "class_weight")
 # These are typed as NAME=A,B, and fill a dict of lists.
 _LIST_PAIR_FLAGS = ("special", "ordered", "bins", "grid", "accepted_range")
 # Every other flag has the same name as its setting.
-_SETTING_OF_FLAG = {"label": "labels", "unit": "units"}
+SETTING_OF_FLAG = {"label": "labels", "unit": "units", "column": "columns"}
 
 
 def given_settings(context: typer.Context, *, skip: Collection[str]) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def given_settings(context: typer.Context, *, skip: Collection[str]) -> dict[str
     for name, value in context.params.items():
         if name in skip or value is None or value == ():
             continue
-        settings[_SETTING_OF_FLAG.get(name, name)] = _parse_value(name, value)
+        settings[SETTING_OF_FLAG.get(name, name)] = _parse_value(name, value)
     return settings
 
 

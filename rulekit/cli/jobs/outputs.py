@@ -167,7 +167,7 @@ def export_book(
     for name in options:
         suffixes = [key for key, exporter in _EXPORTERS.items() if name in exporter.options]
         if suffix not in suffixes:
-            raise RulekitError(f"--{name} is for an --out that ends in {' or '.join(suffixes)}.")
+            raise RulekitError(f"`{name}=` is for an --out that ends in {' or '.join(suffixes)}.")
     if test_cases and test_cases.suffix.lower() not in (".csv", ".parquet"):
         raise RulekitError(f"{test_cases}: the test cases' name must end in .csv or .parquet.")
     if out:
@@ -181,10 +181,10 @@ def _save_sql(
     path: Path,
     *,
     force: bool,
-    column: Mapping[str, str] | None = None,
+    columns: Mapping[str, str] | None = None,
     **options: Any,
 ) -> None:
-    Guard(force=force).write({path: export.to_sql(book, columns=column, **options).encode()})
+    Guard(force=force).write({path: export.to_sql(book, columns=columns, **options).encode()})
 
 
 class _Exporter(NamedTuple):
@@ -204,7 +204,7 @@ _EXPORTERS = {
     ".pdf": _DIAGRAM,
     ".dot": _DIAGRAM,
     ".json": _Exporter(save),
-    ".sql": _Exporter(_save_sql, ("table", "dialect", "prefix", "column")),
+    ".sql": _Exporter(_save_sql, ("table", "dialect", "prefix", "columns")),
     ".pmml": _Exporter(export.to_pmml, ("prefix",)),
     ".dmn": _Exporter(export.to_dmn),
     ".py": _Exporter(export.to_python),
