@@ -1,0 +1,126 @@
+"""A rule's stored risk is estimated here, by smoothing its bad rate towards a wider group's."""
+
+import graphlib
+import itertools
+from collections.abc import Iterator, Sequence
+
+from rulekit._utils.values import Floats
+from rulekit.errors import RulekitError
+from rulekit.model.conditions import Condition
+from rulekit.model.counts import Counts, add_up
+from rulekit.model.nodes import Tree
+from rulekit.model.regions import Space
+from rulekit.model.risk import prior_weight, short, smoothed
+from rulekit.model.schema import Column, Schema
+
+# A guide's chances hold little noise, so their prior weighs this many times as much.
+_GUIDE_PRIOR_FACTOR = 100
+
+
+def portfolio_rate(total: Counts, mean_chance: float | None) -> float:
+    """Give the bad rate of all the rows or, with no outcomes, the guide's mean chance."""
+    if not _has_outcomes(total) and mean_chance is not None:
+        return mean_chance
+    if not 0 < total.bads < total.weight:
+        raise RulekitError("A book needs both good and bad rows with a weight above zero.")
+    return total.bad_rate
+
+
+def tree_risks(
+    tree: Tree, leaves: Sequence[int], counts: Sequence[Counts], total: Counts
+) -> list[float]:
+    """Give each leaf's bad rate, with every node on the way smoothed towards its parent."""
+    prior = prior_weight(total)
+    node_counts = dict(zip(leaves, counts, strict=True))
+    for index in reversed(range(len(tree))):
+        if tree[index].children:
+            node_counts[index] = add_up(node_counts[child] for child in tree[index].children)
+    risks = {0: total.bad_rate}
+    for index, node in enumerate(tree):
+        for child in node.children:
+            risks[child] = smoothed(node_counts[child], risks[index], prior)
+    return [risks[leaf] for leaf in leaves]
+
+
+def guided_risks(expected_bads: Floats, *, counts: Sequence[Counts], total: Counts) -> list[float]:
+    """Give each rule's bad rate, smoothed towards the guide's mean chance for its rows.
+
+    `expected_bads` has the sum of the chances for each rule, and last for the rows that none takes.
+    """
+    prior = _GUIDE_PRIOR_FACTOR * prior_weight(total)
+    risks = []
+    for expected, rule_counts in zip(expected_bads.tolist(), counts, strict=False):
+        if rule_counts.weight:
+            mean = expected / rule_counts.weight
+        else:
+            mean = float(expected_bads.sum()) / total.weight
+        risks.append(smoothed(rule_counts, mean, prior) if _has_outcomes(total) else mean)
+    return risks
+
+
+def enforce_monotonic(
+    risks: list[float],
+    rules: Sequence[Sequence[Condition]],
+    schema: Schema,
+    *,
+    counts: Sequence[Counts],
+    total: Counts,
+) -> list[float]:
+    """Pool the risks that break a monotone constraint, and round all. No two rules may overlap."""
+    if any(column.monotone for column in schema.columns):
+        sizes = [rule_counts.weight + prior_weight(total) for rule_counts in counts]
+        risks = _pool_adjacent_violators(risks, sizes, _safer_rules(rules, schema))
+    return [short(risk) for risk in risks]
+
+
+def _has_outcomes(total: Counts) -> bool:
+    return len(total.rows) > 1
+
+
+def _safer_rules(rules: Sequence[Sequence[Condition]], schema: Schema) -> dict[int, set[int]]:
+    """Find, for each rule, the rules whose risk may not exceed its own."""
+    safer: dict[int, set[int]] = {rule: set() for rule in range(len(rules))}
+    for _column, safer_rule, riskier_rule in rules_in_order(rules, schema):
+        safer[riskier_rule].add(safer_rule)
+    return safer
+
+
+def rules_in_order(
+    rules: Sequence[Sequence[Condition]], schema: Schema
+) -> Iterator[tuple[Column, int, int]]:
+    """Yield each monotone column with each two rules that it puts in order, the safer first."""
+    space = Space(schema, itertools.chain(*rules))
+    regions = [space.region(conditions) for conditions in rules]
+    for index, axis in enumerate(space.axes):
+        if not axis.column.monotone:
+            continue
+        for low, high in itertools.permutations(range(len(rules)), 2):
+            if space.rises(regions[low], regions[high], index):
+                if axis.column.monotone == "up":
+                    yield axis.column, low, high
+                else:
+                    yield axis.column, high, low
+
+
+def _pool_adjacent_violators(
+    risks: list[float], sizes: list[float], safer: dict[int, set[int]]
+) -> list[float]:
+    """Make rules that are out of order share their mean risk, going from the safest up.
+
+    This is isotonic regression's usual algorithm, on a partial order. A pool is named by one of
+    its rules, which holds the pool's risk and size.
+    """
+    risks, sizes = list(risks), list(sizes)
+    pool_of = list(range(len(risks)))
+    for rule in graphlib.TopologicalSorter(safer).static_order():
+        while True:
+            members = [member for member, pool in enumerate(pool_of) if pool == rule]
+            safer_pools = {pool_of[other] for member in members for other in safer[member]} - {rule}
+            worst = max(sorted(safer_pools), key=risks.__getitem__, default=None)
+            if worst is None or risks[worst] <= risks[rule]:
+                break
+            size = sizes[rule] + sizes[worst]
+            risks[rule] = (risks[rule] * sizes[rule] + risks[worst] * sizes[worst]) / size
+            sizes[rule] = size
+            pool_of = [rule if pool == worst else pool for pool in pool_of]
+    return [risks[pool] for pool in pool_of]
