@@ -26,7 +26,6 @@ if not TYPE_CHECKING:
     __getattr__ = finder_for(__name__)
 
 Side = tuple[Condition, ...]  # conditions that are joined by AND
-
 Effects = tuple[tuple[str, float], ...]
 
 DEFAULT_ID = "DEFAULT"

@@ -1,6 +1,6 @@
 """What a rule book holds. This is data alone, so that every other layer can use it.
 
-`rulekit.rules.RuleBook` adds the methods that apply and print a book.
+`RuleBook` adds the methods that apply and print a book.
 """
 
 from collections.abc import Iterable, Mapping
@@ -152,8 +152,8 @@ def is_current(book: Book, sample: Sample) -> bool:
 def content_digest(book: Book, *, policy_risks: bool = True) -> str:
     """Hash what an approval is given for: all that bears on an applicant's answer and reasons.
 
-    Counts, comments and the record of how the book was made are no part of that. Formats 1 and 2
-    were signed without `policy_risks`.
+    Counts, comments and the record of how the book was made are no part of that. A book may
+    have been signed before it had `policy_risks`, which follow from its counts.
     """
 
     def uncommented(rules: tuple[Rule, ...]) -> list[Rule]:

@@ -1,4 +1,4 @@
-"""This module derives a rule's figures from its counts, and checks them on a later sample."""
+"""This module derives the figures of a rule, or of a scorecard's bins, from their counts."""
 
 import math
 from dataclasses import dataclass

@@ -29,7 +29,7 @@ def check_size(n_rules: int) -> None:
     _require(
         n_rules <= MOST_RULES,
         f"A book holds at most {MOST_RULES:,} rules, and this one has {n_rules:,}. "
-        "Set max_rules, or raise min_samples_leaf.",
+        "Set `max_rules=`, or raise `min_samples_leaf=`.",
     )
 
 

@@ -27,6 +27,9 @@ from rulekit.model.risk import Cutoffs, Scale
 from rulekit.model.schema import Decision, Target
 from rulekit.rules import Band, Rule
 
+# A cut-off that stands for a whole score comes back from the logarithm a hair off it.
+_ROUNDING = 1e-6
+
 
 class ColumnGap(NamedTuple):
     """A value that lies in none of its column's bins."""
@@ -184,10 +187,6 @@ class ListKind(OneRuleDecides):
             "in order."
         )
         return [*TreeKind().how_it_is_learned(), simplified]
-
-
-# A cut-off that stands for a whole score comes back from the logarithm a hair off it.
-_ROUNDING = 1e-6
 
 
 class PointsKind(BookKind):

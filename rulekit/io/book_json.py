@@ -65,9 +65,7 @@ def from_json(text: str | bytes) -> RuleBook:
     document = _parse_strictly(text)
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise RulekitError(_NOT_A_BOOK)
-    _check_version(document.pop("format_version", None))
-    if isinstance(document.get("provenance"), dict):
-        document["provenance"].pop("digest", None)  # of the file itself, in format 2
+    _migrate(document)
     try:
         _decode_conditions(document)
         return RuleBook(**vars(validated(Book, document, "field")))
@@ -93,15 +91,22 @@ def _starts_like_a_book(text: str | bytes) -> bool:
     return FORMAT.encode() in content or content.lstrip().startswith(b"{")
 
 
-def _check_version(version: object) -> None:
+def _migrate(document: dict[str, Any]) -> None:
+    """Bring a file of any earlier format to today's, in place.
+
+    There is little to do, because each format has only added fields, with defaults that mean what
+    the earlier formats meant without them.
+    """
+    version = document.pop("format_version", None)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise RulekitError(
             f"This book has format version {version}, and this rulekit reads up to "
             f"{FORMAT_VERSION}. Upgrade rulekit-risk to open it."
         )
-    # Each format only adds fields, with defaults that mean what the earlier ones meant without.
     if version not in (1, 2, FORMAT_VERSION):
         raise _damaged_error("It has no valid format_version.")
+    if isinstance(document.get("provenance"), dict):
+        document["provenance"].pop("digest", None)  # format 2 had a digest of the file itself
 
 
 def _damaged_error(cause: str) -> RulekitError:

@@ -95,9 +95,9 @@ def default_rule(schema: Schema, total: Counts, portfolio: float = 0.0) -> Rule:
 # fmt: off
 MYPY = False
 if MYPY:
-    from rulekit.rules import RuleCounts as RuleCounts  # isort: skip
-    from rulekit.rules import rule_ids as rule_ids  # isort: skip
-    from rulekit.learning.flatten import tree_book as flatten  # isort: skip
+    from rulekit.rules import RuleCounts as RuleCounts  # isort: skip  # noqa
+    from rulekit.rules import rule_ids as rule_ids  # isort: skip  # noqa
+    from rulekit.learning.flatten import tree_book as flatten  # isort: skip  # noqa
     from rulekit.learning.flatten import counted_tree_book as flatten_counted  # isort: skip  # noqa
 else:
     def __getattr__(name, _to={'RuleCounts': 'rulekit.rules:RuleCounts', 'rule_ids': 'rulekit.rules:rule_ids', 'flatten': 'rulekit.learning.flatten:tree_book', 'flatten_counted': 'rulekit.learning.flatten:counted_tree_book'}):  # noqa

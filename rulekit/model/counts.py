@@ -11,6 +11,7 @@ from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.errors import RulekitError
 
 Z95 = 1.959963984540054  # the normal quantile for a two-sided 95% interval
+_SMOOTHING = 0.5  # rows added to both outcomes of a bin that lacks one, to keep its WoE finite
 
 # The standard names in `Book.samples`: training, hold-out, and the rows given to `recount`.
 TRAIN, TEST, RECOUNT = "train", "test", "recount"
@@ -251,7 +252,7 @@ class Sample:
     - `no_outcome` is the number of rows that were left out because they have no outcome.
     - `origin` is how `build` chose the rows, if they are a hold-out.
     - `by_score` counts the rows that a points book's bands decide, by their score.
-    - `overridden` is only in files of formats 1 and 2, and nothing reads it.
+    - `overridden` is no longer counted. It is carried along, so that a saved book stays whole.
     - `boosted_gini` is the Gini coefficient of a boosted model on these rows, for comparison.
     - `where` is the condition by which `check` chose the rows, if it is not the book's own.
     """
@@ -265,9 +266,6 @@ class Sample:
     fidelity: Fidelity | None = None
     boosted_gini: float | None = None
     where: str | None = None
-
-
-_SMOOTHING = 0.5  # rows added to both outcomes of a bin that lacks one, to keep its WoE finite
 
 
 def woe_and_iv(counts: Floats, totals: Floats, n_rows: int) -> tuple[Floats, Floats]:

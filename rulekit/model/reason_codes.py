@@ -57,7 +57,7 @@ def check_reason_codes(codes: Iterable[ReasonCode], schema: Schema) -> None:
     code_by_folded: dict[str, str] = {}
     for each in codes:
         if schema.target.bad is None:
-            raise RulekitError("Reason codes explain decisions, so they need a bad label: set bad.")
+            raise RulekitError("Reason codes explain decisions. Name the bad label with `bad=`.")
         if bool(each.column) == bool(each.rule):
             raise RulekitError(f'The reason code "{each.code}" needs either a column or a rule.')
         check_wording(each.name, each.code, each.text)

@@ -1,4 +1,4 @@
-"""A risk is a smoothed bad rate. Cut-offs turn it into a decision, and are chosen for a policy."""
+"""A risk is a smoothed bad rate. Cut-offs turn it into a decision, and a scale into a score."""
 
 import math
 from collections.abc import Sequence
@@ -21,6 +21,10 @@ _ROUNDING_TOLERANCE = 1e-9
 _PRIOR_ROWS = 20
 _PRIOR_SHARE = 0.05
 
+MOST_POINTS = 1_000_000
+MOST_DOUBLINGS = 500  # beyond this the odds would overflow
+_MIN_RISK = 1e-15  # a risk of exactly 0 or 1 would have an infinite score
+
 
 @dataclass(frozen=True)
 class Payoff:
@@ -42,9 +46,11 @@ class CutoffTarget:
 
     def __post_init__(self) -> None:
         if (self.gain is None) != (self.loss is None):
-            raise RulekitError("Profit needs both gain, on a good loan, and loss, on a bad one.")
+            raise RulekitError(
+                "Profit needs both `gain=`, on a good loan, and `loss=`, on a bad one."
+            )
         if (self.approval_rate or 0) + (self.refer_rate or 0) > 1 + _ROUNDING_TOLERANCE:
-            raise RulekitError("approval_rate and refer_rate add up to more than everyone.")
+            raise RulekitError("`approval_rate=` and `refer_rate=` add up to more than everyone.")
 
     @property
     def payoff(self) -> Payoff | None:
@@ -57,7 +63,7 @@ class Cutoffs:
 
     Risks between the two are referred. `starting` marks default values, which follow from the
     portfolio's bad rate and were not chosen by the user. `chosen_on` names the sample on which
-    a policy's cut-offs were chosen, if that is known.
+    the cut-offs were chosen, and `policy` is the target that they were chosen for.
     """
 
     approve: float
@@ -108,11 +114,6 @@ def prior_weight(total: Counts) -> float:
 def short(probability: float) -> float:
     """Round to six significant digits, which every export format holds exactly."""
     return float(f"{probability:.6g}")
-
-
-MOST_POINTS = 1_000_000
-MOST_DOUBLINGS = 500  # beyond this the odds would overflow
-_MIN_RISK = 1e-15  # a risk of exactly 0 or 1 would have an infinite score
 
 
 @dataclass(frozen=True)

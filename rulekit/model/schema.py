@@ -72,26 +72,36 @@ class NumberFormat:
 class Column:
     """One input column of a book, which holds either numbers or the levels of a category.
 
-    - `levels` are the known levels of a category. If it is `ordered`, their order has a meaning.
-    - `order_inferred` says that the order was read from the levels' text, and was not given.
-    - `outside_order` are the levels of an ordered category that have no place in it, such as n/a.
-    - `cuts` are the only places where learning may cut a number, if the user has set any.
-    - `groups` are sets of levels that learning must keep together.
-    - `rare_levels` are known too, but were too rare to name, and count as "any other".
+    The fields are flat, because book.json stores them so, and a sign-off's digest covers them.
+
+    Any column:
+
+    - `label` and `unit` are shown to readers. `value_labels` pairs a level, or the text of a code,
+      with the words to show for it.
+    - `knows_blanks` says that training had enough blanks for the rules to say where they go.
+    - `monotone` is the direction in which risk must move as the value rises.
+
+    A number:
+
+    - `special` are the codes that are not quantities, such as 999. `words` pairs each word that
+      the column may hold, such as New, with its code among them. `unseen_codes` are special codes
+      that training never had, and they make any condition unknown.
+    - `accepted_range` holds the numbers that the rules decide. Any other number is unknown.
+    - `typical` is roughly the range of the middle 98% of the numbers in training.
+    - `format` says how the numbers were written in training, if that is known.
+    - `cuts` are the only places where learning may cut, if the user has set any.
+    - A *derived* column has a `formula`, by which it is calculated from others, its *parts*.
+
+    A category:
+
+    - `levels` are the known levels. `rare_levels` are known too, but were too rare to name, and
+      count as "any other". `spellings` pairs each other spelling with the level that it counts as.
     - A `pooled` category is *open*: it takes a level that it has never seen as "any other".
     - A `screened` category reads marks such as NULL as blanks and, if it is open, refuses a near
-      match of one of its levels. Every wide column is screened, except in books of format 1.
-    - `knows_blanks` says that training had enough blanks for the rules to say where they go.
-    - `special` are the codes in a numeric column that are not quantities, such as 999.
-    - `words` pairs each word that it may hold, such as New, with its code among the `special`.
-    - `unseen_codes` are special codes that training never had. They make any condition unknown.
-    - `typical` is roughly the range of the middle 98% of the numbers in training.
-    - `accepted_range` holds the numbers that the rules decide. Any other is unknown.
-    - `monotone` is the direction in which risk must move as the value rises.
-    - `value_labels` pairs a level, or the text of a code, with the words to show for it.
-    - `spellings` pairs each alternative spelling with the level that it counts as.
-    - `format` says how numbers were written. Books of format 1 have none.
-    - A *derived* column has a `formula`, by which it is calculated from others, its *parts*.
+      match of one of its levels. Learning screens every column of many levels.
+    - If it is `ordered`, the levels' order has a meaning, except for those `outside_order`, such
+      as n/a. `order_inferred` says that the order was read from the levels' text, and not given.
+    - `groups` are sets of levels that learning must keep together.
     """
 
     name: str
@@ -158,9 +168,12 @@ class Column:
 
     @property
     def accepted(self) -> tuple[float, float]:
-        """The ends of the accepted range, which are infinite where there is no limit."""
+        """The ends of the accepted range, which are infinite where there is no limit.
+
+        A column that states no range has limits only if it holds percentages.
+        """
         if self.accepted_range is None and self.format and self.format.symbol == "%":
-            size = max(self.format.size, 1.0)  # a book of format 2 limits only its percentages
+            size = max(self.format.size, 1.0)
             return -size, size
         low, high = self.accepted_range or NO_LIMITS
         return -math.inf if low is None else low, math.inf if high is None else high

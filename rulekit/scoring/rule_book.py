@@ -237,7 +237,7 @@ class RuleBook(Book, ShownInNotebook):
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of format 1 has a plain dict for its sign-off, and no signature."""
+        """Complete an unpickled book as a new one is, since earlier pickles lack these parts."""
         vars(self).update(state)
         self._give_policy_risks()
         self._bind_signoff(self.signature)
