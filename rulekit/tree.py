@@ -21,7 +21,7 @@ from rulekit.induction.settings import TreeSettings
 from rulekit.io.tables import ColumnStyle
 from rulekit.learning import fitting
 from rulekit.learning.column_settings import with_accepted_range, with_style
-from rulekit.learning.flatten import flatten
+from rulekit.learning.flatten import tree_book
 from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.infer_schema import infer_column, infer_target
 from rulekit.learning.rare_text import loans_by_level, without_rare_text
@@ -271,7 +271,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             fingerprint=fingerprint(used, named_columns(table), outcomes, weights),
             columns=tuple(column.name for column in used),
         )
-        book = flatten(
+        book = tree_book(
             nodes, schema, table, outcomes=outcomes, weights=weights, provenance=provenance
         )
         profiles = profile_columns(schema, book.used_columns, named_columns(table), weights)

@@ -11,7 +11,6 @@ from rulekit._utils.values import Floats, Mask
 from rulekit.book.steps import FirstMatch
 from rulekit.induction.decision_list import ListBuilder, ListLimits
 from rulekit.learning.effects import effects_given_others
-from rulekit.learning.flatten import rule_ids
 from rulekit.learning.monotonic import breaches
 from rulekit.learning.preparing import Prepared
 from rulekit.model.conditions import Condition, Interval, merge
@@ -19,7 +18,7 @@ from rulekit.model.counts import Counts, add_up
 from rulekit.model.regions import Space
 from rulekit.model.risk import Cutoffs, path_risk, short
 from rulekit.model.schema import Decision
-from rulekit.rules import Effects, Rule
+from rulekit.rules import Effects, Rule, rule_ids
 from rulekit.scoring.matching import matcher_for, where_each_is_true
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import reworded

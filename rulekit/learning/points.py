@@ -10,16 +10,15 @@ from rulekit.book.kinds import bands_for
 from rulekit.induction.features import BLANK, Feature
 from rulekit.induction.points import fit_scorecard
 from rulekit.learning.fitting import CodedTable, level_bins
-from rulekit.learning.flatten import default_rule, rule_ids
-from rulekit.learning.paths import shortest_form
+from rulekit.learning.flatten import default_rule
 from rulekit.learning.preparing import Prepared
-from rulekit.learning.risk_estimates import portfolio_rate
 from rulekit.learning.settings import Settings
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.counts import count_groups
 from rulekit.model.risk import Cutoffs, Scale
+from rulekit.model.risk_estimates import portfolio_rate
 from rulekit.model.schema import Column, Schema
-from rulekit.rules import Rule
+from rulekit.rules import Rule, rule_ids, shortest_form
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import reworded
 

@@ -21,7 +21,7 @@ from rulekit.learning import fitting
 from rulekit.learning.bins import keep_top
 from rulekit.learning.column_figures import with_column_figures
 from rulekit.learning.cutoffs import with_cutoffs
-from rulekit.learning.flatten import flatten
+from rulekit.learning.flatten import tree_book
 from rulekit.learning.guides import Guide, labels_to_follow, resolve_guide
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.lists import list_book
@@ -126,7 +126,7 @@ def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | N
 
 def _tree_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
     settings = prepared.settings
-    return flatten(
+    return tree_book(
         fitting.fit_tree(coded, settings, settings.first_split, settings.seed),
         prepared.schema,
         prepared.table,

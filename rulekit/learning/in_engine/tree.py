@@ -15,7 +15,7 @@ from rulekit.induction.counted_growth import CountedGrower, Histograms, Region
 from rulekit.induction.features import BLANK, Feature, TrainingSet
 from rulekit.induction.pruning import Pruner
 from rulekit.learning import fitting
-from rulekit.learning.flatten import RuleCounts, flatten_counted
+from rulekit.learning.flatten import counted_tree_book
 from rulekit.learning.in_engine.codings import (
     BinnedNumber,
     CodedRows,
@@ -34,6 +34,7 @@ from rulekit.model.nodes import Tree
 from rulekit.model.predicates import true_tests
 from rulekit.model.provenance import Provenance
 from rulekit.model.schema import Column, Schema
+from rulekit.rules import RuleCounts
 from rulekit.scoring.plan import Input
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.deciding import read_columns
@@ -64,7 +65,7 @@ class EngineTree:
     def book(self) -> RuleBook:
         """Give the book of the rows that pass the policy, counted on those."""
         tree, schema = self._grow()
-        return flatten_counted(
+        return counted_tree_book(
             tree, schema, lambda rules: self._count_rules(schema, rules), Provenance()
         )
 

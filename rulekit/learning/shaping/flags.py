@@ -8,12 +8,12 @@ from rulekit._utils.language import _
 from rulekit.book.data import Book, is_current
 from rulekit.book.shaping import ShapingStep
 from rulekit.induction.criteria import TOLERANCE
-from rulekit.learning.risk_estimates import rules_in_order
 from rulekit.learning.shaping.branches import unnamed_levels
 from rulekit.learning.shaping.search import tree_settings
 from rulekit.model.counts import TRAIN
 from rulekit.model.nodes import branch_conditions, depths, descendants
 from rulekit.model.risk import DECISIONS
+from rulekit.model.risk_estimates import rules_in_order
 from rulekit.rules import Rule
 from rulekit.text.wording import decision_word
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from rulekit._utils.values import Mask
 from rulekit.induction.criteria import TIE_DECIMALS, entropy, total_entropy
-from rulekit.learning.paths import Path, cover_all_values, follow_branch
 from rulekit.learning.shaping.branches import is_possible
 from rulekit.learning.shaping.loans import Loans
 from rulekit.model.conditions import Condition, Interval
 from rulekit.model.counts import Counts
 from rulekit.model.nodes import Candidate, Node, Tree
+from rulekit.rules import Path, cover_all_values, follow_branch
 
 
 class Leaf(NamedTuple):
