@@ -6,7 +6,7 @@ from sklearn.metrics import accuracy_score, confusion_matrix, roc_auc_score
 from tables import learn, random_loans
 
 import rulekit
-from rulekit.analysis.selection.holdout import hold_out
+from rulekit.analysis.holdout import hold_out
 from rulekit.export.pages.report import report_page
 
 

@@ -6,7 +6,7 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit import RulekitError
-from rulekit.analysis.selection.folds import CrossValidator
+from rulekit.analysis.tuning import CrossValidator
 
 FIXED = {"target": "y", "bad": "bad", "max_depth": None, "min_gain": 0, "min_samples_leaf": 10}
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
-from rulekit.analysis.measures.metrics import OPTIONAL_METRICS, Metrics, format_metric, metric_names
+from rulekit.analysis.metrics import OPTIONAL_METRICS, Metrics, format_metric, metric_names
 from rulekit.analysis.verification.checks import findings
 from rulekit.book.figures import check_of, figures_of, later_sample
 from rulekit.book.kinds import kind_of

@@ -10,17 +10,17 @@ import pandas as pd
 from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, as_pandas, named_columns, require_columns, spell
+from rulekit.analysis.decided import has_limits, lending_by_rule
 from rulekit.analysis.evaluation.directions import DecidedLoans, WrongWay, find_wrong_ways
 from rulekit.analysis.evaluation.fairness import Applicants, Fairness, assess_fairness
 from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_storage
-from rulekit.analysis.evaluation.overlap import refuse_overlap
 from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.evaluation.result import Evaluation, Months
 from rulekit.analysis.evaluation.stability import Scorer, measure_stability
-from rulekit.analysis.measures.limits import has_limits, lending_by_rule
-from rulekit.analysis.measures.metrics import gini_of_scores
+from rulekit.analysis.holdout import refuse_overlap
+from rulekit.analysis.metrics import gini_of_scores
+from rulekit.database.counting import remote_samples
 from rulekit.database.tables import Remote, as_remote
-from rulekit.database.tallies import remote_samples
 from rulekit.errors import RulekitError, warn
 from rulekit.io.tables.periods import rows_by_group, united_groups
 from rulekit.learning.boosting import Booster

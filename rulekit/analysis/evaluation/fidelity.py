@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Floats, Indices
-from rulekit.analysis.measures.metrics import gini_of_scores
+from rulekit.analysis.metrics import gini_of_scores
 from rulekit.model.counts import Fidelity, Followed, ratio
 from rulekit.model.risk import DECISIONS, short
 from rulekit.rules import Rule

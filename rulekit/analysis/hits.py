@@ -1,10 +1,11 @@
 """Which rows each rule of a policy catches, and the counts of any of those rows."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from rulekit.io.tables.periods import rows_by_group
 from rulekit.model.conditions import Interval
 from rulekit.model.counts import Counts, count_groups
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
+from rulekit.model.profiles import empty_profile
 from rulekit.model.risk import DECISIONS
 from rulekit.model.schema import Decision, Schema
 from rulekit.model.tally import N_TALLIED_OUTCOMES
@@ -240,3 +242,50 @@ def quantile_ranks(n_values: int) -> Indices:
     """Give evenly spaced ranks from 1 to `n_values`. A short column has all of its own."""
     ranks = np.ceil(np.arange(N_QUANTILES + 1) * n_values / N_QUANTILES).astype(np.int64)
     return np.unique(np.maximum(ranks, 1))[:n_values]
+
+
+_N_RANGES = 50  # the thresholds to try cut a column into about so many
+_N_ON_EACH_SIDE = 6
+
+
+def sweep_thresholds(hits: Hits) -> Iterator[tuple[dict[str, Any], Counts]]:
+    """Give each point of each sweep, with the counts of what the rule would then catch."""
+    sweeps = list(_sweeps(hits))
+    for sweep, counts in zip(sweeps, hits.count_sweeps(sweeps), strict=True):
+        interval = sweep.interval
+        if sweep.end == "low":
+            test = ">=" if interval.low_closed else ">"
+        else:
+            test = "<=" if interval.high_closed else "<"
+        point = {
+            "rule": sweep.rule.id,
+            "column": interval.column,
+            "test": test,
+            "present": getattr(interval, sweep.end),
+        }
+        for threshold, caught in zip(sweep.thresholds, counts, strict=True):
+            yield point | {"threshold": threshold}, caught
+
+
+def _sweeps(hits: Hits) -> Iterator[Sweep]:
+    round_numbers: dict[str, tuple[float, ...]] = {}
+    for rule in hits.rules:
+        for interval in dict.fromkeys(rule.all_conditions):
+            if not isinstance(interval, Interval) or interval.low >= interval.high:
+                continue
+            name = interval.column
+            if name not in round_numbers:
+                values = pd.Series(hits.quantiles(name))
+                round_numbers[name] = (
+                    empty_profile(hits.schema[name], values, _N_RANGES).edges or ()
+                )
+            for end in ("low", "high"):
+                present = getattr(interval, end)
+                if math.isfinite(present):
+                    yield Sweep(rule, interval, end, _around(present, round_numbers[name]))
+
+
+def _around(present: float, round_numbers: tuple[float, ...]) -> tuple[float, ...]:
+    below = [each for each in round_numbers if each < present][-_N_ON_EACH_SIDE:]
+    above = [each for each in round_numbers if each > present][:_N_ON_EACH_SIDE]
+    return (*below, present, *above)

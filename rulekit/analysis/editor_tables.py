@@ -11,9 +11,8 @@ import pandas as pd
 
 from rulekit._utils.language import _
 from rulekit._utils.values import Labels, Mask, Numbers
-from rulekit.analysis.measures.metrics import compute_metrics, counts_by_decision
+from rulekit.analysis.metrics import compute_metrics, counts_by_decision
 from rulekit.induction.binning import find_bin_edges
-from rulekit.learning.paths import shortest_form
 from rulekit.learning.shaping.branches import cuts_of
 from rulekit.learning.shaping.flags import broken_limits
 from rulekit.learning.shaping.loans import Loans
@@ -22,6 +21,7 @@ from rulekit.model.conditions import Condition, Interval, Levels, merge, no_numb
 from rulekit.model.counts import TEST, TRAIN, Counts, add_up, ratio
 from rulekit.model.nodes import branch_conditions, depths, descendants, parents_of, path_to
 from rulekit.model.schema import Column, Schema
+from rulekit.rules import shortest_form
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import describe, ordered_levels, predicate, special_code
 from rulekit.text.written import when_text

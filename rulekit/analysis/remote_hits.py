@@ -7,6 +7,7 @@ back as one row of sums. `Hits` then works on those rows as it does on loans.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,8 @@ from sqlglot import exp
 
 from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
-from rulekit._utils.values import Floats, Indices, require_columns
-from rulekit.analysis.policy.hits import (
-    N_QUANTILES,
-    Hits,
-    Sweep,
-    quantile_ranks,
-)
+from rulekit._utils.values import Floats, Indices, as_labels, require_columns
+from rulekit.analysis.hits import N_QUANTILES, Hits, Sweep, quantile_ranks
 from rulekit.book.data import policy_schema
 from rulekit.database.counting import (
     bin_number,
@@ -28,17 +24,24 @@ from rulekit.database.counting import (
     outcome_key,
     part_keys,
     read_month,
+    require_numbers,
     summed_values,
+    sums_by_field,
 )
-from rulekit.database.describing import fetch_quantiles
+from rulekit.database.describing import Question, fetch_quantiles
 from rulekit.database.tables import Remote
-from rulekit.database.tallies import require_numbers, sums_by_field
 from rulekit.errors import RulekitError
 from rulekit.io.tables import ColumnStyle
+from rulekit.io.tables.dates import holds_segments
 from rulekit.io.tables.periods import rows_by_group
 from rulekit.learning.column_settings import with_accepted_range, with_style
+from rulekit.learning.in_engine.rows import read_written
 from rulekit.learning.policy import policy_book
 from rulekit.learning.screening import typical_range
+from rulekit.learning.settings import Settings
+from rulekit.learning.written_columns import (
+    refuse_limits_off_scale,
+)
 from rulekit.model.counts import Counts, add_up
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
 from rulekit.model.profiles import empty_profile
@@ -279,3 +282,32 @@ class _Sums:
             for field, sums in self._sums.items()
         }
         return Counts(tuple(map(int, totals.pop("rows"))), **totals)
+
+
+@dataclass(frozen=True)
+class RemotePrepared:
+    """A policy and its columns. `source` is the table as it was given."""
+
+    schema: Schema
+    settings: Settings
+    policy: tuple[Rule, ...]
+    source: Any
+
+
+def prepare_remote(
+    table: Any, remote: Remote, settings: Settings, by: str | None
+) -> tuple[RemotePrepared, RemoteHits]:
+    """Describe the outcome, `by` and the columns that the policy names, and count the hits."""
+    step("Describing the columns where they are")
+    groups = Question(by, "months") if by else None
+    written = read_written(remote, settings, also=[groups] if groups else [], learns=False)
+    schema, parser, policy = written.schema, written.parser, written.policy
+    grouping = None
+    if groups:
+        cells = written.answers[groups].cells
+        grouping = Grouping(groups.column, not holds_segments(cells), as_labels(cells).spellings)
+    hits = RemoteHits(schema, policy, remote, grouping)
+    limited = {limit.column for limit in parser.limits if limit.has_percent_sign}
+    quantiles = {name: pd.Series(hits.quantiles(name)) for name in limited}
+    refuse_limits_off_scale(parser, quantiles)
+    return RemotePrepared(schema, settings, policy, table), hits

@@ -1,0 +1,229 @@
+"""This module counts a book's rules again after an edit, and measures the edited rules anew."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.values import Floats, Indices, as_pandas
+from rulekit._utils.weights import one_row_per_loan
+from rulekit.analysis.evaluation.evaluate import evaluate
+from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.analysis.holdout import Holdout, hold_out, refuse_overlap
+from rulekit.book.data import is_current
+from rulekit.book.kinds import kind_of
+from rulekit.book.rebuild import has_edited_nodes, with_counted_weights
+from rulekit.learning.effects import effects_along_path, effects_given_others
+from rulekit.learning.shaping.loans import Loans
+from rulekit.model.counts import RECOUNT, TEST, TRAIN, Sample
+from rulekit.model.profiles import profile_columns
+from rulekit.model.provenance import fingerprint
+from rulekit.model.risk import path_risk
+from rulekit.rules import Rule
+from rulekit.scoring.matching import where_each_is_true
+from rulekit.scoring.outcomes import read_outcomes
+from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.reasons import in_words_of
+
+
+class _LabelledRows(NamedTuple):
+    """The rows of a table whose outcome is known."""
+
+    columns: dict[str, pd.Series]
+    outcomes: Indices
+    weights: Floats | None
+
+
+def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = None) -> RuleBook:
+    """Count every rule on past loans, and give a risk and reasons to those that were edited.
+
+    The table from which the book was built is recognised, and split into training and hold-out as
+    before. Any other becomes the sample "recount". No decision changes.
+    """
+    return recounted(book, as_pandas(table), as_pandas(test)).book
+
+
+def recounted(
+    book: RuleBook,
+    table: pd.DataFrame,
+    test: pd.DataFrame | None,
+    by: str | None = None,
+    where: str | None = None,
+) -> Evaluation:
+    """Do as `recount` does, and return the whole evaluation, whose `book` has the new counts.
+
+    `where` is any condition that chose the rows, which the new counts record.
+    """
+    original = _find_original_split(book, table)
+    refuse_overlap(book, original.train if original else table, test)
+    name, rows = (TRAIN, original.train) if original else (RECOUNT, table)
+    tables = {name: rows}
+    if test is not None:
+        tables[TEST] = test
+    elif original and original.test is not None:
+        tables[TEST] = original.test
+
+    current = {key: sample for key, sample in book.samples.items() if is_current(book, sample)}
+    updated = replace(book, samples=current)
+    if book.has_bad_rates:
+        updated = _with_fresh_risks(updated, _ids_to_measure(book), name, rows)
+    if book.provenance.edited and book.has_bad_rates:
+        updated = _with_fresh_effects(updated, book.awaiting_risk, _labelled_rows(book, name, rows))
+    if book.cutoffs and book.cutoffs.chosen_on == name == RECOUNT:
+        # These rows take the name of those on which the cut-offs were chosen.
+        updated = replace(updated, cutoffs=replace(book.cutoffs, chosen_on=None))
+    evaluation = evaluate(in_words_of(updated, book.lang), samples=tables, by=by)
+
+    samples = dict(evaluation.book.samples)
+    if original:
+        samples[TRAIN] = _with_guide_figures(samples[TRAIN], book.samples.get(TRAIN))
+    if original and original.recipe and test is None:  # the hold-out is the book's own too
+        holdout = _with_guide_figures(samples[TEST], book.samples.get(TEST))
+        samples[TEST] = replace(holdout, origin=original.recipe.origin)
+    if where:
+        samples |= {key: replace(samples[key], where=where) for key in tables}
+    updated = replace(evaluation.book, samples=samples)
+    if updated.main_sample == name:  # `monitor` needs profiles of the same rows as the counts
+        known = _labelled_rows(book, name, rows)
+        profiles = profile_columns(book.schema, book.tested_columns, known.columns, known.weights)
+        updated = replace(updated, profiles=profiles)
+        updated = _with_fresh_tree(updated, name)
+    return replace(evaluation, book=updated)
+
+
+def _with_fresh_tree(book: RuleBook, sample: str) -> RuleBook:
+    """Weigh the nodes of an edited tree on the sample that was just counted."""
+    if not (has_edited_nodes(book.tree) and book.schema.target.is_observed):
+        return book
+    tree = with_counted_weights(book.tree, book.samples[sample])
+    if sample != TRAIN:  # the candidates' gains are of the training rows, and not of these
+        tree = tuple(replace(node, candidates=()) for node in tree)
+    return replace(book, tree=tree)
+
+
+def _with_guide_figures(sample: Sample, earlier: Sample | None) -> Sample:
+    """Keep what a model once gave for the same rows, since a saved book no longer has the model.
+
+    An edit that outdates the fidelity has removed it from `earlier` already.
+    """
+    if earlier is None or earlier.total != sample.total:
+        return sample
+    return replace(
+        sample,
+        fidelity=sample.fidelity or earlier.fidelity,
+        boosted_gini=earlier.boosted_gini if sample.boosted_gini is None else sample.boosted_gini,
+    )
+
+
+def _ids_to_measure(book: RuleBook) -> set[str]:
+    """An edit to an earlier policy rule changes whom a later one decides, and so its risk too."""
+    counted = {rule_id for sample in book.samples.values() for rule_id in sample.by_rule}
+    return {*book.awaiting_risk, *(rule.id for rule in book.overrides if rule.id not in counted)}
+
+
+def _with_fresh_risks(book: RuleBook, ids: set[str], sample: str, table: pd.DataFrame) -> RuleBook:
+    """Give each of these rules the smoothed bad rate of the loans that it decides.
+
+    A tree's rule is smoothed as down its path: from the loans that pass the policy, through those
+    that meet its first condition, its first two and so on.
+    """
+    if not ids:
+        return book
+    loans = Loans(book, sample, table, book.schema)
+    counted = loans.sample(book)
+    passing = loans.counts(loans.at_root)
+
+    def measured(rule: Rule, is_learned: bool) -> Rule:
+        if rule.id not in ids:
+            return rule
+        path = [passing if is_learned and passing.weight else counted.total]
+        if is_learned and kind_of(book).keeps_tree:
+            depths = range(1, len(rule.conditions))
+            path += [loans.counts(loans.where(rule.conditions[:depth])) for depth in depths]
+        return replace(rule, risk=path_risk([*path, counted.by_rule[rule.id]]))
+
+    return replace(
+        book,
+        overrides=tuple(measured(rule, is_learned=False) for rule in book.overrides),
+        rules=tuple(measured(rule, is_learned=True) for rule in book.rules),
+    )
+
+
+def _with_fresh_effects(book: RuleBook, edited_ids: Sequence[str], rows: _LabelledRows) -> RuleBook:
+    """Measure again how far each condition of an edited rule moves the bad rate.
+
+    A change to one condition changes the effects of the others, and reasons are worded from them.
+    """
+    table = pd.DataFrame(rows.columns, copy=False)
+    weights = np.ones(len(table)) if rows.weights is None else rows.weights
+    is_bad = rows.outcomes.astype(float)
+    measure = effects_along_path if kind_of(book).keeps_tree else effects_given_others
+
+    def refreshed(rule: Rule) -> Rule:
+        if rule.effects is None or rule.points is not None or rule.alternatives:
+            return rule  # its reason needs no effects
+        columns = [condition.column for condition in rule.conditions]
+        if rule.id not in edited_ids and dict(rule.effects).keys() == set(columns):
+            return rule
+        is_true = where_each_is_true(rule.conditions, book.schema, table)
+        return replace(rule, effects=measure(columns, is_true, is_bad, weights))
+
+    return replace(
+        book,
+        overrides=tuple(map(refreshed, book.overrides)),
+        rules=tuple(map(refreshed, book.rules)),
+    )
+
+
+def _find_original_split(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
+    """Split the table as when the book was built, or return None if it is another table.
+
+    The book may have been learned on all the rows, or on those left by its hold-out. The
+    fingerprint of its training rows tells which.
+    """
+    if not _could_be_original(book, table):
+        return None
+    provenance, recipe, target = book.provenance, book.provenance.holdout, book.schema.target
+    splits = [Holdout(table)]
+    if recipe and (recipe.by is None or table[recipe.by].nunique() > 1):
+        target_name = target.name if target.is_observed else None
+        splits.append(
+            hold_out(
+                one_row_per_loan(table, book.schema),
+                target_name,
+                share=recipe.share,
+                seed=recipe.seed,
+                by=recipe.by,
+                undecided=target.undecided,
+                group=recipe.group,
+            )
+        )
+    for split in splits:
+        rows = _labelled_rows(book, TRAIN, split.train)
+        inputs = [book.schema[name] for name in provenance.columns]
+        if fingerprint(inputs, rows.columns, rows.outcomes, rows.weights) == provenance.fingerprint:
+            return split
+    return None
+
+
+def _could_be_original(book: RuleBook, table: pd.DataFrame) -> bool:
+    """Tell whether the table has the columns that the book was built from."""
+    needed = {*book.provenance.columns, book.schema.target.name, book.schema.weight}
+    if recipe := book.provenance.holdout:
+        needed |= {recipe.by, recipe.group}
+    needed.discard(None)
+    if not needed.issubset(book.schema.series_of(table)):
+        return False
+    return TRAIN in book.samples
+
+
+def _labelled_rows(book: RuleBook, sample: str, table: pd.DataFrame) -> _LabelledRows:
+    outcomes, weights = read_outcomes(book, sample, table)
+    known = outcomes >= 0
+    return _LabelledRows(
+        columns=book.schema.series_of(table[known]),
+        outcomes=outcomes[known],
+        weights=None if weights is None else weights[known],
+    )
