@@ -16,7 +16,7 @@ import pandas as pd
 from datasets import QUALITY
 
 import rulekit
-from rulekit.analysis.evaluation.contrasts import contrasts_of
+from rulekit.analysis.evaluation.directions import contrasts_of
 
 KINDS: dict[str, dict[str, Any]] = {
     "tree": {},

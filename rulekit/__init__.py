@@ -8,18 +8,18 @@ from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
 
 if TYPE_CHECKING:
+    from rulekit.analysis.backtest import Backtest, backtest
+    from rulekit.analysis.comparison import Comparison, compare
+    from rulekit.analysis.editor import TreeEditor
     from rulekit.analysis.evaluation.evaluate import evaluate
     from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.analysis.explanation.explain import Explanation, explain
-    from rulekit.analysis.monitoring.monitor import Monitoring, monitor
-    from rulekit.analysis.policy.backtest import Backtest, backtest
-    from rulekit.analysis.policy.mining import mine
-    from rulekit.analysis.review.comparison import Comparison, compare
-    from rulekit.analysis.review.recount import recount
-    from rulekit.analysis.selection.ranking import bin_features, rank_features
-    from rulekit.analysis.selection.splits import explain_split
-    from rulekit.analysis.selection.tuning import Tuning, tune
-    from rulekit.analysis.shaping.editor import TreeEditor
+    from rulekit.analysis.mining import mine
+    from rulekit.analysis.monitor import Monitoring, monitor
+    from rulekit.analysis.ranking import bin_features, rank_features
+    from rulekit.analysis.recount import recount
+    from rulekit.analysis.splits import explain_split
+    from rulekit.analysis.tuning import Tuning, tune
     from rulekit.analysis.verification.checks import check
     from rulekit.database.sampling import draw_sample
     from rulekit.database.tables import DatabaseTable

@@ -88,19 +88,3 @@ def default_rule(schema: Schema, total: Counts, portfolio: float = 0.0) -> Rule:
     return replace(
         rule, outcome=target.outcome_of("refer"), decision="refer", risk=short(portfolio)
     )
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit.rules import RuleCounts as RuleCounts  # isort: skip  # noqa
-    from rulekit.rules import rule_ids as rule_ids  # isort: skip  # noqa
-    from rulekit.learning.flatten import tree_book as flatten  # isort: skip  # noqa
-    from rulekit.learning.flatten import counted_tree_book as flatten_counted  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'RuleCounts': 'rulekit.rules:RuleCounts', 'rule_ids': 'rulekit.rules:rule_ids', 'flatten': 'rulekit.learning.flatten:tree_book', 'flatten_counted': 'rulekit.learning.flatten:counted_tree_book'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])
