@@ -3,10 +3,9 @@
 # fmt: off
 MYPY = False
 if MYPY:
-    from rulekit.analysis.recount import recount as recount  # isort: skip  # noqa
     from rulekit.analysis.recount import recounted as recounted  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'recount': 'rulekit.analysis.recount:recount', 'recounted': 'rulekit.analysis.recount:recounted'}):  # noqa
+    def __getattr__(name, _to={'recounted': 'rulekit.analysis.recount:recounted'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])

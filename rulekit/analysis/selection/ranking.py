@@ -4,11 +4,9 @@
 MYPY = False
 if MYPY:
     from rulekit.analysis.ranking import Ranking as Ranking  # isort: skip  # noqa
-    from rulekit.analysis.ranking import rank_features as rank_features  # isort: skip  # noqa
-    from rulekit.analysis.ranking import bin_features as bin_features  # isort: skip  # noqa
     from rulekit.analysis.ranking import rank as rank  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'Ranking': 'rulekit.analysis.ranking:Ranking', 'rank_features': 'rulekit.analysis.ranking:rank_features', 'bin_features': 'rulekit.analysis.ranking:bin_features', 'rank': 'rulekit.analysis.ranking:rank'}):  # noqa
+    def __getattr__(name, _to={'Ranking': 'rulekit.analysis.ranking:Ranking', 'rank': 'rulekit.analysis.ranking:rank'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])
