@@ -1,16 +1,80 @@
-"""The manual's commands and the example scripts run as written."""
+"""The manual's examples run as written, and print what the manual says that they print.
 
+A page's `sh` and `python` blocks are run in order, and a `console` block is not run. A `text` block
+quotes the output of the last block that ran. In it, a line of `...` stands for omitted lines, and
+` ...` for the rest of a line. A block that opens with a file's name, as in `toml policy.toml`, is
+saved as that file.
+"""
+
+import contextlib
+import io
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from engines import require_spark
 from tables import ROOT
 
+from rulekit.cli import main
+
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+
+
+class Block(NamedTuple):
+    language: str
+    file_name: str
+    text: str
+
+
+def blocks(page):
+    found = re.findall(r"(?ms)^```(\w+) ?(\S*)\n(.*?)^```", page.read_text("utf-8"))
+    return [Block(*each) for each in found]
+
+
+def has_examples(page):
+    return any(block.language in ("sh", "python") for block in blocks(page))
+
+
+def run_commands(script):
+    for line in script.replace("\\\n", " ").splitlines():
+        command = line.removeprefix("uv run ")
+        if command.startswith("rulekit "):
+            with pytest.raises(SystemExit) as stopped:
+                main(shlex.split(command, comments=True)[1:])
+            stated = re.search(r"# status (\d)", line)
+            assert (stopped.value.code or 0) == (int(stated[1]) if stated else 0), line
+
+
+def output_of(block, names):
+    """Run a block, and return its results and its warnings in the order of a terminal."""
+    screen = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(screen), contextlib.redirect_stderr(screen):
+            if block.language == "python":
+                exec(block.text, names)
+            else:
+                run_commands(block.text)
+    finally:
+        print(screen.getvalue())  # pytest shows it if the page fails
+    return screen.getvalue()
+
+
+def is_quoted(quotation, output):
+    pattern = ""
+    for line in quotation.splitlines():
+        if line == "...":
+            pattern += r"(?:.*\n)+?"
+        elif line.endswith(" ..."):
+            pattern += re.escape(line.removesuffix("...")) + r".+\n"
+        else:
+            pattern += re.escape(line) + r" *\n"
+    return bool(re.fullmatch(pattern, output))
 
 
 @pytest.fixture(autouse=True)
@@ -19,34 +83,54 @@ def project_root(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def blocks(page):
-    return re.findall(r"(?ms)^```(sh|python)\n(.*?)^```", page.read_text("utf-8"))
+@pytest.fixture(scope="module")
+def tutorials_book(tmp_path_factory):
+    """The folder `out` of the tutorial's first command, which the other pages go on from."""
+    folder = tmp_path_factory.mktemp("tutorial")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    with contextlib.chdir(folder):
+        run_commands(blocks(TUTORIAL)[0].text)
+    return folder / "out"
+
+
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.real_charts
+@pytest.mark.slow
+@pytest.mark.usefixtures("run")  # which keeps the machine's speed out of what is printed
+def test_a_pages_examples_print_what_it_quotes(page, request):
+    if page.parent == TUTORIAL.parent and page != TUTORIAL:
+        shutil.copytree(request.getfixturevalue("tutorials_book"), "out")
+    names, output, misquoted = {}, "", []
+    for block in blocks(page):
+        if block.file_name:
+            Path(block.file_name).write_text(block.text, "utf-8")
+        elif block.language in ("sh", "python"):
+            output = output_of(block, names)
+        elif block.language == "text" and not is_quoted(block.text, output):
+            misquoted.append(block.text)
+    assert not misquoted, "\n".join(misquoted)
+
+
+def test_no_page_quotes_output_without_an_example_to_check_it_by():
+    quoting = [page for page in PAGES if any(each.language == "text" for each in blocks(page))]
+    unchecked = {page.name for page in quoting if not has_examples(page)}
+    assert unchecked <= {"architecture.md"}  # whose text is a drawing
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+    ("quotation", "is_right"),
+    [
+        ("R01 bad\nR02 good\nR03 good\n", True),
+        ("...\nR02 ...\n...\n", True),
+        ("R01 bad\nR03 good\n", False),
+        ("R01 bad\nR02 good\n", False),
+        ("...\nR02 bad\n...\n", False),
+        ("...\nR03 good\n...\n", False),
+        ("...\nR02 good\nR01 bad\n...\n", False),
+    ],
 )
-@pytest.mark.real_charts
-@pytest.mark.slow
-def test_a_pages_examples(page, run):
-    names = {}
-    for language, code in blocks(page):
-        if language == "python":
-            exec(code, names)
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
-            command = line.removeprefix("uv run ")
-            if command.startswith("rulekit "):
-                done = run(*shlex.split(command, comments=True)[1:])
-                assert done.status == int("# status 1" in line), (line, done.err)
-
-
-def test_the_tutorial_quotes_what_build_prints(run):
-    page = ROOT / "docs" / "tutorial.md"
-    done = run(*shlex.split(blocks(page)[0][1])[1:])
-    rule, warnings = re.findall(r"(?ms)^```text\n(.*?)^```", page.read_text("utf-8"))
-    assert rule in done.out
-    assert re.findall("Warning: .*", done.err) == warnings.splitlines()
+def test_a_quotation_must_be_exact_and_mark_what_it_omits(quotation, is_right):
+    assert is_quoted(quotation, "R01 bad\nR02 good\nR03 good\n") == is_right
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
