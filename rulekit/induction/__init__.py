@@ -1,14 +1,12 @@
-"""The learning algorithms. They work on coded arrays, and see no tables, names or conditions.
+"""The arithmetic of learning. It works on coded arrays, and sees no tables, names or conditions.
 
-`build.build_tree` is the entry point for trees. The modules behind it are, in reading order:
+`rulekit/tree.py` learns a tree with these modules, which are listed in reading order:
 
-- `features`, `binning`: the training rows as integer codes
+- `features`, `rows`: the training rows as integer codes, and how a split divides them
 - `histograms`: the class counts along each column at a node
-- `criteria`, `splitter`: the best split of each column
-- `split_choice`: the column that splits the node
-- `splits`: how a split divides the rows
-- `growth`, `lookahead`, `pruning`: growing the tree, improving it and cutting it back
+- `criteria`, `splitter`: the best split of each column, and the column that wins
+- `growth`, `lookahead`, `pruning`: splitting a node, improving a tree and cutting it back
 
-`decision_list` simplifies a tree's paths into an ordered list, `scorecard` and `terms` learn rules
-for a points book, and `stumps` gives each column's best single split.
+The other kinds of book have `decision_list`, `points` with `terms`, and `scorecard`. `mining` finds
+rules to add to a policy.
 """

@@ -37,6 +37,12 @@ def total_impurity(criterion: Criterion, counts: Floats) -> Floats:
     return total_gini(counts) if criterion == "gini" else total_entropy(counts)
 
 
+def information_gain(counts: Floats, impurity: Callable[[Floats], Floats] = total_entropy) -> float:
+    """Return the fall in impurity for each row, given counts of shape (classes, branches)."""
+    decrease = impurity(counts.sum(axis=1)) - impurity(counts).sum()
+    return max(float(decrease), 0.0) / (float(counts.sum()) or 1)
+
+
 def make_ranking_impurity(
     soft_labels: Floats, weights: Floats | None
 ) -> Callable[[Floats], Floats]:

@@ -7,7 +7,6 @@ Rows that answer every condition alike are merged into one *cell* beforehand, to
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,15 +24,6 @@ _ROUNDING_ERROR = 1e-9
 _TINY = 1e-12
 
 
-@dataclass(frozen=True)
-class ListLimits:
-    """Limits on a list. With `min_lift` or `max_declined`, only knock-out rules are kept."""
-
-    min_weight: float  # of the rows that one rule decides
-    min_lift: float | None = None
-    max_declined: float | None = None  # as a share of all rows
-
-
 class _Edit(NamedTuple):
     """A changed list, and the change's cost in bits. A negative cost is an improvement."""
 
@@ -46,19 +36,24 @@ class ListBuilder:
 
     `truth` says which conditions hold in which cells, with shape (conditions, cells), and `counts`
     has shape (classes, cells). With `by_risk` the last class is the bad one, and riskier rules go
-    first; otherwise purer rules do.
+    first; otherwise purer rules do. A rule must decide rows of at least `min_weight`.
     """
 
-    def __init__(self, truth: Mask, counts: Floats, limits: ListLimits, by_risk: bool) -> None:
+    def __init__(self, truth: Mask, counts: Floats, min_weight: float, by_risk: bool) -> None:
         self._truth = truth
         self._counts = counts
-        self._limits = limits
+        self._min_weight = min_weight
         self._by_risk = by_risk
         self._class_totals = counts.sum(axis=1)
         self._n_cells = truth.shape[1]
 
-    def build(self, paths: Sequence[Conjunction]) -> list[Conjunction]:
-        """Return the list, without the "everyone else" rule that ends it."""
+    def build(
+        self, paths: Sequence[Conjunction], min_lift: float | None, max_declined: float | None
+    ) -> list[Conjunction]:
+        """Return the list, without the "everyone else" rule that ends it.
+
+        With `min_lift`, or the share of rows `max_declined`, only knock-out rules are kept.
+        """
         leaf_counts = np.array([self._counts @ self._matches(path) for path in paths]).T
         tree_gain = float(total_entropy(self._class_totals) - total_entropy(leaf_counts).sum())
         condition_price = _PRICE_SHARE * tree_gain / max(len(paths) - 1, 1)
@@ -66,7 +61,7 @@ class ListBuilder:
         rules = [paths[index] for index in order[:-1]]  # the last path becomes "everyone else"
         rules = self._simplify(rules, condition_price)
         self._sort_by_priority(rules)
-        return self._apply_limits(rules)
+        return self._apply_limits(rules, min_lift, max_declined)
 
     def _simplify(self, rules: list[Conjunction], condition_price: float) -> list[Conjunction]:
         """Make the best single edit, again and again, until none is an improvement."""
@@ -128,7 +123,7 @@ class ListBuilder:
     def _shrinks_a_rule_too_far(self, old_counts: Floats, new_counts: Floats) -> bool:
         """Tell whether a rule loses rows and ends up under the minimum weight, but not empty."""
         weights = new_counts.sum(axis=0)
-        too_small = (weights > _ROUNDING_ERROR) & (weights < self._limits.min_weight - TOLERANCE)
+        too_small = (weights > _ROUNDING_ERROR) & (weights < self._min_weight - TOLERANCE)
         has_shrunk = weights < old_counts.sum(axis=0) - _ROUNDING_ERROR
         return bool((too_small & has_shrunk).any())
 
@@ -145,9 +140,10 @@ class ListBuilder:
                     rules[index], rules[index + 1] = rules[index + 1], rules[index]
                 undecided &= ~matches[rules[index]]
 
-    def _apply_limits(self, rules: list[Conjunction]) -> list[Conjunction]:
+    def _apply_limits(
+        self, rules: list[Conjunction], min_lift: float | None, max_declined: float | None
+    ) -> list[Conjunction]:
         """Drop the rules that decide no rows, lift too little or would decline too many."""
-        min_lift, max_declined = self._limits.min_lift, self._limits.max_declined
         if max_declined and not min_lift:
             min_lift = _DEFAULT_MIN_LIFT
         kept, declined = [], 0.0

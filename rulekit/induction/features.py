@@ -1,17 +1,22 @@
-"""The training data, with every column held as small integer codes.
+"""A feature is a column held as small integer codes. Numbers are coded by value or by bin."""
 
-Throughout this package, "counts" are sums of row weights, with the classes on axis 0.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from rulekit._utils.thresholds import LARGEST_FLOAT, roundest
 from rulekit._utils.values import Floats, Indices
 
 BLANK = 0  # the code of a missing value
+
+SAMPLE_ROWS = 50_000
+_EDGE_SLACK = 0.45  # how far an edge may move to reach a round number, as a share of a bin's rows
+_CHUNK_ROWS = 65_536  # few enough to stay in the processor's cache from one step to the next
+_GRID_CELLS = 16_384
+_MAX_EDGES_PER_CELL = 6  # with more, the grid is no faster than a binary search
 
 
 @dataclass(frozen=True)
@@ -52,91 +57,136 @@ class Feature:
         return self.first_bin + self.n_bins
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Some rows of the training set: their positions, and their weights (None when all are 1)."""
-
-    index: Indices
-    weights: Floats | None = None
-
-    def __len__(self) -> int:
-        return len(self.index)
-
-    def take(self, positions: Indices) -> Self:
-        weights = None if self.weights is None else self.weights.take(positions)
-        return replace(self, index=self.index.take(positions), weights=weights)
+def exact_feature(values: Floats, special: Sequence[float] = ()) -> Feature:
+    """Code a column with one bin for each distinct value."""
+    quantities, _positions = _ordinary_values(values, special)
+    distinct = np.unique(quantities)
+    codes = np.searchsorted(distinct, values).astype(np.int32) + 1 + len(special)
+    _set_reserved_codes(codes, values, special)
+    return Feature("exact", codes, n_bins=len(distinct), values=distinct, n_special=len(special))
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    """The coded columns, with the class and weight of every row.
+def binned_feature(values: Floats, edges: Floats, special: Sequence[float] = ()) -> Feature:
+    """Code a column by the bins between `edges`. A value on an edge falls in the bin below it."""
+    first_bin = 1 + len(special)
+    codes = np.empty(len(values), np.min_scalar_type(first_bin + len(edges)))
+    finder = _BinFinder(edges, len(values))
+    for start in range(0, len(values), _CHUNK_ROWS):
+        chunk_values = np.ascontiguousarray(values[start : start + _CHUNK_ROWS])
+        chunk_codes = codes[start : start + _CHUNK_ROWS]
+        np.add(finder.find_bins(chunk_values), first_bin, out=chunk_codes, casting="unsafe")
+        _set_reserved_codes(chunk_codes, chunk_values, special)
+    return Feature("binned", codes, n_bins=len(edges) + 1, values=edges, n_special=len(special))
 
-    `class_weights` affect the choice of splits, and never count towards a minimum size.
-    `declared_classes` may exceed `n_classes`, where the target declares classes that have no rows.
-    `soft_labels` are a guide model's probabilities of the second class. Where they are given, each
-    row counts that much towards the second class and the rest towards the first.
-    With `weights_are_counts`, a row stands for as many loans as its weight.
-    Rows with the same number in `groups` are set aside together, for hold-out pruning.
-    `impurity` replaces the total impurity of the settings' criterion.
+
+def find_bin_edges(
+    values: Floats,
+    weights: Floats | None,
+    max_bins: int,
+    special: Sequence[float] = (),
+    slack: float = _EDGE_SLACK,
+) -> Floats:
+    """Find round thresholds that leave about the same weight in each of at most `max_bins` bins.
+
+    To reach a rounder number, an edge may move from its ideal place by `slack` of a bin's weight.
+    """
+    distinct, counts = _count_distinct(values, weights, special)
+    first, last = _edge_windows(counts, max_bins, slack)
+    gaps = {(i, j + 1) for i, j in zip(first, last, strict=True) if j + 1 < len(distinct)}
+    edges = np.unique([roundest(distinct[below], distinct[above]) for below, above in gaps])
+    # Of edges that divide the rows alike, one is enough.
+    n_values_below = np.searchsorted(distinct, edges, "right")
+    _, kept = np.unique(n_values_below, return_index=True)
+    return edges[kept]
+
+
+def edges_within(edges: Floats, values: Floats, special: Sequence[float] = ()) -> Floats:
+    """Keep the edges that have an ordinary value on each side."""
+    quantities, _positions = _ordinary_values(values, special)
+    lowest, highest = quantities.min(initial=np.inf), quantities.max(initial=-np.inf)
+    within: Floats = edges[(edges >= lowest) & (edges < highest)]
+    return within
+
+
+@functools.lru_cache(maxsize=1)
+def sample_rows(n_rows: int) -> Indices:
+    """Pick the same scattered rows every time, for work that need not see all of a long table."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False))
+
+
+def _count_distinct(
+    values: Floats, weights: Floats | None, special: Sequence[float]
+) -> tuple[Floats, Floats | Indices]:
+    """Return the distinct ordinary values and the weight of each. A long column is sampled."""
+    if len(values) > SAMPLE_ROWS:
+        sample = sample_rows(len(values))
+        values = values[sample]
+        weights = None if weights is None else weights[sample]
+    quantities, positions = _ordinary_values(values, special)
+    if weights is None:
+        return np.unique(quantities, return_counts=True)
+    distinct, inverse = np.unique(quantities, return_inverse=True)
+    return distinct, np.bincount(inverse, weights[positions])
+
+
+def _edge_windows(counts: Floats | Indices, max_bins: int, slack: float) -> tuple[Indices, Indices]:
+    """Return, for each edge, the positions of the first and last distinct value it may follow."""
+    if len(counts) <= max_bins:
+        every_value = np.arange(len(counts))
+        return every_value, every_value
+    cumulative = np.cumsum(counts)
+    bin_weight = cumulative[-1] / max_bins
+    ideal = np.arange(1, max_bins) * bin_weight
+    first = np.searchsorted(cumulative, ideal - slack * bin_weight)
+    last = np.maximum(first, np.searchsorted(cumulative, ideal + slack * bin_weight) - 1)
+    # A value that fills bins by itself is worth an edge on each side.
+    before_heavy = np.flatnonzero(counts[1:] >= 2 * bin_weight)
+    return np.append(first, before_heavy), np.append(last, before_heavy)
+
+
+def _ordinary_values(values: Floats, special: Sequence[float]) -> tuple[Floats, Indices]:
+    """Return the values that are neither blank nor special, and their positions."""
+    positions = np.flatnonzero(~(np.isnan(values) | np.isin(values, special)))
+    # No finite threshold separates minus infinity from the lowest float, so they are one value.
+    return np.maximum(values[positions], -LARGEST_FLOAT), positions
+
+
+def _set_reserved_codes(codes: Indices, values: Floats, special: Sequence[float]) -> None:
+    for code, special_value in enumerate(special, start=1):
+        codes[values == special_value] = code
+    codes *= ~np.isnan(values)  # a blank's code is 0, and this is quicker than assigning it
+
+
+class _BinFinder:
+    """Computes `np.searchsorted(edges, values)`, several times faster on a long column.
+
+    An even grid over the edges gives each value the count of edges in earlier cells. Exact
+    comparisons then step over the few in its own cell, so rounding in the grid changes nothing.
     """
 
-    features: list[Feature]
-    classes: Indices
-    n_classes: int
-    weights: Floats | None = None
-    class_weights: Floats | None = None
-    declared_classes: int = 0
-    soft_labels: Floats | None = None
-    impurity: Callable[[Floats], Floats] | None = None
-    weights_are_counts: bool = False
-    groups: Indices | None = None
+    def __init__(self, edges: Floats, n_rows: int) -> None:
+        self._edges = edges
+        self._edges_per_cell = 0  # in the fullest cell; stays 0 where there is no grid
+        span = float(edges[-1]) - float(edges[0]) if len(edges) else 0.0
+        is_safe_to_scale = 1e-300 < span < 1e300
+        if n_rows > _GRID_CELLS and is_safe_to_scale:
+            self._scale = (_GRID_CELLS - 1) / span
+            edge_cells = self._grid_cells(edges)
+            self._edges_before_cell = np.searchsorted(edge_cells, np.arange(_GRID_CELLS))
+            self._upper_edges = np.append(edges, np.inf)
+            self._edges_per_cell = int(np.bincount(edge_cells).max())
 
-    @property
-    def loans(self) -> Floats:
-        """How many loans each row is."""
-        if self.weights_are_counts and self.weights is not None:
-            return self.weights
-        return np.ones(len(self.classes))
+    def find_bins(self, values: Floats) -> Indices:
+        if not 0 < self._edges_per_cell <= _MAX_EDGES_PER_CELL:
+            return np.searchsorted(self._edges, values)
+        bins = self._edges_before_cell.take(self._grid_cells(values), mode="clip")
+        for _ in range(self._edges_per_cell):
+            bins += values > self._upper_edges.take(bins, mode="clip")
+        return bins
 
-    def all_rows(self) -> Rows:
-        return Rows(np.arange(len(self.classes)), self.weights)
-
-    def rows_at(self, index: Indices) -> Rows:
-        return Rows(index, None if self.weights is None else self.weights.take(index))
-
-    def subset(self, index: Indices) -> Self:
-        return replace(
-            self,
-            features=[replace(column, codes=column.codes.take(index)) for column in self.features],
-            classes=self.classes.take(index),
-            weights=None if self.weights is None else self.weights.take(index),
-            soft_labels=None if self.soft_labels is None else self.soft_labels.take(index),
-            groups=None if self.groups is None else self.groups.take(index),
-        )
-
-    def counts_by_row(self, rows: Rows) -> Floats:
-        """Return each row's weight in each class, with shape (classes, rows)."""
-        weights = 1.0 if rows.weights is None else rows.weights
-        if self.soft_labels is not None:
-            second_class = self.soft_labels.take(rows.index) * weights
-            return np.array([weights - second_class, second_class])
-        counts = np.zeros((self.n_classes, len(rows)))
-        counts[self.classes.take(rows.index), np.arange(len(rows))] = weights
-        return counts
-
-    def class_counts(self, rows: Rows) -> Floats:
-        """Return the rows' total weight in each class, with shape (classes,)."""
-        if self.soft_labels is not None:
-            return np.asarray(self.counts_by_row(rows).sum(axis=1))
-        classes = self.classes.take(rows.index)
-        if rows.weights is None and self.n_classes == 2:  # the usual case, which has a quicker way
-            n_second = np.count_nonzero(classes)
-            return np.array([len(rows) - n_second, n_second], float)
-        return np.bincount(classes, rows.weights, self.n_classes).astype(float)
-
-    def class_weighted(self, counts: Floats) -> Floats:
-        """Multiply counts of shape (classes, ...) by the class weights, if there are any."""
-        if self.class_weights is None:
-            return counts
-        other_axes = (1,) * (counts.ndim - 1)
-        return counts * self.class_weights.reshape(-1, *other_axes)
+    def _grid_cells(self, values: Floats) -> Indices:
+        position = np.clip(values, self._edges[0], self._edges[-1])
+        position -= self._edges[0]
+        position *= self._scale
+        with np.errstate(invalid="ignore"):  # a NaN lands anywhere, and is recoded as a blank
+            return position.astype(np.intp)

@@ -11,8 +11,8 @@ the node's rows for exact numbers. Every block has the same four methods:
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -20,8 +20,8 @@ import numpy as np
 
 from rulekit._utils.threads import map_columns
 from rulekit._utils.values import Floats, Indices, Mask
-from rulekit.induction.features import Rows, TrainingSet
-from rulekit.induction.splits import BranchRows
+from rulekit.induction.features import Feature
+from rulekit.induction.rows import BranchRows, Rows, TrainingSet
 
 _CHUNK_CELLS = 65_536  # few enough to stay in the processor's cache
 _ROUNDING_ERROR = 1e-9  # what subtracting weighted histograms leaves in a bin that is really empty
@@ -43,7 +43,7 @@ class ColumnCounts:
     codes: Indices  # (columns, positions)
 
 
-class HistogramBlock(ABC):
+class HistogramBlock:
     """Binned numbers, or levels. The state is a histogram of shape (classes, columns, codes)."""
 
     def __init__(self, data: TrainingSet, features: list[int]) -> None:
@@ -52,8 +52,15 @@ class HistogramBlock(ABC):
         self._first_bin = data.features[features[0]].first_bin
         self._width = max(data.features[index].n_codes for index in features)
 
-    @abstractmethod
-    def make_state(self, rows: Rows) -> Floats: ...
+    def make_state(self, rows: Rows) -> Floats:
+        raise NotImplementedError("A subclass counts rows in memory.")
+
+    def stacked(self, histograms: list[Floats]) -> Floats:
+        """Make a state from every feature's histogram, which was counted elsewhere."""
+        state = np.zeros((self._data.n_classes, len(self.features), self._width))
+        for position, feature in enumerate(self.features):
+            state[:, position, : histograms[feature].shape[1]] = histograms[feature]
+        return state
 
     def child_states(self, histogram: Floats, rows: Rows, parts: list[BranchRows]) -> list[Floats]:
         """Count every branch but the largest, which is its parent less the others."""
@@ -155,18 +162,29 @@ class SoftLabelBlock(HistogramBlock):
 
     def __init__(self, data: TrainingSet, features: list[int]) -> None:
         super().__init__(data, features)
-        # A key is column * width + code, so that a class's histograms are one bincount.
-        codes = np.column_stack([data.features[index].codes for index in features]).astype(np.intp)
-        self._keys = codes + np.arange(len(features)) * self._width  # (rows, columns)
+        self._table = CodeTable([data.features[index] for index in features])
 
     def make_state(self, rows: Rows) -> Floats:
-        n_columns = len(self.features)
-        keys = self._keys.take(rows.index, axis=0).ravel()
-        counts = [
-            np.bincount(keys, weights.repeat(n_columns), n_columns * self._width)
-            for weights in self._data.counts_by_row(rows)
+        return self._table.sums(rows.index, self._data.counts_by_row(rows))
+
+
+class CodeTable:
+    """Holds several features side by side, to add up values by the codes of all of them at once."""
+
+    def __init__(self, features: list[Feature]) -> None:
+        self.width = max(feature.n_codes for feature in features)
+        # A key is column * width + code, so that all the columns' histograms are one bincount.
+        codes = np.column_stack([feature.codes for feature in features]).astype(np.intp)
+        self._keys = codes + np.arange(len(features)) * self.width  # (rows, columns)
+
+    def sums(self, rows: Indices, values: Iterable[Floats]) -> Floats:
+        """Add up n arrays that have a value for each of the `rows`, as (n, columns, codes)."""
+        n_columns = self._keys.shape[1]
+        keys = self._keys.take(rows, axis=0).ravel()
+        sums = [
+            np.bincount(keys, each.repeat(n_columns), n_columns * self.width) for each in values
         ]
-        return np.array(counts, float).reshape(2, n_columns, self._width)
+        return np.array(sums, float).reshape(-1, n_columns, self.width)
 
 
 class SortedBlock:
@@ -243,7 +261,11 @@ def less_others(whole: Floats, others: list[Floats]) -> Floats:
 
 
 def make_blocks(data: TrainingSet) -> list[Block]:
-    return [_make_block(data, features) for features in group_features(data)]
+    binned_block = HardLabelBlock if data.soft_labels is None else SoftLabelBlock
+    return [
+        (SortedBlock if data.features[group[0]].kind == "exact" else binned_block)(data, group)
+        for group in group_features(data)
+    ]
 
 
 def group_features(data: TrainingSet) -> list[list[int]]:
@@ -258,14 +280,6 @@ def group_features(data: TrainingSet) -> list[list[int]]:
             width_bits = max(feature.n_codes, _NARROW_CODES).bit_length()
         groups[feature.kind, feature.n_special, width_bits].append(index)
     return list(groups.values())
-
-
-def _make_block(data: TrainingSet, features: list[int]) -> Block:
-    if data.features[features[0]].kind == "exact":
-        return SortedBlock(data, features)
-    if data.soft_labels is None:
-        return HardLabelBlock(data, features)
-    return SoftLabelBlock(data, features)
 
 
 def _count_keys(column_keys: Indices, rows: Rows, n_keys: int) -> Floats:

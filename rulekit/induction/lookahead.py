@@ -20,9 +20,8 @@ import numpy as np
 
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats
-from rulekit.induction.features import TrainingSet
 from rulekit.induction.growth import OpenNode, TreeGrower, TreeNode, total_gain
-from rulekit.induction.split_choice import SplitChoice
+from rulekit.induction.splitter import SplitChoice
 from rulekit.model.nodes import Stop
 
 _COLUMNS_PER_NODE = 12
@@ -69,7 +68,7 @@ class _TriedSplit:
 
 def look_ahead(
     grower: TreeGrower,
-    data: TrainingSet,
+    top: OpenNode,
     greedy_root: TreeNode,
     max_leaves: int,
     *,
@@ -77,87 +76,81 @@ def look_ahead(
 ) -> TreeNode:
     """Return the root of the best tree found. The greedy tree sets the price of a leaf."""
     gains = sorted(
-        total_gain(data, node.choice, node.counts) for node in greedy_root.walk() if node.children
+        total_gain(grower.data, node.choice, node.counts)
+        for node in greedy_root.walk()
+        if node.children
     )
     leaf_price = float(np.mean(gains[:_SPLITS_IN_PRICE]))
     root_choice = greedy_root.choice if keep_root_split else None
-    return _LookaheadSearch(grower, data, max_leaves, leaf_price, root_choice).run()
+    return _LookaheadSearch(grower, top, max_leaves, leaf_price, root_choice).run()
 
 
+@dataclass
 class _LookaheadSearch:
     """One search. `leaf_price` is what a leaf must gain, to compare subtrees of unequal size."""
 
-    def __init__(
-        self,
-        grower: TreeGrower,
-        data: TrainingSet,
-        max_leaves: int,
-        leaf_price: float,
-        root_choice: SplitChoice | None,
-    ) -> None:
-        self._grower = grower
-        self._data = data
-        self._max_leaves = max_leaves
-        self._leaf_price = leaf_price
-        self._root_choice = root_choice
-        self._n_nodes = 0
+    grower: TreeGrower
+    top: OpenNode
+    max_leaves: int
+    leaf_price: float
+    root_choice: SplitChoice | None  # the split that the root must keep
+    n_nodes: int = 0
 
     def run(self) -> TreeNode:
-        root = self._grow_greedily(self._grower.root)
+        root = self._grow_greedily(self.top)
         arrivals = itertools.count()
         # The highest gain comes first, and then the earliest.
-        queue = [(0.0, next(arrivals), root, self._grower.root)]
-        while queue and self._n_nodes < _MAX_NODES:
-            step("Searching beyond the greedy split", self._n_nodes, _MAX_NODES)
+        queue = [(0.0, next(arrivals), root, self.top)]
+        while queue and self.n_nodes < _MAX_NODES:
+            step("Searching beyond the greedy split", self.n_nodes, _MAX_NODES)
             _, _, node, open_node = heapq.heappop(queue)
             untried = itertools.islice(self._choices(open_node), 1, None)
             node.tried += [self._try_split(open_node, choice) for choice in untried]
             best_split = max(node.tried, key=self._net_gain)
-            open_children = self._grower.split_node(open_node, best_split.choice)
+            open_children = self.grower.split_node(open_node, best_split.choice)
             for child, open_child in zip(best_split.children, open_children, strict=True):
                 if child.tried:
                     priority = -child.best_gains.max()
                     heapq.heappush(queue, (priority, next(arrivals), child, open_child))
         self._update_subtree(root)
-        return self._extract_tree(root, self._grower.root, int(root.best_gains.argmax()))
+        return self._extract_tree(root, self.top, int(root.best_gains.argmax()))
 
-    def _is_forced(self, open_node: OpenNode) -> bool:
-        return self._root_choice is not None and open_node is self._grower.root
+    def _forced_choice(self, open_node: OpenNode) -> SplitChoice | None:
+        return self.root_choice if open_node is self.top else None
 
     def _choices(self, open_node: OpenNode) -> Iterator[SplitChoice]:
         """Yield the splits to try at a node, the greedy one first. They are the same each time."""
-        if self._is_forced(open_node):
-            assert self._root_choice
-            return iter([self._root_choice])
-        max_branches = self._max_leaves - open_node.depth
-        return self._grower.ranked_choices(open_node, max_branches, _COLUMNS_PER_NODE)
+        if forced := self._forced_choice(open_node):
+            return iter([forced])
+        max_branches = self.max_leaves - open_node.depth
+        return self.grower.ranked_choices(open_node, max_branches, _COLUMNS_PER_NODE)
 
     def _grow_greedily(self, open_node: OpenNode) -> _SearchNode:
         """Make a search node and the greedy subtree under it."""
-        self._n_nodes += 1
+        self.n_nodes += 1
         choice = next(self._choices(open_node))
         node = _SearchNode(choice.stop or "max_leaf_nodes")
-        gain = total_gain(self._data, choice, open_node.counts)
-        is_worthwhile = self._is_forced(open_node) or gain > _MIN_PRICE_SHARE * self._leaf_price
+        gain = total_gain(self.grower.data, choice, open_node.counts)
+        is_worthwhile = self._forced_choice(open_node) or gain > _MIN_PRICE_SHARE * self.leaf_price
         if choice.split and is_worthwhile and open_node.depth < _MAX_DEPTH:
             node.tried.append(self._try_split(open_node, choice))
             self._update_gains(node)
         return node
 
     def _try_split(self, open_node: OpenNode, choice: SplitChoice) -> _TriedSplit:
-        open_children = self._grower.split_node(open_node, choice)
+        open_children = self.grower.split_node(open_node, choice)
         children = [self._grow_greedily(child) for child in open_children]
-        gain = total_gain(self._data, choice, open_node.counts)
+        gain = total_gain(self.grower.data, choice, open_node.counts)
         return _TriedSplit(replace(choice, scores=[]), gain, children)
 
     def _net_gain(self, split: _TriedSplit) -> float:
         """Return a split's gain less the price of its leaves, at the size where that is highest."""
-        gains = split.best_gains(self._max_leaves)
-        return float((gains - self._leaf_price * np.arange(len(gains))).max())
+        gains = split.best_gains(self.max_leaves)
+        return float((gains - self.leaf_price * np.arange(len(gains))).max())
 
     def _update_gains(self, node: _SearchNode) -> None:
         as_leaf = np.zeros(1)
-        options = [as_leaf, *(split.best_gains(self._max_leaves) for split in node.tried)]
+        options = [as_leaf, *(split.best_gains(self.max_leaves) for split in node.tried)]
         node.best_gains = np.full(max(map(len, options)), -np.inf)
         for gains in options:
             node.best_gains[: len(gains)] = np.maximum(node.best_gains[: len(gains)], gains)
@@ -172,14 +165,14 @@ class _LookaheadSearch:
         """Build the subtree that earns `node.best_gains[extra_leaves]`."""
         if not extra_leaves:
             return TreeNode(open_node.counts, SplitChoice(stop=node.stop))
-        gains = {split: split.best_gains(self._max_leaves) for split in node.tried}
+        gains = {split: split.best_gains(self.max_leaves) for split in node.tried}
         large_enough = [split for split in node.tried if len(gains[split]) > extra_leaves]
         best_split = max(large_enough, key=lambda split: gains[split][extra_leaves])
         choice = list(self._choices(open_node))[node.tried.index(best_split)]
-        open_children = self._grower.split_node(open_node, choice)
+        open_children = self.grower.split_node(open_node, choice)
 
         # Retrace `prefix_gains` from the last child, to learn how many leaves each child got.
-        prefixes = best_split.prefix_gains(self._max_leaves)
+        prefixes = best_split.prefix_gains(self.max_leaves)
         children = []
         for i in reversed(range(1, len(best_split.children))):
             child = best_split.children[i]

@@ -1,4 +1,4 @@
-"""Short rules are found here one after another, each among the rows that those before it leave.
+"""Finds short rules one after another, each among the rows that those before it leave.
 
 A beam search adds up to three conditions. It ranks rules by the mean of the rows' *scores*, which
 may be smoothed by a guide, and keeps only those whose true outcomes rule out chance, given how
@@ -6,15 +6,17 @@ many rules of their length it could have found.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import stats
 
 from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.induction.criteria import TOLERANCE
-from rulekit.induction.features import BLANK, Feature, TrainingSet
+from rulekit.induction.features import BLANK, Feature
+from rulekit.induction.rows import TrainingSet
 
 _BEAM_BY_STRENGTH, _BEAM_BY_QUALITY = 10, 3  # how many rules go on to get another condition
 _FALSE_DISCOVERY_RATE = 0.05  # the chance that a search of noise gives any rule
@@ -24,16 +26,22 @@ _MIN_GAIN = 0.02  # a further condition must raise the rule's quality by this sh
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A rule, with a flag for each code of each feature that it tests, and the `rows` it catches.
+    """A rule, with a flag for each code of each feature that it tests.
 
-    `quality` is their mean score, shrunk towards that of all rows. `log_choices` is the logarithm
-    of how many rules of this shape there were to choose from.
+    `quality` is the mean score of its rows, shrunk towards that of all rows, and `strength` weighs
+    that against their number. `log_choices` is the logarithm of how many rules of this shape there
+    were to choose from. Most candidates are dropped before anyone asks for their `rows`.
     """
 
     accepts: dict[int, Mask]
-    rows: Indices
+    find_rows: Callable[[], Indices]
     quality: float
-    log_choices: float
+    strength: float = 0
+    log_choices: float = 0
+
+    @cached_property
+    def rows(self) -> Indices:
+        return self.find_rows()
 
 
 def mine_rules(
@@ -65,7 +73,7 @@ class _Search:
         self._loans = data.loans
         self._wanted_loans = self._loans * is_wanted
         self._n_loans = float(self._loans[rows].sum())
-        self._weights = np.ones(len(scores)) if data.weights is None else data.weights
+        self._weights = data.row_weights
         self._weighted_scores = scores * self._weights
         self._n_wanted = float(self._wanted_loans[rows].sum())
         self._mean_score = float(self._weighted_scores[rows].sum() / self._weights[rows].sum())
@@ -74,26 +82,28 @@ class _Search:
         )
 
     def best(self, max_conditions: int) -> Candidate | None:
-        beam = [Candidate({}, self._rows, self._mean_score, log_choices=0)]
+        beam = [Candidate({}, lambda: self._rows, self._mean_score)]
         best: Candidate | None = None
         for _ in range(max_conditions):
             extensions = [extension for parent in beam for extension in self._extensions(parent)]
             by_quality = sorted(extensions, key=lambda extension: -extension.quality)
             needed = best.quality * (1 + _MIN_GAIN) if best else self._mean_score
-            better = (self._extended(each) for each in by_quality if each.quality > needed)
+            better = (each for each in by_quality if each.quality > needed)
             best = next(
                 (each for each in better if self._is_significant(each, max_conditions)), best
             )
             # The beam has mostly large rules, which leave the most room for another condition.
             by_strength = sorted(extensions, key=lambda extension: -extension.strength)
-            beam = self._distinct(by_strength, _BEAM_BY_STRENGTH)
-            beam += self._distinct(by_quality, _BEAM_BY_QUALITY)
+            beam = _distinct(by_strength, _BEAM_BY_STRENGTH)
+            beam += _distinct(by_quality, _BEAM_BY_QUALITY)
         return best
 
-    def _extensions(self, parent: Candidate) -> Iterator["_Extension"]:
-        """Yield each feature's condition of highest quality, and that of highest strength."""
+    def _extensions(self, parent: Candidate) -> Iterator[Candidate]:
+        """Add each feature's condition of highest quality, and that of highest strength."""
         by_row = [each[parent.rows] for each in (self._loans, self._weights, self._weighted_scores)]
         n_loans = by_row[0].sum()
+        # The order of a rule's conditions makes no difference, hence the division.
+        n_features = (len(self._features) - len(parent.accepts)) / (len(parent.accepts) + 1)
         for index, feature in enumerate(self._features):
             if index in parent.accepts:
                 continue
@@ -112,36 +122,13 @@ class _Search:
             bests = (np.where(is_allowed, each, -np.inf).argmax() for each in (quality, strength))
             for option in dict.fromkeys(bests):
                 if quality[option] > parent.quality:
-                    yield _Extension(
-                        parent,
-                        feature=index,
-                        accepts=options[option],
-                        quality=quality[option],
-                        strength=strength[option],
-                        log_choices=log_choices,
+                    yield Candidate(
+                        parent.accepts | {index: options[option]},
+                        partial(_rows_accepted, parent.rows, feature, options[option]),
+                        quality[option],
+                        strength[option],
+                        parent.log_choices + math.log(n_features) + log_choices,
                     )
-
-    def _extended(self, extension: "_Extension") -> Candidate:
-        parent = extension.parent
-        is_kept = extension.accepts[self._features[extension.feature].codes[parent.rows]]
-        # The order of a rule's conditions makes no difference, hence the division.
-        n_features = (len(self._features) - len(parent.accepts)) / (len(parent.accepts) + 1)
-        return Candidate(
-            parent.accepts | {extension.feature: extension.accepts},
-            parent.rows[is_kept],
-            extension.quality,
-            parent.log_choices + math.log(n_features) + extension.log_choices,
-        )
-
-    def _distinct(self, extensions: list["_Extension"], most: int) -> list[Candidate]:
-        """Take the first extensions, with one for each set of features."""
-        first: dict[frozenset[int], _Extension] = {}
-        for extension in extensions:
-            if len(first) < most:
-                first.setdefault(
-                    frozenset([*extension.parent.accepts, extension.feature]), extension
-                )
-        return [self._extended(extension) for extension in first.values()]
 
     def _is_significant(self, rule: Candidate, max_conditions: int) -> bool:
         """Use the hypergeometric test, with Bonferroni's correction for the rules of its shape."""
@@ -152,16 +139,16 @@ class _Search:
         return bool(p_value < _FALSE_DISCOVERY_RATE / max_conditions * math.exp(-rule.log_choices))
 
 
-@dataclass(frozen=True, eq=False)
-class _Extension:
-    """A condition to add to a rule. `strength` weighs its quality against the rows it keeps."""
+def _rows_accepted(rows: Indices, feature: Feature, accepts: Mask) -> Indices:
+    return rows[accepts[feature.codes[rows]]]
 
-    parent: Candidate
-    feature: int
-    accepts: Mask
-    quality: float
-    strength: float
-    log_choices: float
+
+def _distinct(rules: list[Candidate], most: int) -> list[Candidate]:
+    """Take the first rules, with one for each set of features."""
+    first: dict[frozenset[int], Candidate] = {}
+    for rule in rules:
+        first.setdefault(frozenset(rule.accepts), rule)
+    return list(first.values())[:most]
 
 
 def _options(feature: Feature, means: Floats, sizes: Floats) -> tuple[Mask, float]:

@@ -1,6 +1,6 @@
-"""Learns a scorecard: a logistic model on a few rules, fitted to a guide's soft labels.
+"""Learns a points book: a logistic model on a few rules, fitted to a guide's soft labels.
 
-Rules (see `terms`) are taken from a pool of candidates. A *move* adds one or, once the scorecard
+Rules (see `terms`) are taken from a pool of candidates. A *move* adds one or, once the book
 is full, exchanges one. Each move is chosen by its exact gain under a quadratic model of the loss,
 and all coefficients are then fitted again.
 """
@@ -9,16 +9,16 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulekit._utils.progress import track
 from rulekit._utils.values import Floats, Mask
-from rulekit.induction.features import TrainingSet
+from rulekit.induction.rows import TrainingSet
 from rulekit.induction.terms import Term, TermFinder, implies
 
 _ADDITIONS_PER_ROUND = 4
@@ -35,31 +35,52 @@ _FEATURES_TO_START = 30
 _FEATURES_TO_EXTEND = 3
 _FEATURES_TO_REPLACE = 2
 
-_RIDGE = 1e-3
+RIDGE = 1e-3
 _COLLINEARITY_DAMPING = 1e-3  # the share of a candidate's curvature that always counts as new
 _MAX_START_COEFFICIENT = 8
-_MAX_NEWTON_STEPS = 25
+_MAX_NEWTON_STEPS = 50
 _CONVERGED_STEP = 2e-3
 
 
-class ScorecardRule(NamedTuple):
-    """A learned rule, the log-odds of bad that it adds, and the training rows that it matches."""
-
-    term: Term
-    log_odds: float
-    matches: Mask
+Terms = TypeVar("Terms")
 
 
-@dataclass(frozen=True)
-class _Model:
-    """A fitted logistic model."""
+class Regression(Generic[Terms]):
+    """A logistic regression of soft `labels` on some `columns`, one for each of its `terms`.
 
-    terms: list[Term]
-    coefficients: Floats  # (1 + terms,), with the intercept first
-    design: Floats  # (1 + terms, rows)
-    loss: float
-    residual: Floats  # (rows,): minus the derivative of the loss by the log-odds
-    curvature: Floats  # (rows,): the second derivative
+    Newton's method fits it from the coefficients `start`, until a step is under `tolerance`.
+    The intercept comes first in `coefficients`, and in `design`, whose shape is (1 + terms, rows).
+    For each row, `residual` is minus the derivative of the loss by the log-odds, and `curvature` is
+    the second derivative.
+    """
+
+    def __init__(
+        self,
+        terms: Terms,
+        columns: Iterable[Floats | Mask],
+        labels: Floats,
+        weights: Floats,
+        *,
+        start: Floats,
+        tolerance: float,
+    ) -> None:
+        self.terms = terms
+        self.design = design = np.array([np.ones(len(labels)), *columns], float)
+        self.coefficients = start
+        for _ in range(_MAX_NEWTON_STEPS):
+            self.log_odds = self.coefficients @ design
+            predicted = 1 / (1 + np.exp(-self.log_odds))
+            self.residual = weights * (labels - predicted)
+            self.curvature = weights * predicted * (1 - predicted)
+            self.hessian = (design * self.curvature) @ design.T + RIDGE * np.eye(len(design))
+            step = np.linalg.solve(self.hessian, design @ self.residual - RIDGE * self.coefficients)
+            step_size = np.abs(step).max()
+            if step_size < tolerance:
+                break
+            self.coefficients = self.coefficients + step / max(step_size, 1)  # or it may diverge
+
+
+_Model = Regression[list[Term]]
 
 
 @dataclass(frozen=True)
@@ -72,23 +93,22 @@ class _MoveEstimates:
     projections: Floats  # (candidates, 1 + terms): its regression on the present design
 
 
-def fit_scorecard(
+def fit_points(
     data: TrainingSet, max_rules: int, max_conditions: int, min_weight: float
-) -> list[ScorecardRule]:
-    """Learn up to `max_rules` rules, each of which matches rows of at least `min_weight`."""
+) -> Iterator[tuple[Term, float, Mask]]:
+    """Learn up to `max_rules` rules, each of which matches rows of at least `min_weight`.
+
+    Each comes with the log-odds of bad that it adds, and the training rows that it matches.
+    """
     if not data.features:
-        return []
+        return
     finder = TermFinder(data, max_conditions, min_weight)
-    model = _ScorecardBuilder(data, max_rules, finder).build()
-    return [
-        ScorecardRule(
-            finder.with_unseen_numbers(term, coefficient), float(coefficient), finder.mask(term)
-        )
-        for term, coefficient in _adverse_forms(finder, model.terms, model.coefficients)
-    ]
+    model = _TermSelector(data, max_rules, finder).build()
+    for term, log_odds in map(finder.adverse_form, model.terms, model.coefficients[1:]):
+        yield finder.with_unseen_numbers(term, log_odds), float(log_odds), finder.mask(term)
 
 
-class _ScorecardBuilder:
+class _TermSelector:
     """Selects the terms stepwise, in rounds that each begin by refreshing the pool."""
 
     def __init__(self, data: TrainingSet, max_rules: int, finder: TermFinder) -> None:
@@ -96,7 +116,7 @@ class _ScorecardBuilder:
         self._labels = data.soft_labels
         self._max_rules = max_rules
         self._finder = finder
-        self._weights = np.ones(len(self._labels)) if data.weights is None else data.weights
+        self._weights = data.row_weights
         self._mean_label = float(np.average(self._labels, weights=self._weights))
         excess = self._weights * (self._labels - self._mean_label)
         # This is positive for a term whose rows are riskier than average.
@@ -140,7 +160,7 @@ class _ScorecardBuilder:
             n_best = _FEATURES_TO_EXTEND if parent else _FEATURES_TO_START
             yield from finder.extensions(parent, model.residual, model.curvature, n_best)
 
-        inverse = np.linalg.inv(_hessian(model.design, model.curvature))
+        inverse = np.linalg.inv(model.hessian)
         for index, term in enumerate(model.terms, start=1):
             # A variant is sought on the residual that there would be without this term.
             contribution = (
@@ -168,10 +188,10 @@ class _ScorecardBuilder:
         curvature = cross_curvature[:, 0]  # the intercept's row of the design is all ones
 
         # Only the part of a candidate that the present terms do not explain can gain anything.
-        inverse = np.linalg.inv(_hessian(model.design, model.curvature))
+        inverse = np.linalg.inv(model.hessian)
         projections = cross_curvature @ inverse
         unexplained = np.maximum(curvature - (projections * cross_curvature).sum(1), 0)
-        new_curvature = unexplained + _COLLINEARITY_DAMPING * curvature + _RIDGE
+        new_curvature = unexplained + _COLLINEARITY_DAMPING * curvature + RIDGE
         coefficients = residual / new_curvature
         gains = (residual**2 / new_curvature / 2)[:, None]
 
@@ -196,7 +216,7 @@ class _ScorecardBuilder:
             terms, start = self._apply_move(model, estimates, candidate, pool[candidate])
             if self._is_sensible(terms, start):
                 new_model = self._fit(terms, start)
-                is_better = new_model.loss < model.loss - self._min_gain
+                is_better = self._loss(new_model) < self._loss(model) - self._min_gain
                 if is_better and self._is_sensible(terms, new_model.coefficients):
                     return new_model
             self._rejections[pool[candidate]] += 1
@@ -224,24 +244,15 @@ class _ScorecardBuilder:
         return terms, coefficients
 
     def _fit(self, terms: list[Term], start: Floats) -> _Model:
-        """Fit by Newton's method, with damped steps, since a full one can diverge."""
-        design = np.array([np.ones(len(self._labels)), *map(self._finder.mask, terms)], float)
-        coefficients = np.clip(start, -_MAX_START_COEFFICIENT, _MAX_START_COEFFICIENT)
-        for _ in range(_MAX_NEWTON_STEPS):
-            log_odds = coefficients @ design
-            predicted = 1 / (1 + np.exp(-log_odds))
-            residual = self._weights * (self._labels - predicted)
-            curvature = self._weights * predicted * (1 - predicted)
-            gradient = design @ residual - _RIDGE * coefficients
-            step = np.linalg.solve(_hessian(design, curvature), gradient)
-            step_size = np.abs(step).max()
-            if step_size < _CONVERGED_STEP:
-                break
-            coefficients = coefficients + step / max(step_size, 1)
-        loss = float(self._weights @ (np.logaddexp(0, log_odds) - self._labels * log_odds))
-        return _Model(
-            terms, coefficients, design, loss=loss, residual=residual, curvature=curvature
+        masks = map(self._finder.mask, terms)
+        start = np.clip(start, -_MAX_START_COEFFICIENT, _MAX_START_COEFFICIENT)
+        return Regression(
+            terms, masks, self._labels, self._weights, start=start, tolerance=_CONVERGED_STEP
         )
+
+    def _loss(self, model: _Model) -> float:
+        by_row = np.logaddexp(0, model.log_odds) - self._labels * model.log_odds
+        return float(self._weights @ by_row)
 
     def _check_signs(self, terms: list[Term], coefficients: Floats) -> list[bool]:
         """Tell, for each term, whether its coefficient has the sign of its rows' excess risk."""
@@ -258,32 +269,16 @@ class _ScorecardBuilder:
         """
         if not all(self._check_signs(terms, coefficients)):
             return False
-        rules = _adverse_forms(self._finder, terms, coefficients)
+        rules = list(map(self._finder.adverse_form, terms, coefficients[1:]))
         if not all(self._finder.is_monotone(term, coefficient) for term, coefficient in rules):
             return False
-        for inner, inner_coefficient in rules:
-            for outer, outer_coefficient in rules:
-                if inner_coefficient * outer_coefficient < 0 and implies(inner, outer):
-                    return False
+        for (inner, inner_odds), (outer, outer_odds) in itertools.permutations(rules, 2):
+            if inner_odds * outer_odds < 0 and implies(inner, outer):
+                return False
         return True
-
-
-def _adverse_forms(
-    finder: TermFinder, terms: list[Term], coefficients: Floats
-) -> list[tuple[Term, float]]:
-    """Pair each term with its coefficient, in the form in which the book will show them."""
-    return [
-        finder.adverse_form(term, coefficient)
-        for term, coefficient in zip(terms, coefficients[1:], strict=True)
-    ]
 
 
 def _best_first(estimates: _MoveEstimates) -> list[int]:
     """Return the candidates' positions in the pool, from the highest estimated gain down."""
     order: list[int] = np.argsort(-estimates.gains.max(axis=1), kind="stable").tolist()
     return order
-
-
-def _hessian(design: Floats, curvature: Floats) -> Floats:
-    hessian: Floats = (design * curvature) @ design.T + _RIDGE * np.eye(len(design))
-    return hessian

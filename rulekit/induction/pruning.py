@@ -12,10 +12,9 @@ import numpy as np
 
 from rulekit._utils.values import Floats
 from rulekit.induction.criteria import TIE_DECIMALS, TOLERANCE
-from rulekit.induction.features import Rows, TrainingSet
 from rulekit.induction.growth import TreeNode, total_gain
+from rulekit.induction.rows import Rows, TrainingSet, partition_rows
 from rulekit.induction.settings import TreeSettings
-from rulekit.induction.splits import partition_rows
 
 # C4.5 prefers the smaller tree unless it makes this many more errors.
 _COLLAPSE_SLACK = 0.001
@@ -95,7 +94,7 @@ class Pruner:
 
     def __init__(self, data: TrainingSet, settings: TreeSettings) -> None:
         self._data = data
-        self._settings = settings
+        self.settings = settings
         self._fractional = settings.missing == "fractional"
 
     def collapse(self, root: TreeNode) -> None:
@@ -135,7 +134,7 @@ class Pruner:
                 self._estimated_errors(leaf.counts) for leaf in node.walk() if not leaf.children
             )
             as_raised = math.inf
-            if self._settings.subtree_raising:
+            if self.settings.subtree_raising:
                 as_raised = self._estimated_errors_on(heaviest, rows)
 
             if as_leaf <= min(as_subtree, as_raised) + _PRUNE_SLACK + TOLERANCE:
@@ -219,7 +218,7 @@ class Pruner:
         if weight < TOLERANCE:
             return 0.0
         errors = self._training_errors(counts)
-        return errors + added_errors(weight, errors, self._settings.confidence_factor)
+        return errors + added_errors(weight, errors, self.settings.confidence_factor)
 
     def _estimated_errors_on(self, subtree: TreeNode, rows: Rows) -> float:
         """Return the errors estimated for a subtree if `rows` were its training rows."""

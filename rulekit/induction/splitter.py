@@ -1,22 +1,26 @@
-"""Finds each column's best split at one node, for a whole block of columns at a time.
+"""Finds each column's best split at a node, and chooses among those by C4.5's rule.
+
+`Splitter` scores a whole block of columns at a time, and `SplitChooser` picks the winner.
 
 A binary split is a cut after some *position* in some *arrangement* of the column's values. For an
 ordered column, the arrangements are the ways to put the reserved codes (the blank and the special
 codes) on either side. For unordered levels, they are the orders in which the levels are lined up.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from rulekit._utils.thresholds import midpoint
 from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.induction.criteria import TOLERANCE, entropy, total_impurity
-from rulekit.induction.features import BLANK, TrainingSet
+from rulekit.induction.features import BLANK
 from rulekit.induction.histograms import ColumnCounts
+from rulekit.induction.rows import UNPLACED, Split, TrainingSet
 from rulekit.induction.settings import TreeSettings
-from rulekit.induction.splits import UNPLACED, Split
+from rulekit.model.nodes import Stop, Verdict
 
 # C4.5 asks each side of a numeric cut for a tenth of the known rows per class, up to 25 rows.
 _SIDE_SHARE = 0.1
@@ -24,19 +28,23 @@ _SIDE_CAP = 25
 _BITS_PER_LEVEL = 0.7  # the penalty for choosing a grouping, as log2(cuts) is for choosing a cut
 _PRIOR_ROWS = 5  # pulls a rare level towards the middle of the order
 
+_AVERAGE_GAIN_SLACK = 0.001
+_MANY_LEVELS_SHARE = 0.3  # a column with this many levels per row is kept out of the average gain
+# A leaf names the first of these that ruled out one of its columns.
+_LIMITS: tuple[Stop, ...] = ("max_conditions", "max_leaf_nodes", "min_gain", "min_gain_ratio")
+
 
 @dataclass(frozen=True)
 class SplitCandidates:
     """The best split of each of some columns. Every array has shape (columns,).
 
-    `penalty` is the gain that a column forfeits for having many splits to choose from.
+    `gain` is net of the penalty that a column pays for having many splits to choose from.
     `build_split(i)` builds the split of the i-th column, which only the winner needs.
     """
 
     features: list[int]
     allowed: Mask
     gain: Floats
-    penalty: Floats
     split_information: Floats
     n_branches: Indices
     build_split: Callable[[int], Split]
@@ -53,7 +61,7 @@ class _BestCuts:
     split_information: Floats
 
 
-def uses_c45_rules(data: TrainingSet, settings: TreeSettings) -> bool:
+def _uses_c45_rules(data: TrainingSet, settings: TreeSettings) -> bool:
     """Tell whether the gain ratio and C4.5's penalties apply.
 
     They guard against noise, which soft labels do not have.
@@ -72,7 +80,7 @@ class Splitter:
         self._min_leaf_weight = min_leaf_weight
         self._node_counts = node_counts
         self._node_weight = max(float(data.class_weighted(node_counts).sum()), TOLERANCE)
-        self._uses_c45_rules = uses_c45_rules(data, settings)
+        self._uses_c45_rules = _uses_c45_rules(data, settings)
 
     def find_candidates(self, columns: ColumnCounts) -> SplitCandidates:
         features = [self._data.features[index] for index in columns.features]
@@ -209,7 +217,6 @@ class Splitter:
             features=indices,
             allowed=is_large_enough.sum(-1) >= 2,
             gain=np.maximum(decrease, 0) / self._node_weight,
-            penalty=np.zeros(len(indices)),
             split_information=self._split_information(weighted.sum(0).T),
             n_branches=n_branches,
             build_split=build_split,
@@ -256,15 +263,13 @@ class Splitter:
         penalty_bits: Floats,
         build_split: Callable[[int], Split],
     ) -> SplitCandidates:
-        n_columns = len(indices)
-        penalty = penalty_bits / self._node_weight if self._uses_c45_rules else np.zeros(n_columns)
+        penalty = penalty_bits / self._node_weight if self._uses_c45_rules else 0
         return SplitCandidates(
             features=indices,
             allowed=best.n_allowed > 0,
-            gain=best.gain,
-            penalty=penalty,
+            gain=best.gain - penalty,
             split_information=best.split_information,
-            n_branches=np.full(n_columns, 2),
+            n_branches=np.full(len(indices), 2),
             build_split=build_split,
         )
 
@@ -296,3 +301,151 @@ def _violates_monotone(signs: Indices, left: Floats, total: Floats) -> Mask:
     rise = total[-1] * left.sum(0) - left[-1] * total.sum(0)
     violates: Mask = rise * signs[:, None, None] < 0
     return violates
+
+
+@dataclass(slots=True)
+class ColumnScore:
+    """How good one usable column's best split is, and why it was or was not chosen."""
+
+    feature: int
+    gain: float  # net of the penalty
+    split_information: float
+    n_branches: int
+    verdict: Verdict = "lost"
+
+    @property
+    def gain_ratio(self) -> float:
+        return self.gain / self.split_information if self.split_information > TOLERANCE else 0.0
+
+
+@dataclass
+class SplitChoice:
+    """The split chosen at a node, its gain and every column's score; or why the node is a leaf."""
+
+    scores: list[ColumnScore] = field(default_factory=list)
+    split: Split | None = None
+    gain: float = 0.0
+    stop: Stop | None = None
+
+
+class SplitChooser:
+    """Compares the columns' best splits at each node of one tree."""
+
+    def __init__(self, data: TrainingSet, settings: TreeSettings, total_weight: float) -> None:
+        self._settings = settings
+        self._by_ratio = _uses_c45_rules(data, settings)
+        self._is_multiway = [
+            settings.categorical_split == "multiway" and feature.kind == "levels"
+            for feature in data.features
+        ]
+        has_many_levels = [
+            is_multiway and feature.n_bins >= _MANY_LEVELS_SHARE * total_weight - TOLERANCE
+            for is_multiway, feature in zip(self._is_multiway, data.features, strict=True)
+        ]
+        all_have_many = all(has_many_levels)
+        self._is_in_average = [all_have_many or not has_many for has_many in has_many_levels]
+
+    def choose_split(
+        self,
+        candidates: list[SplitCandidates],
+        path_features: frozenset[int],
+        max_branches: float,
+        forced_feature: int | None = None,
+    ) -> SplitChoice:
+        """Choose among the candidates, or take the split of `forced_feature` whatever it gains.
+
+        `path_features` are the columns tested on the way to this node, and `max_branches` is the
+        most that still fit in the tree.
+        """
+        scores = self._score_columns(candidates, forced_feature)
+        if forced_feature is None:
+            winner = self._pick_best(self._rule_out_by_size(scores, path_features, max_branches))
+        else:
+            winner = next((score for score in scores if score.feature == forced_feature), None)
+        if winner is None:
+            return SplitChoice(stop=_reason_for_no_split(scores, candidates))
+        winner.verdict = "won" if forced_feature is None else "forced"
+        return SplitChoice(scores, split_of(candidates, winner.feature), winner.gain)
+
+    def rank_columns(
+        self, candidates: list[SplitCandidates], path_features: frozenset[int]
+    ) -> list[ColumnScore]:
+        """Give the usable columns their verdicts as `choose_split` does, even if none wins."""
+        scores = self._score_columns(candidates, forced_feature=None)
+        if winner := self._pick_best(self._rule_out_by_size(scores, path_features, math.inf)):
+            winner.verdict = "won"
+        return scores
+
+    def _score_columns(
+        self, candidates: list[SplitCandidates], forced_feature: int | None
+    ) -> list[ColumnScore]:
+        """Return the usable columns' scores, in order of feature.
+
+        As in C4.5, a multiway column is usable even without gain, and so lowers the average.
+        """
+        scores = []
+        for block in candidates:
+            gains = block.gain.tolist()
+            for i in block.allowed.nonzero()[0].tolist():
+                feature = block.features[i]
+                if gains[i] > TOLERANCE or self._is_multiway[feature] or feature == forced_feature:
+                    gain, n_branches = max(gains[i], 0), int(block.n_branches[i])
+                    split_information = block.split_information[i]
+                    scores.append(ColumnScore(feature, gain, split_information, n_branches))
+        return sorted(scores, key=lambda score: score.feature)
+
+    def _rule_out_by_size(
+        self, scores: list[ColumnScore], path_features: frozenset[int], max_branches: float
+    ) -> list[ColumnScore]:
+        """Mark the columns that would make the path or the tree too large, and return the rest."""
+        path_is_full = len(path_features) >= (self._settings.max_conditions or math.inf)
+        eligible = []
+        for score in scores:
+            if path_is_full and score.feature not in path_features:
+                score.verdict = "max_conditions"
+            elif score.n_branches > max_branches:
+                score.verdict = "max_leaf_nodes"
+            else:
+                eligible.append(score)
+        return eligible
+
+    def _pick_best(self, scores: list[ColumnScore]) -> ColumnScore | None:
+        """Mark the columns that gain too little, and return the best of the rest.
+
+        By C4.5's rule, that is the best gain ratio among the columns of at least average gain.
+        Otherwise it is the best gain. The first column wins a tie.
+        """
+        required_gain = 0.0
+        if self._by_ratio:
+            gains = [score.gain for score in scores if self._is_in_average[score.feature]]
+            if not gains:
+                return None
+            required_gain = sum(gains) / len(gains) - _AVERAGE_GAIN_SLACK
+
+        winner, best_value = None, 0.0
+        for score in scores:
+            value = score.gain_ratio if self._by_ratio else score.gain
+            if score.gain < required_gain:
+                score.verdict = "below_average"
+            elif score.gain < self._settings.min_gain - TOLERANCE:
+                score.verdict = "min_gain"
+            elif score.gain_ratio < self._settings.min_gain_ratio - TOLERANCE:
+                score.verdict = "min_gain_ratio"
+            elif value > best_value + TOLERANCE:
+                winner, best_value = score, value
+        return winner
+
+
+def split_of(candidates: list[SplitCandidates], feature: int) -> Split:
+    block = next(block for block in candidates if feature in block.features)
+    return block.build_split(block.features.index(feature))
+
+
+def _reason_for_no_split(scores: list[ColumnScore], candidates: list[SplitCandidates]) -> Stop:
+    verdicts = {score.verdict for score in scores}
+    for limit in _LIMITS:
+        if limit in verdicts:
+            return limit
+    if candidates and not any(block.allowed.any() for block in candidates):
+        return "min_samples_leaf"
+    return "no_gain"

@@ -1,4 +1,4 @@
-"""The candidate rules of a scorecard, on coded columns, and the search for promising ones.
+"""The candidate rules of a points book, on coded columns, and the search for promising ones.
 
 A rule is a *term* of the logistic model: a conjunction of conditions, which is 1 for the rows that
 it matches. As in gradient boosting, a candidate is scored by its Newton gain, the square of its
@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit._utils.values import Floats, Mask
-from rulekit.induction.features import BLANK, TrainingSet
+from rulekit.induction.features import BLANK
+from rulekit.induction.histograms import CodeTable
+from rulekit.induction.rows import TrainingSet
 
 _RESIDUAL, _CURVATURE, _WEIGHT = range(3)  # the sums along axis 0 of a histogram
 _N_SUMS = 3
@@ -55,16 +57,12 @@ class TermFinder:
         features = self._features = data.features
         self._max_conditions = max_conditions
         self._min_weight = min_weight
-        self._weights = np.ones(len(data.classes)) if data.weights is None else data.weights
+        self._weights = data.row_weights
         self._condition_mask = functools.lru_cache(_CACHED_MASKS)(self._evaluate)
-
-        # A key is feature * width + code, so that all the features' histograms are one bincount.
-        self._width = max(feature.n_codes for feature in features)
-        row_codes = np.column_stack([feature.codes for feature in features]).astype(np.intp)
-        self._keys = row_codes + np.arange(len(features)) * self._width  # (rows, features)
+        self._table = CodeTable(features)
 
         # These masks have shape (features, width).
-        codes = np.arange(self._width)
+        codes = np.arange(self._table.width)
         self._is_usable = np.array(
             [(codes < f.n_codes) & ((codes != BLANK) | f.places_blanks) for f in features]
         )
@@ -77,7 +75,7 @@ class TermFinder:
 
     def mask(self, term: Term) -> Mask:
         """Mark the rows that match a term."""
-        every_row = np.ones(len(self._keys), bool)
+        every_row = np.ones(len(self._weights), bool)
         return functools.reduce(np.logical_and, map(self._condition_mask, term), every_row)
 
     def related_terms(self, term: Term) -> Iterator[Term]:
@@ -101,7 +99,9 @@ class TermFinder:
 
         `extra_feature` is tried as well. `residual` and `curvature` have shape (rows,).
         """
-        histograms = self._histograms(parent, residual, curvature)
+        rows = np.flatnonzero(self.mask(parent))
+        by_row = [each.take(rows) for each in (residual, curvature, self._weights)]
+        histograms = self._table.sums(rows, by_row)  # (3, features, codes)
         totals = histograms[:, 0].sum(axis=1)  # any one feature's histogram holds all the rows
 
         # A condition is judged against the rest of its parent, by first taking away the Newton
@@ -157,17 +157,6 @@ class TermFinder:
                     return False
         return True
 
-    def _histograms(self, term: Term, residual: Floats, curvature: Floats) -> Floats:
-        """Sum the residual, curvature and weight of a term's rows, as (3, features, codes)."""
-        rows = np.flatnonzero(self.mask(term))
-        keys = self._keys.take(rows, axis=0).ravel()
-        n_features = len(self._features)
-        sums = [
-            np.bincount(keys, values.take(rows).repeat(n_features), n_features * self._width)
-            for values in (residual, curvature, self._weights)
-        ]
-        return np.array(sums, float).reshape(_N_SUMS, n_features, self._width)
-
     def _best_features(
         self, parent: Term, gains: Floats, n_best: int, extra_feature: int | None
     ) -> list[int]:
@@ -197,7 +186,7 @@ class TermFinder:
         steps = np.where(
             sums[_WEIGHT] > 0, sums[_RESIDUAL] / (sums[_CURVATURE] + _MIN_CURVATURE), 0
         )
-        sort_key = np.where(self._has_order, np.arange(self._width), steps)
+        sort_key = np.where(self._has_order, np.arange(self._table.width), steps)
         is_sortable = self._is_sortable
 
         best_gains = np.zeros(len(self._features))
@@ -244,8 +233,5 @@ class TermFinder:
 def _add_condition(term: Term, new: CodedCondition) -> Term:
     """Add a condition to a term, intersecting it with any that is on the same feature."""
     accepts = {condition.feature: condition.accepts for condition in term}
-    if new.feature in accepts:
-        accepts[new.feature] = new.accepts & accepts[new.feature]
-    else:
-        accepts[new.feature] = new.accepts
+    accepts[new.feature] = new.accepts & accepts.get(new.feature, True)
     return tuple(CodedCondition(feature, accepts[feature].tobytes()) for feature in sorted(accepts))

@@ -8,15 +8,16 @@ from typing import Literal
 import numpy as np
 
 from rulekit._utils.values import Floats, Indices, Labels, Numbers
-from rulekit.induction.binning import find_bin_edges
-from rulekit.induction.criteria import entropy, total_entropy, total_gini
+from rulekit.induction.criteria import entropy, information_gain, total_gini
+from rulekit.induction.features import find_bin_edges
 from rulekit.induction.settings import TreeSettings
-from rulekit.learning import fitting
+from rulekit.learning.coding import code_table
 from rulekit.learning.preparing import Prepared
 from rulekit.model.conditions import Condition, Interval, Levels, no_numbers, only_blanks
 from rulekit.model.counts import Counts, count_groups, woe_and_iv
 from rulekit.model.nodes import Tree
 from rulekit.model.schema import Column
+from rulekit.tree import learn_tree, level_bins
 
 Binning = Literal["tree", "frequency", "width"]
 
@@ -50,9 +51,7 @@ class Bins:
     @property
     def gain(self) -> float:
         """The information gain of the bins, in bits."""
-        counts = self.class_counts
-        decrease = total_entropy(counts.sum(1)) - total_entropy(counts).sum()
-        return max(float(decrease / counts.sum()), 0.0)
+        return information_gain(self.class_counts)
 
     @property
     def net_gain(self) -> float:
@@ -69,9 +68,7 @@ class Bins:
     @property
     def gini_gain(self) -> float:
         """The decrease in Gini impurity."""
-        counts = self.class_counts
-        decrease = total_gini(counts.sum(1)) - total_gini(counts).sum()
-        return max(float(decrease / counts.sum()), 0)
+        return information_gain(self.class_counts, total_gini)
 
     @property
     def woe_and_iv(self) -> tuple[Floats, Floats]:
@@ -95,16 +92,12 @@ def bin_column(
     """
     cells = column.read(prepared.series[column.name])
     if isinstance(cells, Labels):
-        tree = _fit_one_column(
-            prepared, column, prepared.outcomes, max_leaves=2, allow_small=allow_small
-        )
+        tree = _fit_one_column(prepared, column, prepared.outcomes, 2, allow_small)
         conditions, bin_of_row = _level_bins(column, cells)
     else:
         is_quantity = ~(cells.blank | np.isin(cells.values, column.special))
         outcomes = np.where(is_quantity, prepared.outcomes, -1)  # -1 leaves a row out
-        tree = _fit_one_column(
-            prepared, column, outcomes, max_leaves=n_bins, allow_small=allow_small
-        )
+        tree = _fit_one_column(prepared, column, outcomes, n_bins, allow_small)
         if column.cuts is not None:
             edges = list(column.cuts)
         elif binning == "tree":
@@ -173,20 +166,16 @@ def _fit_one_column(
         max_leaf_nodes=max_leaves,
         min_samples_leaf=_SMALL_BIN_ROWS if allow_small else min(_MIN_BIN_SHARE, 0.5 / max_leaves),
     )
-    coded = fitting.code_table(
-        [column],
-        fetch=lambda name: prepared.series[name],
-        classes=outcomes,
-        n_classes=len(prepared.schema.target.outcomes),
-        weights=weights,
-        settings=settings,
+    n_classes = len(prepared.schema.target.outcomes)
+    coded = code_table(
+        [column], prepared.series.__getitem__, outcomes, n_classes, weights, settings
     )
     # Where nearly every row has one value, as in a rare flag, the few others still get a bin.
     sizes = np.bincount(coded.data.features[0].codes, coded.data.weights)
     if rare_share := 1 - sizes.max() / sizes.sum():
         floor = min(settings.leaf_floor(sizes.sum()) / sizes.sum(), rare_share / 2)
         settings = replace(settings, min_samples_leaf=floor)
-    return fitting.fit_tree(coded, settings)
+    return learn_tree(coded, settings)
 
 
 def _tree_edges(tree: Tree) -> list[float]:
@@ -221,7 +210,7 @@ def _range_bins(
 def _level_bins(column: Column, cells: Labels) -> tuple[list[Condition], Indices]:
     """Return the bins (each level or group, any other, then the blanks), and each row's bin."""
     name = column.name
-    groups = fitting.level_bins(column)
+    groups = level_bins(column)
     conditions: list[Condition] = [Levels(name, frozenset(group)) for group in groups]
     other_bin, blank_bin = len(conditions), len(conditions) + 1
     conditions.append(Levels(name, frozenset(column.levels), complement=True))

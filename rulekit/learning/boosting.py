@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_limits
 from rulekit._utils.sampling import stratified_share
 from rulekit._utils.values import Floats, Indices, Numbers, named_columns, require_columns
 from rulekit._utils.weights import split_counts
-from rulekit.learning.preparing import Prepared
+from rulekit.learning.coding import MONOTONE_SIGNS
+from rulekit.learning.preparing import Prepared, as_row_weights
 from rulekit.model.schema import Column, Schema
 
 _MOST_LEVELS = 255  # scikit-learn's limit for a categorical feature
@@ -58,7 +59,7 @@ class Booster:
             matrix, outcomes = matrix[rows], outcomes[rows]
             customers = None if customers is None else customers[rows]
             weights = None if (weights == 1).all() else weights
-        weights = None if weights is None else weights / min(weights.mean(), 1)
+        weights = as_row_weights(weights)
         stops_early = bool(np.bincount(outcomes).min() >= _FEWEST_TO_STOP_ON)
         n_models = 1
         if stops_early:
@@ -67,7 +68,7 @@ class Booster:
             column.kind == "category" and not column.ordered and len(column.levels) < _MOST_LEVELS
             for column in columns
         ]
-        signs = [{"up": 1, "down": -1, None: 0}[column.monotone] for column in columns]
+        signs = [MONOTONE_SIGNS[column.monotone] for column in columns]
         is_categorical += [False] * len(self._code_columns)
         signs += [0] * len(self._code_columns)
         models = [
@@ -162,9 +163,9 @@ def _as_floats(column: Column, series: pd.Series) -> Floats:
         if column.monotone:
             values[np.isin(values, column.special)] = np.nan
         return values
-    position = {level: index for index, level in enumerate(column.levels)}
-    if column.monotone:  # as with a code, a level outside the order has no direction
-        position = {level: index for index, level in enumerate(column.ranked_levels)}
+    # As with a code, a level outside the order has no direction.
+    levels = column.ranked_levels if column.monotone else column.levels
+    position = {level: index for index, level in enumerate(levels)}
     other = len(position) if column.has_other else np.nan
     by_code = [position.get(spelling, other) for spelling in cells.spellings]
     return np.array([*by_code, np.nan])[cells.codes]  # a blank's code is -1

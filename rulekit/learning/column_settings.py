@@ -1,4 +1,8 @@
-"""A column gets here what the settings and its file say of it: codes, order, format and words."""
+"""Fills in a column's description, from the settings, from its file and from its training values.
+
+That is its codes and words, its format and its accepted range, and the figures that a book keeps
+of each column that it uses.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,19 +10,29 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.thresholds import with_room
+from rulekit._utils.thresholds import rounded_outwards, with_room
 from rulekit._utils.values import (
+    Floats,
     as_labels,
     as_numbers,
     has_number_dtype,
     sorted_levels,
     spell,
 )
+from rulekit._utils.weights import loan_rows
 from rulekit.errors import RulekitError, quoted, suggestion, warn
+from rulekit.induction.features import SAMPLE_ROWS, sample_rows
 from rulekit.io.tables import ColumnStyle, is_date_column
-from rulekit.learning import pooling, screening
+from rulekit.learning.pooling import FEWEST_LOANS, MANY_LEVELS
 from rulekit.learning.settings import Settings
-from rulekit.model.schema import Column, Limits
+from rulekit.model.profiles import profile_columns
+from rulekit.model.schema import MOST_PLACES, Column, Limits, NumberFormat
+from rulekit.scoring.rule_book import RuleBook
+
+_MIN_ROWS_FOR_RANGE = 30
+_TYPICAL_QUANTILES = (0.01, 0.99)
+_ROWS_FOR_PLACES = 10_000
+_MAX_FRACTIONAL = 1e15  # no float above this has decimals
 
 
 def with_settings(column: Column, settings: Settings) -> Column:
@@ -81,9 +95,10 @@ def with_seen_codes(column: Column, cells: pd.Series) -> Column:
 
 def with_style(column: Column, cells: pd.Series, style: ColumnStyle) -> Column:
     """Add the format of a column's numbers, and the file's labels where the settings give none."""
-    if column.kind == "number" and (written := screening.number_format(column, cells)):
+    if column.kind == "number" and (written := _number_format(column, cells)):
         written = replace(written, decimal=style.decimal)
-        if style.symbol and not _is_rescaled(column, cells, style):
+        # Numbers that go beyond the file's were rescaled, as by multiplying by 100.
+        if style.symbol and not (np.abs(_sample_quantities(column, cells)) > style.greatest).any():
             written = replace(written, symbol=style.symbol)
         column = replace(column, format=written)
     return with_file_words(column, style)
@@ -127,11 +142,6 @@ def with_accepted_range(
     return replace(column, accepted_range=(low, high))
 
 
-def _is_rescaled(column: Column, cells: pd.Series, style: ColumnStyle) -> bool:
-    """Tell whether the table's numbers go beyond the file's, as after multiplying by 100."""
-    return bool((np.abs(screening.sample_quantities(column, cells)) > style.greatest).any())
-
-
 def spare_column(name: str, cells: pd.Series, settings: Settings) -> Column | None:
     """Describe an excluded column so that an override could use it, if it is fit for that."""
     if has_number_dtype(cells) and name not in settings.categorical:
@@ -140,8 +150,82 @@ def spare_column(name: str, cells: pd.Series, settings: Settings) -> Column | No
         labels = as_labels(cells)
     except RulekitError:
         return None
-    if not 0 < len(labels.spellings) <= pooling.MANY_LEVELS or is_date_column(cells):
+    if not 0 < len(labels.spellings) <= MANY_LEVELS or is_date_column(cells):
         return None
     sizes = labels.totals_by_level().items()
-    common = sorted_levels(level for level, size in sizes if size >= pooling.FEWEST_LOANS)
+    common = sorted_levels(level for level, size in sizes if size >= FEWEST_LOANS)
     return Column(name, "category", common, label=settings.labels.get(name, "")) if common else None
+
+
+def _sample_quantities(column: Column, series: pd.Series) -> Floats:
+    """Return a column's finite values that are not special codes. A long column is sampled."""
+    if len(series) > SAMPLE_ROWS:
+        series = series.iloc[sample_rows(len(series))]
+    values = as_numbers(series).values
+    return values[np.isfinite(values) & ~np.isin(values, column.special)]
+
+
+def typical_range(quantities: Floats) -> tuple[float, float] | None:
+    """Return the range from the 1st to the 99th percentile, if there are enough rows.
+
+    Its ends are rounded outwards to one digit, so that they give away no applicant's value.
+    """
+    if len(quantities) < _MIN_ROWS_FOR_RANGE:
+        return None
+    low, high = np.quantile(quantities, _TYPICAL_QUANTILES, method="nearest").tolist()
+    return _round_outwards(low, high)
+
+
+def _number_format(column: Column, series: pd.Series) -> NumberFormat | None:
+    """Describe a column's quantities, as far as that can be done without its file."""
+    values = as_numbers(series).values
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if column.special or not np.isfinite([low, high]).all():
+        values = values[np.isfinite(values) & ~np.isin(values, column.special)]
+        if not len(values):
+            return None
+        low, high = values.min(), values.max()
+    extent = _round_outwards(float(low), float(high))
+    if extent is None:
+        return None
+    sample = values[:: len(values) // _ROWS_FOR_PLACES + 1]
+    sample = sample[np.abs(sample) < _MAX_FRACTIONAL]  # this drops the blanks too
+    places = _decimal_places(sample)
+    if places < MOST_PLACES and len(sample) < len(values):
+        # A file's fraction is judged by the places, so none in training may be missed.
+        places = max(places, _decimal_places(values[(values > 0) & (values < 1)]))
+    n_fractions = np.count_nonzero((sample > 0) & (sample < 1))
+    share = n_fractions / (np.count_nonzero(sample) or 1)
+    return NumberFormat(extent, places, fractions=round(float(share), 2))
+
+
+def _decimal_places(values: Floats) -> int:
+    places = 0
+    while places < MOST_PLACES and (np.round(values, places) != values).any():
+        places += 1
+    return places
+
+
+def _round_outwards(low: float, high: float) -> tuple[float, float] | None:
+    """Round a range's ends outwards to one digit. It is None if that leaves the floats."""
+    ends = rounded_outwards(low, high)
+    return ends if np.isfinite(ends).all() else None
+
+
+def with_column_figures(
+    book: RuleBook, series: Mapping[str, pd.Series], weights: Floats | None
+) -> RuleBook:
+    """Add the typical range and the profile of each column in use that lacks them."""
+    used, tested = book.columns_in_use, book.tested_columns
+    loans = loan_rows(weights, book.schema.weights_are_counts)
+
+    def with_range(column: Column) -> Column:
+        if column.kind != "number" or column.name not in used or column.typical:
+            return column
+        quantities = _sample_quantities(column, series[column.name].iloc[loans])
+        return replace(column, typical=typical_range(quantities))
+
+    schema = book.schema.with_each(with_range)
+    lacking = [name for name in tested if name not in book.profiles]
+    profiles = {**book.profiles, **profile_columns(schema, lacking, series, weights)}
+    return replace(book, schema=schema, profiles={name: profiles[name] for name in tested})

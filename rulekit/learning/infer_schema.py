@@ -1,13 +1,19 @@
-"""The kind of each column, and the labels of the outcome, are inferred from a table here."""
+"""Infers from a table each column's kind, its evident special codes, and the outcome's labels."""
 
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from rulekit._utils.formatting import listed
+from rulekit._utils.language import _
 from rulekit._utils.values import (
     NUMERAL,
+    Floats,
     as_labels,
     as_numbers,
     fold,
@@ -16,12 +22,26 @@ from rulekit._utils.values import (
     sorted_levels,
     spell,
 )
-from rulekit.errors import RulekitError, TextAmongNumbersError, quoted
+from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, warn
 from rulekit.learning.settings import Settings
 from rulekit.model.schema import Column, Label, Target
 
+Codes = dict[str, tuple[float, ...]]
+# Some of a column's different values in rising order, and the number of loans with each.
+End = tuple[Floats, Floats]
+
 # With this share of numbers in a column, its other cells are taken for mistakes.
 _MOSTLY_NUMBERS = 0.9
+
+# Only so many of a column's lowest and highest values are looked at.
+N_LOWEST, N_HIGHEST = 16, 6
+_LOW_CODE = re.compile(r"-(1|7+|8+|9+\d?)")
+_HIGH_CODE = re.compile(r"9+[5-9]")
+_FEWEST_LOANS = 5  # with any of the codes at one end
+_FEWEST_BESIDE_MINUS_ONE = 12  # different values; a short scale may well start at -1
+_MINUS_ONE_TIMES = 5  # as common as 1, 2 or 3
+_HIGH_GAP_STEPS = 10
+_NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 def infer_column(name: str, series: pd.Series, categorical: bool = False) -> Column:
@@ -34,14 +54,17 @@ def infer_column(name: str, series: pd.Series, categorical: bool = False) -> Col
     return Column(name, "category", sorted_levels(levels))
 
 
+def is_declared_category(name: str, settings: Settings) -> bool:
+    return name in settings.categorical or name in settings.ordered
+
+
 def declared_numbers(name: str, series: pd.Series, settings: Settings) -> pd.Series:
     """Convert a column that is named as numeric, or that has only numbers and its special words.
 
     In a column that the settings name, any other text is an error.
     """
     words = settings.words_of(name)
-    is_code = name in settings.categorical or name in settings.ordered
-    if is_code or not (words or name in settings.numeric):
+    if is_declared_category(name, settings) or not (words or name in settings.numeric):
         return series
     numbers = as_numbers(series, words)
     if name not in settings.numeric and name not in settings.special:
@@ -92,8 +115,12 @@ def infer_target(name: str, series: pd.Series, bad: object = None, good: object 
         raise RulekitError(f'Column "{name}" is blank in every row, so there is nothing to learn.')
     if bad is None:
         return Target(name, labels)
-    given = bad if isinstance(bad, list | tuple) else [bad]
-    bad_spellings = [_find_label(spell(label), spellings, name, "bad") for label in given]
+
+    def find(given: object, noun: str) -> list[str]:
+        wanted = given if isinstance(given, list | tuple) else [given]
+        return [_find_label(spell(label), spellings, name, noun) for label in wanted]
+
+    bad_spellings = find(bad, "bad")
     first, *others = (label_of[spelling] for spelling in dict.fromkeys(bad_spellings))
     if len(labels) == 1 + len(others):
         raise RulekitError(
@@ -101,8 +128,7 @@ def infer_target(name: str, series: pd.Series, bad: object = None, good: object 
         )
     if good is None:
         return Target(name, labels, bad=first, also_bad=tuple(others))
-    given = good if isinstance(good, list | tuple) else [good]
-    good_spellings = [_find_label(spell(label), spellings, name, "good") for label in given]
+    good_spellings = find(good, "good")
     if in_both := set(good_spellings).intersection(bad_spellings):
         raise RulekitError(f"{quoted(sorted(in_both))} cannot be both good and bad.")
     decided = {*good_spellings, *bad_spellings}
@@ -142,3 +168,100 @@ def _as_label(value: Any) -> Label:
     if is_number(value) and np.isfinite(float(spelt)):
         return int(spelt) if spelt.lstrip("-").isdigit() else float(spelt)
     return spelt
+
+
+def is_low_code(value: float) -> bool:
+    return bool(_LOW_CODE.fullmatch(spell(value)))
+
+
+def is_high_code(value: float) -> bool:
+    return bool(_HIGH_CODE.fullmatch(spell(value)))
+
+
+def _low_codes(values: Floats, loans: Floats) -> list[float]:
+    """Pick the codes from a column's lowest values, in rising order, given the loans of each.
+
+    Every negative value must look like a code, so -2, -1, 0, 1 is a scale.
+    """
+    is_negative = values < 0
+    codes, others = values[is_negative], values[~is_negative]
+    if loans[is_negative].sum() < _FEWEST_LOANS or not len(others):
+        return []
+    if not all(map(is_low_code, codes)):
+        return []
+    if codes.tolist() == [-1]:
+        is_evident = len(others) >= _FEWEST_BESIDE_MINUS_ONE and (
+            loans[0] > _MINUS_ONE_TIMES * loans[values > 0][:3].max()
+        )
+    else:  # -7, 0, 7, 14 counts days by the week
+        is_evident = codes[-1] == -1 or (others % codes[-1]).any()
+    return codes.tolist() if is_evident else []
+
+
+def _high_codes(values: Floats, loans: Floats) -> list[float]:
+    """Pick those of the highest values that lie far above the rest, unlike 99 beside 19 and 49."""
+    first = len(values)
+    while first and is_high_code(values[first - 1]):
+        first -= 1
+    for start in range(max(first, 2), len(values)):
+        highest, step = values[start - 1], np.median(np.diff(values[:start]))
+        if values[start] - highest > max(highest, _HIGH_GAP_STEPS * step):
+            return values[start:].tolist() if loans[start:].sum() >= _FEWEST_LOANS else []
+    return []
+
+
+def ends_in_memory(
+    series: Mapping[str, pd.Series], names: Iterable[str], counts: Floats
+) -> tuple[dict[str, End], dict[str, End]]:
+    """Give the lowest and the highest values of each column whose extremes look like codes.
+
+    `counts` are the loans that each row stands for.
+    """
+    lowest, highest = {}, {}
+    for name in names:
+        if types.infer_dtype(series[name]) not in _NUMBER_TYPES:
+            continue
+        values = as_numbers(series[name]).values
+        if is_low_code(np.fmin.reduce(values)) or is_high_code(np.fmax.reduce(values)):
+            by_value = pd.Series(counts, values).groupby(level=0).sum()
+            values, loans = by_value.index.to_numpy(float), np.asarray(by_value, float)
+            lowest[name] = values[:N_LOWEST], loans[:N_LOWEST]
+            highest[name] = values[-N_HIGHEST:], loans[-N_HIGHEST:]
+    return lowest, highest
+
+
+def with_evident_codes(
+    settings: Settings,
+    names: Iterable[str],
+    find_ends: Callable[[list[str]], tuple[dict[str, End], dict[str, End]]],
+) -> tuple[Settings, Codes]:
+    """Add to `special` the numbers that are plainly codes, such as -9 or 999, and give them too.
+
+    `find_ends` does what `ends_in_memory` does, wherever the rows are.
+    """
+    if settings.preset != "credit":
+        return settings, {}
+    described = {*settings.numeric, *settings.categorical, *settings.ordered, settings.group}
+    roles = {settings.target, settings.weight, settings.loss_column, settings.guide_column}
+    open_to_doubt = [name for name in names if name not in described | roles]
+    lowest, highest = find_ends(open_to_doubt)
+    special, added = dict(settings.special), {}
+    for name in open_to_doubt:
+        codes = _low_codes(*lowest[name]) if name in lowest else []
+        codes += _high_codes(*highest[name]) if name in highest else []
+        declared = special.get(name, ())
+        if new := tuple(code for code in codes if code not in (*declared, *special.get("*", ()))):
+            special[name], added[name] = (*declared, *new), new
+    if added:
+        warn(codes_message(added))
+    return replace(settings, special=special), added
+
+
+def codes_message(codes: Mapping[str, tuple[float, ...]]) -> str:
+    values = sorted_levels({spell(code) for each in codes.values() for code in each})
+    return _(
+        "Took {codes} for special codes in {columns}, so no learned range includes them. If they "
+        "are quantities, name the column in numeric.",
+        codes=listed(values),
+        columns=quoted(codes, 3),
+    )

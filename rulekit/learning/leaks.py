@@ -11,13 +11,14 @@ import pandas as pd
 
 from rulekit._utils.threads import map_columns
 from rulekit._utils.values import Cells, Floats, Indices, Labels
-from rulekit.induction.binning import SAMPLE_ROWS, sample_rows
 from rulekit.induction.criteria import TOLERANCE, entropy
+from rulekit.induction.features import SAMPLE_ROWS, sample_rows
+from rulekit.induction.growth import TreeGrower
+from rulekit.induction.rows import partition_rows
 from rulekit.induction.settings import TreeSettings
-from rulekit.induction.stumps import find_stumps
-from rulekit.learning.fitting import CodedTable
 from rulekit.learning.preparing import Prepared
 from rulekit.model.schema import Column
+from rulekit.tree import CodedTable
 
 _LEAK_GAIN = 0.5  # as a share of the outcome's entropy
 # A branch isolates the rarest class if it is this pure, and has this share and count of its rows.
@@ -65,13 +66,14 @@ def _large_leaks(table: CodedTable, settings: TreeSettings) -> set[str]:
     leak_gain = max(_LEAK_GAIN * entropy(class_totals[:, None])[0], TOLERANCE)
     leak_weight = max(_LEAK_CAPTURE * class_totals[rarest], _LEAK_ROWS)
     binary = TreeSettings(categorical_split="binary", min_samples_leaf=max(min_leaf_weight, 1))
+    grower, rows = TreeGrower(data, binary, class_totals.sum()), data.all_rows()
     names = set()
-    for feature, stump in find_stumps(data, binary).items():
-        rare_weights = stump.branch_counts[:, rarest]
-        is_pure = rare_weights >= _LEAK_PURITY * stump.branch_counts.sum(1)
-        isolates_rarest = (is_pure & (rare_weights >= leak_weight)).any()
-        if stump.gain > leak_gain or isolates_rarest:
-            names.add(table.columns[feature].name)
+    for score, split in grower.best_splits(grower.open_node(rows)):
+        parts = partition_rows(split, data, rows, fractional=False)
+        counts = np.array([data.class_counts(part.rows) for part in parts])  # (branches, classes)
+        is_pure = counts[:, rarest] >= _LEAK_PURITY * counts.sum(1)
+        if score.gain > leak_gain or (is_pure & (counts[:, rarest] >= leak_weight)).any():
+            names.add(table.columns[split.feature].name)
     return names
 
 

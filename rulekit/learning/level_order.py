@@ -8,13 +8,11 @@ import itertools
 import math
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import pandas as pd
-
-from rulekit._utils.values import Floats, as_labels, fold, name_words
+from rulekit._utils.values import fold, name_words
 from rulekit.learning.manual_bins import group_out_of_order, groups_in
 from rulekit.learning.settings import Settings
 from rulekit.model.schema import Column
@@ -82,15 +80,12 @@ class _Band(NamedTuple):
     unit: str
 
 
-def with_evident_order(
-    column: Column, cells: pd.Series, weights: Floats | None, settings: Settings
-) -> Column:
-    """Put a category's levels in their evident order, unless the settings say otherwise."""
+def with_evident_order(column: Column, totals: Mapping[str, float], settings: Settings) -> Column:
+    """Order the levels that have any weight in `totals`, unless the settings say otherwise."""
     name = column.name
     is_overruled = name in (*settings.ordered, *settings.categorical, *settings.open)
-    if column.kind == "number" or column.ordered or is_overruled or settings.preset == "textbook":
+    if column.ordered or is_overruled or settings.preset == "textbook":
         return column
-    totals = as_labels(cells).totals_by_level(weights)
     seen = [level for level in column.levels if totals[level]]
     ranked = evident_order(name, seen)
     if not ranked:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rulekit._utils.values import Floats, Mask
 from rulekit.book.steps import FirstMatch
-from rulekit.induction.decision_list import ListBuilder, ListLimits
+from rulekit.induction.decision_list import Conjunction, ListBuilder
 from rulekit.learning.effects import effects_given_others
 from rulekit.learning.monotonic import breaches
 from rulekit.learning.preparing import Prepared
@@ -40,7 +40,7 @@ def list_book(tree_book: RuleBook, prepared: Prepared, chances: Floats | None) -
     conditions = list(dict.fromkeys(itertools.chain(*paths)))
     is_true = where_each_is_true(conditions, schema, prepared.table)
     numbered_paths = [tuple(map(conditions.index, path)) for path in paths]
-    chosen = _choose_rules(numbered_paths, is_true, weights * outcome_shares, weights, prepared)
+    chosen = _choose_rules(numbered_paths, is_true, weights * outcome_shares, prepared)
 
     drafts = []
     for rule_id, numbers in zip(rule_ids(len(chosen) + 1), [*chosen, ()], strict=True):
@@ -83,12 +83,8 @@ def _merge_by_column(parts: list[Condition]) -> tuple[Condition, ...]:
 
 
 def _choose_rules(
-    paths: list[tuple[int, ...]],
-    is_true: Mask,
-    class_weights: Floats,
-    weights: Floats,
-    prepared: Prepared,
-) -> list[tuple[int, ...]]:
+    paths: list[Conjunction], is_true: Mask, class_weights: Floats, prepared: Prepared
+) -> list[Conjunction]:
     """Give the list's rules but for "everyone else", each as the numbers of its conditions.
 
     `is_true` has the shape (conditions, rows), and `class_weights` (outcomes, rows).
@@ -100,12 +96,10 @@ def _choose_rules(
     patterns = packed.view(f"V{packed.shape[1]}").ravel()
     _, first_rows, groups = np.unique(patterns, return_index=True, return_inverse=True)
     by_group = np.array([np.bincount(groups, of_class) for of_class in class_weights], float)
-    settings = prepared.settings
-    limits = ListLimits(
-        settings.leaf_floor(weights.sum()), settings.min_lift, settings.max_declined
-    )
-    has_bad_label = prepared.schema.target.bad is not None
-    return ListBuilder(is_true[:, first_rows], by_group, limits, has_bad_label).build(paths)
+    settings, has_bad_label = prepared.settings, prepared.schema.target.bad is not None
+    min_weight = settings.leaf_floor(prepared.total_weight)
+    builder = ListBuilder(is_true[:, first_rows], by_group, min_weight, by_risk=has_bad_label)
+    return builder.build(paths, settings.min_lift, settings.max_declined)
 
 
 def _weights_by_rule(
@@ -134,7 +128,8 @@ def _with_risks(
     while True:
         rules = []
         for draft, risk in zip(drafts, map(short, risks), strict=True):
-            decision = cutoffs.decide(risk) if cutoffs else _knockout_decision(draft)
+            knockout: Decision = "decline" if draft.conditions else "approve"
+            decision = cutoffs.decide(risk) if cutoffs else knockout
             outcome = schema.target.outcome_of(decision)
             rule = replace(draft, outcome=outcome, decision=decision, risk=risk)
             rules.append(reworded(rule, schema, tree_book.default.risk))
@@ -149,10 +144,6 @@ def _with_risks(
                 break
         else:
             return book
-
-
-def _knockout_decision(rule: Rule) -> Decision:
-    return "decline" if rule.conditions else "approve"
 
 
 def _as_list(tree_book: RuleBook, rules: list[Rule], cutoffs: Cutoffs | None) -> RuleBook:

@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from rulekit._utils.formatting import listed
 from rulekit._utils.language import use_language
@@ -73,7 +73,7 @@ def with_schedule(book: RuleBook, schedule: Schedule) -> RuleBook:
     """Give every rule the scheduled terms afresh. Its other terms stay."""
     if not schedule:
         return book
-    terms = [_ScheduledTerm.read(book, name, values) for name, values in schedule.items()]
+    terms = [_ScheduledTerm.read(book, *item, is_new=True) for item in schedule.items()]
     bands = _divided(book, (floor for term in terms for floor in term.by_score))
 
     def scheduled(rule: AnyRule) -> AnyRule:
@@ -102,8 +102,8 @@ def with_terms_carried(old: RuleBook, new: RuleBook) -> RuleBook:
     if not old.term_types:
         return new
     schedule = _schedule_of(old)
-    old_terms = [_ScheduledTerm.read_known(old, *item) for item in schedule.items()]
-    new_terms = [_ScheduledTerm.read_known(new, *item) for item in schedule.items()]
+    old_terms = [_ScheduledTerm.read(old, *item, is_new=False) for item in schedule.items()]
+    new_terms = [_ScheduledTerm.read(new, *item, is_new=False) for item in schedule.items()]
     by_hand = {rule.id: _set_by_hand(rule, old_terms) for rule in old.deciders}
     carried_ids = set()
 
@@ -142,10 +142,13 @@ class _ScheduledTerm:
     by_decision: dict[str, TermValue] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, book: RuleBook, name: str, values: Mapping[str, TermValue]) -> "_ScheduledTerm":
+    def read(
+        cls, book: RuleBook, name: str, values: Mapping[str, TermValue], *, is_new: bool
+    ) -> Self:
+        """Read a term's schedule. One that the book took earlier may name rules that have gone."""
         term = cls(name, {DEFAULT_ID, *(rule.id for rule in book.overrides)})
         for whom, value in values.items():
-            if not term._add(book, whom, value):
+            if not term._add(book, whom, value) and is_new:
                 ids = [rule.id for rule in book.deciders]
                 score = "a lowest score, " if kind_of(book).has_score else ""
                 raise RulekitError(
@@ -153,16 +156,6 @@ class _ScheduledTerm:
                     f'highest risk such as "5%", or the id of a rule that decides. '
                     f"{suggestion(whom, [*DECISIONS, *ids])}"
                 )
-        return term
-
-    @classmethod
-    def read_known(
-        cls, book: RuleBook, name: str, values: Mapping[str, TermValue]
-    ) -> "_ScheduledTerm":
-        """Read a schedule that the book took earlier. It may name rules that have since gone."""
-        term = cls(name, {DEFAULT_ID, *(rule.id for rule in book.overrides)})
-        for whom, value in values.items():
-            term._add(book, whom, value)
         return term
 
     def _add(self, book: RuleBook, whom: str, value: TermValue) -> bool:

@@ -13,7 +13,7 @@ from rulekit._utils.formatting import number
 from rulekit._utils.validation import from_percent
 from rulekit._utils.values import as_numbers, spell
 from rulekit.errors import RulekitError, quoted, suggestion, warn
-from rulekit.induction.binning import edges_within
+from rulekit.induction.features import edges_within
 from rulekit.model.schema import Column
 
 Cuts = tuple[float, ...]

@@ -12,10 +12,9 @@ from rulekit.book.figures import figures_of
 from rulekit.book.kinds import kind_of
 from rulekit.book.shaping import shaping_steps
 from rulekit.errors import quoted
-from rulekit.learning.elderly import age_cautions
-from rulekit.learning.sensitive import trait_of
+from rulekit.learning.infer_schema import codes_message
+from rulekit.learning.sensitive import age_cautions, trait_of
 from rulekit.learning.shaping.flags import broken_limits
-from rulekit.learning.special_codes import codes_message
 from rulekit.model.counts import TRAIN
 from rulekit.model.provenance import LeftOut
 from rulekit.model.schema import Schema, Target

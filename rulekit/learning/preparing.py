@@ -1,4 +1,4 @@
-"""A user's table is made ready to learn from here: its outcome, weights and usable columns."""
+"""Makes a user's table ready to learn from, by finding its outcome, weights and usable columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -16,12 +16,10 @@ from rulekit._utils.values import (
     as_pandas,
     has_number_dtype,
     named_columns,
-    require_columns,
 )
 from rulekit._utils.weights import count_loans, read_weights, weights_or_zero
 from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, raise_together, warn
 from rulekit.io.tables import ColumnStyle, Styles
-from rulekit.learning import pooling, screening
 from rulekit.learning.column_settings import (
     spare_column,
     with_accepted_range,
@@ -31,20 +29,34 @@ from rulekit.learning.column_settings import (
     with_style,
 )
 from rulekit.learning.customers import customer_column, customers_in
-from rulekit.learning.infer_schema import declared_numbers, infer_column, infer_target
+from rulekit.learning.infer_schema import (
+    Codes,
+    declared_numbers,
+    ends_in_memory,
+    infer_column,
+    infer_target,
+    is_declared_category,
+    with_evident_codes,
+)
 from rulekit.learning.level_order import with_evident_order
 from rulekit.learning.manual_bins import with_manual_bins
-from rulekit.learning.policy import policy_rules, who_passes
-from rulekit.learning.pooling import Sizes
+from rulekit.learning.pooling import LevelSizes, with_file_spellings, with_seen_levels
+from rulekit.learning.screening import (
+    has_identifier_name,
+    holds_dates,
+    is_constant,
+    numbers_as_text_warning,
+    reason_to_leave_out,
+)
 from rulekit.learning.sensitive import is_protected
 from rulekit.learning.settings import Settings
-from rulekit.learning.special_codes import Codes, codes_in_memory, with_evident_codes
-from rulekit.learning.written_columns import (
+from rulekit.learning.written_rules import (
+    Written,
     columns_to_read,
     derived_series,
-    fit_for_policy,
     refuse_limits_off_scale,
-    refuse_unfit_parts,
+    require_named_columns,
+    who_passes,
     written_column,
 )
 from rulekit.model.counts import Money
@@ -52,7 +64,6 @@ from rulekit.model.provenance import LeftOut
 from rulekit.model.schema import Column, Schema, Target
 from rulekit.rules import Rule
 from rulekit.scoring.money import read_money
-from rulekit.text.parser import ConditionParser
 
 _MOST_CLASSES = 100
 
@@ -129,8 +140,13 @@ class Prepared:
         return as_row_weights(self.weights)
 
     @property
+    def coded_rows(self) -> Mask | slice:
+        """The rows that coding keeps, which are all but those of weight 0."""
+        return slice(None) if self.weights is None else self.weights > 0
+
+    @property
     def total_weight(self) -> float:
-        return _total_weight(self.row_weights, len(self.outcomes))
+        return float(len(self.outcomes) if self.row_weights is None else self.row_weights.sum())
 
 
 def prepare(
@@ -142,8 +158,7 @@ def prepare(
     """
     table, styles = as_pandas(table), styles or {}
     all_rows = named_columns(table)
-    for setting, names in settings.named_columns().items():
-        require_columns(names, [*all_rows, *settings.derive], f"for {setting}")
+    require_named_columns(all_rows, settings)
     if not len(table):
         raise RulekitError("The table has no rows.")
 
@@ -154,106 +169,76 @@ def prepare(
         weights = read_weights(all_rows[settings.weight][has_outcome])
     if learns:
         settings = replace(settings, group=settings.group or customer_column(all_rows, settings))
-    declared, counts = settings.special, np.ones(len(table))
+    given, counts = settings, np.ones(len(table))
     if weights is not None and settings.weights_are_counts:
         counts[has_outcome] = weights
-    settings, evident_codes = with_evident_codes(
+    settings, codes = with_evident_codes(
+        given,
+        columns_to_read(all_rows, given, learns=learns),
+        lambda names: ends_in_memory(all_rows, names, counts),
+    )
+    written = Written(
+        all_rows,
+        lambda name: written_column(name, all_rows[name], settings),
         settings,
-        columns_to_read(all_rows, settings, learns=learns),
-        lambda names: codes_in_memory(all_rows, names, counts),
+        target,
+        codes,
     )
-    parser = ConditionParser(
-        all_rows, lambda name: written_column(name, all_rows[name], settings), evident_codes
-    )
-    derived = [parser.define(name, formula) for name, formula in settings.derive.items()]
-    policy = policy_rules(settings.policy, parser, target)
-    refuse_unfit_parts(derived, settings)
-    refuse_limits_off_scale(parser, all_rows | derived_series(parser.columns, all_rows))
+    named = written.parser.columns
+    refuse_limits_off_scale(written.parser, all_rows | derived_series(named, all_rows))
 
-    series = all_rows
-    if not learns:
-        needed = {*parser.columns, settings.weight}
-        series = {name: cells for name, cells in series.items() if name in needed}
+    series = {
+        name: all_rows[name] for name in all_rows if learns or name in (*named, settings.weight)
+    }
     if not has_outcome.all():
         series = {name: cells[has_outcome] for name, cells in series.items()}
         outcomes = outcomes[has_outcome]
     series = {name: cells.set_axis(range(len(outcomes))) for name, cells in series.items()}
-    series |= derived_series(parser.columns, series)
+    series |= derived_series(named, series)
     row_weights = as_row_weights(weights)
-    total = _total_weight(row_weights, len(outcomes))
-    settings = settings.sized_for(total)
+    total = float(len(outcomes) if row_weights is None else row_weights.sum())
 
-    columns: list[Column] = []
-    left_out: dict[str, LeftOut] = {}
-    if learns:
-        # Arithmetic that only a condition has is not learned from.
-        offered = {name: series[name] for name in (*all_rows, *settings.derive)}
-        sizes = Sizes(row_weights, row_weights if settings.weights_are_counts else None)
-        columns, left_out = screen_columns(offered, settings, lambda _name: sizes, total, styles)
-        series |= offered
-    schema = schema_of(
-        columns,
-        left_out,
-        series,
-        target=target,
-        parser=parser,
-        policy=policy,
-        settings=settings,
-        styles=styles,
-    )
-    needed = {*(column.name for column in columns), *parser.columns, target.name, settings.weight}
+    # Arithmetic that only a condition has is not learned from.
+    offered = {name: series[name] for name in (*all_rows, *settings.derive)} if learns else {}
+    sizes = row_weights, (row_weights if settings.weights_are_counts else None)
+    columns, left_out = screen_columns(offered, settings, lambda _name: sizes, total, styles)
+    series |= offered
+    needed = {*(column.name for column in columns), *named, target.name, settings.weight}
     return Prepared(
-        schema,
-        replace(settings, special=declared),
+        full_schema(columns, left_out, series, written, styles),
+        given.sized_for(total),
         series={name: cells for name, cells in series.items() if name in needed},
         outcomes=outcomes,
         weights=weights,
         left_out=left_out,
         source=table,
         kept=has_outcome,
-        policy=policy,
-        evident_codes=evident_codes,
+        policy=written.policy,
+        evident_codes=codes,
     )
 
 
-def schema_of(
+def full_schema(
     columns: list[Column],
     left_out: dict[str, LeftOut],
     series: dict[str, pd.Series],
-    *,
-    target: Target,
-    parser: ConditionParser,
-    policy: tuple[Rule, ...],
-    settings: Settings,
+    written: Written,
     styles: Styles,
 ) -> Schema:
     """Add to the usable `columns` the spare ones, and say of each how it is written."""
-    kept_out = [
-        name
-        for name, why in left_out.items()
-        if why in ("excluded", "protected") and name not in parser.columns
-    ]
-    spare = [column for name in kept_out if (column := spare_column(name, series[name], settings))]
+    named, settings = written.parser.columns, written.settings
+    kept_out = [name for name, why in left_out.items() if why in ("excluded", "protected")]
+    spare = [spare_column(name, series[name], settings) for name in kept_out if name not in named]
     learned_on = {column.name for column in columns}
-    spare += [column for name, column in parser.columns.items() if name not in learned_on]
+    spare += [column for name, column in named.items() if name not in learned_on]
 
     def as_written(column: Column) -> Column:
         cells, style = series[column.name], styles.get(column.name, ColumnStyle())
-        if written := parser.columns.get(column.name):
-            column = fit_for_policy(column, written, policy)
-            column = pooling.with_file_spellings(column, cells, style.spellings)
+        if column.name in named:
+            column = with_file_spellings(written.fitted(column), cells, style.spellings)
         return with_accepted_range(with_style(column, cells, style), cells, settings.accepted_range)
 
-    return Schema(
-        tuple(map(as_written, columns)),
-        target,
-        weight=settings.weight,
-        weights_are_counts=settings.weights_are_counts,
-        spare=tuple(map(as_written, spare)),
-        exposure=settings.exposure,
-        loss_column=settings.loss_column,
-        loss_rate=settings.loss_rate,
-    )
+    return written.schema_of(columns, filter(None, spare)).with_each(as_written)
 
 
 def infer_outcomes(
@@ -276,66 +261,66 @@ def as_row_weights(weights: Floats | None) -> Floats | None:
     return None if weights is None else weights / min(weights.mean(), 1)
 
 
-def _total_weight(row_weights: Floats | None, n_rows: int) -> float:
-    return float(n_rows if row_weights is None else row_weights.sum())
-
-
 def screen_columns(
     series: dict[str, pd.Series],
     settings: Settings,
-    sizes_of: Callable[[str], Sizes],
+    sizes_of: Callable[[str], tuple[Floats | None, Floats | None]],
     total: float,
     styles: Styles,
 ) -> tuple[list[Column], dict[str, LeftOut]]:
     """Give the usable columns, and why each of the others is left out.
 
+    `sizes_of` gives the weight of each of a column's cells, and how many loans it stands for.
     Each column in `series` is replaced by one that later stages can read without parsing it again.
     """
-    columns: list[Column] = []
-    left_out: dict[str, LeftOut] = {}
+    settings = settings.sized_for(total)
+
+    def screened(name: str, cells: pd.Series) -> Column | LeftOut:
+        if name in settings.kept_out:
+            return "protected" if name in settings.protected else "excluded"
+        cells = declared_numbers(name, cells, settings)
+        is_kept, is_code = name in settings.always_kept, is_declared_category(name, settings)
+        if name == settings.group_column and not is_kept:
+            return "identifier"
+        if not (is_code or is_kept or name in settings.numeric) and holds_dates(name, cells):
+            return "date"
+        column = infer_column(name, cells, is_code)
+        series[name] = cells = _parsed(column, cells, is_code)
+        (weights, counts), style = sizes_of(name), styles.get(name, ColumnStyle())
+        reason = None if is_kept else reason_to_leave_out(column, cells, counts)
+        if column.kind == "number":
+            column = with_seen_codes(with_settings(column, settings), cells)
+        else:
+            sizes = LevelSizes.of(cells, weights, counts)
+            column = with_settings(with_evident_order(column, sizes.weights, settings), settings)
+            if not column.ordered:
+                floor = settings.leaf_floor(total)
+                column = with_seen_levels(column, sizes, settings, floor, style.spellings)
+        column = with_manual_bins(column, cells, settings.bins.get(name))
+        if not reason and is_constant(column, cells, weights, settings.blanks_floor(total)):
+            reason = "rare_levels" if column.has_other else "constant"
+        if reason in (None, "rare_levels") and is_protected(
+            with_file_words(column, style), settings
+        ):
+            return "protected"
+        return reason or column
+
+    verdicts: dict[str, Column | LeftOut] = {}
     faults: list[TextAmongNumbersError] = []
     for name, cells in series.items():
-        if name in (settings.target, settings.weight, settings.loss_column, settings.guide_column):
-            continue
-        if name in settings.kept_out:
-            left_out[name] = "protected" if name in settings.protected else "excluded"
-            continue
-        cells = declared_numbers(name, cells, settings)
-        is_always_kept = name in settings.always_kept
-        if name == settings.group_column and not is_always_kept:
-            left_out[name] = "identifier"
-            continue
-        is_code = name in settings.categorical or name in settings.ordered
-        is_declared = is_code or is_always_kept or name in settings.numeric
-        if not is_declared and screening.holds_dates(name, cells):
-            left_out[name] = "date"
-            continue
-        weights, counts = sizes = sizes_of(name)
-        try:
-            column = infer_column(name, cells, is_code)
-        except TextAmongNumbersError as error:
-            faults.append(error)
-            continue
-        series[name] = cells = _parsed(column, cells, is_code)
-        reason = None if is_always_kept else screening.reason_to_leave_out(column, cells, counts)
-        column = with_evident_order(column, cells, weights, settings)
-        column = with_seen_codes(with_settings(column, settings), cells)
-        if column.kind == "category" and not column.ordered:
-            spellings = styles.get(name, ColumnStyle()).spellings
-            floor = settings.leaf_floor(total)
-            column = pooling.with_seen_levels(column, cells, sizes, settings, floor, spellings)
-        column = with_manual_bins(column, cells, settings.bins.get(name))
-        blanks_floor = settings.blanks_floor(total)
-        if not reason and screening.is_constant(column, cells, weights, blanks_floor):
-            reason = "rare_levels" if column.has_other else "constant"
-        described = with_file_words(column, styles.get(name, ColumnStyle()))
-        if reason in (None, "rare_levels") and is_protected(described, settings):
-            reason = "protected"
-        if reason:
-            left_out[name] = reason
-        else:
-            columns.append(column)
+        if name not in (
+            settings.target,
+            settings.weight,
+            settings.loss_column,
+            settings.guide_column,
+        ):
+            try:
+                verdicts[name] = screened(name, cells)
+            except TextAmongNumbersError as error:
+                faults.append(error)
     raise_together(faults)
+    columns = [each for each in verdicts.values() if isinstance(each, Column)]
+    left_out = {name: why for name, why in verdicts.items() if not isinstance(why, Column)}
     traits = [name for name, why in left_out.items() if why == "protected"]
     if unasked := [name for name in traits if name not in settings.protected]:
         warn(
@@ -346,7 +331,7 @@ def screen_columns(
     if not columns:
         # With nothing else to learn from, a run of whole numbers was meant as the input.
         for name, why in list(left_out.items()):
-            is_named_id = name == settings.group or screening.has_identifier_name(name)
+            is_named_id = name == settings.group or has_identifier_name(name)
             if why == "identifier" and has_number_dtype(series[name]) and not is_named_id:
                 columns.append(with_settings(Column(name, "number"), settings))
                 del left_out[name]
@@ -363,6 +348,6 @@ def _parsed(column: Column, cells: pd.Series, is_code: bool) -> pd.Series:
     categories = pd.Categorical.from_codes(labels.codes, pd.Index(labels.spellings, dtype=object))
     parsed = pd.Series(categories, name=column.name)
     is_declared = is_code or isinstance(cells.dtype, pd.CategoricalDtype)
-    if not is_declared and (message := screening.numbers_as_text_warning(parsed)):
+    if not is_declared and (message := numbers_as_text_warning(parsed)):
         warn(message)
     return parsed

@@ -1,22 +1,20 @@
-"""Checks on columns before learning.
-
-They find the columns that cannot serve in a rule: identifiers, free text, dates and constants.
-"""
+"""Finds the columns that cannot serve in a rule: identifiers, free text, dates and constants."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.thresholds import rounded_outwards
 from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
-from rulekit.induction.binning import SAMPLE_ROWS, sample_rows
 from rulekit.induction.criteria import TOLERANCE
 from rulekit.io.tables import is_date_column
+from rulekit.learning.column_settings import (
+    typical_range,
+)
 from rulekit.learning.customers import identity_rank, tally
 from rulekit.learning.pooling import MANY_LEVELS
 from rulekit.model.provenance import LeftOut
-from rulekit.model.schema import MOST_PLACES, Column, NumberFormat
+from rulekit.model.schema import Column
 
 _HEAD_ROWS = 1_000  # the first rows settle most questions about a long column
 
@@ -47,11 +45,6 @@ _NO_DATE = re.compile(r"0|-.*|9{4}\d*")  # what stands for "never"
 _DATE_SHARE = 0.95  # of a column's different values
 _VALUES_FOR_DATES = 200
 _ROWS_FOR_DATES = 5_000
-
-_MIN_ROWS_FOR_RANGE = 30
-_TYPICAL_QUANTILES = (0.01, 0.99)
-_ROWS_FOR_PLACES = 10_000
-_MAX_FRACTIONAL = 1e15  # no float above this has decimals
 
 
 def reason_to_leave_out(
@@ -140,8 +133,9 @@ def is_constant(
         values = as_numbers(series).values
         if _varies(values[:_HEAD_ROWS]) or _varies(values):
             return False
-    cells = as_labels(series)
-    totals = cells.totals(weights)
+    elif len(column.levels) > 1 and not column.ordered:  # then it lists only levels that occur
+        return False
+    totals = as_labels(series).totals(weights)
     n_values = int(np.count_nonzero(totals))
     if column.has_other:
         n_values = min(n_values, len(column.levels) + 1)
@@ -172,56 +166,14 @@ def numbers_as_text_warning(series: pd.Series) -> str | None:
     )
 
 
-def sample_quantities(column: Column, series: pd.Series) -> Floats:
-    """Return a column's finite values that are not special codes. A long column is sampled."""
-    if len(series) > SAMPLE_ROWS:
-        series = series.iloc[sample_rows(len(series))]
-    values = as_numbers(series).values
-    return values[np.isfinite(values) & ~np.isin(values, column.special)]
-
-
-def typical_range(quantities: Floats) -> tuple[float, float] | None:
-    """Return the range from the 1st to the 99th percentile, if there are enough rows.
-
-    Its ends are rounded outwards to one digit, so that they give away no applicant's value.
-    """
-    if len(quantities) < _MIN_ROWS_FOR_RANGE:
-        return None
-    low, high = np.quantile(quantities, _TYPICAL_QUANTILES, method="nearest").tolist()
-    return _round_outwards(low, high)
-
-
-def number_format(column: Column, series: pd.Series) -> NumberFormat | None:
-    """Describe a column's quantities, as far as that can be done without its file."""
-    values = as_numbers(series).values
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    if column.special or not np.isfinite([low, high]).all():
-        values = values[np.isfinite(values) & ~np.isin(values, column.special)]
-        if not len(values):
-            return None
-        low, high = values.min(), values.max()
-    extent = _round_outwards(float(low), float(high))
-    if extent is None:
-        return None
-    sample = values[:: len(values) // _ROWS_FOR_PLACES + 1]
-    sample = sample[np.abs(sample) < _MAX_FRACTIONAL]  # this drops the blanks too
-    places = _decimal_places(sample)
-    if places < MOST_PLACES and len(sample) < len(values):
-        # A file's fraction is judged by the places, so none in training may be missed.
-        places = max(places, _decimal_places(values[(values > 0) & (values < 1)]))
-    n_fractions = np.count_nonzero((sample > 0) & (sample < 1))
-    share = n_fractions / (np.count_nonzero(sample) or 1)
-    return NumberFormat(extent, places, fractions=round(float(share), 2))
-
-
-def _decimal_places(values: Floats) -> int:
-    places = 0
-    while places < MOST_PLACES and (np.round(values, places) != values).any():
-        places += 1
-    return places
-
-
-def _round_outwards(low: float, high: float) -> tuple[float, float] | None:
-    """Round a range's ends outwards to one digit. It is None if that leaves the floats."""
-    ends = rounded_outwards(low, high)
-    return ends if np.isfinite(ends).all() else None
+# FORWARDS: names that have moved, until their importers follow.
+# ruff: noqa: RUF100
+# fmt: off
+MYPY = False
+if MYPY:
+    from rulekit.learning.column_settings import typical_range as typical_range  # isort: skip  # noqa
+else:
+    def __getattr__(name, _to={'typical_range': 'rulekit.learning.column_settings:typical_range'}):  # noqa
+        if name not in _to:
+            raise AttributeError(name)
+        return __import__('pkgutil').resolve_name(_to[name])

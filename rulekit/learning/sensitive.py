@@ -1,13 +1,27 @@
-"""Columns are recognised here that look like a trait which lending law often protects."""
+"""Recognises columns that look like a trait which lending law protects, and checks the use of age.
 
+The check finds, by proof, whether being 62 or older can alone make an applicant fare worse.
+Regulation B calls such an applicant elderly (12 CFR 1002.2(o)). It forbids taking age into account
+once an applicant can enter into a contract (12 CFR 1002.6(b)(2)(i)). A scoring system may use it if
+an elderly applicant's age "is not assigned a negative factor or value" (12 CFR 1002.6(b)(2)(ii)).
+"""
+
+import itertools
 import re
+from collections.abc import Iterator
 
+from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
 from rulekit._utils.values import matched_names, name_words
 from rulekit.book.data import Book
+from rulekit.errors import RulekitError
+from rulekit.learning.monotonic import Breach, breaches_between
 from rulekit.learning.settings import Settings
-from rulekit.learning.written_columns import columns_in
+from rulekit.learning.written_rules import columns_in
+from rulekit.model.conditions import Condition, Interval
+from rulekit.model.regions import Axis, Space, Value
 from rulekit.model.schema import Column
+from rulekit.scoring.rule_book import RuleBook
 
 _NAMES = {
     "sex": r"\b(sex|sexo|sexe|gender|geschlecht|male|female)\b|性别",
@@ -33,12 +47,10 @@ _OLDEST = 125
 # The age of one of these is not a person's age.
 _OF_A_THING = re.compile(r"\b(account|acct|vehicle|car|trade|loan|line|file|property|company)s?\b")
 
-
-def is_age_in_years(column: Column) -> bool:
-    """A year of birth is no age, and nor is a number that runs far past a lifetime."""
-    title = name_words(re.sub(r"\d", " ", f"{column.name} {column.label}"))
-    is_named_age = re.search(r"\b(age|edad|idade)\b|年龄", title) and not _OF_A_THING.search(title)
-    return bool(is_named_age) and all(0 <= end <= _OLDEST for end in column.typical or ())
+_ELDERLY_FROM = 62
+_MOST_RULES = 300  # every two rules are compared
+_OPEN_TOP = re.compile(r"\+|>|≥|over|above|older|plus|以上", re.IGNORECASE)
+_OPEN_BOTTOM = re.compile(r"^\s*(<(?!=)|under|below)", re.IGNORECASE)
 
 
 def is_protected(column: Column, settings: Settings) -> bool:
@@ -87,7 +99,7 @@ def trait_of(column: Column) -> str | None:
 
 
 def _trait(column: Column) -> str | None:
-    title = name_words(re.sub(r"\d", " ", f"{column.name} {column.label}"))
+    title = _title(column)
     for trait, pattern in _NAMES.items():
         if re.search(pattern, title) and not (trait == "age" and _OF_A_THING.search(title)):
             return trait
@@ -101,3 +113,75 @@ def _trait(column: Column) -> str | None:
         if 3 * len(matches) > len(levels) and re.search(rf"\b({sure})\b", " ; ".join(matches)):
             return trait
     return None
+
+
+def _title(column: Column) -> str:
+    return name_words(re.sub(r"\d", " ", f"{column.name} {column.label}"))
+
+
+def age_cautions(book: RuleBook) -> Iterator[str]:
+    if not book.has_decisions:
+        return
+    for name in book.tested_columns:
+        column = book.schema[name]
+        if not _is_age_in_years(column):
+            continue
+        try:
+            breach = _first_breach(book, column)
+        except RulekitError:
+            yield _(
+                'The rules are too many to check whether "{column}" counts against applicants '
+                "aged 62 or older.",
+                column=name,
+            )
+            continue
+        if breach:
+            yield _(
+                'Applicants aged 62 or older can fare worse for their age alone: with "{column}" '
+                "{older} and not {younger}, under {rules}. In the United States, Regulation B "
+                "forbids taking age into account (12 CFR 1002.6(b)(2)(i)). A scoring system may, "
+                "if such an age is given no negative factor or value (1002.6(b)(2)(ii)). Exclude "
+                'the column, make it monotone "down", or change the rules.',
+                column=name,
+                older=_age_words(breach.better),
+                younger=_age_words(breach.worse),
+                rules=listed(breach.rules),
+            )
+
+
+def _is_age_in_years(column: Column) -> bool:
+    """A year of birth is no age, and nor is a number that runs far past a lifetime."""
+    title = _title(column)
+    is_named_age = re.search(r"\b(age|edad|idade)\b|年龄", title) and not _OF_A_THING.search(title)
+    return bool(is_named_age) and all(0 <= end <= _OLDEST for end in column.typical or ())
+
+
+def _first_breach(book: RuleBook, column: Column) -> Breach | None:
+    if len(book.deciders) > _MOST_RULES:
+        raise RulekitError("There are too many rules to check.")
+    conditions: list[Condition] = [each for rule in book.all_rules for each in rule.all_conditions]
+    if column.kind == "number":
+        conditions.append(Interval(column.name, low=_ELDERLY_FROM))  # gives that age its own cell
+    space = Space(book.schema, conditions)
+    index = [axis.column.name for axis in space.axes].index(column.name)
+    is_elderly = _elderly_by_cell(space.axes[index])
+    elderly = [cell for cell in is_elderly if is_elderly[cell]]
+    younger = [cell for cell in reversed(is_elderly) if not is_elderly[cell]]
+    return next(breaches_between(book, space, index, itertools.product(elderly, younger)), None)
+
+
+def _elderly_by_cell(axis: Axis) -> dict[int, bool]:
+    """Tell of each cell that holds ages whether any is 62 or more. A level may be "55-64"."""
+    is_elderly = {}
+    for cell, value in enumerate(axis.values):
+        if isinstance(value, str):
+            if ages := [float(age) for age in re.findall(r"\d+(?:\.\d+)?", value)]:
+                oldest = max(ages) - 1 if _OPEN_BOTTOM.search(value) else max(ages)
+                is_elderly[cell] = oldest >= _ELDERLY_FROM or bool(_OPEN_TOP.search(value))
+        elif value is not None and cell < axis.n_ordered:
+            is_elderly[cell] = value >= _ELDERLY_FROM
+    return is_elderly
+
+
+def _age_words(value: Value) -> str:
+    return value if isinstance(value, str) else number(value or 0)

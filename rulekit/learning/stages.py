@@ -1,9 +1,10 @@
-"""A table is taken through the stages of learning here, in order, to a finished book.
+"""Takes a table through the stages of learning, in order, to a finished book.
 
 1. `settings` checks the options, and `preparing` finds the outcome and the usable columns.
    With a written `policy`, only the rows that pass it go on.
-2. `fitting` codes the columns as integers, and `guides` scores the rows if there is a guide.
-3. `induction` searches, and `flatten`, `lists`, `points` or `scorecard` makes rules of that.
+2. `coding` codes the columns as integers, and `guides` scores the rows if there is a guide.
+3. `rulekit.tree` learns a tree, and `rulekit.rules` makes rules of it. `lists` and `score_books`
+   make the other kinds of book.
 4. The book gets its provenance, and `cutoffs` sets its decisions if there is a target for them.
 5. `shaping` takes again any steps by which an analyst shaped the tree.
 6. `loan_terms` gives the rules their limits, rates and the like, and `reason_codes` gives the
@@ -11,29 +12,27 @@
 """
 
 from dataclasses import replace
-from typing import assert_never
 
 import pandas as pd
 
 from rulekit._utils.values import Floats, fold
 from rulekit.errors import RulekitError
-from rulekit.learning import fitting
 from rulekit.learning.bins import keep_top
-from rulekit.learning.column_figures import with_column_figures
+from rulekit.learning.coding import code_table, with_class_weights, with_soft_labels
+from rulekit.learning.column_settings import with_column_figures
 from rulekit.learning.cutoffs import with_cutoffs
 from rulekit.learning.flatten import tree_book
 from rulekit.learning.guides import Guide, labels_to_follow, resolve_guide
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.lists import list_book
 from rulekit.learning.loan_terms import with_schedule
-from rulekit.learning.points import points_book
-from rulekit.learning.policy import with_policy_risks
+from rulekit.learning.pooling import loans_by_level, without_rare_text
 from rulekit.learning.preparing import Prepared
-from rulekit.learning.rare_text import loans_by_level, without_rare_text
 from rulekit.learning.reason_codes import with_reasons
-from rulekit.learning.scorecard import scorecard_book
+from rulekit.learning.score_books import points_book, scorecard_book
 from rulekit.learning.settings import Settings
 from rulekit.learning.shaping.replay import replay
+from rulekit.learning.written_rules import with_policy_risks
 from rulekit.model.counts import TRAIN
 from rulekit.model.provenance import Provenance, fingerprint
 from rulekit.rules import Rule
@@ -41,6 +40,7 @@ from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of
+from rulekit.tree import CodedTable, learn_tree
 
 
 def learn_prepared(prepared: Prepared) -> RuleBook:
@@ -69,10 +69,10 @@ def behind_policy(book: RuleBook, prepared: Prepared) -> RuleBook:
     return _counted(with_overrides(book, prepared.policy), prepared) if prepared.policy else book
 
 
-def code_prepared(prepared: Prepared) -> fitting.CodedTable:
+def code_prepared(prepared: Prepared) -> CodedTable:
     schema, settings = prepared.schema, prepared.settings
     labels = schema.target.outcomes
-    coded = fitting.code_table(
+    coded = code_table(
         schema.columns,
         prepared.series.__getitem__,
         classes=prepared.outcomes,
@@ -83,7 +83,7 @@ def code_prepared(prepared: Prepared) -> fitting.CodedTable:
     )
     if settings.class_weight is None:
         return coded
-    return fitting.with_class_weights(coded, settings.class_weight, labels)
+    return with_class_weights(coded, settings.class_weight, labels)
 
 
 def require_usable_first_split(prepared: Prepared) -> None:
@@ -92,42 +92,24 @@ def require_usable_first_split(prepared: Prepared) -> None:
         raise RulekitError(f'first_split names "{name}", which has only one value.')
 
 
-def grow_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
+def grow_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -> RuleBook:
     """Learn the rules and count them. `chances` are a guide's, one for each row."""
     settings = prepared.settings
     require_usable_first_split(prepared)
     # Coding has found which columns know blanks.
     prepared = replace(prepared, schema=replace(prepared.schema, columns=coded.columns))
     if settings.pruning == "holdout" and (customers := prepared.customers) is not None:
-        were_coded = slice(None) if prepared.weights is None else prepared.weights > 0
-        coded = replace(coded, data=replace(coded.data, groups=customers[were_coded]))
-    observed, soft_labels = coded, None
+        coded = replace(coded, data=replace(coded.data, groups=customers[prepared.coded_rows]))
     if chances is not None:
-        soft_labels = labels_to_follow(chances, prepared)
-        if prepared.weights is not None:
-            soft_labels = soft_labels[prepared.weights > 0]  # rows of weight 0 were not coded
-        coded = fitting.with_soft_labels(coded, soft_labels, settings)
-    match settings.kind:
-        case "tree":
-            book = _tree_book(prepared, coded, chances)
-            # Flattening has counted all but the money.
-            return _counted(book, prepared) if settings.exposure is not None else book
-        case "list":
-            tree_book = _tree_book(prepared, coded, chances)
-            return _counted(list_book(tree_book, prepared, chances), prepared)
-        case "points":
-            return _counted(points_book(prepared, coded, chances), prepared)
-        case "scorecard":
-            assert soft_labels is not None
-            return _counted(scorecard_book(prepared, observed, soft_labels), prepared)
-        case _:
-            assert_never(settings.kind)
+        soft_labels = labels_to_follow(chances, prepared)[prepared.coded_rows]
+        if settings.kind == "scorecard":
+            return _counted(scorecard_book(prepared, coded, soft_labels), prepared)
+        coded = with_soft_labels(coded, soft_labels, settings)
+    if settings.kind == "points":
+        return _counted(points_book(prepared, coded, chances), prepared)
 
-
-def _tree_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | None) -> RuleBook:
-    settings = prepared.settings
-    return tree_book(
-        fitting.fit_tree(coded, settings, settings.first_split, settings.seed),
+    book = tree_book(
+        learn_tree(coded, settings, settings.first_split, settings.seed),
         prepared.schema,
         prepared.table,
         outcomes=prepared.outcomes,
@@ -135,6 +117,10 @@ def _tree_book(prepared: Prepared, coded: fitting.CodedTable, chances: Floats | 
         provenance=Provenance(),
         chances=chances,
     )
+    if settings.kind == "list":
+        return _counted(list_book(book, prepared, chances), prepared)
+    # A tree's book has counted all but the money.
+    return book if settings.exposure is None else _counted(book, prepared)
 
 
 def with_overrides(book: RuleBook, policy: tuple[Rule, ...]) -> RuleBook:
@@ -157,7 +143,7 @@ def with_provenance(
     book: RuleBook,
     prepared: Prepared,
     passing: Prepared,
-    coded: fitting.CodedTable,
+    coded: CodedTable,
     guide: Guide | None,
 ) -> RuleBook:
     """Record where the book came from. `passing` has the rows of `prepared` that were `coded`."""
@@ -172,7 +158,9 @@ def with_provenance(
         guide=guide.record if guide else None,
         live_guide=guide,
     )
-    book = without_rare_text(book, loans_by_level(book.schema, prepared.series, prepared.weights))
+    used = book.columns_in_use
+    unused = {name: cells for name, cells in prepared.series.items() if name not in used}
+    book = without_rare_text(book, loans_by_level(book.schema, unused, prepared.weights))
     return replace(
         with_column_figures(book, prepared.series, prepared.weights),
         samples={TRAIN: replace(book.samples[TRAIN], no_outcome=prepared.no_outcome)},

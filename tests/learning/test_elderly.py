@@ -11,7 +11,7 @@ from tables import learn
 
 import rulekit
 from rulekit import RulekitWarning
-from rulekit.learning.elderly import age_cautions
+from rulekit.learning.sensitive import age_cautions
 from rulekit.model.schema import Column
 
 

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rulekit.induction.features import Feature, Rows, TrainingSet
+from rulekit.induction.features import Feature
 from rulekit.induction.histograms import HardLabelBlock
+from rulekit.induction.rows import Rows, TrainingSet
 
 
 # The sizes reach each way of counting: all columns at once, in pairs, and one at a time.

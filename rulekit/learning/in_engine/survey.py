@@ -1,4 +1,4 @@
-"""The columns of a table in an engine are described here, as `prepare` describes them in memory.
+"""Describes the columns of a table in an engine, as `prepare` describes them in memory.
 
 All that is known of a column is its marginal. In a long table, that of a number comes from a
 sample, as its bins do in memory, while levels and special codes are still counted on every row.
@@ -12,22 +12,26 @@ import numpy as np
 import pandas as pd
 from sqlglot import exp
 
-from rulekit._utils.values import has_number_dtype
+from rulekit._utils.values import Floats, has_number_dtype
 from rulekit.database.counting import fetch_staged
 from rulekit.database.describing import Question
 from rulekit.database.sampling import N_BUCKETS, row_bucket
 from rulekit.database.tables import Remote, Subset
 from rulekit.database.tallies import require_numbers
 from rulekit.errors import RulekitError
-from rulekit.induction.binning import SAMPLE_ROWS
-from rulekit.learning import screening
-from rulekit.learning.in_engine.marginals import Marginal, fetch_marginals, steady
-from rulekit.learning.in_engine.rows import Written, question_for
+from rulekit.induction.features import SAMPLE_ROWS
+from rulekit.learning.in_engine.row_queries import (
+    Marginal,
+    WrittenInEngine,
+    fetch_marginals,
+    question_for,
+    steady,
+)
 from rulekit.learning.infer_schema import infer_column
-from rulekit.learning.pooling import Sizes
-from rulekit.learning.preparing import Prepared, schema_of, screen_columns
+from rulekit.learning.preparing import Prepared, full_schema, screen_columns
+from rulekit.learning.screening import holds_dates, reason_to_leave_out
 from rulekit.learning.settings import Settings
-from rulekit.learning.written_columns import refuse_limits_off_scale
+from rulekit.learning.written_rules import refuse_limits_off_scale
 from rulekit.scoring.sql.inputs import CELLS, read_number
 from rulekit.scoring.sql.stages import is_null
 
@@ -46,22 +50,28 @@ class Survey:
     `row_weight` is the weight that counts as one row.
     """
 
+    written: WrittenInEngine
     stand_in: Prepared
     sampled: dict[str, Marginal]
     marginals: dict[str, Marginal]
     row_weight: float
     total_weight: float
 
+    @property
+    def guide_scores(self) -> Marginal:
+        return self.sampled[self.stand_in.settings.guide].passing()
+
 
 class _Totals(NamedTuple):
-    """Of the rows with an outcome. `in_sample` counts different rows, and only in a long table."""
+    """Of the rows with an outcome. `n_buckets` counts the different hashes among them."""
 
     rows: int
     weight: float
-    in_sample: int
+    n_buckets: int
 
 
-def survey_table(remote: Remote, written: Written, given: Settings) -> Survey:
+def survey_table(remote: Remote, given: Settings) -> Survey:
+    written = WrittenInEngine(remote, given)
     settings = written.settings
     names = [name for name in (*remote.columns, *settings.derive) if name != settings.target]
     blanks = {name: _blank_if_unlisted(name, remote, settings) for name in names}
@@ -70,23 +80,22 @@ def survey_table(remote: Remote, written: Written, given: Settings) -> Survey:
     listed += [name for name in written.parser.columns if name not in listed]
     if not listed:
         raise RulekitError("The table has no column to learn from.")
-    sample, totals = _choose_sample(remote, written, settings, listed)
+    sample, totals = _choose_sample(written, listed)
     row_weight = min(totals.weight / totals.rows, 1)
     total = totals.weight / row_weight
-    settings = settings.sized_for(total)
 
     questions = [_every_value(name, settings) for name in listed]
-    sampled = fetch_marginals(sample, written, questions, settings)
+    sampled = fetch_marginals(sample, written, questions)
     marginals = dict(sampled)
     if sample is not remote:
-        marginals = _with_exact_levels(remote, written, settings, sampled, totals)
+        marginals = _with_exact_levels(written, sampled, totals.weight)
 
-    def sizes_of(name: str) -> Sizes:
+    def sizes_of(name: str) -> tuple[Floats | None, Floats | None]:
         if name not in marginals:
-            return Sizes(None, None)
+            return None, None
         weights = marginals[name].weights / row_weight
         frequencies = weights if settings.weights_are_counts else marginals[name].rows.astype(float)
-        return Sizes(weights, frequencies)
+        return weights, frequencies
 
     cells = unlisted | {name: marginal.cells for name, marginal in marginals.items()}
     offered = {name: cells[name] for name in names}
@@ -95,19 +104,9 @@ def survey_table(remote: Remote, written: Written, given: Settings) -> Survey:
     sampled = {name: marginal.row_by_row() for name, marginal in sampled.items()}
     series = {name: marginal.cells for name, marginal in sampled.items()}
     refuse_limits_off_scale(written.parser, series)
-    schema = schema_of(
-        columns,
-        left_out,
-        unlisted | series,
-        target=written.schema.target,
-        parser=written.parser,
-        policy=written.policy,
-        settings=settings,
-        styles={},
-    )
     outcomes = sampled[listed[0]].outcomes
     stand_in = Prepared(
-        schema,
+        full_schema(columns, left_out, unlisted | series, written, styles={}),
         given.sized_for(total),
         series=series,
         outcomes=outcomes,
@@ -118,7 +117,7 @@ def survey_table(remote: Remote, written: Written, given: Settings) -> Survey:
         policy=written.policy,
         evident_codes=written.evident_codes,
     )
-    return Survey(stand_in, sampled, marginals, row_weight=row_weight, total_weight=total)
+    return Survey(written, stand_in, sampled, marginals, row_weight=row_weight, total_weight=total)
 
 
 def _blank_if_unlisted(name: str, remote: Remote, settings: Settings) -> pd.Series | None:
@@ -141,37 +140,34 @@ def _every_value(name: str, settings: Settings) -> Question:
     return Question(name, "quantities") if question.role == "input" else question
 
 
-def _choose_sample(
-    remote: Remote, written: Written, settings: Settings, listed: list[str]
-) -> tuple[Remote, _Totals]:
+def _choose_sample(written: WrittenInEngine, listed: list[str]) -> tuple[Remote, _Totals]:
     """Give the table itself or, if it is long, the rows whose hash is low.
 
     Equal rows share a hash, so the sample grows until it has enough different ones.
     """
+    remote, settings = written.remote, written.settings
     hashed = [name for name in remote.columns if name in (*listed, settings.target)]
-    totals = _fetch_totals(remote, written, settings, hashed, limit=None)
+    bucket = row_bucket(remote, hashed, settings.seed)
+    totals = _fetch_totals(remote, written, bucket="0")
+    if not totals.weight:
+        raise RulekitError("No row has both an outcome and a weight above zero.")
     if totals.rows <= SAMPLE_ROWS:
         return remote, totals
     share = _LONG_TABLE_SAMPLE_ROWS / totals.rows
     while share < 1:
-        limit = round(share * N_BUCKETS)
-        n_different = _fetch_totals(remote, written, settings, hashed, limit).in_sample
+        sample = Subset(remote, f"{bucket} < {round(share * N_BUCKETS)}")
+        n_different = _fetch_totals(sample, written, bucket).n_buckets
         if n_different >= _LONG_TABLE_SAMPLE_ROWS / 2:
-            return Subset(remote, f"{row_bucket(remote, hashed, settings.seed)} < {limit}"), totals
+            return sample, totals
         share *= _LONG_TABLE_SAMPLE_ROWS / max(n_different, 1)
     return remote, totals
 
 
-def _fetch_totals(
-    remote: Remote, written: Written, settings: Settings, hashed: list[str], limit: int | None
-) -> _Totals:
-    """With a `limit`, count only the rows whose bucket is under it."""
-    bucket = row_bucket(remote, hashed, settings.seed)
-    if limit is not None:
-        remote = Subset(remote, f"{bucket} < {limit}")
-    query = written.start_query(remote)
+def _fetch_totals(remote: Remote, written: WrittenInEngine, bucket: str) -> _Totals:
+    """Count the table or a sample of it. `bucket` is the SQL for a row's hash."""
+    query, settings = written.start_query(), written.settings
     stages, write = query.stages, remote.dialect.write
-    identity = stages.add(CELLS, "bucket", exp.Var(this="0" if limit is None else bucket))
+    identity = stages.add(CELLS, "bucket", exp.Var(this=bucket))
     guide = settings.guide_column
     score = read_number(stages, guide).value if guide else remote.dialect.literal(0)
     found = fetch_staged(
@@ -192,19 +188,14 @@ def _fetch_totals(
             f'The guide "{guide}" is blank or not a number in {no_score:,.0f} of the rows to learn '
             "from. Score those rows, or leave them out with a view."
         )
-    if limit is None and not weight:
-        raise RulekitError("No row has both an outcome and a weight above zero.")
     return _Totals(int(rows), float(steady(np.array([weight]))[0]), int(n_different))
 
 
 def _with_exact_levels(
-    remote: Remote,
-    written: Written,
-    settings: Settings,
-    sampled: dict[str, Marginal],
-    totals: _Totals,
+    written: WrittenInEngine, sampled: dict[str, Marginal], total_weight: float
 ) -> dict[str, Marginal]:
     """Scale a sample's marginals up, and count the levels and special codes on every row."""
+    remote, settings = written.remote, written.settings
     questions = []
     for name, marginal in sampled.items():
         question = question_for(name, settings)
@@ -212,11 +203,11 @@ def _with_exact_levels(
             continue
         if question.codes if has_number_dtype(marginal.cells) else _has_levels(marginal, settings):
             questions.append(question)
-    exact = fetch_marginals(remote, written, questions, settings, _MOST_LEVEL_GROUPS)
+    exact = fetch_marginals(remote, written, questions, _MOST_LEVEL_GROUPS)
 
     marginals = {}
     for name, marginal in sampled.items():
-        scale = totals.weight / marginal.weights.sum()
+        scale = total_weight / marginal.weights.sum()
         marginal = replace(marginal, weights=marginal.weights * scale)
         if name in exact and has_number_dtype(marginal.cells):
             codes = exact[name].take(exact[name].cells.notna().to_numpy())
@@ -234,8 +225,8 @@ def _has_levels(marginal: Marginal, settings: Settings) -> bool:
     name = str(cells.name)
     if name in settings.always_kept:
         return True
-    if name not in settings.categorical and screening.holds_dates(name, cells):
+    if name not in settings.categorical and holds_dates(name, cells):
         return False
     column = infer_column(name, cells, categorical=True)
     frequencies = marginal.weights if settings.weights_are_counts else marginal.rows.astype(float)
-    return screening.reason_to_leave_out(column, cells, frequencies) is None
+    return reason_to_leave_out(column, cells, frequencies) is None

@@ -9,7 +9,7 @@ from rulekit.book.data import Book, is_current
 from rulekit.book.shaping import ShapingStep
 from rulekit.induction.criteria import TOLERANCE
 from rulekit.learning.shaping.branches import unnamed_levels
-from rulekit.learning.shaping.search import tree_settings
+from rulekit.learning.shaping.loans import tree_settings
 from rulekit.model.counts import TRAIN
 from rulekit.model.nodes import branch_conditions, depths, descendants
 from rulekit.model.risk import DECISIONS

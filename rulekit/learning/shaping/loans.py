@@ -1,13 +1,24 @@
-"""A table is read once here, so that a tree can be counted on it again after every step."""
+"""Reads and bins a table once, so that a tree can be counted and searched again at every step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.validation import validated
 from rulekit._utils.values import Cells, Mask, require_columns
+from rulekit.book.data import Book
+from rulekit.induction.growth import OpenNode, TreeGrower
+from rulekit.induction.rows import Rows
+from rulekit.induction.settings import TreeSettings
+from rulekit.learning.coding import code_table, with_class_weights
+from rulekit.learning.preparing import as_row_weights
+from rulekit.learning.settings import default_settings
 from rulekit.model.conditions import Condition
 from rulekit.model.counts import Counts, Sample, count_groups
+from rulekit.model.nodes import Candidate, Tree
 from rulekit.model.predicates import not_false_tests, true_tests
 from rulekit.model.schema import Schema
 from rulekit.scoring.counting import count_decisions
@@ -16,6 +27,7 @@ from rulekit.scoring.matching import Matcher
 from rulekit.scoring.money import read_money
 from rulekit.scoring.outcomes import read_outcomes
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.tree import as_candidate, grow, split_conditions, to_nodes
 
 
 class Loans:
@@ -74,3 +86,72 @@ class Loans:
         self.read(book.tested_columns)
         decisions = decide_without_notes(book.plan, self._matcher)
         return count_decisions(book, decisions, self.outcomes, self.weights, self._money)
+
+
+class ColumnSplit(NamedTuple):
+    """A column's best split at a node, with the condition of each of its branches."""
+
+    candidate: Candidate
+    conditions: list[Condition]
+
+
+def tree_settings(book: Book) -> TreeSettings:
+    """Give the limits that a book was learned with. A blank takes one branch, as in any book."""
+    names = [setting.name for setting in fields(TreeSettings)]
+    recorded = {name: value for name, value in book.provenance.settings.items() if name in names}
+    max_bins = recorded.get("max_bins") or default_settings()["max_bins"]
+    return validated(TreeSettings, recorded | {"missing": "branch", "max_bins": max_bins})
+
+
+class SplitSearch:
+    """Searches on the outcomes themselves, since a book does not hold its guide."""
+
+    def __init__(self, book: Book, loans: Loans) -> None:
+        self._loans, self._columns = loans, loans.schema.columns
+        loans.read(column.name for column in self._columns)
+        settings, weights = tree_settings(book), as_row_weights(loans.weights)
+        self._is_coded = loans.at_root if weights is None else loans.at_root & (weights > 0)
+        coded = code_table(
+            self._columns,
+            loans.series.__getitem__,
+            classes=np.where(self._is_coded, loans.outcomes, -1),
+            n_classes=2,
+            weights=weights,
+            settings=settings,
+        )
+        if class_weight := book.provenance.settings.get("class_weight"):
+            coded = with_class_weights(coded, class_weight, book.schema.target.outcomes)
+        # The book has settled which columns know blanks, whatever these rows hold.
+        features = [
+            replace(feature, places_blanks=column.knows_blanks)
+            for column, feature in zip(self._columns, coded.data.features, strict=True)
+        ]
+        data = replace(coded.data, features=features)
+        self._grower = TreeGrower(data, settings, data.weight_of(data.all_rows()))
+        # A node's candidates are usually looked at just before one of them is taken.
+        self._last_search: tuple[Sequence[Condition], list[ColumnSplit]] | None = None
+
+    def splits(self, path: Sequence[Condition]) -> list[ColumnSplit]:
+        """Give each column's best split: the learner's own choice first, and then by gain."""
+        if self._last_search and self._last_search[0] == path:
+            return self._last_search[1]
+        splits = [
+            ColumnSplit(
+                as_candidate(score, self._columns),
+                split_conditions(split, self._columns[split.feature]),
+            )
+            for score, split in self._grower.best_splits(self._node_at(path))
+        ]
+        splits.sort(key=lambda each: (each.candidate.verdict != "won", -each.candidate.gain))
+        self._last_search = (path, splits)
+        return splits
+
+    def grow(self, path: Sequence[Condition], max_rules: int) -> Tree:
+        return to_nodes(grow(self._grower, self._node_at(path), max_rules), self._columns)
+
+    def _node_at(self, path: Sequence[Condition]) -> OpenNode:
+        positions = np.flatnonzero(self._loans.where(path)[self._is_coded])
+        weights = self._grower.data.weights
+        rows = Rows(positions, None if weights is None else weights[positions])
+        names = [column.name for column in self._columns]
+        return self._grower.open_node(rows, [names.index(each.column) for each in path])

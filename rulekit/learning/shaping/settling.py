@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit._utils.values import Mask
-from rulekit.induction.criteria import TIE_DECIMALS, entropy, total_entropy
+from rulekit.induction.criteria import TIE_DECIMALS, entropy, information_gain
 from rulekit.learning.shaping.branches import is_possible
 from rulekit.learning.shaping.loans import Loans
 from rulekit.model.conditions import Condition, Interval
@@ -136,11 +136,10 @@ def _is_measured(before: Node, after: Node) -> bool:
 def _measured(children: Sequence[Node]) -> Candidate:
     """Measure a split that the analyst made or kept, as the learner measures its own."""
     counts = np.array([child.weights for child in children]).T
-    decrease = total_entropy(counts.sum(axis=1)) - total_entropy(counts).sum()
     assert children[0].condition
     return Candidate(
         children[0].condition.column,
-        gain=round(max(float(decrease), 0) / (float(counts.sum()) or 1), TIE_DECIMALS),
+        gain=round(information_gain(counts), TIE_DECIMALS),
         split_information=round(float(entropy(counts.sum(axis=0))), TIE_DECIMALS),
         verdict="by_hand",
     )

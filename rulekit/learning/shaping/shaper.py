@@ -14,12 +14,11 @@ from rulekit.book.integrity import check_size
 from rulekit.book.kinds import kind_of
 from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, suggestion
-from rulekit.learning.column_figures import with_column_figures
+from rulekit.learning.column_settings import with_column_figures
 from rulekit.learning.loan_terms import with_terms_carried
-from rulekit.learning.rare_text import loans_by_level, with_rare_text, without_rare_text
+from rulekit.learning.pooling import loans_by_level, with_rare_text, without_rare_text
 from rulekit.learning.shaping import branches
-from rulekit.learning.shaping.loans import Loans
-from rulekit.learning.shaping.search import SplitSearch
+from rulekit.learning.shaping.loans import Loans, SplitSearch
 from rulekit.learning.shaping.settling import Leaf, settle
 from rulekit.model.conditions import Condition
 from rulekit.model.counts import TRAIN
