@@ -166,7 +166,7 @@ def fit_scorecard(
     if not data.weights_are_counts:  # a gain is measured against the effective sample size
         weights = weights * effective_size(total, float(weights @ weights)) / total
     chosen = _choose_bins(_Fitter(binners, 1 - chances, weights), max_bins)
-    model = _Fitter(binners, 1.0 - data.classes, weights).fit_with_right_signs(chosen)
+    model = _Fitter(binners, 1 - data.classes.astype(float), weights).fit_with_right_signs(chosen)
     fitted = zip(model.terms, model.terms.values(), model.coefficients[1:].tolist(), strict=True)
     return sorted(fitted, key=lambda column: -column[1].iv)
 

@@ -9,8 +9,8 @@ import pytest
 
 import rulekit
 from rulekit.analysis.evaluation import stability
-from rulekit.analysis.selection.folds import CrossValidator
-from rulekit.analysis.selection.holdout import hold_out
+from rulekit.analysis.holdout import hold_out
+from rulekit.analysis.tuning import CrossValidator
 from rulekit.cli.jobs import parquet_build
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.errors import RulekitError, RulekitWarning

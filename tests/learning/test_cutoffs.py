@@ -73,7 +73,7 @@ def test_a_reason_follows_its_decision(book):
         ({}, "Give approval_rate"),
         ({"max_bad_rate": 0.001}, "lowest possible"),
         ({"approval_rate": 70}, "approval_rate"),
-        ({"gain": 1}, "both gain"),
+        ({"gain": 1}, "both `gain=`"),
         ({"gain": 1, "loss": 1e6}, "No cut-off makes a profit"),
         ({"approval_rate": 0.8, "refer_rate": 0.3}, "more than everyone"),
     ],

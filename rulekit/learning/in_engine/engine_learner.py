@@ -12,10 +12,9 @@ from sqlglot import exp
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Labels, fold
 from rulekit._utils.weights import DRAWN_WEIGHT
-from rulekit.database.counting import group_by_sql
+from rulekit.database.counting import group_by_sql, remote_samples
 from rulekit.database.sampling import add_hash_functions, draw_sample
 from rulekit.database.tables import Remote
-from rulekit.database.tallies import remote_samples
 from rulekit.errors import RulekitError, warn
 from rulekit.induction.features import BLANK, Feature, find_bin_edges
 from rulekit.induction.growth import CountedGrower, Histograms, Region

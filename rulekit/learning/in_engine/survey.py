@@ -13,11 +13,10 @@ import pandas as pd
 from sqlglot import exp
 
 from rulekit._utils.values import Floats, has_number_dtype
-from rulekit.database.counting import fetch_staged
+from rulekit.database.counting import fetch_staged, require_numbers
 from rulekit.database.describing import Question
 from rulekit.database.sampling import N_BUCKETS, row_bucket
 from rulekit.database.tables import Remote, Subset
-from rulekit.database.tallies import require_numbers
 from rulekit.errors import RulekitError
 from rulekit.induction.features import SAMPLE_ROWS
 from rulekit.learning.in_engine.row_queries import (
