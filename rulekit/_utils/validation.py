@@ -1,40 +1,69 @@
-"""This module checks plain data against a dataclass with pydantic, and rewords the errors."""
+"""This module checks plain data against a dataclass with pydantic, and rewords the errors.
+
+`--help` needs the types that are defined here, so pydantic, numpy and pandas are imported late.
+"""
 
 import dataclasses
 import functools
 import math
 import sys
-from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-import numpy as np
-from pydantic import BeforeValidator, ConfigDict, PlainValidator, TypeAdapter, ValidationError
-
-from rulekit._utils.values import NUMERAL, spell
 from rulekit.errors import RulekitError, suggestion
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
 
 T = TypeVar("T")
 
 _MAX_QUOTED_CHARACTERS = 60  # of a wrong value, in an error message
 
 
+class Checked:
+    """Inside `Annotated`, this converts a value and then checks it against pydantic's `limits`."""
+
+    def __init__(self, convert: Callable[[Any], Any] | None = None, **limits: Any) -> None:
+        self._convert, self._limits = convert, limits
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic import BeforeValidator, Field
+
+        checked = Annotated[source, Field(**self._limits)] if self._limits else source
+        if self._convert:
+            checked = Annotated[checked, BeforeValidator(self._convert)]
+        return handler.generate_schema(checked)
+
+
 def from_percent(value: Any) -> Any:
     """Turn text such as "70%" into the fraction 0.7. Any other value is returned as it is."""
+    from rulekit._utils.values import NUMERAL
+
     if isinstance(value, str) and value.endswith("%") and NUMERAL.fullmatch(value[:-1].strip()):
         return float(value[:-1]) / 100
     return value
 
 
+def _is_single(value: Any) -> bool:
+    import numpy as np
+
+    return np.isscalar(value)
+
+
 def _one_or_many(value: Any) -> Any:
     """Let a single value stand for a list of one."""
-    return (value,) if np.isscalar(value) else value
+    return (value,) if _is_single(value) else value
 
 
 def _as_text(value: Any) -> Any:
-    return spell(value) if np.isscalar(value) else value
+    from rulekit._utils.values import spell
+
+    return spell(value) if _is_single(value) else value
 
 
 def _as_code(value: Any) -> float | str:
+    from rulekit._utils.values import NUMERAL, spell
+
     text = spell(value).strip()
     if NUMERAL.fullmatch(text) and math.isfinite(float(text)):
         return float(text)
@@ -43,12 +72,11 @@ def _as_code(value: Any) -> float | str:
     return text
 
 
-Percent = Annotated[float, BeforeValidator(from_percent)]
-Text = Annotated[str, BeforeValidator(_as_text)]  # a name or a level, even if given as a number
-Names = Annotated[tuple[Text, ...], BeforeValidator(_one_or_many)]
-NumberList = Annotated[tuple[float, ...], BeforeValidator(_one_or_many)]
-_Code = Annotated[float | str, PlainValidator(_as_code)]
-Codes = Annotated[tuple[_Code, ...], BeforeValidator(_one_or_many)]
+Percent = Annotated[float, Checked(from_percent)]
+Text = Annotated[str, Checked(_as_text)]  # a name or a level, even if given as a number
+Names = Annotated[tuple[Text, ...], Checked(_one_or_many)]
+NumberList = Annotated[tuple[float, ...], Checked(_one_or_many)]
+Codes = Annotated[tuple[Annotated[float | str, Checked(_as_code)], ...], Checked(_one_or_many)]
 
 
 def validated(shape: type[T], fields: object, noun: str = "setting") -> T:
@@ -56,6 +84,8 @@ def validated(shape: type[T], fields: object, noun: str = "setting") -> T:
 
     `noun` is what error messages call a field.
     """
+    from pydantic import ValidationError
+
     if isinstance(fields, Mapping):
         known = [field.name for field in dataclasses.fields(shape)]  # type: ignore[arg-type]
         for name in fields:
@@ -69,11 +99,13 @@ def validated(shape: type[T], fields: object, noun: str = "setting") -> T:
 
 
 @functools.cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
+def _adapter(shape: Any) -> "TypeAdapter[Any]":
     """Return a validator for a tuple that holds one instance of the dataclass `shape`.
 
     TypeAdapter takes no config for a dataclass, but the dataclass inherits that of the tuple.
     """
+    from pydantic import ConfigDict, TypeAdapter
+
     config = ConfigDict(
         extra="forbid",
         allow_inf_nan=False,
@@ -83,7 +115,7 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(tuple[shape], config=config)
 
 
-def _to_rulekit_error(error: ValidationError, noun: str) -> RulekitError:
+def _to_rulekit_error(error: "ValidationError", noun: str) -> RulekitError:
     """Describe the first problem that pydantic found, naming the field as the user wrote it."""
     details = error.errors()[0]
     cause = details.get("ctx", {}).get("error")

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulekit._utils.language import use_language
+from rulekit.settings import SETTINGS
 
 if TYPE_CHECKING:
     from rulekit.analysis.evaluation.result import Evaluation
@@ -56,7 +57,7 @@ def _as_flag(match: re.Match[str]) -> str:
     name, value = match.groups()
     flag = running_flags.get({}).get(name)
     if flag is None:
-        return f"{match[0]} (in the settings file)" if name and _is_setting(name) else match[0]
+        return f"{match[0]} (in the settings file)" if name in SETTINGS else match[0]
     if value in ("", "True"):
         return flag
     try:
@@ -65,12 +66,6 @@ def _as_flag(match: re.Match[str]) -> str:
         return f"{flag} {value}"
     quoted = [each if _PLAIN_WORD.fullmatch(each) else f'"{each}"' for each in arguments]
     return " ".join(f"{flag} {argument}" for argument in quoted)
-
-
-def _is_setting(name: str) -> bool:
-    from rulekit.learning.settings import default_settings
-
-    return name in default_settings()
 
 
 def _as_typed(value: object) -> list[str]:

@@ -12,7 +12,7 @@ def splits(
     node: Annotated[int | None, option("Show each column's best split at this node.", "N")] = None,
 ) -> None:
     """Show how each split of a book's tree was chosen."""
-    from rulekit.analysis.selection.splits import WorkedTree
+    from rulekit.analysis.splits import WorkedTree
     from rulekit.export.pages.ranking import candidates_table, nodes_table
     from rulekit.export.terminal import block_text
     from rulekit.io.book_files import load

@@ -1,4 +1,4 @@
-"""A policy's rules are read here, as text, from a list, a text file, TOML, CSV or a sheet."""
+"""This module reads policy rules and reason codes, from Python values, text, TOML or a table."""
 
 import difflib
 import re
@@ -6,27 +6,28 @@ import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
+import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import Language, _, use_language
 from rulekit._utils.validation import validated
 from rulekit._utils.values import as_pandas, fold, name_words, spell
-from rulekit.errors import RulekitError, file_error
+from rulekit.errors import RulekitError, file_error, suggestion
 from rulekit.io.tables import ReadOptions
 from rulekit.io.tables.formats import read_grid
 from rulekit.io.tables.grid import NO_CELL
+from rulekit.model.reason_codes import check_wording
 from rulekit.model.schema import Decision
+from rulekit.settings import COLUMN_SETTINGS, FAULTS, RULE_HEADINGS, Reasons, WrittenRule
 from rulekit.text.wording import decision_word
 from rulekit.text.written import mining_note
 
-MOST_WRITTEN_RULES = 1_000
+_MOST_WRITTEN_RULES = 1_000
 _MOST_BYTES = 5_000_000
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
-_SUFFIXES = (".txt", ".sql", ".toml", *TABLE_SUFFIXES)
-_HEADINGS = ("id", "when", "decision", "reason", "code", "if_blank")
-COLUMN_SETTINGS = "column_settings"  # the heading of a table's cells of TOML
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
+_SUFFIXES = (".txt", ".sql", ".toml", *_TABLE_SUFFIXES)
 _MISTYPED_SIMILARITY = 0.8
 # A column that holds one of these was meant to set something other than the default.
 _TELLING_CELLS = {
@@ -34,22 +35,9 @@ _TELLING_CELLS = {
     "if_blank": re.compile(r"pass"),
 }
 _BEFORE_COMMENT = re.compile(r"""(?:[^#'"`‘“]|'[^']*'|"[^"]*"|`[^`]*`|‘[^’]*’|“[^”]*”)*+(?=#)""")
-
-
-@dataclass(frozen=True)
-class WrittenRule:
-    """One rule as it was written. `place` says where, for messages."""
-
-    when: str
-    id: str = ""
-    decision: Decision = "decline"
-    reason: str = ""
-    if_blank: Literal["refer", "pass"] = "refer"
-    code: str = ""
-    place: str = field(default="", compare=False)
-
-    def as_record(self) -> dict[str, str]:
-        return {name: getattr(self, name) for name in _HEADINGS if getattr(self, name)}
+_WORDING = ("code", "text")
+_NAME_HEADINGS = ("column", "rule")
+_REASON_HEADINGS = (*_NAME_HEADINGS, "when", *_WORDING)
 
 
 class WrittenPolicy(NamedTuple):
@@ -68,16 +56,33 @@ class _TomlPolicy:
     numeric: list[str] = field(default_factory=list)
 
 
+def with_files_read(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Replace any `policy` and `reasons` among settings by what they hold, as `Settings` needs.
+
+    A policy's file may have settings for its columns, which are added to the others.
+    """
+    read = dict(options)
+    if "reasons" in read:
+        read["reasons"] = read_reasons(read["reasons"])
+    if read.get("policy") is None:
+        return read
+    read["policy"], carried = read_policy(read["policy"])
+    for name in carried:
+        if read.get(name) is None:
+            read.pop(name, None)
+    return _with_column_settings(read, carried)
+
+
 def read_policy(policy: Any) -> WrittenPolicy:
     """Read a path, one condition, a table, or a list of conditions or of mappings."""
     if isinstance(policy, Path) or (isinstance(policy, str) and policy.lower().endswith(_SUFFIXES)):
-        read = _read_file(Path(policy))
+        read = _read_policy_file(Path(policy))
         if not read.rules and not read.columns:
             raise RulekitError(f"{policy}: it holds no rules.")
         return read
     policy = as_pandas(policy)
     if isinstance(policy, pd.DataFrame):
-        return _read_table(list(map(str, policy.columns)), policy, "The policy")
+        return _read_policy_table(list(map(str, policy.columns)), policy, "The policy")
     if isinstance(policy, str | Mapping):
         policy = [policy]
     if not isinstance(policy, Iterable):
@@ -85,7 +90,7 @@ def read_policy(policy: Any) -> WrittenPolicy:
     return WrittenPolicy(_written_rules([("", entry) for entry in policy]), {})
 
 
-def with_column_settings(options: Mapping[str, Any], carried: Mapping[str, Any]) -> dict[str, Any]:
+def _with_column_settings(options: Mapping[str, Any], carried: Mapping[str, Any]) -> dict[str, Any]:
     """Add a policy's settings for columns to others. Lists are joined, and formulas must agree."""
     joined = dict(options)
     for name, value in carried.items():
@@ -93,25 +98,24 @@ def with_column_settings(options: Mapping[str, Any], carried: Mapping[str, Any])
         if isinstance(value, str):
             if own != value:
                 raise RulekitError(
-                    f'"{name}" has one formula in derive, and another in the policy.'
+                    f'"{name}" has one formula in `derive=`, and another in the policy.'
                 )
         elif isinstance(value, list):
             items = own if isinstance(own, Iterable) and not isinstance(own, str) else [own]
             joined[name] = list(dict.fromkeys([*value, *items]))
         elif isinstance(own, Mapping):
-            joined[name] = value | with_column_settings(own, value)
+            joined[name] = value | _with_column_settings(own, value)
     return joined
 
 
-def _read_file(path: Path) -> WrittenPolicy:
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        grid = read_grid(path, ReadOptions(), lambda _header: True, drops_non_data=False)
-        return _read_table(grid.headers, grid.body, str(path))
+def _read_policy_file(path: Path) -> WrittenPolicy:
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        return _read_policy_table(*_cells_of(path), str(path))
     if path.suffix.lower() == ".toml":
-        return _read_toml(read_text(path), str(path))
+        return _read_toml(_read_text(path), str(path))
     entries = [
         (f"{path}, line {number}", _condition_on(line))
-        for number, line in enumerate(read_text(path).splitlines(), start=1)
+        for number, line in enumerate(_read_text(path).splitlines(), start=1)
         if line.strip() and not line.lstrip().startswith(("#", "--"))
     ]
     return WrittenPolicy(_written_rules(entries), {})
@@ -126,7 +130,12 @@ def _condition_on(line: str) -> str:
     return line.strip().removesuffix(";")
 
 
-def read_text(path: Path) -> str:
+def _cells_of(path: Path) -> tuple[list[str], pd.DataFrame]:
+    grid = read_grid(path, ReadOptions(), lambda _header: True, drops_non_data=False)
+    return grid.headers, grid.body
+
+
+def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise RulekitError(f"{path}: it is over {_MOST_BYTES // 10**6} MB, which is too large.")
@@ -147,7 +156,7 @@ def _read_toml(text: str, source: str) -> WrittenPolicy:
     return WrittenPolicy(_written_rules([(f"{source}, rule {n}", r) for n, r in rules]), columns)
 
 
-def _read_table(headers: list[str], body: pd.DataFrame, source: str) -> WrittenPolicy:
+def _read_policy_table(headers: list[str], body: pd.DataFrame, source: str) -> WrittenPolicy:
     """Columns under other headings are the owner's own, so a mined table is a policy as it is."""
     with use_language("zh"):  # the words of a mined sheet in Chinese
         headings = {_("Rule"): "rule", _("When"): "when", _("Decision"): "decision"}
@@ -160,7 +169,7 @@ def _read_table(headers: list[str], body: pd.DataFrame, source: str) -> WrittenP
         keys = ["id" if key in ("rule", "rule_id") else key for key in keys]
     if "reason_code" in keys:  # a column headed "code" is then the owner's own
         keys = [{"reason_code": "code", "code": "own_code"}.get(key, key) for key in keys]
-    if "when" not in keys or any(keys.count(heading) > 1 for heading in _HEADINGS):
+    if "when" not in keys or any(keys.count(heading) > 1 for heading in RULE_HEADINGS):
         raise RulekitError(
             f'{source}: it needs one column headed "when", and may have one each of "id", '
             f'"decision", "reason", "code" and "if_blank". Its headings are: {", ".join(headers)}.'
@@ -171,20 +180,20 @@ def _read_table(headers: list[str], body: pd.DataFrame, source: str) -> WrittenP
                 f'{source}: the column "{headers[position]}" would be ignored, but it looks like '
                 f'"{meant}". Give it that heading, or add a column that has it.'
             )
-    rows = filled_rows(body, keys, (*_HEADINGS, COLUMN_SETTINGS))
+    rows = _filled_rows(body, keys, (*RULE_HEADINGS, COLUMN_SETTINGS))
     entries = [(f"{source}, row {label}", row) for label, row in rows]
     if entries and _is_mining_note(entries[-1][1]):
         entries.pop()
     columns: dict[str, Any] = {}
     for place, row in entries:
         needed = _read_toml(row.pop(COLUMN_SETTINGS, ""), place).columns
-        columns = with_column_settings(needed, columns)
+        columns = _with_column_settings(needed, columns)
         if row.get("decision") in decisions:
             row["decision"] = decisions[row["decision"]]
     return WrittenPolicy(_written_rules(entries), columns)
 
 
-def filled_rows(
+def _filled_rows(
     body: pd.DataFrame, keys: list[str], wanted: Collection[str]
 ) -> Iterator[tuple[object, dict[str, str]]]:
     """Yield each row's label and its `wanted` cells that are not empty, if it has any.
@@ -212,9 +221,9 @@ def _is_mining_note(texts: dict[str, str]) -> bool:
 
 def _heading_meant(key: str, cells: pd.Series, keys: list[str]) -> str | None:
     """Find the absent heading that a column stands for. Its default would silently take over."""
-    if key in _HEADINGS:
+    if key in RULE_HEADINGS:
         return None
-    absent = [heading for heading in _HEADINGS if heading not in keys]
+    absent = [heading for heading in RULE_HEADINGS if heading not in keys]
     words = {fold(spell(cell)) for cell in cells.dropna()}
     for heading, telling in _TELLING_CELLS.items():
         if heading in absent and any(map(telling.fullmatch, words)):
@@ -223,8 +232,8 @@ def _heading_meant(key: str, cells: pd.Series, keys: list[str]) -> str | None:
 
 
 def _written_rules(entries: list[tuple[str, Any]]) -> tuple[WrittenRule, ...]:
-    if len(entries) > MOST_WRITTEN_RULES:
-        raise RulekitError(f"A policy has at most {MOST_WRITTEN_RULES:,} rules.")
+    if len(entries) > _MOST_WRITTEN_RULES:
+        raise RulekitError(f"A policy has at most {_MOST_WRITTEN_RULES:,} rules.")
     rules: dict[str, WrittenRule] = {}
     for number, (place, entry) in enumerate(entries, start=1):
         rule = _written_rule(entry, place or f"Rule {number} of the policy")
@@ -253,3 +262,112 @@ def _written_rule(entry: Any, place: str) -> WrittenRule:
         return replace(validated(WrittenRule, given, "field"), place=place)
     except RulekitError as error:
         raise RulekitError(f"{place}: {error}") from error
+
+
+def read_reasons(reasons: Any) -> Reasons:
+    """Give the codes as plain data, and refuse those that could be given to no book."""
+    if reasons is None:
+        return {}
+    if isinstance(reasons, str | Path):
+        return _read_reason_file(Path(reasons))
+    reasons = as_pandas(reasons)
+    if isinstance(reasons, pd.DataFrame):
+        return _read_reason_table(list(map(str, reasons.columns)), reasons, "The table of reasons")
+    if not isinstance(reasons, Mapping):
+        raise RulekitError(
+            '`reasons=` must be like {"Income": {"code": "A12", "text": "Income too low"}}, or the '
+            "path of a file."
+        )
+    return {spell(name): _checked_entry(spell(name), entry) for name, entry in reasons.items()}
+
+
+def _read_reason_file(path: Path) -> Reasons:
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        reasons = _read_reason_table(*_cells_of(path), str(path))
+    elif path.suffix.lower() == ".toml":
+        text = _read_text(path)
+        try:
+            document = tomllib.loads(text)
+            # The section of a settings file can be copied as it is.
+            if document.keys() == {"reasons"}:
+                document = dict(document["reasons"])
+            reasons = read_reasons(document)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise RulekitError(f"{path}: {error}") from error
+    else:
+        raise RulekitError(f"{path}: reason codes are read from a .csv, a sheet or a .toml.")
+    if not reasons:
+        raise RulekitError(f"{path}: it holds no reason codes.")
+    return reasons
+
+
+def _checked_entry(name: str, entry: Any) -> dict[str, Any]:
+    if not isinstance(entry, Mapping):
+        return _checked_wording(name, entry)
+    general = {key: value for key, value in entry.items() if key not in FAULTS}
+    checked: dict[str, Any] = _checked_wording(name, general, FAULTS) if general else {}
+    return checked | {when: _checked_wording(name, entry[when]) for when in FAULTS if when in entry}
+
+
+def _checked_wording(name: str, entry: Any, other_keys: tuple[str, ...] = ()) -> dict[str, str]:
+    """A code alone stands for {"code": code}."""
+    wording = {}
+    for key, value in (entry if isinstance(entry, Mapping) else {"code": entry}).items():
+        if key not in _WORDING:
+            hint = suggestion(key, [*_WORDING, *other_keys])
+            raise RulekitError(f'The reason of "{name}" has no field "{key}". {hint}')
+        if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
+            raise RulekitError(f'The {key} of the reason of "{name}" must be text, not {value!r}.')
+        if text := spell(value).strip():
+            wording[key] = text
+    if "code" not in wording:
+        raise RulekitError(f'The reason of "{name}" needs a code.')
+    check_wording(name, wording["code"], wording.get("text", ""))
+    return wording
+
+
+def _read_reason_table(headers: list[str], body: pd.DataFrame, source: str) -> Reasons:
+    keys = [name_words(header).removeprefix("reason ") for header in headers]
+    is_complete = "code" in keys and not set(keys).isdisjoint(_NAME_HEADINGS)
+    # Another heading could be a misspelt "when" or "text", which must not be lost.
+    if not is_complete or len(set(keys)) < len(keys) or set(keys) - {*_REASON_HEADINGS, "comment"}:
+        raise RulekitError(
+            f'{source}: it needs the headings "column" (or "rule") and "code", and may have '
+            f'"when", "text" and "comment". Its headings are: {", ".join(headers)}.'
+        )
+    reasons: Reasons = {}
+    for label, row in _filled_rows(body, keys, _REASON_HEADINGS):
+        try:
+            _add_row(reasons, row)
+        except RulekitError as error:
+            raise RulekitError(f"{source}, row {label}: {error}") from error
+    return reasons
+
+
+def _add_row(reasons: Reasons, row: dict[str, str]) -> None:
+    names = [row.pop(heading) for heading in _NAME_HEADINGS if heading in row]
+    if len(names) != 1:
+        raise RulekitError("Name either a column or a rule.")
+    when = fold(row.pop("when", "any")).removeprefix("too ")
+    if when not in (*FAULTS, "any"):
+        raise RulekitError(f'"when" is "{when}". Write low, high or blank, or leave it empty.')
+    wording = _checked_wording(names[0], row)
+    added: dict[str, Any] = wording if when == "any" else {when: wording}
+    entry = reasons.setdefault(names[0], {})
+    if entry.keys() & added.keys():
+        raise RulekitError(f'An earlier row gives "{names[0]}" a code for the same case.')
+    entry |= added
+
+
+# FORWARDS: names that have moved, until their importers follow.
+# ruff: noqa: RUF100
+# fmt: off
+MYPY = False
+if MYPY:
+    from rulekit.settings import WrittenRule as WrittenRule  # isort: skip  # noqa
+    from rulekit.settings import COLUMN_SETTINGS as COLUMN_SETTINGS  # isort: skip  # noqa
+else:
+    def __getattr__(name, _to={'WrittenRule': 'rulekit.settings:WrittenRule', 'COLUMN_SETTINGS': 'rulekit.settings:COLUMN_SETTINGS'}):  # noqa
+        if name not in _to:
+            raise AttributeError(name)
+        return __import__('pkgutil').resolve_name(_to[name])

@@ -1,107 +1,22 @@
-"""The keywords that `learn` takes, typed as users may give them.
+"""`rulekit.workflow.library` shows the settings now. This goes when nothing imports it."""
 
-A type checker and an editor read `LearnOptions`, and `show_settings` tells `help` and
-`inspect.signature` the same. `Settings` checks and converts the values, and
-tests/learning/test_settings.py proves that the two agree.
-"""
+from typing import TypeVar
 
-import inspect
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypedDict, TypeVar
-
-from rulekit.learning.settings import default_settings
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-Columns = str | Iterable[str] | None
-Share = float | str | None  # such as 0.7 or "70%"
-
-
-class LearnOptions(TypedDict, total=False):
-    """The docstring of `learn` gives the meaning of each."""
-
-    good: object
-    policy: object
-    derive: Mapping[str, str] | None
-    exclude: Columns
-    protected: Columns
-    fixed: Columns
-    keep: Columns
-    top: Share
-    categorical: Columns
-    numeric: Columns
-    open: Columns
-    closed: Columns
-    ordered: Mapping[str, Iterable[object]] | None
-    special: Mapping[str, float | str | Iterable[float | str]] | None
-    accepted_range: Mapping[str, Iterable[float | None] | None] | None
-    monotone: Mapping[str, str] | None
-    bins: Mapping[str, Iterable[object]] | None
-    labels: Mapping[str, str] | None
-    units: Mapping[str, str] | None
-    value_labels: Mapping[str, Mapping[Any, str]] | None
-    group: str | None
-    weight: str | None
-    weights_are_counts: bool
-    class_weight: Literal["balanced"] | Mapping[Any, float] | None
-    lang: Literal["en", "zh"]
-    purpose: str | None
-    seed: int
-
-    kind: Literal["tree", "list", "points", "scorecard"]
-    guide: object
-    guide_high: Literal["risky", "safe"] | None
-    min_lift: float | None
-    max_declined: Share
-    scale_score: float
-    scale_odds: float
-    scale_double: float
-
-    approval_rate: Share
-    max_bad_rate: Share
-    refer_rate: Share
-    gain: Share
-    loss: Share
-    exposure: str | None
-    loss_column: str | None
-    loss_rate: Share
-    reasons: object
-    terms: Mapping[str, Mapping[Any, Any]] | None
-
-    preset: Literal["credit", "textbook"]
-    max_rules: int | None
-    max_leaf_nodes: int | None
-    max_conditions: int | None
-    max_depth: int | None
-    min_samples_leaf: Share
-    min_samples_split: float | None
-    min_gain: float
-    min_gain_ratio: float
-    criterion: Literal["gain_ratio", "gain", "gini"]
-    categorical_split: Literal["binary", "multiway"]
-    missing: Literal["branch", "fractional"]
-    max_bins: int | None
-    overgrow: int
-    first_split: str | None
-    shaping: Iterable[Mapping[str, Any]] | None
-    pruning: Literal["collapse", "error", "holdout"] | None
-    confidence_factor: float
-    subtree_raising: bool
-    pruning_share: float
+Function = TypeVar("Function")
 
 
 def show_settings(function: Function) -> Function:
-    """List the settings, with the credit preset's defaults, in place of a function's `**options`.
-
-    They cannot be ordinary parameters, since a preset must know which of them were given.
-    """
-    signature, defaults = inspect.signature(function), default_settings()
-    *named, _options = signature.parameters.values()
-    settings = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name], annotation=annotation
-        )
-        for name, annotation in LearnOptions.__annotations__.items()
-    ]
-    function.__signature__ = signature.replace(parameters=[*named, *settings])  # type: ignore[attr-defined]
     return function
+
+
+# FORWARDS: names that have moved, until their importers follow.
+# ruff: noqa: RUF100
+# fmt: off
+MYPY = False
+if MYPY:
+    from rulekit.settings import LearnOptions as LearnOptions  # isort: skip  # noqa
+else:
+    def __getattr__(name, _to={'LearnOptions': 'rulekit.settings:LearnOptions'}):  # noqa
+        if name not in _to:
+            raise AttributeError(name)
+        return __import__('pkgutil').resolve_name(_to[name])

@@ -1,80 +1,39 @@
-"""The settings of `learn` are checked here, and a preset fills in those that were not given."""
+"""The settings of `learn` are checked together here, and a preset fills in those not given.
+
+`rulekit.settings` declares each of them.
+"""
 
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Annotated, Any, Literal, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import PlainValidator
 
-from rulekit._utils.language import Language
-from rulekit._utils.validation import Codes, Names, Text, from_percent, validated
-from rulekit.book.data import Kind
+from rulekit._utils.validation import validated
 from rulekit.book.kinds import kind_named
 from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError
-from rulekit.induction.settings import Positive, RowsOrShare, TreeSettings
-from rulekit.io.policy_files import WrittenRule, read_policy, with_column_settings
-from rulekit.io.reason_files import Reasons, read_reasons
+from rulekit.io.policy_files import with_files_read
 from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.learning.manual_bins import ManualBins, checked_bins
 from rulekit.model.risk import CutoffTarget
-from rulekit.model.schema import NO_LIMITS, Direction, Limits, word_code
-
-
-def _share_from_percent(value: Any) -> Any:
-    """The number 1 would mean a count of one, so "100%" becomes the float just under it."""
-    share = from_percent(value)
-    return value if share is value else min(share, math.nextafter(1, 0))
-
-
-def _as_limits(value: Any) -> Any:
-    """Take "none" for None, which may stand for one limit or for both."""
-    ends = value if isinstance(value, list | tuple) else [value]
-    limits = [None if end in (None, "none", math.inf, -math.inf) else end for end in ends]
-    return NO_LIMITS if limits == [None] else list(map(from_percent, limits))
-
-
-Share = Annotated[float, BeforeValidator(_share_from_percent), Field(gt=0, lt=1)]
+from rulekit.model.schema import word_code
+from rulekit.settings import BACKTEST_SETTINGS, LEARN_SETTINGS, LearnSettings, WrittenRule
 
 _CREDIT_PRESET = {
-    "categorical_split": "binary",
-    "missing": "branch",
-    "max_bins": 64,
-    "max_rules": 20,
-    "max_conditions": 5,
-    "overgrow": 4,
+    name: each.credit
+    for name, each in LEARN_SETTINGS.items()
+    if each.credit is not None and name != "max_leaf_nodes"  # which follows max_rules
 }
 _MOST_POINTS_CONDITIONS = 3
 _SCORECARD_BINS = 60
-
-# These settings hold any number of columns, as a list or as the keys of a mapping.
-_MANY_COLUMNS = (
-    "exclude",
-    "protected",
-    "fixed",
-    "keep",
-    "categorical",
-    "numeric",
-    "open",
-    "closed",
-    "ordered",
-    "special",
-    "accepted_range",
-    "monotone",
-    "bins",
-    "labels",
-    "units",
-    "value_labels",
+_NEED_BAD_LABEL = (
+    *("policy", "good", "reasons", "monotone", "protected", "exposure"),
+    *(each.name for each in fields(CutoffTarget)),
 )
-_BACKTEST_SETTINGS = (
-    *("target", "bad", "good", "policy", "derive", "exposure", "categorical", "numeric"),
-    *("ordered", "special", "weight", "weights_are_counts", "lang", "loss_column", "loss_rate"),
-    "accepted_range",
-)
-_ONE_COLUMN = ("target", "weight", "first_split", "exposure", "loss_column")
 # No column may be named in both settings of a pair.
 _CLASHING_SETTINGS = (
     *itertools.product(
@@ -90,79 +49,15 @@ _CLASHING_SETTINGS = (
     ("ordered", "special"),
     *itertools.product(("open",), ("closed", "ordered", "exclude", "protected", "target")),
 )
-_SCALE_SETTINGS = ("scale_score", "scale_odds", "scale_double")
-_TREE_SETTINGS = (
-    "max_depth",
-    "first_split",
-    "pruning",
-    "class_weight",
-    "min_gain",
-    "min_gain_ratio",
-    "min_samples_split",
-)
-# Each row has some settings, the kinds of book that use them, and those kinds in words.
-_SETTINGS_OF_KINDS: tuple[tuple[tuple[str, ...], tuple[Kind, ...], str], ...] = (
-    (("min_lift", "max_declined"), ("list",), 'kind "list"'),
-    (_SCALE_SETTINGS, ("points", "scorecard"), 'kind "points" or "scorecard"'),
-    (("shaping",), ("tree",), 'kind "tree"'),
-    (_TREE_SETTINGS, ("tree", "list"), "a tree or a list"),
-)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(TreeSettings, CutoffTarget):
-    """The docstring of `learn` describes each field. book.json records them in this order."""
+class Settings(LearnSettings, CutoffTarget):
+    """The checked settings of `learn`. Any policy and reasons have been read from their files."""
 
-    target: Text | None = None
-    bad: Text | Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
-    good: Text | Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
-    policy: tuple[WrittenRule, ...] = ()
-    derive: Mapping[Text, str] = field(default_factory=dict)
-    kind: Kind = "tree"
-    guide: Any = None
-    guide_high: Literal["risky", "safe"] | None = None
-    min_lift: Annotated[float, Field(gt=1)] | None = None
-    max_declined: Share | None = None
-    scale_score: Annotated[float, Field(ge=-1e5, le=1e5)] = 600
-    scale_odds: Annotated[float, Field(gt=0, le=1e6)] = 50
-    scale_double: Annotated[float, Field(ge=1, le=1000)] = 20
-    preset: Literal["credit", "textbook"] = "credit"
-    max_rules: Positive | None = None
-    exclude: Names = ()
-    keep: Names = ()
-    protected: Names = ()
-    fixed: Names = ()
-    exposure: Text | None = None
-    loss_column: Text | None = None
-    loss_rate: Annotated[float, BeforeValidator(from_percent), Field(gt=0, le=1)] | None = None
-    lang: Language = "en"
-    purpose: str | None = None
-    top: Annotated[float, BeforeValidator(_share_from_percent), Field(gt=0)] | None = None
-    categorical: Names = ()
-    numeric: Names = ()
-    open: Names = ()
-    closed: Names = ()
-    ordered: Mapping[Text, Names] = field(default_factory=dict)
-    special: Mapping[Text, Codes] = field(default_factory=dict)
-    accepted_range: Mapping[Text, Annotated[Limits, BeforeValidator(_as_limits)]] = field(
-        default_factory=dict
-    )
-    monotone: Mapping[Text, Direction] = field(default_factory=dict)
     bins: Annotated[ManualBins, PlainValidator(checked_bins)] = field(default_factory=dict)
-    labels: Mapping[Text, str] = field(default_factory=dict)
-    units: Mapping[Text, str] = field(default_factory=dict)
-    value_labels: Mapping[Text, Mapping[Text, str]] = field(default_factory=dict)
-    first_split: Text | None = None
-    group: Text | None = None
-    weight: Text | None = None
-    weights_are_counts: bool = False
-    class_weight: Literal["balanced"] | Mapping[Text, Annotated[float, Field(gt=0)]] | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    reasons: Annotated[Reasons, PlainValidator(read_reasons)] = field(default_factory=dict)
     terms: Annotated[Schedule, PlainValidator(checked_schedule)] = field(default_factory=dict)
     shaping: tuple[ShapingStep, ...] = ()
-    # None leaves it to the preset, which needs the number of rows.
-    min_samples_leaf: Annotated[RowsOrShare, BeforeValidator(_share_from_percent)] | None = None  # type: ignore[assignment]
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -171,7 +66,7 @@ class Settings(TreeSettings, CutoffTarget):
         if "max_leaf_nodes" in given:
             leaves = given.pop("max_leaf_nodes")
             if given.setdefault("max_rules", leaves) != leaves:
-                raise RulekitError("max_rules and max_leaf_nodes are one limit: give only one.")
+                raise RulekitError("`max_rules=` and `max_leaf_nodes=` are one limit: give one.")
         settings = validated(cls, _preset_for(given) | given)
         _refuse_contradictions(settings)
         _refuse_missing_outcomes(settings)
@@ -185,15 +80,14 @@ class Settings(TreeSettings, CutoffTarget):
         if not settings.policy:
             raise RulekitError("The policy has no rules.")
         if (settings.target is None) != (settings.bad is None):
-            raise RulekitError("Give both target and bad or, to count only the hits, neither.")
+            raise RulekitError("Give both `target=` and `bad=` or, to count only hits, neither.")
         _refuse_contradictions(settings)
         return settings
 
     def as_policy_record(self) -> dict[str, Any]:
         """Give, as `as_record` does, only the settings that a back-test has."""
-        return {
-            name: value for name, value in self.as_record().items() if name in _BACKTEST_SETTINGS
-        }
+        record = self.as_record()
+        return {name: value for name, value in record.items() if name in BACKTEST_SETTINGS}
 
     def sized_for(self, total: float) -> Self:
         """Fill in the preset's least leaf size for this many rows, unless one was given."""
@@ -208,7 +102,7 @@ class Settings(TreeSettings, CutoffTarget):
         if not isinstance(self.guide, str):
             unused.add("guide")
         if not self.uses("scale_score"):
-            unused.update(_SCALE_SETTINGS)
+            unused.update(("scale_score", "scale_odds", "scale_double"))
         if self.pruning != "error":
             unused.update(("confidence_factor", "subtree_raising"))
         if self.pruning != "holdout":
@@ -224,19 +118,30 @@ class Settings(TreeSettings, CutoffTarget):
 
     def uses(self, name: str) -> bool:
         """Tell whether this kind of book takes the setting."""
-        return all(self.kind in kinds for names, kinds, _ in _SETTINGS_OF_KINDS if name in names)
+        kinds = LEARN_SETTINGS[name].kinds
+        return not kinds or self.kind in kinds
 
     def named_columns(self) -> dict[str, list[str]]:
         """Give the columns that each setting names."""
-        named = {name: list(getattr(self, name)) for name in _MANY_COLUMNS}
+        named = {}
+        for name, declared in LEARN_SETTINGS.items():
+            if declared.names_columns:
+                value = getattr(self, name)
+                named[name] = [value] if isinstance(value, str) else list(value or ())
         for name in ("special", "accepted_range", "value_labels"):
             named[name] = [column for column in named[name] if column != "*"]
-        for name in _ONE_COLUMN:
-            column = getattr(self, name)
-            named[name] = [] if column is None else [column]
         named["guide"] = [self.guide] if self.guide_column else []
         named["group"] = [self.group_column] if self.group_column else []
         return named
+
+    def for_reading(self) -> dict[str, Any]:
+        """Give the keywords with which `read_table` reads the columns as these settings mean."""
+        return {
+            "categorical": [*self.categorical, *self.ordered],
+            "numeric": self.numeric,
+            "special": self.special,
+            "exclude": [name for name in self.kept_out if name not in self.derive],
+        }
 
     def codes_of(self, name: str) -> tuple[float, ...]:
         """Give the special codes that are set for a column, and those that stand for its words."""
@@ -293,24 +198,17 @@ class Settings(TreeSettings, CutoffTarget):
 
 def default_settings() -> dict[str, Any]:
     """Give the value of each setting when only the outcome is named."""
-    defaults = {
-        setting.name: None if setting.default is MISSING else setting.default
-        for setting in fields(Settings)
-    }
-    return defaults | _CREDIT_PRESET | {"max_leaf_nodes": _CREDIT_PRESET["max_rules"]}
+    return {name: declared.usual_value for name, declared in LEARN_SETTINGS.items()}
 
 
 def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Drop the options that are empty, and read a policy, with its settings for columns."""
-    given = {
+    """Take numpy's numbers as Python's, and None as an empty list or mapping."""
+    may_be_empty = [name for name, each in LEARN_SETTINGS.items() if each.default in ((), {})]
+    return {
         name: value.item() if isinstance(value, np.generic) else value
-        for name, value in options.items()
-        if value is not None or name not in (*_MANY_COLUMNS, "policy", "derive", "shaping", "terms")
+        for name, value in with_files_read(options).items()
+        if value is not None or name not in may_be_empty
     }
-    if "policy" in given:
-        given["policy"], carried = read_policy(given["policy"])
-        given = with_column_settings(given, carried)
-    return given
 
 
 def _preset_for(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -325,67 +223,65 @@ def _refuse_contradictions(settings: Settings) -> None:
     named = settings.named_columns()
     for first, second in _CLASHING_SETTINGS:
         if in_both := [column for column in named[first] if column in named[second]]:
-            raise RulekitError(f'"{in_both[0]}" is named in both {first} and {second}. Drop one.')
+            raise RulekitError(
+                f'"{in_both[0]}" is named in both `{first}=` and `{second}=`. Drop one.'
+            )
     if settings.target and settings.bad is None:
-        if settings.policy or settings.good is not None:
-            raise RulekitError("policy and good need a bad label: set bad.")
-        if settings.reasons:
-            raise RulekitError("Reason codes explain decisions, so they need a bad label: set bad.")
-        if settings.monotone:
-            raise RulekitError("monotone keeps risk in order, so it needs a bad label: set bad.")
-        if settings.cutoff_target or settings.protected or settings.exposure:
-            raise RulekitError("Cut-offs, exposure and protected need a bad label: set bad.")
+        for name in _NEED_BAD_LABEL:
+            if getattr(settings, name) not in (None, (), {}):
+                raise RulekitError(f"`{name}=` needs a bad label: set `bad=`.")
     if settings.loss_column and settings.loss_rate:
-        raise RulekitError("loss_column and loss_rate both say what a bad loan lost. Give one.")
+        raise RulekitError("`loss_column=` and `loss_rate=` both say what a loan lost. Give one.")
     if (settings.loss_column or settings.loss_rate) and not (settings.exposure and settings.target):
-        raise RulekitError("A loss needs the outcomes and the amounts: set target and exposure.")
+        raise RulekitError("A loss needs outcomes and amounts: set `target=` and `exposure=`.")
     if settings.cutoff_target and settings.is_knockout_list:
         raise RulekitError(
-            "A knock-out list has no cut-offs. Drop min_lift and max_declined, or the cut-offs."
+            "A knock-out list has no cut-offs. Drop `min_lift=` and `max_declined=`, or the "
+            "settings for cut-offs."
         )
     if settings.weights_are_counts and settings.weight is None:
-        raise RulekitError("weights_are_counts is set, but no weight column is named.")
+        raise RulekitError("`weights_are_counts=` needs a weight column: set `weight=`.")
     for column, (low, high) in settings.accepted_range.items():
         if low is not None and high is not None and low > high:
-            raise RulekitError(f'accepted_range must give the lower limit of "{column}" first.')
+            raise RulekitError(f'`accepted_range=` must give the lower limit of "{column}" first.')
     for column, levels in settings.ordered.items():
         if len(levels) < 2 or len(set(levels)) < len(levels):
-            raise RulekitError(f'ordered must list two or more levels of "{column}", each once.')
+            raise RulekitError(f'`ordered=` must list two or more levels of "{column}", each once.')
 
 
 def _refuse_missing_outcomes(settings: Settings) -> None:
     if settings.target is None and not settings.has_own_guide:
-        raise RulekitError("Name the outcome column with target, or a score to explain with guide.")
+        raise RulekitError(
+            "Name the outcome column with `target=`, or a score to explain with `guide=`."
+        )
     needs_bad_label = settings.is_guided or settings.is_knockout_list
     if settings.target and settings.bad is None and needs_bad_label:
         raise RulekitError(
-            "A guide, a points book, a scorecard and knock-out rules need a bad label: set bad."
+            "A guide, a points book, a scorecard and knock-out rules need a bad label: set `bad=`."
         )
-    if settings.target is None and (settings.top or settings.min_lift or settings.class_weight):
-        raise RulekitError("top, min_lift and class_weight need outcomes: set target.")
+    for name in ("top", "min_lift", "class_weight"):
+        if settings.target is None and getattr(settings, name):
+            raise RulekitError(f"`{name}=` needs outcomes: set `target=`.")
 
 
 def _refuse_unusable(settings: Settings, given: Mapping[str, Any]) -> None:
     """Refuse the settings that this book would ignore, or could not be learned with."""
     if given.get("guide_high") and not settings.has_own_guide:
-        raise RulekitError("guide_high is only for a guide of your own.")
-    for names, kinds, words in _SETTINGS_OF_KINDS:
-        for name in names:
-            if given.get(name) and settings.kind not in kinds:
-                raise RulekitError(f"{name} is only for {words}.")
-    if settings.kind == "scorecard":
-        if settings.has_own_guide:
-            raise RulekitError(
-                'A scorecard is fitted to the outcomes. To follow your guide, use kind "points".'
-            )
-        if not (settings.max_bins and settings.missing == "branch"):
-            raise RulekitError('A scorecard needs max_bins, and missing "branch".')
-    if settings.kind == "points":
-        has_short_rules = (settings.max_conditions or math.inf) <= _MOST_POINTS_CONDITIONS
-        if not (settings.max_bins and settings.missing == "branch" and has_short_rules):
-            raise RulekitError(
-                'A points book needs max_bins, missing "branch", and at most 3 conditions.'
-            )
+        raise RulekitError("`guide_high=` is only for a guide of your own.")
+    for name, value in given.items():
+        if not settings.uses(name) and value:
+            kinds = " or ".join(f'`kind="{kind}"`' for kind in LEARN_SETTINGS[name].kinds)
+            raise RulekitError(f"`{name}=` is only for {kinds}.")
+    if settings.kind == "scorecard" and settings.has_own_guide:
+        raise RulekitError(
+            'A scorecard is fitted to the outcomes. To follow your guide, use `kind="points"`.'
+        )
+    is_binned = settings.max_bins and settings.missing == "branch"
+    if kind_named(settings.kind).has_score and not is_binned:
+        raise RulekitError(f'`kind="{settings.kind}"` needs `max_bins=` and `missing="branch"`.')
+    has_long_rules = (settings.max_conditions or math.inf) > _MOST_POINTS_CONDITIONS
+    if settings.kind == "points" and has_long_rules:
+        raise RulekitError("A points rule has at most 3 conditions. Lower `max_conditions=`.")
 
 
 def _as_plain_data(value: Any) -> Any:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import rulekit
-from rulekit.analysis.selection.folds import CrossValidator
+from rulekit.analysis.tuning import CrossValidator
 
 OUTCOME = ("--target", "status", "--bad", "bad")
 WEB = ("--where", "channel = 'web'")

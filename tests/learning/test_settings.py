@@ -1,4 +1,4 @@
-"""A setting is checked in `Settings`, typed in `LearnOptions` and described in two places."""
+"""A setting is declared once, and `LearnOptions` repeats its name for type checkers."""
 
 import inspect
 import pydoc
@@ -15,8 +15,8 @@ from engines import require
 from tables import ROOT, learn, random_loans
 
 import rulekit
-from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.settings import Settings
+from rulekit.settings import LearnOptions, warn_of_settings_idle_in_ranking
 
 SETTINGS = {field.name: field for field in fields(Settings)}
 
@@ -35,16 +35,25 @@ def test_the_typed_keywords_are_the_settings():
             assert choices(annotation) == choices(SETTINGS[name].type), name
 
 
-@pytest.mark.parametrize("function", ["learn", "tune", "rank_features", "bin_features"])
+@pytest.mark.parametrize("function", ["learn", "tune"])
 def test_the_signature_lists_every_setting(function):
     assert set(SETTINGS) <= set(inspect.signature(getattr(rulekit, function)).parameters)
+
+
+@pytest.mark.parametrize("function", ["rank_features", "bin_features"])
+def test_a_ranking_lists_the_settings_that_it_uses_and_names_any_other(function):
+    shown = inspect.signature(getattr(rulekit, function)).parameters
+    assert {"exclude", "special", "weight"} <= set(shown)
+    assert {"max_rules", "kind", "approval_rate"}.isdisjoint(shown)
+    hidden = {name: "a value" for name in SETTINGS if name not in shown}
+    assert called_idle(warn_of_settings_idle_in_ranking, hidden)[1] == set(hidden)
 
 
 def test_help_gives_each_setting_a_type_and_a_meaning():
     text = pydoc.render_doc(rulekit.learn, renderer=pydoc.plaintext)
     assert "max_rules: int | None = 20" in text
     described = re.findall(r"^(\w+)\n    \S", inspect.getdoc(rulekit.learn), re.MULTILINE)
-    assert described == list(inspect.signature(rulekit.learn).parameters)
+    assert [*described, "options"] == list(inspect.signature(rulekit.learn).parameters)
 
 
 def test_the_manual_names_every_setting():
@@ -64,6 +73,7 @@ def test_a_misspelt_setting_is_refused_with_the_right_name():
         learn(random_loans(0), max_rule=3)
 
 
+@pytest.mark.slow
 def test_mypy_catches_a_misspelt_setting_and_a_wrong_type(tmp_path):
     require(find_spec("mypy"), "mypy")
     program = tmp_path / "program.py"
@@ -97,7 +107,7 @@ def called_idle(call, *arguments, **options):
         warnings.simplefilter("always")
         result = call(*arguments, **options)
     said = [str(each.message) for each in caught]
-    return result, {text.split()[0] for text in said if "has no effect" in text}
+    return result, {text.split()[0].strip("`=") for text in said if "has no effect" in text}
 
 
 @pytest.mark.parametrize(
@@ -131,4 +141,4 @@ def test_the_classifier_the_ranking_and_build_name_one_too(run, tmp_path):
     table.to_csv(tmp_path / "loans.csv", index=False)
     (tmp_path / "a.toml").write_text('data = "loans.csv"\ntarget = "y"\nconfidence_factor = 0.1')
     done = run("build", "--config", tmp_path / "a.toml", "--out", tmp_path / "out")
-    assert done.err.count("confidence_factor has no effect") == 1
+    assert done.err.count("`confidence_factor=` (in the settings file) has no effect") == 1

@@ -10,9 +10,9 @@ import pandas as pd
 from rulekit._utils.progress import step
 from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.analysis.selection.holdout import Holdout
-from rulekit.analysis.selection.ranking import rank
-from rulekit.analysis.selection.tuning import Tuning
+from rulekit.analysis.holdout import Holdout
+from rulekit.analysis.ranking import rank
+from rulekit.analysis.tuning import Tuning
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.loan_file import read_and_split, record_holdout, tune_limits, undecided_labels
 from rulekit.cli.jobs.outputs import BookFolder
@@ -26,12 +26,12 @@ from rulekit.cli.jobs.settings_file import (
 from rulekit.cli.jobs.tables import input_columns, name_file_in_errors, read_rejects, read_sample
 from rulekit.errors import RulekitWarning
 from rulekit.io.tables import Styles
-from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import learn_prepared
 from rulekit.model.counts import TEST
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import warn_of_idle_settings
 
 # The dates of loans are taken to span from a month to seven years. Dates of birth span more.
 _MIN_LOAN_SPAN_DAYS = 31

@@ -10,9 +10,9 @@ import pandas as pd
 from rulekit._utils.progress import step
 from rulekit._utils.values import named_columns
 from rulekit._utils.weights import one_row_per_loan, weights_or_zero
-from rulekit.analysis.selection.holdout import Holdout, hold_out
-from rulekit.analysis.selection.ranking import Ranking, rank
-from rulekit.analysis.selection.tuning import Tuning, tune
+from rulekit.analysis.holdout import Holdout, hold_out
+from rulekit.analysis.ranking import Ranking, rank
+from rulekit.analysis.tuning import Tuning, tune
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.population import outcome_warnings
 from rulekit.cli.jobs.tables import name_file_in_errors
@@ -21,7 +21,7 @@ from rulekit.io.tables.periods import rows_by_group
 from rulekit.learning.customers import customer_column
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.settings import Settings
-from rulekit.learning.written_columns import rows_where
+from rulekit.learning.written_rules import rows_where
 from rulekit.model.counts import TEST
 from rulekit.model.provenance import HoldoutRecipe
 from rulekit.model.schema import Label

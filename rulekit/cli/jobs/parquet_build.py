@@ -14,9 +14,8 @@ import numpy as np
 from rulekit._utils.progress import step
 from rulekit._utils.values import named_columns, require_columns
 from rulekit.analysis.evaluation.evaluate import evaluate
-from rulekit.analysis.evaluation.overlap import refuse_overlap
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.analysis.selection.holdout import n_latest_dates
+from rulekit.analysis.holdout import n_latest_dates, refuse_overlap
 from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.cli.jobs.loan_file import record_holdout
 from rulekit.cli.jobs.tables import name_file_in_errors, read_rejects
@@ -32,11 +31,11 @@ from rulekit.learning.customers import (
     customer_column,
     has_new_customers,
 )
-from rulekit.learning.idle_settings import warn_of_idle_settings
-from rulekit.learning.in_engine.learn import learn_in_engine
+from rulekit.learning.in_engine.engine_learner import learn_in_engine
 from rulekit.model.counts import TEST
 from rulekit.model.provenance import HoldoutRecipe
 from rulekit.scoring.sql.dialects import dialect_named
+from rulekit.settings import warn_of_idle_settings
 
 # A file with more cells than this would take several gigabytes in pandas.
 _MOST_CELLS_IN_MEMORY = 250_000_000

@@ -10,8 +10,8 @@ import pandas as pd
 from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
 from rulekit._utils.validation import from_percent, validated
-from rulekit.analysis.policy.backtest import Backtest, run_backtest
-from rulekit.analysis.policy.mining import MiningOptions, mined_rows, mining_settings, run_mining
+from rulekit.analysis.backtest import Backtest, run_backtest
+from rulekit.analysis.mining import MiningOptions, mined_rows, mining_settings, run_mining
 from rulekit.cli.jobs.build_options import BuildOptions, matched_options
 from rulekit.cli.jobs.loan_file import read_and_split, read_loans
 from rulekit.cli.jobs.population import outcome_warnings

@@ -20,7 +20,7 @@ from rulekit.io.tables.names import column_names, find_columns
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.notes import label_notes
 from rulekit.learning.settings import Settings
-from rulekit.learning.written_columns import rows_where
+from rulekit.learning.written_rules import rows_where
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import counted
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from rulekit.analysis.comparison import Comparison, compare
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.explanation.explain import Explanation, explain
-from rulekit.analysis.monitoring.monitor import Monitoring, monitor, require_counts
-from rulekit.analysis.review.comparison import Comparison, compare
-from rulekit.analysis.review.recount import recounted
+from rulekit.analysis.monitor import Monitoring, monitor, require_counts
+from rulekit.analysis.recount import recounted
 from rulekit.cli.jobs.books import open_book
 from rulekit.cli.jobs.outputs import BOOK_NAMES
 from rulekit.cli.jobs.score import read_applicants

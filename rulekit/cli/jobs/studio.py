@@ -10,9 +10,9 @@ from typing import Any
 from rulekit._utils.language import _
 from rulekit._utils.progress import step
 from rulekit._utils.values import fold, spell
-from rulekit.analysis.selection.holdout import Holdout
-from rulekit.analysis.selection.tuning import Tuning
-from rulekit.analysis.shaping.editor import TreeEditor, caught_warnings
+from rulekit.analysis.editor import TreeEditor, caught_warnings
+from rulekit.analysis.holdout import Holdout
+from rulekit.analysis.tuning import Tuning
 from rulekit.book.data import content_digest
 from rulekit.cli.jobs.build import BuildFiles, evaluate_build, learn_book, with_test_file
 from rulekit.cli.jobs.build_options import BuildOptions

@@ -1,0 +1,108 @@
+"""This module has `learn`, and serves the other functions that take a table and some settings.
+
+Learning and analysis read no file, so any policy, reason codes or `source` is read here first.
+"""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, Unpack
+
+from rulekit.database.tables import as_remote
+from rulekit.errors import RulekitWarning, warn
+from rulekit.io.policy_files import with_files_read
+from rulekit.io.tables import Styles, read_table
+from rulekit.io.tables.styles import remembered_styles
+from rulekit.learning.in_engine.engine_learner import learn_in_engine
+from rulekit.learning.notes import data_notes
+from rulekit.learning.preparing import prepare
+from rulekit.learning.settings import Settings
+from rulekit.learning.stages import learn_prepared
+from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import (
+    LEARN_SETTINGS,
+    MINING_SETTINGS,
+    RANKING_SETTINGS,
+    LearnOptions,
+    warn_of_idle_settings,
+)
+from rulekit.workflow.signatures import showing_settings
+
+_SETTINGS_SHOWN: dict[str, Collection[str]] = {
+    "mine": MINING_SETTINGS,
+    "tune": LEARN_SETTINGS,
+    "rank_features": RANKING_SETTINGS,
+    "bin_features": RANKING_SETTINGS,
+}
+
+
+@showing_settings(LEARN_SETTINGS)
+def learn(
+    table: Any,
+    *,
+    target: str | None = None,
+    bad: object = None,
+    source: str | Path | None = None,
+    **options: Unpack[LearnOptions],
+) -> RuleBook:
+    """Learn a short rule book from every row of `table` that has an outcome.
+
+    >>> import pandas as pd
+    >>> loans = pd.DataFrame({"debt": [1, 1, 1, 9, 9], "status": [0, 0, 0, 1, 1]})
+    >>> [rule.decision for rule in learn(loans, target="status", bad=1).rules]
+    ['decline', 'approve']
+
+    A RulekitWarning tells of each thing that was left out. The defaults shown are those of the
+    "credit" preset, and None lifts a limit. A setting for each of several columns is a dict, such
+    as `monotone={"Income": "down"}` or `special={"*": [-9, "New"]}`.
+
+    Parameters
+    ----------
+    table
+        Past loans, one to a row. A `DatabaseTable` or a Spark DataFrame stays where it is, and its
+        engine counts the rows.
+    target
+        The outcome column. Rows where it is blank are left out.
+    bad
+        The label of a bad loan, or a list of them. Without it, rules predict the majority class
+        and make no decisions.
+    source
+        The file that `read_table` read the table from. The book then keeps what a DataFrame
+        cannot hold: percent and currency signs, decimal marks, other spellings, and labels.
+    """
+    settings = Settings.of(with_files_read({"target": target, "bad": bad, **options}))
+    warn_of_idle_settings(settings, options)
+    styles = {} if source is None else _styles_of_file(source, settings)
+    if remote := as_remote(table):
+        book = learn_in_engine(table, remote, settings)
+    else:
+        book = learn_prepared(prepare(table, settings, styles))
+    for note in data_notes(book):
+        if note.warns:
+            warn(note.text)
+    return book
+
+
+def _styles_of_file(path: str | Path, settings: Settings) -> Styles:
+    """Give what `read_table` saw of a file, with the options that it was given then."""
+    if remembered_styles(path) is None:
+        # The table is the user's to judge.
+        with warnings.catch_warnings(action="ignore", category=RulekitWarning):
+            read_table(path, **settings.for_reading())
+    return remembered_styles(path) or {}
+
+
+@functools.cache
+def reading_files(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Give the public form of a function, whose `policy` and `reasons` may be files."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        named = inspect.signature(function).bind_partial(*arguments).arguments
+        return function(**with_files_read(dict(**named, **options)))
+
+    call.__module__ = "rulekit"  # where pickle will look for it
+    shown = _SETTINGS_SHOWN.get(function.__name__)
+    return showing_settings(shown)(call) if shown else call
