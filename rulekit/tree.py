@@ -30,11 +30,11 @@ from rulekit.induction.growth import OpenNode, TreeGrower, TreeNode, total_gain
 from rulekit.induction.lookahead import look_ahead
 from rulekit.induction.pruning import Pruner, prune_to_size
 from rulekit.induction.rows import UNPLACED, Rows, Split, TrainingSet
-from rulekit.induction.settings import TreeSettings
 from rulekit.induction.splitter import ColumnScore
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.nodes import Candidate, Node, Tree
 from rulekit.model.schema import Column
+from rulekit.settings import TreeSettings
 
 if not TYPE_CHECKING:
     __getattr__ = finder_for(__name__)

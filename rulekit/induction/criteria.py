@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rulekit._utils.values import Floats
-from rulekit.induction.settings import Criterion
+from rulekit.settings import Criterion
 
 TOLERANCE = 1e-6  # gains, ratios and weights closer than this are equal, as in J48
 TIE_DECIMALS = 6  # the same precision, for values that are rounded to be sorted or stored

@@ -22,7 +22,6 @@ from rulekit.induction.histograms import (
     make_blocks,
 )
 from rulekit.induction.rows import UNPLACED, Rows, Split, TrainingSet, partition_rows
-from rulekit.induction.settings import TreeSettings
 from rulekit.induction.splitter import (
     ColumnScore,
     SplitCandidates,
@@ -32,6 +31,7 @@ from rulekit.induction.splitter import (
     split_of,
 )
 from rulekit.model.nodes import Stop
+from rulekit.settings import TreeSettings
 
 _SEARCH_COST = 4  # the work of searching one sorted value, in the cells that `map_columns` counts
 

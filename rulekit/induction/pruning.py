@@ -14,7 +14,7 @@ from rulekit._utils.values import Floats
 from rulekit.induction.criteria import TIE_DECIMALS, TOLERANCE
 from rulekit.induction.growth import TreeNode, total_gain
 from rulekit.induction.rows import Rows, TrainingSet, partition_rows
-from rulekit.induction.settings import TreeSettings
+from rulekit.settings import TreeSettings
 
 # C4.5 prefers the smaller tree unless it makes this many more errors.
 _COLLAPSE_SLACK = 0.001

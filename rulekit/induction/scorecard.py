@@ -20,8 +20,8 @@ from rulekit._utils.values import Floats, Indices
 from rulekit.induction.features import BLANK, Feature
 from rulekit.induction.points import RIDGE, Regression
 from rulekit.induction.rows import TrainingSet
-from rulekit.induction.settings import TreeSettings
 from rulekit.model.counts import effective_size, woe_and_iv
+from rulekit.settings import TreeSettings
 
 NO_BIN = -1  # for blanks that were too few to learn from
 _PRIOR_ROWS = 20  # of the portfolio's bad rate, which keep a rare level from the ends of the order

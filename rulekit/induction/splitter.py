@@ -19,8 +19,8 @@ from rulekit.induction.criteria import TOLERANCE, entropy, total_impurity
 from rulekit.induction.features import BLANK
 from rulekit.induction.histograms import ColumnCounts
 from rulekit.induction.rows import UNPLACED, Split, TrainingSet
-from rulekit.induction.settings import TreeSettings
 from rulekit.model.nodes import Stop, Verdict
+from rulekit.settings import TreeSettings
 
 # C4.5 asks each side of a numeric cut for a tenth of the known rows per class, up to 25 rows.
 _SIDE_SHARE = 0.1

@@ -17,12 +17,10 @@ from rulekit._utils.validation import validated
 from rulekit._utils.values import Floats, Indices, as_pandas, named_columns, require_columns
 from rulekit._utils.weights import read_weights
 from rulekit.errors import RulekitError
-from rulekit.induction.settings import TreeSettings
 from rulekit.io.tables import ColumnStyle
 from rulekit.learning.coding import code_table, with_class_weights
 from rulekit.learning.column_settings import with_accepted_range, with_style
 from rulekit.learning.flatten import tree_book
-from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.infer_schema import infer_column, infer_target
 from rulekit.learning.pooling import loans_by_level, without_rare_text
 from rulekit.model.conditions import is_true
@@ -31,6 +29,7 @@ from rulekit.model.profiles import profile_columns
 from rulekit.model.provenance import Provenance, fingerprint
 from rulekit.model.schema import Column, Schema
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import TreeSettings, warn_of_idle_settings
 from rulekit.text.wording import describe
 from rulekit.tree import learn_tree
 

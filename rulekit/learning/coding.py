@@ -20,10 +20,10 @@ from rulekit.induction.features import (
     find_bin_edges,
 )
 from rulekit.induction.rows import TrainingSet
-from rulekit.induction.settings import TreeSettings
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.schema import UNKNOWN_LEVEL, Column
 from rulekit.rules import shortest_form
+from rulekit.settings import TreeSettings
 from rulekit.tree import CodedTable, level_bins
 
 _MAX_SOFT_LABEL_ROWS = 20_000

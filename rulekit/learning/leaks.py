@@ -15,9 +15,9 @@ from rulekit.induction.criteria import TOLERANCE, entropy
 from rulekit.induction.features import SAMPLE_ROWS, sample_rows
 from rulekit.induction.growth import TreeGrower
 from rulekit.induction.rows import partition_rows
-from rulekit.induction.settings import TreeSettings
 from rulekit.learning.preparing import Prepared
 from rulekit.model.schema import Column
+from rulekit.settings import TreeSettings
 from rulekit.tree import CodedTable
 
 _LEAK_GAIN = 0.5  # as a share of the outcome's entropy

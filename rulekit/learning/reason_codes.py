@@ -7,11 +7,11 @@ from typing import Any
 from rulekit._utils.language import use_language
 from rulekit._utils.values import fold
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.io.policy_files import WrittenRule
-from rulekit.io.reason_files import FAULTS, Reasons, read_reasons
+from rulekit.io.policy_files import read_reasons
 from rulekit.model.reason_codes import ReasonCode
 from rulekit.scoring.code_uses import code_cautions
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import FAULTS, Reasons, WrittenRule
 
 
 def set_reasons(book: RuleBook, reasons: object) -> RuleBook:

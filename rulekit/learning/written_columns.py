@@ -3,10 +3,9 @@
 # fmt: off
 MYPY = False
 if MYPY:
-    from rulekit.learning.policy import rows_where as rows_where  # isort: skip  # noqa
     from rulekit.learning.policy import refuse_limits_off_scale as refuse_limits_off_scale  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'rows_where': 'rulekit.learning.policy:rows_where', 'refuse_limits_off_scale': 'rulekit.learning.policy:refuse_limits_off_scale'}):  # noqa
+    def __getattr__(name, _to={'refuse_limits_off_scale': 'rulekit.learning.policy:refuse_limits_off_scale'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])

@@ -14,7 +14,6 @@ from sqlglot import exp
 from rulekit._utils.values import Floats, Mask, as_numbers, fold, require_columns, spell
 from rulekit.book.data import with_named_levels, without_risks
 from rulekit.errors import RulekitError
-from rulekit.io.policy_files import WrittenRule
 from rulekit.io.tables import is_date_column
 from rulekit.learning.column_settings import with_seen_codes, with_settings
 from rulekit.learning.infer_schema import (
@@ -32,6 +31,7 @@ from rulekit.rules import DEFAULT_ID, Rule
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.matching import where_each_is_true
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import WrittenRule
 from rulekit.text.parser import ConditionParser
 from rulekit.text.reasons import default_reason, reworded
 from rulekit.text.tokens import Source

@@ -12,7 +12,6 @@ from rulekit._utils.values import Cells, Mask, require_columns
 from rulekit.book.data import Book
 from rulekit.induction.growth import OpenNode, TreeGrower
 from rulekit.induction.rows import Rows
-from rulekit.induction.settings import TreeSettings
 from rulekit.learning.coding import code_table, with_class_weights
 from rulekit.learning.preparing import as_row_weights
 from rulekit.learning.settings import default_settings
@@ -27,6 +26,7 @@ from rulekit.scoring.matching import Matcher
 from rulekit.scoring.money import read_money
 from rulekit.scoring.outcomes import read_outcomes
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import TreeSettings
 from rulekit.tree import as_candidate, grow, split_conditions, to_nodes
 
 
