@@ -1,9 +1,9 @@
 """`backtest` tries written rules on past loans: what each catches, and what it costs."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,11 +12,14 @@ import tomlkit
 
 from rulekit._utils.language import Language, use_language
 from rulekit._utils.notebook import ShownInNotebook
-from rulekit._utils.values import Indices, as_pandas, matched_names, named_columns, require_columns
+from rulekit._utils.values import as_pandas, matched_names, named_columns, require_columns
 from rulekit.analysis.evaluation.evaluate import evaluate
-from rulekit.analysis.hits import Hits, TableHits, sweep_thresholds
+from rulekit.analysis.hits import NO_RULE, Hits, TableHits
 from rulekit.analysis.holdout import refuse_overlap
-from rulekit.analysis.remote_hits import RemoteHits, RemotePrepared, prepare_remote
+from rulekit.analysis.remote_hits import (
+    RemoteHits,
+    read_remote_hits,
+)
 from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitError
 from rulekit.io.policy_files import COLUMN_SETTINGS, WrittenRule
@@ -38,6 +41,7 @@ from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.written import column_settings, when_text
 
 Verdict = Literal["dead", "redundant", "no better", "backwards", ""]
+Row = dict[str, Any]
 
 _EMPTY_HEADINGS = ("rule", "when", "hits", "unique_hits", "sequential_hits", "bad_rate", "lift")
 _HOLD_OUT_FIGURES = (
@@ -55,6 +59,7 @@ _HOLD_OUT_FIGURES = (
 )
 # The names that the figures of each decision have.
 GIVEN: dict[Decision, str] = {"approve": "approved", "refer": "referred", "decline": "declined"}
+_SUMS = ("bads", "exposure", "bad_exposure", "loss")
 _CHANGES = {"approve": "approvals", "refer": "referrals", "decline": "declines"}
 _RATES = {"approve": "approval_rate", "refer": "refer_rate", "decline": "decline_rate"}
 
@@ -68,33 +73,33 @@ class Backtest(ShownInNotebook):
     by month or segment. `book` approves whoever passes. With a `weight`, every figure is weighted.
     """
 
-    _prepared: Prepared | RemotePrepared = field(compare=False)
+    _settings: Settings = field(compare=False)
     _train: Hits
     _test: Hits | None
-    _test_table: Any = field(compare=False)
+    _with_column_figures: Callable[[RuleBook], RuleBook] = field(compare=False)
     by: str | None
 
     @property
     def has_outcomes(self) -> bool:
-        return self._prepared.schema.target.is_observed
+        return self._train.schema.target.is_observed
 
     @property
     def lang(self) -> Language:
-        return self._prepared.settings.lang
+        return self._settings.lang
 
     @property
     def cautions(self) -> list[str]:
         """Name the rules that use a column which looks like a protected trait."""
         with use_language(self.lang):
-            return list(cautions_on_traits(self._prepared.schema, self._prepared.policy).values())
+            return list(cautions_on_traits(self._train.schema, self._train.rules).values())
 
     @property
     def exposure(self) -> str | None:
-        return self._prepared.schema.exposure
+        return self._train.schema.exposure
 
     @property
     def weight(self) -> str | None:
-        return self._prepared.schema.weight
+        return self._train.schema.weight
 
     @cached_property
     def rules(self) -> pd.DataFrame:
@@ -119,42 +124,37 @@ class Backtest(ShownInNotebook):
 
     @cached_property
     def sweeps(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {**point, **figures(counts, self._train)}
-            for point, counts in sweep_thresholds(self._train)
-        )
+        return pd.DataFrame(_sweep_rows(self._train))
 
     @cached_property
     def groups(self) -> pd.DataFrame:
-        if self.by is None:
-            return pd.DataFrame()
-        return pd.DataFrame(_group_rows(self._train))
+        return pd.DataFrame(_group_rows(self._train)) if self.by else pd.DataFrame()
 
     @cached_property
     def book(self) -> RuleBook:
         if not self.has_outcomes:
-            raise RulekitError("A book states a risk, so it needs outcomes: give target and bad.")
-        prepared, hits = self._prepared, self._train
-        everyone, passing = map(with_known_outcome, (hits.total, hits.count(hits.passed)))
-        with use_language(prepared.settings.lang):
+            raise RulekitError(
+                "A book states each rule's risk, so it needs outcomes. Give `target=` and `bad=`."
+            )
+        settings, hits = self._settings, self._train
+        everyone = with_known_outcome(hits.total)
+        passing = with_known_outcome(hits.ledger.count(hits.verdicts.stop == NO_RULE))
+        with use_language(self.lang):
             book = policy_book(
-                prepared.schema,
-                prepared.policy,
+                hits.schema,
+                hits.rules,
                 passing_risk=path_risk([everyone, passing]),
                 portfolio_risk=everyone.bad_rate,
             )
-        provenance = Provenance(settings=prepared.settings.as_policy_record())
-        book = replace(book, lang=prepared.settings.lang, provenance=provenance)
-        book = with_reasons(book, {}, prepared.settings.policy)
-        if isinstance(hits, RemoteHits):
-            book = hits.with_column_figures(book, prepared.settings.accepted_range)
-        elif isinstance(prepared, Prepared):
-            book = with_column_figures(book, prepared.series, prepared.weights)
-        return with_policy_risks(evaluate(book, train=prepared.source, test=self._test_table).book)
+        provenance = Provenance(settings=settings.as_policy_record())
+        book = replace(book, lang=self.lang, provenance=provenance)
+        book = self._with_column_figures(with_reasons(book, {}, settings.policy))
+        test = self._test.table if self._test else None
+        return with_policy_risks(evaluate(book, train=hits.table, test=test).book)
 
     def to_toml(self) -> str:
         """Write the rules as a policy file that needs no other setting to catch the same loans."""
-        written = {rule.id: rule for rule in self._prepared.settings.policy}
+        written = {rule.id: rule for rule in self._settings.policy}
         records = []
         for rule in self._train.rules:
             when = when_text(rule.sides, self._train.schema)
@@ -164,7 +164,7 @@ class Backtest(ShownInNotebook):
         return tomlkit.dumps(self._column_settings(self._train.rules) | {"rules": records})
 
     def _column_settings(self, rules: Iterable[Rule]) -> dict[str, Any]:
-        settings = self._prepared.settings
+        settings = self._settings
         declared = {*settings.categorical, *settings.ordered, *settings.numeric}
         sides = (side for rule in rules for side in rule.sides)
         return column_settings(sides, self._train.schema, declared)
@@ -234,42 +234,44 @@ def run_backtest(
     columns = remote.columns if remote else list(named_columns(table))
     if by is not None:
         [by, *_others] = matched_names([by], columns)
-        require_columns([by], columns, "for by")
+        require_columns([by], columns, "for `by=`")
     if remote is None:
         return backtest_of(prepare(table, settings, styles, learns=False), test=test, by=by)
-    prepared, hits = prepare_remote(table, remote, settings, by)
-    return Backtest(prepared, hits, _hold_out_hits(prepared, hits, test), test, by)
+    hits = read_remote_hits(table, remote, settings, by)
+    describe = partial(hits.with_column_figures, accepted=settings.accepted_range)
+    return Backtest(settings, hits, _hold_out_hits(hits, settings, test), describe, by)
 
 
 def backtest_of(prepared: Prepared, *, test: Any, by: str | None) -> Backtest:
+    settings = prepared.settings
     hits = TableHits(prepared.schema, prepared.policy, prepared.source, by)
-    return Backtest(prepared, hits, _hold_out_hits(prepared, hits, test), test, by)
+    describe = partial(with_column_figures, series=prepared.series, weights=prepared.weights)
+    return Backtest(settings, hits, _hold_out_hits(hits, settings, test), describe, by)
 
 
-def _hold_out_hits(prepared: Prepared | RemotePrepared, train: Hits, test: Any) -> Hits | None:
+def _hold_out_hits(train: Hits, settings: Settings, test: Any) -> Hits | None:
     if test is None:
         return None
-    book = policy_book(prepared.schema, prepared.policy, passing_risk=0, portfolio_risk=0)
-    provenance = Provenance(settings={"group": prepared.settings.group})
-    refuse_overlap(replace(book, provenance=provenance), prepared.source, test)
+    book = policy_book(train.schema, train.rules, passing_risk=0, portfolio_risk=0)
+    provenance = Provenance(settings={"group": settings.group})
+    refuse_overlap(replace(book, provenance=provenance), train.table, test)
     if remote := as_remote(test):
-        return RemoteHits(train.schema, train.rules, remote, None)
-    return TableHits(train.schema, train.rules, test, None)
+        return RemoteHits(train.schema, train.rules, test, remote)
+    return TableHits(train.schema, train.rules, test)
 
 
-def figures(counts: Counts, hits: Hits) -> dict[str, float]:
-    """Give the figures of some rows, leaving out those that the table has no columns for."""
-    row: dict[str, float] = {
-        "hits": counts.weight,
-        "share": ratio(counts.weight, hits.total.weight),
-    }
-    known, portfolio = with_known_outcome(counts), with_known_outcome(hits.total)
-    has_outcomes = hits.schema.target.is_observed
-    if has_outcomes:
-        low, high = known.interval
+def _figures(counts: Counts, hits: Hits, among: Counts | None = None) -> Row:
+    """Give the figures of some loans, leaving out those that the table has no columns for.
+
+    The share and the lift are against the whole table, or the loans that they are `among`.
+    """
+    total = among or hits.total
+    row = {"hits": counts.weight, "share": ratio(counts.weight, total.weight)}
+    if hits.schema.target.is_observed:
+        known = with_known_outcome(counts)
         row |= {"bads": known.bads, "bad_rate": known.bad_rate}
-        row |= {"bad_rate_low": low, "bad_rate_high": high}
-        row["lift"] = ratio(known.bad_rate, portfolio.bad_rate)
+        row["bad_rate_low"], row["bad_rate_high"] = known.interval
+        row["lift"] = ratio(known.bad_rate, with_known_outcome(total).bad_rate)
         row |= counts.money()
     elif counts.amounts:
         row["exposure"] = sum(counts.amounts)
@@ -277,89 +279,115 @@ def figures(counts: Counts, hits: Hits) -> dict[str, float]:
 
 
 def _rules_table(hits: Hits) -> pd.DataFrame:
+    if not hits.rules:
+        return pd.DataFrame(columns=list(_EMPTY_HEADINGS))
+    n_true, first_true, stop, decision, without_stop = hits.verdicts
+    unique = hits.count_by_rule(first_true, among=n_true == 1)
+    sequential = hits.count_by_rule(first_true)
+    added = hits.count_by_rule(stop, among=stop == first_true)
+    stopped = hits.count_by_rule(stop)
+    moved = hits.count_by_rule(stop, among=decision != without_stop)
+    changes = _changes_if_dropped(hits)
+    portfolio = with_known_outcome(hits.total).bad_rate
+
     rows = []
     let_through, fast_tracked = hits.total.weight, 0.0
     for position, rule in enumerate(hits.rules):
-        own = figures(hits.count(hits.true[position]), hits)
-        row: dict[str, Any] = {
+        own = _figures(hits.ledger.count(hits.true[position]), hits)
+        row: Row = {
             "rule": rule.id,
             "when": when_text(rule.sides, hits.schema),
             "decision": rule.decision,
             "hits": own["hits"],
-            "unique_hits": hits.count(hits.unique(position)).weight,
-            "unknown": hits.count(hits.unknown[position]).weight,
+            "unique_hits": unique[position].weight,
+            "unknown": hits.ledger.count(hits.unknown[position]).weight,
             **own,
         }
-        for name, caught in (("sequential", hits.sequential), ("added", hits.decided)):
-            some = figures(hits.count(caught(position)), hits)
+        for name, counts in (("sequential", sequential), ("added", added)):
+            some = _figures(counts[position], hits)
             row |= {f"{name}_{each}": some[each] for each in ("hits", "bad_rate") if each in some}
-        let_through -= hits.count(hits.stopped(position)).weight
+        let_through -= stopped[position].weight
         if rule.decision == "approve":
             fast_tracked += row["added_hits"]
         approved = fast_tracked if rule.decision == "approve" else fast_tracked + let_through
         row["approval_rate"] = approved / hits.total.weight
-        row |= _if_dropped(hits, position)
-        rows.append(row | {"verdict": _verdict(hits, position, row)})
-    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(_EMPTY_HEADINGS))
+        row |= {f"{name}_if_dropped": change for name, change in changes[position].items()}
+        is_needed = bool(unique[position].weight or moved[position].n_rows)
+        rows.append(row | {"verdict": _verdict(row, is_needed, portfolio)})
+    return pd.DataFrame(rows)
 
 
-def _if_dropped(hits: Hits, position: int) -> dict[str, float]:
-    """Give the change in the number of each decision, and in what the approvals come to."""
-    changes = {}
-    for decision in DECISIONS:
-        gained, lost = (
-            figures(hits.count(each), hits) for each in hits.if_dropped(position, decision)
-        )
-        changes[_CHANGES[decision]] = gained["hits"] - lost["hits"]
-        if decision == "approve":
-            names = [
-                name for name in ("bads", "exposure", "bad_exposure", "loss") if name in gained
-            ]
-            changes |= {name: gained[name] - lost[name] for name in names}
-    return {f"{name}_if_dropped": change for name, change in changes.items()}
+def _changes_if_dropped(hits: Hits) -> list[Row]:
+    """Say how each rule's removal would change each decision's total, and the approvals' sums."""
+    verdicts = hits.verdicts
+    changes: list[Row] = [{} for _rule in hits.rules]
+    for index, decision in enumerate(DECISIONS):
+        has_it, would_have_it = verdicts.decision == index, verdicts.without_stop == index
+        gains = hits.count_by_rule(verdicts.stop, among=would_have_it & ~has_it)
+        losses = hits.count_by_rule(verdicts.stop, among=has_it & ~would_have_it)
+        for change, gain, loss in zip(changes, gains, losses, strict=True):
+            change[_CHANGES[decision]] = gain.weight - loss.weight
+            if decision == "approve":
+                gained, lost = _figures(gain, hits), _figures(loss, hits)
+                change |= {name: gained[name] - lost[name] for name in _SUMS if name in gained}
+    return changes
 
 
-def _verdict(hits: Hits, position: int, row: Mapping[str, Any]) -> Verdict:
-    """A rule is no better than the portfolio unless its whole interval is on one side."""
+def _verdict(row: Row, is_needed: bool, portfolio: float) -> Verdict:
+    """A rule is no better than the `portfolio` unless its whole interval is on one side."""
     if not row["hits"]:
         return "dead"
-    moved = (rows for decision in DECISIONS for rows in hits.if_dropped(position, decision))
-    if not row["unique_hits"] and not any(map(len, moved)):
+    if not is_needed:
         return "redundant"
-    if not hits.schema.target.is_observed or math.isnan(row["bad_rate"]):
+    if math.isnan(row.get("bad_rate", math.nan)):
         return ""  # none of its hits has an outcome to judge it by
-    portfolio = with_known_outcome(hits.total).bad_rate
     if row["bad_rate_low"] <= portfolio <= row["bad_rate_high"]:
         return "no better"
     is_safer = row["bad_rate"] < portfolio
     return "" if is_safer == (row["decision"] == "approve") else "backwards"
 
 
-def _summary_row(hits: Hits) -> dict[str, float]:
-    everyone = figures(hits.total, hits)
+def _summary_row(hits: Hits) -> Row:
+    everyone = _figures(hits.total, hits)
     names = ("bads", "bad_rate", "exposure", "bad_exposure", "bad_rate_by_amount", "loss")
     sums = {name: everyone[name] for name in names if name in everyone}
     row = {"rows": everyone["hits"], **sums}
     if hits.schema.target.is_observed:
         row["no_outcome"] = hits.total.mass[0]
-    for decision, given in GIVEN.items():
-        some = figures(hits.count(hits.given(decision)), hits)
+    by_decision = hits.ledger.count_each(hits.verdicts.decision, len(DECISIONS))
+    for decision, counts in zip(DECISIONS, by_decision, strict=True):
+        some, given = _figures(counts, hits), GIVEN[decision]
         row |= {given: some["hits"], _RATES[decision]: some["share"]}
         row |= {f"{given}_{name}": some[name] for name in sums}
     return row
 
 
-def _group_rows(hits: Hits) -> Iterator[dict[str, Any]]:
-    for group, rows in hits.rows_of_groups().items():
-        is_in_group = np.zeros(hits.n_rows, bool)
-        is_in_group[rows] = True
-        total = hits.count(rows)
-        for rule, caught in zip(hits.rules, hits.true, strict=True):
-            counts = hits.count(caught[is_in_group[caught]])
-            row = figures(counts, hits) | {"share": ratio(counts.weight, total.weight)}
+def _sweep_rows(hits: Hits) -> Iterator[Row]:
+    sweeps = list(hits.sweeps())
+    for sweep, caught in zip(sweeps, hits.count_sweeps(sweeps), strict=True):
+        for threshold, counts in zip(sweep.thresholds, caught, strict=True):
+            yield {
+                "rule": sweep.rule.id,
+                "column": sweep.interval.column,
+                "test": sweep.comparison,
+                "present": getattr(sweep.interval, sweep.end),
+                "threshold": threshold,
+                **_figures(counts, hits),
+            }
+
+
+def _group_rows(hits: Hits) -> Iterator[Row]:
+    groups, ledger = hits.rows_by_group(), hits.ledger
+    group_of_row = np.zeros(len(ledger.outcomes), np.intp)
+    for index, rows in enumerate(groups.values()):
+        group_of_row[rows] = index
+    totals = ledger.count_each(group_of_row, len(groups))
+    by_rule = [ledger.take(rows).count_each(group_of_row[rows], len(groups)) for rows in hits.true]
+    for index, group in enumerate(groups):
+        for rule, counts in zip(hits.rules, by_rule, strict=True):
+            row = _figures(counts[index], hits, among=totals[index])
             if "lift" in row:
-                row["lift"] = ratio(row["bad_rate"], with_known_outcome(total).bad_rate)
-                row["effective_hits"] = with_known_outcome(counts).effective_size
+                row["effective_hits"] = with_known_outcome(counts[index]).effective_size
             yield {"group": group, "rule": rule.id, **row}
 
 
@@ -383,28 +411,24 @@ def try_rule(
     settings["policy"] = [rule]
     prepared = prepare(tables[TRAIN], Settings.for_policy(settings), styles, learns=False)
     approves = np.array([each.decision == "approve" for each in book.deciders])
-    by_sample = {}
+    by_sample: dict[str, Row] = {}
     by_rule: dict[str | None, int] = {}
     for sample, table in tables.items():
-        hits = TableHits(prepared.schema, prepared.policy, table, None)
-        caught = hits.true[0]
-        decider = decide(book.plan, table.iloc[caught]).decider
-        approved = _figures(hits, caught[approves[decider]])
-        by_sample[sample] = {
-            **_figures(hits, caught),
-            **{f"approved_{name}": value for name, value in approved.items()},
-            "unknown": hits.count(hits.unknown[0]).n_rows,
-        }
+        hits = TableHits(prepared.schema, prepared.policy, table)
+        caught = hits.ledger.take(hits.true[0])
+        decider = decide(book.plan, table.iloc[hits.true[0]]).decider
+        by_sample[sample] = {"unknown": hits.ledger.count(hits.unknown[0]).n_rows}
+        for prefix, counts in (
+            ("", caught.count()),
+            ("approved_", caught.count(approves[decider])),
+        ):
+            # The numbers of loans stand beside a book's, which are not weighted.
+            row = _figures(counts, hits) | {"hits": counts.n_rows, "bads": counts.rows[-1]}
+            by_sample[sample] |= {prefix + name: value for name, value in row.items()}
         if sample == TRAIN:
-            for index, each in enumerate(book.deciders):
-                by_rule[each.id] = hits.count(caught[decider == index]).n_rows
+            counted = zip(book.deciders, caught.count_each(decider, len(approves)), strict=True)
+            by_rule = {each.id: counts.n_rows for each, counts in counted}
     by_node = [0] * len(book.tree)
     for index, node in reversed(list(enumerate(book.tree))):
         by_node[index] = by_rule.get(node.rule, 0) + sum(by_node[each] for each in node.children)
     return RuleTrial(when_text(prepared.policy[0].sides, prepared.schema), by_sample, by_node)
-
-
-def _figures(hits: TableHits, rows: Indices) -> dict[str, float]:
-    """The numbers of loans stand beside a book's, which are not weighted."""
-    counts = hits.count(rows)
-    return figures(counts, hits) | {"hits": counts.n_rows, "bads": counts.rows[-1]}

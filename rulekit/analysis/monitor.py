@@ -12,9 +12,8 @@ from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _, use_language
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, named_columns
-from rulekit.analysis import drift
-from rulekit.analysis.decided import tally_table
-from rulekit.analysis.drift import PeriodFigures
+from rulekit.analysis.decided import DecidedTable, read_ledger
+from rulekit.analysis.drift import PeriodFigures, chance_of_rates
 from rulekit.book.data import is_current
 from rulekit.database.counting import tally_remote
 from rulekit.database.tables import as_remote
@@ -22,7 +21,8 @@ from rulekit.errors import RulekitError
 from rulekit.io.tables import used_columns_of
 from rulekit.io.tables.periods import NO_DATE, NO_SEGMENT, united_groups
 from rulekit.model.counts import TEST
-from rulekit.model.tally import ALL, Key, Tally, merged, sum_over_periods
+from rulekit.model.tally import ALL, NO_AMOUNT, Tally
+from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.units import UnitCheck
 from rulekit.text.listing import sample_name
@@ -35,6 +35,19 @@ _N_TABLES = 4
 # numbers (blanks and rare levels) than for those that the book cannot read.
 _MIN_RISE_IF_EXPECTED = 0.05
 _MIN_RISE_IF_UNREADABLE = 0.01
+
+
+class Alert(NamedTuple):
+    """One row of `Monitoring.alerts`.
+
+    `subject` is what the alert is about: a rule's id, a column, "rules" or "score". It is empty
+    for the overall bad rate and for the default rule.
+    """
+
+    period: str
+    kind: str
+    subject: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -67,17 +80,13 @@ class Monitoring(ShownInNotebook):
     @property
     def alerts(self) -> pd.DataFrame:
         """A row for each alert: `period`, `kind`, `subject` and `message`. Empty if all is well."""
+        rows = [Alert(ALL, "units", name, fault) for name, fault in self.unit_faults.items()]
         with use_language(self.book.lang):
-            alerts = list_alerts(
-                self.book,
-                reference=self.reference,
-                summary=self.summary,
-                rules=self.rules,
-                stability=self.stability,
-                quality=self.quality,
-            )
-        units = [Alert(ALL, "units", name, fault) for name, fault in self.unit_faults.items()]
-        return pd.DataFrame([*units, *alerts], columns=list(Alert._fields))
+            alerts = [*_bad_rate_alerts(self), *_stability_alerts(self), *_quality_alerts(self)]
+            for alert in sorted(alerts, key=_reading_order):
+                message = period_name(alert.period) + _(": ") + alert.message
+                rows.append(alert._replace(message=message))
+        return pd.DataFrame(rows, columns=list(Alert._fields))
 
     def __repr__(self) -> str:
         return "\n".join(self.alerts["message"]) or "No alerts."
@@ -86,8 +95,9 @@ class Monitoring(ShownInNotebook):
 def require_counts(book: RuleBook) -> None:
     if not _has_current_counts(book, book.main_sample):
         raise RulekitError(
-            "The book has no counts to set new rows against, as after an edit. Count it on past "
-            "loans with `rulekit check BOOK --data FILE --out DIR`, and monitor that book."
+            "The book has no counts to compare new rows with, as happens after an edit. Count it "
+            "on past loans with rulekit.recount or `rulekit check BOOK --data FILE --out DIR`, "
+            "and monitor that book."
         )
 
 
@@ -106,18 +116,15 @@ def monitor(
     that chance could explain it.
     """
     if not (len(psi_bands) == 2 and 0 < psi_bands[0] <= psi_bands[1] < math.inf):
-        raise RulekitError("psi_bands must be two rising numbers, such as 0.10 and 0.25.")
+        raise RulekitError("`psi_bands=` must be two rising numbers, such as 0.10 and 0.25.")
     require_counts(book)
     checks = {column.name: UnitCheck(column) for column in used_columns_of(book)}
-    tally = _tally_rows(book, data, by, checks)
-    months = united_groups({key.period for key in tally} - {ALL}, by) if by else {}
+    tallies = _tally_periods(book, data, by, checks)
     reference = TEST if _has_current_counts(book, TEST) else book.main_sample
-    overall = PeriodFigures(book, tally, ALL, reference)
-    periods = [overall, *(PeriodFigures(book, tally, month, reference) for month in months)]
+    periods = [PeriodFigures(book, tally, period, reference) for period, tally in tallies.items()]
     with use_language(book.lang):
-        bins = pd.DataFrame(
-            overall.bin_rows(), columns=["column", "bin", "expected_share", "share"]
-        )
+        headings = ["column", "bin", "expected_share", "share"]
+        bins = pd.DataFrame(periods[0].bin_rows(), columns=headings)
         unit_faults = {name: check.fault for name, check in checks.items() if check.fault}
     summary = pd.DataFrame(period.summary_row() for period in periods)
     rules = pd.DataFrame(row for period in periods for row in period.rule_rows())
@@ -135,7 +142,6 @@ def monitor(
     if unit_faults:
         alerted_periods.add(ALL)
     summary["alert"] = summary["bad_rate_alert"] | summary["period"].isin(alerted_periods)
-    no_amount = tally.get(Key(ALL, "no_amount", 0))
     return Monitoring(
         book=book,
         psi_bands=(float(psi_bands[0]), float(psi_bands[1])),
@@ -145,9 +151,9 @@ def monitor(
         rules=rules,
         quality=quality,
         bins=bins,
-        rows_without_amount=no_amount.n_rows if no_amount else 0,
+        rows_without_amount=tallies[ALL].counts(NO_AMOUNT, 1).n_rows,
         unit_faults=unit_faults,
-        weighted_by=book.schema.weight if any(each.squares for each in tally.values()) else None,
+        weighted_by=book.schema.weight if tallies[ALL].total.squares else None,
     )
 
 
@@ -155,30 +161,28 @@ def _has_current_counts(book: RuleBook, sample: str) -> bool:
     return sample in book.samples and is_current(book, book.samples[sample])
 
 
-def _tally_rows(
+def _tally_periods(
     book: RuleBook, data: Any, by: str | None, checks: Mapping[str, UnitCheck]
-) -> Tally:
-    """Count the rows of each month, and add their totals as the period "all"."""
+) -> dict[str, Tally]:
+    """Count all the rows, as the period `ALL`, and then each month or segment in order."""
+    counted: list[tuple[str, Tally]] = []
     if remote := as_remote(data):
-        tally = tally_remote(book, remote, by)
+        counted += tally_remote(book, remote, by, need_amounts="none", bins=True).items()
     else:
         chunks = data if isinstance(data, Iterator | list | tuple) else [data]
-        tally = merged(_tally_chunk(book, as_pandas(chunk), by, checks) for chunk in chunks)
-    if not any(counts.weight for counts in tally.values()):
+        for chunk in map(as_pandas, chunks):
+            decisions, ledger = decide(book.plan, chunk), read_ledger(book.schema, chunk)
+            counted += DecidedTable(book, chunk, decisions, ledger).tallies(by, bins=True).items()
+            for name, check in checks.items():
+                check.add(named_columns(chunk)[name])
+    counted = [(group, tally) for group, tally in counted if tally.total.n_rows]
+    if not any(tally.total.weight for _group, tally in counted):
         raise RulekitError("There are no rows to monitor.")
-    if by:
-        names = united_groups((key.period for key in tally), by)
-        tally = merged({key._replace(period=names[key.period]): tally[key]} for key in tally)
-    return tally | sum_over_periods(tally)
-
-
-def _tally_chunk(
-    book: RuleBook, chunk: pd.DataFrame, by: str | None, checks: Mapping[str, UnitCheck]
-) -> Tally:
-    tally, columns = tally_table(book, chunk, by), named_columns(chunk)
-    for name, check in checks.items():
-        check.add(columns[name])
-    return tally
+    periods = {ALL: Tally.sum_of(tally for _group, tally in counted)}
+    names = united_groups((group for group, _tally in counted), by) if by else {}
+    for period in dict.fromkeys(names.values()):
+        periods[period] = Tally.sum_of(tally for group, tally in counted if names[group] == period)
+    return periods
 
 
 def _stability_table(periods: list[PeriodFigures], psi_bands: tuple[float, float]) -> pd.DataFrame:
@@ -214,7 +218,7 @@ def _hit_rate_alerts(
         rows = deciders[deciders["period"] == period]
         n_rows, rates = rows["rows"].sum(), rows[["expected_hit_rate", "hit_rate"]].to_numpy()
         chances = np.array(
-            [drift.chance_of_rates(before, train_rows, after, n_rows) for before, after in rates]
+            [chance_of_rates(before, train_rows, after, n_rows) for before, after in rates]
         )
         # If no single rule has moved beyond chance, the one that comes nearest is marked.
         is_marked[rows.index[chances <= max(_FALSE_ALARM_RATE / len(rows), chances.min())]] = True
@@ -231,60 +235,15 @@ def _min_rise(book: RuleBook, kind: str, column: str) -> float:
     return _MIN_RISE_IF_EXPECTED if is_expected else _MIN_RISE_IF_UNREADABLE
 
 
-class Alert(NamedTuple):
-    """One row of `Monitoring.alerts`.
-
-    `subject` is what the alert is about: a rule's id, a column, "rules" or "score". It is empty
-    for the overall bad rate and for the default rule.
-    """
-
-    period: str
-    kind: str
-    subject: str
-    message: str
-
-
-def list_alerts(
-    book: RuleBook,
-    *,
-    reference: str,
-    summary: pd.DataFrame,
-    rules: pd.DataFrame,
-    stability: pd.DataFrame,
-    quality: pd.DataFrame,
-) -> list[Alert]:
-    """List the alerts in reading order. The arguments are the fields of a `Monitoring`."""
-    alerts = [
-        *_bad_rate_alerts(summary, reference),
-        *_bad_rate_alerts(rules, reference),
-        *_stability_alerts(book, stability),
-        *_quality_alerts(book, quality),
-    ]
-    return [
-        alert._replace(message=period_name(alert.period) + _(": ") + alert.message)
-        for alert in sorted(alerts, key=_reading_order)
-    ]
-
-
 def period_name(period: str) -> str:
-    if period == ALL:
-        return _("All rows")
-    if period == NO_DATE:
-        return _("No date")
-    if period == NO_SEGMENT:
-        return _("No segment")
-    return period
+    names = {ALL: _("All rows"), NO_DATE: _("No date"), NO_SEGMENT: _("No segment")}
+    return names.get(period, period)
 
 
 def subject_name(book: RuleBook, kind: str, column: str) -> str:
     """Name what a row of the stability table or the quality table measures."""
-    if kind == "rules":
-        return _("The rules")
-    if kind == "score":
-        return _("The score")
-    if kind == "default":
-        return _("The default rule")
-    return book.schema[column].title
+    names = {"rules": _("The rules"), "score": _("The score"), "default": _("The default rule")}
+    return names.get(kind) or book.schema[column].title
 
 
 def _reading_order(alert: Alert) -> tuple[bool, bool]:
@@ -294,24 +253,23 @@ def _reading_order(alert: Alert) -> tuple[bool, bool]:
     return is_one_month, is_one_rule
 
 
-def _bad_rate_alerts(table: pd.DataFrame, reference: str) -> Iterator[Alert]:
-    """Word the alerts of the summary table, or of the rules table, which has a `rule` column."""
-    if "rule" in table.columns:
-        template = _("the bad rate of {rule} is {now}, against {before} in the {sample} sample.")
-    else:
-        template = _("the bad rate is {now}, against {before} in the {sample} sample.")
-    for row in table[table["bad_rate_alert"]].to_dict("records"):
-        rule_id = row.get("rule", "")
-        message = template.format(
-            rule=rule_id,
-            now=percent(row["bad_rate"]),
-            before=percent(row["expected_bad_rate"]),
-            sample=sample_name(reference).lower(),
-        )
-        yield Alert(row["period"], "bad_rate", rule_id, message)
+def _bad_rate_alerts(result: Monitoring) -> Iterator[Alert]:
+    overall = _("the bad rate is {now}, against {before} in the {sample} sample.")
+    of_rule = _("the bad rate of {rule} is {now}, against {before} in the {sample} sample.")
+    for table, template in ((result.summary, overall), (result.rules, of_rule)):
+        for row in table[table["bad_rate_alert"]].to_dict("records"):
+            rule_id = row.get("rule", "")
+            message = template.format(
+                rule=rule_id,
+                now=percent(row["bad_rate"]),
+                before=percent(row["expected_bad_rate"]),
+                sample=sample_name(result.reference).lower(),
+            )
+            yield Alert(row["period"], "bad_rate", rule_id, message)
 
 
-def _stability_alerts(book: RuleBook, stability: pd.DataFrame) -> Iterator[Alert]:
+def _stability_alerts(result: Monitoring) -> Iterator[Alert]:
+    book, stability = result.book, result.stability
     for row in stability[stability["status"] == "alert"].to_dict("records"):
         message = _(
             "the spread of rows has shifted ({subject}, PSI {psi}).",
@@ -321,7 +279,8 @@ def _stability_alerts(book: RuleBook, stability: pd.DataFrame) -> Iterator[Alert
         yield Alert(row["period"], "psi", row["column"] or row["kind"], message)
 
 
-def _quality_alerts(book: RuleBook, quality: pd.DataFrame) -> Iterator[Alert]:
+def _quality_alerts(result: Monitoring) -> Iterator[Alert]:
+    book, quality = result.book, result.quality
     for row in quality[quality["alert"]].to_dict("records"):
         kind, column = row["kind"], row["column"]
         message = _quality_template(book, kind, column).format(

@@ -16,8 +16,6 @@ from rulekit.database.counting import (
     fetch_staged,
     group_by_sql,
     no_text,
-    part_keys,
-    read_month,
 )
 from rulekit.database.tables import Remote
 from rulekit.errors import RulekitError
@@ -34,11 +32,10 @@ class Question:
     - "input": a cell of a numeric type is a quantity, and is listed only if it is one of `codes`.
     - "quantities": likewise, but every quantity is listed.
     - "labels": every value is listed.
-    - "months": every value is listed, but an ISO date is cut to its month.
     """
 
     column: str
-    role: Literal["input", "quantities", "labels", "months"]
+    role: Literal["input", "quantities", "labels"]
     codes: tuple[float, ...] = ()
 
 
@@ -75,10 +72,10 @@ def group_values(
 
     More than `most` groups in all are refused.
     """
-    expressions = part_keys(stages, list(zip(*answers.values(), strict=True)))
-    keys = dict(zip(("part", "type", "number", "text"), expressions, strict=True)) | dict(keys)
+    types, numbers, texts = zip(*answers.values(), strict=True)
+    by_part = {"type": types, "number": numbers, "text": texts}
     with remote.sql_name() as table:
-        query = group_by_sql(stages, table, keys, sums, n_parts=len(answers))
+        query = group_by_sql(stages, table, keys, sums, by_part)
         groups = remote.fetch(query if most is None else f"{query}\nLIMIT {most + 1}")
     if groups.empty:
         raise RulekitError("The table has no rows.")
@@ -96,8 +93,7 @@ def value_keys(stages: Stages, question: Question) -> tuple[exp.Expr, exp.Expr, 
     literal, name = stages.dialect.literal, question.column
     kind = cell_type(stages, name)
     value = read_number(stages, name).value
-    is_months = question.role == "months"
-    text = read_month(stages, name) if is_months else read_level(stages, name, ()).cell
+    text = read_level(stages, name, ()).cell
     if question.role in ("input", "quantities"):
         is_number = among(kind, [literal(FRACTION), literal(INTEGER)])
         listed: exp.Expr = exp.cast(exp.null(), "DOUBLE")
@@ -151,10 +147,9 @@ def fetch_ends(
     stages = Stages(remote.dialect)
     stages.reserve(CELLS, NUMBERS)
     loans = read_amount(stages, counts) if counts else remote.dialect.literal(1)
-    part, value = part_keys(stages, [[_quantity(stages, name) for name in names]])
-    keys = {"part": part, "value": value}
+    by_part = {"value": [_quantity(stages, name) for name in names]}
     with remote.sql_name() as table:
-        counted = group_by_sql(stages, table, keys, {"loans": loans}, n_parts=len(names))
+        counted = group_by_sql(stages, table, {}, {"loans": loans}, by_part)
         found = remote.fetch(
             "SELECT part, value, loans FROM (SELECT part, value, loans,\n"
             f"RANK() OVER (PARTITION BY part ORDER BY value {order}) AS place\n"
@@ -178,10 +173,9 @@ def fetch_quantiles(
 
     Each result has `value` in rising order, and the number of rows `up_to` and including it.
     """
-    part, value = part_keys(stages, [list(values.values())])
-    rows, keys = stages.quote("rows"), {"part": part, "value": value}
+    rows = stages.quote("rows")
     with remote.sql_name() as table:
-        counted = group_by_sql(stages, table, keys, {}, n_parts=len(values))
+        counted = group_by_sql(stages, table, {}, {}, {"value": list(values.values())})
         found = remote.fetch(
             f"SELECT part, value, up_to FROM (SELECT part, value, {rows} AS n,\n"
             f"SUM({rows}) OVER (PARTITION BY part ORDER BY value) AS up_to,\n"

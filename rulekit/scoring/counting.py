@@ -1,11 +1,11 @@
-"""A book's decisions on rows with known outcomes are counted here, rule by rule."""
+"""A book's decisions on past loans are counted here, rule by rule."""
 
 import numpy as np
 
-from rulekit._utils.values import Floats, Indices, Mask
-from rulekit._utils.weights import count_loans
+from rulekit._utils.values import Floats, Indices
 from rulekit.book.data import Book
-from rulekit.model.counts import Counts, Money, Sample, add_up, count_groups
+from rulekit.model.counts import Counts, Money, Sample
+from rulekit.model.tally import DECIDER, SCORE, Ledger, Part, Tally, with_known_outcome
 from rulekit.scoring.deciding import Decisions
 
 
@@ -17,31 +17,38 @@ def count_decisions(
     money: Money | None = None,
 ) -> Sample:
     """Count what each rule does. Rows whose outcome is -1 are left out."""
-    n_outcomes = book.schema.target.n_counted
+    schema = book.schema
+    ledger = Ledger.of_loans(
+        outcomes, schema.target.n_counted, weights, schema.weights_are_counts, money
+    )
+    return sample_of(book, ledger.tally(decision_parts(book, decisions)))
 
-    def count(groups: Indices | Mask, n_groups: int, among: Mask | bool = True) -> list[Counts]:
-        return count_groups(
-            groups,
-            n_groups,
-            outcomes=np.where(among, outcomes, -1),
-            n_outcomes=n_outcomes,
-            weights=weights,
-            weights_are_counts=book.schema.weights_are_counts,
-            money=money,
-        )
 
-    by_decider = count(decisions.decider, len(book.deciders))
-    by_rule = {rule.id: counts for rule, counts in zip(book.deciders, by_decider, strict=True)}
-    by_score = []
+def decision_parts(book: Book, decisions: Decisions) -> dict[Part, np.ndarray]:
+    """Give each row's deciding rule and, in a book with a score, its score and its matches."""
+    parts: dict[Part, np.ndarray] = {DECIDER: decisions.decider}
     if decisions.score is not None and decisions.matches is not None:
+        parts[SCORE] = np.where(decisions.is_in_band, decisions.score, np.nan)
         for rule, matched in zip(book.rules, decisions.matches, strict=True):
-            _unmatched, by_rule[rule.id] = count(matched, 2)
-        in_band = decisions.is_in_band
-        scores, groups = np.unique(np.where(in_band, decisions.score, 0), return_inverse=True)
-        by_score = list(zip(scores.tolist(), count(groups, len(scores), in_band), strict=True))
+            parts["match", rule.id] = matched
+    return parts
+
+
+def counts_by_rule(book: Book, tally: Tally) -> dict[str, Counts]:
+    """Give the loans that each rule decides or, if it is a points rule, matches."""
+    by_rule = {rule.id: tally.counts(("match", rule.id), 1) for rule in book.all_rules}
+    for position, rule in enumerate(book.deciders):
+        by_rule[rule.id] = tally.counts(DECIDER, position)
+    return by_rule
+
+
+def sample_of(book: Book, tally: Tally) -> Sample:
+    """Give the counts as a book stores them, which is for the loans that have an outcome."""
+    by_rule, by_score = counts_by_rule(book, tally), tally.parts.get(SCORE, {})
+    scores = [(score, with_known_outcome(by_score[score])) for score in sorted(by_score)]
     return Sample(
-        total=add_up(by_decider, n_outcomes),
-        by_rule={rule.id: by_rule[rule.id] for rule in book.all_rules},
-        no_outcome=count_loans(outcomes < 0, weights, book.schema.weights_are_counts),
-        by_score=tuple((int(score), counts) for score, counts in by_score if counts.n_rows),
+        total=with_known_outcome(tally.total),
+        by_rule={rule_id: with_known_outcome(counts) for rule_id, counts in by_rule.items()},
+        no_outcome=tally.total.rows[0],
+        by_score=tuple((score, counts) for score, counts in scores if counts.n_rows),
     )

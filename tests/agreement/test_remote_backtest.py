@@ -129,6 +129,12 @@ def test_a_percent_sign_on_whole_percentages_is_refused(started):
         rulekit.backtest(["debt > 40%"], started("sqlite").remote(past_loans(4, 200)))
 
 
+@pytest.mark.parametrize("rule", ["rate > 40", "age > 21 AND debt / amount > 40"])
+def test_a_whole_percentage_on_fractions_is_refused(started, rule):
+    with pytest.raises(rulekit.RulekitError, match="Write 40% or"):
+        rulekit.backtest([rule], started("sqlite").remote(past_loans(4, 200).assign(amount=50)))
+
+
 def test_only_counts_come_back(started):
     engine, sizes = started("sqlite"), []
     table = engine.remote(past_loans(5, 3000))

@@ -1,5 +1,6 @@
 """Tables that stay in a database or in Spark give the figures that pandas gives."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -32,6 +33,7 @@ def later_loans(seed=1):
     )
 
 
+@functools.cache
 def weighted_book(kind):
     table = later_loans().drop(columns="opened")
     options = {"weight": "w", "exposure": "amount", "gain": 1, "loss": 2}
@@ -162,8 +164,11 @@ def test_a_sample_of_padded_text_learns_what_the_query_reads(started):
     assert rulekit.evaluate(book, train=table).book.to_frame()["coverage"].tolist() == [0.5, 0.5, 0]
 
 
-def test_monitoring_by_month_with_missing_amounts_equals_that_of_pandas(started):
+@pytest.mark.parametrize("are_counts", [False, True])
+def test_monitoring_by_month_with_missing_amounts_equals_that_of_pandas(started, are_counts):
     book, table = weighted_book("tree"), later_loans(2)
+    book = replace(book, schema=replace(book.schema, weights_are_counts=are_counts))
+    table = table.assign(w=table["w"].round(), lost=table["lost"].mask(table.index % 7 == 0))
     table = table[table["age"] > 25]  # so that the override has no rows
     table = table.assign(amount=table["amount"].mask(table.index % 9 == 0))
     remote = started("sqlite").remote(table)

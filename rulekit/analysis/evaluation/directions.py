@@ -1,5 +1,11 @@
-"""Finds the splits that point the wrong way: against their column's trend, or in the hold-out."""
+"""This module finds the splits that point the wrong way: against a trend, or in the hold-out.
 
+A book is first taken apart into *contrasts*: two groups of loans that one column tells apart. A
+tree has one for each split. A list or a points book has one for each end of each condition, among
+the loans that meet the rule's other conditions.
+"""
+
+import functools
 import itertools
 import json
 import math
@@ -10,22 +16,22 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
-from rulekit._utils.values import Floats, Indices, Mask, Numbers
+from rulekit._utils.values import Indices, Mask, Numbers
+from rulekit.analysis.decided import DecidedTable
 from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of
 from rulekit.induction.binning import find_bin_edges
 from rulekit.learning.notes import Note
 from rulekit.model.conditions import Condition, Interval, Levels
-from rulekit.model.counts import Counts, add_up, count_groups, rates_differ
+from rulekit.model.counts import Counts, add_up, rates_differ
 from rulekit.model.nodes import branch_conditions, descendants, path_to
 from rulekit.model.predicates import true_tests
 from rulekit.model.schema import Column, Direction, Schema
+from rulekit.model.tally import Ledger, with_known_outcome
 from rulekit.rules import Rule
-from rulekit.scoring.deciding import Decisions
 from rulekit.scoring.matching import Matcher
 from rulekit.text.wording import predicate
 
@@ -175,32 +181,26 @@ class WrongWay:
     test: tuple[Counts, Counts] | None
 
 
-class DecidedLoans:
-    """A sample of loans with the book's decisions. Those that no rule decides are left out."""
+class _Loans:
+    """The loans of a sample that have an outcome, and that no policy rule decides."""
 
-    def __init__(
-        self,
-        book: Book,
-        table: pd.DataFrame,
-        decisions: Decisions,
-        outcomes: Indices,
-        weights: Floats | None,
-    ) -> None:
-        self._book, self._table, self._decisions, self._weights = book, table, decisions, weights
-        tested = {condition.column for rule in book.rules for condition in rule.conditions}
-        self._matcher = Matcher.read(tested, book.schema, table)
-        self._outcomes = np.where(decisions.is_overridden, -1, outcomes)
+    def __init__(self, loans: DecidedTable) -> None:
+        self._book, self._table, self._decisions = loans.book, loans.table, loans.decisions
+        schema, self._weights = loans.book.schema, loans.ledger.sums.get("weights")
+        tested = {condition.column for rule in loans.book.rules for condition in rule.conditions}
+        self._matcher = Matcher.read(tested, schema, loans.table)
+        outcomes = np.where(loans.decisions.is_overridden, -1, loans.ledger.outcomes)
+        self._ledger = Ledger.of_loans(outcomes, 2, self._weights, schema.weights_are_counts)
 
     def sides(self, contrast: Contrast) -> tuple[Mask, Mask]:
-        among = self._where(contrast.context) & (self._outcomes >= 0)
+        among = self._where(contrast.context) & (self._ledger.outcomes >= 0)
         if contrast.earlier:
             is_earlier = np.array([rule.id in contrast.earlier for rule in self._book.deciders])
             among &= ~is_earlier[self._decisions.decider]
         return among & self._where([contrast.first]), among & self._where([contrast.second])
 
     def counts(self, rows: Mask) -> Counts:
-        positions = np.flatnonzero(rows)
-        return self._count(np.zeros(len(positions), np.intp), 1, positions)[0]
+        return with_known_outcome(self._ledger.count(np.flatnonzero(rows)))
 
     def mean_risk(self, rows: Mask) -> float:
         weights = None if self._weights is None else self._weights[rows]
@@ -208,12 +208,11 @@ class DecidedLoans:
 
     def trend(self, column: Column) -> Direction | None:
         """Give the way that risk clearly goes as the column rises, unless it also turns back."""
-        bins = self._bins(column)
-        positions = np.flatnonzero(bins >= 0)
-        by_bin = self._count(bins[positions], int(bins.max(initial=0)) + 1, positions)
+        _no_place, *by_bin = self._ledger.count_by(self._bins(column) + 1).values()
         directions: set[Direction] = set()
         for cut in range(1, len(by_bin)):
-            below, above = add_up(by_bin[:cut]), add_up(by_bin[cut:])
+            below = with_known_outcome(add_up(by_bin[:cut]))
+            above = with_known_outcome(add_up(by_bin[cut:]))
             if below.weight and above.weight and rates_differ(below, above, _TREND_Z):
                 directions.add("up" if above.bad_rate > below.bad_rate else "down")
         return directions.pop() if len(directions) == 1 else None
@@ -237,15 +236,11 @@ class DecidedLoans:
     def _where(self, conditions: Sequence[Condition]) -> Mask:
         return self._matcher.passes(true_tests(conditions, self._book.schema))
 
-    def _count(self, groups: Indices, n_groups: int, positions: Indices) -> list[Counts]:
-        weights = None if self._weights is None else self._weights[positions]
-        are_counts = self._book.schema.weights_are_counts
-        return count_groups(groups, n_groups, self._outcomes[positions], 2, weights, are_counts)
 
-
-def find_wrong_ways(book: Book, train: DecidedLoans, test: DecidedLoans | None) -> list[WrongWay]:
+def find_wrong_ways(training: DecidedTable, holdout: DecidedTable | None) -> list[WrongWay]:
+    book, train, test = training.book, _Loans(training), _Loans(holdout) if holdout else None
+    trend_of = functools.cache(lambda name: train.trend(book.schema[name]))
     found = []
-    trends: dict[str, Direction | None] = {}
     for contrast in contrasts_of(book):
         column = book.schema[contrast.first.column]
         sides = train.sides(contrast)
@@ -261,11 +256,9 @@ def find_wrong_ways(book: Book, train: DecidedLoans, test: DecidedLoans | None) 
             continue
         trend = None
         if contrast.is_cut and not column.monotone:
-            if column.name not in trends:
-                trends[column.name] = train.trend(column)
-            opposite = "down" if rise > 0 else "up"
-            if trends[column.name] == opposite and train.direction_at(contrast) == opposite:
-                trend = trends[column.name]
+            opposite: Direction = "down" if rise > 0 else "up"
+            if trend_of(column.name) == opposite and train.direction_at(contrast) == opposite:
+                trend = opposite
 
         riskier, safer = contrast.first, contrast.second
         if rise > 0:

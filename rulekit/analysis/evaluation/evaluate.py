@@ -1,18 +1,16 @@
 """`evaluate` applies a book to tables with known outcomes, and counts what each rule does."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
-from rulekit._utils.values import Floats, Indices, as_pandas, named_columns, require_columns, spell
-from rulekit.analysis.decided import has_limits, lending_by_rule
-from rulekit.analysis.evaluation.directions import DecidedLoans, WrongWay, find_wrong_ways
-from rulekit.analysis.evaluation.fairness import Applicants, Fairness, assess_fairness
+from rulekit._utils.values import as_pandas, named_columns, require_columns, spell
+from rulekit.analysis.decided import DecidedTable, has_limits, lending_by_rule
+from rulekit.analysis.evaluation.directions import find_wrong_ways
+from rulekit.analysis.evaluation.fairness import assess_fairness
 from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_storage
 from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.evaluation.result import Evaluation, Months
@@ -22,17 +20,14 @@ from rulekit.analysis.metrics import gini_of_scores
 from rulekit.database.counting import remote_samples
 from rulekit.database.tables import Remote, as_remote
 from rulekit.errors import RulekitError, warn
-from rulekit.io.tables.periods import rows_by_group, united_groups
+from rulekit.io.tables.periods import united_groups
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.guides import ColumnScores, Guide, ModelScores
-from rulekit.learning.sensitive import protected_columns
-from rulekit.model.counts import TEST, TRAIN, Money, Sample
+from rulekit.model.counts import TEST, TRAIN, Sample
 from rulekit.model.provenance import GuideRecord
 from rulekit.model.tally import ALL
-from rulekit.scoring.counting import count_decisions
-from rulekit.scoring.deciding import Decisions, decide
-from rulekit.scoring.money import read_money
+from rulekit.scoring.counting import sample_of
 from rulekit.scoring.outcomes import check_outcome_columns, no_outcomes_error, read_outcomes
 from rulekit.scoring.rule_book import RuleBook
 
@@ -71,18 +66,20 @@ def evaluate(
     remotes = {name: remote for name, table in tables.items() if (remote := as_remote(table))}
     if remotes and (guide is not None or boosted or protected or resamples is not None):
         raise RulekitError(
-            "guide, boosted, protected and resamples need the rows themselves. Pass a pandas "
-            "DataFrame, such as one from draw_sample."
+            "`guide=`, `boosted=`, `protected=` and `resamples=` need the rows themselves. Pass a "
+            "pandas DataFrame, such as one from draw_sample."
         )
     refuse_overlap(book, train, test)
-    book_guide = _find_guide(book, guide)
-    benchmark = None
+    book_guide, benchmark = _find_guide(book, guide), None
+    guide_scorer = book_guide.scores if book_guide else None
     if book_guide and book_guide.record.kind == "boosted":
-        benchmark = book_guide.scores
+        benchmark = guide_scorer
     if boosted and not benchmark:
         benchmark = _fit_booster(book, train).risks
     if protected and not (tables and book.has_decisions):
-        raise RulekitError("protected needs a book with a bad label, and rows as train or test.")
+        raise RulekitError(
+            "`protected=` needs a book with a bad label, and loans as `train=` or `test=`."
+        )
 
     counted = dict(book.samples)
     monthly: dict[tuple[str, str], Sample] = {}
@@ -92,33 +89,32 @@ def evaluate(
             by_month = _count_remote_table(book, name, remotes[name], by)
             counted[name] = by_month.pop(ALL)
         else:
-            require_columns(protected, named_columns(table), "for protected")
-            scored = _ScoredTable.of(book, name, table)
-            in_memory[name] = scored
-            counted[name] = _count_and_compare(book, scored, book_guide, benchmark)
-            if has_limits(book) and book.has_bad_rates and scored.money:
-                lending[name] = scored.lending(book, scored.money)
-            by_month = scored.count_by_month(book, by) if by else {}
-        for month, sample in by_month.items():
-            if sample.total.weight:
-                monthly[month, name] = sample
+            require_columns(protected, named_columns(table), "for `protected=`")
+            in_memory[name] = loans = DecidedTable.of_sample(book, name, table)
+            counted[name] = _count_and_compare(loans, book_guide, benchmark)
+            if has_limits(book) and book.has_bad_rates and counted[name].total.amounts:
+                known = loans.ledger.outcomes >= 0
+                decider = loans.decisions.decider[known]
+                lending[name] = lending_by_rule(book, decider, loans.ledger.take(known))
+            tallies = loans.tallies(by) if by else {}
+            by_month = {month: sample_of(book, tally) for month, tally in tallies.items()}
+        monthly |= {(month, name): each for month, each in by_month.items() if each.total.weight}
 
-    counted_book = replace(book, samples=_train_and_test_first(counted))
-    months = Months(by, _sort_by_group(monthly, by)) if by else None
-    stability = None
+    first = {name: counted[name] for name in (TRAIN, TEST) if name in counted}
+    counted_book, stability = replace(book, samples=first | counted), None
     if resamples is not None:
-        guide_scorer = book_guide.scores if book_guide else None
         stability = measure_stability(book, train, resamples, guide_scorer)
-    fairness = _assess_pooled_fairness(book, list(in_memory.values()), protected)
-    rejects = None if declined is None else assess_rejects(counted_book, declined)
+    wrong_ways = []
+    if TRAIN in in_memory and book.has_bad_rates:
+        wrong_ways = find_wrong_ways(in_memory[TRAIN], in_memory.get(TEST))
     return Evaluation(
         counted_book,
-        months=months,
+        months=Months(by, _sort_by_group(monthly, by)) if by else None,
         resampled=stability,
-        groups=fairness,
-        declined=rejects,
+        groups=assess_fairness(book, list(in_memory.values()), protected),
+        declined=None if declined is None else assess_rejects(counted_book, declined),
         lending=lending or None,
-        wrong_ways=_check_directions(book, in_memory),
+        wrong_ways=tuple(wrong_ways),
     )
 
 
@@ -126,13 +122,9 @@ def _name_tables(train: Any, test: Any, others: Mapping[str, Any]) -> dict[str, 
     tables = {name: table for name, table in ((TRAIN, train), (TEST, test)) if table is not None}
     for name, table in others.items():
         if str(name) in tables:
-            raise RulekitError(f'The sample "{name}" is given twice.')
+            raise RulekitError(f'The sample "{name}" is given twice. Give each its own name.')
         tables[str(name)] = as_pandas(table)
     return tables
-
-
-def _train_and_test_first(samples: dict[str, Sample]) -> dict[str, Sample]:
-    return {name: samples[name] for name in (TRAIN, TEST) if name in samples} | samples
 
 
 def _sort_by_group(counts: dict[tuple[str, str], Sample], by: str) -> dict[tuple[str, str], Sample]:
@@ -151,78 +143,9 @@ def _count_remote_table(
     if book.provenance.settings.get("protected"):
         warn(f'The "{name}" sample is not in memory, so it has no part in the fairness figures.')
     by_period = remote_samples(book, remote, by)
-    if not by_period:
+    if not by_period[ALL].total.n_rows:
         raise no_outcomes_error(book, name)
     return by_period
-
-
-@dataclass(frozen=True)
-class _ScoredTable:
-    """A table in memory, with each row's decision, outcome (-1 for none), weight and amounts."""
-
-    table: pd.DataFrame
-    decisions: Decisions
-    outcomes: Indices
-    weights: Floats | None
-    money: Money | None
-
-    @classmethod
-    def of(cls, book: RuleBook, name: str, table: pd.DataFrame) -> Self:
-        outcomes, weights = read_outcomes(book, name, table)
-        money = read_money(
-            book.schema, named_columns(table), is_bad=outcomes == 1, required=outcomes >= 0
-        )
-        return cls(table, decide(book.plan, table), outcomes, weights=weights, money=money)
-
-    def count(self, book: RuleBook, rows: Indices | slice = slice(None)) -> Sample:
-        return count_decisions(
-            book,
-            self.decisions.take(rows),
-            self.outcomes[rows],
-            weights=None if self.weights is None else self.weights[rows],
-            money=None if self.money is None else self.money.take(rows),
-        )
-
-    def lending(self, book: RuleBook, money: Money) -> pd.DataFrame:
-        weights = np.where(self.outcomes >= 0, 1.0 if self.weights is None else self.weights, 0.0)
-        decider, is_bad = self.decisions.decider, self.outcomes == 1
-        return lending_by_rule(book, decider, money, is_bad=is_bad, weights=weights)
-
-    def count_by_month(self, book: RuleBook, by: str) -> dict[str, Sample]:
-        months = rows_by_group(self.table, by)
-        return {month: self.count(book, rows) for month, rows in months.items()}
-
-
-def _check_directions(book: RuleBook, parts: Mapping[str, _ScoredTable]) -> tuple[WrongWay, ...]:
-    if TRAIN not in parts or not book.has_bad_rates:
-        return ()
-    loans = {
-        name: DecidedLoans(book, part.table, part.decisions, part.outcomes, part.weights)
-        for name, part in parts.items()
-        if name in (TRAIN, TEST)
-    }
-    return tuple(find_wrong_ways(book, loans[TRAIN], loans.get(TEST)))
-
-
-def _assess_pooled_fairness(
-    book: RuleBook, parts: list[_ScoredTable], also_protected: list[str]
-) -> Fairness | None:
-    """Assess the rows of all the samples together, since small groups need every row."""
-    protected = [*protected_columns(book), *also_protected]
-    if not (protected and parts):
-        return None
-    step("Comparing groups")
-    tables = [pd.DataFrame(book.schema.series_of(part.table), copy=False) for part in parts]
-    table = pd.concat(tables, join="inner", ignore_index=True)
-    weights = [np.ones(len(part.table)) if part.weights is None else part.weights for part in parts]
-    with use_language(book.lang):
-        applicants = Applicants(
-            table=table,
-            decisions=decide(book.plan, table),
-            outcomes=np.concatenate([part.outcomes for part in parts]),
-            weights=np.concatenate(weights),
-        )
-        return assess_fairness(book, applicants, list(dict.fromkeys(protected)))
 
 
 def _find_guide(book: RuleBook, model: Any) -> Guide | None:
@@ -238,7 +161,7 @@ def _find_guide(book: RuleBook, model: Any) -> Guide | None:
 def _guide_from_model(book: RuleBook, model: Any) -> Guide:
     if not (hasattr(model, "predict_proba") and book.has_decisions):
         raise RulekitError(
-            "guide must be a fitted model with predict_proba, for a book with a bad label."
+            "`guide=` must be a fitted model with predict_proba, for a book with a bad label."
         )
     settings, target = book.provenance.settings, book.schema.target
     not_inputs = [
@@ -258,7 +181,7 @@ def _guide_from_model(book: RuleBook, model: Any) -> Guide:
 def _fit_booster(book: RuleBook, train: pd.DataFrame | None) -> Booster:
     if train is None or not book.has_bad_rates:
         raise RulekitError(
-            "boosted needs the training rows as train, and outcomes with a bad label."
+            "`boosted=` needs the training loans as `train=`, and outcomes with a bad label."
         )
     step("Fitting the boosted model")
     outcomes, weights = read_outcomes(book, TRAIN, train)
@@ -277,35 +200,27 @@ def _fit_booster(book: RuleBook, train: pd.DataFrame | None) -> Booster:
 
 
 def _count_and_compare(
-    book: RuleBook, scored: _ScoredTable, guide: Guide | None, benchmark: Scorer | None
+    loans: DecidedTable, guide: Guide | None, benchmark: Scorer | None
 ) -> Sample:
     """Count a table, and add the fidelity to the guide and the Gini of the boosted `benchmark`.
 
     Each of the two is left out if the table lacks the columns that its model reads.
     """
-    sample, columns = scored.count(book), book.schema.series_of(scored.table)
+    book, ledger = loans.book, loans.ledger
+    sample, columns = sample_of(book, loans.tallies()[ALL]), book.schema.series_of(loans.table)
     has_inputs = all(column.name in columns for column in book.schema.columns)
-    guide_scores = None
+    risks = None
     if guide and guide.scores:
         can_score = guide.record.name in columns if guide.record.kind == "column" else has_inputs
         if can_score:
-            guide_scores = guide.scores(scored.table)
-            fidelity = measure_fidelity(
-                book,
-                scored.decisions,
-                guide_scores,
-                high=guide.record.high,
-                outcomes=scored.outcomes,
-                weights=scored.weights,
-            )
-            sample = replace(sample, fidelity=fidelity)
+            scores = guide.scores(loans.table)
+            sample = replace(sample, fidelity=measure_fidelity(loans, scores, guide.record.high))
+            if benchmark is guide.scores:  # then the table is scored only once
+                risks = scores
     if benchmark and has_inputs:
-        if guide and benchmark is guide.scores and guide_scores is not None:
-            risks = guide_scores  # the guide is the benchmark, so the table is scored only once
-        else:
-            risks = benchmark(scored.table)
-        has_outcome = scored.outcomes >= 0
-        weights = None if scored.weights is None else scored.weights[has_outcome]
-        gini = gini_of_scores(risks[has_outcome], scored.outcomes[has_outcome], weights)
+        if risks is None:
+            risks = benchmark(loans.table)
+        known = ledger.outcomes >= 0
+        gini = gini_of_scores(risks[known], ledger.outcomes[known], ledger.weights[known])
         sample = replace(sample, boosted_gini=round_for_storage(gini))
     return sample

@@ -4,21 +4,28 @@ Its results are flags for review. They prove nothing in law.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Floats, Indices, Mask, as_labels
-from rulekit._utils.weights import count_loans, loan_rows
+from rulekit._utils.language import use_language
+from rulekit._utils.progress import step
+from rulekit._utils.values import Floats, Indices, as_labels
+from rulekit._utils.weights import loan_rows
+from rulekit.analysis.decided import DecidedTable
+from rulekit.book.kinds import kind_of
 from rulekit.learning.infer_schema import infer_column
 from rulekit.learning.rare_text import with_rare_text_hidden
-from rulekit.model.counts import ratio, size_of
+from rulekit.learning.sensitive import protected_columns
+from rulekit.model.counts import Counts, add_up, effective_size, ratio, size_of
 from rulekit.model.profiles import empty_profile
 from rulekit.model.schema import Column
-from rulekit.scoring.deciding import Decisions
+from rulekit.model.tally import Ledger, Tally
+from rulekit.scoring.counting import counts_by_rule, decision_parts
+from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import bin_names
 
@@ -55,16 +62,6 @@ class Fairness:
     absent: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Applicants:
-    """A table, with each row's decision, outcome (-1 for none) and weight."""
-
-    table: pd.DataFrame
-    decisions: Decisions
-    outcomes: Indices
-    weights: Floats
-
-
 class _RuleGap(NamedTuple):
     """The shares of a group and of the best-treated group that a rule takes, and their effect."""
 
@@ -75,52 +72,68 @@ class _RuleGap(NamedTuple):
 
 
 class _Proxy(NamedTuple):
-    """An input column, and its Cramér's V with a protected column."""
+    """An input column, and its Cramér's V with the protected `column`."""
 
+    column: str
     proxy: str
     strength: float
     in_rules: bool
 
 
-def assess_fairness(book: RuleBook, applicants: Applicants, protected: Sequence[str]) -> Fairness:
-    """Compare the groups' approval rates, trace the gaps to rules, and look for proxy columns."""
-    absent = tuple(name for name in protected if name not in applicants.table)
-    loans = loan_rows(applicants.weights, book.schema.weights_are_counts)
-    group_records, gap_records, proxy_records = [], [], []
+def assess_fairness(
+    book: RuleBook, samples: Sequence[DecidedTable], also_protected: Sequence[str]
+) -> Fairness | None:
+    """Compare the groups' approval rates, trace the gaps to rules, and look for proxy columns.
+
+    The rows of all the samples are taken together, since small groups need every row.
+    """
+    protected = list(dict.fromkeys([*protected_columns(book), *also_protected]))
+    if not (protected and samples):
+        return None
+    step("Comparing groups")
+    schema = book.schema
+    tables = [pd.DataFrame(schema.series_of(each.table), copy=False) for each in samples]
+    table = pd.concat(tables, join="inner", ignore_index=True)
+    outcomes = np.concatenate([each.ledger.outcomes for each in samples])
+    weights = np.concatenate([each.ledger.weights for each in samples], dtype=float)
+    ledger = Ledger.of_loans(outcomes, schema.target.n_counted, weights, schema.weights_are_counts)
+    parts = decision_parts(book, decide(book.plan, table))
+
+    absent = tuple(name for name in protected if name not in table)
+    group_rows, gap_rows, proxy_rows = [], [], []
     for name in protected:
         if name in absent:
             continue
-        group_names, group_of_row = _assign_groups(book, name, applicants.table[name], loans)
-        members = {}
-        for index, group in enumerate(group_names):
-            is_member = group_of_row == index
-            if is_member.any():
-                members[group] = is_member
-        rates = _compare_groups(book, applicants, members)
-        group_records += [{"column": name, **record} for record in rates.to_dict("records")]
+        with use_language(book.lang):
+            group_names, group_of_row = _assign_groups(book, name, table[name], weights)
+        tallies = {
+            group_names[index]: ledger.tally(parts, np.flatnonzero(group_of_row == index))
+            for index in np.flatnonzero(np.bincount(group_of_row))
+        }
+        rates = _compare_groups(book, tallies)
+        group_rows += [{"column": name, **record} for record in rates.to_dict("records")]
         for group in rates["group"][rates["ratio"] < 1]:
             best_group = rates["group"].iloc[int(rates["approval_rate"].argmax())]
-            for gap in _gaps_by_rule(book, applicants, members[group], members[best_group]):
-                gap_records.append((name, group, *gap))
-        for proxy in _rank_proxies(book, applicants, name, group_of_row):
-            proxy_records.append((name, *proxy))
+            gaps = _gaps_by_rule(book, tallies[group], tallies[best_group])
+            gap_rows += [(name, group, *gap) for gap in gaps]
+        proxy_rows += _rank_proxies(book, table, weights, name, group_of_row)
 
-    groups = pd.DataFrame(group_records, columns=_GROUP_COLUMNS)
+    groups = pd.DataFrame(group_rows, columns=_GROUP_COLUMNS)
     groups["too_small"] = groups["approval_rate"].isna()
     # The margin keeps rounding error from flagging a ratio that is exactly on the limit.
     groups["flagged"] = groups["ratio"] < _MIN_APPROVAL_RATIO - 1e-12
-    by_rule = pd.DataFrame(gap_records, columns=["column", "group", *_RuleGap._fields])
-    proxies = pd.DataFrame(proxy_records, columns=["column", *_Proxy._fields])
+    by_rule = pd.DataFrame(gap_rows, columns=["column", "group", *_RuleGap._fields])
+    proxies = pd.DataFrame(proxy_rows, columns=_Proxy._fields)
     proxies["flagged"] = proxies["strength"] >= PROXY_STRENGTH
     return Fairness(groups=groups, by_rule=by_rule, proxies=proxies, absent=absent)
 
 
 def _assign_groups(
-    book: RuleBook, name: str, series: pd.Series, loans: Indices | slice
+    book: RuleBook, name: str, series: pd.Series, weights: Floats
 ) -> tuple[list[str], Indices]:
     """Give the names of a protected column's groups, and the position of each row's group."""
-    book_columns = book.schema.all_columns
-    known = next((column for column in book_columns if column.name == name), None)
+    loans = loan_rows(weights, book.schema.weights_are_counts)
+    known = next((column for column in book.schema.all_columns if column.name == name), None)
     is_known_category = known is not None and known.kind == "category"
     column = infer_column(
         name, series, categorical=series.nunique() <= _MAX_NUMERIC_CODES or is_known_category
@@ -145,32 +158,24 @@ def _assign_groups(
     return bin_names(profile, column), profile.bins(column, series)
 
 
-def _compare_groups(
-    book: RuleBook, applicants: Applicants, members: dict[str, Mask]
-) -> pd.DataFrame:
+def _compare_groups(book: RuleBook, tallies: Mapping[str, Tally]) -> pd.DataFrame:
     """Give each group's rates, and the `ratio` of its approval rate to the highest."""
-    rule_approves = np.array([rule.decision == "approve" for rule in book.deciders])
-    is_approved = rule_approves[applicants.decisions.decider]
-    is_good, is_bad = applicants.outcomes == 0, applicants.outcomes == 1
-
-    def rate(event: Mask, among: Mask) -> float:
-        weights = applicants.weights[among]
-        if size_of(weights, book.schema.weights_are_counts) < FEWEST_IN_GROUP:
-            return math.nan
-        return float(weights @ event[among] / weights.sum())
-
     records = []
-    for group, is_member in members.items():
+    for group, tally in tallies.items():
+        total, by_rule = tally.total, counts_by_rule(book, tally)
+        approving = (by_rule[rule.id] for rule in book.deciders if rule.decision == "approve")
+        approved = add_up([tally.no_loans, *approving])
         record = {
             "group": group,
-            "rows": count_loans(is_member, applicants.weights, book.schema.weights_are_counts),
-            "approval_rate": rate(is_approved, among=is_member),
+            "rows": total.n_rows,
+            "approval_rate": _share(approved.weight, total, among=slice(None)),
             "ratio": math.nan,
         }
-        if book.has_bad_rates:
-            record["bad_rate"] = rate(is_bad, among=is_member & (applicants.outcomes >= 0))
-            record["goods_refused"] = rate(~is_approved, among=is_member & is_good)
-            record["bads_approved"] = rate(is_approved, among=is_member & is_bad)
+        if book.has_bad_rates:  # the entries are (no outcome, good, bad)
+            record["bad_rate"] = _share(total.bads, total, among=slice(1, 3))
+            refused_goods = total.mass[1] - approved.mass[1]
+            record["goods_refused"] = _share(refused_goods, total, among=slice(1, 2))
+            record["bads_approved"] = _share(approved.bads, total, among=slice(2, 3))
         records.append(record)
     rates = pd.DataFrame(records)
     approval_rates = rates["approval_rate"]
@@ -179,54 +184,50 @@ def _compare_groups(
     return rates
 
 
-def _gaps_by_rule(
-    book: RuleBook, applicants: Applicants, group: Mask, best_group: Mask
-) -> list[_RuleGap]:
+def _share(part: float, total: Counts, among: slice) -> float:
+    """Divide by the weight of some of a group's outcomes, unless they have too few loans."""
+    weight, squares = sum(total.mass[among]), sum((total.squares or ())[among])
+    return part / weight if effective_size(weight, squares) >= FEWEST_IN_GROUP else math.nan
+
+
+def _gaps_by_rule(book: RuleBook, group: Tally, best_group: Tally) -> list[_RuleGap]:
     """Find what each rule adds to a group's gap from the best-treated group, largest first.
 
     The gap is in the approval rate or, for points rules, in the mean score.
     """
-    if applicants.decisions.matches is None:
-        costs = {rule.id: int(rule.decision != "approve") for rule in book.deciders}
-    else:
+    if kind_of(book).has_score:
         costs = {rule.id: -(rule.points or 0) for rule in book.rules}
-    shares = _shares_by_rule(book, applicants, group)
-    best_shares = _shares_by_rule(book, applicants, best_group)
+    else:
+        costs = {rule.id: int(rule.decision != "approve") for rule in book.deciders}
+    own, best = counts_by_rule(book, group), counts_by_rule(book, best_group)
     gaps = []
-    for (rule, cost), share, best_share in zip(costs.items(), shares, best_shares, strict=True):
+    for rule, cost in costs.items():
+        share = own[rule].weight / group.total.weight
+        best_share = best[rule].weight / best_group.total.weight
         if cost and (share or best_share):
             gaps.append(_RuleGap(rule, share, best_share, gap=cost * (share - best_share)))
     return sorted(gaps, key=lambda rule_gap: -rule_gap.gap)
 
 
-def _shares_by_rule(book: RuleBook, applicants: Applicants, group: Mask) -> np.ndarray:
-    """Give the share of a group's weight that each rule decides or, for points rules, matches."""
-    decisions = applicants.decisions
-    row_shares = applicants.weights * group / (applicants.weights @ group)
-    if decisions.matches is None:
-        return np.bincount(decisions.decider, row_shares, minlength=len(book.deciders))
-    return np.array([matches @ row_shares for matches in decisions.matches])
-
-
 def _rank_proxies(
-    book: RuleBook, applicants: Applicants, protected: str, group_of_row: Indices
+    book: RuleBook, table: pd.DataFrame, weights: Floats, protected: str, group_of_row: Indices
 ) -> list[_Proxy]:
     """Measure how well each input column reveals the protected group, strongest first."""
     n_groups = int(group_of_row.max()) + 1
-    size = size_of(applicants.weights, book.schema.weights_are_counts)
-    loans = loan_rows(applicants.weights, book.schema.weights_are_counts)
+    size = size_of(weights, book.schema.weights_are_counts)
+    loans = loan_rows(weights, book.schema.weights_are_counts)
     proxies = []
     for column in book.schema.columns:
-        if column.name == protected or column.name not in applicants.table:
+        if column.name == protected or column.name not in table:
             continue
-        series = applicants.table[column.name]
+        series = table[column.name]
         profile = empty_profile(column, series.iloc[loans])
         cells = group_of_row.astype(np.intp) * profile.n_bins + profile.bins(column, series)
-        cell_weights = np.bincount(cells, applicants.weights, minlength=n_groups * profile.n_bins)
+        cell_weights = np.bincount(cells, weights, minlength=n_groups * profile.n_bins)
         crosstab = cell_weights.reshape(n_groups, profile.n_bins).astype(float)
         is_large_group = crosstab.sum(axis=1) * size >= FEWEST_IN_GROUP * cell_weights.sum()
         strength = cramers_v(crosstab[is_large_group], size)
-        proxies.append(_Proxy(column.name, strength, in_rules=column.name in book.columns_in_use))
+        proxies.append(_Proxy(protected, column.name, strength, column.name in book.columns_in_use))
     return sorted(proxies, key=lambda proxy: -proxy.strength)
 
 

@@ -10,30 +10,24 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Floats, Indices
+from rulekit.analysis.decided import DecidedTable
 from rulekit.analysis.metrics import gini_of_scores
 from rulekit.model.counts import Fidelity, Followed, ratio
 from rulekit.model.risk import DECISIONS, short
 from rulekit.rules import Rule
-from rulekit.scoring.deciding import Decisions
 from rulekit.scoring.rule_book import RuleBook
 
 
 def measure_fidelity(
-    book: RuleBook,
-    decisions: Decisions,
-    scores: Floats,
-    *,
-    high: Literal["risky", "safe"],
-    outcomes: Indices,
-    weights: Floats | None,
+    loans: DecidedTable, scores: Floats, high: Literal["risky", "safe"]
 ) -> Fidelity | None:
     """Compare the book's decisions and risks with the guide's `scores`.
 
     `high` says what a high score means. A row counts if it has a score, a weight above zero and,
     if the book has outcomes, an outcome. The result is None if no row does.
     """
-    if weights is None:
-        weights = np.ones(len(scores))
+    book, decisions = loans.book, loans.decisions
+    outcomes, weights = loans.ledger.outcomes, loans.ledger.weights
     rows = np.flatnonzero(np.isfinite(scores) & (outcomes >= 0) & (weights > 0))
     if not len(rows):
         return None

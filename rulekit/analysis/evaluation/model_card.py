@@ -7,7 +7,6 @@ from typing import Any
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
 from rulekit.book.shaping import shaping_steps
-from rulekit.io.workbook.grammar import vocabulary
 from rulekit.learning.notes import left_out_words, still_left_out
 from rulekit.model.counts import Sample
 from rulekit.scoring.rule_book import RuleBook
@@ -18,10 +17,8 @@ from rulekit.text.shaping import step_text
 def model_card_items(book: RuleBook) -> Iterator[tuple[str, str]]:
     """Give the title and the text of each line of the card, in the current language."""
     provenance = book.provenance
-    # Two of the sign-off fields open the card, and the others close it.
-    signoff_titles = dict(vocabulary(book)["signoff"])
-    yield signoff_titles.pop("purpose"), book.signoff.get("purpose", _("not stated"))
-    yield signoff_titles.pop("version"), book.signoff.get("version", _("not stated"))
+    yield _("Purpose"), book.signoff.get("purpose", _("not stated"))
+    yield _("Version"), book.signoff.get("version", _("not stated"))
     for name, sample in book.samples.items():
         yield sample_name(name), _describe_sample(book, sample)
     yield _("Data fingerprint (SHA-256)"), provenance.fingerprint
@@ -37,8 +34,11 @@ def model_card_items(book: RuleBook) -> Iterator[tuple[str, str]]:
     yield _("Limits"), " ".join(_limitations(book))
     if book.signoff_lapsed:
         yield _("Sign-off"), lapse_notice()
-    for name, title in signoff_titles.items():
-        yield title, book.signoff.get(name, "")
+    yield _("Prepared by"), book.signoff.get("prepared_by", "")
+    yield _("Reviewed by"), book.signoff.get("reviewed_by", "")
+    yield _("Approved by"), book.signoff.get("approved_by", "")
+    yield _("Date of approval"), book.signoff.get("approved_on", "")
+    yield _("Comments"), book.signoff.get("comments", "")
 
 
 def _describe_settings(settings: Mapping[str, Any]) -> str:
