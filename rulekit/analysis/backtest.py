@@ -22,14 +22,13 @@ from rulekit.analysis.remote_hits import (
 )
 from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitError
-from rulekit.io.policy_files import COLUMN_SETTINGS, WrittenRule
 from rulekit.io.tables import Styles
-from rulekit.learning.column_figures import with_column_figures
+from rulekit.learning.column_settings import with_column_figures
 from rulekit.learning.notes import cautions_on_traits
-from rulekit.learning.policy import policy_book, with_policy_risks
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.settings import Settings
+from rulekit.learning.written_rules import policy_book, with_policy_risks
 from rulekit.model.counts import TRAIN, Counts, ratio
 from rulekit.model.provenance import Provenance
 from rulekit.model.risk import DECISIONS, path_risk
@@ -38,6 +37,7 @@ from rulekit.model.tally import with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import COLUMN_SETTINGS, WrittenRule
 from rulekit.text.written import column_settings, when_text
 
 Verdict = Literal["dead", "redundant", "no better", "backwards", ""]

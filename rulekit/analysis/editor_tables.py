@@ -12,11 +12,10 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit._utils.values import Labels, Mask, Numbers
 from rulekit.analysis.metrics import compute_metrics, counts_by_decision
-from rulekit.induction.binning import find_bin_edges
+from rulekit.induction.features import find_bin_edges
 from rulekit.learning.shaping.branches import cuts_of
 from rulekit.learning.shaping.flags import broken_limits
-from rulekit.learning.shaping.loans import Loans
-from rulekit.learning.shaping.search import ColumnSplit
+from rulekit.learning.shaping.loans import ColumnSplit, Loans
 from rulekit.model.conditions import Condition, Interval, Levels, merge, no_numbers, only_blanks
 from rulekit.model.counts import TEST, TRAIN, Counts, add_up, ratio
 from rulekit.model.nodes import branch_conditions, depths, descendants, parents_of, path_to

@@ -13,17 +13,17 @@ from rulekit._utils.values import as_pandas, named_columns
 from rulekit._utils.weights import weighted_by
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
-from rulekit.learning.idle_settings import warn_of_settings_idle_in_ranking
 from rulekit.learning.infer_schema import infer_column
-from rulekit.learning.keywords import LearnOptions, show_settings
+from rulekit.learning.keywords import show_settings
 from rulekit.learning.leaks import suspicious_columns
+from rulekit.learning.pooling import with_rare_text_hidden
 from rulekit.learning.preparing import Prepared, prepare
-from rulekit.learning.rare_text import with_rare_text_hidden
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import code_prepared
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.counts import ratio
 from rulekit.model.schema import Column
+from rulekit.settings import LearnOptions, warn_of_settings_idle_in_ranking
 from rulekit.text.wording import predicate
 
 _FIGURES = [

@@ -25,14 +25,10 @@ from rulekit.database.counting import (
 from rulekit.database.describing import fetch_quantiles
 from rulekit.database.tables import Remote
 from rulekit.io.tables import ColumnStyle
-from rulekit.learning.column_settings import with_accepted_range, with_style
-from rulekit.learning.in_engine.rows import read_written
-from rulekit.learning.policy import policy_book
-from rulekit.learning.screening import typical_range
+from rulekit.learning.column_settings import typical_range, with_accepted_range, with_style
+from rulekit.learning.in_engine.row_queries import WrittenInEngine
 from rulekit.learning.settings import Settings
-from rulekit.learning.written_columns import (
-    refuse_limits_off_scale,
-)
+from rulekit.learning.written_rules import policy_book, refuse_limits_off_scale
 from rulekit.model.counts import Counts, add_up
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
 from rulekit.model.profiles import empty_profile
@@ -214,7 +210,7 @@ def _ranks(sweep: Sweep) -> Iterator[int]:
 def read_remote_hits(table: Any, remote: Remote, settings: Settings, by: str | None) -> RemoteHits:
     """Read the policy for a remote table, as `prepare` does in memory, and count its hits."""
     step("Describing the columns where they are")
-    written = read_written(remote, settings, learns=False)
+    written = WrittenInEngine(remote, settings, learns=False)
     tested = {each.column for rule in written.policy for each in rule.all_conditions}
     limits = [limit for limit in written.parser.limits if limit.column in tested]
     highest = {limit.column: limit.value for limit in sorted(limits, key=lambda each: each.value)}

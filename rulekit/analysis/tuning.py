@@ -24,17 +24,17 @@ from rulekit.io.tables import is_date_column
 from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customer_column, customers_in, dates_to_split_by
-from rulekit.learning.fitting import CodedTable
 from rulekit.learning.guides import resolve_guide
-from rulekit.learning.idle_settings import warn_of_idle_settings
 from rulekit.learning.infer_schema import infer_target
-from rulekit.learning.keywords import LearnOptions, show_settings
+from rulekit.learning.keywords import show_settings
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import behind_policy, code_prepared, grow_book
 from rulekit.model.counts import TRAIN
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
+from rulekit.settings import LearnOptions, warn_of_idle_settings
+from rulekit.tree import CodedTable
 
 _TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_conditions")
 # The default grid tries these leaf sizes, as shares of the rows, besides the automatic one.

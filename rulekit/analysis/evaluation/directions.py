@@ -23,7 +23,7 @@ from rulekit._utils.values import Indices, Mask, Numbers
 from rulekit.analysis.decided import DecidedTable
 from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of
-from rulekit.induction.binning import find_bin_edges
+from rulekit.induction.features import find_bin_edges
 from rulekit.learning.notes import Note
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.counts import Counts, add_up, rates_differ

@@ -13,19 +13,17 @@ import pandas as pd
 
 from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
-from rulekit._utils.values import Floats, Indices, as_labels
+from rulekit._utils.values import Floats, Indices, Mask, as_labels
 from rulekit._utils.weights import loan_rows
 from rulekit.analysis.decided import DecidedTable
-from rulekit.book.kinds import kind_of
 from rulekit.learning.infer_schema import infer_column
-from rulekit.learning.rare_text import with_rare_text_hidden
+from rulekit.learning.pooling import with_rare_text_hidden
 from rulekit.learning.sensitive import protected_columns
 from rulekit.model.counts import Counts, add_up, effective_size, ratio, size_of
 from rulekit.model.profiles import empty_profile
 from rulekit.model.schema import Column
-from rulekit.model.tally import Ledger, Tally
-from rulekit.scoring.counting import counts_by_rule, decision_parts
-from rulekit.scoring.deciding import decide
+from rulekit.model.tally import Ledger
+from rulekit.scoring.deciding import Decisions, decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import bin_names
 
@@ -97,7 +95,7 @@ def assess_fairness(
     outcomes = np.concatenate([each.ledger.outcomes for each in samples])
     weights = np.concatenate([each.ledger.weights for each in samples], dtype=float)
     ledger = Ledger.of_loans(outcomes, schema.target.n_counted, weights, schema.weights_are_counts)
-    parts = decision_parts(book, decide(book.plan, table))
+    decisions = decide(book.plan, table)
 
     absent = tuple(name for name in protected if name not in table)
     group_rows, gap_rows, proxy_rows = [], [], []
@@ -106,15 +104,15 @@ def assess_fairness(
             continue
         with use_language(book.lang):
             group_names, group_of_row = _assign_groups(book, name, table[name], weights)
-        tallies = {
-            group_names[index]: ledger.tally(parts, np.flatnonzero(group_of_row == index))
+        members = {
+            group_names[index]: group_of_row == index
             for index in np.flatnonzero(np.bincount(group_of_row))
         }
-        rates = _compare_groups(book, tallies)
+        rates = _compare_groups(book, decisions, ledger, members)
         group_rows += [{"column": name, **record} for record in rates.to_dict("records")]
         for group in rates["group"][rates["ratio"] < 1]:
-            best_group = rates["group"].iloc[int(rates["approval_rate"].argmax())]
-            gaps = _gaps_by_rule(book, tallies[group], tallies[best_group])
+            best = rates["group"].iloc[int(rates["approval_rate"].argmax())]
+            gaps = _gaps_by_rule(book, decisions, weights * members[group], weights * members[best])
             gap_rows += [(name, group, *gap) for gap in gaps]
         proxy_rows += _rank_proxies(book, table, weights, name, group_of_row)
 
@@ -158,13 +156,16 @@ def _assign_groups(
     return bin_names(profile, column), profile.bins(column, series)
 
 
-def _compare_groups(book: RuleBook, tallies: Mapping[str, Tally]) -> pd.DataFrame:
+def _compare_groups(
+    book: RuleBook, decisions: Decisions, ledger: Ledger, members: Mapping[str, Mask]
+) -> pd.DataFrame:
     """Give each group's rates, and the `ratio` of its approval rate to the highest."""
+    rule_approves = np.array([rule.decision == "approve" for rule in book.deciders])
+    is_approved = rule_approves[decisions.decider]
     records = []
-    for group, tally in tallies.items():
-        total, by_rule = tally.total, counts_by_rule(book, tally)
-        approving = (by_rule[rule.id] for rule in book.deciders if rule.decision == "approve")
-        approved = add_up([tally.no_loans, *approving])
+    for group, is_member in members.items():
+        refused, approved = ledger.take(is_member).count_each(is_approved[is_member], 2)
+        total = add_up([refused, approved])
         record = {
             "group": group,
             "rows": total.n_rows,
@@ -173,8 +174,7 @@ def _compare_groups(book: RuleBook, tallies: Mapping[str, Tally]) -> pd.DataFram
         }
         if book.has_bad_rates:  # the entries are (no outcome, good, bad)
             record["bad_rate"] = _share(total.bads, total, among=slice(1, 3))
-            refused_goods = total.mass[1] - approved.mass[1]
-            record["goods_refused"] = _share(refused_goods, total, among=slice(1, 2))
+            record["goods_refused"] = _share(refused.mass[1], total, among=slice(1, 2))
             record["bads_approved"] = _share(approved.bads, total, among=slice(2, 3))
         records.append(record)
     rates = pd.DataFrame(records)
@@ -190,20 +190,23 @@ def _share(part: float, total: Counts, among: slice) -> float:
     return part / weight if effective_size(weight, squares) >= FEWEST_IN_GROUP else math.nan
 
 
-def _gaps_by_rule(book: RuleBook, group: Tally, best_group: Tally) -> list[_RuleGap]:
+def _gaps_by_rule(
+    book: RuleBook, decisions: Decisions, own_weights: Floats, best_weights: Floats
+) -> list[_RuleGap]:
     """Find what each rule adds to a group's gap from the best-treated group, largest first.
 
-    The gap is in the approval rate or, for points rules, in the mean score.
+    The gap is in the approval rate or, for points rules, in the mean score. A row's weight is
+    zero outside the group.
     """
-    if kind_of(book).has_score:
-        costs = {rule.id: -(rule.points or 0) for rule in book.rules}
-    else:
+    own, best = own_weights / own_weights.sum(), best_weights / best_weights.sum()
+    if decisions.matches is None:
         costs = {rule.id: int(rule.decision != "approve") for rule in book.deciders}
-    own, best = counts_by_rule(book, group), counts_by_rule(book, best_group)
+        shares = [np.bincount(decisions.decider, each, len(costs)) for each in (own, best)]
+    else:
+        costs = {rule.id: -(rule.points or 0) for rule in book.rules}
+        shares = [np.array([rows @ each for rows in decisions.matches]) for each in (own, best)]
     gaps = []
-    for rule, cost in costs.items():
-        share = own[rule].weight / group.total.weight
-        best_share = best[rule].weight / best_group.total.weight
+    for (rule, cost), share, best_share in zip(costs.items(), *shares, strict=True):
         if cost and (share or best_share):
             gaps.append(_RuleGap(rule, share, best_share, gap=cost * (share - best_share)))
     return sorted(gaps, key=lambda rule_gap: -rule_gap.gap)

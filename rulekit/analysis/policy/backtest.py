@@ -5,9 +5,8 @@ MYPY = False
 if MYPY:
     from rulekit.analysis.backtest import GIVEN as GIVEN  # isort: skip  # noqa
     from rulekit.analysis.backtest import Backtest as Backtest  # isort: skip  # noqa
-    from rulekit.analysis.backtest import run_backtest as run_backtest  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'GIVEN': 'rulekit.analysis.backtest:GIVEN', 'Backtest': 'rulekit.analysis.backtest:Backtest', 'run_backtest': 'rulekit.analysis.backtest:run_backtest'}):  # noqa
+    def __getattr__(name, _to={'GIVEN': 'rulekit.analysis.backtest:GIVEN', 'Backtest': 'rulekit.analysis.backtest:Backtest'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])

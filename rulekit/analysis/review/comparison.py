@@ -4,9 +4,8 @@
 MYPY = False
 if MYPY:
     from rulekit.analysis.comparison import Comparison as Comparison  # isort: skip  # noqa
-    from rulekit.analysis.comparison import compare as compare  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'Comparison': 'rulekit.analysis.comparison:Comparison', 'compare': 'rulekit.analysis.comparison:compare'}):  # noqa
+    def __getattr__(name, _to={'Comparison': 'rulekit.analysis.comparison:Comparison'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])

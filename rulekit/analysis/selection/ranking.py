@@ -4,9 +4,8 @@
 MYPY = False
 if MYPY:
     from rulekit.analysis.ranking import Ranking as Ranking  # isort: skip  # noqa
-    from rulekit.analysis.ranking import rank as rank  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'Ranking': 'rulekit.analysis.ranking:Ranking', 'rank': 'rulekit.analysis.ranking:rank'}):  # noqa
+    def __getattr__(name, _to={'Ranking': 'rulekit.analysis.ranking:Ranking'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])

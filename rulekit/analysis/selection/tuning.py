@@ -4,9 +4,8 @@
 MYPY = False
 if MYPY:
     from rulekit.analysis.tuning import Tuning as Tuning  # isort: skip  # noqa
-    from rulekit.analysis.tuning import tune as tune  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'Tuning': 'rulekit.analysis.tuning:Tuning', 'tune': 'rulekit.analysis.tuning:tune'}):  # noqa
+    def __getattr__(name, _to={'Tuning': 'rulekit.analysis.tuning:Tuning'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])

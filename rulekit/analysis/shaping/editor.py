@@ -6,9 +6,8 @@ if MYPY:
     from rulekit.analysis.editor import Change as Change  # isort: skip  # noqa
     from rulekit.analysis.editor import NoChangeError as NoChangeError  # isort: skip  # noqa
     from rulekit.analysis.editor import TreeEditor as TreeEditor  # isort: skip  # noqa
-    from rulekit.analysis.editor import caught_warnings as caught_warnings  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'Change': 'rulekit.analysis.editor:Change', 'NoChangeError': 'rulekit.analysis.editor:NoChangeError', 'TreeEditor': 'rulekit.analysis.editor:TreeEditor', 'caught_warnings': 'rulekit.analysis.editor:caught_warnings'}):  # noqa
+    def __getattr__(name, _to={'Change': 'rulekit.analysis.editor:Change', 'NoChangeError': 'rulekit.analysis.editor:NoChangeError', 'TreeEditor': 'rulekit.analysis.editor:TreeEditor'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])
