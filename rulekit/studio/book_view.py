@@ -9,7 +9,7 @@ import pandas as pd
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
-from rulekit.analysis.shaping.editor import Change
+from rulekit.analysis.editor import Change
 from rulekit.export import palette
 from rulekit.export.diagram.phrases import condition_branch
 from rulekit.model.counts import TEST, TRAIN

@@ -8,7 +8,7 @@ from typing import Any
 from rulekit._utils.formatting import decimal, number, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
-from rulekit.analysis.shaping.editor import NoChangeError, TreeEditor
+from rulekit.analysis.editor import NoChangeError, TreeEditor
 from rulekit.errors import RulekitError
 from rulekit.learning.shaping.branches import cuts_of, value_branches
 from rulekit.model.counts import TEST

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, assert_never
 from pydantic import Field
 
 from rulekit._utils.language import _
-from rulekit.analysis.shaping.editor import Change, TreeEditor
+from rulekit.analysis.editor import Change, TreeEditor
 from rulekit.errors import RulekitError, suggestion
 from rulekit.io.tables.number_formats import parse_number
 from rulekit.learning.shaping.branches import value_branches

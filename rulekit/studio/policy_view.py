@@ -6,10 +6,10 @@ from typing import Any
 from rulekit._utils.formatting import decimal, percent, times
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
-from rulekit.analysis.policy.trial import try_rule
-from rulekit.io.policy_files import WrittenRule
+from rulekit.analysis.backtest import try_rule
 from rulekit.model.counts import TRAIN
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import WrittenRule
 from rulekit.studio.book_view import whole_number
 from rulekit.studio.session import Session
 from rulekit.text.listing import sample_name

@@ -13,7 +13,7 @@ from rulekit._utils.language import _, use_language
 from rulekit._utils.progress import step
 from rulekit._utils.validation import validated
 from rulekit._utils.values import printable
-from rulekit.analysis.shaping.editor import TreeEditor
+from rulekit.analysis.editor import TreeEditor
 from rulekit.errors import RulekitError
 from rulekit.export import palette
 from rulekit.model.risk import DECISIONS

@@ -11,7 +11,7 @@ import pandas as pd
 
 from rulekit._utils.language import _, use_language
 from rulekit._utils.progress import reporting_to, track
-from rulekit.analysis.shaping.editor import TreeEditor
+from rulekit.analysis.editor import TreeEditor
 from rulekit.book.data import content_digest
 from rulekit.errors import RulekitError
 from rulekit.io.book_json import read_json, to_json

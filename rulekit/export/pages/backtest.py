@@ -8,14 +8,14 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, listed, number, percent, percent_range
 from rulekit._utils.language import _
+from rulekit.analysis.backtest import GIVEN, Backtest
 from rulekit.analysis.evaluation.rejects import Rejects
-from rulekit.analysis.policy.backtest import GIVEN, Backtest
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages.rejects import rejects_section
 from rulekit.export.palette import INK, MUTED, STRONG
-from rulekit.io.policy_files import COLUMN_SETTINGS
 from rulekit.model.counts import TEST, TRAIN
+from rulekit.settings import COLUMN_SETTINGS
 from rulekit.text.listing import sample_name
 from rulekit.text.wording import counted
 from rulekit.text.written import mining_note

@@ -6,7 +6,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
-from rulekit.analysis.review.comparison import Comparison
+from rulekit.analysis.comparison import Comparison
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages.evidence import metric_figure
 from rulekit.export.pages.money import limited_fields, limits_note, money_fields

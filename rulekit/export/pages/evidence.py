@@ -9,7 +9,7 @@ from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.analysis.measures.metrics import metric_names
+from rulekit.analysis.metrics import metric_names
 from rulekit.book.figures import later_sample
 from rulekit.book.kinds import kind_of
 from rulekit.export import charts

@@ -8,7 +8,7 @@ import pandas as pd
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.analysis.monitoring.alerts import period_name
+from rulekit.analysis.monitor import period_name
 from rulekit.export.blocks import Block, Field, Figure, Headline, Section, Table
 from rulekit.text.listing import answer, sample_name
 

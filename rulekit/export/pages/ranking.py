@@ -6,8 +6,8 @@ of a tree.
 
 from rulekit._utils.formatting import decimal, listed
 from rulekit._utils.language import _
-from rulekit.analysis.selection.ranking import Ranking
-from rulekit.analysis.selection.splits import WorkedTree
+from rulekit.analysis.ranking import Ranking
+from rulekit.analysis.splits import WorkedTree
 from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, Block, Field, Page, Section, Table
 from rulekit.learning.notes import left_out_words

@@ -7,7 +7,7 @@ from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _, use_language
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.analysis.selection.splits import WorkedTree
+from rulekit.analysis.splits import WorkedTree
 from rulekit.book.figures import check_of, later_sample
 from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Field, Figure, Headline, Page, Section, Table

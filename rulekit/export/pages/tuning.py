@@ -6,8 +6,8 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, number
 from rulekit._utils.language import _
-from rulekit.analysis.measures.metrics import metric_names
-from rulekit.analysis.selection.tuning import Tuning
+from rulekit.analysis.metrics import metric_names
+from rulekit.analysis.tuning import Tuning
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Headline, Page, Section, Table
 from rulekit.export.palette import INK, LINE, STRONG

@@ -11,7 +11,7 @@ import pandas as pd
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.analysis.monitoring.alerts import period_name
+from rulekit.analysis.monitor import period_name
 from rulekit.book.figures import FEWEST_BADS, has_few_bads
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Section, Table

@@ -6,8 +6,7 @@ single months follow them. PSI is the population stability index.
 
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
-from rulekit.analysis.monitoring.alerts import subject_name
-from rulekit.analysis.monitoring.monitor import Monitoring
+from rulekit.analysis.monitor import Monitoring, subject_name
 from rulekit.export.blocks import Block, Bullets, Field, Figure, Headline, Page, Section, Table
 from rulekit.export.pages.money import money_headlines
 from rulekit.export.pages.monitoring.display import (

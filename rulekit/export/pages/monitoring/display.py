@@ -3,8 +3,7 @@
 import pandas as pd
 
 from rulekit._utils.language import _
-from rulekit.analysis.monitoring.alerts import period_name, subject_name
-from rulekit.analysis.monitoring.monitor import Monitoring
+from rulekit.analysis.monitor import Monitoring, period_name, subject_name
 from rulekit.export.blocks import Field
 from rulekit.io.tables.periods import are_segments
 from rulekit.model.tally import ALL

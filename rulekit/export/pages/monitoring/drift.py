@@ -6,8 +6,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal
 from rulekit._utils.language import _
-from rulekit.analysis.monitoring.alerts import period_name
-from rulekit.analysis.monitoring.monitor import Monitoring
+from rulekit.analysis.monitor import Monitoring, period_name
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Field, Table
 from rulekit.export.pages.monitoring.display import (

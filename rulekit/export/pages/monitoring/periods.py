@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from rulekit._utils.language import _
-from rulekit.analysis.monitoring.monitor import Monitoring
+from rulekit.analysis.monitor import Monitoring
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Table
 from rulekit.export.pages.money import money_fields
