@@ -1,7 +1,8 @@
 """These functions write a rule book as a report, a workbook, a diagram, or a form to deploy.
 
-Each function takes a book or an evaluation. `lang`, "en" or "zh", overrules the book's language.
-A file that a person has made or changed is replaced only with `force`.
+Each function takes a book or an evaluation, and `to_html` and `to_excel` take any other result too.
+`lang`, "en" or "zh", overrules the book's language. A file that a person has made or changed is
+replaced only with `force`.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from rulekit.scoring.rule_book import RuleBook, warn_of_uncounted_risks
 
 if TYPE_CHECKING:
     from rulekit.analysis.evaluation.result import Evaluation
+    from rulekit.export.results import Result
 
 __all__ = [
     "to_diagram",
@@ -36,7 +38,7 @@ __all__ = [
 
 
 def to_html(
-    source: RuleBook | Evaluation,
+    source: Result,
     path: str | Path,
     *,
     title: str | None = None,
@@ -44,37 +46,32 @@ def to_html(
     lang: Language | None = None,
     force: bool = False,
 ) -> None:
-    """Write the report: one file that works offline and prints.
+    """Write a book's report, or another result's page, as one file that works offline and prints.
 
-    `template` is a folder whose files replace the built-in templates of the same names.
+    `source` is a book, a DataFrame, or the result of `evaluate`, `backtest`, `compare`, `monitor`,
+    `tune` or `explain`. `template` is a folder whose files replace the built-in templates of the
+    same names.
     """
-    from rulekit.export.html import render_report
-    from rulekit.export.pages.report import report_page
+    from rulekit.export.results import render_html
 
     _require_suffix(path, ".html", ".htm")
-    result = _as_evaluation(source, lang)
-    report = render_report(result, report_page(result, title), template)
-    Guard(force=force).write({Path(path): report})
+    Guard(force=force).write({Path(path): render_html(source, title, lang, template)})
 
 
 def to_excel(
-    source: RuleBook | Evaluation,
+    source: Result,
     path: str | Path,
     *,
     title: str | None = None,
     lang: Language | None = None,
     force: bool = False,
 ) -> None:
-    """Write the workbook for committees and underwriters."""
-    from rulekit.analysis.evaluation.result import with_title
-    from rulekit.export.excel.workbook import render_workbook
-    from rulekit.export.pages.report import report_page
+    """Write a book's workbook for committees and underwriters, or any other result's page."""
+    from rulekit.export.results import render_excel
 
     _require_suffix(path, ".xlsx")
-    result = _as_evaluation(source, lang)
-    titled = with_title(result, title)
-    workbook = render_workbook(titled, report_page(titled))
-    Guard(force=force, book=result.book).write({Path(path): workbook})
+    workbook, book = render_excel(source, title, lang)
+    Guard(force=force, book=book).write({Path(path): workbook})
 
 
 def to_diagram(
@@ -218,11 +215,11 @@ def _require_suffix(path: str | Path, *allowed: str) -> str:
 
 def notebook_html(result: Any) -> str:
     """Give the HTML by which a notebook shows a result."""
-    from rulekit.book.kinds import kind_of
-    from rulekit.export.diagram import inline_diagram
+    from rulekit.export.html import book_fragment, page_fragment
+    from rulekit.export.results import page_of
 
-    if not isinstance(result, RuleBook):
-        return str(result.metrics.to_html(float_format="{:.3f}".format))
-    frame = result.to_card() if kind_of(result).has_bins else result.to_frame().drop(columns="when")
-    table = frame.to_html(index=False, float_format="{:.3f}".format, na_rep="")
-    return inline_diagram(result).html + table
+    shown = (
+        book_fragment(result) if isinstance(result, RuleBook) else page_fragment(page_of(result))
+    )
+    # Without these classes, a notebook would set the text between two dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{shown}</div>'

@@ -158,8 +158,8 @@ class Page:
     """A page opens with its finding in a sentence, then a few figures, and then the evidence."""
 
     title: str
-    subtitle: str
-    finding: str
+    subtitle: str = ""
+    finding: str = ""
     headlines: Sequence[Headline] = ()
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()

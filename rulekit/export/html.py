@@ -4,6 +4,7 @@ Users may replace the templates, so every name that is passed to them has to sta
 """
 
 import base64
+import itertools
 import mimetypes
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, quoted
 from rulekit.export import blocks, palette
 from rulekit.export.charts import chart_svg
-from rulekit.export.diagram import report_diagrams, rule_anchor
+from rulekit.export.diagram import inline_diagram, report_diagrams, rule_anchor
 from rulekit.export.html_layout import breakable, prose_columns, table_width
 from rulekit.export.pages.report import decisions_table
 from rulekit.export.pages.rule_rows import rule_rows
@@ -40,6 +41,7 @@ from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_na
 from rulekit.text.tree_fault import why_no_tree
 
 _MOST_PRINTED_ROWS = 100  # of a folded table
+_NOTEBOOK_TABLES, _NOTEBOOK_ROWS = 2, 30
 
 
 def render_report(result: Evaluation, page: blocks.Page, template: str | Path | None) -> bytes:
@@ -51,9 +53,30 @@ def render_report(result: Evaluation, page: blocks.Page, template: str | Path | 
         return _render_template("report.html.j2", template, _report_context(result, page))
 
 
-def render_page(page: blocks.Page) -> bytes:
+def render_page(page: blocks.Page, template: str | Path | None = None) -> bytes:
     with use_language(page.lang):
-        return _render_template("page.html.j2", None, {"page": page})
+        return _render_template("page.html.j2", template, {"page": page})
+
+
+def page_fragment(page: blocks.Page) -> str:
+    """Render a page down to its second table, for a notebook. Charts are slow, and left out."""
+    sections = [section for section in page.sections if not section.leads]
+    leading: list[blocks.Block] = []
+    for block in itertools.chain.from_iterable(section.blocks for section in sections):
+        if not isinstance(block, blocks.Chart) and not getattr(block, "folded", False):
+            leading.append(block)
+        if sum(isinstance(each, blocks.Table) for each in leading) == _NOTEBOOK_TABLES:
+            break
+    context = {"page": page, "leading": leading, "most_rows": _NOTEBOOK_ROWS}
+    with use_language(page.lang):
+        return _render_template("notebook.html.j2", None, context).decode()
+
+
+def book_fragment(book: RuleBook) -> str:
+    """Render a book's diagram and its rules, for a notebook."""
+    frame = book.to_card() if kind_of(book).has_bins else book.to_frame().drop(columns="when")
+    table = frame.to_html(index=False, float_format="{:.3f}".format, na_rep="")
+    return inline_diagram(book).html + printable(table)
 
 
 def _report_context(result: Evaluation, page: blocks.Page) -> dict[str, Any]:

@@ -29,7 +29,7 @@ _MOST_PAIRS = 30
 _FEWEST_HITS = 10  # for a bad rate in a month or segment
 
 
-def backtest_page(tested: Backtest, subtitle: str, rejects: Rejects | None) -> Page:
+def backtest_page(tested: Backtest, subtitle: str = "", rejects: Rejects | None = None) -> Page:
     cautions = [note.text for note in rejects.notes()] if rejects else []
     sections = [
         Section("rules", _("Rules"), [_hits_table(tested), _dropping_table(tested)]),
@@ -50,7 +50,8 @@ def backtest_page(tested: Backtest, subtitle: str, rejects: Rejects | None) -> P
     )
 
 
-def mining_page(found: pd.DataFrame, subtitle: str, weight: str | None) -> Page:
+def mining_page(found: pd.DataFrame, subtitle: str = "", weight: str | None = None) -> Page:
+    weight = weight or found.attrs.get("weight")
     if found.empty:
         finding = _("No rule stands out from what a search of chance data would find.")
         return Page(_("Mined rules"), subtitle, finding)

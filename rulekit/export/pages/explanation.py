@@ -15,7 +15,7 @@ from rulekit.text.listing import hit_policy, risk_meaning
 from rulekit.text.wording import decision_word, level, quantity, special_code
 
 
-def explanation_page(explanation: Explanation, subtitle: str) -> Page:
+def explanation_page(explanation: Explanation, subtitle: str = "") -> Page:
     blocks: list[Block] = []
     if explanation.note and explanation.note not in explanation.reasons:
         blocks.append(explanation.note)
@@ -34,7 +34,6 @@ def explanation_page(explanation: Explanation, subtitle: str) -> Page:
         subtitle=subtitle,
         finding=_finding(explanation),
         sections=[Section("why", _("Explanation"), blocks)],
-        lang=explanation.book.lang,
     )
 
 

@@ -25,7 +25,7 @@ from rulekit.text.wording import counted
 _MAX_ALERTS = 12
 
 
-def monitoring_page(monitoring: Monitoring, subtitle: str) -> Page:
+def monitoring_page(monitoring: Monitoring, subtitle: str = "") -> Page:
     by = _("By segment") if has_segments(monitoring) else _("By month")
     sections = [
         Section("alerts", _("Alerts"), _alert_blocks(monitoring)),
@@ -42,7 +42,6 @@ def monitoring_page(monitoring: Monitoring, subtitle: str) -> Page:
         headlines=_headlines(monitoring),
         warnings=_warnings(monitoring),
         sections=[section for section in sections if section.blocks],
-        lang=monitoring.book.lang,
     )
 
 
