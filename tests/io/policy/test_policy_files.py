@@ -2,7 +2,8 @@ import pandas as pd
 import pytest
 
 from rulekit import RulekitError
-from rulekit.io.policy_files import WrittenRule, read_policy
+from rulekit.io.policy_files import read_policy
+from rulekit.settings import WrittenRule
 
 RULES = (
     WrittenRule("Home IN ('a', 'b')", "KO1", reason="No home"),
