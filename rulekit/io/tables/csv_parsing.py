@@ -16,11 +16,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.cells import is_text
 from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import NUMERAL, has_number_dtype
 from rulekit.errors import RulekitError
 from rulekit.io.tables import limits
-from rulekit.io.tables.grid import is_text
 from rulekit.io.tables.number_columns import EXACT_INTEGER_LIMIT
 from rulekit.io.tables.plain_csv import parse_plain
 from rulekit.io.tables.prescan import prescan

@@ -7,10 +7,10 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 
+from rulekit._utils.cells import truncate
 from rulekit._utils.progress import step
 from rulekit.errors import RulekitError, warn
 from rulekit.io.tables import limits
-from rulekit.io.tables.grid import truncate
 from rulekit.io.tables.input_file import InputFile
 
 _MEGABYTE = 1 << 20

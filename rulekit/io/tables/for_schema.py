@@ -2,21 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from rulekit._utils.cells import DistinctCells
+from rulekit._utils.dates import detect_date_order, holds_segments, read_dates
 from rulekit._utils.near_matches import FAILED_FORMULAS
 from rulekit._utils.values import as_numbers, fold, has_number_dtype, spell
-from rulekit.book.data import Book
 from rulekit.errors import RulekitError, warn
 from rulekit.io.tables.book_numbers import NumberReader, groups_with_points
-from rulekit.io.tables.dates import detect_date_order, holds_segments, read_dates
 from rulekit.io.tables.formats import read_grid, read_grid_parts
-from rulekit.io.tables.grid import DistinctCells, Grid
+from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.levels import RespellingLog, match_levels, merge_spellings
 from rulekit.io.tables.names import column_names, find_columns, repeated_name_error
 from rulekit.io.tables.number_columns import (
@@ -25,11 +25,10 @@ from rulekit.io.tables.number_columns import (
     warn_of_formula_errors,
 )
 from rulekit.io.tables.options import ReadOptions
-from rulekit.model.schema import Column, NumberFormat, Target
+from rulekit.model.schema import Column, Target
 from rulekit.scoring.units import FRACTION_MARK, UnitCheck, is_strange_fraction
 
 _SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
-_MIN_AMOUNT = 100  # smaller numbers are likely to be rates or ratios, with many decimals
 
 
 @dataclass(frozen=True)
@@ -76,23 +75,6 @@ class Wanted:
     optional: Collection[str] = ()
     strict: bool = False
     drops_non_data: bool = False
-
-
-def used_columns_of(book: Book) -> list[Column]:
-    """Give the columns that a book's rules use, each with the format by which to read it."""
-    return [_with_format(book.schema[name], book) for name in book.used_columns]
-
-
-def _with_format(column: Column, book: Book) -> Column:
-    """A book of format 1 stores no format, but its typical range and profile tell most of one."""
-    if column.format is not None or column.typical is None:
-        return column
-    profile = book.profiles.get(column.name)
-    if profile is not None and profile.is_whole:
-        places = 0
-    else:
-        places = 3 if max(map(abs, column.typical)) < _MIN_AMOUNT else 2
-    return replace(column, format=NumberFormat(column.typical, places))
 
 
 def read_for_schema(path: str | Path, wanted: Wanted, options: ReadOptions) -> FileTable:

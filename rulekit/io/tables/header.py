@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from rulekit._utils.cells import is_filled, truncate
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError, warn
-from rulekit.io.tables.grid import is_filled, truncate
 from rulekit.io.tables.limits import check_shape
 from rulekit.io.tables.number_formats import is_numeric_text, is_word
 

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from rulekit._utils.cells import DistinctCells, is_text
+from rulekit._utils.dates import is_date_column, read_dates
 from rulekit._utils.values import as_numbers, fold, has_number_dtype
+from rulekit.book.column_styles import ColumnStyle
 from rulekit.errors import RulekitError, quoted, warn
 from rulekit.io.tables.code_detection import (
     MAX_CODES,
@@ -16,8 +19,7 @@ from rulekit.io.tables.code_detection import (
     may_be_mistyped_quantities,
     may_be_padded_quantities,
 )
-from rulekit.io.tables.dates import is_date_column, read_dates
-from rulekit.io.tables.grid import DistinctCells, Grid, format_flag, is_text
+from rulekit.io.tables.grid import Grid, format_flag
 from rulekit.io.tables.levels import RespellingLog, merge_spellings, to_integer_codes
 from rulekit.io.tables.number_columns import (
     EXACT_INTEGER_LIMIT,
@@ -31,7 +33,7 @@ from rulekit.io.tables.number_columns import (
 )
 from rulekit.io.tables.number_formats import is_numeric_text
 from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.styles import ColumnStyle, stored_number_style, text_number_style, text_style
+from rulekit.io.tables.styles import stored_number_style, text_number_style, text_style
 
 _BOOLEANS = {"true": True, "false": False}
 

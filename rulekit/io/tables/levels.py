@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from rulekit._utils.cells import DistinctCells, truncate
 from rulekit._utils.values import fold
 from rulekit.errors import quoted, warn
-from rulekit.io.tables.grid import DistinctCells, truncate
 
 _INTEGER_CODE = r"(-?[0-9]+)(?:[.,]0{1,2})?"  # three zeros could be a thousand
 _DECIMAL_CODE = re.compile(r"-?(?:0|[1-9][0-9]*)[.,](?P<decimals>[0-9]+)")

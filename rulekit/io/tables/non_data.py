@@ -10,9 +10,9 @@ from itertools import pairwise, takewhile
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.cells import SAMPLE_ROWS, is_filled
+from rulekit._utils.dates import is_date_column
 from rulekit._utils.values import has_number_dtype, spell
-from rulekit.io.tables.dates import is_date_column
-from rulekit.io.tables.grid import SAMPLE_ROWS, is_filled
 from rulekit.io.tables.number_formats import is_numeric_text, is_word, parse_number
 
 _FOOTER_ROWS = 10  # footnotes and grand totals are looked for in this many last rows

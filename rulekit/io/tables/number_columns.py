@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulekit._utils.cells import SAMPLE_ROWS, DistinctCells, truncate
 from rulekit._utils.values import Floats, Mask, fold, has_number_dtype, spell
 from rulekit.errors import RulekitError, TextAmongNumbersError, warn
-from rulekit.io.tables.grid import SAMPLE_ROWS, DistinctCells, Grid, format_flag, truncate
+from rulekit.io.tables.grid import Grid, format_flag
 from rulekit.io.tables.number_formats import is_numeric_text, parse_number
 
 EXACT_INTEGER_LIMIT = 1e15  # a float keeps 15 digits

@@ -12,9 +12,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.cells import truncate
 from rulekit._utils.values import has_number_dtype
 from rulekit.errors import RulekitError, warn
-from rulekit.io.tables.grid import Grid, truncate
+from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.non_data import (
     TotalFinder,
     filled,

@@ -15,10 +15,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.cells import SAMPLE_ROWS
 from rulekit._utils.values import fold
 from rulekit.errors import RulekitError, quoted, suggestion, warn
 from rulekit.io.tables import limits, ods_xml, xlsx_xml
-from rulekit.io.tables.grid import SAMPLE_ROWS, Grid
+from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.header import find_header
 from rulekit.io.tables.input_file import OLE_MAGIC, InputFile
 from rulekit.io.tables.merged_cells import CellRange, fill_down, settle_merges_across

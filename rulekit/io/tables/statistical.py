@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.cells import is_text
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError, quoted, warn
 from rulekit.io.tables import limits
-from rulekit.io.tables.grid import Grid, is_text
+from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.input_file import InputFile
 from rulekit.io.tables.options import ReadOptions
 from rulekit.io.tables.stored import damaged_file_error, stored_grid

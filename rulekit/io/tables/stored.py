@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from rulekit._utils.cells import is_text
 from rulekit.errors import RulekitError
 from rulekit.io.tables import limits
-from rulekit.io.tables.grid import Grid, is_text
+from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.input_file import InputFile
 from rulekit.io.tables.number_columns import detect_decimal_mark
 from rulekit.io.tables.options import ReadOptions

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.cells import SAMPLE_ROWS, is_filled, is_text
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
-from rulekit.io.tables.grid import SAMPLE_ROWS, is_filled, is_text
 from rulekit.io.tables.number_formats import is_word
 
 

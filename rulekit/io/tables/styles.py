@@ -1,39 +1,15 @@
 """What a file shows of a column that a DataFrame cannot hold, for `learn` to keep in the book."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from rulekit.io.tables.grid import DistinctCells, Grid
+from rulekit._utils.cells import DistinctCells
+from rulekit.book.column_styles import ColumnStyle, Styles
+from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.number_columns import ParsedColumn
-
-
-@dataclass
-class ColumnStyle:
-    """How one column was written.
-
-    Attributes:
-        symbol: The percent sign or currency of its numbers.
-        decimal: Its decimal mark, unless that is the point of a plain CSV file.
-        greatest: The greatest size of its numbers, which shows if they were rescaled since.
-        spellings: Each spelling that was read as another, with the level that it became.
-        label: The words that a statistics package stores for it.
-        value_labels: The words that it stores for its values.
-    """
-
-    symbol: str = ""
-    decimal: Literal[".", ","] | None = None
-    greatest: float = np.inf
-    spellings: Mapping[str, str] = field(default_factory=dict)
-    label: str = ""
-    value_labels: Mapping[str, str] = field(default_factory=dict)
-
-
-Styles = Mapping[str, ColumnStyle]
 
 # By a file's path and the time of its last change. A DataFrame cannot carry these itself.
 _STYLES_OF_FILES: dict[tuple[Path, int], Styles] = {}

@@ -6,22 +6,18 @@ from typing import Any
 
 import pandas as pd
 
+from rulekit._utils.dates import holds_segments
 from rulekit._utils.values import NUMERAL, fold, matched_names
+from rulekit.book.column_styles import ColumnStyle, Styles, used_columns_of
 from rulekit.book.data import Book
 from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, raise_together, warn
-from rulekit.io.tables.dates import holds_segments
-from rulekit.io.tables.for_schema import (
-    Wanted,
-    choose_position,
-    convert_for_schema,
-    used_columns_of,
-)
+from rulekit.io.tables.for_schema import Wanted, choose_position, convert_for_schema
 from rulekit.io.tables.formats import read_grid
 from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.inference import ColumnConverter
 from rulekit.io.tables.names import column_names, find_columns, repeated_name_error
 from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.styles import ColumnStyle, Styles, remember_styles
+from rulekit.io.tables.styles import remember_styles
 from rulekit.model.schema import Column
 
 Special = Mapping[str, Any]  # one code or word, or several, for each column

@@ -4,8 +4,9 @@ from datetime import date
 import pandas as pd
 import pytest
 
+from rulekit._utils.dates import is_date_column
 from rulekit.errors import RulekitError, RulekitWarning
-from rulekit.io.tables import is_date_column, read_table
+from rulekit.io.tables import read_table
 
 AMOUNTS = [str(90 * n + 7) for n in range(40)]
 

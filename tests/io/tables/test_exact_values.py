@@ -7,7 +7,7 @@ import pytest
 import rulekit
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.io.tables import read_table
-from rulekit.io.tables.periods import rows_by_group
+from rulekit.model.periods import rows_by_group
 
 
 @pytest.mark.parametrize("seed", range(5))

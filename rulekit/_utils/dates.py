@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types
 
+from rulekit._utils.cells import DistinctCells
 from rulekit._utils.values import Mask, has_number_dtype
 from rulekit.errors import RulekitError
-from rulekit.io.tables.grid import DistinctCells
 
 Dates = NDArray[np.datetime64]
 
