@@ -1,10 +1,10 @@
 """`backtest` tries written rules on past loans: what each catches, and what it costs."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from rulekit._utils.language import Language, use_language
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, matched_names, named_columns, require_columns
 from rulekit.analysis.evaluation.evaluate import evaluate
+from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.analysis.hits import NO_RULE, Hits, TableHits
 from rulekit.analysis.holdout import refuse_overlap
 from rulekit.analysis.remote_hits import (
@@ -21,7 +22,7 @@ from rulekit.analysis.remote_hits import (
     read_remote_hits,
 )
 from rulekit.database.tables import as_remote
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, suggestion
 from rulekit.io.tables import Styles
 from rulekit.learning.column_settings import with_column_figures
 from rulekit.learning.notes import cautions_on_traits
@@ -37,7 +38,7 @@ from rulekit.model.tally import with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.settings import COLUMN_SETTINGS, WrittenRule
+from rulekit.settings import BACKTEST_SETTINGS, COLUMN_SETTINGS, SETTINGS, LearnOptions, WrittenRule
 from rulekit.text.written import column_settings, when_text
 
 Verdict = Literal["dead", "redundant", "no better", "backwards", ""]
@@ -71,6 +72,7 @@ class Backtest(ShownInNotebook):
     `rules` has a row for each rule, in order. `summary` has one for each sample. `overlap` counts
     the rows that each two rules share, `sweeps` moves each threshold, and `groups` has the rules
     by month or segment. `book` approves whoever passes. With a `weight`, every figure is weighted.
+    `rejects` is what the rules would do with past rejects, if a job was given any.
     """
 
     _settings: Settings = field(compare=False)
@@ -78,6 +80,7 @@ class Backtest(ShownInNotebook):
     _test: Hits | None
     _with_column_figures: Callable[[RuleBook], RuleBook] = field(compare=False)
     by: str | None
+    rejects: Rejects | None = field(default=None, compare=False)
 
     @property
     def has_outcomes(self) -> bool:
@@ -138,7 +141,7 @@ class Backtest(ShownInNotebook):
             )
         settings, hits = self._settings, self._train
         everyone = with_known_outcome(hits.total)
-        passing = with_known_outcome(hits.ledger.count(hits.verdicts.stop == NO_RULE))
+        passing = with_known_outcome(hits.ledger.count(hits.answers.stop == NO_RULE))
         with use_language(self.lang):
             book = policy_book(
                 hits.schema,
@@ -179,20 +182,9 @@ def backtest(
     *,
     target: str | None = None,
     bad: object = None,
-    good: object = None,
-    exposure: str | None = None,
-    loss_column: str | None = None,
-    loss_rate: float | str | None = None,
     test: Any = None,
     by: str | None = None,
-    derive: Mapping[str, str] | None = None,
-    categorical: str | Iterable[str] = (),
-    numeric: str | Iterable[str] = (),
-    ordered: Mapping[str, Iterable[object]] | None = None,
-    special: Mapping[str, float | Iterable[float]] | None = None,
-    weight: str | None = None,
-    weights_are_counts: bool = False,
-    lang: Language = "en",
+    **options: Unpack[LearnOptions],
 ) -> Backtest:
     """Try written rules on past loans. With no `target`, only their hits are counted.
 
@@ -203,28 +195,19 @@ def backtest(
     `policy` is a list of conditions, or the path of a text file, TOML, CSV or sheet. `exposure` is
     the column of amounts lent, `test` is a hold-out, and `by` is a column of dates or segments.
     Each table is a pandas or Spark DataFrame or a `DatabaseTable`. The last two are counted where
-    they are. The other options are those of `learn`.
+    they are. The other options are those of `learn` that describe the table.
     """
-    settings = Settings.for_policy(
-        {
-            "policy": policy,
-            "target": target,
-            "bad": bad,
-            "good": good,
-            "exposure": exposure,
-            "loss_column": loss_column,
-            "loss_rate": loss_rate,
-            "derive": derive,
-            "categorical": categorical,
-            "numeric": numeric,
-            "ordered": ordered,
-            "special": special,
-            "weight": weight,
-            "weights_are_counts": weights_are_counts,
-            "lang": lang,
-        }
-    )
+    refuse_unused_settings(options, BACKTEST_SETTINGS, "a back-test")
+    settings = Settings.for_policy({"policy": policy, "target": target, "bad": bad, **options})
     return run_backtest(as_pandas(table), settings, test=as_pandas(test), by=by)
+
+
+def refuse_unused_settings(options: Iterable[str], used: Collection[str], job: str) -> None:
+    for name in options:
+        if name not in SETTINGS:
+            raise RulekitError(f'There is no setting "{name}". {suggestion(name, used)}')
+        if name not in used:
+            raise RulekitError(f"`{name}=` has no effect on {job}. Leave it out.")
 
 
 def run_backtest(
@@ -281,7 +264,7 @@ def _figures(counts: Counts, hits: Hits, among: Counts | None = None) -> Row:
 def _rules_table(hits: Hits) -> pd.DataFrame:
     if not hits.rules:
         return pd.DataFrame(columns=list(_EMPTY_HEADINGS))
-    n_true, first_true, stop, decision, without_stop = hits.verdicts
+    n_true, first_true, stop, decision, without_stop = hits.answers
     unique = hits.count_by_rule(first_true, among=n_true == 1)
     sequential = hits.count_by_rule(first_true)
     added = hits.count_by_rule(stop, among=stop == first_true)
@@ -319,12 +302,12 @@ def _rules_table(hits: Hits) -> pd.DataFrame:
 
 def _changes_if_dropped(hits: Hits) -> list[Row]:
     """Say how each rule's removal would change each decision's total, and the approvals' sums."""
-    verdicts = hits.verdicts
+    answers = hits.answers
     changes: list[Row] = [{} for _rule in hits.rules]
     for index, decision in enumerate(DECISIONS):
-        has_it, would_have_it = verdicts.decision == index, verdicts.without_stop == index
-        gains = hits.count_by_rule(verdicts.stop, among=would_have_it & ~has_it)
-        losses = hits.count_by_rule(verdicts.stop, among=has_it & ~would_have_it)
+        has_it, would_have_it = answers.decision == index, answers.without_stop == index
+        gains = hits.count_by_rule(answers.stop, among=would_have_it & ~has_it)
+        losses = hits.count_by_rule(answers.stop, among=has_it & ~would_have_it)
         for change, gain, loss in zip(changes, gains, losses, strict=True):
             change[_CHANGES[decision]] = gain.weight - loss.weight
             if decision == "approve":
@@ -354,7 +337,7 @@ def _summary_row(hits: Hits) -> Row:
     row = {"rows": everyone["hits"], **sums}
     if hits.schema.target.is_observed:
         row["no_outcome"] = hits.total.mass[0]
-    by_decision = hits.ledger.count_each(hits.verdicts.decision, len(DECISIONS))
+    by_decision = hits.ledger.count_each(hits.answers.decision, len(DECISIONS))
     for decision, counts in zip(DECISIONS, by_decision, strict=True):
         some, given = _figures(counts, hits), GIVEN[decision]
         row |= {given: some["hits"], _RATES[decision]: some["share"]}

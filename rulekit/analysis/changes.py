@@ -94,12 +94,8 @@ def _pair_rules(old: RuleBook, new: RuleBook) -> dict[str, str]:
         old_ids = {rule.id for rule in old.all_rules}
         return {rule.id: rule.id for rule in new.all_rules if rule.id in old_ids}
     old_id_by_key = {_conditions_key(old, rule): rule.id for rule in old.all_rules}
-    old_id_of = {}
-    for rule in new.all_rules:
-        key = _conditions_key(new, rule)
-        if key in old_id_by_key:
-            old_id_of[rule.id] = old_id_by_key[key]
-    return old_id_of
+    new_keys = {rule.id: _conditions_key(new, rule) for rule in new.all_rules}
+    return {each: old_id_by_key[key] for each, key in new_keys.items() if key in old_id_by_key}
 
 
 def _origin(book: RuleBook) -> tuple[object, ...]:
@@ -156,33 +152,16 @@ def _rule_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) ->
     if is_override != (old_rule in old.overrides):
         yield _("Now an override.") if is_override else _("No longer an override.")
     yield from _condition_edits(old, old_rule, new, new_rule)
-    if new_rule in new.bands:
-        before, after = conditions_text(old, old_rule), conditions_text(new, new_rule)
-        if before != after:
-            yield _(
-                "Was for when {before}, and is now for when {after}.", before=before, after=after
-            )
     if answer(old_rule) != answer(new_rule):
-        yield _(
-            "Changed from {before} to {after}.",
-            before=answer(old_rule).lower(),
-            after=answer(new_rule).lower(),
-        )
+        before, after = answer(old_rule).lower(), answer(new_rule).lower()
+        yield _("Changed from {before} to {after}.", before=before, after=after)
     for name in sorted({*old_rule.terms, *new_rule.terms}):
         if old_rule.terms.get(name) != new_rule.terms.get(name):
-            yield _(
-                "{column} was {before}, and is now {after}.",
-                column=name,
-                before=term_words(old_rule.terms.get(name)),
-                after=term_words(new_rule.terms.get(name)),
-            )
-    has_same_conditions = _side_sets(old_rule) == _side_sets(new_rule)
-    if has_same_conditions and percent(old_rule.risk) != percent(new_rule.risk):
-        yield _(
-            "Its risk was {before}, and is now {after}.",
-            before=percent(old_rule.risk),
-            after=percent(new_rule.risk),
-        )
+            before, after = (term_words(rule.terms.get(name)) for rule in (old_rule, new_rule))
+            yield _was_and_is(name, before, after)
+    before, after = percent(old_rule.risk), percent(new_rule.risk)
+    if before != after and _side_sets(old_rule) == _side_sets(new_rule):
+        yield _("Its risk was {before}, and is now {after}.", before=before, after=after)
     # A generated reason only follows the rule, so its wording is no edit of its own.
     has_written_reason = old_rule.effects is None or new_rule.effects is None
     if has_written_reason and old_rule.reason != new_rule.reason:
@@ -196,12 +175,12 @@ def _side_sets(rule: Rule) -> frozenset[object]:
 
 
 def _condition_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) -> Iterator[str]:
-    if old_rule.alternatives or new_rule.alternatives:
-        if _side_sets(old_rule) != _side_sets(new_rule):
-            before, after = conditions_text(old, old_rule), conditions_text(new, new_rule)
-            yield _(
-                "Was for when {before}, and is now for when {after}.", before=before, after=after
-            )
+    if old_rule.alternatives or new_rule.alternatives or new_rule in new.bands:
+        before, after = conditions_text(old, old_rule), conditions_text(new, new_rule)
+        has_moved = new_rule in new.bands and before != after
+        if has_moved or _side_sets(old_rule) != _side_sets(new_rule):
+            sentence = _("Was for when {before}, and is now for when {after}.")
+            yield sentence.format(before=before, after=after)
         return
     old_conditions = {condition.column: condition for condition in old_rule.conditions}
     new_conditions = {condition.column: condition for condition in new_rule.conditions}
@@ -220,9 +199,9 @@ def _condition_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rul
                     after += _(" (a blank is now referred)")
                 else:
                     after += _(" (a blank now fails)")
-            yield _(
-                "{column} was {before}, and is now {after}.",
-                column=new.schema[name].title,
-                before=before,
-                after=after,
-            )
+            yield _was_and_is(new.schema[name].title, before, after)
+
+
+def _was_and_is(column: str, before: str, after: str) -> str:
+    sentence = _("{column} was {before}, and is now {after}.")
+    return sentence.format(column=column, before=before, after=after)

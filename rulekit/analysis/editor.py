@@ -175,7 +175,7 @@ class TreeEditor:
         "own". By default blanks and special codes join the branch whose bad rate is nearest theirs.
         """
         if column is None and (at is not None or groups is not None):
-            raise RulekitError("Name the column that at or groups is for.")
+            raise RulekitError("Name the column that `at=` or `groups=` is for.")
         if column is None:
             column = self._shaper.best_column(self.book, self._index(node))
         name = self._shaper.column(column).name

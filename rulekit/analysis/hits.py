@@ -62,7 +62,7 @@ class Sweep:
         return replace(self.rule, conditions=first, alternatives=tuple(others))
 
 
-class Verdicts(NamedTuple):
+class Answers(NamedTuple):
     """What the policy as a whole does with each row. Every array has shape (n_rows,).
 
     `first_true` is the position of the first rule that is true, and `stop` that of the first which
@@ -107,7 +107,7 @@ class Hits(ABC):
         return self.ledger.count()
 
     @cached_property
-    def verdicts(self) -> Verdicts:
+    def answers(self) -> Answers:
         n_rows = len(self.ledger.outcomes)
         n_true = np.zeros(n_rows, np.int16)
         first_true, stop = np.full((2, n_rows), NO_RULE, np.int16)
@@ -120,7 +120,7 @@ class Hits(ABC):
                 stop[rows] = position
                 without_stop[rows] = decision[rows]
                 decision[rows] = DECISIONS.index(answer)
-        return Verdicts(n_true, first_true, stop, decision, without_stop)
+        return Answers(n_true, first_true, stop, decision, without_stop)
 
     def count_by_rule(self, rule_of_row: Indices, among: Mask | bool = True) -> list[Counts]:
         """Count some rows, each under the one rule whose position it has in `rule_of_row`."""

@@ -1,4 +1,7 @@
-"""This module sets test rows aside, so that a book is judged on loans that it has not seen."""
+"""A book must be judged on loans that it has not seen.
+
+`hold_out` sets such loans aside, and `refuse_overlap` checks a hold-out that the user brings.
+"""
 
 import math
 from collections.abc import Sequence
@@ -32,6 +35,10 @@ from rulekit.scoring.sql.inputs import read_level, read_number
 from rulekit.scoring.sql.stages import Stages, select
 from rulekit.text.wording import counted
 
+# The share of a hold-out's rows that may also be in training, beyond what chance explains.
+_MAX_EXCESS_OVERLAP = 0.25
+_MOST_HASHES = 100_000  # that are fetched from an engine
+
 
 @dataclass(frozen=True)
 class Holdout:
@@ -59,10 +66,10 @@ def hold_out(
     columns = named_columns(table)
     outcomes: Indices = np.zeros(len(table), np.intp)
     if target is not None:
-        require_columns([target], columns, "for target")
+        require_columns([target], columns, "for `target=`")
         outcomes = infer_target(target, columns[target]).read(columns[target])
-    require_columns([by] if by else [], columns, "for split_by")
-    require_columns([group] if group else [], columns, "for group")
+    require_columns([by] if by else [], columns, "for `split_by=`")
+    require_columns([group] if group else [], columns, "for `group=`")
     customers = customers_in(columns, group)
     dates = None if by is None else dates_to_split_by(columns[by], customers)
     if dates is None:
@@ -85,7 +92,10 @@ def _select_latest(dates: pd.Series, has_outcome: Mask, share: float) -> tuple[M
     """
     rows_per_date = dates[has_outcome].value_counts().sort_index(ascending=False)
     if len(rows_per_date) < 2:
-        raise RulekitError(f'Column "{dates.name}" needs two different dates to split by.')
+        raise RulekitError(
+            f'"{dates.name}" has only one date, so no loans are later than the others. Name '
+            "another column as `split_by=`, or leave that out."
+        )
     n_undated = int((dates.isna().to_numpy() & has_outcome).sum())
     if n_undated:
         warn(f'{counted(n_undated, "row")} with no date in "{dates.name}" went into training.')
@@ -98,11 +108,6 @@ def n_latest_dates(rows_per_date: Indices, share: float) -> int:
     # The earliest date is no candidate, since it would leave nothing to train on.
     share_from_date = rows_per_date.cumsum()[:-1] / rows_per_date.sum()
     return int(np.abs(share_from_date - share).argmin()) + 1
-
-
-# The share of a hold-out's rows that may also be in training, beyond what chance explains.
-_MAX_EXCESS_OVERLAP = 0.25
-_MOST_HASHES = 100_000  # that are fetched from an engine
 
 
 def refuse_overlap(book: Book, train: Any, test: Any) -> None:

@@ -61,48 +61,38 @@ class RiskDistribution(NamedTuple):
 
 def compute_metrics(book: RuleBook, sample: Sample) -> Metrics:
     total = sample.total
-    bad_rate = total.bad_rate if book.has_decisions else math.nan
+    metrics = Metrics(total.n_rows, bad_rate=total.bad_rate if book.has_decisions else math.nan)
     if not is_current(book, sample):
-        return Metrics(rows=total.n_rows, bad_rate=bad_rate)
-    if not book.schema.target.is_observed:
-        return _decision_rates(counts_by_decision(book, sample), total)
-    accuracy = float(np.trace(confusion_matrix(book, sample))) / total.weight
+        return metrics
+    if book.schema.target.is_observed:
+        correct = float(np.trace(confusion_matrix(book, sample)))
+        metrics = replace(metrics, accuracy=correct / total.weight)
     if not book.has_decisions:
-        return Metrics(rows=total.n_rows, accuracy=accuracy)
-
-    by_decision = counts_by_decision(book, sample)
+        return metrics
+    approved, referred, declined = counts_by_decision(book, sample).values()
+    metrics = replace(
+        metrics,
+        approval_rate=approved.weight / total.weight,
+        refer_rate=referred.weight / total.weight,
+        decline_rate=declined.weight / total.weight,
+    )
+    if not book.has_bad_rates:
+        return metrics
     _risks, weights, squares = risk_distribution(book, sample)
     gini_low, gini_high = gini_interval(weights, squares)
     ks_low, ks_high = ks_interval(weights, squares)
     return replace(
-        _decision_rates(by_decision, total),
-        bad_rate=bad_rate,
+        metrics,
         gini=gini(weights),
         ks=ks(weights),
-        accuracy=accuracy,
-        approved_bad_rate=by_decision["approve"].bad_rate,
+        approved_bad_rate=approved.bad_rate,
         boosted_gini=math.nan if sample.boosted_gini is None else sample.boosted_gini,
         gini_low=gini_low,
         gini_high=gini_high,
         ks_low=ks_low,
         ks_high=ks_high,
-        profit=_profit_per_applicant(book, by_decision["approve"], total),
+        profit=profit(book, approved, book.payoff) / total.weight if book.payoff else math.nan,
     )
-
-
-def _decision_rates(by_decision: dict[Decision, Counts], total: Counts) -> Metrics:
-    return Metrics(
-        rows=total.n_rows,
-        approval_rate=by_decision["approve"].weight / total.weight,
-        refer_rate=by_decision["refer"].weight / total.weight,
-        decline_rate=by_decision["decline"].weight / total.weight,
-    )
-
-
-def _profit_per_applicant(book: RuleBook, approved: Counts, total: Counts) -> float:
-    if book.payoff is None:
-        return math.nan
-    return profit(book, approved, book.payoff) / total.weight
 
 
 def counts_by_decision(book: RuleBook, sample: Sample) -> dict[Decision, Counts]:

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from rulekit._utils.validation import validated
 from rulekit._utils.values import as_pandas
-from rulekit.analysis.backtest import Backtest, backtest_of
+from rulekit.analysis.backtest import Backtest, backtest_of, refuse_unused_settings
 from rulekit.errors import RulekitError
 from rulekit.induction.mining import mine_rules
 from rulekit.io.tables import Styles
@@ -26,17 +26,11 @@ from rulekit.model.conditions import Condition, only_blanks
 from rulekit.model.regions import Space, meet
 from rulekit.model.schema import Decision
 from rulekit.rules import Rule
-from rulekit.settings import LearnOptions
+from rulekit.settings import MINING_SETTINGS, LearnOptions
 from rulekit.text.wording import matches_every_value
 
 Side = Literal["risky", "safe"]
 
-_USED_SETTINGS = (
-    *("target", "bad", "good", "exclude", "protected", "keep", "top", "categorical", "numeric"),
-    *("open", "closed", "ordered", "special", "weight", "weights_are_counts", "exposure"),
-    *("policy", "derive", "max_rules", "max_conditions", "seed", "lang"),
-    *("loss_column", "loss_rate", "bins", "group"),
-)
 _MOST_CONDITIONS = 3
 _MOST_RULES = 20
 _FEWEST_HITS = 20
@@ -74,14 +68,14 @@ def mine(
 
 
 def mining_settings(options: dict[str, object]) -> Settings:
-    if unused := [name for name in options if name not in _USED_SETTINGS]:
-        Settings.of(options)  # this suggests the name that was meant, if there is no such setting
-        raise RulekitError(f"{unused[0]} has no effect on mining.")
+    refuse_unused_settings(options, MINING_SETTINGS, "mining")
     settings = Settings.of({"max_conditions": _MOST_CONDITIONS, "max_rules": _MOST_RULES} | options)
     if settings.bad is None:
-        raise RulekitError("Mining needs a bad label: set bad.")
+        raise RulekitError("Mining needs to know which loans are bad. Give their label as `bad=`.")
     if (settings.max_conditions or math.inf) > _MOST_CONDITIONS or settings.max_rules is None:
-        raise RulekitError("Mining needs max_rules, and max_conditions from 1 to 3.")
+        raise RulekitError(
+            "Mining needs a number as `max_rules=`, and 1 to 3 as `max_conditions=`."
+        )
     return settings
 
 

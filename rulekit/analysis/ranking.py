@@ -14,7 +14,6 @@ from rulekit._utils.weights import weighted_by
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
 from rulekit.learning.infer_schema import infer_column
-from rulekit.learning.keywords import show_settings
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.pooling import with_rare_text_hidden
 from rulekit.learning.preparing import Prepared, prepare
@@ -26,18 +25,8 @@ from rulekit.model.schema import Column
 from rulekit.settings import LearnOptions, warn_of_settings_idle_in_ranking
 from rulekit.text.wording import predicate
 
-_FIGURES = [
-    "gain",
-    "net_gain",
-    "split_information",
-    "gain_ratio",
-    "gini_gain",
-    "iv",
-    "blanks",
-    "bins",
-    "best_cut",
-    "best_split",
-]
+_GAINS = ["gain", "net_gain", "split_information", "gain_ratio", "gini_gain"]
+_FIGURES = [*_GAINS, "iv", "blanks", "bins", "best_cut", "best_split"]
 # A column with no flag is learned from, and so is one that is only suspected of leaking.
 _USABLE_FLAGS = ("", "leak")
 _MAX_ROWS_TO_RANK_IDENTIFIERS = 10_000
@@ -126,7 +115,6 @@ class Ranking:
         }
 
 
-@show_settings
 def rank_features(
     table: pd.DataFrame,
     *,
@@ -147,7 +135,6 @@ def rank_features(
     return rank(table, settings, binning, n_bins).columns
 
 
-@show_settings
 def bin_features(
     table: pd.DataFrame,
     *,
@@ -163,9 +150,7 @@ def bin_features(
     ranking = rank(table, settings, binning, n_bins)
     flags = ranking.columns["flag"]
     tables = [ranking.bin_table(name) for name in flags.index[flags.isin(_USABLE_FLAGS)]]
-    if not tables:
-        return pd.DataFrame(columns=["column", "bin"])
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(tables or [pd.DataFrame(columns=["column", "bin"])], ignore_index=True)
 
 
 def rank(
@@ -174,7 +159,7 @@ def rank(
     """Bin every column, and flag those that learning would leave out or suspect of leaking."""
     options = validated(_BinningOptions, {"binning": binning, "n_bins": n_bins})
     if settings.target is None:
-        raise RulekitError("Ranking needs outcomes: set target.")
+        raise RulekitError("Ranking needs outcomes. Name their column as `target=`.")
     table = as_pandas(table)
     prepared = prepare(table, settings)
     flags: dict[str, str] = {

@@ -183,40 +183,26 @@ def _find_original_split(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
     The book may have been learned on all the rows, or on those left by its hold-out. The
     fingerprint of its training rows tells which.
     """
-    if not _could_be_original(book, table):
-        return None
     provenance, recipe, target = book.provenance, book.provenance.holdout, book.schema.target
+    needed = {*provenance.columns, target.name, book.schema.weight}
+    if recipe:
+        needed |= {recipe.by, recipe.group}
+    if TRAIN not in book.samples or not needed <= {None, *book.schema.series_of(table)}:
+        return None
     splits = [Holdout(table)]
     if recipe and (recipe.by is None or table[recipe.by].nunique() > 1):
-        target_name = target.name if target.is_observed else None
-        splits.append(
-            hold_out(
-                one_row_per_loan(table, book.schema),
-                target_name,
-                share=recipe.share,
-                seed=recipe.seed,
-                by=recipe.by,
-                undecided=target.undecided,
-                group=recipe.group,
-            )
+        loans = one_row_per_loan(table, book.schema)
+        name = target.name if target.is_observed else None
+        split = hold_out(
+            loans, name, recipe.share, recipe.seed, recipe.by, target.undecided, recipe.group
         )
+        splits.append(split)
     for split in splits:
         rows = _labelled_rows(book, TRAIN, split.train)
         inputs = [book.schema[name] for name in provenance.columns]
         if fingerprint(inputs, rows.columns, rows.outcomes, rows.weights) == provenance.fingerprint:
             return split
     return None
-
-
-def _could_be_original(book: RuleBook, table: pd.DataFrame) -> bool:
-    """Tell whether the table has the columns that the book was built from."""
-    needed = {*book.provenance.columns, book.schema.target.name, book.schema.weight}
-    if recipe := book.provenance.holdout:
-        needed |= {recipe.by, recipe.group}
-    needed.discard(None)
-    if not needed.issubset(book.schema.series_of(table)):
-        return False
-    return TRAIN in book.samples
 
 
 def _labelled_rows(book: RuleBook, sample: str, table: pd.DataFrame) -> _LabelledRows:

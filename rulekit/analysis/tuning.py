@@ -1,4 +1,4 @@
-"""This module chooses a tree's size limits by a cross-validated grid search."""
+"""This module chooses a tree's size limits, by a grid search over cross-validation folds."""
 
 import itertools
 import math
@@ -26,7 +26,6 @@ from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customer_column, customers_in, dates_to_split_by
 from rulekit.learning.guides import resolve_guide
 from rulekit.learning.infer_schema import infer_target
-from rulekit.learning.keywords import show_settings
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import behind_policy, code_prepared, grow_book
@@ -41,6 +40,8 @@ _TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_condi
 _LEAF_SHARES = (0.025, 0.05)
 # If the number of rules has no limit, the default grid goes up to this many.
 _MAX_RULES_TO_TRY = 40
+# A fold's rows must be prepared again when one of these settings changes.
+_BEAR_ON_PREPARING = ("min_samples_leaf", "max_bins", "missing", "top", "class_weight")
 _LEARNING_CURVE_SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
 _ALGORITHMS: dict[str, dict[str, str]] = {
     "ID3": {"criterion": "gain", "categorical_split": "multiway"},
@@ -67,7 +68,6 @@ class Tuning(ShownInNotebook):
     weighted_by: str | None = None
 
 
-@show_settings
 def tune(
     table: pd.DataFrame,
     *,
@@ -86,7 +86,7 @@ def tune(
     `max_rules` is the most to try.
     """
     if not isinstance(folds, int) or not 2 <= folds <= 20:
-        raise RulekitError(f"folds must be a whole number from 2 to 20, not {folds!r}.")
+        raise RulekitError(f"`folds=` must be a whole number from 2 to 20, not {folds!r}.")
     given: dict[str, Any] = {"target": target, "bad": bad, **options}
     if "max_leaf_nodes" in given:
         given["max_rules"] = Settings.of(given).max_rules
@@ -116,32 +116,26 @@ def tune(
         )
 
 
-@dataclass(frozen=True)
-class Fold:
+class Fold(NamedTuple):
     """The positions in the table of one fold's training rows and test rows."""
 
     train: Indices
     test: Indices
 
 
-class _CachedPreparation(NamedTuple):
-    """A fold's prepared rows. `key` holds the values of the settings that they depend on.
+class _PreparedFold(NamedTuple):
+    """A fold's training rows: `whole` has them all, and `prepared` those that pass any policy.
 
-    `whole` has all its training rows, and `prepared` those that pass any policy.
+    `key` has the values of the settings that they depend on. `guide_risks` is any guide's
+    probability of bad for each row that passes.
     """
 
     fold: Fold
-    key: tuple[Any, ...]
+    key: list[Any]
     whole: Prepared
     prepared: Prepared
     coded: CodedTable
-
-
-class _CachedGuide(NamedTuple):
-    """The guide's probability of bad for each of a fold's training rows."""
-
-    fold: Fold
-    probabilities: Floats
+    guide_risks: Floats | None
 
 
 class CrossValidator:
@@ -154,20 +148,18 @@ class CrossValidator:
     def __init__(self, table: pd.DataFrame, options: dict[str, Any]) -> None:
         self._table, self._columns = table, named_columns(table)
         group = customer_column(self._columns, Settings.of(options))
-        require_columns([group] if group else [], self._columns, "for group")
+        require_columns([group] if group else [], self._columns, "for `group=`")
         self._options = options | {"group": group or "none"}
         self.settings = Settings.of(self._options)
         self._customers = customers_in(self._columns, group)
         target = self.settings.target
         if target is None:
-            raise RulekitError("Tuning needs outcomes: set target.")
-        require_columns([target], self._columns, "for target")
+            raise RulekitError("Tuning needs outcomes. Name their column as `target=`.")
+        require_columns([target], self._columns, "for `target=`")
         labels = self._columns[target]
-        self.outcomes = infer_target(target, labels, self.settings.bad, self.settings.good).read(
-            labels
-        )
-        self._preparation: _CachedPreparation | None = None
-        self._guide: _CachedGuide | None = None
+        described = infer_target(target, labels, self.settings.bad, self.settings.good)
+        self.outcomes = described.read(labels)
+        self._last: _PreparedFold | None = None
 
     def make_folds(self, n_folds: int, split_by: str | None) -> list[Fold]:
         """Split the rows that have an outcome at random or, with a date column, in time order."""
@@ -192,7 +184,7 @@ class CrossValidator:
         """Learn a book with `changes` to the options, and give its metrics, size and time."""
         rows = self._prepare(fold, Settings.of(self._options | changes))
         start = time.perf_counter()
-        book = grow_book(rows.prepared, rows.coded, self._guide_probabilities(fold, rows.prepared))
+        book = grow_book(rows.prepared, rows.coded, rows.guide_risks)
         seconds = time.perf_counter() - start
         book = behind_policy(book, rows.whole)
         decisions = decide(book.plan, self._table.iloc[fold.test])
@@ -238,19 +230,22 @@ class CrossValidator:
         fewest = np.bincount(self.outcomes[rows]).min()
         if fewest < n_folds:
             raise RulekitError(
-                f"{n_folds} folds need {n_folds} rows of each outcome, and one has {fewest}."
+                f"{n_folds} folds need {n_folds} loans of each outcome, and one outcome has only "
+                f"{fewest}. Lower `folds=`."
             )
         customers = rows if self._customers is None else self._customers[rows]
         outcomes = highest_classes(self.outcomes[rows], customers)
         shuffled = np.random.default_rng(self.settings.seed).permutation(np.unique(customers))
         if len(shuffled) < n_folds:
-            raise RulekitError(f"{n_folds} folds need {n_folds} different customers in group.")
+            raise RulekitError(
+                f"{n_folds} folds need {n_folds} different customers. Lower `folds=`."
+            )
         by_outcome = shuffled[np.argsort(outcomes[shuffled], kind="stable")]
         tests = [rows[np.isin(customers, by_outcome[start::n_folds])] for start in range(n_folds)]
         return [Fold(train=np.setdiff1d(rows, test), test=test) for test in tests]
 
     def _dates(self, rows: Indices, split_by: str) -> pd.Series | None:
-        require_columns([split_by], self._columns, "for split_by")
+        require_columns([split_by], self._columns, "for `split_by=`")
         dates = self._columns[split_by].iloc[rows]
         if not (is_datetime64_any_dtype(dates) or is_numeric_dtype(dates)):
             kind = "dates as text" if is_date_column(dates) else "no dates"
@@ -274,36 +269,25 @@ class CrossValidator:
             )
         return folds
 
-    def _guide_probabilities(self, fold: Fold, prepared: Prepared) -> Floats | None:
-        if not prepared.settings.is_guided:
-            return None
-        if self._guide is None or self._guide.fold is not fold:
-            _guide, probabilities = resolve_guide(prepared)
-            self._guide = _CachedGuide(fold, probabilities)
-        return self._guide.probabilities
-
     def _test_weights(self, fold: Fold) -> Floats | None:
         name = self.settings.weight
         return None if name is None else read_weights(self._columns[name].iloc[fold.test])
 
-    def _prepare(self, fold: Fold, settings: Settings) -> _CachedPreparation:
+    def _prepare(self, fold: Fold, settings: Settings) -> _PreparedFold:
         """Prepare and encode the fold's training rows, or reuse the last result if it applies."""
-        key = (
-            settings.min_samples_leaf,
-            settings.max_bins,
-            settings.missing,
-            settings.top,
-            settings.class_weight,
-        )
-        cached = self._preparation
-        if cached is None or cached.fold is not fold or cached.key != key:
+        key = [getattr(settings, name) for name in _BEAR_ON_PREPARING]
+        last = self._last if self._last and self._last.fold is fold else None
+        if last is None or last.key != key:
             whole = prepare(self._table.iloc[fold.train], settings)
             prepared = keep_top(whole.passing())
-            cached = _CachedPreparation(fold, key, whole, prepared, code_prepared(prepared))
-            self._preparation = cached
+            risks = last.guide_risks if last else None
+            if risks is None and settings.is_guided:
+                _guide, risks = resolve_guide(prepared)
+            last = _PreparedFold(fold, key, whole, prepared, code_prepared(prepared), risks)
+            self._last = last
         # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.
-        settings = replace(settings, min_samples_leaf=cached.prepared.settings.min_samples_leaf)
-        return cached._replace(prepared=replace(cached.prepared, settings=settings))
+        settings = replace(settings, min_samples_leaf=last.prepared.settings.min_samples_leaf)
+        return last._replace(prepared=replace(last.prepared, settings=settings))
 
 
 def _expand_grid(
@@ -322,11 +306,11 @@ def _expand_grid(
 def _check_grid(grid: Mapping[str, Sequence[Any]], options: dict[str, Any]) -> None:
     for name, values in grid.items():
         if name not in _TUNABLE:
-            raise RulekitError(f'grid cannot vary "{name}". {suggestion(name, _TUNABLE)}')
+            raise RulekitError(f'`grid=` cannot vary "{name}". {suggestion(name, _TUNABLE)}')
         if name in options:
-            raise RulekitError(f'"{name}" is both fixed and in the grid. Drop one.')
+            raise RulekitError(f"`{name}=` is both fixed and in the grid. Give it in one place.")
         if not isinstance(values, list | tuple | range) or not values:
-            raise RulekitError(f'grid needs a list of values for "{name}".')
+            raise RulekitError(f'`grid=` needs a list of values for "{name}".')
 
 
 def _default_grid(options: dict[str, Any], n_rows: int) -> dict[str, Sequence[Any]]:
@@ -362,7 +346,7 @@ def _search_grid(
     ]
     means = _average_over_folds(runs, "setting", metric)
     if means[metric].count() == 0 or means["standard_error"].count() == 0:
-        raise RulekitError("Too few folds have both good and bad rows to judge any setting.")
+        raise RulekitError("Too few folds have both good and bad loans to test on. Lower `folds=`.")
     best = int(means[metric].argmax())
     near_best = means[means[metric] >= means[metric].max() - means["standard_error"].iloc[best]]
     simplest_first = near_best.sort_values(

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from rulekit._utils.values import require_columns
 from rulekit._utils.weights import DRAWN_WEIGHT, read_weights
-from rulekit.database.counting import fetch_staged
+from rulekit.database.counting import fetch_staged, group_by_sql
 from rulekit.database.tables import Remote, as_remote
 from rulekit.errors import RulekitError
 from rulekit.scoring.sql.inputs import CELLS, read_level
@@ -55,7 +55,7 @@ def draw_sample(
     if remote is None:
         raise RulekitError("draw_sample takes a rulekit.DatabaseTable or a Spark DataFrame.")
     if not (isinstance(rows, int) and rows > 0 and isinstance(seed, int)):
-        raise RulekitError("rows must be a whole number from 1 up, and seed a whole number.")
+        raise RulekitError("`rows=` must be a whole number from 1 up, and `seed=` a whole number.")
     needed = [name for name in (target, key, weight) if name]
     require_columns(needed, remote.columns, "to draw the sample by")
     if DRAWN_WEIGHT in remote.columns:
@@ -78,26 +78,21 @@ def _require_unique(remote: Remote, key: str) -> None:
         result = remote.fetch(f"SELECT COUNT(*) - COUNT(DISTINCT {name}) AS n FROM {table}")
     if repeats := int(result["n"].iloc[0]):
         raise RulekitError(
-            f'key names "{key}", which is blank or a repeat in {repeats:,} rows. Name a column '
+            f'`key=` names "{key}", which is blank or a repeat in {repeats:,} rows. Name a column '
             "that identifies a row, or none."
         )
 
 
 def _count_outcomes(remote: Remote, target: str) -> pd.Series:
     stages = Stages(remote.dialect)
-    outcome = remote.dialect.write(read_level(stages, target, ()).cell)
-    counts = fetch_staged(
-        remote,
-        stages,
-        lambda last_stage: (
-            f"SELECT {outcome} AS outcome, COUNT(*) AS size FROM {last_stage} "
-            f"WHERE {outcome} IS NOT NULL GROUP BY {outcome} LIMIT {_MAX_OUTCOMES + 1}"
-        ),
-    )
+    keys = {"outcome": read_level(stages, target, ()).cell}
+    with remote.sql_name() as table:  # one of the groups may be the blanks
+        query = f"{group_by_sql(stages, table, keys, {})}\nLIMIT {_MAX_OUTCOMES + 2}"
+        counts = remote.fetch(query).dropna()
     if not 0 < len(counts) <= _MAX_OUTCOMES:
         contents = f"over {_MAX_OUTCOMES:,} different values" if len(counts) else "no values"
         raise RulekitError(f'"{target}" holds {contents}, so it is not an outcome.')
-    return counts.set_index("outcome")["size"]
+    return counts.set_index("outcome")["rows"]
 
 
 def _sampling_rates(sizes: pd.Series, rows: int) -> dict[str, float]:

@@ -45,17 +45,14 @@ class DatabaseTable:
 
 
 class Remote(Protocol):
-    """A table that is read by sending SQL to the engine that holds it."""
+    """A table that is read by sending SQL to the engine that holds it.
 
-    @property
-    def dialect(self) -> Dialect: ...
+    `types` has the name of each column's type, in lower case. SQLite's columns have none.
+    """
 
-    @property
-    def columns(self) -> list[str]: ...
-
-    @property
-    def types(self) -> dict[str, str]:
-        """The name of each column's type, in lower case. SQLite's columns have none."""
+    dialect: Dialect
+    columns: list[str]
+    types: dict[str, str]
 
     def sql_name(self) -> contextlib.AbstractContextManager[str]:
         """Give the table's name as a query writes it. It is valid only inside the block."""
@@ -63,39 +60,27 @@ class Remote(Protocol):
     def fetch(self, query: str) -> pd.DataFrame: ...
 
 
-@dataclass(frozen=True)
 class Subset:
     """The rows of a remote table for which the SQL condition `where` is true."""
 
-    whole: Remote
-    where: str
-
-    @property
-    def dialect(self) -> Dialect:
-        return self.whole.dialect
-
-    @property
-    def columns(self) -> list[str]:
-        return self.whole.columns
-
-    @property
-    def types(self) -> dict[str, str]:
-        return self.whole.types
+    def __init__(self, whole: Remote, where: str) -> None:
+        self._whole, self._where = whole, where
+        self.dialect, self.columns, self.types = whole.dialect, whole.columns, whole.types
 
     @contextlib.contextmanager
     def sql_name(self) -> Iterator[str]:
-        with self.whole.sql_name() as table:
-            yield f"(SELECT * FROM {table} AS rulekit_whole WHERE {self.where})"
+        with self._whole.sql_name() as table:
+            yield f"(SELECT * FROM {table} AS rulekit_whole WHERE {self._where})"
 
     def fetch(self, query: str) -> pd.DataFrame:
-        return self.whole.fetch(query)
+        return self._whole.fetch(query)
 
 
 def as_remote(data: object) -> Remote | None:
     """Wrap a `DatabaseTable` or a Spark DataFrame, and return None for anything else."""
     if isinstance(data, DatabaseTable):
         return _DbApiTable(data)
-    return SparkTable(data) if is_spark(data) else None
+    return _SparkTable(data) if is_spark(data) else None
 
 
 class _DbApiTable:
@@ -108,7 +93,8 @@ class _DbApiTable:
         if name is None or not hasattr(table.connection, "cursor"):
             raise RulekitError(
                 "DatabaseTable needs a DB-API connection, such as a SQLAlchemy engine's "
-                "raw_connection(). Unless it is of sqlite3, duckdb or psycopg, also pass dialect=."
+                "raw_connection(). Unless it is of sqlite3, duckdb or psycopg, also pass "
+                "`dialect=`."
             )
         self._dialect = dialect_named(name)
         self._driver_connection = unwrapped
@@ -185,15 +171,11 @@ class _DbApiTable:
         cursor.execute("RELEASE SAVEPOINT rulekit_query")
 
 
-class SparkTable:
+class _SparkTable:
     def __init__(self, frame: Any) -> None:
-        self._frame = frame
+        self._frame, self.columns = frame, list(frame.columns)
         self.types: dict[str, str] = dict(frame.dtypes)
         self.dialect = _with_types(dialect_named("spark"), self.types)
-
-    @property
-    def columns(self) -> list[str]:
-        return list(self._frame.columns)
 
     @contextlib.contextmanager
     def sql_name(self) -> Iterator[str]:

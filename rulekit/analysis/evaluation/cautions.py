@@ -25,7 +25,6 @@ _MAX_FINDINGS_SHOWN = 5
 
 def collect_notes(
     book: RuleBook,
-    *,
     samples: Mapping[str, Sample],
     metrics: Mapping[str, Metrics],
     fairness: pd.DataFrame,

@@ -35,6 +35,8 @@ from rulekit.rules import Rule
 from rulekit.scoring.matching import Matcher
 from rulekit.text.wording import predicate
 
+Problem = Literal["trend", "reverses"]
+
 _TREND_BINS = 10
 _TREND_Z = 3.0  # stricter than 95%, since each of a column's cuts is tried
 _MOST_RULES_NAMED = 4
@@ -60,12 +62,7 @@ class Contrast:
 
 
 def contrasts_of(book: Book) -> Iterator[Contrast]:
-    if book.tree:
-        yield from _split_contrasts(book)
-    elif kind_of(book).has_score:
-        yield from _points_contrasts(book)
-    else:
-        yield from _rule_contrasts(book)
+    return _split_contrasts(book) if book.tree else _rule_contrasts(book)
 
 
 def _split_contrasts(book: Book) -> Iterator[Contrast]:
@@ -85,46 +82,32 @@ def _split_contrasts(book: Book) -> Iterator[Contrast]:
 
 
 def _rule_contrasts(book: Book) -> Iterator[Contrast]:
-    for position, rule in enumerate(book.rules):
-        before = book.rules[:position] if kind_of(book).rules_are_ordered else ()
-        earlier = tuple(each.id for each in before)
-        for condition in rule.conditions:
-            column, context = book.schema[condition.column], _others(rule, condition)
-            span = _range_of(condition, column) or ()
-            cuts = [end for end in span if math.isfinite(end[0])]
-            for first, second in _neighbours(cuts, column):
-                yield Contrast((rule.id,), context, first, second, is_cut=True, earlier=earlier)
-            if isinstance(condition, Levels) and not column.ordered:
-                first, second = condition.opposite(), condition
-                yield Contrast((rule.id,), context, first, second, is_cut=False, earlier=earlier)
-
-
-def _points_contrasts(book: Book) -> Iterator[Contrast]:
-    """Rules that differ only in one column are taken together, since their points add up."""
-    families: dict[tuple[str, frozenset[Condition]], list[tuple[Rule, Condition]]]
-    families = defaultdict(list)
+    """Points rules that differ only in one column are taken together, since their points add up."""
+    kind, ids = kind_of(book), tuple(rule.id for rule in book.rules)
+    families: dict[object, list[tuple[Rule, Condition]]] = defaultdict(list)
     for rule in book.rules:
         for condition in rule.conditions:
-            key = condition.column, frozenset(_others(rule, condition))
-            families[key].append((rule, condition))
-    for (name, _context), members in families.items():
-        column, context = book.schema[name], _others(*members[0])
-        first: Condition
-        second: Condition
-        steps: dict[_Edge, dict[str, int]] = defaultdict(dict)  # each rule's step at each cut
+            family = frozenset(_others(rule, condition)) if kind.has_score else rule.id
+            families[condition.column, family].append((rule, condition))
+    for members in families.values():
+        rule, condition = members[0]
+        column, context = book.schema[condition.column], _others(rule, condition)
+        earlier = ids[: ids.index(rule.id)] if kind.rules_are_ordered else ()
+        steps: dict[_Edge, dict[str, int]] = defaultdict(dict)  # each rule's points at each cut
         for rule, condition in members:
-            if span := _range_of(condition, column):
-                for end, sign in zip(span, (1, -1), strict=True):
-                    if math.isfinite(end[0]):
-                        steps[end][rule.id] = sign * (rule.points or 0)
-            elif isinstance(condition, Levels) and not column.ordered:
-                first, second = condition.opposite(), condition
-                yield Contrast((rule.id,), context, first, second, is_cut=False, points=rule.points)
+            for end, sign in zip(_range_of(condition, column) or (), (1, -1), strict=False):
+                if math.isfinite(end[0]):
+                    steps[end][rule.id] = sign * (rule.points or 0)
+            if isinstance(condition, Levels) and not column.ordered:
+                split = Contrast((rule.id,), context, condition.opposite(), condition, is_cut=False)
+                yield replace(split, earlier=earlier, points=rule.points)
         cuts = sorted(steps)
-        sides = _neighbours(cuts, column)
-        for cut, (first, second) in zip(cuts, sides, strict=True):
-            points = sum(steps[cut].values())
-            yield Contrast(tuple(steps[cut]), context, first, second, is_cut=True, points=points)
+        edges = [_LOWEST, *cuts, _HIGHEST]
+        ranges = (_between(low, high, column) for low, high in itertools.pairwise(edges))
+        for cut, sides in zip(cuts, itertools.pairwise(ranges), strict=True):
+            points = sum(steps[cut].values()) if kind.has_score else None
+            rules = tuple(steps[cut])
+            yield Contrast(rules, context, *sides, is_cut=True, earlier=earlier, points=points)
 
 
 # An edge is a number, or a level's rank, and whether that value itself lies below the edge.
@@ -154,12 +137,6 @@ def _between(low: _Edge, high: _Edge, column: Column) -> Condition:
     return Levels(column.name, frozenset(levels))
 
 
-def _neighbours(cuts: list[_Edge], column: Column) -> Iterator[tuple[Condition, Condition]]:
-    """Give the ranges on the two sides of each cut."""
-    edges = [_LOWEST, *cuts, _HIGHEST]
-    return itertools.pairwise(_between(*ends, column) for ends in itertools.pairwise(edges))
-
-
 def _others(rule: Rule, condition: Condition) -> tuple[Condition, ...]:
     return tuple(other for other in rule.conditions if other != condition)
 
@@ -172,7 +149,7 @@ class WrongWay:
     `train` and `test` have the counts of the riskier side and then the safer.
     """
 
-    problem: Literal["trend", "reverses"]
+    problem: Problem
     rules: tuple[str, ...]
     riskier: Condition
     safer: Condition
@@ -269,17 +246,9 @@ def find_wrong_ways(training: DecidedTable, holdout: DecidedTable | None) -> lis
             later = test.counts(riskier_rows), test.counts(safer_rows)
         reverses = later and later[0].bad_rate < later[1].bad_rate and rates_differ(*later)
         if reverses or (trend and rates_differ(first, second)):
-            found.append(
-                WrongWay(
-                    problem="reverses" if reverses else "trend",
-                    rules=contrast.rules,
-                    riskier=riskier,
-                    safer=safer,
-                    trend=trend,
-                    train=(first, second),
-                    test=later,
-                )
-            )
+            problem: Problem = "reverses" if reverses else "trend"
+            in_train = (first, second)
+            found.append(WrongWay(problem, contrast.rules, riskier, safer, trend, in_train, later))
     return found
 
 

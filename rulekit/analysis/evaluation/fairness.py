@@ -38,16 +38,7 @@ _MAX_NUMERIC_CODES = 10
 # Of a column with more groups than this, only the largest are told apart.
 _MAX_GROUPS = 100
 _LARGEST_GROUPS = 20
-_GROUP_COLUMNS = [
-    "column",
-    "group",
-    "rows",
-    "approval_rate",
-    "ratio",
-    "bad_rate",
-    "goods_refused",
-    "bads_approved",
-]
+_RATES = ["approval_rate", "ratio", "bad_rate", "goods_refused", "bads_approved"]
 
 
 @dataclass(frozen=True)
@@ -116,7 +107,7 @@ def assess_fairness(
             gap_rows += [(name, group, *gap) for gap in gaps]
         proxy_rows += _rank_proxies(book, table, weights, name, group_of_row)
 
-    groups = pd.DataFrame(group_rows, columns=_GROUP_COLUMNS)
+    groups = pd.DataFrame(group_rows, columns=["column", "group", "rows", *_RATES])
     groups["too_small"] = groups["approval_rate"].isna()
     # The margin keeps rounding error from flagging a ratio that is exactly on the limit.
     groups["flagged"] = groups["ratio"] < _MIN_APPROVAL_RATIO - 1e-12

@@ -49,7 +49,7 @@ def assess_rejects(book: RuleBook, declined: pd.DataFrame) -> Rejects:
     names = dict.fromkeys([book.main_sample, TEST])
     samples = [book.samples[name] for name in names if name in book.samples]
     if not book.has_decisions or not samples or not all(is_current(book, each) for each in samples):
-        raise RulekitError("declined needs a book with a bad label, counted on its past loans.")
+        raise RulekitError("`declined=` needs a book with a bad label, counted on its past loans.")
     columns = named_columns(declined)
     if not len(declined):
         raise RulekitError("The table of past rejects has no rows.")

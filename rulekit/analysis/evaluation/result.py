@@ -132,7 +132,16 @@ class Evaluation(ShownInNotebook):
 
         Bads against goods is the ROC curve, and bads against loans is the gains curve.
         """
-        return curves_table(self.book, self.current if self.book.has_bad_rates else {})
+        samples = self.current if self.book.has_bad_rates else {}
+        records = []
+        for name, sample in samples.items():
+            distribution = risk_distribution(self.book, sample)
+            all_goods, all_bads = sample.total.mass
+            cumulative = np.cumsum(distribution.weights[::-1], axis=0)
+            for risk, (goods, bads) in zip(distribution.risks[::-1], cumulative, strict=True):
+                loans = (goods + bads) / (all_goods + all_bads)
+                records.append((name, risk, loans, ratio(goods, all_goods), ratio(bads, all_bads)))
+        return pd.DataFrame(records, columns=["sample", "risk", "loans", "goods", "bads"])
 
     @property
     def by_month(self) -> pd.DataFrame:
@@ -200,12 +209,33 @@ class Evaluation(ShownInNotebook):
     @property
     def waterfall(self) -> pd.DataFrame:
         """What each rule adds to those before it, and the running totals, in each sample."""
-        return waterfall_table(self.book, self.current)
+        records = []
+        for name, sample in self.current.items():
+            total = sample.total
+            taken: list[Counts] = []
+            for rule in self.book.deciders[:-1]:  # the last is the default rule
+                counts = sample.by_rule[rule.id]
+                taken.append(counts)
+                so_far = add_up(taken)
+                # Rounding turns what is left of no rows into exactly zero.
+                remaining_weight = round(total.weight - so_far.weight, 9)
+                record = {"sample": name, "rule": rule.id, "decision": rule.decision}
+                record |= {
+                    "bad_rate": counts.bad_rate,
+                    "coverage": counts.weight / total.weight,
+                    "cumulative_coverage": so_far.weight / total.weight,
+                    "cumulative_capture": ratio(so_far.bads, total.bads),
+                    "remaining_bad_rate": ratio(total.bads - so_far.bads, remaining_weight),
+                }
+                records.append(record)
+        columns = ["sample", "rule", "decision", "bad_rate", "coverage"]
+        columns += ["cumulative_coverage", "cumulative_capture", "remaining_bad_rate"]
+        return pd.DataFrame(records, columns=columns)
 
     @property
     def calibration(self) -> pd.DataFrame:
         """The scores, mean risk and bad rate of up to ten groups of rising risk, in each sample."""
-        return calibration_table(self.book, self.current if self.book.has_decisions else {})
+        return _calibration_table(self.book, self.current if self.book.has_decisions else {})
 
     @property
     def fidelity(self) -> pd.DataFrame:
@@ -224,7 +254,7 @@ class Evaluation(ShownInNotebook):
         if book.tree and not has_edited_nodes(book.tree):
             by_column = importances(book.tree, "gain")
         else:
-            by_column = importances_from_rules(book)
+            by_column = _importances_from_rules(book)
         shares = pd.Series(by_column, dtype=float, name="importance")
         return shares.sort_values(ascending=False, kind="stable")
 
@@ -237,9 +267,7 @@ class Evaluation(ShownInNotebook):
     def notes(self) -> list[Note]:
         """The warnings, and the lesser notes about the training data."""
         with use_language(self.book.lang):
-            notes = collect_notes(
-                self.book, samples=self.current, metrics=self.measured, fairness=self.fairness
-            )
+            notes = collect_notes(self.book, self.current, self.measured, self.fairness)
             notes += direction_notes(self.wrong_ways, self.book.schema)
             return [*notes, *self.declined.notes()] if self.declined else notes
 
@@ -283,59 +311,7 @@ def as_evaluation(source: RuleBook | Evaluation, lang: str | None = None) -> Eva
     return replace(evaluation, book=in_words_of(evaluation.book, language_named(lang)))
 
 
-_WATERFALL_COLUMNS = [
-    "sample",
-    "rule",
-    "decision",
-    "bad_rate",
-    "coverage",
-    "cumulative_coverage",
-    "cumulative_capture",
-    "remaining_bad_rate",
-]
-
-
-def waterfall_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
-    """Go down the rules in order, and show what each one takes and what is left after it."""
-    records = []
-    for name, sample in samples.items():
-        total = sample.total
-        taken: list[Counts] = []
-        for rule in book.deciders[:-1]:  # the last is the default rule
-            counts = sample.by_rule[rule.id]
-            taken.append(counts)
-            so_far = add_up(taken)
-            # Rounding turns what is left of no rows into exactly zero.
-            remaining_weight = round(total.weight - so_far.weight, 9)
-            records.append(
-                {
-                    "sample": name,
-                    "rule": rule.id,
-                    "decision": rule.decision,
-                    "bad_rate": counts.bad_rate,
-                    "coverage": counts.weight / total.weight,
-                    "cumulative_coverage": so_far.weight / total.weight,
-                    "cumulative_capture": ratio(so_far.bads, total.bads),
-                    "remaining_bad_rate": ratio(total.bads - so_far.bads, remaining_weight),
-                }
-            )
-    return pd.DataFrame(records, columns=_WATERFALL_COLUMNS)
-
-
-def curves_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
-    """Give the points of the ROC and gains curves, from the highest risk down."""
-    records = []
-    for name, sample in samples.items():
-        distribution = risk_distribution(book, sample)
-        all_goods, all_bads = sample.total.mass
-        cumulative = np.cumsum(distribution.weights[::-1], axis=0)
-        for risk, (goods, bads) in zip(distribution.risks[::-1], cumulative, strict=True):
-            loans = (goods + bads) / (all_goods + all_bads)
-            records.append((name, risk, loans, ratio(goods, all_goods), ratio(bads, all_bads)))
-    return pd.DataFrame(records, columns=["sample", "risk", "loans", "goods", "bads"])
-
-
-def calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
+def _calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
     """Compare the stated risk with the bad rate, in up to ten groups of rising risk.
 
     Every sample is cut at the deciles of the first, so that their groups can be compared.
@@ -372,7 +348,7 @@ def calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFram
     return pd.DataFrame(records)
 
 
-def importances_from_rules(book: RuleBook) -> dict[str, float]:
+def _importances_from_rules(book: RuleBook) -> dict[str, float]:
     """Give each column's share of the importance in a book that has no tree, or an edited one.
 
     Each rule's importance is divided equally among the columns that it tests.

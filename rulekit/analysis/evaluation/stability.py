@@ -14,7 +14,9 @@ from rulekit._utils.values import Floats, as_numbers, named_columns
 from rulekit._utils.weights import one_row_per_loan
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.learning.customers import customers_in, recorded_group
-from rulekit.learning.learn import learn
+from rulekit.learning.preparing import prepare
+from rulekit.learning.settings import Settings
+from rulekit.learning.stages import learn_prepared
 from rulekit.model.conditions import Interval
 from rulekit.model.risk import CutoffTarget
 from rulekit.scoring.rule_book import RuleBook
@@ -44,15 +46,15 @@ def measure_stability(
     `guide_scorer` is needed if the book was guided by a model or by scores from outside the table.
     """
     if not (isinstance(resamples, int) and 2 <= resamples <= _MAX_RESAMPLES):
-        raise RulekitError(f"resamples must be a whole number from 2 to {_MAX_RESAMPLES:,}.")
+        raise RulekitError(f"`resamples=` must be a whole number from 2 to {_MAX_RESAMPLES:,}.")
     if train is None or "preset" not in book.provenance.settings:
-        raise RulekitError("resamples needs a book from `learn`, and its training rows as train.")
+        raise RulekitError("`resamples=` needs a book from learn, and its loans as `train=`.")
     train = one_row_per_loan(train, book.schema)
     settings, guide = _settings_for_relearning(book, train), book.provenance.guide
     guide_scores = None
     if guide and guide.kind in ("model", "values"):
         if guide_scorer is None:
-            raise RulekitError("resamples needs the book's guide again: pass its model as guide.")
+            raise RulekitError("`resamples=` needs the book's guide again. Pass it as `guide=`.")
         guide_scores = guide_scorer(train)
         settings["guide_high"] = guide.high
 
@@ -68,9 +70,9 @@ def measure_stability(
         rows = np.repeat(np.arange(len(train)), times_drawn[customers])
         if guide_scores is not None:
             settings["guide"] = guide_scores[rows]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RulekitWarning)
-            relearned.append(learn(train.iloc[rows].reset_index(drop=True), **settings))
+        with warnings.catch_warnings(action="ignore", category=RulekitWarning):
+            drawn = train.iloc[rows].reset_index(drop=True)
+            relearned.append(learn_prepared(prepare(drawn, Settings.of(settings))))
     return Stability(
         resamples,
         columns=_column_stability(book, relearned),
@@ -80,10 +82,8 @@ def measure_stability(
 
 def _settings_for_relearning(book: RuleBook, train: pd.DataFrame) -> dict[str, Any]:
     settings = dict(book.provenance.settings)
-    for field in fields(CutoffTarget):  # cut-offs have no effect on the rules
-        settings.pop(field.name, None)
-    # The question is which splits the learner finds by itself, and these name this book's rules.
-    for name in ("shaping", "terms", "reasons"):
+    # Cut-offs have no effect on the splits, and the other three name this book's own rules.
+    for name in (*(each.name for each in fields(CutoffTarget)), "shaping", "terms", "reasons"):
         settings.pop(name, None)
     if recorded_group(book) not in named_columns(train):
         settings["group"] = "none"
@@ -124,23 +124,14 @@ def _threshold_stability(
         relearned_thresholds = [_thresholds(other, name) for other in relearned]
         for threshold in thresholds:
             nearest, n_same = [], 0
-            for candidates in relearned_thresholds:
-                if candidates:
-                    distances = _rank_distances(values, candidates, threshold)
-                    nearest.append(candidates[distances.argmin()])
-                    if distances.min() <= _MAX_RANK_DISTANCE:
-                        n_same += 1
+            for candidates in filter(None, relearned_thresholds):
+                ranks = np.searchsorted(values, [threshold, *candidates], "right") / len(values)
+                distances = np.abs(ranks[1:] - ranks[0])
+                nearest.append(candidates[distances.argmin()])
+                n_same += int(distances.min() <= _MAX_RANK_DISTANCE)
             low, high = np.quantile(nearest or [math.nan], [0.1, 0.9], method="nearest")
             records.append((name, threshold, n_same / len(relearned), low, high))
     return pd.DataFrame(records, columns=["column", "threshold", "share", "low", "high"])
-
-
-def _rank_distances(sorted_values: Floats, candidates: list[float], threshold: float) -> Floats:
-    """Give the share of the values that lies between `threshold` and each of the candidates."""
-    candidate_ranks = np.searchsorted(sorted_values, candidates, "right") / len(sorted_values)
-    rank = np.searchsorted(sorted_values, threshold, "right") / len(sorted_values)
-    distances: Floats = np.abs(candidate_ranks - rank)
-    return distances
 
 
 def _thresholds(book: RuleBook, column: str) -> list[float]:
