@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ from rulekit.model.tally import with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.settings import BACKTEST_SETTINGS, COLUMN_SETTINGS, SETTINGS, LearnOptions, WrittenRule
+from rulekit.settings import BACKTEST_SETTINGS, COLUMN_SETTINGS, SETTINGS, WrittenRule
 from rulekit.text.written import column_settings, when_text
 
 Verdict = Literal["dead", "redundant", "no better", "backwards", ""]
@@ -184,7 +184,7 @@ def backtest(
     bad: object = None,
     test: Any = None,
     by: str | None = None,
-    **options: Unpack[LearnOptions],
+    **options: Any,
 ) -> Backtest:
     """Try written rules on past loans. With no `target`, only their hits are counted.
 

@@ -45,14 +45,17 @@ class DatabaseTable:
 
 
 class Remote(Protocol):
-    """A table that is read by sending SQL to the engine that holds it.
+    """A table that is read by sending SQL to the engine that holds it."""
 
-    `types` has the name of each column's type, in lower case. SQLite's columns have none.
-    """
+    @property
+    def dialect(self) -> Dialect: ...
 
-    dialect: Dialect
-    columns: list[str]
-    types: dict[str, str]
+    @property
+    def columns(self) -> list[str]: ...
+
+    @property
+    def types(self) -> dict[str, str]:
+        """The name of each column's type, in lower case. SQLite's columns have none."""
 
     def sql_name(self) -> contextlib.AbstractContextManager[str]:
         """Give the table's name as a query writes it. It is valid only inside the block."""

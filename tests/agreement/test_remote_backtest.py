@@ -104,19 +104,25 @@ def test_labels_keep_their_types(engine):
     assert replace(there.book, provenance=here.book.provenance) == here.book
 
 
-@on(*DATABASES)
-def test_a_hundred_rules(engine):
+@pytest.fixture(scope="module")
+def hundred_rules():
     table = past_loans(3, 300)
     policy = [
         f"age > {18 + n % 50} AND debt / income < {n / 200} OR rate < 0.01" for n in range(100)
     ]
-    here, there = (
-        rulekit.backtest(policy, each, **OUTCOME) for each in (table, engine.remote(table))
-    )
+    return table, policy, rulekit.backtest(policy, table, **OUTCOME)
+
+
+@pytest.mark.slow
+@on(*DATABASES)
+def test_a_hundred_rules(engine, hundred_rules):
+    table, policy, here = hundred_rules
+    there = rulekit.backtest(policy, engine.remote(table), **OUTCOME)
     assert_same(there, here)
     assert there.book.samples == here.book.samples
 
 
+@pytest.mark.slow
 def test_one_table_may_be_in_memory(started):
     earlier, later, remote = past_loans(4, 200), past_loans(7, 200), started("sqlite").remote
     here = rulekit.backtest(POLICY, earlier, test=later, **EVERYTHING)

@@ -44,6 +44,7 @@ def weighted_book(kind):
     return rulekit.recount(replace(saved, overrides=(YOUNG,), samples={}), table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 @on(*COUNTED)
 def test_evaluation_and_monitoring_equal_those_of_pandas(engine, kind):
@@ -105,6 +106,7 @@ def test_an_unknown_table_or_connection(started, book):
         rulekit.monitor(book, untested)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", [None, "id"])
 @on(*COUNTED)
 def test_a_sample_is_seeded_and_stands_for_the_table(engine, key):

@@ -121,6 +121,7 @@ def planted_loans(seed, n_rows=6000):
     return table.assign(y=np.where(is_bad, "bad", "good")), first, second
 
 
+@pytest.mark.slow
 def test_mining_finds_what_was_planted_and_adds_to_a_policy():
     table, first, second = planted_loans(0)
     found = rulekit.mine(table, target="y", bad="bad", test=planted_loans(1)[0])
@@ -134,6 +135,7 @@ def test_mining_finds_what_was_planted_and_adds_to_a_policy():
     assert safe["decision"][0] == "approve" and safe["lift"][0] < 0.6
 
 
+@pytest.mark.slow
 def test_mining_finds_almost_nothing_in_shuffled_outcomes():
     n_found = 0
     for seed in range(10):
@@ -168,6 +170,7 @@ def loans_with_blank_incomes():
     return table.assign(y=random.random(6000) < np.where(is_risky, 0.9, 0.05))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("record", "is_needed"), [("yes", False), ("no", True)])
 def test_a_mined_rule_says_nothing_of_the_blanks_that_the_policy_stops(record, is_needed):
     table, policy = loans_with_blank_incomes(), [f"record = '{record}' AND income < 3"]

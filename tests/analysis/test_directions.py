@@ -31,6 +31,7 @@ def flags(train, test=None, **options):
     return [note.text for note in notes if note.text.startswith("A split")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"first_split": "records"}, {"kind": "points"}], ids=str)
 def test_a_split_against_the_trend_is_flagged_with_the_setting_that_prevents_it(options):
     (text,) = flags(loans(AGAINST), **options)
@@ -53,6 +54,7 @@ def test_ordered_levels_have_a_trend_too():
     assert "where it is 20+, against 60.0% where it is 0-10 or 10-20" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 def test_a_reversal_is_flagged_and_a_faithful_hold_out_is_not(kind):
     train = loans(FALLING)
@@ -62,6 +64,7 @@ def test_a_reversal_is_flagged_and_a_faithful_hold_out_is_not(kind):
     assert found and all('"net income" reverses in the hold-out' in text for text in found)
 
 
+@pytest.mark.slow
 def test_a_scorecard_has_one_flag_for_each_column_that_reverses():
     opposite = loans({"no": FALLING["yes"][::-1], "yes": FALLING["no"][::-1]})
     records, income = sorted(flags(loans(FALLING), opposite, kind="scorecard"), reverse=True)

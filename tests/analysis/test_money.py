@@ -51,6 +51,7 @@ def test_the_swap_set(loans, run, tmp_path):
     assert f"lends {gained['Amount'].sum():,} anew" in done.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["list", "points"])
 def test_every_kind_of_book_shows_its_money(loans, kind, tmp_path):
     book = rulekit.learn(loans[:1500], kind=kind, max_rules=5, **OUTCOME)

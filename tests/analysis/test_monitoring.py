@@ -104,6 +104,7 @@ def test_the_approval_rate_stands_beside_that_of_training(watched):
     assert found["approval_rate"] == pytest.approx(approved[9000:].mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -119,6 +120,7 @@ def test_an_unchanged_population_seldom_does(options):
     assert sum(len(rulekit.monitor(book, rows).alerts) > 0 for rows in fresh) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 def test_nor_does_it_for_a_book_with_no_holdout(kind):
     """Rules found in noise have the most flattering bad rates in training."""
@@ -161,6 +163,7 @@ def test_each_alert_shows_in_its_month_and_on_its_rule(watched, has_outcomes):
     assert "2025-03" in flags["Blanks, new values and the default rule"][name]
 
 
+@pytest.mark.slow
 def test_the_command_finds_the_month_and_exits_with_one(run, watched, tmp_path):
     rulekit.save(watched, path := tmp_path / "book.json")
     new = POPULATION[9000:12000].assign(

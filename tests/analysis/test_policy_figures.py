@@ -118,6 +118,7 @@ def test_the_rules_of_a_back_test_are_a_policy_with_their_columns_settings(tmp_p
         rulekit.backtest(earlier.rules, table, derive={"ltv": "price / amount"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("side", "lang"), [("risky", "en"), ("safe", "zh")])
 def test_what_mine_writes_decides_as_it_said(side, lang, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -141,6 +142,7 @@ def test_what_mine_writes_decides_as_it_said(side, lang, run, tmp_path, monkeypa
     }
 
 
+@pytest.mark.slow
 def test_mining_gives_what_each_rule_adds_and_stops_when_that_is_nothing(loans):
     train, test = loans[:3000], loans[3000:]
     options = {"target": "Status", "bad": "bad"}

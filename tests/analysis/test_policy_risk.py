@@ -40,6 +40,7 @@ def book(loans):
     return rulekit.learn(loans, **SETTINGS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points", "scorecard"])
 def test_each_kind_of_book_counts_it_and_measures_by_it(loans, kind):
     book = rulekit.learn(loans, kind=kind, **SETTINGS)
@@ -56,6 +57,7 @@ def test_each_kind_of_book_counts_it_and_measures_by_it(loans, kind):
     assert metrics["gini"].iloc[0] == gini_of(loans, answers["risk"])
 
 
+@pytest.mark.slow
 def test_an_engine_counts_it_alike(loans):
     connection = duckdb.connect()
     connection.from_df(loans).create("loans")

@@ -110,6 +110,7 @@ SMALL_LEAKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SMALL_LEAKS)
 @pytest.mark.parametrize(("n_rows", "n_leaking"), [(4000, 160), (4000, 32), (70_000, 200)])
 def test_a_small_leak_is_flagged_and_put_on_the_first_page(shape, n_rows, n_leaking):
@@ -127,6 +128,7 @@ def test_a_small_leak_is_flagged_and_put_on_the_first_page(shape, n_rows, n_leak
     assert any('"after" predicts' in each for each in rulekit.evaluate(learn(table)).warnings)
 
 
+@pytest.mark.slow
 def test_a_leak_is_judged_by_weight_and_chance_is_no_leak():
     table = pd.DataFrame({"x": [0, 0, 1], "y": ["good", "bad", "bad"], "n": [900, 100, 8]})
     assert learn(table, weight="n", weights_are_counts=True).provenance.suspicious == ("x",)

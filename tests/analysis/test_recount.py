@@ -38,6 +38,7 @@ def test_reasons_name_what_raises_the_bad_rate_now(tmp_path):
     assert after["reason_2"] == "" and "debt" not in after["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list"])
 @pytest.mark.parametrize("seed", [1, 4])
 def test_effects_are_measured_again_when_a_condition_is_deleted(kind, seed, tmp_path):

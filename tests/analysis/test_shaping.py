@@ -1,5 +1,6 @@
 """The tree editor, against pandas, against `evaluate`, and on seeded runs of random steps."""
 
+import copy
 import warnings
 from dataclasses import replace
 
@@ -31,9 +32,14 @@ def learned(train):
     return rulekit.learn(train, max_rules=8, exposure="Amount", exclude="Marital", **OUTCOME)
 
 
-@pytest.fixture
-def editor(learned, train, later):
+@pytest.fixture(scope="module")
+def untouched(learned, train, later):
     return TreeEditor(learned, train=train, test=later)
+
+
+@pytest.fixture
+def editor(untouched):
+    return copy.copy(untouched)
 
 
 def whens(book):
@@ -58,6 +64,7 @@ def test_a_tree_built_from_an_empty_root_is_counted_as_pandas_counts(editor, tra
     assert after["approved_exposure"] == approved["Amount"].sum()
 
 
+@pytest.mark.slow
 def test_the_best_split_and_growth_are_the_learners(train):
     for max_rules in (2, 6):
         book = rulekit.learn(train, max_rules=max_rules, **OUTCOME)
@@ -110,6 +117,7 @@ def test_blanks_go_where_they_are_sent(editor, train):
     assert len(editor.book.rules) == 2
 
 
+@pytest.mark.slow
 def test_a_broken_limit_is_taken_and_flagged(train, tmp_path):
     book = rulekit.learn(train, max_rules=1, monotone={"Seniority": "up"}, **OUTCOME)
     editor = TreeEditor(book, train=train)
@@ -208,6 +216,7 @@ def random_step(editor, table, random):
     return node
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_random_steps_keep_the_book_whole_and_can_be_replayed(seed):
     random = np.random.default_rng(seed)
@@ -279,6 +288,7 @@ def test_a_shaped_book_survives_its_workbook_and_says_what_was_done(editor, tmp_
     assert "its decision was set by hand" in page
 
 
+@pytest.mark.slow
 def test_steps_typed_in_a_settings_file_are_taken_and_kept(loans, run, tmp_path):
     loans.to_csv(tmp_path / "loans.csv", index=False)
     (tmp_path / "own.toml").write_text(
@@ -366,6 +376,7 @@ def nearest_share(book, table, target, pinned=()):
     return shares[(shares - target).abs().idxmin()]
 
 
+@pytest.mark.slow
 def test_an_approval_rate_is_met_again_after_each_step(train):
     options = {"approval_rate": 0.75, "exclude": "Marital", **OUTCOME}
     editor = TreeEditor(rulekit.learn(train, **options), train=train)

@@ -11,6 +11,7 @@ from rulekit.analysis.tuning import CrossValidator
 FIXED = {"target": "y", "bad": "bad", "max_depth": None, "min_gain": 0, "min_samples_leaf": 10}
 
 
+@pytest.mark.slow
 def test_the_simplest_setting_near_the_best_is_chosen():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.random((1500, 4)), columns=list("abcd"))
@@ -24,6 +25,7 @@ def test_the_simplest_setting_near_the_best_is_chosen():
     )
 
 
+@pytest.mark.slow
 def test_its_figures_are_those_of_learn_on_the_same_folds():
     table = random_loans(0)
     tuning = rulekit.tune(table, folds=3, grid={"max_rules": [4, 9]}, **FIXED)

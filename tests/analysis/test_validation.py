@@ -61,6 +61,7 @@ def test_figures_by_month(book, loans):
         )
 
 
+@pytest.mark.slow
 def test_a_planted_cut_recurs_and_noise_does_not():
     random = np.random.default_rng(1)
     table = pd.DataFrame(random.uniform(0, 100, (1500, 6)), columns=list("abcdef"))
@@ -148,6 +149,7 @@ def test_sensitive_names(name, trait):
     assert trait_of(Column(name, "number")) == trait
 
 
+@pytest.mark.slow
 def test_the_report_has_the_evidence_or_says_why_not(run, tmp_path):
     done = run(
         "build",

@@ -219,8 +219,10 @@ class Evaluation(ShownInNotebook):
                 so_far = add_up(taken)
                 # Rounding turns what is left of no rows into exactly zero.
                 remaining_weight = round(total.weight - so_far.weight, 9)
-                record = {"sample": name, "rule": rule.id, "decision": rule.decision}
-                record |= {
+                record = {
+                    "sample": name,
+                    "rule": rule.id,
+                    "decision": rule.decision,
                     "bad_rate": counts.bad_rate,
                     "coverage": counts.weight / total.weight,
                     "cumulative_coverage": so_far.weight / total.weight,
