@@ -21,9 +21,9 @@ from rulekit.analysis.remote_hits import (
     RemoteHits,
     read_remote_hits,
 )
+from rulekit.book.column_styles import Styles
 from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitError, suggestion
-from rulekit.io.tables import Styles
 from rulekit.learning.column_settings import with_column_figures
 from rulekit.learning.notes import cautions_on_traits
 from rulekit.learning.preparing import Prepared, prepare

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.language import _
+from rulekit._utils.language import Language, _
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import (
     Floats,
@@ -70,6 +70,7 @@ class Comparison(ShownInNotebook):
     applicants: pd.DataFrame | None = None
     warnings: Sequence[str] = ()
     weighted_by: str | None = None
+    lang: Language = "en"
 
 
 def compare(
@@ -93,7 +94,7 @@ def compare(
     if data is None:
         if not isinstance(old, RuleBook):
             raise RulekitError("To compare a book with a column of decisions, give `data=` too.")
-        return Comparison(changes)
+        return Comparison(changes, lang=new.lang)
     data = as_pandas(data)
     books = [book for book in (old, new) if isinstance(book, RuleBook)]
     if not all(book.has_decisions for book in books):
@@ -127,6 +128,7 @@ def compare(
         applicants=loans.moved(has_terms=any(book.term_types for book in books)),
         warnings=list(loans.warnings([rule for book in books for rule in book.awaiting_risk])),
         weighted_by=weighted_by(new.schema) if new.schema.weight in named_columns(data) else None,
+        lang=new.lang,
     )
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from rulekit._utils.values import Indices, named_columns
 from rulekit._utils.weights import read_weights
-from rulekit.io.tables.periods import rows_by_group
 from rulekit.model.loan_terms import is_limit, limit_in
+from rulekit.model.periods import rows_by_group
 from rulekit.model.schema import Schema
 from rulekit.model.tally import ALL, NO_AMOUNT, Ledger, Tally
 from rulekit.scoring.counting import decision_parts

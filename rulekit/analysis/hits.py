@@ -14,9 +14,9 @@ from scipy import sparse
 from rulekit._utils.values import Floats, Indices, Mask, Numbers, named_columns, require_columns
 from rulekit.analysis.decided import read_ledger
 from rulekit.book.data import policy_schema
-from rulekit.io.tables.periods import rows_by_group
 from rulekit.model.conditions import Interval
 from rulekit.model.counts import Counts
+from rulekit.model.periods import rows_by_group
 from rulekit.model.predicates import true_tests, unknown_tests
 from rulekit.model.profiles import empty_profile
 from rulekit.model.risk import DECISIONS

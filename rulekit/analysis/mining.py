@@ -13,9 +13,9 @@ from pydantic import Field
 from rulekit._utils.validation import validated
 from rulekit._utils.values import as_pandas
 from rulekit.analysis.backtest import Backtest, backtest_of, refuse_unused_settings
+from rulekit.book.column_styles import Styles
 from rulekit.errors import RulekitError
 from rulekit.induction.mining import mine_rules
-from rulekit.io.tables import Styles
 from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
 from rulekit.learning.coding import decode_condition
@@ -95,7 +95,9 @@ def run_mining(
 
 def mined_rows(tested: Backtest, settings: Settings) -> pd.DataFrame:
     found = tested.rules.iloc[len(settings.policy) :].reset_index(drop=True)
-    return found.drop(columns=[name for name in found.columns if name.endswith("_if_dropped")])
+    found = found.drop(columns=[name for name in found.columns if name.endswith("_if_dropped")])
+    found.attrs = {"weight": tested.weight, "lang": tested.lang}  # for the table's page
+    return found
 
 
 def _find_rules(prepared: Prepared, limits: MiningOptions) -> Iterator[Rule]:

@@ -14,13 +14,13 @@ from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, named_columns
 from rulekit.analysis.decided import DecidedTable, read_ledger
 from rulekit.analysis.drift import PeriodFigures, chance_of_rates
+from rulekit.book.column_styles import used_columns_of
 from rulekit.book.data import is_current
 from rulekit.database.counting import tally_remote
 from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitError
-from rulekit.io.tables import used_columns_of
-from rulekit.io.tables.periods import NO_DATE, NO_SEGMENT, united_groups
 from rulekit.model.counts import TEST
+from rulekit.model.periods import NO_DATE, NO_SEGMENT, united_groups
 from rulekit.model.tally import ALL, NO_AMOUNT, Tally
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook

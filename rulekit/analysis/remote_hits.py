@@ -17,6 +17,7 @@ from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, require_columns
 from rulekit.analysis.hits import N_QUANTILES, Hits, Sweep, quantile_ranks, require_counted_columns
+from rulekit.book.column_styles import ColumnStyle
 from rulekit.book.data import policy_schema
 from rulekit.database.counting import (
     GroupedLoans,
@@ -24,7 +25,6 @@ from rulekit.database.counting import (
 )
 from rulekit.database.describing import fetch_quantiles
 from rulekit.database.tables import Remote
-from rulekit.io.tables import ColumnStyle
 from rulekit.learning.column_settings import typical_range, with_accepted_range, with_style
 from rulekit.learning.in_engine.row_queries import WrittenInEngine
 from rulekit.learning.settings import Settings

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
+from rulekit._utils.dates import is_date_column
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.progress import showing, track
 from rulekit._utils.sampling import highest_classes, stratified_share
@@ -20,7 +21,6 @@ from rulekit._utils.weights import one_row_per_loan, read_weights, weighted_by
 from rulekit.analysis.metrics import compute_metrics, gini_of_scores
 from rulekit.book.kinds import kind_named
 from rulekit.errors import RulekitError, RulekitWarning, suggestion
-from rulekit.io.tables import is_date_column
 from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customer_column, customers_in, dates_to_split_by

@@ -17,9 +17,9 @@ from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, Mask, require_columns, spell
 from rulekit.database.tables import Remote
 from rulekit.errors import RulekitError
-from rulekit.io.tables.periods import rows_by_group
 from rulekit.model.conditions import accepted_numbers
 from rulekit.model.counts import Sample
+from rulekit.model.periods import rows_by_group
 from rulekit.model.profiles import BLANK, FIRST_KNOWN, STRANGE, Profile
 from rulekit.model.schema import Column, Schema
 from rulekit.model.tally import ALL, DECIDER, NO_AMOUNT, SCORE, Ledger, Part, Tally

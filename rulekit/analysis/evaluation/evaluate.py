@@ -20,11 +20,11 @@ from rulekit.analysis.metrics import gini_of_scores
 from rulekit.database.counting import remote_samples
 from rulekit.database.tables import Remote, as_remote
 from rulekit.errors import RulekitError, warn
-from rulekit.io.tables.periods import united_groups
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.guides import ColumnScores, Guide, ModelScores
 from rulekit.model.counts import TEST, TRAIN, Sample
+from rulekit.model.periods import united_groups
 from rulekit.model.provenance import GuideRecord
 from rulekit.model.tally import ALL
 from rulekit.scoring.counting import sample_of

@@ -32,11 +32,11 @@ from rulekit.book.figures import check_of, figures_of, has_few_bads, later_sampl
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.book.rebuild import has_edited_nodes
 from rulekit.errors import RulekitError
-from rulekit.io.tables.periods import are_segments
 from rulekit.learning.cutoffs import strategy
 from rulekit.learning.notes import Note
 from rulekit.model.counts import TRAIN, Counts, Sample, add_up, ratio
 from rulekit.model.nodes import importances
+from rulekit.model.periods import are_segments
 from rulekit.model.schema import Decision
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
