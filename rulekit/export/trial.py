@@ -21,11 +21,11 @@ from rulekit.model.conditions import Interval
 from rulekit.model.predicates import LevelTest, Test, Tests
 from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
 from rulekit.rules import Rule
-from rulekit.scoring.coded_reasons import reason_text
+from rulekit.scoring.adverse_reasons import reason_text
+from rulekit.scoring.input_checks import places_of_fractions
 from rulekit.scoring.notes import note_fields, note_words
 from rulekit.scoring.reason_plan import ReasonGroup
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.scoring.units import places_of_fractions
 from rulekit.text.listing import answer
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.reasons import MOST_REASONS

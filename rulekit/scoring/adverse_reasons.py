@@ -21,7 +21,8 @@ from rulekit.model.conditions import Condition, Interval, Levels, no_numbers
 from rulekit.model.schema import Column
 from rulekit.rules import Rule
 from rulekit.scoring.deciding import Decisions
-from rulekit.scoring.matching import where_each_is_true
+from rulekit.scoring.matching import Matcher, where_each_is_true
+from rulekit.scoring.reason_plan import CODE_COLUMNS, CodedReason
 from rulekit.text.reasons import MOST_REASONS, driving_conditions, is_vague, stated_reasons
 from rulekit.text.wording import describe, describe_all, joined
 
@@ -211,3 +212,54 @@ def _add_nearest_approval_reasons(
     for index, rule in enumerate(approving):
         for condition, fails in zip(rule.conditions, unmet_by_rule[index], strict=True):
             reasons.add(rows[fails & (nearest == index)], describe_unmet(book, [condition]))
+
+
+def coded_reason_columns(book: Book, table: pd.DataFrame, decisions: Decisions) -> dict[str, Texts]:
+    """Return reason_1 to reason_4, and then their codes. An unused place is ""."""
+    plan, series = decisions.plan, book.schema.series_of(table)
+    matcher = Matcher.read((each.name for each in plan.columns_as_first_tested), plan.schema, table)
+    position_of = {answer.id: position for position, answer in enumerate(plan.answers)}
+    texts = np.full((MOST_REASONS, len(table)), "", object)
+    codes = texts.copy()
+    n_reasons = np.zeros(len(table), np.intp)
+
+    def texts_for(reason: CodedReason, rows: Indices) -> str | Texts:
+        """A text that the lender did not give says just what is true of each row."""
+        if reason.given and reason.given.text:
+            return reason.given.text
+        if reason.rule is book.default:
+            return decisions.notes[rows]
+        if reason.condition and reason.is_met:
+            name = reason.condition.column
+            return describe_true_part(reason.condition, book.schema[name], series[name].iloc[rows])
+        return reason_text(book, reason)
+
+    for group in plan.reason_groups:
+        has_answer = np.isin(decisions.decider, [position_of[each.id] for each in group.answers])
+        waiting = np.flatnonzero(has_answer & (n_reasons == 0))
+        if not len(waiting):
+            continue
+        cells = matcher.take(waiting)
+        for reason in group.reasons:
+            rows = waiting[cells.passes(reason.tests)]
+            rows = rows[n_reasons[rows] < MOST_REASONS]
+            rows = rows[(codes[:, rows] != reason.code).all(axis=0)]
+            if len(rows):
+                codes[n_reasons[rows], rows] = reason.code
+                texts[n_reasons[rows], rows] = texts_for(reason, rows)
+                n_reasons[rows] += 1
+    return dict(zip((*REASON_COLUMNS, *CODE_COLUMNS), (*texts, *codes), strict=True))
+
+
+def reason_text(book: Book, reason: CodedReason) -> str:
+    """Word a reason so that it is true of everyone who is given it."""
+    rule, condition = reason.rule, reason.condition
+    if reason.given and reason.given.text:
+        return reason.given.text
+    if condition and reason.is_met:
+        return describe(condition, book.schema[condition.column])
+    if condition:
+        return describe_unmet(book, [condition])
+    if rule.conditions and (is_vague(rule.reason) or not rule.reason):
+        return "; ".join(joined(describe_all(side, book.schema)) for side in rule.sides)
+    return rule.reason or rule.id

@@ -16,9 +16,9 @@ from rulekit._utils.values import (
 )
 from rulekit.book.steps import Suspects
 from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
+from rulekit.scoring.input_checks import FRACTION_MARK
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.plan import DecisionPlan
-from rulekit.scoring.units import FRACTION_MARK
 from rulekit.text.wording import accepted_words
 
 

@@ -1,14 +1,16 @@
-"""This module reads a sample's outcomes and weights, as a book's schema describes them."""
+"""This module reads a sample's outcomes, weights and money, as a book's schema describes them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Floats, Indices, named_columns, require_columns
-from rulekit._utils.weights import DRAWN_WEIGHT, read_weights, weights_or_zero
+from rulekit._utils.values import Floats, Indices, Mask, as_numbers, named_columns, require_columns
+from rulekit._utils.weights import DRAWN_WEIGHT, read_amounts, read_weights, weights_or_zero
 from rulekit.book.data import Book
 from rulekit.errors import RulekitError, warn
+from rulekit.model.counts import Money
+from rulekit.model.schema import Schema
 
 
 def read_outcomes(book: Book, name: str, table: pd.DataFrame) -> tuple[Indices, Floats | None]:
@@ -44,3 +46,35 @@ def no_outcomes_error(book: Book, name: str) -> RulekitError:
     return RulekitError(
         f'No row of the "{name}" sample has an outcome in "{book.schema.target.name}".'
     )
+
+
+def read_money(
+    schema: Schema, columns: Mapping[str, pd.Series], *, is_bad: Mask, required: Mask | None
+) -> Money | None:
+    """Give the rows' amounts, or None if the table has no column of exposure.
+
+    A missing amount is an error in the `required` rows, and counts as zero in the others. Only a
+    bad loan has a loss, so the loss column is not read in any other row.
+    """
+    if schema.exposure is None or schema.exposure not in columns:
+        return None
+    exposure = columns[schema.exposure]
+    if required is not None:
+        read_weights(exposure[required], "exposure")
+    lent, is_missing = _amounts_or_zero(exposure)
+    lost = None
+    if schema.loss_rate is not None:
+        lost = lent * schema.loss_rate * is_bad
+    elif schema.loss_column is not None and schema.loss_column in columns:
+        losses = columns[schema.loss_column]
+        if required is not None:
+            read_amounts(losses[required & is_bad], "losses of the bad loans")
+        lost, has_no_loss = _amounts_or_zero(losses)
+        lost, is_missing = lost * is_bad, is_missing | (has_no_loss & is_bad)
+    return Money(lent, lost, is_missing)
+
+
+def _amounts_or_zero(series: pd.Series) -> tuple[Floats, Mask]:
+    values = as_numbers(series).values
+    is_amount = np.isfinite(values) & (values >= 0)
+    return np.where(is_amount, values, 0), ~is_amount

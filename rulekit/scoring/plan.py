@@ -5,13 +5,15 @@ the book's conditions. The workbook interprets its own Edit sheet, so that it ca
 tests/agreement holds it to the same answers.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rulekit._utils.values import NUMERAL, spell
+from rulekit._utils.values import NUMERAL, fold, spell
 from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of
 from rulekit.book.steps import FirstMatch, Scorecard, Step, Suspects
+from rulekit.errors import RulekitError, quoted
 from rulekit.model.conditions import Levels
 from rulekit.model.loan_terms import TermType
 from rulekit.model.schema import Column, Schema
@@ -151,3 +153,19 @@ def inputs_of(book: Book) -> dict[str, Input]:
 def is_spelt_number(level: str) -> bool:
     """This is true of 7 and 1.5, but not of 007, which only text can hold."""
     return bool(NUMERAL.fullmatch(level)) and spell(float(level)) == level
+
+
+def refuse_clashes(
+    present: Iterable[object],
+    added: Iterable[str],
+    remedy: str = "Pass --prefix, such as --prefix book_, to give the new columns other names.",
+    case_sensitive: bool = False,
+) -> None:
+    """Most databases ignore the letter case of names, so by default this does too."""
+    key: Callable[[str], str] = str if case_sensitive else fold
+    taken = set(map(key, added))
+    if clashes := [name for name in present if key(str(name)) in taken]:
+        raise RulekitError(
+            f"There is already a column {quoted(clashes)}, and the book adds one of that name. "
+            f"{remedy}"
+        )

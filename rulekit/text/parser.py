@@ -17,9 +17,9 @@ from rulekit.book.integrity import MOST_SIDES
 from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.model.conditions import Condition, Interval, Levels, no_numbers
 from rulekit.model.schema import Column
-from rulekit.text.formulas import formula_text
 from rulekit.text.logic import Sides, TooManySides, both, either, opposite, same_level
 from rulekit.text.tokens import Source
+from rulekit.text.wording import formula_text
 
 Constant = float | str | bool
 

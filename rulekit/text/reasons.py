@@ -5,7 +5,6 @@ A generated reason names the conditions that did most to move the rule's bad rat
 """
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -14,7 +13,7 @@ from rulekit.book.data import AnyBook, Book
 from rulekit.book.kinds import band_reason, kind_of
 from rulekit.model.conditions import Condition
 from rulekit.model.schema import Schema
-from rulekit.rules import Band, Effects, Rule
+from rulekit.rules import Band, Rule
 from rulekit.text.wording import describe_all, joined
 from rulekit.text.written import compared_categories
 
@@ -52,11 +51,6 @@ def reworded_default(book: Book) -> Rule:
 def is_vague(reason: str) -> bool:
     """Say whether a reason tells an applicant nothing, as "does not meet policy" does."""
     return bool(_VAGUE.match(reason.strip()))
-
-
-def as_effects(shifts: Mapping[str, float]) -> Effects:
-    """Round each column's effect on the bad rate for storing. Adding 0.0 turns -0.0 into 0.0."""
-    return tuple((name, round(shift, 4) + 0.0) for name, shift in shifts.items())
 
 
 def stated_reasons(rule: Rule, schema: Schema) -> list[str]:
@@ -140,3 +134,16 @@ def in_words_of(book: AnyBook, language: Language) -> AnyBook:
             bands=tuple(map(reword, book.bands)),
             default=reworded_default(book),
         )
+
+
+# FORWARDS: names that have moved, until their importers follow.
+# ruff: noqa: RUF100
+# fmt: off
+MYPY = False
+if MYPY:
+    from rulekit.rules import as_effects as as_effects  # isort: skip  # noqa
+else:
+    def __getattr__(name, _to={'as_effects': 'rulekit.rules:as_effects'}):  # noqa
+        if name not in _to:
+            raise AttributeError(name)
+        return __import__('pkgutil').resolve_name(_to[name])

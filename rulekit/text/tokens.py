@@ -16,7 +16,7 @@ from sqlglot.tokens import Tokenizer
 
 from rulekit._utils.values import NUMERAL
 from rulekit.errors import RulekitError
-from rulekit.text.formulas import KEYWORDS, PLAIN_NAME
+from rulekit.text.wording import KEYWORDS, PLAIN_NAME
 
 MOST_CHARACTERS = 20_000
 MOST_NESTING = 20

@@ -1,4 +1,4 @@
-"""This module puts conditions and values into words. Every output takes its wording from here."""
+"""This module puts conditions, values and formulas into words, for every output."""
 
 import itertools
 import math
@@ -6,18 +6,23 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from rulekit._utils.arithmetic import Formula
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
 from rulekit._utils.values import sorted_levels, spell
 from rulekit.model.conditions import Condition, Interval, Levels, accepted_numbers
 from rulekit.model.profiles import Profile
 from rulekit.model.schema import Column, Label, Schema, Target
-from rulekit.text.formulas import formula_text, is_unnamed
 
 # A level that could be mistaken for the words around it is put in quotes.
 _MISTAKABLE = re.compile(r"[,;<>\"]|^\s|\s$|\s.*\s|^(blank$|not |none of |any |from )", re.I)
 _CURRENCY_SYMBOLS = ("$", "£", "€", "¥")
 _MIN_LEVELS_FOR_RANGE = 4  # fewer neighbouring levels are listed one by one
+
+KEYWORDS = ("AND", "OR", "NOT", "IN", "IS", "NULL", "BETWEEN", "TRUE", "FALSE")
+PLAIN_NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
+
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, None: 3}
 
 
 def counted(count: float, noun: str) -> str:
@@ -240,3 +245,30 @@ def _is_range(levels: tuple[str, ...], column: Column) -> bool:
         return False
     start = ranked.index(levels[0])
     return levels == ranked[start : start + len(levels)]
+
+
+def formula_text(formula: Formula, times: str = "*") -> str:
+    """Write a formula with only the brackets that keep the order of its operations."""
+    if formula.column is not None:
+        return name_text(formula.column)
+    if formula.operator is None:
+        return spell(formula.number)
+    left, right = formula.operands
+    left_text, right_text = formula_text(left, times), formula_text(right, times)
+    if _PRECEDENCE[left.operator] < _PRECEDENCE[formula.operator]:
+        left_text = f"({left_text})"
+    if _PRECEDENCE[right.operator] <= _PRECEDENCE[formula.operator]:
+        right_text = f"({right_text})"
+    return f"{left_text} {times if formula.operator == '*' else formula.operator} {right_text}"
+
+
+def name_text(name: str) -> str:
+    if PLAIN_NAME.fullmatch(name) and name.upper() not in KEYWORDS:
+        return name
+    return '"' + name.replace('"', '""') + '"'
+
+
+def is_unnamed(column: Column) -> bool:
+    """Tell whether a column came from arithmetic in a condition, and is called by its formula."""
+    formula = column.formula
+    return formula is not None and column.name.strip("()") == formula_text(formula).strip("()")

@@ -9,8 +9,7 @@ from rulekit._utils.values import spell
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.schema import Column, Schema
 from rulekit.rules import Side
-from rulekit.text.formulas import formula_text, is_unnamed, name_text
-from rulekit.text.wording import ordered_levels
+from rulekit.text.wording import formula_text, is_unnamed, name_text, ordered_levels
 
 
 def when_text(sides: Sequence[Side], schema: Schema) -> str:

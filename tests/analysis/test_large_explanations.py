@@ -5,8 +5,8 @@ import pytest
 from random_books import LIMITS, PLAIN_COLUMNS, written_book
 
 import rulekit
-from rulekit.analysis.explanation import best_first, binary_program, recourse
-from rulekit.analysis.explanation.approval_program import choose_by_program
+from rulekit.analysis.explanation import recourse, searches
+from rulekit.analysis.explanation.searches import choose_by_program
 from rulekit.export.html import render_page
 from rulekit.export.pages.explanation import explanation_page
 
@@ -22,7 +22,7 @@ def costs_of_both_searches(monkeypatch):
         return sum(column.costs[at] for column, at in zip(columns, chosen, strict=True))
 
     def search_twice(book, columns):
-        chosen = best_first.choose_best_first(book, columns)
+        chosen = searches.choose_best_first(book, columns)
         recorded.append((cost(columns, chosen), cost(columns, choose_by_program(book, columns))))
         return chosen
 
@@ -65,10 +65,10 @@ def test_a_search_that_gives_up_says_so_and_keeps_the_reasons(search, book, loan
     whole = rulekit.explain(book, applicant)
     assert len(whole.changes) and not whole.search_gave_up
     if search == "solver":
-        monkeypatch.setattr(binary_program, "MAX_TERMS", 10)
+        monkeypatch.setattr(searches, "MAX_TERMS", 10)
     else:
         monkeypatch.setattr(recourse, "_MAX_RULES_FOR_SOLVER", 0)
-        monkeypatch.setattr(best_first, "MAX_REGIONS", 1)
+        monkeypatch.setattr(searches, "MAX_REGIONS", 1)
 
     with pytest.warns(rulekit.RulekitWarning, match="reached its limit"):
         found = rulekit.explain(book, applicant)

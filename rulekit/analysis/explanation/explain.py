@@ -9,12 +9,12 @@ import pandas as pd
 from rulekit._utils.language import use_language
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, matched_names, named_columns, require_columns
-from rulekit.analysis.explanation.choices import SearchLimitError
 from rulekit.analysis.explanation.recourse import (
     derived_from,
     find_approved_range,
     find_smallest_change,
 )
+from rulekit.analysis.explanation.searches import SearchLimitError
 from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.sensitive import trait_of

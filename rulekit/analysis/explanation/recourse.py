@@ -15,9 +15,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import as_numbers
-from rulekit.analysis.explanation.approval_program import choose_by_program
-from rulekit.analysis.explanation.best_first import choose_best_first
-from rulekit.analysis.explanation.choices import Choices
+from rulekit.analysis.explanation.searches import Choices, choose_best_first, choose_by_program
 from rulekit.book.kinds import kind_of
 from rulekit.model.conditions import (
     Condition,

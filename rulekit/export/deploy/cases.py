@@ -8,9 +8,9 @@ from rulekit._utils.values import spell
 from rulekit.analysis.verification.edge_cases import as_stored, edge_applicants
 from rulekit.export.table_writers import table_writer
 from rulekit.io.tables import FileTable
-from rulekit.scoring.coded_reasons import coded_reason_columns
-from rulekit.scoring.column_names import refuse_clashes
+from rulekit.scoring.adverse_reasons import coded_reason_columns
 from rulekit.scoring.deciding import as_frame, decide
+from rulekit.scoring.plan import refuse_clashes
 from rulekit.scoring.rule_book import RuleBook
 
 _MIN_APPLICANTS = 500

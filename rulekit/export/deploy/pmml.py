@@ -10,24 +10,25 @@ from typing import assert_never
 from rulekit._utils.values import spell
 from rulekit.book.steps import FirstMatch, Scorecard, Step, for_typed_inputs
 from rulekit.export.deploy.markup import Element, document, element
-from rulekit.export.deploy.pmml_derived import derived_field, worded_field
 from rulekit.export.deploy.pmml_elements import (
     all_pass,
     apply,
     compare,
+    compound,
+    derived_field,
     field_ref,
     lookup,
     number,
     output_field,
+    screened_fields,
     simple_rule,
     text,
+    worded_field,
 )
-from rulekit.export.deploy.pmml_reasons import ANSWER, CODE_FIELDS, NOTHING, reason_rule_sets
-from rulekit.export.deploy.pmml_screens import screened_fields
 from rulekit.model.risk import MOST_DOUBLINGS, Scale
 from rulekit.rules import Rule
-from rulekit.scoring.column_names import refuse_clashes
-from rulekit.scoring.plan import DecisionPlan, Input, output_of
+from rulekit.scoring.plan import DecisionPlan, Input, output_of, refuse_clashes
+from rulekit.scoring.reason_plan import CODE_COLUMNS, CodedReason, fillers_of_place
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import lapse_notice
 from rulekit.text.reasons import MOST_REASONS
@@ -47,6 +48,11 @@ _LOSS_REASONS = [f"rulekit_reason_{rank}" for rank in range(1, MOST_REASONS + 1)
 _SCORED = "scored"
 # Engines add up the points of a reason code, so gains must not share a code with losses.
 _NO_LOSS = "no loss"
+
+ANSWER = "rulekit_answer"
+NOTHING = "rulekit:nothing"  # what these rule sets predict where no rule fires
+CODE_FIELDS = {name: f"rulekit_{name}" for name in CODE_COLUMNS}
+_GROUP = "rulekit_reason_group"
 
 
 def render_pmml(book: RuleBook, prefix: str) -> bytes:
@@ -279,3 +285,27 @@ def _risk_of_total(scale: Scale) -> Element:
     doublings = apply("max", doublings, number(-MOST_DOUBLINGS))
     odds = apply("*", number(scale.odds), apply("pow", number(2), doublings))
     return apply("/", number(1), apply("+", number(1), odds))
+
+
+def reason_rule_sets(plan: DecisionPlan) -> Iterator[tuple[str, list[Element]]]:
+    """Give the field that each rule set predicts, with its rules. They read the field `ANSWER`."""
+
+    def rule(conditions: list[Element], reason: CodedReason, score: str) -> Element:
+        passed = [all_pass(reason.tests, plan.inputs)] if reason.tests else []
+        return simple_rule(compound("and", [*conditions, *passed]), score)
+
+    rules = []
+    for number, group in enumerate(plan.reason_groups, start=1):
+        for reason in group.reasons:
+            has_answer = compound("or", [compare(ANSWER, "equal", a.id) for a in group.answers])
+            rules.append(rule([has_answer], reason, f"group {number}"))
+    yield _GROUP, rules
+
+    fields = list(CODE_FIELDS.values())
+    for place, field in enumerate(fields):
+        rules = []
+        for number, reason in fillers_of_place(plan.reason_groups, place):
+            is_in_group = compare(_GROUP, "equal", f"group {number}")
+            is_new = [compare(earlier, "notEqual", reason.code) for earlier in fields[:place]]
+            rules.append(rule([is_in_group, *is_new], reason, reason.code))
+        yield field, rules

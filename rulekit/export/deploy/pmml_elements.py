@@ -1,14 +1,22 @@
-"""Builders for the small elements of PMML: predicates, expressions and output fields."""
+"""Builders for the elements of PMML: predicates, derived fields, output fields and expressions."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from rulekit._utils.arithmetic import SCALE, Operator
+from rulekit._utils.near_matches import REPLACEMENTS
 from rulekit._utils.values import spell
 from rulekit.export.deploy.markup import Element, element
 from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests
-from rulekit.model.schema import UNKNOWN_LEVEL, Column
+from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column, Schema
 from rulekit.scoring.plan import Input
+
+# Engines trim a constant's outer spaces, so texts are compared between two bars.
+_BAR = "|"
+
+# It has no square brackets, at which pypmml would cut it.
+_NUMERAL = r"^(\+|-)?(\d+\.?\d*|\.\d+)((e|E)(\+|-)?\d+)?$"
 
 
 def all_pass(tests: Tests, inputs: Mapping[str, Input]) -> Element:
@@ -146,3 +154,126 @@ def text(value: str) -> Element:
 
 def number(value: float | None) -> Element:
     return element("Constant", spell(value), dataType="double")
+
+
+def screened_fields(inputs: Iterable[Input]) -> list[Element]:
+    """Give the fields in which a refused level is unknown."""
+    return [
+        _derived_field(each) for each in inputs if each.column.screened and each.type != "boolean"
+    ]
+
+
+def _derived_field(plan_input: Input) -> Element:
+    column, is_text = plan_input.column, plan_input.type == "text"
+    level = _text_level(column) if is_text else _code_level(plan_input)
+    if is_text and column.blank_marks:
+        is_mark = _is_among_texts(_between_bars(column.name), column.blank_marks)
+        level = apply("if", apply("not", is_mark), level)  # with no "else", it is missing
+    return element(
+        "DerivedField",
+        apply("if", apply("isNotMissing", field_ref(column.name)), level),
+        name=tested_field(plan_input),
+        optype="categorical" if is_text else "continuous",
+        dataType="string" if is_text else "double",
+    )
+
+
+def _code_level(plan_input: Input) -> Element:
+    column = plan_input.column
+    if column.pooled:
+        return field_ref(column.name)
+    known = (number(float(level)) for level in column.known_levels)
+    is_known = apply("isIn", field_ref(column.name), *known)
+    return apply("if", is_known, field_ref(column.name), number(float(unknown_value(plan_input))))
+
+
+def _text_level(column: Column) -> Element:
+    otherwise = text(UNKNOWN_LEVEL)
+    if column.pooled:
+        is_near = _is_among_texts(_near_key(_between_bars(column.name)), column.near_keys)
+        otherwise = apply("if", is_near, text(UNKNOWN_LEVEL), field_ref(column.name))
+    known = column.spellings_of(column.known_levels)
+    if not known:
+        return otherwise
+    is_known = _is_among_texts(_between_bars(column.name), known)
+    return apply("if", is_known, field_ref(column.name), otherwise)
+
+
+def _near_key(level: Element) -> Element:
+    """pypmml takes an empty constant for a missing one, so an empty group stands in for it."""
+    for old, new in REPLACEMENTS.items():
+        level = apply("replace", level, text(f"\\u{ord(old):04x}()"), text(new or "$1"))
+    return apply("replace", apply("lowercase", level), text(f"^[{_BAR}]0+"), text(_BAR))
+
+
+def _between_bars(name: str) -> Element:
+    return apply("concat", text(_BAR), field_ref(name), text(_BAR))
+
+
+def _is_among_texts(between_bars: Element, texts: Iterable[str]) -> Element:
+    return apply("isIn", between_bars, *(text(_BAR + each + _BAR) for each in texts))
+
+
+def derived_field(column: Column, schema: Schema) -> Element:
+    """Engines refuse to calculate with a missing value, so each test guards what is inside it."""
+    assert column.formula is not None
+    parts = schema.with_parts(column.name)[1:]
+    divisors = []
+
+    def operation(symbol: Operator, left: Element, right: Element) -> Element:
+        if symbol == "/":
+            divisors.append(right)
+        return apply(symbol, left, right)
+
+    unrounded = column.formula.translate(
+        lambda name: field_ref(number_field(schema[name])), number, operation
+    )
+    # `round` would give an integer, which a large value overflows.
+    value = apply("/", apply("rint", apply("*", unrounded, number(SCALE))), number(SCALE))
+    # An `if` with no `else` gives a missing value.
+    for divisor in reversed(divisors):
+        value = apply("if", apply("notEqual", divisor, number(0)), value)
+    for part in parts:
+        value = apply("if", _is_quantity(part), value)
+    for part in parts:
+        value = apply("if", _is_unreadable(part), number(UNKNOWN_NUMBER), value)
+    return element("DerivedField", value, name=column.name, optype="continuous", dataType="double")
+
+
+def worded_field(column: Column) -> Element:
+    """Turn each word into the text of its code, which the field's type then converts."""
+    given = field_ref(column.name)
+    is_numeral = apply("matches", given, text(_NUMERAL))
+    value = apply("if", is_numeral, given, text(spell(UNKNOWN_NUMBER)))
+    for word, code in column.words:
+        value = apply("if", apply("equal", given, text(word)), text(spell(code)), value)
+    value = apply("if", apply("isNotMissing", given), value)
+    name = number_field(column)
+    return element("DerivedField", value, name=name, optype="continuous", dataType="double")
+
+
+def _is_quantity(part: Column) -> Element:
+    is_present = apply("isNotMissing", field_ref(number_field(part)))
+    if not part.special:
+        return is_present
+    return _and_then(is_present, apply("not", _is_among(number_field(part), part.special)))
+
+
+def _is_unreadable(part: Column) -> Element:
+    low, high = map(number, part.accepted_as_part)
+    value = field_ref(number_field(part))
+    is_unreadable = apply("or", apply("lessThan", value, low), apply("greaterThan", value, high))
+    if part.unknown_codes:
+        is_unreadable = apply(
+            "or", is_unreadable, _is_among(number_field(part), part.unknown_codes)
+        )
+    return _and_then(_is_quantity(part), is_unreadable)
+
+
+def _is_among(name: str, codes: Sequence[float]) -> Element:
+    return apply("isIn", field_ref(name), *map(number, codes))
+
+
+def _and_then(first: Element, second: Element) -> Element:
+    """Unlike `and`, this evaluates the second test only where the first is true."""
+    return apply("if", first, second, apply("equal", number(0), number(1)))

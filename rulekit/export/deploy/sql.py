@@ -11,17 +11,16 @@ from typing import assert_never
 
 from sqlglot import exp
 
-from rulekit.errors import warn
+from rulekit._utils.values import require_columns
+from rulekit.errors import RulekitError, warn
 from rulekit.export.deploy.identity import book_digest, signoff_shown
-from rulekit.scoring.column_names import refuse_clashes
+from rulekit.model.schema import Schema
+from rulekit.scoring.plan import refuse_clashes
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.scoring.sql.deciding import DecisionQuery
 from rulekit.scoring.sql.dialects import dialect_named
-from rulekit.scoring.sql.reason_codes import REASON_GROUP
-from rulekit.scoring.sql.screens import SCREEN
+from rulekit.scoring.sql.inputs import ASSUMED_TYPES, SCREEN
+from rulekit.scoring.sql.query import REASON_GROUP, DecisionQuery
 from rulekit.scoring.sql.stages import SOURCE, Stages, select, table_name
-from rulekit.scoring.sql.table_columns import checked_table_names
-from rulekit.scoring.sql.typed_inputs import ASSUMED_TYPES
 from rulekit.text.listing import lapse_notice
 from rulekit.version import __version__
 
@@ -218,3 +217,22 @@ def _stages_to_fence(stages: Stages) -> list[str]:
     if REASON_GROUP in names:
         fenced += names[names.index(REASON_GROUP) - 1 : -1]
     return fenced
+
+
+def checked_table_names(schema: Schema, columns: Mapping[str, str] | None) -> dict[str, str]:
+    """Give the table's name for each of the book's columns that the user has mapped."""
+    if columns is None:
+        return {}
+    if not isinstance(columns, Mapping):
+        raise RulekitError(f"columns takes {{the book's name: the table's name}}, not {columns!r}.")
+    known = [column.name for column in schema.all_columns]
+    purpose = "in the book. The book's name comes first, and then the table's"
+    require_columns(columns, known, purpose)
+    for name, table_name in columns.items():
+        if schema[name].formula is not None:
+            raise RulekitError(
+                f'"{name}" is a derived column, which the query calculates. Map its parts instead.'
+            )
+        if not (isinstance(table_name, str) and table_name):
+            raise RulekitError(f'"{name}" is mapped to {table_name!r}. Give a column\'s name.')
+    return dict(columns)

@@ -1,20 +1,27 @@
 """This module reads a table's cells in SQL, and translates the decision plan's tests on them.
 
-A cell must be read just as `rulekit._utils.values` reads it in Python, whatever its SQL type.
+A cell must be read just as `Column.read` reads it in Python, whatever its SQL type.
 """
 
+import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
 
+from rulekit._utils.arithmetic import SCALE, Formula, Operator
+from rulekit._utils.near_matches import REPLACEMENTS
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
 from rulekit.model.conditions import Interval
 from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests, can_all_pass
-from rulekit.model.schema import Target
-from rulekit.scoring.plan import is_spelt_number
+from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column, Schema, Target
+from rulekit.scoring.plan import (
+    Input,
+    InputType,
+    is_spelt_number,
+)
 from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.stages import Stages, binary, case, is_null, joined
 
@@ -24,6 +31,30 @@ CELLS, NUMBERS = "cells", "numbers"
 _MAX_AMOUNT = 1e300  # this keeps infinity out, which not every engine can write
 
 _Branch = tuple[exp.Expr, exp.Expr]  # the WHEN and the THEN of a CASE
+
+ASSUMED_TYPES: dict[InputType, str] = {
+    "number": "a number",
+    "worded": "text that holds a number or one of its words",
+    "code": "a number",
+    "boolean": "a boolean",
+    "text": "text",
+}
+
+_NEW_VALUE_AS_TEXT = "CAST({x} AS VARCHAR(400))"  # the largest double has 309 digits
+# Text with a letter is not cast, which most engines would refuse. SQLite casts any text to 0.
+_TEXT_AS_NUMBER = (
+    "CASE WHEN LOWER(REPLACE({x}, 'e', '')) = UPPER(REPLACE({x}, 'e', '')) THEN "
+    "CASE WHEN {x} LIKE '%0%' OR CAST({x} AS DOUBLE PRECISION) <> 0 "
+    "THEN CAST({x} AS DOUBLE PRECISION) END END"
+)
+
+SCREEN = "screen"  # these stages are named so, with a number
+
+_REPLACEMENTS_PER_STAGE = 10  # SQLite's parser cannot nest many more calls
+
+DERIVED = "derived"  # the name of the stage
+
+_LONGEST_POSTGRES_NAME = 63  # bytes
 
 
 @dataclass(frozen=True)
@@ -40,6 +71,52 @@ class Cell:
     def is_text(self) -> exp.Expr:
         """Test for text where a number should be."""
         return joined(exp.And, [is_null(self.value), _is_not_null(self.cell)])
+
+
+def read_columns(stages: Stages, schema: Schema, inputs: Mapping[str, Input]) -> dict[str, Cell]:
+    """Add the working columns that read the inputs, and calculate the derived ones."""
+    supplied = {name: each for name, each in inputs.items() if each.column.formula is None}
+    _refuse_like_names(supplied, stages)
+    stages.reserve(CELLS, NUMBERS)
+    cells = {name: _read_input(stages, each) for name, each in supplied.items()}
+    for name, each in inputs.items():
+        if formula := each.column.formula:
+            cells[name] = derive(stages, name, formula, schema.with_parts(name)[1:], cells)
+    return cells
+
+
+def _read_input(stages: Stages, plan_input: Input) -> Cell:
+    column = plan_input.column
+    if stages.dialect.is_standard:
+        cell = read_typed(stages, plan_input)
+    elif column.kind == "number":
+        cell = read_number(stages, column.name, column.words)
+    else:
+        cell = read_level(stages, column.name, plan_input.known_levels, column.spellings)
+    return screen_level(stages, column, cell) if column.screened else cell
+
+
+def _refuse_like_names(names: Iterable[str], stages: Stages) -> None:
+    """PostgreSQL cuts long names short, and the other engines ignore letter case."""
+    dialect = stages.dialect
+    seen: dict[bytes, str] = {}
+    for name in names:
+        in_table = stages.name_in_table(name)
+        key = (in_table if dialect.name == "postgres" else in_table.lower()).encode()
+        if dialect.name in ("postgres", "standard"):
+            key = key[:_LONGEST_POSTGRES_NAME]
+        other = seen.setdefault(key, name)
+        if other == name:
+            continue
+        if stages.name_in_table(other) == in_table:
+            raise RulekitError(
+                f'"{other}" and "{name}" would both be read from the column "{in_table}". '
+                "Map each to a column of its own."
+            )
+        raise RulekitError(
+            f'{dialect.name} SQL cannot tell the columns "{stages.name_in_table(other)}" and '
+            f'"{in_table}" apart. Rename one, and learn the book again, or map it with --column.'
+        )
 
 
 def read_number(stages: Stages, name: str, words: Iterable[tuple[str, float]] = ()) -> Cell:
@@ -105,55 +182,6 @@ def read_amount(stages: Stages, name: str) -> exp.Expr:
     return stages.add("amounts", f"{name}_amount", case([(joined(exp.And, limits), value)]))
 
 
-def passes(stages: Stages, test: Test, read: Cell) -> exp.Expr:
-    """Translate a test into SQL that is true where the cell passes.
-
-    Where the cell fails, the result may be NULL and not false, so it must never be negated.
-    """
-    if isinstance(test, LevelTest):
-        options = _level_options(stages.dialect, test, read)
-    else:
-        options = _number_options(stages.dialect, test, read)
-    if len(options) == 1:
-        return options[0]
-    bracketed = [
-        exp.Paren(this=option) if isinstance(option, exp.And) else option for option in options
-    ]
-    return exp.Paren(this=joined(exp.Or, bracketed))
-
-
-def passes_all(stages: Stages, tests: Tests, cells: Mapping[str, Cell]) -> exp.Expr:
-    """Translate tests into SQL that is true where a row passes them all. Never negate it."""
-    one, zero = stages.dialect.literal(1), stages.dialect.literal(0)
-    if not can_all_pass(tests):
-        return binary(exp.EQ, one, zero)
-    if not tests:
-        return binary(exp.EQ, one, one)
-    return joined(exp.And, [passes(stages, test, cells[test.column]) for test in tests])
-
-
-def among(value: exp.Expr, listed: Sequence[exp.Expr], negated: bool = False) -> exp.Expr:
-    """Build `value IN (...)` or its negation. With only one item, it is = or <>."""
-    if len(listed) == 1:
-        return binary(exp.NEQ if negated else exp.EQ, value, listed[0])
-    is_listed = exp.In(this=value.copy(), expressions=list(listed))
-    return exp.Not(this=exp.Paren(this=is_listed)) if negated else is_listed
-
-
-def outside(dialect: Dialect, value: exp.Expr, ends: tuple[float, float]) -> exp.Expr:
-    """Test for a number outside a range, at least one of whose ends is finite."""
-    tests = [
-        binary(operator, value, dialect.literal(end))
-        for operator, end in zip((exp.LT, exp.GT), ends, strict=True)
-        if math.isfinite(end)
-    ]
-    return exp.Paren(this=joined(exp.Or, tests))
-
-
-def _is_not_null(value: exp.Expr) -> exp.Expr:
-    return exp.Not(this=exp.Paren(this=is_null(value)))
-
-
 def empty_as_null(dialect: Dialect, text: exp.Expr) -> exp.Expr:
     return binary(exp.Nullif, text, dialect.literal(""))
 
@@ -211,6 +239,186 @@ def _refuse_trailing_spaces(name: str, levels: Collection[str]) -> None:
                 f'SQL Server cannot tell the level "{level}" of "{name}" from one without the '
                 "space at its end. Trim the data, and learn the book again."
             )
+
+
+def read_typed(stages: Stages, plan_input: Input) -> Cell:
+    """Add the working columns that read an input as a double, or as the text of a level."""
+    dialect, name = stages.dialect, plan_input.column.name
+    column = stages.source(name)
+    if plan_input.type == "number":
+        cell = stages.add(CELLS, f"{name}_cell", case(nan_branches(dialect, column), column))
+        return Cell(cell, stages.add(NUMBERS, name, dialect.fill(dialect.number, cell)))
+    if plan_input.type == "worded":
+        coded = with_words_coded(dialect, column, plan_input.column.words)
+        cell = stages.add(CELLS, f"{name}_cell", coded)
+        return Cell(cell, stages.add(NUMBERS, name, dialect.fill(_TEXT_AS_NUMBER, cell)))
+    if plan_input.type == "text":
+        spellings = spelling_branches(dialect, column, plan_input.column.spellings)
+        value = case(spellings, empty_as_null(dialect, column))
+    else:
+        branches = nan_branches(dialect, column) if plan_input.type == "code" else []
+        for stored, level in _levels_by_stored_value(plan_input).items():
+            is_stored = binary(exp.EQ, column, dialect.literal(stored))
+            branches.append((is_stored, dialect.literal(level)))
+        value = case(branches, dialect.fill(_NEW_VALUE_AS_TEXT, column))
+    read = stages.add(CELLS, name, value)
+    return Cell(read, read)
+
+
+def _levels_by_stored_value(plan_input: Input) -> dict[float, str]:
+    if plan_input.type == "boolean":
+        return {True: "True", False: "False"}
+    levels = {level: level for level in plan_input.known_levels}
+    levels |= dict(plan_input.column.spellings)
+    return {float(text): level for text, level in levels.items() if is_spelt_number(text)}
+
+
+def screen_level(stages: Stages, column: Column, read: Cell) -> Cell:
+    """Add the working column in which a blank mark is NULL, and a refused level is unknown."""
+    dialect, level = stages.dialect, read.cell
+    stage_names = (f"{SCREEN}{number}" for number in itertools.count(1))
+    unknown = dialect.literal(UNKNOWN_LEVEL)
+    branches: list[tuple[exp.Expr, exp.Expr]] = [(is_null(level), exp.null())]
+    if column.blank_marks:
+        marks = [dialect.as_read(mark) for mark in column.blank_marks]
+        branches.append((among(level, marks), exp.null()))
+    if column.known_levels:
+        known = [dialect.literal(each) for each in column.known_levels]
+        branches.append((among(level, known), level))
+    otherwise = unknown
+    if column.pooled:
+        key = _near_key(stages, stage_names, column, level)
+        near_keys = [dialect.literal(each) for each in column.near_keys]
+        branches.append((among(key, near_keys), unknown))
+        otherwise = level
+    screened = stages.add(next(stage_names), f"{column.name}_level", case(branches, otherwise))
+    return Cell(screened, screened)
+
+
+def _near_key(
+    stages: Stages, stage_names: Iterator[str], column: Column, level: exp.Expr
+) -> exp.Expr:
+    dialect, key = stages.dialect, level
+    replacements = _replacements(dialect, column)
+    for start in range(0, len(replacements), _REPLACEMENTS_PER_STAGE):
+        for old, new in replacements[start : start + _REPLACEMENTS_PER_STAGE]:
+            key = _call("REPLACE", key, _characters(dialect, old), dialect.literal(new))
+        key = stages.add(next(stage_names), f"{column.name}_key", key)
+    # Every engine can trim spaces, and none is left, so the zeros are trimmed as spaces.
+    zero, space = dialect.literal("0"), dialect.literal(" ")
+    trimmed = _call("LTRIM", _call("REPLACE", _call("LOWER", key), zero, space))
+    return _call("REPLACE", trimmed, space, zero)
+
+
+def _replacements(dialect: Dialect, column: Column) -> list[tuple[str, str]]:
+    """LOWER may know only ASCII, so the other letters that could match are replaced one by one."""
+    replacements = dict(REPLACEMENTS)
+    if dialect.name == "tsql":
+        replacements = {" |": "", **replacements}  # its text has a bar after a trailing space
+    for letter in sorted(set("".join(column.near_keys))):
+        capital = letter.upper()
+        if not letter.isascii() and capital != letter and capital.lower() == letter:
+            replacements.setdefault(capital, letter)
+    return list(replacements.items())
+
+
+def _characters(dialect: Dialect, text: str) -> exp.Expr:
+    """Write a control character by its number, where the engine has no escape for it."""
+    literal = dialect.literal(text)
+    # Engines do not agree on the function's name, so standard SQL holds the character itself.
+    if text < " " and text in dialect.write(literal) and not dialect.is_standard:
+        return exp.Chr(expressions=[exp.convert(ord(text))])
+    return literal
+
+
+def _call(function: str, *arguments: exp.Expr) -> exp.Expr:
+    return exp.Anonymous(this=function, expressions=[argument.copy() for argument in arguments])
+
+
+def derive(
+    stages: Stages, name: str, formula: Formula, parts: Sequence[Column], cells: Mapping[str, Cell]
+) -> Cell:
+    """Add the working column of a derived one. `cells` are its parts, already read as doubles."""
+    dialect = stages.dialect
+    literal = dialect.literal
+    unreadable: list[exp.Expr] = []
+    coded = []
+    for part in parts:
+        value, is_text = cells[part.name].value, cells[part.name].is_text()
+        is_beyond = outside(dialect, value, part.accepted_as_part)
+        if part.special:
+            codes = list(map(literal, part.special))
+            coded.append(among(value, codes))
+            is_beyond = joined(exp.And, [is_beyond, among(value, codes, negated=True)])
+        unreadable += [exp.Paren(this=is_text), exp.Paren(this=is_beyond)]
+        if part.unseen_codes:
+            unreadable.append(among(value, list(map(literal, part.unseen_codes))))
+
+    def operation(symbol: Operator, left: str, right: str) -> str:
+        return f"({left} / NULLIF({right}, 0))" if symbol == "/" else f"({left} {symbol} {right})"
+
+    def double(number: float) -> str:
+        """Without the cast, some engines would divide two constants as integers."""
+        return dialect.write(exp.cast(literal(number), "DOUBLE"))
+
+    unrounded = formula.translate(lambda part: dialect.write(cells[part].value), double, operation)
+    # PostgreSQL rounds a double only to a whole number, and SQL Server wants the places stated.
+    places = ", 0" if dialect.name == "tsql" else ""
+    rounded = exp.Var(this=f"ROUND({unrounded} * {double(SCALE)}{places}) / {double(SCALE)}")
+    branches = [(joined(exp.Or, unreadable), literal(UNKNOWN_NUMBER))]
+    if coded:
+        branches.append((joined(exp.Or, coded), exp.null()))
+    result = stages.add(DERIVED, name, case(branches, rounded))
+    return Cell(result, result)
+
+
+def passes(stages: Stages, test: Test, read: Cell) -> exp.Expr:
+    """Translate a test into SQL that is true where the cell passes.
+
+    Where the cell fails, the result may be NULL and not false, so it must never be negated.
+    """
+    if isinstance(test, LevelTest):
+        options = _level_options(stages.dialect, test, read)
+    else:
+        options = _number_options(stages.dialect, test, read)
+    if len(options) == 1:
+        return options[0]
+    bracketed = [
+        exp.Paren(this=option) if isinstance(option, exp.And) else option for option in options
+    ]
+    return exp.Paren(this=joined(exp.Or, bracketed))
+
+
+def passes_all(stages: Stages, tests: Tests, cells: Mapping[str, Cell]) -> exp.Expr:
+    """Translate tests into SQL that is true where a row passes them all. Never negate it."""
+    one, zero = stages.dialect.literal(1), stages.dialect.literal(0)
+    if not can_all_pass(tests):
+        return binary(exp.EQ, one, zero)
+    if not tests:
+        return binary(exp.EQ, one, one)
+    return joined(exp.And, [passes(stages, test, cells[test.column]) for test in tests])
+
+
+def among(value: exp.Expr, listed: Sequence[exp.Expr], negated: bool = False) -> exp.Expr:
+    """Build `value IN (...)` or its negation. With only one item, it is = or <>."""
+    if len(listed) == 1:
+        return binary(exp.NEQ if negated else exp.EQ, value, listed[0])
+    is_listed = exp.In(this=value.copy(), expressions=list(listed))
+    return exp.Not(this=exp.Paren(this=is_listed)) if negated else is_listed
+
+
+def outside(dialect: Dialect, value: exp.Expr, ends: tuple[float, float]) -> exp.Expr:
+    """Test for a number outside a range, at least one of whose ends is finite."""
+    tests = [
+        binary(operator, value, dialect.literal(end))
+        for operator, end in zip((exp.LT, exp.GT), ends, strict=True)
+        if math.isfinite(end)
+    ]
+    return exp.Paren(this=joined(exp.Or, tests))
+
+
+def _is_not_null(value: exp.Expr) -> exp.Expr:
+    return exp.Not(this=exp.Paren(this=is_null(value)))
 
 
 def _level_options(dialect: Dialect, test: LevelTest, read: Cell) -> list[exp.Expr]:

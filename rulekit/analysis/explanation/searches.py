@@ -1,0 +1,311 @@
+"""Two searches for the cheapest choices, one for each column, that win an applicant approval.
+
+An integer program serves any book. A best-first search serves a tree or a list that is too large
+for the solver.
+"""
+
+import heapq
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rulekit._utils.values import Mask
+from rulekit.book.data import Book
+from rulekit.book.kinds import kind_of, scale_of
+from rulekit.model.conditions import Condition
+from rulekit.rules import Rule, Side
+from rulekit.scoring.rule_book import RuleBook
+
+Change = tuple[str, float | str]  # a column and its new value
+
+Variable = int  # a variable's position in the program
+LinearSum = dict[Variable, float]  # the coefficient of each variable in the sum
+
+_TIME_LIMIT_SECONDS = 20
+# The solver does not look at the clock while it simplifies a program, so the size is limited too.
+MAX_TERMS = 300_000
+_COST_SCALE = 1e4  # lifts small differences in cost above the solver's tolerance
+_OPTIMAL, _INFEASIBLE = 0, 2  # statuses of scipy.optimize.milp
+
+RuleVariables = Mapping[str, Variable]  # by the rule's id
+
+MAX_REGIONS = 200_000
+
+# For some columns, by position, the set of allowed choices. The lowest bit is the cheapest choice.
+Region = dict[int, int]
+
+
+class SearchLimitError(Exception):
+    """The search reached its limit, so it is not known whether any change would be approved."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What may be done to one column, or to one group of linked columns. Exactly one is chosen.
+
+    The first choice keeps the present values: its change is None and its cost is 0. Each mask has
+    an entry for each choice, which tells whether it makes the condition true, or not false.
+    """
+
+    changes: list[Change | None]
+    costs: list[float]
+    true: dict[Condition, Mask]
+    not_false: dict[Condition, Mask]
+
+
+def choose_by_program(book: RuleBook, columns: Sequence[Choices]) -> list[int] | None:
+    """Give the position of the choice for each column, or None if no choices reach approval."""
+    program = BinaryProgram()
+    variables = []
+    # Each sum is 1 if the choice for the column makes the condition true, or not false.
+    true: dict[Condition, LinearSum] = {}
+    not_false: dict[Condition, LinearSum] = {}
+    for column in columns:
+        choices = [program.add_variable(cost) for cost in column.costs]
+        program.require_exactly_one(choices)
+        variables.append(choices)
+        for sums, masks in ((true, column.true), (not_false, column.not_false)):
+            for condition, mask in masks.items():
+                sums[condition] = dict.fromkeys(itertools.compress(choices, mask), 1)
+
+    rules = (*book.overrides, *book.rules)
+    _require_approval(
+        program,
+        book,
+        matches=_add_rule_variables(program, rules, true),
+        may_match=_add_rule_variables(program, rules, not_false),
+    )
+    is_chosen = program.solve()
+    if is_chosen is None:
+        return None
+    return [int(is_chosen[choices].argmax()) for choices in variables]
+
+
+def _add_rule_variables(
+    program: BinaryProgram, rules: Iterable[Rule], sums: Mapping[Condition, LinearSum]
+) -> RuleVariables:
+    """Add a variable for each rule, which is 1 when all the sums on one of its sides are."""
+    variables = {}
+    for rule in rules:
+        sides = [program.add_conjunction([sums[each] for each in side]) for side in rule.sides]
+        variables[rule.id] = program.add_disjunction(sides) if rule.alternatives else sides[0]
+    return variables
+
+
+def _require_approval(
+    program: BinaryProgram, book: RuleBook, *, matches: RuleVariables, may_match: RuleVariables
+) -> None:
+    """Require that an approving rule or band decides the applicant.
+
+    A rule's variable in `matches` is 1 if the rule is true, and in `may_match` if it is true or
+    unknown.
+    """
+    approving = [rule for rule in book.deciders if rule.decision == "approve"]
+    decides = {rule.id: program.add_variable() for rule in approving}
+    program.require_exactly_one(list(decides.values()))
+    # A rule can decide only if it matches.
+    for rule_id in decides.keys() & matches.keys():
+        program.require({decides[rule_id]: 1, matches[rule_id]: -1}, high=0)
+
+    def any_decides(rules: Iterable[Rule]) -> LinearSum:
+        return {decides[rule.id]: 1 for rule in rules if rule.id in decides}
+
+    # An ordered rule that is true or unknown keeps every later rule from deciding.
+    for index, rule in enumerate(kind_of(book).ordered_rules(book)):
+        program.require(any_decides(book.deciders[index + 1 :]) | {may_match[rule.id]: 1}, high=1)
+    if kind_of(book).has_score:
+        # A band can decide only if no points rule is unknown.
+        for rule in book.rules:
+            rule_is_unknown: LinearSum = {may_match[rule.id]: 1, matches[rule.id]: -1}
+            program.require(any_decides(book.bands) | rule_is_unknown, high=1)
+        _require_score_in_band(program, book, matches=matches, decides=decides)
+
+
+def _require_score_in_band(
+    program: BinaryProgram, book: RuleBook, *, matches: RuleVariables, decides: RuleVariables
+) -> None:
+    """Require `floor <= points < ceiling` of the band that decides.
+
+    For any other band, the same constraints relax to `lowest <= points <= highest`, which is
+    always true.
+    """
+    points: LinearSum = {matches[rule.id]: rule.points or 0 for rule in book.rules}
+    lowest = sum(min(rule_points, 0) for rule_points in points.values())
+    highest = sum(max(rule_points, 0) for rule_points in points.values())
+    cutoffs = [(band.from_score or 0) - scale_of(book).base for band in book.bands[1:]]
+    floors, ceilings = [lowest, *cutoffs], [*cutoffs, highest + 1]
+    for band, floor, ceiling in zip(book.bands, floors, ceilings, strict=True):
+        if band.id in decides:
+            program.require(points | {decides[band.id]: lowest - floor}, low=lowest)
+            program.require(points | {decides[band.id]: highest - ceiling + 1}, high=highest)
+
+
+class _Constraint(NamedTuple):
+    terms: LinearSum
+    low: float
+    high: float
+
+
+class BinaryProgram:
+    """Variables that are 0 or 1, each with a cost, and limits on weighted sums of them."""
+
+    def __init__(self) -> None:
+        self._costs: list[float] = []
+        self._constraints: list[_Constraint] = []
+        self._n_terms = 0
+
+    def add_variable(self, cost: float = 0) -> Variable:
+        self._costs.append(cost)
+        return len(self._costs) - 1
+
+    def require(self, terms: LinearSum, *, low: float = -math.inf, high: float = math.inf) -> None:
+        self._n_terms += len(terms)
+        if self._n_terms > MAX_TERMS:
+            raise SearchLimitError
+        self._constraints.append(_Constraint(terms, low, high))
+
+    def require_exactly_one(self, variables: list[Variable]) -> None:
+        self.require(dict.fromkeys(variables, 1), low=1, high=1)
+
+    def add_conjunction(self, parts: list[LinearSum]) -> Variable:
+        """Add a variable that is 1 exactly when every part is.
+
+        Each part must add up to 0 or 1.
+        """
+        conjunction = self.add_variable()
+        for part in parts:
+            self.require(part | {conjunction: -1}, low=0)
+        all_parts: LinearSum = dict(Counter(variable for part in parts for variable in part))
+        self.require(all_parts | {conjunction: -1}, high=len(parts) - 1)
+        return conjunction
+
+    def add_disjunction(self, parts: list[Variable]) -> Variable:
+        """Add a variable that is 1 exactly when any of the parts is."""
+        disjunction = self.add_variable()
+        for part in parts:
+            self.require({disjunction: 1, part: -1}, low=0)
+        self.require(dict.fromkeys(parts, 1.0) | {disjunction: -1}, low=0)
+        return disjunction
+
+    def solve(self) -> Mask | None:
+        """Tell which variables are 1 in the cheapest solution, or return None if there is none."""
+        from scipy import optimize, sparse
+
+        costs = np.array([*self._costs, 0])  # one spare, as scipy refuses to have no variables
+        sums, lows, highs = zip(*self._constraints, strict=True)
+        matrix = sparse.lil_array((len(sums), len(costs)))
+        for row, terms in enumerate(sums):
+            matrix[row, list(terms)] = list(terms.values())
+        result = optimize.milp(
+            _COST_SCALE * costs,
+            constraints=optimize.LinearConstraint(matrix, lows, highs),
+            integrality=1,
+            bounds=(0, 1),
+            options={"mip_rel_gap": 0, "time_limit": _TIME_LIMIT_SECONDS},
+        )
+        if result.status == _INFEASIBLE:
+            return None
+        if result.status != _OPTIMAL:
+            raise SearchLimitError
+        return np.asarray(result.x) > 0.5
+
+
+class _Queued(NamedTuple):
+    cost: float
+    arrival: int  # settles a tie
+    region: Region
+    n_blockers: int  # how many of the blockers come before the approving rule
+
+
+def choose_best_first(book: Book, columns: Sequence[Choices]) -> list[int] | None:
+    """Give the position of the choice for each column, or None if no choices reach approval."""
+    return _Search(book, columns).run()
+
+
+class _Search:
+    """A *blocker* is a side of an ordered rule. Unless it is false, no later rule can decide."""
+
+    def __init__(self, book: Book, columns: Sequence[Choices]) -> None:
+        self._by_cost = [np.argsort(column.costs, kind="stable") for column in columns]
+        self._costs = [sorted(column.costs) for column in columns]
+        self._queue: list[_Queued] = []
+        self._n_regions = 0
+        self._blockers: list[Region] = []
+        self._ruled_out: dict[tuple[int, int], int] = {}
+
+        true = self._as_sets([column.true for column in columns])
+        not_false = self._as_sets([column.not_false for column in columns])
+        n_ordered = len(kind_of(book).ordered_rules(book))
+        for position, rule in enumerate((*book.overrides, *book.rules)):
+            if rule.decision == "approve":
+                for side in rule.sides:
+                    self._enqueue(_region_of(side, true), len(self._blockers))
+            if position < n_ordered:
+                self._blockers += [_region_of(side, not_false) for side in rule.sides]
+
+    def run(self) -> list[int] | None:
+        while self._queue:
+            _cost, _arrival, region, n_blockers = heapq.heappop(self._queue)
+            point = [_lowest(region.get(column, 1)) for column in range(len(self._costs))]
+            stopping = (1 << n_blockers) - 1
+            for column, choice in enumerate(point):
+                stopping &= ~self._blockers_ruled_out(column, choice)
+            if not stopping:
+                return [int(order[at]) for order, at in zip(self._by_cost, point, strict=True)]
+            for piece in self._pieces_outside(region, self._blockers[_lowest(stopping)]):
+                self._enqueue(piece, n_blockers)
+        return None
+
+    def _as_sets(self, masks: list[dict[Condition, Mask]]) -> dict[Condition, tuple[int, int]]:
+        """Give each condition's column, and the set of choices that its mask holds."""
+        sets = {}
+        for column, by_condition in enumerate(masks):
+            for condition, mask in by_condition.items():
+                packed = np.packbits(mask[self._by_cost[column]], bitorder="little")
+                sets[condition] = (column, int.from_bytes(packed.tobytes(), "little"))
+        return sets
+
+    def _enqueue(self, region: Region, n_blockers: int) -> None:
+        if not all(region.values()):
+            return
+        self._n_regions += 1
+        if self._n_regions > MAX_REGIONS:
+            raise SearchLimitError
+        cost = sum(self._costs[column][_lowest(allowed)] for column, allowed in region.items())
+        heapq.heappush(self._queue, _Queued(cost, self._n_regions, region, n_blockers))
+
+    def _blockers_ruled_out(self, column: int, choice: int) -> int:
+        """Give the set of blockers that this one choice makes false."""
+        if (column, choice) not in self._ruled_out:
+            self._ruled_out[column, choice] = sum(
+                1 << position
+                for position, blocker in enumerate(self._blockers)
+                if column in blocker and not blocker[column] & (1 << choice)
+            )
+        return self._ruled_out[column, choice]
+
+    def _pieces_outside(self, region: Region, blocker: Region) -> Iterator[Region]:
+        """Divide what is left of a region without the blocker into pieces that do not overlap."""
+        inside = dict(region)
+        for column, blocked in blocker.items():
+            allowed = inside.get(column, (1 << len(self._costs[column])) - 1)
+            yield inside | {column: allowed & ~blocked}
+            inside[column] = allowed & blocked
+
+
+def _region_of(side: Side, sets: Mapping[Condition, tuple[int, int]]) -> Region:
+    region: Region = {}
+    for condition in side:
+        column, allowed = sets[condition]
+        region[column] = region.get(column, allowed) & allowed
+    return region
+
+
+def _lowest(members: int) -> int:
+    """Give the position of the lowest bit that is set."""
+    return (members & -members).bit_length() - 1

@@ -1,0 +1,125 @@
+"""This module words the steps that shaped a tree, and the edits after which it is no tree."""
+
+from collections.abc import Sequence
+from typing import assert_never
+
+from rulekit._utils.formatting import listed, number
+from rulekit._utils.language import _
+from rulekit.book.data import Book
+from rulekit.book.shaping import ShapingStep
+from rulekit.model.provenance import RuleEdit, TreeFault
+from rulekit.text.wording import decision_word
+
+_MOST_NAMED = 6
+
+
+def step_text(step: ShapingStep) -> str:
+    """Word a step, as in "Where Records = 'yes': split on Income at 100, 200."."""
+    if not step.node:
+        return _("At the root: {action}.", action=_action_text(step))
+    conditions = [f"({each})" if " OR " in each else each for each in step.node]
+    where = step.node[0] if len(conditions) == 1 else " AND ".join(conditions)
+    return _("Where {conditions}: {action}.", conditions=where, action=_action_text(step))
+
+
+def _action_text(step: ShapingStep) -> str:
+    match step.action:
+        case "split":
+            return _(", ").join([_split_text(step), *_blanks_text(step)])
+        case "move":
+            return _(", ").join([_move_text(step), *_blanks_text(step)])
+        case "prune":
+            return _("pruned")
+        case "grow":
+            return _("grown to at most {n} rules", n=step.max_rules)
+        case "decide":
+            return _("decision set to {decision}", decision=decision_word(step.decision or ""))
+        case _:
+            assert_never(step.action)
+
+
+def _split_text(step: ShapingStep) -> str:
+    if step.at:
+        return _("split on {column} at {cuts}", column=step.column, cuts=_cuts_text(step))
+    if step.groups:
+        return _("split on {column} into {groups}", column=step.column, groups=_groups_text(step))
+    if step.at is not None:
+        return _("split on {column}", column=step.column)
+    return _("given the best split on {column}", column=step.column)
+
+
+def _move_text(step: ShapingStep) -> str:
+    if step.at:
+        return _("cut on {column} moved to {cuts}", column=step.column, cuts=_cuts_text(step))
+    if step.groups:
+        return _("{column} regrouped as {groups}", column=step.column, groups=_groups_text(step))
+    return _("split on {column} kept", column=step.column)
+
+
+def _cuts_text(step: ShapingStep) -> str:
+    return " | ".join(map(number, sorted(step.at or ())))
+
+
+def _groups_text(step: ShapingStep) -> str:
+    return " | ".join(", ".join(group) or _("any other") for group in step.groups or ())
+
+
+def _blanks_text(step: ShapingStep) -> list[str]:
+    if step.blanks is None:
+        return []
+    if step.blanks == "own":
+        return [_("with blanks in a branch of their own")]
+    return [_("with blanks in branch {n}", n=step.blanks + 1)]  # readers count from 1
+
+
+def why_no_tree(book: Book) -> str:
+    """Explain why an edited tree book has no tree. The text is empty for any other book."""
+    fault = book.provenance.tree_fault
+    if fault is None or book.tree:
+        return ""
+    problem = _problem_words(fault)
+    if not fault.edits:
+        return _("The rules no longer form a tree: {problem}", problem=problem)
+    return _(
+        "The rules no longer form a tree, after {edits}: {problem}",
+        edits=_first_few([_edit_words(edit) for edit in fault.edits]),
+        problem=problem,
+    )
+
+
+def _edit_words(edit: RuleEdit) -> str:
+    match edit.action:
+        case "added":
+            return _("adding {rule}", rule=edit.rule)
+        case "deleted":
+            return _("deleting {rule}", rule=edit.rule)
+        case "changed":
+            return _(
+                "changing {columns} in {rule}", columns=_first_few(edit.columns), rule=edit.rule
+            )
+    assert_never(edit.action)
+
+
+def _problem_words(fault: TreeFault) -> str:
+    match fault.problem:
+        case "overlap":
+            template = _("{rules} overlap.")
+        case "gap":
+            template = _("some values of {column} lead to no rule.")
+        case "empty_rule":
+            template = _("no one can meet the conditions of {rules}.")
+        case "no_split":
+            template = _("no single question divides {rules}.")
+        case "idle_condition":
+            template = _("{rules} takes every known value of {column}. Delete that condition.")
+        case "blanks":
+            template = _("{rules} does not take a blank {column}, but others on its branch do.")
+        case _:
+            assert_never(fault.problem)
+    return template.format(rules=_first_few(fault.rules), column=fault.column)
+
+
+def _first_few(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], _("{n} others", n=len(names) - _MOST_NAMED + 1)]
+    return listed(list(names), "and")
