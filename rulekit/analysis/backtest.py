@@ -17,10 +17,7 @@ from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.analysis.hits import NO_RULE, Hits, TableHits
 from rulekit.analysis.holdout import refuse_overlap
-from rulekit.analysis.remote_hits import (
-    RemoteHits,
-    read_remote_hits,
-)
+from rulekit.analysis.remote_hits import RemoteHits, read_remote_hits
 from rulekit.book.column_styles import Styles
 from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitError, suggestion
@@ -188,8 +185,10 @@ def backtest(
 ) -> Backtest:
     """Try written rules on past loans. With no `target`, only their hits are counted.
 
+    >>> import rulekit
     >>> loans = pd.DataFrame({"ltv": [99, 97, 80, 60], "status": ["bad", "good", "good", "good"]})
-    >>> backtest(["ltv > 95"], loans, target="status", bad="bad").rules["bad_rate"].tolist()
+    >>> tested = rulekit.backtest(["ltv > 95"], loans, target="status", bad="bad")
+    >>> tested.rules["bad_rate"].tolist()
     [0.5]
 
     `policy` is a list of conditions, or the path of a text file, TOML, CSV or sheet. `exposure` is

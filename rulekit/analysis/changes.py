@@ -10,10 +10,9 @@ from rulekit.model.reason_codes import ReasonCode
 from rulekit.rules import Rule
 from rulekit.scoring.code_uses import when_words
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.formulas import formula_text
 from rulekit.text.listing import answer, conditions_text, hit_policy
 from rulekit.text.loan_terms import term_words, terms_text
-from rulekit.text.wording import accepted_words, describe, predicate
+from rulekit.text.wording import accepted_words, describe, formula_text, predicate
 
 # A rule's id and a sentence about it. The id is empty if the change is to the book as a whole.
 Change = tuple[str, str]

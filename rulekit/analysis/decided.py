@@ -15,8 +15,7 @@ from rulekit.model.schema import Schema
 from rulekit.model.tally import ALL, NO_AMOUNT, Ledger, Tally
 from rulekit.scoring.counting import decision_parts
 from rulekit.scoring.deciding import Decisions, decide
-from rulekit.scoring.money import read_money
-from rulekit.scoring.outcomes import read_outcomes
+from rulekit.scoring.outcomes import read_money, read_outcomes
 from rulekit.scoring.rule_book import RuleBook
 
 

@@ -27,7 +27,7 @@ from rulekit.model.counts import TEST, TRAIN, Sample
 from rulekit.model.nodes import branch_conditions, path_to
 from rulekit.model.schema import Decision
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.shaping import step_text
+from rulekit.text.edits import step_text
 
 Blanks = int | Literal["own"] | None
 

@@ -23,8 +23,8 @@ from rulekit.model.counts import TEST
 from rulekit.model.periods import NO_DATE, NO_SEGMENT, united_groups
 from rulekit.model.tally import ALL, NO_AMOUNT, Tally
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.input_checks import UnitCheck
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.scoring.units import UnitCheck
 from rulekit.text.listing import sample_name
 
 PSI_BANDS = (0.10, 0.25)

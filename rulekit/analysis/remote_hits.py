@@ -19,10 +19,7 @@ from rulekit._utils.values import Floats, Indices, require_columns
 from rulekit.analysis.hits import N_QUANTILES, Hits, Sweep, quantile_ranks, require_counted_columns
 from rulekit.book.column_styles import ColumnStyle
 from rulekit.book.data import policy_schema
-from rulekit.database.counting import (
-    GroupedLoans,
-    bin_number,
-)
+from rulekit.database.counting import GroupedLoans, bin_number
 from rulekit.database.describing import fetch_quantiles
 from rulekit.database.tables import Remote
 from rulekit.learning.column_settings import typical_range, with_accepted_range, with_style
@@ -37,8 +34,8 @@ from rulekit.model.schema import LARGEST_PART, Column, Limits, Schema
 from rulekit.model.tally import with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.scoring.sql.deciding import read_inputs
 from rulekit.scoring.sql.inputs import Cell, among, passes_all
+from rulekit.scoring.sql.query import read_inputs
 from rulekit.scoring.sql.stages import Stages, binary, case, joined
 from rulekit.text.reasons import default_reason
 

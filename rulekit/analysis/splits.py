@@ -13,7 +13,7 @@ from rulekit.errors import RulekitError
 from rulekit.model.nodes import Node, Tree
 from rulekit.model.schema import Column
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.tree_fault import why_no_tree
+from rulekit.text.edits import why_no_tree
 from rulekit.text.wording import describe
 
 

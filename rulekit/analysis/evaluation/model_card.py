@@ -10,8 +10,8 @@ from rulekit.book.shaping import shaping_steps
 from rulekit.learning.notes import left_out_words, still_left_out
 from rulekit.model.counts import Sample
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.edits import step_text
 from rulekit.text.listing import lapse_notice, sample_name, size_and_bad_rate
-from rulekit.text.shaping import step_text
 
 
 def model_card_items(book: RuleBook) -> Iterator[tuple[str, str]]:
