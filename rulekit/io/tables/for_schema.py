@@ -26,7 +26,7 @@ from rulekit.io.tables.number_columns import (
 )
 from rulekit.io.tables.options import ReadOptions
 from rulekit.model.schema import Column, Target
-from rulekit.scoring.units import FRACTION_MARK, UnitCheck, is_strange_fraction
+from rulekit.scoring.input_checks import FRACTION_MARK, UnitCheck, is_strange_fraction
 
 _SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
 
