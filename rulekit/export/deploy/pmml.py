@@ -295,17 +295,17 @@ def reason_rule_sets(plan: DecisionPlan) -> Iterator[tuple[str, list[Element]]]:
         return simple_rule(compound("and", [*conditions, *passed]), score)
 
     rules = []
-    for number, group in enumerate(plan.reason_groups, start=1):
+    for choice, group in enumerate(plan.reason_groups, start=1):
         for reason in group.reasons:
             has_answer = compound("or", [compare(ANSWER, "equal", a.id) for a in group.answers])
-            rules.append(rule([has_answer], reason, f"group {number}"))
+            rules.append(rule([has_answer], reason, f"group {choice}"))
     yield _GROUP, rules
 
     fields = list(CODE_FIELDS.values())
     for place, field in enumerate(fields):
         rules = []
-        for number, reason in fillers_of_place(plan.reason_groups, place):
-            is_in_group = compare(_GROUP, "equal", f"group {number}")
+        for choice, reason in fillers_of_place(plan.reason_groups, place):
+            is_in_group = compare(_GROUP, "equal", f"group {choice}")
             is_new = [compare(earlier, "notEqual", reason.code) for earlier in fields[:place]]
             rules.append(rule([is_in_group, *is_new], reason, reason.code))
         yield field, rules

@@ -228,11 +228,11 @@ def checked_table_names(schema: Schema, columns: Mapping[str, str] | None) -> di
     known = [column.name for column in schema.all_columns]
     purpose = "in the book. The book's name comes first, and then the table's"
     require_columns(columns, known, purpose)
-    for name, table_name in columns.items():
+    for name, in_table in columns.items():
         if schema[name].formula is not None:
             raise RulekitError(
                 f'"{name}" is a derived column, which the query calculates. Map its parts instead.'
             )
-        if not (isinstance(table_name, str) and table_name):
-            raise RulekitError(f'"{name}" is mapped to {table_name!r}. Give a column\'s name.')
+        if not (isinstance(in_table, str) and in_table):
+            raise RulekitError(f'"{name}" is mapped to {in_table!r}. Give a column\'s name.')
     return dict(columns)

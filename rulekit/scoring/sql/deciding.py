@@ -3,11 +3,9 @@
 # fmt: off
 MYPY = False
 if MYPY:
-    from rulekit.scoring.sql.query import DecisionQuery as DecisionQuery  # isort: skip  # noqa
-    from rulekit.scoring.sql.query import read_inputs as read_inputs  # isort: skip  # noqa
     from rulekit.scoring.sql.query import read_columns as read_columns  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'DecisionQuery': 'rulekit.scoring.sql.query:DecisionQuery', 'read_inputs': 'rulekit.scoring.sql.query:read_inputs', 'read_columns': 'rulekit.scoring.sql.query:read_columns'}):  # noqa
+    def __getattr__(name, _to={'read_columns': 'rulekit.scoring.sql.query:read_columns'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])
