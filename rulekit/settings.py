@@ -396,7 +396,7 @@ class JobSettings:
 
     test: Any = setting(None, HOLDOUT, "FILE", "Other loans, to use as the hold-out.")
     declined: Any = setting(None, OUTCOMES, "FILE", "Past rejects, who have no outcome.")
-    holdout: Annotated[float, Checked(ge=0, lt=1)] = setting(
+    holdout: Annotated[float, Checked(from_percent, ge=0, lt=1)] = setting(
         0.3, HOLDOUT, "SHARE", "The share of loans to keep back for testing, or 0."
     )
     split_by: str | None = setting(
@@ -422,12 +422,12 @@ class JobSettings:
     template: Path | None = setting(None, REPORT, "DIR", "A folder of templates to replace ours.")
 
 
-def _declared(*classes: Any) -> dict[str, Setting]:
-    found = (each for declaring_class in classes for each in fields(declaring_class))
-    return {each.name: each.metadata["setting"] for each in found}
+def _declared(declaring_class: Any) -> dict[str, Setting]:
+    return {each.name: each.metadata["setting"] for each in fields(declaring_class)}
 
 
-LEARN_SETTINGS = _declared(CutoffSettings, LearnSettings)
+CUTOFF_SETTINGS = _declared(CutoffSettings)
+LEARN_SETTINGS = CUTOFF_SETTINGS | _declared(LearnSettings)
 JOB_SETTINGS = _declared(JobSettings)
 # `read_table` takes these, and checks them.
 READ_SETTINGS = {
@@ -444,19 +444,30 @@ SETTINGS = LEARN_SETTINGS | JOB_SETTINGS | READ_SETTINGS
 # The settings of `learn` that the other functions use.
 _OF_LOANS = (
     *("target", "bad", "good", "policy", "derive", "categorical", "numeric", "ordered", "special"),
-    *("weight", "weights_are_counts", "loss_column", "lang"),
+    *("weight", "weights_are_counts", "loss_column"),
 )
 _OF_SEARCH = ("exclude", "protected", "keep", "open", "closed", "bins", "group")
-BACKTEST_SETTINGS = (*_OF_LOANS, "exposure", "loss_rate", "accepted_range")
+BACKTEST_SETTINGS = (*_OF_LOANS, "exposure", "loss_rate", "accepted_range", "lang")
 MINING_SETTINGS = (
     *(*_OF_LOANS, *_OF_SEARCH, "exposure", "loss_rate"),
-    *("top", "max_rules", "max_conditions", "seed"),
+    *("top", "max_rules", "max_conditions", "seed", "lang"),
 )
 RANKING_SETTINGS = (
     *(*_OF_LOANS, *_OF_SEARCH, "labels", "units", "value_labels"),
     # These bear on which columns are kept, which levels are pooled, and the search for leaks.
     *("guide", "monotone", "first_split", "preset", "min_samples_leaf", "max_bins", "missing"),
 )
+
+# The settings of each job on a file of past loans. It ignores any others in a settings file.
+_OF_ANY_JOB = ("where", *(name for name in READ_SETTINGS if name != "trust_units"))
+_OF_HOLDOUT = ("holdout", "split_by", "test")
+SETTINGS_OF_JOBS = {
+    "build": tuple(SETTINGS),
+    "tune": (*LEARN_SETTINGS, *_OF_ANY_JOB, *_OF_HOLDOUT, "by", "tune", "folds", "grid"),
+    "mine": (*MINING_SETTINGS, *_OF_ANY_JOB, *_OF_HOLDOUT),
+    "rank": (*RANKING_SETTINGS, *_OF_ANY_JOB),
+    "backtest": (*BACKTEST_SETTINGS, *_OF_ANY_JOB, "test", "declined", "by"),
+}
 
 _PRUNING_THAT_USES = {
     "confidence_factor": "error",

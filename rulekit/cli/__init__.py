@@ -1,14 +1,14 @@
 """This package is the command line. It handles arguments, progress and the exit status.
 
-Each command is a function in a module of the same name, and its docstring is its --help text.
-The work itself is in `rulekit.cli.jobs`. Commands import it only when they run, so that
-`rulekit --help` does not wait for pandas, numpy or pydantic to load.
+The commands are in `commands`, and the work is in `rulekit.workflow`. That is imported only when
+a command runs, so that `rulekit --help` does not wait for pandas, numpy or pydantic to load.
 """
 
 import atexit
 import contextlib
 import gc
 import io
+import itertools
 import os
 import signal
 import sys
@@ -19,22 +19,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from rulekit.cli import (
-    backtest,
-    build,
-    check,
-    compare,
-    cutoffs,
-    explain,
-    export,
-    mine,
-    monitor,
-    rank,
-    score,
-    splits,
-    studio,
-    tune,
-)
+from rulekit.cli import commands
 from rulekit.cli.messages import (
     EXIT_BAD_INPUT,
     running_flags,
@@ -42,32 +27,29 @@ from rulekit.cli.messages import (
     show_warning,
     with_flags,
 )
-from rulekit.cli.options import SETTING_OF_FLAG
+from rulekit.cli.options import GroupedOptions
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
 
 # The analyst's tasks in order, as the README has them.
-_COMMANDS_BY_TASK: dict[str, list[Any]] = {
-    "Study your loans and your policy": [rank.rank, backtest.backtest, mine.mine],
-    "Learn a book": [build.build, tune.tune, splits.splits],
-    "Shape it": [studio.studio, cutoffs.cutoffs],
-    "Hand it over and review it": [export.export, check.check, compare.compare],
-    "Use it": [score.score, explain.explain, monitor.monitor],
+_COMMANDS_BY_TASK = {
+    "Study your loans and your policy": ["rank", "backtest", "mine"],
+    "Learn a book": ["build", "tune", "splits"],
+    "Shape it": ["studio", "cutoffs"],
+    "Hand it over and review it": ["export", "check", "compare"],
+    "Use it": ["score", "explain", "monitor"],
 }
 
 
 class _GroupedByTask(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
-        for task, functions in _COMMANDS_BY_TASK.items():
-            names = [function.__name__ for function in functions]
+        for task, names in _COMMANDS_BY_TASK.items():
+            rows = [
+                (name.ljust(width), self.commands[name].get_short_help_str(80)) for name in names
+            ]
             with formatter.section(task):
-                formatter.write_dl(
-                    [
-                        (name.ljust(width), self.commands[name].get_short_help_str(80))
-                        for name in names
-                    ]
-                )
+                formatter.write_dl(rows)
 
 
 app = typer.Typer(
@@ -78,9 +60,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for commands in _COMMANDS_BY_TASK.values():
-    for command in commands:
-        app.command()(command)
+for name in itertools.chain(*_COMMANDS_BY_TASK.values()):
+    app.command(cls=GroupedOptions)(getattr(commands, name))
 
 
 def _print_version(asked: bool) -> None:
@@ -99,7 +80,7 @@ def _rulekit(
     """Learn, explain and hand over credit rule books."""
     command = context.command.commands[context.invoked_subcommand]  # type: ignore[attr-defined]
     options = [each for each in command.params if each.opts[0].startswith("--")]
-    running_flags.set({SETTING_OF_FLAG.get(each.name, each.name): each.opts[0] for each in options})
+    running_flags.set({each.name: each.opts[0] for each in options})
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

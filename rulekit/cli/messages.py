@@ -4,11 +4,12 @@ Results go to standard output. Progress, warnings and errors go to standard erro
 """
 
 import ast
+import contextlib
+import io
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulekit._utils.language import use_language
@@ -16,8 +17,7 @@ from rulekit.settings import SETTINGS
 
 if TYPE_CHECKING:
     from rulekit.analysis.evaluation.result import Evaluation
-    from rulekit.cli.jobs.outputs import PageFiles
-    from rulekit.export.blocks import Page
+    from rulekit.export.blocks import Block
 
 EXIT_PROBLEMS_FOUND = 1  # `check` found a fault, or `monitor` raised an alert
 EXIT_BAD_INPUT = 2
@@ -77,8 +77,28 @@ def _as_typed(value: object) -> list[str]:
     return ["none" if value is None else str(value)]
 
 
-def show_files_written(paths: Iterable[Path], folder: Path) -> None:
-    show_status(f"Wrote {', '.join(path.name for path in paths)} in {folder}")
+@contextlib.contextmanager
+def showing_log_at_end() -> Iterator[None]:
+    """Keep what a job logs, such as the files that it wrote, to print below its results."""
+    import logging
+
+    log, lines = logging.getLogger("rulekit"), io.StringIO()
+    handler = logging.StreamHandler(lines)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        for line in lines.getvalue().splitlines():
+            show_status(line)
+
+
+def show_blocks(*blocks: "Block | None") -> None:
+    """Print paragraphs and tables of a page, skipping any that is None."""
+    from rulekit.export.terminal import block_text
+
+    show(*(block_text(block) for block in blocks if block))
 
 
 def show_result(result: "Evaluation") -> None:
@@ -88,7 +108,6 @@ def show_result(result: "Evaluation") -> None:
     from rulekit.export.pages.fidelity import fidelity_table
     from rulekit.export.pages.rejects import rejects_table
     from rulekit.export.pages.report import decisions_table
-    from rulekit.export.terminal import block_text
 
     with use_language(result.book.lang):
         tables = [decisions_table(result), performance_table(result), fidelity_table(result)]
@@ -96,37 +115,23 @@ def show_result(result: "Evaluation") -> None:
             tables.append(rejects_table(result.declined))
         for column, groups in result.fairness.groupby("column", sort=False):
             tables.append(groups_table(str(column), groups))
-        show(result.book, *(block_text(table) for table in tables if table))
+        show_blocks(str(result.book), *tables)
     for note in result.notes:
         if note.warns:
             show_warning(note.text)
 
 
-def show_population(where: str | None, warnings: Iterable[str] = ()) -> None:
-    """Say which rows were counted."""
-    if where:
-        show_status(f"Only the rows where {where} were used.")
-    for warning in warnings:
-        show_warning(warning)
+def show_page(result: Any, **details: Any) -> None:
+    """Print a result's page: its finding, warnings, and the blocks that HTML shows unfolded."""
+    from rulekit.export.results import page_of
 
-
-def show_page(page: "Page") -> None:
-    """Print a page's finding, blocks and warnings, but not the blocks that HTML shows folded."""
-    from rulekit.export.terminal import block_text
-
+    page = page_of(result, **details)
     blocks = [block for section in page.sections for block in section.blocks]
     unfolded = [block for block in blocks if not getattr(block, "folded", False)]
     with use_language(page.lang):
-        show(page.finding, *map(block_text, unfolded))
+        show_blocks(page.finding, *unfolded)
     for warning in page.warnings:
         show_warning(warning)
-
-
-def save_page(page: "Page", files: "PageFiles", others: Mapping[Path, bytes] | None = None) -> None:
-    """Write a page and the `others` that were added to its files, if there are any, and say so."""
-    if paths := [*files.paths, *(others or ())]:
-        files.write(page, others or {})
-        show_status(f"Wrote {', '.join(map(str, paths))}")
 
 
 def _replace_control_characters(text: str) -> str:

@@ -1,142 +1,157 @@
-"""This module declares the arguments that commands share, and turns typed flags into settings.
+"""This module gives a command its flags, from the settings that `rulekit.settings` declares.
 
-Typer needs every flag in a command's signature, but most are then read all at once from the
-context, by `given_settings` or `read_options`. Such a flag defaults to None, which means that it
-was not typed, so that a settings file or a preset can fill it in. Its real default is in square
-brackets in its help text. Most numbers arrive as text, since they may be typed as "20%" or "none".
+A flag that was not typed is not passed on, so that a settings file or a preset can fill it in. Most
+numbers are passed on as text, since they may be typed as "20%" or "none".
 """
 
-from collections.abc import Collection, Iterable
+import functools
+import inspect
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
+from typer.core import TyperCommand
 
+from rulekit.cli.messages import showing_log_at_end, with_flags
 from rulekit.errors import RulekitError
+from rulekit.settings import HELP_GROUPS, SETTINGS
 
+Command = Callable[..., None]
 
-def option(help: str, metavar: str) -> Any:
-    """Declare a flag that takes a value, which --help shows as `metavar`."""
-    return typer.Option(help=help, metavar=metavar, show_default=False)
-
-
-def switch(help: str, name: str) -> Any:
-    """Declare a flag that takes no value. Naming it keeps Typer from adding a --no- form."""
-    return typer.Option(name, help=help, show_default=False)
-
-
-Text = str | None
-Texts = list[str] | None  # a flag that can be repeated
-
-_FORMATS = "CSV, Excel, Parquet (file or folder), SAS, Stata, SPSS or ARFF"
-
-Book = Annotated[
-    Path, typer.Argument(metavar="BOOK", help="A book.json, or a workbook, edited or not.")
-]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help=f"{_FORMATS}.")]
-PageOut = Annotated[Path | None, option("An .html or .xlsx file, or a folder for both.", "PATH")]
-Force = Annotated[bool, switch("Replace files that a person has made or changed.", "--force")]
-Title = Annotated[Text, option("The heading of the report and the workbook.", "TEXT")]
-Template = Annotated[Path | None, option("A folder of templates that replace ours.", "DIR")]
-
-LoanData = Annotated[Path | None, typer.Argument(metavar="DATA", help=f"Past loans: {_FORMATS}.")]
-Config = Annotated[Path | None, option("A TOML file of settings. Flags overrule it.", "FILE")]
-Target = Annotated[Text, option("The outcome column.", "COL")]
-Bad = Annotated[Texts, option("The outcome's label for a bad loan; can be repeated.", "LABEL")]
-Exclude = Annotated[Texts, option("Columns that the rules must not use.", "COL")]
-Keep = Annotated[
-    Texts, option("Use these though they look like ids, dates or protected traits.", "COL")
-]
-Categorical = Annotated[Texts, option("Columns of codes, with no order or quantity.", "COL")]
-Numeric = Annotated[Texts, option("Columns of numbers that look like codes, as 01 or -9.", "COL")]
-Holdout = Annotated[Text, option("The share of rows to keep back [0.3], or 0.", "SHARE")]
-TestFile = Annotated[Path | None, option("A file to use as the hold-out.", "FILE")]
-SplitBy = Annotated[Text, option("Keep back the latest rows by this date.", "COL")]
-Group = Annotated[Text, option("The customer, whose rows stay together; or none.", "COL")]
-Seed = Annotated[int | None, option("Seeds every random choice [0].", "N")]
-MaxRules = Annotated[Text, option("The most rules [20], or none.", "N")]
-MaxConditions = Annotated[Text, option("The most columns in a rule [5], or none.", "N")]
-Top = Annotated[Text, option("Use only the best columns: a count, or a share like 20%.", "N")]
-Folds = Annotated[int | None, option("Folds of the cross-validation [5].", "N")]
-Grid = Annotated[Texts, option("Values to try, such as max_rules=5,10.", "LIMIT=A,B")]
-Monotone = Annotated[Texts, option("Risk only goes this way as it rises.", "COL=up|down")]
-Special = Annotated[Texts, option("Codes or words among numbers; * is every column.", "COL=A,B")]
-AcceptedRange = Annotated[Texts, option("Refer other numbers; none lifts a limit.", "COL=LOW,HIGH")]
-Ordered = Annotated[Texts, option("A category's levels, in order.", "COL=A,B")]
-Bins = Annotated[Texts, option("A number's only cuts, or groups such as A|B,C|D.", "COL=A,B")]
-Weight = Annotated[Text, option("The column of row weights.", "COL")]
-WeightsAreCounts = Annotated[
-    bool | None, switch("Each row stands for that many loans.", "--weights-are-counts")
-]
-Good = Annotated[Texts, option("A good label; the others have no outcome yet.", "LABEL")]
-Policy = Annotated[Path | None, option("Written rules, which are tried first.", "FILE")]
-Derive = Annotated[Texts, option("A column to calculate, as ltv=Amount/Price.", "NAME=FORMULA")]
-Where = Annotated[Text, option("Use only the rows where this is true.", "CONDITION")]
-Declined = Annotated[Path | None, option("Past rejects, who have no outcome.", "FILE")]
-Exposure = Annotated[Text, option("The column with each loan's amount.", "COL")]
-LossColumn = Annotated[Text, option("The column with the amount that a bad loan lost.", "COL")]
-LossRate = Annotated[Text, option("The share of its amount that a bad loan lost.", "SHARE")]
-By = Annotated[Text, option("A column of dates or segments, for figures by each.", "COL")]
-Lang = Annotated[Text, option("The language of the rules and pages.", "en|zh")]
-Fixed = Annotated[Texts, option("Columns that an applicant cannot change.", "COL")]
-ApprovalRate = Annotated[Text, option("The share to approve, such as 70%.", "SHARE")]
-MaxBadRate = Annotated[Text, option("The highest bad rate among approvals.", "SHARE")]
-ReferRate = Annotated[Text, option("The share to refer; 0 for none.", "SHARE")]
-Gain = Annotated[Text, option("What a good loan earns, to approve for profit.", "X")]
-Loss = Annotated[Text, option("What a bad loan costs.", "X")]
-
-Sheet = Annotated[Text, option("The sheet to read, by name or number.", "SHEET")]
-Encoding = Annotated[Text, option("The file's encoding, if detected wrongly.", "NAME")]
-Delimiter = Annotated[Text, option("The file's separator, if detected wrongly.", "CHAR")]
-Decimal = Annotated[Text, option('The decimal mark, "." or ",".', "CHAR")]
-HeaderRow = Annotated[int | None, option("The row with the column names, from 1; 0 for none.", "N")]
-DateOrder = Annotated[Text, option("dmy or mdy, for dates such as 01/02/2025.", "ORDER")]
-TrustUnits = Annotated[
-    bool | None, switch("Go on though a column's units look wrong.", "--trust-units")
-]
-
-_READ_OPTIONS = (
-    *("sheet", "encoding", "delimiter", "decimal", "header_row", "date_order", "trust_units"),
+# The dozen options that most people need, which --help lists first.
+_USUAL = (
+    *("target", "bad", "out", "exclude", "policy", "where", "split_by"),
+    *("max_rules", "approval_rate", "kind", "config", "force"),
 )
-# These flags are typed as NAME=VALUE, and fill a setting that is a dict.
-_PAIR_FLAGS = ("column", "derive", "monotone", "label", "unit", "class_weight")
-# These are typed as NAME=A,B, and fill a dict of lists.
-_LIST_PAIR_FLAGS = ("special", "ordered", "bins", "grid", "accepted_range")
-# Every other flag has the same name as its setting.
-SETTING_OF_FLAG = {"label": "labels", "unit": "units", "column": "columns"}
+_FEWEST_IN_GROUP = 3  # fewer options than this get no heading of their own
+_TYPE_OF_FORM = {"": bool, "FILE": Path, "DIR": Path, "PATH": Path, "ROW": int}
+# Every other flag is named after its keyword.
+_SPELLINGS = {"labels": "--label", "units": "--unit", "columns": "--column"}
 
 
-def given_settings(context: typer.Context, *, skip: Collection[str]) -> dict[str, Any]:
-    """Return the arguments that were typed, keyed by the names of their settings.
+class Flag(NamedTuple):
+    """An option of a command. Its `form` is as for a `Setting`, and implies its usual `type`."""
 
-    `skip` names the arguments that are not settings, which the command handles itself.
-    """
-    settings: dict[str, Any] = {}
-    for name, value in context.params.items():
-        if name in skip or value is None or value == ():
-            continue
-        settings[SETTING_OF_FLAG.get(name, name)] = _parse_value(name, value)
-    return settings
+    form: str
+    help: str
+    type: Any = None
+    group: str | None = None  # its heading in --help, if that is not the first
 
 
-def read_options(context: typer.Context) -> dict[str, Any]:
-    """Return the flags that say how to read a data file, as keywords for `ReadOptions`."""
-    return {name: context.params[name] for name in _READ_OPTIONS if name in context.params}
+def command(*settings: str, **own: Flag) -> Callable[[Command], Command]:
+    """Give a command its `own` flags, and those of these settings, in place of its `**given`."""
+
+    def declare(function: Command) -> Command:
+        *named, _given = inspect.signature(function).parameters.values()
+        taken = {*own, *(parameter.name for parameter in named)}
+        offered = [name for name in settings if SETTINGS[name].has_flag and name not in taken]
+        flags = own | {name: _flag_of_setting(name) for name in offered}
+
+        @functools.wraps(function)
+        def run(context: typer.Context, **values: Any) -> None:
+            given = {}
+            for name in context.params:  # in the order typed, which settings.toml keeps
+                if values[name] not in (None, [], ()):
+                    form = flags[name].form if name in flags else ""
+                    given[name] = _parse(name, form, values[name])
+            with showing_log_at_end():
+                function(**given)
+
+        context = inspect.Parameter(
+            "context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context
+        )
+        parameters = [context, *named, *(_parameter(name, flag) for name, flag in flags.items())]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return declare
 
 
-def _parse_value(name: str, value: Any) -> Any:
-    """Convert a flag's value to the form that its setting takes. A repeatable flag is a tuple."""
-    if name == "class_weight" and list(value) == ["balanced"]:
+class GroupedOptions(TyperCommand):
+    """A command whose --help lists the usual options first, and the others by subject."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        parameters = sorted(self.get_params(ctx), key=_position)
+        groups = [_group_of(parameter) for parameter in parameters]
+        sections: dict[str, list[Any]] = {"Arguments": [], "Options": []}
+        sections |= {group: [] for group in HELP_GROUPS if groups.count(group) >= _FEWEST_IN_GROUP}
+        for parameter, group in zip(parameters, groups, strict=True):
+            if record := parameter.get_help_record(ctx):
+                entries = sections.get(group, sections["Options"])
+                entries.append((record[0], with_flags(record[1])))
+        for heading, entries in sections.items():
+            if entries:
+                with formatter.section(heading):
+                    formatter.write_dl(entries)
+
+
+def _position(parameter: Any) -> int:
+    is_usual = parameter.name in _USUAL and parameter.param_type_name == "option"
+    return _USUAL.index(parameter.name) if is_usual else len(_USUAL)
+
+
+def _group_of(parameter: Any) -> str:
+    if parameter.param_type_name == "argument":
+        return "Arguments"
+    return str(parameter.rich_help_panel or "Options")
+
+
+def _flag_of_setting(name: str) -> Flag:
+    setting = SETTINGS[name]
+    has_default = setting.form and setting.usual_value not in (None, (), {})
+    shown_default = f" [default: {setting.usual_value}]" if has_default else ""
+    group = None if name in _USUAL else setting.group
+    return Flag(setting.form, setting.help + shown_default, group=group)
+
+
+def _parameter(name: str, flag: Flag) -> inspect.Parameter:
+    value_type = list[str] if flag.form.endswith("...") else _TYPE_OF_FORM.get(flag.form, str)
+    option = typer.Option(
+        _spelling(name),
+        help=flag.help,
+        metavar=flag.form.removesuffix("...") or None,
+        show_default=False,
+        rich_help_panel=flag.group,
+    )
+    annotation = Annotated[(flag.type or value_type) | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _spelling(name: str) -> str:
+    return _SPELLINGS.get(name, f"--{name.replace('_', '-')}")
+
+
+def _parse(name: str, form: str, value: Any) -> Any:
+    """Convert what was typed to the value that its keyword takes. A repeated flag gives a list."""
+    if name == "class_weight" and value == ["balanced"]:
         return "balanced"
-    if name in ("bad", "good"):
-        return value[0] if len(value) == 1 else tuple(value)
+    if name in ("bad", "good") and len(value) == 1:
+        return value[0]
+    if "=" not in form:
+        return value
+    pairs = _parse_pairs(name, value, has_lists="," in form)
     if name == "bins":
-        return {column: _parse_bins(parts) for column, parts in _parse_pairs(name, value).items()}
-    if name in _PAIR_FLAGS or name in _LIST_PAIR_FLAGS:
-        return _parse_pairs(name, value)
-    if isinstance(value, tuple):
-        return list(value)
-    return value
+        return {column: _parse_bins(parts) for column, parts in pairs.items()}
+    return pairs
+
+
+def _parse_pairs(name: str, texts: Iterable[str], *, has_lists: bool) -> dict[str, Any]:
+    """Turn the texts of one repeated flag, each NAME=VALUE or NAME=A,B, into a dict."""
+    pairs: dict[str, Any] = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not (key and equals):
+            raise RulekitError(f'{_spelling(name)} takes NAME=VALUE, not "{text}".')
+        if name == "grid":  # its keys are settings, which may be spelt like their flags
+            key = key.replace("-", "_")
+        parsed = [part.strip() for part in value.split(",")] if has_lists else value
+        if pairs.setdefault(key, parsed) != parsed:
+            raise RulekitError(f'{_spelling(name)} gives "{key}" two different values.')
+    return pairs
 
 
 def _parse_bins(parts: list[str]) -> list[str] | list[list[str]]:
@@ -144,20 +159,3 @@ def _parse_bins(parts: list[str]) -> list[str] | list[list[str]]:
     if any("|" in part for part in parts):
         return [[level.strip() for level in part.split("|")] for part in parts]
     return parts
-
-
-def _parse_pairs(name: str, texts: Iterable[str]) -> dict[str, Any]:
-    """Turn the NAME=VALUE texts of one repeated flag into a dict."""
-    flag = f"--{name.replace('_', '-')}"
-    pairs: dict[str, Any] = {}
-    for text in texts:
-        key, equals, value = text.partition("=")
-        if not (key and equals):
-            raise RulekitError(f'{flag} takes NAME=VALUE, not "{text}".')
-        if name == "grid":  # its keys are settings, which may be spelt like their flags
-            key = key.replace("-", "_")
-        parsed = [part.strip() for part in value.split(",")] if name in _LIST_PAIR_FLAGS else value
-        if key in pairs and pairs[key] != parsed:
-            raise RulekitError(f'{flag} gives "{key}" two different values.')
-        pairs[key] = parsed
-    return pairs

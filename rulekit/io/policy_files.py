@@ -357,17 +357,3 @@ def _add_row(reasons: Reasons, row: dict[str, str]) -> None:
     if entry.keys() & added.keys():
         raise RulekitError(f'An earlier row gives "{names[0]}" a code for the same case.')
     entry |= added
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit.settings import WrittenRule as WrittenRule  # isort: skip  # noqa
-    from rulekit.settings import COLUMN_SETTINGS as COLUMN_SETTINGS  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'WrittenRule': 'rulekit.settings:WrittenRule', 'COLUMN_SETTINGS': 'rulekit.settings:COLUMN_SETTINGS'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])

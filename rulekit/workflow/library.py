@@ -10,10 +10,11 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Unpack
 
+from rulekit.book.column_styles import Styles
 from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitWarning, warn
 from rulekit.io.policy_files import with_files_read
-from rulekit.io.tables import Styles, read_table
+from rulekit.io.tables import read_table
 from rulekit.io.tables.styles import remembered_styles
 from rulekit.learning.in_engine.engine_learner import learn_in_engine
 from rulekit.learning.notes import data_notes
@@ -22,6 +23,7 @@ from rulekit.learning.settings import Settings
 from rulekit.learning.stages import learn_prepared
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import (
+    BACKTEST_SETTINGS,
     LEARN_SETTINGS,
     MINING_SETTINGS,
     RANKING_SETTINGS,
@@ -31,6 +33,7 @@ from rulekit.settings import (
 from rulekit.workflow.signatures import showing_settings
 
 _SETTINGS_SHOWN: dict[str, Collection[str]] = {
+    "backtest": BACKTEST_SETTINGS,
     "mine": MINING_SETTINGS,
     "tune": LEARN_SETTINGS,
     "rank_features": RANKING_SETTINGS,

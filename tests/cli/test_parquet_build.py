@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import rulekit
-from rulekit.cli.jobs import parquet_build
+from rulekit.workflow import parquet_build
 
 OUTCOME = ("--target", "status", "--bad", "bad", "--max-rules", "6")
 

@@ -1,1 +1,1 @@
-"""This package does the work behind the commands: it reads files, runs rulekit and writes files."""
+"""This package goes when nothing imports it."""

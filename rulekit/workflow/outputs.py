@@ -1,25 +1,27 @@
-"""This module writes a book's folder, pages and exports, each through the guard."""
+"""This module writes a book's folder and other jobs' pages, each through the guard."""
 
 import glob
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from rulekit import export
 from rulekit._utils.files import same_file
+from rulekit._utils.language import _, use_language
 from rulekit.analysis.evaluation.result import Evaluation, with_title
 from rulekit.book.shaping import ShapingStep
-from rulekit.cli.jobs.settings_file import SETTINGS_NAME
-from rulekit.errors import RulekitError
-from rulekit.export.blocks import Page
-from rulekit.io.book_files import save
+from rulekit.errors import RulekitError, warn
 from rulekit.io.book_json import read_json, to_json
 from rulekit.io.output.digests import set_that_wrote
 from rulekit.io.output.guard import Guard
 from rulekit.model.signoff import digest
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.workflow.job import SETTINGS_NAME
 
 BOOK_NAMES = ("book.json", "rulebook.xlsx")
+
+_log = logging.getLogger("rulekit")
 
 
 class BookFolder:
@@ -47,10 +49,18 @@ class BookFolder:
         )
         self.guard.check(*(folder / name for name in (*BOOK_NAMES, "report.html", "tree.svg")))
 
-    def render(
-        self, result: Evaluation, title: str | None, template: Path | None
-    ) -> dict[Path, bytes]:
-        """Render the four files in memory, so that either all or none of them are written."""
+    def write(
+        self,
+        result: Evaluation,
+        title: str | None,
+        template: str | Path | None,
+        others: Mapping[Path, bytes] | None = None,
+        amended: Path | None = None,
+    ) -> list[Path]:
+        """Write the four files and any `others`, or else none. `amended` is as for the guard.
+
+        With None for `others`, the settings.toml of another book's build is removed.
+        """
         from rulekit.export.diagram import render_diagram
         from rulekit.export.excel.workbook import render_workbook
         from rulekit.export.html import render_report
@@ -58,17 +68,17 @@ class BookFolder:
 
         result = with_title(result, title)
         page = report_page(result)
-        return {
+        files = {
             self.folder / "book.json": to_json(result.book).encode(),
             self.folder / "report.html": render_report(result, page, template),
             self.folder / "rulebook.xlsx": render_workbook(result, page),
             self.folder / "tree.svg": render_diagram(result.book, ".svg"),
+            **(others or {}),
         }
-
-    def write(self, result: Evaluation, title: str | None, template: Path | None) -> list[Path]:
-        files = self.render(result, title, template)
-        settings = [] if self._holds_build_of(result.book) else [self.folder / SETTINGS_NAME]
-        self.guard.write(files, outdated=settings)
+        has_stale_settings = others is None and not self._holds_build_of(result.book)
+        outdated = [self.folder / SETTINGS_NAME] if has_stale_settings else []
+        self.guard.write(files, amended=amended, outdated=outdated)
+        _log.info("Wrote %s in %s", ", ".join(path.name for path in files), self.folder)
         return list(files)
 
     def _holds_build_of(self, book: RuleBook) -> bool:
@@ -94,12 +104,13 @@ class PageFiles:
 
     def __init__(
         self,
-        out: Path | None,
+        out: str | Path | None,
         stem: str,
         *,
         force: bool,
-        inputs: Iterable[Path | None],
+        inputs: Iterable[str | Path | None],
     ) -> None:
+        out = None if out is None else Path(out)
         self._folder: Path | None = None
         if out is None:
             self.paths = []
@@ -109,13 +120,13 @@ class PageFiles:
         elif out.suffix.lower() in (".html", ".xlsx"):
             self.paths = [out]
         else:
-            raise RulekitError(f"{out}: --out takes an .html or .xlsx file, or a folder.")
-        self._force, self._inputs = force, list(inputs)
+            raise RulekitError(f"{out}: `out=` takes an .html or .xlsx file, or a folder.")
+        self._force, self._inputs = force, [Path(each) for each in inputs if each]
         self._guard = Guard(force=force, inputs=self._inputs)
         self._guard.check(*self.paths)
 
-    def add(self, path: Path, flag: str = "--out") -> Path:
-        """Check that a further file may be written. `flag` is the option that named it."""
+    def add(self, path: Path, flag: str = "`out=`") -> Path:
+        """Check that a further file may be written. `flag` is the keyword that named it."""
         Guard(force=self._force, inputs=self._inputs, flag=flag).check(path)
         return path
 
@@ -136,76 +147,50 @@ class PageFiles:
             return None
         return self._folder / book
 
-    def write(self, page: Page, others: Mapping[Path, bytes]) -> None:
-        """Write the page and the added files, and remove those that only an earlier run had."""
+    def write(
+        self,
+        result: Any,
+        subtitle: str = "",
+        *,
+        where: str | None = None,
+        warnings: Sequence[str] = (),
+        others: Mapping[Path, bytes] | None = None,
+        **details: Any,
+    ) -> None:
+        """Write a result's page and the added files, and remove those that only an earlier run had.
+
+        The page says which rows `where` chose, and has the `warnings`. Both are also reported, even
+        if there is no file to write. `details` are for `page_of`.
+        """
+        log_population(where)
+        for warning in warnings:
+            warn(warning)
+        if not (self.paths or others):
+            return
         from rulekit.export import html
         from rulekit.export.excel import pages
+        from rulekit.export.results import page_of
 
+        page = page_of(result, **details)
+        subtitle = subtitle or page.subtitle
+        if where:
+            with use_language(page.lang):
+                subtitle += " · " + _("only the rows where {condition}", condition=where)
+        page = replace(page, subtitle=subtitle, warnings=[*warnings, *page.warnings])
         renderers = {".html": html.render_page, ".xlsx": pages.render_page}
         contents = {path: renderers[path.suffix.lower()](page) for path in self.paths}
+        contents |= others or {}
         outdated = [self._folder / "book.json"] if self._folder else []
         for path in self.paths[:1]:
             outdated += path.parent.glob(f"{glob.escape(path.stem)}_*")
-        self._guard.write({**contents, **others}, outdated=outdated)
+        self._guard.write(contents, outdated=outdated)
+        log_written(contents)
 
 
-def export_book(
-    book: RuleBook,
-    out: Path | None,
-    test_cases: Path | None,
-    options: Mapping[str, Any],
-    *,
-    force: bool,
-) -> None:
-    """Write a book to `out` in the format of its extension, and any test cases to `test_cases`.
-
-    An option that the format does not take is an error, so that no flag is silently ignored.
-    """
-    suffix = out.suffix.lower() if out else ""
-    if out and suffix not in _EXPORTERS:
-        raise RulekitError(f"{out}: the name must end in one of {', '.join(_EXPORTERS)}.")
-    for name in options:
-        suffixes = [key for key, exporter in _EXPORTERS.items() if name in exporter.options]
-        if suffix not in suffixes:
-            raise RulekitError(f"`{name}=` is for an --out that ends in {' or '.join(suffixes)}.")
-    if test_cases and test_cases.suffix.lower() not in (".csv", ".parquet"):
-        raise RulekitError(f"{test_cases}: the test cases' name must end in .csv or .parquet.")
-    if out:
-        _EXPORTERS[suffix].write(book, out, force=force, **options)
-    if test_cases:
-        export.to_test_cases(book, test_cases, force=force)
+def log_written(paths: Iterable[Path]) -> None:
+    _log.info("Wrote %s", ", ".join(map(str, paths)))
 
 
-def _save_sql(
-    book: RuleBook,
-    path: Path,
-    *,
-    force: bool,
-    columns: Mapping[str, str] | None = None,
-    **options: Any,
-) -> None:
-    Guard(force=force).write({path: export.to_sql(book, columns=columns, **options).encode()})
-
-
-class _Exporter(NamedTuple):
-    """The function that writes a book to a path, and the keyword options that it takes."""
-
-    write: Callable[..., object]
-    options: tuple[str, ...] = ()
-
-
-_DIAGRAM = _Exporter(export.to_diagram, ("layout", "depth", "node", "applicant", "holdout"))
-_EXPORTERS = {
-    ".html": _Exporter(export.to_html, ("title", "template")),
-    ".htm": _Exporter(export.to_html, ("title", "template")),
-    ".xlsx": _Exporter(export.to_excel, ("title",)),
-    ".svg": _DIAGRAM,
-    ".png": _DIAGRAM,
-    ".pdf": _DIAGRAM,
-    ".dot": _DIAGRAM,
-    ".json": _Exporter(save),
-    ".sql": _Exporter(_save_sql, ("table", "dialect", "prefix", "columns")),
-    ".pmml": _Exporter(export.to_pmml, ("prefix",)),
-    ".dmn": _Exporter(export.to_dmn),
-    ".py": _Exporter(export.to_python),
-}
+def log_population(where: str | None) -> None:
+    if where:
+        _log.info("Only the rows where %s were used.", where)

@@ -1,0 +1,422 @@
+"""These jobs start from a saved book: to check, change, export, compare, explain or monitor it.
+
+Each `book` is the path of a book.json or a workbook, and `lang` rewords it. `reading` is as for
+`read_table`, and `force` as for `build`. A page's `out` is an .html or .xlsx file, or a folder.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from rulekit import export as forms
+from rulekit._utils.language import _, use_language
+from rulekit.analysis.comparison import Comparison
+from rulekit.analysis.comparison import compare as compare_books
+from rulekit.analysis.evaluation.rejects import assess_rejects
+from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.analysis.explanation.explain import Explanation
+from rulekit.analysis.explanation.explain import explain as explain_applicant
+from rulekit.analysis.monitor import Monitoring, require_counts
+from rulekit.analysis.monitor import monitor as monitor_parts
+from rulekit.analysis.recount import recounted
+from rulekit.analysis.verification.checks import Finding, findings
+from rulekit.errors import RulekitError, warn
+from rulekit.export.table_writers import csv_bytes
+from rulekit.io.book_files import load, save
+from rulekit.io.output.guard import Guard
+from rulekit.io.tables import ReadOptions
+from rulekit.learning.cutoffs import set_cutoffs
+from rulekit.model.schema import Column
+from rulekit.scoring.input_checks import unscreened_warning
+from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import READ_SETTINGS
+from rulekit.text.edits import why_no_tree
+from rulekit.text.loan_terms import term_cautions
+from rulekit.workflow.applicants import open_book, read_applicants
+from rulekit.workflow.job import SETTINGS_NAME, read_settings
+from rulekit.workflow.loan_files import (
+    name_file_in_errors,
+    read_for_books,
+    read_rejects,
+    read_sample,
+)
+from rulekit.workflow.outputs import (
+    BOOK_NAMES,
+    BookFolder,
+    PageFiles,
+    log_population,
+    log_written,
+)
+
+File = str | Path
+
+
+class Checked(NamedTuple):
+    """A book's `faults`, and its `evaluation`, which has new counts if there were loans."""
+
+    faults: list[Finding]
+    evaluation: Evaluation
+
+
+def check(
+    book: File,
+    *,
+    data: File | None = None,
+    test: File | None = None,
+    by: str | None = None,
+    where: str | None = None,
+    out: File | None = None,
+    title: str | None = None,
+    template: File | None = None,
+    lang: str | None = None,
+    force: bool = False,
+    **reading: Any,
+) -> Checked:
+    """Look for gaps, overlaps and other faults, and count the rules on `data` and `test`.
+
+    `by` and `where` default to those that chose the book's hold-out and its rows. The folder `out`
+    gets the book's four files afresh.
+    """
+    if (test or by or where) and not data:
+        raise RulekitError("`test=`, `by=` and `where=` need `data=`.")
+    source, samples = Path(book), [Path(each) for each in (data, test) if each]
+    rule_book = open_book_to_rewrite(source, lang, lacks_template=bool(out and not template))
+    result = Evaluation(rule_book)
+    if rule_book.can_decide:
+        folder = None
+        if out:
+            folder = BookFolder(
+                Path(out), force=force, inputs=samples, book=rule_book, source=source
+            )
+        if data:
+            result = _recount(rule_book, samples, by, where, ReadOptions(**reading))
+        if folder:
+            folder.write(result, title, template)
+    elif data or out:
+        cause = "rules overlap" if rule_book.overlap else "the bins leave a gap"
+        warn(f"Nothing was counted or written, because {cause}.")
+
+    cautions = [unscreened_warning(rule_book)]
+    if source.suffix.lower() == ".json":  # reading a workbook has said this already
+        cautions.append(why_no_tree(rule_book))
+    if not data:  # with it, the evaluation tells of these
+        with use_language(rule_book.lang):
+            cautions += term_cautions(rule_book)
+    for caution in filter(None, cautions):
+        warn(caution)
+    return Checked(findings(result.book), result)
+
+
+def _recount(
+    book: RuleBook, paths: list[Path], by: str | None, where: str | None, reading: ReadOptions
+) -> Evaluation:
+    """Count a book's rules on the loans in the first file, and on any hold-out in the second."""
+    recipe, made_from = book.provenance.holdout, book.provenance.where
+    dates = [recipe.by] if recipe and recipe.by else []
+    tables = [
+        read_sample(path, book, reading, dates=dates, by=by, where=where or made_from)
+        for path in paths
+    ]
+    if not by and dates and all(dates[0] in table for table in tables):
+        by = dates[0]
+    test = tables[1] if len(tables) > 1 else None
+    with name_file_in_errors(paths[0]):
+        result = recounted(
+            book, tables[0], test, by=by, where=None if where == made_from else where
+        )
+    log_population(where or made_from)
+    return result
+
+
+def cutoffs(
+    book: File,
+    *,
+    declined: File | None = None,
+    out: File | None = None,
+    title: str | None = None,
+    template: File | None = None,
+    lang: str | None = None,
+    force: bool = False,
+    **options: Any,
+) -> Evaluation:
+    """Set a book's decisions for the `options` of `set_cutoffs`, from the counts that it holds.
+
+    The result's `strategy` has every possible cut-off. The folder `out` gets the book's four files.
+    `options` may also say how to read the past rejects in `declined`.
+    """
+    reading, targets = _split_off_reading(options)
+    source, rejects_file = Path(book), Path(declined) if declined else None
+    rule_book = open_book_to_rewrite(source, lang, lacks_template=bool(out and not template))
+    if targets or out:
+        rule_book = set_cutoffs(rule_book, **targets)
+    where, rejects = rule_book.provenance.where, None
+    if rejects_file:
+        table = read_rejects(rejects_file, rule_book, ReadOptions(**reading), where)
+        rejects = assess_rejects(rule_book, table)
+    result = Evaluation(rule_book, declined=rejects)
+    if rule_book.main_sample not in set(result.strategy["sample"]):
+        raise RulekitError("Cut-offs need a book with a bad label whose rules are all counted.")
+    log_population(where)
+    if out:
+        inputs = [rejects_file]
+        folder = BookFolder(Path(out), force=force, inputs=inputs, book=rule_book, source=source)
+        folder.write(result, title, template)
+    return result
+
+
+def compare(
+    old: File,
+    new: File,
+    *,
+    data: File | None = None,
+    where: str | None = None,
+    declined: File | None = None,
+    approved: Sequence[str] = (),
+    referred: Sequence[str] = (),
+    out: File | None = None,
+    lang: str | None = None,
+    force: bool = False,
+    **reading: Any,
+) -> Comparison:
+    """Compare a new book with what came before it, on the applicants in `data` if given.
+
+    `old` is the path of a book, or the name of a column of `data` that holds today's decisions.
+    `approved` and `referred` are that column's labels for those two decisions. The past rejects in
+    `declined` join the applicants, with no outcome. A CSV of those who move goes beside the page.
+    """
+    from rulekit.export.pages.comparison import applicant_list
+
+    if (where or declined) and not data:
+        raise RulekitError("`where=` and `declined=` need `data=`.")
+    files = PageFiles(out, "comparison", force=force, inputs=[old, new, data, declined])
+    list_path = files.add_beside("applicants.csv") if data else None
+    after = open_book(new, lang)
+    is_book = Path(old).suffix.lower() in (".json", ".xlsx", ".xlsm") or Path(old).is_file()
+    before = load(old) if is_book else str(old)
+    if is_book and (approved or referred):
+        raise RulekitError("`approved=` and `referred=` are for a column of decisions, not a book.")
+
+    with use_language(after.lang):
+        if data:
+            table = _read_compared(before, after, data, declined, where, ReadOptions(**reading))
+            with name_file_in_errors(Path(data)):
+                comparison = compare_books(
+                    before, after, data=table, approved=approved, referred=referred
+                )
+        else:
+            comparison = compare_books(before, after)
+        subtitle = f"{old} → {new}"
+        if declined:
+            subtitle += " · " + _("with the past rejects in {file}", file=Path(declined).name)
+        others, list_name = {}, ""
+        if list_path and comparison.applicants is not None:
+            others[list_path] = csv_bytes(applicant_list(comparison.applicants))
+            list_name = list_path.name
+    files.write(comparison, subtitle, where=where, others=others, list_name=list_name)
+    return comparison
+
+
+def _read_compared(
+    before: RuleBook | str,
+    after: RuleBook,
+    data: File,
+    declined: File | None,
+    where: str | None,
+    reading: ReadOptions,
+) -> pd.DataFrame:
+    """Read the applicants and any rejects as one table, whose index says where each one is."""
+    if isinstance(before, str):
+        books, decisions = [after], [Column(before, "category")]
+    else:
+        books, decisions = [before, after], []
+    parts = read_for_books(Path(data), books, reading, extra_columns=decisions, where=where)
+    table = pd.concat(parts)
+    table.index += 1  # users count rows from 1
+    if not declined:
+        return table
+    rejects = pd.concat(read_for_books(Path(declined), books, reading, where=where))
+    rejects.index = pd.Index([f"{Path(declined).name} {row + 1}" for row in rejects.index])
+    rejects = rejects.drop(columns=after.schema.target.name, errors="ignore")
+    if isinstance(before, str):
+        rejects[before] = "declined"
+    weight = after.schema.weight
+    for part in (table, rejects):
+        if weight and weight not in part:
+            part[weight] = 1.0
+    return pd.concat([table, rejects])
+
+
+def explain(
+    book: File,
+    data: File,
+    *,
+    row: int,
+    fixed: Sequence[str] = (),
+    out: File | None = None,
+    lang: str | None = None,
+    force: bool = False,
+    **reading: Any,
+) -> Explanation:
+    """Say why one applicant in a file got their decision. `row` 1 is the first under the header."""
+    files = PageFiles(out, "explanation", force=force, inputs=[book, data])
+    rule_book = open_book(book, lang)
+    applicant = _read_row(rule_book, Path(data), row, ReadOptions(**reading))
+    explanation = explain_applicant(rule_book, applicant, fixed=fixed)
+    with use_language(rule_book.lang):
+        subtitle = _("{file}, applicant {n}", file=Path(data).name, n=row)
+    files.write(explanation, subtitle)
+    return explanation
+
+
+def monitor(
+    book: File,
+    data: File,
+    *,
+    by: str | None = None,
+    where: str | None = None,
+    psi_watch: float = 0.10,
+    psi_alert: float = 0.25,
+    out: File | None = None,
+    lang: str | None = None,
+    force: bool = False,
+    **reading: Any,
+) -> Monitoring:
+    """Check that a book still fits the rows of a file, which is read a part at a time."""
+    files = PageFiles(out, "monitoring", force=force, inputs=[book, data])
+    rule_book = open_book(book, lang)
+    require_counts(rule_book)
+    trusting = replace(ReadOptions(**reading), trust_units=True)  # other units are an alert here
+    parts = read_for_books(Path(data), [rule_book], trusting, by=by, where=where)
+    with name_file_in_errors(Path(data)):
+        monitoring = monitor_parts(rule_book, parts, by=by, psi_bands=(psi_watch, psi_alert))
+    files.write(monitoring, f"{Path(book).name} · {Path(data).name}", where=where)
+    return monitoring
+
+
+def export(
+    book: File,
+    *,
+    out: File | None = None,
+    test_cases: File | None = None,
+    row: int | None = None,
+    lang: str | None = None,
+    force: bool = False,
+    **options: Any,
+) -> None:
+    """Write a book to `out` in the form of its extension, and any test cases to `test_cases`.
+
+    `options` are those of that form's function in `rulekit.export`. A diagram's `applicant` is a
+    file here, from which `row` is read.
+    """
+    reading, options = _split_off_reading(options)
+    applicant = Path(options["applicant"]) if options.get("applicant") else None
+    named = {"out": out, "test_cases": test_cases}
+    paths = {name: Path(path) for name, path in named.items() if path}
+    if not paths:
+        raise RulekitError("Name a file to write, with `out=` or `test_cases=`.")
+    for name, path in paths.items():
+        Guard(force=True, inputs=[Path(book), applicant], flag=f"`{name}=`").check(path)
+    if test_cases:  # they are written last, and a refusal must come before anything is written
+        Guard(force=force).check(Path(test_cases))
+        if Path(test_cases).suffix.lower() not in (".csv", ".parquet"):
+            raise RulekitError(f"{test_cases}: the test cases' name must end in .csv or .parquet.")
+    for name, value in {"row": row, **reading}.items():
+        if value is not None and not applicant:
+            raise RulekitError(f"`{name}=` is for the table of `applicant=`.")
+    suffix = _form_of(out, options)
+
+    lacks_template = suffix in (".html", ".htm") and not options.get("template")
+    rule_book = open_book_to_rewrite(Path(book), lang, lacks_template=lacks_template)
+    if applicant:
+        row = 1 if row is None else row
+        options["applicant"] = _read_row(rule_book, applicant, row, ReadOptions(**reading))
+    if out:
+        _EXPORTERS[suffix].write(rule_book, Path(out), force=force, **options)
+    if test_cases:
+        forms.to_test_cases(rule_book, test_cases, force=force)
+    log_written(paths.values())
+
+
+def _form_of(out: File | None, options: Mapping[str, Any]) -> str:
+    """Give the extension of `out`, and refuse any option that its form would ignore."""
+    suffix = Path(out).suffix.lower() if out else ""
+    if out and suffix not in _EXPORTERS:
+        raise RulekitError(f"{out}: the name must end in one of {', '.join(_EXPORTERS)}.")
+    for name in options:
+        suffixes = [key for key, exporter in _EXPORTERS.items() if name in exporter.options]
+        if not suffixes:
+            raise RulekitError(f"No form of a book takes `{name}=`.")
+        if suffix not in suffixes:
+            raise RulekitError(f"`{name}=` is for an `out=` that ends in {' or '.join(suffixes)}.")
+    return suffix
+
+
+def _save_sql(book: RuleBook, path: Path, *, force: bool, **options: Any) -> None:
+    Guard(force=force).write({path: forms.to_sql(book, **options).encode()})
+
+
+class _Exporter(NamedTuple):
+    """The function that writes a book to a path, and the keyword options that it takes."""
+
+    write: Callable[..., object]
+    options: tuple[str, ...] = ()
+
+
+_DIAGRAM = _Exporter(forms.to_diagram, ("layout", "depth", "node", "applicant", "holdout"))
+_EXPORTERS = {
+    ".html": _Exporter(forms.to_html, ("title", "template")),
+    ".htm": _Exporter(forms.to_html, ("title", "template")),
+    ".xlsx": _Exporter(forms.to_excel, ("title",)),
+    ".svg": _DIAGRAM,
+    ".png": _DIAGRAM,
+    ".pdf": _DIAGRAM,
+    ".dot": _DIAGRAM,
+    ".json": _Exporter(save),
+    ".sql": _Exporter(_save_sql, ("table", "dialect", "prefix", "columns")),
+    ".pmml": _Exporter(forms.to_pmml, ("prefix",)),
+    ".dmn": _Exporter(forms.to_dmn),
+    ".py": _Exporter(forms.to_python),
+}
+
+
+def open_book_to_rewrite(path: Path, lang: str | None, *, lacks_template: bool) -> RuleBook:
+    """Open a book that is to be written again, minding the settings that it was built with.
+
+    A book.json of format 1 has no title, so it gets the one in the settings.toml beside it. No book
+    holds its templates: if it had some and `lacks_template`, that is a warning.
+    """
+    book = open_book(path, lang)
+    try:
+        built_with = read_settings(path.parent / SETTINGS_NAME) if path.name in BOOK_NAMES else {}
+    except RulekitError:
+        return book
+    if lacks_template and "template" in built_with:
+        warn(
+            f"{path} was built with the templates in {built_with['template']}. Pass `template=` "
+            "to use them again."
+        )
+    if "title" in built_with and b'"format_version": 1,' in path.read_bytes():
+        return replace(book, title=book.title or str(built_with["title"]))
+    return book
+
+
+def _read_row(book: RuleBook, data: Path, row: int, reading: ReadOptions) -> pd.DataFrame:
+    """Read one applicant from a file. The first row under the header is row 1."""
+    n_rows = 0
+    applicant = None
+    for part in read_applicants(data, book, reading):
+        n_rows += len(part.values)
+        if row - 1 in part.values.index:
+            applicant = part.values.loc[[row - 1]]
+    if applicant is None:
+        raise RulekitError(f"{data}: `row=` must be from 1 to {n_rows:,}, its number of rows.")
+    return applicant
+
+
+def _split_off_reading(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Give the keywords that say how to read a file, and the others."""
+    reading = {name: value for name, value in options.items() if name in READ_SETTINGS}
+    return reading, {name: value for name, value in options.items() if name not in reading}

@@ -1,0 +1,196 @@
+"""These jobs study a file of past loans: `rank`, `tune`, `backtest` and `mine`.
+
+Each writes its page to `out`, which is an .html or .xlsx file, or a folder that gets both. `config`
+is a TOML file of settings, such as a build's settings.toml, and `force` is as for `build`.
+"""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from rulekit._utils.language import _, use_language
+from rulekit._utils.progress import step
+from rulekit._utils.validation import from_percent, validated
+from rulekit._utils.values import named_columns
+from rulekit._utils.weights import one_row_per_loan, weights_or_zero
+from rulekit.analysis import ranking as rankings
+from rulekit.analysis.backtest import Backtest, run_backtest
+from rulekit.analysis.evaluation.rejects import assess_rejects
+from rulekit.analysis.mining import MiningOptions, mined_rows, mining_settings, run_mining
+from rulekit.analysis.tuning import Tuning
+from rulekit.errors import RulekitError
+from rulekit.io.book_json import to_json
+from rulekit.learning.infer_schema import infer_target
+from rulekit.learning.notes import label_notes
+from rulekit.learning.settings import Settings
+from rulekit.settings import SETTINGS_OF_JOBS
+from rulekit.text.wording import counted
+from rulekit.workflow.building import tune_limits
+from rulekit.workflow.job import Job
+from rulekit.workflow.loan_files import (
+    name_file_in_errors,
+    read_and_split,
+    read_loans,
+    read_rejects,
+)
+from rulekit.workflow.outputs import PageFiles
+from rulekit.workflow.signatures import showing_settings
+
+
+class Mined(NamedTuple):
+    """The `rules` found, as `rulekit.mine` gives them, and the `backtest` of the whole policy."""
+
+    rules: pd.DataFrame
+    backtest: Backtest
+
+
+@showing_settings(SETTINGS_OF_JOBS["rank"])
+def rank(
+    data: Any = None,
+    *,
+    binning: str = "tree",
+    n_bins: int = 5,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    force: bool = False,
+    **options: Any,
+) -> rankings.Ranking:
+    """Rank the columns on all the loans. The result has `columns` and `bin_table(column)`."""
+    job = Job.of("rank", {"data": data, **options}, config)
+    files = PageFiles(out, "ranking", force=force, inputs=[config, *job.inputs])
+    job, split, _styles = read_and_split(replace(job, holdout=0))
+    loans, settings = split.train, job.settings
+    with name_file_in_errors(job.data):
+        ranking = rankings.rank(loans, settings, binning=binning, n_bins=n_bins)
+    n_loans = len(loans)
+    if settings.weight and settings.weights_are_counts:
+        n_loans = round(weights_or_zero(loans[settings.weight]).sum())
+    warnings = _outcome_warnings(loans, settings)
+    files.write(ranking, where=job.where, warnings=warnings, target=settings.target, n_rows=n_loans)
+    return ranking
+
+
+@showing_settings([name for name in SETTINGS_OF_JOBS["tune"] if name != "tune"])
+def tune(
+    data: Any = None,
+    *,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    force: bool = False,
+    **options: Any,
+) -> Tuning:
+    """Choose the tree's limits by cross-validation, and never look at the hold-out of `build`."""
+    job = Job.of("tune", {"data": data, **options, "tune": True}, config)
+    files = PageFiles(out, "tuning", force=force, inputs=[config, *job.inputs])
+    job, split, _styles = read_and_split(job)
+    tuning = tune_limits(job, split.train)
+    warnings = _outcome_warnings(split.train, job.settings)
+    files.write(tuning, where=job.where, warnings=warnings)
+    return tuning
+
+
+@showing_settings(SETTINGS_OF_JOBS["backtest"])
+def backtest(
+    policy: Any = None,
+    data: Any = None,
+    *,
+    out: str | Path | None = None,
+    book: str | Path | None = None,
+    config: str | Path | None = None,
+    force: bool = False,
+    **options: Any,
+) -> Backtest:
+    """Try written rules on past loans. `book` is a .json that gets the policy as a book.
+
+    A folder as `out` gets that book.json too, unless it is another book's folder.
+    """
+    keywords = {"data": data, **options} | ({} if policy is None else {"policy": policy})
+    job = Job.of("backtest", keywords, config, Settings.for_policy)
+    files = PageFiles(out, "backtest", force=force, inputs=[config, *job.inputs])
+    if book is None and job.settings.target:
+        book = files.book_beside
+    if book and Path(book).suffix.lower() != ".json":
+        raise RulekitError(f"{book}: `book=` takes a .json file.")
+    book_path = files.add(Path(book), flag="`book=`") if book else None
+
+    loans, styles = read_loans(job, job.data)
+    job = job.match_columns(list(loans.columns))
+    test = _read_test(job)
+    step("Trying the rules")
+    with name_file_in_errors(job.data):
+        tested = run_backtest(loans, job.settings, test=test, by=job.by, styles=styles)
+    if job.declined is not None:
+        rejects = read_rejects(job.declined, tested.book, job.reading, job.where)
+        tested = replace(tested, rejects=assess_rejects(tested.book, rejects))
+
+    others = {}
+    if book_path:
+        provenance = replace(tested.book.provenance, where=job.where or "")
+        others[book_path] = to_json(replace(tested.book, provenance=provenance)).encode()
+    with use_language(tested.lang):
+        warnings = _outcome_warnings(loans, job.settings)
+    subtitle = _file_names(policy, job.data)
+    files.write(
+        tested, subtitle, where=job.where, warnings=warnings, others=others, rejects=tested.rejects
+    )
+    return tested
+
+
+@showing_settings(SETTINGS_OF_JOBS["mine"])
+def mine(
+    data: Any = None,
+    *,
+    side: str = "risky",
+    min_hits: float | str | None = None,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    force: bool = False,
+    **options: Any,
+) -> Mined:
+    """Find short rules that would add most to a policy. `side` and `min_hits` are as for `mine`.
+
+    `out` also gets a policy file, in TOML, with any `policy` followed by the rules found.
+    """
+    limits = validated(MiningOptions, {"side": side, "min_hits": from_percent(min_hits)})
+    job = Job.of("mine", {"data": data, **options}, config, mining_settings)
+    files = PageFiles(out, "mined", force=force, inputs=[config, *job.inputs])
+    policy_path = files.add(files.paths[0].with_suffix(".toml")) if files.paths else None
+
+    job, split, styles = read_and_split(job)
+    test = split.test if job.test is None else _read_test(job)
+    step("Searching for rules")
+    with name_file_in_errors(job.data):
+        tested = run_mining(split.train, job.settings, limits, test=test, styles=styles)
+
+    with use_language(tested.lang):
+        found = mined_rows(tested, job.settings)
+        warnings = _outcome_warnings(split.train, job.settings)
+    others = {policy_path: tested.to_toml().encode()} if policy_path else {}
+    files.write(found, _file_names(job.data), where=job.where, warnings=warnings, others=others)
+    return Mined(found, tested)
+
+
+def _read_test(job: Job) -> pd.DataFrame | None:
+    return None if job.test is None else read_loans(job, job.test)[0]
+
+
+def _file_names(*sources: Any) -> str:
+    """Name those of the sources that are files, for a page's subtitle."""
+    paths = [each for each in sources if isinstance(each, str | Path) and os.path.lexists(each)]
+    return " · ".join(Path(path).name for path in paths)
+
+
+def _outcome_warnings(table: pd.DataFrame, settings: Settings) -> list[str]:
+    """Say which labels are merged into good, and how many rows have no outcome."""
+    if settings.target is None:
+        return []
+    labels = named_columns(table)[settings.target]
+    target = infer_target(settings.target, labels, settings.bad, settings.good)
+    messages = [note.text for note in label_notes(target)]
+    if n_open := int((target.read(one_row_per_loan(table, settings)[labels.name]) < 0).sum()):
+        message = _('Left out {rows} with no outcome in "{target}".')
+        messages.append(message.format(rows=counted(n_open, "row"), target=target.name))
+    return messages
