@@ -36,14 +36,11 @@ def code_uses(book: Book) -> list[CodeUse]:
     explained_ids: set[str] = set()
     for group in groups:
         for reason in group.reasons:
-            is_last_resort = (
-                not (reason.condition or reason.given) and reason.rule.id in explained_ids
-            )
+            is_last_resort = not (reason.column or reason.given) and reason.rule.id in explained_ids
             if is_last_resort and reason.rule is not book.default:
                 continue
-            column = reason.condition.column if reason.condition else ""
-            use = CodeUse(reason.code, column, reason.given)
-            use = uses.setdefault((use.code, column, use.given), use)
+            key = (reason.code, reason.column, reason.given)
+            use = uses.setdefault(key, CodeUse(*key))
             if reason.when not in use.whens:
                 use.whens.append(reason.when)
             if reason.rule.id not in use.rule_ids:

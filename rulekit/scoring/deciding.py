@@ -1,12 +1,13 @@
 """The decision plan is run on a DataFrame here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self, assert_never
+from typing import Any, assert_never
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Floats, Indices, Mask, Texts
+from rulekit._utils.values import Cells, Floats, Indices, Mask, Texts
 from rulekit.book.kinds import band_positions
 from rulekit.book.steps import FirstMatch, Scorecard
 from rulekit.scoring.matching import Matcher
@@ -21,12 +22,14 @@ _NO_OVERRIDE = -1
 class Decisions:
     """What a plan gave each row of a table.
 
+    `cells` are the tested columns, as they were read.
     `decider` is the position of the row's rule in `plan.answers`, which is `book.deciders`.
     `risk` is NaN in a book with no bad label. A scorecard also gives each row's `score`, which is
     NaN where there is none, and `matches`, of shape (rules, rows).
     """
 
     plan: DecisionPlan
+    cells: Mapping[str, Cells]
     decider: Indices
     risk: Floats
     notes: Texts
@@ -42,16 +45,6 @@ class Decisions:
         """The rows that a score's band decided, and not an override or the default."""
         assert self.score is not None
         return ~self.is_overridden & ~np.isnan(self.score)
-
-    def take(self, rows: Indices | slice) -> Self:
-        return replace(
-            self,
-            decider=self.decider[rows],
-            risk=self.risk[rows],
-            notes=self.notes[rows],
-            score=None if self.score is None else self.score[rows],
-            matches=None if self.matches is None else self.matches[:, rows],
-        )
 
 
 def decide(plan: DecisionPlan, table: pd.DataFrame) -> Decisions:
@@ -81,7 +74,7 @@ def decide_without_notes(plan: DecisionPlan, matcher: Matcher) -> Decisions:
     if isinstance(plan.body, Scorecard) and score is not None:
         score[decider == default] = np.nan
         risk = np.where(np.isnan(risk), plan.body.scale.risk(score), risk)
-    return Decisions(plan, decider, risk, np.empty(0, object), score=score, matches=matches)
+    return Decisions(plan, matcher.cells, decider, risk, np.empty(0, object), score, matches)
 
 
 def _add_points(scorecard: Scorecard, matcher: Matcher) -> tuple[Floats, Mask]:

@@ -72,6 +72,7 @@ class DecisionPlan:
     answers: tuple[Rule, ...]
     outputs: tuple[str, ...]
     term_types: dict[str, TermType]
+    suspects: Suspects
     reason_groups: tuple[ReasonGroup, ...]
 
     @property
@@ -98,10 +99,6 @@ class DecisionPlan:
         return [each.column for each in self.inputs.values() if each.column.formula is not None]
 
     @property
-    def suspects(self) -> Suspects:
-        return (*self.overrides.suspects, *self.body.suspects)
-
-    @property
     def columns_as_first_tested(self) -> list[Column]:
         """Notes and errors name the columns in this order."""
         tests = (test for group in self.suspects for rule in group for test in rule.true)
@@ -112,6 +109,7 @@ def compile_plan(book: Book) -> DecisionPlan:
     """Compile a book. `RuleBook.plan` does this once, and keeps the result."""
     body = kind_of(book).compile_rules(book)
     overrides = FirstMatch.in_order(book.overrides, book)
+    suspects = (*overrides.suspects, *body.suspects)
     outputs = ["rule", "decision", "risk"] if book.has_decisions else ["rule", "outcome"]
     if isinstance(body, Scorecard):
         outputs.append("score")
@@ -124,7 +122,8 @@ def compile_plan(book: Book) -> DecisionPlan:
         answers=book.deciders,
         outputs=(*outputs, "reason", *book.term_types),
         term_types=book.term_types,
-        reason_groups=compile_reasons(book, (*overrides.suspects, *body.suspects)),
+        suspects=suspects,
+        reason_groups=compile_reasons(book, suspects, book.deciders) if book.reason_codes else (),
     )
 
 

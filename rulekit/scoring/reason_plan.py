@@ -1,10 +1,11 @@
-"""A book's reason codes are compiled here into yes-or-no tests, for every engine to translate.
+"""This module chooses the reasons of applicants who are not approved, as yes-or-no tests.
 
-docs/reasons.md says in words which reasons an applicant is given.
+docs/reasons.md describes the choice. `adverse_reasons.py` runs it on a table and words each reason,
+and every deployed form translates it to give the codes.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,32 +17,37 @@ from rulekit.model.conditions import Condition, Interval, Levels, no_numbers, on
 from rulekit.model.predicates import Tests, can_all_pass, true_tests
 from rulekit.model.reason_codes import ReasonCode, When
 from rulekit.rules import Rule, Side
-from rulekit.text.reasons import MOST_REASONS, driving_conditions
+from rulekit.text.reasons import MOST_REASONS, driving_conditions, is_vague, stated_reasons
 
 CODE_COLUMNS = tuple(f"reason_code_{place + 1}" for place in range(MOST_REASONS))
 
 
 @dataclass(frozen=True)
-class CodedReason:
+class Reason:
     """A reason that is true of an applicant who passes all the `tests`.
 
-    It is about `rule` as a whole, or about one `condition` of it, which the applicant has met or
-    has not. `when` says what is wrong with the value. `given` is the book's code for that, if it
-    has one.
+    It is about `rule` as a whole, or about some `conditions` of it, which the applicant has met or
+    has not. `when` says what is wrong with the value. `given` is the lender's own code or wording.
+
+    In a book with codes, a reason has at most one condition. Only in a book without codes is one
+    ever `negated`, and so true of an applicant who fails any of the tests.
     """
 
     tests: Tests
     rule: Rule
-    given: ReasonCode | None
-    condition: Condition | None = None
+    given: ReasonCode | None = None
+    conditions: Side = ()
     when: When = "any"
     is_met: bool = True
+    negated: bool = False
+
+    @property
+    def column(self) -> str:
+        return self.conditions[0].column if self.conditions else ""
 
     @property
     def code(self) -> str:
-        if self.given:
-            return self.given.code
-        return self.condition.column if self.condition else self.rule.id
+        return self.given.code if self.given else self.column or self.rule.id
 
 
 @dataclass(frozen=True)
@@ -49,11 +55,15 @@ class ReasonGroup:
     """Reasons, the weightiest first, for applicants whose answer is one of `answers`.
 
     An applicant's group is the first for their answer in which they pass any reason. They get the
-    first four of its reasons that they pass, skipping a code that they already have.
+    first four of its reasons that they pass, skipping one that they already have.
+
+    A book without codes may ask for the `nearest_only`: of the rules that the reasons are about,
+    only the one with the fewest reasons against the applicant counts.
     """
 
     answers: tuple[Rule, ...]
-    reasons: tuple[CodedReason, ...]
+    reasons: tuple[Reason, ...]
+    nearest_only: bool = False
 
 
 class _Part(NamedTuple):
@@ -63,21 +73,18 @@ class _Part(NamedTuple):
     values: Condition
 
 
-def compile_reasons(book: Book, suspects: Suspects) -> tuple[ReasonGroup, ...]:
-    """Whoever is not approved passes some reason. A book with no codes has no groups."""
-    if not book.reason_codes:
-        return ()
+def compile_reasons(
+    book: Book, suspects: Suspects, answers: Sequence[Rule]
+) -> tuple[ReasonGroup, ...]:
+    """Give the groups for these answers. Whoever is not approved passes some reason."""
     groups = []
-    for answers, reasons in _ReasonCompiler(book).groups(suspects):
-        possible = tuple(reason for reason in reasons if can_all_pass(reason.tests))
-        if answers and possible:
-            groups.append(ReasonGroup(answers, possible))
-    return tuple(groups)
+    for group in _ReasonCompiler(book).groups(suspects, answers):
+        possible = (each for each in group.reasons if each.negated or can_all_pass(each.tests))
+        groups.append(replace(group, reasons=tuple(possible)))
+    return tuple(group for group in groups if group.reasons)
 
 
-def fillers_of_place(
-    groups: Iterable[ReasonGroup], place: int
-) -> Iterator[tuple[int, CodedReason]]:
+def fillers_of_place(groups: Iterable[ReasonGroup], place: int) -> Iterator[tuple[int, Reason]]:
     """Give the reasons that could take a place, each with its group's number, which is from 1.
 
     A reason can take the place after as many others as its group has codes before it.
@@ -95,41 +102,57 @@ class _ReasonCompiler:
         self._book = book
         self._codes = {each.key: each for each in book.reason_codes}
 
-    def groups(self, suspects: Suspects) -> Iterator[tuple[tuple[Rule, ...], list[CodedReason]]]:
+    def groups(self, suspects: Suspects, answers: Sequence[Rule]) -> Iterator[ReasonGroup]:
         book = self._book
-        adverse_bands = tuple(band for band in book.bands if band.decision != "approve")
-        if adverse_bands:
-            for reasons in self._of_score():
-                yield adverse_bands, reasons
-        for rule in book.deciders:
+        adverse = [rule for rule in answers if rule.decision != "approve"]
+        if bands := tuple(rule for rule in adverse if rule in book.bands):
+            yield from _groups_for(bands, self._of_score())
+        for rule in adverse:
             if rule is book.default:
-                groups = self._of_default(suspects)
-            elif rule.decision == "approve":
-                continue
+                yield from _groups_for((rule,), self._of_default(suspects))
+            elif rule in book.bands:
+                yield ReasonGroup((rule,), (self._whole(rule),))
             else:
-                groups = self._of_decider(rule)
-            for reasons in groups:
-                yield (rule,), reasons
+                yield from self._of_decider(rule)
 
-    def _of_decider(self, rule: Rule) -> list[list[CodedReason]]:
-        if self._own_code(rule):
-            return [[self._whole(rule)]]
-        own = [self._whole(rule)]
-        if rule.conditions:
-            # With one side, the answer itself shows that every condition is met.
-            sides = rule.one_per_side()
-            own = [each for side in sides for each in self._met(side, is_known=len(sides) == 1)]
-        if rule in self._book.rules and _has_no_adverse_condition(rule):
-            return [*self._of_nearest_approval(), own]
-        return [own]
+    def _of_decider(self, rule: Rule) -> Iterator[ReasonGroup]:
+        if stated := self._stated(rule):
+            yield ReasonGroup((rule,), tuple(Reason((), rule, given) for given in stated))
+            return
+        if not self._codes and not rule.conditions:
+            yield ReasonGroup((rule,), self._unmet_in_approvals(), nearest_only=True)
+        elif self._codes and rule in self._book.rules and _has_no_adverse_condition(rule):
+            yield from _groups_for((rule,), self._of_nearest_approval())
+        # With one side, the answer itself shows that every condition is met.
+        sides = rule.one_per_side()
+        met = tuple(each for side in sides for each in self._met(side, is_known=len(sides) == 1))
+        yield ReasonGroup((rule,), met if rule.conditions else (self._whole(rule),))
 
-    def _of_nearest_approval(self) -> list[list[CodedReason]]:
+    def _stated(self, rule: Rule) -> list[ReasonCode]:
+        """Give the rule's own code or, in a book without codes, what a person wrote for it."""
+        if self._codes:
+            own_code = self._whole(rule).given
+            return [own_code] if own_code else []
+        if rule.effects is not None:
+            return []
+        texts = [text for text in stated_reasons(rule, self._book.schema) if not is_vague(text)]
+        if texts and rule.points is not None:
+            texts = [rule.reason]  # a points rule takes only one of the four places
+        return [ReasonCode(rule=rule.id, code=rule.id, text=text) for text in texts]
+
+    def _approving_rules(self) -> list[Rule]:
+        return [rule for rule in self._book.rules if rule.decision == "approve" and rule.conditions]
+
+    def _unmet_in_approvals(self) -> tuple[Reason, ...]:
+        rules = self._approving_rules()
+        return tuple(self._not_true(rule, (each,)) for rule in rules for each in rule.conditions)
+
+    def _of_nearest_approval(self) -> list[list[Reason]]:
         """Give the one condition that keeps an applicant from an approving rule.
 
         If they miss every such rule by more, give what they fail in the shortest.
         """
-        rules = self._book.rules
-        approving = [rule for rule in rules if rule.decision == "approve" and rule.conditions]
+        approving = self._approving_rules()
         groups = [self._unmet(rule, alone=True) for rule in approving]
         if approving:
             shortest = min(approving, key=lambda rule: len(rule.conditions))
@@ -137,31 +160,35 @@ class _ReasonCompiler:
                 groups.append(self._unmet(shortest))
         return groups
 
-    def _of_score(self) -> list[list[CodedReason]]:
+    def _of_score(self) -> list[list[Reason]]:
         """Give the rules that took points, and then the points that were missed."""
         book = self._book
         costly = [rule for rule in sorted(book.rules, key=_points) if _points(rule) < 0]
         lost = [reason for rule in costly for reason in self._matched(rule)]
         if kind_of(book).has_bins:
             # To miss a bin means nothing, since the applicant may be in a better one.
-            return [
-                lost,
-                [each for rule in bins_by_shortfall(book) for each in self._matched(rule)],
-            ]
+            trailing = bins_by_shortfall(book)
+            return [lost, [reason for rule in trailing for reason in self._matched(rule)]]
         rewarding = [rule for rule in book.rules if _points(rule) > 0]
         rewarding.sort(key=_points, reverse=True)
         return [lost, [reason for rule in rewarding for reason in self._unmet(rule)]]
 
-    def _matched(self, rule: Rule) -> list[CodedReason]:
-        if self._own_code(rule):
-            return [self._whole(rule, self._tests(rule.conditions))]
-        return self._met(rule, is_known=False)
+    def _matched(self, rule: Rule) -> list[Reason]:
+        """Give the reasons of a points rule. Without codes, its conditions make up just one."""
+        tests = self._tests(rule.conditions)
+        if stated := self._stated(rule):
+            return [Reason(tests, rule, given) for given in stated]
+        if self._codes or not rule.conditions:
+            return self._met(rule, is_known=False)
+        return [Reason(tests, rule, conditions=tuple(driving_conditions(rule)))]
 
-    def _of_default(self, suspects: Suspects) -> list[list[CodedReason]]:
+    def _of_default(self, suspects: Suspects) -> list[list[Reason]]:
         """Give the codes for blanks of the columns that the note blames, or else the default's."""
         default = self._book.default
-        groups: list[list[CodedReason]] = []
-        other_causes: list[CodedReason] = []
+        if not self._codes:
+            return [[self._whole(default)]]
+        groups: list[list[Reason]] = []
+        other_causes: list[Reason] = []
         for rules in suspects:
             if blanks := [reason for rule in rules for reason in self._coded_blanks(rule)]:
                 # Whomever an earlier rule has stopped is not told of these blanks.
@@ -171,16 +198,16 @@ class _ReasonCompiler:
             other_causes += [self._whole(default, step.tests) for step in steps]
         return [*groups, [self._whole(default)]]
 
-    def _coded_blanks(self, compiled: CompiledRule) -> Iterator[CodedReason]:
+    def _coded_blanks(self, compiled: CompiledRule) -> Iterator[Reason]:
         for index, unknown in enumerate(compiled.unknown):
             given = self._codes.get((unknown.column, "", "blank"))
             if given and unknown.blank:
                 blank = only_blanks(self._book.schema[unknown.column])
                 others = (*compiled.not_false[:index], *compiled.not_false[index + 1 :])
                 tests = (*self._tests((blank,)), *others)
-                yield CodedReason(tests, compiled.rule, given, blank, "blank")
+                yield Reason(tests, compiled.rule, given, (blank,), "blank")
 
-    def _met(self, rule: Rule, is_known: bool) -> list[CodedReason]:
+    def _met(self, rule: Rule, is_known: bool) -> list[Reason]:
         """Give the rule's driving conditions. They count only if the whole rule is true."""
         reasons = []
         for condition in driving_conditions(rule):
@@ -190,21 +217,29 @@ class _ReasonCompiler:
                 tested = others if is_known and len(parts) == 1 else (values, *others)
                 given = self._column_code(condition.column, when)
                 tests = true_tests(tested, self._book.schema_for(rule))
-                reasons.append(CodedReason(tests, rule, given, values, when))
+                reasons.append(Reason(tests, rule, given, (values,), when))
         return reasons
 
-    def _unmet(self, rule: Rule, alone: bool = False) -> list[CodedReason]:
+    def _unmet(self, rule: Rule, alone: bool = False) -> list[Reason]:
         """Give the rule's false conditions. If `alone`, one counts only if the rest are true."""
+        if not self._codes:
+            return [self._not_true(rule, rule.conditions)]
         reasons = []
         for condition in rule.conditions:
             others = _without(rule.conditions, condition) if alone else ()
             for when, values in self._false_parts(condition):
                 tests = self._tests((values, *others))
                 given = self._column_code(condition.column, when)
-                reasons.append(CodedReason(tests, rule, given, condition, when, is_met=False))
+                reasons.append(Reason(tests, rule, given, (condition,), when, is_met=False))
         return reasons
 
+    def _not_true(self, rule: Rule, conditions: Side) -> Reason:
+        return Reason(self._tests(conditions), rule, None, conditions, is_met=False, negated=True)
+
     def _true_parts(self, rule: Rule, condition: Condition) -> list[_Part]:
+        """Divide a condition's values by their fault, since each fault may have its own code."""
+        if not self._codes:
+            return [_Part("any", condition)]
         if isinstance(condition, Levels):
             parts = [_Part("any", replace(condition, blank=False))]
         else:
@@ -249,17 +284,18 @@ class _ReasonCompiler:
                     return numbers
         return None
 
-    def _whole(self, rule: Rule, tests: Tests = ()) -> CodedReason:
-        return CodedReason(tests, rule, self._own_code(rule))
-
-    def _own_code(self, rule: Rule) -> ReasonCode | None:
-        return self._codes.get(("", rule.id, "any"))
+    def _whole(self, rule: Rule, tests: Tests = ()) -> Reason:
+        return Reason(tests, rule, self._codes.get(("", rule.id, "any")))
 
     def _column_code(self, name: str, when: When) -> ReasonCode | None:
         return self._codes.get((name, "", when)) or self._codes.get((name, "", "any"))
 
     def _tests(self, conditions: Side) -> Tests:
         return true_tests(conditions, self._book.schema)
+
+
+def _groups_for(answers: tuple[Rule, ...], choices: list[list[Reason]]) -> list[ReasonGroup]:
+    return [ReasonGroup(answers, tuple(reasons)) for reasons in choices]
 
 
 def _has_no_adverse_condition(rule: Rule) -> bool:

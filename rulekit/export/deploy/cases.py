@@ -8,7 +8,7 @@ from rulekit._utils.values import spell
 from rulekit.analysis.verification.edge_cases import as_stored, edge_applicants
 from rulekit.export.table_writers import table_writer
 from rulekit.io.tables import FileTable
-from rulekit.scoring.adverse_reasons import coded_reason_columns
+from rulekit.scoring.adverse_reasons import adverse_reasons
 from rulekit.scoring.deciding import as_frame, decide
 from rulekit.scoring.plan import refuse_clashes
 from rulekit.scoring.rule_book import RuleBook
@@ -24,7 +24,7 @@ def render_cases(book: RuleBook, suffix: str) -> bytes:
     decisions = decide(book.plan, applicants)
     answers = as_frame(decisions, applicants.index)
     if book.reason_codes:
-        answers = answers.assign(**coded_reason_columns(book, applicants, decisions))
+        answers = answers.assign(**adverse_reasons(book, decisions))
     expected = answers[[*book.plan.outputs, *book.plan.code_outputs]].add_prefix("expected_")
     refuse_clashes(applicants, [_CASE_COLUMN, *expected], "Rename it, and learn the book again.")
     if suffix == ".csv":

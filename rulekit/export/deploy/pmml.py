@@ -28,7 +28,7 @@ from rulekit.export.deploy.pmml_elements import (
 from rulekit.model.risk import MOST_DOUBLINGS, Scale
 from rulekit.rules import Rule
 from rulekit.scoring.plan import DecisionPlan, Input, output_of, refuse_clashes
-from rulekit.scoring.reason_plan import CODE_COLUMNS, CodedReason, fillers_of_place
+from rulekit.scoring.reason_plan import CODE_COLUMNS, Reason, fillers_of_place
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import lapse_notice
 from rulekit.text.reasons import MOST_REASONS
@@ -290,7 +290,7 @@ def _risk_of_total(scale: Scale) -> Element:
 def reason_rule_sets(plan: DecisionPlan) -> Iterator[tuple[str, list[Element]]]:
     """Give the field that each rule set predicts, with its rules. They read the field `ANSWER`."""
 
-    def rule(conditions: list[Element], reason: CodedReason, score: str) -> Element:
+    def rule(conditions: list[Element], reason: Reason, score: str) -> Element:
         passed = [all_pass(reason.tests, plan.inputs)] if reason.tests else []
         return simple_rule(compound("and", [*conditions, *passed]), score)
 

@@ -10,7 +10,7 @@ from rulekit.book.steps import FirstMatch, Scorecard, Step
 from rulekit.model.risk import MOST_DOUBLINGS, Scale
 from rulekit.rules import Rule
 from rulekit.scoring.plan import DecisionPlan, output_of, refuse_clashes
-from rulekit.scoring.reason_plan import CODE_COLUMNS, CodedReason, ReasonGroup, fillers_of_place
+from rulekit.scoring.reason_plan import CODE_COLUMNS, Reason, ReasonGroup, fillers_of_place
 from rulekit.scoring.sql.dialects import Dialect, dialect_named
 from rulekit.scoring.sql.inputs import (
     CELLS,
@@ -215,7 +215,7 @@ def reason_codes(
     codes = dict.fromkeys(reason.code for group in groups for reason in group.reasons)
     number_of = {code: number for number, code in enumerate(codes, start=1)}
 
-    def where(conditions: list[exp.Expr], reason: CodedReason) -> exp.Expr:
+    def where(conditions: list[exp.Expr], reason: Reason) -> exp.Expr:
         passed = [passes_all(stages, reason.tests, cells)] if reason.tests else []
         return joined(exp.And, [*conditions, *passed])
 
