@@ -85,6 +85,7 @@ def test_every_figure_equals_that_in_memory(engine):
         assert profile.shares == pytest.approx(weights / weights.sum(), abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["home", "branch", "amount"])
 @on(*DATABASES)
 def test_segments_with_no_outcomes(engine, by):
@@ -154,6 +155,7 @@ def test_only_counts_come_back(started):
     assert 0 < len(sizes) < 40
 
 
+@pytest.mark.slow
 @on(*DATABASES)
 def test_faults_get_clear_errors(engine):
     table = past_loans(6, 200)
@@ -186,6 +188,7 @@ def test_text_among_numbers_and_an_empty_table_are_refused(started):
         rulekit.backtest(["age < 21"], table)
 
 
+@pytest.mark.slow
 @on(*DATABASES)
 def test_evaluate_names_segments_as_in_memory(engine):
     table = past_loans(8, 200).assign(is_small=lambda loans: loans["amount"] < 300)

@@ -80,6 +80,7 @@ def test_only_counts_come_back(started, book, loans):
     assert 0 < len(sizes) <= 2 * len(book.deciders)
 
 
+@pytest.mark.slow
 @on(*COUNTED)
 def test_bad_tables_get_clear_errors(engine):
     book, table = weighted_book("tree"), later_loans()
@@ -166,6 +167,7 @@ def test_a_sample_of_padded_text_learns_what_the_query_reads(started):
     assert rulekit.evaluate(book, train=table).book.to_frame()["coverage"].tolist() == [0.5, 0.5, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("are_counts", [False, True])
 def test_monitoring_by_month_with_missing_amounts_equals_that_of_pandas(started, are_counts):
     book, table = weighted_book("tree"), later_loans(2)

@@ -57,6 +57,7 @@ def test_each_figure_equals_that_of_pandas(known):
     assert tested.summary["approved_exposure"][0] == amounts[~masks.any(axis=0)].sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_dropping_a_rule_does_what_was_foretold(loans, seed):
     random = np.random.default_rng(seed)
@@ -145,6 +146,7 @@ def test_mining_finds_almost_nothing_in_shuffled_outcomes():
     assert n_found <= 1
 
 
+@pytest.mark.slow
 def test_a_mined_rule_does_not_refer_the_blanks_that_it_leaves():
     random = np.random.default_rng(0)
     joint = np.where(random.random(3000) < 0.7, np.nan, random.integers(100, size=3000))
@@ -186,6 +188,7 @@ def test_a_mined_rule_says_nothing_of_the_blanks_that_the_policy_stops(record, i
     assert mined.equals(expected)
 
 
+@pytest.mark.slow
 def test_a_mined_rule_says_nothing_of_a_blank_that_its_ratio_rules_out():
     table = loans_with_blank_incomes().drop(columns="record")
     random = np.random.default_rng(1)

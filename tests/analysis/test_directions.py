@@ -88,6 +88,7 @@ def test_risky_blanks_do_not_turn_a_split_against_the_trend():
     assert flags(pd.concat([loans(FALLING), blanks], ignore_index=True)) == []
 
 
+@pytest.mark.slow
 def test_build_prints_the_flag_and_puts_it_in_the_report(run, tmp_path):
     loans(AGAINST).to_csv(tmp_path / "loans.csv", index=False)
     options = ["--target", "y", "--bad", "1", "--first-split", "records", "--out", tmp_path]

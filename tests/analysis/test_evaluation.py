@@ -56,6 +56,7 @@ def test_a_rule_that_fails_in_the_holdout_is_flagged():
     assert "may not have had time to go bad" in safer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 def test_the_first_page_names_a_decline_that_fades_and_an_approval_that_sours(kind):
     train = pd.DataFrame({"x": [1] * 300 + [2] * 100, "y": ["good"] * 310 + ["bad"] * 90})

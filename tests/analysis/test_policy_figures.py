@@ -45,6 +45,7 @@ def decisions_of(loans, dropped=None):
     return pd.Series(np.select(masks, answers, "approve"), loans.index)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("are_counts", [False, True])
 @pytest.mark.parametrize("engine", ["pandas", "duckdb"])
 def test_weighted_figures_are_those_of_the_expanded_rows(engine, are_counts):

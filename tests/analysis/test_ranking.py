@@ -90,6 +90,7 @@ def test_a_leak_is_flagged():
     assert rulekit.rank_features(table, target="y", bad="bad")["flag"].iloc[0] == "leak"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("top", "n"), [("25%", 2), (0.5, 4), (3, 3), ("100%", 8), (1, 1)])
 def test_top_keeps_the_best_columns(top, n):
     table = random_loans(3)

@@ -171,6 +171,7 @@ def test_a_senseless_step_is_refused_and_changes_nothing(editor, step, message):
     assert editor.steps == []
 
 
+@pytest.mark.slow
 def test_only_a_tree_with_bad_rates_can_be_shaped(train):
     with pytest.raises(RulekitError, match="Only a tree"):
         TreeEditor(rulekit.learn(train, kind="list", max_rules=3, **OUTCOME), train=train)
@@ -266,6 +267,7 @@ def test_random_steps_keep_the_book_whole_and_can_be_replayed(seed):
     assert to_json(editor.book) == history[1]
 
 
+@pytest.mark.slow
 def test_steps_are_taken_on_new_rows_whose_tree_differs(editor, later):
     deepest = editor.nodes().sort_values("depth").iloc[-1]
     editor.decide(deepest["rule"], "refer", reason="Under review")

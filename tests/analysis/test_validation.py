@@ -24,6 +24,7 @@ def test_the_interval_is_delongs_from_every_pair(book, loans):
     assert found["ks"] == pytest.approx(stats.ks_2samp(risk[bad], risk[~bad]).statistic)
 
 
+@pytest.mark.slow
 def test_weighted_intervals_are_as_wide_as_a_bootstraps():
     random = np.random.default_rng(0)
     table = random_loans(3, 3000).assign(w=random.choice([1, 1, 6], 3000))
@@ -193,6 +194,7 @@ def test_a_sensitive_column_other_than_age_is_named_on_the_first_page(name, is_n
     assert any(f'"{name}" looks like' in each for each in result.warnings) == is_named
 
 
+@pytest.mark.slow
 def test_resampling_leaves_out_terms_and_codes_that_name_rules(loans):
     book = rulekit.learn(loans, target="Status", bad="bad", max_rules=3)
     editor = rulekit.TreeEditor(book, train=loans)
