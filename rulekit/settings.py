@@ -253,7 +253,7 @@ class LearnSettings(TreeSettings):
         None, OUTCOMES, "LABEL...", "The label for a good loan. Others then have no outcome yet."
     )
     policy: tuple[WrittenRule, ...] = setting(
-        (), KIND, "FILE", "Your own rules, which are tried first: a file or a list of conditions."
+        (), KIND, "FILE", "Your own rules, to try first: a file, or in Python a list."
     )
     derive: Mapping[Text, str] = setting(
         {}, COLUMNS, "NAME=FORMULA...", "Columns to calculate, such as ltv from Amount / Price."

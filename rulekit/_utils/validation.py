@@ -134,7 +134,8 @@ def _to_rulekit_error(error: "ValidationError", noun: str) -> RulekitError:
     if exceeds_one and path[-1].endswith("_rate"):
         problem += ", or be written with a % sign"
     value = repr(details["input"])[:_MAX_QUOTED_CHARACTERS]
-    return RulekitError(f'The {noun} "{name}" is {value}: {problem}.')
+    subject = f"`{name}=`" if noun == "setting" and len(path) == 1 else f'The {noun} "{name}"'
+    return RulekitError(f"{subject} is {value}: {problem}.")
 
 
 def _is_type_name(part: int | str) -> bool:

@@ -8,7 +8,6 @@ import atexit
 import contextlib
 import gc
 import io
-import itertools
 import os
 import signal
 import sys
@@ -27,7 +26,7 @@ from rulekit.cli.messages import (
     show_warning,
     with_flags,
 )
-from rulekit.cli.options import GroupedOptions
+from rulekit.cli.options import Commands
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
 
@@ -42,14 +41,16 @@ _COMMANDS_BY_TASK = {
 
 
 class _GroupedByTask(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.commands = Commands()  # type: ignore[assignment]
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
         for task, names in _COMMANDS_BY_TASK.items():
-            rows = [
-                (name.ljust(width), self.commands[name].get_short_help_str(80)) for name in names
-            ]
+            summaries = {name: getattr(commands, name).__doc__.splitlines()[0] for name in names}
             with formatter.section(task):
-                formatter.write_dl(rows)
+                formatter.write_dl([(name.ljust(width), summaries[name]) for name in names])
 
 
 app = typer.Typer(
@@ -60,8 +61,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for name in itertools.chain(*_COMMANDS_BY_TASK.values()):
-    app.command(cls=GroupedOptions)(getattr(commands, name))
 
 
 def _print_version(asked: bool) -> None:
@@ -78,7 +77,7 @@ def _rulekit(
     ] = False,
 ) -> None:
     """Learn, explain and hand over credit rule books."""
-    command = context.command.commands[context.invoked_subcommand]  # type: ignore[attr-defined]
+    command = Commands()[str(context.invoked_subcommand)]
     options = [each for each in command.params if each.opts[0].startswith("--")]
     running_flags.set({each.name: each.opts[0] for each in options})
 

@@ -6,7 +6,7 @@ numbers are passed on as text, since they may be typed as "20%" or "none".
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -39,37 +39,61 @@ class Flag(NamedTuple):
     group: str | None = None  # its heading in --help, if that is not the first
 
 
+# Each command's function, its own flags, and the settings that it takes.
+_DECLARED: dict[str, tuple[Command, dict[str, Flag], tuple[str, ...]]] = {}
+
+
 def command(*settings: str, **own: Flag) -> Callable[[Command], Command]:
-    """Give a command its `own` flags, and those of these settings, in place of its `**given`."""
+    """Declare a command, whose `**given` gets these settings and its `own` flags."""
 
     def declare(function: Command) -> Command:
-        *named, _given = inspect.signature(function).parameters.values()
-        taken = {*own, *(parameter.name for parameter in named)}
-        offered = [name for name in settings if SETTINGS[name].has_flag and name not in taken]
-        flags = own | {name: _flag_of_setting(name) for name in offered}
-
-        @functools.wraps(function)
-        def run(context: typer.Context, **values: Any) -> None:
-            given = {}
-            for name in context.params:  # in the order typed, which settings.toml keeps
-                if values[name] not in (None, [], ()):
-                    form = flags[name].form if name in flags else ""
-                    given[name] = _parse(name, form, values[name])
-            with showing_log_at_end():
-                function(**given)
-
-        context = inspect.Parameter(
-            "context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context
-        )
-        parameters = [context, *named, *(_parameter(name, flag) for name, flag in flags.items())]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
+        _DECLARED[function.__name__] = function, own, settings
+        return function
 
     return declare
 
 
-class GroupedOptions(TyperCommand):
+class Commands(Mapping[str, Any]):
+    """Typer's commands by name. Each is made when it is asked for, since that takes time."""
+
+    def __getitem__(self, name: str) -> Any:
+        return _typer_command(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_DECLARED)
+
+    def __len__(self) -> int:
+        return len(_DECLARED)
+
+
+@functools.cache
+def _typer_command(name: str) -> Any:
+    function, own, settings = _DECLARED[name]
+    *named, _given = inspect.signature(function).parameters.values()
+    taken = {*own, *(parameter.name for parameter in named)}
+    offered = [each for each in settings if SETTINGS[each].has_flag and each not in taken]
+    flags = own | {each: _flag_of_setting(each) for each in offered}
+
+    @functools.wraps(function)
+    def run(context: typer.Context, **values: Any) -> None:
+        given = {}
+        for each in context.params:  # in the order typed, which settings.toml keeps
+            if values[each] not in (None, []):
+                given[each] = _parse(each, flags[each].form if each in flags else "", values[each])
+        with showing_log_at_end():
+            function(**given)
+
+    context = inspect.signature(run, follow_wrapped=False).parameters["context"]
+    parameters = [context.replace(annotation=typer.Context), *named]
+    parameters += [_parameter(each, flag) for each, flag in flags.items()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(cls=_GroupedOptions)(run)
+    return typer.main.get_command(app)
+
+
+class _GroupedOptions(TyperCommand):
     """A command whose --help lists the usual options first, and the others by subject."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
@@ -95,7 +119,7 @@ def _position(parameter: Any) -> int:
 def _group_of(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
         return "Arguments"
-    return str(parameter.rich_help_panel or "Options")
+    return getattr(parameter, "rich_help_panel", None) or "Options"  # --help may have none
 
 
 def _flag_of_setting(name: str) -> Flag:

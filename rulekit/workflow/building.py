@@ -22,6 +22,7 @@ from rulekit.model.counts import TEST
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import SETTINGS_OF_JOBS, warn_of_idle_settings
 from rulekit.workflow.job import SETTINGS_NAME, Job
+from rulekit.workflow.library import showing_settings
 from rulekit.workflow.loan_files import (
     name_file_in_errors,
     read_and_split,
@@ -32,7 +33,6 @@ from rulekit.workflow.loan_files import (
 )
 from rulekit.workflow.outputs import BookFolder
 from rulekit.workflow.parquet_build import build_in_duckdb, stays_on_disk
-from rulekit.workflow.signatures import showing_settings
 
 # The dates of loans are taken to span from a month to seven years. Dates of birth span more.
 _MIN_LOAN_SPAN_DAYS = 31

@@ -1,14 +1,16 @@
 """This module has `learn`, and serves the other functions that take a table and some settings.
 
 Learning and analysis read no file, so any policy, reason codes or `source` is read here first.
+Each function's signature and docstring are also given the settings that it takes.
 """
 
 import functools
 import inspect
+import textwrap
 import warnings
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from rulekit.book.column_styles import Styles
 from rulekit.database.tables import as_remote
@@ -24,14 +26,18 @@ from rulekit.learning.stages import learn_prepared
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import (
     BACKTEST_SETTINGS,
+    HELP_GROUPS,
     LEARN_SETTINGS,
     MINING_SETTINGS,
     RANKING_SETTINGS,
+    SETTINGS,
     LearnOptions,
     warn_of_idle_settings,
 )
-from rulekit.workflow.signatures import showing_settings
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_HEADING = "Other Parameters\n----------------"
 _SETTINGS_SHOWN: dict[str, Collection[str]] = {
     "backtest": BACKTEST_SETTINGS,
     "mine": MINING_SETTINGS,
@@ -39,6 +45,40 @@ _SETTINGS_SHOWN: dict[str, Collection[str]] = {
     "rank_features": RANKING_SETTINGS,
     "bin_features": RANKING_SETTINGS,
 }
+
+
+def showing_settings(names: Collection[str]) -> Callable[[Function], Function]:
+    """Add these settings to a function's signature and docstring, with their usual defaults.
+
+    They cannot be ordinary parameters, since a preset must know which of them were given.
+    """
+
+    def show(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *named, options = signature.parameters.values()
+        added = [name for name in names if name not in signature.parameters]
+        added.sort(key=lambda name: HELP_GROUPS.index(SETTINGS[name].group))
+        parameters = [*named, *map(_parameter, added), options]
+        function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        entries = "\n".join(map(_docstring_entry, added))
+        function.__doc__ = f"{inspect.getdoc(function)}\n\n{_HEADING}\n{entries}"
+        return function
+
+    return show
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    default = SETTINGS[name].usual_value
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None if default == {} else default,
+        annotation=LearnOptions.__annotations__.get(name, inspect.Parameter.empty),
+    )
+
+
+def _docstring_entry(name: str) -> str:
+    return f"{name}\n" + textwrap.indent(textwrap.fill(SETTINGS[name].help, 92), "    ")
 
 
 @showing_settings(LEARN_SETTINGS)

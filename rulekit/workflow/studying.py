@@ -30,6 +30,7 @@ from rulekit.settings import SETTINGS_OF_JOBS
 from rulekit.text.wording import counted
 from rulekit.workflow.building import tune_limits
 from rulekit.workflow.job import Job
+from rulekit.workflow.library import showing_settings
 from rulekit.workflow.loan_files import (
     name_file_in_errors,
     read_and_split,
@@ -37,7 +38,6 @@ from rulekit.workflow.loan_files import (
     read_rejects,
 )
 from rulekit.workflow.outputs import PageFiles
-from rulekit.workflow.signatures import showing_settings
 
 
 class Mined(NamedTuple):
