@@ -7,8 +7,7 @@ This is safe on a guide's soft labels, but would overfit raw outcomes.
 The search meets thousands of nodes, so it keeps only their splits and gains. Rows, histograms and
 the columns' scores are worked out again for the few nodes that it comes back to.
 
-Gains here are total gains. An array of them is indexed by *extra leaves*, the number of leaves
-less one, so that entry 0 stands for a node left as a leaf.
+Gains here are total gains, and an array of them is indexed by extra leaves, as in `SplitGains`.
 """
 
 import heapq
@@ -21,6 +20,7 @@ import numpy as np
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats
 from rulekit.induction.growth import OpenNode, TreeGrower, TreeNode, total_gain
+from rulekit.induction.pruning import SplitGains
 from rulekit.induction.splitter import SplitChoice
 from rulekit.model.nodes import Stop
 
@@ -49,21 +49,8 @@ class _TriedSplit:
     gain: float
     children: list[_SearchNode]
 
-    def best_gains(self, max_leaves: int) -> Floats:
-        """Return the most that this split and its subtrees gain, by extra leaves."""
-        return self.prefix_gains(max_leaves)[-1]
-
-    def prefix_gains(self, max_leaves: int) -> list[Floats]:
-        """Return the best gains with the first child alone, with the first two, and so on."""
-        prefixes = [self.children[0].best_gains + self.gain]
-        for child in self.children[1:]:
-            earlier = prefixes[-1]
-            combined = np.full(len(earlier) + len(child.best_gains), -np.inf)
-            for child_leaves, child_gain in enumerate(child.best_gains.tolist(), start=1):
-                window = combined[child_leaves : child_leaves + len(earlier)]
-                np.maximum(window, earlier + child_gain, out=window)
-            prefixes.append(combined[:max_leaves])
-        return prefixes
+    def gains(self, max_leaves: int) -> SplitGains:
+        return SplitGains(self.gain, [child.best_gains for child in self.children], max_leaves)
 
 
 def look_ahead(
@@ -145,12 +132,12 @@ class _LookaheadSearch:
 
     def _net_gain(self, split: _TriedSplit) -> float:
         """Return a split's gain less the price of its leaves, at the size where that is highest."""
-        gains = split.best_gains(self.max_leaves)
+        gains = split.gains(self.max_leaves).best
         return float((gains - self.leaf_price * np.arange(len(gains))).max())
 
     def _update_gains(self, node: _SearchNode) -> None:
         as_leaf = np.zeros(1)
-        options = [as_leaf, *(split.best_gains(self.max_leaves) for split in node.tried)]
+        options = [as_leaf, *(split.gains(self.max_leaves).best for split in node.tried)]
         node.best_gains = np.full(max(map(len, options)), -np.inf)
         for gains in options:
             node.best_gains[: len(gains)] = np.maximum(node.best_gains[: len(gains)], gains)
@@ -165,26 +152,11 @@ class _LookaheadSearch:
         """Build the subtree that earns `node.best_gains[extra_leaves]`."""
         if not extra_leaves:
             return TreeNode(open_node.counts, SplitChoice(stop=node.stop))
-        gains = {split: split.best_gains(self.max_leaves) for split in node.tried}
-        large_enough = [split for split in node.tried if len(gains[split]) > extra_leaves]
-        best_split = max(large_enough, key=lambda split: gains[split][extra_leaves])
+        gains = {split: split.gains(self.max_leaves) for split in node.tried}
+        large_enough = [split for split in node.tried if len(gains[split].best) > extra_leaves]
+        best_split = max(large_enough, key=lambda split: gains[split].best[extra_leaves])
         choice = list(self._choices(open_node))[node.tried.index(best_split)]
         open_children = self.grower.split_node(open_node, choice)
-
-        # Retrace `prefix_gains` from the last child, to learn how many leaves each child got.
-        prefixes = best_split.prefix_gains(self.max_leaves)
-        children = []
-        for i in reversed(range(1, len(best_split.children))):
-            child = best_split.children[i]
-            child_extra = _best_allocation(child.best_gains, prefixes[i - 1], extra_leaves - 1)
-            children.append(self._extract_tree(child, open_children[i], child_extra))
-            extra_leaves -= child_extra + 1
-        children.append(self._extract_tree(best_split.children[0], open_children[0], extra_leaves))
-        return TreeNode(open_node.counts, choice, children[::-1])
-
-
-def _best_allocation(child_gains: Floats, earlier_gains: Floats, extra_leaves: int) -> int:
-    """Return how many extra leaves a child should get, if its earlier siblings get the rest."""
-    options = [n for n in range(len(child_gains)) if 0 <= extra_leaves - n < len(earlier_gains)]
-    totals = [child_gains[n] + earlier_gains[extra_leaves - n] for n in options]
-    return options[int(np.argmax(totals))]
+        shares = gains[best_split].shares(extra_leaves)
+        children = map(self._extract_tree, best_split.children, open_children, shares)
+        return TreeNode(open_node.counts, choice, list(children))

@@ -21,11 +21,36 @@ _COLLAPSE_SLACK = 0.001
 _PRUNE_SLACK = 0.1
 
 
-class _Plan(NamedTuple):
-    """The best way for a node to use some number of leaves."""
+class SplitGains:
+    """The most that a split and the subtrees under it can gain, at every size.
 
-    gain: float
-    leaves_per_child: tuple[int, ...]
+    An array of total gains is indexed by *extra leaves*, the number of leaves less one, so that
+    entry 0 stands for a node left as a leaf. `child_gains` has such an array for each branch.
+    """
+
+    def __init__(self, own_gain: float, child_gains: list[Floats], max_leaves: int) -> None:
+        self._child_gains = child_gains
+        # The best gains with the first child alone, with the first two, and so on.
+        self._prefixes = [child_gains[0] + own_gain]
+        for gains in child_gains[1:]:
+            earlier = self._prefixes[-1]
+            combined = np.full(len(earlier) + len(gains), -np.inf)
+            for child_leaves, child_gain in enumerate(gains.tolist(), start=1):
+                window = combined[child_leaves : child_leaves + len(earlier)]
+                np.maximum(window, earlier + child_gain, out=window)
+            self._prefixes.append(combined[:max_leaves])
+        self.best = self._prefixes[-1]
+
+    def shares(self, extra_leaves: int) -> list[int]:
+        """Return each child's extra leaves in the best tree of a size. A tie favours the later."""
+        shares = []
+        for gains, earlier in zip(self._child_gains[:0:-1], self._prefixes[-2::-1], strict=True):
+            extra_leaves -= 1  # for the child itself
+            options = [n for n in range(len(gains)) if 0 <= extra_leaves - n < len(earlier)]
+            totals = np.array([gains[n] + earlier[extra_leaves - n] for n in options])
+            shares.append(options[np.flatnonzero(totals >= totals.max() - TOLERANCE)[-1]])
+            extra_leaves -= shares[-1]
+        return [extra_leaves, *reversed(shares)]
 
 
 def prune_to_size(root: TreeNode, data: TrainingSet, max_leaves: int) -> None:
@@ -33,37 +58,21 @@ def prune_to_size(root: TreeNode, data: TrainingSet, max_leaves: int) -> None:
 
     This is dynamic programming: plan every size from the bottom up, then follow the best plan down.
     """
-    plans: dict[TreeNode, dict[int, _Plan]] = {}  # by node, and then by number of leaves
-    for node in reversed(list(root.walk())):
-        plans[node] = {1: _Plan(0.0, ())}
+    best = {node: np.zeros(1) for node in root.walk()}
+    plans = {}
+    for node in reversed(list(best)):
         if node.children:
-            split_plans = {0: _Plan(total_gain(data, node.choice, node.counts), ())}
-            for child in node.children:
-                split_plans = _add_child(split_plans, plans[child], max_leaves)
-            plans[node] |= split_plans
+            own_gain = total_gain(data, node.choice, node.counts)
+            plans[node] = SplitGains(own_gain, [best[each] for each in node.children], max_leaves)
+            best[node] = np.append(0, plans[node].best[1:])
 
-    n_leaves = {root: max(plans[root], key=lambda size: plans[root][size].gain)}
+    extra_leaves = {root: int(best[root].argmax())}
     for node in root.walk():
-        if node.children and n_leaves[node] == 1:
+        if extra_leaves[node]:
+            shares = plans[node].shares(extra_leaves[node])
+            extra_leaves.update(zip(node.children, shares, strict=True))
+        elif node.children:
             node.make_leaf("max_leaf_nodes")
-        plan = plans[node][n_leaves[node]]
-        n_leaves.update(zip(node.children, plan.leaves_per_child, strict=True))
-
-
-def _add_child(
-    plans: dict[int, _Plan], child_plans: dict[int, _Plan], max_leaves: int
-) -> dict[int, _Plan]:
-    """Extend the plans for a node's earlier children with the plans of its next child."""
-    combined: dict[int, _Plan] = {}
-    for earlier_leaves, plan in plans.items():
-        for child_leaves, child_plan in child_plans.items():
-            n_leaves = earlier_leaves + child_leaves
-            if n_leaves > max_leaves:
-                continue
-            gain = plan.gain + child_plan.gain
-            if n_leaves not in combined or gain > combined[n_leaves].gain + TOLERANCE:
-                combined[n_leaves] = _Plan(gain, (*plan.leaves_per_child, child_leaves))
-    return combined
 
 
 def added_errors(weight: float, errors: float, confidence_factor: float) -> float:

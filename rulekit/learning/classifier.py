@@ -333,7 +333,7 @@ def _categorical_names(categorical: Any, names: list[str]) -> set[str]:
         return {_column_name(entry, names, "in categorical") for entry in entries}
     if len(entries) != len(names) or not all(isinstance(each, bool | np.bool_) for each in entries):
         raise RulekitError(
-            f"As a mask, categorical needs True or False for each of X's {len(names)} columns."
+            f"As a mask, `categorical=` needs True or False for each of X's {len(names)} columns."
         )
     if isinstance(categorical, pd.Series) and set(map(str, categorical.index)) == set(names):
         names = list(map(str, categorical.index))  # a Series says which column each flag is for

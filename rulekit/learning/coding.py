@@ -122,12 +122,14 @@ def _class_weights_for(setting: object, labels: Sequence[object], counts: Floats
     if isinstance(setting, str) and setting == "balanced":
         return np.divide(1, counts, out=np.ones(len(counts)), where=counts > 0)
     if not isinstance(setting, dict):
-        raise RulekitError(f'class_weight is {setting!r}: give "balanced" or a weight per label.')
+        raise RulekitError(
+            f'`class_weight=` is {setting!r}: give "balanced" or a weight per label.'
+        )
     given = {spell(label): weight for label, weight in setting.items()}
     known = [spell(label) for label in labels]
     if unknown := [label for label in given if label not in known]:
         raise RulekitError(
-            f'class_weight names "{unknown[0]}", which is not one of the classes: '
+            f'`class_weight=` names "{unknown[0]}", which is not one of the classes: '
             f"{', '.join(known)}."
         )
     return np.array([given.get(label, 1.0) for label in known], float)

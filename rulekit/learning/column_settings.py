@@ -20,7 +20,7 @@ from rulekit._utils.values import (
     spell,
 )
 from rulekit._utils.weights import loan_rows
-from rulekit.errors import RulekitError, quoted, suggestion, warn
+from rulekit.errors import RulekitError, keyword, quoted, suggestion, warn
 from rulekit.induction.features import SAMPLE_ROWS, sample_rows
 from rulekit.io.tables import ColumnStyle, is_date_column
 from rulekit.learning.pooling import FEWEST_LOANS, MANY_LEVELS
@@ -40,18 +40,24 @@ def with_settings(column: Column, settings: Settings) -> Column:
     name = column.name
     if name in settings.ordered:
         if unlisted := [level for level in column.levels if level not in settings.ordered[name]]:
-            raise RulekitError(f'ordered does not list {quoted(unlisted)}, found in "{name}".')
+            raise RulekitError(
+                f'`ordered=` does not list {quoted(unlisted)}, found in "{name}". List every level.'
+            )
         column = replace(column, levels=settings.ordered[name], ordered=True)
     if column.kind == "number" and name in (*settings.open, *settings.closed):
-        raise RulekitError(f'open and closed are for categories. Name "{name}" in categorical too.')
+        raise RulekitError(
+            f'`open=` and `closed=` are for categories, but "{name}" is a number. If it holds '
+            f"codes, add {keyword('categorical', [name])}."
+        )
     if column.kind == "number":
         column = replace(column, special=settings.codes_of(name), words=settings.words_of(name))
     elif name in settings.special or name in settings.units:
         setting = "special" if name in settings.special else "units"
-        raise RulekitError(f'{setting} is for numbers, but "{name}" is a category.')
+        raise RulekitError(f'`{setting}=` is for numbers, but "{name}" is a category.')
     elif name in settings.monotone and not column.ordered:
         raise RulekitError(
-            f'monotone needs an order, but "{name}" is a category. List its levels in ordered.'
+            f'`monotone=` needs an order, but "{name}" is a category. List its levels in '
+            "`ordered=`."
         )
     return replace(
         column,
@@ -74,9 +80,11 @@ def _value_labels(column: Column, settings: Settings) -> tuple[tuple[str, str], 
         if value in values:
             continue
         if column.kind == "number":
-            raise RulekitError(f'value_labels names {value}, which is no special code of "{name}".')
+            raise RulekitError(
+                f'`value_labels=` names {value}, which is no special code of "{name}".'
+            )
         hint = suggestion(value, values)
-        warn(f'value_labels names "{value}", which is not a level of "{name}". {hint}')
+        warn(f'`value_labels=` names "{value}", which is not a level of "{name}". {hint}')
     labels = {**settings.value_labels.get("*", {}), **own_labels}
     return tuple((value, labels[value]) for value in values if value in labels)
 
@@ -121,7 +129,9 @@ def with_accepted_range(
     given = given or {}
     if column.kind == "category":
         if column.name in given:
-            raise RulekitError(f'accepted_range is for numbers, but "{column.name}" is a category.')
+            raise RulekitError(
+                f'`accepted_range=` is for numbers, but "{column.name}" is a category.'
+            )
         return column
     values = as_numbers(cells).values
     if limits := given.get(column.name, given.get("*")):
@@ -129,7 +139,7 @@ def with_accepted_range(
         if (is_beyond := column.is_beyond(values)).any():
             raise RulekitError(
                 f'"{column.name}" is {spell(values[is_beyond][0])} in training, which is outside '
-                "its accepted_range. Widen the range, or leave such loans out."
+                "its `accepted_range=`. Widen the range, or leave such loans out."
             )
         return column
     if column.format is None:

@@ -1,4 +1,4 @@
-"""The column that says whose loan a row is, and the customers in it, are found here.
+"""Finds the column that says whose loan a row is, and the customers in it.
 
 A book that is judged on customers whom it was learned from looks better than it is. So every
 split keeps a customer's rows together.
@@ -168,6 +168,6 @@ def has_new_customers(share_of_rows: float, split_by: object) -> bool:
     if share_of_rows < _FEWEST_NEW:
         warn(
             f'Too few customers are new after the first "{split_by}" to split them by date, so '
-            'they were split at random. To split their rows by date, set group to "none".'
+            'they were split at random. To split their rows by date, set `group="none"`.'
         )
     return share_of_rows >= _FEWEST_NEW

@@ -1,4 +1,4 @@
-"""A book's decisions are set by a policy here: every cut-off is listed, and one is chosen."""
+"""Sets a book's decisions to meet a target, by listing every cut-off and choosing one."""
 
 import math
 from collections.abc import Sequence
@@ -52,36 +52,39 @@ def set_cutoffs(
     return with_cutoffs(book, validated(CutoffTarget, given))
 
 
-def with_cutoffs(book: RuleBook, policy: CutoffTarget) -> RuleBook:
+def with_cutoffs(book: RuleBook, target: CutoffTarget) -> RuleBook:
     sample = book.samples.get(book.main_sample)
-    if policy == CutoffTarget():
-        raise RulekitError("Give approval_rate, max_bad_rate, refer_rate, or gain and loss.")
-    if not book.has_decisions:
-        raise RulekitError("Cut-offs need a bad label: set bad.")
-    if not book.has_bad_rates and (policy.max_bad_rate or policy.gain):
+    if target == CutoffTarget():
         raise RulekitError(
-            "max_bad_rate, gain and loss need a book that was learned with a target."
+            "Give a target for the cut-offs: `approval_rate=`, `max_bad_rate=`, `refer_rate=`, "
+            "or `gain=` and `loss=`."
+        )
+    if not book.has_decisions:
+        raise RulekitError("Cut-offs need a bad label. Learn the book with `bad=`.")
+    if not book.has_bad_rates and (target.max_bad_rate or target.gain):
+        raise RulekitError(
+            "`max_bad_rate=`, `gain=` and `loss=` need a book that was learned with a target."
         )
     if sample is None or not is_current(book, sample) or book.awaiting_risk:
         raise RulekitError("Count the edited rules first, with `rulekit check --data`.")
     current = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
-    cutoffs = _choose(book, policy, current, pinned=())
-    book = replace(book, earlier_payoff=None if policy.payoff else book.payoff)
+    cutoffs = _choose(book, target, current, pinned=())
+    book = replace(book, earlier_payoff=None if target.payoff else book.payoff)
     return _apply_cutoffs(book, cutoffs)
 
 
 def with_cutoffs_chosen_again(book: RuleBook) -> RuleBook:
     """Meet the book's target again, after shaping. A decision that was set by hand stays."""
-    if not (book.cutoffs and (policy := book.cutoffs.policy)):
+    if not (book.cutoffs and (target := book.cutoffs.policy)):
         return book
     pinned = [rule for rule in book.rules if rule.pinned]
     # The choice must not depend on the trees that came between the first one and this.
     decline = Cutoffs.starting_values(book.default.risk or 0).decline
     try:
-        cutoffs = _choose(book, policy, Cutoffs(book.cutoffs.approve, decline), pinned)
+        cutoffs = _choose(book, target, Cutoffs(book.cutoffs.approve, decline), pinned)
     except RulekitError as error:
         warn(f"{error} So the cut-offs approve no rule.")
-        cutoffs = Cutoffs(0.0, decline, policy=policy, chosen_on=book.main_sample)
+        cutoffs = Cutoffs(0.0, decline, policy=target, chosen_on=book.main_sample)
 
     def settled(old: Rule, new: Rule) -> Rule:
         if old.pinned or old.decision == new.decision:
@@ -96,22 +99,22 @@ def with_cutoffs_chosen_again(book: RuleBook) -> RuleBook:
 
 
 def _choose(
-    book: RuleBook, policy: CutoffTarget, current: Cutoffs, pinned: Sequence[Rule]
+    book: RuleBook, target: CutoffTarget, current: Cutoffs, pinned: Sequence[Rule]
 ) -> Cutoffs:
     sample = book.samples[book.main_sample]
-    table = strategy(book, sample, policy.payoff, pinned)
+    table = strategy(book, sample, target.payoff, pinned)
     if table.empty:
         raise RulekitError("No counted row reaches the rules, so there is no cut-off to choose.")
-    approve = _highest_approved_risk(table, policy, current)
-    if policy.refer_rate is not None:
+    approve = _highest_approved_risk(table, target, current)
+    if target.refer_rate is not None:
         fixed = (*book.overrides, *pinned, book.default)
-        highest_referred = _highest_referred_risk(fixed, sample, table, approve, policy.refer_rate)
+        highest_referred = _highest_referred_risk(fixed, sample, table, approve, target.refer_rate)
         decline = kind_of(book).next_risk_above(book, highest_referred)
     elif current.decline > approve:
         decline = current.decline
     else:
         decline = kind_of(book).next_risk_above(book, approve)
-    return Cutoffs(approve, decline, policy=policy, chosen_on=book.main_sample)
+    return Cutoffs(approve, decline, policy=target, chosen_on=book.main_sample)
 
 
 def strategy(
@@ -157,23 +160,23 @@ def profit(book: RuleBook, approved: Counts, payoff: Payoff) -> float:
     return good * payoff.gain - bad * payoff.loss
 
 
-def _highest_approved_risk(table: pd.DataFrame, policy: CutoffTarget, current: Cutoffs) -> float:
+def _highest_approved_risk(table: pd.DataFrame, target: CutoffTarget, current: Cutoffs) -> float:
     allowed = table
-    if policy.max_bad_rate is not None:
-        allowed = table[table["approved_bad_rate"] <= policy.max_bad_rate + 1e-12]
+    if target.max_bad_rate is not None:
+        allowed = table[table["approved_bad_rate"] <= target.max_bad_rate + 1e-12]
         if allowed.empty:
             raise RulekitError(
-                f"No cut-off keeps the bad rate among approvals within max_bad_rate, "
-                f"{percent(policy.max_bad_rate)}. The lowest possible is "
+                f"No cut-off keeps the bad rate among approvals within `max_bad_rate=`, "
+                f"{percent(target.max_bad_rate)}. The lowest possible is "
                 f"{percent(table['approved_bad_rate'].min())}."
             )
-    if policy.approval_rate is not None:
-        best = _nearest(allowed["approval_rate"].to_numpy(), "approval_rate", policy.approval_rate)
-    elif policy.gain is not None:
+    if target.approval_rate is not None:
+        best = _nearest(allowed["approval_rate"].to_numpy(), "approval_rate", target.approval_rate)
+    elif target.gain is not None:
         if not allowed["profit"].max() > 0:
             raise RulekitError("No cut-off makes a profit with this gain and loss.")
         best = int(allowed["profit"].argmax())
-    elif policy.max_bad_rate is not None:
+    elif target.max_bad_rate is not None:
         best = len(allowed) - 1
     else:
         return current.approve
@@ -205,8 +208,8 @@ def _nearest(shares: np.ndarray, setting: str, wanted: float) -> int:
     best = int(np.abs(shares - wanted).round(12).argmin())
     if abs(wanted - shares[best]) > _FAR_FROM_TARGET:
         warn(
-            f"{setting} is {percent(wanted)}, and the nearest that the rules and any limit allow "
-            f"is {percent(shares[best])}. A rule's applicants all get one decision."
+            f"`{setting}=` is {percent(wanted)}, and the nearest that the rules and any limit "
+            f"allow is {percent(shares[best])}, since a rule's applicants all get one decision."
         )
     return best
 
@@ -227,7 +230,7 @@ def _warn_of_replaced_edits(book: RuleBook, draft: RuleBook) -> None:
         moves = [f"{old.id} from {old.decision} to {new.decision}" for old, new in changed]
         warn(
             "The book was edited by hand, and cut-offs replace any decision that was set so. They "
-            f"moved {', '.join(moves) or 'the bands'}. An override keeps its decision."
+            f"moved {', '.join(moves) or 'the bands'}. A policy rule keeps its decision."
         )
     if with_own_reason := [old.id for old, _new in changed if old.effects is None]:
         ids = ", ".join(with_own_reason)

@@ -45,9 +45,8 @@ def resolve_guide(prepared: Prepared) -> tuple[Guide, Floats]:
     settings = prepared.settings
     if not settings.has_own_guide:
         step("Fitting the boosted guide")
-        guide = boosted_guide(prepared)
-        assert guide.scores
-        return guide, _clipped(guide.scores(prepared.table))
+        risks = Booster.of(prepared).risks
+        return Guide(GuideRecord("boosted"), risks), _clipped(risks(prepared.table))
 
     guide = _own_guide(settings)
     if guide.scores:
@@ -74,13 +73,9 @@ def _own_guide(settings: Settings) -> Guide:
     if np.ndim(source) == 1:
         return Guide(GuideRecord("values", str(getattr(source, "name", None) or "")), None)
     raise RulekitError(
-        'guide must be "boosted", a fitted model with predict_proba, the name of a column of '
+        '`guide=` must be "boosted", a fitted model with predict_proba, the name of a column of '
         f"scores, or one score for each row. It is a {type(source).__name__}."
     )
-
-
-def boosted_guide(prepared: Prepared) -> Guide:
-    return Guide(GuideRecord("boosted"), Booster.of(prepared).risks)
 
 
 @dataclass(frozen=True)
@@ -136,7 +131,9 @@ class ModelScores:
             return positions
         if classes in (["0", "1"], ["False", "True"]):
             return [1]
-        raise RulekitError(f"The guide's classes are {quoted(classes)}. Name the bad one with bad.")
+        raise RulekitError(
+            f"The guide's classes are {quoted(classes)}. Name the bad one with `bad=`."
+        )
 
 
 def _require_usable(scores: Floats, name: str) -> None:
@@ -158,15 +155,15 @@ def _direction(raw: Floats, prepared: Prepared, is_model: bool) -> int:
     if not prepared.schema.target.is_observed:
         if not (stated or is_model):
             raise RulekitError(
-                'With no outcomes, say what a high score means: set guide_high to "safe" or '
-                '"risky".'
+                'With no outcomes, say what a high score means: set `guide_high="safe"` or '
+                '`guide_high="risky"`.'
             )
         return stated or 1
     ranks = _percentiles(raw, prepared.weights) - 0.5
     observed = 1 if np.average(ranks * prepared.outcomes, weights=prepared.weights) >= 0 else -1
     if stated and stated != observed:
         raise RulekitError(
-            f'guide_high is "{prepared.settings.guide_high}", but the outcomes say otherwise.'
+            f'`guide_high=` is "{prepared.settings.guide_high}", but the outcomes say otherwise.'
         )
     return observed
 

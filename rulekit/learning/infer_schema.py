@@ -75,7 +75,7 @@ def declared_numbers(name: str, series: pd.Series, settings: Settings) -> pd.Ser
         row, stray = next(iter(series[numbers.text].items()))
         raise RulekitError(
             f'Row {row}, column "{name}": "{stray}" is not a number. Correct the cell, list it in '
-            "special, or do not declare the column numeric."
+            "`special=`, or do not declare the column numeric."
         )
     return pd.Series(numbers.values, series.index, name=name)
 
@@ -93,8 +93,8 @@ def _holds_numbers(name: str, series: pd.Series) -> bool:
         row, stray = next(iter(present[~numbers].items()))
         raise TextAmongNumbersError(
             f'Row {row}, column "{name}": "{stray}" is not a number, unlike {numbers.sum():,} '
-            "other values. Correct the cell, list it in special, or declare the column "
-            "categorical.",
+            "other values. Correct the cell, list it in `special=`, or name the column in "
+            "`categorical=`.",
             name,
             str(stray),
         )

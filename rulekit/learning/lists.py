@@ -1,8 +1,12 @@
-"""A tree book is simplified into an ordered list here, in the manner of C4.5rules."""
+"""Simplifies a tree book into an ordered list, in the manner of C4.5rules.
+
+It also measures a rule's *effects*, from which its reasons are worded, where no tree gives them.
+"""
 
 import functools
 import itertools
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,18 +14,17 @@ import numpy as np
 from rulekit._utils.values import Floats, Mask
 from rulekit.book.steps import FirstMatch
 from rulekit.induction.decision_list import Conjunction, ListBuilder
-from rulekit.learning.effects import effects_given_others
 from rulekit.learning.monotonic import breaches
 from rulekit.learning.preparing import Prepared
 from rulekit.model.conditions import Condition, Interval, merge
-from rulekit.model.counts import Counts, add_up
+from rulekit.model.counts import Counts, add_up, ratio
 from rulekit.model.regions import Space
 from rulekit.model.risk import Cutoffs, path_risk, short
 from rulekit.model.schema import Decision
 from rulekit.rules import Effects, Rule, rule_ids
 from rulekit.scoring.matching import matcher_for, where_each_is_true
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.reasons import reworded
+from rulekit.text.reasons import as_effects, reworded
 
 
 def list_book(tree_book: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:
@@ -148,3 +151,36 @@ def _with_risks(
 
 def _as_list(tree_book: RuleBook, rules: list[Rule], cutoffs: Cutoffs | None) -> RuleBook:
     return replace(tree_book, kind="list", rules=tuple(rules), cutoffs=cutoffs, tree=(), samples={})
+
+
+def effects_given_others(
+    columns: Sequence[str], is_true: Mask, bad: Floats, weights: Floats
+) -> Effects:
+    """Measure how far each column moves the bad rate of those who meet the other conditions.
+
+    `is_true` has the shape (conditions, rows), and `columns` names each condition's column. `bad`
+    is each row's outcome, or a guide's chance of bad. An effect that no row shows is left out.
+    """
+    with_all = _bad_rate(is_true, bad, weights)
+    shifts = {}
+    for column in columns:
+        others = is_true[[other != column for other in columns]]
+        shifts[column] = with_all - _bad_rate(others, bad, weights)
+    return _measured(shifts)
+
+
+def effects_along_path(
+    columns: Sequence[str], is_true: Mask, bad: Floats, weights: Floats
+) -> Effects:
+    """Measure each column among those who meet the conditions before it, as down a tree."""
+    rates = [_bad_rate(is_true[:depth], bad, weights) for depth in range(len(columns) + 1)]
+    return _measured({name: rates[depth + 1] - rates[depth] for depth, name in enumerate(columns)})
+
+
+def _bad_rate(is_true: Mask, bad: Floats, weights: Floats) -> float:
+    matched = weights * is_true.all(axis=0)
+    return ratio(float(matched @ bad), float(matched.sum()))
+
+
+def _measured(shifts: Mapping[str, float]) -> Effects:
+    return as_effects({name: shift for name, shift in shifts.items() if not math.isnan(shift)})

@@ -55,7 +55,8 @@ def checked_schedule(terms: object) -> Schedule:
     """Give a schedule as plain data, and refuse one that could be given to no book."""
     if not (isinstance(terms, Mapping) and all(isinstance(v, Mapping) for v in terms.values())):
         raise RulekitError(
-            'terms must say whom each term is for, as in {"limit": {"approve": 2000, "R20": 8000}}.'
+            "`terms=` must say whom each term is for, as in "
+            '{"limit": {"approve": 2000, "R20": 8000}}.'
         )
     schedule: Schedule = {}
     for name, given in terms.items():

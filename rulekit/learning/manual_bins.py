@@ -1,4 +1,4 @@
-"""The `bins` setting is checked here, and becomes a column's permitted cuts or groups of levels."""
+"""Checks the `bins` setting, and turns it into a column's permitted cuts or groups of levels."""
 
 import math
 from collections import Counter
@@ -24,12 +24,14 @@ ManualBins = Mapping[str, Cuts | Groups]
 def checked_bins(given: Any) -> ManualBins:
     """Convert what a user gave. A list that holds any list is groups, and any other is cuts."""
     if not isinstance(given, Mapping):
-        raise RulekitError("bins must give each column a list of cuts, or of groups of levels.")
+        raise RulekitError("`bins=` must give each column a list of cuts, or of groups of levels.")
     checked: dict[str, Cuts | Groups] = {}
     for column, entry in given.items():
         name = spell(column)
         if isinstance(entry, Mapping):
-            raise RulekitError(f'bins must give "{name}" a list of cuts, or of groups of levels.')
+            raise RulekitError(
+                f'`bins=` must give "{name}" a list of cuts, or of groups of levels.'
+            )
         items = _as_list(entry)
         has_groups = any(map(_is_list, items))
         checked[name] = _checked_groups(name, items) if has_groups else _checked_cuts(name, items)
@@ -55,13 +57,13 @@ def _checked_cuts(name: str, items: list[Any]) -> Cuts:
             cut = math.nan
         if math.isnan(cut):
             raise RulekitError(
-                f'bins gives "{name}" the cut "{item}", which is not a number. Write groups of '
+                f'`bins=` gives "{name}" the cut "{item}", which is not a number. Write groups of '
                 'levels as [["a", "b"], ["c"]], or in a flag as "a|b,c".'
             )
         if isinstance(item, str) and item.endswith("%"):
             cut = float(f"{cut:.15g}")  # dividing by 100 may have left a rounding error
         if cut in cuts:
-            raise RulekitError(f'bins gives "{name}" the cut {number(cut)} twice.')
+            raise RulekitError(f'`bins=` gives "{name}" the cut {number(cut)} twice.')
         cuts.append(cut)
     # The edges that pandas.cut takes often begin and end with an infinity, which cuts nothing.
     return tuple(sorted(filter(math.isfinite, cuts)))
@@ -70,15 +72,15 @@ def _checked_cuts(name: str, items: list[Any]) -> Cuts:
 def _checked_groups(name: str, items: list[Any]) -> Groups:
     groups = [_as_list(item) for item in items]
     if not all(groups) or any(_is_list(level) for group in groups for level in group):
-        raise RulekitError(f'bins must give "{name}" groups that each list one or more levels.')
+        raise RulekitError(f'`bins=` must give "{name}" groups that each list one or more levels.')
     if any(pd.isna(level) or not spell(level) for group in groups for level in group):
         raise RulekitError(
-            f'bins puts a blank in a group of "{name}". Leave it out: blanks have their own bin.'
+            f'`bins=` puts a blank in a group of "{name}". Leave it out: blanks have their own bin.'
         )
     spelt = tuple(tuple(map(spell, group)) for group in groups)
     for level, n_times in Counter(level for group in spelt for level in group).items():
         if n_times > 1:
-            raise RulekitError(f'bins names the level "{level}" of "{name}" twice.')
+            raise RulekitError(f'`bins=` names the level "{level}" of "{name}" twice.')
     return spelt
 
 
@@ -94,13 +96,13 @@ def with_manual_bins(column: Column, cells: pd.Series, entry: Cuts | Groups | No
     if column.kind == "number":
         if groups:
             raise RulekitError(
-                f'bins gives groups for "{column.name}", which is a number. Give cuts, or name it '
-                "in categorical."
+                f'`bins=` gives groups for "{column.name}", which is a number. Give cuts, or name '
+                "it in `categorical=`."
             )
         return _with_cuts(column, cells, tuple(cut for cut in entry if isinstance(cut, float)))
     if not groups:
         raise RulekitError(
-            f'"{column.name}" is a category, so bins must give it groups of levels, and not cuts.'
+            f'"{column.name}" is a category, so `bins=` must give it groups of levels, not cuts.'
         )
     return _with_groups(column, groups)
 
@@ -109,8 +111,8 @@ def _with_cuts(column: Column, cells: pd.Series, cuts: Cuts) -> Column:
     useful = edges_within(np.array(cuts), as_numbers(cells).values, column.special)
     if idle := [number(cut) for cut in cuts if cut not in useful]:
         warn(
-            f'bins cuts "{column.name}" at {", ".join(idle)}, where every training row is on one '
-            "side. No rule will cut there."
+            f'`bins=` cuts "{column.name}" at {", ".join(idle)}, where every training row is on '
+            "one side. No rule will cut there."
         )
     return replace(column, cuts=cuts)
 
@@ -121,14 +123,14 @@ def _with_groups(column: Column, groups: Groups) -> Column:
     if unseen := [level for group in groups for level in group if level not in known]:
         hint = suggestion(unseen[0], column.levels)
         warn(
-            f'bins names {quoted(unseen)}, which no training row has in "{column.name}". '
+            f'`bins=` names {quoted(unseen)}, which no training row has in "{column.name}". '
             f"An applicant with such a level is treated as having a new one. {hint}".rstrip()
         )
     seen = (tuple(level for level in group if level in known) for group in groups)
     groups = tuple(filter(None, seen))
     if broken := group_out_of_order(column, groups):
         raise RulekitError(
-            f"bins groups {quoted(broken)}, which are not neighbours in the order of "
+            f"`bins=` groups {quoted(broken)}, which are not neighbours in the order of "
             f'"{column.name}". Add the levels between them, or drop the order.'
         )
     return replace(column, groups=groups)

@@ -1,4 +1,4 @@
-"""The places where a book breaks a monotone constraint are found here, by proof and not by trial.
+"""Finds, by proof and not by trial, the places where a book breaks a monotone constraint.
 
 A constraint says that, as one column moves towards its safe end and the others stay as they are,
 an applicant's decision, risk and score never get worse.
@@ -39,8 +39,7 @@ def breaches(book: RuleBook, space: Space) -> Iterator[Breach]:
             # The column's cells, from the one that should be safest.
             cells = sorted(range(axis.n_ordered), reverse=axis.column.monotone == "down")
             search = _BreachSearch(book, space, index)
-            if kind_of(book).has_score:
-                yield from search.score_breaches(itertools.pairwise(cells))
+            yield from search.score_breaches(itertools.pairwise(cells))
             yield from search.decision_breaches(list(itertools.combinations(cells, 2)))
 
 
@@ -49,8 +48,7 @@ def breaches_between(
 ) -> Iterator[Breach]:
     """Find where, on the column at `index`, a pair's first cell fares worse than its second."""
     search, pairs = _BreachSearch(book, space, index), list(pairs)
-    if kind_of(book).has_score:
-        yield from search.score_breaches(pairs)
+    yield from search.score_breaches(pairs)
     yield from search.decision_breaches(pairs)
 
 
@@ -113,6 +111,8 @@ class _BreachSearch:
 
     def score_breaches(self, pairs: Iterable[_Pair]) -> Iterator[Breach]:
         """Find pairs of ranges in which the safer value gets the lower total score."""
+        if not self._terms:
+            return
         for better, worse in pairs:
             # What each rule adds to the better value's score, less what it adds to the worse one's.
             differences = {}

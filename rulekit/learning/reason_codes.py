@@ -1,4 +1,4 @@
-"""The reason codes that a user gives by name are matched here to a book's columns and rules."""
+"""Matches the reason codes that a user gives by name to a book's columns and rules."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -7,14 +7,13 @@ from typing import Any
 from rulekit._utils.language import use_language
 from rulekit._utils.values import fold
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.io.policy_files import read_reasons
 from rulekit.model.reason_codes import ReasonCode
 from rulekit.scoring.code_uses import code_cautions
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import FAULTS, Reasons, WrittenRule
 
 
-def set_reasons(book: RuleBook, reasons: object) -> RuleBook:
+def set_reasons(book: RuleBook, reasons: Any) -> RuleBook:
     """Give the same book with reason codes, such as {"Income": {"code": "A12", "text": "..."}}.
 
     A key is a column's name, a rule's id or "DEFAULT". A column may have codes for "low", "high"
@@ -22,7 +21,7 @@ def set_reasons(book: RuleBook, reasons: object) -> RuleBook:
     `reasons` may also be a table of them, or the path of a .csv, a sheet or a .toml. What is not
     named keeps its codes, and a name that is given {} loses them.
     """
-    book = with_reasons(book, read_reasons(reasons))
+    book = with_reasons(book, reasons)
     with use_language(book.lang):
         for caution in code_cautions(book):
             warn(caution)
@@ -54,7 +53,7 @@ def with_reasons(
     for name, entry in reasons.items():
         column, rule_id = _column_or_rule(name, known_columns, book)
         if (column, rule_id) in named:
-            raise RulekitError(f'reasons names "{column or rule_id}" twice.')
+            raise RulekitError(f'`reasons=` names "{column or rule_id}" twice.')
         named.add((column, rule_id))
         codes[column, rule_id] = list(_codes_of(column, rule_id, entry))
     kept = [each for each in book.reason_codes if (each.column, each.rule) not in codes]
@@ -69,10 +68,10 @@ def _column_or_rule(name: str, columns: list[str], book: RuleBook) -> tuple[str,
     alike = [(column, rule) for column, rule in known if fold(column or rule) == fold(name)]
     found = [pair for pair in alike if name in pair] or alike
     if len(found) > 1:
-        raise RulekitError(f'reasons names "{name}", which fits more than one column or rule.')
+        raise RulekitError(f'`reasons=` names "{name}", which fits more than one column or rule.')
     if not found:
         raise RulekitError(
-            f'reasons names "{name}", which is neither a column nor the id of a rule. '
+            f'`reasons=` names "{name}", which is neither a column nor the id of a rule. '
             f"{suggestion(name, [*columns, *ids])}"
         )
     return found[0]

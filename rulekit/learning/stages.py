@@ -31,7 +31,7 @@ from rulekit.learning.preparing import Prepared
 from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.score_books import points_book, scorecard_book
 from rulekit.learning.settings import Settings
-from rulekit.learning.shaping.replay import replay
+from rulekit.learning.shaping.shaper import replay
 from rulekit.learning.written_rules import with_policy_risks
 from rulekit.model.counts import TRAIN
 from rulekit.model.provenance import Provenance, fingerprint
@@ -89,7 +89,7 @@ def code_prepared(prepared: Prepared) -> CodedTable:
 def require_usable_first_split(prepared: Prepared) -> None:
     name = prepared.settings.first_split
     if name in prepared.left_out:
-        raise RulekitError(f'first_split names "{name}", which has only one value.')
+        raise RulekitError(f'`first_split=` names "{name}", which has only one value.')
 
 
 def grow_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -> RuleBook:
@@ -128,7 +128,7 @@ def with_overrides(book: RuleBook, policy: tuple[Rule, ...]) -> RuleBook:
     for rule in policy:
         if fold(rule.id) in learned_ids:
             raise RulekitError(
-                f"The policy's id {rule.id} is a learned rule's too. Choose another."
+                f"The policy's id {rule.id} is a learned rule's too. Give the policy rule another."
             )
     return replace(book, overrides=policy, samples={})
 

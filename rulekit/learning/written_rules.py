@@ -140,8 +140,8 @@ def _refuse_unfit_parts(derived: list[Column], settings: Settings) -> None:
                 part for part in column.formula.parts if part in getattr(settings, setting)
             ]:
                 raise RulekitError(
-                    f'"{column.name}" is derived from "{named[0]}", which is named in {setting}. '
-                    f'Drop that, or exclude "{column.name}".'
+                    f'"{column.name}" is derived from "{named[0]}", which is named in '
+                    f'`{setting}=`. Drop that, or exclude "{column.name}".'
                 )
 
 

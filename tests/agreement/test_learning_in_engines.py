@@ -184,7 +184,7 @@ def test_a_guide_that_is_a_column_needs_no_rows(started):
 def test_what_needs_rows_learns_from_a_sample_and_says_so(started, monkeypatch):
     monkeypatch.setattr("rulekit.learning.in_engine.engine_learner._SAMPLE_ROWS", 600)
     table = loans_of().drop(columns=["reference", "opened"])
-    with pytest.warns(RulekitWarning, match=r'For kind "list".* So \d{3} were drawn'):
+    with pytest.warns(RulekitWarning, match=r'For `kind="list"`.* So \d{3} were drawn'):
         book = rulekit.learn(started("duckdb").remote(table), kind="list", **OUTCOME)
     assert book.samples["train"] == rulekit.evaluate(book, train=table).book.samples["train"]
 

@@ -70,7 +70,7 @@ def test_a_reason_follows_its_decision(book):
 @pytest.mark.parametrize(
     ("policy", "message"),
     [
-        ({}, "Give approval_rate"),
+        ({}, "Give a target for the cut-offs: `approval_rate=`"),
         ({"max_bad_rate": 0.001}, "lowest possible"),
         ({"approval_rate": 70}, "approval_rate"),
         ({"gain": 1}, "both `gain=`"),

@@ -198,7 +198,7 @@ def test_the_cost_of_readability(book, loans):
         ({"guide": np.ones(600)}, "only one value"),
         ({"guide": "scor"}, 'no column "scor"'),
         ({"guide": LogisticRegression()}, "predict_proba failed"),
-        ({"guide": 3}, "guide must be"),
+        ({"guide": 3}, "`guide=` must be"),
         ({"min_lift": 2}, 'only for kind "list"'),
         ({"kind": "points", "max_conditions": 4}, "at most 3"),
         ({"kind": "points", "bad": None}, "need a bad label"),

@@ -114,7 +114,7 @@ def test_what_training_lacks_gets_a_warning_and_no_rule(loans):
         ({"bins": {"agee": [1]}}, "agee"),
         ({"bins": {"age": [30, 30.0]}}, "30 twice"),
         ({"bins": {"age": [30, None]}}, "not a number"),
-        ({"bins": {"age": [[30, 40]]}}, "name it in categorical"),
+        ({"bins": {"age": [[30, 40]]}}, "name it in `categorical=`"),
         ({"bins": {"home": [1]}}, "groups of levels"),
         ({"bins": {"home": ["a", "b"]}}, "Write groups"),
         ({"bins": {"home": [["a", "b"], ["b"]]}}, '"b" of "home" twice'),

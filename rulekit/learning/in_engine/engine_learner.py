@@ -103,13 +103,13 @@ def learn_in_engine(table: Any, remote: Remote, settings: Settings) -> RuleBook:
 def _what_needs_rows(settings: Settings) -> str | None:
     """Name any setting for which counts by node, column and bin are too little."""
     needs_rows = {
-        f'kind "{settings.kind}"': settings.kind != "tree",
+        f'`kind="{settings.kind}"`': settings.kind != "tree",
         "a guide that is not a column": settings.is_guided and not settings.guide_column,
-        "a search with no max_bins": settings.max_bins is None,
-        'missing "fractional"': settings.missing == "fractional",
-        f'pruning "{settings.pruning}"': settings.pruning in ("error", "holdout"),
-        "top": settings.top is not None,
-        "shaping": bool(settings.shaping),
+        "`max_bins=None`": settings.max_bins is None,
+        '`missing="fractional"`': settings.missing == "fractional",
+        f'`pruning="{settings.pruning}"`': settings.pruning in ("error", "holdout"),
+        "`top=`": settings.top is not None,
+        "`shaping=`": bool(settings.shaping),
     }
     return next((name for name, is_set in needs_rows.items() if is_set), None)
 
@@ -117,7 +117,7 @@ def _what_needs_rows(settings: Settings) -> str | None:
 def _learn_from_sample(table: Any, remote: Remote, settings: Settings, cause: str) -> RuleBook:
     """Learn from a seeded sample, and then count the rules, and set any cut-offs, on every row."""
     if settings.target is None:
-        raise RulekitError(f"For {cause}, rows are drawn by their outcome. Set target.")
+        raise RulekitError(f"For {cause}, rows are drawn by their outcome. Set `target=`.")
     if np.ndim(settings.guide):
         raise RulekitError("An engine's rows have no order. Put the guide's scores in a column.")
     step("Drawing a sample")

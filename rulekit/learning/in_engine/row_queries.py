@@ -153,7 +153,7 @@ def _typed_cells(values: Values, settings: Settings) -> pd.Series:
     if numbers.text is not None:  # only SQLite lets a column hold both numbers and text
         raise RulekitError(
             f'Column "{name}" holds "{cells[numbers.text].iloc[0]}" among its numbers. Correct '
-            "the cell, or declare the column categorical."
+            "the cell, or name the column in `categorical=`."
         )
     return pd.Series(numbers.values, name=name)
 

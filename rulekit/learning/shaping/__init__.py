@@ -1,1 +1,1 @@
-"""An analyst's steps change a tree book here. `shaper.py` takes a step, and `replay.py` many."""
+"""An analyst's steps change a tree book here. Start with `shaper.py`."""

@@ -1,19 +1,27 @@
-"""The cuts, groups and blanks that an analyst asks for become the conditions of branches here."""
+"""Works out the branches of a tree that an analyst is shaping.
+
+First the cuts, groups and blanks that a step asks for become conditions. Then `settle` makes the
+changed tree whole, so that every known value has exactly one path.
+"""
 
 import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rulekit._utils.values import Mask, fold
 from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, suggestion
+from rulekit.induction.criteria import TIE_DECIMALS, entropy, information_gain
 from rulekit.learning.shaping.loans import Loans
 from rulekit.model.conditions import Condition, Interval, Levels, no_numbers, three_valued_not
+from rulekit.model.counts import Counts
+from rulekit.model.nodes import Candidate, Node, Tree
 from rulekit.model.schema import Column
+from rulekit.rules import Path, cover_all_values, follow_branch
 
 
 def asked_branches(step: ShapingStep, column: Column) -> list[Condition] | None:
@@ -80,7 +88,7 @@ def moved_branches(
 def value_branches(branches: Sequence[Condition]) -> list[int]:
     """Give the positions of the branches that `at` or `groups` describe, in that order."""
     lows = [each.low if isinstance(each, Interval) else 0 for each in branches]
-    with_values = [index for index, condition in enumerate(branches) if has_values(condition)]
+    with_values = [index for index, condition in enumerate(branches) if _has_values(condition)]
     return sorted(with_values, key=lows.__getitem__)
 
 
@@ -120,7 +128,7 @@ def unnamed_levels(
     return [], []
 
 
-def has_values(condition: Condition) -> bool:
+def _has_values(condition: Condition) -> bool:
     """Tell whether a branch takes any number or level, and not only blanks or special codes."""
     if isinstance(condition, Interval):
         return condition.has_numbers
@@ -129,7 +137,7 @@ def has_values(condition: Condition) -> bool:
 
 def is_possible(condition: Condition) -> bool:
     has_codes = isinstance(condition, Interval) and bool(condition.codes)
-    return has_values(condition) or has_codes or bool(condition.blank)
+    return _has_values(condition) or has_codes or bool(condition.blank)
 
 
 def with_blanks(branches: Sequence[Condition], blanks: int | Literal["own"]) -> list[Condition]:
@@ -185,3 +193,131 @@ def with_opposites(condition: Condition, column: Column) -> list[Condition]:
 def cuts_of(branches: Sequence[Condition]) -> list[float]:
     highs = (each.high for each in branches if isinstance(each, Interval) and each.has_numbers)
     return sorted(highs)[:-1]
+
+
+class Leaf(NamedTuple):
+    """A leaf's path, and the counts of each node on it, from the root down."""
+
+    path: Path
+    lineage: tuple[Counts, ...]
+
+
+class _Visit(NamedTuple):
+    """A waiting node. `source` is its index in the draft, and `parent` is one in the result."""
+
+    source: int
+    node: Node
+    parent: int | None
+    path: Path
+    rows: Mask
+    lineage: tuple[Counts, ...]
+    is_changed: bool
+
+
+def settle(draft: Tree, top: int, loans: Loans) -> tuple[Tree, list[Leaf]]:
+    """Weigh every node, and complete the splits from the node `top` down.
+
+    A value that no branch takes goes down the riskiest, and a branch that no value can reach is
+    dropped. Gives the new tree, and the leaves under `top`.
+    """
+    nodes: list[Node] = []
+    children_of: list[list[int]] = []
+    leaves = []
+    total = loans.counts(loans.at_root)
+    root = _weighed(draft[0], total)
+    stack = [_Visit(0, root, None, Path(0, {}, {}), loans.at_root, (total,), is_changed=top == 0)]
+    while stack:
+        visit = stack.pop()
+        children = _visit_children(draft, top, visit, loans, parent=len(nodes))
+        if len(children) == 1:  # a split with one branch left is no split
+            node = replace(children[0].node, condition=visit.node.condition)
+            stack.append(visit._replace(source=children[0].source, node=node))
+            continue
+        node = visit.node
+        if children and visit.is_changed and not _is_measured(draft[visit.source], node):
+            node = replace(node, candidates=(_measured([child.node for child in children]),))
+        if visit.parent is not None:
+            children_of[visit.parent].append(len(nodes))
+        if not children and visit.is_changed:
+            leaves.append(Leaf(replace(visit.path, leaf=len(nodes)), visit.lineage))
+        nodes.append(node)
+        children_of.append([])
+        stack += reversed(children)
+    linked = zip(nodes, children_of, strict=True)
+    return tuple(replace(node, children=tuple(each)) for node, each in linked), leaves
+
+
+def _visit_children(
+    draft: Tree, top: int, visit: _Visit, loans: Loans, parent: int
+) -> list[_Visit]:
+    sources = draft[visit.source].children
+    conditions = [condition for each in sources if (condition := draft[each].condition)]
+    if conditions and visit.is_changed:
+        conditions = _completed(conditions, visit, loans)
+    children = []
+    for source, condition in zip(sources, conditions, strict=True):
+        rows = loans.where([condition], visit.rows)
+        counts = loans.counts(rows)
+        child = replace(_weighed(draft[source], counts), condition=condition)
+        labelled, path = follow_branch(visit.path, visit.node, child, loans.schema)
+        if visit.is_changed and not is_possible(path.conditions[condition.column]):
+            continue
+        children.append(
+            _Visit(
+                source,
+                labelled if visit.is_changed else child,
+                parent,
+                path,
+                rows,
+                lineage=(*visit.lineage, counts),
+                is_changed=visit.is_changed or source == top,
+            )
+        )
+    return children
+
+
+def _completed(conditions: list[Condition], visit: _Visit, loans: Loans) -> list[Condition]:
+    rates = [loans.counts(loans.where([each], visit.rows)).bad_rate for each in conditions]
+    riskiest = int(np.argmax(np.nan_to_num(rates, nan=-1)))
+    column = loans.schema[conditions[0].column]
+    # An analyst may place blanks that training had too few of.
+    earlier = visit.path.conditions.get(column.name)
+    if any(each and each.blank for each in (*conditions, earlier)):
+        column = replace(column, knows_blanks=True)
+    return cover_all_values(_stretched(conditions, riskiest), riskiest, column)
+
+
+def _stretched(conditions: Sequence[Condition], riskiest: int) -> list[Condition]:
+    """Take the outer limits off a split's ranges, since a moved cut may let more numbers in."""
+    intervals = [each for each in conditions if isinstance(each, Interval)]
+    if not intervals:
+        return list(conditions)
+    ranges = [index for index, each in enumerate(intervals) if each.has_numbers]
+    if not ranges:
+        intervals[riskiest] = replace(intervals[riskiest], low=-math.inf, high=math.inf)
+        return [*intervals]
+    ranges.sort(key=lambda index: intervals[index].low)
+    intervals[ranges[0]] = replace(intervals[ranges[0]], low=-math.inf)
+    intervals[ranges[-1]] = replace(intervals[ranges[-1]], high=math.inf)
+    return [*intervals]
+
+
+def _weighed(node: Node, counts: Counts) -> Node:
+    return replace(node, weights=tuple(map(float, counts.mass)))
+
+
+def _is_measured(before: Node, after: Node) -> bool:
+    """Tell whether a node's candidates are those of the rows that reach it now."""
+    return bool(before.candidates) and bool(np.allclose(before.weights, after.weights))
+
+
+def _measured(children: Sequence[Node]) -> Candidate:
+    """Measure a split that the analyst made or kept, as the learner measures its own."""
+    counts = np.array([child.weights for child in children]).T
+    assert children[0].condition
+    return Candidate(
+        children[0].condition.column,
+        gain=round(information_gain(counts), TIE_DECIMALS),
+        split_information=round(float(entropy(counts.sum(axis=0))), TIE_DECIMALS),
+        verdict="by_hand",
+    )

@@ -1,4 +1,4 @@
-"""An analyst may break the limits that the learner keeps. This module finds where they did."""
+"""Finds the limits that an analyst's shaping broke, and the side effects of a step."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

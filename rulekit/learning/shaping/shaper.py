@@ -1,5 +1,10 @@
-"""One step of shaping is taken here: a book goes in, and a new, counted book comes out."""
+"""Takes the steps of shaping: a book goes in, and a new, counted book comes out.
 
+`Shaper` takes one step. `replay` takes recorded steps again, on a tree that was learned from the
+same rows or from others.
+"""
+
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,23 +18,42 @@ from rulekit._utils.values import matched_names, named_columns
 from rulekit.book.integrity import check_size
 from rulekit.book.kinds import kind_of
 from rulekit.book.shaping import ShapingStep
-from rulekit.errors import RulekitError, suggestion
+from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.learning.column_settings import with_column_figures
+from rulekit.learning.cutoffs import with_cutoffs_chosen_again
 from rulekit.learning.loan_terms import with_terms_carried
 from rulekit.learning.pooling import loans_by_level, with_rare_text, without_rare_text
-from rulekit.learning.shaping import branches
+from rulekit.learning.shaping.branches import (
+    Leaf,
+    asked_branches,
+    is_possible,
+    moved_branches,
+    settle,
+    with_blanks,
+    with_opposites,
+    with_reserved_values,
+)
 from rulekit.learning.shaping.loans import Loans, SplitSearch
-from rulekit.learning.shaping.settling import Leaf, settle
-from rulekit.model.conditions import Condition
+from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.counts import TRAIN
-from rulekit.model.nodes import Candidate, Node, Tree, branch_conditions, grafted, path_to
+from rulekit.model.nodes import (
+    Candidate,
+    Node,
+    Tree,
+    branch_conditions,
+    descendants,
+    grafted,
+    path_to,
+)
 from rulekit.model.risk import Cutoffs, path_risk
 from rulekit.model.schema import Column
 from rulekit.rules import Rule
 from rulekit.scoring.outcomes import read_outcomes
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.parser import ConditionParser
 from rulekit.text.reasons import as_effects, reworded
 from rulekit.text.wording import describe
+from rulekit.text.written import when_text
 
 _NO_WEIGHTS = (0.0, 0.0)  # `settle` weighs every node
 
@@ -121,7 +145,7 @@ class Shaper:
         candidates: tuple[Candidate, ...] = (),
     ) -> RuleBook:
         """Replace whatever is under a node with a leaf for each of the conditions."""
-        conditions = [each for each in conditions if branches.is_possible(each)]
+        conditions = [each for each in conditions if is_possible(each)]
         self._require_loans(book, node, conditions)
         children = tuple(range(1, len(conditions) + 1))
         subtree = (
@@ -133,7 +157,7 @@ class Shaper:
     def _split(self, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
         column = self.column(step.column or self.best_column(book, node))
         path = path_to(book.tree, node)
-        conditions = branches.asked_branches(step, column)
+        conditions = asked_branches(step, column)
         if conditions is None:
             splits = self.search.splits(path)
             best = [each.conditions for each in splits if each.candidate.column == column.name]
@@ -145,7 +169,7 @@ class Shaper:
             conditions = best[0]
         else:
             rows = self.loans.where(path)
-            conditions = branches.with_reserved_values(conditions, column, self.loans, rows)
+            conditions = with_reserved_values(conditions, column, self.loans, rows)
         if step.blanks is not None:
             conditions = self._with_blanks(book, node, conditions, step)
         return self.split_into(book, node, conditions)
@@ -160,11 +184,11 @@ class Shaper:
             raise RulekitError("A move adds no branch. To give the blanks their own, use split.")
         conditions = present
         column = book.schema[present[0].column]
-        if asked := branches.asked_branches(step, column):
-            conditions = branches.moved_branches(present, asked, column)
+        if asked := asked_branches(step, column):
+            conditions = moved_branches(present, asked, column)
         if step.blanks is not None:
             conditions = self._with_blanks(book, node, conditions, step)
-        self._require_loans(book, node, list(filter(branches.is_possible, conditions)))
+        self._require_loans(book, node, list(filter(is_possible, conditions)))
 
         draft = list(book.tree)
         draft[node] = replace(draft[node], candidates=())
@@ -211,7 +235,7 @@ class Shaper:
         if not all(each.blank for each in path_to(book.tree, node) if each.column == name):
             raise RulekitError(f'No blank of "{name}" can reach this node.')
         assert step.blanks is not None
-        return branches.with_blanks(conditions, step.blanks)
+        return with_blanks(conditions, step.blanks)
 
     def _require_loans(self, book: RuleBook, node: int, conditions: Sequence[Condition]) -> None:
         if len(conditions) < 2:
@@ -293,3 +317,117 @@ def _unused_ids(book: RuleBook, n_ids: int) -> list[str]:
     first = max(map(int, numbers), default=0) + 1
     n_digits = min(map(len, numbers), default=2)
     return [f"R{number:0{n_digits}}" for number in range(first, first + n_ids)]
+
+
+def node_name(book: RuleBook, node: int) -> tuple[str, ...]:
+    """Name a node by the conditions that lead to it."""
+    return tuple(when_text([(condition,)], book.schema) for condition in path_to(book.tree, node))
+
+
+def find_node(book: RuleBook, name: Sequence[str]) -> tuple[int, int]:
+    """Follow a node's name as far as the tree allows. Give the node reached, and its depth."""
+    node = 0
+    for depth, text in enumerate(name):
+        conditions = branch_conditions(book.tree, node)
+        texts = [when_text([(condition,)], book.schema) for condition in conditions]
+        if text in texts:
+            branch = texts.index(text)
+        else:
+            wanted = _read_condition(book, text)
+            column = book.schema[wanted.column]
+            are_alike = [_is_alike(wanted, condition, column) for condition in conditions]
+            if not any(are_alike):
+                return node, depth
+            branch = are_alike.index(True)
+        node = book.tree[node].children[branch]
+    return node, len(name)
+
+
+def replay(book: RuleBook, train: pd.DataFrame, steps: Sequence[ShapingStep]) -> RuleBook:
+    shaper = Shaper(book, train)
+    for number, step in enumerate(steps, start=1):
+        try:
+            with use_language(book.lang):
+                book = recorded(_take_again(shaper, book, step, number), step)
+        except RulekitError as error:
+            raise RulekitError(f"Step {number} of shaping: {error}") from error
+    return with_cutoffs_chosen_again(book)
+
+
+def _take_again(shaper: Shaper, book: RuleBook, step: ShapingStep, number: int) -> RuleBook:
+    """Other rows give another tree, so the step first makes whatever it needs to find there."""
+    node, depth = find_node(book, step.node)
+    if depth < len(step.node):
+        warn(
+            f"Step {number} of shaping names a node that this tree lacks. So the branch "
+            f"{step.node[depth]} was put in, and the tree was grown again from there."
+        )
+    while depth < len(step.node):
+        book = _with_branch(shaper, book, node, _read_condition(book, step.node[depth]))
+        node, new_depth = find_node(book, step.node)
+        if new_depth <= depth:
+            raise RulekitError(f"the branch {step.node[depth]} cannot follow those before it.")
+        depth = new_depth
+
+    conditions = branch_conditions(book.tree, node)
+    if step.action == "prune" and not conditions:
+        return book
+    if step.action == "decide" and conditions:
+        book = shaper.take(book, node, ShapingStep(action="prune"))
+    if step.action == "move":
+        return _move_again(shaper, book, node, step)
+    return shaper.take(book, node, step)
+
+
+def _move_again(shaper: Shaper, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
+    conditions = branch_conditions(book.tree, node)
+    if step.column is None or (conditions and conditions[0].column == step.column):
+        return shaper.take(book, node, step)
+    warn(
+        f'A step of shaping moves a split on "{step.column}" that this tree lacks. So the split '
+        "was put in, and the tree was grown again from there."
+    )
+    split = ShapingStep(
+        action="split", column=step.column, at=step.at, groups=step.groups, blanks=step.blanks
+    )
+    return _regrown(shaper, shaper.take(book, node, split), node, _n_leaves(book, node))
+
+
+def _with_branch(shaper: Shaper, book: RuleBook, node: int, condition: Condition) -> RuleBook:
+    conditions = with_opposites(condition, shaper.column(condition.column))
+    return _regrown(shaper, shaper.split_into(book, node, conditions), node, _n_leaves(book, node))
+
+
+def _regrown(shaper: Shaper, book: RuleBook, node: int, n_leaves: int) -> RuleBook:
+    """Share `n_leaves` among the node's branches. The last goes first, so that no index moves."""
+    children = book.tree[node].children
+    if (max_rules := n_leaves // len(children)) > 1:
+        for child in reversed(children):
+            with contextlib.suppress(RulekitError):  # a branch that cannot grow stays a leaf
+                book = shaper.take(book, child, ShapingStep(action="grow", max_rules=max_rules))
+    return book
+
+
+def _n_leaves(book: RuleBook, node: int) -> int:
+    return sum(not book.tree[index].children for index in descendants(book.tree, node))
+
+
+def _read_condition(book: RuleBook, text: str) -> Condition:
+    names = [column.name for column in book.schema.all_columns]
+    parser = ConditionParser(names, book.schema.__getitem__)
+    match parser.read(text, "Its node"):
+        case [(condition,)] if condition.column in names:
+            return condition
+    raise RulekitError(f"each condition of a node must be on one column, and {text} is not.")
+
+
+def _is_alike(wanted: Condition, branch: Condition, column: Column) -> bool:
+    """A condition that was typed with no word on blanks matches wherever they go."""
+    if wanted.column != branch.column or wanted.blank not in (None, branch.blank):
+        return False
+    if isinstance(wanted, Interval) and isinstance(branch, Interval):
+        return (wanted.low, wanted.high) == (branch.low, branch.high)
+    assert isinstance(wanted, Levels) and isinstance(branch, Levels)
+    if column.has_other and wanted.complement != branch.complement:
+        return False
+    return all(wanted.has(level) == branch.has(level) for level in column.levels)
