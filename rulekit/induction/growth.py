@@ -230,7 +230,7 @@ class CountedGrower(TreeGrower):
         self.top = _CountedNode(data.all_rows(), counts=root[0].sum(axis=1), states=[])
         super().__init__(data, settings, float(self.top.counts.sum()))
         self._counted_blocks = [HistogramBlock(data, each) for each in group_features(data)]
-        self._blocks = [*self._counted_blocks]
+        self._blocks = [*self._counted_blocks]  # in place of those that would count rows
         self._histograms: dict[Region, Histograms] = {(): root}
         self._candidates: dict[Region, list[SplitCandidates]] = {}
         self.wants: list[_Want] = []

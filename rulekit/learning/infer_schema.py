@@ -46,9 +46,12 @@ _NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal")
 
 def infer_column(name: str, series: pd.Series, categorical: bool = False) -> Column:
     """A column is numeric if its cells are numbers. Otherwise it is a category, with levels."""
-    if not categorical and _holds_numbers(name, series):
+    if not categorical and holds_numbers(name, series):
         return Column(name, "number")
-    levels = as_labels(series).spellings
+    return category_of(name, series, as_labels(series).spellings)
+
+
+def category_of(name: str, series: pd.Series, levels: tuple[str, ...]) -> Column:
     if isinstance(series.dtype, pd.CategoricalDtype):
         return Column(name, "category", levels, ordered=bool(series.dtype.ordered))
     return Column(name, "category", sorted_levels(levels))
@@ -80,7 +83,8 @@ def declared_numbers(name: str, series: pd.Series, settings: Settings) -> pd.Ser
     return pd.Series(numbers.values, series.index, name=name)
 
 
-def _holds_numbers(name: str, series: pd.Series) -> bool:
+def holds_numbers(name: str, series: pd.Series) -> bool:
+    """Tell whether a column is numeric, and refuse one that is but for a few cells."""
     if not types.is_object_dtype(series.dtype):
         return has_number_dtype(series)
     if types.infer_dtype(series) == "string":

@@ -20,7 +20,7 @@ from rulekit.learning.manual_bins import groups_in
 from rulekit.learning.settings import Settings
 from rulekit.model.schema import Column, Schema
 
-Loans = Mapping[str, float]  # the number of loans that hold each level
+LoansByLevel = Mapping[str, float]  # the number of loans that hold each level
 
 MANY_LEVELS = 30  # a column with more levels is wide, and its rare ones are pooled
 _MAX_NAMED_LEVELS = 60
@@ -46,7 +46,7 @@ class LevelSizes(NamedTuple):
     """The weight of each of a category's levels, and the number of its loans."""
 
     weights: Mapping[str, float]
-    loans: Loans
+    loans: LoansByLevel
 
     @classmethod
     def of(cls, cells: pd.Series, weights: Floats | None, frequencies: Floats | None) -> Self:
@@ -105,7 +105,7 @@ def with_seen_levels(
     )
 
 
-def listable_levels(loans: Loans) -> list[str]:
+def listable_levels(loans: LoansByLevel) -> list[str]:
     """List the levels that a book may hold, given the number of loans with each."""
     seen = [level for level, n_loans in loans.items() if n_loans]
     is_wide = len(seen) > _MOST_LEVELS_TO_LIST_ALL
@@ -136,7 +136,7 @@ def _common_levels(seen: list[str], totals: Mapping[str, float], leaf_floor: flo
     return [level for level in seen if level in commonest and totals[level] >= min_weight]
 
 
-def _are_new_levels_normal(loans: Loans) -> bool:
+def _are_new_levels_normal(loans: LoansByLevel) -> bool:
     n_single = sum(n_loans == 1 for n_loans in loans.values())
     return n_single >= max(_MIN_SINGLE_LEVELS, _MIN_NEW_SHARE * sum(loans.values()))
 
@@ -165,7 +165,7 @@ def _kept_spellings(
 
 def loans_by_level(
     schema: Schema, series: Mapping[str, pd.Series], weights: Floats | None
-) -> dict[str, Loans]:
+) -> dict[str, LoansByLevel]:
     """Count the loans of each level, in each of the schema's categories that is in `series`."""
     counts = weights if schema.weights_are_counts else None
     return {
@@ -175,7 +175,7 @@ def loans_by_level(
     }
 
 
-def without_rare_text(book: AnyBook, loans: Mapping[str, Loans]) -> AnyBook:
+def without_rare_text(book: AnyBook, loans: Mapping[str, LoansByLevel]) -> AnyBook:
     """Drop the rare levels of each column that the rules do not use."""
     used = book.columns_in_use
 
@@ -196,7 +196,7 @@ def without_rare_text(book: AnyBook, loans: Mapping[str, Loans]) -> AnyBook:
     return book if schema == book.schema else replace(book, schema=schema)
 
 
-def with_rare_text(book: AnyBook, loans: Mapping[str, Loans]) -> Schema:
+def with_rare_text(book: AnyBook, loans: Mapping[str, LoansByLevel]) -> Schema:
     """Give the schema with the levels that `without_rare_text` dropped, for a split to use."""
     used = book.columns_in_use
 
@@ -217,14 +217,14 @@ def with_rare_text(book: AnyBook, loans: Mapping[str, Loans]) -> Schema:
     return book.schema.with_each(restored)
 
 
-def with_rare_text_hidden(column: Column, loans: Loans) -> Column:
+def with_rare_text_hidden(column: Column, loans: LoansByLevel) -> Column:
     """Label each rare level by a number, for a page that lists all of a column's levels."""
     rare = _rare_levels(column, loans)
     labels = {level: _("rare level {n}", n=n) for n, level in enumerate(rare, start=1)}
     return replace(column, value_labels=tuple((dict(column.value_labels) | labels).items()))
 
 
-def _rare_levels(column: Column, loans: Loans) -> dict[str, None]:
+def _rare_levels(column: Column, loans: LoansByLevel) -> dict[str, None]:
     """A band or a grade is nobody's own, and nor is a level that the analyst has listed."""
     impersonal = {"True", "False", *column.ranked_levels}.union(*column.groups)
     levels = (level for level in column.levels if level not in impersonal)

@@ -31,9 +31,10 @@ from rulekit.learning.column_settings import (
 from rulekit.learning.customers import customer_column, customers_in
 from rulekit.learning.infer_schema import (
     Codes,
+    category_of,
     declared_numbers,
     ends_in_memory,
-    infer_column,
+    holds_numbers,
     infer_target,
     is_declared_category,
     with_evident_codes,
@@ -45,8 +46,8 @@ from rulekit.learning.screening import (
     has_identifier_name,
     holds_dates,
     is_constant,
-    numbers_as_text_warning,
     reason_to_leave_out,
+    warn_of_numbers_as_text,
 )
 from rulekit.learning.sensitive import is_protected
 from rulekit.learning.settings import Settings
@@ -284,8 +285,8 @@ def screen_columns(
             return "identifier"
         if not (is_code or is_kept or name in settings.numeric) and holds_dates(name, cells):
             return "date"
-        column = infer_column(name, cells, is_code)
-        series[name] = cells = _parsed(column, cells, is_code)
+        column, cells = _parsed(name, cells, is_code)
+        series[name] = cells
         (weights, counts), style = sizes_of(name), styles.get(name, ColumnStyle())
         reason = None if is_kept else reason_to_leave_out(column, cells, counts)
         if column.kind == "number":
@@ -338,16 +339,14 @@ def screen_columns(
     return columns, left_out
 
 
-def _parsed(column: Column, cells: pd.Series, is_code: bool) -> pd.Series:
-    """Give a numeric column a numeric dtype, and a category the categorical one."""
-    if column.kind == "number":
-        if has_number_dtype(cells):
-            return cells
-        return pd.Series(as_numbers(cells).values, name=column.name)
+def _parsed(name: str, cells: pd.Series, is_code: bool) -> tuple[Column, pd.Series]:
+    """Infer a column, and give its cells a numeric dtype or the categorical one, in one pass."""
+    if not is_code and holds_numbers(name, cells):
+        if not has_number_dtype(cells):
+            cells = pd.Series(as_numbers(cells).values, name=name)
+        return Column(name, "number"), cells
     labels = as_labels(cells)
+    if not (is_code or isinstance(cells.dtype, pd.CategoricalDtype)):
+        warn_of_numbers_as_text(name, labels.spellings)
     categories = pd.Categorical.from_codes(labels.codes, pd.Index(labels.spellings, dtype=object))
-    parsed = pd.Series(categories, name=column.name)
-    is_declared = is_code or isinstance(cells.dtype, pd.CategoricalDtype)
-    if not is_declared and (message := numbers_as_text_warning(parsed)):
-        warn(message)
-    return parsed
+    return category_of(name, cells, labels.spellings), pd.Series(categories, name=name)

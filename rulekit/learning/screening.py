@@ -1,11 +1,13 @@
 """Finds the columns that cannot serve in a rule: identifiers, free text, dates and constants."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
+from rulekit.errors import warn
 from rulekit.induction.criteria import TOLERANCE
 from rulekit.io.tables import is_date_column
 from rulekit.learning.column_settings import (
@@ -150,18 +152,16 @@ def _varies(values: Floats) -> bool:
     return bool(np.fmin.reduce(values) < np.fmax.reduce(values))
 
 
-def numbers_as_text_warning(series: pd.Series) -> str | None:
-    """Return a warning if a text column has the many values of a quantity, naming a stray cell."""
-    spellings = as_labels(series).spellings
-    numerals = [spelling for spelling in spellings if NUMERAL.fullmatch(spelling)]
-    if len(numerals) <= max(MANY_LEVELS, _NUMERAL_SHARE * len(spellings)):
-        return None
-    if any(re.match("0[0-9]", numeral) for numeral in numerals):
-        return None  # leading zeros mark a code, such as a postcode
-    stray = next((spelling for spelling in spellings if not NUMERAL.fullmatch(spelling)), None)
+def warn_of_numbers_as_text(name: str, levels: Sequence[str]) -> None:
+    """Warn if a text column has the many values of a quantity, and name a stray cell."""
+    numerals = [level for level in levels if NUMERAL.fullmatch(level)]
+    is_code = any(re.match("0[0-9]", numeral) for numeral in numerals)  # such as a postcode
+    if is_code or len(numerals) <= max(MANY_LEVELS, _NUMERAL_SHARE * len(levels)):
+        return
+    stray = next((level for level in levels if not NUMERAL.fullmatch(level)), None)
     cause = "is stored as text" if stray is None else f'has "{stray}" among them'
-    return (
-        f'Column "{series.name}" holds numbers but {cause}, so it was not used as a number. '
+    warn(
+        f'Column "{name}" holds numbers but {cause}, so it was not used as a number. '
         "Convert it if it is a quantity, or declare it categorical."
     )
 

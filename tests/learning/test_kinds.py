@@ -173,7 +173,7 @@ def test_fidelity_is_spearmans_and_a_model_is_a_guide(loans):
 def test_without_outcomes_no_bad_rate_is_shown(scored, kind, run, tmp_path):
     scored.drop(columns="y").to_csv(tmp_path / "a.csv", index=False)
     flags = [tmp_path / "a.csv", "--guide", "score", "--kind", kind, "--out", tmp_path]
-    assert "guide_high" in run("build", *flags).err
+    assert "--guide-high safe" in run("build", *flags).err
     done = run("build", *flags, "--guide-high", "safe")
     book = rulekit.load(tmp_path / "rulebook.xlsx")
     assert "went bad" not in done.out and book.to_frame()["bad_rate"].isna().all()

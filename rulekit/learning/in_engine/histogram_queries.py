@@ -18,6 +18,10 @@ from rulekit.learning.in_engine.row_queries import steady
 from rulekit.scoring.sql.dialects import Dialect
 from rulekit.scoring.sql.stages import Stages, case
 
+# These give a row for each item of the list {x}. SQLite has no such function.
+_SPREADING = {"duckdb": "UNNEST([{x}])", "postgres": "UNNEST(ARRAY[{x}])"}
+_CARRIED = "rulekit_start, rulekit_weight, rulekit_chance"
+
 
 @dataclass(frozen=True)
 class CodedLevel:
@@ -262,8 +266,3 @@ def _spread_in_spark(rows: CodedRows, placed: str, offsets: list[int]) -> str:
         query = f"SELECT {_CARRIED}, firsts, number, {place} AS place FROM ({query})"
     code = f"firsts[SHIFTRIGHT(place, {n_steps})] + place % {2**n_steps}"
     return f"SELECT {_CARRIED}, {code} AS code FROM ({query})"
-
-
-# These give a row for each item of the list {x}. SQLite has no such function.
-_SPREADING = {"duckdb": "UNNEST([{x}])", "postgres": "UNNEST(ARRAY[{x}])"}
-_CARRIED = "rulekit_start, rulekit_weight, rulekit_chance"
