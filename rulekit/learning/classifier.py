@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from rulekit._utils.validation import validated
 from rulekit._utils.values import Floats, Indices, as_pandas, named_columns, require_columns
 from rulekit._utils.weights import read_weights
+from rulekit.book.column_styles import ColumnStyle
 from rulekit.errors import RulekitError
-from rulekit.io.tables import ColumnStyle
 from rulekit.learning.coding import code_table, with_class_weights
 from rulekit.learning.column_settings import with_accepted_range, with_style
 from rulekit.learning.flatten import tree_book

@@ -198,16 +198,3 @@ def decode_condition(accepts: Mask, column: Column, feature: Feature) -> Conditi
     code_flags = zip(column.special, accepts[1:], strict=False)
     codes = frozenset(code for code, is_accepted in code_flags if is_accepted)
     return Interval(column.name, low, high, codes=codes, blank=blank)
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit.tree import CodedTable as CodedTable  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'CodedTable': 'rulekit.tree:CodedTable'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.dates import is_date_column
 from rulekit._utils.thresholds import rounded_outwards, with_room
 from rulekit._utils.values import (
     Floats,
@@ -20,9 +21,9 @@ from rulekit._utils.values import (
     spell,
 )
 from rulekit._utils.weights import loan_rows
+from rulekit.book.column_styles import ColumnStyle
 from rulekit.errors import RulekitError, keyword, quoted, suggestion, warn
 from rulekit.induction.features import SAMPLE_ROWS, sample_rows
-from rulekit.io.tables import ColumnStyle, is_date_column
 from rulekit.learning.pooling import FEWEST_LOANS, MANY_LEVELS
 from rulekit.learning.settings import Settings
 from rulekit.model.profiles import profile_columns

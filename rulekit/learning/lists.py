@@ -21,10 +21,10 @@ from rulekit.model.counts import Counts, add_up, ratio
 from rulekit.model.regions import Space
 from rulekit.model.risk import Cutoffs, path_risk, short
 from rulekit.model.schema import Decision
-from rulekit.rules import Effects, Rule, rule_ids
+from rulekit.rules import Effects, Rule, as_effects, rule_ids
 from rulekit.scoring.matching import matcher_for, where_each_is_true
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.reasons import as_effects, reworded
+from rulekit.text.reasons import reworded
 
 
 def list_book(tree_book: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:

@@ -18,8 +18,8 @@ from rulekit._utils.values import (
     named_columns,
 )
 from rulekit._utils.weights import count_loans, read_weights, weights_or_zero
+from rulekit.book.column_styles import ColumnStyle, Styles
 from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, raise_together, warn
-from rulekit.io.tables import ColumnStyle, Styles
 from rulekit.learning.column_settings import (
     spare_column,
     with_accepted_range,
@@ -64,7 +64,7 @@ from rulekit.model.counts import Money
 from rulekit.model.provenance import LeftOut
 from rulekit.model.schema import Column, Schema, Target
 from rulekit.rules import Rule
-from rulekit.scoring.money import read_money
+from rulekit.scoring.outcomes import read_money
 
 _MOST_CLASSES = 100
 

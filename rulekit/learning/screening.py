@@ -6,13 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.dates import is_date_column
 from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
 from rulekit.errors import warn
 from rulekit.induction.criteria import TOLERANCE
-from rulekit.io.tables import is_date_column
-from rulekit.learning.column_settings import (
-    typical_range,
-)
 from rulekit.learning.customers import identity_rank, tally
 from rulekit.learning.pooling import MANY_LEVELS
 from rulekit.model.provenance import LeftOut
@@ -164,16 +161,3 @@ def warn_of_numbers_as_text(name: str, levels: Sequence[str]) -> None:
         f'Column "{name}" holds numbers but {cause}, so it was not used as a number. '
         "Convert it if it is a quantity, or declare it categorical."
     )
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit.learning.column_settings import typical_range as typical_range  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'typical_range': 'rulekit.learning.column_settings:typical_range'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])

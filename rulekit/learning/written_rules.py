@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from sqlglot import exp
 
+from rulekit._utils.dates import is_date_column
 from rulekit._utils.values import Floats, Mask, as_numbers, fold, require_columns, spell
 from rulekit.book.data import with_named_levels, without_risks
 from rulekit.errors import RulekitError
-from rulekit.io.tables import is_date_column
 from rulekit.learning.column_settings import with_seen_codes, with_settings
 from rulekit.learning.infer_schema import (
     Codes,

@@ -60,8 +60,7 @@ from rulekit.model.tally import ALL
 from rulekit.rules import RuleCounts, Side
 from rulekit.scoring.plan import Input
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.scoring.sql.deciding import read_columns
-from rulekit.scoring.sql.inputs import passes_all, read_level, read_number
+from rulekit.scoring.sql.inputs import passes_all, read_columns, read_level, read_number
 from rulekit.scoring.sql.stages import case
 from rulekit.tree import CodedTable, grow, prune, to_nodes
 

@@ -45,8 +45,7 @@ from rulekit.learning.written_rules import (
 )
 from rulekit.model.schema import UNKNOWN_NUMBER, Column
 from rulekit.scoring.plan import Input
-from rulekit.scoring.sql.deciding import read_columns
-from rulekit.scoring.sql.inputs import Cell, passes_all, read_amount, read_outcome
+from rulekit.scoring.sql.inputs import Cell, passes_all, read_amount, read_columns, read_outcome
 from rulekit.scoring.sql.stages import Stages, binary, case
 
 # A sum of doubles depends in its last digits on the order in which the engine met the rows.

@@ -23,8 +23,7 @@ from rulekit.model.schema import Schema
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide_without_notes
 from rulekit.scoring.matching import Matcher
-from rulekit.scoring.money import read_money
-from rulekit.scoring.outcomes import read_outcomes
+from rulekit.scoring.outcomes import read_money, read_outcomes
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import TreeSettings
 from rulekit.tree import as_candidate, grow, split_conditions, to_nodes

@@ -47,11 +47,11 @@ from rulekit.model.nodes import (
 )
 from rulekit.model.risk import Cutoffs, path_risk
 from rulekit.model.schema import Column
-from rulekit.rules import Rule
+from rulekit.rules import Rule, as_effects
 from rulekit.scoring.outcomes import read_outcomes
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.parser import ConditionParser
-from rulekit.text.reasons import as_effects, reworded
+from rulekit.text.reasons import reworded
 from rulekit.text.wording import describe
 from rulekit.text.written import when_text
 
