@@ -12,11 +12,11 @@ from rulekit.analysis.evaluation import stability
 from rulekit.analysis.holdout import hold_out
 from rulekit.analysis.tuning import CrossValidator
 from rulekit.cli.jobs import parquet_build
-from rulekit.cli.jobs.build_options import BuildOptions
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.learning.boosting import Booster
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
+from rulekit.workflow.job import Job
 
 OUTCOME = {"target": "Status", "bad": "bad"}
 FLAGS = ("--target", "Status", "--bad", "bad", "--max-rules", "8")
@@ -100,7 +100,7 @@ def emailed(repeated):
 def test_a_hold_out_divides_no_customer_in_memory_or_on_disk(emailed, tmp_path, by):
     split = hold_out(emailed, "Status", 0.3, seed=0, by=by, group="email")
     emailed.to_parquet(path := tmp_path / "loans.parquet")
-    options = BuildOptions(data=path, split_by=by, learn_options=OUTCOME)
+    options = Job(data=path, split_by=by, learn_options=OUTCOME)
     with duckdb.connect() as connection:
         parquet_build._open(connection, path, "loans")
         options = options.grouped_by(parquet_build._customer_column(connection, options))

@@ -12,7 +12,7 @@ from sqlglot import exp
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Labels, fold
 from rulekit._utils.weights import DRAWN_WEIGHT
-from rulekit.database.counting import group_by_sql, remote_samples
+from rulekit.database.counting import GroupedLoans, remote_samples
 from rulekit.database.sampling import add_hash_functions, draw_sample
 from rulekit.database.tables import Remote
 from rulekit.errors import RulekitError, warn
@@ -51,12 +51,12 @@ from rulekit.learning.stages import (
     with_provenance,
 )
 from rulekit.learning.written_rules import with_policy_risks
-from rulekit.model.counts import TRAIN, Counts
+from rulekit.model.counts import TRAIN
 from rulekit.model.predicates import true_tests
 from rulekit.model.profiles import Profile, profile_columns
 from rulekit.model.provenance import Provenance
 from rulekit.model.schema import Column, Schema
-from rulekit.model.tally import ALL
+from rulekit.model.tally import ALL, with_known_outcome
 from rulekit.rules import RuleCounts, Side
 from rulekit.scoring.plan import Input
 from rulekit.scoring.rule_book import RuleBook
@@ -309,35 +309,23 @@ class _EngineTree:
         matches = [passes_all(stages, true_tests(rule, schema), cells) for rule in rules]
         positions = map(dialect.literal, range(len(rules)))
         rule = case(zip(matches, positions, strict=True), dialect.literal(len(rules)))
-        weight = dialect.write(query.weight)
-        sums = {"weight": weight, "squares": f"{weight} * {weight}"}
-        chance = "0" if self._chances is None else self._chance(query, self._chances)
-        sums["expected"] = f"{weight} * {chance}"
-        keys = {"rule": rule, "outcome": query.outcome, "passes": query.passes}
-        summed = {name: exp.Var(this=value) for name, value in sums.items()}
-        with self._remote.sql_name() as table:
-            groups = self._remote.fetch(group_by_sql(stages, table, keys, summed))
-        loans = groups["weight" if schema.weights_are_counts else "rows"]
-        no_outcome = round(loans[groups["outcome"].isna()].sum())
-        groups = groups[groups["outcome"].notna() & (groups["passes"] == 1)]
+        sums = {}
+        if self._chances is not None:
+            chance = self._chance(query, self._chances)
+            sums["expected"] = exp.Var(this=f"{dialect.write(query.weight)} * {chance}")
+        no_money = replace(schema, exposure=None, loss_column=None, loss_rate=None)
+        keys = {"rule": rule, "passes": query.passes}
+        loans = GroupedLoans(self._remote, no_money, stages, "known", keys=keys, sums=sums)
 
-        def by_rule(name: str) -> Floats:
-            table = np.zeros((len(rules) + 1, schema.target.n_counted))
-            cells = groups["rule"].to_numpy(np.intp), groups["outcome"].to_numpy(np.intp)
-            table[cells] = steady(groups[name].to_numpy(float))
-            return table
-
-        counts = []
-        for rows, weights, squares in zip(
-            *map(by_rule, ("rows", "weight", "squares")), strict=True
-        ):
-            has_squares = schema.weight and not schema.weights_are_counts
-            counts.append(
-                Counts(
-                    tuple(map(int, rows)),
-                    weights=tuple(weights.tolist()) if schema.weight else None,
-                    squares=tuple(squares.tolist()) if has_squares else None,
-                )
-            )
-        expected = None if self._chances is None else by_rule("expected").sum(axis=1)
-        return RuleCounts(counts, no_outcome, expected_bads=expected)
+        totals = {name: steady(each) for name, each in loans.ledger.sums.items()}
+        ledger, n_groups = replace(loans.ledger, sums=totals), len(rules) + 1
+        no_outcome = totals["weights" if schema.weights_are_counts else "rows"][ledger.outcomes < 0]
+        is_counted = (ledger.outcomes >= 0) & (loans.frame["passes"].to_numpy() == 1)
+        groups = loans.frame[is_counted]
+        rule_of_group = groups["rule"].to_numpy(np.intp)
+        counts = ledger.take(is_counted).count_each(rule_of_group, n_groups)
+        expected = None
+        if sums:
+            by_group = steady(groups["expected"].to_numpy(float))
+            expected = np.bincount(rule_of_group, by_group, n_groups).astype(float)
+        return RuleCounts(list(map(with_known_outcome, counts)), round(no_outcome.sum()), expected)

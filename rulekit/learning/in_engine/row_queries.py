@@ -3,7 +3,7 @@
 A column's *marginal* is the count of each of its values. An engine gives many in one query.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -69,13 +69,11 @@ class RowQuery(NamedTuple):
 class WrittenInEngine(Written):
     """Describes the outcome, and the columns that formulas and rules name, with one query.
 
-    That query gives the `answers` to the questions in `also` too. `schema` has those columns alone,
-    as `spare`. If something `learns`, evident codes are looked for in the other columns as well.
+    `schema` has those columns alone, as `spare`. If something `learns`, evident codes are looked
+    for in the other columns as well.
     """
 
-    def __init__(
-        self, remote: Remote, given: Settings, also: Iterable[Question] = (), *, learns: bool = True
-    ) -> None:
+    def __init__(self, remote: Remote, given: Settings, *, learns: bool = True) -> None:
         self.remote, present = remote, remote.columns
         require_named_columns(present, given)
         settings, codes = with_evident_codes(
@@ -86,13 +84,13 @@ class WrittenInEngine(Written):
         typed = columns_to_read(present, settings, learns=False)
         inputs = {name: question_for(name, settings) for name in typed}
         outcome = [Question(settings.target, "labels")] if settings.target else []
-        questions = [*inputs.values(), *outcome, *also]
-        self.answers = list_values(remote, questions) if questions else {}
-        labels = {question.column: self.answers[question].cells for question in outcome}
+        questions = [*inputs.values(), *outcome]
+        answers = list_values(remote, questions) if questions else {}
+        labels = {question.column: answers[question].cells for question in outcome}
         target, _outcomes = infer_outcomes(labels, settings, 0)
 
         def describe(name: str) -> Column:
-            values = self.answers[inputs[name]]
+            values = answers[inputs[name]]
             return written_column(name, _typed_cells(values, settings), settings, values.sizes)
 
         super().__init__(present, describe, settings, target, codes)
