@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from rulekit.database.tables import DatabaseTable
     from rulekit.io.book_files import load, save
     from rulekit.io.tables import read_table
+    from rulekit.learning.classifier import C45Classifier
     from rulekit.learning.cutoffs import set_cutoffs
     from rulekit.learning.learn import learn
     from rulekit.learning.loan_terms import set_terms
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from rulekit.model.conditions import Interval, Levels
     from rulekit.rules import Rule
     from rulekit.scoring.rule_book import RuleBook
-    from rulekit.tree import C45Classifier
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {

@@ -6,7 +6,7 @@ import sys
 
 from tables import EXAMPLE
 
-from rulekit.cli.jobs.studio import open_session
+from rulekit.studio.opening import open_session
 from rulekit.studio.server import make_app
 
 FLAGS = {"data": EXAMPLE, "target": "Status", "bad": "bad", "exclude": ["Marital"]}

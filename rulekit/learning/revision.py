@@ -19,8 +19,8 @@ from rulekit.model.schema import Column
 from rulekit.model.signoff import approvals_in, without_approvals
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.edits import why_no_tree
 from rulekit.text.reasons import reworded_default
-from rulekit.text.tree_fault import why_no_tree
 
 # The conditions of each of a rule's sides, each with its column, whose levels and codes also
 # decide whom it matches.

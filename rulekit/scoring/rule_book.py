@@ -21,14 +21,13 @@ from rulekit.model.counts import TRAIN
 from rulekit.model.risk import path_risk
 from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
 from rulekit.rules import Rule
-from rulekit.scoring.adverse_reasons import reason_columns
-from rulekit.scoring.coded_reasons import coded_reason_columns
+from rulekit.scoring.adverse_reasons import coded_reason_columns, reason_columns
 from rulekit.scoring.decider import Decider, RowError
 from rulekit.scoring.deciding import as_frame, decide
 from rulekit.scoring.plain_plan import plain_plan
 from rulekit.scoring.plan import DecisionPlan, compile_plan
 from rulekit.text import listing
-from rulekit.text.card import bin_words
+from rulekit.text.listing import bin_words
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.written import when_text
 
@@ -138,7 +137,7 @@ class RuleBook(Book, ShownInNotebook):
         """
         warn_of_uncounted_risks(self)
         if is_spark(table):
-            from rulekit.scoring.sql.spark import apply_in_spark
+            from rulekit.scoring.sql.query import apply_in_spark
 
             if reasons and not self.reason_codes:
                 raise RulekitError(
