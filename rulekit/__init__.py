@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "Backtest": "analysis.backtest",
-    "C45Classifier": "tree",
+    "C45Classifier": "learning.classifier",
     "Comparison": "analysis.comparison",
     "DatabaseTable": "database.tables",
     "Evaluation": "analysis.evaluation.result",
