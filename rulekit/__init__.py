@@ -27,12 +27,13 @@ if TYPE_CHECKING:
     from rulekit.io.tables import read_table
     from rulekit.learning.classifier import C45Classifier
     from rulekit.learning.cutoffs import set_cutoffs
-    from rulekit.learning.learn import learn
     from rulekit.learning.loan_terms import set_terms
     from rulekit.learning.reason_codes import set_reasons
     from rulekit.model.conditions import Interval, Levels
     from rulekit.rules import Rule
     from rulekit.scoring.rule_book import RuleBook
+    from rulekit.workflow.building import build
+    from rulekit.workflow.library import learn
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
@@ -51,13 +52,14 @@ _HOMES = {
     "Tuning": "analysis.tuning",
     "backtest": "analysis.backtest",
     "bin_features": "analysis.ranking",
+    "build": "workflow.building",
     "check": "analysis.verification.checks",
     "compare": "analysis.comparison",
     "draw_sample": "database.sampling",
     "evaluate": "analysis.evaluation.evaluate",
     "explain": "analysis.explanation.explain",
     "explain_split": "analysis.splits",
-    "learn": "learning.learn",
+    "learn": "workflow.library",
     "load": "io.book_files",
     "mine": "analysis.mining",
     "monitor": "analysis.monitor",
@@ -70,6 +72,8 @@ _HOMES = {
     "set_terms": "learning.loan_terms",
     "tune": "analysis.tuning",
 }
+# Their `policy` or `reasons` may be a file, which their own layers cannot read.
+_TAKE_FILES = ("backtest", "bin_features", "mine", "rank_features", "set_reasons", "tune")
 
 __all__ = [
     "Backtest",
@@ -90,6 +94,7 @@ __all__ = [
     "__version__",
     "backtest",
     "bin_features",
+    "build",
     "check",
     "compare",
     "draw_sample",
@@ -109,17 +114,23 @@ __all__ = [
     "set_reasons",
     "set_terms",
     "tune",
+    "workflow",
 ]
 
 register_old_modules()
 
 
 def __getattr__(name: str) -> Any:
-    if name == "export":
-        return importlib.import_module("rulekit.export")
+    if name in ("export", "workflow"):
+        return importlib.import_module(f"rulekit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'rulekit' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"rulekit.{_HOMES[name]}"), name)
+    found = getattr(importlib.import_module(f"rulekit.{_HOMES[name]}"), name)
+    if name in _TAKE_FILES:
+        from rulekit.workflow.library import reading_files
+
+        return reading_files(found)
+    return found
 
 
 def __dir__() -> list[str]:

@@ -16,7 +16,6 @@ from rulekit._utils.validation import validated
 from rulekit.book.kinds import kind_named
 from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError
-from rulekit.io.policy_files import with_files_read
 from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.learning.manual_bins import ManualBins, checked_bins
 from rulekit.model.risk import CutoffTarget
@@ -206,7 +205,7 @@ def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
     may_be_empty = [name for name, each in LEARN_SETTINGS.items() if each.default in ((), {})]
     return {
         name: value.item() if isinstance(value, np.generic) else value
-        for name, value in with_files_read(options).items()
+        for name, value in options.items()
         if value is not None or name not in may_be_empty
     }
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
-from rulekit._utils.validation import Percent
 from rulekit.errors import RulekitError
 from rulekit.model.counts import Counts
 from rulekit.model.schema import Decision
+from rulekit.settings import CutoffSettings
 
 DECISIONS: tuple[Decision, ...] = ("approve", "refer", "decline")
 
@@ -35,14 +35,8 @@ class Payoff:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CutoffTarget:
-    """The business goals that cut-offs are chosen to meet. `set_cutoffs` describes the fields."""
-
-    approval_rate: Annotated[Percent, Field(gt=0, le=1)] | None = None
-    max_bad_rate: Annotated[Percent, Field(gt=0, lt=1)] | None = None
-    refer_rate: Annotated[Percent, Field(ge=0, lt=1)] | None = None
-    gain: Annotated[Percent, Field(gt=0, le=1e15)] | None = None
-    loss: Annotated[Percent, Field(gt=0, le=1e15)] | None = None
+class CutoffTarget(CutoffSettings):
+    """The business goals that cut-offs are chosen to meet, which must not contradict each other."""
 
     def __post_init__(self) -> None:
         if (self.gain is None) != (self.loss is None):

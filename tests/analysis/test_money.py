@@ -93,7 +93,7 @@ def test_a_loss_rate_is_a_share_of_what_went_bad(loans):
     ("options", "message"),
     [
         ({"loss_column": "written_off", "loss_rate": 0.4}, "Give one"),
-        ({"loss_rate": 0.4, "exposure": None}, "set target and exposure"),
+        ({"loss_rate": 0.4, "exposure": None}, "set `target=` and `exposure=`"),
         ({"loss_rate": 45}, "loss_rate"),
         ({"loss_column": "Income"}, "losses of the bad loans"),
         ({"loss_column": "written_off", "policy": ["written_off > 0"]}, "no applicant has"),

@@ -11,11 +11,11 @@ import rulekit
 from rulekit.analysis.evaluation import stability
 from rulekit.analysis.holdout import hold_out
 from rulekit.analysis.tuning import CrossValidator
-from rulekit.cli.jobs import parquet_build
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.learning.boosting import Booster
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
+from rulekit.workflow import parquet_build
 from rulekit.workflow.job import Job
 
 OUTCOME = {"target": "Status", "bad": "bad"}
@@ -100,7 +100,7 @@ def emailed(repeated):
 def test_a_hold_out_divides_no_customer_in_memory_or_on_disk(emailed, tmp_path, by):
     split = hold_out(emailed, "Status", 0.3, seed=0, by=by, group="email")
     emailed.to_parquet(path := tmp_path / "loans.parquet")
-    options = Job(data=path, split_by=by, learn_options=OUTCOME)
+    options = Job.of("build", {"data": path, "split_by": by, **OUTCOME})
     with duckdb.connect() as connection:
         parquet_build._open(connection, path, "loans")
         options = options.grouped_by(parquet_build._customer_column(connection, options))

@@ -199,7 +199,7 @@ def test_the_cost_of_readability(book, loans):
         ({"guide": "scor"}, 'no column "scor"'),
         ({"guide": LogisticRegression()}, "predict_proba failed"),
         ({"guide": 3}, "`guide=` must be"),
-        ({"min_lift": 2}, 'only for kind "list"'),
+        ({"min_lift": 2}, 'only for `kind="list"`'),
         ({"kind": "points", "max_conditions": 4}, "at most 3"),
         ({"kind": "points", "bad": None}, "need a bad label"),
     ],

@@ -132,7 +132,7 @@ def test_any_number_of_classes():
         ({"exclude": ["incom"]}, 'Did you mean "income"'),
         ({"monotone": {"income": "falling"}}, "monotone.income"),
         ({"monotone": {"home": "up"}}, '"home" is a category'),
-        ({"exclude": "age", "first_split": "age"}, "both exclude and first_split"),
+        ({"exclude": "age", "first_split": "age"}, "both `exclude=` and `first_split=`"),
         ({"special": {"home": [1]}}, "`special=` is for numbers"),
         ({"ordered": {"grade": ["A", "B"]}}, 'does not list "C"'),
         ({"class_weight": {"awful": 2}}, '"awful"'),

@@ -207,8 +207,8 @@ def test_tuning_tries_no_limits_of_a_tree():
     [
         ({"guide": "age"}, "fitted to the outcomes"),
         ({"bad": None}, "need a bad label"),
-        ({"max_bins": None}, "needs max_bins"),
-        ({"max_depth": 3}, "only for a tree or a list"),
+        ({"max_bins": None}, "needs `max_bins=`"),
+        ({"max_depth": 3}, 'only for `kind="tree"` or `kind="list"`'),
     ],
 )
 def test_settings_that_a_scorecard_cannot_follow_are_refused(options, message):

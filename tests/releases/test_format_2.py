@@ -43,7 +43,7 @@ def test_it_opens_whole_and_decides_as_it_did(kind, name):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_its_settings_file_gives_the_settings_that_it_did(kind):
-    settings = Job.from_flags({}, FIXTURES / kind / "settings.toml").settings
+    settings = Job.of("build", {}, FIXTURES / kind / "settings.toml").settings
     then = saved_book(kind)["provenance"]["settings"]
     del then["min_samples_leaf"]  # which the preset worked out from the rows
     assert holds(settings.as_record(), then)

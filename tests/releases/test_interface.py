@@ -54,6 +54,12 @@ def test_every_name_is_still_offered():
 def test_a_call_that_worked_still_binds_with_the_same_defaults(name, then):
     parameters = dict(inspect.signature(find(name)).parameters)
     parameters.pop("self", None)
+    if name in ("rank_features", "bin_features"):
+        # These show only the settings that they use, and take the others as **options.
+        assert parameters["options"].kind is inspect.Parameter.VAR_KEYWORD
+        of_learn = inspect.signature(rulekit.learn).parameters
+        parameters |= {each: of_learn[each] for each in of_learn if each not in parameters}
+        del parameters["source"]
 
     positional = [p.name for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
     assert positional[: len(then["positional"])] == then["positional"]

@@ -15,8 +15,8 @@ from tables import ROOT, learn, two_groups, write_loans_and_policy
 import rulekit
 from rulekit import RulekitError, export
 from rulekit.cli import app
-from rulekit.cli.jobs import score as score_job
 from rulekit.io.output.digests import set_that_wrote
+from rulekit.workflow import applicants
 
 RELEASED = ROOT / "tests" / "releases" / "format_1" / "outputs"
 LEARN = "loans.csv --target y --bad bad"
@@ -176,13 +176,13 @@ def test_scores_never_take_the_place_of_a_rule_books_workbook(run, small):
 
 
 def test_a_file_saved_while_the_command_runs_is_spared(run, monkeypatch):
-    score_file = score_job.score_file
+    score_parts = applicants.score_parts
 
     def save_meanwhile(*arguments, **options):
         Path("o.csv").write_text("mine")
-        return score_file(*arguments, **options)
+        return score_parts(*arguments, **options)
 
-    monkeypatch.setattr(score_job, "score_file", save_meanwhile)
+    monkeypatch.setattr(applicants, "score_parts", save_meanwhile)
     assert run("score", "book.json", "loans.csv", "--out", "o.csv").status == 2
     assert Path("o.csv").read_text() == "mine"
 

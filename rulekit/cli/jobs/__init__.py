@@ -1,1 +1,0 @@
-"""This package goes when nothing imports it."""

@@ -1,1 +1,0 @@
-"""This goes when nothing imports it."""
