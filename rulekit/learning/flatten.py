@@ -9,12 +9,13 @@ import pandas as pd
 
 from rulekit._utils.values import Floats, Indices
 from rulekit.book.integrity import check_size
-from rulekit.model.counts import TRAIN, Counts, count_groups
+from rulekit.model.counts import TRAIN, Counts
 from rulekit.model.nodes import Tree
 from rulekit.model.predicates import true_tests
 from rulekit.model.provenance import Provenance
 from rulekit.model.risk import Cutoffs, short
 from rulekit.model.schema import Schema
+from rulekit.model.tally import count_groups
 from rulekit.rules import DEFAULT_ID, Rule, RuleCounts, Side, tree_to_rules
 from rulekit.scoring.matching import matcher_for
 from rulekit.scoring.rule_book import RuleBook

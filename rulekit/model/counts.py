@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rulekit._utils.values import Floats, Indices, Mask
+from rulekit._utils.values import Floats, Mask
 from rulekit.errors import RulekitError
 
 Z95 = 1.959963984540054  # the normal quantile for a two-sided 95% interval
@@ -122,10 +122,6 @@ class Money(NamedTuple):
     lost: Floats | None
     is_missing: Mask
 
-    def take(self, rows: Indices | slice) -> "Money":
-        lost = None if self.lost is None else self.lost[rows]
-        return Money(self.lent[rows], lost, self.is_missing[rows])
-
 
 def ratio(part: float, whole: float) -> float:
     """Divide `part` by `whole`, or return NaN if `whole` is zero."""
@@ -168,43 +164,6 @@ def _sum_by_outcome(parts: Iterable[tuple[float, ...] | None]) -> tuple[float, .
     if not present:
         return None
     return tuple(math.fsum(entries) for entries in zip(*present, strict=True))
-
-
-def count_groups(
-    groups: Indices | Mask,
-    n_groups: int,
-    outcomes: Indices,
-    n_outcomes: int,
-    weights: Floats | None = None,
-    weights_are_counts: bool = False,
-    money: Money | None = None,
-) -> list[Counts]:
-    """Count the rows of each group by outcome. Rows whose outcome is -1 are left out.
-
-    Every array has shape (n_rows,). `groups` holds each row's group, from 0 to `n_groups` - 1.
-    """
-    # Each row falls in one cell of a table of groups by outcomes. Its first column takes the -1s.
-    n_columns = n_outcomes + 1
-    cells = groups.astype(np.intp) * n_columns + outcomes + 1
-
-    def sum_by_group(values: Floats | None) -> list[Any]:
-        """Sum the values in each cell, or count the rows if there are no values."""
-        table = np.bincount(cells, values, n_groups * n_columns).reshape(n_groups, n_columns)
-        return [tuple(sums) for sums in table[:, 1:].tolist()]
-
-    rows = sum_by_group(None)
-    weight_sums = squares = amounts = losses = [None] * n_groups
-    if weights is not None:
-        weight_sums = sum_by_group(weights)
-        if not weights_are_counts:
-            squares = sum_by_group(weights**2)
-    if money is not None:
-        row_weights = 1 if weights is None else weights
-        amounts = sum_by_group(money.lent * row_weights)
-        if money.lost is not None:
-            losses = sum_by_group(money.lost * row_weights)
-    every_sum = zip(rows, weight_sums, squares, amounts, losses, strict=True)
-    return [Counts(*fields) for fields in every_sum]
 
 
 def rates_differ(first: Counts, second: Counts, z: float = Z95) -> bool:
@@ -279,3 +238,16 @@ def woe_and_iv(counts: Floats, totals: Floats, n_rows: int) -> tuple[Floats, Flo
     goods, bads = (counts + _SMOOTHING * one_row * lacks_an_outcome) / totals[:, None]
     woe = np.log(goods / bads)
     return woe, (goods - bads) * woe
+
+
+# FORWARDS: names that have moved, until their importers follow.
+# ruff: noqa: RUF100
+# fmt: off
+MYPY = False
+if MYPY:
+    from rulekit.model.tally import count_groups as count_groups  # isort: skip  # noqa
+else:
+    def __getattr__(name, _to={'count_groups': 'rulekit.model.tally:count_groups'}):  # noqa
+        if name not in _to:
+            raise AttributeError(name)
+        return __import__('pkgutil').resolve_name(_to[name])

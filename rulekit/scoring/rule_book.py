@@ -21,7 +21,11 @@ from rulekit.model.counts import TRAIN
 from rulekit.model.risk import path_risk
 from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
 from rulekit.rules import Rule
+<<<<<<< ours
 from rulekit.scoring.adverse_reasons import coded_reason_columns, reason_columns
+=======
+from rulekit.scoring.adverse_reasons import adverse_reasons
+>>>>>>> theirs
 from rulekit.scoring.decider import Decider, RowError
 from rulekit.scoring.deciding import as_frame, decide
 from rulekit.scoring.plain_plan import plain_plan
@@ -151,11 +155,7 @@ class RuleBook(Book, ShownInNotebook):
         with use_language(self.lang):
             decisions = decide(self.plan, table)
             answers = as_frame(decisions, table.index)
-            if reasons and self.reason_codes:
-                return answers.assign(**coded_reason_columns(self, table, decisions))
-            if reasons:
-                return answers.assign(**reason_columns(self, table, decisions))
-            return answers
+            return answers.assign(**adverse_reasons(self, decisions)) if reasons else answers
 
     def decide(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """Decide one applicant, from a dict of their values by column, in microseconds.
