@@ -228,7 +228,8 @@ def test_pruning_does_not_keep_rules_that_know_the_customers_by_heart(noise):
 
 def test_a_bootstrap_sample_has_whole_customers(noise, monkeypatch):
     book, drawn = learn(noise), []
-    monkeypatch.setattr(stability, "learn", lambda rows, **_settings: drawn.append(rows) or book)
+    monkeypatch.setattr(stability, "prepare", lambda rows, _settings: drawn.append(rows))
+    monkeypatch.setattr(stability, "learn_prepared", lambda _prepared: book)
     rulekit.evaluate(book, train=noise, resamples=2)
     for rows in drawn:
         sizes = rows["customer_id"].value_counts()
