@@ -207,16 +207,3 @@ def level_bins(column: Column) -> list[tuple[str, ...]]:
     ranked = dict.fromkeys(group_of.get(level, (level,)) for level in column.ranked_levels)
     every = dict.fromkeys(group_of.get(level, (level,)) for level in column.levels)
     return [*(levels for levels in every if levels not in ranked), *ranked]
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit.learning.classifier import C45Classifier as C45Classifier  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'C45Classifier': 'rulekit.learning.classifier:C45Classifier'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])

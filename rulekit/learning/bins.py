@@ -13,9 +13,10 @@ from rulekit.induction.features import find_bin_edges
 from rulekit.learning.coding import code_table
 from rulekit.learning.preparing import Prepared
 from rulekit.model.conditions import Condition, Interval, Levels, no_numbers, only_blanks
-from rulekit.model.counts import Counts, count_groups, woe_and_iv
+from rulekit.model.counts import Counts, woe_and_iv
 from rulekit.model.nodes import Tree
 from rulekit.model.schema import Column
+from rulekit.model.tally import count_groups
 from rulekit.settings import TreeSettings
 from rulekit.tree import learn_tree, level_bins
 

@@ -14,9 +14,9 @@ from rulekit.learning.flatten import default_rule
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.settings import Settings
 from rulekit.model.conditions import Condition
-from rulekit.model.counts import count_groups
 from rulekit.model.risk import Cutoffs, Scale
 from rulekit.model.risk_estimates import portfolio_rate
+from rulekit.model.tally import count_groups
 from rulekit.rules import Rule, rule_ids
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import reworded

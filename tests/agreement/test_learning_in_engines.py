@@ -86,6 +86,7 @@ def long_from_2000_rows(monkeypatch):
     monkeypatch.setattr(survey, "_LONG_TABLE_SAMPLE_ROWS", 600)
 
 
+@pytest.mark.slow
 @on(*ENGINES)
 def test_the_example_with_default_settings(engine, loans):
     here, there = (learned(each, target="Status") for each in (loans, engine.remote(loans)))
@@ -94,6 +95,7 @@ def test_the_example_with_default_settings(engine, loans):
     assert from_json(to_json(there)) == there
 
 
+@pytest.mark.slow
 @on(*ENGINES)
 def test_weights_codes_bins_formulas_and_a_policy_together(engine):
     table, options = loans_of(), EVERYTHING | {"max_rules": 8, "overgrow": 2}
@@ -117,6 +119,7 @@ def test_spark_bins_as_memory_does_with_no_cache(engine, monkeypatch):
     assert len(here.rules) > 1 and there.tree == here.tree
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_other_settings(started, case):
     table = loans_of(seed=1)
@@ -124,12 +127,14 @@ def test_other_settings(started, case):
     assert_same_rules(there, learned(table, **CASES[case]))
 
 
+@pytest.mark.slow
 def test_scans_grow_with_depth_and_not_with_nodes(started, loans, queries):
     book = learned(started("duckdb").remote(loans), target="Status", max_rules=50, overgrow=1)
     assert len(book.rules) == 50
     assert len(queries) <= max(depths(book.tree)) + 8
 
 
+@pytest.mark.slow
 @on("sqlite", "duckdb", "postgres")
 def test_a_long_table_gives_one_book_in_any_order(engine, long_from_2000_rows):
     table = as_numbers(loans_of(4000))
@@ -168,6 +173,7 @@ def test_no_value_of_an_excluded_column_leaves_the_engine(started, queries):
     assert cells.eq("rent").any() and not cells.str.startswith("L0").any()
 
 
+@pytest.mark.slow
 def test_a_guide_that_is_a_column_needs_no_rows(started):
     table = loans_of(4000).dropna(subset="age").drop(columns=["reference", "opened"])
     table["score"] = 600 + 4 * table["age"] - 60 * (table["home"] == "rent")
@@ -181,6 +187,7 @@ def test_a_guide_that_is_a_column_needs_no_rows(started):
         rulekit.learn(started("duckdb").remote(unscored), guide="score", guide_high="safe")
 
 
+@pytest.mark.slow
 def test_what_needs_rows_learns_from_a_sample_and_says_so(started, monkeypatch):
     monkeypatch.setattr("rulekit.learning.in_engine.engine_learner._SAMPLE_ROWS", 600)
     table = loans_of().drop(columns=["reference", "opened"])

@@ -65,6 +65,7 @@ def test_importances_weigh_each_ratio_by_its_rows(tennis):
     np.testing.assert_allclose(tree.feature_importances_, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{}, {"max_bins": 16, "missing": "branch", "pruning": "error"}]
 )
@@ -145,6 +146,7 @@ def test_pruning_on_held_out_rows_removes_noise_and_keeps_signal():
     assert pruned.score(new, new[:, 0] > 0.5) > 0.97 > grown.score(new, new[:, 0] > 0.5)
 
 
+@pytest.mark.slow
 def test_a_very_deep_tree_needs_no_recursion():
     x = np.arange(1500)
     X = pd.DataFrame({"x": x})

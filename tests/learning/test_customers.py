@@ -37,6 +37,7 @@ def learn(table, **options):
     return rulekit.learn(table, **OUTCOME, **{"max_rules": 8, **options})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
@@ -129,6 +130,7 @@ def test_no_fold_divides_a_customer(emailed, by):
     assert by or sorted(np.concatenate([fold.test for fold in folds])) == list(range(4200))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--in-engine"]], ids=str)
 def test_a_copy_of_the_training_file_is_refused_though_customers_repeat(
     run, repeated, tmp_path, flags
@@ -177,6 +179,7 @@ def test_rows_that_are_alike_by_chance_are_accepted(loans):
     assert result.book.samples["test"].total.n_rows == len(train)
 
 
+@pytest.mark.slow
 def test_whatever_takes_a_hold_out_refuses_a_copy(repeated):
     table = repeated.assign(customer_id=WHO)
     book, copy = learn(table), table.copy()
@@ -190,6 +193,7 @@ def test_whatever_takes_a_hold_out_refuses_a_copy(repeated):
             use()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--split-by", "opened", "--exclude", "email"]], ids=str)
 def test_check_finds_the_hold_out_of_whole_customers_again(run, emailed, tmp_path, flags):
     emailed.to_csv(path := tmp_path / "loans.csv", index=False)
@@ -214,6 +218,7 @@ def noise():
     return table.iloc[np.tile(np.arange(300), 6)].reset_index(drop=True)
 
 
+@pytest.mark.slow
 def test_the_guide_stops_before_it_knows_the_customers_by_heart(noise):
     def spread(**options):
         return Booster.of(prepare(noise, Settings.of(OUTCOME | options))).risks(noise).std()

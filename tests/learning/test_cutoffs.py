@@ -7,7 +7,9 @@ import rulekit
 from rulekit import RulekitError
 
 
-@pytest.fixture(scope="module", params=["tree", "list", "points"])
+@pytest.fixture(
+    scope="module", params=["tree", "list", pytest.param("points", marks=pytest.mark.slow)]
+)
 def learned(request, loans):
     return rulekit.learn(loans, target="Status", bad="bad", kind=request.param, exposure="Amount")
 
@@ -83,6 +85,7 @@ def test_a_policy_that_cannot_be_met(book, policy, message):
         rulekit.set_cutoffs(book, **policy)
 
 
+@pytest.mark.slow
 def test_setting_them_later_gives_the_same_book(run, tmp_path):
     common = ("build", EXAMPLE, "--target", "Status", "--bad", "bad")
     run(*common, "--approval-rate", "75%", "--out", tmp_path / "at once")

@@ -131,6 +131,7 @@ def test_a_new_code_ends_a_sign_off(coded):
         assert set_reasons(signed, {"Debt": "A21"}).signoff_lapsed
 
 
+@pytest.mark.slow
 def test_build_reads_a_file_names_the_uncoded_and_repeats_itself(run, tmp_path):
     (tmp_path / "codes.csv").write_text(TABLE)
     outcome = ("--target", "Status", "--bad", "bad", "--max-rules", 6)

@@ -31,6 +31,7 @@ def scored():
     return table.assign(y=np.where(random.random(3000) < chance, "bad", "good"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", KINDS, ids=str)
 def test_each_kind_is_a_book_like_any_other(options, tmp_path):
     table, new = random_loans(4), random_loans(4, 900)
@@ -74,6 +75,7 @@ def test_the_search_finds_what_greed_misses():
     assert "bait" in learn(table, max_rules=4, overgrow=1).used_columns
 
 
+@pytest.mark.slow
 def test_the_search_keeps_no_histogram_for_each_node_it_meets():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.random((400, 40))).add_prefix("x")
@@ -115,6 +117,7 @@ def test_scores_risks_bands_and_reasons_by_hand():
     assert decided["risk"].mean() == pytest.approx((table["y"] == "bad").mean(), abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_a_list_is_shorter_and_ends_on_everyone_else(seed):
     tree, listed = random_book(seed), random_book(seed, kind="list")
@@ -136,6 +139,7 @@ def test_knock_out_rules_keep_their_limits(loans):
     )
 
 
+@pytest.mark.slow
 def test_a_safe_rule_is_never_a_knock_out(loans):
     book = rulekit.learn(loans, target="Status", bad="bad", kind="list", max_declined=0.9)
     assert book.to_frame().query("decision == 'decline'")["lift"].min() > 1
@@ -182,6 +186,7 @@ def test_without_outcomes_no_bad_rate_is_shown(scored, kind, run, tmp_path):
     assert any("no chance of going bad" in each for each in rulekit.evaluate(book).warnings)
 
 
+@pytest.mark.slow
 def test_the_cost_of_readability(book, loans):
     held = loans.index % 3 == 0
     found = rulekit.evaluate(book, train=loans[~held], test=loans[held], boosted=True).metrics.loc[

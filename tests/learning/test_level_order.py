@@ -112,6 +112,7 @@ def test_a_setting_overrules_the_order(loans, options):
     assert skips_a_year(book) and "in order" not in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 def test_monotone_follows_the_order_and_leaves_the_other_level_free(loans, kind):
     policy = ["emp_length = 'retired'"]

@@ -49,6 +49,7 @@ def test_a_tree_gives_typed_terms_by_risk_and_decision(tree, loans):
     assert rulekit.learn(loans, **tree.provenance.settings) == tree
 
 
+@pytest.mark.slow
 def test_bands_are_divided_where_terms_change_and_no_decision_moves(points, loans):
     priced = set_terms(points, TERMS)
     answers = priced.apply(loans)
@@ -165,6 +166,7 @@ def test_what_the_limits_would_have_lent_is_as_pandas_sums_it(tree, loans, tmp_p
     assert changes[tree.rules[-1].id] == "limit was none, and is now 1500."
 
 
+@pytest.mark.slow
 def test_terms_from_a_settings_file_reach_the_scored_table(run, loans, tmp_path):
     loans.to_csv(tmp_path / "loans.csv", index=False)
     settings = tmp_path / "job.toml"

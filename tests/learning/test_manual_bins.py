@@ -45,6 +45,7 @@ def conditions_of(book):
     return [condition for rule in book.rules for condition in rule.conditions]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -96,6 +97,7 @@ def test_a_rare_level_of_a_wide_column_stays_with_its_group():
     assert rules[0] == rules[1] != rules[2]
 
 
+@pytest.mark.slow
 def test_what_training_lacks_gets_a_warning_and_no_rule(loans):
     bins = {"age": [-math.inf, 5, 40, 500], "home": [["d", "ee"]]}
     with pytest.warns(rulekit.RulekitWarning) as caught:
@@ -121,7 +123,7 @@ def test_what_training_lacks_gets_a_warning_and_no_rule(loans):
         ({"bins": {"home": [["a", None]]}}, "blank"),
         ({"bins": {"home": [["a"], []]}}, "one or more"),
         ({"bins": {"home": GROUPS}, "ordered": {"home": list("abcdef")}}, "not neighbours"),
-        ({"bins": {"age": CUTS}, "exclude": "age"}, "both exclude and bins"),
+        ({"bins": {"age": CUTS}, "exclude": "age"}, "both `exclude=` and `bins=`"),
     ],
 )
 def test_bad_bins_are_refused(loans, options, message):

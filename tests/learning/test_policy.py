@@ -25,6 +25,7 @@ def around(loans):
     return rulekit.learn(loans, policy=POLICY, derive=LTV, **SETTINGS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 def test_nobody_whom_the_policy_declines_is_approved(loans, kind, tmp_path):
     book = rulekit.learn(loans, policy=POLICY, derive=LTV, kind=kind, approval_rate=0.7, **SETTINGS)
@@ -80,6 +81,7 @@ def test_reasons_and_the_way_to_approval_follow_the_true_side(loans, around):
             )
 
 
+@pytest.mark.slow
 def test_every_analysis_takes_such_a_book(loans, around, tmp_path):
     result = rulekit.evaluate(
         around, train=loans[900:], test=loans[:900], resamples=2, boosted=True

@@ -11,6 +11,7 @@ from rulekit import Interval
 from rulekit.model.risk import DECISIONS
 
 SEEDS = range(20)
+EACH_SEED = [*SEEDS[:3], *(pytest.param(seed, marks=pytest.mark.slow) for seed in SEEDS[3:])]
 
 
 def meets(condition, column, value):
@@ -25,7 +26,7 @@ def meets(condition, column, value):
     return condition.low < value <= condition.high
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", EACH_SEED)
 def test_every_row_gets_exactly_one_rule(seed):
     book, new = random_book(seed), random_loans(seed + 100, 200)
     for row, given in zip(new.to_dict("records"), book.apply(new)["rule"], strict=True):
@@ -44,7 +45,7 @@ def test_every_row_gets_exactly_one_rule(seed):
         )
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", EACH_SEED)
 def test_figures_are_counted_from_the_rows(seed):
     table, book = random_loans(seed), random_book(seed)
     frame, is_bad = book.to_frame().set_index("rule"), table["y"] == "bad"
@@ -59,7 +60,7 @@ def test_figures_are_counted_from_the_rows(seed):
         assert frame.loc[rule, names].tolist() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", EACH_SEED)
 def test_a_saved_book_is_the_same_book(seed, tmp_path):
     book, new = random_book(seed), random_loans(seed + 100)
     rulekit.save(book, tmp_path / "first.json")
@@ -84,7 +85,7 @@ def cuts_of(book, name):
     return sorted({*book.schema[name].accepted, *filter(np.isfinite, ends)})
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", EACH_SEED)
 def test_monotone_holds_across_the_whole_book(seed):
     directions = {"income": "down", "ratio": "up", "grade": "up"}
     book = random_book(seed, monotone=directions, ordered={"grade": list("ABCDE")})

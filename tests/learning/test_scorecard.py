@@ -66,6 +66,7 @@ def test_woe_iv_and_points_match_a_worked_example(worked):
     assert "x (IV 1.040)" in str(worked)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_the_points_are_scikit_learns_regression_on_the_woe(is_weighted):
     loans = random_loans(1, 2000)
@@ -87,6 +88,7 @@ def test_the_points_are_scikit_learns_regression_on_the_woe(is_weighted):
     np.testing.assert_allclose(table["points"], slopes * woes * 200 / math.log(2), atol=0.6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_one_bin_matches_in_each_column_and_points_follow_the_woe(seed):
     loans = random_loans(seed)
@@ -101,12 +103,14 @@ def test_one_bin_matches_in_each_column_and_points_follow_the_woe(seed):
         assert (bins["points"] * bins["woe"] >= 0).all()
 
 
+@pytest.mark.slow
 def test_monotone_removes_a_turn():
     loans = loans_of((1, 100, 100), (2, 380, 20), (3, 160, 40))
     assert len(card(loans).rules) == 3
     assert list(card(loans, monotone={"x": "down"}).to_card()["bin"]) == ["at most 1", "over 1"]
 
 
+@pytest.mark.slow
 def test_given_bins_are_the_only_places_to_cut(credit):
     groups = [["owner", "parents"], ["rent", "priv", "other", "ignore"]]
     bins = {"Seniority": [3, 11], "Home": groups}
@@ -195,6 +199,7 @@ def test_the_workbook_scores_as_python_does_and_reads_back(worked, tmp_path):
     assert list(rulekit.check(rulekit.load(editor.save()))["problem"]) == ["gap"]
 
 
+@pytest.mark.slow
 def test_tuning_tries_no_limits_of_a_tree():
     options = {"target": "y", "bad": "bad", "kind": "scorecard", "max_rules": 10}
     tuning = rulekit.tune(random_loans(0), folds=2, min_samples_leaf=30, **options)

@@ -82,6 +82,7 @@ NOT_DATES = {
 }
 
 
+@pytest.mark.slow
 def test_dates_written_as_numbers_are_left_out_and_amounts_are_not(stored):
     book = learn(stored(table_of(**DATES, **NOT_DATES)))
     assert book.provenance.left_out == dict.fromkeys(DATES, "date")
@@ -154,6 +155,7 @@ def test_a_trait_is_used_on_request(by_sex, options):
     assert "sex" in learn(by_sex, **options).used_columns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"exclude": ["sex"]}, {"bins": {"sex": [1]}}], ids=str)
 def test_no_formula_brings_a_trait_back(by_sex, stored, options):
     derive = {"twice": "SEX * 2", "more": "twice + debt"}
@@ -167,6 +169,7 @@ def test_a_written_rule_on_a_trait_stands_and_is_named_on_the_first_page(by_sex)
     assert any('"sex" looks like sex, and is used by P1.' in each for each in result.warnings)
 
 
+@pytest.mark.slow
 def test_build_gives_the_same_rules_whether_or_not_a_trait_is_excluded(run, tmp_path):
     build = ("build", EXAMPLE, "--target", "Status", "--bad", "bad")
     assert "Marital" not in run(*build, "--exclude", "Marital", "--out", tmp_path / "a").err
@@ -211,6 +214,7 @@ def coded():
     return table.assign(y=table["y"].mask(table["months"].between(0, 9), 1), **QUANTITIES)
 
 
+@pytest.mark.slow
 def test_evident_codes_are_special_with_one_message_and_quantities_are_not(coded, stored):
     with pytest.warns(RulekitWarning) as caught:
         book = learn(stored(coded), max_rules=6)
@@ -231,6 +235,7 @@ def test_a_row_of_counts_is_as_many_loans_with_a_code(stored):
     assert learn(stored(table), weight="n", weights_are_counts=True).schema["x"].special == (-9,)
 
 
+@pytest.mark.slow
 def test_a_written_range_takes_in_a_code_unless_it_is_declared(coded, stored):
     policy = ["months < 10", "late >= 3"]
     hits = rulekit.backtest(policy, stored(coded), **OUTCOME).rules["hits"]

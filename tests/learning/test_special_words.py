@@ -18,6 +18,7 @@ def words_of(book):
     return " ".join(book.to_frame()["conditions"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points", "scorecard"])
 @pytest.mark.parametrize("key", ["years", "*"])
 def test_a_word_takes_the_branch_that_suits_it(kind, key):

@@ -32,6 +32,7 @@ def test_a_rare_flag_has_one_iv_however_it_is_written():
     assert "one" in learn(table[["one", *noise, "y"]], top=2).used_columns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -56,6 +57,7 @@ def test_a_column_of_codes_is_used(options, safe, n_ordinary):
         assert book.decide({"x": 5})["decision"] != "approve"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 @pytest.mark.parametrize(
     "model",

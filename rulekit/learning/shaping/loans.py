@@ -16,10 +16,11 @@ from rulekit.learning.coding import code_table, with_class_weights
 from rulekit.learning.preparing import as_row_weights
 from rulekit.learning.settings import default_settings
 from rulekit.model.conditions import Condition
-from rulekit.model.counts import Counts, Sample, count_groups
+from rulekit.model.counts import Counts, Sample
 from rulekit.model.nodes import Candidate, Tree
 from rulekit.model.predicates import not_false_tests, true_tests
 from rulekit.model.schema import Schema
+from rulekit.model.tally import count_groups
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide_without_notes
 from rulekit.scoring.matching import Matcher
