@@ -238,16 +238,3 @@ def woe_and_iv(counts: Floats, totals: Floats, n_rows: int) -> tuple[Floats, Flo
     goods, bads = (counts + _SMOOTHING * one_row * lacks_an_outcome) / totals[:, None]
     woe = np.log(goods / bads)
     return woe, (goods - bads) * woe
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit.model.tally import count_groups as count_groups  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'count_groups': 'rulekit.model.tally:count_groups'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])

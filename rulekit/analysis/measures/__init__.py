@@ -1,1 +1,0 @@
-"""This package holds the counts and statistics that the other analyses share."""

@@ -1,1 +1,0 @@
-"""Trying written rules on past loans, and finding more of them."""

@@ -1,1 +1,0 @@
-"""The tree editor, and the tables by which it shows a tree."""
