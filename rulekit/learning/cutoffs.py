@@ -171,7 +171,7 @@ def _highest_approved_risk(table: pd.DataFrame, target: CutoffTarget, current: C
                 f"{percent(table['approved_bad_rate'].min())}."
             )
     if target.approval_rate is not None:
-        best = _nearest(allowed["approval_rate"].to_numpy(), "approval_rate", target.approval_rate)
+        best = _nearest(allowed["approval_rate"].to_numpy(), "approval rate", target.approval_rate)
     elif target.gain is not None:
         if not allowed["profit"].max() > 0:
             raise RulekitError("No cut-off makes a profit with this gain and loss.")
@@ -198,18 +198,18 @@ def _highest_referred_risk(
     # The share that is referred if none, one, two and so on of the next risks are.
     referred = np.append(0, shares[n_approved:] - approved)
     referred += share_of("refer")
-    n_referred = _nearest(referred, "refer_rate", refer_rate)
+    n_referred = _nearest(referred, "refer rate", refer_rate)
     return float(risks[n_approved + n_referred - 1]) if n_referred else approve
 
 
-def _nearest(shares: np.ndarray, setting: str, wanted: float) -> int:
+def _nearest(shares: np.ndarray, rate: str, wanted: float) -> int:
     """Give the position of the share nearest to the wanted one, and warn if it is far off."""
     # Rounding lets the first of two equally near shares win.
     best = int(np.abs(shares - wanted).round(12).argmin())
     if abs(wanted - shares[best]) > _FAR_FROM_TARGET:
         warn(
-            f"`{setting}=` is {percent(wanted)}, and the nearest that the rules and any limit "
-            f"allow is {percent(shares[best])}, since a rule's applicants all get one decision."
+            f"The target {rate} is {percent(wanted)}, but the nearest that the rules and any "
+            f"limit allow is {percent(shares[best])}, since all who meet a rule get one decision."
         )
     return best
 
