@@ -21,11 +21,7 @@ from rulekit.model.counts import TRAIN
 from rulekit.model.risk import path_risk
 from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
 from rulekit.rules import Rule
-<<<<<<< ours
-from rulekit.scoring.adverse_reasons import coded_reason_columns, reason_columns
-=======
 from rulekit.scoring.adverse_reasons import adverse_reasons
->>>>>>> theirs
 from rulekit.scoring.decider import Decider, RowError
 from rulekit.scoring.deciding import as_frame, decide
 from rulekit.scoring.plain_plan import plain_plan
