@@ -21,8 +21,13 @@ from rulekit.errors import RulekitError, RulekitWarning, suggestion, warn
 from rulekit.learning.cutoffs import with_cutoffs_chosen_again
 from rulekit.learning.shaping.flags import broken_limits, side_effects
 from rulekit.learning.shaping.loans import Loans
-from rulekit.learning.shaping.replay import find_node, node_name
-from rulekit.learning.shaping.shaper import Shaper, recorded, require_shapeable
+from rulekit.learning.shaping.shaper import (
+    Shaper,
+    find_node,
+    node_name,
+    recorded,
+    require_shapeable,
+)
 from rulekit.model.counts import TEST, TRAIN, Sample
 from rulekit.model.nodes import branch_conditions, path_to
 from rulekit.model.schema import Decision

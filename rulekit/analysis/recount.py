@@ -15,7 +15,7 @@ from rulekit.analysis.holdout import Holdout, hold_out, refuse_overlap
 from rulekit.book.data import is_current
 from rulekit.book.kinds import kind_of
 from rulekit.book.rebuild import has_edited_nodes, with_counted_weights
-from rulekit.learning.effects import effects_along_path, effects_given_others
+from rulekit.learning.lists import effects_along_path, effects_given_others
 from rulekit.learning.shaping.loans import Loans
 from rulekit.model.counts import RECOUNT, TEST, TRAIN, Sample
 from rulekit.model.profiles import profile_columns

@@ -210,7 +210,9 @@ def read_remote_hits(table: Any, remote: Remote, settings: Settings, by: str | N
     written = WrittenInEngine(remote, settings, learns=False)
     tested = {each.column for rule in written.policy for each in rule.all_conditions}
     limits = [limit for limit in written.parser.limits if limit.column in tested]
-    highest = {limit.column: limit.value for limit in sorted(limits, key=lambda each: each.value)}
+    # A percentage that lacks its sign is over 1, and above every value of its column.
+    rising = sorted(limits, key=lambda limit: limit.value)
+    highest = {limit.column: limit.value for limit in rising if limit.value > 1}
     hits = RemoteHits(written.schema, written.policy, table, remote, by, highest)
     # Quantiles take a query that sorts the table, so they are fetched only if a limit is in doubt.
     in_doubt = hits.unreached | {limit.column for limit in limits if limit.has_percent_sign}
