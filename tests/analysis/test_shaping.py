@@ -396,7 +396,7 @@ def test_an_approval_rate_is_met_again_after_each_step(train):
     assert rulekit.learn(train, shaping=editor.steps, **options).rules == editor.book.rules
 
     [flag] = [flag for flag in editor.prune(0).flags if "approval_rate" in flag]
-    assert flag.startswith("approval_rate is 75.0%") and "100.0%" in flag
+    assert flag.startswith("The target approval rate is 75.0%") and "100.0%" in flag
 
 
 def test_a_bad_rate_limit_holds_after_each_step(train):

@@ -125,7 +125,7 @@ def test_a_setting_moves_or_removes_the_range(given, expected):
 
 
 def test_a_range_must_hold_the_training_loans():
-    with pytest.raises(RulekitError, match="outside its accepted_range"):
+    with pytest.raises(RulekitError, match="outside its `accepted_range=`"):
         learn(usage_loans(), accepted_range={"util": (0, 50)})
     with pytest.raises(RulekitError, match="lower limit"):
         learn(usage_loans(), accepted_range={"util": (100, 0)})

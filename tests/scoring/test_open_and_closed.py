@@ -104,7 +104,7 @@ def test_a_level_that_only_an_override_names_is_known():
 
 def test_open_and_closed_are_for_categories():
     loans = wide_loans(0, 0).assign(amount=lambda table: table.index % 7)
-    with pytest.raises(RulekitError, match='Name "amount" in categorical'):
+    with pytest.raises(RulekitError, match=r'add `categorical=\["amount"\]`'):
         learn(loans, open="amount")
     with pytest.raises(RulekitError, match="both open and closed"):
         learn(loans, open="place", closed="place")
