@@ -7,7 +7,9 @@
   const data = JSON.parse(form.querySelector("script").textContent);
   const { inputs, plan, outline, boxes, words, notes, deriving } = data;
   const readNumber = numberReader(data.grammar);
-  const DEFAULT = plan.answers.at(-1);
+  const answers = new Map(plan.answers.map((answer) => [answer.id, answer]));
+  const DEFAULT = answers.get(plan.default);
+  const OUTPUTS = ["rule", "answer", "score", "risk", "terms", "reason", "note"];
   // OTHER is a level that is not on the list, or text where a number should be.
   const [BLANK, OTHER] = [Symbol(), Symbol()];
 
@@ -63,38 +65,34 @@
     return Number.isNaN(result) ? { value: BLANK } : { value: result, text: String(result) };
   }
 
-  function isInSpan(value, { low, high, lowClosed, highClosed }) {
-    const isAbove = low === null || value > low || (lowClosed && value === low);
-    const isBelow = high === null || value < high || (highClosed && value === high);
-    return isAbove && isBelow;
+  function isInRange(value, range) {
+    const isTooLow = value <= range.above || value < range.at_least;
+    const isTooHigh = value >= range.below || value > range.at_most;
+    return !isTooLow && !isTooHigh; // a comparison with an absent limit is false
   }
 
+  // A test leaves out whatever is empty or false.
   function evaluate(test, value) {
     if (value === BLANK) return test.blank;
-    if (test.levels) return test.levels.includes(value) !== test.negated;
+    if (test.in) return test.in.includes(value);
+    if (test.not_in) return !test.not_in.includes(value);
     if (value === OTHER) return test.text;
-    if (test.values.includes(value)) return true;
-    return test.spans.some((span) => isInSpan(value, span)) && !test.without.includes(value);
+    if (test.values?.includes(value)) return true;
+    return test.ranges?.some((range) => isInRange(value, range)) && !test.except?.includes(value);
   }
 
-  function firstMatch(steps, passes) {
-    const step = steps.find(({ tests }) => passes(tests));
-    return step && plan.answers[step.answer];
-  }
-
-  function runScorecard({ terms, scale, bands, costly, mostReasons }, passes) {
-    if (terms.some((term) => passes(term.notFalse) && !passes(term.tests))) return null;
-    const matched = terms.filter((term) => passes(term.tests));
-    const score = matched.reduce((sum, term) => sum + term.points, scale.base);
-    const band = bands.findLast(({ floor }) => floor === null || score >= floor);
-    const matchedIds = matched.map((term) => term.id);
-    const losses = costly.filter((rule) => matchedIds.includes(rule.id)).slice(0, mostReasons);
+  function runScorecard(card, passes) {
+    if (card.unknown.some((step) => passes(step.if))) return null;
+    const matched = card.rules.filter((rule) => passes(rule.if));
+    const score = matched.reduce((sum, rule) => sum + rule.points, card.base);
+    const band = card.bands.find(({ from = -Infinity }) => score >= from);
+    const losses = matched.filter((rule) => rule.points < 0).sort((a, b) => a.points - b.points);
     return {
-      answer: plan.answers[band.answer],
-      risk: 1 / (1 + scale.odds * 2 ** ((score - scale.score) / scale.double)),
+      answer: answers.get(band.then),
+      risk: 1 / (1 + card.odds * 2 ** ((score - card.score) / card.double)),
       score,
-      matchedIds,
-      reason: losses.map((rule) => rule.reason).join("; "),
+      matchedIds: matched.map(({ rule }) => rule),
+      reason: losses.slice(0, card.most_reasons).map((rule) => rule.reason).join("; "),
     };
   }
 
@@ -103,7 +101,7 @@
     for (const group of plan.suspects) {
       const possible = group.filter((rule) => passes(rule.notFalse));
       const unknown = possible.flatMap((rule) => rule.unknown).filter((at) => passes([at]));
-      if (unknown.length) return unknown.map((at) => plan.tests[at].input);
+      if (unknown.length) return unknown.map((at) => plan.tests[at].column);
     }
     return [];
   }
@@ -132,8 +130,8 @@
 
   // The first group that has a reason for the applicant gives them all, each code once.
   function codedReasons(answer, passes) {
-    for (const { answers, reasons } of plan.reasonGroups) {
-      const met = answers.includes(answer.id) ? reasons.filter(({ tests }) => passes(tests)) : [];
+    for (const group of plan.reasonGroups.filter((each) => each.answers.includes(answer.id))) {
+      const met = group.reasons.filter((reason) => passes(reason.if));
       const isFirst = (reason) => met.find(({ code }) => code === reason.code) === reason;
       if (met.length) return met.filter(isFirst).slice(0, plan.mostCodes);
     }
@@ -148,7 +146,7 @@
 
   function decide(cells, passes) {
     const scored = plan.scorecard && runScorecard(plan.scorecard, passes);
-    const answer = firstMatch(plan.steps, passes);
+    const answer = answers.get(plan.steps.find((step) => passes(step.if))?.then);
     const decision = answer ? { answer, risk: answer.risk, score: scored?.score } : scored;
     if (decision && decision.answer !== DEFAULT) return { ...decision, note: noteFor(cells, null) };
     return { answer: DEFAULT, risk: DEFAULT.risk, note: noteFor(cells, unknownInputs(passes)) };
@@ -174,20 +172,11 @@
     lightPicture(outline, "[id^=branch-], [id^=leaf-]", ruleIds);
   }
 
-  // A user's copy of an earlier template may lack some of the outputs.
-  function addMissingOutputs() {
-    for (const name of ["terms", "reason", "note"]) {
-      if (form.elements[name]) continue;
-      const holder = form.querySelector(".verdict").appendChild(document.createElement("span"));
-      holder.append(Object.assign(document.createElement("output"), { name }));
-    }
-  }
-
   // Fills in the outputs, and returns the ids of the rules that took part in the decision.
   function show() {
     const cells = fields.map((field, at) => readField(inputs[at], field));
     for (const { formula } of inputs.slice(fields.length)) cells.push(derive(formula, cells));
-    const results = plan.tests.map((test) => evaluate(test, cells[test.input].value));
+    const results = plan.tests.map((test) => evaluate(test, cells[test.column].value));
     const passes = (tests) => tests.every((at) => results[at]);
     const decision = decide(cells, passes);
     const codes = codedReasons(decision.answer, passes);
@@ -206,8 +195,13 @@
   }
 
   const fields = inputs.filter((input) => !input.formula).map(addField);
-  addMissingOutputs();
   form.hidden = !fields.length;
+  // A user may have replaced the form's template.
+  const lacking = OUTPUTS.filter((name) => !form.elements[name]);
+  if (lacking.length) {
+    form.textContent = `${words.lacking} ${lacking.join(", ")}`;
+    return;
+  }
   const update = () => lightPaths(show());
   form.addEventListener("input", update);
   // A reset, and Back from another page, change the entries just after their events.

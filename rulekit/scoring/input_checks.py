@@ -91,7 +91,7 @@ class UnitCheck:
         if written is None or column.accepted_range == NO_LIMITS:
             return None
         expected = written.fractions
-        if expected is None:  # an older book did not count them
+        if expected is None:  # they were not counted
             expected = 0 if _is_coarse(written) else 1
         large = _LARGE_SHARE if written.places == 0 else _LARGE_SHARE_IF_DECIDED
         if _is_over(self._n_fractions, self._n_nonzero, max(large, _TIMES_EXPECTED * expected)):
@@ -174,14 +174,14 @@ class Surprises:
 
 
 def unscreened_warning(book: Book) -> str | None:
-    """Tell the owner of a book of format 1 which columns take any level at all, if some do."""
+    """Name the open columns that have no screen, and so take any level at all."""
     columns = (book.schema[name] for name in book.used_columns)
     names = [column.name for column in columns if column.pooled and not column.screened]
     if not names:
         return None
     return (
         f"This book accepts any new level of {quoted(names, len(names))} as "
-        '"any other", even NULL or a misspelt one, as books of format 1 do. To close a column, '
+        '"any other", even NULL or a misspelt one. To close a column, '
         'list its levels on the workbook\'s Fields sheet and set "Takes new levels" to no, or '
         "build the book again."
     )

@@ -1,16 +1,16 @@
 """The decision plan is written here as plain dicts and lists, which `decider.py` runs.
 
 People read this data in an exported module, so it names its columns and rules, and leaves out
-whatever is empty or false.
+whatever is empty or false. The report's form runs the same steps and tests.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 from rulekit._utils.arithmetic import SCALE, Formula
 from rulekit._utils.near_matches import REPLACEMENTS
-from rulekit.book.steps import Scorecard, Step
+from rulekit.book.steps import Scorecard
 from rulekit.model.conditions import Interval
 from rulekit.model.predicates import LevelTest, Test, Tests
 from rulekit.model.risk import MOST_DOUBLINGS
@@ -21,12 +21,12 @@ from rulekit.scoring.plan import DecisionPlan, output_of
 from rulekit.scoring.reason_plan import ReasonGroup
 from rulekit.text.reasons import MOST_REASONS
 
+WriteTests = Callable[[Tests], list[Any]]
+
 
 def plain_plan(plan: DecisionPlan) -> Data:
     return {
-        "steps": _steps(plan.steps),
-        **({"scorecard": _scorecard(plan.body)} if isinstance(plan.body, Scorecard) else {}),
-        "default": plan.default.id,
+        **plain_rules(plan, _tests),
         "answers": {rule.id: _answer(plan, rule) for rule in plan.answers},
         "code_outputs": list(plan.code_outputs),
         "reason_groups": [_reason_group(group) for group in plan.reason_groups],
@@ -40,11 +40,16 @@ def plain_plan(plan: DecisionPlan) -> Data:
     }
 
 
-def _steps(steps: Iterable[Step]) -> list[Data]:
-    return [{"if": _tests(step.tests), "then": step.answer.id} for step in steps]
+def plain_rules(plan: DecisionPlan, write: WriteTests) -> Data:
+    """Give the part of the data that finds an applicant's answer. `write` gives each "if"."""
+    steps = [{"if": write(step.tests), "then": step.answer.id} for step in plan.steps]
+    rules: Data = {"steps": steps}
+    if isinstance(plan.body, Scorecard):
+        rules["scorecard"] = _scorecard(plan.body, write)
+    return rules | {"default": plan.default.id}
 
 
-def _scorecard(scorecard: Scorecard) -> Data:
+def _scorecard(scorecard: Scorecard, write: WriteTests) -> Data:
     lowest, *others = scorecard.bands
     bands = [{"from": band.from_score, "then": band.id} for band in reversed(others)]
     return {
@@ -52,14 +57,14 @@ def _scorecard(scorecard: Scorecard) -> Data:
         "rules": [
             {
                 "rule": term.rule.id,
-                "if": _tests(term.true),
+                "if": write(term.true),
                 "points": term.rule.points,
                 "reason": term.rule.reason,
             }
             for term in scorecard.terms
         ],
         "unknown": [
-            {"rule": step.rule.id, "if": _tests(step.tests)} for step in scorecard.unknown_steps
+            {"rule": step.rule.id, "if": write(step.tests)} for step in scorecard.unknown_steps
         ],
         "bands": [*bands, {"then": lowest.id}],
         "score": scorecard.scale.score,
@@ -86,10 +91,10 @@ def _reason_group(group: ReasonGroup) -> Data:
 
 
 def _tests(tests: Tests) -> list[Data]:
-    return [_test(test) for test in tests]
+    return [plain_test(test) for test in tests]
 
 
-def _test(test: Test) -> Data:
+def plain_test(test: Test) -> Data:
     if isinstance(test, LevelTest):
         listed = {"not_in" if test.negated else "in": list(test.levels)}
         return {"column": test.column, **listed, **_filled({"blank": test.blank})}

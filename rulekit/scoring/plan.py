@@ -98,6 +98,11 @@ class DecisionPlan:
     def derived(self) -> list[Column]:
         return [each.column for each in self.inputs.values() if each.column.formula is not None]
 
+    def values_of(self, output: str) -> dict[str, Any]:
+        """Give what each answer puts in an output, by its id, unless it puts nothing."""
+        values = {answer.id: output_of(answer, output) for answer in self.answers}
+        return {rule_id: value for rule_id, value in values.items() if value is not None}
+
     @property
     def columns_as_first_tested(self) -> list[Column]:
         """Notes and errors name the columns in this order."""
@@ -157,7 +162,7 @@ def is_spelt_number(level: str) -> bool:
 def refuse_clashes(
     present: Iterable[object],
     added: Iterable[str],
-    remedy: str = "Pass --prefix, such as --prefix book_, to give the new columns other names.",
+    remedy: str = 'Pass a prefix, such as `prefix="book_"`, to give the new columns other names.',
     case_sensitive: bool = False,
 ) -> None:
     """Most databases ignore the letter case of names, so by default this does too."""

@@ -88,35 +88,24 @@ def why_no_tree(book: Book) -> str:
 
 
 def _edit_words(edit: RuleEdit) -> str:
-    match edit.action:
-        case "added":
-            return _("adding {rule}", rule=edit.rule)
-        case "deleted":
-            return _("deleting {rule}", rule=edit.rule)
-        case "changed":
-            return _(
-                "changing {columns} in {rule}", columns=_first_few(edit.columns), rule=edit.rule
-            )
-    assert_never(edit.action)
+    templates = {
+        "added": _("adding {rule}"),
+        "deleted": _("deleting {rule}"),
+        "changed": _("changing {columns} in {rule}"),
+    }
+    return templates[edit.action].format(rule=edit.rule, columns=_first_few(edit.columns))
 
 
 def _problem_words(fault: TreeFault) -> str:
-    match fault.problem:
-        case "overlap":
-            template = _("{rules} overlap.")
-        case "gap":
-            template = _("some values of {column} lead to no rule.")
-        case "empty_rule":
-            template = _("no one can meet the conditions of {rules}.")
-        case "no_split":
-            template = _("no single question divides {rules}.")
-        case "idle_condition":
-            template = _("{rules} takes every known value of {column}. Delete that condition.")
-        case "blanks":
-            template = _("{rules} does not take a blank {column}, but others on its branch do.")
-        case _:
-            assert_never(fault.problem)
-    return template.format(rules=_first_few(fault.rules), column=fault.column)
+    templates = {
+        "overlap": _("{rules} overlap."),
+        "gap": _("some values of {column} lead to no rule."),
+        "empty_rule": _("no one can meet the conditions of {rules}."),
+        "no_split": _("no single question divides {rules}."),
+        "idle_condition": _("{rules} takes every known value of {column}. Delete that condition."),
+        "blanks": _("{rules} does not take a blank {column}, but others on its branch do."),
+    }
+    return templates[fault.problem].format(rules=_first_few(fault.rules), column=fault.column)
 
 
 def _first_few(names: Sequence[str]) -> str:

@@ -1,7 +1,12 @@
-"""A written condition becomes the sides of a rule here. Its text is parsed, and never run."""
+"""A written condition becomes the sides of a rule here. Its text is parsed, and never run.
+
+AND, OR and NOT follow SQL's logic of true, false and unknown. Any combination is kept as *sides*
+that are joined by OR, each of which has at most one condition on a column, as a rule holds it.
+"""
 
 import difflib
 import functools
+import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
@@ -15,13 +20,22 @@ from rulekit._utils.near_matches import levels_by_near_key, near_key
 from rulekit._utils.values import fold, spell
 from rulekit.book.integrity import MOST_SIDES
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.model.conditions import Condition, Interval, Levels, no_numbers
+from rulekit.model.conditions import (
+    Condition,
+    Interval,
+    Levels,
+    merge,
+    no_numbers,
+    three_valued_not,
+    three_valued_or,
+)
 from rulekit.model.schema import Column
-from rulekit.text.logic import Sides, TooManySides, both, either, opposite, same_level
+from rulekit.rules import Side
 from rulekit.text.tokens import Source
 from rulekit.text.wording import formula_text
 
 Constant = float | str | bool
+Sides = list[Side]
 
 _OPERATORS: dict[type[exp.Expr], Operator] = {
     exp.Add: "+",
@@ -48,6 +62,10 @@ class Limit(NamedTuple):
     column: str
     value: float
     has_percent_sign: bool
+
+
+class _TooManySides(RulekitError):
+    """A rule has more than `MOST_SIDES` sides, once its brackets are multiplied out."""
 
 
 class ConditionParser:
@@ -88,7 +106,7 @@ class ConditionParser:
         self._source = Source(text, place)
         try:
             return self._sides(self._source.parse(), negated=False)
-        except TooManySides:
+        except _TooManySides:
             raise self._source.error(
                 f"it has over {MOST_SIDES} alternatives once its brackets are multiplied out. "
                 "Write it as several rules."
@@ -101,18 +119,18 @@ class ConditionParser:
             return self._sides(node.this, not negated)
         if isinstance(node, exp.And | exp.Or):
             is_and = isinstance(node, exp.Or if negated else exp.And)
-            join = both if is_and else either
+            join = _both if is_and else _either
             parts = node.flatten(unnest=False)
             return functools.reduce(join, (self._sides(part, negated) for part in parts))
         if isinstance(node, exp.NEQ) or node.args.get("negate"):
             negated = not negated
         if isinstance(node, exp.EQ | exp.NEQ) and (pair := self._two_categories(node)):
-            return same_level(*pair, negated)
+            return _same_level(*pair, negated)
         sides = self._test(node)
         if not negated:
             return sides
-        negations = (functools.reduce(either, map(self._opposite, side)) for side in sides)
-        return functools.reduce(both, negations)
+        negations = (functools.reduce(_either, map(self._opposite, side)) for side in sides)
+        return functools.reduce(_both, negations)
 
     def _two_categories(self, node: exp.Binary) -> tuple[Column, Column] | None:
         """Give the categories that are compared, if they are two whose levels can be listed."""
@@ -138,7 +156,7 @@ class ConditionParser:
         return isinstance(node, exp.Column) and len(self._matching_names(node.name)) == 1
 
     def _opposite(self, condition: Condition) -> Sides:
-        return opposite(condition, self.columns[condition.column])
+        return _negation(condition, self.columns[condition.column])
 
     def _test(self, node: exp.Expr) -> Sides:
         """Read a test with no AND, OR or NOT. For <> this gives =, and the caller negates it."""
@@ -146,7 +164,7 @@ class ConditionParser:
             return self._comparison(node.this, "=" if symbol == "<>" else symbol, node.expression)
         if isinstance(node, exp.Between):
             at_least = self._comparison(node.this, ">=", node.args["low"])
-            sides = both(at_least, self._comparison(node.this, "<=", node.args["high"]))
+            sides = _both(at_least, self._comparison(node.this, "<=", node.args["high"]))
             if sides == [(no_numbers(sides[0][0].column),)]:
                 raise self._source.error("BETWEEN takes the lower end first.", node.args["low"])
             return sides
@@ -209,14 +227,14 @@ class ConditionParser:
         sides: Sides = [(no_numbers(name, codes=codes),)]
         for number in numbers:
             if number not in codes:
-                sides = either(sides, [(Interval(name, number, number, low_closed=True),)])
+                sides = _either(sides, [(Interval(name, number, number, low_closed=True),)])
         return sides
 
     def _range_of_levels(self, column: Column, symbol: str, node: exp.Expr) -> Levels:
         if not column.ordered:
             raise self._source.error(
-                f'"{column.name}" is a category with no order. Use IN, or list its levels in '
-                "ordered. If it is a number, name it in numeric.",
+                f'"{column.name}" is a category with no order. Use IN, or give the order of its '
+                "levels in `ordered=`. If it is a number, name it in `numeric=`.",
                 node,
             )
         level = spell(self._constant(node))
@@ -344,3 +362,87 @@ class ConditionParser:
             except RulekitError as error:
                 raise self._source.error(str(error), node) from None
         return self.columns[name]
+
+
+def _both(first: Sides, second: Sides) -> Sides:
+    if len(first) * len(second) > MOST_SIDES:
+        raise _TooManySides
+    return list(dict.fromkeys(_merged(*pair) for pair in itertools.product(first, second)))
+
+
+def _either(first: Sides, second: Sides) -> Sides:
+    """Two sides that each have one condition, on the same column, become one where they can."""
+    sides = list(first)
+    for side in second:
+        for position, earlier in enumerate(sides):
+            if len(side) == len(earlier) == 1 and (joined := _union(earlier[0], side[0])):
+                sides[position] = (joined,)
+                break
+        else:
+            if side not in sides:
+                sides.append(side)
+    if len(sides) > MOST_SIDES:
+        raise _TooManySides
+    return sides
+
+
+def _negation(condition: Condition, column: Column) -> Sides:
+    """Give what is true where the condition is false, and unknown where it is unknown."""
+    if isinstance(condition, Levels):
+        return [(condition.opposite(),)]
+    pieces = condition.outside() or [no_numbers(column.name)]
+    first, *others = (replace(each, blank=three_valued_not(condition.blank)) for each in pieces)
+    other_codes = frozenset(column.special) - condition.codes
+    return [(replace(first, codes=other_codes),), *((piece,) for piece in others)]
+
+
+def _same_level(first: Column, second: Column, negated: bool) -> Sides:
+    """Compare two closed categories, with a side for each level that either of them has.
+
+    A level that only one has needs a side too, so that it is unknown beside a blank, as in SQL.
+    """
+    levels = dict.fromkeys([*first.known_levels, *second.known_levels])
+    pairs = [(first, second)]
+    if negated and len(levels) == 1:
+        pairs.append((second, first))  # no other level's side is there to be unknown
+    return [
+        _merged(
+            (Levels(one.name, frozenset([level])),),
+            (Levels(other.name, frozenset([level]), complement=negated),),
+        )
+        for one, other in pairs
+        for level in levels
+    ]
+
+
+def _merged(first: Side, second: Side) -> Side:
+    by_column = {condition.column: condition for condition in first}
+    for condition in second:
+        earlier = by_column.get(condition.column)
+        by_column[condition.column] = merge(earlier, condition) if earlier else condition
+    return tuple(by_column.values())
+
+
+def _union(first: Condition, second: Condition) -> Condition | None:
+    """Give the one condition that is true where either is, or None if there is no such one."""
+    if first.column != second.column:
+        return None
+    if isinstance(first, Levels) and isinstance(second, Levels):
+        return (first.opposite() & second.opposite()).opposite()  # De Morgan's law
+    assert isinstance(first, Interval) and isinstance(second, Interval)
+    numbers = _joined_numbers(first, second)
+    if numbers is None:
+        return None
+    blank = three_valued_or([first.blank, second.blank])
+    return replace(numbers, codes=first.codes | second.codes, blank=blank)
+
+
+def _joined_numbers(first: Interval, second: Interval) -> Interval | None:
+    if not (first.has_numbers and second.has_numbers):
+        return first if first.has_numbers else second
+    lower, upper = sorted((first, second), key=lambda each: (each.low, not each.low_closed))
+    touch = lower.high == upper.low and (lower.high_closed or upper.low_closed)
+    if lower.high <= upper.low and not touch:
+        return None
+    high, high_closed = max((each.high, each.high_closed) for each in (first, second))
+    return replace(lower, high=high, high_closed=high_closed)

@@ -160,13 +160,9 @@ def _comparison_words(condition: Condition, column: Column) -> str:
     if limits != {0} or not all(side.parts for side in formula.operands):
         return ""
     left, right = (side.column or formula_text(side, times="×") for side in formula.operands)
-    if condition.low == condition.high:
-        template = _("equal to {n}")
-    elif condition.low == 0:
-        template = _("at least {n}") if condition.low_closed else _("over {n}")
-    else:
-        template = _("at most {n}") if condition.high_closed else _("under {n}")
-    return _("{column} is {values}", column=left, values=template.format(n=right))
+    is_equality = condition.low == condition.high
+    values = _("equal to {n}", n=right) if is_equality else _limit_words(condition, right, right)
+    return _("{column} is {values}", column=left, values=values)
 
 
 def _equal_to(values: str) -> str:
@@ -211,8 +207,10 @@ def _range_words(interval: Interval, column: Column) -> str:
     if interval.has_all_numbers:
         return _("any number")
     low, high = quantity(interval.low, column), quantity(interval.high, column)
-    if interval.low == interval.high:
-        return _equal_to(low)
+    return _equal_to(low) if interval.low == interval.high else _limit_words(interval, low, high)
+
+
+def _limit_words(interval: Interval, low: str, high: str) -> str:
     limits = []
     if math.isfinite(interval.low):
         limits.append(_("at least {n}", n=low) if interval.low_closed else _("over {n}", n=low))

@@ -119,8 +119,8 @@ def test_columns_that_the_table_names_otherwise(engine):
         ({"amount": "price"}, "both be read from"),
         ({"amount": "a", "price": "A"}, "cannot tell"),
         ({"amount": ""}, "Give a column's name"),
-        ({"amount": "Risk"}, "--prefix"),
-        (["amount"], "columns takes"),
+        ({"amount": "Risk"}, '`prefix="book_"`'),
+        (["amount"], "`columns=` takes"),
     ],
 )
 def test_a_mapping_that_cannot_be_meant_is_refused(columns, words):
@@ -178,7 +178,7 @@ def test_what_sql_cannot_say_is_refused():
     with pytest.raises(RulekitError, match="without quotes"):
         export.to_sql(learn(two_groups(1, 2)), table='"Risk"."Loans"')
     clashing = learn(two_groups(1, 2).rename(columns={"x": "Risk"}))
-    with pytest.raises(RulekitError, match="--prefix"):
+    with pytest.raises(RulekitError, match='`prefix="book_"`'):
         export.to_sql(clashing)
     assert '"book_risk"' in export.to_sql(clashing, prefix="book_")
 

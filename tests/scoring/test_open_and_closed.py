@@ -106,7 +106,7 @@ def test_open_and_closed_are_for_categories():
     loans = wide_loans(0, 0).assign(amount=lambda table: table.index % 7)
     with pytest.raises(RulekitError, match=r'add `categorical=\["amount"\]`'):
         learn(loans, open="amount")
-    with pytest.raises(RulekitError, match="both open and closed"):
+    with pytest.raises(RulekitError, match="both `open=` and `closed=`"):
         learn(loans, open="place", closed="place")
 
 

@@ -81,7 +81,7 @@ def explain(
             search_gave_up = True
             warn(
                 "The search for the smallest change reached its limit, so none is given, though "
-                "one may exist. To narrow the search, name more columns in fixed."
+                "one may exist. To narrow the search, name more columns in `fixed=`."
             )
     with use_language(book.lang):
         conditions = _conditions_table(book, decider, row)
@@ -206,5 +206,5 @@ def _warn_of_sensitive_columns(book: RuleBook, names: Iterable[str]) -> None:
         if trait := trait_of(book.schema[name]):
             warn(
                 f'The change moves "{name}", which looks like {trait}. To rule that out, name it '
-                "in fixed."
+                "in `fixed=`."
             )

@@ -6,7 +6,7 @@ An integer program chooses among them or, in a large tree or list, a best-first 
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -17,16 +17,8 @@ import pandas as pd
 from rulekit._utils.values import as_numbers
 from rulekit.analysis.explanation.searches import Choices, choose_best_first, choose_by_program
 from rulekit.book.kinds import kind_of
-from rulekit.model.conditions import (
-    Condition,
-    Interval,
-    Levels,
-    accepted_numbers,
-    is_true,
-    is_unknown,
-)
+from rulekit.model.conditions import Condition, Interval, accepted_numbers, is_true, is_unknown
 from rulekit.model.schema import Column
-from rulekit.rules import Rule
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
 
@@ -81,7 +73,7 @@ def _choices_for(
     for name in group:
         column = book.schema[name]
         cells = [column.read(each[name]) for each in series]
-        for condition in _conditions_on(name, (*book.overrides, *book.rules)):
+        for condition in _conditions_on(book, name):
             holds = np.concatenate([is_true(condition, column, part) for part in cells])
             unknown = np.concatenate([is_unknown(condition, column, part) for part in cells])
             choices.true[condition] = holds
@@ -129,7 +121,7 @@ def _probe_values(book: RuleBook, column: Column) -> dict[Interval, float]:
 
     No rule changes its answer inside such an interval, so one value stands for all of it.
     """
-    conditions = _conditions_on(column.name, book.all_rules)
+    conditions = _conditions_on(book, column.name)
     thresholds = _thresholds([*conditions, accepted_numbers(column)])
     codes = (*column.special, *column.unseen_codes)
     probes = {}
@@ -142,18 +134,16 @@ def _probe_values(book: RuleBook, column: Column) -> dict[Interval, float]:
     return probes
 
 
-def _conditions_on(name: str, rules: Iterable[Rule]) -> list[Condition]:
+def _conditions_on(book: RuleBook, name: str) -> list[Condition]:
     """List the distinct conditions that the rules set on one column."""
-    conditions = (condition for rule in rules for condition in rule.all_conditions)
+    conditions = (condition for rule in book.all_rules for condition in rule.all_conditions)
     return list(dict.fromkeys(condition for condition in conditions if condition.column == name))
 
 
 def _thresholds(conditions: Iterable[Condition]) -> list[float]:
-    ends: set[float] = set()
-    for condition in conditions:
-        if isinstance(condition, Interval):
-            ends.update((condition.low, condition.high))
-    return sorted(end for end in ends if math.isfinite(end))
+    intervals = [each for each in conditions if isinstance(each, Interval)]
+    ends = {end for interval in intervals for end in (interval.low, interval.high)}
+    return sorted(filter(math.isfinite, ends))
 
 
 def _change_cost(distance: float, n_columns: int) -> float:
@@ -165,10 +155,11 @@ def _change_cost(distance: float, n_columns: int) -> float:
 
 
 def _candidates(book: RuleBook, column: Column, applicant: pd.DataFrame) -> Candidates:
-    conditions, cell = _conditions_on(column.name, book.all_rules), applicant[column.name]
+    cell = applicant[column.name]
     if column.kind == "category":
-        return _candidate_levels(column, conditions, str(cell.iloc[0]))
-    thresholds = sorted({*_thresholds(conditions), *_derived_thresholds(book, column, applicant)})
+        return _candidate_levels(column, book.plan.inputs[column.name].levels, str(cell.iloc[0]))
+    own_thresholds = _thresholds(_conditions_on(book, column.name))
+    thresholds = sorted({*own_thresholds, *_derived_thresholds(book, column, applicant)})
     return _candidate_numbers(book, column, thresholds, float(as_numbers(cell).values[0]))
 
 
@@ -179,19 +170,14 @@ def _derived_thresholds(book: RuleBook, column: Column, applicant: pd.DataFrame)
         values = {
             name: float(as_numbers(applicant[name]).values[0]) for name in derived.formula.parts
         }
-        for threshold in _thresholds(_conditions_on(derived.name, book.all_rules)):
+        for threshold in _thresholds(_conditions_on(book, derived.name)):
             solution = derived.formula.solve_for(column.name, threshold, values)
             if math.isfinite(solution):
                 yield float(f"{solution:.{_SOLUTION_DIGITS}g}")
 
 
-def _candidate_levels(column: Column, conditions: Iterable[Condition], present: str) -> Candidates:
+def _candidate_levels(column: Column, levels: Sequence[str], present: str) -> Candidates:
     """Offer every level. Unless the levels have an order, an earlier one is slightly nearer."""
-    named: set[str] = set()
-    for condition in conditions:
-        if isinstance(condition, Levels):
-            named |= condition.levels
-    levels = [*column.levels, *sorted(named.difference(column.levels))]
     distances = {
         level: _UNORDERED_DISTANCE * (1 + index * _TIE_BREAK) for index, level in enumerate(levels)
     }

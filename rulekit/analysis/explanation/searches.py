@@ -19,25 +19,20 @@ from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.model.conditions import Condition
 from rulekit.rules import Rule, Side
-from rulekit.scoring.rule_book import RuleBook
 
 Change = tuple[str, float | str]  # a column and its new value
-
 Variable = int  # a variable's position in the program
 LinearSum = dict[Variable, float]  # the coefficient of each variable in the sum
+RuleVariables = Mapping[str, Variable]  # by the rule's id
+# For some columns, by position, the set of allowed choices. The lowest bit is the cheapest choice.
+Region = dict[int, int]
 
 _TIME_LIMIT_SECONDS = 20
 # The solver does not look at the clock while it simplifies a program, so the size is limited too.
 MAX_TERMS = 300_000
 _COST_SCALE = 1e4  # lifts small differences in cost above the solver's tolerance
 _OPTIMAL, _INFEASIBLE = 0, 2  # statuses of scipy.optimize.milp
-
-RuleVariables = Mapping[str, Variable]  # by the rule's id
-
 MAX_REGIONS = 200_000
-
-# For some columns, by position, the set of allowed choices. The lowest bit is the cheapest choice.
-Region = dict[int, int]
 
 
 class SearchLimitError(Exception):
@@ -58,18 +53,12 @@ class Choices:
     not_false: dict[Condition, Mask]
 
 
-class _Constraint(NamedTuple):
-    terms: LinearSum
-    low: float
-    high: float
-
-
 class BinaryProgram:
     """Variables that are 0 or 1, each with a cost, and limits on weighted sums of them."""
 
     def __init__(self) -> None:
         self._costs: list[float] = []
-        self._constraints: list[_Constraint] = []
+        self._constraints: list[tuple[LinearSum, float, float]] = []  # each with its limits
         self._n_terms = 0
 
     def add_variable(self, cost: float = 0) -> Variable:
@@ -80,7 +69,7 @@ class BinaryProgram:
         self._n_terms += len(terms)
         if self._n_terms > MAX_TERMS:
             raise SearchLimitError
-        self._constraints.append(_Constraint(terms, low, high))
+        self._constraints.append((terms, low, high))
 
     def require_exactly_one(self, variables: list[Variable]) -> None:
         self.require(dict.fromkeys(variables, 1), low=1, high=1)
@@ -128,8 +117,12 @@ class BinaryProgram:
         return np.asarray(result.x) > 0.5
 
 
-def choose_by_program(book: RuleBook, columns: Sequence[Choices]) -> list[int] | None:
-    """Give the position of the choice for each column, or None if no choices reach approval."""
+def choose_by_program(book: Book, columns: Sequence[Choices]) -> list[int] | None:
+    """Give the position of the choice for each column, or None if no choices reach approval.
+
+    Each column takes exactly one of its choices. Further variables say which rules those choices
+    match, and constraints require that an approving rule decides.
+    """
     program = BinaryProgram()
     variables = []
     # Each sum is 1 if the choice for the column makes the condition true, or not false.
@@ -144,12 +137,9 @@ def choose_by_program(book: RuleBook, columns: Sequence[Choices]) -> list[int] |
                 sums[condition] = dict.fromkeys(itertools.compress(choices, mask), 1)
 
     rules = (*book.overrides, *book.rules)
-    _require_approval(
-        program,
-        book,
-        matches=_add_rule_variables(program, rules, true),
-        may_match=_add_rule_variables(program, rules, not_false),
-    )
+    matches = _add_rule_variables(program, rules, true)
+    may_match = _add_rule_variables(program, rules, not_false)
+    _require_approval(program, book, matches=matches, may_match=may_match)
     is_chosen = program.solve()
     if is_chosen is None:
         return None
@@ -168,7 +158,7 @@ def _add_rule_variables(
 
 
 def _require_approval(
-    program: BinaryProgram, book: RuleBook, *, matches: RuleVariables, may_match: RuleVariables
+    program: BinaryProgram, book: Book, *, matches: RuleVariables, may_match: RuleVariables
 ) -> None:
     """Require that an approving rule or band decides the applicant.
 
@@ -197,7 +187,7 @@ def _require_approval(
 
 
 def _require_score_in_band(
-    program: BinaryProgram, book: RuleBook, *, matches: RuleVariables, decides: RuleVariables
+    program: BinaryProgram, book: Book, *, matches: RuleVariables, decides: RuleVariables
 ) -> None:
     """Require `floor <= points < ceiling` of the band that decides.
 
@@ -223,12 +213,21 @@ class _Queued(NamedTuple):
 
 
 def choose_best_first(book: Book, columns: Sequence[Choices]) -> list[int] | None:
-    """Give the position of the choice for each column, or None if no choices reach approval."""
+    """Do as `choose_by_program` does, for a tree or a list.
+
+    A *region* allows some of the choices for each column, so its cheapest point takes the cheapest
+    of each. The search starts with a region for each approving rule, and always looks at the
+    cheapest point of all. If an earlier rule stops that point, the rule is cut out of the region
+    and the pieces go back into the queue. So the first point that nothing stops is the cheapest.
+    """
     return _Search(book, columns).run()
 
 
 class _Search:
-    """A *blocker* is a side of an ordered rule. Unless it is false, no later rule can decide."""
+    """A *blocker* is a side of an ordered rule. Unless it is false, no later rule can decide.
+
+    Sets are held as the bits of an int, because the search does little but intersect them.
+    """
 
     def __init__(self, book: Book, columns: Sequence[Choices]) -> None:
         self._by_cost = [np.argsort(column.costs, kind="stable") for column in columns]

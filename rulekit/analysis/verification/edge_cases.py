@@ -42,23 +42,20 @@ def edge_applicants(book: RuleBook, at_least: int = 0, seed: int = 0) -> pd.Data
                 row[name] = values[rng.integers(len(values))]
         rows.append(row)
     rows = [_with_parts(book, row, rng) for row in rows]
-    kinds = {name: book.schema[name].kind for name in book.used_columns}
-    dtypes = {name: float if kind == "number" else object for name, kind in kinds.items()}
-    table = pd.DataFrame(
-        rows, index=range(len(rows)), columns=list(book.used_columns), dtype=object
-    )
-    table = table.astype(dtypes)
-    for column in map(book.schema.__getitem__, book.used_columns):
+    table = pd.DataFrame(rows, range(len(rows)), list(book.used_columns), dtype=object)
+    for name in book.used_columns:
+        column = book.schema[name]
+        if column.kind == "number":
+            table[name] = table[name].astype(float)
         if column.words:
-            table[column.name] = table[column.name].map(column.as_given).astype(object)
+            table[name] = table[name].map(column.as_given).astype(object)
     return table
 
 
 def as_stored(book: RuleBook, applicants: pd.DataFrame) -> pd.DataFrame:
     """Convert booleans, numeric codes and numbers with words to the types that systems store.
 
-    An unknown level becomes a blank among booleans, and a number
-    that was never seen among codes.
+    An unknown level becomes a blank among booleans, and a number that was never seen among codes.
     """
     inputs = inputs_of(book)
     converted: dict[str, pd.Series] = {}

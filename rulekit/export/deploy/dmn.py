@@ -121,7 +121,7 @@ class _DecisionWriter:
             self._add_reasons_met()
             self._add_answer_with_codes()
         elements = list(self._elements.values())
-        return [*elements, layout(elements)]
+        return [*elements, _layout(elements)]
 
     def _add_inputs(self) -> None:
         """No input has a type: Drools would turn a value of another type into a blank."""
@@ -319,10 +319,11 @@ def _costliest_reasons() -> str:
     return f"{{lost: {lost}, text: {reason}}}.text"
 
 
-def layout(nodes: Sequence[Element]) -> Element:
+def _layout(nodes: Sequence[Element]) -> Element:
     """Place the inputs and decisions, each of which comes after those that it needs.
 
-    The inputs are the bottom row, and each decision is a row above the highest that it needs.
+    Modelling tools show only what has a place. The inputs are the bottom row, and each decision is
+    a row above the highest that it needs.
     """
     ranks: dict[str, int] = {}
     for node in nodes:

@@ -15,19 +15,17 @@ from rulekit.export.deploy.pmml_elements import (
     apply,
     compare,
     compound,
-    derived_field,
+    derived_fields,
     field_ref,
     lookup,
     number,
     output_field,
-    screened_fields,
     simple_rule,
     text,
-    worded_field,
 )
 from rulekit.model.risk import MOST_DOUBLINGS, Scale
 from rulekit.rules import Rule
-from rulekit.scoring.plan import DecisionPlan, Input, output_of, refuse_clashes
+from rulekit.scoring.plan import DecisionPlan, Input, refuse_clashes
 from rulekit.scoring.reason_plan import CODE_COLUMNS, Reason, fillers_of_place
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import lapse_notice
@@ -64,11 +62,7 @@ def render_pmml(book: RuleBook, prefix: str) -> bytes:
     fields = [_data_field(plan_input) for plan_input in book.plan.supplied.values()]
     dictionary = element("DataDictionary", *fields, numberOfFields=str(len(fields)))
     namespace = "http://www.dmg.org/PMML-4_4"
-    derived = screened_fields(book.plan.inputs.values())
-    derived += [
-        worded_field(each.column) for each in book.plan.supplied.values() if each.column.words
-    ]
-    derived += [derived_field(column, book.schema) for column in book.plan.derived]
+    derived = derived_fields(book.plan)
     transformations = [element("TransformationDictionary", *derived)] if derived else []
     parts = (header, dictionary, *transformations, model)
     return document(element("PMML", *parts, xmlns=namespace, version="4.4"))
@@ -121,10 +115,7 @@ class _ModelWriter:
         )
 
     def _chain(
-        self,
-        body_models: list[Element],
-        body_rules: list[Element],
-        outputs: list[Element],
+        self, body_models: list[Element], body_rules: list[Element], outputs: list[Element]
     ) -> Element:
         """Follow the body's models with a rule set: the plan's steps, and then `body_rules`."""
         rules = [*self._rules(self._plan.steps), *body_rules]
@@ -137,7 +128,7 @@ class _ModelWriter:
 
         if self._plan.reason_groups:
             add(rules, [output_field(ANSWER, "string", is_final=False)])
-            for name, reason_rules in reason_rule_sets(self._plan):
+            for name, reason_rules in _reason_rule_sets(self._plan):
                 add(reason_rules, [output_field(name, "string", is_final=False)], NOTHING)
         add(rules, outputs)
         segments = [
@@ -219,8 +210,7 @@ class _ModelWriter:
 
     def _of_answer(self, output: str) -> Element:
         """An answer that the table lacks gives a missing value."""
-        values = {answer.id: output_of(answer, output) for answer in self._plan.answers}
-        spelt = {rule_id: spell(value) for rule_id, value in values.items() if value is not None}
+        spelt = {rule_id: spell(value) for rule_id, value in self._plan.values_of(output).items()}
         return lookup(self._names["rule"], spelt, self._type_of(output))
 
     def _is_among(self, rules: Iterable[Rule]) -> Element:
@@ -287,8 +277,12 @@ def _risk_of_total(scale: Scale) -> Element:
     return apply("/", number(1), apply("+", number(1), odds))
 
 
-def reason_rule_sets(plan: DecisionPlan) -> Iterator[tuple[str, list[Element]]]:
-    """Give the field that each rule set predicts, with its rules. They read the field `ANSWER`."""
+def _reason_rule_sets(plan: DecisionPlan) -> Iterator[tuple[str, list[Element]]]:
+    """Give the field that each rule set predicts, with its rules. They read the field `ANSWER`.
+
+    One rule set finds an applicant's group, and then one for each place gives the first code of
+    that group which the earlier places lack.
+    """
 
     def rule(conditions: list[Element], reason: Reason, score: str) -> Element:
         passed = [all_pass(reason.tests, plan.inputs)] if reason.tests else []

@@ -10,7 +10,7 @@ from rulekit._utils.values import spell
 from rulekit.export.deploy.markup import Element, element
 from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests
 from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column, Schema
-from rulekit.scoring.plan import Input
+from rulekit.scoring.plan import DecisionPlan, Input
 
 # Engines trim a constant's outer spaces, so texts are compared between two bars.
 _BAR = "|"
@@ -28,16 +28,16 @@ def _predicate(test: Test, plan_input: Input) -> Element:
     if isinstance(test, LevelTest):
         options = _level_options(test, plan_input)
     else:
-        options = _number_options(test, tested_field(plan_input))
+        options = _number_options(test, _tested_field(plan_input))
     if test.blank:
-        options.append(compare(tested_field(plan_input), "isMissing"))
+        options.append(compare(_tested_field(plan_input), "isMissing"))
     return compound("or", options)
 
 
 def _level_options(test: LevelTest, plan_input: Input) -> list[Element]:
-    name, levels = tested_field(plan_input), list(test.levels)
+    name, levels = _tested_field(plan_input), list(test.levels)
     if plan_input.column.screened:
-        levels = [unknown_value(plan_input) if each == UNKNOWN_LEVEL else each for each in levels]
+        levels = [_unknown_value(plan_input) if each == UNKNOWN_LEVEL else each for each in levels]
         levels = list(filter(None, levels))
     if plan_input.type == "text":
         levels = plan_input.column.spellings_of(levels)
@@ -57,19 +57,19 @@ def _level_options(test: LevelTest, plan_input: Input) -> list[Element]:
     return [compare(name, "equal", level) for level in levels]
 
 
-def tested_field(plan_input: Input) -> str:
+def _tested_field(plan_input: Input) -> str:
     """Name the field that predicates test. A screen derives one, though booleans need none."""
     column = plan_input.column
     is_derived = column.screened and plan_input.type != "boolean"
-    return f"rulekit_level_{column.name}" if is_derived else number_field(column)
+    return f"rulekit_level_{column.name}" if is_derived else _number_field(column)
 
 
-def number_field(column: Column) -> str:
+def _number_field(column: Column) -> str:
     """Name the field that holds a column's numbers. One that has words needs a derived field."""
     return f"rulekit_number_{column.name}" if column.words else column.name
 
 
-def unknown_value(plan_input: Input) -> str:
+def _unknown_value(plan_input: Input) -> str:
     """Give a value of the input's own type that stands for a refused level, or "" for none."""
     column = plan_input.column
     if plan_input.type == "text":
@@ -124,8 +124,7 @@ def output_field(
         "OutputField",
         *([] if expression is None else [expression]),
         name=name,
-        optype="categorical" if data_type == "string" else "continuous",
-        dataType=data_type,
+        **_typed(data_type),
         feature="predictedValue" if expression is None else "transformedValue",
         isFinalResult=str(is_final).lower(),
     )
@@ -156,26 +155,36 @@ def number(value: float | None) -> Element:
     return element("Constant", spell(value), dataType="double")
 
 
-def screened_fields(inputs: Iterable[Input]) -> list[Element]:
-    """Give the fields in which a refused level is unknown."""
+def derived_fields(plan: DecisionPlan) -> list[Element]:
+    """Give the fields that read an input as `Column.read` does, and those of derived columns."""
+    inputs = plan.supplied.values()
+    screened = [each for each in inputs if each.column.screened and each.type != "boolean"]
+    worded = [each.column for each in inputs if each.column.words]
     return [
-        _derived_field(each) for each in inputs if each.column.screened and each.type != "boolean"
+        *map(_screened_field, screened),
+        *(_derived_field(_number_field(each), _coded_words(each)) for each in worded),
+        *(_derived_field(each.name, _calculation(each, plan.schema)) for each in plan.derived),
     ]
 
 
-def _derived_field(plan_input: Input) -> Element:
+def _derived_field(name: str, value: Element, data_type: str = "double") -> Element:
+    return element("DerivedField", value, name=name, **_typed(data_type))
+
+
+def _typed(data_type: str) -> dict[str, str]:
+    optype = "categorical" if data_type == "string" else "continuous"
+    return {"optype": optype, "dataType": data_type}
+
+
+def _screened_field(plan_input: Input) -> Element:
+    """In this field a refused level is unknown, and a mark for a blank is missing."""
     column, is_text = plan_input.column, plan_input.type == "text"
     level = _text_level(column) if is_text else _code_level(plan_input)
     if is_text and column.blank_marks:
         is_mark = _is_among_texts(_between_bars(column.name), column.blank_marks)
         level = apply("if", apply("not", is_mark), level)  # with no "else", it is missing
-    return element(
-        "DerivedField",
-        apply("if", apply("isNotMissing", field_ref(column.name)), level),
-        name=tested_field(plan_input),
-        optype="categorical" if is_text else "continuous",
-        dataType="string" if is_text else "double",
-    )
+    level = apply("if", apply("isNotMissing", field_ref(column.name)), level)
+    return _derived_field(_tested_field(plan_input), level, "string" if is_text else "double")
 
 
 def _code_level(plan_input: Input) -> Element:
@@ -184,7 +193,7 @@ def _code_level(plan_input: Input) -> Element:
         return field_ref(column.name)
     known = (number(float(level)) for level in column.known_levels)
     is_known = apply("isIn", field_ref(column.name), *known)
-    return apply("if", is_known, field_ref(column.name), number(float(unknown_value(plan_input))))
+    return apply("if", is_known, field_ref(column.name), number(float(_unknown_value(plan_input))))
 
 
 def _text_level(column: Column) -> Element:
@@ -214,7 +223,7 @@ def _is_among_texts(between_bars: Element, texts: Iterable[str]) -> Element:
     return apply("isIn", between_bars, *(text(_BAR + each + _BAR) for each in texts))
 
 
-def derived_field(column: Column, schema: Schema) -> Element:
+def _calculation(column: Column, schema: Schema) -> Element:
     """Engines refuse to calculate with a missing value, so each test guards what is inside it."""
     assert column.formula is not None
     parts = schema.with_parts(column.name)[1:]
@@ -226,7 +235,7 @@ def derived_field(column: Column, schema: Schema) -> Element:
         return apply(symbol, left, right)
 
     unrounded = column.formula.translate(
-        lambda name: field_ref(number_field(schema[name])), number, operation
+        lambda name: field_ref(_number_field(schema[name])), number, operation
     )
     # `round` would give an integer, which a large value overflows.
     value = apply("/", apply("rint", apply("*", unrounded, number(SCALE))), number(SCALE))
@@ -237,41 +246,37 @@ def derived_field(column: Column, schema: Schema) -> Element:
         value = apply("if", _is_quantity(part), value)
     for part in parts:
         value = apply("if", _is_unreadable(part), number(UNKNOWN_NUMBER), value)
-    return element("DerivedField", value, name=column.name, optype="continuous", dataType="double")
+    return value
 
 
-def worded_field(column: Column) -> Element:
+def _coded_words(column: Column) -> Element:
     """Turn each word into the text of its code, which the field's type then converts."""
     given = field_ref(column.name)
     is_numeral = apply("matches", given, text(_NUMERAL))
     value = apply("if", is_numeral, given, text(spell(UNKNOWN_NUMBER)))
     for word, code in column.words:
         value = apply("if", apply("equal", given, text(word)), text(spell(code)), value)
-    value = apply("if", apply("isNotMissing", given), value)
-    name = number_field(column)
-    return element("DerivedField", value, name=name, optype="continuous", dataType="double")
+    return apply("if", apply("isNotMissing", given), value)
 
 
 def _is_quantity(part: Column) -> Element:
-    is_present = apply("isNotMissing", field_ref(number_field(part)))
+    is_present = apply("isNotMissing", field_ref(_number_field(part)))
     if not part.special:
         return is_present
-    return _and_then(is_present, apply("not", _is_among(number_field(part), part.special)))
+    return _and_then(is_present, apply("not", _is_among(part, part.special)))
 
 
 def _is_unreadable(part: Column) -> Element:
     low, high = map(number, part.accepted_as_part)
-    value = field_ref(number_field(part))
+    value = field_ref(_number_field(part))
     is_unreadable = apply("or", apply("lessThan", value, low), apply("greaterThan", value, high))
     if part.unknown_codes:
-        is_unreadable = apply(
-            "or", is_unreadable, _is_among(number_field(part), part.unknown_codes)
-        )
+        is_unreadable = apply("or", is_unreadable, _is_among(part, part.unknown_codes))
     return _and_then(_is_quantity(part), is_unreadable)
 
 
-def _is_among(name: str, codes: Sequence[float]) -> Element:
-    return apply("isIn", field_ref(name), *map(number, codes))
+def _is_among(part: Column, codes: Sequence[float]) -> Element:
+    return apply("isIn", field_ref(_number_field(part)), *map(number, codes))
 
 
 def _and_then(first: Element, second: Element) -> Element:

@@ -7,7 +7,6 @@ for each way that an engine offers. Only standard SQL has to leave them in.
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from typing import assert_never
 
 from sqlglot import exp
 
@@ -18,7 +17,7 @@ from rulekit.model.schema import Schema
 from rulekit.scoring.plan import refuse_clashes
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.dialects import dialect_named
-from rulekit.scoring.sql.inputs import ASSUMED_TYPES, SCREEN
+from rulekit.scoring.sql.inputs import ASSUMED_TYPES, CELLS, SCREEN
 from rulekit.scoring.sql.query import REASON_GROUP, DecisionQuery
 from rulekit.scoring.sql.stages import SOURCE, Stages, select, table_name
 from rulekit.text.listing import lapse_notice
@@ -37,7 +36,9 @@ def render_sql(
 ) -> str:
     dialect = dialect_named(dialect_name)
     schema = book.schema
-    decision_query = DecisionQuery(book.plan, dialect, checked_table_names(schema, columns), prefix)
+    decision_query = DecisionQuery(
+        book.plan, dialect, _checked_table_names(schema, columns), prefix
+    )
     stages = decision_query.stages
     answers = decision_query.outputs(prefix, with_codes=True)
     column_names = [stages.name_in_table(column.name) for column in schema.all_columns]
@@ -47,7 +48,7 @@ def render_sql(
     if not dialect.is_run:
         warn(f"{dialect.name}: {_NOT_RUN}")
     table = table_name(table, dialect)
-    query = _write_query(decision_query, table, answers)
+    query = _write_query(stages, table, answers)
     if dialect.renames_repeats:
         working_columns = _working_columns(stages) if dialect.keeping == "all" else []
         query += _name_clash_guard(stages, table, [*answers, *working_columns])
@@ -96,23 +97,16 @@ def _escaped(text: str) -> str:
     return json.dumps(text).replace("$", "\\u0024")
 
 
-def _write_query(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
-    stages = decision_query.stages
-    match stages.dialect.keeping:
-        case "row":
-            return _query_with_packed_row(decision_query, table, answers)
-        case "beside":
-            return _query_with_lateral_subquery(stages, table, answers)
-        case "json":
-            return _query_with_json_each(stages, table, answers)
-        case "lateral":
-            return _query_with_lateral_joins(stages, table, answers)
-        case "exclude":
-            return _query_with_exclude(stages, table, answers)
-        case "all":
-            return _query_with_working_columns(stages, table, answers)
-        case _:
-            assert_never(stages.dialect.keeping)
+def _write_query(stages: Stages, table: str, answers: Answers) -> str:
+    writers = {
+        "row": _query_with_packed_row,
+        "beside": _query_with_lateral_subquery,
+        "json": _query_with_json_each,
+        "lateral": _query_with_lateral_joins,
+        "exclude": _query_with_exclude,
+        "all": _query_with_working_columns,
+    }
+    return writers[stages.dialect.keeping](stages, table, answers)
 
 
 def _working_columns(stages: Stages) -> list[str]:
@@ -134,12 +128,9 @@ def _name_clash_guard(stages: Stages, table: str, added: Iterable[str]) -> str:
     )
 
 
-def _query_with_packed_row(decision_query: DecisionQuery, table: str, answers: Answers) -> str:
+def _query_with_packed_row(stages: Stages, table: str, answers: Answers) -> str:
     """Carry the table's whole row through the stages as one value, and unpack it at the end."""
-    table_columns = decision_query.keep_own_columns()
-    stages = decision_query.stages
-    with_clause, last_stage = stages.chain(table)
-    return f"{with_clause}\n{select([table_columns, *stages.items(answers)], last_stage)}"
+    return stages.query(table, [stages.carry_whole_row(CELLS), *stages.items(answers)])
 
 
 def _query_with_lateral_subquery(stages: Stages, table: str, answers: Answers) -> str:
@@ -147,10 +138,8 @@ def _query_with_lateral_subquery(stages: Stages, table: str, answers: Answers) -
 
     The stages then work on one row, so a filter on the view still reaches the table's indexes.
     """
-    with_clause, last_stage = stages.chain(None)
     source, answer = stages.quote(SOURCE), stages.quote(_ANSWER_ALIAS)
-    subquery = f"{with_clause}\n{select(stages.items(answers), last_stage)}"
-    join = f"CROSS JOIN LATERAL (\n{subquery}\n) AS {answer}"
+    join = f"CROSS JOIN LATERAL (\n{stages.query(None, stages.items(answers))}\n) AS {answer}"
     return select([f"{source}.*", f"{answer}.*"], f"{table} AS {source}\n{join}")
 
 
@@ -160,15 +149,13 @@ def _query_with_json_each(stages: Stages, table: str, answers: Answers) -> str:
     SQLite has no lateral join, but the argument of JSON_EACH may use the row beside it.
     """
     answer_columns = [stages.add("answers", name, value) for name, value in answers.items()]
-    with_clause, last_stage = stages.chain(None)
     source, answer = stages.quote(SOURCE), stages.quote(_ANSWER_ALIAS)
     unpacked = [
         f"JSON_EXTRACT({answer}.value, '$[{index}]') AS {stages.quote(name)}"
         for index, name in enumerate(answers)
     ]
     packed = f"JSON_ARRAY(JSON_ARRAY({', '.join(map(stages.dialect.write, answer_columns))}))"
-    subquery = f"{with_clause}\n{select([packed], last_stage)}"
-    join = f"CROSS JOIN JSON_EACH((\n{subquery}\n)) AS {answer}"
+    join = f"CROSS JOIN JSON_EACH((\n{stages.query(None, [packed])}\n)) AS {answer}"
     return select([f"{source}.*", *unpacked], f"{table} AS {source}\n{join}")
 
 
@@ -192,18 +179,16 @@ def _query_with_lateral_joins(stages: Stages, table: str, answers: Answers) -> s
 
 def _query_with_exclude(stages: Stages, table: str, answers: Answers) -> str:
     """Carry every column through the stages, and drop the working ones with `* EXCLUDE`."""
-    with_clause, last_stage = stages.chain(table, ["*"])
     working_columns = map(stages.quote, _working_columns(stages))
     table_columns = f"* EXCLUDE ({', '.join(working_columns)})"
-    return f"{with_clause}\n{select([table_columns, *stages.items(answers)], last_stage)}"
+    return stages.query(table, [table_columns, *stages.items(answers)], carried=["*"])
 
 
 def _query_with_working_columns(stages: Stages, table: str, answers: Answers) -> str:
     """Carry every column through the stages, and into the result."""
     for stage in _stages_to_fence(stages):
         stages.add(stage, "rows", exp.Var(this=_STANDARD_FENCE))
-    with_clause, last_stage = stages.chain(table, ["*"])
-    return f"{with_clause}\n{select(['*', *stages.items(answers)], last_stage)}"
+    return stages.query(table, ["*", *stages.items(answers)], carried=["*"])
 
 
 def _stages_to_fence(stages: Stages) -> list[str]:
@@ -219,12 +204,14 @@ def _stages_to_fence(stages: Stages) -> list[str]:
     return fenced
 
 
-def checked_table_names(schema: Schema, columns: Mapping[str, str] | None) -> dict[str, str]:
+def _checked_table_names(schema: Schema, columns: Mapping[str, str] | None) -> dict[str, str]:
     """Give the table's name for each of the book's columns that the user has mapped."""
     if columns is None:
         return {}
     if not isinstance(columns, Mapping):
-        raise RulekitError(f"columns takes {{the book's name: the table's name}}, not {columns!r}.")
+        raise RulekitError(
+            f"`columns=` takes {{the book's name: the table's name}}, not {columns!r}."
+        )
     known = [column.name for column in schema.all_columns]
     purpose = "in the book. The book's name comes first, and then the table's"
     require_columns(columns, known, purpose)

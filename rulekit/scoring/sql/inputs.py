@@ -52,7 +52,6 @@ SCREEN = "screen"  # these stages are named so, with a number
 
 _REPLACEMENTS_PER_STAGE = 10  # SQLite's parser cannot nest many more calls
 
-DERIVED = "derived"  # the name of the stage
 
 _LONGEST_POSTGRES_NAME = 63  # bytes
 
@@ -81,19 +80,19 @@ def read_columns(stages: Stages, schema: Schema, inputs: Mapping[str, Input]) ->
     cells = {name: _read_input(stages, each) for name, each in supplied.items()}
     for name, each in inputs.items():
         if formula := each.column.formula:
-            cells[name] = derive(stages, name, formula, schema.with_parts(name)[1:], cells)
+            cells[name] = _derive(stages, name, formula, schema.with_parts(name)[1:], cells)
     return cells
 
 
 def _read_input(stages: Stages, plan_input: Input) -> Cell:
     column = plan_input.column
     if stages.dialect.is_standard:
-        cell = read_typed(stages, plan_input)
+        cell = _read_typed(stages, plan_input)
     elif column.kind == "number":
         cell = read_number(stages, column.name, column.words)
     else:
         cell = read_level(stages, column.name, plan_input.known_levels, column.spellings)
-    return screen_level(stages, column, cell) if column.screened else cell
+    return _screen_level(stages, column, cell) if column.screened else cell
 
 
 def _refuse_like_names(names: Iterable[str], stages: Stages) -> None:
@@ -115,7 +114,7 @@ def _refuse_like_names(names: Iterable[str], stages: Stages) -> None:
             )
         raise RulekitError(
             f'{dialect.name} SQL cannot tell the columns "{stages.name_in_table(other)}" and '
-            f'"{in_table}" apart. Rename one, and learn the book again, or map it with --column.'
+            f'"{in_table}" apart. Rename one, and learn the book again, or map it with `columns=`.'
         )
 
 
@@ -128,23 +127,23 @@ def read_number(stages: Stages, name: str, words: Iterable[tuple[str, float]] = 
         nan = exp.cast(dialect.literal("NaN"), "DOUBLE")
         number = stages.add(CELLS, name, binary(exp.Nullif, exp.cast(typed, "DOUBLE"), nan))
         return Cell(number, number)
-    given = with_words_coded(dialect, column, words) if words else column
+    given = _with_words_coded(dialect, column, words) if words else column
     prepared = dialect.fill(dialect.cell or dialect.text, given)
     may_be_text = dialect.cell in (None, "{x}")
     if may_be_text:
-        prepared = empty_as_null(dialect, prepared)
-    cell = stages.add(CELLS, f"{name}_cell", case(nan_branches(dialect, column), prepared))
+        prepared = _empty_as_null(dialect, prepared)
+    cell = stages.add(CELLS, f"{name}_cell", case(_nan_branches(dialect, column), prepared))
     value = stages.add(NUMBERS, name, dialect.fill(dialect.number, cell))
     return Cell(cell, value)
 
 
-def with_words_coded(
+def _with_words_coded(
     dialect: Dialect, column: exp.Expr, words: Iterable[tuple[str, float]]
 ) -> exp.Expr:
     """Read a column as text in which each word has become the numeral of its special code."""
     text = dialect.fill(dialect.text, column)
-    coded = spelling_branches(dialect, text, [(word, spell(code)) for word, code in words])
-    return case(coded, empty_as_null(dialect, column if dialect.cell == "{x}" else text))
+    coded = _spelling_branches(dialect, text, [(word, spell(code)) for word, code in words])
+    return case(coded, _empty_as_null(dialect, column if dialect.cell == "{x}" else text))
 
 
 def read_level(
@@ -158,14 +157,14 @@ def read_level(
     dialect, column = stages.dialect, stages.source(name)
     text = dialect.fill(dialect.text, column)
     branches = [
-        *nan_branches(dialect, column),
+        *_nan_branches(dialect, column),
         *_boolean_branches(dialect, column, text, levels),
         *_fraction_branches(dialect, column, text, levels),
-        *spelling_branches(dialect, text, others),
+        *_spelling_branches(dialect, text, others),
     ]
     if dialect.name == "tsql":
         _refuse_trailing_spaces(name, levels)
-    cell = stages.add(CELLS, name, case(branches, default=empty_as_null(dialect, text)))
+    cell = stages.add(CELLS, name, case(branches, default=_empty_as_null(dialect, text)))
     return Cell(cell, cell)
 
 
@@ -182,11 +181,11 @@ def read_amount(stages: Stages, name: str) -> exp.Expr:
     return stages.add("amounts", f"{name}_amount", case([(joined(exp.And, limits), value)]))
 
 
-def empty_as_null(dialect: Dialect, text: exp.Expr) -> exp.Expr:
+def _empty_as_null(dialect: Dialect, text: exp.Expr) -> exp.Expr:
     return binary(exp.Nullif, text, dialect.literal(""))
 
 
-def nan_branches(dialect: Dialect, column: exp.Expr) -> list[_Branch]:
+def _nan_branches(dialect: Dialect, column: exp.Expr) -> list[_Branch]:
     """Read NaN as a blank. Most engines would take it to be greater than every number."""
     if not dialect.is_nan:
         return []
@@ -219,7 +218,7 @@ def _fraction_branches(
     return [(dialect.fill(dialect.is_fraction, column), respelt)]
 
 
-def spelling_branches(
+def _spelling_branches(
     dialect: Dialect, text: exp.Expr, spellings: Collection[tuple[str, str]]
 ) -> list[_Branch]:
     """Read each alternative spelling as its level."""
@@ -241,22 +240,22 @@ def _refuse_trailing_spaces(name: str, levels: Collection[str]) -> None:
             )
 
 
-def read_typed(stages: Stages, plan_input: Input) -> Cell:
-    """Add the working columns that read an input as a double, or as the text of a level."""
+def _read_typed(stages: Stages, plan_input: Input) -> Cell:
+    """Standard SQL cannot ask a column's type, so it takes each input to have its usual one."""
     dialect, name = stages.dialect, plan_input.column.name
     column = stages.source(name)
     if plan_input.type == "number":
-        cell = stages.add(CELLS, f"{name}_cell", case(nan_branches(dialect, column), column))
+        cell = stages.add(CELLS, f"{name}_cell", case(_nan_branches(dialect, column), column))
         return Cell(cell, stages.add(NUMBERS, name, dialect.fill(dialect.number, cell)))
     if plan_input.type == "worded":
-        coded = with_words_coded(dialect, column, plan_input.column.words)
+        coded = _with_words_coded(dialect, column, plan_input.column.words)
         cell = stages.add(CELLS, f"{name}_cell", coded)
         return Cell(cell, stages.add(NUMBERS, name, dialect.fill(_TEXT_AS_NUMBER, cell)))
     if plan_input.type == "text":
-        spellings = spelling_branches(dialect, column, plan_input.column.spellings)
-        value = case(spellings, empty_as_null(dialect, column))
+        spellings = _spelling_branches(dialect, column, plan_input.column.spellings)
+        value = case(spellings, _empty_as_null(dialect, column))
     else:
-        branches = nan_branches(dialect, column) if plan_input.type == "code" else []
+        branches = _nan_branches(dialect, column) if plan_input.type == "code" else []
         for stored, level in _levels_by_stored_value(plan_input).items():
             is_stored = binary(exp.EQ, column, dialect.literal(stored))
             branches.append((is_stored, dialect.literal(level)))
@@ -273,7 +272,7 @@ def _levels_by_stored_value(plan_input: Input) -> dict[float, str]:
     return {float(text): level for text, level in levels.items() if is_spelt_number(text)}
 
 
-def screen_level(stages: Stages, column: Column, read: Cell) -> Cell:
+def _screen_level(stages: Stages, column: Column, read: Cell) -> Cell:
     """Add the working column in which a blank mark is NULL, and a refused level is unknown."""
     dialect, level = stages.dialect, read.cell
     stage_names = (f"{SCREEN}{number}" for number in itertools.count(1))
@@ -335,7 +334,7 @@ def _call(function: str, *arguments: exp.Expr) -> exp.Expr:
     return exp.Anonymous(this=function, expressions=[argument.copy() for argument in arguments])
 
 
-def derive(
+def _derive(
     stages: Stages, name: str, formula: Formula, parts: Sequence[Column], cells: Mapping[str, Cell]
 ) -> Cell:
     """Add the working column of a derived one. `cells` are its parts, already read as doubles."""
@@ -368,11 +367,11 @@ def derive(
     branches = [(joined(exp.Or, unreadable), literal(UNKNOWN_NUMBER))]
     if coded:
         branches.append((joined(exp.Or, coded), exp.null()))
-    result = stages.add(DERIVED, name, case(branches, rounded))
+    result = stages.add("derived", name, case(branches, rounded))
     return Cell(result, result)
 
 
-def passes(stages: Stages, test: Test, read: Cell) -> exp.Expr:
+def _passes(stages: Stages, test: Test, read: Cell) -> exp.Expr:
     """Translate a test into SQL that is true where the cell passes.
 
     Where the cell fails, the result may be NULL and not false, so it must never be negated.
@@ -396,7 +395,7 @@ def passes_all(stages: Stages, tests: Tests, cells: Mapping[str, Cell]) -> exp.E
         return binary(exp.EQ, one, zero)
     if not tests:
         return binary(exp.EQ, one, one)
-    return joined(exp.And, [passes(stages, test, cells[test.column]) for test in tests])
+    return joined(exp.And, [_passes(stages, test, cells[test.column]) for test in tests])
 
 
 def among(value: exp.Expr, listed: Sequence[exp.Expr], negated: bool = False) -> exp.Expr:

@@ -9,7 +9,7 @@ from rulekit._utils.values import require_columns
 from rulekit.book.steps import FirstMatch, Scorecard, Step
 from rulekit.model.risk import MOST_DOUBLINGS, Scale
 from rulekit.rules import Rule
-from rulekit.scoring.plan import DecisionPlan, output_of, refuse_clashes
+from rulekit.scoring.plan import DecisionPlan, refuse_clashes
 from rulekit.scoring.reason_plan import CODE_COLUMNS, Reason, ReasonGroup, fillers_of_place
 from rulekit.scoring.sql.dialects import Dialect, dialect_named
 from rulekit.scoring.sql.inputs import (
@@ -62,15 +62,8 @@ class DecisionQuery:
         """Give the columns that `apply` gives, but for the note and `reason_1` to `reason_4`."""
         outputs = {name: self._output(name) for name in self.plan.outputs}
         if with_codes and self.plan.reason_groups:
-            outputs |= reason_codes(self.stages, self.plan.reason_groups, self.cells, self.rule)
+            outputs |= _reason_codes(self.stages, self.plan.reason_groups, self.cells, self.rule)
         return {prefix + name: value for name, value in outputs.items()}
-
-    def keep_own_columns(self) -> str:
-        """Carry the table's row through the stages, and give what selects its columns again."""
-        dialect = self.stages.dialect
-        whole_row = dialect.fill(dialect.whole_row, dialect.name_of(SOURCE))
-        row = self.stages.add(CELLS, "own_columns", whole_row)
-        return f"{dialect.write(row)}.*"
 
     def is_among(self, rules: Sequence[Rule]) -> exp.Expr:
         return among(self.rule, [self._literal(rule.id) for rule in rules])
@@ -122,37 +115,22 @@ class DecisionQuery:
             if name == "score":
                 return self.score
             if name == "risk":
-                return self._risk(of_band=self._risk_of_score(body.scale, self.score))
+                of_band = self._risk_of_score(body.scale, self.score)
+                return exp.Coalesce(this=self._of_answer(name), expressions=[of_band])
             if name == "reason":
                 return self._costliest_reasons(body)
-        if name == "risk":
-            return self._risk()
-        if name in self.plan.term_types:
-            return self._loan_term(name)
-        return self._field_of_answer(name)
+        return self._of_answer(name)
 
-    def _loan_term(self, name: str) -> exp.Expr:
-        literal = self._literal
-        given = [answer for answer in self.plan.answers if name in answer.terms]
-        value = case(
-            [(literal(each.id), literal(each.terms[name])) for each in given], of=self.rule
-        )
-        return exp.cast(value, "DOUBLE") if self.plan.term_types[name] == "number" else value
-
-    def _field_of_answer(self, field: str) -> exp.Expr:
-        values = [output_of(answer, field) for answer in self.plan.answers]
+    def _of_answer(self, output: str) -> exp.Expr:
+        """Look an output up by the answer's id. It is NULL for an answer that has none."""
+        values = self.plan.values_of(output)
         # All the branches of a CASE must have one type.
-        if any(isinstance(value, str) for value in values):
-            values = [str(value) for value in values]
-        ids = (self._literal(answer.id) for answer in self.plan.answers)
-        return case(zip(ids, map(self._literal, values), strict=True), of=self.rule)
-
-    def _risk(self, of_band: exp.Expr | None = None) -> exp.Expr:
+        if any(isinstance(value, str) for value in values.values()):
+            values = {rule_id: str(value) for rule_id, value in values.items()}
         literal = self._literal
-        with_risk = (rule for rule in self.plan.answers if rule.risk is not None)
-        risks = [(literal(rule.id), literal(rule.risk)) for rule in with_risk]
-        own = exp.cast(case(risks, of=self.rule), "DOUBLE")
-        return exp.Coalesce(this=own, expressions=[of_band]) if of_band else own
+        found = case([(literal(key), literal(each)) for key, each in values.items()], of=self.rule)
+        is_fraction = output == "risk" or self.plan.term_types.get(output) == "number"
+        return exp.cast(found, "DOUBLE") if is_fraction else found
 
     def _risk_of_score(self, scale: Scale, score: exp.Expr) -> exp.Expr:
         """This is `Scale.risk` in SQL."""
@@ -171,7 +149,7 @@ class DecisionQuery:
 
     def _costliest_reasons(self, scorecard: Scorecard) -> exp.Expr:
         """List the first few rules that took points. With none, the answer's own reason stays."""
-        literal, own_reason = self._literal, self._field_of_answer("reason")
+        literal, own_reason = self._literal, self._of_answer("reason")
         if not scorecard.costly_rules:
             return own_reason
         # Engines share no function that cuts text, so there the first phrase has no separator.
@@ -204,7 +182,7 @@ def read_inputs(stages: Stages, plan: DecisionPlan) -> dict[str, Cell]:
     return read_columns(stages, plan.schema, plan.inputs)
 
 
-def reason_codes(
+def _reason_codes(
     stages: Stages, groups: Sequence[ReasonGroup], cells: Mapping[str, Cell], rule: exp.Expr
 ) -> dict[str, exp.Expr]:
     """Add a stage that finds each row's group, and one for each place. Give the codes by output.
@@ -246,8 +224,8 @@ def apply_in_spark(plan: DecisionPlan, frame: Any, prefix: str, with_codes: bool
     require_columns(plan.supplied, frame.columns, "for the rule book")
     query = DecisionQuery(plan, dialect_named("spark"))
     outputs = query.outputs(prefix, with_codes)
-    refuse_clashes(frame.columns, outputs, 'Pass a prefix, such as prefix="book_".')
-    own_columns = query.keep_own_columns()
+    refuse_clashes(frame.columns, outputs)
+    own_columns = query.stages.carry_whole_row(CELLS)
     frame = frame.alias(SOURCE)
     carried: list[str] = []
     for columns in query.stages.filled.values():

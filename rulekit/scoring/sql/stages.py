@@ -84,6 +84,16 @@ class Stages:
             source, carried = stage_name, ["*"]
         return "WITH " + ",\n".join(definitions), source
 
+    def query(self, table: str | None, items: Iterable[str], carried: Sequence[str] = ()) -> str:
+        """Write the `chain`, followed by a SELECT of these items from its last stage."""
+        with_clause, last_stage = self.chain(table, carried)
+        return f"{with_clause}\n{select(items, last_stage)}"
+
+    def carry_whole_row(self, first_stage: str) -> str:
+        """Carry the table's row through the stages, and give what selects its columns again."""
+        whole_row = self.dialect.fill(self.dialect.whole_row, self.dialect.name_of(SOURCE))
+        return f"{self.dialect.write(self.add(first_stage, 'own_columns', whole_row))}.*"
+
     def quote(self, name: str) -> str:
         return self.dialect.write(self.dialect.name_of(name))
 
