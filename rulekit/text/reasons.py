@@ -134,16 +134,3 @@ def in_words_of(book: AnyBook, language: Language) -> AnyBook:
             bands=tuple(map(reword, book.bands)),
             default=reworded_default(book),
         )
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit.rules import as_effects as as_effects  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'as_effects': 'rulekit.rules:as_effects'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])

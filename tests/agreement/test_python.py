@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 from answers import BOOKS, applicants_for, assert_agrees, book_for
 from random_books import FIRST_SCREENED, FIRST_WRITTEN, TARGET, written_book
+from slowness import slow_except
 from tables import AWKWARD_PAIRS, learn, two_groups
 
 from rulekit import Interval, Levels, Rule, RulekitError, export, save
@@ -49,7 +50,7 @@ def assert_reads_alike(book, rows):
         assert_agrees(book, pd.DataFrame([row]), pd.DataFrame([book.decide(row)]))
 
 
-@pytest.mark.parametrize("name", BOOKS)
+@pytest.mark.parametrize("name", slow_except([1, 6, 100, 200], BOOKS))
 def test_every_edge_of_a_book(name, tmp_path):
     book = book_for(name)
     applicants = applicants_for(book)

@@ -7,6 +7,7 @@ import pytest
 import sqlglot
 from answers import BOOKS, applicants_for, assert_agrees, book_for
 from random_books import FIRST_WRITTEN, TARGET, written_book
+from slowness import slow_except
 from sqlglot import exp
 from tables import AWKWARD_PAIRS, learn, two_groups
 
@@ -27,7 +28,7 @@ def knock_out(column, condition):
     return replace(written_book(0, "list"), schema=Schema((column,), TARGET), rules=rules)
 
 
-@pytest.mark.parametrize("name", BOOKS)
+@pytest.mark.parametrize("name", slow_except([1], BOOKS))
 def test_every_edge_of_a_book(engine, name):
     book = book_for(name)
     applicants = applicants_for(book)
@@ -100,6 +101,7 @@ def test_a_missing_column_is_an_error_and_not_a_string(engine):
         engine.run(export.to_sql(book, table=name, dialect=engine.dialect))
 
 
+@pytest.mark.slow
 def test_columns_that_the_table_names_otherwise(engine):
     """Two names are swapped, and two belong to the parts of derived columns."""
     book = book_for(FIRST_WRITTEN + 1)

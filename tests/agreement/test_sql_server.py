@@ -45,6 +45,7 @@ def largest_expansion(query):
     return largest
 
 
+@pytest.mark.slow
 def test_reason_codes_stay_within_the_limit_on_an_expression(coded):
     query = rulekit.export.to_sql(coded, dialect="tsql")
     assert largest_expansion(query) < LIMIT
@@ -52,6 +53,7 @@ def test_reason_codes_stay_within_the_limit_on_an_expression(coded):
 
 
 @pytest.mark.xdist_group("duckdb")
+@pytest.mark.slow
 def test_its_stages_give_each_row_the_books_answer(coded, loans, started):
     duckdb = started("duckdb")
     applicants = loans[::15].convert_dtypes()  # a blank is NULL, since SQL Server has no NaN

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from answers import BOOKS, applicants_for, assert_agrees, book_for
+from slowness import slow_except
 from tables import AWKWARD_PAIRS, learn, two_groups
 
 from rulekit import export
@@ -44,7 +45,7 @@ def run_on(engine, table, query):
 
 
 @in_each_engine
-@pytest.mark.parametrize("name", BOOKS)
+@pytest.mark.parametrize("name", slow_except([5], BOOKS))
 def test_every_edge_of_a_book(engine, name):
     book, query = book_and_query(name)
     applicants = as_stored(book, applicants_for(book))
@@ -54,7 +55,7 @@ def test_every_edge_of_a_book(engine, name):
     assert_agrees(book, applicants, answers)
 
 
-@pytest.mark.parametrize("name", BOOKS)
+@pytest.mark.parametrize("name", slow_except([5], BOOKS))
 def test_it_calls_only_the_documented_functions_and_says_what_it_assumes(name):
     query = book_and_query(name)[1]
     code = re.sub(r"--.*|'[^']*'|\"[^\"]*\"", "?", query)

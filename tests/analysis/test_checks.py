@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from random_books import LIMITS, PLAIN_COLUMNS, written_book
+from slowness import slow_except
 from tables import random_book
 
 import rulekit
@@ -21,6 +22,7 @@ DOMAIN = {
     "town": ["north", "south", "east", None],
 }
 EVERYONE = pd.DataFrame(itertools.product(*DOMAIN.values()), columns=list(DOMAIN))
+AT_EACH_AGE = EVERYONE.dropna(subset="age")
 KNOWN = EVERYONE[["age", "town"]].notna().all(axis=1).to_numpy()
 
 
@@ -46,7 +48,7 @@ def as_table(example):
     return pd.DataFrame([{"age": 1.0, "arrears": 1.0, "home": "own", "town": "north"} | example])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", slow_except(range(8), range(40)))
 def test_gaps_and_overlaps(seed):
     book = small_book(seed, "tree")
     true = {rule.id: truth(book, rule) for rule in book.all_rules[:-1]}
@@ -67,39 +69,42 @@ def test_gaps_and_overlaps(seed):
             book.apply(EVERYONE)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", slow_except(range(8), range(40)))
 def test_unreachable_rules(seed):
     book = small_book(seed, "list")
     never = {rule.id for rule in book.all_rules[:-1]} - set(book.apply(EVERYONE)["rule"])
     assert {ids[0] for ids in found(book, "unreachable")["rules"]} == never
 
 
+def by_age(answers):
+    """A row for each of the ages, and a column for each combination of the other values."""
+    return answers.to_numpy().reshape(len(AGES), -1)
+
+
 @pytest.mark.parametrize("kind", ["list", "points"])
+@pytest.mark.slow
 def test_monotone_constraints(kind):
     verdicts = []
     for seed in range(45):
         book = small_book(seed, kind)
-        others = EVERYONE[EVERYONE["age"] == 1]
-        decided = [book.apply(others.assign(age=age)) for age in AGES]
-        own = [replace(book, overrides=()).apply(others.assign(age=age)) for age in AGES]
-        broken = False
-        for young, old in itertools.combinations(range(len(AGES)), 2):
-            a, b = decided[young], decided[old]
-            placed = (a["rule"] != "DEFAULT") & (b["rule"] != "DEFAULT")
-            worse = b["decision"].map(DECISIONS.index) > a["decision"].map(DECISIONS.index)
-            if kind == "points":
-                riskier = (own[old]["score"] < own[young]["score"]).fillna(False)
-            else:
-                riskier = (
-                    placed & (b["risk"] > a["risk"]) & (a["rule"].str[0] + b["rule"].str[0] == "RR")
-                )
-            broken |= ((placed & worse) | riskier).any()
+        decided = book.apply(AT_EACH_AGE)
+        young, old = np.triu_indices(len(AGES), 1)
+        is_placed = by_age(decided["rule"]) != "DEFAULT"
+        placed = is_placed[young] & is_placed[old]
+        severity = np.vectorize(DECISIONS.index)(by_age(decided["decision"]))
+        if kind == "points":
+            score = by_age(replace(book, overrides=()).apply(AT_EACH_AGE)["score"].astype(float))
+            riskier = score[old] < score[young]
+        else:
+            risk, is_own = by_age(decided["risk"]), by_age(decided["rule"]).astype("U1") == "R"
+            riskier = placed & (risk[old] > risk[young]) & is_own[young] & is_own[old]
+        broken = ((placed & (severity[old] > severity[young])) | riskier).any()
         assert bool(len(found(book, "monotone"))) == broken, seed
         verdicts.append(broken)
     assert min(sum(verdicts), len(verdicts) - sum(verdicts)) >= 5
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", slow_except([0], range(10)))
 def test_a_learned_book_has_no_fault(seed):
     assert rulekit.check(random_book(seed, monotone={"income": "down", "age": "up"})).empty
 

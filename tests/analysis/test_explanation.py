@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from random_books import LIMITS, PLAIN_COLUMNS, written_book
+from slowness import slow_except
 from tables import EXAMPLE, learn
 
 import rulekit
@@ -28,7 +29,7 @@ def planted():
     return pd.DataFrame(rows, columns=["arrears", "income", "phone", "y"])
 
 
-@pytest.mark.parametrize("kind", ["tree", "list", "points"])
+@pytest.mark.parametrize("kind", slow_except(["tree"], ["tree", "list", "points"]))
 def test_reasons_come_in_order_of_effect_and_name_nothing_that_helped(kind):
     book = learn(planted(), kind=kind, max_conditions=1 if kind == "points" else 3)
     found = rulekit.explain(book, {"arrears": 3, "income": 10, "phone": "yes"})
@@ -39,7 +40,7 @@ def test_reasons_come_in_order_of_effect_and_name_nothing_that_helped(kind):
     ]
 
 
-@pytest.mark.parametrize("kind", ["tree", "list", "points"])
+@pytest.mark.parametrize("kind", slow_except(["tree"], ["tree", "list", "points"]))
 def test_everyone_not_approved_gets_a_specific_reason(kind, loans):
     book = rulekit.learn(loans, target="Status", bad="bad", kind=kind, approval_rate=0.2)
     decided = book.apply(loans, reasons=True)
@@ -100,7 +101,7 @@ def test_the_range_that_would_do_ends_where_approval_does():
     assert found.changes["range"].tolist() == ["over 20 and at most 50"]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", slow_except(range(4), range(24)))
 def test_no_smaller_change_exists(seed):
     """Against trying every value of a grid that has one in each cell of the rules."""
     book = written_book(seed, ("list", "points")[seed % 2], PLAIN_COLUMNS, LIMITS)
@@ -146,6 +147,7 @@ def test_a_referral_by_default_names_what_is_missing(book, loans):
     assert found.conditions.set_index("column")["holds"]["Records"] is None
 
 
+@pytest.mark.slow
 def test_the_commands(run, book, loans, tmp_path):
     rulekit.save(book, path := tmp_path / "book.json")
     decided = book.apply(loans, reasons=True)

@@ -31,6 +31,7 @@ def costs_of_both_searches(monkeypatch):
     return recorded
 
 
+@pytest.mark.slow
 def test_best_first_is_as_cheap_as_the_solver_on_random_lists(costs_of_both_searches):
     values = {
         "age": [0.5, 1.5, 4.5, None],
@@ -50,6 +51,7 @@ def test_best_first_is_as_cheap_as_the_solver_on_random_lists(costs_of_both_sear
 
 
 @pytest.mark.parametrize("kind", ["tree", "list"])
+@pytest.mark.slow
 def test_best_first_is_as_cheap_as_the_solver_under_a_policy(kind, loans, costs_of_both_searches):
     policy = ["Age < 23 OR Amount > 2000"]
     book = rulekit.learn(loans, target="Status", bad="bad", kind=kind, policy=policy)

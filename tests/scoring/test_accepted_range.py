@@ -70,6 +70,7 @@ def test_a_bare_percentage_is_referred_though_the_book_never_saw_the_file(tmp_pa
         assert decisions(book, util=[0.15, 15]) == ["approve", "refer"]
 
 
+@pytest.mark.slow
 def test_an_income_in_cents_is_never_newly_approved(book, loans):
     before, after = book.apply(loans), book.apply(loans.assign(Income=loans["Income"] * 100))
     tests_income = {r.id for r in book.rules if any(c.column == "Income" for c in r.conditions)}
@@ -78,6 +79,7 @@ def test_an_income_in_cents_is_never_newly_approved(book, loans):
     assert set(after["rule"][is_affected]) == {"DEFAULT"}
 
 
+@pytest.mark.slow
 def test_a_policy_rule_that_declines_still_declines():
     loans = usage_loans().assign(amount=np.arange(2000) % 900 + 100)
     policy = [{"when": "amount > 5000", "code": "K1"}, {"when": "util < 5", "decision": "approve"}]
@@ -131,6 +133,7 @@ def test_a_range_must_hold_the_training_loans():
         learn(usage_loans(), accepted_range={"util": (100, 0)})
 
 
+@pytest.mark.slow
 def test_the_flag_is_saved_and_repeats(run, tmp_path):
     usage_loans().to_csv(tmp_path / "a.csv", index=False)
     given = ("--target", "y", "--bad", "bad", "--accepted-range", "util=0,none")
@@ -149,6 +152,7 @@ def test_an_infinity_in_training_is_accepted():
     assert decisions(learn(loans), util=[math.inf, -math.inf]) == ["decline", "refer"]
 
 
+@pytest.mark.slow
 def test_a_book_from_a_classifier_has_a_range():
     loans = usage_loans()
     X, y = loans[["util"]], loans["y"]
@@ -156,6 +160,7 @@ def test_a_book_from_a_classifier_has_a_range():
     assert decisions(book, util=[50, -50]) == ["approve", "refer"]
 
 
+@pytest.mark.slow
 def test_explain_proposes_only_accepted_numbers():
     found = rulekit.explain(learn(usage_loans()), pd.Series({"util": 900}))
     assert found.decision == "refer"
@@ -187,6 +192,7 @@ def test_trusting_the_units_approves_no_strange_fraction(score):
 
 
 @pytest.mark.parametrize("factor", [100, 12, 0.01])
+@pytest.mark.slow
 def test_the_example_is_refused_with_income_in_other_units(factor, book, loans, score):
     done, scored = score(book, loans.assign(Income=loans["Income"] * factor))
     assert (done.status, scored) == (2, None) and '"Income"' in done.err
@@ -213,6 +219,7 @@ def test_read_table_refuses_as_score_does(book, loans, tmp_path):
     assert len(rulekit.read_table(EXAMPLE, book=book)) == len(loans)
 
 
+@pytest.mark.slow
 def test_monitor_alerts_and_goes_on(run, tmp_path):
     loans = usage_loans(places=6)
     book, fractions = learn(loans), loans.assign(util=loans["util"] / 100)
@@ -237,6 +244,7 @@ def test_one_fraction_in_seven_is_refused_where_each_would_be_decided(score):
     assert score(learn(loans), mixed)[0].status == 2
 
 
+@pytest.mark.slow
 def test_the_commonest_cause_of_referral_is_named_whatever_values_it_quotes(score):
     new = pd.DataFrame(
         {"id": range(209), "util": [None] * 3 + [0.1, 0.2, 0.3, 0.4, 0.5, 0.6] + [5] * 200}

@@ -57,6 +57,7 @@ def test_what_makes_a_column_open(n_rare, n_single, settings, is_open, tmp_path)
 
 @pytest.mark.parametrize("n_single", [0, 300])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_near_match_is_never_any_other(n_single, seed):
     random = np.random.default_rng(seed)
     book = learn(wide_loans(100, n_single, seed))

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from answers import RANDOM
 from random_books import scoring_book
+from slowness import slow_except
 from truths import rule_truth
 
 from rulekit.analysis.verification.edge_cases import edge_applicants
@@ -46,7 +47,7 @@ def by_the_design(book, row):
     return rule_id, risk, score
 
 
-@pytest.mark.parametrize("seed", RANDOM)
+@pytest.mark.parametrize("seed", slow_except([1, 6, 200], RANDOM))
 def test_the_plan_decides_as_the_design_says(seed):
     book, random = scoring_book(seed), np.random.default_rng(seed)
     table = edge_applicants(book, 300, seed).astype(object)

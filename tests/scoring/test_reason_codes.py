@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from answers import RANDOM, book_for
 from random_books import CARD, with_random_codes
+from slowness import slow_except
 from truths import condition_truth, rule_truth, side_truth, value_of
 
 from rulekit import Interval
@@ -161,7 +162,11 @@ STRICT = {
 
 
 @pytest.mark.parametrize(
-    "name", [*RANDOM, "learned list", "learned points", "long points", *STRICT]
+    "name",
+    slow_except(
+        [1, 6, CARD, "strict tree"],
+        [*RANDOM, "learned list", "learned points", "long points", *STRICT],
+    ),
 )
 def test_everyone_not_approved_gets_distinct_codes_as_the_manual_says(name):
     change, source = STRICT.get(name, (replace, name))

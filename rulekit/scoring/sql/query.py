@@ -232,16 +232,3 @@ def apply_in_spark(plan: DecisionPlan, frame: Any, prefix: str, with_codes: bool
         frame = frame.selectExpr(*carried, *query.stages.items(columns))
         carried = ["*"]
     return frame.selectExpr(own_columns, *query.stages.items(outputs))
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit.scoring.sql.inputs import read_columns as read_columns  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'read_columns': 'rulekit.scoring.sql.inputs:read_columns'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])

@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 from answers import RANDOM
 from random_books import scoring_book
+from slowness import slow_except
 
 import rulekit
 from rulekit import RulekitError
+from rulekit.model.schema import Column
 from rulekit.text.parser import ConditionParser
 from rulekit.text.written import when_text
 
@@ -50,7 +52,7 @@ def random_text(random, depth):
     )
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", slow_except([0], range(10)))
 def test_random_conditions_mean_what_they_do_in_sql(table, seed):
     random, database = np.random.default_rng(seed), sqlite3.connect(":memory:")
     table.to_sql("loans", database, index=False)
@@ -66,7 +68,7 @@ def test_random_conditions_mean_what_they_do_in_sql(table, seed):
     database.close()
 
 
-@pytest.mark.parametrize("seed", RANDOM)
+@pytest.mark.parametrize("seed", slow_except([0, 1, 200], RANDOM))
 def test_every_rule_reads_in_again_unchanged(seed):
     book = scoring_book(seed)
     columns = {column.name: column for column in book.schema.all_columns}
@@ -165,9 +167,10 @@ def test_a_fault_is_named(table, text, words):
         rulekit.backtest([text], table)
 
 
-def test_any_jumble_is_read_or_refused(table):
-    columns = rulekit.backtest(["a > b OR Time > 1 OR home = 'own'"], table)._prepared.schema
-    by_name = {column.name: column for column in columns.all_columns}
+@pytest.mark.slow
+def test_any_jumble_is_read_or_refused():
+    by_name = {name: Column(name, "number", knows_blanks=True) for name in ("a", "b", "Time")}
+    by_name["home"] = Column("home", "category", ("o'clock", "own", "rent"), knows_blanks=True)
     pieces = "a b home 1 2.5 5% 'own' ( ) ( ) , + - * / < >= = AND OR NOT IN IS NULL BETWEEN TRUE"
     pieces = [*pieces.split(), "'", '"', ".", "%", "e", "\\", "\n", "CASE", "x'1'", "1.", "::"]
     random, n_read = np.random.default_rng(0), 0
@@ -209,6 +212,7 @@ def test_a_limit_that_is_a_hundred_times_off_its_column_is_refused(when, advice)
 @pytest.mark.parametrize(
     ("homes", "works"), [("A", "A"), ("AB", "AB"), ("ABC", "BCDE"), (range(50), range(5, 60))]
 )
+@pytest.mark.slow
 def test_two_categories_compare_as_in_sql(homes, works):
     homes, works = ([None, *(f"s{each}" for each in levels)] for levels in (homes, works))
     table = pd.merge(pd.DataFrame({"home": homes}), pd.DataFrame({"work": works}), how="cross")

@@ -27,6 +27,7 @@ def test_a_comparison_of_numbers_is_worded_as_it_was_written(when, words, loans)
 
 
 @pytest.mark.parametrize("lang", ["en", "zh"])
+@pytest.mark.slow
 def test_a_mined_workbook_is_a_policy(lang, run, tmp_path):
     data, path = ROOT / "examples/credit_data.csv", tmp_path / "mined.xlsx"
     run("mine", data, "--target", "Status", "--bad", "bad", "--lang", lang, "--out", path)
