@@ -95,14 +95,20 @@ def to_diagram(
     A large tree is folded, but a PDF has all of it, on as many A4 pages as it needs. No system
     Graphviz is needed.
     """
-    from rulekit.export.diagram import SUFFIXES, DiagramOptions, inline_diagram, render_diagram
+    from rulekit.export.diagram import SUFFIXES, inline_diagram, render_diagram
 
-    options = DiagramOptions(layout, depth=depth, node=node, applicant=applicant, holdout=holdout)
+    options = {
+        "layout": layout,
+        "depth": depth,
+        "node": node,
+        "applicant": applicant,
+        "holdout": holdout,
+    }
     book = _as_evaluation(source, lang).book
     if path is None:
-        return inline_diagram(book, options)
+        return inline_diagram(book, **options)
     suffix = _require_suffix(path, *SUFFIXES)
-    Guard(force=force).write({Path(path): render_diagram(book, suffix, options)})
+    Guard(force=force).write({Path(path): render_diagram(book, suffix, **options)})
     return None
 
 

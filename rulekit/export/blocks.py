@@ -5,6 +5,7 @@ HTML, Excel and the terminal each render the same blocks. Users' templates rely 
 these classes and of their attributes.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,8 +16,8 @@ from rulekit._utils.language import Language, current_language
 from rulekit.text.wording import decision_word
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 # How a value is formatted. "times" is a multiple such as a lift. "exact" is aligned like a number,
 # but is shown just as it is given.
@@ -63,15 +64,28 @@ class Figure:
 
 @dataclass(frozen=True)
 class Field:
-    """A column of a table: its heading, and the format of its cells."""
+    """A column of a table: its heading, and the format of its cells.
+
+    `Table.of` passes each of the column's values through `words`, if that is given.
+    """
 
     title: str
     kind: Kind = "text"
     decimals: int = 1
+    words: Callable[[Any], str] | None = None
 
     @property
     def is_number(self) -> bool:
         return self.kind not in ("text", "decision")
+
+    def figure(self, value: Any) -> Figure:
+        return value if isinstance(value, Figure) else Figure(value, self.kind, self.decimals)
+
+    def headline(self, value: Any, context: str = "") -> "Headline":
+        return Headline(self.title, self.figure(value), context)
+
+
+Fields = Mapping[str, Field]  # by the names of a DataFrame's columns
 
 
 @dataclass(frozen=True)
@@ -86,30 +100,23 @@ class Table:
 
     @classmethod
     def of(
-        cls,
-        title: str,
-        frame: "pd.DataFrame",
-        fields: Mapping[str, Field],
-        note: str = "",
-        *,
-        is_small: bool = False,
-        folded: bool = False,
+        cls, title: str, frame: "DataFrame", fields: Fields, note: str = "", **layout: Any
     ) -> Self:
         """Build a table from the columns that `fields` names, skipping any that `frame` lacks."""
-        names = [name for name in fields if name in frame]
-        rows = frame[names].astype(object).to_numpy().tolist()
-        shown_fields = [fields[name] for name in names]
-        return cls(title, shown_fields, rows, note, is_small=is_small, folded=folded)
+        shown = {name: field for name, field in fields.items() if name in frame}
+        columns = []
+        for name, each in shown.items():
+            values = frame[name].tolist()
+            columns.append(map(each.words, values) if each.words else values)
+        rows = [list(row) for row in zip(*columns, strict=True)]
+        return cls(title, list(shown.values()), rows, note, **layout)
 
-    @property
+    @functools.cached_property
     def cells(self) -> list[list[Figure]]:
         """The rows, with every value as a `Figure`."""
-        return [self._row_figures(row) for row in self.rows]
-
-    def _row_figures(self, row: Sequence[Any]) -> list[Figure]:
         return [
-            value if isinstance(value, Figure) else Figure(value, field.kind, field.decimals)
-            for field, value in zip(self.fields, row, strict=True)
+            [each.figure(value) for each, value in zip(self.fields, row, strict=True)]
+            for row in self.rows
         ]
 
 
@@ -164,3 +171,8 @@ class Page:
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()
     lang: Language = field(default_factory=current_language)
+
+
+def sections_of(*sections: Section) -> list[Section]:
+    """Leave out the sections that have nothing to show."""
+    return [section for section in sections if section.blocks]

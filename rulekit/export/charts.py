@@ -7,21 +7,22 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from rulekit._utils.language import current_language
+from rulekit._utils.language import _, current_language
 from rulekit._utils.values import printable
 from rulekit.errors import warn
-from rulekit.export.blocks import HALF_WIDTH, Chart
+from rulekit.export.blocks import HALF_WIDTH, Chart, Field
 from rulekit.export.palette import INK, LINE, MUTED, STRONG
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
     from matplotlib.figure import Figure
 
 MAX_RULE_BARS = 40  # in a chart that has a bar for each rule
+MAX_CHARTED_SEGMENTS = 20  # the names of more would overlap
 
 _FONT_SIZE = 9  # which is still over 8 points when a chart is shrunk to the width of A4
 _SMALLEST_TYPE = 8.05  # in points, with a little for the browser's rounding
@@ -42,6 +43,9 @@ _STYLE: dict[Any, Any] = {
     "xtick.major.size": 0,
     "ytick.major.size": 0,
     "legend.frameon": False,
+    "legend.borderaxespad": 0.2,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
     "lines.linewidth": 1.5,
 }
 _CHINESE_FONTS = (
@@ -55,7 +59,7 @@ _CHINESE_FONTS = (
 _MAX_LABEL_LENGTH = 30
 _MAX_MONTH_TICKS = 4
 _MAX_SLANTED_LABELS = 12
-MAX_CHARTED_SEGMENTS = 20  # the names of more would overlap
+_MAX_HORIZONTAL_LETTERS = 70  # in all the labels of an x axis together
 
 # A chart that is in both the report and the workbook is laid out once.
 _figures: "WeakKeyDictionary[Chart, Figure]" = WeakKeyDictionary()
@@ -110,37 +114,51 @@ def _laid_out_figure(chart: Chart) -> "Figure":
     return figure
 
 
-def format_as_percent(*axes: Any) -> None:
-    """Show the ticks of each given x or y axis as percentages."""
-    for axis in axes:
+def label_axes(
+    axes: "Axes", x: str, y: str, percent: str = "", legend_columns: int = 3, **limits: Any
+) -> None:
+    """Name the axes, and put the legend above them. `percent` is "x", "y", "xy" or neither."""
+    axes.set(xlabel=x, ylabel=y, **limits)
+    for letter in percent:
+        axis = axes.xaxis if letter == "x" else axes.yaxis
         axis.set_major_formatter(lambda value, _position: f"{round(value * 100, 6):g}%")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=legend_columns)
 
 
-def add_legend_above(axes: "Axes", ncols: int = 3) -> None:
-    axes.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        borderaxespad=0.2,
-        ncols=ncols,
-        columnspacing=1.2,
-        handletextpad=0.5,
-    )
+def set_rule_ticks(axes: "Axes", names: Sequence[str]) -> None:
+    """Label an x axis that has one position for each rule."""
+    labels = [short_label(name) for name in names]
+    rotation = 90 if sum(map(len, labels)) > _MAX_HORIZONTAL_LETTERS else 0
+    axes.set_xticks(range(len(labels)), labels, rotation=rotation)
+    axes.grid(False, axis="x")
 
 
-def set_month_ticks(axes: "Axes", months: Sequence[str]) -> None:
-    """Label a few evenly spaced months on an x axis that has one position for each month."""
-    step = math.ceil(len(months) / _MAX_MONTH_TICKS)
-    axes.set_xticks(range(0, len(months), step), months[::step])
+def by_period(figure: str, are_segments: bool) -> str:
+    words = _("{figure} by segment") if are_segments else _("{figure} by month")
+    return words.format(figure=figure)
 
 
-def set_segment_ticks(axes: "Axes", segments: Sequence[str]) -> None:
-    """Label an x axis that has one position for each segment."""
-    labels = [short_label(name) for name in segments]
-    rotation = 40 if len(labels) <= _MAX_SLANTED_LABELS else 90
-    axes.set_xticks(
-        range(len(labels)), labels, rotation=rotation, ha="right", rotation_mode="anchor"
-    )
-    axes.set_xlim(-0.5, len(labels) - 0.5)
+def period_chart(
+    field: Field, periods: Sequence[str], are_segments: bool, plot: Callable[["Axes"], None]
+) -> Chart:
+    """Build a chart of one figure, which `plot` draws at one position for each month or segment."""
+
+    def draw(axes: "Axes") -> None:
+        plot(axes)
+        positions, labels = range(len(periods)), [short_label(name) for name in periods]
+        if are_segments:
+            rotation = 40 if len(labels) <= _MAX_SLANTED_LABELS else 90
+            axes.set_xticks(
+                positions, labels, rotation=rotation, ha="right", rotation_mode="anchor"
+            )
+            axes.set_xlim(-0.5, len(labels) - 0.5)
+        else:
+            step = math.ceil(len(labels) / _MAX_MONTH_TICKS)
+            axes.set_xticks(positions[::step], labels[::step])
+        x_label = _("Segment") if are_segments else _("Month")
+        label_axes(axes, x_label, field.title, "y" if field.kind == "percent" else "")
+
+    return Chart(by_period(field.title, are_segments), draw)
 
 
 def short_label(text: str) -> str:
@@ -151,11 +169,9 @@ def short_label(text: str) -> str:
 
 def bar_chart(
     title: str,
-    *,
     names: Sequence[str],
     values: Sequence[float],
-    value_labels: Sequence[str],
-    axis_label: str,
+    axis: Field,
     width: float = HALF_WIDTH,
 ) -> Chart:
     """Build a chart of horizontal bars from the top down, each with its value written beside it."""
@@ -163,10 +179,10 @@ def bar_chart(
     def draw(axes: "Axes") -> None:
         positions = range(len(names))
         bars = axes.barh(positions, values, height=0.65, color=STRONG[None])
-        axes.bar_label(bars, list(value_labels), padding=3)
+        axes.bar_label(bars, [str(axis.figure(value)) for value in values], padding=3)
         axes.set_yticks(positions, [short_label(name) for name in names])
         n_slots = max(len(names), 4)  # one or two bars would otherwise be very thick
-        axes.set(xlabel=axis_label, xticks=[], ylim=(n_slots - 0.4, -0.6))
+        axes.set(xlabel=axis.title, xticks=[], ylim=(n_slots - 0.4, -0.6))
         axes.margins(x=0.18)
         axes.grid(False)
 

@@ -1,18 +1,21 @@
 """Pages are rendered here as self-contained HTML files, from the jinja2 templates.
 
 Users may replace the templates, so every name that is passed to them has to stay as it is.
+A browser shrinks a whole printed page to fit its widest table, so no table may overflow.
 """
 
 import base64
 import itertools
 import mimetypes
+import re
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 from markupsafe import Markup
+from rich.cells import cell_len
 
 from rulekit._utils import formatting
 from rulekit._utils.language import _, use_language
@@ -22,26 +25,34 @@ from rulekit.book.figures import later_sample
 from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, quoted
 from rulekit.export import blocks, palette
+from rulekit.export.blocks import Table
 from rulekit.export.charts import chart_svg
-from rulekit.export.diagram import inline_diagram, report_diagrams, rule_anchor
-from rulekit.export.html_layout import breakable, prose_columns, table_width
+from rulekit.export.diagram import inline_diagram, report_diagrams
+from rulekit.export.diagram.labels import rule_anchor
+from rulekit.export.diagram.outline import phone_outline
 from rulekit.export.pages.report import decisions_table
 from rulekit.export.pages.rule_rows import rule_rows
-from rulekit.export.phone_outline import (
-    leaf_cells,
-    leaf_headings,
-    outline_notes,
-    outline_rows,
-)
+from rulekit.export.text_width import JOINTS
 from rulekit.export.trial import trial_data
 from rulekit.model.risk import DECISIONS
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text import wording
+from rulekit.text.edits import why_no_tree
 from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_name
-from rulekit.text.tree_fault import why_no_tree
 
 _MOST_PRINTED_ROWS = 100  # of a folded table
 _NOTEBOOK_TABLES, _NOTEBOOK_ROWS = 2, 30
+
+TableWidth = Literal["narrow", "wide", "very-wide"]
+# These are in average letters.
+_LONGEST_WORD = 20
+_LEAST_PROSE_WIDTH = 24
+_CELL_PADDING = 2
+_BADGE_WIDTH = 9
+_PHONE_WIDTH, _PAPER_WIDTH = 48, 118
+_LONG_WORD = re.compile(rf"(\S{{{_LONGEST_WORD + 1},}})")
+# A line that ended within a number would read as another number.
+_NUMBER_OR_LETTER = re.compile(r"-?\d(?:[.,]?\d){0,19}|.")
 
 
 def render_report(result: Evaluation, page: blocks.Page, template: str | Path | None) -> bytes:
@@ -99,17 +110,7 @@ def _report_context(result: Evaluation, page: blocks.Page) -> dict[str, Any]:
         "diagram": Markup(diagrams.tree.html),
         "diagram_pages": [(Markup(each.svg), each.is_landscape) for each in diagrams.pages],
         "diagram_is_landscape": diagrams.tree.is_landscape,
-        "phone_outline": _phone_outline(book),
-    }
-
-
-def _phone_outline(book: RuleBook) -> dict[str, Any]:
-    rows = outline_rows(book)
-    return {
-        "rows": rows,
-        "cells": [leaf_cells(book, row.rules) if row.rules else [] for row in rows],
-        "headings": leaf_headings(book),
-        "notes": outline_notes(book, rows),
+        "phone_outline": phone_outline(book),
     }
 
 
@@ -181,3 +182,51 @@ def _make_loader(user_folder: str | Path | None) -> jinja2.BaseLoader:
     # Under the prefix, a replacement can still reach the template that it replaces.
     originals = jinja2.PrefixLoader({"rulekit": built_in})
     return jinja2.ChoiceLoader([replacements, built_in, originals])
+
+
+def breakable(text: object) -> Markup:
+    """Escape text, and let a line break within a long name, at its joints if it has any."""
+    parts = _LONG_WORD.split(str(text))
+    return Markup().join(Markup("<wbr>").join(_pieces(part)) for part in parts)
+
+
+def table_width(table: Table) -> TableWidth:
+    """Say whether a table's columns fit across a phone, only across paper, or across neither."""
+    cells = table.cells
+    total = 0
+    for position, field in enumerate(table.fields):
+        texts = {str(row[position]) for row in cells}
+        longest = max(map(cell_len, texts), default=0)
+        if field.kind == "decision":
+            longest = _BADGE_WIDTH
+        elif not field.is_number:
+            longest = min(longest, _LEAST_PROSE_WIDTH)
+        heading = min(max(map(cell_len, field.title.split()), default=0), _LONGEST_WORD)
+        total += max(longest, heading) + _CELL_PADDING
+    if total <= _PHONE_WIDTH:
+        return "narrow"
+    return "wide" if total <= _PAPER_WIDTH else "very-wide"
+
+
+def prose_columns(table: Table) -> list[int]:
+    """Give the positions of the columns of long text, which take a card's whole width."""
+    return [
+        position
+        for position, field in enumerate(table.fields)
+        if not field.is_number
+        and any(cell_len(str(row[position])) > _LEAST_PROSE_WIDTH for row in table.rows)
+    ]
+
+
+def _pieces(text: str) -> list[str]:
+    """Cut a long word into pieces that are short enough. Any other text is one piece."""
+    if not _LONG_WORD.fullmatch(text):
+        return [text]
+    pieces = []
+    for part in JOINTS.split(text):
+        pieces.append("")
+        for unit in _NUMBER_OR_LETTER.findall(part):
+            if pieces[-1] and len(pieces[-1] + unit) > _LONGEST_WORD:
+                pieces.append("")
+            pieces[-1] += unit
+    return pieces

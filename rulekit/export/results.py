@@ -71,10 +71,10 @@ def render_html(
     """Render a book's full report, or any other result's page."""
     from rulekit.export.html import render_page, render_report
 
-    page = _titled_page(result, title, lang)
-    if isinstance(result, RuleBook | Evaluation):
-        return render_report(as_evaluation(result, lang), page, template)
-    return render_page(page, template)
+    if not isinstance(result, RuleBook | Evaluation):
+        return render_page(_titled_page(result, title, lang), template)
+    evaluation = as_evaluation(result, lang)
+    return render_report(evaluation, _titled_page(evaluation, title, None), template)
 
 
 def render_excel(

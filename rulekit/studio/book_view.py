@@ -11,7 +11,7 @@ from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.editor import Change
 from rulekit.export import palette
-from rulekit.export.diagram.phrases import condition_branch
+from rulekit.export.diagram.boxes import condition_branch
 from rulekit.model.counts import TEST, TRAIN
 from rulekit.model.nodes import path_to
 from rulekit.scoring.rule_book import RuleBook

@@ -17,7 +17,7 @@ from rulekit.analysis.editor import TreeEditor
 from rulekit.errors import RulekitError
 from rulekit.export import palette
 from rulekit.model.risk import DECISIONS
-from rulekit.studio import book_view, column_view, policy_view
+from rulekit.studio import book_view, panel_view
 from rulekit.studio.forms import Form, NodeForm, RuleForm, StepForm
 from rulekit.studio.session import Session, StaleError
 from rulekit.text.wording import decision_word
@@ -123,7 +123,7 @@ def _pages(session: Session) -> flask.Blueprint:
                 subtitle=book_view.subtitle(start),
                 has_test=len(session.tables) > 1,
                 decisions={decision: decision_word(decision) for decision in DECISIONS},
-                example=policy_view.example(start),
+                example=panel_view.example_rule(start),
             )
         return printable(html)
 
@@ -187,20 +187,20 @@ def _api(session: Session) -> flask.Blueprint:
     @takes(NodeForm)
     def post_candidates(form: NodeForm) -> Answer:
         step(_("Ranking the columns"))
-        return column_view.candidates(editor, form.node)
+        return panel_view.candidates(editor, form.node)
 
     @takes(NodeForm)
     def post_column(form: NodeForm) -> Answer:
-        return column_view.distribution(editor, form.node, form.column_in(editor.book))
+        return panel_view.distribution(editor, form.node, form.column_in(editor.book))
 
     @takes(StepForm)
     def post_preview(form: StepForm) -> Answer:
-        return column_view.preview(editor, form)
+        return panel_view.preview(editor, form)
 
     @takes(RuleForm)
     def post_policy(form: RuleForm) -> Answer:
         step(_("Counting the hits"))
-        return policy_view.hits(session, form.when)
+        return panel_view.rule_hits(session, form.when)
 
     @takes(StepForm)
     def post_step(form: StepForm) -> Answer:

@@ -12,11 +12,11 @@ import pandas as pd
 from rulekit._utils.language import _, use_language
 from rulekit._utils.progress import reporting_to, track
 from rulekit.analysis.editor import TreeEditor
+from rulekit.book.column_styles import Styles
 from rulekit.book.data import content_digest
 from rulekit.errors import RulekitError
 from rulekit.io.book_json import read_json, to_json
 from rulekit.io.output.hand_work import edition_of
-from rulekit.io.tables import Styles
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.studio.journal import Journal
 

@@ -14,7 +14,7 @@ from rulekit import export
 from rulekit._utils.values import spell
 from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.io.workbook.grammar import fields_of
-from rulekit.scoring.units import FRACTION_MARK, is_strange_fraction
+from rulekit.scoring.input_checks import FRACTION_MARK, is_strange_fraction
 
 
 @pytest.fixture

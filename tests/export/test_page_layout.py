@@ -9,7 +9,7 @@ import pytest
 from page_measures import PHONE, SMALLEST_TYPE, faults_on_screen, printed_text, squeezed
 
 import rulekit
-from rulekit.export.html_layout import breakable
+from rulekit.export.html import breakable
 
 LATE = "NumberOfTimes30To59DaysPastDueButNotWorseInTwoYears"
 BALANCE = "balance_of_the_existing_checking_account_at_application"

@@ -1,52 +1,40 @@
 """The diagram: a book as a node-link tree that Graphviz lays out.
 
-`boxes` turns a book into a tree, `folding` and `paging` cut that to size, `graph` and `labels`
-write it as DOT, and `rendering` draws it.
+`boxes` turns a book into a tree, and `view` cuts that to what one picture shows. `graph` and
+`labels` write a picture as DOT, and `rendering` draws it, on as many pages as it needs. `outline`
+shows the same tree as text.
 """
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rulekit._utils.language import use_language
 from rulekit.book.kinds import kind_of
-from rulekit.export.diagram.folding import Room, Shown, fold
 from rulekit.export.diagram.graph import Picture, dot_source
 from rulekit.export.diagram.labels import FONT_SIZE
-from rulekit.export.diagram.markup import rule_anchor
-from rulekit.export.diagram.paging import SMALLEST_TYPE, is_readable, paginate
 from rulekit.export.diagram.rendering import (
     A4,
     A4_OR_LETTER,
+    SMALLEST_TYPE,
     Paper,
     Size,
     bind_pages,
     draw,
+    is_readable,
     measure,
+    paginate,
     place,
     size_of_svg,
 )
-from rulekit.export.diagram.view import DiagramOptions, View, view_of
+from rulekit.export.diagram.view import ONE_PICTURE, Room, Shown, View, fold, view_of
 from rulekit.scoring.rule_book import RuleBook
-
-__all__ = [
-    "SUFFIXES",
-    "DiagramOptions",
-    "InlineSvg",
-    "inline_diagram",
-    "printed_pictures",
-    "render_diagram",
-    "report_diagrams",
-    "rule_anchor",
-]
 
 SUFFIXES = (".svg", ".png", ".pdf", ".dot")
 
-_ONE_PICTURE = Room(leaves=60, levels=20)
 _WHOLE_CARD = Room(leaves=120, levels=20)  # bins do not spread sideways, so more of them fit
 _MOST_PRINTED_PAGES = 8  # in a report or a workbook
 _LARGEST_ZOOM = 1.15
-_WHOLE_BOOK = DiagramOptions()
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,10 +80,10 @@ class ReportDiagrams(NamedTuple):
     paths: list[tuple[int | None, list[str]]]
 
 
-def render_diagram(book: RuleBook, suffix: str, options: DiagramOptions = _WHOLE_BOOK) -> bytes:
-    """Draw the book in the format that `suffix` names."""
+def render_diagram(book: RuleBook, suffix: str, **options: Any) -> bytes:
+    """Draw the book in the format that `suffix` names. The `options` are those of `view_of`."""
     with use_language(book.lang):
-        view = view_of(book, options)
+        view = view_of(book, **options)
         if suffix == ".pdf":
             pages = paginate(view, A4)
             return bind_pages(draw(dot_source(view, page), ".pdf") for page in pages)
@@ -103,13 +91,13 @@ def render_diagram(book: RuleBook, suffix: str, options: DiagramOptions = _WHOLE
     return source.encode() if suffix == ".dot" else draw(source, suffix)
 
 
-def inline_diagram(book: RuleBook, options: DiagramOptions = _WHOLE_BOOK) -> InlineSvg:
-    return _inline(render_diagram(book, ".svg", options))
+def inline_diagram(book: RuleBook, **options: Any) -> InlineSvg:
+    return _inline(render_diagram(book, ".svg", **options))
 
 
 def report_diagrams(book: RuleBook) -> ReportDiagrams:
     with use_language(book.lang):
-        view = view_of(book, _WHOLE_BOOK)
+        view = view_of(book)
         picture = _one_picture(view)
         tree = _inline(draw(dot_source(view, picture, linked=True), ".svg"))
         pages = []
@@ -127,7 +115,7 @@ def report_diagrams(book: RuleBook) -> ReportDiagrams:
 def printed_pictures(book: RuleBook) -> list[PrintedPicture]:
     """Draw a PNG for each printed page of a sheet, whose pages are all turned the same way."""
     with use_language(book.lang):
-        view = view_of(book, _WHOLE_BOOK)
+        view = view_of(book)
         sources = _page_sources(view, A4)
         if len({place(measure(source), A4).is_landscape for source in sources}) > 1:
             sources = _page_sources(view, Paper(A4.landscape, A4.landscape))
@@ -142,7 +130,7 @@ def _page_sources(view: View, paper: Paper) -> list[str]:
 
 
 def _one_picture(view: View) -> Picture:
-    room = _WHOLE_CARD if kind_of(view.book).has_bins else _ONE_PICTURE
+    room = _WHOLE_CARD if kind_of(view.book).has_bins else ONE_PICTURE
     return Picture(fold(view, [Shown(view.top)], room))
 
 

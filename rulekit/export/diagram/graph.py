@@ -2,19 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import graphviz
-
 from rulekit.export.diagram import labels
-from rulekit.export.diagram.boxes import Box
-from rulekit.export.diagram.figures import coverage_of, risk_of
-from rulekit.export.diagram.folding import Shown
-from rulekit.export.diagram.markup import FONT_NAME, rule_anchor, tooltip
-from rulekit.export.diagram.phrases import branch_lines
-from rulekit.export.diagram.view import View
+from rulekit.export.diagram.boxes import Box, branch_lines, coverage_of, risk_of
+from rulekit.export.diagram.labels import FONT_NAME, rule_anchor, tooltip
+from rulekit.export.diagram.view import Shown, View
 from rulekit.export.palette import INK, LINE, MUTED, STRONG, group_tint, leaning, risk_tint
 from rulekit.text.listing import conditions_text
 
@@ -24,6 +20,7 @@ _EDGE_COLOUR = "#b4bec9"
 _LETTERS_ACROSS, _LETTERS_OF_BOX = 150, 13
 _FEWEST_LETTERS, _LETTERS_BEFORE_LEAVES, _MOST_LETTERS, _LETTERS_TOP_DOWN = 14, 26, 80, 16
 _LETTERS_WHEN_NARROW, _LINES_WHEN_NARROW = 20, 4
+_NEEDS_NO_QUOTES = re.compile(r"[A-Za-z]\w*|\d+(\.\d+)?|<.*>", re.ASCII | re.DOTALL)
 _MOST_SPACIOUS_LEAVES = 14  # more are set close, so that a tree of twenty rules fits one page
 
 
@@ -57,7 +54,11 @@ def dot_source(view: View, picture: Picture, name: str = "tree", linked: bool = 
     In an SVG, the box at position i of the picture has the id "<name>-box-<i>", and the edge into
     it "<name>-edge-<i>". templates/trial.js finds them by these.
     """
-    return str(_GraphWriter(view, picture, name, linked).graph.source)
+    return (
+        "digraph rulebook {\n"
+        + "".join(_GraphWriter(view, picture, name, linked).statements())
+        + "}\n"
+    )
 
 
 class _GraphWriter:
@@ -69,56 +70,52 @@ class _GraphWriter:
         for index, each in enumerate(shown):
             if each.parent is not None:
                 self._children[each.parent].append(index)
-        tops = [index for index, each in enumerate(shown) if each.parent is None]
-        self._widest = max(self._coverage(index) for index in tops) or 1.0
+        self._tops = [index for index, each in enumerate(shown) if each.parent is None]
+        self._widest = max(self._coverage(index) for index in self._tops) or 1.0
         self._spacing = _spacing_of(view, shown)
 
-        self.graph = self._empty_graph()
-        pending = tops[::-1]
+    def statements(self) -> Iterator[str]:
+        yield from self._defaults()
+        pending = self._tops[::-1]
         while pending:  # depth first, since dot starts from the order of the source
             index = pending.pop()
-            self._add_box(index)
-            self._add_edge_into(index)
+            yield self._box(index)
+            if index not in self._tops:
+                yield self._edge_into(index)
             pending.extend(reversed(self._children[index]))
-        self._align()
-        for first, second in itertools.pairwise(tops):  # or dot would choose their order
-            self.graph.edge(f"n{first}", f"n{second}", style="invis", weight="0")
+        for rank in self._ranks():
+            if len(rank) > 1:
+                members = "".join(f"\t\tn{index}\n" for index in sorted(rank))
+                yield f"\t{{\n\t\tgraph [rank=same]\n{members}\t}}\n"
+        for first, second in itertools.pairwise(self._tops):  # or dot would choose their order
+            yield _statement(f"n{first} -> n{second}", style="invis", weight="0")
 
-    def _empty_graph(self) -> graphviz.Digraph:
+    def _defaults(self) -> Iterator[str]:
         view, picture = self._view, self._picture
         folded = [each.box for each in self._shown if each.is_folded]
         n_folded = sum(len(box.rules) for box in folded if box not in picture.pointers)
         font = {"fontname": FONT_NAME, "fontsize": str(labels.FONT_SIZE), "fontcolor": INK}
-        return graphviz.Digraph(
-            "rulebook",
-            graph_attr={
-                **font,
-                "id": self._name,
-                "rankdir": "TB" if view.is_top_down else "LR",
-                "nodesep": str(self._spacing.between_boxes),
-                "ranksep": "0.25" if view.is_top_down else "0.04",
-                "pad": "0.03",
-                "margin": "0",  # or a PDF gets half an inch
-                "outputorder": "edgesfirst",
-                "label": labels.heading_label(view, self._shown, picture.page, n_folded),
-                "labelloc": "t",
-                "labeljust": "l",
-                "fontcolor": MUTED,
-            },
-            node_attr={
-                **font,
-                "shape": "box",
-                "style": "filled,rounded",
-                "margin": f"{self._spacing.in_box},{0.03 if view.is_top_down else 0.02}",
-                "width": "0.2",
-                "height": "0.2",
-                "color": LINE,
-                "penwidth": "0.7",
-            },
-            edge_attr={**font, "arrowhead": "none", "color": _EDGE_COLOUR},
+        yield _statement(
+            "graph",
+            **font | {"fontcolor": MUTED},
+            id=self._name,
+            rankdir="TB" if view.is_top_down else "LR",
+            nodesep=str(self._spacing.between_boxes),
+            ranksep="0.25" if view.is_top_down else "0.04",
+            pad="0.03",
+            margin="0",  # or a PDF gets half an inch
+            outputorder="edgesfirst",
+            label=labels.heading_label(view, self._shown, picture.page, n_folded),
+            labelloc="t",
+            labeljust="l",
         )
+        margin = f"{self._spacing.in_box},{0.03 if view.is_top_down else 0.02}"
+        size = {"margin": margin, "width": "0.2", "height": "0.2"}
+        outline = {"shape": "box", "style": "filled,rounded", "color": LINE, "penwidth": "0.7"}
+        yield _statement("node", **font, **size, **outline)
+        yield _statement("edge", **font, arrowhead="none", color=_EDGE_COLOUR)
 
-    def _add_box(self, index: int) -> None:
+    def _box(self, index: int) -> str:
         view, shown = self._view, self._shown[index]
         book, box = view.book, shown.box
         pointer = self._picture.pointers.get(box, "")
@@ -145,16 +142,16 @@ class _GraphWriter:
         elif view.path:
             style |= {"fillcolor": style["fillcolor"] + "60", "color": LINE, "fontcolor": MUTED}
         label = "" if _is_dot(shown) else write_label(view, shown, pointer)
-        self.graph.node(f"n{index}", label, id=f"{self._name}-box-{index}", **style)
+        return _statement(f"n{index}", label=label, id=f"{self._name}-box-{index}", **style)
 
-    def _add_edge_into(self, index: int) -> None:
+    def _edge_into(self, index: int) -> str:
         shown = self._shown[index]
-        if shown.parent is None:
-            return
         box = shown.box
         share = self._coverage(index) / self._widest
         width = _THINNEST_EDGE + (_THICKEST_EDGE - _THINNEST_EDGE) * min(share, 1)
-        style = {"penwidth": f"{width:.2f}", **self._path_style(box)}
+        style = {"id": f"{self._name}-edge-{index}", "penwidth": f"{width:.2f}"}
+        if self._view.path:
+            style |= {"color": INK} if self._view.is_on_path(box) else {"fontcolor": MUTED}
         if box.role == "default":
             style["style"] = "dashed"
         if box.is_next_step and not shown.is_folded:
@@ -164,36 +161,21 @@ class _GraphWriter:
             style["headport"] = "n" if self._view.is_top_down else "w"
         if box.branch.whole:
             style["tooltip"] = style["labeltooltip"] = tooltip(box.branch.whole)
-        lines = branch_lines(box.branch, self._letters_on_edge(shown))
-        clearance = self._spacing.behind_condition
-        label = labels.edge_label(self._view, lines, width, clearance) if lines else None
-        edge_id = f"{self._name}-edge-{index}"
-        self.graph.edge(f"n{shown.parent}", f"n{index}", label, id=edge_id, **style)
+        if lines := branch_lines(box.branch, self._letters_on_edge(shown)):
+            clearance = self._spacing.behind_condition
+            style["label"] = labels.edge_label(self._view, lines, width, clearance)
+        return _statement(f"n{shown.parent} -> n{index}", **style)
 
-    def _path_style(self, box: Box) -> dict[str, str]:
-        if not self._view.path:
-            return {}
-        return {"color": INK} if self._view.is_on_path(box) else {"fontcolor": MUTED}
-
-    def _align(self) -> None:
+    def _ranks(self) -> Iterator[set[int]]:
         """Put the steps of a ladder in one rank and, across the page, the leaves in another."""
-        steps = {
-            position
-            for index, each in enumerate(self._shown)
-            if each.box.is_next_step and each.parent is not None and not each.is_folded
-            for position in (each.parent, index)
-        }
-        tops = {index for index, each in enumerate(self._shown) if each.parent is None}
-        ranks = [steps | tops]
+        steps = set(self._tops)
+        for index, each in enumerate(self._shown):
+            if each.box.is_next_step and each.parent is not None and not each.is_folded:
+                steps |= {each.parent, index}
+        yield steps
         if not self._view.is_top_down:
-            ranks.append(
-                {index for index, each in enumerate(self._shown) if not each.is_open} - tops
-            )
-        for rank in ranks:
-            if len(rank) > 1:
-                with self.graph.subgraph(graph_attr={"rank": "same"}) as group:
-                    for index in sorted(rank):
-                        group.node(f"n{index}")
+            leaves = {index for index, each in enumerate(self._shown) if not each.is_open}
+            yield leaves.difference(self._tops)
 
     def _letters_on_edge(self, shown: Shown) -> int:
         is_in_tree = shown.box.node is not None or shown.box.role in ("rest", "default")
@@ -215,6 +197,18 @@ class _GraphWriter:
         book = self._view.book
         coverage = coverage_of(book, self._shown[index].box, book.main_sample)
         return 0.0 if math.isnan(coverage) else coverage
+
+
+def _statement(subject: str, /, **attributes: str) -> str:
+    """Write a line of DOT. A value is quoted, unless it is a word, a number or a <label>.
+
+    Users' text has been through `html.escape`, so it holds no quotation mark or angle bracket.
+    """
+    pairs = (
+        f"{name}={value}" if _NEEDS_NO_QUOTES.fullmatch(value) else f'{name}="{value}"'
+        for name, value in attributes.items()
+    )
+    return f"\t{subject} [{' '.join(pairs)}]\n"
 
 
 def _spacing_of(view: View, shown: Sequence[Shown]) -> _Spacing:

@@ -1,23 +1,26 @@
-"""The text of a box, and the title and legend of a picture, are written here as DOT labels."""
+"""The text of a box, and the title and legend of a picture, are written here as DOT labels.
 
+Users' text reaches DOT only through `_styled`, `edge_label` and `tooltip`, which escape it.
+"""
+
+import html
 import math
+import re
 from collections.abc import Sequence
 
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
+from rulekit._utils.values import printable
 from rulekit.book.figures import card_bin, check_of, figures_of
 from rulekit.book.kinds import kind_of
-from rulekit.export.diagram.boxes import Box
-from rulekit.export.diagram.figures import figure_words
-from rulekit.export.diagram.folding import Shown
-from rulekit.export.diagram.markup import cell, escape_lines, styled, table
-from rulekit.export.diagram.phrases import wrap_names
-from rulekit.export.diagram.view import View
+from rulekit.export.diagram.boxes import Box, figure_words, wrap_names
+from rulekit.export.diagram.view import Shown, View
 from rulekit.export.palette import BAR_TINT, INK, MUTED, tint
 from rulekit.export.text_width import wrap_text
 from rulekit.model.risk import DECISIONS
+from rulekit.rules import Rule
+from rulekit.text.edits import why_no_tree
 from rulekit.text.listing import answer, row_noun, sample_name, summary_line
-from rulekit.text.tree_fault import why_no_tree
 from rulekit.text.wording import counted, decision_word
 
 FONT_SIZE = 9  # of all but the title, since the smallest text decides how far a picture may shrink
@@ -27,6 +30,8 @@ _LEAF_COLUMNS = (66, 66)  # widths, in points
 _LETTERS_IN_BOX = 16
 _LETTERS_IN_NOTE = 140
 _FLAG = "▲"
+
+FONT_NAME = "Helvetica,Arial,sans-serif"
 
 
 def leaf_label(view: View, shown: Shown, pointer: str) -> str:
@@ -38,23 +43,23 @@ def leaf_label(view: View, shown: Shown, pointer: str) -> str:
         aside = " ".join(filter(None, [number, pointer])) or _("folded")
     else:
         heading, aside = f"{box.rules[0].id}  {answer(box.rules[0])}", _rule_aside(view, box)
-    heading = styled("\n".join(wrap_names(heading, _LETTERS_IN_BOX + 2)), bold=True)
-    pairs = [(heading, styled(aside) if aside else "")]
+    heading = _styled("\n".join(wrap_names(heading, _LETTERS_IN_BOX + 2)), bold=True)
+    pairs = [(heading, _styled(aside) if aside else "")]
     if figures := figure_words(book, box, book.main_sample):
         template = _("{share} of loans") if row_noun(book) == "loan" else _("{share} of rows")
-        pairs.append((styled(template.format(share=figures[0])), _rate(figures)))
+        pairs.append((_styled(template.format(share=figures[0])), _rate(figures)))
     elif book.samples and not box.children:
-        pairs.append((styled(_("not counted"), colour=MUTED), ""))
+        pairs.append((_styled(_("not counted"), colour=MUTED), ""))
     if view.later and (figures := figure_words(book, box, view.later)):
         if not box.children and check_of(book, box.rules[0], view.later) == "worse":
             figures[-1] = f"{_FLAG} {figures[-1]}"
         share = f"{sample_name(view.later).lower()} {figures[0]}"
-        pairs.append((_italic(styled(share)), _italic(_rate(figures))))
+        pairs.append((_italic(_styled(share)), _italic(_rate(figures))))
     if view.is_top_down:
         return _stack([text for pair in pairs for text in pair if text])
     left, right = _LEAF_COLUMNS
-    rows = [cell(a, width=left) + cell(b, "RIGHT", width=right) for a, b in pairs]
-    return f"<{table(rows)}>"
+    rows = [_cell(a, width=left) + _cell(b, "RIGHT", width=right) for a, b in pairs]
+    return f"<{_table(rows)}>"
 
 
 def fork_label(view: View, shown: Shown, pointer: str) -> str:
@@ -62,25 +67,25 @@ def fork_label(view: View, shown: Shown, pointer: str) -> str:
     book, box = view.book, shown.box
     lines = []
     if box.title:
-        lines.append(styled("\n".join(wrap_text(box.title, _LETTERS_IN_BOX - 2)), bold=True))
+        lines.append(_styled("\n".join(wrap_text(box.title, _LETTERS_IN_BOX - 2)), bold=True))
     number = "" if box.node is None else f"#{box.node}"
     if caption := " ".join(filter(None, [number, pointer])):
-        lines.append(styled(caption, colour=_NUMBER_COLOUR))
+        lines.append(_styled(caption, colour=_NUMBER_COLOUR))
     if figures := figure_words(book, box, book.main_sample):
-        lines += [styled(figures[0]), _rate(figures)]
+        lines += [_styled(figures[0]), _rate(figures)]
     if view.later and (figures := figure_words(book, box, view.later)):
-        lines += [_italic(styled(figures[0])), _italic(_rate(figures))]
+        lines += [_italic(_styled(figures[0])), _italic(_rate(figures))]
     return _stack(list(filter(None, lines)) or [" "])
 
 
 def edge_label(view: View, lines: Sequence[str], line_width: float, clearance: int) -> str:
     """Write a condition, with `clearance` points on the side that is away from its own line."""
-    words, near = escape_lines(lines), round(line_width / 2)
+    words, near = _escape_lines(lines), round(line_width / 2)
     if view.is_top_down:
-        rows = [cell("", width=near + 2) + cell(words) + cell("", width=clearance)]
+        rows = [_cell("", width=near + 2) + _cell(words) + _cell("", width=clearance)]
     else:
-        rows = [cell("", height=clearance), cell(words, "CENTER"), cell("", height=near)]
-    return f"<{table(rows)}>"
+        rows = [_cell("", height=clearance), _cell(words, "CENTER"), _cell("", height=near)]
+    return f"<{_table(rows)}>"
 
 
 def heading_label(view: View, shown: Sequence[Shown], page: str, n_folded: int) -> str:
@@ -88,15 +93,15 @@ def heading_label(view: View, shown: Sequence[Shown], page: str, n_folded: int) 
     book = view.book
     title = book.title or summary_line(book)
     title = "\n".join(wrap_text(f"{title} ({page})" if page else title, _LETTERS_IN_NOTE * 0.72))
-    rows = [cell(styled(title, size=_TITLE_SIZE, bold=True, colour=INK))]
+    rows = [_cell(_styled(title, size=_TITLE_SIZE, bold=True, colour=INK))]
     remarks = (summary_line(book), *view.remarks) if book.title else view.remarks
     for remark in remarks:
-        rows.append(cell(styled("\n".join(wrap_text(remark, _LETTERS_IN_NOTE)), colour=INK)))
+        rows.append(_cell(_styled("\n".join(wrap_text(remark, _LETTERS_IN_NOTE)), colour=INK)))
     if book.has_decisions:
-        rows.append(cell(_colour_key(view)))
+        rows.append(_cell(_colour_key(view)))
     notes = "\n".join(wrap_text(" ".join(_notes(view, shown, n_folded)), _LETTERS_IN_NOTE))
-    rows += [cell(styled(notes)), cell("", height=1)]
-    return f"<{table(rows, padding=1)}>"
+    rows += [_cell(_styled(notes)), _cell("", height=1)]
+    return f"<{_table(rows, padding=1)}>"
 
 
 def _colour_key(view: View) -> str:
@@ -104,11 +109,11 @@ def _colour_key(view: View) -> str:
     if kind_of(view.book).has_score:
         words = _("Blue rules add points and red ones take them. A deeper colour is more points.")
     swatches = (
-        styled("■", colour=tint(decision, BAR_TINT))
-        + styled(f" {decision_word(decision)}    ", colour=INK)
+        _styled("■", colour=tint(decision, BAR_TINT))
+        + _styled(f" {decision_word(decision)}    ", colour=INK)
         for decision in DECISIONS
     )
-    return "".join(swatches) + styled(words)
+    return "".join(swatches) + _styled(words)
 
 
 def _notes(view: View, shown: Sequence[Shown], n_folded: int) -> list[str]:
@@ -166,7 +171,7 @@ def _rule_aside(view: View, box: Box) -> str:
 def _rate(figures: Sequence[str]) -> str:
     if len(figures) < 2:
         return ""
-    return styled("\n".join(wrap_names(figures[1], _LETTERS_IN_BOX)))
+    return _styled("\n".join(wrap_names(figures[1], _LETTERS_IN_BOX)))
 
 
 def _italic(markup: str) -> str:
@@ -174,4 +179,40 @@ def _italic(markup: str) -> str:
 
 
 def _stack(lines: Sequence[str]) -> str:
-    return f"<{table([cell(line, 'CENTER') for line in lines])}>"
+    return f"<{_table([_cell(line, 'CENTER') for line in lines])}>"
+
+
+def rule_anchor(rule: Rule) -> str:
+    """Turn a rule's id into a name that is safe in a URL fragment, whatever characters it has."""
+    return "rule-" + re.sub("[^A-Za-z0-9]", lambda match: f"_{ord(match[0]):x}_", rule.id)
+
+
+def _escape_lines(lines: Sequence[str]) -> str:
+    """Join lines for an HTML-like label, in which Graphviz still reads a backslash as an escape."""
+    escaped = (html.escape(printable(line)).replace("\\", "\\\\") for line in lines)
+    return "<BR/>".join(line or " " for line in escaped)
+
+
+def tooltip(text: str) -> str:
+    """Escape a tooltip, in which Graphviz reads entities once and backslashes twice."""
+    return html.escape(printable(text)).replace("\\", "\\" * 4)
+
+
+def _styled(text: str, *, size: float | None = None, colour: str = "", bold: bool = False) -> str:
+    markup = _escape_lines(text.split("\n"))
+    if bold:
+        markup = f"<B>{markup}</B>"
+    attributes = f' POINT-SIZE="{size}"' if size else ""
+    attributes += f' COLOR="{colour}"' if colour else ""
+    return f"<FONT{attributes}>{markup}</FONT>" if attributes else markup
+
+
+def _cell(markup: str, align: str = "LEFT", **attributes: object) -> str:
+    written = "".join(f' {name.upper()}="{value}"' for name, value in attributes.items())
+    return f'<TD ALIGN="{align}" BALIGN="{align}"{written}>{markup}</TD>'
+
+
+def _table(rows: Sequence[str], padding: int = 0) -> str:
+    """Write a table with no borders. Each row is the markup of its cells."""
+    body = "".join(f"<TR>{row}</TR>" for row in rows)
+    return f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="{padding}">{body}</TABLE>'

@@ -1,9 +1,10 @@
-"""What the user asked to see is checked here against the book."""
+"""The part of a book that the user asked to see is found here, and folded to fit one picture."""
 
+import heapq
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import pandas as pd
 
@@ -11,36 +12,22 @@ from rulekit._utils.language import _
 from rulekit.analysis.explanation.explain import as_one_row
 from rulekit.book.figures import later_sample
 from rulekit.errors import RulekitError, quoted
-from rulekit.export.diagram.boxes import Box, book_boxes, tree_boxes
-from rulekit.model.nodes import Tree
+from rulekit.export.diagram.boxes import (
+    Box,
+    book_boxes,
+    counts_in,
+    plain_branch,
+    rules_under,
+    tree_boxes,
+)
+from rulekit.model.nodes import path_to
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer
-from rulekit.text.wording import joined
+from rulekit.text.wording import describe, joined
 
 Layout = Literal["left-right", "top-down"]
 Applicant = pd.DataFrame | pd.Series | Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class DiagramOptions:
-    """The options of `export.to_diagram`, which describes them."""
-
-    layout: Layout = "left-right"
-    depth: int | None = None
-    node: int | None = None
-    applicant: Applicant | None = None
-    holdout: bool = False
-
-    def __post_init__(self) -> None:
-        if self.layout not in get_args(Layout):
-            choices = quoted(get_args(Layout))
-            raise RulekitError(f'There is no layout "{self.layout}". Choose from {choices}.')
-        for name, least in (("depth", 1), ("node", 0)):
-            value = getattr(self, name)
-            is_whole = hasattr(value, "__index__") and not isinstance(value, bool)
-            if value is not None and not (is_whole and value >= least):
-                raise RulekitError(f"{name} must be a whole number from {least} up, not {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -53,42 +40,72 @@ class View:
 
     book: RuleBook
     top: Box
-    is_top_down: bool
-    depth: int | None
-    later: str | None
-    path: frozenset[str]
-    remarks: tuple[str, ...]
+    is_top_down: bool = False
+    depth: int | None = None
+    later: str | None = None
+    path: frozenset[str] = frozenset()
+    remarks: tuple[str, ...] = ()
 
     def is_on_path(self, box: Box) -> bool:
         return bool(self.path) and any(rule.id in self.path for rule in box.rules)
 
 
-def view_of(book: RuleBook, options: DiagramOptions) -> View:
-    remarks = []
-    if options.node is None:
-        top = book_boxes(book)
-    else:
-        top, remark = _subtree(book, operator.index(options.node))
-        remarks.append(remark)
-    path: frozenset[str] = frozenset()
-    if options.applicant is not None:
-        path, remark = _applicants_path(book, options.applicant)
-        remarks.append(remark)
-    later = later_sample(book) if options.holdout else None
-    if options.holdout and later is None:
+class Room(NamedTuple):
+    """The most leaves and levels of a picture. A folded box counts as a leaf."""
+
+    leaves: int
+    levels: int
+
+
+ONE_PICTURE = Room(leaves=60, levels=20)
+
+
+@dataclass
+class Shown:
+    """A box in a picture. `parent` is a position in the picture's list, and None for a top.
+
+    `level` counts the branches across from the top, so the steps of a ladder share one. `depth` is
+    what the user's limit applies to. It carries on from one page to the next.
+    """
+
+    box: Box
+    parent: int | None = None
+    level: int = 0
+    depth: int = 0
+    is_open: bool = False
+
+    @property
+    def is_folded(self) -> bool:
+        return bool(self.box.children) and not self.is_open
+
+
+def view_of(
+    book: RuleBook,
+    layout: Layout = "left-right",
+    depth: int | None = None,
+    node: int | None = None,
+    applicant: Applicant | None = None,
+    holdout: bool = False,
+) -> View:
+    """Check the options of `export.to_diagram`, which describes them, against the book."""
+    if layout not in get_args(Layout):
+        raise RulekitError(
+            f'There is no layout "{layout}". Choose from {quoted(get_args(Layout))}.'
+        )
+    for name, value, least in (("depth", depth, 1), ("node", node, 0)):
+        is_whole = hasattr(value, "__index__") and not isinstance(value, bool)
+        if value is not None and not (is_whole and value >= least):
+            raise RulekitError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    later = later_sample(book) if holdout else None
+    if holdout and later is None:
         raise RulekitError(
             "The book has no hold-out figures. Draw the result of evaluate(book, test=...), or a "
             "book that `rulekit build` made with a hold-out."
         )
-    return View(
-        book=book,
-        top=top,
-        is_top_down=options.layout == "top-down",
-        depth=options.depth,
-        later=later,
-        path=path,
-        remarks=tuple(filter(None, remarks)),
-    )
+    top, on_top = (book_boxes(book), "") if node is None else _subtree(book, operator.index(node))
+    path, on_path = _applicants_path(book, applicant)
+    remarks = tuple(filter(None, [on_top, on_path]))
+    return View(book, top, layout == "top-down", depth, later, path, remarks)
 
 
 def _subtree(book: RuleBook, node: int) -> tuple[Box, str]:
@@ -96,31 +113,26 @@ def _subtree(book: RuleBook, node: int) -> tuple[Box, str]:
     if not book.tree:
         raise RulekitError("This book has no tree, so it has no node to start from.")
     if node >= len(book.tree):
-        raise RulekitError(f"There is no node {node}. The tree's are 0 to {len(book.tree) - 1}.")
+        raise RulekitError(
+            f"There is no node {node}. The tree's nodes are numbered 0 to {len(book.tree) - 1}."
+        )
     boxes = tree_boxes(book)
     if not boxes[node].rules:
         raise RulekitError(f"Node {node} is an empty branch, which has no rule.")
-    conditions = [boxes[index].branch.whole for index in _way_to(book.tree, node)]
     sentences = []
-    if conditions:
+    if conditions := [
+        describe(each, book.schema[each.column]) for each in path_to(book.tree, node)
+    ]:
         sentences.append(_("Node {n} is where {path}.", n=node, path=joined(conditions)))
     if book.overrides:
         sentences.append(_("Overrides are tried first, in order."))
     return boxes[node], " ".join(sentences)
 
 
-def _way_to(tree: Tree, node: int) -> list[int]:
-    """List the nodes from the root's child down to `node`."""
-    parent_of = {child: index for index, each in enumerate(tree) for child in each.children}
-    way = []
-    while node:
-        way.append(node)
-        node = parent_of[node]
-    return way[::-1]
-
-
-def _applicants_path(book: RuleBook, applicant: Applicant) -> tuple[frozenset[str], str]:
+def _applicants_path(book: RuleBook, applicant: Applicant | None) -> tuple[frozenset[str], str]:
     """Give the ids of the rules that decide an applicant, and a sentence on the decision."""
+    if applicant is None:
+        return frozenset(), ""
     decisions = decide(book.plan, as_one_row(applicant, "A diagram"))
     decider = book.deciders[decisions.decider[0]]
     path = {decider.id}
@@ -131,3 +143,67 @@ def _applicants_path(book: RuleBook, applicant: Applicant) -> tuple[frozenset[st
         verdict += ", " + _("{points} points", points=int(decisions.score[0]))
     sentence = _("The dark line is the applicant's path: {verdict}.", verdict=verdict)
     return frozenset(path), f"{sentence} {decisions.notes[0]}".strip()
+
+
+def fold(view: View, tops: Sequence[Shown], room: Room) -> list[Shown]:
+    """List the boxes to show, parents first. Those with the most rows are opened first.
+
+    Every top is opened, whatever the room, so that a run of pages comes to an end.
+    """
+    shown = [Shown(top.box, depth=top.depth) for top in tops]
+    n_leaves = len(shown)
+    waiting = [(_priority(view, each), index) for index, each in enumerate(shown)]
+    heapq.heapify(waiting)
+    while waiting:
+        _order, index = heapq.heappop(waiting)
+        parent = shown[index]
+        children = parent.box.children
+        if not children or is_at_depth_limit(view, parent):
+            continue
+        spare = room.leaves - n_leaves + 1
+        if parent.parent is None:
+            children = _first_branches(view, children, spare)
+        else:
+            if parent.level >= room.levels:
+                continue
+            # Half a fork is hard to read. It is shown only where the whole could never be.
+            if len(children) > spare:
+                if spare < 3 or not (len(children) > room.leaves or view.is_on_path(parent.box)):
+                    continue
+                children = _first_branches(view, children, spare)
+        parent.is_open = True
+        n_leaves += len(children) - 1
+        for box in children:
+            child = Shown(box, parent=index, level=parent.level, depth=parent.depth)
+            if not box.is_next_step:
+                child.level += 1
+            if parent.box.role != "gate" and box.role != "rest":
+                child.depth += 1
+            if box.role != "rest":
+                heapq.heappush(waiting, (_priority(view, child), len(shown)))
+            shown.append(child)
+    return shown
+
+
+def is_at_depth_limit(view: View, shown: Shown) -> bool:
+    return view.depth is not None and shown.depth >= view.depth
+
+
+def _priority(view: View, shown: Shown) -> tuple[bool, bool, float, int]:
+    """Put the tops first, then the applicant's path, and then the boxes with the most rows."""
+    counts = counts_in(view.book, shown.box, view.book.main_sample)
+    weight = counts.weight if counts else 0.0
+    return shown.parent is not None, not view.is_on_path(shown.box), -weight, shown.level
+
+
+def _first_branches(view: View, children: tuple[Box, ...], room: int) -> tuple[Box, ...]:
+    """Keep as many of a fork's branches as there is room for, and gather the rest in one box."""
+    always = [box for box in children if box.role == "default" or box.is_next_step]
+    branches = [box for box in children if box not in always]
+    n_kept = max(room - len(always) - 1, 1)
+    if len(branches) <= n_kept + 1:
+        return children
+    kept = set(sorted(branches, key=lambda box: not view.is_on_path(box))[:n_kept])
+    others = tuple(box for box in branches if box not in kept)
+    rest = Box("rest", rules_under(others), plain_branch(_("other branches")), others)
+    return (*(box for box in branches if box in kept), rest, *always)

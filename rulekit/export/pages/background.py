@@ -11,28 +11,36 @@ from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
 from rulekit.model.schema import Column
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.formulas import formula_text
 from rulekit.text.listing import risk_meaning, with_weighting_note
-from rulekit.text.wording import accepted_words, level, special_code
+from rulekit.text.wording import accepted_words, formula_text, level, special_code
 
 _MAX_LEVELS = 12
 
 
-def data_section(result: Evaluation) -> Section:
+def closing_sections(result: Evaluation) -> list[Section]:
     book = result.book
-    lines = []
+    card_fields = {"item": Field(_("Item")), "value": Field(_("Value"))}
+    card = Table.of(_("What this book is, and how to repeat it"), result.model_card, card_fields)
+    method = " ".join(_method_sentences(book))
+    return [
+        Section("data", _("Data"), list(_data_blocks(result))),
+        Section("card", _("Model card"), [card]),
+        Section("method", _("Method"), [method, _definitions_table(book)]),
+    ]
+
+
+def _data_blocks(result: Evaluation) -> Iterator[Block]:
+    book = result.book
+    lines = [note.text for note in result.notes]
     if column := weighted_by(book.schema):
-        lines.append(with_weighting_note("", column))
-    lines += [note.text for note in result.notes]
+        lines.insert(0, with_weighting_note("", column))
     columns = book.schema.columns
     if unused := [column.title for column in columns if column.name not in book.columns_in_use]:
         lines.append(_("Available, but in no rule: {columns}.", columns=", ".join(unused)))
-    blocks: list[Block] = []
     if lines:
-        blocks.append(Bullets(_("Notes"), lines))
+        yield Bullets(_("Notes"), lines)
     if book.used_columns:
-        blocks.append(_fields_table(book))
-    return Section("data", _("Data"), blocks)
+        yield _fields_table(book)
 
 
 def _fields_table(book: RuleBook) -> Table:
@@ -85,17 +93,6 @@ def _describe_values(column: Column) -> str:
         None: "",
     }
     return ", ".join(parts) + direction[column.monotone]
-
-
-def model_card_section(result: Evaluation) -> Section:
-    fields = {"item": Field(_("Item")), "value": Field(_("Value"))}
-    table = Table.of(_("What this book is, and how to repeat it"), result.model_card, fields)
-    return Section("card", _("Model card"), [table])
-
-
-def method_section(book: RuleBook) -> Section:
-    paragraph = " ".join(_method_sentences(book))
-    return Section("method", _("Method"), [paragraph, _definitions_table(book)])
 
 
 def _method_sentences(book: RuleBook) -> Iterator[str]:

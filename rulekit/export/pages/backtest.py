@@ -1,8 +1,8 @@
 """The pages of a back-test, and of the rules that mining found."""
 
 import itertools
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -11,17 +11,28 @@ from rulekit._utils.language import _
 from rulekit.analysis.backtest import GIVEN, Backtest
 from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.export import charts
-from rulekit.export.blocks import Block, Chart, Field, Figure, Headline, Page, Section, Table
-from rulekit.export.pages.rejects import rejects_section
+from rulekit.export.blocks import (
+    Block,
+    Chart,
+    Field,
+    Figure,
+    Headline,
+    Page,
+    Section,
+    Table,
+    sections_of,
+)
+from rulekit.export.pages.common import (
+    field_of,
+    rejects_section,
+    usual,
+)
 from rulekit.export.palette import INK, MUTED, STRONG
 from rulekit.model.counts import TEST, TRAIN
 from rulekit.settings import COLUMN_SETTINGS
 from rulekit.text.listing import sample_name
 from rulekit.text.wording import counted
 from rulekit.text.written import mining_note
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_SWEEPS = 24
 _MOST_RULES_ACROSS = 15  # a table with a column for each rule shows so many
@@ -31,22 +42,22 @@ _FEWEST_HITS = 10  # for a bad rate in a month or segment
 
 def backtest_page(tested: Backtest, subtitle: str = "", rejects: Rejects | None = None) -> Page:
     cautions = [note.text for note in rejects.notes()] if rejects else []
-    sections = [
+    sections = sections_of(
         Section("rules", _("Rules"), [_hits_table(tested), _dropping_table(tested)]),
         Section("decisions", _("Decisions"), [_decisions_table(tested)]),
         Section("samples", _("Samples"), _sample_tables(tested)),
         rejects_section(rejects),
         Section("overlap", _("Overlap"), _overlap_blocks(tested)),
-        Section("thresholds", _("Thresholds"), _sweep_blocks(tested)),
-        Section("groups", _("By {column}", column=tested.by), _group_blocks(tested)),
-    ]
+        Section("thresholds", _("Thresholds"), list(_sweep_blocks(tested))),
+        Section("groups", _("By {column}", column=tested.by), list(_group_blocks(tested))),
+    )
     return Page(
         title=_("Back-test of the policy"),
         subtitle=subtitle,
         finding=_with_weight(_finding(tested), tested.weight),
         headlines=_headlines(tested),
         warnings=[*tested.cautions, *cautions, *_warnings(tested)],
-        sections=[section for section in sections if section.blocks],
+        sections=sections,
     )
 
 
@@ -59,23 +70,15 @@ def mining_page(found: pd.DataFrame, subtitle: str = "", weight: str | None = No
         "{rules} would add to the policy, each on the loans that those above it leave.",
         rules=counted(len(found), "rule"),
     )
-    fields = {
-        "rule": Field(_("Rule")),
-        "when": Field(_("When")),
-        "decision": Field(_("Decision"), "decision"),
-        "hits": Field(_("Hits"), "count"),
-        "exposure": Field(_("Amount"), "count"),
+    fields = usual("rule", "when", "decision", "hits") | _amount_field()
+    by_sample = {
+        "added_hits": Field(_("{sample}: added hits"), "count"),
+        "added_bad_rate": Field(_("{sample}: their bad rate"), "percent"),
+        "approval_rate": Field(_("{sample}: approved so far"), "percent"),
     }
     for prefix, sample in (("", sample_name(TRAIN)), ("test_", sample_name(TEST))):
-        fields |= {
-            f"{prefix}added_hits": Field(_("{sample}: added hits", sample=sample), "count"),
-            f"{prefix}added_bad_rate": Field(
-                _("{sample}: their bad rate", sample=sample), "percent"
-            ),
-            f"{prefix}approval_rate": Field(
-                _("{sample}: approved so far", sample=sample), "percent"
-            ),
-        }
+        for name, field in by_sample.items():
+            fields[prefix + name] = Field(field.title.format(sample=sample), field.kind)
     fields[COLUMN_SETTINGS] = Field(_("Column settings"))
     table = Table.of(_("Rules, best first"), found, fields, mining_note())
     sections = [Section("rules", _("Rules"), [table])]
@@ -122,21 +125,16 @@ def _finding(tested: Backtest) -> str:
 def _headlines(tested: Backtest) -> list[Headline]:
     main = tested.summary.iloc[0]
 
-    def against_all(label: str, name: str, kind: Any) -> Headline:
-        context = _("{figure} with no policy", figure=Figure(main[name], kind))
-        return Headline(label, Figure(main[f"approved_{name}"], kind), context)
+    def against_all(name: str) -> Headline:
+        context = _("{figure} with no policy", figure=field_of(name).figure(main[name]))
+        return field_of(name).headline(main[f"approved_{name}"], context)
 
-    headlines = []
-    if tested.exposure:
-        headlines.append(against_all(_("Amount lent"), "exposure", "count"))
-    if "loss" in main:
-        headlines.append(against_all(_("Amount lost"), "loss", "count"))
-    elif "bad_exposure" in main:
-        headlines.append(against_all(_("Amount gone bad"), "bad_exposure", "count"))
+    amounts = ("exposure", "loss" if "loss" in main else "bad_exposure")
+    headlines = [against_all(name) for name in amounts if name in main]
     approved = _("{n} of {total}", n=decimal(main["approved"], 0), total=decimal(main["rows"], 0))
     headlines.append(Headline(_("Approved"), Figure(main["approval_rate"], "percent"), approved))
     if tested.has_outcomes:
-        headlines.append(against_all(_("Bad rate"), "bad_rate", "percent"))
+        headlines.append(against_all("bad_rate"))
     return headlines
 
 
@@ -181,25 +179,26 @@ def _warnings(tested: Backtest) -> list[str]:
     return warnings
 
 
+def _amount_field() -> dict[str, Field]:
+    """Name the amount of the loans that a rule catches, which the policy might not lend."""
+    return {"exposure": Field(_("Amount"), "count")}
+
+
 def _hits_table(tested: Backtest) -> Table:
     frame = tested.rules
     if tested.has_outcomes:
         ends = zip(frame["bad_rate_low"], frame["bad_rate_high"], strict=True)
         frame = frame.assign(interval=[percent_range(*pair) for pair in ends])
     fields = {
-        "rule": Field(_("Rule")),
-        "when": Field(_("When")),
-        "decision": Field(_("Decision"), "decision"),
-        "hits": Field(_("Hits"), "count"),
+        **usual("rule", "when", "decision", "hits"),
         "unique_hits": Field(_("Unique"), "count"),
         "sequential_hits": Field(_("In turn"), "count"),
         "unknown": Field(_("Unknown"), "count"),
-        "bad_rate": Field(_("Bad rate"), "percent"),
+        **usual("bad_rate"),
         "interval": Field(_("95% interval"), "exact"),
         "lift": Field(_("Lift"), "times"),
-        "exposure": Field(_("Amount"), "count"),
-        "bad_rate_by_amount": Field(_("Bad by amount"), "percent"),
-        "loss": Field(_("Amount lost"), "count"),
+        **_amount_field(),
+        **usual("bad_rate_by_amount", "loss"),
     }
     note = _(
         "Unique: hits that no other rule catches. In turn: hits that no earlier rule catches. "
@@ -235,42 +234,29 @@ def _decisions_table(tested: Backtest) -> Table:
         | {name: main[f"{given}_{name}"] for name in ("bad_rate", "exposure") if name in main}
         for decision, given in GIVEN.items()
     ]
-    fields = {
-        "decision": Field(_("Decision"), "decision"),
-        "loans": Field(_("Loans"), "count"),
-        "share": Field(_("Share"), "percent"),
-        "bad_rate": Field(_("Bad rate"), "percent"),
-        "exposure": Field(_("Amount"), "count"),
-    }
+    fields = usual("decision", "loans", "share", "bad_rate") | _amount_field()
     return Table.of(_("What the policy decides"), pd.DataFrame(rows), fields)
 
 
 def _sample_tables(tested: Backtest) -> list[Block]:
     if len(tested.summary) == 1:
         return []
-    summary = tested.summary.assign(sample=tested.summary["sample"].map(sample_name))
     totals = {
-        "sample": Field(_("Sample")),
-        "rows": Field(_("Loans"), "count"),
+        **usual("sample"),
+        "rows": field_of("loans"),
         "approval_rate": Field(_("Approved"), "percent"),
-        "refer_rate": Field(_("Referred"), "percent"),
-        "decline_rate": Field(_("Declined"), "percent"),
-        "bad_rate": Field(_("Bad rate"), "percent"),
+        **usual("refer_rate", "decline_rate", "bad_rate"),
         "approved_bad_rate": Field(_("Bad rate of those approved"), "percent"),
-        "approved_exposure": Field(_("Amount lent"), "count"),
-        "approved_bad_exposure": Field(_("Amount gone bad"), "count"),
-        "approved_loss": Field(_("Amount lost"), "count"),
+        **usual("exposure", "bad_exposure", "loss", prefix="approved_"),
     }
     rules = {
-        "rule": Field(_("Rule")),
-        "hits": Field(_("Hits"), "count"),
-        "bad_rate": Field(_("Bad rate"), "percent"),
+        **usual("rule", "hits", "bad_rate"),
         "test_hits": Field(_("Hold-out hits"), "count"),
         "test_bad_rate": Field(_("Hold-out bad rate"), "percent"),
         "test_lift": Field(_("Hold-out lift"), "times"),
     }
     return [
-        Table.of(_("The whole policy"), summary, totals),
+        Table.of(_("The whole policy"), tested.summary, totals),
         Table.of(_("Each rule"), tested.rules, rules),
     ]
 
@@ -293,62 +279,45 @@ def _overlap_blocks(tested: Backtest) -> list[Block]:
     return [Table(_("The rules that overlap most"), fields, pairs[:_MOST_PAIRS])] if pairs else []
 
 
-def _sweep_blocks(tested: Backtest) -> list[Block]:
+def _sweep_blocks(tested: Backtest) -> Iterator[Block]:
     if tested.sweeps.empty:
-        return []
+        return
     sweeps = list(tested.sweeps.groupby(["rule", "column", "test", "present"], sort=False))
-    blocks: list[Block] = []
     for (rule, column, test, present), points in sweeps[:_MOST_SWEEPS]:
         title = f"{rule}: {column} {test} {number(float(str(present)))}"
-        blocks.append(Chart(title, partial(_draw_sweep, points)))
-    fields = {
-        "rule": Field(_("Rule")),
-        "column": Field(_("Column")),
-        "test": Field(_("Test")),
-        "threshold": Field(_("Threshold"), "exact"),
-        "hits": Field(_("Hits"), "count"),
-        "bad_rate": Field(_("Bad rate"), "percent"),
-        "exposure": Field(_("Amount"), "count"),
-        "bad_exposure": Field(_("Amount gone bad"), "count"),
-    }
-    return [*blocks, Table.of(_("Every threshold tried"), tested.sweeps, fields, folded=True)]
+        yield Chart(title, partial(_draw_sweep, points))
+    fields = usual("rule", "column")
+    fields |= {"test": Field(_("Test")), "threshold": Field(_("Threshold"), "exact")}
+    fields |= usual("hits", "bad_rate") | _amount_field() | usual("bad_exposure")
+    yield Table.of(_("Every threshold tried"), tested.sweeps, fields, folded=True)
 
 
-def _draw_sweep(points: pd.DataFrame, axes: "Axes") -> None:
-    axes.plot(points["threshold"], points["share"], "o-", color=MUTED, ms=3, label=_("Caught"))
+def _draw_sweep(points: pd.DataFrame, axes: "charts.Axes") -> None:
+    thresholds, red = points["threshold"], STRONG["decline"]
+    axes.plot(thresholds, points["share"], "o-", color=MUTED, ms=3, label=_("Caught"))
     if "bad_rate" in points:
-        colour = STRONG["decline"]
-        axes.plot(
-            points["threshold"],
-            points["bad_rate"],
-            "s-",
-            color=colour,
-            ms=3,
-            label=_("Their bad rate"),
-        )
+        axes.plot(thresholds, points["bad_rate"], "s-", color=red, ms=3, label=_("Their bad rate"))
     axes.axvline(points["present"].iloc[0], color=INK, linestyle=":", label=_("Now"))
-    axes.set(xlabel=charts.short_label(points["column"].iloc[0]), ylim=(0, None))
-    charts.format_as_percent(axes.yaxis)
-    charts.add_legend_above(axes)
+    charts.label_axes(axes, charts.short_label(points["column"].iloc[0]), "", "y", ylim=(0, None))
 
 
-def _group_blocks(tested: Backtest) -> list[Block]:
-    if tested.groups.empty:
-        return []
+def _group_blocks(tested: Backtest) -> Iterator[Block]:
+    groups = tested.groups
+    if groups.empty:
+        return
     ids = tested.rules["rule"].tolist()[:_MOST_RULES_ACROSS]
     fields = {"group": Field(str(tested.by))}
     fields |= {f"rule {name}": Field(name, "percent") for name in ids}
-    titles = {"share": _("The share that each rule catches"), "bad_rate": _("Their bad rate")}
-    blocks: list[Block] = []
+
+    def rules_across(title: str, values: pd.Series, note: str = "") -> Table:
+        wide = groups.assign(value=values).pivot(index="group", columns="rule", values="value")
+        wide = wide.reindex(groups["group"].unique()).add_prefix("rule ").reset_index()
+        return Table.of(title, wide, fields, note)
+
     if len(ids) < len(tested.rules):
-        blocks.append(_("The first {n} rules are shown.", n=len(ids)))
-    for figure in tested.groups.columns.intersection(list(titles)):
-        groups, note = tested.groups, ""
-        if figure == "bad_rate":
-            is_enough = groups["effective_hits"] >= _FEWEST_HITS
-            groups = groups.assign(bad_rate=groups[figure].where(is_enough))
-            note = _("A rate is left out where the rule has under {n} hits.", n=_FEWEST_HITS)
-        wide = groups.pivot(index="group", columns="rule", values=figure)
-        wide = wide.reindex(tested.groups["group"].unique()).add_prefix("rule ").reset_index()
-        blocks.append(Table.of(titles[figure], wide, fields, note))
-    return blocks
+        yield _("The first {n} rules are shown.", n=len(ids))
+    yield rules_across(_("The share that each rule catches"), groups["share"])
+    if "bad_rate" in groups:
+        rates = groups["bad_rate"].where(groups["effective_hits"] >= _FEWEST_HITS)
+        note = _("A rate is left out where the rule has under {n} hits.", n=_FEWEST_HITS)
+        yield rules_across(_("Their bad rate"), rates, note)

@@ -1,15 +1,12 @@
 """This page compares an old book with a new one: what changed, and whose decision changes."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit.analysis.comparison import Comparison
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table
-from rulekit.export.pages.evidence import metric_figure
-from rulekit.export.pages.money import limited_fields, limits_note, money_fields
+from rulekit.export.pages.common import MONEY, limits_note, usual
 from rulekit.text.listing import with_weighting_note
 from rulekit.text.wording import counted
 
@@ -46,14 +43,7 @@ def comparison_page(comparison: Comparison, subtitle: str = "", list_name: str =
     if applicants is not None and len(applicants):
         table = _applicants_table(applicants, list_name)
         sections.append(Section("applicants", _("Applicants"), [table]))
-    return Page(
-        title=_("Old against new"),
-        subtitle=subtitle,
-        finding=finding,
-        headlines=headlines,
-        warnings=comparison.warnings,
-        sections=sections,
-    )
+    return Page(_("Old against new"), subtitle, finding, headlines, comparison.warnings, sections)
 
 
 def _changes_finding(n_changes: int) -> str:
@@ -81,36 +71,28 @@ def _describe_group(figures: pd.Series, is_weighted: bool) -> str:
     if is_weighted:
         rows = _("{share} of applicants", share=percent(figures["share"]))
     if not figures["known"]:
-        return _("{rows}, with no known outcome", rows=rows)
-    if figures["known"] < figures["rows"] and is_weighted:
+        message = _("{rows}, with no known outcome")
+    elif figures["known"] >= figures["rows"]:
+        message = _("{rows}, of whom {rate} went bad")
+    elif is_weighted:
         message = _("{rows}; of those with an outcome, {rate} went bad")
-        return message.format(rows=rows, rate=percent(figures["bad_rate"]))
-    if figures["known"] < figures["rows"]:
-        return _(
-            "{rows}; of the {known} with an outcome, {rate} went bad",
-            rows=rows,
-            known=decimal(figures["known"], 0),
-            rate=percent(figures["bad_rate"]),
-        )
-    return _("{rows}, of whom {rate} went bad", rows=rows, rate=percent(figures["bad_rate"]))
+    else:
+        message = _("{rows}; of the {known} with an outcome, {rate} went bad")
+    known, rate = decimal(figures["known"], 0), percent(figures["bad_rate"])
+    return message.format(rows=rows, known=known, rate=rate)
 
 
 def _headlines(summary: pd.DataFrame, n_changed: int) -> list[Headline]:
     """Show the new book's metrics beside the old. `summary` has a row for each, the old first."""
-    labels = {
-        "approval_rate": _("Approval rate"),
-        "approved_bad_rate": _("Bad rate among approvals"),
-        "gini": _("Gini"),
-    }
     headlines = []
-    for metric, label in labels.items():
-        old, new = (metric_figure(metric, value) for value in summary[metric])
+    for metric, field in usual("approval_rate", "approved_bad_rate", "gini").items():
+        old, new = map(field.figure, summary[metric])
         context = ""
         if not old.is_missing:
             context = _("was {old}", old=old)
             if metric == "approved_bad_rate" and summary["approved_unknown"].any():
                 context += _("; known outcomes only")
-        headlines.append(Headline(label, new, context))
+        headlines.append(field.headline(new, context))
     headlines.append(Headline(_("Decisions that change"), Figure(n_changed, "count")))
     return headlines
 
@@ -121,21 +103,18 @@ def _swap_blocks(comparison: Comparison) -> list[Block]:
     summary_fields = {
         "book": Field(_("Book")),
         "approval_rate": Field(_("Approved"), "percent"),
-        "refer_rate": Field(_("Referred"), "percent"),
-        "decline_rate": Field(_("Declined"), "percent"),
-        "approved_bad_rate": Field(_("Bad rate among approvals"), "percent"),
+        **usual("refer_rate", "decline_rate", "approved_bad_rate"),
         "approved_unknown": Field(_("Approvals with no outcome"), "count"),
-        "gini": Field(_("Gini"), "decimal", 3),
-        **limited_fields(),
+        **usual("gini", "limited_exposure", "limited_bad_exposure", "limited_loss"),
     }
     swap_fields = {
         "old": Field(_("Old"), "decision"),
         "new": Field(_("New"), "decision"),
         "rows": Field(_("Applicants"), "count"),
-        "share": Field(_("Share"), "percent"),
+        **usual("share"),
         "known": Field(_("With an outcome"), "count"),
         "bad_rate": Field(_("Their bad rate"), "percent"),
-        **money_fields(),
+        **usual(*MONEY),
     }
     note = _("On every row given. Any that a book was learned from flatter it.")
     if "limited_exposure" in summary:
@@ -158,17 +137,13 @@ def _applicants_table(applicants: pd.DataFrame, list_name: str) -> Table:
         "new_rule": Field(_("New rule")),
         "new_decision": Field(_("New"), "decision"),
         "new_terms": Field(_("New terms")),
-        "loans": Field(_("Loans"), "count"),
+        **usual("loans"),
     }
     listed = applicant_list(applicants)
     groups = {name: listed[listed["change"] == name] for name in _change_names().values()}
+    message = _("{change}: the first {n} of {all} are listed.")
     notes = [
-        _(
-            "{change}: the first {n} of {all} are listed.",
-            change=name,
-            n=_MAX_APPLICANTS,
-            all=decimal(len(group), 0),
-        )
+        message.format(change=name, n=_MAX_APPLICANTS, all=decimal(len(group), 0))
         for name, group in groups.items()
         if len(group) > _MAX_APPLICANTS
     ]
@@ -178,7 +153,7 @@ def _applicants_table(applicants: pd.DataFrame, list_name: str) -> Table:
     title = _("Whose decision changes")
     if "new_terms" in applicants:
         title = _("Whose decision or terms change")
-    return replace(Table.of(title, shown, fields, " ".join(notes), folded=True), filter_by=change)
+    return Table.of(title, shown, fields, " ".join(notes), folded=True, filter_by=change)
 
 
 def applicant_list(applicants: pd.DataFrame) -> pd.DataFrame:

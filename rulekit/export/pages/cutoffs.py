@@ -1,7 +1,7 @@
 """The Cut-offs section shows the book's cut-offs, and what every other cut-off would give."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import pandas as pd
 
@@ -12,15 +12,15 @@ from rulekit.book.figures import later_sample
 from rulekit.book.kinds import kind_of
 from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, HALF_WIDTH, Block, Chart, Field, Section, Table
-from rulekit.export.pages.samples import sample_lines
+from rulekit.export.pages.common import (
+    sample_lines,
+    usual,
+)
 from rulekit.export.palette import STRONG
 from rulekit.model.counts import RECOUNT, TRAIN
 from rulekit.model.risk import CutoffTarget, Payoff
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # With more possible cut-offs than this, the curves have no markers and the table is folded.
 _MAX_MARKED_CUTOFFS = 40
@@ -104,44 +104,41 @@ def _gain_and_loss(payoff: Payoff, exposure: str | None) -> tuple[str, str]:
     return number(payoff.gain) + unit, number(payoff.loss) + unit
 
 
-def profit_decimals(result: Evaluation) -> int:
+def profit_field(result: Evaluation) -> Field:
     """Choose enough decimals to tell the profits of neighbouring cut-offs apart.
 
     A profit may be an amount of money, or a small share of a loan.
     """
-    strategy = result.strategy
-    return 2 if "profit" in strategy and strategy["profit"].max() >= 10 else 4
+    is_money = "profit" in result.strategy and result.strategy["profit"].max() >= 10
+    return Field(_("Profit per applicant"), "decimal", 2 if is_money else 4)
 
 
-def _metric_titles() -> dict[str, str]:
-    return {
-        "approval_rate": _("Approval rate"),
-        "approved_bad_rate": _("Bad rate among approvals"),
-        "profit": _("Profit per applicant"),
-    }
+def _metric_fields(result: Evaluation) -> dict[str, Field]:
+    return usual("approval_rate", "approved_bad_rate") | {"profit": profit_field(result)}
 
 
 def _strategy_table(result: Evaluation) -> Table:
     """Tabulate every possible cut-off, with its metrics in the main and the later sample."""
     book, strategy = result.book, result.strategy
     table = strategy[strategy["sample"] == book.main_sample].filter(["risk", "score", "chosen"])
-    fields = {}
     if not kind_of(book).has_score:
-        table = table.assign(rules=[_rule_ids_at(book, risk) for risk in table["risk"]])
-        fields["rules"] = Field(_("Approve down to"))
-    fields["score"] = Field(_("Score from"), "count")
-    fields["risk"] = Field(_("Risk up to"), "percent")
-    for sample in (book.main_sample, later_sample(book)):
-        if sample is None or sample not in set(strategy["sample"]):
-            continue
+        table["rules"] = [_rule_ids_at(book, risk) for risk in table["risk"]]
+    fields = {
+        "rules": Field(_("Approve down to")),
+        "score": Field(_("Score from"), "count"),
+        "risk": Field(_("Risk up to"), "percent"),
+    }
+    for sample in filter(None, (book.main_sample, later_sample(book))):
         # A later sample may have nobody at some risks. There it keeps the figures of the last.
         metrics = pd.merge_asof(table[["risk"]], strategy[strategy["sample"] == sample], on="risk")
-        for metric in _metric_titles():
+        for metric, field in _metric_fields(result).items():
             if metric in metrics and metrics[metric].notna().any():
+                title = _(
+                    "{sample} {figure}", sample=sample_name(sample), figure=field.title.lower()
+                )
                 table[f"{sample} {metric}"] = metrics[metric].to_numpy()
-                fields[f"{sample} {metric}"] = _metric_field(result, sample, metric)
-    table["mark"] = ["◀" if is_chosen else "" for is_chosen in table["chosen"]]
-    fields["mark"] = Field(_("Chosen"))
+                fields[f"{sample} {metric}"] = replace(field, title=title)
+    fields["chosen"] = Field(_("Chosen"), words=lambda is_chosen: "◀" if is_chosen else "")
     is_long = len(table) > _MAX_MARKED_CUTOFFS
     return Table.of(_("Every possible cut-off"), table, fields, folded=is_long)
 
@@ -150,32 +147,25 @@ def _rule_ids_at(book: RuleBook, risk: float) -> str:
     return ", ".join(rule.id for rule in book.rules if rule.risk == risk)
 
 
-def _metric_field(result: Evaluation, sample: str, metric: str) -> Field:
-    metric_title = _metric_titles()[metric].lower()
-    title = _("{sample} {figure}", sample=sample_name(sample), figure=metric_title)
-    if metric == "profit":
-        return Field(title, "decimal", profit_decimals(result))
-    return Field(title, "percent")
-
-
 def _strategy_chart(result: Evaluation, metric: str) -> Chart:
     """Chart a metric against the approval rate, and circle the point where the book stands."""
     strategy = result.strategy
     book_metrics = result.measured[result.judged_on or ""]
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: "charts.Axes") -> None:
         for line in sample_lines(result.book, strategy):
             marker = "." if len(line.rows) <= _MAX_MARKED_CUTOFFS else ""
             x, y = line.rows["approval_rate"], line.rows[metric]
             axes.plot(x, y, marker + line.style, color=line.colour, lw=1.2, ms=4, label=line.label)
         point = (book_metrics.approval_rate, getattr(book_metrics, metric))
         axes.plot(*point, "o", ms=9, mfc="none", mew=2, c=STRONG["approve"], label=_("This book"))
-        axes.set(xlabel=_("Approval rate"), ylabel=_metric_titles()[metric], xlim=(0, 1.02))
-        charts.format_as_percent(axes.xaxis)
-        if metric != "profit":
-            axes.set_ylim(0, None)
-            charts.format_as_percent(axes.yaxis)
-        charts.add_legend_above(axes)
+        y_label = _metric_fields(result)[metric].title
+        if metric == "profit":
+            charts.label_axes(axes, _("Approval rate"), y_label, "x", xlim=(0, 1.02))
+        else:
+            charts.label_axes(
+                axes, _("Approval rate"), y_label, "xy", xlim=(0, 1.02), ylim=(0, None)
+            )
 
     if metric == "profit":
         title = _("What each cut-off would earn")

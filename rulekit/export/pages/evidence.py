@@ -1,11 +1,9 @@
 """The Evidence section has the charts and tables that show how well a book separates outcomes."""
 
-import math
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 import pandas as pd
 
-from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
@@ -13,46 +11,38 @@ from rulekit.analysis.metrics import metric_names
 from rulekit.book.figures import later_sample
 from rulekit.book.kinds import kind_of
 from rulekit.export import charts
-from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Figure, Section, Table
-from rulekit.export.pages.calibration import calibration_chart, score_bands_table
-from rulekit.export.pages.cutoffs import profit_decimals
+from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Figure, Table
+from rulekit.export.pages.common import field_of, headline_rows, usual
+from rulekit.export.pages.cutoffs import profit_field
 from rulekit.export.pages.rule_rows import RuleRow, rule_rows
-from rulekit.export.pages.waterfall import waterfall_blocks
-from rulekit.export.palette import BAR_TINT, INK, MUTED, leaning, tint
+from rulekit.export.palette import BAR_TINT, INK, LINE, MUTED, leaning, tint
 from rulekit.model.risk import DECISIONS
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import rows_title, sample_name
 from rulekit.text.wording import decision_word, outcome_words
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _MAX_IMPORTANCE_BARS = 15
 _MAX_CONFUSION_OUTCOMES = 12
-_MAX_HORIZONTAL_LETTERS = 70  # in all the labels of an x axis together
 
 
-def evidence_section(result: Evaluation) -> Section:
-    book = result.book
-    blocks: list[Block] = []
+def evidence_blocks(result: Evaluation) -> Iterator[Block]:
+    book, kind = result.book, kind_of(result.book)
     if book.has_bad_rates and book.main_sample in result.current:
-        blocks += _bad_rate_blocks(result)
-    importance = result.importance.head(_MAX_IMPORTANCE_BARS)
-    if len(importance):
-        blocks.append(_importance_chart(book, importance))
+        has_calibration = len(result.calibration) > 0
+        if kind.rules_are_ordered:
+            yield from _waterfall_blocks(result)
+        if kind.has_score and has_calibration:
+            yield _score_bands_table(result)
+        yield _bad_rate_chart(book)
+        if has_calibration:
+            yield _calibration_chart(result)
+    if len(result.importance):
+        yield _importance_chart(book, result.importance.head(_MAX_IMPORTANCE_BARS))
     if result.current:
-        blocks.append(performance_table(result))
+        yield performance_table(result)
         target = book.schema.target
         if target.is_observed and len(target.outcomes) <= _MAX_CONFUSION_OUTCOMES:
-            blocks.append(_confusion_table(result))
-    return Section("evidence", _("Evidence"), blocks)
-
-
-def metric_figure(metric: str, value: float | None) -> Figure:
-    """Format a Gini or a KS as a decimal, and a rate as a percentage."""
-    if metric in ("gini", "boosted_gini", "ks"):
-        return Figure(value, "decimal", 3)
-    return Figure(value, "percent")
+            yield _confusion_table(result)
 
 
 def performance_table(result: Evaluation) -> Table:
@@ -60,32 +50,13 @@ def performance_table(result: Evaluation) -> Table:
     measured = result.measured
     sizes = [Figure(metrics.rows, "count") for metrics in measured.values()]
     rows = [[rows_title(result.book), *sizes]]
-    for metric, label in metric_names().items():
-        values = [getattr(metrics, metric) for metrics in measured.values()]
-        if all(map(math.isnan, values)):
-            continue
-        if metric == "profit":
-            decimals = profit_decimals(result)
-            figures = [Figure(value, "decimal", decimals) for value in values]
-        else:
-            figures = [metric_figure(metric, value) for value in values]
-        rows.append([label, *figures])
+    for metric in metric_names():
+        field = profit_field(result) if metric == "profit" else field_of(metric)
+        figures = [field.figure(getattr(metrics, metric)) for metrics in measured.values()]
+        if not all(figure.is_missing for figure in figures):
+            rows.append([field.title, *figures])
     fields = [Field(_("Figure")), *(Field(sample_name(sample), "percent") for sample in measured)]
     return Table(_("Performance in each sample"), fields, rows, is_small=len(fields) <= 4)
-
-
-def _bad_rate_blocks(result: Evaluation) -> list[Block]:
-    kind = kind_of(result.book)
-    has_calibration = len(result.calibration) > 0
-    blocks: list[Block] = []
-    if kind.rules_are_ordered:
-        blocks += waterfall_blocks(result)
-    if kind.has_score and has_calibration:
-        blocks.append(score_bands_table(result))
-    blocks.append(_bad_rate_chart(result.book))
-    if has_calibration:
-        blocks.append(calibration_chart(result))
-    return blocks
 
 
 def _importance_chart(book: RuleBook, importance: pd.Series) -> Chart:
@@ -93,13 +64,9 @@ def _importance_chart(book: RuleBook, importance: pd.Series) -> Chart:
         axis_label = _("Share of the points' spread")
     else:
         axis_label = _("Share of the information gain")
-    return charts.bar_chart(
-        _("Which columns matter most"),
-        names=[book.schema[name].title for name in importance.index],
-        values=list(importance),
-        value_labels=[percent(share, 0) for share in importance],
-        axis_label=axis_label,
-    )
+    names = [book.schema[name].title for name in importance.index]
+    axis = Field(axis_label, "percent", 0)
+    return charts.bar_chart(_("Which columns matter most"), names, list(importance), axis)
 
 
 def _confusion_table(result: Evaluation) -> Table:
@@ -130,7 +97,7 @@ def _bad_rate_chart(book: RuleBook) -> Chart:
         rows = [row for row in rows if row.rule.id in shown_ids]
     later = later_sample(book)
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: "charts.Axes") -> None:
         _draw_bars_by_decision(axes, book, rows)
         positions = range(len(rows))
         lows = [row.train.bad_rate_low for row in rows]
@@ -143,20 +110,15 @@ def _bad_rate_chart(book: RuleBook) -> Chart:
             )
         portfolio_rate = book.samples[book.main_sample].total.bad_rate
         axes.axhline(portfolio_rate, color=MUTED, ls="--", lw=1, label=_("Portfolio"))
-        labels = [charts.short_label(row.rule.id) for row in rows]
-        rotation = 90 if sum(map(len, labels)) > _MAX_HORIZONTAL_LETTERS else 0
-        axes.set_xticks(positions, labels, rotation=rotation)
-        axes.set(xlabel=_("Rule"), ylabel=_("Bad rate"), ylim=(0, None))
+        charts.set_rule_ticks(axes, [row.rule.id for row in rows])
+        charts.label_axes(axes, _("Rule"), _("Bad rate"), "y", legend_columns=6, ylim=(0, None))
         axes.margins(x=0.01)
-        axes.grid(False, axis="x")
-        charts.format_as_percent(axes.yaxis)
-        charts.add_legend_above(axes, ncols=6)
 
     title = _("Bad rate by rule ({sample} as bars)", sample=sample_name(book.main_sample).lower())
     return Chart(title, draw, size=(FULL_WIDTH, 3.0), note=note)
 
 
-def _draw_bars_by_decision(axes: "Axes", book: RuleBook, rows: list[RuleRow]) -> None:
+def _draw_bars_by_decision(axes: "charts.Axes", book: RuleBook, rows: list[RuleRow]) -> None:
     """Draw the bars of each colour together, so that the legend names each colour once."""
     labels = {decision: decision_word(decision) for decision in DECISIONS}
     if kind_of(book).has_score:
@@ -166,3 +128,67 @@ def _draw_bars_by_decision(axes: "Axes", book: RuleBook, rows: list[RuleRow]) ->
         if positions:
             rates = [rows[index].train.bad_rate for index in positions]
             axes.bar(positions, rates, width=0.7, color=tint(decision, BAR_TINT), label=label)
+
+
+def _waterfall_blocks(result: Evaluation) -> list[Block]:
+    steps, sample = headline_rows(result, result.waterfall)
+    fields = {
+        **usual("rule", "decision"),
+        "coverage": Field(_("Adds"), "percent"),
+        "bad_rate": Field(_("Their bad rate"), "percent"),
+        "cumulative_coverage": Field(_("Loans so far"), "percent"),
+        "cumulative_capture": Field(_("Bad loans so far"), "percent"),
+        "remaining_bad_rate": Field(_("Bad rate of the rest"), "percent"),
+    }
+    chart = _waterfall_chart(steps.head(charts.MAX_RULE_BARS), sample)
+    return [chart, Table.of(_("The waterfall"), steps, fields)]
+
+
+def _waterfall_chart(steps: pd.DataFrame, sample: str) -> Chart:
+    def draw(axes: "charts.Axes") -> None:
+        positions = range(len(steps))
+        axes.bar(
+            positions,
+            steps["coverage"],
+            width=0.7,
+            bottom=steps["cumulative_coverage"] - steps["coverage"],
+            color=[tint(decision, BAR_TINT) for decision in steps["decision"]],
+            label=_("Loans that the rule takes"),
+        )
+        axes.plot(
+            positions, steps["cumulative_capture"], ".-", c=INK, label=_("Bad loans taken so far")
+        )
+        charts.set_rule_ticks(axes, list(steps["rule"]))
+        charts.label_axes(axes, _("Rule"), _("Share"), "y", ylim=(0, 1.02))
+
+    title = _("What each rule adds after those before it ({sample})", sample=sample)
+    return Chart(title, draw, size=(FULL_WIDTH, 3.0))
+
+
+def _score_bands_table(result: Evaluation) -> Table:
+    groups, sample = headline_rows(result, result.calibration)
+    fields = {
+        "from_score": Field(_("Score from"), "count"),
+        "to_score": Field(_("Score to"), "count"),
+        "rows": Field(rows_title(result.book), "count"),
+        **usual("share"),
+        "risk": Field(_("Expected bad rate"), "percent"),
+        **usual("bad_rate"),
+        "bad_rate_low": Field(_("95% from"), "percent"),
+        "bad_rate_high": Field(_("95% to"), "percent"),
+    }
+    return Table.of(_("Score bands ({sample})", sample=sample), groups, fields)
+
+
+def _calibration_chart(result: Evaluation) -> Chart:
+    groups, sample = headline_rows(result, result.calibration)
+
+    def draw(axes: "charts.Axes") -> None:
+        limit = 1.05 * max(groups["risk"].max(), groups["bad_rate_high"].max())
+        axes.plot([0, limit], [0, limit], "--", c=LINE, label=_("Perfect"))
+        lows, highs = groups["bad_rate_low"], groups["bad_rate_high"]
+        axes.vlines(groups["risk"], lows, highs, colors=MUTED, lw=1, label=_("95% interval"))
+        axes.plot(groups["risk"], groups["bad_rate"], "o", c=INK, ms=4)
+        charts.label_axes(axes, _("Risk"), _("Bad rate"), "xy", xlim=(0, limit), ylim=(0, limit))
+
+    return Chart(_("Calibration: does the risk come true? ({sample})", sample=sample), draw)

@@ -1,5 +1,6 @@
 """This page explains the decision for one applicant."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -10,31 +11,30 @@ from rulekit._utils.values import is_number, spell
 from rulekit.analysis.explanation.explain import Explanation
 from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Bullets, Field, Page, Section, Table
+from rulekit.export.pages.common import yes_or_no
 from rulekit.model.schema import Column
 from rulekit.text.listing import hit_policy, risk_meaning
 from rulekit.text.wording import decision_word, level, quantity, special_code
 
 
 def explanation_page(explanation: Explanation, subtitle: str = "") -> Page:
-    blocks: list[Block] = []
+    section = Section("why", _("Explanation"), list(_blocks(explanation)))
+    return Page(_("Why this decision?"), subtitle, _finding(explanation), sections=[section])
+
+
+def _blocks(explanation: Explanation) -> Iterator[Block]:
     if explanation.note and explanation.note not in explanation.reasons:
-        blocks.append(explanation.note)
+        yield explanation.note
     reasons = list(explanation.reasons)
     if explanation.reason_codes:
         pairs = zip(explanation.reason_codes, reasons, strict=True)
         reasons = [f"[{code}] {reason}" for code, reason in pairs]
     if reasons:
-        blocks.append(Bullets(_("Principal reasons, the weightiest first"), reasons))
+        yield Bullets(_("Principal reasons, the weightiest first"), reasons)
     if len(explanation.conditions):
-        blocks.append(_conditions_table(explanation))
+        yield _conditions_table(explanation)
     if explanation.decision in ("refer", "decline"):
-        blocks.append(_changes_block(explanation))
-    return Page(
-        title=_("Why this decision?"),
-        subtitle=subtitle,
-        finding=_finding(explanation),
-        sections=[Section("why", _("Explanation"), blocks)],
-    )
+        yield _changes_block(explanation)
 
 
 def _finding(explanation: Explanation) -> str:
@@ -52,14 +52,11 @@ def _finding(explanation: Explanation) -> str:
 
 def _conditions_table(explanation: Explanation) -> Table:
     book, conditions = explanation.book, explanation.conditions
-    truth_words = {True: _("yes"), False: _("no"), None: _("cannot tell")}
     values = [
         _value_text(value, book.schema[name])
         for name, value in zip(conditions["column"], conditions["value"], strict=True)
     ]
-    shown = conditions.assign(
-        value=values, holds=[truth_words[holds] for holds in conditions["holds"]]
-    )
+    shown = conditions.assign(value=values)
     note = ""
     if kind_of(book).has_score:
         # A rule has a row for each of its conditions, and only the first shows its points.
@@ -74,7 +71,7 @@ def _conditions_table(explanation: Explanation) -> Table:
         "points": Field(_("Points"), "exact"),
         "condition": Field(_("Condition")),
         "value": Field(_("The applicant's value")),
-        "holds": Field(_("Met")),
+        "holds": Field(_("Met"), words=yes_or_no),
     }
     return Table.of(_("The applicant against the conditions"), shown, fields, note)
 

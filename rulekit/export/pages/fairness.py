@@ -3,13 +3,16 @@
 It also shows which rules make the difference, and which columns may be proxies for the group.
 """
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.fairness import FEWEST_IN_GROUP, PROXY_STRENGTH
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.book.kinds import kind_of
-from rulekit.export.blocks import Block, Bullets, Field, Section, Table
+from rulekit.export.blocks import Block, Bullets, Field, Table
+from rulekit.export.pages.common import usual, yes_or_no
 from rulekit.learning.notes import sensitive_uses
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import conditions_text
@@ -18,61 +21,45 @@ _MAX_RULES_PER_GROUP = 3
 _MAX_PROXIES = 5  # unless more than this are flagged
 
 
-def fairness_section(result: Evaluation) -> Section:
+def fairness_blocks(result: Evaluation) -> Iterator[Block]:
     book = result.book
     if not book.has_decisions:
-        return Section("fairness", _("Fairness"), [])
-    blocks: list[Block] = [_("These are flags for review. They do not show that a book is lawful.")]
+        return
+    yield _("These are flags for review. They do not show that a book is lawful.")
     if uses := list(sensitive_uses(book).values()):
-        blocks.append(Bullets(_("Sensitive columns in the rules"), uses))
+        yield Bullets(_("Sensitive columns in the rules"), uses)
     protected = book.provenance.settings.get("protected", ())
-    absent_columns = result.groups.absent if result.groups else protected
-    for name in absent_columns:
-        blocks.append(
-            _(
-                'Rows with "{column}" were not given, so its groups are not compared. Give them to '
-                "`rulekit check --data`.",
-                column=name,
-            )
+    for name in result.groups.absent if result.groups else protected:
+        yield _(
+            'Rows with "{column}" were not given, so its groups are not compared. Give them to '
+            "`rulekit check --data`.",
+            column=name,
         )
     if not (result.groups or protected):
-        blocks.append(_("No column was named as protected, so no groups are compared."))
+        yield _("No column was named as protected, so no groups are compared.")
     for name in result.fairness["column"].unique():
-        blocks += _protected_column_blocks(result, name)
-    return Section("fairness", _("Fairness"), blocks)
-
-
-def _protected_column_blocks(result: Evaluation, name: str) -> list[Block]:
-    groups = result.fairness[result.fairness["column"] == name]
-    rules = result.fairness_by_rule[result.fairness_by_rule["column"] == name]
-    proxies = result.proxies[result.proxies["column"] == name]
-    blocks: list[Block] = [groups_table(name, groups)]
-    if (rules["gap"] > 0).any():
-        blocks.append(_rules_table(result.book, name, rules))
-    if len(proxies):
-        blocks.append(_proxies_table(name, proxies))
-    return blocks
+        frames = (result.fairness, result.fairness_by_rule, result.proxies)
+        groups, rules, proxies = (frame[frame["column"] == name] for frame in frames)
+        yield groups_table(name, groups)
+        if (rules["gap"] > 0).any():
+            yield _rules_table(book, name, rules)
+        if len(proxies):
+            yield _proxies_table(name, proxies)
 
 
 def groups_table(name: str, groups: pd.DataFrame) -> Table:
     """Tabulate the approval and error rates of each group of the protected column `name`."""
-    flags = []
-    for is_too_small, is_flagged in zip(groups["too_small"], groups["flagged"], strict=True):
-        if is_too_small:
-            flags.append(_("Too small to judge"))
-        elif is_flagged:
-            flags.append(f"⚑ {_('Under 0.8')}")
-        else:
-            flags.append("")
+    flags = groups["flagged"].map({True: f"⚑ {_('Under 0.8')}", False: ""})
+    flags = flags.mask(groups["too_small"], _("Too small to judge"))
     fields = {
         "group": Field(_("Group")),
         "rows": Field(_("Applicants"), "count"),
-        "approval_rate": Field(_("Approval rate"), "percent"),
+        **usual("approval_rate"),
         "ratio": Field(_("Ratio to the best"), "decimal", 2),
-        "bad_rate": Field(_("Bad rate"), "percent"),
+        **usual("bad_rate"),
         "goods_refused": Field(_("Good loans not approved"), "percent"),
         "bads_approved": Field(_("Bad loans approved"), "percent"),
-        "flag": Field(_("Flag")),
+        **usual("flag"),
     }
     note = _(
         "All samples together. A rate of fewer than {n} rows is too rough to show.",
@@ -107,7 +94,7 @@ def _proxies_table(name: str, proxies: pd.DataFrame) -> Table:
     rows = []
     for _protected, proxy, strength, is_used, is_flagged in shown.to_numpy():
         flag = f"⚑ {_('May stand in')}" if is_flagged else ""
-        rows.append([proxy, strength, _("yes") if is_used else _("no"), flag])
+        rows.append([proxy, strength, yes_or_no(is_used), flag])
     fields = [
         Field(_("Column")),
         Field(_("Strength"), "decimal", 3),

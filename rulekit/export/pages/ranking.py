@@ -10,6 +10,7 @@ from rulekit.analysis.ranking import Ranking
 from rulekit.analysis.splits import WorkedTree
 from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, Block, Field, Page, Section, Table
+from rulekit.export.pages.common import usual
 from rulekit.learning.notes import left_out_words
 from rulekit.model.nodes import depths
 from rulekit.text.listing import with_weighting_note
@@ -44,29 +45,22 @@ def ranking_page(ranking: Ranking, target: str, n_rows: int) -> Page:
 def ranking_blocks(ranking: Ranking) -> list[Block]:
     names = _usable_columns(ranking)[:_MAX_BARS]
     gains = [ranking.bins[name].net_gain for name in names]
-    chart = charts.bar_chart(
-        _("What each column says about the outcome, alone"),
-        names=[ranking.bins[name].column.title for name in names],
-        values=gains,
-        value_labels=[decimal(gain, 4) for gain in gains],
-        axis_label=_("Net information gain, in bits"),
-        width=FULL_WIDTH,
-    )
-    return [chart, ranking_table(ranking)]
+    titles = [ranking.bins[name].column.title for name in names]
+    axis = Field(_("Net information gain, in bits"), "decimal", 4)
+    title = _("What each column says about the outcome, alone")
+    return [charts.bar_chart(title, titles, gains, axis, FULL_WIDTH), ranking_table(ranking)]
 
 
 def ranking_table(ranking: Ranking) -> Table:
     fields = {
-        "column": Field(_("Column")),
+        **usual("column"),
         "net_gain": Field(_("Net gain"), "decimal", 4),
-        "gain": Field(_("Gain"), "decimal", 4),
-        "split_information": Field(_("Split info"), "decimal", 4),
-        "gain_ratio": Field(_("Gain ratio"), "decimal", 4),
+        **usual("gain", "split_information", "gain_ratio"),
         "gini_gain": Field(_("Fall in impurity"), "decimal", 4),
         "iv": Field(_("IV"), "decimal", 3),
         "blanks": Field(_("Blanks"), "percent"),
         "best_split": Field(_("Best split")),
-        "flag": Field(_("Flag")),
+        **usual("flag"),
     }
     frame = ranking.anonymous.columns.reset_index()
     flag_words = {str(flag): words for flag, words in left_out_words().items()}
@@ -85,9 +79,7 @@ def ranking_table(ranking: Ranking) -> Table:
 def bins_table(ranking: Ranking, name: str) -> Table:
     fields = {
         "bin": Field(_("Bin")),
-        "rows": Field(_("Rows"), "count"),
-        "share": Field(_("Share"), "percent"),
-        "bad_rate": Field(_("Bad rate"), "percent"),
+        **usual("rows", "share", "bad_rate"),
         "woe": Field(_("WoE"), "decimal", 2),
         "iv": Field(_("IV"), "decimal", 3),
     }
@@ -95,7 +87,7 @@ def bins_table(ranking: Ranking, name: str) -> Table:
     return Table.of(title, ranking.bin_table(name), fields, is_small=True)
 
 
-def splits_section(worked: WorkedTree) -> Section:
+def splits_blocks(worked: WorkedTree) -> list[Block]:
     """Give a folded table of the candidate columns for each of the splits nearest the root."""
     split_nodes = [index for index, node in enumerate(worked.tree) if node.children]
     n_splits = len(split_nodes)
@@ -111,18 +103,13 @@ def splits_section(worked: WorkedTree) -> Section:
     if len(split_nodes) < n_splits:
         intro += " " + _("Splits that an edit changed, or whose rows it changed, are left out.")
     tables = [candidates_table(worked, index) for index in shown]
-    return Section("splits", _("Splits"), [intro, *tables] if tables else [], on_paper=False)
+    return [intro, *tables] if tables else []
 
 
 def candidates_table(worked: WorkedTree, index: int) -> Table:
     """Tabulate each column's best split at one node, and why it won or lost."""
-    fields = {
-        "column": Field(_("Column")),
-        "gain": Field(_("Gain"), "decimal", 4),
-        "split_information": Field(_("Split info"), "decimal", 4),
-        "gain_ratio": Field(_("Gain ratio"), "decimal", 4),
-        "verdict": Field(_("Verdict")),
-    }
+    fields = usual("column", "gain", "split_information", "gain_ratio")
+    fields["verdict"] = Field(_("Verdict"))
     weight = worked.node(index).weight
     size = _("weight {n}", n=decimal(weight, 0)) if worked.is_weighted else counted(weight, "row")
     title = _(

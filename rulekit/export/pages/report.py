@@ -8,66 +8,70 @@ from rulekit._utils.language import _, use_language
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.splits import WorkedTree
-from rulekit.book.figures import check_of, later_sample
+from rulekit.book.figures import (
+    CardColumn,
+    card_columns,
+    check_of,
+    column_heading,
+    figures_of,
+    later_sample,
+)
 from rulekit.book.kinds import kind_of
-from rulekit.export.blocks import Field, Figure, Headline, Page, Section, Table
-from rulekit.export.pages.background import data_section, method_section, model_card_section
+from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table, sections_of
+from rulekit.export.pages.background import closing_sections
+from rulekit.export.pages.common import (
+    field_of,
+    money_headlines,
+    rejects_section,
+    usual,
+)
 from rulekit.export.pages.cutoffs import cutoffs_note, cutoffs_section
-from rulekit.export.pages.evidence import evidence_section, metric_figure
-from rulekit.export.pages.fairness import fairness_section
-from rulekit.export.pages.fidelity import fidelity_section
-from rulekit.export.pages.money import judged_money, money_finding, money_headlines, money_section
-from rulekit.export.pages.ranking import ranking_blocks, splits_section
-from rulekit.export.pages.reason_codes import reason_codes_section
-from rulekit.export.pages.rejects import rejects_section
-from rulekit.export.pages.scorecard import scorecard_section
+from rulekit.export.pages.evidence import evidence_blocks
+from rulekit.export.pages.fairness import fairness_blocks
+from rulekit.export.pages.money import judged_money, money_blocks, money_finding
+from rulekit.export.pages.ranking import ranking_blocks, splits_blocks
 from rulekit.export.pages.tuning import tuning_blocks
-from rulekit.export.pages.validation import validation_section
+from rulekit.export.pages.validation import fidelity_blocks, validation_blocks
 from rulekit.model.counts import TEST
 from rulekit.model.risk import DECISIONS
+from rulekit.scoring.code_uses import CodeUse, code_uses, when_words
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.listing import row_noun, sample_name, with_weighting_note
+from rulekit.text.listing import bin_words, hit_policy, row_noun, sample_name, with_weighting_note
 from rulekit.text.wording import counted
 
 
-def report_page(result: Evaluation, title: str | None = None) -> Page:
+def report_page(result: Evaluation) -> Page:
     """Give what both the report and the workbook show, in the book's language."""
-    with use_language(result.book.lang):
-        return _report_page(result, title)
-
-
-def _report_page(result: Evaluation, title: str | None) -> Page:
     book = result.book
-    sections = [
-        scorecard_section(book),
-        evidence_section(result),
-        money_section(result),
+    with use_language(book.lang):
+        sentences = [money_finding(result), _finding(result), _guide_agreement(result)]
+        return Page(
+            title=book.title or _("Rule book for {target}", target=book.schema.target.name),
+            subtitle=_subtitle(book),
+            finding=" ".join(filter(None, sentences)),
+            headlines=[*money_headlines(judged_money(result)), *_headlines(result)],
+            warnings=result.warnings,
+            sections=_sections(result),
+        )
+
+
+def _sections(result: Evaluation) -> list[Section]:
+    book = result.book
+    splits = splits_blocks(WorkedTree.of(book)) if book.tree else []
+    return sections_of(
+        Section("scorecard", _("Scorecard"), _scorecard_blocks(book), leads=True),
+        Section("evidence", _("Evidence"), list(evidence_blocks(result))),
+        Section("money", _("Money"), list(money_blocks(result))),
         rejects_section(result.declined),
         cutoffs_section(result),
-        reason_codes_section(book),
-        validation_section(result),
-        fairness_section(result),
-        fidelity_section(result),
-    ]
-    if result.tuning:
-        sections.append(Section("tuning", _("Tuning"), tuning_blocks(result.tuning)))
-    if result.ranking:
-        sections.append(Section("ranking", _("Ranking"), ranking_blocks(result.ranking)))
-    if book.tree:
-        sections.append(splits_section(WorkedTree.of(book)))
-    sections += [data_section(result), model_card_section(result), method_section(book)]
-    finding = _finding(result)
-    if money := money_finding(result):
-        finding = f"{money} {finding}"
-    if agreement := _guide_agreement(result):
-        finding += f" {agreement}"
-    return Page(
-        title=title or book.title or _("Rule book for {target}", target=book.schema.target.name),
-        subtitle=_subtitle(book),
-        finding=finding,
-        headlines=[*money_headlines(judged_money(result)), *_headlines(result)],
-        warnings=result.warnings,
-        sections=[section for section in sections if section.blocks],
+        Section("reasons", _("Reason codes"), _reason_code_blocks(book)),
+        Section("validation", _("Validation"), list(validation_blocks(result))),
+        Section("fairness", _("Fairness"), list(fairness_blocks(result))),
+        Section("fidelity", _("Fidelity"), list(fidelity_blocks(result))),
+        Section("tuning", _("Tuning"), tuning_blocks(result.tuning) if result.tuning else []),
+        Section("ranking", _("Ranking"), ranking_blocks(result.ranking) if result.ranking else []),
+        Section("splits", _("Splits"), splits, on_paper=False),
+        *closing_sections(result),
     )
 
 
@@ -76,10 +80,8 @@ def decisions_table(result: Evaluation) -> Table | None:
     book = result.book
     if not book.has_decisions:
         return None
-    fields = [
-        Field(_("Decision"), "decision"),
-        Field(_("Bands") if kind_of(book).has_score else _("Rules"), "count"),
-    ]
+    deciders = _("Bands") if kind_of(book).has_score else _("Rules")
+    fields = [field_of("decision"), Field(deciders, "count")]
     n_rules = Counter(rule.decision for rule in book.deciders[:-1])  # the last is the default
     rows: list[list[object]] = [[decision, n_rules[decision]] for decision in DECISIONS]
     for sample in result.current:
@@ -167,32 +169,26 @@ def _headlines(result: Evaluation) -> list[Headline]:
         return []
     measured = result.measured
 
-    def metric_headline(label: str, metric: str) -> Headline:
+    def headline(metric: str) -> Headline:
         """Show a metric of the judged sample, with the main sample's for comparison."""
+        field = field_of(metric)
         if sample == book.main_sample:
             context = _("{sample} only: no hold-out", sample=sample_name(sample).lower())
         else:
             main_value = getattr(measured.get(book.main_sample), metric, None)
-            main_text = f"{sample_name(book.main_sample)} {metric_figure(metric, main_value)}"
+            main_text = f"{sample_name(book.main_sample)} {field.figure(main_value)}"
             context = _("; ").join([sample_name(sample), main_text]).lower()
         boosted_gini = measured[sample].boosted_gini
         if metric == "gini" and not math.isnan(boosted_gini):
             context += _("; a boosted model {figure}", figure=decimal(boosted_gini, 3))
-        return Headline(label, metric_figure(metric, getattr(measured[sample], metric)), context)
+        return field.headline(getattr(measured[sample], metric), context)
 
     if not book.has_decisions:
-        headlines = [metric_headline(_("Accuracy"), "accuracy")]
+        headlines = [headline("accuracy")]
     elif not book.has_bad_rates:
-        headlines = [
-            metric_headline(_("Approval rate"), "approval_rate"),
-            *_fidelity_headlines(result, sample),
-        ]
+        headlines = [headline("approval_rate"), *_fidelity_headlines(result, sample)]
     else:
-        headlines = [
-            metric_headline(_("Approval rate"), "approval_rate"),
-            metric_headline(_("Bad rate among approvals"), "approved_bad_rate"),
-            metric_headline(_("Gini"), "gini"),
-        ]
+        headlines = [headline("approval_rate"), headline("approved_bad_rate"), headline("gini")]
     return [*headlines, _rules_headline(book)]
 
 
@@ -209,22 +205,87 @@ def _fidelity_headlines(result: Evaluation, sample: str) -> list[Headline]:
 def _rules_headline(book: RuleBook) -> Headline:
     """Say how many rules hold up in the later sample or, without one, how many there are."""
     later = later_sample(book)
-    checks = [check_of(book, rule, later) for rule in (*book.overrides, *book.rules, *book.bands)]
+    rules = (*book.overrides, *book.rules, *book.bands)
+    checks = Counter[str | None](check_of(book, rule, later) for rule in rules)
     if not later or not any(checks):
         context = _("on {columns}", columns=counted(len(book.used_columns), "column"))
         return Headline(_("Rules"), Figure(len(book.rules), "count"), context)
-    flags = []
-    if n_worse := checks.count("worse"):
-        flags.append(_("{n} worse", n=n_worse))
-    if n_weaker := checks.count("weaker"):
-        flags.append(_("{n} weaker", n=n_weaker))
-    if n_better := checks.count("better"):
-        flags.append(_("{n} better", n=n_better))
-    if n_too_small := checks.count("too few"):
-        flags.append(_("{n} too small to judge", n=n_too_small))
+    words = {
+        "worse": _("{n} worse"),
+        "weaker": _("{n} weaker"),
+        "better": _("{n} better"),
+        "too few": _("{n} too small to judge"),
+    }
+    flags = [text.format(n=checks[check]) for check, text in words.items() if checks[check]]
     context = _(
         "{flags} in the {sample}", flags=", ".join(flags), sample=sample_name(later).lower()
     )
-    tally = _("{held} of {all}", held=checks.count("holds"), all=len(checks))
+    tally = _("{held} of {all}", held=checks["holds"], all=len(rules))
     label = _("Rules and bands that hold up") if book.bands else _("Rules that hold up")
     return Headline(label, Figure(tally, "text"), context.strip())
+
+
+def _scorecard_blocks(book: RuleBook) -> list[Block]:
+    if not kind_of(book).has_bins:
+        return []
+    tables = [_bins_table(book, column) for column in card_columns(book)]
+    return [hit_policy(book), *tables, _scorecard_notes(book)]
+
+
+def _bins_table(book: RuleBook, column: CardColumn) -> Table:
+    later = later_sample(book)
+    fields = [field_of("rule"), Field(_("Bin")), Field(_("Points"), "exact")]
+    fields += [*usual("loans", "share", "bad_rate").values(), Field(_("WoE"), "decimal", 3)]
+    if later:
+        fields.append(Field(_("{sample} bad rate", sample=sample_name(later)), "percent"))
+    rows = []
+    for each in column.bins:
+        rule, figures = each.rule, each.figures
+        row: list[object] = [rule.id, bin_words(column, each), rule.points]
+        row += [figures.rows, figures.coverage, figures.bad_rate, each.woe]
+        if later:
+            row.append(figures_of(book, rule, later).bad_rate)
+        rows.append(row)
+    return Table(column_heading(column), fields, rows)
+
+
+def _scorecard_notes(book: RuleBook) -> str:
+    sentences = [
+        _("Figures are from the {sample} sample.", sample=sample_name(book.main_sample).lower()),
+        _(
+            "WoE is ln(share of goods / share of bads), so it is positive in a bin that is safer "
+            "than the portfolio. IV adds up WoE times the difference of those shares. A blank that "
+            "has no bin is referred."
+        ),
+    ]
+    if book.overrides:
+        sentences.append(
+            _("The figures include the loans that an override stops, which did not set the points.")
+        )
+    return " ".join(sentences)
+
+
+def _reason_code_blocks(book: RuleBook) -> list[Block]:
+    rows = [
+        [use.code, _code_text(use), _code_subject(book, use), listed(use.rule_ids)]
+        for use in code_uses(book)
+    ]
+    fields = [Field(_("Code")), Field(_("Text")), Field(_("Given for")), Field(_("Rules"))]
+    title = _("Whoever is not approved gets one to four of these codes")
+    note = _("Check that each text is true of all that its code is given for.")
+    return [Table(title, fields, rows, note)] if rows else []
+
+
+def _code_text(use: CodeUse) -> str:
+    if use.given is None:
+        return _("(no code was given, so the name stands in)")
+    return use.given.text or _("(worded from the rule)")
+
+
+def _code_subject(book: RuleBook, use: CodeUse) -> str:
+    if not use.column:
+        return _("the whole rule")
+    title = book.schema[use.column].title
+    if use.whens == ["any"]:
+        return title
+    return f"{title} ({', '.join(map(when_words, use.whens))})"

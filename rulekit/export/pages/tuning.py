@@ -1,26 +1,24 @@
 """These blocks show what cross-validation found, on a page of their own or in the report."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from functools import partial
+from typing import Any, Literal
 
 import pandas as pd
 
 from rulekit._utils.formatting import decimal, number
 from rulekit._utils.language import _
-from rulekit.analysis.metrics import metric_names
 from rulekit.analysis.tuning import Tuning
 from rulekit.export import charts
 from rulekit.export.blocks import Block, Chart, Field, Figure, Headline, Page, Section, Table
+from rulekit.export.pages.common import field_of, usual
 from rulekit.export.palette import INK, LINE, STRONG
 from rulekit.text.listing import with_weighting_note
 from rulekit.text.wording import counted
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 def tuning_page(tuning: Tuning) -> Page:
     metric = tuning.metric
-    name = metric_names()[metric]
+    name = field_of(metric).title
     chosen, best = _marked_row(tuning, "chosen"), _marked_row(tuning, "best")
     boosted = tuning.algorithms[metric]["Boosted"]
     error = _("standard error {error}", error=decimal(best["standard_error"], 3))
@@ -63,8 +61,7 @@ def _finding(tuning: Tuning) -> str:
 def algorithms_table(tuning: Tuning) -> Table:
     fields = {
         "algorithm": Field(_("Algorithm")),
-        "gini": Field(_("Gini"), "decimal", 3),
-        "accuracy": Field(_("Accuracy"), "percent"),
+        **usual("gini", "accuracy"),
         "seconds": Field(_("Seconds to fit"), "decimal", 2),
         "rules": Field(_("Leaves"), "decimal", 1),
         "conditions": Field(_("Conditions per rule"), "decimal", 1),
@@ -85,24 +82,17 @@ def results_table(tuning: Tuning, most: int | None = None) -> Table:
     if most:
         rank = pd.Series(range(len(frame)), index=frame.index)
         frame = frame[frame["chosen"] | (rank < most)]
-    marks = []
-    for is_best, is_chosen in zip(frame["best"], frame["chosen"], strict=True):
-        words = []
-        if is_best:
-            words.append(_("best"))
-        if is_chosen:
-            words.append(_("chosen"))
-        marks.append(", ".join(words))
-    settings = {
-        name: [_setting_text(name, value) for value in frame[name]] for name in tuning.settings
-    }
-    fields = {name: Field(name) for name in tuning.settings} | {
+    best = frame["best"].map({True: _("best"), False: ""})
+    chosen = frame["chosen"].map({True: _("chosen"), False: ""})
+    marks = (best + ", " + chosen).str.strip(", ")
+    fields = {name: Field(name, words=partial(_setting_text, name)) for name in tuning.settings}
+    fields |= {
         "rules": Field(_("Rules"), "decimal", 1),
-        tuning.metric: Field(metric_names()[tuning.metric], "decimal", 3),
+        tuning.metric: Field(field_of(tuning.metric).title, "decimal", 3),
         "standard_error": Field(_("Standard error"), "decimal", 3),
         "mark": Field(_("Result")),
     }
-    return Table.of(_("Settings, best first"), frame.assign(mark=marks, **settings), fields)
+    return Table.of(_("Settings, best first"), frame.assign(mark=marks), fields)
 
 
 def _marked_row(tuning: Tuning, mark: Literal["chosen", "best"]) -> pd.Series:
@@ -136,7 +126,7 @@ def _size_chart(tuning: Tuning) -> Chart:
     # The frontier joins the settings that no smaller book beats.
     frontier = by_size[by_size[metric] >= by_size[metric].cummax()]
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: "charts.Axes") -> None:
         low = best[metric] - best["standard_error"]
         axes.axhspan(low, best[metric], color=LINE, alpha=0.5, lw=0, label=_("One standard error"))
         axes.plot(results["rules"], results[metric], ".", color=STRONG[None], ms=3)
@@ -144,11 +134,9 @@ def _size_chart(tuning: Tuning) -> Chart:
         axes.plot(
             chosen["rules"], chosen[metric], "o", ms=9, mfc="none", mew=2, c=INK, label=_("Chosen")
         )
-        axes.set(
-            xlabel=_("Rules"), ylabel=_("Cross-validated {metric}", metric=metric_names()[metric])
-        )
+        y_label = _("Cross-validated {metric}", metric=field_of(metric).title)
+        charts.label_axes(axes, _("Rules"), y_label)
         axes.locator_params("x", integer=True)
-        charts.add_legend_above(axes)
 
     return Chart(_("What more rules buy"), draw)
 
@@ -156,21 +144,12 @@ def _size_chart(tuning: Tuning) -> Chart:
 def _learning_curve_chart(tuning: Tuning) -> Chart:
     curve, metric = tuning.learning_curve, tuning.metric
 
-    def draw(axes: "Axes") -> None:
-        axes.plot(
-            curve["rows"], curve[f"train_{metric}"], ".--", color=STRONG[None], label=_("Training")
-        )
-        axes.errorbar(
-            curve["rows"],
-            curve[metric],
-            yerr=curve["standard_error"],
-            fmt=".-",
-            color=INK,
-            label=_("Cross-validated"),
-        )
-        axes.set(xlabel=_("Training rows"), ylabel=metric_names()[metric])
+    def draw(axes: "charts.Axes") -> None:
+        rows, errors = curve["rows"], curve["standard_error"]
+        axes.plot(rows, curve[f"train_{metric}"], ".--", color=STRONG[None], label=_("Training"))
+        axes.errorbar(rows, curve[metric], errors, fmt=".-", color=INK, label=_("Cross-validated"))
+        charts.label_axes(axes, _("Training rows"), field_of(metric).title)
         axes.locator_params("x", nbins=5)
         axes.xaxis.set_major_formatter("{x:,.0f}")
-        charts.add_legend_above(axes)
 
     return Chart(_("What more rows buy"), draw)

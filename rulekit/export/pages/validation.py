@@ -1,79 +1,82 @@
 """The Validation section shows whether the book's figures are likely to hold.
 
 It has confidence intervals, ROC and gains curves, the rules that rest on few bad loans, figures
-by month, and the results of learning again on resampled rows.
+by month, and the results of learning again on resampled rows. The Fidelity section shows how
+closely a book follows its guide, the model that it learned from.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 import pandas as pd
 
-from rulekit._utils.formatting import listed, number
+from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
+from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.monitor import period_name
 from rulekit.book.figures import FEWEST_BADS, has_few_bads
 from rulekit.export import charts
-from rulekit.export.blocks import Block, Chart, Field, Section, Table
-from rulekit.export.pages.samples import sample_lines
-from rulekit.export.palette import INK, LINE, MUTED, STRONG
+from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Table
+from rulekit.export.pages.common import (
+    field_of,
+    headline_rows,
+    period_field,
+    sample_lines,
+    usual,
+    yes_or_no,
+)
+from rulekit.export.palette import BAR_TINT, INK, LINE, MUTED, STRONG, tint
+from rulekit.model.risk import DECISIONS
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import rows_title, sample_name
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from rulekit.text.wording import decision_word, quantity
 
 _MAX_UNFOLDED_MONTHS = 36
 
+_HATCHES = {"approve": "", "refer": "..", "decline": "//"}
 
-def validation_section(result: Evaluation) -> Section:
-    blocks: list[Block] = []
-    if result.book.has_bad_rates and result.current:
-        blocks += [
-            _intervals_table(result),
-            _capture_chart(
-                result,
-                x_column="goods",
-                x_label=_("Good loans refused"),
-                title=_("ROC: bad loans caught against good ones lost"),
-            ),
-            _capture_chart(
-                result,
-                x_column="loans",
-                x_label=_("Loans refused, riskiest first"),
-                title=_("Gains: bad loans caught by refusing the riskiest"),
-            ),
-            _few_bads_note(result),
-        ]
-    elif result.book.has_decisions and result.current:
-        blocks.append(_("No outcomes are known, so there is no Gini, KS or bad rate."))
-    if result.current:
-        blocks += [*_month_blocks(result), *_resampling_blocks(result)]
-    return Section("validation", _("Validation"), blocks)
+
+def validation_blocks(result: Evaluation) -> Iterator[Block]:
+    if not result.current:
+        return
+    if result.book.has_bad_rates:
+        yield _intervals_table(result)
+        roc = _("ROC: bad loans caught against good ones lost")
+        yield _capture_chart(result, roc, "goods", _("Good loans refused"))
+        gains = _("Gains: bad loans caught by refusing the riskiest")
+        yield _capture_chart(result, gains, "loans", _("Loans refused, riskiest first"))
+        yield _few_bads_note(result)
+    elif result.book.has_decisions:
+        yield _("No outcomes are known, so there is no Gini, KS or bad rate.")
+    yield from _month_blocks(result)
+    if result.resampled:
+        yield _(
+            "The book was learned again {n} times, on rows drawn at random from training.",
+            n=result.resampled.resamples,
+        )
+        yield _column_stability_table(result)
+        yield _threshold_stability_table(result)
 
 
 def _intervals_table(result: Evaluation) -> Table:
-    fields = {"sample": Field(_("Sample"))}
-    for name, title in (("gini", _("Gini")), ("ks", _("KS"))):
-        fields[name] = Field(title, "decimal", 3)
+    fields = usual("sample")
+    for name in ("gini", "ks"):
+        fields[name] = field_of(name)
         fields[f"{name}_low"] = Field(_("95% from"), "decimal", 3)
         fields[f"{name}_high"] = Field(_("95% to"), "decimal", 3)
     note = _("Training flatters the rules, which were fitted to it.")
-    frame = result.metrics.rename(sample_name).reset_index()
-    return Table.of(_("Gini and KS, with intervals"), frame, fields, note)
+    return Table.of(_("Gini and KS, with intervals"), result.metrics.reset_index(), fields, note)
 
 
-def _capture_chart(result: Evaluation, *, x_column: str, x_label: str, title: str) -> Chart:
+def _capture_chart(result: Evaluation, title: str, x_column: str, x_label: str) -> Chart:
     """Chart the share of bad loans caught, from the riskiest down, against another share."""
-    curves = result.curves
 
-    def draw(axes: "Axes") -> None:
-        for line in sample_lines(result.book, curves):
+    def draw(axes: "charts.Axes") -> None:
+        for line in sample_lines(result.book, result.curves):
             x, y = [0, *line.rows[x_column]], [0, *line.rows["bads"]]
             axes.plot(x, y, line.style, c=line.colour, lw=1.2, label=line.label)
         axes.plot([0, 1], [0, 1], ":", c=MUTED, lw=1, label=_("Chance"))
-        axes.set(xlabel=x_label, ylabel=_("Bad loans caught"), xlim=(0, 1), ylim=(0, 1.01))
-        charts.format_as_percent(axes.xaxis, axes.yaxis)
-        charts.add_legend_above(axes)
+        charts.label_axes(axes, x_label, _("Bad loans caught"), "xy", xlim=(0, 1), ylim=(0, 1.01))
 
     return Chart(title, draw)
 
@@ -90,97 +93,73 @@ def _few_bads_note(result: Evaluation) -> str:
     )
 
 
-def _month_blocks(result: Evaluation) -> list[Block]:
+def _month_blocks(result: Evaluation) -> Iterator[Block]:
     if not result.months:
-        return [_("No date column was given, so there are no figures by month.")]
-    frame, column, segments = result.by_month, result.months.column, result.months.are_segments
-    frame = frame.assign(
-        month=frame["month"].map(period_name), sample=frame["sample"].map(sample_name)
+        yield _("No date column was given, so there are no figures by month.")
+        return
+    frame, column, segments = (
+        result.by_month.copy(),
+        result.months.column,
+        result.months.are_segments,
     )
     fields = {
-        "month": Field(column if segments else _("Month")),
-        "sample": Field(_("Sample")),
+        "month": period_field(column if segments else _("Month")),
+        **usual("sample"),
         "rows": Field(rows_title(result.book), "count"),
-        "approval_rate": Field(_("Approval rate"), "percent"),
-        "bad_rate": Field(_("Bad rate"), "percent"),
-        "approved_bad_rate": Field(_("Bad rate among approvals"), "percent"),
-        "gini": Field(_("Gini"), "decimal", 3),
-        "ks": Field(_("KS"), "decimal", 3),
+        **usual("approval_rate", "bad_rate", "approved_bad_rate", "gini", "ks"),
     }
-    blocks: list[Block] = []
     note = ""
     if result.book.has_bad_rates:
         frame.loc[frame["bads"] < FEWEST_BADS, ["gini", "gini_low", "gini_high", "ks"]] = None
-        note = _(
-            "A month with fewer than {n} bad loans is too small for a Gini or KS.", n=FEWEST_BADS
-        )
+        note = _("A month with fewer than {n} bad loans is too small for a Gini or KS.")
         if segments:
-            note = _(
-                "A segment with fewer than {n} bad loans is too small for a Gini or KS.",
-                n=FEWEST_BADS,
-            )
+            note = _("A segment with fewer than {n} bad loans is too small for a Gini or KS.")
         if not segments or frame["month"].nunique() <= charts.MAX_CHARTED_SEGMENTS:
-            blocks += [
-                _month_chart(frame, "bad_rate", _("Bad rate"), segments=segments),
-                _month_chart(frame, "gini", _("Gini"), segments=segments),
-            ]
+            yield _month_chart(frame, "bad_rate", segments)
+            yield _month_chart(frame, "gini", segments)
     elif not result.book.has_decisions:
-        fields["accuracy"] = Field(_("Accuracy"), "percent")
+        fields |= usual("accuracy")
     title = (_("By {column}") if segments else _("By month of {column}")).format(column=column)
-    return [*blocks, Table.of(title, frame, fields, note, folded=len(frame) > _MAX_UNFOLDED_MONTHS)]
+    is_long = len(frame) > _MAX_UNFOLDED_MONTHS
+    yield Table.of(title, frame, fields, note.format(n=FEWEST_BADS), folded=is_long)
 
 
-def _month_chart(frame: pd.DataFrame, metric: str, title: str, *, segments: bool) -> Chart:
+def _month_chart(frame: pd.DataFrame, metric: str, segments: bool) -> Chart:
     """Chart a metric for the first three samples: a line over months, or a dot for each segment."""
     months = list(frame["month"].unique())
 
-    def draw(axes: "Axes") -> None:
+    def plot(axes: "charts.Axes") -> None:
         samples = frame.groupby("sample", sort=False)
         styles = [(STRONG[None], ".--"), (INK, ".-"), (MUTED, ".:")]
         if segments:
             styles = [(STRONG[None], "s"), (INK, "o"), (MUTED, "^")]
         for n, ((sample, rows), (colour, style)) in enumerate(zip(samples, styles, strict=False)):
-            positions = rows["month"].map(months.index)
+            x = rows["month"].map(months.index)
             if segments:  # side by side, so that no dot or interval hides another
-                positions = positions + 0.2 * (n - (min(len(samples), len(styles)) - 1) / 2)
+                x = x + 0.2 * (n - (min(len(samples), len(styles)) - 1) / 2)
             if metric == "gini":
-                axes.vlines(positions, rows["gini_low"], rows["gini_high"], colors=LINE, lw=1)
-            axes.plot(positions, rows[metric], style, c=colour, lw=1.2, label=str(sample))
-        (charts.set_segment_ticks if segments else charts.set_month_ticks)(axes, months)
-        axes.set(xlabel=_("Segment") if segments else _("Month"), ylabel=title)
+                axes.vlines(x, rows["gini_low"], rows["gini_high"], colors=LINE, lw=1)
+            axes.plot(x, rows[metric], style, c=colour, lw=1.2, label=sample_name(str(sample)))
         axes.set_ylim(min(0, axes.get_ylim()[0]), None)
-        if metric != "gini":
-            charts.format_as_percent(axes.yaxis)
-        charts.add_legend_above(axes)
 
-    words = _("{figure} by segment") if segments else _("{figure} by month")
-    return Chart(words.format(figure=title), draw)
-
-
-def _resampling_blocks(result: Evaluation) -> list[Block]:
-    if not result.resampled:
-        return []
-    intro = _(
-        "The book was learned again {n} times, on rows drawn at random from training.",
-        n=result.resampled.resamples,
-    )
-    return [intro, _column_stability_table(result), _threshold_stability_table(result)]
+    return charts.period_chart(field_of(metric), list(map(period_name, months)), segments, plot)
 
 
 def _column_stability_table(result: Evaluation) -> Table:
-    rows = [
-        [result.book.schema[name].title, _("yes") if is_used else _("no"), share]
-        for name, is_used, share in result.column_stability.to_numpy()
-    ]
-    fields = [Field(_("Column")), Field(_("In the book")), Field(_("Recurs in"), "percent", 0)]
-    return Table(_("Which columns recur"), fields, rows, is_small=True)
+    fields = {
+        "column": Field(_("Column"), words=lambda name: result.book.schema[name].title),
+        "in_book": Field(_("In the book"), words=yes_or_no),
+        "share": Field(_("Recurs in"), "percent", 0),
+    }
+    return Table.of(_("Which columns recur"), result.column_stability, fields, is_small=True)
 
 
 def _threshold_stability_table(result: Evaluation) -> Table:
     rows = []
     for name, threshold, share, low, high in result.threshold_stability.to_numpy():
-        nearest_cuts = "" if pd.isna(low) else f"{number(low)} – {number(high)}"
-        rows.append([result.book.schema[name].title, number(threshold), share, nearest_cuts])
+        column = result.book.schema[name]
+        nearest_cuts = "" if pd.isna(low) else f"{quantity(low, column)} – {quantity(high, column)}"
+        rows.append([column.title, quantity(threshold, column), share, nearest_cuts])
     fields = [
         Field(_("Column")),
         Field(_("Threshold"), "exact"),
@@ -191,3 +170,80 @@ def _threshold_stability_table(result: Evaluation) -> Table:
         "A cut recurs if another lies within 5% of the rows. The range holds 80% of the nearest."
     )
     return Table(_("Which thresholds recur"), fields, rows, note, is_small=True)
+
+
+def fidelity_blocks(result: Evaluation) -> Iterator[Block]:
+    overall = fidelity_table(result)
+    if overall is None:
+        return
+    by_rule, sample = headline_rows(result, result.fidelity_by_rule)
+    yield _(
+        "To compare decisions, the guide approves as many loans as the rules do, taking those "
+        "that it finds safest, and declines as many, taking its riskiest."
+    )
+    yield overall
+    yield _disagreement_chart(by_rule.head(charts.MAX_RULE_BARS), sample)
+    yield _disagreement_table(result.book, by_rule, sample)
+
+
+def fidelity_table(result: Evaluation) -> Table | None:
+    """Tabulate the agreement in each sample, or return None if there is no guide to agree with."""
+    frame = result.fidelity.reset_index()
+    if frame.empty:
+        return None
+    fields = {
+        **usual("sample"),
+        "correlation": Field(_("Rank correlation"), "decimal", 3),
+        "agreement": Field(_("Same decision"), "percent"),
+        "guide_gini": Field(_("The guide's Gini"), "decimal", 3),
+    }
+    return Table.of(
+        _("How closely the rules follow the guide"), frame.dropna(axis=1, how="all"), fields
+    )
+
+
+def _disagreement_table(book: RuleBook, by_rule: pd.DataFrame, sample: str) -> Table:
+    # A guide's scores may be probabilities, or points in the hundreds.
+    score_decimals = 3 if by_rule["guide_score"].abs().max() < 10 else 0
+    fields = {
+        **usual("rule", "decision"),
+        "rows": Field(_("Weight") if weighted_by(book.schema) else rows_title(book), "count"),
+        "guide_score": Field(_("The guide's mean score"), "decimal", score_decimals),
+        "agreement": Field(_("Same decision"), "percent", 0),
+        "guide_approve": Field(_("It would approve"), "percent", 0),
+        "guide_refer": Field(_("It would refer"), "percent", 0),
+        "guide_decline": Field(_("It would decline"), "percent", 0),
+    }
+    disagreements = (1 - by_rule["agreement"]) * by_rule["rows"]
+    worst_first = disagreements.sort_values(ascending=False, kind="stable").index
+    title = _("By rule, the most disagreements first ({sample})", sample=sample)
+    return Table.of(title, by_rule.loc[worst_first], fields)
+
+
+def _disagreement_chart(by_rule: pd.DataFrame, sample: str) -> Chart:
+    """Stack, for each rule, the shares of its loans to which the guide gives each decision."""
+
+    def draw(axes: "charts.Axes") -> None:
+        positions = range(len(by_rule))
+        bottom = 0 * by_rule["rows"]
+        for decision in DECISIONS:
+            shares = by_rule[f"guide_{decision}"]
+            axes.bar(
+                positions,
+                shares,
+                width=0.7,
+                bottom=bottom,
+                color=tint(decision, BAR_TINT),
+                hatch=_HATCHES[decision],
+                ec="white",
+                lw=0,
+                label=decision_word(decision),
+            )
+            bottom = bottom + shares
+        labels = by_rule["rule"] + " " + by_rule["decision"].map(decision_word)
+        charts.set_rule_ticks(axes, list(labels))
+        charts.label_axes(axes, _("Rule"), _("Share"), "y", ylim=(0, 1))
+        axes.grid(False)
+
+    title = _("What the guide would do with each rule's loans ({sample})", sample=sample)
+    return Chart(title, draw, size=(FULL_WIDTH, 3.2))

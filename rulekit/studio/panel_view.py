@@ -1,20 +1,24 @@
-"""This module words a node's columns for the page: their ranking, a chart, and a draft split."""
+"""This module words the page's side panel: a node's columns, a draft split and a typed rule."""
 
 import contextlib
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
-from rulekit._utils.formatting import decimal, number, percent
+from rulekit._utils.formatting import decimal, number, percent, times
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
+from rulekit._utils.weights import weighted_by
+from rulekit.analysis.backtest import try_rule
 from rulekit.analysis.editor import NoChangeError, TreeEditor
 from rulekit.errors import RulekitError
 from rulekit.learning.shaping.branches import cuts_of, value_branches
-from rulekit.model.counts import TEST
+from rulekit.model.counts import TEST, TRAIN
 from rulekit.model.nodes import branch_conditions
 from rulekit.model.schema import Column
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import WrittenRule
 from rulekit.studio.book_view import (
     Record,
     branch_words,
@@ -24,7 +28,10 @@ from rulekit.studio.book_view import (
     whole_number,
 )
 from rulekit.studio.forms import StepForm, branch_of_blanks
-from rulekit.text.wording import decision_word, special_code
+from rulekit.studio.session import Session
+from rulekit.text.listing import sample_name
+from rulekit.text.wording import counted, decision_word, special_code
+from rulekit.text.written import when_text
 
 _GRID_STEPS = 4
 _ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
@@ -164,3 +171,56 @@ def _axis_top(largest: float, least_step: float) -> float:
     power = 10.0 ** math.floor(math.log10(wanted))
     steps = [each for each in _ROUND_STEPS if power > least_step or each == int(each)]
     return _GRID_STEPS * power * min(each for each in steps if each * power >= wanted * (1 - 1e-9))
+
+
+def example_rule(book: RuleBook) -> str:
+    """Show the language by one of the book's own rules."""
+    rule = min(book.rules, key=lambda rule: abs(len(rule.conditions) - 2))
+    return when_text(rule.sides, book.schema) if rule.conditions else ""
+
+
+def rule_hits(session: Session, when: str) -> dict[str, Any]:
+    rule = WrittenRule(when, place=_("Rule"))
+    trial = try_rule(rule, session.editor.book, session.tables, session.styles)
+    train = trial.figures[TRAIN]
+    lines: list[tuple[str, str, Callable[[float], str]]] = [
+        ("hits", _("Hits"), whole_number),
+        ("share", _("Coverage"), percent),
+        ("bad_rate", _("Bad rate"), percent),
+        ("lift", _("Lift"), times),
+        ("exposure", _("Amount"), whole_number),
+        ("bad_exposure", _("Amount gone bad"), whole_number),
+        ("approved_hits", _("Hits that the book approves"), whole_number),
+        ("approved_bad_rate", _("Their bad rate"), percent),
+        ("approved_exposure", _("Their amount"), whole_number),
+    ]
+    table = [["", *map(sample_name, trial.figures)]]
+    for name, title, show in lines:
+        if name in train:
+            table.append([title, *(show(figures[name]) for figures in trial.figures.values())])
+    finding = _("It catches no loan in training.")
+    if train["hits"]:
+        finding = _(
+            "It catches {loans} in training, of which {rate} went bad. The book approves {n}."
+        )
+        if weighted_by(session.editor.book.schema):
+            finding = _("It catches {loans} in training. By weight, {rate} went bad.")
+        finding = finding.format(
+            loans=counted(train["hits"], "loan"),
+            rate=percent(train["bad_rate"]),
+            n=decimal(train["approved_hits"], 0),
+        )
+    flags = []
+    if train["unknown"]:
+        message = _("It would also refer {loans}, for which a value is blank or unknown.")
+        flags.append(message.format(loans=counted(train["unknown"], "loan")))
+    return {
+        "when": trial.when,
+        "finding": finding,
+        "table": table,
+        "flags": flags,
+        "note": _(
+            "The tree shows the training hits at each node. --policy puts rules in the book."
+        ),
+        "byNode": [whole_number(count) if count else "" for count in trial.by_node],
+    }

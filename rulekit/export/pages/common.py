@@ -1,0 +1,131 @@
+"""The fields, figures and small tables that several pages share."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from rulekit._utils.formatting import decimal, percent
+from rulekit._utils.language import _
+from rulekit.analysis.evaluation.rejects import Rejects
+from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.analysis.monitor import period_name
+from rulekit.book.figures import later_sample
+from rulekit.export.blocks import Field, Headline, Section, Table
+from rulekit.export.palette import INK, STRONG
+from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.listing import sample_name
+
+MONEY = ("exposure", "bad_exposure", "bad_rate_by_amount", "loss")
+
+
+class SampleLine(NamedTuple):
+    """One sample's line in a chart."""
+
+    rows: pd.DataFrame
+    label: str
+    colour: str
+    style: str  # a matplotlib format string
+
+
+def field_of(name: str) -> Field:
+    """Give the usual heading and format of a column that many results have."""
+    return {
+        "rule": Field(_("Rule")),
+        "when": Field(_("When")),
+        "decision": Field(_("Decision"), "decision"),
+        "column": Field(_("Column")),
+        "sample": Field(_("Sample"), words=sample_name),
+        "flag": Field(_("Flag")),
+        "rows": Field(_("Rows"), "count"),
+        "loans": Field(_("Loans"), "count"),
+        "hits": Field(_("Hits"), "count"),
+        "share": Field(_("Share"), "percent"),
+        "bad_rate": Field(_("Bad rate"), "percent"),
+        "approval_rate": Field(_("Approval rate"), "percent"),
+        "refer_rate": Field(_("Referred"), "percent"),
+        "decline_rate": Field(_("Declined"), "percent"),
+        "approved_bad_rate": Field(_("Bad rate among approvals"), "percent"),
+        "accuracy": Field(_("Accuracy"), "percent"),
+        "gini": Field(_("Gini"), "decimal", 3),
+        "boosted_gini": Field(_("Gini of a boosted model"), "decimal", 3),
+        "ks": Field(_("KS"), "decimal", 3),
+        "gain": Field(_("Gain"), "decimal", 4),
+        "split_information": Field(_("Split info"), "decimal", 4),
+        "gain_ratio": Field(_("Gain ratio"), "decimal", 4),
+        "exposure": Field(_("Amount lent"), "count"),
+        "bad_exposure": Field(_("Amount gone bad"), "count"),
+        "bad_rate_by_amount": Field(_("Bad by amount"), "percent"),
+        "loss": Field(_("Amount lost"), "count"),
+        "limited_exposure": Field(_("Lent within limits"), "count"),
+        "limited_bad_exposure": Field(_("Gone bad within limits"), "count"),
+        "limited_loss": Field(_("Lost within limits"), "count"),
+    }[name]
+
+
+def usual(*names: str, prefix: str = "") -> dict[str, Field]:
+    """Give the usual fields of these columns, whose names in the table may start with `prefix`."""
+    return {prefix + name: field_of(name) for name in names}
+
+
+def period_field(title: str) -> Field:
+    return Field(title, words=period_name)
+
+
+def yes_or_no(truth: bool | None) -> str:
+    return {True: _("yes"), False: _("no"), None: _("cannot tell")}[truth]
+
+
+def limits_note() -> str:
+    return _("A loan that is cut to its limit is taken to go bad all the same, in proportion.")
+
+
+def money_headlines(money: Mapping[Any, Any]) -> Iterator[Headline]:
+    """Lead with the amount lent, and with the amount lost if it is known, or else gone bad."""
+    for name in ("exposure", "loss" if "loss" in money else "bad_exposure"):
+        if f"approved_{name}" in money:
+            context = _("{figure} if all are approved", figure=decimal(money[name], 0))
+            yield field_of(name).headline(money[f"approved_{name}"], context)
+
+
+def headline_rows(result: Evaluation, frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Give the rows of the sample behind the headline figures, and its name for use in a title.
+
+    If `frame` has no rows for that sample, its last sample is used.
+    """
+    samples = list(frame["sample"].unique())
+    sample = result.judged_on if result.judged_on in samples else samples[-1]
+    return frame[frame["sample"] == sample], sample_name(sample or "").lower()
+
+
+def sample_lines(book: RuleBook, frame: pd.DataFrame) -> Iterator[SampleLine]:
+    """Give a dashed grey line for the main sample, and a solid dark one for the later sample."""
+    styles = [(book.main_sample, STRONG[None], "--"), (later_sample(book), INK, "-")]
+    for sample, colour, style in styles:
+        rows = frame[frame["sample"] == sample]
+        if len(rows):
+            yield SampleLine(rows, sample_name(sample or ""), colour, style)
+
+
+def rejects_section(rejects: Rejects | None) -> Section:
+    return Section("rejects", _("Past rejects"), [rejects_table(rejects)] if rejects else [])
+
+
+def rejects_table(rejects: Rejects) -> Table:
+    title = _(
+        "{everyone} of all applicants would be approved: {loans} of past loans, and {rejects} of "
+        "past rejects",
+        everyone=percent(rejects.approval_rate("loans", "rejects")),
+        loans=percent(rejects.approval_rate("loans")),
+        rejects=percent(rejects.approval_rate("rejects")),
+    )
+    fields = {
+        **usual("rule", "decision", "loans"),
+        "rejects": Field(_("Past rejects"), "count"),
+        "share_of_rejects": Field(_("Share of all rejects"), "percent"),
+        "rejected": Field(_("Rejected, of its applicants"), "percent"),
+    }
+    note = _("Rejects have no outcome, and are in no bad rate.")
+    if rejects.is_weighted:
+        note += " " + _("Loans and rejects are counted by weight here.")
+    return Table.of(title, rejects.by_rule, fields, note)
