@@ -5,10 +5,8 @@ Messages are written in English inside `_()`. Their translations are in rulekit/
 
 import contextlib
 import functools
-import tomllib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from importlib import resources
 from typing import Literal, get_args
 
 from rulekit.errors import RulekitError, quoted
@@ -52,5 +50,8 @@ def catalogue(language: Language) -> dict[str, str]:
     """Load the mapping from each English message to its translation."""
     if language == "en":
         return {}
+    import tomllib  # here, so that `rulekit --help` need not wait for these
+    from importlib import resources
+
     path = resources.files("rulekit") / "locale" / f"{language}.toml"
     return tomllib.loads(path.read_text("utf-8"))

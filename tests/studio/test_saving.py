@@ -124,7 +124,7 @@ def test_a_built_book_keeps_its_settings_and_hold_out(tmp_path, run):
     studio.ask("save")
     assert_build_repeats(out, run)
     for flags in ({"holdout": 0.5}, {"max_rules": 3}, {"bad": "good"}):
-        with pytest.raises(RulekitError, match="cannot be changed with --book"):
+        with pytest.raises(RulekitError, match="cannot be changed with `book=`"):
             Client(out, source=out / "book.json", **flags)
 
 
