@@ -72,7 +72,6 @@ def _as_code(value: Any) -> float | str:
     return text
 
 
-Percent = Annotated[float, Checked(from_percent)]
 Text = Annotated[str, Checked(_as_text)]  # a name or a level, even if given as a number
 Names = Annotated[tuple[Text, ...], Checked(_one_or_many)]
 NumberList = Annotated[tuple[float, ...], Checked(_one_or_many)]

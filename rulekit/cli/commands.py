@@ -243,9 +243,9 @@ def cutoffs(book: Book, **given: Any) -> None:
 
     Cut-offs are chosen on the training counts that the book holds, so no data is needed.
     """
+    from rulekit.export.pages.common import rejects_table
     from rulekit.export.pages.cutoffs import cutoffs_section
     from rulekit.export.pages.money import cutoff_money_table
-    from rulekit.export.pages.rejects import rejects_table
     from rulekit.export.pages.report import decisions_table
     from rulekit.learning.notes import outcome_notes
 

@@ -103,11 +103,11 @@ def show_blocks(*blocks: "Block | None") -> None:
 
 def show_result(result: "Evaluation") -> None:
     """Print a book's rules with their figures, then the overall figures and any warnings."""
+    from rulekit.export.pages.common import rejects_table
     from rulekit.export.pages.evidence import performance_table
     from rulekit.export.pages.fairness import groups_table
-    from rulekit.export.pages.fidelity import fidelity_table
-    from rulekit.export.pages.rejects import rejects_table
     from rulekit.export.pages.report import decisions_table
+    from rulekit.export.pages.validation import fidelity_table
 
     with use_language(result.book.lang):
         tables = [decisions_table(result), performance_table(result), fidelity_table(result)]

@@ -20,6 +20,7 @@ def data(tmp_path, monkeypatch):
 
 @pytest.mark.real_charts
 @pytest.mark.full_batch
+@pytest.mark.slow
 def test_the_main_job(run, tmp_path):
     done = run(
         "build",
@@ -42,6 +43,7 @@ def test_the_main_job(run, tmp_path):
     assert done.out.count("hold-out") >= 20 and "Marital" not in done.out
 
 
+@pytest.mark.slow
 def test_the_settings_file_repeats_the_run(run, data, tmp_path):
     flags = [
         "--exclude",
@@ -78,6 +80,7 @@ def test_the_settings_file_repeats_the_run(run, data, tmp_path):
     assert book.provenance.holdout.since == "2025-08-15"
 
 
+@pytest.mark.slow
 def test_tuning_and_top_never_see_the_holdout(run, data, tmp_path):
     flags = [
         *OUTCOME,
@@ -105,6 +108,7 @@ def test_tuning_and_top_never_see_the_holdout(run, data, tmp_path):
     assert "Algorithms side by side" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_separate_test_file(run, data):
     random_loans(1, 250).to_csv("later.csv", index=False, sep=";", decimal=",")
     assert run("build", data, *OUTCOME, "--test", "later.csv").status == 0
@@ -132,6 +136,7 @@ def test_a_separate_test_file(run, data):
         ([CASES / "typo_in_number.csv", "--target", "status"], "12O0.50"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_message_and_earlier_outputs_survive(
     run, data, tmp_path, arguments, message
 ):
@@ -147,12 +152,14 @@ def test_bad_input_gets_one_message_and_earlier_outputs_survive(
     ]
 
 
+@pytest.mark.slow
 def test_one_unwritable_output_leaves_the_others(run, data, tmp_path):
     (tmp_path / "out/tree.svg").mkdir(parents=True)
     assert run("build", data, *OUTCOME).status == 2
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["tree.svg"]
 
 
+@pytest.mark.slow
 def test_rank_tune_and_splits(run, data, tmp_path):
     ranked = run("rank", data, *OUTCOME, "--bins", "income", "--out", "study")
     assert "Gain ratio" in ranked.out and "WoE" in ranked.out

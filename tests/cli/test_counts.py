@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import rulekit
 
-pytestmark = pytest.mark.filterwarnings("ignore::rulekit.RulekitWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::rulekit.RulekitWarning")]
 
 OUTCOME = {"target": "y", "bad": "bad"}
 COLUMNS = {"special": {"arrears": [-8, -9]}, "derive": {"ltv": "amount / price"}}
@@ -67,7 +67,6 @@ def shown_lines(path):
     return [line for line in lines if not re.search("SHA-256|preset =", line)]
 
 
-@pytest.mark.slow
 def test_every_command_and_page_shows_counts_as_the_expanded_table(run, tmp_path, monkeypatch):
     def outputs(folder, form, flags):
         (tmp_path / folder).mkdir()

@@ -9,6 +9,8 @@ from answers import book_for
 
 import rulekit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch, book):

@@ -34,7 +34,6 @@ def example_arguments(parameter):
     return [flag, "x=1" if parameter.multiple else "1"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", NOT_SETTINGS)
 def test_every_flag_fills_a_known_setting_of_its_own(command, run, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

@@ -55,6 +55,7 @@ def answers(book, tmp_path, cells, delimiter=",", **others):
 
 @pytest.mark.parametrize("delimiter", [",", ";"])
 @pytest.mark.parametrize("style", WRITTEN)
+@pytest.mark.slow
 def test_company_never_changes_an_answer(style, delimiter, tmp_path):
     book, random = book_learned_as(style, tmp_path), np.random.default_rng(1)
     alone = {}

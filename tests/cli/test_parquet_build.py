@@ -8,6 +8,8 @@ import pytest
 import rulekit
 from rulekit.workflow import parquet_build
 
+pytestmark = pytest.mark.slow
+
 OUTCOME = ("--target", "status", "--bad", "bad", "--max-rules", "6")
 
 

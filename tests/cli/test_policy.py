@@ -13,6 +13,7 @@ def policy_file(tmp_path, monkeypatch):
     (tmp_path / "policy.txt").write_text("Age < 21\nAmount / Price > 99% OR Job = 'partime'\n")
 
 
+@pytest.mark.slow
 def test_backtest_writes_a_page_and_a_book_that_scores(run, loans, tmp_path):
     flags = ("--exposure", "Amount", "--by", "Home", "--where", "Time >= 36", "--out", "out")
     done = run("backtest", "policy.txt", EXAMPLE, *OUTCOME, *flags)
@@ -32,6 +33,7 @@ def test_backtest_writes_a_page_and_a_book_that_scores(run, loans, tmp_path):
 @pytest.mark.parametrize(
     "command", [("backtest", "policy.txt"), ("build", "--policy", "policy.txt")]
 )
+@pytest.mark.slow
 def test_a_policys_book_remembers_the_spellings_of_a_wide_column(run, tmp_path, command):
     towns = [f"TOWN {number}" for number in range(40) for _ in range(30)]
     towns += ["Town 1"] * 5 + ["Town 2"] * 5 + ["HAMLET", "HAMLET", "Hamlet"]
@@ -46,6 +48,7 @@ def test_a_policys_book_remembers_the_spellings_of_a_wide_column(run, tmp_path, 
     assert set(loans["town"][rules == "P1"]) == {"TOWN 1", "Town 1", "HAMLET", "Hamlet"}
 
 
+@pytest.mark.slow
 def test_tables_by_segment_say_when_they_leave_rules_out(run, tmp_path):
     (tmp_path / "policy.txt").write_text("".join(f"Age < {age}\n" for age in range(20, 36)))
     assert (
@@ -62,6 +65,7 @@ def test_a_fault_names_its_line(run, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_build_around_a_policy_can_be_repeated(run, tmp_path):
     flags = (
         "--policy",
@@ -81,6 +85,7 @@ def test_build_around_a_policy_can_be_repeated(run, tmp_path):
     assert (tmp_path / "out/book.json").read_bytes() == book
 
 
+@pytest.mark.slow
 def test_open_loans_are_neither_good_nor_bad(run):
     statuses = ["Paid"] * 40 + ["Current"] * 30 + ["Lost"] * 30
     pd.DataFrame({"x": [1] * 40 + [9] * 60, "y": statuses}).to_csv("loans.csv", index=False)
@@ -91,6 +96,7 @@ def test_open_loans_are_neither_good_nor_bad(run):
     assert rulekit.load("out/book.json").to_frame()["bad_rate"][0] == 1
 
 
+@pytest.mark.slow
 def test_mine_prints_rules_that_can_be_pasted(run, loans, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     done = run(
@@ -106,11 +112,13 @@ def test_mine_prints_rules_that_can_be_pasted(run, loans, tmp_path, monkeypatch)
     assert list(from_text["when"]) == list(from_sheet["when"])
 
 
+@pytest.mark.slow
 def test_safe_rules_are_not_offered_for_a_text_policy_which_declines(run):
     done = run("mine", EXAMPLE, *OUTCOME, "--side", "safe", "--max-rules", 1)
     assert 'decision = "approve"' in done.out and "to paste" not in done.out
 
 
+@pytest.mark.slow
 def test_mine_refuses_a_test_file_of_training_rows(run, loans):
     loans[:3000].to_csv("train.csv", index=False)
     loans[:1000].to_csv("old.csv", index=False)
@@ -121,6 +129,7 @@ def test_mine_refuses_a_test_file_of_training_rows(run, loans):
     assert run(*mine, "--test", "new.csv").status == 0
 
 
+@pytest.mark.slow
 def test_past_rejects_count_among_applicants_and_in_no_bad_rate(run, tmp_path):
     loans = pd.DataFrame({"x": [1] * 60 + [9] * 40, "y": ["good"] * 60 + ["bad"] * 40})
     rejects = pd.DataFrame({"id": range(100), "x": [2] * 70 + [9] * 30})

@@ -7,6 +7,9 @@ import pytest
 
 import rulekit
 from rulekit.analysis.tuning import CrossValidator
+from rulekit.io.policy_files import with_files_read
+
+pytestmark = pytest.mark.slow
 
 OUTCOME = ("--target", "status", "--bad", "bad")
 WEB = ("--where", "channel = 'web'")
@@ -145,7 +148,8 @@ def test_dates_stay_dates(table):
 
 def test_a_fold_is_scored_as_its_book_would_decide(table):
     options = {"policy": ["age < 30"], "max_rules": 4}
-    validator = CrossValidator(table, {"target": "status", "bad": "bad", "good": "paid", **options})
+    outcome = {"target": "status", "bad": "bad", "good": "paid"}
+    validator = CrossValidator(table, with_files_read(outcome | options))
     fold = validator.make_folds(2, None)[0]
     book = learned(table.iloc[fold.train], **options)
     expected = rulekit.evaluate(book, test=table.iloc[fold.test]).metrics

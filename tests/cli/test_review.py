@@ -9,6 +9,8 @@ from tables import learn, random_loans
 
 import rulekit
 
+pytestmark = pytest.mark.slow
+
 YOUNG = {
     "rule": "P1",
     "type": "override",

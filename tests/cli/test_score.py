@@ -68,6 +68,7 @@ def test_no_column_or_input_is_overwritten(run):
     )
 
 
+@pytest.mark.slow
 def test_export_follows_the_extension(run, tmp_path):
     assert run("export", "book.json", "--out", "tree.pdf").status == 0
     assert (tmp_path / "tree.pdf").read_bytes().startswith(b"%PDF")

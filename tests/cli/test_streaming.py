@@ -16,12 +16,22 @@ import rulekit
 from rulekit._utils import progress
 from rulekit.io.tables import limits
 
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def books():
+    return {
+        "book.json": learn(random_loans(0), kind="points"),
+        "x.json": learn(two_groups(1, 2000)),
+    }
+
 
 @pytest.fixture(autouse=True)
-def files(tmp_path, monkeypatch):
+def files(tmp_path, monkeypatch, books):
     monkeypatch.chdir(tmp_path)
-    rulekit.save(learn(random_loans(0), kind="points"), "book.json")
-    rulekit.save(learn(two_groups(1, 2000)), "x.json")
+    for name, book in books.items():
+        rulekit.save(book, name)
 
 
 @pytest.fixture
@@ -69,7 +79,6 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-@pytest.mark.slow
 def test_parts_of_a_text_file(run, in_parts, tmp_path, spelling):
     (tmp_path / "new.csv").write_bytes(SPELLINGS[spelling](applicants()))
     whole, parts = (each("score", "book.json", "new.csv", "--reasons") for each in (run, in_parts))
@@ -92,7 +101,6 @@ def test_parts_are_monitored_as_one(run, in_parts):
 
 @pytest.mark.parametrize("source", ["new.csv", "new.parquet"])
 @pytest.mark.parametrize("out", ["a.parquet", "a.csv.gz", "a.xlsx"])
-@pytest.mark.slow
 def test_each_output_in_parts(run, in_parts, source, out):
     table = applicants()[:900].assign(late=pd.array([None] * 899 + [7], "Int32"))
     table.to_parquet("new.parquet"), table.to_csv("new.csv", index=False)
@@ -143,7 +151,6 @@ def test_an_error_names_the_row_in_the_file(in_parts, tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
-@pytest.mark.slow
 def test_an_interrupted_run_leaves_no_file(tmp_path, name):
     before, stop = sorted(tmp_path.iterdir()), getattr(signal, name)
     command = [sys.executable, "-m", "rulekit", "score", "x.json", "/dev/stdin", "--out", "a.csv"]

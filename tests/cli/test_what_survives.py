@@ -13,6 +13,8 @@ from tables import learn, random_loans
 import rulekit
 from rulekit.io.book_json import to_json
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):

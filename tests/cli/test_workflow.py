@@ -63,6 +63,7 @@ def files_in(folder):
         ("--config mine.toml --exclude home", None, {"config": "mine.toml", "exclude": "home"}),
     ],
 )
+@pytest.mark.slow
 def test_build_writes_the_files_of_the_command(table, run, capsys, flags, data, options):
     assert run("build", *shlex.split(flags), "--out", "typed").status == 0
     result = rulekit.build(data, out="called", **options)
@@ -72,6 +73,7 @@ def test_build_writes_the_files_of_the_command(table, run, capsys, flags, data, 
 
 
 @pytest.mark.parametrize("convert", [lambda t: t[::-1][::-1], polars.from_pandas, pyarrow.table])
+@pytest.mark.slow
 def test_build_takes_a_table_and_with_no_out_writes_nothing(table, convert):
     before = set(Path().rglob("*"))
     options = {**SMALL, "where": "age > 25", "split_by": "opened"}
@@ -88,6 +90,7 @@ def test_where_applies_to_a_hold_out_and_rejects_that_are_tables(table):
     assert result.metrics["rows"]["test"] == n_kept == result.rejects["rejects"].sum()
 
 
+@pytest.mark.slow
 def test_settings_are_saved_only_if_they_repeat_the_build(table):
     rulekit.build(table, out="a", **SMALL)
     again = rulekit.build(table, config="a/settings.toml")
@@ -112,6 +115,7 @@ def test_a_wrong_keyword_is_named(table, job, options, message):
 
 
 @pytest.mark.parametrize("command", ["rank", "backtest", "mine"])
+@pytest.mark.slow
 def test_a_command_takes_what_it_can_use_of_a_builds_settings(table, run, command):
     flags = "loans.csv --target y --bad bad "
     flags += {

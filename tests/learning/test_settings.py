@@ -122,6 +122,7 @@ def called_idle(call, *arguments, **options):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_setting_with_no_effect_is_named_and_truly_has_none(options, idle):
     table = random_loans(3).fillna({"ratio": 0})
     plain, named = called_idle(learn, table, **options)
@@ -132,6 +133,7 @@ def test_a_setting_with_no_effect_is_named_and_truly_has_none(options, idle):
         assert not named or book.rules == plain.rules
 
 
+@pytest.mark.slow
 def test_the_classifier_the_ranking_and_build_name_one_too(run, tmp_path):
     table = random_loans(0)[["age", "ratio", "y"]]
     fit = rulekit.C45Classifier(confidence_factor=0.1, overgrow=2).fit
