@@ -11,7 +11,7 @@ from rulekit._utils.arithmetic import SCALE
 from rulekit._utils.language import _
 from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit.book.column_styles import used_columns_of
-from rulekit.export.phone_outline import outline_rows
+from rulekit.export.diagram.outline import outline_rows
 from rulekit.io.tables.book_numbers import groups_with_points, most_thousands, refused_percentages
 from rulekit.io.tables.number_formats import number_grammar
 from rulekit.io.workbook.grammar import fields_of

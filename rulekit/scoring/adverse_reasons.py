@@ -141,10 +141,3 @@ def _describe_unmet(book: Book, conditions: Iterable[Condition]) -> str:
 
 def _repeated(text: str, n_rows: int) -> Texts:
     return np.array([text], object).repeat(n_rows)
-
-
-def reason_columns(book: Book, table: pd.DataFrame, decisions: Decisions) -> dict[str, Texts]:
-    return adverse_reasons(book, decisions)
-
-
-coded_reason_columns = reason_columns

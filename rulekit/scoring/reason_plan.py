@@ -7,7 +7,6 @@ and every deployed form translates it to give the codes.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from rulekit.book.data import Book
 from rulekit.book.figures import bins_by_shortfall
@@ -20,6 +19,8 @@ from rulekit.rules import Rule, Side
 from rulekit.text.reasons import MOST_REASONS, driving_conditions, is_vague, stated_reasons
 
 CODE_COLUMNS = tuple(f"reason_code_{place + 1}" for place in range(MOST_REASONS))
+
+_Part = tuple[When, Condition]  # some values of one column, which are all wrong in the same way
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,6 @@ class ReasonGroup:
     answers: tuple[Rule, ...]
     reasons: tuple[Reason, ...]
     nearest_only: bool = False
-
-
-class _Part(NamedTuple):
-    """Some values of one column, which are all wrong in the same way."""
-
-    when: When
-    values: Condition
 
 
 def compile_reasons(
@@ -239,30 +233,32 @@ class _ReasonCompiler:
     def _true_parts(self, rule: Rule, condition: Condition) -> list[_Part]:
         """Divide a condition's values by their fault, since each fault may have its own code."""
         if not self._codes:
-            return [_Part("any", condition)]
+            return [("any", condition)]
+        parts: list[_Part]
         if isinstance(condition, Levels):
-            parts = [_Part("any", replace(condition, blank=False))]
+            parts = [("any", replace(condition, blank=False))]
         else:
             numbers = replace(condition, codes=frozenset(), blank=False)
             parts = [
-                _Part(self._direction(rule, numbers), numbers),
-                _Part("any", no_numbers(condition.column, codes=condition.codes, blank=False)),
+                (self._direction(rule, numbers), numbers),
+                ("any", no_numbers(condition.column, codes=condition.codes, blank=False)),
             ]
         if condition.blank:
-            parts.append(_Part("blank", only_blanks(self._book.schema[condition.column])))
+            parts.append(("blank", only_blanks(self._book.schema[condition.column])))
         schema = self._book.schema_for(rule)
-        return [part for part in parts if can_all_pass(true_tests([part.values], schema))]
+        return [(when, each) for when, each in parts if can_all_pass(true_tests([each], schema))]
 
     def _false_parts(self, condition: Condition) -> list[_Part]:
         column = self._book.schema[condition.column]
+        parts: list[_Part]
         if isinstance(condition, Levels):
-            parts = [_Part("any", replace(condition.opposite(), blank=False))]
+            parts = [("any", replace(condition.opposite(), blank=False))]
         else:
-            parts = [_Part(_side(each), replace(each, blank=False)) for each in condition.outside()]
+            parts = [(_side(each), replace(each, blank=False)) for each in condition.outside()]
             other_codes = set(column.special) - condition.codes
-            parts.append(_Part("any", no_numbers(column.name, codes=other_codes, blank=False)))
+            parts.append(("any", no_numbers(column.name, codes=other_codes, blank=False)))
         if condition.blank is False:
-            parts.append(_Part("blank", only_blanks(column)))
+            parts.append(("blank", only_blanks(column)))
         return parts
 
     def _direction(self, rule: Rule, numbers: Interval) -> When:

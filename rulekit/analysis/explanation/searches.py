@@ -10,7 +10,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -205,13 +204,6 @@ def _require_score_in_band(
             program.require(points | {decides[band.id]: highest - ceiling + 1}, high=highest)
 
 
-class _Queued(NamedTuple):
-    cost: float
-    arrival: int  # settles a tie
-    region: Region
-    n_blockers: int  # how many of the blockers come before the approving rule
-
-
 def choose_best_first(book: Book, columns: Sequence[Choices]) -> list[int] | None:
     """Do as `choose_by_program` does, for a tree or a list.
 
@@ -232,7 +224,9 @@ class _Search:
     def __init__(self, book: Book, columns: Sequence[Choices]) -> None:
         self._by_cost = [np.argsort(column.costs, kind="stable") for column in columns]
         self._costs = [sorted(column.costs) for column in columns]
-        self._queue: list[_Queued] = []
+        # Each entry is a cost, a number that settles ties, a region, and how many of the blockers
+        # come before its approving rule.
+        self._queue: list[tuple[float, int, Region, int]] = []
         self._n_regions = 0
         self._blockers: list[Region] = []
         self._ruled_out: dict[tuple[int, int], int] = {}
@@ -276,7 +270,7 @@ class _Search:
         if self._n_regions > MAX_REGIONS:
             raise SearchLimitError
         cost = sum(self._costs[column][_lowest(allowed)] for column, allowed in region.items())
-        heapq.heappush(self._queue, _Queued(cost, self._n_regions, region, n_blockers))
+        heapq.heappush(self._queue, (cost, self._n_regions, region, n_blockers))
 
     def _blockers_ruled_out(self, column: int, choice: int) -> int:
         """Give the set of blockers that this one choice makes false."""
