@@ -1,5 +1,6 @@
 """The books and applicants that every engine is given, and what it takes to agree with Python."""
 
+import functools
 import math
 from dataclasses import replace
 
@@ -29,7 +30,9 @@ LEARNED = (
 BOOKS = (*RANDOM, *LEARNED)
 
 
+@functools.cache
 def book_for(name):
+    """Every engine is given the same books, so each is learned only once."""
     if name in RANDOM:
         return scoring_book(name)
     if name == "long points":

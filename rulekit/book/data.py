@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from rulekit._utils.language import Language
-from rulekit.model.conditions import Levels
+from rulekit.model.conditions import levels_named_by
 from rulekit.model.counts import RECOUNT, TRAIN, Sample
 from rulekit.model.loan_terms import TermType, term_types
 from rulekit.model.nodes import Tree
@@ -181,9 +181,6 @@ def with_named_levels(column: Column, rules: Iterable[Rule]) -> Column:
     """List a level that only a rule names, or the screen would refuse it before the rule saw it."""
     if not column.screened:
         return column
-    named: set[str] = set()
-    for rule in rules:
-        for condition in rule.all_conditions:
-            if isinstance(condition, Levels) and condition.column == column.name:
-                named |= condition.levels
+    conditions = (condition for rule in rules for condition in rule.all_conditions)
+    named = levels_named_by(each for each in conditions if each.column == column.name)
     return column if named.issubset(column.levels) else column.naming(named)

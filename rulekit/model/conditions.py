@@ -142,6 +142,17 @@ def only_blanks(column: Column) -> Condition:
     return Levels(column.name, blank=True)
 
 
+def thresholds_of(conditions: Iterable[Condition]) -> list[float]:
+    """List the distinct limits of these conditions, from the lowest."""
+    intervals = [each for each in conditions if isinstance(each, Interval)]
+    ends = {end for interval in intervals for end in (interval.low, interval.high)}
+    return sorted(filter(math.isfinite, ends))
+
+
+def levels_named_by(conditions: Iterable[Condition]) -> set[str]:
+    return {level for each in conditions if isinstance(each, Levels) for level in each.levels}
+
+
 def merge(first: Condition, second: Condition) -> Condition:
     """Combine two conditions on the same column into one that is true where both are."""
     if isinstance(first, Interval) and isinstance(second, Interval):

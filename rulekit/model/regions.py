@@ -34,7 +34,7 @@ from rulekit._utils.near_matches import near_key
 from rulekit._utils.thresholds import roundest
 from rulekit._utils.values import Mask, Numbers
 from rulekit.errors import RulekitError
-from rulekit.model.conditions import Condition, Interval, Levels, is_true
+from rulekit.model.conditions import Condition, is_true, levels_named_by, thresholds_of
 from rulekit.model.schema import NO_LIMITS, Column, Schema
 
 Region = tuple[int, ...]
@@ -257,14 +257,10 @@ def _number_cells(column: Column, conditions: Sequence[Condition]) -> list[float
 
     None of the numbers is a special code, because a code does not stand for its neighbours.
     """
-    limits: set[float] = set()
-    for condition in conditions:
-        if isinstance(condition, Interval):
-            limits.update(filter(math.isfinite, (condition.low, condition.high)))
     low, high = column.accepted
     codes = {*column.special, *column.unseen_codes}.difference(dict(column.words).values())
     numbers = []
-    for below, above in itertools.pairwise([-math.inf, *sorted(limits), math.inf]):
+    for below, above in itertools.pairwise([-math.inf, *thresholds_of(conditions), math.inf]):
         start = below if math.isinf(below) else math.nextafter(below, math.inf)
         in_gap = _round_number_in(start, above, codes)
         if in_gap and not low <= in_gap[0] <= high:  # an accepted number is the better example
@@ -285,12 +281,8 @@ def _round_number_in(start: float, end: float, codes: set[float]) -> list[float]
 
 def _level_cells(column: Column, conditions: Sequence[Condition]) -> list[str]:
     """List the column's levels, those that only conditions name, and one for "any other"."""
-    named: set[str] = set()
-    for condition in conditions:
-        if isinstance(condition, Levels):
-            named |= condition.levels
     listed = dict.fromkeys([*column.ranked_levels, *column.levels])  # the ordered ones first
-    levels = [*listed, *sorted(named.difference(listed))]
+    levels = [*listed, *sorted(levels_named_by(conditions).difference(listed))]
     if column.pooled:
         any_other = "any other"
         taken_keys = set(map(near_key, levels))

@@ -216,7 +216,7 @@ def test_points_sort_apart_from_bands_and_the_order_can_be_restored(page, loans,
     assert shown(page) == in_order
 
 
-@pytest.mark.parametrize("name", ["report.html.j2", "rules.html.j2", "trial.html.j2", "page.css"])
+@pytest.mark.parametrize("name", ["report.html.j2", "rules.html.j2", "page.css"])
 def test_a_copy_of_a_released_template_still_works(page, book, name, tmp_path):
     (tmp_path / "ours").mkdir()
     shutil.copy(ROOT / "tests" / "releases" / "format_1" / "templates" / name, tmp_path / "ours")
@@ -226,3 +226,14 @@ def test_a_copy_of_a_released_template_still_works(page, book, name, tmp_path):
     assert shown(page) == ["R01"]
     page.fill("#trial [data-column=Seniority]", "many")
     assert "many" in page.inner_text("#trial [name=note]")
+
+
+def test_a_forms_template_that_lacks_outputs_names_them(page, book, tmp_path):
+    (tmp_path / "ours").mkdir()
+    released = ROOT / "tests" / "releases" / "format_1" / "templates" / "trial.html.j2"
+    shutil.copy(released, tmp_path / "ours")
+    export.to_html(book, tmp_path / "ours.html", template=tmp_path / "ours")
+    page.goto((tmp_path / "ours.html").as_uri())
+    shown_instead = page.inner_text("#trial")
+    assert shown_instead.startswith("Your trial.html.j2 lacks")
+    assert shown_instead.endswith("terms, note")

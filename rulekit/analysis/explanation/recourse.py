@@ -6,7 +6,7 @@ An integer program chooses among them or, in a large tree or list, a best-first 
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -17,7 +17,14 @@ import pandas as pd
 from rulekit._utils.values import as_numbers
 from rulekit.analysis.explanation.searches import Choices, choose_best_first, choose_by_program
 from rulekit.book.kinds import kind_of
-from rulekit.model.conditions import Condition, Interval, accepted_numbers, is_true, is_unknown
+from rulekit.model.conditions import (
+    Condition,
+    Interval,
+    accepted_numbers,
+    is_true,
+    is_unknown,
+    thresholds_of,
+)
 from rulekit.model.schema import Column
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
@@ -122,7 +129,7 @@ def _probe_values(book: RuleBook, column: Column) -> dict[Interval, float]:
     No rule changes its answer inside such an interval, so one value stands for all of it.
     """
     conditions = _conditions_on(book, column.name)
-    thresholds = _thresholds([*conditions, accepted_numbers(column)])
+    thresholds = thresholds_of([*conditions, accepted_numbers(column)])
     codes = (*column.special, *column.unseen_codes)
     probes = {}
     for low, high in itertools.pairwise([-math.inf, *thresholds, math.inf]):
@@ -140,12 +147,6 @@ def _conditions_on(book: RuleBook, name: str) -> list[Condition]:
     return list(dict.fromkeys(condition for condition in conditions if condition.column == name))
 
 
-def _thresholds(conditions: Iterable[Condition]) -> list[float]:
-    intervals = [each for each in conditions if isinstance(each, Interval)]
-    ends = {end for interval in intervals for end in (interval.low, interval.high)}
-    return sorted(filter(math.isfinite, ends))
-
-
 def _change_cost(distance: float, n_columns: int) -> float:
     """Charge 1 for changing a column, and a little more for the distance.
 
@@ -158,7 +159,7 @@ def _candidates(book: RuleBook, column: Column, applicant: pd.DataFrame) -> Cand
     cell = applicant[column.name]
     if column.kind == "category":
         return _candidate_levels(column, book.plan.inputs[column.name].levels, str(cell.iloc[0]))
-    own_thresholds = _thresholds(_conditions_on(book, column.name))
+    own_thresholds = thresholds_of(_conditions_on(book, column.name))
     thresholds = sorted({*own_thresholds, *_derived_thresholds(book, column, applicant)})
     return _candidate_numbers(book, column, thresholds, float(as_numbers(cell).values[0]))
 
@@ -170,7 +171,7 @@ def _derived_thresholds(book: RuleBook, column: Column, applicant: pd.DataFrame)
         values = {
             name: float(as_numbers(applicant[name]).values[0]) for name in derived.formula.parts
         }
-        for threshold in _thresholds(_conditions_on(book, derived.name)):
+        for threshold in thresholds_of(_conditions_on(book, derived.name)):
             solution = derived.formula.solve_for(column.name, threshold, values)
             if math.isfinite(solution):
                 yield float(f"{solution:.{_SOLUTION_DIGITS}g}")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit.book.kinds import kind_of
-from rulekit.model.conditions import Condition, Interval
+from rulekit.model.conditions import Condition, levels_named_by, thresholds_of
 from rulekit.model.regions import Region, Space, Value
 from rulekit.model.schema import Column
 from rulekit.scoring.plan import inputs_of
@@ -138,19 +138,10 @@ def _draw_applicant(space: Space, region: Region, rng: np.random.Generator) -> A
 
 def _edge_values(column: Column, conditions: Sequence[Condition]) -> list[Value]:
     """List the values of one column on which engines are most likely to disagree."""
-    named_levels: set[str] = set()
-    ends: set[float] = set()
-    for condition in conditions:
-        if condition.column != column.name:
-            continue
-        if isinstance(condition, Interval):
-            ends.update((condition.low, condition.high))
-        else:
-            named_levels |= condition.levels
+    own = [condition for condition in conditions if condition.column == column.name]
     if column.kind == "category":
-        return [None, *_edge_levels(column, sorted(named_levels))]
-    thresholds = sorted(filter(math.isfinite, ends))
-    numbers = [value for threshold in thresholds for value in _with_neighbours(threshold)]
+        return [None, *_edge_levels(column, sorted(levels_named_by(own)))]
+    numbers = [value for threshold in thresholds_of(own) for value in _with_neighbours(threshold)]
     return [None, *numbers, *_range_edges(column), *column.special, *column.unseen_codes, 0.0]
 
 
