@@ -1,36 +1,30 @@
-"""The sheets that people type in and rulekit reads back: Edit and Sign-off.
+"""The sheets that people type in and rulekit reads back: Edit, Fields and Sign-off.
 
 In a live workbook they also get dropdowns, banners and status cells. These refer to the hidden
 tables of `engine` by their defined names, such as `line_status` and `book_edited`.
 """
 
-from openpyxl import Workbook
+from collections.abc import Sequence
+
 from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
-from openpyxl.utils import get_column_letter
 from rich.cells import cell_len
 
+from rulekit._utils.formatting import number
 from rulekit._utils.language import _
-from rulekit.export.blocks import Field, Figure
-from rulekit.export.excel.engine.formulas import RANGE_ROWS, quote
-from rulekit.export.excel.sheet import (
-    INPUT_COLOUR,
-    TEXT_FORMAT,
-    Sheet,
-    column_letters,
-    decision_fill,
-    fill,
-    font,
-)
-from rulekit.io.workbook.cuts import shared_cuts
-from rulekit.io.workbook.grammar import Words, fields_of
-from rulekit.io.workbook.lines import Line, lines_of
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.errors import RulekitError
+from rulekit.export.blocks import Figure
+from rulekit.export.excel.engine.notation import quote
+from rulekit.export.excel.layout import RANGE_ROWS, SPARE_CODES, SPARE_FIELDS, SPARE_LINES, Layout
+from rulekit.export.excel.sheet import DECISION_TINT, Document, Sheet, column_letters, fill, font
+from rulekit.export.palette import MUTED, tint
+from rulekit.io.workbook.grammar import Words, join_items, known_items, trim
+from rulekit.io.workbook.lines import Line
+from rulekit.model.schema import NO_LIMITS, Column
+from rulekit.text.formulas import formula_text
 from rulekit.text.listing import hit_policy, lapse_notice
 
-# Empty yellow rows follow the book's own, and the first few of them are printed too.
-SPARE_LINES, _PRINTED_SPARE_LINES = 60, 5
-SPARE_TERMS = 2
+_PRINTED_SPARE_LINES = 5
 _EDIT_WIDTHS = {
     "id": 9, "type": 10, "priority": 9, "answer": 10, "points": 8, "side": 7, "field": 12,
     "test": 12, "value": 18, "codes": 10, "blank": 10, "reason": 32, "comment": 12,
@@ -40,87 +34,87 @@ _STATUS_WIDTH = 26
 # These columns of the Edit sheet hold a word of the vocabulary.
 _WORD_COLUMNS = ("type", "answer", "test", "blank")
 _HEADING_COLOUR, _SHARED_COLOUR = "#fdeeb3", "#dcebf7"
+_FIELDS_WIDTHS = [24, 20, 11, 48, 11, 11, 11, 11, 8]
+_MOST_LISTED_RULES = 30
 _SIGNOFF_HEIGHTS = {"comments": 120, "purpose": 48}
 _USUAL_SIGNOFF_HEIGHT = 24
 
 
-def add_edit_sheet(
-    workbook: Workbook, book: RuleBook, words: Words, is_live: bool
-) -> dict[str, str]:
-    """Write the rules as lines. Return the range of each column, by its key.
-
-    The range "terms" runs from Reason to Comment, so that it takes in a column that is inserted.
-    """
+def add_edit_sheet(workbook: Document, layout: Layout) -> None:
+    """Write the rules as lines. The loan terms stand between Reason and Comment."""
+    words = layout.words
     *keys, _comment = words["edit"]
-    term_names = [*book.term_types, *[words["term"]["unnamed"]] * SPARE_TERMS]
-    titles = [*(words["edit"][key] for key in keys), *term_names, words["edit"]["comment"]]
-    widths = _edit_widths(book, keys)
-    letters = column_letters(keys) | {"comment": get_column_letter(len(titles))}
-    n_read = len(titles)
-    if is_live:
+    term_titles = {key: name or words["term"]["unnamed"] for key, name in layout.terms.items()}
+    letters = column_letters([*keys, *term_titles, "comment"])
+    titles = [term_titles.get(key) or words["edit"][key] for key in letters]
+    widths = [_edit_width(layout, key) for key in letters]
+    if layout.is_live:
         titles.append(_("Status"))
         widths.append(_STATUS_WIDTH)
-    cuts = shared_cuts(book)
     sheet = Sheet(workbook, words["sheet"]["edit"], widths, landscape=True)
-    sheet.write_line(_instructions(has_cuts=bool(cuts)), bold=True)
-    if is_live:
-        sheet.write_banner(_edit_banner())
+    _write_edit_instructions(sheet, layout)
 
     header_row = sheet.row
-    sheet.write_header([Field(title) for title in titles])
-    _add_help(sheet, book, letters, header_row, range(len(keys) + 1, n_read))
-    lines = lines_of(book)
-    cut_by_line = {(each, cut.column, cut.value): cut for cut in cuts for each in cut.rule_ids}
-    status = f'IFERROR(INDEX(line_status,ROW()-ROW($A${header_row})),"")'
-    for line in lines + [Line("")] * SPARE_LINES:
-        values = [_line_cell(line, key, words) for key in keys]
-        values += [_as_typed(line.terms.get(name)) for name in term_names]
-        sheet.write_inputs([*values, line.comment])
-        if isinstance(line.value, float) and (
-            cut := cut_by_line.get((line.id, line.field, line.value))
-        ):
-            cell = sheet.write_formula(keys.index("value") + 1, cut.name)
-            sheet.restyle(cell, fill=fill(_SHARED_COLOUR))
-        if is_live:
-            sheet.write_formula(n_read + 1, status, style=font(bold=True))
-        sheet.end_row(len(widths))
-    last_row = sheet.row - 1
-    sheet.filter_and_freeze(header_row, last_row, len(widths))
-    _format_edit_columns(sheet, words, letters, range(header_row + 1, last_row + 1), is_live)
-    if not any(column.special for column in fields_of(book)):
+    sheet.write_header(titles)
+    _add_help(sheet, layout, {key: f"{letter}{header_row}" for key, letter in letters.items()})
+    _write_lines(sheet, layout, keys)
+    sheet.add_filters(header_row, len(widths))
+    sheet.freeze(header_row)
+    _format_edit_columns(sheet, layout, letters, header_row + 1)
+    if not any(column.special for column in layout.fields):
         sheet.worksheet.column_dimensions[letters["codes"]].hidden = True
     # The status is not printed, since a wider page would have smaller type.
-    last_printed_row = header_row + len(lines) + _PRINTED_SPARE_LINES
+    last_printed_row = header_row + len(layout.lines) + _PRINTED_SPARE_LINES
     sheet.worksheet.print_area = f"A1:{letters['comment']}{last_printed_row}"
     rows = header_row, header_row + RANGE_ROWS
-    ranges = {key: sheet.range_of(letter, letter, *rows) for key, letter in letters.items()}
-    return ranges | {"terms": sheet.range_of(letters["reason"], letters["comment"], *rows)}
+    sheet.name_columns("edit", column_letters(keys), *rows)
+    # This runs from Reason to Comment, so that it takes in a column that is inserted.
+    sheet.name_cells("edit_terms", letters["reason"], letters["comment"], *rows)
 
 
-def _edit_widths(book: RuleBook, keys: list[str]) -> list[int]:
-    """Give the widths of the columns `keys`, then those of the loan terms and of Comment."""
-    longest_name = max(map(cell_len, book.columns_in_use), default=0)
-    field_width = min(max(longest_name + 2, _EDIT_WIDTHS["field"]), _MOST_FIELD_WIDTH)
-    return [
-        *(field_width if key == "field" else _EDIT_WIDTHS[key] for key in keys),
-        *(max(cell_len(name) + 3, _LEAST_TERM_WIDTH) for name in book.term_types),
-        *[_LEAST_TERM_WIDTH] * SPARE_TERMS,
-        _EDIT_WIDTHS["comment"],
-    ]
+def _edit_width(layout: Layout, key: str) -> int:
+    if key in layout.terms:
+        return max(cell_len(layout.terms[key]) + 3, _LEAST_TERM_WIDTH)
+    if key == "field":
+        longest_name = max(map(cell_len, layout.book.columns_in_use), default=0)
+        return min(max(longest_name + 2, _EDIT_WIDTHS[key]), _MOST_FIELD_WIDTH)
+    return _EDIT_WIDTHS[key]
 
 
-def _instructions(has_cuts: bool) -> str:
-    sentences = [_("Edit the rules in the yellow cells. Select a heading for help.")]
-    if has_cuts:
-        sentences.append(
-            _("A blue value is shared by several rules: change it once, on the Fields sheet.")
-        )
-    return " ".join(sentences)
+def _write_edit_instructions(sheet: Sheet, layout: Layout) -> None:
+    advice = _("Edit the rules in the yellow cells. Select a heading for help.")
+    of_cuts = _("A blue value is shared by several rules: change it once, on the Fields sheet.")
+    sheet.write_line(f"{advice} {of_cuts}" if layout.cuts else advice, bold=True)
+    edited = _(
+        "Edited. Figures on the other sheets are out of date until rulekit check counts them again."
+    )
+    if layout.is_live:
+        if_edited = f'IF(book_edited=1,{quote(edited)},"")'
+        sheet.write_banner(f'IF(book_problem<>"","⚠ "&book_problem,{if_edited})')
 
 
-def _add_help(
-    sheet: Sheet, book: RuleBook, letters: dict[str, str], header_row: int, term_columns: range
-) -> None:
+def _write_lines(sheet: Sheet, layout: Layout, keys: list[str]) -> None:
+    """Write the lines under the header. `keys` are those of the columns before the terms."""
+    cut_by_line: dict[tuple[object, ...], str] = {
+        (rule_id, cut.column, cut.value): cut.name
+        for cut in layout.cuts
+        for rule_id in cut.rule_ids
+    }
+    status = f'IFERROR(INDEX(line_status,ROW()-ROW($A${sheet.row - 1})),"")'
+    for line in layout.lines + [Line("")] * SPARE_LINES:
+        cells = {key: getattr(line, key) for key in keys}
+        cells |= {key: layout.words[key][cells[key]] for key in _WORD_COLUMNS if cells[key]}
+        terms = map(line.terms.get, layout.terms.values())
+        sheet.write_inputs([*cells.values(), *terms, line.comment])
+        if cut_name := cut_by_line.get((line.id, line.field, line.value)):
+            cell = sheet.write_formula(keys.index("value") + 1, cut_name)
+            sheet.restyle(cell, fill=fill(_SHARED_COLOUR))
+        if layout.is_live:
+            sheet.write_formula(len(sheet.widths), status, style=font(bold=True))
+        sheet.end_row(len(sheet.widths))
+
+
+def _add_help(sheet: Sheet, layout: Layout, headings: dict[str, str]) -> None:
     """Give the headings advice that shows when they are selected, and so takes up no rows."""
     advice = {
         "id": _(
@@ -131,11 +125,10 @@ def _add_help(
         + _("The order of the rows does not matter."),
         "type": _(
             "An override is tried before the rules, the lowest priority first, and fits in one "
-            "row: "
-            "P1, override, 1, Decline, Age, under, 21, and a reason. Any field on the Fields sheet "
-            "will do."
+            "row: P1, override, 1, Decline, Age, under, 21, and a reason. Any field on the Fields "
+            "sheet will do."
         ),
-        "priority": hit_policy(book),
+        "priority": hit_policy(layout.book),
         "points": _("A band's points are its lowest score, and the lowest band has none."),
         "side": _("For an OR, give its conditions Or groups 1, 2 and so on: one group must hold."),
         "field": _(
@@ -151,44 +144,23 @@ def _add_help(
             "happens if you leave this empty."
         ),
     }
-    for key, letter in letters.items():
-        if key in advice:
-            sheet.add_help(f"{letter}{header_row}", advice[key])
     of_terms = _(
         "A loan term, such as a limit or a rate. Type its name here, and its value in the row with "
         "the decision. For more terms, insert columns before Comment."
     )
-    for column in term_columns:
-        heading = sheet.worksheet.cell(header_row, column)
-        sheet.restyle(heading, fill=fill(_HEADING_COLOUR))
-        sheet.add_help(heading.coordinate, of_terms)
+    for key, address in headings.items():
+        if key in advice:
+            sheet.add_help(address, advice[key])
+        elif key in layout.terms:
+            sheet.add_help(address, of_terms)
+            sheet.restyle(sheet.worksheet[address], fill=fill(_HEADING_COLOUR))
 
 
-def _edit_banner() -> str:
-    edited = _(
-        "Edited. Figures on the other sheets are out of date until rulekit check counts them again."
-    )
-    return f'IF(book_problem<>"","⚠ "&book_problem,IF(book_edited=1,{quote(edited)},""))'
-
-
-def _line_cell(line: Line, key: str, words: Words) -> Figure | str:
-    value = getattr(line, key)
-    if value and key in _WORD_COLUMNS:
-        return words[key][value]
-    return _as_typed(value)
-
-
-def _as_typed(value: str | float | None) -> Figure | str:
-    return value if isinstance(value, str) else Figure(value, "exact")
-
-
-def _format_edit_columns(
-    sheet: Sheet, words: Words, letters: dict[str, str], rows: range, is_live: bool
-) -> None:
+def _format_edit_columns(sheet: Sheet, layout: Layout, letters: dict[str, str], top: int) -> None:
     """Add the dropdowns, and colour the decisions and the heading lines as they are typed."""
-    first_row, last_row = rows[0], rows[-1]
-    ranges = {key: f"{letter}{first_row}:{letter}{last_row}" for key, letter in letters.items()}
-    if is_live:
+    bottom = sheet.row - 1
+    ranges = {key: f"{letter}{top}:{letter}{bottom}" for key, letter in letters.items()}
+    if layout.is_live:
         for key in _WORD_COLUMNS:
             sheet.add_dropdown(ranges[key], f"{key}s_word")
         advice = _(
@@ -196,12 +168,11 @@ def _format_edit_columns(
             "another formula, ask the analyst to build the book again with --derive."
         )
         sheet.add_dropdown(ranges["field"], "field_name", advice=advice)
-    colour_decisions(sheet, ranges["answer"], words)
+    colour_decisions(sheet, ranges["answer"], layout.words)
     is_heading = FormulaRule(
-        [f'${letters["type"]}{first_row}<>""'], font=Font(bold=True), fill=fill(_HEADING_COLOUR)
+        [f'${letters["type"]}{top}<>""'], font=Font(bold=True), fill=fill(_HEADING_COLOUR)
     )
-    cells = f"A{first_row}:{letters['blank']}{last_row}"
-    sheet.worksheet.conditional_formatting.add(cells, is_heading)
+    sheet.worksheet.conditional_formatting.add(f"A{top}:{letters['blank']}{bottom}", is_heading)
 
 
 def colour_decisions(sheet: Sheet, cells: str, words: Words) -> None:
@@ -209,28 +180,155 @@ def colour_decisions(sheet: Sheet, cells: str, words: Words) -> None:
     first_cell = cells.partition(":")[0]
     for decision in sorted(words["answer"].keys() & {"approve", "refer", "decline"}):
         shows_decision = f"{first_cell}={quote(words['answer'][decision])}"
-        rule = FormulaRule([shows_decision], fill=decision_fill(decision), stopIfTrue=True)
+        rule = FormulaRule(
+            [shows_decision], fill=fill(tint(decision, DECISION_TINT)), stopIfTrue=True
+        )
         sheet.worksheet.conditional_formatting.add(cells, rule)
 
 
-def add_signoff_sheet(workbook: Workbook, book: RuleBook, words: Words, is_live: bool) -> None:
-    sheet = Sheet(workbook, words["sheet"]["signoff"], widths=[22, 72])
+def add_fields_sheet(workbook: Document, layout: Layout) -> None:
+    """Write what the rules share: their cuts, their reason codes and their fields.
+
+    The three tables stand one under another. The range of an upper one runs from its header to the
+    next table's title, so it takes in a row that is inserted anywhere between them.
+    """
+    sheet = Sheet(workbook, layout.words["sheet"]["fields"], _FIELDS_WIDTHS, landscape=True)
+    if layout.cuts:
+        _write_cuts(sheet, layout)
+    if layout.book.has_decisions:
+        _write_codes(sheet, layout)
+    _write_fields(sheet, layout)
+
+
+def _write_cuts(sheet: Sheet, layout: Layout) -> None:
+    advice = _("Change a value here, and all of its rules on the Edit sheet follow.")
+    sheet.write_title(layout.words["table"]["cuts"], advice)
+    header_row, titles = sheet.row, layout.words["cuts"]
+    sheet.write_header([*titles.values(), _("Rules")])
+    for cut in layout.cuts:
+        rule_ids = ", ".join(cut.rule_ids[:_MOST_LISTED_RULES])
+        if len(cut.rule_ids) > _MOST_LISTED_RULES:
+            rule_ids += " …"
+        sheet.write(1, Figure(cut.number, "exact"))
+        sheet.write(2, cut.column)
+        sheet.write_input(3, cut.value)
+        sheet.write(4, rule_ids)
+        sheet.end_row(4)
+        value = f"INDEX(on_cuts_value,MATCH({cut.number},on_cuts_number,0))"
+        # An empty cell would otherwise pass for 0.
+        sheet.workbook.define_name(cut.name, f"IF(ISNUMBER({value}),{value},NA())")
+    sheet.row += 1
+    sheet.name_columns("cuts", column_letters(titles), header_row, sheet.row)
+
+
+def _write_codes(sheet: Sheet, layout: Layout) -> None:
+    advice = _(
+        "A code is for a field, or else for a rule. A field may have one each for low, high and "
+        "blank values, and one for any other. Insert rows to add more."
+    )
+    if layout.is_live and not layout.book.reason_codes:
+        advice += " " + _("Applicant and Batch show them once rulekit check has read them.")
+    sheet.write_title(layout.words["table"]["codes"], advice)
+    header_row, titles = sheet.row, layout.words["codes"]
+    sheet.write_header(list(titles.values()))
+    rows = []
+    for code in layout.book.reason_codes:
+        when = layout.words["when"][code.when] if code.column else ""
+        rows.append([code.code, code.column, when, code.text, code.rule])
+    for row in rows + [[""] * len(titles)] * SPARE_CODES:
+        sheet.write_inputs(row)
+        sheet.end_row(len(row))
+    if layout.is_live:
+        sheet.add_dropdown(f"B{header_row + 1}:B{sheet.row - 1}", "field_name")
+        sheet.add_dropdown(f"C{header_row + 1}:C{sheet.row - 1}", "whens_word")
+    sheet.row += 1
+    sheet.name_columns("codes", column_letters(titles), header_row, sheet.row)
+
+
+def _write_fields(sheet: Sheet, layout: Layout) -> None:
+    words = layout.words
+    if len({trim(column.name) for column in layout.fields}) < len(layout.fields):
+        raise RulekitError(
+            "Two columns' names differ only in spaces, which a sheet cannot tell apart. Rename one."
+        )
+    advice = _(
+        "What the rules may use. To use another field, add a row with its name as the data spells "
+        "it, its kind and any levels, with ; between them. A level that is not listed is referred, "
+        "unless the field takes new levels. So is a number outside the accepted range, in which an "
+        "empty cell is no limit."
+    )
+    sheet.write_title(words["table"]["fields"], advice)
+    for column in layout.fields:
+        _write_field_notes(sheet, column)
+    header_row = sheet.row
+    sheet.write_header([*words["fields"].values(), _("In use")])
+    rows = [_field_cells(column, words) for column in layout.fields]
+    empty_row = [None if key in ("low", "high") else "" for key in words["fields"]]
+    used_names, last_column = layout.book.columns_in_use, len(sheet.widths)
+    yes = words["pooled"]["yes"]
+    in_use = f'IFERROR(IF(INDEX(field_used,ROW()-ROW($A${header_row}))=1,{quote(yes)},""),"")'
+    for row in [*rows, *[empty_row] * SPARE_FIELDS]:
+        sheet.write_inputs(row)
+        if layout.is_live:
+            sheet.write_formula(last_column, in_use)
+        else:
+            sheet.write(last_column, yes if row[0] in used_names else "")
+        sheet.end_row(last_column)
+    if layout.is_live:
+        sheet.add_dropdown(f"C{header_row + 1}:C{sheet.row - 1}", "kinds_word")
+        sheet.add_dropdown(f"E{header_row + 1}:E{sheet.row - 1}", "pooleds_word")
+    sheet.row = header_row + len(rows)
+    sheet.end_print_area()
+    letters = column_letters(words["fields"])
+    sheet.name_columns("fields", letters, header_row, header_row + RANGE_ROWS)
+
+
+def _write_field_notes(sheet: Sheet, column: Column) -> None:
+    """Say what a field's row has no cell for."""
+    if column.formula and column.name != (formula := formula_text(column.formula)):
+        meaning = _("{column} is calculated as {formula}.", column=column.name, formula=formula)
+        sheet.write_line(meaning, colour=MUTED)
+    if column.rare_levels:
+        more = _(
+            "{column} also knows {n} rare levels, which are too many to list here.",
+            column=column.name,
+            n=number(len(column.rare_levels)),
+        )
+        sheet.write_line(more, colour=MUTED)
+
+
+def _field_cells(column: Column, words: Words) -> Sequence[str | float | None]:
+    takes_new_levels = ""
+    if column.kind == "category":
+        takes_new_levels = words["pooled"]["yes" if column.pooled else "no"]
+    return [
+        column.name,
+        column.label,
+        words["kind"][column.kind],
+        known_items(column),
+        takes_new_levels,
+        join_items(column.unseen_codes),
+        *(column.accepted_range or NO_LIMITS),
+    ]
+
+
+def add_signoff_sheet(workbook: Document, layout: Layout) -> None:
+    sheet = Sheet(workbook, layout.words["sheet"]["signoff"], widths=[22, 72])
     advice = _(
         "These travel with the book. An approval counts only in a workbook whose rules have "
         "not been edited."
     )
-    sheet.write_title(
-        _("Sign-off"), f"{lapse_notice()} {advice}" if book.signoff_lapsed else advice
-    )
-    if is_live:
-        sheet.row = sheet.banner_row
+    if layout.book.signoff_lapsed:
+        advice = f"{lapse_notice()} {advice}"
+    sheet.write_title(_("Sign-off"), advice)
+    if layout.is_live:
         warning = _("Edited: sign the fresh workbook that rulekit check writes, not this one.")
         sheet.write_banner(f'IF(book_edited=1,{quote(warning)},"")')
-    for key, title in words["signoff"].items():
+    else:
+        sheet.row += 1
+    for key, title in layout.words["signoff"].items():
         sheet.write(1, title, style=font(bold=True))
-        cell = sheet.write(2, book.signoff.get(key, ""))
-        cell.fill = fill(INPUT_COLOUR)
-        cell.number_format = TEXT_FORMAT
+        sheet.write_input(2, layout.book.signoff.get(key, ""))
         sheet.grow_row(_SIGNOFF_HEIGHTS.get(key, _USUAL_SIGNOFF_HEIGHT))
         sheet.end_row(len(sheet.widths))
     sheet.end_print_area()

@@ -1,58 +1,48 @@
-"""Write any page as a workbook: its summary first, then a sheet for each section."""
+"""Plain workbooks, with no formulas: one for any page, and one for a table of scored applicants."""
 
+import datetime
 import io
-import zipfile
+import math
 from collections.abc import Sequence
+from numbers import Real
+from typing import Any
 
+import pandas as pd
 from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.utils import get_column_letter
 from rich.cells import cell_len
 
 from rulekit._utils.language import _, use_language
-from rulekit._utils.values import printable
+from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Page, Section, Table
-from rulekit.export.excel.engine.tables import EngineSheet
-from rulekit.export.excel.sheet import Sheet, fill, font
+from rulekit.export.excel.sheet import Document, Sheet, fill, font, put_text
 from rulekit.export.palette import MUTED, PAPER
+from rulekit.io.tables.shown_numbers import ShownNumber
 
 _MOST_PORTRAIT_FIELDS = 8
-
-
-def new_workbook(title: str) -> Workbook:
-    """Make a workbook that has no sheets yet."""
-    workbook = Workbook()
-    workbook.remove(workbook.worksheets[0])
-    workbook.properties.title = printable(title)
-    workbook.properties.creator = "rulekit"
-    return workbook
-
-
-def as_bytes(workbook: Workbook, engines: Sequence[EngineSheet] = ()) -> bytes:
-    """Save a workbook, with the cells of its engines, which openpyxl does not hold."""
-    saved = io.BytesIO()
-    workbook.save(saved)
-    if not engines:
-        return saved.getvalue()
-    xml_by_path = {engine.worksheet.path.lstrip("/"): engine.to_xml() for engine in engines}
-    whole = io.BytesIO()
-    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(whole, "w") as target:
-        for member in source.infolist():
-            target.writestr(member, xml_by_path.get(member.filename) or source.read(member))
-    return whole.getvalue()
+_MOST_ROWS, _MOST_COLUMNS = 1_048_575, 16_384  # The header takes one more row.
+# Excel keeps 15 digits, so a larger number, such as a long id, is written as text.
+_NUMBER_LIMIT = 10**15
+_ROWS_TO_MEASURE = 200
+_MOST_WIDTH = 70
 
 
 def render_page(page: Page) -> bytes:
-    workbook = new_workbook(page.title)
+    """Write the page's summary, and then a sheet for each section."""
+    workbook = Document(page.title)
     with use_language(page.lang):
         add_summary_sheet(workbook, page, blocks=[])
         for section in page.sections:
             add_section_sheet(workbook, section)
-    return as_bytes(workbook)
+    return workbook.to_bytes()
 
 
-def add_summary_sheet(workbook: Workbook, page: Page, blocks: list[Block]) -> Sheet:
+def add_summary_sheet(workbook: Document, page: Page, blocks: list[Block]) -> Sheet:
     """Write the page's finding, headline figures and warnings, and then `blocks`."""
     sheet = Sheet(workbook, _("Summary"), widths=[27, 14, 14, 14, 14, 14])
     sheet.write_title(page.title, page.subtitle)
+    sheet.leave_banner_row()
     sheet.write_line(page.finding, size=13)
     sheet.row += 1
     for headline in page.headlines:
@@ -71,24 +61,60 @@ def add_summary_sheet(workbook: Workbook, page: Page, blocks: list[Block]) -> Sh
     return sheet
 
 
-def _fit_headings(widths: Sequence[int], tables: list[Table]) -> list[int]:
-    """Widen columns to their headings. One that wraps may fill its line, and touch the next."""
-    fitted = list(widths)
-    for table in tables:
-        for index, field in enumerate(table.fields[: len(fitted)]):
-            fitted[index] = max(fitted[index], cell_len(field.title))
-    return fitted
-
-
-def add_section_sheet(workbook: Workbook, section: Section, widths: Sequence[int] = ()) -> Sheet:
+def add_section_sheet(workbook: Document, section: Section, widths: Sequence[int] = ()) -> Sheet:
+    """Any given `widths` grow to fit the headings, since one that wraps may touch the next."""
     tables = [block for block in section.blocks if isinstance(block, Table)]
     n_fields = max((len(table.fields) for table in tables), default=0)
-    widths = _fit_headings(widths, tables) if widths else [24] + [14] * max(6, n_fields)
-    sheet = Sheet(workbook, section.title, widths, landscape=n_fields > _MOST_PORTRAIT_FIELDS)
+    fitted = list(widths) or [24] + [14] * max(6, n_fields)
+    for table in tables:
+        for index, field in enumerate(table.fields[: len(widths)]):
+            fitted[index] = max(fitted[index], cell_len(field.title))
+    sheet = Sheet(workbook, section.title, fitted, landscape=n_fields > _MOST_PORTRAIT_FIELDS)
     sheet.write_title(section.title)
-    for block in section.blocks:
-        first_row = sheet.row
-        sheet.write_block(block)
-        sheet.keep_together(first_row)
+    sheet.leave_banner_row()
+    sheet.write_blocks(section.blocks)
     sheet.end_print_area()
     return sheet
+
+
+def refuse_beyond_a_sheet(rows: int, columns: int) -> None:
+    """Raise an error if a table of this size does not fit on one sheet."""
+    if rows > _MOST_ROWS or columns > _MOST_COLUMNS:
+        raise RulekitError(
+            f"A sheet holds {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. Write a .csv."
+        )
+
+
+def render_table(table: pd.DataFrame) -> bytes:
+    workbook = Workbook(write_only=True)
+    sheet = workbook.create_sheet("Scored")
+    sheet.freeze_panes = "A2"
+    sheet.auto_filter.ref = f"A1:{get_column_letter(len(table.columns))}{len(table) + 1}"
+    for index, (name, column) in enumerate(table.items(), start=1):
+        longest = max(len(str(value)) for value in (name, *column.head(_ROWS_TO_MEASURE)))
+        sheet.column_dimensions[get_column_letter(index)].width = min(longest + 4, _MOST_WIDTH)
+    header = [_to_cell(sheet, str(name)) for name in table.columns]
+    for cell in header:
+        cell.font = font(11, bold=True)
+    sheet.append(header)
+    for row in table.astype(object).itertuples(index=False):
+        sheet.append([_to_cell(sheet, value) for value in row])
+    workbook.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def _to_cell(sheet: Any, value: Any) -> Any:
+    """Keep a number or a date that Excel can hold, and turn any other value into a text cell."""
+    # Only NaN and NaT differ from themselves. pd.isna would look inside a value that is a list.
+    if value is None or value is pd.NA or value != value:
+        return None
+    if isinstance(value, Real) and math.isfinite(value) and abs(float(value)) < _NUMBER_LIMIT:
+        return value
+    if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
+        return value
+    cell = WriteOnlyCell(sheet)
+    if isinstance(value, ShownNumber):
+        cell.value, cell.number_format = value.value, value.number_format
+    else:
+        put_text(cell, str(value))
+    return cell

@@ -5,7 +5,8 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+import zipfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -14,9 +15,12 @@ from openpyxl.cell import Cell
 from openpyxl.drawing.image import Image
 from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.utils import get_column_letter
+from openpyxl.workbook.defined_name import DefinedName
+from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.pagebreak import Break
 from openpyxl.worksheet.properties import PageSetupProperties
+from openpyxl.worksheet.worksheet import Worksheet
 
 from rulekit._utils.language import _
 from rulekit._utils.values import printable
@@ -27,6 +31,7 @@ from rulekit.export.palette import INK, LINE, MUTED, PAPER, STRONG, tint
 from rulekit.export.text_width import line_spacing, wrap_text
 
 INPUT_COLOUR = "#fffbe6"  # This yellow marks the cells that people type in.
+DECISION_TINT = 0.3
 TEXT_FORMAT = "@"  # Excel keeps what is typed in such a cell as text, so 1-3 is no date.
 _MOST_CHARACTERS = 32_767  # Excel silently cuts longer text.
 _MOST_HELP_CHARACTERS = 255  # Excel takes a file with more to be damaged.
@@ -59,12 +64,8 @@ def fill(colour: str) -> PatternFill:
     return PatternFill("solid", start_color=colour[1:], end_color=colour[1:])
 
 
-def decision_fill(decision: str) -> PatternFill:
-    return fill(tint(decision, 0.3))
-
-
 @functools.cache
-def alignment(horizontal: str, indent: int) -> Alignment:
+def _alignment(horizontal: str, indent: int) -> Alignment:
     return Alignment(horizontal=horizontal, vertical="top", wrap_text=True, indent=indent)
 
 
@@ -120,34 +121,55 @@ def column_letters(keys: Iterable[str]) -> dict[str, str]:
 
 def _number_format(figure: Figure) -> str:
     decimals = "." + "0" * figure.decimals if figure.decimals else ""
-    match figure.kind:
-        case "exact":
-            return "General"
-        case "count":
-            return "#,##0"
-        case "percent":
-            return f"0{decimals}%"
-        case "times":
-            return '0.00"x"'
-        case _:
-            return f"#,##0{decimals}"
+    formats = {"exact": "General", "count": "#,##0", "percent": f"0{decimals}%", "times": '0.00"x"'}
+    return formats.get(figure.kind, f"#,##0{decimals}")
+
+
+class Document(Workbook):
+    """A workbook that starts with no sheets.
+
+    openpyxl takes long over thousands of cells. So a sheet that has them writes its own XML, by a
+    function in `rewrites` that is given the XML which openpyxl wrote for that sheet.
+    """
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.remove(self.worksheets[0])
+        self.properties.title = printable(title)
+        self.properties.creator = "rulekit"
+        self.rewrites: dict[Worksheet, Callable[[str], str]] = {}
+
+    def define_name(self, name: str, formula: str) -> None:
+        self.defined_names[name] = DefinedName(name, attr_text=formula)
+
+    def to_bytes(self) -> bytes:
+        self.save(saved := io.BytesIO())
+        rewrites = {sheet.path.lstrip("/"): rewrite for sheet, rewrite in self.rewrites.items()}
+        whole = io.BytesIO()
+        with zipfile.ZipFile(saved) as source, zipfile.ZipFile(whole, "w") as target:
+            for member in source.infolist():
+                content = source.read(member)
+                if member.filename in rewrites:
+                    content = rewrites[member.filename](content.decode()).encode()
+                target.writestr(member, content)
+        return whole.getvalue()
 
 
 class Sheet:
     """A worksheet with a cursor: `row` is the row that is written next.
 
     `widths` are those of the columns, in characters. A *span* is a number of columns that are
-    merged into one cell. `banner_row` is the empty row under the title, kept for a warning.
+    merged into one cell. `banner_row` is an empty row under the title, kept for a warning.
     """
 
     def __init__(
-        self, workbook: Workbook, name: str, widths: Sequence[float], landscape: bool = False
+        self, workbook: Document, name: str, widths: Sequence[float], landscape: bool = False
     ) -> None:
+        self.workbook = workbook
         self.worksheet = workbook.create_sheet(_sheet_name(name, workbook.sheetnames))
         self.widths = list(widths)
         self.row = 1
         self.banner_row = 1
-        self._heights: dict[int, float] = {}
         self._is_landscape = landscape
         self._page_top = 1
         self._restyled: dict[tuple[object, ...], Any] = {}
@@ -188,18 +210,14 @@ class Sheet:
             cell.value = value.value
             cell.number_format = _number_format(value)
         if isinstance(value, Figure) and value.kind == "decision" and value.value:
-            cell.fill = decision_fill(value.value)
+            cell.fill = fill(tint(value.value, DECISION_TINT))
         indent = int(column > 1 and not align_right)
-        self.restyle(
-            cell, font=style, alignment=alignment("right" if align_right else "left", indent)
-        )
+        alignment = _alignment("right" if align_right else "left", indent)
+        self.restyle(cell, font=style, alignment=alignment)
         if span > 1:
-            self.worksheet.merge_cells(
-                start_row=self.row,
-                start_column=column,
-                end_row=self.row,
-                end_column=column + span - 1,
-            )
+            # `merge_cells` would also copy styles among the merged cells, which is slow.
+            last = get_column_letter(column + span - 1)
+            self.worksheet.merged_cells.ranges.add(CellRange(f"{cell.coordinate}:{last}{self.row}"))
         self.grow_row(_text_height(str(value), self._span_width(column, span), style))
         return cell
 
@@ -222,23 +240,32 @@ class Sheet:
         cell.value = f"={formula}"
         return cell
 
-    def write_inputs(self, values: Iterable[Figure | str]) -> None:
-        """Fill the current row with cells that people type in. Only a `Figure` takes numbers."""
-        for column, value in enumerate(values, start=1):
-            cell = self.write(column, value)
-            if isinstance(value, str):
-                cell.number_format = TEXT_FORMAT
-            self.restyle(cell, fill=fill(INPUT_COLOUR))
+    def write_input(self, column: int, value: str | float | None) -> Cell:
+        """Write a cell that people type in. One that is given text takes only text."""
+        cell = self.write(column, value if isinstance(value, str) else Figure(value, "exact"))
+        if isinstance(value, str):
+            cell.number_format = TEXT_FORMAT
+        self.restyle(cell, fill=fill(INPUT_COLOUR))
+        return cell
 
-    def range_of(self, first: str, last: str, top: int, bottom: int) -> str:
-        """Give the address by which other sheets know a block of cells."""
-        return on_sheet(self.worksheet.title, f"${first}${top}:${last}${bottom}")
+    def write_inputs(self, values: Iterable[str | float | None]) -> None:
+        for column, value in enumerate(values, start=1):
+            self.write_input(column, value)
+
+    def name_cells(self, name: str, first: str, last: str, top: int, bottom: int) -> None:
+        """Give a block of cells the name by which formulas know it."""
+        address = on_sheet(self.worksheet.title, f"${first}${top}:${last}${bottom}")
+        self.workbook.define_name(name, address)
+
+    def name_columns(self, table: str, letters: Mapping[str, str], top: int, bottom: int) -> None:
+        """Name each column of a table after its key, as in `on_edit_value`."""
+        for key, letter in letters.items():
+            self.name_cells(f"on_{table}_{key}", letter, letter, top, bottom)
 
     def grow_row(self, height: float) -> None:
         """Make the current row at least this many points high."""
-        height = max(height, self._heights.get(self.row, 0))
-        self._heights[self.row] = height
-        self.worksheet.row_dimensions[self.row].height = min(height, _MOST_ROW_HEIGHT)
+        dimension = self.worksheet.row_dimensions[self.row]
+        dimension.height = min(max(height, dimension.height or 0), _MOST_ROW_HEIGHT)
 
     def end_row(self, n_columns: int, colour: str = LINE) -> None:
         """Draw a line under the current row, and move to the next."""
@@ -256,6 +283,8 @@ class Sheet:
         self.write_line(text, size=15, bold=True)
         if explanation:
             self.write_line(explanation, colour=MUTED)
+
+    def leave_banner_row(self) -> None:
         self.banner_row = self.row
         self.row += 1
 
@@ -265,14 +294,25 @@ class Sheet:
         self.write_formula(1, formula, span=len(self.widths), style=style)
         self.row += 1
 
-    def fill_down(self, column: int, formula: str, n_rows: int, number_format: str) -> None:
-        """Repeat one formula down a column, from the current row. The cursor does not move."""
-        first = self.worksheet.cell(self.row, column)
-        first.font = font()
-        first.number_format = number_format
-        first.alignment = Alignment("left", indent=int(column > 1))
-        for row in range(self.row, self.row + n_rows):
-            self.worksheet.cell(row, column, f"={formula}")._style = copy(first._style)
+    def fill_down(self, formulas: Mapping[str, str], n_rows: int) -> None:
+        """Fill rows with the same formulas, which are mapped to their number formats.
+
+        Only the first and the last row are given to openpyxl. The cursor does not move.
+        """
+        first, last = self.row, self.row + n_rows - 1
+        for row in (first, last):
+            for column, (formula, number_format) in enumerate(formulas.items(), start=1):
+                cell = self.worksheet.cell(row, column, f"={formula}")
+                cell.font, cell.number_format = font(), number_format
+                cell.alignment = Alignment("left", indent=int(column > 1))
+
+        def with_rows_between(xml: str) -> str:
+            [first_xml] = re.findall(f'<row r="{first}".*?</row>', xml)
+            around_numbers = re.split(f'(?:(?<= r=")|(?<=[A-Z])){first}(?=")', first_xml)
+            copies = (str(row).join(around_numbers) for row in range(first + 1, last))
+            return xml.replace(first_xml, first_xml + "".join(copies))
+
+        self.workbook.rewrites[self.worksheet] = with_rows_between
 
     def fold_columns(self, columns: range) -> None:
         """Hide columns as a group, which a button above the next column opens."""
@@ -295,55 +335,54 @@ class Sheet:
         validation.add(cells)
         self.worksheet.add_data_validation(validation)
 
-    def write_header(self, fields: Sequence[Field], spans: Sequence[int] = ()) -> None:
+    def write_header(self, fields: Sequence[Field | str], spans: Sequence[int] = ()) -> None:
         spans = spans or [1] * len(fields)
-        for column, span, field in zip(_first_columns(spans), spans, fields, strict=True):
-            cell = self.write(
-                column, field.title, span, style=font(bold=True), align_right=field.is_number
-            )
-            cell.fill = fill(PAPER)
+        for column, span, each in zip(_first_columns(spans), spans, fields, strict=True):
+            field = Field(each) if isinstance(each, str) else each
+            cell = self.write(column, field.title, span, font(bold=True), field.is_number)
+            self.restyle(cell, fill=fill(PAPER))
         self.end_row(sum(spans), MUTED)
 
     def write_table(self, table: Table, spans: Sequence[int] = ()) -> None:
         spans = spans or [1] * len(table.fields)
-        columns = _first_columns(spans)
+        columns = list(zip(_first_columns(spans), spans, table.fields, strict=True))
         self.write_header(table.fields, spans)
         for values in table.cells:
-            for column, span, field, value in zip(
-                columns, spans, table.fields, values, strict=True
-            ):
+            for (column, span, field), value in zip(columns, values, strict=True):
                 self.write(column, value, span, align_right=field.is_number)
             self.end_row(sum(spans))
 
-    def write_main_table(self, table: Table) -> None:
-        """Write the only table of a sheet, with filters and a frozen header."""
-        header_row = self.row
-        self.write_table(table)
-        self.filter_and_freeze(header_row, self.row - 1, len(table.fields))
-        if table.note:
-            self.row += 1
-            self.write_line(table.note, colour=MUTED)
+    def add_filters(self, header_row: int, n_columns: int) -> None:
+        """Give filters to the table that has just been written."""
+        cells = f"A{header_row}:{get_column_letter(n_columns)}{self.row - 1}"
+        self.worksheet.auto_filter.ref = cells
+        header = self.worksheet.row_dimensions[header_row]
+        header.height = (header.height or 0) + _FILTER_BUTTON_HEIGHT
 
-    def filter_and_freeze(self, header_row: int, last_row: int, n_columns: int) -> None:
-        """Give a table filters, and keep its header in view on the screen and on each page."""
-        self.add_filters(header_row, last_row, n_columns)
-        self.worksheet.freeze_panes = f"B{header_row + 1}"
+    def freeze(self, header_row: int, first_moving_column: str = "B") -> None:
+        """Keep a header in view, on the screen and on each page."""
+        self.worksheet.freeze_panes = f"{first_moving_column}{header_row + 1}"
         self.worksheet.print_title_rows = f"{header_row}:{header_row}"
-
-    def add_filters(self, header_row: int, last_row: int, n_columns: int) -> None:
-        self.worksheet.auto_filter.ref = f"A{header_row}:{get_column_letter(n_columns)}{last_row}"
-        self._heights[header_row] += _FILTER_BUTTON_HEIGHT
-        self.worksheet.row_dimensions[header_row].height = self._heights[header_row]
 
     def keep_together(self, first_row: int) -> None:
         """Start a page at `first_row`, if the rows written since would run over the page's end."""
-        page_height = sum(self.widths) * _POINTS_PER_WIDTH_UNIT * _PAGE_SHAPES[self._is_landscape]
-        if self._height_from(self._page_top) > page_height and first_row > self._page_top:
-            self.worksheet.row_breaks.append(Break(id=first_row - 1))
-            self._page_top = first_row
+        rows = (self.worksheet.row_dimensions.get(row) for row in range(self._page_top, self.row))
+        height = sum((row and row.height) or _USUAL_ROW_HEIGHT for row in rows)
+        is_too_tall = width_for_page(height, self._is_landscape) > sum(self.widths)
+        if is_too_tall and first_row > self._page_top:
+            self.start_page(first_row)
 
-    def _height_from(self, first_row: int) -> float:
-        return sum(self._heights.get(row, _USUAL_ROW_HEIGHT) for row in range(first_row, self.row))
+    def start_page(self, row: int) -> None:
+        self.worksheet.row_breaks.append(Break(id=row - 1))
+        self._page_top = row
+
+    def write_blocks(self, blocks: Iterable[Block], title_row: int | None = None) -> None:
+        """Write blocks, so that no page break parts one, or parts the first from its title."""
+        first_row = title_row or self.row
+        for block in blocks:
+            self.write_block(block)
+            self.keep_together(first_row)
+            first_row = self.row
 
     def write_block(self, block: Block) -> None:
         """Write a paragraph, list, table or chart of a page, and leave an empty row after it."""
@@ -392,10 +431,8 @@ class Sheet:
         while len(self.widths) < n_fields:
             self.widths.append(self.widths[-1])
         spans = [1] * n_fields
-        longest = [
-            max((len(str(row[index])) for row in table.cells), default=0)
-            for index in range(n_fields)
-        ]
+        rows = table.cells
+        longest = [max((len(str(row[n])) for row in rows), default=0) for n in range(n_fields)]
         while sum(spans) < len(self.widths):
             room = list(map(self._span_width, _first_columns(spans), spans))
             cramped = max(range(n_fields), key=lambda index: longest[index] / room[index])

@@ -1,29 +1,46 @@
-"""The guard decides whether a file may be replaced. docs/saving.md gives the rule for users."""
+"""The guard decides whether a file may be replaced. docs/saving.md gives the rule for users.
+
+Each output folder has a record of the files that rulekit wrote there, with their digests. It has
+one line for each set of files, and is only ever appended to. So two processes need no lock to share
+it, and a damaged line loses nothing but itself.
+"""
 
 import contextlib
 import itertools
+import json
 import os
 import shutil
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
 
 from rulekit._utils.files import file_digest, real_path, same_file, temporary_beside, writing
 from rulekit.book.shaping import ShapingStep
-from rulekit.errors import RulekitError, warn
+from rulekit.errors import RulekitError, RulekitWarning, warn
 from rulekit.io.output import hand_work
-from rulekit.io.output.digests import FileSet, add_to_record, set_that_wrote, warn_if_mixed
 from rulekit.io.tables.parquet_folder import is_data_of
 from rulekit.io.workbook.record import is_rule_workbook
 from rulekit.model.provenance import SourceFile
 from rulekit.scoring.rule_book import RuleBook
+
+RECORD_NAME = ".rulekit-digests"
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """The SHA-256 of each file that was written, by name, and the `origin_of` any book in them."""
+
+    files: dict[str, str]
+    origin: str = ""
 
 
 class Guard:
     """Writes files whole or not at all, and records their digests so that a change can be seen.
 
     It never writes over one of the `inputs`. Unless `force` is set, it replaces only a file that is
-    empty, or is as rulekit wrote it and holds no work that would be lost. `flag` is the option that
+    empty, or is as rulekit wrote it and holds no work that would be lost. `flag` is the keyword that
     named the output, for messages.
 
     `book` is the book that the files hold, if any. It came from the file that it was loaded from,
@@ -40,7 +57,7 @@ class Guard:
         source: Path | None = None,
         awaits_book: bool = False,
         steps: Sequence[ShapingStep] = (),
-        flag: str = "--out",
+        flag: str = "`out=`",
     ) -> None:
         self._force = force
         self._inputs = [path for path in inputs if path]
@@ -109,7 +126,7 @@ class Guard:
                 self._keep_edited_workbook(path)
         for folder, files in digests.items():
             with writing(folder):
-                add_to_record(folder, FileSet(files, hand_work.origin_of(self._source, folder)))
+                _add_to_record(folder, FileSet(files, hand_work.origin_of(self._source, folder)))
         for path, temporary in staged.items():
             with writing(path):
                 temporary.replace(real_path(path))
@@ -130,21 +147,18 @@ class Guard:
                 loss = self._find_loss(real_path(path))
             if loss:
                 raise RulekitError(
-                    f"{path}: {loss}. Move it, choose another name, or replace it with --force "
-                    "(force=True in Python)."
+                    f"{path}: {loss}. Move it, choose another name, or replace it with "
+                    "`force=True`."
                 )
 
     def _find_loss(self, file: Path) -> str | None:
         """Say what replacing a file would lose, if anything."""
         if not file.is_file() or file.stat().st_size == 0:
             return None
-        written = set_that_wrote(file)
+        written, is_workbook = set_that_wrote(file), is_rule_workbook(file)
         if not written and not self._is_source(file):
             loss = "this file has been changed, or rulekit has no record of writing it"
-            return (
-                f"{loss} (`rulekit check` takes in its edits)" if is_rule_workbook(file) else loss
-            )
-        is_workbook = is_rule_workbook(file)
+            return f"{loss} (`rulekit check` takes in its edits)" if is_workbook else loss
         if is_workbook and not self._writes_book:
             return "this is a rule book's workbook"
         if is_workbook or file.suffix.lower() == ".json":
@@ -178,3 +192,54 @@ class Guard:
             return False
         self._refuse_losses([path])
         return True
+
+
+def _read_record(folder: Path) -> list[FileSet]:
+    """Give the sets that were written in a folder, the latest first."""
+    sets = []
+    with contextlib.suppress(OSError):
+        for line in reversed((folder / RECORD_NAME).read_bytes().splitlines()):
+            with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
+                entry = json.loads(line)
+                files = {str(name): str(digest) for name, digest in dict(entry["files"]).items()}
+                sets.append(FileSet(files, entry["origin"]))
+    return sets
+
+
+def _add_to_record(folder: Path, written: FileSet) -> None:
+    if _read_record(folder)[:1] == [written]:
+        return
+    # In a shared folder the record may be another user's. The files then stay unknown.
+    with contextlib.suppress(PermissionError), (folder / RECORD_NAME).open("ab") as record:
+        # The line break comes first, in case the last line was cut short.
+        record.write(b"\n" + json.dumps(asdict(written)).encode())
+
+
+def set_that_wrote(file: Path) -> FileSet | None:
+    """Find the set that a file belongs to, or None if rulekit did not write what it holds now."""
+    digest = file_digest(file)  # taken first, since a writer records a file before it appears
+    sets = _read_record(file.parent)
+    return next((each for each in sets if each.files.get(file.name) == digest), None)
+
+
+def warn_if_mixed(path: Path) -> None:
+    """Warn if a file is one of a set of which only some took the place of the earlier ones."""
+    file = real_path(path)
+    sets = _read_record(file.parent)
+    latest = {name: each for each in reversed(sets) for name in each.files}
+    names = [name for name, each in latest.items() if each is latest.get(file.name)]
+    recorded = {entry for each in sets for entry in each.files.items()}
+    present = set()
+    for name in names:
+        with contextlib.suppress(OSError):
+            if (file.parent / name).is_file():
+                present.add((name, file_digest(file.parent / name)))
+    present &= recorded
+    if present and not any(present <= each.files.items() for each in sets):
+        earlier = sorted(name for name, digest in present if latest[name].files[name] != digest)
+        warnings.warn(
+            f"The files in {path.parent} come from different runs, as the last one did not replace "
+            f"{', '.join(earlier)}. Writing them all again mends that.",
+            RulekitWarning,
+            stacklevel=1,  # so that it is shown once, however many of the files are opened
+        )

@@ -64,9 +64,9 @@ def find_loss(
     old_steps, new_steps = shaping_steps(old), shaping_steps(new) if new else tuple(steps)
     if old_steps != new_steps[: len(old_steps)] and not has_same_origin:
         return "this holds a tree that someone shaped"
-    lost = [what for what in _set_later(old) if new and what not in _set_in(new)]
+    lost = [what for what in _set_later(old) if not (new and what in _set_in(new))]
     if lost and not has_same_origin:
-        return f"this holds a book whose {lost[0]} someone has set, and the new one has none"
+        return f"this holds a book whose {lost[0]} someone has set since it was learned"
     return None
 
 

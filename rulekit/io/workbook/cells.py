@@ -1,37 +1,42 @@
-"""Read a workbook's sheets as cells that know their addresses, and collect the mistakes in them."""
+"""Read a workbook's sheets as tables of cells, and collect the mistakes in them."""
 
 import datetime
-import itertools
+import functools
+import io
 import math
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils import get_column_letter
 
 from rulekit._utils.values import fold, spell
-from rulekit.errors import RulekitError, suggestion
-from rulekit.io.workbook.grammar import trim
+from rulekit.errors import RulekitError, suggestion, warn
+from rulekit.io.workbook.grammar import Words, trim
 
 MOST_UNPACKED_BYTES = 500_000_000
-MOST_ROWS = 100_000
-_MOST_COLUMNS = 100
+_MOST_ROWS, _MOST_COLUMNS = 100_000, 100
 _LEAST_COLUMNS = 2  # Every row can be read as a title and a value.
-_MOST_MISTAKES_SHOWN = 100
 # These are openpyxl's data types. The last is that of a formula whose result is empty text.
-_NUMBER, _FORMULA, _ERROR, _FORMULA_TEXT = "n", "f", "e", "str"
+_FORMULA, _ERROR, _FORMULA_TEXT = "f", "e", "str"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cell:
-    """A cell's value, with the address that messages give. `fault` says why it has no value."""
+    """A cell's value, with the address that messages give. `fault` says why it has no value.
+
+    All the cells of a file share `mistakes`, so that one reading reports every mistake.
+    """
 
     address: str
+    mistakes: dict[str, str]
     value: Any = None
     fault: str = ""
     formula: str = ""
@@ -44,7 +49,7 @@ class Cell:
             value = value.date()
         return "" if value is None else spell(value)
 
-    @property
+    @functools.cached_property
     def text(self) -> str:
         return trim(self.raw)
 
@@ -54,132 +59,107 @@ class Cell:
         is_number = isinstance(self.value, int | float) and not isinstance(self.value, bool)
         return float(self.value) if is_number and abs(self.value) < math.inf else None
 
+    def refuse(self, message: str) -> None:
+        """Note a mistake in this cell, unless it already has one."""
+        self.mistakes.setdefault(self.address, message)
 
-# A row of a table, by the keys of its columns.
-Row = Mapping[str, Cell]
-
-
-class Mistakes:
-    """Mistakes are collected, so that one reading reports them all. A cell keeps only its first."""
-
-    def __init__(self) -> None:
-        self.messages: dict[str, str] = {}
-
-    def add(self, cell: Cell, message: str) -> None:
-        self.messages.setdefault(cell.address, message)
-
-    def read_choice(self, cell: Cell, keys_by_word: Mapping[str, str], noun: str) -> str | None:
+    def choose(self, word_by_key: Mapping[str, str], noun: str, advice: str = "") -> str | None:
         """Give the key of the word in the cell, or else note a mistake and give None.
 
         The word is sought in its own letter case first, and then in any.
         """
-        for word, key in keys_by_word.items():
-            if trim(word) == cell.text:
-                return key
-        for word, key in keys_by_word.items():
-            if fold(trim(word)) == fold(cell.text):
-                return key
-        problem = f'"{cell.text}" is not a {noun}' if cell.text else f"a {noun} is needed here"
-        self.add(cell, f"{problem}. {suggestion(cell.text, keys_by_word)}")
+        for spelling in (str, fold):
+            for key, word in word_by_key.items():
+                if spelling(trim(word)) == spelling(self.text):
+                    return key
+        problem = f'"{self.text}" is not a {noun}' if self.text else f"a {noun} is needed here"
+        self.refuse(f"{problem}. {suggestion(self.text, word_by_key.values())} {advice}".rstrip())
         return None
 
-    def raise_if_any(self) -> None:
-        count = len(self.messages)
-        if count == 0:
-            return
-        lines = ["There is a mistake:" if count == 1 else f"There are {count} mistakes:"]
-        for address, message in itertools.islice(self.messages.items(), _MOST_MISTAKES_SHOWN):
-            lines.append(f"  {address}: {message}")
-        if count > _MOST_MISTAKES_SHOWN:
-            lines.append(f"  and {count - _MOST_MISTAKES_SHOWN:,} more")
-        raise RulekitError("\n".join(lines))
 
-
-class _StoredCell(NamedTuple):
-    value: Any
-    data_type: str
+# A row of a table, by the keys of its columns. A column that the table lacks reads as empty.
+Row = dict[str, Cell]
 
 
 class WorkbookFile:
-    """An .xlsx file that is open for reading.
+    """An .xlsx file, and the `mistakes` that have been found in it, by the address of their cells.
 
     openpyxl gives either the formulas or their calculated values. So if a sheet has formulas, the
     file is opened both ways, to tell a formula that was never calculated from an empty cell.
     """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        with translate_errors(), zipfile.ZipFile(path) as archive:
+        with _translate_errors(), zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
                 raise RulekitError(
                     f"Unpacked, it is over {MOST_UNPACKED_BYTES // 10**6} MB, too large for a "
                     "rule book. Clear the Batch sheet."
                 )
-        self._workbooks: dict[bool, Any] = {}
+            self._content = io.BytesIO(path.read_bytes())
+            self.workbook = openpyxl.load_workbook(self._content, read_only=True)
+        self.mistakes: dict[str, str] = {}
         self._rows_by_sheet: dict[str, list[list[Cell]]] = {}
 
-    @property
-    def workbook(self) -> Any:
-        """The read-only openpyxl workbook, which gives formulas as they were typed."""
-        return self._open(calculated=False)
-
-    def has_sheet(self, name: str) -> bool:
-        return name in self.workbook.sheetnames
-
-    def close(self) -> None:
-        for workbook in self._workbooks.values():
-            workbook.close()
+    @functools.cached_property
+    def _calculated(self) -> openpyxl.Workbook:
+        return openpyxl.load_workbook(self._content, read_only=True, data_only=True)
 
     def read_rows(self, name: str) -> list[list[Cell]]:
         """Read all the rows of a sheet. They are of equal length."""
+        if name not in self.workbook:
+            raise RulekitError(f'It has no sheet "{name}". If that was renamed, change it back.')
         if name not in self._rows_by_sheet:
-            self._rows_by_sheet[name] = self._read_cells(name)
+            with _translate_errors():
+                self._rows_by_sheet[name] = list(self._read_cells(name))
         return self._rows_by_sheet[name]
 
-    def _read_cells(self, name: str) -> list[list[Cell]]:
-        if not self.has_sheet(name):
-            raise RulekitError(f'It has no sheet "{name}". If that was renamed, change it back.')
-        with translate_errors():
-            typed = self._read_stored(name, calculated=False)
-            has_formulas = any(cell.data_type == _FORMULA for row in typed for cell in row)
-            calculated = self._read_stored(name, calculated=True) if has_formulas else typed
-        prefix = name if name.isidentifier() else f"'{name}'"
-        rows = []
-        for row, (typed_row, calculated_row) in enumerate(zip(typed, calculated, strict=False), 1):
-            cells = []
-            for column, versions in enumerate(zip(typed_row, calculated_row, strict=False), 1):
-                cells.append(_make_cell(f"{prefix}!{get_column_letter(column)}{row}", *versions))
-            rows.append(cells)
-        return rows
+    def _read_cells(self, name: str) -> Iterator[list[Cell]]:
+        typed = _stored_rows(self.workbook[name])
+        has_formulas = any(cell.data_type == _FORMULA for row in typed for cell in row)
+        calculated = _stored_rows(self._calculated[name]) if has_formulas else typed
+        while typed and all(cell.value is None for cell in typed[-1]):
+            typed.pop()
+        width = max([_LEAST_COLUMNS, *map(len, typed)])
+        sheet = name if name.isidentifier() else f"'{name}'"
+        for row, versions in enumerate(zip(typed, calculated, strict=False), start=1):
+            pairs = list(zip(*versions, strict=True))
+            pairs += [(EMPTY_CELL, EMPTY_CELL)] * (width - len(pairs))
+            yield [
+                self._make_cell(f"{sheet}!{get_column_letter(column)}{row}", *pair)
+                for column, pair in enumerate(pairs, start=1)
+            ]
 
-    def _read_stored(self, name: str, calculated: bool) -> list[list[_StoredCell]]:
-        """Read a sheet without its empty last rows, and pad the rows to one length."""
-        sheet = self._open(calculated)[name]
-        sheet.reset_dimensions()  # The size that the file states may be wrong.
-        rows = []
-        for number, row in enumerate(sheet.iter_rows(), start=1):
-            cells = [_StoredCell(cell.value, cell.data_type) for cell in row[:_MOST_COLUMNS]]
-            if number <= MOST_ROWS:
-                rows.append(cells)
-            elif any(cell.value is not None for cell in cells):
-                raise RulekitError(f'The sheet "{name}" has over {MOST_ROWS:,} rows.')
-        while rows and all(cell.value is None and cell.data_type != _FORMULA for cell in rows[-1]):
-            rows.pop()
-        width = max([_LEAST_COLUMNS, *map(len, rows)])
-        empty = _StoredCell(None, _NUMBER)
-        return [cells + [empty] * (width - len(cells)) for cells in rows]
+    def _make_cell(self, address: str, typed: Any, calculated: Any) -> Cell:
+        cell = Cell(address, self.mistakes)
+        if typed.data_type == _FORMULA:
+            cell.formula = str(
+                getattr(typed.value, "text", typed.value)
+            )  # An array's is an object.
+        if calculated.data_type == _ERROR:
+            cell.fault = f"the cell shows the error {calculated.value}."
+        elif cell.formula and calculated.value is None and calculated.data_type != _FORMULA_TEXT:
+            cell.fault = (
+                "this formula has never been calculated. Save the workbook in Excel, or type its "
+                "value."
+            )
+        else:
+            cell.value = calculated.value
+        return cell
 
-    def _open(self, calculated: bool) -> Any:
-        if calculated not in self._workbooks:
-            with translate_errors():
-                self._workbooks[calculated] = openpyxl.load_workbook(
-                    self._path, read_only=True, data_only=calculated
-                )
-        return self._workbooks[calculated]
+
+def _stored_rows(sheet: Any) -> list[tuple[Any, ...]]:
+    sheet.reset_dimensions()  # The size that the file states may be wrong.
+    rows = []
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        if number <= _MOST_ROWS:
+            rows.append(row[:_MOST_COLUMNS])
+        elif any(cell.value is not None for cell in row[:_MOST_COLUMNS]):
+            raise RulekitError(f'The sheet "{sheet.title}" has over {_MOST_ROWS:,} rows.')
+    return rows
 
 
 @contextmanager
-def translate_errors() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     """Turn whatever goes wrong in reading the file into a RulekitError."""
     try:
         with warnings.catch_warnings():
@@ -194,15 +174,70 @@ def translate_errors() -> Iterator[None]:
         raise RulekitError("It is not a whole .xlsx workbook, or it has a password.") from error
 
 
-def _make_cell(address: str, typed: _StoredCell, calculated: _StoredCell) -> Cell:
-    formula = ""
-    if typed.data_type == _FORMULA:
-        formula = str(getattr(typed.value, "text", typed.value))  # An array formula is an object.
-    if calculated.data_type == _ERROR:
-        return Cell(address, fault=f"the cell shows the error {calculated.value}.", formula=formula)
-    if formula and calculated.value is None and calculated.data_type != _FORMULA_TEXT:
-        fault = (
-            "this formula has never been calculated. Save the workbook in Excel, or type its value."
-        )
-        return Cell(address, fault=fault, formula=formula)
-    return Cell(address, calculated.value, formula=formula)
+class SheetTable:
+    """The table "edit", or one of the Fields sheet, wherever its header and its columns now stand.
+
+    The header is the row that has most of the table's titles. `terms` has the headings of the
+    columns of loan terms, by their keys in a row, and `others` those of columns that are not read.
+    """
+
+    def __init__(self, file: WorkbookFile, words: Words, key: str) -> None:
+        name = words["sheet"]["edit" if key == "edit" else "fields"]
+        wanted = {column: title for column, title in words[key].items() if title}
+        rows = file.read_rows(name) or [[]]
+        folded = [[fold(cell.text) for cell in row] for row in rows]
+        n_matches = [len(set(map(fold, wanted.values())).intersection(row)) for row in folded]
+        top = n_matches.index(max(n_matches))
+        header, body = rows[top], rows[top + 1 :][: _table_length(folded[top + 1 :], words, key)]
+
+        terms = _term_places(folded[top], words) if key == "edit" else range(0)
+        # A term may have the name of another column, such as "type".
+        titles = ["" if place in terms else title for place, title in enumerate(folded[top])]
+        places = {}
+        for column, title in wanted.items():
+            if titles.count(fold(title)) != 1:
+                raise RulekitError(f'The sheet "{name}" needs one column headed "{title}".')
+            places[column] = titles.index(fold(title))
+        places |= {header[place].address: place for place in terms}
+
+        unread = [place for place in range(len(header)) if place not in places.values()]
+        self.terms = {header[place].address: header[place] for place in terms}
+        self.others = [header[place] for place in unread]
+        self._untitled = [row[place] for row in body for place in unread if not header[place].text]
+        self.rows: list[Row] = []
+        for cells in body:
+            row = {column: cells[place] for column, place in places.items()}
+            self.rows.append(defaultdict(lambda: Cell(name, file.mistakes), row))
+
+    def filled_rows(self) -> list[Row]:
+        """Give the rows that hold anything, and refuse each cell that has a fault."""
+        for row in self.rows:
+            for cell in row.values():
+                if cell.fault:
+                    cell.refuse(cell.fault)
+        return [row for row in self.rows if any(cell.text for cell in row.values())]
+
+    def warn_of_stray_note(self) -> None:
+        """Warn of the first text that stands in a column with no title."""
+        if note := next((cell for cell in self._untitled if cell.text), None):
+            warn(f"{note.address}: notes outside the table are not kept. Use the Comment column.")
+
+
+def _term_places(titles: list[str], words: Words) -> range:
+    """Find the columns of loan terms in a folded header. They stand between Reason and Comment."""
+    reason, comment = (fold(words["edit"][key]) for key in ("reason", "comment"))
+    if not (words["term"]["unnamed"] and reason in titles and comment in titles):
+        return range(0)
+    last_comment = max(place for place, title in enumerate(titles) if title == comment)
+    return range(titles.index(reason) + 1, last_comment)
+
+
+def _table_length(rows: list[list[str]], words: Words, key: str) -> int:
+    """Count the folded rows under a header, up to one that has only a later table's title."""
+    keys = list(words["table"])
+    later = keys[keys.index(key) + 1 :] if key in keys else []
+    ends = [[fold(words["table"][each])] for each in later]
+    for index, row in enumerate(rows):
+        if [text for text in row if text] in ends:
+            return index
+    return len(rows)

@@ -58,11 +58,6 @@ _MOST_LISTED_CHARACTERS = 1_400  # of a field's levels, which fill the tallest r
 ESCAPES = {"{": "{brace}", ";": "{semicolon}", " ": "{space}"}
 
 
-# A workbook of format 1 has no words for these groups. An older one may lack these columns.
-ADDED_IN_FORMAT_2 = ("term", "table", "cuts", "codes", "when")
-ADDED_LATER = {"edit": {"side"}, "fields": {"low", "high"}}
-
-
 def vocabulary(book: RuleBook) -> Words:
     """Give the words for a new workbook. It stores them, so it reads back whatever its language."""
     if book.has_decisions:
@@ -147,10 +142,6 @@ def vocabulary(book: RuleBook) -> Words:
         "kind": {"number": _("number"), "category": _("category")},
         "pooled": {"yes": _("yes"), "no": _("no")},
     }
-
-
-def keys_by_word(words: Words, group: str) -> dict[str, str]:
-    return {word: key for key, word in words[group].items()}
 
 
 def trim(text: str) -> str:

@@ -1,18 +1,25 @@
-"""Turn a book into the lines of the Edit sheet.
+"""Turn a book into the lines of the Edit sheet, and the cuts that those lines share.
 
 A rule is a heading line, followed by one line for each condition, or two for a range. The default
 rule has a line only for its loan terms.
+
+A shared cut stands once, in a numbered table on the Fields sheet, and each of its lines has a
+formula such as `=cut_3`. That name looks the cut up by its number, so it survives sorting and
+deleting on both sheets.
 """
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from rulekit._utils.values import spell
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.io.workbook.grammar import BLANKS, join_items
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.loan_terms import NO_TERMS, TermValue
+from rulekit.model.nodes import Tree, descendants
 from rulekit.model.schema import Column
 from rulekit.rules import Band, Rule
 from rulekit.scoring.rule_book import RuleBook
@@ -46,6 +53,17 @@ class Line:
     terms: Mapping[str, TermValue] = NO_TERMS
 
 
+class SharedCut(NamedTuple):
+    number: int
+    column: str
+    value: float
+    rule_ids: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return f"cut_{self.number}"
+
+
 def lines_of(book: RuleBook) -> list[Line]:
     lines = _rule_lines(book, book.overrides, "override")
     if kind_of(book).has_score:
@@ -70,8 +88,8 @@ def _rule_lines(book: RuleBook, rules: tuple[Rule, ...], line_type: str) -> list
 
 def _heading_line(book: RuleBook, rule: Rule, line_type: str, priority: int) -> Line:
     answer = (rule.decision or "") if book.has_decisions else spell(rule.outcome)
-    line = Line(rule.id, type=line_type, answer=answer, reason=rule.reason, comment=rule.comment)
-    line = replace(line, terms=rule.terms)
+    line = Line(rule.id, type=line_type, answer=answer, terms=rule.terms)
+    line = replace(line, reason=rule.reason, comment=rule.comment)
     if isinstance(rule, Band):
         return replace(line, points=rule.from_score)
     return replace(line, priority=priority, points=rule.points)
@@ -116,3 +134,42 @@ def _interval_tests(interval: Interval) -> list[tuple[str, float | None]]:
     if math.isfinite(interval.high):
         tests.append(("at_most" if interval.high_closed else "under", interval.high))
     return tests or [("any", None)]
+
+
+def shared_cuts(book: RuleBook) -> list[SharedCut]:
+    """List the cuts that two rules or more have, by column and value.
+
+    In a tree, two nodes that happen to cut at the same value have a cut each. An override shares
+    none, since a policy must not move with a learned rule.
+    """
+    nodes = _nodes_of_cuts(book.tree)
+    ids_by_cut: dict[tuple[str, float, int], list[str]] = {}
+    for rule in book.rules:
+        for condition in rule.conditions:
+            for value in limits_of(condition):
+                node = nodes.get((rule.id, condition.column, value), 0)
+                ids_by_cut.setdefault((condition.column, value, node), []).append(rule.id)
+    shared = sorted((cut, ids) for cut, ids in ids_by_cut.items() if len(ids) > 1)
+    return [
+        SharedCut(number, column, value, tuple(ids))
+        for number, ((column, value, _node), ids) in enumerate(shared, start=1)
+    ]
+
+
+def limits_of(condition: Condition | None) -> set[float]:
+    """Give the finite ends of an interval. Any other condition has none."""
+    if not isinstance(condition, Interval):
+        return set()
+    return {limit for limit in (condition.low, condition.high) if math.isfinite(limit)}
+
+
+def _nodes_of_cuts(tree: Tree) -> dict[tuple[str, str, float], int]:
+    """Give the node that makes each cut on the way to a rule, by (rule id, column, value)."""
+    nodes = {}
+    for parent, node in enumerate(tree):
+        for child in node.children:
+            if condition := tree[child].condition:
+                rule_ids = filter(None, (tree[index].rule for index in descendants(tree, child)))
+                for rule_id, value in itertools.product(rule_ids, limits_of(condition)):
+                    nodes[rule_id, condition.column, value] = parent
+    return nodes

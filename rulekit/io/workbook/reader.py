@@ -1,79 +1,136 @@
 """Read a workbook back as a book, with whatever was edited in it."""
 
-from contextlib import closing
+import itertools
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from rulekit._utils.values import fold, printable
 from rulekit.errors import RulekitError
-from rulekit.io.book_json import from_json
-from rulekit.io.workbook import record
-from rulekit.io.workbook.cells import Cell, Mistakes, WorkbookFile
-from rulekit.io.workbook.cuts import CutReader
-from rulekit.io.workbook.fields import read_fields, updated_schema
-from rulekit.io.workbook.grammar import ADDED_IN_FORMAT_2, ADDED_LATER, Words, trim, vocabulary
-from rulekit.io.workbook.loan_terms import TermReader
-from rulekit.io.workbook.reason_codes import read_reason_codes
+from rulekit.io.workbook.cells import Row, SheetTable, WorkbookFile
+from rulekit.io.workbook.fields import read_fields, read_reason_codes, updated_schema
+from rulekit.io.workbook.grammar import Words, trim
+from rulekit.io.workbook.record import SHEET, Record, count_digested_columns, from_cells, row_digest
 from rulekit.io.workbook.rules import RuleReader
-from rulekit.io.workbook.tables import find_table
 from rulekit.learning.revision import revise
 from rulekit.model.conditions import Interval, accepted_numbers
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import accepted_words, describe
 
+_CUT_REFERENCE = re.compile(r"=\+?\s*cut_([0-9]+)\s*", re.IGNORECASE)
+_MOST_MISTAKES_SHOWN = 100
+
 
 def read_workbook(path: Path) -> tuple[RuleBook, RuleBook]:
     """Give the book as it was written, and as it is now."""
     try:
-        with closing(WorkbookFile(path)) as file:
-            return _read_books(file)
+        file = WorkbookFile(path)
+        record = _read_record(file)
+        return record.book, _read_edits(file, record)
     except RulekitError as error:
         raise RulekitError(f"{path}: {error}") from error
 
 
 def read_unedited(path: Path) -> RuleBook:
-    with closing(WorkbookFile(path)) as file:
-        return from_json(_read_record(file).book)
+    return _read_record(WorkbookFile(path)).book
 
 
-def _read_record(file: WorkbookFile) -> record.Record:
-    return record.from_cells([row[0].raw for row in file.read_rows(record.SHEET)])
-
-
-def _read_books(file: WorkbookFile) -> tuple[RuleBook, RuleBook]:
-    if not file.has_sheet(record.SHEET):
+def _read_record(file: WorkbookFile) -> Record:
+    if SHEET not in file.workbook:
         raise RulekitError(
             "This is not a rule book's workbook. `rulekit build` writes one as rulebook.xlsx."
         )
-    stored = _read_record(file)
-    original = from_json(stored.book)
-    if stored.version == 1:
-        original = _with_format_1_title(original, file.workbook.properties.title)
-    words = stored.words
-    _check_vocabulary(stored, original)
+    return from_cells([row[0].raw for row in file.read_rows(SHEET)], file.workbook.properties.title)
 
-    mistakes = Mistakes()
-    field_table, edit_table = (find_table(file, words, key) for key in ("fields", "edit"))
+
+def _read_edits(file: WorkbookFile, record: Record) -> RuleBook:
+    original, words = record.book, record.words
+    field_table, edit_table = (SheetTable(file, words, key) for key in ("fields", "edit"))
     field_table.warn_of_stray_note()
     edit_table.warn_of_stray_note()
-    field_rows = field_table.filled_rows(mistakes)
-    columns = read_fields(field_rows, original, words, mistakes, stored.version)
+    columns = read_fields(field_table.filled_rows(), record)
     schema = updated_schema(original, columns)
-    term_reader = TermReader(edit_table, original, words, mistakes)
-    rule_reader = RuleReader(original, schema, columns, words, mistakes, term_reader)
-    rule_reader.read(edit_table.filled_rows(mistakes, CutReader(file, words).follow))
-    codes = original.reason_codes
-    if "codes" in words and original.has_decisions:
-        code_rows = find_table(file, words, "codes").filled_rows(mistakes)
-        codes = read_reason_codes(
-            code_rows, original, schema, rule_reader.rule_ids, words, mistakes
-        )
-    signoff = _read_signoff(file, original, words)
-    _check_rules_sheet(file, stored, original, mistakes)
-    mistakes.raise_if_any()
+    rule_reader = RuleReader(edit_table, record, schema, columns)
+    _follow_cuts(edit_table.rows, file, words)
+    rule_reader.read(edit_table.filled_rows())
+    code_rows = SheetTable(file, words, "codes").filled_rows() if original.has_decisions else []
+    codes = read_reason_codes(code_rows, record, schema, rule_reader.rule_ids)
+    signoff = _read_signoff(file, record)
+    _check_rules_sheet(file, record)
+    _report(file.mistakes)
     draft = rule_reader.draft_book(codes)
     _refuse_cuts_off_scale(original, draft)
-    return original, revise(original, draft, signoff)
+    return revise(original, draft, signoff)
+
+
+def _follow_cuts(rows: list[Row], file: WorkbookFile, words: Words) -> None:
+    """Put the cell of a shared cut in the place of each formula that refers to it.
+
+    The formula's stored result is not trusted: a program that does not calculate leaves it empty,
+    or as it was before the cut moved.
+    """
+    references = [
+        (row, key, int(reference[1]))
+        for row in rows
+        for key, cell in row.items()
+        if (reference := _CUT_REFERENCE.fullmatch(cell.formula))
+    ]
+    cut_rows = SheetTable(file, words, "cuts").rows if references else []
+    # Of two rows with one number, the formulas find the first.
+    cuts = {row["number"].number: row["value"] for row in reversed(cut_rows)}
+    for row, key, number in references:
+        cut = cuts.get(number)
+        if cut is None or f"cut_{number}" not in file.workbook.defined_names:
+            sheet = words["sheet"]["fields"]
+            fault = f'the sheet "{sheet}" has no cut {number}. Type a number here.'
+            cut = replace(row[key], value=None, fault=fault)
+        elif cut.number is None:
+            cut = replace(cut, value=None, fault=cut.fault or "a shared cut must be a number.")
+        row[key] = cut
+
+
+def _read_signoff(file: WorkbookFile, record: Record) -> dict[str, str]:
+    key_by_title = {fold(title): key for key, title in record.words["signoff"].items()}
+    signoff = dict(record.book.signoff)
+    for title, cell, *_ in file.read_rows(record.words["sheet"]["signoff"]):
+        key = key_by_title.get(fold(title.text))
+        if key and cell.raw != printable(signoff.get(key, "")):
+            signoff[key] = cell.raw.strip()
+    return {key: value for key, value in signoff.items() if value}
+
+
+def _check_rules_sheet(file: WorkbookFile, record: Record) -> None:
+    """Refuse each row of the Rules sheet that was typed over, which would otherwise be ignored."""
+    sheet_names = record.words["sheet"]
+    if sheet_names["rules"] not in file.workbook:
+        return
+    n_columns = count_digested_columns(record.book)
+    digests = {trim(rule_id): digest for rule_id, digest in record.shown.items()}
+    is_below_header = False
+    for row in file.read_rows(sheet_names["rules"]):
+        texts = [cell.raw for cell in row[:n_columns] if cell.text]
+        if not is_below_header:
+            # In Chinese the sheet's title is the same word, but it stands alone in its row.
+            is_title = fold(row[0].text) == fold(record.words["edit"]["id"])
+            is_below_header = is_title and bool(row[1].text)
+        elif texts and digests.get(row[0].text) != row_digest(texts):
+            row[0].refuse(
+                "this row was changed, but the sheet is only a printout. Undo that, and make the "
+                f'change on "{sheet_names["edit"]}".'
+            )
+
+
+def _report(mistakes: dict[str, str]) -> None:
+    """Raise an error that lists the mistakes, if there are any."""
+    count = len(mistakes)
+    if count == 0:
+        return
+    lines = ["There is a mistake:" if count == 1 else f"There are {count} mistakes:"]
+    for address, message in itertools.islice(mistakes.items(), _MOST_MISTAKES_SHOWN):
+        lines.append(f"  {address}: {message}")
+    if count > _MOST_MISTAKES_SHOWN:
+        lines.append(f"  and {count - _MOST_MISTAKES_SHOWN:,} more")
+    raise RulekitError("\n".join(lines))
 
 
 def _refuse_cuts_off_scale(original: RuleBook, draft: RuleBook) -> None:
@@ -89,58 +146,3 @@ def _refuse_cuts_off_scale(original: RuleBook, draft: RuleBook) -> None:
                     f"{rule.id} applies if {describe(condition, column)}, but the book accepts "
                     f"only {accepted_words(column)}. Correct the cut, or widen the range on Fields."
                 )
-
-
-def _with_format_1_title(book: RuleBook, title: str | None) -> RuleBook:
-    """Format 1 kept the title only in the workbook's properties, even if it was the usual one."""
-    target = printable(book.schema.target.name)
-    is_usual = title in (f"Rule book for {target}", f"{target} 规则集")
-    return replace(book, title=title) if title and not is_usual else book
-
-
-def _check_vocabulary(stored: record.Record, book: RuleBook) -> None:
-    """Refuse a stored vocabulary that lacks a word that the book needs."""
-    for group, needed in vocabulary(book).items():
-        if stored.version == 1 and group in ADDED_IN_FORMAT_2 and group not in stored.words:
-            continue
-        if needed.keys() - stored.words.get(group, {}).keys() - ADDED_LATER.get(group, set()):
-            raise RulekitError(f'The hidden sheet "{record.SHEET}" is damaged.')
-
-
-def _read_signoff(file: WorkbookFile, original: RuleBook, words: Words) -> dict[str, str]:
-    key_by_title = {fold(title): key for key, title in words["signoff"].items()}
-    signoff = dict(original.signoff)
-    for title, cell, *_ in file.read_rows(words["sheet"]["signoff"]):
-        key = key_by_title.get(fold(title.text))
-        if key and cell.raw != printable(signoff.get(key, "")):
-            signoff[key] = cell.raw.strip()
-    return {key: value for key, value in signoff.items() if value}
-
-
-def _check_rules_sheet(
-    file: WorkbookFile, stored: record.Record, original: RuleBook, mistakes: Mistakes
-) -> None:
-    """Note each row of the Rules sheet that was typed over, which would otherwise be ignored."""
-    sheet_names = stored.words["sheet"]
-    if not file.has_sheet(sheet_names["rules"]):
-        return
-    n_columns = record.count_digested_columns(original)
-    rows = [row[:n_columns] for row in file.read_rows(sheet_names["rules"])]
-    digests = {trim(rule_id): digest for rule_id, digest in stored.shown.items()}
-    for row in _rows_below_header(rows, first_title=stored.words["edit"]["id"]):
-        if not any(cell.text for cell in row):
-            continue
-        if digests.get(row[0].text) != record.row_digest(cell.raw for cell in row):
-            mistakes.add(
-                row[0],
-                "this row was changed, but the sheet is only a printout. Undo that, and make the "
-                f'change on "{sheet_names["edit"]}".',
-            )
-
-
-def _rows_below_header(rows: list[list[Cell]], first_title: str) -> list[list[Cell]]:
-    for index, row in enumerate(rows):
-        # In Chinese the sheet's title is the same word, but it stands alone in its row.
-        if fold(row[0].text) == fold(first_title) and row[1].text:
-            return rows[index + 1 :]
-    return []

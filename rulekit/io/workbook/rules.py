@@ -1,4 +1,4 @@
-"""Read the Edit sheet back into rules.
+"""Read the Edit sheet back into rules, with their loan terms.
 
 A rule is all the rows that share an id, and a row's place on the sheet means nothing. One of them
 is the heading, whose `line_type` is override, rule, band or base.
@@ -7,25 +7,27 @@ is the heading, whose `line_type` is override, rule, band or base.
 import functools
 import itertools
 import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, cast
+from typing import cast
 
 from rulekit._utils.language import use_language
 from rulekit._utils.values import fold, printable, spell
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.errors import RulekitError, warn
-from rulekit.io.workbook.cells import Cell, Mistakes, Row
+from rulekit.io.workbook.cells import Cell, Row, SheetTable
 from rulekit.io.workbook.conditions import ConditionReader
-from rulekit.io.workbook.grammar import (
-    CONDITION_COLUMNS,
-    HEADING_COLUMNS,
-    Words,
-    keys_by_word,
-    trim,
-)
-from rulekit.io.workbook.loan_terms import TermReader
+from rulekit.io.workbook.grammar import CONDITION_COLUMNS, HEADING_COLUMNS, trim
+from rulekit.io.workbook.record import Record
 from rulekit.model.conditions import Condition, merge
-from rulekit.model.loan_terms import NO_TERMS
+from rulekit.model.loan_terms import (
+    NO_TERMS,
+    LoanTerms,
+    TermValue,
+    term_name,
+    term_types,
+    term_value,
+)
 from rulekit.model.reason_codes import ReasonCode
 from rulekit.model.risk import MOST_POINTS
 from rulekit.model.schema import Column, Decision, Schema
@@ -48,42 +50,29 @@ class _RuleRows:
     comments: list[str] = field(default_factory=list)
 
 
-class _SortableRule(NamedTuple):
-    order: float
-    rule: Rule
-
-
 class RuleReader:
     """Call `read`, raise any mistakes that it noted, and only then call `draft_book`.
 
-    `original` is the book as it was written to the workbook. `schema` and `columns` are as the
-    Fields sheet now has them.
+    `schema` and `columns` are as the Fields sheet now has them.
     """
 
     def __init__(
-        self,
-        original: RuleBook,
-        schema: Schema,
-        columns: dict[str, Column],
-        words: Words,
-        mistakes: Mistakes,
-        term_reader: TermReader,
+        self, table: SheetTable, record: Record, schema: Schema, columns: dict[str, Column]
     ) -> None:
-        self._term_reader = term_reader
-        self._default = replace(original.default, terms=NO_TERMS)
-        self._original = original
-        self._kind = kind_of(original)
+        self._original = record.book
+        self._kind = kind_of(record.book)
+        self._words = record.words
         self._schema = schema
-        self._words = words
-        self._mistakes = mistakes
-        self._condition_reader = ConditionReader(original, columns, words, mistakes)
-        self._old_rules = {fold(trim(rule.id)): rule for rule in original.all_rules}
-        self._rules_by_type: dict[str, list[_SortableRule]] = {key: [] for key in words["type"]}
+        self._terms = _TermReader(table, record)
+        self._conditions = ConditionReader(record, columns)
+        self._old_rules = {fold(trim(rule.id)): rule for rule in record.book.all_rules}
+        self._default = replace(record.book.default, terms=NO_TERMS)
+        # The rules of each line type, each after the number by which it is sorted.
+        self._rules_by_type: dict[str, list[tuple[float, Rule]]] = defaultdict(list)
 
     def read(self, rows: list[Row]) -> None:
-        default_rows = [row for row in rows if self._has_only_default_terms(row)]
-        self._read_default(default_rows)
-        rows = [row for row in rows if not self._has_only_default_terms(row)]
+        self._read_default([row for row in rows if _is_default(row)])
+        rows = [row for row in rows if not _is_default(row)]
         groups = self._find_headings(rows)
         for row in rows:
             self._add_row(row, groups.get(fold(row["id"].text)))
@@ -91,13 +80,13 @@ class RuleReader:
             if group.line_type:
                 rule = self._read_rule(group, group.line_type)
                 order = self._read_order(group.heading, group.line_type, rule)
-                self._rules_by_type[group.line_type].append(_SortableRule(order, rule))
-        self._term_reader.check_types()
+                self._rules_by_type[group.line_type].append((order, rule))
+        self._terms.check_types()
 
     @property
     def rule_ids(self) -> list[str]:
         entries = itertools.chain(*self._rules_by_type.values())
-        return [*(entry.rule.id for entry in entries), DEFAULT_ID]
+        return [*(rule.id for _order, rule in entries), DEFAULT_ID]
 
     def draft_book(self, reason_codes: tuple[ReasonCode, ...]) -> RuleBook:
         """Give the book as the sheets have it. `revise` then restores the counts that hold."""
@@ -126,22 +115,15 @@ class RuleReader:
         )
 
     def _sorted_rules(self, line_type: str) -> tuple[Rule, ...]:
-        entries = self._rules_by_type.get(line_type, [])
-        entries = sorted(entries, key=lambda entry: (entry.order, entry.rule.id))
-        return tuple(entry.rule for entry in entries)
-
-    def _has_only_default_terms(self, row: Row) -> bool:
-        is_default = fold(row["id"].text) == fold(DEFAULT_ID)
-        return is_default and not _fills_any(row, (*HEADING_COLUMNS, *CONDITION_COLUMNS, "reason"))
+        entries = sorted(self._rules_by_type[line_type], key=lambda entry: (entry[0], entry[1].id))
+        return tuple(rule for _order, rule in entries)
 
     def _read_default(self, rows: list[Row]) -> None:
         """Read the default rule's terms, which are all that can be changed of it."""
         for row in rows[1:]:
-            self._mistakes.add(
-                row["id"], f"{DEFAULT_ID} already has a row at {rows[0]['id'].address}."
-            )
+            row["id"].refuse(f"{DEFAULT_ID} already has a row at {rows[0]['id'].address}.")
         if rows:
-            terms = self._term_reader.read(rows[0], self._original.default)
+            terms = self._terms.read(rows[0], self._original.default)
             self._default = replace(self._default, terms=terms)
             if rows[0]["comment"].text:
                 warn(f"{rows[0]['comment'].address}: a comment on {DEFAULT_ID} is not kept.")
@@ -154,13 +136,10 @@ class RuleReader:
                 continue
             key = fold(row["id"].text)
             if key in groups:
-                self._mistakes.add(
-                    row["id"],
-                    f"{row['id'].text} already has its type and decision at "
-                    f"{groups[key].heading['id'].address}.",
-                )
+                first = groups[key].heading["id"].address
+                row["id"].refuse(f"{row['id'].text} already has its type and decision at {first}.")
             elif key:
-                groups[key] = _RuleRows(row, self._read_word(row, "type", noun="type"))
+                groups[key] = _RuleRows(row, row["type"].choose(self._words["type"], "type"))
         return groups
 
     def _add_row(self, row: Row, group: _RuleRows | None) -> None:
@@ -168,38 +147,27 @@ class RuleReader:
         rule_id = row["id"].text
         is_heading = _fills_any(row, HEADING_COLUMNS)
         is_condition = _fills_any(row, CONDITION_COLUMNS)
-        condition = self._condition_reader.read(row) if is_condition else None
+        condition = self._conditions.read(row) if is_condition else None
         if not is_heading:
-            self._term_reader.refuse(row, "a term belongs in the row with the decision.")
-        has_text = row["reason"].text or self._term_reader.filled_cells(row)
+            self._terms.refuse(row, "a term belongs in the row with the decision.")
+        has_text = row["reason"].text or self._terms.filled_cells(row)
         if not (rule_id or is_heading or is_condition or has_text):
             warn(f"{row['comment'].address}: this comment has no rule id, so it was not kept.")
         elif not rule_id:
-            self._mistakes.add(row["id"], "every row needs the id of its rule.")
+            row["id"].refuse("every row needs the id of its rule.")
         elif group is None:
-            self._mistakes.add(
-                row["id"],
-                f"{rule_id} has no row with its type and decision. Add one, or delete all of its "
-                "rows.",
+            row["id"].refuse(
+                f"{rule_id} has no row with its type and decision. Add one, or delete its rows."
             )
         else:
             if is_condition:
                 group.has_conditions = True
             if condition:
-                group.sides.setdefault(self._read_side(row), []).append(condition)
+                group.sides.setdefault(_read_side(row["side"]), []).append(condition)
             if row["comment"].text:
                 group.comments.append(row["comment"].raw)
             if row["reason"].text and not is_heading:
-                self._mistakes.add(row["reason"], "a reason belongs in the row with the decision.")
-
-    def _read_side(self, row: Row) -> float:
-        """Read a condition's "Or group". An empty cell is group 1."""
-        if "side" not in row or not row["side"].text:
-            return 1
-        number = row["side"].number
-        if number is None:
-            self._mistakes.add(row["side"], "an Or group is a number, such as 1 or 2.")
-        return number or 0
+                row["reason"].refuse("a reason belongs in the row with the decision.")
 
     def _read_rule(self, group: _RuleRows, line_type: str) -> Rule:
         row = group.heading
@@ -213,18 +181,18 @@ class RuleReader:
         if self._kind.has_score and line_type in ("rule", "base"):
             rule = self._with_points(rule, row)
         else:
-            rule = self._with_answer(rule, row)
+            rule = self._with_answer(rule, row["answer"])
             if line_type in ("rule", "override") and self._original.has_decisions:
                 rule = replace(self._with_risk(rule, old), pinned=bool(old and old.pinned))
         if line_type == "band":
-            from_score = self._read_points(row["points"]) if row["points"].text else None
+            from_score = _read_points(row["points"]) if row["points"].text else None
             rule = Band(**vars(rule), from_score=from_score)
         elif line_type == "override" and self._kind.has_score and row["points"].text:
-            self._mistakes.add(row["points"], "an override has a decision, and no points.")
+            row["points"].refuse("an override has a decision, and no points.")
         if rule.points is None:
-            rule = replace(rule, terms=self._term_reader.read(row, old))
+            rule = replace(rule, terms=self._terms.read(row, old))
         else:
-            self._term_reader.refuse(row, "this row only adds points. Give the term to a band.")
+            self._terms.refuse(row, "this row only adds points. Give the term to a band.")
         portfolio = None if line_type == "override" else self._original.default.risk
         return self._with_reason_and_comment(rule, group, old, portfolio)
 
@@ -232,15 +200,13 @@ class RuleReader:
         cell = group.heading["id"]
         taken_ids = map(fold, (DEFAULT_ID, *self._original.retired))
         if fold(rule_id) in taken_ids:
-            self._mistakes.add(
-                cell, f"the id {rule_id} is taken, or was a deleted rule's. Choose a new one."
-            )
+            cell.refuse(f"the id {rule_id} is taken, or was a deleted rule's. Choose a new one.")
         if line_type in ("band", "base") and group.has_conditions:
-            self._mistakes.add(cell, "a band or the base cannot have conditions.")
+            cell.refuse("a band or the base cannot have conditions.")
         if line_type != "override" and len(group.sides) > 1:
-            self._mistakes.add(cell, "only an override may have several Or groups.")
+            cell.refuse("only an override may have several Or groups.")
         if line_type == "override" and not group.has_conditions:
-            self._mistakes.add(cell, "an override needs a condition, or it decides everyone.")
+            cell.refuse("an override needs a condition, or it decides everyone.")
 
     def _read_order(self, row: Row, line_type: str, rule: Rule) -> float:
         """Give the number by which a rule is sorted: its priority, or a band's lowest score."""
@@ -254,34 +220,30 @@ class RuleReader:
         )
         if cell.number is None:
             if is_ordered or cell.text:
-                self._mistakes.add(cell, "a priority is a number. The lowest is tried first.")
+                cell.refuse("a priority is a number. The lowest is tried first.")
             return math.inf
         if is_ordered:
             self._check_no_tie(cell, line_type, cell.number)
         return cell.number
 
     def _check_no_tie(self, cell: Cell, line_type: str, order: float) -> None:
-        for other in self._rules_by_type[line_type]:
-            if other.order == order:
-                self._mistakes.add(
-                    cell, f"{other.rule.id} has the same number here, so their order is not clear."
-                )
+        for other_order, other in self._rules_by_type[line_type]:
+            if other_order == order:
+                cell.refuse(f"{other.id} has the same number here, so their order is not clear.")
 
-    def _with_answer(self, rule: Rule, row: Row) -> Rule:
+    def _with_answer(self, rule: Rule, cell: Cell) -> Rule:
         target = self._schema.target
         if self._original.has_decisions:
-            decision = cast(Decision, self._read_word(row, "answer", noun="decision"))
+            decision = cast(Decision, cell.choose(self._words["answer"], "decision"))
             return replace(rule, decision=decision, outcome=target.outcome_of(decision))
-        answer = self._read_word(row, "answer", noun="known outcome")
-        for outcome in target.outcomes:
-            if spell(outcome) == answer:
-                return replace(rule, outcome=outcome)
-        return replace(rule, outcome=target.outcomes[0])  # The mistake is noted, so any will do.
+        outcomes = {spell(outcome): outcome for outcome in target.outcomes}
+        answer = cell.choose(self._words["answer"], "known outcome")
+        return rule if answer is None else replace(rule, outcome=outcomes[answer])
 
     def _with_points(self, rule: Rule, row: Row) -> Rule:
         if row["answer"].text:
-            self._mistakes.add(row["answer"], "only bands and overrides decide. Leave this empty.")
-        points = self._read_points(row["points"])
+            row["answer"].refuse("only bands and overrides decide. Leave this empty.")
+        points = _read_points(row["points"])
         good, bad = self._schema.target.outcomes
         return replace(rule, points=points, outcome=bad if points < 0 else good)
 
@@ -319,18 +281,29 @@ class RuleReader:
         with use_language(self._original.lang):
             return reworded(rule, self._schema, portfolio)
 
-    def _read_points(self, cell: Cell) -> int:
-        if cell.number is None or cell.number % 1 != 0 or abs(cell.number) > MOST_POINTS:
-            self._mistakes.add(cell, "this needs a whole number of points.")
-            return 0
-        return int(cell.number)
-
-    def _read_word(self, row: Row, key: str, noun: str) -> str | None:
-        return self._mistakes.read_choice(row[key], keys_by_word(self._words, key), noun)
-
 
 def _fills_any(row: Row, keys: tuple[str, ...]) -> bool:
-    return any(row[key].text for key in keys if key in row)
+    return any(row[key].text for key in keys)
+
+
+def _is_default(row: Row) -> bool:
+    """Tell whether a row is the default rule's, which holds nothing but terms."""
+    has_its_id = fold(row["id"].text) == fold(DEFAULT_ID)
+    return has_its_id and not _fills_any(row, (*HEADING_COLUMNS, *CONDITION_COLUMNS, "reason"))
+
+
+def _read_side(cell: Cell) -> float:
+    """Read a condition's "Or group". An empty cell is group 1."""
+    if cell.text and cell.number is None:
+        cell.refuse("an Or group is a number, such as 1 or 2.")
+    return 1 if cell.number is None else cell.number
+
+
+def _read_points(cell: Cell) -> int:
+    if cell.number is None or cell.number % 1 != 0 or abs(cell.number) > MOST_POINTS:
+        cell.refuse("this needs a whole number of points.")
+        return 0
+    return int(cell.number)
 
 
 def _merge_by_column(conditions: list[Condition], old_side: Side) -> Side:
@@ -345,3 +318,69 @@ def _merge_by_column(conditions: list[Condition], old_side: Side) -> Side:
     names = [name for name in old_names if name in by_column]
     names += sorted(name for name in by_column if name not in old_names)
     return tuple(functools.reduce(merge, by_column[name]) for name in names)
+
+
+class _TermReader:
+    """Read the loan terms from their columns, each of which is headed by a term's name."""
+
+    def __init__(self, table: SheetTable, record: Record) -> None:
+        self._headings = table.terms
+        self._unnamed = record.words["term"]["unnamed"]
+        self._typed: list[tuple[str, TermValue, Cell]] = []
+        reason, comment = (record.words["edit"][key] for key in ("reason", "comment"))
+        self._where_terms_go = f'The terms are the columns between "{reason}" and "{comment}".'
+        for heading in table.others:
+            if heading.text in record.book.term_types:
+                heading.refuse(f"this term's column was moved. {self._where_terms_go}")
+
+    def filled_cells(self, row: Row) -> list[Cell]:
+        return [row[key] for key in self._headings if row[key].text]
+
+    def refuse(self, row: Row, message: str) -> None:
+        """Note a mistake for each term in a row that may have none."""
+        for cell in self.filled_cells(row):
+            cell.refuse(message)
+
+    def read(self, row: Row, old: Rule | None) -> LoanTerms:
+        values = {}
+        for key, heading in self._headings.items():
+            if row[key].text and (name := self._read_name(heading)):
+                old_value = old.terms.get(name) if old else None
+                if (value := self._read_value(name, row[key], old_value)) is not None:
+                    values[name] = value
+                    self._typed.append((name, value, row[key]))
+        return LoanTerms(values)
+
+    def check_types(self) -> None:
+        """After the last `read`, note each value that is not of its term's commoner type."""
+        counts = Counter((name, isinstance(value, str)) for name, value, _cell in self._typed)
+        for name, value, cell in self._typed:
+            is_text = counts[name, True] > counts[name, False]
+            if isinstance(value, str) != is_text:
+                cell.refuse(
+                    f'"{name}" is {"text" if is_text else "a number"} in other rules, and '
+                    f'"{cell.text}" is not. Give the term one type.',
+                )
+
+    def _read_name(self, heading: Cell) -> str | None:
+        if heading.text in ("", self._unnamed):
+            heading.refuse("this column has terms. Type their name here, as in limit.")
+            return None
+        if sum(fold(other.text) == fold(heading.text) for other in self._headings.values()) > 1:
+            heading.refuse(f'two columns have the term "{heading.text}".')
+        try:
+            return term_name(heading.text)
+        except RulekitError as error:
+            heading.refuse(f"{error} {self._where_terms_go}")
+            return None
+
+    def _read_value(self, name: str, cell: Cell, old: TermValue | None) -> TermValue | None:
+        if isinstance(old, str) and cell.value == old:
+            return old
+        try:
+            value = term_value(name, cell.text if isinstance(cell.value, str) else cell.value)
+            term_types([LoanTerms({name: value})])
+        except RulekitError as error:
+            cell.refuse(str(error))
+            return None
+        return value

@@ -12,8 +12,7 @@ from tables import learn, two_groups, write_loans_and_policy
 
 import rulekit
 from rulekit import RulekitError, RulekitWarning
-from rulekit.io.output.digests import RECORD_NAME
-from rulekit.io.output.guard import Guard
+from rulekit.io.output.guard import RECORD_NAME, Guard
 
 LEARN = ["loans.csv", "--target", "y", "--bad", "bad"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs modes, links and pipes")

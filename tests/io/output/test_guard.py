@@ -15,7 +15,7 @@ from tables import ROOT, learn, two_groups, write_loans_and_policy
 import rulekit
 from rulekit import RulekitError, export
 from rulekit.cli import app
-from rulekit.io.output.digests import set_that_wrote
+from rulekit.io.output.guard import set_that_wrote
 from rulekit.workflow import applicants
 
 RELEASED = ROOT / "tests" / "releases" / "format_1" / "outputs"
@@ -272,8 +272,9 @@ HARMLESS = {
     ("export/csv_lines.py", "to_csv"),
     ("export/diagram/rendering.py", "fdopen"),
     ("export/excel/pages.py", "save"),
-    ("export/excel/pages.py", "ZipFile"),
-    ("export/excel/rule_sheets.py", "write_table"),  # a sheet's, in memory
+    ("export/excel/printouts.py", "write_table"),  # a sheet's, in memory
+    ("export/excel/sheet.py", "save"),
+    ("export/excel/sheet.py", "ZipFile"),
     ("export/excel/sheet.py", "write_table"),
     ("export/table_writers.py", "GzipFile"),
     ("export/table_writers.py", "ParquetWriter"),
@@ -306,7 +307,7 @@ def test_no_module_writes_a_file_behind_the_guards_back():
         (module, name)
         for path in package.rglob("*.py")
         if (module := path.relative_to(package).as_posix())
-        not in ("io/output/guard.py", "io/output/digests.py", "_utils/files.py")
+        not in ("io/output/guard.py", "_utils/files.py")
         for name in writing_calls(path.read_text("utf-8"))
     }
     assert found - HARMLESS == set(), "Write files through rulekit.io.output.guard.Guard."

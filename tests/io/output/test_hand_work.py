@@ -12,7 +12,7 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit import RulekitError, RulekitWarning, export
-from rulekit.io.output.digests import set_that_wrote
+from rulekit.io.output.guard import set_that_wrote
 
 BUILD = ["build", "loans.csv", "--target", "y", "--bad", "bad", "--max-rules", 4]
 
@@ -188,3 +188,18 @@ def test_cut_offs_that_were_set_later_are_not_lost_to_a_book_without_any(book, t
         rulekit.save(book, path)
     rulekit.save(rulekit.set_cutoffs(book, approval_rate=0.7), path)
     assert rulekit.load(path).cutoffs.policy.approval_rate == 0.7
+
+
+@pytest.mark.parametrize(
+    ("what", "set_later"),
+    [
+        ("cut-offs", lambda book: rulekit.set_cutoffs(book, approval_rate=0.7)),
+        ("terms", lambda book: rulekit.set_terms(book, {"limit": {"approve": 800}})),
+    ],
+)
+def test_what_was_set_later_is_not_lost_to_another_build(what, set_later, run, table):
+    book = set_later(learn(table, max_rules=4))
+    rulekit.save(book, "out/book.json")
+    refused = run(*BUILD)
+    assert refused.status == 2 and f"whose {what} someone has set" in refused.err
+    assert rulekit.load("out/book.json") == book

@@ -122,7 +122,7 @@ def test_all_mistakes_are_named_with_their_cells(editor):
 )
 def test_a_typed_formula_is_told_how_to_derive_a_column(editor, key, typed):
     next(row for row in editor.rows if row["test"] == "over")[key] = typed
-    with pytest.raises(RulekitError, match=r"cannot be added in the workbook.*--derive"):
+    with pytest.raises(RulekitError, match=r"cannot be added in the workbook.*`derive="):
         rulekit.load(editor.save())
 
 

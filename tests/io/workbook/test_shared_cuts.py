@@ -13,7 +13,7 @@ from tables import learn
 import rulekit
 from rulekit import RulekitError
 from rulekit.export.excel import calculators
-from rulekit.io.workbook.cuts import shared_cuts
+from rulekit.io.workbook.lines import shared_cuts
 
 
 @pytest.fixture

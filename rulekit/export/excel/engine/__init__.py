@@ -11,6 +11,7 @@ The formulas are laid out as tables, and a formula fills a whole column. In its 
 column x of the same row, and `table_x` is a defined name for all of column x of that table. Every
 table has a column `n` that numbers its rows from 1. A flag is 0 or 1, so `*` means "and" and `+`
 means "or", and `--` turns TRUE and FALSE into 1 and 0. A row number of 0 means "none".
+A name such as `on_edit_value` is a column of a sheet that people type in, from its header down.
 
 No function is volatile, so an edit recalculates only what depends on it.
 
@@ -20,16 +21,13 @@ in an `Array`, and only if the other argument is a plain cell. It needs `INDEX(r
 The tables
 ----------
     types, tests, ...   the words that may be typed, each with its key      build.py
-    field               one row for each row of the Fields sheet            fields.py
-    stored, marks       what Fields does not show; the marks for a blank    fields.py, levels.py
-    line                one row for each row of the Edit sheet              lines.py
-    was, old, oldfield  the headings, conditions and fields as written      edits.py
-    term                one row for each column of loan terms               loan_terms.py
-    code, label         the reason codes, and all that can be given as one  code_table.py
-    why, whyrule, ...   the code that each line and rule would give         code_lines.py
-    rule                the rules, in the order in which they are tried     rules.py
-    book                one row: is there a mistake, and was there an edit  build.py
-    form, batch         one row for each applicant on Applicant and Batch   applicants.py
+    field, stored       each row of the Fields sheet, and what it omits     fields.py
+    line, term          each row of the Edit sheet, each column of terms    lines.py
+    rule                the rules, in the order in which they are tried     lines.py
+    was, old, oldfield  the headings, conditions and fields as written      status.py
+    book                one row: is there a mistake, and was there an edit  status.py
+    code, label, why    the reason codes, and which each line would give    reason_codes.py
+    form, batch         each applicant on Applicant and Batch               inputs.py, applicants.py
 
 How an applicant is decided
 ---------------------------
@@ -43,7 +41,7 @@ How an applicant is decided
 4. The first override that is not false decides if it is true, and sends the applicant to the
    default rule if it is unknown. Each side of an OR has its own cost, and the lowest counts.
    If all are false, the rules decide as the book's kind says.
-5. The terms are read from the line that decided, and the reason codes are picked (code_picks.py).
+5. The terms are read from the line that decided, and the reason codes are picked.
 
-While the Edit or Fields sheet has a mistake (mistakes.py), nobody is decided.
+While the Edit or Fields sheet has a mistake, nobody is decided.
 """

@@ -1,81 +1,69 @@
-"""Put together the tables that turn the Edit and Fields sheets into rules."""
+"""Put the engine's tables together, on a hidden sheet for the book and another for Batch."""
 
-from rulekit.export.excel.engine import edits, lines, loan_terms, mistakes
-from rulekit.export.excel.engine.code_lines import add_code_line_tables
-from rulekit.export.excel.engine.code_table import add_code_table, add_label_table
-from rulekit.export.excel.engine.derived import add_derived_names
+from rulekit._utils.near_matches import BLANK_LEVELS, NON_LEVEL_KEYS
+from rulekit.export.excel.engine import lines, status
+from rulekit.export.excel.engine.applicants import add_applicant_tables
 from rulekit.export.excel.engine.fields import add_field_table
-from rulekit.export.excel.engine.levels import add_blank_marks_table
-from rulekit.export.excel.engine.rules import rule_columns
-from rulekit.export.excel.engine.tables import Array, Columns, EngineSheet, Layout
-from rulekit.io.workbook.grammar import SYMBOLS, Words
+from rulekit.export.excel.engine.inputs import Inputs, hint_columns
+from rulekit.export.excel.engine.notation import SPARE_ROW, EngineSheet, marked
+from rulekit.export.excel.engine.reason_codes import add_code_table, add_why_tables
+from rulekit.export.excel.layout import Layout
+from rulekit.export.excel.sheet import Document
+from rulekit.io.workbook.grammar import SYMBOLS, trim
 from rulekit.rules import DEFAULT_ID
-from rulekit.scoring.rule_book import RuleBook
 
 _MOST_ITEMS = 64  # So many items of a condition's list are checked against the Fields sheet.
 
 
-def add_book_tables(engine: EngineSheet, book: RuleBook, words: Words, layout: Layout) -> None:
-    _add_vocabulary_tables(engine, words)
-    engine.add_table("items", _MOST_ITEMS, {})  # Only its row numbers are used.
-    add_blank_marks_table(engine)
-    add_derived_names(engine, book)
-    add_field_table(engine, book, layout)
-    engine.add_table("line", layout.n_lines, _line_columns(book, layout))
-    for key in ("n", "owner", "slot", "limit", "list", "digits"):
-        engine.define_name(f"filled_{key}", lines.filled_part(f"line_{key}"))
-    loan_terms.add_term_table(engine, book, words, layout)
-    edits.add_original_tables(engine, book, layout)
-    taken_ids = [DEFAULT_ID, *book.retired]
-    engine.add_table("taken", len(taken_ids), {"id": taken_ids})
-    engine.add_table("rule", layout.n_rules, rule_columns())
-    if book.has_decisions:
-        add_code_table(engine, book, layout)
-    # Most books have no codes, and are spared the formulas that pick them.
-    if book.reason_codes:
-        add_label_table(engine, book, layout)
-        add_code_line_tables(engine, book, layout)
-    engine.add_table("book", 1, _book_columns(book, layout))
+def add_engine_sheets(workbook: Document, layout: Layout, form: Inputs, batch: Inputs) -> None:
+    engine = EngineSheet(workbook, "engine")
+    _add_word_tables(engine, layout)
+    _add_book_tables(engine, layout)
+    for number, column in enumerate(layout.typed_fields, start=1):
+        if column.kind == "category":  # These fill the form's dropdowns.
+            engine.add_table(f"levels{number}", max(len(column.levels), 1), {"word": column.levels})
+    engine.add_table("hint", form.width, hint_columns())
+    add_applicant_tables(engine, "form", layout, form)
+    add_applicant_tables(EngineSheet(workbook, "engine for batch"), "batch", layout, batch)
 
 
-def _add_vocabulary_tables(engine: EngineSheet, words: Words) -> None:
-    """Add `types`, `answers` and so on, which translate typed words and fill the dropdowns."""
+def _add_word_tables(engine: EngineSheet, layout: Layout) -> None:
+    """Add `types`, `answers` and so on, which translate typed words, and other lists of words."""
     for group in ("type", "answer", "test", "blank", "kind", "pooled", "when"):
-        word_by_key = words[group]
-        columns: Columns = {"word": list(word_by_key.values()), "key": list(word_by_key)}
-        engine.add_table(f"{group}s", len(word_by_key), columns)
-    columns = {"word": list(SYMBOLS), "key": list(SYMBOLS.values())}
-    engine.add_table("symbols", len(SYMBOLS), columns)
+        words = layout.words[group]
+        engine.add_table(f"{group}s", len(words), {"word": [*words.values()], "key": [*words]})
+    engine.add_table("symbols", len(SYMBOLS), {"word": [*SYMBOLS], "key": [*SYMBOLS.values()]})
+    engine.add_table("items", _MOST_ITEMS, {})  # Only its row numbers are used.
+    # The ways of writing a blank, and the near keys of what is no level.
+    engine.add_table("marks", 1, {"list": [marked(BLANK_LEVELS)], "near": [marked(NON_LEVEL_KEYS)]})
+    names = list(map(trim, layout.derived))
+    engine.add_table("derived", len(names) + 1 + SPARE_ROW, {"name": names})
 
 
-def _line_columns(book: RuleBook, layout: Layout) -> Columns:
-    return {
+def _add_book_tables(engine: EngineSheet, layout: Layout) -> None:
+    """Add the tables that turn the Edit and Fields sheets into rules."""
+    add_field_table(engine, layout)
+    line_columns = {
         **lines.cell_columns(layout),
-        **loan_terms.line_term_columns(layout),
+        **lines.line_term_columns(layout),
         **lines.condition_columns(),
-        **edits.condition_edit_columns(),
-        **lines.heading_columns(book),
-        **edits.heading_edit_columns(layout),
-        **mistakes.line_status_columns(book),
+        **status.condition_edit_columns(),
+        **lines.heading_columns(layout),
+        **status.heading_edit_columns(layout),
+        **status.line_status_columns(layout),
     }
-
-
-def _book_columns(book: RuleBook, layout: Layout) -> Columns:
-    # The default rule's terms are in the last row of `was`.
-    has_new_default_terms = loan_terms.has_new_terms(layout, "ROWS(was_n)", "[default_line]")
-    has_new_codes = f"--OR(SUM(code_is_new)>0,SUM(code_is_filled)<>{len(book.reason_codes)})"
-    return {
-        **mistakes.book_problem_columns(book, layout),
-        # The last line that is filled. One line alone would not count as an array.
-        "n_filled": Array("MAX(2,(line_is_condition+line_is_heading>0)*line_n)"),
-        # Applicants may now meet other rules, as a rule or a field was changed or deleted.
-        "rows_moved": (
-            "--(SUM(line_moves_rows,oldfield_is_gone)+(SUM(line_is_heading)<>COUNTA(was_id))>0)"
-        ),
-        "default_line": "IFERROR(MATCH(1,line_is_default,0),0)",
-        "has_new_terms": f"--OR(SUM(term_is_renamed)>0,{has_new_default_terms})",
-        "has_new_codes": has_new_codes if book.has_decisions else "0",
-        "edited": (
-            '--OR([rows_moved]+[has_new_terms]+[has_new_codes]+SUM(line_is_edited)>0,[problem]<>"")'
-        ),
-    }
+    engine.add_table("line", layout.n_lines, line_columns)
+    for key in ("n", "owner", "slot", "limit", "list", "digits"):
+        lines.name_filled_part(engine, f"filled_{key}", f"line_{key}")
+    engine.add_table("term", len(layout.terms), lines.term_columns(layout))
+    status.add_original_headings(engine, layout)
+    status.add_original_conditions(engine, layout)
+    status.add_original_fields(engine, layout)
+    taken_ids = [DEFAULT_ID, *layout.book.retired]
+    engine.add_table("taken", len(taken_ids), {"id": taken_ids})
+    engine.add_table("rule", layout.n_rules, lines.rule_columns())
+    if layout.book.has_decisions:
+        add_code_table(engine, layout)
+    if layout.book.reason_codes:  # Most books have none, and are spared these formulas.
+        add_why_tables(engine, layout)
+    engine.add_table("book", 1, status.book_columns(layout))

@@ -2,34 +2,36 @@
 
 from itertools import zip_longest
 
-from rulekit.export.excel.engine.formulas import (
+from rulekit.export.excel.engine.notation import (
     EMPTY,
+    SPARE_ROW,
+    Array,
+    Columns,
+    EngineSheet,
+    as_number,
+    as_text,
+    cell_below,
     key_of_word,
     marked,
     marked_list,
-    number_below,
-    text_below,
 )
-from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet, Layout
-from rulekit.io.workbook.grammar import fields_of, trim
+from rulekit.export.excel.layout import Layout
+from rulekit.io.workbook.grammar import trim
 from rulekit.model.schema import Column
-from rulekit.scoring.rule_book import RuleBook
 
 _CHARACTERS_PER_CELL = 30_000
 NO_LIMIT = "1E+300"
 
 
-def add_field_table(engine: EngineSheet, book: RuleBook, layout: Layout) -> None:
-    ranges = layout.field_columns
+def add_field_table(engine: EngineSheet, layout: Layout) -> None:
+    low, high = cell_below("fields_low"), cell_below("fields_high")
+    texts = ("kind", "known", "pooled", "unseen")
     columns: Columns = {
-        "name": text_below(ranges["name"]),
-        "kind_text": text_below(ranges["kind"]),
-        "known_text": text_below(ranges["known"]),
-        "pooled_text": text_below(ranges["pooled"]),
-        "unseen_text": text_below(ranges["unseen"]),
-        "low_typed": number_below(ranges["low"]),
-        "high_typed": number_below(ranges["high"]),
-        "range_text": f"{text_below(ranges['low'])}&{text_below(ranges['high'])}",
+        "name": as_text(cell_below("fields_name")),
+        **{f"{key}_text": as_text(cell_below(f"fields_{key}")) for key in texts},
+        "low_typed": as_number(low),
+        "high_typed": as_number(high),
+        "range_text": f"{as_text(low)}&{as_text(high)}",
         "kind": Array(key_of_word("[kind_text]", "kinds")),
         "is_boolean": '--OR([known_text]="False; True",[known_text]="True; False")',
         # A category's levels, or a number's special codes.
@@ -49,11 +51,7 @@ def add_field_table(engine: EngineSheet, book: RuleBook, layout: Layout) -> None
             "[is_range_wrong]=1))"
         ),
     }
-    stored = _stored_columns(fields_of(book))
-    derived = [name for name in book.tested_columns if book.schema[name].formula]
-    parts = book.schema.supplied_columns(derived)
-    stored["is_part"] = [int(column.name in parts) for column in fields_of(book)]
-    engine.add_table("stored", len(stored["name"]) + SPARE_ROW, stored)
+    _add_stored_table(engine, layout)
 
     def of_stored(column: str, otherwise: str) -> str:
         return f"IF([stored]=0,{otherwise},INDEX(stored_{column},[stored]))"
@@ -68,35 +66,38 @@ def add_field_table(engine: EngineSheet, book: RuleBook, layout: Layout) -> None
         "low": 'IF([low_typed]="",-[size],[low_typed])',
         "high": 'IF([high_typed]="",[size],[high_typed])',
     }
-    for key in ("spellings", *(f"rare{part}" for part in range(count_rare_parts(book)))):
+    for key in ("spellings", *rare_columns(layout)):
         columns[key] = f'IF([kind]="category",{of_stored(key, EMPTY)}&"","")'
     engine.add_table("field", layout.n_fields, columns)
 
 
-def count_rare_parts(book: RuleBook) -> int:
-    """Count the cells that the longest list of rare levels fills."""
-    return max((len(_rare_parts(column)) for column in fields_of(book)), default=0)
-
-
-def _stored_columns(fields: list[Column]) -> dict[str, list[object]]:
-    """Give the table `stored`, which holds what the Fields sheet does not show of each field.
+def _add_stored_table(engine: EngineSheet, layout: Layout) -> None:
+    """Add the table `stored`, which holds what the Fields sheet does not show of each field.
 
     In `spellings`, an arrow leads from each spelling to its level: `␞RENT␞→rent␞␞Rent␞→rent␞`.
     """
-    columns: dict[str, list[object]] = {
+    book, fields = layout.book, layout.fields
+    parts = book.schema.supplied_columns([n for n in book.tested_columns if n in layout.derived])
+    columns: Columns = {
         "name": [trim(column.name) for column in fields],
         "screened": [int(column.screened) for column in fields],
         "pooled": [int(column.pooled) for column in fields],
-        # The limit on a percentage in a book of format 2, which has no accepted range to show.
+        # A percentage has a limit even if it has no accepted range to show.
         "size": [min(column.unlimited.accepted[1], float(NO_LIMIT)) for column in fields],
         "spellings": [
             "".join(f"␞{spelling}␞→{level}␞" for spelling, level in column.spellings)
             for column in fields
         ],
+        **rare_columns(layout),
+        "is_part": [int(column.name in parts) for column in fields],
     }
-    for part, texts in enumerate(zip_longest(*map(_rare_parts, fields), fillvalue="")):
-        columns[f"rare{part}"] = list(texts)
-    return columns
+    engine.add_table("stored", len(fields) + SPARE_ROW, columns)
+
+
+def rare_columns(layout: Layout) -> dict[str, tuple[str, ...]]:
+    """Give each field's rare levels, in as many columns as the longest list fills."""
+    columns = zip_longest(*map(_rare_parts, layout.fields), fillvalue="")
+    return {f"rare{part}": texts for part, texts in enumerate(columns)}
 
 
 def _rare_parts(column: Column) -> list[str]:

@@ -1,29 +1,43 @@
-"""The columns of the table `line` that parse the Edit sheet.
+"""The tables that parse the Edit sheet: `line`, `term` and `rule`.
 
-edits.py and mistakes.py add further columns to the same table.
+status.py adds further columns to `line`. The k-th column of loan terms has its name in row k of
+`term`, and its values in `line_term{k}`. `rule` lists the headings in the order of their ranks.
 """
 
-from rulekit.book.kinds import kind_of
-from rulekit.export.excel.engine.formulas import (
+from rulekit._utils.language import _
+from rulekit.export.excel.engine.notation import (
+    EMPTY,
     MARK,
+    Array,
+    Columns,
+    EngineSheet,
+    as_number,
+    as_text,
+    cell_below,
     is_one_of,
     key_of_word,
     look_up,
     marked_list,
     nested_if,
-    number_below,
     position,
     quote,
-    text_below,
 )
-from rulekit.export.excel.engine.tables import Array, Columns, Layout
+from rulekit.export.excel.layout import Layout
 from rulekit.io.workbook import grammar
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.model.loan_terms import LIMIT
+from rulekit.rules import DEFAULT_ID
 
 # A condition is 0 if it is true, 1 if it is unknown and 2 if it is false. Its cost is a high power
 # of that digit, so the sum over a rule reaches FALSE_COST only if one of its conditions is false.
 FALSE_DIGIT, COST_POWER = 2, 10
 FALSE_COST = FALSE_DIGIT**COST_POWER
+# A blank gets the digit of the first of these (column, key, digit) that its line has, or else 1.
+BLANK_DIGITS = (
+    ("test", "blank", 0),
+    ("test", "not_blank", FALSE_DIGIT),
+    ("blank", "match", 0),
+    ("blank", "no_match", FALSE_DIGIT),
+)
 # In the table `rule`, this stands for "no override".
 NO_OVERRIDE = 99_999
 # The tiers, in the order in which they are tried. The base, and a line with no type, come last.
@@ -31,36 +45,64 @@ OVERRIDE_TIER, RULE_TIER, BAND_TIER, LAST_TIER = 1, 2, 3, 4
 # The sorts of value. "known" is a level or special code that the Fields sheet lists, and "beyond"
 # is a number outside the accepted range.
 SORTS = ("blank", "known", "number", "beyond", "unknown", "other")
+_N_TERM_COLUMNS = "(COLUMNS(edit_terms)-2)"
 
 
 def cell_columns(layout: Layout) -> Columns:
     """Copy each cell of the line as text, and those that may hold a number as a number too."""
-    column = layout.edit_columns.get
-    columns: Columns = {"id": text_below(column("id"))}
-    for key in (*grammar.HEADING_COLUMNS, *grammar.CONDITION_COLUMNS):
-        columns[f"{key}_text"] = text_below(column(key))
+
+    def cell(key: str) -> str:
+        return cell_below(f"edit_{key}") if key in layout.words["edit"] else EMPTY
+
+    keys = (*grammar.HEADING_COLUMNS, *grammar.CONDITION_COLUMNS)
+    heading_text = "&".join(f"[{key}_text]" for key in grammar.HEADING_COLUMNS)
     condition_text = "&".join(f"[{key}_text]" for key in grammar.CONDITION_COLUMNS)
-    return columns | {
-        "reason": text_below(column("reason")),
-        "priority": number_below(column("priority")),
-        "points": number_below(column("points")),
-        "value": number_below(column("value")),
-        "is_heading": '--([type_text]&[priority_text]&[answer_text]&[points_text]<>"")',
+    return {
+        "id": as_text(cell("id")),
+        **{f"{key}_text": as_text(cell(key)) for key in keys},
+        "reason": as_text(cell("reason")),
+        **{key: as_number(cell(key)) for key in ("priority", "points", "value")},
+        "is_heading": f'--({heading_text}<>"")',
         "is_condition": f'--({condition_text}<>"")',
-        "side": f'IF([side_text]="",1,{number_below(column("side"))})',
+        "side": f'IF([side_text]="",1,{as_number(cell("side"))})',
+    }
+
+
+def line_term_columns(layout: Layout) -> Columns:
+    columns: Columns = {}
+    is_no_value = []
+    for number, key in enumerate(layout.terms, start=1):
+        cell = f"INDEX(edit_terms,[n]+1,{number + 1})"
+        is_no_value.append(f"IF({number}>{_N_TERM_COLUMNS},0,ISERROR({cell})+ISLOGICAL({cell}))")
+        text = f"TRIM({cell})"
+        columns[key] = nested_if(
+            (f"{number}>{_N_TERM_COLUMNS}", EMPTY),
+            (f"ISNUMBER({cell})", cell),
+            (f"ISERROR({cell})", '"#"'),
+            # A percentage is a number, even where it was typed as text.
+            (f'RIGHT({text},1)="%"', f"IFERROR(VALUE({text}),{text})"),
+            otherwise=text,
+        )
+    all_terms = "&".join(f"[{key}]" for key in layout.terms)
+    return columns | {
+        "has_terms": f'--({all_terms}<>"")',
+        "has_wrong_term": f"IF([has_terms]=0,0,{'+'.join(is_no_value)})",
+        # The default rule has a line only for its terms.
+        "is_default": f'--AND([id]={quote(DEFAULT_ID)},[is_heading]+[is_condition]=0,[reason]="")',
     }
 
 
 def condition_columns() -> Columns:
     """Parse the line's condition, and work out its digit for each sort of value.
 
-    What does not depend on the applicant is settled here, once. applicants.py then only has to
+    What does not depend on the applicant is settled here, once. inputs.py then only has to
     find out what sort of value an applicant has, and pick that digit.
     """
     patterns = [
         (f"[test]={quote(test)}", quote(pattern.replace("1", str(FALSE_DIGIT))))
         for test, pattern in grammar.FAILURE_PATTERNS.items()
     ]
+    blank_digits = [(f'[{key}]="{word}"', str(digit)) for key, word, digit in BLANK_DIGITS]
     fails_if_unlisted = is_one_of("[test]", ("one_of", "equal", "blank"))
     # A screen has turned away, before the conditions, every level that its field does not take.
     flags = f"{look_up('field', 'pooled', '0')}+{look_up('field', 'screened', '0')}"
@@ -79,13 +121,7 @@ def condition_columns() -> Columns:
         "list": marked_list("[items]", is_boolean=f"{look_up('field', 'is_boolean', '0')}=1"),
         "n_unknown_items": _count_items_not_on_fields_sheet(),
         "limit": 'IF(AND([is_number]=1,[value]<>""),[value],0)',
-        "blank_digit": nested_if(
-            ('[test]="blank"', "0"),
-            ('[test]="not_blank"', str(FALSE_DIGIT)),
-            ('[blank]="match"', "0"),
-            ('[blank]="no_match"', str(FALSE_DIGIT)),
-            otherwise="1",
-        ),
+        "blank_digit": nested_if(*blank_digits, otherwise="1"),
         # For a level or code that the Fields sheet lists, but the condition does not.
         "known_digit": f'{FALSE_DIGIT}*IF([is_number]=1,[test]<>"not_blank",{fails_if_unlisted})',
         "number_digits": nested_if(*patterns, otherwise='"000"'),
@@ -139,13 +175,12 @@ def _count_items_not_on_fields_sheet() -> Array:
     return Array(f'IF([list]="",0,SUM(IFERROR({is_unknown},0)))')
 
 
-def heading_columns(book: RuleBook) -> Columns:
+def heading_columns(layout: Layout) -> Columns:
     """Parse the line's heading, rank the headings, and tie each condition to its rule."""
-    kind = kind_of(book)
-    needs_priority = '[type]<>""' if kind.rules_are_ordered else '[type]="override"'
+    needs_priority = '[type]<>""' if layout.kind.rules_are_ordered else '[type]="override"'
     # Bands go by their lowest score. The band that has none comes first.
     orders = [(f"[tier]={BAND_TIER}", 'IF([points]="",-1E9,[points])')]
-    if kind.has_score:
+    if layout.kind.has_score:
         # The greatest loss of points comes first, as reasons are given in that order.
         orders.append((f"[tier]={RULE_TIER}", "N([points])+N([priority])/1E7"))
     first_of_rule = "MATCH([owner],line_owner,0)"
@@ -186,9 +221,77 @@ def heading_columns(book: RuleBook) -> Columns:
     }
 
 
-def filled_part(column: str) -> str:
-    """Cut a column that has a row for each line after the last that is filled.
+def name_filled_part(engine: EngineSheet, name: str, column: str) -> None:
+    """Name the part of a column, with a row for each line, that ends on the last filled line.
 
     Each applicant's formulas run over these parts, so that spare lines cost no time.
     """
-    return f"INDEX({column},1):INDEX({column},book_n_filled)"
+    engine.workbook.define_name(name, f"INDEX({column},1):INDEX({column},book_n_filled)")
+
+
+def term_columns(layout: Layout) -> Columns:
+    def of_values(formula: str) -> str:
+        choices = ",".join(formula.format(f"line_{key}") for key in layout.terms)
+        return f"CHOOSE([n],{choices})"
+
+    is_wrong_limit = f"AND([name]={quote(LIMIT)},OR([n_texts]>0,[least]<0))"
+    return {
+        "heading": f'IF([n]>{_N_TERM_COLUMNS},"",{as_text("INDEX(edit_terms,1,[n]+1)")})',
+        "name": f'IF([heading]={quote(layout.words["term"]["unnamed"])},"",[heading])',
+        "old_name": list(layout.book.term_types),
+        "n_numbers": of_values("COUNT({})"),
+        "n_texts": of_values('SUMPRODUCT(--({}<>""))') + "-[n_numbers]",
+        "least": of_values("MIN({})"),
+        "problem": nested_if(
+            ("[n_numbers]+[n_texts]=0", EMPTY),
+            (
+                'OR([name]="",ISNUMBER(FIND(" ",[name])),SUMPRODUCT(--(term_name=[name]))>1)',
+                quote(_("Head each column of terms with a name of its own, in one word")),
+            ),
+            (is_wrong_limit, quote(_("A limit must be a number from 0 up"))),
+            (
+                "[n_numbers]*[n_texts]>0",
+                f"[name]&{quote(_(' must be a number in every rule, or text in every rule'))}",
+            ),
+        ),
+        "is_renamed": '--AND([old_name]<>"",NOT(EXACT([old_name],[name])))',
+    }
+
+
+def rule_columns() -> Columns:
+    answer_row = "MATCH(1,--EXACT(answers_key,[answer_key]),0)"
+    is_reason_stale = f"{look_up('line', 'is_reason_stale', '0')}=1"
+    stale_prefix = quote(_("(out of date) "))
+    return {
+        # The heading's row in the table `line`. It is 0 in the spare rows after the last rule.
+        "line": "IFERROR(MATCH([n],line_rank,0),0)",
+        "id": look_up("line", "id"),
+        "tier": look_up("line", "tier", "0"),
+        # The row of the override that this row is, or is a further side of.
+        "override": (
+            f"IF([tier]={OVERRIDE_TIER},[n],"
+            f"IFERROR(INDEX(line_owner,MATCH([n],line_side_rank,0)),{NO_OVERRIDE}))"
+        ),
+        # The field of the rule's first condition, which in a scorecard is its only one.
+        "field": f"IF([tier]={RULE_TIER},IFERROR(INDEX(line_field,MATCH([n],line_owner,0)),0),0)",
+        "answer_key": look_up("line", "answer"),
+        # The decision or outcome as the vocabulary spells it, however it was typed.
+        "answer": Array(f'IFERROR(INDEX(answers_word,{answer_row}),"")'),
+        "points": f"N({look_up('line', 'points')})",
+        "order": look_up("line", "order", "0"),
+        "was": look_up("line", "was", "0"),
+        "reason": f'IF({is_reason_stale},{stale_prefix},"")&{look_up("line", "reason")}',
+        # A risk holds until the rule's own conditions change. A counted rate holds only until any
+        # edit moves applicants between rules.
+        "risk": _original_figure("risk", f"{look_up('line', 'has_new_conditions', '0')}=1"),
+        "rate": _original_figure("rate", "book_rows_moved=1"),
+    }
+
+
+def _original_figure(key: str, is_stale: str) -> str:
+    """Give a figure from the table `was`, or "out of date" if it is stale or the rule is new."""
+    value = f"INDEX(was_{key},[was])"
+    return nested_if(
+        (f"OR([was]=0,{is_stale})", quote(_("out of date"))),
+        (f"ISNUMBER({value})", value),
+    )

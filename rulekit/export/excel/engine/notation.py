@@ -1,28 +1,31 @@
-"""A hidden sheet of tables, whose formulas are written with names in place of addresses.
+"""The notation of the engine: tables of formulas, and functions that build a formula's text.
 
-These sheets hold nearly all of a workbook's cells. So that they are quick to write and to open, the
-text of each formula is stored once for its whole column, and their XML is made here, since openpyxl
-would take a second over it.
+The tables hold nearly all of a workbook's cells. So that they are quick to write and to open, the
+text of each formula is stored once for its whole column, and their XML is made here. The arguments
+of the functions are formula text too, unless they are said to be plain.
 """
 
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from xml.sax.saxutils import escape
 
-from openpyxl import Workbook
 from openpyxl.utils import get_column_letter
-from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from rulekit.export.excel.sheet import cell_text, on_sheet
+from rulekit.export.excel.sheet import Document, cell_text, on_sheet
+from rulekit.io.workbook.grammar import ESCAPES
 
+EMPTY = '""'
+# This stands before and after each item of a list, so that FIND matches only whole items.
+MARK = '"␞"'
 # LibreOffice's MATCH finds nothing in a table of one row, so a table that may be so short gets an
 # empty row more.
 SPARE_ROW = 1
+_MOST_LITERAL_CHARACTERS = 250  # Excel refuses a string literal of over 255.
 # String literals are matched too, so that brackets inside them are left alone.
 _LITERAL_OR_COLUMN = re.compile(r'"(?:[^"]|"")*"|\[(\w+)\]')
 _FIRST_ROW = 2
@@ -59,42 +62,17 @@ Content = str | Array | Across | Run | Sequence[Any]
 Columns = dict[str, Content]
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where the formulas find the Edit and Fields sheets, and how much of them they can hold.
-
-    The mappings give the range of each column, from its header down, by the column's key.
-    """
-
-    edit_columns: Mapping[str, str]
-    field_columns: Mapping[str, str]
-    code_columns: Mapping[str, str]
-    n_lines: int
-    n_rules: int
-    n_fields: int
-    n_terms: int
-
-
-def define_name(workbook: Workbook, name: str, formula: str) -> None:
-    workbook.defined_names[name] = DefinedName(name, attr_text=formula)
-
-
 class EngineSheet:
-    """Tables stand side by side, with their columns' names in row 1 and their rows below.
+    """Tables stand side by side, with their columns' names in row 1 and their rows below."""
 
-    `worksheet` stays empty. When the workbook is saved, `to_xml` gives what takes its place.
-    """
-
-    def __init__(self, workbook: Workbook, name: str) -> None:
-        self._workbook = workbook
-        self.worksheet = workbook.create_sheet(name)
-        self.worksheet.sheet_state = "hidden"
+    def __init__(self, workbook: Document, name: str) -> None:
+        self.workbook, self._name = workbook, name
+        worksheet = workbook.create_sheet(name)
+        worksheet.sheet_state = "hidden"
+        workbook.rewrites[worksheet] = lambda _empty_sheet: self._to_xml()
         self._next_column = 1
         self._cells_by_row: dict[int, list[str]] = defaultdict(list)
         self._n_shared_formulas = 0
-
-    def define_name(self, name: str, formula: str) -> None:
-        define_name(self._workbook, name, formula)
 
     def add_table(self, name: str, n_rows: int, columns: Mapping[str, Content]) -> None:
         """Write a table, with a first column `n` that numbers its rows.
@@ -122,7 +100,7 @@ class EngineSheet:
                 address = f"${letter}${rows[0]}"
                 if n_rows > 1:
                     address += f":${letter}${rows[-1]}"
-                self.define_name(full_name, on_sheet(self.worksheet.title, address))
+                self.workbook.define_name(full_name, on_sheet(self._name, address))
             if isinstance(content, Array):
                 self._write_arrays(f"{full_name}_formula", content.text, span, spans, rows)
             elif isinstance(content, str | Across):
@@ -136,15 +114,18 @@ class EngineSheet:
             self._next_column += n_rows
         self._next_column += 1  # An empty column separates the tables.
 
-    def to_xml(self) -> bytes:
+    def _to_xml(self) -> str:
         rows = "".join(
             f'<row r="{row}">{"".join(cells)}</row>'
             for row, cells in sorted(self._cells_by_row.items())
         )
+        # Without the dimension, openpyxl parses the whole sheet merely to open the workbook.
+        last_cell = f"{get_column_letter(self._next_column)}{max(self._cells_by_row)}"
         return (
             '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
-            f'<worksheet xmlns="{SHEET_MAIN_NS}"><sheetData>{rows}</sheetData></worksheet>'
-        ).encode()
+            f'<worksheet xmlns="{SHEET_MAIN_NS}"><dimension ref="A1:{last_cell}"/>'
+            f"<sheetData>{rows}</sheetData></worksheet>"
+        )
 
     def _write_constants(self, values: Sequence[Any], letter: str, first_row: int) -> None:
         for row, value in enumerate(values, start=first_row):
@@ -163,7 +144,7 @@ class EngineSheet:
             cell = f'<c r="{letter}{row}"><f>INDEX({name},{number})</f></c>'
             self._cells_by_row[row].append(cell)
         address = f"${letters[0]}${row}:${letters[-1]}${row}"
-        self.define_name(f"{name}_across", on_sheet(self.worksheet.title, address))
+        self.workbook.define_name(f"{name}_across", on_sheet(self._name, address))
 
     def _write_shared_formula(self, formula: str, letter: str, rows: range) -> None:
         """Write the formula in the first row, and have the other rows refer to it."""
@@ -182,7 +163,7 @@ class EngineSheet:
 
         A name's relative addresses are stored as they would be seen from row 1.
         """
-        self.define_name(name, _resolved(text, spans, row=1, sheet_name=self.worksheet.title))
+        self.workbook.define_name(name, _resolved(text, spans, row=1, sheet_name=self._name))
         first, last = get_column_letter(span[0]), get_column_letter(span[-1])
         for row in rows:
             cells = f"{first}{row}" if first == last else f"{first}{row}:{last}{row}"
@@ -202,3 +183,91 @@ def _resolved(formula: str, spans: Mapping[str, range], row: int, sheet_name: st
         return on_sheet(sheet_name, cells) if sheet_name else cells
 
     return _LITERAL_OR_COLUMN.sub(address, formula)
+
+
+def quote(text: str) -> str:
+    """Turn plain text into a string literal."""
+    return '"' + text.replace('"', '""') + '"'
+
+
+def short_quote(text: str) -> str:
+    """Turn a user's plain text into a string literal, cutting it to what one can hold."""
+    return quote(text[:_MOST_LITERAL_CHARACTERS])
+
+
+def marked(items: Iterable[str]) -> str:
+    """Put plain texts into one list, as `␞own␞rent␞`."""
+    return "".join(f"␞{item}" for item in items) + "␞"
+
+
+def nested_if(*cases: tuple[str, str], otherwise: str = EMPTY) -> str:
+    """Give the value of the first (test, value) pair whose test is true."""
+    opened = "".join(f"IF({test},{value}," for test, value in cases)
+    return opened + otherwise + ")" * len(cases)
+
+
+def is_one_of(value: str, keys: Iterable[str]) -> str:
+    tests = ",".join(f"{value}={quote(key)}" for key in keys)
+    return f"OR({tests})"
+
+
+def look_up(table: str, column: str, otherwise: str = EMPTY) -> str:
+    """Read a column of another table, in the row whose number is in this row's `[table]`."""
+    return f"IF([{table}]>0,INDEX({table}_{column},[{table}]),{otherwise})"
+
+
+def position(value: str, among: str, otherwise: str = "0") -> str:
+    """Find a value in a range, in its own letter case or else in any. Use it in an `Array`.
+
+    A plain MATCH would read * and ? as wildcards.
+    """
+    exact = f"MATCH(1,--(EXACT({among},{value})),0)"
+    any_case = f"MATCH(1,--({among}={value}),0)"
+    return f'IF({value}="",{otherwise},IFERROR({exact},IFERROR({any_case},{otherwise})))'
+
+
+def key_of_word(word: str, table: str, otherwise: str = EMPTY) -> str:
+    """Translate a typed word, such as "at most", into its key. Use it in an `Array`."""
+    row = position(word, f"TRIM({table}_word)", otherwise="NA()")
+    return f'IFERROR(INDEX({table}_key,{row})&"",{otherwise})'
+
+
+def cell_below(column: str) -> str:
+    """Refer to the cell [n] rows below the header of a column that is named, as "edit_value" is.
+
+    It is found by its place in a range, which sorting and deleting rows cannot break.
+    """
+    return f"INDEX(on_{column},[n]+1)"
+
+
+def as_text(cell: str) -> str:
+    """Read a cell as trimmed text. An error reads as "#"."""
+    return f'IFERROR(IF(ISLOGICAL({cell}),IF({cell},"True","False"),TRIM({cell}&"")),"#")'
+
+
+def as_number(cell: str) -> str:
+    """Read a cell as a number. Anything else reads as empty."""
+    return f'IF(ISNUMBER({cell}),{cell},"")'
+
+
+def has_cells_beyond(cells: str, n_rows: int) -> str:
+    """Tell whether a range has anything more than `n_rows` below its header."""
+    first, last = f"INDEX({cells},{n_rows + 2},1)", f"INDEX({cells},ROWS({cells}),COLUMNS({cells}))"
+    return f"COUNTA({first}:{last})>0"
+
+
+def marked_list(text: str, is_boolean: str = "FALSE") -> str:
+    """Turn a typed list, such as `own; rent`, into `␞own␞rent␞`, and undo its escapes."""
+    replacements = [('"; "', '";"'), ('" ;"', '";"'), ('";"', MARK)]
+    for character, escaped in reversed(ESCAPES.items()):
+        replacements.append((quote(escaped), quote(character)))
+    items = text
+    for old, new in replacements:
+        items = f"SUBSTITUTE({items},{old},{new})"
+    formula = f"{MARK}&{items}&{MARK}"
+    # LibreOffice's arrays cannot tell TRUE from 1. So there, where TRUE() is a number, a list of
+    # booleans gets the items 1 and 0 beside True and False.
+    for level, digit in (("True", 1), ("False", 0)):
+        alias = f'IF(AND({is_boolean},ISNUMBER(TRUE())),"{digit}␞","")'
+        formula = f'SUBSTITUTE({formula},"␞{level}␞","␞{level}␞"&{alias})'
+    return f'IF({text}="","",{formula})'

@@ -1,19 +1,50 @@
-"""What each line of the Edit sheet would give as a reason code, as in `scoring.reason_plan`.
+"""Formulas that give reason codes, as `rulekit.scoring` does.
 
-The table `why` has a row for each line, and `whyrule` one for each rule. A rule's lines on one
-field are one *condition*, whose first line is its *lead*. Nothing here depends on an applicant.
+The table `code` parses the codes on the Fields sheet. A *label* is any text that can be given as a
+code: one from that table, or else a field's name or a rule's id. Formulas know a label by an id of
+four digits, which equal texts share.
+
+The tables `why` and `whyrule` say what each line and each rule would give, whoever the applicant
+is. A rule's lines on one field are one *condition*, whose first line is its *lead*.
+
+An applicant's codes come from one *source*: the conditions that they meet, those that they do not,
+or the blanks that sent them to the default rule. `from_rule` is the one rule whose conditions
+count, or 0 if several do. Each *pick* is the earliest of those lines whose label is not yet taken.
 """
 
-from rulekit.book.kinds import kind_of
-from rulekit.export.excel.engine.code_table import count_code_rows, label_of_code
-from rulekit.export.excel.engine.formulas import is_one_of, nested_if, position, quote
-from rulekit.export.excel.engine.lines import RULE_TIER, SORTS, filled_part
-from rulekit.export.excel.engine.tables import SPARE_ROW, Array, Columns, EngineSheet, Layout
-from rulekit.io.workbook.grammar import COMPARISONS, fields_of, trim
+from rulekit._utils.language import _
+from rulekit.export.excel.engine.inputs import for_each_line, line_digits, line_places
+from rulekit.export.excel.engine.lines import (
+    COST_POWER,
+    FALSE_COST,
+    FALSE_DIGIT,
+    RULE_TIER,
+    SORTS,
+    name_filled_part,
+    place_of_sort,
+)
+from rulekit.export.excel.engine.notation import (
+    EMPTY,
+    SPARE_ROW,
+    Array,
+    Columns,
+    EngineSheet,
+    as_text,
+    cell_below,
+    is_one_of,
+    key_of_word,
+    look_up,
+    nested_if,
+    position,
+    quote,
+)
+from rulekit.export.excel.layout import Layout
+from rulekit.io.workbook.grammar import COMPARISONS, trim
 from rulekit.rules import DEFAULT_ID
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.reason_plan import CODE_COLUMNS
 from rulekit.text.reasons import MINOR_EFFECT_SHARE, MOST_REASONS
 
+_FIRST_LABEL_ID = 1000
 # Where a line gives no code, this stands for the label's id. It turns any sum into an error.
 _NO_LABEL = '"none"'
 _INFINITY = "1E+307"
@@ -22,32 +53,105 @@ _RULE_UNIT, _SIDE_UNIT, _CONDITION_UNIT = 10**11, 10**8, 10**4
 _AFTER_OLD_CONDITIONS = 1000
 _IN_CONDITION = "(why_lead=[lead])"
 _LEADS_IN_RULE = "why_is_lead*(line_slot=[slot])"
+_MET, _UNMET, _BLANKS = 1, 2, 3
+_NONE = "1E+14"  # This is later than any line, and ends in 0000, which is no label's id.
+_COST_OF_SIDE = "LOOKUP(filled_at,TRANSPOSE(rule_n),[costs])"
 
 
-def add_code_line_tables(engine: EngineSheet, book: RuleBook, layout: Layout) -> None:
-    _add_stored_tables(engine, book)
-    engine.add_table("whyfield", layout.n_fields, _field_columns(book))
-    engine.add_table("whyrule", layout.n_rules, _rule_columns(book, layout))
-    first_rule_label = count_code_rows(book) + layout.n_fields
-    default_label = label_of_code(
-        f"(code_rule={quote(DEFAULT_ID)})",
-        f"INDEX(label_id,{first_rule_label + layout.n_rules + 1})",
+def add_code_table(engine: EngineSheet, layout: Layout) -> None:
+    def text_of(key: str) -> str:
+        # The range ends on the next table's title.
+        return f'IF([n]>ROWS(on_codes_{key})-2,"",{as_text(cell_below(f"codes_{key}"))})'
+
+    old = layout.book.reason_codes
+    old_columns: Columns = {
+        "signature": [
+            "|".join(map(trim, (code.column, code.rule, code.when, code.code))) for code in old
+        ],
+        "text": [trim(code.text) for code in old],
+        "name": [trim(code.name) for code in old],
+    }
+    engine.add_table("oldcode", len(old) + 1 + SPARE_ROW, old_columns)
+    is_old = "EXACT(oldcode_signature,[signature])*EXACT(oldcode_text,[text])"
+    columns: Columns = {
+        **{key: text_of(key) for key in ("code", "column", "rule", "text")},
+        "when_text": text_of("when"),
+        "when": Array(f'IF([when_text]="","any",{key_of_word("[when_text]", "whens")})'),
+        "is_filled": '--([code]&[column]&[rule]&[text]&[when_text]<>"")',
+        "field": Array(position("[column]", "field_name")),
+        "signature": '[column]&"|"&[rule]&"|"&[when]&"|"&[code]',
+        "is_new": Array(f"IF([is_filled]=0,0,--(SUM({is_old})=0))"),
+        "problem": f'IF([is_filled]=0,"",{_code_problem()})',
+    }
+    engine.add_table("code", layout.n_codes, columns)
+
+
+def _code_problem() -> str:
+    is_lost = "SUMPRODUCT(--(oldcode_name=[column]&[rule]))>0"
+    is_rule = f"[rule]={quote(DEFAULT_ID)},SUMPRODUCT(--(line_id=[rule]))>0"
+    is_known = f'OR({is_lost},[field]>0,AND([rule]<>"",OR({is_rule})))'
+    has_no_direction = f'OR([rule]<>"",{look_up("field", "kind")}="category")'
+    is_wrong_when = (
+        f'OR([when]="",AND([rule]<>"",[when]="blank"),'
+        f'AND({has_no_direction},OR([when]="low",[when]="high")))'
     )
+    is_same = "(code_column=[column])*(code_field=[field])*(code_rule=[rule])*(code_when=[when])"
+    return nested_if(
+        (
+            f'OR([code]="",([column]="")=([rule]=""),NOT({is_known}))',
+            quote(_("Give each reason code either a field or a rule of this book")),
+        ),
+        (is_wrong_when, quote(_("A reason code has a When that does not suit it"))),
+        (f"SUMPRODUCT({is_same})>1", quote(_("Two reason codes are for the same thing"))),
+    )
+
+
+def _add_label_table(engine: EngineSheet, layout: Layout) -> None:
+    """List the codes, the fields, the rules and the default rule, in that order."""
+    fields_from = layout.n_codes
+    rules_from = fields_from + layout.n_fields
+    last = rules_from + layout.n_rules
+    columns: Columns = {
+        "text": nested_if(
+            (f"[n]<={fields_from}", "INDEX(code_code,[n])"),
+            (f"[n]<={rules_from}", f"INDEX(field_name,[n]-{fields_from})"),
+            (f"[n]<={last}", f"INDEX(rule_id,[n]-{rules_from})"),
+            otherwise=quote(DEFAULT_ID),
+        ),
+        "id": Array(
+            f'IF([text]="",{EMPTY},{_FIRST_LABEL_ID}+MATCH(1,--EXACT(label_text,[text]),0))'
+        ),
+    }
+    engine.add_table("label", last + 1, columns)
+
+
+def _label_of_code(is_wanted: str, otherwise: str) -> str:
+    """Give the label of the first code for which an array of tests holds. Use it in an `Array`."""
+    return f"IFERROR(INDEX(label_id,MATCH(1,{is_wanted}*code_is_filled,0)),{otherwise})"
+
+
+def add_why_tables(engine: EngineSheet, layout: Layout) -> None:
+    _add_label_table(engine, layout)
+    _add_stored_tables(engine, layout)
+    engine.add_table("whyfield", layout.n_fields, _field_columns(layout))
+    engine.add_table("whyrule", layout.n_rules, _rule_columns(layout))
+    last_label = f"INDEX(label_id,{layout.n_codes + layout.n_fields + layout.n_rules + 1})"
+    default_label = _label_of_code(f"(code_rule={quote(DEFAULT_ID)})", last_label)
     engine.add_table("whybook", 1, {"default_label": Array(default_label)})
-    columns = _condition_columns() | _range_columns() | _effect_columns() | _label_columns(book)
+    columns = _condition_columns() | _range_columns() | _effect_columns() | _label_columns(layout)
     engine.add_table("why", layout.n_lines, columns)
     for key in (
         *("lead", "at", "rule", "met_labels", "unmet_labels", "blank_label"),
         *("met_order", "unmet_order", "blank_order", "is_ordinary", "is_loss", "is_gain"),
         "approves",
     ):
-        engine.define_name(f"filled_{key}", filled_part(f"why_{key}"))
+        name_filled_part(engine, f"filled_{key}", f"why_{key}")
 
 
-def _add_stored_tables(engine: EngineSheet, book: RuleBook) -> None:
+def _add_stored_tables(engine: EngineSheet, layout: Layout) -> None:
     """Store what the sheets do not show: the order and the effect of each condition, and trends."""
     keys, places, effects = [], [], []
-    for rule in book.all_rules:
+    for rule in layout.book.all_rules:
         for number, side in enumerate(rule.sides, start=1):
             for place, condition in enumerate(side):
                 keys.append(f"{trim(rule.id)}|{number}|{trim(condition.column)}")
@@ -55,7 +159,7 @@ def _add_stored_tables(engine: EngineSheet, book: RuleBook) -> None:
                 effects.append(dict(rule.effects or ()).get(condition.column))
     columns: Columns = {"key": keys, "place": places, "effect": effects}
     engine.add_table("oldwhy", len(keys) + 1 + SPARE_ROW, columns)
-    fields = fields_of(book)
+    fields = layout.fields
     names = sorted(column.name for column in fields)
     directions = {"down": "low", "up": "high"}
     columns = {
@@ -65,14 +169,14 @@ def _add_stored_tables(engine: EngineSheet, book: RuleBook) -> None:
     engine.add_table("storedwhy", len(fields) + SPARE_ROW, columns)
 
 
-def _field_columns(book: RuleBook) -> Columns:
+def _field_columns(layout: Layout) -> Columns:
     """Give each field its label for each way in which its value can be wrong."""
 
     def label(when: str, otherwise: str) -> Array:
-        return Array(label_of_code(f"(code_field=[n])*(code_when={quote(when)})", otherwise))
+        return Array(_label_of_code(f"(code_field=[n])*(code_when={quote(when)})", otherwise))
 
     return {
-        "any": label("any", f"INDEX(label_id,{count_code_rows(book)}+[n])"),
+        "any": label("any", f"INDEX(label_id,{layout.n_codes}+[n])"),
         **{when: label(when, "[any]") for when in ("low", "high", "blank")},
         "only_blank": label("blank", _NO_LABEL),
         "stored": "INDEX(field_stored,[n])",
@@ -82,22 +186,22 @@ def _field_columns(book: RuleBook) -> Columns:
     }
 
 
-def _rule_columns(book: RuleBook, layout: Layout) -> Columns:
+def _rule_columns(layout: Layout) -> Columns:
     """Give each rule its own label, and its rank in the book and by the points that it gains."""
     leads = "why_is_lead*(line_owner=[n])"
     is_ordinary = f"(rule_tier={RULE_TIER})"
     is_greater_gain = "(whyrule_gain>[gain])+(whyrule_gain=[gain])*(whyrule_book_rank<=[book_rank])"
     # What an applicant could have gained is a rule's points, or what their bin lacks of the best.
     gain: str | Array = "[points]"
-    if kind_of(book).has_bins:
+    if layout.kind.has_bins:
         field = "INDEX(rule_field,[n])"
         best = f"MAX((rule_field={field})*rule_points)"
         gain = Array(f"IF(OR({field}=0,[points]<0),0,{best}-[points])")
     is_not_later = "(whyrule_priority<[priority])+(whyrule_priority=[priority])*(rule_n<=[n])"
-    first_label = count_code_rows(book) + layout.n_fields
+    first_label = layout.n_codes + layout.n_fields
     return {
         "id": "INDEX(rule_id,[n])",
-        "own_label": Array(f'IF([id]="",0,{label_of_code("(code_rule=[id])", "0")})'),
+        "own_label": Array(f'IF([id]="",0,{_label_of_code("(code_rule=[id])", "0")})'),
         "label": f"IF([own_label]>0,[own_label],INDEX(label_id,{first_label}+[n]))",
         "is_ordinary": f"--(INDEX(rule_tier,[n])={RULE_TIER})",
         "n_conditions": f"SUMPRODUCT({leads})",
@@ -224,7 +328,7 @@ def _labels(blank: str, number: str, otherwise: str) -> str:
     return "&".join(by_sort.get(sort, f"REPT({otherwise},6)") for sort in SORTS)
 
 
-def _label_columns(book: RuleBook) -> Columns:
+def _label_columns(layout: Layout) -> Columns:
     """Give each line its labels and their order, for when it is met, unmet or blank."""
 
     def label(when: str) -> str:
@@ -235,7 +339,7 @@ def _label_columns(book: RuleBook) -> Columns:
     is_comparison = f"AND([has_numbers]=1,{is_one_of('[test]', COMPARISONS)})"
     if_unmet = f'IF({is_comparison},{low}&IF([test]="over",{low},{high})&{high},REPT({other},3))'
     own = _of_rule("own_label")
-    gain_rank = _of_rule("gain_rank") if kind_of(book).has_score else "[rule]"
+    gain_rank = _of_rule("gain_rank") if layout.kind.has_score else "[rule]"
     book_rank = _of_rule("book_rank")
     no_labels = f"REPT({_NO_LABEL},{6 * len(SORTS)})"
     is_heading = "INDEX(line_rank,[n])>0"
@@ -257,3 +361,98 @@ def _label_columns(book: RuleBook) -> Columns:
         "is_gain": f"--({_of_rule('gain')}>0)",
         "approves": f"[is_lead]*{_of_rule('approves')}",
     }
+
+
+def picked_code_columns(name: str, layout: Layout) -> Columns:
+    answer = 'IF([chosen]=0,"refer",INDEX(rule_answer_key,[chosen]))'
+    columns: Columns = {
+        "is_adverse": f'IF([is_ready]-[overlaps]<1,0,(SUM(code_is_filled)>0)*({answer}<>"approve"))'
+    }
+    columns |= _score_source() if layout.kind.has_score else _rule_source(name, layout)
+    for place, key in enumerate(CODE_COLUMNS):
+        columns[f"pick{place}"] = _pick(name, place, layout.kind.has_bins)
+        label = f"[pick{place}]"
+        is_empty = f'{label}=""'
+        if place == 0:  # whoever is not approved gets at least one code
+            is_empty = "[is_adverse]=0"
+            last_resort = "IF([chosen]=0,whybook_default_label,INDEX(whyrule_label,[chosen]))"
+            label = f'IF({label}="",{last_resort},{label})'
+        columns[key] = f'IF({is_empty},"",INDEX(label_text,{label}-{_FIRST_LABEL_ID}))'
+    return columns
+
+
+def _score_source() -> Columns:
+    """A band is explained by the points that were lost or, if none were, by those missed."""
+    has_losses = "SUM(([costs]=0)*TRANSPOSE(whyrule_is_loss))>0"
+    source = nested_if(
+        ("[is_adverse]=0", "0"),
+        ("[chosen]=0", str(_BLANKS)),
+        ("[override]>0", str(_MET)),
+        otherwise=f"IF({has_losses},{_MET},{_UNMET})",
+    )
+    return {"source": Array(source), "from_rule": "[override]"}
+
+
+def _rule_source(name: str, layout: Layout) -> Columns:
+    """A rule with no fault of its own is explained by the nearest rule that approves."""
+    same_condition = "--(filled_lead=TRANSPOSE(filled_lead))"
+    cost_of_condition = f"MMULT({same_condition},{line_digits(name)}^{COST_POWER})"
+    is_only_fault = f"({cost_of_condition}={_COST_OF_SIDE})*({_COST_OF_SIDE}>={FALSE_COST})"
+    nearest = f"MIN(IF(filled_approves*{is_only_fault},filled_rule,{_NONE}))"
+    fewest = f"MIN(IF(whyrule_approves,whyrule_n_conditions,{_NONE}))"
+    shortest = f"MATCH(1,whyrule_approves*(whyrule_n_conditions={fewest}),0)"
+    if_failed = f"IFERROR({shortest}*(INDEX([costs],1,{shortest})>={FALSE_COST}),0)"
+    blamed = "[open]" if layout.kind.rules_are_ordered else "0"
+    return {
+        "is_blameless": "IF([is_adverse]*[chosen]=0,0,INDEX(whyrule_has_no_fault,[chosen]))",
+        "nearest": Array(f"IF([is_blameless]=0,0,{nearest})"),
+        "missed": Array(f"IF([nearest]={_NONE},{if_failed},[nearest])"),
+        "source": nested_if(
+            ("[is_adverse]=0", "0"),
+            ("[chosen]=0", str(_BLANKS)),
+            ("[missed]>0", str(_UNMET)),
+            otherwise=str(_MET),
+        ),
+        "from_rule": nested_if(
+            ("[override]>0", "[override]"),
+            ("[chosen]=0", blamed),
+            ("[missed]>0", "[missed]"),
+            otherwise="[chosen]",
+        ),
+    }
+
+
+def _pick(name: str, place: int, has_bins: bool) -> Array:
+    """Give the id of the next label, or nothing.
+
+    A line's order and its label's id are added up, so that one MIN finds both. A line that does not
+    count is divided by 0, and a label that is taken is made no number.
+    """
+
+    def earliest(order: str, labels: str, counts: str, if_no_one_rule: str) -> str:
+        for earlier in range(place):
+            labels = f'SUBSTITUTE({labels},[pick{earlier}],"x")'
+        is_in_scope = f"((filled_rule=[from_rule])+([from_rule]=0)*{if_no_one_rule})"
+        return f"MIN(IFERROR(({order}+VALUE({labels}))/({counts}*{is_in_scope}),{_NONE}))"
+
+    def labels_in(column: str) -> str:
+        return f"MID({column},4*({line_places(name)})-3,4)"
+
+    is_blank = f"({for_each_line(name, 'sorts')}={place_of_sort('blank')})"
+    met_labels, is_met = labels_in("filled_met_labels"), f"({_COST_OF_SIDE}=0)"
+    unmet_labels = labels_in("filled_unmet_labels")
+    is_unmet = f'({line_digits(name)}="{FALSE_DIGIT}")'
+    if has_bins:  # in a scorecard, points are missed by being in a lesser bin
+        unmet_labels, is_unmet = met_labels, is_met
+    met = earliest("filled_met_order", met_labels, is_met, if_no_one_rule="filled_is_loss")
+    unmet = earliest("filled_unmet_order", unmet_labels, is_unmet, if_no_one_rule="filled_is_gain")
+    blanks = earliest(
+        "filled_blank_order",
+        "filled_blank_label",
+        f"{is_blank}*({_COST_OF_SIDE}<{FALSE_COST})",
+        if_no_one_rule="filled_is_ordinary",
+    )
+    found = nested_if((f"[source]={_MET}", met), (f"[source]={_UNMET}", unmet), otherwise=blanks)
+    is_over = "[source]=0" if place == 0 else f'[pick{place - 1}]=""'
+    label = f'SUBSTITUTE(RIGHT(TEXT({found},"0"),4),"0000",{EMPTY})'
+    return Array(f'IF({is_over},"",{label})')

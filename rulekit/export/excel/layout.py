@@ -1,0 +1,40 @@
+"""A book as its workbook lays it out, and the room that the workbook leaves for edits."""
+
+from rulekit.book.kinds import kind_of
+from rulekit.io.workbook.grammar import fields_of, vocabulary
+from rulekit.io.workbook.lines import lines_of, shared_cuts
+from rulekit.scoring.rule_book import RuleBook
+
+MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
+# So many empty yellow rows, or columns of terms, follow the book's own.
+SPARE_LINES, SPARE_FIELDS, SPARE_CODES, _SPARE_TERMS = 60, 12, 3, 2
+# The range of an open-ended table is this long, so that deleting rows never uses it up.
+RANGE_ROWS = 50_000
+
+
+class Layout:
+    """What the sheets and the formulas behind them must agree on.
+
+    A workbook is *live* if it has the calculators and their formulas. A very large book gets none
+    of these, but can still be edited and read back.
+    """
+
+    def __init__(self, book: RuleBook) -> None:
+        self.book = book
+        self.kind = kind_of(book)
+        self.words = vocabulary(book)
+        self.lines = lines_of(book)
+        self.cuts = shared_cuts(book)
+        self.fields = fields_of(book)
+        self.typed_fields = [column for column in self.fields if not column.formula]
+        self.derived = {column.name: column.formula for column in self.fields if column.formula}
+        # The name of each column of loan terms, by its key. A spare column's is empty.
+        term_names = [*book.term_types, *[""] * _SPARE_TERMS]
+        self.terms = {f"term{number}": name for number, name in enumerate(term_names, start=1)}
+        n_sides = sum(len(rule.sides) for rule in book.all_rules)
+        self.is_live = n_sides <= MOST_LIVE_RULES and len(self.fields) <= MOST_LIVE_FIELDS
+        # The formulas also have room for new rules, and for rows inserted among the spare ones.
+        self.n_rules = n_sides + 30
+        self.n_lines = len(self.lines) + SPARE_LINES + 20
+        self.n_fields = len(self.fields) + SPARE_FIELDS + 8
+        self.n_codes = len(book.reason_codes) + 40

@@ -1,0 +1,245 @@
+"""The Rules, Diagram and Evidence sheets, which show the book as it was written.
+
+They hold plain values, because previews and Protected View show formula cells as empty. So they
+go out of date with an edit, and then say so.
+"""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+from openpyxl.chart import BarChart, Reference, Series
+from openpyxl.chart.shapes import GraphicalProperties
+from openpyxl.drawing.line import LineProperties
+from openpyxl.formatting.rule import FormulaRule
+from openpyxl.styles import Font
+from openpyxl.worksheet.hyperlink import Hyperlink
+
+from rulekit._utils.language import _
+from rulekit.book.figures import later_sample, leading_rate, rate_of
+from rulekit.export.blocks import Field, Figure, Section, Table
+from rulekit.export.diagram import printed_pictures
+from rulekit.export.excel.engine.notation import quote
+from rulekit.export.excel.layout import Layout
+from rulekit.export.excel.sheet import Document, Sheet, fill, font, on_sheet, width_for_page
+from rulekit.export.pages.rule_rows import RuleRow, rule_rows
+from rulekit.export.palette import INK, LINE, MUTED, tint
+from rulekit.io.workbook.record import count_digested_columns, row_digest
+from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.listing import hit_policy, rate_title, rows_title, sample_name
+from rulekit.text.tree_fault import why_no_tree
+
+_PIXELS_PER_POINT, _PIXELS_PER_CHARACTER, _WIDEST_COLUMN = 4 / 3, 7, 255
+_DIAGRAM_COLUMNS = 8  # LibreOffice does not shrink a sheet of one column to fit the page
+_TITLE_HEIGHT = 110  # in points, with the banner and some room to spare
+_LEAST_EVIDENCE_COLUMNS = 14
+_LINK_COLOUR = "#1f5fa8"
+_SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
+_MOST_BARS = 60
+
+
+def mark_when_edited(sheet: Sheet, layout: Layout, parts: Sequence[range] = ()) -> None:
+    """Once the book is edited, show a warning, and strike out these rows, or else all of them."""
+    if not layout.is_live:
+        return
+    parts = parts or [range(sheet.banner_row + 1, sheet.row + 1)]
+    sheet.row = sheet.banner_row
+    warning = quote(_("OUT OF DATE: this sheet shows the book before it was edited."))
+    sheet.write_banner(f'IF(book_edited=1,{warning},"")')
+    faded = FormulaRule(["book_edited=1"], font=Font(color="9AA5B1", strike=True))
+    cells = " ".join(f"A{rows[0]}:Z{rows[-1]}" for rows in parts)
+    sheet.worksheet.conditional_formatting.add(cells, faded)
+
+
+def add_rules_sheet(workbook: Document, layout: Layout) -> dict[str, str]:
+    """Write the rules in words. Return each row's digest, by which the reader sees overtyping."""
+    book = layout.book
+    sample = sample_name(book.main_sample).lower()
+    source = _("Figures are from the {sample} sample.", sample=sample)
+    widths = [10, 11, 44, 38, 18, 11, 11] if book.term_types else [10, 11, 52, 42, 11, 11]
+    sheet = Sheet(workbook, _("Rules"), widths, landscape=True)
+    sheet.write_title(
+        _("Rules"), f"{hit_policy(book)} {source} {_('Make changes on the Edit sheet.')}"
+    )
+    sheet.leave_banner_row()
+    fields = [
+        Field(_("Rule")),
+        _answer_field(book),
+        Field(_("Conditions")),
+        Field(_("Reason")),
+        *([Field(_("Terms"))] if book.term_types else []),
+        Field(_("Coverage"), "percent"),
+        Field(rate_title(book), "percent"),
+    ]
+    rows = [
+        [
+            row.rule.id,
+            _answer(row),
+            "\n".join(f"{join} {words}" for join, words in row.clauses),
+            row.rule.reason,
+            *([row.terms] if book.term_types else []),
+            row.train.coverage,
+            rate_of(book, row.rule),
+        ]
+        for row in rule_rows(book)
+    ]
+    header_row = sheet.row
+    sheet.write_table(Table("", fields, rows))
+    sheet.add_filters(header_row, len(fields))
+    sheet.freeze(header_row)
+    sheet.end_print_area()
+    mark_when_edited(sheet, layout)
+    n_digested = count_digested_columns(book)
+    return {str(row[0]): row_digest(row[:n_digested]) for row in rows}
+
+
+def _answer_field(book: RuleBook) -> Field:
+    return Field(_("Decision"), "decision") if book.has_decisions else Field(_("Outcome"))
+
+
+def _answer(row: RuleRow) -> Figure:
+    decision = row.rule.decision
+    return Figure(decision, "decision") if decision else Figure(row.answer, "text")
+
+
+def add_diagram_sheet(workbook: Document, layout: Layout) -> None:
+    pictures = printed_pictures(layout.book)
+    is_landscape = any(picture.is_landscape for picture in pictures)
+    widths = [round(picture.size.width * _PIXELS_PER_POINT) for picture in pictures]
+    # A sheet is scaled to the page's width, so a tall picture needs a sheet wider than itself.
+    tallest = max(picture.size.height for picture in pictures) + _TITLE_HEIGHT
+    needed = max(max(widths) / _PIXELS_PER_CHARACTER + 2, width_for_page(tallest, is_landscape))
+    column_widths = [min(needed / _DIAGRAM_COLUMNS, _WIDEST_COLUMN)] * _DIAGRAM_COLUMNS
+    sheet = Sheet(workbook, _("Diagram"), column_widths, landscape=is_landscape)
+    sheet.write_title(_("Diagram"), why_no_tree(layout.book))
+    sheet.leave_banner_row()
+    for number, (picture, width) in enumerate(zip(pictures, widths, strict=True)):
+        if number:
+            sheet.start_page(sheet.row)
+        sheet.add_picture(picture.png, width=width)
+    sheet.end_print_area()
+    mark_when_edited(sheet, layout)
+
+
+def add_evidence_sheet(workbook: Document, layout: Layout, sections: Sequence[Section]) -> None:
+    """Write all that a validator reads: each rule's figures, and then the sections."""
+    fields = _figure_fields(layout.book)
+    tables = [block for section in sections for block in section.blocks if isinstance(block, Table)]
+    widest = max([len(fields) + 2, *(len(table.fields) + 1 for table in tables)])
+    widths = [18] + [10] * (max(widest, _LEAST_EVIDENCE_COLUMNS) - 1)
+    sheet = Sheet(workbook, _("Evidence"), widths, landscape=True)
+    sheet.write_title(_("Evidence for each rule"))
+    links_row = sheet.row
+    sheet.row += 1
+    sheet.leave_banner_row()
+    _write_rule_figures(sheet, layout.book, fields)
+    perishable = [range(sheet.banner_row + 1, sheet.row)]
+    title_rows = {}
+    for section in sections:
+        title_row = title_rows[section.title] = sheet.row
+        sheet.write_title(section.title)
+        sheet.write_blocks(section.blocks, title_row)
+        if section.id not in _SECTIONS_THAT_OUTLAST_EDITS:
+            perishable.append(range(title_row, sheet.row))
+    sheet.end_print_area()
+    sheet.row = links_row
+    _write_links(sheet, title_rows)
+    mark_when_edited(sheet, layout, perishable)
+
+
+def _write_links(sheet: Sheet, title_rows: dict[str, int]) -> None:
+    sheet.write(1, _("Go to"), style=font(bold=True))
+    span = 2 if 2 * len(title_rows) < len(sheet.widths) else 1
+    for place, (title, row) in enumerate(title_rows.items()):
+        cell = sheet.write(2 + place * span, title, span, style=font(colour=_LINK_COLOUR))
+        location = on_sheet(sheet.worksheet.title, f"A{row}")
+        cell.hyperlink = Hyperlink(cell.coordinate, location=location, display=title)
+
+
+def _figure_fields(book: RuleBook) -> dict[str, Field]:
+    """Give the figures that mean something for this book, by where a `RuleRow` has them."""
+    figures = {
+        "rows": Field(rows_title(book), "count"),
+        "coverage": Field(_("Coverage"), "percent"),
+        "bads": Field(_("Bad loans"), "count"),
+        "bad_rate": Field(_("Bad rate"), "percent"),
+        "bad_rate_low": Field(_("95% from"), "percent"),
+        "bad_rate_high": Field(_("95% to"), "percent"),
+        "confidence": Field(_("Confidence"), "percent"),
+        "lift": Field(_("Lift"), "times"),
+        "capture": Field(_("Capture"), "percent"),
+    }
+    if not book.has_bad_rates:
+        names = ["rows", "coverage"] + ([] if book.has_decisions else ["confidence", "lift"])
+        figures = {name: figures[name] for name in names}
+    fields = {"rule.risk": Field(_("Risk"), "percent")} if book.has_decisions else {}
+    fields |= {f"train.{name}": field for name, field in figures.items()}
+    if later := later_sample(book):
+        for name in ("rows", "coverage", leading_rate(book)):
+            if name in figures:
+                figure = figures[name].title.lower()
+                title = _("{sample} {figure}", sample=sample_name(later), figure=figure)
+                fields[f"test.{name}"] = Field(title, figures[name].kind)
+        if book.schema.target.is_observed:
+            fields["check_words"] = Field(_("Check"))
+    return fields
+
+
+def _write_rule_figures(sheet: Sheet, book: RuleBook, figures: dict[str, Field]) -> None:
+    """Write a table with filters, and then a chart of its leading rate."""
+    rows = rule_rows(book)
+    fields = [Field(_("Rule")), _answer_field(book), *figures.values()]
+    cells = [[row.rule.id, _answer(row), *attrgetter(*figures)(row)] for row in rows]
+    header_row = sheet.row
+    sheet.write_table(Table("", fields, cells))
+    sheet.add_filters(header_row, len(fields))
+    columns = {path: column for column, path in enumerate(figures, start=3)}
+    rate_column = columns[f"train.{leading_rate(book)}"]
+    for sheet_row, row in enumerate(rows, start=header_row + 1):
+        sheet.worksheet.cell(sheet_row, rate_column).fill = fill(row.tint)
+    sheet.row += 1
+    bars = [(rate_column, book.main_sample, tint(None, 0.7))]
+    if later_column := columns.get(f"test.{leading_rate(book)}"):
+        bars.append((later_column, later_sample(book) or "", INK))
+    _add_chart(sheet, book, header_row + 1, bars)
+
+
+def _add_chart(
+    sheet: Sheet, book: RuleBook, first_row: int, bars: list[tuple[int, str, str]]
+) -> None:
+    """Draw each rule's rates. `bars` has the table's column, the sample and the colour of each."""
+    last_row = first_row + min(len(book.overrides) + len(book.rules), _MOST_BARS) - 1
+    title_row = sheet.row
+    sheet.write_line(_("{rate} by rule", rate=rate_title(book)), size=11, bold=True)
+    if len(book.rules) > _MOST_BARS:
+        sheet.write_line(_("The first {n} rules are shown.", n=_MOST_BARS), colour=MUTED)
+    chart = _empty_chart(rate_title(book))
+    for column, sample, colour in bars:
+        cells = Reference(sheet.worksheet, column, first_row, max_row=last_row)
+        series = Series(cells, title=sample_name(sample))
+        series.graphicalProperties.solidFill = colour[1:]
+        chart.series.append(series)
+        rates = (sheet.worksheet.cell(row, column).value for row in range(first_row, last_row + 1))
+        if any(isinstance(rate, float) and rate > 0.9 for rate in rates):
+            chart.y_axis.scaling.max = 1  # Left to itself, the axis could run past 100%.
+    chart.set_categories(Reference(sheet.worksheet, 1, first_row, max_row=last_row))
+    sheet.worksheet.add_chart(chart, f"A{sheet.row}")
+    sheet.skip_pixels(400)
+    sheet.keep_together(title_row)
+    sheet.row += 1
+
+
+def _empty_chart(y_title: str) -> BarChart:
+    chart = BarChart()
+    for axis, title in ((chart.x_axis, _("Rule")), (chart.y_axis, y_title)):
+        axis.title = title
+        axis.delete = False
+        axis.title.overlay = False  # type: ignore[union-attr]
+    chart.y_axis.number_format = "0%"
+    chart.y_axis.scaling.min = 0
+    gridlines = GraphicalProperties(ln=LineProperties(solidFill=LINE[1:]))
+    chart.y_axis.majorGridlines.spPr = gridlines  # type: ignore[union-attr]
+    chart.legend.position = "t"
+    chart.gapWidth = 60
+    chart.roundedCorners = False
+    chart.width, chart.height = 24, 10  # In centimetres.
+    return chart
