@@ -21,8 +21,8 @@ from rulekit.export.palette import MUTED, tint
 from rulekit.io.workbook.grammar import Words, join_items, known_items, trim
 from rulekit.io.workbook.lines import Line
 from rulekit.model.schema import NO_LIMITS, Column
-from rulekit.text.formulas import formula_text
 from rulekit.text.listing import hit_policy, lapse_notice
+from rulekit.text.wording import formula_text
 
 _PRINTED_SPARE_LINES = 5
 _EDIT_WIDTHS = {

@@ -25,8 +25,8 @@ from rulekit.export.pages.rule_rows import RuleRow, rule_rows
 from rulekit.export.palette import INK, LINE, MUTED, tint
 from rulekit.io.workbook.record import count_digested_columns, row_digest
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.edits import why_no_tree
 from rulekit.text.listing import hit_policy, rate_title, rows_title, sample_name
-from rulekit.text.tree_fault import why_no_tree
 
 _PIXELS_PER_POINT, _PIXELS_PER_CHARACTER, _WIDEST_COLUMN = 4 / 3, 7, 255
 _DIAGRAM_COLUMNS = 8  # LibreOffice does not shrink a sheet of one column to fit the page

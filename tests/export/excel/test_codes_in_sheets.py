@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from engines import gnumeric, libreoffice
 from random_books import with_random_codes
-from sheets import Editor, header_row, put
+from sheets import Editor, calculate_all, header_row, put
 from tables import learn, random_loans
 
 import rulekit
@@ -28,12 +28,6 @@ def add_code(editor, code, field=None, when=None, rule=None):
     for cell, value in zip(row, (code, field, when, None, rule), strict=False):
         put(cell, value)
     return row[0].row
-
-
-@pytest.fixture
-def editor(tmp_path):
-    book = replace(learn(random_loans(0), max_rules=4), reason_codes=(INCOME,))
-    return Editor(book, tmp_path / "book.xlsx")
 
 
 @pytest.mark.parametrize(
@@ -85,19 +79,19 @@ def test_a_book_gets_its_first_codes_in_the_workbook(tmp_path):
     assert rulekit.load(calculated.path).reason_codes == codes
 
 
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [
-        ({"field": "shoe"}, '"shoe" is not a field'),
-        ({"rule": "R77"}, '"R77" is not a rule'),
-        ({}, "either a column or a rule"),
-        ({"field": "home", "when": "low"}, "is no number"),
-        ({"field": "income", "when": "low"}, "two reason codes"),
-    ],
-)
-def test_a_wrong_code_stops_the_reader_and_the_calculators(editor, cells, message):
-    row = add_code(editor, "A1", **cells)
-    editor.enter({"age": 30})
-    assert editor.calculate().applicant["Decision"] == "check rules"
-    with pytest.raises(RulekitError, match=rf"a mistake:\n  Fields![A-E]{row}: .*{message}"):
-        rulekit.load(editor.path)
+def test_a_wrong_code_stops_the_reader_and_the_calculators(tmp_path):
+    book = replace(learn(random_loans(0), max_rules=4), reason_codes=(INCOME,))
+    faults = {
+        '"shoe" is not a field': {"field": "shoe"},
+        '"R77" is not a rule': {"rule": "R77"},
+        "either a column or a rule": {},
+        "is no number": {"field": "home", "when": "low"},
+        "two reason codes": {"field": "income", "when": "low"},
+    }
+    editors = [Editor(book, tmp_path / f"{number}.xlsx") for number in range(len(faults))]
+    for editor, (message, cells) in zip(editors, faults.items(), strict=True):
+        row = add_code(editor, "A1", **cells)
+        editor.enter({"age": 30})
+        with pytest.raises(RulekitError, match=rf"a mistake:\n  Fields![A-E]{row}: .*{message}"):
+            rulekit.load(editor.save())
+    assert [each.applicant["Decision"] for each in calculate_all(editors)] == ["check rules"] * 5

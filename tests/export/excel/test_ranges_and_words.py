@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from answers import book_for
 from engines import gnumeric, libreoffice
-from sheets import Editor
+from sheets import Editor, calculate_all
 from tables import ROOT
 
 import rulekit
@@ -72,16 +72,15 @@ def test_an_edited_range_is_followed_at_once_and_read_back(book, loans, tmp_path
     assert "Income now accepts" in changes
 
 
-@pytest.mark.parametrize(
-    ("typed", "fault"), [("ten", "is not a number"), (9000, "under the lowest")]
-)
-def test_a_wrong_limit_decides_nobody(typed, fault, book, loans, tmp_path):
-    editor = Editor(book, tmp_path / "a.xlsx")
-    field_cells(editor, "Income")[LOWEST].value = typed
-    with pytest.raises(RulekitError, match=fault):
-        rulekit.load(editor.save())
-    editor.enter(loans.iloc[0].to_dict())
-    assert editor.calculate().applicant["Decision"] == "check rules"
+def test_a_wrong_limit_decides_nobody(book, loans, tmp_path):
+    faults = {"ten": "is not a number", 9000: "under the lowest"}
+    editors = [Editor(book, tmp_path / f"{typed}.xlsx") for typed in faults]
+    for editor, (typed, fault) in zip(editors, faults.items(), strict=True):
+        field_cells(editor, "Income")[LOWEST].value = typed
+        editor.enter(loans.iloc[0].to_dict())
+        with pytest.raises(RulekitError, match=fault):
+            rulekit.load(editor.save())
+    assert [each.applicant["Decision"] for each in calculate_all(editors)] == ["check rules"] * 2
 
 
 def test_a_cut_on_another_scale_is_refused(book, tmp_path):

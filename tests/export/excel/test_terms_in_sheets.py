@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 from engines import gnumeric, libreoffice
-from sheets import Editor
+from sheets import Editor, calculate_all
 from tables import learn, random_loans
 
 import rulekit
@@ -52,13 +52,14 @@ def test_edited_terms_are_given_as_python_gives_them(kind, program, tmp_path, mo
     assert rulekit.load(calculated.path) == edited
 
 
-@pytest.mark.parametrize("rule", [None, "approving", "DEFAULT"])
-def test_the_rules_sheet_shows_the_terms_until_one_changes(rule, tmp_path):
-    editor = Editor(priced(), tmp_path / "book.xlsx")
-    if rule:
-        (editor.find(rule) if rule == "DEFAULT" else approving(editor)[0])["limit"] = None
-    shown = editor.calculate().text("Rules")
-    assert "grade =A; limit 800" in shown and ("OUT OF DATE" in shown) == bool(rule)
+def test_the_rules_sheet_shows_the_terms_until_one_changes(tmp_path):
+    book = priced()
+    editors = [Editor(book, tmp_path / f"{number}.xlsx") for number in range(3)]
+    approving(editors[1])[0]["limit"] = None
+    editors[2].find("DEFAULT")["limit"] = None
+    shown = [each.text("Rules") for each in calculate_all(editors)]
+    assert all("grade =A; limit 800" in text for text in shown)
+    assert ["OUT OF DATE" in text for text in shown] == [False, True, True]
 
 
 def test_a_term_may_share_its_name_with_another_column(tmp_path):
@@ -75,24 +76,23 @@ def test_a_term_is_renamed_and_removed_by_its_column(tmp_path):
     assert rulekit.load(editor.save()).term_types == {"tier": "text"}
 
 
-@pytest.mark.parametrize(
-    ("on_heading", "cells", "message"),
-    [
+def test_a_wrong_term_stops_the_reader_and_the_calculators(tmp_path):
+    faults = [
         (True, {"limit": -1}, "from 0 up"),
         (True, {"grade": 5}, "is text in other rules"),
         (True, {"grade": True}, "Give a number, or text"),
         (True, {"new_term_1": 5}, "Type their name here"),
         (False, {"limit": 5}, "belongs in the row with the decision"),
-    ],
-)
-def test_a_wrong_term_stops_the_reader_and_the_calculators(on_heading, cells, message, tmp_path):
-    editor = Editor(priced(), tmp_path / "book.xlsx")
-    row = approving(editor)[0] if on_heading else editor.rows[1]
-    row.update(cells)
-    editor.enter({"age": 30})
-    assert editor.calculate().applicant["Decision"] == "check rules"
-    with pytest.raises(RulekitError, match=rf"a mistake:\n  Edit!\w+: .*{message}"):
-        rulekit.load(editor.path)
+    ]
+    book = priced()
+    editors = [Editor(book, tmp_path / f"{number}.xlsx") for number in range(len(faults))]
+    for editor, (on_heading, cells, message) in zip(editors, faults, strict=True):
+        row = approving(editor)[0] if on_heading else editor.rows[1]
+        row.update(cells)
+        editor.enter({"age": 30})
+        with pytest.raises(RulekitError, match=rf"a mistake:\n  Edit!\w+: .*{message}"):
+            rulekit.load(editor.save())
+    assert [each.applicant["Decision"] for each in calculate_all(editors)] == ["check rules"] * 5
 
 
 def test_a_term_that_is_typed_on_the_printout_or_on_points_is_refused(tmp_path):

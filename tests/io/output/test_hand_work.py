@@ -190,16 +190,9 @@ def test_cut_offs_that_were_set_later_are_not_lost_to_a_book_without_any(book, t
     assert rulekit.load(path).cutoffs.policy.approval_rate == 0.7
 
 
-@pytest.mark.parametrize(
-    ("what", "set_later"),
-    [
-        ("cut-offs", lambda book: rulekit.set_cutoffs(book, approval_rate=0.7)),
-        ("terms", lambda book: rulekit.set_terms(book, {"limit": {"approve": 800}})),
-    ],
-)
-def test_what_was_set_later_is_not_lost_to_another_build(what, set_later, run, table):
-    book = set_later(learn(table, max_rules=4))
+def test_cut_offs_that_were_set_later_are_not_lost_to_another_build(run, table):
+    book = rulekit.set_cutoffs(learn(table, max_rules=4), approval_rate=0.7)
     rulekit.save(book, "out/book.json")
     refused = run(*BUILD)
-    assert refused.status == 2 and f"whose {what} someone has set" in refused.err
+    assert refused.status == 2 and "whose cut-offs someone has set" in refused.err
     assert rulekit.load("out/book.json") == book

@@ -18,7 +18,7 @@ from rulekit.book.rebuild import rebuild_tree
 from rulekit.learning.revision import revise
 from rulekit.model.conditions import Interval, Levels, is_true, merge
 from rulekit.model.nodes import descendants
-from rulekit.text.tree_fault import why_no_tree
+from rulekit.text.edits import why_no_tree
 
 
 def with_rules(book, conditions_by_id):

@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from engines import gnumeric, libreoffice
-from sheets import Editor, Shared
+from sheets import Editor, Shared, calculate_all
 from tables import learn
 
 import rulekit
@@ -50,10 +50,10 @@ def test_every_cut_of_a_tree_moves_without_a_gap(editor, book):
 
 @pytest.mark.parametrize("program", [libreoffice, gnumeric])
 def test_a_moved_cut_and_one_typed_over_are_read_as_the_sheet_shows(
-    editor, loans, program, book, monkeypatch
+    loans, program, book, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(calculators, "BATCH_ROWS", 200)
-    editor = Editor(book, editor.path.with_name("longer.xlsx"))
+    editor = Editor(book, tmp_path / "book.xlsx")
     rows = rows_of_commonest_cut(editor)
     cell = editor.cut(rows[0]["value"].formula)
     cell.value += 1
@@ -81,14 +81,17 @@ def test_the_cuts_may_be_sorted(editor, book):
     assert rulekit.load(editor.path) == book and "OUT OF DATE" not in calculated.text("Rules")
 
 
-@pytest.mark.parametrize("typed", [None, "ten"])
-def test_a_cut_that_is_no_number_stops_the_reader_and_the_calculators(editor, typed):
-    cell = editor.cut("=cut_2")
-    cell.value = typed
-    editor.enter({"Age": 30})
-    assert editor.calculate().applicant["Decision"] == "check rules"
-    with pytest.raises(RulekitError, match=f"a mistake:\n  Fields!{cell.coordinate}: a shared cut"):
-        rulekit.load(editor.path)
+def test_a_cut_that_is_no_number_stops_the_reader_and_the_calculators(book, tmp_path):
+    editors = {typed: Editor(book, tmp_path / f"{typed}.xlsx") for typed in (None, "ten")}
+    for typed, editor in editors.items():
+        cell = editor.cut("=cut_2")
+        cell.value = typed
+        editor.enter({"Age": 30})
+        message = f"a mistake:\n  Fields!{cell.coordinate}: a shared cut"
+        with pytest.raises(RulekitError, match=message):
+            rulekit.load(editor.save())
+    decisions = [each.applicant["Decision"] for each in calculate_all(editors.values())]
+    assert decisions == ["check rules"] * 2
 
 
 def test_a_deleted_cut_is_named(editor):
