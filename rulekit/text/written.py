@@ -1,4 +1,4 @@
-"""Rules are written out here in the language that `io/policy` reads, so that they read in again."""
+"""Rules are written out here in the language of `parser.py`, so that they can be read in again."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
