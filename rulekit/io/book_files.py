@@ -7,8 +7,7 @@ from pathlib import Path
 from rulekit._utils.files import file_digest
 from rulekit.errors import RulekitError
 from rulekit.io.book_json import read_json, to_json
-from rulekit.io.output.digests import warn_if_mixed
-from rulekit.io.output.guard import Guard
+from rulekit.io.output.guard import Guard, warn_if_mixed
 from rulekit.io.output.hand_work import edition_of
 from rulekit.model.provenance import SourceFile
 from rulekit.scoring.rule_book import RuleBook
