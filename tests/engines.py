@@ -67,11 +67,16 @@ def _profile():
 
 def libreoffice(path, to="xlsx"):
     """The file as LibreOffice saves it, with every formula calculated."""
-    folder = Path(path).parent / "libreoffice"
+    return libreoffice_all([path], to)[0]
+
+
+def libreoffice_all(paths, to="xlsx"):
+    """The same for several files of one folder, since starting LibreOffice takes a second."""
+    folder = Path(paths[0]).parent / "libreoffice"
     profile = f"-env:UserInstallation={Path(_profile().name).as_uri()}"
     command = [program("soffice"), profile, "--headless", "--convert-to", to, "--outdir", folder]
-    subprocess.run([*command, path], check=True, capture_output=True, timeout=300)
-    return folder / f"{Path(path).stem}.{to}"
+    subprocess.run([*command, *paths], check=True, capture_output=True, timeout=300)
+    return [folder / f"{Path(path).stem}.{to}" for path in paths]
 
 
 def gnumeric(path):

@@ -1,14 +1,56 @@
 """Editing a workbook as a person would, and reading what a spreadsheet program makes of it."""
 
+import io
 import itertools
+import re
+import zipfile
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
-from engines import libreoffice
+from engines import libreoffice, libreoffice_all
 from openpyxl.utils import get_column_letter
 
 from rulekit import export
+from rulekit.export.excel import calculators
 from rulekit.export.excel.sheet import put_text
+from rulekit.io.book_json import to_json
+from rulekit.io.output.guard import Guard
+
+ENGINE_SHEETS = ("engine", "engine for batch")
+EMPTY_SHEET = b'<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"/>'
+_written = {}
+
+
+def write_workbook(book, path):
+    """Many tests edit the workbook of one book, which is rendered only once."""
+    key = to_json(book), calculators.BATCH_ROWS
+    if key in _written:
+        Guard(book=book).write({Path(path): _written[key]})
+    else:
+        export.to_excel(book, path)
+        _written[key] = Path(path).read_bytes()
+
+
+def parts_of(file):
+    with zipfile.ZipFile(file) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(parts):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return file
+
+
+def engine_parts(sheet_names):
+    """The file that holds each hidden sheet of formulas, by the sheet's name."""
+    return {
+        name: f"xl/worksheets/sheet{number}.xml"
+        for number, name in enumerate(sheet_names, start=1)
+        if name in ENGINE_SHEETS
+    }
 
 
 def header_row(sheet, title):
@@ -33,8 +75,13 @@ def put(cell, value):
 
 class Editor:
     def __init__(self, book, path):
-        export.to_excel(book, path)
-        self.path, self.workbook = path, openpyxl.load_workbook(path)
+        write_workbook(book, path)
+        # Nobody edits the hidden formulas, so they go round openpyxl, which is slow over them.
+        parts = parts_of(path)
+        names = re.findall('<sheet [^>]*?name="(.*?)"', parts["xl/workbook.xml"].decode())
+        self._engines = {name: parts[part] for name, part in engine_parts(names).items()}
+        parts |= dict.fromkeys(engine_parts(names).values(), EMPTY_SHEET)
+        self.path, self.workbook = path, openpyxl.load_workbook(zipped(parts))
         for sheet in self.workbook:
             sheet._images.clear()  # openpyxl cannot save a picture twice
         self.sheet = self.workbook["Edit"]
@@ -103,11 +150,19 @@ class Editor:
             row = self.rows[offset] if offset < len(self.rows) else {}
             for key, cell in zip(self.keys, cells, strict=True):
                 put(cell, row.get(key))
-        self.workbook.save(self.path)
+        self.workbook.save(saved := io.BytesIO())
+        parts = parts_of(saved)
+        for name, part in engine_parts(self.workbook.sheetnames).items():
+            parts[part] = self._engines[name]
+        Path(self.path).write_bytes(zipped(parts).getvalue())
         return self.path
 
     def calculate(self, program=libreoffice):
         return Calculated(program(self.save()))
+
+
+def calculate_all(editors):
+    return [Calculated(path) for path in libreoffice_all([editor.save() for editor in editors])]
 
 
 class Calculated:
