@@ -98,7 +98,7 @@ def _titled_page(result: Result | Page, title: str | None, lang: str | None) -> 
 
 
 def _language_of(result: object) -> str:
-    if isinstance(result, Monitoring | Explanation):
+    if isinstance(result, Evaluation | Monitoring | Explanation):
         return result.book.lang
     if isinstance(result, pd.DataFrame):
         return str(result.attrs.get("lang", current_language()))

@@ -83,7 +83,7 @@ def _csv_writer(file: IO[bytes], suffix: str) -> Iterator[WriteChunk]:
 @contextlib.contextmanager
 def _excel_writer(file: IO[bytes]) -> Iterator[WriteChunk]:
     """Collect the chunks, and write them as one sheet at the end."""
-    from rulekit.export.excel.data import refuse_beyond_a_sheet, render_table
+    from rulekit.export.excel.pages import refuse_beyond_a_sheet, render_table
 
     chunks: list[pd.DataFrame] = []
 

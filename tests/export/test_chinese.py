@@ -29,6 +29,7 @@ def test_the_catalogue_is_complete_and_keeps_every_place():
     assert [each for each, words in chinese.items() if places(each) != places(words)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 def test_no_english_is_left_in_the_report(kind, tmp_path):
     book = learn(
@@ -51,6 +52,7 @@ def test_no_english_is_left_in_the_report(kind, tmp_path):
     assert set(re.findall(r"[a-z]{3,}", page + str(book))) <= {"rulekit", "ilson", "ram"}
 
 
+@pytest.mark.slow
 def test_a_language_changes_words_and_no_decision(book, loans, tmp_path):
     export.to_excel(book, tmp_path / "book.xlsx", lang="zh")
     chinese = rulekit.load(tmp_path / "book.xlsx")
@@ -61,6 +63,7 @@ def test_a_language_changes_words_and_no_decision(book, loans, tmp_path):
     assert rulekit.load(tmp_path / "again.xlsx") == book
 
 
+@pytest.mark.slow
 def test_an_edited_chinese_workbook_calculates_and_reads_back(tmp_path):
     book = learn(TABLE, target="结果", bad="坏", lang="zh", max_rules=4)
     export.to_excel(book, path := tmp_path / "book.xlsx")

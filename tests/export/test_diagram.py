@@ -19,6 +19,7 @@ from tables import AWKWARD_PAIRS, EXAMPLE, learn, random_loans, two_groups
 import rulekit
 from rulekit import RulekitError, export
 from rulekit.analysis.verification.edge_cases import edge_applicants
+from rulekit.export.diagram.outline import outline_rows
 from rulekit.export.palette import INK
 from rulekit.model.nodes import depths, descendants
 from rulekit.text.wording import describe
@@ -144,6 +145,7 @@ def test_a_depth_limit_and_a_subtree(book, tmp_path):
     assert describe(condition, book.schema[condition.column]) in drawn.heading
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [*range(6), 100, 200])
 def test_the_marked_path_ends_where_apply_does(seed, tmp_path):
     book = scoring_book(seed)
@@ -167,6 +169,14 @@ def test_a_path_is_never_folded_away(large, loans, tmp_path):
         assert Drawn(large, tmp_path, applicant=loans.loc[index]).marked_leaves() == {rule}
 
 
+def test_the_phones_outline_folds_a_large_tree_and_loses_no_rule(large):
+    rows = outline_rows(large)
+    shown = sorted(rule.id for row in rows for rule in row.rules)
+    assert shown == sorted(rule.id for rule in large.all_rules)
+    assert sum(bool(row.rules) for row in rows) <= 61  # with the default rule
+    assert not any(rows[row.parent].rules for row in rows[1:])
+
+
 def wide_book():
     """One split on a column of 70 levels."""
     towns = np.repeat([f"town {n}" for n in range(70)], 6)
@@ -174,6 +184,7 @@ def wide_book():
     return learn(table, preset="textbook", categorical=["x"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["deep", "wide", "top-down", "no tree"])
 def test_a_pdf_has_every_rule_once_in_readable_type_on_a4(shape, large, tmp_path):
     book = wide_book() if shape == "wide" else large
@@ -204,6 +215,7 @@ def test_twenty_rules_fit_one_landscape_page(book, tmp_path):
     assert page.mediabox.width > page.mediabox.height
 
 
+@pytest.mark.slow
 def test_the_workbook_has_a_picture_for_each_page(loans, tmp_path):
     book = rulekit.learn(loans, target="Status", bad="bad", max_rules=32)
     export.to_excel(book, tmp_path / "book.xlsx")
@@ -224,6 +236,7 @@ def picture_boxes(page):
     return boxes
 
 
+@pytest.mark.slow
 def test_libreoffice_prints_each_picture_whole_on_its_own_page(loans, tmp_path):
     book = rulekit.learn(loans, target="Status", bad="bad", max_rules=32)
     export.to_excel(book, tmp_path / "book.xlsx")
@@ -321,6 +334,7 @@ DISTANCES = """() => {
 }"""
 
 
+@pytest.mark.slow
 def test_a_shaped_tree_behind_a_policy_keeps_its_parts_apart(chromium, loans):
     train, test = loans[:3000], loans[3000:]
     policy = ["Age < 21", "Amount / Price > 95% AND Seniority < 1"]

@@ -109,6 +109,7 @@ def test_a_long_name_breaks_at_its_joints_and_stays_text():
     assert breakable("a" * 18 + "1,500.5") == "a" * 18 + "<wbr>1,500.5"
 
 
+@pytest.mark.slow
 def test_monitoring_says_what_its_rules_are(book, run):
     alerts, rules = run(*COMMANDS["monitoring"].split()).out.split("What each rule says")
     flagged = [rule for rule in book.rules if f"the bad rate of {rule.id} " in alerts]

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import pytest
 from tables import ROOT
 
 PROGRAM = """
@@ -20,6 +21,7 @@ print("end", file=sys.stderr)
 """
 
 
+@pytest.mark.slow
 def test_drawing_from_several_threads_leaves_standard_error_alone(tmp_path):
     book = ROOT / "tests" / "releases" / "format_1" / "tree.json"
     done = subprocess.run(

@@ -30,6 +30,7 @@ def assert_build_repeats(out, run):
     assert (out.parent / "again" / "book.json").read_text() == (out / "book.json").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -45,6 +46,7 @@ def test_the_saved_settings_repeat_the_book(tmp_path, run, flags):
     assert_build_repeats(tmp_path / "out", run)
 
 
+@pytest.mark.slow
 def test_a_test_file_is_the_hold_out(tmp_path, run, loans):
     loans[:3000].to_csv(data := tmp_path / "old.csv", index=False)
     loans[3000:].to_csv(test := tmp_path / "new.csv", index=False)
@@ -57,6 +59,7 @@ def test_a_test_file_is_the_hold_out(tmp_path, run, loans):
     assert_build_repeats(tmp_path / "out", run)
 
 
+@pytest.mark.slow
 def test_it_writes_and_serves_only_its_own_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     studio = Client(tmp_path / "out", title="../Elsewhere")
@@ -71,6 +74,7 @@ def test_it_writes_and_serves_only_its_own_files(tmp_path, monkeypatch):
         assert studio.get(path).status_code == 404
 
 
+@pytest.mark.slow
 def test_saving_again_replaces_its_own_files_but_not_a_persons(tmp_path):
     studio = Client(tmp_path)
     shape(studio)
@@ -86,6 +90,7 @@ def test_saving_again_replaces_its_own_files_but_not_a_persons(tmp_path):
     assert len(rulekit.load(tmp_path / "book.json").rules) == 2
 
 
+@pytest.mark.slow
 def test_a_book_that_build_replaced_is_no_longer_saved(tmp_path, run):
     studio = Client(tmp_path)
     studio.step("prune", 1)
@@ -102,6 +107,7 @@ def test_a_book_that_build_replaced_is_no_longer_saved(tmp_path, run):
     assert not again.get("api/status").json["isSaved"]
 
 
+@pytest.mark.slow
 def test_it_goes_on_from_its_own_settings(tmp_path, run):
     out = tmp_path / "out"
     first = Client(out)
@@ -114,6 +120,7 @@ def test_it_goes_on_from_its_own_settings(tmp_path, run):
     assert_build_repeats(out, run)
 
 
+@pytest.mark.slow
 def test_a_built_book_keeps_its_settings_and_hold_out(tmp_path, run):
     out = tmp_path / "out"
     run("build", *ARGUMENTS, "--out", out, "--holdout", 0.2, "--seed", 5, "--max-rules", 6)
@@ -144,6 +151,7 @@ def test_an_edited_workbook_is_shaped_with_its_edits(tmp_path, loans):
     assert (decisions["R01"], decisions["R06"]) == ("refer", "decline")
 
 
+@pytest.mark.slow
 def test_steps_are_not_made_on_other_rows_or_another_tree(tmp_path, loans):
     data, out = shutil.copy(EXAMPLE, tmp_path), tmp_path / "out"
     Client(out, data=data).step("prune", 1)
@@ -155,6 +163,7 @@ def test_steps_are_not_made_on_other_rows_or_another_tree(tmp_path, loans):
     assert Client(out, data=data, fresh=True).editor.steps == []
 
 
+@pytest.mark.slow
 def test_two_studios_do_not_drop_each_others_steps(tmp_path):
     first, second = Client(tmp_path), Client(tmp_path)
     first.step("prune", 1)
@@ -185,6 +194,7 @@ def test_steps_and_redo_survive_a_killed_server(tmp_path):
         assert call(url, "redo", revision=0)["book"]["nodes"] == pruned["nodes"]
 
 
+@pytest.mark.slow
 def test_only_a_build_with_the_steps_replaces_a_shaped_book(tmp_path, run):
     out = tmp_path / "out"
     studio = Client(out)
@@ -197,6 +207,7 @@ def test_only_a_build_with_the_steps_replaces_a_shaped_book(tmp_path, run):
     assert (out / "book.json").read_text() == saved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["book.json", "rulebook.xlsx", "settings.toml"])
 def test_steps_that_were_saved_and_then_undone_stay_undone(tmp_path, run, name):
     out = tmp_path / "out"
@@ -222,6 +233,7 @@ def test_steps_that_were_saved_and_then_undone_stay_undone(tmp_path, run, name):
     assert_build_repeats(out, run)
 
 
+@pytest.mark.slow
 def test_a_comment_added_since_the_save_is_not_undone_with_the_steps(tmp_path):
     studio = Client(tmp_path, max_rules=4)
     studio.step("prune", 0)
@@ -242,6 +254,7 @@ def test_a_step_that_only_confirms_a_decision_is_made_once_on_a_restart(tmp_path
     assert Client(tmp_path, source=tmp_path / "book.json").editor.steps == []
 
 
+@pytest.mark.slow
 def test_the_saved_book_meets_its_approval_rate(tmp_path, run, loans):
     studio = Client(tmp_path / "out", approval_rate="75%", holdout=0)
     studio.step("split", 0, column="Seniority", at=["1", "2", "5"])

@@ -98,6 +98,7 @@ def first_draft(column):
     return form | {"groups": [groups[number] for number in sorted(groups)]}
 
 
+@pytest.mark.slow
 def test_the_first_draft_of_a_split_in_use_is_that_split(tmp_path):
     studio = Client(tmp_path, max_rules=40, special={"Assets": [0]})
     studio.step(
@@ -113,6 +114,7 @@ def test_the_first_draft_of_a_split_in_use_is_that_split(tmp_path):
             assert preview["effect"] == "This is the split in use.", branches
 
 
+@pytest.mark.slow
 def test_the_first_draft_of_another_column_is_its_best_split(studio):
     for candidate in studio.ask("candidates", node=1)["candidates"]:
         if candidate["gain"] and not candidate["isInUse"]:

@@ -6,11 +6,10 @@ from typing import Any
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
-from rulekit.book.figures import counts_of, figures_of, rate_of
+from rulekit.book.figures import figures_of, rate_of
 from rulekit.book.kinds import kind_of
-from rulekit.export.diagram.boxes import tree_boxes
+from rulekit.export.diagram.boxes import Box, coverage_of, risk_of, tree_boxes
 from rulekit.export.diagram.view import ONE_PICTURE, Shown, View, fold
-from rulekit.model.counts import add_up, ratio
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer, clauses, conditions_text, rate_title, sample_name
@@ -76,13 +75,9 @@ def _leaf_cells(book: RuleBook, rules: Sequence[Rule]) -> list[str]:
         return [first.id, answer(first), percent(rate_of(book, first)), percent(coverage)]
     is_mixed = len({answer(rule) for rule in rules}) > 1
     shared_answer = _("Mixed") if is_mixed else answer(first)
-    counts = [counts_of(book, rule) for rule in rules]
-    share = bad_rate = None
-    # A row can match several points rules, so their counts cannot be added up.
-    if all(counts) and first.points is None:
-        total = add_up(filter(None, counts), book.schema.target.n_counted)
-        share = ratio(total.weight, book.samples[book.main_sample].total.weight)
-        bad_rate = total.bad_rate if book.has_decisions else None
+    box = Box("rest", tuple(rules))
+    share = coverage_of(book, box, book.main_sample)
+    bad_rate = risk_of(book, box, book.main_sample) if book.has_bad_rates else None
     return [counted(len(rules), "rule"), shared_answer, percent(bad_rate), percent(share)]
 
 

@@ -67,7 +67,8 @@ def mining_page(found: pd.DataFrame, subtitle: str = "", weight: str | None = No
         finding = _("No rule stands out from what a search of chance data would find.")
         return Page(_("Mined rules"), subtitle, finding)
     finding = _(
-        "{rules} would add to the policy, each on the loans that those above it leave.",
+        "{rules} would add to the policy. Each is counted on the loans that pass the rules above "
+        "it.",
         rules=counted(len(found), "rule"),
     )
     fields = usual("rule", "when", "decision", "hits") | _amount_field()

@@ -60,7 +60,8 @@ def _swap_set_finding(swap_set: pd.DataFrame, is_weighted: bool) -> str:
     if "exposure" not in swap_set:
         return finding
     more, less = (decimal(amount, 0) for amount in swap_set["exposure"])
-    return f"{finding} {_('That lends {more} anew, and withholds {less}.', more=more, less=less)}"
+    message = _("The new approvals add {more} of lending, and the lost approvals remove {less}.")
+    return f"{finding} {message.format(more=more, less=less)}"
 
 
 def _describe_group(figures: pd.Series, is_weighted: bool) -> str:
@@ -116,7 +117,10 @@ def _swap_blocks(comparison: Comparison) -> list[Block]:
         "bad_rate": Field(_("Their bad rate"), "percent"),
         **usual(*MONEY),
     }
-    note = _("On every row given. Any that a book was learned from flatter it.")
+    note = _(
+        "These figures include any training loans in the data, which make a book look better than "
+        "it will be in use."
+    )
     if "limited_exposure" in summary:
         note += f" {limits_note()}"
     return [

@@ -70,16 +70,16 @@ def cutoffs_note(book: RuleBook) -> str:
         return note
     elif book.provenance.settings.get("policy"):
         origin = _(
-            "These are starting values: the bad rate of those who pass the written rules, and "
-            "three times its odds."
+            "These are starting values, based on the bad rate of the loans that pass the policy "
+            "rules. Set your own cut-offs before you lend."
         )
     elif book.has_bad_rates:
         origin = _(
-            "These are starting values, which nobody chose: the portfolio's bad rate, and three "
-            "times its odds."
+            "These are starting values, based on the portfolio's bad rate. Set your own cut-offs "
+            "before you lend."
         )
     else:
-        origin = _("These are starting values, which nobody chose.")
+        origin = _("These are starting values. Set your own cut-offs before you lend.")
     return f"{note} {origin}"
 
 

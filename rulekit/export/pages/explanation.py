@@ -94,8 +94,8 @@ def _changes_block(explanation: Explanation) -> Block:
     fields = [
         Field(_("Column")),
         Field(_("Now")),
-        Field(_("Nearest that would do")),
-        Field(_("Range that would do")),
+        Field(_("Nearest approved value")),
+        Field(_("Approved range")),
     ]
     note = _("The book then approves, by {rule}.", rule=explanation.approved_by) + fixed_note
     return Table(_("The smallest change that reaches approval"), fields, rows, note)

@@ -85,7 +85,7 @@ def _rules_table(book: RuleBook, name: str, rules: pd.DataFrame) -> Table:
         "best_share": Field(_("Share of the best-treated"), "percent"),
         "gap": gap_field,
     }
-    title = _("The rules that do most to part the groups of {column}", column=name)
+    title = _("The rules that cause most of the gap between groups of {column}", column=name)
     return Table.of(title, shown.assign(conditions=shown["rule"].map(conditions)), fields)
 
 

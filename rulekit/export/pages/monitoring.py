@@ -95,7 +95,7 @@ def _warnings(monitoring: Monitoring) -> Iterator[str]:
         rows = counted(monitoring.rows_without_amount, "row")
         yield _("The amounts leave out {rows} with none.", rows=rows)
     if unchecked := [name for name in book.tested_columns if name not in book.profiles]:
-        message = _("The book holds no past spread of {columns}, which are not checked.")
+        message = _("Drift is not checked for {columns}: the book holds no training distribution.")
         yield message.format(columns=listed(unchecked))
 
 
@@ -243,7 +243,9 @@ def _stability_blocks(monitoring: Monitoring) -> Iterator[Block]:
         "expected_share": Field(_("Share then"), "percent"),
         "share": Field(_("Share now"), "percent"),
     }
-    yield Table.of(_("Each column's spread, then and now"), monitoring.bins, bins, folded=True)
+    yield Table.of(
+        _("Each column's distribution, then and now"), monitoring.bins, bins, folded=True
+    )
     if len(by_period):
         title = charts.by_period(_("PSI"), _has_segments(monitoring))
         yield Table.of(title, by_period, _period_fields(monitoring) | fields, folded=True)

@@ -26,7 +26,7 @@ def ranking_page(ranking: Ranking, target: str, n_rows: int) -> Page:
     leaks = [name for name, flag in ranking.flags.items() if flag == "leak"]
     if best := [name for name in usable[:3] if ranking.bins[name].net_gain]:
         finding = _(
-            "Most is said about {target} by {columns}.", columns=listed(best), target=target
+            "The strongest signal of {target} is in {columns}.", columns=listed(best), target=target
         )
     else:
         finding = _("No column says anything about {target}.", target=target)
@@ -69,8 +69,8 @@ def ranking_table(ranking: Ranking) -> Table:
     # The best split of a column such as an id would be a very long list of levels.
     frame["best_split"] = frame["best_split"].mask(~frame["column"].isin(_usable_columns(ranking)))
     note = _(
-        "Gains are in bits, over each column's bins. Net gain is less what that many bins gain by "
-        "chance. Impurity is Gini impurity, and IV is information value."
+        "Gains are in bits, over each column's bins. Net gain subtracts the gain that so many bins "
+        "would show by chance. Impurity is Gini impurity, and IV is information value."
     )
     note = with_weighting_note(note, ranking.weighted_by)
     return Table.of(_("Columns, best first"), frame, fields, note)

@@ -64,7 +64,7 @@ def _intervals_table(result: Evaluation) -> Table:
         fields[name] = field_of(name)
         fields[f"{name}_low"] = Field(_("95% from"), "decimal", 3)
         fields[f"{name}_high"] = Field(_("95% to"), "decimal", 3)
-    note = _("Training flatters the rules, which were fitted to it.")
+    note = _("Training figures are optimistic, because the rules were fitted to those loans.")
     return Table.of(_("Gini and KS, with intervals"), result.metrics.reset_index(), fields, note)
 
 
