@@ -162,11 +162,13 @@ def test_a_long_table_gives_the_rules_in_memory_where_the_bins_are_the_same(
     )
 
 
+@pytest.mark.slow
 def test_a_long_table_of_few_different_rows_is_not_thinned(started, long_from_2000_rows):
     table = pd.concat([loans_of(300)[["y", "age", "amount"]]] * 20)
     assert_same_rules(learned(started("duckdb").remote(table)), learned(table))
 
 
+@pytest.mark.slow
 def test_no_value_of_an_excluded_column_leaves_the_engine(started, queries):
     learned(started("duckdb").remote(loans_of()), exclude="reference")
     cells = pd.concat([result.astype(str).stack() for result in queries if len(result)])

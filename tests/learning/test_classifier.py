@@ -92,6 +92,7 @@ def test_cart_is_scikit_learns_tree(ours, theirs):
     np.testing.assert_allclose(tree.predict_proba(X), peer.predict_proba(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("missing", ["fractional", "branch"])
 def test_enough_bins_give_the_exact_tree(seed, missing):

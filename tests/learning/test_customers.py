@@ -97,6 +97,7 @@ def emailed(repeated):
     return repeated.assign(email=np.where(np.arange(len(WHO)) < 700, np.char.upper(EMAILS), EMAILS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", [None, "opened"])
 def test_a_hold_out_divides_no_customer_in_memory_or_on_disk(emailed, tmp_path, by):
     split = hold_out(emailed, "Status", 0.3, seed=0, by=by, group="email")
@@ -147,6 +148,7 @@ def test_a_copy_of_the_training_file_is_refused_though_customers_repeat(
     assert build(named[WHO < 350], named[WHO >= 350]).status == 0
 
 
+@pytest.mark.slow
 def test_evaluate_refuses_training_rows_as_build_does(loans, book):
     for test in (loans, loans.sample(frac=1, random_state=0), loans[:900]):
         with pytest.raises(RulekitError, match="100% of its rows are also in the training"):

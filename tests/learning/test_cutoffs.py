@@ -48,6 +48,7 @@ def test_each_policy_picks_the_best_of_all_cut_offs(learned, loans):
     assert list(strategy.query("chosen")["approval_rate"]) == pytest.approx([wanted.mean()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0, 0.15])
 def test_the_share_to_refer(learned, loans, share):
     book = rulekit.set_cutoffs(learned, approval_rate=0.6, refer_rate=share)

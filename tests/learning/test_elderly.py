@@ -43,6 +43,7 @@ def test_bands_of_age_are_read_and_other_ages_are_not():
     assert not cautions("birth_year > 1990", "birth_year", tuple(range(1940, 2000)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 def test_learning_warns_and_the_remedy_works(kind, tmp_path):
     random = np.random.default_rng(0)

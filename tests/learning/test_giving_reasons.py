@@ -148,6 +148,7 @@ def test_build_reads_a_file_names_the_uncoded_and_repeats_itself(run, tmp_path):
     assert scored["reason_code_1"].notna().equals(scored["decision"] != "approve")
 
 
+@pytest.mark.slow
 def test_explain_compare_the_report_and_the_test_cases_show_codes(coded, run, tmp_path):
     applicant = {"Income": 10, "Records": "no", "Debt": 0, "Assets": 500}
     assert rulekit.explain(coded, applicant).reason_codes == ("012",)

@@ -56,6 +56,7 @@ def test_each_kind_is_a_book_like_any_other(options, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", KINDS, ids=str)
 def test_tiny_and_featureless_tables(options):
     table = two_groups(1, 2)
@@ -173,6 +174,7 @@ def test_fidelity_is_spearmans_and_a_model_is_a_guide(loans):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
 def test_without_outcomes_no_bad_rate_is_shown(scored, kind, run, tmp_path):
     scored.drop(columns="y").to_csv(tmp_path / "a.csv", index=False)

@@ -64,6 +64,7 @@ def test_bands_are_divided_where_terms_change_and_no_decision_moves(points, loan
     assert list(answers["limit"].eq(2).fillna(False)) == list(answers["score"].fillna(0) >= floor)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "points"])
 def test_the_schedule_follows_new_cutoffs(kind, tree, points, loans):
     book = tree if kind == "tree" else set_terms(points, TERMS)
@@ -130,6 +131,7 @@ def test_refusals(tree, terms, message):
         set_terms(tree, terms)
 
 
+@pytest.mark.slow
 def test_a_rule_that_adds_points_has_no_terms(points):
     first, *others = points.rules
     with pytest.raises(RulekitError, match="Give its terms to a band"):
@@ -142,6 +144,7 @@ def test_new_terms_end_a_sign_off(tree):
         assert set_terms(signed, {"limit": {"approve": 9}}).signoff_lapsed
 
 
+@pytest.mark.slow
 def test_what_the_limits_would_have_lent_is_as_pandas_sums_it(tree, loans, tmp_path):
     answers = tree.apply(loans)
     approved = loans[answers["decision"] == "approve"]

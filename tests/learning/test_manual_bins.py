@@ -131,6 +131,7 @@ def test_bad_bins_are_refused(loans, options, message):
         rulekit.learn(loans, target="y", bad=1, **options)
 
 
+@pytest.mark.slow
 def test_the_flag_is_saved_in_settings_that_give_the_same_book(loans, run, tmp_path):
     loans.to_csv(tmp_path / "loans.csv", index=False)
     first, second = tmp_path / "first", tmp_path / "second"

@@ -66,6 +66,7 @@ def test_a_ratio_does_not_get_round_a_setting_of_its_part(loans, setting):
         rulekit.learn(loans, derive=LTV, **setting, **SETTINGS)
 
 
+@pytest.mark.slow
 def test_reasons_and_the_way_to_approval_follow_the_true_side(loans, around):
     applicants = loans[around.apply(loans)["rule"] == "P1"]
     reasons = around.apply(applicants, reasons=True)["reason_1"]

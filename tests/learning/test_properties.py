@@ -95,6 +95,7 @@ def test_monotone_holds_across_the_whole_book(seed):
     assert max(worst_step(book, new, "grade", "EDCBA")) <= 0
 
 
+@pytest.mark.slow
 def test_without_the_constraint_some_book_breaks_it():
     books = [learn(random_loans(seed)) for seed in range(5)]
     new = random_loans(100)

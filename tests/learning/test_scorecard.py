@@ -140,6 +140,7 @@ def test_a_card_with_nothing_to_say_gives_everyone_one_score():
     assert "everyone" in str(book)
 
 
+@pytest.mark.slow
 def test_reasons_are_the_bins_that_lose_most(credit):
     table, book = credit
     answers = book.apply(table, reasons=True)
@@ -173,6 +174,7 @@ def test_an_edit_that_leaves_a_gap_or_an_overlap_is_found_and_cannot_score(
         edited.apply(pd.DataFrame({"x": [1]}))
 
 
+@pytest.mark.slow
 def test_a_bin_tests_one_column(credit):
     _, book = credit
     first, last = book.rules[0], book.rules[-1]

@@ -230,6 +230,7 @@ def test_codes_are_quantities_on_request(coded, options):
     assert learn(coded, **options).schema["months"].special == ()
 
 
+@pytest.mark.slow
 def test_a_row_of_counts_is_as_many_loans_with_a_code(stored):
     table = table_of(x=np.where(np.arange(N) < 1, -9, draw(np.arange(60))), n=5)
     assert learn(stored(table), weight="n", weights_are_counts=True).schema["x"].special == (-9,)
