@@ -1,7 +1,8 @@
 """Parsing dates in their common formats, and finding out whether the day or the month is first."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from pandas.api import types
 
 from rulekit._utils.cells import DistinctCells
-from rulekit._utils.values import Mask, has_number_dtype
+from rulekit._utils.values import NUMERAL, Mask, has_number_dtype
 from rulekit.errors import RulekitError
 
 Dates = NDArray[np.datetime64]
@@ -19,63 +20,45 @@ _DATE_DTYPE = "datetime64[us]"  # nanoseconds would not reach the customary 9999
 _SAMPLE_SIZE = 100
 _MIN_SAMPLE_SIZE = 20
 _MIN_DATE_SHARE = 0.9
-_CENTURY_PIVOT = 69  # as in strptime, 69 is 1969 and 68 is 2068
 
-# calendar.month_name would depend on the locale.
+_ZONE = r"(?:[Zz]|utc|[-+][0-9:]{2,5})"
+_ISO = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}(?:[T ][0-9]{{2}}:[0-9:.]+ ?{_ZONE}?)?"
+_TIME = re.compile(
+    rf"(?:,? |t|:)([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,]\d+)?)? ?([ap]m)? ?{_ZONE}?$"
+)
+
+# A date is reduced to its numbers before it is parsed, and an M marks a month that was named: both
+# "Fri, 31st Jan 2025" and "31JAN2025" become "31 M1 2025". This keeps the locale out of it.
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
     *("september", "october", "november", "december"),
 )
-_MONTH_NUMBERS = {
-    spelling: number
+_MONTH_OF_WORD = {
+    spelling: f"M{number}"
     for number, name in enumerate(_MONTH_NAMES, 1)
     for spelling in (name[:3], name[:4], name)
+} | {"q1": "M1", "q2": "M4", "q3": "M7", "q4": "M10"}
+_FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th|[年月日])")
+_RUN_TOGETHER = re.compile(r"^((?:19|20)\d\d)(?:m(?=\d)|(\d\d)(?=(?:\d\d)?$))")  # 2025m1, 20250131
+_PART = re.compile(r"q[1-4]|\d+|[^-/., \d]+")
+# The format for each shape, in which Y stands for four digits, and n for one or two.
+_FORMAT_OF_SHAPE = {
+    "Y n n": "%Y %m %d",
+    "Y Mn n": "%Y M%m %d",
+    "n Mn Y": "%d M%m %Y",
+    "n Mn n": "%d M%m %y",
+    "Mn n Y": "M%m %d %Y",
+    "Mn n n": "M%m %d %y",
+    "n n Y": "%d %m %Y",
+    "n n n": "%d %m %y",
+    "Y n": "%Y %m",
+    "n Y": "%m %Y",
+    "Y Mn": "%Y M%m",
+    "Mn Y": "M%m %Y",
+    "Mn n": "M%m %y",
+    "Y": "%Y",
 }
-
-_ZONE = r"(?:Z|[-+][0-9:]{2,5})"
-_ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+ ?" + _ZONE + "?)?"
-
-# The other formats are built from these pieces, and are matched against lower-case text.
-_YEAR_4 = r"(?P<year>\d{4})"
-_YEAR_4_OR_2 = r"(?P<year>\d{4}|\d\d)"
-_MODERN_YEAR = r"(?P<year>(?:19|20)\d\d)"
-_QUARTER = r"q(?P<quarter>[1-4])"
-_MONTH_NAME = r"(?P<month>[a-z]{3,9})"
-_MONTH = r"(?P<month>\d\d?)"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_DAY_AND_MONTH = r"(?P<left>\d\d?)(?P<gap>[-/.]) ?(?P<right>\d\d?)(?P=gap) ?"  # in either order
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_GAP = r"[-/., ]{0,2}"
-_OPTIONAL_TIME = (
-    r"(?:(?:,? |t|:)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
-    r" ?(?P<am_pm>am|pm)?(?: ?z| utc)?)?"
-)
-
-
-def _compile_formats(*patterns: str) -> list[re.Pattern[str]]:
-    return [re.compile(pattern + _OPTIONAL_TIME) for pattern in patterns]
-
-
-_FORMATS = _compile_formats(
-    rf"{_YEAR_4}[-/.年]{_MONTH}[-/.月]{_DAY}日?",  # 2025/1/31
-    rf"{_DAY_AND_MONTH}{_YEAR_4_OR_2}",  # 31/01/2025 or 1/31/25
-    rf"{_MODERN_YEAR}(?P<month>\d\d)(?P<day>\d\d)",  # 20250131
-    rf"{_MODERN_YEAR}[-/m年]{_MONTH}月?",  # 2025-01
-    rf"{_MONTH}[-/]{_MODERN_YEAR}",  # 01/2025
-    rf"{_WEEKDAY}{_DAY}{_GAP}{_MONTH_NAME}{_GAP}{_YEAR_4_OR_2}",  # Fri, 31 Jan 2025
-    rf"{_WEEKDAY}{_MONTH_NAME}{_GAP}{_DAY}[-/, ]+{_YEAR_4_OR_2}",  # January 31st, 2025
-    rf"{_MONTH_NAME}{_GAP}{_YEAR_4_OR_2}",  # Jan-25
-    rf"{_MODERN_YEAR}{_GAP}{_MONTH_NAME}(?:{_GAP}{_DAY})?",  # 2025 Jan 31
-    rf"{_MODERN_YEAR}{_GAP}{_QUARTER}",  # 2025 Q1
-    rf"{_QUARTER}{_GAP}{_MODERN_YEAR}",  # Q1 2025
-)
-# These are more often numbers, so they count only in a column that is declared to hold dates.
-_NUMBER_LIKE_FORMATS = _compile_formats(
-    rf"{_MODERN_YEAR}(?P<month>\d\d)",  # 202501
-    _MODERN_YEAR,  # 2025
-    rf"{_MONTH}\.{_MODERN_YEAR}",  # 1.2025
-    rf"{_MODERN_YEAR}\.(?P<month>\d\d)",  # 2025.01
-)
+_MODERN_YEARS = range(1900, 2100)
 
 
 class _ParsedDates(NamedTuple):
@@ -100,7 +83,7 @@ def is_date_column(column: pd.Series) -> bool:
         sample = column.dropna().head(_SAMPLE_SIZE)
     cells = DistinctCells.from_column(sample)
     n_filled = cells.count_rows(~cells.is_missing)
-    is_date = _parse_cells(cells, _FORMATS).is_date
+    is_date = _parse_cells(cells, declared=False).is_date
     return bool(is_date.any()) and cells.count_rows(is_date) >= _MIN_DATE_SHARE * n_filled
 
 
@@ -113,15 +96,15 @@ def holds_segments(column: pd.Series) -> bool:
     if types.is_datetime64_any_dtype(column.dtype):
         return False
     cells = DistinctCells.from_column(column)
-    if _parse_cells(cells, _FORMATS).is_date.any():
+    if _parse_cells(cells, declared=False).is_date.any():
         return False
-    n_like_dates = cells.count_rows(_parse_cells(cells, _NUMBER_LIKE_FORMATS).is_date)
+    n_like_dates = cells.count_rows(_parse_cells(cells, declared=True).is_date)
     return 2 * n_like_dates < cells.count_rows(~cells.is_missing)
 
 
 def detect_date_order(cells: DistinctCells) -> str | None:
     """Return "dmy" or "mdy" if the column shows whether the day or the month comes first."""
-    return _better_order(cells, _parse_cells(cells, _FORMATS))
+    return _better_order(cells, _parse_cells(cells, declared=False))
 
 
 def read_dates(cells: DistinctCells, order: str | None, source: str, *, declared: bool) -> Dates:
@@ -131,8 +114,7 @@ def read_dates(cells: DistinctCells, order: str | None, source: str, *, declared
     `order` nor the column says which is first. `declared` means that the user named this column
     as one of dates, so that 2025 and 202501 are dates too.
     """
-    formats = _FORMATS + _NUMBER_LIKE_FORMATS if declared else _FORMATS
-    parsed = _parse_cells(cells, formats)
+    parsed = _parse_cells(cells, declared=declared)
     order = order or _better_order(cells, parsed)
     if order == "mdy":
         dates, swapped = parsed.month_first, parsed.day_first
@@ -145,14 +127,14 @@ def read_dates(cells: DistinctCells, order: str | None, source: str, *, declared
             fault = "is not a date. Write it like 2025-01-31, or empty the cell"
         else:
             first = "month" if order == "mdy" else "day"
-            fault = f"is not a date with the {first} first. Correct the cell, or check --date-order"
+            fault = f"is not a date with the {first} first. Correct it, or check `date_order=`"
         raise RulekitError(f"{cells.describe_first(source, is_invalid)} {fault}.")
 
     is_ambiguous = ~np.isnat(dates) & (dates != swapped)
     if order is None and is_ambiguous.any():
         raise RulekitError(
             f"{cells.describe_first(source, is_ambiguous)} could have the day or the month first, "
-            "and the column does not show which. Pass --date-order dmy or --date-order mdy."
+            'and the column does not show which. Pass `date_order="dmy"` or `date_order="mdy"`.'
         )
     return cells.expand(dates, "NaT")
 
@@ -166,7 +148,8 @@ def _better_order(cells: DistinctCells, parsed: _ParsedDates) -> str | None:
     return "dmy" if n_day_first > n_month_first else "mdy"
 
 
-def _parse_cells(cells: DistinctCells, formats: list[re.Pattern[str]]) -> _ParsedDates:
+def _parse_cells(cells: DistinctCells, *, declared: bool) -> _ParsedDates:
+    """Parse each distinct cell. Unless `declared`, the likes of 2025 and 2025.01 are numbers."""
     day_first = np.full(len(cells.stripped), "NaT", _DATE_DTYPE)
     # Timestamps are all distinct and nearly always ISO, so those are parsed in bulk.
     is_iso = cells.fullmatch(_ISO)
@@ -179,42 +162,44 @@ def _parse_cells(cells: DistinctCells, formats: list[re.Pattern[str]]) -> _Parse
         day_first[is_iso] = stamps.to_numpy(_DATE_DTYPE)
     month_first = day_first.copy()
 
+    parse_day = cache(_parse_day)
     unparsed = np.isnat(day_first)
     for i, text in zip(np.flatnonzero(unparsed), cells.stripped[unparsed].tolist(), strict=True):
-        fields = _match_fields(text, formats)
-        if "left" in fields:
-            day_first[i] = _build_date(fields | {"day": fields["left"], "month": fields["right"]})
-            month_first[i] = _build_date(fields | {"month": fields["left"], "day": fields["right"]})
-        elif fields:
-            day_first[i] = month_first[i] = _build_date(fields)
+        day, time = _split_off_time(" ".join(text.lower().split()))
+        is_number = NUMERAL.fullmatch(day) and len(day) != len("20250131")
+        if declared or not is_number:
+            day_first[i], month_first[i] = (each and each + time for each in parse_day(day))
     return _ParsedDates(day_first, month_first)
 
 
-def _match_fields(text: str, formats: list[re.Pattern[str]]) -> dict[str, str]:
-    """Return the year, month and so on by the first format that matches, or {} if none does."""
-    normalised = " ".join(text.lower().split())
-    for pattern in formats:
-        if match := pattern.fullmatch(normalised):
-            return {name: value for name, value in match.groupdict().items() if value}
-    return {}
+def _split_off_time(text: str) -> tuple[str, timedelta]:
+    if not (time := _TIME.search(text)):
+        return text, timedelta()
+    hours, minutes, seconds = (int(each or 0) for each in time.groups()[:3])
+    if time[4]:
+        hours = hours % 12 + (12 if time[4] == "pm" else 0)
+    return text[: time.start()], timedelta(hours=hours, minutes=minutes, seconds=seconds)
 
 
-def _build_date(fields: dict[str, str]) -> np.datetime64:
-    """Return the date, or NaT if there is none such. A month, quarter or year gives its start."""
-    year = int(fields["year"])
-    if len(fields["year"]) == 2:
-        year += 1900 if year >= _CENTURY_PIVOT else 2000
-    hour = int(fields.get("hour", 0))
-    if "am_pm" in fields:
-        hour = hour % 12 + (12 if fields["am_pm"] == "pm" else 0)
+def _parse_day(text: str) -> tuple[datetime | None, datetime | None]:
+    """Give the date with the day first and with the month first. A period gives its start."""
+    spaced = _RUN_TOGETHER.sub(r"\1 \2 ", _FILLER.sub(" ", text))
+    numbers = " ".join(_MONTH_OF_WORD.get(part, part) for part in _PART.findall(spaced))
+    shape = re.sub(r"\d\d?", "n", re.sub(r"\d{4}", "Y", numbers))
+    # A band such as 1.5-10 has the shape of a date, but two kinds of gap between its numbers.
+    is_band = "M" not in shape and len(set(text).intersection("-/.,")) > 1
+    if shape not in _FORMAT_OF_SHAPE or is_band:
+        return None, None
+    day_first = month_first = _FORMAT_OF_SHAPE[shape]
+    if day_first.startswith("%d %m"):
+        month_first = day_first.replace("%d %m", "%m %d")
+    return _strptime(numbers, day_first), _strptime(numbers, month_first)
+
+
+def _strptime(text: str, date_format: str) -> datetime | None:
+    """Parse as pandas would, though before version 3 it cannot reach the customary 9999-12-31."""
     try:
-        if "month" in fields:
-            month = _MONTH_NUMBERS.get(fields["month"]) or int(fields["month"])
-        else:
-            month = 3 * int(fields.get("quarter", 1)) - 2
-        day = int(fields.get("day", 1))
-        minute, second = int(fields.get("minute", 0)), int(fields.get("second", 0))
-        timestamp = datetime(year, month, day, hour, minute, second)
+        date = datetime.strptime(text, date_format)
     except ValueError:
-        return np.datetime64("NaT", "us")
-    return np.datetime64(timestamp, "us")
+        return None
+    return date if "%d" in date_format or date.year in _MODERN_YEARS else None

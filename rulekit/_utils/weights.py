@@ -1,4 +1,4 @@
-"""This module reads a column of row weights or amounts, and turns counted rows into loans."""
+"""Reading row weights and amounts, turning counted rows into loans, and drawing samples of rows."""
 
 import math
 from typing import Protocol
@@ -99,3 +99,31 @@ def loan_rows(weights: Floats | None, are_counts: bool) -> Indices | slice:
 def count_loans(rows: Mask, weights: Floats | None, are_counts: bool) -> int:
     """Count the loans in the marked rows. A row is one loan, unless the weights are counts."""
     return round(weights[rows].sum()) if are_counts and weights is not None else int(rows.sum())
+
+
+def stratified_share(
+    classes: Indices, share: float, seed: int, groups: Indices | None = None
+) -> Mask:
+    """Draw about `share` of the rows of each class, and return a mask of shape (n_rows,).
+
+    `classes` holds each row's class code. At least one row of each class is left undrawn, and
+    rows of class -1 are never drawn. If `groups` numbers each row's group, whole groups are drawn
+    in that way, each by the highest class among its rows.
+    """
+    if groups is not None:
+        return stratified_share(highest_classes(classes, groups), share, seed)[groups]
+    random = np.random.default_rng(seed)
+    drawn = np.zeros(len(classes), bool)
+    for label in range(int(classes.max(initial=0)) + 1):
+        rows = random.permutation(np.flatnonzero(classes == label))
+        all_but_one = max(len(rows) - 1, 0)
+        n_drawn = min(round(share * len(rows)), all_but_one)
+        drawn[rows[:n_drawn]] = True
+    return drawn
+
+
+def highest_classes(classes: Indices, groups: Indices) -> Indices:
+    """Give the highest class in each group, or -1 for a number that no group has."""
+    highest = np.full(int(groups.max(initial=0)) + 1, -1)
+    np.maximum.at(highest, groups, classes)
+    return highest

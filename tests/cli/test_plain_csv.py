@@ -1,4 +1,4 @@
-"""Arrow reads and writes plain rows. Every file gives just what it gives with pandas alone."""
+"""Arrow writes plain rows. Every file gives just what it gives when pandas writes it."""
 
 import random
 from collections import Counter
@@ -9,9 +9,9 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit.export import csv_lines
-from rulekit.io.tables import csv_parsing, limits
+from rulekit.io.tables import limits
 
-QUICK_STEPS = [(csv_parsing, "parse_plain"), (csv_lines, "_joined_lines")]
+QUICK_STEPS = [(csv_lines, "_joined_lines")]
 TEXTS = ["", " ", "007", "1.50", "NA", " padded ", "Größe", "=1+1", "--", "-", "a,b", "a;b", "a\tb"]
 TEXTS += ['say "no"', '"', "two\nlines"]
 FAULTS = {
@@ -120,4 +120,4 @@ def test_awkward_files(fault, seed, books, score_both_ways, monkeypatch):
 def test_quoted_cells_take_the_quick_way(ending, books, score_both_ways):
     loans = random_loans(1, 10 * len(TEXTS)).assign(memo=TEXTS * 10)
     data = loans.to_csv(index=False, lineterminator=ending).encode()
-    assert score_both_ways(books[0], data) == {"parse_plain": 1, "_joined_lines": 1}
+    assert score_both_ways(books[0], data) == {"_joined_lines": 1}

@@ -1,104 +1,46 @@
-"""Reading CSV and other delimited text, whole or in parts, after detecting its layout."""
+"""Reading CSV and other delimited text, whole or in parts. Arrow splits it into cells."""
 
+import io
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from itertools import compress, islice, zip_longest
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
+import pyarrow
+import pyarrow.compute as pc
+import pyarrow.csv
 
+from rulekit._utils.cells import SAMPLE_ROWS
+from rulekit._utils.near_matches import MISSING_MARKS
+from rulekit._utils.values import NUMERAL, Indices
 from rulekit.errors import RulekitError
 from rulekit.io.tables import limits
-from rulekit.io.tables.csv_parsing import (
-    CsvChunk,
-    parse_ragged,
-    parse_regular,
-    ragged_row_error,
-    required_width,
-)
 from rulekit.io.tables.decoding import read_utf8, read_utf8_blocks
-from rulekit.io.tables.dialect import DELIMITERS, detect_dialect
-from rulekit.io.tables.grid import Grid
-from rulekit.io.tables.header import HEADER_SEARCH_ROWS, find_header
-from rulekit.io.tables.input_file import InputFile
-from rulekit.io.tables.non_data import filled_texts
-from rulekit.io.tables.number_columns import detect_decimal_mark
-from rulekit.io.tables.number_formats import is_numeric_text
-from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.row_filter import RowFilter
-from rulekit.io.tables.stray_quotes import refuse_swallowed_rows
+from rulekit.io.tables.grid import Grid, InputFile, ReadOptions
+from rulekit.io.tables.layout import HEADER_SEARCH_ROWS, RowFilter, filled_texts, find_header
+from rulekit.io.tables.numbers import (
+    DASHES,
+    EXACT_INTEGER_LIMIT,
+    detect_decimal_mark,
+    is_numeric_text,
+    is_word,
+)
 
-_MIN_SAMPLE_ROWS = 200  # below the header, for detecting the decimal mark
+_DELIMITERS = "\t;|,"  # in a tie the first wins, since commas are also common within cells
+# Excel takes the delimiter from a first line such as "sep=;", and does not show it as a row.
+_EXCEL_SEP_LINE = re.compile(rb'"?sep=([,;\t|])"?\r?\n')
+_QUOTED_CELL = re.compile(r'(?<![^,;\t| \n])"(?:[^"]|"")*"')
+_USUAL_DELIMITER = re.compile(r"[;\t|]|(?<![0-9]),|,(?![0-9])")  # not the comma in 1,5
+_PADDING = re.compile(rb'("[^"]*")|^ +| +(?= |\r?$)', re.MULTILINE)
+_BLANK_LINE = re.compile(rb"^(?=\r?\n)", re.MULTILINE)
+_DIALECT_LINES = 30
+_SAMPLE_LINES = 200  # below the header, which show the decimal mark and the columns of numbers
 _CTRL_Z = b"\x1a"  # DOS programs end a file with it
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """What was detected from the first rows of a file.
-
-    Attributes:
-        sample: The first rows below the header, as text.
-        data_start: The byte offset of the first row below the header.
-        first_row: The number of that row, as a spreadsheet would show it.
-        is_aligned: Whether a run of spaces is one delimiter.
-    """
-
-    source: str
-    delimiter: str
-    decimal: str | None
-    headers: list[str]
-    sample: pd.DataFrame
-    data_start: int
-    first_row: int
-    is_aligned: bool
-
-    def rows_below_header(self, data: bytes) -> CsvChunk:
-        """Skip the header in `data`, which must start where the file starts."""
-        start = self.data_start
-        if start == 0:  # `prescan` expects a line break before the first row
-            data, start = b"\n" + data, 1
-        return CsvChunk(
-            self.source,
-            data,
-            self.delimiter,
-            start=start,
-            first_row=self.first_row,
-            is_aligned=self.is_aligned,
-        )
-
-    def strip_trailing_blank_lines(self, data: bytes) -> bytes:
-        # With one column, a blank line is a row with a blank value.
-        if len(self.headers) > 1 and data.endswith((b"\n\n", b"\n\r\n", _CTRL_Z)):
-            return data.rstrip(b"\r\n" + _CTRL_Z) + b"\n"
-        return data
-
-    def parse(
-        self, chunk: CsvChunk, text_columns: set[int], filter_rows: Callable[[Grid], Grid]
-    ) -> tuple[Grid, int]:
-        """Return the chunk's data rows, and the number of its rows before they were filtered."""
-        body = None
-        short_rows: dict[int, int] = {}
-        if self.sample.shape[1] == len(self.headers):
-            body = parse_regular(chunk, self.sample, text_columns, self.decimal)
-        if body is None:
-            body, short_rows = parse_ragged(chunk, self.headers)
-        has_quotes = chunk.data.find(b'"', chunk.start) >= 0
-        if has_quotes and chunk.data.count(b"\n", chunk.start, -1) >= len(body):
-            refuse_swallowed_rows(body, self.delimiter, self.source)
-        for row, n_cells in short_rows.items():
-            if n_cells == 1 and not self._is_line_of_words("".join(filled_texts(body, row))):
-                raise ragged_row_error(self.source, row, n_cells, required_width(self.headers))
-        grid = Grid(self.source, self.headers, body, self.delimiter, self.decimal)
-        grid = filter_rows(replace(grid, short_rows=list(short_rows)))
-        # Any other short row is a fault unless it was left out, as an empty row or a total is.
-        for row in grid.short_rows:
-            if (n_cells := short_rows[row]) != 1:
-                raise ragged_row_error(self.source, row, n_cells, required_width(self.headers))
-        return grid, len(body)
-
-    def _is_line_of_words(self, text: str) -> bool:
-        """Tell a caption from a row that was cut short, or written with another delimiter."""
-        is_row = any(text.count(mark) + 1 == required_width(self.headers) for mark in DELIMITERS)
-        return not is_row and not is_numeric_text(text)
 
 
 def read_delimited(
@@ -106,95 +48,343 @@ def read_delimited(
     options: ReadOptions,
     keep_as_text: Callable[[str], bool],
     row_filter: RowFilter,
-) -> Grid:
-    """Read a whole file. Plain numbers are parsed, unless `keep_as_text` is true of the header."""
-    decoded, is_same_as_disk = read_utf8(file, options.encoding)
-    layout = _detect_layout(decoded, options, file, row_filter, is_whole_file=True)
-    data = layout.strip_trailing_blank_lines(decoded)
-    chunk = layout.rows_below_header(data)
-    header_is_first_line = layout.data_start == data.find(b"\n") + 1 > 0
-    if is_same_as_disk and data is decoded and file.path.is_file() and header_is_first_line:
-        chunk = replace(chunk, path=file.path)
-    text_columns = {i for i, header in enumerate(layout.headers) if keep_as_text(header)}
-    grid, _ = layout.parse(chunk, text_columns, row_filter.filter_last_part)
-    return grid
-
-
-def read_delimited_parts(
-    file: InputFile, options: ReadOptions, row_filter: RowFilter
+    *,
+    in_parts: bool,
 ) -> Iterator[Grid]:
-    """Read a file in parts, with every column as text."""
-    blocks = read_utf8_blocks(file, options.encoding, limits.PART_BYTES)
-    first_block = next(blocks)
-    # The layout is detected from as many rows as it is in a whole file.
-    while first_block.count(b"\n") <= _n_head_rows(options) and (block := next(blocks, b"")):
-        first_block += block
-        if len(first_block) > limits.MAX_ROW_BYTES:
+    """Yield a file's rows, in one grid unless `in_parts`."""
+    if in_parts:
+        blocks = read_utf8_blocks(file, options.encoding)
+    else:
+        blocks = iter([read_utf8(file, options.encoding)])
+    # The layout is detected from as many lines as it is in a whole file.
+    n_head_lines = (options.header_row or HEADER_SEARCH_ROWS) + _SAMPLE_LINES
+    data = b""
+    for block in blocks:
+        data += block
+        if len(list(islice(io.BytesIO(data), n_head_lines + 1))) > n_head_lines:
             break
+        if len(data) > limits.MAX_ROW_BYTES:
+            break
+    delimiter = options.delimiter
+    if sep_line := _EXCEL_SEP_LINE.match(data):
+        data, delimiter = data[sep_line.end() :], delimiter or sep_line[1].decode()
+    if not data or data.isspace():
+        raise RulekitError(f"{file}: the file is empty.")
+    head = list(islice(io.BytesIO(data), n_head_lines))
+    dialect = _Dialect.detect(head[max((options.header_row or 1) - 1, 0) :], delimiter, file)
+    parser = _Parser(file.name, dialect, b"".join(head), options, keep_as_text, row_filter)
+
     # One block is held back, so that the last part has enough rows to recognise a footer by.
     held_back = next(blocks, b"")
-    layout = _detect_layout(first_block, options, file, row_filter, is_whole_file=not held_back)
-    text_columns = set(range(len(layout.headers)))
-
-    pending = layout.rows_below_header(first_block)
     for block in blocks:
-        end = pending.end_of_last_complete_row()
-        limits.check_limit(
-            limits.MAX_ROW_BYTES, len(pending.data) - end, "bytes in a row", file.name
-        )
-        n_rows = 0
-        if end > pending.start:
-            grid, n_rows = layout.parse(pending.cut_at(end), text_columns, row_filter.filter_part)
-            if not grid.body.empty:
-                yield grid
-        # The line feed stands in for the header's, which `prescan` expects before the first row.
-        data = b"\n" + pending.data[end:] + held_back
-        pending = replace(pending, data=data, start=1, first_row=pending.first_row + n_rows)
-        held_back = block
-
-    last_chunk = replace(pending, data=layout.strip_trailing_blank_lines(pending.data + held_back))
-    grid, _ = layout.parse(last_chunk, text_columns, row_filter.filter_last_part)
-    if not grid.body.empty:
+        rows, rest = dialect.cut_after_last_row(data)
+        if rows and not (grid := parser.parse(rows, is_last=False)).body.empty:
+            yield grid
+        if len(rest) > limits.MAX_ROW_BYTES and b'"' in rest:
+            raise _open_quote_error(file.name, parser.n_rows_read + 1)
+        limits.check_limit(limits.MAX_ROW_BYTES, len(rest), "bytes in a row", file.name)
+        data, held_back = rest + held_back, block
+    if not (grid := parser.parse(data + held_back, is_last=True)).body.empty:
         yield grid
 
 
-def _detect_layout(
-    data: bytes,
-    options: ReadOptions,
-    file: InputFile,
-    row_filter: RowFilter,
-    *,
-    is_whole_file: bool,
-) -> _Layout:
-    source = file.name
-    if not data or data.isspace():
-        raise RulekitError(f"{source}: the file is empty.")
-    dialect = detect_dialect(data, options, file.path.suffix)
-    delimiter = dialect.delimiter
-    chunk = CsvChunk(source, data, delimiter, start=dialect.start, is_aligned=dialect.is_aligned)
-    if not is_whole_file:
-        chunk = chunk.cut_at(chunk.end_of_last_complete_row())
+@dataclass(frozen=True)
+class _Dialect:
+    """How a file's cells are separated. If it `is_aligned`, a run of spaces is one delimiter."""
 
-    head = list(islice(chunk.iter_rows(), _n_head_rows(options)))
-    rows = [cells for cells, _ in head]
-    holds_applicants = not row_filter.drops_non_data
-    headers, n_above = find_header(
-        rows, options.header_row, source, holds_applicants=holds_applicants
+    source: str
+    delimiter: str
+    is_aligned: bool
+
+    @classmethod
+    def detect(cls, head: list[bytes], delimiter: str | None, file: InputFile) -> Self:
+        sample = _QUOTED_CELL.sub("_", b"".join(head[:_DIALECT_LINES]).decode(errors="ignore"))
+        lines = [line for line in sample.splitlines() if line.strip()]
+        if delimiter is None:
+            delimiter = " " if _is_spaced(lines, file.path.suffix) else _steadiest_delimiter(lines)
+        return cls(file.name, delimiter, delimiter == " " and _is_aligned(lines))
+
+    def cut_after_last_row(self, data: bytes) -> tuple[bytes, bytes]:
+        """Separate the whole rows from the rest, which is unfinished or opens with a stray quote.
+
+        Arrow would accept a quotation mark that is never closed, and lose the rows after it.
+        """
+        end = data.rfind(b"\n") + 1
+        if b'"' in data:
+            mark = rf"\x{ord(self.delimiter):02x}"
+            cell = rf'(?:"(?:[^"]|"")*" *\r?|[^"{mark}\n][^{mark}\n]*|)'
+            whole_rows = rf"\A(?:{cell}(?:{mark}{cell})*\n)*"
+            text = pyarrow.scalar(data, pyarrow.large_binary())
+            end = len(data) - len(pc.replace_substring_regex(text, whole_rows, "").as_py())
+        return data[:end], data[end:]
+
+    def split(self, data: bytes, width: int) -> tuple[Any, Indices]:
+        """Give an Arrow table of the cells as text, and each row's number of cells.
+
+        Most rows should have `width` cells. The table is as wide as the longest row.
+        """
+        if self.is_aligned:
+            data = _PADDING.sub(rb"\1", data)
+        table, odd_rows = self._read_rows_of_width(data, width)
+        # Arrow gives a blank line as a row of empty cells. With a space in it, it has one cell.
+        if width > 1 and _has_empty_row(table):
+            filler = b"\t" if self.delimiter == " " else b" "
+            marked = self._read_rows_of_width(_BLANK_LINE.sub(filler, data), width)[1]
+        else:
+            marked = odd_rows
+        lengths = np.full(len(table) + len(odd_rows), width)
+        lines_by_length = defaultdict[int, list[str]](list)
+        for row in odd_rows:
+            lengths[row.number - 1] = row.actual_columns
+            lines_by_length[row.actual_columns].append(row.text + "\n")
+        if odd_rows:
+            tables = {width: table}
+            for length, lines in lines_by_length.items():
+                tables[length], _ = self._read_rows_of_width("".join(lines).encode(), length)
+            by_length = [tables[length] for length in sorted(tables)]
+            table = pyarrow.concat_tables(by_length, promote_options="default")
+            table = table.take(lengths.argsort(kind="stable").argsort())
+        for row in marked:
+            lengths[row.number - 1] = row.actual_columns
+        return table, lengths
+
+    def _read_rows_of_width(self, data: bytes, width: int) -> tuple[Any, list[Any]]:
+        """Give a table of the rows that have `width` cells, and Arrow's record of the others."""
+        limits.check_shape(self.source, columns=width)
+        names = [str(position) for position in range(width)]
+        odd_rows = []
+
+        def set_aside(row: Any) -> str:
+            odd_rows.append(row)
+            return "skip"
+
+        try:
+            table = pyarrow.csv.read_csv(
+                pyarrow.py_buffer(data),
+                # With threads, Arrow does not number the rows that it sets aside.
+                pyarrow.csv.ReadOptions(
+                    column_names=names, block_size=limits.MAX_ROW_BYTES, use_threads=False
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pyarrow.large_string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pyarrow.ArrowInvalid as error:
+            raise RulekitError(f"{self.source}: it cannot be read as CSV ({error}).") from error
+        return table, odd_rows
+
+
+def _has_empty_row(table: Any) -> bool:
+    if not all(column.null_count for column in table.columns):
+        return False
+    return bool(np.logical_and.reduce([column.is_null() for column in table.columns]).any())
+
+
+def _steadiest_delimiter(lines: list[str]) -> str:
+    """Choose the mark that the most lines have, and have equally often."""
+    scores = {}
+    for mark in _DELIMITERS:
+        counts = Counter(line.count(mark) for line in lines if mark in line)
+        if 4 * counts.total() > len(lines):
+            scores[mark] = counts.total() + max(counts.values())
+    return max(scores, key=scores.__getitem__, default=",")  # one column shows no delimiter
+
+
+def _is_spaced(lines: list[str], suffix: str) -> bool:
+    """Tell whether there is no other delimiter, and most lines have the same number of words."""
+    if len(lines) < 2 or "," in lines[0] or any(map(_USUAL_DELIMITER.search, lines)):
+        return False
+    widths = [len(line.split()) for line in lines]
+    ((width, n_lines),) = Counter(widths).most_common(1)
+    if 2 * n_lines <= len(lines):
+        return False
+    if suffix.lower() == ".csv":  # where "loan purpose" above "new car" is likelier one column
+        return width == widths[0] > 2
+    return min(width, widths[0]) > 1
+
+
+def _is_aligned(lines: list[str]) -> bool:
+    """Tell spaces that pad cells into columns from those that stand around an empty cell."""
+    n_word_counts = len({len(line.split()) for line in lines})
+    n_space_counts = len({line.count(" ") for line in lines})
+    is_padded = any(line.split() != line.split(" ") for line in lines)
+    return is_padded and n_word_counts <= n_space_counts
+
+
+class _Parser:
+    """Finds the layout in a file's first lines, and then makes a grid of each part in turn.
+
+    Rows are numbered as a spreadsheet would show them.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        dialect: _Dialect,
+        head: bytes,
+        options: ReadOptions,
+        keep_as_text: Callable[[str], bool],
+        row_filter: RowFilter,
+    ) -> None:
+        self._source, self._dialect, self._row_filter = source, dialect, row_filter
+        self.n_rows_read = 0
+        head, rest = dialect.cut_after_last_row(head.rstrip(_CTRL_Z) + b"\n")
+        if rest and not head.strip():
+            raise _open_quote_error(source, head.count(b"\n") + 1)
+        table, lengths = dialect.split(head, width=1)
+        cells = zip(*table.to_pydict().values(), strict=True)
+        rows = [row[:length] for row, length in zip(cells, lengths, strict=True)]
+        self._headers, self._n_above = find_header(rows, options.header_row, source, row_filter)
+        # Every data row needs its cells up to the last one that has a header.
+        self._min_cells = max(i for i, header in enumerate(self._headers) if header) + 1
+
+        sample = pd.DataFrame(dict(enumerate(zip_longest(*rows[self._n_above :]))), dtype=object)
+        self._decimal = options.decimal or detect_decimal_mark(sample, dialect.delimiter)
+        self._may_be_numbers = [not keep_as_text(header) for header in self._headers]
+
+    def parse(self, data: bytes, *, is_last: bool) -> Grid:
+        width, rest = len(self._headers), b""
+        if is_last:
+            # With one column, a blank line is a row with a blank value.
+            if width > 1 and data.endswith((b"\n\n", b"\n\r\n", _CTRL_Z)):
+                data = data.rstrip(b"\r\n" + _CTRL_Z)
+            data, rest = self._dialect.cut_after_last_row(
+                data if data.endswith(b"\n") else data + b"\n"
+            )
+        table, lengths = self._dialect.split(data, width)
+        limits.check_shape(self._source, rows=len(table))
+        rows = pd.RangeIndex(self.n_rows_read + 1, self.n_rows_read + len(table) + 1)
+        self.n_rows_read += len(table)
+        if rest:
+            raise _open_quote_error(self._source, self.n_rows_read + 1)
+        if b'"' in data and data.count(b"\n") > len(table):
+            self._refuse_swallowed_rows(table.select(range(width)).to_pandas().set_axis(rows))
+
+        n_above = max(self._n_above - rows.start + 1, 0)
+        table, rows = table.slice(n_above), rows[n_above:]
+        n_cells = pd.Series(lengths[n_above:], rows)
+        # Empty cells past the header's end come from a trailing delimiter, and shift nothing.
+        excess = [pc.utf8_trim_whitespace(cells).fill_null("") for cells in table.columns[width:]]
+        is_long = np.logical_or.reduce([pc.not_equal(cells, "") for cells in excess])
+        if is_long.any():
+            raise self._ragged_row_error(n_cells[is_long], width)
+        body = self._to_frame(table).set_axis(rows)
+        return self._filtered(body, n_cells[n_cells < self._min_cells], is_last)
+
+    def _to_frame(self, table: Any) -> pd.DataFrame:
+        decimal = self._decimal or ("." if self._dialect.delimiter == "," else None)
+        columns = [
+            _as_plain_numbers(cells, decimal) if may_be_numbers else cells
+            for cells, may_be_numbers in zip(table.columns, self._may_be_numbers, strict=False)
+        ]
+        table = pyarrow.table(columns, names=table.column_names[: len(columns)])
+        body: pd.DataFrame = table.to_pandas(use_threads=False)
+        return body.set_axis(range(len(columns)), axis=1)
+
+    def _filtered(self, body: pd.DataFrame, short_rows: pd.Series, is_last: bool) -> Grid:
+        """Leave out what is no data. Of the short rows, only a line of words may remain."""
+        lone_cells = short_rows[short_rows == 1]
+        for row in lone_cells.index:
+            text = "".join(filled_texts(body, row))
+            # A caption is neither a row that was cut short, nor one with another delimiter.
+            if is_numeric_text(text) or self._min_cells - 1 in map(text.count, _DELIMITERS):
+                raise self._ragged_row_error(lone_cells.loc[[row]], self._min_cells)
+        grid = Grid(self._source, self._headers, body, self._dialect.delimiter, self._decimal)
+        grid = replace(grid, short_rows=short_rows.index.tolist())
+        grid = self._row_filter.filter(grid, is_last=is_last)
+        kept = short_rows.loc[list(grid.short_rows)]
+        if (kept > 1).any():
+            raise self._ragged_row_error(kept[kept > 1], self._min_cells)
+        return grid
+
+    def _ragged_row_error(self, faulty_rows: pd.Series, width: int) -> RulekitError:
+        """Name the first of these rows, whose numbers of cells are given by row number."""
+        row, n_cells = next(iter(faulty_rows.items()))
+        if n_cells < width:
+            remedy = "Add the missing cells, even if they are empty"
+        else:
+            remedy = "Put quotes around a cell that holds the delimiter"
+        noun = "cell" if n_cells == 1 else "cells"
+        return RulekitError(
+            f"{self._source}, row {row}: it has {n_cells} {noun}, but the header has {width}. "
+            f"{remedy}, or check `delimiter=` and `header_row=`."
+        )
+
+    def _refuse_swallowed_rows(self, cells: pd.DataFrame) -> None:
+        """Refuse a row whose line breaks split it into whole rows, as two stray quotes make it.
+
+        Such a file is valid CSV, so no parser objects, and the rows between the marks would vanish.
+        """
+        delimiter, width = self._dialect.delimiter, cells.shape[1]
+        cells = cells.fillna("").loc[self._n_above :]
+        is_suspect = np.zeros(len(cells), bool)
+        for _, column in cells.items():
+            has_break = column.str.contains("\n", regex=False).to_numpy(bool)
+            # Between two marks in one column, there is a delimiter for each of the other columns.
+            n_delimiters = [text.count(delimiter) for text in column[has_break]]
+            is_suspect[has_break] |= np.array(n_delimiters) >= width - 1
+        if not is_suspect.any():
+            return
+        sample = cells[~is_suspect & (cells.index > self._n_above)].head(SAMPLE_ROWS)
+        is_numeric = [any(column) and not any(map(is_word, column)) for _, column in sample.items()]
+
+        def is_whole_row(line: str) -> bool:
+            texts = line.split(None if delimiter == " " else delimiter)
+            return len(texts) == width and not any(map(is_word, compress(texts, is_numeric)))
+
+        for row, *texts in cells[is_suspect].itertuples():
+            # The other cells were quoted properly, so a delimiter in them separates nothing.
+            texts = [text if "\n" in text else text.replace(delimiter, "") for text in texts]
+            lines = delimiter.join(texts).split("\n")
+            if sum(map(is_whole_row, lines)) > 1:
+                raise RulekitError(
+                    f"{self._source}, row {row}: a quotation mark opens a cell that runs on for "
+                    f"{len(lines):,} lines, which look like rows of their own. Remove the stray "
+                    "marks. If it is one cell, remove its line breaks."
+                )
+
+
+def _open_quote_error(source: str, row: int) -> RulekitError:
+    return RulekitError(
+        f"{source}, row {row}: a quotation mark opens a cell and does not close it properly. "
+        "Remove the mark, or check `delimiter=`."
     )
-    sample = pd.DataFrame(dict(enumerate(zip_longest(*rows[n_above:]))), dtype=object)
-    if any("\n" in header for header in headers):
-        refuse_swallowed_rows(pd.DataFrame([headers], [n_above]), delimiter, source)
-    return _Layout(
-        source=source,
-        delimiter=delimiter,
-        decimal=options.decimal or detect_decimal_mark(sample, delimiter),
-        headers=headers,
-        sample=sample,
-        data_start=head[n_above - 1][1] if n_above else dialect.start,
-        first_row=n_above + 1,  # rows are counted from 1
-        is_aligned=dialect.is_aligned,
-    )
 
 
-def _n_head_rows(options: ReadOptions) -> int:
-    return (options.header_row or HEADER_SEARCH_ROWS) + _MIN_SAMPLE_ROWS
+def _as_plain_numbers(cells: Any, decimal: str | None) -> Any:
+    """Convert an Arrow column of plain numbers, which is far quicker than parsing each as text.
+
+    A column stays text if any cell needs judgement: 007, $5, a dash, a 16-digit account number,
+    or 1.234 where the decimal mark is not known.
+    """
+    sample = {text.strip() for text in cells.drop_null()[:_SAMPLE_LINES].unique().to_pylist()}
+    marks = sample & (MISSING_MARKS - DASHES)
+    numerals = [text.replace(decimal or ".", ".") for text in sample - marks]
+    if not numerals or not all(map(NUMERAL.fullmatch, numerals)):
+        return cells
+    texts = pc.ascii_trim_whitespace(cells)
+    if marks:
+        texts = pc.if_else(pc.is_in(texts, pyarrow.array(marks)), None, texts)
+    has_fractions = not all(text.lstrip("-").isdigit() for text in numerals)
+    if decimal != "." and pc.any(pc.match_substring(texts, ".")).as_py():
+        return cells
+    if decimal == ",":
+        texts = pc.replace_substring(texts, ",", ".")
+    starts_with_zero = pc.and_not(pc.starts_with(texts, "0"), pc.starts_with(texts, "0."))
+    if pc.any(pc.and_(starts_with_zero, pc.greater(pc.binary_length(texts), 1))).as_py():
+        return cells
+    for number_type in ["float64"] if has_fractions else ["int64", "float64"]:
+        with suppress(pyarrow.ArrowInvalid):
+            numbers = texts.cast(number_type)
+            low, high = pc.min_max(numbers).as_py().values()
+            return numbers if max(-low, high) < EXACT_INTEGER_LIMIT else cells
+    return cells

@@ -1,21 +1,69 @@
-"""A table's cells as the file holds them, before any column is converted."""
+"""What every reader takes and gives: a file with its options, and a grid of the file's cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import pandas as pd
 
-from rulekit._utils.cells import (
-    is_text,
-)
+from rulekit._utils.values import fold, require_columns
+from rulekit.errors import RulekitError
+from rulekit.io.tables import limits
 
 NO_CELL = "#MISSING!"  # spelt like a spreadsheet's error, which no rule takes for a value
+
+_DELIMITER_ALIASES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file at `path`, which messages call by its `name`. They differ for an unpacked file."""
+
+    path: Path
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass
+class ReadOptions:
+    """How to read a file. None means to detect it. `read_table` describes each option."""
+
+    sheet: str | int | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+    date_order: str | None = None
+    trust_units: bool = False
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None:
+            mark = self.delimiter = _DELIMITER_ALIASES.get(self.delimiter.lower(), self.delimiter)
+            if len(mark) != 1 or not mark.isascii() or mark in '"\r\n':
+                raise self._invalid("delimiter", 'one ASCII character, such as ";", or "tab"')
+        if self.decimal not in (None, ".", ","):
+            raise self._invalid("decimal", '"." or ","')
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise self._invalid("date_order", '"dmy" or "mdy"')
+        row = self.header_row
+        if row is not None and (not isinstance(row, int) or row < 0):
+            raise self._invalid("header_row", "a row number, counted from 1, or 0 for none")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)  # codecs.lookup would also accept codecs such as base64
+            except LookupError:
+                raise self._invalid("encoding", "a name such as utf-8 or cp1252") from None
+
+    def _invalid(self, name: str, allowed: str) -> RulekitError:
+        return RulekitError(f'`{name}=` must be {allowed}, not "{getattr(self, name)}".')
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The headers and data rows of a file, or of one part of it, whatever its format.
+    """The headers and data rows of a file, or of one part of it, before any column is converted.
 
     Attributes:
         source: The name of the file, and perhaps of the sheet, for messages.
@@ -43,6 +91,16 @@ class Grid:
     short_rows: Sequence[int] = ()
     partial_columns: Mapping[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def of_table(cls, table: pd.DataFrame, source: str, first_row: int = 1, **others: Any) -> Self:
+        """Wrap a table from a format that stores its column names, and so has no title or total."""
+        if table.empty:
+            raise RulekitError(f"{source}: it has no rows. Is it the right file?")
+        limits.check_shape(source, rows=len(table), columns=table.shape[1])
+        row_numbers = pd.RangeIndex(first_row, first_row + len(table))
+        body = table.set_axis(range(table.shape[1]), axis=1).set_axis(row_numbers)
+        return cls(source, [str(name) for name in table.columns], body, **others)
+
     def column(self, position: int, name: str) -> pd.Series:
         column = self.body.iloc[:, position].rename(name)
         if self.short_rows:
@@ -51,11 +109,44 @@ class Grid:
         return column
 
 
-def format_flag(flag: str, column_name: object) -> str:
-    """Write a command-line option with a column's name, in quotes if the name needs them."""
-    if str(column_name).isidentifier():
-        return f"{flag} {column_name}"
-    return f'{flag} "{column_name}"'
+def column_names(grid: Grid) -> list[str]:
+    """Return the headers without outer spaces. A column with no header is named by its place."""
+    return [header.strip() or f"column {i}" for i, header in enumerate(grid.headers, 1)]
+
+
+def find_columns(grid: Grid, wanted: Iterable[str], purpose: str) -> dict[str, list[int]]:
+    """Map each wanted name to the positions of the columns that have it.
+
+    Letter case is ignored only if no column matches exactly. A name that matches nothing is an
+    error, in which `purpose` completes 'there is no column "x" ...'.
+    """
+    names = column_names(grid)
+    folded_names = [fold(name) for name in names]
+    positions = {
+        name: _positions_of(name.strip(), names) or _positions_of(fold(name), folded_names)
+        for name in wanted
+    }
+    try:
+        require_columns([name for name in positions if not positions[name]], names, purpose)
+    except RulekitError as error:
+        message = str(error)
+        raise RulekitError(f"{grid.source}: {message[0].lower()}{message[1:]}") from None
+    return positions
+
+
+def _positions_of(wanted: str, names: list[str]) -> list[int]:
+    return [position for position, name in enumerate(names) if name == wanted]
+
+
+def repeated_name_error(grid: Grid, name: str, positions: list[int]) -> RulekitError:
+    places = " and ".join(str(position + 1) for position in positions[:2])
+    return RulekitError(f'{grid.source}: columns {places} are both named "{name}". Rename one.')
+
+
+def damaged_file_error(file: InputFile, format_name: str, cause: object) -> RulekitError:
+    return RulekitError(
+        f"{file}: it cannot be read as {format_name} data ({cause}). Export it again, or as CSV."
+    )
 
 
 # FORWARDS: names that have moved, until their importers follow.

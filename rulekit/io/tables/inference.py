@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,32 +11,34 @@ from pandas.api import types
 
 from rulekit._utils.cells import DistinctCells, is_text
 from rulekit._utils.dates import is_date_column, read_dates
-from rulekit._utils.values import as_numbers, fold, has_number_dtype
+from rulekit._utils.values import Mask, as_numbers, fold, has_number_dtype
 from rulekit.book.column_styles import ColumnStyle
-from rulekit.errors import RulekitError, quoted, warn
-from rulekit.io.tables.code_detection import (
-    MAX_CODES,
-    holds_quantities,
-    may_be_mistyped_quantities,
-    may_be_padded_quantities,
-)
-from rulekit.io.tables.grid import Grid, format_flag
+from rulekit.errors import RulekitError, keyword, quoted, warn
+from rulekit.io.tables.grid import Grid, ReadOptions
 from rulekit.io.tables.levels import RespellingLog, merge_spellings, to_integer_codes
-from rulekit.io.tables.number_columns import (
+from rulekit.io.tables.numbers import (
     EXACT_INTEGER_LIMIT,
+    INTEGER,
     ParsedColumn,
     choose_decimal_mark,
     convert_around_words,
+    is_numeric_text,
     may_hold_numbers,
     read_numbers,
     to_integers_if_whole,
     warn_of_formula_errors,
 )
-from rulekit.io.tables.number_formats import is_numeric_text
-from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.styles import stored_number_style, text_number_style, text_style
 
 _BOOLEANS = {"true": True, "false": False}
+
+MAX_CODES = 12  # more distinct numbers than this look like measurements
+_MAX_UNKNOWN_WORDS = 3  # up to this many distinct words among measurements mean "not known"
+_MAX_TYPO_SHARE = 0.05
+_LONG_INTEGER = "-?[0-9]{16,}"  # an account number or a hash, which a float would round
+
+# A band of values, such as "5+", "<1", "2-4" or "3 or more".
+_BAND = r"[0-9]+ ?\+|[<>≤≥]=? ?[0-9]+|[0-9]+ ?(?:-|–|to) ?[0-9]+|[0-9]+ (?:or|and) [a-z]+"
+_ZIP_PLUS_FOUR = r"[0-9]{5}-[0-9]{4}"
 
 
 @dataclass
@@ -119,7 +122,7 @@ class ColumnConverter:
         if padded := self.padded_column_names:
             warn(
                 f"{source}: numbers start with a zero in {quoted(padded, 3)}, so they were read as "
-                f"codes. If they are quantities, pass {format_flag('--numeric', padded[0])}."
+                f"codes. If they are quantities, pass {keyword('numeric', [padded[0]])}."
             )
 
     def _try_numbers(self, cells: DistinctCells) -> pd.Series | None:
@@ -133,7 +136,7 @@ class ColumnConverter:
             elif may_be_padded_quantities(parsed):
                 self.padded_column_names.append(name)
             return None
-        extra_remedy = f", or pass {format_flag('--categorical', name)}"
+        extra_remedy = f", or pass {keyword('categorical', [name])}"
         return self._read_numbers(parsed, extra_remedy)
 
     def _read_numbers(self, parsed: ParsedColumn, extra_remedy: str = "") -> pd.Series:
@@ -180,3 +183,103 @@ def _normalise_stored_numbers(column: pd.Series) -> pd.Series:
         cells = DistinctCells.from_column(column)
         return cells.expand_text(cells.raw)
     return pd.Series(to_integers_if_whole(as_numbers(column).values), copy=False)
+
+
+def holds_quantities(parsed: ParsedColumn, source: str) -> bool:
+    """Tell whether a column should be read as numbers rather than as categories.
+
+    This is also true if some cells are words, provided that they look like typos and not levels.
+    """
+    cells, is_number = parsed.cells, parsed.is_number
+    is_word = ~is_number & ~cells.is_missing & ~parsed.is_formula_error
+    if not is_number.any():
+        if is_word.any():
+            return False
+        return bool(parsed.is_formula_error.any() or (cells.stripped == "").all())
+    if (cells.fullmatch(INTEGER) == is_number).all() and cells.fullmatch(_LONG_INTEGER).any():
+        return False
+    has_only_bare_digits = (cells.fullmatch("[0-9]+") == is_number).all()
+    if has_only_bare_digits and _holds_identifiers(parsed, is_word, source):
+        return False
+    if not is_word.any():
+        return True
+
+    n_number_rows = cells.count_rows(is_number)
+    n_word_rows = cells.count_rows(is_word)
+    is_mostly_numbers = n_number_rows > n_word_rows
+    words_are_rare = n_word_rows <= max(1, _MAX_TYPO_SHARE * n_number_rows)
+    looks_measured = is_number.sum() > MAX_CODES or (
+        is_mostly_numbers and not cells.fullmatch(INTEGER)[is_number].all()
+    )
+    if looks_measured:
+        return bool(is_word.sum() <= _MAX_UNKNOWN_WORDS) or words_are_rare
+    # A few whole numbers with bands, such as 1, 2 and "3 or more", are levels.
+    return is_mostly_numbers and words_are_rare and not cells.fullmatch(_BAND)[is_word].all()
+
+
+def may_be_mistyped_quantities(parsed: ParsedColumn) -> bool:
+    """Tell whether a column read as categories has many distinct numbers, and fewer words."""
+    cells, is_number = parsed.cells, parsed.is_number
+    is_word = ~(is_number | cells.is_missing | cells.fullmatch(_ZIP_PLUS_FOUR))
+    if is_number.sum() <= MAX_CODES:
+        return False
+    return 0 < cells.count_rows(is_word) < cells.count_rows(is_number)
+
+
+def may_be_padded_quantities(parsed: ParsedColumn) -> bool:
+    """Tell whether padded numbers are unlike codes: they count from 0, or outgrow the padding."""
+    cells = parsed.cells
+    is_padded = cells.fullmatch("0[0-9]+")
+    if not is_padded.any() or not (parsed.is_number | cells.is_missing).all():
+        return False
+    widths = cells.stripped.str.len()
+    outgrows_padding = widths[parsed.is_number].max() > widths[is_padded].max()
+    return bool(outgrows_padding or cells.fullmatch("0+|[0-9]").any())
+
+
+def _holds_identifiers(parsed: ParsedColumn, is_word: Mask, source: str) -> bool:
+    """Recognise branch codes and postcodes, where all numbers are bare digits."""
+    cells, is_number = parsed.cells, parsed.is_number
+    lengths = np.unique(cells.stripped[is_number].str.len())
+    if cells.fullmatch(_ZIP_PLUS_FOUR).any():
+        return True
+    is_zero_padded = cells.fullmatch("0[0-9]+")
+    if not is_zero_padded.any():
+        return len(lengths) == 1 and bool(is_word.sum() > _MAX_UNKNOWN_WORDS)
+    if len(lengths) > 1 and is_number.sum() > MAX_CODES and cells.count_rows(is_zero_padded) == 1:
+        raise RulekitError(
+            f"{cells.describe_first(source, is_zero_padded)} starts with a zero, like a code, but "
+            f"the other {cells.count_rows(is_number) - 1:,} values look like numbers. "
+            f"Correct the cell, or pass {keyword('categorical', [cells.column.name])} or "
+            f"{keyword('numeric', [cells.column.name])}."
+        )
+    return True
+
+
+def stored_number_style(column: pd.Series, grid: Grid) -> ColumnStyle:
+    """Describe a column that the file's reader has already converted to numbers."""
+    may_have_had_marks = grid.delimiter is not None and column.dtype != np.int64
+    return ColumnStyle(decimal=_kept_mark(grid.decimal, grid) if may_have_had_marks else None)
+
+
+def text_number_style(parsed: ParsedColumn, mark: str, grid: Grid) -> ColumnStyle:
+    """Describe a column of text that was read as numbers under the decimal `mark`."""
+    shows_mark = parsed.count_marks().total() > 0
+    values = parsed.with_comma if mark == "," else parsed.with_point
+    return ColumnStyle(
+        symbol=next(iter(parsed.units[parsed.units != ""]), ""),
+        decimal=_kept_mark(mark, grid) if shows_mark else None,
+        greatest=float(np.fmax.reduce(np.abs(values), initial=0)),
+    )
+
+
+def _kept_mark(mark: str | None, grid: Grid) -> Literal[".", ","] | None:
+    if mark == ",":
+        return ","
+    return "." if mark == "." and grid.delimiter != "," else None
+
+
+def text_style(cells: DistinctCells, levels: pd.Series) -> ColumnStyle:
+    """Describe a column of text, given the level as which each distinct cell was read."""
+    is_changed = (cells.raw != levels) & (levels != "")
+    return ColumnStyle(spellings=dict(zip(cells.raw[is_changed], levels[is_changed], strict=True)))

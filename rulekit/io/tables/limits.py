@@ -6,7 +6,6 @@ MAX_ROWS = 50_000_000
 MAX_COLUMNS = 20_000
 MAX_TEXT_BYTES = 8_000_000_000  # after unpacking, if it is gzipped
 MAX_WORKBOOK_BYTES = 4_000_000_000  # after unpacking
-MAX_SHEET_CELLS = 200_000_000  # from A1 to the last cell in use, since empty ones take room too
 
 # `score` and `monitor` read CSV and Parquet in parts of these sizes, with no limit on the whole.
 PART_BYTES = 1 << 23

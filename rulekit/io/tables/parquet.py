@@ -1,78 +1,66 @@
-"""Reading a Parquet file, or a folder of them, whole or in parts."""
+"""Reading a Parquet file, or a folder of them, whole or in parts.
+
+A subfolder that is named like `year=2024` gives its files that column, as in Hive and Spark.
+"""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow
 
 from rulekit._utils.progress import step
-from rulekit.errors import quoted, warn
+from rulekit.errors import RulekitError, quoted, warn
 from rulekit.io.tables import limits
-from rulekit.io.tables.grid import Grid
-from rulekit.io.tables.input_file import InputFile
-from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.parquet_folder import ParquetFolder, open_parquet_file
-from rulekit.io.tables.stored import damaged_file_error, stored_grid
+from rulekit.io.tables.grid import Grid, InputFile, damaged_file_error
 
 # Scoring adds columns, so a narrower table counts as this wide when the size of a part is chosen.
 _MIN_PART_COLUMNS = 8
 
-
-class _OpenParquet(NamedTuple):
-    """`reader` is a `ParquetFile` or a `ParquetFolder`. `partial_columns` is as in `Grid`."""
-
-    reader: Any
-    n_rows: int
-    n_columns: int
-    partial_columns: Mapping[str, str]
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_BLANK_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+_UNNAMED_PANDAS_INDEX = re.compile(r"__index_level_[0-9]+__")
+# Delta Lake and Hudi keep the files of deleted rows, and only their logs say which those are.
+_TABLE_LOGS = ("_delta_log", ".hoodie")
 
 
 def count_cells(file: InputFile) -> int:
-    with _open_parquet(file) as parquet:
-        return parquet.n_rows * parquet.n_columns
+    with _refusing_damage(file):
+        parquet = _ParquetFiles(file.path)
+    return parquet.n_rows * len(parquet.schema)
 
 
-def read_parquet(file: InputFile, options: ReadOptions) -> Grid:
-    with _open_parquet(file) as parquet:
-        limits.check_shape(file.name, rows=parquet.n_rows, columns=parquet.n_columns)
-        grid = stored_grid(_arrow_to_pandas(parquet.reader.read()), file, options)
-    if partial := parquet.partial_columns:
-        warn(f"{file}: some of its files lack {quoted(sorted(partial), 3)}, which is blank there.")
-    return replace(grid, partial_columns=partial)
-
-
-def read_parquet_parts(file: InputFile, options: ReadOptions) -> Iterator[Grid]:
-    with _open_parquet(file) as (reader, total_rows, n_columns, partial_columns):
-        part_rows = max(limits.PART_CELLS // max(n_columns, _MIN_PART_COLUMNS), 1)
-        # An empty file has no batches, so it is read whole for `stored_grid` to refuse.
-        batches = reader.iter_batches(part_rows) if total_rows else [reader.read()]
-        rows_read = 0
-        for batch in batches:
-            arrow_table = pyarrow.table(batch)
-            grid = stored_grid(_arrow_to_pandas(arrow_table), file, options, rows_read + 1)
-            if rows_read == 0:  # the first rows decide, as they do for a whole file
-                decimal = grid.decimal
-            rows_read += len(grid.body)
-            yield replace(
-                grid, decimal=decimal, arrow_table=arrow_table, partial_columns=partial_columns
-            )
-            if rows_read < total_rows:
-                step(f"Reading {file.path.name}, in rows", rows_read, total_rows)
+def read_parquet(file: InputFile, *, in_parts: bool) -> Iterator[Grid]:
+    """Yield the rows of a file or a folder, in one grid unless `in_parts`."""
+    with _refusing_damage(file):
+        parquet = _ParquetFiles(file.path)
+        n_columns, partial = len(parquet.schema), parquet.partial_columns
+        if in_parts:
+            part_rows = max(limits.PART_CELLS // max(n_columns, _MIN_PART_COLUMNS), 1)
+        else:
+            part_rows = parquet.n_rows
+            limits.check_shape(file.name, rows=parquet.n_rows, columns=n_columns)
+            if partial:
+                names = quoted(sorted(partial), 3)
+                warn(f"{file}: some of its files lack {names}, which is blank there.")
+        n_rows_read = 0
+        for table in parquet.iter_parts(part_rows):
+            grid = Grid.of_table(_arrow_to_pandas(table), file.name, n_rows_read + 1)
+            yield replace(grid, arrow_table=table if in_parts else None, partial_columns=partial)
+            n_rows_read += len(table)
+            if n_rows_read < parquet.n_rows:
+                step(f"Reading {file.path.name}, in rows", n_rows_read, parquet.n_rows)
 
 
 @contextlib.contextmanager
-def _open_parquet(file: InputFile) -> Iterator[_OpenParquet]:
+def _refusing_damage(file: InputFile) -> Iterator[None]:
     try:
-        if file.path.is_dir():
-            folder = ParquetFolder(file.path)
-            yield _OpenParquet(folder, folder.n_rows, len(folder.schema), folder.partial_columns)
-        else:
-            with open_parquet_file(file.path) as reader:
-                footer = reader.metadata
-                yield _OpenParquet(reader, footer.num_rows, footer.num_columns, {})
+        yield
     except (pyarrow.ArrowException, OSError) as error:
         raise damaged_file_error(file, "Parquet", error) from error
 
@@ -85,3 +73,109 @@ def _arrow_to_pandas(arrow_table: Any) -> pd.DataFrame:
     dtypes[pyarrow.uint64()] = pd.UInt64Dtype()
     table: pd.DataFrame = arrow_table.to_pandas(types_mapper=dtypes.get)
     return table.reset_index(allow_duplicates=True) if any(table.index.names) else table
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """List a folder's data files, in order of name."""
+    for log in _TABLE_LOGS:
+        if (folder / log).exists():
+            raise RulekitError(
+                f"{folder}: it has a {log} folder, so its files may hold rows that were deleted. "
+                "Export the table as plain Parquet."
+            )
+    files = [file for file in folder.rglob("*") if is_data_of(folder, file) and file.is_file()]
+    if not files:
+        raise RulekitError(f"{folder}: this is a folder with no Parquet files. Name a file in it.")
+    return sorted(files)
+
+
+def is_data_of(folder: Path, file: Path) -> bool:
+    """Tell whether a file is read with a folder. As in Spark, a name with _ or . first is not."""
+    if file.suffix.lower() not in PARQUET_SUFFIXES or not file.is_relative_to(folder):
+        return False
+    return not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts)
+
+
+def _open(path: Path) -> Any:
+    from pyarrow.parquet import ParquetFile
+
+    # Without a buffer size, pyarrow loads a whole row group, which may be the whole file.
+    return ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+
+
+class _ParquetFiles:
+    """One Parquet file, or a folder's files, whose columns are matched by name.
+
+    Attributes:
+        n_rows: The number of rows in all the files.
+        schema: The columns of all the files, each in a type that holds all of its values.
+        partial_columns: For each column that some file lacks, the name of the first such file.
+            The column is blank in that file's rows.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._is_folder = path.is_dir()
+        self.n_rows = 0
+        schemas = {}
+        for file in parquet_files(path) if self._is_folder else [path]:
+            with _open(file) as parquet:
+                if parquet.metadata.num_rows:
+                    self.n_rows += parquet.metadata.num_rows
+                    schemas[file] = parquet.schema_arrow
+        if not schemas:
+            raise RulekitError(f"{path}: it has no rows. Is it the right file or folder?")
+        self._files = list(schemas)
+        self.partial_columns: dict[str, str] = {}
+        if not self._is_folder:
+            self.schema = schemas[path]
+            return
+        for file, schema in schemas.items():
+            schemas[file] = _folder_columns(schema.empty_table(), file).schema
+        self.schema = pyarrow.unify_schemas(list(schemas.values()), promote_options="permissive")
+        for file, schema in schemas.items():
+            for name in set(self.schema.names) - set(schema.names):
+                self.partial_columns.setdefault(name, str(file))
+
+    def iter_parts(self, part_rows: int) -> Iterator[Any]:
+        """Yield tables of about `part_rows` rows. Small files are joined, which saves time."""
+        tables, n_rows = [], 0
+        for file in self._files:
+            with _open(file) as parquet:
+                for table in map(pyarrow.table, parquet.iter_batches(part_rows)):
+                    tables.append(_folder_columns(table, file) if self._is_folder else table)
+                    n_rows += len(table)
+                    if n_rows >= part_rows:
+                        yield self._join(tables)
+                        tables, n_rows = [], 0
+        if tables:
+            yield self._join(tables)
+
+    def _join(self, tables: list[Any]) -> Any:
+        if not self._is_folder:
+            return pyarrow.concat_tables(tables)
+        # The empty table gives every part the same columns, in the same order and types.
+        all_tables = [self.schema.empty_table(), *map(self._widen_floats, tables)]
+        return pyarrow.concat_tables(all_tables, promote_options="permissive")
+
+    def _widen_floats(self, table: Any) -> Any:
+        """Widen 4-byte floats through their text, or 0.1 would become 0.10000000149."""
+        for position, field in enumerate(table.schema):
+            if field.type == "float" and self.schema.field(field.name).type == "double":
+                widened = table[position].cast("string").cast("double")
+                table = table.set_column(position, field.name, widened)
+        return table
+
+
+def _folder_columns(table: Any, file: Path) -> Any:
+    """Add the columns that a file's path gives, and drop what pandas noted of that file alone.
+
+    They are added as text, which is then read as in a CSV file, so that 007 keeps its zeros.
+    """
+    indexes = list(filter(_UNNAMED_PANDAS_INDEX.fullmatch, table.column_names))
+    table = table.drop_columns(indexes).replace_schema_metadata()
+    for part in file.parent.parts:
+        name, equals, value = map(unquote, part.partition("="))
+        if name and equals and name not in table.column_names:
+            cell = pyarrow.scalar(None if value in _BLANK_PARTITIONS else value, pyarrow.string())
+            table = table.append_column(name, pyarrow.repeat(cell, len(table)))
+    return table

@@ -1,62 +1,80 @@
-"""Reading a table from one sheet of an xlsx, xls or ods workbook.
+"""Reading a table from one sheet of a workbook, as a person sees it.
 
-calamine reads the stored values. What else a person sees in the sheet is added to them: formula
-errors, percent signs, leading zeros and merged cells.
+calamine reads the stored values. But a cell that shows 85% stores 0.85, one that shows 01001
+stores 1001, and a merged cell is stored only once. Each is read as the text that a CSV of the
+sheet would have, so that both files give the same result.
 """
 
-import io
 import itertools
+import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from decimal import Decimal
+from functools import cache
+from typing import Any, Self
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
+import python_calamine as calamine
 
 from rulekit._utils.cells import SAMPLE_ROWS
 from rulekit._utils.values import fold
 from rulekit.errors import RulekitError, quoted, suggestion, warn
-from rulekit.io.tables import limits, ods_xml, xlsx_xml
-from rulekit.io.tables.grid import Grid
-from rulekit.io.tables.header import find_header
-from rulekit.io.tables.input_file import OLE_MAGIC, InputFile
-from rulekit.io.tables.merged_cells import CellRange, fill_down, settle_merges_across
-from rulekit.io.tables.number_columns import EXACT_INTEGER_LIMIT, detect_decimal_mark
-from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.row_filter import RowFilter
-from rulekit.io.tables.shown_numbers import (
-    FormattedCell,
-    ShownNumber,
-    changes_meaning,
-    show_numbers,
-    with_decimal_comma,
-)
+from rulekit.io.tables import limits
+from rulekit.io.tables.grid import NO_CELL, Grid, InputFile, ReadOptions
+from rulekit.io.tables.layout import RowFilter, find_header
+from rulekit.io.tables.numbers import EXACT_INTEGER_LIMIT, detect_decimal_mark
 
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet, CalamineWorkbook
+_Rows = list[list[Any]]
+# The first and the last cell of a range, each as a row and a column counted from 0.
+_CellRange = tuple[tuple[int, int], tuple[int, int]]
 
+_LITERAL = re.compile(r'"[^"]*"|\\.')
+_COLOUR_OR_SPACING = re.compile(r"\[[^\]]*\]|[_*].")
+_PADDED_CODE = re.compile(r"0[-0 ]*0")  # such as 00000, or 00000-0000
+_SHOWN_CODE = re.compile(r"0[0-9]+|[0-9]+(?:-[0-9]+)+")
+
+_XLSX_STYLES = "xl/styles.xml"
+_BUILT_IN_PERCENTAGES = {"9": "0%", "10": "0.00%"}
+_FORMULA_WITH_NO_VALUE = (b"</f></c>", b"</f><v/>", b"</f><v />", b"</f><v></v>")
 _ODS_CONTENT = "content.xml"
+_ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
+
+
+class ShownNumber(str):
+    """A number as its cell shows it. It keeps what a workbook needs to show it so again."""
+
+    __slots__ = ("number_format", "value")
+    value: float
+    number_format: str
+
+    @classmethod
+    def of(cls, text: str, value: float, number_format: str) -> Self:
+        shown = cls(text)
+        shown.value, shown.number_format = value, number_format
+        return shown
 
 
 def read_spreadsheet(file: InputFile, options: ReadOptions, row_filter: RowFilter) -> Grid:
-    from python_calamine import CalamineError
-
     try:
-        sheet, source = _load_sheet(file, options.sheet)
-        rows = [list(map(_normalise_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
-        merged = _complete_cells(rows, sheet, file)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
+        rows, merged, source = _read_cells(file, options.sheet)
+    except (
+        calamine.CalamineError,
+        zipfile.BadZipFile,
+        zlib.error,
+        ElementTree.ParseError,
+    ) as error:
         raise RulekitError(
             f"{file}: it cannot be read as a workbook ({error}). If it is damaged or has a "
-            "password, open it and save a new copy."
+            "password, open it and save a new copy. If it has too many cells, delete the rows and "
+            "columns beyond the table."
         ) from error
-    continuations = fill_down(rows, merged)
-    holds_applicants = not row_filter.drops_non_data
-    headers, n_above = find_header(
-        rows, options.header_row, source, holds_applicants=holds_applicants
-    )
+    continuations = _fill_down(rows, merged)
+    headers, n_above = find_header(rows, options.header_row, source, row_filter)
     body = pd.DataFrame(
         rows[n_above:],
         index=range(n_above + 1, len(rows) + 1),  # rows are counted from 1
@@ -67,152 +85,272 @@ def read_spreadsheet(file: InputFile, options: ReadOptions, row_filter: RowFilte
     typed = body.head(SAMPLE_ROWS).map(lambda cell: None if isinstance(cell, ShownNumber) else cell)
     decimal = options.decimal or detect_decimal_mark(typed, delimiter=None)
     if decimal == ",":
-        body = pd.DataFrame(
-            np.frompyfunc(with_decimal_comma, 1, 1)(body.to_numpy()), body.index, dtype=object
-        )
-    grid = row_filter.filter_last_part(Grid(source, headers, body, decimal=decimal))
-    settle_merges_across(merged, grid, holds_applicants)
+        cells = np.frompyfunc(_with_decimal_comma, 1, 1)(body.to_numpy())
+        body = pd.DataFrame(cells, body.index, dtype=object)
+    grid = row_filter.filter(Grid(source, headers, body, decimal=decimal), is_last=True)
+    _settle_merges_across(merged, grid, holds_applicants=not row_filter.drops_non_data)
     return grid
 
 
-def _load_sheet(file: InputFile, wanted_sheet: str | int | None) -> tuple["CalamineSheet", str]:
-    """Return the sheet, and the name for it in messages."""
-    from python_calamine import CalamineWorkbook
+def _read_cells(file: InputFile, wanted: str | int | None) -> tuple[_Rows, list[_CellRange], str]:
+    """Give a sheet's cells from A1, its merged ranges, and its name for messages."""
+    sizes = {"": file.path.stat().st_size}
+    if zipfile.is_zipfile(file.path):
+        with zipfile.ZipFile(file.path) as archive:
+            sizes = {member.filename: member.file_size for member in archive.infolist()}
+    size = sum(sizes.values())
+    limits.check_limit(limits.MAX_WORKBOOK_BYTES, size, "bytes when unpacked", file.name)
+    is_ods = _ODS_CONTENT in sizes
 
-    _check_workbook_size(file)
     # Given an open file, calamine detects the format from the content and not from the suffix.
-    with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
-        if wanted_sheet is None:
-            sheet = _find_sheet_with_table(workbook, file)
-        else:
-            sheet = _get_sheet(workbook, wanted_sheet, file)
+    with file.path.open("rb") as stream, calamine.load_workbook(stream) as workbook:
+        sheets = [
+            workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)
+            for name in _candidate_sheets(workbook, wanted, file)
+        ]
+        sheet = _sheet_with_table(sheets, file) if wanted is None else sheets[0]
         source = f'{file}, sheet "{sheet.name}"' if len(workbook.sheet_names) > 1 else file.name
     if sheet.end is None:
         raise RulekitError(f"{source}: the sheet is empty.")
-    _check_sheet_size(sheet.end, source)
-    return sheet, source
+    stored = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+    rows = [list(map(_normalise_cell, row)) for row in stored]
+    if is_ods:
+        return rows, _complete_from_ods(rows, file, sheet.name), source
+    if "xl/workbook.xml" not in sizes:
+        warn(
+            f"{file}: the number formats of an xls or xlsb file are not read, so 85% is read as "
+            "0.85 and 01001 as 1001. If it has such cells, save it as xlsx."
+        )
+    elif _needs_completing(file):
+        _complete_from_xlsx(rows, stored, file, sheet.name)
+    return rows, sheet.merged_cell_ranges, source
 
 
-def _normalise_cell(cell: Any) -> Any:
-    """Turn 5.0, as a workbook stores 5, into an int, and calamine's "" for no value into None."""
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT_INTEGER_LIMIT:
-        return int(cell)
-    return None if cell == "" else cell
-
-
-def _check_workbook_size(file: InputFile) -> None:
-    """Refuse a huge workbook before calamine opens a sheet and allocates room for all its cells."""
-    path = file.path
-    size = path.stat().st_size
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            for member_name in xlsx_xml.find_sheet_members(archive).values():
-                if last_cell := xlsx_xml.find_last_cell(archive, member_name):
-                    _check_sheet_size(last_cell, file.name)
-    limits.check_limit(limits.MAX_WORKBOOK_BYTES, size, "bytes when unpacked", file.name)
-
-
-def _check_sheet_size(last_cell: tuple[int, int], source: str) -> None:
-    last_row, last_column = last_cell
-    n_cells = (last_row + 1) * (last_column + 1)
-    unit = "cells between A1 and the last one in use"
-    limits.check_limit(limits.MAX_SHEET_CELLS, n_cells, unit, source)
-
-
-def _get_sheet(workbook: "CalamineWorkbook", wanted: str | int, file: InputFile) -> "CalamineSheet":
-    """Return the sheet with this name in any letter case or, failing that, this number from 1."""
+def _candidate_sheets(workbook: Any, wanted: str | int | None, file: InputFile) -> list[str]:
+    """Name the sheet that is wanted, by its name or its number from 1, or else all visible ones."""
+    if wanted is None:
+        return [
+            sheet.name
+            for sheet in workbook.sheets_metadata
+            if sheet.typ == calamine.SheetTypeEnum.WorkSheet
+            and sheet.visible == calamine.SheetVisibleEnum.Visible
+        ]
     names = workbook.sheet_names
     name_by_key = {str(number): name for number, name in enumerate(names, 1)}
     name_by_key |= {fold(name): name for name in names}
-    key = fold(str(wanted))
-    if key not in name_by_key:
+    if (key := fold(str(wanted))) not in name_by_key:
         raise RulekitError(f'{file}: there is no sheet "{wanted}". {suggestion(wanted, names)}')
-    return _open_sheet(workbook, name_by_key[key])
+    return [name_by_key[key]]
 
 
-def _open_sheet(workbook: "CalamineWorkbook", name: str) -> "CalamineSheet":
-    from python_calamine import MergedCellsNotSupported
-
-    try:
-        return workbook.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:  # an ods file, whose merged cells `ods_xml` finds
-        return workbook.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _find_sheet_with_table(workbook: "CalamineWorkbook", file: InputFile) -> "CalamineSheet":
-    """Return the only visible sheet with data. One of several rows and columns takes precedence."""
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
-    visible = (
-        _open_sheet(workbook, metadata.name)
-        for metadata in workbook.sheets_metadata
-        if metadata.typ == SheetTypeEnum.WorkSheet and metadata.visible == SheetVisibleEnum.Visible
-    )
-    non_empty = [sheet for sheet in visible if sheet.height > 0]
+def _sheet_with_table(
+    sheets: list[calamine.CalamineSheet], file: InputFile
+) -> calamine.CalamineSheet:
+    """Return the only sheet with data. One of several rows and columns takes precedence."""
+    non_empty = [sheet for sheet in sheets if sheet.height > 0]
     candidates = [sheet for sheet in non_empty if sheet.height > 1 and sheet.width > 1] or non_empty
     if not candidates:
         raise RulekitError(f"{file}: the workbook is empty.")
     if len(candidates) > 1:
         raise RulekitError(
             f"{file}: several sheets hold data: {quoted(sheet.name for sheet in candidates)}. "
-            "Pass --sheet with the one to read."
+            "Pass `sheet=` with the one to read."
         )
     chosen = candidates[0]
     if other_names := [sheet.name for sheet in non_empty if sheet is not chosen]:
         warn(
             f'{file}: sheet "{chosen.name}" was read, and not {quoted(other_names, 3)}. '
-            "To read another, pass --sheet."
+            "To read another, pass `sheet=`."
         )
     return chosen
 
 
-def _complete_cells(
-    rows: list[list[Any]], sheet: "CalamineSheet", file: InputFile
-) -> list[CellRange]:
-    """Put formula errors and shown numbers into `rows`, and return the merged ranges."""
-    if file.starts_with(OLE_MAGIC):
-        show_numbers(rows, _find_xls_formats(file, sheet.name))
-        return sheet.merged_cell_ranges or []
+def _normalise_cell(cell: Any) -> Any:
+    """Turn 5.0, as a workbook stores 5, into an int, an error into its text, and "" into None."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT_INTEGER_LIMIT:
+        return int(cell)
+    if isinstance(cell, calamine.CellError):
+        return cell.value
+    return None if cell == "" else cell
+
+
+def _needs_completing(file: InputFile) -> bool:
+    """Tell whether an xlsx file is worth reading with openpyxl too, which is much slower."""
     with zipfile.ZipFile(file.path) as archive:
-        if member_name := xlsx_xml.find_sheet_members(archive).get(sheet.name):
-            xml = archive.read(member_name)
-            show_numbers(rows, xlsx_xml.find_formats(archive, xml))
-            for (row, column), error_text in xlsx_xml.find_formula_errors(xml):
-                if row < len(rows) and column < len(rows[row]):
-                    rows[row][column] = error_text
-        elif _ODS_CONTENT in archive.namelist():
-            formats, merged = ods_xml.read_layout(archive.read(_ODS_CONTENT), sheet.name)
-            show_numbers(rows, formats)
-            return merged
-        else:
-            warn(
-                f"{file}: its formats and merged cells cannot be read, so 85% is read as 0.85 and "
-                "01001 as 1001. If it has such cells, save it as xlsx."
-            )
-    return sheet.merged_cell_ranges or []
-
-
-def _find_xls_formats(file: InputFile, sheet_name: str) -> Iterator[FormattedCell]:
-    import xlrd
-
-    options = {"formatting_info": True, "on_demand": True, "ignore_workbook_corruption": True}
-    try:
-        with xlrd.open_workbook(file.path, logfile=io.StringIO(), **options) as workbook:
-            formats = {
-                index: number_format
-                for index, style in enumerate(workbook.xf_list)
-                if changes_meaning(
-                    number_format := workbook.format_map[style.format_key].format_str or ""
-                )
+        members = archive.namelist()
+        if _XLSX_STYLES in members:
+            styles = ElementTree.fromstring(archive.read(_XLSX_STYLES))
+            format_by_id = _BUILT_IN_PERCENTAGES | {
+                each.get("numFmtId", ""): each.get("formatCode", "")
+                for each in styles.iterfind("{*}numFmts/{*}numFmt")
             }
-            if not formats:
-                return
-            sheet = workbook.sheet_by_name(sheet_name)
-            for row, column in itertools.product(range(sheet.nrows), range(sheet.ncols)):
-                if number_format := formats.get(sheet.cell_xf_index(row, column)):
-                    yield row, column, number_format
-    except Exception as error:  # xlrd asserts, or fails in many ways, where calamine is lenient
-        raise RulekitError(
-            f"{file}: its number formats cannot be read ({error}). Open it, and save it as xlsx."
-        ) from error
+            used_ids = {each.get("numFmtId", "") for each in styles.iterfind("{*}cellXfs/{*}xf")}
+            if any(_changes_meaning(format_by_id.get(each, "")) for each in used_ids):
+                return True
+        sheets = (archive.read(name) for name in members if name.startswith("xl/worksheets/"))
+        return any(ending in xml for xml in sheets for ending in _FORMULA_WITH_NO_VALUE)
+
+
+def _complete_from_xlsx(rows: _Rows, stored: _Rows, file: InputFile, sheet_name: str) -> None:
+    """Show the numbers in `rows` by their formats, and mark the formulas never calculated."""
+    import openpyxl
+
+    # openpyxl warns of the features that it would lose in saving.
+    with file.path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        try:
+            sheet = openpyxl.load_workbook(stream, read_only=True, keep_links=False)[sheet_name]
+            for i, cells in enumerate(sheet.iter_rows(1, len(rows), 1, len(rows[0]))):
+                for j, cell in enumerate(cells):
+                    if stored[i][j] is None and cell.data_type == "f":
+                        rows[i][j] = "#UNCALCULATED!"  # as a blank, a rule could approve it
+                    elif type(rows[i][j]) in (int, float):
+                        rows[i][j] = _show(rows[i][j], cell.number_format or "")
+        except Exception as error:  # openpyxl fails in many ways where calamine is lenient
+            raise RulekitError(
+                f"{file}: its number formats cannot be read ({error}). Save a new copy of it."
+            ) from error
+
+
+def _complete_from_ods(rows: _Rows, file: InputFile, sheet_name: str) -> list[_CellRange]:
+    """Show the numbers in `rows` as their cells do, and return the merged ranges."""
+    merged = []
+    for row_range, column_range, cell in _ods_cells(file, sheet_name):
+        n_rows, n_columns = _ods_count(cell, "rows-spanned"), _ods_count(cell, "columns-spanned")
+        number_format = _equivalent_format(cell)
+        if not number_format and n_rows * n_columns == 1:
+            continue
+        for row, column in itertools.product(row_range, column_range):
+            if number_format:
+                rows[row][column] = _show(rows[row][column], number_format)
+            if n_rows * n_columns > 1:
+                merged.append(((row, column), (row + n_rows - 1, column + n_columns - 1)))
+    return merged
+
+
+def _ods_cells(file: InputFile, sheet: str) -> Iterator[tuple[range, range, ElementTree.Element]]:
+    """Yield each cell with its rows and columns. A run of equal cells or rows is stored once."""
+    is_wanted, rows = False, range(0)
+    with zipfile.ZipFile(file.path) as archive, archive.open(_ODS_CONTENT) as xml:
+        for event, element in ElementTree.iterparse(xml, ("start", "end")):
+            if event == "start" and element.tag == f"{_ODS_TABLE}table":
+                is_wanted = element.get(f"{_ODS_TABLE}name") == sheet
+            elif event == "end" and element.tag == f"{_ODS_TABLE}table-row":
+                if is_wanted:
+                    rows = range(rows.stop, rows.stop + _ods_count(element, "rows-repeated"))
+                    columns = range(0)
+                    for cell in element:
+                        n_columns = _ods_count(cell, "columns-repeated")
+                        columns = range(columns.stop, columns.stop + n_columns)
+                        yield rows, columns, cell
+                element.clear()
+
+
+def _ods_count(element: ElementTree.Element, what: str) -> int:
+    return int(element.get(f"{_ODS_TABLE}number-{what}", 1))
+
+
+def _equivalent_format(cell: ElementTree.Element) -> str | None:
+    """Return the Excel format that shows a number as an ods cell does, if that one matters."""
+    if cell.get(_ODS_VALUE_TYPE) == "percentage":
+        return "0.00%"
+    if cell.get(_ODS_VALUE_TYPE) != "float":
+        return None
+    text = cell.findtext("{*}p", "")
+    if text.endswith("%"):
+        return '0.00"%"'
+    return re.sub("[0-9]", "0", text) if _SHOWN_CODE.fullmatch(text) else None
+
+
+@cache
+def _changes_meaning(number_format: str) -> bool:
+    pattern = _visible_pattern(number_format)
+    return "%" in pattern or _PADDED_CODE.fullmatch(pattern) is not None
+
+
+@cache
+def _visible_pattern(number_format: str) -> str:
+    """Return the format of positive numbers, without its colours, spacing and quoting."""
+    pattern = _COLOUR_OR_SPACING.sub("", number_format).split(";")[0]
+    return pattern.replace('"', "").replace("\\", "")
+
+
+def _show(value: Any, number_format: str) -> Any:
+    """Give a percentage or a padded code as its text, and any other cell as it is."""
+    if not _changes_meaning(number_format) or type(value) not in (int, float):
+        return value
+    pattern = _visible_pattern(number_format)
+    if "%" in pattern:
+        # A percent sign in quotes is only appended. Every digit is kept, so that the text is
+        # parsed back to just the number that was stored.
+        is_scaled = "%" in _LITERAL.sub("", number_format)
+        digits = f"{Decimal(repr(value)).scaleb(2 if is_scaled else 0):f}"
+        may_mark_thousands = digits[-4:-3] == "."  # as the point in 12.345 could
+        text = f"{digits}0%" if may_mark_thousands else f"{digits}%"
+    elif isinstance(value, int) and value >= 0:
+        n_places = pattern.count("0")
+        digits = str(value).zfill(n_places)
+        text = digits[:-n_places] + pattern.replace("0", "{}").format(*digits[-n_places:])
+    else:
+        return value
+    return value if text == str(value) else ShownNumber.of(text, value, number_format)
+
+
+def _with_decimal_comma(cell: Any) -> Any:
+    """Show 12.5% as 12,5%, for a sheet whose text has decimal commas."""
+    if isinstance(cell, ShownNumber):
+        return ShownNumber.of(cell.replace(".", ","), cell.value, cell.number_format)
+    return cell
+
+
+def _fill_down(rows: _Rows, ranges: list[_CellRange]) -> list[int]:
+    """Give a merged cell's value to each of the `rows` that it spans, in place.
+
+    Return the numbers, from 1, of the rows that only lengthen the one above. Those stay empty,
+    since filling one would make two loans of one.
+    """
+    filled_columns: dict[int, dict[int, Any]] = {}
+    for (top, left), (bottom, _) in ranges:
+        if top < len(rows) and left < len(rows[top]):
+            for row in range(top + 1, min(bottom + 1, len(rows))):
+                filled_columns.setdefault(row, {})[left] = rows[top][left]
+    continuations: list[int] = []
+    # From the bottom up, so that `rows[row - 1]` is as it was stored.
+    for row in sorted(filled_columns, reverse=True):
+        values = filled_columns[row]
+        above = {*_used_columns(rows[row - 1]), *filled_columns.get(row - 1, ())}
+        if not _used_columns(rows[row]) and above <= values.keys():
+            continuations.append(row + 1)
+        else:
+            for column, value in values.items():
+                rows[row][column] = value
+    return continuations
+
+
+def _settle_merges_across(ranges: list[_CellRange], grid: Grid, *, holds_applicants: bool) -> None:
+    """Deal with the cells that a merge across columns covers, whose values cannot be known.
+
+    Among past loans they are blank. An applicant's are marked, or a rule for blanks could approve.
+    """
+    # The body's columns keep their places on the sheet as labels, though empty ones are gone.
+    headers = dict(zip(grid.body.columns, grid.headers, strict=True))
+    covered = [
+        (row + 1, column)
+        for (top, left), (bottom, right) in ranges
+        for row in range(top, bottom + 1)
+        for column in headers
+        if left < int(column) <= right and row + 1 in grid.body.index
+    ]
+    if holds_applicants:
+        for row, column in covered:
+            if headers[column]:
+                grid.body.at[row, column] = NO_CELL
+    elif rows := {row for row, _column in covered}:
+        more = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+        warn(
+            f"{grid.source}, row {min(rows)}{more}: cells are merged across columns, so all but "
+            "the first were read as blank. If they have values, unmerge them and fill them in."
+        )
+
+
+def _used_columns(row: list[Any]) -> list[int]:
+    return [column for column, cell in enumerate(row) if cell is not None]

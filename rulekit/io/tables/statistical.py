@@ -1,8 +1,7 @@
-"""Reading SAS, Stata and SPSS files with pyreadstat, with their variable and value labels."""
+"""Reading the files of statistics packages, with their labels: SAS, Stata, SPSS and Weka."""
 
 import codecs
 import re
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,8 @@ from rulekit._utils.cells import is_text
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError, quoted, warn
 from rulekit.io.tables import limits
-from rulekit.io.tables.grid import Grid
-from rulekit.io.tables.input_file import InputFile
-from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.stored import damaged_file_error, stored_grid
+from rulekit.io.tables.decoding import read_utf8
+from rulekit.io.tables.grid import Grid, InputFile, damaged_file_error
 
 PACKAGE_BY_SUFFIX = {
     ".sas7bdat": "SAS",
@@ -35,9 +32,18 @@ _STATA_EPOCH = np.datetime64("1960-01")
 _XPORT_BLOCK_BYTES = 80
 _ICONV_NAMES = {"utf-8-sig": "utf-8", "mac-roman": "macintosh", "shift_jis": "shift_jis"}
 
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_ITEM = re.compile(rf"""((?:{_QUOTED}|[^,'"])*),""")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|(\w+))", re.IGNORECASE)
+_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[0-7]{1,3}|[bfnrt]|(.))")
+_TYPES = {"numeric": float, "integer": float, "real": float, "string": str, "date": str}
 
-def read_statistical(file: InputFile, options: ReadOptions) -> Grid:
-    table, metadata = _read(file, options.encoding and _iconv_name(options.encoding))
+# A nominal attribute has its values. Dates are parsed later, like any text.
+_Kind = type | list[str]
+
+
+def read_statistical(file: InputFile, encoding: str | None) -> Grid:
+    table, metadata = _read(file, encoding and _iconv_name(encoding))
     n_declared_missing = {}
     for name, column in table.items():
         is_missing = _find_declared_missing(column, metadata)
@@ -51,8 +57,9 @@ def read_statistical(file: InputFile, options: ReadOptions) -> Grid:
         name: {spell(value): words for value, words in labels.items() if words}
         for name, labels in metadata.variable_value_labels.items()
     }
-    return replace(
-        stored_grid(table, file, options),
+    return Grid.of_table(
+        table,
+        file.name,
         labels={name: words for name, words in metadata.column_names_to_labels.items() if words},
         value_labels=value_labels,
         coded_columns=frozenset(
@@ -92,7 +99,7 @@ def _read(file: InputFile, encoding: str | None) -> tuple[pd.DataFrame, Any]:
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
             raise RulekitError(
-                f"{file}: its text cannot be decoded ({error}). Pass --encoding, such as cp1252."
+                f"{file}: its text cannot be decoded ({error}). Pass `encoding=`, such as cp1252."
             ) from error
         raise damaged_file_error(file, package, error) from error
     except OverflowError as error:
@@ -141,7 +148,7 @@ def _warn_of_declared_missing(counts: dict[Any, pd.Series], file: InputFile) -> 
     warn(
         f'{file}, column "{name}": the special missing values {quoted(values, 5)} were read as '
         f"blank, in {counts[name].sum():,} of its rows{others}. To tell them apart, recode them as "
-        "ordinary numbers and pass --special."
+        "ordinary numbers and pass `special=`."
     )
 
 
@@ -168,3 +175,75 @@ def _restore_type(column: pd.Series, metadata: Any) -> pd.Series:
 def _is_all_labelled(column: pd.Series, labels: dict[str, str]) -> bool:
     """Tell codes, which all have labels, from a quantity in which only 99 or the like has one."""
     return not is_text(column) and set(map(spell, column.dropna().unique())) <= labels.keys()
+
+
+def read_arff(file: InputFile, encoding: str | None) -> Grid:
+    """Read a file of Weka's. SciPy's reader takes no text attributes, accents or sparse rows."""
+    data = read_utf8(file, encoding)
+    kinds: dict[str, _Kind] = {}
+    rows = []
+    is_in_header = True
+    for number, line in enumerate(map(str.strip, data.decode().split("\n")), start=1):
+        try:
+            if not line or line.startswith("%"):
+                continue
+            if not is_in_header:
+                rows.append(_read_row(line, list(kinds.values())))
+            elif line.lower().startswith("@data"):
+                is_in_header = False
+            elif not line.lower().startswith("@relation"):
+                _declare(line, kinds)
+        except (ValueError, IndexError) as error:
+            raise damaged_file_error(file, "ARFF", f"line {number}: {error}") from error
+    nominal = frozenset(name for name, kind in kinds.items() if isinstance(kind, list))
+    table = pd.DataFrame(rows, columns=list(kinds))
+    return Grid.of_table(table, file.name, coded_columns=nominal)
+
+
+def _declare(line: str, kinds: dict[str, _Kind]) -> None:
+    match = _ATTRIBUTE.match(line)
+    if not match or _unquoted(match[1]) in kinds or (match[3] or "real").lower() not in _TYPES:
+        raise ValueError("expected a new attribute that is a number, text, a date or nominal")
+    kind = _TYPES[match[3].lower()] if match[3] else list(map(_unquoted, _items(match[2])))
+    kinds[_unquoted(match[1])] = kind
+
+
+def _read_row(line: str, kinds: list[_Kind]) -> list[object]:
+    if line.startswith("{") and line.endswith("}"):
+        # A sparse row numbers the values that are not 0, or not a nominal attribute's first.
+        row = [kind[0] if isinstance(kind, list) else kind(0) for kind in kinds]
+        for item in filter(None, _items(line[1:-1])):
+            index, value = item.split(maxsplit=1)
+            row[int(index)] = _read_value(value, kinds[int(index)])
+        return row
+    items = _items(line)
+    if len(items) != len(kinds):
+        raise ValueError(f"it has {len(items)} values for {len(kinds)} attributes")
+    return list(map(_read_value, items, kinds))
+
+
+def _read_value(item: str, kind: _Kind) -> object:
+    if item in ("?", ""):
+        return None
+    text = _unquoted(item)
+    if not isinstance(kind, list):
+        return kind(text)
+    if text not in kind:
+        raise ValueError(f'"{text}" is not among the values that its attribute declares')
+    return text
+
+
+def _items(text: str) -> list[str]:
+    """Split at the commas that are outside quotation marks."""
+    items = _ITEM.findall(text + ",")
+    if ",".join(items) != text:
+        raise ValueError("a quotation mark is not closed")
+    return [item.strip() for item in items]
+
+
+def _unquoted(item: str) -> str:
+    if not item.startswith(("'", '"')):
+        return item
+    return _ESCAPE.sub(
+        lambda each: each[1] or each[0].encode().decode("unicode_escape"), item[1:-1]
+    )

@@ -13,14 +13,20 @@ from rulekit.book.data import Book
 from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, raise_together, warn
 from rulekit.io.tables.for_schema import Wanted, choose_position, convert_for_schema
 from rulekit.io.tables.formats import read_grid
-from rulekit.io.tables.grid import Grid
+from rulekit.io.tables.grid import (
+    Grid,
+    ReadOptions,
+    column_names,
+    find_columns,
+    repeated_name_error,
+)
 from rulekit.io.tables.inference import ColumnConverter
-from rulekit.io.tables.names import column_names, find_columns, repeated_name_error
-from rulekit.io.tables.options import ReadOptions
-from rulekit.io.tables.styles import remember_styles
 from rulekit.model.schema import Column
 
 Special = Mapping[str, Any]  # one code or word, or several, for each column
+
+# By a file's path and the time of its last change. A DataFrame cannot carry these itself.
+_STYLES_OF_FILES: dict[tuple[Path, int], Styles] = {}
 
 
 def read_table(
@@ -113,16 +119,16 @@ def read_with_styles(
         # It may be one column's name, or several names joined by commas.
         text_names.update(map(fold, [name, *name.split(",")]))
     grid = read_grid(path, options, keep_as_text=lambda header: fold(header) in text_names)
-    category_positions = _find_positions(grid, categorical, "for --categorical")
-    number_positions = _find_positions(grid, _as_list(numeric), "for --numeric")
+    category_positions = _find_positions(grid, categorical, "for `categorical=`")
+    number_positions = _find_positions(grid, _as_list(numeric), "for `numeric=`")
     if both := number_positions & category_positions:
         name = column_names(grid)[min(both)]
         raise RulekitError(f'Column "{name}" cannot be both numeric and categorical.')
     date_positions = _find_positions(grid, dates, "to take dates from")
-    for position in _find_positions(grid, grouping, "for --by"):
+    for position in _find_positions(grid, grouping, "for `by=`"):
         if not holds_segments(grid.column(position, column_names(grid)[position])):
             date_positions.add(position)
-    excluded_positions = _find_positions(grid, exclude, "for --exclude")
+    excluded_positions = _find_positions(grid, exclude, "for `exclude=`")
 
     converter = ColumnConverter(grid, options)
 
@@ -170,7 +176,7 @@ def _read_for_book(
     """Read the columns that the book needs by its schema. No fault in the others stops that."""
     if not isinstance(book, Book):
         raise RulekitError(f"book must be a RuleBook, not a {type(book).__name__}. Load it first.")
-    grid = read_grid(path, options, lambda _: True, drops_non_data=False)
+    grid = read_grid(path, options, drops_non_data=False)
     target = book.schema.target
     kinds = [column for column in book.schema.columns if column.kind == "category"]
     if target.is_observed and all(isinstance(label, str) for label in target.labels):
@@ -183,8 +189,8 @@ def _read_for_book(
         for name, positions in find_columns(grid, list(values.columns), "for the rule book").items()
     }
 
-    category_positions = _find_positions(grid, categorical, "for --categorical")
-    number_positions = _find_positions(grid, numeric, "for --numeric")
+    category_positions = _find_positions(grid, categorical, "for `categorical=`")
+    number_positions = _find_positions(grid, numeric, "for `numeric=`")
     date_positions = _find_positions(grid, dates, "to take dates from")
     converter = ColumnConverter(grid, options)
     columns = {}
@@ -239,3 +245,17 @@ def _make_unique_names(grid: Grid, excluded_positions: set[int]) -> list[str]:
     if unnamed:
         warn(f"{grid.source}: columns with no header were named by place: {quoted(unnamed, 3)}.")
     return list(position_by_name)
+
+
+def remember_styles(path: str | Path, styles: Styles) -> None:
+    """Keep what was seen of a file's columns, adding to what was seen of its other sheets."""
+    _STYLES_OF_FILES[_version_of(path)] = {**(remembered_styles(path) or {}), **styles}
+
+
+def remembered_styles(path: str | Path) -> Styles | None:
+    return _STYLES_OF_FILES.get(_version_of(path))
+
+
+def _version_of(path: str | Path) -> tuple[Path, int]:
+    file = Path(path).expanduser().resolve()
+    return file, file.stat().st_mtime_ns if file.exists() else 0

@@ -49,7 +49,7 @@ def test_dtypes(csv_file):
 @pytest.mark.parametrize(("cell", "delimiter"), [("1,234", ","), ("1.234", ";")])
 def test_an_ambiguous_number(column_file, cell, delimiter):
     path = column_file(["5", cell], delimiter)
-    with pytest.raises(RulekitError, match=r'row 3, column "x".*could be.*--decimal'):
+    with pytest.raises(RulekitError, match=r'row 3, column "x".*could be.*`decimal='):
         read_table(path)
     assert {read_table(path, decimal=mark)["x"][1] for mark in ".,"} == {1234, 1.234}
 
@@ -88,7 +88,7 @@ def test_the_whole_message_for_a_typo(cases):
         read_table(cases / "typo_in_number.csv")
     assert str(caught.value).endswith(
         'typo_in_number.csv, row 10, column "income": "12O0.50" is not a number, unlike the '
-        "other 35 values. Correct the cell, or pass --categorical income."
+        'other 35 values. Correct the cell, or pass `categorical=["income"]`.'
     )
 
 
@@ -133,7 +133,7 @@ def test_excluded_columns_are_quiet_and_unchanged(column_file):
 
 
 def test_an_option_that_names_no_column(cases):
-    with pytest.raises(RulekitError, match=r'"incme" for --exclude\. Did you mean "income"'):
+    with pytest.raises(RulekitError, match=r'"incme" for `exclude=`\. Did you mean "income"'):
         read_table(cases / "clean.csv", exclude=["incme"])
 
 
@@ -143,7 +143,9 @@ def test_an_option_that_names_no_column(cases):
         *[(cell, "2018-12-01") for cell in ("Dec-2018", "Dec-18", "2018-12", "12/2018", "201812")],
         *[(cell, "2018-12-13") for cell in ("20181213", "13.12.2018", "12/13/18", "2018/12/13")],
         *[(cell, "2018-12-13") for cell in ("13DEC2018", "December 13, 2018", "2018年12月13日")],
-        ("2018Q4", "2018-10-01"),
+        *[(cell, "2018-12-13") for cell in ("Thu, 13th Dec 2018", "2018 Dec 13", "13-Dec-18")],
+        *[(cell, "2018-10-01") for cell in ("2018Q4", "Q4 2018", "2018m10", "2018.10")],
+        ("13DEC2018:10:30:05", "2018-12-13 10:30:05"),
         ("12/13/2018 1:05 PM", "2018-12-13 13:05"),
         ("2018-12-13T10:00:00+01:00", "2018-12-13 10:00"),
         ("9999-12-31", "9999-12-31"),
@@ -156,7 +158,7 @@ def test_dates(column_file, listed, cell, day):
 
 def test_date_order(column_file):
     path = column_file(["01/02/2025"])
-    with pytest.raises(RulekitError, match=r'"01/02/2025" could have.*--date-order'):
+    with pytest.raises(RulekitError, match=r'"01/02/2025" could have.*`date_order='):
         read_table(path, dates=["x"])
     assert read_table(path, date_order="dmy")["x"][0].month == 2
     assert read_table(path, date_order="mdy")["x"][0].month == 1
@@ -181,6 +183,8 @@ def test_a_bad_date_matters_only_where_dates_do(column_file, cell):
         ([None] * 999 + ["2025-01-02"], True),
         (["May", "June"], False),
         (["1-2", "10-20"], False),
+        (["1.5-10", "2.5-12"], False),
+        (["1-1000", "2-5000"], False),
         (["36 months", "2 years"], False),
         (["2018", "2019"], False),
         ([20181201], False),

@@ -36,7 +36,7 @@ def test_a_zoned_time_falls_in_the_month_that_is_written(column_file, time, zone
 @pytest.mark.parametrize("cells", [["0", "01", "02"], ["00", "01", "02"]])
 def test_padded_counts(column_file, cells):
     path = column_file(cells * 5)
-    with pytest.warns(RulekitWarning, match="--numeric x"):
+    with pytest.warns(RulekitWarning, match=r'`numeric=\["x"\]`'):
         assert read_table(path)["x"].tolist() == cells * 5
     assert read_table(path, numeric="X")["x"].tolist() == [0, 1, 2] * 5
 

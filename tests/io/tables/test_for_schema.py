@@ -3,15 +3,16 @@ from datetime import date
 import pytest
 
 from rulekit.errors import RulekitError, RulekitWarning
-from rulekit.io.tables import ReadOptions, Wanted, read_for_schema
+from rulekit.io.tables import ReadOptions, Wanted, parts_for_schema
 from rulekit.model.schema import Column, Target
 
 INCOME, X = Column("income", "number"), Column("x", "number")
 HOME = Column("home", "category", ("Own", "Rent"))
 
 
-def read(path, kinds, **wanted):
-    return read_for_schema(path, Wanted(kinds, **wanted), ReadOptions())
+def read(path, kinds, decimal=None, **wanted):
+    (table,) = parts_for_schema(path, Wanted(kinds, **wanted), ReadOptions(decimal=decimal))
+    return table
 
 
 def test_cells_are_untouched_and_values_are_read(csv_file, listed):
@@ -73,7 +74,7 @@ def test_text_among_numbers(column_file, listed):
 def test_a_number_against_the_stated_decimal_mark_is_text_to_the_book(column_file):
     path = column_file(["1,5", "2,5", "3.5"], ";")
     assert read(path, [X]).values["x"].tolist() == [1.5, 2.5, 3.5]
-    values = read_for_schema(path, Wanted([X]), ReadOptions(decimal=",")).values
+    values = read(path, [X], decimal=",").values
     assert X.read(values["x"]).text.tolist() == [False, False, True]
 
 

@@ -2,6 +2,7 @@ import gzip
 from datetime import date
 from decimal import Decimal
 
+import openpyxl
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -65,7 +66,7 @@ def test_one_late_accent(csv_file):
 def test_encoding_option(csv_file):
     path = csv_file("age,home\n30,Rent\n41,Crèche\n".encode("cp1252"))
     assert read_table(path, encoding="cp1252")["home"][1] == "Crèche"
-    with pytest.raises(RulekitError, match=r"row 3: this is not utf-8 text.*--encoding"):
+    with pytest.raises(RulekitError, match=r"row 3: this is not utf-8 text.*`encoding="):
         read_table(path, encoding="utf-8")
 
 
@@ -107,7 +108,7 @@ def test_parquet(tmp_path, listed):
 
 def test_choosing_a_sheet(xlsx_file):
     path = xlsx_file(Train=TABLE, Later=[TABLE[0], [55, "Own"]])
-    with pytest.raises(RulekitError, match=r'"Train", "Later". Pass --sheet'):
+    with pytest.raises(RulekitError, match=r'"Train", "Later". Pass `sheet=`'):
         read_table(path)
     assert read_table(path, sheet="later")["age"].tolist() == [55]
     assert read_table(path, sheet="1")["age"].tolist() == [30, 41]
@@ -160,13 +161,20 @@ def test_no_file(tmp_path):
         ("MAX_TEXT_BYTES", "clean.csv"),
         ("MAX_ROWS", "loans.sas7bdat"),
         ("MAX_WORKBOOK_BYTES", "title_rows.xlsx"),
-        ("MAX_SHEET_CELLS", "title_rows.xlsx"),
     ],
 )
 def test_limits(cases, monkeypatch, limit, name):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(RulekitError, match="more than 2 "):
         read_table(cases / name)
+
+
+def test_a_sheet_with_too_many_cells(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active["A1"] = workbook.active["XFD1048576"] = "x"
+    workbook.save(tmp_path / "a.xlsx")
+    with pytest.raises(RulekitError, match=r"max 100000000.*too many cells"):
+        read_table(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize(
@@ -180,5 +188,5 @@ def test_limits(cases, monkeypatch, limit, name):
     ],
 )
 def test_bad_options(cases, option):
-    with pytest.raises(RulekitError, match=f"--{next(iter(option)).replace('_', '-')} must be"):
+    with pytest.raises(RulekitError, match=f"`{next(iter(option))}=` must be"):
         read_table(cases / "clean.csv", **option)

@@ -1,7 +1,9 @@
+import warnings
+
 import pytest
 
 from rulekit.errors import RulekitError, RulekitWarning
-from rulekit.io.tables import prescan, read_table
+from rulekit.io.tables import read_table
 
 HEADER, ROWS = "name,age,home\n", "Ann,30,Rent\nBob,41,Own\n"
 TABLE = {"name": ["Ann", "Bob"], "age": [30, 41], "home": ["Rent", "Own"]}
@@ -56,6 +58,8 @@ def test_layouts_with_a_warning(csv_file, text, warning):
         (HEADER + ROWS * 200 + "52,Own\n" + ROWS, "row 402: it has 2 cells"),
         (HEADER + ROWS * 200 + '"Cy,52,Own\n' + ROWS, "row 402: a quotation mark"),
         (HEADER + ROWS * 200 + '"Cy,52,Own\n"Di",3,Own\n', "row 402: a quotation mark"),
+        (HEADER + ROWS * 200 + 'Cy,52,"Own\nDi,3O,Own\n', "row 402: a quotation mark"),
+        ('"' + HEADER + ROWS, "row 1: a quotation mark"),
         (HEADER + ROWS * 200 + "Cy,5\x002,Own\n", "row 402: it holds a NUL"),
         ("age,age \n1,2\n", 'columns 1 and 2 are both named "age"'),
     ],
@@ -109,8 +113,21 @@ def test_one_column(csv_file, listed):
     assert listed(read_table(csv_file("income\n100\n\n200\n"))["income"]) == [100, None, 200]
 
 
-@pytest.mark.parametrize("block", [1, 3, 7, 1000])
-def test_the_prescan_does_not_depend_on_its_blocks(monkeypatch, block):
-    monkeypatch.setattr(prescan, "_BLOCK_BYTES", block)
-    found = prescan.prescan(b'a,b,c\n10,"x,\n""y""",0.5\n100,z,"007"', 6, ",", 3)
-    assert found == prescan.ScanResult(n_rows=2, n_cells=6, zero_padded_columns=frozenset({2}))
+@pytest.mark.parametrize("late", ["007", " 007", '"007"'])
+def test_a_late_code_keeps_its_zeros(csv_file, late):
+    path = csv_file("name,code\n" + '"x,\n""y""",100\n' * 400 + f"z,{late}\n")
+    with warnings.catch_warnings(action="ignore"):
+        assert read_table(path)["code"].tolist() == ["100"] * 400 + ["007"]
+
+
+@pytest.mark.parametrize(
+    ("text", "first_row"),
+    [
+        ("Name, first;debt\nLee, Ann;1,5\nWu, Bo;2,5\n", ["Lee, Ann", 1.5]),
+        ("tags,debt\na;b,1.5\nc;d,2.5\n", ["a;b", 1.5]),
+        ('tags\tdebt\n"a,b,c"\t1.5\nc|d\t2.5\n', ["a,b,c", 1.5]),
+        ("memo\nnew; red\nold\nused\nnone yet\n", ["new; red"]),
+    ],
+)
+def test_the_delimiter_among_other_marks(csv_file, text, first_row):
+    assert read_table(csv_file(text)).iloc[0].tolist() == first_row

@@ -132,7 +132,7 @@ def test_no_header(cases, xlsx_file):
     workbook = xlsx_file(Loans=loans.to_numpy().tolist())
     assert read_table(workbook, header_row=0).equals(loans)
     for path in (cases / "no_header.csv", workbook):
-        with pytest.warns(RulekitWarning, match="--header-row 0"):
+        with pytest.warns(RulekitWarning, match="`header_row=0`"):
             read_table(path)
 
 
@@ -140,8 +140,9 @@ def test_the_first_cell_of_a_file_with_no_header_keeps_its_zeros(csv_file):
     assert read_table(csv_file("007,1\n105,2\n"), header_row=0)["column 1"][0] == "007"
 
 
+@pytest.mark.filterwarnings("ignore:.*number formats of an xls")
 def test_two_headers(cases):
-    with pytest.raises(RulekitError, match="Pass --header-row 2"):
+    with pytest.raises(RulekitError, match="Pass `header_row=2`"):
         read_table(cases / "two_headers.xls")
     assert read_table(cases / "two_headers.xls", header_row=2)["LIMIT"][0] == 1000
 

@@ -48,10 +48,18 @@ def sheet_file(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("name", ["shown.xlsx", "shown.xls", "shown.ods"])
+@pytest.mark.parametrize("name", ["shown.xlsx", "shown.ods"])
 def test_each_kind_of_workbook(cases, name):
     assert cells_of(cases / name) == SHOWN
     assert read_table(cases / name)["dti"].tolist() == [0.85, 0.85, 0.12345, 0.07, 1.5]
+
+
+def test_an_xls_gives_its_stored_values_and_says_so(cases):
+    with pytest.warns(RulekitWarning, match="01001 as 1001.*save it as xlsx"):
+        loans = read_table(cases / "shown.xls")
+    assert loans["dti"].tolist() == [0.85, 0.85, 0.12345, 0.07, 1.5]
+    assert loans.iloc[:, 0].tolist() == [row[0] for row in SHOWN]
+    assert loans.iloc[:, 1].tolist() == [int(row[1]) for row in SHOWN]
 
 
 @pytest.mark.parametrize(

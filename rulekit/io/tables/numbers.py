@@ -1,7 +1,7 @@
-"""Converting a column to numbers: choosing its decimal mark and finding its invalid cells.
+"""Reading numbers as people write them: `$3,320.20`, `3.320,20 €`, `15%` or `(250)`.
 
 A cell such as 1,234 cannot be read alone. So every cell is first parsed under both decimal marks,
-and the cells that are numbers under only one of them vote for it.
+and the cells of a column that are numbers under only one of them vote for it.
 """
 
 import re
@@ -9,20 +9,43 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from math import isnan, nan
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from rulekit._utils.cells import SAMPLE_ROWS, DistinctCells, truncate
+from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import Floats, Mask, fold, has_number_dtype, spell
-from rulekit.errors import RulekitError, TextAmongNumbersError, warn
-from rulekit.io.tables.grid import Grid, format_flag
-from rulekit.io.tables.number_formats import is_numeric_text, parse_number
+from rulekit.errors import RulekitError, TextAmongNumbersError, keyword, warn
+from rulekit.io.tables.grid import Grid
+
+_CURRENCY = (
+    r"(?:US|AU?|CA?|HK|NZ|S|R|MX|NT|N)?\$|[£¥￥€₹₩₽₺₪₫₱₦฿元円]|zł|Kč|kr\.?|Rs\.?"
+    r"|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|ZAR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HKD|SGD"
+)
+_SYMBOL_OF_CODE = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹", "￥": "¥"}
+# The unit may come before or after the digits, and a sign or bracket on either side of the unit.
+_NUMBER = re.compile(
+    rf"(?P<outer_left>[-+(]?) ?(?P<prefix>{_CURRENCY}|%)? ?(?P<inner_left>[-+(]?) ?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?:[eE](?P<exponent>[-+]?[0-9]{1,4}))?"
+    rf" ?(?P<inner_right>\)?) ?(?P<suffix>{_CURRENCY}|%)? ?(?P<outer_right>[-)]?)"
+)
+_LOOKALIKES_TO_ASCII = str.maketrans(
+    "\u00a0\u202f\u2009’−–％．，－０１２３４５６７８９", "   '--%.,-0123456789"
+)
+# The signs and brackets that may surround a number, joined up, and the sign that they mean.
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+# The accounting format shows zero as a currency symbol and a dash.
+_CURRENCY_DASH = re.compile(rf"(?:{_CURRENCY})\s*-|-\s*(?:{_CURRENCY})")
+_DELETE_SEPARATORS = str.maketrans("", "", ".,' ")
 
 EXACT_INTEGER_LIMIT = 1e15  # a float keeps 15 digits
 INTEGER = "-?[0-9]+"
+DASHES = frozenset("-–—")
 
 _PLAIN_NUMBER = r"-?[0-9]+(?:\.[0-9]+)?"
 _POINT_MAY_MARK_THOUSANDS = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
@@ -36,6 +59,94 @@ _MAX_SETTLED_BY_ONE_VOTE = 3  # ambiguous cells
 
 _AMBIGUOUS = "ambiguous"  # counted beside the marks "." and ","
 _NO_UNIT = "no unit"  # counted beside units such as "$" and "%"
+
+
+def _compile_digits(decimal: str, thousands: str) -> re.Pattern[str]:
+    """Match digits that are ungrouped, in threes (1,234,567), or in the Indian way (12,34,567)."""
+    threes = rf"[1-9][0-9]{{0,2}}(?P<gap>[{thousands}' ])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*"
+    indian = rf"[1-9][0-9]?(?:[{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
+    return re.compile(rf"(?P<whole>[0-9]*|{threes}|{indian})(?:[{decimal}](?P<fraction>[0-9]*))?")
+
+
+_DIGITS_WITH_POINT = _compile_digits(decimal=".", thousands=",")
+_DIGITS_WITH_COMMA = _compile_digits(decimal=",", thousands=".")
+
+
+class ParsedNumber(NamedTuple):
+    """A cell's value under each decimal mark, or NaN, and its currency or percent sign."""
+
+    with_point: float
+    with_comma: float
+    unit: str = ""
+
+
+_NOT_A_NUMBER = ParsedNumber(nan, nan)
+
+
+def parse_number(text: str) -> ParsedNumber:
+    match = _NUMBER.fullmatch(re.sub(" +", " ", text.strip().translate(_LOOKALIKES_TO_ASCII)))
+    if not match:
+        if _CURRENCY_DASH.fullmatch(text):
+            return ParsedNumber(0.0, 0.0)
+        if _INFINITY.fullmatch(text):
+            return ParsedNumber(float(text), float(text))
+        return _NOT_A_NUMBER
+    sign_marks = "".join(match.group("outer_left", "inner_left", "inner_right", "outer_right"))
+    sign = _SIGNS.get(sign_marks)
+    if sign is None or (match["prefix"] and match["suffix"]):
+        return _NOT_A_NUMBER
+    unit = match["prefix"] or match["suffix"] or ""
+    exponent = int(match["exponent"] or 0)
+    if unit == "%":
+        exponent -= 2  # this is exact, and dividing by 100 is not: 0.7 / 100 != 0.007
+
+    with_point = _to_float(_DIGITS_WITH_POINT.fullmatch(match["digits"]), sign, exponent)
+    with_comma = _to_float(_DIGITS_WITH_COMMA.fullmatch(match["digits"]), sign, exponent)
+    if match["prefix"] in ("$", "£") and "," in text and not isnan(with_point):
+        with_comma = nan  # nobody means $1.20 by $1,200
+    return ParsedNumber(with_point, with_comma, unit)
+
+
+def number_grammar() -> dict[str, object]:
+    """Give the patterns and tables of `parse_number`, for the report's form to read by them too."""
+    patterns = {
+        "number": _NUMBER,
+        "withPoint": _DIGITS_WITH_POINT,
+        "withComma": _DIGITS_WITH_COMMA,
+        "currencyDash": _CURRENCY_DASH,
+        "infinity": _INFINITY,
+    }
+    return {
+        "patterns": {name: pattern.pattern for name, pattern in patterns.items()},
+        "lookalikes": {chr(old): chr(new) for old, new in _LOOKALIKES_TO_ASCII.items()},
+        "signs": _SIGNS,
+        "symbolOfCode": _SYMBOL_OF_CODE,
+    }
+
+
+def same_currency(first: str, second: str) -> bool:
+    """Tell whether two units are the same, or are the symbol and the code of one currency."""
+    return _SYMBOL_OF_CODE.get(first, first) == _SYMBOL_OF_CODE.get(second, second)
+
+
+def is_numeric_text(text: str) -> bool:
+    """Tell whether the text is a number under either decimal mark."""
+    number = parse_number(text)
+    return not (isnan(number.with_point) and isnan(number.with_comma))
+
+
+def is_word(cell: object) -> bool:
+    """Tell whether a cell holds text that is neither a number nor a mark for a blank."""
+    if not isinstance(cell, str) or not cell.strip():
+        return False
+    return cell.strip() not in MISSING_MARKS and not is_numeric_text(cell)
+
+
+def _to_float(digits: re.Match[str] | None, sign: str, exponent: int) -> float:
+    if digits is None:
+        return nan
+    whole = digits["whole"].translate(_DELETE_SEPARATORS)
+    return float(f"{sign}{whole}.{digits['fraction'] or 0}e{exponent}")
 
 
 @dataclass(frozen=True)
@@ -226,10 +337,11 @@ def warn_of_dashes(cells: DistinctCells, values: Floats, source: str) -> bool:
 
     Return whether there was a warning.
     """
-    is_blank_dash = cells.fullmatch("[-–—]") & np.isnan(values)
+    is_dash = cells.stripped.isin(DASHES).to_numpy(bool)
+    is_blank_dash = is_dash & np.isnan(values)
     if not is_blank_dash.any():
         return False
-    is_other_mark = cells.is_missing & ~cells.fullmatch("[-–—]?")
+    is_other_mark = cells.is_missing & ~is_dash & ~cells.fullmatch("")
     if (values == 0).any() or is_other_mark.any():
         return False
     warn(
@@ -246,7 +358,7 @@ def ambiguous_number_error(
     return RulekitError(
         f"{parsed.cells.describe_first(source, is_ambiguous)} could be "
         f"{spell(parsed.with_point[first])} or {spell(parsed.with_comma[first])}, and "
-        f'{evidence} does not show which. Pass --decimal "." for the first or --decimal "," '
+        f'{evidence} does not show which. Pass `decimal="."` for the first or `decimal=","` '
         "for the second."
     )
 
@@ -260,14 +372,14 @@ def invalid_number_error(
     remedy = f"Correct or empty it and {n_more:,} more like it" if n_more else "Correct the cell"
     if parsed.is_number[is_invalid.argmax()]:
         fault = "has a decimal mark or unit that does not fit"
-        remedy += ", check --decimal"
+        remedy += ", check `decimal=`"
     elif n_valid > 1:
         fault = f"is not a number, unlike the other {n_valid:,} values"
     else:
         fault = "is not a number"
     name, text = str(cells.column.name), truncate(cells.stripped.iloc[is_invalid.argmax()])
     if extra_remedy and not re.search("[0-9]", text):
-        special = format_flag("--special", f"{name}={text}")
+        special = keyword("special", {name: [text]})
         remedy = f"If it has a meaning, pass {special}. If not, {remedy.lower()}"
     message = f"{cells.describe_first(source, is_invalid)} {fault}. {remedy}{extra_remedy}."
     if parsed.is_number[is_invalid.argmax()]:

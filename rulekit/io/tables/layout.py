@@ -1,0 +1,483 @@
+"""Finding the table in a sheet or a text file: its header below any title, and its rows of data.
+
+Blank lines and repeated headers are never data. Totals, footnotes and captions can only be guessed
+at, so they are left out of past loans, and never out of applicants.
+
+Here a `row` is a label in the index of a grid's body, which is the row number that the user sees.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import pairwise, takewhile
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.cells import SAMPLE_ROWS, is_filled, truncate
+from rulekit._utils.dates import is_date_column
+from rulekit._utils.values import has_number_dtype, spell
+from rulekit.errors import RulekitError, warn
+from rulekit.io.tables.grid import Grid
+from rulekit.io.tables.limits import check_shape
+from rulekit.io.tables.numbers import is_numeric_text, is_word, parse_number
+
+_EMPTY = "empty"
+_MOST_ROWS_NAMED = 30  # for each reason
+
+Row = Sequence[object]
+
+HEADER_SEARCH_ROWS = 100
+
+_FOOTER_ROWS = 10  # footnotes and grand totals are looked for in this many last rows
+_SUM_TOLERANCE = 0.01
+_TOTAL_LABEL = re.compile(
+    r"((grand|sub)[- ]?)?(totals?|totale|totaal|sum|summe|suma|gesamt(summe|ergebnis)?|average"
+    r"|合计|总计|合計|итого)( (general|général|geral|\(.*\)))? ?:?",
+    re.IGNORECASE,
+)
+
+
+class RowFilter:
+    """Drops rows that are not data, and columns that are empty and unnamed, from each part in turn.
+
+    One warning at the end names the rows. Unless `drops_non_data`, nothing is dropped on a guess.
+    """
+
+    def __init__(self, *, drops_non_data: bool) -> None:
+        self.drops_non_data = drops_non_data
+        self._totals = _TotalFinder()
+        self._kept_columns: list[int] = []
+        self._n_kept_rows = 0
+        self._named_rows = defaultdict[str, list[int]](list)
+        self._n_dropped = Counter[str]()
+
+    def filter(self, grid: Grid, *, is_last: bool) -> Grid:
+        grid = self._drop_unused_columns(grid)
+        body = grid.body
+        # With one column, an empty row is an applicant with a blank, and nothing marks a total.
+        if len(grid.headers) > 1:
+            keep = self._keep_loans if self.drops_non_data else self._keep_applicants
+            body = keep(grid, is_last)
+        self._n_kept_rows += len(body)
+        if is_last:
+            self._report(body, grid.source)
+        short_rows = [row for row in grid.short_rows if row in body.index]
+        return replace(grid, body=body, short_rows=short_rows)
+
+    def _report(self, last_rows: pd.DataFrame, source: str) -> None:
+        if phrases := [f"{self._name_rows(reason)} as {reason}" for reason in self._n_dropped]:
+            warn(f"{source}: left out {'; '.join(phrases)}.")
+        if self._n_kept_rows == 0:
+            raise RulekitError(f"{source}: it has a header but no rows. Is it the right file?")
+        _warn_of_kept_total(last_rows, source)
+
+    def _name_rows(self, reason: str) -> str:
+        rows, count = self._named_rows[reason], self._n_dropped[reason]
+        if count == 1:
+            return f"row {rows[0]}"
+        if reason == _EMPTY:
+            return f"row {rows[0]} and {count - 1:,} more"
+        more = f" and {count - len(rows):,} more" if count > len(rows) else ""
+        return f"{count:,} rows ({', '.join(map(str, rows))}{more})"
+
+    def _drop_unused_columns(self, grid: Grid) -> Grid:
+        """Drop the columns that have no header and are empty in the file's first part."""
+        body = grid.body
+        used_columns = [
+            i for i, header in enumerate(grid.headers) if header or _filled(body.iloc[:, i]).any()
+        ]
+        if not self._kept_columns:
+            self._kept_columns = used_columns
+        if dropped_too_soon := set(used_columns) - set(self._kept_columns):
+            position = min(dropped_too_soon)
+            raise RulekitError(
+                f"{grid.source}, row {_filled(body.iloc[:, position]).idxmax()}: column "
+                f"{position + 1} has a value here, but no header. Name the column, or empty it."
+            )
+        if len(self._kept_columns) == len(grid.headers):
+            return grid
+        headers = [grid.headers[i] for i in self._kept_columns]
+        return replace(grid, headers=headers, body=body.iloc[:, self._kept_columns])
+
+    def _keep_loans(self, grid: Grid, is_last: bool) -> pd.DataFrame:
+        n_cells = _rows_with_few_cells(grid.body, at_most=1)
+        body = self._drop(grid.body, list(n_cells.index[n_cells == 0]), _EMPTY)
+        footnotes = _find_footnotes(body) if is_last else []
+        body = self._drop_repeated_headers(body, grid.headers)
+        body = self._drop_quoting(body, footnotes, "a footnote")
+        body = self._drop_quoting(body, self._totals.find(body, is_last=is_last), "a total")
+        lone_rows = n_cells.index[n_cells == 1].intersection(body.index)
+        captions = _find_captions(body, lone_rows, grid.short_rows)
+        return self._drop_quoting(body, captions, "a caption")
+
+    def _keep_applicants(self, grid: Grid, is_last: bool) -> pd.DataFrame:
+        body = self._drop(grid.body, self._find_padding(grid, is_last), _EMPTY)
+        return self._drop_repeated_headers(body, grid.headers)
+
+    def _drop_repeated_headers(self, body: pd.DataFrame, headers: list[str]) -> pd.DataFrame:
+        return self._drop(body, _find_repeated_headers(body, headers), "the header again")
+
+    def _find_padding(self, grid: Grid, is_last: bool) -> list[int]:
+        """Find blank lines, the dashes under a header, and the empty rows after the last applicant.
+
+        A row of empty cells among applicants is kept, so that the answers line up with the rows.
+        """
+        body = grid.body
+        empty = _rows_with_few_cells(body, at_most=0).index
+        if empty.empty:
+            return []
+        is_padding = empty.isin(grid.short_rows)
+        if self._n_kept_rows == 0 and filled_texts(body, body.index[0]):
+            is_padding |= empty == body.index[0]
+        if is_last:
+            is_padding |= empty > max(body.index.difference(empty), default=0)
+        return list(empty[is_padding])
+
+    def _drop_quoting(self, body: pd.DataFrame, rows: list[int], kind: str) -> pd.DataFrame:
+        """Drop rows, for a reason that quotes the first row of this kind in the file."""
+        if not rows:
+            return body
+        reason = f'{kind} ("{truncate(filled_texts(body, rows[0])[0])}")'
+        earlier = (reason for reason in self._n_dropped if reason.startswith(kind))
+        return self._drop(body, rows, next(earlier, reason))
+
+    def _drop(self, body: pd.DataFrame, rows: list[int], reason: str) -> pd.DataFrame:
+        if not rows:
+            return body
+        self._named_rows[reason] = (self._named_rows[reason] + rows)[:_MOST_ROWS_NAMED]
+        self._n_dropped[reason] += len(rows)
+        return body.drop(index=rows)
+
+
+def _find_repeated_headers(body: pd.DataFrame, headers: list[str]) -> list[int]:
+    """Find the copies of the header that come from joining files end to end."""
+    if any(has_number_dtype(column) for _, column in body.items()):
+        return []  # a repeated header would have made every column text
+    for position, header in enumerate(headers):
+        if header:
+            is_header = body.iloc[:, position] == header
+            if not is_header.any():
+                return []
+            body = body[is_header]
+    return list(body.index)
+
+
+def _warn_of_kept_total(body: pd.DataFrame, source: str) -> None:
+    """Warn if the last row starts with a word such as Total, which no other row has there."""
+    if min(body.shape) < 2 or not _has_total_label(body, row := body.index[-1]):
+        return
+    label = filled_texts(body, row)[0]
+    if np.count_nonzero(body.eq(label).to_numpy(bool, na_value=False)) <= 1:
+        warn(
+            f'{source}, row {row}: it starts with "{label}", and it was kept like any other '
+            "row. If it is a total, delete it."
+        )
+
+
+def find_header(
+    rows: Sequence[Row], header_row: int | None, source: str, row_filter: RowFilter
+) -> tuple[list[str], int]:
+    """Return the headers, and the number of `rows` that come before the data.
+
+    `header_row` is the user's choice, counted from 1. With 0, columns are named by their place.
+    Applicants may have words in any cell, so their first row is never taken for a second header.
+    """
+    if header_row == 0:
+        width = next((len(row) for row in rows if _texts_in(row)), 1)
+        check_shape(source, columns=width)
+        return [f"column {place}" for place in range(1, width + 1)], 0
+    if header_row is not None:
+        if header_row > len(rows) or not _texts_in(rows[header_row - 1]):
+            raise RulekitError(f"{source}: row {header_row} is empty. Check `header_row=`.")
+        check_shape(source, columns=len(rows[header_row - 1]))
+        return _row_texts(rows[header_row - 1]), header_row
+
+    check_shape(source, columns=max(map(len, rows), default=0))
+    filled_rows = {}
+    for index, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
+        if texts := _texts_in(row):
+            filled_rows[index] = texts
+    if not filled_rows:
+        raise RulekitError(f"{source}: there is no table at the top of it. Is it the right file?")
+    header_index = _skip_titles(rows, filled_rows)
+    header = filled_rows[header_index]
+    if _looks_like_data(header):
+        raise RulekitError(
+            f"{source}, row {header_index + 1}: this looks like data, not the names of the "
+            f"columns: {truncate(' | '.join(header))}. Pass `header_row=0` if no row names them, "
+            "or else `header_row=` with that row's number. If the cells are split wrongly, pass "
+            "`delimiter=`."
+        )
+    top_index = min(filled_rows)
+    if top_index < header_index:
+        title = truncate(filled_rows[top_index][0])
+        warn(
+            f"{source}: row {header_index + 1} was taken as the header, and the title above it "
+            f'was left out ("{title}"). If that is wrong, pass `header_row=`.'
+        )
+    headers = _row_texts(rows[header_index])
+    below = [_row_texts(row) for row in rows[header_index + 1 : header_index + HEADER_SEARCH_ROWS]]
+    below = [row for row in below if len(row) >= len(headers) and row != headers]
+    if _resembles(headers, below):
+        warn(
+            f"{source}: row {header_index + 1} was taken as the header, but it looks like the rows "
+            "below it. If no row names the columns, pass `header_row=0`."
+        )
+    elif row_filter.drops_non_data and below and _is_second_header(below[0], below[1:]):
+        raise RulekitError(
+            f"{source}, row {header_index + 2}: this looks like a second header: "
+            f"{truncate(' | '.join(below[0]))}. Pass `header_row={header_index + 2}` if it names "
+            f"the columns, or `header_row={header_index + 1}` if it is data. Otherwise delete it."
+        )
+    return headers, header_index + 1
+
+
+def _row_texts(row: Row) -> list[str]:
+    """Return each cell as text, with "" for one that is empty or only spaces."""
+    return [spell(cell) if is_filled(cell) else "" for cell in row]
+
+
+def _texts_in(row: Row) -> list[str]:
+    return [text for text in _row_texts(row) if text]
+
+
+def _skip_titles(rows: Sequence[Row], filled_rows: dict[int, list[str]]) -> int:
+    """Return the index of the first row that is about as wide as the table.
+
+    `filled_rows` maps the index of each row that is not empty to its filled cells.
+    """
+    width = _estimate_width(filled_rows)
+    for index, texts in filled_rows.items():
+        # pandas and R leave the first column, the row labels, without a name.
+        lacks_only_first = len(texts) == len(rows[index]) - 1 and not is_filled(rows[index][0])
+        if len(texts) >= width or (lacks_only_first and len(texts) == width - 1):
+            return index
+        next_fuller_row = next(
+            other
+            for other_index, other in filled_rows.items()
+            if other_index > index and len(other) > len(texts)
+        )
+        if 2 * len(texts) > width and any(map(is_numeric_text, next_fuller_row)):
+            return index  # data follows, so this is a header with gaps
+    raise AssertionError("some row is as wide as the table")
+
+
+def _estimate_width(filled_rows: dict[int, list[str]]) -> int:
+    """Take the table's width from its second fullest row, since the fullest may be faulty."""
+    sizes = sorted(map(len, filled_rows.values()), reverse=True)
+    if len(sizes) == 1:
+        return sizes[0]
+    if sizes[1] == 1 and sizes[0] > 2:  # there are only titles and a header, or nearly blank rows
+        return sizes[0]
+    return sizes[1]
+
+
+def _looks_like_data(texts: list[str]) -> bool:
+    numbers = [text.strip() for text in texts if is_numeric_text(text)]
+    # A few whole numbers can be names, such as years or months on book.
+    return 2 * len(numbers) > len(texts) or not all(map(str.isdigit, numbers))
+
+
+def _resembles(headers: list[str], rows: list[list[str]]) -> bool:
+    """Tell whether at least half of the headers could be values of their columns, and all may."""
+    n_like_values = 0
+    for header, cells in zip(headers, zip(*rows, strict=False), strict=False):
+        if not _are_numbers(cells):
+            n_like_values += bool(header) and header in cells
+        elif is_word(header):
+            return False
+        else:
+            n_like_values += bool(header)
+    return 2 * n_like_values >= len(headers)
+
+
+def _is_second_header(row: list[str], rows: list[list[str]]) -> bool:
+    """Recognise names or units under a row of codes: words, each its own, above several numbers."""
+    columns = list(zip(row, zip(*rows, strict=False), strict=False))
+    if any(text and (not is_word(text) or text in cells) for text, cells in columns):
+        return False
+    return sum(bool(text) and _are_numbers(cells) for text, cells in columns) > 1
+
+
+def _are_numbers(texts: Sequence[str]) -> bool:
+    return any(map(is_numeric_text, texts)) and not any(map(is_word, texts))
+
+
+def _filled(column: pd.Series) -> pd.Series:
+    """Mark the cells with content. A run of dashes is none, since it only underlines a header."""
+    if has_number_dtype(column):
+        return column.notna()
+    texts = column.astype(str).str.strip()
+    is_empty = texts == ""
+    if texts.str.startswith("--").any():  # this is far quicker than the pattern
+        is_empty |= texts.str.fullmatch("--+")
+    return column.notna() & ~is_empty
+
+
+def filled_texts(body: pd.DataFrame, row: int) -> list[str]:
+    return [spell(cell).strip() for cell in body.loc[row] if is_filled(cell)]
+
+
+def _rows_with_few_cells(body: pd.DataFrame, *, at_most: int) -> pd.Series:
+    """Return the number of filled cells in each row that has no more than `at_most` of them."""
+    # Columns of numbers go first: they usually rule out nearly every row, and at little cost.
+    columns = sorted((column for _, column in body.items()), key=has_number_dtype, reverse=True)
+    positions, counts = np.arange(len(body)), np.zeros(len(body), np.int8)
+    for column in columns:
+        counts += _filled(column if len(counts) == len(body) else column.iloc[positions]).to_numpy()
+        positions, counts = positions[counts <= at_most], counts[counts <= at_most]
+        if len(positions) == 0:
+            break
+    return pd.Series(counts, body.index[positions])
+
+
+def _find_footnotes(body: pd.DataFrame) -> list[int]:
+    """Find the lone phrases under the table. A lone cell that could be a loan's is kept."""
+    last_rows = list(body.index[-_FOOTER_ROWS:])
+    candidates: list[int] = []
+    while len(last_rows) > 1 and _has_one_text_cell(body, last_rows[-1]):
+        candidates.insert(0, last_rows.pop())
+    if not candidates:
+        return []
+    last_table_row = last_rows[-1]
+    for i, (row_above, row) in enumerate(pairwise([last_table_row, *candidates])):
+        cells_above = _label_column(body, row).loc[:last_table_row].tail(SAMPLE_ROWS).dropna()
+        usual_words = max((len(spell(cell).split()) for cell in cells_above), default=0)
+        # After an empty row, any phrase is a footnote. Otherwise it must be long for its column.
+        follows_empty_row = row > row_above + 1
+        max_data_words = 1 if follows_empty_row else usual_words + 1
+        if len(filled_texts(body, row)[0].split()) > max_data_words:
+            return candidates[i:]
+    return []
+
+
+def _find_captions(
+    body: pd.DataFrame, lone_rows: pd.Index, short_rows: Collection[int]
+) -> list[int]:
+    """Among the rows with one filled cell, find the words that head a section of the table.
+
+    They fill a line that has no other cells, or they stand in a first column of numbers or dates.
+    """
+    if lone_rows.empty:
+        return []
+    is_caption = lone_rows.isin(short_rows)
+    first_column = body.iloc[:, 0]
+    other_cells = first_column.drop(lone_rows)
+    if _holds_numbers(other_cells) or is_date_column(other_cells):
+        labels = first_column[lone_rows]
+        words = [
+            label
+            for label in labels.unique()
+            if is_word(label) and not is_date_column(pd.Series([label]))
+        ]
+        is_caption |= labels.isin(words).to_numpy(bool)
+    return list(lone_rows[is_caption])
+
+
+def _has_total_label(body: pd.DataFrame, row: int) -> bool:
+    texts = filled_texts(body, row)
+    return bool(texts and _TOTAL_LABEL.fullmatch(texts[0]))
+
+
+class _TotalFinder:
+    """Finds the totals and subtotals in each part of a file in turn.
+
+    Total is also a firm and a kind of cover, and Average is a rating. So a word is a level, and
+    marks no total anywhere, once one row that has it is filled in like a loan.
+    """
+
+    def __init__(self) -> None:
+        self._levels: set[str] = set()
+
+    def find(self, body: pd.DataFrame, *, is_last: bool) -> list[int]:
+        last_rows = reversed(body.index[-_FOOTER_ROWS:]) if is_last else ()
+        footer = set(takewhile(lambda row: _has_total_label(body, row), last_rows))
+        candidates = sorted({*footer, *_find_labelled_rows(body)})
+        if not candidates:
+            return []
+        loans = body.drop(index=candidates)
+        labels = {}
+        for row_above, row in pairwise([0, *candidates]):
+            label = filled_texts(body, row)[0]
+            if label in self._levels:
+                continue
+            if _is_total(list(body.loc[row]), loans, row_above, row, in_footer=row in footer):
+                labels[row] = label
+            else:
+                self._levels.add(label)
+        self._levels.update(_levels_among(labels, body, loans))
+        return [row for row, label in labels.items() if label not in self._levels]
+
+
+def _find_labelled_rows(body: pd.DataFrame) -> list[int]:
+    """Find the rows whose first cell is a word such as Total."""
+    first_column = body.iloc[:, 0]
+    if has_number_dtype(first_column):
+        return []
+    # Matching every id would be slow, and a subtotal has gaps.
+    labels = first_column[body.isna().any(axis=1)].dropna().astype(str)
+    distinct = pd.Series(labels.unique(), dtype=labels.dtype)
+    is_total = distinct.str.strip().str.fullmatch(_TOTAL_LABEL.pattern, case=False)
+    return list(labels.index[labels.isin(distinct[is_total])])
+
+
+def _levels_among(labels: dict[int, str], body: pd.DataFrame, loans: pd.DataFrame) -> set[str]:
+    """Return the labels that an ordinary row has too, in the same column."""
+    row_by_label = {label: row for row, label in labels.items()}
+    return {
+        label
+        for label, row in row_by_label.items()
+        if (loans[_label_column(body, row).name] == label).any()
+    }
+
+
+def _is_total(
+    cells: list[object], loans: pd.DataFrame, row_above: int, row: int, *, in_footer: bool
+) -> bool:
+    """Tell whether the rest of a row confirms its label. `row_above` is the previous candidate."""
+    texts = [spell(cell) for cell in cells if is_filled(cell)]
+    if loans.empty or not all(map(is_numeric_text, texts[1:])):
+        return False
+    for cell, (_, column) in zip(cells, loans.head(SAMPLE_ROWS).items(), strict=True):
+        if not is_filled(cell):
+            # Loans have gaps too, but seldom in words, or just where the table ends.
+            if _filled(column).mean() > 0.5 and (in_footer or not _holds_numbers(column)):
+                return True
+        elif is_word(cell) and _holds_numbers(column):
+            return True
+    sections = [loans.loc[row_above:row], loans] if in_footer else [loans.loc[row_above:row]]
+    return any(
+        _equals_sum(spell(cell), section.iloc[:, position])
+        for section in sections
+        for position, cell in enumerate(cells)
+        if is_filled(cell) and is_numeric_text(spell(cell))
+    )
+
+
+def _equals_sum(text: str, column: pd.Series) -> bool:
+    """Tell whether a cell is the sum of at least two others, under either decimal mark."""
+    counts = column.dropna().value_counts()
+    values = np.array([parse_number(spell(cell))[:2] for cell in counts.index]).reshape(-1, 2)
+    for total, parts in zip(parse_number(text)[:2], values.T, strict=True):
+        n_terms = counts[np.abs(parts) > 0].sum()
+        if n_terms > 1 and abs(np.nansum(parts * counts.to_numpy()) - total) < _SUM_TOLERANCE:
+            return True
+    return False
+
+
+def _label_column(body: pd.DataFrame, row: int) -> pd.Series:
+    """Return the column of the row's first filled cell."""
+    return body.iloc[:, [is_filled(cell) for cell in body.loc[row]].index(True)]
+
+
+def _has_one_text_cell(body: pd.DataFrame, row: int) -> bool:
+    texts = filled_texts(body, row)
+    return len(texts) == 1 and not is_numeric_text(texts[0])
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    """Tell from a sample whether a column has values, and none of them is a word."""
+    cells = column.head(SAMPLE_ROWS).dropna().unique()
+    return len(cells) > 0 and not any(map(is_word, cells))
