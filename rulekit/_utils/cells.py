@@ -1,5 +1,6 @@
 """A column's cells as text, each distinct one held once, for the code that parses them."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +14,7 @@ from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import Indices, Mask, is_number, spell
 
 SAMPLE_ROWS = 1000
+_FEW_CELLS = 200  # Python matches so many in less time than pandas takes to start
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,9 @@ class DistinctCells:
         return int(self.counts[selected].sum())
 
     def fullmatch(self, pattern: str) -> Mask:
+        if len(self.raw) < _FEW_CELLS:
+            texts = self.stripped.tolist()
+            return np.array([re.fullmatch(pattern, text) is not None for text in texts], bool)
         return self.stripped.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
 
     def expand(self, values: NDArray[Any], blank: object) -> NDArray[Any]:

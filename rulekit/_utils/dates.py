@@ -21,6 +21,7 @@ _SAMPLE_SIZE = 100
 _MIN_SAMPLE_SIZE = 20
 _MIN_DATE_SHARE = 0.9
 
+_DIGIT = re.compile(r"\d")
 _ZONE = r"(?:[Zz]|utc|[-+][0-9:]{2,5})"
 _ISO = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}(?:[T ][0-9]{{2}}:[0-9:.]+ ?{_ZONE}?)?"
 _TIME = re.compile(
@@ -81,6 +82,8 @@ def is_date_column(column: pd.Series) -> bool:
     sample = column.iloc[:: max(1, len(column) // _SAMPLE_SIZE)].dropna()
     if len(sample) < _MIN_SAMPLE_SIZE:
         sample = column.dropna().head(_SAMPLE_SIZE)
+    if not any(map(_DIGIT.search, map(str, sample.tolist()))):  # this quickly rules out most text
+        return False
     cells = DistinctCells.from_column(sample)
     n_filled = cells.count_rows(~cells.is_missing)
     is_date = _parse_cells(cells, declared=False).is_date

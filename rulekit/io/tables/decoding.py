@@ -22,21 +22,21 @@ _LOW_CONFIDENCE = 0.2
 
 
 def read_utf8(file: InputFile, encoding: str | None) -> bytes:
-    limits.check_limit(limits.MAX_TEXT_BYTES, file.path.stat().st_size, "bytes", file.name)
+    size = file.path.stat().st_size
+    limits.check_limit(limits.MAX_TEXT_BYTES, size, "bytes", file.name)
     blocks = []
-    for block in read_utf8_blocks(file, encoding, shows_progress=False):
+    # Only a gzipped file or a pipe comes in several blocks, which have to be copied into one.
+    for block in read_utf8_blocks(file, encoding, max(size, limits.PART_BYTES)):
         blocks.append(block)
         limits.check_limit(limits.MAX_TEXT_BYTES, sum(map(len, blocks)), "bytes", file.name)
     return b"".join(blocks)
 
 
-def read_utf8_blocks(
-    file: InputFile, encoding: str | None, *, shows_progress: bool = True
-) -> Iterator[bytes]:
-    """Yield the text in blocks, which may end in the middle of a row."""
+def read_utf8_blocks(file: InputFile, encoding: str | None, size: int) -> Iterator[bytes]:
+    """Yield the text in blocks of about `size` bytes, which may end in the middle of a row."""
     decoder = None
     n_lines = 0
-    for number, (block, is_last) in enumerate(_read_blocks(file, shows_progress)):
+    for number, (block, is_last) in enumerate(_read_blocks(file, size)):
         if decoder is None and (encoding or not _is_plain_ascii(block)):
             encoding = encoding or _detect_encoding(file, block)
             decoder = codecs.getincrementaldecoder(encoding)()
@@ -61,20 +61,21 @@ def read_utf8_blocks(
             )
         if not has_line_feeds:  # old Mac files end their lines with a carriage return alone
             data = data.replace(b"\r", b"\n")
-        n_lines += data.count(b"\n")
+        if not is_last:
+            n_lines += data.count(b"\n")
         yield data
 
 
-def _read_blocks(file: InputFile, shows_progress: bool) -> Iterator[tuple[bytes, bool]]:
+def _read_blocks(file: InputFile, size: int) -> Iterator[tuple[bytes, bool]]:
     """Yield each decompressed block, up to the end of a line if one is near, and if it is last."""
     n_megabytes = file.path.stat().st_size // _MEGABYTE
     try:
         with file.path.open("rb") as raw:
             stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
-            while block := stream.read(limits.PART_BYTES) + stream.readline(limits.PART_BYTES):
+            while block := stream.read(size) + stream.readline(size):
                 is_last = not stream.peek(1)
                 yield block, is_last
-                if shows_progress and not is_last and raw.seekable():
+                if raw.seekable() and not is_last:
                     step(f"Reading {file.path.name}, in MB", raw.tell() // _MEGABYTE, n_megabytes)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise RulekitError(
@@ -92,7 +93,7 @@ def _detect_encoding(file: InputFile, block: bytes) -> str:
     import chardet
 
     if file.path.is_file():
-        sample = _sample_of(each for each, _ in _read_blocks(file, shows_progress=False))
+        sample = _sample_of(each for each, _ in _read_blocks(file, limits.PART_BYTES))
     else:  # a pipe cannot be read again
         sample = _sample_of([block])
     guess = chardet.detect(sample, max_bytes=len(sample))

@@ -38,6 +38,7 @@ _QUOTED_CELL = re.compile(r'(?<![^,;\t| \n])"(?:[^"]|"")*"')
 _USUAL_DELIMITER = re.compile(r"[;\t|]|(?<![0-9]),|,(?![0-9])")  # not the comma in 1,5
 _PADDING = re.compile(rb'("[^"]*")|^ +| +(?= |\r?$)', re.MULTILINE)
 _BLANK_LINE = re.compile(rb"^(?=\r?\n)", re.MULTILINE)
+_BLOCK_BYTES = 1 << 22  # Arrow is slower with larger blocks, and reads no row that is longer
 _DIALECT_LINES = 30
 _SAMPLE_LINES = 200  # below the header, which show the decimal mark and the columns of numbers
 _CTRL_Z = b"\x1a"  # DOS programs end a file with it
@@ -53,7 +54,7 @@ def read_delimited(
 ) -> Iterator[Grid]:
     """Yield a file's rows, in one grid unless `in_parts`."""
     if in_parts:
-        blocks = read_utf8_blocks(file, options.encoding)
+        blocks = read_utf8_blocks(file, options.encoding, limits.PART_BYTES)
     else:
         blocks = iter([read_utf8(file, options.encoding)])
     # The layout is detected from as many lines as it is in a whole file.
@@ -163,7 +164,7 @@ class _Dialect:
                 pyarrow.py_buffer(data),
                 # With threads, Arrow does not number the rows that it sets aside.
                 pyarrow.csv.ReadOptions(
-                    column_names=names, block_size=limits.MAX_ROW_BYTES, use_threads=False
+                    column_names=names, block_size=_BLOCK_BYTES, use_threads=False
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.delimiter,
@@ -366,23 +367,25 @@ def _as_plain_numbers(cells: Any, decimal: str | None) -> Any:
     A column stays text if any cell needs judgement: 007, $5, a dash, a 16-digit account number,
     or 1.234 where the decimal mark is not known.
     """
-    sample = {text.strip() for text in cells.drop_null()[:_SAMPLE_LINES].unique().to_pylist()}
-    marks = sample & (MISSING_MARKS - DASHES)
-    numerals = [text.replace(decimal or ".", ".") for text in sample - marks]
+    sample = set(cells[:_SAMPLE_LINES].unique().drop_null().to_pylist())
+    stripped = {text.strip() for text in sample}
+    marks = stripped & (MISSING_MARKS - DASHES)
+    numerals = [text.replace(decimal or ".", ".") for text in stripped - marks]
     if not numerals or not all(map(NUMERAL.fullmatch, numerals)):
         return cells
-    texts = pc.ascii_trim_whitespace(cells)
+    texts = cells if stripped == sample else pc.ascii_trim_whitespace(cells)
     if marks:
         texts = pc.if_else(pc.is_in(texts, pyarrow.array(marks)), None, texts)
-    has_fractions = not all(text.lstrip("-").isdigit() for text in numerals)
     if decimal != "." and pc.any(pc.match_substring(texts, ".")).as_py():
         return cells
     if decimal == ",":
         texts = pc.replace_substring(texts, ",", ".")
-    starts_with_zero = pc.and_not(pc.starts_with(texts, "0"), pc.starts_with(texts, "0."))
-    if pc.any(pc.and_(starts_with_zero, pc.greater(pc.binary_length(texts), 1))).as_py():
-        return cells
-    for number_type in ["float64"] if has_fractions else ["int64", "float64"]:
+    are_integers = all(text.lstrip("-").isdigit() for text in numerals)
+    if are_integers:
+        is_padded = pc.and_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), 1))
+        if pc.any(is_padded).as_py():
+            return cells
+    for number_type in ["int64", "float64"] if are_integers else ["float64"]:
         with suppress(pyarrow.ArrowInvalid):
             numbers = texts.cast(number_type)
             low, high = pc.min_max(numbers).as_py().values()

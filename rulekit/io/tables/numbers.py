@@ -241,7 +241,11 @@ def may_hold_numbers(cells: DistinctCells) -> bool:
     """Rule out names and identifiers from a sample, which saves parsing them all as numbers."""
     sample = cells.raw.iloc[:: max(1, len(cells.raw) // _SAMPLE_SIZE)]
     n_numbers = sum(map(is_numeric_text, sample))
-    return len(sample) < _SAMPLE_SIZE or n_numbers >= _MIN_NUMBERS_IN_SAMPLE
+    if len(sample) >= _SAMPLE_SIZE:
+        return n_numbers >= _MIN_NUMBERS_IN_SAMPLE
+    # A column with neither numbers nor words is empty, or has only failed formulas.
+    has_words = any(is_word(text) and not re.search(_FORMULA_ERROR, text) for text in sample)
+    return n_numbers > 0 or not has_words
 
 
 def choose_decimal_mark(parsed: ParsedColumn, grid: Grid) -> str:

@@ -115,7 +115,7 @@ def test_one_column(csv_file, listed):
 
 @pytest.mark.parametrize("late", ["007", " 007", '"007"'])
 def test_a_late_code_keeps_its_zeros(csv_file, late):
-    path = csv_file("name,code\n" + '"x,\n""y""",100\n' * 400 + f"z,{late}\n")
+    path = csv_file("name,code\n" + '"x\n""y""",100\n' * 400 + f"z,{late}\n")
     with warnings.catch_warnings(action="ignore"):
         assert read_table(path)["code"].tolist() == ["100"] * 400 + ["007"]
 

@@ -97,7 +97,7 @@ def test_the_encoding_of_a_transport_file(cases, csv_file, encoding):
     whole = (cases / "loans.xpt").read_bytes()
     path = csv_file(whole.replace("Société".encode(), "Société  ".encode(encoding)), "a.xpt")
     assert read_table(path, encoding=encoding)["home"][0] == "Société"
-    with pytest.raises(RulekitError, match="Pass --encoding"):
+    with pytest.raises(RulekitError, match="Pass `encoding=`"):
         read_table(path)
 
 

@@ -140,8 +140,8 @@ def test_the_first_cell_of_a_file_with_no_header_keeps_its_zeros(csv_file):
     assert read_table(csv_file("007,1\n105,2\n"), header_row=0)["column 1"][0] == "007"
 
 
-@pytest.mark.filterwarnings("ignore:.*number formats of an xls")
 def test_two_headers(cases):
+    warnings.filterwarnings("ignore", ".*number formats of an xls")
     with pytest.raises(RulekitError, match="Pass `header_row=2`"):
         read_table(cases / "two_headers.xls")
     assert read_table(cases / "two_headers.xls", header_row=2)["LIMIT"][0] == 1000

@@ -21,7 +21,7 @@ RATES = pd.DataFrame({"rate": ["5%", "15%"] * 20, "y": ["good", "bad"] * 20})
     ],
 )
 def test_a_file_with_both_decimal_marks_asks_which_is_meant(text, csv_file):
-    with pytest.raises(RulekitError, match=r'"Income".*could be 1.29\d? or 129\d.*--decimal'):
+    with pytest.raises(RulekitError, match=r'"Income".*could be 1.29\d? or 129\d.*`decimal='):
         rulekit.read_table(csv_file(text))
 
 
