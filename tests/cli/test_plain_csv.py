@@ -8,10 +8,10 @@ import pytest
 from tables import learn, random_loans
 
 import rulekit
-from rulekit.export import csv_lines
+from rulekit.export import table_writers
 from rulekit.io.tables import limits
 
-QUICK_STEPS = [(csv_lines, "_joined_lines")]
+QUICK_STEPS = [(table_writers, "_joined_lines")]
 TEXTS = ["", " ", "007", "1.50", "NA", " padded ", "Größe", "=1+1", "--", "-", "a,b", "a;b", "a\tb"]
 TEXTS += ['say "no"', '"', "two\nlines"]
 FAULTS = {
@@ -108,6 +108,7 @@ def score_both_ways(run, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_awkward_files(fault, seed, books, score_both_ways, monkeypatch):
     draw = random.Random(f"{fault} {seed}")
     monkeypatch.setattr(limits, "PART_BYTES", draw.choice([2000, limits.PART_BYTES]))

@@ -17,19 +17,3 @@ __all__ = [
     "read_table",
     "read_with_styles",
 ]
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit.book.column_styles import ColumnStyle as ColumnStyle  # isort: skip  # noqa
-    from rulekit.book.column_styles import Styles as Styles  # isort: skip  # noqa
-    from rulekit.book.column_styles import used_columns_of as used_columns_of  # isort: skip  # noqa
-    from rulekit._utils.dates import is_date_column as is_date_column  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'ColumnStyle': 'rulekit.book.column_styles:ColumnStyle', 'Styles': 'rulekit.book.column_styles:Styles', 'used_columns_of': 'rulekit.book.column_styles:used_columns_of', 'is_date_column': 'rulekit._utils.dates:is_date_column'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])

@@ -263,7 +263,7 @@ class _Parser:
             )
         table, lengths = self._dialect.split(data, width)
         limits.check_shape(self._source, rows=len(table))
-        rows = pd.RangeIndex(self.n_rows_read + 1, self.n_rows_read + len(table) + 1)
+        rows = range(self.n_rows_read + 1, self.n_rows_read + len(table) + 1)
         self.n_rows_read += len(table)
         if rest:
             raise _open_quote_error(self._source, self.n_rows_read + 1)

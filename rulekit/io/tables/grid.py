@@ -147,16 +147,3 @@ def damaged_file_error(file: InputFile, format_name: str, cause: object) -> Rule
     return RulekitError(
         f"{file}: it cannot be read as {format_name} data ({cause}). Export it again, or as CSV."
     )
-
-
-# FORWARDS: names that have moved, until their importers follow.
-# ruff: noqa: RUF100
-# fmt: off
-MYPY = False
-if MYPY:
-    from rulekit._utils.cells import is_text as is_text  # isort: skip  # noqa
-else:
-    def __getattr__(name, _to={'is_text': 'rulekit._utils.cells:is_text'}):  # noqa
-        if name not in _to:
-            raise AttributeError(name)
-        return __import__('pkgutil').resolve_name(_to[name])

@@ -99,6 +99,7 @@ def test_no_output_joins_or_replaces_the_data(run, book, folder, tmp_path, name)
     assert result.status == 2 and "would change the data" in result.err
 
 
+@pytest.mark.slow
 def test_the_other_commands_read_a_folder(run, folder, tmp_path):
     saved = tmp_path / "out" / "book.json"
     (tmp_path / "policy.txt").write_text("Home = 'rent'")

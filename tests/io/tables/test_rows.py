@@ -189,6 +189,7 @@ def test_one_column_of_phrases_is_not_split(csv_file):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("part_bytes", [300, 4001, 50_000])
+@pytest.mark.slow
 def test_parts_have_the_encoding_of_the_whole(csv_file, monkeypatch, encoding, part_bytes):
     late = ["Peña", "García", "Cañón señor", "¿Qué año?", "Ibáñez", "José María"] * 20
     names = ["Smith"] * 8000 + ["Muñoz"] + ["Smith"] * 8000 + late
