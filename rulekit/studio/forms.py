@@ -10,7 +10,7 @@ from pydantic import Field
 from rulekit._utils.language import _
 from rulekit.analysis.editor import Change, TreeEditor
 from rulekit.errors import RulekitError, suggestion
-from rulekit.io.tables.number_formats import parse_number
+from rulekit.io.tables.numbers import parse_number
 from rulekit.learning.shaping.branches import value_branches
 from rulekit.model.conditions import Condition, Levels
 from rulekit.model.nodes import branch_conditions, path_to
