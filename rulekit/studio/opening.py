@@ -21,8 +21,7 @@ from rulekit.learning.shaping.shaper import require_shapeable
 from rulekit.model.counts import TEST, TRAIN
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import LEARN_SETTINGS
-from rulekit.studio.journal import JOURNAL_NAME, Journal
-from rulekit.studio.session import Saved, Session
+from rulekit.studio.session import JOURNAL_NAME, Journal, Saved, Session
 from rulekit.workflow.building import (
     evaluate_build,
     folder_of_build,

@@ -18,7 +18,7 @@ from rulekit._utils.files import same_file
 from rulekit._utils.validation import validated
 from rulekit._utils.values import as_pandas, matched_names, named_columns
 from rulekit.errors import RulekitError, file_error, suggestion, warn
-from rulekit.io.output.digests import warn_if_mixed
+from rulekit.io.output.guard import warn_if_mixed
 from rulekit.io.policy_files import with_files_read
 from rulekit.io.tables import ReadOptions
 from rulekit.learning.settings import Settings
@@ -81,8 +81,8 @@ class Job(JobSettings):
             if value is not None or name in LEARN_SETTINGS
         }
         given = _combined(command, keywords, config)
+        given |= {name: _as_source(given[name]) for name in _TABLES if name in given}
         own = {name: value for name, value in given.items() if name in JOB_SETTINGS}
-        own |= {name: _as_source(given[name]) for name in ("test", "declined") if name in given}
         checked = validated(JobSettings, own)
         _refuse_contradictions(checked, given)
         grid = {name: list(map(_parse_limit, values)) for name, values in checked.grid.items()}
@@ -96,7 +96,7 @@ class Job(JobSettings):
         files = [each for each in named if isinstance(each, str | Path) and os.path.lexists(each)]
         job = cls(
             **vars(replace(checked, grid=grid)),
-            data=_as_source(given["data"]),
+            data=given["data"],
             out=Path(given["out"]) if "out" in given else None,
             config=config,
             overruled=tuple(name for name in keywords if name != "out"),
@@ -260,7 +260,7 @@ def _refuse_contradictions(checked: JobSettings, given: Mapping[str, Any]) -> No
 
 def _as_source(loans: Any) -> Source:
     if isinstance(loans, str | os.PathLike):
-        return Path(loans)
+        return Path(os.path.expanduser(loans))  # noqa: PTH111  # Path's raises for an unknown user
     return pd.DataFrame(named_columns(as_pandas(loans))).reset_index(drop=True)
 
 

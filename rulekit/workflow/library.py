@@ -17,7 +17,7 @@ from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitWarning, warn
 from rulekit.io.policy_files import with_files_read
 from rulekit.io.tables import read_table
-from rulekit.io.tables.styles import remembered_styles
+from rulekit.io.tables.table import remembered_styles
 from rulekit.learning.in_engine.engine_learner import learn_in_engine
 from rulekit.learning.notes import data_notes
 from rulekit.learning.preparing import prepare

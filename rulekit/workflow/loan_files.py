@@ -16,8 +16,8 @@ from rulekit.errors import RulekitError, warn
 from rulekit.io.tables import ReadOptions, Wanted, parts_for_schema, read_with_styles
 from rulekit.io.tables.for_schema import choose_position, convert_for_schema
 from rulekit.io.tables.formats import read_grid
+from rulekit.io.tables.grid import column_names, find_columns
 from rulekit.io.tables.inference import ColumnConverter
-from rulekit.io.tables.names import column_names, find_columns
 from rulekit.learning.customers import customer_column, recorded_group
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.sensitive import protected_columns

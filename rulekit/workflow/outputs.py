@@ -13,8 +13,7 @@ from rulekit.analysis.evaluation.result import Evaluation, with_title
 from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, warn
 from rulekit.io.book_json import read_json, to_json
-from rulekit.io.output.digests import set_that_wrote
-from rulekit.io.output.guard import Guard
+from rulekit.io.output.guard import Guard, set_that_wrote
 from rulekit.model.signoff import digest
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.workflow.job import SETTINGS_NAME

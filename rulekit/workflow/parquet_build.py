@@ -18,9 +18,8 @@ from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.holdout import n_latest_dates, refuse_overlap
 from rulekit.database.tables import DatabaseTable, as_remote
 from rulekit.errors import RulekitError, warn
-from rulekit.io.tables.input_file import InputFile
-from rulekit.io.tables.parquet import count_cells
-from rulekit.io.tables.parquet_folder import PARQUET_SUFFIXES, parquet_files
+from rulekit.io.tables.grid import InputFile
+from rulekit.io.tables.parquet import PARQUET_SUFFIXES, count_cells, parquet_files
 from rulekit.learning.customers import (
     COMMONEST,
     HEAD_ROWS,

@@ -82,6 +82,7 @@ def check(
     """
     if (test or by or where) and not data:
         raise RulekitError("`test=`, `by=` and `where=` need `data=`.")
+    how_to_read = ReadOptions(**reading)
     source, samples = Path(book), [Path(each) for each in (data, test) if each]
     rule_book = open_book_to_rewrite(source, lang, lacks_template=bool(out and not template))
     result = Evaluation(rule_book)
@@ -92,7 +93,7 @@ def check(
                 Path(out), force=force, inputs=samples, book=rule_book, source=source
             )
         if data:
-            result = _recount(rule_book, samples, by, where, ReadOptions(**reading))
+            result = _recount(rule_book, samples, by, where, how_to_read)
         if folder:
             folder.write(result, title, template)
     elif data or out:
@@ -191,6 +192,7 @@ def compare(
 
     if (where or declined) and not data:
         raise RulekitError("`where=` and `declined=` need `data=`.")
+    how_to_read = ReadOptions(**reading)
     files = PageFiles(out, "comparison", force=force, inputs=[old, new, data, declined])
     list_path = files.add_beside("applicants.csv") if data else None
     after = open_book(new, lang)
@@ -201,7 +203,7 @@ def compare(
 
     with use_language(after.lang):
         if data:
-            table = _read_compared(before, after, data, declined, where, ReadOptions(**reading))
+            table = _read_compared(before, after, data, declined, where, how_to_read)
             with name_file_in_errors(Path(data)):
                 comparison = compare_books(
                     before, after, data=table, approved=approved, referred=referred

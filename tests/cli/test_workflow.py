@@ -14,6 +14,7 @@ from tables import random_loans
 import rulekit
 from rulekit import RulekitError, RulekitWarning, workflow
 from rulekit.io.book_json import to_json
+from rulekit.workflow.job import Job
 
 OUTCOME = {"target": "y", "bad": "bad"}
 SMALL = {**OUTCOME, "max_rules": 4}
@@ -162,6 +163,22 @@ def test_score_and_export_write_the_files_of_their_commands(table, run):
     assert workflow.score("book.json", "loans.csv", reasons=True, out="called/s.csv").total() == 600
     workflow.export("book.json", out="called/b.sql", columns={"age": "years"})
     assert len(files_in("typed")) == 2 and files_in("called") == files_in("typed")
+
+
+def test_a_misspelt_keyword_is_refused_though_no_file_is_read(table):
+    rulekit.save(rulekit.learn(table, **SMALL), "book.json")
+    with pytest.raises(TypeError, match="dta"):
+        workflow.check("book.json", dta="loans.csv")
+    with pytest.raises(TypeError, match="dta"):
+        workflow.compare("book.json", "book.json", dta="loans.csv")
+
+
+def test_the_settings_of_a_file_in_the_home_folder_lead_to_it(table, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    job = Job.of("build", {"data": "~/loans.csv", **OUTCOME})
+    assert b'data = "../loans.csv"' in job.settings_file(Path("out"))
+    assert job.inputs == (tmp_path / "loans.csv",)
 
 
 def test_help_shows_the_settings_of_build():
