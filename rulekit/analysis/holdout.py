@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.formatting import percent
-from rulekit._utils.sampling import stratified_share
 from rulekit._utils.values import (
     Indices,
     Mask,
@@ -22,6 +21,7 @@ from rulekit._utils.values import (
     require_columns,
     spell,
 )
+from rulekit._utils.weights import stratified_share
 from rulekit.book.data import Book
 from rulekit.database.counting import fetch_staged
 from rulekit.database.sampling import add_hash_functions, row_bucket

@@ -15,9 +15,14 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 from rulekit._utils.dates import is_date_column
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.progress import showing, track
-from rulekit._utils.sampling import highest_classes, stratified_share
 from rulekit._utils.values import Floats, Indices, as_pandas, named_columns, require_columns
-from rulekit._utils.weights import one_row_per_loan, read_weights, weighted_by
+from rulekit._utils.weights import (
+    highest_classes,
+    one_row_per_loan,
+    read_weights,
+    stratified_share,
+    weighted_by,
+)
 from rulekit.analysis.metrics import compute_metrics, gini_of_scores
 from rulekit.book.kinds import kind_named
 from rulekit.errors import RulekitError, RulekitWarning, suggestion

@@ -12,8 +12,8 @@ from rulekit._utils.language import _
 from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit.book.column_styles import used_columns_of
 from rulekit.export.diagram.outline import outline_rows
-from rulekit.io.tables.book_numbers import groups_with_points, most_thousands, refused_percentages
-from rulekit.io.tables.number_formats import number_grammar
+from rulekit.io.tables.for_schema import groups_with_points, most_thousands, refused_percentages
+from rulekit.io.tables.numbers import number_grammar
 from rulekit.io.workbook.grammar import fields_of
 from rulekit.model.predicates import Test, Tests
 from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
