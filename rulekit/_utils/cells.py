@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -47,7 +48,7 @@ class DistinctCells:
             texts = pd.Series(
                 [None if cell is None else spell(cell) for cell in cells], dtype=object
             )
-            stored_numbers = frozenset(spell(cell) for cell in cells if is_number(cell))
+            stored_numbers = frozenset(compress(texts.tolist(), map(is_number, cells)))
         if _is_long_and_nearly_unique(texts):
             return cls(column, np.arange(len(texts)), texts.reset_index(drop=True), stored_numbers)
         codes, distinct = pd.factorize(texts)

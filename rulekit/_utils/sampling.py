@@ -4,9 +4,8 @@
 MYPY = False
 if MYPY:
     from rulekit._utils.weights import stratified_share as stratified_share  # isort: skip  # noqa
-    from rulekit._utils.weights import highest_classes as highest_classes  # isort: skip  # noqa
 else:
-    def __getattr__(name, _to={'stratified_share': 'rulekit._utils.weights:stratified_share', 'highest_classes': 'rulekit._utils.weights:highest_classes'}):  # noqa
+    def __getattr__(name, _to={'stratified_share': 'rulekit._utils.weights:stratified_share'}):  # noqa
         if name not in _to:
             raise AttributeError(name)
         return __import__('pkgutil').resolve_name(_to[name])

@@ -25,6 +25,8 @@ Mask = NDArray[np.bool_]
 Texts = NDArray[np.object_]
 
 NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NUMBER_TYPES = (float, int, Decimal, Real)  # the abstract class is last, since it is slow to test
+_FRACTION_TYPES = (float, np.floating, Decimal)
 _INFINITIES = ("inf", "-inf", "Infinity", "-Infinity")
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _POWERS_OF_TEN = 10.0 ** np.arange(23)  # all that a float64 holds exactly
@@ -32,7 +34,7 @@ _POWERS_OF_TEN = 10.0 ** np.arange(23)  # all that a float64 holds exactly
 
 def is_number(value: object) -> bool:
     """Say whether a value is a real number or a Decimal. A boolean does not count."""
-    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+    return isinstance(value, _NUMBER_TYPES) and not isinstance(value, bool)
 
 
 def spell(value: Any) -> str:
@@ -40,7 +42,7 @@ def spell(value: Any) -> str:
 
     For example, 1.0 is spelt `1`, and a boolean is spelt `True` or `False`.
     """
-    if isinstance(value, float | np.floating | Decimal):
+    if isinstance(value, _FRACTION_TYPES):
         number = float(str(value))
         return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
     return str(value)

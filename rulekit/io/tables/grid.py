@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from rulekit._utils.values import fold, require_columns
-from rulekit.errors import RulekitError
+from rulekit._utils.values import fold
+from rulekit.errors import RulekitError, quoted, suggestion
 from rulekit.io.tables import limits
 
 NO_CELL = "#MISSING!"  # spelt like a spreadsheet's error, which no rule takes for a value
@@ -126,11 +126,9 @@ def find_columns(grid: Grid, wanted: Iterable[str], purpose: str) -> dict[str, l
         name: _positions_of(name.strip(), names) or _positions_of(fold(name), folded_names)
         for name in wanted
     }
-    try:
-        require_columns([name for name in positions if not positions[name]], names, purpose)
-    except RulekitError as error:
-        message = str(error)
-        raise RulekitError(f"{grid.source}: {message[0].lower()}{message[1:]}") from None
+    if absent := [name for name in positions if not positions[name]]:
+        cause = f"there is no column {quoted(absent)} {purpose}"
+        raise RulekitError(f"{grid.source}: {cause}. {suggestion(absent[0], names)}")
     return positions
 
 
