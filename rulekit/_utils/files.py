@@ -71,8 +71,7 @@ def same_file(first: Path, second: Path) -> bool:
     They are resolved first, because writing to "new/../a.csv" would make the folder "new".
     """
     try:
-        paths = [Path(os.path.realpath(path.expanduser())) for path in (first, second)]
-        return paths[0].samefile(paths[1])
+        return real_path(first.expanduser()).samefile(real_path(second.expanduser()))
     except (OSError, RuntimeError):  # the latter is for "~name" where there is no such user
         return False
 

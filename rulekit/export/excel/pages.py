@@ -18,7 +18,7 @@ from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Page, Section, Table
 from rulekit.export.excel.sheet import Document, Sheet, fill, font, put_text
 from rulekit.export.palette import MUTED, PAPER
-from rulekit.io.tables.shown_numbers import ShownNumber
+from rulekit.io.tables.spreadsheet import ShownNumber
 
 _MOST_PORTRAIT_FIELDS = 8
 _MOST_ROWS, _MOST_COLUMNS = 1_048_575, 16_384  # The header takes one more row.

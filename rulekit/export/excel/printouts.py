@@ -193,12 +193,13 @@ def _write_rule_figures(sheet: Sheet, book: RuleBook, figures: dict[str, Field])
     sheet.write_table(Table("", fields, cells))
     sheet.add_filters(header_row, len(fields))
     columns = {path: column for column, path in enumerate(figures, start=3)}
-    rate_column = columns[f"train.{leading_rate(book)}"]
+    rate = leading_rate(book)
+    rate_column = columns["rule.risk" if rate == "risk" else f"train.{rate}"]
     for sheet_row, row in enumerate(rows, start=header_row + 1):
         sheet.worksheet.cell(sheet_row, rate_column).fill = fill(row.tint)
     sheet.row += 1
     bars = [(rate_column, book.main_sample, tint(None, 0.7))]
-    if later_column := columns.get(f"test.{leading_rate(book)}"):
+    if later_column := columns.get(f"test.{rate}"):
         bars.append((later_column, later_sample(book) or "", INK))
     _add_chart(sheet, book, header_row + 1, bars)
 

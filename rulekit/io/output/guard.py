@@ -20,7 +20,7 @@ from rulekit._utils.files import file_digest, real_path, same_file, temporary_be
 from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, RulekitWarning, warn
 from rulekit.io.output import hand_work
-from rulekit.io.tables.parquet_folder import is_data_of
+from rulekit.io.tables.parquet import is_data_of
 from rulekit.io.workbook.record import is_rule_workbook
 from rulekit.model.provenance import SourceFile
 from rulekit.scoring.rule_book import RuleBook

@@ -8,9 +8,8 @@ from rulekit.errors import suggestion
 from rulekit.io.workbook import grammar
 from rulekit.io.workbook.cells import Cell, Row
 from rulekit.io.workbook.grammar import escape, split_items
-from rulekit.io.workbook.lines import limits_of
 from rulekit.io.workbook.record import Record
-from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.conditions import Condition, Interval, Levels, thresholds_of
 from rulekit.model.schema import Column
 
 _ARITHMETIC = re.compile(r"[-+*/×÷()=]")
@@ -32,7 +31,7 @@ class ConditionReader:
             (condition.column, f"{limit:.15g}"): limit
             for rule in record.book.all_rules
             for condition in rule.all_conditions
-            for limit in limits_of(condition)
+            for limit in thresholds_of([condition])
         }
 
     def read(self, row: Row) -> Condition | None:

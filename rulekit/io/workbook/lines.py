@@ -17,7 +17,7 @@ from typing import NamedTuple
 from rulekit._utils.values import spell
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.io.workbook.grammar import BLANKS, join_items
-from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.conditions import Condition, Interval, Levels, thresholds_of
 from rulekit.model.loan_terms import NO_TERMS, TermValue
 from rulekit.model.nodes import Tree, descendants
 from rulekit.model.schema import Column
@@ -146,7 +146,7 @@ def shared_cuts(book: RuleBook) -> list[SharedCut]:
     ids_by_cut: dict[tuple[str, float, int], list[str]] = {}
     for rule in book.rules:
         for condition in rule.conditions:
-            for value in limits_of(condition):
+            for value in thresholds_of([condition]):
                 node = nodes.get((rule.id, condition.column, value), 0)
                 ids_by_cut.setdefault((condition.column, value, node), []).append(rule.id)
     shared = sorted((cut, ids) for cut, ids in ids_by_cut.items() if len(ids) > 1)
@@ -156,13 +156,6 @@ def shared_cuts(book: RuleBook) -> list[SharedCut]:
     ]
 
 
-def limits_of(condition: Condition | None) -> set[float]:
-    """Give the finite ends of an interval. Any other condition has none."""
-    if not isinstance(condition, Interval):
-        return set()
-    return {limit for limit in (condition.low, condition.high) if math.isfinite(limit)}
-
-
 def _nodes_of_cuts(tree: Tree) -> dict[tuple[str, str, float], int]:
     """Give the node that makes each cut on the way to a rule, by (rule id, column, value)."""
     nodes = {}
@@ -170,6 +163,6 @@ def _nodes_of_cuts(tree: Tree) -> dict[tuple[str, str, float], int]:
         for child in node.children:
             if condition := tree[child].condition:
                 rule_ids = filter(None, (tree[index].rule for index in descendants(tree, child)))
-                for rule_id, value in itertools.product(rule_ids, limits_of(condition)):
+                for rule_id, value in itertools.product(rule_ids, thresholds_of([condition])):
                     nodes[rule_id, condition.column, value] = parent
     return nodes

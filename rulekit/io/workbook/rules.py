@@ -183,7 +183,7 @@ class RuleReader:
         else:
             rule = self._with_answer(rule, row["answer"])
             if line_type in ("rule", "override") and self._original.has_decisions:
-                rule = replace(self._with_risk(rule, old), pinned=bool(old and old.pinned))
+                rule = replace(rule, risk=self._risk(rule, old), pinned=bool(old and old.pinned))
         if line_type == "band":
             from_score = _read_points(row["points"]) if row["points"].text else None
             rule = Band(**vars(rule), from_score=from_score)
@@ -193,8 +193,7 @@ class RuleReader:
             rule = replace(rule, terms=self._terms.read(row, old))
         else:
             self._terms.refuse(row, "this row only adds points. Give the term to a band.")
-        portfolio = None if line_type == "override" else self._original.default.risk
-        return self._with_reason_and_comment(rule, group, old, portfolio)
+        return self._with_reason_and_comment(rule, group, old)
 
     def _check_group(self, group: _RuleRows, line_type: str, rule_id: str) -> None:
         cell = group.heading["id"]
@@ -215,9 +214,8 @@ class RuleReader:
             self._check_no_tie(row["points"], line_type, from_score)
             return from_score
         cell = row["priority"]
-        is_ordered = line_type == "override" or (
-            line_type == "rule" and self._kind.rules_are_ordered
-        )
+        is_listed = line_type == "rule" and self._kind.rules_are_ordered
+        is_ordered = is_listed or line_type == "override"
         if cell.number is None:
             if is_ordered or cell.text:
                 cell.refuse("a priority is a number. The lowest is tried first.")
@@ -247,15 +245,13 @@ class RuleReader:
         good, bad = self._schema.target.outcomes
         return replace(rule, points=points, outcome=bad if points < 0 else good)
 
-    def _with_risk(self, rule: Rule, old: Rule | None) -> Rule:
+    def _risk(self, rule: Rule, old: Rule | None) -> float | None:
         """Keep the risk if the conditions are unchanged, or else use the portfolio's."""
         if old and old.sides == rule.sides and old.risk is not None:
-            return replace(rule, risk=old.risk)
-        return replace(rule, risk=self._original.default.risk)
+            return old.risk
+        return self._original.default.risk
 
-    def _with_reason_and_comment(
-        self, rule: Rule, group: _RuleRows, old: Rule | None, portfolio: float | None
-    ) -> Rule:
+    def _with_reason_and_comment(self, rule: Rule, group: _RuleRows, old: Rule | None) -> Rule:
         """Take the typed texts. One that was not edited gets back its exact old spelling.
 
         A reason that rulekit worded, and that nobody typed over, is reworded if its rule changed.
@@ -277,9 +273,9 @@ class RuleReader:
         # A new or changed condition has no measured effect, and the reason names any such one.
         kept = {condition.column for condition in rule.conditions if condition in old.conditions}
         effects = tuple((name, effect) for name, effect in old.effects if name in kept)
-        rule = replace(rule, effects=effects)
+        portfolio = None if group.line_type == "override" else self._original.default.risk
         with use_language(self._original.lang):
-            return reworded(rule, self._schema, portfolio)
+            return reworded(replace(rule, effects=effects), self._schema, portfolio)
 
 
 def _fills_any(row: Row, keys: tuple[str, ...]) -> bool:

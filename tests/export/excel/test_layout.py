@@ -75,3 +75,14 @@ def test_the_cells_to_type_in_are_on_the_first_screen(book, tmp_path):
     results = batch[4][: first_input.column - 1]
     columns = [batch.column_dimensions[cell.column_letter] for cell in results]
     assert sum(column.width for column in columns if not column.hidden) < 70
+
+
+def test_a_book_with_no_outcomes_charts_each_rules_risk(tmp_path):
+    table = random_loans(0).drop(columns="y")
+    table["score"] = (table["age"] < 35) * 0.3 + 0.1
+    book = rulekit.learn(table, guide="score", guide_high="risky", max_rules=3)
+    rulekit.export.to_excel(book, tmp_path / "book.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "book.xlsx")["Evidence"]
+    [series] = sheet._charts[0].series
+    cells = sheet[series.val.numRef.f.partition("!")[2].replace("$", "")]
+    assert [cell.value for [cell] in cells] == pytest.approx([rule.risk for rule in book.rules])

@@ -21,10 +21,10 @@ in an `Array`, and only if the other argument is a plain cell. It needs `INDEX(r
 The tables
 ----------
     types, tests, ...   the words that may be typed, each with its key      build.py
-    field, stored       each row of the Fields sheet, and what it omits     fields.py
+    field, stored       each row of the Fields sheet, now and as written    fields.py
     line, term          each row of the Edit sheet, each column of terms    lines.py
     rule                the rules, in the order in which they are tried     lines.py
-    was, old, oldfield  the headings, conditions and fields as written      status.py
+    was, old            the headings and the conditions as written          status.py
     book                one row: is there a mistake, and was there an edit  status.py
     code, label, why    the reason codes, and which each line would give    reason_codes.py
     form, batch         each applicant on Applicant and Batch               inputs.py, applicants.py

@@ -1,7 +1,8 @@
-"""The table `field`, which parses the Fields sheet."""
+"""The table `field` parses the Fields sheet, and `stored` has the fields as they were written."""
 
 from itertools import zip_longest
 
+from rulekit._utils.values import printable
 from rulekit.export.excel.engine.notation import (
     EMPTY,
     SPARE_ROW,
@@ -16,7 +17,7 @@ from rulekit.export.excel.engine.notation import (
     marked_list,
 )
 from rulekit.export.excel.layout import Layout
-from rulekit.io.workbook.grammar import trim
+from rulekit.io.workbook.grammar import join_items, known_items, trim
 from rulekit.model.schema import Column
 
 _CHARACTERS_PER_CELL = 30_000
@@ -40,7 +41,7 @@ def add_field_table(engine: EngineSheet, layout: Layout) -> None:
         "unseen": marked_list("[unseen_text]"),
         # Whether the field takes new levels.
         "pooled": Array(f'--({key_of_word("[pooled_text]", "pooleds")}="yes")'),
-        # This is compared with `oldfield_signature`, to notice an edit.
+        # This is compared with `stored_signature`, to notice an edit.
         "signature": '[name]&"|"&[kind]&"|"&[known_text]&"|"&[pooled]&"|"&[unseen_text]',
         "is_range_wrong": (
             '--AND([kind]="number",OR([low]>[high],[range_text]<>[low_typed]&[high_typed]))'
@@ -72,12 +73,15 @@ def add_field_table(engine: EngineSheet, layout: Layout) -> None:
 
 
 def _add_stored_table(engine: EngineSheet, layout: Layout) -> None:
-    """Add the table `stored`, which holds what the Fields sheet does not show of each field.
+    """Store what the Fields sheet does not show of each field, and enough to notice an edit.
 
     In `spellings`, an arrow leads from each spelling to its level: `␞RENT␞→rent␞␞Rent␞→rent␞`.
     """
     book, fields = layout.book, layout.fields
     parts = book.schema.supplied_columns([n for n in book.tested_columns if n in layout.derived])
+    names = sorted(column.name for column in fields)
+    directions = {"down": "low", "up": "high"}
+    is_same = "EXACT(field_signature,[signature])*(field_low=[low])*(field_high=[high])"
     columns: Columns = {
         "name": [trim(column.name) for column in fields],
         "screened": [int(column.screened) for column in fields],
@@ -90,8 +94,20 @@ def _add_stored_table(engine: EngineSheet, layout: Layout) -> None:
         ],
         **rare_columns(layout),
         "is_part": [int(column.name in parts) for column in fields],
+        # For reason codes: which values raise the risk, and the field's place by its name.
+        "direction": [directions.get(column.monotone or "", "") for column in fields],
+        "place": [names.index(column.name) for column in fields],
+        "signature": list(map(_signature, fields)),
+        "low": [max(column.accepted[0], -float(NO_LIMIT)) for column in fields],
+        "high": [min(column.accepted[1], float(NO_LIMIT)) for column in fields],
+        "is_gone": Array(f'IF([signature]="",0,--(SUMPRODUCT({is_same})=0))'),
     }
     engine.add_table("stored", len(fields) + SPARE_ROW, columns)
+
+
+def _signature(column: Column) -> str:
+    known, unseen = known_items(column), join_items(column.unseen_codes)
+    return printable(f"{trim(column.name)}|{column.kind}|{known}|{int(column.pooled)}|{unseen}")
 
 
 def rare_columns(layout: Layout) -> dict[str, tuple[str, ...]]:

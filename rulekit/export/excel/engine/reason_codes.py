@@ -132,7 +132,7 @@ def _label_of_code(is_wanted: str, otherwise: str) -> str:
 
 def add_why_tables(engine: EngineSheet, layout: Layout) -> None:
     _add_label_table(engine, layout)
-    _add_stored_tables(engine, layout)
+    _add_oldwhy_table(engine, layout)
     engine.add_table("whyfield", layout.n_fields, _field_columns(layout))
     engine.add_table("whyrule", layout.n_rules, _rule_columns(layout))
     last_label = f"INDEX(label_id,{layout.n_codes + layout.n_fields + layout.n_rules + 1})"
@@ -148,8 +148,8 @@ def add_why_tables(engine: EngineSheet, layout: Layout) -> None:
         name_filled_part(engine, f"filled_{key}", f"why_{key}")
 
 
-def _add_stored_tables(engine: EngineSheet, layout: Layout) -> None:
-    """Store what the sheets do not show: the order and the effect of each condition, and trends."""
+def _add_oldwhy_table(engine: EngineSheet, layout: Layout) -> None:
+    """Store what the sheets do not show: the order and the effect of each condition."""
     keys, places, effects = [], [], []
     for rule in layout.book.all_rules:
         for number, side in enumerate(rule.sides, start=1):
@@ -159,14 +159,6 @@ def _add_stored_tables(engine: EngineSheet, layout: Layout) -> None:
                 effects.append(dict(rule.effects or ()).get(condition.column))
     columns: Columns = {"key": keys, "place": places, "effect": effects}
     engine.add_table("oldwhy", len(keys) + 1 + SPARE_ROW, columns)
-    fields = layout.fields
-    names = sorted(column.name for column in fields)
-    directions = {"down": "low", "up": "high"}
-    columns = {
-        "direction": [directions.get(column.monotone or "", "") for column in fields],
-        "place": [names.index(column.name) for column in fields],
-    }
-    engine.add_table("storedwhy", len(fields) + SPARE_ROW, columns)
 
 
 def _field_columns(layout: Layout) -> Columns:
@@ -180,9 +172,9 @@ def _field_columns(layout: Layout) -> Columns:
         **{when: label(when, "[any]") for when in ("low", "high", "blank")},
         "only_blank": label("blank", _NO_LABEL),
         "stored": "INDEX(field_stored,[n])",
-        "direction": 'IF([stored]=0,"",INDEX(storedwhy_direction,[stored])&"")',
+        "direction": 'IF([stored]=0,"",INDEX(stored_direction,[stored])&"")',
         # A condition that is added to a rule comes after the others, by the name of its field.
-        "place": "IF([stored]=0,ROWS(storedwhy_n)+[n],INDEX(storedwhy_place,[stored]))",
+        "place": "IF([stored]=0,ROWS(stored_n)+[n],INDEX(stored_place,[stored]))",
     }
 
 

@@ -1,17 +1,13 @@
 """Formulas that notice edits, and find mistakes as `rulekit.io.workbook` does.
 
 Three tables of constants hold the book as it was written: `was` has its heading lines, `old` its
-condition lines, and `oldfield` its fields. A condition or a field is compared by its *signature*,
-which is its parts joined into one text. Signatures are built twice, by formulas from the sheets
-and by Python from the book, and the two must agree to the letter.
+condition lines, and `stored` (fields.py) its fields. A condition or a field is compared by its
+*signature*, which is its parts joined into one text. Signatures are built twice, by formulas from
+the sheets and by Python from the book, and the two must agree to the letter.
 """
 
-import numpy as np
-
 from rulekit._utils.language import _
-from rulekit._utils.values import printable
 from rulekit.book.figures import figures_of
-from rulekit.export.excel.engine.fields import NO_LIMIT
 from rulekit.export.excel.engine.lines import BAND_TIER, BLANK_DIGITS, OVERRIDE_TIER, RULE_TIER
 from rulekit.export.excel.engine.notation import (
     EMPTY,
@@ -27,9 +23,8 @@ from rulekit.export.excel.engine.notation import (
 )
 from rulekit.export.excel.layout import Layout
 from rulekit.io.workbook import grammar
-from rulekit.io.workbook.grammar import join_items, known_items, trim
+from rulekit.io.workbook.grammar import trim
 from rulekit.io.workbook.lines import Line
-from rulekit.model.schema import Column
 
 
 def condition_edit_columns() -> Columns:
@@ -130,35 +125,13 @@ def add_original_conditions(engine: EngineSheet, layout: Layout) -> None:
     engine.add_table("old", len(conditions), columns)
 
 
-def add_original_fields(engine: EngineSheet, layout: Layout) -> None:
-    fields = layout.fields
-    signatures = [_field_signature(column) for column in fields] or [""]
-    ranges = [np.clip(column.accepted, -float(NO_LIMIT), float(NO_LIMIT)) for column in fields]
-    is_same = "EXACT(field_signature,[signature])*(field_low=[low])*(field_high=[high])"
-    columns: Columns = {
-        "signature": signatures,
-        "low": [float(low) for low, _high in ranges],
-        "high": [float(high) for _low, high in ranges],
-        "is_gone": Array(f'IF([signature]="",0,--(SUMPRODUCT({is_same})=0))'),
-    }
-    engine.add_table("oldfield", len(signatures), columns)
-
-
 def _condition_signature(line: Line) -> str:
     if not line.test:
         return ""
     items = line.value if isinstance(line.value, str) else line.codes
-    blank_digit = next(
-        (digit for key, word, digit in BLANK_DIGITS if getattr(line, key) == word), 1
-    )
-    parts = [trim(line.id), line.side or 1, trim(line.field), line.test, items, blank_digit]
+    digits = (digit for key, word, digit in BLANK_DIGITS if getattr(line, key) == word)
+    parts = [trim(line.id), line.side or 1, trim(line.field), line.test, items, next(digits, 1)]
     return "|".join(map(str, parts))
-
-
-def _field_signature(column: Column) -> str:
-    known = known_items(column)
-    unseen = join_items(column.unseen_codes)
-    return printable(f"{trim(column.name)}|{column.kind}|{known}|{int(column.pooled)}|{unseen}")
 
 
 def line_status_columns(layout: Layout) -> Columns:
@@ -191,20 +164,16 @@ def _condition_problem() -> str:
     suits_number = is_one_of("[test]", grammar.NUMBER_TESTS)
     suits_category = is_one_of("[test]", grammar.LEVEL_TESTS)
     suits_field = f"IF([is_number]=1,{suits_number},{suits_category})"
+    has_unknown_items = 'OR([n_unknown_items]>0,AND([is_number]=0,[codes_text]<>""))'
+    has_wrong_blank = 'AND([blank_text]<>"",SUMPRODUCT(--(blanks_word=[blank_text]))=0)'
     return _first_message(
         ('[side]=""', _("An Or group is a number")),
         ("[field]=0", _("Choose a field from the Fields sheet")),
         (f"NOT({suits_field})", _("Choose a test that suits the field")),
         (f'{needs_value}<>([value_text]<>"")', _("The test and the value do not go together")),
         (f'AND([is_number]=1,{needs_value},[value]="")', _("The value must be a number")),
-        (
-            'OR([n_unknown_items]>0,AND([is_number]=0,[codes_text]<>""))',
-            _("A level or code is not on the Fields sheet"),
-        ),
-        (
-            'AND([blank_text]<>"",SUMPRODUCT(--(blanks_word=[blank_text]))=0)',
-            _("Choose what a blank does"),
-        ),
+        (has_unknown_items, _("A level or code is not on the Fields sheet")),
+        (has_wrong_blank, _("Choose what a blank does")),
     )
 
 
@@ -221,6 +190,7 @@ def _heading_problem(layout: Layout) -> str:
         "AND([is_ordered]=1,SUMPRODUCT(line_is_heading*(line_tier=[tier])*(line_order=[order]))>1)"
     )
     n_conditions = "COUNTIF(line_slot,[rank])"
+    has_sides = f"AND([tier]<>{OVERRIDE_TIER},COUNTIF(line_owner,[rank])>{n_conditions})"
     tests_two_fields = "FALSE"
     if layout.kind.has_bins:
         first_field = "IFERROR(INDEX(line_field,MATCH([rank],line_owner,0)),0)"
@@ -236,10 +206,7 @@ def _heading_problem(layout: Layout) -> str:
         (has_wrong_priority, _("The priority must be a number")),
         (is_tied, _("Another row has the same place in the order")),
         (f"AND([tier]={OVERRIDE_TIER},{n_conditions}=0)", _("An override needs a condition")),
-        (
-            f"AND([tier]<>{OVERRIDE_TIER},COUNTIF(line_owner,[rank])>{n_conditions})",
-            _("Only an override may have several Or groups"),
-        ),
+        (has_sides, _("Only an override may have several Or groups")),
         (f"AND([tier]>{RULE_TIER},{n_conditions}>0)", _("A band or the base has no conditions")),
         (tests_two_fields, _("A bin tests only one field")),
     )
@@ -266,7 +233,7 @@ def book_columns(layout: Layout) -> Columns:
         "n_filled": Array("MAX(2,(line_is_condition+line_is_heading>0)*line_n)"),
         # Applicants may now meet other rules, as a rule or a field was changed or deleted.
         "rows_moved": (
-            "--(SUM(line_moves_rows,oldfield_is_gone)+(SUM(line_is_heading)<>COUNTA(was_id))>0)"
+            "--(SUM(line_moves_rows,stored_is_gone)+(SUM(line_is_heading)<>COUNTA(was_id))>0)"
         ),
         "default_line": "IFERROR(MATCH(1,line_is_default,0),0)",
         "has_new_terms": f"--OR(SUM(term_is_renamed)>0,{has_new_default_terms})",
@@ -279,24 +246,18 @@ def book_columns(layout: Layout) -> Columns:
 
 def _book_problem(layout: Layout) -> str:
     sheet_row = "MIN(ROW(INDEX(on_edit_id,1)))+[first]"
+    is_full = _("Too many rows or terms: rulekit check --out writes a roomier workbook")
     problems = [
         ("[first]>0", f'{quote(_("Row "))}&({sheet_row})&": "&INDEX(line_problem,[first])'),
         ('[term_problem]<>""', "[term_problem]"),
         ('[code_problem]<>""', "[code_problem]"),
         ("SUM(field_is_wrong)>0", quote(_("A field is listed twice, or is filled in wrongly"))),
-        (
-            _exceeds_tables(layout),
-            quote(_("Too many rows or terms: rulekit check --out writes a roomier workbook")),
-        ),
+        (_exceeds_tables(layout), quote(is_full)),
     ]
     if layout.kind.has_score:
         n_lowest_bands = f"SUMPRODUCT((line_tier={BAND_TIER})*(line_order=-1E9))"
-        problems.append(
-            (
-                f'OR(COUNTIF(line_type,"base")<>1,{n_lowest_bands}<>1)',
-                quote(_("There must be one base, and one band with empty points")),
-            )
-        )
+        message = _("There must be one base, and one band with empty points")
+        problems.append((f'OR(COUNTIF(line_type,"base")<>1,{n_lowest_bands}<>1)', quote(message)))
     return nested_if(*problems)
 
 
