@@ -7,10 +7,11 @@ from typing import Annotated, Any, Self, Unpack
 import pandas as pd
 from pydantic import Field
 
+from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.progress import step
 from rulekit._utils.validation import validated
 from rulekit._utils.values import as_pandas, named_columns
-from rulekit._utils.weights import weighted_by
+from rulekit._utils.weights import weighted_by, weights_or_zero
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
 from rulekit.learning.infer_schema import infer_column
@@ -39,7 +40,7 @@ class _BinningOptions:
 
 
 @dataclass(frozen=True)
-class Ranking:
+class Ranking(ShownInNotebook):
     """The bins of each column that could be binned, from which its figures follow.
 
     A column's flag says why learning leaves it out, or is "leak" if it may give the outcome away.
@@ -48,6 +49,8 @@ class Ranking:
 
     bins: dict[str, Bins]
     flags: dict[str, str]
+    target: str
+    n_loans: int
     has_bad: bool
     weighted_by: str | None = None
 
@@ -177,7 +180,11 @@ def rank(
         bins[column.name] = bin_column(
             prepared, column, options.binning, options.n_bins, allow_small=is_leak
         )
-    return Ranking(bins, flags, has_bad=settings.bad is not None, weighted_by=weighted_by(settings))
+    n_loans = len(table)
+    if settings.weight and settings.weights_are_counts:
+        n_loans = round(weights_or_zero(named_columns(table)[settings.weight]).sum())
+    has_bad = settings.bad is not None
+    return Ranking(bins, flags, settings.target, n_loans, has_bad, weighted_by(settings))
 
 
 def _add_identifiers(prepared: Prepared, table: pd.DataFrame) -> Prepared:

@@ -102,7 +102,7 @@ def backtest(
     """
     with showing():
         tested = workflow.backtest(policy, data, **given)
-    show_page(tested, rejects=tested.rejects)
+    show_page(tested)
 
 
 @command(

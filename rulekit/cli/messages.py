@@ -121,11 +121,11 @@ def show_result(result: "Evaluation") -> None:
             show_warning(note.text)
 
 
-def show_page(result: Any, **details: Any) -> None:
+def show_page(result: Any) -> None:
     """Print a result's page: its finding, warnings, and the blocks that HTML shows unfolded."""
     from rulekit.export.results import page_of
 
-    page = page_of(result, **details)
+    page = page_of(result)
     blocks = [block for section in page.sections for block in section.blocks]
     unfolded = [block for block in blocks if not getattr(block, "folded", False)]
     with use_language(page.lang):

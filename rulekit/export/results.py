@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -27,17 +26,25 @@ from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import counted
 
 Result = (
-    RuleBook | Evaluation | Backtest | Comparison | Monitoring | Tuning | Explanation | pd.DataFrame
+    RuleBook
+    | Evaluation
+    | Backtest
+    | Comparison
+    | Monitoring
+    | Tuning
+    | Explanation
+    | Ranking
+    | pd.DataFrame
+    | Page
 )
 
 _MOST_DECIMALS = 4  # in a plain table
 
 
-def page_of(result: Result | Ranking | Page, lang: str | None = None, **details: Any) -> Page:
+def page_of(result: Result, lang: str | None = None, *, list_name: str = "") -> Page:
     """Give a result's page, in `lang` or else in the result's own language.
 
-    `details` are what only a command knows, such as the name of a file that it wrote. They go to
-    the function that builds this kind of page.
+    `list_name` names the file, if there is one, that has every applicant whom a comparison moves.
     """
     with use_language(language_named(lang or _language_of(result))):
         match result:
@@ -46,9 +53,9 @@ def page_of(result: Result | Ranking | Page, lang: str | None = None, **details:
             case RuleBook() | Evaluation():
                 return report_page(as_evaluation(result, lang))
             case Backtest():
-                return backtest_page(result, **details)
+                return backtest_page(result)
             case Comparison():
-                return comparison_page(result, **details)
+                return comparison_page(result, list_name)
             case Monitoring():
                 return monitoring_page(result)
             case Tuning():
@@ -56,9 +63,9 @@ def page_of(result: Result | Ranking | Page, lang: str | None = None, **details:
             case Explanation():
                 return explanation_page(result)
             case Ranking():
-                return ranking_page(result, **details)
+                return ranking_page(result)
             case pd.DataFrame():
-                return mining_page(result, **details) if _is_mined(result) else _plain_page(result)
+                return mining_page(result) if _is_mined(result) else _plain_page(result)
     raise RulekitError(
         f"A {type(result).__name__} has no page. Pass a RuleBook, a DataFrame, or the result of "
         "evaluate, backtest, compare, monitor, tune or explain."
@@ -66,7 +73,7 @@ def page_of(result: Result | Ranking | Page, lang: str | None = None, **details:
 
 
 def render_html(
-    result: Result | Page, title: str | None, lang: str | None, template: str | Path | None
+    result: Result, title: str | None, lang: str | None, template: str | Path | None
 ) -> bytes:
     """Render a book's full report, or any other result's page."""
     from rulekit.export.html import render_page, render_report
@@ -78,7 +85,7 @@ def render_html(
 
 
 def render_excel(
-    result: Result | Page, title: str | None, lang: str | None
+    result: Result, title: str | None, lang: str | None
 ) -> tuple[bytes, RuleBook | None]:
     """Render a book's workbook, or any other result's page. Give also the book that it holds."""
     from rulekit.analysis.evaluation.result import with_title
@@ -92,7 +99,7 @@ def render_excel(
     return render_workbook(titled, page_of(titled)), evaluation.book
 
 
-def _titled_page(result: Result | Page, title: str | None, lang: str | None) -> Page:
+def _titled_page(result: Result, title: str | None, lang: str | None) -> Page:
     page = page_of(result, lang)
     return replace(page, title=title) if title else page
 

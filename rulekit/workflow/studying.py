@@ -15,7 +15,7 @@ from rulekit._utils.language import _, use_language
 from rulekit._utils.progress import step
 from rulekit._utils.validation import from_percent, validated
 from rulekit._utils.values import named_columns
-from rulekit._utils.weights import one_row_per_loan, weights_or_zero
+from rulekit._utils.weights import one_row_per_loan
 from rulekit.analysis import ranking as rankings
 from rulekit.analysis.backtest import Backtest, run_backtest
 from rulekit.analysis.evaluation.rejects import assess_rejects
@@ -65,11 +65,8 @@ def rank(
     loans, settings = split.train, job.settings
     with name_file_in_errors(job.data):
         ranking = rankings.rank(loans, settings, binning=binning, n_bins=n_bins)
-    n_loans = len(loans)
-    if settings.weight and settings.weights_are_counts:
-        n_loans = round(weights_or_zero(loans[settings.weight]).sum())
     warnings = _outcome_warnings(loans, settings)
-    files.write(ranking, where=job.where, warnings=warnings, target=settings.target, n_rows=n_loans)
+    files.write(ranking, where=job.where, warnings=warnings)
     return ranking
 
 
@@ -133,9 +130,7 @@ def backtest(
     with use_language(tested.lang):
         warnings = _outcome_warnings(loans, job.settings)
     subtitle = _file_names(policy, job.data)
-    files.write(
-        tested, subtitle, where=job.where, warnings=warnings, others=others, rejects=tested.rejects
-    )
+    files.write(tested, subtitle, where=job.where, warnings=warnings, others=others)
     return tested
 
 

@@ -66,7 +66,7 @@ def test_the_first_page_names_a_decline_that_fades_and_an_approval_that_sours(ki
     approves, declines = book.apply(train)["rule"].iloc[[0, -1]]
     checks = result.rules.set_index(["sample", "rule"])["check"]["test"]
     assert (checks[approves], checks[declines]) == ("worse", "weaker")
-    page = report_page(result, None)
+    page = report_page(result)
     assert f"more often in the hold-out: {approves} (from 0.0% to 23.3% bad)" in page.warnings[0]
     assert f"fewer bad loans in the hold-out: {declines} (from 90.0% to 20.0%" in page.warnings[1]
     context = page.headlines[-1].context

@@ -76,5 +76,5 @@ def test_a_search_that_gives_up_says_so_and_keeps_the_reasons(search, book, loan
         found = rulekit.explain(book, applicant)
     assert found.search_gave_up and found.changes.empty and found.approved_by is None
     assert (found.rule, found.reasons) == (whole.rule, whole.reasons)
-    page = render_page(explanation_page(found, "")).decode()
+    page = render_page(explanation_page(found)).decode()
     assert "reached its limit" in page and "No change" not in page

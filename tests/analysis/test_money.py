@@ -48,7 +48,7 @@ def test_the_swap_set(loans, run, tmp_path):
     done = run(
         "compare", tmp_path / "old.json", tmp_path / "new.json", "--data", tmp_path / "loans.csv"
     )
-    assert f"lends {gained['Amount'].sum():,} anew" in done.out
+    assert f"approvals add {gained['Amount'].sum():,} of lending" in done.out
 
 
 @pytest.mark.slow
@@ -122,7 +122,7 @@ def test_monitoring_counts_money_and_says_what_it_leaves_out(loans):
     assert overall["approved_bad_rate_by_amount"] == pytest.approx(gone_bad / with_outcome)
     assert february["approved_exposure"] > 0
     assert np.isnan(february["approved_bad_exposure"])
-    assert "The amounts leave out 7 rows with none." in monitoring_page(watched, "").warnings
+    assert "The amounts leave out 7 rows with none." in monitoring_page(watched).warnings
 
 
 def test_the_cutoffs_command_shows_money(loans, run, tmp_path):

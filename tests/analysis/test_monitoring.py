@@ -150,7 +150,7 @@ def test_each_alert_shows_in_its_month_and_on_its_rule(watched, has_outcomes):
     assert periods == {"all", "2025-03"} == set(found.summary.query("alert")["period"])
     assert set(found.rules.query("alert and rule == 'DEFAULT'")["period"]) == periods
 
-    blocks = [block for section in monitoring_page(found, "").sections for block in section.blocks]
+    blocks = [block for section in monitoring_page(found).sections for block in section.blocks]
     flags = {
         block.title: {row[0]: row[-1] for row in block.rows if "⚑" in str(row[-1])}
         for block in blocks

@@ -83,7 +83,7 @@ def test_weighted_figures_are_those_of_the_expanded_rows(engine, are_counts):
             row.bads_if_dropped == is_bad[(without == "approve") & (decisions != "approve")].sum()
         )
     assert tested.rules["approval_rate"].iloc[-1] == pytest.approx((decisions == "approve").mean())
-    page = backtest_page(tested, "", None)
+    page = backtest_page(tested)
     assert 'weighted by "w"' in page.finding
     assert f"{numbers['approve']:,} of {len(expanded):,}" in [
         each.context for each in page.headlines
@@ -100,7 +100,7 @@ def test_a_rule_that_points_the_wrong_way_is_said_to():
     policy = ["score > 700 AND ltv < 0.5", {"when": "score < 620", "decision": "approve"}]
     tested = rulekit.backtest(policy, past_loans(), **OUTCOME, **COLUMNS)
     assert tested.rules["verdict"].tolist() == ["backwards"] * 2
-    first, second = backtest_page(tested, "", None).warnings[:2]
+    first, second = backtest_page(tested).warnings[:2]
     assert first.startswith("P1 declines good loans") and second.startswith("P2 approves risky")
 
 

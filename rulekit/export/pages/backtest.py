@@ -9,7 +9,6 @@ import pandas as pd
 from rulekit._utils.formatting import decimal, listed, number, percent, percent_range
 from rulekit._utils.language import _
 from rulekit.analysis.backtest import GIVEN, Backtest
-from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.export import charts
 from rulekit.export.blocks import (
     Block,
@@ -40,20 +39,19 @@ _MOST_PAIRS = 30
 _FEWEST_HITS = 10  # for a bad rate in a month or segment
 
 
-def backtest_page(tested: Backtest, subtitle: str = "", rejects: Rejects | None = None) -> Page:
-    cautions = [note.text for note in rejects.notes()] if rejects else []
+def backtest_page(tested: Backtest) -> Page:
+    cautions = [note.text for note in tested.rejects.notes()] if tested.rejects else []
     sections = sections_of(
         Section("rules", _("Rules"), [_hits_table(tested), _dropping_table(tested)]),
         Section("decisions", _("Decisions"), [_decisions_table(tested)]),
         Section("samples", _("Samples"), _sample_tables(tested)),
-        rejects_section(rejects),
+        rejects_section(tested.rejects),
         Section("overlap", _("Overlap"), _overlap_blocks(tested)),
         Section("thresholds", _("Thresholds"), list(_sweep_blocks(tested))),
         Section("groups", _("By {column}", column=tested.by), list(_group_blocks(tested))),
     )
     return Page(
         title=_("Back-test of the policy"),
-        subtitle=subtitle,
         finding=_with_weight(_finding(tested), tested.weight),
         headlines=_headlines(tested),
         warnings=[*tested.cautions, *cautions, *_warnings(tested)],
@@ -61,11 +59,10 @@ def backtest_page(tested: Backtest, subtitle: str = "", rejects: Rejects | None 
     )
 
 
-def mining_page(found: pd.DataFrame, subtitle: str = "", weight: str | None = None) -> Page:
-    weight = weight or found.attrs.get("weight")
+def mining_page(found: pd.DataFrame) -> Page:
     if found.empty:
         finding = _("No rule stands out from what a search of chance data would find.")
-        return Page(_("Mined rules"), subtitle, finding)
+        return Page(_("Mined rules"), finding=finding)
     finding = _(
         "{rules} would add to the policy. Each is counted on the loans that pass the rules above "
         "it.",
@@ -83,7 +80,8 @@ def mining_page(found: pd.DataFrame, subtitle: str = "", weight: str | None = No
     fields[COLUMN_SETTINGS] = Field(_("Column settings"))
     table = Table.of(_("Rules, best first"), found, fields, mining_note())
     sections = [Section("rules", _("Rules"), [table])]
-    return Page(_("Mined rules"), subtitle, _with_weight(finding, weight), sections=sections)
+    finding = _with_weight(finding, found.attrs.get("weight"))
+    return Page(_("Mined rules"), finding=finding, sections=sections)
 
 
 def policy_text(tested: Backtest, found: pd.DataFrame) -> str:

@@ -13,7 +13,7 @@ from rulekit.text.wording import counted
 _MAX_APPLICANTS = 500  # of each kind of change
 
 
-def comparison_page(comparison: Comparison, subtitle: str = "", list_name: str = "") -> Page:
+def comparison_page(comparison: Comparison, list_name: str = "") -> Page:
     """Build the page. It has figures only if the books were compared on some applicants.
 
     `list_name` is the name of the file that has every applicant who is moved, if there is one.
@@ -43,7 +43,7 @@ def comparison_page(comparison: Comparison, subtitle: str = "", list_name: str =
     if applicants is not None and len(applicants):
         table = _applicants_table(applicants, list_name)
         sections.append(Section("applicants", _("Applicants"), [table]))
-    return Page(_("Old against new"), subtitle, finding, headlines, comparison.warnings, sections)
+    return Page(_("Old against new"), "", finding, headlines, comparison.warnings, sections)
 
 
 def _changes_finding(n_changes: int) -> str:

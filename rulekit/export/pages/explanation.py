@@ -17,9 +17,9 @@ from rulekit.text.listing import hit_policy, risk_meaning
 from rulekit.text.wording import decision_word, level, quantity, special_code
 
 
-def explanation_page(explanation: Explanation, subtitle: str = "") -> Page:
+def explanation_page(explanation: Explanation) -> Page:
     section = Section("why", _("Explanation"), list(_blocks(explanation)))
-    return Page(_("Why this decision?"), subtitle, _finding(explanation), sections=[section])
+    return Page(_("Why this decision?"), finding=_finding(explanation), sections=[section])
 
 
 def _blocks(explanation: Explanation) -> Iterator[Block]:

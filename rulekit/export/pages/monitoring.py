@@ -40,7 +40,7 @@ _MAX_BARS = 15
 _SUBJECT = ["kind", "column"]  # what a row of the stability or quality table is about
 
 
-def monitoring_page(monitoring: Monitoring, subtitle: str = "") -> Page:
+def monitoring_page(monitoring: Monitoring) -> Page:
     by = _("By segment") if _has_segments(monitoring) else _("By month")
     alerts = _alert_texts(monitoring)
     sections = sections_of(
@@ -53,7 +53,6 @@ def monitoring_page(monitoring: Monitoring, subtitle: str = "") -> Page:
     )
     return Page(
         title=_("Is the book still working?"),
-        subtitle=subtitle,
         finding=_finding(monitoring, alerts),
         headlines=_headlines(monitoring),
         warnings=list(_warnings(monitoring)),

@@ -20,8 +20,8 @@ _MAX_BARS = 20
 _MAX_SPLITS = 40
 
 
-def ranking_page(ranking: Ranking, target: str, n_rows: int) -> Page:
-    ranking = ranking.anonymous
+def ranking_page(ranking: Ranking) -> Page:
+    ranking, target = ranking.anonymous, ranking.target
     usable = _usable_columns(ranking)
     leaks = [name for name, flag in ranking.flags.items() if flag == "leak"]
     if best := [name for name in usable[:3] if ranking.bins[name].net_gain]:
@@ -32,7 +32,7 @@ def ranking_page(ranking: Ranking, target: str, n_rows: int) -> Page:
         finding = _("No column says anything about {target}.", target=target)
     return Page(
         title=_("Columns ranked for {target}", target=target),
-        subtitle=f"{counted(n_rows, 'row')} · {counted(len(ranking.columns), 'column')}",
+        subtitle=f"{counted(ranking.n_loans, 'row')} · {counted(len(ranking.columns), 'column')}",
         finding=finding,
         warnings=[_('"{column}" may give the outcome away.', column=name) for name in leaks],
         sections=[

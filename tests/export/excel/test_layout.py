@@ -32,7 +32,7 @@ def test_nine_sheets_hold_every_section_of_the_report(kind, tmp_path):
         for cell in evidence[2]
         if cell.hyperlink
     ]
-    sections = [each for each in report_page(result, None).sections if each.on_paper]
+    sections = [each for each in report_page(result).sections if each.on_paper]
     assert reached == [each.title for each in sections if each.id not in ("evidence", "data")]
     assert len(reached) >= 5
 
