@@ -149,7 +149,11 @@ def test_each_job_writes_the_files_of_its_command(
     rulekit.save(rulekit.learn(table, **SMALL), "book.json")
     flags = [each for name in options for each in (f"--{name.replace('_', '-')}", options[name])]
     assert run(job, *arguments, *flags, "--out", "typed").status in (0, 1)
-    assert type(getattr(workflow, job)(*arguments, out="called", **options)).__name__ == result
+    returned = getattr(workflow, job)(*arguments, out="called", **options)
+    assert type(returned).__name__ == result
+    if not isinstance(returned, tuple):
+        rulekit.export.to_html(returned, "page.html")
+        assert "<h1" in Path("page.html").read_text("utf-8")
     assert capsys.readouterr().out == ""
     assert files_in("typed").keys() == files_in("called").keys() and len(files_in("typed")) >= 2
     if job != "tune":  # whose page has timings
