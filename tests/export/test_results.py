@@ -9,7 +9,9 @@ import pytest
 
 import rulekit
 from rulekit import RulekitError, export
+from rulekit.analysis.ranking import rank
 from rulekit.export.results import page_of
+from rulekit.learning.settings import Settings
 
 NAME = "<b>$x$</b>"
 TITLES = {
@@ -19,6 +21,7 @@ TITLES = {
     "tuning": "Tuning the rule book",
     "explanation": "Why this decision?",
     "mined": "Mined rules",
+    "ranked": "Columns ranked for Status",
     "ranking": "Table",
     "bins": "Table",
     "faults": "Table",
@@ -40,6 +43,7 @@ def results(loans):
         "tuning": rulekit.tune(table, **outcome, folds=2, grid={"max_rules": [2, 4]}),
         "explanation": rulekit.explain(book, declined[:1]),
         "mined": rulekit.mine(table, **outcome, max_rules=2),
+        "ranked": rank(table, Settings.of(outcome)),
         "ranking": rulekit.rank_features(table, **outcome),
         "bins": rulekit.bin_features(table, **outcome),
         "faults": rulekit.check(book),
