@@ -21,8 +21,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rulekit._utils.pickled_names import finder_for
-from rulekit._utils.sampling import stratified_share
-from rulekit._utils.weights import split_counts
+from rulekit._utils.weights import split_counts, stratified_share
 from rulekit.errors import RulekitError
 from rulekit.induction.criteria import TIE_DECIMALS
 from rulekit.induction.features import BLANK

@@ -13,9 +13,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from rulekit._utils.sampling import stratified_share
 from rulekit._utils.values import Floats, Indices, Numbers, named_columns, require_columns
-from rulekit._utils.weights import split_counts
+from rulekit._utils.weights import split_counts, stratified_share
 from rulekit.learning.coding import MONOTONE_SIGNS
 from rulekit.learning.preparing import Prepared, as_row_weights
 from rulekit.model.schema import Column, Schema
