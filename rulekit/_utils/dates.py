@@ -42,6 +42,8 @@ _MONTH_OF_WORD = {
 _FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th|[年月日])")
 _RUN_TOGETHER = re.compile(r"^((?:19|20)\d\d)(?:m(?=\d)|(\d\d)(?=(?:\d\d)?$))")  # 2025m1, 20250131
 _PART = re.compile(r"q[1-4]|\d+|[^-/., \d]+")
+# With no month's name, a date is told from a band such as 1.5-10 by what separates its numbers.
+_EVENLY_SEPARATED = re.compile(r"\d+(?:([-/.年m]) ?\d+(?:(?:\1|月) ?\d+)?[.月日]?)?")
 # The format for each shape, in which Y stands for four digits, and n for one or two.
 _FORMAT_OF_SHAPE = {
     "Y n n": "%Y %m %d",
@@ -189,9 +191,7 @@ def _parse_day(text: str) -> tuple[datetime | None, datetime | None]:
     spaced = _RUN_TOGETHER.sub(r"\1 \2 ", _FILLER.sub(" ", text))
     numbers = " ".join(_MONTH_OF_WORD.get(part, part) for part in _PART.findall(spaced))
     shape = re.sub(r"\d\d?", "n", re.sub(r"\d{4}", "Y", numbers))
-    # A band such as 1.5-10 has the shape of a date, but two kinds of gap between its numbers.
-    is_band = "M" not in shape and len(set(text).intersection("-/.,")) > 1
-    if shape not in _FORMAT_OF_SHAPE or is_band:
+    if shape not in _FORMAT_OF_SHAPE or not ("M" in shape or _EVENLY_SEPARATED.fullmatch(text)):
         return None, None
     day_first = month_first = _FORMAT_OF_SHAPE[shape]
     if day_first.startswith("%d %m"):

@@ -38,7 +38,6 @@ _QUOTED_CELL = re.compile(r'(?<![^,;\t| \n])"(?:[^"]|"")*"')
 _USUAL_DELIMITER = re.compile(r"[;\t|]|(?<![0-9]),|,(?![0-9])")  # not the comma in 1,5
 _PADDING = re.compile(rb'("[^"]*")|^ +| +(?= |\r?$)', re.MULTILINE)
 _BLANK_LINE = re.compile(rb"^(?=\r?\n)", re.MULTILINE)
-_BLOCK_BYTES = 1 << 22  # Arrow is slower with larger blocks, and reads no row that is longer
 _DIALECT_LINES = 30
 _SAMPLE_LINES = 200  # below the header, which show the decimal mark and the columns of numbers
 _CTRL_Z = b"\x1a"  # DOS programs end a file with it
@@ -62,9 +61,7 @@ def read_delimited(
     data = b""
     for block in blocks:
         data += block
-        if len(list(islice(io.BytesIO(data), n_head_lines + 1))) > n_head_lines:
-            break
-        if len(data) > limits.MAX_ROW_BYTES:
+        if len(data) > limits.MAX_ROW_BYTES or data.count(b"\n") > n_head_lines:
             break
     delimiter = options.delimiter
     if sep_line := _EXCEL_SEP_LINE.match(data):
@@ -164,7 +161,7 @@ class _Dialect:
                 pyarrow.py_buffer(data),
                 # With threads, Arrow does not number the rows that it sets aside.
                 pyarrow.csv.ReadOptions(
-                    column_names=names, block_size=_BLOCK_BYTES, use_threads=False
+                    column_names=names, block_size=limits.MAX_ROW_BYTES, use_threads=False
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.delimiter,
@@ -173,14 +170,17 @@ class _Dialect:
                     invalid_row_handler=set_aside,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pyarrow.large_string()),
+                    column_types=dict.fromkeys(names, pyarrow.string()),
                     null_values=[""],
                     strings_can_be_null=True,
                     check_utf8=False,
                 ),
             )
         except pyarrow.ArrowInvalid as error:
-            raise RulekitError(f"{self.source}: it cannot be read as CSV ({error}).") from error
+            raise RulekitError(
+                f"{self.source}: it cannot be split into rows ({error}). A row may have at most "
+                f"{limits.MAX_ROW_BYTES:,} bytes, so shorten or remove any longer one."
+            ) from error
         return table, odd_rows
 
 

@@ -5,12 +5,12 @@ from rulekit.errors import RulekitError
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 20_000
 MAX_TEXT_BYTES = 8_000_000_000  # after unpacking, if it is gzipped
+MAX_ROW_BYTES = 1 << 20  # Arrow parses text in blocks of this size, and is slower with larger ones
 MAX_WORKBOOK_BYTES = 4_000_000_000  # after unpacking
 
 # `score` and `monitor` read CSV and Parquet in parts of these sizes, with no limit on the whole.
 PART_BYTES = 1 << 23
 PART_CELLS = 2_000_000
-MAX_ROW_BYTES = 1 << 26
 
 
 def check_limit(limit: int, actual: int, unit: str, source: str) -> None:

@@ -184,6 +184,7 @@ def test_a_bad_date_matters_only_where_dates_do(column_file, cell):
         (["May", "June"], False),
         (["1-2", "10-20"], False),
         (["1.5-10", "2.5-12"], False),
+        (["1,2,25", "10 2020", "-1-2020"], False),
         (["1-1000", "2-5000"], False),
         (["36 months", "2 years"], False),
         (["2018", "2019"], False),

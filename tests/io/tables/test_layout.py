@@ -69,6 +69,16 @@ def test_refused_layouts(csv_file, text, message):
         read_table(csv_file(text))
 
 
+def test_a_row_that_is_too_long(csv_file):
+    with pytest.raises(RulekitError, match="at most 1,048,576 bytes"):
+        read_table(csv_file(HEADER + ROWS * 200 + "x" * 3_000_000 + ",52,Own\n" + ROWS))
+
+
+def test_ragged_rows_are_numbered_across_blocks(csv_file):
+    with pytest.raises(RulekitError, match="row 200003: it has 2 cells"):
+        read_table(csv_file(HEADER + "\n" + ROWS * 100_000 + "Cy,52\n" + ROWS))
+
+
 def test_duplicate_header(cases):
     with pytest.raises(RulekitError, match='"income"'):
         read_table(cases / "duplicate_header.csv")
