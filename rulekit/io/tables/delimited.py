@@ -17,12 +17,12 @@ import pyarrow.csv
 
 from rulekit._utils.cells import SAMPLE_ROWS
 from rulekit._utils.near_matches import MISSING_MARKS
-from rulekit._utils.values import NUMERAL, Indices
+from rulekit._utils.values import NUMERAL, Indices, spell
 from rulekit.errors import RulekitError
 from rulekit.io.tables import limits
 from rulekit.io.tables.decoding import read_utf8, read_utf8_blocks
 from rulekit.io.tables.grid import Grid, InputFile, ReadOptions
-from rulekit.io.tables.layout import HEADER_SEARCH_ROWS, RowFilter, filled_texts, find_header
+from rulekit.io.tables.layout import HEADER_SEARCH_ROWS, RowFilter, find_header
 from rulekit.io.tables.numbers import (
     DASHES,
     EXACT_INTEGER_LIMIT,
@@ -37,7 +37,7 @@ _EXCEL_SEP_LINE = re.compile(rb'"?sep=([,;\t|])"?\r?\n')
 _QUOTED_CELL = re.compile(r'(?<![^,;\t| \n])"(?:[^"]|"")*"')
 _USUAL_DELIMITER = re.compile(r"[;\t|]|(?<![0-9]),|,(?![0-9])")  # not the comma in 1,5
 _PADDING = re.compile(rb'("[^"]*")|^ +| +(?= |\r?$)', re.MULTILINE)
-_BLANK_LINE = re.compile(rb"^(?=\r?\n)", re.MULTILINE)
+_BEFORE_BLANK_LINE = re.compile(rb"(\A|\n|\r(?=\r))(?=[\r\n])")
 _DIALECT_LINES = 30
 _SAMPLE_LINES = 200  # below the header, which show the decimal mark and the columns of numbers
 _CTRL_Z = b"\x1a"  # DOS programs end a file with it
@@ -110,7 +110,7 @@ class _Dialect:
         end = data.rfind(b"\n") + 1
         if b'"' in data:
             mark = rf"\x{ord(self.delimiter):02x}"
-            cell = rf'(?:"(?:[^"]|"")*" *\r?|[^"{mark}\n][^{mark}\n]*|)'
+            cell = rf'(?:"(?:[^"]|"")*" *\r*|[^"{mark}\n][^{mark}\n]*|)'
             whole_rows = rf"\A(?:{cell}(?:{mark}{cell})*\n)*"
             text = pyarrow.scalar(data, pyarrow.large_binary())
             end = len(data) - len(pc.replace_substring_regex(text, whole_rows, "").as_py())
@@ -124,12 +124,6 @@ class _Dialect:
         if self.is_aligned:
             data = _PADDING.sub(rb"\1", data)
         table, odd_rows = self._read_rows_of_width(data, width)
-        # Arrow gives a blank line as a row of empty cells. With a space in it, it has one cell.
-        if width > 1 and _has_empty_row(table):
-            filler = b"\t" if self.delimiter == " " else b" "
-            marked = self._read_rows_of_width(_BLANK_LINE.sub(filler, data), width)[1]
-        else:
-            marked = odd_rows
         lengths = np.full(len(table) + len(odd_rows), width)
         lines_by_length = defaultdict[int, list[str]](list)
         for row in odd_rows:
@@ -142,8 +136,10 @@ class _Dialect:
             by_length = [tables[length] for length in sorted(tables)]
             table = pyarrow.concat_tables(by_length, promote_options="default")
             table = table.take(lengths.argsort(kind="stable").argsort())
-        for row in marked:
-            lengths[row.number - 1] = row.actual_columns
+        # Arrow gives a blank line as a row of empty cells. With a letter in it, it has one cell.
+        if width > 1 and _has_empty_row(table):
+            _, odd_rows = self._read_rows_of_width(_BEFORE_BLANK_LINE.sub(rb"\1x", data), width)
+            lengths[[row.number - 1 for row in odd_rows if row.actual_columns == 1]] = 1
         return table, lengths
 
     def _read_rows_of_width(self, data: bytes, width: int) -> tuple[Any, list[Any]]:
@@ -294,10 +290,10 @@ class _Parser:
     def _filtered(self, body: pd.DataFrame, short_rows: pd.Series, is_last: bool) -> Grid:
         """Leave out what is no data. Of the short rows, only a line of words may remain."""
         lone_cells = short_rows[short_rows == 1]
-        for row in lone_cells.index:
-            text = "".join(filled_texts(body, row))
+        for row, text in body.iloc[:, 0][lone_cells.index].dropna().map(spell).items():
             # A caption is neither a row that was cut short, nor one with another delimiter.
-            if is_numeric_text(text) or self._min_cells - 1 in map(text.count, _DELIMITERS):
+            n_marks = map(text.strip().count, _DELIMITERS)
+            if is_numeric_text(text) or self._min_cells - 1 in n_marks:
                 raise self._ragged_row_error(lone_cells.loc[[row]], self._min_cells)
         grid = Grid(self._source, self._headers, body, self._dialect.delimiter, self._decimal)
         grid = replace(grid, short_rows=short_rows.index.tolist())

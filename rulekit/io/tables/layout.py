@@ -258,7 +258,7 @@ class RowFilter:
         if empty.empty:
             return []
         is_padding = empty.isin(grid.short_rows)
-        if self._n_kept_rows == 0 and filled_texts(body, body.index[0]):
+        if self._n_kept_rows == 0 and _filled_texts(body, body.index[0]):
             is_padding |= empty == body.index[0]
         if is_last:
             is_padding |= empty > max(body.index.difference(empty), default=0)
@@ -268,7 +268,7 @@ class RowFilter:
         """Drop rows, for a reason that quotes the first row of this kind in the file."""
         if not rows:
             return body
-        reason = f'{kind} ("{truncate(filled_texts(body, rows[0])[0])}")'
+        reason = f'{kind} ("{truncate(_filled_texts(body, rows[0])[0])}")'
         earlier = (reason for reason in self._n_dropped if reason.startswith(kind))
         return self._drop(body, rows, next(earlier, reason))
 
@@ -297,7 +297,7 @@ def _warn_of_kept_total(body: pd.DataFrame, source: str) -> None:
     """Warn if the last row starts with a word such as Total, which no other row has there."""
     if min(body.shape) < 2 or not _has_total_label(body, row := body.index[-1]):
         return
-    label = filled_texts(body, row)[0]
+    label = _filled_texts(body, row)[0]
     if np.count_nonzero(body.eq(label).to_numpy(bool, na_value=False)) <= 1:
         warn(
             f'{source}, row {row}: it starts with "{label}", and it was kept like any other '
@@ -316,7 +316,7 @@ def _filled(column: pd.Series) -> pd.Series:
     return column.notna() & ~is_empty
 
 
-def filled_texts(body: pd.DataFrame, row: int) -> list[str]:
+def _filled_texts(body: pd.DataFrame, row: int) -> list[str]:
     return [spell(cell).strip() for cell in body.loc[row] if is_filled(cell)]
 
 
@@ -348,7 +348,7 @@ def _find_footnotes(body: pd.DataFrame) -> list[int]:
         # After an empty row, any phrase is a footnote. Otherwise it must be long for its column.
         follows_empty_row = row > row_above + 1
         max_data_words = 1 if follows_empty_row else usual_words + 1
-        if len(filled_texts(body, row)[0].split()) > max_data_words:
+        if len(_filled_texts(body, row)[0].split()) > max_data_words:
             return candidates[i:]
     return []
 
@@ -377,7 +377,7 @@ def _find_captions(
 
 
 def _has_total_label(body: pd.DataFrame, row: int) -> bool:
-    texts = filled_texts(body, row)
+    texts = _filled_texts(body, row)
     return bool(texts and _TOTAL_LABEL.fullmatch(texts[0]))
 
 
@@ -400,7 +400,7 @@ class _TotalFinder:
         loans = body.drop(index=candidates)
         labels = {}
         for row_above, row in pairwise([0, *candidates]):
-            label = filled_texts(body, row)[0]
+            label = _filled_texts(body, row)[0]
             if label in self._levels:
                 continue
             if _is_total(list(body.loc[row]), loans, row_above, row, in_footer=row in footer):
@@ -473,7 +473,7 @@ def _label_column(body: pd.DataFrame, row: int) -> pd.Series:
 
 
 def _has_one_text_cell(body: pd.DataFrame, row: int) -> bool:
-    texts = filled_texts(body, row)
+    texts = _filled_texts(body, row)
     return len(texts) == 1 and not is_numeric_text(texts[0])
 
 

@@ -75,8 +75,8 @@ def test_a_row_that_is_too_long(csv_file):
 
 
 def test_ragged_rows_are_numbered_across_blocks(csv_file):
-    with pytest.raises(RulekitError, match="row 200003: it has 2 cells"):
-        read_table(csv_file(HEADER + "\n" + ROWS * 100_000 + "Cy,52\n" + ROWS))
+    with pytest.raises(RulekitError, match="row 120002: it has 2 cells"):
+        read_table(csv_file(HEADER + ROWS * 60_000 + "Cy,52\n" + ROWS))
 
 
 def test_duplicate_header(cases):

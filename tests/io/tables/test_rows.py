@@ -80,6 +80,13 @@ def test_every_row_left_out_of_past_loans_is_named(csv_file, seed):
     assert sorted(map(int, re.findall(r"\b\d+\b(?! rows)", message))) == added
 
 
+@pytest.mark.parametrize("ending", ["\n\n", "\r\n\r\n", "\r\r\n"])
+def test_a_blank_line_is_no_applicant_but_empty_cells_are(csv_file, ending):
+    path = csv_file(ending.join(["a,b", '1,"x\n\ny"', ",", '2,"z"', ""]))
+    with pytest.warns(RulekitWarning, match="as empty"):
+        assert read_applicants(path) == [["1", "x\n\ny"], ["", ""], ["2", "z"]]
+
+
 def test_subtotals_among_numbers_must_add_up(csv_file):
     text = "firm,debt,y\nA,5,1\nB,7,\nTotal,12,\nC,1,0\nD,2,0\nTotal,{},\nE,4,1\n"
     with pytest.warns(RulekitWarning, match=r"2 rows \(4, 7\) as a total"):
