@@ -395,7 +395,7 @@ def test_an_approval_rate_is_met_again_after_each_step(train):
     assert any("cut-offs were chosen again" in flag for flag in change.flags)
     assert rulekit.learn(train, shaping=editor.steps, **options).rules == editor.book.rules
 
-    [flag] = [flag for flag in editor.prune(0).flags if "approval_rate" in flag]
+    [flag] = [flag for flag in editor.prune(0).flags if "approval rate" in flag]
     assert flag.startswith("The target approval rate is 75.0%") and "100.0%" in flag
 
 
