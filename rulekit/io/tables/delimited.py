@@ -289,12 +289,12 @@ class _Parser:
 
     def _filtered(self, body: pd.DataFrame, short_rows: pd.Series, is_last: bool) -> Grid:
         """Leave out what is no data. Of the short rows, only a line of words may remain."""
-        lone_cells = short_rows[short_rows == 1]
-        for row, text in body.iloc[:, 0][lone_cells.index].dropna().map(spell).items():
+        lone_cells = body.iloc[:, 0][short_rows.index[short_rows == 1]]
+        for row, text in lone_cells.dropna().map(spell).items():
             # A caption is neither a row that was cut short, nor one with another delimiter.
             n_marks = map(text.strip().count, _DELIMITERS)
             if is_numeric_text(text) or self._min_cells - 1 in n_marks:
-                raise self._ragged_row_error(lone_cells.loc[[row]], self._min_cells)
+                raise self._ragged_row_error(pd.Series({row: 1}), self._min_cells)
         grid = Grid(self._source, self._headers, body, self._dialect.delimiter, self._decimal)
         grid = replace(grid, short_rows=short_rows.index.tolist())
         grid = self._row_filter.filter(grid, is_last=is_last)
