@@ -18,6 +18,8 @@ import rulekit
 from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.export.excel import calculators
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=[libreoffice, gnumeric])
 def program(request):

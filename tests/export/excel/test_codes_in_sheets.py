@@ -14,7 +14,7 @@ from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.export.excel import calculators
 from rulekit.model.reason_codes import ReasonCode
 
-pytestmark = pytest.mark.filterwarnings("ignore::rulekit.RulekitWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::rulekit.RulekitWarning")]
 INCOME = ReasonCode(column="income", when="low", code="007", text="Income too low")
 
 

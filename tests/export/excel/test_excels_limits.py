@@ -58,6 +58,7 @@ def test_sheet_names(tmp_path):
     assert [sheet["A1"].value for sheet in workbook][1:] == list(names)
 
 
+@pytest.mark.slow
 def test_a_back_test_by_a_column_that_no_sheet_can_be_named_after(run, table, tmp_path):
     table.rename(columns={"years": "Branch/Channel"}).to_csv(tmp_path / "loans.csv", index=False)
     (tmp_path / "policy.txt").write_text("age < 25")
@@ -69,6 +70,7 @@ def test_a_back_test_by_a_column_that_no_sheet_can_be_named_after(run, table, tm
     assert "By Branch Channel" in openpyxl.load_workbook(tmp_path / "x.xlsx").sheetnames
 
 
+@pytest.mark.slow
 def test_levels_are_typed_into_text_cells_and_numbers_are_not(banded, tmp_path):
     rulekit.export.to_excel(banded, tmp_path / "book.xlsx")
     workbook = openpyxl.load_workbook(tmp_path / "book.xlsx")
@@ -91,6 +93,7 @@ def test_levels_are_typed_into_text_cells_and_numbers_are_not(banded, tmp_path):
         assert [cell.number_format for cell in row.values()][:8] == ["@"] * 6 + ["General"] * 2
 
 
+@pytest.mark.slow
 def test_a_long_list_of_levels_does_not_go_through_transpose(banded, table, tmp_path):
     editor = Editor(banded, tmp_path / "book.xlsx")
     applicants = table.drop_duplicates("branch").drop(columns="y").tail(9)

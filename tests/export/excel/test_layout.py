@@ -11,6 +11,7 @@ from tables import learn, random_loans
 import rulekit
 from rulekit.export.pages.report import report_page
 
+pytestmark = pytest.mark.slow
 SHEETS = [
     "Summary", "Rules", "Diagram", "Applicant", "Batch", "Edit", "Fields", "Sign-off", "Evidence",
 ]  # fmt: skip

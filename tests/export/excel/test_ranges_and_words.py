@@ -12,6 +12,7 @@ from rulekit import RulekitError
 from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.export.excel import calculators
 
+pytestmark = pytest.mark.slow
 LOWEST, HIGHEST = 6, 7
 
 

@@ -10,7 +10,7 @@ import rulekit
 from rulekit import RulekitError
 from rulekit.export.excel import calculators
 
-pytestmark = pytest.mark.filterwarnings("ignore::rulekit.RulekitWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::rulekit.RulekitWarning")]
 TERMS = {"limit": {"approve": 800, "refer": 0}, "grade": {"approve": "=A", "refer": "007"}}
 LOANS = random_loans(0)
 

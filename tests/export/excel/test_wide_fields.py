@@ -13,6 +13,8 @@ import rulekit
 from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.export.excel import calculators
 
+pytestmark = pytest.mark.slow
+
 
 def set_takes_new_levels(editor, field, word):
     row = next(row for row in editor.workbook["Fields"].iter_rows() if row[0].value == field)

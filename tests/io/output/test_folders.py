@@ -85,6 +85,7 @@ for number in range(60):
 
 
 @posix_only
+@pytest.mark.slow
 def test_two_processes_share_a_folder_without_losing_each_others_record():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     writers = [subprocess.Popen([sys.executable, "-c", WRITER, name], **pipes) for name in "ab"]
@@ -103,6 +104,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.parametrize("n_renamed", [1, 4])
+@pytest.mark.slow
 def test_a_set_that_was_replaced_in_part_is_noticed_and_mended(run, monkeypatch, n_renamed):
     assert run("build", *LEARN).status == 0
     again = ["build", *LEARN, "--seed", 7, "--title", "Second"]
@@ -124,6 +126,7 @@ def test_a_set_that_was_replaced_in_part_is_noticed_and_mended(run, monkeypatch,
     assert "different runs" not in run("check", "out/book.json").err
 
 
+@pytest.mark.slow
 def test_saving_one_file_of_a_set_does_not_make_it_mixed(run, small):
     run("build", *LEARN)
     rulekit.save(small, "out/book.json")
@@ -132,6 +135,7 @@ def test_saving_one_file_of_a_set_does_not_make_it_mixed(run, small):
         assert "different runs" not in run("check", f"out/{name}").err
 
 
+@pytest.mark.slow
 def test_a_list_from_an_earlier_comparison_goes_unless_someone_changed_it(run, small):
     rulekit.save(small, "book.json")
     compare, table = (
@@ -147,6 +151,7 @@ def test_a_list_from_an_earlier_comparison_goes_unless_someone_changed_it(run, s
     assert table.read_text() == "mine" and Path("o_scores.csv").exists()
 
 
+@pytest.mark.slow
 def test_settings_stay_only_beside_the_book_that_they_built(run, small):
     run("build", *LEARN, "--seed", 3)
     two_groups(3, 9).to_csv("later.csv", index=False)
@@ -159,6 +164,7 @@ def test_settings_stay_only_beside_the_book_that_they_built(run, small):
     assert names_in("out") == {"book.json", "report.html", "rulebook.xlsx", "tree.svg"}
 
 
+@pytest.mark.slow
 def test_a_backtest_leaves_no_book_of_its_own_that_is_out_of_date_and_spares_others(run, small):
     backtest = ["backtest", "policy.txt", "--out", "o"]
     for later in (["loans.csv"], [*LEARN, "--book", "elsewhere.json"]):

@@ -80,6 +80,7 @@ def change(path):
 
 
 @pytest.mark.parametrize(("command", "name"), COMMANDS)
+@pytest.mark.slow
 def test_a_command_replaces_its_own_file_but_not_a_changed_one(run, command, name):
     arguments, path = command.split(), Path(name)
     assert run(*arguments).status == run(*arguments).status == 0
@@ -92,6 +93,7 @@ def test_a_command_replaces_its_own_file_but_not_a_changed_one(run, command, nam
 
 
 @pytest.mark.parametrize(("write", "suffix"), FUNCTIONS)
+@pytest.mark.slow
 def test_a_function_replaces_its_own_file_but_not_a_persons(small, write, suffix):
     path = Path(f"o.{suffix}")
     path.touch()  # as a temporary file is made
@@ -218,6 +220,7 @@ def test_scores_with_terms_are_known_again_without_extended_attributes(run):
     assert run(*command).status == 0
 
 
+@pytest.mark.slow
 def test_a_folder_that_a_release_built_needs_force_once(run):
     shutil.copytree(RELEASED, "old")
     assert run("cutoffs", "old/built/book.json", "--approval-rate", 0.6, "--out", "o").status == 0
@@ -279,7 +282,7 @@ HARMLESS = {
     ("export/table_writers.py", "ParquetWriter"),
     ("export/table_writers.py", "to_csv"),
     ("export/table_writers.py", "write_table"),
-    ("io/tables/input_file.py", "open"),
+    ("io/tables/formats.py", "open"),
     ("studio/forms.py", "move"),  # the editor's, which moves a cut
 }
 
@@ -297,6 +300,7 @@ def writing_calls(source):
                 yield name
 
 
+@pytest.mark.slow
 def test_no_module_writes_a_file_behind_the_guards_back():
     assert (
         len(list(writing_calls("open(p, 'w'); p.open(mode='ab'); p.write_text(t); open(p)"))) == 3

@@ -33,6 +33,7 @@ def add_minutes(path, text):
     return path.read_bytes()
 
 
+@pytest.mark.slow
 def test_an_edited_workbook_is_kept_when_it_is_written_afresh(run):
     run(*BUILD)
     path = Path("out/rulebook.xlsx")
@@ -52,6 +53,7 @@ def test_an_edited_workbook_is_kept_when_it_is_written_afresh(run):
     assert run("export", path, "--out", copies[0]).status == 2
 
 
+@pytest.mark.slow
 def test_a_signed_book_is_replaced_only_by_itself(run, table):
     book = learn(table, max_rules=4)
     signed = replace(book, signoff={"approved_by": "Credit committee"})
@@ -84,6 +86,7 @@ def test_a_shaped_book_is_replaced_only_by_one_with_its_steps(table):
 
 
 @pytest.mark.parametrize("rule", ["R01", "P1", "B1"])
+@pytest.mark.slow
 def test_a_reason_that_someone_typed_outlasts_another_build(run, rule):
     Path("policy.txt").write_text("age < 25")
     build = [*BUILD, "--policy", "policy.txt", "--kind", "points"]
@@ -95,6 +98,7 @@ def test_a_reason_that_someone_typed_outlasts_another_build(run, rule):
     assert "someone edited" in run(*build).err
 
 
+@pytest.mark.slow
 def test_a_stale_copy_in_python_does_not_replace_later_edits(run):
     run(*BUILD)
     early = rulekit.load("out/book.json")
@@ -106,6 +110,7 @@ def test_a_stale_copy_in_python_does_not_replace_later_edits(run):
         rulekit.save(early, "out/book.json")
 
 
+@pytest.mark.slow
 def test_checked_edits_outlast_a_rebuild_of_the_workbook_that_they_came_from(run):
     run(*BUILD)
     edited("out/rulebook.xlsx", "out/book.json", "Approve").save()
@@ -120,6 +125,7 @@ def edited(name, base, decision):
     return editor
 
 
+@pytest.mark.slow
 def test_one_checked_version_does_not_replace_another(run):
     run(*BUILD)
     first = edited("A.xlsx", "out/book.json", "Approve")
@@ -138,6 +144,7 @@ def test_one_checked_version_does_not_replace_another(run):
     assert run("check", "B.xlsx", "--out", "v2", "--force").status == 0
 
 
+@pytest.mark.slow
 def test_a_book_is_brought_up_to_date_in_its_own_folder(run):
     run(*BUILD)
     assert run("cutoffs", "out/book.json", "--approval-rate", 0.5, "--out", "out").status == 0
@@ -148,6 +155,7 @@ def test_a_book_is_brought_up_to_date_in_its_own_folder(run):
     assert run(*BUILD).status == 2
 
 
+@pytest.mark.slow
 def test_a_settings_file_keeps_its_comments_and_still_repeats_the_build(run):
     Path("out").mkdir()
     path = Path("out/settings.toml")
@@ -174,6 +182,7 @@ def test_a_settings_file_keeps_its_comments_and_still_repeats_the_build(run):
     assert set_that_wrote(Path("again/settings.toml"))
 
 
+@pytest.mark.slow
 def test_a_report_that_loses_its_templates_says_so(run):
     Path("brand").mkdir()
     Path("brand/footer.html.j2").write_text("Our bank")

@@ -98,6 +98,7 @@ def random_edit(book, rng, new_id):
 
 
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.slow
 def test_generated_edits_keep_a_tree_that_routes_as_the_rules_decide(seed):
     book, rng = random_book(seed), random.Random(seed)
     assert rebuild_tree(book, book) == book.tree
@@ -214,6 +215,7 @@ def test_each_way_of_ending_a_tree_names_its_edit():
         assert len(mended.tree) == 7 and mended.provenance.tree_fault is None
 
 
+@pytest.mark.slow
 def test_a_cut_moved_in_libreoffice_keeps_the_tree(book, loans, tmp_path):
     editor = Editor(book, tmp_path / "book.xlsx")
     cut = next(
@@ -233,6 +235,7 @@ def test_a_cut_moved_in_libreoffice_keeps_the_tree(book, loans, tmp_path):
     assert "(0 rows)" not in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_every_output_says_which_edit_ended_the_tree(run, tmp_path):
     editor = Editor(grid_book()[0], tmp_path / "book.xlsx")
     editor.delete("R02")

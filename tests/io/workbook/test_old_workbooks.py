@@ -25,6 +25,7 @@ def opened(name):
 @pytest.mark.parametrize(
     ("name", "is_screened"), [("format_1/list.xlsx", False), ("format_2/tree/rulebook.xlsx", True)]
 )
+@pytest.mark.slow
 def test_an_opened_field_is_screened_only_if_the_formulas_screen_it(name, is_screened, tmp_path):
     workbook = opened(name)
     choices = titled_cells(workbook["Fields"], "Takes new levels")

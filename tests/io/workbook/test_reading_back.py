@@ -12,6 +12,8 @@ import rulekit
 from rulekit import RulekitError, RulekitWarning, export
 from rulekit.io.workbook import cells
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def editor(book, tmp_path):

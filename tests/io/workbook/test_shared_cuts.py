@@ -15,6 +15,8 @@ from rulekit import RulekitError
 from rulekit.export.excel import calculators
 from rulekit.io.workbook.lines import shared_cuts
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def editor(book, tmp_path):
