@@ -49,7 +49,8 @@ def set_cutoffs(
         "gain": gain,
         "loss": loss,
     }
-    return with_cutoffs(book, validated(CutoffTarget, given))
+    book = with_cutoffs(book, validated(CutoffTarget, given))
+    return replace(book, provenance=book.provenance.after_setting("cut-offs"))
 
 
 def with_cutoffs(book: RuleBook, target: CutoffTarget) -> RuleBook:

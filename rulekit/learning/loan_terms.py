@@ -48,7 +48,8 @@ def set_terms(book: RuleBook, terms: Mapping[str, Mapping[Any, Any]]) -> RuleBoo
     with use_language(book.lang):
         for caution in term_cautions(book):
             warn(caution)
-    return replace(book, provenance=replace(book.provenance, settings=settings))
+    provenance = replace(book.provenance, settings=settings).after_setting("terms")
+    return replace(book, provenance=provenance)
 
 
 def checked_schedule(terms: object) -> Schedule:

@@ -28,7 +28,8 @@ def set_reasons(book: RuleBook, reasons: Any) -> RuleBook:
     settings = {**book.provenance.settings, "reasons": _as_setting(book.reason_codes)}
     if not book.reason_codes:
         del settings["reasons"]
-    return replace(book, provenance=replace(book.provenance, settings=settings))
+    provenance = replace(book.provenance, settings=settings).after_setting("reason codes")
+    return replace(book, provenance=provenance)
 
 
 def with_reasons(

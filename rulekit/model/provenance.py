@@ -22,6 +22,7 @@ LeftOut = Literal[
 ]
 # Why edited rules form no tree.
 TreeProblem = Literal["overlap", "gap", "empty_rule", "no_split", "idle_condition", "blanks"]
+LaterChoice = Literal["cut-offs", "terms", "reason codes"]
 
 _IN_PROCESS = ("live_guide", "source")
 _CHUNK_ROWS = 65_536  # numbers are hashed in chunks, so that no whole column is copied
@@ -95,6 +96,7 @@ class Provenance:
     - `likely_codes` are the numbers that were taken for special codes unasked, by column.
     - `edited` marks a book whose rules are no longer as they were learned.
     - `tree_fault` says why an edit left a tree book without its tree.
+    - `set_later` names what was chosen after learning, which a rebuild must not silently lose.
     - `where` is the condition by which the rows were chosen from their file.
     """
 
@@ -113,7 +115,13 @@ class Provenance:
     # A `SourceFile`, by which the book may be saved over that file. It too stays in the process.
     source: Any = field(default=None, compare=False, repr=False, kw_only=True)
     where: str = field(default="", kw_only=True)
+    set_later: tuple[LaterChoice, ...] = field(
+        default=(), compare=False, kw_only=True, metadata={"saved": True}
+    )
     rulekit_version: str = field(default_factory=lambda: __version__)
+
+    def after_setting(self, what: LaterChoice) -> Self:
+        return self if what in self.set_later else replace(self, set_later=(*self.set_later, what))
 
     def __getstate__(self) -> dict[str, Any]:
         """A guide can hold training rows, which a book that is passed on must not."""

@@ -40,8 +40,8 @@ class Guard:
     """Writes files whole or not at all, and records their digests so that a change can be seen.
 
     It never writes over one of the `inputs`. Unless `force` is set, it replaces only a file that is
-    empty, or is as rulekit wrote it and holds no work that would be lost. `flag` is the keyword that
-    named the output, for messages.
+    empty, or is as rulekit wrote it and holds no work that would be lost. `flag` is the keyword
+    that named the output, for messages.
 
     `book` is the book that the files hold, if any. It came from the file that it was loaded from,
     or else from `source`. `awaits_book` stands in for a book that is yet to be learned, with any

@@ -11,16 +11,10 @@ from rulekit.book.data import content_digest
 from rulekit.book.shaping import ShapingStep, shaping_steps
 from rulekit.errors import RulekitError
 from rulekit.io.book_json import read_json
-from rulekit.model.provenance import SourceFile
+from rulekit.model.provenance import LaterChoice, SourceFile
 from rulekit.model.signoff import approvals_in, digest
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of
-
-_SETTINGS_OF = {
-    "cut-offs": ("approval_rate", "max_bad_rate", "refer_rate", "gain"),
-    "terms": ("terms",),
-    "reason codes": ("reasons", "policy"),
-}
 
 
 def edition_of(book: RuleBook) -> str:
@@ -64,21 +58,19 @@ def find_loss(
     old_steps, new_steps = shaping_steps(old), shaping_steps(new) if new else tuple(steps)
     if old_steps != new_steps[: len(old_steps)] and not has_same_origin:
         return "this holds a tree that someone shaped"
-    lost = [what for what in _set_later(old) if not (new and what in _set_in(new))]
-    if lost and not has_same_origin:
-        return f"this holds a book whose {lost[0]} someone has set since it was learned"
+    for what in old.provenance.set_later:
+        is_kept = new and (
+            what in new.provenance.set_later or _chosen(new, what) == _chosen(old, what)
+        )
+        if not (is_kept or has_same_origin):
+            return f"this holds a book whose {what} someone has set since it was learned"
     return None
 
 
-def _set_in(book: RuleBook) -> list[str]:
-    held = (book.cutoffs and book.cutoffs.policy, book.term_types, book.reason_codes)
-    return [what for what, value in zip(_SETTINGS_OF, held, strict=True) if value]
-
-
-def _set_later(book: RuleBook) -> list[str]:
-    """List what a book was given after it was learned, which its settings would not give again."""
-    settings = book.provenance.settings
-    return [what for what in _set_in(book) if settings.keys().isdisjoint(_SETTINGS_OF[what])]
+def _chosen(book: RuleBook, what: LaterChoice) -> object:
+    if what == "cut-offs":
+        return book.cutoffs and book.cutoffs.policy
+    return book.provenance.settings.get("terms") if what == "terms" else book.reason_codes
 
 
 def _read_as_written(file: Path) -> RuleBook:

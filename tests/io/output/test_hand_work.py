@@ -205,3 +205,24 @@ def test_cut_offs_that_were_set_later_are_not_lost_to_another_build(run, table):
     refused = run(*BUILD)
     assert refused.status == 2 and "whose cut-offs someone has set" in refused.err
     assert rulekit.load("out/book.json") == book
+
+
+@pytest.mark.parametrize(
+    ("what", "choose"),
+    [
+        ("terms", lambda book: rulekit.set_terms(book, {"limit": {"approve": 900}})),
+        ("reason codes", lambda book: rulekit.set_reasons(book, {"DEFAULT": {"code": "Z9"}})),
+        ("cut-offs", lambda book: rulekit.set_cutoffs(book, approval_rate=0.4)),
+    ],
+)
+def test_no_later_choice_is_lost_to_the_book_learned_again(table, what, choose):
+    learned = learn(table, approval_rate=0.7)
+    rulekit.save(choose(learned), "book.json")
+    with pytest.raises(rulekit.RulekitError, match=f"whose {what} someone has set"):
+        rulekit.save(learned, "book.json")
+
+
+def test_a_book_learned_with_the_later_choice_may_replace_it(table):
+    rulekit.save(rulekit.set_cutoffs(learn(table), approval_rate=0.4), "book.json")
+    rulekit.save(again := learn(table, approval_rate=0.4, max_rules=2), "book.json")
+    assert rulekit.load("book.json") == again
