@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from rulekit import workflow
-from rulekit._utils.language import use_language
+from rulekit._utils.language import _, use_language
 from rulekit._utils.progress import showing
 from rulekit.cli.messages import (
     EXIT_PROBLEMS_FOUND,
@@ -25,7 +25,14 @@ from rulekit.cli.messages import (
 )
 from rulekit.cli.options import Flag, command
 from rulekit.errors import RulekitError
-from rulekit.settings import CUTOFF_SETTINGS, MONEY, REPORT, SETTINGS, SETTINGS_OF_JOBS
+from rulekit.settings import (
+    COLUMN_SETTINGS,
+    CUTOFF_SETTINGS,
+    MONEY,
+    REPORT,
+    SETTINGS,
+    SETTINGS_OF_JOBS,
+)
 
 _FORMATS = "CSV, Excel, Parquet (file or folder), SAS, Stata, SPSS or ARFF"
 Book = Annotated[
@@ -118,16 +125,22 @@ def mine(data: Loans = None, **given: Any) -> None:
 
     --out also gets a policy file, in TOML, with any --policy followed by the rules found.
     """
-    from rulekit.export.pages.backtest import mining_page, policy_text
+    from rulekit.export.pages.backtest import mining_page
 
     with showing():
-        found, tested = workflow.mine(data, **given)
-    with use_language(tested.lang):
+        found = workflow.mine(data, **given)
+    with use_language(found.attrs["lang"]):
         # A terminal's table would wrap the conditions, so they follow it on lines of their own.
         figures = mining_page(found.select_dtypes("number").join(found["rule"]))
         show_page(replace(mining_page(found), sections=figures.sections))
-        if text := policy_text(tested, found):
-            show(f"\n{text}")
+        if found.empty:
+            return
+        # The lines of a text policy can only decline, and cannot hold settings.
+        if COLUMN_SETTINGS in found or (found["decision"] != "decline").any():
+            show(f"\n# {_('The whole policy, to save as a .toml file')}\n{found.attrs['policy']}")
+        else:
+            show(f"\n# {_('The rules, to paste into a policy')}")
+            show("\n".join(found["when"] + "  # " + found["rule"]))
 
 
 @command(*SETTINGS, **_BUILD)
@@ -299,14 +312,14 @@ def check(book: Book, **given: Any) -> None:
     """
     from rulekit.analysis.verification.checks import applicant_words
 
-    faults, result = workflow.check(book, **given)
+    result = workflow.check(book, **given)
     if "data" in given and result.book.can_decide:
         show_result(result)
-    if not faults:
+    if not result.faults:
         show("No gap, overlap, unreachable rule, broken constraint or missing reason.")
         return
     paragraphs = []
-    for fault in faults:
+    for fault in result.faults:
         text = f"{fault.problem.replace('_', ' ').capitalize()}: {fault.message}"
         if fault.example:
             text += f"\n    For example: {applicant_words(fault.example)}"

@@ -22,7 +22,7 @@ from rulekit._utils.values import (
     sorted_levels,
     spell,
 )
-from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, warn
+from rulekit.errors import RulekitError, TextAmongNumbersError, keyword, quoted, warn
 from rulekit.learning.settings import Settings
 from rulekit.model.schema import Column, Label, Target
 
@@ -265,7 +265,8 @@ def codes_message(codes: Mapping[str, tuple[float, ...]]) -> str:
     values = sorted_levels({spell(code) for each in codes.values() for code in each})
     return _(
         "Took {codes} for special codes in {columns}, so no learned range includes them. If they "
-        "are quantities, name the column in numeric.",
+        "are real amounts, set {setting}.",
         codes=listed(values),
         columns=quoted(codes, 3),
+        setting=keyword("numeric", list(codes)[:1]),
     )

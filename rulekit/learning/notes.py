@@ -11,7 +11,7 @@ from rulekit.book.data import is_current
 from rulekit.book.figures import figures_of
 from rulekit.book.kinds import kind_of
 from rulekit.book.shaping import shaping_steps
-from rulekit.errors import quoted
+from rulekit.errors import keyword, quoted
 from rulekit.learning.infer_schema import codes_message
 from rulekit.learning.sensitive import age_cautions, trait_of
 from rulekit.learning.shaping.flags import broken_limits
@@ -150,8 +150,8 @@ def _column_notes(book: RuleBook) -> Iterator[Note]:
     for name in book.used_columns:
         profile = book.profiles.get(name)
         if profile and profile.edges and profile.is_whole and _CODE_NAME.search(name_words(name)):
-            message = _('"{column}" is cut as a quantity. If it is a code, name it in categorical.')
-            yield Note(message.format(column=name))
+            message = _('"{column}" is cut as a quantity. If its numbers are codes, set {setting}.')
+            yield Note(message.format(column=name, setting=keyword("categorical", [name])))
     for name in book.used_columns:
         if kept_out := book.provenance.left_out.get(name):
             message = _(
@@ -166,15 +166,17 @@ def _column_notes(book: RuleBook) -> Iterator[Note]:
         if names := [name for name, why in left_out.items() if why == reason]:
             message = _("Left out {columns}: {why}.", columns=quoted(names), why=words)
             if reason in ("identifier", "free_text", "date"):
-                message += " " + _("To use one, name it in keep.")
+                advice = _("To learn from such a column anyway, set {setting}.")
+                message += " " + advice.format(setting=keyword("keep", names[:1]))
             yield Note(message, warns=reason not in ("excluded", "protected", "weak"))
     used = [book.schema[name] for name in book.used_columns]
     if closed := [column.name for column in used if column.screened and not column.pooled]:
         message = _(
-            'Pooled the rare levels of {columns} as "any other". A new level is referred. So is a '
-            "rare one that may be personal, unless you name the column in closed."
+            'Pooled the rare levels of {columns} as "any other". An applicant with a new level '
+            "is referred, and so is one whose rare level may be personal data. To have the book "
+            "list and accept every level that was in training, set {setting}."
         )
-        yield Note(message.format(columns=quoted(closed)))
+        yield Note(message.format(columns=quoted(closed), setting=keyword("closed", closed[:1])))
     if pooled := [column.name for column in used if column.pooled]:
         message = _('Pooled the rare levels of {columns} as "any other", which takes new ones too.')
         yield Note(message.format(columns=quoted(pooled)))
@@ -192,8 +194,9 @@ def _order_notes(book: RuleBook) -> Iterator[Note]:
             orders.append(f'"{column.name}" ({span})')
     if orders:
         message = _(
-            "Kept the levels of {columns} in order. To group a column's levels freely, name it in "
-            "categorical; for another order, list them in ordered."
+            "Kept the levels of {columns} in order, so a rule joins only neighbouring levels. If "
+            "a column has no order, set `categorical=` for it. To give another order, set "
+            "`ordered=`."
         )
         yield Note(message.format(columns=listed(orders)))
 

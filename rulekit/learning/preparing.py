@@ -19,7 +19,14 @@ from rulekit._utils.values import (
 )
 from rulekit._utils.weights import count_loans, read_weights, weights_or_zero
 from rulekit.book.column_styles import ColumnStyle, Styles
-from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, raise_together, warn
+from rulekit.errors import (
+    RulekitError,
+    TextAmongNumbersError,
+    keyword,
+    quoted,
+    raise_together,
+    warn,
+)
 from rulekit.learning.column_settings import (
     spare_column,
     with_accepted_range,
@@ -326,8 +333,8 @@ def screen_columns(
     if unasked := [name for name in traits if name not in settings.protected]:
         warn(
             f"Left out {quoted(unasked)}: lenders may not decide on sex, marital status, race, "
-            "religion or nationality. If a column is none of these, or you may use it, name it in "
-            "keep."
+            "religion or nationality. If a column is none of these, or you may use it, set "
+            f"{keyword('keep', unasked[:1])}."
         )
     if not columns:
         # With nothing else to learn from, a run of whole numbers was meant as the input.

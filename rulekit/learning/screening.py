@@ -8,7 +8,7 @@ import pandas as pd
 
 from rulekit._utils.dates import is_date_column
 from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
-from rulekit.errors import warn
+from rulekit.errors import keyword, warn
 from rulekit.induction.criteria import TOLERANCE
 from rulekit.learning.customers import identity_rank, tally
 from rulekit.learning.pooling import MANY_LEVELS
@@ -159,5 +159,5 @@ def warn_of_numbers_as_text(name: str, levels: Sequence[str]) -> None:
     cause = "is stored as text" if stray is None else f'has "{stray}" among them'
     warn(
         f'Column "{name}" holds numbers but {cause}, so it was not used as a number. '
-        "Convert it if it is a quantity, or declare it categorical."
+        f"Convert it if it is a quantity. If it holds codes, set {keyword('categorical', [name])}."
     )

@@ -233,7 +233,7 @@ def columns_to_read(present: Collection[str], settings: Settings, *, learns: boo
 
 def require_named_columns(present: Collection[str], settings: Settings) -> None:
     for setting, names in settings.named_columns().items():
-        require_columns(names, [*present, *settings.derive], f"for {setting}")
+        require_columns(names, [*present, *settings.derive], f"for `{setting}=`")
 
 
 def refuse_limits_off_scale(parser: ConditionParser, series: dict[str, pd.Series]) -> None:

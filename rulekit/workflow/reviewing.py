@@ -5,7 +5,8 @@ Each `book` is the path of a book.json or a workbook, and `lang` rewords it. `re
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,11 +55,12 @@ from rulekit.workflow.outputs import (
 File = str | Path
 
 
-class Checked(NamedTuple):
-    """A book's `faults`, and its `evaluation`, which has new counts if there were loans."""
+class Checked(Evaluation):
+    """The evaluation of a book that was checked. It has new counts if there were loans."""
 
-    faults: list[Finding]
-    evaluation: Evaluation
+    @cached_property
+    def faults(self) -> list[Finding]:
+        return findings(self.book)
 
 
 def check(
@@ -108,7 +110,7 @@ def check(
             cautions += term_cautions(rule_book)
     for caution in filter(None, cautions):
         warn(caution)
-    return Checked(findings(result.book), result)
+    return Checked(**{each.name: getattr(result, each.name) for each in fields(result)})
 
 
 def _recount(

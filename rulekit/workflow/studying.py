@@ -7,7 +7,7 @@ is a TOML file of settings, such as a build's settings.toml, and `force` is as f
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -38,13 +38,6 @@ from rulekit.workflow.loan_files import (
     read_rejects,
 )
 from rulekit.workflow.outputs import PageFiles
-
-
-class Mined(NamedTuple):
-    """The `rules` found, as `rulekit.mine` gives them, and the `backtest` of the whole policy."""
-
-    rules: pd.DataFrame
-    backtest: Backtest
 
 
 @showing_settings(SETTINGS_OF_JOBS["rank"])
@@ -144,10 +137,11 @@ def mine(
     config: str | Path | None = None,
     force: bool = False,
     **options: Any,
-) -> Mined:
+) -> pd.DataFrame:
     """Find short rules that would add most to a policy. `side` and `min_hits` are as for `mine`.
 
-    `out` also gets a policy file, in TOML, with any `policy` followed by the rules found.
+    The table's `attrs["policy"]` is the text of a policy file, in TOML, with any `policy` followed
+    by the rules found. `out` gets that file too.
     """
     limits = validated(MiningOptions, {"side": side, "min_hits": from_percent(min_hits)})
     job = Job.of("mine", {"data": data, **options}, config, mining_settings)
@@ -163,9 +157,10 @@ def mine(
     with use_language(tested.lang):
         found = mined_rows(tested, job.settings)
         warnings = _outcome_warnings(split.train, job.settings)
-    others = {policy_path: tested.to_toml().encode()} if policy_path else {}
+    found.attrs["policy"] = tested.to_toml()
+    others = {policy_path: found.attrs["policy"].encode()} if policy_path else {}
     files.write(found, _file_names(job.data), where=job.where, warnings=warnings, others=others)
-    return Mined(found, tested)
+    return found
 
 
 def _read_test(job: Job) -> pd.DataFrame | None:

@@ -133,7 +133,7 @@ def test_a_command_takes_what_it_can_use_of_a_builds_settings(table, run, comman
     ("job", "arguments", "options", "result"),
     [
         ("backtest", ["policy.txt", "loans.csv"], {**OUTCOME, "where": "age > 19"}, "Backtest"),
-        ("mine", ["loans.csv"], OUTCOME, "Mined"),
+        ("mine", ["loans.csv"], OUTCOME, "DataFrame"),
         ("rank", ["loans.csv"], OUTCOME, "Ranking"),
         ("tune", ["loans.csv"], {**OUTCOME, "max_rules": 2, "max_depth": 1, "folds": 2}, "Tuning"),
         ("monitor", ["book.json", "loans.csv"], {"by": "opened"}, "Monitoring"),
@@ -151,9 +151,8 @@ def test_each_job_writes_the_files_of_its_command(
     assert run(job, *arguments, *flags, "--out", "typed").status in (0, 1)
     returned = getattr(workflow, job)(*arguments, out="called", **options)
     assert type(returned).__name__ == result
-    if not isinstance(returned, tuple):
-        rulekit.export.to_html(returned, "page.html")
-        assert "<h1" in Path("page.html").read_text("utf-8")
+    rulekit.export.to_html(returned, "page.html")
+    assert "<h1" in Path("page.html").read_text("utf-8")
     assert capsys.readouterr().out == ""
     assert files_in("typed").keys() == files_in("called").keys() and len(files_in("typed")) >= 2
     if job != "tune":  # whose page has timings

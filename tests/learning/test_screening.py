@@ -119,7 +119,7 @@ NO_TRAITS = {
 
 
 def test_protected_traits_are_left_out_with_a_message(stored):
-    with pytest.warns(RulekitWarning, match='Left out "CODE_GENDER", "a", .* name it in keep'):
+    with pytest.warns(RulekitWarning, match='Left out "CODE_GENDER", "a", .* set `keep=."CODE'):
         book = learn(stored(table_of(**TRAITS, **NO_TRAITS)))
     assert book.provenance.left_out == dict.fromkeys(TRAITS, "protected")
 

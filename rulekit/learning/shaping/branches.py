@@ -27,12 +27,12 @@ from rulekit.rules import Path, cover_all_values, follow_branch
 def asked_branches(step: ShapingStep, column: Column) -> list[Condition] | None:
     """Give the branches for the step's `at` or `groups`, or None if it has neither."""
     if step.at is not None and column.kind != "number":
-        raise RulekitError(f'"{column.name}" is a category, so give groups of levels, and not at.')
+        raise RulekitError(f'"{column.name}" is a category, so give `groups=` in place of `at=`.')
     if step.groups is not None and column.kind == "number":
-        raise RulekitError(f'"{column.name}" is a number, so give cuts as at, and not groups.')
+        raise RulekitError(f'"{column.name}" is a number, so give `at=` in place of `groups=`.')
     if step.at is not None:
         if len(set(step.at)) < len(step.at):
-            raise RulekitError("at names a cut twice.")
+            raise RulekitError("`at=` has the same cut twice.")
         limits = itertools.pairwise([-math.inf, *sorted(step.at), math.inf])
         return [Interval(column.name, low, high) for low, high in limits]
     if step.groups is not None:
@@ -143,7 +143,7 @@ def is_possible(condition: Condition) -> bool:
 def with_blanks(branches: Sequence[Condition], blanks: int | Literal["own"]) -> list[Condition]:
     """Send the blanks down the branch of that number, or down a new and last one."""
     if blanks != "own" and blanks >= len(branches):
-        raise RulekitError(f"blanks is {blanks}, but the branches are 0 to {len(branches) - 1}.")
+        raise RulekitError(f"`blanks=` is {blanks}, but the branches are 0 to {len(branches) - 1}.")
     placed = [replace(each, blank=index == blanks) for index, each in enumerate(branches)]
     if blanks != "own":
         return placed

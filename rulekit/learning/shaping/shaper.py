@@ -132,8 +132,8 @@ class Shaper:
         splits = self.search.splits(path_to(book.tree, node))
         if not splits:
             raise RulekitError(
-                "No column splits this node with any gain and within min_samples_leaf. Name a "
-                "column, and give at or groups."
+                "No column splits this node with any gain and within `min_samples_leaf=`. Name a "
+                "column, and give `at=` or `groups=`."
             )
         return splits[0].candidate.column
 
@@ -163,8 +163,8 @@ class Shaper:
             best = [each.conditions for each in splits if each.candidate.column == column.name]
             if not best:
                 raise RulekitError(
-                    f'No split on "{column.name}" has any gain here within min_samples_leaf. To '
-                    f"split all the same, give {'at' if column.kind == 'number' else 'groups'}."
+                    f'No split on "{column.name}" has any gain here within `min_samples_leaf=`. To '
+                    f"split it anyway, give `{'at' if column.kind == 'number' else 'groups'}=`."
                 )
             conditions = best[0]
         else:
@@ -179,7 +179,7 @@ class Shaper:
         if not present:
             raise RulekitError("A leaf has no cut to move. Give the number of a node that splits.")
         if step.at is None and step.groups is None and step.blanks is None:
-            raise RulekitError("Say what to move: give at, groups or blanks.")
+            raise RulekitError("Say what to move: give `at=`, `groups=` or `blanks=`.")
         if step.blanks == "own":
             raise RulekitError("A move adds no branch. To give the blanks their own, use split.")
         conditions = present
