@@ -96,7 +96,6 @@ def _as_limits(value: Any) -> Any:
     return (None, None) if limits == [None] else list(map(from_percent, limits))
 
 
-Criterion = Literal["gain_ratio", "gain", "gini"]
 Positive = Annotated[int, Checked(ge=1)]
 _AboveZero = Annotated[float, Checked(gt=0)]
 _CountOrShare = Annotated[float, Checked(_share_from_percent, gt=0)]
@@ -156,7 +155,7 @@ class TreeSettings:
     training rows.
     """
 
-    criterion: Criterion = setting(
+    criterion: Literal["gain_ratio", "gain", "gini"] = setting(
         "gain_ratio", TREE, "NAME", "Split by gain_ratio (C4.5), gain (ID3) or gini (CART)."
     )
     categorical_split: Literal["multiway", "binary"] = setting(
@@ -469,7 +468,7 @@ SETTINGS_OF_JOBS = {
     "backtest": (*BACKTEST_SETTINGS, *_OF_ANY_JOB, "test", "declined", "by"),
 }
 
-_PRUNING_THAT_USES = {
+PRUNING_THAT_USES = {
     "confidence_factor": "error",
     "subtree_raising": "error",
     "pruning_share": "holdout",
@@ -495,8 +494,8 @@ def _why_idle(name: str, settings: TreeSettings) -> str | None:
         return f'with `kind="{kind}"`, which grows no tree'
     if name == "max_conditions" and kind == "scorecard":
         return "in a scorecard, whose bins have one condition each"
-    if name in _PRUNING_THAT_USES and settings.pruning != _PRUNING_THAT_USES[name]:
-        return f'without `pruning="{_PRUNING_THAT_USES[name]}"`'
+    if name in PRUNING_THAT_USES and settings.pruning != PRUNING_THAT_USES[name]:
+        return f'without `pruning="{PRUNING_THAT_USES[name]}"`'
     if name == "overgrow" and settings.overgrow > 1 and settings.max_leaf_nodes is None:
         limit = "max_rules" if isinstance(settings, LearnSettings) else "max_leaf_nodes"
         return f"without `{limit}=`"

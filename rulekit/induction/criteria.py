@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 
 from rulekit._utils.values import Floats
-from rulekit.settings import Criterion
 
 TOLERANCE = 1e-6  # gains, ratios and weights closer than this are equal, as in J48
 TIE_DECIMALS = 6  # the same precision, for values that are rounded to be sorted or stored
@@ -31,10 +30,6 @@ def total_gini(counts: Floats) -> Floats:
     weight = counts.sum(axis=0)
     total: Floats = weight - np.square(counts).sum(axis=0) / np.maximum(weight, _TINY)
     return total
-
-
-def total_impurity(criterion: Criterion, counts: Floats) -> Floats:
-    return total_gini(counts) if criterion == "gini" else total_entropy(counts)
 
 
 def information_gain(counts: Floats, impurity: Callable[[Floats], Floats] = total_entropy) -> float:

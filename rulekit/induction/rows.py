@@ -11,9 +11,7 @@ import numpy as np
 
 from rulekit._utils.values import Floats, Indices
 from rulekit.induction.criteria import TOLERANCE
-from rulekit.induction.features import (
-    Feature,
-)
+from rulekit.induction.features import Feature
 
 UNPLACED = -1  # stands for the branch of a code that a split sends to none
 
@@ -165,16 +163,10 @@ def partition_rows(
     if shares is None:
         placed = np.bincount(branches[~is_unplaced], weights[~is_unplaced], split.n_branches)
         shares = placed.astype(float)
-    for branch, share in enumerate(_normalise(shares)):
+    if shares.sum() <= TOLERANCE:
+        shares = np.ones(split.n_branches)
+    for branch, share in enumerate(shares / shares.sum()):
         positions = np.flatnonzero((branches == branch) | (is_unplaced & (share > TOLERANCE)))
         branch_weights = weights[positions] * np.where(is_unplaced[positions], share, 1.0)
         parts.append(BranchRows(Rows(rows.index[positions], branch_weights), positions))
     return parts
-
-
-def _normalise(shares: Floats) -> Floats:
-    """Scale the shares to add up to 1, or make them equal if they are all about zero."""
-    total = float(shares.sum())
-    if total > TOLERANCE:
-        return shares / total
-    return np.full(len(shares), 1 / len(shares))

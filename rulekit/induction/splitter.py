@@ -15,7 +15,7 @@ import numpy as np
 
 from rulekit._utils.thresholds import midpoint
 from rulekit._utils.values import Floats, Indices, Mask
-from rulekit.induction.criteria import TOLERANCE, entropy, total_impurity
+from rulekit.induction.criteria import TOLERANCE, entropy, total_entropy, total_gini
 from rulekit.induction.features import BLANK
 from rulekit.induction.histograms import ColumnCounts
 from rulekit.induction.rows import UNPLACED, Split, TrainingSet
@@ -81,6 +81,8 @@ class Splitter:
         self._node_counts = node_counts
         self._node_weight = max(float(data.class_weighted(node_counts).sum()), TOLERANCE)
         self._uses_c45_rules = _uses_c45_rules(data, settings)
+        by_criterion = total_gini if settings.criterion == "gini" else total_entropy
+        self._impurity = data.impurity or by_criterion
 
     def find_candidates(self, columns: ColumnCounts) -> SplitCandidates:
         features = [self._data.features[index] for index in columns.features]
@@ -279,11 +281,6 @@ class Splitter:
         node_share = self._node_counts[of_class] / self._node_counts.sum()
         smoothed = (counts[of_class] + prior_rows * node_share) / (counts.sum(0) + prior_rows)
         return np.argsort(smoothed, axis=-1, kind="stable")
-
-    def _impurity(self, counts: Floats) -> Floats:
-        if self._data.impurity:
-            return self._data.impurity(counts)
-        return total_impurity(self._settings.criterion, counts)
 
     def _split_information(self, branch_weights: Floats) -> Floats:
         """Return the entropy of weights of shape (branches, columns).

@@ -125,8 +125,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
             n_declared = len(y.dtype.categories)
             table = replace(table, data=replace(table.data, declared_classes=n_declared))
-        if self.class_weight is not None:
-            table = with_class_weights(table, self.class_weight, list(labels))
+        table = with_class_weights(table, self.class_weight, list(labels))
         first = self.first_split
         first = None if first is None else _column_name(first, names, "for `first_split=`")
         seed = check_random_state(self.random_state).randint(2**31)

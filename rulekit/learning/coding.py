@@ -138,10 +138,12 @@ def _class_weights_for(setting: object, labels: Sequence[object], counts: Floats
 def with_class_weights(
     table: CodedTable, setting: object, labels: Sequence[object], counts: Floats | None = None
 ) -> CodedTable:
-    """Add class weights, scaled to leave the total weight as it is, so that only ratios matter.
+    """Add any class weights, scaled to keep the total weight, so that only their ratios matter.
 
     `counts` are the totals of the classes, for a table that does not hold its rows.
     """
+    if setting is None:
+        return table
     if counts is None:
         counts = table.data.class_counts(table.data.all_rows())
     class_weights = _class_weights_for(setting, labels, counts)

@@ -14,6 +14,7 @@ from rulekit._utils.language import _
 from rulekit._utils.values import (
     NUMERAL,
     Floats,
+    Indices,
     as_labels,
     as_numbers,
     fold,
@@ -32,6 +33,7 @@ End = tuple[Floats, Floats]
 
 # With this share of numbers in a column, its other cells are taken for mistakes.
 _MOSTLY_NUMBERS = 0.9
+_MOST_CLASSES = 100
 
 # Only so many of a column's lowest and highest values are looked at.
 N_LOWEST, N_HIGHEST = 16, 6
@@ -103,6 +105,21 @@ def holds_numbers(name: str, series: pd.Series) -> bool:
             str(stray),
         )
     return False
+
+
+def infer_outcomes(
+    series: dict[str, pd.Series], settings: Settings, n_rows: int
+) -> tuple[Target, Indices]:
+    if settings.target is None:
+        name = settings.guide_column or "the guide"
+        return Target(name, ("bad", "good"), "bad", is_observed=False), np.zeros(n_rows, np.intp)
+    target = infer_target(settings.target, series[settings.target], settings.bad, settings.good)
+    if len(target.labels) > _MOST_CLASSES:
+        raise RulekitError(
+            f'Column "{target.name}" has {len(target.labels):,} different values. An outcome has '
+            f"a few labels, such as good and bad, and at most {_MOST_CLASSES}."
+        )
+    return target, target.read(series[target.name])
 
 
 def infer_target(name: str, series: pd.Series, bad: object = None, good: object = None) -> Target:
@@ -246,8 +263,7 @@ def with_evident_codes(
     if settings.preset != "credit":
         return settings, {}
     described = {*settings.numeric, *settings.categorical, *settings.ordered, settings.group}
-    roles = {settings.target, settings.weight, settings.loss_column, settings.guide_column}
-    open_to_doubt = [name for name in names if name not in described | roles]
+    open_to_doubt = [name for name in names if name not in described | settings.not_inputs]
     lowest, highest = find_ends(open_to_doubt)
     special, added = dict(settings.special), {}
     for name in open_to_doubt:

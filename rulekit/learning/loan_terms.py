@@ -7,8 +7,8 @@ A schedule is {term: {whom: value}}. Whom is a rule's id, a lowest score, a high
 import itertools
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from rulekit._utils.formatting import listed
 from rulekit._utils.language import use_language
@@ -75,7 +75,7 @@ def with_schedule(book: RuleBook, schedule: Schedule) -> RuleBook:
     """Give every rule the scheduled terms afresh. Its other terms stay."""
     if not schedule:
         return book
-    terms = [_ScheduledTerm.read(book, *item, is_new=True) for item in schedule.items()]
+    terms = [_ScheduledTerm(book, *item, is_new=True) for item in schedule.items()]
     bands = _divided(book, (floor for term in terms for floor in term.by_score))
 
     def scheduled(rule: AnyRule) -> AnyRule:
@@ -104,8 +104,8 @@ def with_terms_carried(old: RuleBook, new: RuleBook) -> RuleBook:
     if not old.term_types:
         return new
     schedule = _schedule_of(old)
-    old_terms = [_ScheduledTerm.read(old, *item, is_new=False) for item in schedule.items()]
-    new_terms = [_ScheduledTerm.read(new, *item, is_new=False) for item in schedule.items()]
+    old_terms = [_ScheduledTerm(old, *item, is_new=False) for item in schedule.items()]
+    new_terms = [_ScheduledTerm(new, *item, is_new=False) for item in schedule.items()]
     by_hand = {rule.id: _set_by_hand(rule, old_terms) for rule in old.deciders}
     carried_ids = set()
 
@@ -132,25 +132,24 @@ def _schedule_of(book: RuleBook) -> Schedule:
     return checked_schedule(book.provenance.settings.get("terms", {}))
 
 
-@dataclass(frozen=True)
 class _ScheduledTerm:
-    """One term of a schedule, with its keys read for a book. There, a risk may be a score."""
+    """One term of a schedule, with its keys read for a book. There, a risk may be a score.
 
-    name: str
-    unranked_ids: set[str]  # these rules take no term by their risk, since no cut-off decides them
-    by_id: dict[str, TermValue] = field(default_factory=dict)
-    by_score: dict[int, TermValue] = field(default_factory=dict)
-    by_risk: dict[float, TermValue] = field(default_factory=dict)
-    by_decision: dict[str, TermValue] = field(default_factory=dict)
+    Unless the schedule `is_new` to the book, it may name rules that have gone.
+    """
 
-    @classmethod
-    def read(
-        cls, book: RuleBook, name: str, values: Mapping[str, TermValue], *, is_new: bool
-    ) -> Self:
-        """Read a term's schedule. One that the book took earlier may name rules that have gone."""
-        term = cls(name, {DEFAULT_ID, *(rule.id for rule in book.overrides)})
+    def __init__(
+        self, book: RuleBook, name: str, values: Mapping[str, TermValue], *, is_new: bool
+    ) -> None:
+        self.name = name
+        # These rules take no term by their risk, since no cut-off decides them.
+        self.unranked_ids = {DEFAULT_ID, *(rule.id for rule in book.overrides)}
+        self.by_id: dict[str, TermValue] = {}
+        self.by_score: dict[int, TermValue] = {}
+        self.by_risk: dict[float, TermValue] = {}
+        self.by_decision: dict[str, TermValue] = {}
         for whom, value in values.items():
-            if not term._add(book, whom, value) and is_new:
+            if not self._add(book, whom, value) and is_new:
                 ids = [rule.id for rule in book.deciders]
                 score = "a lowest score, " if kind_of(book).has_score else ""
                 raise RulekitError(
@@ -158,7 +157,6 @@ class _ScheduledTerm:
                     f'highest risk such as "5%", or the id of a rule that decides. '
                     f"{suggestion(whom, [*DECISIONS, *ids])}"
                 )
-        return term
 
     def _add(self, book: RuleBook, whom: str, value: TermValue) -> bool:
         """File a value under its key, and tell whether the key means anything in this book."""

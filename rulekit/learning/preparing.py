@@ -1,6 +1,5 @@
 """Makes a user's table ready to learn from, by finding its outcome, weights and usable columns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -11,52 +10,28 @@ from rulekit._utils.values import (
     Floats,
     Indices,
     Mask,
-    as_labels,
-    as_numbers,
     as_pandas,
-    has_number_dtype,
     named_columns,
 )
 from rulekit._utils.weights import count_loans, read_weights, weights_or_zero
 from rulekit.book.column_styles import ColumnStyle, Styles
 from rulekit.errors import (
     RulekitError,
-    TextAmongNumbersError,
-    keyword,
-    quoted,
-    raise_together,
-    warn,
 )
 from rulekit.learning.column_settings import (
     spare_column,
     with_accepted_range,
-    with_file_words,
-    with_seen_codes,
-    with_settings,
     with_style,
 )
 from rulekit.learning.customers import customer_column, customers_in
 from rulekit.learning.infer_schema import (
     Codes,
-    category_of,
-    declared_numbers,
     ends_in_memory,
-    holds_numbers,
-    infer_target,
-    is_declared_category,
+    infer_outcomes,
     with_evident_codes,
 )
-from rulekit.learning.level_order import with_evident_order
-from rulekit.learning.manual_bins import with_manual_bins
-from rulekit.learning.pooling import LevelSizes, with_file_spellings, with_seen_levels
-from rulekit.learning.screening import (
-    has_identifier_name,
-    holds_dates,
-    is_constant,
-    reason_to_leave_out,
-    warn_of_numbers_as_text,
-)
-from rulekit.learning.sensitive import is_protected
+from rulekit.learning.pooling import with_file_spellings
+from rulekit.learning.screening import screen_columns
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import (
     Written,
@@ -69,11 +44,9 @@ from rulekit.learning.written_rules import (
 )
 from rulekit.model.counts import Money
 from rulekit.model.provenance import LeftOut
-from rulekit.model.schema import Column, Schema, Target
+from rulekit.model.schema import Column, Schema
 from rulekit.rules import Rule
 from rulekit.scoring.outcomes import read_money
-
-_MOST_CLASSES = 100
 
 
 @dataclass(frozen=True)
@@ -249,111 +222,6 @@ def full_schema(
     return written.schema_of(columns, filter(None, spare)).with_each(as_written)
 
 
-def infer_outcomes(
-    series: dict[str, pd.Series], settings: Settings, n_rows: int
-) -> tuple[Target, Indices]:
-    if settings.target is None:
-        name = settings.guide_column or "the guide"
-        return Target(name, ("bad", "good"), "bad", is_observed=False), np.zeros(n_rows, np.intp)
-    target = infer_target(settings.target, series[settings.target], settings.bad, settings.good)
-    if len(target.labels) > _MOST_CLASSES:
-        raise RulekitError(
-            f'Column "{target.name}" has {len(target.labels):,} different values. An outcome has '
-            f"a few labels, such as good and bad, and at most {_MOST_CLASSES}."
-        )
-    return target, target.read(series[target.name])
-
-
 def as_row_weights(weights: Floats | None) -> Floats | None:
     """A weight stands for that many rows, so shares are scaled up until they average one."""
     return None if weights is None else weights / min(weights.mean(), 1)
-
-
-def screen_columns(
-    series: dict[str, pd.Series],
-    settings: Settings,
-    sizes_of: Callable[[str], tuple[Floats | None, Floats | None]],
-    total: float,
-    styles: Styles,
-) -> tuple[list[Column], dict[str, LeftOut]]:
-    """Give the usable columns, and why each of the others is left out.
-
-    `sizes_of` gives the weight of each of a column's cells, and how many loans it stands for.
-    Each column in `series` is replaced by one that later stages can read without parsing it again.
-    """
-    settings = settings.sized_for(total)
-
-    def screened(name: str, cells: pd.Series) -> Column | LeftOut:
-        if name in settings.kept_out:
-            return "protected" if name in settings.protected else "excluded"
-        cells = declared_numbers(name, cells, settings)
-        is_kept, is_code = name in settings.always_kept, is_declared_category(name, settings)
-        if name == settings.group_column and not is_kept:
-            return "identifier"
-        if not (is_code or is_kept or name in settings.numeric) and holds_dates(name, cells):
-            return "date"
-        column, cells = _parsed(name, cells, is_code)
-        series[name] = cells
-        (weights, counts), style = sizes_of(name), styles.get(name, ColumnStyle())
-        reason = None if is_kept else reason_to_leave_out(column, cells, counts)
-        if column.kind == "number":
-            column = with_seen_codes(with_settings(column, settings), cells)
-        else:
-            sizes = LevelSizes.of(cells, weights, counts)
-            column = with_settings(with_evident_order(column, sizes.weights, settings), settings)
-            if not column.ordered:
-                floor = settings.leaf_floor(total)
-                column = with_seen_levels(column, sizes, settings, floor, style.spellings)
-        column = with_manual_bins(column, cells, settings.bins.get(name))
-        if not reason and is_constant(column, cells, weights, settings.blanks_floor(total)):
-            reason = "rare_levels" if column.has_other else "constant"
-        if reason in (None, "rare_levels") and is_protected(
-            with_file_words(column, style), settings
-        ):
-            return "protected"
-        return reason or column
-
-    verdicts: dict[str, Column | LeftOut] = {}
-    faults: list[TextAmongNumbersError] = []
-    for name, cells in series.items():
-        if name not in (
-            settings.target,
-            settings.weight,
-            settings.loss_column,
-            settings.guide_column,
-        ):
-            try:
-                verdicts[name] = screened(name, cells)
-            except TextAmongNumbersError as error:
-                faults.append(error)
-    raise_together(faults)
-    columns = [each for each in verdicts.values() if isinstance(each, Column)]
-    left_out = {name: why for name, why in verdicts.items() if not isinstance(why, Column)}
-    traits = [name for name, why in left_out.items() if why == "protected"]
-    if unasked := [name for name in traits if name not in settings.protected]:
-        warn(
-            f"Left out {quoted(unasked)}: lenders may not decide on sex, marital status, race, "
-            "religion or nationality. If a column is none of these, or you may use it, set "
-            f"{keyword('keep', unasked[:1])}."
-        )
-    if not columns:
-        # With nothing else to learn from, a run of whole numbers was meant as the input.
-        for name, why in list(left_out.items()):
-            is_named_id = name == settings.group or has_identifier_name(name)
-            if why == "identifier" and has_number_dtype(series[name]) and not is_named_id:
-                columns.append(with_settings(Column(name, "number"), settings))
-                del left_out[name]
-    return columns, left_out
-
-
-def _parsed(name: str, cells: pd.Series, is_code: bool) -> tuple[Column, pd.Series]:
-    """Infer a column, and give its cells a numeric dtype or the categorical one, in one pass."""
-    if not is_code and holds_numbers(name, cells):
-        if not has_number_dtype(cells):
-            cells = pd.Series(as_numbers(cells).values, name=name)
-        return Column(name, "number"), cells
-    labels = as_labels(cells)
-    if not (is_code or isinstance(cells.dtype, pd.CategoricalDtype)):
-        warn_of_numbers_as_text(name, labels.spellings)
-    categories = pd.Categorical.from_codes(labels.codes, pd.Index(labels.spellings, dtype=object))
-    return category_of(name, cells, labels.spellings), pd.Series(categories, name=name)

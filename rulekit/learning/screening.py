@@ -1,17 +1,50 @@
-"""Finds the columns that cannot serve in a rule: identifiers, free text, dates and constants."""
+"""Describes the columns that a rule may use, and says why each of the others is left out.
+
+Those are identifiers, free text, dates, constants and protected traits.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.dates import is_date_column
-from rulekit._utils.values import NUMERAL, Floats, as_labels, as_numbers, name_words, spell
-from rulekit.errors import keyword, warn
+from rulekit._utils.values import (
+    NUMERAL,
+    Floats,
+    as_labels,
+    as_numbers,
+    has_number_dtype,
+    name_words,
+    spell,
+)
+from rulekit.book.column_styles import ColumnStyle, Styles
+from rulekit.errors import (
+    TextAmongNumbersError,
+    keyword,
+    quoted,
+    raise_together,
+    warn,
+)
 from rulekit.induction.criteria import TOLERANCE
+from rulekit.learning.column_settings import (
+    with_file_words,
+    with_seen_codes,
+    with_settings,
+)
 from rulekit.learning.customers import identity_rank, tally
-from rulekit.learning.pooling import MANY_LEVELS
+from rulekit.learning.infer_schema import (
+    category_of,
+    declared_numbers,
+    holds_numbers,
+    is_declared_category,
+)
+from rulekit.learning.level_order import with_evident_order
+from rulekit.learning.manual_bins import with_manual_bins
+from rulekit.learning.pooling import MANY_LEVELS, LevelSizes, with_seen_levels
+from rulekit.learning.sensitive import is_protected
+from rulekit.learning.settings import Settings
 from rulekit.model.provenance import LeftOut
 from rulekit.model.schema import Column
 
@@ -46,6 +79,91 @@ _VALUES_FOR_DATES = 200
 _ROWS_FOR_DATES = 5_000
 
 
+def screen_columns(
+    series: dict[str, pd.Series],
+    settings: Settings,
+    sizes_of: Callable[[str], tuple[Floats | None, Floats | None]],
+    total: float,
+    styles: Styles,
+) -> tuple[list[Column], dict[str, LeftOut]]:
+    """Give the usable columns, and why each of the others is left out.
+
+    `sizes_of` gives the weight of each of a column's cells, and how many loans it stands for.
+    Each column in `series` is replaced by one that later stages can read without parsing it again.
+    """
+    settings = settings.sized_for(total)
+
+    def screened(name: str, cells: pd.Series) -> Column | LeftOut:
+        if name in settings.kept_out:
+            return "protected" if name in settings.protected else "excluded"
+        cells = declared_numbers(name, cells, settings)
+        is_kept, is_code = name in settings.always_kept, is_declared_category(name, settings)
+        if name == settings.group_column and not is_kept:
+            return "identifier"
+        if not (is_code or is_kept or name in settings.numeric) and holds_dates(name, cells):
+            return "date"
+        column, cells = _parsed(name, cells, is_code)
+        series[name] = cells
+        (weights, counts), style = sizes_of(name), styles.get(name, ColumnStyle())
+        reason = None if is_kept else reason_to_leave_out(column, cells, counts)
+        if column.kind == "number":
+            column = with_seen_codes(with_settings(column, settings), cells)
+        else:
+            sizes = LevelSizes.of(cells, weights, counts)
+            column = with_settings(with_evident_order(column, sizes.weights, settings), settings)
+            if not column.ordered:
+                floor = settings.leaf_floor(total)
+                column = with_seen_levels(column, sizes, settings, floor, style.spellings)
+        column = with_manual_bins(column, cells, settings.bins.get(name))
+        if not reason and _is_constant(column, cells, weights, settings.blanks_floor(total)):
+            reason = "rare_levels" if column.has_other else "constant"
+        if reason in (None, "rare_levels") and is_protected(
+            with_file_words(column, style), settings
+        ):
+            return "protected"
+        return reason or column
+
+    verdicts: dict[str, Column | LeftOut] = {}
+    faults: list[TextAmongNumbersError] = []
+    for name, cells in series.items():
+        if name not in settings.not_inputs:
+            try:
+                verdicts[name] = screened(name, cells)
+            except TextAmongNumbersError as error:
+                faults.append(error)
+    raise_together(faults)
+    columns = [each for each in verdicts.values() if isinstance(each, Column)]
+    left_out = {name: why for name, why in verdicts.items() if not isinstance(why, Column)}
+    traits = [name for name, why in left_out.items() if why == "protected"]
+    if unasked := [name for name in traits if name not in settings.protected]:
+        warn(
+            f"Left out {quoted(unasked)}: lenders may not decide on sex, marital status, race, "
+            "religion or nationality. If a column is none of these, or you may use it, set "
+            f"{keyword('keep', unasked[:1])}."
+        )
+    if not columns:
+        # With nothing else to learn from, a run of whole numbers was meant as the input.
+        for name, why in list(left_out.items()):
+            is_named_id = name == settings.group or _has_identifier_name(name)
+            if why == "identifier" and has_number_dtype(series[name]) and not is_named_id:
+                columns.append(with_settings(Column(name, "number"), settings))
+                del left_out[name]
+    return columns, left_out
+
+
+def _parsed(name: str, cells: pd.Series, is_code: bool) -> tuple[Column, pd.Series]:
+    """Infer a column, and give its cells a numeric dtype or the categorical one, in one pass."""
+    if not is_code and holds_numbers(name, cells):
+        if not has_number_dtype(cells):
+            cells = pd.Series(as_numbers(cells).values, name=name)
+        return Column(name, "number"), cells
+    labels = as_labels(cells)
+    if not (is_code or isinstance(cells.dtype, pd.CategoricalDtype)):
+        _warn_of_numbers_as_text(name, labels.spellings)
+    categories = pd.Categorical.from_codes(labels.codes, pd.Index(labels.spellings, dtype=object))
+    return category_of(name, cells, labels.spellings), pd.Series(categories, name=name)
+
+
 def reason_to_leave_out(
     column: Column, series: pd.Series, frequencies: Floats | None
 ) -> LeftOut | None:
@@ -68,7 +186,7 @@ def reason_to_leave_out(
     return "free_text" if mean_words > _MAX_IDENTIFIER_WORDS else "identifier"
 
 
-def has_identifier_name(name: str) -> bool:
+def _has_identifier_name(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.search(name_words(name)))
 
 
@@ -80,12 +198,12 @@ def _is_serial_number(name: str, values: Floats, frequencies: Floats | None) -> 
     values = values[is_finite]
     n_rows = len(values) if frequencies is None else frequencies[is_finite].sum()
     head = values[:_HEAD_ROWS]
-    if not has_identifier_name(name) and len(np.unique(head)) < len(head):
+    if not _has_identifier_name(name) and len(np.unique(head)) < len(head):
         return False
     n_distinct = len(np.unique(values))
     if n_distinct < _MIN_DISTINCT or (values % 1).any():
         return False
-    if has_identifier_name(name):
+    if _has_identifier_name(name):
         return bool(n_distinct > n_rows / 2)
     # A quantity with this many rows in this range would repeat a value many times over.
     expected_repeats = n_rows**2 / 2 / (float(values.max()) - float(values.min()))
@@ -124,7 +242,7 @@ def _thinned(series: pd.Series) -> pd.Series:
     return series.iloc[:: len(series) // _ROWS_FOR_DATES + 1]
 
 
-def is_constant(
+def _is_constant(
     column: Column, series: pd.Series, weights: Floats | None, min_blanks: float
 ) -> bool:
     """Tell whether a column has under two values. At least `min_blanks` blanks count as one."""
@@ -149,7 +267,7 @@ def _varies(values: Floats) -> bool:
     return bool(np.fmin.reduce(values) < np.fmax.reduce(values))
 
 
-def warn_of_numbers_as_text(name: str, levels: Sequence[str]) -> None:
+def _warn_of_numbers_as_text(name: str, levels: Sequence[str]) -> None:
     """Warn if a text column has the many values of a quantity, and name a stray cell."""
     numerals = [level for level in levels if NUMERAL.fullmatch(level)]
     is_code = any(re.match("0[0-9]", numeral) for numeral in numerals)  # such as a postcode

@@ -20,7 +20,13 @@ from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.learning.manual_bins import ManualBins, checked_bins
 from rulekit.model.risk import CutoffTarget
 from rulekit.model.schema import word_code
-from rulekit.settings import BACKTEST_SETTINGS, LEARN_SETTINGS, LearnSettings, WrittenRule
+from rulekit.settings import (
+    BACKTEST_SETTINGS,
+    LEARN_SETTINGS,
+    PRUNING_THAT_USES,
+    LearnSettings,
+    WrittenRule,
+)
 
 _CREDIT_PRESET = {
     name: each.credit
@@ -102,12 +108,9 @@ class Settings(LearnSettings, CutoffTarget):
             unused.add("guide")
         if not self.uses("scale_score"):
             unused.update(("scale_score", "scale_odds", "scale_double"))
-        if self.pruning != "error":
-            unused.update(("confidence_factor", "subtree_raising"))
-        if self.pruning != "holdout":
-            unused.add("pruning_share")
+        unused.update(name for name, user in PRUNING_THAT_USES.items() if user != self.pruning)
         names = [setting.name for setting in fields(self) if setting.name not in unused]
-        record = {name: _as_plain_data(getattr(self, name)) for name in names}
+        record = {name: as_plain_data(getattr(self, name)) for name in names}
         # A None that replaces a preset's value means "no limit", so it must be kept.
         return {
             name: value
@@ -165,6 +168,11 @@ class Settings(LearnSettings, CutoffTarget):
         return None if self.group == "none" else self.group
 
     @property
+    def not_inputs(self) -> set[str | None]:
+        """The columns that have another role, and so describe no applicant."""
+        return {self.target, self.weight, self.loss_column, self.guide_column}
+
+    @property
     def kept_out(self) -> tuple[str, ...]:
         return (*self.exclude, *self.protected)
 
@@ -193,11 +201,6 @@ class Settings(LearnSettings, CutoffTarget):
     @property
     def guide_column(self) -> str | None:
         return self.guide if isinstance(self.guide, str) and self.has_own_guide else None
-
-
-def default_settings() -> dict[str, Any]:
-    """Give the value of each setting when only the outcome is named."""
-    return {name: declared.usual_value for name, declared in LEARN_SETTINGS.items()}
 
 
 def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -283,11 +286,12 @@ def _refuse_unusable(settings: Settings, given: Mapping[str, Any]) -> None:
         raise RulekitError("A points rule has at most 3 conditions. Lower `max_conditions=`.")
 
 
-def _as_plain_data(value: Any) -> Any:
+def as_plain_data(value: Any, none: str | None = None) -> Any:
+    """Give a setting's value as JSON or TOML can hold it, with `none` in place of each None."""
     if isinstance(value, WrittenRule | ShapingStep):
         return value.as_record()
     if isinstance(value, Mapping):
-        return {key: _as_plain_data(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return [_as_plain_data(item) for item in value]
-    return value
+        return {key: as_plain_data(item, none) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [as_plain_data(item, none) for item in value]
+    return none if value is None else value

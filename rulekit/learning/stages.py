@@ -81,8 +81,6 @@ def code_prepared(prepared: Prepared) -> CodedTable:
         settings=settings,
         weights_are_counts=schema.weights_are_counts,
     )
-    if settings.class_weight is None:
-        return coded
     return with_class_weights(coded, settings.class_weight, labels)
 
 

@@ -11,9 +11,6 @@ from rulekit._utils.language import _
 from rulekit._utils.progress import step
 from rulekit._utils.values import fold, spell
 from rulekit.analysis.editor import TreeEditor, caught_warnings
-from rulekit.analysis.holdout import Holdout
-from rulekit.analysis.tuning import Tuning
-from rulekit.book.column_styles import Styles
 from rulekit.book.data import content_digest
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.settings import Settings
@@ -22,13 +19,7 @@ from rulekit.model.counts import TEST, TRAIN
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import LEARN_SETTINGS
 from rulekit.studio.session import JOURNAL_NAME, Journal, Saved, Session
-from rulekit.workflow.building import (
-    evaluate_build,
-    folder_of_build,
-    learn_book,
-    with_test_file,
-    write_build,
-)
+from rulekit.workflow.building import Build, folder_of_build, write_build
 from rulekit.workflow.job import Job
 from rulekit.workflow.loan_files import name_file_in_errors, read_and_split
 from rulekit.workflow.outputs import BookFolder
@@ -45,7 +36,7 @@ def open_session(
 
     `flags` are the keywords of `build`, with `data` and `out`.
     """
-    book, tuning, out = None, None, Path(flags["out"])
+    book, out = None, Path(flags["out"])
     if source is None:
         job = Job.of("build", flags, config)
     elif config:
@@ -56,11 +47,10 @@ def open_session(
         with name_file_in_errors(source):
             require_shapeable(book)
         job = _job_of_book(book, flags)
-    job, split, styles = read_and_split(job)
-    if book is None:
-        book, tuning = learn_book(job, split, styles)
-    split = with_test_file(book, split, job)
-    saver = _Saver(job, out, split, styles, tuning, start=book, source=source, force=force)
+    build = Build(*read_and_split(job))
+    book = build.learn() if book is None else book
+    build.read_test(book)
+    split, saver = build.split, _Saver(build, out, start=book, source=source, force=force)
     saver.checked_folder(book)  # so that it is refused before the analyst has done any work
 
     step("Preparing the columns")
@@ -72,7 +62,7 @@ def open_session(
         editor = TreeEditor(journal.start, train=split.train, test=split.test)
     title = job.title or book.title or job.inputs[0].name
     return Session(
-        editor, journal, tables=tables, styles=styles, title=title, write_outputs=saver.save
+        editor, journal, tables=tables, styles=build.styles, title=title, write_outputs=saver.save
     )
 
 
@@ -112,11 +102,8 @@ def _is_same(typed: Any, recorded: Any) -> bool:
 class _Saver:
     """Writes a shaped book's files. `start` was loaded from `source`, or else learned."""
 
-    job: Job
+    build: Build
     out: Path
-    split: Holdout
-    styles: Styles
-    tuning: Tuning | None
     start: RuleBook
     source: Path | None
     force: bool
@@ -125,19 +112,19 @@ class _Saver:
         # A book that was learned here names the journal as its source, so that one save of the
         # analyst's work may replace another.
         source = self.source or self.out / JOURNAL_NAME
-        return folder_of_build(self.job, self.out, force=self.force, book=book, source=source)
+        return folder_of_build(self.build.job, self.out, force=self.force, book=book, source=source)
 
     def save(self, book: RuleBook) -> Saved:
-        learn_options = dict(self.job.learn_options)
+        learn_options = dict(self.build.job.learn_options)
         learn_options.pop("shaping", None)
         if steps := book.provenance.settings.get("shaping"):
             learn_options["shaping"] = steps
-        overruled = (*self.job.overruled, "shaping")
-        job = replace(self.job, learn_options=learn_options, overruled=overruled)
+        overruled = (*self.build.job.overruled, "shaping")
+        job = replace(self.build.job, learn_options=learn_options, overruled=overruled)
         folder = self.checked_folder(book)
         with caught_warnings() as cautions:
             step(_("Evaluating the book"))
-            result = evaluate_build(book, self.split, job, self.tuning)
+            result = replace(self.build, job=job).evaluate(book)
             if self._can_be_repeated:
                 paths = write_build(folder, result, job)
             else:
@@ -157,7 +144,7 @@ class _Saver:
             return True
         try:
             with warnings.catch_warnings(action="ignore"):
-                learned, _tuning = learn_book(self.job, self.split, self.styles)
+                learned = self.build.learn()
         except RulekitError:  # for example, its guide was a model in Python
             return False
         return content_digest(learned) == content_digest(self.start)

@@ -1,7 +1,7 @@
 """`build` learns a book from past loans, evaluates it and writes its files."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -70,9 +70,10 @@ def build(
     if stays_on_disk(job):
         job, result = build_in_duckdb(job)
     else:
-        job, split, styles = read_and_split(job)
-        book, tuning = learn_book(job, split, styles)
-        result = evaluate_build(book, with_test_file(book, split, job), job, tuning)
+        steps = Build(*read_and_split(job))
+        book = steps.learn()
+        steps.read_test(book)
+        job, result = steps.job, steps.evaluate(book)
     if folder:
         write_build(folder, result, job)
     return with_title(result, job.title)
@@ -112,69 +113,72 @@ def tune_limits(job: Job, train: pd.DataFrame) -> Tuning:
         return tune(train, folds=job.folds, split_by=job.split_by, grid=job.grid, **unshaped)
 
 
-def learn_book(job: Job, split: Holdout, styles: Styles) -> tuple[RuleBook, Tuning | None]:
-    """Learn a book on the training rows, after tuning its limits if the job asks for that."""
-    tuning = tune_limits(job, split.train) if job.tune else None
-    settings = _tuned_settings(job, tuning)
-    if not tuning:  # tuning has warned already
-        warn_of_idle_settings(settings, job.learn_options)
+@dataclass
+class Build:
+    """The steps of a build in memory, which the studio takes too. `learn` fills in any `tuning`."""
 
-    step("Learning the rules")
-    with name_file_in_errors(job.data):
-        book = learn_prepared(prepare(split.train, settings, styles))
-    if job.where:
-        book = replace(book, provenance=replace(book.provenance, where=job.where))
-    if split.test is not None and settings.good is not None:
-        # A rare label of open loans may have fallen wholly in the hold-out.
-        undecided = undecided_labels(pd.concat([split.train, split.test]), settings)
-        target = replace(book.schema.target, undecided=undecided)
-        book = replace(book, schema=replace(book.schema, target=target))
-    return book, tuning
+    job: Job
+    split: Holdout
+    styles: Styles
+    tuning: Tuning | None = None
 
+    def learn(self) -> RuleBook:
+        """Learn a book on the training rows, after tuning its limits if the job asks for that."""
+        job, split = self.job, self.split
+        if job.tune:
+            self.tuning = tune_limits(job, split.train)
+        else:  # tuning gives these warnings itself
+            warn_of_idle_settings(job.settings, job.learn_options)
 
-def with_test_file(book: RuleBook, split: Holdout, job: Job) -> Holdout:
-    """Read the job's `test`, if it has one, as the hold-out."""
-    if job.test is None:
-        return split
-    by = _by_column(book, split, job)
-    return Holdout(split.train, read_sample(job.test, book, job.reading, by=by, where=job.where))
+        step("Learning the rules")
+        with name_file_in_errors(job.data):
+            book = learn_prepared(prepare(split.train, self._settings, self.styles))
+        if job.where:
+            book = replace(book, provenance=replace(book.provenance, where=job.where))
+        if split.test is not None and job.settings.good is not None:
+            # A rare label of open loans may have fallen wholly in the hold-out.
+            undecided = undecided_labels(pd.concat([split.train, split.test]), job.settings)
+            target = replace(book.schema.target, undecided=undecided)
+            book = replace(book, schema=replace(book.schema, target=target))
+        return book
 
+    def read_test(self, book: RuleBook) -> None:
+        """Read the job's `test`, if it has one, as the hold-out."""
+        job = self.job
+        if job.test is not None:
+            test = read_sample(job.test, book, job.reading, by=self._by(book), where=job.where)
+            self.split = Holdout(self.split.train, test)
 
-def evaluate_build(book: RuleBook, split: Holdout, job: Job, tuning: Tuning | None) -> Evaluation:
-    """Evaluate a book on its training rows and its hold-out, and rank the columns."""
-    by = _by_column(book, split, job)
-    if split.test is not None and not job.by and by not in split.test:
-        by = None  # the user did not ask for it, so its absence from `test` is no error
-    declined = None
-    if job.declined is not None:
+    def evaluate(self, book: RuleBook) -> Evaluation:
+        """Evaluate a book on its training rows and its hold-out, and rank the columns."""
+        job, split, by = self.job, self.split, self._by(book)
+        if split.test is not None and not job.by and by not in split.test:
+            by = None  # the user did not ask for it, so its absence from `test` is no error
         declined = read_rejects(job.declined, book, job.reading, job.where)
-    with name_file_in_errors(job.data if job.test is None else job.test):
-        result = evaluate(
-            book,
-            train=split.train,
-            # Only a hold-out that came from elsewhere need be checked for training rows.
-            test=None if split.recipe else split.test,
-            samples={TEST: split.test} if split.recipe else None,
-            boosted=job.boosted,
-            by=by,
-            resamples=job.resamples,
-            declined=declined,
-        )
-    settings = _tuned_settings(job, tuning)
-    # Learning has given the same warnings.
-    with warnings.catch_warnings(action="ignore", category=RulekitWarning):
-        ranking = rank(split.train, settings) if settings.target else None
-    return replace(
-        result, book=record_holdout(result.book, split.recipe), ranking=ranking, tuning=tuning
-    )
+        with name_file_in_errors(job.data if job.test is None else job.test):
+            result = evaluate(
+                book,
+                train=split.train,
+                # Only a hold-out that came from elsewhere need be checked for training rows.
+                test=None if split.recipe else split.test,
+                samples={TEST: split.test} if split.recipe else None,
+                boosted=job.boosted,
+                by=by,
+                resamples=job.resamples,
+                declined=declined,
+            )
+        # Learning has given the same warnings.
+        with warnings.catch_warnings(action="ignore", category=RulekitWarning):
+            ranking = rank(split.train, self._settings) if job.settings.target else None
+        book = record_holdout(result.book, split.recipe)
+        return replace(result, book=book, ranking=ranking, tuning=self.tuning)
 
+    @property
+    def _settings(self) -> Settings:
+        return Settings.of(self.job.learn_options | (self.tuning.settings if self.tuning else {}))
 
-def _tuned_settings(job: Job, tuning: Tuning | None) -> Settings:
-    return Settings.of({**job.learn_options, **(tuning.settings if tuning else {})})
-
-
-def _by_column(book: RuleBook, split: Holdout, job: Job) -> str | None:
-    return job.by or job.split_by or _guess_date_column(book, split.train)
+    def _by(self, book: RuleBook) -> str | None:
+        return self.job.by or self.job.split_by or _guess_date_column(book, self.split.train)
 
 
 def _guess_date_column(book: RuleBook, table: pd.DataFrame) -> str | None:

@@ -21,7 +21,7 @@ from rulekit.errors import RulekitError, file_error, suggestion, warn
 from rulekit.io.output.guard import warn_if_mixed
 from rulekit.io.policy_files import with_files_read
 from rulekit.io.tables import ReadOptions
-from rulekit.learning.settings import Settings
+from rulekit.learning.settings import Settings, as_plain_data
 from rulekit.settings import (
     JOB_SETTINGS,
     LEARN_SETTINGS,
@@ -171,7 +171,7 @@ class Job(JobSettings):
     def _own_entries(self, folder: Path) -> dict[str, Any]:
         """Return the job's own settings as TOML values, without those that have no effect."""
         entries = {name: getattr(self, name) for name in ("data", *JOB_SETTINGS)}
-        entries["grid"] = _with_limits_as_text(self.grid) or None
+        entries["grid"] = as_plain_data(self.grid, none=_NO_LIMIT) or None
         if isinstance(self.data, pd.DataFrame):
             del entries["data"]
         if not self.tune:
@@ -186,18 +186,11 @@ class Job(JobSettings):
 
     def _learn_entries(self) -> dict[str, Any]:
         """Return the given settings of `learn` as TOML values, with the preset and the seed."""
-        entries: dict[str, Any] = {}
-        for name in (*self.learn_options, "preset", "seed"):
-            value = getattr(self.settings, name)
-            if name in ("policy", "shaping"):
-                entries[name] = [each.as_record() for each in value]
-            elif name == "accepted_range":
-                entries[name] = _with_limits_as_text(value)
-            elif value is not None:
-                entries[name] = value
-            elif LEARN_SETTINGS[name].takes_none:
-                entries[name] = _NO_LIMIT
-        return entries
+        return {
+            name: as_plain_data(getattr(self.settings, name), none=_NO_LIMIT)
+            for name in (*self.learn_options, "preset", "seed")
+            if getattr(self.settings, name) is not None or LEARN_SETTINGS[name].takes_none
+        }
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -266,13 +259,6 @@ def _as_source(loans: Any) -> Source:
 
 def _parse_limit(value: Any) -> Any:
     return None if value == _NO_LIMIT else value
-
-
-def _with_limits_as_text(lists: Mapping[str, Any]) -> dict[str, list[Any]]:
-    return {
-        name: [_NO_LIMIT if limit is None else limit for limit in limits]
-        for name, limits in lists.items()
-    }
 
 
 def _relative_path(path: Path, folder: Path) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -43,6 +43,7 @@ _ROW_NUMBER = "file_row_number"  # DuckDB's name
 _FILE_NAME = "rulekit_file_name"
 _ROW_HASH = "rulekit_row_hash"
 _DAY = "rulekit_day"
+_DUCKDB = dialect_named("duckdb")
 
 
 def stays_on_disk(job: Job) -> bool:
@@ -76,7 +77,8 @@ def build_in_duckdb(job: Job) -> tuple[Job, Evaluation]:
         step(f"Opening {job.data} in DuckDB")
         job = job.match_columns(_open(connection, data, "loans"))
         with name_file_in_errors(job.data):
-            job = job.grouped_by(_customer_column(connection, job))
+            head = named_columns(connection.execute(f"SELECT * FROM loans LIMIT {HEAD_ROWS}").df())
+            job = job.grouped_by(customer_column(head, job.settings, partial(_tally, connection)))
             recipe = _split(connection, job)
         train, test = DatabaseTable(connection, "train"), None
         if job.test:
@@ -90,9 +92,7 @@ def build_in_duckdb(job: Job) -> tuple[Job, Evaluation]:
         warn_of_idle_settings(settings, job.learn_options)
         with name_file_in_errors(job.data):
             book = learn_in_engine(train, remote, settings)
-        declined = None
-        if job.declined is not None:
-            declined = read_rejects(job.declined, book, job.reading, None)
+        declined = read_rejects(job.declined, book, job.reading, None)
         by = job.by or job.split_by
         with name_file_in_errors(job.test or job.data):
             if job.test:
@@ -127,10 +127,9 @@ def _open(connection: Any, path: Path, view: str) -> list[str]:
         raise RulekitError(f"{path}: there is no such file or folder.")
     if not _is_parquet(path):
         raise RulekitError(f"{path}: only Parquet, as a file or a folder, can stay on disk.")
-    dialect = dialect_named("duckdb")
     files = parquet_files(path) if path.is_dir() else [path]
     # DuckDB takes each name for a pattern.
-    listed = ", ".join(dialect.write(dialect.literal(glob.escape(str(file)))) for file in files)
+    listed = _texts(glob.escape(str(file)) for file in files)
     source = (
         f"read_parquet([{listed}], union_by_name = true, hive_partitioning = {path.is_dir()}, "
         f"{_ROW_NUMBER} = true, filename = '{_FILE_NAME}')"
@@ -170,11 +169,6 @@ def _split(connection: Any, job: Job) -> HoldoutRecipe | None:
     return recipe
 
 
-def _customer_column(connection: Any, job: Job) -> str | None:
-    head = connection.execute(f"SELECT * FROM loans LIMIT {HEAD_ROWS}").df()
-    return customer_column(named_columns(head), job.settings, partial(_tally, connection))
-
-
 def _customer_text(name: str) -> str:
     """Spell a cell as `tally` does, by which a float 7.0 is 7."""
     return rf"NULLIF(REGEXP_REPLACE(LOWER(TRIM(CAST({_quoted(name)} AS TEXT))), '\.0$', ''), '')"
@@ -193,15 +187,16 @@ def _tally(connection: Any, name: str) -> Tally:
 def _customer_hash(connection: Any, group: str) -> str:
     """Write the hash of each row's customer. A blank or a placeholder leaves the row its own."""
     require_columns([group], _column_types(connection, "loans"), "for `group=`")
-    dialect, text = dialect_named("duckdb"), _customer_text(group)
-    no_one = ["", *_tally(connection, group).placeholders]
-    listed = ", ".join(dialect.write(dialect.literal(value)) for value in no_one)
-    return f"IF({text} NOT IN ({listed}), HASH({text}), {_ROW_HASH})"
+    text, no_one = _customer_text(group), _texts(["", *_tally(connection, group).placeholders])
+    return f"IF({text} NOT IN ({no_one}), HASH({text}), {_ROW_HASH})"
 
 
 def _quoted(column: str) -> str:
-    dialect = dialect_named("duckdb")
-    return dialect.write(dialect.name_of(column))
+    return _DUCKDB.write(_DUCKDB.name_of(column))
+
+
+def _texts(values: Iterable[str]) -> str:
+    return ", ".join(_DUCKDB.write(_DUCKDB.literal(value)) for value in values)
 
 
 def _view_dates(connection: Any, name: str, customer: str) -> bool:

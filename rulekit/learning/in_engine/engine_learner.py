@@ -255,8 +255,7 @@ class _EngineTree:
             placed.append(with_blanks_settled(column, feature, n_blanks, total, settings))
         data = TrainingSet([each for _column, each in placed], np.zeros(0, np.intp), len(labels))
         coded = CodedTable(tuple(column for column, _feature in placed), data)
-        if settings.class_weight is not None:
-            coded = with_class_weights(coded, settings.class_weight, labels, class_totals)
+        coded = with_class_weights(coded, settings.class_weight, labels, class_totals)
         if self._labels is not None:
             coded = with_soft_labels(
                 coded, self._labels, settings, self._survey.guide_scores.weights

@@ -29,12 +29,12 @@ from rulekit.learning.infer_schema import (
     N_HIGHEST,
     N_LOWEST,
     End,
+    infer_outcomes,
     is_declared_category,
     is_high_code,
     is_low_code,
     with_evident_codes,
 )
-from rulekit.learning.preparing import infer_outcomes
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import (
     Written,

@@ -27,8 +27,8 @@ from rulekit.learning.in_engine.row_queries import (
     steady,
 )
 from rulekit.learning.infer_schema import infer_column
-from rulekit.learning.preparing import Prepared, full_schema, screen_columns
-from rulekit.learning.screening import holds_dates, reason_to_leave_out
+from rulekit.learning.preparing import Prepared, full_schema
+from rulekit.learning.screening import holds_dates, reason_to_leave_out, screen_columns
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import refuse_limits_off_scale
 from rulekit.scoring.sql.inputs import CELLS, read_number

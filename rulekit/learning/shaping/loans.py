@@ -14,7 +14,6 @@ from rulekit.induction.growth import OpenNode, TreeGrower
 from rulekit.induction.rows import Rows
 from rulekit.learning.coding import code_table, with_class_weights
 from rulekit.learning.preparing import as_row_weights
-from rulekit.learning.settings import default_settings
 from rulekit.model.conditions import Condition
 from rulekit.model.counts import Counts, Sample
 from rulekit.model.nodes import Candidate, Tree
@@ -26,7 +25,7 @@ from rulekit.scoring.deciding import decide_without_notes
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.outcomes import read_money, read_outcomes
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.settings import TreeSettings
+from rulekit.settings import LEARN_SETTINGS, TreeSettings
 from rulekit.tree import as_candidate, grow, split_conditions, to_nodes
 
 
@@ -99,7 +98,7 @@ def tree_settings(book: Book) -> TreeSettings:
     """Give the limits that a book was learned with. A blank takes one branch, as in any book."""
     names = [setting.name for setting in fields(TreeSettings)]
     recorded = {name: value for name, value in book.provenance.settings.items() if name in names}
-    max_bins = recorded.get("max_bins") or default_settings()["max_bins"]
+    max_bins = recorded.get("max_bins") or LEARN_SETTINGS["max_bins"].credit
     return validated(TreeSettings, recorded | {"missing": "branch", "max_bins": max_bins})
 
 
@@ -119,8 +118,8 @@ class SplitSearch:
             weights=weights,
             settings=settings,
         )
-        if class_weight := book.provenance.settings.get("class_weight"):
-            coded = with_class_weights(coded, class_weight, book.schema.target.outcomes)
+        class_weight = book.provenance.settings.get("class_weight")
+        coded = with_class_weights(coded, class_weight, book.schema.target.outcomes)
         # The book has settled which columns know blanks, whatever these rows hold.
         features = [
             replace(feature, places_blanks=column.knows_blanks)

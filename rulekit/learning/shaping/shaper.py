@@ -96,23 +96,21 @@ class Shaper:
         """Raise a RulekitError if the step makes no sense. The step is not recorded here."""
         schema = with_rare_text(book, self._loans_by_level)
         book = book if schema == book.schema else replace(book, schema=schema)
-        return without_rare_text(self._take(book, node, step), self._loans_by_level)
-
-    def _take(self, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
         with use_language(book.lang):
             match step.action:
                 case "split":
-                    return self._split(book, node, step)
+                    book = self._split(book, node, step)
                 case "move":
-                    return self._move(book, node, step)
+                    book = self._move(book, node, step)
                 case "prune":
-                    return self._prune(book, node)
+                    book = self._prune(book, node)
                 case "grow":
-                    return self._grow(book, node, step.max_rules or 0)
+                    book = self._grow(book, node, step.max_rules or 0)
                 case "decide":
-                    return self._decide(book, node, step)
+                    book = self._decide(book, node, step)
                 case _:
                     assert_never(step.action)
+        return without_rare_text(book, self._loans_by_level)
 
     def column(self, name: str) -> Column:
         """Give a column that a split may test."""
@@ -363,7 +361,9 @@ def _take_again(shaper: Shaper, book: RuleBook, step: ShapingStep, number: int) 
             f"{step.node[depth]} was put in, and the tree was grown again from there."
         )
     while depth < len(step.node):
-        book = _with_branch(shaper, book, node, _read_condition(book, step.node[depth]))
+        wanted = _read_condition(book, step.node[depth])
+        branches = with_opposites(wanted, shaper.column(wanted.column))
+        book = _regrown(shaper, shaper.split_into(book, node, branches), node, before=book)
         node, new_depth = find_node(book, step.node)
         if new_depth <= depth:
             raise RulekitError(f"the branch {step.node[depth]} cannot follow those before it.")
@@ -390,26 +390,18 @@ def _move_again(shaper: Shaper, book: RuleBook, node: int, step: ShapingStep) ->
     split = ShapingStep(
         action="split", column=step.column, at=step.at, groups=step.groups, blanks=step.blanks
     )
-    return _regrown(shaper, shaper.take(book, node, split), node, _n_leaves(book, node))
+    return _regrown(shaper, shaper.take(book, node, split), node, before=book)
 
 
-def _with_branch(shaper: Shaper, book: RuleBook, node: int, condition: Condition) -> RuleBook:
-    conditions = with_opposites(condition, shaper.column(condition.column))
-    return _regrown(shaper, shaper.split_into(book, node, conditions), node, _n_leaves(book, node))
-
-
-def _regrown(shaper: Shaper, book: RuleBook, node: int, n_leaves: int) -> RuleBook:
-    """Share `n_leaves` among the node's branches. The last goes first, so that no index moves."""
+def _regrown(shaper: Shaper, book: RuleBook, node: int, before: RuleBook) -> RuleBook:
+    """Grow the node's new branches, which share as many leaves as it had `before`."""
+    n_leaves = sum(not before.tree[index].children for index in descendants(before.tree, node))
     children = book.tree[node].children
     if (max_rules := n_leaves // len(children)) > 1:
-        for child in reversed(children):
+        for child in reversed(children):  # the last goes first, so that no index moves
             with contextlib.suppress(RulekitError):  # a branch that cannot grow stays a leaf
                 book = shaper.take(book, child, ShapingStep(action="grow", max_rules=max_rules))
     return book
-
-
-def _n_leaves(book: RuleBook, node: int) -> int:
-    return sum(not book.tree[index].children for index in descendants(book.tree, node))
 
 
 def _read_condition(book: RuleBook, text: str) -> Condition:
