@@ -329,7 +329,7 @@ def _categorical_names(categorical: Any, names: list[str]) -> set[str]:
         return set()
     entries: list[Any] = [categorical] if np.isscalar(categorical) else list(categorical)
     if not any(isinstance(entry, bool | np.bool_) for entry in entries):
-        return {_column_name(entry, names, "in categorical") for entry in entries}
+        return {_column_name(entry, names, "for `categorical=`") for entry in entries}
     if len(entries) != len(names) or not all(isinstance(each, bool | np.bool_) for each in entries):
         raise RulekitError(
             f"As a mask, `categorical=` needs True or False for each of X's {len(names)} columns."

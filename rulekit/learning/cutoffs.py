@@ -71,7 +71,10 @@ def with_cutoffs(book: RuleBook, target: CutoffTarget) -> RuleBook:
     current = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
     cutoffs = _choose(book, target, current, pinned=())
     book = replace(book, earlier_payoff=None if target.payoff else book.payoff)
-    return _apply_cutoffs(book, cutoffs)
+    draft = with_terms_carried(book, kind_of(book).with_cutoffs(book, cutoffs))
+    if (draft.rules, draft.bands) != (book.rules, book.bands):
+        _warn_of_replaced_edits(book, draft)
+    return in_words_of(replace(draft, samples=carried_samples(book, draft)), book.lang)
 
 
 def with_cutoffs_chosen_again(book: RuleBook) -> RuleBook:
@@ -213,14 +216,6 @@ def _nearest(shares: np.ndarray, rate: str, wanted: float) -> int:
             f"limit allow is {percent(shares[best])}, since all who meet a rule get one decision."
         )
     return best
-
-
-def _apply_cutoffs(book: RuleBook, cutoffs: Cutoffs) -> RuleBook:
-    draft = with_terms_carried(book, kind_of(book).with_cutoffs(book, cutoffs))
-    if (draft.rules, draft.bands) != (book.rules, book.bands):
-        _warn_of_replaced_edits(book, draft)
-    revised = replace(draft, samples=carried_samples(book, draft))
-    return in_words_of(revised, book.lang)
 
 
 def _warn_of_replaced_edits(book: RuleBook, draft: RuleBook) -> None:

@@ -66,9 +66,8 @@ def _own_guide(settings: Settings) -> Guide:
     if isinstance(source, str):
         return Guide(GuideRecord("column", source), ColumnScores(source))
     if hasattr(source, "predict_proba"):
-        named = (settings.target, settings.weight, settings.loss_column, *settings.kept_out)
-        not_inputs = [name for name in named if name]
-        scores = ModelScores(source, settings.bad, not_inputs)
+        others = sorted(filter(None, settings.not_inputs.union(settings.kept_out)))
+        scores = ModelScores(source, settings.bad, others)
         return Guide(GuideRecord("model", type(source).__name__), scores)
     if np.ndim(source) == 1:
         return Guide(GuideRecord("values", str(getattr(source, "name", None) or "")), None)
@@ -86,7 +85,7 @@ class ColumnScores:
 
     def __call__(self, table: pd.DataFrame) -> Floats:
         columns = named_columns(table)
-        require_columns([self.name], columns, "for guide")
+        require_columns([self.name], columns, "for `guide=`")
         return as_numbers(columns[self.name]).values
 
 

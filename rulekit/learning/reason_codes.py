@@ -79,10 +79,8 @@ def _column_or_rule(name: str, columns: list[str], book: RuleBook) -> tuple[str,
 
 
 def _codes_of(column: str, rule_id: str, entry: Mapping[str, Any]) -> Iterator[ReasonCode]:
-    if "code" in entry:
-        yield ReasonCode(
-            column=column, rule=rule_id, code=entry["code"], text=entry.get("text", "")
-        )
+    if general := {key: value for key, value in entry.items() if key not in FAULTS}:
+        yield ReasonCode(column=column, rule=rule_id, **general)
     for when in FAULTS:
         if when in entry:
             yield ReasonCode(column=column, rule=rule_id, when=when, **entry[when])

@@ -40,10 +40,8 @@ def points_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -
     settings, data = prepared.settings, coded.data
     assert data.soft_labels is not None and settings.max_conditions is not None
     least_share = settings.leaf_floor(prepared.total_weight) / prepared.total_weight
-    max_rules, min_weight = (
-        settings.max_rules or _RULES_WITH_NO_LIMIT,
-        least_share * data.row_weights.sum(),
-    )
+    max_rules = settings.max_rules or _RULES_WITH_NO_LIMIT
+    min_weight = least_share * data.row_weights.sum()
     lines = []
     for term, log_odds, matches in fit_points(data, max_rules, settings.max_conditions, min_weight):
         if points := round(-log_odds * _scale(settings).per_log_odds):

@@ -201,7 +201,7 @@ def rows_where(
     for name, formula in settings.derive.items():
         if fold(name) in mentions:
             parser.define(name, formula)
-    sides = parser.read(condition, "--where")
+    sides = parser.read(condition, "`where=`")
     refuse_limits_off_scale(parser, series)
     schema = Schema(tuple(parser.columns.values()), Target("", ()))
     table = pd.DataFrame(series, copy=False)
