@@ -30,6 +30,7 @@ from rulekit.io.tables.numbers import (
 )
 
 _BOOLEANS = {"true": True, "false": False}
+_SHEET_NUMBERS = ("integer", "floating", "mixed-integer-float")  # as pandas names them
 
 MAX_CODES = 12  # more distinct numbers than this look like measurements
 _MAX_UNKNOWN_WORDS = 3  # up to this many distinct words among measurements mean "not known"
@@ -55,6 +56,9 @@ class ColumnConverter:
 
     def infer(self, column: pd.Series) -> pd.Series:
         """Convert a column to the first kind that fits: numbers, booleans, dates or text."""
+        if column.dtype == object and types.infer_dtype(column) in _SHEET_NUMBERS:
+            numbers = column.astype(float)  # which is far quicker than parsing each as text
+            column = numbers if numbers.abs().max() < EXACT_INTEGER_LIMIT else column
         if has_number_dtype(column):
             self.styles[str(column.name)] = stored_number_style(column, self.grid)
             return _normalise_stored_numbers(column)

@@ -7,7 +7,7 @@ sheet would have, so that both files give the same result.
 
 import itertools
 import re
-import warnings
+import string
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any, Self
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,7 @@ _COLOUR_OR_SPACING = re.compile(r"\[[^\]]*\]|[_*].")
 _PADDED_CODE = re.compile(r"0[-0 ]*0")  # such as 00000, or 00000-0000
 _SHOWN_CODE = re.compile(r"0[0-9]+|[0-9]+(?:-[0-9]+)+")
 
+_XLSX_WORKBOOK = "xl/workbook.xml"
 _XLSX_STYLES = "xl/styles.xml"
 _BUILT_IN_PERCENTAGES = {"9": "0%", "10": "0.00%"}
 _FORMULA_WITH_NO_VALUE = (b"</f></c>", b"</f><v/>", b"</f><v />", b"</f><v></v>")
@@ -67,6 +69,8 @@ def read_spreadsheet(file: InputFile, options: ReadOptions, row_filter: RowFilte
         zipfile.BadZipFile,
         zlib.error,
         ElementTree.ParseError,
+        expat.ExpatError,
+        KeyError,  # a part of it is missing
     ) as error:
         raise RulekitError(
             f"{file}: it cannot be read as a workbook ({error}). If it is damaged or has a "
@@ -116,13 +120,13 @@ def _read_cells(file: InputFile, wanted: str | int | None) -> tuple[_Rows, list[
     rows = [list(map(_normalise_cell, row)) for row in stored]
     if is_ods:
         return rows, _complete_from_ods(rows, file, sheet.name), source
-    if "xl/workbook.xml" not in sizes:
+    if _XLSX_WORKBOOK in sizes:
+        _complete_from_xlsx(rows, stored, file, sheet.name)
+    else:
         warn(
             f"{file}: the number formats of an xls or xlsb file are not read, so 85% is read as "
             "0.85 and 01001 as 1001. If it has such cells, save it as xlsx."
         )
-    elif _needs_completing(file):
-        _complete_from_xlsx(rows, stored, file, sheet.name)
     return rows, sheet.merged_cell_ranges, source
 
 
@@ -174,41 +178,69 @@ def _normalise_cell(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def _needs_completing(file: InputFile) -> bool:
-    """Tell whether an xlsx file is worth reading with openpyxl too, which is much slower."""
-    with zipfile.ZipFile(file.path) as archive:
-        members = archive.namelist()
-        if _XLSX_STYLES in members:
-            styles = ElementTree.fromstring(archive.read(_XLSX_STYLES))
-            format_by_id = _BUILT_IN_PERCENTAGES | {
-                each.get("numFmtId", ""): each.get("formatCode", "")
-                for each in styles.iterfind("{*}numFmts/{*}numFmt")
-            }
-            used_ids = {each.get("numFmtId", "") for each in styles.iterfind("{*}cellXfs/{*}xf")}
-            if any(_changes_meaning(format_by_id.get(each, "")) for each in used_ids):
-                return True
-        sheets = (archive.read(name) for name in members if name.startswith("xl/worksheets/"))
-        return any(ending in xml for xml in sheets for ending in _FORMULA_WITH_NO_VALUE)
-
-
 def _complete_from_xlsx(rows: _Rows, stored: _Rows, file: InputFile, sheet_name: str) -> None:
-    """Show the numbers in `rows` by their formats, and mark the formulas never calculated."""
-    import openpyxl
+    """Show the numbers in `rows` by their formats, and mark the formulas never calculated.
 
-    # openpyxl warns of the features that it would lose in saving.
-    with file.path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-        try:
-            sheet = openpyxl.load_workbook(stream, read_only=True, keep_links=False)[sheet_name]
-            for i, cells in enumerate(sheet.iter_rows(1, len(rows), 1, len(rows[0]))):
-                for j, cell in enumerate(cells):
-                    if stored[i][j] is None and cell.data_type == "f":
-                        rows[i][j] = "#UNCALCULATED!"  # as a blank, a rule could approve it
-                    elif type(rows[i][j]) in (int, float):
-                        rows[i][j] = _show(rows[i][j], cell.number_format or "")
-        except Exception as error:  # openpyxl fails in many ways where calamine is lenient
-            raise RulekitError(
-                f"{file}: its number formats cannot be read ({error}). Save a new copy of it."
-            ) from error
+    calamine gives no formats, and openpyxl would take several times as long as this to find them.
+    """
+    with zipfile.ZipFile(file.path) as archive:
+        format_by_style = _xlsx_formats(archive)
+        xml = archive.read(_xlsx_member(archive, sheet_name))
+    if not format_by_style and not any(ending in xml for ending in _FORMULA_WITH_NO_VALUE):
+        return
+    show, column_number = cache(_show), cache(_column_number)
+    row = column = -1  # a row or a cell that states no place follows the one before
+    name = ""
+
+    def visit(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal row, column, name
+        previous, name = name, tag.rpartition(":")[2]
+        if name == "row":
+            row, column = int(attributes.get("r", row + 2)) - 1, -1
+        elif name == "c":
+            letters = attributes.get("r", "").rstrip(string.digits)
+            column = column_number(letters) - 1 if letters else column + 1
+            number_format = format_by_style.get(attributes.get("s", "0"))
+            if number_format and is_stored() and type(rows[row][column]) in (int, float):
+                rows[row][column] = show(rows[row][column], number_format)
+        elif (previous, name) == ("c", "f") and is_stored() and stored[row][column] is None:
+            rows[row][column] = "#UNCALCULATED!"  # as a blank, a rule could approve it
+
+    def is_stored() -> bool:
+        return row < len(rows) and column < len(rows[row])
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = visit
+    parser.Parse(xml, True)
+
+
+def _xlsx_formats(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Give the number formats that change a cell's meaning, by the number of the cell's style."""
+    if _XLSX_STYLES not in archive.namelist():
+        return {}
+    styles = ElementTree.fromstring(archive.read(_XLSX_STYLES))
+    format_by_id = _BUILT_IN_PERCENTAGES | {
+        each.get("numFmtId", ""): each.get("formatCode", "")
+        for each in styles.iterfind("{*}numFmts/{*}numFmt")
+    }
+    ids = [each.get("numFmtId", "") for each in styles.iterfind("{*}cellXfs/{*}xf")]
+    formats = [format_by_id.get(each, "") for each in ids]
+    return {str(style): each for style, each in enumerate(formats) if _changes_meaning(each)}
+
+
+def _xlsx_member(archive: zipfile.ZipFile, sheet_name: str) -> str:
+    """Name the file in the archive that holds a sheet."""
+    workbook = ElementTree.fromstring(archive.read(_XLSX_WORKBOOK))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    sheet = next(each for each in workbook.iterfind("*/{*}sheet") if each.get("name") == sheet_name)
+    link_id = next(value for key, value in sheet.items() if key.endswith("}id"))
+    target = next(each.attrib["Target"] for each in links if each.get("Id") == link_id)
+    return f"xl/{target.lstrip('/').removeprefix('xl/')}"
+
+
+def _column_number(letters: str) -> int:
+    """Give 1 for A, and 27 for AA."""
+    return sum(26**place * (int(letter, 36) - 9) for place, letter in enumerate(reversed(letters)))
 
 
 def _complete_from_ods(rows: _Rows, file: InputFile, sheet_name: str) -> list[_CellRange]:

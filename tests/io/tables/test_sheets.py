@@ -108,6 +108,29 @@ def test_cells_without_addresses(sheet_file, tmp_path):
     assert cells_of(tmp_path / "a.xlsx") == [["1", "50%"], ["02", "3"]]
 
 
+def test_formats_are_those_of_the_chosen_sheet_and_cell(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active["AB3"] = 0.5
+    sheet = workbook.create_sheet("Loans")
+    for place, value in {"B2": "id", "AB2": "x", "B3": 1, "AB3": 0.5, "B5": 2, "AB5": 0.25}.items():
+        sheet[place] = value
+    workbook.active["AB3"].number_format = sheet["AB5"].number_format = "0%"
+    sheet["AC9"].number_format = "0%"  # an empty cell, beyond the values
+    workbook.save(tmp_path / "loans.xlsx")
+    with pytest.warns(RulekitWarning, match="row 4 as empty"):
+        grid = read_grid(tmp_path / "loans.xlsx", ReadOptions(sheet="Loans"))
+    assert grid.body.to_numpy().tolist() == [[1, 0.5], [2, "25%"]]
+
+
+def test_only_a_cells_own_formula_marks_it_as_uncalculated(sheet_file, tmp_path):
+    usual = sheet_file([["a", "b"], [1, "=A2"], [2, (None, "0%")]])
+    validation = b'<extLst><ext xmlns:xm="urn:x"><xm:f>A1</xm:f></ext></extLst></worksheet>'
+    with zipfile.ZipFile(usual) as source, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b"</worksheet>", validation))
+    assert cells_of(tmp_path / "a.xlsx") == [["1", "#UNCALCULATED!"], ["2", ""]]
+
+
 def test_merged_down(cases):
     branches = read_table(cases / "merged_down.xlsx")["branch"]
     assert branches.tolist() == ["North"] * 24 + ["South"] * 16
