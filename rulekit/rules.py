@@ -17,7 +17,7 @@ from rulekit._utils.values import Floats
 from rulekit.model.conditions import Condition, Interval, Levels, merge
 from rulekit.model.counts import Counts, Sample, add_up, ratio
 from rulekit.model.loan_terms import NO_TERMS, CheckedTerms
-from rulekit.model.nodes import Node, Tree
+from rulekit.model.nodes import Node, Tree, linked
 from rulekit.model.risk import Cutoffs
 from rulekit.model.risk_estimates import enforce_monotonic, guided_risks, portfolio_rate, tree_risks
 from rulekit.model.schema import Column, Decision, Label, Schema
@@ -170,11 +170,8 @@ def _risks(
     tree: Tree, paths: list[Path], counted: RuleCounts, schema: Schema
 ) -> tuple[float, list[float]]:
     """Give the risk of the portfolio, and that of each path."""
-    counts, total, expected_bads = (
-        counted.counts[:-1],
-        add_up(counted.counts),
-        counted.expected_bads,
-    )
+    counts, total = counted.counts[:-1], add_up(counted.counts)
+    expected_bads = counted.expected_bads
     if expected_bads is None:
         portfolio = portfolio_rate(total, None)
         risks = tree_risks(tree, [path.leaf for path in paths], counts, total)
@@ -214,7 +211,7 @@ def complete_tree(tree: Tree, schema: Schema) -> tuple[Tree, list[Path]]:
     outcomes. Gives the new tree, and the path to each of its leaves.
     """
     nodes: list[Node] = []
-    children_of: list[list[int]] = []
+    parents: list[int | None] = []
     paths = []
     stack: list[tuple[Node, int | None, Path]] = [(tree[0], None, Path(0, {}, {}))]
     while stack:
@@ -225,16 +222,13 @@ def complete_tree(tree: Tree, schema: Schema) -> tuple[Tree, list[Path]]:
             continue
         index = len(nodes)
         nodes.append(node)
-        children_of.append([])
-        if parent is not None:
-            children_of[parent].append(index)
+        parents.append(parent)
         if not children:
             paths.append(replace(path, leaf=index))
             continue
         for child, child_path in reversed(_branches(node, children, path, schema)):
             stack.append((child, index, child_path))
-    linked = zip(nodes, children_of, strict=True)
-    return tuple(replace(node, children=tuple(children)) for node, children in linked), paths
+    return linked(nodes, parents), paths
 
 
 def _branches(

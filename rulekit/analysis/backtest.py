@@ -352,7 +352,7 @@ def _sweep_rows(hits: Hits) -> Iterator[Row]:
                 "rule": sweep.rule.id,
                 "column": sweep.interval.column,
                 "test": sweep.comparison,
-                "present": getattr(sweep.interval, sweep.end),
+                "present": sweep.interval.limits[sweep.comparison],
                 "threshold": threshold,
                 **_figures(counts, hits),
             }
@@ -400,10 +400,8 @@ def try_rule(
         caught = hits.ledger.take(hits.true[0])
         decider = decide(book.plan, table.iloc[hits.true[0]]).decider
         by_sample[sample] = {"unknown": hits.ledger.count(hits.unknown[0]).n_rows}
-        for prefix, counts in (
-            ("", caught.count()),
-            ("approved_", caught.count(approves[decider])),
-        ):
+        groups = {"": caught.count(), "approved_": caught.count(approves[decider])}
+        for prefix, counts in groups.items():
             # The numbers of loans stand beside a book's, which are not weighted.
             row = _figures(counts, hits) | {"hits": counts.n_rows, "bads": counts.rows[-1]}
             by_sample[sample] |= {prefix + name: value for name, value in row.items()}

@@ -16,7 +16,14 @@ from rulekit.induction.features import find_bin_edges
 from rulekit.learning.shaping.branches import cuts_of
 from rulekit.learning.shaping.flags import broken_limits
 from rulekit.learning.shaping.loans import ColumnSplit, Loans
-from rulekit.model.conditions import Condition, Interval, Levels, merge, no_numbers, only_blanks
+from rulekit.model.conditions import (
+    Condition,
+    Interval,
+    Levels,
+    merge_by_column,
+    no_numbers,
+    only_blanks,
+)
 from rulekit.model.counts import TEST, TRAIN, Counts, add_up, ratio
 from rulekit.model.nodes import branch_conditions, depths, descendants, parents_of, path_to
 from rulekit.model.schema import Column, Schema
@@ -39,24 +46,17 @@ def figures_table(books: Mapping[str, RuleBook]) -> pd.DataFrame:
     for sample_name, (name, book) in itertools.product((TRAIN, TEST), books.items()):
         if sample := book.samples.get(sample_name):
             metrics = compute_metrics(book, sample)
-            records.append(
-                {
-                    "sample": sample_name,
-                    "book": name,
-                    "rules": len(book.rules),
-                    "approval_rate": metrics.approval_rate,
-                    "approved_bad_rate": metrics.approved_bad_rate,
-                    "gini": metrics.gini,
-                    **_approved_money(counts_by_decision(book, sample)["approve"], sample.total),
-                }
-            )
-    return pd.DataFrame(records)
-
-
-def _approved_money(approved: Counts, total: Counts) -> dict[str, float]:
-    money = add_up([total.emptied(), approved]).money("approved_")
-    money.pop("approved_bad_rate_by_amount", None)
-    return money
+            approved = add_up([sample.total.emptied(), counts_by_decision(book, sample)["approve"]])
+            record = {
+                "sample": sample_name,
+                "book": name,
+                "rules": len(book.rules),
+                "approval_rate": metrics.approval_rate,
+                "approved_bad_rate": metrics.approved_bad_rate,
+                "gini": metrics.gini,
+            }
+            records.append(record | approved.money("approved_"))
+    return pd.DataFrame(records).drop(columns="approved_bad_rate_by_amount", errors="ignore")
 
 
 def nodes_table(book: RuleBook) -> pd.DataFrame:
@@ -68,7 +68,8 @@ def nodes_table(book: RuleBook) -> pd.DataFrame:
     for index, (node, depth) in enumerate(zip(tree, depths(tree), strict=True)):
         rule, branches = rules.get(node.rule or ""), branch_conditions(tree, index)
         ids = [rule_id for each in descendants(tree, index) if (rule_id := tree[each].rule)]
-        own = node.condition
+        own, merged = node.condition, merge_by_column(path_to(tree, index))
+        side = tuple(shortest_form(each, book.schema[each.column]) for each in merged)
         record = {
             "node": index,
             "parent": parents.get(index, -1),
@@ -77,7 +78,7 @@ def nodes_table(book: RuleBook) -> pd.DataFrame:
             "decision": rule.decision if rule else "",
             "column": branches[0].column if branches else "",
             "branch": describe(own, book.schema[own.column]) if own else "",
-            "when": when_text([tuple(_merged_path(book, index).values())], book.schema),
+            "when": when_text([side], book.schema),
             "risk": rule.risk if rule else math.nan,
         }
         for prefix, name in (("", TRAIN), ("test_", TEST)):
@@ -87,15 +88,6 @@ def nodes_table(book: RuleBook) -> pd.DataFrame:
         record["flags"] = " ".join(flag.text for flag in flags if node.rule in flag.rules)
         records.append(record)
     return pd.DataFrame(records)
-
-
-def _merged_path(book: RuleBook, node: int) -> dict[str, Condition]:
-    merged: dict[str, Condition] = {}
-    for condition in path_to(book.tree, node):
-        name = condition.column
-        both = merge(merged[name], condition) if name in merged else condition
-        merged[name] = shortest_form(both, book.schema[name])
-    return merged
 
 
 def _figures(counts: Counts, total: Counts, prefix: str) -> dict[str, float]:

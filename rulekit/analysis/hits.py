@@ -1,11 +1,10 @@
 """This module finds the loans that each rule of a policy catches, and what else it could catch."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,17 +38,11 @@ class Sweep:
 
     rule: Rule
     interval: Interval
-    end: Literal["low", "high"]
+    comparison: str  # that of the end which is moved, as a key of `Interval.limits`
     thresholds: tuple[float, ...]
 
-    @property
-    def comparison(self) -> str:
-        if self.end == "low":
-            return ">=" if self.interval.low_closed else ">"
-        return "<=" if self.interval.high_closed else "<"
-
     def interval_at(self, threshold: float) -> Interval:
-        if self.end == "low":
+        if self.comparison.startswith(">"):
             return replace(self.interval, low=threshold)
         return replace(self.interval, high=threshold)
 
@@ -148,9 +141,8 @@ class Hits(ABC):
                     values = pd.Series(self.quantiles(name))
                     profile = empty_profile(self.schema[name], values, _N_RANGES)
                     round_numbers[name] = profile.edges or ()
-                for end in ("low", "high"):
-                    if math.isfinite(present := getattr(interval, end)):
-                        yield Sweep(rule, interval, end, _around(present, round_numbers[name]))
+                for comparison, present in interval.limits.items():
+                    yield Sweep(rule, interval, comparison, _around(present, round_numbers[name]))
 
 
 def _around(present: float, round_numbers: tuple[float, ...]) -> tuple[float, ...]:

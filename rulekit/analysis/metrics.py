@@ -8,7 +8,6 @@ in the same shape.
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -49,14 +48,6 @@ class Metrics:
     ks_low: float = math.nan
     ks_high: float = math.nan
     profit: float = math.nan
-
-
-class RiskDistribution(NamedTuple):
-    """A sample's good and bad rows at each of the book's distinct `risks`, from the lowest up."""
-
-    risks: Floats
-    weights: Floats
-    squares: Floats
 
 
 def compute_metrics(book: RuleBook, sample: Sample) -> Metrics:
@@ -112,7 +103,8 @@ def confusion_matrix(book: RuleBook, sample: Sample) -> Floats:
     return matrix
 
 
-def risk_distribution(book: RuleBook, sample: Sample) -> RiskDistribution:
+def risk_distribution(book: RuleBook, sample: Sample) -> tuple[Floats, Floats, Floats]:
+    """Give the book's distinct risks, from the lowest up, and their `weights` and `squares`."""
     others = (*book.overrides, book.default)
     groups = [(rule.risk or 0.0, sample.by_rule[rule.id]) for rule in others]
     groups += kind_of(book).risk_groups(book, sample)
@@ -122,7 +114,7 @@ def risk_distribution(book: RuleBook, sample: Sample) -> RiskDistribution:
     group_sums = [(*counts.mass, *(counts.squares or counts.mass)) for _risk, counts in groups]
     sums = np.zeros((len(risks), 4))
     np.add.at(sums, positions, group_sums)
-    return RiskDistribution(risks, weights=sums[:, :2], squares=sums[:, 2:])
+    return risks, sums[:, :2], sums[:, 2:]
 
 
 def decile_edges(sorted_values: Floats, sizes: Floats) -> Floats:

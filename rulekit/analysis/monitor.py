@@ -82,7 +82,7 @@ class Monitoring(ShownInNotebook):
         """A row for each alert: `period`, `kind`, `subject` and `message`. Empty if all is well."""
         rows = [Alert(ALL, "units", name, fault) for name, fault in self.unit_faults.items()]
         with use_language(self.book.lang):
-            alerts = [*_bad_rate_alerts(self), *_stability_alerts(self), *_quality_alerts(self)]
+            alerts = [*_bad_rate_alerts(self), *_drift_alerts(self)]
             for alert in sorted(alerts, key=_reading_order):
                 message = period_name(alert.period) + _(": ") + alert.message
                 rows.append(alert._replace(message=message))
@@ -268,8 +268,8 @@ def _bad_rate_alerts(result: Monitoring) -> Iterator[Alert]:
             yield Alert(row["period"], "bad_rate", rule_id, message)
 
 
-def _stability_alerts(result: Monitoring) -> Iterator[Alert]:
-    book, stability = result.book, result.stability
+def _drift_alerts(result: Monitoring) -> Iterator[Alert]:
+    book, stability, quality = result.book, result.stability, result.quality
     for row in stability[stability["status"] == "alert"].to_dict("records"):
         message = _(
             "the spread of rows has shifted ({subject}, PSI {psi}).",
@@ -277,10 +277,6 @@ def _stability_alerts(result: Monitoring) -> Iterator[Alert]:
             psi=decimal(row["psi"]),
         )
         yield Alert(row["period"], "psi", row["column"] or row["kind"], message)
-
-
-def _quality_alerts(result: Monitoring) -> Iterator[Alert]:
-    book, quality = result.book, result.quality
     for row in quality[quality["alert"]].to_dict("records"):
         kind, column = row["kind"], row["column"]
         message = _quality_template(book, kind, column).format(

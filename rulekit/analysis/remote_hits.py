@@ -34,8 +34,7 @@ from rulekit.model.schema import LARGEST_PART, Column, Limits, Schema
 from rulekit.model.tally import with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.scoring.sql.inputs import Cell, among, passes_all
-from rulekit.scoring.sql.query import read_inputs
+from rulekit.scoring.sql.inputs import Cell, among, passes_all, read_columns
 from rulekit.scoring.sql.stages import Stages, binary, case, joined
 from rulekit.text.reasons import default_reason
 
@@ -136,7 +135,7 @@ class RemoteHits(Hits):
 
     def _start_query(self) -> tuple[Stages, dict[str, Cell]]:
         stages = Stages(self._remote.dialect)
-        return stages, read_inputs(stages, self._plan)
+        return stages, read_columns(stages, self._plan.schema, self._plan.inputs)
 
     def _pattern_keys(self, stages: Stages, cells: Mapping[str, Cell]) -> dict[str, exp.Expr]:
         """Give the whole numbers whose digits say which rules are true, and which unknown."""
@@ -201,7 +200,7 @@ class RemoteHits(Hits):
 def _ranks(sweep: Sweep) -> Iterator[int]:
     """Rank the thresholds, from 0 for the one that catches the fewest rows."""
     ranks = range(len(sweep.thresholds))
-    return iter(ranks) if sweep.end == "high" else reversed(ranks)
+    return iter(ranks) if sweep.comparison.startswith("<") else reversed(ranks)
 
 
 def read_remote_hits(table: Any, remote: Remote, settings: Settings, by: str | None) -> RemoteHits:

@@ -105,8 +105,7 @@ def tune(
     warn_of_idle_settings(Settings.of(given | candidates[0]), options)
     cv_folds = validator.make_folds(folds, split_by)
     metric = "accuracy" if bad is None else "gini"
-    with showing(progress), warnings.catch_warnings():
-        warnings.simplefilter("ignore", RulekitWarning)
+    with showing(progress), warnings.catch_warnings(action="ignore", category=RulekitWarning):
         results = _search_grid(validator, cv_folds, candidates, metric)
         chosen = candidates[int(results["chosen"].to_numpy().argmax())]
         return Tuning(
@@ -169,10 +168,17 @@ class CrossValidator:
     def make_folds(self, n_folds: int, split_by: str | None) -> list[Fold]:
         """Split the rows that have an outcome at random or, with a date column, in time order."""
         rows = np.flatnonzero(self.outcomes >= 0)
-        dates = None if split_by is None else self._dates(rows, split_by)
-        if dates is None:
-            return self._stratified_folds(rows, n_folds)
-        return self._time_ordered_folds(rows, n_folds, dates)
+        if split_by is not None:
+            require_columns([split_by], self._columns, "for `split_by=`")
+            cells = self._columns[split_by].iloc[rows]
+            if not (is_datetime64_any_dtype(cells) or is_numeric_dtype(cells)):
+                kind = "dates as text" if is_date_column(cells) else "no dates"
+                raise RulekitError(
+                    f'"{split_by}" holds {kind}. Read it with read_table(dates=...).'
+                )
+            if (dates := dates_to_split_by(cells, self._customers_of(rows))) is not None:
+                return self._time_ordered_folds(rows, n_folds, dates)
+        return self._stratified_folds(rows, n_folds)
 
     def subsample(self, fold: Fold, share: float) -> Fold:
         """Keep a stratified `share` of the fold's training rows, and all of its test rows."""
@@ -249,14 +255,6 @@ class CrossValidator:
         tests = [rows[np.isin(customers, by_outcome[start::n_folds])] for start in range(n_folds)]
         return [Fold(train=np.setdiff1d(rows, test), test=test) for test in tests]
 
-    def _dates(self, rows: Indices, split_by: str) -> pd.Series | None:
-        require_columns([split_by], self._columns, "for `split_by=`")
-        dates = self._columns[split_by].iloc[rows]
-        if not (is_datetime64_any_dtype(dates) or is_numeric_dtype(dates)):
-            kind = "dates as text" if is_date_column(dates) else "no dates"
-            raise RulekitError(f'"{split_by}" holds {kind}. Read it with read_table(dates=...).')
-        return dates_to_split_by(dates, self._customers_of(rows))
-
     def _time_ordered_folds(self, rows: Indices, n_folds: int, dates: pd.Series) -> list[Fold]:
         """Cut the rows into n_folds + 1 periods. Each fold tests one, and trains on all before."""
         # Rows of one date share a rank, so they stay together. Undated rows join the first period.
@@ -299,23 +297,19 @@ def _expand_grid(
     options: dict[str, Any], grid: Mapping[str, Sequence[Any]], n_rows: int
 ) -> list[dict[str, Any]]:
     """List every combination of limits to try, with each value validated as `learn` would."""
-    _check_grid(grid, options)
+    for name, given in grid.items():
+        if name not in _TUNABLE:
+            raise RulekitError(f'`grid=` cannot vary "{name}". {suggestion(name, _TUNABLE)}')
+        if name in options:
+            raise RulekitError(f"`{name}=` is both fixed and in the grid. Give it in one place.")
+        if not isinstance(given, list | tuple | range) or not given:
+            raise RulekitError(f'`grid=` needs a list of values for "{name}".')
     full_grid = _default_grid(options, n_rows) | dict(grid)
     candidates = []
     for values in itertools.product(*full_grid.values()):
         settings = Settings.of(options | dict(zip(full_grid, values, strict=True)))
         candidates.append({name: getattr(settings, name) for name in full_grid})
     return candidates
-
-
-def _check_grid(grid: Mapping[str, Sequence[Any]], options: dict[str, Any]) -> None:
-    for name, values in grid.items():
-        if name not in _TUNABLE:
-            raise RulekitError(f'`grid=` cannot vary "{name}". {suggestion(name, _TUNABLE)}')
-        if name in options:
-            raise RulekitError(f"`{name}=` is both fixed and in the grid. Give it in one place.")
-        if not isinstance(values, list | tuple | range) or not values:
-            raise RulekitError(f'`grid=` needs a list of values for "{name}".')
 
 
 def _default_grid(options: dict[str, Any], n_rows: int) -> dict[str, Sequence[Any]]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from rulekit._utils.language import Language
-from rulekit.model.conditions import levels_named_by
+from rulekit.model.conditions import Condition, levels_named_by
 from rulekit.model.counts import RECOUNT, TRAIN, Sample
 from rulekit.model.loan_terms import TermType, term_types
 from rulekit.model.nodes import Tree
@@ -107,10 +107,18 @@ class Book:
             if rule.risk == self.default.risk and rule.id not in counted
         )
 
+    @cached_property
+    def all_conditions(self) -> tuple[Condition, ...]:
+        return tuple(condition for rule in self.all_rules for condition in rule.all_conditions)
+
+    def conditions_on(self, name: str) -> list[Condition]:
+        """List the distinct conditions that the rules set on one column."""
+        return list(dict.fromkeys(each for each in self.all_conditions if each.column == name))
+
     @property
     def tested_columns(self) -> tuple[str, ...]:
         """The columns on which the rules have conditions, derived ones included."""
-        tested = {each.column for rule in self.all_rules for each in rule.all_conditions}
+        tested = {condition.column for condition in self.all_conditions}
         return tuple(column.name for column in self.schema.all_columns if column.name in tested)
 
     @property
@@ -170,11 +178,6 @@ def content_digest(book: Book, *, policy_risks: bool = True) -> str:
 def without_risks(overrides: Iterable[Rule]) -> tuple[Rule, ...]:
     """A book that is given these works out their risks afresh, from its counts."""
     return tuple(replace(rule, risk=None) for rule in overrides)
-
-
-def schema_with_named_levels(book: Book) -> Schema:
-    """Give the schema in which each screened column lists the levels that the rules name."""
-    return book.schema.with_each(lambda column: with_named_levels(column, book.all_rules))
 
 
 def with_named_levels(column: Column, rules: Iterable[Rule]) -> Column:

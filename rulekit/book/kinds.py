@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar, NamedTuple, assert_never
+from typing import ClassVar, assert_never
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,42 +31,26 @@ from rulekit.rules import Band, Rule
 _ROUNDING = 1e-6
 
 
-class ColumnGap(NamedTuple):
-    """A value that lies in none of its column's bins."""
-
-    column: str
-    value: Value
-
-
 class BookKind(ABC):
-    """A kind says how a book's own rules combine. Overrides and the default are alike in all."""
+    """A kind says how a book's own rules combine. Overrides and the default are alike in all.
+
+    Unless a kind has a score, one rule gives an applicant both a decision and a risk.
+    """
 
     # The rules are tried in order, so an earlier one can keep an applicant from a later one.
-    rules_are_ordered: ClassVar[bool]
+    rules_are_ordered: ClassVar[bool] = False
     # No applicant may match two rules.
-    rules_are_exclusive: ClassVar[bool]
+    rules_are_exclusive: ClassVar[bool] = False
     # The rules add points to a score, and the book has a scale, and bands that decide.
-    has_score: ClassVar[bool]
+    has_score: ClassVar[bool] = False
     # The book may keep the tree whose leaves its rules are.
-    keeps_tree: ClassVar[bool]
+    keeps_tree: ClassVar[bool] = False
     # Each rule is a bin of one column, and exactly one bin of each column must match.
     has_bins: ClassVar[bool] = False
 
     @abstractmethod
     def compile_rules(self, book: Book) -> FirstMatch | Scorecard:
         """Turn the book's own rules into their part of the decision plan."""
-
-    @abstractmethod
-    def risk_groups(self, book: Book, sample: Sample) -> list[tuple[float, Counts]]:
-        """Give the risks and counts of the rows that no override or default decides."""
-
-    @abstractmethod
-    def next_risk_above(self, book: Book, risk: float) -> float:
-        """Give the lowest risk over `risk` that the book can give an applicant."""
-
-    @abstractmethod
-    def with_cutoffs(self, book: AnyBook, cutoffs: Cutoffs) -> AnyBook:
-        """Give the book with the decisions that these cut-offs make, and with no counts."""
 
     @abstractmethod
     def hit_policy(self, book: Book) -> str:
@@ -79,6 +63,25 @@ class BookKind(ABC):
     @abstractmethod
     def how_it_is_learned(self) -> list[str]:
         """Give the sentences for the report's method section."""
+
+    def risk_groups(self, book: Book, sample: Sample) -> list[tuple[float, Counts]]:
+        """Give the risks and counts of the rows that no override or default decides."""
+        return [(rule.risk or 0.0, sample.by_rule[rule.id]) for rule in book.rules]
+
+    def next_risk_above(self, book: Book, risk: float) -> float:
+        """Give the lowest risk over `risk` that the book can give an applicant."""
+        higher = (rule.risk for rule in book.rules if rule.risk and rule.risk > risk)
+        return min(higher, default=1.0)
+
+    def with_cutoffs(self, book: AnyBook, cutoffs: Cutoffs) -> AnyBook:
+        """Give the book with the decisions that these cut-offs make, and with no counts."""
+        rules = []
+        for rule in book.rules:
+            decision = cutoffs.for_rule(rule.risk or 0, counts_of(book, rule))
+            outcome = book.schema.target.outcome_of(decision)
+            pinned = rule.pinned and decision == rule.decision
+            rules.append(replace(rule, decision=decision, outcome=outcome, pinned=pinned))
+        return replace(book, rules=tuple(rules), cutoffs=cutoffs, samples={})
 
     def ordered_rules(self, book: Book) -> tuple[Rule, ...]:
         """Give the rules that are tried one by one. Each stops whoever it does not rule out."""
@@ -93,8 +96,8 @@ class BookKind(ABC):
             for first, second in overlapping_pairs(book.schema, conditions):
                 yield book.rules[first].id, book.rules[second].id
 
-    def column_gaps(self, book: Book) -> Iterator[ColumnGap]:
-        """Give the values that no bin takes, where the kind has bins."""
+    def column_gaps(self, book: Book) -> Iterator[tuple[str, Value]]:
+        """Give each column and value that no bin takes, where the kind has bins."""
         return iter(())
 
     def has_gap(self, book: Book) -> bool:
@@ -107,31 +110,7 @@ class BookKind(ABC):
         return next(gaps, None) is not None
 
 
-class OneRuleDecides(BookKind):
-    """What the kinds share in which one rule gives an applicant both a decision and a risk."""
-
-    has_score = False
-
-    def risk_groups(self, book: Book, sample: Sample) -> list[tuple[float, Counts]]:
-        return [(rule.risk or 0.0, sample.by_rule[rule.id]) for rule in book.rules]
-
-    def next_risk_above(self, book: Book, risk: float) -> float:
-        return min(
-            (rule.risk for rule in book.rules if rule.risk and rule.risk > risk), default=1.0
-        )
-
-    def with_cutoffs(self, book: AnyBook, cutoffs: Cutoffs) -> AnyBook:
-        rules = []
-        for rule in book.rules:
-            decision = cutoffs.for_rule(rule.risk or 0, counts_of(book, rule))
-            outcome = book.schema.target.outcome_of(decision)
-            pinned = rule.pinned and decision == rule.decision
-            rules.append(replace(rule, decision=decision, outcome=outcome, pinned=pinned))
-        return replace(book, rules=tuple(rules), cutoffs=cutoffs, samples={})
-
-
-class TreeKind(OneRuleDecides):
-    rules_are_ordered = False
+class TreeKind(BookKind):
     rules_are_exclusive = True
     keeps_tree = True
 
@@ -153,18 +132,15 @@ class TreeKind(OneRuleDecides):
         return [(_("The one rule that applies decides"), book.rules)]
 
     def how_it_is_learned(self) -> list[str]:
-        return [
-            _(
-                "A C4.5 decision tree was grown on the training sample, and each of its paths "
-                "became a rule."
-            )
-        ]
+        grown = _(
+            "A C4.5 decision tree was grown on the training sample, and each of its paths "
+            "became a rule."
+        )
+        return [grown]
 
 
-class ListKind(OneRuleDecides):
+class ListKind(BookKind):
     rules_are_ordered = True
-    rules_are_exclusive = False
-    keeps_tree = False
 
     def compile_rules(self, book: Book) -> FirstMatch:
         """An unknown rule stops an applicant, who might have been declined by it."""
@@ -190,10 +166,7 @@ class ListKind(OneRuleDecides):
 
 
 class PointsKind(BookKind):
-    rules_are_ordered = False
-    rules_are_exclusive = False
     has_score = True
-    keeps_tree = False
 
     def compile_rules(self, book: Book) -> Scorecard:
         terms = tuple(CompiledRule.of(rule, book) for rule in book.rules)
@@ -285,9 +258,9 @@ class ScorecardKind(PointsKind):
                 f"Bins {' and '.join(overlap)} overlap, so some applicants would get the points of "
                 "both. `rulekit check` shows who. Change one of the bins."
             )
-        if gap := next(self.column_gaps(book), None):
+        for name, _value in self.column_gaps(book):
             raise RulekitError(
-                f'Some values of "{gap.column}" are in no bin, so they would get no points. '
+                f'Some values of "{name}" are in no bin, so they would get no points. '
                 "`rulekit check` shows which. Widen a bin, or add one."
             )
         return super().compile_rules(book)
@@ -297,13 +270,13 @@ class ScorecardKind(PointsKind):
             for first, second in overlapping_pairs(book.schema, [rule.conditions for rule in bins]):
                 yield bins[first].id, bins[second].id
 
-    def column_gaps(self, book: Book) -> Iterator[ColumnGap]:
+    def column_gaps(self, book: Book) -> Iterator[tuple[str, Value]]:
         """A blank that leaves a bin unknown is in no gap, because that applicant is referred."""
         for name, bins in bins_by_column(book).items():
             space = Space(book.schema, [rule.conditions[0] for rule in bins])
             covered = [space.open_region(rule.conditions) for rule in bins]
             for gap in space.outside(space.everything, covered):
-                yield ColumnGap(name, space.example(gap)[name])
+                yield name, space.example(gap)[name]
 
     def _hit_policy_message(self) -> str:
         return _(

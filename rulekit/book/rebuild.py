@@ -18,7 +18,7 @@ from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of
 from rulekit.model.conditions import Condition, Interval, Levels, merge, no_numbers, three_valued_or
 from rulekit.model.counts import Sample
-from rulekit.model.nodes import Node, Tree, parents_of
+from rulekit.model.nodes import Node, Tree, linked, parents_of
 from rulekit.model.provenance import RuleEdit, TreeFault, TreeProblem
 from rulekit.model.regions import Axis, Region, Space, meet, with_cells
 from rulekit.rules import Rule
@@ -83,10 +83,12 @@ class _TreeBuilder:
         self._old_node_at = {region: index for index, region in self._old_node_regions.items()}
 
     def build(self) -> Tree | TreeFault:
-        if fault := self._empty_rule() or self._overlap():
-            return fault
+        if empty := [rule_id for rule_id, region in self._regions.items() if not all(region)]:
+            return self._fault("empty_rule", empty[:1])
+        if pair := next(kind_of(self._new).overlaps(self._new), None):
+            return self._fault("overlap", pair)
         nodes: list[Node] = []
-        children_of: list[list[int]] = []
+        parents: list[int | None] = []
         stack: list[tuple[_Branch, int | None]] = [(_Branch(self._new.rules, None, {}), None)]
         while stack:
             branch, parent = stack.pop()
@@ -96,13 +98,10 @@ class _TreeBuilder:
                 return children
             if not children and (fault := self._leaf_fault(branch, region)):
                 return fault
-            if parent is not None:
-                children_of[parent].append(len(nodes))
             stack += [(child, len(nodes)) for child in reversed(children)]
             nodes.append(self._node(branch, region, children))
-            children_of.append([])
-        linked = zip(nodes, children_of, strict=True)
-        return tuple(replace(node, children=tuple(children)) for node, children in linked)
+            parents.append(parent)
+        return linked(nodes, parents)
 
     def _holds(self, old_condition: Condition) -> bool:
         """Tell whether a condition of the old book means the same in the new one."""
@@ -235,14 +234,6 @@ class _TreeBuilder:
         complement = axis.column.has_other and is_inside[next(reversed(is_inside))]
         levels = frozenset(level for level, inside in is_inside.items() if inside != complement)
         return Levels(name, levels, complement)
-
-    def _empty_rule(self) -> TreeFault | None:
-        empty = [rule_id for rule_id, region in self._regions.items() if not all(region)]
-        return self._fault("empty_rule", empty[:1]) if empty else None
-
-    def _overlap(self) -> TreeFault | None:
-        pair = next(kind_of(self._new).overlaps(self._new), None)
-        return self._fault("overlap", pair) if pair else None
 
     def _leaf_fault(self, leaf: _Branch, region: Region) -> TreeFault | None:
         """Check that a rule takes exactly those who reach its leaf, unknown values included."""

@@ -25,9 +25,9 @@ from rulekit.model.schema import Column, Schema
 from rulekit.model.tally import ALL, DECIDER, NO_AMOUNT, SCORE, Ledger, Part, Tally
 from rulekit.scoring.counting import sample_of
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.scoring.sql.inputs import CELLS, Cell, among, outside, read_amount, read_outcome
+from rulekit.scoring.sql.inputs import Cell, among, outside, read_amount, read_outcome
 from rulekit.scoring.sql.query import DecisionQuery
-from rulekit.scoring.sql.stages import Stages, binary, case, is_null, select
+from rulekit.scoring.sql.stages import CELLS, Stages, binary, case, is_null, select
 
 TEXT, FRACTION, INTEGER, BOOLEAN = range(4)  # the types of cell
 _PART = "rulekit part"

@@ -19,7 +19,7 @@ from rulekit.database.counting import (
 )
 from rulekit.database.tables import Remote
 from rulekit.errors import RulekitError
-from rulekit.scoring.sql.inputs import CELLS, NUMBERS, among, read_amount, read_level, read_number
+from rulekit.scoring.sql.inputs import among, read_amount, read_level, read_number
 from rulekit.scoring.sql.stages import Stages, case
 
 _MOST_LEVELS = 100_000
@@ -53,7 +53,6 @@ class Values(NamedTuple):
 def list_values(remote: Remote, questions: Sequence[Question]) -> dict[Question, Values]:
     """Answer all the questions with one query."""
     stages = Stages(remote.dialect)
-    stages.reserve(CELLS, NUMBERS)
     answers = {question: value_keys(stages, question) for question in questions}
     found = group_values(remote, stages, answers, keys={}, sums={}, most=_MOST_LEVELS)
     return {question: to_values(question.column, groups) for question, groups in found.items()}
@@ -123,7 +122,6 @@ def to_values(name: str, groups: pd.DataFrame) -> Values:
 def fetch_extremes(remote: Remote, names: Sequence[str]) -> dict[str, tuple[float, float]]:
     """Find the least and the greatest of each column's cells that are of a numeric type."""
     stages = Stages(remote.dialect)
-    stages.reserve(CELLS, NUMBERS)
     values = [remote.dialect.write(_quantity(stages, name)) for name in names]
     items = ", ".join(f"MIN({value}), MAX({value})" for value in values)
     found = fetch_staged(remote, stages, lambda last_stage: f"SELECT {items} FROM {last_stage}")
@@ -145,7 +143,6 @@ def fetch_ends(
     if not names:
         return {}
     stages = Stages(remote.dialect)
-    stages.reserve(CELLS, NUMBERS)
     loans = read_amount(stages, counts) if counts else remote.dialect.literal(1)
     by_part = {"value": [_quantity(stages, name) for name in names]}
     with remote.sql_name() as table:

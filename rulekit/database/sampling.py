@@ -16,8 +16,8 @@ from rulekit._utils.weights import DRAWN_WEIGHT, read_weights
 from rulekit.database.counting import fetch_staged, group_by_sql
 from rulekit.database.tables import Remote, as_remote
 from rulekit.errors import RulekitError
-from rulekit.scoring.sql.inputs import CELLS, read_level
-from rulekit.scoring.sql.stages import Stages, binary, case, joined, select
+from rulekit.scoring.sql.inputs import read_level
+from rulekit.scoring.sql.stages import CELLS, Stages, binary, case, joined, select
 
 _MAX_OUTCOMES = 1000
 _HEX_DIGITS = 12  # the precision of a sampling rate
@@ -62,7 +62,14 @@ def draw_sample(
         raise RulekitError(f'The table already has a column "{DRAWN_WEIGHT}". Rename it.')
     add_hash_functions(table, remote)
     if key:
-        _require_unique(remote, key)
+        name = Stages(remote.dialect).quote(key)
+        with remote.sql_name() as source:
+            counted = remote.fetch(f"SELECT COUNT(*) - COUNT(DISTINCT {name}) AS n FROM {source}")
+        if repeats := int(counted["n"].iloc[0]):
+            raise RulekitError(
+                f'`key=` names "{key}", which is blank or a repeat in {repeats:,} rows. Name a '
+                "column that identifies a row, or none."
+            )
     sizes = _count_outcomes(remote, target)
     sample = _fetch_sample(remote, target, _sampling_rates(sizes, rows), key=key, seed=seed)
     outcomes = sample.pop(_OUTCOME_COLUMN)
@@ -70,17 +77,6 @@ def draw_sample(
     if weight:
         return sample.assign(**{weight: read_weights(sample[weight]) * weights})
     return sample.assign(**{DRAWN_WEIGHT: weights})
-
-
-def _require_unique(remote: Remote, key: str) -> None:
-    name = Stages(remote.dialect).quote(key)
-    with remote.sql_name() as table:
-        result = remote.fetch(f"SELECT COUNT(*) - COUNT(DISTINCT {name}) AS n FROM {table}")
-    if repeats := int(result["n"].iloc[0]):
-        raise RulekitError(
-            f'`key=` names "{key}", which is blank or a repeat in {repeats:,} rows. Name a column '
-            "that identifies a row, or none."
-        )
 
 
 def _count_outcomes(remote: Remote, target: str) -> pd.Series:

@@ -101,7 +101,10 @@ def _revised_tree(old: RuleBook, draft: RuleBook) -> tuple[Tree, TreeFault | Non
 
 def carried_samples(old: RuleBook, new: RuleBook) -> dict[str, Sample]:
     """Return the old book's samples, with only those counts that are true of the new book."""
-    unaffected_ids = _unaffected_rule_ids(old, new)
+    before, after = _reach_by_rule(old), _reach_by_rule(new)
+    # These overrides and rules provably take the same rows as before.
+    unaffected_ids = {rule_id for rule_id, reach in after.items() if before.get(rule_id) == reach}
+    unaffected_ids.difference_update(*kind_of(new).overlaps(new))
     return {
         name: _carry_over_sample(sample, old, new, unaffected_ids)
         for name, sample in old.samples.items()
@@ -132,17 +135,9 @@ def _decision_logic(book: RuleBook) -> _DecisionLogic:
     )
 
 
-def _unaffected_rule_ids(old: RuleBook, new: RuleBook) -> set[str]:
-    """Find the overrides and rules that provably take the same rows as before."""
-    before, after = _reach_by_rule(old), _reach_by_rule(new)
-    unchanged = {rule_id for rule_id, reach in after.items() if before.get(rule_id) == reach}
-    overlapping = {rule_id for pair in kind_of(new).overlaps(new) for rule_id in pair}
-    return unchanged - overlapping
-
-
 def _reach_by_rule(book: RuleBook) -> dict[str, _Reach]:
     rules = (*book.overrides, *book.rules)
-    space = Space(book.schema, (condition for rule in rules for condition in rule.all_conditions))
+    space = Space(book.schema, book.all_conditions)
     # An ordered rule stops every applicant for whom it is true or unknown.
     stops = [
         (_criteria(book, rule), [space.open_region(side) for side in rule.sides])

@@ -57,6 +57,13 @@ class Interval:
     def has_all_numbers(self) -> bool:
         return self.low == -math.inf and self.high == math.inf
 
+    @property
+    def limits(self) -> dict[str, float]:
+        """The finite ends by their comparisons, the lower first, as in {">": 2, "<=": 7}."""
+        above, below = ">=" if self.low_closed else ">", "<=" if self.high_closed else "<"
+        ends = {above: self.low, below: self.high}
+        return {symbol: end for symbol, end in ends.items() if math.isfinite(end)}
+
     def spans(self, value: float) -> bool:
         """Say whether a number lies between the limits, even if it is a special code."""
         is_above_low = value >= self.low if self.low_closed else value > self.low
@@ -161,6 +168,15 @@ def merge(first: Condition, second: Condition) -> Condition:
     return first & second
 
 
+def merge_by_column(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+    """Leave one condition on each column, so that `x > 2` and `x <= 7` become one range."""
+    merged: dict[str, Condition] = {}
+    for condition in conditions:
+        earlier = merged.get(condition.column)
+        merged[condition.column] = merge(earlier, condition) if earlier else condition
+    return tuple(merged.values())
+
+
 def is_true(condition: Condition, column: Column, cells: Cells) -> Mask:
     """Mark the cells for which the condition is true. The shape is (n_rows,)."""
     if isinstance(condition, Interval):
@@ -170,28 +186,13 @@ def is_true(condition: Condition, column: Column, cells: Cells) -> Mask:
             matches[cells.values == code] = code in condition.codes
     else:
         assert isinstance(cells, Labels)
-        matches = cells.among(filter(condition.has, _known_levels(condition, column, cells)))
+        known = set(cells.spellings)
+        if column.screened:
+            known.discard(UNKNOWN_LEVEL)
+        elif not column.pooled:
+            known = {*column.levels, *condition.levels}
+        matches = cells.among(filter(condition.has, known))
     return matches | cells.blank if condition.blank else matches
-
-
-def is_unknown(condition: Condition, column: Column, cells: Cells) -> Mask:
-    """Mark the cells for which the condition is neither true nor false. The shape is (n_rows,)."""
-    is_blank = cells.blank
-    unknown = is_blank & (condition.blank is None)
-    if isinstance(cells, Numbers):
-        unknown |= column.is_beyond(cells.values)
-        return unknown if cells.text is None else unknown | cells.text
-    assert isinstance(condition, Levels)
-    is_new_level = ~(is_blank | cells.among(_known_levels(condition, column, cells)))
-    return unknown | is_new_level
-
-
-def _known_levels(condition: Levels, column: Column, cells: Labels) -> set[str]:
-    if column.screened:
-        return set(cells.spellings) - {UNKNOWN_LEVEL}
-    if column.pooled:
-        return set(cells.spellings)
-    return {*column.levels, *condition.levels}
 
 
 def three_valued_not(result: bool | None) -> bool | None:

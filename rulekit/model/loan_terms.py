@@ -78,7 +78,12 @@ def term_value(name: str, value: Any) -> TermValue | None:
         text = value.strip()
         share = from_percent(text)
         if isinstance(share, str):
-            return _checked_text(name, text) or None
+            if len(text) > _LONGEST_TEXT or not text.isprintable():
+                raise RulekitError(
+                    f'The text of the term "{name}" must be one line of at most {_LONGEST_TEXT} '
+                    "characters."
+                )
+            return text or None
         value = float(f"{share:.{_MOST_DIGITS}g}")
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
@@ -88,14 +93,6 @@ def term_value(name: str, value: Any) -> TermValue | None:
         raise RulekitError(f'The term "{name}" must be under {_LARGEST:.0e}.')
     rounded = float(f"{value:.{_MOST_DIGITS}g}")
     return int(rounded) if rounded.is_integer() else rounded
-
-
-def _checked_text(name: str, text: str) -> str:
-    if len(text) > _LONGEST_TEXT or not text.isprintable():
-        raise RulekitError(
-            f'The text of the term "{name}" must be one line of at most {_LONGEST_TEXT} characters.'
-        )
-    return text
 
 
 def term_types(terms_of_rules: Iterable[Mapping[str, TermValue]]) -> dict[str, TermType]:

@@ -4,7 +4,8 @@ A tree is a flat tuple of nodes, with the root first and every parent before its
 therefore be walked without recursion, however deep it is.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -131,6 +132,14 @@ def path_to(tree: Tree, node: int) -> list[Condition]:
         conditions.append(condition)
         node = parents[node]
     return conditions[::-1]
+
+
+def linked(nodes: Sequence[Node], parents: Sequence[int | None]) -> Tree:
+    """Give each node its children, from the index of each node's parent. The root has none."""
+    children: dict[int | None, list[int]] = defaultdict(list)
+    for index, parent in enumerate(parents):
+        children[parent].append(index)
+    return tuple(replace(node, children=tuple(children[index])) for index, node in enumerate(nodes))
 
 
 def grafted(tree: Tree, node: int, subtree: Tree) -> Tree:

@@ -76,7 +76,7 @@ def _is_true(condition: Condition, column: Column) -> Test:
     if isinstance(condition, Interval):
         spans = [_known_part(condition, column)]
         passing_codes = condition.codes - set(column.unknown_codes)
-        return _number_test(column, spans, passing_codes, blank=blank, text=False)
+        return _number_test(column, spans, passing_codes, blank, text=False)
     if _reads_any_level(column):
         listed = _listed_levels(condition, column, with_unknown=condition.complement)
         return LevelTest(column.name, listed, negated=condition.complement, blank=blank)
@@ -89,7 +89,7 @@ def _is_not_false(condition: Condition, column: Column) -> Test:
     if isinstance(condition, Interval):
         spans = [_known_part(condition, column), *accepted_numbers(column).outside()]
         passing_codes = condition.codes | set(column.unknown_codes)
-        return _number_test(column, spans, passing_codes, blank=blank, text=True)
+        return _number_test(column, spans, passing_codes, blank, text=True)
     if _reads_any_level(column):
         listed = _listed_levels(condition, column, with_unknown=not condition.complement)
         return LevelTest(column.name, listed, negated=condition.complement, blank=blank)
@@ -100,10 +100,8 @@ def _is_not_false(condition: Condition, column: Column) -> Test:
 def _is_unknown(condition: Condition, column: Column) -> Test:
     blank = condition.blank is None
     if isinstance(condition, Interval):
-        codes = frozenset(column.unknown_codes)
-        return _number_test(
-            column, accepted_numbers(column).outside(), codes, blank=blank, text=True
-        )
+        spans = accepted_numbers(column).outside()
+        return _number_test(column, spans, frozenset(column.unknown_codes), blank, text=True)
     if _reads_any_level(column):
         unknown = (UNKNOWN_LEVEL,) if column.screened else ()
         return LevelTest(column.name, unknown, negated=False, blank=blank)
@@ -130,21 +128,15 @@ def _known_part(interval: Interval, column: Column) -> Interval:
 
 
 def _number_test(
-    column: Column,
-    spans: list[Interval],
-    passing_codes: frozenset[float],
-    *,
-    blank: bool,
-    text: bool,
+    column: Column, spans: list[Interval], passing_codes: frozenset[float], blank: bool, text: bool
 ) -> NumberTest:
     """A code is no quantity, so it is cut out of the spans, or added to them, as a single value."""
     codes = sorted({*column.special, *column.unknown_codes})
     spanned = [code for code in codes if any(span.spans(code) for span in spans)]
     without = tuple(code for code in spanned if code not in passing_codes)
     values = tuple(code for code in codes if code in passing_codes and code not in spanned)
-    filled = tuple(span for span in spans if span.low < span.high or _is_kept_point(span, without))
+    points = [(code, code) for code in without]
+    filled = tuple(
+        span for span in spans if span.has_numbers and (span.low, span.high) not in points
+    )
     return NumberTest(column.name, filled, without=without, values=values, blank=blank, text=text)
-
-
-def _is_kept_point(span: Interval, without: tuple[float, ...]) -> bool:
-    return span.low == span.high and span.low not in without

@@ -69,20 +69,15 @@ def enforce_monotonic(
     """Pool the risks that break a monotone constraint, and round all. No two rules may overlap."""
     if any(column.monotone for column in schema.columns):
         sizes = [rule_counts.weight + prior_weight(total) for rule_counts in counts]
-        risks = _pool_adjacent_violators(risks, sizes, _safer_rules(rules, schema))
+        safer: dict[int, set[int]] = {rule: set() for rule in range(len(rules))}
+        for _column, safer_rule, riskier_rule in rules_in_order(rules, schema):
+            safer[riskier_rule].add(safer_rule)
+        risks = _pool_adjacent_violators(risks, sizes, safer)
     return [short(risk) for risk in risks]
 
 
 def _has_outcomes(total: Counts) -> bool:
     return len(total.rows) > 1
-
-
-def _safer_rules(rules: Sequence[Sequence[Condition]], schema: Schema) -> dict[int, set[int]]:
-    """Find, for each rule, the rules whose risk may not exceed its own."""
-    safer: dict[int, set[int]] = {rule: set() for rule in range(len(rules))}
-    for _column, safer_rule, riskier_rule in rules_in_order(rules, schema):
-        safer[riskier_rule].add(safer_rule)
-    return safer
 
 
 def rules_in_order(
@@ -107,8 +102,8 @@ def _pool_adjacent_violators(
 ) -> list[float]:
     """Make rules that are out of order share their mean risk, going from the safest up.
 
-    This is isotonic regression's usual algorithm, on a partial order. A pool is named by one of
-    its rules, which holds the pool's risk and size.
+    This is isotonic regression's usual algorithm, on the partial order in `safer`. A pool is named
+    by one of its rules, which holds the pool's risk and size.
     """
     risks, sizes = list(risks), list(sizes)
     pool_of = list(range(len(risks)))

@@ -1,5 +1,6 @@
 """This module finds which reason codes a book can give, and what to caution a reader about."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -80,7 +81,11 @@ def code_cautions(book: Book) -> Iterator[str]:
         )
     if vague := [use.code for use in uses if use.given and is_vague(use.given.text)]:
         yield _("The text of {codes} gives no specific reason.", codes=listed(vague))
-    for code, texts in _texts_by_code(book).items():
+    texts_by_code = defaultdict(set)
+    for each in book.reason_codes:
+        if each.text:
+            texts_by_code[each.code].add(each.text)
+    for code, texts in texts_by_code.items():
         if len(texts) > 1:
             yield _(
                 "The reason code {code} has more than one text: {texts}. Deployed forms give the "
@@ -88,14 +93,6 @@ def code_cautions(book: Book) -> Iterator[str]:
                 code=code,
                 texts=quoted(sorted(texts)),
             )
-
-
-def _texts_by_code(book: Book) -> dict[str, set[str]]:
-    texts: dict[str, set[str]] = {}
-    for each in book.reason_codes:
-        if each.text:
-            texts.setdefault(each.code, set()).add(each.text)
-    return texts
 
 
 def _is_mixed(use: CodeUse) -> bool:

@@ -67,7 +67,7 @@ def decide_without_notes(plan: DecisionPlan, matcher: Matcher) -> Decisions:
             decider = np.where(np.isnan(score), default, in_band)
         case _:
             assert_never(plan.body)
-    if plan.has_overrides:
+    if plan.overrides.rules:
         override = matcher.answer_positions(plan.overrides, plan.answers, none=_NO_OVERRIDE)
         decider = np.where(override == _NO_OVERRIDE, decider, override)
     risk = np.array([answer.risk for answer in plan.answers], float).take(decider)

@@ -153,24 +153,18 @@ class Surprises:
             self._counts[column.name] += int(np.count_nonzero(is_unnamed))
 
     def warnings(self) -> Iterator[str]:
-        for column in self._columns:
-            count = self._counts[column.name]
-            if count and (message := self._new_levels_warning(column, count)):
-                yield message
-
-    def _new_levels_warning(self, column: Column, count: int) -> str | None:
-        profile = self._book.profiles.get(column.name)
-        if profile is None:
-            return None
-        expected, share = profile.shares[STRANGE], count / self._n_rows
-        error = math.sqrt(expected * (1 - expected) * (1 / self._n_rows + 1 / profile.size))
-        if share - expected <= max(_MIN_REPLACED_SHARE * (1 - expected), _MIN_Z * error):
-            return None
-        return (
-            f'"{column.name}" has a rare or new level in {percent(share, 0)} of the rows, against '
-            f'{percent(expected, 0)} in training. New levels count as "any other", so check that '
-            "the column is still coded in the same way."
-        )
+        for name, count in self._counts.items():
+            profile = self._book.profiles.get(name)
+            if not count or profile is None:
+                continue
+            expected, share = profile.shares[STRANGE], count / self._n_rows
+            error = math.sqrt(expected * (1 - expected) * (1 / self._n_rows + 1 / profile.size))
+            if share - expected > max(_MIN_REPLACED_SHARE * (1 - expected), _MIN_Z * error):
+                yield (
+                    f'"{name}" has a rare or new level in {percent(share, 0)} of the rows, against '
+                    f'{percent(expected, 0)} in training. New levels count as "any other", so '
+                    "check that the column is still coded in the same way."
+                )
 
 
 def unscreened_warning(book: Book) -> str | None:

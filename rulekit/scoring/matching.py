@@ -7,17 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.threads import map_columns
-from rulekit._utils.values import (
-    Cells,
-    Indices,
-    Labels,
-    Mask,
-    Numbers,
-    require_columns,
-)
+from rulekit._utils.values import Cells, Indices, Labels, Mask, Numbers, require_columns
 from rulekit.book.steps import FirstMatch
 from rulekit.model.conditions import Condition
-from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests, true_tests
+from rulekit.model.predicates import LevelTest, Test, Tests, true_tests
 from rulekit.model.schema import Schema
 from rulekit.rules import Rule
 
@@ -118,19 +111,14 @@ def _evaluate(test: Test, cells: Cells) -> Mask:
         passed = cells.among(set(cells.spellings) - levels if test.negated else levels)
     else:
         assert isinstance(cells, Numbers)
-        passed = _evaluate_numbers(test, cells)
+        values = cells.values
+        passed = test.spans[0].spans_each(values) if test.spans else np.zeros(len(values), bool)
+        for span in test.spans[1:]:
+            passed |= span.spans_each(values)
+        for code in test.without:
+            passed &= values != code
+        for code in test.values:
+            passed |= values == code
+        if test.text and cells.text is not None:
+            passed |= cells.text
     return passed | cells.blank if test.blank else passed
-
-
-def _evaluate_numbers(test: NumberTest, cells: Numbers) -> Mask:
-    values = cells.values
-    passed = test.spans[0].spans_each(values) if test.spans else np.zeros(len(values), bool)
-    for span in test.spans[1:]:
-        passed |= span.spans_each(values)
-    for code in test.without:
-        passed &= values != code
-    for code in test.values:
-        passed |= values == code
-    if test.text and cells.text is not None:
-        passed |= cells.text
-    return passed

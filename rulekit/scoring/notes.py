@@ -5,15 +5,7 @@ import pandas as pd
 
 from rulekit._utils.language import _
 from rulekit._utils.near_matches import levels_by_near_key, near_key
-from rulekit._utils.values import (
-    NUMERAL,
-    Indices,
-    Labels,
-    Mask,
-    Texts,
-    as_labels,
-    spell,
-)
+from rulekit._utils.values import NUMERAL, Indices, Labels, Mask, Texts, as_labels, spell
 from rulekit.book.steps import Suspects
 from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column
 from rulekit.scoring.input_checks import FRACTION_MARK
@@ -65,22 +57,13 @@ def notes_for(
             _note_other_levels(notes, column, cells)
     if len(default_rows):
         notes[default_rows] = ""
-        _note_causes(notes, plan, table, matcher, default_rows)
+        series = plan.schema.series_of(table)
+        for name, is_cause in _unknown_columns(plan.suspects, matcher.take(default_rows)).items():
+            if is_cause.any():
+                rows = default_rows[is_cause]
+                _append(notes, rows, _causes(plan.inputs[name].column, series[name].iloc[rows]))
+        notes[default_rows[notes[default_rows] == ""]] = note_words()["gap"]
     return notes
-
-
-def _note_causes(
-    notes: Texts, plan: DecisionPlan, table: pd.DataFrame, matcher: Matcher, default_rows: Indices
-) -> None:
-    series = plan.schema.series_of(table)
-    is_explained = np.zeros(len(default_rows), bool)
-    for name, is_cause in _unknown_columns(plan.suspects, matcher.take(default_rows)).items():
-        if is_cause.any():
-            rows = default_rows[is_cause]
-            _append(notes, rows, _causes(plan.inputs[name].column, series[name].iloc[rows]))
-            is_explained |= is_cause
-    gap = np.array(note_words()["gap"], object)
-    _append(notes, default_rows[~is_explained], gap)
 
 
 def _unknown_columns(suspects: Suspects, matcher: Matcher) -> dict[str, Mask]:

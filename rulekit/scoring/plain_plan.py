@@ -4,11 +4,10 @@ People read this data in an exported module, so it names its columns and rules, 
 whatever is empty or false. The report's form runs the same steps and tests.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
-from rulekit._utils.arithmetic import SCALE, Formula
+from rulekit._utils.arithmetic import SCALE
 from rulekit._utils.near_matches import REPLACEMENTS
 from rulekit.book.steps import Scorecard
 from rulekit.model.conditions import Interval
@@ -22,6 +21,7 @@ from rulekit.scoring.reason_plan import ReasonGroup
 from rulekit.text.reasons import MOST_REASONS
 
 WriteTests = Callable[[Tests], list[Any]]
+_LIMIT_NAMES = {">": "above", ">=": "at_least", "<": "below", "<=": "at_most"}
 
 
 def plain_plan(plan: DecisionPlan) -> Data:
@@ -84,10 +84,8 @@ def _answer(plan: DecisionPlan, rule: Rule) -> Data:
 
 
 def _reason_group(group: ReasonGroup) -> Data:
-    return {
-        "answers": [answer.id for answer in group.answers],
-        "reasons": [{"if": _tests(each.tests), "code": each.code} for each in group.reasons],
-    }
+    reasons = [{"if": _tests(each.tests), "code": each.code} for each in group.reasons]
+    return {"answers": [answer.id for answer in group.answers], "reasons": reasons}
 
 
 def _tests(tests: Tests) -> list[Data]:
@@ -107,12 +105,7 @@ def plain_test(test: Test) -> Data:
 
 
 def _range(span: Interval) -> Data:
-    limits = {}
-    if math.isfinite(span.low):
-        limits["at_least" if span.low_closed else "above"] = span.low
-    if math.isfinite(span.high):
-        limits["at_most" if span.high_closed else "below"] = span.high
-    return limits
+    return {_LIMIT_NAMES[symbol]: end for symbol, end in span.limits.items()}
 
 
 def _column(column: Column) -> Data:
@@ -133,15 +126,12 @@ def _column(column: Column) -> Data:
         }
     if column.formula is None:
         return _filled(fields)
-    derived = {"formula": _formula(column.formula), "parts": list(column.formula.parts)}
-    return _filled(fields) | derived
+    nested = column.formula.translate(str, float, _operation)
+    return _filled(fields) | {"formula": nested, "parts": list(column.formula.parts)}
 
 
-def _formula(formula: Formula) -> Any:
-    def operation(symbol: str, left: Any, right: Any) -> Any:
-        return [left, symbol, right]
-
-    return formula.translate(str, float, operation)
+def _operation(symbol: str, left: Any, right: Any) -> Any:
+    return [left, symbol, right]
 
 
 def _filled(fields: Data) -> Data:

@@ -14,7 +14,7 @@ from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of
 from rulekit.book.steps import FirstMatch, Scorecard, Step, Suspects
 from rulekit.errors import RulekitError, quoted
-from rulekit.model.conditions import Levels
+from rulekit.model.conditions import levels_named_by
 from rulekit.model.loan_terms import TermType
 from rulekit.model.schema import Column, Schema
 from rulekit.rules import Rule
@@ -74,10 +74,6 @@ class DecisionPlan:
     term_types: dict[str, TermType]
     suspects: Suspects
     reason_groups: tuple[ReasonGroup, ...]
-
-    @property
-    def has_overrides(self) -> bool:
-        return bool(self.overrides.rules)
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -142,14 +138,9 @@ def output_of(rule: Rule, name: str) -> Any:
 
 
 def inputs_of(book: Book) -> dict[str, Input]:
-    named_levels: dict[str, set[str]] = {name: set() for name in book.columns_in_use}
-    for rule in book.all_rules:
-        for condition in rule.all_conditions:
-            if isinstance(condition, Levels):
-                named_levels[condition.column] |= condition.levels
     inputs = {}
-    for name, named in named_levels.items():
-        column = book.schema[name]
+    for name in book.columns_in_use:
+        column, named = book.schema[name], levels_named_by(book.conditions_on(name))
         inputs[name] = Input(column, tuple(dict.fromkeys([*column.levels, *sorted(named)])))
     return inputs
 

@@ -12,7 +12,7 @@ from rulekit._utils.formatting import listed
 from rulekit._utils.language import use_language
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, is_spark
-from rulekit.book.data import Book, content_digest, schema_with_named_levels
+from rulekit.book.data import Book, content_digest, with_named_levels
 from rulekit.book.figures import card_columns, counts_of, figures_of
 from rulekit.book.integrity import check_book, typed_fields
 from rulekit.book.kinds import kind_of
@@ -67,7 +67,8 @@ class RuleBook(Book, ShownInNotebook):
     def __post_init__(self) -> None:
         own_signature = self.signoff.signature if isinstance(self.signoff, Signoff) else None
         vars(self).update(typed_fields(self))
-        vars(self)["schema"] = schema_with_named_levels(self)
+        schema = self.schema.with_each(lambda column: with_named_levels(column, self.all_rules))
+        vars(self)["schema"] = schema
         check_book(self)
         self._give_policy_risks()
         self._bind_signoff(own_signature or self.signature)
@@ -144,14 +145,13 @@ class RuleBook(Book, ShownInNotebook):
                     "In Spark there is `reason` only. For `reasons`, use mapInPandas."
                 )
             return cast(Frame, apply_in_spark(self.plan, table, prefix, with_codes=reasons))
-        answers = self._apply_in_pandas(as_pandas(table), reasons)
-        return cast(Frame, answers.add_prefix(prefix) if prefix else answers)
-
-    def _apply_in_pandas(self, table: pd.DataFrame, reasons: bool) -> pd.DataFrame:
+        rows = as_pandas(table)
         with use_language(self.lang):
-            decisions = decide(self.plan, table)
-            answers = as_frame(decisions, table.index)
-            return answers.assign(**adverse_reasons(self, decisions)) if reasons else answers
+            decisions = decide(self.plan, rows)
+            answers = as_frame(decisions, rows.index)
+            if reasons:
+                answers = answers.assign(**adverse_reasons(self, decisions))
+        return cast(Frame, answers.add_prefix(prefix) if prefix else answers)
 
     def decide(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """Decide one applicant, from a dict of their values by column, in microseconds.

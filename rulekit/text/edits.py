@@ -24,10 +24,8 @@ def step_text(step: ShapingStep) -> str:
 
 def _action_text(step: ShapingStep) -> str:
     match step.action:
-        case "split":
+        case "split" | "move":
             return _(", ").join([_split_text(step), *_blanks_text(step)])
-        case "move":
-            return _(", ").join([_move_text(step), *_blanks_text(step)])
         case "prune":
             return _("pruned")
         case "grow":
@@ -40,28 +38,17 @@ def _action_text(step: ShapingStep) -> str:
 
 def _split_text(step: ShapingStep) -> str:
     if step.at:
-        return _("split on {column} at {cuts}", column=step.column, cuts=_cuts_text(step))
-    if step.groups:
-        return _("split on {column} into {groups}", column=step.column, groups=_groups_text(step))
-    if step.at is not None:
-        return _("split on {column}", column=step.column)
-    return _("given the best split on {column}", column=step.column)
-
-
-def _move_text(step: ShapingStep) -> str:
-    if step.at:
-        return _("cut on {column} moved to {cuts}", column=step.column, cuts=_cuts_text(step))
-    if step.groups:
-        return _("{column} regrouped as {groups}", column=step.column, groups=_groups_text(step))
-    return _("split on {column} kept", column=step.column)
-
-
-def _cuts_text(step: ShapingStep) -> str:
-    return " | ".join(map(number, sorted(step.at or ())))
-
-
-def _groups_text(step: ShapingStep) -> str:
-    return " | ".join(", ".join(group) or _("any other") for group in step.groups or ())
+        made, moved = _("split on {column} at {cuts}"), _("cut on {column} moved to {cuts}")
+    elif step.groups:
+        made, moved = _("split on {column} into {groups}"), _("{column} regrouped as {groups}")
+    else:
+        made = _("given the best split on {column}") if step.at is None else _("split on {column}")
+        moved = _("split on {column} kept")
+    return (moved if step.action == "move" else made).format(
+        column=step.column,
+        cuts=" | ".join(map(number, sorted(step.at or ()))),
+        groups=" | ".join(", ".join(group) or _("any other") for group in step.groups or ()),
+    )
 
 
 def _blanks_text(step: ShapingStep) -> list[str]:

@@ -177,7 +177,7 @@ def _paragraphs(book: Book) -> list[str]:
     before = (*book.overrides, *(rule for rule in book.rules if not rule.conditions))
     return [
         *(rule_text(book, rule) for rule in before),
-        *card_paragraphs(book, sample_name(later_sample(book) or "")),
+        *_card_paragraphs(book),
         *(rule_text(book, rule) for rule in (*book.bands, book.default)),
     ]
 
@@ -261,18 +261,20 @@ def bin_words(column: CardColumn, card_bin: CardBin) -> str:
     return predicate(card_bin.rule.conditions[0], column.column)
 
 
-def card_paragraphs(book: Book, later_title: str) -> list[str]:
-    """Write each column. `later_title` heads the bad rates of a later sample, if there is one."""
+def _card_paragraphs(book: Book) -> list[str]:
+    """Write each column, with the bad rates of a later sample too if there is one."""
     later = later_sample(book)
     headings = [_("Points"), _("Loans"), _("Share"), _("Bad rate"), _("WoE")]
     if later:
-        headings.append(later_title)
+        headings.append(sample_name(later))
     id_width = max(cell_len(rule.id) for rule in book.rules) + 2
     paragraphs = []
     for column in card_columns(book):
         lines = [column_heading(column), _line("", id_width, "", headings)]
         for each in column.bins:
-            cells = _figure_cells(each)
+            figures = each.figures
+            cells = [f"{each.rule.points:+}", decimal(figures.rows, 0), percent(figures.coverage)]
+            cells += [percent(figures.bad_rate), decimal(each.woe, 3)]
             if later:
                 cells.append(percent(figures_of(book, each.rule, later).bad_rate))
             first, *others = textwrap.wrap(bin_words(column, each), _LETTERS_OF_BIN)
@@ -280,17 +282,6 @@ def card_paragraphs(book: Book, later_title: str) -> list[str]:
             lines += [" " * (id_width + 2) + words for words in others]
         paragraphs.append("\n".join(lines))
     return paragraphs
-
-
-def _figure_cells(card_bin: CardBin) -> list[str]:
-    figures = card_bin.figures
-    return [
-        f"{card_bin.rule.points:+}",
-        decimal(figures.rows, 0),
-        percent(figures.coverage),
-        percent(figures.bad_rate),
-        decimal(card_bin.woe, 3),
-    ]
 
 
 def _line(rule_id: str, id_width: int, words: str, cells: list[str]) -> str:

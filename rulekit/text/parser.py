@@ -6,7 +6,6 @@ that are joined by OR, each of which has at most one condition on a column, as a
 
 import difflib
 import functools
-import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
@@ -24,7 +23,7 @@ from rulekit.model.conditions import (
     Condition,
     Interval,
     Levels,
-    merge,
+    merge_by_column,
     no_numbers,
     three_valued_not,
     three_valued_or,
@@ -156,7 +155,14 @@ class ConditionParser:
         return isinstance(node, exp.Column) and len(self._matching_names(node.name)) == 1
 
     def _opposite(self, condition: Condition) -> Sides:
-        return _negation(condition, self.columns[condition.column])
+        """Give what is true where the condition is false, and unknown where it is unknown."""
+        if isinstance(condition, Levels):
+            return [(condition.opposite(),)]
+        column, blank = self.columns[condition.column], three_valued_not(condition.blank)
+        pieces = condition.outside() or [no_numbers(column.name)]
+        first, *others = (replace(each, blank=blank) for each in pieces)
+        other_codes = frozenset(column.special) - condition.codes
+        return [(replace(first, codes=other_codes),), *((piece,) for piece in others)]
 
     def _test(self, node: exp.Expr) -> Sides:
         """Read a test with no AND, OR or NOT. For <> this gives =, and the caller negates it."""
@@ -367,7 +373,7 @@ class ConditionParser:
 def _both(first: Sides, second: Sides) -> Sides:
     if len(first) * len(second) > MOST_SIDES:
         raise _TooManySides
-    return list(dict.fromkeys(_merged(*pair) for pair in itertools.product(first, second)))
+    return list(dict.fromkeys(merge_by_column(one + other) for one in first for other in second))
 
 
 def _either(first: Sides, second: Sides) -> Sides:
@@ -386,41 +392,20 @@ def _either(first: Sides, second: Sides) -> Sides:
     return sides
 
 
-def _negation(condition: Condition, column: Column) -> Sides:
-    """Give what is true where the condition is false, and unknown where it is unknown."""
-    if isinstance(condition, Levels):
-        return [(condition.opposite(),)]
-    pieces = condition.outside() or [no_numbers(column.name)]
-    first, *others = (replace(each, blank=three_valued_not(condition.blank)) for each in pieces)
-    other_codes = frozenset(column.special) - condition.codes
-    return [(replace(first, codes=other_codes),), *((piece,) for piece in others)]
-
-
 def _same_level(first: Column, second: Column, negated: bool) -> Sides:
     """Compare two closed categories, with a side for each level that either of them has.
 
     A level that only one has needs a side too, so that it is unknown beside a blank, as in SQL.
     """
-    levels = dict.fromkeys([*first.known_levels, *second.known_levels])
+    levels = dict.fromkeys(frozenset([each]) for each in first.known_levels + second.known_levels)
     pairs = [(first, second)]
     if negated and len(levels) == 1:
         pairs.append((second, first))  # no other level's side is there to be unknown
     return [
-        _merged(
-            (Levels(one.name, frozenset([level])),),
-            (Levels(other.name, frozenset([level]), complement=negated),),
-        )
+        merge_by_column([Levels(one.name, level), Levels(other.name, level, complement=negated)])
         for one, other in pairs
         for level in levels
     ]
-
-
-def _merged(first: Side, second: Side) -> Side:
-    by_column = {condition.column: condition for condition in first}
-    for condition in second:
-        earlier = by_column.get(condition.column)
-        by_column[condition.column] = merge(earlier, condition) if earlier else condition
-    return tuple(by_column.values())
 
 
 def _union(first: Condition, second: Condition) -> Condition | None:

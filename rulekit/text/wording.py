@@ -121,7 +121,7 @@ def quantity(value: float, column: Column) -> str:
 def accepted_words(column: Column) -> str:
     """Word the accepted range, as in "0 to 2,000". It is empty if there is no limit."""
     numbers = accepted_numbers(column)
-    if math.isfinite(numbers.low) and math.isfinite(numbers.high):
+    if len(numbers.limits) == 2:
         low, high = quantity(numbers.low, column), quantity(numbers.high, column)
         return _("{low} to {high}", low=low, high=high)
     return "" if numbers.has_all_numbers else _range_words(numbers, column)
@@ -156,8 +156,7 @@ def _comparison_words(condition: Condition, column: Column) -> str:
         return ""
     if not isinstance(condition, Interval) or condition.blank or not condition.has_numbers:
         return ""
-    limits = set(filter(math.isfinite, (condition.low, condition.high)))
-    if limits != {0} or not all(side.parts for side in formula.operands):
+    if set(condition.limits.values()) != {0} or not all(side.parts for side in formula.operands):
         return ""
     left, right = (side.column or formula_text(side, times="×") for side in formula.operands)
     is_equality = condition.low == condition.high

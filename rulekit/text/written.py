@@ -126,12 +126,8 @@ def _range(interval: Interval, column: Column, subject: str) -> str:
         return f"{subject} = {low}"
     if interval.low_closed and interval.high_closed and math.isfinite(interval.high):
         return f"{subject} BETWEEN {low} AND {high}"
-    limits = []
-    if math.isfinite(interval.low):
-        limits.append(f"{subject} {'>=' if interval.low_closed else '>'} {low}")
-    if math.isfinite(interval.high):
-        limits.append(f"{subject} {'<=' if interval.high_closed else '<'} {high}")
-    return " AND ".join(limits)
+    limits = interval.limits.items()
+    return " AND ".join(f"{subject} {symbol} {spell(end)}" for symbol, end in limits)
 
 
 def _among(subject: str, values: list[str], negated: bool) -> str:

@@ -34,11 +34,12 @@ def collect_notes(
     `samples` are those in which every rule has been counted, `metrics` are by sample, and
     `fairness` has a row for each protected group.
     """
-    notes = [*_edit_notes(book), *_default_rule_notes(book, samples), *_check_notes(book)]
+    texts = [*_default_rule_notes(book, samples), *_check_notes(book)]
     if TRAIN in metrics and TEST in metrics:
-        notes += _bad_rate_shift_notes(book)
-        notes += _metric_gap_notes(metrics[TRAIN], metrics[TEST])
-    return [*notes, *_fairness_notes(fairness), *data_notes(book)]
+        texts += _bad_rate_shift_notes(book)
+        texts += _metric_gap_notes(metrics[TRAIN], metrics[TEST])
+    texts += _fairness_notes(fairness)
+    return [*_edit_notes(book), *(Note(text, serious=True) for text in texts), *data_notes(book)]
 
 
 def _edit_notes(book: RuleBook) -> list[Note]:
@@ -49,7 +50,7 @@ def _edit_notes(book: RuleBook) -> list[Note]:
     return [Note(message, warns=False, serious=True) for message in messages[:_MAX_FINDINGS_SHOWN]]
 
 
-def _default_rule_notes(book: RuleBook, samples: Mapping[str, Sample]) -> Iterator[Note]:
+def _default_rule_notes(book: RuleBook, samples: Mapping[str, Sample]) -> Iterator[str]:
     for name, sample in samples.items():
         share = sample.by_rule[book.default.id].weight / sample.total.weight
         if share > _MAX_DEFAULT_RULE_SHARE:
@@ -59,11 +60,10 @@ def _default_rule_notes(book: RuleBook, samples: Mapping[str, Sample]) -> Iterat
             )
             if kind_of(book).has_gap(book):
                 message = _("No rule decides {share} of the {sample} sample.")
-            text = message.format(share=percent(share), sample=sample_name(name).lower())
-            yield Note(text, serious=True)
+            yield message.format(share=percent(share), sample=sample_name(name).lower())
 
 
-def _check_notes(book: RuleBook) -> Iterator[Note]:
+def _check_notes(book: RuleBook) -> Iterator[str]:
     """Name the rules and bands whose loans in the later sample speak against their decision."""
     later = later_sample(book)
     if later is None or not book.has_bad_rates:
@@ -85,11 +85,10 @@ def _check_notes(book: RuleBook) -> Iterator[Note]:
             if rule.decision == decision and check_of(book, rule, later) == check
         ]
         if changes:
-            text = message.format(sample=sample_name(later).lower(), rules=listed(changes))
-            yield Note(text, serious=True)
+            yield message.format(sample=sample_name(later).lower(), rules=listed(changes))
 
 
-def _bad_rate_shift_notes(book: RuleBook) -> Iterator[Note]:
+def _bad_rate_shift_notes(book: RuleBook) -> Iterator[str]:
     train, test = book.samples[TRAIN].total, book.samples[TEST].total
     is_large = abs(test.bad_rate - train.bad_rate) > _MAX_RELATIVE_BAD_RATE_SHIFT * train.bad_rate
     if book.has_decisions and is_large and rates_differ(train, test):
@@ -101,39 +100,33 @@ def _bad_rate_shift_notes(book: RuleBook) -> Iterator[Note]:
         )
         if test.bad_rate < train.bad_rate:
             message += " " + _("If its loans are recent, they may not have had time to go bad.")
-        yield Note(message, serious=True)
+        yield message
 
 
-def _metric_gap_notes(train_metrics: Metrics, test_metrics: Metrics) -> Iterator[Note]:
+def _metric_gap_notes(train_metrics: Metrics, test_metrics: Metrics) -> Iterator[str]:
     gaps = []
     for name, label in metric_names().items():
         train, test = getattr(train_metrics, name), getattr(test_metrics, name)
         # The margin keeps rounding error from flagging a gap that is exactly on the limit.
         if name not in OPTIONAL_METRICS and abs(train - test) > _MAX_METRIC_GAP + 1e-9:
-            gap = _(
-                "{figure} ({train} against {test})",
-                figure=label,
-                train=format_metric(name, train),
-                test=format_metric(name, test),
-            )
+            train, test = format_metric(name, train), format_metric(name, test)
+            gap = _("{figure} ({train} against {test})", figure=label, train=train, test=test)
             gaps.append(gap)
     if gaps:
-        message = _(
+        yield _(
             "Training and hold-out differ by over ten points in {figures}. The rules may fit "
             "noise, or the two samples may be unalike.",
             figures=listed(gaps),
         )
-        yield Note(message, serious=True)
 
 
-def _fairness_notes(fairness: pd.DataFrame) -> Iterator[Note]:
+def _fairness_notes(fairness: pd.DataFrame) -> Iterator[str]:
     flagged = fairness[fairness["flagged"].astype(bool)]
     for column, groups in flagged.groupby("column", sort=False):
         ratios = zip(groups["group"], groups["ratio"], strict=True)
-        message = _(
+        yield _(
             "By {column}, the approval rate is under 0.8 of the best-treated group's for {groups}. "
             "See Fairness.",
             column=column,
             groups=listed([f"{group} ({decimal(ratio)})" for group, ratio in ratios]),
         )
-        yield Note(message, serious=True)

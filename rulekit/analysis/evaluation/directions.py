@@ -162,10 +162,9 @@ class _Loans:
     """The loans of a sample that have an outcome, and that no policy rule decides."""
 
     def __init__(self, loans: DecidedTable) -> None:
-        self._book, self._table, self._decisions = loans.book, loans.table, loans.decisions
+        self._book, self._decisions = loans.book, loans.decisions
         schema, self._weights = loans.book.schema, loans.ledger.sums.get("weights")
-        tested = {condition.column for rule in loans.book.rules for condition in rule.conditions}
-        self._matcher = Matcher.read(tested, schema, loans.table)
+        self._matcher = Matcher(loans.decisions.cells, len(loans.table))
         outcomes = np.where(loans.decisions.is_overridden, -1, loans.ledger.outcomes)
         self._ledger = Ledger.of_loans(outcomes, 2, self._weights, schema.weights_are_counts)
 
@@ -201,7 +200,7 @@ class _Loans:
 
     def _bins(self, column: Column) -> Indices:
         """Give each row's bin in the column's order, or -1 if it has no place in it."""
-        cells = column.read(self._book.schema.series_of(self._table)[column.name])
+        cells = self._matcher.cells[column.name]
         if isinstance(cells, Numbers):
             edges = find_bin_edges(cells.values, self._weights, _TREND_BINS, column.special)
             is_quantity = ~(np.isnan(cells.values) | np.isin(cells.values, column.special))
@@ -262,12 +261,10 @@ def direction_notes(found: Sequence[WrongWay], schema: Schema) -> Iterator[Note]
         largest = max(splits, key=lambda each: each.train[0].weight + each.train[1].weight)
         # The two bins of a scorecard's column each give the same split.
         rules = [rule for each in splits if each.train == largest.train for rule in each.rules]
-        other_rules = [
-            rule for each in splits if each.train != largest.train for rule in each.rules
-        ]
+        others = [rule for each in splits if each.train != largest.train for rule in each.rules]
         sentences = [_headline(largest, column), *_figures(largest, rules, column)]
-        if other_rules:
-            sentences.append(_("The same happens in {rules}.", rules=_named_rules(other_rules)))
+        if others:
+            sentences.append(_("The same happens in {rules}.", rules=_named_rules(others)))
         sentences.append(_remedy(largest, column))
         yield Note(" ".join(sentences), serious=problem == "reverses")
 

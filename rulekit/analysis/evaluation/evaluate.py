@@ -70,10 +70,9 @@ def evaluate(
             "pandas DataFrame, such as one from draw_sample."
         )
     refuse_overlap(book, train, test)
-    book_guide, benchmark = _find_guide(book, guide), None
+    book_guide = _find_guide(book, guide)
     guide_scorer = book_guide.scores if book_guide else None
-    if book_guide and book_guide.record.kind == "boosted":
-        benchmark = guide_scorer
+    benchmark = guide_scorer if book_guide and book_guide.record.kind == "boosted" else None
     if boosted and not benchmark:
         benchmark = _fit_booster(book, train).risks
     if protected and not (tables and book.has_decisions):
@@ -150,28 +149,18 @@ def _count_remote_table(
 
 def _find_guide(book: RuleBook, model: Any) -> Guide | None:
     """Give the guide to compare the book with: the caller's `model`, or else the book's own."""
-    if model is not None:
-        return _guide_from_model(book, model)
     record, live_guide = book.provenance.guide, book.provenance.live_guide
-    if record and record.kind == "column":
-        return Guide(record, ColumnScores(record.name))
-    return live_guide if isinstance(live_guide, Guide) else None
-
-
-def _guide_from_model(book: RuleBook, model: Any) -> Guide:
+    if model is None:
+        if record and record.kind == "column":
+            return Guide(record, ColumnScores(record.name))
+        return live_guide if isinstance(live_guide, Guide) else None
     if not (hasattr(model, "predict_proba") and book.has_decisions):
         raise RulekitError(
             "`guide=` must be a fitted model with predict_proba, for a book with a bad label."
         )
     settings, target = book.provenance.settings, book.schema.target
-    not_inputs = [
-        target.name,
-        book.schema.weight or "",
-        book.schema.loss_column or "",
-        *settings.get("exclude", ()),
-        *settings.get("protected", ()),
-    ]
-    record = book.provenance.guide
+    not_inputs = [target.name, book.schema.weight or "", book.schema.loss_column or ""]
+    not_inputs += [*settings.get("exclude", ()), *settings.get("protected", ())]
     if record is None or record.kind != "model":
         record = GuideRecord("model")
     bad_labels = tuple(spell(label) for label in (target.bad, *target.also_bad))

@@ -6,7 +6,6 @@ Its results are flags for review. They prove nothing in law.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,24 +50,6 @@ class Fairness:
     absent: tuple[str, ...] = ()
 
 
-class _RuleGap(NamedTuple):
-    """The shares of a group and of the best-treated group that a rule takes, and their effect."""
-
-    rule: str
-    share: float
-    best_share: float
-    gap: float
-
-
-class _Proxy(NamedTuple):
-    """An input column, and its Cramér's V with the protected `column`."""
-
-    column: str
-    proxy: str
-    strength: float
-    in_rules: bool
-
-
 def assess_fairness(
     book: RuleBook, samples: Sequence[DecidedTable], also_protected: Sequence[str]
 ) -> Fairness | None:
@@ -105,14 +86,18 @@ def assess_fairness(
             best = rates["group"].iloc[int(rates["approval_rate"].argmax())]
             gaps = _gaps_by_rule(book, decisions, weights * members[group], weights * members[best])
             gap_rows += [(name, group, *gap) for gap in gaps]
-        proxy_rows += _rank_proxies(book, table, weights, name, group_of_row)
+        strengths = _proxy_strengths(book, table, weights, name, group_of_row)
+        for proxy in sorted(strengths, key=strengths.__getitem__, reverse=True):
+            proxy_rows.append((name, proxy, strengths[proxy], proxy in book.columns_in_use))
 
     groups = pd.DataFrame(group_rows, columns=["column", "group", "rows", *_RATES])
     groups["too_small"] = groups["approval_rate"].isna()
     # The margin keeps rounding error from flagging a ratio that is exactly on the limit.
     groups["flagged"] = groups["ratio"] < _MIN_APPROVAL_RATIO - 1e-12
-    by_rule = pd.DataFrame(gap_rows, columns=["column", "group", *_RuleGap._fields])
-    proxies = pd.DataFrame(proxy_rows, columns=_Proxy._fields)
+    by_rule = pd.DataFrame(
+        gap_rows, columns=["column", "group", "rule", "share", "best_share", "gap"]
+    )
+    proxies = pd.DataFrame(proxy_rows, columns=["column", "proxy", "strength", "in_rules"])
     proxies["flagged"] = proxies["strength"] >= PROXY_STRENGTH
     return Fairness(groups=groups, by_rule=by_rule, proxies=proxies, absent=absent)
 
@@ -183,11 +168,11 @@ def _share(part: float, total: Counts, among: slice) -> float:
 
 def _gaps_by_rule(
     book: RuleBook, decisions: Decisions, own_weights: Floats, best_weights: Floats
-) -> list[_RuleGap]:
+) -> list[tuple[str, float, float, float]]:
     """Find what each rule adds to a group's gap from the best-treated group, largest first.
 
-    The gap is in the approval rate or, for points rules, in the mean score. A row's weight is
-    zero outside the group.
+    Each entry has the rule's id, its shares of the two groups, and the gap: in the approval rate
+    or, for points rules, in the mean score. A row's weight is zero outside the group.
     """
     own, best = own_weights / own_weights.sum(), best_weights / best_weights.sum()
     if decisions.matches is None:
@@ -199,18 +184,18 @@ def _gaps_by_rule(
     gaps = []
     for (rule, cost), share, best_share in zip(costs.items(), *shares, strict=True):
         if cost and (share or best_share):
-            gaps.append(_RuleGap(rule, share, best_share, gap=cost * (share - best_share)))
-    return sorted(gaps, key=lambda rule_gap: -rule_gap.gap)
+            gaps.append((rule, share, best_share, cost * (share - best_share)))
+    return sorted(gaps, key=lambda entry: -entry[-1])
 
 
-def _rank_proxies(
+def _proxy_strengths(
     book: RuleBook, table: pd.DataFrame, weights: Floats, protected: str, group_of_row: Indices
-) -> list[_Proxy]:
-    """Measure how well each input column reveals the protected group, strongest first."""
+) -> dict[str, float]:
+    """Measure how well each input column reveals the protected group, by Cramér's V."""
     n_groups = int(group_of_row.max()) + 1
     size = size_of(weights, book.schema.weights_are_counts)
     loans = loan_rows(weights, book.schema.weights_are_counts)
-    proxies = []
+    strengths = {}
     for column in book.schema.columns:
         if column.name == protected or column.name not in table:
             continue
@@ -220,9 +205,8 @@ def _rank_proxies(
         cell_weights = np.bincount(cells, weights, minlength=n_groups * profile.n_bins)
         crosstab = cell_weights.reshape(n_groups, profile.n_bins).astype(float)
         is_large_group = crosstab.sum(axis=1) * size >= FEWEST_IN_GROUP * cell_weights.sum()
-        strength = cramers_v(crosstab[is_large_group], size)
-        proxies.append(_Proxy(protected, column.name, strength, column.name in book.columns_in_use))
-    return sorted(proxies, key=lambda proxy: -proxy.strength)
+        strengths[column.name] = cramers_v(crosstab[is_large_group], size)
+    return strengths
 
 
 def cramers_v(crosstab: Floats, size: float) -> float:

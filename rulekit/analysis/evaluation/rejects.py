@@ -58,14 +58,12 @@ def assess_rejects(book: RuleBook, declined: pd.DataFrame) -> Rejects:
     # Beside rejects that weigh one each, weights that are shares are scaled up to average one.
     total = add_up(each.total for each in samples)
     scale = max(total.n_rows / total.weight, 1) if weights is None else 1
+    by_rule = [sum(each.by_rule[rule.id].weight for each in samples) for rule in book.deciders]
     table = pd.DataFrame(
         {
             "rule": [rule.id for rule in book.deciders],
             "decision": [rule.decision for rule in book.deciders],
-            "loans": [
-                scale * sum(each.by_rule[rule.id].weight for each in samples)
-                for rule in book.deciders
-            ],
+            "loans": [scale * weight for weight in by_rule],
             "rejects": rejects,
             "share_of_rejects": rejects / rejects.sum(),
         }

@@ -135,10 +135,10 @@ class Evaluation(ShownInNotebook):
         samples = self.current if self.book.has_bad_rates else {}
         records = []
         for name, sample in samples.items():
-            distribution = risk_distribution(self.book, sample)
+            risks, weights, _squares = risk_distribution(self.book, sample)
             all_goods, all_bads = sample.total.mass
-            cumulative = np.cumsum(distribution.weights[::-1], axis=0)
-            for risk, (goods, bads) in zip(distribution.risks[::-1], cumulative, strict=True):
+            cumulative = np.cumsum(weights[::-1], axis=0)
+            for risk, (goods, bads) in zip(risks[::-1], cumulative, strict=True):
                 loans = (goods + bads) / (all_goods + all_bads)
                 records.append((name, risk, loans, ratio(goods, all_goods), ratio(bads, all_bads)))
         return pd.DataFrame(records, columns=["sample", "risk", "loans", "goods", "bads"])
@@ -321,9 +321,8 @@ def _calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFra
     kind = kind_of(book)
     records, edges = [], None
     for name, sample in samples.items():
-        by_risk = [
-            (risk, counts) for risk, counts in kind.risk_groups(book, sample) if counts.weight
-        ]
+        groups = kind.risk_groups(book, sample)
+        by_risk = [(risk, counts) for risk, counts in groups if counts.weight]
         if not by_risk:
             continue
         by_risk.sort(key=lambda pair: pair[0])

@@ -17,7 +17,7 @@ from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import learn_prepared
-from rulekit.model.conditions import Interval
+from rulekit.model.conditions import thresholds_of
 from rulekit.model.risk import CutoffTarget
 from rulekit.scoring.rule_book import RuleBook
 
@@ -135,10 +135,6 @@ def _threshold_stability(
 
 
 def _thresholds(book: RuleBook, column: str) -> list[float]:
-    """List the distinct numbers that the book's rules compare a column with, in order."""
-    bounds = set()
-    for rule in book.rules:
-        for condition in rule.conditions:
-            if condition.column == column and isinstance(condition, Interval):
-                bounds.update([condition.low, condition.high])
-    return sorted(filter(math.isfinite, bounds))
+    """List the numbers that the book's rules, but for its policy, compare a column with."""
+    conditions = (condition for rule in book.rules for condition in rule.conditions)
+    return thresholds_of(each for each in conditions if each.column == column)

@@ -18,10 +18,12 @@ from rulekit.analysis.explanation.searches import SearchLimitError
 from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.sensitive import trait_of
-from rulekit.model.conditions import Condition, is_true, is_unknown
+from rulekit.model.conditions import Condition
+from rulekit.model.predicates import not_false_tests, true_tests
 from rulekit.model.schema import Decision, Label
 from rulekit.rules import Rule
 from rulekit.scoring.adverse_reasons import REASON_COLUMNS
+from rulekit.scoring.matching import Matcher
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import describe, predicate
 
@@ -86,10 +88,13 @@ def explain(
     with use_language(book.lang):
         conditions = _conditions_table(book, decider, row)
         changes = _changes_table(book, row, new_values)
-    approved_by = None
-    if new_values:
-        approved_by = _confirm_approval(book, row, new_values)
-        _warn_of_sensitive_columns(book, new_values)
+    approved_by = _confirm_approval(book, row, new_values) if new_values else None
+    for name in new_values:
+        if trait := trait_of(book.schema[name]):
+            warn(
+                f'The change moves "{name}", which looks like {trait}. To rule that out, name it '
+                "in `fixed=`."
+            )
     return Explanation(
         book=book,
         rule=decider.id,
@@ -130,21 +135,22 @@ def _fixed_columns(book: RuleBook, names: Iterable[str], row: pd.DataFrame) -> l
 
 
 def _conditions_table(book: RuleBook, decider: Rule, row: pd.DataFrame) -> pd.DataFrame:
-    row = pd.DataFrame(book.schema.series_of(row))
+    series = book.schema.series_of(row)
+    applicant = Matcher.read(book.tested_columns, book.schema, row)
     records = []
-    for rule in _relevant_rules(book, decider, row):
+    for rule in _relevant_rules(book, decider, applicant):
         for condition in rule.all_conditions:
             name = condition.column
             text = describe(condition, book.schema[name])
-            holds = _holds(book, rule, condition, row)
-            value = None if book.schema[name].formula and holds is None else row[name].iloc[0]
+            holds = _holds(book, rule, condition, applicant)
+            value = None if book.schema[name].formula and holds is None else series[name].iloc[0]
             records.append((rule.id, rule.points, name, value, text, holds))
     headings = ["rule", "points", "column", "value", "condition", "holds"]
     table = pd.DataFrame(records, columns=headings, dtype=object)
     return table if kind_of(book).has_score else table.drop(columns="points")
 
 
-def _relevant_rules(book: RuleBook, decider: Rule, row: pd.DataFrame) -> list[Rule]:
+def _relevant_rules(book: RuleBook, decider: Rule, applicant: Matcher) -> list[Rule]:
     """Choose the rules whose conditions account for the decision.
 
     For a score band, they are the points rules that matched, the costliest first. For the default
@@ -153,7 +159,7 @@ def _relevant_rules(book: RuleBook, decider: Rule, row: pd.DataFrame) -> list[Ru
     """
 
     def answers(rule: Rule) -> list[bool | None]:
-        return [_holds(book, rule, condition, row) for condition in rule.conditions]
+        return [_holds(book, rule, condition, applicant) for condition in rule.conditions]
 
     if decider in book.bands:
         matched = [rule for rule in book.rules if all(answers(rule))]
@@ -167,13 +173,11 @@ def _relevant_rules(book: RuleBook, decider: Rule, row: pd.DataFrame) -> list[Ru
     return [side for side in decider.one_per_side() if all(answers(side))]
 
 
-def _holds(book: RuleBook, rule: Rule, condition: Condition, row: pd.DataFrame) -> bool | None:
+def _holds(book: RuleBook, rule: Rule, condition: Condition, applicant: Matcher) -> bool | None:
     """Tell whether the applicant meets the condition. None means that this is unknown."""
-    column = book.schema[condition.column]
-    cells = column.read(row[condition.column])
-    if is_true(condition, book.schema_for(rule)[column.name], cells)[0]:
+    if applicant.passes(true_tests([condition], book.schema_for(rule)))[0]:
         return True
-    return None if is_unknown(condition, column, cells)[0] else False
+    return None if applicant.passes(not_false_tests([condition], book.schema))[0] else False
 
 
 def _changes_table(
@@ -199,12 +203,3 @@ def _confirm_approval(book: RuleBook, row: pd.DataFrame, new_values: Mapping[str
             f"The change {new_values} was found for approval, and does not reach it."
         )
     return str(answer["rule"])
-
-
-def _warn_of_sensitive_columns(book: RuleBook, names: Iterable[str]) -> None:
-    for name in names:
-        if trait := trait_of(book.schema[name]):
-            warn(
-                f'The change moves "{name}", which looks like {trait}. To rule that out, name it '
-                "in `fixed=`."
-            )

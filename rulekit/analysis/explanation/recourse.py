@@ -17,16 +17,11 @@ import pandas as pd
 from rulekit._utils.values import as_numbers
 from rulekit.analysis.explanation.searches import Choices, choose_best_first, choose_by_program
 from rulekit.book.kinds import kind_of
-from rulekit.model.conditions import (
-    Condition,
-    Interval,
-    accepted_numbers,
-    is_true,
-    is_unknown,
-    thresholds_of,
-)
+from rulekit.model.conditions import Interval, accepted_numbers, thresholds_of
+from rulekit.model.predicates import not_false_tests, true_tests
 from rulekit.model.schema import Column
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.matching import Matcher
 from rulekit.scoring.rule_book import RuleBook
 
 Candidates = dict[Any, float]  # the values to try, each with its distance from the applicant's
@@ -76,15 +71,11 @@ def _choices_for(
         copies = applicant.iloc[[0] * len(candidates)]
         variants.append(copies.assign(**{name: np.array(list(candidates), object)}))
 
-    series = [book.schema.series_of(variant) for variant in variants]
-    for name in group:
-        column = book.schema[name]
-        cells = [column.read(each[name]) for each in series]
-        for condition in _conditions_on(book, name):
-            holds = np.concatenate([is_true(condition, column, part) for part in cells])
-            unknown = np.concatenate([is_unknown(condition, column, part) for part in cells])
-            choices.true[condition] = holds
-            choices.not_false[condition] = holds | unknown
+    matchers = [Matcher.read(group, book.schema, variant) for variant in variants]
+    conditions = [condition for name in group for condition in book.conditions_on(name)]
+    for masks, tests_of in ((choices.true, true_tests), (choices.not_false, not_false_tests)):
+        for condition, test in zip(conditions, tests_of(conditions, book.schema), strict=True):
+            masks[condition] = np.concatenate([each.passes([test]) for each in matchers])
     return choices
 
 
@@ -128,7 +119,7 @@ def _probe_values(book: RuleBook, column: Column) -> dict[Interval, float]:
 
     No rule changes its answer inside such an interval, so one value stands for all of it.
     """
-    conditions = _conditions_on(book, column.name)
+    conditions = book.conditions_on(column.name)
     thresholds = thresholds_of([*conditions, accepted_numbers(column)])
     codes = (*column.special, *column.unseen_codes)
     probes = {}
@@ -139,12 +130,6 @@ def _probe_values(book: RuleBook, column: Column) -> dict[Interval, float]:
             if math.isfinite(value) and value not in codes:
                 probes[interval] = value
     return probes
-
-
-def _conditions_on(book: RuleBook, name: str) -> list[Condition]:
-    """List the distinct conditions that the rules set on one column."""
-    conditions = (condition for rule in book.all_rules for condition in rule.all_conditions)
-    return list(dict.fromkeys(condition for condition in conditions if condition.column == name))
 
 
 def _change_cost(distance: float, n_columns: int) -> float:
@@ -159,7 +144,7 @@ def _candidates(book: RuleBook, column: Column, applicant: pd.DataFrame) -> Cand
     cell = applicant[column.name]
     if column.kind == "category":
         return _candidate_levels(column, book.plan.inputs[column.name].levels, str(cell.iloc[0]))
-    own_thresholds = thresholds_of(_conditions_on(book, column.name))
+    own_thresholds = thresholds_of(book.conditions_on(column.name))
     thresholds = sorted({*own_thresholds, *_derived_thresholds(book, column, applicant)})
     return _candidate_numbers(book, column, thresholds, float(as_numbers(cell).values[0]))
 
@@ -171,7 +156,7 @@ def _derived_thresholds(book: RuleBook, column: Column, applicant: pd.DataFrame)
         values = {
             name: float(as_numbers(applicant[name]).values[0]) for name in derived.formula.parts
         }
-        for threshold in thresholds_of(_conditions_on(book, derived.name)):
+        for threshold in thresholds_of(book.conditions_on(derived.name)):
             solution = derived.formula.solve_for(column.name, threshold, values)
             if math.isfinite(solution):
                 yield float(f"{solution:.{_SOLUTION_DIGITS}g}")

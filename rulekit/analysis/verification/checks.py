@@ -6,8 +6,7 @@ region is empty if any of its columns has no cell left, so `all(region)` means t
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
@@ -26,8 +25,7 @@ Problem = Literal["gap", "overlap", "unreachable", "monotone", "contradiction", 
 _MAX_FINDINGS_PER_PROBLEM = 25
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """One fault in a book, with the ids of the rules involved and any applicant who shows it."""
 
     problem: Problem
@@ -42,8 +40,7 @@ def check(book: RuleBook) -> pd.DataFrame:
     The table has a row for each, and at most 25 of a kind: `problem`, `rules`, `message`, and an
     `example` applicant as a dict. An empty table means that the book has none.
     """
-    rows = [(fault.problem, fault.rules, fault.message, fault.example) for fault in findings(book)]
-    return pd.DataFrame(rows, columns=["problem", "rules", "message", "example"])
+    return pd.DataFrame(findings(book), columns=list(Finding._fields))
 
 
 def findings(book: RuleBook) -> list[Finding]:
@@ -78,8 +75,7 @@ class _BookChecker:
     def __init__(self, book: RuleBook) -> None:
         self._book = book
         self._rules = (*book.overrides, *book.rules)
-        conditions = [condition for rule in self._rules for condition in rule.all_conditions]
-        self._space = space = Space(book.schema, conditions)
+        self._space = space = Space(book.schema, book.all_conditions)
         # By rule id, for each side: the region where it is true, and where it is true or unknown.
         self._true = {rule.id: list(map(space.region, rule.sides)) for rule in self._rules}
         self._not_false = {

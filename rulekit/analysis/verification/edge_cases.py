@@ -27,9 +27,7 @@ def edge_applicants(book: RuleBook, at_least: int = 0, seed: int = 0) -> pd.Data
     The edge values are each threshold or limit with its neighbours, special codes, blanks, and new
     and misspelt levels. Random mixtures of them follow, until there are `at_least` rows.
     """
-    conditions = [
-        condition for rule in (*book.overrides, *book.rules) for condition in rule.all_conditions
-    ]
+    conditions = book.all_conditions
     space = Space(book.schema, conditions)
     rng = np.random.default_rng(seed)
     rows = _applicants_for_rules(book, space, rng)

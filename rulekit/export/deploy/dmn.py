@@ -110,7 +110,7 @@ class _DecisionWriter:
             case FirstMatch():
                 self._add_first_match(self._decided, otherwise=plan.default)
             case Scorecard():
-                if plan.has_overrides:
+                if plan.overrides.rules:
                     self._add_first_match("overrides", otherwise=None)
                 self._add_matches_and_total(plan.body)
                 self._add_bands(plan.body)
@@ -178,7 +178,7 @@ class _DecisionWriter:
     def _add_answer(self, body: dict[str, str]) -> None:
         """Lay the overrides over a scorecard, whose `body` has an expression for each output."""
         values = dict(body)
-        if self._plan.has_overrides:
+        if self._plan.overrides.rules:
             for name in self._rule_outputs:
                 values[name] = f"if overrides.rule != null then overrides.{name} else {body[name]}"
             is_default = f"overrides.rule = {literal(self._plan.default.id)}"
@@ -336,10 +336,17 @@ def _layout(nodes: Sequence[Element]) -> Element:
         for column, node_id in enumerate(in_row):
             corners[node_id] = (_MARGIN + _COLUMN_STEP * column, _MARGIN + _ROW_STEP * row)
 
-    parts = [_shape(node_id, *corner) for node_id, corner in corners.items()]
+    parts = []
+    for key, (x, y) in corners.items():
+        bounds = element("dc:Bounds", x=str(x), y=str(y), width=str(_WIDTH), height=str(_HEIGHT))
+        parts.append(element("dmndi:DMNShape", bounds, id=f"shape_{key}", dmnElementRef=key))
     for node in nodes:
-        for requirement_id, needed in _requirements(node).items():
-            parts.append(_edge(requirement_id, corners[needed], corners[node.attrib["id"]]))
+        left, top = corners[node.attrib["id"]]
+        # An arrow runs from the top of the shape that is needed to the bottom of this one.
+        for link, needed in _requirements(node).items():
+            points = [corners[needed], (left, top + _HEIGHT)]
+            ends = [element("di:waypoint", x=str(x + _WIDTH // 2), y=str(y)) for x, y in points]
+            parts.append(element("dmndi:DMNEdge", *ends, id=f"edge_{link}", dmnElementRef=link))
     return element("dmndi:DMNDI", element("dmndi:DMNDiagram", *parts, id="diagram"))
 
 
@@ -347,17 +354,3 @@ def _requirements(node: Element) -> dict[str, str]:
     """Give the id of each node that this one needs, by the id of the requirement."""
     requirements = node.findall("informationRequirement")
     return {each.attrib["id"]: each[0].attrib["href"].removeprefix("#") for each in requirements}
-
-
-def _shape(node_id: str, left: int, top: int) -> Element:
-    bounds = element("dc:Bounds", x=str(left), y=str(top), width=str(_WIDTH), height=str(_HEIGHT))
-    return element("dmndi:DMNShape", bounds, id=f"shape_{node_id}", dmnElementRef=node_id)
-
-
-def _edge(requirement_id: str, lower: tuple[int, int], upper: tuple[int, int]) -> Element:
-    """Draw an arrow from the top of one shape to the bottom of another, given their corners."""
-    points = [(lower[0], lower[1]), (upper[0], upper[1] + _HEIGHT)]
-    ends = [element("di:waypoint", x=str(x + _WIDTH // 2), y=str(y)) for x, y in points]
-    return element(
-        "dmndi:DMNEdge", *ends, id=f"edge_{requirement_id}", dmnElementRef=requirement_id
-    )

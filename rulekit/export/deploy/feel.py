@@ -179,10 +179,9 @@ def _range_tests(test: NumberTest) -> list[str]:
 def _range_test(span: Interval) -> str:
     if span.has_all_numbers:
         return "? instance of number"
-    if math.isinf(span.low):
-        return f"{'<=' if span.high_closed else '<'} {literal(span.high)}"
-    if math.isinf(span.high):
-        return f"{'>=' if span.low_closed else '>'} {literal(span.low)}"
+    if len(span.limits) == 1:
+        [(symbol, end)] = span.limits.items()
+        return f"{symbol} {literal(end)}"
     opening = "[" if span.low_closed else "("
     closing = "]" if span.high_closed else ")"
     return f"{opening}{literal(span.low)}..{literal(span.high)}{closing}"

@@ -1,6 +1,5 @@
 """Builders for the elements of PMML: predicates, derived fields, output fields and expressions."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -12,6 +11,7 @@ from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests
 from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column, Schema
 from rulekit.scoring.plan import DecisionPlan, Input
 
+_OPERATORS = {">": "greaterThan", ">=": "greaterOrEqual", "<": "lessThan", "<=": "lessOrEqual"}
 # Engines trim a constant's outer spaces, so texts are compared between two bars.
 _BAR = "|"
 
@@ -85,13 +85,7 @@ def _unknown_value(plan_input: Input) -> str:
 def _number_options(test: NumberTest, name: str) -> list[Element]:
     options = []
     for span in test.spans:
-        parts = []
-        if math.isfinite(span.low):
-            operator = "greaterOrEqual" if span.low_closed else "greaterThan"
-            parts.append(compare(name, operator, spell(span.low)))
-        if math.isfinite(span.high):
-            operator = "lessOrEqual" if span.high_closed else "lessThan"
-            parts.append(compare(name, operator, spell(span.high)))
+        parts = [compare(name, _OPERATORS[sign], spell(end)) for sign, end in span.limits.items()]
         parts += [compare(name, "notEqual", spell(code)) for code in test.without]
         options.append(compound("and", parts or [compare(name, "isNotMissing")]))
     return options + [compare(name, "equal", spell(code)) for code in test.values]

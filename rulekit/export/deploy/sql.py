@@ -17,9 +17,9 @@ from rulekit.model.schema import Schema
 from rulekit.scoring.plan import refuse_clashes
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.dialects import dialect_named
-from rulekit.scoring.sql.inputs import ASSUMED_TYPES, CELLS, SCREEN
+from rulekit.scoring.sql.inputs import ASSUMED_TYPES, SCREEN
 from rulekit.scoring.sql.query import REASON_GROUP, DecisionQuery
-from rulekit.scoring.sql.stages import SOURCE, Stages, select, table_name
+from rulekit.scoring.sql.stages import CELLS, SOURCE, Stages, select, table_name
 from rulekit.text.listing import lapse_notice
 from rulekit.version import __version__
 
@@ -36,9 +36,8 @@ def render_sql(
 ) -> str:
     dialect = dialect_named(dialect_name)
     schema = book.schema
-    decision_query = DecisionQuery(
-        book.plan, dialect, _checked_table_names(schema, columns), prefix
-    )
+    table_names = _checked_table_names(schema, columns)
+    decision_query = DecisionQuery(book.plan, dialect, table_names, prefix)
     stages = decision_query.stages
     answers = decision_query.outputs(prefix, with_codes=True)
     column_names = [stages.name_in_table(column.name) for column in schema.all_columns]
@@ -48,7 +47,7 @@ def render_sql(
     if not dialect.is_run:
         warn(f"{dialect.name}: {_NOT_RUN}")
     table = table_name(table, dialect)
-    query = _write_query(stages, table, answers)
+    query = _WRITERS[dialect.keeping](stages, table, answers)
     if dialect.renames_repeats:
         working_columns = _working_columns(stages) if dialect.keeping == "all" else []
         query += _name_clash_guard(stages, table, [*answers, *working_columns])
@@ -95,18 +94,6 @@ def _assumptions(book: RuleBook, stages: Stages) -> Iterator[str]:
 def _escaped(text: str) -> str:
     """Quote text so that it cannot end a comment, or name a setting of Spark's."""
     return json.dumps(text).replace("$", "\\u0024")
-
-
-def _write_query(stages: Stages, table: str, answers: Answers) -> str:
-    writers = {
-        "row": _query_with_packed_row,
-        "beside": _query_with_lateral_subquery,
-        "json": _query_with_json_each,
-        "lateral": _query_with_lateral_joins,
-        "exclude": _query_with_exclude,
-        "all": _query_with_working_columns,
-    }
-    return writers[stages.dialect.keeping](stages, table, answers)
 
 
 def _working_columns(stages: Stages) -> list[str]:
@@ -189,6 +176,16 @@ def _query_with_working_columns(stages: Stages, table: str, answers: Answers) ->
     for stage in _stages_to_fence(stages):
         stages.add(stage, "rows", exp.Var(this=_STANDARD_FENCE))
     return stages.query(table, ["*", *stages.items(answers)], carried=["*"])
+
+
+_WRITERS = {
+    "row": _query_with_packed_row,
+    "beside": _query_with_lateral_subquery,
+    "json": _query_with_json_each,
+    "lateral": _query_with_lateral_joins,
+    "exclude": _query_with_exclude,
+    "all": _query_with_working_columns,
+}
 
 
 def _stages_to_fence(stages: Stages) -> list[str]:

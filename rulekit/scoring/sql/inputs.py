@@ -14,22 +14,15 @@ from rulekit._utils.arithmetic import SCALE, Formula, Operator
 from rulekit._utils.near_matches import REPLACEMENTS
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
-from rulekit.model.conditions import Interval
 from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests, can_all_pass
 from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column, Schema, Target
-from rulekit.scoring.plan import (
-    Input,
-    InputType,
-    is_spelt_number,
-)
+from rulekit.scoring.plan import Input, InputType, is_spelt_number
 from rulekit.scoring.sql.dialects import Dialect
-from rulekit.scoring.sql.stages import Stages, binary, case, is_null, joined
-
-# The names of the first two stages. One settles what is blank, and the next parses numbers.
-CELLS, NUMBERS = "cells", "numbers"
+from rulekit.scoring.sql.stages import CELLS, NUMBERS, Stages, binary, case, is_null, joined
 
 _MAX_AMOUNT = 1e300  # this keeps infinity out, which not every engine can write
 
+_COMPARISONS = {">": exp.GT, ">=": exp.GTE, "<": exp.LT, "<=": exp.LTE}
 _Branch = tuple[exp.Expr, exp.Expr]  # the WHEN and the THEN of a CASE
 
 ASSUMED_TYPES: dict[InputType, str] = {
@@ -76,7 +69,6 @@ def read_columns(stages: Stages, schema: Schema, inputs: Mapping[str, Input]) ->
     """Add the working columns that read the inputs, and calculate the derived ones."""
     supplied = {name: each for name, each in inputs.items() if each.column.formula is None}
     _refuse_like_names(supplied, stages)
-    stages.reserve(CELLS, NUMBERS)
     cells = {name: _read_input(stages, each) for name, each in supplied.items()}
     for name, each in inputs.items():
         if formula := each.column.formula:
@@ -162,16 +154,19 @@ def read_level(
         *_fraction_branches(dialect, column, text, levels),
         *_spelling_branches(dialect, text, others),
     ]
-    if dialect.name == "tsql":
-        _refuse_trailing_spaces(name, levels)
+    for level in levels:
+        if dialect.name == "tsql" and level.endswith(" "):
+            raise RulekitError(
+                f'SQL Server cannot tell the level "{level}" of "{name}" from one without the '
+                "space at its end. Trim the data, and learn the book again."
+            )
     cell = stages.add(CELLS, name, case(branches, default=_empty_as_null(dialect, text)))
     return Cell(cell, cell)
 
 
 def read_outcome(stages: Stages, target: Target) -> exp.Expr:
-    return read_level(
-        stages, target.name, [spell(label) for label in (*target.labels, *target.undecided)]
-    ).cell
+    labels = [spell(label) for label in (*target.labels, *target.undecided)]
+    return read_level(stages, target.name, labels).cell
 
 
 def read_amount(stages: Stages, name: str) -> exp.Expr:
@@ -229,15 +224,6 @@ def _spelling_branches(
         (among(text, alternatives), dialect.literal(level))
         for level, alternatives in spellings_by_level.items()
     ]
-
-
-def _refuse_trailing_spaces(name: str, levels: Collection[str]) -> None:
-    for level in levels:
-        if level.endswith(" "):
-            raise RulekitError(
-                f'SQL Server cannot tell the level "{level}" of "{name}" from one without the '
-                "space at its end. Trim the data, and learn the book again."
-            )
 
 
 def _read_typed(stages: Stages, plan_input: Input) -> Cell:
@@ -382,9 +368,7 @@ def _passes(stages: Stages, test: Test, read: Cell) -> exp.Expr:
         options = _number_options(stages.dialect, test, read)
     if len(options) == 1:
         return options[0]
-    bracketed = [
-        exp.Paren(this=option) if isinstance(option, exp.And) else option for option in options
-    ]
+    bracketed = [exp.Paren(this=each) if isinstance(each, exp.And) else each for each in options]
     return exp.Paren(this=joined(exp.Or, bracketed))
 
 
@@ -437,7 +421,10 @@ def _number_options(dialect: Dialect, test: NumberTest, read: Cell) -> list[exp.
     """List the ways in which a number can pass the test. Any one of them is enough."""
     options = []
     for span in test.spans:
-        comparisons = _limit_comparisons(dialect, span, read.value)
+        comparisons = [
+            binary(_COMPARISONS[symbol], read.value, dialect.literal(end))
+            for symbol, end in span.limits.items()
+        ]
         if test.without:
             excluded = [dialect.literal(code) for code in test.without]
             comparisons.append(among(read.value, excluded, negated=True))
@@ -451,14 +438,3 @@ def _number_options(dialect: Dialect, test: NumberTest, read: Cell) -> list[exp.
     elif test.blank:
         options.append(is_null(read.cell))
     return options
-
-
-def _limit_comparisons(dialect: Dialect, span: Interval, value: exp.Expr) -> list[exp.Expr]:
-    comparisons = []
-    if math.isfinite(span.low):
-        above = exp.GTE if span.low_closed else exp.GT
-        comparisons.append(binary(above, value, dialect.literal(span.low)))
-    if math.isfinite(span.high):
-        below = exp.LTE if span.high_closed else exp.LT
-        comparisons.append(binary(below, value, dialect.literal(span.high)))
-    return comparisons

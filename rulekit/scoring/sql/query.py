@@ -12,14 +12,8 @@ from rulekit.rules import Rule
 from rulekit.scoring.plan import DecisionPlan, refuse_clashes
 from rulekit.scoring.reason_plan import CODE_COLUMNS, Reason, ReasonGroup, fillers_of_place
 from rulekit.scoring.sql.dialects import Dialect, dialect_named
-from rulekit.scoring.sql.inputs import (
-    CELLS,
-    Cell,
-    among,
-    passes_all,
-    read_columns,
-)
-from rulekit.scoring.sql.stages import SOURCE, Stages, binary, case, is_null, joined
+from rulekit.scoring.sql.inputs import Cell, among, passes_all, read_columns
+from rulekit.scoring.sql.stages import CELLS, SOURCE, Stages, binary, case, is_null, joined
 from rulekit.text.reasons import MOST_REASONS
 
 _SEPARATOR = "; "
@@ -45,7 +39,7 @@ class DecisionQuery:
         self.plan = plan
         self.stages = Stages(dialect, table_names, prefix)
         self._literal = dialect.literal
-        self.cells = read_inputs(self.stages, plan)
+        self.cells = read_columns(self.stages, plan.schema, plan.inputs)
         self.matches: dict[str, exp.Expr] = {}
         self.score: exp.Expr | None = None
 
@@ -176,10 +170,6 @@ class DecisionQuery:
         has_lost = binary(exp.GT, joined(exp.Add, losses), literal(0))
         is_in_band = self.is_among(scorecard.bands)
         return case([(joined(exp.And, [is_in_band, has_lost]), listed)], own_reason)
-
-
-def read_inputs(stages: Stages, plan: DecisionPlan) -> dict[str, Cell]:
-    return read_columns(stages, plan.schema, plan.inputs)
 
 
 def _reason_codes(

@@ -13,6 +13,8 @@ from rulekit.errors import RulekitError
 from rulekit.scoring.sql.dialects import Dialect
 
 SOURCE = "rulekit_source"  # the alias of the user's table
+# The names of the first two stages. One settles what is blank, and the next parses numbers.
+CELLS, NUMBERS = "cells", "numbers"
 
 _MAX_STEM_BYTES = 40  # PostgreSQL cuts names at 63 bytes, and a prefix and a number must fit too
 _MAX_OPERANDS_IN_A_RUN = 50
@@ -33,18 +35,13 @@ class Stages:
         self.dialect = dialect
         self._table_names = table_names or {}
         self._prefix = prefix if dialect.keeping == "all" else ""
-        self._stages: dict[str, dict[str, exp.Expr]] = {}
+        self._stages: dict[str, dict[str, exp.Expr]] = {CELLS: {}, NUMBERS: {}}
         self._taken_names: set[str] = set()
 
     @property
     def filled(self) -> dict[str, dict[str, exp.Expr]]:
         """The stages that have at least one column."""
         return {stage: columns for stage, columns in self._stages.items() if columns}
-
-    def reserve(self, *stages: str) -> None:
-        """Create empty stages now, to fix their order before their columns are added."""
-        for name in stages:
-            self._stages.setdefault(name, {})
 
     def source(self, name: str) -> exp.Expr:
         """Refer to a column of the user's table.
