@@ -15,7 +15,6 @@ from rulekit._utils.values import as_pandas, named_columns
 from rulekit.analysis.decided import DecidedTable, read_ledger
 from rulekit.analysis.drift import PeriodFigures, chance_of_rates
 from rulekit.book.column_styles import used_columns_of
-from rulekit.book.data import is_current
 from rulekit.database.counting import tally_remote
 from rulekit.database.tables import as_remote
 from rulekit.errors import RulekitError
@@ -93,7 +92,7 @@ class Monitoring(ShownInNotebook):
 
 
 def require_counts(book: RuleBook) -> None:
-    if not _has_current_counts(book, book.main_sample):
+    if book.main_sample not in book.current_samples:
         raise RulekitError(
             "The book has no counts to compare new rows with, as happens after an edit. Count it "
             "on past loans with rulekit.recount or `rulekit check BOOK --data FILE --out DIR`, "
@@ -120,7 +119,7 @@ def monitor(
     require_counts(book)
     checks = {column.name: UnitCheck(column) for column in used_columns_of(book)}
     tallies = _tally_periods(book, data, by, checks)
-    reference = TEST if _has_current_counts(book, TEST) else book.main_sample
+    reference = TEST if TEST in book.current_samples else book.main_sample
     periods = [PeriodFigures(book, tally, period, reference) for period, tally in tallies.items()]
     with use_language(book.lang):
         headings = ["column", "bin", "expected_share", "share"]
@@ -155,10 +154,6 @@ def monitor(
         unit_faults=unit_faults,
         weighted_by=book.schema.weight if tallies[ALL].total.squares else None,
     )
-
-
-def _has_current_counts(book: RuleBook, sample: str) -> bool:
-    return sample in book.samples and is_current(book, book.samples[sample])
 
 
 def _tally_periods(

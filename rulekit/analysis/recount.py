@@ -12,7 +12,6 @@ from rulekit._utils.weights import one_row_per_loan
 from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.holdout import Holdout, hold_out, refuse_overlap
-from rulekit.book.data import is_current
 from rulekit.book.kinds import kind_of
 from rulekit.book.rebuild import has_edited_nodes, with_counted_weights
 from rulekit.learning.lists import effects_along_path, effects_given_others
@@ -65,8 +64,7 @@ def recounted(
     elif original and original.test is not None:
         tables[TEST] = original.test
 
-    current = {key: sample for key, sample in book.samples.items() if is_current(book, sample)}
-    updated = replace(book, samples=current)
+    updated = replace(book, samples=book.current_samples)
     if book.has_bad_rates:
         updated = _with_fresh_risks(updated, _ids_to_measure(book), name, rows)
     if book.provenance.edited and book.has_bad_rates:

@@ -131,13 +131,17 @@ class Book:
         """The `used_columns`, followed by the derived ones that the rules test."""
         return tuple(dict.fromkeys([*self.used_columns, *self.tested_columns]))
 
+    @property
+    def current_samples(self) -> dict[str, Sample]:
+        return {name: sample for name, sample in self.samples.items() if is_current(self, sample)}
+
     @cached_property
     def main_sample(self) -> str:
         """The sample whose figures are shown first.
 
         It is training, unless the book was edited and has since been counted on other rows.
         """
-        current = [name for name, sample in self.samples.items() if is_current(self, sample)]
+        current = self.current_samples
         return RECOUNT if RECOUNT in current and TRAIN not in current else TRAIN
 
 

@@ -82,7 +82,7 @@ class Space:
         for condition in conditions:
             index = self._axis_index[condition.column]
             true_cells = is_true(condition, self.axes[index].column, self._cells[index])
-            bit_sets[index] &= _mask_to_bits(true_cells)
+            bit_sets[index] &= mask_to_bits(true_cells)
         return tuple(bit_sets)
 
     def open_region(self, conditions: Iterable[Condition]) -> Region:
@@ -100,7 +100,7 @@ class Space:
             is_unknown = cells.blank & (not column.knows_blanks)
             if isinstance(cells, Numbers):
                 is_unknown |= column.is_beyond(cells.values)
-            bit_sets.append(_mask_to_bits(~is_unknown))
+            bit_sets.append(mask_to_bits(~is_unknown))
         return tuple(bit_sets)
 
     def example(self, region: Region) -> dict[str, Value]:
@@ -234,7 +234,7 @@ def _lowest_bits(count: int) -> int:
     return (1 << count) - 1
 
 
-def _mask_to_bits(mask: Mask) -> int:
+def mask_to_bits(mask: Mask) -> int:
     return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
 
 

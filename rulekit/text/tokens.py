@@ -36,6 +36,7 @@ _TYPOGRAPHY = str.maketrans(
         "\u00a0": " ",
     }
 )
+_QUOTED = re.compile(r"""('[^']*'?|"[^"]*"?|`[^`]*`?)""")
 _SYMBOLS = {"(", ")", ",", "+", "-", "*", "/", "=", "==", "!=", "<>", "<", "<=", ">", ">="}
 _VALUES = (TokenType.NUMBER, TokenType.STRING, TokenType.IDENTIFIER)
 _LIST_MARKS = (TokenType.L_PAREN, TokenType.COMMA)
@@ -205,14 +206,6 @@ class Source:
 
 def _without_typography(text: str) -> str:
     """Undo a word processor's quotes and symbols, except inside straight quotes."""
-    pieces = []
-    quote = ""
-    for character in text:
-        if not quote and character in "'\"`":
-            quote = character
-        elif character == quote:
-            quote = ""
-        elif not quote:
-            character = character.translate(_TYPOGRAPHY)
-        pieces.append(character)
+    pieces = _QUOTED.split(text)  # every second piece is a quoted one
+    pieces[::2] = [piece.translate(_TYPOGRAPHY) for piece in pieces[::2]]
     return "".join(pieces)

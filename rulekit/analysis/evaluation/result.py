@@ -27,7 +27,6 @@ from rulekit.analysis.metrics import (
 )
 from rulekit.analysis.ranking import Ranking
 from rulekit.analysis.tuning import Tuning
-from rulekit.book.data import is_current
 from rulekit.book.figures import check_of, figures_of, has_few_bads, later_sample
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.book.rebuild import has_edited_nodes
@@ -282,8 +281,7 @@ class Evaluation(ShownInNotebook):
     @property
     def current(self) -> dict[str, Sample]:
         """The samples in which every rule has been counted. An edit can outdate a sample."""
-        samples = self.book.samples
-        return {name: sample for name, sample in samples.items() if is_current(self.book, sample)}
+        return self.book.current_samples
 
     @property
     def judged_on(self) -> str | None:

@@ -17,6 +17,7 @@ from rulekit._utils.values import Mask
 from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.model.conditions import Condition
+from rulekit.model.regions import mask_to_bits
 from rulekit.rules import Rule, Side
 
 Change = tuple[str, float | str]  # a column and its new value
@@ -259,8 +260,7 @@ class _Search:
         sets = {}
         for column, by_condition in enumerate(masks):
             for condition, mask in by_condition.items():
-                packed = np.packbits(mask[self._by_cost[column]], bitorder="little")
-                sets[condition] = (column, int.from_bytes(packed.tobytes(), "little"))
+                sets[condition] = (column, mask_to_bits(mask[self._by_cost[column]]))
         return sets
 
     def _enqueue(self, region: Region, n_blockers: int) -> None:
