@@ -31,8 +31,8 @@ from rulekit.learning.preparing import Prepared, full_schema
 from rulekit.learning.screening import holds_dates, reason_to_leave_out, screen_columns
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import refuse_limits_off_scale
-from rulekit.scoring.sql.inputs import CELLS, read_number
-from rulekit.scoring.sql.stages import is_null
+from rulekit.scoring.sql.inputs import read_number
+from rulekit.scoring.sql.stages import CELLS, is_null
 
 _LONG_TABLE_SAMPLE_ROWS = 10_000
 _MOST_LEVEL_GROUPS = 1_000_000
