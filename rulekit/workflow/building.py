@@ -154,7 +154,9 @@ class Build:
         job, split, by = self.job, self.split, self._by(book)
         if split.test is not None and not job.by and by not in split.test:
             by = None  # the user did not ask for it, so its absence from `test` is no error
-        declined = read_rejects(job.declined, book, job.reading, job.where)
+        declined = None
+        if job.declined is not None:
+            declined = read_rejects(job.declined, book, job.reading, job.where)
         with name_file_in_errors(job.data if job.test is None else job.test):
             result = evaluate(
                 book,

@@ -141,11 +141,9 @@ def read_sample(
 
 
 def read_rejects(
-    source: Source | None, book: RuleBook, reading: ReadOptions, where: str | None
-) -> pd.DataFrame | None:
-    """Read any past rejects as `score` would read them, with any weights."""
-    if source is None:
-        return None
+    source: Source, book: RuleBook, reading: ReadOptions, where: str | None
+) -> pd.DataFrame:
+    """Read past rejects as `score` would read them, with any weights."""
     weight = [book.schema.weight] if book.schema.weight else []
     wanted = Wanted(used_columns_of(book), numbers=weight, optional=weight, drops_non_data=True)
     reading = replace(reading, trust_units=True)  # rejects may lie far from the loans granted

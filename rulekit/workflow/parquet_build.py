@@ -92,7 +92,9 @@ def build_in_duckdb(job: Job) -> tuple[Job, Evaluation]:
         warn_of_idle_settings(settings, job.learn_options)
         with name_file_in_errors(job.data):
             book = learn_in_engine(train, remote, settings)
-        declined = read_rejects(job.declined, book, job.reading, None)
+        declined = None
+        if job.declined is not None:
+            declined = read_rejects(job.declined, book, job.reading, None)
         by = job.by or job.split_by
         with name_file_in_errors(job.test or job.data):
             if job.test:

@@ -155,9 +155,10 @@ def cutoffs(
     rule_book = open_book_to_rewrite(source, lang, lacks_template=bool(out and not template))
     if targets or out:
         rule_book = set_cutoffs(rule_book, **targets)
-    where = rule_book.provenance.where
-    table = read_rejects(rejects_file, rule_book, ReadOptions(**reading), where)
-    rejects = None if table is None else assess_rejects(rule_book, table)
+    where, rejects = rule_book.provenance.where, None
+    if rejects_file:
+        table = read_rejects(rejects_file, rule_book, ReadOptions(**reading), where)
+        rejects = assess_rejects(rule_book, table)
     result = Evaluation(rule_book, declined=rejects)
     if rule_book.main_sample not in set(result.strategy["sample"]):
         raise RulekitError("Cut-offs need a book with a bad label whose rules are all counted.")

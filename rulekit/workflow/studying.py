@@ -112,8 +112,8 @@ def backtest(
     step("Trying the rules")
     with name_file_in_errors(job.data):
         tested = run_backtest(loans, job.settings, test=test, by=job.by, styles=styles)
-    rejects = read_rejects(job.declined, tested.book, job.reading, job.where)
-    if rejects is not None:
+    if job.declined is not None:
+        rejects = read_rejects(job.declined, tested.book, job.reading, job.where)
         tested = replace(tested, rejects=assess_rejects(tested.book, rejects))
 
     others = {}
