@@ -84,16 +84,6 @@ def mining_page(found: pd.DataFrame) -> Page:
     return Page(_("Mined rules"), finding=finding, sections=sections)
 
 
-def policy_text(tested: Backtest, found: pd.DataFrame) -> str:
-    """Give mined rules as the lines of a text policy if that can say them, or else as TOML."""
-    if found.empty:
-        return ""
-    if COLUMN_SETTINGS in found or (found["decision"] != "decline").any():
-        return f"# {_('The whole policy, to save as a .toml file')}\n{tested.to_toml()}"
-    lines = [f"{when}  # {rule}" for rule, when in zip(found["rule"], found["when"], strict=True)]
-    return "\n".join([f"# {_('The rules, to paste into a policy')}", *lines])
-
-
 def _with_weight(finding: str, column: str | None) -> str:
     note = _('Every figure is weighted by "{column}", the numbers of loans too.', column=column)
     return f"{finding} {note}" if column else finding
