@@ -83,7 +83,7 @@ def test_group_names_the_customer_and_keep_or_none_overrule(repeated):
     kept = learn(table, keep=["customer_id"]).provenance
     assert "customer_id" in kept.columns and "group" not in kept.settings
     assert learn(table, group="none").provenance.left_out["customer_id"] == "identifier"
-    with pytest.raises(RulekitError, match='no column "k" for group'):
+    with pytest.raises(RulekitError, match='no column "k" for `group=`'):
         learn(table, group="k")
 
 
