@@ -77,8 +77,7 @@ def build_in_duckdb(job: Job) -> tuple[Job, Evaluation]:
         step(f"Opening {job.data} in DuckDB")
         job = job.match_columns(_open(connection, data, "loans"))
         with name_file_in_errors(job.data):
-            head = named_columns(connection.execute(f"SELECT * FROM loans LIMIT {HEAD_ROWS}").df())
-            job = job.grouped_by(customer_column(head, job.settings, partial(_tally, connection)))
+            job = job.grouped_by(_customer_column(connection, job))
             recipe = _split(connection, job)
         train, test = DatabaseTable(connection, "train"), None
         if job.test:
@@ -169,6 +168,11 @@ def _split(connection: Any, job: Job) -> HoldoutRecipe | None:
     connection.execute(f"CREATE VIEW train AS {rows} WHERE ({is_test}) IS NOT true")
     connection.execute(f"CREATE VIEW test AS {rows} WHERE {is_test}")
     return recipe
+
+
+def _customer_column(connection: Any, job: Job) -> str | None:
+    head = connection.execute(f"SELECT * FROM loans LIMIT {HEAD_ROWS}").df()
+    return customer_column(named_columns(head), job.settings, partial(_tally, connection))
 
 
 def _customer_text(name: str) -> str:
