@@ -254,9 +254,8 @@ class _Parser:
             # With one column, a blank line is a row with a blank value.
             if width > 1 and data.endswith((b"\n\n", b"\n\r\n", _CTRL_Z)):
                 data = data.rstrip(b"\r\n" + _CTRL_Z)
-            data, rest = self._dialect.cut_after_last_row(
-                data if data.endswith(b"\n") else data + b"\n"
-            )
+            data += b"" if data.endswith(b"\n") else b"\n"
+            data, rest = self._dialect.cut_after_last_row(data)
         table, lengths = self._dialect.split(data, width)
         limits.check_shape(self._source, rows=len(table))
         rows = range(self.n_rows_read + 1, self.n_rows_read + len(table) + 1)

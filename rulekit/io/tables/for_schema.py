@@ -8,7 +8,6 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ from rulekit.io.tables.numbers import (
     ParsedColumn,
     ambiguous_number_error,
     convert_around_words,
-    invalid_number_error,
+    read_numbers,
     same_currency,
     warn_of_dashes,
     warn_of_formula_errors,
@@ -124,10 +123,7 @@ class _SchemaConverter:
     def __init__(
         self, wanted: Wanted, options: ReadOptions, streamed_path: Path | None = None
     ) -> None:
-        self._wanted = wanted
-        self._options = options
-        self._streamed_path = streamed_path
-
+        self._wanted, self._options, self._streamed_path = wanted, options, streamed_path
         columns = {name: Column(name, "number") for name in wanted.numbers}
         columns |= {column.name: column for column in wanted.kinds}
         if (target := wanted.target) is not None:
@@ -140,12 +136,8 @@ class _SchemaConverter:
         # Once a part has shown dates, other text in a later part is a fault and no segment.
         self._may_be_segments = None if wanted.by in wanted.dates else wanted.by
 
-        self._number_readers = {
-            name: NumberReader(column, options.decimal) for name, column in columns.items()
-        }
-        self._unit_checks = {name: UnitCheck(column) for name, column in columns.items()}
+        self._readers = {name: _NumberReader(columns[name], wanted, options) for name in columns}
         self._respellings = RespellingLog()
-        self._with_formula_errors: list[ParsedColumn] = []
         self._n_rows_read = 0
 
     def convert(self, grid: Grid) -> FileTable:
@@ -161,16 +153,13 @@ class _SchemaConverter:
                 )
             if self._n_rows_read == 0:
                 self._respellings.add_header(grid.headers[position] or name, name)
+            series = grid.column(position, name)
             if name in self._date_orders:
-                values[name] = self._convert_dates(grid, position, name)
-                continue
-            series, column = grid.column(position, name), self._columns[name]
-            if column.kind == "category":
-                values[name] = self._convert_levels(series, column)
+                values[name] = self._convert_dates(series, grid.source, position)
+            elif self._columns[name].kind == "category":
+                values[name] = self._convert_levels(series, self._columns[name])
             else:
-                convert = partial(self._convert_numbers, column=column, grid=grid)
-                numbers = convert_around_words(series, dict(column.words), convert)
-                values[name] = self._with_units_checked(numbers, column, grid.source)
+                values[name] = self._readers[name].read(series, grid)
 
         index = pd.RangeIndex(self._n_rows_read, self._n_rows_read + len(grid.body))
         self._n_rows_read += len(index)
@@ -185,11 +174,11 @@ class _SchemaConverter:
         )
 
     def report(self, source: str) -> None:
-        for check in self._unit_checks.values():
-            if check.fault:
-                warn(f"{source}: {check.fault}")
+        readers = self._readers.values()
+        for fault in filter(None, (reader.unit_check.fault for reader in readers)):
+            warn(f"{source}: {fault}")
         self._respellings.report(source)
-        warn_of_formula_errors(self._with_formula_errors, source)
+        warn_of_formula_errors([part for each in readers for part in each.with_errors], source)
 
     def _find_wanted_columns(self, grid: Grid) -> dict[str, list[int]]:
         present = {fold(name) for name in column_names(grid)}
@@ -232,56 +221,27 @@ class _SchemaConverter:
             return all(isinstance(label, str) for label in target.labels)
         return True
 
-    def _convert_numbers(self, series: pd.Series, column: Column, grid: Grid) -> pd.Series:
-        if has_number_dtype(series):
-            return pd.Series(as_numbers(series).values)
-        # In a file with commas between its cells 8.500 is 8.5, unless the book says otherwise.
-        delimiter = None if groups_with_points(column.format) else grid.delimiter
-        parsed = ParsedColumn.from_cells(DistinctCells.from_column(series), delimiter)
-        reader = self._number_readers[column.name]
-        if not self._wanted.strict or column.name in self._wanted.optional:
-            return reader.read_keeping_text(parsed, grid)
-        if parsed.is_formula_error.any():
-            self._with_formula_errors.append(parsed)
-        return reader.read_strictly(parsed, grid)
-
-    def _with_units_checked(self, numbers: pd.Series, column: Column, source: str) -> pd.Series:
-        """Refuse a column in other units. A strange fraction becomes text, which is referred."""
-        check = self._unit_checks[column.name]
-        check.add(numbers)
-        is_needed = column.name not in self._wanted.optional
-        if is_needed and not self._options.trust_units and check.fault:
-            raise RulekitError(
-                f"{source}: {check.fault} Correct the column or, if its numbers are right, pass "
-                "`trust_units=True`."
-            )
-        values = as_numbers(numbers).values
-        is_strange = is_strange_fraction(column, values)
-        if self._wanted.strict or not is_strange.any():
-            return numbers
-        marked = numbers.astype(object)
-        marked[is_strange] = [spell(value) + FRACTION_MARK for value in values[is_strange]]
-        return marked
-
-    def _convert_dates(self, grid: Grid, position: int, name: str) -> pd.Series:
-        series = grid.column(position, name)
+    def _convert_dates(self, series: pd.Series, source: str, position: int) -> pd.Series:
         if pd.api.types.is_datetime64_any_dtype(series.dtype):
             return series
-        cells = DistinctCells.from_column(series)
+        name, cells = str(series.name), DistinctCells.from_column(series)
         if name == self._may_be_segments and not cells.is_missing.all():
             if holds_segments(series):
                 return cells.expand_text(match_levels(cells, ()))
             self._may_be_segments = None
         order = self._date_orders[name] or detect_date_order(cells)
         try:
-            dates = read_dates(cells, order, grid.source, declared=True)
+            dates = read_dates(cells, order, source, declared=True)
         except RulekitError:
             path = self._streamed_path
             if order or path is None or not path.is_file():  # a pipe cannot be read again
                 raise
             # The first days of a sorted file may fit either order, so look further down.
-            order = _search_for_date_order(path, self._options, position, name)
-            dates = read_dates(cells, order, grid.source, declared=True)
+            for grid in read_grid_parts(path, self._options):
+                further = DistinctCells.from_column(grid.column(position, name))
+                if order := detect_date_order(further):
+                    break
+            dates = read_dates(cells, order, source, declared=True)
         self._date_orders[name] = order
         return pd.Series(dates)
 
@@ -309,62 +269,75 @@ def choose_position(grid: Grid, name: str, positions: list[int]) -> int:
     return candidates[0]
 
 
-def _search_for_date_order(
-    path: Path, options: ReadOptions, position: int, name: str
-) -> str | None:
-    """Read the file from its start until a part shows whether the day or the month is first."""
-    for grid in read_grid_parts(path, options):
-        if order := detect_date_order(DistinctCells.from_column(grid.column(position, name))):
-            return order
-    return None
+class _NumberReader:
+    """Reads one numeric column, a part of the file at a time."""
 
-
-class NumberReader:
-    """Reads one column, a part of the file at a time. `decimal` is the user's choice of mark."""
-
-    def __init__(self, column: Column, decimal: str | None) -> None:
-        self._column = column
-        self._decimal = decimal
+    def __init__(self, column: Column, wanted: Wanted, options: ReadOptions) -> None:
+        self._column, self._decimal = column, options.decimal
+        self._own_symbol = column.format.symbol if column.format else ""
+        self._is_strict = wanted.strict
+        self._is_needed = column.name not in wanted.optional
+        self._trusts_units = options.trust_units
         self._mark_counts = Counter[str]()
         # For each decimal mark that settled a cell such as 1,234, the place of the first one.
         self._settled: dict[str, str] = {}
         # For each percent sign or currency, and "" for a bare number over 1, its first place.
         self._symbols: dict[str, str] = {}
         self._has_warned_of_dashes = False
+        self.unit_check = UnitCheck(column)
+        self.with_errors: list[ParsedColumn] = []  # the parts that have failed formulas
 
-    def read_keeping_text(self, parsed: ParsedColumn, grid: Grid) -> pd.Series:
-        """Return each row's number or, where the cell is no valid one, text that is referred."""
-        cells = parsed.cells
+    def read(self, series: pd.Series, grid: Grid) -> pd.Series:
+        """Refuse a column in other units. A strange fraction becomes text, which is referred."""
+        words = dict(self._column.words)
+        numbers = convert_around_words(series, words, lambda rest: self._parse(rest, grid))
+        self.unit_check.add(numbers)
+        if self._is_needed and not self._trusts_units and (fault := self.unit_check.fault):
+            raise RulekitError(
+                f"{grid.source}: {fault} Correct the column or, if its numbers are right, pass "
+                "`trust_units=True`."
+            )
+        values = as_numbers(numbers).values
+        is_strange = is_strange_fraction(self._column, values)
+        if self._is_strict or not is_strange.any():
+            return numbers
+        marked = numbers.astype(object)
+        marked[is_strange] = [spell(value) + FRACTION_MARK for value in values[is_strange]]
+        return marked
+
+    def _parse(self, series: pd.Series, grid: Grid) -> pd.Series:
+        """Give each row's number. Any other cell is an error, or else text that is referred."""
+        if has_number_dtype(series):
+            return pd.Series(as_numbers(series).values)
+        cells = DistinctCells.from_column(series)
+        # In a file with commas between its cells 8.500 is 8.5, unless the book says otherwise.
+        delimiter = None if groups_with_points(self._column.format) else grid.delimiter
+        parsed = ParsedColumn.from_cells(cells, delimiter)
         values = self._values(parsed, grid)
+        if self._is_strict and self._is_needed:
+            if parsed.is_formula_error.any():
+                self.with_errors.append(parsed)
+            return pd.Series(read_numbers(parsed, values, grid.source))
         is_invalid = np.isnan(values) & ~cells.is_missing
         if not is_invalid.any():
             return pd.Series(cells.expand(values, np.nan))
         mixed = values.astype(object)
-        for position in np.flatnonzero(is_invalid):
-            mixed[position] = self._with_cause(
-                cells.stripped.iloc[position], parsed.units[position]
-            )
+        for i in np.flatnonzero(is_invalid):
+            mixed[i] = self._with_cause(cells.stripped.iloc[i], parsed.units[i])
         return pd.Series(cells.expand(mixed, np.nan), dtype=object)
-
-    def read_strictly(self, parsed: ParsedColumn, grid: Grid) -> pd.Series:
-        """Return each row's number, with NaN for blanks and formula errors. Text is an error."""
-        values = self._values(parsed, grid)
-        is_invalid = np.isnan(values) & ~parsed.cells.is_missing & ~parsed.is_formula_error
-        if is_invalid.any():
-            raise invalid_number_error(parsed, values, is_invalid, grid.source)
-        return pd.Series(parsed.cells.expand(values, np.nan))
 
     def _values(self, parsed: ParsedColumn, grid: Grid) -> Floats:
         """Give each distinct cell's number, or NaN."""
         if self._decimal is None:
             values = self._read_by_each_cells_mark(parsed, grid)
         else:
-            values = (parsed.with_comma if self._decimal == "," else parsed.with_point).copy()
+            values = parsed.under(self._decimal).copy()
         for symbol in set(parsed.units[parsed.units != ""]):
             if self._is_foreign(symbol):
                 values[parsed.units == symbol] = np.nan
         self._refuse_percent_signs(parsed, values, grid.source)
-        self._refuse_mixed_symbols(parsed, values, grid.source)
+        if not self._own_symbol:
+            self._refuse_mixed_symbols(parsed, values, grid.source)
         if not self._has_warned_of_dashes:
             self._has_warned_of_dashes = warn_of_dashes(parsed.cells, values, grid.source)
         return values
@@ -380,7 +353,7 @@ class NumberReader:
                 if mark is None:
                     raise ambiguous_number_error(parsed, is_this_cell, grid.source, "the book")
                 self._settled[mark] = parsed.cells.describe_first(grid.source, is_this_cell)
-            values[position] = with_comma if mark == "," else with_point
+            values[position] = parsed.under(mark)[position]
         self._mark_counts += parsed.count_marks()
         shown_mark = winning_mark(self._mark_counts)
         for mark, place in self._settled.items():
@@ -391,17 +364,13 @@ class NumberReader:
                 )
         return values
 
-    def _own_symbol(self) -> str:
-        return self._column.format.symbol if self._column.format else ""
-
     def _is_foreign(self, symbol: str) -> bool:
-        own = self._own_symbol()
-        return bool(own and symbol) and not same_currency(own, symbol)
+        return bool(self._own_symbol and symbol) and not same_currency(self._own_symbol, symbol)
 
     def _with_cause(self, text: str, symbol: str) -> str:
         """Say why a cell that looks like a number is none. The applicant's note quotes this."""
         if self._is_foreign(symbol):
-            return f"{text} (the book has {self._own_symbol()})"
+            return f"{text} (the book has {self._own_symbol})"
         if NUMERAL.fullmatch(text):
             return f'{text} (the decimal mark is "{self._decimal}")'
         return text
@@ -421,12 +390,9 @@ class NumberReader:
             )
 
     def _refuse_mixed_symbols(self, parsed: ParsedColumn, values: Floats, source: str) -> None:
-        """Refuse a column in two units, if the book has no symbol to say which is right."""
-        if self._own_symbol():
-            return
-        is_number = ~np.isnan(values)
+        """Refuse a column in two units, where the book has no symbol to say which is right."""
         # Up to 1, a bare number fits among percentages.
-        shows_unit = is_number & ((parsed.units != "") | (np.abs(values) > 1))
+        shows_unit = ~np.isnan(values) & ((parsed.units != "") | (np.abs(values) > 1))
         for symbol in dict.fromkeys(parsed.units[shows_unit]):
             if symbol not in self._symbols:
                 has_symbol = shows_unit & (parsed.units == symbol)

@@ -37,32 +37,24 @@ def read_grid(
     *,
     drops_non_data: bool = True,
 ) -> Grid:
-    """Read a whole file of any supported format.
+    """Read a whole file, as one part of `read_grid_parts`."""
+    (grid,) = read_grid_parts(path, options, keep_as_text, drops_non_data, in_parts=False)
+    return grid
+
+
+def read_grid_parts(
+    path: str | Path,
+    options: ReadOptions,
+    keep_as_text: Callable[[str], bool] = lambda _header: True,
+    drops_non_data: bool = True,
+    in_parts: bool = True,
+) -> Iterator[Grid]:
+    """Read a file of any format. Only CSV and Parquet come `in_parts`.
 
     In a text file, plain numbers are parsed at once unless `keep_as_text` is true of their header.
     `drops_non_data` leaves out what looks like a total, a footnote or a caption.
     """
     row_filter = RowFilter(drops_non_data=drops_non_data)
-    (grid,) = _read(path, options, keep_as_text, row_filter, in_parts=False)
-    return grid
-
-
-def read_grid_parts(
-    path: str | Path, options: ReadOptions, *, drops_non_data: bool = True
-) -> Iterator[Grid]:
-    """Read CSV and Parquet in parts, and any other format as one part. All text stays text."""
-    row_filter = RowFilter(drops_non_data=drops_non_data)
-    return _read(path, options, lambda _header: True, row_filter, in_parts=True)
-
-
-def _read(
-    path: str | Path,
-    options: ReadOptions,
-    keep_as_text: Callable[[str], bool],
-    row_filter: RowFilter,
-    *,
-    in_parts: bool,
-) -> Iterator[Grid]:
     with _opened(Path(path).expanduser()) as file:
         suffix = file.path.suffix.lower()
         if _magic_of(file.path) in (_ZIP_MAGIC, _XLS_MAGIC) or suffix in _WORKBOOK_SUFFIXES:

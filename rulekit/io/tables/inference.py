@@ -22,17 +22,19 @@ from rulekit.io.tables.numbers import (
     ParsedColumn,
     choose_decimal_mark,
     convert_around_words,
+    in_commonest_unit,
     is_numeric_text,
     may_hold_numbers,
     read_numbers,
     to_integers_if_whole,
+    warn_of_dashes,
     warn_of_formula_errors,
 )
 
 _BOOLEANS = {"true": True, "false": False}
 _SHEET_NUMBERS = ("integer", "floating", "mixed-integer-float")  # as pandas names them
 
-MAX_CODES = 12  # more distinct numbers than this look like measurements
+_MAX_CODES = 12  # more distinct numbers than this look like measurements
 _MAX_UNKNOWN_WORDS = 3  # up to this many distinct words among measurements mean "not known"
 _MAX_TYPO_SHARE = 0.05
 _LONG_INTEGER = "-?[0-9]{16,}"  # an account number or a hash, which a float would round
@@ -60,7 +62,8 @@ class ColumnConverter:
             numbers = column.astype(float)  # which is far quicker than parsing each as text
             column = numbers if numbers.abs().max() < EXACT_INTEGER_LIMIT else column
         if has_number_dtype(column):
-            self.styles[str(column.name)] = stored_number_style(column, self.grid)
+            if self.grid.delimiter is not None and column.dtype != np.int64:
+                self.style_of(column).decimal = self._kept_mark(self.grid.decimal)
             return _normalise_stored_numbers(column)
         if column.dtype == bool or types.is_datetime64_any_dtype(column.dtype):
             return column
@@ -80,15 +83,12 @@ class ColumnConverter:
                 if not is_text(values):
                     self.styles |= converter.styles
                     return values
-        cells = DistinctCells.from_column(column)
-        return cells.expand_text(cells.raw)
+        return _as_written(column)
 
     def to_category(self, column: pd.Series) -> pd.Series:
         cells = DistinctCells.from_column(column)
-        levels = to_integer_codes(cells)
-        if levels is None:
-            levels = merge_spellings(cells)
-        return self._to_text(cells, levels)
+        codes = to_integer_codes(cells)
+        return self._to_text(cells, merge_spellings(cells) if codes is None else codes)
 
     def to_numbers(self, column: pd.Series) -> pd.Series:
         cells = DistinctCells.from_column(column)
@@ -113,6 +113,9 @@ class ColumnConverter:
         order = self.options.date_order
         return pd.Series(read_dates(cells, order, self.grid.source, declared=True))
 
+    def style_of(self, column: pd.Series) -> ColumnStyle:
+        return self.styles.setdefault(str(column.name), ColumnStyle())
+
     def report(self) -> None:
         source = self.grid.source
         self.respellings.report(source)
@@ -134,22 +137,32 @@ class ColumnConverter:
             return None
         name = str(cells.column.name)
         parsed = ParsedColumn.from_cells(cells, self.grid.delimiter)
-        if not holds_quantities(parsed, self.grid.source):
-            if may_be_mistyped_quantities(parsed):
-                self.mixed_column_names.append(name)
-            elif may_be_padded_quantities(parsed):
-                self.padded_column_names.append(name)
-            return None
-        extra_remedy = f", or pass {keyword('categorical', [name])}"
-        return self._read_numbers(parsed, extra_remedy)
+        if _holds_quantities(parsed, self.grid.source):
+            return self._read_numbers(parsed, f", or pass {keyword('categorical', [name])}")
+        if _may_be_mistyped_quantities(parsed):
+            self.mixed_column_names.append(name)
+        elif _may_be_padded_quantities(parsed):
+            self.padded_column_names.append(name)
+        return None
 
-    def _read_numbers(self, parsed: ParsedColumn, extra_remedy: str = "") -> pd.Series:
+    def _read_numbers(self, parsed: ParsedColumn, remedy: str = "") -> pd.Series:
         mark = self.options.decimal or choose_decimal_mark(parsed, self.grid)
-        values = read_numbers(parsed, mark, self.grid.source, extra_remedy)
-        self.styles[str(parsed.cells.column.name)] = text_number_style(parsed, mark, self.grid)
+        values = in_commonest_unit(parsed, parsed.under(mark))
+        warn_of_dashes(parsed.cells, values, self.grid.source)
+        numbers = read_numbers(parsed, values, self.grid.source, remedy)
+        style = self.style_of(parsed.cells.column)
+        style.symbol = next(filter(None, parsed.units), "")
+        style.decimal = self._kept_mark(mark) if parsed.count_marks().total() else None
+        style.greatest = float(np.fmax.reduce(np.abs(values), initial=0))
         if parsed.is_formula_error.any():
             self.with_formula_errors.append(parsed)
-        return pd.Series(to_integers_if_whole(values))
+        return pd.Series(to_integers_if_whole(numbers))
+
+    def _kept_mark(self, mark: str | None) -> Literal[".", ","] | None:
+        """A book does not note the point of a plain CSV file."""
+        if mark == ",":
+            return ","
+        return "." if mark == "." and self.grid.delimiter != "," else None
 
     def _try_dates(self, cells: DistinctCells) -> pd.Series | None:
         if is_date_column(cells.raw):
@@ -162,13 +175,12 @@ class ColumnConverter:
         """Build a text column from each distinct cell's level, and record any respellings."""
         if levels.equals(cells.raw) and is_text(cells.column) and not (levels == "").any():
             return cells.column if cells.column.dtype == levels.dtype else cells.expand_text(levels)
-        self.respellings.add_levels(cells, levels)
-        self.styles[str(cells.column.name)] = text_style(cells, levels)
+        self.style_of(cells.column).spellings = self.respellings.add_levels(cells, levels)
         return cells.expand_text(levels)
 
 
 def _try_booleans(cells: DistinctCells) -> pd.Series | None:
-    if len(cells.raw) > MAX_CODES:
+    if len(cells.raw) > _MAX_CODES:
         return None
     booleans = [_BOOLEANS.get(fold(text)) for text in cells.stripped]
     is_boolean = np.array([boolean is not None for boolean in booleans])
@@ -178,24 +190,27 @@ def _try_booleans(cells: DistinctCells) -> pd.Series | None:
     return values if values.hasnans else values.astype(bool)
 
 
+def _as_written(column: pd.Series) -> pd.Series:
+    cells = DistinctCells.from_column(column)
+    return cells.expand_text(cells.raw)
+
+
 def _normalise_stored_numbers(column: pd.Series) -> pd.Series:
     """Convert a column that has a number dtype already to int64, float64 or, if need be, text."""
     if column.dtype == np.int64:
         return column
     if types.is_integer_dtype(column.dtype) and (column.abs() >= EXACT_INTEGER_LIMIT).any():
-        # These are account numbers or the like, which a float would round.
-        cells = DistinctCells.from_column(column)
-        return cells.expand_text(cells.raw)
+        return _as_written(column)  # these are account numbers, which a float would round
     return pd.Series(to_integers_if_whole(as_numbers(column).values), copy=False)
 
 
-def holds_quantities(parsed: ParsedColumn, source: str) -> bool:
+def _holds_quantities(parsed: ParsedColumn, source: str) -> bool:
     """Tell whether a column should be read as numbers rather than as categories.
 
     This is also true if some cells are words, provided that they look like typos and not levels.
     """
     cells, is_number = parsed.cells, parsed.is_number
-    is_word = ~is_number & ~cells.is_missing & ~parsed.is_formula_error
+    is_word = parsed.is_word & ~parsed.is_formula_error
     if not is_number.any():
         if is_word.any():
             return False
@@ -212,7 +227,7 @@ def holds_quantities(parsed: ParsedColumn, source: str) -> bool:
     n_word_rows = cells.count_rows(is_word)
     is_mostly_numbers = n_number_rows > n_word_rows
     words_are_rare = n_word_rows <= max(1, _MAX_TYPO_SHARE * n_number_rows)
-    looks_measured = is_number.sum() > MAX_CODES or (
+    looks_measured = is_number.sum() > _MAX_CODES or (
         is_mostly_numbers and not cells.fullmatch(INTEGER)[is_number].all()
     )
     if looks_measured:
@@ -221,20 +236,18 @@ def holds_quantities(parsed: ParsedColumn, source: str) -> bool:
     return is_mostly_numbers and words_are_rare and not cells.fullmatch(_BAND)[is_word].all()
 
 
-def may_be_mistyped_quantities(parsed: ParsedColumn) -> bool:
+def _may_be_mistyped_quantities(parsed: ParsedColumn) -> bool:
     """Tell whether a column read as categories has many distinct numbers, and fewer words."""
     cells, is_number = parsed.cells, parsed.is_number
-    is_word = ~(is_number | cells.is_missing | cells.fullmatch(_ZIP_PLUS_FOUR))
-    if is_number.sum() <= MAX_CODES:
-        return False
-    return 0 < cells.count_rows(is_word) < cells.count_rows(is_number)
+    n_word_rows = cells.count_rows(parsed.is_word & ~cells.fullmatch(_ZIP_PLUS_FOUR))
+    return bool(is_number.sum() > _MAX_CODES) and 0 < n_word_rows < cells.count_rows(is_number)
 
 
-def may_be_padded_quantities(parsed: ParsedColumn) -> bool:
+def _may_be_padded_quantities(parsed: ParsedColumn) -> bool:
     """Tell whether padded numbers are unlike codes: they count from 0, or outgrow the padding."""
     cells = parsed.cells
     is_padded = cells.fullmatch("0[0-9]+")
-    if not is_padded.any() or not (parsed.is_number | cells.is_missing).all():
+    if not is_padded.any() or parsed.is_word.any():
         return False
     widths = cells.stripped.str.len()
     outgrows_padding = widths[parsed.is_number].max() > widths[is_padded].max()
@@ -250,7 +263,7 @@ def _holds_identifiers(parsed: ParsedColumn, is_word: Mask, source: str) -> bool
     is_zero_padded = cells.fullmatch("0[0-9]+")
     if not is_zero_padded.any():
         return len(lengths) == 1 and bool(is_word.sum() > _MAX_UNKNOWN_WORDS)
-    if len(lengths) > 1 and is_number.sum() > MAX_CODES and cells.count_rows(is_zero_padded) == 1:
+    if len(lengths) > 1 and is_number.sum() > _MAX_CODES and cells.count_rows(is_zero_padded) == 1:
         raise RulekitError(
             f"{cells.describe_first(source, is_zero_padded)} starts with a zero, like a code, but "
             f"the other {cells.count_rows(is_number) - 1:,} values look like numbers. "
@@ -258,32 +271,3 @@ def _holds_identifiers(parsed: ParsedColumn, is_word: Mask, source: str) -> bool
             f"{keyword('numeric', [cells.column.name])}."
         )
     return True
-
-
-def stored_number_style(column: pd.Series, grid: Grid) -> ColumnStyle:
-    """Describe a column that the file's reader has already converted to numbers."""
-    may_have_had_marks = grid.delimiter is not None and column.dtype != np.int64
-    return ColumnStyle(decimal=_kept_mark(grid.decimal, grid) if may_have_had_marks else None)
-
-
-def text_number_style(parsed: ParsedColumn, mark: str, grid: Grid) -> ColumnStyle:
-    """Describe a column of text that was read as numbers under the decimal `mark`."""
-    shows_mark = parsed.count_marks().total() > 0
-    values = parsed.with_comma if mark == "," else parsed.with_point
-    return ColumnStyle(
-        symbol=next(iter(parsed.units[parsed.units != ""]), ""),
-        decimal=_kept_mark(mark, grid) if shows_mark else None,
-        greatest=float(np.fmax.reduce(np.abs(values), initial=0)),
-    )
-
-
-def _kept_mark(mark: str | None, grid: Grid) -> Literal[".", ","] | None:
-    if mark == ",":
-        return ","
-    return "." if mark == "." and grid.delimiter != "," else None
-
-
-def text_style(cells: DistinctCells, levels: pd.Series) -> ColumnStyle:
-    """Describe a column of text, given the level as which each distinct cell was read."""
-    is_changed = (cells.raw != levels) & (levels != "")
-    return ColumnStyle(spellings=dict(zip(cells.raw[is_changed], levels[is_changed], strict=True)))

@@ -23,7 +23,7 @@ from rulekit.io.tables.grid import Grid
 from rulekit.io.tables.limits import check_shape
 from rulekit.io.tables.numbers import is_numeric_text, is_word, parse_number
 
-_EMPTY = "empty"
+_EMPTY, _HEADER_AGAIN = "empty", "the header again"
 _MOST_ROWS_NAMED = 30  # for each reason
 
 Row = Sequence[object]
@@ -58,10 +58,8 @@ def find_header(
         return _row_texts(rows[header_row - 1]), header_row
 
     check_shape(source, columns=max(map(len, rows), default=0))
-    filled_rows = {}
-    for index, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
-        if texts := _texts_in(row):
-            filled_rows[index] = texts
+    first_rows = map(_texts_in, rows[:HEADER_SEARCH_ROWS])
+    filled_rows = {index: texts for index, texts in enumerate(first_rows) if texts}
     if not filled_rows:
         raise RulekitError(f"{source}: there is no table at the top of it. Is it the right file?")
     header_index = _skip_titles(rows, filled_rows)
@@ -117,11 +115,8 @@ def _skip_titles(rows: Sequence[Row], filled_rows: dict[int, list[str]]) -> int:
         lacks_only_first = len(texts) == len(rows[index]) - 1 and not is_filled(rows[index][0])
         if len(texts) >= width or (lacks_only_first and len(texts) == width - 1):
             return index
-        next_fuller_row = next(
-            other
-            for other_index, other in filled_rows.items()
-            if other_index > index and len(other) > len(texts)
-        )
+        rows_below = (other for place, other in filled_rows.items() if place > index)
+        next_fuller_row = next(other for other in rows_below if len(other) > len(texts))
         if 2 * len(texts) > width and any(map(is_numeric_text, next_fuller_row)):
             return index  # data follows, so this is a header with gaps
     raise AssertionError("some row is as wide as the table")
@@ -130,11 +125,9 @@ def _skip_titles(rows: Sequence[Row], filled_rows: dict[int, list[str]]) -> int:
 def _estimate_width(filled_rows: dict[int, list[str]]) -> int:
     """Take the table's width from its second fullest row, since the fullest may be faulty."""
     sizes = sorted(map(len, filled_rows.values()), reverse=True)
-    if len(sizes) == 1:
-        return sizes[0]
-    if sizes[1] == 1 and sizes[0] > 2:  # there are only titles and a header, or nearly blank rows
-        return sizes[0]
-    return sizes[1]
+    # There may be only titles and a header, or nearly blank rows.
+    is_alone = len(sizes) == 1 or (sizes[1] == 1 and sizes[0] > 2)
+    return sizes[0] if is_alone else sizes[1]
 
 
 def _looks_like_data(texts: list[str]) -> bool:
@@ -176,19 +169,22 @@ class RowFilter:
 
     def __init__(self, *, drops_non_data: bool) -> None:
         self.drops_non_data = drops_non_data
-        self._totals = _TotalFinder()
+        self._levels: set[str] = set()  # the words such as Total that are data in this file
         self._kept_columns: list[int] = []
         self._n_kept_rows = 0
         self._named_rows = defaultdict[str, list[int]](list)
         self._n_dropped = Counter[str]()
+        self._quotes: dict[str, str] = {}
 
     def filter(self, grid: Grid, *, is_last: bool) -> Grid:
         grid = self._drop_unused_columns(grid)
         body = grid.body
         # With one column, an empty row is an applicant with a blank, and nothing marks a total.
-        if len(grid.headers) > 1:
-            keep = self._keep_loans if self.drops_non_data else self._keep_applicants
-            body = keep(grid, is_last)
+        if len(grid.headers) > 1 and self.drops_non_data:
+            body = self._keep_loans(grid, is_last)
+        elif len(grid.headers) > 1:
+            body = self._drop(body, self._find_padding(grid, is_last), _EMPTY)
+            body = self._drop(body, _find_repeated_headers(body, grid.headers), _HEADER_AGAIN)
         self._n_kept_rows += len(body)
         if is_last:
             self._report(body, grid.source)
@@ -196,7 +192,11 @@ class RowFilter:
         return replace(grid, body=body, short_rows=short_rows)
 
     def _report(self, last_rows: pd.DataFrame, source: str) -> None:
-        if phrases := [f"{self._name_rows(reason)} as {reason}" for reason in self._n_dropped]:
+        phrases = [
+            f"{self._name_rows(reason)} as {reason}{self._quotes.get(reason, '')}"
+            for reason in self._n_dropped
+        ]
+        if phrases:
             warn(f"{source}: left out {'; '.join(phrases)}.")
         if self._n_kept_rows == 0:
             raise RulekitError(f"{source}: it has a header but no rows. Is it the right file?")
@@ -234,19 +234,11 @@ class RowFilter:
         n_cells = _rows_with_few_cells(grid.body, at_most=1)
         body = self._drop(grid.body, list(n_cells.index[n_cells == 0]), _EMPTY)
         footnotes = _find_footnotes(body) if is_last else []
-        body = self._drop_repeated_headers(body, grid.headers)
-        body = self._drop_quoting(body, footnotes, "a footnote")
-        body = self._drop_quoting(body, self._totals.find(body, is_last=is_last), "a total")
+        body = self._drop(body, _find_repeated_headers(body, grid.headers), _HEADER_AGAIN)
+        body = self._drop(body, footnotes, "a footnote")
+        body = self._drop(body, self._find_totals(body, is_last), "a total")
         lone_rows = n_cells.index[n_cells == 1].intersection(body.index)
-        captions = _find_captions(body, lone_rows, grid.short_rows)
-        return self._drop_quoting(body, captions, "a caption")
-
-    def _keep_applicants(self, grid: Grid, is_last: bool) -> pd.DataFrame:
-        body = self._drop(grid.body, self._find_padding(grid, is_last), _EMPTY)
-        return self._drop_repeated_headers(body, grid.headers)
-
-    def _drop_repeated_headers(self, body: pd.DataFrame, headers: list[str]) -> pd.DataFrame:
-        return self._drop(body, _find_repeated_headers(body, headers), "the header again")
+        return self._drop(body, _find_captions(body, lone_rows, grid.short_rows), "a caption")
 
     def _find_padding(self, grid: Grid, is_last: bool) -> list[int]:
         """Find blank lines, the dashes under a header, and the empty rows after the last applicant.
@@ -264,17 +256,35 @@ class RowFilter:
             is_padding |= empty > max(body.index.difference(empty), default=0)
         return list(empty[is_padding])
 
-    def _drop_quoting(self, body: pd.DataFrame, rows: list[int], kind: str) -> pd.DataFrame:
-        """Drop rows, for a reason that quotes the first row of this kind in the file."""
-        if not rows:
-            return body
-        reason = f'{kind} ("{truncate(_filled_texts(body, rows[0])[0])}")'
-        earlier = (reason for reason in self._n_dropped if reason.startswith(kind))
-        return self._drop(body, rows, next(earlier, reason))
+    def _find_totals(self, body: pd.DataFrame, is_last: bool) -> list[int]:
+        """Find the totals and subtotals.
+
+        Total is also a firm and a kind of cover, and Average is a rating. So a word is a level, and
+        marks no total anywhere, once one row that has it is filled in like a loan.
+        """
+        last_rows = reversed(body.index[-_FOOTER_ROWS:]) if is_last else ()
+        footer = set(takewhile(lambda row: _has_total_label(body, row), last_rows))
+        candidates = sorted({*footer, *_find_labelled_rows(body)})
+        if not candidates:
+            return []
+        loans = body.drop(index=candidates)
+        labels = {row: _filled_texts(body, row)[0] for row in candidates}
+        for row_above, row in pairwise([0, *candidates]):
+            if labels[row] in self._levels:
+                continue
+            if not _is_total(list(body.loc[row]), loans, row_above, row, in_footer=row in footer):
+                self._levels.add(labels[row])
+        for label, row in {label: row for row, label in labels.items()}.items():
+            if (loans[_label_column(body, row).name] == label).any():
+                self._levels.add(label)
+        return [row for row, label in labels.items() if label not in self._levels]
 
     def _drop(self, body: pd.DataFrame, rows: list[int], reason: str) -> pd.DataFrame:
+        """Drop rows. For a guess, the warning quotes the first row that had this reason."""
         if not rows:
             return body
+        if reason not in (_EMPTY, _HEADER_AGAIN):
+            self._quotes.setdefault(reason, f' ("{truncate(_filled_texts(body, rows[0])[0])}")')
         self._named_rows[reason] = (self._named_rows[reason] + rows)[:_MOST_ROWS_NAMED]
         self._n_dropped[reason] += len(rows)
         return body.drop(index=rows)
@@ -337,7 +347,10 @@ def _find_footnotes(body: pd.DataFrame) -> list[int]:
     """Find the lone phrases under the table. A lone cell that could be a loan's is kept."""
     last_rows = list(body.index[-_FOOTER_ROWS:])
     candidates: list[int] = []
-    while len(last_rows) > 1 and _has_one_text_cell(body, last_rows[-1]):
+    while len(last_rows) > 1:
+        texts = _filled_texts(body, last_rows[-1])
+        if len(texts) != 1 or is_numeric_text(texts[0]):
+            break
         candidates.insert(0, last_rows.pop())
     if not candidates:
         return []
@@ -367,48 +380,15 @@ def _find_captions(
     other_cells = first_column.drop(lone_rows)
     if _holds_numbers(other_cells) or is_date_column(other_cells):
         labels = first_column[lone_rows]
-        words = [
-            label
-            for label in labels.unique()
-            if is_word(label) and not is_date_column(pd.Series([label]))
-        ]
-        is_caption |= labels.isin(words).to_numpy(bool)
+        words = filter(is_word, labels.unique())
+        captions = [word for word in words if not is_date_column(pd.Series([word]))]
+        is_caption |= labels.isin(captions).to_numpy(bool)
     return list(lone_rows[is_caption])
 
 
 def _has_total_label(body: pd.DataFrame, row: int) -> bool:
     texts = _filled_texts(body, row)
     return bool(texts and _TOTAL_LABEL.fullmatch(texts[0]))
-
-
-class _TotalFinder:
-    """Finds the totals and subtotals in each part of a file in turn.
-
-    Total is also a firm and a kind of cover, and Average is a rating. So a word is a level, and
-    marks no total anywhere, once one row that has it is filled in like a loan.
-    """
-
-    def __init__(self) -> None:
-        self._levels: set[str] = set()
-
-    def find(self, body: pd.DataFrame, *, is_last: bool) -> list[int]:
-        last_rows = reversed(body.index[-_FOOTER_ROWS:]) if is_last else ()
-        footer = set(takewhile(lambda row: _has_total_label(body, row), last_rows))
-        candidates = sorted({*footer, *_find_labelled_rows(body)})
-        if not candidates:
-            return []
-        loans = body.drop(index=candidates)
-        labels = {}
-        for row_above, row in pairwise([0, *candidates]):
-            label = _filled_texts(body, row)[0]
-            if label in self._levels:
-                continue
-            if _is_total(list(body.loc[row]), loans, row_above, row, in_footer=row in footer):
-                labels[row] = label
-            else:
-                self._levels.add(label)
-        self._levels.update(_levels_among(labels, body, loans))
-        return [row for row, label in labels.items() if label not in self._levels]
 
 
 def _find_labelled_rows(body: pd.DataFrame) -> list[int]:
@@ -421,16 +401,6 @@ def _find_labelled_rows(body: pd.DataFrame) -> list[int]:
     distinct = pd.Series(labels.unique(), dtype=labels.dtype)
     is_total = distinct.str.strip().str.fullmatch(_TOTAL_LABEL.pattern, case=False)
     return list(labels.index[labels.isin(distinct[is_total])])
-
-
-def _levels_among(labels: dict[int, str], body: pd.DataFrame, loans: pd.DataFrame) -> set[str]:
-    """Return the labels that an ordinary row has too, in the same column."""
-    row_by_label = {label: row for row, label in labels.items()}
-    return {
-        label
-        for label, row in row_by_label.items()
-        if (loans[_label_column(body, row).name] == label).any()
-    }
 
 
 def _is_total(
@@ -470,11 +440,6 @@ def _equals_sum(text: str, column: pd.Series) -> bool:
 def _label_column(body: pd.DataFrame, row: int) -> pd.Series:
     """Return the column of the row's first filled cell."""
     return body.iloc[:, [is_filled(cell) for cell in body.loc[row]].index(True)]
-
-
-def _has_one_text_cell(body: pd.DataFrame, row: int) -> bool:
-    texts = _filled_texts(body, row)
-    return len(texts) == 1 and not is_numeric_text(texts[0])
 
 
 def _holds_numbers(column: pd.Series) -> bool:

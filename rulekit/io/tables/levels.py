@@ -27,16 +27,18 @@ class RespellingLog:
         if written != read_as:
             self._headers.append((written, read_as))
 
-    def add_levels(self, cells: DistinctCells, levels: pd.Series) -> None:
-        """Record a cell that differs from its level in case or outer spaces, or in lost zeros."""
+    def add_levels(self, cells: DistinctCells, levels: pd.Series) -> dict[str, str]:
+        """Give the level of each cell that differs from it, and note an example for the warning."""
         name = str(cells.column.name)
         is_changed = (cells.raw != levels) & (levels != "")
-        for written, read_as in zip(cells.raw[is_changed], levels[is_changed], strict=True):
+        spellings = dict(zip(cells.raw[is_changed], levels[is_changed], strict=True))
+        for written, read_as in spellings.items():
             example = (truncate(written), truncate(read_as))
             if fold(written) == fold(read_as):
                 self._example_by_column.setdefault(name, example)
             elif read_as.isdigit() and _has_lost_zeros(written, read_as):
                 self._lost_zeros.setdefault(name, example)
+        return spellings
 
     def report(self, source: str) -> None:
         for name, (written, read_as) in self._lost_zeros.items():
@@ -98,12 +100,9 @@ def match_levels(cells: DistinctCells, levels: Sequence[str]) -> pd.Series:
     level_by_key = _levels_without_zeros(levels) | level_by_key
     matched = []
     for raw, stripped in zip(cells.raw.tolist(), cells.stripped.tolist(), strict=True):
-        if raw in exact_levels:
-            matched.append(raw)
-        elif stripped in exact_levels:
-            matched.append(stripped)
-        else:
-            matched.append(level_by_key.get(_matching_key(stripped), stripped))
+        text = raw if raw in exact_levels else stripped
+        is_exact = text in exact_levels
+        matched.append(text if is_exact else level_by_key.get(_matching_key(text), text))
     return pd.Series(matched, dtype=cells.stripped.dtype)
 
 

@@ -58,7 +58,6 @@ _MIN_NUMBERS_IN_SAMPLE = 10
 _MAX_SETTLED_BY_ONE_VOTE = 3  # ambiguous cells
 
 _AMBIGUOUS = "ambiguous"  # counted beside the marks "." and ","
-_NO_UNIT = "no unit"  # counted beside units such as "$" and "%"
 
 
 def _compile_digits(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -196,20 +195,25 @@ class ParsedColumn:
         return self.cells.fullmatch(_FORMULA_ERROR)
 
     @property
+    def is_word(self) -> Mask:
+        """The cells that are neither numbers nor marks for a blank."""
+        return ~self.is_number & ~self.cells.is_missing
+
+    @property
     def is_ambiguous(self) -> Mask:
         """The cells such as 1,234, whose value depends on the decimal mark."""
         valid_under_both = ~np.isnan(self.with_point) & ~np.isnan(self.with_comma)
         return np.asarray(valid_under_both & (self.with_point != self.with_comma))
 
+    def under(self, mark: str) -> Floats:
+        return self.with_comma if mark == "," else self.with_point
+
     def count_marks(self) -> Counter[str]:
         """Count the rows that are numbers only under ".", only under ",", or are ambiguous."""
-        return Counter(
-            {
-                ".": self.cells.count_rows(self.is_number & np.isnan(self.with_comma)),
-                ",": self.cells.count_rows(self.is_number & np.isnan(self.with_point)),
-                _AMBIGUOUS: self.cells.count_rows(self.is_ambiguous),
-            }
-        )
+        counts = Counter({_AMBIGUOUS: self.cells.count_rows(self.is_ambiguous)})
+        counts["."] = self.cells.count_rows(self.is_number & np.isnan(self.with_comma))
+        counts[","] = self.cells.count_rows(self.is_number & np.isnan(self.with_point))
+        return counts
 
 
 def detect_decimal_mark(rows: pd.DataFrame, delimiter: str | None) -> str | None:
@@ -223,8 +227,7 @@ def detect_decimal_mark(rows: pd.DataFrame, delimiter: str | None) -> str | None
             continue
         cells = DistinctCells.from_column(column)
         parsed = ParsedColumn.from_cells(cells, delimiter)
-        is_word = ~parsed.is_number & ~cells.is_missing
-        if cells.count_rows(parsed.is_number) <= cells.count_rows(is_word):
+        if cells.count_rows(parsed.is_number) <= cells.count_rows(parsed.is_word):
             continue
         if mark := winning_mark(parsed.count_marks()):
             shown.add(mark)
@@ -271,18 +274,28 @@ def winning_mark(mark_counts: Counter[str]) -> str | None:
     return "." if points > commas else ","
 
 
-def read_numbers(parsed: ParsedColumn, mark: str, source: str, extra_remedy: str) -> Floats:
-    """Return each row's number, with NaN for blanks and formula errors. The shape is (n_rows,).
+def read_numbers(parsed: ParsedColumn, values: Floats, source: str, remedy: str = "") -> Floats:
+    """Give each row's number from the distinct cells' `values`. The shape is (n_rows,).
 
-    Any other cell that is not a number is an error, whose message ends with `extra_remedy`.
+    A blank or a formula error is NaN. Any other cell with no value is an error, whose message
+    ends with the further `remedy`.
     """
-    values = parsed.with_comma if mark == "," else parsed.with_point
-    values = np.where(_find_unit_mismatches(parsed, values), np.nan, values)
-    warn_of_dashes(parsed.cells, values, source)
-    is_invalid = np.isnan(values) & ~parsed.cells.is_missing & ~parsed.is_formula_error
-    if is_invalid.any():
-        raise invalid_number_error(parsed, values, is_invalid, source, extra_remedy)
-    return parsed.cells.expand(values, np.nan)
+    cells = parsed.cells
+    is_invalid = np.isnan(values) & ~cells.is_missing & ~parsed.is_formula_error
+    if not is_invalid.any():
+        return cells.expand(values, np.nan)
+    place, n_more = cells.describe_first(source, is_invalid), cells.count_rows(is_invalid) - 1
+    mend = f"Correct or empty it and {n_more:,} more like it" if n_more else "Correct the cell"
+    if parsed.is_number[is_invalid.argmax()]:
+        fault = "has a decimal mark or unit that does not fit"
+        raise RulekitError(f"{place} {fault}. {mend}, check `decimal=`{remedy}.")
+    n_valid = cells.count_rows(~np.isnan(values))
+    unlike = f", unlike the other {n_valid:,} values" if n_valid > 1 else ""
+    name, text = str(cells.column.name), truncate(cells.stripped.iloc[is_invalid.argmax()])
+    if remedy and not re.search("[0-9]", text):
+        special = keyword("special", {name: [text]})
+        mend = f"If it has a meaning, pass {special}. If not, {mend.lower()}"
+    raise TextAmongNumbersError(f"{place} is not a number{unlike}. {mend}{remedy}.", name, text)
 
 
 def convert_around_words(
@@ -317,23 +330,16 @@ def to_integers_if_whole(values: Floats) -> NDArray[Any]:
     return values.astype(np.int64)
 
 
-def _find_unit_mismatches(parsed: ParsedColumn, values: Floats) -> Mask:
-    """Mark the cells that are not in the column's commonest unit.
+def in_commonest_unit(parsed: ParsedColumn, values: Floats) -> Floats:
+    """Turn the values that are not in the column's commonest unit into NaN.
 
     Examples are euros among dollars, and a bare 20 among percentages, which could be 20% or 2000%.
     """
-    cells, units = parsed.cells, parsed.units
-    counts = Counter[str]()
-    for unit in dict.fromkeys(units[units != ""]):
-        counts[unit] = cells.count_rows(units == unit)
-    is_bare = (units == "") & (np.abs(values) > 1)  # up to 1, a bare number fits among percentages
-    if counts["%"] > 0:
-        counts[_NO_UNIT] = cells.count_rows(is_bare)
-    minority_units = [unit for unit, _ in counts.most_common()][1:]
-    is_mismatch = np.isin(units, minority_units)
-    if _NO_UNIT in minority_units:
-        is_mismatch |= is_bare
-    return is_mismatch
+    has_unit = {unit: parsed.units == unit for unit in dict.fromkeys(filter(None, parsed.units))}
+    if "%" in has_unit:  # up to 1, a bare number fits among percentages
+        has_unit[""] = (parsed.units == "") & (np.abs(values) > 1)
+    commonest_first = sorted(has_unit.values(), key=parsed.cells.count_rows, reverse=True)
+    return np.where(np.any(commonest_first[1:], axis=0), np.nan, values)
 
 
 def warn_of_dashes(cells: DistinctCells, values: Floats, source: str) -> bool:
@@ -365,27 +371,3 @@ def ambiguous_number_error(
         f'{evidence} does not show which. Pass `decimal="."` for the first or `decimal=","` '
         "for the second."
     )
-
-
-def invalid_number_error(
-    parsed: ParsedColumn, values: Floats, is_invalid: Mask, source: str, extra_remedy: str = ""
-) -> RulekitError:
-    cells = parsed.cells
-    n_valid = cells.count_rows(~np.isnan(values))
-    n_more = cells.count_rows(is_invalid) - 1
-    remedy = f"Correct or empty it and {n_more:,} more like it" if n_more else "Correct the cell"
-    if parsed.is_number[is_invalid.argmax()]:
-        fault = "has a decimal mark or unit that does not fit"
-        remedy += ", check `decimal=`"
-    elif n_valid > 1:
-        fault = f"is not a number, unlike the other {n_valid:,} values"
-    else:
-        fault = "is not a number"
-    name, text = str(cells.column.name), truncate(cells.stripped.iloc[is_invalid.argmax()])
-    if extra_remedy and not re.search("[0-9]", text):
-        special = keyword("special", {name: [text]})
-        remedy = f"If it has a meaning, pass {special}. If not, {remedy.lower()}"
-    message = f"{cells.describe_first(source, is_invalid)} {fault}. {remedy}{extra_remedy}."
-    if parsed.is_number[is_invalid.argmax()]:
-        return RulekitError(message)
-    return TextAmongNumbersError(message, name, text)

@@ -72,22 +72,16 @@ def _read(file: InputFile, encoding: str | None) -> tuple[pd.DataFrame, Any]:
     import pyreadstat
 
     suffix = file.path.suffix.lower()
-    reader: Any = {
-        ".sas7bdat": pyreadstat.read_sas7bdat,
-        ".xpt": _read_xport,
-        ".dta": pyreadstat.read_dta,
-        ".sav": pyreadstat.read_sav,
-        ".zsav": pyreadstat.read_sav,
-    }[suffix]
     package = PACKAGE_BY_SUFFIX[suffix]
+    readers = {"SAS": pyreadstat.read_sas7bdat, "Stata": pyreadstat.read_dta}
+    reader: Any = _read_xport if suffix == ".xpt" else readers.get(package, pyreadstat.read_sav)
     # A transport file need not state its number of rows, so only its size shows a lost end.
     if suffix == ".xpt" and file.path.stat().st_size % _XPORT_BLOCK_BYTES:
         raise damaged_file_error(file, package, "it is cut short")
     try:
         _, metadata = reader(file.path, encoding=encoding, metadataonly=True)
-        limits.check_shape(
-            file.name, rows=metadata.number_rows or 0, columns=metadata.number_columns
-        )
+        n_rows, n_columns = metadata.number_rows or 0, metadata.number_columns
+        limits.check_shape(file.name, rows=n_rows, columns=n_columns)
         formats = [each for each in metadata.original_variable_types.values() if each]
         table, metadata = reader(
             file.path,
@@ -130,10 +124,8 @@ def _find_declared_missing(column: pd.Series, metadata: Any) -> pd.Series:
     """Mark SAS's and Stata's special missing values, such as .A, and those declared in SPSS."""
     is_missing = column.isin(metadata.missing_user_values.get(column.name, ()))
     for span in metadata.missing_ranges.get(column.name, ()):
-        if span["lo"] == span["hi"]:
-            is_missing |= column == span["lo"]
-        else:
-            is_missing |= column.between(span["lo"], span["hi"])
+        low, high = span["lo"], span["hi"]
+        is_missing |= column == low if low == high else column.between(low, high)
     return is_missing
 
 
@@ -142,7 +134,7 @@ def _warn_of_declared_missing(counts: dict[Any, pd.Series], file: InputFile) -> 
         return
     name, *other_names = counts
     values = sorted(counts[name].index)
-    if file.path.suffix.lower() not in (".sav", ".zsav"):
+    if PACKAGE_BY_SUFFIX[file.path.suffix.lower()] != "SPSS":
         values = [f".{letter}" for letter in values]
     others = f" (likewise in {quoted(other_names, 5)})" if other_names else ""
     warn(

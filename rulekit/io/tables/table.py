@@ -8,7 +8,7 @@ import pandas as pd
 
 from rulekit._utils.dates import holds_segments
 from rulekit._utils.values import NUMERAL, fold, matched_names
-from rulekit.book.column_styles import ColumnStyle, Styles, used_columns_of
+from rulekit.book.column_styles import Styles, used_columns_of
 from rulekit.book.data import Book
 from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, raise_together, warn
 from rulekit.io.tables.for_schema import Wanted, choose_position, convert_for_schema
@@ -81,9 +81,7 @@ def read_table(
         trust_units=trust_units,
     )
     if book is not None:
-        return _read_for_book(
-            path, book, options, _as_list(categorical), _as_list(numeric), _as_list(dates)
-        )
+        return _read_for_book(path, book, options, categorical, numeric, dates)
     table, styles = read_with_styles(
         path,
         options,
@@ -93,7 +91,8 @@ def read_table(
         exclude=exclude,
         special=special,
     )
-    remember_styles(path, styles)
+    # What was seen of the file's other sheets is kept.
+    _STYLES_OF_FILES[_version_of(path)] = {**(remembered_styles(path) or {}), **styles}
     return table
 
 
@@ -112,7 +111,7 @@ def read_with_styles(
 
     The column `by` is read as dates, unless it holds segments.
     """
-    categorical, dates, exclude = _as_list(categorical), _as_list(dates), _as_list(exclude)
+    categorical, dates = _as_list(categorical), _as_list(dates)
     text_names: set[str] = set()
     grouping = [by] if by else []
     for name in categorical + dates + grouping:
@@ -120,7 +119,7 @@ def read_with_styles(
         text_names.update(map(fold, [name, *name.split(",")]))
     grid = read_grid(path, options, keep_as_text=lambda header: fold(header) in text_names)
     category_positions = _find_positions(grid, categorical, "for `categorical=`")
-    number_positions = _find_positions(grid, _as_list(numeric), "for `numeric=`")
+    number_positions = _find_positions(grid, numeric, "for `numeric=`")
     if both := number_positions & category_positions:
         name = column_names(grid)[min(both)]
         raise RulekitError(f'Column "{name}" cannot be both numeric and categorical.')
@@ -132,34 +131,31 @@ def read_with_styles(
 
     converter = ColumnConverter(grid, options)
 
-    def convert(position: int, name: str) -> pd.Series:
-        column = grid.column(position, name)
+    def convert(position: int, column: pd.Series) -> pd.Series:
         if position in date_positions:
             return converter.to_dates(column)
         if position in excluded_positions:
             return converter.infer_quietly(column, as_text=position in category_positions)
         is_number = position in number_positions
-        if position in category_positions or (
-            grid.headers[position] in grid.coded_columns and not is_number
-        ):
+        is_coded = grid.headers[position] in grid.coded_columns and not is_number
+        if position in category_positions or is_coded:
             return converter.to_category(column)
-        own_words = _words_for(name, special)
+        own_words = _words_for(str(column.name), special)
         if words := [*own_words, *_words_for("*", special)]:
             return converter.to_numbers_and_words(column, words, is_number or bool(own_words))
         return converter.to_numbers(column) if is_number else converter.infer(column)
 
     columns, faults = {}, []
     for position, name in enumerate(_make_unique_names(grid, excluded_positions)):
+        column, header = grid.column(position, name), grid.headers[position]
         try:
-            columns[name] = convert(position, name)
+            columns[name] = convert(position, column)
         except TextAmongNumbersError as error:
             faults.append(error)
-        if position in excluded_positions:
-            continue
-        converter.respellings.add_header(grid.headers[position] or name, name)
-        style = converter.styles.setdefault(name, ColumnStyle())
-        style.label = grid.labels.get(grid.headers[position], "")
-        style.value_labels = grid.value_labels.get(grid.headers[position], {})
+        if position not in excluded_positions:
+            converter.respellings.add_header(header or name, name)
+            converter.style_of(column).label = grid.labels.get(header, "")
+            converter.style_of(column).value_labels = grid.value_labels.get(header, {})
     raise_together(faults)
     converter.report()
     return _as_frame(columns), converter.styles
@@ -169,9 +165,9 @@ def _read_for_book(
     path: str | Path,
     book: Book,
     options: ReadOptions,
-    categorical: list[str],
-    numeric: list[str],
-    dates: list[str],
+    categorical: Iterable[str],
+    numeric: Iterable[str],
+    dates: Iterable[str],
 ) -> pd.DataFrame:
     """Read the columns that the book needs by its schema. No fault in the others stops that."""
     if not isinstance(book, Book):
@@ -224,9 +220,9 @@ def _as_list(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else [str(name) for name in names]
 
 
-def _find_positions(grid: Grid, names: list[str], purpose: str) -> set[int]:
-    positions_by_name = find_columns(grid, matched_names(names, column_names(grid)), purpose)
-    return {position for positions in positions_by_name.values() for position in positions}
+def _find_positions(grid: Grid, names: Iterable[str], purpose: str) -> set[int]:
+    found = find_columns(grid, matched_names(_as_list(names), column_names(grid)), purpose)
+    return {position for positions in found.values() for position in positions}
 
 
 def _make_unique_names(grid: Grid, excluded_positions: set[int]) -> list[str]:
@@ -245,11 +241,6 @@ def _make_unique_names(grid: Grid, excluded_positions: set[int]) -> list[str]:
     if unnamed:
         warn(f"{grid.source}: columns with no header were named by place: {quoted(unnamed, 3)}.")
     return list(position_by_name)
-
-
-def remember_styles(path: str | Path, styles: Styles) -> None:
-    """Keep what was seen of a file's columns, adding to what was seen of its other sheets."""
-    _STYLES_OF_FILES[_version_of(path)] = {**(remembered_styles(path) or {}), **styles}
 
 
 def remembered_styles(path: str | Path) -> Styles | None:
