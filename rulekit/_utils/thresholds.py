@@ -22,7 +22,7 @@ def roundest(below: float, above: float) -> float:
         floor = (middle / step).to_integral_value(ROUND_FLOOR) * step
         for candidate in sorted((floor, floor + step), key=lambda value: abs(value - middle)):
             if below <= float(candidate) < above:
-                return _without_negative_zero(float(candidate))
+                return float(candidate) + 0.0  # adding 0.0 turns -0.0 into 0.0
     return below
 
 
@@ -31,7 +31,7 @@ def midpoint(below: float, above: float) -> float:
     below, above = _make_finite(below, above)
     exact_middle = (Decimal(repr(below)) + Decimal(repr(above))) / 2
     middle = float(f"{exact_middle:.15g}")
-    return _without_negative_zero(middle) if below <= middle < above else below
+    return middle + 0.0 if below <= middle < above else below
 
 
 def rounded_outwards(low: float, high: float, digits: int = 1) -> tuple[float, float]:
@@ -64,7 +64,3 @@ def _make_finite(below: float, above: float) -> tuple[float, float]:
     if math.isinf(above):
         above = min(below + max(abs(below), 1), LARGEST_FLOAT)
     return below, above
-
-
-def _without_negative_zero(value: float) -> float:
-    return 0.0 if value == 0 else value

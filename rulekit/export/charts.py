@@ -7,7 +7,7 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -125,12 +125,13 @@ def label_axes(
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=legend_columns)
 
 
-def set_rule_ticks(axes: "Axes", names: Sequence[str]) -> None:
-    """Label an x axis that has one position for each rule."""
+def label_rule_axes(axes: "Axes", names: Iterable[str], y: str, **options: Any) -> None:
+    """Label a chart of percentages that has one position for each rule."""
     labels = [short_label(name) for name in names]
     rotation = 90 if sum(map(len, labels)) > _MAX_HORIZONTAL_LETTERS else 0
     axes.set_xticks(range(len(labels)), labels, rotation=rotation)
     axes.grid(False, axis="x")
+    label_axes(axes, _("Rule"), y, "y", **options)
 
 
 def by_period(figure: str, are_segments: bool) -> str:

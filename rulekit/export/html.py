@@ -43,6 +43,7 @@ from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_na
 _MOST_PRINTED_ROWS = 100  # of a folded table
 _NOTEBOOK_TABLES, _NOTEBOOK_ROWS = 2, 30
 
+Folder = str | Path | None
 TableWidth = Literal["narrow", "wide", "very-wide"]
 # These are in average letters.
 _LONGEST_WORD = 20
@@ -55,18 +56,36 @@ _LONG_WORD = re.compile(rf"(\S{{{_LONGEST_WORD + 1},}})")
 _NUMBER_OR_LETTER = re.compile(r"-?\d(?:[.,]?\d){0,19}|.")
 
 
-def render_report(result: Evaluation, page: blocks.Page, template: str | Path | None) -> bytes:
+def render_report(result: Evaluation, page: blocks.Page, template: Folder) -> bytes:
     """Render the full report, around the `report_page` of the result.
 
     `template` is a folder of files that replace built-in templates.
     """
+    book, later = result.book, later_sample(result.book)
     with use_language(page.lang):
-        return _render_template("report.html.j2", template, _report_context(result, page))
+        diagrams = report_diagrams(book)
+        context = {
+            "book": book,
+            "has_score": kind_of(book).has_score,
+            "decisions": decisions_table(result),
+            "rows": rule_rows(book),
+            "rows_title": rows_title(book),
+            "main": sample_name(book.main_sample),
+            "later": sample_name(later) if later else None,
+            "policy": hit_policy(book),
+            "risk_meaning": risk_meaning(book) if book.has_decisions else "",
+            "trial": trial_data(book) | {"boxes": diagrams.paths} if book.can_decide else None,
+            "why_no_tree": why_no_tree(book),
+            "diagram": Markup(diagrams.tree.html),
+            "diagram_pages": [(Markup(each.svg), each.is_landscape) for each in diagrams.pages],
+            "diagram_is_landscape": diagrams.tree.is_landscape,
+            "phone_outline": phone_outline(book),
+        }
+    return _render_template("report.html.j2", template, page, **context)
 
 
-def render_page(page: blocks.Page, template: str | Path | None = None) -> bytes:
-    with use_language(page.lang):
-        return _render_template("page.html.j2", template, {"page": page})
+def render_page(page: blocks.Page, template: Folder = None) -> bytes:
+    return _render_template("page.html.j2", template, page)
 
 
 def page_fragment(page: blocks.Page) -> str:
@@ -78,9 +97,8 @@ def page_fragment(page: blocks.Page) -> str:
             leading.append(block)
         if sum(isinstance(each, blocks.Table) for each in leading) == _NOTEBOOK_TABLES:
             break
-    context = {"page": page, "leading": leading, "most_rows": _NOTEBOOK_ROWS}
-    with use_language(page.lang):
-        return _render_template("notebook.html.j2", None, context).decode()
+    context = {"leading": leading, "most_rows": _NOTEBOOK_ROWS}
+    return _render_template("notebook.html.j2", None, page, **context).decode()
 
 
 def book_fragment(book: RuleBook) -> str:
@@ -90,34 +108,11 @@ def book_fragment(book: RuleBook) -> str:
     return inline_diagram(book).html + printable(table)
 
 
-def _report_context(result: Evaluation, page: blocks.Page) -> dict[str, Any]:
-    book = result.book
-    diagrams = report_diagrams(book)
-    later = later_sample(book)
-    return {
-        "page": page,
-        "book": book,
-        "has_score": kind_of(book).has_score,
-        "decisions": decisions_table(result),
-        "rows": rule_rows(book),
-        "rows_title": rows_title(book),
-        "main": sample_name(book.main_sample),
-        "later": sample_name(later) if later else None,
-        "policy": hit_policy(book),
-        "risk_meaning": risk_meaning(book) if book.has_decisions else "",
-        "trial": trial_data(book) | {"boxes": diagrams.paths} if book.can_decide else None,
-        "why_no_tree": why_no_tree(book),
-        "diagram": Markup(diagrams.tree.html),
-        "diagram_pages": [(Markup(each.svg), each.is_landscape) for each in diagrams.pages],
-        "diagram_is_landscape": diagrams.tree.is_landscape,
-        "phone_outline": phone_outline(book),
-    }
-
-
-def _render_template(name: str, user_folder: str | Path | None, context: dict[str, Any]) -> bytes:
+def _render_template(name: str, user_folder: Folder, page: blocks.Page, **context: Any) -> bytes:
     environment = _make_environment(user_folder)
     try:
-        return printable(environment.get_template(name).render(context)).encode()
+        with use_language(page.lang):
+            return printable(environment.get_template(name).render(context, page=page)).encode()
     except (jinja2.TemplateError, UnicodeDecodeError) as error:
         where = user_folder
         if isinstance(error, jinja2.TemplateSyntaxError):
@@ -126,7 +121,7 @@ def _render_template(name: str, user_folder: str | Path | None, context: dict[st
         raise RulekitError(f"{where}: the template cannot be used ({cause}).") from error
 
 
-def _make_environment(user_folder: str | Path | None) -> jinja2.Environment:
+def _make_environment(user_folder: Folder) -> jinja2.Environment:
     environment = SandboxedEnvironment(
         loader=_make_loader(user_folder),
         autoescape=True,
@@ -156,7 +151,7 @@ def _make_environment(user_folder: str | Path | None) -> jinja2.Environment:
     return environment
 
 
-def _embed(user_folder: str | Path | None, name: str) -> str:
+def _embed(user_folder: Folder, name: str) -> str:
     """Return a file of the user's folder as a data URL, so that the page stays one file."""
     path = Path(user_folder or "", *jinja2.loaders.split_template_path(name))
     if not path.is_file():
@@ -165,7 +160,7 @@ def _embed(user_folder: str | Path | None, name: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
-def _make_loader(user_folder: str | Path | None) -> jinja2.BaseLoader:
+def _make_loader(user_folder: Folder) -> jinja2.BaseLoader:
     """Make a loader that looks in the user's folder first, and then among the built-in files."""
     built_in = jinja2.PackageLoader("rulekit_templates", ".")
     if user_folder is None:

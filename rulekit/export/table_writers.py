@@ -25,6 +25,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".xlsx", ".parquet")
 
 # A function that appends one chunk, given its rows as they were read and the answers for them.
 WriteChunk = Callable[[FileTable, pd.DataFrame], None]
+Marks = dict[str, str]  # "sep" and "decimal", as pandas names them
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _TEXT = pyarrow.large_string()
@@ -49,33 +50,25 @@ def table_writer(file: IO[bytes], suffix: str) -> contextlib.AbstractContextMana
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """Write a table of rulekit's own as CSV, in which no text can run as a formula."""
-    return _escape_formulas(table).to_csv(index=False, lineterminator="\n").encode()
+    return _to_csv(_escape_formulas(table)).encode()
 
 
 @contextlib.contextmanager
 def _csv_writer(file: IO[bytes], suffix: str) -> Iterator[WriteChunk]:
-    with contextlib.ExitStack() as stack:
-        stream: Any = file
-        if suffix == ".csv.gz":
-            # With no name or time in the header, the same table always gives the same bytes.
-            compressed = gzip.GzipFile(
-                filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0
-            )
-            stream = stack.enter_context(compressed)
-        is_first = True
+    stream: Any = file
+    if suffix == ".csv.gz":
+        # With no name or time in the header, the same table always gives the same bytes.
+        stream = gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0)
+    is_first = True
 
-        def write(source: FileTable, answers: pd.DataFrame) -> None:
-            nonlocal is_first
-            lines = _scored_lines(
-                source.cells,
-                answers,
-                delimiter="\t" if suffix == ".tsv" else source.delimiter,
-                decimal=source.decimal,
-                header=is_first,
-            )
-            stream.write(lines)
-            is_first = False
+    def write(source: FileTable, answers: pd.DataFrame) -> None:
+        nonlocal is_first
+        delimiter = "\t" if suffix == ".tsv" else source.delimiter
+        options = {"sep": delimiter, "decimal": source.decimal}
+        stream.write(_scored_lines(source.cells, answers, options, header=is_first))
+        is_first = False
 
+    with contextlib.nullcontext() if stream is file else stream:
         yield write
         stream.flush()
 
@@ -138,15 +131,15 @@ def _with_one_type_each(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _scored_lines(
-    cells: pd.DataFrame, answers: pd.DataFrame, *, delimiter: str, decimal: str, header: bool
+    cells: pd.DataFrame, answers: pd.DataFrame, options: Marks, header: bool
 ) -> bytes:
     """Give the lines for the user's `cells`, which are unchanged, followed by the `answers`."""
 
     def by_pandas(rows: slice) -> bytes:
         table = pd.concat([cells.iloc[rows], _escape_formulas(answers.iloc[rows])], axis=1)
-        return _to_csv(table, delimiter, decimal, header=header).encode()
+        return _to_csv(table, header=header, **options).encode()
 
-    joined = _joined_lines(cells, answers, delimiter, decimal)
+    joined = _joined_lines(cells, answers, options)
     if joined is None:
         return by_pandas(slice(None))
     return by_pandas(slice(0)) + joined if header else joined
@@ -164,28 +157,24 @@ def _escape_formulas(table: pd.DataFrame) -> pd.DataFrame:
     return table.apply(escaped)
 
 
-def _to_csv(table: pd.DataFrame, delimiter: str, decimal: str, *, header: bool) -> str:
-    return table.to_csv(
-        index=False, header=header, sep=delimiter, decimal=decimal, lineterminator="\n"
-    )
+def _to_csv(table: pd.DataFrame, **options: Any) -> str:
+    return str(table.to_csv(index=False, lineterminator="\n", **options))
 
 
-def _joined_lines(
-    cells: pd.DataFrame, answers: pd.DataFrame, delimiter: str, decimal: str
-) -> bytes | None:
+def _joined_lines(cells: pd.DataFrame, answers: pd.DataFrame, options: Marks) -> bytes | None:
     """Join the lines with Arrow, or return None if that might give other bytes than pandas."""
     if cells.empty or not all(is_text(column) for _, column in cells.items()):
         return None
-    columns = [_written_cells(column, delimiter) for _, column in cells.items()]
+    columns = [_written_cells(column, options["sep"]) for _, column in cells.items()]
     if any(column is None for column in columns):
         return None
     codes, first_rows = _distinct_rows(answers)
-    written = _to_csv(_escape_formulas(answers.iloc[first_rows]), delimiter, decimal, header=False)
+    written = _to_csv(_escape_formulas(answers.iloc[first_rows]), header=False, **options)
     endings = [f"{line}\n" for line in written.split("\n")[:-1]]
     if len(endings) != len(first_rows):  # an answer holds a line break
         return None
     columns.append(pyarrow.array(endings, _TEXT).take(codes))
-    return _all_text(_join(*columns, separator=delimiter))
+    return _all_text(_join(*columns, separator=options["sep"]))
 
 
 def _written_cells(column: pd.Series, delimiter: str) -> Any:

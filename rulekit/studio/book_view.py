@@ -121,14 +121,6 @@ def _rate_figures() -> list[_Figure]:
     ]
 
 
-def _money_figures() -> list[_Figure]:
-    return [
-        _Figure("approved_exposure", _("Amount lent"), short_amount, short_amount, 0),
-        _Figure("approved_bad_exposure", _("Amount gone bad"), short_amount, short_amount, -1),
-        _Figure("approved_loss", _("Amount lost"), short_amount, short_amount, -1),
-    ]
-
-
 def short_amount(value: float) -> str:
     """Keep a sum to a few digits, so that the bar fits a laptop."""
     for size, suffix in ((1e9, "bn"), (1e6, "m"), (1e3, "k")):
@@ -154,24 +146,23 @@ def _difference_text(figure: _Figure, before: Record, after: Record) -> str:
     return ("+" if difference > 0 else "−") + figure.show_change(abs(difference))
 
 
-def _figures_bar(figures: pd.DataFrame) -> list[dict[str, Any]]:
-    pairs = _before_and_after(figures)
-    titles = {"approved_bad_rate": _("Bad rate of those approved")}
-    bar = [
-        {
-            "name": figure.name,
-            "title": titles.get(figure.name, figure.title),
-            "values": [_value(figure, *pair) for pair in pairs],
-        }
-        for figure in (*_rate_figures(), *_money_figures())
-        if figure.name in figures
+def _figures_bar(table: pd.DataFrame) -> list[dict[str, Any]]:
+    pairs = _before_and_after(table)
+    approved, bad_rate, gini = _rate_figures()
+    figures = [
+        approved,
+        bad_rate._replace(title=_("Bad rate of those approved")),
+        gini,
+        _Figure("approved_exposure", _("Amount lent"), short_amount, short_amount, 0),
+        _Figure("approved_bad_exposure", _("Amount gone bad"), short_amount, short_amount, -1),
+        _Figure("approved_loss", _("Amount lost"), short_amount, short_amount, -1),
     ]
+    known = [figure for figure in figures if figure.name in table]
+    values = {figure: [_value(figure, *pair) for pair in pairs] for figure in known}
     _sample, start, now = pairs[0]
     rules = _Figure("rules", _("Rules"), whole_number, whole_number, 0)
-    return [
-        *bar,
-        {"name": "rules", "title": rules.title, "values": [_value(rules, "", start, now)]},
-    ]
+    values[rules] = [_value(rules, "", start, now)]
+    return [{"name": each.name, "title": each.title, "values": values[each]} for each in values]
 
 
 def _value(figure: _Figure, label: str, start: Record, now: Record) -> dict[str, str]:

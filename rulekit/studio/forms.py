@@ -69,7 +69,9 @@ class StepForm(NodeForm):
             case "split":
                 return editor.split(self.node, self.column, **self._split_options(editor))
             case "move":
-                return editor.move(self.node, **self._move_options(editor.book))
+                groups = _with_rest(self._moved_groups(editor.book))
+                at, blanks = self._at(editor.book), self._moved_blanks(editor.book)
+                return editor.move(self.node, at=at, groups=groups, blanks=blanks)
             case "prune":
                 return editor.prune(self.node)
             case "grow":
@@ -98,10 +100,6 @@ class StepForm(NodeForm):
                 raise RulekitError(_("Put some levels in another branch, or click on the chart."))
             return {"groups": self.groups, "blanks": 1}  # one group stands against the rest
         return {"at": at, "groups": _with_rest(self.groups), "blanks": self.blanks}
-
-    def _move_options(self, book: RuleBook) -> dict[str, Any]:
-        groups = _with_rest(self._moved_groups(book))
-        return {"at": self._at(book), "groups": groups, "blanks": self._moved_blanks(book)}
 
     def _at(self, book: RuleBook) -> list[float] | None:
         return None if self.at is None else sorted(self.cuts(book).values())

@@ -115,19 +115,15 @@ def preview(editor: TreeEditor, form: StepForm) -> dict[str, Any]:
     except NoChangeError:
         change = {"effect": _("This is the split in use."), "flags": []}
     book, nodes = trial.book, records(trial.nodes())
-    has_test = TEST in book.samples
-    headings = ["", _("Loans"), _("Bad rate")]
-    if has_test:
-        headings.append(_("Hold-out"))
-    table = [[*headings, _("Decision")]]
+    rates = {"bad_rate": _("Bad rate")}
+    if TEST in book.samples:
+        rates["test_bad_rate"] = _("Hold-out")
+    table = [["", _("Loans"), *rates.values(), _("Decision")]]
     for child in book.tree[form.node].children:
         record = nodes[child]
-        row = [branch_words(book, child)[1], whole_number(record["rows"])]
-        row.append(percent(record["bad_rate"]))
-        if has_test:
-            row.append(percent(record["test_bad_rate"]))
-        row.append(decision_word(record["decision"]) if record["decision"] else _("Splits again"))
-        table.append(row)
+        figures = [whole_number(record["rows"]), *(percent(record[name]) for name in rates)]
+        decision = decision_word(record["decision"]) if record["decision"] else _("Splits again")
+        table.append([branch_words(book, child)[1], *figures, decision])
     return {
         "table": table,
         "effect": change["effect"],

@@ -235,15 +235,11 @@ def _shortened(condition: Condition, column: Column) -> Condition:
     short = condition
     # At least two levels are left out, since a count of one would save nothing.
     for n_kept in range(min(_FEW_LEVELS, len(levels)) - 2, 0, -1):
-        short = _with_first(condition, levels, n_kept)
+        others = _("{n} others", n=f"{len(levels) - n_kept:,}")
+        short = replace(condition, levels=frozenset([*levels[:n_kept], others]))
         if cell_len(predicate(short, column)) <= _MOST_LETTERS_OF_LEVELS:
             break
     return short if cell_len(predicate(short, column)) < cell_len(whole) else condition
-
-
-def _with_first(condition: Levels, levels: Sequence[str], n_kept: int) -> Levels:
-    others = _("{n} others", n=f"{len(levels) - n_kept:,}")
-    return replace(condition, levels=frozenset([*levels[:n_kept], others]))
 
 
 def counts_in(book: RuleBook, box: Box, sample: str) -> Counts | None:

@@ -54,11 +54,8 @@ def dot_source(view: View, picture: Picture, name: str = "tree", linked: bool = 
     In an SVG, the box at position i of the picture has the id "<name>-box-<i>", and the edge into
     it "<name>-edge-<i>". templates/trial.js finds them by these.
     """
-    return (
-        "digraph rulebook {\n"
-        + "".join(_GraphWriter(view, picture, name, linked).statements())
-        + "}\n"
-    )
+    statements = _GraphWriter(view, picture, name, linked).statements()
+    return "digraph rulebook {\n" + "".join(statements) + "}\n"
 
 
 class _GraphWriter:

@@ -39,8 +39,7 @@ def leaf_label(view: View, shown: Shown, pointer: str) -> str:
     book, box = view.book, shown.box
     if box.children:
         heading = counted(len(box.rules), "rule")
-        number = "" if box.node is None else f"#{box.node}"
-        aside = " ".join(filter(None, [number, pointer])) or _("folded")
+        aside = _caption(box, pointer) or _("folded")
     else:
         heading, aside = f"{box.rules[0].id}  {answer(box.rules[0])}", _rule_aside(view, box)
     heading = _styled("\n".join(wrap_names(heading, _LETTERS_IN_BOX + 2)), bold=True)
@@ -68,8 +67,7 @@ def fork_label(view: View, shown: Shown, pointer: str) -> str:
     lines = []
     if box.title:
         lines.append(_styled("\n".join(wrap_text(box.title, _LETTERS_IN_BOX - 2)), bold=True))
-    number = "" if box.node is None else f"#{box.node}"
-    if caption := " ".join(filter(None, [number, pointer])):
+    if caption := _caption(box, pointer):
         lines.append(_styled(caption, colour=_NUMBER_COLOUR))
     if figures := figure_words(book, box, book.main_sample):
         lines += [_styled(figures[0]), _rate(figures)]
@@ -129,22 +127,14 @@ def _notes(view: View, shown: Sequence[Shown], n_folded: int) -> list[str]:
     if "joint" in roles:
         notes.append(why_no_tree(book) or kind_of(book).hit_policy(book))
     if book.main_sample in book.samples:
-        sample = sample_name(book.main_sample).lower()
-        notes.append(
-            _(
-                "A box starts with its coverage: its share of the {sample} sample, which the width "
-                "of a line follows.",
-                sample=sample,
-            )
+        note = _(
+            "A box starts with its coverage: its share of the {sample} sample, which the width "
+            "of a line follows."
         )
+        notes.append(note.format(sample=sample_name(book.main_sample).lower()))
     if view.later:
-        notes.append(
-            _(
-                "Italics are the {sample} sample, where {flag} is worse beyond chance.",
-                sample=sample_name(view.later).lower(),
-                flag=_FLAG,
-            )
-        )
+        note = _("Italics are the {sample} sample, where {flag} is worse beyond chance.")
+        notes.append(note.format(sample=sample_name(view.later).lower(), flag=_FLAG))
     if any(each.box.node is not None and each.box.children for each in shown):
         notes.append(_("# is a node's number."))
     if "default" in roles:
@@ -166,6 +156,10 @@ def _rule_aside(view: View, box: Box) -> str:
     if math.isnan(confidence) or rule.points is not None or box.role == "default":
         return ""
     return _("confidence {share}", share=percent(confidence, 0))
+
+
+def _caption(box: Box, pointer: str) -> str:
+    return pointer if box.node is None else f"#{box.node} {pointer}".strip()
 
 
 def _rate(figures: Sequence[str]) -> str:

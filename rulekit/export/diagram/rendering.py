@@ -81,11 +81,8 @@ def size_of_svg(svg: str) -> Size:
 
 def place(size: Size, paper: Paper) -> Placement:
     """Turn the paper whichever way shows a picture larger. A small one is not enlarged."""
-    placements = []
-    for room in paper:
-        scale = min(1, room.width / size.width, room.height / size.height)
-        placements.append(Placement(room is paper.landscape, scale))
-    return max(placements, key=lambda placement: placement.scale)
+    wide, tall = (min(1, room.width / size.width, room.height / size.height) for room in paper)
+    return Placement(is_landscape=wide >= tall, scale=max(wide, tall))
 
 
 def bind_pages(pdfs: Iterable[bytes]) -> bytes:

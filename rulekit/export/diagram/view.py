@@ -24,7 +24,7 @@ from rulekit.model.nodes import path_to
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer
-from rulekit.text.wording import describe, joined
+from rulekit.text.wording import describe_all, joined
 
 Layout = Literal["left-right", "top-down"]
 Applicant = pd.DataFrame | pd.Series | Mapping[str, Any]
@@ -120,9 +120,7 @@ def _subtree(book: RuleBook, node: int) -> tuple[Box, str]:
     if not boxes[node].rules:
         raise RulekitError(f"Node {node} is an empty branch, which has no rule.")
     sentences = []
-    if conditions := [
-        describe(each, book.schema[each.column]) for each in path_to(book.tree, node)
-    ]:
+    if conditions := describe_all(path_to(book.tree, node), book.schema):
         sentences.append(_("Node {n} is where {path}.", n=node, path=joined(conditions)))
     if book.overrides:
         sentences.append(_("Overrides are tried first, in order."))

@@ -43,7 +43,11 @@ def _build_workbook(result: Evaluation, page: Page) -> Document:
     printouts.add_evidence_sheet(workbook, layout, others)
     if layout.is_live:
         add_engine_sheets(workbook, layout, form, batch)
-    _add_record_sheet(workbook, record.Record(layout.book, layout.words, row_digests))
+    hidden = workbook.create_sheet(record.SHEET)
+    hidden.sheet_state = "veryHidden"  # Excel's Unhide menu does not list such a sheet.
+    stored = record.Record(layout.book, layout.words, row_digests)
+    for row, text in enumerate(record.to_cells(stored), start=1):
+        put_text(hidden.cell(row, 1), text)
     workbook.calculation.fullCalcOnLoad = True  # openpyxl stores no values for formulas.
     return workbook
 
@@ -63,10 +67,3 @@ def _summary_blocks(
         if name in sections:
             blocks += [block for block in sections[name].blocks if isinstance(block, block_type)]
     return blocks
-
-
-def _add_record_sheet(workbook: Document, stored: record.Record) -> None:
-    worksheet = workbook.create_sheet(record.SHEET)
-    worksheet.sheet_state = "veryHidden"  # Excel's Unhide menu does not list such a sheet.
-    for row, text in enumerate(record.to_cells(stored), start=1):
-        put_text(worksheet.cell(row, 1), text)

@@ -21,11 +21,7 @@ from rulekit.export.blocks import (
     Table,
     sections_of,
 )
-from rulekit.export.pages.common import (
-    field_of,
-    rejects_section,
-    usual,
-)
+from rulekit.export.pages.common import field_of, rejects_section, usual
 from rulekit.export.palette import INK, MUTED, STRONG
 from rulekit.model.counts import TEST, TRAIN
 from rulekit.settings import COLUMN_SETTINGS
@@ -91,13 +87,9 @@ def _with_weight(finding: str, column: str | None) -> str:
 
 def _finding(tested: Backtest) -> str:
     main = tested.summary.iloc[0]
-    sentences = [
-        _(
-            "The policy declines {declined} of the loans, and refers {referred}.",
-            declined=percent(main["decline_rate"]),
-            referred=percent(main["refer_rate"]),
-        )
-    ]
+    declined, referred = percent(main["decline_rate"]), percent(main["refer_rate"])
+    message = _("The policy declines {declined} of the loans, and refers {referred}.")
+    sentences = [message.format(declined=declined, referred=referred)]
     if tested.has_outcomes and tested.exposure:
         message = _("That is {lent} of lending, of which {lost} went bad.")
         lent, lost = (
@@ -154,14 +146,12 @@ def _warnings(tested: Backtest) -> list[str]:
     unsure = rules[rules["unknown"] > 0]
     if not unsure.empty:
         counts = zip(unsure["rule"], unsure["unknown"], strict=True)
-        warnings.append(
-            _(
-                "Blank or unreadable values leave some rules unknown: {rules}. Loans that no "
-                "earlier rule decides are referred. A rule with if_blank set to pass lets blanks "
-                "through.",
-                rules=listed([f"{rule} ({counted(n_rows, 'loan')})" for rule, n_rows in counts]),
-            )
+        sizes = [f"{rule} ({counted(n_rows, 'loan')})" for rule, n_rows in counts]
+        message = _(
+            "Blank or unreadable values leave some rules unknown: {rules}. Loans that no earlier "
+            "rule decides are referred. A rule with if_blank set to pass lets blanks through."
         )
+        warnings.append(message.format(rules=listed(sizes)))
     if n_open := tested.summary.iloc[0].get("no_outcome"):
         message = _("No outcome yet, and so in the hits but in no bad rate: {loans}.")
         warnings.append(message.format(loans=counted(n_open, "loan")))

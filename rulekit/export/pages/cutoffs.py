@@ -12,10 +12,7 @@ from rulekit.book.figures import later_sample
 from rulekit.book.kinds import kind_of
 from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, HALF_WIDTH, Block, Chart, Field, Section, Table
-from rulekit.export.pages.common import (
-    sample_lines,
-    usual,
-)
+from rulekit.export.pages.common import sample_lines, usual
 from rulekit.export.palette import STRONG
 from rulekit.model.counts import RECOUNT, TRAIN
 from rulekit.model.risk import CutoffTarget, Payoff
@@ -122,7 +119,9 @@ def _strategy_table(result: Evaluation) -> Table:
     book, strategy = result.book, result.strategy
     table = strategy[strategy["sample"] == book.main_sample].filter(["risk", "score", "chosen"])
     if not kind_of(book).has_score:
-        table["rules"] = [_rule_ids_at(book, risk) for risk in table["risk"]]
+        table["rules"] = [
+            ", ".join(rule.id for rule in book.rules if rule.risk == risk) for risk in table["risk"]
+        ]
     fields = {
         "rules": Field(_("Approve down to")),
         "score": Field(_("Score from"), "count"),
@@ -143,14 +142,11 @@ def _strategy_table(result: Evaluation) -> Table:
     return Table.of(_("Every possible cut-off"), table, fields, folded=is_long)
 
 
-def _rule_ids_at(book: RuleBook, risk: float) -> str:
-    return ", ".join(rule.id for rule in book.rules if rule.risk == risk)
-
-
 def _strategy_chart(result: Evaluation, metric: str) -> Chart:
     """Chart a metric against the approval rate, and circle the point where the book stands."""
     strategy = result.strategy
     book_metrics = result.measured[result.judged_on or ""]
+    is_rate = metric != "profit"
 
     def draw(axes: "charts.Axes") -> None:
         for line in sample_lines(result.book, strategy):
@@ -160,17 +156,12 @@ def _strategy_chart(result: Evaluation, metric: str) -> Chart:
         point = (book_metrics.approval_rate, getattr(book_metrics, metric))
         axes.plot(*point, "o", ms=9, mfc="none", mew=2, c=STRONG["approve"], label=_("This book"))
         y_label = _metric_fields(result)[metric].title
-        if metric == "profit":
-            charts.label_axes(axes, _("Approval rate"), y_label, "x", xlim=(0, 1.02))
-        else:
-            charts.label_axes(
-                axes, _("Approval rate"), y_label, "xy", xlim=(0, 1.02), ylim=(0, None)
-            )
+        percentages = "xy" if is_rate else "x"
+        charts.label_axes(axes, _("Approval rate"), y_label, percentages, xlim=(0, 1.02))
+        if is_rate:
+            axes.set_ylim(0, None)
 
-    if metric == "profit":
-        title = _("What each cut-off would earn")
-    else:
-        title = _("What approving more would cost")
+    title = _("What approving more would cost") if is_rate else _("What each cut-off would earn")
     # With profits there are two of these charts, side by side.
     width = HALF_WIDTH if "profit" in strategy else FULL_WIDTH
     return Chart(title, draw, size=(width, 3.0))

@@ -110,8 +110,8 @@ def _bad_rate_chart(book: RuleBook) -> Chart:
             )
         portfolio_rate = book.samples[book.main_sample].total.bad_rate
         axes.axhline(portfolio_rate, color=MUTED, ls="--", lw=1, label=_("Portfolio"))
-        charts.set_rule_ticks(axes, [row.rule.id for row in rows])
-        charts.label_axes(axes, _("Rule"), _("Bad rate"), "y", legend_columns=6, ylim=(0, None))
+        ids = [row.rule.id for row in rows]
+        charts.label_rule_axes(axes, ids, _("Bad rate"), legend_columns=6, ylim=(0, None))
         axes.margins(x=0.01)
 
     title = _("Bad rate by rule ({sample} as bars)", sample=sample_name(book.main_sample).lower())
@@ -158,8 +158,7 @@ def _waterfall_chart(steps: pd.DataFrame, sample: str) -> Chart:
         axes.plot(
             positions, steps["cumulative_capture"], ".-", c=INK, label=_("Bad loans taken so far")
         )
-        charts.set_rule_ticks(axes, list(steps["rule"]))
-        charts.label_axes(axes, _("Rule"), _("Share"), "y", ylim=(0, 1.02))
+        charts.label_rule_axes(axes, steps["rule"], _("Share"), ylim=(0, 1.02))
 
     title = _("What each rule adds after those before it ({sample})", sample=sample)
     return Chart(title, draw, size=(FULL_WIDTH, 3.0))

@@ -91,17 +91,13 @@ def _rules_table(book: RuleBook, name: str, rules: pd.DataFrame) -> Table:
 
 def _proxies_table(name: str, proxies: pd.DataFrame) -> Table:
     shown = proxies.head(max(_MAX_PROXIES, int(proxies["flagged"].sum())))
-    rows = []
-    for _protected, proxy, strength, is_used, is_flagged in shown.to_numpy():
-        flag = f"⚑ {_('May stand in')}" if is_flagged else ""
-        rows.append([proxy, strength, yes_or_no(is_used), flag])
-    fields = [
-        Field(_("Column")),
-        Field(_("Strength"), "decimal", 3),
-        Field(_("In the book")),
-        Field(_("Flag")),
-    ]
+    fields = {
+        "proxy": Field(_("Column")),
+        "strength": Field(_("Strength"), "decimal", 3),
+        "in_rules": Field(_("In the book"), words=yes_or_no),
+        "flagged": Field(_("Flag"), words=lambda flag: f"⚑ {_('May stand in')}" if flag else ""),
+    }
     note = _(
         "Strength is Cramér's V, from 0 to 1. It is flagged from {limit}.", limit=PROXY_STRENGTH
     )
-    return Table(_("Columns most like {column}", column=name), fields, rows, note)
+    return Table.of(_("Columns most like {column}", column=name), shown, fields, note)

@@ -92,8 +92,7 @@ def splits_blocks(worked: WorkedTree) -> list[Block]:
     split_nodes = [index for index, node in enumerate(worked.tree) if node.children]
     n_splits = len(split_nodes)
     split_nodes = [index for index in split_nodes if worked.tree[index].winner]
-    node_depths = depths(worked.tree)
-    shallowest_first = sorted(split_nodes, key=lambda index: node_depths[index])
+    shallowest_first = sorted(split_nodes, key=depths(worked.tree).__getitem__)
     shown = sorted(shallowest_first[:_MAX_SPLITS])
     intro = _("Open a node to see each column's best split there, and why one won.")
     if worked.criterion == "guided":

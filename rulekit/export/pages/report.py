@@ -19,12 +19,7 @@ from rulekit.book.figures import (
 from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table, sections_of
 from rulekit.export.pages.background import closing_sections
-from rulekit.export.pages.common import (
-    field_of,
-    money_headlines,
-    rejects_section,
-    usual,
-)
+from rulekit.export.pages.common import field_of, money_headlines, rejects_section, usual
 from rulekit.export.pages.cutoffs import cutoffs_note, cutoffs_section
 from rulekit.export.pages.evidence import evidence_blocks
 from rulekit.export.pages.fairness import fairness_blocks

@@ -104,12 +104,8 @@ def _describe_method(tuning: Tuning) -> str:
         kind = _("folds in order of {column}", column=tuning.split_by)
     else:
         kind = _("stratified folds")
-    return _(
-        "{settings} on {n} {kind}",
-        settings=counted(len(tuning.results), "setting"),
-        n=tuning.n_folds,
-        kind=kind,
-    )
+    settings = counted(len(tuning.results), "setting")
+    return _("{settings} on {n} {kind}", settings=settings, n=tuning.n_folds, kind=kind)
 
 
 def _setting_text(name: str, value: Any) -> str:

@@ -97,11 +97,8 @@ def _month_blocks(result: Evaluation) -> Iterator[Block]:
     if not result.months:
         yield _("No date column was given, so there are no figures by month.")
         return
-    frame, column, segments = (
-        result.by_month.copy(),
-        result.months.column,
-        result.months.are_segments,
-    )
+    frame = result.by_month.copy()
+    column, segments = result.months.column, result.months.are_segments
     fields = {
         "month": period_field(column if segments else _("Month")),
         **usual("sample"),
@@ -188,7 +185,7 @@ def fidelity_blocks(result: Evaluation) -> Iterator[Block]:
 
 def fidelity_table(result: Evaluation) -> Table | None:
     """Tabulate the agreement in each sample, or return None if there is no guide to agree with."""
-    frame = result.fidelity.reset_index()
+    frame = result.fidelity.reset_index().dropna(axis=1, how="all")
     if frame.empty:
         return None
     fields = {
@@ -197,9 +194,7 @@ def fidelity_table(result: Evaluation) -> Table | None:
         "agreement": Field(_("Same decision"), "percent"),
         "guide_gini": Field(_("The guide's Gini"), "decimal", 3),
     }
-    return Table.of(
-        _("How closely the rules follow the guide"), frame.dropna(axis=1, how="all"), fields
-    )
+    return Table.of(_("How closely the rules follow the guide"), frame, fields)
 
 
 def _disagreement_table(book: RuleBook, by_rule: pd.DataFrame, sample: str) -> Table:
@@ -241,8 +236,7 @@ def _disagreement_chart(by_rule: pd.DataFrame, sample: str) -> Chart:
             )
             bottom = bottom + shares
         labels = by_rule["rule"] + " " + by_rule["decision"].map(decision_word)
-        charts.set_rule_ticks(axes, list(labels))
-        charts.label_axes(axes, _("Rule"), _("Share"), "y", ylim=(0, 1))
+        charts.label_rule_axes(axes, labels, _("Share"), ylim=(0, 1))
         axes.grid(False)
 
     title = _("What the guide would do with each rule's loans ({sample})", sample=sample)

@@ -132,9 +132,7 @@ class WorkbookFile:
     def _make_cell(self, address: str, typed: Any, calculated: Any) -> Cell:
         cell = Cell(address, self.mistakes)
         if typed.data_type == _FORMULA:
-            cell.formula = str(
-                getattr(typed.value, "text", typed.value)
-            )  # An array's is an object.
+            cell.formula = str(getattr(typed.value, "text", typed.value))  # an array's is an object
         if calculated.data_type == _ERROR:
             cell.fault = f"the cell shows the error {calculated.value}."
         elif cell.formula and calculated.value is None and calculated.data_type != _FORMULA_TEXT:

@@ -164,12 +164,21 @@ def _result_columns(layout: Layout) -> Columns:
     check_rules = quote(_("check rules"))
     no_answer = _why_undecided(check_rules, check_rules, if_bad_input=quote(_("check input")))
     no_reason = _why_undecided("book_problem", quote(overlap), if_bad_input="[bad_input]")
+    figures = figures_of(layout.book, default)
+    rate = figures.bad_rate if layout.book.has_decisions else figures.confidence
+    default_rate = _unless_rows_moved(EMPTY if math.isnan(rate) else rate, _("out of date"))
+    # An edit may open a gap, whose applicants must not be told that a value is at fault.
+    default_reason = _unless_rows_moved(short_quote(default.reason), uncovered_reason())
     return columns | {
         "rule": _result("INDEX(rule_id,[chosen])", if_default=quote(default.id)),
         "answer": _result("INDEX(rule_answer,[chosen])", short_quote(default_answer), no_answer),
-        "rate": _result("INDEX(rule_rate,[chosen])", if_default=_default_rate(layout)),
-        "reason": _result(reason, _default_reason(layout), no_reason),
+        "rate": _result("INDEX(rule_rate,[chosen])", if_default=default_rate),
+        "reason": _result(reason, default_reason, no_reason),
     }
+
+
+def _unless_rows_moved(value: str | float, instead: str) -> str:
+    return f"IF(book_rows_moved=1,{quote(instead)},{value})"
 
 
 def _result(if_chosen: str, if_default: str, if_undecided: str = EMPTY) -> str:
@@ -201,16 +210,3 @@ def _reasons_of_losses() -> str:
         separator = quote("; ") if place > 0 else EMPTY
         parts.append(f'IF([loss{place}]=0,"",{separator}&INDEX(rule_reason,[loss{place}]))')
     return "&".join(parts)
-
-
-def _default_reason(layout: Layout) -> str:
-    """An edit may open a gap, whose applicants must not be told that a value is at fault."""
-    stored = short_quote(layout.book.default.reason)
-    return f"IF(book_rows_moved=1,{quote(uncovered_reason())},{stored})"
-
-
-def _default_rate(layout: Layout) -> str:
-    figures = figures_of(layout.book, layout.book.default)
-    rate = figures.bad_rate if layout.book.has_decisions else figures.confidence
-    shown = EMPTY if math.isnan(rate) else rate
-    return f"IF(book_rows_moved=1,{quote(_('out of date'))},{shown})"
