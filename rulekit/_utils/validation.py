@@ -132,7 +132,9 @@ def _to_rulekit_error(error: "ValidationError", noun: str) -> RulekitError:
     exceeds_one = details["type"].startswith("less_than") and set(details["ctx"].values()) == {1}
     if exceeds_one and path[-1].endswith("_rate"):
         problem += ", or be written with a % sign"
-    value = repr(details["input"])[:_MAX_QUOTED_CHARACTERS]
+    if details["type"] == "dict_type" and noun == "setting":
+        problem += ', such as {"column": value}'
+    value = repr(details["input"]).partition("\n")[0][:_MAX_QUOTED_CHARACTERS]
     subject = f"`{name}=`" if noun == "setting" and len(path) == 1 else f'The {noun} "{name}"'
     return RulekitError(f"{subject} is {value}: {problem}.")
 

@@ -88,7 +88,9 @@ def compare(
     is no such word then counts as declined.
     """
     if not isinstance(new, RuleBook):
-        raise RulekitError("`new=` must be a RuleBook. Today's decisions go first, as `old=`.")
+        raise RulekitError(
+            "`new=` must be a RuleBook, such as a result's `.book`. Today's decisions go first."
+        )
     edits = list(describe_changes(old, new)) if isinstance(old, RuleBook) else []
     changes = pd.DataFrame(edits, columns=["rule", "change"])
     if data is None:

@@ -31,7 +31,7 @@ from rulekit.learning.shaping.shaper import (
 from rulekit.model.counts import TEST, TRAIN, Sample
 from rulekit.model.nodes import branch_conditions, path_to
 from rulekit.model.schema import Decision
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.edits import step_text
 
 Blanks = int | Literal["own"] | None
@@ -83,8 +83,7 @@ class TreeEditor:
     def __init__(
         self, book: RuleBook, *, train: pd.DataFrame, test: pd.DataFrame | None = None
     ) -> None:
-        if not isinstance(book, RuleBook):
-            raise RulekitError(f"Expected a RuleBook, got {type(book).__name__}.")
+        require_book(book)
         require_shapeable(book)
         train, test = as_pandas(train), as_pandas(test)
         refuse_overlap(book, train, test)

@@ -23,7 +23,7 @@ from rulekit.model.periods import NO_DATE, NO_SEGMENT, united_groups
 from rulekit.model.tally import ALL, NO_AMOUNT, Tally
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.input_checks import UnitCheck
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.listing import sample_name
 
 PSI_BANDS = (0.10, 0.25)
@@ -114,6 +114,7 @@ def monitor(
     `psi_bands` is to be watched, and from the second it is an alert, unless the rows are so few
     that chance could explain it.
     """
+    require_book(book)
     if not (len(psi_bands) == 2 and 0 < psi_bands[0] <= psi_bands[1] < math.inf):
         raise RulekitError("`psi_bands=` must be two rising numbers, such as 0.10 and 0.25.")
     require_counts(book)
@@ -267,7 +268,7 @@ def _drift_alerts(result: Monitoring) -> Iterator[Alert]:
     book, stability, quality = result.book, result.stability, result.quality
     for row in stability[stability["status"] == "alert"].to_dict("records"):
         message = _(
-            "the spread of rows has shifted ({subject}, PSI {psi}).",
+            "the mix of applicants has shifted ({subject}, PSI {psi}).",
             subject=subject_name(book, row["kind"], row["column"]),
             psi=decimal(row["psi"]),
         )

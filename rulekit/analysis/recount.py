@@ -23,7 +23,7 @@ from rulekit.model.risk import path_risk
 from rulekit.rules import Rule
 from rulekit.scoring.matching import where_each_is_true
 from rulekit.scoring.outcomes import read_outcomes
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.reasons import in_words_of
 
 
@@ -41,6 +41,7 @@ def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = 
     The table from which the book was built is recognised, and split into training and hold-out as
     before. Any other becomes the sample "recount". No decision changes.
     """
+    require_book(book)
     return recounted(book, as_pandas(table), as_pandas(test)).book
 
 

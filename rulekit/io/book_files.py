@@ -10,7 +10,7 @@ from rulekit.io.book_json import read_json, to_json
 from rulekit.io.output.guard import Guard, warn_if_mixed
 from rulekit.io.output.hand_work import edition_of
 from rulekit.model.provenance import SourceFile
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 
 
 def save(book: RuleBook, path: str | Path, *, force: bool = False) -> None:
@@ -18,8 +18,7 @@ def save(book: RuleBook, path: str | Path, *, force: bool = False) -> None:
 
     A file that a person has made or changed is replaced only with `force`.
     """
-    if not isinstance(book, RuleBook):
-        raise RulekitError(f"save takes a RuleBook, not a {type(book).__name__}; try its .book.")
+    require_book(book)
     if Path(path).suffix.lower() != ".json":
         raise RulekitError(f"{path}: save writes .json files. For other forms see rulekit.export.")
     Guard(force=force, book=book).write({Path(path): to_json(book).encode()})

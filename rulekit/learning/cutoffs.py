@@ -19,7 +19,7 @@ from rulekit.learning.revision import carried_samples
 from rulekit.model.counts import Counts, Sample, add_up
 from rulekit.model.risk import Cutoffs, CutoffTarget, Payoff
 from rulekit.rules import Rule
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.reasons import in_words_of, reworded
 
 _FAR_FROM_TARGET = 0.02
@@ -42,6 +42,7 @@ def set_cutoffs(
     If the book was learned with `exposure`, gain and loss are shares of that column. A gain and
     loss that were given before still give the book's profits, but choose no cut-off.
     """
+    require_book(book)
     given: dict[str, Any] = {
         "approval_rate": approval_rate,
         "max_bad_rate": max_bad_rate,

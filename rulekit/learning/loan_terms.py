@@ -20,7 +20,7 @@ from rulekit.learning.revision import carried_samples
 from rulekit.model.loan_terms import LoanTerms, TermValue, term_name, term_types, term_value
 from rulekit.model.risk import DECISIONS
 from rulekit.rules import DEFAULT_ID, Band, Rule
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.loan_terms import term_cautions
 
 Schedule = dict[str, dict[str, TermValue]]
@@ -38,6 +38,7 @@ def set_terms(book: RuleBook, terms: Mapping[str, Mapping[Any, Any]]) -> RuleBoo
     is divided where a score or risk falls inside it. A term that is not named stays as it is, and
     one that is {} is removed.
     """
+    require_book(book)
     schedule = checked_schedule(terms)
     settings = dict(book.provenance.settings)
     standing = {name: each for name, each in (_schedule_of(book) | schedule).items() if each}

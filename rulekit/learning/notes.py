@@ -82,8 +82,8 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
         yield Note(message, warns=False)
     yield from _shaping_notes(book)
     if book.provenance.where:
-        message = _("Only the rows where {condition} were used.", condition=book.provenance.where)
-        yield Note(message, warns=False, serious=True)
+        message = _("The book was built from only the rows where {condition}.")
+        yield Note(message.format(condition=book.provenance.where), warns=False, serious=True)
     if not book.used_columns:
         yield Note(_("No split met the limits, so one rule covers everyone."), serious=True)
     yield from outcome_notes(book)

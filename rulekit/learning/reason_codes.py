@@ -9,7 +9,7 @@ from rulekit._utils.values import fold
 from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.model.reason_codes import ReasonCode
 from rulekit.scoring.code_uses import code_cautions
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.settings import FAULTS, Reasons, WrittenRule
 
 
@@ -21,6 +21,7 @@ def set_reasons(book: RuleBook, reasons: Any) -> RuleBook:
     `reasons` may also be a table of them, or the path of a .csv, a sheet or a .toml. What is not
     named keeps its codes, and a name that is given {} loses them.
     """
+    require_book(book)
     book = with_reasons(book, reasons)
     with use_language(book.lang):
         for caution in code_cautions(book):

@@ -22,6 +22,7 @@ from rulekit.model.risk import CutoffTarget
 from rulekit.model.schema import word_code
 from rulekit.settings import (
     BACKTEST_SETTINGS,
+    JOB_SETTINGS,
     LEARN_SETTINGS,
     PRUNING_THAT_USES,
     LearnSettings,
@@ -205,6 +206,8 @@ class Settings(LearnSettings, CutoffTarget):
 
 def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Take numpy's numbers as Python's, and None as an empty list or mapping."""
+    if misplaced := sorted(options.keys() & {*JOB_SETTINGS, "config"}):
+        raise RulekitError(f"`{misplaced[0]}=` is not a setting here, but of `rulekit.build`.")
     may_be_empty = [name for name, each in LEARN_SETTINGS.items() if each.default in ((), {})]
     return {
         name: value.item() if isinstance(value, np.generic) else value

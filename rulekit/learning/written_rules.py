@@ -14,7 +14,7 @@ from sqlglot import exp
 from rulekit._utils.dates import is_date_column
 from rulekit._utils.values import Floats, Mask, as_numbers, fold, require_columns, spell
 from rulekit.book.data import with_named_levels, without_risks
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, warn
 from rulekit.learning.column_settings import with_seen_codes, with_settings
 from rulekit.learning.infer_schema import (
     Codes,
@@ -25,16 +25,18 @@ from rulekit.learning.infer_schema import (
 from rulekit.learning.pooling import LevelSizes, with_seen_levels
 from rulekit.learning.settings import Settings
 from rulekit.model.counts import TRAIN
+from rulekit.model.predicates import not_false_tests, true_tests
 from rulekit.model.risk import short
 from rulekit.model.schema import UNKNOWN_NUMBER, Column, Schema, Target, derive
 from rulekit.rules import DEFAULT_ID, Rule
 from rulekit.scoring.deciding import decide
-from rulekit.scoring.matching import where_each_is_true
+from rulekit.scoring.matching import Matcher
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import WrittenRule
 from rulekit.text.parser import ConditionParser
 from rulekit.text.reasons import default_reason, reworded
 from rulekit.text.tokens import Source
+from rulekit.text.wording import counted
 
 PASS_ID = "PASS"
 _MOST_FAULTS_SHOWN = 10
@@ -205,9 +207,14 @@ def rows_where(
     refuse_limits_off_scale(parser, series)
     schema = Schema(tuple(parser.columns.values()), Target("", ()))
     table = pd.DataFrame(series, copy=False)
-    is_kept: Mask = np.any(
-        [where_each_is_true(side, schema, table).all(axis=0) for side in sides], axis=0
-    )
+    matcher = Matcher.read(parser.columns, schema, table)
+    is_kept: Mask = np.any([matcher.passes(true_tests(side, schema)) for side in sides], axis=0)
+    may_hold = np.any([matcher.passes(not_false_tests(side, schema)) for side in sides], axis=0)
+    if n_unknown := int(np.count_nonzero(may_hold & ~is_kept)):
+        warn(
+            f"`where=` also left out {counted(n_unknown, 'row')} in which a value that it tests "
+            'is blank. To keep them, add a test such as "OR Income IS NULL" to the condition.'
+        )
     if not is_kept.any():
         raise RulekitError(f"No row has {condition}.")
     return is_kept
@@ -261,7 +268,7 @@ def refuse_limits_off_scale(parser: ConditionParser, series: dict[str, pd.Series
                 continue
             raise RulekitError(
                 f'{place}: {typed} is off the scale of "{name}", whose usual value is {usual:g}. '
-                f"Write {meant} or, if you do mean {typed}, write it as {as_typed}."
+                f"Write {meant} or, if the limit really is that far out, write it as {as_typed}."
             )
 
 

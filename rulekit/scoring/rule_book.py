@@ -245,6 +245,14 @@ class RuleBook(Book, ShownInNotebook):
         return f"<RuleBook: {len(self.rules)} {self.kind} rules for {self.schema.target.name!r}>"
 
 
+def require_book(book: object) -> None:
+    if not isinstance(book, RuleBook):
+        raise RulekitError(
+            f"Expected a RuleBook, and got {type(book).__name__}. Pass a result's `.book`, or open "
+            "a file with `rulekit.load`."
+        )
+
+
 def warn_of_uncounted_risks(book: RuleBook) -> None:
     if book.awaiting_risk:
         warn(

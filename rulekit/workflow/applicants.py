@@ -3,17 +3,19 @@
 This module imports no learning or analysis, so that the command starts quickly.
 """
 
+import functools
+import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, ParamSpec, TypeVar
 
 from rulekit._utils.language import language_named
 from rulekit._utils.progress import step
 from rulekit._utils.values import NUMERAL
 from rulekit.book.column_styles import used_columns_of
-from rulekit.errors import warn
+from rulekit.errors import RulekitError, warn
 from rulekit.export.table_writers import table_suffix, table_writer
 from rulekit.io.book_files import load
 from rulekit.io.output.guard import Guard
@@ -25,10 +27,31 @@ from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of
 from rulekit.text.wording import counted
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_FILE_KEYWORDS = ("book", "data", "old", "new", "test", "declined", "applicant")
 _MAX_NOTES_PER_PART = 10_000  # a note may quote its row's cell, so there can be as many as rows
 _QUOTED_VALUE = re.compile(rf'"[^"]*"|(?<= ){NUMERAL.pattern}')
 
 
+def takes_files(job: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Refuse a book or a table in memory, where a job needs the path of its file."""
+
+    @functools.wraps(job)
+    def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        for value in (*arguments, *(options.get(name) for name in _FILE_KEYWORDS)):
+            if not isinstance(value, str | os.PathLike | None):
+                raise RulekitError(
+                    f"workflow.{job.__name__} takes paths, and got {type(value).__name__}. For a "
+                    "book or table in memory, use `RuleBook.apply`, `rulekit.monitor` and the like."
+                )
+        return job(*arguments, **options)
+
+    return checked
+
+
+@takes_files
 def score(
     book: str | Path,
     data: str | Path,

@@ -74,6 +74,9 @@ def build(
         book = steps.learn()
         steps.read_test(book)
         job, result = steps.job, steps.evaluate(book)
+    target = result.book.schema.target
+    if target.bad is None and len(target.labels) == 2:
+        warn("The book only predicts the outcome. For decisions, name the bad label with `bad=`.")
     if folder:
         write_build(folder, result, job)
     return with_title(result, job.title)
@@ -96,10 +99,12 @@ def write_build(folder: BookFolder, result: Evaluation, job: Job) -> list[Path]:
     step("Writing the report and the workbook")
     if not job.can_be_saved:
         warn(
-            f"{SETTINGS_NAME} was not written, because it cannot hold a table or a model. To get "
-            "one, give `test=` and `declined=` as files, and `guide=` as a column."
+            f"{SETTINGS_NAME} was not written, because it cannot hold a table or a model, so no "
+            "file repeats this run. To get one, give `test=` and `declined=` as files, and "
+            "`guide=` as a column."
         )
-        return folder.write(result, job.title, job.template)
+        # Another build's settings would mislead, so they go, unless they are this one's input.
+        return folder.write(result, job.title, job.template, {} if job.has_own_config else None)
     path, content = folder.folder / SETTINGS_NAME, job.settings_file(folder.folder)
     others = {path: content} if content else {}
     amended = path if job.has_own_config else None

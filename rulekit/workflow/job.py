@@ -73,6 +73,8 @@ class Job(JobSettings):
         check: Callable[[dict[str, Any]], Settings] = Settings.of,
     ) -> Self:
         """Combine the keywords with those settings in the file `config` that the command uses."""
+        if not isinstance(config, str | os.PathLike | None):
+            raise RulekitError("`config=` is the path of a TOML file. Give a dict as keywords.")
         config = None if config is None else Path(config)
         # Only to `learn` does None mean something: that there is no limit.
         keywords = {

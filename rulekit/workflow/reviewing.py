@@ -36,7 +36,7 @@ from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import READ_SETTINGS
 from rulekit.text.edits import why_no_tree
 from rulekit.text.loan_terms import term_cautions
-from rulekit.workflow.applicants import open_book, read_applicants
+from rulekit.workflow.applicants import open_book, read_applicants, takes_files
 from rulekit.workflow.job import SETTINGS_NAME, read_settings
 from rulekit.workflow.loan_files import (
     name_file_in_errors,
@@ -63,6 +63,7 @@ class Checked(Evaluation):
         return findings(self.book)
 
 
+@takes_files
 def check(
     book: File,
     *,
@@ -134,6 +135,7 @@ def _recount(
     return result
 
 
+@takes_files
 def cutoffs(
     book: File,
     *,
@@ -170,6 +172,7 @@ def cutoffs(
     return result
 
 
+@takes_files
 def compare(
     old: File,
     new: File,
@@ -253,6 +256,7 @@ def _read_compared(
     return pd.concat([table, rejects])
 
 
+@takes_files
 def explain(
     book: File,
     data: File,
@@ -275,6 +279,7 @@ def explain(
     return explanation
 
 
+@takes_files
 def monitor(
     book: File,
     data: File,
@@ -300,6 +305,7 @@ def monitor(
     return monitoring
 
 
+@takes_files
 def export(
     book: File,
     *,

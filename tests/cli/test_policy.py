@@ -78,7 +78,9 @@ def test_build_around_a_policy_can_be_repeated(run, tmp_path):
     assert run("build", EXAMPLE, *OUTCOME, *flags, "--max-rules", 6).status == 0
     book = (tmp_path / "out/book.json").read_bytes()
     assert [rule.id for rule in rulekit.load("out/book.json").overrides] == ["P1", "P2"]
-    assert "Only the rows where Time &gt; 12" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert "built from only the rows where Time &gt; 12" in (
+        tmp_path / "out/report.html"
+    ).read_text("utf-8")
     assert run("backtest", "policy.txt", EXAMPLE, *OUTCOME, "--out", "out").status == 0
     assert (tmp_path / "out/book.json").read_bytes() == book
     assert run("build", "--config", "out/settings.toml", "--out", "out").status == 0

@@ -2,6 +2,7 @@
 
 import inspect
 import shlex
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -188,3 +189,45 @@ def test_help_shows_the_settings_of_build():
     parameters = inspect.signature(rulekit.build).parameters
     assert (parameters["holdout"].default, parameters["max_rules"].default) == (0.3, 20)
     assert "\nsplit_by\n    Keep back the latest" in rulekit.build.__doc__
+
+
+@pytest.mark.slow
+def test_a_build_that_cannot_save_its_settings_keeps_those_that_it_was_given(loans, tmp_path):
+    config = tmp_path / "settings.toml"
+    rulekit.build(loans[:900], target="Status", bad="bad", max_rules=2, out=tmp_path)
+    written = config.read_bytes()
+    rulekit.build(loans[:1200], config=config, test=loans[3000:], out=tmp_path)
+    assert config.read_bytes() == written
+
+
+def test_where_says_how_many_rows_it_left_out_for_a_blank(loans):
+    options = {"target": "Status", "bad": "bad", "max_rules": 2, "exclude": "Marital"}
+    n_blank = loans["Income"].isna().sum()
+    with pytest.warns(RulekitWarning, match=f"also left out {n_blank} rows"):
+        rulekit.build(loans, where="Income < 500", **options)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        rulekit.build(loans, where="Income < 500 AND Income IS NOT NULL", **options)
+    assert not any("also left out" in str(each.message) for each in caught)
+
+
+def test_a_build_without_a_bad_label_says_that_it_makes_no_decisions(loans):
+    with pytest.warns(RulekitWarning, match="For decisions, name the bad label"):
+        rulekit.build(loans[:300], target="Status", max_rules=2)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda result, loans: workflow.monitor("book.json", loans), "takes paths"),
+        (lambda result, loans: workflow.score(result.book, "a.csv", out="b.csv"), "takes paths"),
+        (lambda result, loans: workflow.compare("a.json", "b.json", data=loans), "takes paths"),
+        (lambda result, loans: rulekit.build(loans, config={"seed": 1}), "path of a TOML file"),
+        (lambda result, loans: rulekit.monitor(result, loans), "a result's `.book`"),
+        (lambda result, loans: rulekit.evaluate("book.json", test=loans), "rulekit.load"),
+        (lambda result, loans: rulekit.set_cutoffs(result, approval_rate=0.5), "`.book`"),
+        (lambda result, loans: rulekit.learn(loans, target="Status", holdout=0.3), "rulekit.build"),
+    ],
+)
+def test_a_newcomers_slip_gets_its_remedy(result, loans, call, words):
+    with pytest.raises(rulekit.RulekitError, match=words):
+        call(result, loans)

@@ -29,7 +29,7 @@ from rulekit.model.provenance import GuideRecord
 from rulekit.model.tally import ALL
 from rulekit.scoring.counting import sample_of
 from rulekit.scoring.outcomes import check_outcome_columns, no_outcomes_error, read_outcomes
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 
 
 def evaluate(
@@ -60,6 +60,7 @@ def evaluate(
     `resamples` learns the book that many times again, from `train`.
     `declined` has past rejects, for the approval rate among all applicants.
     """
+    require_book(book)
     train, test, declined = map(as_pandas, (train, test, declined))
     tables = _name_tables(train, test, samples or {})
     protected = [protected] if isinstance(protected, str) else list(protected)

@@ -24,7 +24,7 @@ from rulekit.model.schema import Decision, Label
 from rulekit.rules import Rule
 from rulekit.scoring.adverse_reasons import REASON_COLUMNS
 from rulekit.scoring.matching import Matcher
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.wording import describe, predicate
 
 
@@ -70,6 +70,7 @@ def explain(
     No change is proposed to a column in `fixed`, nor to one that was `fixed` or `protected` when
     the book was learned.
     """
+    require_book(book)
     row = as_one_row(applicant, "explain")
     fixed_columns = _fixed_columns(book, [fixed] if isinstance(fixed, str) else fixed, row)
     answer = book.apply(row, reasons=True).iloc[0]

@@ -17,7 +17,7 @@ from rulekit.learning.monotonic import breaches
 from rulekit.model.predicates import can_all_pass, true_tests
 from rulekit.model.regions import Region, Space, Value, meet
 from rulekit.rules import Rule
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.reasons import is_vague
 
 Problem = Literal["gap", "overlap", "unreachable", "monotone", "contradiction", "no_reason"]
@@ -40,6 +40,7 @@ def check(book: RuleBook) -> pd.DataFrame:
     The table has a row for each, and at most 25 of a kind: `problem`, `rules`, `message`, and an
     `example` applicant as a dict. An empty table means that the book has none.
     """
+    require_book(book)
     return pd.DataFrame(findings(book), columns=list(Finding._fields))
 
 
