@@ -174,7 +174,8 @@ class PageFiles:
         subtitle = subtitle or page.subtitle
         if where:
             with use_language(page.lang):
-                subtitle += " · " + _("only the rows where {condition}", condition=where)
+                chosen = _("only the rows where {condition}", condition=where)
+            subtitle = f"{subtitle} · {chosen}" if subtitle else chosen
         page = replace(page, subtitle=subtitle, warnings=[*warnings, *page.warnings])
         renderers = {".html": html.render_page, ".xlsx": pages.render_page}
         contents = {path: renderers[path.suffix.lower()](page) for path in self.paths}

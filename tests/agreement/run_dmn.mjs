@@ -15,13 +15,22 @@ function passes(test, value) {
   return known.get(key);
 }
 
+// feelin parses an expression at every call, so each is evaluated once for the values that it names.
+const results = new Map();
+function evaluated(text, context = {}) {
+  const named = Object.entries(context).filter(([name]) => text.includes(name));
+  const key = JSON.stringify([text, named], (_, each) => (typeof each === "number" ? [`${each}`] : each));
+  if (!results.has(key)) results.set(key, evaluate(text, context).value);
+  return results.get(key);
+}
+
 function fromTable(table, context) {
-  const values = table.get("input").map((each) => evaluate(each.inputExpression.text, context).value);
+  const values = table.get("input").map((each) => evaluated(each.inputExpression.text, context));
   const hits = table.rule.filter((rule) =>
     rule.get("inputEntry").every((entry, at) => passes(entry.text, values[at])),
   );
   const outputs = (rule) =>
-    Object.fromEntries(table.output.map((o, at) => [o.name, evaluate(rule.outputEntry[at].text).value]));
+    Object.fromEntries(table.output.map((o, at) => [o.name, evaluated(rule.outputEntry[at].text)]));
   return { FIRST: () => outputs(hits[0]), "RULE ORDER": () => hits.map(outputs) }[table.hitPolicy]();
 }
 
@@ -33,7 +42,7 @@ function valueOf(element, found) {
     context[needed.name] = valueOf(needed, found);
   }
   const logic = element.decisionLogic;
-  return (found[element.name] = logic.rule ? fromTable(logic, context) : evaluate(logic.text, context).value);
+  return (found[element.name] = logic.rule ? fromTable(logic, context) : evaluated(logic.text, context));
 }
 
 const applicants = JSON.parse(readFileSync(0, "utf8"));

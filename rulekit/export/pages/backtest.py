@@ -60,8 +60,8 @@ def mining_page(found: pd.DataFrame) -> Page:
         finding = _("No rule stands out from what a search of chance data would find.")
         return Page(_("Mined rules"), finding=finding)
     finding = _(
-        "{rules} would add to the policy. Each is counted on the loans that pass the rules above "
-        "it.",
+        "{rules} would add to the policy. A rule's added hits are the loans that pass the rules "
+        "above it.",
         rules=counted(len(found), "rule"),
     )
     fields = usual("rule", "when", "decision", "hits") | _amount_field()
@@ -91,14 +91,14 @@ def _finding(tested: Backtest) -> str:
     message = _("The policy declines {declined} of the loans, and refers {referred}.")
     sentences = [message.format(declined=declined, referred=referred)]
     if tested.has_outcomes and tested.exposure:
-        message = _("That is {lent} of lending, of which {lost} went bad.")
+        message = _("Together those are {lent} of lending, of which {lost} went bad.")
         lent, lost = (
             main[name] - main[f"approved_{name}"] for name in ("exposure", "bad_exposure")
         )
         sentences.append(message.format(lent=decimal(lent, 0), lost=decimal(lost, 0)))
     if tested.has_outcomes:
         before, after = percent(main["bad_rate"]), percent(main["approved_bad_rate"])
-        message = _("It takes the bad rate from {before} to {after}.")
+        message = _("Its approvals have a bad rate of {after}, against {before} with no policy.")
         sentences.append(message.format(before=before, after=after))
     return " ".join(sentences)
 

@@ -46,9 +46,9 @@ def monitoring_page(monitoring: Monitoring) -> Page:
     sections = sections_of(
         Section("alerts", _("Alerts"), list(_alert_blocks(alerts))),
         Section("months", by, list(_period_blocks(monitoring))),
-        Section("money", _("Money"), list(_money_blocks(monitoring))),
         Section("stability", _("Stability"), list(_stability_blocks(monitoring))),
         Section("hits", _("Rules"), list(_rule_blocks(monitoring))),
+        Section("money", _("Money"), list(_money_blocks(monitoring))),
         Section("quality", _("Data quality"), [_quality_table(monitoring)]),
     )
     return Page(

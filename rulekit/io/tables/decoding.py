@@ -17,6 +17,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 # The start of an XML, HTML, PDF or JSON file.
 _NOT_A_TABLE = re.compile(rb'\s*(<\?xml|<!doctype|<html|<table|%PDF|\[?\s*\{\s*")', re.IGNORECASE)
 _NON_ASCII_WORD = re.compile(r"\w{0,20}[^\x00-\x7f]\w{0,20}")
+_CONTROL_CODE = re.compile("[\x80-\x9f]")  # no text has one, so it shows a wrong guess
 _HEAD_BYTES = 1 << 16
 _LOW_CONFIDENCE = 0.2
 
@@ -100,11 +101,18 @@ def _detect_encoding(file: InputFile, block: bytes) -> str:
     encoding = guess["encoding"]
     if encoding is None:
         raise _not_a_table_error(file)
-    if guess["confidence"] >= _LOW_CONFIDENCE:
-        return encoding
-    # With so little to go on, an encoding that is still in use is likelier than one from DOS.
-    era = chardet.EncodingEra.MODERN_WEB
-    usual = chardet.detect(sample, encoding_era=era, max_bytes=len(sample))["encoding"] or encoding
+    usual, is_sure = encoding, guess["confidence"] >= _LOW_CONFIDENCE
+    if not is_sure:
+        # With so little to go on, an encoding that is still in use is likelier than one from DOS.
+        era = chardet.EncodingEra.MODERN_WEB
+        usual = chardet.detect(sample, encoding_era=era, max_bytes=len(sample))["encoding"] or usual
+    if "utf" not in usual.lower() and _CONTROL_CODE.search(sample.decode(usual, "ignore")):
+        raise RulekitError(
+            f"{file}: its encoding cannot be told from its letters. Save it as CSV UTF-8, or name "
+            'the encoding, such as `encoding="cp850"` for a file saved as CSV (MS-DOS).'
+        )
+    if is_sure:
+        return usual
     other = "cp1252" if usual == encoding else encoding
     for word in dict.fromkeys(_NON_ASCII_WORD.findall(sample.decode(usual, "ignore"))):
         if word.encode(usual) != word.encode(other, "replace"):

@@ -237,6 +237,8 @@ class RowFilter:
         body = self._drop(body, _find_repeated_headers(body, grid.headers), _HEADER_AGAIN)
         body = self._drop(body, footnotes, "a footnote")
         body = self._drop(body, self._find_totals(body, is_last), "a total")
+        if is_last and self._n_kept_rows == 0:  # only the whole table can be added up
+            body = self._drop(body, _find_unlabelled_total(body), "a total")
         lone_rows = n_cells.index[n_cells == 1].intersection(body.index)
         return self._drop(body, _find_captions(body, lone_rows, grid.short_rows), "a caption")
 
@@ -424,6 +426,28 @@ def _is_total(
         for position, cell in enumerate(cells)
         if is_filled(cell) and is_numeric_text(spell(cell))
     )
+
+
+def _find_unlabelled_total(body: pd.DataFrame) -> list[int]:
+    """Find a last or first row in which two or more cells are the sums of their columns."""
+    if len(body) <= _FOOTER_ROWS:
+        return []  # among so few rows, that can be chance
+    for position, loans in ((-1, body.iloc[:-1]), (0, body.iloc[1:])):
+        cells = zip(map(spell, body.iloc[position]), loans.items(), strict=True)
+        large = [(text, column) for text, (_, column) in cells if _could_be_sum(text, column)]
+        if len(large) > 1 and sum(_equals_sum(text, column) for text, column in large) > 1:
+            return [body.index[position]]
+    return []
+
+
+def _could_be_sum(text: str, column: pd.Series) -> bool:
+    """Rule out most cells quickly: a total is at least the sum of some of its column's cells."""
+
+    def size(cell: object) -> float:
+        return float(np.fmin(*np.abs(parse_number(spell(cell))[:2])))
+
+    some = column.iloc[:: 1 + len(column) // _FOOTER_ROWS].dropna()
+    return size(text) > max(0.0, np.nansum(list(map(size, some))) - _SUM_TOLERANCE)
 
 
 def _equals_sum(text: str, column: pd.Series) -> bool:

@@ -190,3 +190,13 @@ def test_a_sheet_with_too_many_cells(tmp_path):
 def test_bad_options(cases, option):
     with pytest.raises(RulekitError, match=f"`{next(iter(option))}=` must be"):
         read_table(cases / "clean.csv", **option)
+
+
+def test_a_guess_that_gives_control_codes_is_refused(tmp_path):
+    jobs = ["Büro", "Geschäftsführer", "Sales", "Other"] * 50
+    path = tmp_path / "dos.csv"
+    lines = ["id,job", *(f"{row},{job}" for row, job in enumerate(jobs))]
+    path.write_bytes("\n".join(lines).encode("cp850"))
+    assert list(read_table(path, encoding="cp850")["job"]) == jobs
+    with pytest.raises(RulekitError, match="cp850"):
+        read_table(path)

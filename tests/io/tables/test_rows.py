@@ -204,3 +204,19 @@ def test_parts_have_the_encoding_of_the_whole(csv_file, monkeypatch, encoding, p
     monkeypatch.setattr(limits, "PART_BYTES", part_bytes * 10)
     assert read_table(path)["name"].tolist() == names
     assert [row[0] for row in read_applicants(path)] == names
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize("word", ["", "Total"])
+def test_a_row_of_sums_is_a_total_with_no_label_in_front(csv_file, word, is_first):
+    loans = [f"{row % 2},{100 * row},own" for row in range(1, 21)]
+    total = [f"10,21000,{word}"]
+    lines = [*total, *loans] if is_first else [*loans, *total]
+    with pytest.warns(RulekitWarning, match="as a total"):
+        table = read_table(csv_file("\n".join(["bad,amount,home", *lines])))
+    assert list(table["amount"]) == list(range(100, 2001, 100))
+
+
+def test_one_cell_that_equals_its_columns_sum_makes_no_total(csv_file):
+    loans = [f"{row % 2},{100 * row},own" for row in range(1, 21)]
+    assert len(read_table(csv_file("\n".join(["a,b,c", *loans, "1,21000,own"])))) == 21
