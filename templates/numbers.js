@@ -1,5 +1,5 @@
 // Reads a typed number as `rulekit score` reads the cell of a CSV file. The grammar is that of
-// io/tables/number_formats.py, and the choices are those of io/tables/book_numbers.py.
+// io/tables/numbers.py, and the choices are those of io/tables/for_schema.py.
 function numberReader({ patterns, lookalikes, signs, symbolOfCode, blanks }) {
   function compile(name, flags) {
     const source = patterns[name].replaceAll("(?P<", "(?<").replace(/\(\?P=(\w+)\)/g, "\\k<$1>");

@@ -136,7 +136,9 @@ class Pypmml:
         self._path.unlink(missing_ok=True)
         export.to_pmml(book, self._path)
         model = Model.load(str(self._path))
-        return pd.DataFrame(dict(model.predict(row)) for row in records_with_nan(applicants))
+        answers = [model.predict(row) for row in records_with_nan(applicants)]
+        names = list(answers[0])  # once, since each step over a Java map is a call to Java
+        return pd.DataFrame({name: answer.get(name) for name in names} for answer in answers)
 
     def close(self):
         from pypmml import Model
