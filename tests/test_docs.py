@@ -81,6 +81,7 @@ def is_quoted(quotation, output):
 def project_root(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "160")  # the width of redirected output, whatever the terminal
 
 
 @pytest.fixture(scope="module")

@@ -68,7 +68,9 @@ def with_cutoffs(book: RuleBook, target: CutoffTarget) -> RuleBook:
             "`max_bad_rate=`, `gain=` and `loss=` need a book that was learned with a target."
         )
     if sample is None or not is_current(book, sample) or book.awaiting_risk:
-        raise RulekitError("Count the edited rules first, with `rulekit check --data`.")
+        raise RulekitError(
+            "Count the edited rules first, with `rulekit check --data` or `rulekit.recount`."
+        )
     current = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
     cutoffs = _choose(book, target, current, pinned=())
     book = replace(book, earlier_payoff=None if target.payoff else book.payoff)

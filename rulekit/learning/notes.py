@@ -76,8 +76,8 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
         yield Note(message, serious=True)
     elif book.provenance.edited:
         message = _(
-            "The rules were edited by hand. If the edits drew on the hold-out's figures, those now "
-            "flatter the book."
+            "The rules were edited by hand. If the edits drew on the hold-out, its figures look "
+            "better than they will be in use."
         )
         yield Note(message, warns=False)
     yield from _shaping_notes(book)
@@ -104,7 +104,7 @@ def _shaping_notes(book: RuleBook) -> Iterator[Note]:
     if any(step.holdout_in_view for step in steps):
         message = _(
             "The tree was shaped by hand with the hold-out in view, so the hold-out's figures may "
-            "flatter it. The model card lists the steps."
+            "look better than they will be in use. The model card lists the steps."
         )
         yield Note(message, warns=False, serious=True)
     else:
