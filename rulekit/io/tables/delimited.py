@@ -17,6 +17,7 @@ import pyarrow.csv
 
 from rulekit._utils.cells import SAMPLE_ROWS
 from rulekit._utils.near_matches import MISSING_MARKS
+from rulekit._utils.threads import map_columns
 from rulekit._utils.values import NUMERAL, Indices, spell
 from rulekit.errors import RulekitError
 from rulekit.io.tables import limits
@@ -109,11 +110,14 @@ class _Dialect:
         """
         end = data.rfind(b"\n") + 1
         if b'"' in data:
+            # The rows after the last quotation mark need no check.
+            checked = data[: data.find(b"\n", data.rfind(b'"')) + 1 or None]
             mark = rf"\x{ord(self.delimiter):02x}"
             cell = rf'(?:"(?:[^"]|"")*" *\r*|[^"{mark}\n][^{mark}\n]*|)'
             whole_rows = rf"\A(?:{cell}(?:{mark}{cell})*\n)*"
-            text = pyarrow.scalar(data, pyarrow.large_binary())
-            end = len(data) - len(pc.replace_substring_regex(text, whole_rows, "").as_py())
+            text = pyarrow.scalar(checked, pyarrow.large_binary())
+            if rest := pc.replace_substring_regex(text, whole_rows, "").as_py():
+                end = len(checked) - len(rest)
         return data[:end], data[end:]
 
     def split(self, data: bytes, width: int) -> tuple[Any, Indices]:
@@ -145,7 +149,6 @@ class _Dialect:
     def _read_rows_of_width(self, data: bytes, width: int) -> tuple[Any, list[Any]]:
         """Give a table of the rows that have `width` cells, and Arrow's record of the others."""
         limits.check_shape(self.source, columns=width)
-        names = [str(position) for position in range(width)]
         odd_rows = []
 
         def set_aside(row: Any) -> str:
@@ -153,31 +156,33 @@ class _Dialect:
             return "skip"
 
         try:
-            table = pyarrow.csv.read_csv(
-                pyarrow.py_buffer(data),
-                # With threads, Arrow does not number the rows that it sets aside.
-                pyarrow.csv.ReadOptions(
-                    column_names=names, block_size=limits.MAX_ROW_BYTES, use_threads=False
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=set_aside,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pyarrow.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    check_utf8=False,
-                ),
-            )
+            # With threads, Arrow does not number the rows that it sets aside.
+            table = self.read(data, [pyarrow.large_string()] * width, set_aside, use_threads=False)
         except pyarrow.ArrowInvalid as error:
             raise RulekitError(
                 f"{self.source}: it cannot be split into rows ({error}). A row may have at most "
                 f"{limits.MAX_ROW_BYTES:,} bytes, so shorten or remove any longer one."
             ) from error
         return table, odd_rows
+
+    def read(self, data: bytes, types: list[Any], on_odd_row: Any = None, **options: Any) -> Any:
+        """Have Arrow read columns of these `types`. `options` are for its `ReadOptions`."""
+        type_of = {str(position): each for position, each in enumerate(types)}
+        return pyarrow.csv.read_csv(
+            pyarrow.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                column_names=list(type_of), block_size=limits.MAX_ROW_BYTES, **options
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_odd_row,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=type_of, null_values=[""], strings_can_be_null=True, check_utf8=False
+            ),
+        )
 
 
 def _has_empty_row(table: Any) -> bool:
@@ -246,7 +251,9 @@ class _Parser:
 
         sample = pd.DataFrame(dict(enumerate(zip_longest(*rows[self._n_above :]))), dtype=object)
         self._decimal = options.decimal or detect_decimal_mark(sample, dialect.delimiter)
+        self._plain_decimal = self._decimal or ("." if dialect.delimiter == "," else None)
         self._may_be_numbers = [not keep_as_text(header) for header in self._headers]
+        self._first_rows = table.slice(self._n_above)
 
     def parse(self, data: bytes, *, is_last: bool) -> Grid:
         width, rest = len(self._headers), b""
@@ -256,6 +263,8 @@ class _Parser:
                 data = data.rstrip(b"\r\n" + _CTRL_Z)
             data += b"" if data.endswith(b"\n") else b"\n"
             data, rest = self._dialect.cut_after_last_row(data)
+            if not rest and (body := self._read_if_regular(data)) is not None:
+                return self._filtered(body, pd.Series(dtype=int), is_last)
         table, lengths = self._dialect.split(data, width)
         limits.check_shape(self._source, rows=len(table))
         rows = range(self.n_rows_read + 1, self.n_rows_read + len(table) + 1)
@@ -276,14 +285,42 @@ class _Parser:
         body = self._to_frame(table).set_axis(rows)
         return self._filtered(body, n_cells[n_cells < self._min_cells], is_last)
 
-    def _to_frame(self, table: Any) -> pd.DataFrame:
-        decimal = self._decimal or ("." if self._dialect.delimiter == "," else None)
-        columns = [
-            _as_plain_numbers(cells, decimal) if may_be_numbers else cells
-            for cells, may_be_numbers in zip(table.columns, self._may_be_numbers, strict=False)
+    def _read_if_regular(self, data: bytes) -> pd.DataFrame | None:
+        """Read a large file in threads, and its decimals directly, unless a row needs a look."""
+        is_usual = (
+            self._n_above == 1 and self._plain_decimal == "." and not self._dialect.is_aligned
+        )
+        if self.n_rows_read or len(data) <= limits.PART_BYTES or not is_usual:
+            return None
+        types = [
+            cells.type if cells.type == pyarrow.float64() else pyarrow.large_string()
+            for cells in self._typed_columns(self._first_rows)
         ]
+        try:
+            table = self._dialect.read(data, types, skip_rows_after_names=1)
+        except pyarrow.ArrowInvalid:
+            return None
+        has_line_breaks = b'"' in data and data.count(b"\n") != len(table) + 1
+        decimals = (cells for cells in table.columns if cells.type == pyarrow.float64())
+        if has_line_breaks or _has_empty_row(table) or not all(map(_are_exact, decimals)):
+            return None
+        limits.check_shape(self._source, rows=len(table) + 1)
+        return self._to_frame(table).set_axis(range(2, len(table) + 2))
+
+    def _typed_columns(self, table: Any) -> list[Any]:
+        def typed(position: int) -> Any:
+            cells = table.column(position)
+            if cells.type == pyarrow.float64() or not self._may_be_numbers[position]:
+                return cells
+            return _as_plain_numbers(cells, self._plain_decimal)
+
+        width = len(self._headers)
+        return map_columns(typed, range(width), width * len(table))
+
+    def _to_frame(self, table: Any) -> pd.DataFrame:
+        columns = self._typed_columns(table)
         table = pyarrow.table(columns, names=table.column_names[: len(columns)])
-        body: pd.DataFrame = table.to_pandas(use_threads=False)
+        body: pd.DataFrame = table.to_pandas()
         return body.set_axis(range(len(columns)), axis=1)
 
     def _filtered(self, body: pd.DataFrame, short_rows: pd.Series, is_last: bool) -> Grid:
@@ -383,6 +420,10 @@ def _as_plain_numbers(cells: Any, decimal: str | None) -> Any:
     for number_type in ["int64", "float64"] if are_integers else ["float64"]:
         with suppress(pyarrow.ArrowInvalid):
             numbers = texts.cast(number_type)
-            low, high = pc.min_max(numbers).as_py().values()
-            return numbers if max(-low, high) < EXACT_INTEGER_LIMIT else cells
+            return numbers if _are_exact(numbers) else cells
     return cells
+
+
+def _are_exact(numbers: Any) -> bool:
+    low, high = pc.min_max(numbers).as_py().values()
+    return bool(max(-low, high) < EXACT_INTEGER_LIMIT)

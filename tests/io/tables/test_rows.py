@@ -220,3 +220,35 @@ def test_a_row_of_sums_is_a_total_with_no_label_in_front(csv_file, word, is_firs
 def test_one_cell_that_equals_its_columns_sum_makes_no_total(csv_file):
     loans = [f"{row % 2},{100 * row},own" for row in range(1, 21)]
     assert len(read_table(csv_file("\n".join(["a,b,c", *loans, "1,21000,own"])))) == 21
+
+
+@pytest.mark.parametrize(
+    "late_row",
+    [
+        *("7,1.5,x", "007,1.5,x", "7,,", ",,", "", "7,n/a,x", "7,nan,x", "7, 1.5 ,x", "7,12,x"),
+        *("7,1e400,x", "7,12345678901234567890,x", "7,1.5", "7,1.5,x,y", "id,rate,note"),
+        *('7,"1.5","a,b"', '7,1.5,"a\nb"', '7,1.5,"a\n8,2.5,b"', '7,1.5,"open', "7,5%,x"),
+    ],
+)
+def test_a_large_file_is_read_as_a_small_one_is(csv_file, monkeypatch, late_row):
+    rows = [f"{row},{row / 8},{'xy'[row % 2]}" for row in range(1, 401)]
+    path = csv_file("\n".join(["id,rate,note", *rows, late_row, "9,0.5,y", ""]))
+
+    def outcome():
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                table = read_table(path)
+            except RulekitError as error:
+                return str(error)
+        return table.to_csv(), list(table.dtypes), [str(each.message) for each in caught]
+
+    as_small = outcome()
+    monkeypatch.setattr(limits, "PART_BYTES", 1000)
+    assert outcome() == as_small
+
+
+def test_a_line_break_in_a_large_files_header_makes_no_row(csv_file, monkeypatch):
+    monkeypatch.setattr(limits, "PART_BYTES", 1000)
+    rows = [f"{row},{'xy'[row % 2]}" for row in range(1, 401)]
+    table = read_table(csv_file("\n".join(['"loan\nid",note', *rows, ""])))
+    assert list(table.iloc[:, 0]) == list(range(1, 401))
