@@ -8,14 +8,13 @@ import no heavy library.
 # ruff: noqa: RUF009  # `setting` returns a dataclass field
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple
 
 from rulekit._utils.language import Language
 from rulekit._utils.validation import Checked, Codes, Names, Text, from_percent
-from rulekit.errors import warn
 
 # The headings of --help, in order.
 HELP_GROUPS = (
@@ -467,116 +466,3 @@ SETTINGS_OF_JOBS = {
     "rank": (*RANKING_SETTINGS, *_OF_ANY_JOB),
     "backtest": (*BACKTEST_SETTINGS, *_OF_ANY_JOB, "test", "declined", "by"),
 }
-
-PRUNING_THAT_USES = {
-    "confidence_factor": "error",
-    "subtree_raising": "error",
-    "pruning_share": "holdout",
-}
-
-
-def warn_of_idle_settings(settings: TreeSettings, given: Mapping[str, Any]) -> None:
-    """Warn of each setting that the user has `given`, but that the others leave with no effect."""
-    for name, value in given.items():
-        if value is not None and (cause := _why_idle(name, settings)):
-            warn(f"`{name}=` has no effect {cause}.")
-
-
-def warn_of_settings_idle_in_ranking(given: Mapping[str, Any]) -> None:
-    for name, value in given.items():
-        if value is not None and name not in RANKING_SETTINGS:
-            warn(f"`{name}=` has no effect on a ranking, which judges each column alone.")
-
-
-def _why_idle(name: str, settings: TreeSettings) -> str | None:
-    kind = settings.kind if isinstance(settings, LearnSettings) else "tree"
-    if name in ("criterion", "categorical_split", "overgrow") and kind in _SCORED:
-        return f'with `kind="{kind}"`, which grows no tree'
-    if name == "max_conditions" and kind == "scorecard":
-        return "in a scorecard, whose bins have one condition each"
-    if name in PRUNING_THAT_USES and settings.pruning != PRUNING_THAT_USES[name]:
-        return f'without `pruning="{PRUNING_THAT_USES[name]}"`'
-    if name == "overgrow" and settings.overgrow > 1 and settings.max_leaf_nodes is None:
-        limit = "max_rules" if isinstance(settings, LearnSettings) else "max_leaf_nodes"
-        return f"without `{limit}=`"
-    return None
-
-
-Columns = str | Iterable[str] | None
-Share = float | str | None  # such as 0.7 or "70%"
-
-
-class LearnOptions(TypedDict, total=False):
-    """The settings of `learn` as users may give them, for type checkers and editors.
-
-    A type checker cannot derive this list from the fields above. A test keeps the two in step.
-    """
-
-    good: object
-    policy: object
-    derive: Mapping[str, str] | None
-    exclude: Columns
-    protected: Columns
-    fixed: Columns
-    keep: Columns
-    top: Share
-    categorical: Columns
-    numeric: Columns
-    open: Columns
-    closed: Columns
-    ordered: Mapping[str, Iterable[object]] | None
-    special: Mapping[str, float | str | Iterable[float | str]] | None
-    accepted_range: Mapping[str, Iterable[float | None] | None] | None
-    monotone: Mapping[str, str] | None
-    bins: Mapping[str, Iterable[object]] | None
-    labels: Mapping[str, str] | None
-    units: Mapping[str, str] | None
-    value_labels: Mapping[str, Mapping[Any, str]] | None
-    group: str | None
-    weight: str | None
-    weights_are_counts: bool
-    class_weight: Literal["balanced"] | Mapping[Any, float] | None
-    lang: Literal["en", "zh"]
-    purpose: str | None
-    seed: int
-
-    kind: Literal["tree", "list", "points", "scorecard"]
-    guide: object
-    guide_high: Literal["risky", "safe"] | None
-    min_lift: float | None
-    max_declined: Share
-    scale_score: float
-    scale_odds: float
-    scale_double: float
-
-    approval_rate: Share
-    max_bad_rate: Share
-    refer_rate: Share
-    gain: Share
-    loss: Share
-    exposure: str | None
-    loss_column: str | None
-    loss_rate: Share
-    reasons: object
-    terms: Mapping[str, Mapping[Any, Any]] | None
-
-    preset: Literal["credit", "textbook"]
-    max_rules: int | None
-    max_leaf_nodes: int | None
-    max_conditions: int | None
-    max_depth: int | None
-    min_samples_leaf: Share
-    min_samples_split: float | None
-    min_gain: float
-    min_gain_ratio: float
-    criterion: Literal["gain_ratio", "gain", "gini"]
-    categorical_split: Literal["binary", "multiway"]
-    missing: Literal["branch", "fractional"]
-    max_bins: int | None
-    overgrow: int
-    first_split: str | None
-    shaping: Iterable[Mapping[str, Any]] | None
-    pruning: Literal["collapse", "error", "holdout"] | None
-    confidence_factor: float
-    subtree_raising: bool
-    pruning_share: float

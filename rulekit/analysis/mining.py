@@ -19,6 +19,7 @@ from rulekit.induction.mining import mine_rules
 from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
 from rulekit.learning.coding import decode_condition
+from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import code_prepared
@@ -26,7 +27,7 @@ from rulekit.model.conditions import Condition, only_blanks
 from rulekit.model.regions import Space, meet
 from rulekit.model.schema import Decision
 from rulekit.rules import Rule
-from rulekit.settings import MINING_SETTINGS, LearnOptions
+from rulekit.settings import MINING_SETTINGS
 from rulekit.text.wording import matches_every_value
 
 Side = Literal["risky", "safe"]

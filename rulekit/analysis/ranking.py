@@ -15,15 +15,15 @@ from rulekit._utils.weights import weighted_by, weights_or_zero
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import DEFAULT_BINS, Binning, Bins, bin_column
 from rulekit.learning.infer_schema import infer_column
+from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.pooling import with_rare_text_hidden
 from rulekit.learning.preparing import Prepared, prepare
-from rulekit.learning.settings import Settings
+from rulekit.learning.settings import Settings, warn_of_settings_idle_in_ranking
 from rulekit.learning.stages import code_prepared
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.counts import ratio
 from rulekit.model.schema import Column
-from rulekit.settings import LearnOptions, warn_of_settings_idle_in_ranking
 from rulekit.text.wording import predicate
 
 _GAINS = ["gain", "net_gain", "split_information", "gain_ratio", "gini_gain"]

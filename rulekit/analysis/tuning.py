@@ -31,13 +31,13 @@ from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customer_column, customers_in, dates_to_split_by
 from rulekit.learning.guides import resolve_guide
 from rulekit.learning.infer_schema import infer_target
+from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.preparing import Prepared, prepare
-from rulekit.learning.settings import Settings
+from rulekit.learning.settings import Settings, warn_of_idle_settings
 from rulekit.learning.stages import behind_policy, code_prepared, grow_book
 from rulekit.model.counts import TRAIN
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
-from rulekit.settings import LearnOptions, warn_of_idle_settings
 from rulekit.tree import CodedTable
 
 _TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_conditions")

@@ -23,13 +23,14 @@ from rulekit.learning.column_settings import with_accepted_range, with_style
 from rulekit.learning.flatten import tree_book
 from rulekit.learning.infer_schema import infer_column, infer_target
 from rulekit.learning.pooling import loans_by_level, without_rare_text
+from rulekit.learning.settings import warn_of_idle_settings
 from rulekit.model.conditions import is_true
 from rulekit.model.nodes import Node, depths, importances
 from rulekit.model.profiles import profile_columns
 from rulekit.model.provenance import Provenance, fingerprint
 from rulekit.model.schema import Column, Schema
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.settings import TreeSettings, warn_of_idle_settings
+from rulekit.settings import TreeSettings
 from rulekit.text.wording import describe
 from rulekit.tree import learn_tree
 

@@ -15,17 +15,19 @@ from pydantic import PlainValidator
 from rulekit._utils.validation import validated
 from rulekit.book.kinds import kind_named
 from rulekit.book.shaping import ShapingStep
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, warn
 from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.learning.manual_bins import ManualBins, checked_bins
 from rulekit.model.risk import CutoffTarget
 from rulekit.model.schema import word_code
 from rulekit.settings import (
+    _SCORED,
     BACKTEST_SETTINGS,
     JOB_SETTINGS,
     LEARN_SETTINGS,
-    PRUNING_THAT_USES,
+    RANKING_SETTINGS,
     LearnSettings,
+    TreeSettings,
     WrittenRule,
 )
 
@@ -298,3 +300,37 @@ def as_plain_data(value: Any, none: str | None = None) -> Any:
     if isinstance(value, tuple | list):
         return [as_plain_data(item, none) for item in value]
     return none if value is None else value
+
+
+PRUNING_THAT_USES = {
+    "confidence_factor": "error",
+    "subtree_raising": "error",
+    "pruning_share": "holdout",
+}
+
+
+def warn_of_idle_settings(settings: TreeSettings, given: Mapping[str, Any]) -> None:
+    """Warn of each setting that the user has `given`, but that the others leave with no effect."""
+    for name, value in given.items():
+        if value is not None and (cause := _why_idle(name, settings)):
+            warn(f"`{name}=` has no effect {cause}.")
+
+
+def warn_of_settings_idle_in_ranking(given: Mapping[str, Any]) -> None:
+    for name, value in given.items():
+        if value is not None and name not in RANKING_SETTINGS:
+            warn(f"`{name}=` has no effect on a ranking, which judges each column alone.")
+
+
+def _why_idle(name: str, settings: TreeSettings) -> str | None:
+    kind = settings.kind if isinstance(settings, LearnSettings) else "tree"
+    if name in ("criterion", "categorical_split", "overgrow") and kind in _SCORED:
+        return f'with `kind="{kind}"`, which grows no tree'
+    if name == "max_conditions" and kind == "scorecard":
+        return "in a scorecard, whose bins have one condition each"
+    if name in PRUNING_THAT_USES and settings.pruning != PRUNING_THAT_USES[name]:
+        return f'without `pruning="{PRUNING_THAT_USES[name]}"`'
+    if name == "overgrow" and settings.overgrow > 1 and settings.max_leaf_nodes is None:
+        limit = "max_rules" if isinstance(settings, LearnSettings) else "max_leaf_nodes"
+        return f"without `{limit}=`"
+    return None

@@ -16,11 +16,11 @@ from rulekit.analysis.tuning import Tuning, tune
 from rulekit.book.column_styles import Styles
 from rulekit.errors import RulekitWarning, warn
 from rulekit.learning.preparing import prepare
-from rulekit.learning.settings import Settings
+from rulekit.learning.settings import Settings, warn_of_idle_settings
 from rulekit.learning.stages import learn_prepared
 from rulekit.model.counts import TEST
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.settings import SETTINGS_OF_JOBS, warn_of_idle_settings
+from rulekit.settings import SETTINGS_OF_JOBS
 from rulekit.workflow.job import SETTINGS_NAME, Job
 from rulekit.workflow.library import showing_settings
 from rulekit.workflow.loan_files import (

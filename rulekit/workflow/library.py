@@ -19,9 +19,10 @@ from rulekit.io.policy_files import with_files_read
 from rulekit.io.tables import read_table
 from rulekit.io.tables.table import remembered_styles
 from rulekit.learning.in_engine.engine_learner import learn_in_engine
+from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.notes import data_notes
 from rulekit.learning.preparing import prepare
-from rulekit.learning.settings import Settings
+from rulekit.learning.settings import Settings, warn_of_idle_settings
 from rulekit.learning.stages import learn_prepared
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import (
@@ -31,8 +32,6 @@ from rulekit.settings import (
     MINING_SETTINGS,
     RANKING_SETTINGS,
     SETTINGS,
-    LearnOptions,
-    warn_of_idle_settings,
 )
 
 Function = TypeVar("Function", bound=Callable[..., Any])

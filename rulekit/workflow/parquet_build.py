@@ -28,10 +28,10 @@ from rulekit.learning.customers import (
     has_new_customers,
 )
 from rulekit.learning.in_engine.engine_learner import learn_in_engine
+from rulekit.learning.settings import warn_of_idle_settings
 from rulekit.model.counts import TEST
 from rulekit.model.provenance import HoldoutRecipe
 from rulekit.scoring.sql.dialects import dialect_named
-from rulekit.settings import warn_of_idle_settings
 from rulekit.workflow.job import Job
 from rulekit.workflow.loan_files import name_file_in_errors, read_rejects, record_holdout
 

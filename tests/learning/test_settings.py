@@ -15,8 +15,8 @@ from engines import require
 from tables import ROOT, learn, random_loans
 
 import rulekit
-from rulekit.learning.settings import Settings
-from rulekit.settings import LearnOptions, warn_of_settings_idle_in_ranking
+from rulekit.learning.keywords import LearnOptions
+from rulekit.learning.settings import Settings, warn_of_settings_idle_in_ranking
 
 SETTINGS = {field.name: field for field in fields(Settings)}
 
