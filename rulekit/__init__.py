@@ -8,6 +8,7 @@ from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.version import __version__
 
 if TYPE_CHECKING:
+    from rulekit import export, workflow
     from rulekit.analysis.backtest import Backtest, backtest
     from rulekit.analysis.comparison import Comparison, compare
     from rulekit.analysis.editor import TreeEditor
