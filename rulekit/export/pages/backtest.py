@@ -60,8 +60,8 @@ def mining_page(found: pd.DataFrame) -> Page:
         finding = _("No rule stands out from what a search of chance data would find.")
         return Page(_("Mined rules"), finding=finding)
     finding = _(
-        "{rules} would add to the policy. A rule's added hits are the loans that pass the rules "
-        "above it.",
+        "{rules} would add to the policy. A rule's added hits are those that no rule above it "
+        "catches.",
         rules=counted(len(found), "rule"),
     )
     fields = usual("rule", "when", "decision", "hits") | _amount_field()
