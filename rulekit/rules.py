@@ -123,12 +123,16 @@ class FlatTree(NamedTuple):
 
 
 def tree_to_rules(
-    tree: Tree, schema: Schema, count: Callable[[list[Side]], RuleCounts]
+    tree: Tree,
+    schema: Schema,
+    count: Callable[[list[Side]], RuleCounts],
+    within_intervals: bool = False,
 ) -> FlatTree:
     """Make one rule for each leaf, the riskiest first or, with no bad label, the largest.
 
     `count` applies the rules' conditions to the training rows, wherever those are. No figure is
-    copied from the nodes, which may hold fractions of rows.
+    copied from the nodes, which may hold fractions of rows. `within_intervals` keeps each risk
+    in the 95% interval of its rule's own bad rate.
     """
     tree, paths = complete_tree(tree, schema)
     counted = count([path.side for path in paths])
@@ -140,7 +144,7 @@ def tree_to_rules(
         rules = _majority_rules(tree, paths, counts, schema)
         order = sorted(range(len(rules)), key=lambda index: -counts[index].weight)
     else:
-        portfolio, risks = _risks(tree, paths, counted, schema)
+        portfolio, risks = _risks(tree, paths, counted, schema, within_intervals)
         rules = _deciding_rules(paths, counts, risks, schema, Cutoffs.starting_values(portfolio))
         order = sorted(range(len(rules)), key=lambda index: -risks[index])
 
@@ -167,7 +171,7 @@ def as_effects(shifts: Mapping[str, float]) -> Effects:
 
 
 def _risks(
-    tree: Tree, paths: list[Path], counted: RuleCounts, schema: Schema
+    tree: Tree, paths: list[Path], counted: RuleCounts, schema: Schema, within_intervals: bool
 ) -> tuple[float, list[float]]:
     """Give the risk of the portfolio, and that of each path."""
     counts, total = counted.counts[:-1], add_up(counted.counts)
@@ -179,7 +183,9 @@ def _risks(
         portfolio = portfolio_rate(total, float(expected_bads.sum()) / total.weight)
         risks = guided_risks(expected_bads, counts=counts, total=total)
     sides = [path.side for path in paths]
-    return portfolio, enforce_monotonic(risks, sides, schema, counts=counts, total=total)
+    return portfolio, enforce_monotonic(
+        risks, sides, schema, counts=counts, total=total, within_intervals=within_intervals
+    )
 
 
 def _deciding_rules(

@@ -95,6 +95,11 @@ def _as_limits(value: Any) -> Any:
     return (None, None) if limits == [None] else list(map(from_percent, limits))
 
 
+def _for_every_column(value: Any) -> Any:
+    """Let one word stand for a mapping that gives it to every column."""
+    return {"*": value} if isinstance(value, str) else value
+
+
 Positive = Annotated[int, Checked(ge=1)]
 _AboveZero = Annotated[float, Checked(gt=0)]
 _CountOrShare = Annotated[float, Checked(_share_from_percent, gt=0)]
@@ -102,6 +107,12 @@ _Rate = Annotated[float, Checked(from_percent, gt=0, le=1)]
 _Money = Annotated[float, Checked(from_percent, gt=0, le=1e15)]
 _Labels = Text | Annotated[tuple[Text, ...], Checked(min_length=1)]
 _Limits = Annotated[tuple[float | None, float | None], Checked(_as_limits)]
+
+# The keys of these are the names of columns, or patterns in which * stands for any text.
+_Directions = Annotated[
+    Mapping[Text, Literal["up", "down", "auto", "none"]], Checked(_for_every_column)
+]
+_BlankChoices = Annotated[Mapping[Text, Literal["learn", "refer"]], Checked(_for_every_column)]
 
 # By the name of a column or the id of a rule: its "code" and "text", and those of each of `FAULTS`.
 Reasons = dict[str, dict[str, Any]]
@@ -262,9 +273,11 @@ class LearnSettings(TreeSettings):
     guide: Any = setting(
         None,
         KIND,
-        "boosted|COL",
-        'What to learn from in place of the outcomes: "boosted" or a column of scores. Python may '
-        "also give a fitted model, or a score for each row.",
+        "auto|none|boosted|COL",
+        'What to learn from in place of the outcomes: a "boosted" model or a column of scores. '
+        '"auto" takes the boosted model where it helps. Python may also give a fitted model, or a '
+        "score for each row.",
+        credit="auto",
     )
     guide_high: Literal["risky", "safe"] | None = setting(
         None, KIND, "safe|risky", "What a high score of the guide means, if no outcomes show it."
@@ -333,8 +346,19 @@ class LearnSettings(TreeSettings):
         "COL=LOW,HIGH...",
         "Refer any number outside this range. None lifts a limit, and * is every column.",
     )
-    monotone: Mapping[Text, Literal["up", "down"]] = setting(
-        {}, TREE, "COL=up|down...", "Risk may go only up, or only down, as the column rises."
+    monotone: _Directions = setting(
+        {},
+        TREE,
+        "COL=up|down|none...",
+        "Risk may go only up, or only down, as the column rises. Other columns follow any clear "
+        'trend ("auto"), unless this is "none". A name may be a pattern, such as PAY_*.',
+        credit="auto",
+    )
+    blanks: _BlankChoices = setting(
+        {},
+        VALUES,
+        "COL=refer|learn...",
+        'Never approve on a blank in this column. "refer" alone says so of every column.',
     )
     bins: Any = setting(
         {}, VALUES, "COL=A,B...", "A number's only cuts, or a category's groups of levels (A|B,C)."

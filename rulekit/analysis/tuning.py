@@ -26,15 +26,14 @@ from rulekit._utils.weights import (
 from rulekit.analysis.metrics import compute_metrics, gini_of_scores
 from rulekit.book.kinds import kind_named
 from rulekit.errors import RulekitError, RulekitWarning, suggestion
-from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customer_column, customers_in, dates_to_split_by
-from rulekit.learning.guides import resolve_guide
+from rulekit.learning.guides import has_guide, resolve_guide
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings, warn_of_idle_settings
-from rulekit.learning.stages import behind_policy, code_prepared, grow_book
+from rulekit.learning.stages import behind_policy, grow_book, rows_to_learn_from
 from rulekit.model.counts import TRAIN
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
@@ -282,12 +281,14 @@ class CrossValidator:
         last = self._last if self._last and self._last.fold is fold else None
         if last is None or last.key != key:
             whole = prepare(self._table.iloc[fold.train], settings)
-            prepared = keep_top(whole.passing())
             risks = last.guide_risks if last else None
-            if risks is None and settings.is_guided:
-                _guide, risks = resolve_guide(prepared)
-            last = _PreparedFold(fold, key, whole, prepared, code_prepared(prepared), risks)
-            self._last = last
+            last = _PreparedFold(fold, key, whole, *rows_to_learn_from(whole), risks)
+        is_guided = has_guide(replace(last.whole, settings=settings))
+        if is_guided and last.guide_risks is None:
+            last = last._replace(guide_risks=resolve_guide(last.prepared)[1])
+        self._last = last
+        if not is_guided:
+            last = last._replace(guide_risks=None)
         # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.
         settings = replace(settings, min_samples_leaf=last.prepared.settings.min_samples_leaf)
         return last._replace(prepared=replace(last.prepared, settings=settings))

@@ -157,6 +157,8 @@ def _parse(name: str, form: str, value: Any) -> Any:
         return value[0]
     if "=" not in form:
         return value
+    if name in ("monotone", "blanks"):  # a word alone is for every column
+        value = [text if "=" in text else f"*={text}" for text in value]
     pairs = _parse_pairs(name, value, has_lists="," in form)
     if name == "bins":
         return {column: _parse_bins(parts) for column, parts in pairs.items()}

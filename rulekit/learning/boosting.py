@@ -59,6 +59,11 @@ class Booster:
             customers = None if customers is None else customers[rows]
             weights = None if (weights == 1).all() else weights
         weights = as_row_weights(weights)
+        # An engine's rows have no order, so theirs must not decide which are set aside.
+        order = np.lexsort((*([] if weights is None else [weights]), outcomes, *matrix.T))
+        matrix, outcomes = matrix[order], outcomes[order]
+        weights = None if weights is None else weights[order]
+        customers = None if customers is None else pd.factorize(customers[order])[0]
         stops_early = bool(np.bincount(outcomes).min() >= _FEWEST_TO_STOP_ON)
         n_models = 1
         if stops_early:

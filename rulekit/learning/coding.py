@@ -26,7 +26,9 @@ from rulekit.rules import shortest_form
 from rulekit.settings import TreeSettings
 from rulekit.tree import CodedTable, level_bins
 
-_MAX_SOFT_LABEL_ROWS = 20_000
+_MAX_SOFT_LABEL_ROWS = (
+    30_000  # the default guide needs no sample, which would follow the rows' order
+)
 MONOTONE_SIGNS = {"up": 1, "down": -1, None: 0}
 
 

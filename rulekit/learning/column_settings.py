@@ -55,14 +55,15 @@ def with_settings(column: Column, settings: Settings) -> Column:
     elif name in settings.special or name in settings.units:
         setting = "special" if name in settings.special else "units"
         raise RulekitError(f'`{setting}=` is for numbers, but "{name}" is a category.')
-    elif name in settings.monotone and not column.ordered:
+    elif name in settings.monotone and settings.direction_of(name) and not column.ordered:
         raise RulekitError(
             f'`monotone=` needs an order, but "{name}" is a category. List its levels in '
             "`ordered=`."
         )
     return replace(
         column,
-        monotone=settings.monotone.get(name),
+        # A pattern passes over the categories that have no order.
+        monotone=settings.direction_of(name) if column.kind == "number" or column.ordered else None,
         label=settings.labels.get(name, ""),
         unit=settings.units.get(name, ""),
         value_labels=_value_labels(column, settings),

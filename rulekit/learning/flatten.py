@@ -31,6 +31,7 @@ def tree_book(
     weights: Floats | None,
     provenance: Provenance,
     chances: Floats | None = None,
+    within_intervals: bool = False,
 ) -> RuleBook:
     """Make one rule for each leaf, and count it by applying it to the rows.
 
@@ -54,11 +55,15 @@ def tree_book(
             expected_bads = np.bincount(positions, weighted, len(counts)).astype(float)
         return RuleCounts(counts, int(np.count_nonzero(outcomes < 0)), expected_bads)
 
-    return counted_tree_book(tree, schema, count, provenance)
+    return counted_tree_book(tree, schema, count, provenance, within_intervals)
 
 
 def counted_tree_book(
-    tree: Tree, schema: Schema, count: Callable[[list[Side]], RuleCounts], provenance: Provenance
+    tree: Tree,
+    schema: Schema,
+    count: Callable[[list[Side]], RuleCounts],
+    provenance: Provenance,
+    within_intervals: bool = False,
 ) -> RuleBook:
     """Make one rule for each leaf. `count` applies the rules' conditions to the training rows."""
 
@@ -66,7 +71,7 @@ def counted_tree_book(
         check_size(len(rules))
         return count(rules)
 
-    flat = tree_to_rules(tree, schema, count_if_few)
+    flat = tree_to_rules(tree, schema, count_if_few, within_intervals)
     default = default_rule(schema, flat.train.total, flat.portfolio or 0.0)
     return RuleBook(
         schema,

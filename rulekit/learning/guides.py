@@ -27,6 +27,9 @@ from rulekit.learning.settings import Settings
 from rulekit.model.profiles import empty_profile
 from rulekit.model.provenance import GuideRecord
 
+# A tree learns as well from the outcomes of a longer table, and a guide needs enough of each.
+MOST_LOANS_TO_GUIDE = 30_000
+_FEWEST_TO_GUIDE = 50
 _LEAST_CHANCE = 1e-6  # keeps the log-odds finite
 # How far the bad rates may spread, as a multiple of the spread of chances that are to be trusted.
 _TRUSTED_SPREAD = (2 / 3, 3 / 2)
@@ -38,6 +41,18 @@ class Guide:
 
     record: GuideRecord
     scores: Callable[[pd.DataFrame], Floats] | None
+
+
+def has_guide(prepared: Prepared) -> bool:
+    """Tell whether the settings ask for a guide, or leave it open and one would help."""
+    settings = prepared.settings
+    if settings.is_guided or not settings.may_be_guided:
+        return settings.is_guided
+    loans = np.bincount(
+        prepared.outcomes, prepared.weights if settings.weights_are_counts else None
+    )
+    is_in_range = loans.sum() <= MOST_LOANS_TO_GUIDE or settings.kind == "list"
+    return bool(is_in_range and loans.min() >= _FEWEST_TO_GUIDE)
 
 
 def resolve_guide(prepared: Prepared) -> tuple[Guide, Floats]:

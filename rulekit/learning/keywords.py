@@ -28,7 +28,8 @@ class LearnOptions(TypedDict, total=False):
     ordered: Mapping[str, Iterable[object]] | None
     special: Mapping[str, float | str | Iterable[float | str]] | None
     accepted_range: Mapping[str, Iterable[float | None] | None] | None
-    monotone: Mapping[str, str] | None
+    monotone: Literal["auto", "none"] | Mapping[str, str] | None
+    blanks: Literal["learn", "refer"] | Mapping[str, str] | None
     bins: Mapping[str, Iterable[object]] | None
     labels: Mapping[str, str] | None
     units: Mapping[str, str] | None

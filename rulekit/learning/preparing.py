@@ -43,7 +43,7 @@ from rulekit.learning.written_rules import (
     written_column,
 )
 from rulekit.model.counts import Money
-from rulekit.model.provenance import LeftOut
+from rulekit.model.provenance import LeftOut, Trend
 from rulekit.model.schema import Column, Schema
 from rulekit.rules import Rule
 from rulekit.scoring.outcomes import read_money
@@ -56,6 +56,7 @@ class Prepared:
     `series` holds those columns by name. `kept` marks these rows in `source`, which is the table
     as it was given. `settings` has the preset's leaf size filled in.
     `policy` has the written rules, and `evident_codes` the special codes that no one declared.
+    `trends` has the evidence for the columns' directions, once those have been found.
     """
 
     schema: Schema
@@ -68,6 +69,7 @@ class Prepared:
     kept: Mask
     policy: tuple[Rule, ...] = ()
     evident_codes: Codes = field(default_factory=dict)
+    trends: dict[str, Trend] = field(default_factory=dict)
 
     def passing(self) -> Self:
         """Give the rows that pass the policy, which are those to learn from."""

@@ -5,7 +5,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Self
 
@@ -19,7 +20,7 @@ from rulekit.errors import RulekitError, warn
 from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.learning.manual_bins import ManualBins, checked_bins
 from rulekit.model.risk import CutoffTarget
-from rulekit.model.schema import word_code
+from rulekit.model.schema import Direction, word_code
 from rulekit.settings import (
     _SCORED,
     BACKTEST_SETTINGS,
@@ -38,8 +39,9 @@ _CREDIT_PRESET = {
 }
 _MOST_POINTS_CONDITIONS = 3
 _SCORECARD_BINS = 60
+_TAKE_PATTERNS = ("monotone", "blanks")
 _NEED_BAD_LABEL = (
-    *("policy", "good", "reasons", "monotone", "protected", "exposure"),
+    *("policy", "good", "reasons", "protected", "exposure"),
     *(each.name for each in fields(CutoffTarget)),
 )
 # No column may be named in both settings of a pair.
@@ -79,7 +81,9 @@ class Settings(LearnSettings, CutoffTarget):
         _refuse_contradictions(settings)
         _refuse_missing_outcomes(settings)
         _refuse_unusable(settings, given)
-        return replace(settings, max_leaf_nodes=settings.max_rules)
+        others = {"*": "auto" if settings.preset == "credit" else "none"}
+        monotone = others | dict(settings.monotone)
+        return replace(settings, max_leaf_nodes=settings.max_rules, monotone=monotone)  # type: ignore[arg-type]
 
     @classmethod
     def for_policy(cls, options: Mapping[str, Any]) -> Self:
@@ -135,9 +139,29 @@ class Settings(LearnSettings, CutoffTarget):
                 named[name] = [value] if isinstance(value, str) else list(value or ())
         for name in ("special", "accepted_range", "value_labels"):
             named[name] = [column for column in named[name] if column != "*"]
+        for name in _TAKE_PATTERNS:
+            named[name] = [column for column in named[name] if "*" not in column]
         named["guide"] = [self.guide] if self.guide_column else []
         named["group"] = [self.group_column] if self.group_column else []
         return named
+
+    def require_matches(self, columns: Collection[str]) -> None:
+        """Refuse a pattern that matches none of the table's columns, as it must be mistyped."""
+        for name in _TAKE_PATTERNS:
+            for pattern in getattr(self, name):
+                if not any(_matches(column, pattern) for column in columns):
+                    raise RulekitError(f'`{name}=` has "{pattern}", which matches no column.')
+
+    def direction_of(self, name: str) -> Direction | None:
+        """Give the direction that the user has set for a column, if any."""
+        direction = _choice_for(name, self.monotone)
+        return direction if direction in ("up", "down") else None  # type: ignore[return-value]
+
+    def follows_trend(self, name: str) -> bool:
+        return _choice_for(name, self.monotone) == "auto"
+
+    def refers_blanks(self, name: str) -> bool:
+        return _choice_for(name, self.blanks) == "refer"
 
     def for_reading(self) -> dict[str, Any]:
         """Give the keywords with which `read_table` reads the columns as these settings mean."""
@@ -163,8 +187,8 @@ class Settings(LearnSettings, CutoffTarget):
     @property
     def always_kept(self) -> set[str | None]:
         """The columns that are used even if they look like identifiers, or rank low."""
-        described = (*self.ordered, *self.monotone, *self.bins, *self.derive)
-        return {*self.keep, *described, self.first_split}
+        described = (*self.ordered, *filter(self.direction_of, self.monotone), *self.bins)
+        return {*self.keep, *described, *self.derive, self.first_split}
 
     @property
     def group_column(self) -> str | None:
@@ -192,18 +216,43 @@ class Settings(LearnSettings, CutoffTarget):
 
     @property
     def is_guided(self) -> bool:
-        """A book with a score always has a guide: the boosted model, unless one is given."""
-        return self.guide is not None or kind_named(self.kind).has_score
+        """Whether there is a guide on any table. A book with a score always has one."""
+        return not _is_one_of(self.guide, None, "auto", "none") or kind_named(self.kind).has_score
+
+    @property
+    def may_be_guided(self) -> bool:
+        """Whether the size of the table decides that. Some settings speak of outcomes alone."""
+        is_about_outcomes = (
+            self.criterion != "gain_ratio"
+            or self.missing == "fractional"
+            or any((self.min_gain, self.min_gain_ratio, self.pruning, self.class_weight))
+        )
+        has_budget = self.bad is not None and self.max_rules is not None
+        return _is_one_of(self.guide, "auto") and has_budget and not is_about_outcomes
 
     @property
     def has_own_guide(self) -> bool:
         """Whether the user brought a model or scores, and did not leave the guide to rulekit."""
-        is_boosted = isinstance(self.guide, str) and self.guide == "boosted"
-        return self.guide is not None and not is_boosted
+        return not _is_one_of(self.guide, None, "auto", "none", "boosted")
 
     @property
     def guide_column(self) -> str | None:
         return self.guide if isinstance(self.guide, str) and self.has_own_guide else None
+
+
+def _is_one_of(guide: object, *words: str | None) -> bool:
+    """A guide may be an array, which cannot be compared with a word."""
+    return isinstance(guide, str | None) and guide in words
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
+
+
+def _choice_for(name: str, choices: Mapping[str, str]) -> str | None:
+    """Give what is set for a column by its own name, or else by the longest pattern for it."""
+    patterns = sorted((each for each in choices if _matches(name, each)), key=len)
+    return choices.get(name) or (choices[patterns[-1]] if patterns else None)
 
 
 def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -211,6 +260,7 @@ def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
     if misplaced := sorted(options.keys() & {*JOB_SETTINGS, "config"}):
         raise RulekitError(f"`{misplaced[0]}=` is not a setting here, but of `rulekit.build`.")
     may_be_empty = [name for name, each in LEARN_SETTINGS.items() if each.default in ((), {})]
+    may_be_empty.append("guide")
     return {
         name: value.item() if isinstance(value, np.generic) else value
         for name, value in options.items()
@@ -236,6 +286,9 @@ def _refuse_contradictions(settings: Settings) -> None:
     if settings.target and settings.bad is None:
         for name in _NEED_BAD_LABEL:
             if getattr(settings, name) not in (None, (), {}):
+                raise RulekitError(f"`{name}=` needs a bad label: set `bad=`.")
+        for name in _TAKE_PATTERNS:
+            if {"up", "down", "refer"} & set(getattr(settings, name).values()):
                 raise RulekitError(f"`{name}=` needs a bad label: set `bad=`.")
     if settings.loss_column and settings.loss_rate:
         raise RulekitError("`loss_column=` and `loss_rate=` both say what a loan lost. Give one.")
@@ -283,6 +336,8 @@ def _refuse_unusable(settings: Settings, given: Mapping[str, Any]) -> None:
         raise RulekitError(
             'A scorecard is fitted to the outcomes. To follow your guide, use `kind="points"`.'
         )
+    if kind_named(settings.kind).has_score and _is_one_of(settings.guide, "none"):
+        raise RulekitError(f'`kind="{settings.kind}"` needs a guide. Drop `guide="none"`.')
     is_binned = settings.max_bins and settings.missing == "branch"
     if kind_named(settings.kind).has_score and not is_binned:
         raise RulekitError(f'`kind="{settings.kind}"` needs `max_bins=` and `missing="branch"`.')

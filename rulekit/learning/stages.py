@@ -2,7 +2,8 @@
 
 1. `settings` checks the options, and `preparing` finds the outcome and the usable columns.
    With a written `policy`, only the rows that pass it go on.
-2. `coding` codes the columns as integers, and `guides` scores the rows if there is a guide.
+2. `coding` codes the columns as integers, `trends` gives them their directions, and `guides`
+   scores the rows if there is a guide.
 3. `rulekit.tree` learns a tree, and `rulekit.rules` makes rules of it. `lists` and `score_books`
    make the other kinds of book.
 4. The book gets its provenance, and `cutoffs` sets its decisions if there is a target for them.
@@ -22,7 +23,7 @@ from rulekit.learning.coding import code_table, with_class_weights, with_soft_la
 from rulekit.learning.column_settings import with_column_figures
 from rulekit.learning.cutoffs import with_cutoffs
 from rulekit.learning.flatten import tree_book
-from rulekit.learning.guides import Guide, labels_to_follow, resolve_guide
+from rulekit.learning.guides import Guide, has_guide, labels_to_follow, resolve_guide
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.lists import list_book
 from rulekit.learning.loan_terms import with_schedule
@@ -32,6 +33,7 @@ from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.score_books import points_book, scorecard_book
 from rulekit.learning.settings import Settings
 from rulekit.learning.shaping.shaper import replay
+from rulekit.learning.trends import trends_in_memory, with_directions
 from rulekit.learning.written_rules import with_policy_risks
 from rulekit.model.counts import TRAIN
 from rulekit.model.provenance import Provenance, fingerprint
@@ -44,13 +46,23 @@ from rulekit.tree import CodedTable, learn_tree
 
 
 def learn_prepared(prepared: Prepared) -> RuleBook:
-    passing = keep_top(prepared.passing())
+    passing, coded = rows_to_learn_from(prepared)
     settings = passing.settings
-    coded = code_prepared(passing)
-    guide, chances = resolve_guide(passing) if settings.is_guided else (None, None)
+    guide, chances = resolve_guide(passing) if has_guide(prepared) else (None, None)
     book = behind_policy(grow_book(passing, coded, chances), prepared)
     book = with_provenance(book, prepared, passing, coded, guide)
     return finished(book, settings, prepared.source)
+
+
+def rows_to_learn_from(prepared: Prepared) -> tuple[Prepared, CodedTable]:
+    """Give the rows that pass the policy, and their codes. Each column has its direction."""
+    passing = keep_top(prepared.passing())
+    coded = code_prepared(passing)
+    trends = trends_in_memory(coded, passing)
+    coded, trends = with_directions(coded, trends, passing.schema, passing.settings)
+    return replace(
+        passing, schema=replace(passing.schema, columns=coded.columns), trends=trends
+    ), coded
 
 
 def finished(book: RuleBook, settings: Settings, table: pd.DataFrame) -> RuleBook:
@@ -114,6 +126,7 @@ def grow_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -> 
         weights=prepared.weights,
         provenance=Provenance(),
         chances=chances,
+        within_intervals=settings.preset == "credit",
     )
     if settings.kind == "list":
         return _counted(list_book(book, prepared, chances), prepared)
@@ -153,6 +166,7 @@ def with_provenance(
         left_out=passing.left_out,
         suspicious=suspicious_columns(passing, coded) if book.schema.target.is_observed else (),
         likely_codes=prepared.evident_codes,
+        trends=passing.trends,
         guide=guide.record if guide else None,
         live_guide=guide,
     )

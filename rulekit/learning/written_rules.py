@@ -137,14 +137,11 @@ def _refuse_unfit_parts(derived: list[Column], settings: Settings) -> None:
             continue
         if column.name in (*settings.categorical, *settings.ordered, *settings.special):
             raise RulekitError(f'"{column.name}" is derived, so it is a number with no codes.')
-        for setting in ("protected", "monotone"):
-            if named := [
-                part for part in column.formula.parts if part in getattr(settings, setting)
-            ]:
-                raise RulekitError(
-                    f'"{column.name}" is derived from "{named[0]}", which is named in '
-                    f'`{setting}=`. Drop that, or exclude "{column.name}".'
-                )
+        if named := [part for part in column.formula.parts if part in settings.protected]:
+            raise RulekitError(
+                f'"{column.name}" is derived from "{named[0]}", which is named in '
+                f'`protected=`. Drop that, or exclude "{column.name}".'
+            )
 
 
 def policy_book(
@@ -241,6 +238,7 @@ def columns_to_read(present: Collection[str], settings: Settings, *, learns: boo
 def require_named_columns(present: Collection[str], settings: Settings) -> None:
     for setting, names in settings.named_columns().items():
         require_columns(names, [*present, *settings.derive], f"for `{setting}=`")
+    settings.require_matches([*present, *settings.derive])
 
 
 def refuse_limits_off_scale(parser: ConditionParser, series: dict[str, pd.Series]) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from rulekit._utils.threads import map_columns
 from rulekit._utils.values import Cells, Floats, Indices, Numbers
-from rulekit.model.schema import Column
+from rulekit.model.schema import Column, Direction
 from rulekit.version import __version__
 
 # Why a column was kept out of learning.
@@ -57,6 +57,19 @@ class GuideRecord:
 
 
 @dataclass(frozen=True)
+class Trend:
+    """The evidence on which a column was given its `direction`.
+
+    `z` is a rank test of the column against the outcome, in standard errors. `rates` are the bad
+    rates in up to eight bands of about equal size, from the lowest values to the highest.
+    """
+
+    direction: Direction
+    z: float
+    rates: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class RuleEdit:
     """What was done to one rule. `columns` are those whose conditions changed."""
 
@@ -94,6 +107,7 @@ class Provenance:
     - `fingerprint` is a hash of the training rows, in the `columns` named.
     - `suspicious` columns predict so well alone that they may leak the outcome.
     - `likely_codes` are the numbers that were taken for special codes unasked, by column.
+    - `trends` has the evidence for each direction that the user did not name.
     - `edited` marks a book whose rules are no longer as they were learned.
     - `tree_fault` says why an edit left a tree book without its tree.
     - `set_later` names what was chosen after learning, which a rebuild must not silently lose.
@@ -118,6 +132,7 @@ class Provenance:
     set_later: tuple[LaterChoice, ...] = field(
         default=(), compare=False, kw_only=True, metadata={"saved": True}
     )
+    trends: Mapping[str, Trend] = field(default_factory=dict, kw_only=True)
     rulekit_version: str = field(default_factory=lambda: __version__)
 
     def after_setting(self, what: LaterChoice) -> Self:
@@ -126,6 +141,10 @@ class Provenance:
     def __getstate__(self) -> dict[str, Any]:
         """A guide can hold training rows, which a book that is passed on must not."""
         return {name: value for name, value in vars(self).items() if name not in _IN_PROCESS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An earlier pickle lacks the later fields, which take their defaults."""
+        vars(self).update(vars(Provenance()) | state)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A copy stays in this process, so it shares the guide."""

@@ -2,7 +2,8 @@
 
 import graphlib
 import itertools
-from collections.abc import Iterator, Sequence
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
 
 from rulekit._utils.values import Floats
 from rulekit.errors import RulekitError
@@ -15,6 +16,7 @@ from rulekit.model.schema import Column, Schema
 
 # A guide's chances hold little noise, so their prior weighs this many times as much.
 _GUIDE_PRIOR_FACTOR = 100
+_INSIDE_Z = 1.95  # a little inside the 95% interval, so that rounding takes no risk out of it
 
 
 def portfolio_rate(total: Counts, mean_chance: float | None) -> float:
@@ -65,15 +67,37 @@ def enforce_monotonic(
     *,
     counts: Sequence[Counts],
     total: Counts,
+    within_intervals: bool = False,
 ) -> list[float]:
     """Pool the risks that break a monotone constraint, and round all. No two rules may overlap."""
+    safer: dict[int, set[int]] = {rule: set() for rule in range(len(rules))}
     if any(column.monotone for column in schema.columns):
         sizes = [rule_counts.weight + prior_weight(total) for rule_counts in counts]
-        safer: dict[int, set[int]] = {rule: set() for rule in range(len(rules))}
         for _column, safer_rule, riskier_rule in rules_in_order(rules, schema):
             safer[riskier_rule].add(safer_rule)
-        risks = _pool_adjacent_violators(risks, sizes, safer)
+        risks = pool_adjacent_violators(risks, sizes, safer)
+    if within_intervals and _has_outcomes(total):
+        risks = kept_within_intervals(risks, counts, safer)
     return [short(risk) for risk in risks]
+
+
+def kept_within_intervals(
+    risks: Sequence[float], counts: Sequence[Counts], safer: Mapping[int, set[int]]
+) -> list[float]:
+    """Move each risk into the 95% interval of its rule's bad rate, as far as their order allows.
+
+    The risks obey the order in `safer`. So do the floors and the ceilings, since a rule takes
+    on the floor of each safer rule and the ceiling of each riskier one. So their medians do too.
+    """
+    intervals = [each.wilson(_INSIDE_Z) if each.weight else (0, 1) for each in counts]
+    floors, ceilings = (list(ends) for ends in zip(*intervals, strict=True))
+    safest_first = list(graphlib.TopologicalSorter(safer).static_order())
+    for rule in safest_first:
+        floors[rule] = max(floors[other] for other in (rule, *safer[rule]))
+    for rule in reversed(safest_first):
+        for other in safer[rule]:
+            ceilings[other] = min(ceilings[other], ceilings[rule])
+    return [statistics.median(three) for three in zip(risks, floors, ceilings, strict=True)]
 
 
 def _has_outcomes(total: Counts) -> bool:
@@ -97,7 +121,7 @@ def rules_in_order(
                     yield axis.column, high, low
 
 
-def _pool_adjacent_violators(
+def pool_adjacent_violators(
     risks: list[float], sizes: list[float], safer: dict[int, set[int]]
 ) -> list[float]:
     """Make rules that are out of order share their mean risk, going from the safest up.

@@ -82,6 +82,9 @@ def measure_stability(
 
 def _settings_for_relearning(book: RuleBook, train: pd.DataFrame) -> dict[str, Any]:
     settings = dict(book.provenance.settings)
+    # What a book does not record, it was learned without.
+    settings.setdefault("guide", "none" if book.scale is None else "boosted")
+    settings["monotone"] = {"*": "none"} | settings.get("monotone", {})
     # Cut-offs have no effect on the splits, and the other three name this book's own rules.
     for name in (*(each.name for each in fields(CutoffTarget)), "shaping", "terms", "reasons"):
         settings.pop(name, None)

@@ -28,7 +28,7 @@ from rulekit.learning.coding import (
 )
 from rulekit.learning.cutoffs import with_cutoffs_chosen_again
 from rulekit.learning.flatten import counted_tree_book
-from rulekit.learning.guides import labels_to_follow, resolve_guide
+from rulekit.learning.guides import MOST_LOANS_TO_GUIDE, labels_to_follow, resolve_guide
 from rulekit.learning.in_engine.histogram_queries import (
     BinnedNumber,
     CodedRows,
@@ -50,11 +50,12 @@ from rulekit.learning.stages import (
     with_overrides,
     with_provenance,
 )
+from rulekit.learning.trends import mean_weights, trends_of, with_directions
 from rulekit.learning.written_rules import with_policy_risks
 from rulekit.model.counts import TRAIN
 from rulekit.model.predicates import true_tests
 from rulekit.model.profiles import Profile, profile_columns
-from rulekit.model.provenance import Provenance
+from rulekit.model.provenance import Provenance, Trend
 from rulekit.model.schema import Column, Schema
 from rulekit.model.tally import ALL, with_known_outcome
 from rulekit.rules import RuleCounts, Side
@@ -68,16 +69,21 @@ _SAMPLE_ROWS = 200_000
 _GUIDE_BINS = 256
 
 
-def learn_in_engine(table: Any, remote: Remote, settings: Settings) -> RuleBook:
+def learn_in_engine(table: Any, remote: Remote, given: Settings) -> RuleBook:
     """`remote` is the interface to `table`, which is as the user gave it."""
-    if needs_rows := _what_needs_rows(settings):
-        return _learn_from_sample(table, remote, settings, needs_rows)
+    if needs_rows := _what_needs_rows(given):
+        return _learn_from_sample(table, remote, given, needs_rows)
     add_hash_functions(table, remote)
     step("Describing the columns where they are")
-    survey = survey_table(remote, settings)
+    survey = survey_table(remote, given)
     stand_in, settings = survey.stand_in, survey.stand_in.settings
     if not stand_in.schema.columns:
         raise RulekitError("The table has no column to learn from.")
+    if settings.may_be_guided and survey.n_loans <= MOST_LOANS_TO_GUIDE:
+        # The guide needs the rows themselves, and these are few enough to fetch.
+        book = _learn_from_sample(table, remote, given)
+        _warn_of_spellings(book)
+        return book
     require_usable_first_split(stand_in)
     passing = _passing_stand_in(survey)
     guide = chances = labels = None
@@ -86,7 +92,8 @@ def learn_in_engine(table: Any, remote: Remote, settings: Settings) -> RuleBook:
         guide, chances = resolve_guide(guide_rows)
         labels = labels_to_follow(chances, guide_rows)
 
-    book = _EngineTree(survey, chances, labels).book()
+    book, trends = _EngineTree(survey, chances, labels).book()
+    passing = replace(passing, trends=trends)
     _warn_of_spellings(book)
     if stand_in.policy:
         book = with_overrides(book, stand_in.policy)
@@ -113,8 +120,11 @@ def _what_needs_rows(settings: Settings) -> str | None:
     return next((name for name, is_set in needs_rows.items() if is_set), None)
 
 
-def _learn_from_sample(table: Any, remote: Remote, settings: Settings, cause: str) -> RuleBook:
-    """Learn from a seeded sample, and then count the rules, and set any cut-offs, on every row."""
+def _learn_from_sample(table: Any, remote: Remote, settings: Settings, cause: str = "") -> RuleBook:
+    """Learn from a seeded sample, and then count the rules, and set any cut-offs, on every row.
+
+    A short table is drawn whole. The user is told of the sample if a setting is its `cause`.
+    """
     if settings.target is None:
         raise RulekitError(f"For {cause}, rows are drawn by their outcome. Set `target=`.")
     if np.ndim(settings.guide):
@@ -128,10 +138,11 @@ def _learn_from_sample(table: Any, remote: Remote, settings: Settings, cause: st
         sample = sample.drop(columns=DRAWN_WEIGHT)
     elif weight is None:
         weight = DRAWN_WEIGHT
-    warn(
-        f"For {cause}, the rows themselves are needed. So {len(sample):,} were drawn, with the "
-        f"seed {settings.seed}, to learn from. The rules were then counted on every row."
-    )
+    if cause:
+        warn(
+            f"For {cause}, the rows themselves are needed. So {len(sample):,} were drawn, with the "
+            f"seed {settings.seed}, to learn from. The rules were then counted on every row."
+        )
     book = learn_prepared(prepare(sample, replace(settings, weight=weight)))
     recorded = dict(book.provenance.settings)
     if settings.weight is None:
@@ -207,8 +218,8 @@ class _EngineTree:
         self._remote = survey.written.remote
         self._schema, self._settings = survey.stand_in.schema, survey.stand_in.settings
 
-    def book(self) -> RuleBook:
-        """Give the book of the rows that pass the policy, counted on those."""
+    def book(self) -> tuple[RuleBook, dict[str, Trend]]:
+        """Give the book of the rows that pass the policy, counted on those, and their trends."""
         settings, schema, write = self._settings, self._schema, self._remote.dialect.write
         query = self._survey.written.start_query()
         features, codings = zip(*(self._code(query, each) for each in schema.columns), strict=True)
@@ -228,6 +239,7 @@ class _EngineTree:
 
         [histograms] = count([()])
         coded = self._coded_table(features, histograms)
+        coded, trends = with_directions(coded, self._trends(coded, histograms), schema, settings)
         grower = CountedGrower(coded.data, settings, histograms)
         first_split = coded.feature_named(settings.first_split)
         while True:
@@ -238,7 +250,16 @@ class _EngineTree:
         prune(root, Pruner(coded.data, settings), grower.top.rows)
         tree = to_nodes(root, coded.columns, settings.first_split)
         schema = replace(schema, columns=coded.columns)
-        return counted_tree_book(tree, schema, partial(self._count_rules, schema), Provenance())
+        count_rules, is_credit = partial(self._count_rules, schema), settings.preset == "credit"
+        return counted_tree_book(tree, schema, count_rules, Provenance(), is_credit), trends
+
+    def _trends(self, coded: CodedTable, root: Histograms) -> dict[str, Trend]:
+        if self._schema.target.bad is None or not self._schema.target.is_observed:
+            return {}
+        sample = self._survey.sampled[coded.columns[0].name].passing()
+        weights = sample.weights / self._survey.row_weight
+        loan_weights = mean_weights(sample.outcomes, weights, self._schema.weights_are_counts)
+        return trends_of(coded, root, loan_weights, self._settings)
 
     def _coded_table(self, features: Sequence[Feature], root: Histograms) -> CodedTable:
         """Describe the features for the search. The root's histograms say which know blanks."""

@@ -46,7 +46,7 @@ class Survey:
     `stand_in` has the schema, and made-up rows in which each column goes with the outcome just as
     it does in the table's sample. They say nothing of how columns go together, and have no weights.
     `sampled` has those columns with their weights, and `marginals` are the best known of each.
-    `row_weight` is the weight that counts as one row.
+    `row_weight` is the weight that counts as one row. `n_loans` have an outcome.
     """
 
     written: WrittenInEngine
@@ -55,6 +55,7 @@ class Survey:
     marginals: dict[str, Marginal]
     row_weight: float
     total_weight: float
+    n_loans: float
 
     @property
     def guide_scores(self) -> Marginal:
@@ -116,7 +117,10 @@ def survey_table(remote: Remote, given: Settings) -> Survey:
         policy=written.policy,
         evident_codes=written.evident_codes,
     )
-    return Survey(written, stand_in, sampled, marginals, row_weight=row_weight, total_weight=total)
+    n_loans = totals.weight if settings.weights_are_counts else totals.rows
+    return Survey(
+        written, stand_in, sampled, marginals, row_weight, total_weight=total, n_loans=n_loans
+    )
 
 
 def _blank_if_unlisted(name: str, remote: Remote, settings: Settings) -> pd.Series | None:
