@@ -8,6 +8,7 @@ import sys
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 LARGEST_FLOAT = sys.float_info.max
+_MOST_STEPS = 20
 
 
 def roundest(below: float, above: float) -> float:
@@ -24,6 +25,19 @@ def roundest(below: float, above: float) -> float:
             if below <= float(candidate) < above:
                 return float(candidate) + 0.0  # adding 0.0 turns -0.0 into 0.0
     return below
+
+
+def roundness(value: float) -> float:
+    """Return the largest of ... 0.5, 1, 5, 10, 50 ... that divides a number: 50 for 1,250."""
+    if not value:
+        return math.inf
+    _sign, digits, exponent = Decimal(repr(float(value))).normalize().as_tuple()
+    return float(f"{5 if digits[-1] == 5 else 1}e{exponent}")
+
+
+def is_plain(value: float) -> bool:
+    """Tell whether a number is 1 to 20, or 25, 30 ... 95, times a power of ten."""
+    return round(abs(value) / roundness(value)) <= _MOST_STEPS
 
 
 def midpoint(below: float, above: float) -> float:

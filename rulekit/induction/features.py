@@ -7,13 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from rulekit._utils.thresholds import LARGEST_FLOAT, roundest
-from rulekit._utils.values import Floats, Indices
+from rulekit._utils.thresholds import LARGEST_FLOAT, is_plain, roundest, roundness
+from rulekit._utils.values import Floats, Indices, Mask
 
 BLANK = 0  # the code of a missing value
 
 SAMPLE_ROWS = 50_000
 _EDGE_SLACK = 0.45  # how far an edge may move to reach a round number, as a share of a bin's rows
+_NEAR_SHARE = 0.05  # two edges are near each other if at most this share of rows lies between
 _CHUNK_ROWS = 65_536  # few enough to stay in the processor's cache from one step to the next
 _GRID_CELLS = 16_384
 _MAX_EDGES_PER_CELL = 6  # with more, the grid is no faster than a binary search
@@ -37,6 +38,10 @@ class Feature:
     With `places_blanks`, a split learns which branch the blanks take; otherwise it leaves them
     unplaced. `monotone` is +1 where the last class must not grow rarer as the column rises, and -1
     where it must not grow commoner.
+
+    The credit preset sets two more. `is_round` marks, among the thresholds in `values`, those that
+    a person would choose; any other is used only if it is better beyond chance. With
+    `doubts_blanks`, nothing shows that the blanks are safe, so they may not take a safer branch.
     """
 
     kind: Literal["exact", "binned", "ordered", "levels"]
@@ -46,6 +51,8 @@ class Feature:
     n_special: int = 0
     places_blanks: bool = False
     monotone: int = 0
+    is_round: Mask | None = None
+    doubts_blanks: bool = False
 
     @property
     def first_bin(self) -> int:
@@ -90,7 +97,35 @@ def find_bin_edges(
 
     To reach a rounder number, an edge may move from its ideal place by `slack` of a bin's weight.
     """
+    return _edges_between(*_count_distinct(values, weights, special), max_bins, slack)
+
+
+def find_round_edges(
+    values: Floats, weights: Floats | None, max_bins: int, special: Sequence[float] = ()
+) -> tuple[Floats, Mask]:
+    """Find bin edges, and mark those that a person would choose.
+
+    These are the plain numbers, such as 3, 45 and 1,200, and any other with no rounder edge near
+    it, so that a column of scores from 700 to 720 can still be cut.
+    """
     distinct, counts = _count_distinct(values, weights, special)
+    # With a slack of half a bin, no round number is out of every edge's reach.
+    edges = _edges_between(distinct, counts, max_bins, slack=0.5)
+    shares = np.cumsum(counts)[np.searchsorted(distinct, edges, "right") - 1] / counts.sum()
+    shares = shares.round(9)  # an engine adds up weights in another order
+    starts = np.searchsorted(shares, shares - _NEAR_SHARE)
+    stops = np.searchsorted(shares, shares + _NEAR_SHARE, "right")
+    steps = [roundness(edge) for edge in edges]
+    is_round = [
+        step == max(steps[start:stop]) or is_plain(edge)
+        for edge, step, start, stop in zip(edges, steps, starts, stops, strict=True)
+    ]
+    return edges, np.array(is_round, bool)
+
+
+def _edges_between(
+    distinct: Floats, counts: Floats | Indices, max_bins: int, slack: float
+) -> Floats:
     first, last = _edge_windows(counts, max_bins, slack)
     gaps = {(i, j + 1) for i, j in zip(first, last, strict=True) if j + 1 < len(distinct)}
     edges = np.unique([roundest(distinct[below], distinct[above]) for below, above in gaps])

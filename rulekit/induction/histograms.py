@@ -41,6 +41,7 @@ class ColumnCounts:
     reserved: Floats  # (classes, columns, reserved codes): the blank, then the special codes
     can_cut_after: Mask  # (columns, positions): true at the last position of each value present
     codes: Indices  # (columns, positions)
+    is_round: Mask | None = None  # (columns, positions), if some cuts are not: see `Feature`
 
 
 class HistogramBlock:
@@ -51,6 +52,12 @@ class HistogramBlock:
         self._data = data
         self._first_bin = data.features[features[0]].first_bin
         self._width = max(data.features[index].n_codes for index in features)
+        self._codes = np.tile(np.arange(self._first_bin, self._width), (len(features), 1))
+        is_round = np.ones(self._codes.shape, bool)
+        for row, index in zip(is_round, features, strict=True):
+            if (marks := data.features[index].is_round) is not None:
+                row[: len(marks)] = marks
+        self._is_round = None if is_round.all() else is_round
 
     def make_state(self, rows: Rows) -> Floats:
         raise NotImplementedError("A subclass counts rows in memory.")
@@ -85,7 +92,8 @@ class HistogramBlock:
             counts=counts,
             reserved=histogram[:, :, : self._first_bin],
             can_cut_after=counts.sum(0) > 0,
-            codes=np.broadcast_to(np.arange(self._first_bin, self._width), counts.shape[1:]),
+            codes=self._codes,
+            is_round=self._is_round,
         )
 
 

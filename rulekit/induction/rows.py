@@ -40,6 +40,7 @@ class TrainingSet:
     `soft_labels` are a guide model's probabilities of the second class. Where they are given, each
     row counts that much towards the second class and the rest towards the first.
     With `weights_are_counts`, a row stands for as many loans as its weight.
+    `loans_per_weight` turns a weight into a number of loans, by which chance is judged.
     Rows with the same number in `groups` are set aside together, for hold-out pruning.
     `impurity` replaces the total impurity of the settings' criterion.
     """
@@ -54,6 +55,7 @@ class TrainingSet:
     impurity: Callable[[Floats], Floats] | None = None
     weights_are_counts: bool = False
     groups: Indices | None = None
+    loans_per_weight: float = 1.0
 
     @property
     def loans(self) -> Floats:

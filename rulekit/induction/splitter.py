@@ -5,6 +5,9 @@
 A binary split is a cut after some *position* in some *arrangement* of the column's values. For an
 ordered column, the arrangements are the ways to put the reserved codes (the blank and the special
 codes) on either side. For unordered levels, they are the orders in which the levels are lined up.
+
+Under the credit preset, a cut is a round number unless a finer one is better beyond chance, and
+blanks take the riskier branch unless they are known to be safe. `Feature` has the marks for both.
 """
 
 import math
@@ -13,10 +16,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rulekit._utils.thresholds import midpoint
+from rulekit._utils.thresholds import midpoint, roundness
 from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.induction.criteria import TOLERANCE, entropy, total_entropy, total_gini
-from rulekit.induction.features import BLANK
+from rulekit.induction.features import BLANK, Feature
 from rulekit.induction.histograms import ColumnCounts
 from rulekit.induction.rows import UNPLACED, Split, TrainingSet
 from rulekit.model.nodes import Stop, Verdict
@@ -27,6 +30,8 @@ _SIDE_SHARE = 0.1
 _SIDE_CAP = 25
 _BITS_PER_LEVEL = 0.7  # the penalty for choosing a grouping, as log2(cuts) is for choosing a cut
 _PRIOR_ROWS = 5  # pulls a rare level towards the middle of the order
+# The log-likelihood, in bits, by which a fine cut must beat a round one: a 5% chi-squared test.
+_BITS_BEYOND_CHANCE = 3.84 / 2 / math.log(2)
 
 _AVERAGE_GAIN_SLACK = 0.001
 _MANY_LEVELS_SHARE = 0.3  # a column with this many levels per row is kept out of the average gain
@@ -99,7 +104,8 @@ class Splitter:
     def _threshold_candidates(self, columns: ColumnCounts, reserved: Floats) -> SplitCandidates:
         """Cut the ordered values in two, with each reserved code on the side that gains more."""
         cumulative = np.cumsum(columns.counts, axis=-1)
-        goes_left = self._arrange_reserved(reserved)
+        doubted = self._doubted_blanks(columns.features, reserved)
+        goes_left = self._arrange_reserved(reserved, doubted)
         total = cumulative[..., -1] + reserved.sum(-1)
         left = cumulative[:, :, None, :]
         if reserved.any():
@@ -107,6 +113,9 @@ class Splitter:
             left = left + np.einsum("kcr,car->kca", reserved, goes_left)[..., None]
 
         can_cut = columns.can_cut_after[:, None, :]
+        if columns.is_round is not None:
+            # A round number may lie among bins that are empty at this node.
+            can_cut = np.logical_or.accumulate(can_cut, axis=-1)
         signs = np.array([self._data.features[index].monotone for index in columns.features])
         if signs.any():
             # A cut that only sets the reserved codes apart has no direction to constrain.
@@ -117,7 +126,9 @@ class Splitter:
             # Only reserved codes can be divided here. Any number goes left, so the riskiest do too.
             riskiest_go_left = np.arange(goes_left.shape[1]) > reserved.shape[-1]
             can_cut = can_cut | (has_no_values[:, None] & riskiest_go_left)[..., None]
-        best = self._best_cuts(left, total, can_cut, self._min_side_weights(total))
+        if doubted.any():
+            can_cut = can_cut & ~_favours_blanks(doubted, goes_left[..., BLANK], left, total)
+        best = self._best_cuts(left, total, can_cut, self._min_side_weights(total), columns)
 
         def build_split(i: int) -> Split:
             is_present = reserved[:, i].any(0)
@@ -136,7 +147,11 @@ class Splitter:
         c45_minimum = np.minimum(_SIDE_SHARE * total.sum(0) / n_classes, _SIDE_CAP)
         return np.asarray(np.maximum(minimum, c45_minimum))
 
-    def _arrange_reserved(self, reserved: Floats) -> Mask:
+    def _doubted_blanks(self, indices: list[int], counts: Floats) -> Floats:
+        """Count the blanks that may not take a safer branch, with shape (classes, columns)."""
+        return counts[..., BLANK] * [self._data.features[index].doubts_blanks for index in indices]
+
+    def _arrange_reserved(self, reserved: Floats, doubted: Floats) -> Mask:
         """Return which reserved codes go left, with shape (columns, arrangements, reserved codes).
 
         As with levels, only codes that are neighbours in risk need to be tried together.
@@ -144,7 +159,7 @@ class Splitter:
         _, n_columns, n_reserved = reserved.shape
         if not reserved.any():
             return np.zeros((n_columns, 1, n_reserved), bool)
-        rank = np.argsort(self._order_by_share(reserved, of_class=-1), axis=-1)[:, None, :]
+        rank = np.argsort(self._order_by_share(reserved, -1, doubted), axis=-1)[:, None, :]
         safest_go_left = rank < np.arange(n_reserved + 1)[:, None]
         riskiest_go_left = ~safest_go_left[:, 1:-1]  # "none" and "all" are already there
         return np.concatenate([safest_go_left, riskiest_go_left], axis=1)
@@ -152,7 +167,7 @@ class Splitter:
     def _threshold_split(
         self, columns: ColumnCounts, i: int, position: int, branch_of_code: Indices
     ) -> Split:
-        """Build the split of the i-th column, halfway from `position` to the next value present."""
+        """Build the split of the i-th column, in the gap between values at `position`."""
         index = columns.features[i]
         feature = self._data.features[index]
         later_values = np.flatnonzero(columns.can_cut_after[i, position + 1 :])
@@ -161,16 +176,17 @@ class Splitter:
             return Split(index, branch_of_code, cut=feature.n_codes - 1)
 
         next_position = position + 1 + later_values[0]
+        position = int(np.flatnonzero(columns.can_cut_after[i, : position + 1])[-1])
         bin_below, bin_above = columns.codes[i, [position, next_position]] - feature.first_bin
-        last_left_bin = (bin_below + bin_above - 1) // 2
+        last_left_bin = _edge_in_gap(feature, bin_below, bin_above)
         if feature.values is None:
             threshold = np.inf
         elif feature.kind == "exact":
             threshold = midpoint(feature.values[bin_below], feature.values[bin_above])
-            last_left_bin = np.searchsorted(feature.values, threshold, "right") - 1
+            last_left_bin = int(np.searchsorted(feature.values, threshold, "right")) - 1
         else:
             threshold = float(feature.values[last_left_bin])
-        cut = int(last_left_bin) + feature.first_bin
+        cut = last_left_bin + feature.first_bin
         return Split(index, branch_of_code, cut=cut, threshold=threshold)
 
     def _grouping_candidates(self, indices: list[int], level_counts: Floats) -> SplitCandidates:
@@ -180,14 +196,14 @@ class Splitter:
         """
         n_classes = len(level_counts)
         classes = range(n_classes) if n_classes > 2 else [-1]
-        orders = np.stack([self._order_by_share(level_counts, k) for k in classes], axis=1)
+        doubted = self._doubted_blanks(indices, level_counts)
+        orders = np.stack([self._order_by_share(level_counts, k, doubted) for k in classes], axis=1)
         ordered_counts = np.take_along_axis(level_counts[:, :, None, :], orders[None], axis=-1)
-        best = self._best_cuts(
-            left=np.cumsum(ordered_counts, -1),
-            total=level_counts.sum(-1),
-            can_cut=ordered_counts.sum(0) > 0,
-            min_side_weights=np.full(len(indices), self._min_leaf_weight),
-        )
+        left, total = np.cumsum(ordered_counts, -1), level_counts.sum(-1)
+        can_cut = ordered_counts.sum(0) > 0
+        if doubted.any():
+            can_cut &= ~_favours_blanks(doubted, np.zeros((len(indices), 1), bool), left, total)
+        best = self._best_cuts(left, total, can_cut, np.full(len(indices), self._min_leaf_weight))
         is_present = level_counts.sum(0) > 0
 
         def build_split(i: int) -> Split:
@@ -225,38 +241,57 @@ class Splitter:
         )
 
     def _best_cuts(
-        self, left: Floats, total: Floats, can_cut: Mask, min_side_weights: Floats
+        self,
+        left: Floats,
+        total: Floats,
+        can_cut: Mask,
+        min_side_weights: Floats,
+        columns: ColumnCounts | None = None,
     ) -> _BestCuts:
-        """Find each column's cut of least impurity. The lowest position wins a tie.
+        """Find each column's cut of least impurity or, if `columns` has round cuts, one of those.
 
         `left` has the counts left of every cut, with shape (classes, columns, arrangements,
         positions), and `can_cut` broadcasts to its last three axes. `total` has the counts of both
         sides together, with shape (classes, columns).
         """
+        weighted = self._data.class_weighted
         right = total[..., None, None] - left
         minimum = min_side_weights[:, None, None] - TOLERANCE
         allowed = can_cut & (left.sum(0) >= minimum) & (right.sum(0) >= minimum)
-
-        left, right, total = map(self._data.class_weighted, (left, right, total))
-        impurity = self._impurity(left)
-        impurity += self._impurity(right)
+        impurity = self._impurity(weighted(left))
+        impurity += self._impurity(weighted(right))
         impurity[~allowed] = np.inf
+        by_position, each = impurity.min(axis=1), np.arange(len(impurity))
 
-        by_position = impurity.min(axis=1)
-        lowest = by_position.min(axis=1, keepdims=True)
-        position = (by_position <= lowest + TOLERANCE * self._node_weight).argmax(axis=1)
-        columns = np.arange(len(position))
-        arrangement = impurity[columns, :, position].argmin(axis=1)
+        def sides_at(position: Indices) -> tuple[Indices, Floats]:
+            """Give the best arrangements, and their counts as (classes, sides, columns)."""
+            arrangement = impurity[each, :, position].argmin(axis=1)
+            sides = [side[:, each, arrangement, position] for side in (left, right)]
+            return arrangement, np.stack(sides, axis=1)
 
-        decrease = self._impurity(total) - by_position[columns, position]
-        side_weights = [side[:, columns, arrangement, position].sum(0) for side in (left, right)]
+        position, is_cut = self._lowest(by_position), allowed.any(axis=1)
+        if columns and columns.is_round is not None:
+            of_round = np.where(columns.is_round, by_position, np.inf)
+            rounded = self._lowest(of_round)
+            bits = [total_entropy(sides_at(cut)[1]).sum(0) for cut in (rounded, position)]
+            is_finer = (bits[0] - bits[1]) * self._data.loans_per_weight > _BITS_BEYOND_CHANCE
+            position = np.where(is_finer | np.isinf(of_round[each, rounded]), position, rounded)
+            is_cut &= columns.can_cut_after
+        arrangement, sides = sides_at(position)
+        decrease = self._impurity(weighted(total)) - by_position[each, position]
         return _BestCuts(
             position=position,
             arrangement=arrangement,
-            n_allowed=np.count_nonzero(allowed.any(axis=1), axis=1),
+            n_allowed=np.count_nonzero(is_cut, axis=1),
             gain=np.maximum(decrease, 0) / self._node_weight,
-            split_information=self._split_information(np.array(side_weights)),
+            split_information=self._split_information(weighted(sides).sum(0)),
         )
+
+    def _lowest(self, impurity: Floats) -> Indices:
+        """Give each column's position of least impurity. The lowest position wins a tie."""
+        least = impurity.min(axis=1, keepdims=True)
+        position: Indices = (impurity <= least + TOLERANCE * self._node_weight).argmax(axis=1)
+        return position
 
     def _binary_candidates(
         self,
@@ -275,11 +310,15 @@ class Splitter:
             build_split=build_split,
         )
 
-    def _order_by_share(self, counts: Floats, of_class: int) -> Indices:
-        """Order each column's codes by one class's share, smoothed towards the node's share."""
+    def _order_by_share(self, counts: Floats, of_class: int, doubted: Floats) -> Indices:
+        """Order each column's codes by one class's share, smoothed towards the node's share.
+
+        Blanks that are `doubted` come last, with the riskiest.
+        """
         prior_rows = _PRIOR_ROWS if self._uses_c45_rules else TOLERANCE
         node_share = self._node_counts[of_class] / self._node_counts.sum()
         smoothed = (counts[of_class] + prior_rows * node_share) / (counts.sum(0) + prior_rows)
+        smoothed[doubted.any(axis=0), BLANK] = np.inf
         return np.argsort(smoothed, axis=-1, kind="stable")
 
     def _split_information(self, branch_weights: Floats) -> Floats:
@@ -291,13 +330,42 @@ class Splitter:
         return entropy(np.vstack([branch_weights, unplaced]))
 
 
+def _edge_in_gap(feature: Feature, bin_below: int, bin_above: int) -> int:
+    """Choose among the edges between two bins: the middle one or, if that matters, the roundest."""
+    middle = int(bin_below + bin_above - 1) // 2
+    is_round, edges = feature.is_round, feature.values
+    if is_round is None or edges is None:
+        return middle
+    return max(
+        range(bin_below, bin_above),
+        key=lambda edge: (is_round[edge], roundness(float(edges[edge])), -abs(edge - middle)),
+    )
+
+
+def _rise(left: Floats, total: Floats) -> Floats:
+    """Give what has the sign of the last class's share on the right, less that on the left."""
+    total = total[..., None, None]
+    rise: Floats = total[-1] * left.sum(0) - left[-1] * total.sum(0)
+    return rise
+
+
 def _violates_monotone(signs: Indices, left: Floats, total: Floats) -> Mask:
     """Mark the cuts where the last class's share moves, left to right, against a column's sign."""
-    total = total[..., None, None]
-    # This has the sign of the right share less the left share, and needs no division.
-    rise = total[-1] * left.sum(0) - left[-1] * total.sum(0)
-    violates: Mask = rise * signs[:, None, None] < 0
+    violates: Mask = _rise(left, total) * signs[:, None, None] < 0
     return violates
+
+
+def _favours_blanks(blanks: Floats, go_left: Mask, left: Floats, total: Floats) -> Mask:
+    """Mark the cuts where the blanks' branch is the safer, with the blanks or without them.
+
+    Bad blanks could otherwise make the branch of the best values look like the riskier one.
+    `blanks` has shape (classes, columns), and `go_left` (columns, arrangements).
+    """
+    signs = (np.where(go_left, -1, 1) * (blanks.sum(0) > 0)[:, None])[..., None]
+    known_left = left - (blanks[..., None] * go_left)[..., None]
+    least_rise = np.minimum(_rise(left, total) * signs, _rise(known_left, total - blanks) * signs)
+    favours: Mask = least_rise < -TOLERANCE * total.sum(0)[:, None, None]
+    return favours
 
 
 @dataclass(slots=True)
