@@ -108,6 +108,8 @@ class Provenance:
     - `suspicious` columns predict so well alone that they may leak the outcome.
     - `likely_codes` are the numbers that were taken for special codes unasked, by column.
     - `trends` has the evidence for each direction that the user did not name.
+    - `stands_for` is None unless the book is another's brief. It then gives, by each rule's id, the
+      rules of that book which it takes, until an edit changes any decision.
     - `edited` marks a book whose rules are no longer as they were learned.
     - `tree_fault` says why an edit left a tree book without its tree.
     - `set_later` names what was chosen after learning, which a rebuild must not silently lose.
@@ -132,6 +134,7 @@ class Provenance:
     set_later: tuple[LaterChoice, ...] = field(
         default=(), compare=False, kw_only=True, metadata={"saved": True}
     )
+    stands_for: Mapping[str, tuple[str, ...]] | None = field(default=None, kw_only=True)
     trends: Mapping[str, Trend] = field(default_factory=dict, kw_only=True)
     rulekit_version: str = field(default_factory=lambda: __version__)
 
