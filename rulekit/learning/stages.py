@@ -169,6 +169,7 @@ def with_provenance(
         trends=passing.trends,
         guide=guide.record if guide else None,
         live_guide=guide,
+        regression=book.provenance.regression,
     )
     used = book.columns_in_use
     unused = {name: cells for name, cells in prepared.series.items() if name not in used}

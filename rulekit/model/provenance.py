@@ -70,6 +70,20 @@ class Trend:
 
 
 @dataclass(frozen=True)
+class FittedColumn:
+    """A column in a scorecard's logistic regression of good against bad on each column's WoE.
+
+    `correlations` are those of its WoE with each column of the regression, in their order.
+    """
+
+    name: str
+    coefficient: float
+    std_error: float
+    vif: float
+    correlations: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class RuleEdit:
     """What was done to one rule. `columns` are those whose conditions changed."""
 
@@ -114,6 +128,7 @@ class Provenance:
     - `tree_fault` says why an edit left a tree book without its tree.
     - `set_later` names what was chosen after learning, which a rebuild must not silently lose.
     - `where` is the condition by which the rows were chosen from their file.
+    - `regression` is the fit that gave a scorecard its points. An edit does not change it.
     """
 
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -131,6 +146,7 @@ class Provenance:
     # A `SourceFile`, by which the book may be saved over that file. It too stays in the process.
     source: Any = field(default=None, compare=False, repr=False, kw_only=True)
     where: str = field(default="", kw_only=True)
+    regression: tuple[FittedColumn, ...] = field(default=(), kw_only=True)
     set_later: tuple[LaterChoice, ...] = field(
         default=(), compare=False, kw_only=True, metadata={"saved": True}
     )
