@@ -50,7 +50,7 @@ def leaf_label(view: View, shown: Shown, pointer: str) -> str:
     elif book.samples and not box.children:
         pairs.append((_styled(_("not counted"), colour=MUTED), ""))
     if view.later and (figures := figure_words(book, box, view.later)):
-        if not box.children and check_of(book, box.rules[0], view.later) == "worse":
+        if not box.children and check_of(book, box.rules[0], view.later) == "fails":
             figures[-1] = f"{_FLAG} {figures[-1]}"
         share = f"{sample_name(view.later).lower()} {figures[0]}"
         pairs.append((_italic(_styled(share)), _italic(_rate(figures))))
@@ -133,7 +133,7 @@ def _notes(view: View, shown: Sequence[Shown], n_folded: int) -> list[str]:
         )
         notes.append(note.format(sample=sample_name(book.main_sample).lower()))
     if view.later:
-        note = _("Italics are the {sample} sample, where {flag} is worse beyond chance.")
+        note = _("Italics are the {sample} sample, where {flag} marks a rule that fails.")
         notes.append(note.format(sample=sample_name(view.later).lower(), flag=_FLAG))
     if any(each.box.node is not None and each.box.children for each in shown):
         notes.append(_("# is a node's number."))
