@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -18,12 +19,14 @@ from rulekit.induction.features import (
     edges_within,
     exact_feature,
     find_bin_edges,
+    find_round_edges,
 )
-from rulekit.induction.rows import TrainingSet
+from rulekit.induction.rows import Rows, TrainingSet
 from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.counts import Counts
 from rulekit.model.schema import UNKNOWN_LEVEL, Column
 from rulekit.rules import shortest_form
-from rulekit.settings import TreeSettings
+from rulekit.settings import LearnSettings, TreeSettings
 from rulekit.tree import CodedTable, level_bins
 
 _MAX_SOFT_LABEL_ROWS = (
@@ -53,52 +56,75 @@ def code_table(
     kept = slice(None) if is_usable.all() else np.flatnonzero(is_usable)  # a slice copies nothing
     classes = classes[kept].astype(np.min_scalar_type(n_classes))
     weights = None if weights is None else weights[kept]
-    total = len(classes) if weights is None else weights.sum()
+    data = TrainingSet([], classes, n_classes, weights, weights_are_counts=weights_are_counts)
+    totals = data.class_counts(data.all_rows())
+    loans_per_weight = 1.0 if weights_are_counts else len(classes) / float(totals.sum())
 
     def code_column(column: Column) -> tuple[Column, Feature]:
         cells = column.read(fetch(column.name)).take(kept)
-        feature = code_cells(column, cells, weights, settings.max_bins)
+        feature = code_cells(column, cells, weights, settings)
         # A level that the column refuses has the code of a blank, but teaches nothing of blanks.
-        is_blank = cells.blank if isinstance(cells, Labels) else feature.codes == BLANK
-        n_blanks = np.count_nonzero(is_blank) if weights is None else weights[is_blank].sum()
-        return with_blanks_settled(column, feature, float(n_blanks), total, settings)
+        rows = np.flatnonzero(cells.blank if isinstance(cells, Labels) else feature.codes == BLANK)
+        blanks = data.class_counts(Rows(rows, None if weights is None else weights[rows]))
+        return with_blanks_settled(column, feature, blanks, totals, loans_per_weight, settings)
 
     coded = map_columns(code_column, columns, len(classes) * len(columns))
     features = [feature for _, feature in coded]
-    data = TrainingSet(features, classes, n_classes, weights, weights_are_counts=weights_are_counts)
-    return CodedTable(tuple(column for column, _ in coded), data)
+    return CodedTable(
+        tuple(column for column, _ in coded),
+        replace(data, features=features, loans_per_weight=loans_per_weight),
+    )
 
 
 def code_cells(
-    column: Column, cells: Cells, weights: Floats | None, max_bins: int | None
+    column: Column, cells: Cells, weights: Floats | None, settings: TreeSettings
 ) -> Feature:
     if isinstance(cells, Numbers):
-        feature = _number_feature(column, cells, weights, max_bins)
+        feature = _number_feature(column, cells, weights, settings)
     else:
         feature = _level_feature(column, cells)
     return replace(feature, monotone=MONOTONE_SIGNS[column.monotone])
 
 
 def with_blanks_settled(
-    column: Column, feature: Feature, n_blanks: float, total: float, settings: TreeSettings
+    column: Column,
+    feature: Feature,
+    blanks: Floats,
+    totals: Floats,
+    loans_per_weight: float,
+    settings: TreeSettings,
 ) -> tuple[Column, Feature]:
-    """Say whether a column has enough blanks, of the `total` weight, to learn where they go."""
-    knows_blanks = bool(n_blanks > 0 and n_blanks >= settings.blanks_floor(total) - TOLERANCE)
-    places_blanks = knows_blanks and settings.missing == "branch"
-    return replace(column, knows_blanks=knows_blanks), replace(feature, places_blanks=places_blanks)
+    """Say whether a column has enough blanks to learn where they go, and whether they are safe.
+
+    `blanks` and `totals` are the weights, by real outcome, of the blank rows and of all the rows.
+    """
+    n_blanks, floor = blanks.sum(), settings.blanks_floor(totals.sum())
+    knows_blanks = bool(n_blanks > 0 and n_blanks >= floor - TOLERANCE)
+    feature = replace(feature, places_blanks=knows_blanks and settings.missing == "branch")
+    if _is_credit(settings) and settings.bad is not None:
+        loans = Counts((0, 0), tuple(blanks * loans_per_weight))
+        feature = replace(feature, doubts_blanks=not loans.interval[1] < totals[1] / totals.sum())
+    return replace(column, knows_blanks=knows_blanks), feature
+
+
+def _is_credit(settings: TreeSettings) -> TypeGuard[LearnSettings]:
+    return isinstance(settings, LearnSettings) and settings.preset == "credit"
 
 
 def _number_feature(
-    column: Column, cells: Numbers, weights: Floats | None, max_bins: int | None
+    column: Column, cells: Numbers, weights: Floats | None, settings: TreeSettings
 ) -> Feature:
     if cells.text is not None:
         raise RulekitError(f'Column "{column.name}" must hold numbers, but holds text too.')
     if column.cuts is not None:
         edges = edges_within(np.array(column.cuts, float), cells.values, column.special)
         return binned_feature(cells.values, edges, column.special)
-    if max_bins is None:
+    if settings.max_bins is None:
         return exact_feature(cells.values, column.special)
-    edges = find_bin_edges(cells.values, weights, max_bins, column.special)
+    if _is_credit(settings):
+        edges, is_round = find_round_edges(cells.values, weights, settings.max_bins, column.special)
+        return replace(binned_feature(cells.values, edges, column.special), is_round=is_round)
+    edges = find_bin_edges(cells.values, weights, settings.max_bins, column.special)
     return binned_feature(cells.values, edges, column.special)
 
 

@@ -264,17 +264,29 @@ class _EngineTree:
     def _coded_table(self, features: Sequence[Feature], root: Histograms) -> CodedTable:
         """Describe the features for the search. The root's histograms say which know blanks."""
         settings, labels = self._settings, self._schema.target.outcomes
-        class_totals = root[0].sum(axis=1)
+        survey, class_totals = self._survey, root[0].sum(axis=1)
+        loans_per_weight = survey.loans_per_weight
         placed = []
         for column, feature, counts in zip(self._schema.columns, features, root, strict=True):
-            n_blanks = counts[:, BLANK].sum()
-            if column.kind == "category":  # there, a refused level has the code of a blank too
-                marginal = self._survey.marginals[column.name].passing()
+            blanks, totals = counts[:, BLANK], class_totals
+            # A refused level has the code of a blank too, and a guide's counts are not outcomes.
+            if column.kind == "category" or self._labels is not None:
+                marginal = survey.marginals[column.name].passing()
+                weights = marginal.weights / survey.row_weight
                 is_blank = column.read(marginal.cells).blank
-                n_blanks = marginal.weights[is_blank].sum() / self._survey.row_weight
-            total = class_totals.sum()
-            placed.append(with_blanks_settled(column, feature, n_blanks, total, settings))
-        data = TrainingSet([each for _column, each in placed], np.zeros(0, np.intp), len(labels))
+                blanks, totals = (
+                    np.bincount(marginal.outcomes, each, len(labels)).astype(float)
+                    for each in (weights * is_blank, weights)
+                )
+            placed.append(
+                with_blanks_settled(column, feature, blanks, totals, loans_per_weight, settings)
+            )
+        data = TrainingSet(
+            [each for _column, each in placed],
+            np.zeros(0, np.intp),
+            len(labels),
+            loans_per_weight=loans_per_weight,
+        )
         coded = CodedTable(tuple(column for column, _feature in placed), data)
         coded = with_class_weights(coded, settings.class_weight, labels, class_totals)
         if self._labels is not None:
@@ -288,7 +300,7 @@ class _EngineTree:
         stages, dialect, name = query.stages, self._remote.dialect, column.name
         marginal = self._survey.marginals[name].passing()
         cells = column.read(marginal.cells)
-        feature = code_cells(column, cells, marginal.weights, self._settings.max_bins)
+        feature = code_cells(column, cells, marginal.weights, self._settings)
         if isinstance(cells, Labels):
             # These are the cells as the engine holds them, before any is respelt or screened.
             stored = Column(name, "category").read(marginal.cells)

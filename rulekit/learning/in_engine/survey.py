@@ -58,6 +58,14 @@ class Survey:
     n_loans: float
 
     @property
+    def loans_per_weight(self) -> float:
+        """How many of the loans that are learned from make up the weight of one row."""
+        if self.stand_in.settings.weights_are_counts:
+            return 1.0
+        passing = next(iter(self.sampled.values())).passing()
+        return float(passing.rows.sum() * self.row_weight / passing.weights.sum())
+
+    @property
     def guide_scores(self) -> Marginal:
         return self.sampled[self.stand_in.settings.guide].passing()
 

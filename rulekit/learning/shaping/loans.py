@@ -25,7 +25,7 @@ from rulekit.scoring.deciding import decide_without_notes
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.outcomes import read_money, read_outcomes
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.settings import LEARN_SETTINGS, TreeSettings
+from rulekit.settings import LEARN_SETTINGS, LearnSettings, TreeSettings
 from rulekit.tree import as_candidate, grow, split_conditions, to_nodes
 
 
@@ -96,10 +96,11 @@ class ColumnSplit(NamedTuple):
 
 def tree_settings(book: Book) -> TreeSettings:
     """Give the limits that a book was learned with. A blank takes one branch, as in any book."""
-    names = [setting.name for setting in fields(TreeSettings)]
+    names = ["preset", "bad", *(setting.name for setting in fields(TreeSettings))]
     recorded = {name: value for name, value in book.provenance.settings.items() if name in names}
     max_bins = recorded.get("max_bins") or LEARN_SETTINGS["max_bins"].credit
-    return validated(TreeSettings, recorded | {"missing": "branch", "max_bins": max_bins})
+    kind = LearnSettings if "preset" in recorded else TreeSettings
+    return validated(kind, recorded | {"missing": "branch", "max_bins": max_bins})
 
 
 class SplitSearch:
@@ -117,6 +118,7 @@ class SplitSearch:
             n_classes=2,
             weights=weights,
             settings=settings,
+            weights_are_counts=book.schema.weights_are_counts,
         )
         class_weight = book.provenance.settings.get("class_weight")
         coded = with_class_weights(coded, class_weight, book.schema.target.outcomes)
