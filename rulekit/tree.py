@@ -51,11 +51,17 @@ class CodedTable:
 
 
 def learn_tree(
-    table: CodedTable, settings: TreeSettings, first_split: str | None = None, seed: int = 0
+    table: CodedTable,
+    settings: TreeSettings,
+    first_split: str | None = None,
+    seed: int = 0,
+    *,
+    looks_ahead: bool = True,
 ) -> Tree:
     """Learn a tree whose root tests the column `first_split`, if one is named.
 
-    `seed` draws the rows that hold-out pruning sets aside.
+    `seed` draws the rows that hold-out pruning sets aside. A tree that follows a guide is sharper,
+    and far slower to learn, if it `looks_ahead`.
     """
     data, rows, held_out = table.data, table.data.all_rows(), None
     if settings.pruning == "holdout":
@@ -64,7 +70,7 @@ def learn_tree(
     top, max_leaves = grower.open_node(rows), settings.max_leaf_nodes
 
     root = grow(grower, top, max_leaves, table.feature_named(first_split))
-    if max_leaves and root.children and data.soft_labels is not None:
+    if looks_ahead and max_leaves and root.children and data.soft_labels is not None:
         root = look_ahead(grower, top, root, max_leaves, keep_root_split=first_split is not None)
     prune(root, Pruner(data, settings), rows, held_out)
     return to_nodes(root, table.columns, first_split)

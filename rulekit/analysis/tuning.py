@@ -28,7 +28,7 @@ from rulekit.book.kinds import kind_named
 from rulekit.errors import RulekitError, RulekitWarning, suggestion
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customer_column, customers_in, dates_to_split_by
-from rulekit.learning.guides import has_guide, resolve_guide
+from rulekit.learning.guides import guided_settings, resolve_guide
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.preparing import Prepared, prepare
@@ -194,7 +194,8 @@ class CrossValidator:
         """Learn a book with `changes` to the options, and give its metrics, size and time."""
         rows = self._prepare(fold, Settings.of(self._options | changes))
         start = time.perf_counter()
-        book = grow_book(rows.prepared, rows.coded, rows.guide_risks)
+        # Looking ahead would make the search ten times as slow.
+        book = grow_book(rows.prepared, rows.coded, rows.guide_risks, looks_ahead=False)
         seconds = time.perf_counter() - start
         book = behind_policy(book, rows.whole)
         decisions = decide(book.plan, self._table.iloc[fold.test])
@@ -283,15 +284,16 @@ class CrossValidator:
             whole = prepare(self._table.iloc[fold.train], settings)
             risks = last.guide_risks if last else None
             last = _PreparedFold(fold, key, whole, *rows_to_learn_from(whole), risks)
-        is_guided = has_guide(replace(last.whole, settings=settings))
-        if is_guided and last.guide_risks is None:
-            last = last._replace(guide_risks=resolve_guide(last.prepared)[1])
-        self._last = last
-        if not is_guided:
-            last = last._replace(guide_risks=None)
         # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.
         settings = replace(settings, min_samples_leaf=last.prepared.settings.min_samples_leaf)
-        return last._replace(prepared=replace(last.prepared, settings=settings))
+        guided = guided_settings(last.whole, replace(last.prepared, settings=settings), last.coded)
+        if guided and last.guide_risks is None:
+            last = last._replace(guide_risks=resolve_guide(last.prepared)[1])
+        self._last = last
+        return last._replace(
+            prepared=replace(last.prepared, settings=guided or settings),
+            guide_risks=last.guide_risks if guided else None,
+        )
 
 
 def _expand_grid(

@@ -26,6 +26,7 @@ from rulekit.learning.preparing import Prepared
 from rulekit.learning.settings import Settings
 from rulekit.model.profiles import empty_profile
 from rulekit.model.provenance import GuideRecord
+from rulekit.tree import CodedTable, learn_tree
 
 # A tree learns as well from the outcomes of a longer table, and a guide needs enough of each.
 MOST_LOANS_TO_GUIDE = 30_000
@@ -43,16 +44,27 @@ class Guide:
     scores: Callable[[pd.DataFrame], Floats] | None
 
 
-def has_guide(prepared: Prepared) -> bool:
-    """Tell whether the settings ask for a guide, or leave it open and one would help."""
-    settings = prepared.settings
-    if settings.is_guided or not settings.may_be_guided:
-        return settings.is_guided
-    loans = np.bincount(
-        prepared.outcomes, prepared.weights if settings.weights_are_counts else None
-    )
-    is_in_range = loans.sum() <= MOST_LOANS_TO_GUIDE or settings.kind == "list"
-    return bool(is_in_range and loans.min() >= _FEWEST_TO_GUIDE)
+def guided_settings(whole: Prepared, passing: Prepared, coded: CodedTable) -> Settings | None:
+    """Give the settings with which to follow a guide, or None if there is to be no guide.
+
+    `passing` has the rows of `whole` that pass the policy, and that are `coded`.
+
+    A guide's chances hold no noise, so a tree that follows them finds splits even in pure chance.
+    Unless the user asked for a guide, a plain tree therefore says how many rules the outcomes
+    support. If those are few, the plain tree needs no help.
+    """
+    settings = passing.settings
+    if settings.is_guided:
+        return settings
+    is_long = whole.loans_by_outcome.sum() > MOST_LOANS_TO_GUIDE
+    if not settings.may_be_guided or (is_long and settings.kind == "tree"):
+        return None
+    if passing.loans_by_outcome.min() < _FEWEST_TO_GUIDE:
+        return None
+    n_rules = sum(not node.children for node in learn_tree(coded, settings))
+    if 2 * n_rules <= (settings.max_rules or 0):
+        return None
+    return replace(settings, max_leaf_nodes=n_rules)
 
 
 def resolve_guide(prepared: Prepared) -> tuple[Guide, Floats]:

@@ -128,6 +128,11 @@ class Prepared:
         return slice(None) if self.weights is None else self.weights > 0
 
     @property
+    def loans_by_outcome(self) -> Floats:
+        counts = self.weights if self.schema.weights_are_counts else None
+        return np.bincount(self.outcomes, counts, 2).astype(float)
+
+    @property
     def total_weight(self) -> float:
         return float(len(self.outcomes) if self.row_weights is None else self.row_weights.sum())
 

@@ -23,7 +23,7 @@ from rulekit.learning.coding import code_table, with_class_weights, with_soft_la
 from rulekit.learning.column_settings import with_column_figures
 from rulekit.learning.cutoffs import with_cutoffs
 from rulekit.learning.flatten import tree_book
-from rulekit.learning.guides import Guide, has_guide, labels_to_follow, resolve_guide
+from rulekit.learning.guides import Guide, guided_settings, labels_to_follow, resolve_guide
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.lists import list_book
 from rulekit.learning.loan_terms import with_schedule
@@ -47,11 +47,13 @@ from rulekit.tree import CodedTable, learn_tree
 
 def learn_prepared(prepared: Prepared) -> RuleBook:
     passing, coded = rows_to_learn_from(prepared)
-    settings = passing.settings
-    guide, chances = resolve_guide(passing) if has_guide(prepared) else (None, None)
+    guide = chances = None
+    if guided := guided_settings(prepared, passing, coded):
+        passing = replace(passing, settings=guided)
+        guide, chances = resolve_guide(passing)
     book = behind_policy(grow_book(passing, coded, chances), prepared)
     book = with_provenance(book, prepared, passing, coded, guide)
-    return finished(book, settings, prepared.source)
+    return finished(book, prepared.settings, prepared.source)
 
 
 def rows_to_learn_from(prepared: Prepared) -> tuple[Prepared, CodedTable]:
@@ -102,7 +104,9 @@ def require_usable_first_split(prepared: Prepared) -> None:
         raise RulekitError(f'`first_split=` names "{name}", which has only one value.')
 
 
-def grow_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -> RuleBook:
+def grow_book(
+    prepared: Prepared, coded: CodedTable, chances: Floats | None, *, looks_ahead: bool = True
+) -> RuleBook:
     """Learn the rules and count them. `chances` are a guide's, one for each row."""
     settings = prepared.settings
     require_usable_first_split(prepared)
@@ -119,7 +123,7 @@ def grow_book(prepared: Prepared, coded: CodedTable, chances: Floats | None) -> 
         return _counted(points_book(prepared, coded, chances), prepared)
 
     book = tree_book(
-        learn_tree(coded, settings, settings.first_split, settings.seed),
+        learn_tree(coded, settings, settings.first_split, settings.seed, looks_ahead=looks_ahead),
         prepared.schema,
         prepared.table,
         outcomes=prepared.outcomes,
