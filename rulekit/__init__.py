@@ -10,6 +10,7 @@ from rulekit.version import __version__
 if TYPE_CHECKING:
     from rulekit import export, workflow
     from rulekit.analysis.backtest import Backtest, backtest
+    from rulekit.analysis.brief import simplify
     from rulekit.analysis.comparison import Comparison, compare
     from rulekit.analysis.editor import TreeEditor
     from rulekit.analysis.evaluation.evaluate import evaluate
@@ -71,6 +72,7 @@ _HOMES = {
     "set_cutoffs": "learning.cutoffs",
     "set_reasons": "learning.reason_codes",
     "set_terms": "learning.loan_terms",
+    "simplify": "analysis.brief",
     "tune": "analysis.tuning",
 }
 # Their `policy` or `reasons` may be a file, which their own layers cannot read.
@@ -114,6 +116,7 @@ __all__ = [
     "set_cutoffs",
     "set_reasons",
     "set_terms",
+    "simplify",
     "tune",
     "workflow",
 ]

@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of
-from rulekit.model.conditions import Condition, Interval, Levels, merge, no_numbers, three_valued_or
+from rulekit.model.conditions import Condition, Interval, merge, no_numbers, three_valued_or
 from rulekit.model.counts import Sample
 from rulekit.model.nodes import Node, Tree, linked, parents_of
 from rulekit.model.provenance import RuleEdit, TreeFault, TreeProblem
-from rulekit.model.regions import Axis, Region, Space, meet, with_cells
+from rulekit.model.regions import Region, Space, meet, with_cells
 from rulekit.rules import Rule
 
 
@@ -188,10 +188,9 @@ class _TreeBuilder:
             while touching := [other for other in groups if other & bits]:
                 for other in touching:
                     members = groups.pop(other) + members
-                    bits = _without_holes(bits | other, axis)
+                    bits = axis.without_holes(bits | other)
             groups[bits] = members
-        numbers = (1 << axis.n_ordered) - 1 if axis.column.kind == "number" else 0
-        are_ranges = all(bits & numbers for bits in groups)
+        are_ranges = all(bits & axis.numbers for bits in groups)
 
         def place(bits: int) -> tuple[int, int]:
             home = 0 if are_ranges else min(self._homes[rule.id] for rule in groups[bits])
@@ -225,15 +224,7 @@ class _TreeBuilder:
         for condition in dict.fromkeys(wordings):
             if condition.column == name and self._space.region([condition])[index] == cells:
                 return condition
-        is_inside = {
-            level: bool(cells >> cell & 1)
-            for cell, level in enumerate(axis.values)
-            if isinstance(level, str)
-        }
-        # The last level's cell stands for "any other", which only a complement can hold.
-        complement = axis.column.has_other and is_inside[next(reversed(is_inside))]
-        levels = frozenset(level for level, inside in is_inside.items() if inside != complement)
-        return Levels(name, levels, complement)
+        return axis.condition(cells, self._space.everything[index])
 
     def _leaf_fault(self, leaf: _Branch, region: Region) -> TreeFault | None:
         """Check that a rule takes exactly those who reach its leaf, unknown values included."""
@@ -286,14 +277,6 @@ def _edits(old: Book, new: Book) -> list[RuleEdit]:
             columns = sorted({condition.column for condition in changed})
             edits.append(RuleEdit(rule_id, "changed", tuple(columns)))
     return edits
-
-
-def _without_holes(bits: int, axis: Axis) -> int:
-    """Add the numbers between those in a set of cells, since a branch has only one range."""
-    numbers = bits & ((1 << axis.n_ordered) - 1)
-    if axis.column.kind != "number" or not numbers:
-        return bits
-    return bits | ((1 << numbers.bit_length()) - (numbers & -numbers))
 
 
 def _own_range(name: str, conditions: list[Condition], earlier: Condition | None) -> Interval:

@@ -35,7 +35,7 @@ _COMMANDS_BY_TASK = {
     "Study your loans and your policy": ["rank", "backtest", "mine"],
     "Learn a book": ["build", "tune", "splits"],
     "Shape it": ["studio", "cutoffs"],
-    "Hand it over and review it": ["export", "check", "compare"],
+    "Hand it over and review it": ["simplify", "export", "check", "compare"],
     "Use it": ["score", "explain", "monitor"],
 }
 

@@ -278,6 +278,23 @@ def cutoffs(book: Book, **given: Any) -> None:
 
 
 @command(
+    *("title", "template", "lang"),
+    out=Flag("DIR", "A folder for the brief and its forms."),
+    force=_FORCE,
+)
+def simplify(book: Book, **given: Any) -> None:
+    """State a book's decisions in a few short rules.
+
+    The brief is a list book with the same decisions and terms, and its own risks and reasons.
+    """
+    from rulekit.export.pages.brief import brief_section
+
+    brief = workflow.simplify(book, **given).book
+    with use_language(brief.lang):
+        show_blocks(*brief_section(brief).blocks)
+
+
+@command(
     *("title", "template", *_READING),
     out=Flag("FILE", "An .html, .xlsx, .svg, .png, .pdf, .dot, .json, .sql, .pmml, .dmn or .py."),
     force=_FORCE,
@@ -288,6 +305,7 @@ def cutoffs(book: Book, **given: Any) -> None:
     prefix=Flag("TEXT", "Put before the names of SQL or PMML outputs."),
     layout=Flag("NAME", "The diagram's layout: left-right or top-down. [default: left-right]"),
     depth=Flag("N", "Fold the diagram below this many splits.", int),
+    fold=Flag("", "Fold each branch whose rules all give one decision."),
     node=Flag("N", "Draw only the subtree of this node.", int),
     holdout=Flag("", "Add the hold-out's figures to the diagram."),
     applicant=Flag("FILE", "Mark the path of the applicant in this table."),

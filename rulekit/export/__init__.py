@@ -80,6 +80,7 @@ def to_diagram(
     *,
     layout: Literal["left-right", "top-down"] = "left-right",
     depth: int | None = None,
+    fold: bool = False,
     node: int | None = None,
     applicant: pd.DataFrame | pd.Series | Mapping[str, Any] | None = None,
     holdout: bool = False,
@@ -88,9 +89,10 @@ def to_diagram(
 ) -> object:
     """Draw the book as .svg, .png, .pdf or .dot. With no `path`, return it for a notebook to show.
 
-    `depth` folds what lies more than so many splits down, and `node` starts from the node with
-    that number. `applicant`, which is a dict, a Series or a table of one row, has their path
-    marked. `holdout` adds the hold-out's figures.
+    `depth` folds what lies more than so many splits down, and `fold` folds each branch whose rules
+    all give one decision. `node` starts from the node with that number. `applicant`, which is a
+    dict, a Series or a table of one row, has their path marked. `holdout` adds the hold-out's
+    figures.
 
     A large tree is folded, but a PDF has all of it, on as many A4 pages as it needs. No system
     Graphviz is needed.
@@ -100,6 +102,7 @@ def to_diagram(
     options = {
         "layout": layout,
         "depth": depth,
+        "fold": fold,
         "node": node,
         "applicant": applicant,
         "holdout": holdout,

@@ -137,8 +137,9 @@ class _BreachSearch:
         blockers: list[Region] = []
         for rule in book.deciders[:-1]:
             # An edited rule has the portfolio's risk until it is counted, and no constraint keeps
-            # a policy rule's in order.
+            # a policy rule's in order. A brief's risks are means, and only its decisions are.
             is_stand_in = book.provenance.edited and rule.risk == book.default.risk
+            is_stand_in |= book.provenance.stands_for is not None
             for side in rule.sides:
                 yield _Route(
                     rule,

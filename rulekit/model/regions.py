@@ -34,7 +34,15 @@ from rulekit._utils.near_matches import near_key
 from rulekit._utils.thresholds import roundest
 from rulekit._utils.values import Mask, Numbers
 from rulekit.errors import RulekitError
-from rulekit.model.conditions import Condition, is_true, levels_named_by, thresholds_of
+from rulekit.model.conditions import (
+    Condition,
+    Interval,
+    Levels,
+    is_true,
+    levels_named_by,
+    no_numbers,
+    thresholds_of,
+)
 from rulekit.model.schema import NO_LIMITS, Column, Schema
 
 Region = tuple[int, ...]
@@ -55,6 +63,45 @@ class Axis:
     column: Column
     values: tuple[Value, ...]
     n_ordered: int
+    thresholds: tuple[float, ...]
+
+    @property
+    def numbers(self) -> int:
+        """The cells that hold quantities. A category has none."""
+        return _lowest_bits(self.n_ordered) if self.column.kind == "number" else 0
+
+    @property
+    def blank(self) -> int:
+        """The cell for blanks, as a bit set, which is empty if there is no such cell."""
+        return 1 << (len(self.values) - 1) if None in self.values[-1:] else 0
+
+    def without_holes(self, cells: int) -> int:
+        """Add the numbers between those in a set of cells, since a condition has only one range."""
+        numbers = cells & self.numbers
+        return cells | ((1 << numbers.bit_length()) - (numbers & -numbers)) if numbers else cells
+
+    def condition(self, cells: int, domain: int) -> Condition:
+        """Give the condition that is true in just these cells, of those in `domain`."""
+        name = self.column.name
+        blank = bool(cells & self.blank) if domain & self.blank else None
+        values = [value for cell, value in enumerate(self.values) if cells >> cell & 1]
+        if self.column.kind == "category":
+            levels = [value for value in self.values if isinstance(value, str)]
+            # The last level's cell stands for "any other", which only a complement can hold.
+            complement = self.column.has_other and levels[-1] in values
+            named = frozenset(level for level in levels if (level in values) != complement)
+            return Levels(name, named, complement, blank)
+        codes = frozenset(code for code in self.column.special if code in values)
+        numbers = [value for value in values if isinstance(value, float) and value not in codes]
+        if not numbers:
+            return no_numbers(name, codes=codes, blank=blank)
+        others = domain & self.numbers & ~cells
+        low, high = -math.inf, math.inf
+        if others & ((cells & -cells) - 1):  # some lie below the lowest of the cells
+            low = max(each for each in self.thresholds if each <= numbers[0])
+        if others > cells & self.numbers:  # some lie above the highest
+            high = min(each for each in self.thresholds if each >= numbers[-1])
+        return Interval(name, low, high, low == numbers[0], high == numbers[-1], codes, blank)
 
 
 class Space:
@@ -65,14 +112,16 @@ class Space:
     The space reaches past the accepted ranges, where a policy rule may still decline.
     """
 
-    def __init__(self, schema: Schema, conditions: Iterable[Condition]) -> None:
+    def __init__(
+        self, schema: Schema, conditions: Iterable[Condition], max_steps: int = _MAX_SEARCH_STEPS
+    ) -> None:
         by_column: dict[str, list[Condition]] = defaultdict(list)
         for condition in conditions:
             by_column[condition.column].append(condition)
         self.axes = [_make_axis(schema[name], by_column[name]) for name in by_column]
         self.everything: Region = tuple(_lowest_bits(len(axis.values)) for axis in self.axes)
         self._schema = schema
-        self._n_steps = 0
+        self._steps_left = max_steps
         self._axis_index = {name: index for index, name in enumerate(by_column)}
         self._cells = [axis.column.read(pd.Series(axis.values)) for axis in self.axes]
 
@@ -131,10 +180,14 @@ class Space:
             elif part not in overlaps:
                 pending += [(half, overlaps) for half in halves(part, overlaps)]
 
+    def has_outside(self, region: Region, covers: Sequence[Region]) -> bool:
+        """Say whether anyone in `region` lies in none of the `covers`."""
+        return next(self.outside(region, covers), None) is not None
+
     def spend(self) -> None:
         """Count one step of a search, and stop after too many: some rules would take years."""
-        self._n_steps += 1
-        if self._n_steps > _MAX_SEARCH_STEPS:
+        self._steps_left -= 1
+        if self._steps_left < 0:
             raise RulekitError("These rules are too entangled to check. Simplify them.")
 
     def rises(self, start: Region, end: Region, index: int) -> bool:
@@ -249,7 +302,8 @@ def _make_axis(column: Column, conditions: Sequence[Condition]) -> Axis:
         n_ordered = len(column.ranked_levels)
     if column.knows_blanks or any(condition.blank is not None for condition in conditions):
         values.append(None)
-    return Axis(replace(column, accepted_range=NO_LIMITS), tuple(values), n_ordered)
+    unlimited = replace(column, accepted_range=NO_LIMITS)
+    return Axis(unlimited, tuple(values), n_ordered, tuple(thresholds_of(conditions)))
 
 
 def _number_cells(column: Column, conditions: Sequence[Condition]) -> list[float]:

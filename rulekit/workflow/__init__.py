@@ -10,14 +10,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rulekit.workflow.applicants import score
     from rulekit.workflow.building import build
-    from rulekit.workflow.reviewing import check, compare, cutoffs, explain, export, monitor
+    from rulekit.workflow.reviewing import (
+        check,
+        compare,
+        cutoffs,
+        explain,
+        export,
+        monitor,
+        simplify,
+    )
     from rulekit.workflow.studying import backtest, mine, rank, tune
 
 # Imported on first use, so that `score` does not wait for learning and analysis to load.
 _HOMES = {
     "applicants": ("score",),
     "building": ("build",),
-    "reviewing": ("check", "compare", "cutoffs", "explain", "export", "monitor"),
+    "reviewing": ("check", "compare", "cutoffs", "explain", "export", "monitor", "simplify"),
     "studying": ("backtest", "mine", "rank", "tune"),
 }
 
@@ -33,6 +41,7 @@ __all__ = [
     "monitor",
     "rank",
     "score",
+    "simplify",
     "tune",
 ]
 

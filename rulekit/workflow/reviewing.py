@@ -14,6 +14,7 @@ import pandas as pd
 
 from rulekit import export as forms
 from rulekit._utils.language import _, use_language
+from rulekit.analysis.brief import simplify as simplify_book
 from rulekit.analysis.comparison import Comparison
 from rulekit.analysis.comparison import compare as compare_books
 from rulekit.analysis.evaluation.rejects import assess_rejects
@@ -168,6 +169,29 @@ def cutoffs(
     if out:
         inputs = [rejects_file]
         folder = BookFolder(Path(out), force=force, inputs=inputs, book=rule_book, source=source)
+        folder.write(result, title, template)
+    return result
+
+
+@takes_files
+def simplify(
+    book: File,
+    *,
+    out: File | None = None,
+    title: str | None = None,
+    template: File | None = None,
+    lang: str | None = None,
+    force: bool = False,
+) -> Evaluation:
+    """State a book in brief, as `rulekit.simplify` does. The folder `out` gets its four files."""
+    source = Path(book)
+    rule_book = open_book_to_rewrite(source, lang, lacks_template=bool(out and not template))
+    result = Evaluation(simplify_book(rule_book))
+    if out:
+        # The full book counts as an input, so that its brief never takes its place.
+        folder = BookFolder(
+            Path(out), force=force, inputs=[source], book=result.book, source=source
+        )
         folder.write(result, title, template)
     return result
 
@@ -375,7 +399,7 @@ class _Exporter(NamedTuple):
     options: tuple[str, ...] = ()
 
 
-_DIAGRAM = _Exporter(forms.to_diagram, ("layout", "depth", "node", "applicant", "holdout"))
+_DIAGRAM = _Exporter(forms.to_diagram, ("layout", "depth", "node", "applicant", "holdout", "fold"))
 _EXPORTERS = {
     ".html": _Exporter(forms.to_html, ("title", "template")),
     ".htm": _Exporter(forms.to_html, ("title", "template")),

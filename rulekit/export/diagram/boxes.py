@@ -23,7 +23,7 @@ from rulekit.model.counts import Counts, add_up, ratio
 from rulekit.model.schema import Column
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.listing import clauses, conditions_text
+from rulekit.text.listing import answer, clauses, conditions_text
 from rulekit.text.wording import describe, ordered_levels, predicate
 
 # A "gate" is a step of the written rules, and a "step" one of a list. Rules whose order does not
@@ -100,6 +100,12 @@ def tree_boxes(book: RuleBook) -> list[Box]:
 
 def rules_under(boxes: Sequence[Box]) -> tuple[Rule, ...]:
     return tuple(rule for box in boxes for rule in box.rules)
+
+
+def shared_answer(box: Box) -> str:
+    """Word the decision, or else the outcome, of a branch whose rules all agree. It may be none."""
+    answers = set(map(answer, box.rules))
+    return answers.pop() if box.node is not None and len(answers) == 1 else ""
 
 
 def walk(top: Box) -> Iterator[Box]:

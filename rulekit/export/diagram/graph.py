@@ -4,11 +4,11 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from rulekit.export.diagram import labels
-from rulekit.export.diagram.boxes import Box, branch_lines, coverage_of, risk_of
+from rulekit.export.diagram.boxes import Box, branch_lines, coverage_of, risk_of, shared_answer
 from rulekit.export.diagram.labels import FONT_NAME, rule_anchor, tooltip
 from rulekit.export.diagram.view import Shown, View
 from rulekit.export.palette import INK, LINE, MUTED, STRONG, group_tint, leaning, risk_tint
@@ -130,6 +130,10 @@ class _GraphWriter:
                 style["href"] = f"#{rule_anchor(rule)}"
         elif shown.is_folded:
             style |= {"shape": "box3d", "style": "filled", "color": MUTED, "margin": "0.06,0.05"}
+            if shared_answer(box):  # an edit may have given a decision that the risk would not
+                typical = box.rules[0] if math.isnan(risk) else replace(box.rules[0], risk=risk)
+                style["fillcolor"] = risk_tint(book, typical)
+                style["tooltip"] = tooltip(", ".join(sorted(rule.id for rule in box.rules)))
         elif box.role == "gate":
             style |= {"style": "filled", "color": MUTED, "peripheries": "2"}
         elif _is_dot(shown):

@@ -13,7 +13,7 @@ from rulekit._utils.language import _
 from rulekit._utils.values import printable
 from rulekit.book.figures import card_bin, check_of, figures_of
 from rulekit.book.kinds import kind_of
-from rulekit.export.diagram.boxes import Box, figure_words, wrap_names
+from rulekit.export.diagram.boxes import Box, figure_words, shared_answer, wrap_names
 from rulekit.export.diagram.view import Shown, View
 from rulekit.export.palette import BAR_TINT, INK, MUTED, tint
 from rulekit.export.text_width import wrap_text
@@ -40,6 +40,8 @@ def leaf_label(view: View, shown: Shown, pointer: str) -> str:
     if box.children:
         heading = counted(len(box.rules), "rule")
         aside = _caption(box, pointer) or _("folded")
+        if agreed := shared_answer(box):
+            heading, aside = agreed, f"{heading}, {aside}"
     else:
         heading, aside = f"{box.rules[0].id}  {answer(box.rules[0])}", _rule_aside(view, box)
     heading = _styled("\n".join(wrap_names(heading, _LETTERS_IN_BOX + 2)), bold=True)

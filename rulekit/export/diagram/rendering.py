@@ -17,7 +17,7 @@ from rulekit._utils.language import _
 from rulekit.export.diagram.boxes import Box, walk
 from rulekit.export.diagram.graph import Picture, dot_source
 from rulekit.export.diagram.labels import FONT_SIZE
-from rulekit.export.diagram.view import Room, Shown, View, fold, is_at_depth_limit
+from rulekit.export.diagram.view import Room, Shown, View, fold, stays_folded
 
 _MARGIN = 18
 _POINTS_PER_INCH = 72
@@ -143,7 +143,7 @@ def paginate(view: View, paper: Paper, most_pages: int | None = None) -> list[Pi
     while waiting and len(pages) != most_pages:
         pages.append(_fill_page(view, paper, waiting))
         shown = pages[-1].shown
-        folded = (each for each in shown if each.is_folded and not is_at_depth_limit(view, each))
+        folded = (each for each in shown if each.is_folded and not stays_folded(view, each))
         waiting.extend(sorted(folded, key=lambda each: each.box.node or 0))
     if len(pages) == 1:
         return pages

@@ -18,6 +18,7 @@ from rulekit.export.diagram.boxes import (
     counts_in,
     plain_branch,
     rules_under,
+    shared_answer,
     tree_boxes,
 )
 from rulekit.model.nodes import path_to
@@ -45,6 +46,7 @@ class View:
     later: str | None = None
     path: frozenset[str] = frozenset()
     remarks: tuple[str, ...] = ()
+    folds_agreeing: bool = False
 
     def is_on_path(self, box: Box) -> bool:
         return bool(self.path) and any(rule.id in self.path for rule in box.rules)
@@ -86,6 +88,7 @@ def view_of(
     node: int | None = None,
     applicant: Applicant | None = None,
     holdout: bool = False,
+    fold: bool = False,
 ) -> View:
     """Check the options of `export.to_diagram`, which describes them, against the book."""
     if layout not in get_args(Layout):
@@ -102,10 +105,12 @@ def view_of(
             "The book has no hold-out figures. Draw the result of evaluate(book, test=...), or a "
             "book that `rulekit build` made with a hold-out."
         )
+    if fold and not book.tree:
+        raise RulekitError("This book has no tree, so `fold=` has no branch to fold.")
     top, on_top = (book_boxes(book), "") if node is None else _subtree(book, operator.index(node))
     path, on_path = _applicants_path(book, applicant)
     remarks = tuple(filter(None, [on_top, on_path]))
-    return View(book, top, layout == "top-down", depth, later, path, remarks)
+    return View(book, top, layout == "top-down", depth, later, path, remarks, fold)
 
 
 def _subtree(book: RuleBook, node: int) -> tuple[Box, str]:
@@ -156,7 +161,7 @@ def fold(view: View, tops: Sequence[Shown], room: Room) -> list[Shown]:
         _order, index = heapq.heappop(waiting)
         parent = shown[index]
         children = parent.box.children
-        if not children or is_at_depth_limit(view, parent):
+        if not children or stays_folded(view, parent):
             continue
         spare = room.leaves - n_leaves + 1
         if parent.parent is None:
@@ -183,7 +188,10 @@ def fold(view: View, tops: Sequence[Shown], room: Room) -> list[Shown]:
     return shown
 
 
-def is_at_depth_limit(view: View, shown: Shown) -> bool:
+def stays_folded(view: View, shown: Shown) -> bool:
+    """Tell whether the user asked for a box to be folded, so that no later page opens it."""
+    if view.folds_agreeing and shown.parent is not None and shared_answer(shown.box):
+        return True
     return view.depth is not None and shown.depth >= view.depth
 
 

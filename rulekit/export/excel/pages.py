@@ -20,7 +20,7 @@ from rulekit.export.excel.sheet import Document, Sheet, fill, font, put_text
 from rulekit.export.palette import MUTED, PAPER
 from rulekit.io.tables.spreadsheet import ShownNumber
 
-_MOST_PORTRAIT_FIELDS = 8
+_MOST_PORTRAIT_FIELDS, _MOST_PORTRAIT_WIDTH = 8, 120
 _MOST_ROWS, _MOST_COLUMNS = 1_048_575, 16_384  # The header takes one more row.
 # Excel keeps 15 digits, so a larger number, such as a long id, is written as text.
 _NUMBER_LIMIT = 10**15
@@ -69,7 +69,8 @@ def add_section_sheet(workbook: Document, section: Section, widths: Sequence[int
     for table in tables:
         for index, field in enumerate(table.fields[: len(widths)]):
             fitted[index] = max(fitted[index], cell_len(field.title))
-    sheet = Sheet(workbook, section.title, fitted, landscape=n_fields > _MOST_PORTRAIT_FIELDS)
+    is_wide = n_fields > _MOST_PORTRAIT_FIELDS or sum(widths) > _MOST_PORTRAIT_WIDTH
+    sheet = Sheet(workbook, section.title, fitted, landscape=is_wide)
     sheet.write_title(section.title)
     sheet.leave_banner_row()
     sheet.write_blocks(section.blocks)

@@ -12,6 +12,8 @@ from rulekit.export.pages.report import decisions_table
 from rulekit.io.workbook import record
 
 _CARD_WIDTHS = (8, 34, 9, 9, 9, 10, 9, 11)
+_BRIEF_WIDTHS = (10, 11, 60, 11, 12, 11, 11, 22)
+_BRIEF_WIDTHS_WITH_TERMS = (10, 11, 50, 18, 11, 12, 11, 11, 22)
 # The Summary has these blocks of these sections. The Evidence sheet has the other sections.
 _ON_SUMMARY = {"evidence": Table, "data": Bullets}
 
@@ -27,6 +29,9 @@ def _build_workbook(result: Evaluation, page: Page) -> Document:
     sections = {section.id: section for section in page.sections if section.on_paper}
     summary = add_summary_sheet(workbook, page, _summary_blocks(result, sections, layout))
     printouts.mark_when_edited(summary, layout)
+    if brief := sections.pop("brief", None):
+        widths = _BRIEF_WIDTHS_WITH_TERMS if result.book.term_types else _BRIEF_WIDTHS
+        printouts.mark_when_edited(add_section_sheet(workbook, brief, widths), layout)
     # A scorecard's card takes the place of its diagram, which would only show the card again.
     if card := sections.pop("scorecard", None):
         printouts.mark_when_edited(add_section_sheet(workbook, card, _CARD_WIDTHS), layout)
