@@ -9,15 +9,15 @@ import numpy as np
 from rulekit._utils.formatting import decimal
 from rulekit._utils.language import _
 from rulekit.book.data import Book
-from rulekit.model.counts import RECOUNT, TEST, TRAIN, Z95, Counts, rates_differ, ratio, woe_and_iv
+from rulekit.model.counts import RECOUNT, TEST, TRAIN, Counts, ratio, woe_and_iv
+from rulekit.model.risk import Cutoffs
 from rulekit.model.schema import Column
 from rulekit.rules import Rule
 
-Check = Literal["holds", "worse", "weaker", "better", "too few"]
+Check = Literal["holds", "fails", "not proven"]
 
-_MIN_ROWS_TO_COMPARE = 10
+FEWEST_TO_PROVE = 10  # rows; with fewer, an interval is too rough to trust
 FEWEST_BADS = 10
-_Z95_ONE_SIDED = 1.6448536269514722
 
 
 @dataclass(frozen=True)
@@ -88,43 +88,60 @@ def figures_of(book: Book, rule: Rule, sample: str | None = None) -> Figures:
 
 
 def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
-    """Compare a rule in `sample` with the main sample, or return None if there is no comparison.
+    """Say whether the rule's rows in a later sample support its decision, or else its outcome.
 
-    "worse" means a higher bad rate or, with no bad label, a lower confidence, beyond chance. A
-    lower bad rate is "better", but "weaker" in a rule that is there to catch bad loans.
+    The default rule and a points rule decide nothing by risk, so they have no check. Nor has any
+    rule in training.
     """
-    if sample in (None, book.main_sample) or not book.schema.target.is_observed:
+    if sample in (None, TRAIN, book.main_sample) or not book.schema.target.is_observed:
         return None
-    train, test = counts_of(book, rule), counts_of(book, rule, sample)
-    if train is None or test is None or not train.n_rows + test.n_rows:
+    if rule is book.default or rule.points is not None:
         return None
-    if not book.has_decisions:
-        outcome = book.schema.target.outcomes.index(rule.outcome)
-        train, test = _right_and_wrong(train, outcome), _right_and_wrong(test, outcome)
-    if min(train.effective_size, test.effective_size) < _MIN_ROWS_TO_COMPARE:
-        return "too few"
-    has_risen = test.bad_rate > train.bad_rate
-    # An approving band holds most of the loans made, so a rise there gets a one-sided test.
-    is_one_sided = has_risen and rule in book.bands and rule.decision == "approve"
-    if not rates_differ(train, test, _Z95_ONE_SIDED if is_one_sided else Z95):
+    counts = counts_of(book, rule, sample)
+    if counts is None:
+        return "not proven"
+    if book.has_decisions:
+        return check_rate(counts, *_rates_that_support(book, rule))
+    outcome = book.schema.target.outcomes.index(rule.outcome)
+    return check_rate(_against_best_rival(counts, outcome), 0, 0.5)
+
+
+def check_rate(counts: Counts, least: float, most: float) -> Check:
+    """Check the claim that a bad rate lies from `least` to `most`, by its 95% interval."""
+    if counts.effective_size < FEWEST_TO_PROVE:
+        return "not proven"
+    low, high = counts.interval
+    if least <= low and high <= most:
         return "holds"
-    if has_risen:
-        return "worse"
-    catches_bads = rule.outcome == book.schema.target.bad and rule is not book.default
-    return "weaker" if catches_bads else "better"
+    return "fails" if high < least or most < low else "not proven"
 
 
-def _right_and_wrong(counts: Counts, outcome: int) -> Counts:
-    """Regroup counts as (right, wrong) for one outcome, so that the bad rate is the error rate."""
+def cutoffs_of(book: Book) -> Cutoffs:
+    """Give the book's cut-offs or, if its decisions were written by hand, the starting ones."""
+    return book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
 
-    def regroup(sums: tuple[float, ...]) -> tuple[float, float]:
-        return sums[outcome], max(sum(sums) - sums[outcome], 0)
 
-    return Counts(
-        rows=(counts.rows[outcome], counts.n_rows - counts.rows[outcome]),
-        weights=regroup(counts.mass),
-        squares=regroup(counts.squares) if counts.squares else None,
-    )
+def _rates_that_support(book: Book, rule: Rule) -> tuple[float, float]:
+    """Give the lowest and the highest bad rate that call for the rule's decision."""
+    cutoffs = cutoffs_of(book)
+    if rule.decision == "approve":
+        return 0, cutoffs.approve
+    # No cut-off chose between referring and declining, so the loans need only be too risky to pass.
+    if book.cutoffs is None or rule in book.overrides:
+        return cutoffs.approve, 1
+    return (cutoffs.approve, cutoffs.decline) if rule.decision == "refer" else (cutoffs.decline, 1)
+
+
+def _against_best_rival(counts: Counts, outcome: int) -> Counts:
+    """Keep the rows of one outcome as the goods, and those of the commonest other as the bads."""
+    others = [index for index in range(len(counts.rows)) if index != outcome]
+    rival = max(others, key=lambda index: counts.mass[index])
+
+    def pair(sums: tuple[float, ...] | None) -> tuple[float, float] | None:
+        return (sums[outcome], sums[rival]) if sums else None
+
+    rows = (counts.rows[outcome], counts.rows[rival])
+    return Counts(rows, pair(counts.weights), pair(counts.squares))
 
 
 def has_few_bads(book: Book, rule: Rule) -> bool:
@@ -133,6 +150,11 @@ def has_few_bads(book: Book, rule: Rule) -> bool:
     if not book.has_bad_rates or counts is None or rule is book.default:
         return False
     return counts.rows[-1] < FEWEST_BADS
+
+
+def has_chosen_guide(book: Book) -> bool:
+    """Say whether the user asked for the book's guide. The default one is only a way to learn."""
+    return bool(book.provenance.guide) and book.provenance.settings.get("guide") != "auto"
 
 
 def leading_rate(book: Book) -> Literal["bad_rate", "confidence", "risk"]:

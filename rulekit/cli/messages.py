@@ -102,7 +102,8 @@ def show_blocks(*blocks: "Block | None") -> None:
 
 
 def show_result(result: "Evaluation") -> None:
-    """Print a book's rules with their figures, then the overall figures and any warnings."""
+    """Print a book's rules with their figures, then the overall figures, checklist and warnings."""
+    from rulekit.export.pages.checklist import checklist_block
     from rulekit.export.pages.common import rejects_table
     from rulekit.export.pages.evidence import performance_table
     from rulekit.export.pages.fairness import groups_table
@@ -115,7 +116,7 @@ def show_result(result: "Evaluation") -> None:
             tables.append(rejects_table(result.declined))
         for column, groups in result.fairness.groupby("column", sort=False):
             tables.append(groups_table(str(column), groups))
-        show_blocks(str(result.book), *tables)
+        show_blocks(str(result.book), *tables, checklist_block(result))
     for note in result.notes:
         if note.warns:
             show_warning(note.text)

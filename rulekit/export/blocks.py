@@ -135,6 +135,8 @@ class Chart:
 
 @dataclass(frozen=True)
 class Bullets:
+    """A list of `lines`. Whatever follows a line break within one is code, to be copied."""
+
     title: str
     lines: Sequence[str]
 

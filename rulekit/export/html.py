@@ -30,6 +30,7 @@ from rulekit.export.charts import chart_svg
 from rulekit.export.diagram import inline_diagram, report_diagrams
 from rulekit.export.diagram.labels import rule_anchor
 from rulekit.export.diagram.outline import phone_outline
+from rulekit.export.pages.checklist import checklist_block
 from rulekit.export.pages.report import decisions_table
 from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.text_width import JOINTS
@@ -38,7 +39,7 @@ from rulekit.model.risk import DECISIONS
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text import wording
 from rulekit.text.edits import why_no_tree
-from rulekit.text.listing import hit_policy, risk_meaning, rows_title, sample_name
+from rulekit.text.listing import hit_policy, risk_meaning, risk_title, rows_title, sample_name
 
 _MOST_PRINTED_ROWS = 100  # of a folded table
 _NOTEBOOK_TABLES, _NOTEBOOK_ROWS = 2, 30
@@ -67,12 +68,14 @@ def render_report(result: Evaluation, page: blocks.Page, template: Folder) -> by
         context = {
             "book": book,
             "has_score": kind_of(book).has_score,
+            "checklist": checklist_block(result),
             "decisions": decisions_table(result),
             "rows": rule_rows(book),
             "rows_title": rows_title(book),
             "main": sample_name(book.main_sample),
             "later": sample_name(later) if later else None,
             "policy": hit_policy(book),
+            "risk_title": risk_title(book),
             "risk_meaning": risk_meaning(book) if book.has_decisions else "",
             "trial": trial_data(book) | {"boxes": diagrams.paths} if book.can_decide else None,
             "why_no_tree": why_no_tree(book),

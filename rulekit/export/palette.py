@@ -6,8 +6,8 @@ so its public names have to stay.
 
 import math
 
+from rulekit.book.figures import cutoffs_of
 from rulekit.book.kinds import kind_of
-from rulekit.model.risk import Cutoffs
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 
@@ -59,8 +59,7 @@ def group_tint(book: RuleBook, risk: float) -> str:
     """
     if math.isnan(risk) or book.default.risk is None or kind_of(book).has_score:
         return PAPER
-    cutoffs = book.cutoffs or Cutoffs.starting_values(book.default.risk)
-    return tint(cutoffs.decide(risk), _strength(book, risk))
+    return tint(cutoffs_of(book).decide(risk), _strength(book, risk))
 
 
 def _strength(book: RuleBook, risk: float | None) -> float:

@@ -19,7 +19,8 @@ def block_text(block: Block) -> str:
     if isinstance(block, str):
         return block
     if isinstance(block, Bullets):
-        return "\n".join([block.title, *(f"- {line}" for line in block.lines)])
+        lines = ("- " + line.replace("\n", "\n      ") for line in block.lines)
+        return "\n".join([block.title, *lines])
     if isinstance(block, Table):
         return _table_text(block)
     return ""

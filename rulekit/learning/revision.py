@@ -185,7 +185,7 @@ def _carry_over_sample(
         and len(unaffected_ids) == len(new.overrides) + len(new.rules)
     )
     if not all_counts_hold:
-        return replace(sample, by_rule=by_rule, by_score=(), overridden=())
+        return replace(sample, by_rule=by_rule, by_score=(), overridden=(), extremes=None)
     if old.bands == new.bands:
         return sample
 
@@ -198,7 +198,7 @@ def _carry_over_sample(
             for (_score, counts), position in zip(sample.by_score, positions, strict=True)
             if position == index
         )
-    return replace(sample, by_rule=by_rule)
+    return replace(sample, by_rule=by_rule, extremes=None)
 
 
 def _scoring_terms(book: RuleBook) -> tuple[object, ...]:

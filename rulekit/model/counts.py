@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -204,6 +204,23 @@ class Fidelity:
 
 
 @dataclass(frozen=True)
+class Extreme:
+    """The loans at a risky end of a column, counted under each rule that decides any of them.
+
+    They are over `limit` if it `is_high`, and else at or under it. For levels, it is a rank from 0.
+    """
+
+    column: str
+    limit: float
+    is_high: bool
+    by_rule: Mapping[str, Counts]
+
+    @property
+    def total(self) -> Counts:
+        return add_up(self.by_rule.values())
+
+
+@dataclass(frozen=True)
 class Sample:
     """The counts that came from applying a book to one table.
 
@@ -214,6 +231,7 @@ class Sample:
     - `overridden` is no longer counted. It is carried along, so that a saved book stays whole.
     - `boosted_gini` is the Gini coefficient of a boosted model on these rows, for comparison.
     - `where` is the condition by which `check` chose the rows, if it is not the book's own.
+    - `extremes` are the risky ends of columns, or None if these rows were not searched for them.
     """
 
     total: Counts
@@ -225,6 +243,9 @@ class Sample:
     fidelity: Fidelity | None = None
     boosted_gini: float | None = None
     where: str | None = None
+    extremes: tuple[Extreme, ...] | None = field(
+        default=None, compare=False, metadata={"saved": True}
+    )
 
 
 def woe_and_iv(counts: Floats, totals: Floats, n_rows: int) -> tuple[Floats, Floats]:

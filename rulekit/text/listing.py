@@ -18,6 +18,7 @@ from rulekit.book.figures import (
     column_heading,
     counts_of,
     figures_of,
+    has_chosen_guide,
     later_sample,
     leading_rate,
 )
@@ -25,7 +26,7 @@ from rulekit.book.kinds import kind_of
 from rulekit.model.counts import RECOUNT, TEST, TRAIN, Counts
 from rulekit.rules import Rule
 from rulekit.text.loan_terms import terms_text
-from rulekit.text.wording import counted, decision_word, describe_all, outcome_words, predicate
+from rulekit.text.wording import counted, decision_word, describe_all, predicate
 
 # The widths, in characters, of the columns before a rule's conditions.
 _ID_WIDTH = 8
@@ -72,6 +73,16 @@ def rate_title(book: Book) -> str:
     return titles[leading_rate(book)]
 
 
+def risk_title(book: Book) -> str:
+    """Name a rule's `risk`. Where no outcome is known, it may be only a rank."""
+    return _("Expected bad rate") if book.has_bad_rates else _("Risk")
+
+
+def check_words(check: Check | None) -> str:
+    words = {"holds": _("Holds"), "fails": _("Fails"), "not proven": _("Not proven")}
+    return words[check] if check else ""
+
+
 def hit_policy(book: Book) -> str:
     """Explain how the book's rules combine, in a sentence or two."""
     words = kind_of(book).hit_policy(book)
@@ -89,13 +100,15 @@ def risk_meaning(book: Book) -> str:
             "scores, from the safest up."
         )
     if kind_of(book).has_score:
-        return _("Risk is the estimate that the score stands for, not an observed rate.")
+        return _("The expected bad rate, or risk, is the estimate that the score stands for.")
     if guide:
         return _(
-            "Risk is an estimate, not an observed rate: the bad rate smoothed towards the guide's."
+            "The expected bad rate, or risk, is a rule's own bad rate, smoothed towards that "
+            "which the guiding model predicts."
         )
     return _(
-        "Risk is an estimate: the bad rate, smoothed so that a small rule leans on its wider group."
+        "The expected bad rate, or risk, is a rule's own bad rate, smoothed so that a small rule "
+        "leans on its wider group."
     )
 
 
@@ -163,7 +176,7 @@ def book_text(book: Book) -> str:
     heading = [summary_line(book)]
     if not kind_of(book).rules_are_exclusive or book.overrides:
         heading.append(hit_policy(book))
-    if book.provenance.guide:
+    if has_chosen_guide(book):
         heading.append(risk_meaning(book))
     if book.signoff_lapsed:
         heading.append(lapse_notice())
@@ -199,12 +212,8 @@ def rule_text(book: Book, rule: Rule) -> str:
     figures = figures_of(book, rule)
     has_score = kind_of(book).has_score
     lines = [f"{keyword} {condition}" for keyword, condition in clauses(book, rule)]
-    predicts_good_or_bad = book.has_bad_rates and rule is not book.default and not has_score
-    if predicts_good_or_bad or not book.has_decisions:
-        then = f"{_('THEN')} {outcome_words(rule.outcome, book.schema.target)}"
-        if figures.rows > 0:
-            then += _(", confidence {share}", share=percent(figures.confidence, 0))
-        lines.append(then)
+    if then := _conclusion(book, rule, figures):
+        lines.append(f"{_('THEN')} {then}")
     if rule.terms:
         lines.append(f"{_('GIVE')} {terms_text(rule)}")
 
@@ -214,6 +223,19 @@ def rule_text(book: Book, rule: Rule) -> str:
     indented_break = "\n" + " " * len(prefix)
     evidence = " " * (_ID_WIDTH + 1) + " · ".join(_evidence(book, rule, figures))
     return prefix + indented_break.join(lines) + "\n" + evidence
+
+
+def _conclusion(book: Book, rule: Rule, figures: Figures) -> str:
+    """Word what follows THEN: the decision and its risk or, with no decisions, the outcome."""
+    if not book.has_decisions:
+        confidence = _(", confidence {share}", share=percent(figures.confidence, 0))
+        return str(rule.outcome) + (confidence if figures.rows > 0 else "")
+    if rule is book.default or rule.risk is None:
+        return ""
+    decision = answer(rule).lower()
+    if rule.id in book.awaiting_risk:
+        return decision
+    return decision + _(", ") + f"{risk_title(book).lower()} {percent(rule.risk)}"
 
 
 def _evidence(book: Book, rule: Rule, figures: Figures) -> list[str]:
@@ -231,13 +253,13 @@ def _evidence(book: Book, rule: Rule, figures: Figures) -> list[str]:
         )
         phrases.append(_("{lift} the portfolio", lift=times(figures.lift)))
     sample = later_sample(book)
-    if sample and (check := check_of(book, rule, sample)):
-        phrases.append(_later_evidence(book, rule, sample, check))
+    if sample and book.schema.target.is_observed and counts_of(book, rule, sample):
+        phrases.append(_later_evidence(book, rule, sample))
     return phrases
 
 
-def _later_evidence(book: Book, rule: Rule, sample: str, check: Check) -> str:
-    """Word how a rule did on a later sample, as in "hold-out 71% of 90"."""
+def _later_evidence(book: Book, rule: Rule, sample: str) -> str:
+    """Word how a rule did on a later sample, as in "hold-out 71% of 90 (holds)"."""
     figures = figures_of(book, rule, sample)
     if figures.rows:
         rate = figures.bad_rate if book.has_decisions else figures.confidence
@@ -246,14 +268,9 @@ def _later_evidence(book: Book, rule: Rule, sample: str, check: Check) -> str:
             result = percent(rate)
     else:
         result = _("none")
-    remarks = {
-        "holds": "",
-        "worse": _(" (worse than in training)"),
-        "weaker": _(" (weaker than in training)"),
-        "better": _(" (better than in training)"),
-        "too few": _(" (too few to judge)"),
-    }
-    return f"{sample_name(sample).lower()} {result}{remarks[check]}"
+    words = f"{sample_name(sample).lower()} {result}"
+    check = check_words(check_of(book, rule, sample)).lower()
+    return f"{words} ({check})" if check else words
 
 
 def bin_words(column: CardColumn, card_bin: CardBin) -> str:

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import fisher_exact, ks_2samp
+from scipy.stats import ks_2samp
 from sklearn.metrics import accuracy_score, confusion_matrix, roc_auc_score
 from tables import learn, random_loans
 
@@ -36,16 +36,16 @@ def test_metrics_agree_with_scikit_learn_with_ties_and_weights(seed):
 
 def test_a_rule_that_fails_in_the_holdout_is_flagged():
     train = pd.DataFrame({"x": [1] * 100 + [2] * 100, "y": ["good"] * 110 + ["bad"] * 90})
-    test = train.assign(y=["bad"] * 40 + ["good"] * 72 + ["bad"] * 88)
+    test = train.assign(y=["bad"] * 70 + ["good"] * 42 + ["bad"] * 88)
     result = rulekit.evaluate(learn(train), test=test, samples={"again": train})
     checks = result.rules.set_index(["sample", "rule"])["check"]
     assert [checks["test", "R01"], checks["test", "R02"], checks["again", "R02"]] == [
         "holds",
-        "worse",
+        "fails",
         "holds",
     ]
     approvals, whole, gap = result.warnings[:3]
-    assert "went bad more often in the hold-out: R02 (from 0.0% to 40.0% bad)" in approvals
+    assert "calls for another decision in R02 (approve, 70.0% bad)" in approvals
     assert "bad rate as a whole" in whole and "over ten points" in gap
     assert "time to go bad" not in whole
     [safer] = [
@@ -61,26 +61,15 @@ def test_a_rule_that_fails_in_the_holdout_is_flagged():
 def test_the_first_page_names_a_decline_that_fades_and_an_approval_that_sours(kind):
     train = pd.DataFrame({"x": [1] * 300 + [2] * 100, "y": ["good"] * 310 + ["bad"] * 90})
     book = learn(train, kind=kind)
-    test = train.assign(y=["bad"] * 70 + ["good"] * 310 + ["bad"] * 20)
+    test = train.assign(y=["bad"] * 120 + ["good"] * 260 + ["bad"] * 20)
     result = rulekit.evaluate(book, test=test)
     approves, declines = book.apply(train)["rule"].iloc[[0, -1]]
     checks = result.rules.set_index(["sample", "rule"])["check"]["test"]
-    assert (checks[approves], checks[declines]) == ("worse", "weaker")
+    assert (checks[approves], checks[declines]) == ("fails", "fails")
     page = report_page(result)
-    assert f"more often in the hold-out: {approves} (from 0.0% to 23.3% bad)" in page.warnings[0]
-    assert f"fewer bad loans in the hold-out: {declines} (from 90.0% to 20.0%" in page.warnings[1]
-    context = page.headlines[-1].context
-    assert "worse" in context and "weaker" in context and "better" not in context
-
-
-def test_a_rise_in_the_approving_band_gets_a_one_sided_test():
-    train = pd.DataFrame(
-        {"x": [1] * 1000 + [2] * 200, "y": ["bad"] * 100 + ["good"] * 920 + ["bad"] * 180}
-    )
-    test = train.assign(y=["bad"] * 125 + ["good"] * 895 + ["bad"] * 180)
-    assert 0.025 < fisher_exact([[125, 875], [100, 900]], "greater").pvalue < 0.05
-    warnings = rulekit.evaluate(learn(train, kind="points"), test=test).warnings
-    assert "B3 (from 10.0% to 12.5% bad)" in warnings[0]
+    assert f"{approves} (approve, 40.0% bad)" in page.warnings[0]
+    assert f"{declines} (decline, 20.0% bad)" in page.warnings[0]
+    assert page.headlines[-1].context.startswith("2 failed")
 
 
 def test_the_holdout_is_seeded_and_stratified(loans):

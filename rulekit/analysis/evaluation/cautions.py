@@ -13,7 +13,7 @@ from rulekit.book.kinds import kind_of
 from rulekit.learning.notes import Note, data_notes
 from rulekit.model.counts import TEST, TRAIN, Sample, rates_differ
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.listing import sample_name
+from rulekit.text.listing import answer, sample_name
 
 # These limit how far the hold-out may be from training without a note.
 _MAX_METRIC_GAP = 0.10
@@ -68,24 +68,19 @@ def _check_notes(book: RuleBook) -> Iterator[str]:
     later = later_sample(book)
     if later is None or not book.has_bad_rates:
         return
-    messages = {
-        ("approve", "worse"): _("Approved loans went bad more often in the {sample}: {rules}."),
-        ("decline", "weaker"): _("Declines catch fewer bad loans in the {sample}: {rules}."),
-        ("refer", "weaker"): _("Referrals catch fewer bad loans in the {sample}: {rules}."),
-    }
-    for (decision, check), message in messages.items():
-        changes = [
-            _(
-                "{rule} (from {before} to {after} bad)",
-                rule=rule.id,
-                before=percent(figures_of(book, rule).bad_rate),
-                after=percent(figures_of(book, rule, later).bad_rate),
-            )
-            for rule in book.deciders
-            if rule.decision == decision and check_of(book, rule, later) == check
-        ]
-        if changes:
-            yield message.format(sample=sample_name(later).lower(), rules=listed(changes))
+    failures = [
+        _(
+            "{rule} ({decision}, {rate} bad)",
+            rule=rule.id,
+            decision=answer(rule).lower(),
+            rate=percent(figures_of(book, rule, later).bad_rate),
+        )
+        for rule in book.deciders
+        if check_of(book, rule, later) == "fails"
+    ]
+    if failures:
+        message = _("The {sample} calls for another decision in {rules}.")
+        yield message.format(sample=sample_name(later).lower(), rules=listed(failures))
 
 
 def _bad_rate_shift_notes(book: RuleBook) -> Iterator[str]:

@@ -19,14 +19,16 @@ import numpy as np
 
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
-from rulekit._utils.values import Indices, Mask, Numbers
+from rulekit._utils.values import Mask
 from rulekit.analysis.decided import DecidedTable
+from rulekit.analysis.evaluation.extremes import quantities
 from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of
 from rulekit.induction.features import find_bin_edges
 from rulekit.learning.notes import Note
+from rulekit.learning.trends import find_trend
 from rulekit.model.conditions import Condition, Interval, Levels
-from rulekit.model.counts import Counts, add_up, rates_differ
+from rulekit.model.counts import Counts, rates_differ
 from rulekit.model.nodes import branch_conditions, descendants, path_to
 from rulekit.model.predicates import true_tests
 from rulekit.model.schema import Column, Direction, Schema
@@ -38,7 +40,6 @@ from rulekit.text.wording import predicate
 Problem = Literal["trend", "reverses"]
 
 _TREND_BINS = 10
-_TREND_Z = 3.0  # stricter than 95%, since each of a column's cuts is tried
 _MOST_RULES_NAMED = 4
 _SAME_RISK = 1e-9
 
@@ -183,31 +184,20 @@ class _Loans:
         return float(np.average(self._decisions.risk[rows], weights=weights))
 
     def trend(self, column: Column) -> Direction | None:
-        """Give the way that risk clearly goes as the column rises, unless it also turns back."""
-        _no_place, *by_bin = self._ledger.count_by(self._bins(column) + 1).values()
-        directions: set[Direction] = set()
-        for cut in range(1, len(by_bin)):
-            below = with_known_outcome(add_up(by_bin[:cut]))
-            above = with_known_outcome(add_up(by_bin[cut:]))
-            if below.weight and above.weight and rates_differ(below, above, _TREND_Z):
-                directions.add("up" if above.bad_rate > below.bad_rate else "down")
-        return directions.pop() if len(directions) == 1 else None
+        """Give the direction that learning would find, had the column been constrained."""
+        values = quantities(column, self._matcher.cells[column.name])
+        edges = find_bin_edges(values, self._weights, _TREND_BINS)
+        bins = np.where(np.isnan(values), np.nan, np.searchsorted(edges, values))
+        by_bin = sorted(self._ledger.count_by(bins).items())
+        counts = np.array([with_known_outcome(each).mass for _bin, each in by_bin]).reshape(-1, 2)
+        total = with_known_outcome(self._ledger.count())
+        trend = find_trend(counts.T, np.divide(total.mass, np.maximum(total.rows, 1)))
+        return trend.direction if trend else None
 
     def direction_at(self, cut: Contrast) -> Direction:
         """Give the way that risk goes across a cut, among all the loans."""
         below, above = map(self.counts, self.sides(replace(cut, context=(), earlier=())))
         return "up" if above.bad_rate > below.bad_rate else "down"
-
-    def _bins(self, column: Column) -> Indices:
-        """Give each row's bin in the column's order, or -1 if it has no place in it."""
-        cells = self._matcher.cells[column.name]
-        if isinstance(cells, Numbers):
-            edges = find_bin_edges(cells.values, self._weights, _TREND_BINS, column.special)
-            is_quantity = ~(np.isnan(cells.values) | np.isin(cells.values, column.special))
-            return np.where(is_quantity, np.searchsorted(edges, cells.values), -1)
-        rank = {level: index for index, level in enumerate(column.ranked_levels)}
-        by_code = [rank.get(spelling, -1) for spelling in cells.spellings]
-        return np.array([*by_code, -1])[cells.codes]  # a blank's code is -1
 
     def _where(self, conditions: Sequence[Condition]) -> Mask:
         return self._matcher.passes(true_tests(conditions, self._book.schema))

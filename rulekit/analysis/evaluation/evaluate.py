@@ -10,6 +10,7 @@ from rulekit._utils.progress import step
 from rulekit._utils.values import as_pandas, named_columns, require_columns, spell
 from rulekit.analysis.decided import DecidedTable, has_limits, lending_by_rule
 from rulekit.analysis.evaluation.directions import find_wrong_ways
+from rulekit.analysis.evaluation.extremes import find_extremes
 from rulekit.analysis.evaluation.fairness import assess_fairness
 from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_storage
 from rulekit.analysis.evaluation.rejects import assess_rejects
@@ -17,13 +18,14 @@ from rulekit.analysis.evaluation.result import Evaluation, Months
 from rulekit.analysis.evaluation.stability import Scorer, measure_stability
 from rulekit.analysis.holdout import refuse_overlap
 from rulekit.analysis.metrics import gini_of_scores
+from rulekit.book.figures import has_chosen_guide
 from rulekit.database.counting import remote_samples
 from rulekit.database.tables import Remote, as_remote
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.guides import ColumnScores, Guide, ModelScores
-from rulekit.model.counts import TEST, TRAIN, Sample
+from rulekit.model.counts import RECOUNT, TEST, TRAIN, Sample
 from rulekit.model.periods import united_groups
 from rulekit.model.provenance import GuideRecord
 from rulekit.model.tally import ALL
@@ -53,7 +55,7 @@ def evaluate(
     last two are counted where they are, which rules out `guide`, `boosted`, `protected` and
     `resamples`.
 
-    A guided book's fidelity is measured too; after `load`, pass its model again as `guide`.
+    Fidelity to a guide that you chose is measured too; after `load`, pass its model as `guide`.
     `boosted` fits a boosted model on `train`, to show what readability costs. `by` names a
     column of dates or segments, for figures by each month or segment. `protected` names columns
     to report fairness on, besides those given to `learn`.
@@ -74,6 +76,8 @@ def evaluate(
     book_guide = _find_guide(book, guide)
     guide_scorer = book_guide.scores if book_guide else None
     benchmark = guide_scorer if book_guide and book_guide.record.kind == "boosted" else None
+    if guide is None and not has_chosen_guide(book):
+        book_guide, benchmark = None, benchmark if boosted else None
     if boosted and not benchmark:
         benchmark = _fit_booster(book, train).risks
     if protected and not (tables and book.has_decisions):
@@ -92,6 +96,8 @@ def evaluate(
             require_columns(protected, named_columns(table), "for `protected=`")
             in_memory[name] = loans = DecidedTable.of_sample(book, name, table)
             counted[name] = _count_and_compare(loans, book_guide, benchmark)
+            if name in (TRAIN, RECOUNT) and book.has_bad_rates:
+                counted[name] = replace(counted[name], extremes=find_extremes(loans))
             if has_limits(book) and book.has_bad_rates and counted[name].total.amounts:
                 known = loans.ledger.outcomes >= 0
                 decider = loans.decisions.decider[known]

@@ -10,6 +10,7 @@ import pandas as pd
 from rulekit._utils.language import language_named, use_language
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit.analysis.evaluation.cautions import collect_notes
+from rulekit.analysis.evaluation.checklist import checklist_items
 from rulekit.analysis.evaluation.directions import WrongWay, direction_notes
 from rulekit.analysis.evaluation.fairness import Fairness
 from rulekit.analysis.evaluation.fidelity import fidelity_by_rule_table, fidelity_table
@@ -85,7 +86,7 @@ class Evaluation(ShownInNotebook):
 
     @property
     def rules(self) -> pd.DataFrame:
-        """`RuleBook.to_frame` for each sample, with a `check` of each rule against training."""
+        """`RuleBook.to_frame` for each sample, with each rule's `check` after training."""
         book, frames = self.book, []
         for name in book.samples or [TRAIN]:
             frame = book.to_frame(name)
@@ -258,6 +259,17 @@ class Evaluation(ShownInNotebook):
             by_column = _importances_from_rules(book)
         shares = pd.Series(by_column, dtype=float, name="importance")
         return shares.sort_values(ascending=False, kind="stable")
+
+    @property
+    def checklist(self) -> pd.DataFrame:
+        """The approvals to look at before signing: the `issue`, `rules`, `text` and any `policy`.
+
+        An issue is "fails", "not proven", "blank" or "extreme", or "not checked" if the training
+        loans were not searched for extremes. `policy` is a rule that declines the extreme.
+        """
+        with use_language(self.book.lang):
+            records = [asdict(item) for item in checklist_items(self.book)]
+        return pd.DataFrame(records, columns=["issue", "rules", "text", "policy"])
 
     @property
     def warnings(self) -> list[str]:

@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from rulekit._utils.formatting import listed, number
+from rulekit._utils.formatting import listed, number, percent
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
+from rulekit.book.figures import FEWEST_TO_PROVE
 from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
 from rulekit.model.schema import Column
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.listing import risk_meaning, with_weighting_note
+from rulekit.text.listing import risk_meaning, risk_title, with_weighting_note
 from rulekit.text.wording import accepted_words, formula_text, level, special_code
 
 _MAX_LEVELS = 12
+_LEAST_WHOLE_RATE = 0.1  # a lower bad rate is shown with a decimal
 
 
 def closing_sections(result: Evaluation) -> list[Section]:
@@ -27,6 +29,41 @@ def closing_sections(result: Evaluation) -> list[Section]:
         Section("card", _("Model card"), [card]),
         Section("method", _("Method"), [method, _definitions_table(book)]),
     ]
+
+
+def direction_blocks(book: RuleBook) -> Iterator[Block]:
+    """Tabulate the constrained columns with their evidence. Those in no rule are folded away."""
+    fields = [
+        Field(_("Column")),
+        Field(_("As it rises, risk")),
+        Field(_("Trend (z)"), "decimal", 1),
+        Field(_("Bad rate, from its lowest values to its highest")),
+    ]
+    used: list[list[object]] = []
+    unused: list[list[object]] = []
+    for column in book.schema.columns:
+        if column.monotone:
+            rows = used if column.name in book.tested_columns else unused
+            way = _("never falls") if column.monotone == "up" else _("never rises")
+            rows.append([column.title, way, *_direction_evidence(book, column)])
+    note = _(
+        "z is a rank test on the training loans, in standard errors. The bad rates are of up to "
+        "eight bands of about equal size, without blanks and special codes."
+    )
+    if used:
+        yield Table(_("The rules may move risk only one way in these columns"), fields, used, note)
+    if unused:
+        yield Table(_("Columns with a direction, but in no rule"), fields, unused, folded=True)
+
+
+def _direction_evidence(book: RuleBook, column: Column) -> tuple[float | None, str]:
+    trend = book.provenance.trends.get(column.name)
+    if trend and trend.direction == column.monotone:
+        decimals = 0 if min(trend.rates) >= _LEAST_WHOLE_RATE else 1
+        return trend.z, " → ".join(percent(rate, decimals) for rate in trend.rates)
+    if column.formula:
+        return None, _("Not tested: the direction was given, or follows from its parts.")
+    return None, _("Not tested: the direction was given.")
 
 
 def _data_blocks(result: Evaluation) -> Iterator[Block]:
@@ -68,7 +105,7 @@ def _fields_table(book: RuleBook) -> Table:
 
 
 def _describe_values(column: Column) -> str:
-    """Say which values a column takes, and name any monotone constraint on it."""
+    """Say which values a column takes."""
     if column.kind == "number":
         parts = [_("a number, in {unit}", unit=column.unit) if column.unit else _("a number")]
         if column.formula and column.name != formula_text(column.formula):
@@ -87,12 +124,7 @@ def _describe_values(column: Column) -> str:
             parts.append(_("any other"))
         elif column.rare_levels:
             parts.append(_("{n} rare ones", n=number(len(column.rare_levels))))
-    direction = {
-        "up": _("; risk never falls as it rises"),
-        "down": _("; risk never rises as it rises"),
-        None: "",
-    }
-    return ", ".join(parts) + direction[column.monotone]
+    return ", ".join(parts)
 
 
 def _method_sentences(book: RuleBook) -> Iterator[str]:
@@ -107,22 +139,37 @@ def _method_sentences(book: RuleBook) -> Iterator[str]:
     yield _("Every figure was then counted by applying the finished rules to the rows.")
 
 
+def _check_meaning(book: RuleBook) -> str:
+    meaning = _(
+        "Holds: in the hold-out, the rule's outcome is commoner than any other, beyond chance "
+        "(95%). Fails: another is."
+    )
+    if book.has_decisions:
+        meaning = _(
+            "Holds: the 95% interval of the hold-out's bad rate lies within the cut-offs of the "
+            "rule's decision. Fails: it lies outside them. A policy rule that stops loans need "
+            "only find them too risky to approve."
+        )
+    rest = _("Any other rule is not proven, as is one with under {n} rows.", n=FEWEST_TO_PROVE)
+    return f"{meaning} {rest}"
+
+
 def _definitions_table(book: RuleBook) -> Table:
     terms = {
         _("Coverage"): _("The share of all rows that the rule decides."),
         _("Confidence"): _("The share of those rows that had the rule's outcome."),
-        _("Check"): _(
-            "Worse or better if training and hold-out differ by more than chance explains (95%). "
-            "Weaker: a rule that is there to catch bad loans has a lower bad rate. About one sound "
-            "rule in twenty is flagged. Too few: under 10 rows in either."
-        ),
+        _("Check"): _check_meaning(book),
     }
     if book.has_decisions:
         terms |= {
+            _("Confidence"): _(
+                "The share of its loans that stayed good if the rule approves, and that went bad "
+                "if it refers or declines."
+            ),
             _("Bad rate"): _("The share that went bad, with its 95% Wilson interval."),
             _("Lift"): _("The rule's bad rate over the sample's."),
             _("Capture"): _("The rule's share of all the bad loans."),
-            _("Risk"): risk_meaning(book),
+            risk_title(book): risk_meaning(book),
             _("Gini"): _("How well risk ranks the loans: 0 is chance, 1 is perfect (2 AUC - 1)."),
             _("KS"): _("The widest gap between the shares of good and of bad loans up to a risk."),
         }

@@ -74,15 +74,14 @@ def _confusion_table(result: Evaluation) -> Table:
     fields = [Field(_("Sample")), Field(_("The rule says"))]
     for actual in matrix.columns:
         fields.append(Field(_("Was {outcome}", outcome=outcome_words(actual, target)), "count"))
+    says = {outcome: str(outcome) for outcome in target.outcomes}
+    if result.book.has_decisions:
+        says = dict(zip(target.outcomes, [_("Approve"), _("Refer or decline")], strict=True))
     rows = []
     for (sample, predicted), counts in zip(matrix.index, matrix.to_numpy().tolist(), strict=True):
-        rows.append([sample_name(sample), outcome_words(predicted, target), *counts])
-    notes = []
-    if result.book.has_decisions:
-        notes.append(_("A rule that refers or declines counts as saying bad."))
-    if weighted_by(result.book.schema):
-        notes.append(_("The counts are weighted."))
-    return Table(_("Confusion matrix"), fields, rows, " ".join(notes), is_small=len(fields) <= 5)
+        rows.append([sample_name(sample), says[predicted], *counts])
+    note = _("The counts are weighted.") if weighted_by(result.book.schema) else ""
+    return Table(_("Confusion matrix"), fields, rows, note, is_small=len(fields) <= 5)
 
 
 def _bad_rate_chart(book: RuleBook) -> Chart:

@@ -10,6 +10,7 @@ from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.splits import WorkedTree
 from rulekit.book.figures import (
     CardColumn,
+    Check,
     card_columns,
     check_of,
     column_heading,
@@ -18,7 +19,7 @@ from rulekit.book.figures import (
 )
 from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table, sections_of
-from rulekit.export.pages.background import closing_sections
+from rulekit.export.pages.background import closing_sections, direction_blocks
 from rulekit.export.pages.common import field_of, money_headlines, rejects_section, usual
 from rulekit.export.pages.cutoffs import cutoffs_note, cutoffs_section
 from rulekit.export.pages.evidence import evidence_blocks
@@ -56,6 +57,7 @@ def _sections(result: Evaluation) -> list[Section]:
     return sections_of(
         Section("scorecard", _("Scorecard"), _scorecard_blocks(book), leads=True),
         Section("evidence", _("Evidence"), list(evidence_blocks(result))),
+        Section("directions", _("Directions"), list(direction_blocks(book))),
         Section("money", _("Money"), list(money_blocks(result))),
         rejects_section(result.declined),
         cutoffs_section(result),
@@ -198,25 +200,21 @@ def _fidelity_headlines(result: Evaluation, sample: str) -> list[Headline]:
 
 
 def _rules_headline(book: RuleBook) -> Headline:
-    """Say how many rules hold up in the later sample or, without one, how many there are."""
+    """Say how many rules hold in the later sample or, without one, how many there are."""
     later = later_sample(book)
-    rules = (*book.overrides, *book.rules, *book.bands)
-    checks = Counter[str | None](check_of(book, rule, later) for rule in rules)
-    if not later or not any(checks):
+    checks = Counter(filter(None, (check_of(book, rule, later) for rule in book.deciders)))
+    if not later or not checks:
         context = _("on {columns}", columns=counted(len(book.used_columns), "column"))
         return Headline(_("Rules"), Figure(len(book.rules), "count"), context)
-    words = {
-        "worse": _("{n} worse"),
-        "weaker": _("{n} weaker"),
-        "better": _("{n} better"),
-        "too few": _("{n} too small to judge"),
-    }
+    words: dict[Check, str] = {"fails": _("{n} failed"), "not proven": _("{n} not proven")}
     flags = [text.format(n=checks[check]) for check, text in words.items() if checks[check]]
     context = _(
         "{flags} in the {sample}", flags=", ".join(flags), sample=sample_name(later).lower()
     )
-    tally = _("{held} of {all}", held=checks["holds"], all=len(rules))
-    label = _("Rules and bands that hold up") if book.bands else _("Rules that hold up")
+    tally = _("{held} of {all}", held=checks["holds"], all=checks.total())
+    label = _("Bands that hold") if book.bands else _("Rules that hold")
+    if book.bands and book.overrides:
+        label = _("Rules and bands that hold")
     return Headline(label, Figure(tally, "text"), context.strip())
 
 

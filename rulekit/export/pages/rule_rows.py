@@ -9,7 +9,7 @@ from rulekit.book.figures import Check, Figures, check_of, figures_of, later_sam
 from rulekit.export.palette import risk_tint
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.listing import answer, clauses, row_noun
+from rulekit.text.listing import answer, check_words, clauses, row_noun
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted
 
@@ -19,8 +19,8 @@ class RuleRow:
     """One row of the table of rules. Users' templates rely on the names of its attributes.
 
     `clauses` pairs a joining word, such as "AND", with the words of a condition. `train` has the
-    figures of the main sample and `test` those of the later one, and `check` says how they
-    compare. `tint` is the rule's colour, and `noun` is what one row of the data is called.
+    figures of the main sample and `test` those of the later one, and `check` says whether the
+    later one supports the rule. `tint` is its colour, and `noun` is what a row of data is called.
     """
 
     rule: Rule
@@ -51,14 +51,7 @@ class RuleRow:
 
     @property
     def check_words(self) -> str:
-        return {
-            "holds": _("Holds"),
-            "worse": _("Worse"),
-            "weaker": _("Weaker"),
-            "better": _("Better"),
-            "too few": _("Too few"),
-            None: "",
-        }[self.check]
+        return check_words(self.check)
 
 
 def rule_rows(book: RuleBook) -> list[RuleRow]:
