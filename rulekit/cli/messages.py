@@ -102,7 +102,8 @@ def show_blocks(*blocks: "Block | None") -> None:
 
 
 def show_result(result: "Evaluation") -> None:
-    """Print a book's rules with their figures, then the overall figures, checklist and warnings."""
+    """Print a book's brief and its rules, then the overall figures, checklist and warnings."""
+    from rulekit.export.pages.brief import brief_section
     from rulekit.export.pages.checklist import checklist_block
     from rulekit.export.pages.common import rejects_table
     from rulekit.export.pages.evidence import performance_table
@@ -116,7 +117,8 @@ def show_result(result: "Evaluation") -> None:
             tables.append(rejects_table(result.declined))
         for column, groups in result.fairness.groupby("column", sort=False):
             tables.append(groups_table(str(column), groups))
-        show_blocks(str(result.book), *tables, checklist_block(result))
+        brief = brief_section(result.book).blocks
+        show_blocks(*brief, str(result.book), *tables, checklist_block(result))
     for note in result.notes:
         if note.warns:
             show_warning(note.text)

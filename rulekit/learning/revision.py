@@ -70,6 +70,9 @@ def revise(old: RuleBook, draft: RuleBook, signoff: Mapping[str, str]) -> RuleBo
     deleted_ids = [rule.id for rule in old.all_rules if rule.id not in kept_ids]
     tree, tree_fault = _revised_tree(old, draft)
     edited = old.provenance.edited or is_changed or _terms_and_codes(old) != _terms_and_codes(draft)
+    provenance = replace(old.provenance, edited=edited, tree_fault=tree_fault)
+    if is_changed and provenance.stands_for:  # an edited brief stands for no other book's rules
+        provenance = replace(provenance, stands_for={})
     revised = replace(
         draft,
         samples=carried_samples(old, draft),
@@ -80,7 +83,7 @@ def revise(old: RuleBook, draft: RuleBook, signoff: Mapping[str, str]) -> RuleBo
         signature=old.signature,
         signoff_lapsed=has_lapsed,
         retired=(*old.retired, *deleted_ids),
-        provenance=replace(old.provenance, edited=edited, tree_fault=tree_fault),
+        provenance=provenance,
     )
     if explanation := why_no_tree(revised):
         warn(explanation)

@@ -255,6 +255,8 @@ def _evidence(book: Book, rule: Rule, figures: Figures) -> list[str]:
     sample = later_sample(book)
     if sample and book.schema.target.is_observed and counts_of(book, rule, sample):
         phrases.append(_later_evidence(book, rule, sample))
+    if full_rules := (book.provenance.stands_for or {}).get(rule.id):
+        phrases.append(_("stands for {rules}", rules=_(", ").join(full_rules)))
     return phrases
 
 

@@ -128,6 +128,13 @@ def _describe_values(column: Column) -> str:
 
 
 def _method_sentences(book: RuleBook) -> Iterator[str]:
+    if book.provenance.stands_for is not None:
+        yield _(
+            "These rules state the decisions of a longer book in brief. Their first figures are "
+            "sums of that book's, in which a loan with an unknown value stays with the default "
+            "rule."
+        )
+        return
     guide = book.provenance.guide
     if guide and guide.kind == "boosted":
         yield _("A boosted model was fitted on the training sample, as a guide for the rules.")

@@ -20,6 +20,7 @@ from rulekit.book.figures import (
 from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table, sections_of
 from rulekit.export.pages.background import closing_sections, direction_blocks
+from rulekit.export.pages.brief import brief_section
 from rulekit.export.pages.common import field_of, money_headlines, rejects_section, usual
 from rulekit.export.pages.cutoffs import cutoffs_note, cutoffs_section
 from rulekit.export.pages.evidence import evidence_blocks
@@ -55,6 +56,7 @@ def _sections(result: Evaluation) -> list[Section]:
     book = result.book
     splits = splits_blocks(WorkedTree.of(book)) if book.tree else []
     return sections_of(
+        brief_section(book),
         Section("scorecard", _("Scorecard"), _scorecard_blocks(book), leads=True),
         Section("evidence", _("Evidence"), list(evidence_blocks(result))),
         Section("directions", _("Directions"), list(direction_blocks(book))),
