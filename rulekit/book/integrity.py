@@ -218,8 +218,11 @@ def _are_valid_bands(bands: Sequence[Band]) -> bool:
 def _counts_fit(book: Book, sample: Sample) -> bool:
     all_counts = [sample.total, *sample.by_rule.values()]
     all_counts += [counts for _score, counts in sample.by_score]
+    extremes = sample.extremes or ()
+    all_counts += [counts for extreme in extremes for counts in extreme.by_rule.values()]
     return (
-        set(sample.by_rule) <= {rule.id for rule in book.all_rules}
+        {each.column for each in extremes} <= {column.name for column in book.schema.all_columns}
+        and set(sample.by_rule) <= {rule.id for rule in book.all_rules}
         and all(len(counts.rows) == book.schema.target.n_counted for counts in all_counts)
         and all(counts.n_rows <= sample.total.n_rows for counts in all_counts)
         and sample.total.n_rows < _MAX_EXACT_COUNT
