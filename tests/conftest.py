@@ -15,6 +15,7 @@ from rulekit._utils import progress
 from rulekit.cli import main
 from rulekit.export import charts
 from rulekit.export.excel import calculators, workbook
+from rulekit.learning import guides
 
 # Workers share the cores, and spinning threads make a boosted model thirty times slower.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -51,6 +52,20 @@ def no_workbooks_when_quick(request):
         if request.config.getoption("--quick"):
             patch.setattr(workbook, "_build_workbook", skip)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def every_table_is_too_long_to_guide():
+    """The default guide adds seconds to each book, so it waits for a test that is about it."""
+    most_loans = guides.MOST_LOANS_TO_GUIDE
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(guides, "MOST_LOANS_TO_GUIDE", 0)
+        yield most_loans
+
+
+@pytest.fixture
+def default_guide(every_table_is_too_long_to_guide, monkeypatch):
+    monkeypatch.setattr(guides, "MOST_LOANS_TO_GUIDE", every_table_is_too_long_to_guide)
 
 
 @pytest.fixture(autouse=True)

@@ -44,6 +44,21 @@ class Guide:
     scores: Callable[[pd.DataFrame], Floats] | None
 
 
+def may_need_guide(settings: Settings, n_loans: float) -> bool:
+    """Tell whether `guide="auto"` could take a guide, before any row has been looked at."""
+    is_about_outcomes = (
+        settings.criterion != "gain_ratio"
+        or settings.missing == "fractional"
+        or any(
+            (settings.min_gain, settings.min_gain_ratio, settings.pruning, settings.class_weight)
+        )
+    )
+    if settings.is_guided or settings.guide != "auto" or is_about_outcomes:
+        return False
+    is_short = n_loans <= MOST_LOANS_TO_GUIDE or settings.kind == "list"
+    return is_short and settings.bad is not None and settings.max_rules is not None
+
+
 def guided_settings(whole: Prepared, passing: Prepared, coded: CodedTable) -> Settings | None:
     """Give the settings with which to follow a guide, or None if there is to be no guide.
 
@@ -56,8 +71,7 @@ def guided_settings(whole: Prepared, passing: Prepared, coded: CodedTable) -> Se
     settings = passing.settings
     if settings.is_guided:
         return settings
-    is_long = whole.loans_by_outcome.sum() > MOST_LOANS_TO_GUIDE
-    if not settings.may_be_guided or (is_long and settings.kind == "tree"):
+    if not may_need_guide(settings, whole.loans_by_outcome.sum()):
         return None
     if passing.loans_by_outcome.min() < _FEWEST_TO_GUIDE:
         return None

@@ -220,17 +220,6 @@ class Settings(LearnSettings, CutoffTarget):
         return not _is_one_of(self.guide, None, "auto", "none") or kind_named(self.kind).has_score
 
     @property
-    def may_be_guided(self) -> bool:
-        """Whether the size of the table decides that. Some settings speak of outcomes alone."""
-        is_about_outcomes = (
-            self.criterion != "gain_ratio"
-            or self.missing == "fractional"
-            or any((self.min_gain, self.min_gain_ratio, self.pruning, self.class_weight))
-        )
-        has_budget = self.bad is not None and self.max_rules is not None
-        return _is_one_of(self.guide, "auto") and has_budget and not is_about_outcomes
-
-    @property
     def has_own_guide(self) -> bool:
         """Whether the user brought a model or scores, and did not leave the guide to rulekit."""
         return not _is_one_of(self.guide, None, "auto", "none", "boosted")

@@ -28,7 +28,7 @@ from rulekit.learning.coding import (
 )
 from rulekit.learning.cutoffs import with_cutoffs_chosen_again
 from rulekit.learning.flatten import counted_tree_book
-from rulekit.learning.guides import MOST_LOANS_TO_GUIDE, labels_to_follow, resolve_guide
+from rulekit.learning.guides import labels_to_follow, may_need_guide, resolve_guide
 from rulekit.learning.in_engine.histogram_queries import (
     BinnedNumber,
     CodedRows,
@@ -79,7 +79,7 @@ def learn_in_engine(table: Any, remote: Remote, given: Settings) -> RuleBook:
     stand_in, settings = survey.stand_in, survey.stand_in.settings
     if not stand_in.schema.columns:
         raise RulekitError("The table has no column to learn from.")
-    if settings.may_be_guided and survey.n_loans <= MOST_LOANS_TO_GUIDE:
+    if may_need_guide(settings, survey.n_loans):
         # The guide needs the rows themselves, and these are few enough to fetch.
         book = _learn_from_sample(table, remote, given)
         _warn_of_spellings(book)
