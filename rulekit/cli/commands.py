@@ -287,11 +287,11 @@ def simplify(book: Book, **given: Any) -> None:
 
     The brief is a list book with the same decisions and terms, and its own risks and reasons.
     """
-    from rulekit.export.pages.brief import brief_section
+    from rulekit.export.pages.brief import brief_text
 
     brief = workflow.simplify(book, **given).book
     with use_language(brief.lang):
-        show_blocks(*brief_section(brief).blocks)
+        show(brief_text(brief))
 
 
 @command(

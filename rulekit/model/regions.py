@@ -188,7 +188,7 @@ class Space:
         """Count one step of a search, and stop after too many: some rules would take years."""
         self._steps_left -= 1
         if self._steps_left < 0:
-            raise RulekitError("These rules are too entangled to check. Simplify them.")
+            raise RulekitError("These rules are too entangled to analyse. Use fewer of them.")
 
     def rises(self, start: Region, end: Region, index: int) -> bool:
         """Say whether raising only the column at `index` can move someone from `start` to `end`."""

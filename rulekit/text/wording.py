@@ -33,6 +33,7 @@ def counted(count: float, noun: str) -> str:
         "rule": (_("{n} rule"), _("{n} rules")),
         "override": (_("{n} override"), _("{n} overrides")),
         "column": (_("{n} column"), _("{n} columns")),
+        "condition": (_("{n} condition"), _("{n} conditions")),
         "change": (_("{n} change"), _("{n} changes")),
         "applicant": (_("{n} applicant"), _("{n} applicants")),
         "alert": (_("{n} alert"), _("{n} alerts")),

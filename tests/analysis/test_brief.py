@@ -5,6 +5,7 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from random_books import PLAIN_COLUMNS, SCREENED_COLUMNS, TARGET, scoring_book, written_book
@@ -228,3 +229,49 @@ def test_what_cannot_be_shortened_says_so_and_has_no_section():
         with pytest.raises(RulekitError, match=message):
             rulekit.simplify(book)
     assert not any(brief_section(book).blocks for book in (short, *refusals.values()))
+
+
+def test_the_table_names_the_full_rules_and_their_figures():
+    book = rulekit.evaluate(random_book(2, **PLAIN), test=random_loans(52)).book
+    [table] = brief_section(book).blocks
+    shown = pd.DataFrame(table.rows, columns=[field.title for field in table.fields])
+    train, test = (book.to_frame(name).set_index("rule") for name in ("train", "test"))
+    named = []
+    for row in shown[:-1].to_dict("records"):
+        runs = [run.split(" to ") for run in row["Stands for"].split(", ")]
+        ids = [each for run in runs for each in train.loc[run[0] : run[-1]].index]
+        named += ids
+        assert set(train["decision"][ids]) == {row["Decision"]}
+        assert row["Coverage"] == pytest.approx(train["coverage"][ids].sum())
+        bad_rate = test["bads"][ids].sum() / test["rows"][ids].sum()
+        assert row["Hold-out bad rate"] == pytest.approx(bad_rate)
+    assert sorted(named) == [each.id for each in book.rules]
+
+
+@pytest.mark.slow
+def test_the_command_writes_a_book_that_every_form_takes(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    book = random_book(2, max_rules=8, **PLAIN)
+    rulekit.export.to_excel(book, "rulebook.xlsx")
+    assert openpyxl.load_workbook("rulebook.xlsx").sheetnames[:3] == [
+        "Summary",
+        "In brief",
+        "Rules",
+    ]
+    assert "would replace this input" in run("simplify", "rulebook.xlsx", "--out", ".").err
+    assert "stands for R01" in run("simplify", "rulebook.xlsx", "--out", "brief").out
+    brief = rulekit.load("brief/rulebook.xlsx")
+    assert brief == rulekit.load("brief/book.json") == rulekit.simplify(book)
+    for suffix in ("sql", "pmml", "dmn", "py"):
+        assert run("export", "brief/book.json", "--out", f"brief.{suffix}").status == 0
+
+
+@pytest.mark.slow
+def test_a_shaped_tree_and_a_learned_list():
+    loans = random_loans(4)
+    editor = rulekit.TreeEditor(
+        learn(loans, max_rules=6, policy=["age < 20"], **PLAIN), train=loans
+    )
+    editor.split("R06", "ratio", at=[-1, 1])
+    for book in (editor.book, learn(loans, kind="list")):
+        assert_stands_for(simplified(book), book, edge_applicants(book, 500))

@@ -97,8 +97,26 @@ def test_figures_are_those_of_the_rows_that_get_there(gated, loans, tmp_path):
     assert [widths[share] for share in sorted(widths)] == sorted(widths.values())
     assert len(set(widths.values())) > 5
     for row in gated.to_frame().iloc[:-1].itertuples():
-        expected = f"{row.rule} {row.decision.title()} confidence {row.confidence:.0%}"
+        expected = f"{row.rule} {row.decision.title()} expected {row.risk:.0%}"
         assert drawn.says(row.rule).startswith(expected)
+
+
+def test_a_branch_whose_rules_agree_is_folded_to_its_decision(book, tmp_path):
+    decision_of = {rule.id: rule.decision for rule in book.rules}
+
+    def agrees(index):
+        return len({decision_of[each] for each in rules_under(book, index)}) == 1
+
+    ends = [
+        child for node, each in enumerate(book.tree) if not agrees(node) for child in each.children
+    ]
+    folded = [index for index in ends if agrees(index) and book.tree[index].children]
+    drawn = Drawn(book, tmp_path, fold=True)
+    assert folded and len(drawn.graph) == len(ends) + 2  # with the root and the default
+    for index in folded:
+        ids = list(rules_under(book, index))
+        start = f"{decision_of[ids[0]].title()} {len(ids)} rules, #{index} "
+        assert any(text.startswith(start) for text in drawn.text.values())
 
 
 def test_written_rules_are_gates_before_the_root(gated, tmp_path):

@@ -149,7 +149,7 @@ def _notes(view: View, shown: Sequence[Shown], n_folded: int) -> list[str]:
 
 
 def _rule_aside(view: View, box: Box) -> str:
-    """Word the figure beside a rule's answer: a bin's WoE, or else the confidence."""
+    """Word the figure beside a rule's answer: a bin's WoE, the risk, or else the confidence."""
     rule = box.rules[0]
     if kind_of(view.book).has_bins and rule.points is not None:
         woe = card_bin(view.book, rule, view.book.main_sample).woe
@@ -157,6 +157,8 @@ def _rule_aside(view: View, box: Box) -> str:
     confidence = figures_of(view.book, rule).confidence
     if math.isnan(confidence) or rule.points is not None or box.role == "default":
         return ""
+    if rule.risk is not None:
+        return _("expected {rate}", rate=percent(rule.risk, 0))
     return _("confidence {share}", share=percent(confidence, 0))
 
 

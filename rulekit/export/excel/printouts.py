@@ -15,7 +15,7 @@ from openpyxl.styles import Font
 from openpyxl.worksheet.hyperlink import Hyperlink
 
 from rulekit._utils.language import _
-from rulekit.book.figures import later_sample, leading_rate, rate_of
+from rulekit.book.figures import later_sample, leading_rate
 from rulekit.export.blocks import Field, Figure, Section, Table
 from rulekit.export.diagram import printed_pictures
 from rulekit.export.excel.engine.notation import quote
@@ -26,7 +26,7 @@ from rulekit.export.palette import INK, LINE, MUTED, tint
 from rulekit.io.workbook.record import count_digested_columns, row_digest
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.edits import why_no_tree
-from rulekit.text.listing import hit_policy, rate_title, rows_title, sample_name
+from rulekit.text.listing import hit_policy, rate_title, risk_title, rows_title, sample_name
 
 _PIXELS_PER_POINT, _PIXELS_PER_CHARACTER, _WIDEST_COLUMN = 4 / 3, 7, 255
 _DIAGRAM_COLUMNS = 8  # LibreOffice does not shrink a sheet of one column to fit the page
@@ -55,7 +55,10 @@ def add_rules_sheet(workbook: Document, layout: Layout) -> dict[str, str]:
     book = layout.book
     sample = sample_name(book.main_sample).lower()
     source = _("Figures are from the {sample} sample.", sample=sample)
-    widths = [10, 11, 44, 38, 18, 11, 11] if book.term_types else [10, 11, 52, 42, 11, 11]
+    shown = ("rule.risk", "train.coverage", "train.confidence", "train.bad_rate")
+    available = _figure_fields(book)
+    figures = {path: available[path] for path in shown if path in available}
+    widths = [10, 11, *([40, 34, 18] if book.term_types else [48, 38]), *[12] * len(figures)]
     sheet = Sheet(workbook, _("Rules"), widths, landscape=True)
     sheet.write_title(
         _("Rules"), f"{hit_policy(book)} {source} {_('Make changes on the Edit sheet.')}"
@@ -67,8 +70,7 @@ def add_rules_sheet(workbook: Document, layout: Layout) -> dict[str, str]:
         Field(_("Conditions")),
         Field(_("Reason")),
         *([Field(_("Terms"))] if book.term_types else []),
-        Field(_("Coverage"), "percent"),
-        Field(rate_title(book), "percent"),
+        *figures.values(),
     ]
     rows = [
         [
@@ -77,8 +79,7 @@ def add_rules_sheet(workbook: Document, layout: Layout) -> dict[str, str]:
             "\n".join(f"{join} {words}" for join, words in row.clauses),
             row.rule.reason,
             *([row.terms] if book.term_types else []),
-            row.train.coverage,
-            rate_of(book, row.rule),
+            *(attrgetter(path)(row) for path in figures),
         ]
         for row in rule_rows(book)
     ]
@@ -171,7 +172,7 @@ def _figure_fields(book: RuleBook) -> dict[str, Field]:
     if not book.has_bad_rates:
         names = ["rows", "coverage"] + ([] if book.has_decisions else ["confidence", "lift"])
         figures = {name: figures[name] for name in names}
-    fields = {"rule.risk": Field(_("Risk"), "percent")} if book.has_decisions else {}
+    fields = {"rule.risk": Field(risk_title(book), "percent")} if book.has_decisions else {}
     fields |= {f"train.{name}": field for name, field in figures.items()}
     if later := later_sample(book):
         for name in ("rows", "coverage", leading_rate(book)):

@@ -8,12 +8,13 @@ from rulekit.export.excel.engine.build import add_engine_sheets
 from rulekit.export.excel.layout import Layout
 from rulekit.export.excel.pages import add_section_sheet, add_summary_sheet
 from rulekit.export.excel.sheet import Document, put_text
+from rulekit.export.pages.checklist import checklist_block
 from rulekit.export.pages.report import decisions_table
 from rulekit.io.workbook import record
 
 _CARD_WIDTHS = (8, 34, 9, 9, 9, 10, 9, 11)
-_BRIEF_WIDTHS = (10, 11, 60, 11, 12, 11, 11, 22)
-_BRIEF_WIDTHS_WITH_TERMS = (10, 11, 50, 18, 11, 12, 11, 11, 22)
+_BRIEF_WIDTHS = (10, 11, 58, 11, 11, 12, 11, 12, 20)
+_BRIEF_WIDTHS_WITH_TERMS = (10, 11, 48, 18, 11, 11, 12, 11, 12, 20)
 # The Summary has these blocks of these sections. The Evidence sheet has the other sections.
 _ON_SUMMARY = {"evidence": Table, "data": Bullets}
 
@@ -66,8 +67,8 @@ def _summary_blocks(
     )
     if not layout.is_live:
         guide = _("Change the rules on the Edit sheet. A book this large has no calculators.")
-    decisions = decisions_table(result)
-    blocks: list[Block] = [decisions, guide] if decisions else [guide]
+    leading = (checklist_block(result), decisions_table(result), guide)
+    blocks: list[Block] = [block for block in leading if block]
     for name, block_type in _ON_SUMMARY.items():
         if name in sections:
             blocks += [block for block in sections[name].blocks if isinstance(block, block_type)]
