@@ -69,6 +69,7 @@ def render_report(result: Evaluation, page: blocks.Page, template: Folder) -> by
             "book": book,
             "has_score": kind_of(book).has_score,
             "checklist": checklist_block(result),
+            "has_brief": any(section.id == "brief" for section in page.sections),
             "decisions": decisions_table(result),
             "rows": rule_rows(book),
             "rows_title": rows_title(book),

@@ -142,12 +142,15 @@ def conditions_text(book: Book, rule: Rule) -> str:
     """Word a rule's conditions on one line, with no leading IF. The default rule has none."""
     if rule is book.default:
         return ""
-    if not rule.alternatives:
-        return f" {_('AND')} ".join(condition for _keyword, condition in clauses(book, rule))
+    if not rule.conditions:
+        return clauses(book, rule)[0][1]
     sides = []
     for side in rule.sides:
-        text = f" {_('AND')} ".join(describe_all(side, book.schema))
-        sides.append(f"({text})" if len(side) > 1 else text)
+        parts = describe_all(side, book.schema)
+        if len(parts) > 1:  # "A is 1, or blank AND B is 2" could be read in two ways
+            parts = [f"({part})" if _(", or ") in part else part for part in parts]
+        text = f" {_('AND')} ".join(parts)
+        sides.append(f"({text})" if len(parts) > 1 and rule.alternatives else text)
     return f" {_('OR')} ".join(sides)
 
 

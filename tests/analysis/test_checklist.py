@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import lxml.html
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,7 +62,8 @@ def test_a_few_doubtful_loans_prove_nothing_in_any_output(graded, held_out):
     assert re.search(r"R03 .*\n.*THEN approve.*\n.*\(not proven\)", str(result.book))
     assert [item.rules for item in items(result, "not proven")] == [("R03",)]
     headline = report_page(result).headlines[-1]
-    assert (str(headline.figure), headline.context) == ("2 of 3", "1 not proven in the hold-out")
+    assert str(headline.figure) == "2 of 3"
+    assert headline.context == "1 not proven in the hold-out; approvals that hold: 0 of 1"
 
 
 def test_a_failing_approval_comes_first_with_its_figures(graded):
@@ -103,6 +105,17 @@ def test_a_rule_is_worded_by_its_decision_with_its_risk_first(graded):
     assert {"coverage", "confidence"} <= set(graded.to_frame())
 
 
+@pytest.mark.slow
+def test_the_terminal_and_the_report_lead_with_the_brief(run, tmp_path):
+    marked_loans().to_csv(tmp_path / "loans.csv", index=False)
+    done = run(
+        "build", tmp_path / "loans.csv", "--target", "y", "--bad", 1, "--out", tmp_path / "a"
+    )
+    assert done.out.startswith("The decisions of") and "THEN approve" in done.out
+    ids = lxml.html.parse(tmp_path / "a/report.html").xpath("//main/section/@id")
+    assert ids[:3] == ["summary", "brief", "rules"]
+
+
 def test_with_no_hold_out_nothing_is_proven_and_nothing_is_passed_over_in_silence(graded):
     assert rulekit.evaluate(graded).checklist["issue"].tolist() == ["not proven", "not checked"]
     assert rulekit.evaluate(graded, train=TRAIN, samples={"test": TRAIN}).checklist.empty
@@ -133,6 +146,8 @@ def test_a_pasted_policy_rule_declines_the_extreme_and_nobody_else(run, tmp_path
         *build, "--guide", "none", "--policy", tmp_path / "policy.txt", "--out", tmp_path / "b"
     )
     assert "to decline them" not in again.out
+    page = lxml.html.parse(tmp_path / "a/report.html")
+    assert page.xpath("string(//*[@id='checklist']//code)") == pasted.strip()
     before, after = (rulekit.load(tmp_path / name / "book.json").apply(table) for name in "ab")
     is_extreme = table["bad marks"] > 2
     assert "approve" in set(before["decision"][is_extreme])
@@ -192,7 +207,7 @@ def test_a_blank_that_a_policy_rule_stops_is_not_named():
 
 
 @pytest.mark.slow
-def test_a_default_report_has_the_trends_and_only_a_chosen_guide_has_fidelity():
+def test_a_default_report_has_the_trends_and_only_a_chosen_guide_has_fidelity(default_guide):
     table = marked_loans(size=1000)
 
     def sections(**options):
@@ -205,7 +220,7 @@ def test_a_default_report_has_the_trends_and_only_a_chosen_guide_has_fidelity():
     assert "fidelity" not in default and result.book.samples["train"].fidelity is None
     rows = {row[0]: row[1:] for block in default["directions"] for row in block.rows}
     trend = result.book.provenance.trends["income"]
-    assert rows["income"][:2] == ["never rises", trend.z]
+    assert rows["income"][:2] == ["risk never rises", trend.z]
     assert rows["income"][2].startswith(f"{trend.rates[0]:.1%} → ")
-    assert rows["noise"][:2] == ["never falls", None]
+    assert rows["noise"][:2] == ["risk never falls", None]
     assert "fidelity" in sections(guide="boosted")[1]

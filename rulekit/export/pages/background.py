@@ -35,7 +35,7 @@ def direction_blocks(book: RuleBook) -> Iterator[Block]:
     """Tabulate the constrained columns with their evidence. Those in no rule are folded away."""
     fields = [
         Field(_("Column")),
-        Field(_("As it rises, risk")),
+        Field(_("As its value rises")),
         Field(_("Trend (z)"), "decimal", 1),
         Field(_("Bad rate, from its lowest values to its highest")),
     ]
@@ -44,7 +44,7 @@ def direction_blocks(book: RuleBook) -> Iterator[Block]:
     for column in book.schema.columns:
         if column.monotone:
             rows = used if column.name in book.tested_columns else unused
-            way = _("never falls") if column.monotone == "up" else _("never rises")
+            way = _("risk never falls") if column.monotone == "up" else _("risk never rises")
             rows.append([column.title, way, *_direction_evidence(book, column)])
     note = _(
         "z is a rank test on the training loans, in standard errors. The bad rates are of up to "

@@ -213,6 +213,10 @@ def _rules_headline(book: RuleBook) -> Headline:
     context = _(
         "{flags} in the {sample}", flags=", ".join(flags), sample=sample_name(later).lower()
     )
+    approvals = [check_of(book, rule, later) for rule in book.rules if rule.decision == "approve"]
+    if flags and approvals:
+        message = _("; approvals that hold: {held} of {all}")
+        context += message.format(held=approvals.count("holds"), all=len(approvals))
     tally = _("{held} of {all}", held=checks["holds"], all=checks.total())
     label = _("Bands that hold") if book.bands else _("Rules that hold")
     if book.bands and book.overrides:
