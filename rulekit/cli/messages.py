@@ -103,7 +103,7 @@ def show_blocks(*blocks: "Block | None") -> None:
 
 def show_result(result: "Evaluation") -> None:
     """Print a book's brief and its rules, then the overall figures, checklist and warnings."""
-    from rulekit.export.pages.brief import brief_section
+    from rulekit.export.pages.brief import brief_text
     from rulekit.export.pages.checklist import checklist_block
     from rulekit.export.pages.common import rejects_table
     from rulekit.export.pages.evidence import performance_table
@@ -117,8 +117,7 @@ def show_result(result: "Evaluation") -> None:
             tables.append(rejects_table(result.declined))
         for column, groups in result.fairness.groupby("column", sort=False):
             tables.append(groups_table(str(column), groups))
-        brief = brief_section(result.book).blocks
-        show_blocks(*brief, str(result.book), *tables, checklist_block(result))
+        show_blocks(brief_text(result.book), str(result.book), *tables, checklist_block(result))
     for note in result.notes:
         if note.warns:
             show_warning(note.text)
