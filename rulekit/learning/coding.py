@@ -190,9 +190,7 @@ def with_soft_labels(
     Those hold no noise, so a sample serves for a long table. `weights` are those of the labels,
     for a table that does not hold its rows.
     """
-    data = replace(table.data, soft_labels=soft_labels)
-    if len(data.classes) > _MAX_SOFT_LABEL_ROWS:
-        data = _importance_sample(data, soft_labels)
+    data = importance_sample(replace(table.data, soft_labels=soft_labels), _MAX_SOFT_LABEL_ROWS)
     assert data.soft_labels is not None
     if settings.criterion == "gain_ratio":
         weights = data.weights if weights is None else weights
@@ -200,11 +198,14 @@ def with_soft_labels(
     return replace(table, data=data)
 
 
-def _importance_sample(data: TrainingSet, soft_labels: Floats) -> TrainingSet:
+def importance_sample(data: TrainingSet, n_rows: int) -> TrainingSet:
     """Draw a systematic sample of the rows, and weight it up to stand for all of them."""
+    soft_labels = data.soft_labels
+    if soft_labels is None or len(soft_labels) <= n_rows:
+        return data
     # Risky rows are few and tell the most, so they are drawn more often.
     importance = np.sqrt(soft_labels * (1 - soft_labels))
-    draw_rates = np.minimum(importance * _MAX_SOFT_LABEL_ROWS / importance.sum(), 1)
+    draw_rates = np.minimum(importance * n_rows / importance.sum(), 1)
     # A row is drawn whenever the running total of the rates passes a whole number.
     drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(draw_rates)), prepend=0))
     sample = data.subset(drawn)
