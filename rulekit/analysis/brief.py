@@ -5,7 +5,7 @@ decides gets the same decision and terms from the brief, and its counts are sums
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -15,7 +15,7 @@ from rulekit.book.figures import counts_of
 from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, quoted, warn
 from rulekit.model.conditions import accepted_numbers, levels_named_by
-from rulekit.model.counts import Sample, add_up
+from rulekit.model.counts import Counts, Sample, add_up
 from rulekit.model.covering import Part, short_list
 from rulekit.model.reason_codes import ReasonCode
 from rulekit.model.regions import Region, Space, meet
@@ -227,15 +227,20 @@ def _merged(book: RuleBook, rule_id: str, conditions: Side, rules: list[Rule]) -
 
 def _summed(book: RuleBook, sample: Sample, stands_for: dict[str, tuple[str, ...]]) -> Sample:
     """A rule has no counts if an edit has outdated those of any rule that it stands for."""
-    counted = sample.by_rule
     sources = {rule.id: (rule.id,) for rule in book.overrides} | stands_for
     sources[book.default.id] = (book.default.id,)
-    by_rule = {
-        rule_id: add_up(counted[each] for each in ids)
-        for rule_id, ids in sources.items()
-        if counted.keys() >= set(ids)
-    }
-    return replace(sample, by_rule=by_rule, fidelity=None)
+
+    def sums(counted: Mapping[str, Counts]) -> dict[str, Counts]:
+        return {
+            rule_id: add_up(counted[each] for each in ids if each in counted)
+            for rule_id, ids in sources.items()
+            if sample.by_rule.keys() >= set(ids) and not counted.keys().isdisjoint(ids)
+        }
+
+    extremes = sample.extremes
+    if extremes:
+        extremes = tuple(replace(each, by_rule=sums(each.by_rule)) for each in extremes)
+    return replace(sample, by_rule=sums(sample.by_rule), fidelity=None, extremes=extremes)
 
 
 def _carried_codes(

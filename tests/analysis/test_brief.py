@@ -275,3 +275,15 @@ def test_a_shaped_tree_and_a_learned_list():
     editor.split("R06", "ratio", at=[-1, 1])
     for book in (editor.book, learn(loans, kind="list")):
         assert_stands_for(simplified(book), book, edge_applicants(book, 500))
+
+
+def test_the_loans_at_an_extreme_are_counted_under_the_short_rules():
+    random = np.random.default_rng(0)
+    loans = pd.DataFrame({"a": random.integers(0, 9, 3000), "marks": random.integers(0, 99, 3000)})
+    chance = np.where(loans["marks"] > 96, 0.9, 0.02 + loans["a"] / 40)
+    loans["y"] = np.where(random.random(3000) < chance, "bad", "good")
+    book = rulekit.evaluate(learn(loans, min_samples_leaf=600, **PLAIN), train=loans).book
+    brief = rulekit.simplify(book)
+    [extreme] = brief.samples["train"].extremes
+    decided = brief.apply(loans[loans["marks"] > extreme.limit])["rule"].value_counts()
+    assert {key: counts.n_rows for key, counts in extreme.by_rule.items()} == decided.to_dict()
