@@ -82,10 +82,7 @@ def add_applicant_sheet(workbook: Document, layout: Layout) -> Inputs:
     sheet.write_line(
         _("The last rows are for fields that you add on the Fields sheet."), size=9, colour=MUTED
     )
-    # The protection has no password. It only keeps the rows in place, and they can still be sized.
-    protection = sheet.worksheet.protection
-    protection.sheet = True
-    protection.formatColumns = protection.formatRows = False
+    sheet.protect()  # to keep the rows in place
     sheet.end_print_area()
     return Inputs("INDEX(on_form_name,[n])", "TRANSPOSE(hint_value)", len(columns), n_applicants=1)
 

@@ -364,6 +364,12 @@ class Sheet:
         self.worksheet.freeze_panes = f"{first_moving_column}{header_row + 1}"
         self.worksheet.print_title_rows = f"{header_row}:{header_row}"
 
+    def protect(self) -> None:
+        """Lock the cells, with no password. Rows and columns can still be sized."""
+        protection = self.worksheet.protection
+        protection.sheet = True
+        protection.formatColumns = protection.formatRows = False
+
     def keep_together(self, first_row: int) -> None:
         """Start a page at `first_row`, if the rows written since would run over the page's end."""
         rows = (self.worksheet.row_dimensions.get(row) for row in range(self._page_top, self.row))

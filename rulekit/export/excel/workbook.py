@@ -32,7 +32,9 @@ def _build_workbook(result: Evaluation, page: Page) -> Document:
     printouts.mark_when_edited(summary, layout)
     if brief := sections.pop("brief", None):
         widths = _BRIEF_WIDTHS_WITH_TERMS if result.book.term_types else _BRIEF_WIDTHS
-        printouts.mark_when_edited(add_section_sheet(workbook, brief, widths), layout)
+        sheet = add_section_sheet(workbook, brief, widths)
+        printouts.mark_when_edited(sheet, layout)
+        sheet.protect()  # a decision that was typed over here would never be read back
     # A scorecard's card takes the place of its diagram, which would only show the card again.
     if card := sections.pop("scorecard", None):
         printouts.mark_when_edited(add_section_sheet(workbook, card, _CARD_WIDTHS), layout)

@@ -20,13 +20,16 @@ VOLATILE = r"\b(OFFSET|INDIRECT|NOW|TODAY|RAND|RANDBETWEEN|RANDARRAY|CELL|INFO)\
 
 
 @pytest.mark.parametrize("kind", ["tree", "list", "points"])
-def test_nine_sheets_hold_every_section_of_the_report(kind, tmp_path):
+def test_a_few_sheets_hold_every_section_of_the_report(kind, tmp_path):
     table = random_loans(0).assign(amount=100)
     book = learn(table, kind=kind, guide="boosted", exposure="amount", max_rules=5)
     result = rulekit.evaluate(book, train=table, test=random_loans(1).assign(amount=100))
     rulekit.export.to_excel(result, tmp_path / "book.xlsx")
     workbook = openpyxl.load_workbook(tmp_path / "book.xlsx")
-    assert [sheet.title for sheet in workbook if sheet.sheet_state == "visible"] == SHEETS
+    brief = [] if kind == "points" else ["In brief"]
+    visible = [sheet.title for sheet in workbook if sheet.sheet_state == "visible"]
+    assert visible == [SHEETS[0], *brief, *SHEETS[1:]]
+    assert all(workbook[name].protection.sheet for name in brief)
     evidence = workbook["Evidence"]
     reached = [
         evidence[cell.hyperlink.location.partition("!")[2]].value
@@ -34,7 +37,8 @@ def test_nine_sheets_hold_every_section_of_the_report(kind, tmp_path):
         if cell.hyperlink
     ]
     sections = [each for each in report_page(result).sections if each.on_paper]
-    assert reached == [each.title for each in sections if each.id not in ("evidence", "data")]
+    elsewhere = ("brief", "evidence", "data")
+    assert reached == [each.title for each in sections if each.id not in elsewhere]
     assert len(reached) >= 5
 
 
