@@ -127,7 +127,9 @@ def diagram_texts(book, folder):
 def test_a_large_tree_is_folded_and_says_so(texts_of, loans, tmp_path):
     book = rulekit.learn(loans, target="Status", bad="bad", preset="textbook", min_samples_leaf=5)
     texts = texts_of(book, tmp_path)
-    folded = sum(int(each.split()[0]) for each in texts if re.fullmatch(r"\d+ rules?(, #\d+)?", each))
+    folded = sum(
+        int(each.split()[0]) for each in texts if re.fullmatch(r"\d+ rules?(, #\d+)?", each)
+    )
     assert folded + sum(bool(re.match(r"R\d+", each)) for each in texts) == len(book.rules) > 100
     assert f"{folded} deeper rules are folded" in " ".join(texts)
 
