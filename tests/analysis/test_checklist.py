@@ -1,9 +1,9 @@
 """A rule's check, and the checklist of approvals that a committee should look at."""
 
+import html
 import re
 from dataclasses import replace
 
-import lxml.html
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,7 +112,7 @@ def test_the_terminal_and_the_report_lead_with_the_brief(run, tmp_path):
         "build", tmp_path / "loans.csv", "--target", "y", "--bad", 1, "--out", tmp_path / "a"
     )
     assert done.out.startswith("The decisions of") and "THEN approve" in done.out
-    ids = lxml.html.parse(tmp_path / "a/report.html").xpath("//main/section/@id")
+    ids = re.findall(r'<section id="(\w+)"', (tmp_path / "a/report.html").read_text("utf-8"))
     assert ids[:3] == ["summary", "brief", "rules"]
 
 
@@ -146,8 +146,8 @@ def test_a_pasted_policy_rule_declines_the_extreme_and_nobody_else(run, tmp_path
         *build, "--guide", "none", "--policy", tmp_path / "policy.txt", "--out", tmp_path / "b"
     )
     assert "to decline them" not in again.out
-    page = lxml.html.parse(tmp_path / "a/report.html")
-    assert page.xpath("string(//*[@id='checklist']//code)") == pasted.strip()
+    page = html.unescape((tmp_path / "a/report.html").read_text("utf-8"))
+    assert re.findall("<code>(.*?)</code>", page) == [pasted.strip()]
     before, after = (rulekit.load(tmp_path / name / "book.json").apply(table) for name in "ab")
     is_extreme = table["bad marks"] > 2
     assert "approve" in set(before["decision"][is_extreme])
