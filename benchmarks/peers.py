@@ -1,5 +1,6 @@
 """Other rule learners, each as a function from a training and a test table to risks."""
 
+import math
 import re
 import subprocess
 import tempfile
@@ -16,6 +17,9 @@ from sklearn.tree import DecisionTreeClassifier
 WEKA = Path("/usr/share/java/weka.jar")
 STREED_SECONDS = 7  # of search, for each fold
 STREED_CUTS = (8, 11, 14, 17, 20, 24, 28, 32, 40)
+# On shuffled splits, 20 cuts did better than 40, and than the package's own binarizer.
+LICKETYSPLIT_CUTS = 20
+LICKETYSPLIT_FITS = 8
 
 
 class Result(NamedTuple):
@@ -98,6 +102,33 @@ def streed(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
         if tree.is_fitted():
             error = np.mean((tree.predict(known[:, :n_cuts]) - is_bad) ** 2)
             found.append((error, Result(tree.predict(new[:, :n_cuts]), tree.get_n_leaves())))
+    return min(found, key=lambda each: each[0])[1]
+
+
+def licketysplit(train: pd.DataFrame, test: pd.DataFrame, data: Dataset) -> Result:
+    """LicketySPLIT's tree of least squared error, so that each leaf gives its bad rate.
+
+    Its classifier would merge the leaves that agree on a label, and rank poorly. It has no limit
+    on leaves, so their cost is bisected, and the best tree with at most 20 is kept.
+    """
+    from licketysplit import LicketySPLITRegressor
+
+    known, new = (each[:, :LICKETYSPLIT_CUTS] for each in useful_cuts(train, test, data))
+    is_bad = (train[data.target] == data.bad).to_numpy(float)
+    too_low, enough = 1e-6, 1e-2
+    found = []
+    for _ in range(LICKETYSPLIT_FITS):
+        cost = math.sqrt(too_low * enough)
+        tree = LicketySPLITRegressor(lambda_leaf=cost, depth_budget=5).fit(known, is_bad)
+        paths = tree.leaf_paths()
+        if len(paths) > 20:
+            too_low = cost
+            continue
+        enough = cost
+        error = np.mean((tree.predict(known) - is_bad) ** 2)
+        found.append((error, Result(tree.predict(new), len(paths), sum(map(len, paths)))))
+        if len(paths) == 20:
+            break
     return min(found, key=lambda each: each[0])[1]
 
 
