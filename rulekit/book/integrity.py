@@ -66,6 +66,9 @@ def _faults(book: Book) -> Iterator[str]:
     columns = {column.name: column for column in book.schema.all_columns}
     for column in columns.values():
         yield from _column_faults(column, columns)
+    regression = book.provenance.regression
+    if any(len(each.correlations) != len(regression) for each in regression):
+        yield "The regression needs one correlation for each two of its columns."
     main_rule_ids = {rule.id for rule in book.rules}
     for rule in book.all_rules:
         yield from _side_faults(rule, columns)

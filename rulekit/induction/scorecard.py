@@ -20,13 +20,14 @@ from rulekit._utils.values import Floats, Indices
 from rulekit.induction.features import BLANK, Feature
 from rulekit.induction.points import RIDGE, Regression
 from rulekit.induction.rows import TrainingSet
-from rulekit.model.counts import effective_size, woe_and_iv
+from rulekit.model.counts import Z95, effective_size, woe_and_iv
 from rulekit.settings import TreeSettings
 
 NO_BIN = -1  # for blanks that were too few to learn from
 _PRIOR_ROWS = 20  # of the portfolio's bad rate, which keep a rare level from the ends of the order
 
 _MIN_GAIN = 0.2  # of log-likelihood, for a step; it is low because a guide's chances hold no noise
+_FINE_CUT_COST = Z95**2 / 2  # so a cut that is not round must be better beyond chance
 _MIN_IV = 0.01  # a column with less would need a huge coefficient, and could not be explained
 _MIN_NEW_SHARE = 0.02  # of a column's variance, that the other columns must leave unexplained
 _CONVERGED_STEP = 1e-4
@@ -91,6 +92,13 @@ class ColumnBinner:
             if binning and self._has_plain_trend(binning.woe[: len(option) + 1]):
                 yield binning
 
+    def n_fine_cuts(self, binning: Binning | None) -> int:
+        """Count the cuts that are not round numbers, as 113 is not and 110 is."""
+        is_round = self.feature.is_round
+        if binning is None or is_round is None:
+            return 0
+        return sum(not is_round[cut - 1] for cut in binning.cuts)
+
     def _ordinary_codes_in_order(self) -> Indices:
         """Levels with no order of their own go from the riskiest down, after any with no rows."""
         codes = np.arange(self.feature.first_bin, self.feature.n_codes)
@@ -146,17 +154,35 @@ class _Step(NamedTuple):
     binning: Binning
 
 
+class FittedCard(NamedTuple):
+    """The last regression. The `binnings` are by feature, and every array is in their order.
+
+    A bin adds its column's coefficient times its WoE to the log-odds of good. `correlations` are
+    between the columns' WoE, with shape (columns, columns).
+    """
+
+    binnings: dict[int, Binning]
+    coefficients: Floats
+    std_errors: Floats
+    correlations: Floats
+
+    @property
+    def vifs(self) -> Floats:
+        """Each is 1 / (1 - R squared), for the regression of a column's WoE on the others'."""
+        return np.asarray(np.linalg.inv(self.correlations).diagonal())
+
+
 def fit_scorecard(
-    data: TrainingSet, settings: TreeSettings, chances: Floats, max_bins: int
-) -> list[tuple[int, Binning, float]]:
+    data: TrainingSet, settings: TreeSettings, chances: Floats, max_bins: int, negligible: float
+) -> FittedCard:
     """Choose up to `max_bins` bins in all, following a guide's `chances` that each row is bad.
 
-    Gives each chosen feature with its binning and coefficient, in order of falling IV. A bin adds
-    the coefficient times its WoE to the log-odds of good.
+    The columns come in order of falling IV. Each has a bin that moves the log-odds by more than
+    `negligible`.
     """
     by_outcome = data.counts_by_row(data.all_rows())
     if not by_outcome.any(axis=1).all():  # there is no WoE without both goods and bads
-        return []
+        return FittedCard({}, np.empty(0), np.empty(0), np.empty((0, 0)))
     weights, total = data.row_weights, float(data.row_weights.sum())
     floors = settings.leaf_floor(total), settings.blanks_floor(total)
     binners = [
@@ -166,9 +192,28 @@ def fit_scorecard(
     if not data.weights_are_counts:  # a gain is measured against the effective sample size
         weights = weights * effective_size(total, float(weights @ weights)) / total
     chosen = _choose_bins(_Fitter(binners, 1 - chances, weights), max_bins)
-    model = _Fitter(binners, 1 - data.classes.astype(float), weights).fit_with_right_signs(chosen)
-    fitted = zip(model.terms, model.terms.values(), model.coefficients[1:].tolist(), strict=True)
-    return sorted(fitted, key=lambda column: -column[1].iv)
+    by_iv = dict(sorted(chosen.items(), key=lambda item: -item[1].iv))
+    is_good = 1 - data.classes.astype(float)
+    model = _Fitter(binners, is_good, weights).fit_with_right_signs(by_iv, negligible)
+    std_errors = _std_errors(model, is_robust=not (data.weights is None or data.weights_are_counts))
+    correlations = _correlations(model.design[1:], weights)
+    return FittedCard(model.terms, model.coefficients[1:], std_errors[1:], correlations)
+
+
+def _std_errors(model: _Model, is_robust: bool) -> Floats:
+    """Sampling weights need the robust (sandwich) form, since they do not count loans."""
+    covariance = np.linalg.inv(model.hessian)
+    if is_robust:
+        influences = covariance @ (model.design * model.residual)
+        covariance = influences @ influences.T
+    return np.sqrt(covariance.diagonal())
+
+
+def _correlations(woe: Floats, weights: Floats) -> Floats:
+    """`woe` has shape (columns, rows). np.corrcoef takes no weights."""
+    covariance = np.atleast_2d(np.cov(woe, aweights=weights, bias=True))
+    deviations = np.sqrt(covariance.diagonal())
+    return np.asarray(covariance / np.outer(deviations, deviations))
 
 
 class _Fitter:
@@ -180,13 +225,20 @@ class _Fitter:
         self._weights = weights
         self._last_slopes: dict[int, float] = {}  # by feature; the next fit starts from them
 
-    def fit_with_right_signs(self, binnings: dict[int, Binning]) -> _Model:
-        """Drop any column whose sign the others reverse, since they have superseded it."""
-        model = self._fit(binnings)
-        while (model.coefficients[1:] <= 0).any():
-            weakest = list(model.terms)[int(model.coefficients[1:].argmin())]
-            model = self._fit({key: each for key, each in model.terms.items() if key != weakest})
-        return model
+    def fit_with_right_signs(self, binnings: dict[int, Binning], negligible: float = 0) -> _Model:
+        """Drop any column that the others supersede: its sign reverses, or it is `negligible`."""
+        while True:
+            model = self._fit(binnings)
+            slopes = dict(zip(binnings, model.coefficients[1:], strict=True))
+            superseded = [
+                feature
+                for feature, binning in binnings.items()
+                if slopes[feature] * np.abs(binning.woe).max() <= negligible
+            ]
+            if not superseded:
+                return model
+            weakest = min(superseded, key=slopes.__getitem__)
+            binnings = {key: each for key, each in binnings.items() if key != weakest}
 
     def _fit(self, binnings: dict[int, Binning]) -> _Model:
         columns = [
@@ -236,6 +288,9 @@ def _best_steps(
             continue
         sums = _sums_by_code(binners[feature].feature, row_values)
         gains = _estimate_gains(model, feature, affordable, sums)
+        n_fine = binners[feature].n_fine_cuts
+        adds_fine_cut = [n_fine(each) > n_fine(model.terms.get(feature)) for each in affordable]
+        gains -= _FINE_CUT_COST * np.array(adds_fine_cut)
         costs = np.array([each.n_bins - n_present for each in affordable])
         merits = np.where(gains >= _MIN_GAIN, gains / costs, 0)
         if merits.any():

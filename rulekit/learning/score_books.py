@@ -14,7 +14,8 @@ from rulekit.learning.flatten import default_rule
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.settings import Settings
 from rulekit.model.conditions import Condition
-from rulekit.model.risk import Cutoffs, Scale
+from rulekit.model.provenance import FittedColumn, Provenance
+from rulekit.model.risk import Cutoffs, Scale, short
 from rulekit.model.risk_estimates import portfolio_rate
 from rulekit.model.tally import count_groups
 from rulekit.rules import Rule, rule_ids
@@ -25,6 +26,7 @@ from rulekit.tree import CodedTable
 _RULES_WITH_NO_LIMIT = 40
 _BINS_WITH_NO_LIMIT = 200
 _BASE_ITERATIONS = 50
+_CORRELATION_DECIMALS = 4
 
 
 class _Line(NamedTuple):
@@ -64,17 +66,29 @@ def scorecard_book(prepared: Prepared, coded: CodedTable, chances: Floats) -> Ru
     """
     settings, data = prepared.settings, coded.data
     scale, max_bins = _scale(settings), settings.max_rules or _BINS_WITH_NO_LIMIT
-    lines = []
-    for index, binning, coefficient in fit_scorecard(data, settings, chances, max_bins):
+    half_a_point = 0.5 / scale.per_log_odds
+    card = fit_scorecard(data, settings, chances, max_bins, negligible=half_a_point)
+    lines, regression = [], []
+    for (index, binning), coefficient, std_error, vif, correlations in zip(
+        card.binnings.items(),
+        card.coefficients,
+        card.std_errors,
+        card.vifs,
+        card.correlations,
+        strict=True,
+    ):
         column, feature = coded.columns[index], data.features[index]
-        all_points = [round(coefficient * woe * scale.per_log_odds) for woe in binning.woe.tolist()]
-        if not any(all_points):
-            continue
-        for position, points in enumerate(all_points):
+        for position, woe in enumerate(binning.woe):
             accepts = binning.bin_of_code == position
             condition = decode_condition(accepts, column, feature)
+            points = round(coefficient * woe * scale.per_log_odds)
             lines.append(_Line((condition,), points, accepts[feature.codes]))
-    return _book(prepared, lines, _based(scale, lines, data.classes, data.row_weights), None)
+        rounded = tuple(round(each, _CORRELATION_DECIMALS) for each in correlations.tolist())
+        regression.append(
+            FittedColumn(column.name, short(coefficient), short(std_error), short(vif), rounded)
+        )
+    book = _book(prepared, lines, _based(scale, lines, data.classes, data.row_weights), None)
+    return replace(book, provenance=Provenance(regression=tuple(regression)))
 
 
 def _scale(settings: Settings) -> Scale:

@@ -17,7 +17,8 @@ from rulekit.book.figures import card_columns, counts_of, figures_of
 from rulekit.book.integrity import check_book, typed_fields
 from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, suggestion, warn
-from rulekit.model.counts import TRAIN
+from rulekit.model.counts import TRAIN, Z95
+from rulekit.model.provenance import FittedColumn
 from rulekit.model.risk import path_risk
 from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
 from rulekit.rules import Rule
@@ -221,6 +222,33 @@ class RuleBook(Book, ShownInNotebook):
                 for each in column.bins
             ]
         return pd.DataFrame(rows, columns=_CARD_HEADINGS)
+
+    def to_coefficients(self) -> pd.DataFrame:
+        """Give each column's `coefficient` in a scorecard, its 95% interval and its `vif`.
+
+        They are of the logistic regression of good against bad on each column's WoE, as it was
+        fitted before any edit. The interval, `low` to `high`, is too narrow in that it does not
+        allow for the bins having been chosen on the same loans.
+        """
+        fitted = self._regression()
+        frame = pd.DataFrame(map(asdict, fitted), columns=["coefficient", "std_error", "vif"])
+        margin = Z95 * frame["std_error"]
+        frame.insert(2, "low", frame["coefficient"] - margin)
+        frame.insert(3, "high", frame["coefficient"] + margin)
+        return frame.set_axis(pd.Index([each.name for each in fitted], name="column"))
+
+    def to_correlations(self) -> pd.DataFrame:
+        """Give the correlation between the WoE of each two columns, as a scorecard was fitted."""
+        fitted = self._regression()
+        names = pd.Index([each.name for each in fitted], name="column")
+        return pd.DataFrame([each.correlations for each in fitted], names, names.rename(None))
+
+    def _regression(self) -> tuple[FittedColumn, ...]:
+        if not self.provenance.regression:
+            raise RulekitError(
+                'This book has no regression on record. Learn one with `kind="scorecard"`.'
+            )
+        return self.provenance.regression
 
     def _require_sample(self, sample: str | None) -> None:
         if sample not in (None, TRAIN) and sample not in self.samples:

@@ -106,7 +106,7 @@ def test_one_bin_matches_in_each_column_and_points_follow_the_woe(seed):
 @pytest.mark.slow
 def test_monotone_removes_a_turn():
     loans = loans_of((1, 100, 100), (2, 380, 20), (3, 160, 40))
-    assert len(card(loans).rules) == 3
+    assert len(card(loans, monotone="none").rules) == 3
     assert list(card(loans, monotone={"x": "down"}).to_card()["bin"]) == ["at most 1", "over 1"]
 
 
@@ -229,3 +229,12 @@ def test_whoever_loses_no_points_is_told_of_their_own_bin_and_not_of_a_worse_one
     answer = book.apply(pd.DataFrame({"x": [2]}), reasons=True).iloc[0]
     assert answer["decision"] != "approve" and answer["score"] > book.scale.base
     assert (answer["reason_1"], answer["reason_2"]) == ("x is over 1 and at most 2", "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("bads_over", "cuts"), [(30, {110, 115}), (90, {113})])
+def test_a_cut_is_round_unless_a_finer_one_is_better_beyond_chance(bads_over, cuts):
+    """Of the 100 loans at each value, 25 are bad up to 113, and `bads_over` beyond."""
+    bads = {x: 25 if x <= 113 else bads_over for x in range(85, 141)}
+    book = card(loans_of(*((x, 100 - n, n) for x, n in bads.items())), max_rules=2)
+    assert book.rules[0].conditions[0].high in cuts

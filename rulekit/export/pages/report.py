@@ -27,6 +27,7 @@ from rulekit.export.pages.evidence import evidence_blocks
 from rulekit.export.pages.fairness import fairness_blocks
 from rulekit.export.pages.money import judged_money, money_blocks, money_finding
 from rulekit.export.pages.ranking import ranking_blocks, splits_blocks
+from rulekit.export.pages.regression import regression_blocks
 from rulekit.export.pages.tuning import tuning_blocks
 from rulekit.export.pages.validation import fidelity_blocks, validation_blocks
 from rulekit.model.counts import TEST
@@ -65,6 +66,7 @@ def _sections(result: Evaluation) -> list[Section]:
         cutoffs_section(result),
         Section("reasons", _("Reason codes"), _reason_code_blocks(book)),
         Section("validation", _("Validation"), list(validation_blocks(result))),
+        Section("regression", _("Regression"), list(regression_blocks(book))),
         Section("fairness", _("Fairness"), list(fairness_blocks(result))),
         Section("fidelity", _("Fidelity"), list(fidelity_blocks(result))),
         Section("tuning", _("Tuning"), tuning_blocks(result.tuning) if result.tuning else []),
