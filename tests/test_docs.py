@@ -21,6 +21,7 @@ from engines import require_spark
 from tables import ROOT
 
 from rulekit.cli import main
+from rulekit.learning import guides
 
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
 TUTORIAL = ROOT / "docs" / "tutorial.md"
@@ -85,11 +86,12 @@ def project_root(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def tutorials_book(tmp_path_factory):
+def tutorials_book(tmp_path_factory, every_table_is_too_long_to_guide):
     """The folder `out` of the tutorial's first command, which the other pages go on from."""
     folder = tmp_path_factory.mktemp("tutorial")
     shutil.copytree(ROOT / "examples", folder / "examples")
-    with contextlib.chdir(folder):
+    with contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(guides, "MOST_LOANS_TO_GUIDE", every_table_is_too_long_to_guide)
         run_commands(blocks(TUTORIAL)[0].text)
     return folder / "out"
 
@@ -97,6 +99,7 @@ def tutorials_book(tmp_path_factory):
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 @pytest.mark.real_charts
 @pytest.mark.slow
+@pytest.mark.usefixtures("default_guide")
 @pytest.mark.usefixtures("run")  # which keeps the machine's speed out of what is printed
 def test_a_pages_examples_print_what_it_quotes(page, request):
     if page.parent == TUTORIAL.parent and page != TUTORIAL:

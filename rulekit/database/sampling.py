@@ -5,6 +5,7 @@ does not depend on how the engine partitions or orders the rows.
 """
 
 import hashlib
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ def draw_sample(
     seed: int = 0,
     key: str | None = None,
     weight: str | None = None,
+    exclude: Collection[str] = (),
 ) -> pd.DataFrame:
     """Draw about `rows` rows of a `DatabaseTable` or Spark DataFrame, weighted to stand for all.
 
@@ -49,7 +51,8 @@ def draw_sample(
     in the table's own column `weight`. Pass that name to `learn` as `weight`.
 
     The same seed and rows give the same sample, in whatever order they are stored. `key` names a
-    column that identifies a row, which saves the engine from sorting the table.
+    column that identifies a row, which saves the engine from sorting the table. The columns in
+    `exclude` are not fetched.
     """
     remote = as_remote(table)
     if remote is None:
@@ -58,6 +61,9 @@ def draw_sample(
         raise RulekitError("`rows=` must be a whole number from 1 up, and `seed=` a whole number.")
     needed = [name for name in (target, key, weight) if name]
     require_columns(needed, remote.columns, "to draw the sample by")
+    exclude = [exclude] if isinstance(exclude, str) else exclude
+    require_columns(exclude, remote.columns, "for `exclude=`")
+    columns = [name for name in remote.columns if name in needed or name not in exclude]
     if DRAWN_WEIGHT in remote.columns:
         raise RulekitError(f'The table already has a column "{DRAWN_WEIGHT}". Rename it.')
     add_hash_functions(table, remote)
@@ -71,7 +77,9 @@ def draw_sample(
                 "column that identifies a row, or none."
             )
     sizes = _count_outcomes(remote, target)
-    sample = _fetch_sample(remote, target, _sampling_rates(sizes, rows), key=key, seed=seed)
+    sample = _fetch_sample(
+        remote, columns, target, _sampling_rates(sizes, rows), key=key, seed=seed
+    )
     outcomes = sample.pop(_OUTCOME_COLUMN)
     weights = outcomes.map(sizes / outcomes.value_counts())
     if weight:
@@ -107,13 +115,19 @@ def _sampling_rates(sizes: pd.Series, rows: int) -> dict[str, float]:
 
 
 def _fetch_sample(
-    remote: Remote, target: str, rates: dict[str, float], *, key: str | None, seed: int
+    remote: Remote,
+    columns: list[str],
+    target: str,
+    rates: dict[str, float],
+    *,
+    key: str | None,
+    seed: int,
 ) -> pd.DataFrame:
     """Fetch the rows whose hash is under their outcome's limit, sorted by that hash."""
     dialect, stages = remote.dialect, Stages(remote.dialect)
     literal, write = dialect.literal, dialect.write
     outcome = read_level(stages, target, ()).cell
-    table_columns = [stages.add(CELLS, "own", stages.source(name)) for name in remote.columns]
+    table_columns = [stages.add(CELLS, "own", stages.source(name)) for name in columns]
     row_hash = _add_row_hash(stages, remote.columns, key=key, seed=seed)
     limits = [(literal(label), literal(_hash_limit(rate))) for label, rate in rates.items()]
     is_drawn = binary(exp.LT, dialect.fill(dialect.text, row_hash), case(limits, of=outcome))
@@ -123,7 +137,7 @@ def _fetch_sample(
     )
     hashes = fetched.iloc[:, -1].to_numpy(str)
     sample = fetched.iloc[np.argsort(hashes, kind="stable"), :-1]
-    return sample.set_axis([*remote.columns, _OUTCOME_COLUMN], axis=1).reset_index(drop=True)
+    return sample.set_axis([*columns, _OUTCOME_COLUMN], axis=1).reset_index(drop=True)
 
 
 def _add_row_hash(stages: Stages, columns: list[str], *, key: str | None, seed: int) -> exp.Expr:

@@ -24,7 +24,7 @@ from rulekit.tree import CodedTable
 
 _CLEAR_Z = 3.0
 _N_BANDS = 8
-_MOST_UNEXPLAINED = 0.1  # of the differences between the bands' bad rates, beyond chance
+_MOST_UNEXPLAINED = 0.05  # of the differences between the bands' bad rates, beyond chance
 _DIRECTIONS: dict[int, Direction | None] = {1: "up", -1: "down", 0: None}
 _TRIALS, _STEPS = 500, 17  # in which a formula is tried over its parts' ranges
 

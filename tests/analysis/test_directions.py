@@ -26,7 +26,7 @@ def loans(rates, incomes=(10, 20, 30)):
 
 
 def flags(train, test=None, **options):
-    book = rulekit.learn(train, target="y", bad=1, **options)
+    book = rulekit.learn(train, target="y", bad=1, **{"monotone": "none", **options})
     notes = rulekit.evaluate(book, train=train, test=test).notes
     return [note.text for note in notes if note.text.startswith("A split")]
 

@@ -65,7 +65,8 @@ def test_the_defaults_shown_are_those_in_force():
     in_force = Settings.of({"target": "y"})
     for name in LearnOptions.__annotations__:
         shown = inspect.signature(rulekit.learn).parameters[name].default
-        assert shown == getattr(in_force, name) or (shown, getattr(in_force, name)) == (None, {})
+        for_each_column = {"*": shown} if shown else {}
+        assert getattr(in_force, name) in (shown, for_each_column), name
 
 
 def test_a_misspelt_setting_is_refused_with_the_right_name():

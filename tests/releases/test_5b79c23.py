@@ -60,7 +60,11 @@ def test_check_finds_its_hold_out_again_and_keeps_the_sign_off(kind, run, tmp_pa
     assert_is_as_released(checked, kind)
 
 
-def test_its_settings_give_the_same_rules_if_sex_is_kept(run, tmp_path):
+def test_its_settings_are_followed_whole(run, tmp_path):
     settings = FIXTURES / "tree" / "settings.toml"
     assert run("build", "--config", settings, "--keep", "sex", "--out", tmp_path).status == 0
-    assert opened(tmp_path / "book.json").rules == opened(FIXTURES / "tree" / "book.json").rules
+    now, then = opened(tmp_path / "book.json"), opened(FIXTURES / "tree" / "book.json")
+    assert holds(dict(now.provenance.settings), dict(then.provenance.settings))
+    assert now.provenance.fingerprint == then.provenance.fingerprint
+    assert (now.overrides, now.reason_codes) == (then.overrides, then.reason_codes)
+    assert "sex" in now.tested_columns

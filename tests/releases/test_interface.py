@@ -20,6 +20,8 @@ RELEASES = {
     path.stem.removeprefix("interface_"): json.loads(path.read_text("utf-8"))
     for path in sorted(Path(__file__).parent.glob("interface_*.json"))
 }
+# The changelog says how to get the earlier result.
+CHANGED_DEFAULTS = {"guide": "'auto'", "monotone": "'auto'"}
 
 
 def ever(part):
@@ -64,7 +66,10 @@ def test_a_call_that_worked_still_binds_with_the_same_defaults(name, then):
     positional = [p.name for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
     assert positional[: len(then["positional"])] == then["positional"]
     assert set(then["keywords"]) <= set(parameters)
-    assert {each: repr(parameters[each].default) for each in then["defaults"]} == then["defaults"]
+    defaults = {each: CHANGED_DEFAULTS.get(each, was) for each, was in then["defaults"].items()}
+    if name == "evaluate":  # its guide is a model to compare the book with
+        defaults = then["defaults"]
+    assert {each: repr(parameters[each].default) for each in defaults} == defaults
 
     required = {
         p.name for p in parameters.values() if p.default is p.empty and p.kind is not p.VAR_KEYWORD

@@ -87,15 +87,21 @@ def test_a_pickled_classifier_predicts_as_it_did(applicants):
 
 
 @pytest.mark.parametrize("name", ["tree", "list"])
-def test_a_settings_file_builds_the_book_that_it_did(name, run, tmp_path):
+def test_a_settings_file_is_followed_whole(name, run, tmp_path):
+    """The learner has changed, so the rules differ. All that the settings decide is the same."""
     folder = FIXTURES / "settings" / name
     kept = ["--keep", "Marital"] if name == "list" else []  # it was learned from by default then
     assert run("build", "--config", folder / "settings.toml", *kept, "--out", tmp_path).status == 0
     now = json.loads((tmp_path / "book.json").read_text("utf-8"))
     then = json.loads((folder / "book.json").read_text("utf-8"))
-    del then["format_version"], then["provenance"]["rulekit_version"]
-    # The default's reason now speaks of ranges, and an unused level of one loan is left out.
-    assert now["default"].pop("reason") != then["default"].pop("reason")
-    if name == "list":
+    del then["provenance"]["rulekit_version"]
+    if name == "list":  # an unused level of one loan is now left out
         then["schema"]["columns"][2]["levels"].remove("72")
-    assert holds(now, then)
+    for column in then["schema"]["columns"]:
+        column.pop("typical", None)  # only a column that the rules use has it
+    learned = {"format_version", "rules", "default", "tree", "profiles", "cutoffs", "samples"}
+    assert holds(now, {part: then[part] for part in then.keys() - learned})
+    for sample in ("train", "test"):
+        assert now["samples"][sample]["total"] == then["samples"][sample]["total"]
+    if name == "tree":
+        assert now["cutoffs"]["policy"] == then["cutoffs"]["policy"]

@@ -134,7 +134,11 @@ class _BookChecker:
                 yield Finding("unreachable", (rule.id, *blockers), message, example)
 
     def find_monotone_violations(self) -> Iterator[Finding]:
+        policy_ids = {rule.id for rule in self._book.overrides}
         for violation in breaches(self._book, self._space):
+            is_trend = violation.column.name in self._book.provenance.trends
+            if is_trend and policy_ids.intersection(violation.rules):
+                continue  # what a person wrote overrules a direction that was only observed
             example = self._space.example(violation.region)
             example[violation.column.name] = violation.better
             message = _(

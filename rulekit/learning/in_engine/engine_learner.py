@@ -39,7 +39,7 @@ from rulekit.learning.in_engine.histogram_queries import (
     looked_up,
 )
 from rulekit.learning.in_engine.row_queries import RowQuery, derived_value, steady
-from rulekit.learning.in_engine.survey import Survey, survey_table
+from rulekit.learning.in_engine.survey import Survey, blank_like, survey_table
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import (
@@ -51,7 +51,7 @@ from rulekit.learning.stages import (
     with_provenance,
 )
 from rulekit.learning.trends import mean_weights, trends_of, with_directions
-from rulekit.learning.written_rules import with_policy_risks
+from rulekit.learning.written_rules import columns_to_read, with_policy_risks
 from rulekit.model.counts import TRAIN
 from rulekit.model.predicates import true_tests
 from rulekit.model.profiles import Profile, profile_columns
@@ -130,9 +130,20 @@ def _learn_from_sample(table: Any, remote: Remote, settings: Settings, cause: st
     if np.ndim(settings.guide):
         raise RulekitError("An engine's rows have no order. Put the guide's scores in a column.")
     step("Drawing a sample")
+    read = columns_to_read(remote.columns, settings, learns=True)
+    needed = {*read, *settings.not_inputs, settings.exposure, settings.group_column}
+    withheld = {name: blank_like(name, remote) for name in remote.columns if name not in needed}
     sample = draw_sample(
-        table, settings.target, rows=_SAMPLE_ROWS, seed=settings.seed, weight=settings.weight
+        table,
+        settings.target,
+        rows=_SAMPLE_ROWS,
+        seed=settings.seed,
+        weight=settings.weight,
+        exclude=withheld,
     )
+    sample = sample.assign(**withheld)[
+        [*remote.columns, *sample.columns.difference(remote.columns)]
+    ]
     weight = settings.weight
     if weight is None and (sample[DRAWN_WEIGHT] == 1).all():
         sample = sample.drop(columns=DRAWN_WEIGHT)

@@ -133,17 +133,18 @@ def survey_table(remote: Remote, given: Settings) -> Survey:
 
 def _blank_if_unlisted(name: str, remote: Remote, settings: Settings) -> pd.Series | None:
     """Give a blank of a column's type if no rule is to be learned on it. Its values stay put."""
-    dialect = remote.dialect
     group = None if settings.group in settings.always_kept else settings.group_column
     if name in (*settings.kept_out, settings.weight, settings.loss_column, group):
-        if name == settings.guide_column:
-            return None
-        is_number = name in dialect.exact_numbers or name in dialect.decimal_numbers
-        return pd.Series([None], dtype=float if is_number else object, name=name)
+        return None if name == settings.guide_column else blank_like(name, remote)
     is_wanted = name in (*settings.always_kept, *settings.categorical)
     if _DATE_TYPE.fullmatch(remote.types.get(name, "")) and not is_wanted:
         return pd.Series([pd.NaT], dtype="datetime64[s]", name=name)
     return None
+
+
+def blank_like(name: str, remote: Remote) -> pd.Series:
+    is_number = name in remote.dialect.exact_numbers or name in remote.dialect.decimal_numbers
+    return pd.Series([None], dtype=float if is_number else object, name=name)
 
 
 def _every_value(name: str, settings: Settings) -> Question:
