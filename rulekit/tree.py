@@ -29,11 +29,11 @@ from rulekit.induction.growth import OpenNode, TreeGrower, TreeNode, total_gain
 from rulekit.induction.lookahead import look_ahead
 from rulekit.induction.pruning import Pruner, prune_to_size
 from rulekit.induction.rows import UNPLACED, Rows, Split, TrainingSet
-from rulekit.induction.splitter import ColumnScore
+from rulekit.induction.splitter import ColumnScore, uses_c45_rules
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.nodes import Candidate, Node, Tree
 from rulekit.model.schema import Column
-from rulekit.settings import TreeSettings
+from rulekit.settings import LearnSettings, TreeSettings
 
 if not TYPE_CHECKING:
     __getattr__ = finder_for(__name__)
@@ -69,7 +69,9 @@ def learn_tree(
     grower = TreeGrower(data, settings, total_weight=data.weight_of(rows))
     top, max_leaves = grower.open_node(rows), settings.max_leaf_nodes
 
-    root = grow(grower, top, max_leaves, table.feature_named(first_split))
+    root = grow(
+        grower, top, max_leaves, table.feature_named(first_split), chance_gain(data, settings)
+    )
     if looks_ahead and max_leaves and root.children and data.soft_labels is not None:
         root = look_ahead(grower, top, root, max_leaves, keep_root_split=first_split is not None)
     prune(root, Pruner(data, settings), rows, held_out)
@@ -86,8 +88,24 @@ def _set_aside(data: TrainingSet, share: float, seed: int) -> tuple[TrainingSet,
     return data, rows.take(np.flatnonzero(~is_held_out)), rows.take(np.flatnonzero(is_held_out))
 
 
+def chance_gain(data: TrainingSet, settings: TreeSettings) -> float:
+    """Give the total gain that a credit tree's splits must reach on the mean, to be beyond chance.
+
+    C4.5 charges a split for choosing its cut, but not its column, so among many columns one nearly
+    always gains. This is the rest of its cost in bits: to name the column, and one to split at all.
+    """
+    is_credit = isinstance(settings, LearnSettings) and settings.preset == "credit"
+    if not is_credit or not uses_c45_rules(data, settings):
+        return 0.0
+    return (math.log2(len(data.features) or 1) + 1) / data.loans_per_weight
+
+
 def grow(
-    grower: TreeGrower, top: OpenNode, max_leaves: int | None, first_split: int | None = None
+    grower: TreeGrower,
+    top: OpenNode,
+    max_leaves: int | None,
+    first_split: int | None = None,
+    least_mean_gain: float = 0.0,
 ) -> TreeNode:
     """Grow a tree from the node `top`, best first: the leaf that gains the most is split next.
 
@@ -121,7 +139,7 @@ def grow(
             node.children.append(child)
             enqueue(child, open_child)
     if max_leaves and grower.settings.overgrow > 1:
-        prune_to_size(root, grower.data, max_leaves)
+        prune_to_size(root, grower.data, max_leaves, least_mean_gain)
     return root
 
 

@@ -14,6 +14,7 @@ from rulekit._utils.values import Floats
 from rulekit.induction.criteria import TIE_DECIMALS, TOLERANCE
 from rulekit.induction.growth import TreeNode, total_gain
 from rulekit.induction.rows import Rows, TrainingSet, partition_rows
+from rulekit.model.nodes import Stop
 from rulekit.settings import TreeSettings
 
 # C4.5 prefers the smaller tree unless it makes this many more errors.
@@ -53,9 +54,10 @@ class SplitGains:
         return [extra_leaves, *reversed(shares)]
 
 
-def prune_to_size(root: TreeNode, data: TrainingSet, max_leaves: int) -> None:
+def prune_to_size(root: TreeNode, data: TrainingSet, max_leaves: int, least_mean: float) -> None:
     """Keep the subtree of at most `max_leaves` leaves whose splits gain the most in total.
 
+    Their mean gain must reach `least_mean`, of which a split that the user forced is excused.
     This is dynamic programming: plan every size from the bottom up, then follow the best plan down.
     """
     best = {node: np.zeros(1) for node in root.walk()}
@@ -66,13 +68,17 @@ def prune_to_size(root: TreeNode, data: TrainingSet, max_leaves: int) -> None:
             plans[node] = SplitGains(own_gain, [best[each] for each in node.children], max_leaves)
             best[node] = np.append(0, plans[node].best[1:])
 
-    extra_leaves = {root: int(best[root].argmax())}
+    gains = best[root]
+    n_forced = sum(score.verdict == "forced" for score in root.choice.scores)
+    is_enough = gains >= least_mean * (np.arange(len(gains)) - n_forced)
+    extra_leaves = {root: int(np.where(is_enough, gains, 0).argmax())}
+    stop: Stop = "max_leaf_nodes" if is_enough[gains.argmax()] else "pruned"
     for node in root.walk():
         if extra_leaves[node]:
             shares = plans[node].shares(extra_leaves[node])
             extra_leaves.update(zip(node.children, shares, strict=True))
         elif node.children:
-            node.make_leaf("max_leaf_nodes")
+            node.make_leaf(stop)
 
 
 def added_errors(weight: float, errors: float, confidence_factor: float) -> float:

@@ -66,7 +66,7 @@ class _BestCuts:
     split_information: Floats
 
 
-def _uses_c45_rules(data: TrainingSet, settings: TreeSettings) -> bool:
+def uses_c45_rules(data: TrainingSet, settings: TreeSettings) -> bool:
     """Tell whether the gain ratio and C4.5's penalties apply.
 
     They guard against noise, which soft labels do not have.
@@ -85,7 +85,7 @@ class Splitter:
         self._min_leaf_weight = min_leaf_weight
         self._node_counts = node_counts
         self._node_weight = max(float(data.class_weighted(node_counts).sum()), TOLERANCE)
-        self._uses_c45_rules = _uses_c45_rules(data, settings)
+        self._uses_c45_rules = uses_c45_rules(data, settings)
         by_criterion = total_gini if settings.criterion == "gini" else total_entropy
         self._impurity = data.impurity or by_criterion
 
@@ -398,7 +398,7 @@ class SplitChooser:
 
     def __init__(self, data: TrainingSet, settings: TreeSettings, total_weight: float) -> None:
         self._settings = settings
-        self._by_ratio = _uses_c45_rules(data, settings)
+        self._by_ratio = uses_c45_rules(data, settings)
         self._is_multiway = [
             settings.categorical_split == "multiway" and feature.kind == "levels"
             for feature in data.features

@@ -77,3 +77,23 @@ def test_a_models_probabilities_are_not_stretched_and_need_not_be_true(model, ki
     risks = book.apply(table)["risk"].groupby(is_risky).mean()
     bad_rates = (table["y"] == "bad").groupby(is_risky).mean()
     assert risks.tolist() == pytest.approx(bad_rates.tolist(), abs=0.03)
+
+
+def flags_and_numbers(seed):
+    """C4.5 charges nothing for the choice of a cut in a flag, so some flag always seems to gain."""
+    random = np.random.default_rng(seed)
+    flags = {name: random.choice(["Y", "N"], N_ROWS) for name in "abcdef"}
+    return flags | {name: random.integers(0, 9, N_ROWS) for name in "gh"}
+
+
+def test_pure_chance_gives_hardly_any_rules():
+    tables = [with_outcomes(flags_and_numbers(seed), np.full(N_ROWS, 0.2)) for seed in range(2, 8)]
+    sizes = [len(learn(table).rules) for table in tables]
+    assert max(sizes) <= 3 and np.median(sizes) == 1
+    assert learn(tables[0], first_split="a").columns_in_use == ("a",)
+
+
+def test_a_weak_signal_among_chance_is_still_found():
+    columns = flags_and_numbers(2)
+    book = learn(with_outcomes(columns, np.where(columns["c"] == "Y", 0.23, 0.17)))
+    assert book.tree[1].condition.column == "c"

@@ -63,7 +63,7 @@ from rulekit.scoring.plan import Input
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.inputs import passes_all, read_columns, read_level, read_number
 from rulekit.scoring.sql.stages import case
-from rulekit.tree import CodedTable, grow, prune, to_nodes
+from rulekit.tree import CodedTable, chance_gain, grow, prune, to_nodes
 
 _SAMPLE_ROWS = 200_000
 _GUIDE_BINS = 256
@@ -253,8 +253,9 @@ class _EngineTree:
         coded, trends = with_directions(coded, self._trends(coded, histograms), schema, settings)
         grower = CountedGrower(coded.data, settings, histograms)
         first_split = coded.feature_named(settings.first_split)
+        least_gain = chance_gain(coded.data, settings)
         while True:
-            root = grow(grower, grower.top, settings.max_leaf_nodes, first_split)
+            root = grow(grower, grower.top, settings.max_leaf_nodes, first_split, least_gain)
             if not grower.wants:
                 break
             grower.count_wants(count)
