@@ -20,6 +20,7 @@ from rulekit.model.counts import RECOUNT, TEST, TRAIN, Sample
 from rulekit.model.profiles import profile_columns
 from rulekit.model.provenance import fingerprint
 from rulekit.model.risk import path_risk
+from rulekit.model.risk_estimates import override_risk
 from rulekit.rules import Rule
 from rulekit.scoring.matching import where_each_is_true
 from rulekit.scoring.outcomes import read_outcomes
@@ -134,19 +135,21 @@ def _with_fresh_risks(book: RuleBook, ids: set[str], sample: str, table: pd.Data
     counted = loans.sample(book)
     passing = loans.counts(loans.at_root)
 
-    def measured(rule: Rule, is_learned: bool) -> Rule:
+    def measured(rule: Rule) -> Rule:
         if rule.id not in ids:
             return rule
-        path = [passing if is_learned and passing.weight else counted.total]
-        if is_learned and kind_of(book).keeps_tree:
+        if rule in book.overrides:
+            return replace(rule, risk=override_risk(counted.total, counted.by_rule[rule.id]))
+        path = [passing if passing.weight else counted.total]
+        if kind_of(book).keeps_tree:
             depths = range(1, len(rule.conditions))
             path += [loans.counts(loans.where(rule.conditions[:depth])) for depth in depths]
         return replace(rule, risk=path_risk([*path, counted.by_rule[rule.id]]))
 
     return replace(
         book,
-        overrides=tuple(measured(rule, is_learned=False) for rule in book.overrides),
-        rules=tuple(measured(rule, is_learned=True) for rule in book.rules),
+        overrides=tuple(map(measured, book.overrides)),
+        rules=tuple(map(measured, book.rules)),
     )
 
 

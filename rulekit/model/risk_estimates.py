@@ -11,7 +11,7 @@ from rulekit.model.conditions import Condition
 from rulekit.model.counts import Counts, add_up
 from rulekit.model.nodes import Tree
 from rulekit.model.regions import Space
-from rulekit.model.risk import prior_weight, short, smoothed
+from rulekit.model.risk import path_risk, prior_weight, short, smoothed
 from rulekit.model.schema import Column, Schema
 
 # A guide's chances hold little noise, so their prior weighs this many times as much.
@@ -98,6 +98,12 @@ def kept_within_intervals(
         for other in safer[rule]:
             ceilings[other] = min(ceilings[other], ceilings[rule])
     return [statistics.median(three) for three in zip(risks, floors, ceilings, strict=True)]
+
+
+def override_risk(total: Counts, counts: Counts) -> float:
+    """Give a policy rule's smoothed bad rate, kept within the 95% interval of its own."""
+    [risk] = kept_within_intervals([path_risk([total, counts])], [counts], {0: set()})
+    return short(risk)
 
 
 def _has_outcomes(total: Counts) -> bool:
