@@ -53,7 +53,7 @@ def decimal(value: float | None, decimals: int = 2) -> str:
     """Format a number with a fixed count of decimals, and with its thousands separated."""
     if value is None or math.isnan(value):
         return NO_FIGURE
-    return f"{value:,.{decimals}f}"
+    return f"{value:z,.{decimals}f}"
 
 
 def times(ratio: float) -> str:

@@ -32,14 +32,14 @@ from rulekit.export.diagram.labels import rule_anchor
 from rulekit.export.diagram.outline import phone_outline
 from rulekit.export.pages.checklist import checklist_block
 from rulekit.export.pages.report import decisions_table
-from rulekit.export.pages.rule_rows import rule_rows
+from rulekit.export.pages.rule_rows import risk_note, rule_rows
 from rulekit.export.text_width import JOINTS
 from rulekit.export.trial import trial_data
 from rulekit.model.risk import DECISIONS
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text import wording
 from rulekit.text.edits import why_no_tree
-from rulekit.text.listing import hit_policy, risk_meaning, risk_title, rows_title, sample_name
+from rulekit.text.listing import hit_policy, risk_title, rows_title, sample_name
 
 _MOST_PRINTED_ROWS = 100  # of a folded table
 _NOTEBOOK_TABLES, _NOTEBOOK_ROWS = 2, 30
@@ -77,7 +77,7 @@ def render_report(result: Evaluation, page: blocks.Page, template: Folder) -> by
             "later": sample_name(later) if later else None,
             "policy": hit_policy(book),
             "risk_title": risk_title(book),
-            "risk_meaning": risk_meaning(book) if book.has_decisions else "",
+            "risk_meaning": risk_note(book),
             "trial": trial_data(book) | {"boxes": diagrams.paths} if book.can_decide else None,
             "why_no_tree": why_no_tree(book),
             "diagram": Markup(diagrams.tree.html),

@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 
 import rulekit
 from rulekit.export.pages.report import report_page
+from rulekit.export.pages.rule_rows import risk_note
 from rulekit.model.risk import Cutoffs
 
 PLAIN = {"target": "y", "bad": 1, "guide": "none", "monotone": "none"}
@@ -224,3 +225,16 @@ def test_a_default_report_has_the_trends_and_only_a_chosen_guide_has_fidelity(de
     assert rows["income"][2].startswith(f"{trend.rates[0]:.1%} → ")
     assert rows["noise"][:2] == ["risk never falls", None]
     assert "fidelity" in sections(guide="boosted")[1]
+
+
+def test_a_small_policy_rule_has_a_risk_that_its_own_loans_bear_out():
+    book = rulekit.learn(pd.concat([TRAIN, loans(d=(6, 6))]), policy=["grade = 'd'"], **PLAIN)
+    low, _high = binomtest(6, 6).proportion_ci(method="wilson")
+    assert low <= book.overrides[0].risk < low + 0.01
+
+
+def test_the_report_names_a_risk_that_lies_outside_its_rules_interval(graded):
+    assert "lies outside" not in risk_note(graded)
+    decline, *others = graded.rules
+    moved = replace(graded, rules=(replace(decline, risk=0.9), *others))  # 160 of 200 went bad
+    assert risk_note(moved).endswith("the rule's own bad rate in R01.")

@@ -153,7 +153,10 @@ def test_a_depth_limit_and_a_subtree(book, tmp_path):
     assert len(drawn.graph) == sum(level <= 2 for level in levels) + 1
     folded = [i for i, node in enumerate(book.tree) if levels[i] == 2 and node.children]
     for index in folded:
-        start = f"{len(rules_under(book, index))} rules #{index} "
+        rules = [rule for rule in book.rules if rule.id in rules_under(book, index)]
+        start = f"{len(rules)} rules #{index} "
+        if len({rule.decision for rule in rules}) == 1:
+            start = f"{rules[0].decision.title()} {len(rules)} rules, #{index} "
         assert any(text.startswith(start) for text in drawn.text.values())
     assert f"{sum(len(rules_under(book, i)) for i in folded)} deeper rules" in drawn.heading
 
@@ -227,7 +230,9 @@ def test_a_pdf_has_every_rule_once_in_readable_type_on_a4(shape, large, tmp_path
             assert re.search(rf"from\s*page\s*{number}\b", texts[int(onward) - 1])
 
 
-def test_twenty_rules_fit_one_landscape_page(book, tmp_path):
+def test_twenty_rules_fit_one_landscape_page(loans, tmp_path):
+    book = rulekit.learn(loans, target="Status", bad="bad", monotone="none", guide="none")
+    assert len(book.rules) == 20
     export.to_diagram(book, tmp_path / "tree.pdf")
     (page,) = pypdf.PdfReader(tmp_path / "tree.pdf").pages
     assert page.mediabox.width > page.mediabox.height

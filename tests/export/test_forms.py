@@ -144,7 +144,8 @@ def test_the_workbook_holds_the_figures_as_numbers(result, tmp_path):
     held = pd.to_numeric(evidence["Hold-out bad rate"], errors="coerce")
     np.testing.assert_allclose(held, result.book.to_frame("test")["bad_rate"])
     workbook = openpyxl.load_workbook(tmp_path / "book.xlsx")
-    assert len(workbook["Evidence"]._charts) == len(workbook["Diagram"]._images) == 1
+    assert len(workbook["Evidence"]._charts) == 1
+    assert len(workbook["Diagram"]._images) == len(workbook["Diagram"].row_breaks.brk) + 1
     assert workbook["Rules"].freeze_panes and workbook["Rules"].auto_filter.ref
 
 

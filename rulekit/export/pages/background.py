@@ -68,7 +68,7 @@ def _direction_evidence(book: RuleBook, column: Column) -> tuple[float | None, s
 
 def _data_blocks(result: Evaluation) -> Iterator[Block]:
     book = result.book
-    lines = [note.text for note in result.notes]
+    lines = [note.text for note in result.notes if not note.serious]  # cautions lead the page
     if column := weighted_by(book.schema):
         lines.insert(0, with_weighting_note("", column))
     columns = book.schema.columns

@@ -35,8 +35,7 @@ def brief_text(book: RuleBook) -> str:
     """Give the brief in paragraphs, since a terminal is too narrow for its table."""
     if not (brief := _brief_to_show(book)):
         return ""
-    heading = f"{_title(brief)}\n{hit_policy(brief)}"
-    return "\n\n".join([heading, *(rule_text(brief, rule) for rule in brief.deciders[:-1])])
+    return "\n\n".join([_title(brief), *(rule_text(brief, rule) for rule in brief.deciders[:-1])])
 
 
 def _brief_to_show(book: RuleBook) -> RuleBook | None:
@@ -53,10 +52,11 @@ def _brief_to_show(book: RuleBook) -> RuleBook | None:
 
 def _title(brief: RuleBook) -> str:
     return _(
-        "The decisions of {full}, in {rules} with {conditions}",
+        "The decisions of {full}, in {rules} with {conditions}. {order}",
         full=counted(sum(map(len, (brief.provenance.stands_for or {}).values())), "rule"),
         rules=counted(len(brief.rules), "rule"),
         conditions=counted(sum(len(rule.conditions) for rule in brief.rules), "condition"),
+        order=hit_policy(brief),
     )
 
 
@@ -67,8 +67,10 @@ def _table(brief: RuleBook) -> Table:
         "A rule's figures are those of the full rules that it stands for, taken together. A loan "
         "that the full rules left to the default rule is counted there."
     )
+    if brief.has_bad_rates:
+        note += " " + _("Confidence is the share that went bad or, if approved, that stayed good.")
     fields = [field for field, _cell in columns]
-    return Table(_title(brief), fields, rows, f"{hit_policy(brief)} {note}")
+    return Table(_title(brief), fields, rows, note)
 
 
 def _columns(brief: RuleBook) -> list[tuple[Field, Callable[[RuleRow], object]]]:

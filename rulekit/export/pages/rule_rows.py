@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from rulekit._utils.formatting import percent_range
+from rulekit._utils.formatting import listed, percent_range
 from rulekit._utils.language import _
 from rulekit.book.figures import Check, Figures, check_of, figures_of, later_sample
+from rulekit.book.kinds import kind_of
 from rulekit.export.palette import risk_tint
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.listing import answer, check_words, clauses, row_noun
+from rulekit.text.listing import answer, check_words, clauses, risk_meaning, row_noun
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted
 
@@ -52,6 +53,26 @@ class RuleRow:
     @property
     def check_words(self) -> str:
         return check_words(self.check)
+
+
+def risk_note(book: RuleBook) -> str:
+    """Say what the risk is, and name the rules whose own loans do not bear theirs out."""
+    if not book.has_decisions:
+        return ""
+    rules = book.rules if book.has_bad_rates and not kind_of(book).has_score else ()
+    if not (outside := [rule.id for rule in rules if _is_outside_interval(book, rule)]):
+        return risk_meaning(book)
+    note = _(
+        "It lies outside the range of the rule's own bad rate in {rules}.", rules=listed(outside)
+    )
+    if any(column.monotone for column in book.schema.columns):
+        note += " " + _("That can be needed to keep to the columns' directions.")
+    return f"{risk_meaning(book)} {note}"
+
+
+def _is_outside_interval(book: RuleBook, rule: Rule) -> bool:
+    figures, risk = figures_of(book, rule), rule.risk
+    return risk is not None and (risk < figures.bad_rate_low or risk > figures.bad_rate_high)
 
 
 def rule_rows(book: RuleBook) -> list[RuleRow]:
