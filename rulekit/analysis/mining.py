@@ -15,7 +15,7 @@ from rulekit._utils.values import as_pandas
 from rulekit.analysis.backtest import Backtest, backtest_of, refuse_unused_settings
 from rulekit.book.column_styles import Styles
 from rulekit.errors import RulekitError
-from rulekit.induction.mining import mine_rules
+from rulekit.induction.rule_lists import mine_rules
 from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
 from rulekit.learning.coding import decode_condition
@@ -120,21 +120,21 @@ def _find_rules(prepared: Prepared, limits: MiningOptions) -> Iterator[Rule]:
         min_hits=math.ceil(min_hits * n_loans if min_hits < 1 else min_hits),
         max_conditions=settings.max_conditions or _MOST_CONDITIONS,
         max_rules=settings.max_rules or _MOST_RULES,
+        seed=settings.seed,
     )
     decision: Decision = "decline" if is_risky else "approve"
     taken = {rule.id for rule in prepared.policy}
     ids = (f"M{number}" for number in itertools.count(1) if f"M{number}" not in taken)
     weights = coded.data.weights
     portfolio = np.average(is_bad, weights=weights)
-    for candidate in found:
+    for accepts_by_feature, rows in found:
         # The search compares a rule with the loans that are left, which get ever safer or riskier.
-        rows = candidate.rows
         added = np.average(is_bad[rows], weights=None if weights is None else weights[rows])
         if added <= portfolio if is_risky else added >= portfolio:
             return
         conditions = [
             decode_condition(accepts, coded.columns[index], coded.data.features[index])
-            for index, accepts in candidate.accepts.items()
+            for index, accepts in accepts_by_feature.items()
         ]
         for position, condition in enumerate(conditions):
             if _excludes_blanks_needlessly(condition, conditions, prepared):

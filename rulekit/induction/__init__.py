@@ -7,6 +7,6 @@
 - `criteria`, `splitter`: the best split of each column, and the column that wins
 - `growth`, `lookahead`, `pruning`: splitting a node, improving a tree and cutting it back
 
-The other kinds of book have `decision_list`, `points` with `terms`, and `scorecard`. `mining` finds
-rules to add to a policy.
+A list and mined rules come from `rule_search`, with the conditions of a `menu` and the goals in
+`rule_lists`. The other kinds of book have `points` with `terms`, and `scorecard`.
 """

@@ -1,73 +1,177 @@
-"""Simplifies a tree book into an ordered list, in the manner of C4.5rules.
+"""Makes a list book, in which the first rule that applies decides, starting from a tree's paths.
+
+With a bad label, risk falls from each rule to the next. A condition on a monotone column only
+points towards its risky end, so a better value can only take an applicant further down the list.
 
 It also measures a rule's *effects*, from which its reasons are worded, where no tree gives them.
 """
 
-import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from rulekit._utils.values import Floats, Mask
 from rulekit.book.steps import FirstMatch
-from rulekit.induction.decision_list import Conjunction, ListBuilder
-from rulekit.learning.monotonic import breaches
+from rulekit.induction.criteria import TOLERANCE
+from rulekit.induction.menu import Conjunction, Menu, coarsened
+from rulekit.induction.rule_lists import ListLimits, find_list, list_menu
+from rulekit.learning.coding import decode_condition, importance_sample
+from rulekit.learning.guides import Guide, labels_to_follow
+from rulekit.learning.made_up_rows import ENOUGH_ROWS, with_made_up_rows
 from rulekit.learning.preparing import Prepared
-from rulekit.model.conditions import Condition, Interval, merge
+from rulekit.model.conditions import Condition, Interval
 from rulekit.model.counts import Counts, add_up, ratio
-from rulekit.model.regions import Space
-from rulekit.model.risk import Cutoffs, path_risk, short
+from rulekit.model.risk import path_risk, prior_weight, short
+from rulekit.model.risk_estimates import (
+    guided_risks,
+    kept_within_intervals,
+    pool_adjacent_violators,
+)
 from rulekit.model.schema import Decision
-from rulekit.rules import Effects, Rule, as_effects, rule_ids
+from rulekit.model.tally import count_groups
+from rulekit.rules import Effects, Rule, Side, as_effects, rule_ids
 from rulekit.scoring.matching import matcher_for, where_each_is_true
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import reworded
+from rulekit.tree import CodedTable
+
+_MOST_CONDITIONS = 3
+_DEFAULT_MIN_LIFT = 1.2  # so that a safe rule is never declined merely because it fits
+_SAMPLING_MARGIN = 1.2  # on a rule's least size, since a sample only estimates it
 
 
-def list_book(tree_book: RuleBook, prepared: Prepared, chances: Floats | None) -> RuleBook:
+def list_book(
+    tree_book: RuleBook,
+    prepared: Prepared,
+    coded: CodedTable,
+    chances: Floats | None,
+    guide: Guide | None = None,
+) -> RuleBook:
     """With a guide's `chances`, the list follows those and not the outcomes."""
-    schema = tree_book.schema
-    weights = prepared.row_weights
-    if weights is None:
-        weights = np.ones(len(prepared.outcomes))
-    # How much of each outcome each row is, with the shape (outcomes, rows).
-    if chances is None:
-        outcome_shares = np.eye(len(schema.target.outcomes))[prepared.outcomes].T
-    else:
-        outcome_shares = np.array([1 - chances, chances])
+    schema, settings = tree_book.schema, prepared.settings
+    sides = _find_rules(tree_book, prepared, coded, chances, guide)
+    # The search may have seen only a sample, and it took an unknown condition to be false, where
+    # the book refers the applicant. So the limits are checked on the real counts.
+    floor = settings.leaf_floor(prepared.total_weight) - TOLERANCE
+    while True:
+        rules = _drafts([*sides, ()], tree_book)
+        counts, expected_bads = _count(rules, tree_book, prepared, chances)
+        least_rate = settings.min_lift and settings.min_lift * add_up(counts).bad_rate
+        fails = [
+            each.weight < floor or (least_rate and each.bad_rate < least_rate)
+            for each in counts[:-2]
+        ]
+        if not any(fails):
+            break
+        del sides[fails.index(True)]
 
+    if not tree_book.has_decisions:
+        outcomes = [schema.target.outcomes[np.argmax(each.mass)] for each in counts]
+        rules = [replace(rule, outcome=each) for rule, each in zip(rules, outcomes, strict=False)]
+        return _as_list(tree_book, [reworded(rule, schema) for rule in rules])
+
+    total, counts = add_up(counts), counts[:-1]
+    if expected_bads is None:
+        risks = [path_risk([total, each]) for each in counts]
+    else:
+        risks = guided_risks(expected_bads, counts=counts, total=total)
+    safer = {place: set(range(place + 1, len(rules))[:1]) for place in range(len(rules))}
+    risks = pool_adjacent_violators(
+        risks, [each.weight + prior_weight(total) for each in counts], safer
+    )
+    if schema.target.is_observed:
+        risks = kept_within_intervals(risks, counts, safer)
+    bad = prepared.outcomes.astype(float) if chances is None else chances
+    if settings.is_knockout_list:
+        tree_book = replace(tree_book, cutoffs=None)
+    decided = []
+    for rule, risk in zip(rules, map(short, risks), strict=True):
+        knockout: Decision = "decline" if rule.conditions else "approve"
+        decision = tree_book.cutoffs.decide(risk) if tree_book.cutoffs else knockout
+        rule = replace(
+            rule,
+            outcome=schema.target.outcome_of(decision),
+            decision=decision,
+            risk=risk,
+            effects=_effects(rule.conditions, prepared, bad),
+        )
+        decided.append(reworded(rule, schema, tree_book.default.risk))
+    return _as_list(tree_book, decided)
+
+
+def _find_rules(
+    tree_book: RuleBook,
+    prepared: Prepared,
+    coded: CodedTable,
+    chances: Floats | None,
+    guide: Guide | None,
+) -> list[Side]:
+    """Give the conditions of each rule, but for the "everyone else" that ends the list."""
+    settings, data = prepared.settings, coded.data
+    if not data.features:
+        return []
+    data = replace(data, features=list(map(coarsened, data.features)))
+    if not tree_book.schema.target.is_observed:
+        data = replace(data, n_classes=1)
+    n_rules = len(tree_book.rules)  # as many as the outcomes support, or the search would fit noise
+    if chances is not None:
+        data = replace(data, soft_labels=labels_to_follow(chances, prepared)[prepared.coded_rows])
+        n_rules = settings.max_leaf_nodes or n_rules
+    limits = ListLimits(
+        max_rules=n_rules - 1,
+        max_conditions=min(
+            filter(None, (_MOST_CONDITIONS, settings.max_conditions, settings.max_depth))
+        ),
+        min_weight=settings.leaf_floor(prepared.total_weight),
+        min_lift=settings.min_lift or (settings.max_declined and _DEFAULT_MIN_LIFT),
+        max_declined=settings.max_declined,
+    )
+    coded, menu = replace(coded, data=data), list_menu(data)
+    start = list(_paths(tree_book, menu, prepared, coded))
+    n_real = len(data.classes)
+    if guide and guide.scores and not settings.has_own_guide:
+        data = with_made_up_rows(coded, prepared, guide.scores)
+    if n_real > ENOUGH_ROWS and chances is not None and not settings.is_knockout_list:
+        data = importance_sample(data, ENOUGH_ROWS)
+        limits = limits._replace(min_weight=limits.min_weight * _SAMPLING_MARGIN)
+    found = find_list(
+        data,
+        menu,
+        start,
+        limits,
+        n_real=n_real,
+        by_risk=tree_book.has_decisions,
+        seed=settings.seed,
+    )
+
+    def decoded(index: int, accepts: Mask) -> Condition:
+        condition = decode_condition(accepts, coded.columns[index], data.features[index])
+        return condition if data.features[index].places_blanks else replace(condition, blank=None)
+
+    return [tuple(itertools.starmap(decoded, menu.by_feature(rule).items())) for rule in found]
+
+
+def _paths(
+    tree_book: RuleBook, menu: Menu, prepared: Prepared, coded: CodedTable
+) -> Iterator[Conjunction]:
+    """Write the tree's rules, riskiest first, in those of the menu's conditions that are near."""
     paths = [_split_ranges(rule.conditions) for rule in tree_book.rules]
     conditions = list(dict.fromkeys(itertools.chain(*paths)))
-    is_true = where_each_is_true(conditions, schema, prepared.table)
-    numbered_paths = [tuple(map(conditions.index, path)) for path in paths]
-    chosen = _choose_rules(numbered_paths, is_true, weights * outcome_shares, prepared)
-
-    drafts = []
-    for rule_id, numbers in zip(rule_ids(len(chosen) + 1), [*chosen, ()], strict=True):
-        parts = [conditions[number] for number in numbers]
-        effects: Effects = ()
-        if tree_book.has_decisions:
-            columns, met = [part.column for part in parts], is_true[list(numbers)]
-            effects = effects_given_others(columns, met, outcome_shares[-1], weights)
-        drafts.append(
-            Rule(rule_id, _merge_by_column(parts), tree_book.default.outcome, effects=effects)
-        )
-    class_weights = _weights_by_rule(drafts, tree_book, prepared, weights * outcome_shares)
-
-    if tree_book.has_decisions:
-        cutoffs = None if prepared.settings.is_knockout_list else tree_book.cutoffs
-        return _with_risks(tree_book, drafts, class_weights, cutoffs)
-    rules = [
-        reworded(replace(draft, outcome=schema.target.outcomes[by_class.argmax()]), schema)
-        for draft, by_class in zip(drafts, class_weights, strict=True)
-    ]
-    return _as_list(tree_book, rules, cutoffs=None)
+    truths = where_each_is_true(conditions, tree_book.schema, prepared.table)
+    nearest = {}
+    for condition, is_true in zip(conditions, truths, strict=True):
+        index = coded.feature_named(condition.column)
+        assert index is not None
+        codes = coded.data.features[index].codes
+        nearest[condition] = menu.nearest(index, codes, is_true[prepared.coded_rows])
+    for path in paths:
+        yield tuple(number for each in path if (number := nearest[each]) is not None)
 
 
-def _split_ranges(conditions: tuple[Condition, ...]) -> list[Condition]:
+def _split_ranges(conditions: Side) -> list[Condition]:
     """Write each range as its two ends, so that either of them can be dropped."""
     parts: list[Condition] = []
     for condition in conditions:
@@ -78,79 +182,44 @@ def _split_ranges(conditions: tuple[Condition, ...]) -> list[Condition]:
     return parts
 
 
-def _merge_by_column(parts: list[Condition]) -> tuple[Condition, ...]:
-    by_column: dict[str, list[Condition]] = {}
-    for part in parts:
-        by_column.setdefault(part.column, []).append(part)
-    return tuple(functools.reduce(merge, same_column) for same_column in by_column.values())
+def _drafts(sides: list[Side], tree_book: RuleBook) -> list[Rule]:
+    ids, outcome = rule_ids(len(sides)), tree_book.default.outcome
+    return [Rule(each, side, outcome, effects=()) for each, side in zip(ids, sides, strict=True)]
 
 
-def _choose_rules(
-    paths: list[Conjunction], is_true: Mask, class_weights: Floats, prepared: Prepared
-) -> list[Conjunction]:
-    """Give the list's rules but for "everyone else", each as the numbers of its conditions.
-
-    `is_true` has the shape (conditions, rows), and `class_weights` (outcomes, rows).
-    """
-    if not len(is_true):
-        return []
-    # Rows that meet the same conditions are alike to the search, so each such group is one row.
-    packed = np.ascontiguousarray(np.packbits(is_true, axis=0).T)
-    patterns = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first_rows, groups = np.unique(patterns, return_index=True, return_inverse=True)
-    by_group = np.array([np.bincount(groups, of_class) for of_class in class_weights], float)
-    settings, has_bad_label = prepared.settings, prepared.schema.target.bad is not None
-    min_weight = settings.leaf_floor(prepared.total_weight)
-    builder = ListBuilder(is_true[:, first_rows], by_group, min_weight, by_risk=has_bad_label)
-    return builder.build(paths, settings.min_lift, settings.max_declined)
-
-
-def _weights_by_rule(
-    rules: list[Rule], tree_book: RuleBook, prepared: Prepared, class_weights: Floats
-) -> Floats:
-    """Add up the rows that each rule takes, in the shape (rules, outcomes)."""
+def _count(
+    rules: list[Rule], tree_book: RuleBook, prepared: Prepared, chances: Floats | None
+) -> tuple[list[Counts], Floats | None]:
+    """Count the rows and any expected bads of each rule, and last of the default."""
+    schema, weights = tree_book.schema, prepared.weights
     conditions = (condition for rule in rules for condition in rule.conditions)
-    matcher = matcher_for(conditions, tree_book.schema, prepared.table)
+    matcher = matcher_for(conditions, schema, prepared.table)
     in_order = FirstMatch.in_order(tuple(rules), tree_book)
     positions = matcher.answer_positions(in_order, [*rules, tree_book.default], none=len(rules))
-    sums = [np.bincount(positions, of_class, len(rules) + 1) for of_class in class_weights]
-    return np.array(sums, float).T[:-1]
+    counts = count_groups(
+        positions,
+        len(rules) + 1,
+        outcomes=prepared.outcomes,
+        n_outcomes=schema.target.n_counted,
+        weights=weights,
+        weights_are_counts=schema.weights_are_counts,
+    )
+    if chances is None:
+        return counts, None
+    weighted = chances if weights is None else weights * chances
+    return counts, np.bincount(positions, weighted, len(counts)).astype(float)
 
 
-def _with_risks(
-    tree_book: RuleBook, drafts: list[Rule], class_weights: Floats, cutoffs: Cutoffs | None
-) -> RuleBook:
-    """Give each rule a risk and a decision. A knock-out list has no `cutoffs`."""
-    schema = tree_book.schema
-    counts = [Counts((0, round(sum(row))), tuple(row)) for row in class_weights.tolist()]
-    risks = np.array([path_risk([add_up(counts), rule_counts]) for rule_counts in counts])
-    sizes = class_weights.sum(axis=1) + 1
-    pool_of = np.arange(len(drafts))
-    position_of = {rule.id: position for position, rule in enumerate(drafts)}
-    # Rules that break a monotone constraint share their mean risk, until none does.
-    while True:
-        rules = []
-        for draft, risk in zip(drafts, map(short, risks), strict=True):
-            knockout: Decision = "decline" if draft.conditions else "approve"
-            decision = cutoffs.decide(risk) if cutoffs else knockout
-            outcome = schema.target.outcome_of(decision)
-            rule = replace(draft, outcome=outcome, decision=decision, risk=risk)
-            rules.append(reworded(rule, schema, tree_book.default.risk))
-        book = _as_list(tree_book, rules, cutoffs)
-        space = Space(schema, (condition for rule in rules for condition in rule.conditions))
-        for breach in breaches(book, space):
-            first, second = (pool_of[position_of[rule_id]] for rule_id in breach.rules)
-            if first != second:
-                members = np.isin(pool_of, [first, second])
-                risks[members] = np.average(risks[members], weights=sizes[members])
-                pool_of[members] = first
-                break
-        else:
-            return book
+def _effects(conditions: Side, prepared: Prepared, bad: Floats) -> Effects:
+    if not conditions:
+        return ()
+    is_true = where_each_is_true(conditions, prepared.schema, prepared.table)
+    weights = np.ones(len(bad)) if prepared.weights is None else prepared.weights
+    return effects_given_others([each.column for each in conditions], is_true, bad, weights)
 
 
-def _as_list(tree_book: RuleBook, rules: list[Rule], cutoffs: Cutoffs | None) -> RuleBook:
-    return replace(tree_book, kind="list", rules=tuple(rules), cutoffs=cutoffs, tree=(), samples={})
+def _as_list(tree_book: RuleBook, rules: list[Rule]) -> RuleBook:
+    return replace(tree_book, kind="list", rules=tuple(rules), tree=(), samples={})
 
 
 def effects_given_others(

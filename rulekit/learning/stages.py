@@ -51,7 +51,7 @@ def learn_prepared(prepared: Prepared) -> RuleBook:
     if guided := guided_settings(prepared, passing, coded):
         passing = replace(passing, settings=guided)
         guide, chances = resolve_guide(passing)
-    book = behind_policy(grow_book(passing, coded, chances), prepared)
+    book = behind_policy(grow_book(passing, coded, chances, guide=guide), prepared)
     book = with_provenance(book, prepared, passing, coded, guide)
     return finished(book, prepared.settings, prepared.source)
 
@@ -105,15 +105,21 @@ def require_usable_first_split(prepared: Prepared) -> None:
 
 
 def grow_book(
-    prepared: Prepared, coded: CodedTable, chances: Floats | None, *, looks_ahead: bool = True
+    prepared: Prepared,
+    coded: CodedTable,
+    chances: Floats | None,
+    *,
+    guide: Guide | None = None,
+    looks_ahead: bool = True,
 ) -> RuleBook:
-    """Learn the rules and count them. `chances` are a guide's, one for each row."""
+    """Learn the rules and count them. `chances` are the guide's, one for each row."""
     settings = prepared.settings
     require_usable_first_split(prepared)
     # Coding has found which columns know blanks.
     prepared = replace(prepared, schema=replace(prepared.schema, columns=coded.columns))
     if settings.pruning == "holdout" and (customers := prepared.customers) is not None:
         coded = replace(coded, data=replace(coded.data, groups=customers[prepared.coded_rows]))
+    every_row = coded
     if chances is not None:
         soft_labels = labels_to_follow(chances, prepared)[prepared.coded_rows]
         if settings.kind == "scorecard":
@@ -122,6 +128,7 @@ def grow_book(
     if settings.kind == "points":
         return _counted(points_book(prepared, coded, chances), prepared)
 
+    looks_ahead &= settings.kind == "tree"  # a list only starts from its tree
     book = tree_book(
         learn_tree(coded, settings, settings.first_split, settings.seed, looks_ahead=looks_ahead),
         prepared.schema,
@@ -133,7 +140,7 @@ def grow_book(
         within_intervals=settings.preset == "credit",
     )
     if settings.kind == "list":
-        return _counted(list_book(book, prepared, chances), prepared)
+        return _counted(list_book(book, prepared, every_row, chances, guide), prepared)
     # A tree's book has counted all but the money.
     return book if settings.exposure is None else _counted(book, prepared)
 

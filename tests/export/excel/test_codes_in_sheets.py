@@ -39,7 +39,7 @@ def test_codes_follow_edits_to_the_rules_and_the_table(kind, program, loans, tmp
     book = rulekit.learn(loans, target="Status", bad="bad", kind=kind, max_rules=12)
     book = with_random_codes(book, 3)
     editor = Editor(book, tmp_path / "book.xlsx")
-    if kind != "points":  # This book's rules share no cut.
+    if kind in ("tree", "scorecard"):  # The other books' rules share no cut.
         editor.cut("=cut_1").value += 0.5
     code_rows(editor)[0][0].value = "NEW"
     add_code(editor, "KO", rule="p2")
