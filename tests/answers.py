@@ -25,7 +25,7 @@ WRITTEN = range(FIRST_WRITTEN, FIRST_WRITTEN + 3)
 RANDOM = (*range(18), *SCREENED, *WRITTEN, CARD)
 LEARNED = (
     *("learned list", "learned points", "learned scorecard"),
-    *("no bad label", "codes", "long points", "one rule", "knock-outs", "words"),
+    *("no bad label", "codes", "long points", "one rule", "knock-outs", "words", "blanks"),
 )
 BOOKS = (*RANDOM, *LEARNED)
 
@@ -60,6 +60,9 @@ def book_for(name):
         policy = ["years = 'Won''t say' AND age < 25", "years / age > 0.6"]
         special = {"years": ["New", "Won't say", -1]}
         return with_random_codes(learn(loans_with_words(), special=special, policy=policy), 3)
+    if name == "blanks":
+        book = learn(loans, blanks={"*": "refer", "age": "refer"}, derive={"pace": "income / age"})
+        return with_random_codes(book, 4)
     if name == "one rule":
         return learn(loans, max_rules=1)
     return with_random_codes(learn(loans, kind=name.split()[1], special={"arrears": [-7, -9]}), 1)

@@ -26,6 +26,7 @@ from rulekit._utils.weights import (
 from rulekit.analysis.metrics import compute_metrics, gini_of_scores
 from rulekit.book.kinds import kind_named
 from rulekit.errors import RulekitError, RulekitWarning, suggestion
+from rulekit.learning.blank_rules import with_blanks_referred
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customer_column, customers_in, dates_to_split_by
 from rulekit.learning.guides import guided_settings, resolve_guide
@@ -33,7 +34,7 @@ from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings, warn_of_idle_settings
-from rulekit.learning.stages import behind_policy, grow_book, rows_to_learn_from
+from rulekit.learning.stages import behind_policy, grow_book, rows_to_learn_from, unfinished_book
 from rulekit.model.counts import TRAIN
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
@@ -282,7 +283,9 @@ class CrossValidator:
         last = self._last if self._last and self._last.fold is fold else None
         if last is None or last.key != key:
             whole = prepare(self._table.iloc[fold.train], settings)
-            risks = last.guide_risks if last else None
+            whole = with_blanks_referred(whole, unfinished_book)
+            has_same_rows = last and last.whole.policy == whole.policy
+            risks = last.guide_risks if last and has_same_rows else None
             last = _PreparedFold(fold, key, whole, *rows_to_learn_from(whole), risks)
         # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.
         settings = replace(settings, min_samples_leaf=last.prepared.settings.min_samples_leaf)

@@ -140,6 +140,12 @@ def keep_top(prepared: Prepared) -> Prepared:
         n_kept = int(settings.top)
     ranked = sorted(columns, key=lambda column: -bin_column(prepared, column).net_gain)
     weak = [column.name for column in ranked[n_kept:] if column.name not in settings.always_kept]
+    return without_weak(prepared, weak)
+
+
+def without_weak(prepared: Prepared, weak: list[str]) -> Prepared:
+    """Leave these columns out of learning. They stay as spares, for rules written by hand."""
+    columns = prepared.schema.columns
     schema = replace(
         prepared.schema,
         columns=tuple(column for column in columns if column.name not in weak),

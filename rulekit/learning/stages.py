@@ -1,7 +1,7 @@
 """Takes a table through the stages of learning, in order, to a finished book.
 
 1. `settings` checks the options, and `preparing` finds the outcome and the usable columns.
-   With a written `policy`, only the rows that pass it go on.
+   With a written `policy`, or any that `blank_rules` adds, only the rows that pass it go on.
 2. `coding` codes the columns as integers, `trends` gives them their directions, and `guides`
    scores the rows if there is a guide.
 3. `rulekit.tree` learns a tree, and `rulekit.rules` makes rules of it. `lists` and `score_books`
@@ -19,6 +19,7 @@ import pandas as pd
 from rulekit._utils.values import Floats, fold
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import keep_top
+from rulekit.learning.blank_rules import policy_for, with_blanks_referred
 from rulekit.learning.coding import code_table, with_class_weights, with_soft_labels
 from rulekit.learning.column_settings import with_column_figures
 from rulekit.learning.cutoffs import with_cutoffs
@@ -46,14 +47,18 @@ from rulekit.tree import CodedTable, learn_tree
 
 
 def learn_prepared(prepared: Prepared) -> RuleBook:
+    book = unfinished_book(with_blanks_referred(prepared, unfinished_book))
+    return finished(book, prepared.settings, prepared.source)
+
+
+def unfinished_book(prepared: Prepared) -> RuleBook:
     passing, coded = rows_to_learn_from(prepared)
     guide = chances = None
     if guided := guided_settings(prepared, passing, coded):
         passing = replace(passing, settings=guided)
         guide, chances = resolve_guide(passing)
     book = behind_policy(grow_book(passing, coded, chances, guide=guide), prepared)
-    book = with_provenance(book, prepared, passing, coded, guide)
-    return finished(book, prepared.settings, prepared.source)
+    return with_provenance(book, prepared, passing, coded, guide)
 
 
 def rows_to_learn_from(prepared: Prepared) -> tuple[Prepared, CodedTable]:
@@ -80,7 +85,8 @@ def finished(book: RuleBook, settings: Settings, table: pd.DataFrame) -> RuleBoo
 
 def behind_policy(book: RuleBook, prepared: Prepared) -> RuleBook:
     """Put any written rules before a book grown on those who pass them, and count on all rows."""
-    return _counted(with_overrides(book, prepared.policy), prepared) if prepared.policy else book
+    policy = policy_for(book, prepared)
+    return _counted(with_overrides(book, policy), prepared) if policy else book
 
 
 def code_prepared(prepared: Prepared) -> CodedTable:

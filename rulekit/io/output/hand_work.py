@@ -11,6 +11,7 @@ from rulekit.book.data import content_digest
 from rulekit.book.shaping import ShapingStep, shaping_steps
 from rulekit.errors import RulekitError
 from rulekit.io.book_json import read_json
+from rulekit.learning.blank_rules import is_blank_rule
 from rulekit.model.provenance import LaterChoice, SourceFile
 from rulekit.model.signoff import approvals_in, digest
 from rulekit.scoring.rule_book import RuleBook
@@ -95,7 +96,7 @@ def _is_edited(book: RuleBook) -> bool:
     }
     return (
         book.provenance.edited
-        or any(rule.id not in policy_ids for rule in book.overrides)
+        or any(rule.id not in policy_ids and not is_blank_rule(rule) for rule in book.overrides)
         or any(rule.comment for rule in book.all_rules)
         or any(rule.effects is None and rule.reason not in reasons for rule in book.all_rules)
         or any(name != "purpose" for name in book.signoff)  # `build` sets the purpose

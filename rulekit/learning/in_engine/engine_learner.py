@@ -114,6 +114,7 @@ def _what_needs_rows(settings: Settings) -> str | None:
         "`max_bins=None`": settings.max_bins is None,
         '`missing="fractional"`': settings.missing == "fractional",
         f'`pruning="{settings.pruning}"`': settings.pruning in ("error", "holdout"),
+        '`blanks="refer"`': "refer" in settings.blanks.values(),
         "`top=`": settings.top is not None,
         "`shaping=`": bool(settings.shaping),
     }

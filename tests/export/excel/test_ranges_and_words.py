@@ -39,7 +39,8 @@ def long_batch(draft_outputs, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "program"), [("knock-outs", libreoffice), ("words", libreoffice), ("words", gnumeric)]
+    ("name", "program"),
+    [*((name, libreoffice) for name in ("knock-outs", "words", "blanks")), ("words", gnumeric)],
 )
 def test_the_formulas_agree(name, program, tmp_path):
     book = book_for(name)
