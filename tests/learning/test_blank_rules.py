@@ -1,5 +1,8 @@
 """With `blanks="refer"`, no applicant is approved on a blank."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -114,6 +117,13 @@ def test_cutoffs_shaping_and_the_brief_keep_the_referrals():
     for each in generous, editor.book, shaped_again, rulekit.simplify(book):
         assert (each.apply(LOANS)["decision"] == "approve").any()
         assert approved_when_blank(each) == set()
+
+
+def test_a_table_in_a_database_gives_the_same_rules():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        LOANS.to_sql("loans", connection, index=False)
+        book = learn(rulekit.DatabaseTable(connection, "loans"), blanks="refer", max_rules=6)
+    assert book.all_rules == learn(LOANS, blanks="refer", max_rules=6).all_rules
 
 
 @pytest.mark.slow
