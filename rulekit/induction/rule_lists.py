@@ -17,9 +17,9 @@ _GINI_PRICE = 1e-4  # of a condition, under a guide
 _NOISE_PRICE = 0.03  # of a condition, on the outcomes, as a share of 1 / sqrt(n p (1 - p))
 _KNOCKOUT_PRICE = 5  # in prices of a falling list's condition
 _PURITY_PRICE = 2  # in bits
-_STEPS = 1000
+_STEPS_PER_RULE = 75
 _KNOCKOUT_STEPS = 100  # for each hurdle
-_MOST_ROW_STEPS = 10_000_000  # so a long table gets fewer steps
+_MOST_ROW_STEPS = 15_000_000  # so a long table gets fewer steps
 _FEWEST_STEPS = 20
 
 _FALSE_DISCOVERY_RATE = 0.05  # the chance that mining noise gives any rule
@@ -136,7 +136,7 @@ def find_list(
     """Search from a tree's `paths`. Any rows after the first `n_real` are made up."""
     if not menu.features or not limits.max_rules:
         return []
-    n_steps = _KNOCKOUT_STEPS if limits.min_lift else _STEPS
+    n_steps = _KNOCKOUT_STEPS if limits.min_lift else _STEPS_PER_RULE * limits.max_rules
     n_steps = max(min(n_steps, _MOST_ROW_STEPS // len(data.classes)), _FEWEST_STEPS)
     search = RuleSearch(data.features, menu, limits.max_conditions)
     rules = [path[: limits.max_conditions] for path in paths[:-1] if path]

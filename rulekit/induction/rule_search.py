@@ -22,7 +22,7 @@ _FAMILIAR_SHARE = 0.5  # of the restarts, which begin from a condition that the 
 _FORCED_SHARE = (
     0.7  # of the restarts beside one other rule, and fewer beside more, where it is slow
 )
-_TEMPERATURE = 1.0  # at the start, in prices of a condition
+_TEMPERATURE = 4.0  # at the start, in prices of a condition
 _PENALTY = 1e6  # for a broken limit, in prices of a condition
 _SLOPE_STEP = 1e-6
 _CACHED_CELLS = 50_000_000
