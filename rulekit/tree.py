@@ -26,7 +26,7 @@ from rulekit.errors import RulekitError
 from rulekit.induction.criteria import TIE_DECIMALS
 from rulekit.induction.features import BLANK
 from rulekit.induction.growth import OpenNode, TreeGrower, TreeNode, total_gain
-from rulekit.induction.lookahead import look_ahead
+from rulekit.induction.lookahead import MOST_LEAVES, look_ahead
 from rulekit.induction.pruning import Pruner, prune_to_size
 from rulekit.induction.rows import UNPLACED, Rows, Split, TrainingSet
 from rulekit.induction.splitter import ColumnScore, uses_c45_rules
@@ -61,19 +61,18 @@ def learn_tree(
     """Learn a tree whose root tests the column `first_split`, if one is named.
 
     `seed` draws the rows that hold-out pruning sets aside. A tree that follows a guide is sharper,
-    and far slower to learn, if it `looks_ahead`.
+    and slower to learn, if it `looks_ahead`.
     """
     data, rows, held_out = table.data, table.data.all_rows(), None
     if settings.pruning == "holdout":
         data, rows, held_out = _set_aside(data, settings.pruning_share, seed)
     grower = TreeGrower(data, settings, total_weight=data.weight_of(rows))
-    top, max_leaves = grower.open_node(rows), settings.max_leaf_nodes
+    max_leaves, first = settings.max_leaf_nodes, table.feature_named(first_split)
 
-    root = grow(
-        grower, top, max_leaves, table.feature_named(first_split), chance_gain(data, settings)
-    )
-    if looks_ahead and max_leaves and root.children and data.soft_labels is not None:
-        root = look_ahead(grower, top, root, max_leaves, keep_root_split=first_split is not None)
+    if looks_ahead and data.soft_labels is not None and max_leaves and max_leaves <= MOST_LEAVES:
+        root = look_ahead(grower, rows, max_leaves, first)
+    else:
+        root = grow(grower, grower.open_node(rows), max_leaves, first, chance_gain(data, settings))
     prune(root, Pruner(data, settings), rows, held_out)
     return to_nodes(root, table.columns, first_split)
 
