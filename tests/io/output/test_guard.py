@@ -25,6 +25,7 @@ COMMANDS = [
     *((f"build {LEARN} --out o", f"o/{name}") for name in ("settings.toml", "report.html")),
     ("check book.json --out o", "o/book.json"),
     ("cutoffs book.json --approval-rate 0.6 --out o", "o/tree.svg"),
+    ("simplify book.json --out o", "o/book.json"),
     ("compare book.json book.json --out o", "o/comparison.xlsx"),
     ("compare book.json book.json --data loans.csv --out o.html", "o_applicants.csv"),
     ("explain book.json loans.csv --row 1 --out o.html", "o.html"),
