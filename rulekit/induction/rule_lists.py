@@ -18,6 +18,7 @@ _NOISE_PRICE = 0.03  # of a condition, on the outcomes, as a share of 1 / sqrt(n
 _KNOCKOUT_PRICE = 5  # in prices of a falling list's condition
 _PURITY_PRICE = 2  # in bits
 _STEPS_PER_RULE = 75
+_MOST_STEPS = 1500
 _KNOCKOUT_STEPS = 100  # for each hurdle
 _MOST_ROW_STEPS = 15_000_000  # so a long table gets fewer steps
 _FEWEST_STEPS = 20
@@ -137,7 +138,7 @@ def find_list(
     if not menu.features or not limits.max_rules:
         return []
     n_steps = _KNOCKOUT_STEPS if limits.min_lift else _STEPS_PER_RULE * limits.max_rules
-    n_steps = max(min(n_steps, _MOST_ROW_STEPS // len(data.classes)), _FEWEST_STEPS)
+    n_steps = max(min(n_steps, _MOST_STEPS, _MOST_ROW_STEPS // len(data.classes)), _FEWEST_STEPS)
     search = RuleSearch(data.features, menu, limits.max_conditions)
     rules = [path[: limits.max_conditions] for path in paths[:-1] if path]
     for goal in _goals(data, limits, n_real, by_risk):

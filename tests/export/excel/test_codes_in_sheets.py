@@ -46,7 +46,7 @@ def test_codes_follow_edits_to_the_rules_and_the_table(kind, program, loans, tmp
     adverse = [row for row in editor.rows if row["decision"] == "Decline"]
     adverse[0]["reason"] = "Typed by hand"
     if kind != "scorecard":
-        editor.add(rule="R02", field="Time", test="at least", value=12)
+        editor.add(rule="R02", field="Time", test="at least", value=18)
         editor.add(rule="R02", field="Expenses", test="under", value=150)
     # The safest rule has no fault of its own.
     [row for row in editor.rows if row.get("decision") == "Approve"][-1]["decision"] = "Refer"
