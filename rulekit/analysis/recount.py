@@ -20,7 +20,7 @@ from rulekit.model.counts import RECOUNT, TEST, TRAIN, Sample
 from rulekit.model.profiles import profile_columns
 from rulekit.model.provenance import fingerprint
 from rulekit.model.risk import path_risk
-from rulekit.model.risk_estimates import override_risk
+from rulekit.model.risk_estimates import bounded_risk
 from rulekit.rules import Rule
 from rulekit.scoring.matching import where_each_is_true
 from rulekit.scoring.outcomes import read_outcomes
@@ -139,7 +139,7 @@ def _with_fresh_risks(book: RuleBook, ids: set[str], sample: str, table: pd.Data
         if rule.id not in ids:
             return rule
         if rule in book.overrides:
-            return replace(rule, risk=override_risk(counted.total, counted.by_rule[rule.id]))
+            return replace(rule, risk=bounded_risk(counted.total, counted.by_rule[rule.id]))
         path = [passing if passing.weight else counted.total]
         if kind_of(book).keeps_tree:
             depths = range(1, len(rule.conditions))

@@ -28,6 +28,7 @@ _FEWEST_IN_GROUP = 3  # fewer options than this get no heading of their own
 _TYPE_OF_FORM = {"": bool, "FILE": Path, "DIR": Path, "PATH": Path, "ROW": int}
 # Every other flag is named after its keyword.
 _SPELLINGS = {"labels": "--label", "units": "--unit", "columns": "--column"}
+_FOR_EVERY_COLUMN = {"monotone": ("auto", "none"), "blanks": ("refer", "learn")}  # if typed alone
 
 
 class Flag(NamedTuple):
@@ -157,8 +158,7 @@ def _parse(name: str, form: str, value: Any) -> Any:
         return value[0]
     if "=" not in form:
         return value
-    if name in ("monotone", "blanks"):  # a word alone is for every column
-        value = [text if "=" in text else f"*={text}" for text in value]
+    value = [f"*={text}" if text in _FOR_EVERY_COLUMN.get(name, ()) else text for text in value]
     pairs = _parse_pairs(name, value, has_lists="," in form)
     if name == "bins":
         return {column: _parse_bins(parts) for column, parts in pairs.items()}

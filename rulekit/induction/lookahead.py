@@ -8,7 +8,7 @@ will have to. This is safe on a guide's soft labels, but would overfit raw outco
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,7 +49,11 @@ class _Node:
 
     @cached_property
     def choices(self) -> list[SplitChoice]:
-        """The splits to try, the greedy one first, or else why there is none."""
+        """The columns' scores are left out, since a wide table's would fill the memory."""
+        return [replace(choice, scores=[]) for choice in self.search()]
+
+    def search(self) -> list[SplitChoice]:
+        """Give the splits to try, the greedy one first, or else why there is none."""
         node = self.grower.open_node(self.rows, self.path)
         max_branches = (self.grower.settings.max_leaf_nodes or MOST_LEAVES) - len(self.path)
         if self.forced_feature is not None:
@@ -135,7 +139,7 @@ class _Tree:
             return TreeNode(node.counts, SplitChoice(stop=node.choices[0].stop or "max_leaf_nodes"))
         choice = self.splits[node]
         children = [self.built_from(child) for child in node.children(choice)]
-        return TreeNode(node.counts, node.choices[choice], children)
+        return TreeNode(node.counts, node.search()[choice], children)
 
 
 def _gini(risks: Sequence[float], weights: Sequence[float]) -> float:

@@ -100,9 +100,9 @@ def kept_within_intervals(
     return [statistics.median(three) for three in zip(risks, floors, ceilings, strict=True)]
 
 
-def override_risk(total: Counts, counts: Counts) -> float:
-    """Give a policy rule's smoothed bad rate, kept within the 95% interval of its own."""
-    [risk] = kept_within_intervals([path_risk([total, counts])], [counts], {0: set()})
+def bounded_risk(*groups: Counts) -> float:
+    """Give the `path_risk` of the last group, kept within the 95% interval of its bad rate."""
+    [risk] = kept_within_intervals([path_risk(groups)], groups[-1:], {0: set()})
     return short(risk)
 
 

@@ -19,7 +19,7 @@ from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.model.counts import TRAIN, Z95
 from rulekit.model.provenance import FittedColumn
-from rulekit.model.risk_estimates import override_risk
+from rulekit.model.risk_estimates import bounded_risk
 from rulekit.model.signoff import Signature, Signoff, approvals_in, without_approvals
 from rulekit.rules import Rule
 from rulekit.scoring.adverse_reasons import adverse_reasons
@@ -79,7 +79,7 @@ class RuleBook(Book, ShownInNotebook):
 
         def risk_of(rule: Rule) -> float | None:
             if self.has_bad_rates and (counts := counts_of(self, rule)):
-                return override_risk(self.samples[self.main_sample].total, counts)
+                return bounded_risk(self.samples[self.main_sample].total, counts)
             return self.default.risk
 
         vars(self)["overrides"] = tuple(

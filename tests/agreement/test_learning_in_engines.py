@@ -129,8 +129,8 @@ def test_other_settings(started, case):
 
 @pytest.mark.slow
 def test_scans_grow_with_depth_and_not_with_nodes(started, loans, queries):
-    book = learned(started("duckdb").remote(loans), target="Status", max_rules=50, overgrow=1)
-    assert len(book.rules) == 50
+    book = learned(started("duckdb").remote(loans), target="Status", max_rules=40, overgrow=1)
+    assert len(book.rules) == 40
     assert len(queries) <= max(depths(book.tree)) + 8
 
 

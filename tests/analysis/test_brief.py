@@ -15,7 +15,6 @@ import rulekit
 from rulekit import Interval, Levels, Rule, RuleBook, RulekitError, RulekitWarning
 from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.export.pages.brief import brief_section
-from rulekit.export.terminal import block_text
 from rulekit.io.book_json import from_json, to_json
 from rulekit.model.reason_codes import ReasonCode
 from rulekit.model.schema import Column, Schema
@@ -161,7 +160,7 @@ def test_words_weights_and_books_with_no_bad_label():
         brief = rulekit.simplify(book)
         assert_stands_for(brief, book, edge_applicants(book, 300))
         assert brief.to_frame()["coverage"].sum() == pytest.approx(1)
-        assert "Stands for" in block_text(brief_section(book).blocks[0])
+        assert brief_section(book).blocks[0].fields[-1].title == "Stands for"
 
 
 def test_the_brief_of_a_monotone_book_passes_check():

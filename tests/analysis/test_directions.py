@@ -92,6 +92,6 @@ def test_risky_blanks_do_not_turn_a_split_against_the_trend():
 def test_build_prints_the_flag_and_puts_it_in_the_report(run, tmp_path):
     loans(AGAINST).to_csv(tmp_path / "loans.csv", index=False)
     options = ["--target", "y", "--bad", "1", "--first-split", "records", "--out", tmp_path]
-    done = run("build", tmp_path / "loans.csv", *options)
+    done = run("build", tmp_path / "loans.csv", *options, "--monotone", "none")
     assert 'monotone = {"net income" = "down"}' in done.err
     assert "goes against the trend" in (tmp_path / "report.html").read_text("utf-8")

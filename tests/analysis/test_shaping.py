@@ -67,7 +67,7 @@ def test_a_tree_built_from_an_empty_root_is_counted_as_pandas_counts(editor, tra
 @pytest.mark.slow
 def test_the_best_split_and_growth_are_the_learners(train):
     for max_rules in (2, 6):
-        book = rulekit.learn(train, max_rules=max_rules, **OUTCOME)
+        book = rulekit.learn(train, max_rules=max_rules, monotone="none", **OUTCOME)
         editor = TreeEditor(book, train=train)
         editor.prune(0)
         editor.grow(0, max_rules=max_rules)
@@ -387,11 +387,12 @@ def test_an_approval_rate_is_met_again_after_each_step(train):
     editor.grow(len(editor.book.tree) - 1, max_rules=5)
     assert approved_share(editor.book, train) == nearest_share(editor.book, train, 0.75)
 
-    riskiest = editor.book.rules[0].id
-    change = editor.decide(riskiest, "approve")
-    share = nearest_share(editor.book, train, 0.75, pinned=[riskiest])
+    declining = [rule.id for rule in editor.book.rules if rule.decision == "decline"]
+    largest = editor.book.to_frame().set_index("rule")["rows"][declining].idxmax()
+    change = editor.decide(largest, "approve")
+    share = nearest_share(editor.book, train, 0.75, pinned=[largest])
     assert approved_share(editor.book, train) == share
-    assert editor.book.rules[0].decision == "approve"
+    assert next(rule for rule in editor.book.rules if rule.id == largest).decision == "approve"
     assert any("cut-offs were chosen again" in flag for flag in change.flags)
     assert rulekit.learn(train, shaping=editor.steps, **options).rules == editor.book.rules
 

@@ -26,6 +26,7 @@ def table(tmp_path, monkeypatch):
 
 def test_title_gain_and_loss_survive_a_chain_of_commands(run, table, tmp_path):
     flags = ["--title", "Cars 2026", "--gain", 2, "--loss", 5, "--purpose", "Car loans"]
+    flags += ["--monotone", "none"]  # the edit below goes against a trend
     run("build", "loans.csv", "--target", "y", "--bad", "bad", "--max-rules", 6, *flags)
     assert run("cutoffs", "out/book.json", "--approval-rate", "50%", "--out", "v2").status == 0
     editor = Editor(rulekit.load("v2/book.json"), tmp_path / "edited.xlsx")

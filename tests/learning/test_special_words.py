@@ -1,5 +1,6 @@
 """A word among numbers, such as New in "years with the bank", is a special code."""
 
+import re
 import sqlite3
 
 import pandas as pd
@@ -74,9 +75,8 @@ def test_the_commands_read_a_word_in_any_case(run, tmp_path):
     for name in ("book.json", "rulebook.xlsx"):
         assert rulekit.load(tmp_path / "o" / name).rules == expected.rules
     for name in ("report.html", "tree.svg"):
-        assert "-90" not in (tmp_path / "o" / name).read_text().split("<script")[0].replace(
-            "rotate(-90", ""
-        )
+        page = (tmp_path / "o" / name).read_text().split("<script")[0]
+        assert "-90" not in re.sub("<[^>]*>", " ", page)
     done = run("score", tmp_path / "o/book.json", tmp_path / "a.csv", "--out", tmp_path / "s.csv")
     assert done.status == 0
     assert list(pd.read_csv(tmp_path / "s.csv")["rule"]) == list(expected.apply(LOANS)["rule"])

@@ -332,7 +332,7 @@ def test_the_keyboard_alone(page, out):
 def test_a_second_tab_cannot_act_on_an_old_tree(page, url, out):
     second = page.context.new_page()
     second.goto(url)
-    choose_column(second, "0.1", "Age")
+    choose_column(second, "0.1", "Income")
     second.route("**/api/status", lambda route: None)  # so that it does not catch up by itself
     card(page, "0.0").click()
     page.click("#prune")

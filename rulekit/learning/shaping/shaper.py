@@ -45,7 +45,8 @@ from rulekit.model.nodes import (
     grafted,
     path_to,
 )
-from rulekit.model.risk import Cutoffs, path_risk
+from rulekit.model.risk import Cutoffs
+from rulekit.model.risk_estimates import bounded_risk
 from rulekit.model.schema import Column
 from rulekit.rules import Rule, as_effects
 from rulekit.scoring.outcomes import read_outcomes
@@ -269,7 +270,7 @@ class Shaper:
     def _rule(self, book: RuleBook, leaf: Leaf, old: Rule | None, keeps_decision: bool) -> Rule:
         """Make a leaf's rule. An `old` one keeps its id, and a reason goes with its decision."""
         rule = old or Rule("", (), "", effects=())
-        risk = path_risk(leaf.lineage)
+        risk = bounded_risk(*leaf.lineage)
         cutoffs = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
         decision = cutoffs.for_rule(risk, leaf.lineage[-1])
         if keeps_decision and rule.decision:

@@ -15,6 +15,7 @@ from rulekit import RulekitError, RulekitWarning, export
 from rulekit.io.output.guard import set_that_wrote
 
 BUILD = ["build", "loans.csv", "--target", "y", "--bad", "bad", "--max-rules", 4]
+BUILD += ["--monotone", "none"]  # the edits here go against a trend
 
 
 @pytest.fixture(autouse=True)
