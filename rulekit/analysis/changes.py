@@ -117,7 +117,7 @@ def _rule_changes(old: RuleBook, new: RuleBook, old_id_of: Mapping[str, str]) ->
             for sentence in _rule_edits(old, old_rules[old_id_of[rule.id]], new, rule):
                 yield rule.id, sentence
         elif rule in new.overrides:
-            yield rule.id, _("New override: {rule}.", rule=_rule_text(new, rule))
+            yield rule.id, _("New policy rule: {rule}.", rule=_rule_text(new, rule))
         else:
             yield rule.id, _("New: {rule}.", rule=_rule_text(new, rule))
 
@@ -149,7 +149,7 @@ def _rule_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rule) ->
         yield _("Was {rule}.", rule=old_rule.id)
     is_override = new_rule in new.overrides
     if is_override != (old_rule in old.overrides):
-        yield _("Now an override.") if is_override else _("No longer an override.")
+        yield _("Now a policy rule.") if is_override else _("No longer a policy rule.")
     yield from _condition_edits(old, old_rule, new, new_rule)
     if answer(old_rule) != answer(new_rule):
         before, after = answer(old_rule).lower(), answer(new_rule).lower()

@@ -288,10 +288,11 @@ def simplify(book: Book, **given: Any) -> None:
     The brief is a list book with the same decisions and terms, and its own risks and reasons.
     """
     from rulekit.export.pages.brief import brief_text
+    from rulekit.learning.notes import brief_caution
 
     brief = workflow.simplify(book, **given).book
     with use_language(brief.lang):
-        show(brief_text(brief))
+        show(brief_text(brief), brief_caution() if brief.provenance.stands_for else "")
 
 
 @command(

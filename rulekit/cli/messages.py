@@ -117,7 +117,8 @@ def show_result(result: "Evaluation") -> None:
             tables.append(rejects_table(result.declined))
         for column, groups in result.fairness.groupby("column", sort=False):
             tables.append(groups_table(str(column), groups))
-        show_blocks(brief_text(result.book), str(result.book), *tables, checklist_block(result))
+        checklist = checklist_block(result, with_flags)
+        show_blocks(brief_text(result.book), str(result.book), *tables, checklist)
     for note in result.notes:
         if note.warns:
             show_warning(note.text)

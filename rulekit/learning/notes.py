@@ -81,6 +81,9 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
         )
         yield Note(message, warns=False)
     yield from _shaping_notes(book)
+    if book.provenance.stands_for is not None:
+        checks = _("Its checks are of merged rules: the full book's report checks each one.")
+        yield Note(f"{brief_caution()} {checks}", warns=False, serious=True)
     if book.provenance.where:
         message = _("The book was built from only the rows where {condition}.")
         yield Note(message.format(condition=book.provenance.where), warns=False, serious=True)
@@ -88,6 +91,7 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
         yield Note(_("No split met the limits, so one rule covers everyone."), serious=True)
     yield from outcome_notes(book)
     yield from _risk_notes(book)
+    yield from _direction_notes(book)
     for name, words in sensitive_uses(book).items():
         # Lenders may often use age, so that alone is kept off the first page.
         yield Note(words, serious=trait_of(book.schema[name]) != _("age"))
@@ -95,6 +99,28 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
         yield Note(caution, serious=True)
     yield from _column_notes(book)
     yield from _order_notes(book)
+
+
+def brief_caution() -> str:
+    return _(
+        "Where the full book refers an applicant for an out-of-range or unreadable value, this "
+        "brief decides if the value could not have mattered."
+    )
+
+
+def _direction_notes(book: RuleBook) -> Iterator[Note]:
+    for column in book.schema.columns:
+        trend = book.provenance.trends.get(column.name)
+        if trend and column.monotone and trend.direction != column.monotone:
+            message = _(
+                'The direction given to "{column}" goes against a clear trend (z = {z}): from its '
+                "lowest values to its highest, the bad rate goes from {first} to {last}.",
+                column=column.name,
+                z=f"{trend.z:.1f}",
+                first=percent(trend.rates[0]),
+                last=percent(trend.rates[-1]),
+            )
+            yield Note(message, serious=True)
 
 
 def _shaping_notes(book: RuleBook) -> Iterator[Note]:

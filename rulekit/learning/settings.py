@@ -150,7 +150,11 @@ class Settings(LearnSettings, CutoffTarget):
         for name in _TAKE_PATTERNS:
             for pattern in getattr(self, name):
                 if not any(_matches(column, pattern) for column in columns):
-                    raise RulekitError(f'`{name}=` has "{pattern}", which matches no column.')
+                    message = f'`{name}=` has "{pattern}", which matches no column.'
+                    near = [each for each in columns if _matches(each.lower(), pattern.lower())]
+                    if near:
+                        message += f' Letter case matters, as in "{near[0]}".'
+                    raise RulekitError(message)
 
     def direction_of(self, name: str) -> Direction | None:
         """Give the direction that the user has set for a column, if any."""

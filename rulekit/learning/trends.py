@@ -72,9 +72,11 @@ def trends_of(
     """`histograms` has the counts of each column, with shape (2, codes)."""
     trends = {}
     for column, feature, counts in zip(coded.columns, coded.data.features, histograms, strict=True):
-        if feature.kind == "levels" or not settings.follows_trend(column.name):
+        named = settings.direction_of(column.name)
+        if feature.kind == "levels" or not (named or settings.follows_trend(column.name)):
             continue
-        if trend := find_trend(counts[:, feature.first_bin :], loan_weights):
+        trend = find_trend(counts[:, feature.first_bin :], loan_weights)
+        if trend and trend.direction != named:
             trends[column.name] = trend
     return trends
 
@@ -107,7 +109,12 @@ def trends_in_memory(coded: CodedTable, prepared: Prepared) -> dict[str, Trend]:
 def with_directions(
     coded: CodedTable, trends: Mapping[str, Trend], schema: Schema, settings: Settings
 ) -> tuple[CodedTable, dict[str, Trend]]:
-    """Constrain each column that has a trend. Also give the trends that are now constraints."""
+    """Constrain each column that has a trend, unless the user named another direction.
+
+    Also give the trends that are now constraints, and those that the user overruled.
+    """
+    overruled = {name: trend for name, trend in trends.items() if settings.direction_of(name)}
+    trends = {name: trend for name, trend in trends.items() if name not in overruled}
     signs = {column.name: MONOTONE_SIGNS[column.monotone] for column in coded.columns}
     signs |= {name: MONOTONE_SIGNS[trend.direction] for name, trend in trends.items()}
     for column in coded.columns:
@@ -121,7 +128,8 @@ def with_directions(
     kept = {
         name: each for name, each in trends.items() if _DIRECTIONS[signs[name]] == each.direction
     }
-    return replace(coded, columns=columns, data=replace(coded.data, features=features)), kept
+    data = replace(coded.data, features=features)
+    return replace(coded, columns=columns, data=data), kept | overruled
 
 
 def _reconcile(

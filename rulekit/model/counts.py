@@ -208,10 +208,11 @@ class Extreme:
     """The loans at a risky end of a column, counted under each rule that decides any of them.
 
     They are over `limit` if it `is_high`, and else at or under it. For levels, it is a rank from 0.
+    With no `limit`, they are the loans in which the column is blank, whether risky or not.
     """
 
     column: str
-    limit: float
+    limit: float | None
     is_high: bool
     by_rule: Mapping[str, Counts]
 
@@ -231,7 +232,7 @@ class Sample:
     - `overridden` is no longer counted. It is carried along, so that a saved book stays whole.
     - `boosted_gini` is the Gini coefficient of a boosted model on these rows, for comparison.
     - `where` is the condition by which `check` chose the rows, if it is not the book's own.
-    - `extremes` are the risky ends of columns, or None if these rows were not searched for them.
+    - `extremes` are columns' risky ends and blanks, or None if these rows were not searched.
     """
 
     total: Counts

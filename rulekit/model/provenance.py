@@ -121,7 +121,7 @@ class Provenance:
     - `fingerprint` is a hash of the training rows, in the `columns` named.
     - `suspicious` columns predict so well alone that they may leak the outcome.
     - `likely_codes` are the numbers that were taken for special codes unasked, by column.
-    - `trends` has the evidence for each direction that the user did not name.
+    - `trends` has the evidence for each unnamed direction, and any against a named one.
     - `stands_for` is None unless the book is another's brief. It then gives, by each rule's id, the
       rules of that book which it takes, until an edit changes any decision.
     - `edited` marks a book whose rules are no longer as they were learned.

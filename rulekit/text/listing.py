@@ -86,7 +86,7 @@ def check_words(check: Check | None) -> str:
 def hit_policy(book: Book) -> str:
     """Explain how the book's rules combine, in a sentence or two."""
     words = kind_of(book).hit_policy(book)
-    return f"{_('Overrides are tried first, in order.')} {words}" if book.overrides else words
+    return f"{_('Policy rules are tried first, in order.')} {words}" if book.overrides else words
 
 
 def risk_meaning(book: Book) -> str:

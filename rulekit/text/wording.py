@@ -31,7 +31,7 @@ def counted(count: float, noun: str) -> str:
         "loan": (_("{n} loan"), _("{n} loans")),
         "row": (_("{n} row"), _("{n} rows")),
         "rule": (_("{n} rule"), _("{n} rules")),
-        "override": (_("{n} override"), _("{n} overrides")),
+        "policy rule": (_("{n} policy rule"), _("{n} policy rules")),
         "column": (_("{n} column"), _("{n} columns")),
         "condition": (_("{n} condition"), _("{n} conditions")),
         "change": (_("{n} change"), _("{n} changes")),

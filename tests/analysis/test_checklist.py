@@ -12,6 +12,7 @@ from scipy.stats import binomtest
 import rulekit
 from rulekit.export.pages.report import report_page
 from rulekit.export.pages.rule_rows import risk_note
+from rulekit.model.provenance import Trend
 from rulekit.model.risk import Cutoffs
 
 PLAIN = {"target": "y", "bad": 1, "guide": "none", "monotone": "none"}
@@ -132,6 +133,10 @@ def marked_loans(seed=0, size=3000):
     return pd.DataFrame({"income": income, "bad marks": marks, "noise": noise, "y": bad * 1})
 
 
+def bad_share(table):
+    return f"{table['y'].mean():.0%} of {len(table):,} loans"
+
+
 SMALL = PLAIN | {"max_rules": 2, "first_split": "income"}
 
 
@@ -160,9 +165,9 @@ def test_an_extreme_has_the_counts_that_pandas_gives_and_outlasts_saving_and_cut
     result = rulekit.evaluate(rulekit.learn(table, **SMALL), train=table)
     [item] = items(result, "extreme")
     marked = table[table["bad marks"] > 2]
-    approved = (result.book.apply(marked)["decision"] == "approve").sum()
-    figures = f"{len(marked)} loans like that, {marked['y'].mean():.0%} went bad"
-    assert f"{figures}, and the book approves {approved}." in item.text
+    approved = marked[result.book.apply(marked)["decision"] == "approve"]
+    assert f"In training, {bad_share(marked)} like that went bad" in item.text
+    assert f"and {bad_share(approved)} that the book approves." in item.text
     rulekit.save(rulekit.set_cutoffs(result.book, max_bad_rate=0.1), tmp_path / "book.json")
     [kept] = items(rulekit.evaluate(rulekit.load(tmp_path / "book.json")), "extreme")
     assert kept.text == item.text
@@ -238,3 +243,55 @@ def test_the_report_names_a_risk_that_lies_outside_its_rules_interval(graded):
     decline, *others = graded.rules
     moved = replace(graded, rules=(replace(decline, risk=0.9), *others))  # 160 of 200 went bad
     assert risk_note(moved).endswith("the rule's own bad rate in R01.")
+
+
+def test_approved_blanks_are_counted_and_the_risky_come_first_in_the_brief_too(tmp_path):
+    no_income = marked_loans(1, 300).assign(income=np.nan, y=0, **{"bad marks": 0})
+    table = pd.concat([marked_loans(), no_income])
+    book = rulekit.learn(table, **PLAIN)
+    table.loc[table["income"].isna(), "y"] = np.sign(np.arange(300) % 4)  # three in four go bad
+    rulekit.save(rulekit.evaluate(book, train=table).book, tmp_path / "book.json")
+    book = rulekit.load(tmp_path / "book.json")
+    approved = table[(book.apply(table)["decision"] == "approve").to_numpy()]
+    for each in (book, rulekit.simplify(book)):
+        risky, other = items(rulekit.evaluate(each), "blank")
+        assert f"blank income ({bad_share(approved[approved['income'].isna()])})" in risky.text
+        assert '`blanks={"income": "refer"}`' in risky.text
+        assert f"bad marks ({bad_share(approved[approved['bad marks'].isna()])})" in other.text
+
+
+@pytest.mark.parametrize(("direction", "n_items"), [("up", 1), ("down", 0)])
+def test_no_policy_rule_is_proposed_at_the_safe_end_of_a_trend(direction, n_items):
+    table = marked_loans()
+    book = rulekit.learn(table, **SMALL)
+    trends = {"bad marks": Trend(direction, 5.0, (0.1, 0.2))}
+    book = replace(book, provenance=replace(book.provenance, trends=trends))
+    assert len(items(rulekit.evaluate(book, train=table), "extreme")) == n_items
+
+
+@pytest.mark.parametrize("held_out", [(0, 400), (1, 20), (90, 100)])
+def test_an_approval_over_the_cut_off_in_training_is_named_whatever_its_check(graded, held_out):
+    book = replace(graded, cutoffs=Cutoffs(approve=0.04, decline=0.54))
+    first = rulekit.evaluate(book, test=loans(a=held_out, b=(160, 400))).checklist["text"][0]
+    assert first.endswith("In training, the bad rate is over the cut-off in R03 (5% of 400 loans).")
+
+
+def test_a_direction_against_a_clear_trend_is_kept_and_warned_of():
+    def learned(direction):
+        book = rulekit.learn(marked_loans(), **PLAIN | {"monotone": {"income": direction}})
+        assert book.schema["income"].monotone == direction
+        return " ".join(note.text for note in rulekit.evaluate(book).notes if note.warns)
+
+    assert '"income" goes against a clear trend (z = -' in learned("up")
+    assert "clear trend" not in learned("down")
+    with pytest.raises(rulekit.RulekitError, match='case matters, as in "income"'):
+        rulekit.learn(marked_loans(), **PLAIN | {"monotone": {"INC*": "up"}})
+
+
+@pytest.mark.slow
+def test_a_saved_brief_says_how_it_differs_from_the_full_book(run, tmp_path):
+    rulekit.save(rulekit.learn(marked_loans(), **PLAIN), tmp_path / "book.json")
+    done = run("simplify", tmp_path / "book.json", "--out", tmp_path / "brief")
+    page = (tmp_path / "brief/report.html").read_text("utf-8")
+    assert "could not have mattered" in done.out
+    assert "could not have mattered" in page and "checks are of merged rules" in page

@@ -92,7 +92,7 @@ def test_compare_tells_the_changes_and_the_swap_set(run, table, tmp_path):
     editor.find("R01")["decision"] = "Approve"
     old, new = rulekit.load("out/book.json"), rulekit.load(editor.save())
     done = run("compare", "out/book.json", editor.path, "--data", "loans.csv", "--out", "swap")
-    assert "New override: if age is under 25 then decline." in done.out
+    assert "New policy rule: if age is under 25 then decline." in done.out
     assert f"Changed from {old.rules[0].decision} to approve." in done.out
     written = {path.name for path in (tmp_path / "swap").glob("[!.]*")}
     assert written == {"comparison.html", "comparison.xlsx", "comparison_applicants.csv"}

@@ -9,12 +9,13 @@ from rulekit._utils.language import _
 from rulekit.analysis.evaluation.extremes import approved_in, condition_of
 from rulekit.book.figures import Check, check_of, counts_of, cutoffs_of, later_sample
 from rulekit.book.kinds import kind_of
+from rulekit.errors import keyword
 from rulekit.model.conditions import Condition, only_blanks
 from rulekit.model.counts import Counts, add_up
 from rulekit.model.regions import Space
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.listing import sample_name
+from rulekit.text.listing import sample_name, weighted_by
 from rulekit.text.wording import counted, describe
 from rulekit.text.written import when_text
 
@@ -47,7 +48,7 @@ def _unproven_items(book: RuleBook, approvals: Sequence[Rule]) -> Iterator[Item]
     later = later_sample(book)
     if later is None or not book.has_bad_rates:
         text = _("No approval is proven, because there is no hold-out with outcomes.")
-        yield Item("not proven", _ids(approvals), text)
+        yield Item("not proven", _ids(approvals), text + _over_in_training(book, approvals))
         return
     messages: dict[Check, str] = {
         "fails": _("The {sample} shows a bad rate over the cut-off of {cutoff} in {rules}."),
@@ -61,7 +62,7 @@ def _unproven_items(book: RuleBook, approvals: Sequence[Rule]) -> Iterator[Item]
             continue
         names = list(_ids(rules))
         if len(rules) <= _MOST_RULES_WITH_FIGURES:
-            names = [_with_figures(rule, counts_of(book, rule, later)) for rule in rules]
+            names = [_with_figures(book, rule.id, counts_of(book, rule, later)) for rule in rules]
         text = message.format(
             sample=sample_name(later).lower(),
             cutoff=percent(cutoffs_of(book).approve),
@@ -70,14 +71,39 @@ def _unproven_items(book: RuleBook, approvals: Sequence[Rule]) -> Iterator[Item]
         if weight := _total(book, approvals, later).weight:
             share = percent(_total(book, rules, later).weight / weight)
             text += " " + _("That is {share} of the loans approved.", share=share)
-        yield Item(check, _ids(rules), text)
+        yield Item(check, _ids(rules), text + _over_in_training(book, rules))
+    for rule in approvals:
+        if check_of(book, rule, later) == "holds" and (text := _over_in_training(book, [rule])):
+            yield Item("holds", (rule.id,), text.lstrip())
 
 
-def _with_figures(rule: Rule, counts: Counts | None) -> str:
+def _over_in_training(book: RuleBook, approvals: Sequence[Rule]) -> str:
+    """Give a sentence to append, since a smoothed or pooled risk can hide a rule's own bad rate."""
+    counted_rules = ((rule, counts_of(book, rule, book.main_sample)) for rule in approvals)
+    names = [
+        _with_figures(book, rule.id, counts)
+        for rule, counts in counted_rules
+        if book.has_bad_rates and _is_over_cutoff(book, counts)
+    ]
+    message = _("In training, the bad rate is over the cut-off in {rules}.")
+    return " " + message.format(rules=listed(names)) if names else ""
+
+
+def _is_over_cutoff(book: RuleBook, counts: Counts | None) -> bool:
+    return bool(counts and counts.weight and counts.bad_rate > cutoffs_of(book).approve)
+
+
+def _with_figures(book: RuleBook, name: str, counts: Counts | None) -> str:
     if counts is None or not counts.weight:
-        return _("{rule} (no loans)", rule=rule.id)
-    rate, loans = percent(counts.bad_rate, 0), counted(counts.n_rows, "loan")
-    return _("{rule} ({rate} of {loans})", rule=rule.id, rate=rate, loans=loans)
+        return _("{rule} (no loans)", rule=name)
+    return _("{name} ({figures})", name=name, figures=_bad_share(book, counts))
+
+
+def _bad_share(book: RuleBook, counts: Counts) -> str:
+    rate = percent(counts.bad_rate, 0)
+    if weighted_by(book.schema):  # the rate is then no share of the count
+        return _("a weighted {rate} of the loans", rate=rate)
+    return _("{rate} of {loans}", rate=rate, loans=counted(counts.n_rows, "loan"))
 
 
 def _total(book: RuleBook, rules: Sequence[Rule], sample: str) -> Counts:
@@ -85,21 +111,42 @@ def _total(book: RuleBook, rules: Sequence[Rule], sample: str) -> Counts:
 
 
 def _blank_items(book: RuleBook, approvals: Sequence[Rule]) -> Iterator[Item]:
-    """Give one item for all the columns, since one setting mends them all."""
-    titles, named = [], set[str]()
-    for name in book.tested_columns:
+    """Give an item for the blanks whose approved loans are too risky, and one for the others."""
+    sample = book.samples.get(book.main_sample)
+    blanks = [each for each in (sample and sample.extremes) or () if each.limit is None]
+    approved = {each.column: approved_in(each, book) for each in blanks}
+    approved = {name: counts for name, counts in approved.items() if counts.weight}
+    taken_by = {each.column: set(each.by_rule) for each in blanks if each.column in approved}
+    for name in book.tested_columns:  # the rules may allow what no past loan shows
         rules = [rule for rule in approvals if _is_helped_by_blank(book, rule, name)]
         if rules := _able_to_decide(book, rules, only_blanks(book.schema[name])):
-            titles.append(book.schema[name].title)
-            named.update(_ids(rules))
-    if rules := [rule for rule in approvals if rule.id in named]:
-        text = _(
-            "{rules} can rest on a blank {columns}. To refer blanks, set {setting}.",
+            taken_by.setdefault(name, set()).update(_ids(rules))
+
+    def item(names: Sequence[str], message: str, setting: object) -> Item:
+        rules = [rule for rule in approvals if any(rule.id in taken_by[name] for name in names)]
+        titles = [
+            _with_figures(book, title, approved[name]) if name in approved else title
+            for name, title in ((name, book.schema[name].title) for name in names)
+        ]
+        text = message.format(
             rules=_subject(rules, approvals),
             columns=listed(titles, "or"),
-            setting='blanks = "refer"',
+            setting=keyword("blanks", setting),
         )
-        yield Item("blank", _ids(rules), text)
+        return Item("blank", _ids(rules), text)
+
+    names = sorted(taken_by, key=lambda name: -approved[name].bad_rate if name in approved else 1)
+    if risky := [name for name in names if _is_over_cutoff(book, approved.get(name))]:
+        message = _(
+            "In training, the bad rate is over the cut-off among approvals with a blank "
+            "{columns}. To refer them, set {setting}."
+        )
+        yield item(risky, message, dict.fromkeys(risky, "refer"))
+    if others := [name for name in names if name not in risky]:
+        message = _("{rules} can take in an applicant with a blank {columns}.")
+        if approved.keys() & others:
+            message += " " + _("The figures are bad rates of such approvals in training.")
+        yield item(others, message + " " + _("To refer all blanks, set {setting}."), "refer")
 
 
 def _is_helped_by_blank(book: RuleBook, approval: Rule, name: str) -> bool:
@@ -129,7 +176,7 @@ def _extreme_items(book: RuleBook, approvals: Sequence[Rule]) -> list[Item]:
         )
         return [Item("not checked", (), text)]
     found = []
-    for extreme in sample.extremes:
+    for extreme in (each for each in sample.extremes if each.limit is not None):
         column, approved = book.schema[extreme.column], approved_in(extreme, book)
         condition = condition_of(extreme, column)
         # A band has no conditions to reason from, so only its past loans show what it takes in.
@@ -138,13 +185,14 @@ def _extreme_items(book: RuleBook, approvals: Sequence[Rule]) -> list[Item]:
         if not rules or extreme.total.bad_rate <= cutoffs_of(book).approve:
             continue
         text = _(
-            "{rules} can take in an applicant whose {condition}. Of {loans} like that, {rate} "
-            "went bad, and the book approves {approved}.",
+            "{rules} can take in an applicant whose {condition}. In training, {all} like that "
+            "went bad, and {approved}.",
             rules=_subject(rules, approvals),
             condition=describe(condition, column),
-            loans=counted(extreme.total.n_rows, "loan"),
-            rate=percent(extreme.total.bad_rate, 0),
-            approved=f"{approved.n_rows:,}" if approved.n_rows else _("none"),
+            all=_bad_share(book, extreme.total),
+            approved=_("{share} that the book approves", share=_bad_share(book, approved))
+            if approved.weight
+            else _("the book approves none"),
         )
         policy = when_text([(condition,)], book.schema)
         found.append((approved.weight, Item("extreme", _ids(rules), text, policy)))

@@ -1,6 +1,7 @@
 """This module finds the ends of columns at which loans go bad often enough to be declined.
 
 A rule that does not test such a column may still approve them, since they are too few to split off.
+The blanks of each tested column are counted in the same way.
 """
 
 import math
@@ -8,12 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rulekit._utils.values import Cells, Floats, Numbers
+from rulekit._utils.values import Cells, Floats, Mask, Numbers
 from rulekit.analysis.decided import DecidedTable
 from rulekit.book.data import Book
 from rulekit.book.figures import FEWEST_BADS, check_rate, cutoffs_of
 from rulekit.induction.features import find_bin_edges
-from rulekit.model.conditions import Condition, Interval, Levels
+from rulekit.model.conditions import Condition, Interval, Levels, only_blanks
 from rulekit.model.counts import Counts, Extreme, add_up
 from rulekit.model.risk import Cutoffs
 from rulekit.model.schema import Column
@@ -28,6 +29,7 @@ def find_extremes(loans: DecidedTable) -> tuple[Extreme, ...]:
 
     An end is risky if its bad rate is over the starting cut-off for declining, beyond chance,
     unless its approved loans prove to be safe. Of the limits that show that, the clearest wins.
+    The safe end of a trend is passed over, since no lender would decline the best values.
     """
     book, decider = loans.book, loans.decisions.decider
     outcomes = np.where(loans.decisions.is_overridden, -1, loans.ledger.outcomes)
@@ -36,15 +38,18 @@ def find_extremes(loans: DecidedTable) -> tuple[Extreme, ...]:
     total, series = with_known_outcome(ledger.count()), book.schema.series_of(loans.table)
     decline = Cutoffs.starting_values(total.bad_rate).decline
 
+    def by_rule(is_counted: Mask) -> dict[str, Counts]:
+        rows = np.flatnonzero(is_counted)
+        return {
+            book.deciders[position].id: with_known_outcome(counts)
+            for position, counts in ledger.take(rows).count_by(decider[rows]).items()
+            if counts.weight
+        }
+
     def risky_ends(name: str, values: Floats, limits: Floats, is_high: bool) -> Iterator[Extreme]:
         for limit in limits[:_MOST_BINS_AT_END].tolist():
-            rows = np.flatnonzero(values > limit if is_high else values <= limit)
-            by_rule = {
-                book.deciders[position].id: with_known_outcome(counts)
-                for position, counts in ledger.take(rows).count_by(decider[rows]).items()
-                if counts.weight
-            }
-            extreme = Extreme(name, limit, is_high, by_rule)
+            counts = by_rule(values > limit if is_high else values <= limit)
+            extreme = Extreme(name, limit, is_high, counts)
             if extreme.total.weight > total.weight * _MOST_BINS_AT_END / _BINS:
                 return
             is_safe = check_rate(approved_in(extreme, book), 0, cutoffs_of(book).approve) == "holds"
@@ -62,9 +67,17 @@ def find_extremes(loans: DecidedTable) -> tuple[Extreme, ...]:
         values = quantities(column, column.read(series[column.name]))
         values[outcomes < 0] = np.nan
         edges = find_bin_edges(values, weights, _BINS)
+        trend = book.provenance.trends.get(column.name)
+        direction = trend.direction if trend else column.monotone
         for limits, is_high in ((edges, False), (edges[::-1], True)):
+            if direction == ("down" if is_high else "up"):
+                continue
             if ends := list(risky_ends(column.name, values, limits, is_high)):
                 found.append(max(ends, key=clearness))
+    for name in book.tested_columns:
+        is_blank = book.schema[name].read(series[name]).blank & (outcomes >= 0)
+        if is_blank.any():
+            found.append(Extreme(name, None, False, by_rule(is_blank)))
     return tuple(found)
 
 
@@ -74,7 +87,9 @@ def approved_in(extreme: Extreme, book: Book) -> Counts:
 
 
 def condition_of(extreme: Extreme, column: Column) -> Condition:
-    """Give an extreme as a condition. It is false for a blank, if the column knows blanks."""
+    """Give an extreme as a condition. An end is false for a blank, if the column knows blanks."""
+    if extreme.limit is None:
+        return only_blanks(column)
     blank = False if column.knows_blanks else None
     low, high = (extreme.limit, math.inf) if extreme.is_high else (-math.inf, extreme.limit)
     span = Interval(column.name, low, high, blank=blank)

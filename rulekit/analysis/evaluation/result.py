@@ -266,6 +266,7 @@ class Evaluation(ShownInNotebook):
 
         An issue is "fails", "not proven", "blank" or "extreme", or "not checked" if the training
         loans were not searched for extremes. `policy` is a rule that declines the extreme.
+        An approval that "holds" is listed only if its bad rate in training is over the cut-off.
         """
         with use_language(self.book.lang):
             records = [asdict(item) for item in checklist_items(self.book)]

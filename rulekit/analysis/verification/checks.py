@@ -136,7 +136,8 @@ class _BookChecker:
     def find_monotone_violations(self) -> Iterator[Finding]:
         policy_ids = {rule.id for rule in self._book.overrides}
         for violation in breaches(self._book, self._space):
-            is_trend = violation.column.name in self._book.provenance.trends
+            trend = self._book.provenance.trends.get(violation.column.name)
+            is_trend = trend and trend.direction == violation.column.monotone
             if is_trend and policy_ids.intersection(violation.rules):
                 continue  # what a person wrote overrules a direction that was only observed
             example = self._space.example(violation.region)

@@ -34,7 +34,7 @@ def outline_rows(book: RuleBook) -> list[OutlineRow]:
     """List the rows from the top down. The root is first, and parents come before children."""
     rows = [OutlineRow(None, _("All applicants") if book.has_decisions else _("All rows"))]
     if book.overrides:
-        heading = _("First, the overrides: the first that applies decides")
+        heading = _("First, the policy rules: the first that applies decides")
         _add_group(rows, book, heading, book.overrides)
     tree_has_splits = len(book.tree) > 1
     if tree_has_splits:

@@ -128,7 +128,7 @@ def _subtree(book: RuleBook, node: int) -> tuple[Box, str]:
     if conditions := describe_all(path_to(book.tree, node), book.schema):
         sentences.append(_("Node {n} is where {path}.", n=node, path=joined(conditions)))
     if book.overrides:
-        sentences.append(_("Overrides are tried first, in order."))
+        sentences.append(_("Policy rules are tried first, in order."))
     return boxes[node], " ".join(sentences)
 
 

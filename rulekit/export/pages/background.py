@@ -58,12 +58,12 @@ def direction_blocks(book: RuleBook) -> Iterator[Block]:
 
 def _direction_evidence(book: RuleBook, column: Column) -> tuple[float | None, str]:
     trend = book.provenance.trends.get(column.name)
-    if trend and trend.direction == column.monotone:
+    if trend:
         decimals = 0 if min(trend.rates) >= _LEAST_WHOLE_RATE else 1
         return trend.z, " → ".join(percent(rate, decimals) for rate in trend.rates)
     if column.formula:
-        return None, _("Not tested: the direction was given, or follows from its parts.")
-    return None, _("Not tested: the direction was given.")
+        return None, _("The direction was given, or follows from its parts.")
+    return None, _("The direction was given.")
 
 
 def _data_blocks(result: Evaluation) -> Iterator[Block]:

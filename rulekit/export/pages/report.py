@@ -99,7 +99,7 @@ def decisions_table(result: Evaluation) -> Table | None:
 def _subtitle(book: RuleBook) -> str:
     parts = [counted(len(book.rules), "rule")]
     if book.overrides:
-        parts.append(counted(len(book.overrides), "override"))
+        parts.append(counted(len(book.overrides), "policy rule"))
     if version := book.signoff.get("version"):
         parts.append(_("Version {version}", version=version))
     for name, sample in book.samples.items():
@@ -261,7 +261,7 @@ def _scorecard_notes(book: RuleBook) -> str:
     ]
     if book.overrides:
         sentences.append(
-            _("The figures include the loans that an override stops, which did not set the points.")
+            _("The figures include the loans that a policy rule stops, which set no points.")
         )
     return " ".join(sentences)
 
