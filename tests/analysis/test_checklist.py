@@ -248,6 +248,7 @@ def test_the_report_names_a_risk_that_lies_outside_its_rules_interval(graded):
 def test_approved_blanks_are_counted_and_the_risky_come_first_in_the_brief_too(tmp_path):
     no_income = marked_loans(1, 300).assign(income=np.nan, y=0, **{"bad marks": 0})
     table = pd.concat([marked_loans(), no_income])
+    table.loc[table["bad marks"].isna(), "y"] = 0
     book = rulekit.learn(table, **PLAIN)
     table.loc[table["income"].isna(), "y"] = np.sign(np.arange(300) % 4)  # three in four go bad
     rulekit.save(rulekit.evaluate(book, train=table).book, tmp_path / "book.json")
