@@ -4,7 +4,8 @@ Policy rules are tried first in every kind and form of a book, and neither cut-o
 change them. Each has its own counts and risk, and the other rules are learned on whoever passes.
 
 A column that the setting names, or matches by a pattern, is always covered. "refer" alone covers
-the columns that a book would use, so that nobody is referred for a blank that has no bearing.
+the columns that a written or learned rule tests, so that nobody is referred for a blank that has
+no bearing.
 """
 
 import re
@@ -16,7 +17,7 @@ from rulekit.learning.bins import without_weak
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.written_rules import who_passes
 from rulekit.model.conditions import only_blanks
-from rulekit.model.schema import Column
+from rulekit.model.schema import Column, Schema
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 
@@ -52,28 +53,34 @@ def with_blanks_referred(prepared: Prepared, learn: Callable[[Prepared], RuleBoo
         if settings.refers_blanks(column.name)
         and column.read(prepared.series[column.name]).blank.any()
     ]
-    needed = [column for column in with_blanks if _is_named(column, prepared)]
+    needed = [column for column in with_blanks if _is_always_covered(column, prepared)]
     if needed != with_blanks:
         trial = replace(
             _with_rule_for_each(needed, prepared), settings=replace(settings, blanks={})
         )
-        used = _used_by_rules(learn(trial))
+        book = learn(trial)
+        used = _used_by(book.rules, book.schema)
         needed = [column for column in with_blanks if column in needed or column.name in used]
     offered = prepared.schema.columns
     unused = [column.name for column in with_blanks if column in offered and column not in needed]
     return without_weak(_with_rule_for_each(needed, prepared), unused)
 
 
+def without_blank_rules(prepared: Prepared) -> Prepared:
+    written = {rule.id for rule in prepared.settings.policy}
+    return replace(prepared, policy=tuple(rule for rule in prepared.policy if rule.id in written))
+
+
 def policy_for(book: RuleBook, prepared: Prepared) -> tuple[Rule, ...]:
     """Give the policy, with one more rule for the covered columns that had no blank in training."""
-    used = _used_by_rules(book)
+    used = _used_by(book.rules, book.schema)
     have_rules = {rule.conditions[0].column for rule in prepared.policy if is_blank_rule(rule)}
     others = [
         column
         for column in _inputs(prepared)
         if prepared.settings.refers_blanks(column.name)
         and column.name not in have_rules
-        and (column.name in used or _is_named(column, prepared))
+        and (column.name in used or _is_always_covered(column, prepared))
     ]
     return _with_rule(others, prepared).policy if others else prepared.policy
 
@@ -82,14 +89,16 @@ def _inputs(prepared: Prepared) -> list[Column]:
     return [column for column in prepared.schema.all_columns if column.name in prepared.series]
 
 
-def _is_named(column: Column, prepared: Prepared) -> bool:
+def _is_always_covered(column: Column, prepared: Prepared) -> bool:
+    if column.name in _used_by(without_blank_rules(prepared).policy, prepared.schema):
+        return True
     named = {key: choice for key, choice in prepared.settings.blanks.items() if key != "*"}
     return replace(prepared.settings, blanks=named).refers_blanks(column.name)
 
 
-def _used_by_rules(book: RuleBook) -> set[str]:
-    tested = {condition.column for rule in book.rules for condition in rule.conditions}
-    return {column.name for name in tested for column in book.schema.with_parts(name)}
+def _used_by(rules: Sequence[Rule], schema: Schema) -> set[str]:
+    tested = {condition.column for rule in rules for condition in rule.all_conditions}
+    return {column.name for name in tested for column in schema.with_parts(name)}
 
 
 def _with_rule_for_each(columns: Sequence[Column], prepared: Prepared) -> Prepared:

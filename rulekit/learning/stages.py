@@ -14,12 +14,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from rulekit._utils.values import Floats, fold
+from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError
 from rulekit.learning.bins import keep_top
-from rulekit.learning.blank_rules import policy_for, with_blanks_referred
+from rulekit.learning.blank_rules import policy_for, with_blanks_referred, without_blank_rules
 from rulekit.learning.coding import code_table, with_class_weights, with_soft_labels
 from rulekit.learning.column_settings import with_column_figures
 from rulekit.learning.cutoffs import with_cutoffs
@@ -38,6 +40,7 @@ from rulekit.learning.trends import trends_in_memory, with_directions
 from rulekit.learning.written_rules import with_policy_risks
 from rulekit.model.counts import TRAIN
 from rulekit.model.provenance import Provenance, fingerprint
+from rulekit.model.risk import Cutoffs
 from rulekit.rules import Rule
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
@@ -86,7 +89,17 @@ def finished(book: RuleBook, settings: Settings, table: pd.DataFrame) -> RuleBoo
 def behind_policy(book: RuleBook, prepared: Prepared) -> RuleBook:
     """Put any written rules before a book grown on those who pass them, and count on all rows."""
     policy = policy_for(book, prepared)
+    written = without_blank_rules(prepared)
+    if book.cutoffs and written.policy != prepared.policy:
+        # Referring blanks must not move the cut-offs, though the rules were learned without them.
+        book = kind_of(book).with_cutoffs(book, _starting_cutoffs(written.passing()))
     return _counted(with_overrides(book, policy), prepared) if policy else book
+
+
+def _starting_cutoffs(prepared: Prepared) -> Cutoffs:
+    bad = prepared.outcomes if prepared.schema.target.is_observed else resolve_guide(prepared)[1]
+    assert bad is not None
+    return Cutoffs.starting_values(float(np.average(bad, weights=prepared.weights)))
 
 
 def code_prepared(prepared: Prepared) -> CodedTable:

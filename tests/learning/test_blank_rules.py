@@ -51,8 +51,10 @@ def approved_when_blank(book, loans=LOANS):
 
 @pytest.mark.parametrize("kind", slow_except(["tree"], ["tree", "list", "points", "scorecard"]))
 def test_no_kind_of_book_approves_on_a_blank(kind):
-    assert approved_when_blank(learn(LOANS, kind=kind)) >= {"income", "home"}
+    free = learn(LOANS, kind=kind)
+    assert approved_when_blank(free) >= {"income", "home"}
     book = learn(LOANS, kind=kind, blanks="refer")
+    assert book.cutoffs == free.cutoffs
     assert approved_when_blank(book) == set()
 
     answers = book.apply(LOANS)
@@ -79,6 +81,30 @@ def test_a_column_with_no_bearing_refers_only_if_it_is_named():
     for blanks, approves in ("refer", True), ({"pets": "refer"}, False):
         book = learn(loans, blanks=blanks, max_rules=6)
         assert (book.apply(applicants)["decision"] == "approve").any() == approves
+
+
+def test_the_cutoffs_start_from_the_bad_rate_of_all_who_pass_the_written_rules():
+    loans = LOANS.assign(n=1 + LOANS.index % 3)
+    book = learn(loans, blanks="refer", policy=["debt > 90"], weight="n", max_rules=6)
+    passing = loans[loans["debt"] <= 90]
+    rate = np.average(passing["y"] == "bad", weights=passing["n"])
+    assert book.cutoffs.approve == pytest.approx(rate, rel=1e-5)
+    assert all((rule.decision == "approve") == (rule.risk <= rate) for rule in book.rules)
+
+
+def test_the_cutoffs_of_a_book_that_explains_a_score_stay_too():
+    loans = LOANS.assign(y=(0.01 + LOANS["debt"] / 200).mask(LOANS["income"].isna(), 0.9))
+    options = {"guide": "y", "guide_high": "risky", "max_rules": 4}
+    book = rulekit.learn(loans, **options, blanks={"income": "refer"})
+    assert book.cutoffs == rulekit.learn(loans, **options).cutoffs
+
+
+@pytest.mark.parametrize("pets", [[0, 1, 2, np.nan], [0, 1, 2]])
+def test_a_column_that_only_a_written_rule_tests_is_covered(pets):
+    loans = LOANS.assign(pets=np.resize(pets, len(LOANS)))
+    book = learn(loans, blanks="refer", policy=["pets > 1 AND pets IS NOT NULL"], max_rules=4)
+    assert "approve" in set(book.apply(loans)["decision"])
+    assert "approve" not in set(book.apply(loans.assign(pets=None))["decision"])
 
 
 def test_a_written_rule_may_decline_a_blank_but_not_approve_it():
@@ -112,6 +138,7 @@ def test_cutoffs_shaping_and_the_brief_keep_the_referrals():
         editor.decide(rule.id, "approve")
     shaped_again = learn(LOANS, blanks="refer", max_rules=6, shaping=editor.steps)
     assert shaped_again.rules == editor.book.rules
+    assert shaped_again.cutoffs == editor.book.cutoffs == learn(LOANS, max_rules=6).cutoffs
 
     generous = rulekit.set_cutoffs(book, approval_rate=0.75)
     for each in generous, editor.book, shaped_again, rulekit.simplify(book):
