@@ -113,7 +113,12 @@ def _find_rules(
     settings, data = prepared.settings, coded.data
     if not data.features:
         return []
-    data = replace(data, features=list(map(coarsened, data.features)))
+    # A blank that a rule leaves unknown is referred there, and never reaches the later rules.
+    features = [
+        replace(coarsened(feature), places_blanks=column.knows_blanks)
+        for feature, column in zip(data.features, coded.columns, strict=True)
+    ]
+    data = replace(data, features=features)
     if not tree_book.schema.target.is_observed:
         data = replace(data, n_classes=1)
     n_rules = len(tree_book.rules)  # as many as the outcomes support, or the search would fit noise

@@ -214,3 +214,10 @@ def test_the_cost_of_readability(book, loans):
 def test_a_wrong_guide_or_setting_is_named(options, message):
     with pytest.raises(RulekitError, match=message):
         learn(random_loans(0), **options)
+
+
+def test_a_textbook_list_places_the_blanks_that_training_had():
+    table = random_loans(4)
+    table = table.assign(age=table["age"].mask(table.index % 4 == 0))[["age", "y"]]
+    book = learn(table, preset="textbook", kind="list", max_rules=4)
+    assert book.tested_columns and "DEFAULT" not in set(book.apply(table)["rule"])
