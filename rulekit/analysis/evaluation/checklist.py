@@ -6,6 +6,7 @@ from typing import Literal
 
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
+from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.extremes import approved_in, condition_of
 from rulekit.book.figures import Check, check_of, counts_of, cutoffs_of, later_sample
 from rulekit.book.kinds import kind_of
@@ -15,7 +16,7 @@ from rulekit.model.counts import Counts, add_up
 from rulekit.model.regions import Space
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.listing import sample_name, weighted_by
+from rulekit.text.listing import sample_name
 from rulekit.text.wording import counted, describe
 from rulekit.text.written import when_text
 
