@@ -12,6 +12,8 @@ import rulekit
 from rulekit import RulekitError
 from rulekit.analysis.verification.edge_cases import edge_applicants
 from rulekit.export.excel import calculators
+from rulekit.io.workbook.lines import shared_cuts
+from rulekit.model.conditions import Interval, Levels
 from rulekit.model.reason_codes import ReasonCode
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::rulekit.RulekitWarning")]
@@ -39,14 +41,17 @@ def test_codes_follow_edits_to_the_rules_and_the_table(kind, program, loans, tmp
     book = rulekit.learn(loans, target="Status", bad="bad", kind=kind, max_rules=12)
     book = with_random_codes(book, 3)
     editor = Editor(book, tmp_path / "book.xlsx")
-    if kind in ("tree", "scorecard"):  # The other books' rules share no cut.
+    first_limit = next(row for row in editor.rows if isinstance(row["value"], int | float))
+    if shared_cuts(book):
         editor.cut("=cut_1").value += 0.5
+    else:
+        first_limit["value"] += 0.5
     code_rows(editor)[0][0].value = "NEW"
     add_code(editor, "KO", rule="p2")
     adverse = [row for row in editor.rows if row["decision"] == "Decline"]
     adverse[0]["reason"] = "Typed by hand"
     if kind != "scorecard":
-        editor.add(rule="R02", field="Time", test="at least", value=18)
+        editor.add(rule="R02", field="Time", test="at least", value=12)
         editor.add(rule="R02", field="Expenses", test="under", value=150)
     # The safest rule has no fault of its own.
     [row for row in editor.rows if row.get("decision") == "Approve"][-1]["decision"] = "Refer"
@@ -67,6 +72,51 @@ def test_codes_follow_edits_to_the_rules_and_the_table(kind, program, loans, tmp
     shown = [calculated.applicant[f"Code {place}"] or "" for place in (1, 2, 3, 4)]
     assert shown == ours.iloc[longest].tolist()
     assert rulekit.load(calculated.path) == edited
+
+
+@pytest.mark.parametrize("program", [libreoffice, gnumeric])
+def test_a_condition_is_edited_only_if_it_accepts_other_values(program, tmp_path, monkeypatch):
+    """A condition that lowered the risk gives no code, until an edit leaves it unmeasured."""
+    over_30 = Interval("age", low=30, blank=False)
+    homes = Levels("home", frozenset({"own", "rent"}), blank=False)
+    edits = [
+        (over_30, {"test": "at least", "value": 25}, False),
+        (over_30, {"test": "at least", "value": 30}, False),
+        (over_30, {"test": "is not blank"}, False),
+        (over_30, {"test": "over", "value": 31}, True),
+        (over_30, {"test": "under", "value": 90}, True),
+        (replace(over_30, low_closed=True), {"test": "over", "value": 30}, True),
+        (replace(over_30, blank=True), {"test": "over", "value": 25}, True),
+        (homes, {"test": "one of", "value": "rent; own"}, False),
+        (homes, {"test": "is not blank"}, False),
+        (homes, {"test": "one of", "value": "own"}, True),
+        (homes, {"test": "none of", "value": "rent"}, True),
+    ]
+    if program is gnumeric:  # It takes any edit to levels as a change.
+        edits = [each for each in edits if each[0] != homes or each[2]]
+    monkeypatch.setattr(calculators, "BATCH_ROWS", len(edits))
+    book = learn(random_loans(0), kind="list", max_rules=3)
+    rules = [
+        replace(
+            book.default,
+            id=f"K{number}",
+            decision="decline",
+            conditions=(Interval("income", low=number + 50, high=number + 51), condition),
+            effects=(("income", 0.2), (condition.column, -0.1)),
+        )
+        for number, (condition, _, _) in enumerate(edits)
+    ]
+    book = replace(book, rules=(*rules, book.rules[-1]), reason_codes=(INCOME,), samples={})
+    editor = Editor(book, tmp_path / "book.xlsx")
+    for rule, (condition, cells, _) in zip(rules, edits, strict=True):
+        editor.add(rule=rule.id, field=condition.column, **cells)
+    applicants = random_loans(0)[: len(edits)].assign(age=40, home="own")
+    applicants["income"] = range(51, 51 + len(edits))
+    ours = rulekit.load(editor.save()).apply(applicants, reasons=True).filter(like="reason_code_")
+    assert (ours.iloc[:, 1] != "").tolist() == [changes for _, _, changes in edits]
+    editor.paste(applicants)
+    theirs = editor.calculate(program).table("Batch").filter(like="Code ").fillna("")
+    assert theirs.to_numpy().tolist() == ours.to_numpy().tolist()
 
 
 def test_a_book_gets_its_first_codes_in_the_workbook(tmp_path):

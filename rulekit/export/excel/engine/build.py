@@ -12,7 +12,7 @@ from rulekit.export.excel.sheet import Document
 from rulekit.io.workbook.grammar import SYMBOLS, trim
 from rulekit.rules import DEFAULT_ID
 
-_MOST_ITEMS = 64  # So many items of a condition's list are checked against the Fields sheet.
+_MORE_ITEMS = 64  # A typed list is read this far beyond the most levels that a field has.
 
 
 def add_engine_sheets(workbook: Document, layout: Layout, form: Inputs, batch: Inputs) -> None:
@@ -33,7 +33,8 @@ def _add_word_tables(engine: EngineSheet, layout: Layout) -> None:
         words = layout.words[group]
         engine.add_table(f"{group}s", len(words), {"word": [*words.values()], "key": [*words]})
     engine.add_table("symbols", len(SYMBOLS), {"word": [*SYMBOLS], "key": [*SYMBOLS.values()]})
-    engine.add_table("items", _MOST_ITEMS, {})  # Only its row numbers are used.
+    most_levels = max((len(column.levels) for column in layout.typed_fields), default=0)
+    engine.add_table("items", most_levels + _MORE_ITEMS, {})  # Only its row numbers are used.
     # The ways of writing a blank, and the near keys of what is no level.
     engine.add_table("marks", 1, {"list": [marked(BLANK_LEVELS)], "near": [marked(NON_LEVEL_KEYS)]})
     names = list(map(trim, layout.derived))

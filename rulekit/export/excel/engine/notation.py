@@ -256,6 +256,13 @@ def has_cells_beyond(cells: str, n_rows: int) -> str:
     return f"COUNTA({first}:{last})>0"
 
 
+def nth_item(items: str, number: str) -> str:
+    """Give an item of a marked list, with the marks round it, or an error past the last one."""
+    start = f'FIND("␟",SUBSTITUTE({items},{MARK},"␟",{number}))'
+    end = f'FIND("␟",SUBSTITUTE({items},{MARK},"␟",{number}+1))'
+    return f"MID({items},{start},{end}-{start}+1)"
+
+
 def marked_list(text: str, is_boolean: str = "FALSE") -> str:
     """Turn a typed list, such as `own; rent`, into `␞own␞rent␞`, and undo its escapes."""
     replacements = [('"; "', '";"'), ('" ;"', '";"'), ('";"', MARK)]

@@ -12,6 +12,8 @@ or the blanks that sent them to the default rule. `from_rule` is the one rule wh
 count, or 0 if several do. Each *pick* is the earliest of those lines whose label is not yet taken.
 """
 
+from typing import Any
+
 from rulekit._utils.language import _
 from rulekit.export.excel.engine.inputs import for_each_line, line_digits, line_places
 from rulekit.export.excel.engine.lines import (
@@ -25,6 +27,7 @@ from rulekit.export.excel.engine.lines import (
 )
 from rulekit.export.excel.engine.notation import (
     EMPTY,
+    MARK,
     SPARE_ROW,
     Array,
     Columns,
@@ -34,12 +37,16 @@ from rulekit.export.excel.engine.notation import (
     is_one_of,
     key_of_word,
     look_up,
+    marked_list,
     nested_if,
+    nth_item,
     position,
     quote,
 )
 from rulekit.export.excel.layout import Layout
-from rulekit.io.workbook.grammar import COMPARISONS, trim
+from rulekit.io.workbook.grammar import COMPARISONS, join_items, trim
+from rulekit.model.conditions import Condition, Levels
+from rulekit.model.schema import Column
 from rulekit.rules import DEFAULT_ID
 from rulekit.scoring.reason_plan import CODE_COLUMNS
 from rulekit.text.reasons import MINOR_EFFECT_SHARE, MOST_REASONS
@@ -138,7 +145,8 @@ def add_why_tables(engine: EngineSheet, layout: Layout) -> None:
     last_label = f"INDEX(label_id,{layout.n_codes + layout.n_fields + layout.n_rules + 1})"
     default_label = _label_of_code(f"(code_rule={quote(DEFAULT_ID)})", last_label)
     engine.add_table("whybook", 1, {"default_label": Array(default_label)})
-    columns = _condition_columns() | _range_columns() | _effect_columns() | _label_columns(layout)
+    columns = _condition_columns() | _range_columns() | _change_columns()
+    columns |= _effect_columns() | _label_columns(layout)
     engine.add_table("why", layout.n_lines, columns)
     for key in (
         *("lead", "at", "rule", "met_labels", "unmet_labels", "blank_label"),
@@ -149,16 +157,41 @@ def add_why_tables(engine: EngineSheet, layout: Layout) -> None:
 
 
 def _add_oldwhy_table(engine: EngineSheet, layout: Layout) -> None:
-    """Store what the sheets do not show: the order and the effect of each condition."""
-    keys, places, effects = [], [], []
-    for rule in layout.book.all_rules:
-        for number, side in enumerate(rule.sides, start=1):
-            for place, condition in enumerate(side):
-                keys.append(f"{trim(rule.id)}|{number}|{trim(condition.column)}")
-                places.append(place)
-                effects.append(dict(rule.effects or ()).get(condition.column))
-    columns: Columns = {"key": keys, "place": places, "effect": effects}
-    engine.add_table("oldwhy", len(keys) + 1 + SPARE_ROW, columns)
+    """Store each condition as it was, with what the sheets do not show: its order and effect."""
+    rows = [
+        {
+            "key": f"{trim(rule.id)}|{number}|{trim(condition.column)}",
+            "place": place,
+            "effect": dict(rule.effects or ()).get(condition.column),
+            **_what_it_accepts(condition, layout.book.schema[condition.column]),
+        }
+        for rule in layout.book.all_rules
+        for number, side in enumerate(rule.sides, start=1)
+        for place, condition in enumerate(side)
+    ]
+    keys = ("key", "place", "effect", "low", "high", "items", "is_boolean", "form")
+    columns: Columns = {key: [row.get(key) for row in rows] for key in keys}
+    columns["list"] = marked_list("[items]", is_boolean="[is_boolean]=1")
+    engine.add_table("oldwhy", len(rows) + 1 + SPARE_ROW, columns)
+
+
+def _what_it_accepts(condition: Condition, column: Column) -> dict[str, Any]:
+    """`form` says what a blank makes of it, whether it takes unlisted levels, and its open ends."""
+    blank = {True: 0, None: 1, False: FALSE_DIGIT}[condition.blank]
+    if isinstance(condition, Levels):
+        return {
+            "items": join_items(sorted(condition.levels)),
+            "is_boolean": int(set(column.levels) == {"False", "True"}),
+            "form": f"{blank}|{condition.complement:d}|",
+        }
+    limits = condition.limits
+    ends = f"{'>' in limits:d}{'<' in limits:d}" if condition.has_numbers else ""
+    return {
+        "low": limits.get(">", limits.get(">=", -float(_INFINITY))),
+        "high": limits.get("<", limits.get("<=", float(_INFINITY))),
+        "items": join_items(map(column.as_given, sorted(condition.codes))),
+        "form": f"{blank}|0|{ends}",
+    }
 
 
 def _field_columns(layout: Layout) -> Columns:
@@ -288,12 +321,46 @@ def _range_columns() -> Columns:
     }
 
 
-def _effect_columns() -> Columns:
-    """Rank a rule's conditions as `driving_conditions` does, by the effects that still hold."""
+def _change_columns() -> Columns:
+    """Tell whether a condition accepts what it did. An edit to its lines need not change that."""
     n_edits = (
         f"SUMPRODUCT({_IN_CONDITION}*line_is_new)+"
         "SUMPRODUCT((old_id=[id])*(old_field=INDEX(field_name,[field]))*old_is_gone)"
     )
+    known, fails_unlisted = "INDEX(line_known,[n])", "(line_known_digit>0)"
+    # Each of the field's levels or codes has a column, in which the lines that fail it are counted.
+    item, is_item = nth_item(known, "TRANSPOSE(items_n)"), "(TRANSPOSE(items_n)<[n_marks])"
+    if_listed = f'TRANSPOSE({_IN_CONDITION}*((line_test="none_of")-{fails_unlisted}))'
+    is_taken = f"(MMULT({if_listed},--ISNUMBER(FIND({item},line_list)))+[n_closed]=0)"
+    was_taken = f"(ISNUMBER(FIND({item},INDEX(oldwhy_list,[old])))+0<>[is_complement])"
+    form = (
+        f'MAX({_IN_CONDITION}*line_blank_digit)&"|"&[is_complement]&"|"&'
+        'IF([has_numbers]=1,[is_low_open]&[is_high_open],"")'
+    )
+    has_old_ends = "AND([low]=INDEX(oldwhy_low,[old]),[high]=INDEX(oldwhy_high,[old]))"
+    return {
+        "n_edits": f"IF([old]=0,0,{n_edits})",
+        "n_marks": f'LEN({known})-LEN(SUBSTITUTE({known},{MARK},""))',
+        "n_closed": f"IF([n_edits]=0,0,SUMPRODUCT({_IN_CONDITION}*{fails_unlisted}))",
+        "is_complement": "(INDEX(line_is_number,[n])=0)*([n_closed]=0)",
+        # Gnumeric cannot work this out, and so takes any edit to levels or codes as a change.
+        "n_items_changed": Array(
+            f"IF([n_edits]*[n_marks]=0,0,IFERROR(SUM({is_item}*({is_taken}<>{was_taken})),1))"
+        ),
+        "is_as_before": Array(
+            nested_if(
+                ("[old]=0", "0"),
+                ("[n_edits]=0", "1"),
+                ("OR([n_items_changed]>0,[n_marks]>ROWS(items_n))", "0"),
+                (f"{form}<>INDEX(oldwhy_form,[old])", "0"),
+                otherwise=f"IF([has_numbers]=0,1,--{has_old_ends})",
+            )
+        ),
+    }
+
+
+def _effect_columns() -> Columns:
+    """Rank a rule's conditions as `driving_conditions` does, by the effects that still hold."""
     has_old_reason = "INDEX(line_has_old_reason,INDEX(line_heading,[n]))"
     measured = f"{_LEADS_IN_RULE}*why_is_measured"
     is_before = "(why_effect>[effect])+(why_effect=[effect])*(why_place<=[place])"
@@ -302,7 +369,7 @@ def _effect_columns() -> Columns:
     is_only_reason = f"AND([rank]=1,SUM({_LEADS_IN_RULE}*(1-why_is_measured))=0)"
     return {
         "is_measured": (
-            f"IF([old]=0,0,ISNUMBER(INDEX(oldwhy_effect,[old]))*{has_old_reason}*({n_edits}=0))"
+            f"IF([is_as_before]=0,0,ISNUMBER(INDEX(oldwhy_effect,[old]))*{has_old_reason})"
         ),
         "effect": "IF([is_measured]=1,INDEX(oldwhy_effect,[old]),0)",
         "is_adverse": "--OR([is_measured]=0,[effect]>0)",
