@@ -20,7 +20,6 @@ from rulekit.analysis.evaluation.directions import contrasts_of
 
 KINDS: dict[str, dict[str, Any]] = {
     "tree": {},
-    "guided": {"guide": "boosted"},
     "list": {"kind": "list"},
     "points": {"kind": "points"},
 }
