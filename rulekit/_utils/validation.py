@@ -55,7 +55,7 @@ def _one_or_many(value: Any) -> Any:
     return (value,) if _is_single(value) else value
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     from rulekit._utils.values import spell
 
     return spell(value) if _is_single(value) else value
@@ -72,7 +72,7 @@ def _as_code(value: Any) -> float | str:
     return text
 
 
-Text = Annotated[str, Checked(_as_text)]  # a name or a level, even if given as a number
+Text = Annotated[str, Checked(as_text)]  # a name or a level, even if given as a number
 Names = Annotated[tuple[Text, ...], Checked(_one_or_many)]
 NumberList = Annotated[tuple[float, ...], Checked(_one_or_many)]
 Codes = Annotated[tuple[Annotated[float | str, Checked(_as_code)], ...], Checked(_one_or_many)]

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypedDict
 
 Columns = str | Iterable[str] | None
 Share = float | str | None  # such as 0.7 or "70%"
+Bounds = Share | Mapping[str, Any] | Iterable[float | str]  # also "same", or {"term": "same"}
 
 
 class LearnOptions(TypedDict, total=False):
@@ -52,7 +53,10 @@ class LearnOptions(TypedDict, total=False):
     scale_double: float
 
     approval_rate: Share
-    max_bad_rate: Share
+    min_approval_rate: Bounds
+    max_bad_rate: Bounds
+    max_refer_rate: Bounds
+    min_lent: Bounds
     refer_rate: Share
     gain: Share
     loss: Share
