@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rulekit.analysis.backtest import Backtest, backtest
     from rulekit.analysis.brief import simplify
     from rulekit.analysis.comparison import Comparison, compare
+    from rulekit.analysis.cutoffs import set_cutoffs
     from rulekit.analysis.editor import TreeEditor
     from rulekit.analysis.evaluation.evaluate import evaluate
     from rulekit.analysis.evaluation.result import Evaluation
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from rulekit.io.book_files import load, save
     from rulekit.io.tables import read_table
     from rulekit.learning.classifier import C45Classifier
-    from rulekit.learning.cutoffs import set_cutoffs
     from rulekit.learning.loan_terms import set_terms
     from rulekit.learning.reason_codes import set_reasons
     from rulekit.model.conditions import Interval, Levels
@@ -69,7 +69,7 @@ _HOMES = {
     "read_table": "io.tables",
     "recount": "analysis.recount",
     "save": "io.book_files",
-    "set_cutoffs": "learning.cutoffs",
+    "set_cutoffs": "analysis.cutoffs",
     "set_reasons": "learning.reason_codes",
     "set_terms": "learning.loan_terms",
     "simplify": "analysis.brief",

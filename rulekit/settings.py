@@ -384,6 +384,9 @@ class LearnSettings(TreeSettings):
     exposure: Text | None = setting(
         None, MONEY, "COL", "The column with each loan's amount. Gain and loss are shares of it."
     )
+    today: Text | None = setting(
+        None, MONEY, "COL", 'The column with today\'s decision on each loan, for a limit of "same".'
+    )
     loss_column: Text | None = setting(
         None, MONEY, "COL", "The column with the amount that a bad loan lost. No rule may use it."
     )

@@ -30,7 +30,7 @@ from rulekit.analysis.metrics import gini_of_scores
 from rulekit.analysis.recount import recount
 from rulekit.errors import RulekitError, quoted
 from rulekit.model.counts import Counts, add_up, ratio
-from rulekit.model.risk import DECISIONS
+from rulekit.model.risk import DECISION_WORDS, DECISIONS
 from rulekit.model.schema import Schema
 from rulekit.model.tally import with_known_outcome
 from rulekit.rules import Rule
@@ -41,14 +41,6 @@ from rulekit.text.wording import counted
 
 _APPROVE, _REFER, _DECLINE, _NO_DECISION = range(4)  # the first three are positions in DECISIONS
 _ANY, _NOT_APPROVE = (_APPROVE, _REFER, _DECLINE), (_REFER, _DECLINE)
-
-# These labels in a column of decisions are understood without being listed.
-_APPROVE_WORDS = ("approve", "approved", "accept", "accepted", "通过", "批准")
-_REFER_WORDS = ("refer", "referred", "review", "转人工", "复核")
-_DECLINE_WORDS = (
-    *("decline", "declined", "reject", "rejected", "refuse", "refused", "deny", "denied"),
-    "拒绝",
-)
 
 
 @dataclass(frozen=True)
@@ -315,8 +307,8 @@ def _fold_labels(given: Sequence[object]) -> list[str]:
 
 
 def _decision_of(label: str, approved: list[str], referred: list[str]) -> int | None:
-    if label in approved or (label in _APPROVE_WORDS and label not in referred):
+    if label in approved or (label in DECISION_WORDS[_APPROVE] and label not in referred):
         return _APPROVE
-    if label in referred or label in _REFER_WORDS:
+    if label in referred or label in DECISION_WORDS[_REFER]:
         return _REFER
-    return _DECLINE if approved or label in _DECLINE_WORDS else None
+    return _DECLINE if approved or label in DECISION_WORDS[_DECLINE] else None

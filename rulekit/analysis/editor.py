@@ -89,7 +89,7 @@ class TreeEditor:
         refuse_overlap(book, train, test)
         if book.awaiting_risk:
             book = recount(book, train)
-        self._shaper = Shaper(book, train)
+        self._shaper, self._train = Shaper(book, train), train
         self._search = self._shaper.search  # the rows are binned now, so that no step waits for it
         self._test = None if test is None else Loans(book, TEST, test, self._shaper.loans.schema)
         if self._test:
@@ -283,7 +283,7 @@ class TreeEditor:
         before = self.book
         with caught_warnings() as cautions:
             shaped = recorded(self._shaper.take(before, index, step), step)
-            after = with_cutoffs_chosen_again(shaped)
+            after = with_cutoffs_chosen_again(shaped, self._train, is_draft=True)
         if not _touched_ids(before, shaped):
             raise NoChangeError("The node is like that already, so the step would change nothing.")
         after = self._with_samples(after, after.samples[TRAIN])

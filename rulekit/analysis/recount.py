@@ -57,7 +57,7 @@ def recounted(
 
     `where` is any condition that chose the rows, which the new counts record.
     """
-    original = _find_original_split(book, table)
+    original = find_original_split(book, table)
     refuse_overlap(book, original.train if original else table, test)
     name, rows = (TRAIN, original.train) if original else (RECOUNT, table)
     tables = {name: rows}
@@ -179,7 +179,7 @@ def _with_fresh_effects(book: RuleBook, edited_ids: Sequence[str], rows: _Labell
     )
 
 
-def _find_original_split(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
+def find_original_split(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
     """Split the table as when the book was built, or return None if it is another table.
 
     The book may have been learned on all the rows, or on those left by its hold-out. The

@@ -248,16 +248,17 @@ def studio(
 @command(
     *CUTOFF_SETTINGS,
     *("declined", "title", "template", *_READING),
+    data=Flag("FILE", "The loans that the book was built from, for limits by segment."),
     out=Flag("DIR", "A folder for the new book and its forms."),
     force=_FORCE,
 )
 def cutoffs(book: Book, **given: Any) -> None:
     """Show every possible cut-off, or set a book's decisions for a target.
 
-    Cut-offs are chosen on the training counts that the book holds, so no data is needed.
+    Cut-offs are chosen on the training counts that the book holds, so only segments need data.
     """
     from rulekit.export.pages.common import rejects_table
-    from rulekit.export.pages.cutoffs import cutoffs_section
+    from rulekit.export.pages.cutoffs import cutoffs_section, limits_table
     from rulekit.export.pages.money import cutoff_money_table
     from rulekit.export.pages.report import decisions_table
     from rulekit.learning.notes import outcome_notes
@@ -268,6 +269,7 @@ def cutoffs(book: Book, **given: Any) -> None:
     with use_language(result.book.lang):
         every_cutoff = cutoffs_section(result).blocks[-1]
         blocks = [every_cutoff, cutoff_money_table(result), decisions_table(result)]
+        blocks.append(limits_table(result))
         cautions = [note.text for note in outcome_notes(result.book) if note.warns]
         if result.declined:
             blocks.append(rejects_table(result.declined))

@@ -106,13 +106,15 @@ def show_result(result: "Evaluation") -> None:
     from rulekit.export.pages.brief import brief_text
     from rulekit.export.pages.checklist import checklist_block
     from rulekit.export.pages.common import rejects_table
+    from rulekit.export.pages.cutoffs import limits_table
     from rulekit.export.pages.evidence import performance_table
     from rulekit.export.pages.fairness import groups_table
     from rulekit.export.pages.report import decisions_table
     from rulekit.export.pages.validation import fidelity_table
 
     with use_language(result.book.lang):
-        tables = [decisions_table(result), performance_table(result), fidelity_table(result)]
+        tables = [decisions_table(result), limits_table(result)]
+        tables += [performance_table(result), fidelity_table(result)]
         if result.declined:
             tables.append(rejects_table(result.declined))
         for column, groups in result.fairness.groupby("column", sort=False):

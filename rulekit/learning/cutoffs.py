@@ -1,7 +1,7 @@
 """Sets a book's decisions to meet a target, by listing every cut-off and choosing one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,56 +10,56 @@ import pandas as pd
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import use_language
-from rulekit._utils.validation import validated
+from rulekit._utils.values import Floats, Indices, as_labels, fold, named_columns, require_columns
 from rulekit.book.data import is_current
 from rulekit.book.kinds import kind_of, scale_of
-from rulekit.errors import RulekitError, warn
+from rulekit.errors import RulekitError, quoted, warn
 from rulekit.learning.loan_terms import with_terms_carried
 from rulekit.learning.revision import carried_samples
 from rulekit.model.counts import Counts, Sample, add_up
-from rulekit.model.risk import Cutoffs, CutoffTarget, Payoff
+from rulekit.model.limits import (
+    APPROVE,
+    DECLINE,
+    REFER,
+    Limit,
+    Loans,
+    meets,
+    require_met,
+    resolve_limits,
+    segment_columns,
+)
+from rulekit.model.periods import rows_by_group
+from rulekit.model.risk import DECISION_WORDS, DECISIONS, Cutoffs, CutoffTarget, Payoff
+from rulekit.model.tally import Ledger
 from rulekit.rules import Rule
-from rulekit.scoring.rule_book import RuleBook, require_book
+from rulekit.scoring.counting import decision_parts, sample_of
+from rulekit.scoring.deciding import decide
+from rulekit.scoring.outcomes import read_money, read_outcomes
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of, reworded
 
-_FAR_FROM_TARGET = 0.02
+# A target may be missed in silence by a tenth of itself, kept within these two margins.
+_FAR_FROM_TARGET = (0.002, 0.01)
+
+Segments = Mapping[tuple[str | None, str | None], Sample]  # by column and level
 
 
-def set_cutoffs(
+def with_cutoffs(
     book: RuleBook,
-    *,
-    approval_rate: float | str | None = None,
-    max_bad_rate: float | str | None = None,
-    refer_rate: float | str | None = None,
-    gain: float | None = None,
-    loss: float | None = None,
+    target: CutoffTarget,
+    table: pd.DataFrame | None = None,
+    today: str | None = None,
 ) -> RuleBook:
-    """Give the same rules with new decisions, chosen on the book's training counts.
+    """Set the decisions for a target. `table` has the loans of the book's main sample.
 
-    It approves the share nearest to `approval_rate`, or else what earns most with `gain` on a good
-    loan and `loss` on a bad one, or else as many as it can. The bad rate among approvals stays
-    within `max_bad_rate`. It then refers the share nearest to `refer_rate`, and declines the rest.
-    If the book was learned with `exposure`, gain and loss are shares of that column. A gain and
-    loss that were given before still give the book's profits, but choose no cut-off.
+    It is needed only for limits by segment, and for the column `today`. Without that column,
+    today's decisions are the book's own.
     """
-    require_book(book)
-    given: dict[str, Any] = {
-        "approval_rate": approval_rate,
-        "max_bad_rate": max_bad_rate,
-        "refer_rate": refer_rate,
-        "gain": gain,
-        "loss": loss,
-    }
-    book = with_cutoffs(book, validated(CutoffTarget, given))
-    return replace(book, provenance=book.provenance.after_setting("cut-offs"))
-
-
-def with_cutoffs(book: RuleBook, target: CutoffTarget) -> RuleBook:
     sample = book.samples.get(book.main_sample)
     if target == CutoffTarget():
         raise RulekitError(
-            "Give a target for the cut-offs: `approval_rate=`, `max_bad_rate=`, `refer_rate=`, "
-            "or `gain=` and `loss=`."
+            "Give a target for the cut-offs: `approval_rate=`, `refer_rate=`, `gain=` and `loss=`, "
+            "or a limit such as `max_bad_rate=`."
         )
     if not book.has_decisions:
         raise RulekitError("Cut-offs need a bad label. Learn the book with `bad=`.")
@@ -72,7 +72,9 @@ def with_cutoffs(book: RuleBook, target: CutoffTarget) -> RuleBook:
             "Count the edited rules first, with `rulekit check --data` or `rulekit.recount`."
         )
     current = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
-    cutoffs = _choose(book, target, current, pinned=())
+    limits = _resolved(book, target, table, today)
+    segments = count_segments(book, limits, table)
+    cutoffs = _choose(book, replace(current, policy=target, limits=limits), segments, pinned=())
     book = replace(book, earlier_payoff=None if target.payoff else book.payoff)
     draft = with_terms_carried(book, kind_of(book).with_cutoffs(book, cutoffs))
     if (draft.rules, draft.bands) != (book.rules, book.bands):
@@ -80,18 +82,27 @@ def with_cutoffs(book: RuleBook, target: CutoffTarget) -> RuleBook:
     return in_words_of(replace(draft, samples=carried_samples(book, draft)), book.lang)
 
 
-def with_cutoffs_chosen_again(book: RuleBook) -> RuleBook:
-    """Meet the book's target again, after shaping. A decision that was set by hand stays."""
-    if not (book.cutoffs and (target := book.cutoffs.policy)):
+def with_cutoffs_chosen_again(
+    book: RuleBook, table: pd.DataFrame | None = None, *, is_draft: bool = False
+) -> RuleBook:
+    """Meet the book's target again, after shaping. A decision that was set by hand stays.
+
+    A later step may mend a draft, so one that cannot meet its target is not refused.
+    """
+    if not (book.cutoffs and book.cutoffs.policy):
         return book
     pinned = [rule for rule in book.rules if rule.pinned]
     # The choice must not depend on the trees that came between the first one and this.
     decline = Cutoffs.starting_values(book.default.risk or 0).decline
+    current = replace(book.cutoffs, decline=decline, limits=limits_of(book))
+    segments = count_segments(book, current.limits, table)
     try:
-        cutoffs = _choose(book, target, Cutoffs(book.cutoffs.approve, decline), pinned)
+        cutoffs = _choose(book, current, segments, pinned)
     except RulekitError as error:
+        if not is_draft:
+            raise
         warn(f"{error} So the cut-offs approve no rule.")
-        cutoffs = Cutoffs(0.0, decline, policy=target, chosen_on=book.main_sample)
+        cutoffs = replace(current, approve=0.0, chosen_on=book.main_sample)
 
     def settled(old: Rule, new: Rule) -> Rule:
         if old.pinned or old.decision == new.decision:
@@ -105,23 +116,150 @@ def with_cutoffs_chosen_again(book: RuleBook) -> RuleBook:
     return replace(draft, samples=carried_samples(book, draft))
 
 
+def limits_of(book: RuleBook) -> tuple[Limit, ...]:
+    """Give the limits that the book's cut-offs were chosen within."""
+    cutoffs = book.cutoffs
+    if cutoffs is None or cutoffs.policy is None:
+        return ()
+    if not cutoffs.limits and isinstance(highest := cutoffs.policy.max_bad_rate, float):
+        return (Limit("max_bad_rate", highest),)  # an older book has only its target
+    return cutoffs.limits
+
+
+def _resolved(
+    book: RuleBook, target: CutoffTarget, table: pd.DataFrame | None, today: str | None
+) -> tuple[Limit, ...]:
+    columns = segment_columns(target)
+    if not (columns or today):
+        return resolve_limits(target, *by_decider(book, book.samples[book.main_sample]))
+    if table is None:
+        raise RulekitError("A limit by segment needs the book's loans: give them as `data=`.")
+    ledger = _ledger(book, table)
+    is_known = ledger.outcomes >= 0
+    known = pd.DataFrame(book.schema.series_of(table[is_known]), copy=False)
+    decisions = _decisions_of(book.deciders)[decide(book.plan, known).decider]
+    loans = Loans.of(ledger.take(is_known), known, columns)
+    return resolve_limits(target, loans, _read_today(known[today]) if today else decisions)
+
+
+def _read_today(column: pd.Series) -> Indices:
+    positions = {word: index for index, words in enumerate(DECISION_WORDS) for word in words}
+    labels = as_labels(column)
+    decisions = np.array([*(positions.get(fold(each), -1) for each in labels.spellings), -1])
+    if (is_unread := decisions[labels.codes] < 0).any():
+        raise RulekitError(
+            f'For `today=`, "{column.name}" must hold approve, refer or decline for every loan. '
+            f"It has {quoted(column[is_unread].astype(object).fillna('').unique())}."
+        )
+    return np.asarray(decisions[labels.codes])
+
+
+def _decisions_of(rules: Sequence[Rule]) -> Indices:
+    return np.array([DECISIONS.index(rule.decision) for rule in rules], int)
+
+
+def by_decider(book: RuleBook, sample: Sample) -> tuple[Loans, Indices]:
+    """Give the loans of each rule that decides, with its decision."""
+    groups = [sample.by_rule[rule.id] for rule in book.deciders]
+    return Loans.of_groups(groups), _decisions_of(book.deciders)
+
+
+def _ledger(book: RuleBook, table: pd.DataFrame) -> Ledger:
+    schema, (outcomes, weights) = book.schema, read_outcomes(book, book.main_sample, table)
+    money = read_money(schema, named_columns(table), is_bad=outcomes == 1, required=outcomes >= 0)
+    n_outcomes = schema.target.n_counted
+    return Ledger.of_loans(outcomes, n_outcomes, weights, schema.weights_are_counts, money)
+
+
+def count_segments(book: RuleBook, limits: Sequence[Limit], table: pd.DataFrame | None) -> Segments:
+    """Count the book in each level of the columns that the limits name."""
+    columns = dict.fromkeys(limit.column for limit in limits if limit.column)
+    if not columns or table is None:
+        return {}
+    table = pd.DataFrame(book.schema.series_of(table), copy=False)
+    require_columns(columns, table.columns, "for a limit by segment")
+    ledger, parts = _ledger(book, table), decision_parts(book, decide(book.plan, table))
+    return {
+        (column, level): sample_of(book, ledger.tally(parts, rows))
+        for column in columns
+        for level, rows in rows_by_group(table, column).items()
+    }
+
+
 def _choose(
-    book: RuleBook, target: CutoffTarget, current: Cutoffs, pinned: Sequence[Rule]
+    book: RuleBook, current: Cutoffs, segments: Segments, pinned: Sequence[Rule]
 ) -> Cutoffs:
-    sample = book.samples[book.main_sample]
+    """Choose for the target and the limits of `current`, whose cut-offs stay if they may."""
+    kind, sample = kind_of(book), book.samples[book.main_sample]
+    target, limits = current.policy or CutoffTarget(), current.limits
     table = strategy(book, sample, target.payoff, pinned)
     if table.empty:
         raise RulekitError("No counted row reaches the rules, so there is no cut-off to choose.")
-    approve = _highest_approved_risk(table, target, current)
+    risks, samples = table["risk"].to_numpy(), {(None, None): sample, **segments}
+
+    def figures(limits: Sequence[Limit], approved: Any, referred: Any) -> Floats:
+        found = np.full((np.size(referred), len(limits)), math.nan)
+        for column, limit in zip(found.T, limits, strict=True):
+            if counted := samples.get((limit.column, limit.level)):
+                column[:] = _figure_at(book, counted, pinned, limit, approved, referred)
+        return found
+
+    # Referring no rule suits every limit, so the approvals can be chosen first.
+    allowed = require_met(limits, figures(limits, risks, risks))
+    approve = _highest_approved_risk(table[allowed], target, current)
+    referred = np.append(approve, risks[risks > approve])  # the highest risk that is referred
+    n_choices = len(referred)
+    referred = referred[meets(limits, figures(limits, approve, referred)).all(axis=1)]
     if target.refer_rate is not None:
-        fixed = (*book.overrides, *pinned, book.default)
-        highest_referred = _highest_referred_risk(fixed, sample, table, approve, target.refer_rate)
-        decline = kind_of(book).next_risk_above(book, highest_referred)
-    elif current.decline > approve:
-        decline = current.decline
+        shares = figures([Limit("max_refer_rate", 1)], approve, referred)[:, 0]
+        best = _nearest(shares, "refer rate", target.refer_rate)
+        decline = kind.next_risk_above(book, float(referred[best]))
+    elif current.decline <= approve:
+        decline = kind.next_risk_above(book, approve)
+    elif len(referred) < n_choices:
+        decline = min(current.decline, kind.next_risk_above(book, float(referred[-1])))
     else:
-        decline = kind_of(book).next_risk_above(book, approve)
-    return Cutoffs(approve, decline, policy=target, chosen_on=book.main_sample)
+        decline = current.decline
+    return Cutoffs(approve, decline, policy=target, chosen_on=book.main_sample, limits=limits)
+
+
+def _figure_at(
+    book: RuleBook,
+    sample: Sample,
+    pinned: Sequence[Rule],
+    limit: Limit,
+    approved: Any,
+    referred: Any,
+) -> Any:
+    """Give a limit's figure if risks up to `approved` are approved, and up to `referred` referred.
+
+    Either may be an array. `sample` has only the loans of the limit's segment.
+    """
+    fixed = (*book.overrides, *pinned, book.default)
+    by_risk = _counts_by_risk(book, sample, pinned)
+    loans = Loans.of_groups([*(sample.by_rule[rule.id] for rule in fixed), *by_risk.values()])
+    n_approved, n_passed = (np.searchsorted([*by_risk], at, "right") for at in (approved, referred))
+
+    def total(values: Floats) -> Any:
+        of_fixed = values[_decisions_of(fixed), range(len(fixed))].sum()
+        up_to = np.pad(values[:, len(fixed) :].cumsum(axis=1), [(0, 0), (1, 0)])
+        of_referred = up_to[REFER, n_passed] - up_to[REFER, n_approved]
+        of_declined = up_to[DECLINE, -1] - up_to[DECLINE, n_passed]
+        return of_fixed + up_to[APPROVE, n_approved] + of_referred + of_declined
+
+    above, below = replace(limit, column=None).parts(loans)
+    with np.errstate(invalid="ignore"):
+        return total(above) if below is None else total(above) / total(below)
+
+
+def _counts_by_risk(book: RuleBook, sample: Sample, pinned: Sequence[Rule]) -> dict[float, Counts]:
+    """Count the loans that cut-offs decide, in rising order of risk."""
+    by_risk: dict[float, list[Counts]] = {}
+    unpinned = {**sample.by_rule, **{rule.id: sample.total.emptied() for rule in pinned}}
+    for risk, counts in kind_of(book).risk_groups(book, replace(sample, by_rule=unpinned)):
+        if counts.weight:
+            by_risk.setdefault(risk, []).append(counts)
+    return {risk: add_up(by_risk[risk]) for risk in sorted(by_risk)}
 
 
 def strategy(
@@ -131,24 +269,18 @@ def strategy(
 
     Overrides and the `pinned` rules keep their decisions.
     """
-    kind = kind_of(book)
-    by_risk: dict[float, list[Counts]] = {}
-    unpinned = {**sample.by_rule, **{rule.id: sample.total.emptied() for rule in pinned}}
-    for risk, counts in kind.risk_groups(book, replace(sample, by_rule=unpinned)):
-        if counts.weight:
-            by_risk.setdefault(risk, []).append(counts)
     fixed = (*book.overrides, *pinned)
     so_far = [sample.by_rule[rule.id] for rule in fixed if rule.decision == "approve"]
     records = []
-    for risk in sorted(by_risk):
-        approved = add_up([*so_far, *by_risk[risk]])
+    for risk, counts in _counts_by_risk(book, sample, pinned).items():
+        approved = add_up([*so_far, counts])
         so_far = [approved]
         record = {
             "risk": risk,
             "approval_rate": approved.weight / sample.total.weight,
             "approved_bad_rate": approved.bad_rate,
         }
-        if kind.has_score:
+        if kind_of(book).has_score:
             record["score"] = round(scale_of(book).score_at(risk))
         if payoff:
             record["profit"] = profit(book, approved, payoff) / sample.total.weight
@@ -167,16 +299,7 @@ def profit(book: RuleBook, approved: Counts, payoff: Payoff) -> float:
     return good * payoff.gain - bad * payoff.loss
 
 
-def _highest_approved_risk(table: pd.DataFrame, target: CutoffTarget, current: Cutoffs) -> float:
-    allowed = table
-    if target.max_bad_rate is not None:
-        allowed = table[table["approved_bad_rate"] <= target.max_bad_rate + 1e-12]
-        if allowed.empty:
-            raise RulekitError(
-                f"No cut-off keeps the bad rate among approvals within `max_bad_rate=`, "
-                f"{percent(target.max_bad_rate)}. The lowest possible is "
-                f"{percent(table['approved_bad_rate'].min())}."
-            )
+def _highest_approved_risk(allowed: pd.DataFrame, target: CutoffTarget, current: Cutoffs) -> float:
     if target.approval_rate is not None:
         best = _nearest(allowed["approval_rate"].to_numpy(), "approval rate", target.approval_rate)
     elif target.gain is not None:
@@ -185,35 +308,18 @@ def _highest_approved_risk(table: pd.DataFrame, target: CutoffTarget, current: C
         best = int(allowed["profit"].argmax())
     elif target.max_bad_rate is not None:
         best = len(allowed) - 1
+    elif target.min_approval_rate is not None or target.min_lent is not None:
+        best = 0
     else:
         return current.approve
     return float(allowed["risk"].iloc[best])
-
-
-def _highest_referred_risk(
-    fixed: Sequence[Rule], sample: Sample, table: pd.DataFrame, approve: float, refer_rate: float
-) -> float:
-    """The `fixed` rules refer some rows already, and those count towards the rate."""
-
-    def share_of(decision: str) -> float:
-        weights = (sample.by_rule[rule.id].weight for rule in fixed if rule.decision == decision)
-        return sum(weights) / sample.total.weight
-
-    risks, shares = table["risk"].to_numpy(), table["approval_rate"].to_numpy()
-    n_approved = int(np.count_nonzero(risks <= approve))
-    approved = shares[n_approved - 1] if n_approved else share_of("approve")
-    # The share that is referred if none, one, two and so on of the next risks are.
-    referred = np.append(0, shares[n_approved:] - approved)
-    referred += share_of("refer")
-    n_referred = _nearest(referred, "refer rate", refer_rate)
-    return float(risks[n_approved + n_referred - 1]) if n_referred else approve
 
 
 def _nearest(shares: np.ndarray, rate: str, wanted: float) -> int:
     """Give the position of the share nearest to the wanted one, and warn if it is far off."""
     # Rounding lets the first of two equally near shares win.
     best = int(np.abs(shares - wanted).round(12).argmin())
-    if abs(wanted - shares[best]) > _FAR_FROM_TARGET:
+    if abs(wanted - shares[best]) > np.clip(wanted / 10, *_FAR_FROM_TARGET):
         warn(
             f"The target {rate} is {percent(wanted)}, but the nearest that the rules and any "
             f"limit allow is {percent(shares[best])}, since all who meet a rule get one decision."

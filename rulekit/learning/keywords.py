@@ -61,6 +61,7 @@ class LearnOptions(TypedDict, total=False):
     gain: Share
     loss: Share
     exposure: str | None
+    today: str | None
     loss_column: str | None
     loss_rate: Share
     reasons: object

@@ -47,7 +47,7 @@ _NEED_BAD_LABEL = (
 # No column may be named in both settings of a pair.
 _CLASHING_SETTINGS = (
     *itertools.product(
-        ("exclude", "protected", "target", "weight", "guide", "loss_column"),
+        ("exclude", "protected", "target", "weight", "guide", "loss_column", "today"),
         ("keep", "ordered", "special", "monotone", "bins", "first_split"),
     ),
     *itertools.product(("target",), ("weight", "guide", "protected", "exposure", "loss_column")),
@@ -201,7 +201,7 @@ class Settings(LearnSettings, CutoffTarget):
     @property
     def not_inputs(self) -> set[str | None]:
         """The columns that have another role, and so describe no applicant."""
-        return {self.target, self.weight, self.loss_column, self.guide_column}
+        return {self.target, self.weight, self.loss_column, self.guide_column, self.today}
 
     @property
     def kept_out(self) -> tuple[str, ...]:

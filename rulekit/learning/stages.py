@@ -39,6 +39,7 @@ from rulekit.learning.shaping.shaper import replay
 from rulekit.learning.trends import trends_in_memory, with_directions
 from rulekit.learning.written_rules import with_policy_risks
 from rulekit.model.counts import TRAIN
+from rulekit.model.limits import needs_today
 from rulekit.model.provenance import Provenance, fingerprint
 from rulekit.model.risk import Cutoffs
 from rulekit.rules import Rule
@@ -50,8 +51,16 @@ from rulekit.tree import CodedTable, learn_tree
 
 
 def learn_prepared(prepared: Prepared) -> RuleBook:
+    require_today(prepared.settings)
     book = unfinished_book(with_blanks_referred(prepared, unfinished_book))
     return finished(book, prepared.settings, prepared.source)
+
+
+def require_today(settings: Settings) -> None:
+    if needs_today(settings) and not settings.today:
+        raise RulekitError(
+            'A limit of "same" needs the column with today\'s decisions: name it with `today=`.'
+        )
 
 
 def unfinished_book(prepared: Prepared) -> RuleBook:
@@ -76,9 +85,9 @@ def rows_to_learn_from(prepared: Prepared) -> tuple[Prepared, CodedTable]:
 
 
 def finished(book: RuleBook, settings: Settings, table: pd.DataFrame) -> RuleBook:
-    """Take a counted book through the last stages. Only shaping needs the rows of `table`."""
+    """Take a counted book through the last stages. Shaping and some limits need `table`."""
     if settings.cutoff_target:
-        book = with_cutoffs(book, settings.cutoff_target)
+        book = with_cutoffs(book, settings.cutoff_target, table, settings.today)
     book = in_words_of(book, settings.lang)
     if settings.shaping:
         book = replay(book, table, settings.shaping)

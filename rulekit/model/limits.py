@@ -24,6 +24,7 @@ from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _, use_language
 from rulekit._utils.values import Floats, Indices, Mask, named_columns, require_columns
 from rulekit.errors import RulekitError, suggestion
+from rulekit.model.counts import Counts
 from rulekit.model.periods import rows_by_group
 from rulekit.model.tally import Ledger
 from rulekit.settings import LIMIT_SETTINGS, OVERALL, SAME, CutoffSettings
@@ -55,6 +56,13 @@ class Loans:
         segments = {column: rows_by_group(table, column) for column in columns}
         bads, known = weights * (outcomes == 1), weights * (outcomes >= 0)
         return cls(weights, bads, known, ledger.sums.get("amounts"), segments)
+
+    @classmethod
+    def of_groups(cls, groups: Sequence[Counts]) -> Self:
+        """Take a row for each of a book's groups of loans, such as its rules."""
+        weights, bads = np.array([(each.weight, each.bads) for each in groups], float).T
+        lent = np.array([sum(each.amounts or ()) for each in groups])
+        return cls(weights, bads, weights, lent if any(each.amounts for each in groups) else None)
 
 
 @dataclass(frozen=True)
@@ -149,6 +157,10 @@ class Limit:
 def segment_columns(settings: CutoffSettings) -> list[str]:
     named = (column for _name, column, _bounds in _given(settings) if column is not None)
     return list(dict.fromkeys(named))
+
+
+def needs_today(settings: CutoffSettings) -> bool:
+    return any(SAME in bounds.values() for _name, _column, bounds in _given(settings))
 
 
 def _given(settings: CutoffSettings) -> Iterator[tuple[Any, str | None, Mapping[str, Any]]]:

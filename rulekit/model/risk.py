@@ -10,10 +10,17 @@ from pydantic import Field
 
 from rulekit.errors import RulekitError
 from rulekit.model.counts import Counts
+from rulekit.model.limits import Limit
 from rulekit.model.schema import Decision
 from rulekit.settings import CutoffSettings
 
 DECISIONS: tuple[Decision, ...] = ("approve", "refer", "decline")
+# For each decision, the labels in a column of decisions that are understood without being listed.
+DECISION_WORDS = (
+    ("approve", "approved", "accept", "accepted", "通过", "批准"),
+    ("refer", "referred", "review", "转人工", "复核"),
+    ("decline", "declined", "reject", "rejected", "refuse", "refused", "deny", "denied", "拒绝"),
+)
 
 _DECLINE_ODDS_MULTIPLE = 3
 _ROUNDING_TOLERANCE = 1e-9
@@ -57,7 +64,8 @@ class Cutoffs:
 
     Risks between the two are referred. `starting` marks default values, which follow from the
     portfolio's bad rate and were not chosen by the user. `chosen_on` names the sample on which
-    the cut-offs were chosen, and `policy` is the target that they were chosen for.
+    the cut-offs were chosen, and `policy` is the target that they were chosen for. `limits`
+    are that target's, as numbers, so that "same" still means what it meant on that day.
     """
 
     approve: float
@@ -65,6 +73,7 @@ class Cutoffs:
     starting: bool = False
     policy: CutoffTarget | None = None
     chosen_on: str | None = None
+    limits: tuple[Limit, ...] = ()
 
     @classmethod
     def starting_values(cls, portfolio_rate: float) -> Self:

@@ -19,6 +19,7 @@ from rulekit.io.tables.formats import read_grid
 from rulekit.io.tables.grid import column_names, find_columns
 from rulekit.io.tables.inference import ColumnConverter
 from rulekit.learning.customers import customer_column, recorded_group
+from rulekit.learning.cutoffs import limits_of
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.sensitive import protected_columns
 from rulekit.learning.settings import Settings
@@ -118,6 +119,7 @@ def read_sample(
     reading: ReadOptions,
     *,
     dates: Sequence[str] = (),
+    segments: Sequence[str] = (),
     by: str | None,
     where: str | None,
 ) -> pd.DataFrame:
@@ -126,6 +128,9 @@ def read_sample(
     The `dates`, `by` and the book's other columns may be absent, unless a rule uses them.
     """
     schema, inputs = book.schema, _input_columns(book)
+    limited = {*segments, *(limit.column for limit in limits_of(book) if limit.column)}
+    unread = limited - {*(column.name for column in inputs), *book.columns_in_use, *dates, by}
+    inputs += [Column(name, "category") for name in sorted(unread)]
     optional = {*(column.name for column in inputs), *dates, *([by] if by else []), DRAWN_WEIGHT}
     wanted = Wanted(
         [*inputs, *used_columns_of(book)],

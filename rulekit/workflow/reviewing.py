@@ -14,9 +14,11 @@ import pandas as pd
 
 from rulekit import export as forms
 from rulekit._utils.language import _, use_language
+from rulekit._utils.validation import validated
 from rulekit.analysis.brief import simplify as simplify_book
 from rulekit.analysis.comparison import Comparison
 from rulekit.analysis.comparison import compare as compare_books
+from rulekit.analysis.cutoffs import set_cutoffs
 from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.explanation.explain import Explanation
@@ -30,7 +32,8 @@ from rulekit.export.table_writers import csv_bytes
 from rulekit.io.book_files import load, save
 from rulekit.io.output.guard import Guard
 from rulekit.io.tables import ReadOptions
-from rulekit.learning.cutoffs import set_cutoffs
+from rulekit.model.limits import segment_columns
+from rulekit.model.risk import CutoffTarget
 from rulekit.model.schema import Column
 from rulekit.scoring.input_checks import unscreened_warning
 from rulekit.scoring.rule_book import RuleBook
@@ -140,6 +143,7 @@ def _recount(
 def cutoffs(
     book: File,
     *,
+    data: File | None = None,
     declined: File | None = None,
     out: File | None = None,
     title: str | None = None,
@@ -151,26 +155,38 @@ def cutoffs(
     """Set a book's decisions for the `options` of `set_cutoffs`, from the counts that it holds.
 
     The result's `strategy` has every possible cut-off. The folder `out` gets the book's four files.
-    `options` may also say how to read the past rejects in `declined`.
+    `options` may also say how to read the book's loans in `data`, and past rejects in `declined`.
     """
     reading, targets = _split_off_reading(options)
     source, rejects_file = Path(book), Path(declined) if declined else None
     rule_book = open_book_to_rewrite(source, lang, lacks_template=bool(out and not template))
+    where, loans, rejects = rule_book.provenance.where, None, None
+    if data:
+        loans = _read_own_loans(Path(data), rule_book, targets, ReadOptions(**reading))
     if targets or out:
-        rule_book = set_cutoffs(rule_book, **targets)
-    where, rejects = rule_book.provenance.where, None
+        rule_book = set_cutoffs(rule_book, data=loans, **targets)
     if rejects_file:
         table = read_rejects(rejects_file, rule_book, ReadOptions(**reading), where)
         rejects = assess_rejects(rule_book, table)
-    result = Evaluation(rule_book, declined=rejects)
+    result = Evaluation(rule_book) if loans is None else recounted(rule_book, loans, None)
+    result = replace(result, declined=rejects)
     if rule_book.main_sample not in set(result.strategy["sample"]):
         raise RulekitError("Cut-offs need a book with a bad label whose rules are all counted.")
     log_population(where)
     if out:
-        inputs = [rejects_file]
+        inputs = [rejects_file, Path(data) if data else None]
         folder = BookFolder(Path(out), force=force, inputs=inputs, book=rule_book, source=source)
         folder.write(result, title, template)
     return result
+
+
+def _read_own_loans(
+    path: Path, book: RuleBook, targets: Mapping[str, Any], reading: ReadOptions
+) -> pd.DataFrame:
+    recipe, where = book.provenance.holdout, book.provenance.where
+    dates = [recipe.by] if recipe and recipe.by else []
+    segments = segment_columns(validated(CutoffTarget, targets))
+    return read_sample(path, book, reading, dates=dates, by=None, where=where, segments=segments)
 
 
 @takes_files

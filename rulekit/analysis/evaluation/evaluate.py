@@ -24,6 +24,7 @@ from rulekit.database.tables import Remote, as_remote
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customers_in, recorded_group
+from rulekit.learning.cutoffs import count_segments, limits_of
 from rulekit.learning.guides import ColumnScores, Guide, ModelScores
 from rulekit.model.counts import RECOUNT, TEST, TRAIN, Sample
 from rulekit.model.periods import united_groups
@@ -87,7 +88,7 @@ def evaluate(
 
     counted = dict(book.samples)
     monthly: dict[tuple[str, str], Sample] = {}
-    in_memory, lending = {}, {}
+    in_memory, lending, segments = {}, {}, {}
     for name, table in tables.items():
         if name in remotes:
             by_month = _count_remote_table(book, name, remotes[name], by)
@@ -102,6 +103,9 @@ def evaluate(
                 known = loans.ledger.outcomes >= 0
                 decider = loans.decisions.decider[known]
                 lending[name] = lending_by_rule(book, decider, loans.ledger.take(known))
+            present = {None, *book.schema.series_of(table.iloc[:0])}
+            if limits := [limit for limit in limits_of(book) if limit.column in present]:
+                segments[name] = count_segments(book, limits, table)
             tallies = loans.tallies(by) if by else {}
             by_month = {month: sample_of(book, tally) for month, tally in tallies.items()}
         monthly |= {(month, name): each for month, each in by_month.items() if each.total.weight}
@@ -120,6 +124,7 @@ def evaluate(
         groups=assess_fairness(book, list(in_memory.values()), protected),
         declined=None if declined is None else assess_rejects(counted_book, declined),
         lending=lending or None,
+        segments=segments or None,
         wrong_ways=tuple(wrong_ways),
     )
 
@@ -167,6 +172,7 @@ def _find_guide(book: RuleBook, model: Any) -> Guide | None:
         )
     settings, target = book.provenance.settings, book.schema.target
     not_inputs = [target.name, book.schema.weight or "", book.schema.loss_column or ""]
+    not_inputs.append(settings.get("today", ""))
     not_inputs += [*settings.get("exclude", ()), *settings.get("protected", ())]
     if record is None or record.kind != "model":
         record = GuideRecord("model")

@@ -14,6 +14,7 @@ from rulekit.analysis.evaluation.checklist import checklist_items
 from rulekit.analysis.evaluation.directions import WrongWay, direction_notes
 from rulekit.analysis.evaluation.fairness import Fairness
 from rulekit.analysis.evaluation.fidelity import fidelity_by_rule_table, fidelity_table
+from rulekit.analysis.evaluation.limits import limit_notes
 from rulekit.analysis.evaluation.model_card import model_card_items
 from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.analysis.evaluation.stability import Stability
@@ -32,7 +33,7 @@ from rulekit.book.figures import check_of, figures_of, has_few_bads, later_sampl
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.book.rebuild import has_edited_nodes
 from rulekit.errors import RulekitError
-from rulekit.learning.cutoffs import strategy
+from rulekit.learning.cutoffs import Segments, strategy
 from rulekit.learning.notes import Note
 from rulekit.model.counts import TRAIN, Counts, Sample, add_up, ratio
 from rulekit.model.nodes import importances
@@ -62,7 +63,8 @@ class Evaluation(ShownInNotebook):
     The other fields hold what counts cannot give. `months`, `resampled`, `groups` and `declined`
     come from `evaluate`'s `by`, `resamples`, `protected` and `declined`. `rulekit build` adds
     `ranking` and `tuning`. `lending` has each sample's part of `limits`. `wrong_ways` are the
-    splits that `notes` flags for their direction.
+    splits that `notes` flags for their direction. `segments` has each sample's counts in the
+    segments that have limits.
     """
 
     book: RuleBook
@@ -74,6 +76,7 @@ class Evaluation(ShownInNotebook):
     declined: Rejects | None = field(default=None, kw_only=True)
     lending: Mapping[str, pd.DataFrame] | None = field(default=None, kw_only=True, compare=False)
     wrong_ways: tuple[WrongWay, ...] = field(default=(), kw_only=True)
+    segments: Mapping[str, Segments] | None = field(default=None, kw_only=True)
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -282,6 +285,7 @@ class Evaluation(ShownInNotebook):
         """The warnings, and the lesser notes about the training data."""
         with use_language(self.book.lang):
             notes = collect_notes(self.book, self.current, self.measured, self.fairness)
+            notes += limit_notes(self.book, self.segments or {})
             notes += direction_notes(self.wrong_ways, self.book.schema)
             return [*notes, *self.declined.notes()] if self.declined else notes
 

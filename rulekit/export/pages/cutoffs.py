@@ -7,6 +7,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import listed, number, percent
 from rulekit._utils.language import _
+from rulekit.analysis.evaluation.limits import reached
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.book.figures import later_sample
 from rulekit.book.kinds import kind_of
@@ -14,7 +15,9 @@ from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, HALF_WIDTH, Block, Chart, Field, Section, Table
 from rulekit.export.pages.common import sample_lines, usual
 from rulekit.export.palette import STRONG
+from rulekit.learning.cutoffs import limits_of
 from rulekit.model.counts import RECOUNT, TRAIN
+from rulekit.model.limits import Limit, segment_columns
 from rulekit.model.risk import CutoffTarget, Payoff
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
@@ -30,6 +33,8 @@ def cutoffs_section(result: Evaluation) -> Section:
     if book.main_sample in set(strategy["sample"]):
         if note := cutoffs_note(book):
             blocks.append(note)
+        if limits := limits_table(result):
+            blocks.append(limits)
         if book.earlier_payoff:  # no aim of the cut-offs states it
             gain, loss = _gain_and_loss(book.earlier_payoff, book.schema.exposure)
             message = _("Profit assumes that a good loan gains {gain}, and a bad one loses {loss}.")
@@ -80,6 +85,37 @@ def cutoffs_note(book: RuleBook) -> str:
     return f"{note} {origin}"
 
 
+def limits_table(result: Evaluation) -> Table | None:
+    """Put each target and limit beside what the main and the later sample reach."""
+    book, target = result.book, result.book.cutoffs and result.book.cutoffs.policy
+    names = [name for name in (book.main_sample, later_sample(book)) if name in result.current]
+    if not target or book.main_sample not in names:
+        return None
+
+    def row(limit: Limit, is_hard: bool) -> list[str]:
+        asked = limit.demand() if is_hard else _("near {share}", share=percent(limit.bound))
+        cells = [limit.subject[:1].upper() + limit.subject[1:], asked]
+        for name in filter(None, names):
+            figure = reached(book, result.segments or {}, limit, name)
+            words = _("{figure} (not met)") if is_hard and not limit.is_met(figure) else "{figure}"
+            cells.append(words.format(figure=limit.shown(figure)))
+        return cells
+
+    rows = [row(limit, is_hard=True) for limit in limits_of(book)]
+    if target.refer_rate is not None:
+        rows.insert(0, row(Limit("max_refer_rate", target.refer_rate), is_hard=False))
+    if target.approval_rate is not None:
+        rows.insert(0, row(Limit("min_approval_rate", target.approval_rate), is_hard=False))
+    fields = [Field(_("Figure")), Field(_("Asked for"))]
+    fields += [Field(sample_name(name), "exact") for name in filter(None, names)]
+    notes = []
+    if target.min_lent is not None and names[1:]:
+        notes.append(_("Amounts are scaled to the same number of loans in both samples."))
+    if segment_columns(target) and not result.segments:
+        notes.append(_("Figures by segment need the loans, which `rulekit check --data` counts."))
+    return Table(_("Targets and limits"), fields, rows, " ".join(notes)) if rows else None
+
+
 def _describe_aims(policy: CutoffTarget, exposure: str | None) -> Iterator[str]:
     if policy.approval_rate is not None:
         yield _("an approval rate near {share}", share=percent(policy.approval_rate))
@@ -90,8 +126,12 @@ def _describe_aims(policy: CutoffTarget, exposure: str | None) -> Iterator[str]:
             gain=gain,
             loss=loss,
         )
-    if policy.max_bad_rate is not None:
-        yield _("a bad rate among approvals of at most {share}", share=percent(policy.max_bad_rate))
+    elif policy.max_bad_rate is not None:
+        yield _("the most approvals within the limits")
+    elif policy.min_approval_rate is not None or policy.min_lent is not None:
+        yield _("the lowest risk within the limits")
+    elif policy.refer_rate is None:
+        yield _("referrals within the limits")
     if policy.refer_rate is not None:
         yield _("a share referred near {share}", share=percent(policy.refer_rate))
 

@@ -53,6 +53,7 @@ from rulekit.learning.stages import (
 from rulekit.learning.trends import mean_weights, trends_of, with_directions
 from rulekit.learning.written_rules import columns_to_read, with_policy_risks
 from rulekit.model.counts import TRAIN
+from rulekit.model.limits import needs_today, segment_columns
 from rulekit.model.predicates import true_tests
 from rulekit.model.profiles import Profile, profile_columns
 from rulekit.model.provenance import Provenance, Trend
@@ -71,6 +72,11 @@ _GUIDE_BINS = 256
 
 def learn_in_engine(table: Any, remote: Remote, given: Settings) -> RuleBook:
     """`remote` is the interface to `table`, which is as the user gave it."""
+    if given.today or needs_today(given) or segment_columns(given):
+        raise RulekitError(
+            '`today=`, and limits by segment or of "same", need the loans in memory. Give each '
+            "limit as one number, or learn from a table that draw_sample fetches."
+        )
     if needs_rows := _what_needs_rows(given):
         return _learn_from_sample(table, remote, given, needs_rows)
     add_hash_functions(table, remote)

@@ -350,7 +350,7 @@ def replay(book: RuleBook, train: pd.DataFrame, steps: Sequence[ShapingStep]) ->
                 book = recorded(_take_again(shaper, book, step, number), step)
         except RulekitError as error:
             raise RulekitError(f"Step {number} of shaping: {error}") from error
-    return with_cutoffs_chosen_again(book)
+    return with_cutoffs_chosen_again(book, train)
 
 
 def _take_again(shaper: Shaper, book: RuleBook, step: ShapingStep, number: int) -> RuleBook:
