@@ -4,13 +4,15 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import Language, _
 from rulekit._utils.notebook import ShownInNotebook
+from rulekit._utils.validation import Checked, Names, validated
 from rulekit._utils.values import (
     Floats,
     Indices,
@@ -23,36 +25,68 @@ from rulekit._utils.values import (
     require_columns,
     spell,
 )
-from rulekit._utils.weights import weighted_by
+from rulekit._utils.weights import read_weights, weighted_by
 from rulekit.analysis.changes import describe_changes
 from rulekit.analysis.decided import has_limits, lending_by_rule, read_ledger
+from rulekit.analysis.evaluation.fairness import MIN_APPROVAL_RATIO, assign_groups, compare_groups
+from rulekit.analysis.evaluation.rejects import reject_chances, with_odds_times
+from rulekit.analysis.holdout import refuse_overlap
 from rulekit.analysis.metrics import gini_of_scores
-from rulekit.analysis.recount import recount
+from rulekit.analysis.recount import find_original_split, recount
+from rulekit.analysis.swap_effect import BOTH, SWAP_IN, SWAP_OUT, Swapped
 from rulekit.errors import RulekitError, quoted
+from rulekit.learning.sensitive import protected_columns
 from rulekit.model.counts import Counts, add_up, ratio
-from rulekit.model.risk import DECISION_WORDS, DECISIONS
-from rulekit.model.schema import Schema
+from rulekit.model.periods import rows_by_group
+from rulekit.model.risk import DECISION_WORDS, DECISIONS, CutoffTarget, Payoff
 from rulekit.model.tally import with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.listing import conditions_text
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted
 
 _APPROVE, _REFER, _DECLINE, _NO_DECISION = range(4)  # the first three are positions in DECISIONS
 _ANY, _NOT_APPROVE = (_APPROVE, _REFER, _DECLINE), (_REFER, _DECLINE)
+_SWAPS = {SWAP_IN: "newly approved", SWAP_OUT: "no longer approved"}
+
+
+@dataclass(frozen=True)
+class Assumed:
+    """What follows if rejects have `odds` times the odds of similar accepted loans.
+
+    `swap_ins` has the figures of the new approvals that have no outcome, and `effect` counts them
+    in. The change stops paying at the odds `break_even`: in profit if there is a gain and a loss,
+    and else in the bad rate among approvals. That is 0 if it never pays, and inf if it always does.
+    """
+
+    odds: float
+    swap_ins: pd.Series
+    effect: pd.DataFrame
+    break_even: float
 
 
 @dataclass(frozen=True)
 class Comparison(ShownInNotebook):
     """The result of `compare`. `changes` lists the edits, and the other tables say whom they move.
 
-    `swaps` has a row for each pair of old and new decisions, and `swap_set` one each for the newly
-    approved and the no longer approved. A bad rate is of the rows with a `known` outcome.
-    `summary` has a row each for old and new, and `applicants` has those whose decision or terms
-    change. With the new book's `exposure`, the swaps are in money too, and `summary` says what
-    any limits would lend and lose. These four are None if no data was given.
-    If the weights are counts, `applicants` says how many `loans` each of its rows is.
+    The others are None if no data was given. A bad rate is of the rows with a `known` outcome, and
+    only `assumed` has figures that were not observed. With the new book's `exposure`, the tables
+    are in money too.
+
+    - `summary` has a row each for old and new, and says what any limits would lend and lose.
+    - `effect` has a row for each measure: its `old` and `new` figure, and the `change` with its 95%
+      interval from `low` to `high`.
+    - `swaps` has a row for each pair of old and new decisions, and `swap_set` one each for the
+      newly approved and the no longer approved. `expected_loss` has the loss of those two: as
+      recorded, or else the share `loss_share` of the amount gone bad.
+    - `by_segment` splits the swap set by the column `by`. `by_rule` splits it by the old rule that
+      had stopped the newly approved, and the new rule that stops the no longer approved.
+    - `fairness` has each protected group's approval rate, and its ratio to the highest.
+    - `applicants` has those whose decision or terms change. If the weights are counts, it says how
+      many `loans` each of its rows is.
+    - `has_training_loans` says whether the new book was made from any of the loans, if known.
     """
 
     changes: pd.DataFrame
@@ -63,6 +97,21 @@ class Comparison(ShownInNotebook):
     warnings: Sequence[str] = ()
     weighted_by: str | None = None
     lang: Language = "en"
+    effect: pd.DataFrame | None = None
+    expected_loss: pd.Series | None = None
+    loss_share: float = 1.0
+    by: str | None = None
+    by_segment: pd.DataFrame | None = None
+    by_rule: pd.DataFrame | None = None
+    fairness: pd.DataFrame | None = None
+    assumed: Assumed | None = None
+    has_training_loans: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Options(CutoffTarget):
+    reject_odds: Annotated[float, Checked(gt=0, le=1000)] | None = None
+    protected: Names = ()
 
 
 def compare(
@@ -72,58 +121,114 @@ def compare(
     data: pd.DataFrame | None = None,
     approved: Sequence[object] = (),
     referred: Sequence[object] = (),
+    by: str | None = None,
+    protected: Sequence[str] = (),
+    gain: float | None = None,
+    loss: float | None = None,
+    declined: pd.DataFrame | None = None,
+    reject_odds: float | None = None,
+    train: pd.DataFrame | None = None,
 ) -> Comparison:
     """List what changed between two books and, with `data`, who is decided differently.
 
-    `old` may be today's decisions: the name of a column, or one for each row. Unless their labels
-    are words like approve and decline, list the `approved` and `referred` ones; any other that
-    is no such word then counts as declined.
+    `old` may be a policy file, or today's decisions: the name of a column, or one for each row.
+    Unless their labels are words like approve and decline, list the `approved` and `referred` ones;
+    any other that is no such word then counts as declined.
+
+    `by` is a column of segments or dates. `protected` adds to the books' protected columns, and
+    `gain` and `loss` replace the new book's. The past rejects in `declined` join the applicants.
+    With `reject_odds`, a new approval that has no outcome is assumed to have that many times the
+    odds of similar loans. If `data` is a hold-out, give the training loans as `train`: the two are
+    checked for overlap, and the similar loans are then those of training.
     """
     if not isinstance(new, RuleBook):
         raise RulekitError(
             "`new=` must be a RuleBook, such as a result's `.book`. Today's decisions go first."
         )
+    given = {"gain": gain, "loss": loss, "reject_odds": reject_odds, "protected": protected or None}
+    given = {name: value for name, value in given.items() if value is not None}
+    options = validated(_Options, given)
     edits = list(describe_changes(old, new)) if isinstance(old, RuleBook) else []
     changes = pd.DataFrame(edits, columns=["rule", "change"])
     if data is None:
         if not isinstance(old, RuleBook):
             raise RulekitError("To compare a book with a column of decisions, give `data=` too.")
+        for name, value in (given | {"by": by, "declined": declined, "train": train}).items():
+            if value is not None:
+                raise RulekitError(f"`{name}=` needs `data=`.")
         return Comparison(changes, lang=new.lang)
-    data = as_pandas(data)
+    data, train = as_pandas(data), as_pandas(train)
     books = [book for book in (old, new) if isinstance(book, RuleBook)]
     if not all(book.has_decisions for book in books):
         raise RulekitError(
             "A book with no bad label makes no decisions, so only its rules can be compared. "
             "Leave out `data=`."
         )
-    after = _Side.of_book(_fill_in_risks(new, data), data)
+    refuse_overlap(new, train, data)
+    require_columns(options.protected, named_columns(data), "for `protected=`")
+    table = data if declined is None else _with_rejects(data, as_pandas(declined), books)
+    after = _Side.of_book(_fill_in_risks(new, table), table)
     if isinstance(old, RuleBook):
-        before = _Side.of_book(_fill_in_risks(old, data), data)
+        before = _Side.of_book(_fill_in_risks(old, table), table)
     else:
-        before = _Side(_read_decisions(data, old, approved=approved, referred=referred))
-    loans = _ComparedLoans(new.schema, data, before, after)
+        today = _read_decisions(data, old, approved=approved, referred=referred)
+        before = _Side(np.append(today, np.full(len(table) - len(data), _DECLINE)))
+    loans = _ComparedLoans(new, table, before, after, options.payoff or new.payoff)
     summary = {"old": loans.summarise(before), "new": loans.summarise(after)}
     if any(map(has_limits, books)):
         summary["old"] |= loans.lending(before)
         summary["new"] |= loans.lending(after)
-    swap_set = {
-        "newly approved": loans.measure(old=_NOT_APPROVE, new=[_APPROVE]),
-        "no longer approved": loans.measure(old=[_APPROVE], new=_NOT_APPROVE),
-    }
     swaps = {
         (DECISIONS[was], DECISIONS[now]): loans.measure(old=[was], new=[now])
         for was, now in itertools.product(_ANY, _ANY)
     }
+    swap_set = loans.swap_set()
+    traits = [*options.protected, *(name for book in books for name in protected_columns(book))]
+    assumed = None
+    if options.reject_odds:
+        model = partial(reject_chances, books, data if train is None else train, protected=traits)
+        assumed = loans.assume(options.reject_odds, model, n_past=len(data))
+    uncounted = [rule for book in books for rule in book.awaiting_risk]
     return Comparison(
         changes=changes,
         summary=pd.DataFrame(summary).T,
         swaps=pd.DataFrame(swaps).T.rename_axis(["old", "new"]).query("rows > 0").reset_index(),
-        swap_set=pd.DataFrame(swap_set).T,
+        swap_set=swap_set.drop(columns="expected_loss", errors="ignore"),
         applicants=loans.moved(has_terms=any(book.term_types for book in books)),
-        warnings=list(loans.warnings([rule for book in books for rule in book.awaiting_risk])),
+        warnings=list(loans.warnings(uncounted, traits, assumes=assumed is not None)),
         weighted_by=weighted_by(new.schema) if new.schema.weight in named_columns(data) else None,
         lang=new.lang,
+        effect=loans.swapped.effect(),
+        expected_loss=swap_set.get("expected_loss"),
+        loss_share=loans.swapped.loss_share,
+        by=by,
+        by_segment=loans.by_segment(by) if by else None,
+        by_rule=loans.by_rule(),
+        fairness=loans.fairness(traits),
+        assumed=assumed,
+        has_training_loans=False if train is not None else loans.was_learned_from(data) or None,
     )
+
+
+def _with_rejects(
+    data: pd.DataFrame, declined: pd.DataFrame, books: Sequence[RuleBook]
+) -> pd.DataFrame:
+    """Put the rejects under the loans, with no outcome. One with no weight counts as one loan."""
+    schema = books[-1].schema
+    loans, rejects = (pd.DataFrame(named_columns(each), copy=False) for each in (data, declined))
+    for book in books:
+        require_columns(book.used_columns, loans.columns, "in `data=`")
+        require_columns(book.used_columns, rejects.columns, "in `declined=`")
+    rejects = rejects.drop(columns=schema.target.name, errors="ignore")
+    if schema.weight in rejects and schema.weight not in loans:
+        loans[schema.weight] = 1.0
+    elif schema.weight in loans and schema.weight not in rejects:
+        are_shares = not schema.weights_are_counts
+        weights = read_weights(loans[schema.weight])
+        rejects[schema.weight] = min(weights.mean(), 1) if are_shares else 1
+    if rejects.index.isin(loans.index).any():
+        rejects.index = pd.Index([f"declined {label}" for label in rejects.index])
+    return pd.concat([loans, rejects])
 
 
 def _fill_in_risks(book: RuleBook, data: pd.DataFrame) -> RuleBook:
@@ -162,8 +267,11 @@ class _Side:
 class _ComparedLoans:
     """The applicants who have a decision on both sides, counted by that pair of decisions."""
 
-    def __init__(self, schema: Schema, data: pd.DataFrame, before: _Side, after: _Side) -> None:
-        self._schema, self._index, self._before, self._after = schema, data.index, before, after
+    def __init__(
+        self, book: RuleBook, data: pd.DataFrame, before: _Side, after: _Side, payoff: Payoff | None
+    ) -> None:
+        self._book, self._data, self._before, self._after = book, data, before, after
+        self._schema = schema = book.schema
         self._included = before.decisions != _NO_DECISION
         if not self._included.any():
             raise RulekitError("The data has no rows to compare on.")
@@ -174,13 +282,23 @@ class _ComparedLoans:
         self._by_pair = dict(zip(pairs, counts, strict=True))
         self._total = self._count()
         self._n_known = with_known_outcome(self._total).n_rows
+        self._rows = rows = np.flatnonzero(self._included)
+        groups = SWAP_OUT * (before.decisions == _APPROVE) + SWAP_IN * (after.decisions == _APPROVE)
+        if schema.exposure and self._total.amounts is None:
+            payoff = None  # its gain and loss are shares of amounts that these rows lack
+        loss_share = payoff.loss if payoff else 1.0
+        if self._total.amounts and self._total.losses:
+            loss_share = ratio(self._total.losses[-1], self._total.amounts[-1])
+        self.swapped = Swapped(self._ledger.take(rows), groups[rows], payoff, loss_share)
 
     def _count(self, old: Sequence[int] = _ANY, new: Sequence[int] = _ANY) -> Counts:
         return add_up(self._by_pair[pair] for pair in itertools.product(old, new))
 
     def measure(self, old: Sequence[int] = _ANY, new: Sequence[int] = _ANY) -> dict[str, float]:
         """Give the figures of those who had one of the `old` decisions, and get a `new` one."""
-        counts = self._count(old, new)
+        return self._figures(self._count(old, new))
+
+    def _figures(self, counts: Counts) -> dict[str, float]:
         known = with_known_outcome(counts)
         figures = {
             "rows": counts.n_rows,
@@ -192,6 +310,89 @@ class _ComparedLoans:
         if counts.n_rows and not known.n_rows:
             figures |= {name: math.nan for name in ("bad_exposure", "loss") if name in figures}
         return figures
+
+    def _swap_figures(self, counts: Counts) -> dict[str, float]:
+        figures = self._figures(counts)
+        if "exposure" in figures:
+            lost = figures["bad_exposure"] * self.swapped.loss_share
+            figures["expected_loss"] = figures.get("loss", lost)
+        return figures
+
+    def swap_set(self) -> pd.DataFrame:
+        counts = self.swapped.ledger.count_each(self.swapped.groups, 4)
+        return pd.DataFrame({name: self._swap_figures(counts[at]) for at, name in _SWAPS.items()}).T
+
+    def by_segment(self, by: str) -> pd.DataFrame:
+        records = []
+        for segment, rows in rows_by_group(self._data.iloc[self._rows], by).items():
+            counts = self.swapped.ledger.take(rows).count_each(self.swapped.groups[rows], 4)
+            total = add_up(counts)
+            record: dict[str, Any] = {"segment": segment, "rows": total.n_rows}
+            for side, swap, group in (("old", "out", SWAP_OUT), ("new", "in", SWAP_IN)):
+                approvals = add_up([counts[BOTH], counts[group]])
+                record[f"{side}_approval_rate"] = ratio(approvals.weight, total.weight)
+                record[f"{side}_bad_rate"] = with_known_outcome(approvals).bad_rate
+                figures = self._swap_figures(counts[group])
+                record |= {f"{swap}_{name}": value for name, value in figures.items()}
+            records.append(record)
+        return pd.DataFrame(records)
+
+    def by_rule(self) -> pd.DataFrame:
+        records = []
+        for side, group in ((self._before, SWAP_IN), (self._after, SWAP_OUT)):
+            if side.book and side.decider is not None:
+                rows, rules = self.swapped.groups == group, side.book.deciders
+                decider = side.decider[self._rows[rows]]
+                by_rule = self.swapped.ledger.take(rows).count_each(decider, len(rules))
+                for rule, counts in zip(rules, by_rule, strict=True):
+                    when = conditions_text(side.book, rule)
+                    record = {"swap": _SWAPS[group], "rule": rule.id, "when": when}
+                    records.append(record | self._swap_figures(counts))
+        table = pd.DataFrame(records).query("rows > 0")
+        return table.sort_values(["swap", "share"], ascending=[True, False], ignore_index=True)
+
+    def fairness(self, protected: Sequence[str]) -> pd.DataFrame | None:
+        columns, ledger, tables = self._schema.series_of(self._data), self.swapped.ledger, []
+        for name in filter(columns.__contains__, dict.fromkeys(protected)):
+            cells = columns[name].iloc[self._rows]
+            members, _positions = assign_groups(self._book, name, cells, ledger.weights)
+            table = pd.DataFrame({"column": name, "group": list(members)})
+            for prefix, side in (("old", self._before), ("new", self._after)):
+                is_approved = side.decisions[self._rows] == _APPROVE
+                rates = compare_groups(self._book, is_approved, ledger, members)
+                table["rows"] = rates["rows"]
+                table = table.join(rates[["approval_rate", "ratio"]].add_prefix(f"{prefix}_"))
+            tables.append(table.assign(flagged=table["new_ratio"] < MIN_APPROVAL_RATIO))
+        return pd.concat(tables, ignore_index=True) if tables else None
+
+    def assume(
+        self, odds: float, risks_of: Callable[[pd.DataFrame], Floats], n_past: int
+    ) -> Assumed | None:
+        """Estimate the swap-ins that have no outcome. Rows from `n_past` on are past rejects."""
+        swapped, ledger = self.swapped, self.swapped.ledger
+        rows = np.flatnonzero((swapped.groups == SWAP_IN) & (ledger.outcomes < 0))
+        if not len(rows):
+            return None
+        if ledger.lacks_amount is not None and ledger.lacks_amount[rows].all():
+            raise RulekitError(
+                f'`reject_odds=` needs the amount of each reject, in "{self._schema.exposure}".'
+            )
+        risks = risks_of(self._data.iloc[self._rows[rows]])
+        chances = with_odds_times(risks, odds)
+        alone = swapped.assuming(rows, chances).ledger
+        is_assumed = np.append(rows, np.arange(len(ledger.outcomes), len(alone.outcomes)))
+        swap_ins = self._swap_figures(alone.count(is_assumed))
+        swap_ins |= {"rows": ledger.count(rows).n_rows, "known": 0}
+        # Loans that are still open are in no bad rate, so the rejects weigh as much less.
+        booked = ledger.count(np.isin(swapped.groups, (SWAP_OUT, BOTH)) & (self._rows < n_past))
+        scale = ratio(with_known_outcome(booked).weight, booked.weight) if booked.weight else 1
+        effect = swapped.assuming(rows, chances, scale).effect().drop("approval_rate")
+        effect = effect.drop("exposure", errors="ignore")  # these two need no assumption
+        return Assumed(odds, pd.Series(swap_ins), effect, swapped.break_even(rows, risks, scale))
+
+    def was_learned_from(self, data: pd.DataFrame) -> bool:
+        has_record = self._book.provenance.fingerprint and self._n_known
+        return bool(has_record and find_original_split(self._book, data))
 
     def summarise(self, side: _Side) -> dict[str, float]:
         approved, referred, declined = (
@@ -241,22 +442,26 @@ class _ComparedLoans:
                 columns[f"{name}_terms"] = side.of_each_rule(terms_text)[is_moved]
         if self._schema.weights_are_counts and self._total.weights:
             columns["loans"] = self._ledger.weights[is_moved]
-        return pd.DataFrame(columns, self._index[is_moved])
+        return pd.DataFrame(columns, self._data.index[is_moved])
 
-    def warnings(self, uncounted_ids: list[str]) -> Iterator[str]:
+    def warnings(
+        self, uncounted_ids: list[str], protected: list[str], assumes: bool
+    ) -> Iterator[str]:
         """Say which rows the figures leave out, and which risks were taken from this data."""
         if uncounted_ids and self._n_known:
             message = _("For Gini, the edited rules {rules} took their risks from this data.")
             yield message.format(rules=", ".join(uncounted_ids))
         if n_left_out := self._count(old=[_NO_DECISION]).n_rows:
             yield _("Left out {rows} with no old decision.", rows=counted(n_left_out, "row"))
+        if absent := sorted(set(protected).difference(self._schema.series_of(self._data))):
+            yield _("The data lacks {columns}, so fairness leaves it out.", columns=quoted(absent))
         lacking = self._ledger.lacks_amount
         if lacking is not None and (n_rows := self._ledger.count(lacking & self._included).n_rows):
             yield _("The amounts leave out {rows} with none.", rows=counted(n_rows, "row"))
         if not self._n_known:
             message = _('No row has an outcome in "{target}", so no bad rate or Gini is given.')
             yield message.format(target=self._schema.target.name)
-        elif n_unknown := self._total.rows[0]:
+        elif (n_unknown := self._total.rows[0]) and not assumes:
             yield _(
                 "The outcome is unknown for {rows}, {newly} of them newly approved. Bad rates "
                 "and Gini leave them out, and nothing is assumed of them.",

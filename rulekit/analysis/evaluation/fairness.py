@@ -31,7 +31,8 @@ FEWEST_IN_GROUP = 30
 # A column is flagged as a proxy from this Cramér's V up.
 PROXY_STRENGTH = 0.3
 # The four-fifths rule flags a group whose approval rate is under this share of the best group's.
-_MIN_APPROVAL_RATIO = 0.8
+# The margin keeps rounding error from flagging a ratio that is exactly on the limit.
+MIN_APPROVAL_RATIO = 0.8 - 1e-12
 # A numeric column with more distinct values than this is cut into quartiles.
 _MAX_NUMERIC_CODES = 10
 # Of a column with more groups than this, only the largest are told apart.
@@ -68,19 +69,17 @@ def assess_fairness(
     weights = np.concatenate([each.ledger.weights for each in samples], dtype=float)
     ledger = Ledger.of_loans(outcomes, schema.target.n_counted, weights, schema.weights_are_counts)
     decisions = decide(book.plan, table)
+    is_approved = np.array([rule.decision == "approve" for rule in book.deciders])[
+        decisions.decider
+    ]
 
     absent = tuple(name for name in protected if name not in table)
     group_rows, gap_rows, proxy_rows = [], [], []
     for name in protected:
         if name in absent:
             continue
-        with use_language(book.lang):
-            group_names, group_of_row = _assign_groups(book, name, table[name], weights)
-        members = {
-            group_names[index]: group_of_row == index
-            for index in np.flatnonzero(np.bincount(group_of_row))
-        }
-        rates = _compare_groups(book, decisions, ledger, members)
+        members, group_of_row = assign_groups(book, name, table[name], weights)
+        rates = compare_groups(book, is_approved, ledger, members)
         group_rows += [{"column": name, **record} for record in rates.to_dict("records")]
         for group in rates["group"][rates["ratio"] < 1]:
             best = rates["group"].iloc[int(rates["approval_rate"].argmax())]
@@ -92,8 +91,7 @@ def assess_fairness(
 
     groups = pd.DataFrame(group_rows, columns=["column", "group", "rows", *_RATES])
     groups["too_small"] = groups["approval_rate"].isna()
-    # The margin keeps rounding error from flagging a ratio that is exactly on the limit.
-    groups["flagged"] = groups["ratio"] < _MIN_APPROVAL_RATIO - 1e-12
+    groups["flagged"] = groups["ratio"] < MIN_APPROVAL_RATIO
     by_rule = pd.DataFrame(
         gap_rows, columns=["column", "group", "rule", "share", "best_share", "gap"]
     )
@@ -102,10 +100,10 @@ def assess_fairness(
     return Fairness(groups=groups, by_rule=by_rule, proxies=proxies, absent=absent)
 
 
-def _assign_groups(
+def assign_groups(
     book: RuleBook, name: str, series: pd.Series, weights: Floats
-) -> tuple[list[str], Indices]:
-    """Give the names of a protected column's groups, and the position of each row's group."""
+) -> tuple[dict[str, Mask], Indices]:
+    """Give the members of a protected column's groups, and the position of each row's group."""
     loans = loan_rows(weights, book.schema.weights_are_counts)
     known = next((column for column in book.schema.all_columns if column.name == name), None)
     is_known_category = known is not None and known.kind == "category"
@@ -129,15 +127,16 @@ def _assign_groups(
     sizes |= dict.fromkeys(known.known_levels if known else (), math.inf)
     column = with_rare_text_hidden(column, sizes)
     profile = empty_profile(column, series.iloc[loans], n_ranges=4)
-    return bin_names(profile, column), profile.bins(column, series)
+    with use_language(book.lang):
+        names, group_of_row = bin_names(profile, column), profile.bins(column, series)
+    found = np.flatnonzero(np.bincount(group_of_row))
+    return {names[index]: group_of_row == index for index in found}, group_of_row
 
 
-def _compare_groups(
-    book: RuleBook, decisions: Decisions, ledger: Ledger, members: Mapping[str, Mask]
+def compare_groups(
+    book: RuleBook, is_approved: Mask, ledger: Ledger, members: Mapping[str, Mask]
 ) -> pd.DataFrame:
     """Give each group's rates, and the `ratio` of its approval rate to the highest."""
-    rule_approves = np.array([rule.decision == "approve" for rule in book.deciders])
-    is_approved = rule_approves[decisions.decider]
     records = []
     for group, is_member in members.items():
         refused, approved = ledger.take(is_member).count_each(is_approved[is_member], 2)
