@@ -7,7 +7,7 @@ these classes and of their attributes.
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -97,6 +97,7 @@ class Table:
     is_small: bool = False  # may share its row of a page with the next block
     folded: bool = False  # only the title shows until the reader opens it, or prints
     filter_by: Field | None = None  # a page offers to show only the rows with one of its values
+    printed_rows: Collection[int] | None = None  # their positions, if paper has no room for all
 
     @classmethod
     def of(
@@ -151,6 +152,7 @@ class Section:
     blocks: Sequence[Block]
     on_paper: bool = True  # whether it has a sheet in the workbook
     leads: bool = False  # whether it comes before the report's rules and diagram
+    is_printed: bool = True  # whether a browser prints it
 
 
 @dataclass(frozen=True)
