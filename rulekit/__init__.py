@@ -56,7 +56,7 @@ _HOMES = {
     "bin_features": "analysis.ranking",
     "build": "workflow.building",
     "check": "analysis.verification.checks",
-    "compare": "analysis.comparison",
+    "compare": "workflow.library",
     "draw_sample": "database.sampling",
     "evaluate": "analysis.evaluation.evaluate",
     "explain": "analysis.explanation.explain",

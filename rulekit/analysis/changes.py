@@ -87,14 +87,22 @@ def _pair_rules(old: RuleBook, new: RuleBook) -> dict[str, str]:
     """Map the id of each rule in `new` to the id of the same rule in `old`, where there is one.
 
     Versions of one book are paired by id. Books that were learned separately use the same ids for
-    different rules, so they are paired by their conditions.
+    different rules, so they are paired by their conditions. A policy rule's id is the user's own,
+    so it is also the same rule if it keeps its id and its columns.
     """
     if _origin(old) == _origin(new):
         old_ids = {rule.id for rule in old.all_rules}
         return {rule.id: rule.id for rule in new.all_rules if rule.id in old_ids}
     old_id_by_key = {_conditions_key(old, rule): rule.id for rule in old.all_rules}
     new_keys = {rule.id: _conditions_key(new, rule) for rule in new.all_rules}
-    return {each: old_id_by_key[key] for each, key in new_keys.items() if key in old_id_by_key}
+    pairs = {each: old_id_by_key[key] for each, key in new_keys.items() if key in old_id_by_key}
+    unpaired = {rule.id: _columns(rule) for rule in old.overrides if rule.id not in pairs.values()}
+    moved = [rule.id for rule in new.overrides if unpaired.get(rule.id) == _columns(rule)]
+    return dict(zip(moved, moved, strict=True)) | pairs
+
+
+def _columns(rule: Rule) -> set[str]:
+    return {condition.column for condition in rule.all_conditions}
 
 
 def _origin(book: RuleBook) -> tuple[object, ...]:

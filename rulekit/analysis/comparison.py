@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -115,7 +116,7 @@ class _Options(CutoffTarget):
 
 
 def compare(
-    old: RuleBook | str | pd.Series,
+    old: RuleBook | str | Path | pd.Series,
     new: RuleBook,
     *,
     data: pd.DataFrame | None = None,

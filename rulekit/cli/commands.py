@@ -350,15 +350,20 @@ def check(book: Book, **given: Any) -> None:
 
 
 @command(
-    *("where", "declined", *_READING, "trust_units"),
+    *("where", "declined", "by", *_READING, "trust_units"),
     **_PAGE,
+    protected=Flag("COL...", "More columns to check for fairness."),
+    gain=Flag("X", "What a good loan earns, if not as in the new book."),
+    loss=Flag("X", "What a bad loan costs."),
+    reject_odds=Flag("K", "Assume that rejects have K times the odds of similar loans."),
     data=Flag("FILE", "Applicants, with any outcomes."),
     approved=Flag("LABEL...", "The column's labels that mean approval."),
     referred=Flag("LABEL...", "Its labels that mean referral."),
 )
 def compare(
     old: Annotated[
-        str, typer.Argument(help="A book, or a column of --data with today's decisions.")
+        str,
+        typer.Argument(help="A book, a policy file, or a column of --data with today's decisions."),
     ],
     new: Annotated[Path, typer.Argument(help="A book.json or a workbook.")],
     **given: Any,

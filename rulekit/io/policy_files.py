@@ -73,9 +73,13 @@ def with_files_read(options: Mapping[str, Any]) -> dict[str, Any]:
     return _with_column_settings(read, carried)
 
 
+def is_policy_path(given: Any) -> bool:
+    return isinstance(given, Path) or (isinstance(given, str) and given.lower().endswith(_SUFFIXES))
+
+
 def read_policy(policy: Any) -> WrittenPolicy:
     """Read a path, one condition, a table, or a list of conditions or of mappings."""
-    if isinstance(policy, Path) or (isinstance(policy, str) and policy.lower().endswith(_SUFFIXES)):
+    if is_policy_path(policy):
         read = _read_policy_file(Path(policy))
         if not read.rules and not read.columns:
             raise RulekitError(f"{policy}: it holds no rules.")

@@ -12,10 +12,12 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
+from rulekit.analysis import comparison
+from rulekit.analysis.backtest import backtest
 from rulekit.book.column_styles import Styles
 from rulekit.database.tables import as_remote
-from rulekit.errors import RulekitWarning, warn
-from rulekit.io.policy_files import with_files_read
+from rulekit.errors import RulekitError, RulekitWarning, warn
+from rulekit.io.policy_files import is_policy_path, with_files_read
 from rulekit.io.tables import read_table
 from rulekit.io.tables.table import remembered_styles
 from rulekit.learning.in_engine.engine_learner import learn_in_engine
@@ -134,6 +136,24 @@ def _styles_of_file(path: str | Path, settings: Settings) -> Styles:
         with warnings.catch_warnings(action="ignore", category=RulekitWarning):
             read_table(path, **settings.for_reading())
     return remembered_styles(path) or {}
+
+
+@functools.wraps(comparison.compare, assigned=("__doc__",))
+def compare(old: Any, new: RuleBook, **options: Any) -> comparison.Comparison:
+    if is_policy_path(old) and isinstance(new, RuleBook):
+        settings = with_files_read({"policy": old, **settings_for_policy(new, options.get("data"))})
+        old = backtest(table=options["data"], **settings).book
+    return comparison.compare(old, new, **options)
+
+
+def settings_for_policy(book: RuleBook, data: object) -> dict[str, Any]:
+    """Give the settings with which a policy reads some loans as the book does."""
+    if data is None:
+        raise RulekitError("To compare a book with a policy file, give past loans as `data=`.")
+    record, target = book.provenance.settings, book.schema.target
+    names = set(BACKTEST_SETTINGS) - {"policy", "exposure", "loss_column", "loss_rate"}
+    settings = {name: value for name, value in record.items() if name in names}
+    return {"target": target.name, "bad": target.bad} | settings | {"lang": book.lang}
 
 
 @functools.cache

@@ -127,7 +127,7 @@ def read_sample(
 
     The `dates`, `by` and the book's other columns may be absent, unless a rule uses them.
     """
-    schema, inputs = book.schema, _input_columns(book)
+    schema, inputs = book.schema, input_columns(book)
     limited = {*segments, *(limit.column for limit in limits_of(book) if limit.column)}
     unread = limited - {*(column.name for column in inputs), *book.columns_in_use, *dates, by}
     inputs += [Column(name, "category") for name in sorted(unread)]
@@ -161,12 +161,15 @@ def read_for_books(
     reading: ReadOptions,
     *,
     extra_columns: Sequence[Column] = (),
+    optional: Sequence[Column] = (),
     by: str | None = None,
     where: str | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Read applicants a part at a time, as `score` does, with the columns that any book uses.
 
-    The last book's outcomes, weights and amounts are read too, if the file has them.
+    The last book's outcomes, weights and amounts are read too if the file has them, as are the
+    `optional` columns.
+
     """
     columns = {column.name: column for column in extra_columns}
     for book in books:
@@ -175,13 +178,14 @@ def read_for_books(
             earlier = columns.get(column.name, column)
             columns[column.name] = column.naming(earlier.known_levels)
     schema = books[-1].schema
+    spare = {column.name: column for column in optional if column.name not in columns}
     summed = (schema.weight, *schema.money_columns)
     numbers = [name for name in summed if name and name not in columns]
     wanted = Wanted(
-        list(columns.values()),
+        [*spare.values(), *columns.values()],
         target=schema.target if schema.target.is_observed else None,
         numbers=numbers,
-        optional=[schema.target.name, *numbers],
+        optional=[schema.target.name, *numbers, *spare],
         by=by,
         drops_non_data=True,
     )
@@ -195,7 +199,7 @@ def read_for_books(
     return (part.values for part in parts_for_schema(path, wanted, reading))
 
 
-def _input_columns(book: RuleBook) -> list[Column]:
+def input_columns(book: RuleBook) -> list[Column]:
     """List every column that the book was learned from, and any that its report reads."""
     schema = book.schema
     columns = [Column(name, "number") for name in schema.money_columns]

@@ -5,8 +5,9 @@ Each `book` is the path of a book.json or a workbook, and `lang` rewords it. `re
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ from rulekit.errors import RulekitError, warn
 from rulekit.export.table_writers import csv_bytes
 from rulekit.io.book_files import load, save
 from rulekit.io.output.guard import Guard
+from rulekit.io.policy_files import is_policy_path
 from rulekit.io.tables import ReadOptions
 from rulekit.model.limits import segment_columns
 from rulekit.model.risk import CutoffTarget
@@ -42,7 +44,9 @@ from rulekit.text.edits import why_no_tree
 from rulekit.text.loan_terms import term_cautions
 from rulekit.workflow.applicants import open_book, read_applicants, takes_files
 from rulekit.workflow.job import SETTINGS_NAME, read_settings
+from rulekit.workflow.library import settings_for_policy
 from rulekit.workflow.loan_files import (
+    input_columns,
     name_file_in_errors,
     read_for_books,
     read_rejects,
@@ -55,6 +59,7 @@ from rulekit.workflow.outputs import (
     log_population,
     log_written,
 )
+from rulekit.workflow.studying import backtest
 
 File = str | Path
 
@@ -222,6 +227,11 @@ def compare(
     declined: File | None = None,
     approved: Sequence[str] = (),
     referred: Sequence[str] = (),
+    by: str | None = None,
+    protected: Sequence[str] = (),
+    gain: float | None = None,
+    loss: float | None = None,
+    reject_odds: float | None = None,
     out: File | None = None,
     lang: str | None = None,
     force: bool = False,
@@ -229,9 +239,9 @@ def compare(
 ) -> Comparison:
     """Compare a new book with what came before it, on the applicants in `data` if given.
 
-    `old` is the path of a book, or the name of a column of `data` that holds today's decisions.
-    `approved` and `referred` are that column's labels for those two decisions. The past rejects in
-    `declined` join the applicants, with no outcome. A CSV of those who move goes beside the page.
+    `old` is the path of a book or of a policy, or the name of a column of `data` that holds today's
+    decisions. The other keywords are those of `rulekit.compare`. A CSV of the applicants who move
+    goes beside the page.
     """
     from rulekit.export.pages.comparison import applicant_list
 
@@ -241,21 +251,39 @@ def compare(
     files = PageFiles(out, "comparison", force=force, inputs=[old, new, data, declined])
     list_path = files.add_beside("applicants.csv") if data else None
     after = open_book(new, lang)
-    is_book = Path(old).suffix.lower() in (".json", ".xlsx", ".xlsm") or Path(old).is_file()
-    before = load(old) if is_book else str(old)
-    if is_book and (approved or referred):
+    before = _open_old(old, after, data, where, reading)
+    if isinstance(before, RuleBook) and (approved or referred):
         raise RulekitError("`approved=` and `referred=` are for a column of decisions, not a book.")
 
+    books = [book for book in (before, after) if isinstance(book, RuleBook)]
+    # Fairness, the model of rejects and the search for training loans need more than the rules do.
+    optional = [Column(name, "category") for name in protected]
+    optional += [column for book in books for column in input_columns(book)]
+    read = partial(read_for_books, books=books, reading=how_to_read, optional=optional, where=where)
     with use_language(after.lang):
+        loans = rejects = None
         if data:
-            table = _read_compared(before, after, data, declined, where, how_to_read)
-            with name_file_in_errors(Path(data)):
-                comparison = compare_books(
-                    before, after, data=table, approved=approved, referred=referred
-                )
-        else:
-            comparison = compare_books(before, after)
-        subtitle = f"{old} → {new}"
+            decisions = [Column(before, "category")] if isinstance(before, str) else []
+            loans = pd.concat(read(Path(data), extra_columns=decisions, by=by))
+            loans.index += 1  # users count rows from 1
+        if declined:
+            rejects = pd.concat(read(Path(declined), by=by))
+            rejects.index = pd.Index([f"{Path(declined).name} {row + 1}" for row in rejects.index])
+        with name_file_in_errors(Path(data)) if data else nullcontext():
+            comparison = compare_books(
+                before,
+                after,
+                data=loans,
+                approved=approved,
+                referred=referred,
+                by=by,
+                protected=protected,
+                gain=gain,
+                loss=loss,
+                declined=rejects,
+                reject_odds=reject_odds,
+            )
+        subtitle = f"{old} → {new}" + (f" · {Path(data).name}" if data else "")
         if declined:
             subtitle += " · " + _("with the past rejects in {file}", file=Path(declined).name)
         others, list_name = {}, ""
@@ -266,34 +294,16 @@ def compare(
     return comparison
 
 
-def _read_compared(
-    before: RuleBook | str,
-    after: RuleBook,
-    data: File,
-    declined: File | None,
-    where: str | None,
-    reading: ReadOptions,
-) -> pd.DataFrame:
-    """Read the applicants and any rejects as one table, whose index says where each one is."""
-    if isinstance(before, str):
-        books, decisions = [after], [Column(before, "category")]
-    else:
-        books, decisions = [before, after], []
-    parts = read_for_books(Path(data), books, reading, extra_columns=decisions, where=where)
-    table = pd.concat(parts)
-    table.index += 1  # users count rows from 1
-    if not declined:
-        return table
-    rejects = pd.concat(read_for_books(Path(declined), books, reading, where=where))
-    rejects.index = pd.Index([f"{Path(declined).name} {row + 1}" for row in rejects.index])
-    rejects = rejects.drop(columns=after.schema.target.name, errors="ignore")
-    if isinstance(before, str):
-        rejects[before] = "declined"
-    weight = after.schema.weight
-    for part in (table, rejects):
-        if weight and weight not in part:
-            part[weight] = 1.0
-    return pd.concat([table, rejects])
+def _open_old(
+    old: File, new: RuleBook, data: File | None, where: str | None, reading: Mapping[str, Any]
+) -> RuleBook | str:
+    """Open a book or a policy file. Anything else is the name of a column."""
+    is_book = Path(old).suffix.lower() in (".json", ".xlsx", ".xlsm")
+    if not is_book and is_policy_path(str(old)):
+        settings = {**settings_for_policy(new, data), **reading}
+        settings.pop("trust_units", None)
+        return backtest(Path(old), data, where=where, **settings).book
+    return load(old) if is_book or Path(old).is_file() else str(old)
 
 
 @takes_files

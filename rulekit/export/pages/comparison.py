@@ -1,48 +1,74 @@
-"""This page compares an old book with a new one: what changed, and whose decision changes."""
+"""The committee's paper compares an old policy with a new one, and prints on two pages."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
+from rich.cells import cell_len
 
-from rulekit._utils.formatting import decimal, percent
+from rulekit._utils.formatting import decimal, listed, number, percent
 from rulekit._utils.language import _
-from rulekit.analysis.comparison import Comparison
-from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table
+from rulekit.analysis.comparison import Assumed, Comparison
+from rulekit.export.blocks import (
+    Block,
+    Chart,
+    Field,
+    Figure,
+    Headline,
+    Page,
+    Section,
+    Table,
+    sections_of,
+)
 from rulekit.export.pages.common import MONEY, limits_note, usual
 from rulekit.text.listing import with_weighting_note
 from rulekit.text.wording import counted
 
 _MAX_APPLICANTS = 500  # of each kind of change
 
+# Paper is measured in lines of a table, and in characters across.
+_LINES_FOR_BLOCKS, _LINES_PER_INCH, _LINES_AROUND_ROWS = 84, 5.5, 4.5
+_LINE_WIDTH, _COLUMN_WIDTH = 130, 13
 
-def comparison_page(comparison: Comparison, list_name: str = "") -> Page:
+
+def comparison_page(
+    comparison: Comparison,
+    list_name: str = "",
+    *,
+    edits: Table | None = None,
+    after: Sequence[Block] = (),
+) -> Page:
     """Build the page. It has figures only if the books were compared on some applicants.
 
     `list_name` is the name of the file that has every applicant who is moved, if there is one.
+    `edits` replaces the table of changes, and has its weightiest rows first. `after` follows it.
     """
-    sections = []
-    if len(comparison.changes):
-        fields = {"rule": Field(_("Rule")), "change": Field(_("Change"))}
-        changes = Table.of(_("What changed"), comparison.changes, fields)
-        sections.append(Section("changes", _("Changes"), [changes]))
-    applicants = comparison.applicants
-    if comparison.summary is not None and comparison.swap_set is not None:
-        finding = _swap_set_finding(comparison.swap_set, bool(comparison.weighted_by))
-        n_changed = 0
-        if applicants is not None:
-            is_changed = applicants["old_decision"] != applicants["new_decision"]
-            loans = applicants.get("loans", pd.Series(1, applicants.index))
-            n_changed = round(loans[is_changed].sum())
-            if n_repriced := round(loans[~is_changed].sum()):
-                rows = counted(n_repriced, "applicant")
-                finding += " " + _("The same decision on other terms: {rows}.", rows=rows)
-        finding = with_weighting_note(finding, comparison.weighted_by)
-        headlines = _headlines(comparison.summary, n_changed)
-        sections.append(Section("swaps", _("Swap set"), _swap_blocks(comparison)))
+    fields = {"rule": Field(_("Rule")), "change": Field(_("Change"))}
+    changes = edits or Table.of(_("What changed"), comparison.changes, fields)
+    if comparison.effect is None or comparison.applicants is None:
+        section = Section("changes", _("Changes"), [changes] if changes.rows else [])
+        finding = _changes_finding(len(changes.rows))
+        return Page(_("Old against new"), "", finding, sections=sections_of(section))
+    if edits is None:
+        moves = pd.concat(
+            [rules for _name, rules in comparison.applicants.filter(like="_rule").items()]
+        )
+        changes = _ranked(changes, comparison.changes["rule"].map(moves.value_counts()))
     else:
-        finding = _changes_finding(len(comparison.changes))
-        headlines = []
-    if applicants is not None and len(applicants):
-        table = _applicants_table(applicants, list_name)
-        sections.append(Section("applicants", _("Applicants"), [table]))
+        changes = _ranked(edits, pd.Series(0, range(len(edits.rows))))
+    sections = sections_of(
+        Section("swaps", _("Swap set"), list(_swap_blocks(comparison))),
+        Section("breakdown", _("Where the swaps fall"), list(_breakdowns(comparison))),
+        Section("fairness", _("Fairness"), list(_fairness(comparison))),
+        Section("changes", _("Changes"), [changes, *after] if changes.rows else after),
+    )
+    lists = [_moves_table(comparison)]
+    if len(comparison.applicants):
+        lists.append(_applicants_table(comparison.applicants, list_name))
+    sections = _cut_to_two_pages(sections, comparison.warnings)
+    sections.append(Section("applicants", _("Applicants"), lists, is_printed=False))
+    finding, headlines = _finding(comparison), list(_headlines(comparison))
     return Page(_("Old against new"), "", finding, headlines, comparison.warnings, sections)
 
 
@@ -54,79 +80,281 @@ def _changes_finding(n_changes: int) -> str:
     return _("There are {n}.", n=counted(n_changes, "change"))
 
 
-def _swap_set_finding(swap_set: pd.DataFrame, is_weighted: bool) -> str:
-    gained, lost = (_describe_group(figures, is_weighted) for _name, figures in swap_set.iterrows())
-    finding = _("Newly approved: {gained}. No longer approved: {lost}.", gained=gained, lost=lost)
-    if "exposure" not in swap_set:
-        return finding
-    more, less = (decimal(amount, 0) for amount in swap_set["exposure"])
-    message = _("The new approvals add {more} of lending, and the lost approvals remove {less}.")
-    return f"{finding} {message.format(more=more, less=less)}"
-
-
-def _describe_group(figures: pd.Series, is_weighted: bool) -> str:
-    """Say how many applicants one side of the swap set has, and how many of them went bad."""
-    rows = counted(figures["rows"], "applicant")
-    if not figures["rows"]:
-        return _("nobody")
-    if is_weighted:
-        rows = _("{share} of applicants", share=percent(figures["share"]))
-    if not figures["known"]:
-        message = _("{rows}, with no known outcome")
-    elif figures["known"] >= figures["rows"]:
-        message = _("{rows}, of whom {rate} went bad")
-    elif is_weighted:
-        message = _("{rows}; of those with an outcome, {rate} went bad")
+def _finding(comparison: Comparison) -> str:
+    """Give a verdict and its grounds. A change counts only if its interval leaves out zero."""
+    assert comparison.effect is not None and comparison.swap_set is not None
+    effect, assumed = comparison.effect, comparison.assumed
+    if not comparison.swap_set["rows"].any():
+        return _("The new policy approves the same applicants as the old one.")
+    if assumed:
+        effect = assumed.effect.combine_first(effect)
+    signs = (effect["low"] > 0).astype(int) - (effect["high"] < 0)
+    n_new, n_known = (comparison.swap_set[name].iloc[0] for name in ("rows", "known"))
+    is_unproven = not assumed and n_known < n_new / 2
+    clauses = {
+        "approval_rate": (
+            _("approves fewer applicants ({new}, against {old})"),
+            _("approves about as many applicants ({new}, against {old})"),
+            _("approves more applicants ({new}, against {old})"),
+        ),
+        "approved_bad_rate": (
+            _("lowers the bad rate among approvals from {old} to {new}"),
+            _("has a bad rate among approvals within noise of the old ({new}, against {old})"),
+            _("raises the bad rate among approvals from {old} to {new}"),
+        ),
+        "profit": (
+            _("earns {amount} less"),
+            _("earns the same to within noise"),
+            _("earns {amount} more"),
+        ),
+    }
+    grounds = []
+    for name, (old, new, change, *_interval) in effect.reindex([*clauses]).dropna().iterrows():
+        if name == "approval_rate" or not is_unproven:
+            words, amount = clauses[str(name)][signs[str(name)] + 1], decimal(abs(change), 0)
+            grounds.append(words.format(old=percent(old), new=percent(new), amount=amount))
+    gains = {signs["approval_rate"], -signs["approved_bad_rate"]}
+    gains = {signs["profit"]} if "profit" in signs else gains
+    if is_unproven or effect["change"].isna().any():
+        verdict = _("Unproven")
+    elif 1 not in gains:
+        verdict = _("Worse") if -1 in gains else _("No clear gain")
+    elif -1 in gains:
+        verdict = _("A trade-off")
     else:
-        message = _("{rows}; of the {known} with an outcome, {rate} went bad")
-    known, rate = decimal(figures["known"], 0), percent(figures["bad_rate"])
-    return message.format(rows=rows, known=known, rate=rate)
+        verdict = (
+            _("Better on its own training loans") if comparison.has_training_loans else _("Better")
+        )
+    sentence = _("{verdict}: the new policy {grounds}.")
+    if is_unproven:
+        sentence = _(
+            "{verdict}: the new policy {grounds}, but {n} new approvals have no outcome, and its "
+            "bad rate leaves them out."
+        )
+    elif assumed:
+        sentence = _(
+            "{verdict}, assuming that rejects have {odds} times the odds of similar loans: the new "
+            "policy {grounds}."
+        )
+    odds, n_unknown = number(assumed.odds if assumed else 0), decimal(n_new - n_known, 0)
+    return sentence.format(verdict=verdict, grounds=listed(grounds), odds=odds, n=n_unknown)
 
 
-def _headlines(summary: pd.DataFrame, n_changed: int) -> list[Headline]:
-    """Show the new book's metrics beside the old. `summary` has a row for each, the old first."""
-    headlines = []
-    for metric, field in usual("approval_rate", "approved_bad_rate", "gini").items():
-        old, new = map(field.figure, summary[metric])
-        context = ""
-        if not old.is_missing:
-            context = _("was {old}", old=old)
-            if metric == "approved_bad_rate" and summary["approved_unknown"].any():
-                context += _("; known outcomes only")
-        headlines.append(field.headline(new, context))
-    headlines.append(Headline(_("Decisions that change"), Figure(n_changed, "count")))
-    return headlines
+def _headlines(comparison: Comparison) -> Iterator[Headline]:
+    assert comparison.summary is not None and comparison.swap_set is not None
+    for metric, field in usual("approval_rate", "approved_bad_rate").items():
+        old, new = map(field.figure, comparison.summary[metric])
+        context = "" if old.is_missing else _("was {old}", old=old)
+        if context and metric != "approval_rate" and comparison.summary["approved_unknown"].any():
+            context += _("; known outcomes only")
+        yield field.headline(new, context)
+    for name, (_swap, figures) in zip(_swap_names(), comparison.swap_set.iterrows(), strict=True):
+        context = _("with no known outcome") if figures["rows"] else ""
+        if figures["known"]:
+            context = _("bad rate {rate}", rate=percent(figures["bad_rate"]))
+        yield Headline(name, Figure(figures["rows"], "count"), context)
 
 
-def _swap_blocks(comparison: Comparison) -> list[Block]:
-    assert comparison.summary is not None and comparison.swaps is not None
-    summary = comparison.summary.assign(book=[_("Old"), _("New")])
-    summary_fields = {
-        "book": Field(_("Book")),
-        "approval_rate": Field(_("Approved"), "percent"),
-        **usual("refer_rate", "decline_rate", "approved_bad_rate"),
-        "approved_unknown": Field(_("Approvals with no outcome"), "count"),
-        **usual("gini", "limited_exposure", "limited_bad_exposure", "limited_loss"),
-    }
-    swap_fields = {
-        "old": Field(_("Old"), "decision"),
-        "new": Field(_("New"), "decision"),
+def _swap_names() -> list[str]:
+    return [_("Newly approved"), _("No longer approved")]
+
+
+def _swap_fields() -> dict[str, Field]:
+    return {
         "rows": Field(_("Applicants"), "count"),
-        **usual("share"),
         "known": Field(_("With an outcome"), "count"),
-        "bad_rate": Field(_("Their bad rate"), "percent"),
-        **usual(*MONEY),
+        **usual("bad_rate", "exposure"),
+        "expected_loss": Field(_("Expected loss"), "count"),
     }
-    note = _(
-        "These figures include any training loans in the data, which make a book look better than "
-        "it will be in use."
-    )
+
+
+def _swap_blocks(comparison: Comparison) -> Iterator[Block]:
+    summary, swaps, effect = comparison.summary, comparison.swaps, comparison.effect
+    assert summary is not None and swaps is not None and effect is not None
+    assert comparison.swap_set is not None and comparison.applicants is not None
+    sample = {
+        False: _("Measured on a hold-out of {rows}, with no training loan among them."),
+        True: _(
+            "Measured on {rows}. They include the new policy's training loans, so it looks better "
+            "than it will be in use."
+        ),
+        None: _(
+            "Measured on {rows}. If the new policy was made from any of them, it looks better than "
+            "it will be in use."
+        ),
+    }[comparison.has_training_loans].format(rows=counted(swaps["rows"].sum(), "applicant"))
+    moved = comparison.applicants
+    is_repriced = moved["old_decision"] == moved["new_decision"]
+    if n_repriced := round((is_repriced * moved.get("loans", 1)).sum()):
+        rows = counted(n_repriced, "applicant")
+        sample += " " + _("The same decision on other terms: {rows}.", rows=rows)
+    yield with_weighting_note(sample, comparison.weighted_by)
+
+    swap_set, note = comparison.swap_set.assign(swap=_swap_names()), ""
+    if comparison.expected_loss is not None:
+        swap_set["expected_loss"] = comparison.expected_loss
+        note = _(
+            "Expected loss is {share} of the amount that went bad, among loans with an outcome.",
+            share=percent(comparison.loss_share, 0),
+        )
+    fields = {"swap": Field(_("Swap")), **_swap_fields()}
+    yield Table.of(_("Who is swapped in and out"), swap_set, fields, note)
+    others = summary.filter(regex="refer_rate|gini|limited_").T.dropna(how="all")
+    note = _("A change is within noise if its 95% interval includes zero.")
     if "limited_exposure" in summary:
         note += f" {limits_note()}"
-    return [
-        Table.of(_("Overall"), summary, summary_fields, note),
-        Table.of(_("From each old decision to each new one"), comparison.swaps, swap_fields),
+    yield _effect_table(
+        _("The approvals as a whole, as observed"), pd.concat([effect, others]), note
+    )
+    if comparison.assumed:
+        yield _assumed_table(comparison.assumed)
+
+
+def _effect_table(title: str, effect: pd.DataFrame, note: str) -> Table:
+    measures = usual("approval_rate", "approved_bad_rate", "refer_rate", "gini")
+    measures |= usual("limited_exposure", "limited_bad_exposure", "limited_loss")
+    measures |= _swap_fields() | {"profit": Field(_("Profit"), "count")}
+    rows = []
+    for name, (old, new, _change, low, high) in effect.iterrows():
+        field = measures[str(name)]
+        finer = replace(field, decimals=max(field.decimals, 2))
+        figures = [*map(field.figure, (old, new)), *map(finer.figure, (new - old, low, high))]
+        rows.append([field.title, *figures])
+    titles = [_("Old"), _("New"), _("Difference"), _("95% interval: from"), _("to")]
+    fields = [Field(_("Measure")), *(Field(each, "decimal") for each in titles)]
+    return Table(title, fields, rows, note)
+
+
+def _assumed_table(assumed: Assumed) -> Table:
+    swap_ins, odds = assumed.swap_ins, assumed.break_even
+    title = _(
+        "Assumed, not observed: {rate} of the {n} new approvals with no outcome go bad",
+        rate=percent(swap_ins["bad_rate"]),
+        n=decimal(swap_ins["rows"], 0),
+    )
+    if "expected_loss" in swap_ins:
+        title += _(", and lose {amount}", amount=decimal(swap_ins["expected_loss"], 0))
+    if "profit" in assumed.effect.index:
+        aim = _("The new policy earns more than the old")
+    else:
+        aim = _("The bad rate among approvals is lower than the old")
+    limits = {0: _("{aim} at no odds, however low."), math.inf: _("{aim} even if all go bad.")}
+    limit = limits.get(odds, _("{aim} only if rejects have under {odds} times the odds."))
+    notes = [
+        _(
+            "Rejects are assumed to have {odds} times the odds of similar loans.",
+            odds=number(assumed.odds),
+        ),
+        "" if math.isnan(odds) else limit.format(aim=aim, odds=decimal(odds, 2)),
+        _("The intervals leave out any error in the assumption, or in the model of similar loans."),
     ]
+    return _effect_table(title, assumed.effect, " ".join(notes))
+
+
+def _breakdowns(comparison: Comparison) -> Iterator[Table]:
+    if (segments := comparison.by_segment) is not None:
+        fields = {
+            "segment": Field(_("Segment")),
+            "in_rows": Field(_("Newly approved"), "count"),
+            "in_bad_rate": Field(_("Their bad rate"), "percent"),
+            "out_rows": Field(_("No longer approved"), "count"),
+            "out_bad_rate": Field(_("Their bad rate"), "percent"),
+            "old_approval_rate": Field(_("Old approval rate"), "percent"),
+            "new_approval_rate": Field(_("New approval rate"), "percent"),
+            "lent": Field(_("Change in lending"), "count"),
+        }
+        if "in_exposure" in segments:
+            segments = segments.assign(lent=segments["in_exposure"] - segments["out_exposure"])
+        table = Table.of(_("Swaps by {column}", column=comparison.by), segments, fields)
+        yield _ranked(table, segments["in_share"] + segments["out_share"])
+    titles = {
+        "newly approved": _("Newly approved, by the old rule that had stopped them"),
+        "no longer approved": _("No longer approved, by the new rule that stops them"),
+    }
+    assert comparison.by_rule is not None
+    fields = usual("rule", "when") | _swap_fields()
+    del fields["known"]
+    for swap, rules in comparison.by_rule.groupby("swap"):
+        yield _ranked(Table.of(titles[str(swap)], rules, fields), rules["share"])
+
+
+def _fairness(comparison: Comparison) -> Iterator[Table]:
+    if (groups := comparison.fairness) is None:
+        return
+    fields = {
+        **usual("column"),
+        "group": Field(_("Group")),
+        "rows": Field(_("Applicants"), "count"),
+        "old_approval_rate": Field(_("Old approval rate"), "percent"),
+        "new_approval_rate": Field(_("New approval rate"), "percent"),
+        "old_ratio": Field(_("Old ratio"), "decimal", 2),
+        "new_ratio": Field(_("New ratio"), "decimal", 2),
+        "flagged": Field(_("Flag"), words=lambda flag: f"⚑ {_('Under 0.8')}" if flag else ""),
+    }
+    note = _("A ratio is a group's approval rate over the highest. Very small groups have none.")
+    table = Table.of(_("Approval by protected group"), groups, fields, note)
+    yield _ranked(table, groups["flagged"] + (groups["old_ratio"] - groups["new_ratio"]).abs())
+
+
+def _ranked(table: Table, weights: pd.Series) -> Table:
+    """Offer all the rows for printing, the weightiest first."""
+    order = (-weights.astype(float)).fillna(0).to_numpy().argsort(kind="stable")
+    return replace(table, printed_rows=order.tolist())
+
+
+def _cut_to_two_pages(sections: Sequence[Section], warnings: Sequence[str]) -> list[Section]:
+    """Deal out the room that is left to the ranked tables, a row to each in turn."""
+    blocks = [block for section in sections for block in section.blocks]
+    room = _LINES_FOR_BLOCKS - sum(map(_fixed_lines, [*warnings, *blocks]))
+    offers = [
+        (rank, position, row, _row_lines(block, row))
+        for position, block in enumerate(blocks)
+        if isinstance(block, Table)
+        for rank, row in enumerate(block.printed_rows or ())
+    ]
+    kept: dict[int, list[int]] = {}
+    for rank, position, row, lines in sorted(offers):
+        rows = kept.setdefault(id(blocks[position]), [])
+        if not rank or (len(rows) == rank and lines <= room):
+            rows.append(row)
+            room -= lines
+
+    def cut(block: Block) -> Block:
+        if not (isinstance(block, Table) and (rows := kept.get(id(block)))):
+            return block
+        return replace(block, printed_rows=rows if len(rows) < len(block.rows) else None)
+
+    return [replace(section, blocks=list(map(cut, section.blocks))) for section in sections]
+
+
+def _fixed_lines(block: Block) -> float:
+    """Estimate the lines that a block takes on paper, without any rows that may be left out."""
+    if isinstance(block, str):
+        return 0.5 + math.ceil(cell_len(block) / _LINE_WIDTH)
+    if isinstance(block, Chart):
+        return 2 + block.size[1] * _LINES_PER_INCH + _fixed_lines(block.note)
+    if isinstance(block, Table):
+        rows = () if block.printed_rows else range(len(block.rows))
+        lines = sum(_row_lines(block, row) for row in rows)
+        return _LINES_AROUND_ROWS + lines + math.ceil(cell_len(block.note) / _LINE_WIDTH)
+    return 2 + sum(map(_fixed_lines, block.lines))
+
+
+def _row_lines(table: Table, row: int) -> float:
+    """A row is as high as its longest text, which has the width that the other columns leave."""
+    width = max(_LINE_WIDTH - _COLUMN_WIDTH * (len(table.fields) - 1), 2 * _COLUMN_WIDTH)
+    return max(math.ceil(cell_len(str(cell)) / width) for cell in table.cells[row])
+
+
+def _moves_table(comparison: Comparison) -> Table:
+    assert comparison.swaps is not None
+    fields = {
+        "old": Field(_("Old"), "decision"),
+        "new": Field(_("New"), "decision"),
+        **_swap_fields(),
+        **usual(*MONEY, "share"),
+    }
+    return Table.of(_("From each old decision to each new one"), comparison.swaps, fields)
 
 
 def _applicants_table(applicants: pd.DataFrame, list_name: str) -> Table:
@@ -143,8 +371,8 @@ def _applicants_table(applicants: pd.DataFrame, list_name: str) -> Table:
         "new_terms": Field(_("New terms")),
         **usual("loans"),
     }
-    listed = applicant_list(applicants)
-    groups = {name: listed[listed["change"] == name] for name in _change_names().values()}
+    moved = applicant_list(applicants)
+    groups = {name: moved[moved["change"] == name] for name in _change_names().values()}
     message = _("{change}: the first {n} of {all} are listed.")
     notes = [
         message.format(change=name, n=_MAX_APPLICANTS, all=decimal(len(group), 0))
@@ -164,8 +392,8 @@ def applicant_list(applicants: pd.DataFrame) -> pd.DataFrame:
     """Put each applicant's row, and the kind of change, in front of `Comparison.applicants`."""
     new = applicants["new_decision"]
     kinds = new.where(new != applicants["old_decision"], "terms")
-    listed = applicants.assign(row=applicants.index, change=kinds.map(_change_names()).to_numpy())
-    return listed[["row", "change", *applicants.columns]]
+    moved = applicants.assign(row=applicants.index, change=kinds.map(_change_names()).to_numpy())
+    return moved[["row", "change", *applicants.columns]]
 
 
 def _change_names() -> dict[str, str]:
