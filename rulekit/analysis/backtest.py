@@ -1,7 +1,7 @@
 """`backtest` tries written rules on past loans: what each catches, and what it costs."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
@@ -15,7 +15,7 @@ from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, matched_names, named_columns, require_columns
 from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.rejects import Rejects
-from rulekit.analysis.hits import NO_RULE, Hits, TableHits
+from rulekit.analysis.hits import NO_RULE, Hits, Sweep, TableHits
 from rulekit.analysis.holdout import refuse_overlap
 from rulekit.analysis.remote_hits import RemoteHits, read_remote_hits
 from rulekit.book.column_styles import Styles
@@ -28,6 +28,7 @@ from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import policy_book, with_policy_risks
 from rulekit.model.counts import TRAIN, Counts, ratio
+from rulekit.model.limits import APPROVE
 from rulekit.model.provenance import Provenance
 from rulekit.model.risk import DECISIONS, path_risk
 from rulekit.model.schema import Decision
@@ -58,6 +59,8 @@ _HOLD_OUT_FIGURES = (
 # The names that the figures of each decision have.
 GIVEN: dict[Decision, str] = {"approve": "approved", "refer": "referred", "decline": "declined"}
 _SUMS = ("bads", "exposure", "bad_exposure", "loss")
+_TOTALS = ("bads", "bad_rate", "exposure", "bad_exposure", "bad_rate_by_amount", "loss")
+_LEAST_KNOWN = 0.5  # of the share of today's approvals that have an outcome
 _CHANGES = {"approve": "approvals", "refer": "referrals", "decline": "declines"}
 _RATES = {"approve": "approval_rate", "refer": "refer_rate", "decline": "decline_rate"}
 
@@ -331,31 +334,66 @@ def _verdict(row: Row, is_needed: bool, portfolio: float) -> Verdict:
 
 def _summary_row(hits: Hits) -> Row:
     everyone = _figures(hits.total, hits)
-    names = ("bads", "bad_rate", "exposure", "bad_exposure", "bad_rate_by_amount", "loss")
-    sums = {name: everyone[name] for name in names if name in everyone}
-    row = {"rows": everyone["hits"], **sums}
+    row = {
+        "rows": everyone["hits"],
+        **{name: everyone[name] for name in _TOTALS if name in everyone},
+    }
     if hits.schema.target.is_observed:
         row["no_outcome"] = hits.total.mass[0]
     by_decision = hits.ledger.count_each(hits.answers.decision, len(DECISIONS))
+    return row | _decision_figures(by_decision, hits)
+
+
+def _decision_figures(by_decision: Sequence[Counts], hits: Hits) -> Row:
+    row: Row = {}
     for decision, counts in zip(DECISIONS, by_decision, strict=True):
         some, given = _figures(counts, hits), GIVEN[decision]
         row |= {given: some["hits"], _RATES[decision]: some["share"]}
-        row |= {f"{given}_{name}": some[name] for name in sums}
+        row |= {f"{given}_{name}": some[name] for name in _TOTALS if name in some}
     return row
 
 
 def _sweep_rows(hits: Hits) -> Iterator[Row]:
     sweeps = list(hits.sweeps())
-    for sweep, caught in zip(sweeps, hits.count_sweeps(sweeps), strict=True):
-        for threshold, counts in zip(sweep.thresholds, caught, strict=True):
-            yield {
-                "rule": sweep.rule.id,
-                "column": sweep.interval.column,
-                "test": sweep.comparison,
-                "present": sweep.interval.limits[sweep.comparison],
-                "threshold": threshold,
-                **_figures(counts, hits),
-            }
+    for sweep, (cells, ledger) in zip(sweeps, hits.count_sweeps(sweeps), strict=True):
+        rows, approved = [], []
+        present = sweep.interval.limits[sweep.comparison]
+        for threshold in sweep.thresholds:
+            is_caught, decisions = sweep.outcome_at(threshold, cells)
+            by_decision = ledger.count_each(decisions, len(DECISIONS))
+            approved.append(by_decision[APPROVE])
+            row: Row = {"rule": sweep.rule.id, "column": sweep.interval.column}
+            row |= {"test": sweep.comparison, "present": present, "threshold": threshold}
+            row |= _figures(ledger.count(is_caught), hits)
+            rows.append(row | _decision_figures(by_decision, hits))
+        today = sweep.thresholds.index(present)
+        for index in _without_outcomes(sweep, approved, today, rows[today]["hits"]):
+            unknown = (f"approved_{name}" for name in _TOTALS if name != "exposure")
+            rows[index] |= {name: math.nan for name in unknown if name in rows[index]}
+        yield from rows
+
+
+def _without_outcomes(
+    sweep: Sweep, approved: Sequence[Counts], today: int, n_hits: float
+) -> Iterator[int]:
+    """Give the positions of the thresholds that approve loans of which too little is known.
+
+    Past rejects are either in the table with no outcome, or else absent, so that the rule that
+    stopped them has no hits. `approved` has the approvals at each threshold.
+    """
+    is_rising = sweep.comparison.startswith(">") != (sweep.rule.decision == "approve")
+    looser = range(today + 1, len(approved)) if is_rising else range(today - 1, -1, -1)
+    sizes = np.array([(each.weight, with_known_outcome(each).weight) for each in approved])
+    usual_share = sizes[today, 1] / (sizes[today, 0] or 1)
+    last = today
+    for index in looser:
+        # Both the latest step and all the steps together must have their share of outcomes.
+        extra, known = (sizes[index] - sizes[[today, last]]).round(6).T
+        is_absent = not n_hits and sweep.rule.decision == "decline"
+        if is_absent or (known < extra * usual_share * _LEAST_KNOWN).any():
+            yield index
+        else:
+            last = index
 
 
 def _group_rows(hits: Hits) -> Iterator[Row]:

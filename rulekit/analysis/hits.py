@@ -15,6 +15,7 @@ from rulekit.analysis.decided import read_ledger
 from rulekit.book.data import policy_schema
 from rulekit.model.conditions import Interval
 from rulekit.model.counts import Counts
+from rulekit.model.limits import REFER
 from rulekit.model.periods import rows_by_group
 from rulekit.model.predicates import true_tests, unknown_tests
 from rulekit.model.profiles import empty_profile
@@ -26,6 +27,7 @@ from rulekit.scoring.matching import matcher_for
 
 NO_RULE = np.iinfo(np.int16).max
 N_QUANTILES = 1000
+STOPPED = len(DECISIONS)
 
 # A sweep tries the nearest few of the round numbers that cut a column into this many ranges.
 _N_RANGES = 50
@@ -34,12 +36,37 @@ _N_ON_EACH_SIDE = 6
 
 @dataclass(frozen=True)
 class Sweep:
-    """The `thresholds`, in rising order, to which one end of a rule's interval is moved."""
+    """The `thresholds`, in rising order, to which one end of a rule's interval is moved.
 
+    One whole number, its cell, says what becomes of a loan at all of them. Its digits are the rank
+    of the first threshold in `from_strictest` at which the rule is true, that of the first at which
+    it is not false, and the loan's decision without the rule. `STOPPED` is added to that decision
+    if an earlier rule gives it.
+    """
+
+    position: int
     rule: Rule
     interval: Interval
     comparison: str  # that of the end which is moved, as a key of `Interval.limits`
     thresholds: tuple[float, ...]
+
+    @property
+    def from_strictest(self) -> tuple[float, ...]:
+        """The thresholds, from the one that catches the fewest loans."""
+        return self.thresholds if self.comparison.startswith("<") else self.thresholds[::-1]
+
+    @property
+    def units(self) -> tuple[int, int]:
+        """What each of the two ranks is multiplied by in a cell."""
+        return 2 * STOPPED * (len(self.thresholds) + 1), 2 * STOPPED
+
+    def outcome_at(self, threshold: float, cells: Indices) -> tuple[Mask, Indices]:
+        """Give the cells that the rule catches, and the whole policy's decision on each cell."""
+        rank, (true_unit, open_unit) = self.from_strictest.index(threshold), self.units
+        is_true, is_open = cells // true_unit <= rank, cells % true_unit // open_unit <= rank
+        is_stopped, otherwise = np.divmod(cells % open_unit, STOPPED)
+        answers: list[Any] = [otherwise, DECISIONS.index(self.rule.decision), REFER]
+        return is_true, np.select([is_stopped > 0, is_true, is_open], answers, otherwise)
 
     def interval_at(self, threshold: float) -> Interval:
         if self.comparison.startswith(">"):
@@ -88,8 +115,8 @@ class Hits(ABC):
         """Give a numeric column's values at the `quantile_ranks`, without blanks and codes."""
 
     @abstractmethod
-    def count_sweeps(self, sweeps: Sequence[Sweep]) -> list[list[Counts]]:
-        """Count what each sweep's rule would catch at each of its thresholds."""
+    def count_sweeps(self, sweeps: Sequence[Sweep]) -> Iterator[tuple[Indices, Ledger]]:
+        """Add up the loans by their cell in each sweep. Give each sum's cell, and their ledger."""
 
     @abstractmethod
     def rows_by_group(self) -> dict[str, Indices]:
@@ -132,7 +159,7 @@ class Hits(ABC):
     def sweeps(self) -> Iterator[Sweep]:
         """Give a sweep for each threshold of the policy, over the round numbers next to it."""
         round_numbers: dict[str, tuple[float, ...]] = {}
-        for rule in self.rules:
+        for position, rule in enumerate(self.rules):
             for interval in dict.fromkeys(rule.all_conditions):
                 if not isinstance(interval, Interval) or interval.low >= interval.high:
                     continue
@@ -142,7 +169,8 @@ class Hits(ABC):
                     profile = empty_profile(self.schema[name], values, _N_RANGES)
                     round_numbers[name] = profile.edges or ()
                 for comparison, present in interval.limits.items():
-                    yield Sweep(rule, interval, comparison, _around(present, round_numbers[name]))
+                    thresholds = _around(present, round_numbers[name])
+                    yield Sweep(position, rule, interval, comparison, thresholds)
 
 
 def _around(present: float, round_numbers: tuple[float, ...]) -> tuple[float, ...]:
@@ -175,11 +203,18 @@ class TableHits(Hits):
         values = np.sort(values[np.isfinite(values) & ~np.isin(values, self.schema[name].special)])
         return values[quantile_ranks(len(values)) - 1]
 
-    def count_sweeps(self, sweeps: Sequence[Sweep]) -> list[list[Counts]]:
-        def count_at(sweep: Sweep, threshold: float) -> Counts:
-            return self.ledger.count(np.flatnonzero(self._where_true(sweep.rule_at(threshold))))
-
-        return [[count_at(sweep, each) for each in sweep.thresholds] for sweep in sweeps]
+    def count_sweeps(self, sweeps: Sequence[Sweep]) -> Iterator[tuple[Indices, Ledger]]:
+        _n_true, _first_true, stop, decision, without_stop = self.answers
+        for sweep in sweeps:
+            cells = np.where(stop == sweep.position, without_stop, decision).astype(np.int16)
+            cells += np.int16(STOPPED) * (stop < sweep.position)
+            ranks = np.zeros((2, len(cells)), np.int8)
+            for rule in map(sweep.rule_at, sweep.thresholds):
+                ranks[0] += ~self._where_true(rule)
+                ranks[1] += ~self._where_not_false(rule)
+            for rank, unit in zip(ranks, sweep.units, strict=True):
+                cells += rank * np.int16(unit)
+            yield self.ledger.summed_by(cells)
 
     def rows_by_group(self) -> dict[str, Indices]:
         return rows_by_group(self.table, self._by) if self._by else {}

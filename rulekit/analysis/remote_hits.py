@@ -4,7 +4,7 @@ Loans that have the same outcome and group, and for which the same rules are tru
 back as one row of sums. `Hits` then works on those rows as it does on loans.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,14 @@ from sqlglot import exp
 from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, require_columns
-from rulekit.analysis.hits import N_QUANTILES, Hits, Sweep, quantile_ranks, require_counted_columns
+from rulekit.analysis.hits import (
+    N_QUANTILES,
+    STOPPED,
+    Hits,
+    Sweep,
+    quantile_ranks,
+    require_counted_columns,
+)
 from rulekit.book.column_styles import ColumnStyle
 from rulekit.book.data import policy_schema
 from rulekit.database.counting import GroupedLoans, bin_number
@@ -26,12 +33,14 @@ from rulekit.learning.column_settings import typical_range, with_accepted_range,
 from rulekit.learning.in_engine.row_queries import WrittenInEngine
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import policy_book, refuse_limits_off_scale
-from rulekit.model.counts import Counts, add_up
+from rulekit.model.conditions import Condition
+from rulekit.model.counts import add_up
+from rulekit.model.limits import APPROVE, REFER
 from rulekit.model.predicates import Tests, not_false_tests, true_tests
 from rulekit.model.profiles import empty_profile
-from rulekit.model.risk import short
+from rulekit.model.risk import DECISIONS, short
 from rulekit.model.schema import LARGEST_PART, Column, Limits, Schema
-from rulekit.model.tally import with_known_outcome
+from rulekit.model.tally import Ledger, with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.inputs import Cell, among, passes_all, read_columns
@@ -88,17 +97,14 @@ class RemoteHits(Hits):
         ranks = quantile_ranks(int(up_to.max(initial=0)))
         return found["value"].to_numpy(float)[np.searchsorted(up_to, ranks)]
 
-    def count_sweeps(self, sweeps: Sequence[Sweep]) -> list[list[Counts]]:
-        """Each row is counted at the strictest threshold that catches it, as looser ones do too."""
-        counted, no_loans = [], self.total.emptied()
+    def count_sweeps(self, sweeps: Sequence[Sweep]) -> Iterator[tuple[Indices, Ledger]]:
         for start in range(0, len(sweeps), _PARTS_PER_QUERY):
-            batch = sweeps[start : start + _PARTS_PER_QUERY]
             stages, cells = self._start_query()
-            parts = [self._strictest_catch(stages, cells, sweep) for sweep in batch]
-            for sweep, by_rank in zip(batch, self._count_parts(stages, parts), strict=True):
-                caught = [by_rank.get(rank, no_loans) for rank in range(len(sweep.thresholds))]
-                counted.append([add_up(caught[: rank + 1]) for rank in _ranks(sweep)])
-        return counted
+            answers = self._answer_columns(stages, cells)
+            batch = sweeps[start : start + _PARTS_PER_QUERY]
+            parts = [self._sweep_cell(stages, cells, sweep, answers) for sweep in batch]
+            for values, ledger in self._count_parts(stages, parts):
+                yield values.astype(np.intp), ledger
 
     def rows_by_group(self) -> dict[str, Indices]:
         return self._patterns.rows_by_group()
@@ -122,7 +128,9 @@ class RemoteHits(Hits):
         }
         stages, cells = self._start_query()
         parts = [bin_number(stages, schema[name], profiles[name], cells[name]) for name in profiles]
-        for name, by_bin in zip(list(profiles), self._count_parts(stages, parts), strict=True):
+        counted = self._count_parts(stages, parts)
+        for name, (bins, ledger) in zip(list(profiles), counted, strict=True):
+            by_bin = ledger.count_by(bins)
             known = {index: with_known_outcome(counts) for index, counts in by_bin.items()}
             total, shares = add_up(known.values()), [0.0] * profiles[name].n_bins
             for index, counts in known.items():
@@ -139,47 +147,102 @@ class RemoteHits(Hits):
 
     def _pattern_keys(self, stages: Stages, cells: Mapping[str, Cell]) -> dict[str, exp.Expr]:
         """Give the whole numbers whose digits say which rules are true, and which unknown."""
-        literal, schema = stages.dialect.literal, self.schema
-        digits = []
+        literal, digits = stages.dialect.literal, []
         for position, rule in enumerate(self.rules):
             unit = _BASE ** (position % _RULES_PER_KEY)
-            matching = [(true_tests(s, policy_schema(schema, rule)), _TRUE) for s in rule.sides]
-            undecided = [(not_false_tests(side, schema), _UNKNOWN) for side in rule.sides]
-            branches = [
-                (passes_all(stages, tests, cells), literal(answer * unit))
-                for tests, answer in (*matching, *undecided)
-            ]
-            digits.append(case(branches, literal(0)))
+            branches = self._branches(stages, cells, rule)
+            digits.append(
+                case([(when, literal(each * unit)) for when, each in branches], literal(0))
+            )
         return {
             f"hits{key}": joined(exp.Add, digits[start : start + _RULES_PER_KEY])
             for key, start in enumerate(range(0, len(digits), _RULES_PER_KEY))
         }
 
-    def _count_parts(self, stages: Stages, parts: Sequence[exp.Expr]) -> list[dict[int, Counts]]:
-        """Count the rows by the value of each part, which is a whole number or NULL."""
+    def _branches(
+        self, stages: Stages, cells: Mapping[str, Cell], rule: Rule
+    ) -> Iterator[tuple[exp.Expr, int]]:
+        """Give tests to try in order, each with the rule's answer if it is the first to pass."""
+        for side in rule.sides:
+            yield (
+                passes_all(stages, true_tests(side, policy_schema(self.schema, rule)), cells),
+                _TRUE,
+            )
+        for side in rule.sides:
+            yield passes_all(stages, not_false_tests(side, self.schema), cells), _UNKNOWN
+
+    def _count_parts(
+        self, stages: Stages, parts: Sequence[exp.Expr]
+    ) -> Iterator[tuple[Floats, Ledger]]:
+        """Add up the rows by the value of each part, which is a whole number or NULL."""
         columns = [stages.add("values", "part", each) for each in parts]
         loans = GroupedLoans(self._remote, self.schema, stages, "all", parts=columns)
-        return [loans.ledger.count_by(loans.values_of_part(index)) for index in range(len(parts))]
+        for index in range(len(parts)):
+            values = loans.values_of_part(index)
+            rows = np.flatnonzero(~np.isnan(values))
+            yield values[rows], loans.ledger.take(rows)
 
-    def _strictest_catch(self, stages: Stages, cells: Mapping[str, Cell], sweep: Sweep) -> exp.Expr:
-        """Give the rank of the strictest threshold that catches a row, or NULL if none does."""
-        literal, schema = stages.dialect.literal, self.schema
-
-        def passes(tests: Tests) -> exp.Expr:
-            return passes_all(stages, tests, cells)
-
-        ranks = [
-            (passes(true_tests([sweep.interval_at(threshold)], schema)), literal(rank))
-            for rank, threshold in sorted(zip(_ranks(sweep), sweep.thresholds, strict=True))
+    def _answer_columns(self, stages: Stages, cells: Mapping[str, Cell]) -> Sequence[exp.Expr]:
+        """Add the columns `stop`, `decision` and `without_stop`, as in `Answers`."""
+        literal = stages.dialect.literal
+        steps = [
+            (
+                exp.Paren(this=when),
+                position,
+                DECISIONS.index(rule.decision) if answer == _TRUE else REFER,
+            )
+            for position, rule in enumerate(self.rules)
+            for when, answer in self._branches(stages, cells, rule)
         ]
-        fixed, moving = [], []
-        for side in sweep.rule.sides:
-            rest = passes(true_tests((each for each in side if each != sweep.interval), schema))
-            if sweep.interval in side:
-                moving.append(exp.Paren(this=rest))
-            else:
-                fixed.append((rest, literal(0)))
-        return case([*fixed, (joined(exp.Or, moving), case(ranks))])
+        stops = [(when.copy(), literal(position)) for when, position, _given in steps]
+        stop = stages.add("stops", "stop", case(stops, literal(len(self.rules))))
+        first, second = [], []
+        for when, position, given in steps:
+            first.append(
+                (binary(exp.And, binary(exp.EQ, stop, literal(position)), when), literal(given))
+            )
+            second.append(
+                (binary(exp.And, binary(exp.LT, stop, literal(position)), when), literal(given))
+            )
+        return stop, *(
+            stages.add("answers", "decision", case(each, literal(APPROVE)))
+            for each in (first, second)
+        )
+
+    def _sweep_cell(
+        self, stages: Stages, cells: Mapping[str, Cell], sweep: Sweep, answers: Sequence[exp.Expr]
+    ) -> exp.Expr:
+        """Give a row's cell, as `Sweep` describes it."""
+        literal, (stop, decision, without_stop) = stages.dialect.literal, answers
+
+        def rank(tests_of: Callable[..., Tests], schema: Schema, unit: int) -> exp.Expr:
+            def passes(conditions: Iterable[Condition]) -> exp.Expr:
+                return passes_all(stages, tests_of(conditions, schema), cells)
+
+            never = len(sweep.thresholds) * unit
+            ranks = [
+                (passes([sweep.interval_at(threshold)]), literal(index * unit))
+                for index, threshold in enumerate(sweep.from_strictest)
+            ]
+            fixed, moving = [], []
+            for side in sweep.rule.sides:
+                rest = passes([each for each in side if each != sweep.interval])
+                if sweep.interval in side:
+                    moving.append(exp.Paren(this=rest))
+                else:
+                    fixed.append((rest, literal(0)))
+            moved = joined(exp.Or, moving), case(ranks, literal(never))
+            return case([*fixed, moved], literal(never))
+
+        position, (true_unit, open_unit) = literal(sweep.position), sweep.units
+        earlier = binary(exp.LT, stop, position), binary(exp.Add, decision, literal(STOPPED))
+        own = binary(exp.EQ, stop, position), without_stop.copy()
+        digits = [
+            rank(true_tests, policy_schema(self.schema, sweep.rule), true_unit),
+            rank(not_false_tests, self.schema, open_unit),
+            case([earlier, own], decision.copy()),
+        ]
+        return joined(exp.Add, digits)
 
     @cached_property
     def _quantiles(self) -> dict[str, pd.DataFrame]:
@@ -195,12 +258,6 @@ class RemoteHits(Hits):
         if codes := (*column.special, *column.unknown_codes):
             tests.append(among(value, list(map(literal, codes)), negated=True))
         return case([(joined(exp.And, tests), value.copy())])
-
-
-def _ranks(sweep: Sweep) -> Iterator[int]:
-    """Rank the thresholds, from 0 for the one that catches the fewest rows."""
-    ranks = range(len(sweep.thresholds))
-    return iter(ranks) if sweep.comparison.startswith("<") else reversed(ranks)
 
 
 def read_remote_hits(table: Any, remote: Remote, settings: Settings, by: str | None) -> RemoteHits:

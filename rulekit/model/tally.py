@@ -133,6 +133,16 @@ class Ledger:
         _no_value, *counted = self.count_each(positions + 1, len(distinct) + 1)
         return dict(zip(map(int, distinct), counted, strict=True))
 
+    def summed_by(self, groups: Indices) -> tuple[Indices, Self]:
+        """Add up the rows of each group and outcome. Give the sums' groups and their ledger."""
+        width = self.n_outcomes + 1
+        cells = np.asarray(groups, np.intp) * width + self.outcomes + 1
+        columns = {"rows": None, **self.sums}
+        sums = {name: np.bincount(cells, values) for name, values in columns.items()}
+        filled = np.flatnonzero(sums["rows"])
+        kept = {name: values[filled].astype(float) for name, values in sums.items()}
+        return filled // width, type(self)(filled % width - 1, self.n_outcomes, kept)
+
     def tally(self, parts: Mapping[Part, np.ndarray], rows: Rows = slice(None)) -> Tally:
         """Count some of the rows, or all of them. `parts` has every row's value in each part."""
         taken = self.take(rows)

@@ -1,5 +1,6 @@
 """Back-tests against plain pandas, and mining on planted and shuffled outcomes."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -207,3 +208,68 @@ def test_a_rule_whose_hits_have_no_outcome_gets_no_verdict():
     table = pd.DataFrame({"age": [19, 20, 30, 40], "y": [None, None, "bad", "good"]})
     tested = rulekit.backtest(["age < 21", "age > 35"], table, target="y", bad="bad")
     assert tested.rules["verdict"].tolist() == ["", "no better"]
+
+
+@pytest.mark.parametrize("engine", ["pandas", "duckdb"])
+def test_a_sweep_gives_what_the_whole_policy_would_with_that_threshold(engine):
+    random = np.random.default_rng(0)
+    loans = pd.DataFrame(random.integers(0, 12, (600, 4)), columns=list("abcd"))
+    loans = loans.mask(random.random(loans.shape) < 0.05)
+    loans["lent"], loans["w"] = random.integers(1, 99, 600), random.uniform(1, 3, 600)
+    loans["y"] = random.choice(["bad", "good"], 600)
+    table = loans
+    if engine == "duckdb":
+        connection = duckdb.connect()
+        connection.from_df(loans).create("loans")
+        table = rulekit.DatabaseTable(connection, "loans")
+    policy = [
+        {"when": "a > 9", "decision": "approve"},
+        "b < 3 AND c >= 6 OR d > 10",
+        {"when": "c < 2", "decision": "refer"},
+        "a <= 1",
+    ]
+    options = {"target": "y", "bad": "bad", "exposure": "lent", "weight": "w"}
+    sweeps = rulekit.backtest(policy, table, **options).sweeps
+    assert sweeps.groupby(["rule", "column"]).ngroups == 6
+
+    a, b, c, d = (loans[name].astype("Float64") for name in "abcd")  # whose logic has an unknown
+    today = {"P1a": 9, "P2b": 3, "P2c": 6, "P2d": 10, "P3c": 2, "P4a": 1}
+    for point in sweeps.itertuples():
+        at = today | {point.rule + point.column: point.threshold}
+        rules = [
+            (a > at["P1a"], "approve"),
+            ((b < at["P2b"]) & (c >= at["P2c"]) | (d > at["P2d"]), "decline"),
+            (c < at["P3c"], "refer"),
+            (a <= at["P4a"], "decline"),
+        ]
+        decisions = pd.Series("approve", loans.index)
+        for answers, decision in rules[::-1]:
+            decisions = decisions.mask(answers.fillna(False), decision).mask(
+                answers.isna(), "refer"
+            )
+        weights = loans["w"] * (decisions == "approve")
+        expected = {
+            "hits": loans["w"][rules[int(point.rule[1]) - 1][0].fillna(False)].sum(),
+            "approval_rate": weights.sum() / loans["w"].sum(),
+            "referred": loans["w"][decisions == "refer"].sum(),
+            "approved_bad_rate": weights[loans["y"] == "bad"].sum() / weights.sum(),
+            "approved_exposure": weights @ loans["lent"],
+        }
+        assert {name: getattr(point, name) for name in expected} == pytest.approx(expected)
+
+
+def test_a_sweep_states_no_bad_rate_for_past_rejects():
+    loans = pd.DataFrame({"score": np.arange(1000) % 10, "debt": np.arange(1000) // 100})
+    loans["y"] = np.where(np.arange(1000) % 7, "good", "bad")
+    rejects = loans.assign(y=loans["y"].where(loans["score"] >= 3))
+    sweep = rulekit.backtest(["score < 5"], rejects, target="y", bad="bad").sweeps
+    assert list(sweep["approved_bad_rate"].isna()) == list(sweep["threshold"] < 3)
+    assert sweep.set_index("threshold")["approval_rate"][2] == 0.8
+
+    booked = loans.query("not (score < 5 and debt > 6)")
+    sweeps = rulekit.backtest(["score < 5 AND debt > 6"], booked, target="y", bad="bad").sweeps
+    is_looser = np.where(
+        sweeps["column"] == "score", sweeps["threshold"] < 5, sweeps["threshold"] > 6
+    )
+    assert is_looser.any()
+    assert list(sweeps["approved_bad_rate"].isna()) == list(is_looser)

@@ -242,6 +242,17 @@ def test_a_missed_target_is_said():
         rulekit.learn(table, target="y", bad=True, approval_rate=0.7, refer_rate=0.1, guide="none")
 
 
+@pytest.mark.slow
+def test_limits_hold_in_a_database():
+    connection = duckdb.connect()
+    connection.from_df(LOANS).create("loans")
+    table, lent = rulekit.DatabaseTable(connection, "loans"), figure("min_lent", TODAY)
+    book = rulekit.learn(table, exclude="now", min_lent=lent, max_refer_rate=0.02, **OUTCOME)
+    decisions = book.apply(LOANS)["decision"]
+    assert lent <= figure("min_lent", decisions) < 1.25 * lent
+    assert figure("max_refer_rate", decisions) <= 0.02
+
+
 def test_refusals():
     book = rulekit.learn(LOANS, exclude="now", max_rules=4, **OUTCOME)
     for given, message in (

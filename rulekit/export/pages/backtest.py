@@ -264,20 +264,38 @@ def _sweep_blocks(tested: Backtest) -> Iterator[Block]:
     sweeps = list(tested.sweeps.groupby(["rule", "column", "test", "present"], sort=False))
     for (rule, column, test, present), points in sweeps[:_MOST_SWEEPS]:
         title = f"{rule}: {column} {test} {number(float(str(present)))}"
-        yield Chart(title, partial(_draw_sweep, points))
+        note = ""
+        if tested.has_outcomes and points["approved_bads"].isna().any():
+            note = _("No bad rate is shown where the extra approvals have no outcomes.")
+        yield Chart(title, partial(_draw_sweep, points, tested.sweeps), note=note)
     fields = usual("rule", "column")
     fields |= {"test": Field(_("Test")), "threshold": Field(_("Threshold"), "exact")}
-    fields |= usual("hits", "bad_rate") | _amount_field() | usual("bad_exposure")
+    fields |= usual("hits") | {"bad_rate": Field(_("Their bad rate"), "percent")}
+    fields |= usual("approval_rate", "refer_rate", "approved_bad_rate")
+    fields |= usual("exposure", "bad_exposure", "loss", prefix="approved_")
     yield Table.of(_("Every threshold tried"), tested.sweeps, fields, folded=True)
 
 
-def _draw_sweep(points: pd.DataFrame, axes: "charts.Axes") -> None:
-    thresholds, red = points["threshold"], STRONG["decline"]
-    axes.plot(thresholds, points["share"], "o-", color=MUTED, ms=3, label=_("Caught"))
-    if "bad_rate" in points:
-        axes.plot(thresholds, points["bad_rate"], "s-", color=red, ms=3, label=_("Their bad rate"))
-    axes.axvline(points["present"].iloc[0], color=INK, linestyle=":", label=_("Now"))
-    charts.label_axes(axes, charts.short_label(points["column"].iloc[0]), "", "y", ylim=(0, None))
+def _draw_sweep(points: pd.DataFrame, every: pd.DataFrame, axes: "charts.Axes") -> None:
+    """The scales suit `every` sweep, so that a threshold that matters little looks flat."""
+    thresholds, is_today = points["threshold"], points["threshold"] == points["present"]
+    present = points["present"].iloc[0]
+    axes.axvline(present, color=INK, linestyle=":")
+    foot = ("data", "axes fraction")
+    axes.annotate(_("Now"), (present, 0), (4, 4), foot, "offset points", color=INK)
+    lines = [(axes, "approval_rate", MUTED, "o", _("Policy approves (left)"))]
+    if "approved_bad_rate" in points:
+        red, label = STRONG["decline"], _("Their bad rate (right)")
+        lines.append((axes.twinx(), "approved_bad_rate", red, "s", label))
+    for side, name, colour, marker, label in lines:
+        axes.plot([], [], f"{marker}-", color=colour, ms=3, label=label)  # for the legend
+        side.plot(thresholds, points[name], f"{marker}-", color=colour, ms=3)
+        side.plot(thresholds[is_today], points[name][is_today], marker, color=colour, ms=7)
+        side.update_datalim([(present, end) for end in every[name].agg(["min", "max"])])
+        side.yaxis.set_major_formatter(lambda value, _position: f"{round(value * 100, 6):g}%")
+        side.tick_params(axis="y", labelcolor=colour)
+        side.grid(side is axes, axis="y")
+    charts.label_axes(axes, charts.short_label(points["column"].iloc[0]), "")
 
 
 def _group_blocks(tested: Backtest) -> Iterator[Block]:
