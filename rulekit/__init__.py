@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from rulekit.rules import Rule
     from rulekit.scoring.rule_book import RuleBook
     from rulekit.workflow.building import build
-    from rulekit.workflow.library import learn
+    from rulekit.workflow.library import learn, matrix
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
@@ -63,6 +63,7 @@ _HOMES = {
     "explain_split": "analysis.splits",
     "learn": "workflow.library",
     "load": "io.book_files",
+    "matrix": "workflow.library",
     "mine": "analysis.mining",
     "monitor": "analysis.monitor",
     "rank_features": "analysis.ranking",
@@ -107,6 +108,7 @@ __all__ = [
     "export",
     "learn",
     "load",
+    "matrix",
     "mine",
     "monitor",
     "rank_features",

@@ -69,6 +69,14 @@ class Rule:
     def all_conditions(self) -> Side:
         return tuple(condition for side in self.sides for condition in side)
 
+    def is_held(self, schema: Schema) -> bool:
+        """Tell whether the rule takes only blanks that the book has not learned.
+
+        Cut-offs leave the decision of such a rule as it is.
+        """
+        blanks = (each.column for each in self.conditions if each.is_only_blanks)
+        return self.decision is not None and any(not schema[name].knows_blanks for name in blanks)
+
     def one_per_side(self) -> tuple[Self, ...]:
         """Give a copy of the rule for each of its sides, with that side's conditions alone."""
         if not self.alternatives:

@@ -364,6 +364,15 @@ class LearnSettings(TreeSettings):
     scale_double: Annotated[float, Checked(ge=1, le=1000)] = setting(
         20, KIND, "N", "The number of points that double the odds.", kinds=_SCORED
     )
+    matrix_rows: Text | None = setting(
+        None, KIND, "COL", "Make a decision matrix, whose rows are bands of this column."
+    )
+    matrix_columns: Text | None = setting(
+        None, KIND, "COL", "The column whose bands run across the matrix."
+    )
+    matrix_by: Text | None = setting(
+        None, KIND, "COL", "A column of segments, each with its own matrix."
+    )
     preset: Literal["credit", "textbook"] = setting(
         "credit", TREE, "NAME", "The default limits: credit, or textbook for plain C4.5 with none."
     )
@@ -548,6 +557,17 @@ RANKING_SETTINGS = (
     *(*_OF_LOANS, *_OF_SEARCH, "labels", "units", "value_labels"),
     # These bear on which columns are kept, which levels are pooled, and the search for leaks.
     *("guide", "monotone", "first_split", "preset", "min_samples_leaf", "max_bins", "missing"),
+)
+
+MATRIX_AXES = ("matrix_rows", "matrix_columns", "matrix_by")
+# The others are about growing a tree, or about another kind of book.
+MATRIX_SETTINGS = (
+    *("policy", "monotone", "min_samples_leaf", "shaping"),
+    *(
+        name
+        for name, each in LEARN_SETTINGS.items()
+        if each.group not in (KIND, TREE) and name not in ("top", "class_weight")
+    ),
 )
 
 # The settings of each job on a file of past loans. It ignores any others in a settings file.

@@ -97,6 +97,8 @@ def tune(
         given["max_rules"] = Settings.of(given).max_rules
         del given["max_leaf_nodes"]
     settings = Settings.of(given)
+    if settings.matrix_axes:
+        raise RulekitError("A matrix has no limits to tune. Set its bands with `bins=`.")
     table = as_pandas(table)
     # The customers are found first, since the copies of a counted row would look like one.
     group = customer_column(named_columns(table), settings) or "none"

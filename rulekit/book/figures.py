@@ -90,12 +90,13 @@ def figures_of(book: Book, rule: Rule, sample: str | None = None) -> Figures:
 def check_of(book: Book, rule: Rule, sample: str | None) -> Check | None:
     """Say whether the rule's rows in a later sample support its decision, or else its outcome.
 
-    The default rule and a points rule decide nothing by risk, so they have no check. Nor has any
-    rule in training.
+    The default rule, a points rule and a matrix's referral of blanks decide nothing by risk, so
+    they have no check. Nor has any rule in training.
     """
     if sample in (None, TRAIN, book.main_sample) or not book.schema.target.is_observed:
         return None
-    if rule is book.default or rule.points is not None:
+    is_held = rule.is_held(book.schema) and rule not in book.overrides and rule.decision == "refer"
+    if rule is book.default or rule.points is not None or is_held:
         return None
     counts = counts_of(book, rule, sample)
     if counts is None:

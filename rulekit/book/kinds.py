@@ -19,6 +19,7 @@ from rulekit._utils.language import _
 from rulekit._utils.values import Indices
 from rulekit.book.data import AnyBook, Book, Kind
 from rulekit.book.figures import bins_by_column, card_columns, column_heading, counts_of
+from rulekit.book.grid import implied_approvals, matrix_axes
 from rulekit.book.steps import CompiledRule, FirstMatch, Scorecard
 from rulekit.errors import RulekitError
 from rulekit.model.counts import Counts, Sample
@@ -61,7 +62,7 @@ class BookKind(ABC):
         """Give the headings, each with its rules, under which the diagram lists the book."""
 
     @abstractmethod
-    def how_it_is_learned(self) -> list[str]:
+    def how_it_is_learned(self, book: Book) -> list[str]:
         """Give the sentences for the report's method section."""
 
     def risk_groups(self, book: Book, sample: Sample) -> list[tuple[float, Counts]]:
@@ -75,9 +76,13 @@ class BookKind(ABC):
 
     def with_cutoffs(self, book: AnyBook, cutoffs: Cutoffs) -> AnyBook:
         """Give the book with the decisions that these cut-offs make, and with no counts."""
-        rules = []
+        rules, implied = [], implied_approvals(book, cutoffs)
         for rule in book.rules:
             decision = cutoffs.for_rule(rule.risk or 0, counts_of(book, rule))
+            if rule.decision and rule.is_held(book.schema):
+                decision = rule.decision
+            elif rule.id in implied:
+                decision = "approve"
             outcome = book.schema.target.outcome_of(decision)
             pinned = rule.pinned and decision == rule.decision
             rules.append(replace(rule, decision=decision, outcome=outcome, pinned=pinned))
@@ -131,7 +136,15 @@ class TreeKind(BookKind):
     def outline_groups(self, book: Book) -> list[tuple[str, tuple[Rule, ...]]]:
         return [(_("The one rule that applies decides"), book.rules)]
 
-    def how_it_is_learned(self) -> list[str]:
+    def how_it_is_learned(self, book: Book) -> list[str]:
+        if matrix_axes(book):
+            return [
+                _(
+                    "Each cell of the matrix became a rule. Its bad rate was smoothed towards the "
+                    "one that its row, its column and any segment predict, and cells that would "
+                    "break a direction were given the same risk."
+                )
+            ]
         grown = _(
             "A C4.5 decision tree was grown on the training sample, and each of its paths "
             "became a rule."
@@ -157,12 +170,12 @@ class ListKind(BookKind):
     def outline_groups(self, book: Book) -> list[tuple[str, tuple[Rule, ...]]]:
         return [(_("In this order: the first rule that applies decides"), book.rules)]
 
-    def how_it_is_learned(self) -> list[str]:
+    def how_it_is_learned(self, book: Book) -> list[str]:
         simplified = _(
             "Conditions and rules that did not earn their place were dropped, and the rest put "
             "in order."
         )
-        return [*TreeKind().how_it_is_learned(), simplified]
+        return [*TreeKind().how_it_is_learned(book), simplified]
 
 
 class PointsKind(BookKind):
@@ -206,7 +219,7 @@ class PointsKind(BookKind):
             (_("The band of the total decides"), book.bands),
         ]
 
-    def how_it_is_learned(self) -> list[str]:
+    def how_it_is_learned(self, book: Book) -> list[str]:
         return [
             _("Rules were added and exchanged until their points followed the guide most closely.")
         ]
@@ -291,7 +304,7 @@ class ScorecardKind(PointsKind):
         groups += [(column_heading(column), column.rules) for column in card_columns(book)]
         return [*groups, (_("The band of the total decides"), book.bands)]
 
-    def how_it_is_learned(self) -> list[str]:
+    def how_it_is_learned(self, book: Book) -> list[str]:
         return [
             _(
                 "Columns and cuts were added one at a time, to follow the guide most closely. A "

@@ -18,6 +18,7 @@ from rulekit.settings import SETTINGS
 if TYPE_CHECKING:
     from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.export.blocks import Block
+    from rulekit.scoring.rule_book import RuleBook
 
 EXIT_PROBLEMS_FOUND = 1  # `check` found a fault, or `monitor` raised an alert
 EXIT_BAD_INPUT = 2
@@ -120,10 +121,36 @@ def show_result(result: "Evaluation") -> None:
         for column, groups in result.fairness.groupby("column", sort=False):
             tables.append(groups_table(str(column), groups))
         checklist = checklist_block(result, with_flags)
-        show_blocks(brief_text(result.book), str(result.book), *tables, checklist)
+        if not show_matrix(result.book):
+            show_blocks(brief_text(result.book), str(result.book))
+            print()
+        show_blocks(*tables, checklist)
     for note in result.notes:
         if note.warns:
             show_warning(note.text)
+
+
+def show_matrix(book: "RuleBook") -> bool:
+    """Print any grid, in colour if the terminal has it, and then the rules that are in no cell."""
+    from rich.console import Console
+    from rich.text import Text
+
+    from rulekit.export.pages.matrix import matrix_section
+    from rulekit.export.palette import INK, tint
+    from rulekit.export.terminal import block_text
+    from rulekit.model.risk import DECISIONS
+    from rulekit.text.listing import rule_text, summary_line
+    from rulekit.text.wording import decision_word
+
+    if not (blocks := matrix_section(book).blocks):
+        return False
+    others = [rule_text(book, rule) for rule in (*book.overrides, book.default)]
+    paragraphs = [summary_line(book), *map(block_text, blocks), *others]
+    text = Text(_replace_control_characters("\n\n".join(paragraphs)))
+    for decision in DECISIONS:
+        text.highlight_words([decision_word(decision)], f"{INK} on {tint(decision, 0.4)}")
+    Console(soft_wrap=True).print(text, end="\n\n")
+    return True
 
 
 def show_page(result: Any) -> None:

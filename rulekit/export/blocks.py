@@ -1,6 +1,6 @@
 """The content of a page is described here as plain data, with no file format in mind.
 
-A `Page` has sections, and a `Section` has blocks: paragraphs, tables, charts and bullet lists.
+A `Page` has sections, and a `Section` has blocks: paragraphs, tables, charts, lists and grids.
 HTML, Excel and the terminal each render the same blocks. Users' templates rely on the names of
 these classes and of their attributes.
 """
@@ -142,7 +142,27 @@ class Bullets:
     lines: Sequence[str]
 
 
-Block = str | Table | Chart | Bullets  # a string is a paragraph
+@dataclass(frozen=True)
+class MatrixCell:
+    rule: str
+    decision: str
+    colour: str
+    lines: Sequence[str]  # its figures, in words
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A grid of decisions. `rows` and `columns` word its bands, and `cells` go row by row."""
+
+    title: str
+    rows_title: str
+    columns_title: str
+    rows: list[str]
+    columns: list[str]
+    cells: Sequence[Sequence[MatrixCell]]
+
+
+Block = str | Table | Chart | Bullets | Matrix  # a string is a paragraph
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ from rulekit.export.diagram import inline_diagram, report_diagrams
 from rulekit.export.diagram.labels import rule_anchor
 from rulekit.export.diagram.outline import phone_outline
 from rulekit.export.pages.checklist import checklist_block
+from rulekit.export.pages.matrix import matrix_section
 from rulekit.export.pages.report import decisions_table
 from rulekit.export.pages.rule_rows import risk_note, rule_rows
 from rulekit.export.text_width import JOINTS
@@ -39,7 +40,7 @@ from rulekit.model.risk import DECISIONS
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text import wording
 from rulekit.text.edits import why_no_tree
-from rulekit.text.listing import hit_policy, risk_title, rows_title, sample_name
+from rulekit.text.listing import hit_policy, risk_title, rows_title, sample_name, summary_line
 
 _MOST_PRINTED_ROWS = 100  # of a folded table
 _NOTEBOOK_TABLES, _NOTEBOOK_ROWS = 2, 30
@@ -69,7 +70,7 @@ def render_report(result: Evaluation, page: blocks.Page, template: Folder) -> by
             "book": book,
             "has_score": kind_of(book).has_score,
             "checklist": checklist_block(result),
-            "has_brief": any(section.id == "brief" for section in page.sections),
+            "has_brief": any(section.id in ("brief", "matrix") for section in page.sections),
             "decisions": decisions_table(result),
             "rows": rule_rows(book),
             "rows_title": rows_title(book),
@@ -94,7 +95,7 @@ def render_page(page: blocks.Page, template: Folder = None) -> bytes:
 
 def page_fragment(page: blocks.Page) -> str:
     """Render a page down to its second table, for a notebook. Charts are slow, and left out."""
-    sections = [section for section in page.sections if not section.leads]
+    sections = [section for section in page.sections if not section.leads or section.id == "matrix"]
     leading: list[blocks.Block] = []
     for block in itertools.chain.from_iterable(section.blocks for section in sections):
         if not isinstance(block, blocks.Chart) and not getattr(block, "folded", False):
@@ -106,7 +107,11 @@ def page_fragment(page: blocks.Page) -> str:
 
 
 def book_fragment(book: RuleBook) -> str:
-    """Render a book's diagram and its rules, for a notebook."""
+    """Render a book's diagram and its rules, or else its grid, for a notebook."""
+    with use_language(book.lang):
+        if grids := matrix_section(book).blocks:
+            page = blocks.Page(book.title or _("Matrix"), summary_line(book))
+            return _render_template("notebook.html.j2", None, page, leading=grids).decode()
     frame = book.to_card() if kind_of(book).has_bins else book.to_frame().drop(columns="when")
     table = frame.to_html(index=False, float_format="{:.3f}".format, na_rep="")
     return inline_diagram(book).html + printable(table)

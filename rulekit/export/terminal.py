@@ -7,7 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from rulekit.export.blocks import Block, Bullets, Table
+from rulekit.export.blocks import Block, Bullets, Field, Matrix, Table
+from rulekit.text.wording import decision_word
 
 _FALLBACK_TERMINAL_SIZE = (160, 24)
 _MIN_WIDTH_PER_COLUMN = 10
@@ -23,7 +24,17 @@ def block_text(block: Block) -> str:
         return "\n".join([block.title, *lines])
     if isinstance(block, Table):
         return _table_text(block)
-    return ""
+    return _matrix_text(block) if isinstance(block, Matrix) else ""
+
+
+def _matrix_text(matrix: Matrix) -> str:
+    corner = f"{matrix.rows_title} \\ {matrix.columns_title}"
+    rows = [
+        [band, *("\n".join([f"{decision_word(c.decision)} {c.rule}", *c.lines, ""]) for c in cells)]
+        for band, cells in zip(matrix.rows, matrix.cells, strict=True)
+    ]
+    fields = [Field(title) for title in (corner, *matrix.columns)]
+    return _table_text(Table(matrix.title, fields, rows)).rstrip()
 
 
 def _table_text(table: Table) -> str:
@@ -41,4 +52,4 @@ def _table_text(table: Table) -> str:
     output = io.StringIO()
     Console(file=output, width=width, markup=False, emoji=False, color_system=None).print(grid)
     grid_lines = [line.rstrip() for line in output.getvalue().splitlines()]
-    return "\n".join(line for line in [table.title, *grid_lines, table.note] if line)
+    return "\n".join(part for part in [table.title, "\n".join(grid_lines), table.note] if part)

@@ -192,6 +192,7 @@ def _choose(
     """Choose for the target and the limits of `current`, whose cut-offs stay if they may."""
     kind, sample = kind_of(book), book.samples[book.main_sample]
     target, limits = current.policy or CutoffTarget(), current.limits
+    pinned = _with_held(book, pinned)
     table = strategy(book, sample, target.payoff, pinned)
     if table.empty:
         raise RulekitError("No counted row reaches the rules, so there is no cut-off to choose.")
@@ -221,6 +222,10 @@ def _choose(
     else:
         decline = current.decline
     return Cutoffs(approve, decline, policy=target, chosen_on=book.main_sample, limits=limits)
+
+
+def _with_held(book: RuleBook, pinned: Sequence[Rule]) -> list[Rule]:
+    return [rule for rule in book.rules if rule.is_held(book.schema) or rule in pinned]
 
 
 def _figure_at(
@@ -267,8 +272,9 @@ def strategy(
 ) -> pd.DataFrame:
     """Tabulate, for each risk, what approving all up to it would give.
 
-    Overrides and the `pinned` rules keep their decisions.
+    Overrides, held rules and the `pinned` rules keep their decisions.
     """
+    pinned = _with_held(book, pinned)
     fixed = (*book.overrides, *pinned)
     so_far = [sample.by_rule[rule.id] for rule in fixed if rule.decision == "approve"]
     records = []

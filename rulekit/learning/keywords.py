@@ -51,6 +51,9 @@ class LearnOptions(TypedDict, total=False):
     scale_score: float
     scale_odds: float
     scale_double: float
+    matrix_rows: str | None
+    matrix_columns: str | None
+    matrix_by: str | None
 
     approval_rate: Share
     min_approval_rate: Bounds

@@ -242,7 +242,7 @@ def _risk_notes(book: RuleBook) -> Iterator[Note]:
             is_contradicted = figures.bad_rate_low > book.cutoffs.approve
         else:
             is_contradicted = figures.bad_rate_high < book.cutoffs.approve
-        if is_contradicted:
+        if is_contradicted and not rule.is_held(book.schema):
             text = messages[rule.decision or "refer"].format(
                 rule=rule.id, rate=percent(figures.bad_rate), cause=_why_risk_differs(book, rule)
             )

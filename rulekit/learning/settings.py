@@ -26,6 +26,8 @@ from rulekit.settings import (
     BACKTEST_SETTINGS,
     JOB_SETTINGS,
     LEARN_SETTINGS,
+    MATRIX_AXES,
+    MATRIX_SETTINGS,
     RANKING_SETTINGS,
     LearnSettings,
     TreeSettings,
@@ -41,15 +43,17 @@ _MOST_POINTS_CONDITIONS = 3
 _SCORECARD_BINS = 60
 _TAKE_PATTERNS = ("monotone", "blanks")
 _NEED_BAD_LABEL = (
-    *("policy", "good", "reasons", "protected", "exposure"),
+    *("policy", "good", "reasons", "protected", "exposure", "matrix_rows"),
     *(each.name for each in fields(CutoffTarget)),
 )
+_OF_MATRIX = {*MATRIX_SETTINGS, *MATRIX_AXES, "preset", "kind"}
 # No column may be named in both settings of a pair.
 _CLASHING_SETTINGS = (
     *itertools.product(
         ("exclude", "protected", "target", "weight", "guide", "loss_column", "today"),
-        ("keep", "ordered", "special", "monotone", "bins", "first_split"),
+        ("keep", "ordered", "special", "monotone", "bins", "first_split", *MATRIX_AXES),
     ),
+    *itertools.combinations(MATRIX_AXES, 2),
     *itertools.product(("target",), ("weight", "guide", "protected", "exposure", "loss_column")),
     ("target", "group"),
     ("exposure", "loss_column"),
@@ -80,6 +84,7 @@ class Settings(LearnSettings, CutoffTarget):
         settings = validated(cls, _preset_for(given) | given)
         _refuse_contradictions(settings)
         _refuse_missing_outcomes(settings)
+        _refuse_unusable_in_matrix(settings, given)
         _refuse_unusable(settings, given)
         others = {"*": "auto" if settings.preset == "credit" else "none"}
         monotone = others | dict(settings.monotone)
@@ -115,6 +120,8 @@ class Settings(LearnSettings, CutoffTarget):
             unused.add("guide")
         if not self.uses("scale_score"):
             unused.update(("scale_score", "scale_odds", "scale_double"))
+        if self.matrix_axes:
+            unused.update(LEARN_SETTINGS.keys() - _OF_MATRIX)
         unused.update(name for name, user in PRUNING_THAT_USES.items() if user != self.pruning)
         names = [setting.name for setting in fields(self) if setting.name not in unused]
         record = {name: as_plain_data(getattr(self, name)) for name in names}
@@ -165,7 +172,16 @@ class Settings(LearnSettings, CutoffTarget):
         return _choice_for(name, self.monotone) == "auto"
 
     def refers_blanks(self, name: str) -> bool:
-        return _choice_for(name, self.blanks) == "refer"
+        """Tell whether a policy rule is to refer the blanks. A matrix has cells for that."""
+        return _choice_for(name, self.blanks) == "refer" and name not in self.matrix_axes
+
+    def learns_blanks(self, name: str) -> bool:
+        return _choice_for(name, self.blanks) == "learn"
+
+    @property
+    def matrix_axes(self) -> list[str]:
+        """The columns of a matrix's rows, its columns and any segments. Other books have none."""
+        return [name for axis in MATRIX_AXES if (name := getattr(self, axis))]
 
     def for_reading(self) -> dict[str, Any]:
         """Give the keywords with which `read_table` reads the columns as these settings mean."""
@@ -192,7 +208,7 @@ class Settings(LearnSettings, CutoffTarget):
     def always_kept(self) -> set[str | None]:
         """The columns that are used even if they look like identifiers, or rank low."""
         described = (*self.ordered, *filter(self.direction_of, self.monotone), *self.bins)
-        return {*self.keep, *described, *self.derive, self.first_split}
+        return {*self.keep, *described, *self.derive, self.first_split, *self.matrix_axes}
 
     @property
     def group_column(self) -> str | None:
@@ -262,6 +278,8 @@ def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _preset_for(given: Mapping[str, Any]) -> dict[str, Any]:
+    if given.get("matrix_rows"):
+        return _CREDIT_PRESET | {"guide": "none"}
     if given.get("kind") == "points":
         return _CREDIT_PRESET | {"max_conditions": _MOST_POINTS_CONDITIONS}
     if given.get("kind") == "scorecard":
@@ -315,6 +333,20 @@ def _refuse_missing_outcomes(settings: Settings) -> None:
     for name in ("top", "min_lift", "class_weight"):
         if settings.target is None and getattr(settings, name):
             raise RulekitError(f"`{name}=` needs outcomes: set `target=`.")
+
+
+def _refuse_unusable_in_matrix(settings: Settings, given: Mapping[str, Any]) -> None:
+    if not settings.matrix_axes:
+        return
+    if not (settings.matrix_rows and settings.matrix_columns):
+        raise RulekitError("A matrix needs both `matrix_rows=` and `matrix_columns=`.")
+    if (settings.kind, settings.preset) != ("tree", "credit"):
+        raise RulekitError("A matrix takes no other `kind=` or `preset=`.")
+    for name, value in given.items():
+        if name not in _OF_MATRIX and not _is_one_of(value, None, "none"):
+            raise RulekitError(f"`{name}=` has no effect on a matrix, whose bands `bins=` sets.")
+    if others := [name for name in settings.bins if name not in settings.matrix_axes]:
+        raise RulekitError(f'`bins=` names "{others[0]}", which is no axis of the matrix.')
 
 
 def _refuse_unusable(settings: Settings, given: Mapping[str, Any]) -> None:

@@ -5,7 +5,7 @@
 2. `coding` codes the columns as integers, `trends` gives them their directions, and `guides`
    scores the rows if there is a guide.
 3. `rulekit.tree` learns a tree, and `rulekit.rules` makes rules of it. `lists` and `score_books`
-   make the other kinds of book.
+   make the other kinds of book, and `matrix` makes a grid.
 4. The book gets its provenance, and `cutoffs` sets its decisions if there is a target for them.
 5. `shaping` takes again any steps by which an analyst shaped the tree.
 6. `loan_terms` gives the rules their limits, rates and the like, and `reason_codes` gives the
@@ -30,6 +30,7 @@ from rulekit.learning.guides import Guide, guided_settings, labels_to_follow, re
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.lists import list_book
 from rulekit.learning.loan_terms import with_schedule
+from rulekit.learning.matrix import matrix_book
 from rulekit.learning.pooling import loans_by_level, without_rare_text
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.reason_codes import with_reasons
@@ -147,6 +148,8 @@ def grow_book(
     prepared = replace(prepared, schema=replace(prepared.schema, columns=coded.columns))
     if settings.pruning == "holdout" and (customers := prepared.customers) is not None:
         coded = replace(coded, data=replace(coded.data, groups=customers[prepared.coded_rows]))
+    if settings.matrix_axes:
+        return _counted(matrix_book(prepared), prepared)
     every_row = coded
     if chances is not None:
         soft_labels = labels_to_follow(chances, prepared)[prepared.coded_rows]

@@ -12,7 +12,7 @@ import numpy as np
 
 from rulekit._utils.arithmetic import Formula
 from rulekit._utils.values import Floats, Indices
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, keyword, warn
 from rulekit.induction.features import SAMPLE_ROWS, sample_rows
 from rulekit.learning.coding import MONOTONE_SIGNS
 from rulekit.learning.preparing import Prepared
@@ -29,7 +29,7 @@ _DIRECTIONS: dict[int, Direction | None] = {1: "up", -1: "down", 0: None}
 _TRIALS, _STEPS = 500, 17  # in which a formula is tried over its parts' ranges
 
 
-def find_trend(counts: Floats, loan_weights: Floats) -> Trend | None:
+def find_trend(counts: Floats, loan_weights: Floats, *, only_clear: bool = True) -> Trend | None:
     """Judge counts of shape (2, bins): the goods and the bads, from the lowest bin up.
 
     `loan_weights` has the weight of one good loan and of one bad loan. The tests count loans, and
@@ -44,12 +44,12 @@ def find_trend(counts: Floats, loan_weights: Floats) -> Trend | None:
     bad_rate = loans[1].sum() / sizes.sum()
     variance = bad_rate * (1 - bad_rate)
     z = float(loans[1] @ (ranks - 0.5) / math.sqrt(variance * sizes @ (ranks - 0.5) ** 2))
-    if abs(z) < _CLEAR_Z:
+    if only_clear and abs(z) < _CLEAR_Z:
         return None
 
     _bands, starts = np.unique((ranks * _N_BANDS).astype(int), return_index=True)
     banded = np.add.reduceat(loans, starts, axis=1)[:, :: 1 if z > 0 else -1]
-    if _turns_back(banded[1] / banded.sum(axis=0), banded.sum(axis=0), variance):
+    if only_clear and _turns_back(banded[1] / banded.sum(axis=0), banded.sum(axis=0), variance):
         return None
     goods, bads = np.add.reduceat(counts, starts, axis=1)
     rates = np.round(bads / (goods + bads), 4)
@@ -76,9 +76,22 @@ def trends_of(
         if feature.kind == "levels" or not (named or settings.follows_trend(column.name)):
             continue
         trend = find_trend(counts[:, feature.first_bin :], loan_weights)
+        if not (trend or named) and column.name in settings.matrix_axes[:2]:
+            trend = _unclear_trend(column.name, counts[:, feature.first_bin :], loan_weights)
         if trend and trend.direction != named:
             trends[column.name] = trend
     return trends
+
+
+def _unclear_trend(name: str, counts: Floats, loan_weights: Floats) -> Trend | None:
+    """The rows and the columns of a matrix need a direction, so that it has a staircase."""
+    if trend := find_trend(counts, loan_weights, only_clear=False):
+        warn(
+            f'"{name}" has no clear trend in one direction. The matrix takes risk to go '
+            f"{trend.direction} as it rises (z = {trend.z}). To let risk go both ways, set "
+            f"{keyword('monotone', {name: 'none'})}."
+        )
+    return trend
 
 
 def mean_weights(outcomes: Indices, weights: Floats | None, are_counts: bool) -> Floats:

@@ -58,6 +58,10 @@ class Interval:
         return self.low == -math.inf and self.high == math.inf
 
     @property
+    def is_only_blanks(self) -> bool:
+        return bool(self.blank) and not (self.has_numbers or self.codes)
+
+    @property
     def limits(self) -> dict[str, float]:
         """The finite ends by their comparisons, the lower first, as in {">": 2, "<=": 7}."""
         above, below = ">=" if self.low_closed else ">", "<=" if self.high_closed else "<"
@@ -112,6 +116,10 @@ class Levels:
     levels: frozenset[str] = frozenset()
     complement: bool = False
     blank: bool | None = None
+
+    @property
+    def is_only_blanks(self) -> bool:
+        return bool(self.blank) and not (self.levels or self.complement)
 
     def has(self, known_level: str) -> bool:
         return (known_level in self.levels) != self.complement

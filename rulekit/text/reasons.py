@@ -106,7 +106,7 @@ def _generate_reason(rule: Rule, schema: Schema, portfolio_risk: float | None) -
         return joined(reasons)
     conditions = "; ".join(reasons)
     # The risk is named only where the decision agrees with it.
-    if rule.risk is not None and portfolio_risk is not None:
+    if rule.risk is not None and portfolio_risk is not None and not rule.is_held(schema):
         if rule.decision == "approve" and rule.risk < portfolio_risk:
             return _("Lower risk: {conditions}", conditions=conditions)
         if rule.decision != "approve" and rule.risk > portfolio_risk:

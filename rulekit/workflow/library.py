@@ -1,4 +1,4 @@
-"""This module has `learn`, and serves the other functions that take a table and some settings.
+"""This module has `learn` and `matrix`, and serves the other functions that take settings.
 
 Learning and analysis read no file, so any policy, reason codes or `source` is read here first.
 Each function's signature and docstring are also given the settings that it takes.
@@ -31,6 +31,8 @@ from rulekit.settings import (
     BACKTEST_SETTINGS,
     HELP_GROUPS,
     LEARN_SETTINGS,
+    MATRIX_AXES,
+    MATRIX_SETTINGS,
     MINING_SETTINGS,
     RANKING_SETTINGS,
     SETTINGS,
@@ -127,6 +129,42 @@ def learn(
         if note.warns:
             warn(note.text)
     return book
+
+
+@showing_settings(MATRIX_SETTINGS)
+def matrix(
+    table: Any,
+    *,
+    target: str,
+    bad: object,
+    rows: str,
+    columns: str,
+    by: str | None = None,
+    source: str | Path | None = None,
+    **options: Any,
+) -> RuleBook:
+    """Make a decision matrix: an ordinary book, with a rule for each cell of a grid.
+
+        book = rulekit.matrix(loans, target="Status", bad="bad", rows="score", columns="pti")
+
+    Bands are found, unless `bins` gives them. Blanks have their own row and column, which refer
+    unless `blanks="learn"` is set. `table`, `target`, `bad` and `source` are as for `learn`.
+
+    Parameters
+    ----------
+    rows, columns
+        The two columns whose bands make the grid. Either may be in `derive`.
+    by
+        A column of segments, each of which has its own grid.
+    """
+    axes: dict[str, Any] = dict(zip(MATRIX_AXES, (rows, columns, by), strict=True))
+    try:
+        if not (rows and columns) or options.keys() & axes:
+            raise RulekitError("Name the matrix's two columns with `rows=` and `columns=`.")
+        return learn(table, target=target, bad=bad, source=source, **axes, **options)
+    except RulekitError as error:  # it must name the keywords that were given here
+        error.args = (str(error).replace("`matrix_", "`"), *error.args[1:])
+        raise
 
 
 def _styles_of_file(path: str | Path, settings: Settings) -> Styles:

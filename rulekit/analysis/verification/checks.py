@@ -12,6 +12,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
+from rulekit.book.grid import matrix_axes
 from rulekit.book.kinds import kind_of
 from rulekit.learning.monotonic import breaches
 from rulekit.model.predicates import can_all_pass, true_tests
@@ -119,7 +120,7 @@ class _BookChecker:
                     rule=rule.id,
                 )
                 yield Finding("unreachable", (rule.id,), message, None)
-            elif self._reachable_region(rule) is None:
+            elif self._reachable_region(rule) is None and not self._is_blank_cell(rule):
                 blockers = [
                     earlier.id
                     for earlier in self._rules_before(rule)
@@ -179,6 +180,11 @@ class _BookChecker:
                     "{rule} counts against applicants and gives no specific reason.", rule=rule.id
                 )
                 yield Finding("no_reason", (rule.id,), message, example)
+
+    def _is_blank_cell(self, rule: Rule) -> bool:
+        """A matrix keeps its cells for blanks, even if a policy rule takes the blanks first."""
+        is_cell = bool(matrix_axes(self._book)) and rule in self._book.rules
+        return is_cell and any(each.is_only_blanks for each in rule.conditions)
 
     def _rules_before(self, rule: Rule) -> Sequence[Rule]:
         ordered_rules = kind_of(self._book).ordered_rules(self._book)

@@ -84,7 +84,9 @@ def _edit_width(layout: Layout, key: str) -> int:
 def _write_edit_instructions(sheet: Sheet, layout: Layout) -> None:
     advice = _("Edit the rules in the yellow cells. Select a heading for help.")
     of_cuts = _("A blue value is shared by several rules: change it once, on the Fields sheet.")
-    sheet.write_line(f"{advice} {of_cuts}" if layout.cuts else advice, bold=True)
+    of_matrix = _("Change the decision of a cell on the Matrix sheet.")
+    sentences = [advice, layout.cuts and of_cuts, layout.decision_names and of_matrix]
+    sheet.write_line(" ".join(each for each in sentences if isinstance(each, str)), bold=True)
     edited = _(
         "Edited. Figures on the other sheets are out of date until rulekit check counts them again."
     )
@@ -106,9 +108,15 @@ def _write_lines(sheet: Sheet, layout: Layout, keys: list[str]) -> None:
         cells |= {key: layout.words[key][cells[key]] for key in _WORD_COLUMNS if cells[key]}
         terms = map(line.terms.get, layout.terms.values())
         sheet.write_inputs([*cells.values(), *terms, line.comment])
-        if cut_name := cut_by_line.get((line.id, line.field, line.value)):
-            cell = sheet.write_formula(keys.index("value") + 1, cut_name)
-            sheet.restyle(cell, fill=fill(_SHARED_COLOUR))
+        links = {
+            "value": cut_by_line.get((line.id, line.field, line.value)),
+            "answer": line.answer and layout.decision_names.get(line.id),
+        }
+        for key, name in links.items():
+            if name:
+                cell = sheet.write_formula(keys.index(key) + 1, name)
+                cell.number_format = "General"  # a cell for text would show the formula itself
+                sheet.restyle(cell, fill=fill(_SHARED_COLOUR))
         if layout.is_live:
             sheet.write_formula(len(sheet.widths), status, style=font(bold=True))
         sheet.end_row(len(sheet.widths))
@@ -176,8 +184,8 @@ def _format_edit_columns(sheet: Sheet, layout: Layout, letters: dict[str, str], 
 
 
 def colour_decisions(sheet: Sheet, cells: str, words: Words) -> None:
-    """Colour each cell of a range by the decision that it shows at the time."""
-    first_cell = cells.partition(":")[0]
+    """Colour each cell of some ranges by the decision that it shows at the time."""
+    first_cell = cells.split()[0].partition(":")[0]
     for decision in sorted(words["answer"].keys() & {"approve", "refer", "decline"}):
         shows_decision = f"{first_cell}={quote(words['answer'][decision])}"
         rule = FormulaRule(

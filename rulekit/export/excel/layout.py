@@ -1,8 +1,9 @@
 """A book as its workbook lays it out, and the room that the workbook leaves for edits."""
 
+from rulekit.book.grid import grid_of
 from rulekit.book.kinds import kind_of
 from rulekit.io.workbook.grammar import fields_of, vocabulary
-from rulekit.io.workbook.lines import lines_of, shared_cuts
+from rulekit.io.workbook.lines import decision_names, lines_of, shared_cuts
 from rulekit.scoring.rule_book import RuleBook
 
 MOST_LIVE_RULES, MOST_LIVE_FIELDS = 300, 1_000
@@ -25,6 +26,7 @@ class Layout:
         self.words = vocabulary(book)
         self.lines = lines_of(book)
         self.cuts = shared_cuts(book)
+        self.decision_names = decision_names(book) if grid_of(book) else {}
         self.fields = fields_of(book)
         self.typed_fields = [column for column in self.fields if not column.formula]
         self.derived = {column.name: column.formula for column in self.fields if column.formula}

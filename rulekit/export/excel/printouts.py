@@ -35,6 +35,7 @@ _LEAST_EVIDENCE_COLUMNS = 14
 _LINK_COLOUR = "#1f5fa8"
 _SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
 _MOST_BARS = 60
+STRUCK_OUT = Font(color="9AA5B1", strike=True)
 
 
 def mark_when_edited(sheet: Sheet, layout: Layout, parts: Sequence[range] = ()) -> None:
@@ -45,7 +46,7 @@ def mark_when_edited(sheet: Sheet, layout: Layout, parts: Sequence[range] = ()) 
     sheet.row = sheet.banner_row
     warning = quote(_("OUT OF DATE: this sheet shows the book before it was edited."))
     sheet.write_banner(f'IF(book_edited=1,{warning},"")')
-    faded = FormulaRule(["book_edited=1"], font=Font(color="9AA5B1", strike=True))
+    faded = FormulaRule(["book_edited=1"], font=STRUCK_OUT)
     cells = " ".join(f"A{rows[0]}:Z{rows[-1]}" for rows in parts)
     sheet.worksheet.conditional_formatting.add(cells, faded)
 

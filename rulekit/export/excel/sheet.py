@@ -13,7 +13,7 @@ from typing import Any
 from openpyxl import Workbook
 from openpyxl.cell import Cell
 from openpyxl.drawing.image import Image
-from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
+from openpyxl.styles import Alignment, Border, Font, PatternFill, Protection, Side
 from openpyxl.utils import get_column_letter
 from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.worksheet.cell_range import CellRange
@@ -221,8 +221,10 @@ class Sheet:
         self.grow_row(_text_height(str(value), self._span_width(column, span), style))
         return cell
 
-    def restyle(self, cell: Any, **styles: Font | PatternFill | Alignment | Border) -> None:
-        """Set a cell's styles, which must come from this module's cached functions.
+    def restyle(
+        self, cell: Any, **styles: Font | PatternFill | Alignment | Border | Protection
+    ) -> None:
+        """Set a cell's styles, which must be constants or come from cached functions.
 
         openpyxl takes long to look a style up, so each change is worked out once and then copied.
         """
@@ -326,7 +328,7 @@ class Sheet:
         validation = DataValidation("list", source, allow_blank=True, showErrorMessage=True)
         validation.errorStyle = "stop" if strict else "warning"
         validation.error = advice or _("That is not in the list.")
-        validation.add(cells)
+        validation.sqref = cells
         self.worksheet.add_data_validation(validation)
 
     def add_help(self, cells: str, text: str) -> None:

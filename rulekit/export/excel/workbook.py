@@ -6,6 +6,7 @@ from rulekit.export.blocks import Block, Bullets, Page, Section, Table
 from rulekit.export.excel import calculators, editing, printouts
 from rulekit.export.excel.engine.build import add_engine_sheets
 from rulekit.export.excel.layout import Layout
+from rulekit.export.excel.matrix import add_matrix_sheet
 from rulekit.export.excel.pages import add_section_sheet, add_summary_sheet
 from rulekit.export.excel.sheet import Document, put_text
 from rulekit.export.pages.checklist import checklist_block
@@ -30,6 +31,8 @@ def _build_workbook(result: Evaluation, page: Page) -> Document:
     sections = {section.id: section for section in page.sections if section.on_paper}
     summary = add_summary_sheet(workbook, page, _summary_blocks(result, sections, layout))
     printouts.mark_when_edited(summary, layout)
+    if matrix := sections.pop("matrix", None):
+        add_matrix_sheet(workbook, layout, matrix)
     if brief := sections.pop("brief", None):
         widths = _BRIEF_WIDTHS_WITH_TERMS if result.book.term_types else _BRIEF_WIDTHS
         sheet = add_section_sheet(workbook, brief, widths)
@@ -69,6 +72,8 @@ def _summary_blocks(
     )
     if not layout.is_live:
         guide = _("Change the rules on the Edit sheet. A book this large has no calculators.")
+    if layout.decision_names:
+        guide += " " + _("Change the decision of a cell on the Matrix sheet.")
     leading = (checklist_block(result), decisions_table(result), guide)
     blocks: list[Block] = [block for block in leading if block]
     for name, block_type in _ON_SUMMARY.items():

@@ -8,6 +8,7 @@ from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.book.figures import FEWEST_TO_PROVE
+from rulekit.book.grid import matrix_axes
 from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Bullets, Field, Section, Table
 from rulekit.model.schema import Column
@@ -90,7 +91,9 @@ def _fields_table(book: RuleBook) -> Table:
         [
             f"{column.label} ({column.name})" if column.label else column.name,
             _describe_values(column),
-            _("as each rule says") if column.knows_blanks else _("the default rule, if needed"),
+            _("as each rule says")
+            if column.knows_blanks or column.name in matrix_axes(book)[:2]
+            else _("the default rule, if needed"),
             n_uses[column.name],
         ]
         for column in columns
@@ -142,7 +145,7 @@ def _method_sentences(book: RuleBook) -> Iterator[str]:
         yield _(
             "The rules were taught to follow the scores of {name}.", name=guide.name or _("a model")
         )
-    yield from kind_of(book).how_it_is_learned()
+    yield from kind_of(book).how_it_is_learned(book)
     yield _("Every figure was then counted by applying the finished rules to the rows.")
 
 

@@ -17,6 +17,7 @@ from rulekit.book.figures import (
     figures_of,
     later_sample,
 )
+from rulekit.book.grid import matrix_axes
 from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Field, Figure, Headline, Page, Section, Table, sections_of
 from rulekit.export.pages.background import closing_sections, direction_blocks
@@ -25,6 +26,7 @@ from rulekit.export.pages.common import field_of, money_headlines, rejects_secti
 from rulekit.export.pages.cutoffs import cutoffs_note, cutoffs_section
 from rulekit.export.pages.evidence import evidence_blocks
 from rulekit.export.pages.fairness import fairness_blocks
+from rulekit.export.pages.matrix import matrix_section
 from rulekit.export.pages.money import judged_money, money_blocks, money_finding
 from rulekit.export.pages.ranking import ranking_blocks, splits_blocks
 from rulekit.export.pages.regression import regression_blocks
@@ -55,9 +57,10 @@ def report_page(result: Evaluation) -> Page:
 
 def _sections(result: Evaluation) -> list[Section]:
     book = result.book
-    splits = splits_blocks(WorkedTree.of(book)) if book.tree else []
+    matrix = matrix_section(book)
+    splits = splits_blocks(WorkedTree.of(book)) if book.tree and not matrix_axes(book) else []
     return sections_of(
-        brief_section(book),
+        matrix if matrix.blocks else brief_section(book),
         Section("scorecard", _("Scorecard"), _scorecard_blocks(book), leads=True),
         Section("evidence", _("Evidence"), list(evidence_blocks(result))),
         Section("directions", _("Directions"), list(direction_blocks(book))),

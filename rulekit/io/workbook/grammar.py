@@ -90,6 +90,7 @@ def vocabulary(book: RuleBook) -> Words:
             "fields": _("Fields"),
             "signoff": _("Sign-off"),
             "rules": _("Rules"),
+            "matrix": _("Matrix"),
         },
         "edit": edit,
         "term": {"unnamed": _("(new term)")},

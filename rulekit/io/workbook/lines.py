@@ -15,8 +15,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rulekit._utils.values import spell
+from rulekit.book.grid import grid_of
 from rulekit.book.kinds import kind_of, scale_of
-from rulekit.io.workbook.grammar import BLANKS, join_items
+from rulekit.io.workbook.grammar import BLANKS, join_items, trim
 from rulekit.model.conditions import Condition, Interval, Levels, thresholds_of
 from rulekit.model.loan_terms import NO_TERMS, TermValue
 from rulekit.model.nodes import Tree, descendants
@@ -136,13 +137,23 @@ def _interval_tests(interval: Interval) -> list[tuple[str, float | None]]:
     return tests or [("any", None)]
 
 
+def decision_names(book: RuleBook) -> dict[str, str]:
+    """Give, by each rule's id, the name by which its heading refers to the Matrix sheet."""
+    return {rule.id: f"decision_{number}" for number, rule in enumerate(book.rules, start=1)}
+
+
+def cell_label(rule_id: str) -> str:
+    """Give the text that stands to the right of a rule's decision on the Matrix sheet."""
+    return f"({trim(rule_id)})"
+
+
 def shared_cuts(book: RuleBook) -> list[SharedCut]:
     """List the cuts that two rules or more have, by column and value.
 
-    In a tree, two nodes that happen to cut at the same value have a cut each. An override shares
-    none, since a policy must not move with a learned rule.
+    In a tree, two nodes that happen to cut at the same value have a cut each, but a matrix's cut
+    runs right across it. An override shares none, since a policy must not move with a learned rule.
     """
-    nodes = _nodes_of_cuts(book.tree)
+    nodes = {} if grid_of(book) else _nodes_of_cuts(book.tree)
     ids_by_cut: dict[tuple[str, float, int], list[str]] = {}
     for rule in book.rules:
         for condition in rule.conditions:

@@ -2,14 +2,17 @@
 
 import itertools
 import re
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from rulekit._utils.values import fold, printable
+from rulekit.book.grid import grid_of
 from rulekit.errors import RulekitError
-from rulekit.io.workbook.cells import Row, SheetTable, WorkbookFile
+from rulekit.io.workbook.cells import Cell, Row, SheetTable, WorkbookFile
 from rulekit.io.workbook.fields import read_fields, read_reason_codes, updated_schema
 from rulekit.io.workbook.grammar import Words, trim
+from rulekit.io.workbook.lines import cell_label, decision_names
 from rulekit.io.workbook.record import SHEET, Record, count_digested_columns, from_cells, row_digest
 from rulekit.io.workbook.rules import RuleReader
 from rulekit.learning.revision import revise
@@ -18,6 +21,7 @@ from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import accepted_words, describe
 
 _CUT_REFERENCE = re.compile(r"=\+?\s*cut_([0-9]+)\s*", re.IGNORECASE)
+_DECISION_REFERENCE = re.compile(r"=\+?\s*(decision_[0-9]+)\s*", re.IGNORECASE)
 _MOST_MISTAKES_SHOWN = 100
 
 
@@ -52,6 +56,8 @@ def _read_edits(file: WorkbookFile, record: Record) -> RuleBook:
     schema = updated_schema(original, columns)
     rule_reader = RuleReader(edit_table, record, schema, columns)
     _follow_cuts(edit_table.rows, file, words)
+    if grid_of(original):
+        _follow_matrix(edit_table.rows, file, record)
     rule_reader.read(edit_table.filled_rows())
     code_rows = SheetTable(file, words, "codes").filled_rows() if original.has_decisions else []
     codes = read_reason_codes(code_rows, record, schema, rule_reader.rule_ids)
@@ -87,6 +93,40 @@ def _follow_cuts(rows: list[Row], file: WorkbookFile, words: Words) -> None:
         elif cut.number is None:
             cut = replace(cut, value=None, fault=cut.fault or "a shared cut must be a number.")
         row[key] = cut
+
+
+def _follow_matrix(rows: list[Row], file: WorkbookFile, record: Record) -> None:
+    """Put the grid's cell in the place of each formula that refers to it, as for a shared cut.
+
+    A rule whose decision was typed over on the Edit sheet no longer follows the grid, so a change
+    to its cell there is refused, and not lost.
+    """
+    sheets = record.words["sheet"]
+    cells_by_label: dict[str, list[Cell]] = defaultdict(list)
+    for sheet_row in file.read_rows(sheets["matrix"]):
+        for cell, label in itertools.pairwise(sheet_row):
+            cells_by_label[label.text].append(cell)
+    ids = {name: rule_id for rule_id, name in decision_names(record.book).items()}
+    for row in rows:
+        if reference := _DECISION_REFERENCE.fullmatch(row["answer"].formula):
+            name = reference[1].lower()
+            found = cells_by_label[cell_label(ids.get(name, ""))]
+            if len(found) != 1 or name not in file.workbook.defined_names:
+                fault = f'the sheet "{sheets["matrix"]}" has lost this cell. Type a decision here.'
+                found = [replace(row["answer"], value=None, fault=fault)]
+            row["answer"] = found[0]
+    answers = {fold(row["id"].text): row["answer"] for row in rows if row["answer"].text}
+    for rule in record.book.rules:
+        written, answer = (
+            record.words["answer"][rule.decision or ""],
+            answers.get(fold(trim(rule.id))),
+        )
+        for cell in cells_by_label[cell_label(rule.id)]:
+            if answer and fold(cell.text) not in (fold(written), fold(answer.text)):
+                cell.refuse(
+                    f'{rule.id} was changed to "{cell.text}" here, but {answer.address} says '
+                    f'"{answer.text}". Make the two agree.'
+                )
 
 
 def _read_signoff(file: WorkbookFile, record: Record) -> dict[str, str]:

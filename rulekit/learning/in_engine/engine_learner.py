@@ -121,6 +121,7 @@ def _what_needs_rows(settings: Settings) -> str | None:
         '`missing="fractional"`': settings.missing == "fractional",
         f'`pruning="{settings.pruning}"`': settings.pruning in ("error", "holdout"),
         '`blanks="refer"`': "refer" in settings.blanks.values(),
+        "a matrix": bool(settings.matrix_axes),
         "`top=`": settings.top is not None,
         "`shaping=`": bool(settings.shaping),
     }

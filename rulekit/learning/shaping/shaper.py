@@ -273,6 +273,8 @@ class Shaper:
         risk = bounded_risk(*leaf.lineage)
         cutoffs = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
         decision = cutoffs.for_rule(risk, leaf.lineage[-1])
+        if replace(rule, conditions=leaf.path.side, decision=decision).is_held(book.schema):
+            decision = rule.decision or "refer"
         if keeps_decision and rule.decision:
             decision = rule.decision
         keeps_reason = rule.effects is None and decision == rule.decision

@@ -223,7 +223,10 @@ def book_columns(layout: Layout) -> Columns:
     # The default rule's terms are in the last row of `was`.
     has_new_default_terms = _has_new_terms(layout, "ROWS(was_n)", "[default_line]")
     has_new_codes = f"--OR(SUM(code_is_new)>0,SUM(code_is_filled)<>{len(book.reason_codes)})"
+    is_followed = is_on_edit_sheet("on_matrix_decisions", "on_matrix_labels")
     return {
+        # The cells of the Matrix sheet whose decisions the Edit sheet has too.
+        "n_cells_followed": Array(f"SUM(--{is_followed})") if layout.decision_names else "0",
         # The first line that has a problem.
         "first": Array('IFERROR(MATCH(1,--(line_problem<>""),0),0)'),
         "term_problem": _first_text("term_problem"),
@@ -242,6 +245,12 @@ def book_columns(layout: Layout) -> Columns:
             '--OR([rows_moved]+[has_new_terms]+[has_new_codes]+SUM(line_is_edited)>0,[problem]<>"")'
         ),
     }
+
+
+def is_on_edit_sheet(decision: str, label: str) -> str:
+    """Tell whether the rule of a `cell_label` on the Matrix sheet has this decision."""
+    headings = 'line_is_heading&"("&line_id&")"&line_answer_text'
+    return f"ISNUMBER(MATCH(1&{label}&{decision},{headings},0))"
 
 
 def _book_problem(layout: Layout) -> str:
