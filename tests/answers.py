@@ -25,7 +25,16 @@ WRITTEN = range(FIRST_WRITTEN, FIRST_WRITTEN + 3)
 RANDOM = (*range(18), *SCREENED, *WRITTEN, CARD)
 LEARNED = (
     *("learned list", "learned points", "learned scorecard"),
-    *("no bad label", "codes", "long points", "one rule", "knock-outs", "words", "blanks"),
+    *(
+        "no bad label",
+        "codes",
+        "long points",
+        "one rule",
+        "knock-outs",
+        "words",
+        "blanks",
+        "matrix",
+    ),
 )
 BOOKS = (*RANDOM, *LEARNED)
 
@@ -63,6 +72,9 @@ def book_for(name):
     if name == "blanks":
         book = learn(loans, blanks={"*": "refer", "age": "refer"}, derive={"pace": "income / age"})
         return with_random_codes(book, 4)
+    if name == "matrix":
+        axes = {"matrix_rows": "arrears", "matrix_columns": "town", "matrix_by": "phone"}
+        return with_random_codes(learn(loans, special={"arrears": [-7, -9]}, **axes), 5)
     if name == "one rule":
         return learn(loans, max_rules=1)
     return with_random_codes(learn(loans, kind=name.split()[1], special={"arrears": [-7, -9]}), 1)
