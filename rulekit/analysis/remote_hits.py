@@ -4,7 +4,7 @@ Loans that have the same outcome and group, and for which the same rules are tru
 back as one row of sums. `Hits` then works on those rows as it does on loans.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -33,10 +33,9 @@ from rulekit.learning.column_settings import typical_range, with_accepted_range,
 from rulekit.learning.in_engine.row_queries import WrittenInEngine
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import policy_book, refuse_limits_off_scale
-from rulekit.model.conditions import Condition
 from rulekit.model.counts import add_up
 from rulekit.model.limits import APPROVE, REFER
-from rulekit.model.predicates import Tests, not_false_tests, true_tests
+from rulekit.model.predicates import Tests, not_false_tests, true_tests, unknown_tests
 from rulekit.model.profiles import empty_profile
 from rulekit.model.risk import DECISIONS, short
 from rulekit.model.schema import LARGEST_PART, Column, Limits, Schema
@@ -50,7 +49,7 @@ from rulekit.text.reasons import default_reason
 # A rule's answer is a digit in base 3, and a 4-byte integer holds this many of them.
 _TRUE, _UNKNOWN, _BASE = 1, 2, 3
 _RULES_PER_KEY = 19
-_PARTS_PER_QUERY = 250  # each takes a column, of which PostgreSQL allows 1,664
+_PARTS_PER_QUERY = 250  # each takes two columns, of which PostgreSQL allows 1,664
 
 
 class RemoteHits(Hits):
@@ -215,31 +214,36 @@ class RemoteHits(Hits):
         """Give a row's cell, as `Sweep` describes it."""
         literal, (stop, decision, without_stop) = stages.dialect.literal, answers
 
-        def rank(tests_of: Callable[..., Tests], schema: Schema, unit: int) -> exp.Expr:
-            def passes(conditions: Iterable[Condition]) -> exp.Expr:
-                return passes_all(stages, tests_of(conditions, schema), cells)
+        own_schema, never = policy_schema(self.schema, sweep.rule), len(sweep.thresholds)
 
-            never = len(sweep.thresholds) * unit
-            ranks = [
-                (passes([sweep.interval_at(threshold)]), literal(index * unit))
-                for index, threshold in enumerate(sweep.from_strictest)
-            ]
+        def passes(tests: Tests) -> exp.Expr:
+            return passes_all(stages, tests, cells)
+
+        ladder = [
+            (passes(true_tests([sweep.interval_at(threshold)], own_schema)), literal(index))
+            for index, threshold in enumerate(sweep.from_strictest)
+        ]
+        true_from = stages.add("answers", "rank", case(ladder, literal(never)))
+        is_unknown = passes(unknown_tests([sweep.interval], self.schema))
+        open_from = case([(is_unknown, literal(0))], true_from.copy())
+
+        def rank(tests_of: Callable[..., Tests], schema: Schema, of_interval: exp.Expr) -> exp.Expr:
+            """Give the whole rule's rank, from that of the interval which moves."""
             fixed, moving = [], []
             for side in sweep.rule.sides:
-                rest = passes([each for each in side if each != sweep.interval])
+                rest = passes(tests_of([each for each in side if each != sweep.interval], schema))
                 if sweep.interval in side:
-                    moving.append(exp.Paren(this=rest))
+                    moving.append((rest, of_interval.copy()))
                 else:
                     fixed.append((rest, literal(0)))
-            moved = joined(exp.Or, moving), case(ranks, literal(never))
-            return case([*fixed, moved], literal(never))
+            return case([*fixed, *moving], literal(never))
 
         position, (true_unit, open_unit) = literal(sweep.position), sweep.units
         earlier = binary(exp.LT, stop, position), binary(exp.Add, decision, literal(STOPPED))
         own = binary(exp.EQ, stop, position), without_stop.copy()
         digits = [
-            rank(true_tests, policy_schema(self.schema, sweep.rule), true_unit),
-            rank(not_false_tests, self.schema, open_unit),
+            binary(exp.Mul, rank(true_tests, own_schema, true_from), literal(true_unit)),
+            binary(exp.Mul, rank(not_false_tests, self.schema, open_from), literal(open_unit)),
             case([earlier, own], decision.copy()),
         ]
         return joined(exp.Add, digits)
