@@ -337,6 +337,7 @@ def _fixed_lines(block: Block) -> float:
         rows = () if block.printed_rows else range(len(block.rows))
         lines = sum(_row_lines(block, row) for row in rows)
         return _LINES_AROUND_ROWS + lines + math.ceil(cell_len(block.note) / _LINE_WIDTH)
+    assert isinstance(block, Bullets)  # a paper has no grid
     return 2 + sum(map(_fixed_lines, block.lines))
 
 
