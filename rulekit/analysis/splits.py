@@ -75,7 +75,9 @@ class WorkedTree:
             return _("Split on {column}.", column=node.winner.column)
         condition = self.node(node.children[0]).condition
         column = condition.column if condition else ""
-        return _("Split on {column}. No gains are kept for it since an edit.", column=column)
+        return _(
+            "Split on {column}. No gains are kept for an edited split or a matrix.", column=column
+        )
 
     def candidates(self, index: int) -> pd.DataFrame:
         """Give each column's best split at the node: the winner, and then the others by merit."""

@@ -63,6 +63,10 @@ def with_cutoffs(
         )
     if not book.has_decisions:
         raise RulekitError("Cut-offs need a bad label. Learn the book with `bad=`.")
+    if book.provenance.stands_for is not None and "matrix_rows" in book.provenance.settings:
+        raise RulekitError(
+            "Cut-offs on a matrix's brief could approve blanks. Set them on the matrix itself."
+        )
     if not book.has_bad_rates and (target.max_bad_rate or target.gain):
         raise RulekitError(
             "`max_bad_rate=`, `gain=` and `loss=` need a book that was learned with a target."

@@ -74,8 +74,9 @@ def test_the_cells_have_the_figures_that_pandas_gives(table, grid_book):
     assert len(groups) == 60
     for (term, row, column), loans in groups:
         cell = shown[f"score by pti, where term is {term}"].cells[row][column]
-        assert cell.lines[:2] == [
-            f"{len(loans)} loans, {(loans['status'] == 'bad').mean():.1%} bad",
+        assert cell.lines[:3] == [
+            f"{len(loans)} loans",
+            f"{(loans['status'] == 'bad').mean():.1%} bad",
             f"{loans['amount'].sum():,} lent",
         ]
         answers = grid_book.apply(loans)[["rule", "decision"]].drop_duplicates()
@@ -103,6 +104,11 @@ def test_blanks_refer_whatever_the_cutoffs_and_count_as_referred(table, grid_boo
     assert shares["approve"] == pytest.approx(0.85, abs=0.015)
     assert shares["refer"] == pytest.approx(0.1, abs=0.015)
     assert grid_book.apply(centres().assign(term=None))["rule"].eq("DEFAULT").all()
+
+
+def test_a_brief_takes_no_cutoffs_since_it_merges_the_blanks_with_others(grid_book):
+    with pytest.raises(RulekitError, match="on the matrix itself"):
+        rulekit.set_cutoffs(rulekit.simplify(grid_book), approval_rate=0.9)
 
 
 def test_blanks_are_learned_on_request_if_training_had_them(table):

@@ -22,7 +22,7 @@ from rulekit.export.excel.sheet import Document, Sheet, fill, font, on_sheet
 from rulekit.export.palette import MUTED, PAPER
 from rulekit.io.workbook.lines import cell_label
 
-_BAND_WIDTH, _DECISION_WIDTH, _LABEL_WIDTH = 20, 12, 9
+_BAND_WIDTH, _DECISION_WIDTH, _LABEL_WIDTH = 18, 10, 7
 _LEAST_COLUMNS = 4  # so that the sheet is wide enough for its instructions
 _MOST_IN_PORTRAIT = 7
 _UNLOCKED = Protection(locked=False)

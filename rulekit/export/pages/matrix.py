@@ -16,6 +16,8 @@ from rulekit.text.listing import sample_name, with_weighting_note
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted, describe, predicate
 
+_FEW_LOANS = 50  # a hold-out's rate of fewer is shown with their number
+
 
 def matrix_section(book: RuleBook) -> Section:
     """Give a grid for each segment, and then a note. It is empty if the rules form no grid."""
@@ -58,16 +60,16 @@ def _figures(book: RuleBook, rule: Rule) -> Iterator[str]:
     elif not counts.weight:
         yield _("no loans")
     else:
-        loans = counted(counts.n_rows, "loan")
-        yield _("{loans}, {rate} bad", loans=loans, rate=percent(counts.bad_rate))
+        yield counted(counts.n_rows, "loan")
+        yield _("{rate} bad", rate=percent(counts.bad_rate))
         if money := counts.money():
             yield _("{amount} lent", amount=decimal(money["exposure"], 0))
         yield _("expected {rate}", rate=percent(rule.risk))
     held_out = counts_of(book, rule, later) if later else None
     if later and held_out and held_out.weight:
         rate = percent(held_out.bad_rate)
-        if not weighted_by(book.schema):  # the rate would be no share of the count
-            rate = _("{rate} of {rows}", rate=rate, rows=decimal(held_out.n_rows, 0))
+        if held_out.n_rows < _FEW_LOANS:
+            rate = _("{rate} of {rows}", rate=percent(held_out.bad_rate, 0), rows=held_out.n_rows)
         yield f"{sample_name(later).lower()} {rate}"
 
 

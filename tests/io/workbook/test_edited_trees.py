@@ -156,7 +156,7 @@ def test_only_what_an_edit_leaves_true_is_kept_and_a_recount_fills_in_the_rest()
     assert edited.tree[:4] == book.tree[:4]
     assert [node.weight for node in edited.tree[4:]] == [200, 0, 0]
     assert not any(node.candidates for node in edited.tree[4:])
-    assert rulekit.explain_split(edited, node=4)["verdict"].str.contains("since an edit").all()
+    assert rulekit.explain_split(edited, node=4)["verdict"].str.contains("an edited split").all()
     assert rulekit.evaluate(edited).importance.empty
 
     counted = rulekit.recount(edited, table)
