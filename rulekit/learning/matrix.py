@@ -135,8 +135,11 @@ def _bands(prepared: Prepared, column: Column, most: int, *, has_blank: bool) ->
         floor = prepared.settings.leaf_floor(counts.sum())
         groups = _merged(groups, counts, most, floor, feature.monotone)
     groups += [[code] for code in range(BLANK + 1, feature.first_bin)]
-    if len(groups) < 2:
-        raise RulekitError(f'"{column.name}" has only one band in the loans that are learned from.')
+    if sum(counts[group].any() for group in groups) < 2:
+        raise RulekitError(
+            f'"{column.name}" cannot be an axis of the matrix, since its loans are all in one '
+            "band. Check `bins=` and any `policy=`."
+        )
     column = replace(column, knows_blanks=has_blank)
     return [
         decode_condition(np.isin(np.arange(feature.n_codes), group), column, feature)

@@ -209,6 +209,7 @@ def test_rules_that_form_no_grid_show_none(grid_book):
         ({"exclude": "pti"}, "in both `exclude=` and `columns=`"),
         ({"bad": None}, "`rows=` needs a bad label"),
         ({"bins": {"score": range(505, 750, 5)}}, "at most 30 bands"),
+        ({"by": "term", "policy": ["term = 'long'"]}, "all in one band"),
         ({"by": "sex"}, "protected. To use it, set `keep="),
     ],
 )

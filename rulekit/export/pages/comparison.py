@@ -12,6 +12,7 @@ from rulekit._utils.language import _
 from rulekit.analysis.comparison import Assumed, Comparison
 from rulekit.export.blocks import (
     Block,
+    Bullets,
     Chart,
     Field,
     Figure,
