@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rulekit.analysis.explanation.explain import Explanation, explain
     from rulekit.analysis.mining import mine
     from rulekit.analysis.monitor import Monitoring, monitor
+    from rulekit.analysis.optimization.optimize import Optimization
     from rulekit.analysis.ranking import bin_features, rank_features
     from rulekit.analysis.recount import recount
     from rulekit.analysis.splits import explain_split
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from rulekit.scoring.rule_book import RuleBook
     from rulekit.workflow.building import build
     from rulekit.workflow.library import learn, matrix
+    from rulekit.workflow.studying import optimize
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
@@ -48,6 +50,7 @@ _HOMES = {
     "Interval": "model.conditions",
     "Levels": "model.conditions",
     "Monitoring": "analysis.monitor",
+    "Optimization": "analysis.optimization.optimize",
     "Rule": "rules",
     "RuleBook": "scoring.rule_book",
     "TreeEditor": "analysis.editor",
@@ -66,6 +69,7 @@ _HOMES = {
     "matrix": "workflow.library",
     "mine": "analysis.mining",
     "monitor": "analysis.monitor",
+    "optimize": "workflow.studying",
     "rank_features": "analysis.ranking",
     "read_table": "io.tables",
     "recount": "analysis.recount",
@@ -89,6 +93,7 @@ __all__ = [
     "Interval",
     "Levels",
     "Monitoring",
+    "Optimization",
     "Rule",
     "RuleBook",
     "RulekitError",
@@ -111,6 +116,7 @@ __all__ = [
     "matrix",
     "mine",
     "monitor",
+    "optimize",
     "rank_features",
     "read_table",
     "recount",

@@ -553,6 +553,10 @@ MINING_SETTINGS = (
     *(*_OF_LOANS, *_OF_SEARCH, "exposure", "loss_rate"),
     *("top", "max_rules", "max_conditions", "seed", "lang"),
 )
+OPTIMIZING_SETTINGS = (
+    *(*MINING_SETTINGS, "monotone", "min_samples_leaf", "accepted_range"),
+    *("approval_rate", "gain", "loss", *LIMIT_SETTINGS),
+)
 RANKING_SETTINGS = (
     *(*_OF_LOANS, *_OF_SEARCH, "labels", "units", "value_labels"),
     # These bear on which columns are kept, which levels are pooled, and the search for leaks.
@@ -577,6 +581,7 @@ SETTINGS_OF_JOBS = {
     "build": tuple(SETTINGS),
     "tune": (*LEARN_SETTINGS, *_OF_ANY_JOB, *_OF_HOLDOUT, "by", "tune", "folds", "grid"),
     "mine": (*MINING_SETTINGS, *_OF_ANY_JOB, *_OF_HOLDOUT),
+    "optimize": (*OPTIMIZING_SETTINGS, *_OF_ANY_JOB, *_OF_HOLDOUT, "declined", "by"),
     "rank": (*RANKING_SETTINGS, *_OF_ANY_JOB),
     "backtest": (*BACKTEST_SETTINGS, *_OF_ANY_JOB, "test", "declined", "by"),
 }

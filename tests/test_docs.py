@@ -155,7 +155,7 @@ def test_an_example_script(script):
     if "spark" in script.name:
         require_spark()
     done = subprocess.run([sys.executable, script], capture_output=True, encoding="utf-8")
-    assert done.returncode == 0 and re.search(r"R\d\d", done.stdout), done.stderr
+    assert done.returncode == 0 and re.search(r"R\d\d|\bP\d\b", done.stdout), done.stderr
 
 
 def test_help_groups_the_commands_as_the_readme_does(run):

@@ -167,7 +167,7 @@ def compare(
         )
     refuse_overlap(new, train, data)
     require_columns(options.protected, named_columns(data), "for `protected=`")
-    table = data if declined is None else _with_rejects(data, as_pandas(declined), books)
+    table = data if declined is None else with_rejects(data, as_pandas(declined), books)
     after = _Side.of_book(_fill_in_risks(new, table), table)
     if isinstance(old, RuleBook):
         before = _Side.of_book(_fill_in_risks(old, table), table)
@@ -211,7 +211,7 @@ def compare(
     )
 
 
-def _with_rejects(
+def with_rejects(
     data: pd.DataFrame, declined: pd.DataFrame, books: Sequence[RuleBook]
 ) -> pd.DataFrame:
     """Put the rejects under the loans, with no outcome. One with no weight counts as one loan."""

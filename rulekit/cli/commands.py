@@ -143,6 +143,33 @@ def mine(data: Loans = None, **given: Any) -> None:
             show("\n".join(found["when"] + "  # " + found["rule"]))
 
 
+@command(
+    *SETTINGS_OF_JOBS["optimize"],
+    **_PAGE,
+    config=_CONFIG,
+    policy=Flag("FILE", "Today's rules: text, TOML, CSV, a sheet, or a back-test's book.json."),
+    max_rules=Flag("N", "With no policy, the most rules to write. [default: 8]", int),
+    max_conditions=Flag("N", "The most conditions in a new rule. [default: 3]", int),
+    lock=Flag("ID...", "A rule that must stay as it is."),
+    max_changes=Flag("N", "The most edits. [default: 8]", int),
+    max_added=Flag("N", "The most rules to add to the policy. [default: 0]", int),
+    reject_odds=Flag("K", "Assume that rejects have K times the odds of similar loans.", float),
+)
+def optimize(data: Loans = None, **given: Any) -> None:
+    """Improve a policy in a few edits, or write a short one.
+
+    The aim is the lowest bad rate at today's approval rate, or at --approval-rate. With only
+    --max-bad-rate it is the most approvals, and with --gain and --loss the most profit. --out gets
+    the committee's paper and the new policy file.
+    """
+    from rulekit.export.pages.optimization import summary_page
+
+    with showing():
+        found = workflow.optimize(data, **given)
+    with use_language(found.lang):
+        show_page(summary_page(found))
+
+
 @command(*SETTINGS, **_BUILD)
 def build(data: Loans = None, **given: Any) -> None:
     """Learn a rule book from past loans.

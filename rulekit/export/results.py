@@ -11,6 +11,7 @@ from rulekit.analysis.comparison import Comparison
 from rulekit.analysis.evaluation.result import Evaluation, as_evaluation
 from rulekit.analysis.explanation.explain import Explanation
 from rulekit.analysis.monitor import Monitoring
+from rulekit.analysis.optimization.optimize import Optimization
 from rulekit.analysis.ranking import Ranking
 from rulekit.analysis.tuning import Tuning
 from rulekit.errors import RulekitError
@@ -19,6 +20,7 @@ from rulekit.export.pages.backtest import backtest_page, mining_page
 from rulekit.export.pages.comparison import comparison_page
 from rulekit.export.pages.explanation import explanation_page
 from rulekit.export.pages.monitoring import monitoring_page
+from rulekit.export.pages.optimization import optimization_page
 from rulekit.export.pages.ranking import ranking_page
 from rulekit.export.pages.report import report_page
 from rulekit.export.pages.tuning import tuning_page
@@ -31,6 +33,7 @@ Result = (
     | Backtest
     | Comparison
     | Monitoring
+    | Optimization
     | Tuning
     | Explanation
     | Ranking
@@ -58,6 +61,8 @@ def page_of(result: Result, lang: str | None = None, *, list_name: str = "") -> 
                 return comparison_page(result, list_name)
             case Monitoring():
                 return monitoring_page(result)
+            case Optimization():
+                return optimization_page(result)
             case Tuning():
                 return tuning_page(result)
             case Explanation():

@@ -23,6 +23,10 @@ _KNOCKOUT_STEPS = 100  # for each hurdle
 _MOST_ROW_STEPS = 15_000_000  # so a long table gets fewer steps
 _FEWEST_STEPS = 20
 
+_STEPS_PER_KNOCKOUT = 25
+_CAPTURE_PRICE = 2e-4  # of a condition, as a share of all bads
+_FILLING_HURDLE = 0.7  # of the risk at the cap's edge, once the riskiest loans have been taken
+
 _FALSE_DISCOVERY_RATE = 0.05  # the chance that mining noise gives any rule
 _SHRINKAGE = 0.25  # as a share of the floor on hits: so many average rows are added to each rule
 _MINING_PRICE = 0.03  # a condition must raise a mined rule's mean score by this share
@@ -169,6 +173,37 @@ def _goals(data: TrainingSet, limits: ListLimits, n_real: int, by_risk: bool) ->
     bads = sizes * (data.classes if data.n_classes > 1 else expected / weights)
     values = np.array([sizes, sizes, bads, weights, expected])
     return [KnockOuts(values, price * _KNOCKOUT_PRICE, limits, hurdle) for hurdle in hurdles]
+
+
+def find_knockouts(
+    data: TrainingSet,
+    menu: Menu,
+    costs: Floats,
+    *,
+    share: float,
+    min_share: float,
+    max_rules: int,
+    max_conditions: int,
+    seed: int,
+) -> list[Conjunction]:
+    """Find the rules that take most expected bads in at most this `share` of the real rows.
+
+    `costs` has the shape (caps, real rows), and each may add up to 1. Later rows are made up.
+    """
+    assert data.soft_labels is not None
+    weights, chances, n_real = data.row_weights, data.soft_labels, costs.shape[1]
+    sizes = weights * (np.arange(len(weights)) < n_real) / weights[:n_real].sum()
+    capped = [sizes / share, *np.pad(costs, ((0, 0), (0, len(weights) - n_real)))]
+    edge = np.quantile(chances, 1 - share, weights=weights, method="inverted_cdf")
+    n_steps = min(_STEPS_PER_KNOCKOUT * max_rules, _MOST_ROW_STEPS // len(weights))
+    search, rules = RuleSearch(data.features, menu, max_conditions), list[Conjunction]()
+    # The riskiest loans go first, or broad and weak rules would use up the room under the cap.
+    for hurdle in (edge, edge * _FILLING_HURDLE):
+        gains = weights * (chances - hurdle) / (weights @ chances)
+        values = np.array([sizes, *capped, gains])
+        goal = Goal(values, _CAPTURE_PRICE, min(min_share, share / 2), [1] * len(capped))
+        rules = search.improve(goal, rules, max_rules=max_rules, n_steps=n_steps, seed=seed)
+    return rules
 
 
 def mine_rules(

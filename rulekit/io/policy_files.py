@@ -15,19 +15,22 @@ from rulekit._utils.language import Language, _, use_language
 from rulekit._utils.validation import validated
 from rulekit._utils.values import as_pandas, fold, name_words, spell
 from rulekit.errors import RulekitError, file_error, suggestion
+from rulekit.io.book_json import read_json
 from rulekit.io.tables import ReadOptions
 from rulekit.io.tables.formats import read_grid
 from rulekit.io.tables.grid import NO_CELL
 from rulekit.model.reason_codes import check_wording
 from rulekit.model.schema import Decision
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import COLUMN_SETTINGS, FAULTS, RULE_HEADINGS, Reasons, WrittenRule
 from rulekit.text.wording import decision_word
-from rulekit.text.written import mining_note
+from rulekit.text.written import column_settings, mining_note, when_text
 
 _MOST_WRITTEN_RULES = 1_000
 _MOST_BYTES = 5_000_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
-_SUFFIXES = (".txt", ".sql", ".toml", *_TABLE_SUFFIXES)
+_SUFFIXES = (".txt", ".sql", ".toml", ".json", *_TABLE_SUFFIXES)
+DROPPED = re.compile(r"# P\d+ dropped: ")
 _MISTYPED_SIMILARITY = 0.8
 # A column that holds one of these was meant to set something other than the default.
 _TELLING_CELLS = {
@@ -78,7 +81,9 @@ def is_policy_path(given: Any) -> bool:
 
 
 def read_policy(policy: Any) -> WrittenPolicy:
-    """Read a path, one condition, a table, or a list of conditions or of mappings."""
+    """Read a path, a book of written rules, a table, or one or more conditions or mappings."""
+    if isinstance(policy, RuleBook):
+        return _policy_of_book(policy)
     if is_policy_path(policy):
         read = _read_policy_file(Path(policy))
         if not read.rules and not read.columns:
@@ -113,19 +118,63 @@ def _with_column_settings(options: Mapping[str, Any], carried: Mapping[str, Any]
 
 
 def _read_policy_file(path: Path) -> WrittenPolicy:
+    if path.suffix.lower() == ".json":
+        return _policy_of_book(read_json(path))
     if path.suffix.lower() in _TABLE_SUFFIXES:
         return _read_policy_table(*_cells_of(path), str(path))
     if path.suffix.lower() == ".toml":
-        return _read_toml(_read_text(path), str(path))
+        return _read_toml(read_text(path), str(path))
+    lines = read_text(path).splitlines()
     entries = [
-        (f"{path}, line {number}", _condition_on(line))
-        for number, line in enumerate(_read_text(path).splitlines(), start=1)
-        if line.strip() and not line.lstrip().startswith(("#", "--"))
+        (f"{path}, line {at + 1}", {"id": rule_id, "when": condition_on(lines[at])})
+        for rule_id, at in rule_lines(lines).items()
+        if not DROPPED.match(lines[at])
     ]
     return WrittenPolicy(_written_rules(entries), {})
 
 
-def _condition_on(line: str) -> str:
+def rule_lines(lines: list[str]) -> dict[str, int]:
+    """Find each rule's line, by its id. A dropped rule keeps its number, so the later ones do."""
+    held = [
+        at
+        for at, line in enumerate(lines)
+        if DROPPED.match(line) or (line.strip() and not line.lstrip().startswith(("#", "--")))
+    ]
+    return {f"P{number}": at for number, at in enumerate(held, start=1)}
+
+
+def _policy_of_book(book: RuleBook) -> WrittenPolicy:
+    if any(rule.conditions or rule.decision != "approve" for rule in book.rules) or book.term_types:
+        raise RulekitError(
+            "A book can stand for a policy only if it has written rules alone, as that of a "
+            "back-test has. This one also has learned rules or loan terms."
+        )
+    codes = {each.rule: each.code for each in book.reason_codes}
+    rules = tuple(
+        WrittenRule(
+            when_text(rule.sides, book.schema),
+            rule.id,
+            rule.decision or "decline",
+            reason=rule.reason if rule.effects is None else "",
+            code=codes.get(rule.id, ""),
+            place=f"Rule {rule.id} of the book",
+        )
+        for rule in book.overrides
+    )
+    return WrittenPolicy(rules, columns_of_policy(book))
+
+
+def columns_of_policy(book: RuleBook) -> dict[str, Any]:
+    """Give the settings without which the book's written rules would mean something else."""
+    record = book.provenance.settings
+    declared = {
+        name for kind in ("categorical", "ordered", "numeric") for name in record.get(kind, ())
+    }
+    sides = (side for rule in book.overrides for side in rule.sides)
+    return column_settings(sides, book.schema, declared)
+
+
+def condition_on(line: str) -> str:
     """Leave out a comment at the end of the line, and a closing semicolon."""
     before = _BEFORE_COMMENT.match(line)
     # With no space before it, # is more likely a part of a name, as in loans#open.
@@ -139,7 +188,7 @@ def _cells_of(path: Path) -> tuple[list[str], pd.DataFrame]:
     return grid.headers, grid.body
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise RulekitError(f"{path}: it is over {_MOST_BYTES // 10**6} MB, which is too large.")
@@ -289,7 +338,7 @@ def _read_reason_file(path: Path) -> Reasons:
     if path.suffix.lower() in _TABLE_SUFFIXES:
         reasons = _read_reason_table(*_cells_of(path), str(path))
     elif path.suffix.lower() == ".toml":
-        text = _read_text(path)
+        text = read_text(path)
         try:
             document = tomllib.loads(text)
             # The section of a settings file can be copied as it is.

@@ -62,12 +62,7 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
     for caution in (*term_cautions(book), *code_cautions(book)):
         yield Note(caution, serious=True)
     for name in book.provenance.suspicious:
-        message = _(
-            '"{column}" predicts the outcome suspiciously well. If it was not known when the '
-            "decision was made, exclude it.",
-            column=name,
-        )
-        yield Note(message, serious=True)
+        yield Note(leak_caution(name), serious=True)
     if any(not is_current(book, sample) for sample in book.samples.values()):
         message = _(
             "Some figures are missing, because the rules were edited after they were counted. "
@@ -99,6 +94,14 @@ def data_notes(book: RuleBook) -> Iterator[Note]:
         yield Note(caution, serious=True)
     yield from _column_notes(book)
     yield from _order_notes(book)
+
+
+def leak_caution(name: str) -> str:
+    return _(
+        '"{column}" predicts the outcome suspiciously well. If it was not known when the '
+        "decision was made, exclude it.",
+        column=name,
+    )
 
 
 def brief_caution() -> str:

@@ -63,7 +63,7 @@ class Written:
         self.settings, self.target, self.evident_codes = settings, target, evident_codes
         self.parser = ConditionParser(names, describe, evident_codes)
         derived = [self.parser.define(name, formula) for name, formula in settings.derive.items()]
-        self.policy = _policy_rules(settings.policy, self.parser, target)
+        self.policy = policy_rules(settings.policy, self.parser, target)
         _refuse_unfit_parts(derived, settings)
 
     def schema_of(self, columns: Iterable[Column], spare: Iterable[Column]) -> Schema:
@@ -93,7 +93,7 @@ class Written:
         )
 
 
-def _policy_rules(
+def policy_rules(
     written: Iterable[WrittenRule], parser: ConditionParser, target: Target
 ) -> tuple[Rule, ...]:
     """Read the rules. One with no reason has no `effects`, and is worded from its conditions."""

@@ -63,6 +63,16 @@ class Limit(NamedTuple):
     has_percent_sign: bool
 
 
+class Threshold(NamedTuple):
+    """A plain number in an inequality. It is typed at `span` in the text of a `Source`."""
+
+    column: str
+    symbol: str
+    value: float
+    span: tuple[int, int]
+    is_negated: bool = False  # by a NOT
+
+
 class _TooManySides(RulekitError):
     """A rule has more than `MOST_SIDES` sides, once its brackets are multiplied out."""
 
@@ -88,6 +98,7 @@ class ConditionParser:
         self._source = Source("", "")
         self.columns: dict[str, Column] = {}
         self.limits: list[Limit] = []
+        self.thresholds: list[Threshold] = []
 
     def define(self, name: str, text: str) -> Column:
         """Derive a column, which later formulas and conditions may then name."""
@@ -125,9 +136,12 @@ class ConditionParser:
             negated = not negated
         if isinstance(node, exp.EQ | exp.NEQ) and (pair := self._two_categories(node)):
             return _same_level(*pair, negated)
+        n_earlier = len(self.thresholds)
         sides = self._test(node)
         if not negated:
             return sides
+        own = self.thresholds[n_earlier:]
+        self.thresholds[n_earlier:] = [each._replace(is_negated=True) for each in own]
         negations = (functools.reduce(_either, map(self._opposite, side)) for side in sides)
         return functools.reduce(_both, negations)
 
@@ -203,6 +217,8 @@ class ConditionParser:
         if column.kind == "category":
             return [(self._range_of_levels(column, symbol, right),)]
         limit = self._number(column, right)
+        if span := self._source.span_of_number(right):
+            self.thresholds.append(Threshold(column.name, symbol, limit, span))
         if symbol.startswith("<"):
             numbers = Interval(column.name, high=limit, high_closed=symbol == "<=")
         else:

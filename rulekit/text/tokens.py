@@ -75,6 +75,16 @@ class Source:
     def is_percentage(self, node: exp.Expr) -> bool:
         return node.meta.get("start") in self._percentages
 
+    def span_of_number(self, node: exp.Expr) -> tuple[int, int] | None:
+        """Find a typed number with any minus before it. Arithmetic on numbers has no span."""
+        literal = node.this if isinstance(node, exp.Neg) else node
+        if not isinstance(literal, exp.Literal) or "start" not in literal.meta:
+            return None
+        start = literal.meta["start"]
+        return (start if literal is node else self.text.rindex("-", 0, start)), literal.meta[
+            "end"
+        ] + 1
+
     def error(self, problem: str, at: int | exp.Expr | None = None) -> RulekitError:
         """Describe a fault, and point at the character or the part of the text that has it."""
         if isinstance(at, exp.Expr):

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
         monitor,
         simplify,
     )
-    from rulekit.workflow.studying import backtest, mine, rank, tune
+    from rulekit.workflow.studying import backtest, mine, optimize, rank, tune
 
 # Imported on first use, so that `score` does not wait for learning and analysis to load.
 _HOMES = {
     "applicants": ("score",),
     "building": ("build",),
     "reviewing": ("check", "compare", "cutoffs", "explain", "export", "monitor", "simplify"),
-    "studying": ("backtest", "mine", "rank", "tune"),
+    "studying": ("backtest", "mine", "optimize", "rank", "tune"),
 }
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "export",
     "mine",
     "monitor",
+    "optimize",
     "rank",
     "score",
     "simplify",

@@ -1,10 +1,11 @@
-"""These jobs study a file of past loans: `rank`, `tune`, `backtest` and `mine`.
+"""These jobs study a file of past loans: `rank`, `tune`, `backtest`, `mine` and `optimize`.
 
 Each writes its page to `out`, which is an .html or .xlsx file, or a folder that gets both. `config`
 is a TOML file of settings, such as a build's settings.toml, and `force` is as for `build`.
 """
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,22 +21,31 @@ from rulekit.analysis import ranking as rankings
 from rulekit.analysis.backtest import Backtest, run_backtest
 from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.mining import MiningOptions, mined_rows, mining_settings, run_mining
+from rulekit.analysis.optimization.optimize import (
+    EditOptions,
+    Optimization,
+    optimizing_settings,
+    run_optimization,
+)
 from rulekit.analysis.tuning import Tuning
-from rulekit.errors import RulekitError
+from rulekit.errors import RulekitError, warn
 from rulekit.io.book_json import to_json
+from rulekit.io.policy_files import columns_of_policy
+from rulekit.io.policy_rewriting import rewritten_policy, suffix_for
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.notes import label_notes
 from rulekit.learning.settings import Settings
 from rulekit.settings import SETTINGS_OF_JOBS
 from rulekit.text.wording import counted
 from rulekit.workflow.building import tune_limits
-from rulekit.workflow.job import Job
+from rulekit.workflow.job import Job, read_settings
 from rulekit.workflow.library import showing_settings
 from rulekit.workflow.loan_files import (
     name_file_in_errors,
     read_and_split,
     read_loans,
     read_rejects,
+    record_holdout,
 )
 from rulekit.workflow.outputs import PageFiles
 
@@ -160,6 +170,80 @@ def mine(
     found.attrs["policy"] = tested.to_toml()
     others = {policy_path: found.attrs["policy"].encode()} if policy_path else {}
     files.write(found, _file_names(job.data), where=job.where, warnings=warnings, others=others)
+    return found
+
+
+@showing_settings(SETTINGS_OF_JOBS["optimize"])
+def optimize(
+    data: Any = None,
+    *,
+    lock: Sequence[str] = (),
+    max_changes: int | None = None,
+    max_added: int = 0,
+    reject_odds: float | None = None,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    force: bool = False,
+    **options: Any,
+) -> Optimization:
+    """Improve a `policy` in a few edits or, without one, write at most `max_rules` (8) rules.
+
+        found = rulekit.optimize(loans, target="Status", bad="bad", policy="policy.txt")
+
+    The aim is the lowest bad rate at today's approval rate, or at `approval_rate`. With only
+    `max_bad_rate` it is the most approvals, and with `gain` and `loss` the most profit. The gain is
+    measured on `test`, or else on a hold-out that is kept back as by `build`.
+
+    Parameters
+    ----------
+    data
+        Past applicants: a file or a table. `test` and `declined` may also be either.
+    lock
+        The ids of rules that must stay as they are.
+    max_changes
+        The most edits, which is 8 by default. Each moves a threshold, or drops or adds a rule.
+    max_added
+        The most rules to add to the policy.
+    reject_odds
+        Assume that rejects have this many times the odds of bad of similar accepted loans.
+        Without it, no rule is loosened to take in applicants who have no outcome.
+    out
+        An .html or .xlsx file for the paper, or a folder for both and for book.json. The new policy
+        file is written beside the paper.
+    """
+    own = {"lock": lock, "max_changes": max_changes, "max_added": max_added}
+    edits = validated(EditOptions, own | {"reject_odds": reject_odds})
+    if options.get("blanks"):
+        raise RulekitError(
+            'In place of `blanks=`, write a rule such as "Income IS NULL" with the decision '
+            '"refer" at the top of the policy, and name it in `lock=`.'
+        )
+    job = Job.of("optimize", {"data": data, **options}, config, optimizing_settings)
+    source = options.get("policy", read_settings(Path(config)).get("policy") if config else None)
+    files = PageFiles(out, "refresh", force=force, inputs=[config, *job.inputs])
+    policy_path = files.add_beside(f"policy{suffix_for(source)}")
+    book_path = files.book_beside and files.add(files.book_beside)
+
+    job, split, styles = read_and_split(job)
+    test = split.test if job.test is None else _read_test(job)
+    if test is None:
+        raise RulekitError(
+            "The gain is measured on a hold-out. Give `test=`, or a larger `holdout=`."
+        )
+    declined = None if job.declined is None else read_loans(job, job.declined)[0]
+    with name_file_in_errors(job.data):
+        found = run_optimization(
+            split.train, test, job.settings, edits, declined=declined, by=job.by, styles=styles
+        )
+    book = record_holdout(found.book, split.recipe)
+    book = replace(book, provenance=replace(book.provenance, where=job.where or ""))
+    text = rewritten_policy(source, found.rules, columns_of_policy(book))
+    found = replace(found, book=book, policy_text=text)
+    others = {policy_path: text.encode()} if policy_path else {}
+    others |= {book_path: to_json(book).encode()} if book_path else {}
+    for note in found.notes:
+        warn(note)
+    files.write(found, _file_names(source, job.data), where=job.where, others=others)
     return found
 
 

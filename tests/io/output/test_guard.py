@@ -37,6 +37,10 @@ COMMANDS = [
         for name in ("backtest.html", "book.json")
     ),
     (f"mine {LEARN} --out o.html", "o.html"),
+    *(
+        (f"optimize {LEARN} --policy policy.txt --out o", f"o/{name}")
+        for name in ("refresh_policy.txt", "book.json")
+    ),
     ("export book.json --out o.sql", "o.sql"),
     ("export book.json --test-cases o.csv", "o.csv"),
     *(

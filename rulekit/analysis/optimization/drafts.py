@@ -1,0 +1,208 @@
+"""A written rule is opened for editing here. An edit changes its text, which is then read again.
+
+So the search, the finished book and the policy file cannot disagree on what a rule means.
+"""
+
+import functools
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.language import _
+from rulekit._utils.thresholds import roundness
+from rulekit._utils.values import Floats, Indices, Numbers
+from rulekit.book.data import policy_schema
+from rulekit.errors import RulekitWarning
+from rulekit.induction.features import find_round_edges
+from rulekit.induction.retuning import PASSES, Dial, Editable, Form, replaced
+from rulekit.learning.preparing import Prepared
+from rulekit.learning.written_rules import policy_rules
+from rulekit.model.limits import REFER
+from rulekit.model.predicates import not_false_tests, true_tests
+from rulekit.model.risk import DECISIONS
+from rulekit.rules import Rule
+from rulekit.scoring.matching import Matcher, matcher_for
+from rulekit.settings import WrittenRule
+from rulekit.text.parser import ConditionParser, Threshold
+from rulekit.text.tokens import Source
+from rulekit.text.wording import decision_word
+
+_N_RANGES = 100  # into which a column is cut, to find the values that a threshold may take
+_CACHED_CELLS = 20_000_000  # of a rule's answers
+_NUMBER_IN_WORDS = re.compile(r"\d[\d,]*(?:\.\d+)?")
+
+
+class RuleReader:
+    """Reads rules on the columns that were `prepared` for a policy."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared, self.schema = prepared, prepared.schema
+        self.read = functools.lru_cache(4096)(self._read)
+
+    def _read(self, written: WrittenRule) -> tuple[Rule, list[Threshold]]:
+        columns = {column.name: column for column in self.schema.all_columns}
+        parser = ConditionParser(columns, columns.__getitem__, self._prepared.evident_codes)
+        parser.columns |= columns
+        with warnings.catch_warnings(action="ignore", category=RulekitWarning):  # given already
+            [rule] = policy_rules([written], parser, self.schema.target)
+        return rule, sorted(parser.thresholds, key=lambda each: each.span)
+
+    def matcher(self, table: pd.DataFrame) -> Matcher:
+        conditions = (each for rule in self._prepared.policy for each in rule.all_conditions)
+        return matcher_for(conditions, self.schema, table)
+
+    def answers(self, written: WrittenRule, matcher: Matcher) -> Indices:
+        """Give the rule's decision where it is true, a referral where unknown, and else PASSES."""
+        rule, _thresholds = self.read(written)
+        own = policy_schema(self.schema, rule)
+        is_true, is_open = np.zeros((2, matcher.n_rows), bool)
+        for side in rule.sides:
+            is_true |= matcher.passes(true_tests(side, own))
+            is_open |= matcher.passes(not_false_tests(side, self.schema))
+        if_true, if_unknown = np.array([DECISIONS.index(written.decision), REFER], np.int8) - PASSES
+        return np.asarray(PASSES + is_true * if_true + (is_open & ~is_true) * if_unknown)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A rule with the `values`, in rising order, that each of its `thresholds` may take."""
+
+    rule: WrittenRule
+    thresholds: tuple[Threshold, ...]
+    values: tuple[tuple[float, ...], ...]
+    is_new: bool = False
+    is_optional: bool = True
+
+    @classmethod
+    def of(cls, rule: WrittenRule, reader: RuleReader, matcher: Matcher, is_new: bool) -> Self:
+        _rule, thresholds = reader.read(rule)
+        values = [
+            _values_of(each, thresholds, reader, _numbers(matcher, each)) for each in thresholds
+        ]
+        return cls(rule, tuple(thresholds), tuple(values), is_new)
+
+    @property
+    def written(self) -> tuple[int, ...]:
+        pairs = zip(self.values, self.thresholds, strict=True)
+        return tuple(values.index(threshold.value) for values, threshold in pairs)
+
+    def with_fixed(self, columns: Sequence[str]) -> Self:
+        """Keep the thresholds on these columns where they are."""
+        pairs = zip(self.values, self.thresholds, strict=True)
+        kept = ((each.value,) if each.column in columns else values for values, each in pairs)
+        return replace(self, values=tuple(kept))
+
+    def locked(self) -> Self:
+        return replace(
+            self.with_fixed([each.column for each in self.thresholds]), is_optional=False
+        )
+
+    def only_tightened(self) -> Self:
+        """Allow no edit that could approve someone whom the policy stops today."""
+        kept = [
+            tuple(value for value in values if value == each.value or self._tightens(each, value))
+            for values, each in zip(self.values, self.thresholds, strict=True)
+        ]
+        may_go = self.is_optional and self.rule.decision == "approve"
+        return replace(self, values=tuple(kept), is_optional=may_go)
+
+    def _tightens(self, threshold: Threshold, value: float) -> bool:
+        widens = (value > threshold.value) == threshold.symbol.startswith("<")
+        return (widens != threshold.is_negated) != (self.rule.decision == "approve")
+
+    def at(self, form: tuple[int, ...]) -> WrittenRule:
+        """Give the rule with its thresholds moved. The rest of it stays as it was typed."""
+        if form == self.written:
+            return self.rule
+        text = self._text
+        for dial in reversed(range(len(form))):
+            start, end = self.thresholds[dial].span
+            text = text[:start] + self._typed(dial, form[dial]) + text[end:]
+        return replace(self.rule, when=text)
+
+    @functools.cached_property
+    def _text(self) -> str:
+        return Source(self.rule.when, self.rule.place).text
+
+    def _typed(self, dial: int, position: int) -> str:
+        threshold, value = self.thresholds[dial], self.values[dial][position]
+        typed = self._text[slice(*threshold.span)]
+        if value == threshold.value:
+            return typed
+        scale, sign = (2, "%") if typed.endswith("%") else (0, "")
+        return f"{Decimal(repr(value)).scaleb(scale).normalize():f}{sign}"
+
+    def on(self, reader: RuleReader, matcher: Matcher) -> Editable:
+        """Give the rule as the search sees it, on the rows of `matcher`."""
+
+        @functools.lru_cache(max(_CACHED_CELLS // max(matcher.n_rows, 1), 8))
+        def answers(form: tuple[int, ...]) -> Indices:
+            return reader.answers(self.at(form), matcher)
+
+        dials = []
+        for values, each in zip(self.values, self.thresholds, strict=True):
+            numbers = _numbers(matcher, each)
+            turns = np.searchsorted(
+                values, numbers, "left" if each.symbol in ("<=", ">") else "right"
+            )
+            dials.append(Dial(turns.astype(np.int32), len(values)))
+        return Editable(answers, dials, self.written, self.is_new, self.is_optional)
+
+    def edits(self, form: Form) -> Iterator[tuple[Form, str]]:
+        """Yield each edit that leads to `form`: the rule's form with it alone, and its words."""
+        if form is None:
+            if not self.is_new:
+                yield None, _("Drop the rule: {when}", when=self.rule.when)
+        elif self.is_new:
+            decision = decision_word(self.rule.decision)
+            yield form, _("Add: {decision} if {when}", decision=decision, when=self.at(form).when)
+        else:
+            for dial, (was, now) in enumerate(zip(self.written, form, strict=True)):
+                if was != now:
+                    alone, each = replaced(self.written, dial, now), self.thresholds[dial]
+                    words = _("Loosen from {old} to {new}: {when}")
+                    if self._tightens(each, self.values[dial][now]):
+                        words = _("Tighten from {old} to {new}: {when}")
+                    old, new = self._typed(dial, was), self._typed(dial, now)
+                    yield alone, words.format(old=old, new=new, when=self.at(alone).when)
+
+    def has_stale_reason(self, form: Form) -> bool:
+        """Tell whether the written reason quotes a threshold that has moved."""
+        numbers = _NUMBER_IN_WORDS.findall(self.rule.reason)
+        quoted = [float(each.replace(",", "")) for each in numbers]
+        moved = zip(self.thresholds, self.written, form or self.written, strict=True)
+        old = [abs(each.value) for each, was, now in moved if was != now]
+        # 0.35 may be quoted as 35%, and 20,000 as 20k.
+        spellings = np.outer(old, [1, 100, 0.001]).reshape(-1, 1)
+        return bool(np.isclose(spellings, quoted, atol=0).any())
+
+
+def _numbers(matcher: Matcher, threshold: Threshold) -> Floats:
+    cells = matcher.cells[threshold.column]
+    assert isinstance(cells, Numbers)
+    return cells.values
+
+
+def _values_of(
+    threshold: Threshold, others: Sequence[Threshold], reader: RuleReader, numbers: Floats
+) -> tuple[float, ...]:
+    """List the round numbers, and any as round as the present one, among those that loans have."""
+    column, present = reader.schema[threshold.column], threshold.value
+    values = column.cuts
+    if values is None:
+        edges, is_round = find_round_edges(numbers, None, _N_RANGES, column.special)
+        is_as_round = [roundness(edge) >= roundness(present) for edge in edges]
+        values = tuple(edges[is_round | np.array(is_as_round, bool)].tolist())
+    # The two ends of a range each keep to their own half, so that they never cross.
+    for other in others:
+        if other.column == column.name and other.symbol[0] != threshold.symbol[0]:
+            middle = (present + other.value) / 2
+            side = np.sign(present - middle) or (1 if threshold.symbol[0] == "<" else -1)
+            values = tuple(value for value in values if side * (value - middle) > 0)
+    return tuple(sorted({*values, present}))

@@ -1,0 +1,409 @@
+"""`run_optimization` goes from past loans and any policy to the edited policy and its evidence."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+
+from rulekit._utils.formatting import listed, percent
+from rulekit._utils.language import Language, _, use_language
+from rulekit._utils.notebook import ShownInNotebook
+from rulekit._utils.progress import step
+from rulekit._utils.validation import Checked, Names
+from rulekit._utils.values import Floats, Indices, fold
+from rulekit._utils.weights import stratified_share
+from rulekit.analysis.backtest import backtest_of
+from rulekit.analysis.comparison import Comparison, compare, with_rejects
+from rulekit.analysis.evaluation.rejects import reject_chances
+from rulekit.analysis.optimization.applicants import Applicants
+from rulekit.analysis.optimization.drafts import Draft, RuleReader
+from rulekit.analysis.optimization.new_rules import Proposer
+from rulekit.analysis.optimization.search import Aim, Search
+from rulekit.analysis.optimization.tables import changes_table, frontier_table, limits_table
+from rulekit.book.column_styles import Styles
+from rulekit.errors import RulekitError, suggestion
+from rulekit.induction.retuning import Policy
+from rulekit.learning.guides import MOST_LOANS_TO_GUIDE
+from rulekit.learning.notes import cautions_on_traits, leak_caution
+from rulekit.learning.preparing import Prepared, prepare
+from rulekit.learning.settings import Settings
+from rulekit.model.limits import (
+    APPROVE,
+    DECLINE,
+    Limit,
+    figures_of,
+    require_met,
+    resolve_limits,
+)
+from rulekit.model.risk import DECISIONS
+from rulekit.scoring.deciding import decide
+from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import OVERALL, WrittenRule
+
+_MOST_CONDITIONS, _USUAL_RULES, _MOST_RULES, _USUAL_CHANGES = 3, 8, 20, 8
+_SAMPLE_ROWS = 100_000  # on which a longer table is searched, before the last steps on all of it
+_GUIDE_WEIGHT = 0.5  # beside a row's own outcome, since today's rules may know what it does not
+_REFERRAL_ROOM = 0.01  # by which the share referred may grow, unless a limit is given
+_SHARES_TO_ADD = (0.05, 0.15)  # of today's approvals, for which new rules are proposed
+_RULES_FALL_SHORT = 1.2  # they must decline about this many times as many as the guide would
+
+
+@dataclass(frozen=True)
+class EditOptions:
+    lock: Names = ()
+    max_changes: Annotated[int, Checked(ge=1, le=50)] | None = None
+    max_added: Annotated[int, Checked(ge=0, le=_MOST_RULES)] = 0
+    reject_odds: Annotated[float, Checked(gt=0, le=1000)] | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Optimization(ShownInNotebook):
+    """The result of `optimize`.
+
+    `book` is the new policy, `rules` are its rules as written, and `policy_text` is its file.
+    `comparison` sets it against today's on the hold-out, and `gain` is the line of that for the
+    `aim`. `changes` has a row for each edit, with what it alone does to the hold-out's approvals.
+    `limits` has each limit's figure in training, where it is met, and in the hold-out.
+    """
+
+    book: RuleBook
+    rules: tuple[WrittenRule, ...]
+    aim: Aim
+    changes: pd.DataFrame
+    limits: pd.DataFrame
+    comparison: Comparison
+    notes: Sequence[str]
+    _frontier: Callable[[], pd.DataFrame] = field(compare=False)
+    policy_text: str = ""
+
+    @property
+    def lang(self) -> Language:
+        return self.book.lang
+
+    @property
+    def gain(self) -> pd.Series:
+        """The aim's `old` and `new` figure, and its `change` from `low` to `high`."""
+        assumed, effect = self.comparison.assumed, self.comparison.effect
+        assert effect is not None
+        effect = assumed.effect if assumed and self.aim in assumed.effect.index else effect
+        return effect.loc[self.aim]  # type: ignore[return-value]
+
+    @cached_property
+    def frontier(self) -> pd.DataFrame:
+        """The lowest bad rate for each `target` approval rate and number of `changes`.
+
+        The first two rows are today's policy and the chosen one. The others were not tested against
+        chance, so judge them by the figures of the hold-out, whose names start with `test_`.
+        """
+        return self._frontier()
+
+    def __repr__(self) -> str:
+        old, new = self.gain[["old", "new"]]
+        return f"<Optimization: {len(self.changes)} changes, {self.aim} {old:.4g} to {new:.4g}>"
+
+
+def optimizing_settings(options: dict[str, Any]) -> Settings:
+    settings = Settings.of(
+        {"max_conditions": _MOST_CONDITIONS, "max_rules": _USUAL_RULES} | options
+    )
+    if settings.bad is None:
+        raise RulekitError("Say which loans are bad, with `target=` and `bad=`.")
+    if not 0 < (settings.max_conditions or 0) <= _MOST_CONDITIONS:
+        raise RulekitError(f"`max_conditions=` must be from 1 to {_MOST_CONDITIONS}.")
+    if not 0 < (settings.max_rules or 0) <= _MOST_RULES:
+        raise RulekitError(f"`max_rules=` must be from 1 to {_MOST_RULES}.")
+    if settings.policy and "max_rules" in options:
+        raise RulekitError("To add rules to a policy, give `max_added=` and not `max_rules=`.")
+    if not (settings.policy or settings.payoff or _floor(settings) or settings.max_bad_rate):
+        raise RulekitError(
+            "Give a `policy=` to improve, or a target: `approval_rate=`, `max_bad_rate=`, or "
+            "`gain=` and `loss=`."
+        )
+    return settings
+
+
+def _floor(settings: Settings) -> Any:
+    """Give the overall floor on approvals, if there is one."""
+    given = settings.min_approval_rate
+    return settings.approval_rate or (given.get(OVERALL) if isinstance(given, dict) else given)
+
+
+def _aim_of(settings: Settings) -> Aim:
+    if settings.payoff:
+        return "profit"
+    has_ceiling = settings.max_bad_rate is not None and not settings.approval_rate
+    return "approval_rate" if has_ceiling else "approved_bad_rate"
+
+
+def _limits_on(applicants: Applicants, settings: Settings) -> list[Limit]:
+    """Add to the given limits those that the aim implies."""
+    loans, today = applicants.loans, applicants.today
+    limits = list(resolve_limits(settings, loans, today if settings.policy else None))
+    if settings.approval_rate:
+        limits.insert(0, Limit("min_approval_rate", settings.approval_rate))
+    elif _aim_of(settings) == "approved_bad_rate" and not _floor(settings):
+        approved = Limit("min_approval_rate", 0).figure(loans, today)
+        limits.insert(0, Limit("min_approval_rate", approved, is_today=True))
+    if settings.max_refer_rate is None:
+        referred = Limit("max_refer_rate", 0).figure(loans, today)
+        limits.append(Limit("max_refer_rate", referred + _REFERRAL_ROOM))
+    return limits
+
+
+def run_optimization(
+    train: pd.DataFrame,
+    test: pd.DataFrame,
+    settings: Settings,
+    options: EditOptions,
+    *,
+    declined: pd.DataFrame | None = None,
+    by: str | None = None,
+    styles: Styles | None = None,
+) -> Optimization:
+    _refuse_unfit_options(settings, options)
+    with use_language(settings.lang):
+        return _Optimizer(train, test, settings, options, declined, styles).run(by)
+
+
+def _refuse_unfit_options(settings: Settings, options: EditOptions) -> None:
+    if not settings.policy:
+        for name in ("lock", "max_changes", "max_added", "reject_odds"):
+            if getattr(options, name):
+                raise RulekitError(f"`{name}=` needs a `policy=`.")
+    ids = [rule.id for rule in settings.policy]
+    for name in options.lock:
+        if fold(name) not in map(fold, ids):
+            raise RulekitError(f'`lock=` names "{name}", which is no rule. {suggestion(name, ids)}')
+
+
+class _Optimizer:
+    """The stages of one run. Only `run`'s last lines and the tables look at the hold-out."""
+
+    def __init__(
+        self,
+        train: pd.DataFrame,
+        test: pd.DataFrame,
+        settings: Settings,
+        options: EditOptions,
+        declined: pd.DataFrame | None,
+        styles: Styles | None,
+    ) -> None:
+        self._train, self._test, self._styles = train, test, styles
+        self._settings, self._options = settings, options
+        self._max_added = options.max_added if settings.policy else settings.max_rules or 0
+        self._rejects: list[pd.DataFrame | None] = [None, None]
+        if declined is not None:
+            share = len(test) / (len(train) + len(test))
+            is_held = stratified_share(np.zeros(len(declined), np.intp), share, settings.seed)
+            self._rejects = [declined[~is_held], declined[is_held]]
+        self._read: dict[tuple[WrittenRule, ...], Prepared] = {}
+        self._old = self._book(settings.policy)
+
+    def run(self, by: str | None) -> Optimization:
+        settings, options = self._settings, self._options
+        past = self._applicants(self._train, self._rejects[0], self._reader(settings.policy))
+        limits = _limits_on(past, settings)
+        sample = self._sample(len(self._train))
+        proposer, added = None, []
+        if self._max_added or len(self._train) <= MOST_LOANS_TO_GUIDE:
+            step("Fitting the boosted guide")
+            proposer = Proposer(prepare(self._train.iloc[sample], settings, self._styles))
+        if proposer and self._max_added:
+            step("Searching for rules")
+            added = self._proposals(proposer, past, limits, sample)
+            past.read_by(self._reader([*settings.policy, *added]))
+
+        drafts = list(self._drafts(past, added))
+        expected = past.loans.bads.copy()
+        if proposer and len(sample) == len(self._train):
+            rows = np.flatnonzero(~np.isnan(proposer.chances))
+            trust = _GUIDE_WEIGHT if settings.policy else 1
+            expected[rows] += trust * (
+                proposer.chances[rows] * past.loans.known[rows] - expected[rows]
+            )
+        search = Search(
+            past,
+            drafts,
+            limits,
+            aim=_aim_of(settings),
+            payoff=settings.payoff,
+            expected=expected,
+            sample=self._sample(len(expected)) if len(expected) > _SAMPLE_ROWS else None,
+            max_changes=options.max_changes
+            or (_USUAL_CHANGES if settings.policy else self._max_added),
+            max_added=self._max_added,
+        )
+        policy = search.best()
+
+        step("Counting the new policy")
+        drafts = self._numbered(drafts, policy)
+        pairs = zip(drafts, policy, strict=True)
+        rules = tuple(draft.at(form) for draft, form in pairs if form is not None)
+        book = self._old if policy == search.today else self._book(rules)
+        # The limits are checked again on the finished book, which was read afresh from its text.
+        decisions = _decisions(book, past.table)
+        require_met(limits, figures_of(limits, past.loans, [decisions]))
+        floors = [
+            each.bound for each in limits if each.setting == "min_approval_rate" and not each.column
+        ]
+        is_at_floor = _aim_of(settings) == "approved_bad_rate"
+        centre = floors[0] if is_at_floor else past.rates(decisions)["approval_rate"]
+        later = self._applicants(self._test, self._rejects[1], past.reader)
+        changes = changes_table(drafts, policy, later)
+        comparison = compare(
+            self._old,
+            book,
+            data=self._test,
+            train=self._train,
+            by=by,
+            protected=settings.protected,
+            gain=settings.gain,
+            loss=settings.loss,
+            declined=self._rejects[1],
+            reject_odds=options.reject_odds,
+        )
+        notes = [*self._notes(past, book, proposer), *filter(None, changes["note"])]
+        return Optimization(
+            book,
+            rules,
+            _aim_of(settings),
+            changes,
+            limits_table(limits, [(past, decisions), (later, _decisions(book, later.table))]),
+            comparison,
+            list(dict.fromkeys(notes)),
+            partial(frontier_table, search, drafts, policy, centre, (past, later), settings.lang),
+        )
+
+    def _prepared(self, rules: Sequence[WrittenRule]) -> Prepared:
+        settings = replace(self._settings, policy=tuple(rules))
+        if settings.policy not in self._read:
+            self._read[settings.policy] = prepare(self._train, settings, self._styles, learns=False)
+        return self._read[settings.policy]
+
+    def _reader(self, rules: Sequence[WrittenRule]) -> RuleReader:
+        return RuleReader(self._prepared(rules))
+
+    def _book(self, rules: Sequence[WrittenRule]) -> RuleBook:
+        return backtest_of(self._prepared(rules), test=self._test, by=None).book
+
+    def _sample(self, n_rows: int) -> Indices:
+        return np.sort(
+            np.random.default_rng(self._settings.seed).permutation(n_rows)[:_SAMPLE_ROWS]
+        )
+
+    def _applicants(
+        self, loans: pd.DataFrame, rejects: pd.DataFrame | None, reader: RuleReader
+    ) -> Applicants:
+        settings, odds = self._settings, self._options.reject_odds
+        table = loans if rejects is None else with_rejects(loans, rejects, [self._old])
+        chances = partial(
+            reject_chances, [self._old], self._train, odds=odds or 1, protected=settings.protected
+        )
+        return Applicants(table, len(loans), reader, settings, chances if odds else None)
+
+    def _proposals(
+        self, proposer: Proposer, past: Applicants, limits: Sequence[Limit], rows: Indices
+    ) -> list[WrittenRule]:
+        """Give the rules that may be added. The search will choose among them, and adjust them."""
+        among, costs = past.today[rows] == APPROVE, []
+        shares = [
+            self._share_to_decline(
+                proposer.chances[among], past.loans.weights[rows][among], past, limits
+            )
+        ]
+        if self._settings.policy:
+            shares = [*_SHARES_TO_ADD, *(each for each in shares if each > max(_SHARES_TO_ADD))]
+        else:
+            for limit in limits:
+                values, cap = limit.linear_form(past.loans)
+                cost, room = values[DECLINE] - values[APPROVE], cap - values[APPROVE].sum()
+                if room > 0 and cost.min() >= 0 and cost.any():
+                    costs.append(cost[rows] / room * len(cost) / len(rows))
+        texts = (
+            text
+            for share in shares
+            if share > 0
+            for text in proposer.rules(
+                among, share, np.reshape(costs, (-1, len(rows))), self._max_added
+            )
+        )
+        return [
+            WrittenRule(text, id=each)
+            for text, each in zip(dict.fromkeys(texts), self._free_ids(), strict=False)
+        ]
+
+    def _share_to_decline(
+        self, chances: Floats, weights: Floats, past: Applicants, limits: Sequence[Limit]
+    ) -> float:
+        """Estimate how many of today's approvals the aim would have declined."""
+        bounds = {each.setting: each.bound for each in limits[::-1] if each.column is None}
+        approved = past.rates(past.today)["approval_rate"]
+        most = 1 - bounds.get("min_approval_rate", 0) / approved if approved else 0
+        order = np.argsort(chances)[: np.count_nonzero(~np.isnan(chances))]
+        chances, weights = chances[order], weights[order] / weights[order].sum()
+        if payoff := self._settings.payoff:
+            return min(most, weights @ (chances > payoff.gain / (payoff.gain + payoff.loss)))
+        if _aim_of(self._settings) == "approved_bad_rate":
+            return most
+        ceiling = min(each.bound for each in limits if each.setting == "max_bad_rate")
+        is_over = (weights * (chances - ceiling)).cumsum() > 0
+        return min(most, _RULES_FALL_SHORT * weights @ is_over)
+
+    def _free_ids(self) -> Iterator[str]:
+        """Go on from the highest P number. The id of a dropped rule is not used again."""
+        policy = self._settings.policy
+        numbers = [int(rule.id[1:]) for rule in policy if re.fullmatch(r"[Pp]\d+", rule.id)]
+        return (f"P{each}" for each in itertools.count(max([len(policy), *numbers]) + 1))
+
+    def _numbered(self, drafts: Sequence[Draft], policy: Policy) -> list[Draft]:
+        """Give the first free ids to the proposals that were taken."""
+        ids = self._free_ids()
+        numbered, new = list(drafts), [at for at, draft in enumerate(drafts) if draft.is_new]
+        for at in sorted(new, key=lambda at: policy[at] is None):
+            numbered[at] = replace(drafts[at], rule=replace(drafts[at].rule, id=next(ids)))
+        return numbered
+
+    def _drafts(self, past: Applicants, added: Sequence[WrittenRule]) -> Iterator[Draft]:
+        locked = set(map(fold, self._options.lock))
+        for position, rule in enumerate(self._settings.policy):
+            draft = Draft.of(rule, past.reader, past.matcher, is_new=False)
+            draft = draft.with_fixed(self._settings.kept_out)
+            if fold(rule.id) in locked:
+                draft = draft.locked()
+            yield draft if past.may_loosen(position) else draft.only_tightened()
+        for rule in added:
+            yield Draft.of(rule, past.reader, past.matcher, is_new=True)
+
+    def _notes(self, past: Applicants, book: RuleBook, proposer: Proposer | None) -> Iterator[str]:
+        policy = self._settings.policy
+        advice = _("To estimate how rejects would do, give `declined=` and `reject_odds=`.")
+        unseen = [rule.id for at, rule in enumerate(policy) if not past.may_loosen(at)]
+        if past.holds_only_booked:
+            message = _(
+                "Today's policy approves {share} of these loans, so they seem to lack its rejects. "
+                "No rule was loosened, since nothing shows how rejects would do."
+            )
+            approved = percent(past.rates(past.today)["approval_rate"])
+            yield f"{message.format(share=approved)} {advice}"
+        elif unseen or (past.blind_approvals() > 0).any():
+            message = _("Nothing was loosened to take in rejects, who have no outcome.")
+            if unseen:
+                few = _(
+                    "Too few loans that {rules} would stop have an outcome.", rules=listed(unseen)
+                )
+                message = f"{few} {message}"
+            yield message if self._options.reject_odds else f"{message} {advice}"
+        for name in proposer.suspicious if proposer else ():
+            if name in book.used_columns:
+                yield leak_caution(name)
+        yield from cautions_on_traits(book.schema, book.overrides).values()
+
+
+def _decisions(book: RuleBook, table: pd.DataFrame) -> Indices:
+    positions = np.array([DECISIONS.index(rule.decision or "refer") for rule in book.deciders])
+    return np.asarray(positions[decide(book.plan, table).decider])

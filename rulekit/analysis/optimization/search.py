@@ -1,0 +1,240 @@
+"""This module chooses the edits: the fewest that best serve the aim within the limits.
+
+For each number of changes, `Retuner` finds the best policy. One is preferred to a simpler one only
+if the real outcomes of those who swap show a gain beyond chance.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from rulekit._utils.progress import track
+from rulekit._utils.values import Floats, Indices
+from rulekit.analysis.optimization.applicants import Applicants
+from rulekit.analysis.optimization.drafts import Draft
+from rulekit.induction.retuning import DISTANCE, N_ADDED, N_CHANGES, Merit, Policy, Retuner
+from rulekit.model.counts import ratio
+from rulekit.model.limits import APPROVE, Limit, figures_of, meets, require_met
+from rulekit.model.risk import Payoff
+
+Aim = Literal["approved_bad_rate", "approval_rate", "profit"]  # as `Comparison.effect` names them
+
+_APPROVED, _KNOWN, _BADS, _PROFIT, _BLIND = range(5)  # the sums, which those of the limits follow
+_LIMITS = slice(_BLIND + 1, N_CHANGES)
+
+# An edit must gain this share of the portfolio's bad rate, of all applicants, or of all income.
+_EDIT_PRICE = 0.002
+_RULE_PRICE = 0.0005  # where there is no policy to disturb
+_STEP_PRICE = 0.02  # for each round number that a threshold moves, in prices of an edit
+_PENALTY = 100  # for a broken limit, where the aim is about 1
+_TINY = 1e-12
+
+# A gain is beyond chance if its z squared reaches a margin, plus what the search finds in pure
+# noise for each edit to a rule, and for each condition of a new rule.
+_MARGIN, _NOISE_OF_EDIT, _NOISE_OF_CONDITION = 6, 2.5, 5
+_Z_OVER_SIMPLER = 2
+
+
+class Search:
+    """`expected` has each row's expected bads. The search starts on the `sample` of the rows."""
+
+    def __init__(
+        self,
+        applicants: Applicants,
+        drafts: Sequence[Draft],
+        limits: Sequence[Limit],
+        *,
+        aim: Aim,
+        payoff: Payoff | None,
+        expected: Floats,
+        sample: Indices | None,
+        max_changes: int,
+        max_added: int,
+    ) -> None:
+        self._applicants, self._drafts, self._limits = applicants, drafts, limits
+        self._aim, self._payoff, self._expected, self._sample = aim, payoff, expected, sample
+        self._max_changes, self._max_added = max_changes, max_added
+        self.rules = applicants.editable(drafts)
+        self.today: Policy = tuple(rule.today for rule in self.rules)
+        self._is_fresh = not applicants.stops
+
+    def best(self) -> Policy:
+        """Give the chosen policy, or raise an error that says which limits cannot be met."""
+        ladder = self._ladder(self._merit)
+        if self._is_fresh:
+            proposed = tuple(rule.written for rule in self.rules)
+            ladder.append(self._on_sample.climb(proposed, self._merit(self._max_changes)))
+        chosen = self._simplest_proven(ladder) or ladder[-1]
+        if self._sample is not None and chosen != self.today:
+            n_changes = self._on_sample.sums(chosen)[N_CHANGES]
+            on_all = Retuner(self.rules, self._values)
+            chosen = on_all.climb(chosen, self._merit(n_changes))
+            if on_all.sums(chosen)[_BLIND] > _TINY:
+                chosen = self.today
+        for policy in (chosen, self.today):
+            if meets(self._limits, self._figures([policy])).all():
+                return policy
+        # Each limit is given up in turn, to show how far the others allow it to be met.
+        tried = [chosen, self.today, *ladder]
+        for position in range(len(self._limits)):
+            merit = self._merit(self._max_changes, yielding=position)
+            tried.append(self._on_sample.climb(ladder[-1], merit))
+        return tried[int(require_met(self._limits, self._figures(tried)).argmax())]
+
+    def frontier(self, approval_rate: float) -> list[Policy]:
+        """Give the lowest bad rate at this approval rate, for each number of changes.
+
+        The overall limits on approvals, bads and money give way, and the others hold.
+        """
+        kept = [each.column or each.setting == "max_refer_rate" for each in self._limits]
+        portfolio = self._portfolio
+
+        def merit(n_changes: float) -> Merit:
+            def of(sums: Floats) -> Floats:
+                shortfall = approval_rate - sums[..., _APPROVED, None]
+                excess = np.concatenate([sums[..., _LIMITS] * np.array(kept, bool), shortfall], -1)
+                return self._priced(-_bad_rate(sums) / portfolio, excess, sums, n_changes)
+
+            return of
+
+        sums = self._on_sample.sums
+        ladder = self._ladder(merit)[1:]
+        allowed = [each for each in ladder if merit(math.inf)(sums(each)) > -_PENALTY]
+        by_changes = {sums(each)[N_CHANGES]: each for each in allowed}
+        return [by_changes[each] for each in sorted(by_changes) if each]
+
+    def _ladder(self, merit: Callable[[float], Merit]) -> list[Policy]:
+        """Give today's policy, and then the best with at most one change, two, and so on."""
+        ladder = [self.today]
+        for n_changes in track(range(1, self._max_changes + 1), "Trying edits"):
+            ladder.append(self._on_sample.climb(ladder[-1], merit(n_changes)))
+            if ladder[-3:] == [ladder[-1]] * 3:  # not even a pair of edits helps
+                break
+        return list(dict.fromkeys(ladder))
+
+    def _figures(self, policies: Sequence[Policy]) -> Floats:
+        decisions = (self._applicants.decisions(self.rules, each) for each in policies)
+        return figures_of(self._limits, self._applicants.loans, decisions)
+
+    @cached_property
+    def _portfolio(self) -> float:
+        return ratio(self._applicants.loans.bads.sum(), self._applicants.loans.known.sum())
+
+    @cached_property
+    def _stakes(self) -> Floats:
+        """What each row's outcome counts for: its weight, and for profit its amount too."""
+        loans = self._applicants.loans
+        if self._payoff is None or loans.lent is None:
+            return np.ones(len(loans.weights))
+        return np.asarray(loans.lent / loans.weights.clip(_TINY))
+
+    @cached_property
+    def _values(self) -> Floats:
+        """Give what each row adds to each sum under each decision. A limit is met at 0 or less."""
+        applicants, loans, expected = self._applicants, self._applicants.loans, self._expected
+        values = np.zeros((3, len(expected), _BLIND + 1 + len(self._limits)))
+        profit = np.zeros(len(expected))
+        if payoff := self._payoff:
+            lost = expected * (1 + payoff.loss / payoff.gain)
+            profit = self._stakes * (loans.known - lost) / (self._stakes @ loans.known)
+        counted = [loans.weights, loans.known, expected, profit, applicants.blind_approvals()]
+        values[APPROVE, :, : _BLIND + 1] = np.transpose(counted) / loans.weights.sum()
+        values[APPROVE, :, _PROFIT] = profit
+        for position, limit in enumerate(self._limits, _BLIND + 1):
+            by_row, cap = limit.linear_form(loans)
+            scale = max(np.ptp(by_row, axis=0).sum(), _TINY)
+            values[..., position] = (by_row - cap / len(expected)) / scale
+        return values
+
+    @cached_property
+    def _on_sample(self) -> Retuner:
+        """Only what edits change is estimated from the sample, so today's sums stay exact."""
+        rows, today = self._sample, self._applicants.today
+        if rows is None:
+            return Retuner(self.rules, self._values)
+        present = self._values[today, np.arange(len(today))]
+        shifts = (self._values[:, rows] - present[rows]) * len(today) / len(rows)
+        return Retuner(
+            self._applicants.editable(self._drafts, rows), shifts + present.sum(0) / len(rows)
+        )
+
+    def _merit(self, n_changes: float, yielding: int | None = None) -> Merit:
+        """With `yielding`, the aim is to come near that limit while the others are kept."""
+        portfolio = self._portfolio
+
+        def of(sums: Floats) -> Floats:
+            excess = sums[..., _LIMITS]
+            if yielding is not None:
+                worth, excess = -_PENALTY * excess[..., yielding], np.delete(excess, yielding, -1)
+            elif self._aim == "approved_bad_rate":
+                worth = -_bad_rate(sums) / portfolio
+            else:
+                worth = sums[..., _PROFIT if self._payoff else _APPROVED]
+            return self._priced(worth, excess, sums, n_changes)
+
+        return of
+
+    def _priced(self, worth: Floats, excess: Floats, sums: Floats, n_changes: float) -> Floats:
+        over = (excess - _TINY).clip(0) @ np.ones(excess.shape[-1])
+        price = _RULE_PRICE if self._is_fresh else _EDIT_PRICE
+        merit = worth - price * (sums[..., N_CHANGES] + _STEP_PRICE * sums[..., DISTANCE])
+        is_allowed = (sums[..., N_CHANGES] <= n_changes) & (sums[..., N_ADDED] <= self._max_added)
+        is_allowed &= (sums[..., _BLIND] <= _TINY) & (sums[..., _KNOWN] > _TINY)
+        return np.where(is_allowed, merit - _PENALTY * ((over > 0) + _PENALTY * over), -np.inf)
+
+    def _simplest_proven(self, ladder: Sequence[Policy]) -> Policy | None:
+        """Start from the fewest changes that keep the limits, and take each step that is proven."""
+        merits = {each: self._merit(math.inf)(self._on_sample.sums(each)) for each in ladder}
+        allowed = [each for each in ladder if merits[each] > -_PENALTY / 2]
+        if not allowed:
+            return None
+        chosen = simplest = allowed[0]
+        for policy in allowed[1:]:
+            is_proven = self._z_score(simplest, policy) >= self._z_needed(simplest, policy) and (
+                self._is_fresh or self._z_score(chosen, policy) >= _Z_OVER_SIMPLER
+            )
+            if is_proven and merits[policy] > merits[chosen]:
+                chosen = policy
+        return chosen
+
+    def _z_needed(self, old: Policy, new: Policy) -> float:
+        squared: float = _MARGIN
+        for draft, was, now in zip(self._drafts, old, new, strict=True):
+            if was is None and now is not None:
+                rule, _thresholds = self._applicants.reader.read(draft.rule)
+                squared += _NOISE_OF_CONDITION * len(rule.all_conditions)
+            elif was is not None:
+                squared += _NOISE_OF_EDIT * (1 if now is None else np.not_equal(was, now).sum())
+        return math.sqrt(squared)
+
+    def _z_score(self, old: Policy, new: Policy) -> float:
+        """Measure the swaps' gain by their outcomes, in standard errors.
+
+        A loan is at par if it breaks even, or has the approvals' bad rate. Where the aim is to
+        approve more, the new approvals need only be better than as many picked at random.
+        """
+        applicants, loans = self._applicants, self._applicants.loans
+        was, now = (applicants.decisions(self.rules, each) == APPROVE for each in (old, new))
+        swaps = now.astype(float) - was
+        if not loans.known @ np.abs(swaps):
+            return 0
+        if self._payoff:
+            par = self._payoff.gain / (self._payoff.gain + self._payoff.loss)
+        else:
+            drawn_from = ~was if self._aim == "approval_rate" and loans.known @ swaps > 0 else was
+            par = ratio(loans.bads @ drawn_from, loans.known @ drawn_from)
+        stakes = swaps * self._stakes
+        gains = stakes * (par * loans.known - loans.bads)
+        rates = self._portfolio, ratio(loans.bads @ np.abs(swaps), loans.known @ np.abs(swaps))
+        squares = applicants.ledger.sums.get("squares", loans.weights) * (loans.known > 0)
+        variance = max(rate * (1 - rate) for rate in rates) * (stakes**2 @ squares)
+        if applicants.customers is not None and not applicants.reader.schema.weights_are_counts:
+            variance = max(variance, (np.bincount(applicants.customers, gains) ** 2).sum())
+        return float(gains.sum() / math.sqrt(variance)) if variance else 0
+
+
+def _bad_rate(sums: Floats) -> Floats:
+    return np.asarray(sums[..., _BADS] / sums[..., _KNOWN].clip(_TINY))
