@@ -30,7 +30,7 @@ from rulekit._utils.weights import read_weights, weighted_by
 from rulekit.analysis.changes import describe_changes
 from rulekit.analysis.decided import has_limits, lending_by_rule, read_ledger
 from rulekit.analysis.evaluation.fairness import MIN_APPROVAL_RATIO, assign_groups, compare_groups
-from rulekit.analysis.evaluation.rejects import reject_chances, with_odds_times
+from rulekit.analysis.evaluation.rejects import EDGE_SHARE, reject_chances, with_odds_times
 from rulekit.analysis.holdout import refuse_overlap
 from rulekit.analysis.metrics import gini_of_scores
 from rulekit.analysis.recount import find_original_split, recount
@@ -187,8 +187,11 @@ def compare(
     traits = [*options.protected, *(name for book in books for name in protected_columns(book))]
     assumed = None
     if options.reject_odds:
-        model = partial(reject_chances, books, data if train is None else train, protected=traits)
-        assumed = loans.assume(options.reject_odds, model, n_past=len(data))
+        similar = data if train is None else train
+        model = partial(reject_chances, books, similar, protected=traits)
+        # Rejects lie at or past the edge of the loans, so their risk rests on the few loans there.
+        n_similar = with_known_outcome(read_ledger(new.schema, similar).count()).effective_size
+        assumed = loans.assume(options.reject_odds, model, EDGE_SHARE * n_similar, n_past=len(data))
     uncounted = [rule for book in books for rule in book.awaiting_risk]
     return Comparison(
         changes=changes,
@@ -346,7 +349,7 @@ class _ComparedLoans:
                 decider = side.decider[self._rows[rows]]
                 by_rule = self.swapped.ledger.take(rows).count_each(decider, len(rules))
                 for rule, counts in zip(rules, by_rule, strict=True):
-                    when = conditions_text(side.book, rule)
+                    when = conditions_text(side.book, rule) or rule.reason
                     record = {"swap": _SWAPS[group], "rule": rule.id, "when": when}
                     records.append(record | self._swap_figures(counts))
         table = pd.DataFrame(records).query("rows > 0")
@@ -367,7 +370,7 @@ class _ComparedLoans:
         return pd.concat(tables, ignore_index=True) if tables else None
 
     def assume(
-        self, odds: float, risks_of: Callable[[pd.DataFrame], Floats], n_past: int
+        self, odds: float, risks_of: Callable[[pd.DataFrame], Floats], rests_on: float, n_past: int
     ) -> Assumed | None:
         """Estimate the swap-ins that have no outcome. Rows from `n_past` on are past rejects."""
         swapped, ledger = self.swapped, self.swapped.ledger
@@ -387,7 +390,7 @@ class _ComparedLoans:
         # Loans that are still open are in no bad rate, so the rejects weigh as much less.
         booked = ledger.count(np.isin(swapped.groups, (SWAP_OUT, BOTH)) & (self._rows < n_past))
         scale = ratio(with_known_outcome(booked).weight, booked.weight) if booked.weight else 1
-        effect = swapped.assuming(rows, chances, scale).effect().drop("approval_rate")
+        effect = swapped.assuming(rows, chances, scale, rests_on).effect().drop("approval_rate")
         effect = effect.drop("exposure", errors="ignore")  # these two need no assumption
         return Assumed(odds, pd.Series(swap_ins), effect, swapped.break_even(rows, risks, scale))
 

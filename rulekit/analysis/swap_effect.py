@@ -53,14 +53,22 @@ class Swapped:
             rows["profit"] = self._total(sums.get("amounts", weights), earned)
         return pd.DataFrame.from_dict(rows, orient="index", columns=_FIGURES)
 
-    def assuming(self, rows: Indices, chances: Floats, scale: float = 1) -> Self:
-        """Give these rows outcomes: each becomes part good and part bad, and weighs `scale`."""
+    def assuming(
+        self, rows: Indices, chances: Floats, scale: float = 1, rests_on: float = math.inf
+    ) -> Self:
+        """Give these rows outcomes: each becomes part good and part bad, and weighs `scale`.
+
+        The chances were estimated from about `rests_on` loans, whose noise is added to their own.
+        """
         every = np.concatenate([np.arange(len(self.groups)), rows])
         ledger, as_bad = self.ledger.take(every), slice(len(self.groups), None)
         ledger.outcomes[rows], ledger.outcomes[as_bad] = 0, 1
         parts = np.ones(len(every))
         parts[rows], parts[as_bad] = scale * (1 - chances), scale * chances
         sums = {**ledger.sums, "weights": ledger.weights, "squares": self._squares[every]}
+        size = effective_size(self.ledger.weights[rows].sum(), self._squares[rows].sum())
+        noise = np.where(np.isin(every, rows), scale * (1 + size / rests_on), 1)
+        sums["squares"] = sums["squares"] * noise
         if "losses" in sums:
             sums["losses"][as_bad] = sums["amounts"][as_bad] * self.loss_share
         ledger = replace(ledger, sums={name: each * parts for name, each in sums.items()})

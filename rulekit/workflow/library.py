@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
+from rulekit._utils.language import use_language
 from rulekit.analysis import comparison
 from rulekit.analysis.backtest import backtest
 from rulekit.book.column_styles import Styles
@@ -181,7 +182,8 @@ def compare(old: Any, new: RuleBook, **options: Any) -> comparison.Comparison:
     if is_policy_path(old) and isinstance(new, RuleBook):
         settings = with_files_read({"policy": old, **settings_for_policy(new, options.get("data"))})
         old = backtest(table=options["data"], **settings).book
-    return comparison.compare(old, new, **options)
+    with use_language(getattr(new, "lang", "en")):
+        return comparison.compare(old, new, **options)
 
 
 def settings_for_policy(book: RuleBook, data: object) -> dict[str, Any]:

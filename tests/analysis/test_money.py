@@ -48,7 +48,8 @@ def test_the_swap_set(loans, run, tmp_path):
     done = run(
         "compare", tmp_path / "old.json", tmp_path / "new.json", "--data", tmp_path / "loans.csv"
     )
-    assert f"approvals add {gained['Amount'].sum():,} of lending" in done.out
+    [row] = [line for line in done.out.splitlines() if line.startswith("Newly approved  ")]
+    assert row.split()[-2:] == [f"{swapped[name]:,.0f}" for name in ("exposure", "bad_exposure")]
 
 
 @pytest.mark.slow

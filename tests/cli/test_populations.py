@@ -91,7 +91,7 @@ def test_compare_among_all_applicants(run, table, tmp_path):
     done = run("compare", "today", "book.json", *flags, *WEB)
     rejects = made_up(2).query("channel == 'web'")
     n_approved = (book.apply(rejects)["decision"] == "approve").sum()
-    assert f"Newly approved: {n_approved} applicants, with no known outcome" in done.out
+    assert f"but {n_approved} new approvals have no outcome" in done.out
     n_open = len(table.query("channel == 'web' and status == 'open'"))
     assert f"unknown for {n_open + len(rejects)} rows" in done.err
     assert "only the rows where" in (tmp_path / "page.html").read_text("utf-8")

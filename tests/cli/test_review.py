@@ -125,7 +125,8 @@ def test_no_outcome_is_invented_for_past_declines(run, table):
     past.assign(today=(today == "Accepted").astype(int)).to_csv("past.csv", index=False)
     assert "--approved" in run("compare", "today", "book.json", "--data", "past.csv").err
     done = run("compare", "today", "book.json", "--data", "past.csv", "--approved", 1)
-    assert "with no known outcome" in done.out and "nothing is assumed" in done.err
+    assert f"but {gained['rows']:.0f} new approvals have no outcome, and its bad rate" in done.out
+    assert "nothing is assumed" in done.err
 
 
 def test_a_checked_change_of_terms_is_not_built_over(run, table, tmp_path):

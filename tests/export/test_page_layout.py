@@ -79,8 +79,8 @@ def open_page(chromium, book, run):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_nothing_is_cut_lost_or_too_small(open_page, name):
     page = open_page(name)
-    wanted = page.locator("h2, figcaption, .conditions div, td.prose").all_text_contents()
-    wanted += page.locator("details thead th, details tbody tr:first-child td").all_text_contents()
+    texts = "h2, figcaption, .conditions div, td.prose, details :is(thead th, tr:first-child td)"
+    wanted = page.locator(f"css=:is({texts}):not(.screen-only *)").all_text_contents()
     for paper in ("A4", "Letter"):
         runs = printed_text(page.pdf(format=paper))
         assert [run for run in runs if run[1] < SMALLEST_TYPE] == []
@@ -135,7 +135,9 @@ def test_the_comparison_is_filtered_and_has_the_whole_list_beside_it(
         assert len(rows) > 5
         assert list(listed["row"][listed["change"] == words]) == rows
         page.select_option("#applicants select", words)
-        shown = page.locator("#applicants tbody tr:visible td:first-child").all_text_contents()
+        shown = page.locator(
+            "#applicants details tbody tr:visible td:first-child"
+        ).all_text_contents()
         assert list(map(int, shown)) == rows[:5]
         assert f"{words}: the first 5 of {len(rows)}" in page.inner_text("#applicants")
 

@@ -39,6 +39,7 @@ def results(loans):
         "evaluation": rulekit.evaluate(book, test=table[:300]),
         "backtest": rulekit.backtest([f'"{NAME}" < 1'], table, **outcome),
         "comparison": rulekit.compare(smaller, book, data=table),
+        "edits": rulekit.compare(smaller, book),
         "monitoring": rulekit.monitor(book, table[table[NAME] > 5]),
         "tuning": rulekit.tune(table, **outcome, folds=2, grid={"max_rules": [2, 4]}),
         "explanation": rulekit.explain(book, declined[:1]),
@@ -87,7 +88,17 @@ def test_what_has_no_page_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind", ["book", "evaluation", "backtest", "comparison", "monitoring", "tuning", "explanation"]
+    "kind",
+    [
+        "book",
+        "evaluation",
+        "backtest",
+        "comparison",
+        "edits",
+        "monitoring",
+        "tuning",
+        "explanation",
+    ],
 )
 def test_a_notebook_shows_each_result_with_no_style_or_script(kind, results):
     shown = results[kind]._repr_html_()
@@ -95,5 +106,5 @@ def test_a_notebook_shows_each_result_with_no_style_or_script(kind, results):
     assert not re.search("<(style|script|link|b>)", shown)
     if kind != "book":
         assert page_of(results[kind]).finding in html.unescape(shown)
-    if kind not in ("evaluation", "tuning"):
+    if kind not in ("evaluation", "comparison", "tuning"):
         assert html.escape(NAME) in shown

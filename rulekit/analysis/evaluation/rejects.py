@@ -31,7 +31,7 @@ from rulekit.scoring.deciding import decide
 from rulekit.scoring.outcomes import read_outcomes
 from rulekit.scoring.rule_book import RuleBook
 
-_EDGE = 0.02  # the share of loans at each end of a column, too few for a model to follow
+EDGE_SHARE = 0.02  # the share of loans at each end of a column, too few for a model to follow
 _TREND_BINS = 16
 _SUREST = 1e-6  # no multiple of the odds would move a risk of exactly 0 or 1
 
@@ -199,7 +199,7 @@ def _back_to_the_edge(
     for column in columns:
         if column.kind == "number" and (sign := MONOTONE_SIGNS[column.monotone]):
             seen, unseen = (sign * _quantities(column, t[column.name]) for t in (loans, rejects))
-            safe, risky = seen.quantile([_EDGE, 1 - _EDGE])
+            safe, risky = seen.quantile([EDGE_SHARE, 1 - EDGE_SHARE])
             if math.isfinite(span := risky - safe) and span > 0:
                 places.append(((seen.fillna(seen.median()) - safe) / span).clip(0, 1))
                 beyond.append(((unseen - risky) / span).clip(0, 1).fillna(0))

@@ -27,9 +27,11 @@ from rulekit.text.listing import with_weighting_note
 from rulekit.text.wording import counted
 
 _MAX_APPLICANTS = 500  # of each kind of change
+_MANY_REFERRALS = 0.01  # a rise of this share of applicants is a cost that the finding names
+_SMALL_RISE = 0.05  # of the old bad rate
 
 # Paper is measured in lines of a table, and in characters across.
-_LINES_FOR_BLOCKS, _LINES_PER_INCH, _LINES_AROUND_ROWS = 84, 5.5, 4.5
+_LINES_FOR_BLOCKS, _LINES_PER_INCH, _LINES_AROUND_ROWS = 95, 5.5, 4.5
 _LINE_WIDTH, _COLUMN_WIDTH = 130, 13
 
 
@@ -67,10 +69,11 @@ def comparison_page(
     lists = [_moves_table(comparison)]
     if len(comparison.applicants):
         lists.append(_applicants_table(comparison.applicants, list_name))
-    sections = _cut_to_two_pages(sections, comparison.warnings)
+    warnings = [*_fairness_warnings(comparison.fairness), *comparison.warnings]
+    sections = _cut_to_two_pages(sections, warnings)
     sections.append(Section("applicants", _("Applicants"), lists, is_printed=False))
     finding, headlines = _finding(comparison), list(_headlines(comparison))
-    return Page(_("Old against new"), "", finding, headlines, comparison.warnings, sections)
+    return Page(_("Old against new"), "", finding, headlines, warnings, sections)
 
 
 def _changes_finding(n_changes: int) -> str:
@@ -84,6 +87,7 @@ def _changes_finding(n_changes: int) -> str:
 def _finding(comparison: Comparison) -> str:
     """Give a verdict and its grounds. A change counts only if its interval leaves out zero."""
     assert comparison.effect is not None and comparison.swap_set is not None
+    assert comparison.summary is not None
     effect, assumed = comparison.effect, comparison.assumed
     if not comparison.swap_set["rows"].any():
         return _("The new policy approves the same applicants as the old one.")
@@ -116,12 +120,19 @@ def _finding(comparison: Comparison) -> str:
             grounds.append(words.format(old=percent(old), new=percent(new), amount=amount))
     gains = {signs["approval_rate"], -signs["approved_bad_rate"]}
     gains = {signs["profit"]} if "profit" in signs else gains
+    old, new = comparison.summary["refer_rate"]
+    if new - old >= _MANY_REFERRALS:
+        grounds.append(_("refers {new}, against {old}", old=percent(old), new=percent(new)))
+        gains |= {-1} if 1 in gains else set()
+    bad_rate = effect.T["approved_bad_rate"]
     if is_unproven or effect["change"].isna().any():
         verdict = _("Unproven")
     elif 1 not in gains:
         verdict = _("Worse") if -1 in gains else _("No clear gain")
     elif -1 in gains:
         verdict = _("A trade-off")
+    elif "profit" not in signs and bad_rate["high"] > _SMALL_RISE * bad_rate["old"]:
+        verdict = _("Unproven")  # more approvals, whose bad rate may be much higher
     else:
         verdict = (
             _("Better on its own training loans") if comparison.has_training_loans else _("Better")
@@ -138,7 +149,9 @@ def _finding(comparison: Comparison) -> str:
             "policy {grounds}."
         )
     odds, n_unknown = number(assumed.odds if assumed else 0), decimal(n_new - n_known, 0)
-    return sentence.format(verdict=verdict, grounds=listed(grounds), odds=odds, n=n_unknown)
+    *most, last = grounds
+    joined = _("{most}, and {last}", most=_(", ").join(most), last=last) if most else last
+    return sentence.format(verdict=verdict, grounds=joined, odds=odds, n=n_unknown)
 
 
 def _headlines(comparison: Comparison) -> Iterator[Headline]:
@@ -148,6 +161,9 @@ def _headlines(comparison: Comparison) -> Iterator[Headline]:
         context = "" if old.is_missing else _("was {old}", old=old)
         if context and metric != "approval_rate" and comparison.summary["approved_unknown"].any():
             context += _("; known outcomes only")
+            if comparison.assumed:
+                rate = percent(comparison.assumed.effect["new"][metric])
+                context += _("; {rate} with the assumed ones", rate=rate)
         yield field.headline(new, context)
     for name, (_swap, figures) in zip(_swap_names(), comparison.swap_set.iterrows(), strict=True):
         context = _("with no known outcome") if figures["rows"] else ""
@@ -202,6 +218,13 @@ def _swap_blocks(comparison: Comparison) -> Iterator[Block]:
     yield Table.of(_("Who is swapped in and out"), swap_set, fields, note)
     others = summary.filter(regex="refer_rate|gini|limited_").T.dropna(how="all")
     note = _("A change is within noise if its 95% interval includes zero.")
+    if summary["approved_unknown"].any():
+        old, new = (decimal(n_rows, 0) for n_rows in summary["approved_unknown"])
+        note += " " + _(
+            "Bad rate, loss and profit leave out approvals with no outcome: {old} old, {new} new.",
+            old=old,
+            new=new,
+        )
     if "limited_exposure" in summary:
         note += f" {limits_note()}"
     yield _effect_table(
@@ -247,7 +270,7 @@ def _assumed_table(assumed: Assumed) -> Table:
             odds=number(assumed.odds),
         ),
         "" if math.isnan(odds) else limit.format(aim=aim, odds=decimal(odds, 2)),
-        _("The intervals leave out any error in the assumption, or in the model of similar loans."),
+        _("The intervals allow for chance, but not for a wrong assumption."),
     ]
     return _effect_table(title, assumed.effect, " ".join(notes))
 
@@ -295,6 +318,14 @@ def _fairness(comparison: Comparison) -> Iterator[Table]:
     note = _("A ratio is a group's approval rate over the highest. Very small groups have none.")
     table = Table.of(_("Approval by protected group"), groups, fields, note)
     yield _ranked(table, groups["flagged"] + (groups["old_ratio"] - groups["new_ratio"]).abs())
+
+
+def _fairness_warnings(groups: pd.DataFrame | None) -> Iterator[str]:
+    if groups is not None:
+        fallen = groups[groups["flagged"] & (groups["new_ratio"] < groups["old_ratio"])]
+        if len(fallen):
+            message = _("In {columns}, a group's approval ratio falls, and is under 0.8.")
+            yield message.format(columns=listed(list(fallen["column"].unique())))
 
 
 def _ranked(table: Table, weights: pd.Series) -> Table:
