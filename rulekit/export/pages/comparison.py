@@ -370,6 +370,7 @@ def _fixed_lines(block: Block) -> float:
         lines = sum(_row_lines(block, row) for row in rows)
         return _LINES_AROUND_ROWS + lines + math.ceil(cell_len(block.note) / _LINE_WIDTH)
     assert isinstance(block, Bullets)  # a paper has no grid
+    assert isinstance(block, Bullets)  # a paper has no other kind of block
     return 2 + sum(map(_fixed_lines, block.lines))
 
 
