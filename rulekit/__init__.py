@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rulekit.analysis.evaluation.result import Evaluation
     from rulekit.analysis.explanation.explain import Explanation, explain
     from rulekit.analysis.mining import mine
-    from rulekit.analysis.monitor import Monitoring, monitor
+    from rulekit.analysis.monitoring.monitor import Monitoring, monitor
     from rulekit.analysis.optimization.optimize import Optimization
     from rulekit.analysis.ranking import bin_features, rank_features
     from rulekit.analysis.recount import recount
@@ -49,7 +49,7 @@ _HOMES = {
     "Explanation": "analysis.explanation.explain",
     "Interval": "model.conditions",
     "Levels": "model.conditions",
-    "Monitoring": "analysis.monitor",
+    "Monitoring": "analysis.monitoring.monitor",
     "Optimization": "analysis.optimization.optimize",
     "Rule": "rules",
     "RuleBook": "scoring.rule_book",
@@ -68,7 +68,7 @@ _HOMES = {
     "load": "io.book_files",
     "matrix": "workflow.library",
     "mine": "analysis.mining",
-    "monitor": "analysis.monitor",
+    "monitor": "analysis.monitoring.monitor",
     "optimize": "workflow.studying",
     "rank_features": "analysis.ranking",
     "read_table": "io.tables",

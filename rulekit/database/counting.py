@@ -49,6 +49,41 @@ def tally_remote(
     book: RuleBook, remote: Remote, by: str | None, *, need_amounts: NeedAmounts, bins: bool = False
 ) -> dict[str, Tally]:
     """Count a remote table as `DecidedTable.tallies` counts one in memory."""
+    query, values = _decision_parts(book, remote, bins=bins)
+    loans = GroupedLoans(
+        remote, book.schema, query.stages, need_amounts, parts=list(values.values()), by=by
+    )
+    parts: dict[Part, np.ndarray] = {
+        part: loans.values_of_part(index) for index, part in enumerate(values)
+    }
+    if loans.ledger.lacks_amount is not None:
+        parts[NO_AMOUNT] = loans.ledger.lacks_amount & loans.is_first_part
+    groups = loans.rows_by_group() or {ALL: np.arange(len(loans.frame))}
+    return {group: loans.ledger.tally(parts, rows) for group, rows in groups.items()}
+
+
+def group_remote(
+    book: RuleBook, remote: Remote, columns: Mapping[str, bool]
+) -> tuple[dict[Part, np.ndarray], pd.DataFrame, Ledger]:
+    """Group loans by every part and by `columns`, which say whether to cut a date to its month.
+
+    Give each group's value in each part, its cells of those columns, and its sums.
+    """
+    query, values = _decision_parts(book, remote, bins=True)
+    keys: dict[str, exp.Expr] = {}
+    for index, (name, as_month) in enumerate(columns.items()):
+        keys |= _cell_keys(query.stages, name, f"key_{index}", as_month=as_month)
+    loans = GroupedLoans(
+        remote, book.schema, query.stages, "none", keys=keys, parts=list(values.values())
+    )
+    cells = {name: loans.cells_of(f"key_{index}") for index, name in enumerate(columns)}
+    parts = {part: loans.values_of_part(index) for index, part in enumerate(values)}
+    return parts, pd.DataFrame(cells, loans.frame.index, dtype=object), loans.ledger
+
+
+def _decision_parts(
+    book: RuleBook, remote: Remote, *, bins: bool
+) -> tuple[DecisionQuery, dict[Part, exp.Expr]]:
     require_columns(book.used_columns, remote.columns, "for the rule book")
     query, literal = DecisionQuery(book.plan, remote.dialect), remote.dialect.literal
     positions = [(literal(rule.id), literal(index)) for index, rule in enumerate(book.deciders)]
@@ -60,17 +95,14 @@ def tally_remote(
     for name, cell in query.cells.items():
         if bins and (profile := book.profiles.get(name)):
             values["bin", name] = bin_number(query.stages, book.schema[name], profile, cell)
+    return query, values
 
-    loans = GroupedLoans(
-        remote, book.schema, query.stages, need_amounts, parts=list(values.values()), by=by
-    )
-    parts: dict[Part, np.ndarray] = {
-        part: loans.values_of_part(index) for index, part in enumerate(values)
-    }
-    if loans.ledger.lacks_amount is not None:
-        parts[NO_AMOUNT] = loans.ledger.lacks_amount & loans.is_first_part
-    groups = loans.rows_by_group() or {ALL: np.arange(len(loans.frame))}
-    return {group: loans.ledger.tally(parts, rows) for group, rows in groups.items()}
+
+def _cell_keys(stages: Stages, name: str, key: str, *, as_month: bool) -> dict[str, exp.Expr]:
+    """Give the keys that group by a column: its text and its type. `cells_of` reads them back."""
+    text = stages.dialect.fill(stages.dialect.text, stages.source(name))
+    cell = read_month(stages, name) if as_month else stages.add(CELLS, key, text)
+    return {key: cell, f"{key}_type": cell_type(stages, name)}
 
 
 class GroupedLoans:
@@ -96,7 +128,7 @@ class GroupedLoans:
         target, keys = schema.target, dict(keys)
         if by:
             require_columns([by], remote.columns, "for `by=`")
-            keys |= {"by": read_month(stages, by), "by_type": cell_type(stages, by)}
+            keys |= _cell_keys(stages, by, "by", as_month=True)
         # A book with no bad label has its many outcomes counted only where it is being evaluated.
         n_outcomes = target.n_counted if need_amounts == "known" else 2
         has_outcomes = target.is_observed and (target.bad is not None or need_amounts == "known")
@@ -131,8 +163,10 @@ class GroupedLoans:
         """Give the rows of each month or segment."""
         if not self._by or self.frame.empty:
             return {}
-        cells = list(map(_as_level, self.frame["by"], self.frame["by_type"]))
-        return rows_by_group(pd.DataFrame({self._by: cells}, dtype=object), self._by)
+        return rows_by_group(pd.DataFrame({self._by: self.cells_of("by")}, dtype=object), self._by)
+
+    def cells_of(self, key: str) -> list[str | None]:
+        return list(map(_as_level, self.frame[key], self.frame[f"{key}_type"]))
 
     def _read_ledger(self, outcomes: Indices, n_outcomes: int, need_amounts: NeedAmounts) -> Ledger:
         schema, frame, is_bad = self._schema, self.frame, outcomes == 1

@@ -10,7 +10,7 @@ from rulekit.analysis.backtest import Backtest
 from rulekit.analysis.comparison import Comparison
 from rulekit.analysis.evaluation.result import Evaluation, as_evaluation
 from rulekit.analysis.explanation.explain import Explanation
-from rulekit.analysis.monitor import Monitoring
+from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.analysis.optimization.optimize import Optimization
 from rulekit.analysis.ranking import Ranking
 from rulekit.analysis.tuning import Tuning

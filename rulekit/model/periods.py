@@ -29,7 +29,7 @@ def rows_by_group(table: pd.DataFrame, by: str) -> dict[str, Indices]:
         return _rows_by_month(columns[by])
     labels = as_labels(columns[by])
     names = [name for name, n in labels.totals_by_level().items() if n]
-    _refuse_too_many(len(names), by)
+    refuse_too_many(len(names), by)
     groups: dict[str, Indices] = {}
     for name in sorted_levels(names):
         is_taken = name in (ALL, NO_DATE, NO_SEGMENT)
@@ -56,12 +56,12 @@ def united_groups(groups: Iterable[str], by: str) -> dict[str, str]:
     if any(map(_MONTH.fullmatch, segments)):
         stray = next(name for name in segments if not _MONTH.fullmatch(name))
         raise RulekitError(f'"{by}" holds dates, and also "{stray}". Correct or empty such cells.')
-    _refuse_too_many(len(segments), by)
+    refuse_too_many(len(segments), by)
     blanks = dict.fromkeys(sorted(found & {NO_DATE, NO_SEGMENT}), NO_SEGMENT)
     return {name: name for name in segments} | blanks
 
 
-def _refuse_too_many(n_segments: int, by: str) -> None:
+def refuse_too_many(n_segments: int, by: str) -> None:
     if n_segments > _MOST_SEGMENTS:
         raise RulekitError(
             f'"{by}" has {n_segments:,} different values. To group by it, it must hold dates, or '

@@ -24,8 +24,8 @@ from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.explanation.explain import Explanation
 from rulekit.analysis.explanation.explain import explain as explain_applicant
-from rulekit.analysis.monitor import Monitoring, require_counts
-from rulekit.analysis.monitor import monitor as monitor_parts
+from rulekit.analysis.monitoring.monitor import Monitoring, require_counts
+from rulekit.analysis.monitoring.monitor import monitor as monitor_parts
 from rulekit.analysis.recount import recounted
 from rulekit.analysis.verification.checks import Finding, findings
 from rulekit.errors import RulekitError, warn

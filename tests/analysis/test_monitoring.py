@@ -7,7 +7,7 @@ from tables import learn, random_loans
 
 import rulekit
 from rulekit import RulekitError
-from rulekit.analysis import drift
+from rulekit.analysis.monitoring import drift
 from rulekit.export.blocks import Table
 from rulekit.export.pages.monitoring import monitoring_page
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
-from rulekit.analysis.monitor import Monitoring, period_name, subject_name
+from rulekit.analysis.monitoring.monitor import Monitoring, period_name, subject_name
 from rulekit.export import charts
 from rulekit.export.blocks import (
     Block,

@@ -13,7 +13,7 @@ from rulekit._utils.language import _, use_language
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, named_columns
 from rulekit.analysis.decided import DecidedTable, read_ledger
-from rulekit.analysis.drift import PeriodFigures, chance_of_rates
+from rulekit.analysis.monitoring.drift import PeriodFigures, chance_of_rates
 from rulekit.book.column_styles import used_columns_of
 from rulekit.database.counting import tally_remote
 from rulekit.database.tables import as_remote
