@@ -121,7 +121,7 @@ class Retuner:
         return sums
 
     def _of(self, decisions: Indices, rows: Indices) -> Floats:
-        return self._values.take(decisions.astype(np.intp) * self._n_rows + rows, axis=0)
+        return np.asarray(self._values.take(decisions.astype(np.intp) * self._n_rows + rows, 0))
 
     def _find_moves(self, policy: Policy, only: Knob | None = None) -> _Moves:
         """Give the policies that are one edit away, or those that turn `only` that knob."""

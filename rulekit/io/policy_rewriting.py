@@ -52,7 +52,7 @@ def _rewritten_lines(lines: list[str], rules: Mapping[str, WrittenRule]) -> str:
 
 
 def _rewritten_toml(path: Path, rules: Mapping[str, WrittenRule]) -> str:
-    document = tomlkit.parse(read_text(path))
+    document = tomlkit.parse(read_text(path).removesuffix("\n") + "\n")
     entries: Any = document.setdefault("rules", tomlkit.aot())
     old = read_policy(path).rules
     ids = [rule.id for rule in old]
