@@ -23,9 +23,9 @@ _KNOCKOUT_STEPS = 100  # for each hurdle
 _MOST_ROW_STEPS = 15_000_000  # so a long table gets fewer steps
 _FEWEST_STEPS = 20
 
-_STEPS_PER_KNOCKOUT = 25
+_STEPS_PER_KNOCKOUT = 100
 _CAPTURE_PRICE = 2e-4  # of a condition, as a share of all bads
-_FILLING_HURDLE = 0.7  # of the risk at the cap's edge, once the riskiest loans have been taken
+_STIFFNESS = 0.3  # of the charge for missing the share to decline
 
 _FALSE_DISCOVERY_RATE = 0.05  # the chance that mining noise gives any rule
 _SHRINKAGE = 0.25  # as a share of the floor on hits: so many average rows are added to each rule
@@ -85,6 +85,23 @@ class Purity(Goal):
 
     def worth(self, sums: Floats) -> Floats:
         return np.asarray(-total_entropy(sums[1:].clip(0)).sum(axis=1))
+
+
+class _Capture(Goal):
+    """A list is worth the bads that it takes, less a charge for missing its `share` of the rows.
+
+    The values are each row's share, any costs that should add up to at most 1, and its gain. Hard
+    caps would do, but a list that has filled one can no longer be changed one rule at a time.
+    """
+
+    def __init__(self, values: Floats, share: float, min_share: float) -> None:
+        super().__init__(values, _CAPTURE_PRICE, min_share)
+        self._share = share
+
+    def worth(self, sums: Floats) -> Floats:
+        taken = sums[:, :, :-1].sum(axis=2)
+        misses = (taken[0] / self._share - 1) ** 2 + ((taken[1:-1] - 1).clip(0) ** 2).sum(axis=0)
+        return np.asarray(taken[-1] - _STIFFNESS * self._share * misses)
 
 
 class _Discovery(Goal):
@@ -186,24 +203,20 @@ def find_knockouts(
     max_conditions: int,
     seed: int,
 ) -> list[Conjunction]:
-    """Find the rules that take most expected bads in at most this `share` of the real rows.
+    """Find the rules that take most expected bads in about this `share` of the real rows.
 
-    `costs` has the shape (caps, real rows), and each may add up to 1. Later rows are made up.
+    `costs` has the shape (caps, real rows), and each should add up to at most 1. Later rows are made up.
     """
     assert data.soft_labels is not None
     weights, chances, n_real = data.row_weights, data.soft_labels, costs.shape[1]
     sizes = weights * (np.arange(len(weights)) < n_real) / weights[:n_real].sum()
-    capped = [sizes / share, *np.pad(costs, ((0, 0), (0, len(weights) - n_real)))]
+    costs = np.pad(costs, ((0, 0), (0, len(weights) - n_real)))
     edge = np.quantile(chances, 1 - share, weights=weights, method="inverted_cdf")
+    gains = weights * (chances - edge) / (weights @ chances)
+    goal = _Capture(np.array([sizes, *costs, gains]), share, min(min_share, share / 2))
     n_steps = min(_STEPS_PER_KNOCKOUT * max_rules, _MOST_ROW_STEPS // len(weights))
-    search, rules = RuleSearch(data.features, menu, max_conditions), list[Conjunction]()
-    # The riskiest loans go first, or broad and weak rules would use up the room under the cap.
-    for hurdle in (edge, edge * _FILLING_HURDLE):
-        gains = weights * (chances - hurdle) / (weights @ chances)
-        values = np.array([sizes, *capped, gains])
-        goal = Goal(values, _CAPTURE_PRICE, min(min_share, share / 2), [1] * len(capped))
-        rules = search.improve(goal, rules, max_rules=max_rules, n_steps=n_steps, seed=seed)
-    return rules
+    search = RuleSearch(data.features, menu, max_conditions)
+    return search.improve(goal, [], max_rules=max_rules, n_steps=n_steps, seed=seed)
 
 
 def mine_rules(

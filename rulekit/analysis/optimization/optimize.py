@@ -322,7 +322,8 @@ class _Optimizer:
             for limit in limits:
                 values, cap = limit.linear_form(past.loans)
                 cost, room = values[DECLINE] - values[APPROVE], cap - values[APPROVE].sum()
-                if room > 0 and cost.min() >= 0 and cost.any():
+                is_share = limit.setting == "min_approval_rate" and limit.column is None
+                if room > 0 and cost.min() >= 0 and cost.any() and not is_share:
                     costs.append(cost[rows] / room * len(cost) / len(rows))
         texts = (
             text
