@@ -205,7 +205,7 @@ def find_knockouts(
 ) -> list[Conjunction]:
     """Find the rules that take most expected bads in about this `share` of the real rows.
 
-    `costs` has the shape (caps, real rows), and each should add up to at most 1. Later rows are made up.
+    `costs` has the shape (n, real rows). Each should add up to at most 1. Later rows are made up.
     """
     assert data.soft_labels is not None
     weights, chances, n_real = data.row_weights, data.soft_labels, costs.shape[1]

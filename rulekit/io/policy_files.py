@@ -30,7 +30,7 @@ _MOST_WRITTEN_RULES = 1_000
 _MOST_BYTES = 5_000_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 _SUFFIXES = (".txt", ".sql", ".toml", ".json", *_TABLE_SUFFIXES)
-DROPPED = re.compile(r"# P\d+ dropped: ")
+DROPPED = re.compile(r"^# (P\d+) dropped:", re.MULTILINE)
 _MISTYPED_SIMILARITY = 0.8
 # A column that holds one of these was meant to set something other than the default.
 _TELLING_CELLS = {
@@ -144,10 +144,11 @@ def rule_lines(lines: list[str]) -> dict[str, int]:
 
 
 def _policy_of_book(book: RuleBook) -> WrittenPolicy:
-    if any(rule.conditions or rule.decision != "approve" for rule in book.rules) or book.term_types:
+    is_learned = any(rule.conditions or rule.decision != "approve" for rule in book.rules)
+    if is_learned or book.term_types or any(each.column or each.text for each in book.reason_codes):
         raise RulekitError(
             "A book can stand for a policy only if it has written rules alone, as that of a "
-            "back-test has. This one also has learned rules or loan terms."
+            "back-test has. This one also has learned rules, loan terms or reasons for letters."
         )
     codes = {each.rule: each.code for each in book.reason_codes}
     rules = tuple(
@@ -161,7 +162,9 @@ def _policy_of_book(book: RuleBook) -> WrittenPolicy:
         )
         for rule in book.overrides
     )
-    return WrittenPolicy(rules, columns_of_policy(book))
+    ranges = book.provenance.settings.get("accepted_range", {})
+    carried = {"accepted_range": {name: tuple(ends) for name, ends in ranges.items()}}
+    return WrittenPolicy(rules, columns_of_policy(book) | (carried if ranges else {}))
 
 
 def columns_of_policy(book: RuleBook) -> dict[str, Any]:

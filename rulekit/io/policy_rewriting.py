@@ -27,6 +27,13 @@ def suffix_for(source: Any) -> str:
     return suffix if suffix in (".txt", ".sql") else ".toml"
 
 
+def retired_ids(source: Any) -> list[str]:
+    """List the rules that a file shows as dropped, whose ids must not be used again."""
+    if not is_policy_path(source) or Path(source).suffix.lower() not in (".txt", ".sql", ".toml"):
+        return []
+    return DROPPED.findall(read_text(Path(source)))
+
+
 def rewritten_policy(source: Any, rules: Sequence[WrittenRule], columns: Mapping[str, Any]) -> str:
     """Give the text of a policy file with these rules, in which dropped rules become comments.
 

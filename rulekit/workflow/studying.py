@@ -31,7 +31,7 @@ from rulekit.analysis.tuning import Tuning
 from rulekit.errors import RulekitError, warn
 from rulekit.io.book_json import to_json
 from rulekit.io.policy_files import columns_of_policy
-from rulekit.io.policy_rewriting import rewritten_policy, suffix_for
+from rulekit.io.policy_rewriting import retired_ids, rewritten_policy, suffix_for
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.notes import label_notes
 from rulekit.learning.settings import Settings
@@ -211,8 +211,6 @@ def optimize(
         An .html or .xlsx file for the paper, or a folder for both and for book.json. The new policy
         file is written beside the paper.
     """
-    own = {"lock": lock, "max_changes": max_changes, "max_added": max_added}
-    edits = validated(EditOptions, own | {"reject_odds": reject_odds})
     if options.get("blanks"):
         raise RulekitError(
             'In place of `blanks=`, write a rule such as "Income IS NULL" with the decision '
@@ -220,6 +218,10 @@ def optimize(
         )
     job = Job.of("optimize", {"data": data, **options}, config, optimizing_settings)
     source = options.get("policy", read_settings(Path(config)).get("policy") if config else None)
+    own = {"lock": lock, "max_changes": max_changes, "max_added": max_added}
+    edits = validated(
+        EditOptions, own | {"reject_odds": reject_odds, "retired": retired_ids(source)}
+    )
     files = PageFiles(out, "refresh", force=force, inputs=[config, *job.inputs])
     policy_path = files.add_beside(f"policy{suffix_for(source)}")
     book_path = files.book_beside and files.add(files.book_beside)

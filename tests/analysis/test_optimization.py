@@ -163,11 +163,17 @@ def test_locks_and_the_most_changes(no_guide):
     assert optimize(lock=["P1", "P2", "P3"]).changes.empty
 
 
-def test_a_rule_is_added_only_if_allowed(found):
+def test_a_rule_is_added_only_if_allowed(found, tmp_path):
     assert "arrears" not in found.book.used_columns
-    added = optimize(max_added=1).rules[-1]
-    assert added.id == "P4" and "arrears = 'yes'" in added.when
-    assert "arrears" not in optimize(max_added=1, protected="arrears").book.used_columns
+    path = tmp_path / "policy.txt"
+    path.write_text("\n".join([*POLICY, "# P4 dropped: amount > 9"]))
+    more = optimize(policy=path, max_added=1)
+    assert more.rules[-1].id == "P5" and "arrears = 'yes'" in more.rules[-1].when
+    path.write_text(more.policy_text)
+    assert read_policy(path).rules == more.rules
+    assert (
+        "arrears" not in optimize(TRAIN[:2000], max_added=1, protected="arrears").book.used_columns
+    )
 
 
 def test_the_other_aims(no_guide):
@@ -301,6 +307,7 @@ def test_any_file_is_written_back(tmp_path, name, text):
         ({"lock": "P9"}, "no rule"),
         ({"policy": None}, "or a target"),
         ({"policy": None, "approval_rate": 0.7, "max_changes": 2}, "needs a `policy=`"),
+        ({"policy": None, "approval_rate": 0.7, "declined": TEST}, "that declined them"),
         ({"max_rules": 3}, "max_added"),
         ({"blanks": "refer"}, "IS NULL"),
         ({"test": None, "holdout": 0}, "hold-out"),

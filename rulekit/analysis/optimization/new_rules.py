@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulekit._utils.values import Floats, Mask
+from rulekit._utils.values import Floats, Indices, Mask
+from rulekit.analysis.optimization.applicants import Applicants
+from rulekit.analysis.optimization.search import Aim
 from rulekit.induction.menu import coarsened
 from rulekit.induction.rule_lists import find_knockouts, list_menu
 from rulekit.learning.boosting import Booster
@@ -16,56 +18,103 @@ from rulekit.learning.made_up_rows import ENOUGH_ROWS, with_made_up_rows
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.stages import rows_to_learn_from
 from rulekit.model.conditions import Condition
+from rulekit.model.limits import APPROVE, DECLINE, Limit
 from rulekit.text.written import when_text
 
 _MOST_ROWS = 3 * ENOUGH_ROWS  # chances hold no noise, so a sample of them serves
+_GUIDE_WEIGHT = 0.5  # beside a row's own outcome, since today's rules may know what it does not
+_SHARES_TO_ADD = (0.05, 0.15)  # of today's approvals, for which new rules are proposed
+_RULES_FALL_SHORT = 1.2  # they must decline about this many times as many as the guide would
 
 
 class Proposer:
     """Learns from all the `prepared` loans, whether or not today's policy would stop them.
 
-    `chances` has the guide's chance of bad for each row of the table, or NaN if it has no outcome.
+    They were prepared from these `rows` of the applicants.
     """
 
-    def __init__(self, prepared: Prepared) -> None:
-        self.prepared, coded = rows_to_learn_from(replace(prepared, policy=()))
-        self._guide = Booster.of(self.prepared)
-        self.chances = np.full(len(prepared.kept), np.nan)
-        self.chances[prepared.kept] = self._guide.risks(self.prepared.table)
-        self._rows = np.flatnonzero(prepared.kept)[prepared.coded_rows]
+    def __init__(self, prepared: Prepared, rows: Indices) -> None:
+        self._prepared, coded = rows_to_learn_from(replace(prepared, policy=()))
+        self._guide = Booster.of(self._prepared)
+        self._chances = self._guide.risks(self._prepared.table)[prepared.coded_rows]
+        self._rows = rows[prepared.kept][prepared.coded_rows]
         features = [
             replace(coarsened(feature), places_blanks=column.knows_blanks)
             for feature, column in zip(coded.data.features, coded.columns, strict=True)
         ]
-        data = replace(coded.data, features=features, soft_labels=self.chances[self._rows])
+        data = replace(coded.data, features=features, soft_labels=self._chances)
         self._coded = replace(coded, data=data)
 
     @property
     def suspicious(self) -> Sequence[str]:
-        return suspicious_columns(self.prepared, self._coded)
+        return suspicious_columns(self._prepared, self._coded)
 
-    def rules(self, among: Mask, share: float, costs: Floats, max_rules: int) -> Iterator[str]:
-        """Write rules that decline the riskiest `share` of the rows `among` these.
+    def expected_bads(self, past: Applicants) -> Floats:
+        """Put the guide's chances, which hold less noise, in place of the outcomes."""
+        bads, rows = past.loans.bads.copy(), self._rows
+        trust = _GUIDE_WEIGHT if self._prepared.settings.policy else 1
+        bads[rows] += trust * (self._chances * past.loans.known[rows] - bads[rows])
+        return bads
 
-        `costs` has the shape (limits, rows), and each may add up to 1 over those who are declined.
-        """
-        settings, coded, n_real = self.prepared.settings, self._coded, len(self._rows)
+    def proposals(
+        self, past: Applicants, limits: Sequence[Limit], aim: Aim, max_rules: int
+    ) -> list[str]:
+        """Write rules that may be added. The search will choose among them, and adjust them."""
+        among = past.today[self._rows] == APPROVE
+        if not among.any():
+            return []
+        shares, costs = [self._share_to_decline(past, limits, aim, among)], []
+        if self._prepared.settings.policy:
+            shares = [*_SHARES_TO_ADD, *(each for each in shares if each > max(_SHARES_TO_ADD))]
+        else:
+            for limit in limits:
+                values, cap = limit.linear_form(past.loans)
+                cost, room = values[DECLINE] - values[APPROVE], cap - values[APPROVE].sum()
+                is_share = limit.setting == "min_approval_rate" and limit.column is None
+                if room > 0 and cost.min() >= 0 and cost.any() and not is_share:
+                    costs.append(cost[self._rows] * len(cost) / len(among) / room)
+        by_row = np.reshape(costs, (-1, len(among)))
+        found = (self._rules(among, share, by_row, max_rules) for share in shares if share > 0)
+        return list(dict.fromkeys(itertools.chain(*found)))
+
+    def _share_to_decline(
+        self, past: Applicants, limits: Sequence[Limit], aim: Aim, among: Mask
+    ) -> float:
+        """Estimate how many of today's approvals the aim would have declined."""
+        floors = [
+            each.bound for each in limits if each.setting == "min_approval_rate" and not each.column
+        ]
+        most = 1 - max(floors, default=0) / past.rates(past.today)["approval_rate"]
+        if aim == "approved_bad_rate":
+            return most
+        order = np.flatnonzero(among)[np.argsort(self._chances[among])]
+        chances, weights = self._chances[order], self._coded.data.row_weights[order]
+        if payoff := self._prepared.settings.payoff:
+            is_over = chances > payoff.gain / (payoff.gain + payoff.loss)
+            return min(most, float(np.average(is_over, weights=weights)))
+        ceilings = [each.bound for each in limits if each.setting == "max_bad_rate"]
+        is_over = (weights * (chances - min(ceilings, default=1))).cumsum() > 0
+        return min(most, _RULES_FALL_SHORT * float(np.average(is_over, weights=weights)))
+
+    def _rules(self, among: Mask, share: float, costs: Floats, max_rules: int) -> Iterator[str]:
+        """Write rules that decline the riskiest `share` of the rows `among` these."""
+        settings, coded, n_real = self._prepared.settings, self._coded, len(self._rows)
         menu = list_menu(coded.data) if coded.columns else None
-        if menu is None or not menu.features or not among[self._rows].any():
+        if menu is None or not menu.features:
             return
-        data, rows = coded.data, self._rows
+        data, rows = coded.data, np.arange(n_real)
         if among.all():  # nothing says whom of the made-up applicants a policy would stop
-            data = with_made_up_rows(coded, self.prepared, self._guide.risks)
+            data = with_made_up_rows(coded, self._prepared, self._guide.risks)
         if n_real > _MOST_ROWS or not among.all():
             random = np.random.default_rng(settings.seed)
-            kept = np.sort(random.permutation(np.flatnonzero(among[rows]))[:_MOST_ROWS])
-            data, rows = data.subset(kept), rows[kept]
+            rows = np.sort(random.permutation(rows[among])[:_MOST_ROWS])
+            data = data.subset(rows)
         found = find_knockouts(
             data,
             menu,
             costs[:, rows] * among.sum() / len(rows),
             share=share,
-            min_share=settings.leaf_floor(total := self.prepared.total_weight) / total,
+            min_share=settings.leaf_floor(total := self._prepared.total_weight) / total,
             max_rules=max_rules,
             max_conditions=settings.max_conditions or 1,
             seed=settings.seed,
@@ -76,4 +125,4 @@ class Proposer:
 
         for rule in found:
             conditions = tuple(itertools.starmap(decoded, menu.by_feature(rule).items()))
-            yield when_text([conditions], self.prepared.schema)
+            yield when_text([conditions], self._prepared.schema)

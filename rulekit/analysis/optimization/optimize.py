@@ -15,10 +15,11 @@ from rulekit._utils.language import Language, _, use_language
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.progress import step
 from rulekit._utils.validation import Checked, Names
-from rulekit._utils.values import Floats, Indices, fold
+from rulekit._utils.values import Indices, fold
 from rulekit._utils.weights import stratified_share
 from rulekit.analysis.backtest import backtest_of
 from rulekit.analysis.comparison import Comparison, compare, with_rejects
+from rulekit.analysis.evaluation.evaluate import evaluate
 from rulekit.analysis.evaluation.rejects import reject_chances
 from rulekit.analysis.optimization.applicants import Applicants
 from rulekit.analysis.optimization.drafts import Draft, RuleReader
@@ -29,12 +30,11 @@ from rulekit.book.column_styles import Styles
 from rulekit.errors import RulekitError, suggestion
 from rulekit.induction.retuning import Policy
 from rulekit.learning.guides import MOST_LOANS_TO_GUIDE
-from rulekit.learning.notes import cautions_on_traits, leak_caution
+from rulekit.learning.notes import cautions_on_traits, label_notes, leak_caution
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
+from rulekit.model.counts import TEST
 from rulekit.model.limits import (
-    APPROVE,
-    DECLINE,
     Limit,
     figures_of,
     require_met,
@@ -47,10 +47,7 @@ from rulekit.settings import OVERALL, WrittenRule
 
 _MOST_CONDITIONS, _USUAL_RULES, _MOST_RULES, _USUAL_CHANGES = 3, 8, 20, 8
 _SAMPLE_ROWS = 100_000  # on which a longer table is searched, before the last steps on all of it
-_GUIDE_WEIGHT = 0.5  # beside a row's own outcome, since today's rules may know what it does not
 _REFERRAL_ROOM = 0.01  # by which the share referred may grow, unless a limit is given
-_SHARES_TO_ADD = (0.05, 0.15)  # of today's approvals, for which new rules are proposed
-_RULES_FALL_SHORT = 1.2  # they must decline about this many times as many as the guide would
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,7 @@ class EditOptions:
     max_changes: Annotated[int, Checked(ge=1, le=50)] | None = None
     max_added: Annotated[int, Checked(ge=0, le=_MOST_RULES)] = 0
     reject_odds: Annotated[float, Checked(gt=0, le=1000)] | None = None
+    retired: Names = ()  # the ids of rules that were dropped before
 
 
 @dataclass(frozen=True, repr=False)
@@ -166,6 +164,8 @@ def run_optimization(
     styles: Styles | None = None,
 ) -> Optimization:
     _refuse_unfit_options(settings, options)
+    if declined is not None and not settings.policy:
+        raise RulekitError("`declined=` needs the `policy=` that declined them.")
     with use_language(settings.lang):
         return _Optimizer(train, test, settings, options, declined, styles).run(by)
 
@@ -208,24 +208,20 @@ class _Optimizer:
         settings, options = self._settings, self._options
         past = self._applicants(self._train, self._rejects[0], self._reader(settings.policy))
         limits = _limits_on(past, settings)
-        sample = self._sample(len(self._train))
         proposer, added = None, []
         if self._max_added or len(self._train) <= MOST_LOANS_TO_GUIDE:
             step("Fitting the boosted guide")
-            proposer = Proposer(prepare(self._train.iloc[sample], settings, self._styles))
+            rows = self._sample(len(self._train))
+            proposer = Proposer(prepare(self._train.iloc[rows], settings, self._styles), rows)
         if proposer and self._max_added:
             step("Searching for rules")
-            added = self._proposals(proposer, past, limits, sample)
+            texts = proposer.proposals(past, limits, _aim_of(settings), self._max_added)
+            added = list(map(WrittenRule, texts, self._free_ids()))
             past.read_by(self._reader([*settings.policy, *added]))
 
         drafts = list(self._drafts(past, added))
-        expected = past.loans.bads.copy()
-        if proposer and len(sample) == len(self._train):
-            rows = np.flatnonzero(~np.isnan(proposer.chances))
-            trust = _GUIDE_WEIGHT if settings.policy else 1
-            expected[rows] += trust * (
-                proposer.chances[rows] * past.loans.known[rows] - expected[rows]
-            )
+        expected = proposer.expected_bads(past) if proposer else past.loans.bads
+        usual_changes = _USUAL_CHANGES if settings.policy else self._max_added
         search = Search(
             past,
             drafts,
@@ -234,8 +230,7 @@ class _Optimizer:
             payoff=settings.payoff,
             expected=expected,
             sample=self._sample(len(expected)) if len(expected) > _SAMPLE_ROWS else None,
-            max_changes=options.max_changes
-            or (_USUAL_CHANGES if settings.policy else self._max_added),
+            max_changes=options.max_changes or usual_changes,
             max_added=self._max_added,
         )
         policy = search.best()
@@ -245,6 +240,7 @@ class _Optimizer:
         pairs = zip(drafts, policy, strict=True)
         rules = tuple(draft.at(form) for draft, form in pairs if form is not None)
         book = self._old if policy == search.today else self._book(rules)
+        book = evaluate(book, samples={TEST: self._test}).book  # `compare` checks it for overlap
         # The limits are checked again on the finished book, which was read afresh from its text.
         decisions = _decisions(book, past.table)
         require_met(limits, figures_of(limits, past.loans, [decisions]))
@@ -289,7 +285,7 @@ class _Optimizer:
         return RuleReader(self._prepared(rules))
 
     def _book(self, rules: Sequence[WrittenRule]) -> RuleBook:
-        return backtest_of(self._prepared(rules), test=self._test, by=None).book
+        return backtest_of(self._prepared(rules), test=None, by=None).book
 
     def _sample(self, n_rows: int) -> Indices:
         return np.sort(
@@ -306,60 +302,11 @@ class _Optimizer:
         )
         return Applicants(table, len(loans), reader, settings, chances if odds else None)
 
-    def _proposals(
-        self, proposer: Proposer, past: Applicants, limits: Sequence[Limit], rows: Indices
-    ) -> list[WrittenRule]:
-        """Give the rules that may be added. The search will choose among them, and adjust them."""
-        among, costs = past.today[rows] == APPROVE, []
-        shares = [
-            self._share_to_decline(
-                proposer.chances[among], past.loans.weights[rows][among], past, limits
-            )
-        ]
-        if self._settings.policy:
-            shares = [*_SHARES_TO_ADD, *(each for each in shares if each > max(_SHARES_TO_ADD))]
-        else:
-            for limit in limits:
-                values, cap = limit.linear_form(past.loans)
-                cost, room = values[DECLINE] - values[APPROVE], cap - values[APPROVE].sum()
-                is_share = limit.setting == "min_approval_rate" and limit.column is None
-                if room > 0 and cost.min() >= 0 and cost.any() and not is_share:
-                    costs.append(cost[rows] / room * len(cost) / len(rows))
-        texts = (
-            text
-            for share in shares
-            if share > 0
-            for text in proposer.rules(
-                among, share, np.reshape(costs, (-1, len(rows))), self._max_added
-            )
-        )
-        return [
-            WrittenRule(text, id=each)
-            for text, each in zip(dict.fromkeys(texts), self._free_ids(), strict=False)
-        ]
-
-    def _share_to_decline(
-        self, chances: Floats, weights: Floats, past: Applicants, limits: Sequence[Limit]
-    ) -> float:
-        """Estimate how many of today's approvals the aim would have declined."""
-        bounds = {each.setting: each.bound for each in limits[::-1] if each.column is None}
-        approved = past.rates(past.today)["approval_rate"]
-        most = 1 - bounds.get("min_approval_rate", 0) / approved if approved else 0
-        order = np.argsort(chances)[: np.count_nonzero(~np.isnan(chances))]
-        chances, weights = chances[order], weights[order] / weights[order].sum()
-        if payoff := self._settings.payoff:
-            return min(most, weights @ (chances > payoff.gain / (payoff.gain + payoff.loss)))
-        if _aim_of(self._settings) == "approved_bad_rate":
-            return most
-        ceiling = min(each.bound for each in limits if each.setting == "max_bad_rate")
-        is_over = (weights * (chances - ceiling)).cumsum() > 0
-        return min(most, _RULES_FALL_SHORT * weights @ is_over)
-
     def _free_ids(self) -> Iterator[str]:
         """Go on from the highest P number. The id of a dropped rule is not used again."""
-        policy = self._settings.policy
-        numbers = [int(rule.id[1:]) for rule in policy if re.fullmatch(r"[Pp]\d+", rule.id)]
-        return (f"P{each}" for each in itertools.count(max([len(policy), *numbers]) + 1))
+        ids = [*(rule.id for rule in self._settings.policy), *self._options.retired]
+        numbers = [int(each[1:]) for each in ids if re.fullmatch(r"[Pp]\d+", each)]
+        return (f"P{each}" for each in itertools.count(max([len(ids), *numbers]) + 1))
 
     def _numbered(self, drafts: Sequence[Draft], policy: Policy) -> list[Draft]:
         """Give the first free ids to the proposals that were taken."""
@@ -382,6 +329,7 @@ class _Optimizer:
 
     def _notes(self, past: Applicants, book: RuleBook, proposer: Proposer | None) -> Iterator[str]:
         policy = self._settings.policy
+        yield from (note.text for note in label_notes(book.schema.target))
         advice = _("To estimate how rejects would do, give `declined=` and `reject_odds=`.")
         unseen = [rule.id for at, rule in enumerate(policy) if not past.may_loosen(at)]
         if past.holds_only_booked:

@@ -15,6 +15,7 @@ from rulekit._utils.progress import track
 from rulekit._utils.values import Floats, Indices
 from rulekit.analysis.optimization.applicants import Applicants
 from rulekit.analysis.optimization.drafts import Draft
+from rulekit.errors import RulekitError
 from rulekit.induction.retuning import DISTANCE, N_ADDED, N_CHANGES, Merit, Policy, Retuner
 from rulekit.model.counts import ratio
 from rulekit.model.limits import APPROVE, Limit, figures_of, meets, require_met
@@ -25,7 +26,7 @@ Aim = Literal["approved_bad_rate", "approval_rate", "profit"]  # as `Comparison.
 _APPROVED, _KNOWN, _BADS, _PROFIT, _BLIND = range(5)  # the sums, which those of the limits follow
 _LIMITS = slice(_BLIND + 1, N_CHANGES)
 
-# An edit must gain this share of the portfolio's bad rate, of all applicants, or of all income.
+# An edit must gain this share of the portfolio's bad rate, of everyone, or of all gains and losses.
 _EDIT_PRICE = 0.002
 _RULE_PRICE = 0.0005  # where there is no policy to disturb
 _STEP_PRICE = 0.02  # for each round number that a threshold moves, in prices of an edit
@@ -82,7 +83,16 @@ class Search:
         for position in range(len(self._limits)):
             merit = self._merit(self._max_changes, yielding=position)
             tried.append(self._on_sample.climb(ladder[-1], merit))
-        return tried[int(require_met(self._limits, self._figures(tried)).argmax())]
+        try:
+            return tried[int(require_met(self._limits, self._figures(tried)).argmax())]
+        except RulekitError as error:
+            more = (
+                "`max_rules=`, or a looser target,"
+                if self._is_fresh
+                else "`max_changes=` or `max_added=`"
+            )
+            advice = f"That is the best that the search found. A higher {more} may reach further."
+            raise RulekitError(f"{error} {advice}") from error
 
     def frontier(self, approval_rate: float) -> list[Policy]:
         """Give the lowest bad rate at this approval rate, for each number of changes.
@@ -138,8 +148,9 @@ class Search:
         values = np.zeros((3, len(expected), _BLIND + 1 + len(self._limits)))
         profit = np.zeros(len(expected))
         if payoff := self._payoff:
-            lost = expected * (1 + payoff.loss / payoff.gain)
-            profit = self._stakes * (loans.known - lost) / (self._stakes @ loans.known)
+            earned = self._stakes * (loans.known - expected) * payoff.gain
+            lost = self._stakes * expected * payoff.loss
+            profit = (earned - lost) / (earned + lost).sum()
         counted = [loans.weights, loans.known, expected, profit, applicants.blind_approvals()]
         values[APPROVE, :, : _BLIND + 1] = np.transpose(counted) / loans.weights.sum()
         values[APPROVE, :, _PROFIT] = profit
@@ -210,6 +221,14 @@ class Search:
                 squared += _NOISE_OF_EDIT * (1 if now is None else np.not_equal(was, now).sum())
         return math.sqrt(squared)
 
+    @cached_property
+    def _loan_weights(self) -> list[float]:
+        """Give the usual weight of a good loan and of a bad one, which a sample may set apart."""
+        ledger = self._applicants.ledger
+        squares = ledger.sums.get("squares", ledger.weights)
+        outcomes = (ledger.outcomes == 0, ledger.outcomes == 1)
+        return [ratio(squares @ rows, ledger.weights @ rows) for rows in outcomes]
+
     def _z_score(self, old: Policy, new: Policy) -> float:
         """Measure the swaps' gain by their outcomes, in standard errors.
 
@@ -229,8 +248,9 @@ class Search:
         stakes = swaps * self._stakes
         gains = stakes * (par * loans.known - loans.bads)
         rates = self._portfolio, ratio(loans.bads @ np.abs(swaps), loans.known @ np.abs(swaps))
-        squares = applicants.ledger.sums.get("squares", loans.weights) * (loans.known > 0)
-        variance = max(rate * (1 - rate) for rate in rates) * (stakes**2 @ squares)
+        good, bad = self._loan_weights
+        by_weight = max(p * (1 - p) * (p * good + (1 - p) * bad) for p in rates)
+        variance = by_weight * (stakes**2 @ loans.known)
         if applicants.customers is not None and not applicants.reader.schema.weights_are_counts:
             variance = max(variance, (np.bincount(applicants.customers, gains) ** 2).sum())
         return float(gains.sum() / math.sqrt(variance)) if variance else 0
