@@ -24,6 +24,7 @@ from rulekit.text.written import when_text
 _MOST_ROWS = 3 * ENOUGH_ROWS  # chances hold no noise, so a sample of them serves
 _GUIDE_WEIGHT = 0.5  # beside a row's own outcome, since today's rules may know what it does not
 _SHARES_TO_ADD = (0.05, 0.15)  # of today's approvals, for which new rules are proposed
+_SPARE_RULES = 2  # since the best proposal may only do what a moved threshold can
 _RULES_FALL_SHORT = 1.2  # they must decline about this many times as many as the guide would
 
 
@@ -66,6 +67,7 @@ class Proposer:
         shares, costs = [self._share_to_decline(past, limits, aim, among)], []
         if self._prepared.settings.policy:
             shares = [*_SHARES_TO_ADD, *(each for each in shares if each > max(_SHARES_TO_ADD))]
+            max_rules += _SPARE_RULES
         else:
             for limit in limits:
                 values, cap = limit.linear_form(past.loans)
