@@ -6,7 +6,7 @@ if the real outcomes of those who swap show a gain beyond chance.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -16,12 +16,22 @@ from rulekit._utils.values import Floats, Indices
 from rulekit.analysis.optimization.applicants import Applicants
 from rulekit.analysis.optimization.drafts import Draft
 from rulekit.errors import RulekitError
-from rulekit.induction.retuning import DISTANCE, N_ADDED, N_CHANGES, Merit, Policy, Retuner
+from rulekit.induction.retuning import (
+    DISTANCE,
+    N_ADDED,
+    N_CHANGES,
+    Merit,
+    Policy,
+    Retuner,
+    replaced,
+)
 from rulekit.model.counts import ratio
 from rulekit.model.limits import APPROVE, Limit, figures_of, meets, require_met
 from rulekit.model.risk import Payoff
 
 Aim = Literal["approved_bad_rate", "approval_rate", "profit"]  # as `Comparison.effect` names them
+
+Terms = Callable[[Floats], tuple[Floats, Floats]]  # from sums, the worth and each limit's excess
 
 _APPROVED, _KNOWN, _BADS, _PROFIT, _BLIND = range(5)  # the sums, which those of the limits follow
 _LIMITS = slice(_BLIND + 1, N_CHANGES)
@@ -31,6 +41,7 @@ _EDIT_PRICE = 0.002
 _RULE_PRICE = 0.0005  # where there is no policy to disturb
 _STEP_PRICE = 0.02  # for each round number that a threshold moves, in prices of an edit
 _PENALTY = 100  # for a broken limit, where the aim is about 1
+_STIFFNESS = 20  # of the charge on the square of the excess, while a limit may be broken
 _TINY = 1e-12
 
 # A gain is beyond chance if its z squared reaches a margin, plus what the search finds in pure
@@ -64,25 +75,41 @@ class Search:
 
     def best(self) -> Policy:
         """Give the chosen policy, or raise an error that says which limits cannot be met."""
-        ladder = self._ladder(self._merit)
+        ladder = self._ladder(self._terms)
+        # The first rule to be added tends to shut out the others, so each is also tried first.
+        starts = [
+            replaced(self.today, at, rule.written)
+            for at, rule in enumerate(self.rules)
+            if rule.is_new
+        ]
         if self._is_fresh:
-            proposed = tuple(rule.written for rule in self.rules)
-            ladder.append(self._on_sample.climb(proposed, self._merit(self._max_changes)))
-        chosen = self._simplest_proven(ladder) or ladder[-1]
+            starts = [tuple(rule.written for rule in self.rules)]
+        ladder += [self._climbed(start, self._terms, self._max_changes) for start in starts]
+        ladder = self._best_by_changes(ladder, self._terms)
+        if not ladder:
+            return self._nearest_to_limits()
+        chosen = self._simplest_proven(ladder)
         if self._sample is not None and chosen != self.today:
             n_changes = self._on_sample.sums(chosen)[N_CHANGES]
             on_all = Retuner(self.rules, self._values)
-            chosen = on_all.climb(chosen, self._merit(n_changes))
+            chosen = on_all.climb(chosen, self._merit(self._terms, n_changes))
             if on_all.sums(chosen)[_BLIND] > _TINY:
                 chosen = self.today
         for policy in (chosen, self.today):
             if meets(self._limits, self._figures([policy])).all():
                 return policy
-        # Each limit is given up in turn, to show how far the others allow it to be met.
-        tried = [chosen, self.today, *ladder]
+        return self._nearest_to_limits()
+
+    def _nearest_to_limits(self) -> Policy:
+        """Aim at each limit in turn while the others are kept, to show how far it can be met."""
+
+        def terms(position: int, sums: Floats) -> tuple[Floats, Floats]:
+            excess = sums[..., _LIMITS]
+            return -_STIFFNESS * excess[..., position], np.delete(excess, position, -1)
+
+        tried = [self.today]
         for position in range(len(self._limits)):
-            merit = self._merit(self._max_changes, yielding=position)
-            tried.append(self._on_sample.climb(ladder[-1], merit))
+            tried.append(self._climbed(self.today, partial(terms, position), self._max_changes))
         try:
             return tried[int(require_met(self._limits, self._figures(tried)).argmax())]
         except RulekitError as error:
@@ -100,30 +127,45 @@ class Search:
         The overall limits on approvals, bads and money give way, and the others hold.
         """
         kept = [each.column or each.setting == "max_refer_rate" for each in self._limits]
-        portfolio = self._portfolio
 
-        def merit(n_changes: float) -> Merit:
-            def of(sums: Floats) -> Floats:
-                shortfall = approval_rate - sums[..., _APPROVED, None]
-                excess = np.concatenate([sums[..., _LIMITS] * np.array(kept, bool), shortfall], -1)
-                return self._priced(-_bad_rate(sums) / portfolio, excess, sums, n_changes)
+        def terms(sums: Floats) -> tuple[Floats, Floats]:
+            excess = (
+                sums[..., _LIMITS] * np.array(kept, bool),
+                approval_rate - sums[..., _APPROVED, None],
+            )
+            return -_bad_rate(sums) / self._portfolio, np.concatenate(excess, axis=-1)
 
-            return of
+        return [
+            each for each in self._best_by_changes(self._ladder(terms), terms) if each != self.today
+        ]
 
-        sums = self._on_sample.sums
-        ladder = self._ladder(merit)[1:]
-        allowed = [each for each in ladder if merit(math.inf)(sums(each)) > -_PENALTY]
-        by_changes = {sums(each)[N_CHANGES]: each for each in allowed}
-        return [by_changes[each] for each in sorted(by_changes) if each]
-
-    def _ladder(self, merit: Callable[[float], Merit]) -> list[Policy]:
+    def _ladder(self, terms: Terms) -> list[Policy]:
         """Give today's policy, and then the best with at most one change, two, and so on."""
         ladder = [self.today]
         for n_changes in track(range(1, self._max_changes + 1), "Trying edits"):
-            ladder.append(self._on_sample.climb(ladder[-1], merit(n_changes)))
+            ladder.append(self._climbed(ladder[-1], terms, n_changes))
             if ladder[-3:] == [ladder[-1]] * 3:  # not even a pair of edits helps
                 break
-        return list(dict.fromkeys(ladder))
+        return ladder
+
+    def _climbed(self, start: Policy, terms: Terms, n_changes: int) -> Policy:
+        """Also go by way of policies that break a limit a little, as three edits at once must."""
+        retuner, merit = self._on_sample, self._merit(terms, n_changes)
+        detour = retuner.climb(start, self._merit(terms, n_changes, is_strict=False))
+        ends = [retuner.climb(each, merit) for each in dict.fromkeys([start, detour])]
+        return max(ends, key=lambda each: float(merit(retuner.sums(each))))
+
+    def _best_by_changes(self, policies: Sequence[Policy], terms: Terms) -> list[Policy]:
+        """Keep those within the limits that beat all with no more changes, from the fewest up."""
+        sums, merit = self._on_sample.sums, self._merit(terms, self._max_changes)
+        kept, highest = [], -_PENALTY / 2
+        for policy in sorted(
+            policies, key=lambda each: (sums(each)[N_CHANGES], -merit(sums(each)))
+        ):
+            if (worth := float(merit(sums(policy)))) > highest:
+                kept.append(policy)
+                highest = worth
+        return kept
 
     def _figures(self, policies: Sequence[Policy]) -> Floats:
         decisions = (self._applicants.decisions(self.rules, each) for each in policies)
@@ -172,42 +214,37 @@ class Search:
             self._applicants.editable(self._drafts, rows), shifts + present.sum(0) / len(rows)
         )
 
-    def _merit(self, n_changes: float, yielding: int | None = None) -> Merit:
-        """With `yielding`, the aim is to come near that limit while the others are kept."""
-        portfolio = self._portfolio
+    def _terms(self, sums: Floats) -> tuple[Floats, Floats]:
+        if self._aim == "approved_bad_rate":
+            return -_bad_rate(sums) / self._portfolio, sums[..., _LIMITS]
+        return sums[..., _PROFIT if self._payoff else _APPROVED], sums[..., _LIMITS]
+
+    def _merit(self, terms: Terms, n_changes: float, is_strict: bool = True) -> Merit:
+        price = _RULE_PRICE if self._is_fresh else _EDIT_PRICE
 
         def of(sums: Floats) -> Floats:
-            excess = sums[..., _LIMITS]
-            if yielding is not None:
-                worth, excess = -_PENALTY * excess[..., yielding], np.delete(excess, yielding, -1)
-            elif self._aim == "approved_bad_rate":
-                worth = -_bad_rate(sums) / portfolio
-            else:
-                worth = sums[..., _PROFIT if self._payoff else _APPROVED]
-            return self._priced(worth, excess, sums, n_changes)
+            worth, excess = terms(sums)
+            over = (excess - _TINY).clip(0) @ np.ones(excess.shape[-1])
+            penalty = (
+                _PENALTY * ((over > 0) + _PENALTY * over) if is_strict else _STIFFNESS * over**2
+            )
+            cost = price * (sums[..., N_CHANGES] + _STEP_PRICE * sums[..., DISTANCE])
+            is_allowed = (sums[..., N_CHANGES] <= n_changes) & (
+                sums[..., N_ADDED] <= self._max_added
+            )
+            is_allowed &= (sums[..., _BLIND] <= _TINY) & (sums[..., _KNOWN] > _TINY)
+            return np.where(is_allowed, worth - cost - penalty, -np.inf)
 
         return of
 
-    def _priced(self, worth: Floats, excess: Floats, sums: Floats, n_changes: float) -> Floats:
-        over = (excess - _TINY).clip(0) @ np.ones(excess.shape[-1])
-        price = _RULE_PRICE if self._is_fresh else _EDIT_PRICE
-        merit = worth - price * (sums[..., N_CHANGES] + _STEP_PRICE * sums[..., DISTANCE])
-        is_allowed = (sums[..., N_CHANGES] <= n_changes) & (sums[..., N_ADDED] <= self._max_added)
-        is_allowed &= (sums[..., _BLIND] <= _TINY) & (sums[..., _KNOWN] > _TINY)
-        return np.where(is_allowed, merit - _PENALTY * ((over > 0) + _PENALTY * over), -np.inf)
-
-    def _simplest_proven(self, ladder: Sequence[Policy]) -> Policy | None:
+    def _simplest_proven(self, ladder: Sequence[Policy]) -> Policy:
         """Start from the fewest changes that keep the limits, and take each step that is proven."""
-        merits = {each: self._merit(math.inf)(self._on_sample.sums(each)) for each in ladder}
-        allowed = [each for each in ladder if merits[each] > -_PENALTY / 2]
-        if not allowed:
-            return None
-        chosen = simplest = allowed[0]
-        for policy in allowed[1:]:
+        chosen = simplest = ladder[0]
+        for policy in ladder[1:]:
             is_proven = self._z_score(simplest, policy) >= self._z_needed(simplest, policy) and (
                 self._is_fresh or self._z_score(chosen, policy) >= _Z_OVER_SIMPLER
             )
-            if is_proven and merits[policy] > merits[chosen]:
+            if is_proven:
                 chosen = policy
         return chosen
 
