@@ -32,7 +32,7 @@ from rulekit.version import __version__
 
 # The analyst's tasks in order, as the README has them.
 _COMMANDS_BY_TASK = {
-    "Study your loans and your policy": ["rank", "backtest", "mine"],
+    "Study your loans and your policy": ["rank", "backtest", "mine", "optimize"],
     "Learn a book": ["build", "tune", "splits"],
     "Shape it": ["studio", "cutoffs"],
     "Hand it over and review it": ["simplify", "export", "check", "compare"],
