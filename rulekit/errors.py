@@ -1,9 +1,10 @@
 """This module defines rulekit's errors and warning, and phrases that their messages share."""
 
+import contextlib
 import difflib
 import json
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 
@@ -41,6 +42,20 @@ class RulekitWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue a RulekitWarning that points at the caller of the function that warns."""
     warnings.warn(message, RulekitWarning, stacklevel=3)
+
+
+@contextlib.contextmanager
+def keeping_warnings() -> Iterator[list[str]]:
+    """Keep the text of each RulekitWarning, for a page. All warnings are issued at the end."""
+    kept: list[str] = []
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield kept
+    finally:
+        for each in caught:
+            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+            if each.category is RulekitWarning:
+                kept.append(str(each.message))
 
 
 def quoted(names: Iterable[object], most: int = 12) -> str:

@@ -328,6 +328,14 @@ class LearnSettings(TreeSettings):
     good: _Labels | None = setting(
         None, OUTCOMES, "LABEL...", "The label for a good loan. Others then have no outcome yet."
     )
+    mature: int | None = setting(
+        None, OUTCOMES, "MONTHS", "The age from which a loan's outcome is settled, and counts."
+    )
+    months_on_book: Text | None = setting(None, OUTCOMES, "COL", "Each loan's age now, in months.")
+    booked_on: Text | None = setting(None, OUTCOMES, "COL", "The date on which each loan was made.")
+    as_of: Annotated[str, Checked(str)] | None = setting(
+        None, OUTCOMES, "DATE", "The date of the outcomes, which gives ages with `booked_on=`."
+    )
     policy: tuple[WrittenRule, ...] = setting(
         (), KIND, "FILE", "Your own rules, to try first: a file, or in Python a list."
     )

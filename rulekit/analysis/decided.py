@@ -12,7 +12,7 @@ from rulekit._utils.weights import read_weights
 from rulekit.model.loan_terms import is_limit, limit_in
 from rulekit.model.periods import rows_by_group
 from rulekit.model.schema import Schema
-from rulekit.model.tally import ALL, NO_AMOUNT, Ledger, Tally
+from rulekit.model.tally import ALL, Ledger, Tally
 from rulekit.scoring.counting import decision_parts
 from rulekit.scoring.deciding import Decisions, decide
 from rulekit.scoring.outcomes import read_money, read_outcomes
@@ -51,18 +51,9 @@ class DecidedTable:
         )
         return cls(book, table, decide(book.plan, table), ledger)
 
-    def tallies(self, by: str | None = None, *, bins: bool = False) -> dict[str, Tally]:
-        """Count each month or segment of the column `by`, or else all the rows as `ALL`.
-
-        With `bins`, each tested column that has a profile is counted by its bins too.
-        """
-        book, parts = self.book, decision_parts(self.book, self.decisions)
-        if self.ledger.lacks_amount is not None:
-            parts[NO_AMOUNT] = self.ledger.lacks_amount
-        if bins:
-            columns = book.schema.series_of(self.table)
-            for name in book.profiles.keys() & book.tested_columns:
-                parts["bin", name] = book.profiles[name].bins(book.schema[name], columns[name])
+    def tallies(self, by: str | None = None) -> dict[str, Tally]:
+        """Count each month or segment of the column `by`, or else all the rows as `ALL`."""
+        parts = decision_parts(self.book, self.decisions)
         groups = rows_by_group(self.table, by) if by else {ALL: slice(None)}
         return {group: self.ledger.tally(parts, rows) for group, rows in groups.items()}
 

@@ -99,7 +99,7 @@ def tune(
     settings = Settings.of(given)
     if settings.matrix_axes:
         raise RulekitError("A matrix has no limits to tune. Set its bands with `bins=`.")
-    table = as_pandas(table)
+    table = settings.ages.mature_loans(as_pandas(table))
     # The customers are found first, since the copies of a counted row would look like one.
     group = customer_column(named_columns(table), settings) or "none"
     validator = CrossValidator(one_row_per_loan(table, settings), given | {"group": group})

@@ -435,8 +435,10 @@ def explain(
 
 
 @command(
-    *("by", "where", *_READING, "date_order"),
+    *("by", "booked_on", "as_of", "months_on_book", "where", *_READING, "date_order"),
     **_PAGE,
+    mature=Flag("MONTHS", "The age from which a loan's outcome is settled.", int),
+    months_to_bad=Flag("COL", "The age at which each bad loan went bad, for vintage curves."),
     psi_watch=Flag("X", "The PSI from which to watch. [default: 0.1]", float),
     psi_alert=Flag("X", "The PSI from which to alert. [default: 0.25]", float),
 )
@@ -449,6 +451,6 @@ def monitor(book: Book, data: Data, **given: Any) -> None:
     given.setdefault("out", book.parent)
     with showing():
         monitoring = workflow.monitor(book, data, **given)
-    show_page(monitoring)
+    show_page(replace(monitoring, warnings=()))  # those of reading have been shown
     if len(monitoring.alerts):
         raise typer.Exit(EXIT_PROBLEMS_FOUND)

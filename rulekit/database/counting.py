@@ -22,7 +22,7 @@ from rulekit.model.counts import Sample
 from rulekit.model.periods import rows_by_group
 from rulekit.model.profiles import BLANK, FIRST_KNOWN, STRANGE, Profile
 from rulekit.model.schema import Column, Schema
-from rulekit.model.tally import ALL, DECIDER, NO_AMOUNT, SCORE, Ledger, Part, Tally
+from rulekit.model.tally import ALL, DECIDER, SCORE, Ledger, Part, Tally
 from rulekit.scoring.counting import sample_of
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.inputs import Cell, among, outside, read_amount, read_outcome
@@ -40,26 +40,15 @@ NeedAmounts = Literal["all", "known", "none"]
 
 def remote_samples(book: RuleBook, remote: Remote, by: str | None) -> dict[str, Sample]:
     """Give one sample of all the table's rows, as `ALL`, and one for each month or segment."""
-    tallies = tally_remote(book, remote, by, need_amounts="known")
+    query, values = _decision_parts(book, remote, bins=False)
+    loans = GroupedLoans(
+        remote, book.schema, query.stages, "known", parts=list(values.values()), by=by
+    )
+    parts = {part: loans.values_of_part(index) for index, part in enumerate(values)}
+    groups = loans.rows_by_group() or {ALL: np.arange(len(loans.frame))}
+    tallies = {group: loans.ledger.tally(parts, rows) for group, rows in groups.items()}
     tallies[ALL] = Tally.sum_of(tallies.values())
     return {group: sample_of(book, tally) for group, tally in tallies.items()}
-
-
-def tally_remote(
-    book: RuleBook, remote: Remote, by: str | None, *, need_amounts: NeedAmounts, bins: bool = False
-) -> dict[str, Tally]:
-    """Count a remote table as `DecidedTable.tallies` counts one in memory."""
-    query, values = _decision_parts(book, remote, bins=bins)
-    loans = GroupedLoans(
-        remote, book.schema, query.stages, need_amounts, parts=list(values.values()), by=by
-    )
-    parts: dict[Part, np.ndarray] = {
-        part: loans.values_of_part(index) for index, part in enumerate(values)
-    }
-    if loans.ledger.lacks_amount is not None:
-        parts[NO_AMOUNT] = loans.ledger.lacks_amount & loans.is_first_part
-    groups = loans.rows_by_group() or {ALL: np.arange(len(loans.frame))}
-    return {group: loans.ledger.tally(parts, rows) for group, rows in groups.items()}
 
 
 def group_remote(

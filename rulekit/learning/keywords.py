@@ -15,6 +15,10 @@ class LearnOptions(TypedDict, total=False):
     """
 
     good: object
+    mature: int | None
+    months_on_book: str | None
+    booked_on: str | None
+    as_of: object
     policy: object
     derive: Mapping[str, str] | None
     exclude: Columns

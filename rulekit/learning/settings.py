@@ -19,6 +19,7 @@ from rulekit.book.shaping import ShapingStep
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.loan_terms import Schedule, checked_schedule
 from rulekit.learning.manual_bins import ManualBins, checked_bins
+from rulekit.model.ages import Ages
 from rulekit.model.risk import CutoffTarget
 from rulekit.model.schema import Direction, word_code
 from rulekit.settings import (
@@ -84,6 +85,8 @@ class Settings(LearnSettings, CutoffTarget):
         settings = validated(cls, _preset_for(given) | given)
         _refuse_contradictions(settings)
         _refuse_missing_outcomes(settings)
+        if settings.ages.columns and not settings.mature:
+            raise RulekitError("To leave young loans out by their age, give `mature=` too.")
         _refuse_unusable_in_matrix(settings, given)
         _refuse_unusable(settings, given)
         others = {"*": "auto" if settings.preset == "credit" else "none"}
@@ -211,13 +214,18 @@ class Settings(LearnSettings, CutoffTarget):
         return {*self.keep, *described, *self.derive, self.first_split, *self.matrix_axes}
 
     @property
+    def ages(self) -> Ages:
+        return Ages.of(vars(self))
+
+    @property
     def group_column(self) -> str | None:
         return None if self.group == "none" else self.group
 
     @property
     def not_inputs(self) -> set[str | None]:
         """The columns that have another role, and so describe no applicant."""
-        return {self.target, self.weight, self.loss_column, self.guide_column, self.today}
+        roles = {self.target, self.weight, self.loss_column, self.guide_column, self.today}
+        return roles | {self.months_on_book, self.booked_on}
 
     @property
     def kept_out(self) -> tuple[str, ...]:

@@ -24,10 +24,9 @@ ALL = "all"  # the name of the month or segment that holds every row
 Rows = Indices | Mask | slice
 
 # A part is one way to sort the loans, each of which gets a whole number as its value.
-Part = tuple[Literal["decider", "score", "match", "bin", "no_amount"], str]
+Part = tuple[Literal["decider", "score", "match", "bin"], str]
 DECIDER: Part = ("decider", "")  # the position of the loan's rule in `book.deciders`
 SCORE: Part = ("score", "")  # the score of a loan that a band decides
-NO_AMOUNT: Part = ("no_amount", "")  # 1 if the loan's amount or loss could not be added
 # ("match", id) is 1 if the loan matches that points rule, and ("bin", name) is its bin of a column.
 
 

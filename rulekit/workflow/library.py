@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
 from rulekit._utils.language import use_language
+from rulekit._utils.values import as_pandas
 from rulekit.analysis import comparison
 from rulekit.analysis.backtest import backtest
 from rulekit.book.column_styles import Styles
@@ -125,7 +126,8 @@ def learn(
     if remote := as_remote(table):
         book = learn_in_engine(table, remote, settings)
     else:
-        book = learn_prepared(prepare(table, settings, styles))
+        loans = settings.ages.mature_loans(as_pandas(table))
+        book = learn_prepared(prepare(loans, settings, styles))
     for note in data_notes(book):
         if note.warns:
             warn(note.text)

@@ -24,6 +24,7 @@ from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.sensitive import protected_columns
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import rows_where
+from rulekit.model.ages import Ages
 from rulekit.model.counts import TEST
 from rulekit.model.periods import rows_by_group
 from rulekit.model.provenance import HoldoutRecipe
@@ -55,6 +56,7 @@ def read_loans(job: Job, source: Source) -> tuple[pd.DataFrame, Styles]:
     if isinstance(source, Path):
         step(f"Reading {source}")
         dates = [job.split_by] if job.split_by and source is job.data else []
+        dates += [job.settings.booked_on] if job.settings.booked_on else []
         by = job.by if source is job.data else None
         table, styles = read_with_styles(
             source, job.reading, dates=dates, by=by, **job.settings.for_reading()
@@ -76,6 +78,7 @@ def read_and_split(job: Job) -> tuple[Job, Holdout, Styles]:
     table, styles = read_loans(job, job.data)
     job = job.match_columns(list(table.columns))
     with name_file_in_errors(job.data):
+        table = job.settings.ages.mature_loans(table).reset_index(drop=True)
         if job.by:
             rows_by_group(table, job.by)  # too many segments are refused before learning
         if job.test is not None or not job.holdout:
@@ -127,7 +130,9 @@ def read_sample(
 
     The `dates`, `by` and the book's other columns may be absent, unless a rule uses them.
     """
-    schema, inputs = book.schema, input_columns(book)
+    schema, inputs, ages = book.schema, input_columns(book), Ages.of(book.provenance.settings)
+    inputs += [Column(ages.months_on_book, "number")] if ages.months_on_book else []
+    dates = [*dates, ages.booked_on] if ages.booked_on else dates
     limited = {*segments, *(limit.column for limit in limits_of(book) if limit.column)}
     unread = limited - {*(column.name for column in inputs), *book.columns_in_use, *dates, by}
     inputs += [Column(name, "category") for name in sorted(unread)]
@@ -142,7 +147,10 @@ def read_sample(
         strict=True,
         drops_non_data=True,
     )
-    return _read_rows(source, book, wanted, reading, where).reset_index(drop=True)
+    table = _read_rows(source, book, wanted, reading, where)
+    if set(ages.columns) <= set(table.columns):
+        table = ages.mature_loans(table)
+    return table.reset_index(drop=True)
 
 
 def read_rejects(
@@ -162,6 +170,7 @@ def read_for_books(
     *,
     extra_columns: Sequence[Column] = (),
     optional: Sequence[Column] = (),
+    dates: Sequence[str] = (),
     by: str | None = None,
     where: str | None = None,
 ) -> Iterator[pd.DataFrame]:
@@ -186,6 +195,7 @@ def read_for_books(
         target=schema.target if schema.target.is_observed else None,
         numbers=numbers,
         optional=[schema.target.name, *numbers, *spare],
+        dates=dates,
         by=by,
         drops_non_data=True,
     )

@@ -28,7 +28,7 @@ from rulekit.analysis.monitoring.monitor import Monitoring, require_counts
 from rulekit.analysis.monitoring.monitor import monitor as monitor_parts
 from rulekit.analysis.recount import recounted
 from rulekit.analysis.verification.checks import Finding, findings
-from rulekit.errors import RulekitError, warn
+from rulekit.errors import RulekitError, keeping_warnings, warn
 from rulekit.export.table_writers import csv_bytes
 from rulekit.io.book_files import load, save
 from rulekit.io.output.guard import Guard
@@ -335,6 +335,11 @@ def monitor(
     data: File,
     *,
     by: str | None = None,
+    booked_on: str | None = None,
+    as_of: Any = None,
+    months_on_book: str | None = None,
+    months_to_bad: str | None = None,
+    mature: int | None = None,
     where: str | None = None,
     psi_watch: float = 0.10,
     psi_alert: float = 0.25,
@@ -348,9 +353,24 @@ def monitor(
     rule_book = open_book(book, lang)
     require_counts(rule_book)
     trusting = replace(ReadOptions(**reading), trust_units=True)  # other units are an alert here
-    parts = read_for_books(Path(data), [rule_book], trusting, by=by, where=where)
-    with name_file_in_errors(Path(data)):
-        monitoring = monitor_parts(rule_book, parts, by=by, psi_bands=(psi_watch, psi_alert))
+    months = [Column(name, "number") for name in (months_on_book, months_to_bad) if name]
+    dates = [booked_on] if booked_on else []
+    with keeping_warnings() as warned, name_file_in_errors(Path(data)):
+        parts = read_for_books(
+            Path(data), [rule_book], trusting, extra_columns=months, dates=dates, by=by, where=where
+        )
+        monitoring = monitor_parts(
+            rule_book,
+            parts,
+            by=by,
+            booked_on=booked_on,
+            as_of=as_of,
+            months_on_book=months_on_book,
+            months_to_bad=months_to_bad,
+            mature=mature,
+            psi_bands=(psi_watch, psi_alert),
+        )
+    monitoring = replace(monitoring, warnings=tuple(warned))
     files.write(monitoring, f"{Path(book).name} · {Path(data).name}", where=where)
     return monitoring
 

@@ -8,6 +8,7 @@ from tables import learn, random_loans
 import rulekit
 from rulekit import RulekitError
 from rulekit.analysis.monitoring import drift
+from rulekit.analysis.monitoring.significance import SHARES, chance_of_rise, chance_of_spread
 from rulekit.export.blocks import Table
 from rulekit.export.pages.monitoring import monitoring_page
 
@@ -38,17 +39,30 @@ def test_psi_worked_by_hand():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_named_tests_are_scipys(seed):
-    table = np.random.default_rng(seed).integers(0, 10 ** (1 + seed % 4), (2, 2)) + np.eye(
-        2, dtype=int
-    )
-    sizes = table.sum(axis=1)
-    rates = table[:, 0] / sizes
-    found = drift.chance_of_rates(rates[0], sizes[0], rates[1], sizes[1])
-    assert found == pytest.approx(stats.fisher_exact(table).pvalue, rel=1e-9, abs=0)
-    expected = stats.contingency.expected_freq(table)
-    g_test = stats.power_divergence(table.ravel(), expected.ravel(), ddof=2, lambda_=0)
-    assert drift.chance_of_spread(*table.astype(float)) == pytest.approx(g_test.pvalue, abs=0)
+def test_the_spread_is_tested_as_in_scipy(seed):
+    table = np.random.default_rng(seed).integers(1, 10 ** (1 + seed % 4), (2, 4))
+    g_test = stats.chi2_contingency(table, lambda_="log-likelihood")
+    assert chance_of_spread(*table.astype(float)) == pytest.approx(g_test.pvalue, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("sizes", [(20, 3000), (3000, 20), (200, 200), (2000, 1200), (50, 60)])
+@pytest.mark.parametrize("rate", [0.003, 0.1, 0.5, 0.95])
+def test_a_rise_is_significant_no_more_often_than_its_level(sizes, rate):
+    """This is exact, over every number of hits that the first sample can have of the total."""
+    n_now, n_before = sizes
+    n_hits = round(rate * sum(sizes))
+    hits = np.arange(max(0, n_hits - n_before), min(n_hits, n_now) + 1)
+    chances = stats.hypergeom(sum(sizes), n_hits, n_now).pmf(hits)
+    p_values = np.array([chance_of_rise(h, n_now, n_hits - h, n_before) for h in hits])
+    for level in (4.5e-3, 1e-4, 1e-5):
+        assert chances[p_values < level].sum() <= 1.1 * level
+    if n_hits > 300 and min(sizes) > 1000:  # and no power is wasted
+        tails, is_near = chances[::-1].cumsum()[::-1], (p_values > 1e-4) & (p_values < 0.01)
+        assert p_values[is_near] == pytest.approx(tails[is_near], rel=0.15)
+
+
+def test_the_tests_share_one_error_rate():
+    assert sum(SHARES.values()) == pytest.approx(1)
 
 
 def test_figures_against_pandas(watched):
@@ -170,19 +184,16 @@ def test_the_command_finds_the_month_and_exits_with_one(run, watched, tmp_path):
         on=np.repeat(["2025-01-31", "2025-02-01", "2025-03-09"], 1000)
     )
     new.to_csv(tmp_path / "same.csv", index=False)
-    new.assign(y=new["y"].mask(new["on"] > "2025-03", "good")).to_csv(
-        tmp_path / "young.csv", index=False
+    new.assign(y=new["y"].mask(new["on"] > "2025-03", "bad")).to_csv(
+        tmp_path / "worse.csv", index=False
     )
     new.drop(columns="y").to_csv(tmp_path / "new.csv", index=False)
     assert run("monitor", path, tmp_path / "same.csv", "--by", "on").status == 0
-    done = run("monitor", path, tmp_path / "young.csv", "--by", "on")
-    assert (
-        done.status == 1
-        and "2025-03: the bad rate is 0.0%" in done.out
-        and "2025-02: " not in done.out
-    )
-    alerts = rulekit.monitor(watched, pd.read_csv(tmp_path / "young.csv"), by="on").alerts
+    done = run("monitor", path, tmp_path / "worse.csv", "--by", "on")
+    assert done.status == 1 and done.out.startswith("Act now. Review the cut-offs")
+    alerts = rulekit.monitor(watched, pd.read_csv(tmp_path / "worse.csv"), by="on").alerts
     assert alerts[["period", "kind", "subject"]].iloc[0].tolist() == ["all", "bad_rate", ""]
+    assert set(alerts["period"]) == {"all", "2025-03"}
     assert "Alerts" in openpyxl.load_workbook(tmp_path / "monitoring.xlsx").sheetnames
     done = run("monitor", path, tmp_path / "new.csv", "--out", tmp_path / "page.html")
     assert done.status == 0 and "bad rates are not checked" in (tmp_path / "page.html").read_text()

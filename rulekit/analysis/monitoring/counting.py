@@ -115,7 +115,7 @@ def _summed(
         labels = {name: values[pairs // len(names)] for name, values in labels.items()}
         labels[keyword] = names[pairs % len(names)]
 
-    sums = dict(ledger.sums)
+    sums: dict[str, Any] = dict(ledger.sums)
     if ledger.lacks_amount is not None:
         sums["no_amount"] = ledger.lacks_amount * sums.get("rows", 1)
     frames = {}

@@ -1,183 +1,187 @@
-"""This module sets a period's figures beside those that the book expects, and tests each gap."""
+"""This module compares the mix of applicants with an earlier one, and needs no outcomes.
+
+The earlier mix is that of training, unless the rows differ from it by nature. A segment's later
+months are compared with its earlier ones, and a month of booked loans with the months before it.
+"""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from rulekit._utils.values import Floats
+from rulekit._utils.values import Floats, Mask
 from rulekit.analysis.metrics import decile_edges
-from rulekit.book.kinds import kind_of
-from rulekit.model.counts import TEST, Counts, add_up, ratio
+from rulekit.analysis.monitoring.bad_rates import Row
+from rulekit.analysis.monitoring.portfolio import Period, Portfolio
+from rulekit.analysis.monitoring.significance import (
+    FALSE_ALARM_RATE,
+    chance_of_rise,
+    chance_of_spread,
+)
+from rulekit.model.counts import ratio
+from rulekit.model.periods import NO_DATE
 from rulekit.model.profiles import BLANK, STRANGE
-from rulekit.model.tally import SCORE, Tally, with_known_outcome
-from rulekit.scoring.counting import counts_by_rule
-from rulekit.scoring.rule_book import RuleBook
+from rulekit.model.tally import DECIDER, SCORE, Part
 from rulekit.text.wording import bin_names
 
-Row = dict[str, Any]
+Mix = dict[tuple[str, str], Floats]  # effective rows by bin, for each kind and column
+RULES = ("rules", "")
 
-# A rule was chosen because its bad rate in training stood out, so that rate is further from the
-# truth than its rows suggest. Without a hold-out, this many of them count as one: more in a list or
-# a score, where the choice of every other rule adds to the luck. See benchmarks/false_alarms.py.
-_DISCOUNT_IF_EXCLUSIVE = 4
-_DISCOUNT_OTHERWISE = 10
 # A bin that is empty in only one sample is given this many rows, so that its logarithm is finite.
 _EMPTY_BIN_ROWS = 0.5
-_MAX_EXACT_ROWS = 3e9  # beyond this, the products in scipy's exact test overflow
+# A rate must rise this far to be an alert. The bar is higher for values that are normal in small
+# numbers (blanks and rare levels) than for those that the book cannot read.
+_MIN_RISE_IF_EXPECTED = 0.05
+_MIN_RISE_IF_UNREADABLE = 0.01
 
 
-class PeriodFigures:
-    """The rows that one period, which is a month or all the data, adds to each monitoring table.
+class Drift:
+    """The rows that one period adds to the tables of stability, quality and rules."""
 
-    Shares of rows are compared with the book's main sample, which is usually training. Bad rates
-    are compared with the sample named `reference`. A row's `p_value` tests its difference.
-    """
-
-    def __init__(self, book: RuleBook, tally: Tally, period: str, reference: str) -> None:
-        self._book, self._tally, self._period = book, tally, period
-        self._total, self._by_rule = tally.total, counts_by_rule(book, tally)
-        self._train, self._reference = book.samples[book.main_sample], book.samples[reference]
-        self._rule_discount = 1 if reference == TEST else _training_discount(book)
-        self._profiles = {
-            name: book.profiles[name] for name in book.tested_columns if name in book.profiles
-        }
+    def __init__(self, portfolio: Portfolio, period: Period) -> None:
+        self._portfolio, self._period, self._book = portfolio, period, portfolio.book
+        book = portfolio.book
+        self._train = book.samples[book.main_sample]
+        self._profiles = {n: book.profiles[n] for n in book.tested_columns if n in book.profiles}
+        self._approves = np.array([rule.decision == "approve" for rule in book.deciders])
+        self._training, self._mix = self._mix_in_training(), self._mix_of(period)
+        self._before, self._after = self._training, self._mix
+        is_booked = portfolio.has_booked_months and period.kind == "month"
+        self._is_selected = is_booked or portfolio.is_booked_only
+        self._is_judged = period.kind != "segment" and not (is_booked and period.name == NO_DATE)
+        past = portfolio.halves(period) if period.kind == "segment" else None
+        if is_booked and self._is_judged and period.months and period.months.start:
+            past = period._replace(months=range(period.months.start)), period
+        if past:
+            self._before, self._after = map(self._mix_of, past)
+            self._is_judged = True
+        # Booked loans are taken to be at least the share of applicants that the book approves.
+        self._is_bounded = self._is_selected and not past
+        self._kept = _shares(self._training[RULES]) @ self._approves if self._is_bounded else 1
 
     def summary_row(self) -> Row:
-        approval_rate = expected_approval_rate = math.nan
-        money = self._money(self._total)
+        rates = {"approval_rate": math.nan, "expected_approval_rate": math.nan}
         if self._book.has_decisions:
-            approving = [rule.id for rule in self._book.deciders if rule.decision == "approve"]
-            approved = add_up([self._tally.no_loans, *(self._by_rule[each] for each in approving)])
-            approval_rate = self._share(approved)
-            money |= self._money(approved, "approved_")
-            approved_before = sum(self._train.by_rule[rule_id].weight for rule_id in approving)
-            expected_approval_rate = approved_before / self._train.total.weight
-        return {
-            "period": self._period,
-            "rows": self._total.n_rows,
-            "approval_rate": approval_rate,
-            "expected_approval_rate": expected_approval_rate,
-            **self._compare_bad_rates(self._total, self._reference.total),
-            **money,
-        }
+            rates["approval_rate"] = _shares(self._mix[RULES]) @ self._approves
+            if not self._is_selected:
+                rates["expected_approval_rate"] = _shares(self._training[RULES]) @ self._approves
+        loans = self._portfolio.loans
+        return {"rows": int(loans["rows"] @ self._period.rows(loans)), **rates}
 
     def rule_rows(self) -> Iterator[Row]:
-        for rule in self._book.all_rules:
-            counts = self._by_rule[rule.id]
-            yield {
-                "period": self._period,
-                "rule": rule.id,
-                "rows": counts.n_rows,
-                "hit_rate": self._share(counts),
-                "expected_hit_rate": self._expected_hit_rate(rule.id),
-                **self._compare_bad_rates(
-                    counts, self._reference.by_rule[rule.id], self._rule_discount
-                ),
-                **self._money(counts),
-            }
+        """Give a row for each of `book.all_rules`. `has_moved` says that its share has."""
+        book, portfolio, period = self._book, self._portfolio, self._period
+        rates, expected = _shares(self._mix[RULES]), _shares(self._training[RULES])
+        if self._is_selected:  # the approvals are spread over their rules as in training
+            scale = ratio(rates @ self._approves, expected @ self._approves)
+            expected = np.where(self._approves, expected * scale, math.nan)
+        rows = portfolio.sums(DECIDER, period, len(rates), "rows").sum(axis=1)
+        total = portfolio.sums(DECIDER, period, len(rates)).sum()
+        figures = zip(rows, rates, expected, self._moved_rules(), strict=True)
+        by_id = dict(zip((rule.id for rule in book.deciders), figures, strict=True))
+        for rule in book.all_rules:
+            if rule.id not in by_id:
+                part: Part = "match", rule.id
+                hits = portfolio.sums(part, period, 2, "rows")[1].sum()
+                rate = ratio(portfolio.sums(part, period, 2)[1].sum(), total)
+                then = self._train.by_rule[rule.id].weight / self._train.total.weight
+                by_id[rule.id] = hits, rate, math.nan if self._is_selected else then, False
+            n_rows, rate, then, has_moved = by_id[rule.id]
+            row = {"rule": rule.id, "rows": int(n_rows), "hit_rate": rate}
+            yield row | {"expected_hit_rate": then, "has_moved": has_moved}
 
     def stability_rows(self) -> Iterator[Row]:
         """Compare how the rows are spread over the rules, over any score, and over each column."""
-        for kind, column, before, after in self._histograms():
+        for kind, column in self._after:
+            before, after = self._like_with_like((kind, column))
             yield {
-                "period": self._period,
                 "kind": kind,
                 "column": column,
                 "psi": psi(before, after),
-                "p_value": chance_of_spread(before, after),
+                "p_value": chance_of_spread(before, after) if self._is_judged else math.nan,
+                "is_bound": self._is_bounded and kind != "rules",
             }
 
     def quality_rows(self) -> Iterator[Row]:
         """Compare the rates of the default rule, and of each column's blanks and new values."""
-
-        def row(kind: str, column: str, counts: Counts, expected: float, size_then: float) -> Row:
-            rate = self._share(counts)
-            return {
-                "period": self._period,
-                "kind": kind,
-                "column": column,
-                "rate": rate,
-                "expected_rate": expected,
-                "p_value": chance_of_rates(expected, size_then, rate, self._total.effective_size),
-            }
-
-        default, train_size = self._book.default.id, self._train.total.effective_size
-        yield row(
-            "default", "", self._by_rule[default], self._expected_hit_rate(default), train_size
-        )
-        for name, profile in self._profiles.items():
-            for kind, index in (("blank", BLANK), ("new", STRANGE)):
-                counts = self._tally.counts(("bin", name), index)
-                yield row(kind, name, counts, profile.shares[index], profile.size)
+        subjects = [("default", RULES, -1, False)]
+        for name in self._profiles:
+            subjects.append(("blank", ("column", name), BLANK, True))
+            subjects.append(("new", ("column", name), STRANGE, self._book.schema[name].has_other))
+        for kind, key, index, is_normal in subjects:
+            before, after = self._before[key], self._after[key]
+            expected, rate = _shares(before)[index], _shares(after)[index]
+            most, p_value = expected / self._kept, 1.0 if self._is_judged else math.nan
+            least_rise = _MIN_RISE_IF_EXPECTED if is_normal else _MIN_RISE_IF_UNREADABLE
+            if self._is_judged and rate - most >= least_rise:
+                size = before.sum() * self._kept
+                p_value = chance_of_rise(after[index], after.sum(), most * size, size)
+            row = {"kind": kind, "column": key[1], "rate": rate, "expected_rate": expected}
+            yield row | {"p_value": p_value}
 
     def bin_rows(self) -> Iterator[Row]:
         """Give the share of each bin of each column, unless it is empty both then and now."""
         for name, profile in self._profiles.items():
             labels = bin_names(profile, self._book.schema[name])
-            for index, (label, expected) in enumerate(zip(labels, profile.shares, strict=True)):
-                share = self._share(self._tally.counts(("bin", name), index))
+            shares = _shares(self._mix["column", name])
+            for label, expected, share in zip(labels, profile.shares, shares, strict=True):
                 if share or expected:
                     yield {"column": name, "bin": label, "expected_share": expected, "share": share}
 
-    def _compare_bad_rates(self, counts: Counts, reference: Counts, discount: float = 1) -> Row:
-        """The test counts `discount` rows of the reference as one."""
-        known = with_known_outcome(counts)
-        expected = reference.bad_rate if self._book.has_bad_rates else math.nan
-        p_value = chance_of_rates(
-            expected, reference.effective_size / discount, known.bad_rate, known.effective_size
-        )
-        return {
-            "outcomes": known.n_rows,
-            "bad_rate": known.bad_rate,
-            "expected_bad_rate": expected,
-            "p_value": p_value,
-        }
+    def _like_with_like(self, key: tuple[str, str]) -> tuple[Floats, Floats]:
+        before, after = self._before[key], self._after[key]
+        if key == RULES and self._is_selected:
+            return before * self._approves, after * self._approves
+        if self._is_bounded and after.any():
+            # The book holds no columns of its approvals alone. So take the mix nearest to this one
+            # that could have been chosen from training: what still differs is not due to booking.
+            most = _shares(before) / self._kept
+            nearest = np.minimum(_shares(after), most)
+            nearest += (1 - nearest.sum()) * _shares(most - nearest)
+            return nearest * before.sum() * self._kept, after
+        return before, after
 
-    def _money(self, counts: Counts, prefix: str = "") -> Row:
-        """Until a period has outcomes, it is unknown what has gone bad, and not zero."""
-        money = counts.money(prefix)
-        if with_known_outcome(self._total).n_rows:
-            return money
-        return money | {name: math.nan for name in money if name != f"{prefix}exposure"}
+    def _moved_rules(self) -> Mask:
+        """If no single rule has moved beyond chance, the one that comes nearest is marked."""
+        mixes = self._like_with_like(RULES)
+        before, after = (np.column_stack([each, each.sum() - each]) for each in mixes)
+        chances = np.array(list(map(chance_of_spread, before, after)))
+        has_moved: Mask = chances <= max(FALSE_ALARM_RATE / len(chances), chances.min())
+        return has_moved
 
-    def _histograms(self) -> Iterator[tuple[str, str, Floats, Floats]]:
-        """Give each kind and column, with its effective rows by bin in training and then now."""
-        train, total, ids = self._train, self._total, [rule.id for rule in self._book.deciders]
-        before = _effective_rows((train.by_rule[each] for each in ids), train.total)
-        yield "rules", "", before, _effective_rows((self._by_rule[each] for each in ids), total)
-        if train.by_score:  # both samples are cut at the deciles of the training scores
-            then, now = dict(train.by_score), self._tally.parts[SCORE]
-            sizes = _effective_rows(then.values(), train.total)
-            edges = decile_edges(np.array(list(then), float), sizes)
-            yield "score", "", _by_range(then, edges, train.total), _by_range(now, edges, total)
+    def _mix_in_training(self) -> Mix:
+        train = self._train
+        scale = ratio(train.total.effective_size, train.total.weight)
+        mix = {RULES: np.array([train.by_rule[r.id].weight for r in self._book.deciders]) * scale}
+        if train.by_score:  # every sample is cut at the deciles of the training scores
+            scores, sizes = np.array([(s, c.weight * scale) for s, c in train.by_score]).T
+            self._edges = decile_edges(scores, sizes)
+            mix["score", ""] = self._by_decile(scores, sizes)
         for name, profile in self._profiles.items():
-            bins = (self._tally.counts(("bin", name), index) for index in range(profile.n_bins))
-            before = np.array(profile.shares) * profile.size
-            yield "column", name, before, _effective_rows(bins, total)
+            mix["column", name] = np.array(profile.shares) * profile.size
+        return mix
 
-    def _share(self, counts: Counts) -> float:
-        return ratio(counts.weight, self._total.weight)
+    def _mix_of(self, period: Period) -> Mix:
+        """Weights are scaled to effective rows, so that uneven ones do not inflate a test."""
+        portfolio, rows = self._portfolio, period.rows(self._portfolio.loans)
+        scale = ratio(*(portfolio.loans[name][rows].sum() for name in ("weights", "squares")))
+        mix = {RULES: portfolio.sums(DECIDER, period, len(self._approves)).sum(axis=1)}
+        if self._train.by_score:
+            scores = portfolio.parts[SCORE]
+            weights = scores["weights"] * period.rows(scores)
+            mix["score", ""] = self._by_decile(scores["value"], weights)
+        for name, profile in self._profiles.items():
+            mix["column", name] = portfolio.sums(("bin", name), period, profile.n_bins).sum(axis=1)
+        return {key: weights * np.nan_to_num(scale) for key, weights in mix.items()}
 
-    def _expected_hit_rate(self, rule_id: str) -> float:
-        return self._train.by_rule[rule_id].weight / self._train.total.weight
+    def _by_decile(self, scores: Floats, weights: Floats) -> Floats:
+        deciles = np.searchsorted(self._edges, scores)  # a decile includes its upper edge
+        return np.bincount(deciles, weights, len(self._edges) + 1).astype(float)
 
 
-def _training_discount(book: RuleBook) -> int:
-    return _DISCOUNT_IF_EXCLUSIVE if kind_of(book).rules_are_exclusive else _DISCOUNT_OTHERWISE
-
-
-def _effective_rows(groups: Iterable[Counts], total: Counts) -> Floats:
-    """Scale each group's weight to effective rows, so that uneven weights do not inflate a test."""
-    scale = ratio(total.effective_size, total.weight)
-    return np.array([counts.weight * scale for counts in groups])
-
-
-def _by_range(by_score: Mapping[int, Counts], edges: Floats, total: Counts) -> Floats:
-    """Add up the effective rows in each range of scores. A range includes its upper edge."""
-    ranges, rows = np.searchsorted(edges, list(by_score)), _effective_rows(by_score.values(), total)
-    return np.bincount(ranges, weights=rows, minlength=len(edges) + 1).astype(float)
+def _shares(counts: Floats) -> Floats:
+    shares: Floats = counts / (counts.sum() or math.nan)
+    return shares
 
 
 def psi(before: Floats, after: Floats) -> float:
@@ -188,27 +192,3 @@ def psi(before: Floats, after: Floats) -> float:
     totals = [[before.sum()], [after.sum()]]
     old_shares, new_shares = np.where(counts > 0, counts, _EMPTY_BIN_ROWS) / totals
     return float((new_shares - old_shares) @ np.log(new_shares / old_shares))
-
-
-def chance_of_spread(before: Floats, after: Floats) -> float:
-    """Give the p-value of a G-test that two samples' counts by bin come from one population."""
-    from scipy import stats
-
-    counts = np.array([before, after])[:, (before > 0) | (after > 0)]
-    if counts.shape[1] < 2 or not counts.sum(axis=1).all():
-        return 1.0
-    return float(stats.chi2_contingency(counts, correction=False, lambda_="log-likelihood").pvalue)
-
-
-def chance_of_rates(before: float, size_before: float, after: float, size_after: float) -> float:
-    """The two-sided p-value of Fisher's exact test, which allows for the error of both rates."""
-    from scipy import stats
-
-    if math.isnan(before + after):
-        return 1.0
-    shrink = min(1, _MAX_EXACT_ROWS / max(size_before + size_after, 1))
-    table = []
-    for rate, size in ((before, round(size_before * shrink)), (after, round(size_after * shrink))):
-        hits = round(rate * size)
-        table.append([hits, size - hits])
-    return float(stats.fisher_exact(table).pvalue)

@@ -12,11 +12,14 @@ FALSE_ALARM_RATE = 0.01  # the chance of any alert in a run, if nothing has chan
 # approvals' bad rate. A drift that is large enough to matter is seldom a close call.
 SHARES = {
     "approvals": 0.45,
-    "periods": 0.15,
-    "rules": 0.10,
-    "vintages": 0.12,
-    "stability": 0.05,
-    "quality": 0.03,
+    "months": 0.08,
+    "segments": 0.05,
+    "ages": 0.06,
+    "vintages": 0.10,
+    "rules": 0.08,
+    "rules by month": 0.02,
+    "stability": 0.04,
+    "quality": 0.02,
     "overrides": 0.10,
 }
 _LEAST_SKEW = 0.01  # a gamma distribution with this skewness is as good as normal
@@ -54,8 +57,10 @@ def chance_of_rise(
         return 1.0
     third_moment = variances @ ((1 - 2 * rate) * (1 - 2 * share) * total / np.fmax(total - 2, 1))
     z = ((now - n_now * rate).sum() - 0.5) / math.sqrt(variance)
-    shape = 4 / max(third_moment / variance**1.5, _LEAST_SKEW) ** 2
-    return float(special.gammaincc(shape, max(shape + z * math.sqrt(shape), 0)))
+    skew = third_moment / variance**1.5
+    shape = 4 / max(abs(skew), _LEAST_SKEW) ** 2
+    tail, z = (special.gammaincc, z) if skew >= 0 else (special.gammainc, -z)
+    return float(tail(shape, max(shape + z * math.sqrt(shape), 0)))
 
 
 def chance_of_spread(before: Floats, after: Floats) -> float:

@@ -9,7 +9,7 @@ from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.analysis.monitoring.monitor import period_name
+from rulekit.analysis.monitoring.alerts import period_name
 from rulekit.book.figures import later_sample
 from rulekit.export.blocks import Field, Headline, Section, Table
 from rulekit.export.palette import INK, STRONG

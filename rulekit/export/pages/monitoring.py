@@ -1,19 +1,23 @@
-"""This page shows whether a book still works on new applicants: alerts, drift and data quality.
+"""This page says whether to act on a live book, and then gives the evidence.
 
 In the tables of a `Monitoring`, the rows for all periods together come first, and any rows for
-single months follow them. PSI is the population stability index.
+single months and segments follow them. PSI is the population stability index.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from rulekit._utils.formatting import decimal, listed, percent
+from rulekit._utils.formatting import decimal, listed
 from rulekit._utils.language import _
-from rulekit.analysis.monitoring.monitor import Monitoring, period_name, subject_name
+from rulekit.analysis.monitoring.alerts import Alert, merged, period_name, subject_name
+from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.export import charts
 from rulekit.export.blocks import (
+    FULL_WIDTH,
     Block,
     Bullets,
     Chart,
@@ -25,69 +29,81 @@ from rulekit.export.blocks import (
     Table,
     sections_of,
 )
-from rulekit.export.pages.common import MONEY, field_of, money_headlines, period_field, usual
+from rulekit.export.pages.common import MONEY, field_of, period_field, usual
 from rulekit.export.palette import INK, MUTED, STRONG
 from rulekit.model.counts import TEST
-from rulekit.model.periods import are_segments
+from rulekit.model.periods import NO_DATE
 from rulekit.model.tally import ALL
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer, clauses, sample_name, with_weighting_note
 from rulekit.text.wording import counted
 
-_MAX_ALERTS = 12
 _MAX_BARS = 15
 _SUBJECT = ["kind", "column"]  # what a row of the stability or quality table is about
 
 
 def monitoring_page(monitoring: Monitoring) -> Page:
-    by = _("By segment") if _has_segments(monitoring) else _("By month")
-    alerts = _alert_texts(monitoring)
+    alerts = monitoring.worded_alerts()
+    causes = list(merged(monitoring.book, alerts))
     sections = sections_of(
-        Section("alerts", _("Alerts"), list(_alert_blocks(alerts))),
-        Section("months", by, list(_period_blocks(monitoring))),
-        Section("stability", _("Stability"), list(_stability_blocks(monitoring))),
+        Section("alerts", _("Alerts"), list(_alert_blocks(monitoring.book, alerts, causes))),
+        Section("months", _("By month"), list(_month_blocks(monitoring))),
+        Section("segments", _("By segment"), list(_segment_blocks(monitoring))),
+        Section("vintages", _("Vintages"), list(_vintage_blocks(monitoring))),
         Section("hits", _("Rules"), list(_rule_blocks(monitoring))),
+        Section("stability", _("Stability"), list(_stability_blocks(monitoring))),
         Section("money", _("Money"), list(_money_blocks(monitoring))),
         Section("quality", _("Data quality"), [_quality_table(monitoring)]),
     )
     return Page(
         title=_("Is the book still working?"),
-        finding=_finding(monitoring, alerts),
+        finding=_finding(monitoring, [first for first, _rest in causes]),
         headlines=_headlines(monitoring),
-        warnings=list(_warnings(monitoring)),
+        warnings=[*monitoring.warnings, *_warnings(monitoring)],
         sections=sections,
     )
 
 
-def _finding(monitoring: Monitoring, alerts: list[str]) -> str:
-    overall = monitoring.summary.iloc[0]
-    rows = counted(overall["rows"], "row")
-    finding = _("No alerts in {rows}.", rows=rows)
-    if alerts:
-        n_alerts = counted(len(alerts), "alert")
-        finding = _("{alerts} in {rows}. {first}", alerts=n_alerts, rows=rows, first=alerts[0])
-    if monitoring.book.has_decisions:
-        finding += " " + _(
-            "The book approves {now}, against {before} in training.",
-            now=percent(overall["approval_rate"]),
-            before=percent(overall["expected_approval_rate"]),
-        )
+def _finding(monitoring: Monitoring, causes: list[Alert]) -> str:
+    rows = counted(monitoring.summary["rows"].iloc[0], "row")
+    finding = _("No action is needed: nothing in {rows} raises an alert.", rows=rows)
+    if causes:
+        finding = _("Act now. {action} {why}", action=causes[0].action, why=causes[0].message)
+    if len(causes) > 1:
+        finding += " " + _("Other findings to act on: {n}.", n=len(causes) - 1)
     return with_weighting_note(finding, monitoring.weighted_by)
 
 
 def _warnings(monitoring: Monitoring) -> Iterator[str]:
     """Tell the reader what could not be checked."""
-    book, overall = monitoring.book, monitoring.summary.iloc[0]
-    target = book.schema.target.name
-    if book.has_bad_rates and not overall["outcomes"]:
+    book, overall, ages = monitoring.book, monitoring.summary.iloc[0], monitoring.ages
+    target, young = book.schema.target.name, counted(overall["young"], "loan")
+    if monitoring.is_booked_only:
+        yield _(
+            "So few rows are declined or referred that these are taken to be booked loans. Hit "
+            "rates are compared among approvals, and a column is flagged only if booking cannot "
+            "explain its shift. To check the approval rate, monitor all applicants."
+        )
+    if book.has_bad_rates and not overall["outcomes"] + overall["young"]:
         yield _('No row has an outcome in "{target}", so bad rates are not checked.', target=target)
     elif book.has_bad_rates and monitoring.reference != TEST:
         yield _(
             "The book has no hold-out, and rules look better on the rows that they were chosen "
             "on. So only a large change in a rule's bad rate raises an alert."
         )
-    if overall["outcomes"] and (n_open := overall["rows"] - overall["outcomes"]):
+    if overall["young"] and ages.mature:
+        message = _("Bad rates leave out {loans} not yet {n} months old, whether good or bad.")
+        yield message.format(loans=young, n=ages.mature)
+    elif overall["young"]:
+        yield _("Bad rates leave out the latest {loans}, as many lack an outcome.", loans=young)
+    elif overall["outcomes"] and not ages.mature:
+        yield _(
+            "Every outcome is taken as final. If some loans are young, their bad rate may yet "
+            "rise: give their ages, and the age at which they are mature."
+        )
+    n_open = overall["rows"] - overall["outcomes"] - overall["young"]
+    if overall["outcomes"] and n_open > 0:
         message = _('Bad rates leave out {rows} with no outcome in "{target}".')
         yield message.format(rows=counted(n_open, "row"), target=target)
     if monitoring.rows_without_amount:
@@ -99,118 +115,186 @@ def _warnings(monitoring: Monitoring) -> Iterator[str]:
 
 
 def _headlines(monitoring: Monitoring) -> list[Headline]:
-    overall = monitoring.summary.iloc[0]
-    headlines = list(money_headlines(overall.to_dict()))
-    expected_from = {"approval_rate": monitoring.book.main_sample, "bad_rate": monitoring.reference}
-    for rate, sample in expected_from.items():
-        context = f"{sample_name(sample).lower()} {percent(overall[f'expected_{rate}'])}"
-        headlines.append(field_of(rate).headline(overall[rate], context))
+    """Each tile names its months. Those of outcomes may end before those of applicants."""
+    overall, months = monitoring.summary.iloc[0], _periods(monitoring, "month")
+    months = months[months["period"] != NO_DATE]
+    every, settled = _span(months), _span(months[months["outcomes"] > 0])
+    fields = usual("approved_bad_rate", "gini", "approval_rate")
+    headlines = []
+    for name, field in fields.items():
+        context = [every if name == "approval_rate" else settled]
+        if not (expected := field.figure(overall[f"expected_{name}"])).is_missing:
+            context.insert(0, _("expected {figure}", figure=expected))
+            headlines.append(field.headline(overall[name], " · ".join(context)))
     stability = _with_subjects(monitoring.book, _overall_rows(monitoring.stability))
-    rules, worst = stability.iloc[0], stability.iloc[int(stability["psi"].argmax())]
-    headlines += [
-        _psi_field(_("PSI of the rules")).headline(rules["psi"], _status_text(rules["status"])),
-        _psi_field(_("Highest PSI")).headline(worst["psi"], worst["subject"]),
-    ]
+    worst = stability.iloc[int(stability["psi"].fillna(0).argmax())]
+    context = [worst["subject"], every]
+    headlines.append(_psi_field(_("Highest PSI")).headline(worst["psi"], " · ".join(context)))
+    if "exposure" in overall:
+        lost = "loss" if "loss" in overall else "bad_exposure"
+        for name, span in (("exposure", every), (lost, settled)):
+            headlines.append(field_of(name).headline(overall[name], span))
     return [headline for headline in headlines if not headline.figure.is_missing]
 
 
-def _alert_texts(monitoring: Monitoring) -> list[str]:
-    """Give the alerts' messages. The first about a rule goes on to say what that rule is."""
-    unexplained = {rule.id: rule for rule in monitoring.book.all_rules}
-    texts = []
-    for kind, subject, message in monitoring.alerts[["kind", "subject", "message"]].to_numpy():
-        if kind == "bad_rate" and subject in unexplained:
-            rule = unexplained.pop(subject)
-            message += " " + _(
-                "{rule} says: {answer} {conditions}.",
-                rule=rule.id,
-                answer=answer(rule),
-                conditions=_conditions(monitoring.book, rule),
-            )
-        texts.append(message)
-    return texts
+def _span(months: pd.DataFrame) -> str:
+    if len(months) < 2:
+        return "".join(months["period"]) or _("all rows")
+    return _("{first} to {last}", first=months["period"].iloc[0], last=months["period"].iloc[-1])
 
 
-def _alert_blocks(alerts: list[str]) -> Iterator[Block]:
-    if alerts:
-        yield Bullets(_("What was found"), alerts[:_MAX_ALERTS])
-    if len(alerts) > _MAX_ALERTS:
-        yield _("The page and the sheet list {n} more.", n=len(alerts) - _MAX_ALERTS)
-        rows = [[alert] for alert in alerts]
+def _alert_blocks(
+    book: RuleBook, alerts: list[Alert], causes: list[tuple[Alert, str]]
+) -> Iterator[Block]:
+    """Give a line for each cause. One about a rule goes on to say what that rule is."""
+    rules, lines = {rule.id: rule for rule in book.all_rules}, []
+    for first, rest in causes:
+        words = [first.action, first.message, rest]
+        if first.kind == "bad_rate" and (rule := rules.get(first.subject)):
+            says = _("{rule} says: {answer} {conditions}.")
+            conditions = _conditions(book, rule)
+            words.append(says.format(rule=rule.id, answer=answer(rule), conditions=conditions))
+        lines.append(" ".join(filter(None, words)))
+    if lines:
+        yield Bullets(_("What to do"), lines)
+    if len(alerts) > len(lines):
+        rows = [[alert.message] for alert in alerts]
         yield Table(_("Every alert"), [Field(_("Alert"))], rows, folded=True)
 
 
-def _period_blocks(monitoring: Monitoring) -> Iterator[Block]:
-    if len(monitoring.summary) == 1:
-        yield _("No date column was given, so there are no figures by month.")
-        return
+def _periods(monitoring: Monitoring, grouping: str) -> pd.DataFrame:
+    """Give the summary's months or segments, with the PSI of the rules and a flag."""
     rules_drift = monitoring.stability[monitoring.stability["kind"] == "rules"]
     n_alerts = Counter(monitoring.alerts["period"])
     flags = {period: f"⚑ {counted(n, 'alert')}" for period, n in n_alerts.items()}
     periods = monitoring.summary.assign(
         psi=rules_drift["psi"].to_numpy(),
         psi_alert=(rules_drift["status"] == "alert").to_numpy(),
+        approved_bad_rate_alert=monitoring.summary["bad_rate_alert"],
         flag=[flags.get(period, "") for period in monitoring.summary["period"]],
-    ).iloc[1:]
-    fields = {
-        **_period_fields(monitoring),
-        **usual("rows", "approval_rate"),
-        "psi": _psi_field(_("PSI of the rules")),
-        **_bad_rate_fields(monitoring),
-        **usual("flag"),
-    }
-    segments = _has_segments(monitoring)
-    if not segments or len(periods) <= charts.MAX_CHARTED_SEGMENTS:
-        if "bad_rate" in fields:
-            expected = {sample_name(monitoring.reference): periods["expected_bad_rate"].iloc[0]}
-            yield _period_chart(periods, "bad_rate", fields["bad_rate"], expected, segments)
-        watch_from, alert_from = monitoring.psi_bands
-        limits = {_("Alert"): alert_from, _("Watch"): watch_from}
-        yield _period_chart(periods, "psi", fields["psi"], limits, segments)
+    )
+    return periods[periods["grouping"] == grouping]
+
+
+def _summary_fields(monitoring: Monitoring) -> Fields:
+    fields = {**usual("rows", "approval_rate"), "psi": _psi_field(_("PSI of the rules"))}
+    if monitoring.summary["outcomes"].iloc[0]:
+        fields |= _outcome_fields("approved_bad_rate") | usual("gini")
+        fields["expected_gini"] = Field(_("Expected Gini"), "decimal", 3)
+    return fields
+
+
+def _month_blocks(monitoring: Monitoring) -> Iterator[Block]:
+    fields = {**_summary_fields(monitoring), **usual("flag")}
+    if len(monitoring.summary) == 1:
+        note = _("No date column was given, so there are no figures by month.")
+        yield Table.of(_("All rows"), _periods(monitoring, "all"), fields, note)
+    if (months := _periods(monitoring, "month")).empty:
+        return
     note = ""
-    if segments:
+    if "approved_bad_rate" in fields:
+        expected = {_("Expected"): months["expected_approved_bad_rate"]}
+        yield _month_chart(months, "approved_bad_rate", fields["approved_bad_rate"], expected)
         note = _(
-            "Each segment is set against all the past loans, so an alert may only mean that it "
-            "has always differed from the others."
+            "Expected figures are those of the {sample} sample, for the same mix of rules. A low "
+            "bad rate in late months may only mean that those loans have not had time to go bad.",
+            sample=sample_name(monitoring.reference).lower(),
         )
-    elif "bad_rate" in fields:
-        note = _(
-            "A low bad rate in late months may only mean that those loans have not had time to "
-            "go bad."
-        )
-    yield Table.of(_("Each segment") if segments else _("Each month"), periods, fields, note)
+    watch_from, alert_from = monitoring.psi_bands
+    limits = {_("Alert"): alert_from, _("Watch"): watch_from}
+    yield _month_chart(months, "psi", fields["psi"], limits)
+    yield Table.of(_("Each month"), months, {"period": period_field(_("Month")), **fields}, note)
 
 
-def _period_chart(
-    periods: pd.DataFrame, metric: str, field: Field, lines: dict[str, float], segments: bool
-) -> Chart:
-    """Chart a metric by period, against one or two `lines`, which are heights by their labels."""
+def _month_chart(months: pd.DataFrame, metric: str, field: Field, lines: dict[str, Any]) -> Chart:
+    """Chart a metric by month, against one or two `lines`, which are heights by their labels."""
 
     def plot(axes: "charts.Axes") -> None:
-        positions = range(len(periods))
-        axes.plot(positions, periods[metric], "." if segments else ".-", c=INK, label=field.title)
-        for (label, height), style in zip(lines.items(), ("--", ":"), strict=False):
-            axes.axhline(height, c=MUTED, ls=style, lw=1, label=label)
-        flagged = periods[metric].where(periods[f"{metric}_alert"])
+        positions = range(len(months))
+        axes.plot(positions, months[metric], ".-", c=INK, label=_("Actual"))
+        for (label, heights), style in zip(lines.items(), ("--", ":"), strict=False):
+            axes.plot(positions, np.resize(heights, len(months)), style, c=MUTED, lw=1, label=label)
+        flagged = months[metric].where(months[f"{metric}_alert"])
         # On the chart of the PSI, the limit for alerts already has that label.
-        label = _("Alert") if metric == "bad_rate" else "_nolegend_"
+        label = "_nolegend_" if metric == "psi" else _("Alert")
         axes.plot(positions, flagged, "o", c=STRONG["decline"], label=label)
         axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
 
-    return charts.period_chart(field, list(periods["period"].map(period_name)), segments, plot)
+    return charts.period_chart(field, list(months["period"].map(period_name)), False, plot)
+
+
+def _segment_blocks(monitoring: Monitoring) -> Iterator[Block]:
+    if (segments := _periods(monitoring, "segment")).empty:
+        return
+    name = {"period": period_field(_("Segment"))}
+    note = _("A segment is judged only against its own past, so this needs booking dates.")
+    if (monitoring.summary["grouping"] == "month").sum() > 1:
+        note = _("A segment's PSI and its alerts compare its later months with its earlier ones.")
+    fields = {**name, **_summary_fields(monitoring), **usual("flag")}
+    yield Table.of(_("Each segment"), segments, fields, note)
+    if len(own_past := _further_tests(monitoring, "segment")):
+        fields = {**name, **_test_fields(_("Its earlier months"))}
+        yield Table.of(_("Each segment's later approvals"), own_past, fields)
+
+
+def _vintage_blocks(monitoring: Monitoring) -> Iterator[Block]:
+    if (cohorts := _further_tests(monitoring, "cohort")).empty:
+        return
+    curves = monitoring.vintages
+    has_curves = len(curves) > len(cohorts)
+
+    def draw(axes: "charts.Axes") -> None:
+        for position, cohort in enumerate(cohorts.to_dict("records"), 1):
+            own = curves[curves["cohort"] == cohort["period"]]
+            colour = STRONG["decline"] if cohort["alert"] else INK
+            shade = 1 if cohort["alert"] else 0.15 + 0.6 * position / len(cohorts)
+            axes.plot(own["age"], own["bad_rate"], ".-", markevery=[-1], c=colour, alpha=shade)
+        axes.plot([], [], ".-", c=INK, label=_("A cohort (darker is later)"))
+        axes.plot([], [], ".-", c=STRONG["decline"], label=_("Alert"))
+        charts.label_axes(axes, _("Months on book"), _("Gone bad"), "y")
+        axes.set_ylim(bottom=0)
+        axes.locator_params("x", integer=True)
+
+    yield Chart(_("Approvals gone bad, by cohort and age"), draw, size=(FULL_WIDTH, 3.0))
+    fields = {"age": Field(_("Months on book"), "count")}
+    if monitoring.ages.as_of is not None:
+        fields = {"period": Field(_("Cohort"))} | fields
+    earlier, note = _("Earlier cohorts at that age"), ""
+    if not has_curves:
+        earlier = _("Earlier cohorts today")
+        note = _(
+            "The age at which each loan went bad was not given. So a cohort is flagged only if it "
+            "is already worse than older cohorts are today."
+        )
+    yield Table.of(_("Each cohort's approvals"), cohorts, fields | _test_fields(earlier), note)
+
+
+def _further_tests(monitoring: Monitoring, kind: str) -> pd.DataFrame:
+    return monitoring.approvals[monitoring.approvals["kind"] == kind]
+
+
+def _test_fields(compared_with: str) -> dict[str, Field]:
+    return {
+        **usual("loans", "bad_rate"),
+        "expected_bad_rate": Field(compared_with, "percent"),
+        "alert": Field(_("Flag"), words=_alert_mark),
+    }
 
 
 def _money_blocks(monitoring: Monitoring) -> Iterator[Block]:
     if "approved_exposure" not in monitoring.summary:
         return
-    yield _('Amounts are sums of "{column}".', column=monitoring.book.schema.exposure)
+    yield _(
+        'Amounts are sums of "{column}" over booked loans. An applicant who was declined or '
+        "referred counts only with an outcome or an age.",
+        column=monitoring.book.schema.exposure,
+    )
     rules = _overall_rows(monitoring.rules).dropna(axis="columns", how="all")
-    yield Table.of(_("Each rule"), rules, usual("rule", *MONEY))
+    yield Table.of(_("Each rule"), rules.dropna(subset="exposure"), usual("rule", *MONEY))
     if len(monitoring.summary) > 1:
         periods = monitoring.summary.iloc[1:].dropna(axis="columns", how="all")
-        title = _("Approvals by segment") if _has_segments(monitoring) else _("Approvals by month")
         fields = _period_fields(monitoring) | usual(*MONEY, prefix="approved_")
-        yield Table.of(title, periods, fields)
+        yield Table.of(_("Approvals"), periods, fields)
 
 
 def _stability_blocks(monitoring: Monitoring) -> Iterator[Block]:
@@ -246,8 +330,8 @@ def _stability_blocks(monitoring: Monitoring) -> Iterator[Block]:
         _("Each column's distribution, then and now"), monitoring.bins, bins, folded=True
     )
     if len(by_period):
-        title = charts.by_period(_("PSI"), _has_segments(monitoring))
-        yield Table.of(title, by_period, _period_fields(monitoring) | fields, folded=True)
+        fields = _period_fields(monitoring) | fields
+        yield _details(_("PSI in detail"), by_period, fields, by_period["status"] == "alert")
 
 
 def _rule_blocks(monitoring: Monitoring) -> Iterator[Block]:
@@ -260,8 +344,8 @@ def _rule_blocks(monitoring: Monitoring) -> Iterator[Block]:
     fields = {
         **usual("rule", "rows"),
         "hit_rate": Field(_("Hit rate"), "percent"),
-        "expected_hit_rate": Field(_("Hit rate in training"), "percent"),
-        **_bad_rate_fields(monitoring),
+        "expected_hit_rate": Field(_("Expected"), "percent"),
+        **(_outcome_fields("bad_rate") if overall["outcomes"].any() else {}),
         **usual("flag"),
     }
     yield Table.of(_("Each rule, then and now"), overall, fields)
@@ -269,10 +353,15 @@ def _rule_blocks(monitoring: Monitoring) -> Iterator[Block]:
     headings = [Field(_("Rule")), Field(_("Effect")), Field(_("Conditions"))]
     yield Table(_("What each rule says"), headings, meanings)
     if len(rules) > len(overall):
-        flags = rules["alert"].map({True: _status_text("alert"), False: ""})
-        by_period = rules.assign(flag=flags).iloc[len(overall) :]
-        title = _("Each rule by segment") if _has_segments(monitoring) else _("Each rule by month")
-        yield Table.of(title, by_period, _period_fields(monitoring) | fields, folded=True)
+        by_period = rules.assign(flag=rules["alert"].map(_alert_mark)).iloc[len(overall) :]
+        fields = _period_fields(monitoring) | fields
+        yield _details(_("Each rule in detail"), by_period, fields, by_period["alert"])
+
+
+def _details(title: str, rows: pd.DataFrame, fields: Fields, is_flagged: pd.Series) -> Table:
+    """Fold a long table away. On paper it has every flagged row, if there is any."""
+    flagged = set(np.flatnonzero(is_flagged).tolist())
+    return Table.of(title, rows, fields, folded=True, printed_rows=flagged or None)
 
 
 def _quality_table(monitoring: Monitoring) -> Table:
@@ -313,28 +402,26 @@ def _with_subjects(book: RuleBook, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(subject=[subject_name(book, *keys) for keys in table[_SUBJECT].to_numpy()])
 
 
-def _has_segments(monitoring: Monitoring) -> bool:
-    return are_segments(monitoring.summary["period"])
-
-
 def _period_fields(monitoring: Monitoring) -> dict[str, Field]:
-    return {"period": period_field(_("Segment") if _has_segments(monitoring) else _("Month"))}
+    titles = {"month": _("Month"), "segment": _("Segment")}
+    groupings = monitoring.summary["grouping"].unique()[1:]
+    return {"period": period_field(" / ".join(titles[each] for each in groupings))}
 
 
 def _psi_field(title: str) -> Field:
     return Field(title, "decimal", 3)
 
 
-def _bad_rate_fields(monitoring: Monitoring) -> Fields:
-    """Give the fields that a table has only if some outcomes are known."""
-    if not monitoring.summary["outcomes"].iloc[0]:
-        return {}
-    reference = sample_name(monitoring.reference)
+def _outcome_fields(rate: str) -> dict[str, Field]:
     return {
         "outcomes": Field(_("With an outcome"), "count"),
-        **usual("bad_rate"),
-        "expected_bad_rate": Field(_("{sample} bad rate", sample=reference), "percent"),
+        **usual(rate),
+        f"expected_{rate}": Field(_("Expected"), "percent"),
     }
+
+
+def _alert_mark(is_alert: bool) -> str:
+    return _status_text("alert") if is_alert else ""
 
 
 def _status_text(status: str) -> str:
@@ -343,6 +430,7 @@ def _status_text(status: str) -> str:
         "watch": _("Watch"),
         "alert": f"⚑ {_('Alert')}",
         "too few": _("Too few to judge"),
+        "not judged": _("Cannot be judged"),
     }[status]
 
 

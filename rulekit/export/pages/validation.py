@@ -13,7 +13,7 @@ from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.analysis.monitoring.monitor import period_name
+from rulekit.analysis.monitoring.alerts import period_name
 from rulekit.book.figures import FEWEST_BADS, has_few_bads
 from rulekit.export import charts
 from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Table

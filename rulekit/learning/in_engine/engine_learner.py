@@ -77,6 +77,8 @@ def learn_in_engine(table: Any, remote: Remote, given: Settings) -> RuleBook:
             '`today=`, and limits by segment or of "same", need the loans in memory. Give each '
             "limit as one number, or learn from a table that draw_sample fetches."
         )
+    if given.mature:
+        raise RulekitError("`mature=` needs the loans in memory. Leave young ones out with a view.")
     if needs_rows := _what_needs_rows(given):
         return _learn_from_sample(table, remote, given, needs_rows)
     add_hash_functions(table, remote)

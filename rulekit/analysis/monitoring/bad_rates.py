@@ -1,0 +1,219 @@
+"""This module compares the bads among some loans with those expected of the same loans.
+
+Every comparison is made rule by rule, so the mix of loans that were booked does not bear on it.
+Only a rise is tested, since a low bad rate may only mean that the loans are young. Tests of
+several rules together take approvals alone: underwriters chose whichever others were booked.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rulekit._utils.values import Floats, Mask
+from rulekit.analysis.metrics import gini, risk_distribution
+from rulekit.analysis.monitoring.portfolio import Groups, Period, Portfolio, sums_of
+from rulekit.analysis.monitoring.significance import chance_of_rise
+from rulekit.book.kinds import kind_of
+from rulekit.model.counts import TEST, Counts
+from rulekit.model.tally import SCORE
+from rulekit.scoring.rule_book import RuleBook
+
+Row = dict[str, Any]
+
+_LEAST_RISE = 1.1  # in a very large table, a smaller rise may be significant and yet not matter
+# Rules were chosen for their luck in training. Without a hold-out, each is allowed this many
+# standard errors of it. See benchmarks/false_alarms.py.
+_LUCK = 1.5
+_OLDER_SHARES = (0.25, 0.5, 0.75)
+
+
+class Rates(NamedTuple):
+    """The loans with an outcome in each stratum: their weight, bad rate and effective number."""
+
+    weights: Floats
+    rates: Floats
+    sizes: Floats
+
+    @classmethod
+    def of(cls, groups: Groups, rows: Mask, n_values: int) -> Self:
+        _none, goods, bads = sums_of(groups, rows, n_values).T
+        squares = sums_of(groups, rows, n_values, "squares")[:, 1:].sum(axis=1)
+        with np.errstate(invalid="ignore"):
+            weights = goods + bads
+            return cls(weights, bads / weights, np.nan_to_num(weights * (weights / squares)))
+
+    def take(self, index: int) -> Self:
+        return type(self)(*(each[index : index + 1] for each in self))
+
+
+def compare(now: Rates, before: Rates, luck: Floats | float = 0) -> Row:
+    """Give a `bad_rate`, that expected from `before`, and the `p_value` of the rise beyond luck."""
+    is_shared = (now.weights > 0) & ~np.isnan(before.rates)
+    if not is_shared.any():
+        return dict.fromkeys(("bad_rate", "expected_bad_rate", "p_value"), math.nan)
+    mix = now.weights[is_shared] / now.weights[is_shared].sum()
+    rates, highest = now.rates[is_shared], (before.rates + luck)[is_shared]
+    p_value = 1.0
+    if mix @ rates > _LEAST_RISE * (mix @ highest):
+        sizes, sizes_before = now.sizes[is_shared], before.sizes[is_shared]
+        p_value = chance_of_rise(rates * sizes, sizes, highest * sizes_before, sizes_before)
+    expected = mix @ before.rates[is_shared]
+    return {"bad_rate": mix @ rates, "expected_bad_rate": expected, "p_value": p_value}
+
+
+def reference_of(book: RuleBook) -> str:
+    return TEST if TEST in book.current_samples else book.main_sample
+
+
+class BadRates:
+    """Makes the rows of outcomes and money for the tables of a `Monitoring`."""
+
+    def __init__(self, portfolio: Portfolio) -> None:
+        self._portfolio, self._book = portfolio, portfolio.book
+        book, loans = portfolio.book, portfolio.loans
+        self._n_deciders = len(book.deciders)
+        self._reference = book.samples[reference_of(book)]
+        self._of_deciders = self._expected([rule.id for rule in book.deciders])
+        self._lent = dict(loans)
+        for name in loans.keys() & {"amounts", "losses"}:
+            self._lent[name] = loans[name] * portfolio.is_booked
+        self._is_young: Mask = loans["is_young"] & portfolio.is_booked
+
+    def summary_row(self, period: Period) -> Row:
+        portfolio = self._portfolio
+        rows = period.rows(portfolio.loans)
+        overall = self._against_book(portfolio.loans, rows)
+        approved = self._against_book(portfolio.loans, rows & portfolio.is_approved)
+        return {
+            "outcomes": _n_loans(portfolio.loans, rows),
+            "bad_rate": overall["bad_rate"],
+            "expected_bad_rate": overall["expected_bad_rate"],
+            "approved_bad_rate": approved["bad_rate"],
+            "expected_approved_bad_rate": approved["expected_bad_rate"],
+            "p_value": math.nan if period.kind == "segment" else approved["p_value"],
+            "young": int(portfolio.loans["rows"] @ (rows & self._is_young)),
+            **self._ginis(period),
+            **self._money(rows, rows),
+            **(self._money(rows & portfolio.is_approved, rows, "approved_")),
+        }
+
+    def rule_rows(self, period: Period) -> Iterator[Row]:
+        """Give a row for each of `book.all_rules`. A points rule lends nothing by itself."""
+        portfolio, loans = self._portfolio, self._portfolio.loans
+        rows = period.rows(loans)
+        of_deciders, (before, luck) = Rates.of(loans, rows, self._n_deciders), self._of_deciders
+        positions = {rule.id: index for index, rule in enumerate(self._book.deciders)}
+        for rule in self._book.all_rules:
+            if (index := positions.get(rule.id)) is not None:
+                groups, own = loans, rows & (loans["value"] == index)
+                now, expected = of_deciders.take(index), (before.take(index), luck[index])
+            else:
+                groups = portfolio.parts["match", rule.id]
+                own = period.rows(groups) & (groups["value"] == 1)
+                now, expected = Rates.of(groups, own, 2).take(1), self._expected([rule.id])
+            yield {
+                "outcomes": _n_loans(groups, own),
+                "bad_rate": now.rates[0],
+                "expected_bad_rate": expected[0].rates[0],
+                "p_value": (
+                    math.nan if period.kind == "segment" else compare(now, *expected)["p_value"]
+                ),
+                **({} if index is None else self._money(own, rows)),
+            }
+
+    def further_rows(self) -> Iterator[Row]:
+        """Test the approvals in the ways that young loans and segments call for."""
+        portfolio, loans = self._portfolio, self._portfolio.loans
+        approved, order = portfolio.is_approved, loans["order"]
+        if (young := approved & self._is_young).any():
+            # Young loans can only get worse, so to take the open ones as good gives a lower bound.
+            at_least = loans | {"outcome": loans["so_far"].clip(0)}
+            yield _row("young", "", at_least, young, self._against_book(at_least, young))
+        # Young loans that are not known as such would hide a rise among the older ones.
+        known = approved & (loans["outcome"] >= 0) & ~np.isnan(order)
+        orders, positions = np.unique(order[known], return_inverse=True)
+        shares = np.bincount(positions, loans["weights"][known]).cumsum()
+        if len(orders) > 1 and not portfolio.ages.mature:
+            ends = np.searchsorted(shares, np.multiply(_OLDER_SHARES, shares[-1]))
+            for last in orders[np.unique(ends.clip(max=len(orders) - 2))]:
+                name = f"{-last:.0f}" if portfolio.ages.are_known else portfolio.months[int(last)]
+                rows = known & (order <= last)
+                yield _row("older", name, loans, rows, self._against_book(loans, rows))
+        for period in portfolio.periods:
+            if period.kind == "segment" and (halves := portfolio.halves(period, known)):
+                earlier, later = (half.rows(loans) & approved for half in halves)
+                now, before = (Rates.of(loans, rows, self._n_deciders) for rows in (later, earlier))
+                yield _row("segment", period.name, loans, later, compare(now, before))
+
+    def _against_book(self, groups: Groups, rows: Mask) -> Row:
+        return compare(Rates.of(groups, rows, self._n_deciders), *self._of_deciders)
+
+    def _expected(self, ids: list[str]) -> tuple[Rates, Floats]:
+        """Give the rules' rates in the reference, and how far luck may have lowered each."""
+        book, total = self._book, self._reference.total
+        counts = [self._reference.by_rule[each] for each in ids]
+        risks = {rule.id: rule.risk or total.bad_rate for rule in book.all_rules}
+        sizes = np.array([each.effective_size for each in counts])
+        rates = np.where(sizes > 0, [each.bad_rate for each in counts], [risks[i] for i in ids])
+        if not book.has_bad_rates:
+            rates = np.full(len(ids), math.nan)
+        luck = np.zeros(len(ids))
+        if reference_of(book) != TEST:
+            # Where rules overlap, the choice of every other rule adds to each one's luck.
+            shared = 0 if kind_of(book).rules_are_exclusive else len(book.rules)
+            variance = total.bad_rate * (1 - total.bad_rate)
+            errors = np.sqrt(variance * np.fmax(1 / sizes.clip(1), shared / total.effective_size))
+            # At worst, a rule that looked safe is no better than the portfolio.
+            luck = np.fmin(_LUCK * errors, np.fmax(total.bad_rate - rates, 0))
+        return Rates(sizes, rates, sizes), luck
+
+    def _ginis(self, period: Period) -> Row:
+        """Give the Gini of the loans with an outcome, and the reference's for the same mix."""
+        if not self._book.has_bad_rates:
+            return {"gini": math.nan, "expected_gini": math.nan}
+        groups, before = self._by_risk
+        now = sums_of(groups, period.rows(groups), len(before))[:, 1:]
+        with np.errstate(invalid="ignore"):
+            shares = np.nan_to_num(before / before.sum(axis=1, keepdims=True))
+        return {"gini": gini(now), "expected_gini": gini(shares * now.sum(axis=1, keepdims=True))}
+
+    @cached_property
+    def _by_risk(self) -> tuple[Groups, Floats]:
+        """Give the loans with their risk's rank as `value`, and the reference's goods and bads."""
+        book, groups = self._book, self._portfolio.loans
+        risks = np.array([rule.risk or 0.0 for rule in book.deciders])[groups["value"]]
+        if book.scale:  # a loan that a band decides has the risk of its score
+            scored = self._portfolio.parts[SCORE]
+            others = ~np.isin(groups["rule"], [band.id for band in book.bands])
+            risks = np.append(risks[others], book.scale.risk(scored["value"]))
+            groups = {name: np.append(groups[name][others], scored[name]) for name in scored}
+        known_risks, weights, _squares = risk_distribution(book, self._reference)
+        distinct, ranks = np.unique(np.append(risks, known_risks).round(12), return_inverse=True)
+        before = np.zeros((len(distinct), 2))
+        np.add.at(before, ranks[len(risks) :], weights)
+        return groups | {"value": ranks[: len(risks)]}, before
+
+    def _money(self, rows: Mask, period_rows: Mask, prefix: str = "") -> Row:
+        """Until a period has outcomes, it is unknown what has gone bad, and not zero."""
+        lent = self._lent
+        sums = {
+            name: tuple(np.bincount(lent["outcome"][rows] + 1, lent[name][rows], 3).tolist())
+            for name in lent.keys() & {"amounts", "losses"}
+        }
+        if not sums or (prefix and not self._book.has_decisions):
+            return {}
+        money = Counts((0, 0, 0), **sums).money(prefix)
+        if _n_loans(lent, period_rows):
+            return money
+        return money | {name: math.nan for name in money if name != f"{prefix}exposure"}
+
+
+def _n_loans(groups: Groups, rows: Mask) -> int:
+    return int(groups["rows"] @ (rows & (groups["outcome"] >= 0)))
+
+
+def _row(kind: str, period: str, groups: Groups, rows: Mask, compared: Row) -> Row:
+    return {"kind": kind, "period": period, "loans": _n_loans(groups, rows), **compared}
