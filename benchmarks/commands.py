@@ -1,6 +1,6 @@
 """Whole commands, each in a process of its own.
 
-python benchmarks/commands.py [start] [score] [large] [build FOLDER]
+python benchmarks/commands.py [start] [score] [monitor] [large] [build FOLDER]
 python benchmarks/commands.py example RELEASED_COMMAND
 """
 
@@ -67,6 +67,20 @@ def scoring() -> None:
         report(title, race(contenders, 3))
 
 
+def monitoring() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        data, book, out = (Path(name, each) for each in ("new.csv", "book.json", "out.csv"))
+        loans = loans_with_book(Path(name))
+        loans["booked"] = [f"2025-{1 + row % 12:02}-15" for row in range(len(loans))]
+        loans.to_csv(data, index=False)
+        ages = ["--booked-on=booked", "--as-of=2026-06-30", "--mature=12"]
+        contenders = {
+            "monitor": lambda: run(*RULEKIT, "monitor", book, data, *ages),
+            "score": lambda: run(*RULEKIT, "score", book, data, "--out", out, "--force"),
+        }
+        report("Monitoring a CSV of 1,000,000 x 22, beside scoring it", race(contenders, 3))
+
+
 def large_files() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -122,6 +136,8 @@ if __name__ == "__main__":
         start_up()
     if "score" in sys.argv:
         scoring()
+    if "monitor" in sys.argv:
+        monitoring()
     if "large" in sys.argv:
         large_files()
     if "build" in sys.argv:

@@ -29,6 +29,7 @@ RULES = ("rules", "")
 
 # A bin that is empty in only one sample is given this many rows, so that its logarithm is finite.
 _EMPTY_BIN_ROWS = 0.5
+_SLACK = 3  # standard errors of a share in training, where it bounds the share among booked loans
 # A rate must rise this far to be an alert. The bar is higher for values that are normal in small
 # numbers (blanks and rare levels) than for those that the book cannot read.
 _MIN_RISE_IF_EXPECTED = 0.05
@@ -135,7 +136,8 @@ class Drift:
         if self._is_bounded and after.any():
             # The book holds no columns of its approvals alone. So take the mix nearest to this one
             # that could have been chosen from training: what still differs is not due to booking.
-            most = _shares(before) / self._kept
+            shares = _shares(before)
+            most = (shares + _SLACK * np.sqrt(shares * (1 - shares) / before.sum())) / self._kept
             nearest = np.minimum(_shares(after), most)
             nearest += (1 - nearest.sum()) * _shares(most - nearest)
             return nearest * before.sum() * self._kept, after
