@@ -148,8 +148,10 @@ def read_sample(
         drops_non_data=True,
     )
     table = _read_rows(source, book, wanted, reading, where)
-    if set(ages.columns) <= set(table.columns):
+    try:
         table = ages.mature_loans(table)
+    except RulekitError as error:  # a later file may have other columns, or another date
+        warn(f"The book was learned on mature loans, but young ones here are counted too. {error}")
     return table.reset_index(drop=True)
 
 

@@ -249,5 +249,9 @@ def test_learning_leaves_young_loans_out(ages, tmp_path):
     assert book.rules == by_hand.rules and [each.name for each in book.schema.columns] == ["debt"]
     n_mature = by_hand.samples["train"].total.n_rows
     assert sum(sample.total.n_rows for sample in built.samples.values()) == n_mature
+    rulekit.save(built, tmp_path / "book.json")
+    with pytest.warns(RulekitWarning, match="under 12 months old"):
+        checked = rulekit.workflow.check(tmp_path / "book.json", data=tmp_path / "loans.csv")
+    assert checked.book.samples["test"].total == built.samples["test"].total
     with pytest.raises(RulekitError, match="No loan is 30 months old"):
         rulekit.learn(rows, mature=30, **ages, **options)

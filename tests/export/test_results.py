@@ -40,7 +40,7 @@ def results(loans):
         "backtest": rulekit.backtest([f'"{NAME}" < 1'], table, **outcome),
         "comparison": rulekit.compare(smaller, book, data=table),
         "edits": rulekit.compare(smaller, book),
-        "monitoring": rulekit.monitor(book, table[table[NAME] > 5]),
+        "monitoring": rulekit.monitor(book, table[table[NAME] < 3]),
         "tuning": rulekit.tune(table, **outcome, folds=2, grid={"max_rules": [2, 4]}),
         "explanation": rulekit.explain(book, declined[:1]),
         "mined": rulekit.mine(table, **outcome, max_rules=2),

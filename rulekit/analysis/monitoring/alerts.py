@@ -119,8 +119,8 @@ def _approval_alerts(found: Findings) -> Iterator[Alert]:
             else _("{now} of approvals up to {period} went bad, against {before} expected.")
         ),
         "segment": _("{now} of its later approvals went bad, against {before} in earlier months."),
-        "cohort": _("{now} of approvals are bad at {age} months, and {before} of earlier ones."),
-        "cohorts": _("{now} of the latest cohorts are bad, and {before} of earlier ones."),
+        "cohort": _("{now} of approvals are bad at {age} months, against {before} earlier."),
+        "cohorts": _("{now} of the latest cohorts are bad, against {before} of earlier ones."),
     }
     for row in found.approvals[found.approvals["alert"]].to_dict("records"):
         kind = row["kind"]

@@ -63,7 +63,8 @@ class Drift:
     def summary_row(self) -> Row:
         rates = {"approval_rate": math.nan, "expected_approval_rate": math.nan}
         if self._book.has_decisions:
-            rates["approval_rate"] = _shares(self._mix[RULES]) @ self._approves
+            approved, others = [self._approves, ~self._approves] @ self._mix[RULES]
+            rates["approval_rate"] = ratio(approved, approved + others)
             if not self._is_selected:
                 rates["expected_approval_rate"] = _shares(self._training[RULES]) @ self._approves
         loans = self._portfolio.loans

@@ -41,7 +41,9 @@ class Monitoring(Findings, ShownInNotebook):
             return pd.DataFrame(self.worded_alerts(), columns=list(Alert._fields))
 
     def worded_alerts(self) -> list[Alert]:
-        return [alert for source in SOURCES for alert in source(self)]
+        """Alerts on all the rows come before those on one month or segment."""
+        alerts = (alert for source in SOURCES for alert in source(self))
+        return sorted(alerts, key=lambda alert: alert.period != ALL)
 
     def __repr__(self) -> str:
         with use_language(self.book.lang):

@@ -68,6 +68,8 @@ def monitoring_page(monitoring: Monitoring) -> Page:
 def _finding(monitoring: Monitoring, causes: list[Alert]) -> str:
     rows = counted(monitoring.summary["rows"].iloc[0], "row")
     finding = _("No action is needed: nothing in {rows} raises an alert.", rows=rows)
+    if monitoring.is_booked_only:
+        finding += " " + _("These seem to be booked loans, so the approval rate is not checked.")
     if causes:
         finding = _("Act now. {action} {why}", action=causes[0].action, why=causes[0].message)
     if len(causes) > 1:
@@ -127,7 +129,8 @@ def _headlines(monitoring: Monitoring) -> list[Headline]:
             context.insert(0, _("expected {figure}", figure=expected))
             headlines.append(field.headline(overall[name], " · ".join(context)))
     stability = _with_subjects(monitoring.book, _overall_rows(monitoring.stability))
-    worst = stability.iloc[int(stability["psi"].fillna(0).argmax())]
+    judged = stability["psi"].where(stability["status"] != "not judged")
+    worst = stability.iloc[int(judged.fillna(0).argmax())]
     context = [worst["subject"], every]
     headlines.append(_psi_field(_("Highest PSI")).headline(worst["psi"], " · ".join(context)))
     if "exposure" in overall:
@@ -359,9 +362,10 @@ def _rule_blocks(monitoring: Monitoring) -> Iterator[Block]:
 
 
 def _details(title: str, rows: pd.DataFrame, fields: Fields, is_flagged: pd.Series) -> Table:
-    """Fold a long table away. On paper it has every flagged row, if there is any."""
-    flagged = set(np.flatnonzero(is_flagged).tolist())
-    return Table.of(title, rows, fields, folded=True, printed_rows=flagged or None)
+    """Fold a long table away. On paper it has every flagged row or, if none, the last period."""
+    is_printed = is_flagged if is_flagged.any() else rows["period"] == rows["period"].iloc[-1]
+    printed = set(np.flatnonzero(is_printed).tolist())
+    return Table.of(title, rows, fields, folded=True, printed_rows=printed)
 
 
 def _quality_table(monitoring: Monitoring) -> Table:
