@@ -83,6 +83,7 @@ def test_approvals_are_compared_with_what_was_expected_of_them(book):
     lent = found.rules.set_index("rule")["exposure"]
     assert not any(lent[rule.id] for rule in book.rules if rule.decision != "approve")
     assert lent.sum() == overall["exposure"] == holdout["amount"][is_approved].sum()
+    assert rulekit.monitor(book, live, **AS_OF).summary["exposure"][0] == lent.sum()
 
 
 @pytest.mark.parametrize("kind", ["tree", "points"])

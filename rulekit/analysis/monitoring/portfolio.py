@@ -77,11 +77,11 @@ class Portfolio:
         # A date of booking is blank for the declined, so the months may lack them too.
         is_dated = loans["month"] < self.n_dated
         self.has_booked_months = self.is_booked_only or self._lacks_declines(is_dated)
-        self.is_booked: Mask = loans["so_far"] >= 0
-        if ages.are_known:
-            self.is_booked |= ~np.isnan(loans["age"])
-        else:
-            self.is_booked |= self.is_approved | self.is_booked_only | (not book.has_decisions)
+        # Where declined applicants have an age too, it shows nothing about who got a loan.
+        may_be_booked = ~np.isnan(loans["age"]) | (not ages.are_known)
+        if book.has_decisions and not self._lacks_declines(may_be_booked):
+            may_be_booked &= self.is_approved
+        self.is_booked: Mask = may_be_booked | (loans["so_far"] >= 0)
 
     @property
     def periods(self) -> Iterator[Period]:

@@ -28,7 +28,7 @@ class Vintages:
                 "or leave that keyword out."
             )
         # A cohort with no outcome at all has not been reported on, and is no standard for others.
-        rows = portfolio.is_approved & ~np.isnan(loans["age"])
+        rows = portfolio.is_approved & ~np.isnan(loans["age"]) & (loans["weights"] > 0)
         self._ages = np.unique(loans["age"][rows & (loans["so_far"] >= 0)])[::-1].astype(int)
         self._rows = rows & np.isin(loans["age"], self._ages)
         self._mature = portfolio.ages.mature

@@ -289,7 +289,7 @@ def _money_blocks(monitoring: Monitoring) -> Iterator[Block]:
         return
     yield _(
         'Amounts are sums of "{column}" over booked loans. An applicant who was declined or '
-        "referred counts only with an outcome or an age.",
+        "referred counts only if the table shows a loan.",
         column=monitoring.book.schema.exposure,
     )
     rules = _overall_rows(monitoring.rules).dropna(axis="columns", how="all")
