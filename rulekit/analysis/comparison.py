@@ -50,6 +50,7 @@ from rulekit.text.wording import counted
 
 _APPROVE, _REFER, _DECLINE, _NO_DECISION = range(4)  # the first three are positions in DECISIONS
 _ANY, _NOT_APPROVE = (_APPROVE, _REFER, _DECLINE), (_REFER, _DECLINE)
+_WITHDRAWN_WORDS = ("withdrawn", "cancelled", "canceled", "expired", "pending", "撤回", "取消")
 _SWAPS = {SWAP_IN: "newly approved", SWAP_OUT: "no longer approved"}
 
 
@@ -479,8 +480,7 @@ def _read_decisions(
 ) -> Indices:
     """Give each row's decision as _APPROVE, _REFER or _DECLINE, or _NO_DECISION for a blank.
 
-    `old` is the name of a column, or one label for each row. A label that is not listed must be a
-    usual word for a decision, unless `approved` lists any: then the rest count as declined.
+    `old` is the name of a column, or one label for each row.
     """
     columns = named_columns(data)
     if isinstance(old, str):
@@ -493,31 +493,39 @@ def _read_decisions(
             "`old=` must be a RuleBook, the name of a column of decisions, or one decision for "
             f"each row. It is a {type(old).__name__}."
         )
-    name, cells = column.name or "old", as_labels(column)
-    labels = [fold(spelling) for spelling in cells.spellings]
-    approved_labels, referred_labels = _fold_labels(approved), _fold_labels(referred)
-    if absent := [label for label in (*approved_labels, *referred_labels) if label not in labels]:
-        raise RulekitError(
-            f'Column "{name}" never holds {quoted(absent)}. It has {quoted(cells.spellings)}.'
-        )
-    decisions = [_decision_of(label, approved_labels, referred_labels) for label in labels]
-    if None in decisions or not labels:
-        raise RulekitError(
-            f'Column "{name}" holds {quoted(cells.spellings) or "nothing"}. Say which labels mean '
-            "approval with `approved=`, and any that mean referral with `referred=`."
-        )
+    cells = as_labels(column)
+    decisions = read_labels(cells.spellings, column.name or "old", approved, referred)
     return np.array([*decisions, _NO_DECISION])[cells.codes]  # a blank's code is -1
+
+
+def read_labels(
+    spellings: Sequence[str], column: object, approved: Any, referred: Any, withdrawn: Any = None
+) -> list[int]:
+    """Give the decision that each of a column's labels stands for.
+
+    A label that is not listed must be a usual word for a decision, unless `approved` lists any:
+    then the rest count as declined. Without `withdrawn`, no label stands for _NO_DECISION.
+    """
+    labels = [fold(spelling) for spelling in spellings]
+    meanings = {} if withdrawn is None else dict.fromkeys(_WITHDRAWN_WORDS, _NO_DECISION)
+    meanings |= {word: decision for decision, words in enumerate(DECISION_WORDS) for word in words}
+    for decision, given in ((_NO_DECISION, withdrawn), (_REFER, referred), (_APPROVE, approved)):
+        listed = [] if given is None else _fold_labels(given)
+        if absent := [label for label in listed if label not in labels]:
+            raise RulekitError(
+                f'Column "{column}" never holds {quoted(absent)}. It has {quoted(spellings)}.'
+            )
+        meanings |= dict.fromkeys(listed, decision)
+    if not labels or not (_fold_labels(approved) or meanings.keys() >= set(labels)):
+        raise RulekitError(
+            f'Column "{column}" holds {quoted(spellings) or "nothing"}. Say which labels mean '
+            "approval with `approved=`, and any that mean referral with `referred=`."
+            + ("" if withdrawn is None else " List any that mean no decision in `withdrawn=`.")
+        )
+    return [meanings.get(label, _DECLINE) for label in labels]
 
 
 def _fold_labels(given: Sequence[object]) -> list[str]:
     """Normalise the spelling of some labels, or of a single one that came without a list."""
     labels = [given] if np.isscalar(given) else given
     return [fold(spell(label)) for label in labels]
-
-
-def _decision_of(label: str, approved: list[str], referred: list[str]) -> int | None:
-    if label in approved or (label in DECISION_WORDS[_APPROVE] and label not in referred):
-        return _APPROVE
-    if label in referred or label in DECISION_WORDS[_REFER]:
-        return _REFER
-    return _DECLINE if approved or label in DECISION_WORDS[_DECLINE] else None

@@ -30,6 +30,7 @@ from rulekit.scoring.sql.query import DecisionQuery
 from rulekit.scoring.sql.stages import CELLS, Stages, binary, case, is_null, select
 
 TEXT, FRACTION, INTEGER, BOOLEAN = range(4)  # the types of cell
+_SUMS = ("weights", "squares", "amounts", "amount_squares", "losses")
 _PART = "rulekit part"
 _MOST_GROUPS = 2_000_000
 
@@ -124,6 +125,9 @@ class GroupedLoans:
         if has_outcomes and target.name in remote.columns:
             keys["outcome"] = read_outcome(stages, target)
         lacks, own_sums = _summed_values(schema, stages, remote.columns)
+        if need_amounts == "none" and (lent := own_sums.get("amounts")):
+            each = read_amount(stages, str(schema.exposure)) if schema.weights_are_counts else lent
+            own_sums["amount_squares"] = binary(exp.Mul, lent, each)  # for intervals of money
 
         step("Counting the rows where they are")
         with remote.sql_name() as table:
@@ -159,11 +163,11 @@ class GroupedLoans:
 
     def _read_ledger(self, outcomes: Indices, n_outcomes: int, need_amounts: NeedAmounts) -> Ledger:
         schema, frame, is_bad = self._schema, self.frame, outcomes == 1
-        names = [name for name in ("weights", "squares", "amounts", "losses") if name in frame]
+        names = [name for name in _SUMS if name in frame]
         # SQL's sum of only NULLs is NULL.
         sums = {name: np.nan_to_num(frame[name].to_numpy(float)) for name in names}
         sums["rows"] = frame["rows"].to_numpy(np.int64)
-        lacks = {name: frame[f"no_{name}"].to_numpy(bool) for name in names if name != "squares"}
+        lacks = {key: frame[f"no_{key}"].to_numpy(bool) for key in names if "squares" not in key}
         if "losses" in sums:  # only a bad loan has a loss
             sums["losses"], lacks["losses"] = sums["losses"] * is_bad, lacks["losses"] & is_bad
         elif "amounts" in sums and schema.loss_rate is not None:

@@ -62,6 +62,8 @@ from rulekit.workflow.outputs import (
 from rulekit.workflow.studying import backtest
 
 File = str | Path
+_RECORDED = ("actual", "system", "arm")  # the keywords of `monitor` that name columns of labels
+_LABELS = ("approved", "referred", "withdrawn", "challenger_label")
 
 
 class Checked(Evaluation):
@@ -340,6 +342,7 @@ def monitor(
     months_on_book: str | None = None,
     months_to_bad: str | None = None,
     mature: int | None = None,
+    challenger: File | None = None,
     where: str | None = None,
     psi_watch: float = 0.10,
     psi_alert: float = 0.25,
@@ -349,15 +352,17 @@ def monitor(
     **reading: Any,
 ) -> Monitoring:
     """Check that a book still fits the rows of a file, which is read a part at a time."""
-    files = PageFiles(out, "monitoring", force=force, inputs=[book, data])
-    rule_book = open_book(book, lang)
+    files = PageFiles(out, "monitoring", force=force, inputs=[book, data, challenger])
+    rule_book, rival = open_book(book, lang), load(challenger) if challenger else None
+    records = {name: reading.pop(name) for name in _RECORDED + _LABELS if name in reading}
     require_counts(rule_book)
     trusting = replace(ReadOptions(**reading), trust_units=True)  # other units are an alert here
     months = [Column(name, "number") for name in (months_on_book, months_to_bad) if name]
-    dates = [booked_on] if booked_on else []
+    extra = months + [Column(name, "category") for name in map(records.get, _RECORDED) if name]
+    books, dates = [rival, rule_book] if rival else [rule_book], [booked_on] if booked_on else []
     with keeping_warnings() as warned, name_file_in_errors(Path(data)):
         parts = read_for_books(
-            Path(data), [rule_book], trusting, extra_columns=months, dates=dates, by=by, where=where
+            Path(data), books, trusting, extra_columns=extra, dates=dates, by=by, where=where
         )
         monitoring = monitor_parts(
             rule_book,
@@ -368,7 +373,9 @@ def monitor(
             months_on_book=months_on_book,
             months_to_bad=months_to_bad,
             mature=mature,
+            challenger=rival,
             psi_bands=(psi_watch, psi_alert),
+            **records,
         )
     monitoring = replace(monitoring, warnings=tuple(warned))
     files.write(monitoring, f"{Path(book).name} · {Path(data).name}", where=where)

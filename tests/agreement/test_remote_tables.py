@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from answers import applicants_for, assert_agrees, book_for
 from engines import on
+from live_trial import TRIAL, book_approving, live_records
 from pandas.testing import assert_frame_equal
 from tables import learn, random_loans
 
@@ -179,3 +180,19 @@ def test_monitoring_by_month_with_missing_amounts_equals_that_of_pandas(started,
     here, there = (rulekit.monitor(book, each, by="opened") for each in (table, remote))
     assert there.rows_without_amount == here.rows_without_amount > 0
     assert_frame_equal(there.rules, here.rules, rtol=1e-9)
+
+
+@pytest.mark.slow
+@on(*COUNTED)
+def test_overrides_and_a_challenger_equal_those_of_pandas(engine):
+    for options in ({}, {"weights_are_counts": True}):
+        champion, challenger = (book_approving(rate, weight="w", **options) for rate in (0.4, 0.85))
+        table = live_records(champion, challenger, n_rows=1500)
+        table["w"], table.loc[::40, "system"] = table.index % 3 + 1.0, "refer"
+        here, there = (
+            rulekit.monitor(champion, each, challenger=challenger, months_on_book="mob", **TRIAL)
+            for each in (table, engine.remote(table))
+        )
+        assert_frame_equal(there.overrides, here.overrides, rtol=1e-9)
+        assert_frame_equal(there.challenge.arms, here.challenge.arms, rtol=1e-9)
+        assert_frame_equal(there.challenge.effect, here.challenge.effect, rtol=1e-9)

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
+from rulekit.analysis.monitoring.challenger import CHALLENGER
 from rulekit.analysis.monitoring.findings import Findings
 from rulekit.model.periods import NO_DATE, NO_SEGMENT
 from rulekit.model.tally import ALL
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.text.wording import counted
 
 _MOST_NAMED = 6
 
@@ -164,10 +166,38 @@ def _mix_alerts(found: Findings) -> Iterator[Alert]:
         yield _alert(row["period"], "psi", row["column"] or row["kind"], words, action)
 
 
-# In the order of reading. Faulty data comes first, since it may be the cause of all the rest.
+def rule_name(arm: str, rule: str) -> str:
+    name = _("All rules") if rule == ALL else rule
+    return _("{rule} of the challenger", rule=name) if arm == CHALLENGER else name
+
+
+def _deployment_alerts(found: Findings) -> Iterator[Alert]:
+    if (table := found.overrides) is not None:
+        words = _("the system's decision is not the book's for {n} under {rule}.")
+        faults = table[table["said"] != table["decision"]].groupby(["arm", "rule"])["rows"].sum()
+        for arm, rule, n in faults.sort_values(ascending=False).reset_index().to_numpy():
+            message = words.format(n=counted(n, "applicant"), rule=rule_name(arm, rule))
+            yield _alert(ALL, "deployment", rule, message, _("Mend the deployment of the book."))
+
+
+def _decision_alerts(found: Findings) -> Iterator[Alert]:
+    if (table := found.overrides) is not None:
+        for row in table[table["alert"]].to_dict("records"):
+            name, rate = rule_name(row["arm"], row["rule"]), percent(row["override_rate"])
+            words = _("underwriters overturn {rule} in {rate} of cases.", rule=name, rate=rate)
+            action = _("Change rule {rule}, or enforce it.", rule=name)
+            yield _alert(ALL, "overrides", row["rule"], words, action)
+    if found.challenge and found.challenge.verdict == "unlike":
+        words = _("the arms differ in their applicants, or in their dates, by more than chance.")
+        yield _alert(ALL, "arms", "", words, _("Check how applicants are assigned to the arms."))
+
+
+# In the order of reading. A faulty system or faulty data may be the cause of all the rest.
 SOURCES: list[Callable[[Findings], Iterator[Alert]]] = [
+    _deployment_alerts,
     _data_alerts,
     _approval_alerts,
     _rule_alerts,
+    _decision_alerts,
     _mix_alerts,
 ]

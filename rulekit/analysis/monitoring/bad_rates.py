@@ -68,6 +68,26 @@ def reference_of(book: RuleBook) -> str:
     return TEST if TEST in book.current_samples else book.main_sample
 
 
+def expected_of(book: RuleBook, ids: list[str]) -> tuple[Rates, Floats]:
+    """Give the rules' rates in the reference, and how far luck may have lowered each."""
+    reference = book.samples[reference_of(book)]
+    total, counts = reference.total, [reference.by_rule[each] for each in ids]
+    risks = {rule.id: rule.risk or total.bad_rate for rule in book.all_rules}
+    sizes = np.array([each.effective_size for each in counts])
+    rates = np.where(sizes > 0, [each.bad_rate for each in counts], [risks[i] for i in ids])
+    if not book.has_bad_rates:
+        rates = np.full(len(ids), math.nan)
+    luck = np.zeros(len(ids))
+    if reference_of(book) != TEST:
+        # Where rules overlap, the choice of every other rule adds to each one's luck.
+        shared = 0 if kind_of(book).rules_are_exclusive else len(book.rules)
+        variance = total.bad_rate * (1 - total.bad_rate)
+        errors = np.sqrt(variance * np.fmax(1 / sizes.clip(1), shared / total.effective_size))
+        # At worst, a rule that looked safe is no better than the portfolio.
+        luck = np.fmin(_LUCK * errors, np.fmax(total.bad_rate - rates, 0))
+    return Rates(sizes, rates, sizes), luck
+
+
 class BadRates:
     """Makes the rows of outcomes and money for the tables of a `Monitoring`."""
 
@@ -76,7 +96,7 @@ class BadRates:
         book, loans = portfolio.book, portfolio.loans
         self._n_deciders = len(book.deciders)
         self._reference = book.samples[reference_of(book)]
-        self._of_deciders = self._expected([rule.id for rule in book.deciders])
+        self._of_deciders = expected_of(book, [rule.id for rule in book.deciders])
         self._lent = dict(loans)
         for name in loans.keys() & {"amounts", "losses"}:
             self._lent[name] = loans[name] * portfolio.is_booked
@@ -113,7 +133,7 @@ class BadRates:
             else:
                 groups = portfolio.parts["match", rule.id]
                 own = period.rows(groups) & (groups["value"] == 1)
-                now, expected = Rates.of(groups, own, 2).take(1), self._expected([rule.id])
+                now, expected = Rates.of(groups, own, 2).take(1), expected_of(self._book, [rule.id])
             yield {
                 "outcomes": _n_loans(groups, own),
                 "bad_rate": now.rates[0],
@@ -150,25 +170,6 @@ class BadRates:
 
     def _against_book(self, groups: Groups, rows: Mask) -> Row:
         return compare(Rates.of(groups, rows, self._n_deciders), *self._of_deciders)
-
-    def _expected(self, ids: list[str]) -> tuple[Rates, Floats]:
-        """Give the rules' rates in the reference, and how far luck may have lowered each."""
-        book, total = self._book, self._reference.total
-        counts = [self._reference.by_rule[each] for each in ids]
-        risks = {rule.id: rule.risk or total.bad_rate for rule in book.all_rules}
-        sizes = np.array([each.effective_size for each in counts])
-        rates = np.where(sizes > 0, [each.bad_rate for each in counts], [risks[i] for i in ids])
-        if not book.has_bad_rates:
-            rates = np.full(len(ids), math.nan)
-        luck = np.zeros(len(ids))
-        if reference_of(book) != TEST:
-            # Where rules overlap, the choice of every other rule adds to each one's luck.
-            shared = 0 if kind_of(book).rules_are_exclusive else len(book.rules)
-            variance = total.bad_rate * (1 - total.bad_rate)
-            errors = np.sqrt(variance * np.fmax(1 / sizes.clip(1), shared / total.effective_size))
-            # At worst, a rule that looked safe is no better than the portfolio.
-            luck = np.fmin(_LUCK * errors, np.fmax(total.bad_rate - rates, 0))
-        return Rates(sizes, rates, sizes), luck
 
     def _ginis(self, period: Period) -> Row:
         """Give the Gini of the loans with an outcome, and the reference's for the same mix."""

@@ -1,6 +1,6 @@
 """Loans are counted here in one pass, wherever they are. All of `monitor` works from the result."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -47,17 +47,18 @@ class Counted:
     have the part's `value` in place of the rule.
     """
 
+    book: RuleBook
     loans: pd.DataFrame
     parts: Mapping[Part, pd.DataFrame]
 
 
 def count_loans(
-    book: RuleBook,
+    books: Sequence[RuleBook],
     data: Any,
     keys: Mapping[str, Key],
     inspect: Callable[[pd.DataFrame], None] | None = None,
-) -> Counted:
-    """Count loans by deciding rule, outcome and `keys`, which are named by their keywords.
+) -> list[Counted]:
+    """Count loans under each book, by deciding rule, outcome and the `keys`, named by keyword.
 
     `data` is a DataFrame, an iterable of them, a Spark DataFrame or a `DatabaseTable`. `inspect`
     sees each table that passes through memory.
@@ -66,17 +67,22 @@ def count_loans(
         for keyword, key in keys.items():
             require_columns([key.column], remote.columns, f"for `{keyword}=`")
         months = {key.column: key.kind == "period" for key in keys.values()}
-        sums = [_summed(*group_remote(book, remote, months), keys)]
+        sums = [[_summed(*group_remote(book, remote, months), keys)] for book in books]
     else:
-        sums = []
+        sums = [[] for _book in books]
         for table in map(as_pandas, data if isinstance(data, Iterator | list | tuple) else [data]):
-            parts = decision_parts(book, decide(book.plan, table))
-            columns = book.schema.series_of(table)
-            for name in book.profiles.keys() & book.tested_columns:
-                parts["bin", name] = book.profiles[name].bins(book.schema[name], columns[name])
-            sums.append(_summed(parts, table, read_ledger(book.schema, table), keys))
+            for book, own in zip(books, sums, strict=True):
+                parts = decision_parts(book, decide(book.plan, table))
+                columns = book.schema.series_of(table)
+                for name in book.profiles.keys() & book.tested_columns:
+                    parts["bin", name] = book.profiles[name].bins(book.schema[name], columns[name])
+                own.append(_summed(parts, table, read_ledger(book.schema, table), keys))
             if inspect:
                 inspect(table)
+    return [_counted(book, own, keys) for book, own in zip(books, sums, strict=True)]
+
+
+def _counted(book: RuleBook, sums: list[Any], keys: Mapping[str, Key]) -> Counted:
     if not any(each[DECIDER]["weights"].any() for each in sums):
         raise RulekitError("There are no rows to monitor.")
 
@@ -89,7 +95,7 @@ def count_loans(
     loans = frames.pop(DECIDER)
     loans["rule"] = np.array([rule.id for rule in book.deciders])[loans["value"]]
     loans["decision"] = np.array([rule.decision for rule in book.deciders])[loans["value"]]
-    return Counted(loans, frames)
+    return Counted(book, loans, frames)
 
 
 def ledger_of(groups: pd.DataFrame) -> Ledger:
@@ -118,6 +124,9 @@ def _summed(
     sums: dict[str, Any] = dict(ledger.sums)
     if ledger.lacks_amount is not None:
         sums["no_amount"] = ledger.lacks_amount * sums.get("rows", 1)
+    if "arm" in keys and "amounts" in sums and "amount_squares" not in sums:
+        n_loans = 1 if "squares" in sums else np.where(ledger.weights > 0, ledger.weights, 1)
+        sums["amount_squares"] = sums["amounts"] ** 2 / n_loans  # for the intervals of money
     frames = {}
     for part, values in parts.items():
         codes, distinct = pd.factorize(values)

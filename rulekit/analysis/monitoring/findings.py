@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from rulekit.analysis.monitoring.challenger import Challenge
 from rulekit.model.ages import Ages
 from rulekit.scoring.rule_book import RuleBook
 
@@ -44,4 +45,7 @@ class Findings:
     rows_without_amount: int
     unit_faults: Mapping[str, str]
     weighted_by: str | None
+    decision_labels: Mapping[str, str]  # how each recorded label was read
     warnings: tuple[str, ...] = ()
+    overrides: pd.DataFrame | None = None  # how what the system `said` ended, by arm and rule
+    challenge: Challenge | None = None  # with one, the tables above are of the champion's arm

@@ -1,6 +1,7 @@
 """`monitor` counts the new rows, makes each comparison, and says which are alerts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from rulekit.analysis.monitoring.counting import Key, count_loans
 from rulekit.analysis.monitoring.drift import Drift
 from rulekit.analysis.monitoring.findings import Findings
 from rulekit.analysis.monitoring.portfolio import Portfolio
+from rulekit.analysis.monitoring.records import follow, require_rivals
 from rulekit.analysis.monitoring.significance import is_significant
 from rulekit.analysis.monitoring.vintages import Vintages
 from rulekit.book.column_styles import used_columns_of
@@ -71,6 +73,14 @@ def monitor(
     months_on_book: str | None = None,
     months_to_bad: str | None = None,
     mature: int | None = None,
+    actual: str | None = None,
+    system: str | None = None,
+    approved: Sequence[object] = (),
+    referred: Sequence[object] = (),
+    withdrawn: Sequence[object] = (),
+    challenger: RuleBook | None = None,
+    arm: str | None = None,
+    challenger_label: object = None,
     psi_bands: tuple[float, float] = PSI_BANDS,
 ) -> Monitoring:
     """Compare new applicants or booked loans, one to a row, with what the book expects of them.
@@ -92,14 +102,20 @@ def monitor(
     mature
         The age from which an outcome is settled. Younger loans are judged only by earlier cohorts,
         and by whether they are already worse than the book expects.
+    actual, system, approved, referred, withdrawn
+        The columns of final decisions and of the system's own, and their labels, as for `compare`.
+    challenger, arm, challenger_label
+        A second book, the column that says which book decided, and the second book's label there.
     psi_bands
         A PSI from the first is to be watched, and from the second it is an alert, unless the rows
         are so few that chance could explain it.
     """
-    require_book(book)
+    books = [book] if challenger is None else [book, challenger]
+    for each in books:
+        require_book(each)
+        require_counts(each)
     if not (len(psi_bands) == 2 and 0 < psi_bands[0] <= psi_bands[1] < math.inf):
         raise RulekitError("`psi_bands=` must be two rising numbers, such as 0.10 and 0.25.")
-    require_counts(book)
     ages = Ages(months_on_book, booked_on, as_of, mature)
     if months_to_bad:
         ages.require("months_to_bad")
@@ -107,13 +123,18 @@ def monitor(
     months = {"months_on_book": months_on_book, "months_to_bad": months_to_bad}
     keys = {name: Key(column, "period") for name, column in periods.items() if column}
     keys |= {name: Key(column, "months") for name, column in months.items() if column}
+    recorded = {"actual": actual, "system": system, "arm": arm}
+    columns = {name: column for name, column in recorded.items() if column}
+    require_rivals(books, columns)
+    keys |= {name: Key(column, "level") for name, column in columns.items()}
     checks = {column.name: UnitCheck(column) for column in used_columns_of(book)}
 
     def check_units(table: pd.DataFrame) -> None:
         for name, check in checks.items():
             check.add(named_columns(table)[name])
 
-    portfolio = Portfolio(book, count_loans(book, data, keys, check_units), ages)
+    counted, words = count_loans(books, data, keys, check_units), (approved, referred, withdrawn)
+    portfolio, found = follow(counted, ages, columns, challenger_label, *words)
     loans = portfolio.loans
     with use_language(book.lang):
         tables = _tables(portfolio)
@@ -125,7 +146,7 @@ def monitor(
         psi_bands=(float(psi_bands[0]), float(psi_bands[1])),
         reference=reference_of(book),
         ages=ages,
-        **tables,
+        **tables | found,
         is_booked_only=portfolio.is_booked_only,
         rows_without_amount=int(np.sum(loans.get("no_amount", 0) * portfolio.is_booked)),
         unit_faults=unit_faults,

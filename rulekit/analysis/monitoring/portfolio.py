@@ -61,17 +61,14 @@ class Portfolio:
         self.segments = _names(counted.loans, self._segment_key)
         self.n_dated = len(set(self.months) - {NO_DATE})
         frames = {DECIDER: counted.loans, **counted.parts}
-        self.parts = {part: self._with_ages(frame) for part, frame in frames.items()}
+        self.parts = {part: self.with_ages(frame) for part, frame in frames.items()}
         self.loans = loans = self.parts[DECIDER]
         self.is_approved: Mask = loans["decision"] == "approve"
         self._check_ages()
 
         self.young_from = self._first_open() if ages.mature is None else 1 - ages.mature
         for groups in self.parts.values():
-            groups["is_young"] = groups["order"] >= self.young_from
-            if ages.mature:
-                groups["is_young"] |= np.isnan(groups["age"]) & (groups["so_far"] >= 0)
-            groups["outcome"] = np.where(groups["is_young"], -1, groups["so_far"])
+            self.mark_young(groups)
 
         self.is_booked_only = self._lacks_declines(np.ones(len(self.is_approved), bool))
         # A date of booking is blank for the declined, so the months may lack them too.
@@ -105,7 +102,14 @@ class Portfolio:
         groups = self.parts[part]
         return sums_of(groups, period.rows(groups), n_values, column)
 
-    def _with_ages(self, frame: pd.DataFrame) -> Groups:
+    def mark_young(self, groups: Groups) -> Groups:
+        groups["is_young"] = groups["order"] >= self.young_from
+        if self.ages.mature:
+            groups["is_young"] |= np.isnan(groups["age"]) & (groups["so_far"] >= 0)
+        groups["outcome"] = np.where(groups["is_young"], -1, groups["so_far"])
+        return groups
+
+    def with_ages(self, frame: pd.DataFrame) -> Groups:
         groups = {str(name): cells.to_numpy() for name, cells in frame.items()}
         groups["month"] = _positions(frame, self._month_key, self.months)
         groups["segment"] = _positions(frame, self._segment_key, self.segments)

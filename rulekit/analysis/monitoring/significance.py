@@ -20,7 +20,8 @@ SHARES = {
     "rules by month": 0.02,
     "stability": 0.04,
     "quality": 0.02,
-    "overrides": 0.10,
+    "overrides": 0.05,
+    "arms": 0.05,
 }
 _LEAST_SKEW = 0.01  # a gamma distribution with this skewness is as good as normal
 

@@ -39,6 +39,7 @@ def field_of(name: str) -> Field:
         "flag": Field(_("Flag")),
         "rows": Field(_("Rows"), "count"),
         "loans": Field(_("Loans"), "count"),
+        "outcomes": Field(_("With an outcome"), "count"),
         "hits": Field(_("Hits"), "count"),
         "share": Field(_("Share"), "percent"),
         "bad_rate": Field(_("Bad rate"), "percent"),

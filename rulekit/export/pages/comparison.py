@@ -227,15 +227,15 @@ def _swap_blocks(comparison: Comparison) -> Iterator[Block]:
         )
     if "limited_exposure" in summary:
         note += f" {limits_note()}"
-    yield _effect_table(
+    yield effect_table(
         _("The approvals as a whole, as observed"), pd.concat([effect, others]), note
     )
     if comparison.assumed:
         yield _assumed_table(comparison.assumed)
 
 
-def _effect_table(title: str, effect: pd.DataFrame, note: str) -> Table:
-    measures = usual("approval_rate", "approved_bad_rate", "refer_rate", "gini")
+def effect_table(title: str, effect: pd.DataFrame, note: str, sides: Sequence[str] = ()) -> Table:
+    measures = usual("bad_exposure", "approval_rate", "approved_bad_rate", "refer_rate", "gini")
     measures |= usual("limited_exposure", "limited_bad_exposure", "limited_loss")
     measures |= _swap_fields() | {"profit": Field(_("Profit"), "count")}
     rows = []
@@ -244,7 +244,7 @@ def _effect_table(title: str, effect: pd.DataFrame, note: str) -> Table:
         finer = replace(field, decimals=max(field.decimals, 2))
         figures = [*map(field.figure, (old, new)), *map(finer.figure, (new - old, low, high))]
         rows.append([field.title, *figures])
-    titles = [_("Old"), _("New"), _("Difference"), _("95% interval: from"), _("to")]
+    titles = [*(sides or (_("Old"), _("New"))), _("Difference"), _("95% interval: from"), _("to")]
     fields = [Field(_("Measure")), *(Field(each, "decimal") for each in titles)]
     return Table(title, fields, rows, note)
 
@@ -272,7 +272,7 @@ def _assumed_table(assumed: Assumed) -> Table:
         "" if math.isnan(odds) else limit.format(aim=aim, odds=decimal(odds, 2)),
         _("The intervals allow for chance, but not for a wrong assumption."),
     ]
-    return _effect_table(title, assumed.effect, " ".join(notes))
+    return effect_table(title, assumed.effect, " ".join(notes))
 
 
 def _breakdowns(comparison: Comparison) -> Iterator[Table]:

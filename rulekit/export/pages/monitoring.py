@@ -30,6 +30,7 @@ from rulekit.export.blocks import (
     sections_of,
 )
 from rulekit.export.pages.common import MONEY, field_of, period_field, usual
+from rulekit.export.pages.live_decisions import challenger_blocks, override_blocks, verdict_text
 from rulekit.export.palette import INK, MUTED, STRONG
 from rulekit.model.counts import TEST
 from rulekit.model.periods import NO_DATE
@@ -48,6 +49,8 @@ def monitoring_page(monitoring: Monitoring) -> Page:
     causes = list(merged(monitoring.book, alerts))
     sections = sections_of(
         Section("alerts", _("Alerts"), list(_alert_blocks(monitoring.book, alerts, causes))),
+        Section("challenger", _("Challenger"), list(challenger_blocks(monitoring.challenge))),
+        Section("overrides", _("Overrides"), list(override_blocks(monitoring))),
         Section("months", _("By month"), list(_month_blocks(monitoring))),
         Section("segments", _("By segment"), list(_segment_blocks(monitoring))),
         Section("vintages", _("Vintages"), list(_vintage_blocks(monitoring))),
@@ -74,6 +77,9 @@ def _finding(monitoring: Monitoring, causes: list[Alert]) -> str:
         finding = _("Act now. {action} {why}", action=causes[0].action, why=causes[0].message)
     if len(causes) > 1:
         finding += " " + _("Other findings to act on: {n}.", n=len(causes) - 1)
+    if monitoring.challenge:  # a verdict is something to act on, though it is no alert
+        verdict = verdict_text(monitoring.challenge)
+        finding = f"{finding} {verdict}" if causes else f"{verdict} {_('There is no alert.')}"
     return with_weighting_note(finding, monitoring.weighted_by)
 
 

@@ -1,0 +1,76 @@
+"""These sections of the monitoring page show underwriters' overrides, and a challenger's trial."""
+
+import math
+from collections.abc import Iterator
+
+from rulekit._utils.formatting import NO_FIGURE, decimal, percent
+from rulekit._utils.language import _
+from rulekit.analysis.monitoring.alerts import rule_name
+from rulekit.analysis.monitoring.challenger import ERROR_RATE, MOST_GROWTH, Challenge
+from rulekit.analysis.monitoring.findings import Findings
+from rulekit.analysis.monitoring.overrides import MOST_OVERRIDDEN
+from rulekit.errors import quoted
+from rulekit.export.blocks import Block, Field, Table
+from rulekit.export.pages.common import usual
+from rulekit.export.pages.comparison import effect_table
+from rulekit.model.tally import ALL
+
+
+def override_blocks(found: Findings) -> Iterator[Block]:
+    if (table := found.overrides) is None:
+        return
+    names, flags = list(map(rule_name, table["arm"], table["rule"])), {True: "⚑", False: ""}
+    table, labels = table.assign(name=names, flag=table["alert"].map(flags)), found.decision_labels
+    fields = {"name": Field(_("Rule")), "said": Field(_("System said"), "decision")}
+    if len(faults := table[table["said"] != table["decision"]]):
+        shown = {**fields, "decision": Field(_("Book says"), "decision"), **usual("rows")}
+        yield Table.of(_("Where the system differs from the book"), faults, shown)
+    if "override_rate" not in table:
+        yield from () if len(faults) else [_("The system's recorded decisions are the book's.")]
+        return
+    ends = {"approve": _("Approved"), "decline": _("Declined"), "open": _("No decision")}
+    fields |= {name: Field(title, "count") for name, title in ends.items()}
+    fields |= {"override_rate": Field(_("Overturned"), "percent"), **usual("outcomes", "bad_rate")}
+    fields |= {"expected_bad_rate": Field(_("Expected"), "percent"), **usual("flag")}
+    note = _(
+        "⚑ marks a rule that is overturned more than {share} of the time, beyond chance. A "
+        "referral is no override. Bad rates are of those approved in the end. Loans with an "
+        "outcome but recorded as declined, which they leave out: {n}. Read as declined: {labels}.",
+        share=percent(MOST_OVERRIDDEN, 0),
+        n=decimal(table["declined_outcomes"][table["rule"] == ALL].sum(), 0),
+        labels=quoted(label for label in labels if labels[label] == "decline") or NO_FIGURE,
+    )
+    yield Table.of(_("How the system's decisions ended"), table, fields, note)
+
+
+def verdict_text(challenge: Challenge) -> str:
+    text = {
+        "better": _("The challenger is better."),
+        "worse": _("The challenger is worse."),
+        "trade-off": _("The challenger is a trade-off between approvals and bad rate."),
+        "same": _("The challenger does about as well as the champion."),
+        "open": _("There is no verdict on the challenger yet."),
+        "unlike": _("There is no verdict on the challenger, since the arms are not alike."),
+    }[challenge.verdict]
+    if math.isnan(needed := challenge.loans_needed):
+        return text
+    more = _("If today's differences hold, it needs about {n} more loans with an outcome.")
+    if math.isinf(needed):
+        more = _("At today's differences, {most} times the loans would not give one.")
+    return f"{text} {more.format(n=decimal(needed, 0), most=MOST_GROWTH)}"
+
+
+def challenger_blocks(challenge: Challenge | None) -> Iterator[Block]:
+    if challenge is None:
+        return
+    arms = challenge.arms.assign(arm=[_("Champion"), _("Challenger")])
+    fields = {"arm": Field(_("Arm")), **usual("rows"), "booked": Field(_("Booked"), "count")}
+    note = _("The tiles, and the sections on drift and bad rates, cover only the champion's arm.")
+    yield Table.of(_("The two arms"), arms, fields | usual("outcomes"), note)
+    note = _(
+        "Approvals are all loans approved in the end. Money is per applicant, as if loans with no "
+        "outcome did as the others do. Any profit decides the verdict. However often you look, "
+        "the chance of ever reaching a false verdict is at most {rate}.",
+        rate=percent(ERROR_RATE, 0),
+    )
+    yield effect_table(_("Challenger against champion"), challenge.effect, note, list(arms["arm"]))
