@@ -6,19 +6,19 @@ risk, decision and id. Coverage and confidence follow from those counts: see `bo
 A `RuleBook` holds the rules, and applies them: see `scoring/rule_book.py`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from rulekit._utils.pickled_names import finder_for
-from rulekit._utils.values import Floats
+from rulekit._utils.values import Floats, Indices
 from rulekit.model.conditions import Condition, Interval, Levels, merge
 from rulekit.model.counts import Counts, Sample, add_up, ratio
 from rulekit.model.loan_terms import NO_TERMS, CheckedTerms
 from rulekit.model.nodes import Node, Tree, linked
-from rulekit.model.risk import Cutoffs
+from rulekit.model.risk import DECISIONS, Cutoffs
 from rulekit.model.risk_estimates import enforce_monotonic, guided_risks, portfolio_rate, tree_risks
 from rulekit.model.schema import Column, Decision, Label, Schema
 
@@ -68,6 +68,11 @@ class Rule:
     @property
     def all_conditions(self) -> Side:
         return tuple(condition for side in self.sides for condition in side)
+
+    @property
+    def severity(self) -> int:
+        """The position of the rule's decision in `DECISIONS`. A rule with none refers."""
+        return DECISIONS.index(self.decision or "refer")
 
     def is_held(self, schema: Schema) -> bool:
         """Tell whether the rule takes only blanks that the book has not learned.
@@ -171,6 +176,10 @@ def rule_ids(n_rules: int) -> list[str]:
     """Give R01, R02 and so on, with enough digits for the ids to sort as text."""
     n_digits = max(2, len(str(n_rules)))
     return [f"R{rank:0{n_digits}}" for rank in range(1, n_rules + 1)]
+
+
+def severities(rules: Iterable[Rule]) -> Indices:
+    return np.array([rule.severity for rule in rules], np.intp)
 
 
 def as_effects(shifts: Mapping[str, float]) -> Effects:

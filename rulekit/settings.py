@@ -337,7 +337,10 @@ class LearnSettings(TreeSettings):
         None, OUTCOMES, "DATE", "The date of the outcomes, which gives ages with `booked_on=`."
     )
     policy: tuple[WrittenRule, ...] = setting(
-        (), KIND, "FILE", "Your own rules, to try first: a file, or in Python a list."
+        (),
+        KIND,
+        "FILE",
+        "Your own rules, to try first: a file, a condition, or in Python a list.",
     )
     derive: Mapping[Text, str] = setting(
         {}, COLUMNS, "NAME=FORMULA...", "Columns to calculate, such as ltv from Amount / Price."

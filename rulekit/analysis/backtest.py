@@ -167,10 +167,7 @@ class Backtest(ShownInNotebook):
         return tomlkit.dumps(self._column_settings(self._train.rules) | {"rules": records})
 
     def _column_settings(self, rules: Iterable[Rule]) -> dict[str, Any]:
-        settings = self._settings
-        declared = {*settings.categorical, *settings.ordered, *settings.numeric}
-        sides = (side for rule in rules for side in rule.sides)
-        return column_settings(sides, self._train.schema, declared)
+        return column_settings(rules, self._train.schema, vars(self._settings))
 
     def __repr__(self) -> str:
         return f"<Backtest: {len(self._train.rules)} rules on {self._train.total.n_rows:,} rows>"

@@ -38,18 +38,19 @@ from rulekit.analysis.swap_effect import BOTH, SWAP_IN, SWAP_OUT, Swapped
 from rulekit.errors import RulekitError, quoted
 from rulekit.learning.sensitive import protected_columns
 from rulekit.model.counts import Counts, add_up, ratio
+from rulekit.model.limits import APPROVE, DECLINE, REFER
 from rulekit.model.periods import rows_by_group
-from rulekit.model.risk import DECISION_WORDS, DECISIONS, CutoffTarget, Payoff
+from rulekit.model.risk import DECISION_OF_WORD, DECISIONS, CutoffTarget, Payoff
 from rulekit.model.tally import with_known_outcome
-from rulekit.rules import Rule
+from rulekit.rules import Rule, severities
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import conditions_text
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted
 
-_APPROVE, _REFER, _DECLINE, _NO_DECISION = range(4)  # the first three are positions in DECISIONS
-_ANY, _NOT_APPROVE = (_APPROVE, _REFER, _DECLINE), (_REFER, _DECLINE)
+_NO_DECISION = len(DECISIONS)
+_ANY, _NOT_APPROVE = (APPROVE, REFER, DECLINE), (REFER, DECLINE)
 _WITHDRAWN_WORDS = ("withdrawn", "cancelled", "canceled", "expired", "pending", "撤回", "取消")
 _SWAPS = {SWAP_IN: "newly approved", SWAP_OUT: "no longer approved"}
 
@@ -173,8 +174,8 @@ def compare(
     if isinstance(old, RuleBook):
         before = _Side.of_book(_fill_in_risks(old, table), table)
     else:
-        today = _read_decisions(data, old, approved=approved, referred=referred)
-        before = _Side(np.append(today, np.full(len(table) - len(data), _DECLINE)))
+        today = _read_decisions(data, old, approved, referred)
+        before = _Side(np.append(today, np.full(len(table) - len(data), DECLINE)))
     loans = _ComparedLoans(new, table, before, after, options.payoff or new.payoff)
     summary = {"old": loans.summarise(before), "new": loans.summarise(after)}
     if any(map(has_limits, books)):
@@ -260,9 +261,8 @@ class _Side:
     @classmethod
     def of_book(cls, book: RuleBook, data: pd.DataFrame) -> Self:
         decided = decide(book.plan, data)
-        positions = np.array([DECISIONS.index(rule.decision or "refer") for rule in book.deciders])
         risks = None if book.awaiting_risk else decided.risk
-        return cls(positions[decided.decider], risks, book, decided.decider)
+        return cls(severities(book.deciders)[decided.decider], risks, book, decided.decider)
 
     def of_each_rule(self, words: Callable[[Rule], str]) -> Texts:
         assert self.book and self.decider is not None
@@ -288,7 +288,7 @@ class _ComparedLoans:
         self._total = self._count()
         self._n_known = with_known_outcome(self._total).n_rows
         self._rows = rows = np.flatnonzero(self._included)
-        groups = SWAP_OUT * (before.decisions == _APPROVE) + SWAP_IN * (after.decisions == _APPROVE)
+        groups = SWAP_OUT * (before.decisions == APPROVE) + SWAP_IN * (after.decisions == APPROVE)
         if schema.exposure and self._total.amounts is None:
             payoff = None  # its gain and loss are shares of amounts that these rows lack
         loss_share = payoff.loss if payoff else 1.0
@@ -363,7 +363,7 @@ class _ComparedLoans:
             members, _positions = assign_groups(self._book, name, cells, ledger.weights)
             table = pd.DataFrame({"column": name, "group": list(members)})
             for prefix, side in (("old", self._before), ("new", self._after)):
-                is_approved = side.decisions[self._rows] == _APPROVE
+                is_approved = side.decisions[self._rows] == APPROVE
                 rates = compare_groups(self._book, is_approved, ledger, members)
                 table["rows"] = rates["rows"]
                 table = table.join(rates[["approval_rate", "ratio"]].add_prefix(f"{prefix}_"))
@@ -426,7 +426,7 @@ class _ComparedLoans:
             by_rule = lending_by_rule(side.book, side.decider[rows], self._ledger.take(rows))
             totals = {str(name): by_rule[name].sum() for name in by_rule.filter(like="limited_")}
         else:
-            approved = self.measure(old=[_APPROVE])
+            approved = self.measure(old=[APPROVE])
             names = [name for name in ("exposure", "bad_exposure", "loss") if name in approved]
             totals = {f"limited_{name}": approved[name] for name in names}
         return totals if self._n_known else {"limited_exposure": totals["limited_exposure"]}
@@ -471,30 +471,24 @@ class _ComparedLoans:
                 "The outcome is unknown for {rows}, {newly} of them newly approved. Bad rates "
                 "and Gini leave them out, and nothing is assumed of them.",
                 rows=counted(n_unknown, "row"),
-                newly=f"{self._count(_NOT_APPROVE, [_APPROVE]).rows[0]:,}",
+                newly=f"{self._count(_NOT_APPROVE, [APPROVE]).rows[0]:,}",
             )
 
 
-def _read_decisions(
-    data: pd.DataFrame, old: Any, *, approved: Sequence[object], referred: Sequence[object]
-) -> Indices:
-    """Give each row's decision as _APPROVE, _REFER or _DECLINE, or _NO_DECISION for a blank.
-
-    `old` is the name of a column, or one label for each row.
-    """
-    columns = named_columns(data)
+def _read_decisions(data: pd.DataFrame, old: Any, approved: Any, referred: Any) -> Indices:
+    """Give each row's decision, or _NO_DECISION. `old` is a column's name, or each row's label."""
     if isinstance(old, str):
-        require_columns([old], columns, "with today's decisions")
-        column = columns[old]
+        require_columns([old], named_columns(data), "with today's decisions")
+        old = named_columns(data)[old]
     elif np.ndim(old) == 1:
-        column = as_column_of(data, old, "old", "decisions")
+        old = as_column_of(data, old, "old", "decisions")
     else:
         raise RulekitError(
             "`old=` must be a RuleBook, the name of a column of decisions, or one decision for "
             f"each row. It is a {type(old).__name__}."
         )
-    cells = as_labels(column)
-    decisions = read_labels(cells.spellings, column.name or "old", approved, referred)
+    cells = as_labels(old)
+    decisions = read_labels(cells.spellings, old.name or "old", approved, referred)
     return np.array([*decisions, _NO_DECISION])[cells.codes]  # a blank's code is -1
 
 
@@ -508,8 +502,8 @@ def read_labels(
     """
     labels = [fold(spelling) for spelling in spellings]
     meanings = {} if withdrawn is None else dict.fromkeys(_WITHDRAWN_WORDS, _NO_DECISION)
-    meanings |= {word: decision for decision, words in enumerate(DECISION_WORDS) for word in words}
-    for decision, given in ((_NO_DECISION, withdrawn), (_REFER, referred), (_APPROVE, approved)):
+    meanings |= DECISION_OF_WORD
+    for decision, given in ((_NO_DECISION, withdrawn), (REFER, referred), (APPROVE, approved)):
         listed = [] if given is None else _fold_labels(given)
         if absent := [label for label in listed if label not in labels]:
             raise RulekitError(
@@ -522,10 +516,9 @@ def read_labels(
             "approval with `approved=`, and any that mean referral with `referred=`."
             + ("" if withdrawn is None else " List any that mean no decision in `withdrawn=`.")
         )
-    return [meanings.get(label, _DECLINE) for label in labels]
+    return [meanings.get(label, DECLINE) for label in labels]
 
 
-def _fold_labels(given: Sequence[object]) -> list[str]:
+def _fold_labels(given: Any) -> list[str]:
     """Normalise the spelling of some labels, or of a single one that came without a list."""
-    labels = [given] if np.isscalar(given) else given
-    return [fold(spell(label)) for label in labels]
+    return [fold(spell(label)) for label in ([given] if np.isscalar(given) else given)]

@@ -7,7 +7,6 @@ import pandas as pd
 
 from rulekit._utils.validation import validated
 from rulekit._utils.values import as_pandas
-from rulekit.analysis.decided import DecidedTable
 from rulekit.analysis.recount import find_original_split
 from rulekit.errors import RulekitError
 from rulekit.learning.cutoffs import with_cutoffs
@@ -15,6 +14,7 @@ from rulekit.learning.keywords import Bounds, Share
 from rulekit.model.counts import TRAIN
 from rulekit.model.risk import CutoffTarget
 from rulekit.model.tally import with_known_outcome
+from rulekit.scoring.outcomes import sample_ledger
 from rulekit.scoring.rule_book import RuleBook, require_book
 
 
@@ -63,7 +63,7 @@ def _own_loans(book: RuleBook, data: pd.DataFrame) -> pd.DataFrame:
     """Give the loans of the book's main sample, leaving out any hold-out that `build` kept back."""
     split, name = find_original_split(book, data), book.main_sample
     loans = split.train if split and name == TRAIN else data
-    total = with_known_outcome(DecidedTable.of_sample(book, name, loans).ledger.count())
+    total = with_known_outcome(sample_ledger(book, name, loans).count())
     if name in book.samples and total.rows != book.samples[name].total.rows:
         raise RulekitError(
             "`data=` must be the loans that the book was learned from, since its cut-offs are "

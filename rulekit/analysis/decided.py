@@ -15,7 +15,7 @@ from rulekit.model.schema import Schema
 from rulekit.model.tally import ALL, Ledger, Tally
 from rulekit.scoring.counting import decision_parts
 from rulekit.scoring.deciding import Decisions, decide
-from rulekit.scoring.outcomes import read_money, read_outcomes
+from rulekit.scoring.outcomes import read_money, sample_ledger
 from rulekit.scoring.rule_book import RuleBook
 
 
@@ -42,14 +42,7 @@ class DecidedTable:
 
     @classmethod
     def of_sample(cls, book: RuleBook, name: str, table: pd.DataFrame) -> Self:
-        """Read past loans. Only those with an outcome need a weight and an amount."""
-        schema, columns = book.schema, named_columns(table)
-        outcomes, weights = read_outcomes(book, name, table)
-        money = read_money(schema, columns, is_bad=outcomes == 1, required=outcomes >= 0)
-        ledger = Ledger.of_loans(
-            outcomes, schema.target.n_counted, weights, schema.weights_are_counts, money
-        )
-        return cls(book, table, decide(book.plan, table), ledger)
+        return cls(book, table, decide(book.plan, table), sample_ledger(book, name, table))
 
     def tallies(self, by: str | None = None) -> dict[str, Tally]:
         """Count each month or segment of the column `by`, or else all the rows as `ALL`."""

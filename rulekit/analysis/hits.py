@@ -12,12 +12,10 @@ from scipy import sparse
 
 from rulekit._utils.values import Floats, Indices, Mask, Numbers, named_columns, require_columns
 from rulekit.analysis.decided import read_ledger
-from rulekit.book.data import policy_schema
 from rulekit.model.conditions import Interval
 from rulekit.model.counts import Counts
 from rulekit.model.limits import REFER
 from rulekit.model.periods import rows_by_group
-from rulekit.model.predicates import true_tests, unknown_tests
 from rulekit.model.profiles import empty_profile
 from rulekit.model.risk import DECISIONS
 from rulekit.model.schema import Schema
@@ -65,7 +63,7 @@ class Sweep:
         rank, (true_unit, open_unit) = self.from_strictest.index(threshold), self.units
         is_true, is_open = cells // true_unit <= rank, cells % true_unit // open_unit <= rank
         is_stopped, otherwise = np.divmod(cells % open_unit, STOPPED)
-        answers: list[Any] = [otherwise, DECISIONS.index(self.rule.decision), REFER]
+        answers: list[Any] = [otherwise, self.rule.severity, REFER]
         return is_true, np.select([is_stopped > 0, is_true, is_open], answers, otherwise)
 
     def interval_at(self, threshold: float) -> Interval:
@@ -192,9 +190,10 @@ class TableHits(Hits):
         self.ledger = read_ledger(schema, table, needs_amounts=True)
         self.true, self.unknown = [], []
         for rule in rules:
-            is_true = self._where_true(rule)
+            is_true = self._matcher.where_true(rule, self.schema)
             self.true.append(np.flatnonzero(is_true))
-            self.unknown.append(np.flatnonzero(self._where_not_false(rule) & ~is_true))
+            is_open = self._matcher.where_not_false(rule, schema)
+            self.unknown.append(np.flatnonzero(is_open & ~is_true))
 
     def quantiles(self, name: str) -> Floats:
         cells = self._matcher.cells[name]
@@ -210,33 +209,14 @@ class TableHits(Hits):
             cells += np.int16(STOPPED) * (stop < sweep.position)
             ranks = np.zeros((2, len(cells)), np.int8)
             for rule in map(sweep.rule_at, sweep.thresholds):
-                ranks[0] += ~self._where_true(rule)
-                ranks[1] += ~self._where_not_false(rule)
+                ranks[0] += ~self._matcher.where_true(rule, self.schema)
+                ranks[1] += ~self._matcher.where_not_false(rule, self.schema)
             for rank, unit in zip(ranks, sweep.units, strict=True):
                 cells += rank * np.int16(unit)
             yield self.ledger.summed_by(cells)
 
     def rows_by_group(self) -> dict[str, Indices]:
         return rows_by_group(self.table, self._by) if self._by else {}
-
-    def _where_true(self, rule: Rule) -> Mask:
-        """Mark where a rule is true. It may test only columns that the policy's own rules do."""
-        schema, is_true = policy_schema(self.schema, rule), np.zeros(len(self.table), bool)
-        for side in rule.sides:
-            is_true |= self._matcher.passes(true_tests(side, schema))
-        return is_true
-
-    def _where_not_false(self, rule: Rule) -> Mask:
-        """This is quicker than `not_false_tests`, as all rules share a column's test of unknown."""
-        schema, passes = policy_schema(self.schema, rule), self._matcher.passes
-        is_open = np.zeros(len(self.table), bool)
-        for side in rule.sides:
-            is_side_open = np.ones(len(self.table), bool)
-            for condition in side:
-                is_true = passes(true_tests([condition], schema))
-                is_side_open &= is_true | passes(unknown_tests([condition], self.schema))
-            is_open |= is_side_open
-        return is_open
 
 
 def require_counted_columns(schema: Schema, present: Sequence[str]) -> None:

@@ -57,11 +57,13 @@ def hold_out(
     by: str | None = None,
     undecided: Sequence[object] = (),
     group: str | None = None,
+    draws_all: bool = False,
 ) -> Holdout:
     """Set aside a random `share` of each outcome or, with the date column `by`, the latest rows.
 
     The latest loans are often still open, so those with an `undecided` label fill no share.
-    If `group` names the customers, it is they who are drawn, or who are the latest.
+    If `group` names the customers, it is they who are drawn, or who are the latest. With
+    `draws_all` the rows with no outcome are drawn too, for jobs whose rates count them.
     """
     columns = named_columns(table)
     outcomes: Indices = np.zeros(len(table), np.intp)
@@ -73,6 +75,8 @@ def hold_out(
     customers = customers_in(columns, group)
     dates = None if by is None else dates_to_split_by(columns[by], customers)
     if dates is None:
+        if draws_all:
+            outcomes = np.where(outcomes < 0, outcomes.max(initial=0) + 1, outcomes)
         is_test, by, since = stratified_share(outcomes, share, seed, customers), None, ""
     else:
         has_outcome = outcomes >= 0

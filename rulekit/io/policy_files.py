@@ -1,6 +1,7 @@
 """This module reads policy rules and reason codes, from Python values, text, TOML or a table."""
 
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -77,7 +78,9 @@ def with_files_read(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_policy_path(given: Any) -> bool:
-    return isinstance(given, Path) or (isinstance(given, str) and given.lower().endswith(_SUFFIXES))
+    if isinstance(given, Path) and (os.path.lexists(given) or not re.search("[<>= ]", str(given))):
+        return True  # the command line gives a condition as a Path too
+    return isinstance(given, str | Path) and str(given).lower().endswith(_SUFFIXES)
 
 
 def read_policy(policy: Any) -> WrittenPolicy:
@@ -92,8 +95,8 @@ def read_policy(policy: Any) -> WrittenPolicy:
     policy = as_pandas(policy)
     if isinstance(policy, pd.DataFrame):
         return _read_policy_table(list(map(str, policy.columns)), policy, "The policy")
-    if isinstance(policy, str | Mapping):
-        policy = [policy]
+    if isinstance(policy, str | Path | Mapping):
+        policy = [policy if isinstance(policy, Mapping) else str(policy)]
     if not isinstance(policy, Iterable):
         raise RulekitError("A policy is a list of conditions, or the path of a file of them.")
     return WrittenPolicy(_written_rules([("", entry) for entry in policy]), {})
@@ -169,12 +172,7 @@ def _policy_of_book(book: RuleBook) -> WrittenPolicy:
 
 def columns_of_policy(book: RuleBook) -> dict[str, Any]:
     """Give the settings without which the book's written rules would mean something else."""
-    record = book.provenance.settings
-    declared = {
-        name for kind in ("categorical", "ordered", "numeric") for name in record.get(kind, ())
-    }
-    sides = (side for rule in book.overrides for side in rule.sides)
-    return column_settings(sides, book.schema, declared)
+    return column_settings(book.overrides, book.schema, book.provenance.settings)
 
 
 def condition_on(line: str) -> str:

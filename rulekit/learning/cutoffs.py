@@ -10,7 +10,15 @@ import pandas as pd
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import use_language
-from rulekit._utils.values import Floats, Indices, as_labels, fold, named_columns, require_columns
+from rulekit._utils.values import (
+    Floats,
+    Indices,
+    Mask,
+    as_labels,
+    fold,
+    named_columns,
+    require_columns,
+)
 from rulekit.book.data import is_current
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.errors import RulekitError, quoted, warn
@@ -24,17 +32,17 @@ from rulekit.model.limits import (
     Limit,
     Loans,
     meets,
+    needs_today,
     require_met,
     resolve_limits,
     segment_columns,
 )
 from rulekit.model.periods import rows_by_group
-from rulekit.model.risk import DECISION_WORDS, DECISIONS, Cutoffs, CutoffTarget, Payoff
-from rulekit.model.tally import Ledger
-from rulekit.rules import Rule
+from rulekit.model.risk import DECISION_OF_WORD, Cutoffs, CutoffTarget, Payoff
+from rulekit.rules import Rule, severities
 from rulekit.scoring.counting import decision_parts, sample_of
 from rulekit.scoring.deciding import decide
-from rulekit.scoring.outcomes import read_money, read_outcomes
+from rulekit.scoring.outcomes import sample_ledger
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of, reworded
 
@@ -138,41 +146,45 @@ def _resolved(
         return resolve_limits(target, *by_decider(book, book.samples[book.main_sample]))
     if table is None:
         raise RulekitError("A limit by segment needs the book's loans: give them as `data=`.")
-    ledger = _ledger(book, table)
+    ledger = sample_ledger(book, book.main_sample, table)
     is_known = ledger.outcomes >= 0
     known = pd.DataFrame(book.schema.series_of(table[is_known]), copy=False)
-    decisions = _decisions_of(book.deciders)[decide(book.plan, known).decider]
     loans = Loans.of(ledger.take(is_known), known, columns)
-    return resolve_limits(target, loans, _read_today(known[today]) if today else decisions)
+    if not (today and needs_today(target)):
+        return resolve_limits(target, loans, decisions_on(book, known))
+    decisions = _read_today(named_columns(table)[today], is_known)
+    n_unseen = np.count_nonzero(decisions[~is_known] > APPROVE)
+    decisions = decisions[is_known]
+    if loans.lack_rejects(decisions) or n_unseen > np.count_nonzero(decisions > APPROVE):
+        approved = percent(loans.share(decisions, APPROVE))
+        raise RulekitError(
+            f'Limits count only the loans with an outcome, and "{today}" approves {approved} of '
+            'those, so "same" would leave out today\'s rejects. Give the limit as a number, or '
+            "improve today's rules with `rulekit optimize`, which counts the rejects."
+        )
+    return resolve_limits(target, loans, decisions)
 
 
-def _read_today(column: pd.Series) -> Indices:
-    positions = {word: index for index, words in enumerate(DECISION_WORDS) for word in words}
+def _read_today(column: pd.Series, is_needed: Mask) -> Indices:
     labels = as_labels(column)
-    decisions = np.array([*(positions.get(fold(each), -1) for each in labels.spellings), -1])
-    if (is_unread := decisions[labels.codes] < 0).any():
+    by_label = [DECISION_OF_WORD.get(fold(each), -1) for each in labels.spellings]
+    decisions = np.array([*by_label, -1])[labels.codes]
+    if (is_unread := is_needed & (decisions < 0)).any():
         raise RulekitError(
             f'For `today=`, "{column.name}" must hold approve, refer or decline for every loan. '
             f"It has {quoted(column[is_unread].astype(object).fillna('').unique())}."
         )
-    return np.asarray(decisions[labels.codes])
+    return np.asarray(decisions)
 
 
-def _decisions_of(rules: Sequence[Rule]) -> Indices:
-    return np.array([DECISIONS.index(rule.decision) for rule in rules], int)
+def decisions_on(book: RuleBook, table: pd.DataFrame) -> Indices:
+    return np.asarray(severities(book.deciders)[decide(book.plan, table).decider])
 
 
 def by_decider(book: RuleBook, sample: Sample) -> tuple[Loans, Indices]:
     """Give the loans of each rule that decides, with its decision."""
     groups = [sample.by_rule[rule.id] for rule in book.deciders]
-    return Loans.of_groups(groups), _decisions_of(book.deciders)
-
-
-def _ledger(book: RuleBook, table: pd.DataFrame) -> Ledger:
-    schema, (outcomes, weights) = book.schema, read_outcomes(book, book.main_sample, table)
-    money = read_money(schema, named_columns(table), is_bad=outcomes == 1, required=outcomes >= 0)
-    n_outcomes = schema.target.n_counted
-    return Ledger.of_loans(outcomes, n_outcomes, weights, schema.weights_are_counts, money)
+    return Loans.of_groups(groups), severities(book.deciders)
 
 
 def count_segments(book: RuleBook, limits: Sequence[Limit], table: pd.DataFrame | None) -> Segments:
@@ -182,7 +194,8 @@ def count_segments(book: RuleBook, limits: Sequence[Limit], table: pd.DataFrame 
         return {}
     table = pd.DataFrame(book.schema.series_of(table), copy=False)
     require_columns(columns, table.columns, "for a limit by segment")
-    ledger, parts = _ledger(book, table), decision_parts(book, decide(book.plan, table))
+    ledger = sample_ledger(book, book.main_sample, table)
+    parts = decision_parts(book, decide(book.plan, table))
     return {
         (column, level): sample_of(book, ledger.tally(parts, rows))
         for column in columns
@@ -250,7 +263,7 @@ def _figure_at(
     n_approved, n_passed = (np.searchsorted([*by_risk], at, "right") for at in (approved, referred))
 
     def total(values: Floats) -> Any:
-        of_fixed = values[_decisions_of(fixed), range(len(fixed))].sum()
+        of_fixed = values[severities(fixed), range(len(fixed))].sum()
         up_to = np.pad(values[:, len(fixed) :].cumsum(axis=1), [(0, 0), (1, 0)])
         of_referred = up_to[REFER, n_passed] - up_to[REFER, n_approved]
         of_declined = up_to[DECLINE, -1] - up_to[DECLINE, n_passed]

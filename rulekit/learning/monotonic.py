@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.model.regions import Region, Space, Value, halves, meet, with_cells
-from rulekit.model.risk import DECISIONS
 from rulekit.model.schema import Column
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
@@ -227,7 +226,7 @@ class _BreachSearch:
 
 def _fares_worse(first: _Route, second: _Route) -> bool:
     def severity(route: _Route) -> int:
-        return DECISIONS.index(route.rule.decision or "refer")
+        return route.rule.severity
 
     if severity(first) > severity(second):
         return True

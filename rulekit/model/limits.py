@@ -1,16 +1,9 @@
 """The business's hard limits: on approvals, the bad rate among them, referrals and money lent.
 
 Each setting in `LIMIT_SETTINGS` is a bound, or bounds by segment (`settings.as_bounds` has the
-spellings). A bound is a number, or "same" for today's figure. Every search uses them like this:
-
-    loans = Loans.of(ledger, table, segment_columns(settings))
-    limits = resolve_limits(settings, loans, today)     # a `Limit` for each bound and segment
-    values, cap = limits[0].linear_form(loans)          # for a search
-    figures = figures_of(limits, loans, candidates)     # of shape (candidates, limits)
-    allowed = require_met(limits, figures)              # a mask, or an error naming the conflict
+spellings). A bound is a number, or "same" for today's figure.
 
 Decisions are arrays with a position in `DECISIONS` for each loan: `APPROVE`, `REFER` or `DECLINE`.
-`figures` may also be worked out in any other way, such as from cumulative sums.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -32,6 +25,7 @@ from rulekit.settings import LIMIT_SETTINGS, OVERALL, SAME, CutoffSettings
 APPROVE, REFER, DECLINE = range(3)
 
 _TOLERANCE = 1e-10  # of a bound, since sums of the same loans in another order differ a little
+_LEAST_STOPPED = 0.05  # a policy that stops fewer of a table's rows has been applied to it before
 
 
 @dataclass(frozen=True)
@@ -63,6 +57,13 @@ class Loans:
         weights, bads = np.array([(each.weight, each.bads) for each in groups], float).T
         lent = np.array([sum(each.amounts or ()) for each in groups])
         return cls(weights, bads, weights, lent if any(each.amounts for each in groups) else None)
+
+    def share(self, decisions: Indices, decision: int) -> float:
+        return float(np.average(decisions == decision, weights=self.weights))
+
+    def lack_rejects(self, today: Indices) -> bool:
+        """Tell whether today's rejects are missing, but for a few that were let through."""
+        return self.share(today, APPROVE) > 1 - _LEAST_STOPPED
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,7 @@ class Limit:
     def linear_form(self, loans: Loans) -> tuple[Floats, float]:
         """Give `values` of shape (3, rows), and a `cap`.
 
-        The limit is met if `values[decisions, range(rows)].sum() <= cap`. For rules that decline
-        some of those who would be approved, a `Goal` has the value `values[DECLINE] -
-        values[APPROVE]` and the cap `cap - values[APPROVE].sum()`. Either may be negative.
+        The limit is met if `values[decisions, range(rows)].sum() <= cap`.
         """
         above, below = self.parts(loans)
         if below is None:
@@ -205,6 +204,12 @@ def meets(limits: Sequence[Limit], figures: Floats) -> Mask:
     """Mark the limits that each candidate meets. Both have the shape (candidates, limits)."""
     met = [limit.is_met(column) for limit, column in zip(limits, figures.T, strict=True)]
     return np.array(met, bool).reshape(figures.T.shape).T
+
+
+def approval_floor(limits: Sequence[Limit]) -> float:
+    """Give the highest floor on everyone's approval rate, or 0."""
+    floors = (each for each in limits if each.setting == "min_approval_rate" and not each.column)
+    return max((each.bound for each in floors), default=0)
 
 
 def require_met(limits: Sequence[Limit], figures: Floats) -> Mask:

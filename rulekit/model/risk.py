@@ -16,11 +16,12 @@ from rulekit.settings import CutoffSettings
 
 DECISIONS: tuple[Decision, ...] = ("approve", "refer", "decline")
 # For each decision, the labels in a column of decisions that are understood without being listed.
-DECISION_WORDS = (
+_DECISION_WORDS = (
     ("approve", "approved", "accept", "accepted", "通过", "批准"),
     ("refer", "referred", "review", "转人工", "复核"),
     ("decline", "declined", "reject", "rejected", "refuse", "refused", "deny", "denied", "拒绝"),
 )
+DECISION_OF_WORD = {word: at for at, words in enumerate(_DECISION_WORDS) for word in words}
 
 _DECLINE_ODDS_MULTIPLE = 3
 _ROUNDING_TOLERANCE = 1e-9

@@ -1,6 +1,7 @@
 """The plan's yes-or-no tests are evaluated on a table here, a whole column at a time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -8,9 +9,10 @@ import pandas as pd
 
 from rulekit._utils.threads import map_columns
 from rulekit._utils.values import Cells, Indices, Labels, Mask, Numbers, require_columns
+from rulekit.book.data import policy_schema
 from rulekit.book.steps import FirstMatch
 from rulekit.model.conditions import Condition
-from rulekit.model.predicates import LevelTest, Test, Tests, true_tests
+from rulekit.model.predicates import LevelTest, Test, Tests, true_tests, unknown_tests
 from rulekit.model.schema import Schema
 from rulekit.rules import Rule
 
@@ -52,6 +54,22 @@ class Matcher:
                 self._cache[test] = _evaluate(test, self.cells[test.column])
             passed &= self._cache[test]
         return passed
+
+    def where_true(self, rule: Rule, schema: Schema) -> Mask:
+        """Find the rows for which a written rule is true."""
+        own = policy_schema(schema, rule)
+        return reduce(np.logical_or, (self.passes(true_tests(side, own)) for side in rule.sides))
+
+    def where_not_false(self, rule: Rule, schema: Schema) -> Mask:
+        """This is quicker than `not_false_tests`, as all rules share a column's test of unknown."""
+        own, is_open = policy_schema(schema, rule), np.zeros(self.n_rows, bool)
+        for side in rule.sides:
+            is_side_open = np.ones(self.n_rows, bool)
+            for condition in side:
+                is_true = self.passes(true_tests([condition], own))
+                is_side_open &= is_true | self.passes(unknown_tests([condition], schema))
+            is_open |= is_side_open
+        return is_open
 
     def first_passed(self, branches: Sequence[Tests]) -> Indices:
         """Give each row's first branch whose tests it passes, or `len(branches)` for none."""

@@ -11,6 +11,7 @@ from rulekit.book.data import Book
 from rulekit.errors import RulekitError, warn
 from rulekit.model.counts import Money
 from rulekit.model.schema import Schema
+from rulekit.model.tally import Ledger
 
 
 def read_outcomes(book: Book, name: str, table: pd.DataFrame) -> tuple[Indices, Floats | None]:
@@ -78,3 +79,11 @@ def _amounts_or_zero(series: pd.Series) -> tuple[Floats, Mask]:
     values = as_numbers(series).values
     is_amount = np.isfinite(values) & (values >= 0)
     return np.where(is_amount, values, 0), ~is_amount
+
+
+def sample_ledger(book: Book, name: str, table: pd.DataFrame) -> Ledger:
+    """Read past loans. Only those with an outcome need a weight and an amount."""
+    schema, (outcomes, weights) = book.schema, read_outcomes(book, name, table)
+    money = read_money(schema, named_columns(table), is_bad=outcomes == 1, required=outcomes >= 0)
+    n_outcomes = schema.target.n_counted
+    return Ledger.of_loans(outcomes, n_outcomes, weights, schema.weights_are_counts, money)

@@ -64,12 +64,16 @@ class Limit(NamedTuple):
 
 
 class Threshold(NamedTuple):
-    """A plain number in an inequality. It is typed at `span` in the text of a `Source`."""
+    """A plain number in an inequality, or the rank of one of some ordered `levels`.
+
+    It is typed at `span` in the text of a `Source`.
+    """
 
     column: str
     symbol: str
     value: float
     span: tuple[int, int]
+    levels: tuple[str, ...] = ()
     is_negated: bool = False  # by a NOT
 
 
@@ -217,7 +221,7 @@ class ConditionParser:
         if column.kind == "category":
             return [(self._range_of_levels(column, symbol, right),)]
         limit = self._number(column, right)
-        if span := self._source.span_of_number(right):
+        if span := self._source.span_of_constant(right):
             self.thresholds.append(Threshold(column.name, symbol, limit, span))
         if symbol.startswith("<"):
             numbers = Interval(column.name, high=limit, high_closed=symbol == "<=")
@@ -268,6 +272,8 @@ class ConditionParser:
             problem = f"'{level}' has no place in the order of \"{column.name}\"."
             raise self._source.error(problem, node)
         n_below = ranked.index(level)
+        if span := self._source.span_of_constant(node):
+            self.thresholds.append(Threshold(column.name, symbol, n_below, span, ranked))
         if symbol in ("<=", ">"):
             n_below += 1
         levels = ranked[:n_below] if symbol.startswith("<") else ranked[n_below:]

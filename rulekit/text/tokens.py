@@ -75,8 +75,8 @@ class Source:
     def is_percentage(self, node: exp.Expr) -> bool:
         return node.meta.get("start") in self._percentages
 
-    def span_of_number(self, node: exp.Expr) -> tuple[int, int] | None:
-        """Find a typed number with any minus before it. Arithmetic on numbers has no span."""
+    def span_of_constant(self, node: exp.Expr) -> tuple[int, int] | None:
+        """Find a typed level, or a number with any minus before it. Arithmetic has no span."""
         literal = node.this if isinstance(node, exp.Neg) else node
         if not isinstance(literal, exp.Literal) or "start" not in literal.meta:
             return None

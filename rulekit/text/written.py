@@ -1,14 +1,14 @@
 """Rules are written out here in the language of `parser.py`, so that they can be read in again."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rulekit._utils.language import _
 from rulekit._utils.values import spell
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.schema import Column, Schema
-from rulekit.rules import Side
+from rulekit.rules import Rule, Side
 from rulekit.text.wording import formula_text, is_unnamed, name_text, ordered_levels
 
 
@@ -43,14 +43,13 @@ def compared_categories(sides: Sequence[Side], schema: Schema) -> tuple[Column, 
 
 
 def column_settings(
-    sides: Iterable[Side], schema: Schema, declared: Collection[str]
+    rules: Iterable[Rule], schema: Schema, given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Give the settings without which the text of these conditions would mean something else.
-
-    `declared` are the columns whose kind was set, since their cells do not show it.
-    """
+    """Give those `given` settings without which the rules' text would mean something else."""
+    kinds = ("categorical", "ordered", "numeric")
+    declared = {name for kind in kinds for name in given.get(kind, ())}
     settings: dict[str, Any] = {"categorical": [], "numeric": [], "derive": {}, "special": {}}
-    tested = dict.fromkeys(condition.column for side in sides for condition in side)
+    tested = dict.fromkeys(condition.column for rule in rules for condition in rule.all_conditions)
     for column in dict.fromkeys(part for name in tested for part in schema.with_parts(name)):
         if column.formula and not is_unnamed(column):
             settings["derive"][column.name] = formula_text(column.formula)
@@ -94,7 +93,7 @@ def _condition(condition: Condition, column: Column) -> list[str]:
 
 
 def _level_options(condition: Levels, column: Column, subject: str) -> list[str]:
-    levels = list(map(_constant, ordered_levels(condition, column)))
+    levels = list(map(constant_text, ordered_levels(condition, column)))
     if not levels and not condition.complement:
         return []
     return [_among(subject, levels, negated=condition.complement)]
@@ -102,7 +101,7 @@ def _level_options(condition: Levels, column: Column, subject: str) -> list[str]
 
 def _number_options(interval: Interval, column: Column, subject: str) -> list[str]:
     def written(codes: Iterable[float]) -> list[str]:
-        return [_constant(column.as_given(code)) for code in sorted(codes)]
+        return [constant_text(column.as_given(code)) for code in sorted(codes)]
 
     if interval.has_all_numbers:
         return [_among(subject, written(set(column.special) - interval.codes), negated=True)]
@@ -116,7 +115,7 @@ def _number_options(interval: Interval, column: Column, subject: str) -> list[st
     return options
 
 
-def _constant(value: str | float) -> str:
+def constant_text(value: str | float) -> str:
     return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else spell(value)
 
 

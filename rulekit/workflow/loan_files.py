@@ -70,7 +70,7 @@ def read_loans(job: Job, source: Source) -> tuple[pd.DataFrame, Styles]:
     return table, styles
 
 
-def read_and_split(job: Job) -> tuple[Job, Holdout, Styles]:
+def read_and_split(job: Job, *, draws_all: bool = False) -> tuple[Job, Holdout, Styles]:
     """Read the job's loans, and keep back a hold-out unless `test` takes its place.
 
     The job is returned too, with every column's name spelt as it is in the file.
@@ -92,6 +92,7 @@ def read_and_split(job: Job) -> tuple[Job, Holdout, Styles]:
             by=job.split_by,
             undecided=undecided_labels(table, job.settings),
             group=job.settings.group_column,
+            draws_all=draws_all,
         )
     return job, split, styles
 

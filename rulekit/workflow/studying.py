@@ -24,8 +24,8 @@ from rulekit.analysis.mining import MiningOptions, mined_rows, mining_settings, 
 from rulekit.analysis.optimization.optimize import (
     EditOptions,
     Optimization,
+    Optimizer,
     optimizing_settings,
-    run_optimization,
 )
 from rulekit.analysis.tuning import Tuning
 from rulekit.errors import RulekitError, warn
@@ -158,7 +158,7 @@ def mine(
     files = PageFiles(out, "mined", force=force, inputs=[config, *job.inputs])
     policy_path = files.add(files.paths[0].with_suffix(".toml")) if files.paths else None
 
-    job, split, styles = read_and_split(job)
+    job, split, styles = read_and_split(job, draws_all=True)
     test = split.test if job.test is None else _read_test(job)
     step("Searching for rules")
     with name_file_in_errors(job.data):
@@ -226,17 +226,15 @@ def optimize(
     policy_path = files.add_beside(f"policy{suffix_for(source)}")
     book_path = files.book_beside and files.add(files.book_beside)
 
-    job, split, styles = read_and_split(job)
+    job, split, styles = read_and_split(job, draws_all=True)
     test = split.test if job.test is None else _read_test(job)
     if test is None:
         raise RulekitError(
             "The gain is measured on a hold-out. Give `test=`, or a larger `holdout=`."
         )
     declined = None if job.declined is None else read_loans(job, job.declined)[0]
-    with name_file_in_errors(job.data):
-        found = run_optimization(
-            split.train, test, job.settings, edits, declined=declined, by=job.by, styles=styles
-        )
+    with name_file_in_errors(job.data), use_language(job.settings.lang):
+        found = Optimizer(split.train, test, job.settings, edits, declined, styles).run(job.by)
     book = record_holdout(found.book, split.recipe)
     book = replace(book, provenance=replace(book.provenance, where=job.where or ""))
     text = rewritten_policy(source, found.rules, columns_of_policy(book))

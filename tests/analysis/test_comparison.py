@@ -212,7 +212,10 @@ def test_the_paper_says_whether_it_has_training_loans(loans, books):
         rulekit.compare(books[0], book, data=train, train=train)
 
 
-def test_a_policy_file_is_compared_in_python_and_by_the_command(loans, books, run, tmp_path):
+def test_a_policy_file_is_compared_in_python_and_by_the_command(
+    loans, books, run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     policy, table = tmp_path / "old.txt", loans[:2000]
     policy.write_text("\n".join(OLD))
     found = rulekit.compare(policy, books[1], data=table)

@@ -198,7 +198,7 @@ def test_limits_hold_on_all_the_training_loans(no_guide, monkeypatch, n_sampled)
 
 
 def test_limits_that_conflict_are_named(no_guide):
-    with pytest.raises(RulekitError, match=r"cannot be met together.*lowest possible bad rate"):
+    with pytest.raises(RulekitError, match=r"^`approval_rate=` and .* together.*lowest possible"):
         optimize(approval_rate=0.9, max_bad_rate=0.05)
 
 
@@ -232,6 +232,55 @@ def test_nothing_is_loosened_without_outcomes(no_guide):
         assert len(found.changes)
         assert not (approved(found.book, TEST) & ~passes(TEST)).any()
         assert words in found.notes[0]
+
+
+@pytest.mark.parametrize("group", ["none", "customer"])
+def test_rejects_with_a_blank_outcome_are_held_out_like_the_others(no_guide, group):
+    table = hidden(TRAIN).assign(customer=np.arange(len(TRAIN)) // 2)
+    limit = optimize(table, test=None, group=group, exclude="customer").limits.iloc[0]
+    assert [limit["old"], limit["test_old"]] == pytest.approx([passes(TRAIN).mean()] * 2, abs=0.02)
+
+
+def test_a_target_that_needs_rejects_says_so(no_guide):
+    with pytest.raises(RulekitError, match=r"cannot be met.*Nothing was loosened.*`reject_odds=`"):
+        optimize(hidden(TRAIN), approval_rate=0.9)
+
+
+@pytest.mark.parametrize("when", ["band <= '{}'", "NOT band > '{}'", "'{}' >= band"])
+def test_a_cut_on_ordered_levels_moves_as_one_on_their_ranks(no_guide, when):
+    levels = list("JIHGFEDCBA")
+
+    def refreshed(cut, to_band, **options):
+        train, test = (
+            each.assign(band=((each["score"] - 500) // 30).map(to_band)).drop(columns="score")
+            for each in (TRAIN, TEST)
+        )
+        policy = [{"when": cut, "reason": "Band J"}, *POLICY[1:]]
+        found = optimize(train, test=test, policy=policy, **options)
+        return found, approved(found.book, test).tolist()
+
+    found, by_level = refreshed(when.format("J"), levels.__getitem__, ordered={"band": levels})
+    assert by_level == refreshed("band <= 0", int)[1]
+    assert found.rules[0].when in [when.format(level) for level in levels[1:]]
+    assert found.changes["change"][0].startswith("Tighten from 'J' to")
+    assert any("Reword the reason of P1" in note for note in found.notes)
+
+
+def test_the_printed_paper_has_the_limits_the_locks_and_fewer_referrals(no_guide):
+    policy = [POLICY[0], {"when": POLICY[1], "decision": "refer"}, POLICY[2]]
+    page = page_of(optimize(policy=policy, lock=["P3"]))
+    printed = [block for each in page.sections if each.is_printed for block in each.blocks]
+    [limits] = [block for block in printed if getattr(block, "title", "") == "Limits"]
+    assert "Locked, and so unchanged: P3." in limits.note
+    assert "refers 0.0%, against" in page.finding
+
+
+def test_the_command_takes_a_condition_as_its_policy(run, tmp_path):
+    TRAIN[:300].to_csv(loans := tmp_path / "loans.csv", index=False)
+    done = run("backtest", "amount / score > 2", loans, "--target", "bad", "--bad", "1")
+    assert f"declines {TRAIN[:300].eval('amount / score > 2').mean():.1%}" in done.out
+    with pytest.raises(RulekitError, match="cannot read it"):
+        read_policy(tmp_path / "last year.txt")
 
 
 def test_a_rule_is_loosened_only_as_far_as_outcomes_go(no_guide):

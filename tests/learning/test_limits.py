@@ -225,6 +225,15 @@ def test_same_means_todays_column_also_after_shaping():
     assert row[3].startswith(f"{held_out:.1%}")
 
 
+def test_same_is_refused_if_todays_rejects_have_no_outcome():
+    is_booked = TODAY == "approve"
+    is_seen = is_booked | (np.arange(len(LOANS)) % 3 == 0)
+    blanked = (LOANS.assign(bad=LOANS["bad"].where(each)) for each in (is_booked, is_seen))
+    for table in (LOANS[is_booked], *blanked):
+        with pytest.raises(RulekitError, match="would leave out today's rejects"):
+            rulekit.learn(table, today="now", min_approval_rate="same", max_rules=4, **OUTCOME)
+
+
 def test_shaping_that_breaks_a_limit_is_flagged_and_not_built():
     book = rulekit.learn(LOANS, min_approval_rate=0.5, **OUTCOME)
     editor = rulekit.TreeEditor(book, train=LOANS)

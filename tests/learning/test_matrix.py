@@ -227,3 +227,29 @@ def test_build_prints_the_grid_and_its_settings_repeat_it(table, run, tmp_path, 
     assert report.index('id="matrix"') < report.index('id="rules"')
     again = rulekit.build(config="out/settings.toml", resamples=2)
     assert again.book.rules == rulekit.load("out/rulebook.xlsx").rules
+
+
+def test_the_note_names_each_approval_of_a_thin_cell():
+    table = simulated(900)
+    book = matrix(table, by="term", bins=BINS, approval_rate=0.6)
+    sizes, note = book.apply(table)["rule"].value_counts(), matrix_section(book).blocks[-1]
+    approvals = [rule.id for rule in book.rules if rule.decision == "approve"]
+    thin = [name for name in approvals if sizes.get(name, 0) < 20]
+    assert 0 < len(thin) < len(approvals)
+    assert [rule.id for rule in book.rules if rule.id in note] == thin
+
+
+@pytest.mark.slow
+def test_a_printed_report_has_the_grid_and_policy_rules_but_no_rule_for_a_cell(
+    table, chromium, tmp_path
+):
+    book = matrix(table, bins=BINS, policy=["amount > 4500"])
+    export.to_html(rulekit.evaluate(book, train=table), tmp_path / "report.html")
+    with chromium.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto((tmp_path / "report.html").as_uri())
+        rows = page.locator("#rule-table tbody tr:visible")
+        assert rows.count() > 30
+        page.emulate_media(media="print")
+        assert rows.count() == 1 and "amount" in rows.inner_text()
+        assert page.locator("#matrix").is_visible() and not page.locator("#diagram").is_visible()

@@ -19,9 +19,11 @@ from rulekit.learning.infer_schema import infer_column
 from rulekit.learning.pooling import with_rare_text_hidden
 from rulekit.learning.sensitive import protected_columns
 from rulekit.model.counts import Counts, add_up, effective_size, ratio, size_of
+from rulekit.model.limits import APPROVE
 from rulekit.model.profiles import empty_profile
 from rulekit.model.schema import Column
 from rulekit.model.tally import Ledger
+from rulekit.rules import severities
 from rulekit.scoring.deciding import Decisions, decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import bin_names
@@ -69,9 +71,7 @@ def assess_fairness(
     weights = np.concatenate([each.ledger.weights for each in samples], dtype=float)
     ledger = Ledger.of_loans(outcomes, schema.target.n_counted, weights, schema.weights_are_counts)
     decisions = decide(book.plan, table)
-    is_approved = np.array([rule.decision == "approve" for rule in book.deciders])[
-        decisions.decider
-    ]
+    is_approved = severities(book.deciders)[decisions.decider] == APPROVE
 
     absent = tuple(name for name in protected if name not in table)
     group_rows, gap_rows, proxy_rows = [], [], []

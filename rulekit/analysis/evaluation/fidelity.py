@@ -14,7 +14,7 @@ from rulekit.analysis.decided import DecidedTable
 from rulekit.analysis.metrics import gini_of_scores
 from rulekit.model.counts import Fidelity, Followed, ratio
 from rulekit.model.risk import DECISIONS, short
-from rulekit.rules import Rule
+from rulekit.rules import severities
 from rulekit.scoring.rule_book import RuleBook
 
 
@@ -35,7 +35,7 @@ def measure_fidelity(
     guide_risks = scores if high == "risky" else -scores
     guide_starts, guide_ends = _rank_spans(guide_risks, weights)
 
-    book_decisions = np.array([_decision_index(rule) for rule in book.deciders])[decider]
+    book_decisions = severities(book.deciders)[decider]
     guide_decisions = _decide_by_rank(guide_starts, guide_ends, book_decisions, weights)
     by_rule = {}
     for index, rule in enumerate(book.deciders):
@@ -60,10 +60,6 @@ def measure_fidelity(
 def round_for_storage(figure: float) -> float | None:
     """Round a figure as a book stores it, with None for NaN."""
     return None if math.isnan(figure) else short(figure)
-
-
-def _decision_index(rule: Rule) -> int:
-    return DECISIONS.index(rule.decision or "refer")
 
 
 def _rank_spans(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -97,7 +93,7 @@ def fidelity_by_rule_table(book: RuleBook) -> pd.DataFrame:
             guide = by_rule[rule.id]
             total = sum(guide.decisions)
             shares = [weight / total for weight in guide.decisions]
-            agreement = shares[_decision_index(rule)]
+            agreement = shares[rule.severity]
             records.append((name, rule.id, rule.decision, total, guide.score, agreement, *shares))
     columns = ["sample", "rule", "decision", "rows", "guide_score", "agreement"]
     columns += [f"guide_{decision}" for decision in DECISIONS]

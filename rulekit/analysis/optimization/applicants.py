@@ -18,7 +18,6 @@ from rulekit.model.counts import ratio
 from rulekit.model.limits import APPROVE, REFER, Loans, segment_columns
 
 FEWEST_TO_LOOSEN = 20  # loans with an outcome, among those that a rule stops
-_LEAST_STOPPED = 0.05  # a policy that stops fewer of a table's rows has been applied to it before
 _OPEN_MARGIN = 1.25  # on the share of approvals that lack an outcome, as open loans do
 
 
@@ -76,9 +75,9 @@ class Applicants:
 
     @cached_property
     def holds_only_booked(self) -> bool:
-        """Tell whether the policy's rejects are missing, but for a few that were let through."""
-        stopped = np.average(self.today != APPROVE, weights=self.loans.weights)
-        return bool(self.stops and stopped < _LEAST_STOPPED and not self.is_assumed.any())
+        return bool(
+            self.stops and self.loans.lack_rejects(self.today) and not self.is_assumed.any()
+        )
 
     def may_loosen(self, position: int) -> bool:
         """Tell whether outcomes show what looser terms for one of today's rules would let in."""
@@ -121,6 +120,6 @@ class Applicants:
     def rates(self, decisions: Indices) -> dict[str, float]:
         loans, is_approved = self.loans, decisions == APPROVE
         return {
-            "approval_rate": float(np.average(is_approved, weights=loans.weights)),
+            "approval_rate": loans.share(decisions, APPROVE),
             "bad_rate": ratio(loans.bads @ is_approved, loans.known @ is_approved),
         }

@@ -17,21 +17,19 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit._utils.thresholds import roundness
 from rulekit._utils.values import Floats, Indices, Numbers
-from rulekit.book.data import policy_schema
 from rulekit.errors import RulekitWarning
 from rulekit.induction.features import find_round_edges
 from rulekit.induction.retuning import PASSES, Dial, Editable, Form, replaced
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.written_rules import policy_rules
 from rulekit.model.limits import REFER
-from rulekit.model.predicates import not_false_tests, true_tests
-from rulekit.model.risk import DECISIONS
 from rulekit.rules import Rule
 from rulekit.scoring.matching import Matcher, matcher_for
 from rulekit.settings import WrittenRule
 from rulekit.text.parser import ConditionParser, Threshold
 from rulekit.text.tokens import Source
 from rulekit.text.wording import decision_word
+from rulekit.text.written import constant_text
 
 _N_RANGES = 100  # into which a column is cut, to find the values that a threshold may take
 _CACHED_CELLS = 20_000_000  # of a rule's answers
@@ -60,12 +58,9 @@ class RuleReader:
     def answers(self, written: WrittenRule, matcher: Matcher) -> Indices:
         """Give the rule's decision where it is true, a referral where unknown, and else PASSES."""
         rule, _thresholds = self.read(written)
-        own = policy_schema(self.schema, rule)
-        is_true, is_open = np.zeros((2, matcher.n_rows), bool)
-        for side in rule.sides:
-            is_true |= matcher.passes(true_tests(side, own))
-            is_open |= matcher.passes(not_false_tests(side, self.schema))
-        if_true, if_unknown = np.array([DECISIONS.index(written.decision), REFER], np.int8) - PASSES
+        is_true = matcher.where_true(rule, self.schema)
+        is_open = matcher.where_not_false(rule, self.schema)
+        if_true, if_unknown = np.array([rule.severity, REFER], np.int8) - PASSES
         return np.asarray(PASSES + is_true * if_true + (is_open & ~is_true) * if_unknown)
 
 
@@ -135,6 +130,8 @@ class Draft:
         typed = self._text[slice(*threshold.span)]
         if value == threshold.value:
             return typed
+        if threshold.levels:
+            return constant_text(threshold.levels[int(value)])
         scale, sign = (2, "%") if typed.endswith("%") else (0, "")
         return f"{Decimal(repr(value)).scaleb(scale).normalize():f}{sign}"
 
@@ -177,16 +174,21 @@ class Draft:
         numbers = _NUMBER_IN_WORDS.findall(self.rule.reason)
         quoted = [float(each.replace(",", "")) for each in numbers]
         moved = zip(self.thresholds, self.written, form or self.written, strict=True)
-        old = [abs(each.value) for each, was, now in moved if was != now]
+        old = [each for each, was, now in moved if was != now]
+        levels = (re.escape(each.levels[int(each.value)]) for each in old if each.levels)
+        if any(re.search(rf"(?<!\w){level}(?!\w)", self.rule.reason) for level in levels):
+            return True
         # 0.35 may be quoted as 35%, and 20,000 as 20k.
-        spellings = np.outer(old, [1, 100, 0.001]).reshape(-1, 1)
-        return bool(np.isclose(spellings, quoted, atol=0).any())
+        spellings = np.outer([abs(each.value) for each in old if not each.levels], [1, 100, 0.001])
+        return bool(np.isclose(spellings.reshape(-1, 1), quoted, atol=0).any())
 
 
 def _numbers(matcher: Matcher, threshold: Threshold) -> Floats:
     cells = matcher.cells[threshold.column]
-    assert isinstance(cells, Numbers)
-    return cells.values
+    if isinstance(cells, Numbers):
+        return cells.values
+    ranks = pd.Index(threshold.levels).get_indexer(pd.Index(cells.spellings))
+    return np.asarray(np.append(ranks, -1)[cells.codes], float)
 
 
 def _values_of(
@@ -194,7 +196,7 @@ def _values_of(
 ) -> tuple[float, ...]:
     """List the round numbers, and any as round as the present one, among those that loans have."""
     column, present = reader.schema[threshold.column], threshold.value
-    values = column.cuts
+    values = tuple(map(float, range(len(threshold.levels)))) or column.cuts
     if values is None:
         edges, is_round = find_round_edges(numbers, None, _N_RANGES, column.special)
         is_as_round = [roundness(edge) >= roundness(present) for edge in edges]

@@ -18,7 +18,7 @@ from rulekit.learning.made_up_rows import ENOUGH_ROWS, with_made_up_rows
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.stages import rows_to_learn_from
 from rulekit.model.conditions import Condition
-from rulekit.model.limits import APPROVE, DECLINE, Limit
+from rulekit.model.limits import APPROVE, DECLINE, Limit, approval_floor
 from rulekit.text.written import when_text
 
 _MOST_ROWS = 3 * ENOUGH_ROWS  # chances hold no noise, so a sample of them serves
@@ -83,10 +83,7 @@ class Proposer:
         self, past: Applicants, limits: Sequence[Limit], aim: Aim, among: Mask
     ) -> float:
         """Estimate how many of today's approvals the aim would have declined."""
-        floors = [
-            each.bound for each in limits if each.setting == "min_approval_rate" and not each.column
-        ]
-        most = 1 - max(floors, default=0) / past.rates(past.today)["approval_rate"]
+        most = 1 - approval_floor(limits) / past.loans.share(past.today, APPROVE)
         if aim == "approved_bad_rate":
             return most
         order = np.flatnonzero(among)[np.argsort(self._chances[among])]

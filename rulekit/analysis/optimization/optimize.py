@@ -1,4 +1,4 @@
-"""`run_optimization` goes from past loans and any policy to the edited policy and its evidence."""
+"""`Optimizer` goes from past loans and any policy to the edited policy and its evidence."""
 
 import itertools
 import re
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.formatting import listed, percent
-from rulekit._utils.language import Language, _, use_language
+from rulekit._utils.language import Language, _
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.progress import step
 from rulekit._utils.validation import Checked, Names
@@ -29,19 +29,21 @@ from rulekit.analysis.optimization.tables import changes_table, frontier_table, 
 from rulekit.book.column_styles import Styles
 from rulekit.errors import RulekitError, suggestion
 from rulekit.induction.retuning import Policy
+from rulekit.learning.cutoffs import decisions_on
 from rulekit.learning.guides import MOST_LOANS_TO_GUIDE
 from rulekit.learning.notes import cautions_on_traits, label_notes, leak_caution
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.model.counts import TEST
 from rulekit.model.limits import (
+    APPROVE,
+    REFER,
     Limit,
+    approval_floor,
     figures_of,
     require_met,
     resolve_limits,
 )
-from rulekit.model.risk import DECISIONS
-from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import OVERALL, WrittenRule
 
@@ -77,6 +79,7 @@ class Optimization(ShownInNotebook):
     comparison: Comparison
     notes: Sequence[str]
     _frontier: Callable[[], pd.DataFrame] = field(compare=False)
+    locked: Sequence[str] = ()
     policy_text: str = ""
 
     @property
@@ -145,29 +148,10 @@ def _limits_on(applicants: Applicants, settings: Settings) -> list[Limit]:
     if settings.approval_rate:
         limits.insert(0, Limit("min_approval_rate", settings.approval_rate))
     elif _aim_of(settings) == "approved_bad_rate" and not _floor(settings):
-        approved = Limit("min_approval_rate", 0).figure(loans, today)
-        limits.insert(0, Limit("min_approval_rate", approved, is_today=True))
+        limits.insert(0, Limit("min_approval_rate", loans.share(today, APPROVE), is_today=True))
     if settings.max_refer_rate is None:
-        referred = Limit("max_refer_rate", 0).figure(loans, today)
-        limits.append(Limit("max_refer_rate", referred + _REFERRAL_ROOM))
+        limits.append(Limit("max_refer_rate", loans.share(today, REFER) + _REFERRAL_ROOM))
     return limits
-
-
-def run_optimization(
-    train: pd.DataFrame,
-    test: pd.DataFrame,
-    settings: Settings,
-    options: EditOptions,
-    *,
-    declined: pd.DataFrame | None = None,
-    by: str | None = None,
-    styles: Styles | None = None,
-) -> Optimization:
-    _refuse_unfit_options(settings, options)
-    if declined is not None and not settings.policy:
-        raise RulekitError("`declined=` needs the `policy=` that declined them.")
-    with use_language(settings.lang):
-        return _Optimizer(train, test, settings, options, declined, styles).run(by)
 
 
 def _refuse_unfit_options(settings: Settings, options: EditOptions) -> None:
@@ -181,43 +165,46 @@ def _refuse_unfit_options(settings: Settings, options: EditOptions) -> None:
             raise RulekitError(f'`lock=` names "{name}", which is no rule. {suggestion(name, ids)}')
 
 
-class _Optimizer:
+@dataclass
+class Optimizer:
     """The stages of one run. Only `run`'s last lines and the tables look at the hold-out."""
 
-    def __init__(
-        self,
-        train: pd.DataFrame,
-        test: pd.DataFrame,
-        settings: Settings,
-        options: EditOptions,
-        declined: pd.DataFrame | None,
-        styles: Styles | None,
-    ) -> None:
-        self._train, self._test, self._styles = train, test, styles
-        self._settings, self._options = settings, options
+    train: pd.DataFrame
+    test: pd.DataFrame
+    settings: Settings
+    options: EditOptions
+    declined: pd.DataFrame | None
+    styles: Styles | None
+
+    def __post_init__(self) -> None:
+        settings, options, declined = self.settings, self.options, self.declined
+        _refuse_unfit_options(settings, options)
         self._max_added = options.max_added if settings.policy else settings.max_rules or 0
         self._rejects: list[pd.DataFrame | None] = [None, None]
         if declined is not None:
-            share = len(test) / (len(train) + len(test))
+            if not settings.policy:
+                raise RulekitError("`declined=` needs the `policy=` that declined them.")
+            share = len(self.test) / (len(self.train) + len(self.test))
             is_held = stratified_share(np.zeros(len(declined), np.intp), share, settings.seed)
             self._rejects = [declined[~is_held], declined[is_held]]
         self._read: dict[tuple[WrittenRule, ...], Prepared] = {}
         self._old = self._book(settings.policy)
 
     def run(self, by: str | None) -> Optimization:
-        settings, options = self._settings, self._options
-        past = self._applicants(self._train, self._rejects[0], self._reader(settings.policy))
+        settings, options, aim = self.settings, self.options, _aim_of(self.settings)
+        reader = RuleReader(self._prepared(settings.policy))
+        past = self._applicants(self.train, self._rejects[0], reader)
         limits = _limits_on(past, settings)
         proposer, added = None, []
-        if self._max_added or len(self._train) <= MOST_LOANS_TO_GUIDE:
+        if self._max_added or len(self.train) <= MOST_LOANS_TO_GUIDE:
             step("Fitting the boosted guide")
-            rows = self._sample(len(self._train))
-            proposer = Proposer(prepare(self._train.iloc[rows], settings, self._styles), rows)
+            rows = self._sample(len(self.train))
+            proposer = Proposer(prepare(self.train.iloc[rows], settings, self.styles), rows)
         if proposer and self._max_added:
             step("Searching for rules")
-            texts = proposer.proposals(past, limits, _aim_of(settings), self._max_added)
+            texts = proposer.proposals(past, limits, aim, self._max_added)
             added = list(map(WrittenRule, texts, self._free_ids()))
-            past.read_by(self._reader([*settings.policy, *added]))
+            past.read_by(RuleReader(self._prepared([*settings.policy, *added])))
 
         drafts = list(self._drafts(past, added))
         expected = proposer.expected_bads(past) if proposer else past.loans.bads
@@ -226,36 +213,39 @@ class _Optimizer:
             past,
             drafts,
             limits,
-            aim=_aim_of(settings),
+            aim=aim,
             payoff=settings.payoff,
             expected=expected,
             sample=self._sample(len(expected)) if len(expected) > _SAMPLE_ROWS else None,
             max_changes=options.max_changes or usual_changes,
             max_added=self._max_added,
         )
-        policy = search.best()
+        try:
+            policy = search.best()
+        except RulekitError as error:
+            problem = " ".join([str(error), *self._loosening_notes(past)])
+            if settings.approval_rate and not settings.min_approval_rate:
+                problem = problem.replace("`min_approval_rate=`", "`approval_rate=`")
+            raise RulekitError(problem) from error
 
         step("Counting the new policy")
         drafts = self._numbered(drafts, policy)
         pairs = zip(drafts, policy, strict=True)
         rules = tuple(draft.at(form) for draft, form in pairs if form is not None)
         book = self._old if policy == search.today else self._book(rules)
-        book = evaluate(book, samples={TEST: self._test}).book  # `compare` checks it for overlap
+        book = evaluate(book, samples={TEST: self.test}).book  # `compare` checks it for overlap
         # The limits are checked again on the finished book, which was read afresh from its text.
-        decisions = _decisions(book, past.table)
+        decisions = decisions_on(book, past.table)
         require_met(limits, figures_of(limits, past.loans, [decisions]))
-        floors = [
-            each.bound for each in limits if each.setting == "min_approval_rate" and not each.column
-        ]
-        is_at_floor = _aim_of(settings) == "approved_bad_rate"
-        centre = floors[0] if is_at_floor else past.rates(decisions)["approval_rate"]
-        later = self._applicants(self._test, self._rejects[1], past.reader)
+        is_at_floor = aim == "approved_bad_rate"
+        centre = approval_floor(limits) if is_at_floor else past.loans.share(decisions, APPROVE)
+        later = self._applicants(self.test, self._rejects[1], past.reader)
         changes = changes_table(drafts, policy, later)
         comparison = compare(
             self._old,
             book,
-            data=self._test,
-            train=self._train,
+            data=self.test,
+            train=self.train,
             by=by,
             protected=settings.protected,
             gain=settings.gain,
@@ -267,44 +257,40 @@ class _Optimizer:
         return Optimization(
             book,
             rules,
-            _aim_of(settings),
+            aim,
             changes,
-            limits_table(limits, [(past, decisions), (later, _decisions(book, later.table))]),
+            limits_table(limits, [(past, decisions), (later, decisions_on(book, later.table))]),
             comparison,
             list(dict.fromkeys(notes)),
             partial(frontier_table, search, drafts, policy, centre, (past, later), settings.lang),
+            options.lock,
         )
 
     def _prepared(self, rules: Sequence[WrittenRule]) -> Prepared:
-        settings = replace(self._settings, policy=tuple(rules))
+        settings = replace(self.settings, policy=tuple(rules))
         if settings.policy not in self._read:
-            self._read[settings.policy] = prepare(self._train, settings, self._styles, learns=False)
+            self._read[settings.policy] = prepare(self.train, settings, self.styles, learns=False)
         return self._read[settings.policy]
-
-    def _reader(self, rules: Sequence[WrittenRule]) -> RuleReader:
-        return RuleReader(self._prepared(rules))
 
     def _book(self, rules: Sequence[WrittenRule]) -> RuleBook:
         return backtest_of(self._prepared(rules), test=None, by=None).book
 
     def _sample(self, n_rows: int) -> Indices:
-        return np.sort(
-            np.random.default_rng(self._settings.seed).permutation(n_rows)[:_SAMPLE_ROWS]
-        )
+        return np.sort(np.random.default_rng(self.settings.seed).permutation(n_rows)[:_SAMPLE_ROWS])
 
     def _applicants(
         self, loans: pd.DataFrame, rejects: pd.DataFrame | None, reader: RuleReader
     ) -> Applicants:
-        settings, odds = self._settings, self._options.reject_odds
+        settings, odds = self.settings, self.options.reject_odds
         table = loans if rejects is None else with_rejects(loans, rejects, [self._old])
         chances = partial(
-            reject_chances, [self._old], self._train, odds=odds or 1, protected=settings.protected
+            reject_chances, [self._old], self.train, odds=odds or 1, protected=settings.protected
         )
         return Applicants(table, len(loans), reader, settings, chances if odds else None)
 
     def _free_ids(self) -> Iterator[str]:
         """Go on from the highest P number. The id of a dropped rule is not used again."""
-        ids = [*(rule.id for rule in self._settings.policy), *self._options.retired]
+        ids = [*(rule.id for rule in self.settings.policy), *self.options.retired]
         numbers = [int(each[1:]) for each in ids if re.fullmatch(r"[Pp]\d+", each)]
         return (f"P{each}" for each in itertools.count(max([len(ids), *numbers]) + 1))
 
@@ -317,10 +303,10 @@ class _Optimizer:
         return numbered
 
     def _drafts(self, past: Applicants, added: Sequence[WrittenRule]) -> Iterator[Draft]:
-        locked = set(map(fold, self._options.lock))
-        for position, rule in enumerate(self._settings.policy):
+        locked = set(map(fold, self.options.lock))
+        for position, rule in enumerate(self.settings.policy):
             draft = Draft.of(rule, past.reader, past.matcher, is_new=False)
-            draft = draft.with_fixed(self._settings.kept_out)
+            draft = draft.with_fixed(self.settings.kept_out)
             if fold(rule.id) in locked:
                 draft = draft.locked()
             yield draft if past.may_loosen(position) else draft.only_tightened()
@@ -328,8 +314,15 @@ class _Optimizer:
             yield Draft.of(rule, past.reader, past.matcher, is_new=True)
 
     def _notes(self, past: Applicants, book: RuleBook, proposer: Proposer | None) -> Iterator[str]:
-        policy = self._settings.policy
         yield from (note.text for note in label_notes(book.schema.target))
+        yield from self._loosening_notes(past)
+        for name in proposer.suspicious if proposer else ():
+            if name in book.used_columns:
+                yield leak_caution(name)
+        yield from cautions_on_traits(book.schema, book.overrides).values()
+
+    def _loosening_notes(self, past: Applicants) -> Iterator[str]:
+        policy = self.settings.policy
         advice = _("To estimate how rejects would do, give `declined=` and `reject_odds=`.")
         unseen = [rule.id for at, rule in enumerate(policy) if not past.may_loosen(at)]
         if past.holds_only_booked:
@@ -337,7 +330,7 @@ class _Optimizer:
                 "Today's policy approves {share} of these loans, so they seem to lack its rejects. "
                 "No rule was loosened, since nothing shows how rejects would do."
             )
-            approved = percent(past.rates(past.today)["approval_rate"])
+            approved = percent(past.loans.share(past.today, APPROVE))
             yield f"{message.format(share=approved)} {advice}"
         elif unseen or (past.blind_approvals() > 0).any():
             message = _("Nothing was loosened to take in rejects, who have no outcome.")
@@ -346,13 +339,4 @@ class _Optimizer:
                     "Too few loans that {rules} would stop have an outcome.", rules=listed(unseen)
                 )
                 message = f"{few} {message}"
-            yield message if self._options.reject_odds else f"{message} {advice}"
-        for name in proposer.suspicious if proposer else ():
-            if name in book.used_columns:
-                yield leak_caution(name)
-        yield from cautions_on_traits(book.schema, book.overrides).values()
-
-
-def _decisions(book: RuleBook, table: pd.DataFrame) -> Indices:
-    positions = np.array([DECISIONS.index(rule.decision or "refer") for rule in book.deciders])
-    return np.asarray(positions[decide(book.plan, table).decider])
+            yield message if self.options.reject_odds else f"{message} {advice}"

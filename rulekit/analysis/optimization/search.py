@@ -6,6 +6,7 @@ if the real outcomes of those who swap show a gain beyond chance.
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
 
@@ -50,28 +51,24 @@ _MARGIN, _NOISE_OF_EDIT, _NOISE_OF_CONDITION = 6, 2.5, 5
 _Z_OVER_SIMPLER = 2
 
 
+@dataclass
 class Search:
     """`expected` has each row's expected bads. The search starts on the `sample` of the rows."""
 
-    def __init__(
-        self,
-        applicants: Applicants,
-        drafts: Sequence[Draft],
-        limits: Sequence[Limit],
-        *,
-        aim: Aim,
-        payoff: Payoff | None,
-        expected: Floats,
-        sample: Indices | None,
-        max_changes: int,
-        max_added: int,
-    ) -> None:
-        self._applicants, self._drafts, self._limits = applicants, drafts, limits
-        self._aim, self._payoff, self._expected, self._sample = aim, payoff, expected, sample
-        self._max_changes, self._max_added = max_changes, max_added
-        self.rules = applicants.editable(drafts)
+    applicants: Applicants
+    drafts: Sequence[Draft]
+    limits: Sequence[Limit]
+    aim: Aim
+    payoff: Payoff | None
+    expected: Floats
+    sample: Indices | None
+    max_changes: int
+    max_added: int
+
+    def __post_init__(self) -> None:
+        self.rules = self.applicants.editable(self.drafts)
         self.today: Policy = tuple(rule.today for rule in self.rules)
-        self._is_fresh = not applicants.stops
+        self._is_fresh = not self.applicants.stops
 
     def best(self) -> Policy:
         """Give the chosen policy, or raise an error that says which limits cannot be met."""
@@ -84,19 +81,19 @@ class Search:
         ]
         if self._is_fresh:
             starts = [tuple(rule.written for rule in self.rules)]
-        ladder += [self._climbed(start, self._terms, self._max_changes) for start in starts]
+        ladder += [self._climbed(start, self._terms, self.max_changes) for start in starts]
         ladder = self._best_by_changes(ladder, self._terms)
         if not ladder:
             return self._nearest_to_limits()
         chosen = self._simplest_proven(ladder)
-        if self._sample is not None and chosen != self.today:
+        if self.sample is not None and chosen != self.today:
             n_changes = self._on_sample.sums(chosen)[N_CHANGES]
             on_all = Retuner(self.rules, self._values)
             chosen = on_all.climb(chosen, self._merit(self._terms, n_changes))
             if on_all.sums(chosen)[_BLIND] > _TINY:
                 chosen = self.today
         for policy in (chosen, self.today):
-            if meets(self._limits, self._figures([policy])).all():
+            if meets(self.limits, self._figures([policy])).all():
                 return policy
         return self._nearest_to_limits()
 
@@ -108,10 +105,10 @@ class Search:
             return -_STIFFNESS * excess[..., position], np.delete(excess, position, -1)
 
         tried = [self.today]
-        for position in range(len(self._limits)):
-            tried.append(self._climbed(self.today, partial(terms, position), self._max_changes))
+        for position in range(len(self.limits)):
+            tried.append(self._climbed(self.today, partial(terms, position), self.max_changes))
         try:
-            return tried[int(require_met(self._limits, self._figures(tried)).argmax())]
+            return tried[int(require_met(self.limits, self._figures(tried)).argmax())]
         except RulekitError as error:
             more = (
                 "`max_rules=`, or a looser target,"
@@ -126,7 +123,7 @@ class Search:
 
         The overall limits on approvals, bads and money give way, and the others hold.
         """
-        kept = [each.column or each.setting == "max_refer_rate" for each in self._limits]
+        kept = [each.column or each.setting == "max_refer_rate" for each in self.limits]
 
         def terms(sums: Floats) -> tuple[Floats, Floats]:
             excess = (
@@ -142,7 +139,7 @@ class Search:
     def _ladder(self, terms: Terms) -> list[Policy]:
         """Give today's policy, and then the best with at most one change, two, and so on."""
         ladder = [self.today]
-        for n_changes in track(range(1, self._max_changes + 1), "Trying edits"):
+        for n_changes in track(range(1, self.max_changes + 1), "Trying edits"):
             ladder.append(self._climbed(ladder[-1], terms, n_changes))
             if ladder[-3:] == [ladder[-1]] * 3:  # not even a pair of edits helps
                 break
@@ -157,7 +154,7 @@ class Search:
 
     def _best_by_changes(self, policies: Sequence[Policy], terms: Terms) -> list[Policy]:
         """Keep those within the limits that beat all with no more changes, from the fewest up."""
-        sums, merit = self._on_sample.sums, self._merit(terms, self._max_changes)
+        sums, merit = self._on_sample.sums, self._merit(terms, self.max_changes)
         kept, highest = [], -_PENALTY / 2
         for policy in sorted(
             policies, key=lambda each: (sums(each)[N_CHANGES], -merit(sums(each)))
@@ -168,35 +165,35 @@ class Search:
         return kept
 
     def _figures(self, policies: Sequence[Policy]) -> Floats:
-        decisions = (self._applicants.decisions(self.rules, each) for each in policies)
-        return figures_of(self._limits, self._applicants.loans, decisions)
+        decisions = (self.applicants.decisions(self.rules, each) for each in policies)
+        return figures_of(self.limits, self.applicants.loans, decisions)
 
     @cached_property
     def _portfolio(self) -> float:
-        return ratio(self._applicants.loans.bads.sum(), self._applicants.loans.known.sum())
+        return ratio(self.applicants.loans.bads.sum(), self.applicants.loans.known.sum())
 
     @cached_property
     def _stakes(self) -> Floats:
         """What each row's outcome counts for: its weight, and for profit its amount too."""
-        loans = self._applicants.loans
-        if self._payoff is None or loans.lent is None:
+        loans = self.applicants.loans
+        if self.payoff is None or loans.lent is None:
             return np.ones(len(loans.weights))
         return np.asarray(loans.lent / loans.weights.clip(_TINY))
 
     @cached_property
     def _values(self) -> Floats:
         """Give what each row adds to each sum under each decision. A limit is met at 0 or less."""
-        applicants, loans, expected = self._applicants, self._applicants.loans, self._expected
-        values = np.zeros((3, len(expected), _BLIND + 1 + len(self._limits)))
+        applicants, loans, expected = self.applicants, self.applicants.loans, self.expected
+        values = np.zeros((3, len(expected), _BLIND + 1 + len(self.limits)))
         profit = np.zeros(len(expected))
-        if payoff := self._payoff:
+        if payoff := self.payoff:
             earned = self._stakes * (loans.known - expected) * payoff.gain
             lost = self._stakes * expected * payoff.loss
             profit = (earned - lost) / (earned + lost).sum()
         counted = [loans.weights, loans.known, expected, profit, applicants.blind_approvals()]
         values[APPROVE, :, : _BLIND + 1] = np.transpose(counted) / loans.weights.sum()
         values[APPROVE, :, _PROFIT] = profit
-        for position, limit in enumerate(self._limits, _BLIND + 1):
+        for position, limit in enumerate(self.limits, _BLIND + 1):
             by_row, cap = limit.linear_form(loans)
             scale = max(np.ptp(by_row, axis=0).sum(), _TINY)
             values[..., position] = (by_row - cap / len(expected)) / scale
@@ -205,19 +202,19 @@ class Search:
     @cached_property
     def _on_sample(self) -> Retuner:
         """Only what edits change is estimated from the sample, so today's sums stay exact."""
-        rows, today = self._sample, self._applicants.today
+        rows, today = self.sample, self.applicants.today
         if rows is None:
             return Retuner(self.rules, self._values)
         present = self._values[today, np.arange(len(today))]
         shifts = (self._values[:, rows] - present[rows]) * len(today) / len(rows)
         return Retuner(
-            self._applicants.editable(self._drafts, rows), shifts + present.sum(0) / len(rows)
+            self.applicants.editable(self.drafts, rows), shifts + present.sum(0) / len(rows)
         )
 
     def _terms(self, sums: Floats) -> tuple[Floats, Floats]:
-        if self._aim == "approved_bad_rate":
+        if self.aim == "approved_bad_rate":
             return -_bad_rate(sums) / self._portfolio, sums[..., _LIMITS]
-        return sums[..., _PROFIT if self._payoff else _APPROVED], sums[..., _LIMITS]
+        return sums[..., _PROFIT if self.payoff else _APPROVED], sums[..., _LIMITS]
 
     def _merit(self, terms: Terms, n_changes: float, is_strict: bool = True) -> Merit:
         price = _RULE_PRICE if self._is_fresh else _EDIT_PRICE
@@ -230,7 +227,7 @@ class Search:
             )
             cost = price * (sums[..., N_CHANGES] + _STEP_PRICE * sums[..., DISTANCE])
             is_allowed = (sums[..., N_CHANGES] <= n_changes) & (
-                sums[..., N_ADDED] <= self._max_added
+                sums[..., N_ADDED] <= self.max_added
             )
             is_allowed &= (sums[..., _BLIND] <= _TINY) & (sums[..., _KNOWN] > _TINY)
             return np.where(is_allowed, worth - cost - penalty, -np.inf)
@@ -250,9 +247,9 @@ class Search:
 
     def _z_needed(self, old: Policy, new: Policy) -> float:
         squared: float = _MARGIN
-        for draft, was, now in zip(self._drafts, old, new, strict=True):
+        for draft, was, now in zip(self.drafts, old, new, strict=True):
             if was is None and now is not None:
-                rule, _thresholds = self._applicants.reader.read(draft.rule)
+                rule, _thresholds = self.applicants.reader.read(draft.rule)
                 squared += _NOISE_OF_CONDITION * len(rule.all_conditions)
             elif was is not None:
                 squared += _NOISE_OF_EDIT * (1 if now is None else np.not_equal(was, now).sum())
@@ -261,7 +258,7 @@ class Search:
     @cached_property
     def _loan_weights(self) -> list[float]:
         """Give the usual weight of a good loan and of a bad one, which a sample may set apart."""
-        ledger = self._applicants.ledger
+        ledger = self.applicants.ledger
         squares = ledger.sums.get("squares", ledger.weights)
         outcomes = (ledger.outcomes == 0, ledger.outcomes == 1)
         return [ratio(squares @ rows, ledger.weights @ rows) for rows in outcomes]
@@ -272,15 +269,15 @@ class Search:
         A loan is at par if it breaks even, or has the approvals' bad rate. Where the aim is to
         approve more, the new approvals need only be better than as many picked at random.
         """
-        applicants, loans = self._applicants, self._applicants.loans
+        applicants, loans = self.applicants, self.applicants.loans
         was, now = (applicants.decisions(self.rules, each) == APPROVE for each in (old, new))
         swaps = now.astype(float) - was
         if not loans.known @ np.abs(swaps):
             return 0
-        if self._payoff:
-            par = self._payoff.gain / (self._payoff.gain + self._payoff.loss)
+        if self.payoff:
+            par = self.payoff.gain / (self.payoff.gain + self.payoff.loss)
         else:
-            drawn_from = ~was if self._aim == "approval_rate" and loans.known @ swaps > 0 else was
+            drawn_from = ~was if self.aim == "approval_rate" and loans.known @ swaps > 0 else was
             par = ratio(loans.bads @ drawn_from, loans.known @ drawn_from)
         stakes = swaps * self._stakes
         gains = stakes * (par * loans.known - loans.bads)

@@ -12,7 +12,6 @@ from rulekit._utils.language import _
 from rulekit.analysis.comparison import Assumed, Comparison
 from rulekit.export.blocks import (
     Block,
-    Bullets,
     Chart,
     Field,
     Figure,
@@ -27,7 +26,7 @@ from rulekit.text.listing import with_weighting_note
 from rulekit.text.wording import counted
 
 _MAX_APPLICANTS = 500  # of each kind of change
-_MANY_REFERRALS = 0.01  # a rise of this share of applicants is a cost that the finding names
+_MANY_REFERRALS = 0.01  # the finding names a change of this share of applicants
 _SMALL_RISE = 0.05  # of the old bad rate
 
 # Paper is measured in lines of a table, and in characters across.
@@ -121,9 +120,9 @@ def _finding(comparison: Comparison) -> str:
     gains = {signs["approval_rate"], -signs["approved_bad_rate"]}
     gains = {signs["profit"]} if "profit" in signs else gains
     old, new = comparison.summary["refer_rate"]
-    if new - old >= _MANY_REFERRALS:
+    if abs(new - old) >= _MANY_REFERRALS:
         grounds.append(_("refers {new}, against {old}", old=percent(old), new=percent(new)))
-        gains |= {-1} if 1 in gains else set()
+        gains |= {-1} if 1 in gains and new > old else set()
     bad_rate = effect.T["approved_bad_rate"]
     if is_unproven or effect["change"].isna().any():
         verdict = _("Unproven")
@@ -365,13 +364,10 @@ def _fixed_lines(block: Block) -> float:
         return 0.5 + math.ceil(cell_len(block) / _LINE_WIDTH)
     if isinstance(block, Chart):
         return 2 + block.size[1] * _LINES_PER_INCH + _fixed_lines(block.note)
-    if isinstance(block, Table):
-        rows = () if block.printed_rows else range(len(block.rows))
-        lines = sum(_row_lines(block, row) for row in rows)
-        return _LINES_AROUND_ROWS + lines + math.ceil(cell_len(block.note) / _LINE_WIDTH)
-    assert isinstance(block, Bullets)  # a paper has no grid
-    assert isinstance(block, Bullets)  # a paper has no other kind of block
-    return 2 + sum(map(_fixed_lines, block.lines))
+    assert isinstance(block, Table)  # a paper has no other kind of block
+    rows = () if block.printed_rows else range(len(block.rows))
+    lines = sum(_row_lines(block, row) for row in rows)
+    return _LINES_AROUND_ROWS + lines + math.ceil(cell_len(block.note) / _LINE_WIDTH)
 
 
 def _row_lines(table: Table, row: int) -> float:

@@ -10,6 +10,7 @@ from rulekit.book.grid import Grid, grid_of, taken_by_policy
 from rulekit.export.blocks import Block, Matrix, MatrixCell, Section
 from rulekit.export.palette import risk_tint, tint
 from rulekit.model.conditions import Condition
+from rulekit.model.limits import APPROVE
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name, with_weighting_note
@@ -17,6 +18,7 @@ from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted, describe, predicate
 
 _FEW_LOANS = 50  # a hold-out's rate of fewer is shown with their number
+_THIN_CELL = 20  # loans
 
 
 def matrix_section(book: RuleBook) -> Section:
@@ -88,13 +90,11 @@ def _note(book: RuleBook) -> str:
     )
     if any(rule.is_held(book.schema) for rule in book.rules):
         sentences.append(_("Cut-offs never change the cells for blanks."))
-    approvals = {
-        rule.id: counts_of(book, rule) for rule in book.rules if rule.decision == "approve"
-    }
-    if empty := [rule_id for rule_id, counts in approvals.items() if counts and not counts.weight]:
+    approvals = {each.id: counts_of(book, each) for each in book.rules if each.severity == APPROVE}
+    if thin := [name for name, own in approvals.items() if own and own.n_rows < _THIN_CELL]:
         message = _(
-            "No loans stand behind the approval of {rules}. Cut-offs approve an empty cell only "
-            "if they approve a riskier cell that has loans."
+            "The approval of {rules} rests on neighbouring cells, since each has under {n} loans. "
+            "Cut-offs approve an empty cell only if they approve a riskier cell that has loans."
         )
-        sentences.append(message.format(rules=listed(empty)))
+        sentences.append(message.format(rules=listed(thin), n=_THIN_CELL))
     return with_weighting_note(" ".join(sentences), weighted_by(book.schema))

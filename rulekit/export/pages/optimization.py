@@ -5,10 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
 from rulekit.analysis.optimization.optimize import Optimization
 from rulekit.export import charts
-from rulekit.export.blocks import FULL_WIDTH, Chart, Field, Figure, Page, Section, Table
+from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Figure, Page, Section, Table
 from rulekit.export.pages.common import usual
 from rulekit.export.pages.comparison import comparison_page
 from rulekit.export.palette import INK, STRONG, tint
@@ -26,11 +27,8 @@ def optimization_page(found: Optimization) -> Page:
         "test_bad_rate": Field(_("Their bad rate"), "percent"),
         "edits": Field(_("What changed")),
     }
-    tables = [
-        _limits_table(found),
-        Table.of(_("The frontier"), found.frontier, fields, folded=True),
-    ]
-    page = _paper(found, [_frontier_chart(found)])
+    tables = [Table.of(_("The frontier"), found.frontier, fields, folded=True)]
+    page = _paper(found, [_limits_table(found), _frontier_chart(found)])
     details = Section("search", _("The search"), tables, is_printed=False)
     return replace(page, sections=[*page.sections, details])
 
@@ -42,7 +40,7 @@ def summary_page(found: Optimization) -> Page:
     return replace(_paper(found, []), warnings=found.comparison.warnings, sections=[section])
 
 
-def _paper(found: Optimization, after: list[Chart]) -> Page:
+def _paper(found: Optimization, after: list[Block]) -> Page:
     comparison = replace(found.comparison, warnings=[*found.notes, *found.comparison.warnings])
     page = comparison_page(comparison, edits=_edits_table(found), after=after)
     if found.changes.empty:
@@ -73,7 +71,10 @@ def _limits_table(found: Optimization) -> Table:
     for limit, demand, setting, *figures in found.limits.to_numpy():
         shown = [Figure(each, "count" if setting == "min_lent" else "percent") for each in figures]
         rows.append([f"{limit}: {demand}", *shown])
-    return Table(_("Limits"), fields, rows, _("The limits are met on the training loans."))
+    note = _("The limits are met on the training loans.")
+    if found.locked:
+        note += " " + _("Locked, and so unchanged: {rules}.", rules=listed(found.locked))
+    return Table(_("Limits"), fields, rows, note, printed_rows=list(range(len(rows))))
 
 
 def _frontier_chart(found: Optimization) -> Chart:

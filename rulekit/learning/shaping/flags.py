@@ -12,7 +12,6 @@ from rulekit.learning.shaping.branches import unnamed_levels
 from rulekit.learning.shaping.loans import tree_settings
 from rulekit.model.counts import TRAIN
 from rulekit.model.nodes import branch_conditions, depths, descendants
-from rulekit.model.risk import DECISIONS
 from rulekit.model.risk_estimates import rules_in_order
 from rulekit.rules import Rule
 from rulekit.text.wording import decision_word
@@ -106,7 +105,7 @@ def _monotone_flags(book: Book) -> Iterator[Flag]:
     conditions = [rule.conditions for rule in book.rules]
     for column, safer_index, riskier_index in rules_in_order(conditions, book.schema):
         safer, riskier = book.rules[safer_index], book.rules[riskier_index]
-        ranks = [DECISIONS.index(rule.decision or "refer") for rule in (safer, riskier)]
+        ranks = [safer.severity, riskier.severity]
         if (safer.risk or 0) > (riskier.risk or 0) or ranks[0] > ranks[1]:
             text = _(
                 '{worse} fares worse than {better}, against the monotone direction of "{column}".',
