@@ -493,28 +493,30 @@ def _read_decisions(data: pd.DataFrame, old: Any, approved: Any, referred: Any) 
 
 
 def read_labels(
-    spellings: Sequence[str], column: object, approved: Any, referred: Any, withdrawn: Any = None
+    spellings: Sequence[str], column: object, approved: Any, referred: Any, **others: Any
 ) -> list[int]:
     """Give the decision that each of a column's labels stands for.
 
     A label that is not listed must be a usual word for a decision, unless `approved` lists any:
-    then the rest count as declined. Without `withdrawn`, no label stands for _NO_DECISION.
+    then the rest count as declined. With `others`, the lists `rejected` and `withdrawn`, nothing
+    is guessed, and a label may stand for _NO_DECISION.
     """
     labels = [fold(spelling) for spelling in spellings]
-    meanings = {} if withdrawn is None else dict.fromkeys(_WITHDRAWN_WORDS, _NO_DECISION)
+    meanings = dict.fromkeys(_WITHDRAWN_WORDS if others else (), _NO_DECISION)
     meanings |= DECISION_OF_WORD
-    for decision, given in ((_NO_DECISION, withdrawn), (REFER, referred), (APPROVE, approved)):
+    lists = {_NO_DECISION: others.get("withdrawn"), DECLINE: others.get("rejected")}
+    for decision, given in (lists | {REFER: referred, APPROVE: approved}).items():
         listed = [] if given is None else _fold_labels(given)
         if absent := [label for label in listed if label not in labels]:
             raise RulekitError(
                 f'Column "{column}" never holds {quoted(absent)}. It has {quoted(spellings)}.'
             )
         meanings |= dict.fromkeys(listed, decision)
-    if not labels or not (_fold_labels(approved) or meanings.keys() >= set(labels)):
+    if not labels or (set(labels) - set(meanings) and (others or not _fold_labels(approved))):
         raise RulekitError(
             f'Column "{column}" holds {quoted(spellings) or "nothing"}. Say which labels mean '
             "approval with `approved=`, and any that mean referral with `referred=`."
-            + ("" if withdrawn is None else " List any that mean no decision in `withdrawn=`.")
+            + (" List declines in `rejected=`, and the rest in `withdrawn=`." if others else "")
         )
     return [meanings.get(label, DECLINE) for label in labels]
 

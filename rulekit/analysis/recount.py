@@ -16,6 +16,7 @@ from rulekit.book.kinds import kind_of
 from rulekit.book.rebuild import has_edited_nodes, with_counted_weights
 from rulekit.learning.lists import effects_along_path, effects_given_others
 from rulekit.learning.shaping.loans import Loans
+from rulekit.model.ages import Ages
 from rulekit.model.counts import RECOUNT, TEST, TRAIN, Sample
 from rulekit.model.profiles import profile_columns
 from rulekit.model.provenance import fingerprint
@@ -43,7 +44,8 @@ def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = 
     before. Any other becomes the sample "recount". No decision changes.
     """
     require_book(book)
-    return recounted(book, as_pandas(table), as_pandas(test)).book
+    table = Ages.of(book.provenance.settings).as_learned(as_pandas(table))
+    return recounted(book, table, as_pandas(test)).book
 
 
 def recounted(

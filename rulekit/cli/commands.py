@@ -443,6 +443,7 @@ def explain(
     system=Flag("COL", "The system's own decisions, to check against the book's."),
     approved=Flag("LABEL...", "Their labels that mean approval."),
     referred=Flag("LABEL...", "Their labels that mean referral."),
+    rejected=Flag("LABEL...", "Their labels that mean a decline."),
     withdrawn=Flag("LABEL...", "Their labels that mean no decision."),
     challenger=Flag("FILE", "A second book, which decided some of the applicants."),
     arm=Flag("COL", "Says which book decided each applicant."),

@@ -98,6 +98,19 @@ class Ages:
         )
         return table[is_mature]
 
+    def as_learned(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Leave young loans out of a later table too, or warn that it cannot be done."""
+        if self.mature is None:
+            return table
+        why = "Leave them out with a view."
+        try:
+            if isinstance(table, pd.DataFrame):  # and not in a database
+                return self.mature_loans(table)
+        except RulekitError as error:  # it may have other columns, or another date
+            why = str(error)
+        warn(f"The book was learned on mature loans, but young ones here are counted too. {why}")
+        return table
+
 
 def month_numbers(months: Iterable[str], column: str | None) -> Floats:
     """Number months such as "2025-01", with NaN for no date."""

@@ -148,12 +148,7 @@ def read_sample(
         strict=True,
         drops_non_data=True,
     )
-    table = _read_rows(source, book, wanted, reading, where)
-    try:
-        table = ages.mature_loans(table)
-    except RulekitError as error:  # a later file may have other columns, or another date
-        warn(f"The book was learned on mature loans, but young ones here are counted too. {error}")
-    return table.reset_index(drop=True)
+    return ages.as_learned(_read_rows(source, book, wanted, reading, where)).reset_index(drop=True)
 
 
 def read_rejects(

@@ -63,7 +63,7 @@ from rulekit.workflow.studying import backtest
 
 File = str | Path
 _RECORDED = ("actual", "system", "arm")  # the keywords of `monitor` that name columns of labels
-_LABELS = ("approved", "referred", "withdrawn", "challenger_label")
+_LABELS = ("approved", "referred", "rejected", "withdrawn", "challenger_label")
 
 
 class Checked(Evaluation):
@@ -355,6 +355,8 @@ def monitor(
     files = PageFiles(out, "monitoring", force=force, inputs=[book, data, challenger])
     rule_book, rival = open_book(book, lang), load(challenger) if challenger else None
     records = {name: reading.pop(name) for name in _RECORDED + _LABELS if name in reading}
+    records |= {"booked_on": booked_on, "as_of": as_of, "months_on_book": months_on_book}
+    records |= {"months_to_bad": months_to_bad, "psi_bands": (psi_watch, psi_alert)}
     require_counts(rule_book)
     trusting = replace(ReadOptions(**reading), trust_units=True)  # other units are an alert here
     months = [Column(name, "number") for name in (months_on_book, months_to_bad) if name]
@@ -364,20 +366,8 @@ def monitor(
         parts = read_for_books(
             Path(data), books, trusting, extra_columns=extra, dates=dates, by=by, where=where
         )
-        monitoring = monitor_parts(
-            rule_book,
-            parts,
-            by=by,
-            booked_on=booked_on,
-            as_of=as_of,
-            months_on_book=months_on_book,
-            months_to_bad=months_to_bad,
-            mature=mature,
-            challenger=rival,
-            psi_bands=(psi_watch, psi_alert),
-            **records,
-        )
-    monitoring = replace(monitoring, warnings=tuple(warned))
+        found = monitor_parts(rule_book, parts, by=by, mature=mature, challenger=rival, **records)
+    monitoring = replace(found, warnings=tuple(warned))
     files.write(monitoring, f"{Path(book).name} · {Path(data).name}", where=where)
     return monitoring
 

@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 import rulekit
 from rulekit import RulekitError
 from rulekit.analysis.monitoring.challenger import Mean, arm_means, changes, verdict_of
+from rulekit.export.results import page_of
 from rulekit.io.tables import limits
 from rulekit.model.risk import Payoff
 
@@ -174,3 +175,20 @@ def test_a_file_in_parts_and_the_command(run, books, live, tmp_path, monkeypatch
     flags = ("--challenger", "new.json", "--arm", "arm", "--challenger-label", "B")
     done = run("monitor", "old.json", "live.csv", *flags, "--out", "page.html")
     assert done.status == 0 and "The challenger is a trade-off" in done.out
+
+
+def test_a_challenger_that_is_worse_is_an_alert(books):
+    live = live_records(*books, n_rows=30_000)
+    assert trial(paying(books, 1, 0.2), live).alerts.empty
+    found = trial(paying(books, 0.05, 1), live)
+    assert found.alerts["kind"].tolist() == ["challenger"]
+    page = page_of(found)
+    assert page.finding.startswith("Act now. Stop") and "champion's arm" in page.warnings[0]
+
+
+@pytest.mark.parametrize("actual", ["final", None])
+def test_a_date_of_application_shows_no_loan(books, live, actual):
+    dated = live.assign(mob=live.index % 24)
+    here, there = (trial(books, dated, actual=actual, months_on_book=c) for c in ("mob", None))
+    assert here.challenge.arms["booked"].equals(there.challenge.arms["booked"])
+    assert here.summary["exposure"][0] == there.summary["exposure"][0]

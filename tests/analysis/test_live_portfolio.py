@@ -256,3 +256,29 @@ def test_learning_leaves_young_loans_out(ages, tmp_path):
     assert checked.book.samples["test"].total == built.samples["test"].total
     with pytest.raises(RulekitError, match="No loan is 30 months old"):
         rulekit.learn(rows, mature=30, **ages, **options)
+
+
+def test_a_book_of_mature_loans_is_evaluated_on_mature_loans():
+    train, test = (so_far(applicants(seed, 2000))[["debt", "bad", "mob"]] for seed in (13, 14))
+    mature = test["bad"][test["mob"] >= 12]
+    with pytest.warns(RulekitWarning, match="under 12 months old"):
+        book = rulekit.learn(train, target="bad", bad=1, months_on_book="mob", mature=12)
+        tested, counted = rulekit.evaluate(book, test=test).book, rulekit.recount(book, test)
+    for total in (tested.samples["test"].total, counted.samples["recount"].total):
+        assert (total.n_rows, total.bad_rate) == pytest.approx((len(mature), mature.mean()))
+    with pytest.warns(RulekitWarning, match="young ones here are counted too"):
+        rulekit.evaluate(book, test=test.drop(columns="mob"))
+
+
+def test_an_alert_that_undated_open_loans_could_explain_says_so(book):
+    for times, may_be_young in ((1, True), (2, False)):
+        loans = so_far(booked(book, applicants(6, 20_000, times)), np.nan)
+        message = rulekit.monitor(book, loans).alerts["message"][0]
+        assert ("young good loans" in message) == may_be_young
+
+
+def test_declines_without_outcomes_are_applicants_though_referrals_are_booked(book):
+    rows = applicants(15, 20_000)
+    is_declined = book.apply(rows)["decision"] == "decline"
+    few = rows.assign(bad=rows["bad"].mask(is_declined))[~is_declined | (rows.index % 20 == 0)]
+    assert not rulekit.monitor(book, few).is_booked_only

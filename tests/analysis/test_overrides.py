@@ -111,10 +111,31 @@ def test_labels_of_the_lenders_own(book, live):
         rulekit.monitor(book, coded, actual="final")
     with pytest.raises(RulekitError, match='never holds "7"'):
         rulekit.monitor(book, coded, actual="final", approved=[7])
-    found = rulekit.monitor(book, coded, actual="final", approved=1, withdrawn=[9])
+    found = rulekit.monitor(book, coded, actual="final", approved=1, rejected=2, withdrawn=[9])
     assert found.overrides.equals(rulekit.monitor(book, live, actual="final").overrides)
-    unlisted = rulekit.monitor(book, coded, actual="final", approved=[1])
-    assert 'Read as declined: "2", "9".' in repr(page_of(unlisted))
+    on_hold = live.assign(final=live["final"].replace("Withdrawn", "On hold"))
+    with pytest.raises(RulekitError, match=r'"On hold".*`rejected=`'):
+        rulekit.monitor(book, on_hold, actual="final", approved="Approved")
+
+
+@pytest.mark.parametrize(
+    "keyword", ["approved", "referred", "rejected", "withdrawn", "challenger_label"]
+)
+def test_a_label_without_its_column_is_refused(book, live, keyword):
+    with pytest.raises(RulekitError, match=f"`{keyword}=`"):
+        rulekit.monitor(book, live, **{keyword: 0})
+
+
+def test_recorded_declines_show_that_a_loss_of_declines_is_real(book, live):
+    few = live[(live["system"] == "approve") | (live.index % 20 == 0)].drop(columns="y")
+    assert "If they are all the applicants" in page_of(rulekit.monitor(book, few)).finding
+    found = rulekit.monitor(book, few, actual="final")
+    assert not found.is_booked_only and "rules" in set(alerts_of(found, "psi")["subject"])
+
+
+def test_a_faulty_deployment_names_every_rule(book, live):
+    found = rulekit.monitor(book, live.assign(system="approve"), system="system")
+    assert all(rule in repr(found) for rule in live["rule"][live["system"] != "approve"])
 
 
 def test_a_file_written_by_score_agrees_with_its_book(run, book, live, tmp_path):

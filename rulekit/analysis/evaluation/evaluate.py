@@ -26,6 +26,7 @@ from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.cutoffs import count_segments, limits_of
 from rulekit.learning.guides import ColumnScores, Guide, ModelScores
+from rulekit.model.ages import Ages
 from rulekit.model.counts import RECOUNT, TEST, TRAIN, Sample
 from rulekit.model.periods import united_groups
 from rulekit.model.provenance import GuideRecord
@@ -64,8 +65,10 @@ def evaluate(
     `declined` has past rejects, for the approval rate among all applicants.
     """
     require_book(book)
-    train, test, declined = map(as_pandas, (train, test, declined))
-    tables = _name_tables(train, test, samples or {})
+    declined, ages = as_pandas(declined), Ages.of(book.provenance.settings)
+    named = _name_tables(train, test, samples or {})
+    tables = {name: ages.as_learned(as_pandas(table)) for name, table in named.items()}
+    train, test = None if train is None else tables[TRAIN], None if test is None else tables[TEST]
     protected = [protected] if isinstance(protected, str) else list(protected)
     remotes = {name: remote for name, table in tables.items() if (remote := as_remote(table))}
     if remotes and (guide is not None or boosted or protected or resamples is not None):
@@ -134,7 +137,7 @@ def _name_tables(train: Any, test: Any, others: Mapping[str, Any]) -> dict[str, 
     for name, table in others.items():
         if str(name) in tables:
             raise RulekitError(f'The sample "{name}" is given twice. Give each its own name.')
-        tables[str(name)] = as_pandas(table)
+        tables[str(name)] = table
     return tables
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
+from rulekit.analysis.monitoring.bad_rates import LEAST_RISE
 from rulekit.analysis.monitoring.challenger import CHALLENGER
 from rulekit.analysis.monitoring.findings import Findings
 from rulekit.model.periods import NO_DATE, NO_SEGMENT
@@ -46,16 +47,18 @@ def subject_name(book: RuleBook, kind: str, column: str) -> str:
 
 
 def merged(book: RuleBook, alerts: list[Alert]) -> Iterator[tuple[Alert, str]]:
-    """Give the first alert of each cause, and a sentence on what else and where else it shows."""
+    """Give the first alert of each cause, and a line on what to do and where else it shows."""
     for action in dict.fromkeys(alert.action for alert in alerts):
         first, *rest = (alert for alert in alerts if alert.action == action)
         shifted = (each.subject for each in rest if each.kind == "psi")
         names = [subject_name(book, name, name) for name in shifted if name != first.subject]
+        names += [each.subject for each in rest if each.kind == "deployment"]
         names += [period_name(each.period) for each in rest if each.period != first.period]
         names = list(dict.fromkeys(names))
         if len(names) > _MOST_NAMED:
             names[_MOST_NAMED - 1 :] = [_("{n} more", n=len(names) - _MOST_NAMED + 1)]
-        yield first, _("Also flagged: {others}.", others=listed(names)) if names else ""
+        others = _("Also flagged: {others}.", others=listed(names)) if names else ""
+        yield first, f"{action} {first.message} {others}".strip()
 
 
 def _alert(period: str, kind: str, subject: str, words: str, action: str) -> Alert:
@@ -96,12 +99,20 @@ def _quality_template(book: RuleBook, kind: str, column: str) -> str:
         return _("{column} is blank in {now} of rows, against {before} expected.")
     if book.schema[column].has_other:
         return _("{column} has a rare or new level in {now} of rows, against {before} expected.")
-    if book.schema[column].kind == "number":
-        return _(
-            "{column} is unreadable or outside its accepted range in {now} of rows, against "
-            "{before} expected."
-        )
-    return _("{column} is new or unreadable in {now} of rows, against {before} expected.")
+    return _("{column} is new, unreadable or out of range in {now} of rows, against {before}.")
+
+
+def _if_young(found: Findings, rules: list[str], now: float, before: float) -> str:
+    """Name the other cause, if nothing dates the loans and those with no outcome explain a rise."""
+    own = found.rules[found.rules["rule"].isin(rules) & (found.rules["period"] == ALL)]
+    known = own["outcomes"].sum() / own["rows"].sum()
+    is_dated = found.ages.are_known or (found.summary["grouping"] == "month").sum() > 1
+    words = _(
+        "But {share} have no outcome. If those are young good loans, that may be the whole cause: "
+        "first give the loans' dates or ages.",
+        share=percent(1 - known, 0),
+    )
+    return "" if is_dated or now * known > LEAST_RISE * before else f" {words}"
 
 
 def _approval_alerts(found: Findings) -> Iterator[Alert]:
@@ -111,6 +122,8 @@ def _approval_alerts(found: Findings) -> Iterator[Alert]:
         if row["grouping"] != "segment":
             now, before = row["approved_bad_rate"], row["expected_approved_bad_rate"]
             message = words.format(now=percent(now), before=percent(before))
+            rules = [rule.id for rule in found.book.deciders if rule.decision == "approve"]
+            message += _if_young(found, rules, now, before)
             yield _alert(row["period"], "bad_rate", "", message, action)
     by_age = found.ages.are_known
     templates = {
@@ -139,14 +152,11 @@ def _approval_alerts(found: Findings) -> Iterator[Alert]:
 
 def _rule_alerts(found: Findings) -> Iterator[Alert]:
     for row in found.rules[found.rules["bad_rate_alert"]].to_dict("records"):
-        words = _(
-            "the bad rate of {rule} is {now}, against {before} expected.",
-            rule=row["rule"],
-            now=percent(row["bad_rate"]),
-            before=percent(row["expected_bad_rate"]),
-        )
-        action = _("Review rule {rule}.", rule=row["rule"])
-        yield _alert(row["period"], "bad_rate", row["rule"], words, action)
+        rule, now, before = row["rule"], row["bad_rate"], row["expected_bad_rate"]
+        template = _("the bad rate of {rule} is {now}, against {before} expected.")
+        words = template.format(rule=rule, now=percent(now), before=percent(before))
+        words += _if_young(found, [rule], now, before)
+        yield _alert(row["period"], "bad_rate", rule, words, _("Review rule {rule}.", rule=rule))
 
 
 def _mix_alerts(found: Findings) -> Iterator[Alert]:
@@ -160,7 +170,7 @@ def _mix_alerts(found: Findings) -> Iterator[Alert]:
             subject=subject_name(found.book, row["kind"], row["column"]),
             psi=decimal(row["psi"]),
         )
-        action = _("Find out why the applicants have changed.")
+        action = _("Find out why the applicants, or their data, have changed.")
         if row["column"] in faulty or (faulty and is_explained):
             action = _check_feed(found.book, row["column"] or faulty[0])
         yield _alert(row["period"], "psi", row["column"] or row["kind"], words, action)
@@ -187,7 +197,11 @@ def _decision_alerts(found: Findings) -> Iterator[Alert]:
             words = _("underwriters overturn {rule} in {rate} of cases.", rule=name, rate=rate)
             action = _("Change rule {rule}, or enforce it.", rule=name)
             yield _alert(ALL, "overrides", row["rule"], words, action)
-    if found.challenge and found.challenge.verdict == "unlike":
+    verdict = found.challenge.verdict if found.challenge else None
+    if verdict == "worse":
+        words = _("the challenger is worse than the champion, beyond chance.")
+        yield _alert(ALL, "challenger", "", words, _("Stop the challenger."))
+    if verdict == "unlike":
         words = _("the arms differ in their applicants, or in their dates, by more than chance.")
         yield _alert(ALL, "arms", "", words, _("Check how applicants are assigned to the arms."))
 

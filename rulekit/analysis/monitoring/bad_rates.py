@@ -23,7 +23,7 @@ from rulekit.scoring.rule_book import RuleBook
 
 Row = dict[str, Any]
 
-_LEAST_RISE = 1.1  # in a very large table, a smaller rise may be significant and yet not matter
+LEAST_RISE = 1.1  # in a very large table, a smaller rise may be significant and yet not matter
 # Rules were chosen for their luck in training. Without a hold-out, each is allowed this many
 # standard errors of it. See benchmarks/false_alarms.py.
 _LUCK = 1.5
@@ -57,7 +57,7 @@ def compare(now: Rates, before: Rates, luck: Floats | float = 0) -> Row:
     mix = now.weights[is_shared] / now.weights[is_shared].sum()
     rates, highest = now.rates[is_shared], (before.rates + luck)[is_shared]
     p_value = 1.0
-    if mix @ rates > _LEAST_RISE * (mix @ highest):
+    if mix @ rates > LEAST_RISE * (mix @ highest):
         sizes, sizes_before = now.sizes[is_shared], before.sizes[is_shared]
         p_value = chance_of_rise(rates * sizes, sizes, highest * sizes_before, sizes_before)
     expected = mix @ before.rates[is_shared]

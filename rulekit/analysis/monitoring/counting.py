@@ -86,7 +86,10 @@ def _counted(book: RuleBook, sums: list[Any], keys: Mapping[str, Key]) -> Counte
     if not any(each[DECIDER]["weights"].any() for each in sums):
         raise RulekitError("There are no rows to monitor.")
 
-    frames = {part: _joined([each[part] for each in sums], keys) for part in sums[0]}
+    frames = {part: pd.concat([each[part] for each in sums]) for part in sums[0]}
+    if len(sums) > 1:
+        by = [*keys, "value", "outcome"]
+        frames = {p: f.groupby(by, as_index=False, dropna=False).sum() for p, f in frames.items()}
     for keyword, key in keys.items():
         if key.kind == "period":
             names = united_groups(frames[DECIDER][keyword].unique(), key.column)
@@ -98,14 +101,10 @@ def _counted(book: RuleBook, sums: list[Any], keys: Mapping[str, Key]) -> Counte
     return Counted(book, loans, frames)
 
 
-def ledger_of(groups: pd.DataFrame) -> Ledger:
-    sums = {name: groups[name].to_numpy(float) for name in _SUMS if name in groups}
-    return Ledger(groups["outcome"].to_numpy(), 2, sums)
-
-
 def counts_of(groups: pd.DataFrame) -> Counts:
     """Add up some rows of `Counted.loans`, as (no outcome, good, bad)."""
-    return ledger_of(groups).count()
+    sums = {name: groups[name].to_numpy(float) for name in _SUMS if name in groups}
+    return Ledger(groups["outcome"].to_numpy(), 2, sums).count()
 
 
 def _summed(
@@ -157,10 +156,3 @@ def _read_key(table: pd.DataFrame, key: Key) -> tuple[Indices, np.ndarray]:
     for code, rows in enumerate(groups.values()):
         codes[rows] = code
     return codes, np.array(list(groups), object)
-
-
-def _joined(frames: list[pd.DataFrame], keys: Mapping[str, Key]) -> pd.DataFrame:
-    if len(frames) == 1:
-        return frames[0]
-    by = [*keys, "value", "outcome"]
-    return pd.concat(frames).groupby(by, as_index=False, dropna=False).sum()

@@ -45,7 +45,6 @@ class Findings:
     rows_without_amount: int
     unit_faults: Mapping[str, str]
     weighted_by: str | None
-    decision_labels: Mapping[str, str]  # how each recorded label was read
     warnings: tuple[str, ...] = ()
     overrides: pd.DataFrame | None = None  # how what the system `said` ended, by arm and rule
     challenge: Challenge | None = None  # with one, the tables above are of the champion's arm

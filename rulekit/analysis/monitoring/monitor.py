@@ -18,7 +18,7 @@ from rulekit.analysis.monitoring.counting import Key, count_loans
 from rulekit.analysis.monitoring.drift import Drift
 from rulekit.analysis.monitoring.findings import Findings
 from rulekit.analysis.monitoring.portfolio import Portfolio
-from rulekit.analysis.monitoring.records import follow, require_rivals
+from rulekit.analysis.monitoring.records import follow, require_records
 from rulekit.analysis.monitoring.significance import is_significant
 from rulekit.analysis.monitoring.vintages import Vintages
 from rulekit.book.column_styles import used_columns_of
@@ -50,8 +50,7 @@ class Monitoring(Findings, ShownInNotebook):
     def __repr__(self) -> str:
         with use_language(self.book.lang):
             causes = merged(self.book, self.worded_alerts())
-            lines = [f"{first.action} {first.message} {rest}".strip() for first, rest in causes]
-        return "\n".join(lines) or "No alerts."
+            return "\n".join(line for _first, line in causes) or "No alerts."
 
 
 def require_counts(book: RuleBook) -> None:
@@ -77,6 +76,7 @@ def monitor(
     system: str | None = None,
     approved: Sequence[object] = (),
     referred: Sequence[object] = (),
+    rejected: Sequence[object] = (),
     withdrawn: Sequence[object] = (),
     challenger: RuleBook | None = None,
     arm: str | None = None,
@@ -102,8 +102,8 @@ def monitor(
     mature
         The age from which an outcome is settled. Younger loans are judged only by earlier cohorts,
         and by whether they are already worse than the book expects.
-    actual, system, approved, referred, withdrawn
-        The columns of final decisions and of the system's own, and their labels, as for `compare`.
+    actual, system, approved, referred, rejected, withdrawn
+        The columns of final decisions and of the system's own, and any unusual labels in them.
     challenger, arm, challenger_label
         A second book, the column that says which book decided, and the second book's label there.
     psi_bands
@@ -119,13 +119,15 @@ def monitor(
     ages = Ages(months_on_book, booked_on, as_of, mature)
     if months_to_bad:
         ages.require("months_to_bad")
+    recorded = {"actual": actual, "system": system, "arm": arm}
+    columns = {name: column for name, column in recorded.items() if column}
+    labels = {"approved": approved, "referred": referred}
+    labels |= {"rejected": rejected, "withdrawn": withdrawn}
+    require_records(books, columns, labels, challenger_label)
     periods = {"by": by, "booked_on": booked_on}
     months = {"months_on_book": months_on_book, "months_to_bad": months_to_bad}
     keys = {name: Key(column, "period") for name, column in periods.items() if column}
     keys |= {name: Key(column, "months") for name, column in months.items() if column}
-    recorded = {"actual": actual, "system": system, "arm": arm}
-    columns = {name: column for name, column in recorded.items() if column}
-    require_rivals(books, columns)
     keys |= {name: Key(column, "level") for name, column in columns.items()}
     checks = {column.name: UnitCheck(column) for column in used_columns_of(book)}
 
@@ -133,8 +135,8 @@ def monitor(
         for name, check in checks.items():
             check.add(named_columns(table)[name])
 
-    counted, words = count_loans(books, data, keys, check_units), (approved, referred, withdrawn)
-    portfolio, found = follow(counted, ages, columns, challenger_label, *words)
+    counted = count_loans(books, data, keys, check_units)
+    portfolio, found = follow(counted, ages, columns, labels, challenger_label)
     loans = portfolio.loans
     with use_language(book.lang):
         tables = _tables(portfolio)

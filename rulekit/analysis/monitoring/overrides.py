@@ -20,7 +20,7 @@ OPPOSITE = {"approve": "decline", "decline": "approve"}
 MOST_OVERRIDDEN = 0.2  # a rule is named if more than this share of its decisions is overturned
 
 
-def with_decisions(loans: pd.DataFrame, meanings: Mapping[str, str]) -> pd.DataFrame:
+def with_decisions(loans: pd.DataFrame, meanings: Mapping[str, str], by_age: bool) -> pd.DataFrame:
     """Add `said`, `final` and `is_booked`. With no record, each follows from the step before."""
     said = loans["decision"]
     if "system" in loans:
@@ -28,7 +28,7 @@ def with_decisions(loans: pd.DataFrame, meanings: Mapping[str, str]) -> pd.DataF
         said = recorded.where(recorded.isin(DECISIONS), said)
     final = loans["actual"].map(meanings) if "actual" in loans else said
     final = final.where(final.isin(OPPOSITE), OPEN)
-    is_on_book = (loans["so_far"] >= 0) | loans["age"].notna()
+    is_on_book = (loans["so_far"] >= 0) | (loans["age"].notna() & by_age)
     is_booked = (final == "approve") | ((final == OPEN) & is_on_book)
     return loans.assign(said=said, final=final, is_booked=is_booked)
 

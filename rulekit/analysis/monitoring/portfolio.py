@@ -1,6 +1,6 @@
 """Counted loans are sorted here into months and segments, young and mature, booked and not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from rulekit.analysis.monitoring.significance import chance_of_spread
 from rulekit.model.ages import Ages, month_numbers, require_present_ages
 from rulekit.model.periods import NO_DATE, are_segments, united_groups
 from rulekit.model.tally import ALL, DECIDER, Part
-from rulekit.scoring.rule_book import RuleBook
 
 Groups = dict[str, np.ndarray]  # the columns of a frame of `Counted`
 
@@ -52,8 +51,8 @@ class Portfolio:
       `so_far` is the outcome that the table gives.
     """
 
-    def __init__(self, book: RuleBook, counted: Counted, ages: Ages) -> None:
-        self.book, self.ages = book, ages
+    def __init__(self, counted: Counted, ages: Ages, meanings: Mapping[str, str]) -> None:
+        self.book, self.ages = counted.book, ages
         by = counted.loans.get("by", pd.Series([], dtype=object)).unique()
         self._segment_key = "by" if are_segments(by) else None
         self._month_key = "by" if len(by) and not self._segment_key else "booked_on"
@@ -64,7 +63,13 @@ class Portfolio:
         self.parts = {part: self.with_ages(frame) for part, frame in frames.items()}
         self.loans = loans = self.parts[DECIDER]
         self.is_approved: Mask = loans["decision"] == "approve"
-        self._check_ages()
+        finals = [meanings.get(label) for label in loans.get("actual", [""])]
+        self._is_turned_down = (np.array(finals) == "decline") & (loans["so_far"] < 0)
+        # One month in `by` may be the date of the extract, which says nothing of the ages.
+        if dates := "booked_on" if ages.booked_on else "by" if self.n_dated > 1 else None:
+            months = month_numbers(loans[dates], ages.booked_on)
+            if ages.months_on_book:
+                require_present_ages(loans["age"], months, loans["rows"], ages.months_on_book)
 
         self.young_from = self._first_open() if ages.mature is None else 1 - ages.mature
         for groups in self.parts.values():
@@ -76,7 +81,9 @@ class Portfolio:
         self.has_booked_months = self.is_booked_only or self._lacks_declines(is_dated)
         # Where declined applicants have an age too, it shows nothing about who got a loan.
         may_be_booked = ~np.isnan(loans["age"]) | (not ages.are_known)
-        if book.has_decisions and not self._lacks_declines(may_be_booked):
+        lacks_declines = self._lacks_declines(may_be_booked)
+        self.age_shows_loan = ages.are_known and lacks_declines
+        if self.book.has_decisions and not lacks_declines:
             may_be_booked &= self.is_approved
         self.is_booked: Mask = may_be_booked | (loans["so_far"] >= 0)
 
@@ -120,14 +127,6 @@ class Portfolio:
         groups["order"] = -groups["age"] if self.ages.are_known else by_month
         return groups | {"so_far": groups["outcome"]}
 
-    def _check_ages(self) -> None:
-        loans, ages = self.loans, self.ages
-        # One month in `by` may be the date of the extract, which says nothing of the ages.
-        if dates := "booked_on" if ages.booked_on else "by" if self.n_dated > 1 else None:
-            months = month_numbers(loans[dates], ages.booked_on)
-            if ages.months_on_book:
-                require_present_ages(loans["age"], months, loans["rows"], ages.months_on_book)
-
     def _first_open(self) -> float:
         """Find the `order` from which approvals lack outcomes that the oldest third of them have.
 
@@ -150,12 +149,14 @@ class Portfolio:
         """Tell whether these rows are loans that were booked, and not all who applied."""
         book, loans = self.book, self.loans
         weights, has_outcome = loans["weights"] * rows, loans["so_far"] >= 0
-        approved, others = weights * self.is_approved, weights * ~self.is_approved
-        if not approved.any():
+        approved = weights * self.is_approved
+        if not approved.any() or weights @ self._is_turned_down:
             return False
         share_known = approved @ has_outcome / approved.sum()
-        if others @ has_outcome < share_known * others.sum() / 2:
-            return False  # applicants who got no loan are here
+        for others in (rows & ~self.is_approved, rows & (loans["decision"] == "decline")):
+            if_booked = share_known * (loans["rows"] @ others)
+            if loans["rows"] @ (others & has_outcome) < if_booked / 2 - np.sqrt(if_booked):
+                return False  # applicants who got no loan are here
         most = _MOST_DECLINES_BOOKED if share_known else _MOST_DECLINES_IF_NO_OUTCOMES
         train = book.samples[book.main_sample]
         decisions = np.array([rule.decision for rule in book.deciders])

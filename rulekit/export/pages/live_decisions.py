@@ -3,24 +3,30 @@
 import math
 from collections.abc import Iterator
 
-from rulekit._utils.formatting import NO_FIGURE, decimal, percent
+from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit.analysis.monitoring.alerts import rule_name
 from rulekit.analysis.monitoring.challenger import ERROR_RATE, MOST_GROWTH, Challenge
 from rulekit.analysis.monitoring.findings import Findings
 from rulekit.analysis.monitoring.overrides import MOST_OVERRIDDEN
-from rulekit.errors import quoted
 from rulekit.export.blocks import Block, Field, Table
 from rulekit.export.pages.common import usual
 from rulekit.export.pages.comparison import effect_table
 from rulekit.model.tally import ALL
 
 
+def outcome_fields(rate: str) -> dict[str, Field]:
+    return {**usual("outcomes", rate), f"expected_{rate}": Field(_("Expected"), "percent")}
+
+
+def alert_field() -> dict[str, Field]:
+    return {"alert": Field(_("Flag"), words=lambda is_alert: f"⚑ {_('Alert')}" if is_alert else "")}
+
+
 def override_blocks(found: Findings) -> Iterator[Block]:
     if (table := found.overrides) is None:
         return
-    names, flags = list(map(rule_name, table["arm"], table["rule"])), {True: "⚑", False: ""}
-    table, labels = table.assign(name=names, flag=table["alert"].map(flags)), found.decision_labels
+    table = table.assign(name=list(map(rule_name, table["arm"], table["rule"])))
     fields = {"name": Field(_("Rule")), "said": Field(_("System said"), "decision")}
     if len(faults := table[table["said"] != table["decision"]]):
         shown = {**fields, "decision": Field(_("Book says"), "decision"), **usual("rows")}
@@ -30,15 +36,14 @@ def override_blocks(found: Findings) -> Iterator[Block]:
         return
     ends = {"approve": _("Approved"), "decline": _("Declined"), "open": _("No decision")}
     fields |= {name: Field(title, "count") for name, title in ends.items()}
-    fields |= {"override_rate": Field(_("Overturned"), "percent"), **usual("outcomes", "bad_rate")}
-    fields |= {"expected_bad_rate": Field(_("Expected"), "percent"), **usual("flag")}
+    fields |= {"override_rate": Field(_("Overturned"), "percent"), **outcome_fields("bad_rate")}
+    fields |= alert_field()
     note = _(
         "⚑ marks a rule that is overturned more than {share} of the time, beyond chance. A "
         "referral is no override. Bad rates are of those approved in the end. Loans with an "
-        "outcome but recorded as declined, which they leave out: {n}. Read as declined: {labels}.",
+        "outcome but recorded as declined, which they leave out: {n}.",
         share=percent(MOST_OVERRIDDEN, 0),
         n=decimal(table["declined_outcomes"][table["rule"] == ALL].sum(), 0),
-        labels=quoted(label for label in labels if labels[label] == "decline") or NO_FIGURE,
     )
     yield Table.of(_("How the system's decisions ended"), table, fields, note)
 
@@ -65,8 +70,7 @@ def challenger_blocks(challenge: Challenge | None) -> Iterator[Block]:
         return
     arms = challenge.arms.assign(arm=[_("Champion"), _("Challenger")])
     fields = {"arm": Field(_("Arm")), **usual("rows"), "booked": Field(_("Booked"), "count")}
-    note = _("The tiles, and the sections on drift and bad rates, cover only the champion's arm.")
-    yield Table.of(_("The two arms"), arms, fields | usual("outcomes"), note)
+    yield Table.of(_("The two arms"), arms, fields | usual("outcomes"))
     note = _(
         "Approvals are all loans approved in the end. Money is per applicant, as if loans with no "
         "outcome did as the others do. Any profit decides the verdict. However often you look, "

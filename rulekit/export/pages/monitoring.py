@@ -29,8 +29,8 @@ from rulekit.export.blocks import (
     Table,
     sections_of,
 )
+from rulekit.export.pages import live_decisions as live
 from rulekit.export.pages.common import MONEY, field_of, period_field, usual
-from rulekit.export.pages.live_decisions import challenger_blocks, override_blocks, verdict_text
 from rulekit.export.palette import INK, MUTED, STRONG
 from rulekit.model.counts import TEST
 from rulekit.model.periods import NO_DATE
@@ -45,12 +45,11 @@ _SUBJECT = ["kind", "column"]  # what a row of the stability or quality table is
 
 
 def monitoring_page(monitoring: Monitoring) -> Page:
-    alerts = monitoring.worded_alerts()
-    causes = list(merged(monitoring.book, alerts))
+    causes = list(merged(monitoring.book, monitoring.worded_alerts()))
     sections = sections_of(
-        Section("alerts", _("Alerts"), list(_alert_blocks(monitoring.book, alerts, causes))),
-        Section("challenger", _("Challenger"), list(challenger_blocks(monitoring.challenge))),
-        Section("overrides", _("Overrides"), list(override_blocks(monitoring))),
+        Section("alerts", _("Alerts"), list(_alert_blocks(monitoring, causes))),
+        Section("challenger", _("Challenger"), list(live.challenger_blocks(monitoring.challenge))),
+        Section("overrides", _("Overrides"), list(live.override_blocks(monitoring))),
         Section("months", _("By month"), list(_month_blocks(monitoring))),
         Section("segments", _("By segment"), list(_segment_blocks(monitoring))),
         Section("vintages", _("Vintages"), list(_vintage_blocks(monitoring))),
@@ -61,7 +60,7 @@ def monitoring_page(monitoring: Monitoring) -> Page:
     )
     return Page(
         title=_("Is the book still working?"),
-        finding=_finding(monitoring, [first for first, _rest in causes]),
+        finding=_finding(monitoring, [first for first, _line in causes]),
         headlines=_headlines(monitoring),
         warnings=[*monitoring.warnings, *_warnings(monitoring)],
         sections=sections,
@@ -72,13 +71,14 @@ def _finding(monitoring: Monitoring, causes: list[Alert]) -> str:
     rows = counted(monitoring.summary["rows"].iloc[0], "row")
     finding = _("No action is needed: nothing in {rows} raises an alert.", rows=rows)
     if monitoring.is_booked_only:
-        finding += " " + _("These seem to be booked loans, so the approval rate is not checked.")
+        finding = _("No action is needed if these are booked loans only, as they seem to be.")
+        finding += " " + _("If they are all the applicants, find out why so few are declined.")
     if causes:
         finding = _("Act now. {action} {why}", action=causes[0].action, why=causes[0].message)
     if len(causes) > 1:
         finding += " " + _("Other findings to act on: {n}.", n=len(causes) - 1)
-    if monitoring.challenge:  # a verdict is something to act on, though it is no alert
-        verdict = verdict_text(monitoring.challenge)
+    if monitoring.challenge:  # any verdict may be something to act on
+        verdict = live.verdict_text(monitoring.challenge)
         finding = f"{finding} {verdict}" if causes else f"{verdict} {_('There is no alert.')}"
     return with_weighting_note(finding, monitoring.weighted_by)
 
@@ -87,11 +87,12 @@ def _warnings(monitoring: Monitoring) -> Iterator[str]:
     """Tell the reader what could not be checked."""
     book, overall, ages = monitoring.book, monitoring.summary.iloc[0], monitoring.ages
     target, young = book.schema.target.name, counted(overall["young"], "loan")
+    if monitoring.challenge:
+        yield _("The tiles, and the checks of drift and bad rates, cover only the champion's arm.")
     if monitoring.is_booked_only:
         yield _(
-            "So few rows are declined or referred that these are taken to be booked loans. Hit "
-            "rates are compared among approvals, and a column is flagged only if booking cannot "
-            "explain its shift. To check the approval rate, monitor all applicants."
+            "For booked loans, hit rates are compared among approvals, and a column is flagged "
+            "only if booking cannot explain its shift. The approval rate is not checked."
         )
     if book.has_bad_rates and not overall["outcomes"] + overall["young"]:
         yield _('No row has an outcome in "{target}", so bad rates are not checked.', target=target)
@@ -152,18 +153,15 @@ def _span(months: pd.DataFrame) -> str:
     return _("{first} to {last}", first=months["period"].iloc[0], last=months["period"].iloc[-1])
 
 
-def _alert_blocks(
-    book: RuleBook, alerts: list[Alert], causes: list[tuple[Alert, str]]
-) -> Iterator[Block]:
+def _alert_blocks(monitoring: Monitoring, causes: list[tuple[Alert, str]]) -> Iterator[Block]:
     """Give a line for each cause. One about a rule goes on to say what that rule is."""
+    book, alerts = monitoring.book, monitoring.worded_alerts()
     rules, lines = {rule.id: rule for rule in book.all_rules}, []
-    for first, rest in causes:
-        words = [first.action, first.message, rest]
+    for first, line in causes:
         if first.kind == "bad_rate" and (rule := rules.get(first.subject)):
-            says = _("{rule} says: {answer} {conditions}.")
-            conditions = _conditions(book, rule)
-            words.append(says.format(rule=rule.id, answer=answer(rule), conditions=conditions))
-        lines.append(" ".join(filter(None, words)))
+            says = " " + _("{rule} says: {answer} {conditions}.")
+            line += says.format(rule=rule.id, answer=answer(rule), conditions=_when(book, rule))
+        lines.append(line)
     if lines:
         yield Bullets(_("What to do"), lines)
     if len(alerts) > len(lines):
@@ -188,7 +186,7 @@ def _periods(monitoring: Monitoring, grouping: str) -> pd.DataFrame:
 def _summary_fields(monitoring: Monitoring) -> Fields:
     fields = {**usual("rows", "approval_rate"), "psi": _psi_field(_("PSI of the rules"))}
     if monitoring.summary["outcomes"].iloc[0]:
-        fields |= _outcome_fields("approved_bad_rate") | usual("gini")
+        fields |= live.outcome_fields("approved_bad_rate") | usual("gini")
         fields["expected_gini"] = Field(_("Expected Gini"), "decimal", 3)
     return fields
 
@@ -241,13 +239,13 @@ def _segment_blocks(monitoring: Monitoring) -> Iterator[Block]:
         note = _("A segment's PSI and its alerts compare its later months with its earlier ones.")
     fields = {**name, **_summary_fields(monitoring), **usual("flag")}
     yield Table.of(_("Each segment"), segments, fields, note)
-    if len(own_past := _further_tests(monitoring, "segment")):
+    if len(own_past := monitoring.approvals.query("kind == 'segment'")):
         fields = {**name, **_test_fields(_("Its earlier months"))}
         yield Table.of(_("Each segment's later approvals"), own_past, fields)
 
 
 def _vintage_blocks(monitoring: Monitoring) -> Iterator[Block]:
-    if (cohorts := _further_tests(monitoring, "cohort")).empty:
+    if (cohorts := monitoring.approvals.query("kind == 'cohort'")).empty:
         return
     curves = monitoring.vintages
     has_curves = len(curves) > len(cohorts)
@@ -278,16 +276,9 @@ def _vintage_blocks(monitoring: Monitoring) -> Iterator[Block]:
     yield Table.of(_("Each cohort's approvals"), cohorts, fields | _test_fields(earlier), note)
 
 
-def _further_tests(monitoring: Monitoring, kind: str) -> pd.DataFrame:
-    return monitoring.approvals[monitoring.approvals["kind"] == kind]
-
-
 def _test_fields(compared_with: str) -> dict[str, Field]:
-    return {
-        **usual("loans", "bad_rate"),
-        "expected_bad_rate": Field(compared_with, "percent"),
-        "alert": Field(_("Flag"), words=_alert_mark),
-    }
+    expected = {"expected_bad_rate": Field(compared_with, "percent")}
+    return usual("loans", "bad_rate") | expected | live.alert_field()
 
 
 def _money_blocks(monitoring: Monitoring) -> Iterator[Block]:
@@ -321,13 +312,10 @@ def _stability_blocks(monitoring: Monitoring) -> Iterator[Block]:
     most_shifted = overall.head(_MAX_BARS).dropna(subset="psi")
     names, values = list(most_shifted["subject"]), list(most_shifted["psi"])
     yield charts.bar_chart(_("What has shifted most"), names, values, fields["psi"])
-    watch_from, alert_from = monitoring.psi_bands
+    low, high = map(decimal, monitoring.psi_bands)
     note = _(
-        "Against training. Watch from {low}, and alert from {high}, unless chance could explain "
-        "it.",
-        low=decimal(watch_from),
-        high=decimal(alert_from),
-    )
+        "Against training. Watch from {low}, and alert from {high}, unless chance could explain it."
+    ).format(low=low, high=high)
     yield Table.of(_("Population stability index"), overall, fields, note, is_small=True)
     bins = {
         **usual("column"),
@@ -335,9 +323,8 @@ def _stability_blocks(monitoring: Monitoring) -> Iterator[Block]:
         "expected_share": Field(_("Share then"), "percent"),
         "share": Field(_("Share now"), "percent"),
     }
-    yield Table.of(
-        _("Each column's distribution, then and now"), monitoring.bins, bins, folded=True
-    )
+    title = _("Each column's distribution, then and now")
+    yield Table.of(title, monitoring.bins, bins, folded=True)
     if len(by_period):
         fields = _period_fields(monitoring) | fields
         yield _details(_("PSI in detail"), by_period, fields, by_period["status"] == "alert")
@@ -354,16 +341,16 @@ def _rule_blocks(monitoring: Monitoring) -> Iterator[Block]:
         **usual("rule", "rows"),
         "hit_rate": Field(_("Hit rate"), "percent"),
         "expected_hit_rate": Field(_("Expected"), "percent"),
-        **(_outcome_fields("bad_rate") if overall["outcomes"].any() else {}),
+        **(live.outcome_fields("bad_rate") if overall["outcomes"].any() else {}),
         **usual("flag"),
     }
     yield Table.of(_("Each rule, then and now"), overall, fields)
-    meanings = [[rule.id, answer(rule), _conditions(book, rule)] for rule in book.all_rules]
+    meanings = [[rule.id, answer(rule), _when(book, rule)] for rule in book.all_rules]
     headings = [Field(_("Rule")), Field(_("Effect")), Field(_("Conditions"))]
     yield Table(_("What each rule says"), headings, meanings)
     if len(rules) > len(overall):
-        by_period = rules.assign(flag=rules["alert"].map(_alert_mark)).iloc[len(overall) :]
-        fields = _period_fields(monitoring) | fields
+        by_period = rules.iloc[len(overall) :]
+        fields = _period_fields(monitoring) | fields | live.alert_field()
         yield _details(_("Each rule in detail"), by_period, fields, by_period["alert"])
 
 
@@ -422,18 +409,6 @@ def _psi_field(title: str) -> Field:
     return Field(title, "decimal", 3)
 
 
-def _outcome_fields(rate: str) -> dict[str, Field]:
-    return {
-        "outcomes": Field(_("With an outcome"), "count"),
-        **usual(rate),
-        f"expected_{rate}": Field(_("Expected"), "percent"),
-    }
-
-
-def _alert_mark(is_alert: bool) -> str:
-    return _status_text("alert") if is_alert else ""
-
-
 def _status_text(status: str) -> str:
     return {
         "stable": _("Stable"),
@@ -444,5 +419,5 @@ def _status_text(status: str) -> str:
     }[status]
 
 
-def _conditions(book: RuleBook, rule: Rule) -> str:
+def _when(book: RuleBook, rule: Rule) -> str:
     return " ".join(f"{keyword} {words}" for keyword, words in clauses(book, rule))
