@@ -77,7 +77,7 @@ def _finding(monitoring: Monitoring, causes: list[Alert]) -> str:
         finding = _("Act now. {action} {why}", action=causes[0].action, why=causes[0].message)
     if len(causes) > 1:
         finding += " " + _("Other findings to act on: {n}.", n=len(causes) - 1)
-    if monitoring.challenge:  # any verdict may be something to act on
+    if monitoring.challenge and not (causes and causes[0].kind == "challenger"):
         verdict = live.verdict_text(monitoring.challenge)
         finding = f"{finding} {verdict}" if causes else f"{verdict} {_('There is no alert.')}"
     return with_weighting_note(finding, monitoring.weighted_by)
