@@ -220,6 +220,7 @@ def test_bad_settings_are_refused(table, options, message):
 
 def test_build_prints_the_grid_and_its_settings_repeat_it(table, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "160")  # a narrow terminal wraps the heading
     table.to_csv("loans.csv", index=False)
     flags = "--target status --bad bad --matrix-rows score --matrix-columns pti"
     assert "score \\ pti" in run("build", "loans.csv", *flags.split()).out
