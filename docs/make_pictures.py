@@ -56,7 +56,7 @@ def studio(page: Page, folder: Path) -> None:
         try:
             page.set_viewport_size({"width": 1440, "height": 900})
             page.goto(server.stdout.readline().decode().strip())
-            page.get_by_text("fixed or freelance").first.click()
+            page.locator("#tree").get_by_text("Seniority").first.click()
             page.wait_for_timeout(3000)  # for the columns to be ranked, and the chart drawn
             page.screenshot(path=folder / "studio.png")
         finally:
