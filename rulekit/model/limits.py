@@ -1,6 +1,6 @@
 """The business's hard limits: on approvals, the bad rate among them, referrals and money lent.
 
-Each setting in `LIMIT_SETTINGS` is a bound, or bounds by segment (`settings.as_bounds` has the
+Each setting in `LIMIT_SETTINGS` is a bound, or bounds by segment (`as_bounds` has the
 spellings). A bound is a number, or "same" for today's figure.
 
 Decisions are arrays with a position in `DECISIONS` for each loan: `APPROVE`, `REFER` or `DECLINE`.
@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.bounds import OVERALL, SAME
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _, use_language
 from rulekit._utils.values import Floats, Indices, Mask, named_columns, require_columns
@@ -20,7 +21,7 @@ from rulekit.errors import RulekitError, suggestion
 from rulekit.model.counts import Counts
 from rulekit.model.periods import rows_by_group
 from rulekit.model.tally import Ledger
-from rulekit.settings import LIMIT_SETTINGS, OVERALL, SAME, CutoffSettings
+from rulekit.settings import LIMIT_SETTINGS, CutoffSettings
 
 APPROVE, REFER, DECLINE = range(3)
 

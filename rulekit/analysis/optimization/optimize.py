@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
+from rulekit._utils.bounds import OVERALL
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import Language, _
 from rulekit._utils.notebook import ShownInNotebook
@@ -45,7 +46,7 @@ from rulekit.model.limits import (
     resolve_limits,
 )
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.settings import OVERALL, WrittenRule
+from rulekit.settings import WrittenRule
 
 _MOST_CONDITIONS, _USUAL_RULES, _MOST_RULES, _USUAL_CHANGES = 3, 8, 20, 8
 _SAMPLE_ROWS = 100_000  # on which a longer table is searched, before the last steps on all of it
