@@ -18,7 +18,7 @@ from rulekit.errors import RulekitError
 from rulekit.induction.rule_lists import mine_rules
 from rulekit.learning.bins import keep_top
 from rulekit.learning.boosting import Booster
-from rulekit.learning.coding import decode_condition
+from rulekit.learning.coding import decode_rule
 from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
@@ -132,10 +132,7 @@ def _find_rules(prepared: Prepared, limits: MiningOptions) -> Iterator[Rule]:
         added = np.average(is_bad[rows], weights=None if weights is None else weights[rows])
         if added <= portfolio if is_risky else added >= portfolio:
             return
-        conditions = [
-            decode_condition(accepts, coded.columns[index], coded.data.features[index])
-            for index, accepts in accepts_by_feature.items()
-        ]
+        conditions = list(decode_rule(coded, accepts_by_feature))
         for position, condition in enumerate(conditions):
             if _excludes_blanks_needlessly(condition, conditions, prepared):
                 conditions[position] = replace(condition, blank=None)

@@ -1,7 +1,7 @@
 """Codes a table's columns as the integers that the learners search, and decodes what they find."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
@@ -21,6 +21,7 @@ from rulekit.induction.features import (
     find_bin_edges,
     find_round_edges,
 )
+from rulekit.induction.menu import coarsened
 from rulekit.induction.rows import Rows, TrainingSet
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.counts import Counts
@@ -210,6 +211,24 @@ def importance_sample(data: TrainingSet, n_rows: int) -> TrainingSet:
     drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(draw_rates)), prepend=0))
     sample = data.subset(drawn)
     return replace(sample, weights=sample.row_weights / draw_rates[drawn])
+
+
+def for_lists(coded: CodedTable) -> CodedTable:
+    """Give the features as the search for a list of rules needs them."""
+    # A blank that a rule leaves unknown is referred there, and never reaches the later rules.
+    features = [
+        replace(coarsened(feature), places_blanks=column.knows_blanks)
+        for feature, column in zip(coded.data.features, coded.columns, strict=True)
+    ]
+    return replace(coded, data=replace(coded.data, features=features))
+
+
+def decode_rule(coded: CodedTable, accepts_by_feature: Mapping[int, Mask]) -> tuple[Condition, ...]:
+    """Give the conditions of a rule, from the codes that it accepts in each feature."""
+    return tuple(
+        decode_condition(accepts, coded.columns[index], coded.data.features[index])
+        for index, accepts in accepts_by_feature.items()
+    )
 
 
 def decode_condition(accepts: Mask, column: Column, feature: Feature) -> Condition:

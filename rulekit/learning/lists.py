@@ -16,9 +16,9 @@ import numpy as np
 from rulekit._utils.values import Floats, Mask
 from rulekit.book.steps import FirstMatch
 from rulekit.induction.criteria import TOLERANCE
-from rulekit.induction.menu import Conjunction, Menu, coarsened
+from rulekit.induction.menu import Conjunction, Menu
 from rulekit.induction.rule_lists import ListLimits, find_list, list_menu
-from rulekit.learning.coding import decode_condition, importance_sample
+from rulekit.learning.coding import decode_rule, for_lists, importance_sample
 from rulekit.learning.guides import Guide, labels_to_follow
 from rulekit.learning.made_up_rows import ENOUGH_ROWS, with_made_up_rows
 from rulekit.learning.preparing import Prepared
@@ -110,15 +110,9 @@ def _find_rules(
     guide: Guide | None,
 ) -> list[Side]:
     """Give the conditions of each rule, but for the "everyone else" that ends the list."""
-    settings, data = prepared.settings, coded.data
-    if not data.features:
+    if not coded.data.features:
         return []
-    # A blank that a rule leaves unknown is referred there, and never reaches the later rules.
-    features = [
-        replace(coarsened(feature), places_blanks=column.knows_blanks)
-        for feature, column in zip(data.features, coded.columns, strict=True)
-    ]
-    data = replace(data, features=features)
+    settings, data = prepared.settings, for_lists(coded).data
     if not tree_book.schema.target.is_observed:
         data = replace(data, n_classes=1)
     n_rules = len(tree_book.rules)  # as many as the outcomes support, or the search would fit noise
@@ -151,12 +145,7 @@ def _find_rules(
         by_risk=tree_book.has_decisions,
         seed=settings.seed,
     )
-
-    def decoded(index: int, accepts: Mask) -> Condition:
-        condition = decode_condition(accepts, coded.columns[index], data.features[index])
-        return condition if data.features[index].places_blanks else replace(condition, blank=None)
-
-    return [tuple(itertools.starmap(decoded, menu.by_feature(rule).items())) for rule in found]
+    return [decode_rule(coded, menu.by_feature(rule)) for rule in found]
 
 
 def _paths(

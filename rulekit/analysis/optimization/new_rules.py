@@ -9,15 +9,13 @@ import numpy as np
 from rulekit._utils.values import Floats, Indices, Mask
 from rulekit.analysis.optimization.applicants import Applicants
 from rulekit.analysis.optimization.search import Aim
-from rulekit.induction.menu import coarsened
 from rulekit.induction.rule_lists import find_knockouts, list_menu
 from rulekit.learning.boosting import Booster
-from rulekit.learning.coding import decode_condition
+from rulekit.learning.coding import decode_rule, for_lists
 from rulekit.learning.leaks import suspicious_columns
 from rulekit.learning.made_up_rows import ENOUGH_ROWS, with_made_up_rows
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.stages import rows_to_learn_from
-from rulekit.model.conditions import Condition
 from rulekit.model.limits import APPROVE, DECLINE, Limit, approval_floor
 from rulekit.text.written import when_text
 
@@ -39,11 +37,7 @@ class Proposer:
         self._guide = Booster.of(self._prepared)
         self._chances = self._guide.risks(self._prepared.table)[prepared.coded_rows]
         self._rows = rows[prepared.kept][prepared.coded_rows]
-        features = [
-            replace(coarsened(feature), places_blanks=column.knows_blanks)
-            for feature, column in zip(coded.data.features, coded.columns, strict=True)
-        ]
-        data = replace(coded.data, features=features, soft_labels=self._chances)
+        data = replace(for_lists(coded).data, soft_labels=self._chances)
         self._coded = replace(coded, data=data)
 
     @property
@@ -118,10 +112,5 @@ class Proposer:
             max_conditions=settings.max_conditions or 1,
             seed=settings.seed,
         )
-
-        def decoded(index: int, accepts: Mask) -> Condition:
-            return decode_condition(accepts, coded.columns[index], data.features[index])
-
         for rule in found:
-            conditions = tuple(itertools.starmap(decoded, menu.by_feature(rule).items()))
-            yield when_text([conditions], self._prepared.schema)
+            yield when_text([decode_rule(coded, menu.by_feature(rule))], self._prepared.schema)
