@@ -14,7 +14,7 @@ from rulekit._utils.values import Floats, Indices, Mask, Numbers, named_columns,
 from rulekit.analysis.decided import read_ledger
 from rulekit.model.conditions import Interval
 from rulekit.model.counts import Counts
-from rulekit.model.limits import REFER
+from rulekit.model.limits import APPROVE, REFER
 from rulekit.model.periods import rows_by_group
 from rulekit.model.profiles import empty_profile
 from rulekit.model.risk import DECISIONS
@@ -129,15 +129,15 @@ class Hits(ABC):
         n_rows = len(self.ledger.outcomes)
         n_true = np.zeros(n_rows, np.int16)
         first_true, stop = np.full((2, n_rows), NO_RULE, np.int16)
-        decision, without_stop = np.full((2, n_rows), DECISIONS.index("approve"), np.int8)
+        decision, without_stop = np.full((2, n_rows), APPROVE, np.int8)
         for position, rule in reversed(list(enumerate(self.rules))):
             true, unknown = self.true[position], self.unknown[position]
             n_true[true] += 1
             first_true[true] = position
-            for rows, answer in ((true, rule.decision), (unknown, "refer")):
+            for rows, answer in ((true, rule.severity), (unknown, REFER)):
                 stop[rows] = position
                 without_stop[rows] = decision[rows]
-                decision[rows] = DECISIONS.index(answer)
+                decision[rows] = answer
         return Answers(n_true, first_true, stop, decision, without_stop)
 
     def count_by_rule(self, rule_of_row: Indices, among: Mask | bool = True) -> list[Counts]:

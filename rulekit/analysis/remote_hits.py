@@ -37,7 +37,7 @@ from rulekit.model.counts import add_up
 from rulekit.model.limits import APPROVE, REFER
 from rulekit.model.predicates import Tests, not_false_tests, true_tests, unknown_tests
 from rulekit.model.profiles import empty_profile
-from rulekit.model.risk import DECISIONS, short
+from rulekit.model.risk import short
 from rulekit.model.schema import LARGEST_PART, Column, Limits, Schema
 from rulekit.model.tally import Ledger, with_known_outcome
 from rulekit.rules import Rule
@@ -185,11 +185,7 @@ class RemoteHits(Hits):
         """Add the columns `stop`, `decision` and `without_stop`, as in `Answers`."""
         literal = stages.dialect.literal
         steps = [
-            (
-                exp.Paren(this=when),
-                position,
-                DECISIONS.index(rule.decision) if answer == _TRUE else REFER,
-            )
+            (exp.Paren(this=when), position, rule.severity if answer == _TRUE else REFER)
             for position, rule in enumerate(self.rules)
             for when, answer in self._branches(stages, cells, rule)
         ]

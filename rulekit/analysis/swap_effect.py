@@ -65,8 +65,8 @@ class Swapped:
         ledger.outcomes[rows], ledger.outcomes[as_bad] = 0, 1
         parts = np.ones(len(every))
         parts[rows], parts[as_bad] = scale * (1 - chances), scale * chances
-        sums = {**ledger.sums, "weights": ledger.weights, "squares": self._squares[every]}
-        size = effective_size(self.ledger.weights[rows].sum(), self._squares[rows].sum())
+        sums = {**ledger.sums, "weights": ledger.weights, "squares": self.ledger.squares[every]}
+        size = effective_size(self.ledger.weights[rows].sum(), self.ledger.squares[rows].sum())
         noise = np.where(np.isin(every, rows), scale * (1 + size / rests_on), 1)
         sums["squares"] = sums["squares"] * noise
         if "losses" in sums:
@@ -99,16 +99,13 @@ class Swapped:
 
         return math.exp(brentq(excess, -_WIDEST_LOG_ODDS, _WIDEST_LOG_ODDS))
 
-    @property
-    def _squares(self) -> Floats:
-        """Without a sum of squares, a row's weight is its number of loans."""
-        return self.ledger.sums.get("squares", self.ledger.weights)
-
     def _tables(self, sizes: Floats) -> tuple[Floats, Floats]:
         """Add up the rows' weighted `sizes`, and their squares, by group and outcome."""
         weights = self.ledger.weights
         each = np.divide(sizes, weights, out=np.zeros(len(sizes)), where=weights > 0)
-        sized = replace(self.ledger, sums={"weights": sizes, "squares": self._squares * each**2})
+        sized = replace(
+            self.ledger, sums={"weights": sizes, "squares": self.ledger.squares * each**2}
+        )
         counts = sized.count_each(self.groups, 4)
         mass, squares = np.array([(group.mass, group.squares) for group in counts]).swapaxes(0, 1)
         loans = self.ledger.count_each(self.groups, 4)
@@ -121,7 +118,7 @@ class Swapped:
         """Compare a total over the approvals, to which each outcome adds its `worth` by size."""
         mass, squares = self._tables(sizes)
         old, new = ((mass * worth * approves).sum() for approves in (_IN_OLD, _IN_NEW))
-        n_loans = effective_size(self.ledger.weights.sum(), self._squares.sum())
+        n_loans = effective_size(self.ledger.weights.sum(), self.ledger.squares.sum())
         variance = (squares * (worth * (_IN_NEW - _IN_OLD)) ** 2).sum() - (new - old) ** 2 / n_loans
         return _with_interval(old, new, variance)
 

@@ -72,10 +72,15 @@ class _Moves(NamedTuple):
 
 
 def decisions_of(rules: Sequence[Editable], policy: Policy, n_rows: int) -> Indices:
+    pairs = zip(rules, policy, strict=True)
+    return first_answers([rule.answers(form) for rule, form in pairs if form is not None], n_rows)
+
+
+def first_answers(by_rule: Sequence[Indices], n_rows: int) -> Indices:
+    """Give each row the answer of the first rule that stops it, or else an approval."""
     decisions: Indices = np.full(n_rows, APPROVE, np.int8)
-    for rule, form in zip(rules[::-1], policy[::-1], strict=True):
-        if form is not None:
-            decisions = _or_else(rule.answers(form), decisions)
+    for answers in reversed(by_rule):
+        decisions = _or_else(answers, decisions)
     return decisions
 
 

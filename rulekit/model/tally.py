@@ -98,6 +98,11 @@ class Ledger:
             return self.sums["weights"]
         return self.sums.get("rows", np.ones(len(self.outcomes), int))
 
+    @property
+    def squares(self) -> Floats:
+        """Each row's sum of squared weights. Without one, its weight is its number of loans."""
+        return self.sums.get("squares", self.weights)
+
     def take(self, rows: Rows) -> Self:
         return replace(
             self,

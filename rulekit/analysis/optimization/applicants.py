@@ -11,7 +11,7 @@ from rulekit._utils.values import Floats, Indices, Mask, named_columns
 from rulekit.analysis.decided import read_ledger
 from rulekit.analysis.optimization.drafts import Draft, RuleReader
 from rulekit.errors import RulekitError
-from rulekit.induction.retuning import PASSES, Editable, Policy, decisions_of
+from rulekit.induction.retuning import PASSES, Editable, Policy, decisions_of, first_answers
 from rulekit.learning.customers import customers_in
 from rulekit.learning.settings import Settings
 from rulekit.model.counts import ratio
@@ -41,9 +41,7 @@ class Applicants:
         self.ledger = read_ledger(reader.schema, table)
         self.customers = customers_in(named_columns(table), settings.group_column)
         self.stops = [reader.answers(rule, self.matcher) for rule in settings.policy]
-        self.today: Indices = np.full(len(table), APPROVE, np.int8)
-        for answers in self.stops[::-1]:
-            self.today = np.where(answers == PASSES, self.today, answers)
+        self.today = first_answers(self.stops, len(table))
         self.loans = loans = Loans.of(self.ledger, table, segment_columns(settings))
         booked = (self.today == APPROVE) & (np.arange(len(table)) < n_past)
         self._known_share = ratio(loans.known @ booked, loans.weights @ booked) or 1.0

@@ -259,9 +259,8 @@ class Search:
     def _loan_weights(self) -> list[float]:
         """Give the usual weight of a good loan and of a bad one, which a sample may set apart."""
         ledger = self.applicants.ledger
-        squares = ledger.sums.get("squares", ledger.weights)
         outcomes = (ledger.outcomes == 0, ledger.outcomes == 1)
-        return [ratio(squares @ rows, ledger.weights @ rows) for rows in outcomes]
+        return [ratio(ledger.squares @ rows, ledger.weights @ rows) for rows in outcomes]
 
     def _z_score(self, old: Policy, new: Policy) -> float:
         """Measure the swaps' gain by their outcomes, in standard errors.
