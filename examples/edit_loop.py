@@ -12,7 +12,7 @@ export.to_excel(book, "out/draft.xlsx")
 # An underwriter would type this in Excel: one row that declines any loan of over 2,500.
 override = {
     "Rule": "P1",
-    "Type": "override",
+    "Type": "policy rule",
     "Priority": 1,
     "Decision": "Decline",
     "Field": "Amount",

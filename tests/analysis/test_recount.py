@@ -68,7 +68,7 @@ def test_a_written_reason_is_pointed_out_when_its_conditions_change(book, tmp_pa
 
 def test_the_report_says_where_cutoffs_were_chosen_and_what_an_override_uses(book, loans, tmp_path):
     editor = Editor(rulekit.set_cutoffs(book, approval_rate=0.7), tmp_path / "book.xlsx")
-    override = {"rule": "P1", "type": "override", "priority": 1, "decision": "Refer"}
+    override = {"rule": "P1", "type": "policy rule", "priority": 1, "decision": "Refer"}
     editor.add(**override, field="Marital", test="one of", value="widow")
     counted = rulekit.recount(rulekit.load(editor.save()), loans[:3000])
     assert counted.main_sample == "recount" and "recount" not in cutoffs_note(counted)

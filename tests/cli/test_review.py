@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 YOUNG = {
     "rule": "P1",
-    "type": "override",
+    "type": "policy rule",
     "priority": 1,
     "decision": "Decline",
     "field": "age",

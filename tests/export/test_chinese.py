@@ -74,7 +74,7 @@ def test_an_edited_chinese_workbook_calculates_and_reads_back(tmp_path):
     free = next(row for row in edit[header[0].row + 1 : edit.max_row] if not row[0].value)
     typed = {
         "规则": "P1",
-        "类型": "优先规则",
+        "类型": "政策规则",
         "优先级": 1,
         "决策": "拒绝",
         "字段": column,

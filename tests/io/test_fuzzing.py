@@ -27,7 +27,18 @@ ODD_JSON = (
 ODD_CELLS = (
     *(None, True, 0, -1, 0.5, 1e308, 10**15, datetime.datetime(2025, 1, 2), datetime.time(3)),
     *(" ", "x", "=1/0", "#N/A", "nan", "inf", "1e999", "1,5", "²", "-", "a;;b", "{", "{x}", "５"),
-    *("DEFAULT", "R01", "band", "override", "rule", "Income", "Home", "one of", "over", "9" * 5000),
+    *(
+        "DEFAULT",
+        "R01",
+        "band",
+        "override",
+        "rule",
+        "Income",
+        "Home",
+        "one of",
+        "over",
+        "9" * 5000,
+    ),
 )
 
 

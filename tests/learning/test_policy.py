@@ -113,5 +113,5 @@ def test_an_or_is_edited_in_the_workbook(loans, around, tmp_path):
     assert sheet["Rule"][:9].tolist() == edited.apply(applicants)["rule"].tolist()
     assert sheet["Rule"][:9].nunique() > 1
     editor.add(rule="R01", or_group=2, field="Age", test="over", value=30)
-    with pytest.raises(RulekitError, match="only an override may have several Or groups"):
+    with pytest.raises(RulekitError, match="only a policy rule may have several Or groups"):
         rulekit.load(editor.save())

@@ -6,7 +6,6 @@ They only take inputs and show results. The deciding is done in `engine`, by the
 
 from typing import NamedTuple
 
-from openpyxl.styles import Alignment, Protection
 from openpyxl.utils import get_column_letter
 from rich.cells import cell_len
 
@@ -15,7 +14,7 @@ from rulekit.export.excel.editing import colour_decisions
 from rulekit.export.excel.engine.inputs import Inputs
 from rulekit.export.excel.engine.notation import has_cells_beyond, nested_if, quote, short_quote
 from rulekit.export.excel.layout import RANGE_ROWS, SPARE_FIELDS, Layout
-from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Document, Sheet, fill, font
+from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Document, Sheet, Style
 from rulekit.export.palette import MUTED
 from rulekit.model.schema import Column
 from rulekit.scoring.reason_plan import CODE_COLUMNS
@@ -76,7 +75,7 @@ def add_applicant_sheet(workbook: Document, layout: Layout) -> Inputs:
     first_row = sheet.row
     columns = [*layout.typed_fields, *[None] * SPARE_FIELDS]
     for number, column in enumerate(columns, start=1):
-        _write_form_input(sheet, column, number)
+        _write_form_input(sheet, column, number, layout.book.used_columns)
     sheet.name_columns("form", {"name": "A", "value": "B"}, first_row, sheet.row - 1)
     sheet.add_dropdown(f"A{sheet.row - SPARE_FIELDS}:A{sheet.row - 1}", "field_name")
     sheet.write_line(
@@ -90,32 +89,32 @@ def add_applicant_sheet(workbook: Document, layout: Layout) -> Inputs:
 def _write_form_results(sheet: Sheet, layout: Layout) -> None:
     # The rows of the terms that have no name yet come last, where they pass for a gap.
     for key, output in sorted(_outputs(layout).items(), key=lambda item: not item[1].title):
-        title = sheet.write(1, output.title, style=font(11, bold=True))
-        if output.title_formula:
-            title.value = f"={output.title_formula}"
-        cell = sheet.write_formula(2, f"form_{key}", span=2, style=font(11, bold=key == "answer"))
-        cell.number_format = output.number_format
+        sheet.write(1, output.title, formula=output.title_formula, size=11, bold=True)
+        look = {"size": 11, "bold": key == "answer", "number_format": output.number_format}
+        address = sheet.write(2, "", 2, f"form_{key}", **look)
         if key == "answer":
-            colour_decisions(sheet, cell.coordinate, layout.words)
+            colour_decisions(sheet, address, layout.words)
         sheet.grow_row(64 if key == "reason" else 19)
         sheet.end_row(len(sheet.widths) if output.title else 0)
 
 
-def _write_form_input(sheet: Sheet, column: Column | None, number: int) -> None:
+def _write_form_input(
+    sheet: Sheet, column: Column | None, number: int, used: tuple[str, ...]
+) -> None:
     """Write a field's row. A spare row has no `column`, and its field's name is typed too."""
     is_category = column is not None and column.kind == "category"
     value = sheet.write_input(2, "" if is_category else None)
-    value.protection = Protection(locked=False)
     if is_category:
-        sheet.add_dropdown(value.coordinate, f"levels{number}_word", strict=False)
+        sheet.add_dropdown(value, f"levels{number}_word", strict=False)
     if column:
         sheet.write(1, column.name)
         label = ", ".join(part for part in (column.label, column.unit) if part)
     else:
-        sheet.write_input(1, None).protection = Protection(locked=False)
+        sheet.write_input(1, None)
         label = ""
     hint = f"INDEX(hint_text,{number})"
-    sheet.write_formula(3, f'IF({hint}="",{short_quote(label)},{hint})', style=font(colour=MUTED))
+    shown = _("not used by the rules") if column and column.name not in used else label
+    sheet.write(3, shown, formula=f'IF({hint}="",{short_quote(label)},{hint})', colour=MUTED)
     sheet.end_row(len(sheet.widths))
 
 
@@ -147,7 +146,7 @@ def add_batch_sheet(workbook: Document, layout: Layout) -> Inputs:
     results = {}
     for index, (key, output) in enumerate(outputs.items(), start=1):
         if output.title_formula:
-            sheet.worksheet.cell(header_row, index).value = f"={output.title_formula}"
+            sheet.cells[header_row][index].formula = output.title_formula
         results[f'IFERROR(INDEX(batch_{key},ROW()-ROW($A${header_row})),"")'] = output.number_format
     sheet.fill_down(results, BATCH_ROWS)
     colour_decisions(sheet, f"B{header_row + 1}:B{header_row + BATCH_ROWS}", layout.words)
@@ -196,11 +195,9 @@ def _format_batch_inputs(
     for offset in range(n_inputs):
         index = first_column + offset
         dimension = sheet.worksheet.column_dimensions[get_column_letter(index)]
-        dimension.fill = fill(INPUT_COLOUR)
-        dimension.font = font()
-        dimension.alignment = Alignment("left", indent=1)
+        is_text = offset < len(used) and used[offset].kind == "category"
+        style = Style(fill=INPUT_COLOUR, indent=1, wrap=False, locked=False)
+        style._replace(number_format=TEXT_FORMAT if is_text else "General").apply_to(dimension)
         if offset >= len(used):
             dimension.width = _NARROW_WIDTH
-        elif used[offset].kind == "category":
-            dimension.number_format = TEXT_FORMAT
-        sheet.worksheet.cell(header_row, index).fill = fill(INPUT_COLOUR)
+        sheet.restyle(header_row, index, fill=INPUT_COLOUR, locked=False)

@@ -16,7 +16,7 @@ from rulekit.errors import RulekitError
 from rulekit.export.blocks import Figure
 from rulekit.export.excel.engine.notation import quote
 from rulekit.export.excel.layout import RANGE_ROWS, SPARE_CODES, SPARE_FIELDS, SPARE_LINES, Layout
-from rulekit.export.excel.sheet import DECISION_TINT, Document, Sheet, column_letters, fill, font
+from rulekit.export.excel.sheet import DECISION_TINT, Document, Sheet, column_letters, fill
 from rulekit.export.palette import MUTED, tint
 from rulekit.io.workbook.grammar import Words, join_items, known_items, trim
 from rulekit.io.workbook.lines import Line
@@ -26,7 +26,7 @@ from rulekit.text.wording import formula_text
 
 _PRINTED_SPARE_LINES = 5
 _EDIT_WIDTHS = {
-    "id": 9, "type": 10, "priority": 9, "answer": 10, "points": 8, "side": 7, "field": 12,
+    "id": 9, "type": 11, "priority": 8, "answer": 10, "points": 8, "side": 7, "field": 12,
     "test": 12, "value": 18, "codes": 10, "blank": 10, "reason": 32, "comment": 12,
 }  # fmt: skip
 _MOST_FIELD_WIDTH, _LEAST_TERM_WIDTH = 22, 9
@@ -56,7 +56,7 @@ def add_edit_sheet(workbook: Document, layout: Layout) -> None:
 
     header_row = sheet.row
     sheet.write_header(titles)
-    _add_help(sheet, layout, {key: f"{letter}{header_row}" for key, letter in letters.items()})
+    _add_help(sheet, layout, letters, header_row)
     _write_lines(sheet, layout, keys)
     sheet.add_filters(header_row, len(widths))
     sheet.freeze(header_row)
@@ -114,15 +114,13 @@ def _write_lines(sheet: Sheet, layout: Layout, keys: list[str]) -> None:
         }
         for key, name in links.items():
             if name:
-                cell = sheet.write_formula(keys.index(key) + 1, name)
-                cell.number_format = "General"  # a cell for text would show the formula itself
-                sheet.restyle(cell, fill=fill(_SHARED_COLOUR))
+                sheet.write_input(keys.index(key) + 1, cells[key], name, fill=_SHARED_COLOUR)
         if layout.is_live:
-            sheet.write_formula(len(sheet.widths), status, style=font(bold=True))
+            sheet.write(len(sheet.widths), "", formula=status, bold=True)
         sheet.end_row(len(sheet.widths))
 
 
-def _add_help(sheet: Sheet, layout: Layout, headings: dict[str, str]) -> None:
+def _add_help(sheet: Sheet, layout: Layout, letters: dict[str, str], header_row: int) -> None:
     """Give the headings advice that shows when they are selected, and so takes up no rows."""
     advice = {
         "id": _(
@@ -132,9 +130,9 @@ def _add_help(sheet: Sheet, layout: Layout, headings: dict[str, str]) -> None:
         + " "
         + _("The order of the rows does not matter."),
         "type": _(
-            "An override is tried before the rules, the lowest priority first, and fits in one "
-            "row: P1, override, 1, Decline, Age, under, 21, and a reason. Any field on the Fields "
-            "sheet will do."
+            "A policy rule is tried before the rules, the lowest priority first, and fits in one "
+            "row: P1, policy rule, 1, Decline, Age, under, 21, and a reason. Any field on the "
+            "Fields sheet will do."
         ),
         "priority": hit_policy(layout.book),
         "points": _("A band's points are its lowest score, and the lowest band has none."),
@@ -156,12 +154,12 @@ def _add_help(sheet: Sheet, layout: Layout, headings: dict[str, str]) -> None:
         "A loan term, such as a limit or a rate. Type its name here, and its value in the row with "
         "the decision. For more terms, insert columns before Comment."
     )
-    for key, address in headings.items():
+    advice |= dict.fromkeys(layout.terms, of_terms)
+    for column, (key, letter) in enumerate(letters.items(), start=1):
         if key in advice:
-            sheet.add_help(address, advice[key])
-        elif key in layout.terms:
-            sheet.add_help(address, of_terms)
-            sheet.restyle(sheet.worksheet[address], fill=fill(_HEADING_COLOUR))
+            sheet.add_help(f"{letter}{header_row}", advice[key])
+        if key in layout.terms:
+            sheet.restyle(header_row, column, fill=_HEADING_COLOUR)
 
 
 def _format_edit_columns(sheet: Sheet, layout: Layout, letters: dict[str, str], top: int) -> None:
@@ -277,10 +275,8 @@ def _write_fields(sheet: Sheet, layout: Layout) -> None:
     in_use = f'IFERROR(IF(INDEX(field_used,ROW()-ROW($A${header_row}))=1,{quote(yes)},""),"")'
     for row in [*rows, *[empty_row] * SPARE_FIELDS]:
         sheet.write_inputs(row)
-        if layout.is_live:
-            sheet.write_formula(last_column, in_use)
-        else:
-            sheet.write(last_column, yes if row[0] in used_names else "")
+        mark = yes if row[0] in used_names else ""
+        sheet.write(last_column, mark, formula=in_use if layout.is_live else "")
         sheet.end_row(last_column)
     if layout.is_live:
         sheet.add_dropdown(f"C{header_row + 1}:C{sheet.row - 1}", "kinds_word")
@@ -335,7 +331,7 @@ def add_signoff_sheet(workbook: Document, layout: Layout) -> None:
     else:
         sheet.row += 1
     for key, title in layout.words["signoff"].items():
-        sheet.write(1, title, style=font(bold=True))
+        sheet.write(1, title, bold=True)
         sheet.write_input(2, layout.book.signoff.get(key, ""))
         sheet.grow_row(_SIGNOFF_HEIGHTS.get(key, _USUAL_SIGNOFF_HEIGHT))
         sheet.end_row(len(sheet.widths))

@@ -8,7 +8,6 @@ Edit sheet, so where someone has typed over that formula, the grid strikes its o
 import re
 
 from openpyxl.formatting.rule import FormulaRule
-from openpyxl.styles import Protection
 from openpyxl.utils import get_column_letter
 
 from rulekit._utils.language import _
@@ -18,14 +17,13 @@ from rulekit.export.excel.engine.notation import nested_if, quote
 from rulekit.export.excel.engine.status import is_on_edit_sheet
 from rulekit.export.excel.layout import Layout
 from rulekit.export.excel.printouts import STRUCK_OUT
-from rulekit.export.excel.sheet import Document, Sheet, fill, font, on_sheet
+from rulekit.export.excel.sheet import Document, Sheet, fill, on_sheet
 from rulekit.export.palette import MUTED, PAPER
 from rulekit.io.workbook.lines import cell_label
 
 _BAND_WIDTH, _DECISION_WIDTH, _LABEL_WIDTH = 18, 10, 7
 _LEAST_COLUMNS = 4  # so that the sheet is wide enough for its instructions
 _MOST_IN_PORTRAIT = 7
-_UNLOCKED = Protection(locked=False)
 
 
 def add_matrix_sheet(workbook: Document, layout: Layout, section: Section) -> None:
@@ -57,27 +55,26 @@ def _write_matrix(sheet: Sheet, layout: Layout, matrix: Matrix) -> list[str]:
     """Write a grid, and give the addresses of its decisions."""
     spans = [1, *[2] * len(matrix.columns)]
     sheet.write_line(matrix.title, size=11, bold=True)
-    sheet.write(2, matrix.columns_title, span=sum(spans) - 1, style=font(bold=True))
+    sheet.write(2, matrix.columns_title, span=sum(spans) - 1, bold=True)
     sheet.row += 1
     sheet.write_header([matrix.rows_title, *matrix.columns], spans)
     addresses = []
     for band, cells in zip(matrix.rows, matrix.cells, strict=True):
-        sheet.restyle(sheet.write(1, band, style=font(bold=True)), fill=fill(PAPER))
+        sheet.write(1, band, bold=True, fill=PAPER)
         for place, cell in enumerate(cells, start=1):
             addresses.append(_write_decision(sheet, layout, 2 * place, cell))
         sheet.row += 1
-        sheet.restyle(sheet.write(1, ""), fill=fill(PAPER))
+        sheet.write(1, "", fill=PAPER)
         for place, cell in enumerate(cells, start=1):
-            sheet.write(2 * place, "\n".join(cell.lines), span=2, style=font(9))
+            sheet.write(2 * place, "\n".join(cell.lines), span=2, size=9)
         sheet.end_row(sum(spans))
     sheet.row += 1
     return addresses
 
 
 def _write_decision(sheet: Sheet, layout: Layout, column: int, cell: MatrixCell) -> str:
-    typed = sheet.write_input(column, layout.words["answer"][cell.decision])
-    sheet.restyle(typed, font=font(11, bold=True), protection=_UNLOCKED)
-    sheet.write(column + 1, cell_label(cell.rule), style=font(9, colour=MUTED))
+    address = sheet.write_input(column, layout.words["answer"][cell.decision], size=11, bold=True)
+    sheet.write(column + 1, cell_label(cell.rule), size=9, colour=MUTED)
     decisions, labels = (
         on_sheet(sheet.worksheet.title, f"${letter}:${letter}")
         for letter in map(get_column_letter, (column, column + 1))
@@ -85,17 +82,17 @@ def _write_decision(sheet: Sheet, layout: Layout, column: int, cell: MatrixCell)
     pattern = quote(re.sub("[~*?]", r"~\g<0>", cell_label(cell.rule)))
     formula = f"INDEX({decisions},MATCH({pattern},{labels},0))"
     sheet.workbook.define_name(layout.decision_names[cell.rule], formula)
-    return typed.coordinate
+    return address
 
 
 def _mark_differences(sheet: Sheet, layout: Layout, decisions: list[str]) -> None:
     """Strike out each decision that the Edit sheet does not share, and any outdated figures."""
-
     first = sheet.worksheet[decisions[0]]
     shares = is_on_edit_sheet(first.coordinate, first.offset(column=1).coordinate)
     formats = sheet.worksheet.conditional_formatting
-    differs = FormulaRule([f"SUMPRODUCT(--{shares})=0"], font=STRUCK_OUT, fill=fill(PAPER))
-    differs.stopIfTrue = True
+    # In Protected View the hidden tables are empty, which is no difference.
+    is_different = f"AND(book_n_filled>0,SUMPRODUCT(--{shares})=0)"
+    differs = FormulaRule([is_different], font=STRUCK_OUT, fill=fill(PAPER), stopIfTrue=True)
     formats.add(" ".join(decisions), differs)
     top, bottom, width = sheet.banner_row + 1, sheet.row, len(sheet.widths)
     last, before_last = get_column_letter(width), get_column_letter(width - 1)

@@ -10,13 +10,14 @@ from typing import Any
 import pandas as pd
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 from rich.cells import cell_len
 
 from rulekit._utils.language import _, use_language
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Page, Section, Table
-from rulekit.export.excel.sheet import Document, Sheet, fill, font, put_text
+from rulekit.export.excel.sheet import Document, Sheet, put_text
 from rulekit.export.palette import MUTED, PAPER
 from rulekit.io.tables.spreadsheet import ShownNumber
 
@@ -46,14 +47,13 @@ def add_summary_sheet(workbook: Document, page: Page, blocks: list[Block]) -> Sh
     sheet.write_line(page.finding, size=13)
     sheet.row += 1
     for headline in page.headlines:
-        sheet.write(1, headline.label, style=font(11))
-        sheet.write(2, headline.figure, style=font(11, bold=True), align_right=True)
-        sheet.write(3, headline.context, span=4, style=font(11, colour=MUTED))
+        sheet.write(1, headline.label, size=11)
+        sheet.write(2, headline.figure, size=11, bold=True, align="right")
+        sheet.write(3, headline.context, span=4, size=11, colour=MUTED)
         sheet.end_row(len(sheet.widths))
     sheet.row += 1
     for warning in page.warnings:
-        cell = sheet.write_line(f"{_('Caution.')} {warning}", bold=True)
-        cell.fill = fill(PAPER)
+        sheet.write_line(f"{_('Caution.')} {warning}", bold=True, fill=PAPER)
         sheet.row += 1
     for block in blocks:
         sheet.write_block(block)
@@ -96,7 +96,7 @@ def render_table(table: pd.DataFrame) -> bytes:
         sheet.column_dimensions[get_column_letter(index)].width = min(longest + 4, _MOST_WIDTH)
     header = [_to_cell(sheet, str(name)) for name in table.columns]
     for cell in header:
-        cell.font = font(11, bold=True)
+        cell.font = Font("Calibri", 11, bold=True)
     sheet.append(header)
     for row in table.astype(object).itertuples(index=False):
         sheet.append([_to_cell(sheet, value) for value in row])

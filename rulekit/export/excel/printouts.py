@@ -1,7 +1,6 @@
 """The Rules, Diagram and Evidence sheets, which show the book as it was written.
 
-They hold plain values, because previews and Protected View show formula cells as empty. So they
-go out of date with an edit, and then say so.
+They hold plain values, which go out of date with an edit, and then they say so.
 """
 
 from collections.abc import Sequence
@@ -20,7 +19,7 @@ from rulekit.export.blocks import Field, Figure, Section, Table
 from rulekit.export.diagram import printed_pictures
 from rulekit.export.excel.engine.notation import quote
 from rulekit.export.excel.layout import Layout
-from rulekit.export.excel.sheet import Document, Sheet, fill, font, on_sheet, width_for_page
+from rulekit.export.excel.sheet import Document, Sheet, on_sheet, width_for_page
 from rulekit.export.pages.rule_rows import RuleRow, rule_rows
 from rulekit.export.palette import INK, LINE, MUTED, tint
 from rulekit.io.workbook.record import count_digested_columns, row_digest
@@ -149,12 +148,12 @@ def add_evidence_sheet(workbook: Document, layout: Layout, sections: Sequence[Se
 
 
 def _write_links(sheet: Sheet, title_rows: dict[str, int]) -> None:
-    sheet.write(1, _("Go to"), style=font(bold=True))
+    sheet.write(1, _("Go to"), bold=True)
     span = 2 if 2 * len(title_rows) < len(sheet.widths) else 1
     for place, (title, row) in enumerate(title_rows.items()):
-        cell = sheet.write(2 + place * span, title, span, style=font(colour=_LINK_COLOUR))
+        address = sheet.write(2 + place * span, title, span, colour=_LINK_COLOUR)
         location = on_sheet(sheet.worksheet.title, f"A{row}")
-        cell.hyperlink = Hyperlink(cell.coordinate, location=location, display=title)
+        sheet.worksheet[address].hyperlink = Hyperlink(address, location=location, display=title)
 
 
 def _figure_fields(book: RuleBook) -> dict[str, Field]:
@@ -198,7 +197,7 @@ def _write_rule_figures(sheet: Sheet, book: RuleBook, figures: dict[str, Field])
     rate = leading_rate(book)
     rate_column = columns["rule.risk" if rate == "risk" else f"train.{rate}"]
     for sheet_row, row in enumerate(rows, start=header_row + 1):
-        sheet.worksheet.cell(sheet_row, rate_column).fill = fill(row.tint)
+        sheet.restyle(sheet_row, rate_column, fill=row.tint)
     sheet.row += 1
     bars = [(rate_column, book.main_sample, tint(None, 0.7))]
     if later_column := columns.get(f"test.{rate}"):
@@ -221,7 +220,7 @@ def _add_chart(
         series = Series(cells, title=sample_name(sample))
         series.graphicalProperties.solidFill = colour[1:]
         chart.series.append(series)
-        rates = (sheet.worksheet.cell(row, column).value for row in range(first_row, last_row + 1))
+        rates = (sheet.cells[row][column].value for row in range(first_row, last_row + 1))
         if any(isinstance(rate, float) and rate > 0.9 for rate in rates):
             chart.y_axis.scaling.max = 1  # Left to itself, the axis could run past 100%.
     chart.set_categories(Reference(sheet.worksheet, 1, first_row, max_row=last_row))

@@ -1,4 +1,9 @@
-"""Write a sheet from the top down, so that it opens ready to read and to print."""
+"""Write a sheet from the top down, so that it opens ready to read and to print.
+
+openpyxl writes all of a workbook but its cells. Their XML is made here, because openpyxl is slow
+over thousands of them, and cannot store a formula's value. Protected View and previews calculate
+nothing, and so show only what is stored.
+"""
 
 import functools
 import io
@@ -6,21 +11,23 @@ import itertools
 import math
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from xml.sax.saxutils import escape
 
 from openpyxl import Workbook
-from openpyxl.cell import Cell
+from openpyxl.cell import WriteOnlyCell
 from openpyxl.drawing.image import Image
 from openpyxl.styles import Alignment, Border, Font, PatternFill, Protection, Side
 from openpyxl.utils import get_column_letter
 from openpyxl.workbook.defined_name import DefinedName
-from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.pagebreak import Break
 from openpyxl.worksheet.properties import PageSetupProperties
 from openpyxl.worksheet.worksheet import Worksheet
+from openpyxl.writer.excel import ExcelWriter
 
 from rulekit._utils.language import _
 from rulekit._utils.values import printable
@@ -37,6 +44,9 @@ _MOST_CHARACTERS = 32_767  # Excel silently cuts longer text.
 _MOST_HELP_CHARACTERS = 255  # Excel takes a file with more to be damaged.
 _MOST_NAME_CHARACTERS = 31
 _NOT_IN_NAMES = re.compile(r"[\[\]:*?/\\\s]+")
+_FORMULA_STARTS = tuple("=+-@#'")
+# In a sheet's XML, the merged cells come before the first of these.
+_AFTER_MERGED_CELLS = re.compile("(?=<(?:conditionalFormatting|dataValid|hyperlinks|pageMargins))")
 _A4_PAPER = 9
 # Heights are in points.
 _MOST_ROW_HEIGHT = 409
@@ -54,24 +64,44 @@ _PIXELS_PER_ROW = 20
 _CHART_PIXELS_PER_INCH = 88
 
 
-@functools.cache
-def font(size: int = 10, bold: bool = False, colour: str = INK) -> Font:
-    return Font(name="Calibri", size=size, bold=bold, color=colour[1:])
-
-
-@functools.cache
 def fill(colour: str) -> PatternFill:
     return PatternFill("solid", start_color=colour[1:], end_color=colour[1:])
 
 
-@functools.cache
-def _alignment(horizontal: str, indent: int) -> Alignment:
-    return Alignment(horizontal=horizontal, vertical="top", wrap_text=True, indent=indent)
+class Style(NamedTuple):
+    """How a cell or a column looks. `line` is the colour of its lower edge."""
+
+    size: int = 10
+    bold: bool = False
+    colour: str = INK
+    fill: str = ""
+    line: str = ""
+    align: str = "left"
+    indent: int = 0
+    wrap: bool = True
+    number_format: str = "General"
+    locked: bool = True
+    is_quoted: bool = False  # Excel then keeps text such as =1 as text when it is edited.
+
+    def apply_to(self, target: Any) -> None:
+        target.font = Font("Calibri", self.size, self.bold, color=self.colour[1:])
+        target.alignment = Alignment(self.align, "top", wrap_text=self.wrap, indent=self.indent)
+        target.number_format, target.quotePrefix = self.number_format, self.is_quoted
+        if self.fill:
+            target.fill = fill(self.fill)
+        if self.line:
+            target.border = Border(bottom=Side("thin", self.line[1:]))
+        if not self.locked:
+            target.protection = Protection(locked=False)
 
 
-@functools.cache
-def _underline(colour: str) -> Border:
-    return Border(bottom=Side("thin", colour[1:]))
+@dataclass(slots=True)
+class Cell:
+    """If the cell has a `formula`, `value` is what that gives in the workbook as it is written."""
+
+    value: Any = None
+    style: Style = Style()
+    formula: str = ""
 
 
 def cell_text(text: str) -> str:
@@ -89,7 +119,20 @@ def put_text(cell: Any, text: str) -> None:
     if text:
         cell.value = cell_text(text)
         cell.data_type = "s"
-        cell.quotePrefix = text[0] in "=+-@#'"
+        cell.quotePrefix = text.startswith(_FORMULA_STARTS)
+
+
+def cell_xml(address: str, value: Any, formula: str = "", style: int = 0) -> str:
+    start = f'<c r="{address}" s="{style}"'
+    formula = formula and f"<f>{escape(printable(formula))}</f>"
+    if not isinstance(value, str) and value is not None and math.isfinite(value):
+        return f"{start}>{formula}<v>{value:.16g}</v></c>"
+    text = escape(cell_text(value)) if isinstance(value, str) else ""
+    if formula:
+        return f'{start} t="str">{formula}<v>{text}</v></c>'
+    if text:
+        return f'{start} t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'
+    return f"{start}/>"
 
 
 def _sheet_name(title: str, taken: Iterable[str]) -> str:
@@ -128,8 +171,8 @@ def _number_format(figure: Figure) -> str:
 class Document(Workbook):
     """A workbook that starts with no sheets.
 
-    openpyxl takes long over thousands of cells. So a sheet that has them writes its own XML, by a
-    function in `rewrites` that is given the XML which openpyxl wrote for that sheet.
+    `rewrites` has a function for each sheet that writes its own cells. It is given the XML that
+    openpyxl wrote for the sheet.
     """
 
     def __init__(self, title: str) -> None:
@@ -138,21 +181,35 @@ class Document(Workbook):
         self.properties.title = printable(title)
         self.properties.creator = "rulekit"
         self.rewrites: dict[Worksheet, Callable[[str], str]] = {}
+        self.sheets: list[Sheet] = []
+        self.style_ids: dict[Style, int] = {}
 
     def define_name(self, name: str, formula: str) -> None:
         self.defined_names[name] = DefinedName(name, attr_text=formula)
 
     def to_bytes(self) -> bytes:
-        self.save(saved := io.BytesIO())
+        rows = (row for sheet in self.sheets for row in sheet.cells.values())
+        for style in dict.fromkeys(cell.style for row in rows for cell in row.values()):
+            style.apply_to(sample := WriteOnlyCell(self.worksheets[0]))
+            self.style_ids[style] = sample.style_id
+        draft, whole = io.BytesIO(), io.BytesIO()
+        ExcelWriter(self, zipfile.ZipFile(draft, "w")).save()
         rewrites = {sheet.path.lstrip("/"): rewrite for sheet, rewrite in self.rewrites.items()}
-        whole = io.BytesIO()
-        with zipfile.ZipFile(saved) as source, zipfile.ZipFile(whole, "w") as target:
-            for member in source.infolist():
-                content = source.read(member)
-                if member.filename in rewrites:
-                    content = rewrites[member.filename](content.decode()).encode()
-                target.writestr(member, content)
+        with zipfile.ZipFile(draft) as source, zipfile.ZipFile(whole, "w") as target:
+            for name in source.namelist():
+                content = source.read(name)
+                if name in rewrites:
+                    content = rewrites[name](content.decode()).encode()
+                method = zipfile.ZIP_STORED if name.endswith(".png") else zipfile.ZIP_DEFLATED
+                target.writestr(name, content, method, compresslevel=1)
         return whole.getvalue()
+
+
+def with_rows(xml: str, rows: Iterable[str], last_cell: str) -> str:
+    """Put rows into a sheet's XML. A reader that streams the sheet goes by its `last_cell`."""
+    head, tail = re.split("<sheetData ?/>|<sheetData>.*</sheetData>", xml, flags=re.DOTALL)
+    head = re.sub('<dimension ref=".*?"', f'<dimension ref="A1:{last_cell}"', head)
+    return f"{head}<sheetData>{''.join(rows)}</sheetData>{tail}"
 
 
 class Sheet:
@@ -172,7 +229,13 @@ class Sheet:
         self.banner_row = 1
         self._is_landscape = landscape
         self._page_top = 1
-        self._restyled: dict[tuple[object, ...], Any] = {}
+        self.cells: dict[int, dict[int, Cell]] = defaultdict(dict)  # by row, and then by column
+        self.folded_rows = range(0)
+        self._heights: dict[int, float] = {}
+        self._copies: dict[int, int] = {}  # how often a row is repeated
+        self._merged: list[str] = []
+        workbook.sheets.append(self)
+        workbook.rewrites[self.worksheet] = self._with_cells
         for column, width in enumerate(widths, start=1):
             self.worksheet.column_dimensions[get_column_letter(column)].width = width
         self.worksheet.sheet_view.showGridLines = False
@@ -192,63 +255,64 @@ class Sheet:
         footer.left.text = "&A"  # The sheet's name.
         footer.right.text = "&P / &N"  # The page's number, and the number of pages.
 
+    def _with_cells(self, xml: str) -> str:
+        rows, last_row, ids = [], 1, self.workbook.style_ids
+        for row in sorted({*self.cells, *self._heights}):
+            marks = f' ht="{self._heights[row]}" customHeight="1"' if row in self._heights else ""
+            if row in self.folded_rows:
+                marks += ' hidden="1" outlineLevel="1"'
+            elif row - 1 in self.folded_rows:
+                marks += ' collapsed="1"'
+            # The null character, which no text holds, stands for the row's number.
+            cells = "".join(
+                cell_xml(
+                    f"{get_column_letter(column)}\0", cell.value, cell.formula, ids[cell.style]
+                )
+                for column, cell in sorted(self.cells[row].items())
+            )
+            template = f'<row r="\0"{marks}>{cells}</row>'
+            last_row = row + self._copies.get(row, 0)
+            rows += [template.replace("\0", str(number)) for number in range(row, last_row + 1)]
+        if merged := "".join(f'<mergeCell ref="{cells}"/>' for cells in self._merged):
+            xml = _AFTER_MERGED_CELLS.sub(f"<mergeCells>{merged}</mergeCells>", xml, count=1)
+        n_columns = max(max(cells, default=1) for cells in self.cells.values())
+        return with_rows(xml, rows, f"{get_column_letter(n_columns)}{last_row}")
+
     def write(
-        self,
-        column: int,
-        value: Figure | str,
-        span: int = 1,
-        style: Font | None = None,
-        align_right: bool = False,
-    ) -> Cell:
-        """Write a cell in the current row, which grows to show all of the text."""
-        cell = self.worksheet.cell(self.row, column)
-        assert isinstance(cell, Cell)
-        style = style or font()
-        if isinstance(value, str) or value.is_words:
-            put_text(cell, str(value))
-        elif math.isfinite(value.value):
-            cell.value = value.value
-            cell.number_format = _number_format(value)
-        if isinstance(value, Figure) and value.kind == "decision" and value.value:
-            cell.fill = fill(tint(value.value, DECISION_TINT))
-        indent = int(column > 1 and not align_right)
-        alignment = _alignment("right" if align_right else "left", indent)
-        self.restyle(cell, font=style, alignment=alignment)
-        if span > 1:
-            # `merge_cells` would also copy styles among the merged cells, which is slow.
-            last = get_column_letter(column + span - 1)
-            self.worksheet.merged_cells.ranges.add(CellRange(f"{cell.coordinate}:{last}{self.row}"))
-        self.grow_row(_text_height(str(value), self._span_width(column, span), style))
-        return cell
+        self, column: int, value: Figure | str, span: int = 1, formula: str = "", **look: Any
+    ) -> str:
+        """Write a cell in the current row, which grows to show all of the text. Give its address.
 
-    def restyle(
-        self, cell: Any, **styles: Font | PatternFill | Alignment | Border | Protection
-    ) -> None:
-        """Set a cell's styles, which must be constants or come from cached functions.
-
-        openpyxl takes long to look a style up, so each change is worked out once and then copied.
+        `look` has any fields of `Style`. With a `formula`, `value` is what is stored for it.
         """
-        change = (*(cell._style or ()), None, *map(id, styles.values()))
-        if change not in self._restyled:
-            for name, style in styles.items():
-                setattr(cell, name, style)
-            self._restyled[change] = copy(cell._style)
-        cell._style = copy(self._restyled[change])
+        stored = text = str(value)
+        usual: dict[str, Any] = {"indent": int(column > 1 and look.get("align") != "right")}
+        if isinstance(value, str) or value.is_words:
+            usual["is_quoted"] = text.startswith(_FORMULA_STARTS) and not formula
+        else:
+            stored, usual["number_format"] = value.value, _number_format(value)
+        if isinstance(value, Figure) and value.kind == "decision" and value.value:
+            usual["fill"] = tint(value.value, DECISION_TINT)
+        style = Style(**usual | look)
+        self.cells[self.row][column] = Cell(stored, style, formula)
+        address = f"{get_column_letter(column)}{self.row}"
+        if span > 1:
+            self._merged.append(f"{address}:{get_column_letter(column + span - 1)}{self.row}")
+        self.grow_row(_text_height(text, self._span_width(column, span), style.size))
+        return address
 
-    def write_formula(
-        self, column: int, formula: str, span: int = 1, style: Font | None = None
-    ) -> Cell:
-        cell = self.write(column, "", span, style)
-        cell.value = f"={formula}"
-        return cell
+    def restyle(self, row: int, column: int, **look: Any) -> None:
+        cell = self.cells[row].setdefault(column, Cell())
+        cell.style = cell.style._replace(**look)
 
-    def write_input(self, column: int, value: str | float | None) -> Cell:
+    def write_input(
+        self, column: int, value: str | float | None, formula: str = "", **look: Any
+    ) -> str:
         """Write a cell that people type in. One that is given text takes only text."""
-        cell = self.write(column, value if isinstance(value, str) else Figure(value, "exact"))
-        if isinstance(value, str):
-            cell.number_format = TEXT_FORMAT
-        self.restyle(cell, fill=fill(INPUT_COLOUR))
-        return cell
+        if isinstance(value, str) and not formula:  # a cell for text would show the formula itself
+            look["number_format"] = TEXT_FORMAT
+        look = {"fill": INPUT_COLOUR, "locked": False} | look
+        return self.write(column, Figure(value, "exact"), 1, formula, **look)
 
     def write_inputs(self, values: Iterable[str | float | None]) -> None:
         for column, value in enumerate(values, start=1):
@@ -266,20 +330,18 @@ class Sheet:
 
     def grow_row(self, height: float) -> None:
         """Make the current row at least this many points high."""
-        dimension = self.worksheet.row_dimensions[self.row]
-        dimension.height = min(max(height, dimension.height or 0), _MOST_ROW_HEIGHT)
+        self._heights[self.row] = min(max(height, self._heights.get(self.row, 0)), _MOST_ROW_HEIGHT)
 
     def end_row(self, n_columns: int, colour: str = LINE) -> None:
         """Draw a line under the current row, and move to the next."""
         for column in range(1, n_columns + 1):
-            self.restyle(self.worksheet.cell(self.row, column), border=_underline(colour))
+            self.restyle(self.row, column, line=colour)
         self.row += 1
 
-    def write_line(self, text: str, size: int = 10, bold: bool = False, colour: str = INK) -> Cell:
+    def write_line(self, text: str, **look: Any) -> None:
         """Write text across the whole width of the sheet, and move to the next row."""
-        cell = self.write(1, text, span=len(self.widths), style=font(size, bold, colour))
+        self.write(1, text, len(self.widths), **look)
         self.row += 1
-        return cell
 
     def write_title(self, text: str, explanation: str = "") -> None:
         self.write_line(text, size=15, bold=True)
@@ -292,29 +354,16 @@ class Sheet:
 
     def write_banner(self, formula: str) -> None:
         """Write a line in red, whose formula gives a warning or else nothing."""
-        style = font(11, bold=True, colour=STRONG["decline"])
-        self.write_formula(1, formula, span=len(self.widths), style=style)
-        self.row += 1
+        self.write_line("", formula=formula, size=11, bold=True, colour=STRONG["decline"])
 
     def fill_down(self, formulas: Mapping[str, str], n_rows: int) -> None:
         """Fill rows with the same formulas, which are mapped to their number formats.
 
-        Only the first and the last row are given to openpyxl. The cursor does not move.
+        They give nothing until someone types. The cursor does not move.
         """
-        first, last = self.row, self.row + n_rows - 1
-        for row in (first, last):
-            for column, (formula, number_format) in enumerate(formulas.items(), start=1):
-                cell = self.worksheet.cell(row, column, f"={formula}")
-                cell.font, cell.number_format = font(), number_format
-                cell.alignment = Alignment("left", indent=int(column > 1))
-
-        def with_rows_between(xml: str) -> str:
-            [first_xml] = re.findall(f'<row r="{first}".*?</row>', xml)
-            around_numbers = re.split(f'(?:(?<= r=")|(?<=[A-Z])){first}(?=")', first_xml)
-            copies = (str(row).join(around_numbers) for row in range(first + 1, last))
-            return xml.replace(first_xml, first_xml + "".join(copies))
-
-        self.workbook.rewrites[self.worksheet] = with_rows_between
+        for column, (formula, number_format) in enumerate(formulas.items(), start=1):
+            self.write(column, "", formula=formula, number_format=number_format, wrap=False)
+        self._copies[self.row] = n_rows - 1
 
     def fold_columns(self, columns: range) -> None:
         """Hide columns as a group, which a button above the next column opens."""
@@ -341,8 +390,7 @@ class Sheet:
         spans = spans or [1] * len(fields)
         for column, span, each in zip(_first_columns(spans), spans, fields, strict=True):
             field = Field(each) if isinstance(each, str) else each
-            cell = self.write(column, field.title, span, font(bold=True), field.is_number)
-            self.restyle(cell, fill=fill(PAPER))
+            self.write(column, field.title, span, bold=True, fill=PAPER, align=_side_of(field))
         self.end_row(sum(spans), MUTED)
 
     def write_table(self, table: Table, spans: Sequence[int] = ()) -> None:
@@ -351,15 +399,14 @@ class Sheet:
         self.write_header(table.fields, spans)
         for values in table.cells:
             for (column, span, field), value in zip(columns, values, strict=True):
-                self.write(column, value, span, align_right=field.is_number)
+                self.write(column, value, span, align=_side_of(field))
             self.end_row(sum(spans))
 
     def add_filters(self, header_row: int, n_columns: int) -> None:
         """Give filters to the table that has just been written."""
         cells = f"A{header_row}:{get_column_letter(n_columns)}{self.row - 1}"
         self.worksheet.auto_filter.ref = cells
-        header = self.worksheet.row_dimensions[header_row]
-        header.height = (header.height or 0) + _FILTER_BUTTON_HEIGHT
+        self._heights[header_row] += _FILTER_BUTTON_HEIGHT
 
     def freeze(self, header_row: int, first_moving_column: str = "B") -> None:
         """Keep a header in view, on the screen and on each page."""
@@ -374,8 +421,8 @@ class Sheet:
 
     def keep_together(self, first_row: int) -> None:
         """Start a page at `first_row`, if the rows written since would run over the page's end."""
-        rows = (self.worksheet.row_dimensions.get(row) for row in range(self._page_top, self.row))
-        height = sum((row and row.height) or _USUAL_ROW_HEIGHT for row in rows)
+        rows = range(self._page_top, self.row)
+        height = sum(self._heights.get(row, _USUAL_ROW_HEIGHT) for row in rows)
         is_too_tall = width_for_page(height, self._is_landscape) > sum(self.widths)
         if is_too_tall and first_row > self._page_top:
             self.start_page(first_row)
@@ -450,14 +497,18 @@ class Sheet:
         return spans
 
 
+def _side_of(field: Field) -> str:
+    return "right" if field.is_number else "left"
+
+
 def _first_columns(spans: Sequence[int]) -> list[int]:
     """Give the column in which each span starts, when they are laid side by side."""
     return list(itertools.accumulate(spans, initial=1))[:-1]
 
 
-def _text_height(text: str, width: float, style: Font) -> float:
+@functools.lru_cache(maxsize=4096)
+def _text_height(text: str, width: float, size: int) -> float:
     """Estimate the height of wrapped text in points, since Excel does not fit merged cells."""
-    size = float(style.sz or 10)
     characters_per_line = width * _FONT_SIZE_OF_WIDTH_UNIT / size - 2  # Less the cell's margins.
     n_lines = len(wrap_text(text, characters_per_line)) * line_spacing(text)
     return n_lines * size * _LINE_HEIGHT_PER_FONT_POINT + _ROW_PADDING

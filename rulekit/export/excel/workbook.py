@@ -59,7 +59,7 @@ def _build_workbook(result: Evaluation, page: Page) -> Document:
     stored = record.Record(layout.book, layout.words, row_digests)
     for row, text in enumerate(record.to_cells(stored), start=1):
         put_text(hidden.cell(row, 1), text)
-    workbook.calculation.fullCalcOnLoad = True  # openpyxl stores no values for formulas.
+    workbook.calculation.fullCalcOnLoad = True  # The hidden formulas have no stored values.
     return workbook
 
 

@@ -79,7 +79,7 @@ def vocabulary(book: RuleBook) -> Words:
         "reason": _("Reason"),
         "comment": _("Comment"),
     }
-    line_types = {"override": _("override"), "rule": _("rule")}
+    line_types = {"override": _("policy rule"), "rule": _("rule")}
     if kind_of(book).has_score:
         line_types |= {"band": _("band"), "base": _("base")}
     else:

@@ -139,8 +139,13 @@ class RuleReader:
                 first = groups[key].heading["id"].address
                 row["id"].refuse(f"{row['id'].text} already has its type and decision at {first}.")
             elif key:
-                groups[key] = _RuleRows(row, row["type"].choose(self._words["type"], "type"))
+                groups[key] = _RuleRows(row, self._read_type(row["type"]))
         return groups
+
+    def _read_type(self, cell: Cell) -> str | None:
+        """A policy rule's key was once its word, and scripts may still type that."""
+        is_key = cell.text.lower() == "override"
+        return "override" if is_key else cell.choose(self._words["type"], "type")
 
     def _add_row(self, row: Row, group: _RuleRows | None) -> None:
         """Add a row's condition and comment to the group that has its id."""
@@ -188,7 +193,7 @@ class RuleReader:
             from_score = _read_points(row["points"]) if row["points"].text else None
             rule = Band(**vars(rule), from_score=from_score)
         elif line_type == "override" and self._kind.has_score and row["points"].text:
-            row["points"].refuse("an override has a decision, and no points.")
+            row["points"].refuse("a policy rule has a decision, and no points.")
         if rule.points is None:
             rule = replace(rule, terms=self._terms.read(row, old))
         else:
@@ -203,9 +208,9 @@ class RuleReader:
         if line_type in ("band", "base") and group.has_conditions:
             cell.refuse("a band or the base cannot have conditions.")
         if line_type != "override" and len(group.sides) > 1:
-            cell.refuse("only an override may have several Or groups.")
+            cell.refuse("only a policy rule may have several Or groups.")
         if line_type == "override" and not group.has_conditions:
-            cell.refuse("an override needs a condition, or it decides everyone.")
+            cell.refuse("a policy rule needs a condition, or it decides everyone.")
 
     def _read_order(self, row: Row, line_type: str, rule: Rule) -> float:
         """Give the number by which a rule is sorted: its priority, or a band's lowest score."""
@@ -240,7 +245,7 @@ class RuleReader:
 
     def _with_points(self, rule: Rule, row: Row) -> Rule:
         if row["answer"].text:
-            row["answer"].refuse("only bands and overrides decide. Leave this empty.")
+            row["answer"].refuse("only bands and policy rules decide. Leave this empty.")
         points = _read_points(row["points"])
         good, bad = self._schema.target.outcomes
         return replace(rule, points=points, outcome=bad if points < 0 else good)

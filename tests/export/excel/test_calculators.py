@@ -75,11 +75,11 @@ def test_applicants_after_every_kind_of_edit(book, program, n_rows, tmp_path, mo
     editor.delete("R07")
     editor.add(rule="r20", field="age", test=">=", value=25)
     editor.add_field("Bankrupt", "category", "yes; no")
-    editor.add(rule="P2", type="override", priority=2, decision="Decline", reason="Bankrupt")
+    editor.add(rule="P2", type="Override", priority=2, decision="Decline", reason="Bankrupt")
     editor.add(rule="P2", field="Bankrupt", test="equal to", value="yes", if_blank="no match")
     editor.add(
         rule="P1",
-        type="override",
+        type="policy rule",
         priority=1,
         decision="Decline",
         field="Age",
@@ -89,7 +89,7 @@ def test_applicants_after_every_kind_of_edit(book, program, n_rows, tmp_path, mo
     )
     editor.add(
         rule="P3",
-        type="override",
+        type="policy rule",
         priority=2.5,
         decision="Refer",
         field="Marital",
@@ -188,7 +188,7 @@ def test_a_value_in_two_bins_or_in_none_gets_no_score(program, tmp_path):
 def test_each_mistake_that_python_refuses_stops_the_calculators(program, tmp_path):
     editor = Editor(learn(random_loans(0), max_rules=3), tmp_path / "book.xlsx")
     override = {
-        "type": "override",
+        "type": "policy rule",
         "decision": "Decline",
         "field": "age",
         "test": "under",

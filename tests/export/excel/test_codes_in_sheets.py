@@ -55,7 +55,7 @@ def test_codes_follow_edits_to_the_rules_and_the_table(kind, program, loans, tmp
         editor.add(rule="R02", field="Expenses", test="under", value=150)
     # The safest rule has no fault of its own.
     [row for row in editor.rows if row.get("decision") == "Approve"][-1]["decision"] = "Refer"
-    override = {"type": "override", "decision": "Decline"}
+    override = {"type": "policy rule", "decision": "Decline"}
     editor.add(rule="P1", priority=1, field="Age", test="under", value=21, **override)
     editor.add(rule="P1", or_group=2, field="Price", test="over", value=2500)
     editor.add(rule="P2", priority=2, field="Time", test="equal to", value=6, **override)

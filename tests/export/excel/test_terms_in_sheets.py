@@ -37,7 +37,7 @@ def test_edited_terms_are_given_as_python_gives_them(kind, program, tmp_path, mo
     busiest = book.apply(LOANS[:80]).query("decision == 'approve'")["rule"].mode()[0]
     editor.find(busiest).update(limit=1250.5, grade=None, new_term_1="8.9%")
     editor.find("DEFAULT")["limit"] = 50
-    override = {"type": "override", "priority": 1, "field": "age", "test": "over", "value": 60}
+    override = {"type": "policy rule", "priority": 1, "field": "age", "test": "over", "value": 60}
     editor.add(rule="P1", decision="Approve", limit=300, new_term_1=0.2, **override)
     applicants = LOANS[:80].assign(age=LOANS["age"][:80].mask(LOANS.index[:80] < 3))
     editor.paste(applicants)

@@ -70,7 +70,7 @@ def test_a_moved_limit_outdates_only_the_rules_that_it_touches(editor, book):
 def test_an_override_outdates_the_rules_whose_rows_it_can_take(editor, book):
     editor.add(
         rule="P1",
-        type="override",
+        type="policy rule",
         priority=1,
         decision="Decline",
         field="Records",
@@ -85,7 +85,7 @@ def test_an_override_outdates_the_rules_whose_rows_it_can_take(editor, book):
 def test_a_blank_cannot_slip_past_an_override(editor, book, loans):
     editor.add(
         rule="P1",
-        type="override",
+        type="policy rule",
         priority=1,
         decision="Decline",
         field="Age",

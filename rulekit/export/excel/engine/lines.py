@@ -187,7 +187,9 @@ def heading_columns(layout: Layout) -> Columns:
     first_of_side = "MATCH(1,(line_owner=[owner])*(line_side=[side]),0)"
     is_not_later = "(line_order<[order])+(line_order=[order])*(line_n<=[n])"
     return {
-        "type": Array(key_of_word("[type_text]", "types")),
+        "type": Array(
+            key_of_word("[type_text]", "types", 'IF([type_text]="override","override","")')
+        ),
         "answer": Array(key_of_word("[answer_text]", "answers")),
         # The first heading line that has this line's id.
         "heading": Array('IF([id]="",0,IFERROR(MATCH(1,(line_id=[id])*line_is_heading,0),0))'),

@@ -5,7 +5,6 @@ text of each formula is stored once for its whole column, and their XML is made 
 of the functions are formula text too, unless they are said to be plain.
 """
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,9 +13,8 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 from openpyxl.utils import get_column_letter
-from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from rulekit.export.excel.sheet import Document, cell_text, on_sheet
+from rulekit.export.excel.sheet import Document, cell_xml, on_sheet, with_rows
 from rulekit.io.workbook.grammar import ESCAPES
 
 EMPTY = '""'
@@ -69,7 +67,7 @@ class EngineSheet:
         self.workbook, self._name = workbook, name
         worksheet = workbook.create_sheet(name)
         worksheet.sheet_state = "hidden"
-        workbook.rewrites[worksheet] = lambda _empty_sheet: self._to_xml()
+        workbook.rewrites[worksheet] = self._with_cells
         self._next_column = 1
         self._cells_by_row: dict[int, list[str]] = defaultdict(list)
         self._n_shared_formulas = 0
@@ -114,29 +112,14 @@ class EngineSheet:
             self._next_column += n_rows
         self._next_column += 1  # An empty column separates the tables.
 
-    def _to_xml(self) -> str:
-        rows = "".join(
-            f'<row r="{row}">{"".join(cells)}</row>'
-            for row, cells in sorted(self._cells_by_row.items())
-        )
-        # Without the dimension, openpyxl parses the whole sheet merely to open the workbook.
-        last_cell = f"{get_column_letter(self._next_column)}{max(self._cells_by_row)}"
-        return (
-            '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
-            f'<worksheet xmlns="{SHEET_MAIN_NS}"><dimension ref="A1:{last_cell}"/>'
-            f"<sheetData>{rows}</sheetData></worksheet>"
-        )
+    def _with_cells(self, xml: str) -> str:
+        by_row = sorted(self._cells_by_row.items())
+        rows = (f'<row r="{row}">{"".join(cells)}</row>' for row, cells in by_row)
+        return with_rows(xml, rows, f"{get_column_letter(self._next_column)}{by_row[-1][0]}")
 
     def _write_constants(self, values: Sequence[Any], letter: str, first_row: int) -> None:
         for row, value in enumerate(values, start=first_row):
-            if isinstance(value, str):
-                if value:
-                    text = f'<t xml:space="preserve">{escape(cell_text(value))}</t>'
-                    cell = f'<c r="{letter}{row}" t="inlineStr"><is>{text}</is></c>'
-                    self._cells_by_row[row].append(cell)
-            elif value is not None and math.isfinite(value):
-                # These are the digits that openpyxl writes on the other sheets.
-                self._cells_by_row[row].append(f'<c r="{letter}{row}"><v>{value:.16g}</v></c>')
+            self._cells_by_row[row].append(cell_xml(f"{letter}{row}", value))
 
     def _write_across(self, name: str, n_cells: int, row: int) -> None:
         letters = [get_column_letter(self._next_column + offset) for offset in range(n_cells)]
