@@ -99,8 +99,8 @@ class Style(NamedTuple):
 class Cell:
     """If the cell has a `formula`, `value` is what that gives in the workbook as it is written."""
 
-    value: Any = None
-    style: Style = Style()
+    value: Any
+    style: Style
     formula: str = ""
 
 
@@ -302,7 +302,7 @@ class Sheet:
         return address
 
     def restyle(self, row: int, column: int, **look: Any) -> None:
-        cell = self.cells[row].setdefault(column, Cell())
+        cell = self.cells[row].setdefault(column, Cell(None, Style()))
         cell.style = cell.style._replace(**look)
 
     def write_input(
