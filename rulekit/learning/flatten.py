@@ -41,21 +41,27 @@ def tree_book(
     def count(rules: list[Side]) -> RuleCounts:
         matcher = matcher_for(itertools.chain(*rules), schema, table)
         positions = matcher.only_passed([true_tests(rule, schema) for rule in rules])
-        counts = count_groups(
-            positions,
-            len(rules) + 1,
-            outcomes=outcomes,
-            n_outcomes=schema.target.n_counted,
-            weights=weights,
-            weights_are_counts=schema.weights_are_counts,
-        )
-        expected_bads = None
-        if chances is not None:
-            weighted = chances if weights is None else weights * chances
-            expected_bads = np.bincount(positions, weighted, len(counts)).astype(float)
-        return RuleCounts(counts, int(np.count_nonzero(outcomes < 0)), expected_bads)
+        return counts_by_position(positions, len(rules), schema, outcomes, weights, chances)
 
     return counted_tree_book(tree, schema, count, provenance, within_intervals)
+
+
+def counts_by_position(
+    positions: Indices,
+    n_rules: int,
+    schema: Schema,
+    outcomes: Indices,
+    weights: Floats | None,
+    chances: Floats | None,
+) -> RuleCounts:
+    """Count the rows by the position of their rule, which is `n_rules` if none takes them."""
+    n_outcomes, are_counts = schema.target.n_counted, schema.weights_are_counts
+    counts = count_groups(positions, n_rules + 1, outcomes, n_outcomes, weights, are_counts)
+    expected_bads = None
+    if chances is not None:
+        weighted = chances if weights is None else weights * chances
+        expected_bads = np.bincount(positions, weighted, len(counts)).astype(float)
+    return RuleCounts(counts, int(np.count_nonzero(outcomes < 0)), expected_bads)
 
 
 def counted_tree_book(

@@ -19,11 +19,12 @@ from rulekit.induction.criteria import TOLERANCE
 from rulekit.induction.menu import Conjunction, Menu
 from rulekit.induction.rule_lists import ListLimits, find_list, list_menu
 from rulekit.learning.coding import decode_rule, for_lists, importance_sample
+from rulekit.learning.flatten import counts_by_position
 from rulekit.learning.guides import Guide, labels_to_follow
 from rulekit.learning.made_up_rows import ENOUGH_ROWS, with_made_up_rows
 from rulekit.learning.preparing import Prepared
 from rulekit.model.conditions import Condition, Interval
-from rulekit.model.counts import Counts, add_up, ratio
+from rulekit.model.counts import add_up, ratio
 from rulekit.model.risk import path_risk, prior_weight, short
 from rulekit.model.risk_estimates import (
     guided_risks,
@@ -31,8 +32,7 @@ from rulekit.model.risk_estimates import (
     pool_adjacent_violators,
 )
 from rulekit.model.schema import Decision
-from rulekit.model.tally import count_groups
-from rulekit.rules import Effects, Rule, Side, as_effects, rule_ids
+from rulekit.rules import Effects, Rule, RuleCounts, Side, as_effects, rule_ids
 from rulekit.scoring.matching import matcher_for, where_each_is_true
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import reworded
@@ -58,7 +58,7 @@ def list_book(
     floor = settings.leaf_floor(prepared.total_weight) - TOLERANCE
     while True:
         rules = _drafts([*sides, ()], tree_book)
-        counts, expected_bads = _count(rules, tree_book, prepared, chances)
+        counts, _no_outcome, expected_bads = _count(rules, tree_book, prepared, chances)
         least_rate = settings.min_lift and settings.min_lift * add_up(counts).bad_rate
         fails = [
             each.weight < floor or (least_rate and each.bad_rate < least_rate)
@@ -183,25 +183,13 @@ def _drafts(sides: list[Side], tree_book: RuleBook) -> list[Rule]:
 
 def _count(
     rules: list[Rule], tree_book: RuleBook, prepared: Prepared, chances: Floats | None
-) -> tuple[list[Counts], Floats | None]:
-    """Count the rows and any expected bads of each rule, and last of the default."""
+) -> RuleCounts:
     schema, weights = tree_book.schema, prepared.weights
     conditions = (condition for rule in rules for condition in rule.conditions)
     matcher = matcher_for(conditions, schema, prepared.table)
     in_order = FirstMatch.in_order(tuple(rules), tree_book)
     positions = matcher.answer_positions(in_order, [*rules, tree_book.default], none=len(rules))
-    counts = count_groups(
-        positions,
-        len(rules) + 1,
-        outcomes=prepared.outcomes,
-        n_outcomes=schema.target.n_counted,
-        weights=weights,
-        weights_are_counts=schema.weights_are_counts,
-    )
-    if chances is None:
-        return counts, None
-    weighted = chances if weights is None else weights * chances
-    return counts, np.bincount(positions, weighted, len(counts)).astype(float)
+    return counts_by_position(positions, len(rules), schema, prepared.outcomes, weights, chances)
 
 
 def _effects(conditions: Side, prepared: Prepared, bad: Floats) -> Effects:

@@ -24,7 +24,7 @@ from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.explanation.explain import Explanation
 from rulekit.analysis.explanation.explain import explain as explain_applicant
-from rulekit.analysis.monitoring.monitor import Monitoring, require_counts
+from rulekit.analysis.monitoring.monitor import PSI_BANDS, Monitoring, require_counts
 from rulekit.analysis.monitoring.monitor import monitor as monitor_parts
 from rulekit.analysis.recount import recounted
 from rulekit.analysis.verification.checks import Finding, findings
@@ -62,8 +62,9 @@ from rulekit.workflow.outputs import (
 from rulekit.workflow.studying import backtest
 
 File = str | Path
-_RECORDED = ("actual", "system", "arm")  # the keywords of `monitor` that name columns of labels
-_LABELS = ("approved", "referred", "rejected", "withdrawn", "challenger_label")
+# The keywords of `monitor` that name further columns to read, with the kind of each.
+_RECORDED: dict[str, Any] = {"months_on_book": "number", "months_to_bad": "number"}
+_RECORDED |= dict.fromkeys(("actual", "system", "arm"), "category")
 
 
 class Checked(Evaluation):
@@ -227,39 +228,33 @@ def compare(
     data: File | None = None,
     where: str | None = None,
     declined: File | None = None,
-    approved: Sequence[str] = (),
-    referred: Sequence[str] = (),
-    by: str | None = None,
-    protected: Sequence[str] = (),
-    gain: float | None = None,
-    loss: float | None = None,
-    reject_odds: float | None = None,
     out: File | None = None,
     lang: str | None = None,
     force: bool = False,
-    **reading: Any,
+    **options: Any,
 ) -> Comparison:
     """Compare a new book with what came before it, on the applicants in `data` if given.
 
     `old` is the path of a book or of a policy, or the name of a column of `data` that holds today's
-    decisions. The other keywords are those of `rulekit.compare`. A CSV of the applicants who move
-    goes beside the page.
+    decisions. `options` are those of `rulekit.compare`, and any that say how to read the files. A
+    CSV of the applicants who move goes beside the page.
     """
     from rulekit.export.pages.comparison import applicant_list
 
     if (where or declined) and not data:
         raise RulekitError("`where=` and `declined=` need `data=`.")
-    how_to_read = ReadOptions(**reading)
+    reading, options = _split_off_reading(options)
+    how_to_read, by = ReadOptions(**reading), options.get("by")
     files = PageFiles(out, "comparison", force=force, inputs=[old, new, data, declined])
     list_path = files.add_beside("applicants.csv") if data else None
     after = open_book(new, lang)
     before = _open_old(old, after, data, where, reading)
-    if isinstance(before, RuleBook) and (approved or referred):
+    if isinstance(before, RuleBook) and (options.get("approved") or options.get("referred")):
         raise RulekitError("`approved=` and `referred=` are for a column of decisions, not a book.")
 
     books = [book for book in (before, after) if isinstance(book, RuleBook)]
     # Fairness, the model of rejects and the search for training loans need more than the rules do.
-    optional = [Column(name, "category") for name in protected]
+    optional = [Column(name, "category") for name in options.get("protected", ())]
     optional += [column for book in books for column in input_columns(book)]
     read = partial(read_for_books, books=books, reading=how_to_read, optional=optional, where=where)
     with use_language(after.lang):
@@ -272,19 +267,7 @@ def compare(
             rejects = pd.concat(read(Path(declined), by=by))
             rejects.index = pd.Index([f"{Path(declined).name} {row + 1}" for row in rejects.index])
         with name_file_in_errors(Path(data)) if data else nullcontext():
-            comparison = compare_books(
-                before,
-                after,
-                data=loans,
-                approved=approved,
-                referred=referred,
-                by=by,
-                protected=protected,
-                gain=gain,
-                loss=loss,
-                declined=rejects,
-                reject_odds=reject_odds,
-            )
+            comparison = compare_books(before, after, data=loans, declined=rejects, **options)
         subtitle = f"{old} → {new}" + (f" · {Path(data).name}" if data else "")
         if declined:
             subtitle += " · " + _("with the past rejects in {file}", file=Path(declined).name)
@@ -336,37 +319,36 @@ def monitor(
     book: File,
     data: File,
     *,
-    by: str | None = None,
-    booked_on: str | None = None,
-    as_of: Any = None,
-    months_on_book: str | None = None,
-    months_to_bad: str | None = None,
-    mature: int | None = None,
     challenger: File | None = None,
     where: str | None = None,
-    psi_watch: float = 0.10,
-    psi_alert: float = 0.25,
+    psi_watch: float = PSI_BANDS[0],
+    psi_alert: float = PSI_BANDS[1],
     out: File | None = None,
     lang: str | None = None,
     force: bool = False,
-    **reading: Any,
+    **options: Any,
 ) -> Monitoring:
-    """Check that a book still fits the rows of a file, which is read a part at a time."""
+    """Check that a book still fits the rows of a file, which is read a part at a time.
+
+    `options` are those of `rulekit.monitor`, and any that say how to read the file.
+    """
+    reading, options = _split_off_reading(options)
     files = PageFiles(out, "monitoring", force=force, inputs=[book, data, challenger])
     rule_book, rival = open_book(book, lang), load(challenger) if challenger else None
-    records = {name: reading.pop(name) for name in _RECORDED + _LABELS if name in reading}
-    records |= {"booked_on": booked_on, "as_of": as_of, "months_on_book": months_on_book}
-    records |= {"months_to_bad": months_to_bad, "psi_bands": (psi_watch, psi_alert)}
     require_counts(rule_book)
-    trusting = replace(ReadOptions(**reading), trust_units=True)  # other units are an alert here
-    months = [Column(name, "number") for name in (months_on_book, months_to_bad) if name]
-    extra = months + [Column(name, "category") for name in map(records.get, _RECORDED) if name]
-    books, dates = [rival, rule_book] if rival else [rule_book], [booked_on] if booked_on else []
+    extra = [Column(options[key], kind) for key, kind in _RECORDED.items() if options.get(key)]
     with keeping_warnings() as warned, name_file_in_errors(Path(data)):
         parts = read_for_books(
-            Path(data), books, trusting, extra_columns=extra, dates=dates, by=by, where=where
+            Path(data),
+            [rival, rule_book] if rival else [rule_book],
+            replace(ReadOptions(**reading), trust_units=True),  # other units are an alert
+            extra_columns=extra,
+            dates=[options["booked_on"]] if options.get("booked_on") else [],
+            by=options.get("by"),
+            where=where,
         )
-        found = monitor_parts(rule_book, parts, by=by, mature=mature, challenger=rival, **records)
+        bands = psi_watch, psi_alert
+        found = monitor_parts(rule_book, parts, challenger=rival, psi_bands=bands, **options)
     monitoring = replace(found, warnings=tuple(warned))
     files.write(monitoring, f"{Path(book).name} · {Path(data).name}", where=where)
     return monitoring
