@@ -1,4 +1,3 @@
-import io
 import math
 import os
 import shutil
@@ -6,14 +5,11 @@ from typing import NamedTuple
 
 import pytest
 from engines import require
-from matplotlib.figure import Figure
-from PIL import Image
 from tables import EXAMPLE
 
 import rulekit
 from rulekit._utils import progress
 from rulekit.cli import main
-from rulekit.export import charts
 from rulekit.export.excel import calculators, workbook
 from rulekit.learning import guides
 
@@ -70,20 +66,9 @@ def default_guide(every_table_is_too_long_to_guide, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def draft_outputs(request, monkeypatch):
-    """Charts and the Batch sheet are most of a build's time, and most tests look at neither."""
+    """The Batch sheet is much of a build's time, and most tests do not look at it."""
     if not request.node.get_closest_marker("full_batch"):
         monkeypatch.setattr(calculators, "BATCH_ROWS", 9)
-    if not request.node.get_closest_marker("real_charts"):
-        monkeypatch.setattr(charts, "_render_chart", blank_picture)
-
-
-def blank_picture(chart, **options):
-    """The chart's own code still runs. Only Matplotlib's layout and rendering are spared."""
-    chart.draw(Figure().subplots())
-    if options["format"] == "svg":
-        return b"<svg></svg>"
-    Image.new("1", (60, 40)).save(buffer := io.BytesIO(), "png")
-    return buffer.getvalue()
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,6 @@ PHONE = {"width": 390, "height": 800}
 SMALLEST_TYPE = 8  # in points
 
 # Lists the visible text that is too small, past an edge that cuts it, or broken within a number.
-# A chart may scroll sideways.
 _FAULTS_ON_SCREEN = """(smallest) => {
   const faults = [];
   const width = document.documentElement.clientWidth;
@@ -26,7 +25,6 @@ _FAULTS_ON_SCREEN = """(smallest) => {
     const matrix = parent.getScreenCTM?.() ?? { a: 1, b: 0 };
     const pixels = parseFloat(getComputedStyle(parent).fontSize) * Math.hypot(matrix.a, matrix.b);
     if (pixels * 0.75 < smallest) faults.push(`${pixels * 0.75} points: ${text.data}`);
-    if (parent.closest(".chart svg")) continue;
     const edge = parent.closest(".scroll, .outline")?.getBoundingClientRect().right ?? width;
     if (box.right > edge + 1) faults.push(`Cut: ${text.data}`);
     for (const number of text.data.matchAll(/\\d[\\d,.]*\\d/g)) {

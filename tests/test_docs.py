@@ -97,7 +97,6 @@ def tutorials_book(tmp_path_factory, every_table_is_too_long_to_guide):
 
 
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
-@pytest.mark.real_charts
 @pytest.mark.slow
 @pytest.mark.usefixtures("default_guide")
 @pytest.mark.usefixtures("run")  # which keeps the machine's speed out of what is printed

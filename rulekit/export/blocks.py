@@ -7,25 +7,29 @@ these classes and of their attributes.
 
 import functools
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from rulekit._utils.formatting import NO_FIGURE, decimal, percent, times
 from rulekit._utils.language import Language, current_language
 from rulekit.text.wording import decision_word
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from pandas import DataFrame
 
 # How a value is formatted. "times" is a multiple such as a lift. "exact" is aligned like a number,
 # but is shown just as it is given.
 Kind = Literal["text", "decision", "count", "percent", "decimal", "times", "exact"]
+Shape = Literal["solid", "dashed", "dotted", "points", "bars", "intervals"]  # in a chart
 
 # The widths of charts, in inches.
 HALF_WIDTH = 4.0
 FULL_WIDTH = 8.2
+_MOST_MARKERS = 40  # more would only thicken their line
 
 
 @dataclass(frozen=True)
@@ -122,16 +126,105 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Chart:
-    """A chart that `draw` plots on matplotlib axes when the page is rendered.
+class Axis:
+    """An axis of numbers, or one that has `names` at the positions 0, 1, 2 and so on.
 
-    `size` is (width, height) in inches. A chart up to `HALF_WIDTH` shares its row with the next.
+    Every name is written, but months may be skipped. An axis of numbers covers the chart's values,
+    and also those in `reach`.
     """
 
     title: str
-    draw: Callable[["Axes"], None]
+    kind: Literal["percent", "count", "decimal", "names", "months"] = "percent"
+    reach: Sequence[float] = (0,)
+    names: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Points of a chart that are drawn alike. NaN leaves a gap.
+
+    Without `x`, the points stand at the positions of the axis's names, and a single number as `y`
+    is a level across the chart. Bars stand on those of earlier series, and are not seen if they
+    have no colour. Intervals run from `low` to `y`.
+    """
+
+    label: str  # in the legend, unless it is empty
+    x: ArrayLike | None
+    y: ArrayLike
+    colour: str
+    shape: Shape = "solid"
+    marker: str = ""  # dot, circle, ring, square, diamond or triangle
+    low: ArrayLike = 0
+    texts: Sequence[str] = ()  # written beside the bars, which then lie on their side
+    is_hatched: bool = False
+    on_right: bool = False  # whether it is read against the axis on the right
+
+    @property
+    def ys(self) -> np.ndarray:
+        return np.array(self.y, float, ndmin=1)
+
+    @property
+    def xs(self) -> np.ndarray:
+        if self.x is None:
+            return np.array([np.nan]) if self.is_level else np.arange(len(self.ys), dtype=float)
+        return np.array(self.x, float, ndmin=1)
+
+    @property
+    def is_level(self) -> bool:
+        return self.x is None and np.ndim(self.y) == 0
+
+    @property
+    def is_line(self) -> bool:
+        return self.shape in ("solid", "dashed", "dotted")
+
+    @property
+    def shown_marker(self) -> str:
+        return "" if self.is_line and np.size(self.y) > _MOST_MARKERS else self.marker
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`size` is (width, height) in inches. Up to `HALF_WIDTH`, it shares its row with the next."""
+
+    title: str
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
     size: tuple[float, float] = (HALF_WIDTH, 3.0)
     note: str = ""
+    right: Axis | None = None
+
+    @property
+    def legend(self) -> list[Series]:
+        """The last series of each label."""
+        shown = [each for each, _starts in self.stacked() if each.label]
+        last = {each.label: each for each in shown}
+        return [each for each in shown if each is last[each.label]]
+
+    @property
+    def has_texts(self) -> bool:
+        return any(series.texts for series in self.series)
+
+    def stacked(self) -> Iterator[tuple[Series, np.ndarray]]:
+        """Give each series that has a point, with the starts of its bars or intervals."""
+        top = np.zeros(len(self.x.names))
+        for series in self.series:
+            if not np.isfinite(series.ys).any():
+                continue
+            if series.shape == "bars":
+                yield series, top
+                top = top + np.nan_to_num(series.ys)
+            else:
+                yield series, np.resize(np.array(series.low, float), len(series.ys))
+
+    def values(self, on_right: bool = False) -> list[float]:
+        """List the values that the left axis, or the right one, has to cover."""
+        values: list[float] = []
+        for series, bases in self.stacked():
+            if series.on_right == on_right:
+                values += (series.ys + bases if series.shape == "bars" else series.ys).tolist()
+                values += bases.tolist() if series.shape == "intervals" else []
+        return values
 
 
 @dataclass(frozen=True)

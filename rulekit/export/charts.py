@@ -1,191 +1,270 @@
-"""Charts are rendered here in one style, as inline SVG or as PNG.
+"""Charts are drawn here as inline SVG.
 
-The helpers at the end are for the `draw` functions of the pages' charts.
+Places within the plot are percentages, and the labels stand in a margin of fixed size. So a chart
+stretches to the width of its page while its type keeps its size, and labels that were set apart
+at the least width never overlap at a greater one.
 """
 
-import io
 import math
-import re
-import warnings
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
 
-from rulekit._utils.language import _, current_language
-from rulekit._utils.values import printable
-from rulekit.errors import warn
-from rulekit.export.blocks import HALF_WIDTH, Chart, Field
-from rulekit.export.palette import INK, LINE, MUTED, STRONG
+import numpy as np
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes as Axes
-    from matplotlib.figure import Figure
+from rulekit.export.blocks import HALF_WIDTH, Axis, Chart, Series
+from rulekit.export.palette import GRID, INK, LINE, MUTED
+from rulekit.export.text_width import text_ems, wrap_name
 
-MAX_RULE_BARS = 40  # in a chart that has a bar for each rule
-MAX_CHARTED_SEGMENTS = 20  # the names of more would overlap
+# These are in pixels. The least widths are those of a phone of 360 pixels, and of A4 paper.
+_NARROW, _WIDE = 328, 700
+_PIXELS_PER_INCH, _PLOT_HEIGHT = 82, 200
+_TYPE, _LINE_HEIGHT, _GAP = 12, 14, 6
+_LEAST_ROW, _MOST_ROW = 19, 34  # for a name of one line
 
-_FONT_SIZE = 9  # which is still over 8 points when a chart is shrunk to the width of A4
-_SMALLEST_TYPE = 8.05  # in points, with a little for the browser's rounding
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # the browser sets the text, so any script shows
-    "text.parse_math": False,
-    "font.size": _FONT_SIZE,
-    "text.color": INK,
-    "axes.labelcolor": INK,
-    "axes.edgecolor": LINE,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "axes.grid": True,
-    "grid.color": "#e9edf1",
-    "xtick.color": MUTED,
-    "ytick.color": MUTED,
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    "legend.frameon": False,
-    "legend.borderaxespad": 0.2,
-    "legend.columnspacing": 1.2,
-    "legend.handletextpad": 0.5,
-    "lines.linewidth": 1.5,
+_MOST_STEPS = 6  # between the ticks of an axis
+_NAMES_SHARE = 0.45  # of the width, when the names stand at the side
+_BAR_SHARE = 0.7  # of the room that each name has
+_DASHES = {"solid": "none", "dashed": "6 3", "dotted": "1.5 3"}
+_MARKERS = {
+    "dot": '<circle r="2.5"/>',
+    "circle": '<circle r="4"/>',
+    "ring": '<circle r="6.5" fill="none" stroke="currentColor" stroke-width="2.5"/>',
+    "square": '<path d="M-3-3h6v6h-6z"/>',
+    "diamond": '<path d="M0-4.5 4.5 0 0 4.5-4.5 0z"/>',
+    "triangle": '<path d="M0-4.5 4.5 3.5h-9z"/>',
 }
-_CHINESE_FONTS = (
-    "Noto Sans CJK SC",
-    "Microsoft YaHei",
-    "PingFang SC",
-    "SimHei",
-    "Hiragino Sans GB",
-    "Noto Sans CJK JP",
-)
-_MAX_LABEL_LENGTH = 30
-_MAX_MONTH_TICKS = 4
-_MAX_SLANTED_LABELS = 12
-_MAX_HORIZONTAL_LETTERS = 70  # in all the labels of an x axis together
 
-# A chart that is in both the report and the workbook is laid out once.
-_figures: "WeakKeyDictionary[Chart, Figure]" = WeakKeyDictionary()
+
+@dataclass(frozen=True)
+class Scale:
+    """The ends of an axis, and the label of each of its ticks by the tick's value."""
+
+    low: float
+    high: float
+    ticks: dict[float, str]
+
+    def percent(self, value: float) -> float:
+        return 100 * (value - self.low) / (self.high - self.low)
+
+    @property
+    def label_width(self) -> float:
+        return max(map(_pixels, self.ticks.values()), default=0)
+
+
+def number_scale(axis: Axis, values: Sequence[float], room: float = math.inf) -> Scale:
+    """Cover the values with round ticks, as many as have `room` pixels to stand side by side."""
+    known = [value for value in (*values, *axis.reach) if math.isfinite(value)] or [0]
+    low, high = min(known), max(known)
+    if math.isclose(low, high):
+        high = low + (abs(low) / 10 or 1)
+    power = math.floor(math.log10((high - low) / _MOST_STEPS))
+    steps = [(digit * 10.0**each, each) for each in range(power, power + 3) for digit in (1, 2, 5)]
+    for step, power in steps:
+        if axis.kind == "count" and step < 1:
+            step, power = 1, 0
+        # The rounding keeps a sum such as 1.0000000002 from adding a step.
+        first, last = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
+        ticks = [n * step for n in range(first, max(last, first + 1) + 1)]
+        if axis.kind == "percent":
+            labels = [f"{100 * tick:z.{max(-power - 2, 0)}f}%" for tick in ticks]
+        else:
+            labels = [f"{tick:z,.{max(-power, 0)}f}" for tick in ticks]
+        scale = Scale(ticks[0], ticks[-1], dict(zip(ticks, labels, strict=True)))
+        n_steps = len(ticks) - 1
+        if n_steps <= _MOST_STEPS and (n_steps == 1 or n_steps * (scale.label_width + _GAP) < room):
+            break
+    return scale
 
 
 def chart_svg(chart: Chart) -> str:
-    """Render a chart as an <svg> element that can stand among others in an HTML page."""
-    no_metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-    document = _render_chart(chart, format="svg", metadata=no_metadata).decode()
-    element = document[document.index("<svg") :]
-    # The page's style has a chart scroll sideways rather than shrink below this.
-    least_width = chart.size[0] * _SMALLEST_TYPE / _FONT_SIZE
-    element = element.replace("<svg", f'<svg style="--least-width: {least_width:.3f}in"', 1)
-    # Matplotlib gives its groups the same ids in every chart, and its <style> would apply to the
-    # whole page.
-    return re.sub(r'(?<=<g) id="[\w.]+"|<style.*?</style>', "", element)
+    """Draw a chart under its legend. A wide one has a second drawing, for phones, if need be."""
+    hatch = f"hatch-{zlib.crc32(chart.title.encode(errors='replace')):x}"
+    keys = "".join(_legend_key(series, hatch) for series in chart.legend)
+    drawings = narrow = _drawing(chart, _NARROW, hatch)
+    if chart.size[0] > HALF_WIDTH and (wide := _drawing(chart, _WIDE, hatch)) != narrow:
+        drawings = f'<div class="roomy">{wide}</div><div class="cramped" hidden>{narrow}</div>'
+    legend = f'<div style="display: flex; flex-wrap: wrap; gap: 0 1.2em">{keys}</div>'
+    return f'<div class="plot" style="font-size: {_TYPE}px">{legend}{drawings}</div>'
 
 
-def chart_png(chart: Chart) -> bytes:
-    return _render_chart(chart, format="png", dpi=150)
+def _drawing(chart: Chart, width: int, hatch: str) -> str:
+    """Draw the chart upright, unless its names have no room side by side."""
+    y, right = (
+        number_scale(axis, chart.values(on_right)) if axis else None
+        for axis, on_right in ((chart.y, False), (chart.right, True))
+    )
+    assert y is not None
+    left_margin = y.label_width + _LINE_HEIGHT + 2 * _GAP
+    right_margin = right.label_width + _LINE_HEIGHT + 2 * _GAP if right else 4 * _GAP
+    room = width - left_margin - right_margin
+    names = chart.x.names
+    x = Scale(-0.5, len(names) - 0.5, dict(enumerate(names)))
+    every = math.ceil(len(names) * (x.label_width + _GAP / 2) / room)
+    if chart.has_texts or (chart.x.kind == "names" and every > 1):
+        return _drawing_on_its_side(chart, width, hatch)
+    if names:
+        x = Scale(x.low, x.high, dict(list(x.ticks.items())[:: max(every, 1)]))
+    else:
+        x = number_scale(chart.x, [each for series in chart.series for each in series.xs], room)
+    parts = [*_bottom_axis(chart.x, x, room), *_side_axis(chart.y, y, 0)]
+    if chart.right and right:
+        parts += _side_axis(chart.right, right, 100)
+    for series, bases in chart.stacked():
+        parts += _marks(series, bases, x, right if right and series.on_right else y, hatch)
+    height = chart.size[1] * _PIXELS_PER_INCH
+    # It grows a little taller on a wide screen.
+    css_height = f"clamp({height:.0f}px, {height / 9:.0f}vw, {1.4 * height:.0f}px)"
+    return _svg(parts, css_height, left_margin, max(right_margin, x.label_width / 2))
 
 
-def _render_chart(chart: Chart, **options: Any) -> bytes:
-    """Draw the chart, and save it with these options of matplotlib's `savefig`."""
-    import matplotlib.style
-    from matplotlib import font_manager
-
-    installed = set(font_manager.get_font_names())
-    chinese_fonts = [font for font in _CHINESE_FONTS if font in installed]
-    if not chinese_fonts and current_language() == "zh" and options["format"] == "png":
-        warn("No Chinese font is installed, so pictures show boxes. Install Noto Sans CJK.")
-    style = _STYLE | {"svg.hashsalt": chart.title, "font.family": ["DejaVu Sans", *chinese_fonts]}
-    buffer = io.BytesIO()
-    with matplotlib.style.context(["default", style]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        if chart not in _figures:
-            _figures[chart] = _laid_out_figure(chart)
-        _figures[chart].savefig(buffer, **options)
-    return buffer.getvalue()
-
-
-def _laid_out_figure(chart: Chart) -> "Figure":
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-    from matplotlib.layout_engine import ConstrainedLayoutEngine
-
-    figure = Figure(chart.size)
-    FigureCanvasAgg(figure)  # this measures the text
-    chart.draw(figure.subplots())
-    # A figure that keeps its layout engine is laid out again, and drawn twice, at each save.
-    ConstrainedLayoutEngine().execute(figure)
-    return figure
+def _drawing_on_its_side(chart: Chart, width: int, hatch: str) -> str:
+    """Write the names in full down the left, so that two long ones can be told apart."""
+    names = [wrap_name(name, _NAMES_SHARE * width / _TYPE) for name in chart.x.names]
+    left_margin = max((_pixels(line) for lines in names for line in lines), default=0) + _GAP
+    texts = [text for series in chart.series for text in series.texts]
+    right_margin = max([3 * _GAP, *map(_pixels, texts)]) + _GAP
+    room = width - left_margin - right_margin
+    x = Scale(-0.5, max(len(names), 1) - 0.5, {})
+    y = number_scale(chart.y, chart.values(), room)
+    parts = list(_bottom_axis(chart.y, y, room))
+    for position, lines in enumerate(names):
+        if chart.series[0].shape != "bars":  # a line leads the eye from the name to its points
+            parts.append(_line((0, x.percent(position)), (100, x.percent(position)), GRID))
+        for number, line in enumerate(lines):
+            down = (number - (len(lines) - 1) / 2) * _LINE_HEIGHT
+            parts.append(_text(line, (0, x.percent(position)), (-_GAP, down), "end", INK))
+    for series, bases in chart.stacked():
+        parts += _marks(series, bases, x, y, hatch, on_its_side=True)
+    row = max([_LEAST_ROW, *(len(lines) * _LINE_HEIGHT + _GAP for lines in names)])
+    height = max(len(names) * row, min(len(names) * _MOST_ROW, _PLOT_HEIGHT))
+    return _svg(parts, f"{height + 4 * _LINE_HEIGHT}px", left_margin, right_margin)
 
 
-def label_axes(
-    axes: "Axes", x: str, y: str, percent: str = "", legend_columns: int = 3, **limits: Any
-) -> None:
-    """Name the axes, and put the legend above them. `percent` is "x", "y", "xy" or neither."""
-    axes.set(xlabel=x, ylabel=y, **limits)
-    for letter in percent:
-        axis = axes.xaxis if letter == "x" else axes.yaxis
-        axis.set_major_formatter(lambda value, _position: f"{round(value * 100, 6):g}%")
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=legend_columns)
+def _svg(parts: Sequence[str], height: str, left: float, right: float) -> str:
+    padding = f"{_LINE_HEIGHT}px {right:.0f}px {3 * _LINE_HEIGHT}px {left:.0f}px"
+    style = (
+        f"display: block; box-sizing: border-box; width: 100%; height: {height}; "
+        f"overflow: visible; padding: {padding}"
+    )
+    return f'<svg style="{style}" fill="currentColor">{"".join(parts)}</svg>'
 
 
-def label_rule_axes(axes: "Axes", names: Iterable[str], y: str, **options: Any) -> None:
-    """Label a chart of percentages that has one position for each rule."""
-    labels = [short_label(name) for name in names]
-    rotation = 90 if sum(map(len, labels)) > _MAX_HORIZONTAL_LETTERS else 0
-    axes.set_xticks(range(len(labels)), labels, rotation=rotation)
-    axes.grid(False, axis="x")
-    label_axes(axes, _("Rule"), y, "y", **options)
+def _bottom_axis(axis: Axis, scale: Scale, room: float) -> Iterator[str]:
+    for value, label in scale.ticks.items():
+        at = scale.percent(value)
+        if axis.kind != "names":
+            yield _line((at, 0), (at, 100), GRID)
+        yield _text(label, (at, 100), (0, _LINE_HEIGHT))
+    yield _line((0, 100), (100, 100), LINE)
+    # A title that is wider than the plot runs into the left margin, where there is room.
+    at, anchor = (50, "middle") if _pixels(axis.title) < room else (100, "end")
+    title = wrap_name(axis.title, _NARROW * 0.8 / _TYPE, most_lines=1)[0]
+    yield _text(title, (at, 100), (0, 2.3 * _LINE_HEIGHT), anchor, INK)
 
 
-def by_period(figure: str, are_segments: bool) -> str:
-    words = _("{figure} by segment") if are_segments else _("{figure} by month")
-    return words.format(figure=figure)
+def _side_axis(axis: Axis, scale: Scale, edge: float) -> Iterator[str]:
+    """Draw an axis at the left edge, which is 0, or at the right, which is 100."""
+    outwards, anchor = (1, "start") if edge else (-1, "end")
+    for value, label in scale.ticks.items():
+        at = 100 - scale.percent(value)
+        if not edge:
+            yield _line((0, at), (100, at), GRID if at < 100 else LINE)
+        yield _text(label, (edge, at), (outwards * _GAP, 0), anchor)
+    shift = outwards * (scale.label_width + 1.5 * _GAP + _LINE_HEIGHT / 2)
+    title = _text(axis.title, (0, 0), (0, shift), colour=INK)
+    yield _placed(f'<g transform="rotate(-90)">{title}</g>', (edge, 50))
 
 
-def period_chart(
-    field: Field, periods: Sequence[str], are_segments: bool, plot: Callable[["Axes"], None]
-) -> Chart:
-    """Build a chart of one figure, which `plot` draws at one position for each month or segment."""
-
-    def draw(axes: "Axes") -> None:
-        plot(axes)
-        positions, labels = range(len(periods)), [short_label(name) for name in periods]
-        if are_segments:
-            rotation = 40 if len(labels) <= _MAX_SLANTED_LABELS else 90
-            axes.set_xticks(
-                positions, labels, rotation=rotation, ha="right", rotation_mode="anchor"
-            )
-            axes.set_xlim(-0.5, len(labels) - 0.5)
-        else:
-            step = math.ceil(len(labels) / _MAX_MONTH_TICKS)
-            axes.set_xticks(positions[::step], labels[::step])
-        x_label = _("Segment") if are_segments else _("Month")
-        label_axes(axes, x_label, field.title, "y" if field.kind == "percent" else "")
-
-    return Chart(by_period(field.title, are_segments), draw)
+Place = tuple[float, float]  # in percent of the plot, from its top left corner
 
 
-def short_label(text: str) -> str:
-    """Put the text on one line, and cut it short if it is too long for a tick label."""
-    text = " ".join(printable(text).split())
-    return text if len(text) <= _MAX_LABEL_LENGTH else text[: _MAX_LABEL_LENGTH - 1] + "…"
+def _marks(
+    series: Series, bases: np.ndarray, x: Scale, y: Scale, hatch: str, on_its_side: bool = False
+) -> Iterator[str]:
+    def place(along: float, value: float) -> Place:
+        if on_its_side:
+            return y.percent(value), x.percent(along)
+        return x.percent(along), 100 - y.percent(value)
+
+    xs, ys = series.xs, series.ys
+    if series.shape == "bars":
+        ys = ys + bases
+    elif series.is_level:
+        xs, ys = np.array([x.low, x.high]), np.repeat(ys, 2)
+    is_known = np.isfinite(xs + ys)
+    path = []
+    yield f'<g color="{series.colour}">'
+    for n in np.flatnonzero(is_known).tolist():
+        end = place(xs[n], ys[n])
+        if series.shape == "bars" and series.colour:
+            start = place(xs[n] - _BAR_SHARE / 2, bases[n])
+            yield _bar(series, start, place(xs[n] + _BAR_SHARE / 2, ys[n]), hatch)
+        elif series.shape == "intervals" and math.isfinite(bases[n]):
+            yield _line(place(xs[n], bases[n]), end, series.colour)
+        if series.shown_marker:
+            yield _placed(_MARKERS[series.marker], end)
+        if series.texts:
+            yield _text(series.texts[n], end, (_GAP / 2, 0), "start", INK)
+        path.append(f"{'L' if n and is_known[n - 1] else 'M'}{end[0]:.2f} {end[1]:.2f}")
+    if series.is_line:
+        stretched = 'viewBox="0 0 100 100" preserveAspectRatio="none" overflow="visible"'
+        yield f"<svg {stretched}>{_stroke(series, ''.join(path))}</svg>"
+    yield "</g>"
 
 
-def bar_chart(
-    title: str,
-    names: Sequence[str],
-    values: Sequence[float],
-    axis: Field,
-    width: float = HALF_WIDTH,
-) -> Chart:
-    """Build a chart of horizontal bars from the top down, each with its value written beside it."""
+def _legend_key(series: Series, hatch: str) -> str:
+    if series.shape == "bars":
+        key = _bar(series, (0, 15), (100, 85), hatch)
+    elif series.shape == "intervals":
+        key = _line((50, 0), (50, 100), series.colour)
+    else:
+        key = _stroke(series, "M0 7h22") if series.is_line else ""
+        key += _placed(_MARKERS[series.marker], (50, 50)) if series.shown_marker else ""
+    if series.is_hatched:  # the bars refer to this
+        key += (
+            f'<pattern id="{hatch}" width="6" height="6" patternUnits="userSpaceOnUse" '
+            'patternTransform="rotate(45)"><path d="M0 0h1v6H0z" fill="white"/></pattern>'
+        )
+    style = "display: inline; width: 22px; height: 14px; vertical-align: middle; overflow: visible"
+    svg = f'<svg style="{style}" color="{series.colour}" fill="currentColor">{key}</svg>'
+    return f"<span>{svg} {escape(series.label)}</span>"
 
-    def draw(axes: "Axes") -> None:
-        positions = range(len(names))
-        bars = axes.barh(positions, values, height=0.65, color=STRONG[None])
-        axes.bar_label(bars, [str(axis.figure(value)) for value in values], padding=3)
-        axes.set_yticks(positions, [short_label(name) for name in names])
-        n_slots = max(len(names), 4)  # one or two bars would otherwise be very thick
-        axes.set(xlabel=axis.title, xticks=[], ylim=(n_slots - 0.4, -0.6))
-        axes.margins(x=0.18)
-        axes.grid(False)
 
-    height = max(3.0, 0.2 * len(names) + 0.5)
-    return Chart(title, draw, size=(width, height))
+def _bar(series: Series, corner: Place, opposite: Place, hatch: str) -> str:
+    (left, right), (top, bottom) = map(sorted, zip(corner, opposite, strict=True))
+    box = f'x="{left:.2f}%" y="{top:.2f}%" width="{right - left:.2f}%" height="{bottom - top:.2f}%"'
+    return f"<rect {box}/>" + (f'<rect {box} fill="url(#{hatch})"/>' if series.is_hatched else "")
+
+
+def _stroke(series: Series, path: str) -> str:
+    return (
+        f'<path d="{path}" fill="none" stroke="currentColor" stroke-width="1.6" '
+        f'stroke-dasharray="{_DASHES[series.shape]}" vector-effect="non-scaling-stroke"/>'
+    )
+
+
+def _line(start: Place, end: Place, colour: str) -> str:
+    ends = f'x1="{start[0]:.2f}%" y1="{start[1]:.2f}%" x2="{end[0]:.2f}%" y2="{end[1]:.2f}%"'
+    return f'<line {ends} stroke="{colour}" stroke-width="1.2"/>'
+
+
+def _placed(drawing: str, at: Place) -> str:
+    """Put a drawing of fixed size at a place that moves as the plot stretches."""
+    return f'<svg x="{at[0]:.2f}%" y="{at[1]:.2f}%" overflow="visible">{drawing}</svg>'
+
+
+def _text(
+    text: str, at: Place, shift: tuple[float, float], anchor: str = "middle", colour: str = MUTED
+) -> str:
+    """Write a line whose middle is `shift` pixels from a place."""
+    return (
+        f'<text x="{at[0]:.2f}%" y="{at[1]:.2f}%" dx="{shift[0]:.0f}" '
+        f'dy="{shift[1] + _TYPE / 3:.0f}" text-anchor="{anchor}" fill="{colour}">'
+        f"{escape(text)}</text>"
+    )
+
+
+def _pixels(text: str) -> float:
+    return text_ems(text) * _TYPE

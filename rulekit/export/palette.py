@@ -14,6 +14,7 @@ from rulekit.scoring.rule_book import RuleBook
 INK = "#1f2933"  # text
 MUTED = "#5f6b7a"  # secondary text
 LINE = "#cbd2d9"  # borders
+GRID = "#e9edf1"  # the lines behind a chart
 PAPER = "#f4f6f8"  # shaded backgrounds
 # Each decision's colour at full strength. None gives a neutral grey.
 STRONG: dict[str | None, str] = {
@@ -28,8 +29,12 @@ _PALEST, _DEEPEST = 0.16, 0.48  # black text stays legible on both
 
 
 def tint(decision: str | None, strength: float = _PALEST) -> str:
-    """Mix a decision's colour with white. Strength 0 is white, and 1 is the full colour."""
-    channels = bytes.fromhex(STRONG[decision].removeprefix("#"))
+    return faded(STRONG[decision], strength)
+
+
+def faded(colour: str, strength: float) -> str:
+    """Mix a colour with white. Strength 0 is white, and 1 is the full colour."""
+    channels = bytes.fromhex(colour.removeprefix("#"))
     return "#" + bytes(round(255 - (255 - channel) * strength) for channel in channels).hex()
 
 

@@ -14,7 +14,7 @@ import rulekit
 from rulekit._utils.language import use_language
 from rulekit.analysis.evaluation.rejects import reject_chances
 from rulekit.analysis.swap_effect import Swapped
-from rulekit.export.blocks import FULL_WIDTH, Chart
+from rulekit.export.blocks import FULL_WIDTH, Axis, Chart, Series
 from rulekit.export.pages.comparison import comparison_page
 from rulekit.export.results import page_of
 from rulekit.model.counts import Money
@@ -245,7 +245,6 @@ def test_bad_input_is_refused(books, hidden):
 
 
 @pytest.mark.slow
-@pytest.mark.real_charts
 @pytest.mark.parametrize("lang", ["en", "zh"])
 def test_the_paper_prints_on_two_pages(chromium, loans, tmp_path, lang):
     table = loans[:4000].drop(columns=["rejected", "risk", "weight"])
@@ -265,7 +264,8 @@ def test_the_paper_prints_on_two_pages(chromium, loans, tmp_path, lang):
     table = table.assign(y=table["y"].where(approves(old, table)))
     found = rulekit.compare(old, new, data=table, by="branch", reject_odds=2, **PAYOFF)
     assert len(found.changes) >= 40 and len(found.by_segment) == 24
-    chart = Chart("Frontier", lambda axes: axes.plot([0, 1]), (FULL_WIDTH, 2.2))
+    line = Series("Today", [0, 1], [0, 1], "#000000")
+    chart = Chart("Frontier", Axis("x"), Axis("y"), [line], (FULL_WIDTH, 2.2))
     with use_language(lang), chromium.new_context(offline=True) as context:
         page = context.new_page()
         for paper in (found, comparison_page(found, after=[chart])):

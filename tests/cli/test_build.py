@@ -18,7 +18,6 @@ def data(tmp_path, monkeypatch):
     return "loans.csv"
 
 
-@pytest.mark.real_charts
 @pytest.mark.full_batch
 @pytest.mark.slow
 def test_the_main_job(run, tmp_path):

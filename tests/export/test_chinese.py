@@ -12,8 +12,6 @@ import rulekit
 from rulekit import export
 from rulekit._utils.language import catalogue
 
-pytestmark = pytest.mark.real_charts
-
 NAMES = {"income": "收入", "age": "年龄", "ratio": "负债比", "arrears": "逾期", "y": "结果"}
 TABLE = (
     random_loans(1, 1500)[list(NAMES)].replace({"bad": "坏", "good": "好"}).rename(columns=NAMES)

@@ -14,8 +14,6 @@ from tables import AWKWARD_PAIRS, learn, random_loans, two_groups
 import rulekit
 from rulekit import RulekitError, export
 
-pytestmark = pytest.mark.real_charts
-
 
 class Page(HTMLParser):
     def __init__(self, path):
@@ -144,7 +142,7 @@ def test_the_workbook_holds_the_figures_as_numbers(result, tmp_path):
     held = pd.to_numeric(evidence["Hold-out bad rate"], errors="coerce")
     np.testing.assert_allclose(held, result.book.to_frame("test")["bad_rate"])
     workbook = openpyxl.load_workbook(tmp_path / "book.xlsx")
-    assert len(workbook["Evidence"]._charts) == 1
+    assert len(workbook["Evidence"]._charts) == 4  # by rule, ROC, gains and the columns' ranking
     assert len(workbook["Diagram"]._images) == len(workbook["Diagram"].row_breaks.brk) + 1
     assert workbook["Rules"].freeze_panes and workbook["Rules"].auto_filter.ref
 

@@ -75,7 +75,6 @@ def open_page(chromium, book, run):
 
 
 @pytest.mark.slow
-@pytest.mark.real_charts
 @pytest.mark.parametrize("name", COMMANDS)
 def test_nothing_is_cut_lost_or_too_small(open_page, name):
     page = open_page(name)

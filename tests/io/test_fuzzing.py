@@ -84,7 +84,6 @@ def put_to_work(book, applicants, report):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(ROUNDS))
-@pytest.mark.real_charts
 @pytest.mark.slow
 def test_a_damaged_json(kind, seed, tmp_path):
     text, chance = (FIXTURES / f"{kind}.json").read_text("utf-8"), random.Random(seed)
@@ -103,7 +102,6 @@ def test_a_damaged_json(kind, seed, tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(ROUNDS))
-@pytest.mark.real_charts
 @pytest.mark.slow
 def test_damaged_cells(kind, seed, tmp_path):
     path, chance = FIXTURES / f"{kind}.xlsx", random.Random(seed)

@@ -19,6 +19,7 @@ from xml.sax.saxutils import escape
 
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.chart import BarChart
 from openpyxl.drawing.image import Image
 from openpyxl.styles import Alignment, Border, Font, PatternFill, Protection, Side
 from openpyxl.utils import get_column_letter
@@ -33,7 +34,7 @@ from rulekit._utils.language import _
 from rulekit._utils.values import printable
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Bullets, Chart, Field, Figure, Table
-from rulekit.export.charts import chart_png
+from rulekit.export.excel.charts import chart_pixels, chart_xml
 from rulekit.export.palette import INK, LINE, MUTED, PAPER, STRONG, tint
 from rulekit.export.text_width import line_spacing, wrap_text
 
@@ -61,7 +62,7 @@ _POINTS_PER_WIDTH_UNIT = 5.5
 # The height of a page over its width, within the margins, by whether it is landscape.
 _PAGE_SHAPES = {True: 0.64, False: 1.3}
 _PIXELS_PER_ROW = 20
-_CHART_PIXELS_PER_INCH = 88
+_PIXELS_PER_CM = 37.8
 
 
 def fill(colour: str) -> PatternFill:
@@ -180,7 +181,7 @@ class Document(Workbook):
         self.remove(self.worksheets[0])
         self.properties.title = printable(title)
         self.properties.creator = "rulekit"
-        self.rewrites: dict[Worksheet, Callable[[str], str]] = {}
+        self.rewrites: dict[Worksheet | BarChart, Callable[[str], str]] = {}
         self.sheets: list[Sheet] = []
         self.style_ids: dict[Style, int] = {}
 
@@ -450,11 +451,20 @@ class Sheet:
                 self.write_line(f"• {line}")
         if isinstance(block, Table):
             self.write_table(block, self._fit_spans(block))
-        if isinstance(block, Chart):
-            self.add_picture(chart_png(block), width=round(block.size[0] * _CHART_PIXELS_PER_INCH))
+        if isinstance(block, Chart) and block.values():
+            self.add_chart(block)
         if isinstance(block, Table | Chart) and block.note:
             self.write_line(block.note, size=9, colour=MUTED)
         self.row += 1
+
+    def add_chart(self, chart: Chart) -> None:
+        """Add a chart, and move below it. openpyxl only places it, as an empty frame."""
+        frame = BarChart()
+        width, height = chart_pixels(chart)
+        frame.width, frame.height = width / _PIXELS_PER_CM, height / _PIXELS_PER_CM  # type: ignore[assignment]
+        self.worksheet.add_chart(frame, f"A{self.row}")
+        self.workbook.rewrites[frame] = lambda _empty: chart_xml(chart)
+        self.skip_pixels(height)
 
     def add_picture(self, png: bytes, width: int) -> None:
         """Add a picture, scaled to `width` pixels, and move below it."""

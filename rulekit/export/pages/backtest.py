@@ -2,15 +2,15 @@
 
 import itertools
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 
 import pandas as pd
 
 from rulekit._utils.formatting import decimal, listed, number, percent, percent_range
 from rulekit._utils.language import _
 from rulekit.analysis.backtest import GIVEN, Backtest
-from rulekit.export import charts
 from rulekit.export.blocks import (
+    Axis,
     Block,
     Chart,
     Field,
@@ -18,6 +18,7 @@ from rulekit.export.blocks import (
     Headline,
     Page,
     Section,
+    Series,
     Table,
     sections_of,
 )
@@ -267,7 +268,7 @@ def _sweep_blocks(tested: Backtest) -> Iterator[Block]:
         note = ""
         if tested.has_outcomes and points["approved_bads"].isna().any():
             note = _("No bad rate is shown where the extra approvals have no outcomes.")
-        yield Chart(title, partial(_draw_sweep, points, tested.sweeps), note=note)
+        yield _sweep_chart(title, points, tested.sweeps, note)
     fields = usual("rule", "column")
     fields |= {"test": Field(_("Test")), "threshold": Field(_("Threshold"), "exact")}
     fields |= usual("hits") | {"bad_rate": Field(_("Their bad rate"), "percent")}
@@ -276,26 +277,24 @@ def _sweep_blocks(tested: Backtest) -> Iterator[Block]:
     yield Table.of(_("Every threshold tried"), tested.sweeps, fields, folded=True)
 
 
-def _draw_sweep(points: pd.DataFrame, every: pd.DataFrame, axes: "charts.Axes") -> None:
+def _sweep_chart(title: str, points: pd.DataFrame, every: pd.DataFrame, note: str) -> Chart:
     """The scales suit `every` sweep, so that a threshold that matters little looks flat."""
-    thresholds, is_today = points["threshold"], points["threshold"] == points["present"]
-    present = points["present"].iloc[0]
-    axes.axvline(present, color=INK, linestyle=":")
-    foot = ("data", "axes fraction")
-    axes.annotate(_("Now"), (present, 0), (4, 4), foot, "offset points", color=INK)
-    lines = [(axes, "approval_rate", MUTED, "o", _("Policy approves (left)"))]
-    if "approved_bad_rate" in points:
-        red, label = STRONG["decline"], _("Their bad rate (right)")
-        lines.append((axes.twinx(), "approved_bad_rate", red, "s", label))
-    for side, name, colour, marker, label in lines:
-        axes.plot([], [], f"{marker}-", color=colour, ms=3, label=label)  # for the legend
-        side.plot(thresholds, points[name], f"{marker}-", color=colour, ms=3)
-        side.plot(thresholds[is_today], points[name][is_today], marker, color=colour, ms=7)
-        side.update_datalim([(present, end) for end in every[name].agg(["min", "max"])])
-        side.yaxis.set_major_formatter(lambda value, _position: f"{round(value * 100, 6):g}%")
-        side.tick_params(axis="y", labelcolor=colour)
-        side.grid(side is axes, axis="y")
-    charts.label_axes(axes, charts.short_label(points["column"].iloc[0]), "")
+    looks = {
+        "approval_rate": (_("Policy approves (left)"), MUTED, "dot"),
+        "approved_bad_rate": (_("Their bad rate (right)"), STRONG["decline"], "square"),
+    }
+    now = points[points["threshold"] == points["present"]]
+    series: list[Series] = []
+    axes: list[Axis] = []
+    for name, (label, colour, marker) in looks.items():
+        if name not in points:
+            continue
+        line = Series(label, points["threshold"], points[name], colour, "solid", marker)
+        ring = Series(_("Now"), now["threshold"], now[name], INK, "points", "ring")
+        series += [replace(each, on_right=bool(axes)) for each in (line, ring)]
+        axes.append(Axis(field_of(name).title, reach=(every[name].min(), every[name].max())))
+    x = Axis(points["column"].iloc[0], "decimal", reach=())
+    return Chart(title, x, axes[0], series, note=note, right=axes[1] if axes[1:] else None)
 
 
 def _group_blocks(tested: Backtest) -> Iterator[Block]:

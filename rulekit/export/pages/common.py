@@ -1,7 +1,7 @@
 """The fields, figures and small tables that several pages share."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -11,21 +11,24 @@ from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.monitoring.alerts import period_name
 from rulekit.book.figures import later_sample
-from rulekit.export.blocks import Field, Headline, Section, Table
+from rulekit.export.blocks import (
+    FULL_WIDTH,
+    HALF_WIDTH,
+    Axis,
+    Chart,
+    Field,
+    Headline,
+    Section,
+    Series,
+    Table,
+)
 from rulekit.export.palette import INK, STRONG
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
 
 MONEY = ("exposure", "bad_exposure", "bad_rate_by_amount", "loss")
-
-
-class SampleLine(NamedTuple):
-    """One sample's line in a chart."""
-
-    rows: pd.DataFrame
-    label: str
-    colour: str
-    style: str  # a matplotlib format string
+MAX_RULE_BARS = 40  # in a chart that has a bar for each rule
+_LONGEST_SHORT_NAME = 45  # a chart with a longer one takes the page's whole width
 
 
 def field_of(name: str) -> Field:
@@ -99,13 +102,42 @@ def headline_rows(result: Evaluation, frame: pd.DataFrame) -> tuple[pd.DataFrame
     return frame[frame["sample"] == sample], sample_name(sample or "").lower()
 
 
-def sample_lines(book: RuleBook, frame: pd.DataFrame) -> Iterator[SampleLine]:
+def sample_lines(
+    book: RuleBook, frame: pd.DataFrame, x: str, y: str, marker: str = ""
+) -> Iterator[Series]:
     """Give a dashed grey line for the main sample, and a solid dark one for the later sample."""
-    styles = [(book.main_sample, STRONG[None], "--"), (later_sample(book), INK, "-")]
-    for sample, colour, style in styles:
-        rows = frame[frame["sample"] == sample]
-        if len(rows):
-            yield SampleLine(rows, sample_name(sample or ""), colour, style)
+    main, later = (
+        frame[frame["sample"] == name] for name in (book.main_sample, later_sample(book))
+    )
+    yield Series(sample_name(book.main_sample), main[x], main[y], STRONG[None], "dashed", marker)
+    yield Series(sample_name(later_sample(book) or ""), later[x], later[y], INK, "solid", marker)
+
+
+def period_chart(
+    field: Field, periods: Sequence[str], series: Sequence[Series], are_segments: bool = False
+) -> Chart:
+    """Chart one figure for each month or segment."""
+    names = list(map(period_name, periods))
+    title, x = _("{figure} by month"), Axis(_("Month"), "months", names=names)
+    if are_segments:
+        title, x = _("{figure} by segment"), Axis(_("Segment"), "names", names=names)
+    y = Axis(field.title, "percent" if field.kind == "percent" else "decimal")
+    return Chart(title.format(figure=field.title), x, y, series, (_width_for(names), 3.0))
+
+
+def bar_chart(title: str, values: pd.Series, field: Field, is_wide: bool = False) -> Chart:
+    """Chart a bar for each name in the index, from the top down, with its value beside it."""
+    names = list(values.index)
+    texts = [str(field.figure(value)) for value in values]
+    x = Axis("", "names", names=names)
+    y = Axis(field.title, "percent" if field.kind == "percent" else "decimal")
+    bars = Series("", None, values, STRONG[None], "bars", texts=texts)
+    size = (FULL_WIDTH if is_wide else _width_for(names), max(3.0, 0.2 * len(names) + 0.5))
+    return Chart(title, x, y, [bars], size)
+
+
+def _width_for(names: Sequence[str]) -> float:
+    return FULL_WIDTH if any(len(name) > _LONGEST_SHORT_NAME for name in names) else HALF_WIDTH
 
 
 def rejects_section(rejects: Rejects | None) -> Section:

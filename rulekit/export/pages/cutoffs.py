@@ -11,8 +11,17 @@ from rulekit.analysis.evaluation.limits import reached
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.book.figures import later_sample
 from rulekit.book.kinds import kind_of
-from rulekit.export import charts
-from rulekit.export.blocks import FULL_WIDTH, HALF_WIDTH, Block, Chart, Field, Section, Table
+from rulekit.export.blocks import (
+    FULL_WIDTH,
+    HALF_WIDTH,
+    Axis,
+    Block,
+    Chart,
+    Field,
+    Section,
+    Series,
+    Table,
+)
 from rulekit.export.pages.common import sample_lines, usual
 from rulekit.export.palette import STRONG
 from rulekit.learning.cutoffs import limits_of
@@ -22,8 +31,7 @@ from rulekit.model.risk import CutoffTarget, Payoff
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
 
-# With more possible cut-offs than this, the curves have no markers and the table is folded.
-_MAX_MARKED_CUTOFFS = 40
+_MAX_UNFOLDED_CUTOFFS = 40
 
 
 def cutoffs_section(result: Evaluation) -> Section:
@@ -178,30 +186,22 @@ def _strategy_table(result: Evaluation) -> Table:
                 table[f"{sample} {metric}"] = metrics[metric].to_numpy()
                 fields[f"{sample} {metric}"] = replace(field, title=title)
     fields["chosen"] = Field(_("Chosen"), words=lambda is_chosen: "◀" if is_chosen else "")
-    is_long = len(table) > _MAX_MARKED_CUTOFFS
+    is_long = len(table) > _MAX_UNFOLDED_CUTOFFS
     return Table.of(_("Every possible cut-off"), table, fields, folded=is_long)
 
 
 def _strategy_chart(result: Evaluation, metric: str) -> Chart:
     """Chart a metric against the approval rate, and circle the point where the book stands."""
-    strategy = result.strategy
-    book_metrics = result.measured[result.judged_on or ""]
-    is_rate = metric != "profit"
-
-    def draw(axes: "charts.Axes") -> None:
-        for line in sample_lines(result.book, strategy):
-            marker = "." if len(line.rows) <= _MAX_MARKED_CUTOFFS else ""
-            x, y = line.rows["approval_rate"], line.rows[metric]
-            axes.plot(x, y, marker + line.style, color=line.colour, lw=1.2, ms=4, label=line.label)
-        point = (book_metrics.approval_rate, getattr(book_metrics, metric))
-        axes.plot(*point, "o", ms=9, mfc="none", mew=2, c=STRONG["approve"], label=_("This book"))
-        y_label = _metric_fields(result)[metric].title
-        percentages = "xy" if is_rate else "x"
-        charts.label_axes(axes, _("Approval rate"), y_label, percentages, xlim=(0, 1.02))
-        if is_rate:
-            axes.set_ylim(0, None)
-
+    metrics, is_rate = result.measured[result.judged_on or ""], metric != "profit"
+    point = metrics.approval_rate, getattr(metrics, metric)
+    series = [
+        *sample_lines(result.book, result.strategy, "approval_rate", metric, "dot"),
+        Series(_("This book"), *point, STRONG["approve"], "points", "ring"),
+    ]
+    x = Axis(_("Approval rate"), reach=(0, 1))
+    y = Axis(_metric_fields(result)[metric].title, "percent" if is_rate else "decimal")
     title = _("What approving more would cost") if is_rate else _("What each cut-off would earn")
     # With profits there are two of these charts, side by side.
-    width = HALF_WIDTH if "profit" in strategy else FULL_WIDTH
-    return Chart(title, draw, size=(width, 3.0))
+    return Chart(
+        title, x, y, series, (HALF_WIDTH if "profit" in result.strategy else FULL_WIDTH, 3)
+    )

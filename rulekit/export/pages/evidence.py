@@ -1,7 +1,8 @@
 """The Evidence section has the charts and tables that show how well a book separates outcomes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import _
@@ -10,11 +11,10 @@ from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.metrics import metric_names
 from rulekit.book.figures import later_sample
 from rulekit.book.kinds import kind_of
-from rulekit.export import charts
-from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Figure, Table
-from rulekit.export.pages.common import field_of, headline_rows, usual
+from rulekit.export.blocks import FULL_WIDTH, Axis, Block, Chart, Field, Figure, Series, Table
+from rulekit.export.pages.common import MAX_RULE_BARS, bar_chart, field_of, headline_rows, usual
 from rulekit.export.pages.cutoffs import profit_field
-from rulekit.export.pages.rule_rows import RuleRow, rule_rows
+from rulekit.export.pages.rule_rows import rule_rows
 from rulekit.export.palette import BAR_TINT, INK, LINE, MUTED, leaning, tint
 from rulekit.model.risk import DECISIONS
 from rulekit.scoring.rule_book import RuleBook
@@ -64,9 +64,8 @@ def _importance_chart(book: RuleBook, importance: pd.Series) -> Chart:
         axis_label = _("Share of the points' spread")
     else:
         axis_label = _("Share of the information gain")
-    names = [book.schema[name].title for name in importance.index]
-    axis = Field(axis_label, "percent", 0)
-    return charts.bar_chart(_("Which columns matter most"), names, list(importance), axis)
+    shares = importance.rename(lambda name: book.schema[name].title)
+    return bar_chart(_("Which columns matter most"), shares, Field(axis_label, "percent", 0))
 
 
 def _confusion_table(result: Evaluation) -> Table:
@@ -89,44 +88,39 @@ def _bad_rate_chart(book: RuleBook) -> Chart:
     rows = rule_rows(book)[:-1]  # the last is the default rule
     rows = [row for row in rows if row.train.rows > 0 and row.rule not in book.bands]
     note = ""
-    if len(rows) > charts.MAX_RULE_BARS:
-        note = _("Only the {n} largest rules are shown.", n=charts.MAX_RULE_BARS)
+    if len(rows) > MAX_RULE_BARS:
+        note = _("Only the {n} largest rules are shown.", n=MAX_RULE_BARS)
         largest_first = sorted(rows, key=lambda row: -row.train.coverage)
-        shown_ids = {row.rule.id for row in largest_first[: charts.MAX_RULE_BARS]}
+        shown_ids = {row.rule.id for row in largest_first[:MAX_RULE_BARS]}
         rows = [row for row in rows if row.rule.id in shown_ids]
-    later = later_sample(book)
-
-    def draw(axes: "charts.Axes") -> None:
-        _draw_bars_by_decision(axes, book, rows)
-        positions = range(len(rows))
-        lows = [row.train.bad_rate_low for row in rows]
-        highs = [row.train.bad_rate_high for row in rows]
-        axes.vlines(positions, lows, highs, colors=MUTED, lw=1, label=_("95% interval"))
-        if later:
-            rates = [row.test.bad_rate for row in rows]
-            axes.plot(
-                positions, rates, "D", ms=4, color=INK, clip_on=False, label=sample_name(later)
-            )
-        portfolio_rate = book.samples[book.main_sample].total.bad_rate
-        axes.axhline(portfolio_rate, color=MUTED, ls="--", lw=1, label=_("Portfolio"))
-        ids = [row.rule.id for row in rows]
-        charts.label_rule_axes(axes, ids, _("Bad rate"), legend_columns=6, ylim=(0, None))
-        axes.margins(x=0.01)
-
+    rates = pd.Series([row.train.bad_rate for row in rows], dtype=float)
+    lows, highs = (
+        [row.train.bad_rate_low for row in rows],
+        [row.train.bad_rate_high for row in rows],
+    )
+    series = [
+        *_bars_by_decision(book, rates, [leaning(row.rule) for row in rows]),
+        Series(_("95% interval"), None, highs, MUTED, "intervals", low=lows),
+    ]
+    if later := later_sample(book):
+        later_rates = [row.test.bad_rate for row in rows]
+        series.append(Series(sample_name(later), None, later_rates, INK, "points", "diamond"))
+    portfolio_rate = book.samples[book.main_sample].total.bad_rate
+    series.append(Series(_("Portfolio"), None, portfolio_rate, MUTED, "dashed"))
     title = _("Bad rate by rule ({sample} as bars)", sample=sample_name(book.main_sample).lower())
-    return Chart(title, draw, size=(FULL_WIDTH, 3.0), note=note)
+    x = Axis(_("Rule"), "names", names=[row.rule.id for row in rows])
+    return Chart(title, x, Axis(_("Bad rate")), series, (FULL_WIDTH, 3.0), note)
 
 
-def _draw_bars_by_decision(axes: "charts.Axes", book: RuleBook, rows: list[RuleRow]) -> None:
-    """Draw the bars of each colour together, so that the legend names each colour once."""
+def _bars_by_decision(
+    book: RuleBook, heights: pd.Series, decisions: Sequence[str | None]
+) -> Iterator[Series]:
     labels = {decision: decision_word(decision) for decision in DECISIONS}
     if kind_of(book).has_score:
         labels |= {"approve": _("Adds points"), "decline": _("Takes points")}
     for decision, label in labels.items():
-        positions = [index for index, row in enumerate(rows) if leaning(row.rule) == decision]
-        if positions:
-            rates = [rows[index].train.bad_rate for index in positions]
-            axes.bar(positions, rates, width=0.7, color=tint(decision, BAR_TINT), label=label)
+        own = heights.where(np.array(decisions, object) == decision)
+        yield Series(label, None, own, tint(decision, BAR_TINT), "bars")
 
 
 def _waterfall_blocks(result: Evaluation) -> list[Block]:
@@ -139,28 +133,18 @@ def _waterfall_blocks(result: Evaluation) -> list[Block]:
         "cumulative_capture": Field(_("Bad loans so far"), "percent"),
         "remaining_bad_rate": Field(_("Bad rate of the rest"), "percent"),
     }
-    chart = _waterfall_chart(steps.head(charts.MAX_RULE_BARS), sample)
-    return [chart, Table.of(_("The waterfall"), steps, fields)]
-
-
-def _waterfall_chart(steps: pd.DataFrame, sample: str) -> Chart:
-    def draw(axes: "charts.Axes") -> None:
-        positions = range(len(steps))
-        axes.bar(
-            positions,
-            steps["coverage"],
-            width=0.7,
-            bottom=steps["cumulative_coverage"] - steps["coverage"],
-            color=[tint(decision, BAR_TINT) for decision in steps["decision"]],
-            label=_("Loans that the rule takes"),
-        )
-        axes.plot(
-            positions, steps["cumulative_capture"], ".-", c=INK, label=_("Bad loans taken so far")
-        )
-        charts.label_rule_axes(axes, steps["rule"], _("Share"), ylim=(0, 1.02))
-
+    shown = steps.head(MAX_RULE_BARS)
+    series = [
+        Series("", None, shown["cumulative_coverage"] - shown["coverage"], "", "bars"),
+        *_bars_by_decision(result.book, shown["coverage"], list(shown["decision"])),
+        Series(_("Bad loans taken so far"), None, shown["cumulative_capture"], INK, marker="dot"),
+    ]
     title = _("What each rule adds after those before it ({sample})", sample=sample)
-    return Chart(title, draw, size=(FULL_WIDTH, 3.0))
+    x, y = Axis(_("Rule"), "names", names=list(shown["rule"])), Axis(_("Share"), reach=(0, 1))
+    chart = Chart(
+        title, x, y, series, (FULL_WIDTH, 3.0), _("Each bar is the loans that its rule takes.")
+    )
+    return [chart, Table.of(_("The waterfall"), steps, fields)]
 
 
 def _score_bands_table(result: Evaluation) -> Table:
@@ -180,13 +164,12 @@ def _score_bands_table(result: Evaluation) -> Table:
 
 def _calibration_chart(result: Evaluation) -> Chart:
     groups, sample = headline_rows(result, result.calibration)
-
-    def draw(axes: "charts.Axes") -> None:
-        limit = 1.05 * max(groups["risk"].max(), groups["bad_rate_high"].max())
-        axes.plot([0, limit], [0, limit], "--", c=LINE, label=_("Perfect"))
-        lows, highs = groups["bad_rate_low"], groups["bad_rate_high"]
-        axes.vlines(groups["risk"], lows, highs, colors=MUTED, lw=1, label=_("95% interval"))
-        axes.plot(groups["risk"], groups["bad_rate"], "o", c=INK, ms=4)
-        charts.label_axes(axes, _("Risk"), _("Bad rate"), "xy", xlim=(0, limit), ylim=(0, limit))
-
-    return Chart(_("Calibration: does the risk come true? ({sample})", sample=sample), draw)
+    risks, highs = groups["risk"], groups["bad_rate_high"]
+    ends = (0, max(risks.max(), highs.max()))
+    series = [
+        Series(_("Perfect"), ends, ends, LINE, "dashed"),
+        Series(_("95% interval"), risks, highs, MUTED, "intervals", low=groups["bad_rate_low"]),
+        Series("", risks, groups["bad_rate"], INK, "points", "circle"),
+    ]
+    title = _("Calibration: does the risk come true? ({sample})", sample=sample)
+    return Chart(title, Axis(_("Risk")), Axis(_("Bad rate")), series)

@@ -6,7 +6,6 @@ single months and segments follow them. PSI is the population stability index.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,9 @@ from rulekit._utils.formatting import decimal, listed
 from rulekit._utils.language import _
 from rulekit.analysis.monitoring.alerts import Alert, merged, period_name, subject_name
 from rulekit.analysis.monitoring.monitor import Monitoring
-from rulekit.export import charts
 from rulekit.export.blocks import (
     FULL_WIDTH,
+    Axis,
     Block,
     Bullets,
     Chart,
@@ -26,12 +25,20 @@ from rulekit.export.blocks import (
     Headline,
     Page,
     Section,
+    Series,
     Table,
     sections_of,
 )
 from rulekit.export.pages import live_decisions as live
-from rulekit.export.pages.common import MONEY, field_of, period_field, usual
-from rulekit.export.palette import INK, MUTED, STRONG
+from rulekit.export.pages.common import (
+    MONEY,
+    bar_chart,
+    field_of,
+    period_chart,
+    period_field,
+    usual,
+)
+from rulekit.export.palette import INK, MUTED, STRONG, faded
 from rulekit.model.counts import TEST
 from rulekit.model.periods import NO_DATE
 from rulekit.model.tally import ALL
@@ -200,7 +207,9 @@ def _month_blocks(monitoring: Monitoring) -> Iterator[Block]:
         return
     note = ""
     if "approved_bad_rate" in fields:
-        expected = {_("Expected"): months["expected_approved_bad_rate"]}
+        expected = [
+            Series(_("Expected"), None, months["expected_approved_bad_rate"], MUTED, "dashed")
+        ]
         yield _month_chart(months, "approved_bad_rate", fields["approved_bad_rate"], expected)
         note = _(
             "Expected figures are those of the {sample} sample, for the same mix of rules. A low "
@@ -208,26 +217,22 @@ def _month_blocks(monitoring: Monitoring) -> Iterator[Block]:
             sample=sample_name(monitoring.reference).lower(),
         )
     watch_from, alert_from = monitoring.psi_bands
-    limits = {_("Alert"): alert_from, _("Watch"): watch_from}
+    limits = [
+        Series(_("Alert from"), None, alert_from, MUTED, "dashed"),
+        Series(_("Watch from"), None, watch_from, MUTED, "dotted"),
+    ]
     yield _month_chart(months, "psi", fields["psi"], limits)
     yield Table.of(_("Each month"), months, {"period": period_field(_("Month")), **fields}, note)
 
 
-def _month_chart(months: pd.DataFrame, metric: str, field: Field, lines: dict[str, Any]) -> Chart:
-    """Chart a metric by month, against one or two `lines`, which are heights by their labels."""
-
-    def plot(axes: "charts.Axes") -> None:
-        positions = range(len(months))
-        axes.plot(positions, months[metric], ".-", c=INK, label=_("Actual"))
-        for (label, heights), style in zip(lines.items(), ("--", ":"), strict=False):
-            axes.plot(positions, np.resize(heights, len(months)), style, c=MUTED, lw=1, label=label)
-        flagged = months[metric].where(months[f"{metric}_alert"])
-        # On the chart of the PSI, the limit for alerts already has that label.
-        label = "_nolegend_" if metric == "psi" else _("Alert")
-        axes.plot(positions, flagged, "o", c=STRONG["decline"], label=label)
-        axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
-
-    return charts.period_chart(field, list(months["period"].map(period_name)), False, plot)
+def _month_chart(months: pd.DataFrame, metric: str, field: Field, guides: list[Series]) -> Chart:
+    flagged = months[metric].where(months[f"{metric}_alert"])
+    series = [
+        Series(_("Actual"), None, months[metric], INK, marker="dot"),
+        *guides,
+        Series(_("Alert"), None, flagged, STRONG["decline"], "points", "circle"),
+    ]
+    return period_chart(field, list(months["period"]), series)
 
 
 def _segment_blocks(monitoring: Monitoring) -> Iterator[Block]:
@@ -249,20 +254,16 @@ def _vintage_blocks(monitoring: Monitoring) -> Iterator[Block]:
         return
     curves = monitoring.vintages
     has_curves = len(curves) > len(cohorts)
-
-    def draw(axes: "charts.Axes") -> None:
-        for position, cohort in enumerate(cohorts.to_dict("records"), 1):
-            own = curves[curves["cohort"] == cohort["period"]]
-            colour = STRONG["decline"] if cohort["alert"] else INK
-            shade = 1 if cohort["alert"] else 0.15 + 0.6 * position / len(cohorts)
-            axes.plot(own["age"], own["bad_rate"], ".-", markevery=[-1], c=colour, alpha=shade)
-        axes.plot([], [], ".-", c=INK, label=_("A cohort (darker is later)"))
-        axes.plot([], [], ".-", c=STRONG["decline"], label=_("Alert"))
-        charts.label_axes(axes, _("Months on book"), _("Gone bad"), "y")
-        axes.set_ylim(bottom=0)
-        axes.locator_params("x", integer=True)
-
-    yield Chart(_("Approvals gone bad, by cohort and age"), draw, size=(FULL_WIDTH, 3.0))
+    series = []
+    for position, cohort in enumerate(cohorts.to_dict("records"), 1):
+        own = curves[curves["cohort"] == cohort["period"]]
+        label = _("A cohort (darker is later)")
+        colour = faded(INK, 0.15 + 0.6 * position / len(cohorts))
+        if cohort["alert"]:
+            label, colour = _("Alert"), STRONG["decline"]
+        series.append(Series(label, own["age"], own["bad_rate"], colour, marker="dot"))
+    x, y = Axis(_("Months on book"), "count"), Axis(_("Gone bad"))
+    yield Chart(_("Approvals gone bad, by cohort and age"), x, y, series, (FULL_WIDTH, 3.0))
     fields = {"age": Field(_("Months on book"), "count")}
     if monitoring.ages.as_of is not None:
         fields = {"period": Field(_("Cohort"))} | fields
@@ -309,9 +310,8 @@ def _stability_blocks(monitoring: Monitoring) -> Iterator[Block]:
         "status": Field(_("Status"), words=_status_text),
         **usual("flag"),
     }
-    most_shifted = overall.head(_MAX_BARS).dropna(subset="psi")
-    names, values = list(most_shifted["subject"]), list(most_shifted["psi"])
-    yield charts.bar_chart(_("What has shifted most"), names, values, fields["psi"])
+    most_shifted = overall.head(_MAX_BARS).set_index("subject")["psi"].dropna()
+    yield bar_chart(_("What has shifted most"), most_shifted, fields["psi"])
     low, high = map(decimal, monitoring.psi_bands)
     note = _(
         "Against training. Watch from {low}, and alert from {high}, unless chance could explain it."

@@ -1,21 +1,28 @@
 """The page of `optimize` is the committee's paper, with its own edits, limits and frontier."""
 
 from dataclasses import replace
-from typing import Any
-
-import pandas as pd
 
 from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
 from rulekit.analysis.optimization.optimize import Optimization
-from rulekit.export import charts
-from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Figure, Page, Section, Table
+from rulekit.export.blocks import (
+    FULL_WIDTH,
+    Axis,
+    Block,
+    Chart,
+    Field,
+    Figure,
+    Page,
+    Section,
+    Series,
+    Table,
+)
 from rulekit.export.pages.common import usual
 from rulekit.export.pages.comparison import comparison_page
 from rulekit.export.palette import INK, STRONG, tint
 from rulekit.text.wording import counted
 
-_MOST_CURVES = 3
+_CURVE_MARKERS = ("triangle", "square", "dot")
 
 
 def optimization_page(found: Optimization) -> Page:
@@ -78,37 +85,26 @@ def _limits_table(found: Optimization) -> Table:
 
 
 def _frontier_chart(found: Optimization) -> Chart:
-    today, chosen, others = found.frontier[:1], found.frontier[1:2], found.frontier[2:]
+    points = found.frontier.rename(columns={"test_approval_rate": "x", "test_bad_rate": "y"})
+    today, chosen, others = points[:1], points[1:2], points[2:]
     counts = sorted(set(others["changes"]))
     # The curves are for the fewest, a middling and the most changes.
-    shown = (
-        sorted({counts[len(counts) * n // _MOST_CURVES - 1] for n in range(1, _MOST_CURVES + 1)})
-        if counts
-        else []
-    )
-
-    def plot(axes: "charts.Axes", rows: pd.DataFrame, style: str, **look: Any) -> None:
-        axes.plot(rows["test_approval_rate"], rows["test_bad_rate"], style, **look)
-
-    def draw(axes: "charts.Axes") -> None:
-        for rank, most in enumerate(shown, start=1):
-            best = others[others["changes"] <= most].groupby("target").tail(1)
-            label = _("Up to {changes}", changes=counted(most, "change"))
-            plot(
-                axes,
-                best,
-                "-" + "^so"[rank - len(shown) - 1],
-                color=tint("approve", rank / len(shown)),
-                label=label,
-            )
-        plot(axes, today, "D", color=INK, label=_("Today"))
-        if not found.changes.empty:
-            plot(axes, chosen, "*", color=STRONG["decline"], markersize=12, label=_("Proposed"))
-        charts.label_axes(axes, _("Approval rate"), _("Bad rate"), "xy", legend_columns=5)
-
+    shown = sorted({counts[len(counts) * n // 3 - 1] for n in (1, 2, 3) if counts})
+    series = []
+    for rank, most in enumerate(shown, start=1):
+        best = others[others["changes"] <= most].groupby("target").tail(1)
+        label = _("Up to {changes}", changes=counted(most, "change"))
+        colour, marker = tint("approve", rank / len(shown)), _CURVE_MARKERS[rank - len(shown) - 1]
+        series.append(Series(label, best["x"], best["y"], colour, marker=marker))
+    series.append(Series(_("Today"), today["x"], today["y"], INK, "points", "diamond"))
+    if not found.changes.empty:
+        red = STRONG["decline"]
+        series.append(Series(_("Proposed"), chosen["x"], chosen["y"], red, "points", "ring"))
     note = _(
         "Each policy was found on the training loans, and is drawn as it does on the hold-out."
     )
     if found.comparison.assumed:
         note += " " + _("The bad rates include those assumed of rejects.")
-    return Chart(_("The lowest bad rate at each approval rate"), draw, (FULL_WIDTH, 2.3), note)
+    title = _("The lowest bad rate at each approval rate")
+    x, y = Axis(_("Approval rate"), reach=()), Axis(_("Bad rate"), reach=())
+    return Chart(title, x, y, series, (FULL_WIDTH, 2.3), note)

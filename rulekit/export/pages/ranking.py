@@ -4,13 +4,14 @@ The ranking judges each column alone, on all the rows. The splits compare the co
 of a tree.
 """
 
+import pandas as pd
+
 from rulekit._utils.formatting import decimal, listed
 from rulekit._utils.language import _
 from rulekit.analysis.ranking import Ranking
 from rulekit.analysis.splits import WorkedTree
-from rulekit.export import charts
-from rulekit.export.blocks import FULL_WIDTH, Block, Field, Page, Section, Table
-from rulekit.export.pages.common import usual
+from rulekit.export.blocks import Block, Field, Page, Section, Table
+from rulekit.export.pages.common import bar_chart, usual
 from rulekit.learning.notes import left_out_words
 from rulekit.model.nodes import depths
 from rulekit.text.listing import with_weighting_note
@@ -48,7 +49,7 @@ def ranking_blocks(ranking: Ranking) -> list[Block]:
     titles = [ranking.bins[name].column.title for name in names]
     axis = Field(_("Net information gain, in bits"), "decimal", 4)
     title = _("What each column says about the outcome, alone")
-    return [charts.bar_chart(title, titles, gains, axis, FULL_WIDTH), ranking_table(ranking)]
+    return [bar_chart(title, pd.Series(gains, titles), axis, is_wide=True), ranking_table(ranking)]
 
 
 def ranking_table(ranking: Ranking) -> Table:

@@ -8,10 +8,20 @@ import pandas as pd
 from rulekit._utils.formatting import decimal, number
 from rulekit._utils.language import _
 from rulekit.analysis.tuning import Tuning
-from rulekit.export import charts
-from rulekit.export.blocks import Block, Chart, Field, Figure, Headline, Page, Section, Table
+from rulekit.export.blocks import (
+    Axis,
+    Block,
+    Chart,
+    Field,
+    Figure,
+    Headline,
+    Page,
+    Section,
+    Series,
+    Table,
+)
 from rulekit.export.pages.common import field_of, usual
-from rulekit.export.palette import INK, LINE, STRONG
+from rulekit.export.palette import INK, MUTED, STRONG
 from rulekit.text.listing import with_weighting_note
 from rulekit.text.wording import counted
 
@@ -121,31 +131,24 @@ def _size_chart(tuning: Tuning) -> Chart:
     by_size = results.sort_values(["rules", metric], ascending=[True, False])
     # The frontier joins the settings that no smaller book beats.
     frontier = by_size[by_size[metric] >= by_size[metric].cummax()]
-
-    def draw(axes: "charts.Axes") -> None:
-        low = best[metric] - best["standard_error"]
-        axes.axhspan(low, best[metric], color=LINE, alpha=0.5, lw=0, label=_("One standard error"))
-        axes.plot(results["rules"], results[metric], ".", color=STRONG[None], ms=3)
-        axes.plot(frontier["rules"], frontier[metric], "-", color=INK, lw=1.2)
-        axes.plot(
-            chosen["rules"], chosen[metric], "o", ms=9, mfc="none", mew=2, c=INK, label=_("Chosen")
-        )
-        y_label = _("Cross-validated {metric}", metric=field_of(metric).title)
-        charts.label_axes(axes, _("Rules"), y_label)
-        axes.locator_params("x", integer=True)
-
-    return Chart(_("What more rules buy"), draw)
+    low = best[metric] - best["standard_error"]
+    series = [
+        Series(_("One standard error below the best"), None, low, MUTED, "dashed"),
+        Series("", results["rules"], results[metric], STRONG[None], "points", "dot"),
+        Series("", frontier["rules"], frontier[metric], INK),
+        Series(_("Chosen"), chosen["rules"], chosen[metric], INK, "points", "ring"),
+    ]
+    y = Axis(_("Cross-validated {metric}", metric=field_of(metric).title), "decimal", reach=())
+    return Chart(_("What more rules buy"), Axis(_("Rules"), "count"), y, series)
 
 
 def _learning_curve_chart(tuning: Tuning) -> Chart:
     curve, metric = tuning.learning_curve, tuning.metric
-
-    def draw(axes: "charts.Axes") -> None:
-        rows, errors = curve["rows"], curve["standard_error"]
-        axes.plot(rows, curve[f"train_{metric}"], ".--", color=STRONG[None], label=_("Training"))
-        axes.errorbar(rows, curve[metric], errors, fmt=".-", color=INK, label=_("Cross-validated"))
-        charts.label_axes(axes, _("Training rows"), field_of(metric).title)
-        axes.locator_params("x", nbins=5)
-        axes.xaxis.set_major_formatter("{x:,.0f}")
-
-    return Chart(_("What more rows buy"), draw)
+    rows, tested, error = curve["rows"], curve[metric], curve["standard_error"]
+    series = [
+        Series(_("Training"), rows, curve[f"train_{metric}"], STRONG[None], "dashed", "dot"),
+        Series("", rows, tested + error, INK, "intervals", low=tested - error),
+        Series(_("Cross-validated"), rows, tested, INK, marker="dot"),
+    ]
+    y = Axis(field_of(metric).title, "decimal", reach=())
+    return Chart(_("What more rows buy"), Axis(_("Training rows"), "count"), y, series)

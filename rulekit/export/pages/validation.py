@@ -13,13 +13,13 @@ from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.evaluation.result import Evaluation
-from rulekit.analysis.monitoring.alerts import period_name
 from rulekit.book.figures import FEWEST_BADS, has_few_bads
-from rulekit.export import charts
-from rulekit.export.blocks import FULL_WIDTH, Block, Chart, Field, Table
+from rulekit.export.blocks import FULL_WIDTH, Axis, Block, Chart, Field, Series, Shape, Table
 from rulekit.export.pages.common import (
+    MAX_RULE_BARS,
     field_of,
     headline_rows,
+    period_chart,
     period_field,
     sample_lines,
     usual,
@@ -32,8 +32,12 @@ from rulekit.text.listing import rows_title, sample_name
 from rulekit.text.wording import decision_word, quantity
 
 _MAX_UNFOLDED_MONTHS = 36
-
-_HATCHES = {"approve": "", "refer": "..", "decline": "//"}
+_MAX_CHARTED_SEGMENTS = 20
+_SAMPLE_LOOKS: tuple[tuple[str, Shape, str], ...] = (
+    (STRONG[None], "dashed", "square"),
+    (INK, "solid", "dot"),
+    (MUTED, "dotted", "triangle"),
+)
 
 
 def validation_blocks(result: Evaluation) -> Iterator[Block]:
@@ -70,15 +74,12 @@ def _intervals_table(result: Evaluation) -> Table:
 
 def _capture_chart(result: Evaluation, title: str, x_column: str, x_label: str) -> Chart:
     """Chart the share of bad loans caught, from the riskiest down, against another share."""
-
-    def draw(axes: "charts.Axes") -> None:
-        for line in sample_lines(result.book, result.curves):
-            x, y = [0, *line.rows[x_column]], [0, *line.rows["bads"]]
-            axes.plot(x, y, line.style, c=line.colour, lw=1.2, label=line.label)
-        axes.plot([0, 1], [0, 1], ":", c=MUTED, lw=1, label=_("Chance"))
-        charts.label_axes(axes, x_label, _("Bad loans caught"), "xy", xlim=(0, 1), ylim=(0, 1.01))
-
-    return Chart(title, draw)
+    origins = pd.DataFrame({"sample": result.curves["sample"].unique(), x_column: 0, "bads": 0})
+    series = [
+        *sample_lines(result.book, pd.concat([origins, result.curves]), x_column, "bads"),
+        Series(_("Chance"), (0, 1), (0, 1), MUTED, "dotted"),
+    ]
+    return Chart(title, Axis(x_label), Axis(_("Bad loans caught")), series)
 
 
 def _few_bads_note(result: Evaluation) -> str:
@@ -111,7 +112,7 @@ def _month_blocks(result: Evaluation) -> Iterator[Block]:
         note = _("A month with fewer than {n} bad loans is too small for a Gini or KS.")
         if segments:
             note = _("A segment with fewer than {n} bad loans is too small for a Gini or KS.")
-        if not segments or frame["month"].nunique() <= charts.MAX_CHARTED_SEGMENTS:
+        if not segments or frame["month"].nunique() <= _MAX_CHARTED_SEGMENTS:
             yield _month_chart(frame, "bad_rate", segments)
             yield _month_chart(frame, "gini", segments)
     elif not result.book.has_decisions:
@@ -124,22 +125,20 @@ def _month_blocks(result: Evaluation) -> Iterator[Block]:
 def _month_chart(frame: pd.DataFrame, metric: str, segments: bool) -> Chart:
     """Chart a metric for the first three samples: a line over months, or a dot for each segment."""
     months = list(frame["month"].unique())
-
-    def plot(axes: "charts.Axes") -> None:
-        samples = frame.groupby("sample", sort=False)
-        styles = [(STRONG[None], ".--"), (INK, ".-"), (MUTED, ".:")]
-        if segments:
-            styles = [(STRONG[None], "s"), (INK, "o"), (MUTED, "^")]
-        for n, ((sample, rows), (colour, style)) in enumerate(zip(samples, styles, strict=False)):
-            x = rows["month"].map(months.index)
-            if segments:  # side by side, so that no dot or interval hides another
-                x = x + 0.2 * (n - (min(len(samples), len(styles)) - 1) / 2)
-            if metric == "gini":
-                axes.vlines(x, rows["gini_low"], rows["gini_high"], colors=LINE, lw=1)
-            axes.plot(x, rows[metric], style, c=colour, lw=1.2, label=sample_name(str(sample)))
-        axes.set_ylim(min(0, axes.get_ylim()[0]), None)
-
-    return charts.period_chart(field_of(metric), list(map(period_name, months)), segments, plot)
+    samples = list(frame.groupby("sample", sort=False))[: len(_SAMPLE_LOOKS)]
+    series = []
+    for n, (sample, rows) in enumerate(samples):
+        colour, line, marker = _SAMPLE_LOOKS[n]
+        x = rows["month"].map(months.index)
+        if segments:  # side by side, so that no dot or interval hides another
+            x = x + 0.25 * (n - (len(samples) - 1) / 2)
+        if metric == "gini":
+            series.append(Series("", x, rows["gini_high"], LINE, "intervals", low=rows["gini_low"]))
+        label = sample_name(str(sample))
+        series.append(
+            Series(label, x, rows[metric], colour, "points" if segments else line, marker)
+        )
+    return period_chart(field_of(metric), months, series, segments)
 
 
 def _column_stability_table(result: Evaluation) -> Table:
@@ -179,7 +178,7 @@ def fidelity_blocks(result: Evaluation) -> Iterator[Block]:
         "that it finds safest, and declines as many, taking its riskiest."
     )
     yield overall
-    yield _disagreement_chart(by_rule.head(charts.MAX_RULE_BARS), sample)
+    yield _disagreement_chart(by_rule.head(MAX_RULE_BARS), sample)
     yield _disagreement_table(result.book, by_rule, sample)
 
 
@@ -217,27 +216,12 @@ def _disagreement_table(book: RuleBook, by_rule: pd.DataFrame, sample: str) -> T
 
 def _disagreement_chart(by_rule: pd.DataFrame, sample: str) -> Chart:
     """Stack, for each rule, the shares of its loans to which the guide gives each decision."""
-
-    def draw(axes: "charts.Axes") -> None:
-        positions = range(len(by_rule))
-        bottom = 0 * by_rule["rows"]
-        for decision in DECISIONS:
-            shares = by_rule[f"guide_{decision}"]
-            axes.bar(
-                positions,
-                shares,
-                width=0.7,
-                bottom=bottom,
-                color=tint(decision, BAR_TINT),
-                hatch=_HATCHES[decision],
-                ec="white",
-                lw=0,
-                label=decision_word(decision),
-            )
-            bottom = bottom + shares
-        labels = by_rule["rule"] + " " + by_rule["decision"].map(decision_word)
-        charts.label_rule_axes(axes, labels, _("Share"), ylim=(0, 1))
-        axes.grid(False)
-
+    series = []
+    for each in DECISIONS:
+        label, shares, colour = decision_word(each), by_rule[f"guide_{each}"], tint(each, BAR_TINT)
+        # Printed in grey, the blue and the red are alike.
+        series.append(Series(label, None, shares, colour, "bars", is_hatched=each == "decline"))
+    names = list(by_rule["rule"] + " " + by_rule["decision"].map(decision_word))
     title = _("What the guide would do with each rule's loans ({sample})", sample=sample)
-    return Chart(title, draw, size=(FULL_WIDTH, 3.2))
+    x = Axis(_("Rule"), "names", names=names)
+    return Chart(title, x, Axis(_("Share")), series, (FULL_WIDTH, 3.2))

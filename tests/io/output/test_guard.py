@@ -276,7 +276,6 @@ WRITING_CALLS = {
 }  # fmt: skip
 # These write to memory, to a temporary file, or to a file that the guard has opened.
 HARMLESS = {
-    ("export/charts.py", "savefig"),
     ("export/diagram/rendering.py", "fdopen"),
     ("export/excel/pages.py", "save"),
     ("export/excel/printouts.py", "write_table"),  # a sheet's, in memory
