@@ -1,13 +1,15 @@
 """Whole commands, each in a process of its own.
 
-python benchmarks/commands.py [start] [score] [monitor] [large] [build FOLDER]
+python benchmarks/commands.py [start] [monitor] [large] [score] [build] [FOLDER]
 python benchmarks/commands.py example RELEASED_COMMAND
 """
 
+import csv
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas
@@ -16,7 +18,14 @@ import pyarrow.parquet
 from datasets import made_up_loans, with_text_columns
 from timing import race, report
 
+from rulekit import export, load
+
 RULEKIT = [sys.executable, "-m", "rulekit"]
+EXAMPLE = Path(__file__).parents[1] / "examples" / "credit_data.csv"
+_SCORED_BY_DUCKDB = """import sys, duckdb
+data, sql, out = sys.argv[1:]
+duckdb.read_csv(data).create_view("applicants")
+duckdb.sql(open(sql).read()).write_csv(out)"""
 # A child's peak memory starts at its parent's, so a small process stands between.
 _MEASURED = """import os, subprocess, sys
 child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -49,22 +58,38 @@ def loans_with_book(folder: Path) -> pandas.DataFrame:
     return loans
 
 
-def scoring() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        data, book, out = (Path(name, each) for each in ("new.csv", "book.json", "out.csv"))
-        loans_with_book(Path(name)).to_csv(data, index=False)
-        copy = f"import pandas; pandas.read_csv({str(data)!r}).to_csv({str(out)!r}, index=False)"
+def scoring(data_folder: str) -> None:
+    """Beside DuckDB, which reads the same file, runs the exported SQL and writes the result."""
+    lending_club = Path(data_folder, "lending_club_2018.csv.gz")
+    tables = {
+        EXAMPLE: ["--target=Status", "--bad=bad"],
+        lending_club: ["--target=loan_status", "--bad=1", "--exclude=id,issue_d"],
+    }
+    for past, options in tables.items():
+        with tempfile.TemporaryDirectory() as name:
+            plain, quoted, book, sql, out = (
+                Path(name, each) for each in ("a.csv", "b.csv", "book.json", "book.sql", "out.csv")
+            )
+            run(*RULEKIT, "build", past, *options, "--out", name)
+            sql.write_text(export.to_sql(load(book), table="applicants", dialect="duckdb"))
+            loans = pandas.read_csv(past, dtype=str, keep_default_na=False)
+            loans = loans.sample(1_000_000, replace=True, random_state=0)
+            loans.to_csv(plain, index=False)
+            loans.to_csv(quoted, index=False, quoting=csv.QUOTE_ALL)
+            commands = {
+                "rulekit": [*RULEKIT, "score", book, plain, "--out", out],
+                "DuckDB": [sys.executable, "-c", _SCORED_BY_DUCKDB, plain, sql, out],
+                "all quoted": [*RULEKIT, "score", book, quoted, "--out", out],
+            }
+            contenders = {who: partial(run_afresh, each, out) for who, each in commands.items()}
+            race(contenders, 1)  # compiles the modules
+            report(f"Scoring a CSV of 1,000,000 rows of {past.name}", race(contenders, 3))
 
-        def run_afresh(*command: object) -> None:
-            run(*command)
-            out.unlink()  # this also fails if the command wrote nothing
 
-        contenders = {
-            "rulekit": lambda: run_afresh(*RULEKIT, "score", book, data, "--out", out),
-            "pandas": lambda: run_afresh(sys.executable, "-c", copy),
-        }
-        title = "Scoring a CSV of 1,000,000 x 21, beside reading and writing it"
-        report(title, race(contenders, 3))
+def run_afresh(command: list[object], out: Path) -> None:
+    """Run with compiled modules, as an installed program has them, and remove what it wrote."""
+    run("env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={out.parent}/pyc", *command)
+    out.unlink()  # this also fails if the command wrote nothing
 
 
 def monitoring() -> None:
@@ -113,14 +138,13 @@ def building(folder: str) -> None:
 
 def building_the_example(released: str) -> None:
     """Beside a released `rulekit` command, which has an environment of its own."""
-    example = Path(__file__).parents[1] / "examples" / "credit_data.csv"
     with tempfile.TemporaryDirectory() as folder:
         # Both keep their compiled modules, as an installed program does.
         env = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={folder}/compiled"]
 
         def build(*command: str) -> None:
             out = Path(tempfile.mkdtemp(dir=folder))
-            run(*command, "build", example, "--target=Status", "--bad=bad", "--out", out)
+            run(*command, "build", EXAMPLE, "--target=Status", "--bad=bad", "--out", out)
             assert (out / "book.json").exists(), command
 
         contenders = {
@@ -135,7 +159,7 @@ if __name__ == "__main__":
     if "start" in sys.argv:
         start_up()
     if "score" in sys.argv:
-        scoring()
+        scoring(sys.argv[-1])
     if "monitor" in sys.argv:
         monitoring()
     if "large" in sys.argv:

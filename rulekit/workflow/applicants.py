@@ -3,13 +3,17 @@
 This module imports no learning or analysis, so that the command starts quickly.
 """
 
+import contextlib
 import functools
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, ParamSpec, TypeVar
+
+import pandas as pd
 
 from rulekit._utils.language import language_named
 from rulekit._utils.progress import step
@@ -70,14 +74,32 @@ def score(
     principal reasons. `reading` is as for `read_table`. To get a table and no file, use
     `RuleBook.apply`.
     """
-    rule_book = open_book(book, lang)
+    rule_book, options = open_book(book, lang), ReadOptions(**reading)
     step(f"Scoring {data}")
-    parts = read_applicants(Path(data), rule_book, ReadOptions(**reading))
-    if not isinstance(out, str | Path):
-        return score_parts(rule_book, parts, out, ".csv", prefix=prefix, reasons=reasons)
-    suffix = table_suffix(Path(out))
-    with Guard(force=force, inputs=[Path(book), Path(data)]).open_table(Path(out)) as file:
-        return score_parts(rule_book, parts, file, suffix, prefix=prefix, reasons=reasons)
+    tally = _Tally(rule_book)
+    with contextlib.ExitStack() as stack:
+        suffix = ".csv"
+        if isinstance(out, str | Path):
+            suffix = table_suffix(Path(out))
+            guard = Guard(force=force, inputs=[Path(book), Path(data)])
+            out = stack.enter_context(guard.open_table(Path(out)))
+        if unscreened := unscreened_warning(rule_book):
+            warn(unscreened)
+        write = stack.enter_context(table_writer(out, suffix))
+        # Arrow lets other threads run, so one part is written while the next is read.
+        writer, writing = stack.enter_context(ThreadPoolExecutor(1)), None
+        for part in read_applicants(Path(data), rule_book, options):
+            answers = rule_book.apply(part.values, reasons=reasons)
+            added = answers.add_prefix(prefix)
+            refuse_clashes(part.cells.columns, added.columns, case_sensitive=True)
+            tally.add(part.values, answers)
+            if writing:
+                writing.result()
+            writing = writer.submit(write, part, added)
+        if writing:
+            writing.result()
+    tally.report()
+    return tally.counts
 
 
 def open_book(path: str | Path, lang: str | None) -> RuleBook:
@@ -87,50 +109,34 @@ def open_book(path: str | Path, lang: str | None) -> RuleBook:
 
 
 def read_applicants(path: Path, book: RuleBook, reading: ReadOptions) -> Iterator[FileTable]:
-    """Read a file of applicants a part at a time, parsing the columns that the rules use.
-
-    Text in a numeric column is kept, so that the book can refer that row.
-    """
-    yield from parts_for_schema(path, Wanted(used_columns_of(book)), reading)
+    """Read the columns that the rules use. Text among numbers is kept, and so referred."""
+    return parts_for_schema(path, Wanted(used_columns_of(book)), reading)
 
 
-def score_parts(
-    book: RuleBook,
-    parts: Iterator[FileTable],
-    out: IO[bytes],
-    suffix: str,
-    *,
-    prefix: str,
-    reasons: bool,
-) -> Counter[object]:
-    """Write the scored table in the format of `suffix`, and count each decision, or outcome."""
-    counted_column = "decision" if book.has_decisions else "outcome"
-    counts: Counter[object] = Counter()
-    default_notes: Counter[object] = Counter()
-    examples: dict[str, object] = {}  # the first note for each cause
-    n_default = 0
-    surprises = Surprises(book)
-    if unscreened := unscreened_warning(book):
-        warn(unscreened)
-    with table_writer(out, suffix) as write:
-        for part in parts:
-            scored = book.apply(part.values, reasons=reasons)
-            added = scored.add_prefix(prefix)
-            refuse_clashes(part.cells.columns, added.columns, case_sensitive=True)
-            write(part, added)
-            counts.update(scored[counted_column].value_counts().to_dict())
-            notes = scored["note"][scored["rule"] == DEFAULT_ID]
-            for note, n_rows in notes.value_counts().head(_MAX_NOTES_PER_PART).items():
-                example = examples.setdefault(_QUOTED_VALUE.sub("", str(note)), note)
-                default_notes[example] += n_rows
-            n_default += len(notes)
-            surprises.add(part.values)
-    for message in surprises.warnings():
-        warn(message)
-    if n_default:
-        commonest_note, _count = default_notes.most_common(1)[0]
-        warn(
-            f"{counted(n_default, 'row')} of {counts.total():,} went to the default rule, and the "
-            f"note column says why. Most often: {commonest_note}"
-        )
-    return counts
+class _Tally:
+    """Counts each decision, or outcome, and what to warn of, over all the parts of a file."""
+
+    def __init__(self, book: RuleBook) -> None:
+        self._counted_column = "decision" if book.has_decisions else "outcome"
+        self._surprises = Surprises(book)
+        self.counts, self._default_notes = Counter[object](), Counter[object]()
+        self._examples: dict[str, object] = {}  # the first note for each cause
+        self._n_default = 0
+
+    def add(self, applicants: pd.DataFrame, answers: pd.DataFrame) -> None:
+        self.counts.update(answers[self._counted_column].value_counts().to_dict())
+        notes = answers["note"][answers["rule"].to_numpy() == DEFAULT_ID]
+        for note, n_rows in notes.value_counts().head(_MAX_NOTES_PER_PART).items():
+            example = self._examples.setdefault(_QUOTED_VALUE.sub("", str(note)), note)
+            self._default_notes[example] += n_rows
+        self._n_default += len(notes)
+        self._surprises.add(applicants)
+
+    def report(self) -> None:
+        for message in self._surprises.warnings():
+            warn(message)
+        for commonest_note, _count in self._default_notes.most_common(1):
+            warn(
+                f"{counted(self._n_default, 'row')} of {self.counts.total():,} went to the default "
+                f"rule, and the note column says why. Most often: {commonest_note}"
+            )

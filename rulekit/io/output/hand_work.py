@@ -11,7 +11,6 @@ from rulekit.book.data import content_digest
 from rulekit.book.shaping import ShapingStep, shaping_steps
 from rulekit.errors import RulekitError
 from rulekit.io.book_json import read_json
-from rulekit.learning.blank_rules import is_blank_rule
 from rulekit.model.provenance import LaterChoice, SourceFile
 from rulekit.model.signoff import approvals_in, digest
 from rulekit.scoring.rule_book import RuleBook
@@ -89,6 +88,8 @@ def _is_approved_alike(old: RuleBook, new: RuleBook) -> bool:
 
 def _is_edited(book: RuleBook) -> bool:
     """Tell whether a book holds anything that its settings would not give again."""
+    from rulekit.learning.blank_rules import is_blank_rule  # `score` must not wait for the learner
+
     policy = book.provenance.settings.get("policy", ())
     policy_ids = {rule.get("id") for rule in policy}
     reasons = {rule.get("reason") for rule in policy} | {

@@ -6,9 +6,8 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 
-from rulekit._utils.cells import truncate
 from rulekit._utils.progress import step
-from rulekit.errors import RulekitError, keyword, warn
+from rulekit.errors import RulekitError, warn
 from rulekit.io.tables import limits
 from rulekit.io.tables.grid import InputFile
 
@@ -16,7 +15,8 @@ _MEGABYTE = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 # The start of an XML, HTML, PDF or JSON file.
 _NOT_A_TABLE = re.compile(rb'\s*(<\?xml|<!doctype|<html|<table|%PDF|\[?\s*\{\s*")', re.IGNORECASE)
-_NON_ASCII_WORD = re.compile(r"\w{0,20}[^\x00-\x7f]\w{0,20}")
+# A wrong guess seldom gives only the letters and signs of western Europe.
+_DOUBTFUL_WORD = re.compile(r"\w{0,20}[^\x00-\xff€‘’“”–—…]\w{0,20}")
 _CONTROL_CODE = re.compile("[\x80-\x9f]")  # no text has one, so it shows a wrong guess
 _HEAD_BYTES = 1 << 16
 _LOW_CONFIDENCE = 0.2
@@ -38,7 +38,8 @@ def read_utf8_blocks(file: InputFile, encoding: str | None, size: int) -> Iterat
     decoder = None
     n_lines = 0
     for number, (block, is_last) in enumerate(_read_blocks(file, size)):
-        if decoder is None and (encoding or not _is_plain_ascii(block)):
+        # UTF-16 has NULs, and ISO 2022 has escapes.
+        if not decoder and (encoding or not block.isascii() or b"\0" in block or b"\x1b" in block):
             encoding = encoding or _detect_encoding(file, block)
             decoder = codecs.getincrementaldecoder(encoding)()
         try:
@@ -84,44 +85,28 @@ def _read_blocks(file: InputFile, size: int) -> Iterator[tuple[bytes, bool]]:
         ) from error
 
 
-def _is_plain_ascii(block: bytes) -> bool:
-    """Tell text that needs no decoding. UTF-16 has NULs, and ISO 2022 has escapes."""
-    return block.isascii() and b"\0" not in block and b"\x1b" not in block
-
-
 def _detect_encoding(file: InputFile, block: bytes) -> str:
     """Return chardet's guess for the whole file, of which `block` is the first that needs one."""
     import chardet
 
-    if file.path.is_file():
-        sample = _sample_of(each for each, _ in _read_blocks(file, limits.PART_BYTES))
-    else:  # a pipe cannot be read again
-        sample = _sample_of([block])
-    guess = chardet.detect(sample, max_bytes=len(sample))
-    encoding = guess["encoding"]
-    if encoding is None:
+    blocks = (each for each, _ in _read_blocks(file, limits.PART_BYTES))
+    sample = _sample_of(blocks if file.path.is_file() else [block])  # a pipe is read only once
+    era = chardet.EncodingEra.MODERN_WEB
+    guess = chardet.detect(sample, encoding_era=era, max_bytes=len(sample))
+    if (encoding := guess["encoding"]) is None:
         raise _not_a_table_error(file)
-    usual, is_sure = encoding, guess["confidence"] >= _LOW_CONFIDENCE
-    if not is_sure:
-        # With so little to go on, an encoding that is still in use is likelier than one from DOS.
-        era = chardet.EncodingEra.MODERN_WEB
-        usual = chardet.detect(sample, encoding_era=era, max_bytes=len(sample))["encoding"] or usual
-    if "utf" not in usual.lower() and _CONTROL_CODE.search(sample.decode(usual, "ignore")):
+    text = sample.decode(encoding, "ignore")
+    if "utf" not in encoding.lower() and _CONTROL_CODE.search(text):
         raise RulekitError(
             f"{file}: its encoding cannot be told from its letters. Save it as CSV UTF-8, or name "
             'the encoding, such as `encoding="cp850"` for a file saved as CSV (MS-DOS).'
         )
-    if is_sure:
-        return usual
-    other = "cp1252" if usual == encoding else encoding
-    for word in dict.fromkeys(_NON_ASCII_WORD.findall(sample.decode(usual, "ignore"))):
-        if word.encode(usual) != word.encode(other, "replace"):
-            warn(
-                f'{file}: the encoding seems to be {usual}, which gives "{truncate(word)}". If '
-                f"that is misspelt, name the right one, perhaps with {keyword('encoding', other)}."
-            )
-            break
-    return usual
+    if guess["confidence"] < _LOW_CONFIDENCE and (word := _DOUBTFUL_WORD.search(text)):
+        warn(
+            f'{file}: the encoding seems to be {encoding}, which gives "{word[0]}". If that is '
+            'misspelt, name the right one, such as `encoding="cp1252"`.'
+        )
+    return encoding
 
 
 def _sample_of(blocks: Iterable[bytes]) -> bytes:

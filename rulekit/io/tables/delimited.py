@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress, islice, zip_longest
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow import csv
 
 from rulekit._utils.cells import SAMPLE_ROWS
 from rulekit._utils.near_matches import MISSING_MARKS
@@ -71,20 +71,35 @@ def read_delimited(
         raise RulekitError(f"{file}: the file is empty.")
     head = list(islice(io.BytesIO(data), n_head_lines))
     dialect = _Dialect.detect(head[max((options.header_row or 1) - 1, 0) :], delimiter, file)
-    parser = _Parser(file.name, dialect, b"".join(head), options, keep_as_text, row_filter)
+    parser = _Parser(dialect, b"".join(head), options, keep_as_text, row_filter)
 
     # One block is held back, so that the last part has enough rows to recognise a footer by.
     held_back = next(blocks, b"")
     for block in blocks:
-        rows, rest = dialect.cut_after_last_row(data)
-        if rows and not (grid := parser.parse(rows, is_last=False)).body.empty:
+        rows, rest = dialect.split(data, len(parser.headers))
+        if rows.table and not (grid := parser.parse(rows, is_last=False)).body.empty:
             yield grid
         if len(rest) > limits.MAX_ROW_BYTES and b'"' in rest:
             raise _open_quote_error(file.name, parser.n_rows_read + 1)
         limits.check_limit(limits.MAX_ROW_BYTES, len(rest), "bytes in a row", file.name)
         data, held_back = rest + held_back, block
-    if not (grid := parser.parse(data + held_back, is_last=True)).body.empty:
+    data += held_back
+    # With one column, a blank line is a row with a blank value.
+    if len(parser.headers) > 1 and data.endswith((b"\n\n", b"\n\r\n", _CTRL_Z)):
+        data = data.rstrip(b"\r\n" + _CTRL_Z)
+    rows, rest = dialect.split(data if data.endswith(b"\n") else data + b"\n", len(parser.headers))
+    if rest:
+        raise _open_quote_error(file.name, parser.n_rows_read + len(rows.table) + 1)
+    if not (grid := parser.parse(rows, is_last=True)).body.empty:
         yield grid
+
+
+class _Rows(NamedTuple):
+    """An Arrow `table` of text, as wide as the longest row, and each row's number of cells."""
+
+    table: Any
+    lengths: Indices
+    has_breaks: bool  # whether any cell may hold a line break
 
 
 @dataclass(frozen=True)
@@ -103,31 +118,24 @@ class _Dialect:
             delimiter = " " if _is_spaced(lines, file.path.suffix) else _steadiest_delimiter(lines)
         return cls(file.name, delimiter, delimiter == " " and _is_aligned(lines))
 
-    def cut_after_last_row(self, data: bytes) -> tuple[bytes, bytes]:
-        """Separate the whole rows from the rest, which is unfinished or opens with a stray quote.
+    def split(self, data: bytes, width: int) -> tuple[_Rows, bytes]:
+        """Split the whole rows, of which most should have `width` cells, and give the rest too.
 
-        Arrow would accept a quotation mark that is never closed, and lose the rows after it.
+        The rest is unfinished, or opens with a stray quote. Arrow would accept a quotation mark
+        that is never closed, and lose the rows after it.
         """
-        end = data.rfind(b"\n") + 1
+        end, has_breaks = data.rfind(b"\n") + 1, False
         if b'"' in data:
-            # The rows after the last quotation mark need no check.
-            checked = data[: data.find(b"\n", data.rfind(b'"')) + 1 or None]
-            mark = rf"\x{ord(self.delimiter):02x}"
-            cell = rf'(?:"(?:[^"]|"")*" *\r*|[^"{mark}\n][^{mark}\n]*|)'
-            whole_rows = rf"\A(?:{cell}(?:{mark}{cell})*\n)*"
-            text = pyarrow.scalar(checked, pyarrow.large_binary())
-            if rest := pc.replace_substring_regex(text, whole_rows, "").as_py():
-                end = len(checked) - len(rest)
-        return data[:end], data[end:]
-
-    def split(self, data: bytes, width: int) -> tuple[Any, Indices]:
-        """Give an Arrow table of the cells as text, and each row's number of cells.
-
-        Most rows should have `width` cells. The table is as wide as the longest row.
-        """
+            text = pyarrow.scalar(data[:end], pyarrow.large_binary())
+            # Most files have a row on each line, which is far quicker both to check and to read.
+            one_line_rows = self._pattern_of_rows(in_quotes=r'[^"\r\n]')
+            if has_breaks := not pc.match_substring_regex(text, one_line_rows + r"\z").as_py():
+                whole_rows = self._pattern_of_rows(in_quotes='[^"]')
+                end -= len(pc.replace_substring_regex(text, whole_rows, "").as_py())
+        data, rest = data[:end], data[end:]
         if self.is_aligned:
             data = _PADDING.sub(rb"\1", data)
-        table, odd_rows = self._read_rows_of_width(data, width)
+        table, odd_rows = self._read(data, width, has_breaks)
         lengths = np.full(len(table) + len(odd_rows), width)
         lines_by_length = defaultdict[int, list[str]](list)
         for row in odd_rows:
@@ -136,53 +144,51 @@ class _Dialect:
         if odd_rows:
             tables = {width: table}
             for length, lines in lines_by_length.items():
-                tables[length], _ = self._read_rows_of_width("".join(lines).encode(), length)
+                tables[length], _ = self._read("".join(lines).encode(), length, has_breaks)
             by_length = [tables[length] for length in sorted(tables)]
             table = pyarrow.concat_tables(by_length, promote_options="default")
             table = table.take(lengths.argsort(kind="stable").argsort())
         # Arrow gives a blank line as a row of empty cells. With a letter in it, it has one cell.
         if width > 1 and _has_empty_row(table):
-            _, odd_rows = self._read_rows_of_width(_BEFORE_BLANK_LINE.sub(rb"\1x", data), width)
+            _, odd_rows = self._read(_BEFORE_BLANK_LINE.sub(rb"\1x", data), width, has_breaks)
             lengths[[row.number - 1 for row in odd_rows if row.actual_columns == 1]] = 1
-        return table, lengths
+        return _Rows(table, lengths, has_breaks), rest
 
-    def _read_rows_of_width(self, data: bytes, width: int) -> tuple[Any, list[Any]]:
+    def _pattern_of_rows(self, in_quotes: str) -> str:
+        mark = rf"\x{ord(self.delimiter):02x}"
+        cell = rf'(?:"(?:{in_quotes}|"")*" *\r*|[^"{mark}\n][^{mark}\n]*|)'
+        return rf"\A(?:{cell}(?:{mark}{cell})*\n)*"
+
+    def _read(self, data: bytes, width: int, has_breaks: bool) -> tuple[Any, list[Any]]:
         """Give a table of the rows that have `width` cells, and Arrow's record of the others."""
         limits.check_shape(self.source, columns=width)
-        odd_rows = []
+        types = dict.fromkeys(map(str, range(width)), pyarrow.large_string())
+        odd_rows: list[Any] = []
+        if not data:
+            return pyarrow.schema(types).empty_table(), odd_rows
 
         def set_aside(row: Any) -> str:
             odd_rows.append(row)
             return "skip"
 
+        reading = csv.ReadOptions(column_names=list(types), block_size=limits.MAX_ROW_BYTES)
+        parsing = csv.ParseOptions(
+            delimiter=self.delimiter, newlines_in_values=has_breaks, ignore_empty_lines=False
+        )
+        converting = csv.ConvertOptions(
+            column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False
+        )
+        with suppress(pyarrow.ArrowInvalid):
+            return csv.read_csv(pyarrow.py_buffer(data), reading, parsing, converting), odd_rows
+        # With threads, Arrow does not number the rows that it sets aside.
+        reading.use_threads, parsing.invalid_row_handler = False, set_aside
         try:
-            # With threads, Arrow does not number the rows that it sets aside.
-            table = self.read(data, [pyarrow.large_string()] * width, set_aside, use_threads=False)
+            return csv.read_csv(pyarrow.py_buffer(data), reading, parsing, converting), odd_rows
         except pyarrow.ArrowInvalid as error:
             raise RulekitError(
                 f"{self.source}: it cannot be split into rows ({error}). A row may have at most "
                 f"{limits.MAX_ROW_BYTES:,} bytes, so shorten or remove any longer one."
             ) from error
-        return table, odd_rows
-
-    def read(self, data: bytes, types: list[Any], on_odd_row: Any = None, **options: Any) -> Any:
-        """Have Arrow read columns of these `types`. `options` are for its `ReadOptions`."""
-        type_of = {str(position): each for position, each in enumerate(types)}
-        return pyarrow.csv.read_csv(
-            pyarrow.py_buffer(data),
-            pyarrow.csv.ReadOptions(
-                column_names=list(type_of), block_size=limits.MAX_ROW_BYTES, **options
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_odd_row,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=type_of, null_values=[""], strings_can_be_null=True, check_utf8=False
-            ),
-        )
 
 
 def _has_empty_row(table: Any) -> bool:
@@ -230,134 +236,86 @@ class _Parser:
 
     def __init__(
         self,
-        source: str,
         dialect: _Dialect,
         head: bytes,
         options: ReadOptions,
         keep_as_text: Callable[[str], bool],
         row_filter: RowFilter,
     ) -> None:
-        self._source, self._dialect, self._row_filter = source, dialect, row_filter
+        self._source, self._delimiter = dialect.source, dialect.delimiter
+        self._keep_as_text, self._row_filter = keep_as_text, row_filter
         self.n_rows_read = 0
-        head, rest = dialect.cut_after_last_row(head.rstrip(_CTRL_Z) + b"\n")
-        if rest and not head.strip():
-            raise _open_quote_error(source, head.count(b"\n") + 1)
-        table, lengths = dialect.split(head, width=1)
+        (table, lengths, _), rest = dialect.split(head.rstrip(_CTRL_Z) + b"\n", width=1)
         cells = zip(*table.to_pydict().values(), strict=True)
         rows = [row[:length] for row, length in zip(cells, lengths, strict=True)]
-        self._headers, self._n_above = find_header(rows, options.header_row, source, row_filter)
+        if rest and not any(map(any, rows)):
+            raise _open_quote_error(self._source, len(rows) + 1)
+        self.headers, self._n_above = find_header(rows, options, self._source, row_filter)
         # Every data row needs its cells up to the last one that has a header.
-        self._min_cells = max(i for i, header in enumerate(self._headers) if header) + 1
-
+        self._min_cells = max(i for i, header in enumerate(self.headers) if header) + 1
         sample = pd.DataFrame(dict(enumerate(zip_longest(*rows[self._n_above :]))), dtype=object)
-        self._decimal = options.decimal or detect_decimal_mark(sample, dialect.delimiter)
-        self._plain_decimal = self._decimal or ("." if dialect.delimiter == "," else None)
-        self._may_be_numbers = [not keep_as_text(header) for header in self._headers]
-        self._first_rows = table.slice(self._n_above)
+        self._decimal = options.decimal or detect_decimal_mark(sample, self._delimiter)
 
-    def parse(self, data: bytes, *, is_last: bool) -> Grid:
-        width, rest = len(self._headers), b""
-        if is_last:
-            # With one column, a blank line is a row with a blank value.
-            if width > 1 and data.endswith((b"\n\n", b"\n\r\n", _CTRL_Z)):
-                data = data.rstrip(b"\r\n" + _CTRL_Z)
-            data += b"" if data.endswith(b"\n") else b"\n"
-            data, rest = self._dialect.cut_after_last_row(data)
-            if not rest and (body := self._read_if_regular(data)) is not None:
-                return self._filtered(body, pd.Series(dtype=int), is_last)
-        table, lengths = self._dialect.split(data, width)
+    def parse(self, part: _Rows, *, is_last: bool) -> Grid:
+        """Leave out what is no data. Of the short rows, only a line of words may remain."""
+        table, width = part.table, len(self.headers)
         limits.check_shape(self._source, rows=len(table))
         rows = range(self.n_rows_read + 1, self.n_rows_read + len(table) + 1)
         self.n_rows_read += len(table)
-        if rest:
-            raise _open_quote_error(self._source, self.n_rows_read + 1)
-        if b'"' in data and data.count(b"\n") > len(table):
+        if part.has_breaks:
             self._refuse_swallowed_rows(table.select(range(width)).to_pandas().set_axis(rows))
 
         n_above = max(self._n_above - rows.start + 1, 0)
         table, rows = table.slice(n_above), rows[n_above:]
-        n_cells = pd.Series(lengths[n_above:], rows)
+        n_cells = pd.Series(part.lengths[n_above:], rows)
         # Empty cells past the header's end come from a trailing delimiter, and shift nothing.
         excess = [pc.utf8_trim_whitespace(cells).fill_null("") for cells in table.columns[width:]]
         is_long = np.logical_or.reduce([pc.not_equal(cells, "") for cells in excess])
         if is_long.any():
-            raise self._ragged_row_error(n_cells[is_long], width)
+            self._refuse_ragged(n_cells[is_long], width)
         body = self._to_frame(table).set_axis(rows)
-        return self._filtered(body, n_cells[n_cells < self._min_cells], is_last)
 
-    def _read_if_regular(self, data: bytes) -> pd.DataFrame | None:
-        """Read a large file in threads, and its decimals directly, unless a row needs a look."""
-        is_usual = (
-            self._n_above == 1 and self._plain_decimal == "." and not self._dialect.is_aligned
-        )
-        if self.n_rows_read or len(data) <= limits.PART_BYTES or not is_usual:
-            return None
-        types = [
-            cells.type if cells.type == pyarrow.float64() else pyarrow.large_string()
-            for cells in self._typed_columns(self._first_rows)
-        ]
-        try:
-            table = self._dialect.read(data, types, skip_rows_after_names=1)
-        except pyarrow.ArrowInvalid:
-            return None
-        has_line_breaks = b'"' in data and data.count(b"\n") != len(table) + 1
-        decimals = (cells for cells in table.columns if cells.type == pyarrow.float64())
-        if has_line_breaks or _has_empty_row(table) or not all(map(_are_exact, decimals)):
-            return None
-        limits.check_shape(self._source, rows=len(table) + 1)
-        return self._to_frame(table).set_axis(range(2, len(table) + 2))
-
-    def _typed_columns(self, table: Any) -> list[Any]:
-        def typed(position: int) -> Any:
-            cells = table.column(position)
-            if cells.type == pyarrow.float64() or not self._may_be_numbers[position]:
-                return cells
-            return _as_plain_numbers(cells, self._plain_decimal)
-
-        width = len(self._headers)
-        return map_columns(typed, range(width), width * len(table))
-
-    def _to_frame(self, table: Any) -> pd.DataFrame:
-        columns = self._typed_columns(table)
-        table = pyarrow.table(columns, names=table.column_names[: len(columns)])
-        body: pd.DataFrame = table.to_pandas()
-        return body.set_axis(range(len(columns)), axis=1)
-
-    def _filtered(self, body: pd.DataFrame, short_rows: pd.Series, is_last: bool) -> Grid:
-        """Leave out what is no data. Of the short rows, only a line of words may remain."""
-        lone_cells = body.iloc[:, 0][short_rows.index[short_rows == 1]]
-        for row, text in lone_cells.dropna().map(spell).items():
+        short = n_cells[n_cells < self._min_cells]
+        for row, text in body.iloc[:, 0][short.index[short == 1]].dropna().map(spell).items():
             # A caption is neither a row that was cut short, nor one with another delimiter.
-            n_marks = map(text.strip().count, _DELIMITERS)
-            if is_numeric_text(text) or self._min_cells - 1 in n_marks:
-                raise self._ragged_row_error(pd.Series({row: 1}), self._min_cells)
-        grid = Grid(self._source, self._headers, body, self._dialect.delimiter, self._decimal)
-        grid = replace(grid, short_rows=short_rows.index.tolist())
-        grid = self._row_filter.filter(grid, is_last=is_last)
-        kept = short_rows.loc[list(grid.short_rows)]
-        if (kept > 1).any():
-            raise self._ragged_row_error(kept[kept > 1], self._min_cells)
+            if is_numeric_text(text) or self._min_cells - 1 in map(text.strip().count, _DELIMITERS):
+                self._refuse_ragged(pd.Series({row: 1}), self._min_cells)
+        grid = Grid(self._source, self.headers, body, self._delimiter, self._decimal)
+        grid = self._row_filter.filter(replace(grid, short_rows=list(short.index)), is_last=is_last)
+        kept = short.loc[list(grid.short_rows)]
+        self._refuse_ragged(kept[kept > 1], self._min_cells)
         return grid
 
-    def _ragged_row_error(self, faulty_rows: pd.Series, width: int) -> RulekitError:
-        """Name the first of these rows, whose numbers of cells are given by row number."""
-        row, n_cells = next(iter(faulty_rows.items()))
-        if n_cells < width:
-            remedy = "Add the missing cells, even if they are empty"
-        else:
-            remedy = "Put quotes around a cell that holds the delimiter"
-        noun = "cell" if n_cells == 1 else "cells"
-        return RulekitError(
-            f"{self._source}, row {row}: it has {n_cells} {noun}, but the header has {width}. "
-            f"{remedy}, or check `delimiter=` and `header_row=`."
-        )
+    def _to_frame(self, table: Any) -> pd.DataFrame:
+        decimal = self._decimal or ("." if self._delimiter == "," else None)
+
+        def typed(position: int) -> Any:
+            is_text = self._keep_as_text(self.headers[position])
+            return table[position] if is_text else _as_plain_numbers(table[position], decimal)
+
+        positions = range(len(self.headers))
+        columns = map_columns(typed, positions, len(positions) * len(table))
+        body: pd.DataFrame = pyarrow.table(columns, names=list(map(str, positions))).to_pandas()
+        return body.set_axis(positions, axis=1)
+
+    def _refuse_ragged(self, n_cells_by_row: pd.Series, width: int) -> None:
+        for row, n_cells in n_cells_by_row.items():
+            if n_cells < width:
+                remedy = "Add the missing cells, even if they are empty"
+            else:
+                remedy = "Put quotes around a cell that holds the delimiter"
+            noun = "cell" if n_cells == 1 else "cells"
+            raise RulekitError(
+                f"{self._source}, row {row}: it has {n_cells} {noun}, but the header has "
+                f"{width}. {remedy}, or check `delimiter=` and `header_row=`."
+            )
 
     def _refuse_swallowed_rows(self, cells: pd.DataFrame) -> None:
         """Refuse a row whose line breaks split it into whole rows, as two stray quotes make it.
 
         Such a file is valid CSV, so no parser objects, and the rows between the marks would vanish.
         """
-        delimiter, width = self._dialect.delimiter, cells.shape[1]
+        delimiter, width = self._delimiter, cells.shape[1]
         cells = cells.fillna("").loc[self._n_above :]
         is_suspect = np.zeros(len(cells), bool)
         for _, column in cells.items():
@@ -420,10 +378,6 @@ def _as_plain_numbers(cells: Any, decimal: str | None) -> Any:
     for number_type in ["int64", "float64"] if are_integers else ["float64"]:
         with suppress(pyarrow.ArrowInvalid):
             numbers = texts.cast(number_type)
-            return numbers if _are_exact(numbers) else cells
+            low, high = pc.min_max(numbers).as_py().values()
+            return numbers if max(-low, high) < EXACT_INTEGER_LIMIT else cells
     return cells
-
-
-def _are_exact(numbers: Any) -> bool:
-    low, high = pc.min_max(numbers).as_py().values()
-    return bool(max(-low, high) < EXACT_INTEGER_LIMIT)

@@ -17,7 +17,6 @@ from rulekit.io.tables.grid import Grid, InputFile, ReadOptions
 from rulekit.io.tables.layout import RowFilter
 from rulekit.io.tables.numbers import detect_decimal_mark
 from rulekit.io.tables.parquet import PARQUET_SUFFIXES, read_parquet
-from rulekit.io.tables.spreadsheet import read_spreadsheet
 from rulekit.io.tables.statistical import PACKAGE_BY_SUFFIX, read_arff, read_statistical
 
 _ZIP_MAGIC = b"PK\x03\x04"  # also xlsx and ods
@@ -58,6 +57,8 @@ def read_grid_parts(
     with _opened(Path(path).expanduser()) as file:
         suffix = file.path.suffix.lower()
         if _magic_of(file.path) in (_ZIP_MAGIC, _XLS_MAGIC) or suffix in _WORKBOOK_SUFFIXES:
+            from rulekit.io.tables.spreadsheet import read_spreadsheet  # it is slow to load
+
             yield read_spreadsheet(file, options, row_filter)
         elif file.path.is_dir() or suffix in PARQUET_SUFFIXES:
             yield from _with_decimal_mark(read_parquet(file, in_parts=in_parts), options)

@@ -19,14 +19,12 @@ from rulekit._utils.cells import SAMPLE_ROWS, is_filled, truncate
 from rulekit._utils.dates import is_date_column
 from rulekit._utils.values import has_number_dtype, spell
 from rulekit.errors import RulekitError, warn
-from rulekit.io.tables.grid import Grid
+from rulekit.io.tables.grid import Grid, ReadOptions
 from rulekit.io.tables.limits import check_shape
 from rulekit.io.tables.numbers import is_numeric_text, is_word, parse_number
 
 _EMPTY, _HEADER_AGAIN = "empty", "the header again"
 _MOST_ROWS_NAMED = 30  # for each reason
-
-Row = Sequence[object]
 
 HEADER_SEARCH_ROWS = 100
 
@@ -40,94 +38,76 @@ _TOTAL_LABEL = re.compile(
 
 
 def find_header(
-    rows: Sequence[Row], header_row: int | None, source: str, row_filter: "RowFilter"
+    cells: Sequence[Sequence[object]], options: ReadOptions, source: str, row_filter: "RowFilter"
 ) -> tuple[list[str], int]:
-    """Return the headers, and the number of `rows` that come before the data.
+    """Return the headers, and the number of rows that come before the data.
 
-    `header_row` is the user's choice, counted from 1. With 0, columns are named by their place.
     Applicants may have words in any cell, so their first row is never taken for a second header.
     """
+    header_row = options.header_row
+    cells = cells[: (header_row or 0) + 2 * HEADER_SEARCH_ROWS]
+    check_shape(source, columns=max(map(len, cells), default=0))
+    rows = [[spell(cell) if is_filled(cell) else "" for cell in row] for row in cells]
     if header_row == 0:
-        width = next((len(row) for row in rows if _texts_in(row)), 1)
-        check_shape(source, columns=width)
+        width = next((len(row) for row in rows if any(row)), 1)
         return [f"column {place}" for place in range(1, width + 1)], 0
     if header_row is not None:
-        if header_row > len(rows) or not _texts_in(rows[header_row - 1]):
+        if header_row > len(rows) or not any(rows[header_row - 1]):
             raise RulekitError(f"{source}: row {header_row} is empty. Check `header_row=`.")
-        check_shape(source, columns=len(rows[header_row - 1]))
-        return _row_texts(rows[header_row - 1]), header_row
+        return rows[header_row - 1], header_row
 
-    check_shape(source, columns=max(map(len, rows), default=0))
-    first_rows = map(_texts_in, rows[:HEADER_SEARCH_ROWS])
-    filled_rows = {index: texts for index, texts in enumerate(first_rows) if texts}
+    numbered = enumerate(rows[:HEADER_SEARCH_ROWS], start=1)
+    filled_rows = {number: list(filter(None, row)) for number, row in numbered if any(row)}
     if not filled_rows:
         raise RulekitError(f"{source}: there is no table at the top of it. Is it the right file?")
-    header_index = _skip_titles(rows, filled_rows)
-    header = filled_rows[header_index]
-    if _looks_like_data(header):
+    number = _skip_titles(rows, filled_rows)
+    if _looks_like_data(filled_rows[number]):
         raise RulekitError(
-            f"{source}, row {header_index + 1}: this looks like data, not the names of the "
-            f"columns: {truncate(' | '.join(header))}. Pass `header_row=0` if no row names them, "
-            "or else `header_row=` with that row's number. If the cells are split wrongly, pass "
-            "`delimiter=`."
+            f"{source}, row {number}: this looks like data, not the names of the columns: "
+            f"{truncate(' | '.join(filled_rows[number]))}. Pass `header_row=0` if no row names "
+            "them, or else `header_row=` with that row's number. If the cells are split wrongly, "
+            "pass `delimiter=`."
         )
-    top_index = min(filled_rows)
-    if top_index < header_index:
-        title = truncate(filled_rows[top_index][0])
+    if min(filled_rows) < number:
+        title = truncate(filled_rows[min(filled_rows)][0])
         warn(
-            f"{source}: row {header_index + 1} was taken as the header, and the title above it "
+            f"{source}: row {number} was taken as the header, and the title above it "
             f'was left out ("{title}"). If that is wrong, pass `header_row=`.'
         )
-    headers = _row_texts(rows[header_index])
-    below = [_row_texts(row) for row in rows[header_index + 1 : header_index + HEADER_SEARCH_ROWS]]
+    headers, *below = rows[number - 1 :][:HEADER_SEARCH_ROWS]
     below = [row for row in below if len(row) >= len(headers) and row != headers]
     if _resembles(headers, below):
         warn(
-            f"{source}: row {header_index + 1} was taken as the header, but it looks like the rows "
+            f"{source}: row {number} was taken as the header, but it looks like the rows "
             "below it. If no row names the columns, pass `header_row=0`."
         )
     elif row_filter.drops_non_data and below and _is_second_header(below[0], below[1:]):
         raise RulekitError(
-            f"{source}, row {header_index + 2}: this looks like a second header: "
-            f"{truncate(' | '.join(below[0]))}. Pass `header_row={header_index + 2}` if it names "
-            f"the columns, or `header_row={header_index + 1}` if it is data. Otherwise delete it."
+            f"{source}, row {number + 1}: this looks like a second header: "
+            f"{truncate(' | '.join(below[0]))}. Pass `header_row={number + 1}` if it names "
+            f"the columns, or `header_row={number}` if it is data. Otherwise delete it."
         )
-    return headers, header_index + 1
+    return headers, number
 
 
-def _row_texts(row: Row) -> list[str]:
-    """Return each cell as text, with "" for one that is empty or only spaces."""
-    return [spell(cell) if is_filled(cell) else "" for cell in row]
+def _skip_titles(rows: list[list[str]], filled_rows: dict[int, list[str]]) -> int:
+    """Return the number of the first row that is about as wide as the table.
 
-
-def _texts_in(row: Row) -> list[str]:
-    return [text for text in _row_texts(row) if text]
-
-
-def _skip_titles(rows: Sequence[Row], filled_rows: dict[int, list[str]]) -> int:
-    """Return the index of the first row that is about as wide as the table.
-
-    `filled_rows` maps the index of each row that is not empty to its filled cells.
+    `filled_rows` maps the number of each row that is not empty to its filled cells.
     """
-    width = _estimate_width(filled_rows)
-    for index, texts in filled_rows.items():
+    # The fullest row may be faulty, so it counts only among titles or nearly blank rows.
+    sizes = sorted(map(len, filled_rows.values()), reverse=True)
+    is_alone = len(sizes) == 1 or (sizes[1] == 1 and sizes[0] > 2)
+    width = sizes[0] if is_alone else sizes[1]
+    for number, texts in filled_rows.items():
         # pandas and R leave the first column, the row labels, without a name.
-        lacks_only_first = len(texts) == len(rows[index]) - 1 and not is_filled(rows[index][0])
-        if len(texts) >= width or (lacks_only_first and len(texts) == width - 1):
-            return index
-        rows_below = (other for place, other in filled_rows.items() if place > index)
+        if len(texts) >= width or (len(texts) == width - 1 and rows[number - 1] == ["", *texts]):
+            return number
+        rows_below = (other for place, other in filled_rows.items() if place > number)
         next_fuller_row = next(other for other in rows_below if len(other) > len(texts))
         if 2 * len(texts) > width and any(map(is_numeric_text, next_fuller_row)):
-            return index  # data follows, so this is a header with gaps
+            return number  # data follows, so this is a header with gaps
     raise AssertionError("some row is as wide as the table")
-
-
-def _estimate_width(filled_rows: dict[int, list[str]]) -> int:
-    """Take the table's width from its second fullest row, since the fullest may be faulty."""
-    sizes = sorted(map(len, filled_rows.values()), reverse=True)
-    # There may be only titles and a header, or nearly blank rows.
-    is_alone = len(sizes) == 1 or (sizes[1] == 1 and sizes[0] > 2)
-    return sizes[0] if is_alone else sizes[1]
 
 
 def _looks_like_data(texts: list[str]) -> bool:

@@ -78,7 +78,7 @@ def read_spreadsheet(file: InputFile, options: ReadOptions, row_filter: RowFilte
             "columns beyond the table."
         ) from error
     continuations = _fill_down(rows, merged)
-    headers, n_above = find_header(rows, options.header_row, source, row_filter)
+    headers, n_above = find_header(rows, options, source, row_filter)
     body = pd.DataFrame(
         rows[n_above:],
         index=range(n_above + 1, len(rows) + 1),  # rows are counted from 1

@@ -183,13 +183,13 @@ def test_scores_never_take_the_place_of_a_rule_books_workbook(run, small):
 
 
 def test_a_file_saved_while_the_command_runs_is_spared(run, monkeypatch):
-    score_parts = applicants.score_parts
+    read_applicants = applicants.read_applicants
 
     def save_meanwhile(*arguments, **options):
         Path("o.csv").write_text("mine")
-        return score_parts(*arguments, **options)
+        return read_applicants(*arguments, **options)
 
-    monkeypatch.setattr(applicants, "score_parts", save_meanwhile)
+    monkeypatch.setattr(applicants, "read_applicants", save_meanwhile)
     assert run("score", "book.json", "loans.csv", "--out", "o.csv").status == 2
     assert Path("o.csv").read_text() == "mine"
 

@@ -200,3 +200,11 @@ def test_a_guess_that_gives_control_codes_is_refused(tmp_path):
     assert list(read_table(path, encoding="cp850")["job"]) == jobs
     with pytest.raises(RulekitError, match="cp850"):
         read_table(path)
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("Geschäft", "mac_roman"), ("аренда", "cp866")])
+def test_a_doubtful_encoding_is_named(csv_file, word, encoding):
+    path = csv_file(f"id,note\n1,{word}\n2,none\n".encode(encoding))
+    assert read_table(path, encoding=encoding)["note"][0] == word
+    with pytest.warns(RulekitWarning, match="the encoding seems to be.*`encoding="):
+        read_table(path)
