@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from rulekit._utils.values import as_pandas, fold
 from rulekit.analysis import editor_tables
 from rulekit.analysis.holdout import refuse_overlap
 from rulekit.analysis.recount import recount
-from rulekit.book.shaping import ShapingStep
+from rulekit.book.shaping import Blanks, ShapingStep
 from rulekit.errors import RulekitError, RulekitWarning, suggestion, warn
 from rulekit.learning.cutoffs import with_cutoffs_chosen_again
 from rulekit.learning.shaping.flags import broken_limits, side_effects
@@ -33,8 +33,6 @@ from rulekit.model.nodes import branch_conditions, path_to
 from rulekit.model.schema import Decision
 from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.edits import step_text
-
-Blanks = int | Literal["own"] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -196,6 +194,7 @@ class TreeEditor:
         """Move a node's cuts, regroup its levels or redirect its blanks, and keep what is under it.
 
         The rules under it keep their ids. A branch that no value can now reach is dropped.
+        `blanks="auto"` places the blanks as `split` does by default.
         """
         conditions = branch_conditions(self.book.tree, self._index(node))
         column = conditions[0].column if conditions else None
@@ -284,8 +283,8 @@ class TreeEditor:
         with caught_warnings() as cautions:
             shaped = recorded(self._shaper.take(before, index, step), step)
             after = with_cutoffs_chosen_again(shaped, self._train, is_draft=True)
-        if not _touched_ids(before, shaped):
-            raise NoChangeError("The node is like that already, so the step would change nothing.")
+        if not _touched_ids(before, shaped) and shaped.cutoffs == before.cutoffs:
+            raise NoChangeError("The book is like that already, so the step would change nothing.")
         after = self._with_samples(after, after.samples[TRAIN])
         touched = _touched_ids(before, after)
         with use_language(after.lang):

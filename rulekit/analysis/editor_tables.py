@@ -52,6 +52,7 @@ def figures_table(books: Mapping[str, RuleBook]) -> pd.DataFrame:
                 "book": name,
                 "rules": len(book.rules),
                 "approval_rate": metrics.approval_rate,
+                "refer_rate": metrics.refer_rate,
                 "approved_bad_rate": metrics.approved_bad_rate,
                 "gini": metrics.gini,
             }

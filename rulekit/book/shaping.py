@@ -1,6 +1,6 @@
 """A step by which an analyst shaped a tree, as a book and a settings file record it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -9,9 +9,10 @@ from rulekit._utils.validation import Names, NumberList, validated
 from rulekit._utils.values import fold
 from rulekit.book.data import Book
 from rulekit.errors import RulekitError
+from rulekit.model.risk import CutoffTarget
 from rulekit.model.schema import Decision
 
-Action = Literal["split", "move", "prune", "grow", "decide"]
+Action = Literal["split", "move", "prune", "grow", "decide", "cutoffs"]
 
 _OPTIONS_OF_ACTION: dict[Action, tuple[str, ...]] = {
     "split": ("column", "at", "groups", "blanks"),
@@ -19,6 +20,7 @@ _OPTIONS_OF_ACTION: dict[Action, tuple[str, ...]] = {
     "prune": (),
     "grow": ("max_rules",),
     "decide": ("decision", "reason"),
+    "cutoffs": ("target",),
 }
 
 
@@ -27,14 +29,18 @@ def _in_lower_case(value: Any) -> Any:
 
 
 def _as_branch(value: Any) -> Any:
-    if isinstance(value, str) and value != "own":
+    if isinstance(value, str) and value not in ("own", "auto"):
         raise RulekitError(
             f'blanks is "{value}". Give the number of the branch that takes them, from 0, or "own".'
         )
     return value
 
 
-Branch = Annotated[Annotated[int, Field(ge=0)] | Literal["own"], BeforeValidator(_as_branch)]
+def _as_target(value: Any) -> Any:
+    return value and _as_record(validated(CutoffTarget, value))
+
+
+Blanks = Annotated[int, Field(ge=0)] | Literal["own", "auto"] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +48,8 @@ class ShapingStep:
     """One call of a `TreeEditor` method, which describes the options.
 
     `node` has the conditions that lead to the node from the root, in the language of written
-    rules. `holdout_in_view` says that the editor was showing hold-out figures.
+    rules. `holdout_in_view` says that the editor was showing hold-out figures. The action "cutoffs"
+    is for the whole book, and its `target` has the keywords of `set_cutoffs`.
     """
 
     action: Action
@@ -50,10 +57,11 @@ class ShapingStep:
     column: str | None = None
     at: NumberList | None = None
     groups: Annotated[tuple[Names, ...], Field(min_length=1)] | None = None
-    blanks: Branch | None = None
+    blanks: Annotated[Blanks, BeforeValidator(_as_branch)] = None
     max_rules: Annotated[int, Field(ge=2)] | None = None
     decision: Annotated[Decision, BeforeValidator(_in_lower_case)] | None = None
     reason: str | None = None
+    target: Annotated[dict[str, Any] | None, BeforeValidator(_as_target)] = None
     holdout_in_view: bool = False
 
     def __post_init__(self) -> None:
@@ -64,14 +72,19 @@ class ShapingStep:
             raise RulekitError(
                 "groups needs a level, and only one group may be empty, for the rest."
             )
+        if self.action == "cutoffs" and self.node:
+            raise RulekitError("Cut-offs are for the whole book, so their step takes no node.")
         for action, needed in (("grow", "max_rules"), ("decide", "decision")):
             if self.action == action and getattr(self, needed) is None:
                 raise RulekitError(f"A step that is to {action} needs {needed}.")
 
     def as_record(self) -> dict[str, Any]:
         """Give the step as plain data, without the options that it does not use."""
-        record = {field.name: _as_lists(getattr(self, field.name)) for field in fields(self)}
-        return {name: value for name, value in record.items() if value is not None}
+        return _as_record(self)
+
+
+def _as_record(data: ShapingStep | CutoffTarget) -> dict[str, Any]:
+    return {name: _as_lists(value) for name, value in asdict(data).items() if value is not None}
 
 
 def _as_lists(value: Any) -> Any:

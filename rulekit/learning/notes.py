@@ -127,7 +127,7 @@ def _direction_notes(book: RuleBook) -> Iterator[Note]:
 
 
 def _shaping_notes(book: RuleBook) -> Iterator[Note]:
-    steps = shaping_steps(book)
+    steps = [step for step in shaping_steps(book) if step.action != "cutoffs"]
     if not steps:
         return
     if any(step.holdout_in_view for step in steps):

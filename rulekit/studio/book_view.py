@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -10,18 +11,20 @@ from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.editor import Change
+from rulekit.book.shaping import shaping_steps
 from rulekit.export import palette
 from rulekit.export.diagram.boxes import condition_branch
+from rulekit.export.pages.cutoffs import cutoffs_note
 from rulekit.model.counts import TEST, TRAIN
 from rulekit.model.nodes import path_to
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.studio.session import Session
+from rulekit.text.edits import step_text, typed_target
 from rulekit.text.listing import conditions_text, sample_name
 from rulekit.text.wording import counted, decision_word, describe_all, joined, outcome_words
 
 Record = Mapping[Any, Any]
-
-PREFIXES = {TRAIN: "", TEST: "test_"}  # of each sample's columns in the editor's tables
+Fields = list[tuple[str, str, Callable[[float], str]]]  # a name, its title and its format
 
 
 class _Figure(NamedTuple):
@@ -30,8 +33,19 @@ class _Figure(NamedTuple):
     name: str
     title: str
     show: Callable[[float], str]
-    show_change: Callable[[float], str]
-    better: int
+    better: int = 0
+
+    def change(self, before: Record, after: Record) -> str:
+        """Word a difference with its sign. One that is unknown or too small to show is empty."""
+        difference = after[self.name] - before[self.name]
+        show = _points if self.show is percent else self.show
+        if math.isnan(difference) or show(abs(difference)) == show(0):
+            return ""
+        return ("+" if difference > 0 else "−") + show(abs(difference))
+
+
+def _points(change: float) -> str:
+    return _("{n} pt", n=decimal(100 * change, 1))
 
 
 def whole_number(value: float) -> str:
@@ -72,6 +86,8 @@ def page_state(session: Session) -> dict[str, Any]:
         }
         for rule in book.overrides
     ]
+    earlier = [{"text": step_text(step), "isEarlier": True} for step in shaping_steps(editor.start)]
+    target = asdict(book.cutoffs.policy) if book.cutoffs and book.cutoffs.policy else {}
     return {
         "revision": session.revision,
         "isSaved": session.is_saved,
@@ -82,7 +98,10 @@ def page_state(session: Session) -> dict[str, Any]:
         "figures": _figures_bar(editor.figures()),
         "nodes": [_node(book, record) for record in records(editor.nodes())],
         "gates": {"title": _("Written rules that come first: {n}", n=len(gates)), "rules": gates},
-        "steps": [describe_change(change) for change in editor.changes],
+        "steps": [*earlier, *map(describe_change, editor.changes)],
+        "files": session.files,
+        "cutoffs": cutoffs_note(book),
+        "target": {name: typed_target(name, aim) for name, aim in target.items()},
     }
 
 
@@ -93,7 +112,7 @@ def describe_change(change: Change) -> dict[str, Any]:
         moves = [
             f"{figure.title} {text}"
             for figure in _rate_figures()
-            if (text := _difference_text(figure, before, after))
+            if (text := figure.change(before, after))
         ]
         lines.append(_("{name}: {text}", name=sample, text=" · ".join(moves) or _("no change")))
     return {"text": change.text, "effect": "\n".join(lines), "flags": list(change.flags)}
@@ -108,16 +127,11 @@ def _saving_state(session: Session) -> str:
 
 
 def _rate_figures() -> list[_Figure]:
-    def points(change: float) -> str:
-        return _("{n} pt", n=decimal(100 * change, 1))
-
-    def gini(value: float) -> str:
-        return decimal(value, 3)
-
     return [
-        _Figure("approval_rate", _("Approved"), percent, points, 0),
-        _Figure("approved_bad_rate", _("Bad rate"), percent, points, -1),
-        _Figure("gini", _("Gini"), gini, gini, 1),
+        _Figure("approval_rate", _("Approved"), percent),
+        _Figure("refer_rate", _("Referred"), percent),
+        _Figure("approved_bad_rate", _("Bad rate"), percent, -1),
+        _Figure("gini", _("Gini"), lambda gini: decimal(gini, 3), 1),
     ]
 
 
@@ -138,47 +152,36 @@ def _before_and_after(figures: pd.DataFrame) -> list[tuple[str, Record, Record]]
     ]
 
 
-def _difference_text(figure: _Figure, before: Record, after: Record) -> str:
-    """Word a difference with its sign. One that is unknown or too small to show is empty."""
-    difference = after[figure.name] - before[figure.name]
-    if math.isnan(difference) or figure.show_change(abs(difference)) == figure.show_change(0):
-        return ""
-    return ("+" if difference > 0 else "−") + figure.show_change(abs(difference))
-
-
 def _figures_bar(table: pd.DataFrame) -> list[dict[str, Any]]:
     pairs = _before_and_after(table)
-    approved, bad_rate, gini = _rate_figures()
+    *shares, bad_rate, gini = _rate_figures()
     figures = [
-        approved,
+        *shares,
         bad_rate._replace(title=_("Bad rate of those approved")),
         gini,
-        _Figure("approved_exposure", _("Amount lent"), short_amount, short_amount, 0),
-        _Figure("approved_bad_exposure", _("Amount gone bad"), short_amount, short_amount, -1),
-        _Figure("approved_loss", _("Amount lost"), short_amount, short_amount, -1),
+        _Figure("approved_exposure", _("Amount lent"), short_amount),
+        _Figure("approved_bad_exposure", _("Amount gone bad"), short_amount, -1),
+        _Figure("approved_loss", _("Amount lost"), short_amount, -1),
     ]
-    known = [figure for figure in figures if figure.name in table]
-    values = {figure: [_value(figure, *pair) for pair in pairs] for figure in known}
-    _sample, start, now = pairs[0]
-    rules = _Figure("rules", _("Rules"), whole_number, whole_number, 0)
-    values[rules] = [_value(rules, "", start, now)]
-    return [{"name": each.name, "title": each.title, "values": values[each]} for each in values]
+    shown = {figure: pairs for figure in figures if figure.name in table}
+    shown[_Figure("rules", _("Rules"), whole_number)] = [("", *pairs[0][1:])]
+    return [
+        {"name": each.name, "title": each.title, "values": [_value(each, *pair) for pair in rows]}
+        for each, rows in shown.items()
+    ]
 
 
 def _value(figure: _Figure, label: str, start: Record, now: Record) -> dict[str, str]:
-    change, trend = _difference_text(figure, start, now), ""
-    if change:
-        gain = figure.better * (now[figure.name] - start[figure.name])
-        trend = "moved"
-        if gain:
-            trend = "better" if gain > 0 else "worse"
+    change = figure.change(start, now)
+    gain = figure.better * (now[figure.name] - start[figure.name])
+    trend = "better" if gain > 0 else "worse"
     return {
         "sample": now["sample"],
         "label": label,
         "now": figure.show(now[figure.name]),
         "start": _("At the start: {figure}", figure=figure.show(start[figure.name])),
         "change": change,
-        "trend": trend,
+        "trend": change and (trend if gain else "moved"),
     }
 
 
@@ -216,10 +219,11 @@ def _node(book: RuleBook, record: Record) -> dict[str, Any]:
         "badRate": percent(record["bad_rate"]),
         "share": percent(record["share"]),
         "width": record["share"],
+        "risk": {"value": rule.risk, "text": percent(rule.risk)} if rule else None,
         "tint": palette.risk_tint(book, rule) if rule else "",
         "when": when,
         "reason": rule.reason if rule and rule.effects is None else "",
-        "table": _node_table(book, record),
+        "table": _node_table(record),
         "flags": record["flags"],
         "tooltip": "\n".join(line for line in tooltip if line),
     }
@@ -236,17 +240,23 @@ def _root_words(book: RuleBook) -> str:
     )
 
 
-def _node_table(book: RuleBook, record: Record) -> list[list[str]]:
-    fields: list[tuple[str, str, Callable[[float], str]]] = [
+def _node_table(record: Record) -> list[list[str]]:
+    fields: Fields = [
         ("rows", _("Loans"), whole_number),
         ("share", _("Coverage"), percent),
         ("bad_rate", _("Bad rate"), percent),
         ("exposure", _("Amount"), short_amount),
         ("bad_rate_by_amount", _("Bad by amount"), percent),
     ]
-    fields = [field for field in fields if field[0] in record]
+    later = {name.removeprefix("test_"): record[name] for name in record if "test_" in name}
+    return sample_table(fields, {TRAIN: record, TEST: later} if later else {TRAIN: record})
+
+
+def sample_table(fields: Fields, samples: Mapping[str, Record]) -> list[list[str]]:
+    """Give a row of headings, and a row for each sample, of the fields that training has."""
+    fields = [field for field in fields if field[0] in samples[TRAIN]]
     table = [["", *(title for _name, title, _show in fields)]]
-    for sample in book.samples:
-        cells = (show(record.get(PREFIXES[sample] + name, math.nan)) for name, _t, show in fields)
+    for sample, figures in samples.items():
+        cells = (show(figures.get(name, math.nan)) for name, _title, show in fields)
         table.append([sample_name(sample), *cells])
     return table

@@ -3,15 +3,16 @@
 import contextlib
 import copy
 import math
-from collections.abc import Callable
 from typing import Any
 
 from rulekit._utils.formatting import decimal, number, percent, times
 from rulekit._utils.language import _
+from rulekit._utils.progress import step
 from rulekit._utils.values import spell
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.backtest import try_rule
-from rulekit.analysis.editor import NoChangeError, TreeEditor
+from rulekit.analysis.brief import simplify
+from rulekit.analysis.editor import NoChangeError, TreeEditor, caught_warnings
 from rulekit.errors import RulekitError
 from rulekit.learning.shaping.branches import cuts_of, value_branches
 from rulekit.model.counts import TEST, TRAIN
@@ -20,16 +21,18 @@ from rulekit.model.schema import Column
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import WrittenRule
 from rulekit.studio.book_view import (
+    Fields,
     Record,
     branch_words,
     describe_change,
     loans_summary,
     records,
+    sample_table,
     whole_number,
 )
 from rulekit.studio.forms import StepForm, branch_of_blanks
 from rulekit.studio.session import Session
-from rulekit.text.listing import sample_name
+from rulekit.text.listing import conditions_text, hit_policy
 from rulekit.text.wording import counted, decision_word, special_code
 from rulekit.text.written import when_text
 
@@ -39,6 +42,7 @@ _ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
 
 def candidates(editor: TreeEditor, node: int) -> dict[str, Any]:
     """List the columns, best first. Those with no gain come last, and can be split by hand."""
+    step(_("Ranking the columns"))
     book = editor.book
     ranked = {record["column"]: record for record in records(editor.candidates(node))}
     in_use = [condition.column for condition in branch_conditions(book.tree, node)]
@@ -74,16 +78,14 @@ def distribution(editor: TreeEditor, node: int, column: Column) -> dict[str, Any
     branches = branch_conditions(editor.book.tree, node)
     branches = [each for each in branches if each.column == column.name]
     positions = value_branches(branches)
-    rows = records(editor.distribution(node, column.name))
+    # JSON has no NaN or infinity, so those become null.
+    table = editor.distribution(node, column.name).astype(object)
+    rows = records(table.where(table.notna() & ~table.isin([-math.inf, math.inf]), None))
     is_ordered = column.kind == "number" or column.ordered
     if not is_ordered:  # by risk, so that one cut on the chart makes a sensible grouping
-        rows.sort(key=lambda row: (row["kind"] == "blank", _finite_or_none(row["bad_rate"]) or 0))
+        rows.sort(key=lambda row: (row["kind"] == "blank", row["bad_rate"] or 0))
     top_rows = _axis_top(max((row["rows"] for row in rows), default=0), least_step=1)
-    rates = [
-        _finite_or_none(row.get(name)) or 0
-        for row in rows
-        for name in ("bad_rate", "test_bad_rate")
-    ]
+    rates = [row.get(name) or 0 for row in rows for name in ("bad_rate", "test_bad_rate")]
     top_rate = _axis_top(100 * max(rates, default=0), least_step=0.1) / 100
     has_blanks = any(row["kind"] == "blank" for row in rows)
     return {
@@ -102,7 +104,7 @@ def distribution(editor: TreeEditor, node: int, column: Column) -> dict[str, Any
         },
         "ticks": [
             {"at": at, "rows": whole_number(at * top_rows), "rate": f"{100 * at * top_rate:.3g}%"}
-            for at in (step / _GRID_STEPS for step in range(_GRID_STEPS + 1))
+            for at in (line / _GRID_STEPS for line in range(_GRID_STEPS + 1))
         ],
     }
 
@@ -135,9 +137,9 @@ def preview(editor: TreeEditor, form: StepForm) -> dict[str, Any]:
 def _bin(
     book: RuleBook, row: Record, positions: list[int], top_rows: float, top_rate: float
 ) -> dict[str, Any]:
-    """Heights are fractions of the chart's. JSON has no NaN or infinity, so those become null."""
-    rate, test_rate = _finite_or_none(row["bad_rate"]), _finite_or_none(row.get("test_bad_rate"))
-    high, is_other = _finite_or_none(row["high"]), row["kind"] == "other"
+    """Heights are fractions of the chart's."""
+    rate, test_rate, high = row["bad_rate"], row.get("test_bad_rate"), row["high"]
+    is_other = row["kind"] == "other"
     tooltip = [row["label"], loans_summary(book, row["rows"], rate)]
     if test_rate is not None:
         tooltip.append(_("{name}: {text}", name=_("Hold-out"), text=percent(test_rate)))
@@ -145,7 +147,7 @@ def _bin(
         "kind": "level" if is_other else row["kind"],
         "label": row["label"],
         "level": None if is_other else row["level"],
-        "low": _finite_or_none(row["low"]),
+        "low": row["low"],
         "high": high,
         "highText": "" if high is None else number(high),
         "group": positions.index(row["branch"]) if row["branch"] in positions else 0,
@@ -157,16 +159,27 @@ def _bin(
     }
 
 
-def _finite_or_none(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
-
-
 def _axis_top(largest: float, least_step: float) -> float:
     """Give the end of an axis whose grid lines fall on round numbers."""
     wanted = max(largest / _GRID_STEPS, least_step)
     power = 10.0 ** math.floor(math.log10(wanted))
     steps = [each for each in _ROUND_STEPS if power > least_step or each == int(each)]
     return _GRID_STEPS * power * min(each for each in steps if each * power >= wanted * (1 - 1e-9))
+
+
+def brief(book: RuleBook) -> dict[str, Any]:
+    with caught_warnings() as cautions:
+        short = simplify(book)
+    rules = [
+        {
+            "decision": rule.decision,
+            "decisionWord": decision_word(rule.decision or ""),
+            "when": conditions_text(short, rule),
+            "standsFor": (short.provenance.stands_for or {}).get(rule.id, ()),
+        }
+        for rule in (*short.overrides, *short.rules)
+    ]
+    return {"order": hit_policy(short), "rules": rules, "flags": cautions}
 
 
 def example_rule(book: RuleBook) -> str:
@@ -177,9 +190,10 @@ def example_rule(book: RuleBook) -> str:
 
 def rule_hits(session: Session, when: str) -> dict[str, Any]:
     rule = WrittenRule(when, place=_("Rule"))
-    trial = try_rule(rule, session.editor.book, session.tables, session.styles)
+    step(_("Counting the hits"))
+    trial = try_rule(rule, session.editor.book, session.tables, session.build.styles)
     train = trial.figures[TRAIN]
-    lines: list[tuple[str, str, Callable[[float], str]]] = [
+    lines: Fields = [
         ("hits", _("Hits"), whole_number),
         ("share", _("Coverage"), percent),
         ("bad_rate", _("Bad rate"), percent),
@@ -190,10 +204,6 @@ def rule_hits(session: Session, when: str) -> dict[str, Any]:
         ("approved_bad_rate", _("Their bad rate"), percent),
         ("approved_exposure", _("Their amount"), whole_number),
     ]
-    table = [["", *map(sample_name, trial.figures)]]
-    for name, title, show in lines:
-        if name in train:
-            table.append([title, *(show(figures[name]) for figures in trial.figures.values())])
     finding = _("It catches no loan in training.")
     if train["hits"]:
         finding = _(
@@ -213,7 +223,7 @@ def rule_hits(session: Session, when: str) -> dict[str, Any]:
     return {
         "when": trial.when,
         "finding": finding,
-        "table": table,
+        "table": list(zip(*sample_table(lines, trial.figures), strict=True)),
         "flags": flags,
         "note": _(
             "The tree shows the training hits at each node. --policy puts rules in the book."

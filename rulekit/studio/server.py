@@ -1,16 +1,14 @@
 """The studio's routes. Only this computer's user, who was given the address, can reach them."""
 
 import secrets
-from collections.abc import Callable
 from importlib import resources
-from typing import Any, TypeVar
+from typing import Any
 
 import flask
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from rulekit._utils.language import _, use_language
-from rulekit._utils.progress import step
 from rulekit._utils.validation import validated
 from rulekit._utils.values import printable
 from rulekit.analysis.editor import TreeEditor
@@ -18,11 +16,11 @@ from rulekit.errors import RulekitError
 from rulekit.export import palette
 from rulekit.model.risk import DECISIONS
 from rulekit.studio import book_view, panel_view
-from rulekit.studio.forms import Form, NodeForm, RuleForm, StepForm
+from rulekit.studio.forms import Form, StepForm
 from rulekit.studio.session import Session, StaleError
+from rulekit.text.edits import target_titles
 from rulekit.text.wording import decision_word
 
-AnyForm = TypeVar("AnyForm", bound=Form)
 Answer = dict[str, Any]
 
 HOST = "127.0.0.1"
@@ -123,6 +121,7 @@ def _pages(session: Session) -> flask.Blueprint:
                 subtitle=book_view.subtitle(start),
                 has_test=len(session.tables) > 1,
                 decisions={decision: decision_word(decision) for decision in DECISIONS},
+                targets=target_titles(),
                 example=panel_view.example_rule(start),
             )
         return printable(html)
@@ -138,10 +137,9 @@ def _pages(session: Session) -> flask.Blueprint:
 
     @pages.get("/files/<name>")
     def saved_file(name: str) -> flask.Response:
-        path = session.files.get(name)
-        if path is None or not path.is_file():
+        if name not in session.files:
             flask.abort(404)
-        response = flask.send_file(path.absolute())
+        response = flask.send_from_directory(session.folder.absolute(), name)
         response.headers["Content-Security-Policy"] = _SAVED_FILE_POLICY
         return response
 
@@ -150,25 +148,6 @@ def _pages(session: Session) -> flask.Blueprint:
 
 def _api(session: Session) -> flask.Blueprint:
     api = flask.Blueprint("api", __name__)
-    editor = session.editor
-
-    def takes(shape: type[AnyForm]) -> Callable[[Callable[[AnyForm], Answer]], None]:
-        """Make a function the route of its name, which is posted a form of this shape."""
-
-        def register(answer: Callable[[AnyForm], Answer]) -> None:
-            def route() -> Answer:
-                form = validated(shape, flask.request.get_json(), "field")
-                with session.working(form.revision):
-                    form.check(editor.book)
-                    return answer(form)
-
-            name = answer.__name__.removeprefix("post_")
-            api.add_url_rule(f"/{name}", name, route, methods=["POST"])
-
-        return register
-
-    def changed(message: Answer) -> Answer:
-        return {"book": book_view.page_state(session), "message": message}
 
     @api.get("/status")
     def status() -> Answer:
@@ -184,41 +163,41 @@ def _api(session: Session) -> flask.Blueprint:
         with session.working():
             return book_view.page_state(session)
 
-    @takes(NodeForm)
-    def post_candidates(form: NodeForm) -> Answer:
-        step(_("Ranking the columns"))
-        return panel_view.candidates(editor, form.node)
-
-    @takes(NodeForm)
-    def post_column(form: NodeForm) -> Answer:
-        return panel_view.distribution(editor, form.node, form.column_in(editor.book))
-
-    @takes(StepForm)
-    def post_preview(form: StepForm) -> Answer:
-        return panel_view.preview(editor, form)
-
-    @takes(RuleForm)
-    def post_policy(form: RuleForm) -> Answer:
-        step(_("Counting the hits"))
-        return panel_view.rule_hits(session, form.when)
-
-    @takes(StepForm)
-    def post_step(form: StepForm) -> Answer:
-        return changed(book_view.describe_change(session.change(form.make)))
-
-    @takes(Form)
-    def post_undo(_form: Form) -> Answer:
-        undone = session.change(TreeEditor.undo)
-        return changed({"text": undone.text})
-
-    @takes(Form)
-    def post_redo(_form: Form) -> Answer:
-        return changed(book_view.describe_change(session.change(TreeEditor.redo)))
-
-    @takes(Form)
-    def post_save(_form: Form) -> Answer:
-        saved = session.save_outputs()
-        text = _("Saved in {folder}", folder=session.journal.path.parent.absolute())
-        return changed({"text": text, "links": list(session.files), "flags": saved.warnings})
+    @api.post("/<route>")
+    def answer(route: str) -> Answer:
+        shape = StepForm if route in ("preview", "step") else Form
+        form = validated(shape, flask.request.get_json(), "field")
+        with session.working(form.revision):
+            if form.node >= len(session.editor.book.tree):
+                raise RulekitError(f"There is no node {form.node}.")
+            return _answer(session, route, form)
 
     return api
+
+
+def _answer(session: Session, route: str, form: Form) -> Answer:
+    """A question gets a part of the panel. A change gets the whole book, and a message."""
+    editor = session.editor
+    match route, form:
+        case "candidates", Form():
+            return panel_view.candidates(editor, form.node)
+        case "column", Form():
+            return panel_view.distribution(editor, form.node, form.column_in(editor.book))
+        case "preview", StepForm() as draft:
+            return panel_view.preview(editor, draft)
+        case "policy", Form():
+            return panel_view.rule_hits(session, form.when)
+        case "brief", Form():
+            return panel_view.brief(editor.book)
+        case "step", StepForm() as draft:
+            message = book_view.describe_change(session.change(draft.make))
+        case "undo", Form():
+            message = {"text": session.change(TreeEditor.undo).text}
+        case "redo", Form():
+            message = book_view.describe_change(session.change(TreeEditor.redo))
+        case "save", Form():
+            text = _("Saved in {folder}", folder=session.folder.absolute())
+            message = {"text": text, "flags": session.save(), "links": session.files}
+        case _:
+            flask.abort(404)
+    return {"book": book_view.page_state(session), "message": message}

@@ -8,29 +8,31 @@ import functools
 import hashlib
 import threading
 import tomllib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import pandas as pd
 import tomlkit
 
 from rulekit._utils.language import _, use_language
-from rulekit._utils.progress import reporting_to, track
+from rulekit._utils.progress import reporting_to, step, track
 from rulekit._utils.validation import validated
-from rulekit.analysis.editor import TreeEditor
-from rulekit.book.column_styles import Styles
+from rulekit.analysis.editor import Change, TreeEditor, caught_warnings
 from rulekit.book.data import content_digest
 from rulekit.book.shaping import shaping_steps
-from rulekit.errors import RulekitError, file_error
+from rulekit.errors import RulekitError, file_error, warn
 from rulekit.io.book_json import from_json, read_json, to_json
 from rulekit.io.output.guard import Guard
 from rulekit.io.output.hand_work import edition_of
+from rulekit.model.counts import TEST, TRAIN
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import counted
-
-T = TypeVar("T")
+from rulekit.workflow.building import Build, folder_of_build, write_build
+from rulekit.workflow.loan_files import name_file_in_errors
+from rulekit.workflow.outputs import BookFolder
 
 JOURNAL_NAME = "studio.toml"
 _HEADING = (
@@ -38,11 +40,6 @@ _HEADING = (
 )
 _REMEDY = "choose another --out, or pass --fresh to drop them"
 Steps = list[dict[str, Any]]
-
-
-class Saved(NamedTuple):
-    paths: list[Path]
-    warnings: list[str]
 
 
 class StaleError(RulekitError):
@@ -65,6 +62,7 @@ class Entries:
     undone: Steps = field(default_factory=list)
     saved_steps: Steps = field(default_factory=list)
     saved_edition: str = ""
+    saved_files: list[str] = field(default_factory=lambda: ["book.json"])
     first_book: str = ""
 
 
@@ -126,7 +124,7 @@ class Journal:
         """Give the entries to go on from, or refuse if the steps were made on something else."""
         now = self.entries
         n_saved = len(kept.saved_steps)
-        own_steps = [step.as_record() for step in shaping_steps(self.start)]
+        own_steps = [each.as_record() for each in shaping_steps(self.start)]
         # The studio may be started from what it saved, which has the saved steps in it.
         starts_as_saved = kept.saved == now.start and own_steps[-n_saved:] == kept.saved_steps
         if kept.data == now.data:
@@ -149,42 +147,54 @@ class Journal:
 
 
 class Session:
-    """`tables` are the editor's rows by sample, and `write_outputs` saves a book in every form.
+    """`book` was loaded from `source`, or else learned by `build`. It is saved in `folder`.
 
     Making a session makes again the steps that its journal holds.
     """
 
     def __init__(
         self,
-        editor: TreeEditor,
-        journal: Journal,
+        build: Build,
+        book: RuleBook,
+        folder: Path,
         *,
-        tables: Mapping[str, pd.DataFrame],
-        styles: Styles,
-        title: str,
-        write_outputs: Callable[[RuleBook], Saved],
+        source: Path | None,
+        fresh: bool,
+        force: bool,
     ) -> None:
-        self.editor, self.journal = editor, journal
-        self.tables, self.styles, self.title = tables, styles, title
+        self.build, self.folder = build, folder
+        self.title = build.job.title or book.title or build.job.inputs[0].name
         self.revision = 0
         self.progress: dict[str, Any] | None = None
         self.warning = ""  # why the steps are not on disk, if they are not
-        self.files: dict[str, Path] = {}  # those of the last save, by name
-        self._write_outputs = write_outputs
+        self._first, self._source, self._force = book, source, force
         self._lock = threading.Lock()
+        self._checked_folder(book)  # so that it is refused before the analyst has done any work
+
+        step("Preparing the columns")
+        train, test = build.split.train, build.split.test
+        self.tables = {TRAIN: train} if test is None else {TRAIN: train, TEST: test}
+        with name_file_in_errors(build.job.data):
+            self.editor = TreeEditor(book, train=train, test=test)
+        self.journal = Journal(
+            folder, self.editor.start, self.tables.values(), fresh=fresh, force=force
+        )
+        if self.journal.start is not self.editor.start:
+            self.editor = TreeEditor(self.journal.start, train=train, test=test)
         self._resume()
 
     @property
+    def files(self) -> list[str]:
+        """Name the files of the last save, unless another command has replaced its book."""
+        entries, path = self.journal.entries, self.folder / "book.json"
+        with contextlib.suppress(OSError, RulekitError):
+            if entries.saved and entries.saved == _digest_of_file(path, path.stat().st_mtime_ns):
+                return entries.saved_files
+        return []
+
+    @property
     def is_saved(self) -> bool:
-        """Another command may have replaced the saved book, so the folder is asked too."""
-        entries = self.journal.entries
-        if not entries.saved or entries.steps != entries.saved_steps:
-            return False
-        path = self.journal.path.with_name("book.json")
-        try:
-            return _digest_of_file(path, path.stat().st_mtime_ns) == entries.saved
-        except (OSError, RulekitError):
-            return False
+        return self.journal.entries.steps == self.journal.entries.saved_steps and bool(self.files)
 
     @property
     def has_unsaved_work(self) -> bool:
@@ -204,7 +214,7 @@ class Session:
             finally:
                 self.progress = None
 
-    def change(self, act: Callable[[TreeEditor], T]) -> T:
+    def change(self, act: Callable[[TreeEditor], Change]) -> Change:
         """Make a step, undo or redo, and keep the result on disk."""
         self.journal.refuse_if_taken_over()
         result = act(self.editor)
@@ -212,23 +222,58 @@ class Session:
         self.revision += 1
         return result
 
-    def save_outputs(self) -> Saved:
+    def save(self) -> list[str]:
+        """Write the book's files as `build` does, and give any warnings."""
         self.journal.refuse_if_taken_over()
-        saved = self._write_outputs(self.editor.book)
-        self.files = {path.name: path for path in saved.paths}
+        book, job = self.editor.book, self.build.job
+        options = {name: value for name, value in job.learn_options.items() if name != "shaping"}
+        if steps := book.provenance.settings.get("shaping"):
+            options["shaping"] = steps
+        job = replace(job, learn_options=options, overruled=(*job.overruled, "shaping"))
+        folder = self._checked_folder(book)
+        with caught_warnings() as cautions:
+            step(_("Evaluating the book"))
+            result = replace(self.build, job=job).evaluate(book)
+            if self._can_be_repeated:
+                paths = write_build(folder, result, job)
+            else:
+                paths = folder.write(result, job.title, job.template)
+                warn(
+                    _(
+                        "settings.toml was not written: the starting book was edited or learned "
+                        "from other rows, so no build would repeat it."
+                    )
+                )
         self._keep(
-            saved=content_digest(self.editor.book),
-            saved_steps=list(self.editor.steps),
-            saved_edition=edition_of(self.editor.book),
+            saved=content_digest(book),
+            saved_steps=self.editor.steps,
+            saved_edition=edition_of(book),
+            saved_files=[path.name for path in paths],
             first_book=to_json(self.editor.start),
         )
-        return saved
+        return cautions
+
+    def _checked_folder(self, book: RuleBook) -> BookFolder:
+        # A book that was learned here names the journal as its source, so that one save of the
+        # analyst's work may replace another.
+        source, job = self._source or self.folder / JOURNAL_NAME, self.build.job
+        return folder_of_build(job, self.folder, force=self._force, book=book, source=source)
+
+    @functools.cached_property
+    def _can_be_repeated(self) -> bool:
+        """Tell whether `build` would learn the starting book from this job."""
+        if self._source is None:
+            return True
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return content_digest(self.build.learn()) == content_digest(self._first)
+        except RulekitError:  # for example, its guide was a model in Python
+            return False
 
     def _keep(self, **entries: Any) -> None:
         """A step stands even if the disk is full, and the page says so until a write succeeds."""
-        steps, undone = list(self.editor.steps), list(self.editor.undone)
         try:
-            self.journal.write(steps=steps, undone=undone, **entries)
+            self.journal.write(steps=self.editor.steps, undone=self.editor.undone, **entries)
             self.warning = ""
         except RulekitError as error:
             self.warning = _("The latest steps are not on disk. {error}", error=error)
@@ -236,8 +281,8 @@ class Session:
     def _resume(self) -> None:
         entries = self.journal.entries
         try:
-            for step in track([*entries.steps, *entries.undone], "Making the kept steps again"):
-                self.editor.apply(step)
+            for kept in track([*entries.steps, *entries.undone], "Making the kept steps again"):
+                self.editor.apply(kept)
         except RulekitError as error:
             raise self.journal.refusal(f"a step in it cannot be made again. {error}") from error
         for _step in entries.undone:

@@ -1,8 +1,9 @@
 """This module words the steps that shaped a tree, and the edits after which it is no tree."""
 
-from collections.abc import Sequence
-from typing import assert_never
+from collections.abc import Mapping, Sequence
+from typing import Any, assert_never
 
+from rulekit._utils.bounds import OVERALL
 from rulekit._utils.formatting import listed, number
 from rulekit._utils.language import _
 from rulekit.book.data import Book
@@ -15,6 +16,8 @@ _MOST_NAMED = 6
 
 def step_text(step: ShapingStep) -> str:
     """Word a step, as in "Where Records = 'yes': split on Income at 100, 200."."""
+    if step.action == "cutoffs":
+        return _("Cut-offs chosen: {target}.", target=_action_text(step))
     if not step.node:
         return _("At the root: {action}.", action=_action_text(step))
     conditions = [f"({each})" if " OR " in each else each for each in step.node]
@@ -32,8 +35,37 @@ def _action_text(step: ShapingStep) -> str:
             return _("grown to at most {n} rules", n=step.max_rules)
         case "decide":
             return _("decision set to {decision}", decision=decision_word(step.decision or ""))
+        case "cutoffs":
+            typed = ((name, typed_target(name, aim)) for name, aim in (step.target or {}).items())
+            return _(", ").join(f"{target_titles()[name].lower()} {text}" for name, text in typed)
         case _:
             assert_never(step.action)
+
+
+def target_titles() -> dict[str, str]:
+    """Name the keywords of `set_cutoffs`: the targets, and then the limits."""
+    return {
+        "approval_rate": _("Approval rate"),
+        "refer_rate": _("Refer rate"),
+        "gain": _("Gain on a good loan"),
+        "loss": _("Loss on a bad loan"),
+        "max_bad_rate": _("Highest bad rate"),
+        "min_approval_rate": _("Lowest approval rate"),
+        "max_refer_rate": _("Highest refer rate"),
+        "min_lent": _("Least amount lent"),
+    }
+
+
+def typed_target(name: str, aim: Any, segment: str = "") -> str:
+    """Write a target or a limit as it is typed, as in "80%; term:60 months=same"."""
+    if isinstance(aim, Mapping):
+        return "; ".join(
+            typed_target(name, bound, f"{segment}:{key}" if segment else key)
+            for key, bound in aim.items()
+        )
+    if isinstance(aim, float):
+        aim = f"{100 * aim:.12g}%" if name.endswith("_rate") else f"{aim:.15g}"
+    return f"{segment}={aim}" if segment not in ("", OVERALL) else aim or ""
 
 
 def _split_text(step: ShapingStep) -> str:
@@ -56,6 +88,8 @@ def _blanks_text(step: ShapingStep) -> list[str]:
         return []
     if step.blanks == "own":
         return [_("with blanks in a branch of their own")]
+    if step.blanks == "auto":
+        return [_("with blanks placed by their bad rate")]
     return [_("with blanks in branch {n}", n=step.blanks + 1)]  # readers count from 1
 
 

@@ -14,12 +14,13 @@ import rulekit
 
 pytestmark = pytest.mark.xdist_group("studio")
 expect.set_options(timeout=30_000)
+UNGUIDED = ["--guide", "none"]  # which starts seconds sooner
 
 
 @contextlib.contextmanager
 def opened(chromium, url):
     """Any script error fails the test, and so does any request for something not the studio's."""
-    context = chromium.new_context(viewport={"width": 1366, "height": 768})
+    context = chromium.new_context(viewport={"width": 1280, "height": 800})
     errors, requests = [], []
     context.on("weberror", lambda error: errors.append(error.error))
     context.on("request", lambda request: requests.append(request.url))
@@ -128,7 +129,7 @@ def test_special_codes_are_named_on_the_chart(chromium, tmp_path, loans):
     coded = loans.assign(Age=loans["Age"].mask(loans.index % 7 == 0, -8 - loans.index % 2))
     coded.to_csv(data := tmp_path / "coded.csv", index=False)
     arguments = [data, *ARGUMENTS[1:], "--special", "Age=-8,-9", "--out", tmp_path / "out"]
-    with running(*arguments) as url, opened(chromium, url) as page:
+    with running(*arguments, *UNGUIDED) as url, opened(chromium, url) as page:
         choose_column(page, "0", "Age")
         assert {"-8", "-9"} <= set(page.locator("#chart text").all_text_contents())
 
@@ -192,7 +193,7 @@ def test_prune_grow_move_decide_undo_reload_and_save(page, out):
 
     choose_column(page, "0", "Seniority")
     page.get_by_label("Cut 1", exact=True).fill("5")
-    page.click("#move")
+    page.click("#apply")
     expect(card(page, "0.1")).to_contain_text("over 5")
     expect(page.locator(".card em")).to_contain_text(rule_ids)
 
@@ -212,6 +213,11 @@ def test_prune_grow_move_decide_undo_reload_and_save(page, out):
     expect(page.locator("#progress")).to_be_visible()
     expect(page.locator("#kept")).to_have_text("Saved", timeout=120_000)
     expect(page.locator("#message a")).to_have_count(5)
+    page.reload()
+    page.click("#files summary")
+    with page.expect_popup() as report:
+        page.get_by_role("link", name="report.html").click()
+    expect(report.value.locator("#rule-table")).to_contain_text(rule_ids[0])
     book = rulekit.load(out / "book.json")
     applicant = pd.DataFrame({name: [None] for name in book.used_columns}).assign(Seniority=6)
     assert book.apply(applicant)["decision"].item() == "decline"
@@ -253,7 +259,7 @@ def test_the_preview_names_the_rules_that_a_move_drops(page, url):
     flag = page.locator("#preview-flags").get_by_text("No applicant can now reach")
     expect(flag).to_be_in_viewport()
     named = set(re.findall(r"R\d+", flag.inner_text()))
-    page.click("#move")
+    page.click("#apply")
     expect(page.locator("#steps li")).to_have_count(3)
     assert named and named == before - rule_ids()
 
@@ -342,6 +348,116 @@ def test_a_second_tab_cannot_act_on_an_old_tree(page, url, out):
     assert last_step(second, out, 1) == step
 
 
+def test_the_preview_is_of_the_button_beside_it(page):
+    for keeps, button in ((True, "Move"), (False, "Split afresh")):
+        card(page, "0").click()
+        page.click("[role=tab][data-opens=node]")
+        column = card(page, "0.0.0").locator(".branch b").text_content()
+        choose_column(page, "0.0", column)
+        page.get_by_label("Cut 1", exact=True).press("ArrowUp")
+        page.set_checked("[name=keep]", keeps)
+        wait_for_draft(page, column)
+        assert ("Splits again" in page.inner_text("#preview")) == keeps
+        promised = page.text_content("#effect")
+        page.get_by_role("button", name=button, exact=True).click()
+        expect(page.locator("#steps li small")).to_have_text(promised)
+        page.click("#undo")
+        expect(page.locator("#steps li")).to_have_count(0)
+
+
+def test_automatic_blanks_follow_their_bad_rate_on_a_move(page, loans):
+    blank, low = loans["Income"].isna(), loans["Income"] <= 100
+    rates = [(loans["Status"][rows] == "bad").mean() for rows in (blank, low, ~low & ~blank)]
+    assert rates[0] > rates[1] > rates[2]
+    choose_column(page, "0", "Income")
+    page.get_by_label("Cut 1", exact=True).fill("100")
+    page.get_by_label("Blanks go to").select_option("1")
+    page.click("#apply")
+    expect(card(page, "0.1")).to_contain_text("over 100, or blank")
+    wait_for_draft(page, "Income")
+    page.get_by_label("Blanks go to").select_option(label="Automatic")
+    page.get_by_role("button", name="Move", exact=True).click()
+    expect(card(page, "0.0")).to_contain_text(bad_rate(loans[low | blank]))
+
+
+def assert_all_in_view(page):
+    """Nothing covers or cuts any node, or the decision of any leaf, and the type can be read."""
+    page.wait_for_function(
+        """[...document.querySelectorAll(".card strong, .card em")].every((each) => {
+          const { left, right, top, height } = each.getBoundingClientRect();
+          const isSeen = (x) => document.elementFromPoint(x, top + height / 2) === each;
+          return isSeen(left + 2) && isSeen(right - 2) && height >= 10;
+        })"""
+    )
+
+
+def test_every_leaf_is_on_a_laptops_screen(page):
+    expect(page.locator(".card em")).to_have_count(20)
+    assert_all_in_view(page)
+    card(page, "0.0").click()
+    expect(page.locator("#panel")).to_be_visible()
+    assert_all_in_view(page)
+
+
+def test_cut_offs_are_one_step_and_an_impossible_limit_is_none(page, out, loans):
+    approved = page.locator("[data-figure=train-approval_rate] strong")
+    at_first = approved.inner_text()
+    page.click("#openers [data-opens=rules]")
+    page.get_by_label("Highest bad rate").fill("1%")
+    page.keyboard.press("Enter")
+    expect(page.locator("#cutoffs .error")).to_contain_text('"Highest bad rate" cannot be met')
+    expect(page.locator("#steps li")).to_have_count(0)
+    assert approved.inner_text() == at_first
+
+    page.get_by_label("Highest bad rate").fill("20%; Records:yes=30%")
+    page.keyboard.press("Enter")
+    limits = {"overall": 0.2, "Records": {"yes": 0.3}}
+    assert last_step(page, out, 1)["target"] == {"max_bad_rate": limits}
+    assert approved.inner_text() != at_first
+    page.reload()
+    expect(page.get_by_label("Highest bad rate")).to_have_value("20%; Records:yes=30%")
+    page.click("#undo")
+    expect(approved).to_have_text(at_first)
+    expect(page.get_by_label("Highest bad rate")).to_have_value("")
+
+
+def test_a_click_in_the_list_by_risk_chooses_the_leaf_though_it_was_folded(page):
+    page.keyboard.press("Space")
+    expect(page.locator(".card")).to_have_count(1)
+    page.keyboard.press("c")
+    rows = page.locator("#by-risk tbody tr")
+    risks = [float(text[:-1]) for text in rows.locator("td:nth-child(3)").all_inner_texts()]
+    assert len(risks) == 20 and risks == sorted(risks, reverse=True)
+    rows.filter(has_text="R07").click()
+    expect(page.locator(".card[aria-selected=true]")).to_contain_text("R07")
+    expect(page.locator(".card[aria-selected=true]")).to_be_in_viewport()
+
+
+def test_the_brief_follows_each_step(page):
+    choose_column(page, "0", "Seniority")
+    page.get_by_label("Cut 1", exact=True).fill("2")
+    page.click("#apply")
+    expect(page.locator("#steps li")).to_have_count(1)
+    page.click("[role=tab][data-opens=brief]")
+    expect(page.locator("#brief li p")).to_have_text(["Seniority is at most 2", "everyone else"])
+    page.click("#undo")
+    expect(page.locator("#brief li button")).to_have_count(20)
+
+
+def test_a_shaped_chinese_book_lists_its_steps(chromium, tmp_path, loans):
+    steps = [{"action": "split", "column": "Income", "at": [100]}]
+    book = rulekit.learn(loans, target="Status", bad="bad", max_rules=2, lang="zh", shaping=steps)
+    rulekit.save(book, tmp_path / "shaped.json")
+    arguments = [ARGUMENTS[0], "--book", tmp_path / "shaped.json", "--out", tmp_path / "out"]
+    with running(*arguments) as url, opened(chromium, url) as page:
+        choose_column(page, "0", "Income")
+        expect(page.get_by_label("空值归入")).to_have_attribute("name", "blanks")
+        page.click("[role=tab][data-opens=steps]")
+        expect(page.locator("#steps li")).to_contain_text(["Income"])
+        expect(page.locator("#steps .empty")).to_be_hidden()
+        expect(page.locator("#undo")).to_be_disabled()
+
+
 def test_hostile_text_stays_text_and_a_stopped_server_is_told(chromium, tmp_path, loans):
     markup = "</script><img src=x onerror=alert(1)>{{7*7}}"
     column, level = f"Records{markup}", f"yes{markup}"
@@ -349,11 +465,12 @@ def test_hostile_text_stays_text_and_a_stopped_server_is_told(chromium, tmp_path
     table.to_csv(data := tmp_path / "loans.csv", index=False)
     arguments = [data, *ARGUMENTS[1:], "--title", markup, "--out", tmp_path / "out"]
     with contextlib.ExitStack() as server:
-        url = server.enter_context(running(*arguments))
+        url = server.enter_context(running(*arguments, *UNGUIDED))
         with opened(chromium, url) as page:
             expect(page.locator("h1")).to_have_text(markup)
             choose_column(page, "0", column)
             expect(page.locator("#levels")).to_contain_text(level)
+            page.uncheck("[name=keep]")
             page.click("#apply")
             expect(page.locator("#message")).to_contain_text(column)
             card(page, "0.1").click()

@@ -245,6 +245,28 @@ def test_a_comment_added_since_the_save_is_not_undone_with_the_steps(tmp_path):
     assert Client(tmp_path, source=tmp_path / "book.json").editor.book.rules == commented.rules
 
 
+@pytest.mark.slow
+def test_cut_offs_survive_a_save_a_restart_and_a_build(tmp_path, run):
+    flags = {"max_rules": 8, "approval_rate": "80%", "exposure": "Amount"}
+    studio = Client(out := tmp_path / "out", **flags)
+    studio.step("prune", 1)
+    studio.step("grow", 1, max_rules=6)
+    before, train = studio.editor.book, studio.session.tables["train"]
+    typed = {"max_bad_rate": "same; Job:fixed=12%", "refer_rate": "10%", "gain": " "}
+    studio.step("cutoffs", 0, target=typed)
+    wanted = rulekit.set_cutoffs(
+        before, max_bad_rate=["same", "Job:fixed=12%"], refer_rate=0.1, data=train
+    )
+    assert studio.editor.book.rules == wanted.rules != before.rules
+    assert studio.editor.book.cutoffs == wanted.cutoffs
+    studio.step("grow", len(before.tree) - 1, max_rules=2)
+    studio.ask("save")
+    assert_build_repeats(out, run)
+    again = Client(out, **flags)
+    assert again.editor.book.rules == rulekit.load(out / "book.json").rules
+    assert again.get("api/book").json["files"] == OUTPUTS
+
+
 def test_a_step_that_only_confirms_a_decision_is_made_once_on_a_restart(tmp_path):
     first = Client(tmp_path, max_rules=2)
     [rule] = [rule for rule in first.editor.book.rules if rule.id == first.editor.book.tree[1].rule]

@@ -49,6 +49,9 @@ def test_a_tab_that_is_behind_changes_nothing(studio):
     [
         ({"action": "prune", "node": 999}, "no node 999"),
         ({"action": "burn"}, "action"),
+        ({"action": "cutoffs", "target": {"gain": ""}}, "Give a target"),
+        ({"action": "cutoffs", "target": {"approval_rate": "70"}}, "with a % sign"),
+        ({"action": "cutoffs", "target": {"min_lent": "Jb=same"}}, '"Jb"'),
         ({"column": "Incme", "at": ["1"]}, 'Did you mean "Income"'),
         ({"column": "Income", "at": ["1O0"]}, '"1O0" is not a number'),
         ({"column": "Income", "at": ["1,5"]}, '"1,5" is not a number'),

@@ -17,10 +17,10 @@ from rulekit._utils.language import use_language
 from rulekit._utils.values import matched_names, named_columns
 from rulekit.book.integrity import check_size
 from rulekit.book.kinds import kind_of
-from rulekit.book.shaping import ShapingStep
+from rulekit.book.shaping import Blanks, ShapingStep
 from rulekit.errors import RulekitError, suggestion, warn
 from rulekit.learning.column_settings import with_column_figures
-from rulekit.learning.cutoffs import with_cutoffs_chosen_again
+from rulekit.learning.cutoffs import with_cutoffs, with_cutoffs_chosen_again
 from rulekit.learning.loan_terms import with_terms_carried
 from rulekit.learning.pooling import loans_by_level, with_rare_text, without_rare_text
 from rulekit.learning.shaping.branches import (
@@ -45,7 +45,7 @@ from rulekit.model.nodes import (
     grafted,
     path_to,
 )
-from rulekit.model.risk import Cutoffs
+from rulekit.model.risk import Cutoffs, CutoffTarget
 from rulekit.model.risk_estimates import bounded_risk
 from rulekit.model.schema import Column
 from rulekit.rules import Rule, as_effects
@@ -76,7 +76,7 @@ class Shaper:
 
     def __init__(self, book: RuleBook, train: pd.DataFrame) -> None:
         require_shapeable(book)
-        self._start = book
+        self._start, self._train = book, train
         outcomes, weights = read_outcomes(book, TRAIN, train)
         categories = {column.name for column in book.schema.columns if column.kind == "category"}
         series = named_columns(train)
@@ -95,6 +95,8 @@ class Shaper:
 
     def take(self, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
         """Raise a RulekitError if the step makes no sense. The step is not recorded here."""
+        if step.action == "cutoffs":
+            return with_cutoffs(book, CutoffTarget(**step.target or {}), self._train)
         schema = with_rare_text(book, self._loans_by_level)
         book = book if schema == book.schema else replace(book, schema=schema)
         with use_language(book.lang):
@@ -169,9 +171,7 @@ class Shaper:
         else:
             rows = self.loans.where(path)
             conditions = with_reserved_values(conditions, column, self.loans, rows)
-        if step.blanks is not None:
-            conditions = self._with_blanks(book, node, conditions, step)
-        return self.split_into(book, node, conditions)
+        return self.split_into(book, node, self._with_blanks(book, node, conditions, step.blanks))
 
     def _move(self, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
         present = branch_conditions(book.tree, node)
@@ -185,8 +185,7 @@ class Shaper:
         column = book.schema[present[0].column]
         if asked := asked_branches(step, column):
             conditions = moved_branches(present, asked, column)
-        if step.blanks is not None:
-            conditions = self._with_blanks(book, node, conditions, step)
+        conditions = self._with_blanks(book, node, conditions, step.blanks)
         self._require_loans(book, node, list(filter(is_possible, conditions)))
 
         draft = list(book.tree)
@@ -228,13 +227,18 @@ class Shaper:
         return self._counted(book, [new if rule is old else rule for rule in book.rules], book.tree)
 
     def _with_blanks(
-        self, book: RuleBook, node: int, conditions: Sequence[Condition], step: ShapingStep
+        self, book: RuleBook, node: int, conditions: list[Condition], blanks: Blanks
     ) -> list[Condition]:
-        name = conditions[0].column
-        if not all(each.blank for each in path_to(book.tree, node) if each.column == name):
+        if blanks is None:
+            return conditions
+        path, name = path_to(book.tree, node), conditions[0].column
+        if not all(each.blank for each in path if each.column == name):
             raise RulekitError(f'No blank of "{name}" can reach this node.')
-        assert step.blanks is not None
-        return with_blanks(conditions, step.blanks)
+        if blanks != "auto":
+            return with_blanks(conditions, blanks)
+        unplaced = [replace(each, blank=None) for each in conditions]
+        without_codes = replace(book.schema[name], special=())  # which stay where they are
+        return with_reserved_values(unplaced, without_codes, self.loans, self.loans.where(path))
 
     def _require_loans(self, book: RuleBook, node: int, conditions: Sequence[Condition]) -> None:
         if len(conditions) < 2:
@@ -349,6 +353,8 @@ def replay(book: RuleBook, train: pd.DataFrame, steps: Sequence[ShapingStep]) ->
     for number, step in enumerate(steps, start=1):
         try:
             with use_language(book.lang):
+                if step.action == "cutoffs" and number > 1:  # "same" means as the editor showed
+                    book = with_cutoffs_chosen_again(book, train, is_draft=True)
                 book = recorded(_take_again(shaper, book, step, number), step)
         except RulekitError as error:
             raise RulekitError(f"Step {number} of shaping: {error}") from error

@@ -1,6 +1,6 @@
-// Shows what concerns the whole book: the bar of figures, the written rules and the list of steps.
+// Shows what concerns the whole book: the bar of figures, the written rules, the steps and the saved files.
 
-import { $, $$, fill, flags, html, say } from "./dom.js";
+import { $, $$, fileLink, fill, flags, html, say, word } from "./dom.js";
 import { change } from "./server.js";
 import { on, store } from "./store.js";
 
@@ -16,8 +16,8 @@ function figure({ name, title, values }) {
   return html("div", { class: "figure" }, html("h2", {}, title), html("div", {}, values.map(value)));
 }
 
-function step({ text, effect, flags: cautions }) {
-  return html("li", {}, html("p", {}, text), html("small", {}, effect), flags(cautions));
+function step({ text, effect, flags: cautions = [], isEarlier }) {
+  return html("li", {}, html("p", {}, text), html("small", {}, isEarlier ? word("earlier") : effect), flags(cautions));
 }
 
 on("book", () => {
@@ -29,12 +29,17 @@ on("book", () => {
   $("#undo").disabled = !book.canUndo;
   $("#redo").disabled = !book.canRedo;
   $("#kept").textContent = book.kept;
+  $("#files").hidden = !book.files.length;
+  fill($("#files p"), book.files.map(fileLink));
   say($("#notice"), book.warning);
   $("#gates").hidden = !book.gates.rules.length;
   $("#gates summary").textContent = book.gates.title;
   fill($("#gates ol"), book.gates.rules.map(({ name, when }) => html("li", {}, html("b", {}, name), " ", when)));
 });
 
+document.addEventListener("click", ({ target }) => {
+  if (!target.closest("#files summary")) $("#files").open = false;
+});
 for (const route of ["undo", "redo", "save"]) {
   $(`#${route}`).addEventListener("click", () => change(route));
 }

@@ -51,3 +51,5 @@ export function say(element, text) {
 }
 
 export const flags = (texts) => texts.map((text) => html("p", { class: "flag" }, text));
+export const fileLink = (name) => html("a", { href: `files/${name}`, target: "_blank", rel: "noopener" }, name);
+export const badge = ({ decision, decisionWord }) => html("span", { class: `badge ${decision}` }, decisionWord);

@@ -21,6 +21,8 @@ const ANYWHERE = {
   "-": () => zoom(0.8),
   0: () => fit(),
   "?": () => $("#keys").showModal(),
+  c: () => enterPanel("rules"),
+  b: () => enterPanel("brief"),
   r: () => enterPanel("policy"),
   h: () => enterPanel("steps"),
 };

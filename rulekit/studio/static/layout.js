@@ -1,56 +1,41 @@
-// Places a tree's nodes from left to right, with subtrees packed as closely as they fit.
+// Places a tree's nodes from left to right, with a row for each leaf, and shares out the room that there is.
 
-export const CARD = { width: 188, height: 46 };
-const CARD_HEIGHTS = { usual: CARD.height, tall: 62 };
-const LONG_NAME = 16; // letters
-const LONG_LINE = 25; // letters of a name and its values together
-const SMALL_TREE = 25; // nodes, which fit a laptop even on tall cards
-const COLUMN_GAP = 26;
-const ROW_GAP = 7;
+const COLUMN = { least: 108, most: 210, gap: 14 };
+const LEAF = { least: 220, most: 560 }; // the width of the deepest
+const ROW = { least: 35, most: 52, gap: 3 };
 
-/** Give names of columns a line of their own if they would crowd out the values, and tell whether that was done. */
-export function sizeCards(nodes) {
-  const isCrowded = ({ branchColumn, branchValues }) =>
-    branchColumn.length > LONG_NAME || (nodes.length <= SMALL_TREE && (branchColumn + branchValues).length > LONG_LINE);
-  const areTall = nodes.some((node) => node.parent && isCrowded(node));
-  CARD.height = areTall ? CARD_HEIGHTS.tall : CARD_HEIGHTS.usual;
-  return areTall;
-}
+const within = ({ least, most }, value) => Math.max(least, Math.min(most, value));
 
-/** Give each node that is shown its top left corner, and give the size of the whole. */
-export function layOut(root, childrenOf) {
-  const offsets = new Map(); // how far each node lies below its parent
+/**
+ * Give each node that is shown its left edge, its middle, its width and its greatest height, and give the size
+ * of the whole. The leaves end on one line, so that their decisions can be read down the page.
+ */
+export function layOut(root, childrenOf, room) {
+  const shown = [];
+  (function visit(node) {
+    shown.push(node);
+    childrenOf(node).forEach(visit);
+  })(root);
+  const leaves = shown.filter((node) => !childrenOf(node).length);
+  const depth = Math.max(...leaves.map((leaf) => leaf.depth));
+  // A tree that must shrink to fit one way has more room the other way.
+  const fitting = Math.min(room.width / (depth * COLUMN.least + LEAF.least), room.height / (leaves.length * ROW.least));
+  const scale = within({ least: room.leastScale, most: 1 }, fitting);
+  const column = within(COLUMN, (room.width / scale - LEAF.least) / (depth || 1));
+  const row = within(ROW, room.height / scale / leaves.length);
+  const width = depth * column + within(LEAF, room.width / scale - depth * column);
 
-  // A subtree's outline is the least and greatest offset from its root, at each depth.
-  function outlineOf(node) {
-    const children = childrenOf(node);
-    const packed = [];
-    for (const child of children) {
-      const outline = outlineOf(child);
-      const needed = outline.slice(0, packed.length).map((span, depth) => packed[depth].bottom - span.top);
-      const offset = needed.length ? Math.max(...needed) + CARD.height + ROW_GAP : 0;
-      offsets.set(child, offset);
-      outline.forEach((span, depth) => {
-        packed[depth] = { top: packed[depth]?.top ?? span.top + offset, bottom: span.bottom + offset };
-      });
-    }
-    const middle = children.length ? offsets.get(children.at(-1)) / 2 : 0;
-    for (const child of children) offsets.set(child, offsets.get(child) - middle);
-    const below = packed.map((span) => ({ top: span.top - middle, bottom: span.bottom - middle }));
-    return [{ top: 0, bottom: 0 }, ...below];
-  }
-
-  const outline = outlineOf(root);
-  const top = Math.min(...outline.map((span) => span.top));
-  const bottom = Math.max(...outline.map((span) => span.bottom));
   const places = new Map();
-  (function place(node, x, y) {
-    places.set(node, { x, y });
-    for (const child of childrenOf(node)) place(child, x + CARD.width + COLUMN_GAP, y + offsets.get(child));
-  })(root, 0, -top);
-  return {
-    places,
-    width: outline.length * (CARD.width + COLUMN_GAP) - COLUMN_GAP,
-    height: bottom - top + CARD.height,
-  };
+  let top = 0; // of the next leaf's row
+  (function place(node) {
+    const [children, x, first] = [childrenOf(node), node.depth * column, top];
+    const box = { x, y: top + row / 2, width: width - x, height: row - ROW.gap };
+    places.set(node, box);
+    if (!children.length) return void (top += row);
+    children.forEach(place);
+    box.y = (places.get(children[0]).y + places.get(children.at(-1)).y) / 2;
+    box.width = column - COLUMN.gap;
+    box.height = 2 * Math.min(box.y - first, top - box.y) - ROW.gap; // it keeps to the rows of its own leaves
+  })(root);
+  return { places, width, height: top };
 }

@@ -5,15 +5,17 @@ import "./book.js";
 import "./keys.js";
 import "./node.js";
 import "./policy.js";
+import "./rules.js";
 import { $ } from "./dom.js";
 import { openPanel, panelEvents, reopenPanel } from "./panel.js";
 import { connect } from "./server.js";
 import { store } from "./store.js";
-import { focusTree, revealChosen } from "./tree.js";
+import { draw, focusTree, revealChosen } from "./tree.js";
 import { refit } from "./viewport.js";
 
 function arrange() {
   if (!store.book) return;
+  draw();
   refit({ glides: true });
   revealChosen();
 }

@@ -1,6 +1,6 @@
 // The chosen node: its figures, the steps that need no column, and the ranked columns.
 
-import { $, fill, fillTable, html, say, word } from "./dom.js";
+import { $, badge, fill, fillTable, html, say, word } from "./dom.js";
 import { openTab, panelEvents } from "./panel.js";
 import { asker, change } from "./server.js";
 import { focusSplit, showColumn } from "./split.js";
@@ -27,7 +27,7 @@ function showNode() {
   if (openTab() !== "node" || wanted === shown) return;
   shown = wanted;
   $("#summary h2").textContent = node.title;
-  fill($("#decision-now"), node.decision && html("span", { class: `badge ${node.decision}` }, node.decisionWord));
+  fill($("#decision-now"), node.decision && badge(node));
   say($("#when"), node.when);
   $("#when").title = node.when;
   fillTable($("#node-figures"), node.table);

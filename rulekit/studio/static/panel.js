@@ -22,7 +22,7 @@ export function openPanel(name) {
 /** Show a tab, and put the keyboard where its work starts. */
 export function enterPanel(name) {
   openPanel(name);
-  $({ node: "#candidates", policy: "#rule", steps: "#steps" }[name]).focus();
+  $({ node: "#candidates", rules: "#cutoffs input", brief: "#brief", policy: "#rule", steps: "#steps" }[name]).focus();
 }
 
 export const reopenPanel = () => openPanel(sessionStorage.getItem("tab") || null);

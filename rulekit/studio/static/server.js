@@ -1,6 +1,6 @@
 // Talks to the server: questions, steps, progress, and changes that another tab has made.
 
-import { $, fill, flags, html, say, word } from "./dom.js";
+import { $, fileLink, fill, flags, html, say, word } from "./dom.js";
 import { setBook, store } from "./store.js";
 
 const IDLE_POLL_MS = 2000;
@@ -105,12 +105,11 @@ export async function refresh() {
 
 function showMessage({ text, effect, flags: cautions = [], links = [], isError = false }) {
   const box = $("#message");
-  const link = (name) => html("a", { href: `files/${name}`, target: "_blank", rel: "noopener" }, name);
   fill(
     box.firstElementChild,
     html("p", {}, text),
     effect && html("small", {}, effect),
-    links.length && html("p", { class: "links" }, links.map(link)),
+    links.length && html("p", { class: "links" }, links.map(fileLink)),
     flags(cautions),
   );
   box.classList.toggle("failed", isError);

@@ -10,12 +10,13 @@ const PREVIEW_DELAY_MS = 150;
 
 const form = $("#split");
 const error = $("#split .error");
-const blanks = form.elements.blanks;
+const { blanks, keep } = form.elements;
 let column = null; // the server's description of the column at this node
 let cuts = []; // as they were typed, since only the server reads numbers
 let branchOf = []; // of each level
 let preview = null;
 let hasChosenBlanks = false;
+let wantsMove = true; // wherever a move is possible
 let wantsFocus = false;
 let previewTimer;
 
@@ -31,10 +32,8 @@ const askForColumn = asker("column", $("#columns .error"), {
     preview = { cuts: column.cuts.map((cut) => cut.value), branches: [] };
     form.hidden = form.inert = false;
     $("#split h3").textContent = column.title;
-    $("#move").hidden = !column.isInUse;
-    $("#move").className = "primary";
-    $("#apply").className = column.isInUse ? "" : "primary";
-    $("#apply").textContent = word(chosen().children.length ? "replace" : "split");
+    $("#keep").hidden = !column.isInUse;
+    wantsMove = true;
     hasChosenBlanks = false;
     drawControls();
     if (wantsFocus) focusSplit();
@@ -77,10 +76,13 @@ export function focusSplit() {
   first.select?.();
 }
 
-function draft(action = column.isInUse ? "move" : "split") {
+/** The preview and the button both take their step from here, so they cannot differ. */
+function draft() {
+  const action = keep.checked ? "move" : "split";
   const levelsOf = (branch) => ordered().filter((_, index) => branchOf[index] === branch).map((bin) => bin.level);
   const parts = isNumeric() ? { at: cuts } : { groups: branchesInUse().map(levelsOf) };
-  const blanksTo = /^\d+$/.test(blanks.value) ? Number(blanks.value) : blanks.value || null;
+  const automatic = keep.checked && column.hasBlanks ? "auto" : null; // unless it is told, a move leaves blanks alone
+  const blanksTo = /^\d+$/.test(blanks.value) ? Number(blanks.value) : blanks.value || automatic;
   return { action, node: chosen().node, column: column.name, ...parts, blanks: blanksTo };
 }
 
@@ -102,9 +104,9 @@ function onDraftChange() {
   // A move keeps each branch's subtree, so it cannot change how many there are.
   const keepsOwn = (blanks.value === "own") === (column.blanks === "own");
   const canMove = column.isInUse && branches.length === column.branchCount && keepsOwn;
-  $("#move").disabled = !canMove;
-  $("#apply").className = canMove ? "" : "primary";
-  $("#move").className = canMove ? "primary" : "";
+  keep.disabled = !canMove;
+  keep.checked = canMove && wantsMove;
+  $("#apply").textContent = word(keep.checked ? "move" : chosen().children.length ? "replace" : "split");
   $("#effect").textContent = "";
   $("#preview").setAttribute("aria-busy", "true");
   redrawChart();
@@ -115,7 +117,7 @@ function onDraftChange() {
     say(error, "");
     return clearPreview(); // the chart says what to do
   }
-  previewTimer = setTimeout(() => askForPreview(draft(canMove ? "move" : "split")), PREVIEW_DELAY_MS);
+  previewTimer = setTimeout(() => askForPreview(draft()), PREVIEW_DELAY_MS);
 }
 
 function drawControls() {
@@ -233,15 +235,19 @@ blanks.addEventListener("change", () => {
   hasChosenBlanks = true;
   onDraftChange();
 });
+keep.addEventListener("change", () => {
+  wantsMove = keep.checked;
+  onDraftChange();
+});
 form.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.target.matches("button")) return;
   event.preventDefault();
-  $(".actions .primary", form).click();
+  $("#apply").click();
 });
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   clearTimeout(previewTimer);
   askForPreview(null);
-  if (await change("step", draft(event.submitter.value), error)) focusTree();
+  if (await change("step", draft(), error)) focusTree();
 });
 new ResizeObserver(() => column && redrawChart()).observe($("#chart"));

@@ -1,13 +1,16 @@
 // Draws the tree, and moves the choice through it.
 
 import { $, fill, html, svg } from "./dom.js";
-import { CARD, layOut, sizeCards } from "./layout.js";
+import { layOut } from "./layout.js";
 import { openPanel } from "./panel.js";
 import { choose, chosen, isWithin, on, store } from "./store.js";
-import { follow, refit, reveal } from "./viewport.js";
+import { follow, refit, reveal, room } from "./viewport.js";
 
 const MOST_NODES_AT_FIRST = 150; // a larger tree opens folded
-const WIDEST_EDGE = 13;
+const WIDEST_EDGE = 7;
+const LINE_HEIGHT = 15;
+const RATES_HEIGHT = 22; // with the card's padding and border
+const HALF_CARD = 34; // of the usual height
 
 const tree = $("#tree");
 const folded = new Set();
@@ -16,7 +19,10 @@ let drawn = new Map(); // each node's card and the edge into it, by key
 
 const shownChildren = (node) => (folded.has(node.key) ? [] : node.children);
 
-function card(node, { x, y }) {
+/** Let a name such as MonthsSinceLastLoan break between its words. */
+const breakable = (name) => name.split(/(?<=[a-z])(?=[A-Z])|(?<=_)/).map((part) => [part, html("wbr")]);
+
+function card(node, { x, y, width, height }) {
   const hits = store.hits?.[node.node];
   const fold = (event) => {
     event.stopPropagation();
@@ -25,21 +31,27 @@ function card(node, { x, y }) {
   return html(
     "div",
     {
-      class: `card ${node.decision ?? ""}`,
+      class: `card ${node.decision ?? ""} ${shownChildren(node).length ? "" : "end"}`,
       role: "treeitem",
       title: node.tooltip,
       "aria-label": node.tooltip,
       "aria-level": node.depth + 1,
       "aria-expanded": node.children.length ? !folded.has(node.key) : null,
       "data-key": node.key,
-      style: { left: `${x}px`, top: `${y}px`, width: `${CARD.width}px`, height: `${CARD.height}px`, background: node.tint },
+      style: { left: `${x}px`, top: `${y}px`, width: `${width}px`, maxHeight: `${height}px`, background: node.tint },
       onclick: () => {
         choose(node.key);
         if (!store.hits) openPanel("node");
         revealChosen();
       },
     },
-    html("div", { class: "branch" }, html("b", {}, node.branchColumn), html("span", {}, node.branchValues)),
+    html(
+      "div",
+      { class: "branch", style: { webkitLineClamp: Math.floor((height - RATES_HEIGHT) / LINE_HEIGHT) } },
+      html("b", {}, breakable(node.branchColumn)),
+      " ",
+      html("span", {}, node.branchValues),
+    ),
     html(
       "div",
       { class: "rates" },
@@ -54,7 +66,7 @@ function card(node, { x, y }) {
 }
 
 function edge(node, from, to) {
-  const [x1, y1, y2] = [from.x + CARD.width, from.y + CARD.height / 2, to.y + CARD.height / 2];
+  const [x1, y1, y2] = [from.x + from.width, from.y, to.y];
   const bend = (x1 + to.x) / 2;
   return svg("path", {
     d: `M${x1} ${y1}C${bend} ${y1} ${bend} ${y2} ${to.x} ${y2}`,
@@ -62,10 +74,9 @@ function edge(node, from, to) {
   });
 }
 
-function draw(stillKey = store.chosenKey) {
+export function draw(stillKey = store.chosenKey) {
   const hadFocus = tree.contains(document.activeElement);
-  tree.classList.toggle("tall", sizeCards(store.book.nodes));
-  const layout = layOut(store.book.nodes[0], shownChildren);
+  const layout = layOut(store.book.nodes[0], shownChildren, room());
   const before = places.get(stillKey);
   places = new Map([...layout.places].map(([node, place]) => [node.key, place]));
   drawn = new Map();
@@ -93,9 +104,14 @@ function markChosen() {
 /** Bring the chosen node into view, with its children if there is room. */
 export function revealChosen() {
   for (const nodes of [[chosen(), ...shownChildren(chosen())], [chosen()]]) {
-    const [xs, ys] = ["x", "y"].map((axis) => nodes.map((node) => places.get(node.key)[axis]));
-    const [right, bottom] = [Math.max(...xs) + CARD.width, Math.max(...ys) + CARD.height];
-    reveal({ left: Math.min(...xs), top: Math.min(...ys), right, bottom });
+    const boxes = nodes.map((node) => places.get(node.key));
+    const reach = ({ height }) => Math.min(height / 2, HALF_CARD);
+    reveal({
+      left: boxes[0].x,
+      right: Math.max(...boxes.map((box) => box.x + box.width)),
+      top: Math.min(...boxes.map((box) => box.y - reach(box))),
+      bottom: Math.max(...boxes.map((box) => box.y + reach(box))),
+    });
   }
 }
 
@@ -108,6 +124,7 @@ export function toggleFold(node) {
   if (!folded.delete(node.key)) folded.add(node.key);
   if (isWithin(store.chosenKey, node.key)) choose(node.key);
   draw(node.key);
+  refit({ glides: true });
 }
 
 /** Move the choice to the parent, the first child, or the next node up or down in its column. */
@@ -128,19 +145,23 @@ function foldLargeTree() {
   for (const node of store.book.nodes) if (node.depth >= deepest) folded.add(node.key);
 }
 
-on("book", () => {
-  const isFirst = !places.size;
-  if (isFirst) foldLargeTree();
-  // A step at the chosen node is there to be seen.
+function unfoldToChosen() {
   for (const key of folded) {
     if (isWithin(store.chosenKey, key) || !store.byKey.get(key)?.children.length) folded.delete(key);
   }
   draw();
+}
+
+on("book", () => {
+  const isFirst = !places.size;
+  if (isFirst) foldLargeTree();
+  unfoldToChosen(); // a step at the chosen node is there to be seen
   refit({ glides: !isFirst });
   if (isFirst) focusTree();
 });
-on("hits", draw);
+on("hits", () => draw());
 on("choice", () => {
+  if (!places.has(store.chosenKey)) unfoldToChosen(); // it was chosen from a list
   markChosen();
   revealChosen();
 });

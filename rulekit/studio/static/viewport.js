@@ -2,8 +2,8 @@
 
 import { $ } from "./dom.js";
 
-const MARGIN = { top: 16, right: 20, bottom: 48, left: 20 };
-const SCALE = { least: 0.1, readable: 0.72, fitted: 1.1, most: 2 };
+const MARGIN = { top: 10, right: 12, bottom: 48, left: 12 };
+const SCALE = { least: 0.1, readable: 0.55, fitted: 1.1, most: 2 };
 const DRAG_PIXELS = 4; // a shorter drag is a click
 
 const canvas = $("#canvas");
@@ -51,10 +51,15 @@ export function refit({ glides }) {
   if (!isSteered) fitAbove(SCALE.readable, glides);
 }
 
+export const room = () => ({
+  width: canvas.clientWidth - MARGIN.left - MARGIN.right,
+  height: canvas.clientHeight - MARGIN.top - MARGIN.bottom,
+  leastScale: SCALE.readable,
+});
+
 function fitAbove(least, glides) {
   const { offsetWidth: width, offsetHeight: height } = $("#tree");
-  const roomX = canvas.clientWidth - MARGIN.left - MARGIN.right;
-  const roomY = canvas.clientHeight - MARGIN.top - MARGIN.bottom;
+  const { width: roomX, height: roomY } = room();
   view.scale = Math.max(least, Math.min(SCALE.fitted, roomX / width, roomY / height));
   view.x = MARGIN.left + Math.max(0, roomX - width * view.scale) / 2;
   view.y = MARGIN.top + (roomY - height * view.scale) / 2;
