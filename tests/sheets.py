@@ -13,7 +13,7 @@ from openpyxl.utils import get_column_letter
 
 from rulekit import export
 from rulekit.export.excel import calculators
-from rulekit.export.excel.sheet import put_text
+from rulekit.export.excel.sheet import cell_xml, put_text
 from rulekit.io.book_json import to_json
 from rulekit.io.output.guard import Guard
 
@@ -186,4 +186,25 @@ class Calculated:
 
     @property
     def applicant(self):
-        return {row[0]: row[1] for row in self.rows("Applicant")}
+        return form_results(self.rows("Applicant"))
+
+
+def form_results(rows):
+    """The form has its answers on the left, and its reasons on the right."""
+    return {row[0]: row[1] for row in rows} | {row[2]: row[3] for row in rows}
+
+
+def type_into(path, cells_by_sheet):
+    """Fill empty cells, by (row, column). Unlike openpyxl, this keeps every stored value."""
+    parts = parts_of(path)
+    for number, cells in cells_by_sheet.items():
+        part = f"xl/worksheets/sheet{number}.xml"
+        rows = parts[part].decode().split("</row>")
+        places = {int(re.search(r'<row r="(\d+)"', row)[1]): at for at, row in enumerate(rows[:-1])}
+        for (row, column), value in sorted(cells.items()):
+            address, at = f"{get_column_letter(column)}{row}", places[row]
+            typed = cell_xml(address, value if pd.notna(value) else None)
+            empty = re.search(f'<c r="{address}"[^>]*/>', rows[at])
+            rows[at] = rows[at].replace(empty[0], typed) if empty else rows[at] + typed
+        parts[part] = "</row>".join(rows).encode()
+    Path(path).write_bytes(zipped(parts).getvalue())

@@ -328,6 +328,9 @@ def simplify(book: Book, **given: Any) -> None:
     *("title", "template", *_READING),
     out=Flag("FILE", "An .html, .xlsx, .svg, .png, .pdf, .dot, .json, .sql, .pmml, .dmn or .py."),
     force=_FORCE,
+    audience=Flag(
+        "NAME", "Whom the workbook is for: analysts or underwriters. [default: analysts]"
+    ),
     test_cases=Flag("FILE", "A .csv or .parquet of applicants with their right answers."),
     table=Flag("NAME", "The table that the SQL reads. [default: applicants]"),
     dialect=Flag("NAME", "sqlite, postgres, mysql, spark, standard and others. [default: duckdb]"),

@@ -27,7 +27,7 @@ _USUAL = (
 _FEWEST_IN_GROUP = 3  # fewer options than this get no heading of their own
 _TYPE_OF_FORM = {"": bool, "FILE": Path, "DIR": Path, "PATH": Path, "ROW": int}
 # Every other flag is named after its keyword.
-_SPELLINGS = {"labels": "--label", "units": "--unit", "columns": "--column"}
+_SPELLINGS = {"labels": "--label", "units": "--unit", "columns": "--column", "audience": "--for"}
 _FOR_EVERY_COLUMN = {"monotone": ("auto", "none"), "blanks": ("refer", "learn")}  # if typed alone
 
 

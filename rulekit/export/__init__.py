@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import pandas as pd
 
@@ -62,15 +62,27 @@ def to_excel(
     source: Result,
     path: str | Path,
     *,
+    audience: Literal["analysts", "underwriters"] = "analysts",
     title: str | None = None,
     lang: Language | None = None,
     force: bool = False,
 ) -> None:
-    """Write a book's workbook for committees and underwriters, or any other result's page."""
+    """Write a book's workbook, which can be edited and read back, or any other result's page.
+
+    With `audience="underwriters"` the workbook is a protected form, the policy on one page and a
+    batch sheet. It has no figures from past loans but the risks, and cannot be read back.
+    """
+    from rulekit.export.excel.underwriters import render_for_underwriters
     from rulekit.export.results import render_excel
 
     _require_suffix(path, ".xlsx")
-    workbook, book = render_excel(source, title, lang)
+    if audience == "analysts":
+        workbook, book = render_excel(source, title, lang)
+    elif audience == "underwriters":
+        evaluation = _as_evaluation(cast(RuleBook, source), lang)  # It refuses any other result.
+        workbook, book = render_for_underwriters(evaluation.book, title), None
+    else:
+        raise RulekitError(f'`audience=` is "analysts" or "underwriters", not "{audience}".')
     Guard(force=force, book=book).write({Path(path): workbook})
 
 

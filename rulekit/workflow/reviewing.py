@@ -428,7 +428,7 @@ _DIAGRAM = _Exporter(forms.to_diagram, ("layout", "depth", "node", "applicant", 
 _EXPORTERS = {
     ".html": _Exporter(forms.to_html, ("title", "template")),
     ".htm": _Exporter(forms.to_html, ("title", "template")),
-    ".xlsx": _Exporter(forms.to_excel, ("title",)),
+    ".xlsx": _Exporter(forms.to_excel, ("title", "audience")),
     ".svg": _DIAGRAM,
     ".png": _DIAGRAM,
     ".pdf": _DIAGRAM,

@@ -4,20 +4,25 @@ They only take inputs and show results. The deciding is done in `engine`, by the
 `form` and `batch`.
 """
 
+import itertools
+import textwrap
 from typing import NamedTuple
 
+from openpyxl.formatting.rule import FormulaRule
 from openpyxl.utils import get_column_letter
 from rich.cells import cell_len
 
 from rulekit._utils.language import _
 from rulekit.export.excel.editing import colour_decisions
 from rulekit.export.excel.engine.inputs import Inputs
-from rulekit.export.excel.engine.notation import has_cells_beyond, nested_if, quote, short_quote
+from rulekit.export.excel.engine.notation import has_cells_beyond, nested_if, quote
 from rulekit.export.excel.layout import RANGE_ROWS, SPARE_FIELDS, Layout
+from rulekit.export.excel.printouts import STRUCK_OUT
 from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Document, Sheet, Style
-from rulekit.export.palette import MUTED
+from rulekit.export.palette import MUTED, STRONG
 from rulekit.model.schema import Column
 from rulekit.scoring.reason_plan import CODE_COLUMNS
+from rulekit.text.wording import accepted_words, special_code
 
 BATCH_ROWS = 1_000
 _PRINTED_BATCH_ROWS = 40
@@ -25,8 +30,11 @@ _MOST_BATCH_COLUMNS = 200
 # The range of the inputs is so much wider than they are, since deleting a column narrows it.
 _DELETABLE_COLUMNS = 500
 _NARROW_WIDTH, _MOST_INPUT_WIDTH = 11, 30
-_OUTPUT_WIDTHS = {"rule": 10, "answer": 12, "note": 26, "reason": 70}
+_OUTPUT_WIDTHS = {"rule": 10, "answer": 12, "note": 26, "reason": 60}
 _LEAST_OUTPUT_WIDTH = 8
+_FORM_WIDTHS = (28, 18, 9, 16, 22, 24)
+_REASON_HEIGHT = 58
+_MOST_LEVEL_CHARACTERS, _MOST_LABEL_CHARACTERS = 44, 600
 _INSTRUCTIONS_HEIGHT = 44  # Their line is shorter than it seems, with columns folded away.
 
 
@@ -43,13 +51,14 @@ def _outputs(layout: Layout) -> dict[str, _Output]:
     outputs = {"rule": _Output(_("Rule")), "answer": _Output(layout.words["edit"]["answer"])}
     if layout.kind.has_score:
         outputs["score"] = _Output(_("Score"), "0")
+    if layout.is_editable:
+        rate = _("Bad rate") if layout.book.has_decisions else _("Confidence")
+        outputs["rate"] = _Output(rate, "0.0%")
     if layout.book.has_decisions:
-        outputs["rate"] = _Output(_("Bad rate"), "0.0%")
         outputs["risk"] = _Output(_("Risk"), "0.0%")
-    else:
-        outputs["rate"] = _Output(_("Confidence"), "0.0%")
     for number, (key, name) in enumerate(layout.terms.items(), start=1):
-        outputs[key] = _Output(name, title_formula=f"INDEX(term_name,{number})")
+        if name or layout.is_editable:
+            outputs[key] = _Output(name, title_formula=f"INDEX(term_name,{number})")
     if layout.book.reason_codes:
         for place, key in enumerate(CODE_COLUMNS, start=1):
             outputs[key] = _Output(_("Code {n}", n=place))
@@ -58,74 +67,112 @@ def _outputs(layout: Layout) -> dict[str, _Output]:
     return outputs
 
 
-def _enable_editing_note() -> str:
-    return _("If the results stay empty, choose Enable Editing.")
-
-
-def add_applicant_sheet(workbook: Document, layout: Layout) -> Inputs:
+def add_applicant_sheet(workbook: Document, layout: Layout, title: str, status: str = "") -> Inputs:
     """Write a form for one applicant: the results on top, and then a row for each field."""
-    sheet = Sheet(workbook, _("Applicant"), widths=[34, 28, 40])
-    sheet.write_title(
-        _("Try an applicant"),
-        f"{_('Fill the yellow cells, and leave unknown values empty.')} {_enable_editing_note()}",
-    )
-    sheet.leave_banner_row()
+    sheet = Sheet(workbook, _("Applicant"), _FORM_WIDTHS)
+    advice = _("Fill the yellow cells, and leave unknown values empty.")
+    enabling = _("If the results stay empty, choose Enable Editing.")
+    sheet.write_title(title, f"{status} {advice} {enabling}".lstrip())
+    sheet.worksheet.freeze_panes = f"A{sheet.row + 2}"  # The rule and its decision stay in view.
     _write_form_results(sheet, layout)
-    sheet.write_header([_("Field"), _("Value"), _("Note")])
-    first_row = sheet.row
-    columns = [*layout.typed_fields, *[None] * SPARE_FIELDS]
-    for number, column in enumerate(columns, start=1):
-        _write_form_input(sheet, column, number, layout.book.used_columns)
-    sheet.name_columns("form", {"name": "A", "value": "B"}, first_row, sheet.row - 1)
-    sheet.add_dropdown(f"A{sheet.row - SPARE_FIELDS}:A{sheet.row - 1}", "field_name")
-    sheet.write_line(
-        _("The last rows are for fields that you add on the Fields sheet."), size=9, colour=MUTED
-    )
-    sheet.protect()  # to keep the rows in place
+    header_row = sheet.row
+    sheet.write_header([_("Field"), _("Value"), _("Accepts"), _("Note")], spans=[1, 1, 3, 1])
+    sheet.worksheet.sheet_view.selection[0].activeCell = f"B{sheet.row}"
+    sheet.worksheet.sheet_view.selection[0].sqref = f"B{sheet.row}"
+    # Underwriters see each field's label, so the names are in a hidden column.
+    letters = {"name": "A" if layout.is_editable else "G", "value": "B"}
+    sheet.name_columns("form", letters, sheet.row, sheet.row + RANGE_ROWS)
+    hint = f'IFERROR(INDEX(hint_text,ROW()-ROW($A${header_row})),"")'
+    for number, column in enumerate(layout.typed_fields, start=1):
+        _write_form_input(sheet, layout, column, number, hint)
+    if layout.is_editable:
+        _fold_other_fields(sheet, layout, header_row + 1, hint)
+    else:
+        sheet.worksheet.column_dimensions["G"].hidden = True
     sheet.end_print_area()
-    return Inputs("INDEX(on_form_name,[n])", "TRANSPOSE(hint_value)", len(columns), n_applicants=1)
+    width = len(layout.typed_fields) + SPARE_FIELDS
+    return Inputs("INDEX(on_form_name,[n])", "TRANSPOSE(hint_value)", width, n_applicants=1)
 
 
 def _write_form_results(sheet: Sheet, layout: Layout) -> None:
+    """Write the answers on the left, and beside them why they were given."""
+    outputs = _outputs(layout)
+    for number, name in enumerate(layout.derived):
+        if name in layout.book.tested_columns:
+            outputs[f"shown{number}"] = _Output(layout.book.schema[name].title)
+    whys = [key for key in ("note", "reason", *CODE_COLUMNS) if key in outputs]
     # The rows of the terms that have no name yet come last, where they pass for a gap.
-    for key, output in sorted(_outputs(layout).items(), key=lambda item: not item[1].title):
-        sheet.write(1, output.title, formula=output.title_formula, size=11, bold=True)
-        look = {"size": 11, "bold": key == "answer", "number_format": output.number_format}
-        address = sheet.write(2, "", 2, f"form_{key}", **look)
-        if key == "answer":
-            colour_decisions(sheet, address, layout.words)
-        sheet.grow_row(64 if key == "reason" else 19)
-        sheet.end_row(len(sheet.widths) if output.title else 0)
+    answers = sorted(
+        (key for key in outputs if key not in whys), key=lambda k: not outputs[k].title
+    )
+    for answer, why in itertools.zip_longest(answers, whys):
+        if answer:
+            title, number_format, title_formula = outputs[answer]
+            sheet.write(1, title, formula=title_formula, bold=True)
+            cell = sheet.write(2, "", formula=f"form_{answer}", number_format=number_format)
+        if answer == "answer":
+            sheet.restyle(sheet.row, 2, size=14, bold=True)
+            colour_decisions(sheet, cell, layout.words)
+            sheet.grow_row(_REASON_HEIGHT)
+        if why:
+            sheet.write(3, outputs[why].title, bold=True)
+            sheet.write(4, "", 1 if why in CODE_COLUMNS else 3, f"form_{why}")
+        if why in CODE_COLUMNS:
+            sheet.write(5, "", 2, f"form_{why}_text")
+        sheet.end_row(len(sheet.widths) if why or outputs[answer].title else 0)
+    if not layout.is_editable:
+        sheet.row += 1
 
 
-def _write_form_input(
-    sheet: Sheet, column: Column | None, number: int, used: tuple[str, ...]
-) -> None:
-    """Write a field's row. A spare row has no `column`, and its field's name is typed too."""
-    is_category = column is not None and column.kind == "category"
-    value = sheet.write_input(2, "" if is_category else None)
-    if is_category:
-        sheet.add_dropdown(value, f"levels{number}_word", strict=False)
-    if column:
+def _write_form_input(sheet: Sheet, layout: Layout, column: Column, number: int, hint: str) -> None:
+    accepts = [_accepted_values(column)]
+    if layout.is_editable:
         sheet.write(1, column.name)
-        label = ", ".join(part for part in (column.label, column.unit) if part)
+        accepts.insert(0, column.label)
     else:
-        sheet.write_input(1, None)
-        label = ""
-    hint = f"INDEX(hint_text,{number})"
-    shown = _("not used by the rules") if column and column.name not in used else label
-    sheet.write(3, shown, formula=f'IF({hint}="",{short_quote(label)},{hint})', colour=MUTED)
+        sheet.write(1, f"{column.label} ({column.name})" if column.label else column.name)
+        sheet.write(7, column.name, wrap=False)
+    value = sheet.write_input(2, "" if column.kind == "category" else None)
+    if column.kind == "category":
+        sheet.add_dropdown(value, f"levels{number}_word", strict=False)
+    sheet.write(3, " · ".join(filter(None, accepts)), span=3, colour=MUTED)
+    note = "" if column.name in layout.book.used_columns else _("not used by the rules")
+    sheet.write(6, note, formula=hint, colour=MUTED if note else STRONG["decline"])
     sheet.end_row(len(sheet.widths))
+
+
+def _accepted_values(column: Column) -> str:
+    """Word a number's range, unit and codes, or the first levels with what they stand for."""
+    if column.kind == "number":
+        codes = [special_code(code, column) for code in column.special]
+        return "; ".join([accepted_words(column) or column.unit or _("any number"), *codes])
+    labels = dict(column.value_labels)
+    levels = [f"{each} = {labels[each]}" if each in labels else each for each in column.levels]
+    room = _MOST_LABEL_CHARACTERS if labels else _MOST_LEVEL_CHARACTERS
+    words = [textwrap.shorten("; ".join(levels), room, placeholder=" …")]
+    return "; ".join([*words, _("any other")] if column.pooled else words)
+
+
+def _fold_other_fields(sheet: Sheet, layout: Layout, first_row: int, hint: str) -> None:
+    """Add rows for new fields, and fold them away with the fields that no rule uses."""
+    changed = FormulaRule(["SUM(stored_is_gone)>0"], font=STRUCK_OUT)
+    sheet.worksheet.conditional_formatting.add(f"C{first_row}:C{sheet.row}", changed)
+    sheet.add_dropdown(f"A{sheet.row}:A{sheet.row + SPARE_FIELDS - 1}", "field_name")
+    for _spare in range(SPARE_FIELDS):
+        sheet.write_inputs([None, None])
+        sheet.write(6, "", formula=hint, colour=MUTED)
+        sheet.end_row(len(sheet.widths))
+    sheet.folded_rows = range(first_row + len(layout.book.used_columns), sheet.row)
+    advice = _("Press the + on the left for the fields that no rule uses, and rows for new ones.")
+    sheet.write_line(advice, size=9, colour=MUTED)
 
 
 def add_batch_sheet(workbook: Document, layout: Layout) -> Inputs:
     """Write a table for many applicants: the results on the left, and the inputs on the right."""
-    book, outputs = layout.book, _outputs(layout)
-    used_names = book.used_columns
+    outputs, used_names = _outputs(layout), layout.book.used_columns
     used = [column for column in layout.fields if column.name in used_names]
     # There is room to paste the whole table that the book was learned from.
-    n_table_columns = len(book.schema.columns) + len(book.provenance.left_out)
-    n_inputs = max(min(n_table_columns, _MOST_BATCH_COLUMNS), len(used)) + SPARE_FIELDS
+    n_inputs = max(min(layout.n_table_columns, _MOST_BATCH_COLUMNS), len(used)) + SPARE_FIELDS
     widths = [
         _OUTPUT_WIDTHS.get(key, max(cell_len(output.title) + 3, _LEAST_OUTPUT_WIDTH))
         for key, output in outputs.items()
@@ -134,7 +181,7 @@ def add_batch_sheet(workbook: Document, layout: Layout) -> Inputs:
     sheet = Sheet(workbook, _("Batch"), widths, landscape=True)
     sheet.write_title(_("Decide many applicants"))
     sheet.grow_row(_INSTRUCTIONS_HEIGHT)
-    sheet.write_line(_batch_instructions(n_inputs), colour=MUTED)
+    sheet.write_line(_batch_instructions(layout, n_inputs), colour=MUTED)
 
     header_row = sheet.row + 1  # The banner comes first.
     first, last = (get_column_letter(len(outputs) + n) for n in (1, n_inputs + _DELETABLE_COLUMNS))
@@ -150,8 +197,9 @@ def add_batch_sheet(workbook: Document, layout: Layout) -> Inputs:
         results[f'IFERROR(INDEX(batch_{key},ROW()-ROW($A${header_row})),"")'] = output.number_format
     sheet.fill_down(results, BATCH_ROWS)
     colour_decisions(sheet, f"B{header_row + 1}:B{header_row + BATCH_ROWS}", layout.words)
-    # The two wide texts are folded away, so that the inputs begin on the first screen.
-    sheet.fold_columns(range(list(outputs).index("note") + 1, len(outputs) + 1))
+    if layout.is_editable:  # Excel unfolds nothing on a protected sheet.
+        # The two wide texts are folded away, so that the inputs begin on the first screen.
+        sheet.fold_columns(range(list(outputs).index("note") + 1, len(outputs) + 1))
     sheet.freeze(header_row, first_moving_column="C")
     sheet.row = header_row + _PRINTED_BATCH_ROWS
     sheet.end_print_area()
@@ -159,7 +207,7 @@ def add_batch_sheet(workbook: Document, layout: Layout) -> Inputs:
     return Inputs("INDEX(batch_inputs,1,[n])", row, n_inputs, BATCH_ROWS)
 
 
-def _batch_instructions(n_inputs: int) -> str:
+def _batch_instructions(layout: Layout, n_inputs: int) -> str:
     pasting = _(
         "Paste up to {rows} rows into the yellow cells, over the headings too if yours differ. "
         "Up to {columns} columns may come in any order.",
@@ -168,7 +216,8 @@ def _batch_instructions(n_inputs: int) -> str:
     )
     printing = _("Only the first 40 print, unless you print a selection.")
     unfolding = _("To see each note and reason, press the + above the first yellow column.")
-    return f"{pasting} {unfolding} {printing} {_enable_editing_note()}"
+    enabling = _("If the results stay empty, choose Enable Editing.")
+    return " ".join([pasting, *([unfolding] if layout.is_editable else []), printing, enabling])
 
 
 def _batch_banner(header_row: int) -> str:

@@ -3,7 +3,7 @@
 They hold plain values, which go out of date with an edit, and then they say so.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from openpyxl.chart import BarChart, Reference, Series
@@ -64,33 +64,29 @@ def add_rules_sheet(workbook: Document, layout: Layout) -> dict[str, str]:
         _("Rules"), f"{hit_policy(book)} {source} {_('Make changes on the Edit sheet.')}"
     )
     sheet.leave_banner_row()
-    fields = [
-        Field(_("Rule")),
-        _answer_field(book),
-        Field(_("Conditions")),
-        Field(_("Reason")),
-        *([Field(_("Terms"))] if book.term_types else []),
-        *figures.values(),
-    ]
-    rows = [
-        [
-            row.rule.id,
-            _answer(row),
-            "\n".join(f"{join} {words}" for join, words in row.clauses),
-            row.rule.reason,
-            *([row.terms] if book.term_types else []),
-            *(attrgetter(path)(row) for path in figures),
-        ]
-        for row in rule_rows(book)
-    ]
-    header_row = sheet.row
-    sheet.write_table(Table("", fields, rows))
-    sheet.add_filters(header_row, len(fields))
+    table, header_row = rules_table(book, figures), sheet.row
+    sheet.write_table(table)
+    sheet.add_filters(header_row, len(table.fields))
     sheet.freeze(header_row)
     sheet.end_print_area()
     mark_when_edited(sheet, layout)
     n_digested = count_digested_columns(book)
-    return {str(row[0]): row_digest(row[:n_digested]) for row in rows}
+    return {str(row[0]): row_digest(row[:n_digested]) for row in table.rows}
+
+
+def rules_table(book: RuleBook, figures: Mapping[str, Field]) -> Table:
+    """Word each rule. `figures` are further columns, by where a `RuleRow` has them."""
+    fields = [Field(_("Rule")), _answer_field(book), Field(_("Conditions"))]
+    others = {"rule.reason": Field(_("Reason"))} if figures else {}
+    others |= {"terms": Field(_("Terms"))} if book.term_types else {}
+    others |= figures
+    rows = []
+    for row in rule_rows(book):
+        conditions = "\n".join(f"{join} {words}" for join, words in row.clauses)
+        rows.append(
+            [row.rule.id, _answer(row), conditions, *(attrgetter(path)(row) for path in others)]
+        )
+    return Table("", [*fields, *others.values()], rows)
 
 
 def _answer_field(book: RuleBook) -> Field:

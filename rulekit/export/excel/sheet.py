@@ -299,7 +299,8 @@ class Sheet:
         address = f"{get_column_letter(column)}{self.row}"
         if span > 1:
             self._merged.append(f"{address}:{get_column_letter(column + span - 1)}{self.row}")
-        self.grow_row(_text_height(text, self._span_width(column, span), style.size))
+        wrapped = text if style.wrap else ""
+        self.grow_row(_text_height(wrapped, self._span_width(column, span), style.size))
         return address
 
     def restyle(self, row: int, column: int, **look: Any) -> None:
@@ -420,12 +421,15 @@ class Sheet:
         protection.sheet = True
         protection.formatColumns = protection.formatRows = False
 
-    def keep_together(self, first_row: int) -> None:
-        """Start a page at `first_row`, if the rows written since would run over the page's end."""
+    def pages_filled(self) -> float:
+        """Count the pages that the rows since the last page break would take."""
         rows = range(self._page_top, self.row)
         height = sum(self._heights.get(row, _USUAL_ROW_HEIGHT) for row in rows)
-        is_too_tall = width_for_page(height, self._is_landscape) > sum(self.widths)
-        if is_too_tall and first_row > self._page_top:
+        return width_for_page(height, self._is_landscape) / sum(self.widths)
+
+    def keep_together(self, first_row: int) -> None:
+        """Start a page at `first_row`, if the rows written since would run over the page's end."""
+        if self.pages_filled() > 1 and first_row > self._page_top:
             self.start_page(first_row)
 
     def start_page(self, row: int) -> None:
@@ -444,7 +448,7 @@ class Sheet:
         """Write a paragraph, list, table or chart of a page, and leave an empty row after it."""
         if isinstance(block, str):
             self.write_line(block)
-        else:
+        elif block.title:
             self.write_line(block.title, size=11, bold=True)
         if isinstance(block, Bullets):
             for line in block.lines:
@@ -496,8 +500,10 @@ class Sheet:
         while len(self.widths) < n_fields:
             self.widths.append(self.widths[-1])
         spans = [1] * n_fields
-        rows = table.cells
-        longest = [max((len(str(row[n])) for row in rows), default=0) for n in range(n_fields)]
+        longest = [
+            max([len(field.title) // 2, *(len(str(row[n])) for row in table.cells)])
+            for n, field in enumerate(table.fields)
+        ]
         while sum(spans) < len(self.widths):
             room = list(map(self._span_width, _first_columns(spans), spans))
             cramped = max(range(n_fields), key=lambda index: longest[index] / room[index])

@@ -45,7 +45,7 @@ def _build_workbook(result: Evaluation, page: Page) -> Document:
     if not card:
         printouts.add_diagram_sheet(workbook, layout)
     if layout.is_live:
-        form = calculators.add_applicant_sheet(workbook, layout)
+        form = calculators.add_applicant_sheet(workbook, layout, _("Try an applicant"))
         batch = calculators.add_batch_sheet(workbook, layout)
     editing.add_edit_sheet(workbook, layout)
     editing.add_fields_sheet(workbook, layout)
@@ -59,7 +59,6 @@ def _build_workbook(result: Evaluation, page: Page) -> Document:
     stored = record.Record(layout.book, layout.words, row_digests)
     for row, text in enumerate(record.to_cells(stored), start=1):
         put_text(hidden.cell(row, 1), text)
-    workbook.calculation.fullCalcOnLoad = True  # The hidden formulas have no stored values.
     return workbook
 
 

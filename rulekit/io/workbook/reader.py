@@ -42,7 +42,8 @@ def read_unedited(path: Path) -> RuleBook:
 def _read_record(file: WorkbookFile) -> Record:
     if SHEET not in file.workbook:
         raise RulekitError(
-            "This is not a rule book's workbook. `rulekit build` writes one as rulebook.xlsx."
+            "This is not a rule book's workbook. `rulekit build` writes one as rulebook.xlsx. "
+            "An underwriters' edition holds too little of its book to be read back."
         )
     return from_cells([row[0].raw for row in file.read_rows(SHEET)], file.workbook.properties.title)
 

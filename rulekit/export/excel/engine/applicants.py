@@ -11,7 +11,13 @@ from rulekit._utils.language import _
 from rulekit._utils.values import spell
 from rulekit.book.figures import figures_of
 from rulekit.book.kinds import scale_of
-from rulekit.export.excel.engine.inputs import Inputs, add_input_tables, input_columns, line_digits
+from rulekit.export.excel.engine.inputs import (
+    UNREADABLE,
+    Inputs,
+    add_input_tables,
+    input_columns,
+    line_digits,
+)
 from rulekit.export.excel.engine.lines import (
     BAND_TIER,
     COST_POWER,
@@ -25,11 +31,13 @@ from rulekit.export.excel.engine.notation import (
     Columns,
     EngineSheet,
     nested_if,
+    position,
     quote,
     short_quote,
 )
 from rulekit.export.excel.engine.reason_codes import picked_code_columns
 from rulekit.export.excel.layout import Layout
+from rulekit.scoring.reason_plan import CODE_COLUMNS
 from rulekit.text.reasons import MOST_REASONS, uncovered_reason
 from rulekit.text.wording import decision_word
 
@@ -57,7 +65,21 @@ def add_applicant_tables(engine: EngineSheet, name: str, layout: Layout, inputs:
     }
     if layout.book.reason_codes:
         columns |= picked_code_columns(name, layout)
+    if inputs.n_applicants == 1:
+        columns |= _form_columns(layout)
     engine.add_table(name, inputs.n_applicants, columns)
+
+
+def _form_columns(layout: Layout) -> Columns:
+    """Give what only the form shows: each derived value, and the text of each reason code."""
+    columns: Columns = {
+        f"shown{number}": f'IF([derived{number}]={UNREADABLE},"",[derived{number}])'
+        for number in range(len(layout.derived))
+    }
+    for key in CODE_COLUMNS if layout.book.reason_codes else ():
+        row = position(f"[{key}]", "code_code", otherwise="NA()")
+        columns[f"{key}_text"] = Array(f'IFERROR(INDEX(code_only_text,{row}),"")')
+    return columns
 
 
 def _note(name: str) -> Array:

@@ -16,6 +16,7 @@ _MORE_ITEMS = 64  # A typed list is read this far beyond the most levels that a 
 
 
 def add_engine_sheets(workbook: Document, layout: Layout, form: Inputs, batch: Inputs) -> None:
+    workbook.calculation.fullCalcOnLoad = True  # The hidden formulas have no stored values.
     engine = EngineSheet(workbook, "engine")
     _add_word_tables(engine, layout)
     _add_book_tables(engine, layout)

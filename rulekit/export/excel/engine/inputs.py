@@ -40,7 +40,7 @@ from rulekit.io.workbook.grammar import trim
 from rulekit.model.schema import UNKNOWN_LEVEL
 
 _UNKNOWN_KEY = quote(marked([UNKNOWN_LEVEL]))
-_UNREADABLE = "2E+300"  # This is beyond `NO_LIMIT`, and so makes a condition unknown.
+UNREADABLE = "2E+300"  # This is beyond `NO_LIMIT`, and so makes a condition unknown.
 # SUBSTITUTE takes one run from each item, so these four passes take up to 15 zeros.
 _ZERO_RUNS = (8, 4, 2, 1)
 
@@ -200,7 +200,7 @@ def _derived_columns(layout: Layout) -> Columns:
             cell_of.__getitem__, lambda each: f"({spell(each)})", operation
         )
         columns[f"derived{index}"] = nested_if(
-            ("+".join(f'({cell}="?")' for cell in cells) + ">0", _UNREADABLE),
+            ("+".join(f'({cell}="?")' for cell in cells) + ">0", UNREADABLE),
             (f"COUNT({','.join(cells)})<{len(cells)}", EMPTY),
             otherwise=f'IFERROR(ROUND({unrounded},{DECIMALS}),"")',
         )

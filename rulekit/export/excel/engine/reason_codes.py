@@ -87,6 +87,8 @@ def add_code_table(engine: EngineSheet, layout: Layout) -> None:
         "is_filled": '--([code]&[column]&[rule]&[text]&[when_text]<>"")',
         "field": Array(position("[column]", "field_name")),
         "signature": '[column]&"|"&[rule]&"|"&[when]&"|"&[code]',
+        # A code with several texts shows none on the form, which could be the wrong one.
+        "only_text": 'IF(SUMPRODUCT((code_code=[code])*(code_text<>[text]))=0,[text],"")',
         "is_new": Array(f"IF([is_filled]=0,0,--(SUM({is_old})=0))"),
         "problem": f'IF([is_filled]=0,"",{_code_problem()})',
     }
