@@ -280,23 +280,23 @@ def studio(
     force=_FORCE,
 )
 def cutoffs(book: Book, **given: Any) -> None:
-    """Show every possible cut-off, or set a book's decisions for a target.
+    """Show the possible cut-offs, or set a book's decisions for a target.
 
     Cut-offs are chosen on the training counts that the book holds, so only segments need data.
     """
     from rulekit.export.pages.common import rejects_table
-    from rulekit.export.pages.cutoffs import cutoffs_section, limits_table
+    from rulekit.export.pages.cutoffs import limits_table, strategy_table
     from rulekit.export.pages.money import cutoff_money_table
     from rulekit.export.pages.report import decisions_table
+    from rulekit.export.terminal import shortened
     from rulekit.learning.notes import outcome_notes
 
     result = workflow.cutoffs(book, **given)
     if "out" not in given and given.keys() & CUTOFF_SETTINGS:
         show_status("Nothing was saved. Pass --out to keep these decisions.")
     with use_language(result.book.lang):
-        every_cutoff = cutoffs_section(result).blocks[-1]
-        blocks = [every_cutoff, cutoff_money_table(result), decisions_table(result)]
-        blocks.append(limits_table(result))
+        blocks = [decisions_table(result), limits_table(result)]
+        blocks += [shortened(strategy_table(result)), shortened(cutoff_money_table(result))]
         cautions = [note.text for note in outcome_notes(result.book) if note.warns]
         if result.declined:
             blocks.append(rejects_table(result.declined))

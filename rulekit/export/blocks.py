@@ -8,7 +8,7 @@ these classes and of their attributes.
 import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -29,6 +29,8 @@ Shape = Literal["solid", "dashed", "dotted", "points", "bars", "intervals"]  # i
 # The widths of charts, in inches.
 HALF_WIDTH = 4.0
 FULL_WIDTH = 8.2
+PRINTED_ROWS = 25  # of a long table
+_SLACK = 1.6  # a table that is only so many times too long is not worth cutting
 _MOST_MARKERS = 40  # more would only thicken their line
 
 
@@ -115,6 +117,13 @@ class Table:
             columns.append(map(each.words, values) if each.words else values)
         rows = [list(row) for row in zip(*columns, strict=True)]
         return cls(title, list(shown.values()), rows, note, **layout)
+
+    def ranked(self, weights: ArrayLike, most: int | None = PRINTED_ROWS) -> Self:
+        """Have a long table print only its `most` weightiest rows. None offers all, in order."""
+        if most and len(self.rows) <= _SLACK * most:
+            return self
+        order = np.argsort(-np.nan_to_num(np.array(weights, float)), kind="stable")
+        return replace(self, printed_rows=order[:most].tolist())
 
     @functools.cached_property
     def cells(self) -> list[list[Figure]]:

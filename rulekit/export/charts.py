@@ -102,13 +102,14 @@ def _drawing(chart: Chart, width: int, hatch: str) -> str:
     names = chart.x.names
     x = Scale(-0.5, len(names) - 0.5, dict(enumerate(names)))
     every = math.ceil(len(names) * (x.label_width + _GAP / 2) / room)
-    if chart.has_texts or (chart.x.kind == "names" and every > 1):
+    n_rows = max(every, 1) if chart.x.kind == "names" else 1  # of labels, which take turns
+    if chart.has_texts or n_rows > (2 if width == _WIDE else 1):
         return _drawing_on_its_side(chart, width, hatch)
-    if names:
-        x = Scale(x.low, x.high, dict(list(x.ticks.items())[:: max(every, 1)]))
-    else:
+    if not names:
         x = number_scale(chart.x, [each for series in chart.series for each in series.xs], room)
-    parts = [*_bottom_axis(chart.x, x, room), *_side_axis(chart.y, y, 0)]
+    elif chart.x.kind == "months":
+        x = Scale(x.low, x.high, dict(list(x.ticks.items())[::every]))
+    parts = [*_bottom_axis(chart.x, x, room, n_rows), *_side_axis(chart.y, y, 0)]
     if chart.right and right:
         parts += _side_axis(chart.right, right, 100)
     for series, bases in chart.stacked():
@@ -116,7 +117,7 @@ def _drawing(chart: Chart, width: int, hatch: str) -> str:
     height = chart.size[1] * _PIXELS_PER_INCH
     # It grows a little taller on a wide screen.
     css_height = f"clamp({height:.0f}px, {height / 9:.0f}vw, {1.4 * height:.0f}px)"
-    return _svg(parts, css_height, left_margin, max(right_margin, x.label_width / 2))
+    return _svg(parts, css_height, left_margin, max(right_margin, x.label_width / 2), n_rows)
 
 
 def _drawing_on_its_side(chart: Chart, width: int, hatch: str) -> str:
@@ -142,8 +143,8 @@ def _drawing_on_its_side(chart: Chart, width: int, hatch: str) -> str:
     return _svg(parts, f"{height + 4 * _LINE_HEIGHT}px", left_margin, right_margin)
 
 
-def _svg(parts: Sequence[str], height: str, left: float, right: float) -> str:
-    padding = f"{_LINE_HEIGHT}px {right:.0f}px {3 * _LINE_HEIGHT}px {left:.0f}px"
+def _svg(parts: Sequence[str], height: str, left: float, right: float, n_rows: int = 1) -> str:
+    padding = f"{_LINE_HEIGHT}px {right:.0f}px {(n_rows + 2) * _LINE_HEIGHT}px {left:.0f}px"
     style = (
         f"display: block; box-sizing: border-box; width: 100%; height: {height}; "
         f"overflow: visible; padding: {padding}"
@@ -151,17 +152,17 @@ def _svg(parts: Sequence[str], height: str, left: float, right: float) -> str:
     return f'<svg style="{style}" fill="currentColor">{"".join(parts)}</svg>'
 
 
-def _bottom_axis(axis: Axis, scale: Scale, room: float) -> Iterator[str]:
-    for value, label in scale.ticks.items():
+def _bottom_axis(axis: Axis, scale: Scale, room: float, n_rows: int = 1) -> Iterator[str]:
+    for number, (value, label) in enumerate(scale.ticks.items()):
         at = scale.percent(value)
         if axis.kind != "names":
             yield _line((at, 0), (at, 100), GRID)
-        yield _text(label, (at, 100), (0, _LINE_HEIGHT))
+        yield _text(label, (at, 100), (0, (1 + number % n_rows) * _LINE_HEIGHT))
     yield _line((0, 100), (100, 100), LINE)
     # A title that is wider than the plot runs into the left margin, where there is room.
     at, anchor = (50, "middle") if _pixels(axis.title) < room else (100, "end")
     title = wrap_name(axis.title, _NARROW * 0.8 / _TYPE, most_lines=1)[0]
-    yield _text(title, (at, 100), (0, 2.3 * _LINE_HEIGHT), anchor, INK)
+    yield _text(title, (at, 100), (0, (n_rows + 1.3) * _LINE_HEIGHT), anchor, INK)
 
 
 def _side_axis(axis: Axis, scale: Scale, edge: float) -> Iterator[str]:

@@ -2,11 +2,13 @@
 
 import io
 import shutil
+from dataclasses import replace
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
+from rulekit._utils.language import _
 from rulekit.export.blocks import Block, Bullets, Field, Matrix, Table
 from rulekit.text.wording import decision_word
 
@@ -25,6 +27,15 @@ def block_text(block: Block) -> str:
     if isinstance(block, Table):
         return _table_text(block)
     return _matrix_text(block) if isinstance(block, Matrix) else ""
+
+
+def shortened(table: Table | None) -> Table | None:
+    """Keep only the rows that a long table would print, and say so."""
+    if table is None or table.printed_rows is None:
+        return table
+    rows = [table.rows[position] for position in sorted(table.printed_rows)]
+    message = _("These are the {most} of {n} rows that matter most. The report has them all.")
+    return replace(table, rows=rows, note=message.format(most=len(rows), n=len(table.rows)))
 
 
 def _matrix_text(matrix: Matrix) -> str:

@@ -144,3 +144,13 @@ def test_a_file_written_by_score_agrees_with_its_book(run, book, live, tmp_path)
     assert run("score", path, tmp_path / "new.csv", "--out", tmp_path / "scored.csv").status == 0
     done = run("monitor", path, tmp_path / "scored.csv", "--system", "decision")
     assert done.status == 0 and "recorded decisions are the book's" in done.out
+
+
+def test_the_page_leads_with_the_flagged_rules_and_folds_the_rest(book, live):
+    rule = largest(live, "decline")
+    overturned = live.assign(final=live["final"].mask(live["rule"] == rule, "Approved"))
+    found = rulekit.monitor(book, overturned, actual="final")
+    [section] = [each for each in page_of(found).sections if each.id == "overrides"]
+    leading, rest = section.blocks
+    assert {row[0] for row in leading.rows} == {"All rules", rule}
+    assert rest.folded and len(leading.rows) + len(rest.rows) == len(found.overrides)

@@ -6,22 +6,19 @@ They hold plain values, which go out of date with an edit, and then they say so.
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from openpyxl.chart import BarChart, Reference, Series
-from openpyxl.chart.shapes import GraphicalProperties
-from openpyxl.drawing.line import LineProperties
 from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
 from openpyxl.worksheet.hyperlink import Hyperlink
 
 from rulekit._utils.language import _
 from rulekit.book.figures import later_sample, leading_rate
-from rulekit.export.blocks import Field, Figure, Section, Table
+from rulekit.export.blocks import Axis, Chart, Field, Figure, Section, Series, Table
 from rulekit.export.diagram import printed_pictures
 from rulekit.export.excel.engine.notation import quote
 from rulekit.export.excel.layout import Layout
 from rulekit.export.excel.sheet import Document, Sheet, on_sheet, width_for_page
 from rulekit.export.pages.rule_rows import RuleRow, rule_rows
-from rulekit.export.palette import INK, LINE, MUTED, tint
+from rulekit.export.palette import INK, tint
 from rulekit.io.workbook.record import count_digested_columns, row_digest
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.edits import why_no_tree
@@ -33,7 +30,7 @@ _TITLE_HEIGHT = 110  # in points, with the banner and some room to spare
 _LEAST_EVIDENCE_COLUMNS = 14
 _LINK_COLOUR = "#1f5fa8"
 _SECTIONS_THAT_OUTLAST_EDITS = ("ranking", "tuning", "method")
-_MOST_BARS = 60
+_MOST_BARS, _CHART_INCHES = 60, 10
 STRUCK_OUT = Font(color="9AA5B1", strike=True)
 
 
@@ -195,49 +192,17 @@ def _write_rule_figures(sheet: Sheet, book: RuleBook, figures: dict[str, Field])
     for sheet_row, row in enumerate(rows, start=header_row + 1):
         sheet.restyle(sheet_row, rate_column, fill=row.tint)
     sheet.row += 1
-    bars = [(rate_column, book.main_sample, tint(None, 0.7))]
-    if later_column := columns.get(f"test.{rate}"):
-        bars.append((later_column, later_sample(book) or "", INK))
-    _add_chart(sheet, book, header_row + 1, bars)
+    sheet.write_blocks([_rates_chart(book, rows[:-1], figures)])  # the last is the default rule
 
 
-def _add_chart(
-    sheet: Sheet, book: RuleBook, first_row: int, bars: list[tuple[int, str, str]]
-) -> None:
-    """Draw each rule's rates. `bars` has the table's column, the sample and the colour of each."""
-    last_row = first_row + min(len(book.overrides) + len(book.rules), _MOST_BARS) - 1
-    title_row = sheet.row
-    sheet.write_line(_("{rate} by rule", rate=rate_title(book)), size=11, bold=True)
-    if len(book.rules) > _MOST_BARS:
-        sheet.write_line(_("The first {n} rules are shown.", n=_MOST_BARS), colour=MUTED)
-    chart = _empty_chart(rate_title(book))
-    for column, sample, colour in bars:
-        cells = Reference(sheet.worksheet, column, first_row, max_row=last_row)
-        series = Series(cells, title=sample_name(sample))
-        series.graphicalProperties.solidFill = colour[1:]
-        chart.series.append(series)
-        rates = (sheet.cells[row][column].value for row in range(first_row, last_row + 1))
-        if any(isinstance(rate, float) and rate > 0.9 for rate in rates):
-            chart.y_axis.scaling.max = 1  # Left to itself, the axis could run past 100%.
-    chart.set_categories(Reference(sheet.worksheet, 1, first_row, max_row=last_row))
-    sheet.worksheet.add_chart(chart, f"A{sheet.row}")
-    sheet.skip_pixels(400)
-    sheet.keep_together(title_row)
-    sheet.row += 1
-
-
-def _empty_chart(y_title: str) -> BarChart:
-    chart = BarChart()
-    for axis, title in ((chart.x_axis, _("Rule")), (chart.y_axis, y_title)):
-        axis.title = title
-        axis.delete = False
-        axis.title.overlay = False  # type: ignore[union-attr]
-    chart.y_axis.number_format = "0%"
-    chart.y_axis.scaling.min = 0
-    gridlines = GraphicalProperties(ln=LineProperties(solidFill=LINE[1:]))
-    chart.y_axis.majorGridlines.spPr = gridlines  # type: ignore[union-attr]
-    chart.legend.position = "t"
-    chart.gapWidth = 60
-    chart.roundedCorners = False
-    chart.width, chart.height = 24, 10  # In centimetres.
-    return chart
+def _rates_chart(book: RuleBook, rows: list[RuleRow], figures: dict[str, Field]) -> Chart:
+    rate, shown = leading_rate(book), rows[:_MOST_BARS]
+    heights = list(map(attrgetter("rule.risk" if rate == "risk" else f"train.{rate}"), shown))
+    series = [Series(sample_name(book.main_sample), None, heights, tint(None, 0.7), "bars")]
+    if (later := later_sample(book)) and f"test.{rate}" in figures:
+        heights = [getattr(row.test, rate) for row in shown]
+        series.append(Series(sample_name(later), None, heights, INK, "points", "diamond"))
+    title = _("{rate} by rule", rate=rate_title(book))
+    x = Axis(_("Rule"), "names", names=[row.rule.id for row in shown])
+    note = _("The first {n} rules are shown.", n=_MOST_BARS) if len(rows) > _MOST_BARS else ""
+    return Chart(title, x, Axis(rate_title(book)), series, (_CHART_INCHES, 3.5), note)

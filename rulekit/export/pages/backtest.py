@@ -10,6 +10,7 @@ from rulekit._utils.formatting import decimal, listed, number, percent, percent_
 from rulekit._utils.language import _
 from rulekit.analysis.backtest import GIVEN, Backtest
 from rulekit.export.blocks import (
+    PRINTED_ROWS,
     Axis,
     Block,
     Chart,
@@ -30,6 +31,7 @@ from rulekit.text.listing import sample_name
 from rulekit.text.wording import counted
 from rulekit.text.written import mining_note
 
+_SWEEP = ["rule", "column", "test", "present"]  # these tell one threshold from another
 _MOST_SWEEPS = 24
 _MOST_RULES_ACROSS = 15  # a table with a column for each rule shows so many
 _MOST_PAIRS = 30
@@ -262,7 +264,7 @@ def _overlap_blocks(tested: Backtest) -> list[Block]:
 def _sweep_blocks(tested: Backtest) -> Iterator[Block]:
     if tested.sweeps.empty:
         return
-    sweeps = list(tested.sweeps.groupby(["rule", "column", "test", "present"], sort=False))
+    sweeps = list(tested.sweeps.groupby(_SWEEP, sort=False))
     for (rule, column, test, present), points in sweeps[:_MOST_SWEEPS]:
         title = f"{rule}: {column} {test} {number(float(str(present)))}"
         note = ""
@@ -274,7 +276,12 @@ def _sweep_blocks(tested: Backtest) -> Iterator[Block]:
     fields |= usual("hits") | {"bad_rate": Field(_("Their bad rate"), "percent")}
     fields |= usual("approval_rate", "refer_rate", "approved_bad_rate")
     fields |= usual("exposure", "bad_exposure", "loss", prefix="approved_")
-    yield Table.of(_("Every threshold tried"), tested.sweeps, fields, folded=True)
+    table = Table.of(_("Every threshold tried"), tested.sweeps, fields, folded=True)
+    # Paper has each present threshold, and then those next to it.
+    ranks = tested.sweeps.groupby(_SWEEP)["threshold"].rank()
+    now = ranks.where(tested.sweeps["threshold"] == tested.sweeps["present"])
+    distances = ranks - now.groupby([tested.sweeps[key] for key in _SWEEP]).transform("max")
+    yield table.ranked(-distances.abs(), max(3 * len(sweeps), 2 * PRINTED_ROWS))
 
 
 def _sweep_chart(title: str, points: pd.DataFrame, every: pd.DataFrame, note: str) -> Chart:

@@ -1,8 +1,10 @@
 """The fields, figures and small tables that several pages share."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rulekit._utils.formatting import decimal, percent
@@ -14,9 +16,11 @@ from rulekit.book.figures import later_sample
 from rulekit.export.blocks import (
     FULL_WIDTH,
     HALF_WIDTH,
+    PRINTED_ROWS,
     Axis,
     Chart,
     Field,
+    Fields,
     Headline,
     Section,
     Series,
@@ -28,6 +32,8 @@ from rulekit.text.listing import sample_name
 
 MONEY = ("exposure", "bad_exposure", "bad_rate_by_amount", "loss")
 MAX_RULE_BARS = 40  # in a chart that has a bar for each rule
+_MAX_UNFOLDED_ROWS = 40
+_NEIGHBOURS, _SPREAD_CUTOFFS = 4, 10
 _LONGEST_SHORT_NAME = 45  # a chart with a longer one takes the page's whole width
 
 
@@ -100,6 +106,29 @@ def headline_rows(result: Evaluation, frame: pd.DataFrame) -> tuple[pd.DataFrame
     samples = list(frame["sample"].unique())
     sample = result.judged_on if result.judged_on in samples else samples[-1]
     return frame[frame["sample"] == sample], sample_name(sample or "").lower()
+
+
+def cutoffs_table(book: RuleBook, title: str, frame: pd.DataFrame, fields: Fields) -> Table:
+    """Fold a long table. It prints the rows around the book's cut-offs, and a spread of others."""
+    chosen = Field(_("Chosen"), words=lambda is_chosen: "◀" if is_chosen else "")
+    table = Table.of(title, frame, {**fields, "chosen": chosen})
+    if len(frame) <= _MAX_UNFOLDED_ROWS:
+        return table
+    kept = set(np.linspace(0, len(frame) - 1, _SPREAD_CUTOFFS).astype(int).tolist())
+    for risk in (book.cutoffs.approve, book.cutoffs.decline) if book.cutoffs else ():
+        last = int((frame["risk"] <= risk).sum()) - 1
+        kept.update(range(max(last - _NEIGHBOURS, 0), min(last + _NEIGHBOURS + 1, len(frame))))
+    return replace(table, folded=True, printed_rows=kept | set(np.flatnonzero(frame["chosen"])))
+
+
+def periods_table(
+    result: Evaluation, title: str, frame: pd.DataFrame, fields: Fields, note: str = ""
+) -> Table:
+    """Fold a long table of months or segments. It prints the latest months, or largest segments."""
+    table = Table.of(title, frame, fields, note, folded=len(frame) > _MAX_UNFOLDED_ROWS)
+    if result.months and result.months.are_segments:
+        return table.ranked(frame.groupby("month")["rows"].transform("sum"), 2 * PRINTED_ROWS)
+    return table.ranked(frame["month"].factorize()[0], 2 * PRINTED_ROWS)
 
 
 def sample_lines(

@@ -26,6 +26,7 @@ from rulekit.text.listing import with_weighting_note
 from rulekit.text.wording import counted
 
 _MAX_APPLICANTS = 500  # of each kind of change
+_PRINTED_APPLICANTS = 120
 _MANY_REFERRALS = 0.01  # the finding names a change of this share of applicants
 _SMALL_RISE = 0.05  # of the old bad rate
 
@@ -52,13 +53,9 @@ def comparison_page(
         section = Section("changes", _("Changes"), [changes] if changes.rows else [])
         finding = _changes_finding(len(changes.rows))
         return Page(_("Old against new"), "", finding, sections=sections_of(section))
-    if edits is None:
-        moves = pd.concat(
-            [rules for _name, rules in comparison.applicants.filter(like="_rule").items()]
-        )
-        changes = _ranked(changes, comparison.changes["rule"].map(moves.value_counts()))
-    else:
-        changes = _ranked(edits, pd.Series(0, range(len(edits.rows))))
+    moves = comparison.applicants.filter(like="_rule").melt()["value"].value_counts()
+    weights = [0] * len(edits.rows) if edits else comparison.changes["rule"].map(moves)
+    changes = changes.ranked(weights, most=None)
     sections = sections_of(
         Section("swaps", _("Swap set"), list(_swap_blocks(comparison))),
         Section("breakdown", _("Where the swaps fall"), list(_breakdowns(comparison))),
@@ -289,7 +286,7 @@ def _breakdowns(comparison: Comparison) -> Iterator[Table]:
         if "in_exposure" in segments:
             segments = segments.assign(lent=segments["in_exposure"] - segments["out_exposure"])
         table = Table.of(_("Swaps by {column}", column=comparison.by), segments, fields)
-        yield _ranked(table, segments["in_share"] + segments["out_share"])
+        yield table.ranked(segments["in_share"] + segments["out_share"], most=None)
     titles = {
         "newly approved": _("Newly approved, by the old rule that had stopped them"),
         "no longer approved": _("No longer approved, by the new rule that stops them"),
@@ -298,7 +295,7 @@ def _breakdowns(comparison: Comparison) -> Iterator[Table]:
     fields = usual("rule", "when") | _swap_fields()
     del fields["known"]
     for swap, rules in comparison.by_rule.groupby("swap"):
-        yield _ranked(Table.of(titles[str(swap)], rules, fields), rules["share"])
+        yield Table.of(titles[str(swap)], rules, fields).ranked(rules["share"], most=None)
 
 
 def _fairness(comparison: Comparison) -> Iterator[Table]:
@@ -316,7 +313,7 @@ def _fairness(comparison: Comparison) -> Iterator[Table]:
     }
     note = _("A ratio is a group's approval rate over the highest. Very small groups have none.")
     table = Table.of(_("Approval by protected group"), groups, fields, note)
-    yield _ranked(table, groups["flagged"] + (groups["old_ratio"] - groups["new_ratio"]).abs())
+    yield table.ranked(groups["flagged"] + (groups["old_ratio"] - groups["new_ratio"]).abs(), None)
 
 
 def _fairness_warnings(groups: pd.DataFrame | None) -> Iterator[str]:
@@ -325,12 +322,6 @@ def _fairness_warnings(groups: pd.DataFrame | None) -> Iterator[str]:
         if len(fallen):
             message = _("In {columns}, a group's approval ratio falls, and is under 0.8.")
             yield message.format(columns=listed(list(fallen["column"].unique())))
-
-
-def _ranked(table: Table, weights: pd.Series) -> Table:
-    """Offer all the rows for printing, the weightiest first."""
-    order = (-weights.astype(float)).fillna(0).to_numpy().argsort(kind="stable")
-    return replace(table, printed_rows=order.tolist())
 
 
 def _cut_to_two_pages(sections: Sequence[Section], warnings: Sequence[str]) -> list[Section]:
@@ -415,7 +406,9 @@ def _applicants_table(applicants: pd.DataFrame, list_name: str) -> Table:
     title = _("Whose decision changes")
     if "new_terms" in applicants:
         title = _("Whose decision or terms change")
-    return Table.of(title, shown, fields, " ".join(notes), folded=True, filter_by=change)
+    table = Table.of(title, shown, fields, " ".join(notes), folded=True, filter_by=change)
+    # Paper has the first of each kind, so that many approvals cannot crowd out the declines.
+    return table.ranked(-shown.groupby("change").cumcount(), _PRINTED_APPLICANTS)
 
 
 def applicant_list(applicants: pd.DataFrame) -> pd.DataFrame:

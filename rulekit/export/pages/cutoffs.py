@@ -22,7 +22,7 @@ from rulekit.export.blocks import (
     Series,
     Table,
 )
-from rulekit.export.pages.common import sample_lines, usual
+from rulekit.export.pages.common import cutoffs_table, sample_lines, usual
 from rulekit.export.palette import STRONG
 from rulekit.learning.cutoffs import limits_of
 from rulekit.model.counts import RECOUNT, TRAIN
@@ -31,11 +31,8 @@ from rulekit.model.risk import CutoffTarget, Payoff
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
 
-_MAX_UNFOLDED_CUTOFFS = 40
-
 
 def cutoffs_section(result: Evaluation) -> Section:
-    """Build the section. If it has any blocks, the table of every cut-off is the last."""
     book, strategy = result.book, result.strategy
     blocks: list[Block] = []
     if book.main_sample in set(strategy["sample"]):
@@ -51,7 +48,7 @@ def cutoffs_section(result: Evaluation) -> Section:
             for metric in ("approved_bad_rate", "profit"):
                 if metric in strategy:
                     blocks.append(_strategy_chart(result, metric))
-        blocks.append(_strategy_table(result))
+        blocks.append(strategy_table(result))
     return Section("cutoffs", _("Cut-offs"), blocks)
 
 
@@ -162,7 +159,7 @@ def _metric_fields(result: Evaluation) -> dict[str, Field]:
     return usual("approval_rate", "approved_bad_rate") | {"profit": profit_field(result)}
 
 
-def _strategy_table(result: Evaluation) -> Table:
+def strategy_table(result: Evaluation) -> Table:
     """Tabulate every possible cut-off, with its metrics in the main and the later sample."""
     book, strategy = result.book, result.strategy
     table = strategy[strategy["sample"] == book.main_sample].filter(["risk", "score", "chosen"])
@@ -185,9 +182,7 @@ def _strategy_table(result: Evaluation) -> Table:
                 )
                 table[f"{sample} {metric}"] = metrics[metric].to_numpy()
                 fields[f"{sample} {metric}"] = replace(field, title=title)
-    fields["chosen"] = Field(_("Chosen"), words=lambda is_chosen: "◀" if is_chosen else "")
-    is_long = len(table) > _MAX_UNFOLDED_CUTOFFS
-    return Table.of(_("Every possible cut-off"), table, fields, folded=is_long)
+    return cutoffs_table(book, _("Every possible cut-off"), table, fields)
 
 
 def _strategy_chart(result: Evaluation, metric: str) -> Chart:

@@ -14,6 +14,8 @@ from rulekit.export.pages.common import usual
 from rulekit.export.pages.comparison import effect_table
 from rulekit.model.tally import ALL
 
+_MOST_UNFOLDED_OVERRIDES = 10
+
 
 def outcome_fields(rate: str) -> dict[str, Field]:
     return {**usual("outcomes", rate), f"expected_{rate}": Field(_("Expected"), "percent")}
@@ -30,7 +32,8 @@ def override_blocks(found: Findings) -> Iterator[Block]:
     fields = {"name": Field(_("Rule")), "said": Field(_("System said"), "decision")}
     if len(faults := table[table["said"] != table["decision"]]):
         shown = {**fields, "decision": Field(_("Book says"), "decision"), **usual("rows")}
-        yield Table.of(_("Where the system differs from the book"), faults, shown)
+        title = _("Where the system differs from the book")
+        yield Table.of(title, faults, shown).ranked(faults["rows"])
     if "override_rate" not in table:
         yield from () if len(faults) else [_("The system's recorded decisions are the book's.")]
         return
@@ -45,7 +48,11 @@ def override_blocks(found: Findings) -> Iterator[Block]:
         share=percent(MOST_OVERRIDDEN, 0),
         n=decimal(table["declined_outcomes"][table["rule"] == ALL].sum(), 0),
     )
-    yield Table.of(_("How the system's decisions ended"), table, fields, note)
+    leads = (table["rule"] == ALL) | table["alert"] | (len(table) <= _MOST_UNFOLDED_OVERRIDES)
+    yield Table.of(_("How the system's decisions ended"), table[leads], fields, note)
+    if len(others := table[~leads]):
+        rest = Table.of(_("The rules that are not flagged"), others, fields, folded=True)
+        yield rest.ranked(others["override_rate"] * others["rows"], _MOST_UNFOLDED_OVERRIDES)
 
 
 def verdict_text(challenge: Challenge) -> str:

@@ -1,6 +1,7 @@
 """What a book does in money, if it was learned with a column of amounts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,7 +9,14 @@ from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export.blocks import Block, Field, Figure, Table
-from rulekit.export.pages.common import MONEY, limits_note, period_field, usual
+from rulekit.export.pages.common import (
+    MONEY,
+    cutoffs_table,
+    limits_note,
+    period_field,
+    periods_table,
+    usual,
+)
 from rulekit.text.listing import answer, sample_name
 
 
@@ -56,7 +64,8 @@ def _limits_table(lending: pd.DataFrame) -> Table:
         fields |= usual(name, f"limited_{name}")
     total = lending.drop(columns=["rule", "limit", "over_limit"]).sum().to_frame().T
     rows = pd.concat([lending, total.assign(rule=_("All approvals"))])
-    return Table.of(_("What the limits would have lent"), rows, fields, limits_note())
+    table = Table.of(_("What the limits would have lent"), rows, fields, limits_note())
+    return table.ranked(rows["exposure"])
 
 
 def cutoff_money_table(result: Evaluation) -> Table | None:
@@ -65,7 +74,8 @@ def cutoff_money_table(result: Evaluation) -> Table | None:
         return None
     fields = {"risk": Field(_("Risk up to"), "percent"), **usual("approval_rate")}
     title = _("{sample} amounts at each cut-off", sample=sample_name(result.judged_on or ""))
-    return Table.of(title, strategy, fields | usual(*MONEY, prefix="approved_"), folded=True)
+    fields |= usual(*MONEY, prefix="approved_")
+    return replace(cutoffs_table(result.book, title, strategy, fields), folded=True)
 
 
 def money_blocks(result: Evaluation) -> Iterator[Block]:
@@ -81,7 +91,8 @@ def money_blocks(result: Evaluation) -> Iterator[Block]:
     # A rule that adds points has no decision, so its points stand in that place.
     answers = [rule.decision or Figure(answer(rule), "text") for rule in result.book.all_rules]
     rules = result.book.to_frame(sample).assign(decision=pd.Series(answers, dtype=object))
-    yield Table.of(_("Each rule"), rules, usual("rule", "decision", *MONEY))
+    table = Table.of(_("Each rule"), rules, usual("rule", "decision", *MONEY))
+    yield table.ranked(rules["exposure"])
     if result.lending and sample in result.lending:
         yield _limits_table(result.lending[sample])
     if by_cutoff := cutoff_money_table(result):
@@ -91,4 +102,5 @@ def money_blocks(result: Evaluation) -> Iterator[Block]:
         if result.months.are_segments:
             title, heading = _("Approvals by segment"), result.months.column
         fields = {"month": period_field(heading), **usual("sample")}
-        yield Table.of(title, result.by_month, fields | usual(*MONEY, prefix="approved_"))
+        fields |= usual(*MONEY, prefix="approved_")
+        yield periods_table(result, title, result.by_month, fields)

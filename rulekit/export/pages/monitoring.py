@@ -16,6 +16,7 @@ from rulekit.analysis.monitoring.alerts import Alert, merged, period_name, subje
 from rulekit.analysis.monitoring.monitor import Monitoring
 from rulekit.export.blocks import (
     FULL_WIDTH,
+    PRINTED_ROWS,
     Axis,
     Block,
     Bullets,
@@ -324,7 +325,10 @@ def _stability_blocks(monitoring: Monitoring) -> Iterator[Block]:
         "share": Field(_("Share now"), "percent"),
     }
     title = _("Each column's distribution, then and now")
-    yield Table.of(title, monitoring.bins, bins, folded=True)
+    shifts = (monitoring.bins["share"] - monitoring.bins["expected_share"]).abs()
+    most_shifted_first = shifts.groupby(monitoring.bins["column"]).transform("sum")
+    table = Table.of(title, monitoring.bins, bins, folded=True)
+    yield table.ranked(most_shifted_first, 2 * PRINTED_ROWS)
     if len(by_period):
         fields = _period_fields(monitoring) | fields
         yield _details(_("PSI in detail"), by_period, fields, by_period["status"] == "alert")

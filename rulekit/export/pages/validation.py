@@ -21,6 +21,7 @@ from rulekit.export.pages.common import (
     headline_rows,
     period_chart,
     period_field,
+    periods_table,
     sample_lines,
     usual,
     yes_or_no,
@@ -31,7 +32,6 @@ from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import rows_title, sample_name
 from rulekit.text.wording import decision_word, quantity
 
-_MAX_UNFOLDED_MONTHS = 36
 _MAX_CHARTED_SEGMENTS = 20
 _SAMPLE_LOOKS: tuple[tuple[str, Shape, str], ...] = (
     (STRONG[None], "dashed", "square"),
@@ -118,8 +118,7 @@ def _month_blocks(result: Evaluation) -> Iterator[Block]:
     elif not result.book.has_decisions:
         fields |= usual("accuracy")
     title = (_("By {column}") if segments else _("By month of {column}")).format(column=column)
-    is_long = len(frame) > _MAX_UNFOLDED_MONTHS
-    yield Table.of(title, frame, fields, note.format(n=FEWEST_BADS), folded=is_long)
+    yield periods_table(result, title, frame, fields, note.format(n=FEWEST_BADS))
 
 
 def _month_chart(frame: pd.DataFrame, metric: str, segments: bool) -> Chart:
@@ -211,7 +210,7 @@ def _disagreement_table(book: RuleBook, by_rule: pd.DataFrame, sample: str) -> T
     disagreements = (1 - by_rule["agreement"]) * by_rule["rows"]
     worst_first = disagreements.sort_values(ascending=False, kind="stable").index
     title = _("By rule, the most disagreements first ({sample})", sample=sample)
-    return Table.of(title, by_rule.loc[worst_first], fields)
+    return Table.of(title, by_rule.loc[worst_first], fields).ranked(disagreements[worst_first])
 
 
 def _disagreement_chart(by_rule: pd.DataFrame, sample: str) -> Chart:

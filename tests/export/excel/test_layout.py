@@ -89,5 +89,6 @@ def test_a_book_with_no_outcomes_charts_each_rules_risk(tmp_path):
     rulekit.export.to_excel(book, tmp_path / "book.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "book.xlsx")["Evidence"]
     [series] = sheet._charts[0].series
-    cells = sheet[series.val.numRef.f.partition("!")[2].replace("$", "")]
-    assert [cell.value for [cell] in cells] == pytest.approx([rule.risk for rule in book.rules])
+    assert [point.v for point in series.val.numLit.pt] == pytest.approx(
+        [rule.risk for rule in book.rules]
+    )
