@@ -279,6 +279,7 @@ HARMLESS = {
     ("export/diagram/rendering.py", "fdopen"),
     ("export/excel/pages.py", "save"),
     ("export/excel/printouts.py", "write_table"),  # a sheet's, in memory
+    ("export/excel/sheet.py", "ExcelWriter"),
     ("export/excel/sheet.py", "save"),
     ("export/excel/sheet.py", "ZipFile"),
     ("export/excel/sheet.py", "write_table"),
