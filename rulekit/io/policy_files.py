@@ -1,5 +1,6 @@
 """This module reads policy rules and reason codes, from Python values, text, TOML or a table."""
 
+import contextlib
 import difflib
 import os
 import re
@@ -71,10 +72,8 @@ def with_files_read(options: Mapping[str, Any]) -> dict[str, Any]:
     if read.get("policy") is None:
         return read
     read["policy"], carried = read_policy(read["policy"])
-    for name in carried:
-        if read.get(name) is None:
-            read.pop(name, None)
-    return _with_column_settings(read, carried)
+    given = {name: own for name, own in read.items() if own is not None or name not in carried}
+    return _with_column_settings(given, carried)
 
 
 def is_policy_path(given: Any) -> bool:
@@ -92,9 +91,8 @@ def read_policy(policy: Any) -> WrittenPolicy:
         if not read.rules and not read.columns:
             raise RulekitError(f"{policy}: it holds no rules.")
         return read
-    policy = as_pandas(policy)
-    if isinstance(policy, pd.DataFrame):
-        return _read_policy_table(list(map(str, policy.columns)), policy, "The policy")
+    if isinstance(policy := as_pandas(policy), pd.DataFrame):
+        return _read_policy_table(policy, "The policy")
     if isinstance(policy, str | Path | Mapping):
         policy = [policy if isinstance(policy, Mapping) else str(policy)]
     if not isinstance(policy, Iterable):
@@ -124,7 +122,7 @@ def _read_policy_file(path: Path) -> WrittenPolicy:
     if path.suffix.lower() == ".json":
         return _policy_of_book(read_json(path))
     if path.suffix.lower() in _TABLE_SUFFIXES:
-        return _read_policy_table(*_cells_of(path), str(path))
+        return _read_policy_table(_table_in(path), str(path))
     if path.suffix.lower() == ".toml":
         return _read_toml(read_text(path), str(path))
     lines = read_text(path).splitlines()
@@ -184,9 +182,18 @@ def condition_on(line: str) -> str:
     return line.strip().removesuffix(";")
 
 
-def _cells_of(path: Path) -> tuple[list[str], pd.DataFrame]:
-    grid = read_grid(path, ReadOptions(), lambda _header: True, drops_non_data=False)
-    return grid.headers, grid.body
+def _table_in(path: Path) -> pd.DataFrame:
+    grid = read_grid(path, ReadOptions(), drops_non_data=False)
+    return grid.body.set_axis(grid.headers, axis=1)
+
+
+@contextlib.contextmanager
+def _at(place: object) -> Iterator[None]:
+    """Name the place in any error, including one from TOML that is broken or nested too deeply."""
+    try:
+        yield
+    except (ValueError, TypeError, RecursionError) as error:
+        raise RulekitError(f"{place}: {error}") from error
 
 
 def read_text(path: Path) -> str:
@@ -201,21 +208,20 @@ def read_text(path: Path) -> str:
 
 
 def _read_toml(text: str, source: str) -> WrittenPolicy:
-    try:
+    with _at(source):
         document = validated(_TomlPolicy, tomllib.loads(text), "section")
-    except (ValueError, RecursionError) as error:
-        raise RulekitError(f"{source}: {error}") from error
     rules = enumerate(document.rules, start=1)
     columns = {name: value for name, value in vars(document).items() if value and name != "rules"}
     return WrittenPolicy(_written_rules([(f"{source}, rule {n}", r) for n, r in rules]), columns)
 
 
-def _read_policy_table(headers: list[str], body: pd.DataFrame, source: str) -> WrittenPolicy:
+def _read_policy_table(body: pd.DataFrame, source: str) -> WrittenPolicy:
     """Columns under other headings are the owner's own, so a mined table is a policy as it is."""
     with use_language("zh"):  # the words of a mined sheet in Chinese
         headings = {_("Rule"): "rule", _("When"): "when", _("Decision"): "decision"}
         headings[_("Column settings")] = COLUMN_SETTINGS
         decisions = {decision_word(each): each for each in get_args(Decision)}
+    headers = list(map(str, body.columns))
     keys = [name_words(header).replace(" ", "_") for header in headers]
     if "when" not in keys:
         keys = [headings.get(header, key) for header, key in zip(headers, keys, strict=True)]
@@ -236,8 +242,11 @@ def _read_policy_table(headers: list[str], body: pd.DataFrame, source: str) -> W
             )
     rows = _filled_rows(body, keys, (*RULE_HEADINGS, COLUMN_SETTINGS))
     entries = [(f"{source}, row {label}", row) for label, row in rows]
-    if entries and _is_mining_note(entries[-1][1]):
-        entries.pop()
+    # A mined table ends with a note. Any other row with no condition is a mistake.
+    for language in get_args(Language):
+        with use_language(language):
+            if entries and entries[-1][1] == {"id": mining_note()}:
+                entries.pop()
     columns: dict[str, Any] = {}
     for place, row in entries:
         needed = _read_toml(row.pop(COLUMN_SETTINGS, ""), place).columns
@@ -264,15 +273,6 @@ def _filled_rows(
             yield label, texts
 
 
-def _is_mining_note(texts: dict[str, str]) -> bool:
-    """Recognise the note under a mined table. Another row with no condition is a mistake."""
-    for language in get_args(Language):
-        with use_language(language):
-            if texts == {"id": mining_note()}:
-                return True
-    return False
-
-
 def _heading_meant(key: str, cells: pd.Series, keys: list[str]) -> str | None:
     """Find the absent heading that a column stands for. Its default would silently take over."""
     if key in RULE_HEADINGS:
@@ -290,32 +290,25 @@ def _written_rules(entries: list[tuple[str, Any]]) -> tuple[WrittenRule, ...]:
         raise RulekitError(f"A policy has at most {_MOST_WRITTEN_RULES:,} rules.")
     rules: dict[str, WrittenRule] = {}
     for number, (place, entry) in enumerate(entries, start=1):
-        rule = _written_rule(entry, place or f"Rule {number} of the policy")
+        place = place or f"Rule {number} of the policy"
+        with _at(place):
+            rule = entry if isinstance(entry, WrittenRule) else _written_rule(entry, place)
         rule = replace(rule, id=rule.id.strip() or f"P{number}")
-        if fold(rule.id) in rules:
+        if rules.setdefault(fold(rule.id), rule) is not rule:
             raise RulekitError(f'{rule.place}: an earlier rule has the id "{rule.id}".')
-        rules[fold(rule.id)] = rule
     return tuple(rules.values())
 
 
 def _written_rule(entry: Any, place: str) -> WrittenRule:
-    if isinstance(entry, WrittenRule):
-        return entry
-    if isinstance(entry, str):
-        return WrittenRule(entry, place=place)
-    if not isinstance(entry, Mapping):
-        raise RulekitError(f'{place}: it must be a condition as text, or a mapping with "when".')
-    given = dict(entry)
-    for name in ("decision", "if_blank"):
-        if isinstance(given.get(name), str):
-            given[name] = fold(given[name])
-    for name in ("id", "code"):
-        if isinstance(given.get(name), int):
-            given[name] = str(given[name])
-    try:
-        return replace(validated(WrittenRule, given, "field"), place=place)
-    except RulekitError as error:
-        raise RulekitError(f"{place}: {error}") from error
+    if not isinstance(entry, str | Mapping):
+        raise RulekitError('it must be a condition as text, or a mapping with "when".')
+    given = {"when": entry} if isinstance(entry, str) else dict(entry)
+    for name, value in given.items():
+        if name in ("decision", "if_blank") and isinstance(value, str):
+            given[name] = fold(value)
+        elif name in ("id", "code") and isinstance(value, int):
+            given[name] = str(value)
+    return replace(validated(WrittenRule, given, "field"), place=place)
 
 
 def read_reasons(reasons: Any) -> Reasons:
@@ -324,9 +317,8 @@ def read_reasons(reasons: Any) -> Reasons:
         return {}
     if isinstance(reasons, str | Path):
         return _read_reason_file(Path(reasons))
-    reasons = as_pandas(reasons)
-    if isinstance(reasons, pd.DataFrame):
-        return _read_reason_table(list(map(str, reasons.columns)), reasons, "The table of reasons")
+    if isinstance(reasons := as_pandas(reasons), pd.DataFrame):
+        return _read_reason_table(reasons, "The table of reasons")
     if not isinstance(reasons, Mapping):
         raise RulekitError(
             '`reasons=` must be like {"Income": {"code": "A12", "text": "Income too low"}}, or the '
@@ -337,17 +329,14 @@ def read_reasons(reasons: Any) -> Reasons:
 
 def _read_reason_file(path: Path) -> Reasons:
     if path.suffix.lower() in _TABLE_SUFFIXES:
-        reasons = _read_reason_table(*_cells_of(path), str(path))
+        reasons = _read_reason_table(_table_in(path), str(path))
     elif path.suffix.lower() == ".toml":
         text = read_text(path)
-        try:
+        with _at(path):
             document = tomllib.loads(text)
             # The section of a settings file can be copied as it is.
-            if document.keys() == {"reasons"}:
-                document = dict(document["reasons"])
-            reasons = read_reasons(document)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise RulekitError(f"{path}: {error}") from error
+            is_section = document.keys() == {"reasons"}
+            reasons = read_reasons(dict(document["reasons"]) if is_section else document)
     else:
         raise RulekitError(f"{path}: reason codes are read from a .csv, a sheet or a .toml.")
     if not reasons:
@@ -380,7 +369,8 @@ def _checked_wording(name: str, entry: Any, other_keys: tuple[str, ...] = ()) ->
     return wording
 
 
-def _read_reason_table(headers: list[str], body: pd.DataFrame, source: str) -> Reasons:
+def _read_reason_table(body: pd.DataFrame, source: str) -> Reasons:
+    headers = list(map(str, body.columns))
     keys = [name_words(header).removeprefix("reason ") for header in headers]
     is_complete = "code" in keys and not set(keys).isdisjoint(_NAME_HEADINGS)
     # Another heading could be a misspelt "when" or "text", which must not be lost.
@@ -391,10 +381,8 @@ def _read_reason_table(headers: list[str], body: pd.DataFrame, source: str) -> R
         )
     reasons: Reasons = {}
     for label, row in _filled_rows(body, keys, _REASON_HEADINGS):
-        try:
+        with _at(f"{source}, row {label}"):
             _add_row(reasons, row)
-        except RulekitError as error:
-            raise RulekitError(f"{source}, row {label}: {error}") from error
     return reasons
 
 

@@ -40,7 +40,7 @@ def tree_book(
 
     def count(rules: list[Side]) -> RuleCounts:
         matcher = matcher_for(itertools.chain(*rules), schema, table)
-        positions = matcher.only_passed([true_tests(rule, schema) for rule in rules])
+        positions = matcher.first_passed([true_tests(rule, schema) for rule in rules])
         return counts_by_position(positions, len(rules), schema, outcomes, weights, chances)
 
     return counted_tree_book(tree, schema, count, provenance, within_intervals)

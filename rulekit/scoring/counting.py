@@ -4,7 +4,7 @@ import numpy as np
 
 from rulekit._utils.values import Floats, Indices
 from rulekit.book.data import Book
-from rulekit.model.counts import Counts, Money, Sample
+from rulekit.model.counts import Money, Sample
 from rulekit.model.tally import DECIDER, SCORE, Ledger, Part, Tally, with_known_outcome
 from rulekit.scoring.deciding import Decisions
 
@@ -34,17 +34,11 @@ def decision_parts(book: Book, decisions: Decisions) -> dict[Part, np.ndarray]:
     return parts
 
 
-def counts_by_rule(book: Book, tally: Tally) -> dict[str, Counts]:
-    """Give the loans that each rule decides or, if it is a points rule, matches."""
-    by_rule = {rule.id: tally.counts(("match", rule.id), 1) for rule in book.all_rules}
-    for position, rule in enumerate(book.deciders):
-        by_rule[rule.id] = tally.counts(DECIDER, position)
-    return by_rule
-
-
 def sample_of(book: Book, tally: Tally) -> Sample:
-    """Give the counts as a book stores them, which is for the loans that have an outcome."""
-    by_rule, by_score = counts_by_rule(book, tally), tally.parts.get(SCORE, {})
+    """Count the loans with an outcome that each rule decides or, as a points rule, matches."""
+    by_rule = {rule.id: tally.counts(("match", rule.id), 1) for rule in book.all_rules}
+    by_rule |= {rule.id: tally.counts(DECIDER, at) for at, rule in enumerate(book.deciders)}
+    by_score = tally.parts.get(SCORE, {})
     scores = [(score, with_known_outcome(by_score[score])) for score in sorted(by_score)]
     return Sample(
         total=with_known_outcome(tally.total),

@@ -176,17 +176,11 @@ class _CategoryColumn:
         column, reading = book["columns"][name], book["reading"]
         self._other = _without(bit for bit, test in tests if "in" in test)
         blank = _without(bit for bit, test in tests if not test.get("blank"))
-        self.masks: dict[str, int] = {}
-        listing: dict[str, set[int]] = {}
-        for position, (_, test) in enumerate(tests):
-            for level in test["in"] if "in" in test else test["not_in"]:
-                listing.setdefault(level, set()).add(position)
-        for level, positions in listing.items():
-            self.masks[level] = _without(
-                bit
-                for position, (bit, test) in enumerate(tests)
-                if (position in positions) != ("in" in test)
-            )
+        listing = [(bit, {*t.get("in", ()), *t.get("not_in", ())}, "in" in t) for bit, t in tests]
+        self.masks = {
+            level: _without(bit for bit, levels, is_in in listing if (level in levels) != is_in)
+            for level in set().union(*(levels for _, levels, _ in listing))
+        }
         self._refused = self.masks.get(reading["refused_level"], self._other)
         self._refused_keys = frozenset(column.get("refused_keys", []))
         self._key_replacements = str.maketrans(reading["key_replacements"])
@@ -211,10 +205,7 @@ def _passing(checks: list[tuple[int, Data]], passed: int) -> Iterator[Data]:
 
 def _without(bits: Iterable[int]) -> int:
     """Give the mask that allows every check but these."""
-    mask = _EVERY_CHECK
-    for bit in bits:
-        mask &= ~bit
-    return mask
+    return ~sum(set(bits))
 
 
 def _number_passes(test: Data, number: float) -> bool:

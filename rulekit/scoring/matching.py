@@ -1,6 +1,6 @@
 """The plan's yes-or-no tests are evaluated on a table here, a whole column at a time."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Self
 
@@ -74,39 +74,23 @@ class Matcher:
     def first_passed(self, branches: Sequence[Tests]) -> Indices:
         """Give each row's first branch whose tests it passes, or `len(branches)` for none."""
 
-        def search(chunk: Matcher) -> Indices:
-            first = np.full(chunk.n_rows, len(branches), np.min_scalar_type(len(branches)))
-            for index in reversed(range(len(branches))):
-                first[chunk.passes(branches[index])] = index
-            return first
-
-        return self._by_chunk(search)
-
-    def only_passed(self, branches: Sequence[Tests]) -> Indices:
-        """Do as `first_passed` does, but faster, for branches of which no row can pass two."""
-
-        def search(chunk: Matcher) -> Indices:
-            only = np.full(chunk.n_rows, len(branches), np.min_scalar_type(len(branches)))
-            for index, tests in enumerate(branches):
-                # Counting down from "none" is several times faster than a masked assignment.
-                only -= chunk.passes(tests) * only.dtype.type(len(branches) - index)
-            return only
-
-        return self._by_chunk(search)
-
-    def answer_positions(self, choice: FirstMatch, answers: Sequence[Rule], none: int) -> Indices:
-        """Give the position in `answers` of each row's answer, or `none` if it passes no step."""
-        search = self.only_passed if choice.exclusive else self.first_passed
-        position_of = {answer.id: position for position, answer in enumerate(answers)}
-        positions = [*(position_of[step.answer.id] for step in choice.steps), none]
-        return np.array(positions).take(search([step.tests for step in choice.steps]))
-
-    def _by_chunk(self, search: Callable[[Self], Indices]) -> Indices:
         def search_from(start: int) -> Indices:
-            return search(self.take(slice(start, start + _CHUNK_ROWS)))
+            chunk = self.take(slice(start, start + _CHUNK_ROWS))
+            # Keeping the highest of falling ranks is several times faster than masked assignment.
+            rank = np.zeros(chunk.n_rows, np.min_scalar_type(len(branches)))
+            for index, tests in enumerate(branches):
+                own_rank = rank.dtype.type(len(branches) - index)
+                np.maximum(rank, chunk.passes(tests) * own_rank, out=rank)
+            return len(branches) - rank
 
         starts = range(0, max(self.n_rows, 1), _CHUNK_ROWS)
         return np.concatenate(map_columns(search_from, starts, self.n_rows))
+
+    def answer_positions(self, choice: FirstMatch, answers: Sequence[Rule], none: int) -> Indices:
+        """Give the position in `answers` of each row's answer, or `none` if it passes no step."""
+        position_of = {answer.id: position for position, answer in enumerate(answers)}
+        positions = [*(position_of[step.answer.id] for step in choice.steps), none]
+        return np.array(positions).take(self.first_passed([step.tests for step in choice.steps]))
 
 
 def matcher_for(conditions: Iterable[Condition], schema: Schema, table: pd.DataFrame) -> Matcher:

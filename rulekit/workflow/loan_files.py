@@ -13,11 +13,11 @@ from rulekit._utils.weights import DRAWN_WEIGHT, one_row_per_loan
 from rulekit.analysis.holdout import Holdout, hold_out
 from rulekit.book.column_styles import Styles, used_columns_of
 from rulekit.errors import RulekitError, warn
-from rulekit.io.tables import ReadOptions, Wanted, parts_for_schema, read_with_styles
-from rulekit.io.tables.for_schema import choose_position, convert_for_schema
+from rulekit.io.tables import ReadOptions, Wanted, parts_for_schema
+from rulekit.io.tables.for_schema import convert_for_schema
 from rulekit.io.tables.formats import read_grid
-from rulekit.io.tables.grid import column_names, find_columns
-from rulekit.io.tables.inference import ColumnConverter
+from rulekit.io.tables.inference import ColumnConverter, Declared
+from rulekit.io.tables.table import read_with_styles
 from rulekit.learning.customers import customer_column, recorded_group
 from rulekit.learning.cutoffs import limits_of
 from rulekit.learning.infer_schema import infer_target
@@ -57,10 +57,9 @@ def read_loans(job: Job, source: Source) -> tuple[pd.DataFrame, Styles]:
         step(f"Reading {source}")
         dates = [job.split_by] if job.split_by and source is job.data else []
         dates += [job.settings.booked_on] if job.settings.booked_on else []
-        by = job.by if source is job.data else None
-        table, styles = read_with_styles(
-            source, job.reading, dates=dates, by=by, **job.settings.for_reading()
-        )
+        by = [job.by] if job.by and source is job.data else []
+        declared = Declared(dates=dates, by=by, **job.settings.for_reading())
+        table, styles = read_with_styles(source, job.reading, declared)
     else:
         table = source
     if job.where:
@@ -176,7 +175,6 @@ def read_for_books(
 
     The last book's outcomes, weights and amounts are read too if the file has them, as are the
     `optional` columns.
-
     """
     columns = {column.name: column for column in extra_columns}
     for book in books:
@@ -230,9 +228,7 @@ def _read_rows(
 ) -> pd.DataFrame:
     """Read the rows for which `where`, if any, is true. Each keeps its position as its index."""
     if isinstance(source, Path):
-        grid = read_grid(
-            source, reading, lambda _header: True, drops_non_data=wanted.drops_non_data
-        )
+        grid = read_grid(source, reading, drops_non_data=wanted.drops_non_data)
         table = convert_for_schema(grid, wanted, reading).values
     else:
         table = source
@@ -243,24 +239,18 @@ def _read_rows(
     settings = Settings.of({"target": book.schema.target.name, **given})
     if not isinstance(source, Path):
         return table[rows_where(list(table.columns), table.__getitem__, where, settings)]
-    converter = ColumnConverter(grid, reading)
+    # The columns are read as `build` does, so that the condition chooses the same rows.
+    categorical = list(filter(grid.positions_of, (*settings.categorical, *settings.ordered)))
+    numeric = list(filter(grid.positions_of, settings.numeric))
+    declared = Declared(categorical, numeric, special=settings.special)
+    converter = ColumnConverter(grid, reading, declared)
 
     def cells_of(name: str) -> pd.Series:
-        """Read a column as `build` does, so that the condition chooses the same rows."""
-        position = choose_position(grid, name, find_columns(grid, [name], "for `where=`")[name])
-        cells = grid.column(position, name)
-        if words := list(dict(settings.words_of(name))):
-            cells = converter.to_numbers_and_words(cells, words, name in settings.special)
-        elif name in settings.numeric:
-            cells = converter.to_numbers(cells)
-        elif name in (*settings.categorical, *settings.ordered, *grid.coded_columns):
-            cells = converter.to_category(cells)
-        else:
-            cells = converter.infer(cells)
-        return cells.set_axis(table.index)
+        grid.require([name], "for `where=`")
+        return converter.convert(grid.position_of(name), name).set_axis(table.index)
 
     try:
-        return table[rows_where(column_names(grid), cells_of, where, settings)]
+        return table[rows_where(grid.names, cells_of, where, settings)]
     except RulekitError as error:
         raise RulekitError(
             f"{source}: `where=` applies to every file, and cannot be applied to this one. {error}"

@@ -7,13 +7,6 @@ Then the columns are converted, either by `inference`, which works out their kin
 
 from rulekit.io.tables.for_schema import FileTable, Wanted, parts_for_schema
 from rulekit.io.tables.grid import ReadOptions
-from rulekit.io.tables.table import read_table, read_with_styles
+from rulekit.io.tables.table import read_table
 
-__all__ = [
-    "FileTable",
-    "ReadOptions",
-    "Wanted",
-    "parts_for_schema",
-    "read_table",
-    "read_with_styles",
-]
+__all__ = ["FileTable", "ReadOptions", "Wanted", "parts_for_schema", "read_table"]

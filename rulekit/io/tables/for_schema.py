@@ -21,25 +21,11 @@ from rulekit._utils.near_matches import FAILED_FORMULAS
 from rulekit._utils.thresholds import with_room
 from rulekit._utils.values import NUMERAL, Floats, as_numbers, fold, has_number_dtype, spell
 from rulekit.errors import RulekitError, warn
+from rulekit.io.tables import numbers
 from rulekit.io.tables.formats import read_grid_parts
-from rulekit.io.tables.grid import (
-    Grid,
-    ReadOptions,
-    column_names,
-    find_columns,
-    repeated_name_error,
-)
-from rulekit.io.tables.levels import RespellingLog, match_levels, merge_spellings
-from rulekit.io.tables.numbers import (
-    ParsedColumn,
-    ambiguous_number_error,
-    convert_around_words,
-    read_numbers,
-    same_currency,
-    warn_of_dashes,
-    warn_of_formula_errors,
-    winning_mark,
-)
+from rulekit.io.tables.grid import Grid, ReadOptions
+from rulekit.io.tables.levels import RespellingLog, match_levels, merge_spellings, unambiguous
+from rulekit.io.tables.numbers import ParsedColumn, same_currency
 from rulekit.model.schema import Column, NumberFormat, Target
 from rulekit.scoring.input_checks import FRACTION_MARK, UnitCheck, is_strange_fraction
 
@@ -106,7 +92,7 @@ def convert_for_schema(grid: Grid, wanted: Wanted, options: ReadOptions) -> File
 
 def parts_for_schema(path: str | Path, wanted: Wanted, options: ReadOptions) -> Iterator[FileTable]:
     """Read and convert a file, a part at a time. The index runs on across parts."""
-    converter = _SchemaConverter(wanted, options, streamed_path=Path(path))
+    converter = _SchemaConverter(wanted, options, Path(path))
     source = str(path)
     for grid in read_grid_parts(path, options, drops_non_data=wanted.drops_non_data):
         source = grid.source
@@ -117,19 +103,16 @@ def parts_for_schema(path: str | Path, wanted: Wanted, options: ReadOptions) -> 
 class _SchemaConverter:
     """Converts the parts of one file in turn, and collects the warnings for the end.
 
-    `streamed_path` is the file, if it is read in parts. It may be read again for the date order.
+    `path` is the file, if it is read in parts. It may be read again for the date order.
     """
 
-    def __init__(
-        self, wanted: Wanted, options: ReadOptions, streamed_path: Path | None = None
-    ) -> None:
-        self._wanted, self._options, self._streamed_path = wanted, options, streamed_path
+    def __init__(self, wanted: Wanted, options: ReadOptions, path: Path | None = None) -> None:
+        self._wanted, self._options, self._path = wanted, options, path
         columns = {name: Column(name, "number") for name in wanted.numbers}
         columns |= {column.name: column for column in wanted.kinds}
-        if (target := wanted.target) is not None:
-            columns[target.name] = Column(
-                target.name, "category", tuple(map(spell, (*target.labels, *target.undecided)))
-            )
+        if target := wanted.target:
+            labels = tuple(map(spell, (*target.labels, *target.undecided)))
+            columns[target.name] = Column(target.name, "category", labels)
         self._columns = columns
         dates = [*wanted.dates, wanted.by] if wanted.by else wanted.dates
         self._date_orders = {name: options.date_order for name in dates if name not in columns}
@@ -142,10 +125,12 @@ class _SchemaConverter:
 
     def convert(self, grid: Grid) -> FileTable:
         values = {}
-        for name, positions in self._find_wanted_columns(grid).items():
-            position = choose_position(grid, name, positions)
+        names, optional = [*self._columns, *self._date_orders], self._wanted.optional
+        grid.require((name for name in names if name not in optional), "for the rule book")
+        for name in filter(grid.positions_of, names):
+            position = grid.position_of(name)
             lacking_file = grid.partial_columns.get(grid.headers[position])
-            if lacking_file and name not in self._wanted.optional:
+            if lacking_file and name not in optional:
                 # These cells are not known to be blank, and a rule for blanks could approve them.
                 raise RulekitError(
                     f'{lacking_file}: there is no column "{name}" for the rule book, though other '
@@ -174,24 +159,21 @@ class _SchemaConverter:
         )
 
     def report(self, source: str) -> None:
-        readers = self._readers.values()
-        for fault in filter(None, (reader.unit_check.fault for reader in readers)):
-            warn(f"{source}: {fault}")
+        for reader in self._readers.values():
+            if fault := reader.unit_check.fault:
+                warn(f"{source}: {fault}")
         self._respellings.report(source)
-        warn_of_formula_errors([part for each in readers for part in each.with_errors], source)
-
-    def _find_wanted_columns(self, grid: Grid) -> dict[str, list[int]]:
-        present = {fold(name) for name in column_names(grid)}
-        names = [
-            name
-            for name in (*self._columns, *self._date_orders)
-            if name not in self._wanted.optional or fold(name) in present
-        ]
-        return find_columns(grid, names, "for the rule book")
+        with_errors = [part for reader in self._readers.values() for part in reader.with_errors]
+        numbers.warn_of_formula_errors(with_errors, source)
 
     def _convert_levels(self, series: pd.Series, column: Column) -> pd.Series:
         cells = DistinctCells.from_column(series)
-        levels = _unlabelled(match_levels(cells, column.known_levels), column)
+        levels = match_levels(cells, column.known_levels)
+        # The words that the book shows for a level are that level, if they can mean no other.
+        if labelled := unambiguous((fold(words), level) for level, words in column.value_labels):
+            keys = levels.map(fold)
+            is_label = keys.isin(labelled.keys() - map(fold, column.known_levels))
+            levels = levels.mask(is_label, keys.map(labelled))
         if self._wanted.strict:
             # As in training, so that `check` can recognise its file by levels that no book lists.
             merged, known = merge_spellings(cells), column.known_levels
@@ -233,40 +215,16 @@ class _SchemaConverter:
         try:
             dates = read_dates(cells, order, source, declared=True)
         except RulekitError:
-            path = self._streamed_path
-            if order or path is None or not path.is_file():  # a pipe cannot be read again
+            if order or not (self._path and self._path.is_file()):  # a pipe cannot be read again
                 raise
             # The first days of a sorted file may fit either order, so look further down.
-            for grid in read_grid_parts(path, self._options):
+            for grid in read_grid_parts(self._path, self._options):
                 further = DistinctCells.from_column(grid.column(position, name))
                 if order := detect_date_order(further):
                     break
             dates = read_dates(cells, order, source, declared=True)
         self._date_orders[name] = order
         return pd.Series(dates)
-
-
-def _unlabelled(levels: pd.Series, column: Column) -> pd.Series:
-    """Read the words that the book shows for a level as that level, if they can mean no other."""
-    n_uses = Counter(fold(words) for _level, words in column.value_labels)
-    level_keys = set(map(fold, column.known_levels))
-    level_of = {
-        fold(words): level
-        for level, words in column.value_labels
-        if n_uses[fold(words)] == 1 and fold(words) not in level_keys
-    }
-    if not level_of:
-        return levels
-    return pd.Series([level_of.get(fold(each), each) for each in levels], dtype=levels.dtype)
-
-
-def choose_position(grid: Grid, name: str, positions: list[int]) -> int:
-    """Pick the one column that a name means. A header that is exactly the name takes precedence."""
-    exact_positions = [position for position in positions if grid.headers[position] == name]
-    candidates = exact_positions or positions
-    if len(candidates) > 1:
-        raise repeated_name_error(grid, name, positions)
-    return candidates[0]
 
 
 class _NumberReader:
@@ -290,18 +248,18 @@ class _NumberReader:
     def read(self, series: pd.Series, grid: Grid) -> pd.Series:
         """Refuse a column in other units. A strange fraction becomes text, which is referred."""
         words = dict(self._column.words)
-        numbers = convert_around_words(series, words, lambda rest: self._parse(rest, grid))
-        self.unit_check.add(numbers)
+        read = numbers.convert_around_words(series, words, lambda rest: self._parse(rest, grid))
+        self.unit_check.add(read)
         if self._is_needed and not self._trusts_units and (fault := self.unit_check.fault):
             raise RulekitError(
                 f"{grid.source}: {fault} Correct the column or, if its numbers are right, pass "
                 "`trust_units=True`."
             )
-        values = as_numbers(numbers).values
+        values = as_numbers(read).values
         is_strange = is_strange_fraction(self._column, values)
         if self._is_strict or not is_strange.any():
-            return numbers
-        marked = numbers.astype(object)
+            return read
+        marked = read.astype(object)
         marked[is_strange] = [spell(value) + FRACTION_MARK for value in values[is_strange]]
         return marked
 
@@ -317,7 +275,7 @@ class _NumberReader:
         if self._is_strict and self._is_needed:
             if parsed.is_formula_error.any():
                 self.with_errors.append(parsed)
-            return pd.Series(read_numbers(parsed, values, grid.source))
+            return pd.Series(numbers.read_numbers(parsed, values, grid.source))
         is_invalid = np.isnan(values) & ~cells.is_missing
         if not is_invalid.any():
             return pd.Series(cells.expand(values, np.nan))
@@ -332,14 +290,12 @@ class _NumberReader:
             values = self._read_by_each_cells_mark(parsed, grid)
         else:
             values = parsed.under(self._decimal).copy()
-        for symbol in set(parsed.units[parsed.units != ""]):
-            if self._is_foreign(symbol):
-                values[parsed.units == symbol] = np.nan
+        values[np.isin(parsed.units, list(filter(self._is_foreign, set(parsed.units))))] = np.nan
         self._refuse_percent_signs(parsed, values, grid.source)
         if not self._own_symbol:
             self._refuse_mixed_symbols(parsed, values, grid.source)
         if not self._has_warned_of_dashes:
-            self._has_warned_of_dashes = warn_of_dashes(parsed.cells, values, grid.source)
+            self._has_warned_of_dashes = numbers.warn_of_dashes(parsed.cells, values, grid.source)
         return values
 
     def _read_by_each_cells_mark(self, parsed: ParsedColumn, grid: Grid) -> Floats:
@@ -349,13 +305,13 @@ class _NumberReader:
             with_point, with_comma = parsed.with_point[position], parsed.with_comma[position]
             mark = _settle_mark(self._column.format, with_point, with_comma, grid)
             if mark is None or mark not in self._settled:
-                is_this_cell = np.arange(len(values)) == position
+                is_cell = np.arange(len(values)) == position
                 if mark is None:
-                    raise ambiguous_number_error(parsed, is_this_cell, grid.source, "the book")
-                self._settled[mark] = parsed.cells.describe_first(grid.source, is_this_cell)
+                    raise numbers.ambiguous_number_error(parsed, is_cell, grid.source, "the book")
+                self._settled[mark] = parsed.cells.describe_first(grid.source, is_cell)
             values[position] = parsed.under(mark)[position]
         self._mark_counts += parsed.count_marks()
-        shown_mark = winning_mark(self._mark_counts)
+        shown_mark = numbers.winning_mark(self._mark_counts)
         for mark, place in self._settled.items():
             if shown_mark not in (None, mark):
                 raise RulekitError(

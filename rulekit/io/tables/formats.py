@@ -1,13 +1,13 @@
 """Opening a file, which may lie in a zip archive, and calling the reader for its format."""
 
 import contextlib
-import shutil
+import re
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from rulekit._utils.cells import is_text
 from rulekit.errors import RulekitError, file_error, quoted
@@ -24,9 +24,8 @@ _XLS_MAGIC = b"\xd0\xcf\x11\xe0"
 # Many .xls files are really text, so that suffix is not listed and the content decides.
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".ods")
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype", "content.xml"}
-# What comes with a table in an archive without being one.
-_COMPANION_SUFFIXES = (".md", ".pdf", ".doc", ".docx", ".html", ".names")
-_COMPANION_STARTS = (".", "readme", "license", "licence")
+# A folder, or a file that comes with a table in an archive without being one.
+_NO_TABLE = re.compile(r"(?i)(^|/)(\.|readme|licen[cs]e)[^/]*$|(/|\.(md|pdf|docx?|html|names))$")
 
 
 def read_grid(
@@ -60,24 +59,21 @@ def read_grid_parts(
             from rulekit.io.tables.spreadsheet import read_spreadsheet  # it is slow to load
 
             yield read_spreadsheet(file, options, row_filter)
-        elif file.path.is_dir() or suffix in PARQUET_SUFFIXES:
-            yield from _with_decimal_mark(read_parquet(file, in_parts=in_parts), options)
-        elif suffix in PACKAGE_BY_SUFFIX:
-            yield from _with_decimal_mark([read_statistical(file, options.encoding)], options)
-        elif suffix == ".arff":
-            yield from _with_decimal_mark([read_arff(file, options.encoding)], options)
+            return
+        if file.path.is_dir() or suffix in PARQUET_SUFFIXES:
+            parts: Iterable[Grid] = read_parquet(file, in_parts=in_parts)
+        elif suffix in PACKAGE_BY_SUFFIX or suffix == ".arff":
+            parts = [(read_arff if suffix == ".arff" else read_statistical)(file, options.encoding)]
         else:
             yield from read_delimited(file, options, keep_as_text, row_filter, in_parts=in_parts)
-
-
-def _with_decimal_mark(parts: Iterable[Grid], options: ReadOptions) -> Iterator[Grid]:
-    """Add the mark of any numbers that these formats hold as text. The first rows decide."""
-    decimal = options.decimal
-    for number, grid in enumerate(parts):
-        if number == 0 and decimal is None:
-            texts = grid.body[[position for position in grid.body if is_text(grid.body[position])]]
-            decimal = detect_decimal_mark(texts, delimiter=None)
-        yield replace(grid, decimal=decimal)
+            return
+        # These formats may hold numbers as text too, whose decimal mark the first rows decide.
+        decimal = options.decimal
+        for number, grid in enumerate(parts):
+            if number == 0 and decimal is None:
+                texts = [position for position in grid.body if is_text(grid.body[position])]
+                decimal = detect_decimal_mark(grid.body[texts], delimiter=None)
+            yield replace(grid, decimal=decimal)
 
 
 def _magic_of(path: Path) -> bytes:
@@ -91,58 +87,39 @@ def _magic_of(path: Path) -> bytes:
 def _opened(path: Path) -> Iterator[InputFile]:
     """Give the file or folder at `path` or, if it is a zip archive, the one table in it."""
     try:
-        if _magic_of(path) == _ZIP_MAGIC and _is_archive(path):
+        if _magic_of(path) == _ZIP_MAGIC:
             with tempfile.TemporaryDirectory() as folder:
-                yield _unpack(path, Path(folder))
+                yield _unpacked(path, Path(folder)) or InputFile(path, str(path))
         else:
             yield InputFile(path, str(path))
     except OSError as error:
         raise file_error(path, "read", error) from error
 
 
-def _is_archive(path: Path) -> bool:
-    """Tell an archive from a workbook, which is a zip file too."""
+def _unpacked(path: Path, folder: Path) -> InputFile | None:
+    """Unpack an archive's table. A workbook is a zip file too, and gives None."""
+    if not zipfile.is_zipfile(path) and path.suffix.lower() != ".zip":
+        return None
     try:
         with zipfile.ZipFile(path) as archive:
-            return _WORKBOOK_MEMBERS.isdisjoint(archive.namelist())
-    except zipfile.BadZipFile:
-        return path.suffix.lower() == ".zip"
-    except NotImplementedError:  # a version of zip that no workbook has
-        return True
-
-
-def _unpack(path: Path, folder: Path) -> InputFile:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            member = _only_table(archive, path)
-            name = f'{path}, file "{member.filename}"'
-            limits.check_limit(limits.MAX_TEXT_BYTES, member.file_size, "bytes", name)
-            # Only the suffix is kept, since the member's own path could lead anywhere.
-            unpacked = folder / f"table{PurePosixPath(member.filename).suffix}"
-            with archive.open(member) as packed, unpacked.open("wb") as out:
-                shutil.copyfileobj(packed, out)
+            if not _WORKBOOK_MEMBERS.isdisjoint(archive.namelist()):
+                return None
+            tables = [name for name in archive.namelist() if not _NO_TABLE.search(name)]
+            if not tables:
+                raise RulekitError(
+                    f"{path}: there is no table in this archive. Is it the right file?"
+                )
+            if len(tables) > 1:
+                raise RulekitError(
+                    f"{path}: it holds several files: {quoted(tables)}. Unpack it, and name one."
+                )
+            name, size = f'{path}, file "{tables[0]}"', archive.getinfo(tables[0]).file_size
+            limits.check_limit(limits.MAX_TEXT_BYTES, size, "bytes", name)
+            # zipfile keeps a member within the folder, wherever its own path leads.
+            return InputFile(Path(archive.extract(tables[0], folder)), name)
     # zipfile raises RuntimeError for a password, and for a compression that it lacks.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise RulekitError(
             f"{path}: it cannot be unpacked, as it is damaged, has a password or is compressed in "
             "an unusual way. Unpack it yourself, and name the table."
         ) from error
-    return InputFile(unpacked, name)
-
-
-def _only_table(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
-    tables = [
-        member
-        for member in archive.infolist()
-        if not member.is_dir() and not _is_companion(PurePosixPath(member.filename).name.lower())
-    ]
-    if not tables:
-        raise RulekitError(f"{path}: there is no table in this archive. Is it the right file?")
-    if len(tables) > 1:
-        names = quoted(member.filename for member in tables)
-        raise RulekitError(f"{path}: it holds several files: {names}. Unpack it, and name one.")
-    return tables[0]
-
-
-def _is_companion(name: str) -> bool:
-    return name.startswith(_COMPANION_STARTS) or name.endswith(_COMPANION_SUFFIXES)

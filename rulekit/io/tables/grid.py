@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -101,6 +102,11 @@ class Grid:
         body = table.set_axis(range(table.shape[1]), axis=1).set_axis(row_numbers)
         return cls(source, [str(name) for name in table.columns], body, **others)
 
+    @cached_property
+    def names(self) -> list[str]:
+        """The headers without outer spaces. A column with no header is named by its place."""
+        return [header.strip() or f"column {i}" for i, header in enumerate(self.headers, 1)]
+
     def column(self, position: int, name: str) -> pd.Series:
         column = self.body.iloc[:, position].rename(name)
         if self.short_rows:
@@ -108,37 +114,28 @@ class Grid:
             return column.mask(column.index.isin(self.short_rows), NO_CELL)
         return column
 
+    def positions_of(self, name: str) -> list[int]:
+        """Find the columns of this name. Letter case is ignored only if none matches exactly."""
+        exact = [i for i, each in enumerate(self.names) if each == name.strip()]
+        return exact or [i for i, each in enumerate(self.names) if fold(each) == fold(name)]
 
-def column_names(grid: Grid) -> list[str]:
-    """Return the headers without outer spaces. A column with no header is named by its place."""
-    return [header.strip() or f"column {i}" for i, header in enumerate(grid.headers, 1)]
+    def require(self, names: Iterable[str], purpose: str) -> None:
+        """Refuse a name that no column has. `purpose` completes 'there is no column "x" ...'."""
+        if absent := [name for name in names if not self.positions_of(name)]:
+            cause = f"there is no column {quoted(absent)} {purpose}"
+            raise RulekitError(f"{self.source}: {cause}. {suggestion(absent[0], self.names)}")
 
+    def position_of(self, name: str) -> int:
+        """Find the one column that a name means. A header that is exactly the name comes first."""
+        positions = self.positions_of(name)
+        candidates = [each for each in positions if self.headers[each] == name] or positions
+        if len(candidates) > 1:
+            raise self.repeated_name_error(name, *positions[:2])
+        return candidates[0]
 
-def find_columns(grid: Grid, wanted: Iterable[str], purpose: str) -> dict[str, list[int]]:
-    """Map each wanted name to the positions of the columns that have it.
-
-    Letter case is ignored only if no column matches exactly. A name that matches nothing is an
-    error, in which `purpose` completes 'there is no column "x" ...'.
-    """
-    names = column_names(grid)
-    folded_names = [fold(name) for name in names]
-    positions = {
-        name: _positions_of(name.strip(), names) or _positions_of(fold(name), folded_names)
-        for name in wanted
-    }
-    if absent := [name for name in positions if not positions[name]]:
-        cause = f"there is no column {quoted(absent)} {purpose}"
-        raise RulekitError(f"{grid.source}: {cause}. {suggestion(absent[0], names)}")
-    return positions
-
-
-def _positions_of(wanted: str, names: list[str]) -> list[int]:
-    return [position for position, name in enumerate(names) if name == wanted]
-
-
-def repeated_name_error(grid: Grid, name: str, positions: list[int]) -> RulekitError:
-    places = " and ".join(str(position + 1) for position in positions[:2])
-    return RulekitError(f'{grid.source}: columns {places} are both named "{name}". Rename one.')
+    def repeated_name_error(self, name: str, first: int, second: int) -> RulekitError:
+        places = f"{first + 1} and {second + 1}"
+        return RulekitError(f'{self.source}: columns {places} are both named "{name}". Rename one.')
 
 
 def damaged_file_error(file: InputFile, format_name: str, cause: object) -> RulekitError:

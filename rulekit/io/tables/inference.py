@@ -1,39 +1,40 @@
 """Converting a column that no book describes to the kind that its cells show."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import chain
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
 from rulekit._utils.cells import DistinctCells, is_text
-from rulekit._utils.dates import is_date_column, read_dates
-from rulekit._utils.values import Mask, as_numbers, fold, has_number_dtype
+from rulekit._utils.dates import holds_segments, is_date_column, read_dates
+from rulekit._utils.values import (
+    NUMERAL,
+    Floats,
+    Mask,
+    as_numbers,
+    fold,
+    has_number_dtype,
+    matched_names,
+)
 from rulekit.book.column_styles import ColumnStyle
 from rulekit.errors import RulekitError, keyword, quoted, warn
+from rulekit.io.tables import numbers
 from rulekit.io.tables.grid import Grid, ReadOptions
-from rulekit.io.tables.levels import RespellingLog, merge_spellings, to_integer_codes
-from rulekit.io.tables.numbers import (
-    EXACT_INTEGER_LIMIT,
-    INTEGER,
-    ParsedColumn,
-    choose_decimal_mark,
-    convert_around_words,
-    in_commonest_unit,
-    is_numeric_text,
-    may_hold_numbers,
-    read_numbers,
-    to_integers_if_whole,
-    warn_of_dashes,
-    warn_of_formula_errors,
-)
+from rulekit.io.tables.levels import RespellingLog, as_codes_or_levels, merge_spellings
+from rulekit.io.tables.numbers import EXACT_INTEGER_LIMIT, INTEGER, ParsedColumn, is_numeric_text
 
 _BOOLEANS = {"true": True, "false": False}
 _SHEET_NUMBERS = ("integer", "floating", "mixed-integer-float")  # as pandas names them
 
+_SAMPLE_SIZE = 100
+_MIN_NUMBERS_IN_SAMPLE = 10
 _MAX_CODES = 12  # more distinct numbers than this look like measurements
 _MAX_UNKNOWN_WORDS = 3  # up to this many distinct words among measurements mean "not known"
 _MAX_TYPO_SHARE = 0.05
@@ -44,82 +45,115 @@ _BAND = r"[0-9]+ ?\+|[<>≤≥]=? ?[0-9]+|[0-9]+ ?(?:-|–|to) ?[0-9]+|[0-9]+ (?
 _ZIP_PLUS_FOUR = r"[0-9]{5}-[0-9]{4}"
 
 
-@dataclass
+@dataclass(frozen=True)
+class Declared:
+    """The columns that the user has named, as in `read_table`. `by` is dates, unless segments."""
+
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    dates: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    special: Mapping[str, Any] = field(default_factory=dict)
+    by: Sequence[str] = ()
+
+    def words_for(self, name: str) -> list[str]:
+        given = [codes for key, codes in self.special.items() if fold(str(key)) == fold(name)]
+        listed = chain(*(codes if types.is_list_like(codes) else [codes] for codes in given))
+        words = (each.strip() for each in listed if isinstance(each, str))
+        return [word for word in words if not NUMERAL.fullmatch(word)]
+
+
+def as_list(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
 class ColumnConverter:
     """Converts a grid's columns, and collects what the user should know into a few warnings."""
 
-    grid: Grid
-    options: ReadOptions
-    respellings: RespellingLog = field(default_factory=RespellingLog)
-    styles: dict[str, ColumnStyle] = field(default_factory=dict)
-    with_formula_errors: list[ParsedColumn] = field(default_factory=list)
-    mixed_column_names: list[str] = field(default_factory=list)
-    padded_column_names: list[str] = field(default_factory=list)
+    def __init__(self, grid: Grid, options: ReadOptions, declared: Declared) -> None:
+        def positions(typed: Sequence[str], purpose: str) -> set[int]:
+            names = matched_names(typed, grid.names)
+            grid.require(names, purpose)
+            return {position for name in names for position in grid.positions_of(name)}
 
-    def infer(self, column: pd.Series) -> pd.Series:
+        self.grid, self.options, self._declared = grid, options, declared
+        self.categorical = positions(declared.categorical, "for `categorical=`")
+        self.numeric = positions(declared.numeric, "for `numeric=`")
+        if both := self.numeric & self.categorical:
+            name = grid.names[min(both)]
+            raise RulekitError(f'Column "{name}" cannot be both numeric and categorical.')
+        self.dates = positions(declared.dates, "to take dates from")
+        for position in positions(declared.by, "for `by=`"):
+            if not holds_segments(grid.body.iloc[:, position]):
+                self.dates.add(position)
+        self.excluded = positions(declared.exclude, "for `exclude=`")
+        self.styles = defaultdict[Any, ColumnStyle](ColumnStyle)
+        self.respellings = RespellingLog()
+        self.with_formula_errors: list[ParsedColumn] = []
+        self.mixed_column_names: list[str] = []
+        self.padded_column_names: list[str] = []
+
+    def convert(self, position: int, name: str) -> pd.Series:
+        """Convert a column to the kind that was declared for it, or else to the one it shows."""
+        grid, header = self.grid, self.grid.headers[position]
+        column, is_number = grid.column(position, name), position in self.numeric
+        if position not in self.excluded:
+            self.respellings.add_header(header or name, name)
+            self.styles[name].label = grid.labels.get(header, "")
+            self.styles[name].value_labels = grid.value_labels.get(header, {})
+        if position in self.dates:
+            if types.is_datetime64_any_dtype(column.dtype):
+                return column
+            cells = DistinctCells.from_column(column)
+            return pd.Series(read_dates(cells, self.options.date_order, grid.source, declared=True))
+        if position in self.excluded:
+            return _as_written(column) if position in self.categorical else self._quietly(column)
+        if position in self.categorical or (header in grid.coded_columns and not is_number):
+            cells = DistinctCells.from_column(column)
+            return self._to_text(cells, as_codes_or_levels(cells))
+        own_words = self._declared.words_for(name)
+        words = [*own_words, *self._declared.words_for("*")]
+        if is_number or own_words or _has_words_among_numbers(column, words):
+            return numbers.convert_around_words(column, words, self._to_numbers)
+        return self._infer(column)
+
+    def _infer(self, column: pd.Series) -> pd.Series:
         """Convert a column to the first kind that fits: numbers, booleans, dates or text."""
         if column.dtype == object and types.infer_dtype(column) in _SHEET_NUMBERS:
-            numbers = column.astype(float)  # which is far quicker than parsing each as text
-            column = numbers if numbers.abs().max() < EXACT_INTEGER_LIMIT else column
-        if has_number_dtype(column):
-            if self.grid.delimiter is not None and column.dtype != np.int64:
-                self.style_of(column).decimal = self._kept_mark(self.grid.decimal)
-            return _normalise_stored_numbers(column)
-        if column.dtype == bool or types.is_datetime64_any_dtype(column.dtype):
+            floats = column.astype(float)  # which is far quicker than parsing each as text
+            column = floats if floats.abs().max() < EXACT_INTEGER_LIMIT else column
+        if column.dtype in (bool, np.int64) or types.is_datetime64_any_dtype(column.dtype):
             return column
+        if has_number_dtype(column):
+            if self.grid.delimiter is not None:
+                self.styles[column.name].decimal = self._kept_mark(self.grid.decimal)
+            if types.is_integer_dtype(column.dtype) and (column.abs() >= EXACT_INTEGER_LIMIT).any():
+                return _as_written(column)  # these are account numbers, which a float would round
+            return pd.Series(_to_integers_if_whole(as_numbers(column).values), copy=False)
         cells = DistinctCells.from_column(column)
         for try_convert in (self._try_numbers, _try_booleans, self._try_dates):
             if (values := try_convert(cells)) is not None:
                 return values
         return self._to_text(cells, merge_spellings(cells))
 
-    def infer_quietly(self, column: pd.Series, *, as_text: bool) -> pd.Series:
+    def _quietly(self, column: pd.Series) -> pd.Series:
         """Convert an excluded column. If it is text or has a fault, it stays just as written."""
-        if not as_text:
-            with suppress(RulekitError):
-                # What a separate converter collects is never reported.
-                converter = ColumnConverter(self.grid, self.options)
-                values = converter.infer(column)
-                if not is_text(values):
-                    self.styles |= converter.styles
-                    return values
+        with suppress(RulekitError):
+            # What a separate converter collects is never reported.
+            converter = ColumnConverter(self.grid, self.options, Declared())
+            if not is_text(values := converter._infer(column)):
+                self.styles |= converter.styles
+                return values
         return _as_written(column)
 
-    def to_category(self, column: pd.Series) -> pd.Series:
-        cells = DistinctCells.from_column(column)
-        codes = to_integer_codes(cells)
-        return self._to_text(cells, merge_spellings(cells) if codes is None else codes)
-
-    def to_numbers(self, column: pd.Series) -> pd.Series:
+    def _to_numbers(self, column: pd.Series) -> pd.Series:
         cells = DistinctCells.from_column(column)
         return self._read_numbers(ParsedColumn.from_cells(cells, self.grid.delimiter))
-
-    def to_numbers_and_words(
-        self, column: pd.Series, words: Sequence[str], is_declared: bool
-    ) -> pd.Series:
-        """Keep special words among numbers. Unless it `is_declared`, a column may be text."""
-        if not is_declared:
-            cells = DistinctCells.from_column(column)
-            is_word = np.isin(list(map(fold, cells.raw)), list(map(fold, words)))
-            others = cells.stripped[~(is_word | cells.is_missing)]
-            if not (is_word.any() and len(others) and others.map(is_numeric_text).all()):
-                return self.infer(column)
-        return convert_around_words(column, words, self.to_numbers)
-
-    def to_dates(self, column: pd.Series) -> pd.Series:
-        if types.is_datetime64_any_dtype(column.dtype):
-            return column
-        cells = DistinctCells.from_column(column)
-        order = self.options.date_order
-        return pd.Series(read_dates(cells, order, self.grid.source, declared=True))
-
-    def style_of(self, column: pd.Series) -> ColumnStyle:
-        return self.styles.setdefault(str(column.name), ColumnStyle())
 
     def report(self) -> None:
         source = self.grid.source
         self.respellings.report(source)
-        warn_of_formula_errors(self.with_formula_errors, source)
+        numbers.warn_of_formula_errors(self.with_formula_errors, source)
         if self.mixed_column_names:
             names = quoted(self.mixed_column_names, 3)
             warn(
@@ -133,7 +167,7 @@ class ColumnConverter:
             )
 
     def _try_numbers(self, cells: DistinctCells) -> pd.Series | None:
-        if not may_hold_numbers(cells):
+        if not _may_hold_numbers(cells):
             return None
         name = str(cells.column.name)
         parsed = ParsedColumn.from_cells(cells, self.grid.delimiter)
@@ -146,17 +180,17 @@ class ColumnConverter:
         return None
 
     def _read_numbers(self, parsed: ParsedColumn, remedy: str = "") -> pd.Series:
-        mark = self.options.decimal or choose_decimal_mark(parsed, self.grid)
-        values = in_commonest_unit(parsed, parsed.under(mark))
-        warn_of_dashes(parsed.cells, values, self.grid.source)
-        numbers = read_numbers(parsed, values, self.grid.source, remedy)
-        style = self.style_of(parsed.cells.column)
+        mark = self.options.decimal or _choose_decimal_mark(parsed, self.grid)
+        values = _in_commonest_unit(parsed, parsed.under(mark))
+        numbers.warn_of_dashes(parsed.cells, values, self.grid.source)
+        read = numbers.read_numbers(parsed, values, self.grid.source, remedy)
+        style = self.styles[parsed.cells.column.name]
         style.symbol = next(filter(None, parsed.units), "")
         style.decimal = self._kept_mark(mark) if parsed.count_marks().total() else None
         style.greatest = float(np.fmax.reduce(np.abs(values), initial=0))
         if parsed.is_formula_error.any():
             self.with_formula_errors.append(parsed)
-        return pd.Series(to_integers_if_whole(numbers))
+        return pd.Series(_to_integers_if_whole(read))
 
     def _kept_mark(self, mark: str | None) -> Literal[".", ","] | None:
         """A book does not note the point of a plain CSV file."""
@@ -175,7 +209,7 @@ class ColumnConverter:
         """Build a text column from each distinct cell's level, and record any respellings."""
         if levels.equals(cells.raw) and is_text(cells.column) and not (levels == "").any():
             return cells.column if cells.column.dtype == levels.dtype else cells.expand_text(levels)
-        self.style_of(cells.column).spellings = self.respellings.add_levels(cells, levels)
+        self.styles[cells.column.name].spellings = self.respellings.add_levels(cells, levels)
         return cells.expand_text(levels)
 
 
@@ -195,13 +229,57 @@ def _as_written(column: pd.Series) -> pd.Series:
     return cells.expand_text(cells.raw)
 
 
-def _normalise_stored_numbers(column: pd.Series) -> pd.Series:
-    """Convert a column that has a number dtype already to int64, float64 or, if need be, text."""
-    if column.dtype == np.int64:
-        return column
-    if types.is_integer_dtype(column.dtype) and (column.abs() >= EXACT_INTEGER_LIMIT).any():
-        return _as_written(column)  # these are account numbers, which a float would round
-    return pd.Series(to_integers_if_whole(as_numbers(column).values), copy=False)
+def _has_words_among_numbers(column: pd.Series, words: Sequence[str]) -> bool:
+    if not words:
+        return False
+    cells = DistinctCells.from_column(column)
+    is_word = np.isin(list(map(fold, cells.raw)), list(map(fold, words)))
+    others = cells.stripped[~(is_word | cells.is_missing)]
+    return bool(is_word.any() and len(others) and others.map(is_numeric_text).all())
+
+
+def _may_hold_numbers(cells: DistinctCells) -> bool:
+    """Rule out names and identifiers from a sample, which saves parsing them all as numbers."""
+    sample = cells.raw.iloc[:: max(1, len(cells.raw) // _SAMPLE_SIZE)]
+    n_numbers = sum(map(is_numeric_text, sample))
+    if len(sample) >= _SAMPLE_SIZE:
+        return n_numbers >= _MIN_NUMBERS_IN_SAMPLE
+    # A column with neither numbers nor words is empty, or has only failed formulas.
+    words = filter(numbers.is_word, sample)
+    return n_numbers > 0 or all(re.search(numbers.FORMULA_ERROR, word) for word in words)
+
+
+def _choose_decimal_mark(parsed: ParsedColumn, grid: Grid) -> str:
+    """Choose the mark of a column that no book describes, from its cells and then the file's."""
+    mark_counts = parsed.count_marks()
+    column_mark = numbers.winning_mark(mark_counts)
+    # A column may differ from the rest of its file, but a few cells are not enough to show that.
+    least_votes = max(0 if grid.decimal is None else 1, mark_counts[numbers.AMBIGUOUS])
+    if column_mark and mark_counts[column_mark] > least_votes:
+        return column_mark
+    if grid.decimal is None and parsed.is_ambiguous.any():
+        raise numbers.ambiguous_number_error(parsed, parsed.is_ambiguous, grid.source, "the file")
+    return grid.decimal or column_mark or "."
+
+
+def _in_commonest_unit(parsed: ParsedColumn, values: Floats) -> Floats:
+    """Turn the values that are not in the column's commonest unit into NaN.
+
+    Examples are euros among dollars, and a bare 20 among percentages, which could be 20% or 2000%.
+    """
+    has_unit = {unit: parsed.units == unit for unit in dict.fromkeys(filter(None, parsed.units))}
+    if "%" in has_unit:  # up to 1, a bare number fits among percentages
+        has_unit[""] = (parsed.units == "") & (np.abs(values) > 1)
+    commonest_first = sorted(has_unit.values(), key=parsed.cells.count_rows, reverse=True)
+    return np.where(np.any(commonest_first[1:], axis=0), np.nan, values)
+
+
+def _to_integers_if_whole(values: Floats) -> np.ndarray:
+    """Convert whole numbers without blanks to int64, so that every format gives the same dtype."""
+    for part in (values[:_SAMPLE_SIZE], values):  # most columns of fractions show it at once
+        if not ((part == np.rint(part)) & (np.abs(part) < EXACT_INTEGER_LIMIT)).all():
+            return values
+    return values.astype(np.int64)
 
 
 def _holds_quantities(parsed: ParsedColumn, source: str) -> bool:

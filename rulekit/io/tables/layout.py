@@ -172,43 +172,38 @@ class RowFilter:
         return replace(grid, body=body, short_rows=short_rows)
 
     def _report(self, last_rows: pd.DataFrame, source: str) -> None:
-        phrases = [
-            f"{self._name_rows(reason)} as {reason}{self._quotes.get(reason, '')}"
-            for reason in self._n_dropped
-        ]
+        phrases = []
+        for reason, count in self._n_dropped.items():
+            rows = self._named_rows[reason][: 1 if reason == _EMPTY else None]
+            listed = ", ".join(map(str, rows))
+            listed += f" and {count - len(rows):,} more" if count > len(rows) else ""
+            named = f"row {listed}" if len(rows) == 1 else f"{count:,} rows ({listed})"
+            phrases.append(f"{named} as {reason}{self._quotes.get(reason, '')}")
         if phrases:
             warn(f"{source}: left out {'; '.join(phrases)}.")
         if self._n_kept_rows == 0:
             raise RulekitError(f"{source}: it has a header but no rows. Is it the right file?")
-        _warn_of_kept_total(last_rows, source)
-
-    def _name_rows(self, reason: str) -> str:
-        rows, count = self._named_rows[reason], self._n_dropped[reason]
-        if count == 1:
-            return f"row {rows[0]}"
-        if reason == _EMPTY:
-            return f"row {rows[0]} and {count - 1:,} more"
-        more = f" and {count - len(rows):,} more" if count > len(rows) else ""
-        return f"{count:,} rows ({', '.join(map(str, rows))}{more})"
+        if min(last_rows.shape) > 1 and _has_total_label(last_rows, row := last_rows.index[-1]):
+            label = _filled_texts(last_rows, row)[0]
+            if np.count_nonzero(last_rows.eq(label).to_numpy(bool, na_value=False)) <= 1:
+                warn(
+                    f'{source}, row {row}: it starts with "{label}", and it was kept like any '
+                    "other row. If it is a total, delete it."
+                )
 
     def _drop_unused_columns(self, grid: Grid) -> Grid:
         """Drop the columns that have no header and are empty in the file's first part."""
-        body = grid.body
-        used_columns = [
-            i for i, header in enumerate(grid.headers) if header or _filled(body.iloc[:, i]).any()
-        ]
-        if not self._kept_columns:
-            self._kept_columns = used_columns
-        if dropped_too_soon := set(used_columns) - set(self._kept_columns):
-            position = min(dropped_too_soon)
+        body, headers = grid.body, grid.headers
+        used = [i for i, header in enumerate(headers) if header or _filled(body.iloc[:, i]).any()]
+        self._kept_columns = self._kept_columns or used
+        for position in sorted(set(used) - set(self._kept_columns)):
             raise RulekitError(
                 f"{grid.source}, row {_filled(body.iloc[:, position]).idxmax()}: column "
                 f"{position + 1} has a value here, but no header. Name the column, or empty it."
             )
-        if len(self._kept_columns) == len(grid.headers):
+        if len(kept := self._kept_columns) == len(headers):
             return grid
-        headers = [grid.headers[i] for i in self._kept_columns]
-        return replace(grid, headers=headers, body=body.iloc[:, self._kept_columns])
+        return replace(grid, headers=[headers[i] for i in kept], body=body.iloc[:, kept])
 
     def _keep_loans(self, grid: Grid, is_last: bool) -> pd.DataFrame:
         n_cells = _rows_with_few_cells(grid.body, at_most=1)
@@ -252,10 +247,9 @@ class RowFilter:
         loans = body.drop(index=candidates)
         labels = {row: _filled_texts(body, row)[0] for row in candidates}
         for row_above, row in pairwise([0, *candidates]):
-            if labels[row] in self._levels:
-                continue
-            if not _is_total(list(body.loc[row]), loans, row_above, row, in_footer=row in footer):
-                self._levels.add(labels[row])
+            label = labels[row]
+            if label not in self._levels and not _is_total(body.loc[row], loans, row_above, footer):
+                self._levels.add(label)
         for label, row in {label: row for row, label in labels.items()}.items():
             if (loans[_label_column(body, row).name] == label).any():
                 self._levels.add(label)
@@ -283,18 +277,6 @@ def _find_repeated_headers(body: pd.DataFrame, headers: list[str]) -> list[int]:
                 return []
             body = body[is_header]
     return list(body.index)
-
-
-def _warn_of_kept_total(body: pd.DataFrame, source: str) -> None:
-    """Warn if the last row starts with a word such as Total, which no other row has there."""
-    if min(body.shape) < 2 or not _has_total_label(body, row := body.index[-1]):
-        return
-    label = _filled_texts(body, row)[0]
-    if np.count_nonzero(body.eq(label).to_numpy(bool, na_value=False)) <= 1:
-        warn(
-            f'{source}, row {row}: it starts with "{label}", and it was kept like any other '
-            "row. If it is a total, delete it."
-        )
 
 
 def _filled(column: pd.Series) -> pd.Series:
@@ -385,11 +367,9 @@ def _find_labelled_rows(body: pd.DataFrame) -> list[int]:
     return list(labels.index[labels.isin(distinct[is_total])])
 
 
-def _is_total(
-    cells: list[object], loans: pd.DataFrame, row_above: int, row: int, *, in_footer: bool
-) -> bool:
+def _is_total(cells: pd.Series, loans: pd.DataFrame, row_above: int, footer: set[int]) -> bool:
     """Tell whether the rest of a row confirms its label. `row_above` is the previous candidate."""
-    texts = [spell(cell) for cell in cells if is_filled(cell)]
+    texts, in_footer = [spell(cell) for cell in cells if is_filled(cell)], cells.name in footer
     if loans.empty or not all(map(is_numeric_text, texts[1:])):
         return False
     for cell, (_, column) in zip(cells, loans.head(SAMPLE_ROWS).items(), strict=True):
@@ -399,10 +379,10 @@ def _is_total(
                 return True
         elif is_word(cell) and _holds_numbers(column):
             return True
-    sections = [loans.loc[row_above:row], loans] if in_footer else [loans.loc[row_above:row]]
+    own_section = loans.loc[row_above : cells.name]
     return any(
         _equals_sum(spell(cell), section.iloc[:, position])
-        for section in sections
+        for section in ([own_section, loans] if in_footer else [own_section])
         for position, cell in enumerate(cells)
         if is_filled(cell) and is_numeric_text(spell(cell))
     )

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from statistics import mode
 
 import pandas as pd
 
@@ -33,10 +34,10 @@ class RespellingLog:
         is_changed = (cells.raw != levels) & (levels != "")
         spellings = dict(zip(cells.raw[is_changed], levels[is_changed], strict=True))
         for written, read_as in spellings.items():
-            example = (truncate(written), truncate(read_as))
+            example, digits = (truncate(written), truncate(read_as)), _matching_key(written)
             if fold(written) == fold(read_as):
                 self._example_by_column.setdefault(name, example)
-            elif read_as.isdigit() and _has_lost_zeros(written, read_as):
+            elif read_as.isdigit() and digits != read_as and digits.zfill(len(read_as)) == read_as:
                 self._lost_zeros.setdefault(name, example)
         return spellings
 
@@ -70,35 +71,29 @@ def merge_spellings(cells: DistinctCells) -> pd.Series:
     has_one_case = stripped.equals(stripped.str.upper()) or stripped.equals(stripped.str.lower())
     if has_one_case and not stripped.str.contains("[^ -~]").any():
         return stripped
-    spellings = stripped.tolist()
-    keys = [fold(spelling) for spelling in spellings]
-    if len(set(keys)) == len(keys):
+    keys = stripped.map(fold)
+    if keys.is_unique:
         return stripped
-    row_counts = Counter[str]()
-    for spelling, count in zip(spellings, cells.counts.tolist(), strict=True):
-        row_counts[spelling] += count
-    commonest: dict[str, str] = {}
-    for spelling, _ in row_counts.most_common():
-        commonest.setdefault(fold(spelling), spelling)
-    return pd.Series([commonest[key] for key in keys], dtype=stripped.dtype)
+    n_rows = pd.Series(cells.counts).groupby(stripped).transform("sum")
+    commonest = n_rows.groupby(keys).transform("idxmax")
+    return stripped.iloc[commonest.to_numpy(int)].reset_index(drop=True)
 
 
-def to_integer_codes(cells: DistinctCells) -> pd.Series | None:
-    """Rewrite codes such as 1.0 as 1. Return None if the column holds anything but such codes."""
+def as_codes_or_levels(cells: DistinctCells) -> pd.Series:
+    """Rewrite codes such as 1.0 as 1, if the column holds nothing else."""
     if (cells.fullmatch(_INTEGER_CODE) | cells.is_missing).all():
         return cells.stripped.str.replace(r"[.,]0+$", "", regex=True)
-    return None
+    return merge_spellings(cells)
 
 
 def match_levels(cells: DistinctCells, levels: Sequence[str]) -> pd.Series:
     """Give each distinct cell the spelling that it has in `levels`, if exactly one level fits."""
-    exact_levels = set(levels)
-    key_counts = Counter(map(_matching_key, levels))
-    level_by_key = {
-        _matching_key(level): level for level in levels if key_counts[_matching_key(level)] == 1
-    }
-    level_by_key = _levels_without_zeros(levels) | level_by_key
-    matched = []
+    # 1001 is read as 01001, if that is the usual width of the column's codes.
+    codes = [level for level in levels if level.isascii() and level.isdigit()]
+    width = mode(map(len, codes)) if codes else 0
+    level_by_key = {code.lstrip("0") or "0": code for code in codes if len(code) == width}
+    level_by_key |= unambiguous((_matching_key(level), level) for level in levels)
+    exact_levels, matched = set(levels), []
     for raw, stripped in zip(cells.raw.tolist(), cells.stripped.tolist(), strict=True):
         text = raw if raw in exact_levels else stripped
         is_exact = text in exact_levels
@@ -106,18 +101,11 @@ def match_levels(cells: DistinctCells, levels: Sequence[str]) -> pd.Series:
     return pd.Series(matched, dtype=cells.stripped.dtype)
 
 
-def _has_lost_zeros(written: str, code: str) -> bool:
-    digits = _matching_key(written)
-    return digits != code and digits.zfill(len(code)) == code
-
-
-def _levels_without_zeros(levels: Sequence[str]) -> dict[str, str]:
-    """Map 1001 to 01001, if that is the usual width of the column's codes."""
-    codes = [level for level in levels if level.isascii() and level.isdigit()]
-    if not codes:
-        return {}
-    [(width, _count)] = Counter(map(len, codes)).most_common(1)
-    return {code.lstrip("0") or "0": code for code in codes if len(code) == width}
+def unambiguous(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Make a dict of the pairs whose key occurs once."""
+    listed = list(pairs)
+    n_uses = Counter(key for key, _ in listed)
+    return {key: value for key, value in listed if n_uses[key] == 1}
 
 
 def _matching_key(text: str) -> str:

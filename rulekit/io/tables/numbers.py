@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import isnan, nan
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,6 @@ from rulekit._utils.cells import SAMPLE_ROWS, DistinctCells, truncate
 from rulekit._utils.near_matches import MISSING_MARKS
 from rulekit._utils.values import Floats, Mask, fold, has_number_dtype, spell
 from rulekit.errors import RulekitError, TextAmongNumbersError, keyword, warn
-from rulekit.io.tables.grid import Grid
 
 _CURRENCY = (
     r"(?:US|AU?|CA?|HK|NZ|S|R|MX|NT|N)?\$|[£¥￥€₹₩₽₺₪₫₱₦฿元円]|zł|Kč|kr\.?|Rs\.?"
@@ -51,13 +50,11 @@ _PLAIN_NUMBER = r"-?[0-9]+(?:\.[0-9]+)?"
 _POINT_MAY_MARK_THOUSANDS = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
 # The accounting format shows zero as a dash with room for the decimals after it.
 _ACCOUNTING_ZERO = re.compile(r" +- +| *-  +")
-_FORMULA_ERROR = r"#[A-ZÄÖÜÉ/0_]+[!?]|#NV"
+FORMULA_ERROR = r"#[A-ZÄÖÜÉ/0_]+[!?]|#NV"
 
-_SAMPLE_SIZE = 100
-_MIN_NUMBERS_IN_SAMPLE = 10
 _MAX_SETTLED_BY_ONE_VOTE = 3  # ambiguous cells
 
-_AMBIGUOUS = "ambiguous"  # counted beside the marks "." and ","
+AMBIGUOUS = "ambiguous"  # counted beside the marks "." and ","
 
 
 def _compile_digits(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -192,7 +189,7 @@ class ParsedColumn:
     @cached_property
     def is_formula_error(self) -> Mask:
         """The cells such as #DIV/0!, where a spreadsheet's formula has no value."""
-        return self.cells.fullmatch(_FORMULA_ERROR)
+        return self.cells.fullmatch(FORMULA_ERROR)
 
     @property
     def is_word(self) -> Mask:
@@ -210,7 +207,7 @@ class ParsedColumn:
 
     def count_marks(self) -> Counter[str]:
         """Count the rows that are numbers only under ".", only under ",", or are ambiguous."""
-        counts = Counter({_AMBIGUOUS: self.cells.count_rows(self.is_ambiguous)})
+        counts = Counter({AMBIGUOUS: self.cells.count_rows(self.is_ambiguous)})
         counts["."] = self.cells.count_rows(self.is_number & np.isnan(self.with_comma))
         counts[","] = self.cells.count_rows(self.is_number & np.isnan(self.with_point))
         return counts
@@ -240,35 +237,11 @@ def detect_decimal_mark(rows: pd.DataFrame, delimiter: str | None) -> str | None
     return next(iter(shown - ruled_out), None)
 
 
-def may_hold_numbers(cells: DistinctCells) -> bool:
-    """Rule out names and identifiers from a sample, which saves parsing them all as numbers."""
-    sample = cells.raw.iloc[:: max(1, len(cells.raw) // _SAMPLE_SIZE)]
-    n_numbers = sum(map(is_numeric_text, sample))
-    if len(sample) >= _SAMPLE_SIZE:
-        return n_numbers >= _MIN_NUMBERS_IN_SAMPLE
-    # A column with neither numbers nor words is empty, or has only failed formulas.
-    has_words = any(is_word(text) and not re.search(_FORMULA_ERROR, text) for text in sample)
-    return n_numbers > 0 or not has_words
-
-
-def choose_decimal_mark(parsed: ParsedColumn, grid: Grid) -> str:
-    """Choose the mark of a column that no book describes, from its cells and then the file's."""
-    mark_counts = parsed.count_marks()
-    column_mark = winning_mark(mark_counts)
-    # A column may differ from the rest of its file, but a few cells are not enough to show that.
-    least_votes = max(0 if grid.decimal is None else 1, mark_counts[_AMBIGUOUS])
-    if column_mark and mark_counts[column_mark] > least_votes:
-        return column_mark
-    if grid.decimal is None and parsed.is_ambiguous.any():
-        raise ambiguous_number_error(parsed, parsed.is_ambiguous, grid.source, "the file")
-    return grid.decimal or column_mark or "."
-
-
 def winning_mark(mark_counts: Counter[str]) -> str | None:
     """Give the decimal mark that a column's cells show, if any, from what `count_marks` found."""
     points, commas = mark_counts["."], mark_counts[","]
     # A lone cell that differs is as likely to be a typo as a clue to all the others.
-    is_lone = points + commas == 1 and mark_counts[_AMBIGUOUS] > _MAX_SETTLED_BY_ONE_VOTE
+    is_lone = points + commas == 1 and mark_counts[AMBIGUOUS] > _MAX_SETTLED_BY_ONE_VOTE
     if is_lone or points == commas:
         return None
     return "." if points > commas else ","
@@ -320,26 +293,6 @@ def warn_of_formula_errors(columns: list[ParsedColumn], source: str) -> None:
     others = f", like {total - 1:,} more in the file" if total > 1 else ""
     first_cell = columns[0].cells.describe_first(source, columns[0].is_formula_error)
     warn(f"{first_cell} is a formula without a value and was read as blank{others}.")
-
-
-def to_integers_if_whole(values: Floats) -> NDArray[Any]:
-    """Convert whole numbers without blanks to int64, so that every format gives the same dtype."""
-    for part in (values[:_SAMPLE_SIZE], values):  # most columns of fractions show it at once
-        if not ((part == np.rint(part)) & (np.abs(part) < EXACT_INTEGER_LIMIT)).all():
-            return values
-    return values.astype(np.int64)
-
-
-def in_commonest_unit(parsed: ParsedColumn, values: Floats) -> Floats:
-    """Turn the values that are not in the column's commonest unit into NaN.
-
-    Examples are euros among dollars, and a bare 20 among percentages, which could be 20% or 2000%.
-    """
-    has_unit = {unit: parsed.units == unit for unit in dict.fromkeys(filter(None, parsed.units))}
-    if "%" in has_unit:  # up to 1, a bare number fits among percentages
-        has_unit[""] = (parsed.units == "") & (np.abs(values) > 1)
-    commonest_first = sorted(has_unit.values(), key=parsed.cells.count_rows, reverse=True)
-    return np.where(np.any(commonest_first[1:], axis=0), np.nan, values)
 
 
 def warn_of_dashes(cells: DistinctCells, values: Floats, source: str) -> bool:

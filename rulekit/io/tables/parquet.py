@@ -27,6 +27,11 @@ _BLANK_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 _UNNAMED_PANDAS_INDEX = re.compile(r"__index_level_[0-9]+__")
 # Delta Lake and Hudi keep the files of deleted rows, and only their logs say which those are.
 _TABLE_LOGS = ("_delta_log", ".hoodie")
+# Without a nullable dtype, integers with blanks become floats and long ones lose digits.
+_SIGNED_INTEGERS = (pyarrow.int64(), pyarrow.int32(), pyarrow.int16(), pyarrow.int8())
+_NULLABLE_INTEGERS = dict.fromkeys(_SIGNED_INTEGERS, pd.Int64Dtype()) | {
+    pyarrow.uint64(): pd.UInt64Dtype()
+}
 
 
 def count_cells(file: InputFile) -> int:
@@ -50,8 +55,11 @@ def read_parquet(file: InputFile, *, in_parts: bool) -> Iterator[Grid]:
                 warn(f"{file}: some of its files lack {names}, which is blank there.")
         n_rows_read = 0
         for table in parquet.iter_parts(part_rows):
-            grid = Grid.of_table(_arrow_to_pandas(table), file.name, n_rows_read + 1)
-            yield replace(grid, arrow_table=table if in_parts else None, partial_columns=partial)
+            frame = table.to_pandas(types_mapper=_NULLABLE_INTEGERS.get)
+            if any(frame.index.names):  # a named index that pandas saved
+                frame = frame.reset_index(allow_duplicates=True)
+            grid = Grid.of_table(frame, file.name, n_rows_read + 1, partial_columns=partial)
+            yield replace(grid, arrow_table=table) if in_parts else grid
             n_rows_read += len(table)
             if n_rows_read < parquet.n_rows:
                 step(f"Reading {file.path.name}, in rows", n_rows_read, parquet.n_rows)
@@ -63,16 +71,6 @@ def _refusing_damage(file: InputFile) -> Iterator[None]:
         yield
     except (pyarrow.ArrowException, OSError) as error:
         raise damaged_file_error(file, "Parquet", error) from error
-
-
-def _arrow_to_pandas(arrow_table: Any) -> pd.DataFrame:
-    """Convert an Arrow table. A named pandas index that was saved in it becomes columns."""
-    # Without a nullable dtype, integers with blanks become floats and long ones lose digits.
-    integer_types = (pyarrow.int64(), pyarrow.int32(), pyarrow.int16(), pyarrow.int8())
-    dtypes: dict[Any, Any] = dict.fromkeys(integer_types, pd.Int64Dtype())
-    dtypes[pyarrow.uint64()] = pd.UInt64Dtype()
-    table: pd.DataFrame = arrow_table.to_pandas(types_mapper=dtypes.get)
-    return table.reset_index(allow_duplicates=True) if any(table.index.names) else table
 
 
 def parquet_files(folder: Path) -> list[Path]:

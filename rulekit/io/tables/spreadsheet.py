@@ -147,9 +147,7 @@ def _candidate_sheets(workbook: Any, wanted: str | int | None, file: InputFile) 
     return [name_by_key[key]]
 
 
-def _sheet_with_table(
-    sheets: list[calamine.CalamineSheet], file: InputFile
-) -> calamine.CalamineSheet:
+def _sheet_with_table(sheets: list[Any], file: InputFile) -> Any:
     """Return the only sheet with data. One of several rows and columns takes precedence."""
     non_empty = [sheet for sheet in sheets if sheet.height > 0]
     candidates = [sheet for sheet in non_empty if sheet.height > 1 and sheet.width > 1] or non_empty
@@ -225,7 +223,7 @@ def _xlsx_formats(archive: zipfile.ZipFile) -> dict[str, str]:
     }
     ids = [each.get("numFmtId", "") for each in styles.iterfind("{*}cellXfs/{*}xf")]
     formats = [format_by_id.get(each, "") for each in ids]
-    return {str(style): each for style, each in enumerate(formats) if _changes_meaning(each)}
+    return {str(style): each for style, each in enumerate(formats) if _telling_pattern(each)}
 
 
 def _xlsx_member(archive: zipfile.ZipFile, sheet_name: str) -> str:
@@ -245,35 +243,31 @@ def _column_number(letters: str) -> int:
 
 def _complete_from_ods(rows: _Rows, file: InputFile, sheet_name: str) -> list[_CellRange]:
     """Show the numbers in `rows` as their cells do, and return the merged ranges."""
-    merged = []
-    for row_range, column_range, cell in _ods_cells(file, sheet_name):
-        n_rows, n_columns = _ods_count(cell, "rows-spanned"), _ods_count(cell, "columns-spanned")
-        number_format = _equivalent_format(cell)
-        if not number_format and n_rows * n_columns == 1:
-            continue
-        for row, column in itertools.product(row_range, column_range):
-            if number_format:
-                rows[row][column] = _show(rows[row][column], number_format)
-            if n_rows * n_columns > 1:
-                merged.append(((row, column), (row + n_rows - 1, column + n_columns - 1)))
+    merged, row_run = [], range(0)  # a run of equal rows or cells is stored once
+    for element in _ods_rows(file, sheet_name):
+        row_run = range(row_run.stop, row_run.stop + _ods_count(element, "rows-repeated"))
+        run = range(0)
+        for cell in element:
+            run = range(run.stop, run.stop + _ods_count(cell, "columns-repeated"))
+            height, width = _ods_count(cell, "rows-spanned"), _ods_count(cell, "columns-spanned")
+            if number_format := _equivalent_format(cell):
+                for row, column in itertools.product(row_run, run):
+                    rows[row][column] = _show(rows[row][column], number_format)
+            if height * width > 1:
+                for row, column in itertools.product(row_run, run):
+                    merged.append(((row, column), (row + height - 1, column + width - 1)))
     return merged
 
 
-def _ods_cells(file: InputFile, sheet: str) -> Iterator[tuple[range, range, ElementTree.Element]]:
-    """Yield each cell with its rows and columns. A run of equal cells or rows is stored once."""
-    is_wanted, rows = False, range(0)
+def _ods_rows(file: InputFile, sheet_name: str) -> Iterator[ElementTree.Element]:
+    is_wanted = False
     with zipfile.ZipFile(file.path) as archive, archive.open(_ODS_CONTENT) as xml:
         for event, element in ElementTree.iterparse(xml, ("start", "end")):
             if event == "start" and element.tag == f"{_ODS_TABLE}table":
-                is_wanted = element.get(f"{_ODS_TABLE}name") == sheet
+                is_wanted = element.get(f"{_ODS_TABLE}name") == sheet_name
             elif event == "end" and element.tag == f"{_ODS_TABLE}table-row":
                 if is_wanted:
-                    rows = range(rows.stop, rows.stop + _ods_count(element, "rows-repeated"))
-                    columns = range(0)
-                    for cell in element:
-                        n_columns = _ods_count(cell, "columns-repeated")
-                        columns = range(columns.stop, columns.stop + n_columns)
-                        yield rows, columns, cell
+                    yield element
                 element.clear()
 
 
@@ -294,23 +288,18 @@ def _equivalent_format(cell: ElementTree.Element) -> str | None:
 
 
 @cache
-def _changes_meaning(number_format: str) -> bool:
-    pattern = _visible_pattern(number_format)
-    return "%" in pattern or _PADDED_CODE.fullmatch(pattern) is not None
-
-
-@cache
-def _visible_pattern(number_format: str) -> str:
-    """Return the format of positive numbers, without its colours, spacing and quoting."""
+def _telling_pattern(number_format: str) -> str:
+    """Give the visible format of positive numbers, if it shows a percentage or a padded code."""
     pattern = _COLOUR_OR_SPACING.sub("", number_format).split(";")[0]
-    return pattern.replace('"', "").replace("\\", "")
+    pattern = pattern.replace('"', "").replace("\\", "")
+    return pattern if "%" in pattern or _PADDED_CODE.fullmatch(pattern) else ""
 
 
 def _show(value: Any, number_format: str) -> Any:
     """Give a percentage or a padded code as its text, and any other cell as it is."""
-    if not _changes_meaning(number_format) or type(value) not in (int, float):
+    pattern = _telling_pattern(number_format)
+    if not pattern or type(value) not in (int, float):
         return value
-    pattern = _visible_pattern(number_format)
     if "%" in pattern:
         # A percent sign in quotes is only appended. Every digit is kept, so that the text is
         # parsed back to just the number that was stored.

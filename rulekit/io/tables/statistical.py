@@ -43,16 +43,27 @@ _Kind = type | list[str]
 
 
 def read_statistical(file: InputFile, encoding: str | None) -> Grid:
-    table, metadata = _read(file, encoding and _iconv_name(encoding))
-    n_declared_missing = {}
+    table, metadata = _read(file, encoding)
+    missing = {}
     for name, column in table.items():
-        is_missing = _find_declared_missing(column, metadata)
+        # SAS and Stata have special missing values such as .A, and SPSS declares ranges of them.
+        is_missing = column.isin(metadata.missing_user_values.get(name, ()))
+        for span in metadata.missing_ranges.get(name, ()):
+            low, high = span["lo"], span["hi"]
+            is_missing |= column == low if low == high else column.between(low, high)
         if is_missing.any():
-            n_declared_missing[name] = column[is_missing].map(spell).value_counts()
-            column = column.mask(is_missing)
+            missing[name], column = column[is_missing], column.mask(is_missing)
         table[name] = _restore_type(column, metadata)
-    _warn_of_declared_missing(n_declared_missing, file)
-
+    if missing:
+        name, *other_names = missing
+        dot = "" if PACKAGE_BY_SUFFIX[file.path.suffix.lower()] == "SPSS" else "."
+        values = sorted({dot + spell(value) for value in missing[name]})
+        others = f" (likewise in {quoted(other_names, 5)})" if other_names else ""
+        warn(
+            f'{file}, column "{name}": the special missing values {quoted(values, 5)} were read as '
+            f"blank, in {len(missing[name]):,} of its rows{others}. To tell them apart, recode "
+            "them as ordinary numbers and pass `special=`."
+        )
     value_labels = {
         name: {spell(value): words for value, words in labels.items() if words}
         for name, labels in metadata.variable_value_labels.items()
@@ -71,6 +82,9 @@ def read_statistical(file: InputFile, encoding: str | None) -> Grid:
 def _read(file: InputFile, encoding: str | None) -> tuple[pd.DataFrame, Any]:
     import pyreadstat
 
+    if encoding:  # pyreadstat does not know all of Python's names, such as latin_1
+        name = codecs.lookup(encoding).name
+        encoding = _ICONV_NAMES.get(name, name.replace("_", "-"))
     suffix = file.path.suffix.lower()
     package = PACKAGE_BY_SUFFIX[suffix]
     readers = {"SAS": pyreadstat.read_sas7bdat, "Stata": pyreadstat.read_dta}
@@ -103,12 +117,6 @@ def _read(file: InputFile, encoding: str | None) -> tuple[pd.DataFrame, Any]:
     return table, metadata
 
 
-def _iconv_name(encoding: str) -> str:
-    """Translate Python's name for an encoding, such as latin_1, to one that pyreadstat knows."""
-    name = codecs.lookup(encoding).name
-    return _ICONV_NAMES.get(name, name.replace("_", "-"))
-
-
 def _read_xport(path: Any, **options: Any) -> Any:
     """Call what `pyreadstat.read_xport` calls, since it does not pass `user_missing` on."""
     from pyreadstat._readstat_parser import parser_entry_point
@@ -118,30 +126,6 @@ def _read_xport(path: Any, **options: Any) -> Any:
 
 def _matching_names(pattern: re.Pattern[str], formats: list[str]) -> list[str]:
     return sorted({match[0] for match in map(pattern.match, formats) if match})
-
-
-def _find_declared_missing(column: pd.Series, metadata: Any) -> pd.Series:
-    """Mark SAS's and Stata's special missing values, such as .A, and those declared in SPSS."""
-    is_missing = column.isin(metadata.missing_user_values.get(column.name, ()))
-    for span in metadata.missing_ranges.get(column.name, ()):
-        low, high = span["lo"], span["hi"]
-        is_missing |= column == low if low == high else column.between(low, high)
-    return is_missing
-
-
-def _warn_of_declared_missing(counts: dict[Any, pd.Series], file: InputFile) -> None:
-    if not counts:
-        return
-    name, *other_names = counts
-    values = sorted(counts[name].index)
-    if PACKAGE_BY_SUFFIX[file.path.suffix.lower()] != "SPSS":
-        values = [f".{letter}" for letter in values]
-    others = f" (likewise in {quoted(other_names, 5)})" if other_names else ""
-    warn(
-        f'{file}, column "{name}": the special missing values {quoted(values, 5)} were read as '
-        f"blank, in {counts[name].sum():,} of its rows{others}. To tell them apart, recode them as "
-        "ordinary numbers and pass `special=`."
-    )
 
 
 def _restore_type(column: pd.Series, metadata: Any) -> pd.Series:

@@ -1,29 +1,21 @@
 """`read_table`, which reads a file and infers the kind of each column."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rulekit._utils.dates import holds_segments
-from rulekit._utils.values import NUMERAL, fold, matched_names
+from rulekit._utils.values import fold
 from rulekit.book.column_styles import Styles, used_columns_of
 from rulekit.book.data import Book
 from rulekit.errors import RulekitError, TextAmongNumbersError, quoted, raise_together, warn
-from rulekit.io.tables.for_schema import Wanted, choose_position, convert_for_schema
+from rulekit.io.tables.for_schema import Wanted, convert_for_schema
 from rulekit.io.tables.formats import read_grid
-from rulekit.io.tables.grid import (
-    Grid,
-    ReadOptions,
-    column_names,
-    find_columns,
-    repeated_name_error,
-)
-from rulekit.io.tables.inference import ColumnConverter
+from rulekit.io.tables.grid import Grid, ReadOptions
+from rulekit.io.tables.inference import ColumnConverter, Declared, as_list
 from rulekit.model.schema import Column
-
-Special = Mapping[str, Any]  # one code or word, or several, for each column
 
 # By a file's path and the time of its last change. A DataFrame cannot carry these itself.
 _STYLES_OF_FILES: dict[tuple[Path, int], Styles] = {}
@@ -44,7 +36,7 @@ def read_table(
     numeric: Iterable[str] = (),
     dates: Iterable[str] = (),
     exclude: Iterable[str] = (),
-    special: Special | None = None,
+    special: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Read a loan file into a DataFrame of numbers, dates, booleans and text.
 
@@ -71,103 +63,38 @@ def read_table(
         exclude: Columns that will not be used. They are returned, and their faults are ignored.
         special: The words to keep among numbers, as `learn` takes them: {"years": ["New"]}.
     """
-    options = ReadOptions(
-        sheet=sheet,
-        encoding=encoding,
-        delimiter=delimiter,
-        decimal=decimal,
-        header_row=header_row,
-        date_order=date_order,
-        trust_units=trust_units,
-    )
+    options = ReadOptions(sheet, encoding, delimiter, decimal, header_row, date_order, trust_units)
+    declared = Declared(*map(as_list, (categorical, numeric, dates, exclude)), special or {})
     if book is not None:
-        return _read_for_book(path, book, options, categorical, numeric, dates)
-    table, styles = read_with_styles(
-        path,
-        options,
-        categorical=categorical,
-        numeric=numeric,
-        dates=dates,
-        exclude=exclude,
-        special=special,
-    )
+        return _read_for_book(path, book, options, declared)
+    table, styles = read_with_styles(path, options, declared)
     # What was seen of the file's other sheets is kept.
     _STYLES_OF_FILES[_version_of(path)] = {**(remembered_styles(path) or {}), **styles}
     return table
 
 
 def read_with_styles(
-    path: str | Path,
-    options: ReadOptions,
-    *,
-    categorical: Iterable[str] = (),
-    numeric: Iterable[str] = (),
-    dates: Iterable[str] = (),
-    exclude: Iterable[str] = (),
-    special: Special | None = None,
-    by: str | None = None,
+    path: str | Path, options: ReadOptions, declared: Declared
 ) -> tuple[pd.DataFrame, Styles]:
-    """Read a file as `read_table` does, and also say how each of its columns was written.
-
-    The column `by` is read as dates, unless it holds segments.
-    """
-    categorical, dates = _as_list(categorical), _as_list(dates)
-    text_names: set[str] = set()
-    grouping = [by] if by else []
-    for name in categorical + dates + grouping:
-        # It may be one column's name, or several names joined by commas.
-        text_names.update(map(fold, [name, *name.split(",")]))
+    """Read a file as `read_table` does, and also say how each of its columns was written."""
+    as_text = (*declared.categorical, *declared.dates, *declared.by)
+    # Each may be one column's name, or several names joined by commas.
+    text_names = {fold(part) for name in as_text for part in (name, *name.split(","))}
     grid = read_grid(path, options, keep_as_text=lambda header: fold(header) in text_names)
-    category_positions = _find_positions(grid, categorical, "for `categorical=`")
-    number_positions = _find_positions(grid, numeric, "for `numeric=`")
-    if both := number_positions & category_positions:
-        name = column_names(grid)[min(both)]
-        raise RulekitError(f'Column "{name}" cannot be both numeric and categorical.')
-    date_positions = _find_positions(grid, dates, "to take dates from")
-    for position in _find_positions(grid, grouping, "for `by=`"):
-        if not holds_segments(grid.column(position, column_names(grid)[position])):
-            date_positions.add(position)
-    excluded_positions = _find_positions(grid, exclude, "for `exclude=`")
-
-    converter = ColumnConverter(grid, options)
-
-    def convert(position: int, column: pd.Series) -> pd.Series:
-        if position in date_positions:
-            return converter.to_dates(column)
-        if position in excluded_positions:
-            return converter.infer_quietly(column, as_text=position in category_positions)
-        is_number = position in number_positions
-        is_coded = grid.headers[position] in grid.coded_columns and not is_number
-        if position in category_positions or is_coded:
-            return converter.to_category(column)
-        own_words = _words_for(str(column.name), special)
-        if words := [*own_words, *_words_for("*", special)]:
-            return converter.to_numbers_and_words(column, words, is_number or bool(own_words))
-        return converter.to_numbers(column) if is_number else converter.infer(column)
-
+    converter = ColumnConverter(grid, options, declared)
     columns, faults = {}, []
-    for position, name in enumerate(_make_unique_names(grid, excluded_positions)):
-        column, header = grid.column(position, name), grid.headers[position]
+    for position, name in enumerate(_make_unique_names(grid, converter.excluded)):
         try:
-            columns[name] = convert(position, column)
+            columns[name] = converter.convert(position, name).array
         except TextAmongNumbersError as error:
             faults.append(error)
-        if position not in excluded_positions:
-            converter.respellings.add_header(header or name, name)
-            converter.style_of(column).label = grid.labels.get(header, "")
-            converter.style_of(column).value_labels = grid.value_labels.get(header, {})
     raise_together(faults)
     converter.report()
-    return _as_frame(columns), converter.styles
+    return pd.DataFrame(columns, copy=False), dict(converter.styles)
 
 
 def _read_for_book(
-    path: str | Path,
-    book: Book,
-    options: ReadOptions,
-    categorical: Iterable[str],
-    numeric: Iterable[str],
-    dates: Iterable[str],
+    path: str | Path, book: Book, options: ReadOptions, declared: Declared
 ) -> pd.DataFrame:
     """Read the columns that the book needs by its schema. No fault in the others stops that."""
     if not isinstance(book, Book):
@@ -180,65 +107,31 @@ def _read_for_book(
     optional = {column.name for column in kinds}.difference(book.used_columns)
     wanted = Wanted([*kinds, *used_columns_of(book)], optional=optional)
     values = convert_for_schema(grid, wanted, options).values
-    name_at = {
-        choose_position(grid, name, positions): name
-        for name, positions in find_columns(grid, list(values.columns), "for the rule book").items()
-    }
+    name_at = {grid.position_of(name): name for name in values.columns}
 
-    category_positions = _find_positions(grid, categorical, "for `categorical=`")
-    number_positions = _find_positions(grid, numeric, "for `numeric=`")
-    date_positions = _find_positions(grid, dates, "to take dates from")
-    converter = ColumnConverter(grid, options)
+    converter = ColumnConverter(grid, options, replace(declared, exclude=()))
+    every_position = set(range(len(grid.headers)))
+    converter.excluded = every_position - converter.numeric
     columns = {}
-    for position, name in enumerate(_make_unique_names(grid, set(range(len(grid.headers))))):
-        column = grid.column(position, name)
+    for position, name in enumerate(_make_unique_names(grid, every_position)):
         if position in name_at:
-            columns[name_at[position]] = values[name_at[position]]
-        elif position in date_positions:
-            columns[name] = converter.to_dates(column)
-        elif position in number_positions:
-            columns[name] = converter.to_numbers(column)
+            columns[name_at[position]] = values[name_at[position]].array
         else:
-            columns[name] = converter.infer_quietly(column, as_text=position in category_positions)
-    return _as_frame(columns)
+            columns[name] = converter.convert(position, name).array
+    return pd.DataFrame(columns, copy=False)
 
 
-def _words_for(name: str, special: Special | None) -> list[str]:
-    words = []
-    for key, codes in (special or {}).items():
-        if fold(str(key)) == fold(name):
-            listed = codes if pd.api.types.is_list_like(codes) else [codes]
-            words += [each.strip() for each in listed if isinstance(each, str)]
-    return [word for word in words if not NUMERAL.fullmatch(word)]
-
-
-def _as_frame(columns: dict[str, pd.Series]) -> pd.DataFrame:
-    return pd.DataFrame({name: column.array for name, column in columns.items()}, copy=False)
-
-
-def _as_list(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in names]
-
-
-def _find_positions(grid: Grid, names: Iterable[str], purpose: str) -> set[int]:
-    found = find_columns(grid, matched_names(_as_list(names), column_names(grid)), purpose)
-    return {position for positions in found.values() for position in positions}
-
-
-def _make_unique_names(grid: Grid, excluded_positions: set[int]) -> list[str]:
+def _make_unique_names(grid: Grid, excluded: set[int]) -> list[str]:
     """Name every column. A repeated name is an error unless it is excluded, and then numbered."""
     position_by_name: dict[str, int] = {}
-    unnamed = []
-    for position, name in enumerate(column_names(grid)):
-        is_excluded = position in excluded_positions
-        if name in position_by_name and not is_excluded:
-            raise repeated_name_error(grid, name, [position_by_name[name], position])
+    for position, name in enumerate(grid.names):
+        if name in position_by_name and position not in excluded:
+            raise grid.repeated_name_error(name, position_by_name[name], position)
         while name in position_by_name:
             name += f" (column {position + 1})"
         position_by_name[name] = position
-        if not grid.headers[position] and not is_excluded:
-            unnamed.append(name)
-    if unnamed:
+    included = {name: at for name, at in position_by_name.items() if at not in excluded}
+    if unnamed := [name for name, at in included.items() if not grid.headers[at]]:
         warn(f"{grid.source}: columns with no header were named by place: {quoted(unnamed, 3)}.")
     return list(position_by_name)
 

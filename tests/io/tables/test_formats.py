@@ -202,7 +202,7 @@ def test_a_guess_that_gives_control_codes_is_refused(tmp_path):
         read_table(path)
 
 
-@pytest.mark.parametrize(("word", "encoding"), [("Geschäft", "mac_roman"), ("аренда", "cp866")])
+@pytest.mark.parametrize(("word", "encoding"), [("Geschäft", "mac_roman"), ("Muñoz", "cp850")])
 def test_a_doubtful_encoding_is_named(csv_file, word, encoding):
     path = csv_file(f"id,note\n1,{word}\n2,none\n".encode(encoding))
     assert read_table(path, encoding=encoding)["note"][0] == word
