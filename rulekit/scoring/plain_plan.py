@@ -126,8 +126,12 @@ def _column(column: Column) -> Data:
         }
     if column.formula is None:
         return _filled(fields)
-    nested = column.formula.translate(str, float, lambda symbol, left, right: [left, symbol, right])
+    nested = column.formula.translate(str, float, _operation)
     return _filled(fields) | {"formula": nested, "parts": list(column.formula.parts)}
+
+
+def _operation(symbol: str, left: Any, right: Any) -> Any:
+    return [left, symbol, right]
 
 
 def _filled(fields: Data) -> Data:

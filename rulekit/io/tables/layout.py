@@ -248,7 +248,7 @@ class RowFilter:
         labels = {row: _filled_texts(body, row)[0] for row in candidates}
         for row_above, row in pairwise([0, *candidates]):
             label = labels[row]
-            if label not in self._levels and not _is_total(body.loc[row], loans, row_above, footer):
+            if label not in self._levels and not _is_total(body, loans, row_above, row, footer):
                 self._levels.add(label)
         for label, row in {label: row for row, label in labels.items()}.items():
             if (loans[_label_column(body, row).name] == label).any():
@@ -367,10 +367,12 @@ def _find_labelled_rows(body: pd.DataFrame) -> list[int]:
     return list(labels.index[labels.isin(distinct[is_total])])
 
 
-def _is_total(cells: pd.Series, loans: pd.DataFrame, row_above: int, footer: set[int]) -> bool:
+def _is_total(
+    body: pd.DataFrame, loans: pd.DataFrame, row_above: int, row: int, footer: set[int]
+) -> bool:
     """Tell whether the rest of a row confirms its label. `row_above` is the previous candidate."""
-    texts, in_footer = [spell(cell) for cell in cells if is_filled(cell)], cells.name in footer
-    if loans.empty or not all(map(is_numeric_text, texts[1:])):
+    cells, in_footer = list(body.loc[row]), row in footer
+    if loans.empty or not all(map(is_numeric_text, _filled_texts(body, row)[1:])):
         return False
     for cell, (_, column) in zip(cells, loans.head(SAMPLE_ROWS).items(), strict=True):
         if not is_filled(cell):
@@ -379,10 +381,10 @@ def _is_total(cells: pd.Series, loans: pd.DataFrame, row_above: int, footer: set
                 return True
         elif is_word(cell) and _holds_numbers(column):
             return True
-    own_section = loans.loc[row_above : cells.name]
+    sections = [loans.loc[row_above:row], loans] if in_footer else [loans.loc[row_above:row]]
     return any(
         _equals_sum(spell(cell), section.iloc[:, position])
-        for section in ([own_section, loans] if in_footer else [own_section])
+        for section in sections
         for position, cell in enumerate(cells)
         if is_filled(cell) and is_numeric_text(spell(cell))
     )

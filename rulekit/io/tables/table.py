@@ -64,7 +64,8 @@ def read_table(
         special: The words to keep among numbers, as `learn` takes them: {"years": ["New"]}.
     """
     options = ReadOptions(sheet, encoding, delimiter, decimal, header_row, date_order, trust_units)
-    declared = Declared(*map(as_list, (categorical, numeric, dates, exclude)), special or {})
+    categorical, numeric, dates, exclude = map(as_list, (categorical, numeric, dates, exclude))
+    declared = Declared(categorical, numeric, dates, exclude, special or {})
     if book is not None:
         return _read_for_book(path, book, options, declared)
     table, styles = read_with_styles(path, options, declared)
