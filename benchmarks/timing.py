@@ -7,11 +7,11 @@ import tracemalloc
 from collections.abc import Callable, Mapping
 
 
-def seconds(work: Callable[[], object]) -> float:
+def seconds(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
     gc.collect()
-    start = time.perf_counter()
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def race(contenders: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ import tomlkit
 from rulekit._utils.language import Language, use_language
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import as_pandas, matched_names, named_columns, require_columns
-from rulekit.analysis.evaluation.evaluate import evaluate
+from rulekit.analysis.evaluation.evaluate import evaluate_tables
 from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.analysis.hits import NO_RULE, Hits, Sweep, TableHits
 from rulekit.analysis.holdout import refuse_overlap
+from rulekit.analysis.metrics import RATES
 from rulekit.analysis.remote_hits import RemoteHits, read_remote_hits
 from rulekit.book.column_styles import Styles
 from rulekit.database.tables import as_remote
@@ -27,7 +28,7 @@ from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.reason_codes import with_reasons
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import policy_book, with_policy_risks
-from rulekit.model.counts import TRAIN, Counts, ratio
+from rulekit.model.counts import TEST, TRAIN, Counts, ratio
 from rulekit.model.limits import APPROVE
 from rulekit.model.provenance import Provenance
 from rulekit.model.risk import DECISIONS, path_risk
@@ -39,7 +40,6 @@ from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import BACKTEST_SETTINGS, COLUMN_SETTINGS, SETTINGS, WrittenRule
 from rulekit.text.written import column_settings, when_text
 
-Verdict = Literal["dead", "redundant", "no better", "backwards", ""]
 Row = dict[str, Any]
 
 _EMPTY_HEADINGS = ("rule", "when", "hits", "unique_hits", "sequential_hits", "bad_rate", "lift")
@@ -62,7 +62,6 @@ _SUMS = ("bads", "exposure", "bad_exposure", "loss")
 _TOTALS = ("bads", "bad_rate", "exposure", "bad_exposure", "bad_rate_by_amount", "loss")
 _LEAST_KNOWN = 0.5  # of the share of today's approvals that have an outcome
 _CHANGES = {"approve": "approvals", "refer": "referrals", "decline": "declines"}
-_RATES = {"approve": "approval_rate", "refer": "refer_rate", "decline": "decline_rate"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,10 +114,8 @@ class Backtest(ShownInNotebook):
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        samples = {"train": self._train, "test": self._test}
-        return pd.DataFrame(
-            {"sample": name, **_summary_row(hits)} for name, hits in samples.items() if hits
-        )
+        rows = ({"sample": name, **_summary_row(hits)} for name, hits in self._samples.items())
+        return pd.DataFrame(rows)
 
     @cached_property
     def overlap(self) -> pd.DataFrame:
@@ -152,8 +149,8 @@ class Backtest(ShownInNotebook):
         provenance = Provenance(settings=settings.as_policy_record())
         book = replace(book, lang=self.lang, provenance=provenance)
         book = self._with_column_figures(with_reasons(book, {}, settings.policy))
-        test = self._test.table if self._test else None
-        return with_policy_risks(evaluate(book, train=hits.table, test=test).book)
+        tables = {name: each.table for name, each in self._samples.items()}
+        return with_policy_risks(evaluate_tables(book, tables).book)
 
     def to_toml(self) -> str:
         """Write the rules as a policy file that needs no other setting to catch the same loans."""
@@ -165,6 +162,10 @@ class Backtest(ShownInNotebook):
             own.pop("if_blank", None)  # the text now says what becomes of blanks
             records.append({"id": rule.id} | own | {"when": when, "decision": rule.decision})
         return tomlkit.dumps(self._column_settings(self._train.rules) | {"rules": records})
+
+    @property
+    def _samples(self) -> dict[str, Hits]:
+        return {TRAIN: self._train} | ({TEST: self._test} if self._test else {})
 
     def _column_settings(self, rules: Iterable[Rule]) -> dict[str, Any]:
         return column_settings(rules, self._train.schema, vars(self._settings))
@@ -224,7 +225,7 @@ def run_backtest(
     return Backtest(settings, hits, _hold_out_hits(hits, settings, test), describe, by)
 
 
-def backtest_of(prepared: Prepared, *, test: Any, by: str | None) -> Backtest:
+def backtest_of(prepared: Prepared, *, test: Any = None, by: str | None = None) -> Backtest:
     settings = prepared.settings
     hits = TableHits(prepared.schema, prepared.policy, prepared.source, by)
     describe = partial(with_column_figures, series=prepared.series, weights=prepared.weights)
@@ -260,6 +261,10 @@ def _figures(counts: Counts, hits: Hits, among: Counts | None = None) -> Row:
     return row
 
 
+def _chosen(figures: Row, names: Iterable[str], prefix: str = "") -> Row:
+    return {prefix + name: figures[name] for name in names if name in figures}
+
+
 def _rules_table(hits: Hits) -> pd.DataFrame:
     if not hits.rules:
         return pd.DataFrame(columns=list(_EMPTY_HEADINGS))
@@ -286,8 +291,7 @@ def _rules_table(hits: Hits) -> pd.DataFrame:
             **own,
         }
         for name, counts in (("sequential", sequential), ("added", added)):
-            some = _figures(counts[position], hits)
-            row |= {f"{name}_{each}": some[each] for each in ("hits", "bad_rate") if each in some}
+            row |= _chosen(_figures(counts[position], hits), ("hits", "bad_rate"), f"{name}_")
         let_through -= stopped[position].weight
         if rule.decision == "approve":
             fast_tracked += row["added_hits"]
@@ -315,7 +319,7 @@ def _changes_if_dropped(hits: Hits) -> list[Row]:
     return changes
 
 
-def _verdict(row: Row, is_needed: bool, portfolio: float) -> Verdict:
+def _verdict(row: Row, is_needed: bool, portfolio: float) -> str:
     """A rule is no better than the `portfolio` unless its whole interval is on one side."""
     if not row["hits"]:
         return "dead"
@@ -331,10 +335,7 @@ def _verdict(row: Row, is_needed: bool, portfolio: float) -> Verdict:
 
 def _summary_row(hits: Hits) -> Row:
     everyone = _figures(hits.total, hits)
-    row = {
-        "rows": everyone["hits"],
-        **{name: everyone[name] for name in _TOTALS if name in everyone},
-    }
+    row = {"rows": everyone["hits"]} | _chosen(everyone, _TOTALS)
     if hits.schema.target.is_observed:
         row["no_outcome"] = hits.total.mass[0]
     by_decision = hits.ledger.count_each(hits.answers.decision, len(DECISIONS))
@@ -345,8 +346,8 @@ def _decision_figures(by_decision: Sequence[Counts], hits: Hits) -> Row:
     row: Row = {}
     for decision, counts in zip(DECISIONS, by_decision, strict=True):
         some, given = _figures(counts, hits), GIVEN[decision]
-        row |= {given: some["hits"], _RATES[decision]: some["share"]}
-        row |= {f"{given}_{name}": some[name] for name in _TOTALS if name in some}
+        row |= {given: some["hits"], RATES[decision]: some["share"]}
+        row |= _chosen(some, _TOTALS, f"{given}_")
     return row
 
 

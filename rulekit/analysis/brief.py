@@ -56,17 +56,15 @@ def simplify(book: RuleBook) -> RuleBook:
 
 
 def is_shorter(brief: RuleBook, book: RuleBook) -> bool:
-    return len(brief.all_conditions) < len(book.all_conditions) or len(brief.rules) < len(
-        book.rules
-    )
+    has_fewer_rules = len(brief.rules) < len(book.rules)
+    return has_fewer_rules or len(brief.all_conditions) < len(book.all_conditions)
 
 
 def brief_of(book: RuleBook) -> RuleBook:
     """Do as `simplify` does, with no warnings."""
     _refuse_unsuitable(book)
     groups = dict(zip(_fresh_ids(book), _Shortener(book).groups(), strict=False))
-    members = {rule_id: rules for rule_id, (_conditions, rules) in groups.items()}
-    stands_for = {key: tuple(rule.id for rule in rules) for key, rules in members.items()}
+    stands_for = {key: tuple(rule.id for rule in rules) for key, (_side, rules) in groups.items()}
     brief = replace(
         book,
         kind="list",

@@ -77,10 +77,8 @@ def _column_changes(old: RuleBook, new: RuleBook) -> Iterator[Change]:
 
 def _known_values(book: RuleBook, name: str) -> set[str]:
     column = book.schema[name]
-    values = {*column.known_levels, *(spell(column.as_given(code)) for code in column.special)}
-    if column.pooled:
-        values.add(_("any other"))
-    return values
+    codes = (spell(column.as_given(code)) for code in column.special)
+    return {*column.known_levels, *codes, *([_("any other")] if column.pooled else [])}
 
 
 def _pair_rules(old: RuleBook, new: RuleBook) -> dict[str, str]:
@@ -124,21 +122,18 @@ def _rule_changes(old: RuleBook, new: RuleBook, old_id_of: Mapping[str, str]) ->
         if rule.id in old_id_of:
             for sentence in _rule_edits(old, old_rules[old_id_of[rule.id]], new, rule):
                 yield rule.id, sentence
-        elif rule in new.overrides:
-            yield rule.id, _("New policy rule: {rule}.", rule=_rule_text(new, rule))
         else:
-            yield rule.id, _("New: {rule}.", rule=_rule_text(new, rule))
+            sentence = _("New policy rule: {rule}.") if rule in new.overrides else _("New: {rule}.")
+            yield rule.id, sentence.format(rule=_rule_text(new, rule))
 
 
 def _order_changes(
     old_rules: Sequence[Rule], new_rules: Sequence[Rule], old_id_of: Mapping[str, str]
 ) -> Iterator[Change]:
     """Report a new order among the rules that are in both sequences."""
-    old_ids = [rule.id for rule in old_rules]
-    kept = [rule.id for rule in new_rules if old_id_of.get(rule.id) in old_ids]
-    new_order = [old_id_of[rule_id] for rule_id in kept]
-    old_order = [rule_id for rule_id in old_ids if rule_id in new_order]
-    if old_order != new_order:
+    old_place = {rule.id: place for place, rule in enumerate(old_rules)}
+    kept = [rule.id for rule in new_rules if old_id_of.get(rule.id) in old_place]
+    if kept != sorted(kept, key=lambda rule_id: old_place[old_id_of[rule_id]]):
         yield "", _("The order is now {rules}.", rules=listed(kept))
 
 
@@ -202,10 +197,8 @@ def _condition_edits(old: RuleBook, old_rule: Rule, new: RuleBook, new_rule: Rul
             before = predicate(old_conditions[name], old.schema[name])
             after = predicate(new_conditions[name], new.schema[name])
             if before == after:  # the wording does not show whether a blank fails or is unknown
-                if new_conditions[name].blank is None:
-                    after += _(" (a blank is now referred)")
-                else:
-                    after += _(" (a blank now fails)")
+                refers = new_conditions[name].blank is None
+                after += _(" (a blank is now referred)") if refers else _(" (a blank now fails)")
             yield _was_and_is(new.schema[name].title, before, after)
 
 

@@ -1,12 +1,10 @@
 """This module compares two books, or a book and today's decisions, on the same applicants."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +15,7 @@ from rulekit._utils.validation import Checked, Names, validated
 from rulekit._utils.values import (
     Floats,
     Indices,
-    Texts,
+    Mask,
     as_column_of,
     as_labels,
     as_pandas,
@@ -42,15 +40,16 @@ from rulekit.model.limits import APPROVE, DECLINE, REFER
 from rulekit.model.periods import rows_by_group
 from rulekit.model.risk import DECISION_OF_WORD, DECISIONS, CutoffTarget, Payoff
 from rulekit.model.tally import with_known_outcome
-from rulekit.rules import Rule, severities
+from rulekit.rules import severities
 from rulekit.scoring.deciding import decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import conditions_text
 from rulekit.text.loan_terms import terms_text
 from rulekit.text.wording import counted
 
+RejectOdds = Annotated[float, Checked(gt=0, le=1000)]
+
 _NO_DECISION = len(DECISIONS)
-_ANY, _NOT_APPROVE = (APPROVE, REFER, DECLINE), (REFER, DECLINE)
 _WITHDRAWN_WORDS = ("withdrawn", "cancelled", "canceled", "expired", "pending", "撤回", "取消")
 _SWAPS = {SWAP_IN: "newly approved", SWAP_OUT: "no longer approved"}
 
@@ -113,7 +112,7 @@ class Comparison(ShownInNotebook):
 
 @dataclass(frozen=True, kw_only=True)
 class _Options(CutoffTarget):
-    reject_odds: Annotated[float, Checked(gt=0, le=1000)] | None = None
+    reject_odds: RejectOdds | None = None
     protected: Names = ()
 
 
@@ -170,35 +169,26 @@ def compare(
     refuse_overlap(new, train, data)
     require_columns(options.protected, named_columns(data), "for `protected=`")
     table = data if declined is None else with_rejects(data, as_pandas(declined), books)
-    after = _Side.of_book(_fill_in_risks(new, table), table)
-    if isinstance(old, RuleBook):
-        before = _Side.of_book(_fill_in_risks(old, table), table)
-    else:
+    sides = [_Side.of_book(book, table) for book in books]
+    if not isinstance(old, RuleBook):
         today = _read_decisions(data, old, approved, referred)
-        before = _Side(np.append(today, np.full(len(table) - len(data), DECLINE)))
-    loans = _ComparedLoans(new, table, before, after, options.payoff or new.payoff)
-    summary = {"old": loans.summarise(before), "new": loans.summarise(after)}
-    if any(map(has_limits, books)):
-        summary["old"] |= loans.lending(before)
-        summary["new"] |= loans.lending(after)
-    swaps = {
-        (DECISIONS[was], DECISIONS[now]): loans.measure(old=[was], new=[now])
-        for was, now in itertools.product(_ANY, _ANY)
-    }
+        sides.insert(0, _Side(np.append(today, np.full(len(table) - len(data), DECLINE))))
+    loans = _ComparedLoans(new, table, len(data), sides, options.payoff or new.payoff)
+    lends = any(map(has_limits, books))
+    summary = {name: loans.summary(side, lends) for name, side in loans.sides.items()}
     swap_set = loans.swap_set()
     traits = [*options.protected, *(name for book in books for name in protected_columns(book))]
     assumed = None
     if options.reject_odds:
-        similar = data if train is None else train
-        model = partial(reject_chances, books, similar, protected=traits)
-        # Rejects lie at or past the edge of the loans, so their risk rests on the few loans there.
-        n_similar = with_known_outcome(read_ledger(new.schema, similar).count()).effective_size
-        assumed = loans.assume(options.reject_odds, model, EDGE_SHARE * n_similar, n_past=len(data))
+        assumed = loans.assume(options.reject_odds, books, data if train is None else train, traits)
     uncounted = [rule for book in books for rule in book.awaiting_risk]
+    has_training_loans = None if train is None else False
+    if train is None and loans.n_known and find_original_split(new, data):
+        has_training_loans = True
     return Comparison(
         changes=changes,
         summary=pd.DataFrame(summary).T,
-        swaps=pd.DataFrame(swaps).T.rename_axis(["old", "new"]).query("rows > 0").reset_index(),
+        swaps=loans.swaps(),
         swap_set=swap_set.drop(columns="expected_loss", errors="ignore"),
         applicants=loans.moved(has_terms=any(book.term_types for book in books)),
         warnings=list(loans.warnings(uncounted, traits, assumes=assumed is not None)),
@@ -212,7 +202,7 @@ def compare(
         by_rule=loans.by_rule(),
         fairness=loans.fairness(traits),
         assumed=assumed,
-        has_training_loans=False if train is not None else loans.was_learned_from(data) or None,
+        has_training_loans=has_training_loans,
     )
 
 
@@ -237,71 +227,59 @@ def with_rejects(
     return pd.concat([loans, rejects])
 
 
-def _fill_in_risks(book: RuleBook, data: pd.DataFrame) -> RuleBook:
-    """Give each edited rule a risk from the data, if that has outcomes, because Gini needs one."""
-    target = book.schema.target
-    outcomes = named_columns(data).get(target.name)
-    can_count = book.has_bad_rates and outcomes is not None and (target.read(outcomes) >= 0).any()
-    return recount(book, data) if book.awaiting_risk and can_count else book
-
-
-@dataclass(frozen=True)
-class _Side:
+class _Side(NamedTuple):
     """What the old or the new side says of each row. Every array has shape (n_rows,).
 
     `decisions` are positions in DECISIONS, or _NO_DECISION. A column of today's decisions has no
-    `book`, `decider` or `risks`, and a book has no `risks` while any of its rules awaits one.
+    more than those.
     """
 
     decisions: Indices
-    risks: Floats | None = None
     book: RuleBook | None = None
-    decider: Indices | None = None
+    decider: Indices = np.zeros(0, np.intp)
+    risks: Floats = np.zeros(0)
 
     @classmethod
     def of_book(cls, book: RuleBook, data: pd.DataFrame) -> Self:
+        """An edited rule takes its risk from the data, if that has outcomes, for Gini needs one."""
+        if book.awaiting_risk and (read_ledger(book.schema, data).outcomes >= 0).any():
+            book = recount(book, data)
         decided = decide(book.plan, data)
-        risks = None if book.awaiting_risk else decided.risk
-        return cls(severities(book.deciders)[decided.decider], risks, book, decided.decider)
+        return cls(severities(book.deciders)[decided.decider], book, decided.decider, decided.risk)
 
-    def of_each_rule(self, words: Callable[[Rule], str]) -> Texts:
-        assert self.book and self.decider is not None
-        return np.array([words(rule) for rule in self.book.deciders], object)[self.decider]
+    def take(self, rows: Mask) -> Self:
+        if self.book is None:
+            return type(self)(self.decisions[rows])
+        return type(self)(self.decisions[rows], self.book, self.decider[rows], self.risks[rows])
 
 
 class _ComparedLoans:
-    """The applicants who have a decision on both sides, counted by that pair of decisions."""
+    """The applicants who have a decision on both sides. Rows from `n_past` on are past rejects."""
 
     def __init__(
-        self, book: RuleBook, data: pd.DataFrame, before: _Side, after: _Side, payoff: Payoff | None
+        self,
+        book: RuleBook,
+        data: pd.DataFrame,
+        n_past: int,
+        sides: Sequence[_Side],
+        payoff: Payoff | None,
     ) -> None:
-        self._book, self._data, self._before, self._after = book, data, before, after
-        self._schema = schema = book.schema
-        self._included = before.decisions != _NO_DECISION
-        if not self._included.any():
+        included, everyone = sides[0].decisions != _NO_DECISION, read_ledger(book.schema, data)
+        if not included.any():
             raise RulekitError("The data has no rows to compare on.")
-        self._ledger = read_ledger(schema, data)
-        pairs = list(itertools.product((*_ANY, _NO_DECISION), _ANY))
-        pair_of_row = before.decisions * len(_ANY) + after.decisions
-        counts = self._ledger.count_each(pair_of_row, len(pairs))
-        self._by_pair = dict(zip(pairs, counts, strict=True))
-        self._total = self._count()
-        self._n_known = with_known_outcome(self._total).n_rows
-        self._rows = rows = np.flatnonzero(self._included)
-        groups = SWAP_OUT * (before.decisions == APPROVE) + SWAP_IN * (after.decisions == APPROVE)
-        if schema.exposure and self._total.amounts is None:
+        self._book, self._data, self._ledger = book, data[included], everyone.take(included)
+        self._n_past, self._n_left_out = included[:n_past].sum(), everyone.count(~included).n_rows
+        self._old, self._new = old, new = [side.take(included) for side in sides]
+        self.sides = {"old": old, "new": new}
+        self._total = total = self._ledger.count()
+        self.n_known = with_known_outcome(total).n_rows
+        self._groups = SWAP_OUT * (old.decisions == APPROVE) + SWAP_IN * (new.decisions == APPROVE)
+        if book.schema.exposure and total.amounts is None:
             payoff = None  # its gain and loss are shares of amounts that these rows lack
         loss_share = payoff.loss if payoff else 1.0
-        if self._total.amounts and self._total.losses:
-            loss_share = ratio(self._total.losses[-1], self._total.amounts[-1])
-        self.swapped = Swapped(self._ledger.take(rows), groups[rows], payoff, loss_share)
-
-    def _count(self, old: Sequence[int] = _ANY, new: Sequence[int] = _ANY) -> Counts:
-        return add_up(self._by_pair[pair] for pair in itertools.product(old, new))
-
-    def measure(self, old: Sequence[int] = _ANY, new: Sequence[int] = _ANY) -> dict[str, float]:
-        """Give the figures of those who had one of the `old` decisions, and get a `new` one."""
-        return self._figures(self._count(old, new))
+        if total.amounts and total.losses:
+            loss_share = ratio(total.losses[-1], total.amounts[-1])
+        self.swapped = Swapped(self._ledger, self._groups, payoff, loss_share)
 
     def _figures(self, counts: Counts) -> dict[str, float]:
         known = with_known_outcome(counts)
@@ -323,14 +301,42 @@ class _ComparedLoans:
             figures["expected_loss"] = figures.get("loss", lost)
         return figures
 
+    def summary(self, side: _Side, with_lending: bool) -> dict[str, float]:
+        """`with_lending` adds what the approvals lend and lose within the side's limits."""
+        ledger, book = self._ledger, side.book
+        approved, referred, declined = map(self._figures, ledger.count_each(side.decisions, 3))
+        figures = {
+            "approval_rate": approved["share"],
+            "refer_rate": referred["share"],
+            "decline_rate": declined["share"],
+            "approved_bad_rate": approved["bad_rate"],
+            "approved_unknown": approved["rows"] - approved["known"],
+            "gini": math.nan,
+        }
+        if book and not book.awaiting_risk:
+            figures["gini"] = gini_of_scores(side.risks, ledger.outcomes, ledger.weights)
+        if with_lending and self._total.amounts:
+            limited = lending_by_rule(book, side.decider, ledger) if book else None
+            for name in ("exposure", "bad_exposure", "loss") if self.n_known else ["exposure"]:
+                if name in approved:
+                    key = f"limited_{name}"
+                    figures[key] = approved[name] if limited is None else limited[key].sum()
+        return figures
+
+    def swaps(self) -> pd.DataFrame:
+        counts = self._ledger.count_each(self._old.decisions * 3 + self._new.decisions, 9)
+        pairs = pd.MultiIndex.from_product([DECISIONS, DECISIONS], names=["old", "new"])
+        table = pd.DataFrame(map(self._figures, counts), pairs, dtype=float)
+        return table.query("rows > 0").reset_index()
+
     def swap_set(self) -> pd.DataFrame:
-        counts = self.swapped.ledger.count_each(self.swapped.groups, 4)
+        counts = self._ledger.count_each(self._groups, 4)
         return pd.DataFrame({name: self._swap_figures(counts[at]) for at, name in _SWAPS.items()}).T
 
     def by_segment(self, by: str) -> pd.DataFrame:
         records = []
-        for segment, rows in rows_by_group(self._data.iloc[self._rows], by).items():
-            counts = self.swapped.ledger.take(rows).count_each(self.swapped.groups[rows], 4)
+        for segment, rows in rows_by_group(self._data, by).items():
+            counts = self._ledger.take(rows).count_each(self._groups[rows], 4)
             total = add_up(counts)
             record: dict[str, Any] = {"segment": segment, "rows": total.n_rows}
             for side, swap, group in (("old", "out", SWAP_OUT), ("new", "in", SWAP_IN)):
@@ -344,11 +350,10 @@ class _ComparedLoans:
 
     def by_rule(self) -> pd.DataFrame:
         records = []
-        for side, group in ((self._before, SWAP_IN), (self._after, SWAP_OUT)):
-            if side.book and side.decider is not None:
-                rows, rules = self.swapped.groups == group, side.book.deciders
-                decider = side.decider[self._rows[rows]]
-                by_rule = self.swapped.ledger.take(rows).count_each(decider, len(rules))
+        for side, group in ((self._old, SWAP_IN), (self._new, SWAP_OUT)):
+            if side.book:
+                rows, rules = self._groups == group, side.book.deciders
+                by_rule = self._ledger.take(rows).count_each(side.decider[rows], len(rules))
                 for rule, counts in zip(rules, by_rule, strict=True):
                     when = conditions_text(side.book, rule) or rule.reason
                     record = {"swap": _SWAPS[group], "rule": rule.id, "when": when}
@@ -357,121 +362,85 @@ class _ComparedLoans:
         return table.sort_values(["swap", "share"], ascending=[True, False], ignore_index=True)
 
     def fairness(self, protected: Sequence[str]) -> pd.DataFrame | None:
-        columns, ledger, tables = self._schema.series_of(self._data), self.swapped.ledger, []
+        book, columns, tables = self._book, self._book.schema.series_of(self._data), []
         for name in filter(columns.__contains__, dict.fromkeys(protected)):
-            cells = columns[name].iloc[self._rows]
-            members, _positions = assign_groups(self._book, name, cells, ledger.weights)
+            members, _positions = assign_groups(book, name, columns[name], self._ledger.weights)
             table = pd.DataFrame({"column": name, "group": list(members)})
-            for prefix, side in (("old", self._before), ("new", self._after)):
-                is_approved = side.decisions[self._rows] == APPROVE
-                rates = compare_groups(self._book, is_approved, ledger, members)
+            for prefix, side in self.sides.items():
+                rates = compare_groups(book, side.decisions == APPROVE, self._ledger, members)
                 table["rows"] = rates["rows"]
                 table = table.join(rates[["approval_rate", "ratio"]].add_prefix(f"{prefix}_"))
             tables.append(table.assign(flagged=table["new_ratio"] < MIN_APPROVAL_RATIO))
         return pd.concat(tables, ignore_index=True) if tables else None
 
     def assume(
-        self, odds: float, risks_of: Callable[[pd.DataFrame], Floats], rests_on: float, n_past: int
+        self, odds: float, books: list[RuleBook], similar: pd.DataFrame, protected: list[str]
     ) -> Assumed | None:
-        """Estimate the swap-ins that have no outcome. Rows from `n_past` on are past rejects."""
-        swapped, ledger = self.swapped, self.swapped.ledger
-        rows = np.flatnonzero((swapped.groups == SWAP_IN) & (ledger.outcomes < 0))
+        """Estimate the swap-ins that have no outcome, from the `similar` loans."""
+        swapped, ledger, schema = self.swapped, self._ledger, self._book.schema
+        rows = np.flatnonzero((self._groups == SWAP_IN) & (ledger.outcomes < 0))
         if not len(rows):
             return None
         if ledger.lacks_amount is not None and ledger.lacks_amount[rows].all():
             raise RulekitError(
-                f'`reject_odds=` needs the amount of each reject, in "{self._schema.exposure}".'
+                f'`reject_odds=` needs the amount of each reject, in "{schema.exposure}".'
             )
-        risks = risks_of(self._data.iloc[self._rows[rows]])
+        risks = reject_chances(books, similar, self._data.iloc[rows], protected=protected)
         chances = with_odds_times(risks, odds)
         alone = swapped.assuming(rows, chances).ledger
         is_assumed = np.append(rows, np.arange(len(ledger.outcomes), len(alone.outcomes)))
         swap_ins = self._swap_figures(alone.count(is_assumed))
         swap_ins |= {"rows": ledger.count(rows).n_rows, "known": 0}
         # Loans that are still open are in no bad rate, so the rejects weigh as much less.
-        booked = ledger.count(np.isin(swapped.groups, (SWAP_OUT, BOTH)) & (self._rows < n_past))
+        booked = ledger.count(np.flatnonzero(self._old.decisions[: self._n_past] == APPROVE))
         scale = ratio(with_known_outcome(booked).weight, booked.weight) if booked.weight else 1
-        effect = swapped.assuming(rows, chances, scale, rests_on).effect().drop("approval_rate")
-        effect = effect.drop("exposure", errors="ignore")  # these two need no assumption
+        # Rejects lie at or past the edge of the loans, so their risk rests on the few loans there.
+        n_similar = with_known_outcome(read_ledger(schema, similar).count()).effective_size
+        effect = swapped.assuming(rows, chances, scale, EDGE_SHARE * n_similar).effect()
+        effect = effect.drop(["approval_rate", "exposure"], errors="ignore")  # nothing is assumed
         return Assumed(odds, pd.Series(swap_ins), effect, swapped.break_even(rows, risks, scale))
-
-    def was_learned_from(self, data: pd.DataFrame) -> bool:
-        has_record = self._book.provenance.fingerprint and self._n_known
-        return bool(has_record and find_original_split(self._book, data))
-
-    def summarise(self, side: _Side) -> dict[str, float]:
-        approved, referred, declined = (
-            self.measure(old=[each]) if side is self._before else self.measure(new=[each])
-            for each in _ANY
-        )
-        gini, ledger = math.nan, self._ledger
-        if side.risks is not None and self._n_known:
-            known = self._included & (ledger.outcomes >= 0)
-            gini = gini_of_scores(side.risks[known], ledger.outcomes[known], ledger.weights[known])
-        return {
-            "approval_rate": approved["share"],
-            "refer_rate": referred["share"],
-            "decline_rate": declined["share"],
-            "approved_bad_rate": approved["bad_rate"],
-            "approved_unknown": approved["rows"] - approved["known"],
-            "gini": gini,
-        }
-
-    def lending(self, side: _Side) -> dict[str, float]:
-        """Give what a side's approvals lend and lose within its limits, if amounts are known."""
-        if self._total.amounts is None:
-            return {}
-        if side.book and side.decider is not None:
-            rows = self._included
-            by_rule = lending_by_rule(side.book, side.decider[rows], self._ledger.take(rows))
-            totals = {str(name): by_rule[name].sum() for name in by_rule.filter(like="limited_")}
-        else:
-            approved = self.measure(old=[APPROVE])
-            names = [name for name in ("exposure", "bad_exposure", "loss") if name in approved]
-            totals = {f"limited_{name}": approved[name] for name in names}
-        return totals if self._n_known else {"limited_exposure": totals["limited_exposure"]}
 
     def moved(self, has_terms: bool) -> pd.DataFrame:
         """List the applicants whose decision or terms change."""
-        before, after = self._before, self._after
-        is_moved = before.decisions != after.decisions
-        if has_terms and before.book:
-            is_moved |= before.of_each_rule(terms_text) != after.of_each_rule(terms_text)
-        is_moved &= self._included
         columns: dict[str, np.ndarray] = {}
-        for name, side in (("old", before), ("new", after)):
-            if side.book:
-                columns[f"{name}_rule"] = side.of_each_rule(lambda rule: rule.id)[is_moved]
-            columns[f"{name}_decision"] = np.array(DECISIONS, object)[side.decisions[is_moved]]
-            if side.book and has_terms:
-                columns[f"{name}_terms"] = side.of_each_rule(terms_text)[is_moved]
-        if self._schema.weights_are_counts and self._total.weights:
-            columns["loans"] = self._ledger.weights[is_moved]
-        return pd.DataFrame(columns, self._data.index[is_moved])
+        for name, (decisions, book, decider, _risks) in self.sides.items():
+            if book:
+                columns[f"{name}_rule"] = np.array([r.id for r in book.deciders], object)[decider]
+            columns[f"{name}_decision"] = np.array(DECISIONS, object)[decisions]
+            if book and has_terms:
+                terms = np.array([terms_text(rule) for rule in book.deciders], object)
+                columns[f"{name}_terms"] = terms[decider]
+        if self._book.schema.weights_are_counts and self._total.weights:
+            columns["loans"] = self._ledger.weights
+        is_moved = self._old.decisions != self._new.decisions
+        if "old_terms" in columns:
+            is_moved |= columns["old_terms"] != columns["new_terms"]
+        moved = {name: values[is_moved] for name, values in columns.items()}
+        return pd.DataFrame(moved, self._data.index[is_moved])
 
     def warnings(
         self, uncounted_ids: list[str], protected: list[str], assumes: bool
     ) -> Iterator[str]:
         """Say which rows the figures leave out, and which risks were taken from this data."""
-        if uncounted_ids and self._n_known:
+        if uncounted_ids and self.n_known:
             message = _("For Gini, the edited rules {rules} took their risks from this data.")
             yield message.format(rules=", ".join(uncounted_ids))
-        if n_left_out := self._count(old=[_NO_DECISION]).n_rows:
-            yield _("Left out {rows} with no old decision.", rows=counted(n_left_out, "row"))
-        if absent := sorted(set(protected).difference(self._schema.series_of(self._data))):
+        if self._n_left_out:
+            yield _("Left out {rows} with no old decision.", rows=counted(self._n_left_out, "row"))
+        if absent := sorted(set(protected).difference(self._book.schema.series_of(self._data))):
             yield _("The data lacks {columns}, so fairness leaves it out.", columns=quoted(absent))
         lacking = self._ledger.lacks_amount
-        if lacking is not None and (n_rows := self._ledger.count(lacking & self._included).n_rows):
+        if lacking is not None and (n_rows := self._ledger.count(lacking).n_rows):
             yield _("The amounts leave out {rows} with none.", rows=counted(n_rows, "row"))
-        if not self._n_known:
+        if not self.n_known:
             message = _('No row has an outcome in "{target}", so no bad rate or Gini is given.')
-            yield message.format(target=self._schema.target.name)
+            yield message.format(target=self._book.schema.target.name)
         elif (n_unknown := self._total.rows[0]) and not assumes:
             yield _(
                 "The outcome is unknown for {rows}, {newly} of them newly approved. Bad rates "
                 "and Gini leave them out, and nothing is assumed of them.",
                 rows=counted(n_unknown, "row"),
-                newly=f"{self._count(_NOT_APPROVE, [APPROVE]).rows[0]:,}",
+                newly=f"{self._ledger.count(self._groups == SWAP_IN).rows[0]:,}",
             )
 
 

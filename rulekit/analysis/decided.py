@@ -2,20 +2,24 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Indices, named_columns
+from rulekit._utils.values import Cells, Floats, Indices, Numbers, named_columns
 from rulekit._utils.weights import read_weights
+from rulekit.learning.boosting import Booster
+from rulekit.learning.customers import customers_in, recorded_group
+from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.loan_terms import is_limit, limit_in
 from rulekit.model.periods import rows_by_group
-from rulekit.model.schema import Schema
+from rulekit.model.schema import Column, Schema
 from rulekit.model.tally import ALL, Ledger, Tally
 from rulekit.scoring.counting import decision_parts
 from rulekit.scoring.deciding import Decisions, decide
-from rulekit.scoring.outcomes import read_money, sample_ledger
+from rulekit.scoring.outcomes import read_money, read_outcomes, sample_ledger
 from rulekit.scoring.rule_book import RuleBook
 
 
@@ -31,6 +35,26 @@ def read_ledger(schema: Schema, table: pd.DataFrame, *, needs_amounts: bool = Fa
     return Ledger.of_loans(outcomes, 2, weights, schema.weights_are_counts, money)
 
 
+class KnownLoans(NamedTuple):
+    """The rows of a sample whose outcome is known."""
+
+    table: pd.DataFrame
+    outcomes: Indices
+    weights: Floats | None
+
+    @classmethod
+    def of(cls, book: RuleBook, sample: str, table: pd.DataFrame) -> Self:
+        outcomes, weights = read_outcomes(book, sample, table)
+        known = outcomes >= 0
+        return cls(table[known], outcomes[known], None if weights is None else weights[known])
+
+    def booster(self, book: RuleBook, schema: Schema, inputs: pd.DataFrame) -> Booster:
+        """Fit a boosted model on these loans' `inputs`, with the book's seed and customers."""
+        customers = customers_in(named_columns(self.table), recorded_group(book))
+        seed = book.provenance.settings.get("seed", 0)
+        return Booster(schema, inputs, self.outcomes, self.weights, seed, customers)
+
+
 @dataclass(frozen=True)
 class DecidedTable:
     """A table in memory, with the book's decision on each row, and the rows' ledger."""
@@ -43,6 +67,13 @@ class DecidedTable:
     @classmethod
     def of_sample(cls, book: RuleBook, name: str, table: pd.DataFrame) -> Self:
         return cls(book, table, decide(book.plan, table), sample_ledger(book, name, table))
+
+    @cached_property
+    def passing(self) -> Ledger:
+        """The ledger without money, in which a loan that a policy rule decides has no outcome."""
+        outcomes = np.where(self.decisions.is_overridden, -1, self.ledger.outcomes)
+        weights, are_counts = self.ledger.sums.get("weights"), self.book.schema.weights_are_counts
+        return Ledger.of_loans(outcomes, 2, weights, are_counts)
 
     def tallies(self, by: str | None = None) -> dict[str, Tally]:
         """Count each month or segment of the column `by`, or else all the rows as `ALL`."""
@@ -80,3 +111,20 @@ def lending_by_rule(book: RuleBook, decider: Indices, ledger: Ledger) -> pd.Data
         frame[name] = np.bincount(decider, values, minlength=len(frame))
     frame["over_limit"] /= np.where(total_weights > 0, total_weights, math.nan)
     return frame[[rule.decision == "approve" for rule in book.deciders]].reset_index(drop=True)
+
+
+def as_condition(span: Interval, column: Column) -> Condition:
+    """Give a range of a column's `quantities` as a condition on the column."""
+    if column.kind == "number":
+        return span
+    levels = (level for rank, level in enumerate(column.ranked_levels) if span.spans(rank))
+    return Levels(column.name, frozenset(levels), blank=span.blank)
+
+
+def quantities(column: Column, cells: Cells) -> Floats:
+    """Give each row's number, or its level's rank. It is NaN for a blank or a special code."""
+    if isinstance(cells, Numbers):
+        return np.where(np.isin(cells.values, column.special), np.nan, cells.values)
+    rank = {level: index for index, level in enumerate(column.ranked_levels)}
+    by_code = [rank.get(spelling, math.nan) for spelling in cells.spellings]
+    return np.array([*by_code, math.nan])[cells.codes]  # a blank's code is -1

@@ -196,24 +196,32 @@ class TableHits(Hits):
             self.unknown.append(np.flatnonzero(is_open & ~is_true))
 
     def quantiles(self, name: str) -> Floats:
-        cells = self._matcher.cells[name]
-        assert isinstance(cells, Numbers)
-        values = cells.values
+        values = self._numbers(name)
         values = np.sort(values[np.isfinite(values) & ~np.isin(values, self.schema[name].special)])
         return values[quantile_ranks(len(values)) - 1]
 
     def count_sweeps(self, sweeps: Sequence[Sweep]) -> Iterator[tuple[Indices, Ledger]]:
+        """Only a row on which the two end thresholds disagree is tried at those between them."""
         _n_true, _first_true, stop, decision, without_stop = self.answers
+        matcher = self._matcher
         for sweep in sweeps:
             cells = np.where(stop == sweep.position, without_stop, decision).astype(np.int16)
             cells += np.int16(STOPPED) * (stop < sweep.position)
-            ranks = np.zeros((2, len(cells)), np.int8)
-            for rule in map(sweep.rule_at, sweep.thresholds):
-                ranks[0] += ~self._matcher.where_true(rule, self.schema)
-                ranks[1] += ~self._matcher.where_not_false(rule, self.schema)
-            for rank, unit in zip(ranks, sweep.units, strict=True):
-                cells += rank * np.int16(unit)
+            intervals = list(map(sweep.interval_at, sweep.from_strictest))
+            ends = [sweep.rule_at(sweep.from_strictest[at]) for at in (0, -1)]
+            tests = matcher.where_true, matcher.where_not_false
+            for where, unit in zip(tests, sweep.units, strict=True):
+                always, ever = (where(rule, self.schema) for rule in ends)
+                rows = np.flatnonzero(ever & ~always)
+                values = self._numbers(sweep.interval.column)[rows]
+                cells += ~ever * np.int16(unit * len(intervals))
+                cells[rows] += unit * sum(~each.spans_each(values) for each in intervals)
             yield self.ledger.summed_by(cells)
+
+    def _numbers(self, name: str) -> Floats:
+        cells = self._matcher.cells[name]
+        assert isinstance(cells, Numbers)
+        return cells.values
 
     def rows_by_group(self) -> dict[str, Indices]:
         return rows_by_group(self.table, self._by) if self._by else {}

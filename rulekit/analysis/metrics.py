@@ -3,11 +3,11 @@
 It needs no rows, so it also serves a loaded book and a table that was counted in a database.
 Below, `weights` has shape (n_risks, 2): the total weight of the good rows and of the bad rows at
 each distinct risk, from the lowest risk up. `squares` holds the sums of the squared row weights,
-in the same shape.
+in the same shape, and `sizes` the effective numbers of good and of bad rows.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from rulekit.scoring.rule_book import RuleBook
 
 # These metrics exist only on request: with a boosted model, or with a gain for each good loan.
 OPTIONAL_METRICS = ("boosted_gini", "profit")
+RATES = {"approve": "approval_rate", "refer": "refer_rate", "decline": "decline_rate"}
 
 
 @dataclass(frozen=True)
@@ -51,47 +52,33 @@ class Metrics:
 
 
 def compute_metrics(book: RuleBook, sample: Sample) -> Metrics:
-    total = sample.total
-    metrics = Metrics(total.n_rows, bad_rate=total.bad_rate if book.has_decisions else math.nan)
-    if not is_current(book, sample):
-        return metrics
-    if book.schema.target.is_observed:
-        correct = float(np.trace(confusion_matrix(book, sample)))
-        metrics = replace(metrics, accuracy=correct / total.weight)
-    if not book.has_decisions:
-        return metrics
-    approved, referred, declined = counts_by_decision(book, sample).values()
-    metrics = replace(
-        metrics,
-        approval_rate=approved.weight / total.weight,
-        refer_rate=referred.weight / total.weight,
-        decline_rate=declined.weight / total.weight,
-    )
-    if not book.has_bad_rates:
-        return metrics
-    _risks, weights, squares = risk_distribution(book, sample)
-    gini_low, gini_high = gini_interval(weights, squares)
-    ks_low, ks_high = ks_interval(weights, squares)
-    return replace(
-        metrics,
-        gini=gini(weights),
-        ks=ks(weights),
-        approved_bad_rate=approved.bad_rate,
-        boosted_gini=math.nan if sample.boosted_gini is None else sample.boosted_gini,
-        gini_low=gini_low,
-        gini_high=gini_high,
-        ks_low=ks_low,
-        ks_high=ks_high,
-        profit=profit(book, approved, book.payoff) / total.weight if book.payoff else math.nan,
-    )
+    total, is_counted = sample.total, is_current(book, sample)
+    found = {"bad_rate": total.bad_rate} if book.has_decisions else {}
+    if is_counted and book.schema.target.is_observed:
+        found["accuracy"] = float(np.trace(confusion_matrix(book, sample))) / total.weight
+    if is_counted and book.has_decisions:
+        by_decision = counts_by_decision(book, sample)
+        found |= {RATES[name]: each.weight / total.weight for name, each in by_decision.items()}
+    if is_counted and book.has_bad_rates:
+        _risks, weights, squares = risk_distribution(book, sample)
+        approved = by_decision["approve"]
+        found |= {"gini": gini(weights), "ks": ks(weights), "approved_bad_rate": approved.bad_rate}
+        sizes = np.array(list(map(effective_size, weights.sum(axis=0), squares.sum(axis=0))))
+        if (sizes >= 2).all():
+            found["gini_low"], found["gini_high"] = _gini_interval(weights, squares, sizes)
+            found["ks_low"], found["ks_high"] = _ks_interval(weights, sizes)
+        if sample.boosted_gini is not None:
+            found["boosted_gini"] = sample.boosted_gini
+        if book.payoff:
+            found["profit"] = profit(book, approved, book.payoff) / total.weight
+    return Metrics(total.n_rows, **found)
 
 
 def counts_by_decision(book: RuleBook, sample: Sample) -> dict[Decision, Counts]:
-    totals = {}
-    for decision in DECISIONS:
-        rules = [rule for rule in book.deciders if rule.decision == decision]
-        totals[decision] = add_up(sample.by_rule[rule.id] for rule in rules)
-    return totals
+    return {
+        decision: add_up(sample.by_rule[r.id] for r in book.deciders if r.decision == decision)
+        for decision in DECISIONS
+    }
 
 
 def confusion_matrix(book: RuleBook, sample: Sample) -> Floats:
@@ -133,18 +120,15 @@ def gini(weights: Floats) -> float:
 
 
 def gini_of_scores(risks: Floats, outcomes: Indices, row_weights: Floats | None) -> float:
-    """Compute the Gini coefficient from each row's risk and outcome, which is 1 for bad or 0."""
+    """Compute the Gini coefficient from each row's risk and outcome: bad 1, good 0 and none -1."""
     distinct, positions = np.unique(risks, return_inverse=True)
-    weights = np.bincount(positions * 2 + outcomes, row_weights, minlength=2 * len(distinct))
-    return gini(weights.reshape(-1, 2).astype(float))
+    weights = np.bincount(positions * 3 + outcomes + 1, row_weights, minlength=3 * len(distinct))
+    return gini(weights.reshape(-1, 3)[:, 1:].astype(float))
 
 
-def gini_interval(weights: Floats, squares: Floats) -> tuple[float, float]:
+def _gini_interval(weights: Floats, squares: Floats, sizes: Floats) -> tuple[float, float]:
     """Compute DeLong's 95% confidence interval for the Gini coefficient."""
-    totals, sizes = weights.sum(axis=0), _effective_sizes(weights, squares)
-    if (sizes < 2).any():
-        return math.nan, math.nan
-    estimate = gini(weights)
+    totals, estimate = weights.sum(axis=0), gini(weights)
     auc = (estimate + 1) / 2
     goods_below, bads_below = ((np.cumsum(weights, axis=0) - weights / 2) / totals).T
     # A good row's placement is the share of bads above it. A bad row's is that of goods below it.
@@ -163,22 +147,13 @@ def ks(weights: Floats) -> float:
     return float(np.abs(good_shares - bad_shares).max())
 
 
-def ks_interval(weights: Floats, squares: Floats) -> tuple[float, float]:
+def _ks_interval(weights: Floats, sizes: Floats) -> tuple[float, float]:
     """Compute the normal 95% confidence interval for the gap, at the risk where it is widest."""
-    sizes = _effective_sizes(weights, squares)
-    if (sizes < 2).any():
-        return math.nan, math.nan
     estimate = ks(weights)
     shares = np.clip(np.cumsum(weights, axis=0) / weights.sum(axis=0), 0, 1)
     at_widest = shares[np.abs(np.diff(shares)).argmax()]
     margin = Z95 * math.sqrt((at_widest * (1 - at_widest) / sizes).sum())
     return max(estimate - margin, 0), min(estimate + margin, 1)
-
-
-def _effective_sizes(weights: Floats, squares: Floats) -> Floats:
-    """Give the effective sample sizes of the good rows and of the bad rows."""
-    totals = zip(weights.sum(axis=0), squares.sum(axis=0), strict=True)
-    return np.array([effective_size(weight, squared) for weight, squared in totals])
 
 
 def metric_names() -> dict[str, str]:

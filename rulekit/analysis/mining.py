@@ -91,7 +91,7 @@ def run_mining(
     """Give the back-test of the policy, followed by the rules that were found."""
     prepared = prepare(train, settings, styles)
     found = _find_rules(keep_top(prepared.passing()), limits)
-    return backtest_of(replace(prepared, policy=(*prepared.policy, *found)), test=test, by=None)
+    return backtest_of(replace(prepared, policy=(*prepared.policy, *found)), test=test)
 
 
 def mined_rows(tested: Backtest, settings: Settings) -> pd.DataFrame:

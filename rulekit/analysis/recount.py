@@ -1,15 +1,15 @@
 """This module counts a book's rules again after an edit, and measures the edited rules anew."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Floats, Indices, as_pandas
+from rulekit._utils.values import as_pandas
 from rulekit._utils.weights import one_row_per_loan
-from rulekit.analysis.evaluation.evaluate import evaluate
+from rulekit.analysis.decided import KnownLoans
+from rulekit.analysis.evaluation.evaluate import evaluate_tables
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.analysis.holdout import Holdout, hold_out, refuse_overlap
 from rulekit.book.kinds import kind_of
@@ -24,17 +24,8 @@ from rulekit.model.risk import path_risk
 from rulekit.model.risk_estimates import bounded_risk
 from rulekit.rules import Rule
 from rulekit.scoring.matching import where_each_is_true
-from rulekit.scoring.outcomes import read_outcomes
 from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.reasons import in_words_of
-
-
-class _LabelledRows(NamedTuple):
-    """The rows of a table whose outcome is known."""
-
-    columns: dict[str, pd.Series]
-    outcomes: Indices
-    weights: Floats | None
 
 
 def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = None) -> RuleBook:
@@ -44,8 +35,9 @@ def recount(book: RuleBook, table: pd.DataFrame, *, test: pd.DataFrame | None = 
     before. Any other becomes the sample "recount". No decision changes.
     """
     require_book(book)
-    table = Ages.of(book.provenance.settings).as_learned(as_pandas(table))
-    return recounted(book, table, as_pandas(test)).book
+    ages = Ages.of(book.provenance.settings)
+    test = None if test is None else ages.as_learned(as_pandas(test))
+    return recounted(book, ages.as_learned(as_pandas(table)), test).book
 
 
 def recounted(
@@ -62,21 +54,18 @@ def recounted(
     original = find_original_split(book, table)
     refuse_overlap(book, original.train if original else table, test)
     name, rows = (TRAIN, original.train) if original else (RECOUNT, table)
-    tables = {name: rows}
-    if test is not None:
-        tables[TEST] = test
-    elif original and original.test is not None:
-        tables[TEST] = original.test
+    later = original.test if original and test is None else test
+    tables = {name: rows} | ({} if later is None else {TEST: later})
 
     updated = replace(book, samples=book.current_samples)
     if book.has_bad_rates:
         updated = _with_fresh_risks(updated, _ids_to_measure(book), name, rows)
     if book.provenance.edited and book.has_bad_rates:
-        updated = _with_fresh_effects(updated, book.awaiting_risk, _labelled_rows(book, name, rows))
+        updated = _with_fresh_effects(updated, book.awaiting_risk, KnownLoans.of(book, name, rows))
     if book.cutoffs and book.cutoffs.chosen_on == name == RECOUNT:
         # These rows take the name of those on which the cut-offs were chosen.
         updated = replace(updated, cutoffs=replace(book.cutoffs, chosen_on=None))
-    evaluation = evaluate(in_words_of(updated, book.lang), samples=tables, by=by)
+    evaluation = evaluate_tables(in_words_of(updated, book.lang), tables, by=by)
 
     samples = dict(evaluation.book.samples)
     if original:
@@ -88,8 +77,9 @@ def recounted(
         samples |= {key: replace(samples[key], where=where) for key in tables}
     updated = replace(evaluation.book, samples=samples)
     if updated.main_sample == name:  # `monitor` needs profiles of the same rows as the counts
-        known = _labelled_rows(book, name, rows)
-        profiles = profile_columns(book.schema, book.tested_columns, known.columns, known.weights)
+        known = KnownLoans.of(book, name, rows)
+        series = book.schema.series_of(known.table)
+        profiles = profile_columns(book.schema, book.tested_columns, series, known.weights)
         updated = replace(updated, profiles=profiles)
         updated = _with_fresh_tree(updated, name)
     return replace(evaluation, book=updated)
@@ -148,20 +138,15 @@ def _with_fresh_risks(book: RuleBook, ids: set[str], sample: str, table: pd.Data
             path += [loans.counts(loans.where(rule.conditions[:depth])) for depth in depths]
         return replace(rule, risk=path_risk([*path, counted.by_rule[rule.id]]))
 
-    return replace(
-        book,
-        overrides=tuple(map(measured, book.overrides)),
-        rules=tuple(map(measured, book.rules)),
-    )
+    return _with_each_rule(book, measured)
 
 
-def _with_fresh_effects(book: RuleBook, edited_ids: Sequence[str], rows: _LabelledRows) -> RuleBook:
+def _with_fresh_effects(book: RuleBook, edited_ids: Sequence[str], rows: KnownLoans) -> RuleBook:
     """Measure again how far each condition of an edited rule moves the bad rate.
 
     A change to one condition changes the effects of the others, and reasons are worded from them.
     """
-    table = pd.DataFrame(rows.columns, copy=False)
-    weights = np.ones(len(table)) if rows.weights is None else rows.weights
+    weights = np.ones(len(rows.table)) if rows.weights is None else rows.weights
     is_bad = rows.outcomes.astype(float)
     measure = effects_along_path if kind_of(book).keeps_tree else effects_given_others
 
@@ -171,14 +156,15 @@ def _with_fresh_effects(book: RuleBook, edited_ids: Sequence[str], rows: _Labell
         columns = [condition.column for condition in rule.conditions]
         if rule.id not in edited_ids and dict(rule.effects).keys() == set(columns):
             return rule
-        is_true = where_each_is_true(rule.conditions, book.schema, table)
+        is_true = where_each_is_true(rule.conditions, book.schema, rows.table)
         return replace(rule, effects=measure(columns, is_true, is_bad, weights))
 
-    return replace(
-        book,
-        overrides=tuple(map(refreshed, book.overrides)),
-        rules=tuple(map(refreshed, book.rules)),
-    )
+    return _with_each_rule(book, refreshed)
+
+
+def _with_each_rule(book: RuleBook, change: Callable[[Rule], Rule]) -> RuleBook:
+    overrides, rules = (tuple(map(change, each)) for each in (book.overrides, book.rules))
+    return replace(book, overrides=overrides, rules=rules)
 
 
 def find_original_split(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
@@ -202,18 +188,11 @@ def find_original_split(book: RuleBook, table: pd.DataFrame) -> Holdout | None:
         )
         splits.append(split)
     for split in splits:
-        rows = _labelled_rows(book, TRAIN, split.train)
-        inputs = [book.schema[name] for name in provenance.columns]
-        if fingerprint(inputs, rows.columns, rows.outcomes, rows.weights) == provenance.fingerprint:
+        known, outcomes, weights = KnownLoans.of(book, TRAIN, split.train)
+        inputs, series = (
+            [book.schema[name] for name in provenance.columns],
+            book.schema.series_of(known),
+        )
+        if fingerprint(inputs, series, outcomes, weights) == provenance.fingerprint:
             return split
     return None
-
-
-def _labelled_rows(book: RuleBook, sample: str, table: pd.DataFrame) -> _LabelledRows:
-    outcomes, weights = read_outcomes(book, sample, table)
-    known = outcomes >= 0
-    return _LabelledRows(
-        columns=book.schema.series_of(table[known]),
-        outcomes=outcomes[known],
-        weights=None if weights is None else weights[known],
-    )

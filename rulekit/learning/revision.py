@@ -177,7 +177,7 @@ def _carry_over_sample(
     sample: Sample, old: RuleBook, new: RuleBook, unaffected_ids: set[str]
 ) -> Sample:
     if _decision_logic(old) != _decision_logic(new):
-        sample = replace(sample, fidelity=None)
+        sample = replace(sample, fidelity=None, low_ratios=())
     by_rule = {
         rule_id: counts for rule_id, counts in sample.by_rule.items() if rule_id in unaffected_ids
     }

@@ -233,6 +233,8 @@ class Sample:
     - `boosted_gini` is the Gini coefficient of a boosted model on these rows, for comparison.
     - `where` is the condition by which `check` chose the rows, if it is not the book's own.
     - `extremes` are columns' risky ends and blanks, or None if these rows were not searched.
+    - `low_ratios` has the column, group and approval ratio of each protected group that was
+      flagged when these rows were counted, so that a saved book keeps the caution.
     """
 
     total: Counts
@@ -246,6 +248,9 @@ class Sample:
     where: str | None = None
     extremes: tuple[Extreme, ...] | None = field(
         default=None, compare=False, metadata={"saved": True}
+    )
+    low_ratios: tuple[tuple[str, str, float], ...] = field(
+        default=(), compare=False, metadata={"saved": True}
     )
 
 

@@ -213,11 +213,11 @@ def approval_floor(limits: Sequence[Limit]) -> float:
     return max((each.bound for each in floors), default=0)
 
 
-def require_met(limits: Sequence[Limit], figures: Floats) -> Mask:
+def require_met(limits: Sequence[Limit], figures: Floats, keywords: Mapping[str, str] = {}) -> Mask:
     """Mark the candidates that meet every limit. If none does, say why, in a RulekitError.
 
     The error names limits that conflict, none of them needlessly. For each, it gives the best
-    figure among the candidates that meet the others.
+    figure among the candidates that meet the others. `keywords` has any setting's other name.
     """
     met = meets(limits, figures)
     if (allowed := np.asarray(met.all(axis=1))).any():
@@ -227,7 +227,8 @@ def require_met(limits: Sequence[Limit], figures: Floats) -> Mask:
         others = [each for each in conflict if each != position]
         if not met[:, others].all(axis=1).any():
             conflict = others
-    names = list(dict.fromkeys(f"`{limits[each].setting}=`" for each in conflict))
+    settings = dict.fromkeys(limits[each].setting for each in conflict)
+    names = [f"`{keywords.get(setting, setting)}=`" for setting in settings]
     with use_language("en"):
         sentences = [f"{listed(names)} cannot {'be met together' if names[1:] else 'be met'}."]
         for position in conflict:

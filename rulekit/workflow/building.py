@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from rulekit._utils.progress import step
-from rulekit.analysis.evaluation.evaluate import evaluate
+from rulekit.analysis.evaluation.evaluate import evaluate_tables
 from rulekit.analysis.evaluation.result import Evaluation, with_title
-from rulekit.analysis.holdout import Holdout
+from rulekit.analysis.holdout import Holdout, refuse_overlap
 from rulekit.analysis.ranking import rank
 from rulekit.analysis.tuning import Tuning, tune
 from rulekit.book.column_styles import Styles
@@ -18,7 +18,7 @@ from rulekit.errors import RulekitWarning, warn
 from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings, warn_of_idle_settings
 from rulekit.learning.stages import learn_prepared
-from rulekit.model.counts import TEST
+from rulekit.model.counts import TEST, TRAIN
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import SETTINGS_OF_JOBS
 from rulekit.workflow.job import SETTINGS_NAME, Job
@@ -163,12 +163,11 @@ class Build:
         if job.declined is not None:
             declined = read_rejects(job.declined, book, job.reading, job.where)
         with name_file_in_errors(job.data if job.test is None else job.test):
-            result = evaluate(
+            if not split.recipe:  # only a hold-out from elsewhere can have training rows
+                refuse_overlap(book, split.train, split.test)
+            result = evaluate_tables(
                 book,
-                train=split.train,
-                # Only a hold-out that came from elsewhere need be checked for training rows.
-                test=None if split.recipe else split.test,
-                samples={TEST: split.test} if split.recipe else None,
+                {TRAIN: split.train} | ({} if split.test is None else {TEST: split.test}),
                 boosted=job.boosted,
                 by=by,
                 resamples=job.resamples,

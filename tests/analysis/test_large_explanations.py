@@ -5,7 +5,7 @@ import pytest
 from random_books import LIMITS, PLAIN_COLUMNS, written_book
 
 import rulekit
-from rulekit.analysis.explanation import recourse, searches
+from rulekit.analysis.explanation import explain, searches
 from rulekit.analysis.explanation.searches import choose_by_program
 from rulekit.export.html import render_page
 from rulekit.export.pages.explanation import explanation_page
@@ -26,8 +26,8 @@ def costs_of_both_searches(monkeypatch):
         recorded.append((cost(columns, chosen), cost(columns, choose_by_program(book, columns))))
         return chosen
 
-    monkeypatch.setattr(recourse, "_MAX_RULES_FOR_SOLVER", 0)
-    monkeypatch.setattr(recourse, "choose_best_first", search_twice)
+    monkeypatch.setattr(explain, "_MAX_RULES_FOR_SOLVER", 0)
+    monkeypatch.setattr(explain, "choose_best_first", search_twice)
     return recorded
 
 
@@ -69,7 +69,7 @@ def test_a_search_that_gives_up_says_so_and_keeps_the_reasons(search, book, loan
     if search == "solver":
         monkeypatch.setattr(searches, "MAX_TERMS", 10)
     else:
-        monkeypatch.setattr(recourse, "_MAX_RULES_FOR_SOLVER", 0)
+        monkeypatch.setattr(explain, "_MAX_RULES_FOR_SOLVER", 0)
         monkeypatch.setattr(searches, "MAX_REGIONS", 1)
 
     with pytest.warns(rulekit.RulekitWarning, match="reached its limit"):

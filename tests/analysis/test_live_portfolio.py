@@ -270,6 +270,14 @@ def test_a_book_of_mature_loans_is_evaluated_on_mature_loans():
         rulekit.evaluate(book, test=test.drop(columns="mob"))
 
 
+def test_a_build_says_once_that_its_hold_out_has_no_ages():
+    train, test = (so_far(applicants(seed, 2000))[["debt", "bad", "mob"]] for seed in (13, 14))
+    options = {"target": "bad", "bad": 1, "months_on_book": "mob", "mature": 12}
+    with pytest.warns(RulekitWarning) as caught:
+        rulekit.build(train, test=test.drop(columns="mob"), **options)
+    assert sum("young ones here" in str(each.message) for each in caught) == 1
+
+
 def test_an_alert_that_undated_open_loans_could_explain_says_so(book):
     for times, may_be_young in ((1, True), (2, False)):
         loans = so_far(booked(book, applicants(6, 20_000, times)), np.nan)

@@ -205,3 +205,13 @@ def test_bad_arguments(watched):
         rulekit.monitor(watched, POPULATION[:10], psi_bands=(0.3, 0.1))
     with pytest.raises(RulekitError, match="no rows"):
         rulekit.monitor(watched, POPULATION[:0])
+
+
+@pytest.mark.parametrize("outcome", ["good", "bad"])
+def test_a_rule_with_few_hold_out_loans_expects_nearly_its_own_risk(watched, outcome):
+    rule, test = watched.rules[0], POPULATION[6000:9000]
+    is_own = watched.apply(test)["rule"] == rule.id
+    few = pd.concat([test[~is_own], test[is_own][:2].assign(y=outcome)])
+    found = rulekit.monitor(rulekit.evaluate(watched, test=few).book, POPULATION[9000:12_000])
+    expected = found.rules.set_index("rule")["expected_bad_rate"][rule.id]
+    assert expected == pytest.approx((2 * (outcome == "bad") + 10 * rule.risk) / 12)

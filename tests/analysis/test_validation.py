@@ -124,6 +124,20 @@ def test_fairness_against_a_group_by(kind):
     assert any("under 0.8" in each for each in result.warnings)
 
 
+def test_a_saved_book_keeps_its_fairness_caution_until_its_decisions_change(tmp_path):
+    def cautions(book):
+        return [each for each in rulekit.evaluate(book).warnings if "under 0.8" in each]
+
+    table = unfair()
+    result = rulekit.evaluate(learn(table, protected="group", max_rules=4), train=table)
+    rulekit.save(result.book, tmp_path / "book.json")
+    saved = rulekit.load(tmp_path / "book.json")
+    rates = (saved.apply(table)["decision"] == "approve").groupby(table["group"]).mean()
+    [caution] = cautions(saved)
+    assert caution in result.warnings and f"b ({rates['b'] / rates['a']:.2f})" in caution
+    assert not cautions(rulekit.set_cutoffs(saved, approval_rate=1))
+
+
 def test_cramers_v_tends_to_scipys():
     counts = np.array([[300, 100, 50], [100, 250, 90]])
     assert cramers_v(counts.astype(float), 1e9) == pytest.approx(

@@ -1,19 +1,23 @@
-"""This module writes the notes that a reader should see before relying on an evaluation."""
+"""What a reader should know before relying on a book: its notes, and its model card."""
 
+import itertools
+import json
 from collections.abc import Iterator, Mapping
-
-import pandas as pd
+from typing import Any
 
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
+from rulekit.analysis.evaluation.fairness import Fairness
 from rulekit.analysis.metrics import OPTIONAL_METRICS, Metrics, format_metric, metric_names
 from rulekit.analysis.verification.checks import findings
 from rulekit.book.figures import check_of, figures_of, later_sample
 from rulekit.book.kinds import kind_of
-from rulekit.learning.notes import Note, data_notes
+from rulekit.book.shaping import shaping_steps
+from rulekit.learning.notes import Note, data_notes, left_out_words, still_left_out
 from rulekit.model.counts import TEST, TRAIN, Sample, rates_differ
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.text.listing import answer, sample_name
+from rulekit.text.edits import step_text
+from rulekit.text.listing import answer, lapse_notice, sample_name, size_and_bad_rate
 
 # These limit how far the hold-out may be from training without a note.
 _MAX_METRIC_GAP = 0.10
@@ -27,18 +31,17 @@ def collect_notes(
     book: RuleBook,
     samples: Mapping[str, Sample],
     metrics: Mapping[str, Metrics],
-    fairness: pd.DataFrame,
+    fairness: Fairness | None,
 ) -> list[Note]:
     """Give all the notes on a book, in the current language.
 
-    `samples` are those in which every rule has been counted, `metrics` are by sample, and
-    `fairness` has a row for each protected group.
+    `samples` are those in which every rule has been counted, and `metrics` are by sample.
     """
     texts = [*_default_rule_notes(book, samples), *_check_notes(book)]
     if TRAIN in metrics and TEST in metrics:
         texts += _bad_rate_shift_notes(book)
         texts += _metric_gap_notes(metrics[TRAIN], metrics[TEST])
-    texts += _fairness_notes(fairness)
+    texts += _fairness_notes(samples, fairness)
     return [*_edit_notes(book), *(Note(text, serious=True) for text in texts), *data_notes(book)]
 
 
@@ -115,13 +118,82 @@ def _metric_gap_notes(train_metrics: Metrics, test_metrics: Metrics) -> Iterator
         )
 
 
-def _fairness_notes(fairness: pd.DataFrame) -> Iterator[str]:
-    flagged = fairness[fairness["flagged"].astype(bool)]
-    for column, groups in flagged.groupby("column", sort=False):
-        ratios = zip(groups["group"], groups["ratio"], strict=True)
+def _fairness_notes(samples: Mapping[str, Sample], fairness: Fairness | None) -> Iterator[str]:
+    """A column that was not compared just now keeps the flags that the book has stored."""
+    compared = set(fairness.groups["column"]) if fairness else set()
+    stored = next((each.low_ratios for each in samples.values() if each.low_ratios), ())
+    flagged = [each for each in stored if each[0] not in compared]
+    flagged += fairness.low_ratios if fairness else ()
+    for column, ratios in itertools.groupby(flagged, key=lambda each: each[0]):
         yield _(
             "By {column}, the approval rate is under 0.8 of the best-treated group's for {groups}. "
             "See Fairness.",
             column=column,
-            groups=listed([f"{group} ({decimal(ratio)})" for group, ratio in ratios]),
+            groups=listed([f"{group} ({decimal(ratio)})" for _column, group, ratio in ratios]),
         )
+
+
+def model_card_items(book: RuleBook) -> Iterator[tuple[str, str]]:
+    """Give the title and the text of each line of the model card, in the current language."""
+    provenance = book.provenance
+    yield _("Purpose"), book.signoff.get("purpose", _("not stated"))
+    yield _("Version"), book.signoff.get("version", _("not stated"))
+    for name, sample in book.samples.items():
+        yield sample_name(name), _describe_sample(book, sample)
+    yield _("Data fingerprint (SHA-256)"), provenance.fingerprint
+    yield _("Columns in use"), _(", ").join(book.used_columns) or _("none")
+    reasons = left_out_words()
+    left_out = [f"{name} ({reasons[reason]})" for name, reason in still_left_out(book).items()]
+    yield _("Left out"), _(", ").join(left_out) or _("none")
+    yield _("Settings"), _describe_settings(provenance.settings)
+    for number, step in enumerate(shaping_steps(book), start=1):
+        yield _("Shaping step {n}", n=number), step_text(step)
+    yield _("Edited by hand"), _("yes") if provenance.edited else _("no")
+    yield _("rulekit version"), provenance.rulekit_version
+    yield _("Limits"), " ".join(_limitations(book))
+    if book.signoff_lapsed:
+        yield _("Sign-off"), lapse_notice()
+    yield _("Prepared by"), book.signoff.get("prepared_by", "")
+    yield _("Reviewed by"), book.signoff.get("reviewed_by", "")
+    yield _("Approved by"), book.signoff.get("approved_by", "")
+    yield _("Date of approval"), book.signoff.get("approved_on", "")
+    yield _("Comments"), book.signoff.get("comments", "")
+
+
+def _describe_settings(settings: Mapping[str, Any]) -> str:
+    return "; ".join(
+        f"{name} = {json.dumps(value, ensure_ascii=False)}"
+        for name, value in settings.items()
+        if name not in ("shaping", "reasons")  # the steps and the codes are listed on their own
+    )
+
+
+def _describe_sample(book: RuleBook, sample: Sample) -> str:
+    """Give a sample's size and bad rate and, for a hold-out, how its rows were chosen."""
+    text = size_and_bad_rate(book, sample.total)
+    if sample.origin == "file":
+        return f"{text}; {_('a separate file')}"
+    recipe = book.provenance.holdout
+    if not (sample.origin and recipe):
+        return text
+    share, seed = percent(recipe.share, 0), recipe.seed
+    if sample.origin == "latest":
+        how = _(
+            "the latest rows, with {column} from {date} on", column=recipe.by, date=recipe.since
+        )
+    elif book.schema.target.is_observed:
+        how = _("a random {share} of each outcome, drawn with seed {seed}", share=share, seed=seed)
+    else:
+        how = _("a random {share}, drawn with seed {seed}", share=share, seed=seed)
+    return f"{text}; {how}"
+
+
+def _limitations(book: RuleBook) -> Iterator[str]:
+    if book.has_bad_rates:
+        yield _(
+            "Outcomes exist only for past approvals, so the figures say nothing sure of applicants "
+            "who were declined before."
+        )
+    yield _("The rules show association, not cause, and hold only while new rows resemble the old.")
+    if len(book.samples) < 2:
+        yield _("No hold-out has tested them.")

@@ -1,19 +1,38 @@
-"""The checklist names the approvals that a committee should look at before it signs a book."""
+"""The checklist names the approvals that a committee should look at before it signs a book.
 
+Some are at an *extreme*: an end of a column at which loans go bad often enough to be declined. A
+rule that does not test that column may still approve them, since they are too few to split off.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
+from rulekit._utils.values import Floats, Indices
 from rulekit._utils.weights import weighted_by
-from rulekit.analysis.evaluation.extremes import approved_in, condition_of
-from rulekit.book.figures import Check, check_of, counts_of, cutoffs_of, later_sample
-from rulekit.book.kinds import kind_of
+from rulekit.analysis.decided import DecidedTable, as_condition, quantities
+from rulekit.analysis.verification.checks import Reach, tried_before
+from rulekit.book.data import Book
+from rulekit.book.figures import (
+    FEWEST_BADS,
+    Check,
+    check_of,
+    check_rate,
+    counts_of,
+    cutoffs_of,
+    later_sample,
+)
 from rulekit.errors import keyword
-from rulekit.model.conditions import Condition, only_blanks
-from rulekit.model.counts import Counts, add_up
-from rulekit.model.regions import Space
+from rulekit.induction.features import find_bin_edges
+from rulekit.model.conditions import Condition, Interval, only_blanks
+from rulekit.model.counts import Counts, Extreme, add_up
+from rulekit.model.risk import Cutoffs
+from rulekit.model.tally import with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import sample_name
@@ -21,6 +40,8 @@ from rulekit.text.wording import counted, describe
 from rulekit.text.written import when_text
 
 _MOST_RULES_WITH_FIGURES = 6
+_BINS = 200
+_MOST_BINS_AT_END = 10  # so an extreme has at most 5% of the loans
 
 
 @dataclass(frozen=True)
@@ -33,16 +54,12 @@ class Item:
     policy: str = ""
 
 
-def checklist_items(book: RuleBook) -> list[Item]:
-    """List the items in the current language, the gravest first."""
-    approvals = [rule for rule in book.deciders if rule.decision == "approve"]
-    if not approvals:
-        return []
-    return [
-        *_unproven_items(book, approvals),
-        *_blank_items(book, approvals),
-        *_extreme_items(book, approvals),
-    ]
+def checklist_items(book: RuleBook) -> Iterator[Item]:
+    """Give the items in the current language, the gravest first."""
+    if approvals := [rule for rule in book.deciders if rule.decision == "approve"]:
+        yield from _unproven_items(book, approvals)
+        yield from _blank_items(book, approvals)
+        yield from _extreme_items(book, approvals)
 
 
 def _unproven_items(book: RuleBook, approvals: Sequence[Rule]) -> Iterator[Item]:
@@ -115,7 +132,7 @@ def _blank_items(book: RuleBook, approvals: Sequence[Rule]) -> Iterator[Item]:
     """Give an item for the blanks whose approved loans are too risky, and one for the others."""
     sample = book.samples.get(book.main_sample)
     blanks = [each for each in (sample and sample.extremes) or () if each.limit is None]
-    approved = {each.column: approved_in(each, book) for each in blanks}
+    approved = {each.column: _approved_in(each, book) for each in blanks}
     approved = {name: counts for name, counts in approved.items() if counts.weight}
     taken_by = {each.column: set(each.by_rule) for each in blanks if each.column in approved}
     for name in book.tested_columns:  # the rules may allow what no past loan shows
@@ -160,7 +177,7 @@ def _is_helped_by_blank(book: RuleBook, approval: Rule, name: str) -> bool:
         points = sum(rule.points or 0 for rule in book.rules if True in on_blank(rule))
         results = set().union(*map(on_blank, book.rules))
         return bool(results) and None not in results and points >= 0
-    stops = [rule for rule in _tried_before(book, approval) if rule.decision != "approve"]
+    stops = [rule for rule in tried_before(book, approval) if rule.decision != "approve"]
     escapes = any(False in on_blank(rule) for rule in stops if rule not in book.overrides)
     return escapes or True in on_blank(approval)
 
@@ -177,9 +194,13 @@ def _extreme_items(book: RuleBook, approvals: Sequence[Rule]) -> list[Item]:
         )
         return [Item("not checked", (), text)]
     found = []
-    for extreme in (each for each in sample.extremes if each.limit is not None):
-        column, approved = book.schema[extreme.column], approved_in(extreme, book)
-        condition = condition_of(extreme, column)
+    for extreme in sample.extremes:
+        if extreme.limit is None:
+            continue
+        column, approved = book.schema[extreme.column], _approved_in(extreme, book)
+        ends = (extreme.limit, math.inf) if extreme.is_high else (-math.inf, extreme.limit)
+        blank = False if column.knows_blanks else None
+        condition = as_condition(Interval(column.name, *ends, blank=blank), column)
         # A band has no conditions to reason from, so only its past loans show what it takes in.
         rules = [rule for rule in approvals if rule not in book.bands or rule.id in extreme.by_rule]
         rules = _able_to_decide(book, rules, condition)
@@ -204,20 +225,8 @@ def _able_to_decide(book: RuleBook, rules: Sequence[Rule], condition: Condition)
     """Keep the rules that some applicant who meets the condition would reach, and match."""
     if not rules:
         return []
-    space = Space(book.schema, [*book.all_conditions, condition])
-    able = []
-    for rule in rules:
-        earlier = [side for each in _tried_before(book, rule) for side in each.sides]
-        stopped = [space.open_region(side) for side in earlier]
-        matched = (space.region([*side, condition]) for side in rule.sides)
-        if any(next(space.outside(region, stopped), None) for region in matched):
-            able.append(rule)
-    return able
-
-
-def _tried_before(book: RuleBook, rule: Rule) -> tuple[Rule, ...]:
-    in_order = kind_of(book).ordered_rules(book)
-    return in_order[: in_order.index(rule)] if rule in in_order else in_order
+    reach = Reach(book, condition)
+    return [rule for rule in rules if reach.reached_part(rule)]
 
 
 def _subject(rules: Sequence[Rule], approvals: Sequence[Rule]) -> str:
@@ -230,3 +239,67 @@ def _subject(rules: Sequence[Rule], approvals: Sequence[Rule]) -> str:
 
 def _ids(rules: Sequence[Rule]) -> tuple[str, ...]:
     return tuple(rule.id for rule in rules)
+
+
+def find_extremes(loans: DecidedTable) -> tuple[Extreme, ...]:
+    """Search both ends of each ordered column, among the loans that pass any policy rules.
+
+    An end is risky if its bad rate is over the starting cut-off for declining, beyond chance,
+    unless its approved loans prove to be safe. Of the limits that show that, the clearest wins.
+    The safe end of a trend is passed over, since no lender would decline the best values.
+    The blanks of each tested column are counted in the same way.
+    """
+    book, decider, ledger = loans.book, loans.decisions.decider, loans.passing
+    total, series = with_known_outcome(ledger.count()), book.schema.series_of(loans.table)
+    decline = Cutoffs.starting_values(total.bad_rate).decline
+
+    def by_rule(rows: Indices) -> dict[str, Counts]:
+        return {
+            book.deciders[position].id: with_known_outcome(counts)
+            for position, counts in ledger.take(rows).count_by(decider[rows]).items()
+            if counts.weight
+        }
+
+    def risky_ends(name: str, values: Floats, limits: Floats, is_high: bool) -> Iterator[Extreme]:
+        is_beyond, tried = np.greater if is_high else np.less_equal, limits[:_MOST_BINS_AT_END]
+        rows = np.flatnonzero(is_beyond(values, tried[-1])) if len(tried) else np.arange(0)
+        values, weights = values[rows], ledger.weights[rows]
+        for limit in tried.tolist():
+            is_inside = is_beyond(values, limit)
+            if weights @ is_inside > total.weight * _MOST_BINS_AT_END / _BINS:
+                return
+            extreme = Extreme(name, limit, is_high, by_rule(rows[is_inside]))
+            is_safe = (
+                check_rate(_approved_in(extreme, book), 0, cutoffs_of(book).approve) == "holds"
+            )
+            is_risky = check_rate(extreme.total, decline, 1) == "holds"
+            if is_risky and not is_safe and extreme.total.rows[-1] >= FEWEST_BADS:
+                yield extreme
+
+    def clearness(extreme: Extreme) -> float:
+        return (extreme.total.bad_rate - decline) * math.sqrt(extreme.total.effective_size)
+
+    found = []
+    for column in book.schema.columns:
+        if column.name not in series or not (column.kind == "number" or column.ordered):
+            continue
+        values = quantities(column, column.read(series[column.name]))
+        values[ledger.outcomes < 0] = np.nan
+        edges = find_bin_edges(values, ledger.sums.get("weights"), _BINS)
+        trend = book.provenance.trends.get(column.name)
+        direction = trend.direction if trend else column.monotone
+        for limits, is_high in ((edges, False), (edges[::-1], True)):
+            if direction == ("down" if is_high else "up"):
+                continue
+            if ends := list(risky_ends(column.name, values, limits, is_high)):
+                found.append(max(ends, key=clearness))
+    for name in book.tested_columns:
+        is_blank = loans.decisions.cells[name].blank & (ledger.outcomes >= 0)
+        if is_blank.any():
+            found.append(Extreme(name, None, False, by_rule(np.flatnonzero(is_blank))))
+    return tuple(found)
+
+
+def _approved_in(extreme: Extreme, book: Book) -> Counts:
+    approving = {rule.id for rule in book.deciders if rule.decision == "approve"}
+    return add_up(counts for rule_id, counts in extreme.by_rule.items() if rule_id in approving)

@@ -20,8 +20,7 @@ import numpy as np
 from rulekit._utils.formatting import listed, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import Mask
-from rulekit.analysis.decided import DecidedTable
-from rulekit.analysis.evaluation.extremes import quantities
+from rulekit.analysis.decided import DecidedTable, as_condition, quantities
 from rulekit.book.data import Book
 from rulekit.book.kinds import kind_of
 from rulekit.induction.features import find_bin_edges
@@ -32,7 +31,7 @@ from rulekit.model.counts import Counts, rates_differ
 from rulekit.model.nodes import branch_conditions, descendants, path_to
 from rulekit.model.predicates import true_tests
 from rulekit.model.schema import Column, Direction, Schema
-from rulekit.model.tally import Ledger, with_known_outcome
+from rulekit.model.tally import with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.matching import Matcher
 from rulekit.text.wording import predicate
@@ -132,10 +131,7 @@ def _range_of(condition: Condition, column: Column) -> tuple[_Edge, _Edge] | Non
 
 def _between(low: _Edge, high: _Edge, column: Column) -> Condition:
     span = Interval(column.name, low[0], high[0], low_closed=not low[1], high_closed=high[1])
-    if column.kind == "number":
-        return span
-    levels = (level for rank, level in enumerate(column.ranked_levels) if span.spans(rank))
-    return Levels(column.name, frozenset(levels))
+    return as_condition(span, column)
 
 
 def _others(rule: Rule, condition: Condition) -> tuple[Condition, ...]:
@@ -156,18 +152,15 @@ class WrongWay:
     safer: Condition
     trend: Direction | None  # given only if the split goes against it
     train: tuple[Counts, Counts]
-    test: tuple[Counts, Counts] | None
+    test: tuple[Counts, ...]
 
 
 class _Loans:
     """The loans of a sample that have an outcome, and that no policy rule decides."""
 
     def __init__(self, loans: DecidedTable) -> None:
-        self._book, self._decisions = loans.book, loans.decisions
-        schema, self._weights = loans.book.schema, loans.ledger.sums.get("weights")
+        self._book, self._decisions, self._ledger = loans.book, loans.decisions, loans.passing
         self._matcher = Matcher(loans.decisions.cells, len(loans.table))
-        outcomes = np.where(loans.decisions.is_overridden, -1, loans.ledger.outcomes)
-        self._ledger = Ledger.of_loans(outcomes, 2, self._weights, schema.weights_are_counts)
 
     def sides(self, contrast: Contrast) -> tuple[Mask, Mask]:
         among = self._where(contrast.context) & (self._ledger.outcomes >= 0)
@@ -180,13 +173,12 @@ class _Loans:
         return with_known_outcome(self._ledger.count(np.flatnonzero(rows)))
 
     def mean_risk(self, rows: Mask) -> float:
-        weights = None if self._weights is None else self._weights[rows]
-        return float(np.average(self._decisions.risk[rows], weights=weights))
+        return float(np.average(self._decisions.risk[rows], weights=self._ledger.weights[rows]))
 
     def trend(self, column: Column) -> Direction | None:
         """Give the direction that learning would find, had the column been constrained."""
         values = quantities(column, self._matcher.cells[column.name])
-        edges = find_bin_edges(values, self._weights, _TREND_BINS)
+        edges = find_bin_edges(values, self._ledger.sums.get("weights"), _TREND_BINS)
         bins = np.where(np.isnan(values), np.nan, np.searchsorted(edges, values))
         by_bin = sorted(self._ledger.count_by(bins).items())
         counts = np.array([with_known_outcome(each).mass for _bin, each in by_bin]).reshape(-1, 2)
@@ -229,11 +221,11 @@ def find_wrong_ways(training: DecidedTable, holdout: DecidedTable | None) -> lis
         riskier, safer = contrast.first, contrast.second
         if rise > 0:
             riskier, safer, first, second = safer, riskier, second, first
-        later = None
-        if test:
-            riskier_rows, safer_rows = test.sides(replace(contrast, first=riskier, second=safer))
-            later = test.counts(riskier_rows), test.counts(safer_rows)
-        reverses = later and later[0].bad_rate < later[1].bad_rate and rates_differ(*later)
+        swapped = replace(contrast, first=riskier, second=safer)
+        later = tuple(map(test.counts, test.sides(swapped))) if test else ()
+        reverses = (
+            later and later[0].bad_rate < later[1].bad_rate and rates_differ(later[0], later[1])
+        )
         if reverses or (trend and rates_differ(first, second)):
             problem: Problem = "reverses" if reverses else "trend"
             in_train = (first, second)

@@ -1,6 +1,6 @@
 """`evaluate` applies a book to tables with known outcomes, and counts what each rule does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +8,9 @@ import pandas as pd
 
 from rulekit._utils.progress import step
 from rulekit._utils.values import as_pandas, named_columns, require_columns, spell
-from rulekit.analysis.decided import DecidedTable, has_limits, lending_by_rule
+from rulekit.analysis.decided import DecidedTable, KnownLoans, has_limits, lending_by_rule
+from rulekit.analysis.evaluation.checklist import find_extremes
 from rulekit.analysis.evaluation.directions import find_wrong_ways
-from rulekit.analysis.evaluation.extremes import find_extremes
 from rulekit.analysis.evaluation.fairness import assess_fairness
 from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_storage
 from rulekit.analysis.evaluation.rejects import assess_rejects
@@ -23,7 +23,6 @@ from rulekit.database.counting import remote_samples
 from rulekit.database.tables import Remote, as_remote
 from rulekit.errors import RulekitError, warn
 from rulekit.learning.boosting import Booster
-from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.cutoffs import count_segments, limits_of
 from rulekit.learning.guides import ColumnScores, Guide, ModelScores
 from rulekit.model.ages import Ages
@@ -32,7 +31,7 @@ from rulekit.model.periods import united_groups
 from rulekit.model.provenance import GuideRecord
 from rulekit.model.tally import ALL
 from rulekit.scoring.counting import sample_of
-from rulekit.scoring.outcomes import check_outcome_columns, no_outcomes_error, read_outcomes
+from rulekit.scoring.outcomes import check_outcome_columns, no_outcomes_error
 from rulekit.scoring.rule_book import RuleBook, require_book
 
 
@@ -65,18 +64,37 @@ def evaluate(
     `declined` has past rejects, for the approval rate among all applicants.
     """
     require_book(book)
-    declined, ages = as_pandas(declined), Ages.of(book.provenance.settings)
-    named = _name_tables(train, test, samples or {})
+    named = {name: table for name, table in ((TRAIN, train), (TEST, test)) if table is not None}
+    for name, table in (samples or {}).items():
+        if str(name) in named:
+            raise RulekitError(f'The sample "{name}" is given twice. Give each its own name.')
+        named[str(name)] = table
+    ages = Ages.of(book.provenance.settings)
     tables = {name: ages.as_learned(as_pandas(table)) for name, table in named.items()}
-    train, test = None if train is None else tables[TRAIN], None if test is None else tables[TEST]
+    if train is not None and test is not None:
+        refuse_overlap(book, tables[TRAIN], tables[TEST])
     protected = [protected] if isinstance(protected, str) else list(protected)
+    return evaluate_tables(book, tables, guide, boosted, by, protected, resamples, declined)
+
+
+def evaluate_tables(
+    book: RuleBook,
+    tables: Mapping[str, Any],
+    guide: Any = None,
+    boosted: bool = False,
+    by: str | None = None,
+    protected: Sequence[str] = (),
+    resamples: int | None = None,
+    declined: pd.DataFrame | None = None,
+) -> Evaluation:
+    """Do as `evaluate` does, for samples that are known to be mature and not to overlap."""
+    train = tables.get(TRAIN)
     remotes = {name: remote for name, table in tables.items() if (remote := as_remote(table))}
     if remotes and (guide is not None or boosted or protected or resamples is not None):
         raise RulekitError(
             "`guide=`, `boosted=`, `protected=` and `resamples=` need the rows themselves. Pass a "
             "pandas DataFrame, such as one from draw_sample."
         )
-    refuse_overlap(book, train, test)
     book_guide = _find_guide(book, guide)
     guide_scorer = book_guide.scores if book_guide else None
     benchmark = guide_scorer if book_guide and book_guide.record.kind == "boosted" else None
@@ -113,6 +131,9 @@ def evaluate(
             by_month = {month: sample_of(book, tally) for month, tally in tallies.items()}
         monthly |= {(month, name): each for month, each in by_month.items() if each.total.weight}
 
+    groups = assess_fairness(book, list(in_memory.values()), protected)
+    if groups:
+        counted |= {key: replace(counted[key], low_ratios=groups.low_ratios) for key in in_memory}
     first = {name: counted[name] for name in (TRAIN, TEST) if name in counted}
     counted_book, stability = replace(book, samples=first | counted), None
     if resamples is not None:
@@ -124,21 +145,12 @@ def evaluate(
         counted_book,
         months=Months(by, _sort_by_group(monthly, by)) if by else None,
         resampled=stability,
-        groups=assess_fairness(book, list(in_memory.values()), protected),
-        declined=None if declined is None else assess_rejects(counted_book, declined),
+        groups=groups,
+        declined=None if declined is None else assess_rejects(counted_book, as_pandas(declined)),
         lending=lending or None,
         segments=segments or None,
         wrong_ways=tuple(wrong_ways),
     )
-
-
-def _name_tables(train: Any, test: Any, others: Mapping[str, Any]) -> dict[str, Any]:
-    tables = {name: table for name, table in ((TRAIN, train), (TEST, test)) if table is not None}
-    for name, table in others.items():
-        if str(name) in tables:
-            raise RulekitError(f'The sample "{name}" is given twice. Give each its own name.')
-        tables[str(name)] = table
-    return tables
 
 
 def _sort_by_group(counts: dict[tuple[str, str], Sample], by: str) -> dict[tuple[str, str], Sample]:
@@ -189,19 +201,10 @@ def _fit_booster(book: RuleBook, train: pd.DataFrame | None) -> Booster:
             "`boosted=` needs the training loans as `train=`, and outcomes with a bad label."
         )
     step("Fitting the boosted model")
-    outcomes, weights = read_outcomes(book, TRAIN, train)
-    has_outcome = outcomes >= 0
+    loans = KnownLoans.of(book, TRAIN, train)
     inputs = [column.name for column in book.schema.columns]
     require_columns(inputs, book.schema.series_of(train), "in train")
-    customers = customers_in(named_columns(train), recorded_group(book))
-    return Booster(
-        book.schema,
-        train[has_outcome],
-        outcomes[has_outcome],
-        weights=None if weights is None else weights[has_outcome],
-        seed=book.provenance.settings.get("seed", 0),
-        customers=None if customers is None else customers[has_outcome],
-    )
+    return loans.booster(book, book.schema, loans.table)
 
 
 def _count_and_compare(
@@ -225,7 +228,6 @@ def _count_and_compare(
     if benchmark and has_inputs:
         if risks is None:
             risks = benchmark(loans.table)
-        known = ledger.outcomes >= 0
-        gini = gini_of_scores(risks[known], ledger.outcomes[known], ledger.weights[known])
+        gini = gini_of_scores(risks, ledger.outcomes, ledger.weights)
         sample = replace(sample, boosted_gini=round_for_storage(gini))
     return sample

@@ -21,10 +21,10 @@ from rulekit.learning.sensitive import protected_columns
 from rulekit.model.counts import Counts, add_up, effective_size, ratio, size_of
 from rulekit.model.limits import APPROVE
 from rulekit.model.profiles import empty_profile
+from rulekit.model.risk import short
 from rulekit.model.schema import Column
 from rulekit.model.tally import Ledger
 from rulekit.rules import severities
-from rulekit.scoring.deciding import Decisions, decide
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.wording import bin_names
 
@@ -52,6 +52,13 @@ class Fairness:
     proxies: pd.DataFrame
     absent: tuple[str, ...] = ()
 
+    @property
+    def low_ratios(self) -> tuple[tuple[str, str, float], ...]:
+        flagged = self.groups[self.groups["flagged"]]
+        return tuple(
+            zip(flagged["column"], flagged["group"], map(short, flagged["ratio"]), strict=True)
+        )
+
 
 def assess_fairness(
     book: RuleBook, samples: Sequence[DecidedTable], also_protected: Sequence[str]
@@ -70,21 +77,19 @@ def assess_fairness(
     outcomes = np.concatenate([each.ledger.outcomes for each in samples])
     weights = np.concatenate([each.ledger.weights for each in samples], dtype=float)
     ledger = Ledger.of_loans(outcomes, schema.target.n_counted, weights, schema.weights_are_counts)
-    decisions = decide(book.plan, table)
-    is_approved = severities(book.deciders)[decisions.decider] == APPROVE
+    decider = np.concatenate([each.decisions.decider for each in samples])
+    is_approved = severities(book.deciders)[decider] == APPROVE
 
     absent = tuple(name for name in protected if name not in table)
     group_rows, gap_rows, proxy_rows = [], [], []
-    for name in protected:
-        if name in absent:
-            continue
+    for name in filter(table.__contains__, protected):
         members, group_of_row = assign_groups(book, name, table[name], weights)
         rates = compare_groups(book, is_approved, ledger, members)
         group_rows += [{"column": name, **record} for record in rates.to_dict("records")]
         for group in rates["group"][rates["ratio"] < 1]:
             best = rates["group"].iloc[int(rates["approval_rate"].argmax())]
-            gaps = _gaps_by_rule(book, decisions, weights * members[group], weights * members[best])
-            gap_rows += [(name, group, *gap) for gap in gaps]
+            own, others = (_shares_by_rule(samples, weights * members[g]) for g in (group, best))
+            gap_rows += [(name, group, *gap) for gap in _gaps_by_rule(book, own, others)]
         strengths = _proxy_strengths(book, table, weights, name, group_of_row)
         for proxy in sorted(strengths, key=strengths.__getitem__, reverse=True):
             proxy_rows.append((name, proxy, strengths[proxy], proxy in book.columns_in_use))
@@ -111,14 +116,8 @@ def assign_groups(
         name, series, categorical=series.nunique() <= _MAX_NUMERIC_CODES or is_known_category
     )
     if known:
-        column = Column(
-            name,
-            column.kind,
-            column.levels,
-            special=known.special,
-            words=known.words,
-            value_labels=known.value_labels,
-        )
+        meanings = {key: getattr(known, key) for key in ("special", "words", "value_labels")}
+        column = Column(name, column.kind, column.levels, **meanings)
     # A level that the book lists was common in training, however few of these rows have it.
     sizes = as_labels(series.iloc[loans]).totals_by_level() if column.levels else {}
     if len(sizes) > _MAX_GROUPS:  # such as towns of birth
@@ -165,23 +164,31 @@ def _share(part: float, total: Counts, among: slice) -> float:
     return part / weight if effective_size(weight, squares) >= FEWEST_IN_GROUP else math.nan
 
 
+def _shares_by_rule(samples: Sequence[DecidedTable], weights: Floats) -> Floats:
+    """Give the share of the weight that each rule decides or, in a book with a score, matches."""
+    starts = np.cumsum([len(each.table) for each in samples])
+    shares = [
+        np.bincount(loans.decisions.decider, own, len(loans.book.deciders))
+        if loans.decisions.matches is None
+        else [rows @ own for rows in loans.decisions.matches]
+        for loans, own in zip(samples, np.split(weights / weights.sum(), starts), strict=False)
+    ]
+    return np.asarray(np.sum(shares, axis=0))
+
+
 def _gaps_by_rule(
-    book: RuleBook, decisions: Decisions, own_weights: Floats, best_weights: Floats
+    book: RuleBook, own: Floats, best: Floats
 ) -> list[tuple[str, float, float, float]]:
     """Find what each rule adds to a group's gap from the best-treated group, largest first.
 
     Each entry has the rule's id, its shares of the two groups, and the gap: in the approval rate
-    or, for points rules, in the mean score. A row's weight is zero outside the group.
+    or, for points rules, in the mean score.
     """
-    own, best = own_weights / own_weights.sum(), best_weights / best_weights.sum()
-    if decisions.matches is None:
-        costs = {rule.id: int(rule.decision != "approve") for rule in book.deciders}
-        shares = [np.bincount(decisions.decider, each, len(costs)) for each in (own, best)]
-    else:
+    costs = {rule.id: int(rule.decision != "approve") for rule in book.deciders}
+    if book.scale:
         costs = {rule.id: -(rule.points or 0) for rule in book.rules}
-        shares = [np.array([rows @ each for rows in decisions.matches]) for each in (own, best)]
     gaps = []
-    for (rule, cost), share, best_share in zip(costs.items(), *shares, strict=True):
+    for (rule, cost), share, best_share in zip(costs.items(), own, best, strict=True):
         if cost and (share or best_share):
             gaps.append((rule, share, best_share, cost * (share - best_share)))
     return sorted(gaps, key=lambda entry: -entry[-1])

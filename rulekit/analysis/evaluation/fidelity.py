@@ -47,13 +47,10 @@ def measure_fidelity(
 
     # This is Spearman's correlation with weights. A span's start plus its end is twice its midrank.
     book_starts, book_ends = _rank_spans(decisions.risk[rows], weights)
-    covariance = np.cov(
-        guide_starts + guide_ends, book_starts + book_ends, ddof=0, aweights=weights
-    )
+    ranks = guide_starts + guide_ends, book_starts + book_ends
+    covariance = np.cov(*ranks, ddof=0, aweights=weights)
     correlation = ratio(covariance[0, 1], math.sqrt(covariance[0, 0] * covariance[1, 1]))
-    gini = math.nan
-    if book.schema.target.is_observed:
-        gini = gini_of_scores(guide_risks, outcomes[rows], weights)
+    gini = gini_of_scores(guide_risks, outcomes[rows], weights)  # NaN if no outcome was observed
     return Fidelity(round_for_storage(correlation), by_rule, round_for_storage(gini))
 
 
@@ -87,9 +84,7 @@ def fidelity_by_rule_table(book: RuleBook) -> pd.DataFrame:
     records = []
     for name, sample in book.samples.items():
         by_rule = sample.fidelity.by_rule if sample.fidelity else {}
-        for rule in book.deciders:
-            if rule.id not in by_rule:
-                continue
+        for rule in (each for each in book.deciders if each.id in by_rule):
             guide = by_rule[rule.id]
             total = sum(guide.decisions)
             shares = [weight / total for weight in guide.decisions]
@@ -107,9 +102,5 @@ def fidelity_table(book: RuleBook) -> pd.DataFrame:
         assert fidelity
         agreement = np.average(rules["agreement"], weights=rules["rows"])
         records[name] = (fidelity.correlation, agreement, fidelity.gini)
-    return pd.DataFrame(
-        records.values(),
-        index=pd.Index(records, name="sample"),
-        columns=["correlation", "agreement", "guide_gini"],
-        dtype=float,
-    )
+    index, columns = pd.Index(records, name="sample"), ["correlation", "agreement", "guide_gini"]
+    return pd.DataFrame(records.values(), index, columns, dtype=float)

@@ -14,11 +14,10 @@ from rulekit._utils.formatting import listed
 from rulekit._utils.language import _
 from rulekit._utils.values import Floats, Indices, Numbers, named_columns
 from rulekit._utils.weights import read_weights, weighted_by
+from rulekit.analysis.decided import KnownLoans
 from rulekit.book.data import is_current
 from rulekit.errors import RulekitError
-from rulekit.learning.boosting import Booster
 from rulekit.learning.coding import MONOTONE_SIGNS
-from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.notes import Note
 from rulekit.learning.preparing import as_row_weights
 from rulekit.learning.screening import reason_to_leave_out
@@ -28,7 +27,6 @@ from rulekit.model.counts import TEST, TRAIN, add_up
 from rulekit.model.schema import Column
 from rulekit.model.tally import count_groups
 from rulekit.scoring.deciding import decide
-from rulekit.scoring.outcomes import read_outcomes
 from rulekit.scoring.rule_book import RuleBook
 
 EDGE_SHARE = 0.02  # the share of loans at each end of a column, too few for a model to follow
@@ -105,10 +103,7 @@ def reject_chances(
     flat past the last loans, so there a column's trend is carried on, if it leads to more risk.
     """
     book = books[-1]
-    outcomes, weights = read_outcomes(book, TRAIN, loans)
-    is_known = outcomes >= 0
-    loans, outcomes = loans[is_known], outcomes[is_known]
-    weights = None if weights is None else weights[is_known]
+    loans, outcomes, weights = known = KnownLoans.of(book, TRAIN, loans)
     if outcomes.min() == outcomes.max():
         raise RulekitError("`reject_odds=` needs both good and bad loans to compare rejects with.")
     loan_weights = mean_weights(outcomes, weights, book.schema.weights_are_counts)
@@ -126,10 +121,8 @@ def reject_chances(
         seen[column.name], unseen[column.name] = of_loans, of_rejects
     before, after = pd.DataFrame(seen, range(len(loans))), pd.DataFrame(unseen, range(len(rejects)))
     schema = replace(book.schema, columns=tuple(columns), spare=())
-    customers = customers_in(named_columns(loans), recorded_group(book))
-    seed = book.provenance.settings.get("seed", 0)
     nearest, further = _back_to_the_edge(columns, before, after, outcomes, weights)
-    risks = Booster(schema, before, outcomes, weights, seed, customers).risks(nearest)
+    risks = known.booster(book, schema, before).risks(nearest)
     return with_odds_times(risks, odds * np.exp(further))
 
 

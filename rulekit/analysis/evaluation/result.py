@@ -1,21 +1,21 @@
 """An `Evaluation` is the result of `evaluate`. It derives its tables from a book's counts."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.language import language_named, use_language
 from rulekit._utils.notebook import ShownInNotebook
-from rulekit.analysis.evaluation.cautions import collect_notes
+from rulekit.analysis.evaluation.cautions import collect_notes, model_card_items
 from rulekit.analysis.evaluation.checklist import checklist_items
 from rulekit.analysis.evaluation.directions import WrongWay, direction_notes
 from rulekit.analysis.evaluation.fairness import Fairness
 from rulekit.analysis.evaluation.fidelity import fidelity_by_rule_table, fidelity_table
 from rulekit.analysis.evaluation.limits import limit_notes
-from rulekit.analysis.evaluation.model_card import model_card_items
 from rulekit.analysis.evaluation.rejects import Rejects
 from rulekit.analysis.evaluation.stability import Stability
 from rulekit.analysis.metrics import (
@@ -68,15 +68,16 @@ class Evaluation(ShownInNotebook):
     """
 
     book: RuleBook
-    ranking: Ranking | None = field(default=None, kw_only=True)
-    tuning: Tuning | None = field(default=None, kw_only=True)
-    months: Months | None = field(default=None, kw_only=True)
-    resampled: Stability | None = field(default=None, kw_only=True)
-    groups: Fairness | None = field(default=None, kw_only=True)
-    declined: Rejects | None = field(default=None, kw_only=True)
-    lending: Mapping[str, pd.DataFrame] | None = field(default=None, kw_only=True, compare=False)
-    wrong_ways: tuple[WrongWay, ...] = field(default=(), kw_only=True)
-    segments: Mapping[str, Segments] | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    ranking: Ranking | None = None
+    tuning: Tuning | None = None
+    months: Months | None = None
+    resampled: Stability | None = None
+    groups: Fairness | None = None
+    declined: Rejects | None = None
+    lending: Mapping[str, pd.DataFrame] | None = field(default=None, compare=False)
+    wrong_ways: tuple[WrongWay, ...] = ()
+    segments: Mapping[str, Segments] | None = None
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -90,16 +91,13 @@ class Evaluation(ShownInNotebook):
     @property
     def rules(self) -> pd.DataFrame:
         """`RuleBook.to_frame` for each sample, with each rule's `check` after training."""
-        book, frames = self.book, []
+        book, frames = self.book, {}
         for name in book.samples or [TRAIN]:
-            frame = book.to_frame(name)
-            frame.insert(0, "sample", name)
             checks = [check_of(book, rule, name) for rule in book.all_rules]
-            frame["check"] = pd.Series(checks, dtype=object)
+            frames[name] = book.to_frame(name).assign(check=pd.Series(checks, dtype=object))
             if book.has_bad_rates:
-                frame["few_bads"] = [has_few_bads(book, rule) for rule in book.all_rules]
-            frames.append(frame)
-        return pd.concat(frames, ignore_index=True)
+                frames[name]["few_bads"] = [has_few_bads(book, rule) for rule in book.all_rules]
+        return _stacked(frames)
 
     @property
     def confusion(self) -> pd.DataFrame:
@@ -108,26 +106,18 @@ class Evaluation(ShownInNotebook):
         samples = self.current if self.book.schema.target.is_observed else {}
         matrices = [confusion_matrix(self.book, sample) for sample in samples.values()]
         index = pd.MultiIndex.from_product([list(samples), outcomes], names=["sample", "predicted"])
-        return pd.DataFrame(
-            np.reshape(matrices, (-1, len(outcomes))),
-            index=index,
-            columns=pd.Index(outcomes, name="actual"),
-        )
+        columns = pd.Index(outcomes, name="actual")
+        return pd.DataFrame(np.reshape(matrices, (-1, len(outcomes))), index, columns)
 
     @property
     def strategy(self) -> pd.DataFrame:
         """What approving everyone up to each possible cut-off would give, in each sample."""
-        book, frames = self.book, []
-        samples = self.current if book.has_decisions else {}
-        for name, sample in samples.items():
-            frame = strategy(book, sample, book.payoff)
-            if len(frame):
-                frame.insert(0, "sample", name)
+        book, frames = self.book, {}
+        for name, sample in self.current.items() if book.has_decisions else ():
+            if len(frame := strategy(book, sample, book.payoff)):
                 gap = frame["approval_rate"] - compute_metrics(book, sample).approval_rate
-                approves_as_book = gap.abs() < 1e-12
-                frames.append(frame.assign(chosen=approves_as_book & bool(book.cutoffs)))
-        columns = ["sample", "risk", "approval_rate", "approved_bad_rate", "chosen"]
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
+                frames[name] = frame.assign(chosen=(gap.abs() < 1e-12) & bool(book.cutoffs))
+        return _stacked(frames, "risk", "approval_rate", "approved_bad_rate", "chosen")
 
     @property
     def curves(self) -> pd.DataFrame:
@@ -135,16 +125,13 @@ class Evaluation(ShownInNotebook):
 
         Bads against goods is the ROC curve, and bads against loans is the gains curve.
         """
-        samples = self.current if self.book.has_bad_rates else {}
-        records = []
-        for name, sample in samples.items():
+        frames = {}
+        for name, sample in self.current.items() if self.book.has_bad_rates else ():
             risks, weights, _squares = risk_distribution(self.book, sample)
-            all_goods, all_bads = sample.total.mass
-            cumulative = np.cumsum(weights[::-1], axis=0)
-            for risk, (goods, bads) in zip(risks[::-1], cumulative, strict=True):
-                loans = (goods + bads) / (all_goods + all_bads)
-                records.append((name, risk, loans, ratio(goods, all_goods), ratio(bads, all_bads)))
-        return pd.DataFrame(records, columns=["sample", "risk", "loans", "goods", "bads"])
+            sums = pd.DataFrame(weights[::-1], columns=["goods", "bads"])
+            sums.insert(0, "loans", sums.sum(axis=1))
+            frames[name] = (sums.cumsum() / sums.sum()).assign(risk=risks[::-1])[["risk", *sums]]
+        return _stacked(frames, "risk", "loans", "goods", "bads")
 
     @property
     def by_month(self) -> pd.DataFrame:
@@ -199,9 +186,7 @@ class Evaluation(ShownInNotebook):
 
         It is empty unless the book has that term and an `exposure`, and the rows were in memory.
         """
-        if not self.lending:
-            return pd.DataFrame()
-        return pd.concat(self.lending, names=["sample"]).reset_index(0).reset_index(drop=True)
+        return _stacked(self.lending) if self.lending else pd.DataFrame()
 
     @property
     def model_card(self) -> pd.DataFrame:
@@ -214,25 +199,15 @@ class Evaluation(ShownInNotebook):
         """What each rule adds to those before it, and the running totals, in each sample."""
         records = []
         for name, sample in self.current.items():
-            total = sample.total
-            taken: list[Counts] = []
+            total, so_far = sample.total, sample.total.emptied()
             for rule in self.book.deciders[:-1]:  # the last is the default rule
                 counts = sample.by_rule[rule.id]
-                taken.append(counts)
-                so_far = add_up(taken)
+                so_far = add_up([so_far, counts])
                 # Rounding turns what is left of no rows into exactly zero.
-                remaining_weight = round(total.weight - so_far.weight, 9)
-                record = {
-                    "sample": name,
-                    "rule": rule.id,
-                    "decision": rule.decision,
-                    "bad_rate": counts.bad_rate,
-                    "coverage": counts.weight / total.weight,
-                    "cumulative_coverage": so_far.weight / total.weight,
-                    "cumulative_capture": ratio(so_far.bads, total.bads),
-                    "remaining_bad_rate": ratio(total.bads - so_far.bads, remaining_weight),
-                }
-                records.append(record)
+                remaining = ratio(total.bads - so_far.bads, round(total.weight - so_far.weight, 9))
+                own = (name, rule.id, rule.decision, counts.bad_rate, counts.weight / total.weight)
+                running = (so_far.weight / total.weight, ratio(so_far.bads, total.bads), remaining)
+                records.append((*own, *running))
         columns = ["sample", "rule", "decision", "bad_rate", "coverage"]
         columns += ["cumulative_coverage", "cumulative_capture", "remaining_bad_rate"]
         return pd.DataFrame(records, columns=columns)
@@ -284,7 +259,7 @@ class Evaluation(ShownInNotebook):
     def notes(self) -> list[Note]:
         """The warnings, and the lesser notes about the training data."""
         with use_language(self.book.lang):
-            notes = collect_notes(self.book, self.current, self.measured, self.fairness)
+            notes = collect_notes(self.book, self.current, self.measured, self.groups)
             notes += limit_notes(self.book, self.segments or {})
             notes += direction_notes(self.wrong_ways, self.book.schema)
             return [*notes, *self.declined.notes()] if self.declined else notes
@@ -328,6 +303,13 @@ def as_evaluation(source: RuleBook | Evaluation, lang: str | None = None) -> Eva
     return replace(evaluation, book=in_words_of(evaluation.book, language_named(lang)))
 
 
+def _stacked(frames: Mapping[str, pd.DataFrame], *columns_if_none: str) -> pd.DataFrame:
+    """Put the samples' tables one under another, with the `sample` as the first column."""
+    if not frames:
+        return pd.DataFrame(columns=["sample", *columns_if_none])
+    return pd.concat(frames, names=["sample"]).reset_index(0).reset_index(drop=True)
+
+
 def _calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFrame:
     """Compare the stated risk with the bad rate, in up to ten groups of rising risk.
 
@@ -336,11 +318,9 @@ def _calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFra
     kind = kind_of(book)
     records, edges = [], None
     for name, sample in samples.items():
-        groups = kind.risk_groups(book, sample)
-        by_risk = [(risk, counts) for risk, counts in groups if counts.weight]
-        if not by_risk:
+        groups = sorted(kind.risk_groups(book, sample), key=lambda pair: pair[0])
+        if not (by_risk := [(risk, counts) for risk, counts in groups if counts.weight]):
             continue
-        by_risk.sort(key=lambda pair: pair[0])
         risks, weights = np.array([(risk, counts.weight) for risk, counts in by_risk]).T
         if edges is None:
             edges = decile_edges(risks, weights)
@@ -357,9 +337,8 @@ def _calibration_table(book: RuleBook, samples: dict[str, Sample]) -> pd.DataFra
                 "share": counts.weight / sample.total.weight,
                 "risk": np.average(risks[members], weights=weights[members]),
                 "bad_rate": counts.bad_rate,
-                "bad_rate_low": counts.interval[0],
-                "bad_rate_high": counts.interval[1],
             }
+            record["bad_rate_low"], record["bad_rate_high"] = counts.interval
             records.append(record)
     return pd.DataFrame(records)
 
@@ -369,17 +348,12 @@ def _importances_from_rules(book: RuleBook) -> dict[str, float]:
 
     Each rule's importance is divided equally among the columns that it tests.
     """
-    if not book.has_decisions:
-        return {}
-    by_column: dict[str, float] = {}
-    for rule in book.rules:
-        importance = _rule_importance(book, rule)
-        if math.isnan(importance):
+    by_column: dict[str, float] = defaultdict(float)
+    for rule in book.rules if book.has_decisions else ():
+        if math.isnan(importance := _rule_importance(book, rule)):
             return {}  # an edited rule has no counts yet, and shares without it would mislead
-        if importance > 0:
-            for condition in rule.conditions:
-                part = importance / len(rule.conditions)
-                by_column[condition.column] = by_column.get(condition.column, 0.0) + part
+        for condition in rule.conditions if importance > 0 else ():
+            by_column[condition.column] += importance / len(rule.conditions)
     total = sum(by_column.values())
     return {name: importance / total for name, importance in by_column.items()}
 

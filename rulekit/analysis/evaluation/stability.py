@@ -12,6 +12,7 @@ import pandas as pd
 from rulekit._utils.progress import track
 from rulekit._utils.values import Floats, as_numbers, named_columns
 from rulekit._utils.weights import one_row_per_loan
+from rulekit.analysis.decided import quantities
 from rulekit.errors import RulekitError, RulekitWarning
 from rulekit.learning.customers import customers_in, recorded_group
 from rulekit.learning.preparing import prepare
@@ -73,11 +74,8 @@ def measure_stability(
         with warnings.catch_warnings(action="ignore", category=RulekitWarning):
             drawn = train.iloc[rows].reset_index(drop=True)
             relearned.append(learn_prepared(prepare(drawn, Settings.of(settings))))
-    return Stability(
-        resamples,
-        columns=_column_stability(book, relearned),
-        thresholds=_threshold_stability(book, relearned, train),
-    )
+    thresholds = _threshold_stability(book, relearned, train)
+    return Stability(resamples, _column_stability(book, relearned), thresholds)
 
 
 def _settings_for_relearning(book: RuleBook, train: pd.DataFrame) -> dict[str, Any]:
@@ -119,11 +117,10 @@ def _threshold_stability(
     """
     records, series = [], book.schema.series_of(train)
     for name in book.tested_columns:
-        thresholds = _thresholds(book, name)
-        if not thresholds:
+        if not (thresholds := _thresholds(book, name)):
             continue
-        values = np.sort(as_numbers(series[name]).values)
-        values = values[~np.isnan(values) & ~np.isin(values, book.schema[name].special)]
+        values = quantities(book.schema[name], as_numbers(series[name]))
+        values = np.sort(values[~np.isnan(values)])
         relearned_thresholds = [_thresholds(other, name) for other in relearned]
         for threshold in thresholds:
             nearest, n_same = [], 0

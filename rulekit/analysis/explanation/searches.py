@@ -4,11 +4,12 @@ An integer program serves any book. A best-first search serves a tree or a list 
 for the solver.
 """
 
+import functools
 import heapq
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,10 +76,7 @@ class BinaryProgram:
         self.require(dict.fromkeys(variables, 1), low=1, high=1)
 
     def add_conjunction(self, parts: list[LinearSum]) -> Variable:
-        """Add a variable that is 1 exactly when every part is.
-
-        Each part must add up to 0 or 1.
-        """
+        """Add a variable that is 1 exactly when every part is. Each must add up to 0 or 1."""
         conjunction = self.add_variable()
         for part in parts:
             self.require(part | {conjunction: -1}, low=0)
@@ -93,6 +91,11 @@ class BinaryProgram:
             self.require({disjunction: 1, part: -1}, low=0)
         self.require(dict.fromkeys(parts, 1.0) | {disjunction: -1}, low=0)
         return disjunction
+
+    def add_rule(self, rule: Rule, sums: Mapping[Condition, LinearSum]) -> Variable:
+        """Add a variable that is 1 when all the `sums` on one of the rule's sides are."""
+        sides = [self.add_conjunction([sums[each] for each in side]) for side in rule.sides]
+        return self.add_disjunction(sides) if rule.alternatives else sides[0]
 
     def solve(self) -> Mask | None:
         """Tell which variables are 1 in the cheapest solution, or return None if there is none."""
@@ -137,24 +140,13 @@ def choose_by_program(book: Book, columns: Sequence[Choices]) -> list[int] | Non
                 sums[condition] = dict.fromkeys(itertools.compress(choices, mask), 1)
 
     rules = (*book.overrides, *book.rules)
-    matches = _add_rule_variables(program, rules, true)
-    may_match = _add_rule_variables(program, rules, not_false)
+    matches = {rule.id: program.add_rule(rule, true) for rule in rules}
+    may_match = {rule.id: program.add_rule(rule, not_false) for rule in rules}
     _require_approval(program, book, matches=matches, may_match=may_match)
     is_chosen = program.solve()
     if is_chosen is None:
         return None
     return [int(is_chosen[choices].argmax()) for choices in variables]
-
-
-def _add_rule_variables(
-    program: BinaryProgram, rules: Iterable[Rule], sums: Mapping[Condition, LinearSum]
-) -> RuleVariables:
-    """Add a variable for each rule, which is 1 when all the sums on one of its sides are."""
-    variables = {}
-    for rule in rules:
-        sides = [program.add_conjunction([sums[each] for each in side]) for side in rule.sides]
-        variables[rule.id] = program.add_disjunction(sides) if rule.alternatives else sides[0]
-    return variables
 
 
 def _require_approval(
@@ -212,83 +204,57 @@ def choose_best_first(book: Book, columns: Sequence[Choices]) -> list[int] | Non
     of each. The search starts with a region for each approving rule, and always looks at the
     cheapest point of all. If an earlier rule stops that point, the rule is cut out of the region
     and the pieces go back into the queue. So the first point that nothing stops is the cheapest.
+
+    A *blocker* is a side of an ordered rule. Unless it is false, no later rule can decide. Sets are
+    held as the bits of an int, because the search does little but intersect them.
     """
-    return _Search(book, columns).run()
+    by_cost = [np.argsort(column.costs, kind="stable") for column in columns]
+    costs = [sorted(column.costs) for column in columns]
+    true, not_false = {}, {}  # each condition's column, and the set of choices that make it so
+    for at, choices in enumerate(columns):
+        for condition in choices.true:
+            true[condition] = at, mask_to_bits(choices.true[condition][by_cost[at]])
+            not_false[condition] = at, mask_to_bits(choices.not_false[condition][by_cost[at]])
+    # Each entry is a cost, a number that settles ties, a region, and how many of the blockers come
+    # before its approving rule.
+    queue: list[tuple[float, int, Region, int]] = []
+    blockers: list[Region] = []
+    arrivals = itertools.count(1)
 
+    def enqueue(region: Region, n_blockers: int) -> None:
+        if all(region.values()):
+            if (arrival := next(arrivals)) > MAX_REGIONS:
+                raise SearchLimitError
+            cost = sum(costs[column][_lowest(allowed)] for column, allowed in region.items())
+            heapq.heappush(queue, (cost, arrival, region, n_blockers))
 
-class _Search:
-    """A *blocker* is a side of an ordered rule. Unless it is false, no later rule can decide.
-
-    Sets are held as the bits of an int, because the search does little but intersect them.
-    """
-
-    def __init__(self, book: Book, columns: Sequence[Choices]) -> None:
-        self._by_cost = [np.argsort(column.costs, kind="stable") for column in columns]
-        self._costs = [sorted(column.costs) for column in columns]
-        # Each entry is a cost, a number that settles ties, a region, and how many of the blockers
-        # come before its approving rule.
-        self._queue: list[tuple[float, int, Region, int]] = []
-        self._n_regions = 0
-        self._blockers: list[Region] = []
-        self._ruled_out: dict[tuple[int, int], int] = {}
-
-        true = self._as_sets([column.true for column in columns])
-        not_false = self._as_sets([column.not_false for column in columns])
-        n_ordered = len(kind_of(book).ordered_rules(book))
-        for position, rule in enumerate((*book.overrides, *book.rules)):
-            if rule.decision == "approve":
-                for side in rule.sides:
-                    self._enqueue(_region_of(side, true), len(self._blockers))
-            if position < n_ordered:
-                self._blockers += [_region_of(side, not_false) for side in rule.sides]
-
-    def run(self) -> list[int] | None:
-        while self._queue:
-            _cost, _arrival, region, n_blockers = heapq.heappop(self._queue)
-            point = [_lowest(region.get(column, 1)) for column in range(len(self._costs))]
-            stopping = (1 << n_blockers) - 1
-            for column, choice in enumerate(point):
-                stopping &= ~self._blockers_ruled_out(column, choice)
-            if not stopping:
-                return [int(order[at]) for order, at in zip(self._by_cost, point, strict=True)]
-            for piece in self._pieces_outside(region, self._blockers[_lowest(stopping)]):
-                self._enqueue(piece, n_blockers)
-        return None
-
-    def _as_sets(self, masks: list[dict[Condition, Mask]]) -> dict[Condition, tuple[int, int]]:
-        """Give each condition's column, and the set of choices that its mask holds."""
-        sets = {}
-        for column, by_condition in enumerate(masks):
-            for condition, mask in by_condition.items():
-                sets[condition] = (column, mask_to_bits(mask[self._by_cost[column]]))
-        return sets
-
-    def _enqueue(self, region: Region, n_blockers: int) -> None:
-        if not all(region.values()):
-            return
-        self._n_regions += 1
-        if self._n_regions > MAX_REGIONS:
-            raise SearchLimitError
-        cost = sum(self._costs[column][_lowest(allowed)] for column, allowed in region.items())
-        heapq.heappush(self._queue, (cost, self._n_regions, region, n_blockers))
-
-    def _blockers_ruled_out(self, column: int, choice: int) -> int:
+    @functools.cache
+    def made_false(column: int, choice: int) -> int:
         """Give the set of blockers that this one choice makes false."""
-        if (column, choice) not in self._ruled_out:
-            self._ruled_out[column, choice] = sum(
-                1 << position
-                for position, blocker in enumerate(self._blockers)
-                if column in blocker and not blocker[column] & (1 << choice)
-            )
-        return self._ruled_out[column, choice]
+        bit = 1 << choice
+        return sum(1 << at for at, each in enumerate(blockers) if not each.get(column, bit) & bit)
 
-    def _pieces_outside(self, region: Region, blocker: Region) -> Iterator[Region]:
-        """Divide what is left of a region without the blocker into pieces that do not overlap."""
-        inside = dict(region)
-        for column, blocked in blocker.items():
-            allowed = inside.get(column, (1 << len(self._costs[column])) - 1)
-            yield inside | {column: allowed & ~blocked}
-            inside[column] = allowed & blocked
+    n_ordered = len(kind_of(book).ordered_rules(book))
+    for position, rule in enumerate((*book.overrides, *book.rules)):
+        for side in rule.sides if rule.decision == "approve" else ():
+            enqueue(_region_of(side, true), len(blockers))
+        if position < n_ordered:
+            blockers += [_region_of(side, not_false) for side in rule.sides]
+
+    while queue:
+        _cost, _arrival, region, n_blockers = heapq.heappop(queue)
+        point = [_lowest(region.get(column, 1)) for column in range(len(costs))]
+        stopping = (1 << n_blockers) - 1
+        for column, choice in enumerate(point):
+            stopping &= ~made_false(column, choice)
+        if not stopping:
+            return [int(order[at]) for order, at in zip(by_cost, point, strict=True)]
+        # What is left of the region without the first blocker falls into separate pieces.
+        for column, blocked in blockers[_lowest(stopping)].items():
+            allowed = region.get(column, (1 << len(costs[column])) - 1)
+            enqueue(region | {column: allowed & ~blocked}, n_blockers)
+            region = region | {column: allowed & blocked}
+    return None
 
 
 def _region_of(side: Side, sets: Mapping[Condition, tuple[int, int]]) -> Region:

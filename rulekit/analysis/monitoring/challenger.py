@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rulekit.analysis.monitoring.counting import counts_of
+from rulekit.analysis.monitoring.portfolio import counts_of
 from rulekit.analysis.monitoring.significance import chance_of_spread, is_significant
 from rulekit.errors import RulekitError
 from rulekit.model.counts import effective_size, ratio

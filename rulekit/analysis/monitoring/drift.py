@@ -4,24 +4,26 @@ The earlier mix is that of training, unless the rows differ from it by nature. A
 months are compared with its earlier ones, and a month of booked loans with the months before it.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from rulekit._utils.values import Floats, Mask
+from rulekit._utils.values import Floats
 from rulekit.analysis.metrics import decile_edges
 from rulekit.analysis.monitoring.bad_rates import Row
-from rulekit.analysis.monitoring.portfolio import Period, Portfolio
+from rulekit.analysis.monitoring.portfolio import Period, Portfolio, counts_of
 from rulekit.analysis.monitoring.significance import (
     FALSE_ALARM_RATE,
     chance_of_rise,
     chance_of_spread,
 )
+from rulekit.book.figures import figures_of
 from rulekit.model.counts import ratio
 from rulekit.model.periods import NO_DATE
 from rulekit.model.profiles import BLANK, STRANGE
-from rulekit.model.tally import DECIDER, SCORE, Part
+from rulekit.model.tally import DECIDER, SCORE
 from rulekit.text.wording import bin_names
 
 Mix = dict[tuple[str, str], Floats]  # effective rows by bin, for each kind and column
@@ -72,25 +74,18 @@ class Drift:
 
     def rule_rows(self) -> Iterator[Row]:
         """Give a row for each of `book.all_rules`. `has_moved` says that its share has."""
-        book, portfolio, period = self._book, self._portfolio, self._period
-        rates, expected = _shares(self._mix[RULES]), _shares(self._training[RULES])
+        portfolio, period, rules = self._portfolio, self._period, self._book.all_rules
+        total = counts_of(portfolio.loans, period.rows(portfolio.loans)).weight
+        rates = portfolio.by_rule(period).sum(axis=1) / (total or math.nan)
+        expected = np.array([figures_of(self._book, rule).coverage for rule in rules])
         if self._is_selected:  # the approvals are spread over their rules as in training
-            scale = ratio(rates @ self._approves, expected @ self._approves)
-            expected = np.where(self._approves, expected * scale, math.nan)
-        rows = portfolio.sums(DECIDER, period, len(rates), "rows").sum(axis=1)
-        total = portfolio.sums(DECIDER, period, len(rates)).sum()
-        figures = zip(rows, rates, expected, self._moved_rules(), strict=True)
-        by_id = dict(zip((rule.id for rule in book.deciders), figures, strict=True))
-        for rule in book.all_rules:
-            if rule.id not in by_id:
-                part: Part = "match", rule.id
-                hits = portfolio.sums(part, period, 2, "rows")[1].sum()
-                rate = ratio(portfolio.sums(part, period, 2)[1].sum(), total)
-                then = self._train.by_rule[rule.id].weight / self._train.total.weight
-                by_id[rule.id] = hits, rate, math.nan if self._is_selected else then, False
-            n_rows, rate, then, has_moved = by_id[rule.id]
-            row = {"rule": rule.id, "rows": int(n_rows), "hit_rate": rate}
-            yield row | {"expected_hit_rate": then, "has_moved": has_moved}
+            approves = np.array([rule.decision == "approve" for rule in rules])
+            scale = ratio(rates @ approves, expected @ approves)
+            expected = np.where(approves, expected * scale, math.nan)
+        n_rows, moved = portfolio.by_rule(period, "rows").sum(axis=1), self._moved_rules()
+        for rule, n, rate, then in zip(rules, n_rows, rates, expected, strict=True):
+            row = {"rule": rule.id, "rows": int(n), "hit_rate": rate}
+            yield row | {"expected_hit_rate": then, "has_moved": rule.id in moved}
 
     def stability_rows(self) -> Iterator[Row]:
         """Compare how the rows are spread over the rules, over any score, and over each column."""
@@ -144,13 +139,13 @@ class Drift:
             return nearest * before.sum() * self._kept, after
         return before, after
 
-    def _moved_rules(self) -> Mask:
+    def _moved_rules(self) -> list[str]:
         """If no single rule has moved beyond chance, the one that comes nearest is marked."""
         mixes = self._like_with_like(RULES)
         before, after = (np.column_stack([each, each.sum() - each]) for each in mixes)
         chances = np.array(list(map(chance_of_spread, before, after)))
-        has_moved: Mask = chances <= max(FALSE_ALARM_RATE / len(chances), chances.min())
-        return has_moved
+        has_moved = chances <= max(FALSE_ALARM_RATE / len(chances), chances.min())
+        return [rule.id for rule in itertools.compress(self._book.deciders, has_moved)]
 
     def _mix_in_training(self) -> Mix:
         train = self._train

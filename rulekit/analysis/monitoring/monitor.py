@@ -13,14 +13,12 @@ from rulekit._utils.language import use_language
 from rulekit._utils.notebook import ShownInNotebook
 from rulekit._utils.values import Mask, named_columns
 from rulekit.analysis.monitoring.alerts import SOURCES, Alert, merged
-from rulekit.analysis.monitoring.bad_rates import BadRates, reference_of
-from rulekit.analysis.monitoring.counting import Key, count_loans
+from rulekit.analysis.monitoring.bad_rates import BadRates, Vintages, reference_of
 from rulekit.analysis.monitoring.drift import Drift
 from rulekit.analysis.monitoring.findings import Findings
-from rulekit.analysis.monitoring.portfolio import Portfolio
-from rulekit.analysis.monitoring.records import follow, require_records
+from rulekit.analysis.monitoring.overrides import follow, require_records
+from rulekit.analysis.monitoring.portfolio import Key, Portfolio, count_loans
 from rulekit.analysis.monitoring.significance import is_significant
-from rulekit.analysis.monitoring.vintages import Vintages
 from rulekit.book.column_styles import used_columns_of
 from rulekit.errors import RulekitError
 from rulekit.model.ages import Ages
@@ -136,7 +134,7 @@ def monitor(
             check.add(named_columns(table)[name])
 
     counted = count_loans(books, data, keys, check_units)
-    portfolio, found = follow(counted, ages, columns, labels, challenger_label)
+    portfolio, found = follow(books, counted, ages, columns, labels, challenger_label)
     loans = portfolio.loans
     with use_language(book.lang):
         tables = _tables(portfolio)

@@ -1,18 +1,50 @@
-"""Counted loans are sorted here into months and segments, young and mature, booked and not."""
+"""Loans are counted here in one pass, wherever they are. All of `monitor` works from the result.
 
-from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+The counts are then sorted into months and segments, young and mature, booked and not.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import Floats, Indices, Mask
-from rulekit.analysis.monitoring.counting import Counted
+from rulekit._utils.values import (
+    Floats,
+    Indices,
+    Mask,
+    as_labels,
+    as_pandas,
+    named_columns,
+    require_columns,
+)
+from rulekit.analysis.decided import read_ledger
 from rulekit.analysis.monitoring.significance import chance_of_spread
-from rulekit.model.ages import Ages, month_numbers, require_present_ages
-from rulekit.model.periods import NO_DATE, are_segments, united_groups
-from rulekit.model.tally import ALL, DECIDER, Part
+from rulekit.database.counting import group_remote
+from rulekit.database.tables import as_remote
+from rulekit.errors import RulekitError
+from rulekit.model.ages import Ages, month_numbers, read_months, require_present_ages
+from rulekit.model.counts import Counts
+from rulekit.model.periods import (
+    NO_DATE,
+    NO_SEGMENT,
+    are_segments,
+    refuse_too_many,
+    rows_by_group,
+    united_groups,
+)
+from rulekit.model.tally import ALL, DECIDER, Ledger, Part
+from rulekit.scoring.counting import decision_parts
+from rulekit.scoring.deciding import decide
+from rulekit.scoring.rule_book import RuleBook
 
+# Groups of like loans, a row for each, in a frame for each part. The columns are the keys, the
+# part's `value`, and the `outcome`: 1 for bad, 0 for good and -1 for none. The rest are sums:
+# `rows`, `weights`, `squares`, and with money `amounts`, `losses` and the rows with `no_amount`.
+# The part `DECIDER` has each loan once, and also names its `rule` and `decision`.
+Counted = dict[Part, pd.DataFrame]
+
+_SUMS = ("rows", "weights", "squares", "amounts", "losses")
 Groups = dict[str, np.ndarray]  # the columns of a frame of `Counted`
 
 # A table holds only booked loans if it has less than this share of the declines that training
@@ -21,6 +53,123 @@ _MOST_DECLINES_BOOKED = 0.5
 _MOST_DECLINES_IF_NO_OUTCOMES = 0.2
 _CHANCE_OF_SO_FEW = 0.01
 _NEARLY_ALL = 0.95  # of the outcomes that the oldest loans have
+
+
+class Key(NamedTuple):
+    """A column to count by, and how to read it.
+
+    A "level" is text, with `NO_SEGMENT` for a blank. A "period" is a month such as "2025-01", or a
+    segment if the column holds no dates. "months" is a whole number, or NaN for a blank.
+    """
+
+    column: str
+    kind: Literal["level", "period", "months"]
+
+
+def count_loans(
+    books: Sequence[RuleBook],
+    data: Any,
+    keys: Mapping[str, Key],
+    inspect: Callable[[pd.DataFrame], None] | None = None,
+) -> list[Counted]:
+    """Count loans under each book, by deciding rule, outcome and the `keys`, named by keyword.
+
+    `data` is a DataFrame, an iterable of them, a Spark DataFrame or a `DatabaseTable`. `inspect`
+    sees each table that passes through memory.
+    """
+    if remote := as_remote(data):
+        for keyword, key in keys.items():
+            require_columns([key.column], remote.columns, f"for `{keyword}=`")
+        months = {key.column: key.kind == "period" for key in keys.values()}
+        sums = [[_summed(*group_remote(book, remote, months), keys)] for book in books]
+    else:
+        sums = [[] for _book in books]
+        for table in map(as_pandas, data if isinstance(data, Iterator | list | tuple) else [data]):
+            for book, own in zip(books, sums, strict=True):
+                parts = decision_parts(book, decide(book.plan, table))
+                columns = book.schema.series_of(table)
+                for name in book.profiles.keys() & book.tested_columns:
+                    parts["bin", name] = book.profiles[name].bins(book.schema[name], columns[name])
+                own.append(_summed(parts, table, read_ledger(book.schema, table), keys))
+            if inspect:
+                inspect(table)
+    return [_counted(book, own, keys) for book, own in zip(books, sums, strict=True)]
+
+
+def _counted(book: RuleBook, sums: list[Counted], keys: Mapping[str, Key]) -> Counted:
+    if not any(each[DECIDER]["weights"].any() for each in sums):
+        raise RulekitError("There are no rows to monitor.")
+
+    frames = {part: pd.concat([each[part] for each in sums]) for part in sums[0]}
+    if len(sums) > 1:
+        by = [*keys, "value", "outcome"]
+        frames = {p: f.groupby(by, as_index=False, dropna=False).sum() for p, f in frames.items()}
+    for keyword, key in keys.items():
+        if key.kind == "period":
+            names = united_groups(frames[DECIDER][keyword].unique(), key.column)
+            for frame in frames.values():
+                frame[keyword] = frame[keyword].map(names)
+    loans = frames[DECIDER]
+    loans["rule"] = np.array([rule.id for rule in book.deciders])[loans["value"]]
+    loans["decision"] = np.array([rule.decision for rule in book.deciders])[loans["value"]]
+    return frames
+
+
+def counts_of(groups: Groups | pd.DataFrame, rows: Any = slice(None)) -> Counts:
+    """Add up some rows of a part, as (no outcome, good, bad)."""
+    sums = {name: np.asarray(groups[name], float) for name in _SUMS if name in groups}
+    return Ledger(np.asarray(groups["outcome"]), 2, sums).count(rows)
+
+
+def _summed(
+    parts: Mapping[Part, np.ndarray], table: pd.DataFrame, ledger: Ledger, keys: Mapping[str, Key]
+) -> Counted:
+    """Add up one table's rows by each part. A row whose value is NaN is not in that part."""
+    group: Indices = np.zeros(len(table), np.intp)
+    labels: dict[str, np.ndarray] = {}  # each key's value in each group
+    for keyword, key in keys.items():
+        require_columns([key.column], named_columns(table), f"for `{keyword}=`")
+        codes, names = _read_key(table, key)
+        group, pairs = pd.factorize(group * len(names) + codes)
+        labels = {name: values[pairs // len(names)] for name, values in labels.items()}
+        labels[keyword] = names[pairs % len(names)]
+
+    sums: dict[str, Any] = dict(ledger.sums)
+    if ledger.lacks_amount is not None:
+        sums["no_amount"] = ledger.lacks_amount * sums.get("rows", 1)
+    if "arm" in keys and "amounts" in sums and "amount_squares" not in sums:
+        n_loans = 1 if "squares" in sums else np.where(ledger.weights > 0, ledger.weights, 1)
+        sums["amount_squares"] = sums["amounts"] ** 2 / n_loans  # for the intervals of money
+    frames = {}
+    for part, values in parts.items():
+        codes, distinct = pd.factorize(values)
+        width = len(distinct) + 1  # the code of NaN is -1
+        cells, summed = Ledger(ledger.outcomes, 2, sums).summed_by(group * width + codes + 1)
+        is_in_part = cells % width > 0
+        cells, summed = cells[is_in_part], summed.take(is_in_part)
+        columns: dict[str, Any] = {name: each[cells // width] for name, each in labels.items()}
+        columns |= {"value": distinct[cells % width - 1].astype(int), "outcome": summed.outcomes}
+        columns.update(summed.sums, weights=summed.weights)
+        if "squares" not in columns:  # each unit of weight is one loan
+            columns.update(squares=summed.weights, rows=np.ceil(summed.weights.round(6)))
+        frames[part] = pd.DataFrame(columns)
+    return frames
+
+
+def _read_key(table: pd.DataFrame, key: Key) -> tuple[Indices, np.ndarray]:
+    """Give each row's position among the key's values, and those values."""
+    cells = named_columns(table)[key.column]
+    if key.kind == "months":
+        return pd.factorize(read_months(cells), use_na_sentinel=False)
+    if key.kind == "level":
+        labels = as_labels(cells)
+        refuse_too_many(len(np.unique(labels.codes[~labels.blank])), key.column)
+        names = np.array([*labels.spellings, NO_SEGMENT], object)
+        return labels.codes.astype(np.intp) % len(names), names
+    groups, codes = rows_by_group(table, key.column), np.zeros(len(table), np.intp)
+    for code, rows in enumerate(groups.values()):
+        codes[rows] = code
+    return codes, np.array(list(groups), object)
 
 
 class Period(NamedTuple):
@@ -51,16 +200,17 @@ class Portfolio:
       `so_far` is the outcome that the table gives.
     """
 
-    def __init__(self, counted: Counted, ages: Ages, meanings: Mapping[str, str]) -> None:
-        self.book, self.ages = counted.book, ages
-        by = counted.loans.get("by", pd.Series([], dtype=object)).unique()
+    def __init__(
+        self, book: RuleBook, counted: Counted, ages: Ages, meanings: Mapping[str, str]
+    ) -> None:
+        self.book, self.ages = book, ages
+        by = counted[DECIDER].get("by", pd.Series([], dtype=object)).unique()
         self._segment_key = "by" if are_segments(by) else None
         self._month_key = "by" if len(by) and not self._segment_key else "booked_on"
-        self.months = _names(counted.loans, self._month_key)
-        self.segments = _names(counted.loans, self._segment_key)
+        self.months = _names(counted[DECIDER], self._month_key)
+        self.segments = _names(counted[DECIDER], self._segment_key)
         self.n_dated = len(set(self.months) - {NO_DATE})
-        frames = {DECIDER: counted.loans, **counted.parts}
-        self.parts = {part: self.with_ages(frame) for part, frame in frames.items()}
+        self.parts = {part: self.with_ages(frame) for part, frame in counted.items()}
         self.loans = loans = self.parts[DECIDER]
         self.is_approved: Mask = loans["decision"] == "approve"
         finals = [meanings.get(label) for label in loans.get("actual", [""])]
@@ -108,6 +258,15 @@ class Portfolio:
     def sums(self, part: Part, period: Period, n_values: int, column: str = "weights") -> Floats:
         groups = self.parts[part]
         return sums_of(groups, period.rows(groups), n_values, column)
+
+    def by_rule(self, period: Period, column: str = "weights") -> Floats:
+        """Give `sums` for each of `book.all_rules`. A points rule has the loans that it matches."""
+        ids = [rule.id for rule in self.book.deciders]
+        sums = dict(zip(ids, self.sums(DECIDER, period, len(ids), column), strict=True))
+        for part in self.parts:
+            if part[0] == "match":
+                sums[part[1]] = self.sums(part, period, 2, column)[1]
+        return np.array([sums[rule.id] for rule in self.book.all_rules])
 
     def mark_young(self, groups: Groups) -> Groups:
         groups["is_young"] = groups["order"] >= self.young_from

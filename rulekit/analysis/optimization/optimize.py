@@ -1,6 +1,7 @@
 """`Optimizer` goes from past loans and any policy to the edited policy and its evidence."""
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,45 +13,35 @@ import pandas as pd
 
 from rulekit._utils.bounds import OVERALL
 from rulekit._utils.formatting import listed, percent
-from rulekit._utils.language import Language, _
+from rulekit._utils.language import Language, _, use_language
 from rulekit._utils.notebook import ShownInNotebook
-from rulekit._utils.progress import step
+from rulekit._utils.progress import step, track
 from rulekit._utils.validation import Checked, Names
 from rulekit._utils.values import Indices, fold
 from rulekit._utils.weights import stratified_share
 from rulekit.analysis.backtest import backtest_of
-from rulekit.analysis.comparison import Comparison, compare, with_rejects
-from rulekit.analysis.evaluation.evaluate import evaluate
+from rulekit.analysis.comparison import Comparison, RejectOdds, compare, with_rejects
+from rulekit.analysis.evaluation.evaluate import evaluate_tables
 from rulekit.analysis.evaluation.rejects import reject_chances
-from rulekit.analysis.optimization.applicants import Applicants
-from rulekit.analysis.optimization.drafts import Draft, RuleReader
-from rulekit.analysis.optimization.new_rules import Proposer
-from rulekit.analysis.optimization.search import Aim, Search
-from rulekit.analysis.optimization.tables import changes_table, frontier_table, limits_table
+from rulekit.analysis.optimization.drafts import Applicants, Draft, RuleReader
+from rulekit.analysis.optimization.search import Aim, Proposer, Search
 from rulekit.book.column_styles import Styles
 from rulekit.errors import RulekitError, suggestion
-from rulekit.induction.retuning import Policy
+from rulekit.induction.retuning import Form, Policy, replaced
 from rulekit.learning.cutoffs import decisions_on
 from rulekit.learning.guides import MOST_LOANS_TO_GUIDE
 from rulekit.learning.notes import cautions_on_traits, label_notes, leak_caution
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings
 from rulekit.model.counts import TEST
-from rulekit.model.limits import (
-    APPROVE,
-    REFER,
-    Limit,
-    approval_floor,
-    figures_of,
-    require_met,
-    resolve_limits,
-)
+from rulekit.model.limits import APPROVE, REFER, Limit, approval_floor, resolve_limits
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import WrittenRule
 
 _MOST_CONDITIONS, _USUAL_RULES, _MOST_RULES, _USUAL_CHANGES = 3, 8, 20, 8
 _SAMPLE_ROWS = 100_000  # on which a longer table is searched, before the last steps on all of it
 _REFERRAL_ROOM = 0.01  # by which the share referred may grow, unless a limit is given
+_FRONTIER_STEPS = (-0.1, -0.05, 0, 0.05, 0.1)  # from the chosen policy's approval rate
 
 
 @dataclass(frozen=True)
@@ -58,7 +49,7 @@ class EditOptions:
     lock: Names = ()
     max_changes: Annotated[int, Checked(ge=1, le=50)] | None = None
     max_added: Annotated[int, Checked(ge=0, le=_MOST_RULES)] = 0
-    reject_odds: Annotated[float, Checked(gt=0, le=1000)] | None = None
+    reject_odds: RejectOdds | None = None
     retired: Names = ()  # the ids of rules that were dropped before
 
 
@@ -215,7 +206,7 @@ class Optimizer:
             drafts,
             limits,
             aim=aim,
-            payoff=settings.payoff,
+            settings=settings,
             expected=expected,
             sample=self._sample(len(expected)) if len(expected) > _SAMPLE_ROWS else None,
             max_changes=options.max_changes or usual_changes,
@@ -224,24 +215,21 @@ class Optimizer:
         try:
             policy = search.best()
         except RulekitError as error:
-            problem = " ".join([str(error), *self._loosening_notes(past)])
-            if settings.approval_rate and not settings.min_approval_rate:
-                problem = problem.replace("`min_approval_rate=`", "`approval_rate=`")
-            raise RulekitError(problem) from error
+            raise RulekitError(" ".join([str(error), *self._loosening_notes(past)])) from error
 
         step("Counting the new policy")
         drafts = self._numbered(drafts, policy)
         pairs = zip(drafts, policy, strict=True)
         rules = tuple(draft.at(form) for draft, form in pairs if form is not None)
         book = self._old if policy == search.today else self._book(rules)
-        book = evaluate(book, samples={TEST: self.test}).book  # `compare` checks it for overlap
+        book = evaluate_tables(book, {TEST: self.test}).book  # `compare` checks it for overlap
         # The limits are checked again on the finished book, which was read afresh from its text.
         decisions = decisions_on(book, past.table)
-        require_met(limits, figures_of(limits, past.loans, [decisions]))
+        search.require_met([decisions])
         is_at_floor = aim == "approved_bad_rate"
         centre = approval_floor(limits) if is_at_floor else past.loans.share(decisions, APPROVE)
         later = self._applicants(self.test, self._rejects[1], past.reader)
-        changes = changes_table(drafts, policy, later)
+        changes = _changes_table(drafts, policy, later)
         comparison = compare(
             self._old,
             book,
@@ -260,10 +248,10 @@ class Optimizer:
             rules,
             aim,
             changes,
-            limits_table(limits, [(past, decisions), (later, decisions_on(book, later.table))]),
+            _limits_table(limits, [(past, decisions), (later, decisions_on(book, later.table))]),
             comparison,
             list(dict.fromkeys(notes)),
-            partial(frontier_table, search, drafts, policy, centre, (past, later), settings.lang),
+            partial(_frontier_table, search, drafts, policy, centre, later),
             options.lock,
         )
 
@@ -274,7 +262,7 @@ class Optimizer:
         return self._read[settings.policy]
 
     def _book(self, rules: Sequence[WrittenRule]) -> RuleBook:
-        return backtest_of(self._prepared(rules), test=None, by=None).book
+        return backtest_of(self._prepared(rules)).book
 
     def _sample(self, n_rows: int) -> Indices:
         return np.sort(np.random.default_rng(self.settings.seed).permutation(n_rows)[:_SAMPLE_ROWS])
@@ -341,3 +329,62 @@ class Optimizer:
                 )
                 message = f"{few} {message}"
             yield message if self.options.reject_odds else f"{message} {advice}"
+
+
+def _changes_table(drafts: Sequence[Draft], policy: Policy, later: Applicants) -> pd.DataFrame:
+    """Make each edit alone to today's policy, and count what it changes."""
+    rules, before = later.editable(drafts), later.totals(later.today)
+    today, rows = tuple(rule.today for rule in rules), []
+    for place, form, words in _edits(drafts, policy):
+        after = later.totals(later.decisions(rules, replaced(today, place, form)))
+        rule, note = drafts[place].rule, ""
+        if drafts[place].has_stale_reason(form):
+            message = _('Reword the reason of {rule}, which quotes the old threshold: "{reason}".')
+            note = message.format(rule=rule.id, reason=rule.reason)
+        shifts = {name: after[name] - before[name] for name in before}
+        rows.append({"rule": rule.id, "change": words, **shifts, "note": note})
+    return pd.DataFrame(rows, columns=["rule", "change", *before, "note"])
+
+
+def _edits(drafts: Sequence[Draft], policy: Policy) -> Iterator[tuple[int, Form, str]]:
+    for place, draft in enumerate(drafts):
+        for form, words in draft.edits(policy[place]):
+            yield place, form, words
+
+
+def _limits_table(
+    limits: Sequence[Limit], samples: Sequence[tuple[Applicants, Indices]]
+) -> pd.DataFrame:
+    """Word each limit, with its figures in training and the hold-out, today's and the new."""
+    rows = []
+    for limit in limits:
+        row = {"limit": limit.subject, "demand": limit.demand(), "setting": limit.setting}
+        for prefix, (applicants, decisions) in zip(("", "test_"), samples, strict=True):
+            row[f"{prefix}old"] = limit.figure(applicants.loans, applicants.today)
+            row[f"{prefix}new"] = limit.figure(applicants.loans, decisions)
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _frontier_table(
+    search: Search, drafts: Sequence[Draft], chosen: Policy, centre: float, later: Applicants
+) -> pd.DataFrame:
+    past = search.applicants
+    targets = [centre + step for step in _FRONTIER_STEPS if 0 < centre + step <= 1]
+    found = [(math.nan, search.today), (math.nan, chosen)]
+    for target in track(targets, "Drawing the frontier"):
+        found += [(target, policy) for policy in search.frontier(target)]
+    later_rules, rows = later.editable(drafts), []
+    for target, policy in found:
+        with use_language(search.settings.lang):
+            edits = [
+                f"{drafts[at].rule.id}: {words}" for at, _form, words in _edits(drafts, policy)
+            ]
+        held = later.rates(later.decisions(later_rules, policy))
+        rows.append(
+            {"target": target, "changes": len(edits)}
+            | past.rates(past.decisions(search.rules, policy))
+            | {f"test_{name}": rate for name, rate in held.items()}
+            | {"edits": "; ".join(edits)}
+        )
+    return pd.DataFrame(rows)

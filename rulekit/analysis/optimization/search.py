@@ -1,21 +1,22 @@
 """This module chooses the edits: the fewest that best serve the aim within the limits.
 
-For each number of changes, `Retuner` finds the best policy. One is preferred to a simpler one only
-if the real outcomes of those who swap show a gain beyond chance.
+`Proposer` writes rules that may be added. For each number of changes, `Retuner` finds the best
+policy. One is preferred to a simpler one only if the real outcomes of those who swap show a gain
+beyond chance.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
 from rulekit._utils.progress import track
-from rulekit._utils.values import Floats, Indices
-from rulekit.analysis.optimization.applicants import Applicants
-from rulekit.analysis.optimization.drafts import Draft
+from rulekit._utils.values import Floats, Indices, Mask
+from rulekit.analysis.optimization.drafts import Applicants, Draft
 from rulekit.errors import RulekitError
 from rulekit.induction.retuning import (
     DISTANCE,
@@ -26,9 +27,17 @@ from rulekit.induction.retuning import (
     Retuner,
     replaced,
 )
+from rulekit.induction.rule_lists import find_knockouts, list_menu
+from rulekit.learning.boosting import Booster
+from rulekit.learning.coding import decode_rule, for_lists
+from rulekit.learning.leaks import suspicious_columns
+from rulekit.learning.made_up_rows import ENOUGH_ROWS, with_made_up_rows
+from rulekit.learning.preparing import Prepared
+from rulekit.learning.settings import Settings
+from rulekit.learning.stages import rows_to_learn_from
 from rulekit.model.counts import ratio
-from rulekit.model.limits import APPROVE, Limit, figures_of, meets, require_met
-from rulekit.model.risk import Payoff
+from rulekit.model.limits import APPROVE, DECLINE, Limit, approval_floor, figures_of, require_met
+from rulekit.text.written import when_text
 
 Aim = Literal["approved_bad_rate", "approval_rate", "profit"]  # as `Comparison.effect` names them
 
@@ -49,6 +58,11 @@ _TINY = 1e-12
 # noise for each edit to a rule, and for each condition of a new rule.
 _MARGIN, _NOISE_OF_EDIT, _NOISE_OF_CONDITION = 6, 2.5, 5
 _Z_OVER_SIMPLER = 2
+_MOST_ROWS = 3 * ENOUGH_ROWS  # chances hold no noise, so a sample of them serves
+_GUIDE_WEIGHT = 0.5  # beside a row's own outcome, since today's rules may know what it does not
+_SHARES_TO_ADD = (0.05, 0.15)  # of today's approvals, for which new rules are proposed
+_SPARE_RULES = 2  # since the best proposal may only do what a moved threshold can
+_RULES_FALL_SHORT = 1.2  # they must decline about this many times as many as the guide would
 
 
 @dataclass
@@ -59,7 +73,7 @@ class Search:
     drafts: Sequence[Draft]
     limits: Sequence[Limit]
     aim: Aim
-    payoff: Payoff | None
+    settings: Settings
     expected: Floats
     sample: Indices | None
     max_changes: int
@@ -68,17 +82,14 @@ class Search:
     def __post_init__(self) -> None:
         self.rules = self.applicants.editable(self.drafts)
         self.today: Policy = tuple(rule.today for rule in self.rules)
-        self._is_fresh = not self.applicants.stops
+        self._is_fresh, self.payoff = not self.applicants.stops, self.settings.payoff
 
     def best(self) -> Policy:
         """Give the chosen policy, or raise an error that says which limits cannot be met."""
         ladder = self._ladder(self._terms)
         # The first rule to be added tends to shut out the others, so each is also tried first.
-        starts = [
-            replaced(self.today, at, rule.written)
-            for at, rule in enumerate(self.rules)
-            if rule.is_new
-        ]
+        new = [(at, rule) for at, rule in enumerate(self.rules) if rule.is_new]
+        starts = [replaced(self.today, at, rule.written) for at, rule in new]
         if self._is_fresh:
             starts = [tuple(rule.written for rule in self.rules)]
         ladder += [self._climbed(start, self._terms, self.max_changes) for start in starts]
@@ -92,8 +103,11 @@ class Search:
             chosen = on_all.climb(chosen, self._merit(self._terms, n_changes))
             if on_all.sums(chosen)[_BLIND] > _TINY:
                 chosen = self.today
+        loans = self.applicants.loans
         for policy in (chosen, self.today):
-            if meets(self.limits, self._figures([policy])).all():
+            if all(
+                each.is_met(each.figure(loans, self._decisions(policy))) for each in self.limits
+            ):
                 return policy
         return self._nearest_to_limits()
 
@@ -108,15 +122,19 @@ class Search:
         for position in range(len(self.limits)):
             tried.append(self._climbed(self.today, partial(terms, position), self.max_changes))
         try:
-            return tried[int(require_met(self.limits, self._figures(tried)).argmax())]
+            return tried[int(self.require_met(map(self._decisions, tried)).argmax())]
         except RulekitError as error:
-            more = (
-                "`max_rules=`, or a looser target,"
-                if self._is_fresh
-                else "`max_changes=` or `max_added=`"
-            )
+            more = "`max_changes=` or `max_added=`"
+            if self._is_fresh:
+                more = "`max_rules=`, or a looser target,"
             advice = f"That is the best that the search found. A higher {more} may reach further."
             raise RulekitError(f"{error} {advice}") from error
+
+    def require_met(self, candidates: Iterable[Indices]) -> Mask:
+        figures = figures_of(self.limits, self.applicants.loans, candidates)
+        is_target = self.settings.approval_rate and not self.settings.min_approval_rate
+        keywords = {"min_approval_rate": "approval_rate"} if is_target else {}
+        return require_met(self.limits, figures, keywords)
 
     def frontier(self, approval_rate: float) -> list[Policy]:
         """Give the lowest bad rate at this approval rate, for each number of changes.
@@ -126,15 +144,12 @@ class Search:
         kept = [each.column or each.setting == "max_refer_rate" for each in self.limits]
 
         def terms(sums: Floats) -> tuple[Floats, Floats]:
-            excess = (
-                sums[..., _LIMITS] * np.array(kept, bool),
-                approval_rate - sums[..., _APPROVED, None],
-            )
-            return -_bad_rate(sums) / self._portfolio, np.concatenate(excess, axis=-1)
+            shortfall = approval_rate - sums[..., _APPROVED, None]
+            excess = np.concatenate([sums[..., _LIMITS] * np.array(kept, bool), shortfall], axis=-1)
+            return -_bad_rate(sums) / self._portfolio, excess
 
-        return [
-            each for each in self._best_by_changes(self._ladder(terms), terms) if each != self.today
-        ]
+        best = self._best_by_changes(self._ladder(terms), terms)
+        return [each for each in best if each != self.today]
 
     def _ladder(self, terms: Terms) -> list[Policy]:
         """Give today's policy, and then the best with at most one change, two, and so on."""
@@ -156,17 +171,15 @@ class Search:
         """Keep those within the limits that beat all with no more changes, from the fewest up."""
         sums, merit = self._on_sample.sums, self._merit(terms, self.max_changes)
         kept, highest = [], -_PENALTY / 2
-        for policy in sorted(
-            policies, key=lambda each: (sums(each)[N_CHANGES], -merit(sums(each)))
-        ):
+        in_order = sorted(policies, key=lambda each: (sums(each)[N_CHANGES], -merit(sums(each))))
+        for policy in in_order:
             if (worth := float(merit(sums(policy)))) > highest:
                 kept.append(policy)
                 highest = worth
         return kept
 
-    def _figures(self, policies: Sequence[Policy]) -> Floats:
-        decisions = (self.applicants.decisions(self.rules, each) for each in policies)
-        return figures_of(self.limits, self.applicants.loans, decisions)
+    def _decisions(self, policy: Policy) -> Indices:
+        return self.applicants.decisions(self.rules, policy)
 
     @cached_property
     def _portfolio(self) -> float:
@@ -207,9 +220,8 @@ class Search:
             return Retuner(self.rules, self._values)
         present = self._values[today, np.arange(len(today))]
         shifts = (self._values[:, rows] - present[rows]) * len(today) / len(rows)
-        return Retuner(
-            self.applicants.editable(self.drafts, rows), shifts + present.sum(0) / len(rows)
-        )
+        rules = self.applicants.editable(self.drafts, rows)
+        return Retuner(rules, shifts + present.sum(0) / len(rows))
 
     def _terms(self, sums: Floats) -> tuple[Floats, Floats]:
         if self.aim == "approved_bad_rate":
@@ -222,13 +234,12 @@ class Search:
         def of(sums: Floats) -> Floats:
             worth, excess = terms(sums)
             over = (excess - _TINY).clip(0) @ np.ones(excess.shape[-1])
-            penalty = (
-                _PENALTY * ((over > 0) + _PENALTY * over) if is_strict else _STIFFNESS * over**2
-            )
+            penalty = _PENALTY * ((over > 0) + _PENALTY * over)
+            if not is_strict:
+                penalty = _STIFFNESS * over**2
             cost = price * (sums[..., N_CHANGES] + _STEP_PRICE * sums[..., DISTANCE])
-            is_allowed = (sums[..., N_CHANGES] <= n_changes) & (
-                sums[..., N_ADDED] <= self.max_added
-            )
+            is_allowed = sums[..., N_CHANGES] <= n_changes
+            is_allowed &= sums[..., N_ADDED] <= self.max_added
             is_allowed &= (sums[..., _BLIND] <= _TINY) & (sums[..., _KNOWN] > _TINY)
             return np.where(is_allowed, worth - cost - penalty, -np.inf)
 
@@ -238,10 +249,8 @@ class Search:
         """Start from the fewest changes that keep the limits, and take each step that is proven."""
         chosen = simplest = ladder[0]
         for policy in ladder[1:]:
-            is_proven = self._z_score(simplest, policy) >= self._z_needed(simplest, policy) and (
-                self._is_fresh or self._z_score(chosen, policy) >= _Z_OVER_SIMPLER
-            )
-            if is_proven:
+            is_proven = self._z_score(simplest, policy) >= self._z_needed(simplest, policy)
+            if is_proven and (self._is_fresh or self._z_score(chosen, policy) >= _Z_OVER_SIMPLER):
                 chosen = policy
         return chosen
 
@@ -269,7 +278,7 @@ class Search:
         approve more, the new approvals need only be better than as many picked at random.
         """
         applicants, loans = self.applicants, self.applicants.loans
-        was, now = (applicants.decisions(self.rules, each) == APPROVE for each in (old, new))
+        was, now = (self._decisions(each) == APPROVE for each in (old, new))
         swaps = now.astype(float) - was
         if not loans.known @ np.abs(swaps):
             return 0
@@ -291,3 +300,94 @@ class Search:
 
 def _bad_rate(sums: Floats) -> Floats:
     return np.asarray(sums[..., _BADS] / sums[..., _KNOWN].clip(_TINY))
+
+
+class Proposer:
+    """Proposes rules to add to a policy, by `rule_search` on a guide's chances of bad.
+
+    It learns from all the `prepared` loans, which are these `rows` of the applicants, whether or
+    not today's policy would stop them.
+    """
+
+    def __init__(self, prepared: Prepared, rows: Indices) -> None:
+        self._prepared, coded = rows_to_learn_from(replace(prepared, policy=()))
+        self._guide = Booster.of(self._prepared)
+        self._chances = self._guide.risks(self._prepared.table)[prepared.coded_rows]
+        self._rows = rows[prepared.kept][prepared.coded_rows]
+        data = replace(for_lists(coded).data, soft_labels=self._chances)
+        self._coded = replace(coded, data=data)
+
+    @property
+    def suspicious(self) -> Sequence[str]:
+        return suspicious_columns(self._prepared, self._coded)
+
+    def expected_bads(self, past: Applicants) -> Floats:
+        """Put the guide's chances, which hold less noise, in place of the outcomes."""
+        bads, rows = past.loans.bads.copy(), self._rows
+        trust = _GUIDE_WEIGHT if self._prepared.settings.policy else 1
+        bads[rows] += trust * (self._chances * past.loans.known[rows] - bads[rows])
+        return bads
+
+    def proposals(
+        self, past: Applicants, limits: Sequence[Limit], aim: Aim, max_rules: int
+    ) -> list[str]:
+        """Write rules that may be added. The search will choose among them, and adjust them."""
+        among = past.today[self._rows] == APPROVE
+        if not among.any():
+            return []
+        shares, costs = [self._share_to_decline(past, limits, aim, among)], []
+        if self._prepared.settings.policy:
+            shares = [*_SHARES_TO_ADD, *(each for each in shares if each > max(_SHARES_TO_ADD))]
+            max_rules += _SPARE_RULES
+        else:
+            for limit in limits:
+                values, cap = limit.linear_form(past.loans)
+                cost, room = values[DECLINE] - values[APPROVE], cap - values[APPROVE].sum()
+                is_share = limit.setting == "min_approval_rate" and limit.column is None
+                if room > 0 and cost.min() >= 0 and cost.any() and not is_share:
+                    costs.append(cost[self._rows] * len(cost) / len(among) / room)
+        by_row = np.reshape(costs, (-1, len(among)))
+        found = (self._rules(among, share, by_row, max_rules) for share in shares if share > 0)
+        return list(dict.fromkeys(itertools.chain(*found)))
+
+    def _share_to_decline(
+        self, past: Applicants, limits: Sequence[Limit], aim: Aim, among: Mask
+    ) -> float:
+        """Estimate how many of today's approvals the aim would have declined."""
+        most = 1 - approval_floor(limits) / past.loans.share(past.today, APPROVE)
+        if aim == "approved_bad_rate":
+            return most
+        order = np.flatnonzero(among)[np.argsort(self._chances[among])]
+        chances, weights = self._chances[order], self._coded.data.row_weights[order]
+        if payoff := self._prepared.settings.payoff:
+            is_over = chances > payoff.gain / (payoff.gain + payoff.loss)
+            return min(most, float(np.average(is_over, weights=weights)))
+        ceilings = [each.bound for each in limits if each.setting == "max_bad_rate"]
+        is_over = (weights * (chances - min(ceilings, default=1))).cumsum() > 0
+        return min(most, _RULES_FALL_SHORT * float(np.average(is_over, weights=weights)))
+
+    def _rules(self, among: Mask, share: float, costs: Floats, max_rules: int) -> Iterator[str]:
+        """Write rules that decline the riskiest `share` of the rows `among` these."""
+        settings, coded, n_real = self._prepared.settings, self._coded, len(self._rows)
+        menu = list_menu(coded.data) if coded.columns else None
+        if menu is None or not menu.features:
+            return
+        data, rows = coded.data, np.arange(n_real)
+        if among.all():  # nothing says whom of the made-up applicants a policy would stop
+            data = with_made_up_rows(coded, self._prepared, self._guide.risks)
+        if n_real > _MOST_ROWS or not among.all():
+            random = np.random.default_rng(settings.seed)
+            rows = np.sort(random.permutation(rows[among])[:_MOST_ROWS])
+            data = data.subset(rows)
+        found = find_knockouts(
+            data,
+            menu,
+            costs[:, rows] * among.sum() / len(rows),
+            share=share,
+            min_share=settings.leaf_floor(total := self._prepared.total_weight) / total,
+            max_rules=max_rules,
+            max_conditions=settings.max_conditions or 1,
+            seed=settings.seed,
+        )
+        for rule in found:
+            yield when_text([decode_rule(coded, menu.by_feature(rule))], self._prepared.schema)

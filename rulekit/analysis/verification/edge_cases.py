@@ -1,12 +1,12 @@
 """This module makes up applicants who try every edge of a book's rules, to test another engine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from rulekit.book.kinds import kind_of
+from rulekit.analysis.verification.checks import Reach, tried_before
 from rulekit.model.conditions import Condition, levels_named_by, thresholds_of
 from rulekit.model.regions import Region, Space, Value
 from rulekit.model.schema import Column
@@ -27,10 +27,8 @@ def edge_applicants(book: RuleBook, at_least: int = 0, seed: int = 0) -> pd.Data
     The edge values are each threshold or limit with its neighbours, special codes, blanks, and new
     and misspelt levels. Random mixtures of them follow, until there are `at_least` rows.
     """
-    conditions = book.all_conditions
-    space = Space(book.schema, conditions)
-    rng = np.random.default_rng(seed)
-    rows = _applicants_for_rules(book, space, rng)
+    conditions, reach, rng = book.all_conditions, Reach(book), np.random.default_rng(seed)
+    space, rows = reach.space, list(_applicants_for_rules(book, reach, rng))
     tested = (axis.column.name for axis in space.axes)
     edge_values = {name: _edge_values(book.schema[name], conditions) for name in tested}
     while len(rows) < at_least:
@@ -76,26 +74,18 @@ def _as_plain_text(value: float | str) -> str:
 
 
 def _applicants_for_rules(
-    book: RuleBook, space: Space, rng: np.random.Generator
-) -> list[Applicant]:
-    rows = []
-    ordered_rules = set(kind_of(book).ordered_rules(book))
-    stopped_earlier: list[Region] = []
+    book: RuleBook, reach: Reach, rng: np.random.Generator
+) -> Iterator[Applicant]:
     for rule in (*book.overrides, *book.rules):
-        for side in rule.sides:
-            region = space.region(side)
+        stopped = reach.stopped_by(tried_before(book, rule))
+        for side, region in zip(rule.sides, reach.regions(rule), strict=True):
             # Prefer an applicant who gets past the earlier rules, and so really tries this one.
-            region = next(space.outside(region, stopped_earlier), region)
-            if not all(region):  # the conditions contradict each other
-                continue
-            applicant = _draw_applicant(space, region, rng)
-            rows.append(applicant)
-            for condition in side:
-                for value in _edge_values(book.schema[condition.column], side):
-                    rows.append(applicant | {condition.column: value})
-        if rule in ordered_rules:
-            stopped_earlier += [space.open_region(side) for side in rule.sides]
-    return rows
+            region = next(reach.space.outside(region, stopped), region)
+            if all(region):  # or else the conditions contradict each other
+                yield (applicant := _draw_applicant(reach.space, region, rng))
+                for condition in side:
+                    for value in _edge_values(book.schema[condition.column], side):
+                        yield applicant | {condition.column: value}
 
 
 def _with_parts(book: RuleBook, applicant: Applicant, rng: np.random.Generator) -> Applicant:
