@@ -25,7 +25,7 @@ from rulekit._utils.weights import split_counts, stratified_share
 from rulekit.errors import RulekitError
 from rulekit.induction.criteria import TIE_DECIMALS
 from rulekit.induction.features import BLANK
-from rulekit.induction.growth import OpenNode, TreeGrower, TreeNode, total_gain
+from rulekit.induction.growth import Memory, OpenNode, TreeGrower, TreeNode, total_gain
 from rulekit.induction.lookahead import MOST_LEAVES, look_ahead
 from rulekit.induction.pruning import Pruner, prune_to_size
 from rulekit.induction.rows import UNPLACED, Rows, Split, TrainingSet
@@ -41,10 +41,14 @@ if not TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CodedTable:
-    """The training rows. `columns` describe `data.features`, in the same order."""
+    """The training rows. `columns` describe `data.features`, in the same order.
+
+    With a `memory`, the trees that are learned from this table share their work.
+    """
 
     columns: tuple[Column, ...]
     data: TrainingSet
+    memory: Memory | None = None
 
     def feature_named(self, name: str | None) -> int | None:
         return None if name is None else [column.name for column in self.columns].index(name)
@@ -66,13 +70,13 @@ def learn_tree(
     data, rows, held_out = table.data, table.data.all_rows(), None
     if settings.pruning == "holdout":
         data, rows, held_out = _set_aside(data, settings.pruning_share, seed)
-    grower = TreeGrower(data, settings, total_weight=data.weight_of(rows))
+    grower = TreeGrower(data, settings, data.weight_of(rows), table.memory)
     max_leaves, first = settings.max_leaf_nodes, table.feature_named(first_split)
 
     if looks_ahead and data.soft_labels is not None and max_leaves and max_leaves <= MOST_LEAVES:
         root = look_ahead(grower, rows, max_leaves, first)
     else:
-        root = grow(grower, grower.open_node(rows), max_leaves, first, chance_gain(data, settings))
+        root = grow(grower, grower.root(rows), max_leaves, first, chance_gain(data, settings))
     prune(root, Pruner(data, settings), rows, held_out)
     return to_nodes(root, table.columns, first_split)
 
@@ -133,7 +137,7 @@ def grow(
             enqueue(node, open_node)  # the split no longer fits, but one with fewer branches may
             continue
         spare_leaves -= n_added
-        for open_child in grower.split_node(open_node, node.choice):
+        for open_child in grower.split_node(open_node, node.choice.split):
             child = TreeNode(open_child.counts)
             node.children.append(child)
             enqueue(child, open_child)
@@ -165,6 +169,7 @@ def to_nodes(root: TreeNode, columns: Sequence[Column], first_split: str | None 
     nodes = []
     for node in position:
         split = node.choice.split
+        scores = node.choice.scores if split else []
         if node.children and split:
             conditions = split_conditions(split, columns[split.feature])
             condition_to.update(zip(node.children, conditions, strict=True))
@@ -174,7 +179,7 @@ def to_nodes(root: TreeNode, columns: Sequence[Column], first_split: str | None 
                 condition=condition_to.get(node),
                 children=tuple(position[child] for child in node.children),
                 stop=node.choice.stop,
-                candidates=tuple(as_candidate(score, columns) for score in node.choice.scores),
+                candidates=tuple(as_candidate(score, columns) for score in scores),
             )
         )
     return tuple(nodes)
@@ -184,7 +189,7 @@ def as_candidate(score: ColumnScore, columns: Sequence[Column]) -> Candidate:
     return Candidate(
         column=columns[score.feature].name,
         gain=round(score.gain, TIE_DECIMALS),
-        split_information=round(float(score.split_information), TIE_DECIMALS),
+        split_information=round(score.split_information, TIE_DECIMALS),
         verdict=score.verdict,
     )
 

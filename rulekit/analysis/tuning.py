@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
 
@@ -29,15 +29,24 @@ from rulekit.errors import RulekitError, RulekitWarning, suggestion
 from rulekit.learning.blank_rules import with_blanks_referred
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customer_column, customers_in, dates_to_split_by
-from rulekit.learning.guides import guided_settings, resolve_guide
+from rulekit.learning.guides import Guide, guided_settings, resolve_guide
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.preparing import Prepared, prepare
 from rulekit.learning.settings import Settings, warn_of_idle_settings
-from rulekit.learning.stages import behind_policy, grow_book, rows_to_learn_from, unfinished_book
+from rulekit.learning.stages import (
+    behind_policy,
+    book_of_tree,
+    grow_book,
+    grow_tree,
+    require_usable_first_split,
+    rows_to_learn_from,
+    unfinished_book,
+)
 from rulekit.model.counts import TRAIN
 from rulekit.scoring.counting import count_decisions
 from rulekit.scoring.deciding import decide
+from rulekit.scoring.rule_book import RuleBook
 from rulekit.tree import CodedTable
 
 _TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_conditions")
@@ -45,8 +54,6 @@ _TUNABLE = ("min_samples_leaf", "max_rules", "max_depth", "min_gain", "max_condi
 _LEAF_SHARES = (0.025, 0.05)
 # If the number of rules has no limit, the default grid goes up to this many.
 _MAX_RULES_TO_TRY = 40
-# A fold's rows must be prepared again when one of these settings changes.
-_BEAR_ON_PREPARING = ("min_samples_leaf", "max_bins", "missing", "top", "class_weight")
 _LEARNING_CURVE_SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
 _ALGORITHMS: dict[str, dict[str, str]] = {
     "ID3": {"criterion": "gain", "categorical_split": "multiway"},
@@ -122,33 +129,37 @@ def tune(
         )
 
 
-class Fold(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Fold:
     """The positions in the table of one fold's training rows and test rows."""
 
     train: Indices
     test: Indices
 
 
-class _PreparedFold(NamedTuple):
-    """A fold's training rows: `whole` has them all, and `prepared` those that pass any policy.
+class _Training(NamedTuple):
+    """A fold's training rows: `whole` has them all, and `passing` those that pass any policy.
 
-    `key` has the values of the settings that they depend on. `guide_risks` is any guide's
-    probability of bad for each row that passes.
+    `scores` has the figures of each tree so far, since many settings lead to the same tree.
     """
 
-    fold: Fold
-    key: list[Any]
     whole: Prepared
-    prepared: Prepared
+    passing: Prepared
     coded: CodedTable
-    guide_risks: Floats | None
+    scores: dict[Hashable, dict[str, float]]
+
+
+class _FittedGuide(NamedTuple):
+    guide: Guide
+    chances: Floats
+    seconds: float
 
 
 class CrossValidator:
     """This makes the folds of one table, and scores books and boosted models on them.
 
-    `options` are those of `learn`. The last fold's prepared rows and guide are cached, so it is
-    fastest to finish all the fits on one fold before going on to the next.
+    `options` are those of `learn`. Each fold's guide is fitted once. Only the last rows that were
+    prepared are kept, so it is fastest to finish all the fits on those before going on.
     """
 
     def __init__(self, table: pd.DataFrame, options: dict[str, Any]) -> None:
@@ -165,7 +176,8 @@ class CrossValidator:
         labels = self._columns[target]
         described = infer_target(target, labels, self.settings.bad, self.settings.good)
         self.outcomes = described.read(labels)
-        self._last: _PreparedFold | None = None
+        self._prepared: dict[Hashable, _Training] = {}
+        self._guides: dict[Hashable, _FittedGuide] = {}
 
     def make_folds(self, n_folds: int, split_by: str | None) -> list[Fold]:
         """Split the rows that have an outcome at random or, with a date column, in time order."""
@@ -193,14 +205,37 @@ class CrossValidator:
     def trains_on_every_outcome(self, fold: Fold) -> bool:
         return set(self.outcomes[fold.train]) == set(self.outcomes[self.outcomes >= 0])
 
-    def score_book(self, fold: Fold, changes: dict[str, Any]) -> dict[str, float]:
-        """Learn a book with `changes` to the options, and give its metrics, size and time."""
-        rows = self._prepare(fold, Settings.of(self._options | changes))
+    def score_book(
+        self, fold: Fold, changes: dict[str, Any], *, is_timed: bool = False
+    ) -> dict[str, float]:
+        """Learn a book with `changes` to the options, and give its metrics, size and time.
+
+        Unless it `is_timed`, it takes over what it can from the books before it.
+        """
+        settings = Settings.of(self._options | changes)
+        whole, passing, coded, scores = self._prepare(fold, settings)
+        # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.
+        settings = replace(settings, min_samples_leaf=passing.settings.min_samples_leaf)
+        passing, chances = replace(passing, settings=settings), None
+        if guided := guided_settings(whole, passing, coded):
+            passing = replace(passing, settings=guided)
+            chances = self._guide(fold, passing).chances
+
         start = time.perf_counter()
-        # Looking ahead would make the search ten times as slow.
-        book = grow_book(rows.prepared, rows.coded, rows.guide_risks, looks_ahead=False)
+        if settings.kind != "tree":
+            book = grow_book(passing, coded, chances)
+            return {"seconds": time.perf_counter() - start} | self._figures(book, whole, fold)
+        require_usable_first_split(passing)
+        table = replace(coded, memory=None) if is_timed else coded
+        tree = grow_tree(passing, table, chances, looks_ahead=False)  # it would be far slower
         seconds = time.perf_counter() - start
-        book = behind_policy(book, rows.whole)
+        shape = (chances is None, *((node.condition, node.children) for node in tree))
+        if shape not in scores:
+            scores[shape] = self._figures(book_of_tree(tree, passing, chances), whole, fold)
+        return {"seconds": seconds} | scores[shape]
+
+    def _figures(self, book: RuleBook, whole: Prepared, fold: Fold) -> dict[str, float]:
+        book = behind_policy(book, whole)
         decisions = decide(book.plan, self._table.iloc[fold.test])
         test = count_decisions(book, decisions, self.outcomes[fold.test], self._test_weights(fold))
         test_metrics = compute_metrics(book, test)
@@ -210,7 +245,6 @@ class CrossValidator:
             "accuracy": test_metrics.accuracy,
             "train_gini": train_metrics.gini,
             "train_accuracy": train_metrics.accuracy,
-            "seconds": seconds,
             "rules": len(book.rules),
             "conditions": float(np.mean([len(rule.conditions) for rule in book.rules])),
             "rows": train_metrics.rows,
@@ -218,23 +252,33 @@ class CrossValidator:
 
     def score_booster(self, fold: Fold) -> dict[str, float]:
         """Fit a boosted model, and give its metrics on the test rows and its time."""
-        rows = self._prepare(fold, self.settings)
+        whole, passing, _, _ = self._prepare(fold, self.settings)
         # It is scored on every test row, so it learns from those that a policy catches too.
-        prepared = replace(rows.whole, schema=rows.prepared.schema)
-        start = time.perf_counter()
-        booster = Booster.of(prepared)
-        seconds = time.perf_counter() - start
-        probabilities = booster.probabilities(self._table.iloc[fold.test])
-        actual, weights = self.outcomes[fold.test], self._test_weights(fold)
+        prepared = replace(whole, schema=passing.schema)
+        test, actual = self._table.iloc[fold.test], self.outcomes[fold.test]
+        weights = self._test_weights(fold)
         if self.settings.bad is None:
-            gini, predicted = math.nan, probabilities.argmax(axis=1)
+            start = time.perf_counter()
+            booster = Booster.of(prepared)
+            gini, seconds = math.nan, time.perf_counter() - start
+            predicted = booster.probabilities(test).argmax(axis=1)
         else:
-            risks = probabilities[:, 1]
+            boosted = replace(prepared, settings=replace(prepared.settings, guide="boosted"))
+            guide, _, seconds = self._guide(fold, boosted)
+            assert guide.scores
+            risks = guide.scores(test)
             gini = gini_of_scores(risks, actual, weights)
             # As in a book, a risk above the portfolio's bad rate predicts bad.
             predicted = risks > np.average(prepared.outcomes, weights=prepared.weights)
         accuracy = float(np.average(predicted == actual, weights=weights))
         return {"gini": gini, "accuracy": accuracy, "seconds": seconds}
+
+    def _guide(self, fold: Fold, rows: Prepared) -> _FittedGuide:
+        key = (fold, rows.kept.tobytes(), rows.settings.has_own_guide)
+        if key not in self._guides:
+            start = time.perf_counter()
+            self._guides[key] = _FittedGuide(*resolve_guide(rows), time.perf_counter() - start)
+        return self._guides[key]
 
     def _customers_of(self, rows: Indices) -> Indices | None:
         return None if self._customers is None else self._customers[rows]
@@ -279,26 +323,15 @@ class CrossValidator:
         name = self.settings.weight
         return None if name is None else read_weights(self._columns[name].iloc[fold.test])
 
-    def _prepare(self, fold: Fold, settings: Settings) -> _PreparedFold:
+    def _prepare(self, fold: Fold, settings: Settings) -> _Training:
         """Prepare and encode the fold's training rows, or reuse the last result if it applies."""
-        key = [getattr(settings, name) for name in _BEAR_ON_PREPARING]
-        last = self._last if self._last and self._last.fold is fold else None
-        if last is None or last.key != key:
+        key = (fold, settings.min_samples_leaf)  # no other limit bears on preparing
+        if key not in self._prepared:
             whole = prepare(self._table.iloc[fold.train], settings)
             whole = with_blanks_referred(whole, unfinished_book)
-            has_same_rows = last and last.whole.policy == whole.policy
-            risks = last.guide_risks if last and has_same_rows else None
-            last = _PreparedFold(fold, key, whole, *rows_to_learn_from(whole), risks)
-        # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.
-        settings = replace(settings, min_samples_leaf=last.prepared.settings.min_samples_leaf)
-        guided = guided_settings(last.whole, replace(last.prepared, settings=settings), last.coded)
-        if guided and last.guide_risks is None:
-            last = last._replace(guide_risks=resolve_guide(last.prepared)[1])
-        self._last = last
-        return last._replace(
-            prepared=replace(last.prepared, settings=guided or settings),
-            guide_risks=last.guide_risks if guided else None,
-        )
+            passing, coded = rows_to_learn_from(whole)
+            self._prepared = {key: _Training(whole, passing, replace(coded, memory={}), {})}
+        return self._prepared[key]
 
 
 def _expand_grid(
@@ -401,7 +434,9 @@ def _compare_algorithms(
     limits = chosen | {"min_gain": 0.0}  # a fall in Gini impurity is not measured in bits
     for fold in track(folds, "Comparing algorithms"):
         for name, changes in algorithms.items():
-            runs.append({"algorithm": name, **validator.score_book(fold, limits | changes)})
+            runs.append(
+                {"algorithm": name, **validator.score_book(fold, limits | changes, is_timed=True)}
+            )
         runs.append({"algorithm": "Boosted", **validator.score_booster(fold)})
     columns = ["gini", "accuracy", "standard_error", "seconds", "rules", "conditions"]
     return _average_over_folds(runs, "algorithm", metric)[columns]

@@ -146,6 +146,8 @@ def edges_within(edges: Floats, values: Floats, special: Sequence[float] = ()) -
 @functools.lru_cache(maxsize=1)
 def sample_rows(n_rows: int) -> Indices:
     """Pick the same scattered rows every time, for work that need not see all of a long table."""
+    if n_rows <= SAMPLE_ROWS:
+        return np.arange(n_rows)
     return np.sort(np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False))
 
 
@@ -153,15 +155,12 @@ def _count_distinct(
     values: Floats, weights: Floats | None, special: Sequence[float]
 ) -> tuple[Floats, Floats | Indices]:
     """Return the distinct ordinary values and the weight of each. A long column is sampled."""
-    if len(values) > SAMPLE_ROWS:
-        sample = sample_rows(len(values))
-        values = values[sample]
-        weights = None if weights is None else weights[sample]
-    quantities, positions = _ordinary_values(values, special)
+    sample = sample_rows(len(values))
+    quantities, positions = _ordinary_values(values[sample], special)
     if weights is None:
         return np.unique(quantities, return_counts=True)
     distinct, inverse = np.unique(quantities, return_inverse=True)
-    return distinct, np.bincount(inverse, weights[positions])
+    return distinct, np.bincount(inverse, weights[sample[positions]])
 
 
 def _edge_windows(counts: Floats | Indices, max_bins: int, slack: float) -> tuple[Indices, Indices]:

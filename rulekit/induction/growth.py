@@ -4,23 +4,16 @@
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from rulekit._utils.threads import map_columns
-from rulekit._utils.values import Floats, Mask
+from rulekit._utils.values import Floats
 from rulekit.induction.criteria import TOLERANCE
-from rulekit.induction.histograms import (
-    Block,
-    HistogramBlock,
-    group_features,
-    less_others,
-    make_blocks,
-)
+from rulekit.induction.histograms import Block, HistogramBlock, less_others, make_blocks
 from rulekit.induction.rows import UNPLACED, Rows, Split, TrainingSet, partition_rows
 from rulekit.induction.splitter import (
     ColumnScore,
@@ -39,6 +32,9 @@ _SEARCH_COST = 4  # the work of searching one sorted value, in the cells that `m
 Region = tuple[tuple[int, frozenset[int]], ...]
 # For each feature, the counts of shape (classes, codes).
 Histograms = list[Floats]
+# What was worked out at the nodes of earlier trees on the same rows.
+Memory = dict[Hashable, Any]
+T = TypeVar("T")
 
 
 @dataclass(eq=False, repr=False)
@@ -62,7 +58,7 @@ class TreeNode:
             pending.extend(reversed(node.children))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OpenNode:
     """The working data of a leaf that may yet be split.
 
@@ -72,8 +68,8 @@ class OpenNode:
     rows: Rows
     counts: Floats
     states: list[Any]  # one for each block of columns; see `histograms`
-    depth: int = 0
-    path_features: frozenset[int] = frozenset()  # the columns tested on the way here
+    path: tuple[int, ...] = ()  # the feature of each split above it
+    region: Region = ()  # only where the rows are counted elsewhere
 
 
 def total_gain(data: TrainingSet, choice: SplitChoice, node_counts: Floats) -> float:
@@ -83,33 +79,60 @@ def total_gain(data: TrainingSet, choice: SplitChoice, node_counts: Floats) -> f
 
 
 class TreeGrower:
-    """Searches and splits the nodes of one tree. A limit that is a share is of `total_weight`."""
+    """Searches and splits the nodes of one tree. A limit that is a share is of `total_weight`.
 
-    def __init__(self, data: TrainingSet, settings: TreeSettings, total_weight: float) -> None:
+    Trees that differ only in their limits on depth, size and gain have many nodes in common. Their
+    growers can share a `memory`, so that each node is searched and split once.
+    """
+
+    def __init__(
+        self,
+        data: TrainingSet,
+        settings: TreeSettings,
+        total_weight: float,
+        memory: Memory | None = None,
+    ) -> None:
         self.data = data
         self.settings = settings
         self._min_leaf_weight = settings.leaf_floor(total_weight)
         self._min_split_weight = settings.split_floor(total_weight)
         self._chooser = SplitChooser(data, settings, total_weight)
         self._n_sorted_columns = sum(feature.kind == "exact" for feature in data.features)
+        self._memory: Memory | None = None
+        # A node with sorted columns is as large as its rows, and too large to keep.
+        if memory is not None and not self._n_sorted_columns:
+            search = (settings.criterion, settings.categorical_split, self._min_leaf_weight)
+            self._memory = memory.setdefault((*search, data.soft_labels is None), {})
+        self._blocks = self._recalled("blocks", lambda: make_blocks(data))
 
-    @cached_property
-    def _blocks(self) -> list[Block]:
-        return make_blocks(self.data)
+    def _recalled(self, key: Hashable, work: Callable[[], T]) -> T:
+        if self._memory is None:
+            return work()
+        if key not in self._memory:
+            self._memory[key] = work()
+        result: T = self._memory[key]
+        return result
+
+    def root(self, rows: Rows) -> OpenNode:
+        return self._recalled("root", lambda: self.open_node(rows))
 
     def open_node(self, rows: Rows, path: Sequence[int] = ()) -> OpenNode:
         """Make a node to grow from. `path` has the feature of each split above it."""
         states = [block.make_state(rows) for block in self._blocks]
-        return OpenNode(rows, self.data.class_counts(rows), states, len(path), frozenset(path))
+        return OpenNode(rows, self.data.class_counts(rows), states, tuple(path))
 
     def choose_split(
         self, node: OpenNode, max_branches: float, forced_feature: int | None
     ) -> SplitChoice:
         if stop := self._reason_to_stop(node, max_branches):
             return SplitChoice(stop=stop)
-        candidates = self._find_candidates(node)
-        return self._chooser.choose_split(
-            candidates, node.path_features, max_branches, forced_feature
+        settings = self.settings
+        if settings.categorical_split == "binary":
+            max_branches = 2
+        limits = (frozenset(node.path), max_branches, forced_feature)
+        return self._recalled(
+            (node, *limits, settings.max_conditions, settings.min_gain, settings.min_gain_ratio),
+            lambda: self._chooser.choose_split(self._candidates(node), *limits),
         )
 
     def _reason_to_stop(self, node: OpenNode, max_branches: float) -> Stop | None:
@@ -119,7 +142,7 @@ class TreeGrower:
             return "empty"
         if weight - np.max(node.counts) < TOLERANCE:
             return "pure"
-        if node.depth >= (self.settings.max_depth or math.inf):
+        if len(node.path) >= (self.settings.max_depth or math.inf):
             return "max_depth"
         if weight < self._min_split_weight - TOLERANCE:
             return "min_samples_split"
@@ -136,24 +159,25 @@ class TreeGrower:
         if stop := self._reason_to_stop(node, max_branches):
             yield SplitChoice(stop=stop)
             return
-        candidates = self._find_candidates(node)
-        greedy = self._chooser.choose_split(candidates, node.path_features, max_branches)
+        candidates = self._candidates(node)
+        greedy = self._chooser.choose_split(candidates, frozenset(node.path), max_branches)
         yield greedy
-
+        if not greedy.split:
+            return
         settings = self.settings
         losers = [score for score in greedy.scores if score.verdict in ("lost", "below_average")]
         for loser in sorted(losers, key=lambda score: -score.gain)[: max_choices - 1]:
             if loser.gain >= settings.min_gain and loser.gain_ratio >= settings.min_gain_ratio:
-                choice = self._chooser.choose_split(
-                    candidates, node.path_features, max_branches, forced_feature=loser.feature
-                )
-                yield replace(choice, scores=_with_later_winner(greedy.scores, loser.feature))
+                yield SplitChoice(greedy.scores, split_of(candidates, loser.feature), loser.gain)
 
     def best_splits(self, node: OpenNode) -> list[tuple[ColumnScore, Split]]:
         """Give every usable column's best split at a node, with its score and verdict."""
-        candidates = self._find_candidates(node) if len(node.rows) else []
-        scores = self._chooser.rank_columns(candidates, node.path_features)
+        candidates = self._candidates(node) if len(node.rows) else []
+        scores = self._chooser.choose_split(candidates, frozenset(node.path), math.inf).scores
         return [(score, split_of(candidates, score.feature)) for score in scores]
+
+    def _candidates(self, node: OpenNode) -> list[SplitCandidates]:
+        return self._recalled(node, lambda: self._find_candidates(node))
 
     def _find_candidates(self, node: OpenNode) -> list[SplitCandidates]:
         splitter = Splitter(self.data, self.settings, self._min_leaf_weight, node.counts)
@@ -170,42 +194,22 @@ class TreeGrower:
         # Histograms are small, so only sorted columns can make threads worthwhile.
         return map_columns(search, jobs, _SEARCH_COST * self._n_sorted_columns * len(node.rows))
 
-    def split_node(self, node: OpenNode, choice: SplitChoice) -> list[OpenNode]:
-        """Apply the chosen split, and return the children."""
-        assert choice.split
+    def split_node(self, node: OpenNode, split: Split) -> list[OpenNode]:
+        """Apply a column's best split, and return the children."""
+        return self._recalled((node, split.feature), lambda: self._children(node, split))
+
+    def _children(self, node: OpenNode, split: Split) -> list[OpenNode]:
         fractional = self.settings.missing == "fractional"
-        parts = partition_rows(choice.split, self.data, node.rows, fractional=fractional)
+        parts = partition_rows(split, self.data, node.rows, fractional=fractional)
         states_by_block = [
             block.child_states(state, node.rows, parts)
             for block, state in zip(self._blocks, node.states, strict=True)
         ]
-        path_features = node.path_features | {choice.split.feature}
+        path = (*node.path, split.feature)
         return [
-            OpenNode(
-                rows=part.rows,
-                counts=self.data.class_counts(part.rows),
-                states=[states[branch] for states in states_by_block],
-                depth=node.depth + 1,
-                path_features=path_features,
-            )
-            for branch, part in enumerate(parts)
+            OpenNode(part.rows, self.data.class_counts(part.rows), states, path)
+            for part, *states in zip(parts, *states_by_block, strict=True)
         ]
-
-
-def _with_later_winner(scores: list[ColumnScore], feature: int) -> list[ColumnScore]:
-    """Copy the scores, recording that looking ahead preferred `feature` to the greedy winner."""
-    copies = [replace(score) for score in scores]
-    for score in copies:
-        if score.feature == feature:
-            score.verdict = "won_later"
-        elif score.verdict == "won":
-            score.verdict = "lost_later"
-    return copies
-
-
-@dataclass(frozen=True)
-class _CountedNode(OpenNode):
-    region: Region = ()
 
 
 class _Want(NamedTuple):
@@ -227,12 +231,9 @@ class CountedGrower(TreeGrower):
     """
 
     def __init__(self, data: TrainingSet, settings: TreeSettings, root: Histograms) -> None:
-        self.top = _CountedNode(data.all_rows(), counts=root[0].sum(axis=1), states=[])
-        super().__init__(data, settings, float(self.top.counts.sum()))
-        self._counted_blocks = [HistogramBlock(data, each) for each in group_features(data)]
-        self._blocks = [*self._counted_blocks]  # in place of those that would count rows
+        self.top = OpenNode(data.all_rows(), counts=root[0].sum(axis=1), states=[])
+        super().__init__(data, settings, float(self.top.counts.sum()), memory={})
         self._histograms: dict[Region, Histograms] = {(): root}
-        self._candidates: dict[Region, list[SplitCandidates]] = {}
         self.wants: list[_Want] = []
 
     def count_wants(self, count: Callable[[list[Region]], list[Histograms]]) -> None:
@@ -248,28 +249,20 @@ class CountedGrower(TreeGrower):
         self.wants = []
 
     def _find_candidates(self, node: OpenNode) -> list[SplitCandidates]:
-        assert isinstance(node, _CountedNode)
-        if node.region not in self._candidates:
-            states = [each.stacked(self._histograms[node.region]) for each in self._counted_blocks]
-            self._candidates[node.region] = super()._find_candidates(replace(node, states=states))
-        return self._candidates[node.region]
+        blocks = [block for block in self._blocks if isinstance(block, HistogramBlock)]
+        states = [block.stacked(self._histograms[node.region]) for block in blocks]
+        return super()._find_candidates(replace(node, states=states))
 
-    def split_node(self, node: OpenNode, choice: SplitChoice) -> list[OpenNode]:
+    def split_node(self, node: OpenNode, split: Split) -> list[OpenNode]:
         """Give the children or, if they are yet to be counted, none."""
-        assert isinstance(node, _CountedNode) and choice.split
-        feature = choice.split.feature
-        histogram = self._histograms[node.region][feature]
-        branch_of_code = choice.split.branches_of(np.arange(histogram.shape[1]))
-        children = [
-            self._child(node, feature, branch_of_code == branch)
-            for branch in range(choice.split.n_branches)
-        ]
+        children = super().split_node(node, split)
         to_search = [child for child in children if not self._reason_to_stop(child, math.inf)]
         if all(child.region in self._histograms for child in to_search):
-            return [*children]
+            return children
         largest = max(children, key=lambda child: child.counts.sum())
-        has_unplaced_rows = histogram[:, branch_of_code == UNPLACED].any()
-        if any(child is largest for child in to_search) and not has_unplaced_rows:
+        histogram = self._histograms[node.region][split.feature]
+        is_unplaced = split.branches_of(np.arange(histogram.shape[1])) == UNPLACED
+        if any(child is largest for child in to_search) and not histogram[:, is_unplaced].any():
             others = [child for child in children if child is not largest and child.counts.any()]
             want = _Want(node.region, [child.region for child in others], largest.region)
         else:
@@ -277,16 +270,15 @@ class CountedGrower(TreeGrower):
         self.wants.append(want)
         return []
 
-    def _child(self, parent: _CountedNode, feature: int, takes_code: Mask) -> _CountedNode:
-        codes_by_feature = dict(parent.region)
-        codes = frozenset(np.flatnonzero(takes_code).tolist())
-        codes_by_feature[feature] = codes & codes_by_feature.get(feature, codes)
-        region = tuple(sorted(codes_by_feature.items(), key=lambda item: item[0]))
-        return _CountedNode(
-            rows=parent.rows,
-            counts=self._histograms[parent.region][feature][:, takes_code].sum(axis=1),
-            states=[],
-            depth=parent.depth + 1,
-            path_features=parent.path_features | {feature},
-            region=region,
-        )
+    def _children(self, node: OpenNode, split: Split) -> list[OpenNode]:
+        feature, parent = split.feature, dict(node.region)
+        histogram = self._histograms[node.region][feature]
+        branch_of_code = split.branches_of(np.arange(histogram.shape[1]))
+        children = []
+        for branch in range(split.n_branches):
+            takes_code = branch_of_code == branch
+            codes = frozenset(np.flatnonzero(takes_code).tolist())
+            region = tuple(sorted((parent | {feature: codes & parent.get(feature, codes)}).items()))
+            counts = histogram[:, takes_code].sum(axis=1)
+            children.append(OpenNode(node.rows, counts, [], (*node.path, feature), region))
+        return children

@@ -12,7 +12,7 @@ the node's rows for exact numbers. Every block has the same four methods:
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -26,6 +26,7 @@ from rulekit.induction.rows import BranchRows, Rows, TrainingSet
 _CHUNK_CELLS = 65_536  # few enough to stay in the processor's cache
 _ROUNDING_ERROR = 1e-9  # what subtracting weighted histograms leaves in a bin that is really empty
 _MAX_PAIR_KEYS = 32_768  # more would not stay in the cache, or fit in 16 bits
+_FEWEST_ROWS_FOR_PAIRS = 4_000  # with fewer, the joint histograms are larger than the rows
 _NARROW_CODES = 127  # columns with up to this many codes can all share a block
 
 
@@ -50,17 +51,28 @@ class HistogramBlock:
     def __init__(self, data: TrainingSet, features: list[int]) -> None:
         self.features = features
         self._data = data
-        self._first_bin = data.features[features[0]].first_bin
-        self._width = max(data.features[index].n_codes for index in features)
+        self._columns = [data.features[index] for index in features]
+        self._first_bin = self._columns[0].first_bin
+        self._width = max(column.n_codes for column in self._columns)
         self._codes = np.tile(np.arange(self._first_bin, self._width), (len(features), 1))
         is_round = np.ones(self._codes.shape, bool)
-        for row, index in zip(is_round, features, strict=True):
-            if (marks := data.features[index].is_round) is not None:
-                row[: len(marks)] = marks
+        for row, column in zip(is_round, self._columns, strict=True):
+            if column.is_round is not None:
+                row[: len(column.is_round)] = column.is_round
         self._is_round = None if is_round.all() else is_round
 
     def make_state(self, rows: Rows) -> Floats:
-        raise NotImplementedError("A subclass counts rows in memory.")
+        data = self._data
+        if data.soft_labels is not None:
+            return sums_by_code(self._columns, rows.index, data.counts_by_row(rows))
+        count = self._count_each
+        can_pair = rows.weights is None and data.n_classes * self._width**2 <= _MAX_PAIR_KEYS
+        if can_pair and len(rows) >= _FEWEST_ROWS_FOR_PAIRS:
+            count = partial(self._count_in_pairs, self._pair_keys)
+        starts = range(0, len(rows) or 1, _CHUNK_CELLS)
+        chunks = [rows.take(slice(start, start + _CHUNK_CELLS)) for start in starts]
+        counts = np.sum(map_columns(count, chunks, len(rows) * len(self.features)), axis=0)
+        return np.ascontiguousarray(counts.transpose(1, 0, 2), dtype=float)
 
     def stacked(self, histograms: list[Floats]) -> Floats:
         """Make a state from every feature's histogram, which was counted elsewhere."""
@@ -96,43 +108,27 @@ class HistogramBlock:
             is_round=self._is_round,
         )
 
+    def _count_each(self, rows: Rows) -> Indices:
+        """Count some rows, with the shape (columns, classes, codes)."""
+        shape = (self._data.n_classes, self._width)
+        offsets = self._data.classes.take(rows.index).astype(np.intp) * self._width
+        counts = [
+            np.bincount(offsets + column.codes.take(rows.index), rows.weights, math.prod(shape))
+            for column in self._columns
+        ]
+        return np.reshape(counts, (-1, *shape))
 
-class HardLabelBlock(HistogramBlock):
-    """Builds histograms of rows that each belong to one class.
+    def _count_in_pairs(self, pair_keys: Indices, rows: Rows) -> Indices:
+        """Do what `_count_each` does in half the time, for rows without weights.
 
-    A row's class and code make one *key*, so that a column's histogram is a bincount of its keys.
-    """
-
-    def make_state(self, rows: Rows) -> Floats:
-        n_classes, n_columns = self._data.n_classes, len(self.features)
-        n_keys = self._width * n_classes
-        n_cells = len(rows) * n_columns
-        if n_cells <= 2 * _CHUNK_CELLS:
-            # At a small node, one call for all the columns is quicker than a call for each.
-            keys = self._keys.take(rows.index, axis=1) + np.arange(n_columns)[:, None] * n_keys
-            weights = None if rows.weights is None else np.tile(rows.weights, n_columns)
-            counts = np.bincount(keys.ravel(), weights, n_columns * n_keys)
-        elif rows.weights is None and n_keys * self._width <= _MAX_PAIR_KEYS:
-            starts = range(0, len(rows), _CHUNK_CELLS)
-            chunks = [rows.index[start : start + _CHUNK_CELLS] for start in starts]
-            count_chunk = partial(self._count_in_pairs, self._pair_keys)
-            counts = np.sum(map_columns(count_chunk, chunks, n_cells), axis=0)
-        else:
-            counts = np.array(
-                map_columns(lambda column: _count_keys(column, rows, n_keys), self._keys, n_cells)
-            )
-        by_column = counts.reshape(n_columns, n_classes, self._width)
-        return np.ascontiguousarray(by_column.transpose(1, 0, 2), dtype=float)
-
-    @cached_property
-    def _keys(self) -> Indices:
-        """Each key is class * width + code. The shape is (columns, rows)."""
-        dtype = np.min_scalar_type(self._width * self._data.n_classes)
-        offsets = self._data.classes.astype(dtype) * dtype.type(self._width)
-        keys = np.empty((len(self.features), len(offsets)), dtype)
-        for index, column_keys in zip(self.features, keys, strict=True):
-            np.add(self._data.features[index].codes, offsets, out=column_keys, casting="unsafe")
-        return keys
+        One bincount gives the joint histogram of two columns, whose margins are their own.
+        """
+        shape = (self._data.n_classes, self._width, self._width)
+        histograms = []
+        for keys in pair_keys.take(rows.index, axis=0, mode="clip").T:
+            joint = np.bincount(keys, minlength=math.prod(shape)).reshape(shape)
+            histograms += [joint.sum(axis=2), joint.sum(axis=1)]
+        return np.array(histograms[: len(self.features)])
 
     @cached_property
     def _pair_keys(self) -> Indices:
@@ -140,7 +136,7 @@ class HardLabelBlock(HistogramBlock):
 
         An odd column out is paired with itself.
         """
-        codes = [self._data.features[index].codes for index in self.features]
+        codes = [column.codes for column in self._columns]
         pairs = list(zip(codes[::2], [*codes[1::2], codes[-1]], strict=False))
         classes = self._data.classes
         keys = np.empty((len(classes), len(pairs)), np.uint16)
@@ -151,48 +147,15 @@ class HardLabelBlock(HistogramBlock):
                 keys[chunk, pair] = (offsets + first[chunk]) * self._width + second[chunk]
         return keys
 
-    def _count_in_pairs(self, pair_keys: Indices, index: Indices) -> Indices:
-        """Count some rows, with the shape (columns, classes, codes).
 
-        One bincount gives the joint histogram of two columns, whose margins are their own
-        histograms. That takes half as long as counting each column.
-        """
-        shape = (self._data.n_classes, self._width, self._width)
-        histograms = []
-        for keys in pair_keys.take(index, axis=0, mode="clip").T:
-            joint = np.bincount(keys, minlength=math.prod(shape)).reshape(shape)
-            histograms += [joint.sum(axis=2), joint.sum(axis=1)]
-        return np.array(histograms[: len(self.features)])
-
-
-class SoftLabelBlock(HistogramBlock):
-    """Builds histograms of rows that belong partly to each of two classes."""
-
-    def __init__(self, data: TrainingSet, features: list[int]) -> None:
-        super().__init__(data, features)
-        self._table = CodeTable([data.features[index] for index in features])
-
-    def make_state(self, rows: Rows) -> Floats:
-        return self._table.sums(rows.index, self._data.counts_by_row(rows))
-
-
-class CodeTable:
-    """Holds several features side by side, to add up values by the codes of all of them at once."""
-
-    def __init__(self, features: list[Feature]) -> None:
-        self.width = max(feature.n_codes for feature in features)
-        # A key is column * width + code, so that all the columns' histograms are one bincount.
-        codes = np.column_stack([feature.codes for feature in features]).astype(np.intp)
-        self._keys = codes + np.arange(len(features)) * self.width  # (rows, columns)
-
-    def sums(self, rows: Indices, values: Iterable[Floats]) -> Floats:
-        """Add up n arrays that have a value for each of the `rows`, as (n, columns, codes)."""
-        n_columns = self._keys.shape[1]
-        keys = self._keys.take(rows, axis=0).ravel()
-        sums = [
-            np.bincount(keys, each.repeat(n_columns), n_columns * self.width) for each in values
-        ]
-        return np.array(sums, float).reshape(-1, n_columns, self.width)
+def sums_by_code(features: Sequence[Feature], rows: Indices, values: Floats) -> Floats:
+    """Add up `values` of shape (n, rows) by each feature's codes, as (n, features, codes)."""
+    width = max((feature.n_codes for feature in features), default=0)
+    sums = np.empty((len(values), len(features), width))
+    for column, feature in enumerate(features):
+        codes = feature.codes.take(rows).astype(np.intp)
+        sums[:, column] = [np.bincount(codes, each, width) for each in values]
+    return sums
 
 
 class SortedBlock:
@@ -269,14 +232,6 @@ def less_others(whole: Floats, others: list[Floats]) -> Floats:
 
 
 def make_blocks(data: TrainingSet) -> list[Block]:
-    binned_block = HardLabelBlock if data.soft_labels is None else SoftLabelBlock
-    return [
-        (SortedBlock if data.features[group[0]].kind == "exact" else binned_block)(data, group)
-        for group in group_features(data)
-    ]
-
-
-def group_features(data: TrainingSet) -> list[list[int]]:
     """Group the columns that are searched alike. A column of only blanks is left out."""
     groups = defaultdict(list)
     for index, feature in enumerate(data.features):
@@ -287,19 +242,7 @@ def group_features(data: TrainingSet) -> list[list[int]]:
         if feature.kind != "exact":
             width_bits = max(feature.n_codes, _NARROW_CODES).bit_length()
         groups[feature.kind, feature.n_special, width_bits].append(index)
-    return list(groups.values())
-
-
-def _count_keys(column_keys: Indices, rows: Rows, n_keys: int) -> Floats:
-    """Add up the rows' weights by their key in one column, a chunk of rows at a time."""
-    counts = np.zeros(n_keys)
-    has_all_rows = len(rows) == len(column_keys)
-    for start in range(0, len(rows), _CHUNK_CELLS):
-        chunk = slice(start, start + _CHUNK_CELLS)
-        if has_all_rows:
-            keys = column_keys[chunk]
-        else:
-            keys = column_keys.take(rows.index[chunk], mode="clip")
-        weights = None if rows.weights is None else rows.weights[chunk]
-        counts += np.bincount(keys, weights, n_keys)
-    return counts
+    return [
+        (SortedBlock if kind == "exact" else HistogramBlock)(data, features)
+        for (kind, _, _), features in groups.items()
+    ]

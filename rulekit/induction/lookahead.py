@@ -5,11 +5,12 @@ judged by its Gini once the leaves that break a monotone constraint share their 
 will have to. This is safe on a guide's soft labels, but would overfit raw outcomes.
 """
 
-import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class _Node:
     @cached_property
     def choices(self) -> list[SplitChoice]:
         """The columns' scores are left out, since a wide table's would fill the memory."""
-        return [replace(choice, scores=[]) for choice in self.search()]
+        return [SplitChoice([], each.split, each.gain, each.stop) for each in self.search()]
 
     def search(self) -> list[SplitChoice]:
         """Give the splits to try, the greedy one first, or else why there is none."""
@@ -62,10 +63,13 @@ class _Node:
         return list(self.grower.ranked_choices(node, max_branches, n_columns))
 
     @cached_property
-    def gains(self) -> list[float]:
-        splits = (choice for choice in self.choices if choice.split)
-        gains = (total_gain(self.grower.data, choice, self.counts) for choice in splits)
-        return [round(gain, TIE_DECIMALS) for gain in gains]
+    def options(self) -> list["_Option"]:
+        data = self.grower.data
+        return [
+            _Option(round(float(total_gain(data, choice, self.counts)), TIE_DECIMALS), self, index)
+            for index, choice in enumerate(self.choices)
+            if choice.split
+        ]
 
     def children(self, choice: int) -> list["_Node"]:
         if choice not in self._children:
@@ -85,6 +89,14 @@ class _Node:
             yield _Node(grower, part.rows, (*self.path, split.feature), region)
 
 
+class _Option(NamedTuple):
+    """One of a leaf's `choices`, with its total gain."""
+
+    gain: float
+    leaf: _Node
+    choice: int
+
+
 def _in_order(first: _Node, second: _Node) -> tuple[_Node, _Node] | None:
     """Give two leaves, the safer first, if one monotone column alone separates them."""
     apart = [
@@ -101,62 +113,97 @@ def _in_order(first: _Node, second: _Node) -> tuple[_Node, _Node] | None:
 
 @dataclass(frozen=True)
 class _Tree:
-    """`splits` has the choice at each inner node, and `order` the pairs that `_in_order` gives."""
+    """A tree with these `leaves`, which is its `parent` with the `last` split made."""
 
     leaves: list[_Node]
-    splits: Mapping[_Node, int]
-    order: list[tuple[_Node, _Node]]
+    parent: "_Tree | None" = None
+    last: _Option | None = None
 
     def grown(self) -> Iterator["_Tree"]:
         """Yield this tree with one more split, for each of those that gain most."""
-        options = [(leaf, choice) for leaf in self.leaves for choice in range(len(leaf.gains))]
-        n_tried = _SPLITS_PER_TREE if self.splits else _COLUMNS_AT_ROOT
-        for leaf, choice in heapq.nlargest(n_tried, options, lambda at: at[0].gains[at[1]]):
-            yield self._with_split(leaf, choice)
+        options = [option for leaf in self.leaves for option in leaf.options]
+        options.sort(key=attrgetter("gain"), reverse=True)
+        for option in options[: _SPLITS_PER_TREE if self.parent else _COLUMNS_AT_ROOT]:
+            others = [leaf for leaf in self.leaves if leaf is not option.leaf]
+            yield _Tree(others + option.leaf.children(option.choice), self, option)
 
-    def _with_split(self, leaf: _Node, choice: int) -> "_Tree":
-        order = [pair for pair in self.order if leaf not in pair]
-        neighbours = [pair[pair[0] is leaf] for pair in self.order if leaf in pair]
+    @cached_property
+    def order(self) -> list[tuple[_Node, _Node]]:
+        """The pairs of leaves that `_in_order` gives."""
+        if not (self.parent and self.last):
+            return []
+        _, leaf, choice = self.last
+        order = [pair for pair in self.parent.order if leaf not in pair]
+        neighbours = [pair[pair[0] is leaf] for pair in self.parent.order if leaf in pair]
         for child in leaf.children(choice):
             order += filter(None, (_in_order(child, other) for other in neighbours))
             neighbours.append(child)
-        leaves = [each for each in self.leaves if each is not leaf] + leaf.children(choice)
-        return _Tree(leaves, {**self.splits, leaf: choice}, order)
+        return order
+
+    @cached_property
+    def ceiling(self) -> float:
+        """The Gini before any leaves share their risk, which can only lower it."""
+        return _gini([(leaf.risk, leaf.weight) for leaf in self.leaves])
 
     @cached_property
     def gini(self) -> float:
+        if not any(safer.risk > riskier.risk for safer, riskier in self.order):
+            return self.ceiling
+        place = {leaf: index for index, leaf in enumerate(self.leaves)}
+        safer_places: dict[int, set[int]] = {index: set() for index in place.values()}
+        for safer, riskier in self.order:
+            safer_places[place[riskier]].add(place[safer])
         risks, weights = [leaf.risk for leaf in self.leaves], [leaf.weight for leaf in self.leaves]
-        if any(safer.risk > riskier.risk for safer, riskier in self.order):
-            place = {leaf: index for index, leaf in enumerate(self.leaves)}
-            safer_places: dict[int, set[int]] = {index: set() for index in place.values()}
-            for safer, riskier in self.order:
-                safer_places[place[riskier]].add(place[safer])
-            risks = pool_adjacent_violators(risks, weights, safer_places)
-        return round(_gini(risks, weights), TIE_DECIMALS)
+        return _gini(
+            zip(pool_adjacent_violators(risks, weights, safer_places), weights, strict=True)
+        )
 
-    def built_from(self, node: _Node) -> TreeNode:
-        if node not in self.splits:
-            return TreeNode(node.counts, SplitChoice(stop=node.choices[0].stop or "max_leaf_nodes"))
-        choice = self.splits[node]
-        children = [self.built_from(child) for child in node.children(choice)]
-        return TreeNode(node.counts, node.search()[choice], children)
+    @property
+    def splits(self) -> dict[_Node, int]:
+        """The choice at each inner node."""
+        if not (self.parent and self.last):
+            return {}
+        return self.parent.splits | {self.last.leaf: self.last.choice}
 
 
-def _gini(risks: Sequence[float], weights: Sequence[float]) -> float:
+def _built(node: _Node, splits: Mapping[_Node, int]) -> TreeNode:
+    if node not in splits:
+        return TreeNode(node.counts, SplitChoice(stop=node.choices[0].stop or "max_leaf_nodes"))
+    choice = node.search()[splits[node]]
+    if splits[node] and choice.split:  # looking ahead preferred another column to the greedy one
+        for score in choice.scores:
+            if score.feature == choice.split.feature:
+                score.verdict = "won_later"
+            elif score.verdict == "won":
+                score.verdict = "lost_later"
+    return TreeNode(
+        node.counts, choice, [_built(each, splits) for each in node.children(splits[node])]
+    )
+
+
+def _gini(risks_and_weights: Iterable[tuple[float, float]]) -> float:
     """Gini is the mean distance between two rows' risks, over 2 p (1 - p) for the mean risk p."""
     distances = total = bads = 0.0
-    for risk, weight in sorted(zip(risks, weights, strict=True)):
+    for risk, weight in sorted(risks_and_weights):
         distances += weight * (risk * total - bads)
         total, bads = total + weight, bads + risk * weight
-    return distances / max(bads * (total - bads), TOLERANCE)
+    return round(distances / max(bads * (total - bads), TOLERANCE), TIE_DECIMALS)
 
 
-def _best(trees: Iterable[_Tree], width: int) -> list[_Tree]:
-    """Trees of one Gini are nearly always the same leaves, which were split in another order."""
-    distinct: dict[float, _Tree] = {}
-    for tree in trees:
-        distinct.setdefault(tree.gini, tree)
-    return [distinct[gini] for gini in heapq.nlargest(width, distinct)]
+def _best(trees: list[_Tree], width: int) -> list[_Tree]:
+    """Give the first tree of each of the `width` highest Ginis.
+
+    Trees of one Gini are nearly always the same leaves, which were split in another order.
+    """
+    first_with: dict[float, int] = {}
+    highest: list[float] = []
+    for index in sorted(range(len(trees)), key=lambda index: -trees[index].ceiling):
+        if len(highest) == width and trees[index].ceiling < highest[-1]:
+            break
+        gini = trees[index].gini
+        first_with[gini] = min(index, first_with.get(gini, index))
+        highest = sorted({*highest, gini}, reverse=True)[:width]
+    return [trees[first_with[gini]] for gini in highest]
 
 
 def look_ahead(
@@ -165,13 +212,13 @@ def look_ahead(
     """Return the root of the best tree found, of at most `max_leaves`, up to `MOST_LEAVES`."""
     root = _Node(grower, rows, forced_feature=first_split)
     width = min(MOST_LEAVES**2 // max_leaves**2, _WIDEST_BEAM)
-    best = _Tree([root], {}, [])
+    best = _Tree([root])
     by_size = defaultdict(list, {1: [best]})
     for size in range(1, max_leaves + 1):
         step("Searching beyond the greedy split", size, max_leaves)
         for tree in _best(by_size.pop(size, []), width):
-            if tree.gini > best.gini or not best.splits:
+            if tree.gini > best.gini or not best.parent:
                 best = tree
             for larger in tree.grown() if size < max_leaves else ():
                 by_size[len(larger.leaves)].append(larger)
-    return best.built_from(root)
+    return _built(root, best.splits)

@@ -26,9 +26,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.index)
 
-    def take(self, positions: Indices) -> Self:
-        weights = None if self.weights is None else self.weights.take(positions)
-        return replace(self, index=self.index.take(positions), weights=weights)
+    def take(self, positions: Indices | slice) -> "Rows":
+        return Rows(
+            self.index[positions], None if self.weights is None else self.weights[positions]
+        )
 
 
 @dataclass(frozen=True)

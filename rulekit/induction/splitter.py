@@ -1,6 +1,6 @@
 """Finds each column's best split at a node, and chooses among those by C4.5's rule.
 
-`Splitter` scores a whole block of columns at a time, and `SplitChooser` picks the winner.
+`Splitter` scores a whole block of columns at a time, and `SplitChooser` gives the verdicts.
 
 A binary split is a cut after some *position* in some *arrangement* of the column's values. For an
 ordered column, the arrangements are the ways to put the reserved codes (the blank and the special
@@ -13,6 +13,7 @@ blanks take the riskier branch unless they are known to be safe. `Feature` has t
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class SplitCandidates:
     """The best split of each of some columns. Every array has shape (columns,).
 
     `gain` is net of the penalty that a column pays for having many splits to choose from.
-    `build_split(i)` builds the split of the i-th column, which only the winner needs.
+    `build_split(i)` builds the split of the i-th column, which only a winner needs.
     """
 
     features: list[int]
@@ -55,15 +56,19 @@ class SplitCandidates:
     build_split: Callable[[int], Split]
 
 
-@dataclass(frozen=True)
-class _BestCuts:
-    """The best binary split of each column. Every array has shape (columns,)."""
+class _Cuts(NamedTuple):
+    """Every binary split of some columns.
 
-    position: Indices
-    arrangement: Indices
-    n_allowed: Indices  # the positions at which a cut was allowed
-    gain: Floats
-    split_information: Floats
+    `left` has the counts left of each cut, with shape (classes, columns, arrangements, positions),
+    and `can_cut` broadcasts to its last three axes. `total` has the counts of both sides together,
+    with shape (classes, columns), and `min_side` the weight that each side needs in each column.
+    """
+
+    left: Floats
+    total: Floats
+    can_cut: Mask
+    min_side: Floats
+    build_split: Callable[[int, int, int], Split]  # of a column, an arrangement and a position
 
 
 def uses_c45_rules(data: TrainingSet, settings: TreeSettings) -> bool:
@@ -98,7 +103,7 @@ class Splitter:
             return self._threshold_candidates(columns, reserved)
         level_counts = np.concatenate([reserved, columns.counts], axis=-1)
         if self._settings.categorical_split == "binary":
-            return self._grouping_candidates(columns.features, level_counts)
+            return self._grouping_candidates(columns, level_counts)
         return self._multiway_candidates(columns.features, level_counts)
 
     def _threshold_candidates(self, columns: ColumnCounts, reserved: Floats) -> SplitCandidates:
@@ -120,7 +125,8 @@ class Splitter:
         if signs.any():
             # A cut that only sets the reserved codes apart has no direction to constrain.
             has_values_above = (cumulative[..., -1:] - cumulative).sum(0)[:, None, :] > TOLERANCE
-            can_cut = can_cut & ~(has_values_above & _violates_monotone(signs, left, total))
+            goes_against = _rise(left, total) * signs[:, None, None] < 0
+            can_cut = can_cut & ~(has_values_above & goes_against)
         has_no_values = columns.can_cut_after.sum(axis=1) == 0
         if has_no_values.any():
             # Only reserved codes can be divided here. Any number goes left, so the riskiest do too.
@@ -128,24 +134,21 @@ class Splitter:
             can_cut = can_cut | (has_no_values[:, None] & riskiest_go_left)[..., None]
         if doubted.any():
             can_cut = can_cut & ~_favours_blanks(doubted, goes_left[..., BLANK], left, total)
-        best = self._best_cuts(left, total, can_cut, self._min_side_weights(total), columns)
 
-        def build_split(i: int) -> Split:
+        def build_split(i: int, arrangement: int, position: int) -> Split:
             is_present = reserved[:, i].any(0)
-            branch_of_code = np.where(is_present, ~goes_left[i, best.arrangement[i]], UNPLACED)
-            return self._threshold_split(columns, i, int(best.position[i]), branch_of_code)
+            branch_of_code = np.where(is_present, ~goes_left[i, arrangement], UNPLACED)
+            return self._threshold_split(columns, i, position, branch_of_code)
 
-        penalty_bits = np.log2(np.where(has_no_values, 1, np.maximum(best.n_allowed, 1)))
-        return self._binary_candidates(columns.features, best, penalty_bits, build_split)
-
-    def _min_side_weights(self, total: Floats) -> Floats:
-        """Return, for each column, the weight that each side of a threshold needs."""
-        minimum = np.full(total.shape[1], self._min_leaf_weight, float)
-        if not self._uses_c45_rules:
-            return minimum
-        n_classes = max(self._data.n_classes, self._data.declared_classes)
-        c45_minimum = np.minimum(_SIDE_SHARE * total.sum(0) / n_classes, _SIDE_CAP)
-        return np.asarray(np.maximum(minimum, c45_minimum))
+        min_side = np.full(len(signs), self._min_leaf_weight, float)
+        if self._uses_c45_rules:
+            n_classes = max(self._data.n_classes, self._data.declared_classes)
+            c45_minimum = np.minimum(_SIDE_SHARE * total.sum(0) / n_classes, _SIDE_CAP)
+            min_side = np.maximum(min_side, c45_minimum)
+        cuts = _Cuts(left, total, can_cut, min_side, build_split)
+        return self._best_cuts(
+            columns, cuts, lambda n_cuts: np.log2(np.where(has_no_values, 1, n_cuts.clip(1)))
+        )
 
     def _doubted_blanks(self, indices: list[int], counts: Floats) -> Floats:
         """Count the blanks that may not take a safer branch, with shape (classes, columns)."""
@@ -189,12 +192,12 @@ class Splitter:
         cut = last_left_bin + feature.first_bin
         return Split(index, branch_of_code, cut=cut, threshold=threshold)
 
-    def _grouping_candidates(self, indices: list[int], level_counts: Floats) -> SplitCandidates:
+    def _grouping_candidates(self, columns: ColumnCounts, level_counts: Floats) -> SplitCandidates:
         """Order the levels by one class's share and cut them in two, for each class in turn.
 
         `level_counts` has shape (classes, columns, codes). With two classes, one order is enough.
         """
-        n_classes = len(level_counts)
+        indices, n_classes = columns.features, len(level_counts)
         classes = range(n_classes) if n_classes > 2 else [-1]
         doubted = self._doubted_blanks(indices, level_counts)
         orders = np.stack([self._order_by_share(level_counts, k, doubted) for k in classes], axis=1)
@@ -203,11 +206,10 @@ class Splitter:
         can_cut = ordered_counts.sum(0) > 0
         if doubted.any():
             can_cut &= ~_favours_blanks(doubted, np.zeros((len(indices), 1), bool), left, total)
-        best = self._best_cuts(left, total, can_cut, np.full(len(indices), self._min_leaf_weight))
         is_present = level_counts.sum(0) > 0
 
-        def build_split(i: int) -> Split:
-            goes_right = np.argsort(orders[i, best.arrangement[i]]) > best.position[i]
+        def build_split(i: int, arrangement: int, position: int) -> Split:
+            goes_right = np.argsort(orders[i, arrangement]) > position
             branch_of_code = np.where(is_present[i], goes_right, UNPLACED)
             n_codes = self._data.features[indices[i]].n_codes
             return Split(indices[i], branch_of_code[:n_codes])
@@ -215,7 +217,10 @@ class Splitter:
         # Two levels have one grouping, so there is no choice to pay for.
         n_levels = is_present.sum(-1)
         penalty_bits = _BITS_PER_LEVEL * (n_levels - 1) * (n_levels > 2)
-        return self._binary_candidates(indices, best, penalty_bits, build_split)
+        cuts = _Cuts(
+            left, total, can_cut, np.full(len(indices), self._min_leaf_weight), build_split
+        )
+        return self._best_cuts(columns, cuts, lambda _n_cuts: penalty_bits)
 
     def _multiway_candidates(self, indices: list[int], level_counts: Floats) -> SplitCandidates:
         """Give each level a branch, and the blanks a last one where the column places them."""
@@ -241,22 +246,16 @@ class Splitter:
         )
 
     def _best_cuts(
-        self,
-        left: Floats,
-        total: Floats,
-        can_cut: Mask,
-        min_side_weights: Floats,
-        columns: ColumnCounts | None = None,
-    ) -> _BestCuts:
-        """Find each column's cut of least impurity or, if `columns` has round cuts, one of those.
+        self, columns: ColumnCounts, cuts: _Cuts, penalty_bits: Callable[[Indices], Floats]
+    ) -> SplitCandidates:
+        """Find each column's cut of least impurity or, if it has round cuts, one of those.
 
-        `left` has the counts left of every cut, with shape (classes, columns, arrangements,
-        positions), and `can_cut` broadcasts to its last three axes. `total` has the counts of both
-        sides together, with shape (classes, columns).
+        `penalty_bits` gives what each column pays, from the number of cuts that it was allowed.
         """
+        left, total, can_cut, min_side, build_split = cuts
         weighted = self._data.class_weighted
         right = total[..., None, None] - left
-        minimum = min_side_weights[:, None, None] - TOLERANCE
+        minimum = min_side[:, None, None] - TOLERANCE
         allowed = can_cut & (left.sum(0) >= minimum) & (right.sum(0) >= minimum)
         impurity = self._impurity(weighted(left))
         impurity += self._impurity(weighted(right))
@@ -270,7 +269,7 @@ class Splitter:
             return arrangement, np.stack(sides, axis=1)
 
         position, is_cut = self._lowest(by_position), allowed.any(axis=1)
-        if columns and columns.is_round is not None:
+        if columns.is_round is not None:
             of_round = np.where(columns.is_round, by_position, np.inf)
             rounded = self._lowest(of_round)
             bits = [total_entropy(sides_at(cut)[1]).sum(0) for cut in (rounded, position)]
@@ -279,12 +278,15 @@ class Splitter:
             is_cut &= columns.can_cut_after
         arrangement, sides = sides_at(position)
         decrease = self._impurity(weighted(total)) - by_position[each, position]
-        return _BestCuts(
-            position=position,
-            arrangement=arrangement,
-            n_allowed=np.count_nonzero(is_cut, axis=1),
-            gain=np.maximum(decrease, 0) / self._node_weight,
+        n_cuts = np.count_nonzero(is_cut, axis=1)
+        penalty = penalty_bits(n_cuts) / self._node_weight if self._uses_c45_rules else 0
+        return SplitCandidates(
+            features=columns.features,
+            allowed=n_cuts > 0,
+            gain=np.maximum(decrease, 0) / self._node_weight - penalty,
             split_information=self._split_information(weighted(sides).sum(0)),
+            n_branches=np.full(len(n_cuts), 2),
+            build_split=lambda i: build_split(i, arrangement[i], int(position[i])),
         )
 
     def _lowest(self, impurity: Floats) -> Indices:
@@ -292,23 +294,6 @@ class Splitter:
         least = impurity.min(axis=1, keepdims=True)
         position: Indices = (impurity <= least + TOLERANCE * self._node_weight).argmax(axis=1)
         return position
-
-    def _binary_candidates(
-        self,
-        indices: list[int],
-        best: _BestCuts,
-        penalty_bits: Floats,
-        build_split: Callable[[int], Split],
-    ) -> SplitCandidates:
-        penalty = penalty_bits / self._node_weight if self._uses_c45_rules else 0
-        return SplitCandidates(
-            features=indices,
-            allowed=best.n_allowed > 0,
-            gain=best.gain - penalty,
-            split_information=best.split_information,
-            n_branches=np.full(len(indices), 2),
-            build_split=build_split,
-        )
 
     def _order_by_share(self, counts: Floats, of_class: int, doubted: Floats) -> Indices:
         """Order each column's codes by one class's share, smoothed towards the node's share.
@@ -334,7 +319,7 @@ def _edge_in_gap(feature: Feature, bin_below: int, bin_above: int) -> int:
     """Choose among the edges between two bins: the middle one or, if that matters, the roundest."""
     middle = int(bin_below + bin_above - 1) // 2
     is_round, edges = feature.is_round, feature.values
-    if is_round is None or edges is None:
+    if is_round is None or edges is None or bin_above - bin_below == 1:
         return middle
     return max(
         range(bin_below, bin_above),
@@ -347,12 +332,6 @@ def _rise(left: Floats, total: Floats) -> Floats:
     total = total[..., None, None]
     rise: Floats = total[-1] * left.sum(0) - left[-1] * total.sum(0)
     return rise
-
-
-def _violates_monotone(signs: Indices, left: Floats, total: Floats) -> Mask:
-    """Mark the cuts where the last class's share moves, left to right, against a column's sign."""
-    violates: Mask = _rise(left, total) * signs[:, None, None] < 0
-    return violates
 
 
 def _favours_blanks(blanks: Floats, go_left: Mask, left: Floats, total: Floats) -> Mask:
@@ -385,7 +364,7 @@ class ColumnScore:
 
 @dataclass
 class SplitChoice:
-    """The split chosen at a node, its gain and every column's score; or why the node is a leaf."""
+    """The columns' scores at a node, and the chosen split with its gain or why there is none."""
 
     scores: list[ColumnScore] = field(default_factory=list)
     split: Split | None = None
@@ -424,22 +403,13 @@ class SplitChooser:
         """
         scores = self._score_columns(candidates, forced_feature)
         if forced_feature is None:
-            winner = self._pick_best(self._rule_out_by_size(scores, path_features, max_branches))
+            winner = self._pick_best(scores, path_features, max_branches)
         else:
             winner = next((score for score in scores if score.feature == forced_feature), None)
         if winner is None:
-            return SplitChoice(stop=_reason_for_no_split(scores, candidates))
+            return SplitChoice(scores, stop=_reason_for_no_split(scores, candidates))
         winner.verdict = "won" if forced_feature is None else "forced"
         return SplitChoice(scores, split_of(candidates, winner.feature), winner.gain)
-
-    def rank_columns(
-        self, candidates: list[SplitCandidates], path_features: frozenset[int]
-    ) -> list[ColumnScore]:
-        """Give the usable columns their verdicts as `choose_split` does, even if none wins."""
-        scores = self._score_columns(candidates, forced_feature=None)
-        if winner := self._pick_best(self._rule_out_by_size(scores, path_features, math.inf)):
-            winner.verdict = "won"
-        return scores
 
     def _score_columns(
         self, candidates: list[SplitCandidates], forced_feature: int | None
@@ -450,36 +420,30 @@ class SplitChooser:
         """
         scores = []
         for block in candidates:
-            gains = block.gain.tolist()
+            gains, informations = block.gain.tolist(), block.split_information.tolist()
             for i in block.allowed.nonzero()[0].tolist():
                 feature = block.features[i]
                 if gains[i] > TOLERANCE or self._is_multiway[feature] or feature == forced_feature:
                     gain, n_branches = max(gains[i], 0), int(block.n_branches[i])
-                    split_information = block.split_information[i]
-                    scores.append(ColumnScore(feature, gain, split_information, n_branches))
+                    scores.append(ColumnScore(feature, gain, informations[i], n_branches))
         return sorted(scores, key=lambda score: score.feature)
 
-    def _rule_out_by_size(
+    def _pick_best(
         self, scores: list[ColumnScore], path_features: frozenset[int], max_branches: float
-    ) -> list[ColumnScore]:
-        """Mark the columns that would make the path or the tree too large, and return the rest."""
+    ) -> ColumnScore | None:
+        """Mark the columns that break a limit or gain too little, and return the best of the rest.
+
+        By C4.5's rule, that is the best gain ratio among the columns of at least average gain.
+        Otherwise it is the best gain. The first column wins a tie.
+        """
         path_is_full = len(path_features) >= (self._settings.max_conditions or math.inf)
-        eligible = []
         for score in scores:
             if path_is_full and score.feature not in path_features:
                 score.verdict = "max_conditions"
             elif score.n_branches > max_branches:
                 score.verdict = "max_leaf_nodes"
-            else:
-                eligible.append(score)
-        return eligible
+        scores = [score for score in scores if score.verdict == "lost"]
 
-    def _pick_best(self, scores: list[ColumnScore]) -> ColumnScore | None:
-        """Mark the columns that gain too little, and return the best of the rest.
-
-        By C4.5's rule, that is the best gain ratio among the columns of at least average gain.
-        Otherwise it is the best gain. The first column wins a tie.
-        """
         required_gain = 0.0
         if self._by_ratio:
             gains = [score.gain for score in scores if self._is_in_average[score.feature]]

@@ -13,7 +13,7 @@ import numpy as np
 
 from rulekit._utils.values import Floats, Mask
 from rulekit.induction.features import BLANK
-from rulekit.induction.histograms import CodeTable
+from rulekit.induction.histograms import sums_by_code
 from rulekit.induction.rows import TrainingSet
 
 _RESIDUAL, _CURVATURE, _WEIGHT = range(3)  # the sums along axis 0 of a histogram
@@ -59,10 +59,9 @@ class TermFinder:
         self._min_weight = min_weight
         self._weights = data.row_weights
         self._condition_mask = functools.lru_cache(_CACHED_MASKS)(self._evaluate)
-        self._table = CodeTable(features)
 
         # These masks have shape (features, width).
-        codes = np.arange(self._table.width)
+        codes = np.arange(max(feature.n_codes for feature in features))
         self._is_usable = np.array(
             [(codes < f.n_codes) & ((codes != BLANK) | f.places_blanks) for f in features]
         )
@@ -100,8 +99,8 @@ class TermFinder:
         `extra_feature` is tried as well. `residual` and `curvature` have shape (rows,).
         """
         rows = np.flatnonzero(self.mask(parent))
-        by_row = [each.take(rows) for each in (residual, curvature, self._weights)]
-        histograms = self._table.sums(rows, by_row)  # (3, features, codes)
+        by_row = np.array([each.take(rows) for each in (residual, curvature, self._weights)])
+        histograms = sums_by_code(self._features, rows, by_row)  # (3, features, codes)
         totals = histograms[:, 0].sum(axis=1)  # any one feature's histogram holds all the rows
 
         # A condition is judged against the rest of its parent, by first taking away the Newton
@@ -186,7 +185,7 @@ class TermFinder:
         steps = np.where(
             sums[_WEIGHT] > 0, sums[_RESIDUAL] / (sums[_CURVATURE] + _MIN_CURVATURE), 0
         )
-        sort_key = np.where(self._has_order, np.arange(self._table.width), steps)
+        sort_key = np.where(self._has_order, np.arange(steps.shape[1]), steps)
         is_sortable = self._is_sortable
 
         best_gains = np.zeros(len(self._features))

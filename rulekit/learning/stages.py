@@ -41,6 +41,7 @@ from rulekit.learning.trends import trends_in_memory, with_directions
 from rulekit.learning.written_rules import with_policy_risks
 from rulekit.model.counts import TRAIN
 from rulekit.model.limits import needs_today
+from rulekit.model.nodes import Tree
 from rulekit.model.provenance import Provenance, fingerprint
 from rulekit.model.risk import Cutoffs
 from rulekit.rules import Rule
@@ -70,7 +71,7 @@ def unfinished_book(prepared: Prepared) -> RuleBook:
     if guided := guided_settings(prepared, passing, coded):
         passing = replace(passing, settings=guided)
         guide, chances = resolve_guide(passing)
-    book = behind_policy(grow_book(passing, coded, chances, guide=guide), prepared)
+    book = behind_policy(grow_book(passing, coded, chances, guide), prepared)
     return with_provenance(book, prepared, passing, coded, guide)
 
 
@@ -80,9 +81,8 @@ def rows_to_learn_from(prepared: Prepared) -> tuple[Prepared, CodedTable]:
     coded = code_prepared(passing)
     trends = trends_in_memory(coded, passing)
     coded, trends = with_directions(coded, trends, passing.schema, passing.settings)
-    return replace(
-        passing, schema=replace(passing.schema, columns=coded.columns), trends=trends
-    ), coded
+    schema = replace(passing.schema, columns=coded.columns)  # coding found which know blanks
+    return replace(passing, schema=schema, trends=trends), coded
 
 
 def finished(book: RuleBook, settings: Settings, table: pd.DataFrame) -> RuleBook:
@@ -124,6 +124,8 @@ def code_prepared(prepared: Prepared) -> CodedTable:
         settings=settings,
         weights_are_counts=schema.weights_are_counts,
     )
+    if settings.pruning == "holdout" and (customers := prepared.customers) is not None:
+        coded = replace(coded, data=replace(coded.data, groups=customers[prepared.coded_rows]))
     return with_class_weights(coded, settings.class_weight, labels)
 
 
@@ -134,46 +136,53 @@ def require_usable_first_split(prepared: Prepared) -> None:
 
 
 def grow_book(
-    prepared: Prepared,
-    coded: CodedTable,
-    chances: Floats | None,
-    *,
-    guide: Guide | None = None,
-    looks_ahead: bool = True,
+    prepared: Prepared, coded: CodedTable, chances: Floats | None, guide: Guide | None = None
 ) -> RuleBook:
     """Learn the rules and count them. `chances` are the guide's, one for each row."""
     settings = prepared.settings
     require_usable_first_split(prepared)
-    # Coding has found which columns know blanks.
-    prepared = replace(prepared, schema=replace(prepared.schema, columns=coded.columns))
-    if settings.pruning == "holdout" and (customers := prepared.customers) is not None:
-        coded = replace(coded, data=replace(coded.data, groups=customers[prepared.coded_rows]))
     if settings.matrix_axes:
-        return _counted(matrix_book(prepared), prepared)
-    every_row = coded
-    if chances is not None:
-        soft_labels = labels_to_follow(chances, prepared)[prepared.coded_rows]
-        if settings.kind == "scorecard":
-            return _counted(scorecard_book(prepared, coded, soft_labels), prepared)
-        coded = with_soft_labels(coded, soft_labels, settings)
-    if settings.kind == "points":
-        return _counted(points_book(prepared, coded, chances), prepared)
+        book = matrix_book(prepared)
+    elif settings.kind == "scorecard" and chances is not None:
+        book = scorecard_book(prepared, coded, chances[prepared.coded_rows])
+    elif settings.kind == "points":
+        book = points_book(prepared, _following(chances, prepared, coded), chances)
+    else:
+        # A list only starts from its tree.
+        tree = grow_tree(prepared, coded, chances, looks_ahead=settings.kind == "tree")
+        book = book_of_tree(tree, prepared, chances)
+        if settings.kind == "list":
+            book = list_book(book, prepared, coded, chances, guide)
+        elif settings.exposure is None:  # a tree's book has counted all but the money
+            return book
+    return _counted(book, prepared)
 
-    looks_ahead &= settings.kind == "tree"  # a list only starts from its tree
-    book = tree_book(
-        learn_tree(coded, settings, settings.first_split, settings.seed, looks_ahead=looks_ahead),
+
+def _following(chances: Floats | None, prepared: Prepared, coded: CodedTable) -> CodedTable:
+    if chances is None:
+        return coded
+    soft_labels = labels_to_follow(chances, prepared)[prepared.coded_rows]
+    return with_soft_labels(coded, soft_labels, prepared.settings)
+
+
+def grow_tree(
+    prepared: Prepared, coded: CodedTable, chances: Floats | None, *, looks_ahead: bool
+) -> Tree:
+    settings, table = prepared.settings, _following(chances, prepared, coded)
+    return learn_tree(table, settings, settings.first_split, settings.seed, looks_ahead=looks_ahead)
+
+
+def book_of_tree(tree: Tree, prepared: Prepared, chances: Floats | None) -> RuleBook:
+    return tree_book(
+        tree,
         prepared.schema,
         prepared.table,
         outcomes=prepared.outcomes,
         weights=prepared.weights,
         provenance=Provenance(),
         chances=chances,
-        within_intervals=settings.preset == "credit",
+        within_intervals=prepared.settings.preset == "credit",
     )
-    if settings.kind == "list":
-        return _counted(list_book(book, prepared, every_row, chances, guide), prepared)
-    # A tree's book has counted all but the money.
-    return book if settings.exposure is None else _counted(book, prepared)
 
 
 def with_overrides(book: RuleBook, policy: tuple[Rule, ...]) -> RuleBook:

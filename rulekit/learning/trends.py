@@ -13,7 +13,8 @@ import numpy as np
 from rulekit._utils.arithmetic import Formula
 from rulekit._utils.values import Floats, Indices
 from rulekit.errors import RulekitError, keyword, warn
-from rulekit.induction.features import SAMPLE_ROWS, sample_rows
+from rulekit.induction.features import sample_rows
+from rulekit.induction.histograms import sums_by_code
 from rulekit.learning.coding import MONOTONE_SIGNS
 from rulekit.learning.preparing import Prepared
 from rulekit.learning.settings import Settings
@@ -107,15 +108,11 @@ def trends_in_memory(coded: CodedTable, prepared: Prepared) -> dict[str, Trend]:
     data, target = coded.data, prepared.schema.target
     if target.bad is None or not target.is_observed:
         return {}
-    rows = sample_rows(len(data.classes)) if len(data.classes) > SAMPLE_ROWS else slice(None)
-    outcomes = data.classes[rows].astype(np.intp)
-    weights = None if data.weights is None else data.weights[rows]
-    histograms = []
-    for feature in data.features:
-        cells = outcomes * feature.n_codes + feature.codes[rows]
-        counts = np.bincount(cells, weights, 2 * feature.n_codes)
-        histograms.append(counts.reshape(2, -1).astype(float))
-    loan_weights = mean_weights(outcomes, weights, data.weights_are_counts)
+    rows = data.all_rows().take(sample_rows(len(data.classes)))
+    histograms = list(
+        sums_by_code(data.features, rows.index, data.counts_by_row(rows)).swapaxes(0, 1)
+    )
+    loan_weights = mean_weights(data.classes[rows.index], rows.weights, data.weights_are_counts)
     return trends_of(coded, histograms, loan_weights, prepared.settings)
 
 
