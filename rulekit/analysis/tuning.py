@@ -67,7 +67,8 @@ class Tuning(ShownInNotebook):
     """The result of `tune`. Pass the chosen limits on with `learn(..., **tuning.settings)`.
 
     `results` has a row for each setting tried, with `best` and `chosen` marked. `metric` names the
-    figure that decided: "gini" or, with no bad label, "accuracy".
+    figure that decided: "gini" or, with no bad label, "accuracy". `skipped_lookahead` says that
+    some trees followed a guide and, unlike `learn`'s, did not look ahead.
     """
 
     settings: dict[str, Any]
@@ -78,6 +79,7 @@ class Tuning(ShownInNotebook):
     n_folds: int
     split_by: str | None
     weighted_by: str | None = None
+    skipped_lookahead: bool = False
 
 
 def tune(
@@ -126,6 +128,7 @@ def tune(
             n_folds=len(cv_folds),
             split_by=split_by,
             weighted_by=weighted_by(settings),
+            skipped_lookahead=validator.skipped_lookahead,
         )
 
 
@@ -176,6 +179,7 @@ class CrossValidator:
         labels = self._columns[target]
         described = infer_target(target, labels, self.settings.bad, self.settings.good)
         self.outcomes = described.read(labels)
+        self.skipped_lookahead = False
         self._prepared: dict[Hashable, _Training] = {}
         self._guides: dict[Hashable, _FittedGuide] = {}
 
@@ -227,8 +231,9 @@ class CrossValidator:
             return {"seconds": time.perf_counter() - start} | self._figures(book, whole, fold)
         require_usable_first_split(passing)
         table = replace(coded, memory=None) if is_timed else coded
-        tree = grow_tree(passing, table, chances, looks_ahead=False)  # it would be far slower
+        tree = grow_tree(passing, table, chances, looks_ahead=False)  # three times as quick
         seconds = time.perf_counter() - start
+        self.skipped_lookahead |= chances is not None
         shape = (chances is None, *((node.condition, node.children) for node in tree))
         if shape not in scores:
             scores[shape] = self._figures(book_of_tree(tree, passing, chances), whole, fold)

@@ -195,6 +195,10 @@ def _best(trees: list[_Tree], width: int) -> list[_Tree]:
 
     Trees of one Gini are nearly always the same leaves, which were split in another order.
     """
+    by_leaves: dict[frozenset[_Node], _Tree] = {}
+    for tree in trees:
+        by_leaves.setdefault(frozenset(tree.leaves), tree)
+    trees = list(by_leaves.values())
     first_with: dict[float, int] = {}
     highest: list[float] = []
     for index in sorted(range(len(trees)), key=lambda index: -trees[index].ceiling):

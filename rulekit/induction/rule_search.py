@@ -86,10 +86,7 @@ class RuleSearch:
         self._sum_by_condition = MenuSums(menu, features)
         self._every_row = np.ones(len(features[0].codes), bool)
         n_cached = max(_CACHED_CELLS // len(self._every_row), 100)
-        self._meets = functools.lru_cache(n_cached)(self._evaluate)
-
-    def matches(self, rule: Conjunction) -> Mask:
-        return functools.reduce(np.logical_and, map(self._meets, rule), self._every_row)
+        self.matches = functools.lru_cache(n_cached)(self._evaluate)
 
     def improve(
         self,
@@ -204,7 +201,7 @@ class RuleSearch:
             to_beat = gains @ self.matches(trial.rule).take(rows) - extra_price + _TINY
         conditions = self._menu_best(estimates, to_beat)
         rules = [(*parent, condition) for condition in conditions if condition not in trial.rule]
-        taken = [self._taken(others, rows[self._meets(rule[-1]).take(rows)]) for rule in rules]
+        taken = [self._taken(others, rows[self.matches(rule[-1:]).take(rows)]) for rule in rules]
         if parent and parent != trial.rule and gains.sum() > to_beat:
             rules.append(parent)
             taken.append(self._taken(others, rows))
@@ -259,6 +256,9 @@ class RuleSearch:
     def _price(self, rule: Conjunction) -> float:
         return sum(self._menu.prices[condition] for condition in rule)
 
-    def _evaluate(self, condition: int) -> Mask:
-        feature = self._features[self._menu.feature_of[condition]]
-        return self._menu.accepts(condition).take(feature.codes)
+    def _evaluate(self, rule: Conjunction) -> Mask:
+        if len(rule) != 1:
+            masks = (self.matches((condition,)) for condition in rule)
+            return functools.reduce(np.logical_and, masks, self._every_row)
+        feature = self._features[self._menu.feature_of[rule[0]]]
+        return self._menu.accepts(rule[0]).take(feature.codes)

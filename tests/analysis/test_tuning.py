@@ -7,6 +7,7 @@ from tables import learn, random_loans
 import rulekit
 from rulekit import RulekitError
 from rulekit.analysis.tuning import CrossValidator
+from rulekit.export.pages.tuning import tuning_page
 
 FIXED = {"target": "y", "bad": "bad", "max_depth": None, "min_gain": 0, "min_samples_leaf": 10}
 
@@ -60,3 +61,21 @@ def test_time_ordered_folds_never_learn_from_the_future():
 def test_wrong_options_are_named(options, message):
     with pytest.raises(RulekitError, match=message):
         rulekit.tune(random_loans(0), **FIXED, **options)
+
+
+def test_books_that_share_their_work_score_as_those_that_share_none():
+    table, options = random_loans(0), {"target": "y", "bad": "bad", "guide": "boosted"}
+    sharing = CrossValidator(table, options)
+    fold = sharing.make_folds(3, None)[0]
+    limits = [{"max_depth": 2}, {"max_rules": 9}, {"max_conditions": 1}, {"min_gain": 0.02}]
+    shared = [sharing.score_book(fold, each)["gini"] for each in limits]
+    assert shared == [CrossValidator(table, options).score_book(fold, e)["gini"] for e in limits]
+    assert len(set(shared)) == len(limits)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("guide", ["boosted", "none"])
+def test_the_finding_says_if_the_trees_were_not_those_of_learn(guide):
+    options = FIXED | {"guide": guide, "grid": {"max_rules": [4]}}
+    finding = tuning_page(rulekit.tune(random_loans(0), folds=2, **options)).finding
+    assert ("without looking ahead" in finding) == (guide == "boosted")

@@ -65,6 +65,11 @@ def _finding(tuning: Tuning) -> str:
         "The simplest setting within one standard error of the best is {settings}.",
         settings=", ".join(settings),
     )
+    if tuning.skipped_lookahead:
+        finding += " " + _(
+            "To save time, guided trees were judged without looking ahead. The book that you "
+            "learn with the same setting does look ahead, and often scores higher."
+        )
     return with_weighting_note(finding, tuning.weighted_by)
 
 
