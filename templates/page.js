@@ -1,4 +1,4 @@
-// What every page does: filter a table by one of its columns, and open the folds for printing.
+// What every page does: filter a table by one of its columns, fold long lists, and open the folds for printing.
 (() => {
   for (const select of document.querySelectorAll("select[data-filters]")) {
     const rows = select.closest("figure").querySelectorAll("tbody tr");
@@ -11,6 +11,14 @@
     select.addEventListener("input", filter);
     // After Back, the browser puts the last choice in again, and sends no input event.
     window.addEventListener("pageshow", () => setTimeout(filter));
+  }
+
+  // The button's words are in an attribute, so that they are not searched or copied with the list.
+  for (const rest of document.querySelectorAll(".rest")) {
+    const button = Object.assign(document.createElement("button"), { type: "button", className: "more" });
+    button.dataset.more = rest.dataset.more;
+    button.addEventListener("click", () => button.remove());
+    rest.after(button);
   }
 
   const opened = [];

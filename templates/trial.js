@@ -5,13 +5,19 @@
   const form = document.getElementById("trial");
   if (!form) return;
   const data = JSON.parse(form.querySelector("script").textContent);
-  const { inputs, plan, outline, boxes, words, notes, deriving } = data;
+  const { inputs, plan, boxes, words, notes, deriving } = data;
   const readNumber = numberReader(data.grammar);
   const answers = new Map(plan.answers.map((answer) => [answer.id, answer]));
   const DEFAULT = answers.get(plan.default);
   const OUTPUTS = ["rule", "answer", "score", "risk", "terms", "reason", "note"];
   // OTHER is a level that is not on the list, or text where a number should be.
   const [BLANK, OTHER] = [Symbol(), Symbol()];
+
+  // Lets a line break at the joints of a long name, as the `breakable` filter does.
+  function breakable(text) {
+    const pieces = text.split(/(\S{21,})/).map((part, at) => (at % 2 ? part.split(new RegExp(data.joints)) : [part]));
+    return pieces.flatMap((word) => word.flatMap((piece, at) => (at ? [document.createElement("wbr"), piece] : [piece])));
+  }
 
   function addField(input) {
     const label = document.createElement("label");
@@ -26,7 +32,9 @@
       field.placeholder = [words.blank, ...input.words.map(([word]) => word)].join(", ");
     }
     field.dataset.column = input.name;
-    label.append(input.title, field);
+    const title = document.createElement("span");
+    title.append(...breakable(input.title));
+    label.append(title, field);
     form.querySelector(".inputs").append(label);
     return field;
   }
@@ -128,19 +136,43 @@
     return blamed.map((at) => write(at, causeOf(inputs[at], cells[at]))).join(" ") || notes.gap;
   }
 
-  // The first group that has a reason for the applicant gives them all, each code once.
-  function codedReasons(answer, passes) {
+  // Words just what is true of the applicant, as scoring/adverse_reasons.py does.
+  function wordReason(reason, cells, passes, note) {
+    if (reason.met) {
+      const wordFact = ({ column, blank, values, other }) =>
+        cells[column].value === BLANK ? blank : (new Map(values).get(cells[column].value) ?? other);
+      return reason.met.map((at) => wordFact(plan.facts[at])).join(words.and);
+    }
+    if (reason.unmet) {
+      const failed = reason.unmet.filter((_, at) => !passes([reason.if[at]]));
+      const text = failed.length === 1 ? failed[0][0] : failed.map(([, bracketed]) => bracketed).join(words.and);
+      return words.unmet.replace("{condition}", () => text);
+    }
+    return reason.isNote ? note : reason.text;
+  }
+
+  // The first group that has a reason for the applicant gives them all, each code or text once.
+  function reasonsFor({ answer, note }, cells, passes) {
     for (const group of plan.reasonGroups.filter((each) => each.answers.includes(answer.id))) {
-      const met = group.reasons.filter((reason) => passes(reason.if));
-      const isFirst = (reason) => met.find(({ code }) => code === reason.code) === reason;
-      if (met.length) return met.filter(isFirst).slice(0, plan.mostCodes);
+      let found = group.reasons.filter((reason) => passes(reason.if) !== reason.negated);
+      if (group.nearestOnly) {
+        const against = ({ rule }) => found.filter((reason) => reason.rule === rule).length;
+        const nearest = group.reasons.reduce((best, each) => (against(each) < against(best) ? each : best));
+        found = found.filter((reason) => reason.rule === nearest.rule);
+      }
+      const worded = found.map((reason) => ({ code: reason.code, text: wordReason(reason, cells, passes, note) }));
+      const key = ({ code, text }) => code ?? text;
+      const isFirst = (reason) => worded.find((each) => key(each) === key(reason)) === reason;
+      if (worded.length) return worded.filter(isFirst).slice(0, plan.mostReasons);
     }
     return [];
   }
 
-  function codeItem({ code, text }) {
-    const item = document.createElement("li");
-    item.append(Object.assign(document.createElement("b"), { textContent: code }), ` ${text}`);
+  function reasonItem({ code, text }) {
+    const [item, wording] = [document.createElement("li"), document.createElement("span")];
+    if (code) item.append(Object.assign(document.createElement("b"), { textContent: code }), " ");
+    wording.append(...breakable(text));
+    item.append(wording);
     return item;
   }
 
@@ -152,24 +184,23 @@
     return { answer: DEFAULT, risk: DEFAULT.risk, note: noteFor(cells, unknownInputs(passes)) };
   }
 
-  // Highlights a picture's parts from the root down to these rules. Each of `rows` is [the index
-  // of its parent, the ids of its rules], and the id of each of its parts ends on its own index.
-  function lightPicture(rows, parts, ruleIds) {
-    const lit = new Set();
-    rows.forEach(([, rules], row) => {
-      if (!rules.some((id) => ruleIds.includes(id))) return;
-      for (let at = row; at !== null; at = rows[at][0]) lit.add(at);
-    });
-    for (const part of document.querySelectorAll(`#diagram :is(${parts})`)) {
-      part.classList.toggle("lit", lit.has(Number(part.id.split("-").at(-1))));
-    }
-  }
-
+  // Highlights the diagram from the root down to these rules, and shows the first of them. Each of
+  // `boxes` is [the index of its parent, the ids of its rules], and its parts' ids end on its index.
   function lightPaths(ruleIds) {
     const isFilledIn = fields.some((field) => field.selectedIndex ?? field.value);
-    document.getElementById("diagram")?.classList.toggle("tried", isFilledIn);
-    lightPicture(boxes, "[id^=tree-box-], [id^=tree-edge-]", ruleIds);
-    lightPicture(outline, "[id^=branch-], [id^=leaf-]", ruleIds);
+    const diagram = document.getElementById("diagram");
+    const wasTried = diagram?.classList.contains("tried");
+    diagram?.classList.toggle("tried", isFilledIn);
+    const lit = new Set();
+    boxes.forEach(([, rules], box) => {
+      if (!rules.some((id) => ruleIds.includes(id))) return;
+      for (let at = box; at !== null; at = boxes[at][0]) lit.add(at);
+    });
+    for (const part of document.querySelectorAll("[id^=tree-box-], [id^=tree-edge-]")) {
+      part.classList.toggle("lit", lit.has(Number(part.id.split("-").at(-1))));
+    }
+    if (isFilledIn) window.diagramView?.reveal(diagramView.boxOf(ruleIds[0]));
+    else if (wasTried) window.diagramView?.fit();
   }
 
   // Fills in the outputs, and returns the ids of the rules that took part in the decision.
@@ -179,8 +210,7 @@
     const results = plan.tests.map((test) => evaluate(test, cells[test.column].value));
     const passes = (tests) => tests.every((at) => results[at]);
     const decision = decide(cells, passes);
-    const codes = codedReasons(decision.answer, passes);
-    form.querySelector(".codes")?.replaceChildren(...codes.map(codeItem));
+    const reasons = reasonsFor(decision, cells, passes);
     const { rule, answer, score, risk, terms, reason, note } = form.elements;
     rule.value = decision.answer.id;
     answer.value = decision.answer.words;
@@ -189,8 +219,16 @@
     risk.value = decision.risk === null ? "" : `${(100 * decision.risk).toFixed(1)}%`;
     terms.value = decision.answer.loanTerms;
     for (const output of [score, risk, terms]) output.parentElement.hidden = !output.value;
-    reason.value = decision.reason || decision.answer.reason;
-    note.value = decision.note;
+    reason.replaceChildren(...breakable(decision.reason || decision.answer.reason));
+    note.replaceChildren(...breakable(decision.note));
+    form.querySelector(".codes")?.replaceChildren(...reasons.map(reasonItem));
+    const [list, costs] = [form.querySelector(".reasons"), form.querySelector(".costs")];
+    if (list && costs) {
+      // The list says what is true of this applicant, so it takes the place of the rule's reason.
+      [list.hidden, reason.hidden] = [!reasons.length, reasons.length > 0];
+      note.hidden = reasons.some(({ text }) => text === decision.note);
+      costs.hidden = !(decision.answer.decision === "approve" && decision.reason);
+    }
     return [decision.answer.id, ...(decision.matchedIds ?? [])];
   }
 
@@ -208,5 +246,7 @@
   form.addEventListener("reset", () => setTimeout(update));
   window.addEventListener("pageshow", () => setTimeout(update));
   form.addEventListener("submit", (event) => event.preventDefault());
+  // On a phone the diagram is under the form, and out of sight.
+  form.querySelector(".find")?.addEventListener("click", () => window.diagramView?.visit(diagramView.boxOf(form.elements.rule.value)));
   show();
 })();

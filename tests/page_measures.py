@@ -6,7 +6,7 @@ import re
 
 import pypdf
 
-PHONE = {"width": 390, "height": 800}
+PHONE = {"width": 360, "height": 800}
 SMALLEST_TYPE = 8  # in points
 
 # Lists the visible text that is too small, past an edge that cuts it, or broken within a number.
@@ -21,11 +21,12 @@ _FAULTS_ON_SCREEN = """(smallest) => {
     const [text, parent] = [texts.currentNode, texts.currentNode.parentElement];
     range.selectNodeContents(text);
     const box = range.getBoundingClientRect();
-    if (!text.data.trim() || !box.width) continue;
+    // The diagram is shown whole, and is read by zooming in.
+    if (!text.data.trim() || !box.width || parent.closest(".frame")) continue;
     const matrix = parent.getScreenCTM?.() ?? { a: 1, b: 0 };
     const pixels = parseFloat(getComputedStyle(parent).fontSize) * Math.hypot(matrix.a, matrix.b);
     if (pixels * 0.75 < smallest) faults.push(`${pixels * 0.75} points: ${text.data}`);
-    const edge = parent.closest(".scroll, .outline")?.getBoundingClientRect().right ?? width;
+    const edge = parent.closest(".scroll")?.getBoundingClientRect().right ?? width;
     if (box.right > edge + 1) faults.push(`Cut: ${text.data}`);
     for (const number of text.data.matchAll(/\\d[\\d,.]*\\d/g)) {
       range.setStart(text, number.index);

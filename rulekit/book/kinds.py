@@ -18,7 +18,7 @@ from rulekit._utils.formatting import number
 from rulekit._utils.language import _
 from rulekit._utils.values import Indices
 from rulekit.book.data import AnyBook, Book, Kind
-from rulekit.book.figures import bins_by_column, card_columns, column_heading, counts_of
+from rulekit.book.figures import bins_by_column, counts_of
 from rulekit.book.grid import implied_approvals, matrix_axes
 from rulekit.book.steps import CompiledRule, FirstMatch, Scorecard
 from rulekit.errors import RulekitError
@@ -56,10 +56,6 @@ class BookKind(ABC):
     @abstractmethod
     def hit_policy(self, book: Book) -> str:
         """Tell a reader how the rules combine."""
-
-    @abstractmethod
-    def outline_groups(self, book: Book) -> list[tuple[str, tuple[Rule, ...]]]:
-        """Give the headings, each with its rules, under which the diagram lists the book."""
 
     @abstractmethod
     def how_it_is_learned(self, book: Book) -> list[str]:
@@ -133,9 +129,6 @@ class TreeKind(BookKind):
     def hit_policy(self, book: Book) -> str:
         return _("Exactly one rule applies.")
 
-    def outline_groups(self, book: Book) -> list[tuple[str, tuple[Rule, ...]]]:
-        return [(_("The one rule that applies decides"), book.rules)]
-
     def how_it_is_learned(self, book: Book) -> list[str]:
         if matrix_axes(book):
             return [
@@ -166,9 +159,6 @@ class ListKind(BookKind):
 
     def hit_policy(self, book: Book) -> str:
         return _("The first rule that applies decides.")
-
-    def outline_groups(self, book: Book) -> list[tuple[str, tuple[Rule, ...]]]:
-        return [(_("In this order: the first rule that applies decides"), book.rules)]
 
     def how_it_is_learned(self, book: Book) -> list[str]:
         simplified = _(
@@ -211,13 +201,6 @@ class PointsKind(BookKind):
             "total decides. At {score} points the odds are {odds} good to 1 bad, and they double "
             "every {double} points."
         )
-
-    def outline_groups(self, book: Book) -> list[tuple[str, tuple[Rule, ...]]]:
-        base = scale_of(book).base
-        return [
-            (_("Start from {base} points, and add every rule that applies", base=base), book.rules),
-            (_("The band of the total decides"), book.bands),
-        ]
 
     def how_it_is_learned(self, book: Book) -> list[str]:
         return [
@@ -297,12 +280,6 @@ class ScorecardKind(PointsKind):
             "total decides. At {score} points the odds are {odds} good to 1 bad, and they double "
             "every {double} points."
         )
-
-    def outline_groups(self, book: Book) -> list[tuple[str, tuple[Rule, ...]]]:
-        start = _("Start from {base} points", base=scale_of(book).base)
-        groups = [(start, tuple(rule for rule in book.rules if not rule.conditions))]
-        groups += [(column_heading(column), column.rules) for column in card_columns(book)]
-        return [*groups, (_("The band of the total decides"), book.bands)]
 
     def how_it_is_learned(self, book: Book) -> list[str]:
         return [

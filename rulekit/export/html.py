@@ -29,7 +29,6 @@ from rulekit.export.blocks import Table
 from rulekit.export.charts import chart_svg
 from rulekit.export.diagram import inline_diagram, report_diagrams
 from rulekit.export.diagram.labels import rule_anchor
-from rulekit.export.diagram.outline import phone_outline
 from rulekit.export.pages.checklist import checklist_block
 from rulekit.export.pages.matrix import matrix_section
 from rulekit.export.pages.report import decisions_table
@@ -50,10 +49,16 @@ TableWidth = Literal["narrow", "wide", "very-wide"]
 # These are in average letters.
 _LONGEST_WORD = 20
 _LEAST_PROSE_WIDTH = 24
+_LONGEST_CELL, _MOST_COLUMNS_BESIDE_LONG_TEXT = 200, 4
 _CELL_PADDING = 2
 _BADGE_WIDTH = 9
 _PHONE_WIDTH, _PAPER_WIDTH = 48, 118
-_LONG_WORD = re.compile(rf"(\S{{{_LONGEST_WORD + 1},}})")
+_LONG_WORD = re.compile(rf"([^\s\u2e80-\uffef]{{{_LONGEST_WORD + 1},}})")  # Chinese has no words
+# A level of over two words is always quoted, so an item never runs on into the next condition.
+_LIST_ITEM = r'(?:, |、)(?:"[^"]*"|[^\s,、;"]+(?: [^\s,、;"]+)?)'
+_KEYWORD_OR_LIST = re.compile(
+    rf"`(?P<keyword>\w+=[^`]*)`|(?:{_LIST_ITEM}){{4}}(?P<rest>(?:{_LIST_ITEM}){{5,}})(?=, |、)"
+)
 # A line that ended within a number would read as another number.
 _NUMBER_OR_LETTER = re.compile(r"-?\d(?:[.,]?\d){0,19}|.")
 
@@ -81,10 +86,10 @@ def render_report(result: Evaluation, page: blocks.Page, template: Folder) -> by
             "risk_meaning": risk_note(book),
             "trial": trial_data(book) | {"boxes": diagrams.paths} if book.can_decide else None,
             "why_no_tree": why_no_tree(book),
-            "diagram": Markup(diagrams.tree.html),
+            "diagram": Markup(diagrams.tree.svg),
+            "diagram_boxes": diagrams.paths,
             "diagram_pages": [(Markup(each.svg), each.is_landscape) for each in diagrams.pages],
             "diagram_is_landscape": diagrams.tree.is_landscape,
-            "phone_outline": phone_outline(book),
         }
     return _render_template("report.html.j2", template, page, **context)
 
@@ -114,7 +119,7 @@ def book_fragment(book: RuleBook) -> str:
             return _render_template("notebook.html.j2", None, page, leading=grids).decode()
     frame = book.to_card() if kind_of(book).has_bins else book.to_frame().drop(columns="when")
     table = frame.to_html(index=False, float_format="{:.3f}".format, na_rep="")
-    return inline_diagram(book).html + printable(table)
+    return inline_diagram(book)._repr_html_() + printable(table)
 
 
 def _render_template(name: str, user_folder: Folder, page: blocks.Page, **context: Any) -> bytes:
@@ -149,6 +154,7 @@ def _make_environment(user_folder: Folder) -> jinja2.Environment:
         anchor=rule_anchor,
         breakable=breakable,
         prose_columns=prose_columns,
+        long_columns=long_columns,
         table_width=table_width,
         svg=lambda chart: Markup(chart_svg(chart)),
         kind=lambda block: type(block).__name__.lower(),
@@ -189,9 +195,42 @@ def _make_loader(user_folder: Folder) -> jinja2.BaseLoader:
 
 
 def breakable(text: object) -> Markup:
-    """Escape text, and let a line break within a long name, at its joints if it has any."""
-    parts = _LONG_WORD.split(str(text))
-    return Markup().join(Markup("<wbr>").join(_pieces(part)) for part in parts)
+    """Escape text for a page, and mark its parts that need care.
+
+    A keyword is shown as code, a long list can be folded, and a long name breaks at its joints.
+    """
+    parts, position, text = [], 0, str(text)
+    for match in _KEYWORD_OR_LIST.finditer(text):
+        if match["keyword"]:
+            before = text[position : match.start()]
+            marked = Markup("<code>{}</code>").format(_with_joints(match["keyword"]))
+        else:
+            before = text[position : match.start("rest")]
+            n_items = len(re.findall(_LIST_ITEM, match["rest"]))
+            marked = Markup('<span class="rest" data-more="{}">{}</span>').format(
+                _("{n} more", n=n_items), _with_joints(match["rest"])
+            )
+        parts += [_with_joints(before), marked]
+        position = match.end()
+    return Markup().join([*parts, _with_joints(text[position:])])
+
+
+def _with_joints(text: str) -> Markup:
+    parts = _LONG_WORD.split(text)  # every second part is a long word
+    parts[1::2] = [Markup("<wbr>").join(map(_whole, JOINTS.split(word))) for word in parts[1::2]]
+    return Markup().join(parts)
+
+
+def _whole(word: str) -> str:
+    """Let a word with no joint break only where it is wider than a whole line."""
+    if len(word) <= _LONGEST_WORD:
+        return word
+    pieces = [""]
+    for unit in _NUMBER_OR_LETTER.findall(word):
+        if len(pieces[-1] + unit) > _LONGEST_WORD:
+            pieces.append("")
+        pieces[-1] += unit
+    return Markup('<span class="word">{}</span>').format(Markup("<wbr>").join(filter(None, pieces)))
 
 
 def table_width(table: Table) -> TableWidth:
@@ -222,15 +261,11 @@ def prose_columns(table: Table) -> list[int]:
     ]
 
 
-def _pieces(text: str) -> list[str]:
-    """Cut a long word into pieces that are short enough. Any other text is one piece."""
-    if not _LONG_WORD.fullmatch(text):
-        return [text]
-    pieces = []
-    for part in JOINTS.split(text):
-        pieces.append("")
-        for unit in _NUMBER_OR_LETTER.findall(part):
-            if pieces[-1] and len(pieces[-1] + unit) > _LONGEST_WORD:
-                pieces.append("")
-            pieces[-1] += unit
-    return pieces
+def long_columns(table: Table) -> list[int]:
+    """Give the positions of those columns of a wide table that need a line of their own."""
+    return [
+        position
+        for position in prose_columns(table)
+        if len(table.fields) > _MOST_COLUMNS_BESIDE_LONG_TEXT
+        and any(cell_len(str(row[position])) > _LONGEST_CELL for row in table.rows)
+    ]

@@ -5,8 +5,8 @@ These are the principal reasons that an adverse action notice states. `reason_pl
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,13 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit._utils.values import Cells, Indices, Labels, Mask, Texts
 from rulekit.book.data import Book
-from rulekit.model.conditions import Condition, Interval, Levels, no_numbers
+from rulekit.model.conditions import Condition
 from rulekit.model.schema import Column
 from rulekit.scoring.deciding import Decisions
 from rulekit.scoring.matching import Matcher
 from rulekit.scoring.reason_plan import CODE_COLUMNS, Reason, ReasonGroup, compile_reasons
-from rulekit.text.reasons import MOST_REASONS, is_vague
-from rulekit.text.wording import describe, describe_all, joined
+from rulekit.text.reasons import MOST_REASONS, is_vague, true_part
+from rulekit.text.wording import describe_all, joined
 
 REASON_COLUMNS = tuple(f"reason_{place + 1}" for place in range(MOST_REASONS))
 
@@ -100,28 +100,17 @@ def _words_for_rows(book: Book, reason: Reason, decisions: Decisions, rows: Indi
 
 
 def _describe_true_part(condition: Condition, column: Column, cells: Cells) -> Texts:
-    """Word, for each row, just the part of a condition that is true of it.
-
-    "Income is at most 100, or blank" becomes "Income is at most 100" or "Income is blank", because
-    a value that is too low and one that was not supplied are different reasons.
-    """
-    name, is_blank = column.name, cells.blank
-    texts = _repeated(describe(replace(condition, blank=None), column), len(is_blank))
+    """Word, for each row, just the part of a condition that is true of it."""
+    is_blank = cells.blank
+    texts = _repeated(true_part(condition, column, math.nan), len(is_blank))
     if isinstance(cells, Labels):
-        assert isinstance(condition, Levels)
-        if condition.levels and set(column.levels) != condition.levels:
-            level_of_row, codes = pd.factorize(cells.codes[~is_blank])
-            levels = [Levels(name, frozenset([cells.spellings[code]])) for code in codes]
-            words = np.array([describe(level, column) for level in levels], object)
-            texts[~is_blank] = words[level_of_row]
+        level_of_row, codes = pd.factorize(cells.codes[~is_blank])
+        words = [true_part(condition, column, cells.spellings[code]) for code in codes]
+        texts[~is_blank] = np.array(words, object)[level_of_row]
     else:
-        assert isinstance(condition, Interval)
-        if not condition.has_all_numbers:
-            only_numbers = replace(condition, codes=frozenset(), blank=None)
-            texts.fill(describe(only_numbers, replace(column, special=())))
-        for code in condition.codes:
-            texts[cells.values == code] = describe(no_numbers(name, codes=[code]), column)
-    texts[is_blank] = describe(Levels(name, blank=True), column)
+        for code in column.special:
+            texts[cells.values == code] = true_part(condition, column, code)
+    texts[is_blank] = true_part(condition, column, None)
     return texts
 
 

@@ -11,10 +11,10 @@ from typing import TypeVar
 from rulekit._utils.language import Language, _, use_language
 from rulekit.book.data import AnyBook, Book
 from rulekit.book.kinds import band_reason, kind_of
-from rulekit.model.conditions import Condition
-from rulekit.model.schema import Schema
+from rulekit.model.conditions import Condition, Levels, no_numbers
+from rulekit.model.schema import Column, Schema
 from rulekit.rules import Band, Rule
-from rulekit.text.wording import describe_all, joined
+from rulekit.text.wording import describe, describe_all, joined
 from rulekit.text.written import compared_categories
 
 AnyRule = TypeVar("AnyRule", bound=Rule)
@@ -65,6 +65,25 @@ def stated_reasons(rule: Rule, schema: Schema) -> list[str]:
     if rule.alternatives:
         return [_(", or ").join(joined(describe_all(side, schema)) for side in rule.sides)]
     return describe_all(driving_conditions(rule), schema)
+
+
+def true_part(condition: Condition, column: Column, value: str | float | None) -> str:
+    """Word just the part of a condition that is true of one value, which is None for a blank.
+
+    "Income is at most 100, or blank" becomes "Income is at most 100" or "Income is blank", because
+    a value that is too low and one that was not supplied are different reasons.
+    """
+    part = replace(condition, blank=None)
+    if value is None:
+        part = Levels(column.name, blank=True)
+    elif isinstance(part, Levels):
+        if part.levels and part.levels != set(column.levels):
+            part = Levels(column.name, frozenset([str(value)]))
+    elif value in part.codes:
+        part = no_numbers(column.name, codes=[float(value)])
+    elif not part.has_all_numbers:
+        part, column = replace(part, codes=frozenset()), replace(column, special=())
+    return describe(part, column)
 
 
 def driving_conditions(rule: Rule) -> list[Condition]:

@@ -69,13 +69,13 @@ def describe_all(conditions: Iterable[Condition], schema: Schema) -> list[str]:
 def joined(conditions: Iterable[str]) -> str:
     """Join worded conditions with "and". Brackets show which one an "or blank" belongs to."""
     parts = list(conditions)
-    if len(parts) == 1:
-        return parts[0]
+    return parts[0] if len(parts) == 1 else _(" and ").join(map(bracketed, parts))
+
+
+def bracketed(words: str) -> str:
     or_blank = _("{values}, or blank", values="")
     blank_or = _("blank, or {values}", values="")
-    return _(" and ").join(
-        f"({part})" if part.endswith(or_blank) or blank_or in part else part for part in parts
-    )
+    return f"({words})" if words.endswith(or_blank) or blank_or in words else words
 
 
 def predicate(condition: Condition, column: Column) -> str:
@@ -102,11 +102,7 @@ def level(spelling: str, column: Column) -> str:
 
 def special_code(code: float, column: Column) -> str:
     """Word a special code, as in "code 999" or, with a label, "not asked (code 999)"."""
-    if isinstance(word := column.as_given(code), str):
-        return level(word, column)
-    label = dict(column.value_labels).get(spell(code))
-    words = _("code {code}", code=number(code))
-    return f"{label} ({words})" if label else words
+    return _codes_words([code], [], column)
 
 
 def quantity(value: float, column: Column) -> str:
@@ -190,17 +186,41 @@ def _excluded_codes(interval: Interval, column: Column) -> list[float]:
 
 
 def _interval_words(interval: Interval, column: Column) -> str:
-    """Word the numbers and the special codes that match. The text is empty if none do."""
+    """Word the numbers and the special codes that match. The text is empty if none do.
+
+    The codes are said together, as in "at most 0, or code -9 or -7 (not -8)".
+    """
     numbers = _range_words(interval, column)
     # Nobody takes a word to be in a range.
     excluded = [c for c in _excluded_codes(interval, column) if column.as_given(c) == c]
-    if excluded:
-        numbers += _(" (not code {codes})", codes=listed(list(map(number, excluded)), "or"))
-    alternatives = [numbers] if numbers else []
-    codes = [special_code(code, column) for code in column.special if code in interval.codes]
-    if codes:
-        alternatives.append(_equal_to(listed(codes, "or")))
-    return _(", or ").join(alternatives)
+    codes = [code for code in column.special if code in interval.codes]
+    if excluded and not any(column.as_given(code) == code for code in codes):
+        numbers += _(" (not code {codes})", codes=_code_list(excluded))
+        excluded = []
+    words = _equal_to(_codes_words(codes, excluded, column)) if codes else ""
+    return _(", or ").join(filter(None, [numbers, words]))
+
+
+def _codes_words(codes: list[float], excluded: list[float], column: Column) -> str:
+    """Word the codes that match: first words, then those with labels, and then the bare ones."""
+    labels = dict(column.value_labels)
+    parts = [level(word, column) for word in map(column.as_given, codes) if isinstance(word, str)]
+    numeric = [code for code in codes if column.as_given(code) == code]
+    bare = [code for code in numeric if not labels.get(spell(code))]
+    if labelled := [code for code in numeric if code not in bare]:
+        words = _("code {code}", code=_code_list(labelled))
+        if excluded and not bare:
+            words += _(", not {codes}", codes=_code_list(excluded))
+        parts += [labels[spell(code)] for code in labelled]
+        parts[-1] += f" ({words})"
+    if bare:
+        but_not = _(" (not {codes})", codes=_code_list(excluded)) if excluded else ""
+        parts.append(_("code {code}", code=_code_list(bare)) + but_not)
+    return listed(parts, "or")
+
+
+def _code_list(codes: list[float]) -> str:
+    return listed(list(map(number, codes)), "or")
 
 
 def _range_words(interval: Interval, column: Column) -> str:

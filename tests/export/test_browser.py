@@ -61,15 +61,6 @@ def test_nothing_overflows_a_printed_page(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 703
 
 
-@pytest.mark.parametrize(("width", "scrolls"), [(900, True), (1280, False), (1920, False)])
-def test_the_tree_scrolls_only_in_a_window_too_narrow_for_it(page, width, scrolls):
-    page.set_viewport_size({"width": width, "height": 900})
-    frame = page.locator("#diagram .tree > div")
-    assert frame.evaluate("e => e.scrollWidth > e.clientWidth") == scrolls
-    assert frame.bounding_box()["x"] >= 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-
-
 def test_trying_an_applicant_lights_the_path(page, book, loans):
     applicant = loans.iloc[[2]]
     assert page.inner_text("#trial [name=rule]") == "DEFAULT"
@@ -77,21 +68,12 @@ def test_trying_an_applicant_lights_the_path(page, book, loans):
         field, value = page.locator(f"#trial [data-column={name}]"), applicant[name].iloc[0]
         field.select_option(label=value) if isinstance(value, str) else field.fill(str(value))
     wanted = book.apply(applicant).iloc[0]
-    assert page.inner_text("#trial [name=reason]") == wanted["reason"]
+    assert page.text_content("#trial [name=reason]") == wanted["reason"]
     rule = next(each for each in book.rules if each.id == wanted["rule"])
-    for boxes, edges in (("tree-box", "tree-edge"), ("leaf", "branch")):
-        lit = " ".join(page.locator(f"#diagram .lit[id^={boxes}]").all_text_contents())
-        assert re.findall(r"R\d+", lit) == [rule.id]
-        lit = " ".join(page.locator(f"#diagram .lit[id^={edges}]").all_text_contents())
-        named = {name for name in book.used_columns if re.search(rf"{name}\s+is", lit)}
-        assert named == {condition.column for condition in rule.conditions}
-
-
-def test_a_phone_gets_the_outline_in_place_of_the_tree(page):
-    tree, outline = page.locator("#diagram .tree"), page.locator("#diagram .outline")
-    assert tree.is_visible() and not outline.is_visible()
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert outline.is_visible() and not tree.is_visible()
+    lit = page.locator("#diagram .lit[id^=tree-box]").all_text_contents()
+    assert re.findall(r"R\d+", " ".join(lit)) == [rule.id]
+    asked = set(re.findall(r"(\w+)\?", " ".join(lit)))
+    assert asked == {condition.column for condition in rule.conditions}
 
 
 FILL_IN = """([rows, levels]) => rows.map((row) => {
@@ -103,8 +85,10 @@ FILL_IN = """([rows, levels]) => rows.map((row) => {
   }
   form.dispatchEvent(new Event("input"));
   const outputs = ["rule", "answer", "risk", "score", "terms", "reason", "note"];
-  const codes = [...form.querySelectorAll(".codes b")].map((code) => code.textContent);
-  return [...outputs.map((name) => form.elements[name].value), codes];
+  const listed = (part) => [...form.querySelectorAll(part)].map((each) => each.textContent);
+  const values = outputs.map((name) => form.elements[name].value);
+  const hasCosts = !form.querySelector(".costs").hidden;
+  return [...values, listed(".codes b"), listed(".codes span"), hasCosts];
 })"""
 
 
@@ -127,7 +111,7 @@ def test_the_form_agrees_with_python(chromium, seed, tmp_path):
         page.goto((tmp_path / "report.html").as_uri())
         answers = page.evaluate(FILL_IN, [rows, levels])
     outputs = ["rule", "decision", "risk", "score", "terms", "reason", "note"]
-    found = pd.DataFrame(answers, columns=[*outputs, "codes"])
+    found = pd.DataFrame(answers, columns=[*outputs, "codes", "reasons", "has_costs"])
     # The form reads a number as a file's cell is read, so it refers a strange fraction.
     for column in map(book.schema.__getitem__, applicants.columns.difference(list(levels))):
         cells = applicants[column.name]
@@ -149,6 +133,12 @@ def test_the_form_agrees_with_python(chromium, seed, tmp_path):
     # Python writes 1e-07 and 1e+20 where JavaScript writes 1e-7 and all the zeros.
     is_plain = ~wanted["note"].str.contains("[0-9]e[-+]")
     assert list(found["note"][is_plain]) == list(wanted["note"][is_plain])
+    reasons = wanted.filter(regex=r"reason_\d")[is_plain].to_numpy()
+    assert list(found["reasons"][is_plain]) == [list(filter(None, row)) for row in reasons]
+    band_reasons = {band.id: band.reason for band in book.bands}
+    names_costs = wanted["reason"] != wanted["rule"].astype(str).map(band_reasons)
+    is_approved = (wanted["decision"] == "approve") & wanted["rule"].isin(band_reasons)
+    assert list(found["has_costs"]) == list(is_approved & names_costs)
     if book.scale:
         assert list(found["score"]) == list(wanted["score"].astype("string").fillna(""))
 
@@ -186,7 +176,7 @@ def test_after_back_from_another_page_the_results_match_the_entries(page, tmp_pa
     page.go_back()
     page.wait_for_timeout(100)
     is_restored = page.input_value("#trial [data-column=Seniority]") == "many"
-    assert ("many" in page.inner_text("#trial [name=note]")) == is_restored
+    assert ("many" in page.text_content("#trial [name=note]")) == is_restored
 
 
 def test_the_form_can_be_cleared_and_leaves_the_filter_alone(page):
@@ -198,7 +188,7 @@ def test_the_form_can_be_cleared_and_leaves_the_filter_alone(page):
     expect(page.locator("#diagram.tried")).to_have_count(1)
     page.click("#trial [type=reset]")
     expect(page.locator("#diagram.tried")).to_have_count(0)
-    assert field.input_value() == "" and "many" not in page.inner_text("#trial [name=note]")
+    assert field.input_value() == "" and "many" not in page.text_content("#trial [name=note]")
     assert shown(page) == ["R01"]
 
 
@@ -225,7 +215,7 @@ def test_a_copy_of_a_released_template_still_works(page, book, name, tmp_path):
     page.fill("#filters [name=words]", "R01")
     assert shown(page) == ["R01"]
     page.fill("#trial [data-column=Seniority]", "many")
-    assert "many" in page.inner_text("#trial [name=note]")
+    assert "many" in page.text_content("#trial [name=note]")
 
 
 def test_a_forms_template_that_lacks_outputs_names_them(page, book, tmp_path):

@@ -19,10 +19,9 @@ from tables import AWKWARD_PAIRS, EXAMPLE, learn, random_loans, two_groups
 import rulekit
 from rulekit import RulekitError, export
 from rulekit.analysis.verification.edge_cases import edge_applicants
-from rulekit.export.diagram.outline import outline_rows
 from rulekit.export.palette import INK
 from rulekit.model.nodes import depths, descendants
-from rulekit.text.wording import describe
+from rulekit.text.wording import describe, predicate
 
 POLICY = ["Age < 21", "Amount / Price > 0.98 AND Records = 'yes'"]
 
@@ -39,11 +38,22 @@ class Drawn:
         self.source = (folder / "tree.dot").read_text("utf-8")
         self.graph = pygraphviz.AGraph(string=self.source)
         self.heading = words(self.graph.graph_attr["label"])
-        self.text = {node: words(node.attr["label"]) for node in self.graph}
-        self.named = {text.split()[0]: node for node, text in self.text.items() if text}
+        # A box has a white cell, which says who gets there, and then the rest.
+        white = re.compile(r'<TD [^>]*BGCOLOR="white"[^>]*>(.*?)</TD>')
+        labels = {node: node.attr["label"] or "" for node in self.graph}
+        self.branches = {node: words("".join(white.findall(labels[node]))) for node in labels}
+        self.text = {node: words(white.sub("", label)) for node, label in labels.items()}
+        self.named = {self.name(node): node for node, text in self.text.items() if text}
+
+    def name(self, node):
+        after_question = self.text[node].partition("? ")[2]
+        return (after_question or self.text[node]).split()[0]
 
     def says(self, name):
-        return self.text[self.named[name]]
+        return self.text[self.named[name]].replace(" ·", "")
+
+    def branch_into(self, name):
+        return self.branches[self.named[name]]
 
     def edge_into(self, name):
         (edge,) = self.graph.in_edges(self.named[name])
@@ -51,7 +61,7 @@ class Drawn:
 
     def marked_leaves(self):
         edges = (edge for edge in self.graph.edges() if edge.attr["color"] == INK)
-        return {self.text[end].split()[0] for _, end in edges if not self.graph.out_degree(end)}
+        return {self.name(end) for _, end in edges if not self.graph.out_degree(end)}
 
 
 def name_of(book, index):
@@ -81,7 +91,10 @@ def test_it_is_the_books_tree_laid_out_by_dot(book, tmp_path):
         for child in node.children:
             edge, condition = drawn.edge_into(name_of(book, child)), book.tree[child].condition
             assert edge[0] == drawn.named[f"#{index}"]
-            assert words(edge.attr["label"]) == describe(condition, book.schema[condition.column])
+            column = book.schema[condition.column]
+            assert drawn.says(f"#{index}").startswith(f"{column.title}? ")
+            word = predicate if book.tree[child].children else describe
+            assert drawn.branch_into(name_of(book, child)) == word(condition, column)
     assert "rankdir=TB" in Drawn(book, tmp_path, layout="top-down").source
 
 
@@ -124,7 +137,7 @@ def test_written_rules_are_gates_before_the_root(gated, tmp_path):
     first, second = (drawn.edge_into(rule.id)[0] for rule in gated.overrides)
     assert drawn.text[first].startswith("Gate 1 100.0%") and not drawn.graph.in_degree(first)
     assert drawn.graph.has_edge(first, second) and drawn.edge_into("#0")[0] == second
-    assert words(drawn.edge_into("P1").attr["label"]) == "Age is under 21"
+    assert drawn.branch_into("P1") == "Age is under 21"
 
 
 def test_holdout_figures(book, loans, gated, tmp_path):
@@ -190,14 +203,6 @@ def test_a_path_is_never_folded_away(large, loans, tmp_path):
         assert Drawn(large, tmp_path, applicant=loans.loc[index]).marked_leaves() == {rule}
 
 
-def test_the_phones_outline_folds_a_large_tree_and_loses_no_rule(large):
-    rows = outline_rows(large)
-    shown = sorted(rule.id for row in rows for rule in row.rules)
-    assert shown == sorted(rule.id for rule in large.all_rules)
-    assert sum(bool(row.rules) for row in rows) <= 61  # with the default rule
-    assert not any(rows[row.parent].rules for row in rows[1:])
-
-
 def wide_book():
     """One split on a column of 70 levels."""
     towns = np.repeat([f"town {n}" for n in range(70)], 6)
@@ -226,8 +231,8 @@ def test_a_pdf_has_every_rule_once_in_readable_type_on_a4(shape, large, tmp_path
     assert min(sizes) >= 8
     assert all(sorted(page.mediabox[2:]) == [595, 842] for page in pages)
     for number, text in enumerate(texts, start=1):
-        for onward in re.findall(r"see\s*page\s*(\d+)", text):
-            assert re.search(rf"from\s*page\s*{number}\b", texts[int(onward) - 1])
+        for onward in re.findall(r"see\s*part\s*(\d+)", text):
+            assert re.search(rf"from\s*part\s*{number}\b", texts[int(onward) - 1])
 
 
 def test_twenty_rules_fit_one_landscape_page(loans, tmp_path):
@@ -282,15 +287,18 @@ def test_many_levels_are_shortened_and_whole_in_a_tooltip(tmp_path):
     levels = np.repeat([letter * 4 for letter in "abcdefghijklmnop"], 40)
     book = learn(pd.DataFrame({"x": levels, "y": np.where(levels < "i", "bad", "good")}))
     drawn = Drawn(book, tmp_path)
-    assert words(drawn.edge_into("R01").attr["label"]) == "x is aaaa, bbbb, cccc or 5 others"
-    assert "x is aaaa, bbbb, cccc, dddd, eeee, ffff, gggg or hhhh" in tooltips(book)
+    assert drawn.branch_into("R01") == "aaaa, bbbb, cccc or 5 others"
+    whole = "R01: x is aaaa, bbbb, cccc, dddd, eeee, ffff, gggg or hhhh"
+    assert any(tooltip.startswith(whole) for tooltip in tooltips(book))
     assert "shortened" in drawn.heading
 
 
 @pytest.mark.parametrize("pair", [*AWKWARD_PAIRS, ("a\\N &amp; \\", '<b>"\\n')])
 def test_tooltips_keep_users_text(pair):
     book = learn(two_groups(*pair))
-    assert set(book.to_frame()["conditions"][:2]) <= tooltips(book)
+    first_lines = {tooltip.partition(": ")[2] for tooltip in tooltips(book)}
+    for row in book.to_frame()[:2].itertuples():
+        assert f"{row.conditions}\n{row.reason}" in first_lines
 
 
 @pytest.mark.parametrize("policy", [None, ["x > 5"]])
@@ -334,31 +342,20 @@ def test_the_flags_give_what_the_keywords_do(book, loans, run, tmp_path):
     assert "--depth is for" in run("export", saved, "--out", tmp_path / "a.sql", "--depth", 1).err
 
 
-# For each condition, the distance from its text to its own line, and to the nearest other line.
-DISTANCES = """() => {
-  const edges = [...document.querySelectorAll("[id^=tree-edge-]")];
-  const distance = (texts, edge) => {
-    const path = edge.querySelector("path");
-    let least = Infinity;
-    for (const { x, y, width, height } of texts.map((text) => text.getBBox())) {
-      for (let along = 0; along < path.getTotalLength(); along += 4) {
-        const point = path.getPointAtLength(along);
-        const across = Math.max(x - point.x, point.x - x - width, 0);
-        least = Math.min(least, Math.hypot(across, Math.max(y - point.y, point.y - y - height, 0)));
-      }
-    }
-    return least;
-  };
-  return edges.filter((edge) => edge.querySelector("text")).map((edge) => {
-    const texts = [...edge.querySelectorAll("text")];
-    const others = edges.filter((other) => other !== edge).map((other) => distance(texts, other));
-    return [edge.textContent.trim(), distance(texts, edge), Math.min(...others)];
-  });
-}"""
+# Lists the lines that run through a box, where they would seem to start from it.
+CROSSINGS = """() => [...document.querySelectorAll("[id^=tree-edge-] path")].filter((path) => {
+  const boxes = [...document.querySelectorAll("[id^=tree-box-]")].map((box) => box.getBBox());
+  for (let along = 4; along < path.getTotalLength() - 4; along += 2) {
+    const { x, y } = path.getPointAtLength(along);
+    const depth = (box) =>
+      Math.min(x - box.x, box.x + box.width - x, y - box.y, box.y + box.height - y);
+    if (boxes.some((box) => depth(box) > 2)) return true;
+  }
+}).map((path) => path.parentElement.id)"""
 
 
 @pytest.mark.slow
-def test_a_shaped_tree_behind_a_policy_keeps_its_parts_apart(chromium, loans):
+def test_a_shaped_tree_behind_a_policy_keeps_its_parts_apart(chromium, loans, result):
     train, test = loans[:3000], loans[3000:]
     policy = ["Age < 21", "Amount / Price > 95% AND Seniority < 1"]
     book = rulekit.learn(train, target="Status", bad="bad", exclude=["Marital"], policy=policy)
@@ -370,8 +367,9 @@ def test_a_shaped_tree_behind_a_policy_keeps_its_parts_apart(chromium, loans):
     editor.grow(1, max_rules=3)
     with chromium.new_context(offline=True) as context:
         page = context.new_page()
-        page.set_content(export.to_diagram(editor.book, holdout=True).svg)
-        assert [words for words, own, other in page.evaluate(DISTANCES) if own >= other] == []
+        for each in (export.to_diagram(result), export.to_diagram(editor.book, holdout=True)):
+            page.set_content(each.svg)
+            assert page.evaluate(CROSSINGS) == []
         boxes = [box.bounding_box() for box in page.locator("[id^=tree-box-]").all()]
     for a, b in itertools.combinations(boxes, 2):
         gaps = [

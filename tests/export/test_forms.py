@@ -97,34 +97,14 @@ def test_diagrams_need_no_graphviz_program(book, tmp_path, monkeypatch):
     assert Image.open(tmp_path / "tree.png").width > 1200
 
 
-def phone_texts(book, folder):
-    export.to_html(book, folder / "report.html")
-    page = (folder / "report.html").read_text("utf-8")
-    outline = page.partition('<div class="outline"')[2].partition("</section>")[0]
-    outline = outline.partition('<div class="sheet')[0].replace("<wbr>", "")
-    return [text.strip() for text in re.split("<[^>]*>", outline) if text.strip()]
-
-
-def test_the_outline_for_phones_has_each_rules_figures(book, tmp_path):
-    texts = phone_texts(book, tmp_path)
-    for row in book.to_frame().iloc[:-1].itertuples():
-        at = texts.index(row.rule)
-        assert texts[at + 1 : at + 4] == [
-            row.decision.title(),
-            f"Bad rate {row.bad_rate:.1%}",
-            f"Share {row.coverage:.1%}",
-        ]
-
-
 def diagram_texts(book, folder):
     export.to_diagram(book, folder / "tree.svg")
     return svg_texts(folder / "tree.svg")
 
 
-@pytest.mark.parametrize("texts_of", [diagram_texts, phone_texts])
-def test_a_large_tree_is_folded_and_says_so(texts_of, loans, tmp_path):
+def test_a_large_tree_is_folded_and_says_so(loans, tmp_path):
     book = rulekit.learn(loans, target="Status", bad="bad", preset="textbook", min_samples_leaf=5)
-    texts = texts_of(book, tmp_path)
+    texts = diagram_texts(book, tmp_path)
     folded = sum(
         int(each.split()[0]) for each in texts if re.fullmatch(r"\d+ rules?(, #\d+)?", each)
     )

@@ -89,23 +89,12 @@ def test_nothing_is_cut_lost_or_too_small(open_page, name):
     assert faults_on_screen(page) == []
 
 
-def test_a_label_of_the_form_is_not_broken(open_page):
-    page = open_page("report")
-    page.set_viewport_size({"width": 1100, "height": 800})
-    count_lines = """(labels) => labels.map((label) => {
-      const range = document.createRange();
-      range.selectNode(label.firstChild);
-      return range.getClientRects().length;
-    })"""
-    assert set(page.locator("#trial label").evaluate_all(count_lines)) == {1}
-
-
 def test_a_long_name_breaks_at_its_joints_and_stays_text():
     assert (
         breakable("<b>_months_since_lastLate")
         == "&lt;b&gt;_<wbr>months_<wbr>since_<wbr>last<wbr>Late"
     )
-    assert breakable("a" * 18 + "1,500.5") == "a" * 18 + "<wbr>1,500.5"
+    assert breakable("a" * 18 + "1,500.5") == f'<span class="word">{"a" * 18}<wbr>1,500.5</span>'
 
 
 @pytest.mark.slow

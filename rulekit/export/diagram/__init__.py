@@ -1,8 +1,7 @@
 """The diagram: a book as a node-link tree that Graphviz lays out.
 
 `boxes` turns a book into a tree, and `view` cuts that to what one picture shows. `graph` and
-`labels` write a picture as DOT, and `rendering` draws it, on as many pages as it needs. `outline`
-shows the same tree as text.
+`labels` write a picture as DOT, and `rendering` draws it, on as many pages as it needs.
 """
 
 import math
@@ -39,7 +38,7 @@ _LARGEST_ZOOM = 1.15
 
 @dataclass(frozen=True, repr=False)
 class InlineSvg:
-    """A picture for a web page or a notebook, where it scrolls rather than shrink past reading."""
+    """A picture for a web page or a notebook. In the latter, it scrolls if it cannot be read."""
 
     svg: str
 
@@ -51,16 +50,12 @@ class InlineSvg:
     def is_landscape(self) -> bool:
         return place(self.size, A4_OR_LETTER).is_landscape
 
-    @property
-    def html(self) -> str:
+    def _repr_html_(self) -> str:
         width = self.size.width
         least, most = math.ceil(width * SMALLEST_TYPE / FONT_SIZE), round(width * _LARGEST_ZOOM)
         style = f"width: 100%; height: auto; min-width: {least}pt; max-width: {most}pt"
         svg = self.svg.replace("<svg", f'<svg style="{style}"', 1)
         return f'<div style="overflow-x: auto">{svg}</div>'
-
-    def _repr_html_(self) -> str:
-        return self.html
 
 
 class PrintedPicture(NamedTuple):

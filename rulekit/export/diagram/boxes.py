@@ -6,7 +6,7 @@ figures are summed from the counts of the rules under it.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -14,17 +14,15 @@ from rich.cells import cell_len
 
 from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
-from rulekit._utils.values import printable
 from rulekit.book.figures import card_columns, column_heading, counts_of, leading_rate
 from rulekit.book.kinds import kind_of, scale_of
-from rulekit.export.text_width import JOINTS, wrap_text
 from rulekit.model.conditions import Condition, Levels
 from rulekit.model.counts import Counts, add_up, ratio
 from rulekit.model.schema import Column
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer, clauses, conditions_text
-from rulekit.text.wording import describe, ordered_levels, predicate
+from rulekit.text.wording import bracketed, describe, ordered_levels, predicate
 
 # A "gate" is a step of the written rules, and a "step" one of a list. Rules whose order does not
 # matter hang from a "joint". A "rest" stands for those branches of a fork that had no room.
@@ -33,19 +31,14 @@ Role = Literal["fork", "gate", "step", "joint", "rest", "leaf", "default"]
 _FEW_LEVELS = 5
 _MOST_LETTERS_OF_LEVELS = 60
 _SHORT_LIST_LETTERS = 36  # a list of many levels is kept whole only if it is this short
-_MOST_LINES = 12
 
 
 class Branch(NamedTuple):
-    """The words on an edge. `whole` is for the tooltip.
-
-    Lines break between `phrases` unless that makes a single condition very tall.
-    """
+    """The words that say who gets to a box. `whole` is for the tooltip."""
 
     phrases: tuple[str, ...] = ()
     whole: str = ""
     is_shortened: bool = False
-    has_clauses: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,8 +65,7 @@ def book_boxes(book: RuleBook) -> Box:
     if not start.children:
         start = Box("fork", start.rules, children=(start,))
     ((_if, cause),) = clauses(book, book.default)
-    branch = Branch((_("otherwise") if kind_of(book).has_gap(book) else _("unknown"),), cause)
-    default = Box("default", (book.default,), branch)
+    default = Box("default", (book.default,), plain_branch(cause))
     # In a ladder, the default's branch would cross the others if it came last.
     is_ladder = start.children[-1].is_next_step
     children = (default, *start.children) if is_ladder else (*start.children, default)
@@ -91,7 +83,9 @@ def tree_boxes(book: RuleBook) -> list[Box]:
         # An empty branch of a textbook tree may have become no rule.
         children = tuple(boxes[child] for child in node.children if boxes[child].rules)
         if node.children:
-            boxes[index] = Box("fork", rules_under(children), branch, children, node=index)
+            asked = book.tree[node.children[0]].condition
+            title = _("{column}?", column=book.schema[asked.column].title) if asked else ""
+            boxes[index] = Box("fork", rules_under(children), branch, children, title, node=index)
         else:
             rules = (rule_by_id[node.rule],) if node.rule else ()
             boxes[index] = Box("leaf", rules, branch, node=index)
@@ -106,13 +100,6 @@ def shared_answer(box: Box) -> str:
     """Word the decision, or else the outcome, of a branch whose rules all agree. It may be none."""
     answers = set(map(answer, box.rules))
     return answers.pop() if box.node is not None and len(answers) == 1 else ""
-
-
-def walk(top: Box) -> Iterator[Box]:
-    pending = [top]
-    while pending:
-        yield (box := pending.pop())
-        pending.extend(box.children)
 
 
 def _body(book: RuleBook) -> Box:
@@ -148,7 +135,7 @@ def _card(book: RuleBook, total: Box) -> Box:
     step = total
     for column in reversed(card_columns(book)):
         bins = tuple(
-            Box("leaf", (rule,), condition_branch(rule.conditions[0], column.column, named=False))
+            Box("leaf", (rule,), condition_branch(rule.conditions[0], column.column))
             for rule in column.rules
         )
         fan = Box("fork", column.rules, children=bins, title=column_heading(column, "\n"))
@@ -165,12 +152,10 @@ def plain_branch(text: str) -> Branch:
     return Branch((text,), text)
 
 
-def condition_branch(condition: Condition, column: Column, named: bool = True) -> Branch:
-    """Word a condition. It need not be `named` where the box before it names the column."""
+def condition_branch(condition: Condition, column: Column) -> Branch:
+    """Word a condition without its column, which the box before it names."""
     short = _shortened(condition, column)
-    subject = _("{column} is {values}", column=column.title, values="").strip()
-    phrases = (subject, predicate(short, column)) if named else (predicate(short, column),)
-    return Branch(phrases, describe(condition, column), is_shortened=short != condition)
+    return Branch((predicate(short, column),), describe(condition, column), short != condition)
 
 
 def _rule_branch(book: RuleBook, rule: Rule) -> Branch:
@@ -183,50 +168,9 @@ def _rule_branch(book: RuleBook, rule: Rule) -> Branch:
     )
     short = replace(rule, conditions=first, alternatives=tuple(others))
     (_if, opening), *rest = clauses(book, short)
-    phrases = (opening, *(f"{keyword} {words}" for keyword, words in rest))
-    return Branch(
-        phrases, conditions_text(book, rule), is_shortened=short != rule, has_clauses=bool(rest)
-    )
-
-
-def branch_lines(branch: Branch, width: int) -> list[str]:
-    """Break a branch's words into lines of about `width` letters."""
-    on_one_line = printable(" ".join(branch.phrases))
-    if cell_len(on_one_line) <= width and "\n" not in on_one_line:
-        return [on_one_line] if on_one_line else []
-    lines: list[str] = []
-    for phrase in branch.phrases:
-        first, *others = wrap_names(phrase, width)
-        if lines and not others and cell_len(f"{lines[-1]} {first}") <= width:
-            lines[-1] += f" {first}"
-        else:
-            lines += [first, *others]
-    if len(lines) > 3 and not branch.has_clauses:
-        lines = min(lines, wrap_names(on_one_line, width), key=len)
-    return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "…"]
-
-
-def wrap_names(text: str, width: int) -> list[str]:
-    """Wrap text, and break a name that is too long for a line at one of its joints."""
-    words = (_broken(word, width) if len(word) > width else word for word in text.split(" "))
-    text = " ".join(words)
-    # "Or blank" is one idea, so the line breaks after the comma before it.
-    or_blank = _("{values}, or blank", values="")
-    if cell_len(text) > width and text.endswith(or_blank):
-        text = f"{text.removesuffix(or_blank)}{or_blank[0]}\n{or_blank[1:].strip()}"
-    # A number or a name must not be cut just anywhere, so the longest may stretch the line.
-    unbroken = [len(word) for word in text.split() if word.isascii()]
-    longest = min(max(unbroken, default=0), 2 * width)
-    return wrap_text(text, max(width, longest), allow_for_capitals=False)
-
-
-def _broken(word: str, width: int) -> str:
-    lines = [""]
-    for piece in JOINTS.split(word):
-        if lines[-1] and len(lines[-1] + piece) > width:
-            lines.append("")
-        lines[-1] += piece
-    return "\n".join(lines)
+    later = (f"{keyword} {bracketed(words)}" for keyword, words in rest)
+    phrases = (bracketed(opening), *later) if rest else (opening,)
+    return Branch(phrases, conditions_text(book, rule), short != rule)
 
 
 def _shortened(condition: Condition, column: Column) -> Condition:
@@ -281,23 +225,18 @@ def risk_of(book: RuleBook, box: Box, sample: str) -> float:
     return ratio(sum(risk * weight for risk, weight in known), counts.weight)
 
 
-def figure_words(book: RuleBook, box: Box, sample: str) -> list[str]:
-    """Word a box's coverage and its rate. Those that were not counted are left out."""
-    counts = counts_in(book, box, sample)
+def figure_words(book: RuleBook, box: Box, sample: str) -> tuple[str, str] | None:
+    """Word a box's coverage and its rate, which may be empty. Give None if it was not counted."""
+    counts, target = counts_in(book, box, sample), book.schema.target
     if counts is None:
-        return []
-    words = [percent(coverage_of(book, box, sample))]
-    if not counts.weight:
-        return words
-    if book.has_decisions:
-        if not math.isnan(risk := risk_of(book, box, sample)):
-            is_observed = leading_rate(book) == "bad_rate"
-            template = _("{rate} bad") if is_observed else _("risk {rate}")
-            words.append(template.format(rate=percent(risk)))
-    elif book.schema.target.is_observed:
-        outcomes = book.schema.target.outcomes
-        shown = max(range(len(outcomes)), key=counts.mass.__getitem__)
+        return None
+    rate = ""
+    if counts.weight and not math.isnan(risk := risk_of(book, box, sample)):
+        template = _("{rate} bad") if leading_rate(book) == "bad_rate" else _("risk {rate}")
+        rate = template.format(rate=percent(risk))
+    elif counts.weight and target.is_observed and not book.has_decisions:
+        shown = max(range(len(target.outcomes)), key=counts.mass.__getitem__)
         if not box.children:
-            shown = outcomes.index(box.rules[0].outcome)
-        words.append(f"{percent(counts.mass[shown] / counts.weight)} {outcomes[shown]}")
-    return words
+            shown = target.outcomes.index(box.rules[0].outcome)
+        rate = f"{percent(counts.mass[shown] / counts.weight)} {target.outcomes[shown]}"
+    return percent(coverage_of(book, box, sample)), rate

@@ -7,14 +7,13 @@ import re
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import pygraphviz
 
 from rulekit._utils.language import _
-from rulekit.export.diagram.boxes import Box, walk
+from rulekit.export.diagram.boxes import Box
 from rulekit.export.diagram.graph import Picture, dot_source
 from rulekit.export.diagram.labels import FONT_SIZE
 from rulekit.export.diagram.view import Room, Shown, View, fold, stays_folded
@@ -52,8 +51,8 @@ A4 = Paper(
     landscape=Size(_A4_LONG - 2 * _MARGIN, _A4_SHORT - 2 * _MARGIN),
     portrait=Size(_A4_SHORT - 2 * _MARGIN, _A4_LONG - 2 * _MARGIN),
 )
-# A report may be printed on either. This is what templates/print.css leaves under a heading.
-A4_OR_LETTER = Paper(landscape=Size(744, 520), portrait=Size(546, 715))
+# A report may be printed on either. This is what templates/print.css leaves.
+A4_OR_LETTER = Paper(landscape=Size(744, 553), portrait=Size(546, 742))
 
 
 def draw(source: str, suffix: str) -> bytes:
@@ -137,7 +136,7 @@ def _load_fonts() -> None:
 
 
 def paginate(view: View, paper: Paper, most_pages: int | None = None) -> list[Picture]:
-    """Give the pages. A folded box names the page on which it is opened, if there is one."""
+    """Give the pages. A folded box names the part in which it is opened, if there is one."""
     waiting = deque([Shown(view.top)])
     pages: list[Picture] = []
     while waiting and len(pages) != most_pages:
@@ -148,22 +147,32 @@ def paginate(view: View, paper: Paper, most_pages: int | None = None) -> list[Pi
     if len(pages) == 1:
         return pages
 
-    opened_on: dict[Box, int] = {}
-    folded_on: dict[Box, int] = {}
+    opened_in: dict[Box, int] = {}
+    folded_in: dict[Box, int] = {}
     for number, picture in enumerate(pages, start=1):
-        opened_on |= {each.box: number for each in picture.shown if each.parent is None}
-        folded_on |= {each.box: number for each in picture.shown if each.is_folded}
-    pictures = []
-    for number, picture in enumerate(pages, start=1):
-        pointers = {}
-        for each in picture.shown:
-            if each.is_folded and each.box in opened_on:
-                pointers[each.box] = _("see page {n}", n=opened_on[each.box])
-            elif each.parent is None and each.box in folded_on:
-                pointers[each.box] = _("from page {n}", n=folded_on[each.box])
-        page = _("page {n} of {total}", n=number, total=len(pages))
-        pictures.append(replace(picture, page=page, pointers=pointers))
-    return pictures
+        opened_in |= {each.box: number for each in picture.shown if each.parent is None}
+        folded_in |= {each.box: number for each in picture.shown if each.is_folded}
+    return [
+        _as_part(picture.shown, number, len(pages), opened_in, folded_in)
+        for number, picture in enumerate(pages, start=1)
+    ]
+
+
+def _as_part(
+    shown: Sequence[Shown],
+    number: int,
+    total: int,
+    opened_in: Mapping[Box, int],
+    folded_in: Mapping[Box, int],
+) -> Picture:
+    """Number a picture as a part, since a report or a workbook has its own numbers for pages."""
+    pointers = {}
+    for each in shown:
+        if each.is_folded and each.box in opened_in:
+            pointers[each.box] = _("see part {n}", n=opened_in[each.box])
+        elif each.parent is None and each.box in folded_in:
+            pointers[each.box] = _("from part {n}", n=folded_in[each.box])
+    return Picture(shown, _("part {n} of {total}", n=number, total=total), pointers)
 
 
 def is_readable(size: Size, paper: Paper) -> bool:
@@ -174,15 +183,15 @@ def _fill_page(view: View, paper: Paper, waiting: deque[Shown]) -> Picture:
     """Take one subtree from `waiting`, or several small ones, and fold until they fit a page."""
     tops = [waiting.popleft()]
     room = _FIRST_TRY
-    while waiting and _n_leaves([*tops, waiting[0]]) <= room.leaves:
+    while waiting and sum(len(top.box.rules) for top in (*tops, waiting[0])) <= room.leaves:
         tops.append(waiting.popleft())
     while True:
-        shown = fold(view, tops, room)
-        picture = Picture(shown)
-        size = _measure_with_pointers(view, picture)
-        if _is_too_wide(size, paper) and not view.is_top_down:
-            picture = Picture(shown, is_narrow=True)
-            size = _measure_with_pointers(view, picture)
+        picture = measured = Picture(shown := fold(view, tops, room))
+        # Room is left for the numbers of the parts, which are not known yet.
+        if tops[0].box is not view.top or any(each.is_folded for each in shown):
+            unknown = {each.box: 999 for each in shown if each.box is not view.top}
+            measured = _as_part(shown, 999, 999, unknown, unknown)
+        size = measure(dot_source(view, measured))
         if is_readable(size, paper):
             return picture
         if len(tops) > 1:
@@ -193,30 +202,11 @@ def _fill_page(view: View, paper: Paper, waiting: deque[Shown]) -> Picture:
             return picture
 
 
-def _is_too_wide(size: Size, paper: Paper) -> bool:
-    return not is_readable(Size(size.width, 1), paper)
-
-
-def _measure_with_pointers(view: View, picture: Picture) -> Size:
-    """Leave room for the numbers of pages, which are not known yet."""
-    shown = picture.shown
-    onward = {each.box: _("see page {n}", n=999) for each in shown if each.is_folded}
-    tops = [each.box for each in shown if each.parent is None and each.box is not view.top]
-    pointers = onward | dict.fromkeys(tops, _("from page {n}", n=999))
-    page = _("page {n} of {total}", n=999, total=999)
-    if pointers:
-        picture = replace(picture, page=page, pointers=pointers)
-    return measure(dot_source(view, picture))
-
-
 def _less_room(view: View, paper: Paper, shown: Sequence[Shown], size: Size, room: Room) -> Room:
     """Take away a level or some leaves, whichever makes the picture overflow."""
     n_levels = min(max(each.level for each in shown), room.levels)
     n_leaves = min(sum(not each.is_open for each in shown), room.leaves)
-    if _is_too_wide(size, paper) != view.is_top_down and n_levels > 1:
+    is_too_wide = not is_readable(Size(size.width, 1), paper)
+    if is_too_wide != view.is_top_down and n_levels > 1:
         return Room(n_leaves, n_levels - 1)
     return Room(max(n_leaves * 7 // 8, 1), room.levels)
-
-
-def _n_leaves(tops: Sequence[Shown]) -> int:
-    return sum(not box.children for top in tops for box in walk(top.box))

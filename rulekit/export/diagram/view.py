@@ -165,7 +165,7 @@ def fold(view: View, tops: Sequence[Shown], room: Room) -> list[Shown]:
             continue
         spare = room.leaves - n_leaves + 1
         if parent.parent is None:
-            children = _first_branches(view, children, spare)
+            children = _first_branches(view, parent.box, spare)
         else:
             if parent.level >= room.levels:
                 continue
@@ -173,7 +173,7 @@ def fold(view: View, tops: Sequence[Shown], room: Room) -> list[Shown]:
             if len(children) > spare:
                 if spare < 3 or not (len(children) > room.leaves or view.is_on_path(parent.box)):
                     continue
-                children = _first_branches(view, children, spare)
+                children = _first_branches(view, parent.box, spare)
         parent.is_open = True
         n_leaves += len(children) - 1
         for box in children:
@@ -202,14 +202,14 @@ def _priority(view: View, shown: Shown) -> tuple[bool, bool, float, int]:
     return shown.parent is not None, not view.is_on_path(shown.box), -weight, shown.level
 
 
-def _first_branches(view: View, children: tuple[Box, ...], room: int) -> tuple[Box, ...]:
+def _first_branches(view: View, fork: Box, room: int) -> tuple[Box, ...]:
     """Keep as many of a fork's branches as there is room for, and gather the rest in one box."""
-    always = [box for box in children if box.role == "default" or box.is_next_step]
-    branches = [box for box in children if box not in always]
+    always = [box for box in fork.children if box.role == "default" or box.is_next_step]
+    branches = [box for box in fork.children if box not in always]
     n_kept = max(room - len(always) - 1, 1)
     if len(branches) <= n_kept + 1:
-        return children
+        return fork.children
     kept = set(sorted(branches, key=lambda box: not view.is_on_path(box))[:n_kept])
     others = tuple(box for box in branches if box not in kept)
-    rest = Box("rest", rules_under(others), plain_branch(_("other branches")), others)
+    rest = Box("rest", rules_under(others), plain_branch(_("other branches")), others, fork.title)
     return (*(box for box in branches if box in kept), rest, *always)

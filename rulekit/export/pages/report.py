@@ -74,7 +74,7 @@ def _sections(result: Evaluation) -> list[Section]:
         Section("fidelity", _("Fidelity"), list(fidelity_blocks(result))),
         Section("tuning", _("Tuning"), tuning_blocks(result.tuning) if result.tuning else []),
         Section("ranking", _("Ranking"), ranking_blocks(result.ranking) if result.ranking else []),
-        Section("splits", _("Splits"), splits, on_paper=False),
+        Section("splits", _("Splits"), splits, on_paper=False, is_printed=False),
         *closing_sections(result),
     )
 

@@ -12,7 +12,9 @@ from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import answer, check_words, clauses, risk_meaning, row_noun
 from rulekit.text.loan_terms import terms_text
-from rulekit.text.wording import counted
+from rulekit.text.wording import counted, describe
+
+_MOST_LETTERS_REPEATED = 60
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class RuleRow:
     `clauses` pairs a joining word, such as "AND", with the words of a condition. `train` has the
     figures of the main sample and `test` those of the later one, and `check` says whether the
     later one supports the rule. `tint` is its colour, and `noun` is what a row of data is called.
+    `reason` is the rule's, less any long condition that it repeats. `names` are its columns'.
     """
 
     rule: Rule
@@ -31,6 +34,8 @@ class RuleRow:
     check: Check | None
     tint: str
     noun: str
+    reason: str
+    names: str
 
     @property
     def answer(self) -> str:
@@ -75,6 +80,16 @@ def _is_outside_interval(book: RuleBook, rule: Rule) -> bool:
     return risk is not None and (risk < figures.bad_rate_low or risk > figures.bad_rate_high)
 
 
+def _short_reason(book: RuleBook, rule: Rule) -> str:
+    reason = rule.reason
+    for condition in rule.all_conditions if rule.effects is not None else ():
+        column = book.schema[condition.column]
+        words = describe(condition, column)
+        if len(words) - len(column.title) > _MOST_LETTERS_REPEATED:
+            reason = reason.replace(words, _("{column}, as above", column=column.title))
+    return reason
+
+
 def rule_rows(book: RuleBook) -> list[RuleRow]:
     later = later_sample(book)
     return [
@@ -86,6 +101,8 @@ def rule_rows(book: RuleBook) -> list[RuleRow]:
             check=check_of(book, rule, later),
             tint=risk_tint(book, rule),
             noun=row_noun(book),
+            reason=_short_reason(book, rule),
+            names=" ".join(condition.column for condition in rule.all_conditions),
         )
         for rule in book.all_rules
     ]

@@ -82,8 +82,9 @@ def _read_as_written(file: Path) -> RuleBook:
 
 
 def _is_approved_alike(old: RuleBook, new: RuleBook) -> bool:
-    reworded = new if new.lang == old.lang else in_words_of(new, old.lang)
-    return bool(approvals_in(new.signoff)) and content_digest(reworded) == content_digest(old)
+    """Both books are worded afresh, since a language or a release may word a reason otherwise."""
+    digests = (content_digest(in_words_of(book, old.lang)) for book in (old, new))
+    return bool(approvals_in(new.signoff)) and len(set(digests)) == 1
 
 
 def _is_edited(book: RuleBook) -> bool:
