@@ -8,5 +8,5 @@
 - `growth`, `lookahead`, `pruning`: splitting a node, improving a tree and cutting it back
 
 A list and mined rules come from `rule_search`, with the conditions of a `menu` and the goals in
-`rule_lists`. The other kinds of book have `points` with `terms`, and `scorecard`.
+`rule_lists`. The other kinds of book have `points` and `scorecard`.
 """

@@ -1,7 +1,7 @@
 """A feature is a column held as small integer codes. Numbers are coded by value or by bin."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -77,11 +77,11 @@ def binned_feature(values: Floats, edges: Floats, special: Sequence[float] = ())
     """Code a column by the bins between `edges`. A value on an edge falls in the bin below it."""
     first_bin = 1 + len(special)
     codes = np.empty(len(values), np.min_scalar_type(first_bin + len(edges)))
-    finder = _BinFinder(edges, len(values))
+    find_bins = _bin_finder(edges, len(values))
     for start in range(0, len(values), _CHUNK_ROWS):
         chunk_values = np.ascontiguousarray(values[start : start + _CHUNK_ROWS])
         chunk_codes = codes[start : start + _CHUNK_ROWS]
-        np.add(finder.find_bins(chunk_values), first_bin, out=chunk_codes, casting="unsafe")
+        np.add(find_bins(chunk_values), first_bin, out=chunk_codes, casting="unsafe")
         _set_reserved_codes(chunk_codes, chunk_values, special)
     return Feature("binned", codes, n_bins=len(edges) + 1, values=edges, n_special=len(special))
 
@@ -126,7 +126,17 @@ def find_round_edges(
 def _edges_between(
     distinct: Floats, counts: Floats | Indices, max_bins: int, slack: float
 ) -> Floats:
-    first, last = _edge_windows(counts, max_bins, slack)
+    # For each edge, these are the positions of the first and last distinct value it may follow.
+    first = last = np.arange(len(counts))
+    if len(counts) > max_bins:
+        cumulative = np.cumsum(counts)
+        bin_weight = cumulative[-1] / max_bins
+        ideal = np.arange(1, max_bins) * bin_weight
+        first = np.searchsorted(cumulative, ideal - slack * bin_weight)
+        last = np.maximum(first, np.searchsorted(cumulative, ideal + slack * bin_weight) - 1)
+        # A value that fills bins by itself is worth an edge on each side.
+        before_heavy = np.flatnonzero(counts[1:] >= 2 * bin_weight)
+        first, last = np.append(first, before_heavy), np.append(last, before_heavy)
     gaps = {(i, j + 1) for i, j in zip(first, last, strict=True) if j + 1 < len(distinct)}
     edges = np.unique([roundest(distinct[below], distinct[above]) for below, above in gaps])
     # Of edges that divide the rows alike, one is enough.
@@ -163,21 +173,6 @@ def _count_distinct(
     return distinct, np.bincount(inverse, weights[sample[positions]])
 
 
-def _edge_windows(counts: Floats | Indices, max_bins: int, slack: float) -> tuple[Indices, Indices]:
-    """Return, for each edge, the positions of the first and last distinct value it may follow."""
-    if len(counts) <= max_bins:
-        every_value = np.arange(len(counts))
-        return every_value, every_value
-    cumulative = np.cumsum(counts)
-    bin_weight = cumulative[-1] / max_bins
-    ideal = np.arange(1, max_bins) * bin_weight
-    first = np.searchsorted(cumulative, ideal - slack * bin_weight)
-    last = np.maximum(first, np.searchsorted(cumulative, ideal + slack * bin_weight) - 1)
-    # A value that fills bins by itself is worth an edge on each side.
-    before_heavy = np.flatnonzero(counts[1:] >= 2 * bin_weight)
-    return np.append(first, before_heavy), np.append(last, before_heavy)
-
-
 def _ordinary_values(values: Floats, special: Sequence[float]) -> tuple[Floats, Indices]:
     """Return the values that are neither blank nor special, and their positions."""
     positions = np.flatnonzero(~(np.isnan(values) | np.isin(values, special)))
@@ -191,36 +186,32 @@ def _set_reserved_codes(codes: Indices, values: Floats, special: Sequence[float]
     codes *= ~np.isnan(values)  # a blank's code is 0, and this is quicker than assigning it
 
 
-class _BinFinder:
-    """Computes `np.searchsorted(edges, values)`, several times faster on a long column.
+def _bin_finder(edges: Floats, n_rows: int) -> Callable[[Floats], Indices]:
+    """Make a `np.searchsorted(edges, values)` that is several times faster on a long column.
 
     An even grid over the edges gives each value the count of edges in earlier cells. Exact
     comparisons then step over the few in its own cell, so rounding in the grid changes nothing.
     """
+    span = float(edges[-1]) - float(edges[0]) if len(edges) else 0.0
+    is_safe_to_scale = 1e-300 < span < 1e300
+    if n_rows <= _GRID_CELLS or not is_safe_to_scale:
+        return edges.searchsorted
 
-    def __init__(self, edges: Floats, n_rows: int) -> None:
-        self._edges = edges
-        self._edges_per_cell = 0  # in the fullest cell; stays 0 where there is no grid
-        span = float(edges[-1]) - float(edges[0]) if len(edges) else 0.0
-        is_safe_to_scale = 1e-300 < span < 1e300
-        if n_rows > _GRID_CELLS and is_safe_to_scale:
-            self._scale = (_GRID_CELLS - 1) / span
-            edge_cells = self._grid_cells(edges)
-            self._edges_before_cell = np.searchsorted(edge_cells, np.arange(_GRID_CELLS))
-            self._upper_edges = np.append(edges, np.inf)
-            self._edges_per_cell = int(np.bincount(edge_cells).max())
-
-    def find_bins(self, values: Floats) -> Indices:
-        if not 0 < self._edges_per_cell <= _MAX_EDGES_PER_CELL:
-            return np.searchsorted(self._edges, values)
-        bins = self._edges_before_cell.take(self._grid_cells(values), mode="clip")
-        for _ in range(self._edges_per_cell):
-            bins += values > self._upper_edges.take(bins, mode="clip")
-        return bins
-
-    def _grid_cells(self, values: Floats) -> Indices:
-        position = np.clip(values, self._edges[0], self._edges[-1])
-        position -= self._edges[0]
-        position *= self._scale
+    def grid_cells(values: Floats) -> Indices:
+        position = np.clip(values, edges[0], edges[-1])
+        position -= edges[0]
+        position *= (_GRID_CELLS - 1) / span
         with np.errstate(invalid="ignore"):  # a NaN lands anywhere, and is recoded as a blank
             return position.astype(np.intp)
+
+    edges_in_cell = np.bincount(grid_cells(edges), minlength=_GRID_CELLS)
+    edges_before_cell, most_in_a_cell = edges_in_cell.cumsum() - edges_in_cell, edges_in_cell.max()
+    upper_edges = np.append(edges, np.inf)
+
+    def find_bins(values: Floats) -> Indices:
+        bins: Indices = edges_before_cell.take(grid_cells(values), mode="clip")
+        for _ in range(most_in_a_cell):
+            bins += values > upper_edges.take(bins, mode="clip")
+        return bins
+
+    return find_bins if most_in_a_cell <= _MAX_EDGES_PER_CELL else edges.searchsorted

@@ -6,7 +6,7 @@ will have to. This is safe on a guide's soft labels, but would overfit raw outco
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -32,7 +32,8 @@ MOST_LEAVES = 110
 class _Node:
     """A node that many trees may share. `path` has the feature of each split above it.
 
-    `region` has a bit for each code that leads here, in each of those features.
+    `region` has a bit for each code that leads here, in each of those features. `known` has
+    the search's nodes by depth and region, since splits in another order lead to the same rows.
     """
 
     grower: TreeGrower
@@ -40,6 +41,7 @@ class _Node:
     path: tuple[int, ...] = ()
     region: Mapping[int, int] = field(default_factory=dict)
     forced_feature: int | None = None
+    known: dict[Hashable, "_Node"] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.counts = self.grower.data.class_counts(self.rows)
@@ -86,7 +88,12 @@ class _Node:
             bits = np.packbits(branches == branch, bitorder="little").tobytes()
             codes = int.from_bytes(bits, "little") & self.region.get(split.feature, -1)
             region = {**self.region, split.feature: codes}
-            yield _Node(grower, part.rows, (*self.path, split.feature), region)
+            path = (*self.path, split.feature)
+            # The fractions of a row do depend on the order of the splits.
+            key = (self, choice, branch) if fractional else (len(path), frozenset(region.items()))
+            if key not in self.known:
+                self.known[key] = _Node(grower, part.rows, path, region, known=self.known)
+            yield self.known[key]
 
 
 class _Option(NamedTuple):

@@ -6,7 +6,6 @@ Each changes the tree in place. None recurses, so that a tree of any depth can b
 import math
 from collections.abc import Iterator
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
@@ -96,14 +95,6 @@ def added_errors(weight: float, errors: float, confidence_factor: float) -> floa
     return weight * (rate + z * z / (2 * weight) + spread) / (1 + z * z / weight) - errors
 
 
-class _Visit(NamedTuple):
-    """A step of a bottom-up walk, which meets each node before and after its children."""
-
-    node: TreeNode
-    rows: Rows
-    children_done: bool = False
-
-
 class Pruner:
     """Prunes on classification errors, as C4.5 does. Class weights say what each error costs."""
 
@@ -114,16 +105,11 @@ class Pruner:
 
     def collapse(self, root: TreeNode) -> None:
         """Remove subtrees that make no fewer training errors than their own root."""
-        subtree_errors: dict[TreeNode, float] = {}
+        errors: dict[TreeNode, float] = {}  # of each subtree as it was grown
         for node in reversed(list(root.walk())):
-            if node.children:
-                subtree_errors[node] = sum(subtree_errors[child] for child in node.children)
-            else:
-                subtree_errors[node] = self._training_errors(node.counts)
-        for node in root.walk():
-            if not node.children:
-                continue
-            if subtree_errors[node] >= self._training_errors(node.counts) - _COLLAPSE_SLACK:
+            as_leaf = self._training_errors(node.counts)
+            errors[node] = sum(map(errors.pop, node.children)) if node.children else as_leaf
+            if node.children and errors[node] >= as_leaf - _COLLAPSE_SLACK:
                 node.make_leaf("pruned")
 
     def prune_on_estimates(self, root: TreeNode, training_rows: Rows) -> None:
@@ -132,67 +118,58 @@ class Pruner:
         Each node becomes the best of a leaf, its present subtree, and its heaviest child given all
         of the node's rows. The last is C4.5's subtree raising.
         """
-        pending = [_Visit(root, training_rows)]
+        pending = [(root, training_rows, False)]  # each node is met before and after its children
         while pending:
             node, rows, children_done = pending.pop()
             if not node.children:
                 continue
             if not children_done:
-                pending.append(_Visit(node, rows, children_done=True))
-                for child, child_rows in self._route_to_children(node, rows):
-                    pending.append(_Visit(child, child_rows))
+                pending.append((node, rows, True))
+                pending += [(*routed, False) for routed in self._route_to_children(node, rows)]
                 continue
 
-            heaviest = _heaviest_child(node)
+            # The last child wins a tie, as in J48.
+            heaviest = max(node.children[::-1], key=lambda c: round(c.counts.sum(), TIE_DECIMALS))
             as_leaf = self._estimated_errors(node.counts)
-            as_subtree = sum(
-                self._estimated_errors(leaf.counts) for leaf in node.walk() if not leaf.children
-            )
+            leaves = (leaf for leaf in node.walk() if not leaf.children)
+            as_subtree = sum(self._estimated_errors(leaf.counts) for leaf in leaves)
             as_raised = math.inf
             if self.settings.subtree_raising:
-                as_raised = self._estimated_errors_on(heaviest, rows)
+                as_raised = sum(
+                    self._estimated_errors(self._data.class_counts(leaf_rows))
+                    for leaf, leaf_rows in self._route_through(heaviest, rows)
+                    if not leaf.children
+                )
 
             if as_leaf <= min(as_subtree, as_raised) + _PRUNE_SLACK + TOLERANCE:
                 node.make_leaf("pruned")
             elif as_raised <= as_subtree + _PRUNE_SLACK + TOLERANCE:
-                self._raise_child(node, heaviest, rows)
-                pending.append(_Visit(node, rows))
+                node.choice, node.children = heaviest.choice, heaviest.children
+                for descendant, descendant_rows in self._route_through(node, rows):
+                    descendant.counts = self._data.class_counts(descendant_rows)
+                pending.append((node, rows, False))
 
     def prune_on_holdout(self, root: TreeNode, held_out: Rows) -> None:
         """From the bottom up, remove subtrees that get no more held-out rows right than a leaf."""
         data = self._data
-        routed = list(self._route_through(root, held_out, by_training_shares=True))
+        routed = self._route_through(root, held_out, by_training_shares=True)
         predicted = {root: 0}
-        right_as_leaf = {}
-        for node, rows in routed:
+        reaching = {node: data.class_weighted(data.class_counts(rows)) for node, rows in routed}
+        for node in reaching:
             # A node without training rows keeps the prediction that its parent handed down.
             if node.counts.any():
                 predicted[node] = int(data.class_weighted(node.counts).argmax())
-            for child in node.children:
-                predicted[child] = predicted[node]
-            right_as_leaf[node] = data.class_weighted(data.class_counts(rows))[predicted[node]]
+            predicted |= dict.fromkeys(node.children, predicted[node])
 
-        right_at_best = dict(right_as_leaf)
-        for node, rows in reversed(routed):
-            if not node.children:
-                continue
-            right_as_subtree = sum(right_at_best[child] for child in node.children)
-            right_as_subtree += self._unplaced_counts(node, rows)[predicted[node]]
-            if right_as_leaf[node] >= right_as_subtree - TOLERANCE:
+        right_at_best: dict[TreeNode, float] = {}
+        for node in reversed(reaching):
+            # The node itself predicts for the rows that no child takes.
+            unplaced = reaching[node] - sum(reaching[child] for child in node.children)
+            as_leaf, as_subtree = reaching[node][predicted[node]], unplaced[predicted[node]]
+            as_subtree += sum(right_at_best[child] for child in node.children)
+            if node.children and as_leaf >= as_subtree - TOLERANCE:
                 node.make_leaf("pruned")
-            right_at_best[node] = max(right_as_leaf[node], right_as_subtree)
-
-    def _raise_child(self, node: TreeNode, child: TreeNode, rows: Rows) -> None:
-        """Put a child's subtree in its parent's place, and count the parent's rows through it."""
-        node.choice, node.children = child.choice, child.children
-        for descendant, descendant_rows in self._route_through(node, rows):
-            descendant.counts = self._data.class_counts(descendant_rows)
-
-    def _unplaced_counts(self, node: TreeNode, rows: Rows) -> Floats:
-        """Count, with class weights, the rows that no child takes. The node predicts for those."""
-        children = self._route_to_children(node, rows, by_training_shares=True)
-        placed = sum(self._data.class_counts(child_rows) for _, child_rows in children)
-        return self._data.class_weighted(self._data.class_counts(rows) - placed)
+            right_at_best[node] = max(as_leaf, as_subtree)
 
     def _route_to_children(
         self, node: TreeNode, rows: Rows, *, by_training_shares: bool = False
@@ -234,16 +211,3 @@ class Pruner:
             return 0.0
         errors = self._training_errors(counts)
         return errors + added_errors(weight, errors, self.settings.confidence_factor)
-
-    def _estimated_errors_on(self, subtree: TreeNode, rows: Rows) -> float:
-        """Return the errors estimated for a subtree if `rows` were its training rows."""
-        return sum(
-            self._estimated_errors(self._data.class_counts(node_rows))
-            for node, node_rows in self._route_through(subtree, rows)
-            if not node.children
-        )
-
-
-def _heaviest_child(node: TreeNode) -> TreeNode:
-    """Return the child with the most weight. The last one wins a tie, as in J48."""
-    return max(reversed(node.children), key=lambda child: round(child.counts.sum(), TIE_DECIMALS))

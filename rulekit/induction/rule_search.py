@@ -8,6 +8,7 @@ is linear in its values, so all conditions are scored at once, and the best few 
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,7 @@ from rulekit.induction.menu import Conjunction, Menu, MenuSums
 _N_CHECKED = 4  # conditions, each the best of its feature
 _RESTART_SHARE = 0.7  # of the steps
 _FAMILIAR_SHARE = 0.5  # of the restarts, which begin from a condition that the list has already
-_FORCED_SHARE = (
-    0.7  # of the restarts beside one other rule, and fewer beside more, where it is slow
-)
+_FORCED_SHARE = 0.7  # of the restarts beside one other rule; fewer beside more, where it is slow
 _TEMPERATURE = 4.0  # at the start, in prices of a condition
 _PENALTY = 1e6  # for a broken limit, in prices of a condition
 _SLOPE_STEP = 1e-6
@@ -52,21 +51,39 @@ class Goal:
 
     def faults(self, sums: Floats, rules: Sequence[Conjunction]) -> Floats:
         """Count the limits that each list breaks. `rules` has the rule on trial in each."""
-        too_small = sums[0] < self.min_size * (1 - _TINY)
+        n_too_small: Floats = (sums[0] < self.min_size * (1 - _TINY)).sum(axis=1)
+        if not len(self.caps):
+            return n_too_small
         capped = sums[1 : 1 + len(self.caps)]
         excess = (capped[:, :, :-1].sum(axis=2) - self.caps[:, None]).clip(0)
         # A cap's fault grows with the excess, so that a list far beyond it can find its way back.
         over = np.sign(excess) + excess / np.abs(capped).sum(axis=2).clip(_TINY)
-        return np.asarray(too_small.sum(axis=1) + over.sum(axis=0))
+        return np.asarray(n_too_small + over.sum(axis=0))
 
 
-class _Trial(NamedTuple):
+@dataclass
+class _Trial:
     """A rule at a place among the others, with the list's sums, of shape (n, rules + 1)."""
 
+    goal: Goal
     score: float
     rule: Conjunction
     place: int
     sums: Floats
+
+    @functools.cached_property
+    def slopes(self) -> Floats:
+        """The gain for each unit of each value that the rule takes from each other one, in prices.
+
+        They are found by differences.
+        """
+        sums = self.sums
+        scales = np.abs(sums).sum(axis=1, keepdims=True).clip(_TINY)
+        step = _SLOPE_STEP * scales * np.ones_like(sums)
+        nudged = sums.ravel() + np.eye(sums.size + 1, sums.size) * step.ravel()
+        worths = self.goal.worth(nudged.reshape(-1, *sums.shape).swapaxes(0, 1))
+        slopes = (worths[:-1] - worths[-1]).reshape(sums.shape) / step / self.goal.price
+        return np.asarray(slopes[:, [self.place]] - slopes[:, 1:])
 
 
 class _Others(NamedTuple):
@@ -87,6 +104,7 @@ class RuleSearch:
         self._every_row = np.ones(len(features[0].codes), bool)
         n_cached = max(_CACHED_CELLS // len(self._every_row), 100)
         self.matches = functools.lru_cache(n_cached)(self._evaluate)
+        self._price = functools.cache(lambda rule: sum(menu.prices[each] for each in rule))
 
     def improve(
         self,
@@ -183,9 +201,7 @@ class RuleSearch:
         goal, place = self._goal, trial.place
         rows = np.flatnonzero(self.matches(parent) & self._among & (others.owners >= place))
         owners, values = others.owners.take(rows), self._values.take(rows, axis=1)
-        slopes = self._slopes(trial.sums)
-        by_owner = slopes[:, [place]] - slopes[:, np.arange(len(slopes.T) - 1) + 1]
-        gains = (by_owner.take(owners, axis=1) * values).sum(axis=0)
+        gains = (trial.slopes.take(owners, axis=1) * values).sum(axis=0)
         is_new = owners == len(others.sums.T) - 1
         capped = slice(1, 1 + len(goal.caps))
         by_row = np.column_stack([gains, values[0], *(values[capped] * is_new)])
@@ -236,25 +252,14 @@ class RuleSearch:
         is_new = np.arange(width + 1) == place_of
         sums[:, is_new] = taken.sum(axis=2)
         sums[:, ~is_new] = (others.sums[:, None] - taken).reshape(len(taken), -1)
-        prices = {rule: self._price(rule) for rule in set(rules)}
-        scores = self._scores(sums, rules) - [prices[rule] for rule in rules]
+        scores = self._scores(sums, rules) - list(map(self._price, rules))
         best = int(scores.argmax())
-        return _Trial(scores[best] - others.price, rules[best], int(places[best]), sums[:, best])
-
-    def _slopes(self, sums: Floats) -> Floats:
-        """Find by differences how the worth changes with each of the sums, in prices."""
-        scales = np.abs(sums).sum(axis=1, keepdims=True).clip(_TINY)
-        step = _SLOPE_STEP * scales * np.ones_like(sums)
-        nudged = sums.ravel() + np.eye(sums.size + 1, sums.size) * step.ravel()
-        worths = self._goal.worth(nudged.reshape(-1, *sums.shape).swapaxes(0, 1))
-        return np.asarray((worths[:-1] - worths[-1]).reshape(sums.shape) / step / self._goal.price)
+        score = scores[best] - others.price
+        return _Trial(self._goal, score, rules[best], int(places[best]), sums[:, best])
 
     def _scores(self, sums: Floats, rules: Sequence[Conjunction]) -> Floats:
         goal = self._goal
         return goal.worth(sums) / goal.price - _PENALTY * goal.faults(sums, rules)
-
-    def _price(self, rule: Conjunction) -> float:
-        return sum(self._menu.prices[condition] for condition in rule)
 
     def _evaluate(self, rule: Conjunction) -> Mask:
         if len(rule) != 1:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from rulekit._utils.progress import track
 from rulekit._utils.values import Floats, Indices
@@ -118,21 +119,16 @@ class ColumnBinner:
         counts = self._counts_by_bin(bin_of_code)
         if (counts[:, :n_ranges].sum(0) < self._min_weight).any():
             return None
-        woe, iv = self._woe_and_iv(counts)
+        n_rows = len(self.feature.codes)
         if self._rare_codes:
             # Too little is known of these to give them points, so they join the riskiest bin.
-            bin_of_code[self._rare_codes] = woe.argmin()
-            woe, iv = self._woe_and_iv(self._counts_by_bin(bin_of_code))
+            bin_of_code[self._rare_codes] = woe_and_iv(counts, self._totals, n_rows)[0].argmin()
+            counts = self._counts_by_bin(bin_of_code)
+        woe, iv = woe_and_iv(counts, self._totals, n_rows)
         return Binning(cuts, bin_of_code, woe, float(iv.sum()))
 
-    def _woe_and_iv(self, counts: Floats) -> tuple[Floats, Floats]:
-        return woe_and_iv(counts, self._totals, n_rows=len(self.feature.codes))
-
     def _counts_by_bin(self, bin_of_code: Indices) -> Floats:
-        is_placed = bin_of_code != NO_BIN
-        return np.array(
-            [np.bincount(bin_of_code[is_placed], row[is_placed]) for row in self._counts]
-        )
+        return np.array([np.bincount(bin_of_code - NO_BIN, row)[1:] for row in self._counts])
 
     def _has_plain_trend(self, woe: Floats) -> bool:
         """Risk must follow any monotone constraint. With none, it may turn once, as in a U."""
@@ -196,7 +192,9 @@ def fit_scorecard(
     is_good = 1 - data.classes.astype(float)
     model = _Fitter(binners, is_good, weights).fit_with_right_signs(by_iv, negligible)
     std_errors = _std_errors(model, is_robust=not (data.weights is None or data.weights_are_counts))
-    correlations = _correlations(model.design[1:], weights)
+    covariance = np.atleast_2d(np.cov(model.design[1:], aweights=weights, bias=True))
+    deviations = np.sqrt(covariance.diagonal())
+    correlations = covariance / np.outer(deviations, deviations)  # np.corrcoef takes no weights
     return FittedCard(model.terms, model.coefficients[1:], std_errors[1:], correlations)
 
 
@@ -207,13 +205,6 @@ def _std_errors(model: _Model, is_robust: bool) -> Floats:
         influences = covariance @ (model.design * model.residual)
         covariance = influences @ influences.T
     return np.sqrt(covariance.diagonal())
-
-
-def _correlations(woe: Floats, weights: Floats) -> Floats:
-    """`woe` has shape (columns, rows). np.corrcoef takes no weights."""
-    covariance = np.atleast_2d(np.cov(woe, aweights=weights, bias=True))
-    deviations = np.sqrt(covariance.diagonal())
-    return np.asarray(covariance / np.outer(deviations, deviations))
 
 
 class _Fitter:
@@ -299,8 +290,6 @@ def _best_steps(
 
 def _sums_by_code(feature: Feature, row_values: Floats) -> Floats:
     """Add up values of shape (rows, n) by the feature's code, to the shape (codes, n)."""
-    from scipy import sparse
-
     n_rows = len(row_values)
     entries = (np.ones(n_rows), feature.codes, np.arange(n_rows + 1))
     return np.asarray(sparse.csc_array(entries, shape=(feature.n_codes, n_rows)) @ row_values)

@@ -102,7 +102,8 @@ def bin_column(
         if column.cuts is not None:
             edges = list(column.cuts)
         elif binning == "tree":
-            edges = _tree_edges(tree)
+            ends = [node.condition.high for node in tree if isinstance(node.condition, Interval)]
+            edges = sorted(filter(math.isfinite, ends))
         elif binning == "frequency":
             edges = find_bin_edges(
                 cells.values, prepared.weights, n_bins, column.special, slack=_EDGE_SLACK
@@ -183,11 +184,6 @@ def _fit_one_column(
         floor = min(settings.leaf_floor(sizes.sum()) / sizes.sum(), rare_share / 2)
         settings = replace(settings, min_samples_leaf=floor)
     return learn_tree(coded, settings)
-
-
-def _tree_edges(tree: Tree) -> list[float]:
-    upper_ends = [node.condition.high for node in tree if isinstance(node.condition, Interval)]
-    return sorted(filter(math.isfinite, upper_ends))
 
 
 def _equal_width_edges(quantities: Floats, n_bins: int) -> list[float]:

@@ -30,9 +30,7 @@ from rulekit.rules import shortest_form
 from rulekit.settings import LearnSettings, TreeSettings
 from rulekit.tree import CodedTable, level_bins
 
-_MAX_SOFT_LABEL_ROWS = (
-    30_000  # the default guide needs no sample, which would follow the rows' order
-)
+_MAX_SOFT_LABEL_ROWS = 30_000  # so the default guide needs no sample, which follows the rows' order
 MONOTONE_SIGNS = {"up": 1, "down": -1, None: 0}
 
 

@@ -46,12 +46,9 @@ class Guide:
 
 def may_need_guide(settings: Settings, n_loans: float) -> bool:
     """Tell whether `guide="auto"` could take a guide, before any row has been looked at."""
+    limits = (settings.min_gain, settings.min_gain_ratio, settings.pruning, settings.class_weight)
     is_about_outcomes = (
-        settings.criterion != "gain_ratio"
-        or settings.missing == "fractional"
-        or any(
-            (settings.min_gain, settings.min_gain_ratio, settings.pruning, settings.class_weight)
-        )
+        settings.criterion != "gain_ratio" or settings.missing == "fractional" or any(limits)
     )
     if settings.is_guided or settings.guide != "auto" or is_about_outcomes:
         return False
@@ -245,7 +242,7 @@ def labels_to_follow(chances: Floats, prepared: Prepared) -> Floats:
     """
     settings, is_observed = prepared.settings, prepared.schema.target.is_observed
     if settings.has_own_guide and is_observed and settings.kind in ("tree", "list"):
-        chances = _calibrated_by_order(chances, prepared)
+        return _calibrated_by_order(chances, prepared)
     return chances
 
 

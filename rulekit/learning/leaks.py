@@ -55,13 +55,10 @@ def suspicious_columns(prepared: Prepared, coded: CodedTable) -> tuple[str, ...]
 def _large_leaks(table: CodedTable, settings: TreeSettings) -> set[str]:
     """Name the columns whose best split gives much away, or isolates the rarest class."""
     data = replace(table.data, class_weights=None)
+    n_rows = len(data.classes)
+    min_leaf_weight = settings.leaf_floor(data.row_weights.sum()) * min(SAMPLE_ROWS / n_rows, 1)
+    data = data.subset(sample_rows(n_rows))
     class_totals = data.class_counts(data.all_rows())
-    min_leaf_weight = settings.leaf_floor(class_totals.sum())
-    if len(data.classes) > SAMPLE_ROWS:
-        min_leaf_weight *= SAMPLE_ROWS / len(data.classes)
-        data = data.subset(sample_rows(len(data.classes)))
-        class_totals = data.class_counts(data.all_rows())
-
     rarest = class_totals.argmin()
     leak_gain = max(_LEAK_GAIN * entropy(class_totals[:, None])[0], TOLERANCE)
     leak_weight = max(_LEAK_CAPTURE * class_totals[rarest], _LEAK_ROWS)
@@ -109,9 +106,8 @@ class _PureGroupSearch:
         """Blanks have the code -1, and come first."""
         codes = codes.astype(np.intp) + 1
         weights = None if self._weights is None else self._weights[rows]
-        is_bad = self._is_bad[rows]
-        total = np.bincount(codes, weights, n_codes + 1)
-        bads = np.bincount(codes, is_bad if weights is None else weights * is_bad, n_codes + 1)
+        by_outcome = np.bincount(2 * codes + self._is_bad[rows], weights, 2 * (n_codes + 1))
+        bads, total = by_outcome[1::2], by_outcome[::2] + by_outcome[1::2]
         squares = total
         if weights is not None and not self._weights_are_counts:
             squares = np.bincount(codes, weights**2, n_codes + 1)

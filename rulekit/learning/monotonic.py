@@ -225,9 +225,6 @@ class _BreachSearch:
 
 
 def _fares_worse(first: _Route, second: _Route) -> bool:
-    def severity(route: _Route) -> int:
-        return route.rule.severity
-
-    if severity(first) > severity(second):
+    if first.rule.severity > second.rule.severity:
         return True
     return first.risk is not None and second.risk is not None and first.risk > second.risk

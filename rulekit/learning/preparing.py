@@ -6,30 +6,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.values import (
-    Floats,
-    Indices,
-    Mask,
-    as_pandas,
-    named_columns,
-)
+from rulekit._utils.values import Floats, Indices, Mask, as_pandas, named_columns
 from rulekit._utils.weights import count_loans, read_weights, weights_or_zero
 from rulekit.book.column_styles import ColumnStyle, Styles
-from rulekit.errors import (
-    RulekitError,
-)
-from rulekit.learning.column_settings import (
-    spare_column,
-    with_accepted_range,
-    with_style,
-)
+from rulekit.errors import RulekitError
+from rulekit.learning.column_settings import spare_column, with_accepted_range, with_style
 from rulekit.learning.customers import customer_column, customers_in
-from rulekit.learning.infer_schema import (
-    Codes,
-    ends_in_memory,
-    infer_outcomes,
-    with_evident_codes,
-)
+from rulekit.learning.infer_schema import Codes, ends_in_memory, infer_outcomes, with_evident_codes
 from rulekit.learning.pooling import with_file_spellings
 from rulekit.learning.screening import screen_columns
 from rulekit.learning.settings import Settings

@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from rulekit._utils.dates import is_date_column
+from rulekit._utils.threads import map_columns
 from rulekit._utils.values import (
     NUMERAL,
     Floats,
+    Labels,
     as_labels,
     as_numbers,
     has_number_dtype,
@@ -20,19 +22,9 @@ from rulekit._utils.values import (
     spell,
 )
 from rulekit.book.column_styles import ColumnStyle, Styles
-from rulekit.errors import (
-    TextAmongNumbersError,
-    keyword,
-    quoted,
-    raise_together,
-    warn,
-)
+from rulekit.errors import TextAmongNumbersError, keyword, quoted, raise_together, warn
 from rulekit.induction.criteria import TOLERANCE
-from rulekit.learning.column_settings import (
-    with_file_words,
-    with_seen_codes,
-    with_settings,
-)
+from rulekit.learning.column_settings import with_file_words, with_seen_codes, with_settings
 from rulekit.learning.customers import identity_rank, tally
 from rulekit.learning.infer_schema import (
     category_of,
@@ -92,6 +84,13 @@ def screen_columns(
     Each column in `series` is replaced by one that later stages can read without parsing it again.
     """
     settings = settings.sized_for(total)
+    # Telling the levels of text apart is the slowest step, and is one that threads can share.
+    texts = [name for name, cells in series.items() if isinstance(cells.dtype, pd.StringDtype)]
+    texts = [name for name in texts if name not in {*settings.not_inputs, *settings.kept_out}]
+    n_cells = sum(len(series[name]) for name in texts)
+    labels = dict(
+        zip(texts, map_columns(as_labels, map(series.__getitem__, texts), n_cells), strict=True)
+    )
 
     def screened(name: str, cells: pd.Series) -> Column | LeftOut:
         if name in settings.kept_out:
@@ -102,7 +101,7 @@ def screen_columns(
             return "identifier"
         if not (is_code or is_kept or name in settings.numeric) and holds_dates(name, cells):
             return "date"
-        column, cells = _parsed(name, cells, is_code)
+        column, cells = _parsed(name, cells, is_code, labels.pop(name, None))
         series[name] = cells
         (weights, counts), style = sizes_of(name), styles.get(name, ColumnStyle())
         reason = None if is_kept else reason_to_leave_out(column, cells, counts)
@@ -151,13 +150,15 @@ def screen_columns(
     return columns, left_out
 
 
-def _parsed(name: str, cells: pd.Series, is_code: bool) -> tuple[Column, pd.Series]:
+def _parsed(
+    name: str, cells: pd.Series, is_code: bool, labels: Labels | None
+) -> tuple[Column, pd.Series]:
     """Infer a column, and give its cells a numeric dtype or the categorical one, in one pass."""
     if not is_code and holds_numbers(name, cells):
         if not has_number_dtype(cells):
             cells = pd.Series(as_numbers(cells).values, name=name)
         return Column(name, "number"), cells
-    labels = as_labels(cells)
+    labels = labels or as_labels(cells)
     if not (is_code or isinstance(cells.dtype, pd.CategoricalDtype)):
         _warn_of_numbers_as_text(name, labels.spellings)
     categories = pd.Categorical.from_codes(labels.codes, pd.Index(labels.spellings, dtype=object))
