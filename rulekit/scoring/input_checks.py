@@ -6,6 +6,7 @@ flood of new levels in an open column, which the rules would take as "any other"
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -15,12 +16,14 @@ import pandas as pd
 from rulekit._utils.formatting import number, percent
 from rulekit._utils.language import _
 from rulekit._utils.thresholds import with_room
-from rulekit._utils.values import Floats, Labels, Mask, as_numbers
+from rulekit._utils.values import NUMERAL, Floats, Labels, Mask, as_numbers
 from rulekit.book.data import Book
 from rulekit.errors import quoted
 from rulekit.model.counts import Counts
 from rulekit.model.profiles import STRANGE
 from rulekit.model.schema import MOST_PLACES, NO_LIMITS, Column, NumberFormat
+from rulekit.rules import DEFAULT_ID
+from rulekit.text.wording import counted
 
 FRACTION_MARK = " (fraction)"  # this follows a strange fraction, which makes text of it
 
@@ -36,6 +39,8 @@ _Z = 3
 # named levels, and chance would do that less than once in a thousand files.
 _MIN_REPLACED_SHARE = 0.1
 _MIN_Z = 3.1
+_MAX_NOTES_PER_PART = 10_000  # a note may quote its row's cell, so there can be as many as rows
+_QUOTED_VALUE = re.compile(rf'"[^"]*"|(?<= ){NUMERAL.pattern}')
 
 
 def places_of_fractions(column: Column) -> int | None:
@@ -135,17 +140,23 @@ def _is_over(count: int, total: int, share: float) -> bool:
 
 
 class Surprises:
-    """Counts the unnamed levels of open columns, over all the parts of a file."""
+    """Counts the unnamed levels of open columns, and the defaults, over all the parts of a file."""
 
     def __init__(self, book: Book) -> None:
         self._book = book
         tested = (book.schema[name] for name in book.tested_columns)
         self._columns = [column for column in tested if column.pooled]
         self._counts = Counter[str]()
-        self._n_rows = 0
+        self._n_rows = self._n_default = 0
+        self._notes = Counter[object]()
+        self._examples: dict[str, object] = {}  # the first note for each cause
 
-    def add(self, table: pd.DataFrame) -> None:
+    def add(self, table: pd.DataFrame, answers: pd.DataFrame) -> None:
+        notes = answers["note"][answers["rule"].to_numpy() == DEFAULT_ID]
         self._n_rows += len(table)
+        self._n_default += len(notes)
+        for note, n_rows in notes.value_counts().head(_MAX_NOTES_PER_PART).items():
+            self._notes[self._examples.setdefault(_QUOTED_VALUE.sub("", str(note)), note)] += n_rows
         for column in self._columns:
             cells = column.read(table[column.name])
             assert isinstance(cells, Labels)
@@ -165,6 +176,11 @@ class Surprises:
                     f'{percent(expected, 0)} in training. New levels count as "any other", so '
                     "check that the column is still coded in the same way."
                 )
+        for commonest_note, _count in self._notes.most_common(1):
+            yield (
+                f"{counted(self._n_default, 'row')} of {self._n_rows:,} went to the default rule, "
+                f"and the note column says why. Most often: {commonest_note}"
+            )
 
 
 def unscreened_warning(book: Book) -> str | None:

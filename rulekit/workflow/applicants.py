@@ -6,37 +6,29 @@ This module imports no learning or analysis, so that the command starts quickly.
 import contextlib
 import functools
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, ParamSpec, TypeVar
 
-import pandas as pd
-
 from rulekit._utils.language import language_named
 from rulekit._utils.progress import step
-from rulekit._utils.values import NUMERAL
 from rulekit.book.column_styles import used_columns_of
 from rulekit.errors import RulekitError, warn
 from rulekit.export.table_writers import table_suffix, table_writer
 from rulekit.io.book_files import load
 from rulekit.io.output.guard import Guard
 from rulekit.io.tables import FileTable, ReadOptions, Wanted, parts_for_schema
-from rulekit.rules import DEFAULT_ID
 from rulekit.scoring.input_checks import Surprises, unscreened_warning
 from rulekit.scoring.plan import refuse_clashes
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.reasons import in_words_of
-from rulekit.text.wording import counted
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _FILE_KEYWORDS = ("book", "data", "old", "new", "test", "declined", "applicant")
-_MAX_NOTES_PER_PART = 10_000  # a note may quote its row's cell, so there can be as many as rows
-_QUOTED_VALUE = re.compile(rf'"[^"]*"|(?<= ){NUMERAL.pattern}')
 
 
 def takes_files(job: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -76,7 +68,8 @@ def score(
     """
     rule_book, options = open_book(book, lang), ReadOptions(**reading)
     step(f"Scoring {data}")
-    tally = _Tally(rule_book)
+    counted_column = "decision" if rule_book.has_decisions else "outcome"
+    counts, surprises = Counter[object](), Surprises(rule_book)
     with contextlib.ExitStack() as stack:
         suffix = ".csv"
         if isinstance(out, str | Path):
@@ -92,14 +85,16 @@ def score(
             answers = rule_book.apply(part.values, reasons=reasons)
             added = answers.add_prefix(prefix)
             refuse_clashes(part.cells.columns, added.columns, case_sensitive=True)
-            tally.add(part.values, answers)
+            counts.update(answers[counted_column].value_counts().to_dict())
+            surprises.add(part.values, answers)
             if writing:
                 writing.result()
             writing = writer.submit(write, part, added)
         if writing:
             writing.result()
-    tally.report()
-    return tally.counts
+    for message in surprises.warnings():
+        warn(message)
+    return counts
 
 
 def open_book(path: str | Path, lang: str | None) -> RuleBook:
@@ -111,32 +106,3 @@ def open_book(path: str | Path, lang: str | None) -> RuleBook:
 def read_applicants(path: Path, book: RuleBook, reading: ReadOptions) -> Iterator[FileTable]:
     """Read the columns that the rules use. Text among numbers is kept, and so referred."""
     return parts_for_schema(path, Wanted(used_columns_of(book)), reading)
-
-
-class _Tally:
-    """Counts each decision, or outcome, and what to warn of, over all the parts of a file."""
-
-    def __init__(self, book: RuleBook) -> None:
-        self._counted_column = "decision" if book.has_decisions else "outcome"
-        self._surprises = Surprises(book)
-        self.counts, self._default_notes = Counter[object](), Counter[object]()
-        self._examples: dict[str, object] = {}  # the first note for each cause
-        self._n_default = 0
-
-    def add(self, applicants: pd.DataFrame, answers: pd.DataFrame) -> None:
-        self.counts.update(answers[self._counted_column].value_counts().to_dict())
-        notes = answers["note"][answers["rule"].to_numpy() == DEFAULT_ID]
-        for note, n_rows in notes.value_counts().head(_MAX_NOTES_PER_PART).items():
-            example = self._examples.setdefault(_QUOTED_VALUE.sub("", str(note)), note)
-            self._default_notes[example] += n_rows
-        self._n_default += len(notes)
-        self._surprises.add(applicants)
-
-    def report(self) -> None:
-        for message in self._surprises.warnings():
-            warn(message)
-        for commonest_note, _count in self._default_notes.most_common(1):
-            warn(
-                f"{counted(self._n_default, 'row')} of {self.counts.total():,} went to the default "
-                f"rule, and the note column says why. Most often: {commonest_note}"
-            )
