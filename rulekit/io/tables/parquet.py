@@ -5,7 +5,7 @@ A subfolder that is named like `year=2024` gives its files that column, as in Hi
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,33 +36,34 @@ _NULLABLE_INTEGERS = dict.fromkeys(_SIGNED_INTEGERS, pd.Int64Dtype()) | {
 
 def count_cells(file: InputFile) -> int:
     with _refusing_damage(file):
-        parquet = _ParquetFiles(file.path)
-    return parquet.n_rows * len(parquet.schema)
+        _, schema, n_rows = _survey(file.path)
+    return n_rows * len(schema)
 
 
 def read_parquet(file: InputFile, *, in_parts: bool) -> Iterator[Grid]:
     """Yield the rows of a file or a folder, in one grid unless `in_parts`."""
     with _refusing_damage(file):
-        parquet = _ParquetFiles(file.path)
-        n_columns, partial = len(parquet.schema), parquet.partial_columns
-        if in_parts:
-            part_rows = max(limits.PART_CELLS // max(n_columns, _MIN_PART_COLUMNS), 1)
-        else:
-            part_rows = parquet.n_rows
-            limits.check_shape(file.name, rows=parquet.n_rows, columns=n_columns)
-            if partial:
-                names = quoted(sorted(partial), 3)
-                warn(f"{file}: some of its files lack {names}, which is blank there.")
+        columns_by_file, schema, n_rows = _survey(file.path)
+        partial: dict[str, str] = {}
+        for path, names in columns_by_file.items():
+            partial = dict.fromkeys(set(schema.names) - set(names), str(path)) | partial
+        part_rows = max(limits.PART_CELLS // max(len(schema), _MIN_PART_COLUMNS), 1)
+        if not in_parts:
+            part_rows = n_rows
+            limits.check_shape(file.name, rows=n_rows, columns=len(schema))
+            if lacking := quoted(sorted(partial), 3):
+                warn(f"{file}: some of its files lack {lacking}, which is blank there.")
         n_rows_read = 0
-        for table in parquet.iter_parts(part_rows):
-            frame = table.to_pandas(types_mapper=_NULLABLE_INTEGERS.get)
+        for tables in _batches(columns_by_file, part_rows, is_folder=file.path.is_dir()):
+            part = _unified(tables, schema) if file.path.is_dir() else pyarrow.concat_tables(tables)
+            frame = part.to_pandas(types_mapper=_NULLABLE_INTEGERS.get)
             if any(frame.index.names):  # a named index that pandas saved
                 frame = frame.reset_index(allow_duplicates=True)
             grid = Grid.of_table(frame, file.name, n_rows_read + 1, partial_columns=partial)
-            yield replace(grid, arrow_table=table) if in_parts else grid
-            n_rows_read += len(table)
-            if n_rows_read < parquet.n_rows:
-                step(f"Reading {file.path.name}, in rows", n_rows_read, parquet.n_rows)
+            yield replace(grid, arrow_table=part) if in_parts else grid
+            n_rows_read += len(part)
+            if n_rows_read < n_rows:
+                step(f"Reading {file.path.name}, in rows", n_rows_read, n_rows)
 
 
 @contextlib.contextmanager
@@ -101,67 +102,50 @@ def _open(path: Path) -> Any:
     return ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
 
 
-class _ParquetFiles:
-    """One Parquet file, or a folder's files, whose columns are matched by name.
+def _survey(path: Path) -> tuple[dict[Path, list[str]], Any, int]:
+    """Give the columns of each file that has rows, a schema that holds them all, and the rows."""
+    schemas, n_rows = {}, 0
+    for file in parquet_files(path) if path.is_dir() else [path]:
+        with _open(file) as parquet:
+            if parquet.metadata.num_rows:
+                n_rows += parquet.metadata.num_rows
+                schemas[file] = parquet.schema_arrow
+    if not schemas:
+        raise RulekitError(f"{path}: it has no rows. Is it the right file or folder?")
+    if not path.is_dir():
+        return {path: schemas[path].names}, schemas[path], n_rows
+    for file, schema in schemas.items():
+        schemas[file] = _folder_columns(schema.empty_table(), file).schema
+    whole = pyarrow.unify_schemas(list(schemas.values()), promote_options="permissive")
+    return {file: schema.names for file, schema in schemas.items()}, whole, n_rows
 
-    Attributes:
-        n_rows: The number of rows in all the files.
-        schema: The columns of all the files, each in a type that holds all of its values.
-        partial_columns: For each column that some file lacks, the name of the first such file.
-            The column is blank in that file's rows.
-    """
 
-    def __init__(self, path: Path) -> None:
-        self._is_folder = path.is_dir()
-        self.n_rows = 0
-        schemas = {}
-        for file in parquet_files(path) if self._is_folder else [path]:
-            with _open(file) as parquet:
-                if parquet.metadata.num_rows:
-                    self.n_rows += parquet.metadata.num_rows
-                    schemas[file] = parquet.schema_arrow
-        if not schemas:
-            raise RulekitError(f"{path}: it has no rows. Is it the right file or folder?")
-        self._files = list(schemas)
-        self.partial_columns: dict[str, str] = {}
-        if not self._is_folder:
-            self.schema = schemas[path]
-            return
-        for file, schema in schemas.items():
-            schemas[file] = _folder_columns(schema.empty_table(), file).schema
-        self.schema = pyarrow.unify_schemas(list(schemas.values()), promote_options="permissive")
-        for file, schema in schemas.items():
-            for name in set(self.schema.names) - set(schema.names):
-                self.partial_columns.setdefault(name, str(file))
+def _batches(files: Iterable[Path], part_rows: int, *, is_folder: bool) -> Iterator[list[Any]]:
+    """Yield tables of about `part_rows` rows in all. Small files come together, to save time."""
+    tables, n_rows = [], 0
+    for file in files:
+        with _open(file) as parquet:
+            for table in map(pyarrow.table, parquet.iter_batches(part_rows)):
+                tables.append(_folder_columns(table, file) if is_folder else table)
+                n_rows += len(table)
+                if n_rows >= part_rows:
+                    yield tables
+                    tables, n_rows = [], 0
+    if tables:
+        yield tables
 
-    def iter_parts(self, part_rows: int) -> Iterator[Any]:
-        """Yield tables of about `part_rows` rows. Small files are joined, which saves time."""
-        tables, n_rows = [], 0
-        for file in self._files:
-            with _open(file) as parquet:
-                for table in map(pyarrow.table, parquet.iter_batches(part_rows)):
-                    tables.append(_folder_columns(table, file) if self._is_folder else table)
-                    n_rows += len(table)
-                    if n_rows >= part_rows:
-                        yield self._join(tables)
-                        tables, n_rows = [], 0
-        if tables:
-            yield self._join(tables)
 
-    def _join(self, tables: list[Any]) -> Any:
-        if not self._is_folder:
-            return pyarrow.concat_tables(tables)
-        # The empty table gives every part the same columns, in the same order and types.
-        all_tables = [self.schema.empty_table(), *map(self._widen_floats, tables)]
-        return pyarrow.concat_tables(all_tables, promote_options="permissive")
-
-    def _widen_floats(self, table: Any) -> Any:
-        """Widen 4-byte floats through their text, or 0.1 would become 0.10000000149."""
+def _unified(tables: list[Any], schema: Any) -> Any:
+    """Join a folder's tables by name. A column that one lacks is blank in its rows."""
+    joined = [schema.empty_table()]  # which gives every part the same columns, order and types
+    for table in tables:
         for position, field in enumerate(table.schema):
-            if field.type == "float" and self.schema.field(field.name).type == "double":
+            if field.type == "float" and schema.field(field.name).type == "double":
+                # It goes through its text, or 0.1 would become 0.10000000149.
                 widened = table[position].cast("string").cast("double")
                 table = table.set_column(position, field.name, widened)
-        return table
+        joined.append(table)
+    return pyarrow.concat_tables(joined, promote_options="permissive")
 
 
 def _folder_columns(table: Any, file: Path) -> Any:
