@@ -27,7 +27,7 @@ from rulekit.analysis.hits import (
 from rulekit.book.column_styles import ColumnStyle
 from rulekit.book.data import policy_schema
 from rulekit.database.counting import GroupedLoans, bin_number
-from rulekit.database.describing import fetch_quantiles
+from rulekit.database.describing import fetch_ranked
 from rulekit.database.tables import Remote
 from rulekit.learning.column_settings import typical_range, with_accepted_range, with_style
 from rulekit.learning.in_engine.row_queries import WrittenInEngine
@@ -249,7 +249,9 @@ class RemoteHits(Hits):
         stages, cells = self._start_query()
         numeric = [name for name in cells if self.schema[name].kind == "number"]
         quantities = {name: self._quantity(stages, name, cells) for name in numeric}
-        return fetch_quantiles(self._remote, stages, quantities, N_QUANTILES) if quantities else {}
+        # These are the least value, and those at which the running count passes a quantile.
+        wanted = f"place = 1 OR up_to * {N_QUANTILES} % total < loans * {N_QUANTILES}"
+        return fetch_ranked(self._remote, stages, quantities, stages.dialect.literal(1), wanted)
 
     def _quantity(self, stages: Stages, name: str, cells: Mapping[str, Cell]) -> exp.Expr:
         """Give a numeric column's value, or NULL for a code or an infinity."""

@@ -130,10 +130,9 @@ class GroupedLoans:
             own_sums["amount_squares"] = binary(exp.Mul, lent, each)  # for intervals of money
 
         step("Counting the rows where they are")
-        with remote.sql_name() as table:
-            by_part = {"value": parts} if parts else {}
-            query = group_by_sql(stages, table, keys | lacks, {**sums, **own_sums}, by_part)
-            self.frame = remote.fetch(f"{query}\nLIMIT {_MOST_GROUPS + 1}")
+        by_part = {"value": parts} if parts else {}
+        query = group_by_sql(remote, stages, keys | lacks, {**sums, **own_sums}, by_part)
+        self.frame = remote.fetch(f"{query}\nLIMIT {_MOST_GROUPS + 1}")
         if len(self.frame) > _MOST_GROUPS:
             raise RulekitError(
                 f"The loans fall into over {_MOST_GROUPS:,} different groups, which is too many "
@@ -176,7 +175,7 @@ class GroupedLoans:
         is_checked = self.is_first_part & ((outcomes >= 0) | (need_amounts != "known"))
         for name, column in _summed_columns(schema).items():
             if name in lacks and (name == "weights" or need_amounts != "none"):
-                n_invalid = frame["rows"][lacks[name] & is_checked]
+                n_invalid = frame["rows"][lacks[name] & is_checked].sum()
                 require_numbers(column, n_invalid, "bad loan" if name == "losses" else "row")
                 if name != "losses" and is_checked.any() and not sums[name][is_checked].any():
                     raise RulekitError(f'The values in "{column}" are all zero.')
@@ -206,20 +205,20 @@ def _summed_values(
     return lacks, {"weights": weight, **weighted}
 
 
-def require_numbers(column: str | None, invalid_counts: pd.Series, each: str = "row") -> None:
-    """Raise if any cell of `column` could not be summed. `invalid_counts` counts those."""
-    if n_invalid := int(invalid_counts.sum()):
+def require_numbers(column: str | None, n_invalid: float, each: str = "row") -> None:
+    """Raise if any cell of `column` could not be summed. `n_invalid` counts those."""
+    if n_invalid:
         raise RulekitError(
             f'Column "{column}" must be a number from zero up in every {each}, and is not in '
-            f"{n_invalid:,} of them. Correct those rows, or leave them out with a view."
+            f"{n_invalid:,.0f} of them. Correct those rows, or leave them out with a view."
         )
 
 
 def group_by_sql(
+    remote: Remote,
     stages: Stages,
-    table: str,
     keys: Mapping[str, exp.Expr],
-    sums: Mapping[str, exp.Expr],
+    sums: Mapping[str, exp.Expr] = {},
     by_part: Mapping[str, Sequence[exp.Expr]] = {},
 ) -> str:
     """Write the query that counts the `rows` and adds up the `sums`, by `keys`.
@@ -227,7 +226,7 @@ def group_by_sql(
     `by_part` has further keys, each with one expression for every part. Each row is then counted
     once in every part, and the key `part` has the part's number.
     """
-    with_clause, source = stages.chain(table)
+    with_clause, source = stages.chain(remote.source)
     if by_part:
         numbers = range(max(map(len, by_part.values())))
         rows = ", ".join(f"({number})" for number in numbers)
@@ -248,9 +247,8 @@ def group_by_sql(
 
 def fetch_staged(remote: Remote, stages: Stages, query_of: Callable[[str], str]) -> pd.DataFrame:
     """Run the stages on the table, and then the query that `query_of` writes for the last one."""
-    with remote.sql_name() as table:
-        with_clause, last_stage = stages.chain(table)
-        return remote.fetch(f"{with_clause}\n{query_of(last_stage)}")
+    with_clause, last_stage = stages.chain(remote.source)
+    return remote.fetch(f"{with_clause}\n{query_of(last_stage)}")
 
 
 def cell_type(stages: Stages, name: str) -> exp.Expr:
@@ -273,10 +271,6 @@ def _as_level(text: object, kind: int) -> str | None:
     if kind == FRACTION:
         return None if math.isnan(float(text)) else spell(float(text))
     return text.capitalize() if kind == BOOLEAN else text
-
-
-def no_text() -> exp.Expr:
-    return exp.cast(exp.null(), "TEXT")
 
 
 def bin_number(stages: Stages, column: Column, profile: Profile, cell: Cell) -> exp.Expr:

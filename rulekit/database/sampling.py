@@ -68,10 +68,8 @@ def draw_sample(
         raise RulekitError(f'The table already has a column "{DRAWN_WEIGHT}". Rename it.')
     add_hash_functions(table, remote)
     if key:
-        name = Stages(remote.dialect).quote(key)
-        with remote.sql_name() as source:
-            counted = remote.fetch(f"SELECT COUNT(*) - COUNT(DISTINCT {name}) AS n FROM {source}")
-        if repeats := int(counted["n"].iloc[0]):
+        excess = f"COUNT(*) - COUNT(DISTINCT {remote.dialect.quote(key)})"
+        if repeats := int(remote.fetch(f"SELECT {excess} AS n FROM {remote.source}")["n"].item()):
             raise RulekitError(
                 f'`key=` names "{key}", which is blank or a repeat in {repeats:,} rows. Name a '
                 "column that identifies a row, or none."
@@ -89,10 +87,8 @@ def draw_sample(
 
 def _count_outcomes(remote: Remote, target: str) -> pd.Series:
     stages = Stages(remote.dialect)
-    keys = {"outcome": read_level(stages, target, ()).cell}
-    with remote.sql_name() as table:  # one of the groups may be the blanks
-        query = f"{group_by_sql(stages, table, keys, {})}\nLIMIT {_MAX_OUTCOMES + 2}"
-        counts = remote.fetch(query).dropna()
+    query = group_by_sql(remote, stages, {"outcome": read_level(stages, target, ()).cell})
+    counts = remote.fetch(f"{query}\nLIMIT {_MAX_OUTCOMES + 2}").dropna()  # one may be the blanks
     if not 0 < len(counts) <= _MAX_OUTCOMES:
         contents = f"over {_MAX_OUTCOMES:,} different values" if len(counts) else "no values"
         raise RulekitError(f'"{target}" holds {contents}, so it is not an outcome.')
@@ -185,7 +181,7 @@ def row_bucket(remote: Remote, columns: list[str], seed: int) -> str:
     """
     dialect = remote.dialect
     template, separator = _HASHES[dialect.name]
-    values = [str(seed), *(dialect.write(dialect.name_of(name)) for name in columns)]
+    values = [str(seed), *map(dialect.quote, columns)]
     if dialect.name == "sqlite":
         values = [f"QUOTE({value})" for value in values]
     return f"ABS({template.replace('{x}', separator.join(values))} % {N_BUCKETS})"

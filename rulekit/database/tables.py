@@ -1,12 +1,14 @@
 """This module gives one interface to tables that stay in a database or in Spark."""
 
 import contextlib
+import copy
 import re
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Self
 
 import pandas as pd
 
@@ -27,6 +29,7 @@ _POSTGRES_CHAR = 1042  # the type code of CHAR(n)
 _TYPE_NAMES = {"duckdb": "TYPEOF({x})", "postgres": "CAST(PG_TYPEOF({x}) AS TEXT)"}
 _EXACT_TYPE = re.compile(r"double( precision)?|u?(tiny|small|big)?int(eger)?")
 _DECIMAL_TYPE = re.compile(r"float|real|numeric|u?hugeint|decimal\(.*\)")
+_ARROW_TYPE = re.compile("int|bigint|double|string|void|array.*")
 _ROWS_PER_FETCH = 50_000
 
 
@@ -44,39 +47,34 @@ class DatabaseTable:
     dialect: str | None = None
 
 
-class Remote(Protocol):
-    """A table that is read by sending SQL to the engine that holds it."""
+class Remote(ABC):
+    """A table that is read by sending SQL to the engine that holds it.
 
-    @property
-    def dialect(self) -> Dialect: ...
+    `source` is how a query names it. `types` has the name of each column's type, in lower case.
+    SQLite's columns have none.
+    """
 
-    @property
-    def columns(self) -> list[str]: ...
+    source: str
+    columns: list[str]
+    types: dict[str, str]
+    _untyped_dialect: Dialect
 
-    @property
-    def types(self) -> dict[str, str]:
-        """The name of each column's type, in lower case. SQLite's columns have none."""
+    @cached_property
+    def dialect(self) -> Dialect:
+        def of_type(pattern: re.Pattern[str]) -> frozenset[str]:
+            return frozenset(name for name, kind in self.types.items() if pattern.fullmatch(kind))
 
-    def sql_name(self) -> contextlib.AbstractContextManager[str]:
-        """Give the table's name as a query writes it. It is valid only inside the block."""
+        exact, decimal = of_type(_EXACT_TYPE), of_type(_DECIMAL_TYPE)
+        return replace(self._untyped_dialect, exact_numbers=exact, decimal_numbers=decimal)
 
+    @abstractmethod
     def fetch(self, query: str) -> pd.DataFrame: ...
 
-
-class Subset:
-    """The rows of a remote table for which the SQL condition `where` is true."""
-
-    def __init__(self, whole: Remote, where: str) -> None:
-        self._whole, self._where = whole, where
-        self.dialect, self.columns, self.types = whole.dialect, whole.columns, whole.types
-
-    @contextlib.contextmanager
-    def sql_name(self) -> Iterator[str]:
-        with self._whole.sql_name() as table:
-            yield f"(SELECT * FROM {table} AS rulekit_whole WHERE {self._where})"
-
-    def fetch(self, query: str) -> pd.DataFrame:
-        return self._whole.fetch(query)
+    def where(self, condition: str) -> Self:
+        """Give the rows for which a condition in SQL is true."""
+        subset = copy.copy(self)
+        subset.source = f"(SELECT * FROM {self.source} AS rulekit_whole WHERE {condition})"
+        return subset
 
 
 def as_remote(data: object) -> Remote | None:
@@ -86,7 +84,7 @@ def as_remote(data: object) -> Remote | None:
     return _SparkTable(data) if is_spark(data) else None
 
 
-class _DbApiTable:
+class _DbApiTable(Remote):
     def __init__(self, table: DatabaseTable) -> None:
         self._table = table
         # SQLAlchemy wraps the driver's connection in one of its own.
@@ -99,40 +97,24 @@ class _DbApiTable:
                 "raw_connection(). Unless it is of sqlite3, duckdb or psycopg, also pass "
                 "`dialect=`."
             )
-        self._dialect = dialect_named(name)
-        self._driver_connection = unwrapped
-        if self._dialect.name not in _COUNTED_DIALECTS:
+        self._untyped_dialect = dialect = dialect_named(name)
+        self._engine, self._driver_connection = dialect.name, unwrapped
+        if dialect.name not in _COUNTED_DIALECTS:
             raise RulekitError(
                 f"Tables in {name} cannot be counted, since that has not been tested. "
                 "Use DuckDB, SQLite, PostgreSQL or Spark, or export the rows to Parquet."
             )
-
-    @cached_property
-    def columns(self) -> list[str]:
-        with self.sql_name() as table:
-            return list(self.fetch(f"SELECT * FROM {table} WHERE 1 = 0").columns)
-
-    @cached_property
-    def types(self) -> dict[str, str]:
-        dialect, template = self._dialect, _TYPE_NAMES.get(self._dialect.name)
-        if template is None:
-            return {}
-        names = (dialect.write(dialect.name_of(name)) for name in self.columns)
-        items = ", ".join(template.replace("{x}", f"no_rows.{name}") for name in names)
-        # The outer join gives one row of typed NULLs, and reads none of the table.
-        with self.sql_name() as table:
+        self.source = table_name(table.name, dialect)
+        no_rows = f"SELECT * FROM {self.source} WHERE 1 = 0"
+        self.columns, self.types = list(self.fetch(no_rows).columns), {}
+        if template := _TYPE_NAMES.get(dialect.name):
+            items = (template.format(x=f"no_rows.{dialect.quote(each)}") for each in self.columns)
+            # The outer join gives one row of typed NULLs, and reads none of the table.
             found = self.fetch(
-                f"SELECT {items} FROM (SELECT 1) AS one_row "
-                f"LEFT JOIN (SELECT * FROM {table} WHERE 1 = 0) AS no_rows ON 1 = 1"
+                f"SELECT {', '.join(items)} FROM (SELECT 1) AS one_row "
+                f"LEFT JOIN ({no_rows}) AS no_rows ON 1 = 1"
             )
-        return dict(zip(self.columns, found.iloc[0].str.lower(), strict=True))
-
-    @cached_property
-    def dialect(self) -> Dialect:
-        return _with_types(self._dialect, self.types)
-
-    def sql_name(self) -> contextlib.AbstractContextManager[str]:
-        return contextlib.nullcontext(table_name(self._table.name, self._dialect))
+            self.types = dict(zip(self.columns, found.iloc[0].str.lower(), strict=True))
 
     def fetch(self, query: str) -> pd.DataFrame:
         try:
@@ -141,7 +123,7 @@ class _DbApiTable:
                 names = [name for name, *_details in cursor.description]
                 frame = _to_frame(iter(lambda: list(cursor.fetchmany(_ROWS_PER_FETCH)), []), names)
                 for index, (_name, type_code, *_details) in enumerate(cursor.description):
-                    if self._dialect.name == "postgres" and type_code == _POSTGRES_CHAR:
+                    if self._engine == "postgres" and type_code == _POSTGRES_CHAR:
                         frame.isetitem(index, frame.iloc[:, index].map(_strip_padding).array)
                 return frame
         except Exception as error:  # drivers share no base class
@@ -152,7 +134,7 @@ class _DbApiTable:
     def _cursor(self) -> contextlib.AbstractContextManager[Any]:
         connection = self._table.connection
         # A DuckDB cursor is another connection, which sees no temporary tables.
-        if self._dialect.name == "duckdb" and hasattr(connection, "fetchall"):
+        if self._engine == "duckdb" and hasattr(connection, "fetchall"):
             return contextlib.nullcontext(connection)
         return contextlib.closing(connection.cursor())
 
@@ -162,7 +144,7 @@ class _DbApiTable:
         connection = self._driver_connection
         status = getattr(getattr(connection, "info", None), "transaction_status", 0)
         is_in_transaction = bool(status) or not getattr(connection, "autocommit", False)
-        if self._dialect.name != "postgres" or not is_in_transaction:
+        if self._engine != "postgres" or not is_in_transaction:
             yield
             return
         cursor.execute("SAVEPOINT rulekit_query")
@@ -174,34 +156,26 @@ class _DbApiTable:
         cursor.execute("RELEASE SAVEPOINT rulekit_query")
 
 
-class _SparkTable:
+class _SparkTable(Remote):
     def __init__(self, frame: Any) -> None:
-        self._frame, self.columns = frame, list(frame.columns)
-        self.types: dict[str, str] = dict(frame.dtypes)
-        self.dialect = _with_types(dialect_named("spark"), self.types)
-
-    @contextlib.contextmanager
-    def sql_name(self) -> Iterator[str]:
-        view = f"rulekit_{uuid.uuid4().hex}"
-        # Dropping a view drops any cache of the same query, so this filter, which every row
-        # passes, makes it a query that the caller cannot have cached.
-        self._frame.where(f"'{view}' IS NOT NULL").createTempView(view)
-        try:
-            yield view
-        finally:
-            self._frame.sparkSession.catalog.dropTempView(view)
+        self._frame, self.columns, self.types = frame, list(frame.columns), dict(frame.dtypes)
+        self._untyped_dialect = dialect_named("spark")
+        self._view = self.source = f"rulekit_{uuid.uuid4().hex}"
 
     def fetch(self, query: str) -> pd.DataFrame:
-        result = self._frame.sparkSession.sql(query)
-        return _to_frame([result.collect()], result.columns)
-
-
-def _with_types(dialect: Dialect, types: dict[str, str]) -> Dialect:
-    return replace(
-        dialect,
-        exact_numbers=frozenset(name for name in types if _EXACT_TYPE.fullmatch(types[name])),
-        decimal_numbers=frozenset(name for name in types if _DECIMAL_TYPE.fullmatch(types[name])),
-    )
+        session = self._frame.sparkSession
+        # Dropping a view drops any cache of the same query, so this filter, which every row
+        # passes, makes it a query that the caller cannot have cached.
+        self._frame.where(f"'{self._view}' IS NOT NULL").createTempView(self._view)
+        try:
+            result = session.sql(query)
+            # Arrow is far quicker. Spark has it from 4.0, and converts other types differently.
+            types = dict(result.dtypes).values()
+            if hasattr(result, "toArrow") and all(map(_ARROW_TYPE.fullmatch, types)):
+                return pd.DataFrame(result.toArrow().to_pandas())
+            return _to_frame([result.collect()], result.columns)
+        finally:
+            session.catalog.dropTempView(self._view)
 
 
 def _to_frame(batches: Iterable[list[Any]], names: list[str]) -> pd.DataFrame:

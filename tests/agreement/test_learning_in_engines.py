@@ -14,7 +14,7 @@ import rulekit
 from rulekit import RulekitError, RulekitWarning
 from rulekit.database import tables
 from rulekit.io.book_json import from_json, to_json
-from rulekit.learning.in_engine import survey
+from rulekit.learning.in_engine import engine_learner, survey
 from rulekit.model.nodes import depths
 
 ENGINES = ("sqlite", "duckdb", "postgres", "spark")
@@ -81,6 +81,18 @@ def queries(monkeypatch):
 
 
 @pytest.fixture
+def scanned(monkeypatch):
+    """No table is short enough for its codes to be fetched."""
+    monkeypatch.setattr(engine_learner, "_MOST_ROWS_HELD", 0)
+
+
+@pytest.fixture(params=["held", "scanned"])
+def either_way(request):
+    if request.param == "scanned":
+        request.getfixturevalue("scanned")
+
+
+@pytest.fixture
 def long_from_2000_rows(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_ROWS", 2000)
     monkeypatch.setattr(survey, "_LONG_TABLE_SAMPLE_ROWS", 600)
@@ -88,7 +100,7 @@ def long_from_2000_rows(monkeypatch):
 
 @pytest.mark.slow
 @on(*ENGINES)
-def test_the_example_with_default_settings(engine, loans):
+def test_the_example_with_default_settings(engine, loans, either_way):
     here, there = (learned(each, target="Status") for each in (loans, engine.remote(loans)))
     assert_same_rules(there, here)
     assert (there.schema, there.tree, there.profiles) == (here.schema, here.tree, here.profiles)
@@ -97,7 +109,7 @@ def test_the_example_with_default_settings(engine, loans):
 
 @pytest.mark.slow
 @on(*ENGINES)
-def test_weights_codes_bins_formulas_and_a_policy_together(engine):
+def test_weights_codes_bins_formulas_and_a_policy_together(engine, either_way):
     table, options = loans_of(), EVERYTHING | {"max_rules": 8, "overgrow": 2}
     if engine.dialect == "sqlite":  # which has no booleans, and no floats of four bytes
         table = as_numbers(table)
@@ -105,7 +117,7 @@ def test_weights_codes_bins_formulas_and_a_policy_together(engine):
 
 
 @on("spark")
-def test_spark_bins_as_memory_does_with_no_cache(engine, monkeypatch):
+def test_spark_bins_as_memory_does_with_no_cache(engine, monkeypatch, either_way):
     """Serverless compute has only Spark Connect's interface, and refuses every kind of cache."""
     random = np.random.default_rng(0)
     x = random.choice([-np.inf, -9, np.nan, *np.arange(-3, 3, 0.1).round(1), np.inf], 900)
@@ -121,14 +133,14 @@ def test_spark_bins_as_memory_does_with_no_cache(engine, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
-def test_other_settings(started, case):
+def test_other_settings(started, case, either_way):
     table = loans_of(seed=1)
     there = learned(started("duckdb").remote(table), **CASES[case])
     assert_same_rules(there, learned(table, **CASES[case]))
 
 
 @pytest.mark.slow
-def test_scans_grow_with_depth_and_not_with_nodes(started, loans, queries):
+def test_scans_grow_with_depth_and_not_with_nodes(started, loans, queries, scanned):
     book = learned(started("duckdb").remote(loans), target="Status", max_rules=40, overgrow=1)
     assert len(book.rules) == 40
     assert len(queries) <= max(depths(book.tree)) + 8
@@ -136,7 +148,7 @@ def test_scans_grow_with_depth_and_not_with_nodes(started, loans, queries):
 
 @pytest.mark.slow
 @on("sqlite", "duckdb", "postgres")
-def test_a_long_table_gives_one_book_in_any_order(engine, long_from_2000_rows):
+def test_a_long_table_gives_one_book_in_any_order(engine, long_from_2000_rows, either_way):
     table = as_numbers(loans_of(4000))
     table.loc[7, ["home", "arrears"]] = "boat", -8  # which no sample is likely to have
     options = EVERYTHING | {"max_rules": 8, "overgrow": 1}
@@ -153,7 +165,7 @@ def test_a_long_table_gives_one_book_in_any_order(engine, long_from_2000_rows):
 
 
 def test_a_long_table_gives_the_rules_in_memory_where_the_bins_are_the_same(
-    started, long_from_2000_rows
+    started, long_from_2000_rows, either_way
 ):
     table = loans_of(4000)[["y", "home", "town", "age", "amount"]]
     options = {"bins": {"age": [25, 30, 40, 50], "amount": [10, 30, 60]}}
@@ -176,7 +188,7 @@ def test_no_value_of_an_excluded_column_leaves_the_engine(started, queries):
 
 
 @pytest.mark.slow
-def test_a_guide_that_is_a_column_needs_no_rows(started):
+def test_a_guide_that_is_a_column_needs_no_rows(started, either_way):
     table = loans_of(4000).dropna(subset="age").drop(columns=["reference", "opened"])
     table["score"] = 600 + 4 * table["age"] - 60 * (table["home"] == "rent")
     with warnings.catch_warnings():
@@ -239,7 +251,7 @@ def test_levels_that_differ_in_case_alone_are_named(started):
         rulekit.learn(started("duckdb").remote(table), **OUTCOME)
 
 
-def test_refused_levels_teach_nothing_of_blanks(started):
+def test_refused_levels_teach_nothing_of_blanks(started, either_way):
     """Rare near matches of a named level are unknown, and no row is blank."""
     towns = [*["New York"] * 600, *["Paris"] * 600, *(f"town {n}" for n in range(100))]
     near = [f"New{' ' * n}York" for n in range(2, 32)]
@@ -251,7 +263,7 @@ def test_refused_levels_teach_nothing_of_blanks(started):
 
 
 @pytest.mark.parametrize("inside", [False, True], ids=["in memory", "in an engine"])
-def test_a_column_of_true_probabilities_gives_the_risks(started, inside):
+def test_a_column_of_true_probabilities_gives_the_risks(started, inside, either_way):
     random = np.random.default_rng(0)
     x = random.integers(0, 20, 4000)
     chances = np.where(x > 15, 0.55, 0.1) + x / 1000

@@ -1,6 +1,5 @@
 """Takes a table in an engine through the stages of learning, and grows its tree on every row."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,14 +9,14 @@ import pandas as pd
 from sqlglot import exp
 
 from rulekit._utils.progress import step
-from rulekit._utils.values import Floats, Labels, fold
+from rulekit._utils.values import Floats, Labels, as_labels, as_numbers, fold
 from rulekit._utils.weights import DRAWN_WEIGHT
 from rulekit.database.counting import GroupedLoans, remote_samples
 from rulekit.database.sampling import add_hash_functions, draw_sample
 from rulekit.database.tables import Remote
 from rulekit.errors import RulekitError, warn
 from rulekit.induction.features import BLANK, Feature, find_bin_edges
-from rulekit.induction.growth import CountedGrower, Histograms, Region
+from rulekit.induction.growth import CountedGrower, Histograms
 from rulekit.induction.pruning import Pruner
 from rulekit.induction.rows import TrainingSet
 from rulekit.learning.coding import (
@@ -33,14 +32,13 @@ from rulekit.learning.in_engine.histogram_queries import (
     BinnedNumber,
     CodedRows,
     Coding,
-    count_regions,
     double,
     level_codes,
     looked_up,
 )
-from rulekit.learning.in_engine.row_queries import RowQuery, derived_value, steady
-from rulekit.learning.in_engine.survey import Survey, blank_like, survey_table
-from rulekit.learning.preparing import Prepared, prepare
+from rulekit.learning.in_engine.row_queries import RowQuery, WrittenInEngine, steady
+from rulekit.learning.in_engine.survey import Survey, blank_like, fetch_totals, survey_table
+from rulekit.learning.preparing import prepare
 from rulekit.learning.settings import Settings
 from rulekit.learning.stages import (
     code_prepared,
@@ -54,20 +52,22 @@ from rulekit.learning.trends import mean_weights, trends_of, with_directions
 from rulekit.learning.written_rules import columns_to_read, with_policy_risks
 from rulekit.model.counts import TRAIN
 from rulekit.model.limits import needs_today, segment_columns
+from rulekit.model.nodes import Tree
 from rulekit.model.predicates import true_tests
-from rulekit.model.profiles import Profile, profile_columns
 from rulekit.model.provenance import Provenance, Trend
-from rulekit.model.schema import Column, Schema
+from rulekit.model.schema import UNKNOWN_NUMBER, Column, Schema
 from rulekit.model.tally import ALL, with_known_outcome
 from rulekit.rules import RuleCounts, Side
 from rulekit.scoring.plan import Input
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.inputs import passes_all, read_columns, read_level, read_number
-from rulekit.scoring.sql.stages import case
-from rulekit.tree import CodedTable, chance_gain, grow, prune, to_nodes
+from rulekit.scoring.sql.stages import binary, case
+from rulekit.tree import CodedTable, chance_gain, grow, learn_tree, prune, to_nodes
 
 _SAMPLE_ROWS = 200_000
 _GUIDE_BINS = 256
+# Up to these limits the rows are fetched as codes, which mostly take a byte each.
+_MOST_ROWS_HELD, _MOST_CELLS_HELD = 2_000_000, 40_000_000
 
 
 def learn_in_engine(table: Any, remote: Remote, given: Settings) -> RuleBook:
@@ -83,35 +83,25 @@ def learn_in_engine(table: Any, remote: Remote, given: Settings) -> RuleBook:
         return _learn_from_sample(table, remote, given, needs_rows)
     add_hash_functions(table, remote)
     step("Describing the columns where they are")
-    survey = survey_table(remote, given)
-    stand_in, settings = survey.stand_in, survey.stand_in.settings
-    if not stand_in.schema.columns:
-        raise RulekitError("The table has no column to learn from.")
-    if may_need_guide(settings, survey.n_loans):
+    written = WrittenInEngine(remote, given)
+    n_rows, weight = fetch_totals(written)
+    if may_need_guide(given, weight if given.weights_are_counts else n_rows):
         # The guide needs the rows themselves, and these are few enough to fetch.
-        book = _learn_from_sample(table, remote, given)
-        _warn_of_spellings(book)
-        return book
-    require_usable_first_split(stand_in)
-    passing = _passing_stand_in(survey)
-    guide = chances = labels = None
-    if settings.is_guided:
-        guide_rows = _guide_rows(survey)
-        guide, chances = resolve_guide(guide_rows)
-        labels = labels_to_follow(chances, guide_rows)
+        return _with_spellings_checked(_learn_from_sample(table, remote, given))
+    survey = survey_table(written, given, n_rows, weight)
+    sample, passing, settings = survey.sample, survey.passing, survey.sample.settings
+    require_usable_first_split(sample)
+    guide, chances = resolve_guide(passing) if settings.is_guided else (None, None)
 
-    book, trends = _EngineTree(survey, chances, labels).book()
-    passing = replace(passing, trends=trends)
-    _warn_of_spellings(book)
-    if stand_in.policy:
-        book = with_overrides(book, stand_in.policy)
-    if stand_in.policy or settings.exposure:
+    book, trends = _EngineTree(survey, chances).book()
+    if sample.policy:
+        book = with_overrides(book, sample.policy)
+    if sample.policy or settings.exposure:
         book = _counted(book, remote)
-    counts = book.samples
-    book = with_provenance(
-        _with_profiles(book, survey), stand_in, passing, code_prepared(passing), guide
-    )
-    return finished(replace(book, samples=counts), settings, pd.DataFrame(columns=remote.columns))
+    passing, counts = replace(passing, trends=trends), book.samples
+    book = with_provenance(book, sample, passing, code_prepared(passing), guide)
+    book = _with_spellings_checked(replace(book, samples=counts))
+    return finished(book, settings, pd.DataFrame(columns=remote.columns))
 
 
 def _what_needs_rows(settings: Settings) -> str | None:
@@ -177,7 +167,7 @@ def _learn_from_sample(table: Any, remote: Remote, settings: Settings, cause: st
     return with_cutoffs_chosen_again(book)
 
 
-def _warn_of_spellings(book: RuleBook) -> None:
+def _with_spellings_checked(book: RuleBook) -> RuleBook:
     """Reading a file merges levels that differ only in case or spaces, but an engine does not."""
     for name in book.tested_columns:
         level_by_folded: dict[str, str] = {}
@@ -188,6 +178,7 @@ def _warn_of_spellings(book: RuleBook) -> None:
                     "differently. If they mean the same, spell them alike in a view or in the data."
                 )
                 break
+    return book
 
 
 def _counted(book: RuleBook, remote: Remote) -> RuleBook:
@@ -195,146 +186,117 @@ def _counted(book: RuleBook, remote: Remote) -> RuleBook:
     return with_policy_risks(replace(book, samples={TRAIN: train}))
 
 
-def _passing_stand_in(survey: Survey) -> Prepared:
-    """Give the made-up rows that pass the policy, with a leaf size that suits their number."""
-    stand_in = survey.stand_in
-    passes = next(iter(survey.sampled.values())).passes
-    leaf_share = stand_in.settings.leaf_floor(survey.total_weight) / survey.total_weight
-    leaf_rows = max(leaf_share * len(passes), 1)
-    settings = replace(stand_in.settings, min_samples_leaf=leaf_rows)
-    return replace(stand_in.only(passes), settings=settings)
-
-
-def _guide_rows(survey: Survey) -> Prepared:
-    """Give the guide's scores, with the outcomes and weights on which they are calibrated."""
-    stand_in = survey.stand_in
-    scores = survey.guide_scores
-    return replace(
-        stand_in,
-        source=scores.cells.to_frame(),
-        kept=np.ones(len(scores.cells), bool),
-        outcomes=scores.outcomes,
-        weights=scores.weights if stand_in.schema.weight else None,
-    )
-
-
-def _with_profiles(book: RuleBook, survey: Survey) -> RuleBook:
-    """Each column has weights of its own in the survey, so they are profiled one by one."""
-    profiles: dict[str, Profile] = {}
-    for name in book.tested_columns:
-        marginal = survey.sampled[name]
-        weights = marginal.weights if book.schema.weight else None
-        profiles |= profile_columns(book.schema, [name], {name: marginal.cells}, weights)
-    return replace(book, profiles=profiles)
-
-
 class _EngineTree:
     """`chances` are a guide column's, one for each of the sample's rows that pass the policy.
 
-    The risks lean on them, and the splits follow their soft `labels`.
+    The risks lean on them, and the splits follow the soft labels that are made from them.
     """
 
-    def __init__(self, survey: Survey, chances: Floats | None, labels: Floats | None) -> None:
-        self._survey, self._chances, self._labels = survey, chances, labels
-        self._remote = survey.written.remote
-        self._schema, self._settings = survey.stand_in.schema, survey.stand_in.settings
+    def __init__(self, survey: Survey, chances: Floats | None) -> None:
+        self._survey, self._chances, self._remote = survey, chances, survey.written.remote
+        self._labels = None if chances is None else labels_to_follow(chances, survey.passing)
+        self._schema, self._settings = survey.sample.schema, survey.sample.settings
 
     def book(self) -> tuple[RuleBook, dict[str, Trend]]:
         """Give the book of the rows that pass the policy, counted on those, and their trends."""
-        settings, schema, write = self._settings, self._schema, self._remote.dialect.write
-        query = self._survey.written.start_query()
+        survey, settings, schema = self._survey, self._settings, self._schema
+        query = survey.written.start_query()
         features, codings = zip(*(self._code(query, each) for each in schema.columns), strict=True)
-        rows = CodedRows(
-            self._remote,
-            query.stages,
-            list(codings),
-            counts=f"{write(query.outcome)} IS NOT NULL AND {write(query.passes)} = 1",
-            outcome=write(query.outcome),
-            weight=write(query.weight) if schema.weight else None,
-            chance=None if self._labels is None else self._chance(query, self._labels),
-        )
-
-        def count(regions: Sequence[Region]) -> list[Histograms]:
-            counted = count_regions(rows, len(schema.target.outcomes), regions)
-            return [[each / self._survey.row_weight for each in node] for node in counted]
-
-        [histograms] = count([()])
-        coded = self._coded_table(features, histograms)
+        chance = None if self._labels is None else self._chance(query, self._labels)
+        rows = CodedRows(self._remote, query, codings, schema, survey.row_weight, chance)
+        is_held = survey.n_rows <= min(_MOST_ROWS_HELD, _MOST_CELLS_HELD / len(features))
+        if is_held:
+            data = rows.fetch(features)
+            by_class = data.counts_by_row(data.all_rows())
+            histograms: Histograms = [
+                np.array([np.bincount(each.codes, weights, each.n_codes) for weights in by_class])
+                for each in data.features
+            ]
+        else:
+            data = TrainingSet(list(features), np.zeros(0, np.intp), rows.n_classes)
+            [histograms] = rows.count([()])
+        coded = self._coded_table(data, histograms)
         coded, trends = with_directions(coded, self._trends(coded, histograms), schema, settings)
-        grower = CountedGrower(coded.data, settings, histograms)
-        first_split = coded.feature_named(settings.first_split)
-        least_gain = chance_gain(coded.data, settings)
-        while True:
-            root = grow(grower, grower.top, settings.max_leaf_nodes, first_split, least_gain)
-            if not grower.wants:
-                break
-            grower.count_wants(count)
-        prune(root, Pruner(coded.data, settings), grower.top.rows)
-        tree = to_nodes(root, coded.columns, settings.first_split)
+        if is_held:
+            tree = learn_tree(coded, settings, settings.first_split, looks_ahead=False)
+        else:
+            tree = self._tree_by_levels(coded, rows, histograms)
         schema = replace(schema, columns=coded.columns)
         count_rules, is_credit = partial(self._count_rules, schema), settings.preset == "credit"
         return counted_tree_book(tree, schema, count_rules, Provenance(), is_credit), trends
 
+    def _tree_by_levels(self, coded: CodedTable, rows: CodedRows, root: Histograms) -> Tree:
+        """Do as `learn_tree` does, with one scan for each level of the tree."""
+        settings = self._settings
+        grower = CountedGrower(coded.data, settings, root)
+        first_split = coded.feature_named(settings.first_split)
+        least_gain = chance_gain(coded.data, settings)
+        while True:
+            top = grow(grower, grower.top, settings.max_leaf_nodes, first_split, least_gain)
+            if not grower.wants:
+                break
+            grower.count_wants(rows.count)
+        prune(top, Pruner(coded.data, settings), grower.top.rows)
+        return to_nodes(top, coded.columns, settings.first_split)
+
     def _trends(self, coded: CodedTable, root: Histograms) -> dict[str, Trend]:
-        if self._schema.target.bad is None or not self._schema.target.is_observed:
+        schema, sample = self._schema, self._survey.passing
+        if schema.target.bad is None or not schema.target.is_observed:
             return {}
-        sample = self._survey.sampled[coded.columns[0].name].passing()
-        weights = sample.weights / self._survey.row_weight
-        loan_weights = mean_weights(sample.outcomes, weights, self._schema.weights_are_counts)
+        weights = None if sample.weights is None else sample.weights / self._survey.row_weight
+        loan_weights = mean_weights(sample.outcomes, weights, schema.weights_are_counts)
         return trends_of(coded, root, loan_weights, self._settings)
 
-    def _coded_table(self, features: Sequence[Feature], root: Histograms) -> CodedTable:
+    def _coded_table(self, data: TrainingSet, root: Histograms) -> CodedTable:
         """Describe the features for the search. The root's histograms say which know blanks."""
-        settings, labels = self._settings, self._schema.target.outcomes
-        survey, class_totals = self._survey, root[0].sum(axis=1)
-        loans_per_weight = survey.loans_per_weight
-        placed = []
-        for column, feature, counts in zip(self._schema.columns, features, root, strict=True):
+        survey, settings, schema = self._survey, self._settings, self._schema
+        class_totals, weights = root[0].sum(axis=1), survey.passing.weights
+        per_weight = 1.0
+        if weights is not None and not schema.weights_are_counts:
+            per_weight = float(survey.row_weight / weights[weights > 0].mean())
+        columns, features = [], []
+        for column, feature, counts in zip(schema.columns, data.features, root, strict=True):
             blanks, totals = counts[:, BLANK], class_totals
             # A refused level has the code of a blank too, and a guide's counts are not outcomes.
             if column.kind == "category" or self._labels is not None:
-                marginal = survey.marginals[column.name].passing()
-                weights = marginal.weights / survey.row_weight
-                is_blank = column.read(marginal.cells).blank
+                marginal = survey.marginals[column.name]
+                outcomes = marginal["outcome"].to_numpy(np.intp)
+                sizes = marginal["weight"].to_numpy(float) / survey.row_weight
                 blanks, totals = (
-                    np.bincount(marginal.outcomes, each, len(labels)).astype(float)
-                    for each in (weights * is_blank, weights)
+                    np.bincount(outcomes, each, data.n_classes).astype(float)
+                    for each in (sizes * column.read(marginal["cell"]).blank, sizes)
                 )
-            placed.append(
-                with_blanks_settled(column, feature, blanks, totals, loans_per_weight, settings)
-            )
-        data = TrainingSet(
-            [each for _column, each in placed],
-            np.zeros(0, np.intp),
-            len(labels),
-            loans_per_weight=loans_per_weight,
-        )
-        coded = CodedTable(tuple(column for column, _feature in placed), data)
-        coded = with_class_weights(coded, settings.class_weight, labels, class_totals)
+            settled = with_blanks_settled(column, feature, blanks, totals, per_weight, settings)
+            columns.append(settled[0])
+            features.append(settled[1])
+        data = replace(data, features=features, loans_per_weight=per_weight)
         if self._labels is not None:
-            coded = with_soft_labels(
-                coded, self._labels, settings, self._survey.guide_scores.weights
-            )
-        return coded
+            sample = code_prepared(survey.passing)
+            guided = with_soft_labels(sample, self._labels[survey.passing.coded_rows], settings)
+            labels = self._labels if data.soft_labels is None else data.soft_labels
+            data = replace(data, soft_labels=labels, impurity=guided.data.impurity)
+        coded = CodedTable(tuple(columns), data)
+        return with_class_weights(
+            coded, settings.class_weight, schema.target.outcomes, class_totals
+        )
 
     def _code(self, query: RowQuery, column: Column) -> tuple[Feature, Coding]:
         """Find a column's bins from its marginal, as in memory, and write them in SQL."""
         stages, dialect, name = query.stages, self._remote.dialect, column.name
-        marginal = self._survey.marginals[name].passing()
-        cells = column.read(marginal.cells)
-        feature = code_cells(column, cells, marginal.weights, self._settings)
+        marginal = self._survey.marginals[name]
+        cells = column.read(marginal["cell"])
+        feature = code_cells(column, cells, marginal["weight"].to_numpy(float), self._settings)
         if isinstance(cells, Labels):
             # These are the cells as the engine holds them, before any is respelt or screened.
-            stored = Column(name, "category").read(marginal.cells)
-            assert isinstance(stored, Labels)
+            stored = as_labels(marginal["cell"])
             pairs = zip(stored.codes.tolist(), feature.codes.tolist(), strict=True)
             code_of = {stored.spellings[index]: code for index, code in pairs if index >= 0}
             level = read_level(stages, name, stored.spellings).value
             other = feature.n_codes - 1 if column.has_other else BLANK
             return feature, level_codes(stages, level, code_of, other, feature.n_codes)
         assert feature.values is not None
-        if column.formula:
-            value = derived_value(query, name)
+        if column.formula:  # for learning, a derived value that is unknown counts as a blank
+            value = binary(exp.Nullif, query.cells[name].value, dialect.literal(UNKNOWN_NUMBER))
         else:
             value = read_number(stages, name, column.words).value
         special = [double(dialect, code) for code in column.special]
@@ -343,7 +305,8 @@ class _EngineTree:
 
     def _chance(self, query: RowQuery, chances: Floats) -> str:
         """Write a row's chance of going bad: the mean of those with about the same score."""
-        dialect, scores = self._remote.dialect, self._survey.guide_scores.cells.to_numpy(float)
+        dialect = self._remote.dialect
+        scores = as_numbers(self._survey.passing.series[self._settings.guide]).values
         edges = find_bin_edges(scores, None, _GUIDE_BINS)
         bins = np.searchsorted(edges, scores)
         means = np.bincount(bins, chances) / np.bincount(bins)

@@ -3,24 +3,30 @@
 A *coding* says in SQL which code a row has in one column, as a `Feature` does in memory.
 """
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sqlglot import exp
 
 from rulekit._utils.progress import step
 from rulekit.database.tables import Remote
-from rulekit.induction.features import BLANK
+from rulekit.induction.features import BLANK, Feature
 from rulekit.induction.growth import Histograms, Region
-from rulekit.learning.in_engine.row_queries import steady
+from rulekit.induction.rows import TrainingSet
+from rulekit.learning.in_engine.row_queries import RowQuery, steady
+from rulekit.model.schema import Schema
 from rulekit.scoring.sql.dialects import Dialect
-from rulekit.scoring.sql.stages import Stages, case
+from rulekit.scoring.sql.stages import Stages, case, select
 
 # These give a row for each item of the list {x}. SQLite has no such function.
 _SPREADING = {"duckdb": "UNNEST([{x}])", "postgres": "UNNEST(ARRAY[{x}])"}
-_CARRIED = "rulekit_start, rulekit_weight, rulekit_chance"
+_CARRIED = "rulekit_group, rulekit_weight, rulekit_chance"
+_SEARCH_BRANCHES = 8
+# Spark compiles a step as one method unless it has over 100 fields, and coding is too long for one.
+_SPARK_PADDING = f"CAST(NULL AS ARRAY<STRUCT<{', '.join(f'f{n}: INT' for n in range(101))}>>)"
+_WORD_BITS = 63  # of a BIGINT, without its sign
 
 
 @dataclass(frozen=True)
@@ -104,30 +110,18 @@ class BinnedNumber:
 Coding = CodedLevel | BinnedNumber
 
 
-class CodedRows(NamedTuple):
-    """The rows to learn from, as SQL on the last of the `stages`.
-
-    A row `counts` if it has an `outcome` and passes the policy. With a guide, it belongs to the
-    second class by its `chance`, and to the first by the rest. `weight` is None if all weigh 1.
-    """
-
-    remote: Remote
-    stages: Stages
-    codings: list[Coding]
-    counts: str
-    outcome: str
-    weight: str | None
-    chance: str | None
-
-
 def looked_up(value: str, edges: Sequence[str], results: Sequence[str]) -> str:
-    """Write a binary search for the result of a value's bin. One on an edge takes the lower."""
+    """Write a search for the result of a value's bin. One on an edge takes the lower."""
     if not edges:
         return results[0]
-    middle = len(edges) // 2
-    below = looked_up(value, edges[:middle], results[: middle + 1])
-    above = looked_up(value, edges[middle + 1 :], results[middle + 1 :])
-    return f"CASE WHEN {value} <= {edges[middle]} THEN {below} ELSE {above} END"
+    size = math.ceil(len(results) / _SEARCH_BRANCHES)
+    *lower, highest = (
+        looked_up(value, edges[start : start + size - 1], results[start : start + size])
+        for start in range(0, len(results), size)
+    )
+    tests = zip(edges[size - 1 :: size], lower, strict=True)
+    branches = " ".join(f"WHEN {value} <= {edge} THEN {result}" for edge, result in tests)
+    return f"CASE {branches} ELSE {highest} END"
 
 
 def double(dialect: Dialect, number: float) -> str:
@@ -147,96 +141,124 @@ def level_codes(
     return CodedLevel(stages.dialect.write(stages.add("coded", "code", code)), n_codes)
 
 
-def count_regions(rows: CodedRows, n_classes: int, regions: Sequence[Region]) -> list[Histograms]:
-    """Give each region's histograms. No row may be in two of the regions."""
-    step("Counting the rows where they are")
-    if rows.remote.dialect.name == "duckdb" and not (rows.weight or rows.chance):
-        return _count_with_duckdbs_histograms(rows, n_classes, regions)
-    offsets = np.cumsum([0, *(coding.n_codes for coding in rows.codings)])
-    n_codes = int(offsets[-1])
-    with rows.remote.sql_name() as table:
-        found = rows.remote.fetch(_query(rows, table, regions, n_classes, offsets.tolist()))
-    keys, weights = found["cell"].to_numpy(np.intp), steady(found["weight"].to_numpy(float))
-    counts = np.zeros(len(regions) * n_classes * n_codes)
-    counts[keys] = weights
-    if rows.chance:
-        counts[keys + n_codes] = steady(found["expected"].to_numpy(float))
-        counts[keys] -= counts[keys + n_codes]
-    by_region = counts.reshape(len(regions), n_classes, n_codes)
-    return [np.split(each, offsets[1:-1], axis=1) for each in by_region]
+class CodedRows:
+    """The rows of a `query` that have an outcome and pass the policy, which are learned from.
 
-
-def _count_with_duckdbs_histograms(
-    rows: CodedRows, n_classes: int, regions: Sequence[Region]
-) -> list[Histograms]:
-    """DuckDB's own aggregate is several times as quick as binning by CASE, but takes no weights."""
-    aggregates = [coding.duckdb_counts for coding in rows.codings]
-    items = ",\n".join(f"{each} AS counts{index}" for index, each in enumerate(aggregates))
-    with rows.remote.sql_name() as table:
-        with_clause, placed = _placed_rows(rows, table, regions, n_classes, n_codes=1)
-        found = rows.remote.fetch(
-            f"{with_clause}\nSELECT rulekit_start, {items}\n"
-            f"FROM {placed} WHERE rulekit_start IS NOT NULL GROUP BY rulekit_start"
-        )
-    counted = [[np.zeros((n_classes, each.n_codes)) for each in rows.codings] for _ in regions]
-    for start, *counts_by_column in found.itertuples(index=False):
-        region, outcome = divmod(start, n_classes)
-        for histogram, counts in zip(counted[region], counts_by_column, strict=True):
-            histogram[outcome, : len(counts)] = counts  # a column of blanks has no bins
-    return counted
-
-
-def _placed_rows(
-    rows: CodedRows, table: str, regions: Sequence[Region], n_classes: int, n_codes: int
-) -> tuple[str, str]:
-    """Give a WITH clause, and a subquery in which each row has its start, weight and chance.
-
-    The start is where the `n_codes` counts of the row's region and outcome begin, or else NULL.
+    With a guide, a row belongs to the second class by its `chance`, and to the first by the rest.
+    `row_weight` is the weight that counts as one row.
     """
-    starts = []
-    for index, region in enumerate(regions):
-        tests = [rows.codings[feature].has_code_among(codes) for feature, codes in region]
-        starts.append(f"WHEN {' AND '.join(tests) or '1 = 1'} THEN {index * n_classes * n_codes}")
-    start = f"CASE {' '.join(starts)} END"
-    if not rows.chance:
-        start += f" + {n_codes} * ({rows.outcome})"
-    with_clause, source = rows.stages.chain(table) if rows.stages.filled else ("", table)
-    return with_clause, (
-        f"(SELECT *, {start} AS rulekit_start, {rows.weight or 1} AS rulekit_weight, "
-        f"{rows.chance or 0} AS rulekit_chance FROM {source} WHERE {rows.counts} "
-        f"{rows.remote.dialect.fence}) AS placed"
-    )
+
+    def __init__(
+        self,
+        remote: Remote,
+        query: RowQuery,
+        codings: Sequence[Coding],
+        schema: Schema,
+        row_weight: float,
+        chance: str | None,
+    ) -> None:
+        self._remote, self._codings, self._row_weight = remote, codings, row_weight
+        self.n_classes, write = len(schema.target.outcomes), remote.dialect.write
+        self._outcome, self._chance = write(query.outcome), chance
+        self._weight = write(query.weight) if schema.weight else None
+        self._with_clause, last_stage = query.stages.chain(remote.source)
+        self._rows = f"{last_stage} WHERE {self._outcome} IS NOT NULL AND {write(query.passes)} = 1"
+
+    def fetch(self, features: Sequence[Feature]) -> TrainingSet:
+        """Fetch every row's codes. They travel packed into whole numbers, as bit fields."""
+        step("Coding the rows where they are")
+        codings = [*self._codings, CodedLevel(self._outcome, self.n_classes)]
+        words: list[list[str]] = []
+        places, shift = [], _WORD_BITS
+        for coding in codings:
+            n_bits = coding.n_codes.bit_length()
+            if shift + n_bits > _WORD_BITS:
+                words.append([])
+                shift = 0
+            words[-1].append(f"CAST({coding.code} AS BIGINT) * {2**shift}")
+            places.append((len(words) - 1, shift, 2**n_bits - 1))
+            shift += n_bits
+        items = [f"{' + '.join(word)} AS word{index}" for index, word in enumerate(words)]
+        numbers = {"weight": self._weight, "chance": self._chance}
+        numbers = {name: value for name, value in numbers.items() if value}
+        items += [f"{value} AS {name}" for name, value in numbers.items()]
+        if self._remote.dialect.name == "spark":
+            items.append(f"{_SPARK_PADDING} AS padding")
+        rows = f"{self._rows} AND {self._weight or 1} > 0"
+        found = self._remote.fetch(f"{self._with_clause}\n{select(items, rows)}")
+        if numbers:  # their sums must not depend on the order of the rows
+            found = found.sort_values(list(numbers))
+        *codes, classes = (
+            (found[f"word{index}"].to_numpy() >> shift & mask).astype(np.min_scalar_type(mask))
+            for index, shift, mask in places
+        )
+        return TrainingSet(
+            [replace(each, codes=own) for each, own in zip(features, codes, strict=True)],
+            classes,
+            self.n_classes,
+            found["weight"].to_numpy(float) / self._row_weight if self._weight else None,
+            soft_labels=found["chance"].to_numpy(float) if self._chance else None,
+        )
+
+    def count(self, regions: Sequence[Region]) -> list[Histograms]:
+        """Give each region's histograms. No row may be in two of the regions."""
+        step("Counting the rows where they are")
+        offsets = np.cumsum([0, *(coding.n_codes for coding in self._codings)]).tolist()
+        counts = np.zeros((len(regions) * self.n_classes, offsets[-1]))
+        placed = self._placed(regions)
+        if self._remote.dialect.name == "duckdb" and not (self._weight or self._chance):
+            # DuckDB's own aggregate is several times as quick as a CASE, but takes no weights.
+            items = ["rulekit_group", *(coding.duckdb_counts for coding in self._codings)]
+            found = self._remote.fetch(f"{self._with_clause}\n{select(items, placed)} GROUP BY 1")
+            for group, *by_column in found.itertuples(index=False):
+                for offset, own in zip(offsets, by_column, strict=False):
+                    counts[group, offset : offset + len(own)] = own  # blanks alone have no bins
+        else:
+            spread = _spread_in_spark if self._remote.dialect.name == "spark" else _spread
+            found = self._remote.fetch(
+                f"{self._with_clause}\nSELECT rulekit_group, code, SUM(rulekit_weight) AS weight, "
+                "SUM(rulekit_weight * rulekit_chance) AS expected\n"
+                f"FROM ({spread(self._remote.dialect, self._codings, placed, offsets)}) AS spread\n"
+                "GROUP BY rulekit_group, code"
+            )
+            groups, codes = found[["rulekit_group", "code"]].to_numpy(np.intp).T
+            counts[groups, codes] = steady(found["weight"].to_numpy(float))
+            if self._chance:
+                counts[groups + 1, codes] = steady(found["expected"].to_numpy(float))
+                counts[groups, codes] -= counts[groups + 1, codes]
+        by_region = counts.reshape(len(regions), self.n_classes, -1) / self._row_weight
+        return [np.split(each, offsets[1:-1], axis=1) for each in by_region]
+
+    def _placed(self, regions: Sequence[Region]) -> str:
+        """Select the rows of the regions, each with a group that numbers its region and class."""
+        starts = []
+        for index, region in enumerate(regions):
+            tests = [self._codings[feature].has_code_among(codes) for feature, codes in region]
+            starts.append(f"WHEN {' AND '.join(tests) or '1 = 1'} THEN {index * self.n_classes}")
+        group = f"CASE {' '.join(starts)} END + {0 if self._chance else self._outcome}"
+        return (
+            f"(SELECT *, {group} AS rulekit_group, {self._weight or 1} AS rulekit_weight, "
+            f"{self._chance or 0} AS rulekit_chance FROM {self._rows} "
+            f"{self._remote.dialect.fence}) AS placed WHERE rulekit_group IS NOT NULL"
+        )
 
 
-def _query(
-    rows: CodedRows, table: str, regions: Sequence[Region], n_classes: int, offsets: list[int]
-) -> str:
-    """A row adds to one `cell` for each column, which is its place in the flattened histograms."""
-    with_clause, placed = _placed_rows(rows, table, regions, n_classes, n_codes=offsets[-1])
-    spread = _spread_in_spark if rows.remote.dialect.name == "spark" else _spread
-    sums = "SUM(rulekit_weight) AS weight" if rows.weight else "COUNT(*) AS weight"
-    if rows.chance:
-        sums += ", SUM(rulekit_weight * rulekit_chance) AS expected"
-    return (
-        f"{with_clause}\nSELECT rulekit_start + code AS cell, {sums}\n"
-        f"FROM ({spread(rows, placed, offsets)}) AS spread\n"
-        "GROUP BY rulekit_start + code"
-    )
-
-
-def _spread(rows: CodedRows, placed: str, offsets: list[int]) -> str:
+def _spread(dialect: Dialect, codings: Sequence[Coding], placed: str, offsets: list[int]) -> str:
     """Select a row for each placed row and column, whose `code` includes the column's offset."""
-    cells = [f"{offset} + {each.code}" for offset, each in zip(offsets, rows.codings, strict=False)]
-    if spreading := _SPREADING.get(rows.remote.dialect.name):
+    cells = [f"{offset} + {each.code}" for offset, each in zip(offsets, codings, strict=False)]
+    if spreading := _SPREADING.get(dialect.name):
         cell = spreading.replace("{x}", ",\n".join(cells))
     else:
         cell = " ".join(f"WHEN {index} THEN {each}" for index, each in enumerate(cells))
         cell = f"CASE parts.column1 {cell} END"
-        placed += f" CROSS JOIN (VALUES {', '.join(f'({n})' for n in range(len(cells)))}) AS parts"
-    return f"SELECT {_CARRIED}, {cell} AS code\nFROM {placed} WHERE rulekit_start IS NOT NULL"
+        parts = ", ".join(f"({index})" for index in range(len(cells)))
+        placed = f"(SELECT * FROM {placed}) CROSS JOIN (VALUES {parts}) AS parts"
+    return f"SELECT {_CARRIED}, {cell} AS code\nFROM {placed}"
 
 
-def _spread_in_spark(rows: CodedRows, placed: str, offsets: list[int]) -> str:
+def _spread_in_spark(
+    _dialect: Dialect, codings: Sequence[Coding], placed: str, offsets: list[int]
+) -> str:
     """Do as `_spread` does, with no CASE for each bin, which is more code than Spark can compile.
 
     The values are spread first, so that one binary search serves all columns. A value's `place`
@@ -244,7 +266,7 @@ def _spread_in_spark(rows: CodedRows, placed: str, offsets: list[int]) -> str:
     edges that this step can compare with. Those digits are then the number of its bin.
     """
     firsts, values, edges = [], [], []
-    for offset, each in zip(offsets, rows.codings, strict=False):
+    for offset, each in zip(offsets, codings, strict=False):
         if isinstance(each, BinnedNumber):
             code, value, own_edges = each.code_given("0"), each.ordinary, each.edges
         else:
@@ -255,7 +277,7 @@ def _spread_in_spark(rows: CodedRows, placed: str, offsets: list[int]) -> str:
     query = (
         f"SELECT {_CARRIED}, firsts, POSEXPLODE(numbers) AS (place, number) FROM (\n"
         f"SELECT {_CARRIED}, ARRAY({', '.join(firsts)}) AS firsts, ARRAY({', '.join(values)}) "
-        f"AS numbers\nFROM {placed} WHERE rulekit_start IS NOT NULL)"
+        f"AS numbers\nFROM {placed})"
     )
     n_steps = max(map(len, edges)).bit_length()
     padded = [each + ["Infinity"] * (2**n_steps - len(each)) for each in edges]

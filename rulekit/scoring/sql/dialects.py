@@ -78,6 +78,13 @@ class Dialect:
             raise RulekitError(f'{self.name} SQL cannot name "{name}". Rename it.')
         return exp.to_identifier(name, quoted=True)
 
+    def quote(self, name: str) -> str:
+        return self.write(self.name_of(name))
+
+    def is_number(self, name: str) -> bool:
+        """Tell whether a column is known to be of a numeric type."""
+        return name in self.exact_numbers or name in self.decimal_numbers
+
     def literal(self, value: object) -> exp.Expr:
         if value is None:
             return exp.null()

@@ -113,7 +113,7 @@ def _refuse_like_names(names: Iterable[str], stages: Stages) -> None:
 def read_number(stages: Stages, name: str, words: Iterable[tuple[str, float]] = ()) -> Cell:
     """Add the working columns that read the table's column `name`, with any words, as a number."""
     dialect, column = stages.dialect, stages.source(name)
-    if name in dialect.exact_numbers or name in dialect.decimal_numbers:
+    if dialect.is_number(name):
         # By way of its text, a 4-byte 0.1 is read as 0.1.
         typed = column if name in dialect.exact_numbers else dialect.fill(dialect.text, column)
         nan = exp.cast(dialect.literal("NaN"), "DOUBLE")

@@ -32,7 +32,7 @@ class Stages:
     def __init__(
         self, dialect: Dialect, table_names: Mapping[str, str] | None = None, prefix: str = ""
     ) -> None:
-        self.dialect = dialect
+        self.dialect, self.quote = dialect, dialect.quote
         self._table_names = table_names or {}
         self._prefix = prefix if dialect.keeping == "all" else ""
         self._stages: dict[str, dict[str, exp.Expr]] = {CELLS: {}, NUMBERS: {}}
@@ -91,9 +91,6 @@ class Stages:
         whole_row = self.dialect.fill(self.dialect.whole_row, self.dialect.name_of(SOURCE))
         return f"{self.dialect.write(self.add(first_stage, 'own_columns', whole_row))}.*"
 
-    def quote(self, name: str) -> str:
-        return self.dialect.write(self.dialect.name_of(name))
-
     def _claim_name(self, name: str) -> str:
         """Make a short, plain name that no other working column has, in any letter case."""
         plain = re.sub(r"\W+", "_", self._prefix + name)
@@ -129,7 +126,7 @@ def table_name(name: str, dialect: Dialect) -> str:
     """Quote each part of a name such as schema.table, so that it is taken just as it is typed."""
     if _QUOTED_NAME_PART.search(name):
         raise RulekitError(f"Give the table's name without quotes, which rulekit adds: {name}")
-    return ".".join(dialect.write(dialect.name_of(part)) for part in name.split("."))
+    return ".".join(map(dialect.quote, name.split(".")))
 
 
 def select(items: Iterable[str], source: str | None) -> str:
