@@ -6,12 +6,11 @@ back as one row of sums. `Hits` then works on those rows as it does on loans.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlglot import exp
 
 from rulekit._utils.language import use_language
 from rulekit._utils.progress import step
@@ -42,8 +41,8 @@ from rulekit.model.schema import LARGEST_PART, Column, Limits, Schema
 from rulekit.model.tally import Ledger, with_known_outcome
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.scoring.sql.inputs import Cell, among, passes_all, read_columns
-from rulekit.scoring.sql.stages import Stages, binary, case, joined
+from rulekit.scoring.sql.inputs import Cell, Cells, passes_all, read_columns
+from rulekit.scoring.sql.stages import Stages, among, case, joined
 from rulekit.text.reasons import default_reason
 
 # A rule's answer is a digit in base 3, and a 4-byte integer holds this many of them.
@@ -74,10 +73,10 @@ class RemoteHits(Hits):
         require_counted_columns(schema, remote.columns)
 
         stages, cells = self._start_query()
-        literal, reaches = stages.dialect.literal, {}
+        reaches = {}
         for index, (name, limit) in enumerate(limits.items()):
-            is_reached = binary(exp.GTE, self._quantity(stages, name, cells), literal(limit))
-            reaches[f"reaches{index}"] = case([(is_reached, literal(1))], literal(0))
+            is_reached = f"{self._quantity(name, cells)} >= {remote.dialect.literal(limit)}"
+            reaches[f"reaches{index}"] = case([(is_reached, 1)], 0)
         keys = self._pattern_keys(stages, cells)
         self._patterns = GroupedLoans(remote, schema, stages, "all", keys=keys, sums=reaches, by=by)
         self.ledger, frame = self._patterns.ledger, self._patterns.frame
@@ -126,7 +125,10 @@ class RemoteHits(Hits):
             for name in book.tested_columns
         }
         stages, cells = self._start_query()
-        parts = [bin_number(stages, schema[name], profiles[name], cells[name]) for name in profiles]
+        parts = [
+            bin_number(stages.dialect, schema[name], each, cells[name])
+            for name, each in profiles.items()
+        ]
         counted = self._count_parts(stages, parts)
         for name, (bins, ledger) in zip(list(profiles), counted, strict=True):
             by_bin = ledger.count_by(bins)
@@ -144,35 +146,27 @@ class RemoteHits(Hits):
         stages = Stages(self._remote.dialect)
         return stages, read_columns(stages, self._plan.schema, self._plan.inputs)
 
-    def _pattern_keys(self, stages: Stages, cells: Mapping[str, Cell]) -> dict[str, exp.Expr]:
+    def _pattern_keys(self, stages: Stages, cells: Cells) -> dict[str, str]:
         """Give the whole numbers whose digits say which rules are true, and which unknown."""
-        literal, digits = stages.dialect.literal, []
+        digits = []
         for position, rule in enumerate(self.rules):
             unit = _BASE ** (position % _RULES_PER_KEY)
             branches = self._branches(stages, cells, rule)
-            digits.append(
-                case([(when, literal(each * unit)) for when, each in branches], literal(0))
-            )
+            digits.append(case([(when, answer * unit) for when, answer in branches], 0))
         return {
-            f"hits{key}": joined(exp.Add, digits[start : start + _RULES_PER_KEY])
+            f"hits{key}": joined("+", digits[start : start + _RULES_PER_KEY])
             for key, start in enumerate(range(0, len(digits), _RULES_PER_KEY))
         }
 
-    def _branches(
-        self, stages: Stages, cells: Mapping[str, Cell], rule: Rule
-    ) -> Iterator[tuple[exp.Expr, int]]:
+    def _branches(self, stages: Stages, cells: Cells, rule: Rule) -> Iterator[tuple[str, int]]:
         """Give tests to try in order, each with the rule's answer if it is the first to pass."""
+        own_schema = policy_schema(self.schema, rule)
         for side in rule.sides:
-            yield (
-                passes_all(stages, true_tests(side, policy_schema(self.schema, rule)), cells),
-                _TRUE,
-            )
+            yield passes_all(stages, true_tests(side, own_schema), cells), _TRUE
         for side in rule.sides:
             yield passes_all(stages, not_false_tests(side, self.schema), cells), _UNKNOWN
 
-    def _count_parts(
-        self, stages: Stages, parts: Sequence[exp.Expr]
-    ) -> Iterator[tuple[Floats, Ledger]]:
+    def _count_parts(self, stages: Stages, parts: Sequence[str]) -> Iterator[tuple[Floats, Ledger]]:
         """Add up the rows by the value of each part, which is a whole number or NULL."""
         columns = [stages.add("values", "part", each) for each in parts]
         loans = GroupedLoans(self._remote, self.schema, stages, "all", parts=columns)
@@ -181,85 +175,70 @@ class RemoteHits(Hits):
             rows = np.flatnonzero(~np.isnan(values))
             yield values[rows], loans.ledger.take(rows)
 
-    def _answer_columns(self, stages: Stages, cells: Mapping[str, Cell]) -> Sequence[exp.Expr]:
+    def _answer_columns(self, stages: Stages, cells: Cells) -> Sequence[str]:
         """Add the columns `stop`, `decision` and `without_stop`, as in `Answers`."""
-        literal = stages.dialect.literal
         steps = [
-            (exp.Paren(this=when), position, rule.severity if answer == _TRUE else REFER)
+            (when, position, rule.severity if answer == _TRUE else REFER)
             for position, rule in enumerate(self.rules)
             for when, answer in self._branches(stages, cells, rule)
         ]
-        stops = [(when.copy(), literal(position)) for when, position, _given in steps]
-        stop = stages.add("stops", "stop", case(stops, literal(len(self.rules))))
-        first, second = [], []
-        for when, position, given in steps:
-            first.append(
-                (binary(exp.And, binary(exp.EQ, stop, literal(position)), when), literal(given))
-            )
-            second.append(
-                (binary(exp.And, binary(exp.LT, stop, literal(position)), when), literal(given))
-            )
-        return stop, *(
-            stages.add("answers", "decision", case(each, literal(APPROVE)))
-            for each in (first, second)
-        )
+        stop = stages.add("stops", "stop", case([step[:2] for step in steps], len(self.rules)))
+
+        def decision(sign: str) -> str:
+            given = [(f"{stop} {sign} {at} AND ({when})", each) for when, at, each in steps]
+            return stages.add("answers", "decision", case(given, APPROVE))
+
+        return stop, decision("="), decision("<")
 
     def _sweep_cell(
-        self, stages: Stages, cells: Mapping[str, Cell], sweep: Sweep, answers: Sequence[exp.Expr]
-    ) -> exp.Expr:
+        self, stages: Stages, cells: Cells, sweep: Sweep, answers: Sequence[str]
+    ) -> str:
         """Give a row's cell, as `Sweep` describes it."""
-        literal, (stop, decision, without_stop) = stages.dialect.literal, answers
-
         own_schema, never = policy_schema(self.schema, sweep.rule), len(sweep.thresholds)
-
-        def passes(tests: Tests) -> exp.Expr:
-            return passes_all(stages, tests, cells)
-
+        passes = partial(passes_all, stages, cells=cells)
         ladder = [
-            (passes(true_tests([sweep.interval_at(threshold)], own_schema)), literal(index))
+            (passes(true_tests([sweep.interval_at(threshold)], own_schema)), index)
             for index, threshold in enumerate(sweep.from_strictest)
         ]
-        true_from = stages.add("answers", "rank", case(ladder, literal(never)))
-        is_unknown = passes(unknown_tests([sweep.interval], self.schema))
-        open_from = case([(is_unknown, literal(0))], true_from.copy())
+        true_from = stages.add("answers", "rank", case(ladder, never))
+        open_from = case([(passes(unknown_tests([sweep.interval], self.schema)), 0)], true_from)
 
-        def rank(tests_of: Callable[..., Tests], schema: Schema, of_interval: exp.Expr) -> exp.Expr:
+        def rank(tests_of: Callable[..., Tests], schema: Schema, of_interval: str) -> str:
             """Give the whole rule's rank, from that of the interval which moves."""
             fixed, moving = [], []
             for side in sweep.rule.sides:
                 rest = passes(tests_of([each for each in side if each != sweep.interval], schema))
                 if sweep.interval in side:
-                    moving.append((rest, of_interval.copy()))
+                    moving.append((rest, of_interval))
                 else:
-                    fixed.append((rest, literal(0)))
-            return case([*fixed, *moving], literal(never))
+                    fixed.append((rest, 0))
+            return case([*fixed, *moving], never)
 
-        position, (true_unit, open_unit) = literal(sweep.position), sweep.units
-        earlier = binary(exp.LT, stop, position), binary(exp.Add, decision, literal(STOPPED))
-        own = binary(exp.EQ, stop, position), without_stop.copy()
-        digits = [
-            binary(exp.Mul, rank(true_tests, own_schema, true_from), literal(true_unit)),
-            binary(exp.Mul, rank(not_false_tests, self.schema, open_from), literal(open_unit)),
-            case([earlier, own], decision.copy()),
-        ]
-        return joined(exp.Add, digits)
+        (stop, decision, without_stop), (true_unit, open_unit) = answers, sweep.units
+        earlier = f"{stop} < {sweep.position}", f"{decision} + {STOPPED}"
+        own = f"{stop} = {sweep.position}", without_stop
+        return (
+            f"{rank(true_tests, own_schema, true_from)} * {true_unit} + "
+            f"{rank(not_false_tests, self.schema, open_from)} * {open_unit} + "
+            f"{case([earlier, own], decision)}"
+        )
 
     @cached_property
     def _quantiles(self) -> dict[str, pd.DataFrame]:
         stages, cells = self._start_query()
         numeric = [name for name in cells if self.schema[name].kind == "number"]
-        quantities = {name: self._quantity(stages, name, cells) for name in numeric}
+        quantities = {name: self._quantity(name, cells) for name in numeric}
         # These are the least value, and those at which the running count passes a quantile.
         wanted = f"place = 1 OR up_to * {N_QUANTILES} % total < loans * {N_QUANTILES}"
-        return fetch_ranked(self._remote, stages, quantities, stages.dialect.literal(1), wanted)
+        return fetch_ranked(self._remote, stages, quantities, "1", wanted)
 
-    def _quantity(self, stages: Stages, name: str, cells: Mapping[str, Cell]) -> exp.Expr:
+    def _quantity(self, name: str, cells: Cells) -> str:
         """Give a numeric column's value, or NULL for a code or an infinity."""
-        literal, column, value = stages.dialect.literal, self.schema[name], cells[name].value
-        tests = [binary(exp.LTE, exp.Abs(this=value.copy()), literal(LARGEST_PART))]
+        literal, column, value = self._remote.dialect.literal, self.schema[name], cells[name].value
+        is_quantity = f"ABS({value}) <= {literal(LARGEST_PART)}"
         if codes := (*column.special, *column.unknown_codes):
-            tests.append(among(value, list(map(literal, codes)), negated=True))
-        return case([(joined(exp.And, tests), value.copy())])
+            is_quantity += f" AND {among(value, map(literal, codes), negated=True)}"
+        return case([(is_quantity, value)])
 
 
 def read_remote_hits(table: Any, remote: Remote, settings: Settings, by: str | None) -> RemoteHits:

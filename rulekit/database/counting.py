@@ -11,7 +11,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from sqlglot import exp
 
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Indices, Mask, require_columns, spell
@@ -25,9 +24,10 @@ from rulekit.model.schema import Column, Schema
 from rulekit.model.tally import ALL, DECIDER, SCORE, Ledger, Part, Tally
 from rulekit.scoring.counting import sample_of
 from rulekit.scoring.rule_book import RuleBook
-from rulekit.scoring.sql.inputs import Cell, among, outside, read_amount, read_outcome
+from rulekit.scoring.sql.dialects import Dialect, fill
+from rulekit.scoring.sql.inputs import Cell, outside, read_amount, read_outcome
 from rulekit.scoring.sql.query import DecisionQuery
-from rulekit.scoring.sql.stages import CELLS, Stages, binary, case, is_null, select
+from rulekit.scoring.sql.stages import CELLS, Stages, among, case, select
 
 TEXT, FRACTION, INTEGER, BOOLEAN = range(4)  # the types of cell
 _SUMS = ("weights", "squares", "amounts", "amount_squares", "losses")
@@ -60,7 +60,7 @@ def group_remote(
     Give each group's value in each part, its cells of those columns, and its sums.
     """
     query, values = _decision_parts(book, remote, bins=True)
-    keys: dict[str, exp.Expr] = {}
+    keys: dict[str, str] = {}
     for index, (name, as_month) in enumerate(columns.items()):
         keys |= _cell_keys(query.stages, name, f"key_{index}", as_month=as_month)
     loans = GroupedLoans(
@@ -73,26 +73,30 @@ def group_remote(
 
 def _decision_parts(
     book: RuleBook, remote: Remote, *, bins: bool
-) -> tuple[DecisionQuery, dict[Part, exp.Expr]]:
+) -> tuple[DecisionQuery, dict[Part, str]]:
     require_columns(book.used_columns, remote.columns, "for the rule book")
     query, literal = DecisionQuery(book.plan, remote.dialect), remote.dialect.literal
-    positions = [(literal(rule.id), literal(index)) for index, rule in enumerate(book.deciders)]
-    values: dict[Part, exp.Expr] = {DECIDER: case(positions, of=query.rule)}
+    positions = [(literal(rule.id), index) for index, rule in enumerate(book.deciders)]
+    values: dict[Part, str] = {DECIDER: case(positions, of=query.rule)}
     if query.score:
         values[SCORE] = case([(query.is_among(book.bands), query.score)])
     for rule_id, match in query.matches.items():
         values["match", rule_id] = match
     for name, cell in query.cells.items():
         if bins and (profile := book.profiles.get(name)):
-            values["bin", name] = bin_number(query.stages, book.schema[name], profile, cell)
+            values["bin", name] = bin_number(remote.dialect, book.schema[name], profile, cell)
     return query, values
 
 
-def _cell_keys(stages: Stages, name: str, key: str, *, as_month: bool) -> dict[str, exp.Expr]:
+def _cell_keys(stages: Stages, name: str, key: str, *, as_month: bool) -> dict[str, str]:
     """Give the keys that group by a column: its text and its type. `cells_of` reads them back."""
-    text = stages.dialect.fill(stages.dialect.text, stages.source(name))
-    cell = read_month(stages, name) if as_month else stages.add(CELLS, key, text)
-    return {key: cell, f"{key}_type": cell_type(stages, name)}
+    text = stages.dialect.as_text(stages.source(name))
+    if as_month:  # any spelling but an ISO date's is kept, for Python to parse
+        # The digits keep a segment such as "auto-us-new" from being cut too.
+        starts = ("19__-0", "19__-1", "20__-0", "20__-1")
+        is_iso = " OR ".join(f"{text} LIKE '{start}_-__%'" for start in starts)
+        text = case([(is_iso, f"SUBSTR({text}, 1, {len('YYYY-MM')}) || '-01'")], text)
+    return {key: stages.add(CELLS, key, text), f"{key}_type": cell_type(stages, name)}
 
 
 class GroupedLoans:
@@ -109,9 +113,9 @@ class GroupedLoans:
         stages: Stages,
         need_amounts: NeedAmounts,
         *,
-        keys: Mapping[str, exp.Expr] = {},
-        sums: Mapping[str, exp.Expr] = {},
-        parts: Sequence[exp.Expr] = (),
+        keys: Mapping[str, str] = {},
+        sums: Mapping[str, str] = {},
+        parts: Sequence[str] = (),
         by: str | None = None,
     ) -> None:
         self._schema, self._by = schema, by
@@ -127,7 +131,7 @@ class GroupedLoans:
         lacks, own_sums = _summed_values(schema, stages, remote.columns)
         if need_amounts == "none" and (lent := own_sums.get("amounts")):
             each = read_amount(stages, str(schema.exposure)) if schema.weights_are_counts else lent
-            own_sums["amount_squares"] = binary(exp.Mul, lent, each)  # for intervals of money
+            own_sums["amount_squares"] = f"{lent} * {each}"  # for intervals of money
 
         step("Counting the rows where they are")
         by_part = {"value": parts} if parts else {}
@@ -189,19 +193,19 @@ def _summed_columns(schema: Schema) -> dict[str, str | None]:
 
 def _summed_values(
     schema: Schema, stages: Stages, present: list[str]
-) -> tuple[dict[str, exp.Expr], dict[str, exp.Expr]]:
+) -> tuple[dict[str, str], dict[str, str]]:
     """Give the keys that mark a row which lacks a weight or an amount, and what a row adds."""
-    literal, columns = stages.dialect.literal, _summed_columns(schema)
+    columns = _summed_columns(schema)
     if schema.exposure not in present:
         del columns["losses"]
     cells = {name: read_amount(stages, each) for name, each in columns.items() if each in present}
-    lacks = {f"no_{name}": case([(is_null(cells[name]), literal(1))], literal(0)) for name in cells}
+    lacks = {f"no_{name}": case([(f"{cell} IS NULL", 1)], 0) for name, cell in cells.items()}
     weight = cells.pop("weights", None)
     if weight is None:
         return lacks, cells
     if not schema.weights_are_counts:
         cells["squares"] = weight
-    weighted = {name: binary(exp.Mul, weight, cell) for name, cell in cells.items()}
+    weighted = {name: f"{weight} * {cell}" for name, cell in cells.items()}
     return lacks, {"weights": weight, **weighted}
 
 
@@ -217,9 +221,9 @@ def require_numbers(column: str | None, n_invalid: float, each: str = "row") -> 
 def group_by_sql(
     remote: Remote,
     stages: Stages,
-    keys: Mapping[str, exp.Expr],
-    sums: Mapping[str, exp.Expr] = {},
-    by_part: Mapping[str, Sequence[exp.Expr]] = {},
+    keys: Mapping[str, str],
+    sums: Mapping[str, str] = {},
+    by_part: Mapping[str, Sequence[str]] = {},
 ) -> str:
     """Write the query that counts the `rows` and adds up the `sums`, by `keys`.
 
@@ -228,15 +232,12 @@ def group_by_sql(
     """
     with_clause, source = stages.chain(remote.source)
     if by_part:
-        numbers = range(max(map(len, by_part.values())))
-        rows = ", ".join(f"({number})" for number in numbers)
-        with_clause += f",\nrulekit_parts({stages.quote(_PART)}) AS (VALUES {rows})"
+        part, n_parts = stages.quote(_PART), max(map(len, by_part.values()))
+        rows = ", ".join(f"({number})" for number in range(n_parts))
+        with_clause += f",\nrulekit_parts({part}) AS (VALUES {rows})"
         source += " CROSS JOIN rulekit_parts"
-        part = exp.Column(this=stages.dialect.name_of(_PART))
-        keys = {"part": part, **keys}
-        for name, values in by_part.items():
-            branches = zip(map(stages.dialect.literal, numbers), values, strict=True)
-            keys[name] = case(branches, of=part)
+        spread = {name: case(enumerate(values), of=part) for name, values in by_part.items()}
+        keys = {"part": part, **keys, **spread}
     repeated = select(stages.items({**keys, **sums}), source)
     key_names = [stages.quote(name) for name in keys]
     totals = [f"COUNT(*) AS {stages.quote('rows')}"]
@@ -251,17 +252,11 @@ def fetch_staged(remote: Remote, stages: Stages, query_of: Callable[[str], str])
     return remote.fetch(f"{with_clause}\n{query_of(last_stage)}")
 
 
-def cell_type(stages: Stages, name: str) -> exp.Expr:
+def cell_type(stages: Stages, name: str) -> str:
     dialect, source = stages.dialect, stages.source(name)
-    tests = {
-        FRACTION: dialect.is_fraction,
-        INTEGER: dialect.is_integer,
-        BOOLEAN: dialect.is_boolean,
-    }
-    types = [
-        (dialect.fill(test, source), dialect.literal(kind)) for kind, test in tests.items() if test
-    ]
-    return stages.add(CELLS, "type", case(types, dialect.literal(TEXT)))
+    tests = dialect.is_fraction, dialect.is_integer, dialect.is_boolean
+    types = [(fill(test, source), kind) for kind, test in enumerate(tests, FRACTION) if test]
+    return stages.add(CELLS, "type", case(types, TEXT))
 
 
 def _as_level(text: object, kind: int) -> str | None:
@@ -273,33 +268,17 @@ def _as_level(text: object, kind: int) -> str | None:
     return text.capitalize() if kind == BOOLEAN else text
 
 
-def bin_number(stages: Stages, column: Column, profile: Profile, cell: Cell) -> exp.Expr:
+def bin_number(dialect: Dialect, column: Column, profile: Profile, cell: Cell) -> str:
     """Number a column's bins as `Profile.bins` does."""
-    literal = stages.dialect.literal
-    bins = [(is_null(cell.cell), BLANK), (is_null(cell.value), STRANGE)]
-    if unseen_codes := column.unknown_codes:
-        bins.append((among(cell.value, [literal(code) for code in unseen_codes]), STRANGE))
+    literal, value = dialect.literal, cell.value
+    bins = [(f"{cell.cell} IS NULL", BLANK), (f"{value} IS NULL", STRANGE)]
+    if column.unknown_codes:
+        bins.append((among(value, map(literal, column.unknown_codes)), STRANGE))
     for index, known in enumerate((*profile.levels, *profile.codes), FIRST_KNOWN):
-        bins.append((binary(exp.EQ, cell.value, literal(known)), index))
+        bins.append((f"{value} = {literal(known)}", index))
     if not accepted_numbers(column).has_all_numbers:
-        bins.append((outside(stages.dialect, cell.value, column.accepted), STRANGE))
+        bins.append((outside(dialect, value, column.accepted), STRANGE))
     for index, edge in enumerate(profile.edges or (), profile.first_range):
-        bins.append((binary(exp.LTE, cell.value, literal(edge)), index))
+        bins.append((f"{value} <= {literal(edge)}", index))
     # What is left is a new level, or a number above the last edge.
-    otherwise = STRANGE if profile.edges is None else profile.n_bins - 1
-    branches = [(test, literal(index)) for test, index in bins]
-    return case(branches, literal(otherwise))
-
-
-def read_month(stages: Stages, by: str) -> exp.Expr:
-    """Cut an ISO date to its month in SQL. Any other spelling is kept, for Python to parse."""
-    dialect = stages.dialect
-    text = dialect.fill(dialect.text, stages.source(by))
-    month = exp.Substring(
-        this=text, start=dialect.literal(1), length=dialect.literal(len("YYYY-MM"))
-    )
-    # The digits keep a segment such as "auto-us-new" from being cut too.
-    starts = ("19__-0", "19__-1", "20__-0", "20__-1")
-    is_iso = exp.or_(*(binary(exp.Like, text, dialect.literal(f"{each}_-__%")) for each in starts))
-    first_day = binary(exp.DPipe, month, dialect.literal("-01"))
-    return stages.add(CELLS, "date", case([(is_iso, first_day)], text))
+    return case(bins, STRANGE if profile.edges is None else profile.n_bins - 1)

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
-from sqlglot import exp
 
 from rulekit.database.counting import BOOLEAN, FRACTION, INTEGER, cell_type, group_by_sql
 from rulekit.database.tables import Remote
 from rulekit.errors import RulekitError
-from rulekit.scoring.sql.inputs import among, read_level, read_number
+from rulekit.scoring.sql.inputs import read_level, read_number
 from rulekit.scoring.sql.stages import Stages, case
 
 VALUE_KEYS = ("type", "number", "text")
@@ -27,22 +26,21 @@ class Question(NamedTuple):
     codes: tuple[float, ...] | None = None
 
 
-def value_keys(stages: Stages, question: Question) -> dict[str, exp.Expr]:
+def value_keys(stages: Stages, question: Question) -> dict[str, str]:
     """Give a cell's type, its value if it is a number to be listed, and otherwise its text."""
-    literal, (name, has_labels, codes) = stages.dialect.literal, question
-    kind = cell_type(stages, name)
-    value = read_number(stages, name).value
+    dialect, (name, has_labels, codes) = stages.dialect, question
+    kind, value = cell_type(stages, name), read_number(stages, name).value
     # A whole number that is a label comes as text, since a double cannot hold a long one.
-    is_number = among(kind, list(map(literal, [FRACTION] if has_labels else [FRACTION, INTEGER])))
+    is_number = f"{kind} = {FRACTION}" if has_labels else f"{kind} IN ({FRACTION}, {INTEGER})"
     if codes is not None:
-        listed = [(literal(code), value.copy()) for code in codes]
-        value = case(listed, exp.cast(exp.null(), "DOUBLE"), of=value)
-    no_text = exp.cast(exp.null(), "TEXT")
-    text = case([(is_number.copy(), no_text)], read_level(stages, name, ()).cell)
+        value = case(
+            [(dialect.literal(code), value) for code in codes], dialect.cast("NULL"), value
+        )
+    text = case([(is_number, dialect.cast("NULL", "TEXT"))], read_level(stages, name, ()).cell)
     return {"type": kind, "number": case([(is_number, value)]), "text": text}
 
 
-def read_quantity(stages: Stages, name: str) -> exp.Expr:
+def read_quantity(stages: Stages, name: str) -> str:
     """Give a cell's value if it is of a numeric type, and otherwise NULL."""
     if stages.dialect.is_number(name):
         return read_number(stages, name).value
@@ -67,8 +65,8 @@ def group_values(
     stages: Stages,
     questions: Sequence[Question],
     most: int,
-    keys: Mapping[str, exp.Expr] = {},
-    sums: Mapping[str, exp.Expr] = {},
+    keys: Mapping[str, str] = {},
+    sums: Mapping[str, str] = {},
 ) -> dict[Question, pd.DataFrame]:
     """Group the rows by each question's `value_keys` and the other `keys`, in one query.
 
@@ -92,7 +90,7 @@ def group_values(
 
 
 def fetch_ranked(
-    remote: Remote, stages: Stages, values: Mapping[str, exp.Expr], loans: exp.Expr, wanted: str
+    remote: Remote, stages: Stages, values: Mapping[str, str], loans: str, wanted: str
 ) -> dict[str, pd.DataFrame]:
     """Rank each of the `values`' different numbers, and fetch those that are `wanted`, in order.
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlglot import exp
 
 from rulekit._utils.values import require_columns
 from rulekit._utils.weights import DRAWN_WEIGHT, read_weights
@@ -18,7 +17,7 @@ from rulekit.database.counting import fetch_staged, group_by_sql
 from rulekit.database.tables import Remote, as_remote
 from rulekit.errors import RulekitError
 from rulekit.scoring.sql.inputs import read_level
-from rulekit.scoring.sql.stages import CELLS, Stages, binary, case, joined, select
+from rulekit.scoring.sql.stages import CELLS, Stages, case, joined, select
 
 _MAX_OUTCOMES = 1000
 _HEX_DIGITS = 12  # the precision of a sampling rate
@@ -121,35 +120,29 @@ def _fetch_sample(
 ) -> pd.DataFrame:
     """Fetch the rows whose hash is under their outcome's limit, sorted by that hash."""
     dialect, stages = remote.dialect, Stages(remote.dialect)
-    literal, write = dialect.literal, dialect.write
     outcome = read_level(stages, target, ()).cell
-    table_columns = [stages.add(CELLS, "own", stages.source(name)) for name in columns]
-    row_hash = _add_row_hash(stages, remote.columns, key=key, seed=seed)
-    limits = [(literal(label), literal(_hash_limit(rate))) for label, rate in rates.items()]
-    is_drawn = binary(exp.LT, dialect.fill(dialect.text, row_hash), case(limits, of=outcome))
-    items = [write(item) for item in (*table_columns, outcome, row_hash)]
+    items = [stages.add(CELLS, "own", stages.source(name)) for name in columns]
+    row_hash = _add_row_hash(stages, [key] if key else remote.columns, seed, is_unique=bool(key))
+    limits = [(dialect.literal(label), f"'{_hash_limit(rate)}'") for label, rate in rates.items()]
+    is_drawn = f"{dialect.as_text(row_hash)} < {case(limits, of=outcome)}"
     fetched = fetch_staged(
-        remote, stages, lambda last_stage: f"{select(items, last_stage)}\nWHERE {write(is_drawn)}"
+        remote, stages, lambda last: select([*items, outcome, row_hash], f"{last} WHERE {is_drawn}")
     )
     hashes = fetched.iloc[:, -1].to_numpy(str)
     sample = fetched.iloc[np.argsort(hashes, kind="stable"), :-1]
     return sample.set_axis([*columns, _OUTCOME_COLUMN], axis=1).reset_index(drop=True)
 
 
-def _add_row_hash(stages: Stages, columns: list[str], *, key: str | None, seed: int) -> exp.Expr:
-    """Add the MD5 of the seed and a row's `key` or, with no key, of all its `columns`."""
-    dialect, literal = stages.dialect, stages.dialect.literal
-    hashed_columns = [key] if key else columns
-    pieces = [literal(f"{seed}")]
-    for name in hashed_columns:
-        text = dialect.fill(dialect.text, stages.source(name))
-        pieces += [literal("|"), exp.Coalesce(this=text, expressions=[literal("")])]
-    identity = stages.add(CELLS, "identity", joined(exp.DPipe, pieces))
-    if not key:  # equal rows are numbered, so that each has a draw of its own
-        copy_number = dialect.fill("ROW_NUMBER() OVER (PARTITION BY {x} ORDER BY {x})", identity)
-        identity = joined(exp.DPipe, [identity, literal("|"), exp.cast(copy_number, "TEXT")])
-    md5 = "rulekit_md5({x})" if dialect.name == "sqlite" else "MD5({x})"
-    return stages.add("hashed", "hash", dialect.fill(md5, identity))
+def _add_row_hash(stages: Stages, columns: list[str], seed: int, *, is_unique: bool) -> str:
+    """Add the MD5 of the seed and some of a row's columns."""
+    dialect = stages.dialect
+    texts = [f"'|' || COALESCE({dialect.as_text(stages.source(name))}, '')" for name in columns]
+    identity = stages.add(CELLS, "identity", joined("||", [f"'{seed}'", *texts]))
+    if not is_unique:  # equal rows are numbered, so that each has a draw of its own
+        copy_number = f"ROW_NUMBER() OVER (PARTITION BY {identity} ORDER BY {identity})"
+        identity += f" || '|' || {dialect.cast(copy_number, 'TEXT')}"
+    md5 = "rulekit_md5" if dialect.name == "sqlite" else "MD5"
+    return stages.add("hashed", "hash", f"{md5}({identity})")
 
 
 def _hash_limit(rate: float) -> str:

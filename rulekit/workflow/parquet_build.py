@@ -164,7 +164,9 @@ def _split(connection: Any, job: Job) -> HoldoutRecipe | None:
         since = _first_of_latest_days(connection, job)
         is_test, loans = f"{_DAY} >= DATE '{since}'", "dated_loans"
         recipe = HoldoutRecipe(share, seed, job.split_by, since, group)
-    rows = f"SELECT {', '.join(map(_quoted, _column_types(connection, 'loans')))} FROM {loans}"
+    rows = (
+        f"SELECT {', '.join(map(_DUCKDB.quote, _column_types(connection, 'loans')))} FROM {loans}"
+    )
     connection.execute(f"CREATE VIEW train AS {rows} WHERE ({is_test}) IS NOT true")
     connection.execute(f"CREATE VIEW test AS {rows} WHERE {is_test}")
     return recipe
@@ -177,7 +179,9 @@ def _customer_column(connection: Any, job: Job) -> str | None:
 
 def _customer_text(name: str) -> str:
     """Spell a cell as `tally` does, by which a float 7.0 is 7."""
-    return rf"NULLIF(REGEXP_REPLACE(LOWER(TRIM(CAST({_quoted(name)} AS TEXT))), '\.0$', ''), '')"
+    return (
+        rf"NULLIF(REGEXP_REPLACE(LOWER(TRIM(CAST({_DUCKDB.quote(name)} AS TEXT))), '\.0$', ''), '')"
+    )
 
 
 def _tally(connection: Any, name: str) -> Tally:
@@ -197,12 +201,8 @@ def _customer_hash(connection: Any, group: str) -> str:
     return f"IF({text} NOT IN ({no_one}), HASH({text}), {_ROW_HASH})"
 
 
-def _quoted(column: str) -> str:
-    return _DUCKDB.write(_DUCKDB.name_of(column))
-
-
 def _texts(values: Iterable[str]) -> str:
-    return ", ".join(_DUCKDB.write(_DUCKDB.literal(value)) for value in values)
+    return ", ".join(map(_DUCKDB.literal, values))
 
 
 def _view_dates(connection: Any, name: str, customer: str) -> bool:
@@ -211,7 +211,7 @@ def _view_dates(connection: Any, name: str, customer: str) -> bool:
     require_columns([name], types, "for `split_by=`")
     if not types[name].startswith(("DATE", "TIMESTAMP")):
         raise RulekitError(f'To split by "{name}" on disk, it must be stored as a date.')
-    day = f"CAST({_quoted(name)} AS DATE)"
+    day = f"CAST({_DUCKDB.quote(name)} AS DATE)"
     if customer != _ROW_HASH:
         day = f"MIN({day}) OVER (PARTITION BY {customer})"
     connection.execute(f"CREATE VIEW dated_loans AS SELECT *, {day} AS {_DAY} FROM hashed_loans")
@@ -226,7 +226,7 @@ def _view_dates(connection: Any, name: str, customer: str) -> bool:
 def _first_of_latest_days(connection: Any, job: Job) -> str:
     """Give the first of the latest days that make up the hold-out's share."""
     target = job.settings.target
-    counted = "*" if target is None else _quoted(target)
+    counted = "*" if target is None else _DUCKDB.quote(target)
     days = connection.execute(
         f"SELECT CAST({_DAY} AS TEXT), COUNT({counted}) FROM dated_loans WHERE {_DAY} IS NOT NULL "
         f"GROUP BY {_DAY} HAVING COUNT({counted}) > 0 ORDER BY {_DAY} DESC"

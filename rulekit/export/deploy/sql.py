@@ -8,8 +8,6 @@ for each way that an engine offers. Only standard SQL has to leave them in.
 import json
 from collections.abc import Iterable, Iterator, Mapping
 
-from sqlglot import exp
-
 from rulekit._utils.values import require_columns
 from rulekit.errors import RulekitError, warn
 from rulekit.export.deploy.identity import book_digest, signoff_shown
@@ -17,17 +15,24 @@ from rulekit.model.schema import Schema
 from rulekit.scoring.plan import refuse_clashes
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.dialects import dialect_named
-from rulekit.scoring.sql.inputs import ASSUMED_TYPES, SCREEN
+from rulekit.scoring.sql.inputs import SCREEN
 from rulekit.scoring.sql.query import REASON_GROUP, DecisionQuery
-from rulekit.scoring.sql.stages import CELLS, SOURCE, Stages, select, table_name
+from rulekit.scoring.sql.stages import SOURCE, Stages, select, table_name
 from rulekit.text.listing import lapse_notice
 from rulekit.version import __version__
 
-Answers = dict[str, exp.Expr]  # the expression of each added column, by its name
+Answers = dict[str, str]  # the expression of each added column, by its name
 
 _ANSWER_ALIAS = "rulekit_answer"
 _ROW_ALIAS = "rulekit_row"
 _STANDARD_FENCE = "COUNT(*) OVER ()"
+_ASSUMED_TYPES = {
+    "number": "a number",
+    "worded": "text that holds a number or one of its words",
+    "code": "a number",
+    "boolean": "a boolean",
+    "text": "text",
+}
 _NOT_RUN = "This dialect has not been run by rulekit's tests. Accept it with the test cases."
 
 
@@ -85,7 +90,7 @@ def _assumptions(book: RuleBook, stages: Stages) -> Iterator[str]:
     yield "This query ASSUMES TYPED COLUMNS. Text must compare exactly, with its letter case and"
     yield "spaces, and a number must be an integer, a decimal or a double, not a 4-byte float."
     for name, each in book.plan.supplied.items():
-        yield f"  {_escaped(stages.name_in_table(name))} is {ASSUMED_TYPES[each.type]}"
+        yield f"  {_escaped(stages.name_in_table(name))} is {_ASSUMED_TYPES[each.type]}"
     yield "Its working columns, whose names begin with rulekit_, stay in the result."
     if _stages_to_fence(stages):
         yield f"{_STANDARD_FENCE} makes the engine work out a stage once."
@@ -117,7 +122,7 @@ def _name_clash_guard(stages: Stages, table: str, added: Iterable[str]) -> str:
 
 def _query_with_packed_row(stages: Stages, table: str, answers: Answers) -> str:
     """Carry the table's whole row through the stages as one value, and unpack it at the end."""
-    return stages.query(table, [stages.carry_whole_row(CELLS), *stages.items(answers)])
+    return stages.query(table, [stages.carry_whole_row(), *stages.items(answers)])
 
 
 def _query_with_lateral_subquery(stages: Stages, table: str, answers: Answers) -> str:
@@ -141,7 +146,7 @@ def _query_with_json_each(stages: Stages, table: str, answers: Answers) -> str:
         f"JSON_EXTRACT({answer}.value, '$[{index}]') AS {stages.quote(name)}"
         for index, name in enumerate(answers)
     ]
-    packed = f"JSON_ARRAY(JSON_ARRAY({', '.join(map(stages.dialect.write, answer_columns))}))"
+    packed = f"JSON_ARRAY(JSON_ARRAY({', '.join(answer_columns)}))"
     join = f"CROSS JOIN JSON_EACH((\n{stages.query(None, [packed])}\n)) AS {answer}"
     return select([f"{source}.*", *unpacked], f"{table} AS {source}\n{join}")
 
@@ -174,7 +179,7 @@ def _query_with_exclude(stages: Stages, table: str, answers: Answers) -> str:
 def _query_with_working_columns(stages: Stages, table: str, answers: Answers) -> str:
     """Carry every column through the stages, and into the result."""
     for stage in _stages_to_fence(stages):
-        stages.add(stage, "rows", exp.Var(this=_STANDARD_FENCE))
+        stages.add(stage, "rows", _STANDARD_FENCE)
     return stages.query(table, ["*", *stages.items(answers)], carried=["*"])
 
 

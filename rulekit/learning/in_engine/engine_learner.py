@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlglot import exp
 
 from rulekit._utils.progress import step
 from rulekit._utils.values import Floats, Labels, as_labels, as_numbers, fold
@@ -61,7 +60,7 @@ from rulekit.rules import RuleCounts, Side
 from rulekit.scoring.plan import Input
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.scoring.sql.inputs import passes_all, read_columns, read_level, read_number
-from rulekit.scoring.sql.stages import binary, case
+from rulekit.scoring.sql.stages import case
 from rulekit.tree import CodedTable, chance_gain, grow, learn_tree, prune, to_nodes
 
 _SAMPLE_ROWS = 200_000
@@ -296,12 +295,12 @@ class _EngineTree:
             return feature, level_codes(stages, level, code_of, other, feature.n_codes)
         assert feature.values is not None
         if column.formula:  # for learning, a derived value that is unknown counts as a blank
-            value = binary(exp.Nullif, query.cells[name].value, dialect.literal(UNKNOWN_NUMBER))
+            value = f"NULLIF({query.cells[name].value}, {dialect.literal(UNKNOWN_NUMBER)})"
         else:
             value = read_number(stages, name, column.words).value
         special = [double(dialect, code) for code in column.special]
         edges = [double(dialect, edge) for edge in feature.values]
-        return feature, BinnedNumber(dialect.write(value), special, edges)
+        return feature, BinnedNumber(value, special, edges)
 
     def _chance(self, query: RowQuery, chances: Floats) -> str:
         """Write a row's chance of going bad: the mean of those with about the same score."""
@@ -310,26 +309,24 @@ class _EngineTree:
         edges = find_bin_edges(scores, None, _GUIDE_BINS)
         bins = np.searchsorted(edges, scores)
         means = np.bincount(bins, chances) / np.bincount(bins)
-        score = dialect.write(read_number(query.stages, self._settings.guide).value)
+        score = read_number(query.stages, self._settings.guide).value
         written_edges = [double(dialect, edge) for edge in edges]
         return looked_up(score, written_edges, [double(dialect, mean) for mean in means])
 
     def _count_rules(self, schema: Schema, rules: list[Side]) -> RuleCounts:
         """Count the rules by applying them. Whoever none of them takes is counted last."""
         query = self._survey.written.start_query()
-        stages, dialect = query.stages, self._remote.dialect
+        stages = query.stages
         tested = dict.fromkeys(condition.column for rule in rules for condition in rule)
         needed = [schema[name] for name in (*schema.supplied_columns(tested), *tested)]
         cells = read_columns(
             stages, schema, {each.name: Input(each, each.levels) for each in needed}
         )
         matches = [passes_all(stages, true_tests(rule, schema), cells) for rule in rules]
-        positions = map(dialect.literal, range(len(rules)))
-        rule = case(zip(matches, positions, strict=True), dialect.literal(len(rules)))
+        rule = case([(match, index) for index, match in enumerate(matches)], len(rules))
         sums = {}
         if self._chances is not None:
-            chance = self._chance(query, self._chances)
-            sums["expected"] = exp.Var(this=f"{dialect.write(query.weight)} * {chance}")
+            sums["expected"] = f"{query.weight} * {self._chance(query, self._chances)}"
         no_money = replace(schema, exposure=None, loss_column=None, loss_rate=None)
         keys = {"rule": rule, "passes": query.passes}
         loans = GroupedLoans(self._remote, no_money, stages, "known", keys=keys, sums=sums)

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sqlglot import exp
 
 from rulekit._utils.progress import step
 from rulekit.database.tables import Remote
@@ -119,26 +118,24 @@ def looked_up(value: str, edges: Sequence[str], results: Sequence[str]) -> str:
         looked_up(value, edges[start : start + size - 1], results[start : start + size])
         for start in range(0, len(results), size)
     )
-    tests = zip(edges[size - 1 :: size], lower, strict=True)
-    branches = " ".join(f"WHEN {value} <= {edge} THEN {result}" for edge, result in tests)
-    return f"CASE {branches} ELSE {highest} END"
+    tests = [f"{value} <= {edge}" for edge in edges[size - 1 :: size]]
+    return case(zip(tests, lower, strict=True), highest)
 
 
 def double(dialect: Dialect, number: float) -> str:
     """Write a double. Without an exponent, some engines would read the digits as a decimal."""
-    digits = dialect.write(dialect.literal(float(number)))
+    digits = dialect.literal(float(number))
     return digits if "e" in digits else f"{digits}e0"
 
 
 def level_codes(
-    stages: Stages, level: exp.Expr, code_of: Mapping[str, int], other: int, n_codes: int
+    stages: Stages, level: str, code_of: Mapping[str, int], other: int, n_codes: int
 ) -> CodedLevel:
     """Add the working column with a category's code. A level that is not listed takes `other`."""
     literal = stages.dialect.literal
-    listed = [(literal(each), literal(code)) for each, code in code_of.items() if code != other]
-    known = case(listed, literal(other), of=level.copy())
-    code = case([(exp.Is(this=level.copy(), expression=exp.null()), literal(BLANK))], known)
-    return CodedLevel(stages.dialect.write(stages.add("coded", "code", code)), n_codes)
+    listed = [(literal(each), code) for each, code in code_of.items() if code != other]
+    code = case([(f"{level} IS NULL", BLANK)], case(listed, other, of=level))
+    return CodedLevel(stages.add("coded", "code", code), n_codes)
 
 
 class CodedRows:
@@ -158,11 +155,10 @@ class CodedRows:
         chance: str | None,
     ) -> None:
         self._remote, self._codings, self._row_weight = remote, codings, row_weight
-        self.n_classes, write = len(schema.target.outcomes), remote.dialect.write
-        self._outcome, self._chance = write(query.outcome), chance
-        self._weight = write(query.weight) if schema.weight else None
+        self.n_classes, self._outcome = len(schema.target.outcomes), query.outcome
+        self._weight, self._chance = query.weight if schema.weight else None, chance
         self._with_clause, last_stage = query.stages.chain(remote.source)
-        self._rows = f"{last_stage} WHERE {self._outcome} IS NOT NULL AND {write(query.passes)} = 1"
+        self._rows = f"{last_stage} WHERE {self._outcome} IS NOT NULL AND {query.passes} = 1"
 
     def fetch(self, features: Sequence[Feature]) -> TrainingSet:
         """Fetch every row's codes. They travel packed into whole numbers, as bit fields."""
@@ -249,8 +245,7 @@ def _spread(dialect: Dialect, codings: Sequence[Coding], placed: str, offsets: l
     if spreading := _SPREADING.get(dialect.name):
         cell = spreading.replace("{x}", ",\n".join(cells))
     else:
-        cell = " ".join(f"WHEN {index} THEN {each}" for index, each in enumerate(cells))
-        cell = f"CASE parts.column1 {cell} END"
+        cell = case(enumerate(cells), of="parts.column1")
         parts = ", ".join(f"({index})" for index in range(len(cells)))
         placed = f"(SELECT * FROM {placed}) CROSS JOIN (VALUES {parts}) AS parts"
     return f"SELECT {_CARRIED}, {cell} AS code\nFROM {placed}"

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sqlglot import exp
 
 from rulekit._utils.values import Floats, as_numbers, spell
 from rulekit.database.counting import FRACTION, INTEGER, fetch_staged
@@ -55,9 +54,9 @@ class RowQuery(NamedTuple):
 
     stages: Stages
     cells: dict[str, Cell]
-    outcome: exp.Expr
-    passes: exp.Expr
-    weight: exp.Expr
+    outcome: str
+    passes: str
+    weight: str
 
 
 class WrittenInEngine(Written):
@@ -94,21 +93,21 @@ class WrittenInEngine(Written):
         schema, stages = self.schema, Stages(self.remote.dialect)
         target, literal = schema.target, stages.dialect.literal
         inputs = {column.name: Input(column, column.levels) for column in schema.spare}
-        passes = literal(1)
+        passes = "1"
         if self.policy:
             plan = policy_book(schema, self.policy, passing_risk=0, portfolio_risk=0).plan
             cells = read_columns(stages, plan.schema, inputs | plan.inputs)
             stops = [passes_all(stages, step.tests, cells) for step in plan.overrides.steps]
-            passes = case([(stop, literal(0)) for stop in stops], literal(1))
+            passes = case([(stop, 0) for stop in stops], 1)
         else:
             cells = read_columns(stages, schema, inputs)
-        outcome = literal(0)
+        outcome = "0"
         if target.is_observed:
             labels = [spell(label) for label in target.labels]
             positions = target.read(pd.Series(labels, dtype=object)).tolist()
-            branches = zip(map(literal, labels), map(literal, positions), strict=True)
+            branches = zip(map(literal, labels), positions, strict=True)
             outcome = case(branches, of=read_outcome(stages, target))
-        weight = read_amount(stages, schema.weight) if schema.weight else literal(1)
+        weight = read_amount(stages, schema.weight) if schema.weight else "1"
         return RowQuery(stages, cells, outcome, passes=passes, weight=weight)
 
 
@@ -120,7 +119,7 @@ def _ends_in_engine(
     names = [name for name in names if dialect.is_number(name) or not remote.types]
     if not names:
         return {}, {}
-    values = [dialect.write(read_quantity(stages, name)) for name in names]
+    values = [read_quantity(stages, name) for name in names]
     items = [f"MIN({value}), MAX({value})" for value in values]
     extremes = fetch_staged(remote, stages, lambda last: select(items, last)).to_numpy(float)
 
@@ -131,7 +130,7 @@ def _ends_in_engine(
         if is_low_code(least) or is_high_code(most)
     }
     counts = settings.weight if settings.weights_are_counts else None
-    loans = read_amount(stages, counts) if counts else dialect.literal(1)
+    loans = read_amount(stages, counts) if counts else "1"
     wanted = f"place <= {N_LOWEST} OR place > places - {N_HIGHEST}"
     lowest, highest = {}, {}
     for name, found in fetch_ranked(remote, stages, suspects, loans, wanted).items():

@@ -29,7 +29,7 @@ from rulekit.learning.screening import holds_dates, reason_to_leave_out, screen_
 from rulekit.learning.settings import Settings
 from rulekit.learning.written_rules import derived_series, refuse_limits_off_scale
 from rulekit.scoring.sql.inputs import read_number
-from rulekit.scoring.sql.stages import is_null
+from rulekit.scoring.sql.stages import select
 
 _LONG_TABLE_SAMPLE_ROWS = 10_000
 _MOST_LEVEL_GROUPS = 1_000_000
@@ -60,16 +60,14 @@ class Survey:
 def fetch_totals(written: WrittenInEngine) -> tuple[int, float]:
     """Count and weigh the rows with an outcome, and refuse any that lack a weight or a score."""
     remote, settings, query = written.remote, written.settings, written.start_query()
-    write, guide = remote.dialect.write, settings.guide_column
-    score = read_number(query.stages, guide).value if guide else remote.dialect.literal(0)
+    guide = settings.guide_column
+    score = read_number(query.stages, guide).value if guide else "0"
+    items = ["COUNT(*)", f"SUM({query.weight})", f"COUNT({query.weight})"]
+    items.append(f"COUNT(CASE WHEN {score} IS NULL AND {query.passes} = 1 THEN 1 END)")
     found = fetch_staged(
         remote,
         query.stages,
-        lambda last_stage: (
-            f"SELECT COUNT(*), SUM({write(query.weight)}), COUNT({write(query.weight)}),\n"
-            f"COUNT(CASE WHEN {write(is_null(score))} AND {write(query.passes)} = 1 THEN 1 END)\n"
-            f"FROM {last_stage} WHERE {write(query.outcome)} IS NOT NULL"
-        ),
+        lambda last: select(items, f"{last} WHERE {query.outcome} IS NOT NULL"),
     )
     rows, weight, weighed, no_score = steady(np.nan_to_num(found.to_numpy(float)[0]))
     require_numbers(settings.weight, rows - weighed)

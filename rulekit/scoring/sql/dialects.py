@@ -63,57 +63,55 @@ class Dialect:
         """Standard SQL is for any engine, so it uses no engine's own functions."""
         return self.name == "standard"
 
-    def fill(self, template: str, column: exp.Expr) -> exp.Expr:
-        """Put a column into a template. The result is raw SQL, which sqlglot leaves as it is."""
-        return exp.Var(this=template.replace("{x}", self.write(column)))
+    def is_number(self, name: str) -> bool:
+        """Tell whether a column is known to be of a numeric type."""
+        return name in self.exact_numbers or name in self.decimal_numbers
 
     def write(self, expression: exp.Expr) -> str:
         # PostgreSQL quotes names and text, and spells its types, as the standard does.
         return expression.sql("postgres" if self.is_standard else self.name)
 
-    def name_of(self, name: str) -> exp.Identifier:
-        """Make a quoted identifier, or refuse a name that the engine cannot take."""
+    def call(self, function: type[exp.Func], **arguments: object) -> str:
+        """Write a function that engines spell differently. Its arguments are SQL."""
+        raw = {name: exp.Var(this=str(sql)) for name, sql in arguments.items()}
+        return self.write(function(**raw))
+
+    def cast(self, value: object, to: str = "DOUBLE") -> str:
+        return self.write(exp.cast(exp.Var(this=str(value)), to))
+
+    def as_text(self, column: str) -> str:
+        return fill(self.text, column)
+
+    def quote(self, name: str) -> str:
+        """Quote an identifier, or refuse a name that the engine cannot take."""
         is_misread = self.name == "spark" and "${" in name  # Spark would put a setting there
         if "\0" in name or not name or is_misread:
             raise RulekitError(f'{self.name} SQL cannot name "{name}". Rename it.')
-        return exp.to_identifier(name, quoted=True)
+        return self.write(exp.to_identifier(name, quoted=True))
 
-    def quote(self, name: str) -> str:
-        return self.write(self.name_of(name))
-
-    def is_number(self, name: str) -> bool:
-        """Tell whether a column is known to be of a numeric type."""
-        return name in self.exact_numbers or name in self.decimal_numbers
-
-    def literal(self, value: object) -> exp.Expr:
-        if value is None:
-            return exp.null()
-        if isinstance(value, bool):
-            return exp.convert(value)
+    def literal(self, value: object) -> str:
+        if value is None or isinstance(value, bool):
+            return self.write(exp.convert(value))
         if isinstance(value, int | float):
             digits = spell(value)
             # Some engines round a long decimal twice, but none does so after an exponent.
-            if len(digits) > _EXACT_DIGITS and "e" not in digits:
-                digits += "e0"
-            return exp.Var(this=digits)
-        return self._text_literal(str(value))
-
-    def as_read(self, cell: str) -> exp.Expr:
-        """Make a literal that equals what the `text` template gives for a cell with this text."""
-        if self.name == "tsql" and cell.endswith(" "):
-            return self.literal(cell + "|")
-        return self.literal(cell)
-
-    def _text_literal(self, text: str) -> exp.Expr:
+            return f"{digits}e0" if len(digits) > _EXACT_DIGITS and "e" not in digits else digits
+        text = str(value)
         if "\0" in text:
             raise RulekitError(f"SQL cannot hold the NUL character in {text!r}. Remove it.")
         if self.name == "tsql":
-            return exp.National(this=text)
-        literal = exp.Literal.string(text)
-        if self.name in ("spark", "databricks"):
-            # Spark would replace ${name} with a setting, even inside a string.
-            return exp.Var(this=self.write(literal).replace("${", "\\u0024{"))
-        return literal
+            return self.write(exp.National(this=text))
+        quoted = self.write(exp.Literal.string(text))
+        # Spark would replace ${name} with a setting, even inside a string.
+        return quoted.replace("${", "\\u0024{") if self.name in ("spark", "databricks") else quoted
+
+    def as_read(self, cell: str) -> str:
+        """Make a literal that equals what the `text` template gives for a cell with this text."""
+        return self.literal(f"{cell}|" if self.name == "tsql" and cell.endswith(" ") else cell)
+
+
+def fill(template: str, column: str) -> str:
+    return template.replace("{x}", column)
 
 
 _SPARK = Dialect(

@@ -6,7 +6,7 @@ A cell must be read just as `Column.read` reads it in Python, whatever its SQL t
 import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -14,24 +14,15 @@ from rulekit._utils.arithmetic import SCALE, Formula, Operator
 from rulekit._utils.near_matches import REPLACEMENTS
 from rulekit._utils.values import spell
 from rulekit.errors import RulekitError
-from rulekit.model.predicates import LevelTest, NumberTest, Test, Tests, can_all_pass
+from rulekit.model.predicates import LevelTest, Test, Tests, can_all_pass
 from rulekit.model.schema import UNKNOWN_LEVEL, UNKNOWN_NUMBER, Column, Schema, Target
-from rulekit.scoring.plan import Input, InputType, is_spelt_number
-from rulekit.scoring.sql.dialects import Dialect
-from rulekit.scoring.sql.stages import CELLS, NUMBERS, Stages, binary, case, is_null, joined
+from rulekit.scoring.plan import Input, is_spelt_number
+from rulekit.scoring.sql.dialects import Dialect, fill
+from rulekit.scoring.sql.stages import CELLS, NUMBERS, Stages, among, case, joined
 
 _MAX_AMOUNT = 1e300  # this keeps infinity out, which not every engine can write
 
-_COMPARISONS = {">": exp.GT, ">=": exp.GTE, "<": exp.LT, "<=": exp.LTE}
-_Branch = tuple[exp.Expr, exp.Expr]  # the WHEN and the THEN of a CASE
-
-ASSUMED_TYPES: dict[InputType, str] = {
-    "number": "a number",
-    "worded": "text that holds a number or one of its words",
-    "code": "a number",
-    "boolean": "a boolean",
-    "text": "text",
-}
+_Branch = tuple[str, str]  # the WHEN and the THEN of a CASE
 
 _NEW_VALUE_AS_TEXT = "CAST({x} AS VARCHAR(400))"  # the largest double has 309 digits
 # Text with a letter is not cast, which most engines would refuse. SQLite casts any text to 0.
@@ -42,27 +33,26 @@ _TEXT_AS_NUMBER = (
 )
 
 SCREEN = "screen"  # these stages are named so, with a number
-
 _REPLACEMENTS_PER_STAGE = 10  # SQLite's parser cannot nest many more calls
-
-
 _LONGEST_POSTGRES_NAME = 63  # bytes
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(NamedTuple):
     """References to the two working columns that hold one input, once it has been read.
 
     `cell` is NULL for a blank. `value` is NULL for a blank too, and also for text where a number
     should be. For a category, the two are the same column.
     """
 
-    cell: exp.Expr
-    value: exp.Expr
+    cell: str
+    value: str
 
-    def is_text(self) -> exp.Expr:
+    def is_text(self) -> str:
         """Test for text where a number should be."""
-        return joined(exp.And, [is_null(self.value), _is_not_null(self.cell)])
+        return f"{self.value} IS NULL AND NOT ({self.cell} IS NULL)"
+
+
+Cells = Mapping[str, Cell]
 
 
 def read_columns(stages: Stages, schema: Schema, inputs: Mapping[str, Input]) -> dict[str, Cell]:
@@ -115,25 +105,23 @@ def read_number(stages: Stages, name: str, words: Iterable[tuple[str, float]] = 
     dialect, column = stages.dialect, stages.source(name)
     if dialect.is_number(name):
         # By way of its text, a 4-byte 0.1 is read as 0.1.
-        typed = column if name in dialect.exact_numbers else dialect.fill(dialect.text, column)
-        nan = exp.cast(dialect.literal("NaN"), "DOUBLE")
-        number = stages.add(CELLS, name, binary(exp.Nullif, exp.cast(typed, "DOUBLE"), nan))
+        typed = column if name in dialect.exact_numbers else dialect.as_text(column)
+        nan = dialect.cast(dialect.literal("NaN"))
+        number = stages.add(CELLS, name, f"NULLIF({dialect.cast(typed)}, {nan})")
         return Cell(number, number)
     given = _with_words_coded(dialect, column, words) if words else column
-    prepared = dialect.fill(dialect.cell or dialect.text, given)
+    prepared = fill(dialect.cell or dialect.text, given)
     may_be_text = dialect.cell in (None, "{x}")
     if may_be_text:
         prepared = _empty_as_null(dialect, prepared)
     cell = stages.add(CELLS, f"{name}_cell", case(_nan_branches(dialect, column), prepared))
-    value = stages.add(NUMBERS, name, dialect.fill(dialect.number, cell))
+    value = stages.add(NUMBERS, name, fill(dialect.number, cell))
     return Cell(cell, value)
 
 
-def _with_words_coded(
-    dialect: Dialect, column: exp.Expr, words: Iterable[tuple[str, float]]
-) -> exp.Expr:
+def _with_words_coded(dialect: Dialect, column: str, words: Iterable[tuple[str, float]]) -> str:
     """Read a column as text in which each word has become the numeral of its special code."""
-    text = dialect.fill(dialect.text, column)
+    text = dialect.as_text(column)
     coded = _spelling_branches(dialect, text, [(word, spell(code)) for word, code in words])
     return case(coded, _empty_as_null(dialect, column if dialect.cell == "{x}" else text))
 
@@ -147,7 +135,7 @@ def read_level(
     each alternative spelling with the level that it counts as.
     """
     dialect, column = stages.dialect, stages.source(name)
-    text = dialect.fill(dialect.text, column)
+    text = dialect.as_text(column)
     branches = [
         *_nan_branches(dialect, column),
         *_boolean_branches(dialect, column, text, levels),
@@ -164,60 +152,58 @@ def read_level(
     return Cell(cell, cell)
 
 
-def read_outcome(stages: Stages, target: Target) -> exp.Expr:
+def read_outcome(stages: Stages, target: Target) -> str:
     labels = [spell(label) for label in (*target.labels, *target.undecided)]
     return read_level(stages, target.name, labels).cell
 
 
-def read_amount(stages: Stages, name: str) -> exp.Expr:
+def read_amount(stages: Stages, name: str) -> str:
     """Read a column of weights or amounts. It is NULL unless it is a finite number from zero up."""
-    value, literal = read_number(stages, name).value, stages.dialect.literal
-    limits = [binary(exp.GTE, value, literal(0)), binary(exp.LT, value, literal(_MAX_AMOUNT))]
-    return stages.add("amounts", f"{name}_amount", case([(joined(exp.And, limits), value)]))
+    value = read_number(stages, name).value
+    is_amount = f"{value} >= 0 AND {value} < {_MAX_AMOUNT}"
+    return stages.add("amounts", f"{name}_amount", case([(is_amount, value)]))
 
 
-def _empty_as_null(dialect: Dialect, text: exp.Expr) -> exp.Expr:
-    return binary(exp.Nullif, text, dialect.literal(""))
+def _empty_as_null(dialect: Dialect, text: str) -> str:
+    return f"NULLIF({text}, {dialect.literal('')})"
 
 
-def _nan_branches(dialect: Dialect, column: exp.Expr) -> list[_Branch]:
+def _nan_branches(dialect: Dialect, column: str) -> list[_Branch]:
     """Read NaN as a blank. Most engines would take it to be greater than every number."""
-    if not dialect.is_nan:
-        return []
-    return [(dialect.fill(dialect.is_nan, column), exp.null())]
+    return [(fill(dialect.is_nan, column), "NULL")] if dialect.is_nan else []
 
 
 def _boolean_branches(
-    dialect: Dialect, column: exp.Expr, text: exp.Expr, levels: Collection[str]
+    dialect: Dialect, column: str, text: str, levels: Collection[str]
 ) -> list[_Branch]:
     """Read a boolean column as True and False, unless 0 or 1 is a level in its own right."""
     if {"True", "False"}.isdisjoint(levels) or not {"0", "1"}.isdisjoint(levels):
         return []
-    type_checks = [dialect.fill(dialect.is_boolean, column)] if dialect.is_boolean else []
+    type_checks = [fill(dialect.is_boolean, column)] if dialect.is_boolean else []
     branches = []
     for level, spellings in (("True", ("true", "1")), ("False", ("false", "0"))):
-        is_spelt = among(exp.Paren(this=text), list(map(dialect.literal, spellings)))
-        branches.append((joined(exp.And, [*type_checks, is_spelt]), dialect.literal(level)))
+        is_spelt = among(f"({text})", map(dialect.literal, spellings))
+        branches.append((joined("AND", [*type_checks, is_spelt]), dialect.literal(level)))
     return branches
 
 
 def _fraction_branches(
-    dialect: Dialect, column: exp.Expr, text: exp.Expr, levels: Collection[str]
+    dialect: Dialect, column: str, text: str, levels: Collection[str]
 ) -> list[_Branch]:
     """Match a float or decimal column to numeric levels by value, so that 1.0 is the level 1."""
     numeric_levels = [level for level in levels if is_spelt_number(level)]
     if not numeric_levels or not dialect.is_fraction:
         return []
     by_value = [(dialect.literal(float(level)), dialect.literal(level)) for level in numeric_levels]
-    respelt = case(by_value, default=text, of=exp.cast(text, "DOUBLE"))
-    return [(dialect.fill(dialect.is_fraction, column), respelt)]
+    respelt = case(by_value, default=text, of=dialect.cast(text))
+    return [(fill(dialect.is_fraction, column), respelt)]
 
 
 def _spelling_branches(
-    dialect: Dialect, text: exp.Expr, spellings: Collection[tuple[str, str]]
+    dialect: Dialect, text: str, spellings: Collection[tuple[str, str]]
 ) -> list[_Branch]:
     """Read each alternative spelling as its level."""
-    spellings_by_level: dict[str, list[exp.Expr]] = {}
+    spellings_by_level: dict[str, list[str]] = {}
     for spelling, level in spellings:
         spellings_by_level.setdefault(level, []).append(dialect.as_read(spelling))
     return [
@@ -232,20 +218,19 @@ def _read_typed(stages: Stages, plan_input: Input) -> Cell:
     column = stages.source(name)
     if plan_input.type == "number":
         cell = stages.add(CELLS, f"{name}_cell", case(_nan_branches(dialect, column), column))
-        return Cell(cell, stages.add(NUMBERS, name, dialect.fill(dialect.number, cell)))
+        return Cell(cell, stages.add(NUMBERS, name, fill(dialect.number, cell)))
     if plan_input.type == "worded":
         coded = _with_words_coded(dialect, column, plan_input.column.words)
         cell = stages.add(CELLS, f"{name}_cell", coded)
-        return Cell(cell, stages.add(NUMBERS, name, dialect.fill(_TEXT_AS_NUMBER, cell)))
+        return Cell(cell, stages.add(NUMBERS, name, fill(_TEXT_AS_NUMBER, cell)))
     if plan_input.type == "text":
         spellings = _spelling_branches(dialect, column, plan_input.column.spellings)
         value = case(spellings, _empty_as_null(dialect, column))
     else:
         branches = _nan_branches(dialect, column) if plan_input.type == "code" else []
         for stored, level in _levels_by_stored_value(plan_input).items():
-            is_stored = binary(exp.EQ, column, dialect.literal(stored))
-            branches.append((is_stored, dialect.literal(level)))
-        value = case(branches, dialect.fill(_NEW_VALUE_AS_TEXT, column))
+            branches.append((f"{column} = {dialect.literal(stored)}", dialect.literal(level)))
+        value = case(branches, fill(_NEW_VALUE_AS_TEXT, column))
     read = stages.add(CELLS, name, value)
     return Cell(read, read)
 
@@ -263,36 +248,30 @@ def _screen_level(stages: Stages, column: Column, read: Cell) -> Cell:
     dialect, level = stages.dialect, read.cell
     stage_names = (f"{SCREEN}{number}" for number in itertools.count(1))
     unknown = dialect.literal(UNKNOWN_LEVEL)
-    branches: list[tuple[exp.Expr, exp.Expr]] = [(is_null(level), exp.null())]
+    branches = [(f"{level} IS NULL", "NULL")]
     if column.blank_marks:
-        marks = [dialect.as_read(mark) for mark in column.blank_marks]
-        branches.append((among(level, marks), exp.null()))
+        branches.append((among(level, map(dialect.as_read, column.blank_marks)), "NULL"))
     if column.known_levels:
-        known = [dialect.literal(each) for each in column.known_levels]
-        branches.append((among(level, known), level))
+        branches.append((among(level, map(dialect.literal, column.known_levels)), level))
     otherwise = unknown
     if column.pooled:
         key = _near_key(stages, stage_names, column, level)
-        near_keys = [dialect.literal(each) for each in column.near_keys]
-        branches.append((among(key, near_keys), unknown))
+        branches.append((among(key, map(dialect.literal, column.near_keys)), unknown))
         otherwise = level
     screened = stages.add(next(stage_names), f"{column.name}_level", case(branches, otherwise))
     return Cell(screened, screened)
 
 
-def _near_key(
-    stages: Stages, stage_names: Iterator[str], column: Column, level: exp.Expr
-) -> exp.Expr:
+def _near_key(stages: Stages, stage_names: Iterator[str], column: Column, level: str) -> str:
     dialect, key = stages.dialect, level
     replacements = _replacements(dialect, column)
     for start in range(0, len(replacements), _REPLACEMENTS_PER_STAGE):
         for old, new in replacements[start : start + _REPLACEMENTS_PER_STAGE]:
-            key = _call("REPLACE", key, _characters(dialect, old), dialect.literal(new))
+            key = f"REPLACE({key}, {_characters(dialect, old)}, {dialect.literal(new)})"
         key = stages.add(next(stage_names), f"{column.name}_key", key)
     # Every engine can trim spaces, and none is left, so the zeros are trimmed as spaces.
     zero, space = dialect.literal("0"), dialect.literal(" ")
-    trimmed = _call("LTRIM", _call("REPLACE", _call("LOWER", key), zero, space))
-    return _call("REPLACE", trimmed, space, zero)
+    return f"REPLACE(LTRIM(REPLACE(LOWER({key}), {zero}, {space})), {space}, {zero})"
 
 
 def _replacements(dialect: Dialect, column: Column) -> list[tuple[str, str]]:
@@ -307,134 +286,91 @@ def _replacements(dialect: Dialect, column: Column) -> list[tuple[str, str]]:
     return list(replacements.items())
 
 
-def _characters(dialect: Dialect, text: str) -> exp.Expr:
+def _characters(dialect: Dialect, text: str) -> str:
     """Write a control character by its number, where the engine has no escape for it."""
     literal = dialect.literal(text)
     # Engines do not agree on the function's name, so standard SQL holds the character itself.
-    if text < " " and text in dialect.write(literal) and not dialect.is_standard:
-        return exp.Chr(expressions=[exp.convert(ord(text))])
+    if text < " " and text in literal and not dialect.is_standard:
+        return dialect.write(exp.Chr(expressions=[exp.convert(ord(text))]))
     return literal
 
 
-def _call(function: str, *arguments: exp.Expr) -> exp.Expr:
-    return exp.Anonymous(this=function, expressions=[argument.copy() for argument in arguments])
-
-
 def _derive(
-    stages: Stages, name: str, formula: Formula, parts: Sequence[Column], cells: Mapping[str, Cell]
+    stages: Stages, name: str, formula: Formula, parts: Sequence[Column], cells: Cells
 ) -> Cell:
     """Add the working column of a derived one. `cells` are its parts, already read as doubles."""
-    dialect = stages.dialect
-    literal = dialect.literal
-    unreadable: list[exp.Expr] = []
-    coded = []
+    dialect, literal = stages.dialect, stages.dialect.literal
+    unreadable, coded = [], []
     for part in parts:
-        value, is_text = cells[part.name].value, cells[part.name].is_text()
+        value = cells[part.name].value
         is_beyond = outside(dialect, value, part.accepted_as_part)
         if part.special:
-            codes = list(map(literal, part.special))
-            coded.append(among(value, codes))
-            is_beyond = joined(exp.And, [is_beyond, among(value, codes, negated=True)])
-        unreadable += [exp.Paren(this=is_text), exp.Paren(this=is_beyond)]
+            coded.append(among(value, map(literal, part.special)))
+            is_beyond += f" AND {among(value, map(literal, part.special), negated=True)}"
+        unreadable += [f"({cells[part.name].is_text()})", f"({is_beyond})"]
         if part.unseen_codes:
-            unreadable.append(among(value, list(map(literal, part.unseen_codes))))
+            unreadable.append(among(value, map(literal, part.unseen_codes)))
 
     def operation(symbol: Operator, left: str, right: str) -> str:
         return f"({left} / NULLIF({right}, 0))" if symbol == "/" else f"({left} {symbol} {right})"
 
     def double(number: float) -> str:
         """Without the cast, some engines would divide two constants as integers."""
-        return dialect.write(exp.cast(literal(number), "DOUBLE"))
+        return dialect.cast(literal(number))
 
-    unrounded = formula.translate(lambda part: dialect.write(cells[part].value), double, operation)
+    unrounded = formula.translate(lambda part: cells[part].value, double, operation)
     # PostgreSQL rounds a double only to a whole number, and SQL Server wants the places stated.
     places = ", 0" if dialect.name == "tsql" else ""
-    rounded = exp.Var(this=f"ROUND({unrounded} * {double(SCALE)}{places}) / {double(SCALE)}")
-    branches = [(joined(exp.Or, unreadable), literal(UNKNOWN_NUMBER))]
+    rounded = f"ROUND({unrounded} * {double(SCALE)}{places}) / {double(SCALE)}"
+    branches = [(joined("OR", unreadable), literal(UNKNOWN_NUMBER))]
     if coded:
-        branches.append((joined(exp.Or, coded), exp.null()))
+        branches.append((joined("OR", coded), "NULL"))
     result = stages.add("derived", name, case(branches, rounded))
     return Cell(result, result)
 
 
-def _passes(stages: Stages, test: Test, read: Cell) -> exp.Expr:
-    """Translate a test into SQL that is true where the cell passes.
-
-    Where the cell fails, the result may be NULL and not false, so it must never be negated.
-    """
-    if isinstance(test, LevelTest):
-        options = _level_options(stages.dialect, test, read)
-    else:
-        options = _number_options(stages.dialect, test, read)
-    if len(options) == 1:
-        return options[0]
-    bracketed = [exp.Paren(this=each) if isinstance(each, exp.And) else each for each in options]
-    return exp.Paren(this=joined(exp.Or, bracketed))
-
-
-def passes_all(stages: Stages, tests: Tests, cells: Mapping[str, Cell]) -> exp.Expr:
-    """Translate tests into SQL that is true where a row passes them all. Never negate it."""
-    one, zero = stages.dialect.literal(1), stages.dialect.literal(0)
-    if not can_all_pass(tests):
-        return binary(exp.EQ, one, zero)
-    if not tests:
-        return binary(exp.EQ, one, one)
-    return joined(exp.And, [_passes(stages, test, cells[test.column]) for test in tests])
-
-
-def among(value: exp.Expr, listed: Sequence[exp.Expr], negated: bool = False) -> exp.Expr:
-    """Build `value IN (...)` or its negation. With only one item, it is = or <>."""
-    if len(listed) == 1:
-        return binary(exp.NEQ if negated else exp.EQ, value, listed[0])
-    is_listed = exp.In(this=value.copy(), expressions=list(listed))
-    return exp.Not(this=exp.Paren(this=is_listed)) if negated else is_listed
-
-
-def outside(dialect: Dialect, value: exp.Expr, ends: tuple[float, float]) -> exp.Expr:
+def outside(dialect: Dialect, value: str, ends: tuple[float, float]) -> str:
     """Test for a number outside a range, at least one of whose ends is finite."""
-    tests = [
-        binary(operator, value, dialect.literal(end))
-        for operator, end in zip((exp.LT, exp.GT), ends, strict=True)
-        if math.isfinite(end)
-    ]
-    return exp.Paren(this=joined(exp.Or, tests))
+    limits = [(sign, end) for sign, end in zip("<>", ends, strict=True) if math.isfinite(end)]
+    return f"({' OR '.join(f'{value} {sign} {dialect.literal(end)}' for sign, end in limits)})"
 
 
-def _is_not_null(value: exp.Expr) -> exp.Expr:
-    return exp.Not(this=exp.Paren(this=is_null(value)))
+def passes_all(stages: Stages, tests: Tests, cells: Cells) -> str:
+    """Translate tests into SQL that is true where a row passes them all.
+
+    Where the row fails, the result may be NULL and not false, so it must never be negated.
+    """
+    if not can_all_pass(tests):
+        return "1 = 0"
+    passed = [_passes(stages.dialect, test, cells[test.column]) for test in tests]
+    return joined("AND", passed or ["1 = 1"])
 
 
-def _level_options(dialect: Dialect, test: LevelTest, read: Cell) -> list[exp.Expr]:
-    """List the ways in which a level can pass the test. Any one of them is enough."""
+def _passes(dialect: Dialect, test: Test, read: Cell) -> str:
+    """A cell passes by any one of the options, each of which lists what must all be true."""
+    literal, value = dialect.literal, read.value
+    is_known, is_blank = f"NOT ({value} IS NULL)", f"{read.cell} IS NULL"
     options = []
-    if test.levels:
-        levels = [dialect.literal(level) for level in test.levels]
-        options.append(among(read.value, levels, negated=test.negated))
-    elif test.negated:
-        options.append(_is_not_null(read.value))
+    if isinstance(test, LevelTest):
+        if test.levels:
+            options.append([among(value, map(literal, test.levels), test.negated)])
+        elif test.negated:
+            options.append([is_known])
+    else:
+        for span in test.spans:
+            limits = [f"{value} {sign} {literal(end)}" for sign, end in span.limits.items()]
+            if test.without:
+                limits.append(among(value, map(literal, test.without), negated=True))
+            options.append(limits or [is_known])
+        if test.values:
+            options.append([among(value, map(literal, test.values))])
+        if test.text and test.blank:
+            is_blank = f"{value} IS NULL"
+        elif test.text:
+            options.append([f"{value} IS NULL", f"NOT ({is_blank})"])
     if test.blank:
-        options.append(is_null(read.cell))
-    return options
-
-
-def _number_options(dialect: Dialect, test: NumberTest, read: Cell) -> list[exp.Expr]:
-    """List the ways in which a number can pass the test. Any one of them is enough."""
-    options = []
-    for span in test.spans:
-        comparisons = [
-            binary(_COMPARISONS[symbol], read.value, dialect.literal(end))
-            for symbol, end in span.limits.items()
-        ]
-        if test.without:
-            excluded = [dialect.literal(code) for code in test.without]
-            comparisons.append(among(read.value, excluded, negated=True))
-        options.append(joined(exp.And, comparisons or [_is_not_null(read.value)]))
-    if test.values:
-        options.append(among(read.value, [dialect.literal(code) for code in test.values]))
-    if test.text and test.blank:
-        options.append(is_null(read.value))
-    elif test.text:
-        options.append(read.is_text())
-    elif test.blank:
-        options.append(is_null(read.cell))
-    return options
+        options.append([is_blank])
+    if len(options) == 1:
+        return " AND ".join(options[0])
+    bracketed = [f"({' AND '.join(each)})" if each[1:] else each[0] for each in options]
+    return f"({joined('OR', bracketed)})"

@@ -1,16 +1,14 @@
 """This module builds a SQL query in stages, each of which adds named working columns.
 
 SQL cannot use a column in the SELECT that defines it, so each stage becomes a SELECT of its own.
-The functions at the end build the sqlglot expressions that such columns are made of.
+Expressions are plain text, in which every name and value has been quoted by the `Dialect`.
 """
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from sqlglot import exp
-
 from rulekit.errors import RulekitError
-from rulekit.scoring.sql.dialects import Dialect
+from rulekit.scoring.sql.dialects import Dialect, fill
 
 SOURCE = "rulekit_source"  # the alias of the user's table
 # The names of the first two stages. One settles what is blank, and the next parses numbers.
@@ -35,34 +33,33 @@ class Stages:
         self.dialect, self.quote = dialect, dialect.quote
         self._table_names = table_names or {}
         self._prefix = prefix if dialect.keeping == "all" else ""
-        self._stages: dict[str, dict[str, exp.Expr]] = {CELLS: {}, NUMBERS: {}}
+        self._stages: dict[str, dict[str, str]] = {CELLS: {}, NUMBERS: {}}
         self._taken_names: set[str] = set()
 
     @property
-    def filled(self) -> dict[str, dict[str, exp.Expr]]:
+    def filled(self) -> dict[str, dict[str, str]]:
         """The stages that have at least one column."""
         return {stage: columns for stage, columns in self._stages.items() if columns}
 
-    def source(self, name: str) -> exp.Expr:
+    def source(self, name: str) -> str:
         """Refer to a column of the user's table.
 
         The name is qualified, because SQLite would read a bare name that it does not know as text.
         """
-        column = self.dialect.name_of(self.name_in_table(name))
-        return exp.Column(this=column, table=self.dialect.name_of(SOURCE))
+        return f"{self.quote(SOURCE)}.{self.quote(self.name_in_table(name))}"
 
     def name_in_table(self, name: str) -> str:
         return self._table_names.get(name, name)
 
-    def add(self, stage: str, name: str, value: exp.Expr) -> exp.Expr:
+    def add(self, stage: str, name: str, value: str) -> str:
         """Add a column to a stage, under a name like `name`, and return a reference to it."""
         unique_name = self._claim_name(name)
         self._stages.setdefault(stage, {})[unique_name] = value
-        return exp.Column(this=self.dialect.name_of(unique_name))
+        return self.quote(unique_name)
 
-    def items(self, columns: Mapping[str, exp.Expr]) -> list[str]:
+    def items(self, columns: Mapping[str, str]) -> list[str]:
         """Write columns as the items of a SELECT list, each in the form `value AS name`."""
-        return [f"{self._format(value)} AS {self.quote(name)}" for name, value in columns.items()]
+        return [f"{in_lines(value)} AS {self.quote(name)}" for name, value in columns.items()]
 
     def chain(self, table: str | None, carried: Sequence[str] = ()) -> tuple[str, str]:
         """Write the stages as a WITH clause, and return it with the name of its last stage.
@@ -86,10 +83,10 @@ class Stages:
         with_clause, last_stage = self.chain(table, carried)
         return f"{with_clause}\n{select(items, last_stage)}"
 
-    def carry_whole_row(self, first_stage: str) -> str:
+    def carry_whole_row(self) -> str:
         """Carry the table's row through the stages, and give what selects its columns again."""
-        whole_row = self.dialect.fill(self.dialect.whole_row, self.dialect.name_of(SOURCE))
-        return f"{self.dialect.write(self.add(first_stage, 'own_columns', whole_row))}.*"
+        whole_row = fill(self.dialect.whole_row, self.quote(SOURCE))
+        return f"{self.add(CELLS, 'own_columns', whole_row)}.*"
 
     def _claim_name(self, name: str) -> str:
         """Make a short, plain name that no other working column has, in any letter case."""
@@ -104,23 +101,6 @@ class Stages:
         self._taken_names.add(unique_name.casefold())
         return unique_name
 
-    def _format(self, value: exp.Expr) -> str:
-        """Write an expression, with a line for each WHEN of a CASE.
-
-        Written SQL is never re-indented, because a level may hold a line break.
-        """
-        write = self.dialect.write
-        if isinstance(value, exp.Cast) and isinstance(value.this, exp.Case):
-            return f"CAST({self._format(value.this)} AS {write(value.to)})"
-        if not isinstance(value, exp.Case):
-            return write(value)
-        lines = [f"CASE {write(value.this)}" if value.this else "CASE"]
-        for branch in value.args["ifs"]:
-            lines.append(f"    WHEN {write(branch.this)} THEN {write(branch.args['true'])}")
-        if default := value.args.get("default"):
-            lines.append(f"    ELSE {write(default)}")
-        return "\n".join([*lines, "  END"])
-
 
 def table_name(name: str, dialect: Dialect) -> str:
     """Quote each part of a name such as schema.table, so that it is taken just as it is typed."""
@@ -133,36 +113,44 @@ def select(items: Iterable[str], source: str | None) -> str:
     return "SELECT\n  " + ",\n  ".join(items) + (f"\nFROM {source}" if source else "")
 
 
+class _Case(str):
+    """A CASE on one line. As a column of its own, it is laid out with a line for each WHEN."""
+
+    lines: str
+
+
 def case(
-    branches: Iterable[tuple[exp.Expr, exp.Expr]],
-    default: exp.Expr | None = None,
-    of: exp.Expr | None = None,
-) -> exp.Expr:
-    """Build a CASE from (WHEN, THEN) pairs. With `of`, each WHEN is a value to compare with it."""
-    ifs = [exp.If(this=when, true=then) for when, then in branches]
-    if not ifs:
-        return default or exp.null()
-    return exp.Case(this=of, ifs=ifs, default=default)
+    branches: Iterable[tuple[object, object]], default: object = None, of: str | None = None
+) -> str:
+    """Write a CASE from (WHEN, THEN) pairs. With `of`, each WHEN is a value to compare with it."""
+    clauses = [f"WHEN {when} THEN {then}" for when, then in branches]
+    if not clauses:
+        return "NULL" if default is None else default if isinstance(default, str) else str(default)
+    parts = [f"CASE {of}" if of else "CASE", *clauses]
+    if default is not None:
+        parts.append(f"ELSE {default}")
+    written = _Case(" ".join(parts) + " END")
+    written.lines = "\n    ".join(parts) + "\n  END"
+    return written
 
 
-def binary(kind: type[exp.Expr], left: exp.Expr, right: exp.Expr) -> exp.Expr:
-    """Apply an operator such as `exp.EQ` to copies, since a sqlglot node has only one parent."""
-    return kind(this=left.copy(), expression=right.copy())
+def in_lines(value: str) -> str:
+    """Written SQL is never re-indented, because a level may hold a line break."""
+    return value.lines if isinstance(value, _Case) else value
 
 
-def joined(kind: type[exp.Expr], parts: Sequence[exp.Expr]) -> exp.Expr:
-    """Join expressions with an operator such as `exp.And`.
-
-    A long run is bracketed in halves, because engines limit the depth of an expression.
-    """
+def joined(operator: str, parts: Sequence[str]) -> str:
+    """A long run is bracketed in halves, because engines limit the depth of an expression."""
     if len(parts) > _MAX_OPERANDS_IN_A_RUN:
         middle = len(parts) // 2
-        parts = [exp.Paren(this=joined(kind, half)) for half in (parts[:middle], parts[middle:])]
-    result = parts[0].copy()
-    for part in parts[1:]:
-        result = kind(this=result, expression=part.copy())
-    return result
+        parts = [f"({joined(operator, half)})" for half in (parts[:middle], parts[middle:])]
+    return f" {operator} ".join(parts)
 
 
-def is_null(value: exp.Expr) -> exp.Expr:
-    return binary(exp.Is, value, exp.null())
+def among(value: str, listed: Iterable[str], negated: bool = False) -> str:
+    """Write `value IN (...)` or its negation. With only one item, it is = or <>."""
+    items = list(listed)
+    if len(items) == 1:
+        return f"{value} {'<>' if negated else '='} {items[0]}"
+    is_listed = f"{value} IN ({', '.join(items)})"
+    return f"NOT ({is_listed})" if negated else is_listed
