@@ -168,10 +168,9 @@ class RemoteHits(Hits):
 
     def _count_parts(self, stages: Stages, parts: Sequence[str]) -> Iterator[tuple[Floats, Ledger]]:
         """Add up the rows by the value of each part, which is a whole number or NULL."""
-        columns = [stages.add("values", "part", each) for each in parts]
+        columns = {index: stages.add("values", "part", each) for index, each in enumerate(parts)}
         loans = GroupedLoans(self._remote, self.schema, stages, "all", parts=columns)
-        for index in range(len(parts)):
-            values = loans.values_of_part(index)
+        for _index, values in loans.parts():
             rows = np.flatnonzero(~np.isnan(values))
             yield values[rows], loans.ledger.take(rows)
 

@@ -6,14 +6,14 @@ groups become the rows of a `Ledger`, and are from then on counted as loans in m
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from rulekit._utils.progress import step
-from rulekit._utils.values import Floats, Indices, Mask, require_columns, spell
+from rulekit._utils.values import Floats, Indices, require_columns, spell
 from rulekit.database.tables import Remote
 from rulekit.errors import RulekitError
 from rulekit.model.conditions import accepted_numbers
@@ -42,11 +42,9 @@ NeedAmounts = Literal["all", "known", "none"]
 def remote_samples(book: RuleBook, remote: Remote, by: str | None) -> dict[str, Sample]:
     """Give one sample of all the table's rows, as `ALL`, and one for each month or segment."""
     query, values = _decision_parts(book, remote, bins=False)
-    loans = GroupedLoans(
-        remote, book.schema, query.stages, "known", parts=list(values.values()), by=by
-    )
-    parts = {part: loans.values_of_part(index) for index, part in enumerate(values)}
+    loans = GroupedLoans(remote, book.schema, query.stages, "known", parts=values, by=by)
     groups = loans.rows_by_group() or {ALL: np.arange(len(loans.frame))}
+    parts = dict(loans.parts())
     tallies = {group: loans.ledger.tally(parts, rows) for group, rows in groups.items()}
     tallies[ALL] = Tally.sum_of(tallies.values())
     return {group: sample_of(book, tally) for group, tally in tallies.items()}
@@ -60,15 +58,8 @@ def group_remote(
     Give each group's value in each part, its cells of those columns, and its sums.
     """
     query, values = _decision_parts(book, remote, bins=True)
-    keys: dict[str, str] = {}
-    for index, (name, as_month) in enumerate(columns.items()):
-        keys |= _cell_keys(query.stages, name, f"key_{index}", as_month=as_month)
-    loans = GroupedLoans(
-        remote, book.schema, query.stages, "none", keys=keys, parts=list(values.values())
-    )
-    cells = {name: loans.cells_of(f"key_{index}") for index, name in enumerate(columns)}
-    parts = {part: loans.values_of_part(index) for index, part in enumerate(values)}
-    return parts, pd.DataFrame(cells, loans.frame.index, dtype=object), loans.ledger
+    loans = GroupedLoans(remote, book.schema, query.stages, "none", parts=values, columns=columns)
+    return dict(loans.parts()), loans.cells, loans.ledger
 
 
 def _decision_parts(
@@ -88,22 +79,23 @@ def _decision_parts(
     return query, values
 
 
-def _cell_keys(stages: Stages, name: str, key: str, *, as_month: bool) -> dict[str, str]:
-    """Give the keys that group by a column: its text and its type. `cells_of` reads them back."""
+def _cell_text(stages: Stages, name: str, as_month: bool) -> str:
+    """Only an ISO date is cut to its month. Any other spelling is kept, for Python to parse."""
     text = stages.dialect.as_text(stages.source(name))
-    if as_month:  # any spelling but an ISO date's is kept, for Python to parse
+    if as_month:
         # The digits keep a segment such as "auto-us-new" from being cut too.
         starts = ("19__-0", "19__-1", "20__-0", "20__-1")
         is_iso = " OR ".join(f"{text} LIKE '{start}_-__%'" for start in starts)
         text = case([(is_iso, f"SUBSTR({text}, 1, {len('YYYY-MM')}) || '-01'")], text)
-    return {key: stages.add(CELLS, key, text), f"{key}_type": cell_type(stages, name)}
+    return stages.add(CELLS, name, text)
 
 
 class GroupedLoans:
-    """The loans of a remote table, added up by outcome, by `keys`, and by the column `by`.
+    """The loans of a remote table, added up by outcome, by `keys`, and by `columns` or `by`.
 
-    Each of the `parts` gives a loan a whole number or NULL, and counts every loan again. `frame`
-    and `ledger` have a row for each group. `frame` has the keys, and the totals of any `sums`.
+    Each of the `parts` gives a loan a whole number or NULL, and counts every loan again. The
+    attributes have a row for each group. `frame` has the keys and the totals of any `sums`, and
+    `cells` has the columns. Each of those says whether a date in it is cut to its month.
     """
 
     def __init__(
@@ -115,14 +107,18 @@ class GroupedLoans:
         *,
         keys: Mapping[str, str] = {},
         sums: Mapping[str, str] = {},
-        parts: Sequence[str] = (),
+        parts: Mapping[Any, str] = {},
+        columns: Mapping[str, bool] = {},
         by: str | None = None,
     ) -> None:
-        self._schema, self._by = schema, by
+        self._schema, self._by, self._parts = schema, by, parts
         target, keys = schema.target, dict(keys)
         if by:
             require_columns([by], remote.columns, "for `by=`")
-            keys |= _cell_keys(stages, by, "by", as_month=True)
+            columns = {by: True}
+        for index, (name, as_month) in enumerate(columns.items()):
+            keys[f"text{index}"] = _cell_text(stages, name, as_month)
+            keys[f"type{index}"] = cell_type(stages, name)
         # A book with no bad label has its many outcomes counted only where it is being evaluated.
         n_outcomes = target.n_counted if need_amounts == "known" else 2
         has_outcomes = target.is_observed and (target.bad is not None or need_amounts == "known")
@@ -134,35 +130,32 @@ class GroupedLoans:
             own_sums["amount_squares"] = f"{lent} * {each}"  # for intervals of money
 
         step("Counting the rows where they are")
-        by_part = {"value": parts} if parts else {}
+        by_part = {"value": list(parts.values())} if parts else {}
         query = group_by_sql(remote, stages, keys | lacks, {**sums, **own_sums}, by_part)
-        self.frame = remote.fetch(f"{query}\nLIMIT {_MOST_GROUPS + 1}")
-        if len(self.frame) > _MOST_GROUPS:
+        self.frame = frame = remote.fetch(f"{query}\nLIMIT {_MOST_GROUPS + 1}")
+        if len(frame) > _MOST_GROUPS:
             raise RulekitError(
                 f"The loans fall into over {_MOST_GROUPS:,} different groups, which is too many "
                 "to fetch. Use fewer rules, leave out `by=`, or take a sample with draw_sample."
             )
 
-        self.is_first_part: Mask = np.ones(len(self.frame), bool)
-        if parts:
-            self.is_first_part = self.frame["part"].to_numpy() == 0
-        outcomes = np.full(len(self.frame), 0 if need_amounts == "known" else -1)
+        outcomes = np.full(len(frame), 0 if need_amounts == "known" else -1)
         if "outcome" in keys:
-            outcomes = target.read(self.frame["outcome"].rename(target.name))
+            outcomes = target.read(frame["outcome"].rename(target.name))
         self.ledger = self._read_ledger(outcomes, n_outcomes, need_amounts)
+        self.cells = pd.DataFrame(index=frame.index)
+        for index, name in enumerate(columns):
+            levels = list(map(_as_level, frame[f"text{index}"], frame[f"type{index}"]))
+            self.cells[name] = pd.Series(levels, dtype=object)
 
-    def values_of_part(self, index: int) -> Floats:
-        """Give each group's value in one part. It is NaN for the groups of the other parts."""
-        return np.where(self.frame["part"] == index, self.frame["value"].to_numpy(float), np.nan)
+    def parts(self) -> Iterator[tuple[Any, Floats]]:
+        """Give each part, with each group's value in it. That is NaN in the other parts' groups."""
+        for index, part in enumerate(self._parts):
+            yield part, self.frame["value"].where(self.frame["part"] == index).to_numpy(float)
 
     def rows_by_group(self) -> dict[str, Indices]:
         """Give the rows of each month or segment."""
-        if not self._by or self.frame.empty:
-            return {}
-        return rows_by_group(pd.DataFrame({self._by: self.cells_of("by")}, dtype=object), self._by)
-
-    def cells_of(self, key: str) -> list[str | None]:
-        return list(map(_as_level, self.frame[key], self.frame[f"{key}_type"]))
+        return rows_by_group(self.cells, self._by) if self._by and len(self.cells) else {}
 
     def _read_ledger(self, outcomes: Indices, n_outcomes: int, need_amounts: NeedAmounts) -> Ledger:
         schema, frame, is_bad = self._schema, self.frame, outcomes == 1
@@ -176,7 +169,9 @@ class GroupedLoans:
         elif "amounts" in sums and schema.loss_rate is not None:
             sums["losses"] = sums["amounts"] * schema.loss_rate * is_bad
 
-        is_checked = self.is_first_part & ((outcomes >= 0) | (need_amounts != "known"))
+        is_checked = (outcomes >= 0) | (need_amounts != "known")
+        if "part" in frame:
+            is_checked &= frame["part"].to_numpy() == 0
         for name, column in _summed_columns(schema).items():
             if name in lacks and (name == "weights" or need_amounts != "none"):
                 n_invalid = frame["rows"][lacks[name] & is_checked].sum()

@@ -5,7 +5,7 @@ does not depend on how the engine partitions or orders the rows.
 """
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from rulekit.scoring.sql.stages import CELLS, Stages, case, joined, select
 
 _MAX_OUTCOMES = 1000
 _HEX_DIGITS = 12  # the precision of a sampling rate
-_OUTCOME_COLUMN = "rulekit_outcome"
 
 N_BUCKETS = 1_000_000_007
 # Each engine's quickest hash of the values {x}, and what it puts between them.
@@ -74,10 +73,19 @@ def draw_sample(
                 "column that identifies a row, or none."
             )
     sizes = _count_outcomes(remote, target)
-    sample = _fetch_sample(
-        remote, columns, target, _sampling_rates(sizes, rows), key=key, seed=seed
+
+    dialect, stages = remote.dialect, Stages(remote.dialect)
+    outcome = read_level(stages, target, ()).cell
+    items = [stages.add(CELLS, "own", stages.source(name)) for name in columns]
+    row_hash = _add_row_hash(stages, [key] if key else remote.columns, seed, is_unique=bool(key))
+    limits = [(dialect.literal(label), limit) for label, limit in _hash_limits(sizes, rows)]
+    is_drawn = f"{dialect.as_text(row_hash)} < {case(limits, of=outcome)}"
+    fetched = fetch_staged(
+        remote, stages, lambda last: select([*items, outcome, row_hash], f"{last} WHERE {is_drawn}")
     )
-    outcomes = sample.pop(_OUTCOME_COLUMN)
+    by_hash = np.argsort(fetched.iloc[:, -1].to_numpy(str), kind="stable")
+    fetched = fetched.iloc[by_hash].reset_index(drop=True)
+    sample, outcomes = fetched.iloc[:, :-2].set_axis(columns, axis=1), fetched.iloc[:, -2]
     weights = outcomes.map(sizes / outcomes.value_counts())
     if weight:
         return sample.assign(**{weight: read_weights(sample[weight]) * weights})
@@ -94,43 +102,16 @@ def _count_outcomes(remote: Remote, target: str) -> pd.Series:
     return counts.set_index("outcome")["rows"]
 
 
-def _sampling_rates(sizes: pd.Series, rows: int) -> dict[str, float]:
-    """Give the fraction of each outcome's rows to draw, so that the outcomes share `rows` equally.
+def _hash_limits(sizes: pd.Series, rows: float) -> Iterator[tuple[str, str]]:
+    """Give each outcome the text that its drawn hashes sort before, so that all share `rows` alike.
 
     What a small outcome cannot use of its share goes to the larger ones.
     """
-    rates = {}
-    rows_left = float(rows)
     for index, (outcome, size) in enumerate(sizes.sort_values().items()):
-        n_outcomes_left = len(sizes) - index
-        taken = min(size, rows_left / n_outcomes_left)
-        rates[str(outcome)] = taken / size
-        rows_left -= taken
-    return rates
-
-
-def _fetch_sample(
-    remote: Remote,
-    columns: list[str],
-    target: str,
-    rates: dict[str, float],
-    *,
-    key: str | None,
-    seed: int,
-) -> pd.DataFrame:
-    """Fetch the rows whose hash is under their outcome's limit, sorted by that hash."""
-    dialect, stages = remote.dialect, Stages(remote.dialect)
-    outcome = read_level(stages, target, ()).cell
-    items = [stages.add(CELLS, "own", stages.source(name)) for name in columns]
-    row_hash = _add_row_hash(stages, [key] if key else remote.columns, seed, is_unique=bool(key))
-    limits = [(dialect.literal(label), f"'{_hash_limit(rate)}'") for label, rate in rates.items()]
-    is_drawn = f"{dialect.as_text(row_hash)} < {case(limits, of=outcome)}"
-    fetched = fetch_staged(
-        remote, stages, lambda last: select([*items, outcome, row_hash], f"{last} WHERE {is_drawn}")
-    )
-    hashes = fetched.iloc[:, -1].to_numpy(str)
-    sample = fetched.iloc[np.argsort(hashes, kind="stable"), :-1]
-    return sample.set_axis([*columns, _OUTCOME_COLUMN], axis=1).reset_index(drop=True)
+        taken = min(size, rows / (len(sizes) - index))
+        rows -= taken
+        limit = f"{int(taken / size * 16**_HEX_DIGITS):0{_HEX_DIGITS}x}"
+        yield str(outcome), f"'{limit}'" if taken < size else "'g'"  # which follows every digit
 
 
 def _add_row_hash(stages: Stages, columns: list[str], seed: int, *, is_unique: bool) -> str:
@@ -143,13 +124,6 @@ def _add_row_hash(stages: Stages, columns: list[str], seed: int, *, is_unique: b
         identity += f" || '|' || {dialect.cast(copy_number, 'TEXT')}"
     md5 = "rulekit_md5" if dialect.name == "sqlite" else "MD5"
     return stages.add("hashed", "hash", f"{md5}({identity})")
-
-
-def _hash_limit(rate: float) -> str:
-    """Give the text that a fraction `rate` of all hexadecimal hashes sort before."""
-    if rate >= 1:
-        return "g"  # this sorts after every hexadecimal digit
-    return f"{int(rate * 16**_HEX_DIGITS):0{_HEX_DIGITS}x}"
 
 
 def _md5(text: str) -> str:

@@ -147,6 +147,31 @@ def test_scans_grow_with_depth_and_not_with_nodes(started, loans, queries, scann
 
 
 @pytest.mark.slow
+def test_codes_that_fit_in_memory_take_one_scan_however_many_bits_they_need(started, queries):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(0, 2000, (3000, 8)), columns=list("abcdefgh"))
+    is_bad = (table["g"] > 1313) ^ (table["h"] > 1777) ^ (random.random(3000) < 0.1)
+    table["y"] = np.where(is_bad, "bad", "good")
+    options = {"max_bins": 300, "min_samples_leaf": 20, "monotone": "none"}
+    assert_same_rules(
+        learned(started("duckdb").remote(table), **options), learned(table, **options)
+    )
+    assert len(queries) <= 8
+
+
+@pytest.mark.slow
+def test_a_guide_column_serves_more_rows_than_its_labels_are_sampled_to(
+    started, monkeypatch, either_way
+):
+    monkeypatch.setattr("rulekit.learning.coding._MAX_SOFT_LABEL_ROWS", 100)
+    table = pd.DataFrame({"x": np.arange(600) % 30})
+    table["score"] = np.where(table["x"] > 19, 0.6, 0.1)
+    book = rulekit.learn(started("duckdb").remote(table), guide="score", guide_high="risky")
+    percentiles = np.where(table["x"] > 19, 5 / 6, 1 / 3)  # with no outcomes, these are the risks
+    assert book.apply(table)["risk"].to_numpy() == pytest.approx(percentiles, abs=1e-5)
+
+
+@pytest.mark.slow
 @on("sqlite", "duckdb", "postgres")
 def test_a_long_table_gives_one_book_in_any_order(engine, long_from_2000_rows, either_way):
     table = as_numbers(loans_of(4000))

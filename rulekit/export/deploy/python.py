@@ -6,7 +6,7 @@ Users' text reaches the module only inside the literals ABOUT and BOOK, and neve
 import ast
 import inspect
 import json
-from typing import Any
+import pprint
 
 from rulekit.export.deploy.identity import book_digest, signoff_shown
 from rulekit.scoring import decider
@@ -16,7 +16,6 @@ from rulekit.text.listing import lapse_notice
 from rulekit.version import __version__
 
 _LINE_LENGTH = 100
-_INDENT = "    "
 
 _MODULE = '''\
 # A {kind} rule book, written by rulekit {version}. To change it, change the book and export again.
@@ -88,34 +87,6 @@ def _decider_source() -> tuple[str, str]:
 def _assignment(name: str, data: object) -> str:
     # JSON leaves only built-in types, and the repr of each of those is a literal.
     plain = json.loads(json.dumps(data, allow_nan=False))
-    return "\n".join(_lines(f"{name} = ", plain, ""))
-
-
-def _lines(start: str, value: Any, end: str, depth: int = 0) -> list[str]:
-    """Write a value on one line if it fits, and otherwise with a line for each of its items."""
-    indent = _INDENT * depth
-    whole = f"{indent}{start}{value!r}{end}"
-    if len(whole) <= _LINE_LENGTH or not isinstance(value, dict | list):
-        return [whole]
-    if isinstance(value, dict):
-        opening, closing = "{", "}"
-        items = [(f"{key!r}: ", each) for key, each in value.items()]
-    else:
-        opening, closing = "[", "]"
-        items = [("", each) for each in value]
-    inner = [line for key, each in items for line in _lines(key, each, ",", depth + 1)]
-    if isinstance(value, list) and not any(isinstance(each, dict | list) for each in value):
-        inner = _packed(inner)
-    return [f"{indent}{start}{opening}", *inner, f"{indent}{closing}{end}"]
-
-
-def _packed(lines: list[str]) -> list[str]:
-    """Join short lines, so that a long list of levels does not take a line for each."""
-    packed = lines[:1]
-    for line in lines[1:]:
-        joined = f"{packed[-1]} {line.lstrip()}"
-        if len(joined) <= _LINE_LENGTH:
-            packed[-1] = joined
-        else:
-            packed.append(line)
-    return packed
+    start = f"{name} = "
+    text = pprint.pformat(plain, width=_LINE_LENGTH - len(start), compact=True, sort_dicts=False)
+    return start + text.replace("\n", "\n" + " " * len(start))

@@ -27,7 +27,7 @@ from rulekit.learning.coding import (
 from rulekit.learning.cutoffs import with_cutoffs_chosen_again
 from rulekit.learning.flatten import counted_tree_book
 from rulekit.learning.guides import labels_to_follow, may_need_guide, resolve_guide
-from rulekit.learning.in_engine.histogram_queries import (
+from rulekit.learning.in_engine.coded_rows import (
     BinnedNumber,
     CodedRows,
     Coding,

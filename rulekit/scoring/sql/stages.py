@@ -125,7 +125,7 @@ def case(
     """Write a CASE from (WHEN, THEN) pairs. With `of`, each WHEN is a value to compare with it."""
     clauses = [f"WHEN {when} THEN {then}" for when, then in branches]
     if not clauses:
-        return "NULL" if default is None else default if isinstance(default, str) else str(default)
+        return "NULL" if default is None else str(default)
     parts = [f"CASE {of}" if of else "CASE", *clauses]
     if default is not None:
         parts.append(f"ELSE {default}")

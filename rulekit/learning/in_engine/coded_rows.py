@@ -1,4 +1,4 @@
-"""Writes the query by which an engine counts the rows of some nodes, by column, bin and outcome.
+"""Has an engine code the rows, and either hand the codes over or count them by node and outcome.
 
 A *coding* says in SQL which code a row has in one column, as a `Feature` does in memory.
 """
@@ -210,12 +210,11 @@ class CodedRows:
                 for offset, own in zip(offsets, by_column, strict=False):
                     counts[group, offset : offset + len(own)] = own  # blanks alone have no bins
         else:
-            spread = _spread_in_spark if self._remote.dialect.name == "spark" else _spread
+            spread = _spread(self._remote.dialect.name, self._codings, placed, offsets)
             found = self._remote.fetch(
                 f"{self._with_clause}\nSELECT rulekit_group, code, SUM(rulekit_weight) AS weight, "
                 "SUM(rulekit_weight * rulekit_chance) AS expected\n"
-                f"FROM ({spread(self._remote.dialect, self._codings, placed, offsets)}) AS spread\n"
-                "GROUP BY rulekit_group, code"
+                f"FROM ({spread}) AS spread GROUP BY rulekit_group, code"
             )
             groups, codes = found[["rulekit_group", "code"]].to_numpy(np.intp).T
             counts[groups, codes] = steady(found["weight"].to_numpy(float))
@@ -239,10 +238,12 @@ class CodedRows:
         )
 
 
-def _spread(dialect: Dialect, codings: Sequence[Coding], placed: str, offsets: list[int]) -> str:
+def _spread(engine: str, codings: Sequence[Coding], placed: str, offsets: list[int]) -> str:
     """Select a row for each placed row and column, whose `code` includes the column's offset."""
+    if engine == "spark":
+        return _spread_in_spark(codings, placed, offsets)
     cells = [f"{offset} + {each.code}" for offset, each in zip(offsets, codings, strict=False)]
-    if spreading := _SPREADING.get(dialect.name):
+    if spreading := _SPREADING.get(engine):
         cell = spreading.replace("{x}", ",\n".join(cells))
     else:
         cell = case(enumerate(cells), of="parts.column1")
@@ -251,9 +252,7 @@ def _spread(dialect: Dialect, codings: Sequence[Coding], placed: str, offsets: l
     return f"SELECT {_CARRIED}, {cell} AS code\nFROM {placed}"
 
 
-def _spread_in_spark(
-    _dialect: Dialect, codings: Sequence[Coding], placed: str, offsets: list[int]
-) -> str:
+def _spread_in_spark(codings: Sequence[Coding], placed: str, offsets: list[int]) -> str:
     """Do as `_spread` does, with no CASE for each bin, which is more code than Spark can compile.
 
     The values are spread first, so that one binary search serves all columns. A value's `place`
