@@ -48,6 +48,9 @@ window.diagramView = (() => {
     return document.getElementById(`tree-box-${boxes.findIndex(([, ids]) => ids.includes(ruleId))}`);
   }
 
+  // A leaf's decision is at its right end, so that end is kept in view.
+  const pastRightEdge = (box) => box.getBoundingClientRect().right - frame.getBoundingClientRect().left - frame.clientWidth + 4;
+
   // Shows a box in readable type. The page stays still, since someone may be typing in the form,
   // so the frame shrinks to what the window has room for.
   function reveal(box) {
@@ -60,14 +63,16 @@ window.diagramView = (() => {
     }
     const [inner, outer] = [box.getBoundingClientRect(), frame.getBoundingClientRect()];
     const down = (inner.top + inner.bottom - outer.top - Math.min(outer.bottom, top + Math.max(room, LEAST_HEIGHT))) / 2;
-    frame.scrollBy(inner.right - outer.left - frame.clientWidth + 4, down);
+    frame.scrollBy(pastRightEdge(box), down);
   }
 
   // Goes to a box from elsewhere on the page.
   function visit(box) {
+    if (!box) return;
     fit();
     if (scale() < READABLE - 0.01) zoomTo(READABLE);
-    box?.scrollIntoView({ block: "center", inline: "end" });
+    box.scrollIntoView({ block: "center" });
+    frame.scrollBy(pastRightEdge(box), 0);
   }
 
   function mark(ruleIds) {

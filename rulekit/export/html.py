@@ -49,7 +49,6 @@ TableWidth = Literal["narrow", "wide", "very-wide"]
 # These are in average letters.
 _LONGEST_WORD = 20
 _LEAST_PROSE_WIDTH = 24
-_LONGEST_CELL, _MOST_COLUMNS_BESIDE_LONG_TEXT = 200, 4
 _CELL_PADDING = 2
 _BADGE_WIDTH = 9
 _PHONE_WIDTH, _PAPER_WIDTH = 48, 118
@@ -57,7 +56,7 @@ _LONG_WORD = re.compile(rf"([^\s\u2e80-\uffef]{{{_LONGEST_WORD + 1},}})")  # Chi
 # A level of over two words is always quoted, so an item never runs on into the next condition.
 _LIST_ITEM = r'(?:, |、)(?:"[^"]*"|[^\s,、;"]+(?: [^\s,、;"]+)?)'
 _KEYWORD_OR_LIST = re.compile(
-    rf"`(?P<keyword>\w+=[^`]*)`|(?:{_LIST_ITEM}){{4}}(?P<rest>(?:{_LIST_ITEM}){{5,}})(?=, |、)"
+    rf"`(\w+=[^`]*)`|((?:{_LIST_ITEM}){{4}})((?:{_LIST_ITEM}){{5,}})(?=, |、)"
 )
 # A line that ended within a number would read as another number.
 _NUMBER_OR_LETTER = re.compile(r"-?\d(?:[.,]?\d){0,19}|.")
@@ -70,7 +69,7 @@ def render_report(result: Evaluation, page: blocks.Page, template: Folder) -> by
     """
     book, later = result.book, later_sample(result.book)
     with use_language(page.lang):
-        diagrams = report_diagrams(book)
+        tree, parts, boxes = report_diagrams(book)
         context = {
             "book": book,
             "has_score": kind_of(book).has_score,
@@ -84,12 +83,12 @@ def render_report(result: Evaluation, page: blocks.Page, template: Folder) -> by
             "policy": hit_policy(book),
             "risk_title": risk_title(book),
             "risk_meaning": risk_note(book),
-            "trial": trial_data(book) | {"boxes": diagrams.paths} if book.can_decide else None,
+            "trial": trial_data(book) | {"boxes": boxes} if book.can_decide else None,
             "why_no_tree": why_no_tree(book),
-            "diagram": Markup(diagrams.tree.svg),
-            "diagram_boxes": diagrams.paths,
-            "diagram_pages": [(Markup(each.svg), each.is_landscape) for each in diagrams.pages],
-            "diagram_is_landscape": diagrams.tree.is_landscape,
+            "diagram": Markup(tree.svg),
+            "diagram_boxes": boxes,
+            "diagram_pages": [(Markup(each.svg), each.is_landscape) for each in parts],
+            "diagram_is_landscape": tree.is_landscape,
         }
     return _render_template("report.html.j2", template, page, **context)
 
@@ -154,7 +153,6 @@ def _make_environment(user_folder: Folder) -> jinja2.Environment:
         anchor=rule_anchor,
         breakable=breakable,
         prose_columns=prose_columns,
-        long_columns=long_columns,
         table_width=table_width,
         svg=lambda chart: Markup(chart_svg(chart)),
         kind=lambda block: type(block).__name__.lower(),
@@ -199,20 +197,17 @@ def breakable(text: object) -> Markup:
 
     A keyword is shown as code, a long list can be folded, and a long name breaks at its joints.
     """
-    parts, position, text = [], 0, str(text)
-    for match in _KEYWORD_OR_LIST.finditer(text):
-        if match["keyword"]:
-            before = text[position : match.start()]
-            marked = Markup("<code>{}</code>").format(_with_joints(match["keyword"]))
+    parts = _KEYWORD_OR_LIST.split(str(text))
+    html = _with_joints(parts[0])
+    for keyword, start, rest, after in zip(*(parts[at::4] for at in range(1, 5)), strict=True):
+        if keyword:
+            html += Markup("<code>{}</code>").format(_with_joints(keyword))
         else:
-            before = text[position : match.start("rest")]
-            n_items = len(re.findall(_LIST_ITEM, match["rest"]))
-            marked = Markup('<span class="rest" data-more="{}">{}</span>').format(
-                _("{n} more", n=n_items), _with_joints(match["rest"])
-            )
-        parts += [_with_joints(before), marked]
-        position = match.end()
-    return Markup().join([*parts, _with_joints(text[position:])])
+            more = _("{n} more", n=len(re.findall(_LIST_ITEM, rest)))
+            folded = Markup('<span class="rest" data-more="{}">{}</span>')
+            html += _with_joints(start) + folded.format(more, _with_joints(rest))
+        html += _with_joints(after)
+    return html
 
 
 def _with_joints(text: str) -> Markup:
@@ -251,21 +246,11 @@ def table_width(table: Table) -> TableWidth:
     return "wide" if total <= _PAPER_WIDTH else "very-wide"
 
 
-def prose_columns(table: Table) -> list[int]:
+def prose_columns(table: Table, longer_than: int = _LEAST_PROSE_WIDTH) -> list[int]:
     """Give the positions of the columns of long text, which take a card's whole width."""
     return [
         position
         for position, field in enumerate(table.fields)
         if not field.is_number
-        and any(cell_len(str(row[position])) > _LEAST_PROSE_WIDTH for row in table.rows)
-    ]
-
-
-def long_columns(table: Table) -> list[int]:
-    """Give the positions of those columns of a wide table that need a line of their own."""
-    return [
-        position
-        for position in prose_columns(table)
-        if len(table.fields) > _MOST_COLUMNS_BESIDE_LONG_TEXT
-        and any(cell_len(str(row[position])) > _LONGEST_CELL for row in table.rows)
+        and any(cell_len(str(row[position])) > longer_than for row in table.rows)
     ]

@@ -95,8 +95,8 @@ class _GraphWriter:
             labelloc="t",
             labeljust="l",
         )
-        size = {"margin": "0.01,0", "width": "0.2", "height": "0.2"}
-        outline = {"shape": "box", "style": "filled", "color": MUTED, "penwidth": "0.7"}
+        size = {"margin": "0.01,0.002", "width": "0.2", "height": "0.2"}
+        outline = {"shape": "box", "style": "filled", "color": MUTED, "penwidth": "1"}
         yield _statement("node", **font, **size, **outline)
         yield _statement("edge", **font, arrowhead="none", color=_EDGE_COLOUR)
 

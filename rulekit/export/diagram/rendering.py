@@ -7,7 +7,8 @@ import re
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import pygraphviz
@@ -25,8 +26,8 @@ _MOST_PIXELS = 16_000  # along one side
 
 _GRAPHVIZ_LOCK = threading.Lock()  # Graphviz keeps its state in globals
 
-_A4_SHORT, _A4_LONG = 595, 842
-SMALLEST_TYPE = 8  # in points, on paper
+_A4_SHORT, _A4_LONG = 595 - 2 * _MARGIN, 842 - 2 * _MARGIN
+_LEAST_SCALE = 8 / FONT_SIZE  # smaller type cannot be read
 _FIRST_TRY = Room(leaves=32, levels=10)
 
 
@@ -42,60 +43,71 @@ class Paper(NamedTuple):
     portrait: Size
 
 
-class Placement(NamedTuple):
-    is_landscape: bool
-    scale: float
-
-
-A4 = Paper(
-    landscape=Size(_A4_LONG - 2 * _MARGIN, _A4_SHORT - 2 * _MARGIN),
-    portrait=Size(_A4_SHORT - 2 * _MARGIN, _A4_LONG - 2 * _MARGIN),
-)
+A4 = Paper(landscape=Size(_A4_LONG, _A4_SHORT), portrait=Size(_A4_SHORT, _A4_LONG))
 # A report may be printed on either. This is what templates/print.css leaves.
 A4_OR_LETTER = Paper(landscape=Size(744, 553), portrait=Size(546, 742))
 
 
-def draw(source: str, suffix: str) -> bytes:
-    """Draw DOT as .svg, .png or .pdf."""
-    if suffix == ".png":
-        longest = max(measure(source))
-        dpi = min(_PNG_DPI, int(_MOST_PIXELS * _POINTS_PER_INCH / longest))
-        return _run_graphviz(source, "png", dpi=dpi)
-    picture = _run_graphviz(source, suffix.removeprefix("."))
-    if suffix == ".svg":
-        # A browser would show the internal names of nodes and edges as tooltips.
-        return re.sub(rb"(?s)<title>.*?</title>\n|<!--.*?-->\n", b"", picture)
-    return picture
+@dataclass(frozen=True, repr=False)
+class Drawing:
+    """A picture's DOT `source`, and how it sits on `paper`. It is drawn when it is first needed."""
+
+    source: str
+    paper: Paper = A4
+
+    def file(self, suffix: str) -> bytes:
+        if suffix == ".dot":
+            return self.source.encode()
+        if suffix == ".png":
+            dpi = min(_PNG_DPI, int(_MOST_PIXELS * _POINTS_PER_INCH / max(self.size)))
+            return _run_graphviz(self.source, "png", dpi=dpi)
+        picture = _run_graphviz(self.source, suffix.removeprefix("."))
+        if suffix == ".svg":
+            # A browser would show the internal names of nodes and edges as tooltips.
+            return re.sub(rb"(?s)<title>.*?</title>\n|<!--.*?-->\n", b"", picture)
+        return picture
+
+    @functools.cached_property
+    def svg(self) -> str:
+        """The element alone, for a web page."""
+        return "<svg" + self.file(".svg").decode().partition("<svg")[2]
+
+    @property
+    def size(self) -> Size:
+        return Size(*map(int, re.findall(r'<svg width="(\d+)pt" height="(\d+)pt"', self.svg)[0]))
+
+    def scale_in(self, room: Size) -> float:
+        """A small picture is not enlarged."""
+        return min(1, room.width / self.size.width, room.height / self.size.height)
+
+    @property
+    def is_landscape(self) -> bool:
+        """The paper is turned whichever way shows the picture larger."""
+        return self.scale_in(self.paper.landscape) >= self.scale_in(self.paper.portrait)
+
+    @property
+    def is_readable(self) -> bool:
+        return max(map(self.scale_in, self.paper)) >= _LEAST_SCALE
+
+    def _repr_html_(self) -> str:
+        """A notebook cannot zoom, so the picture scrolls rather than shrink past reading."""
+        width = self.size.width
+        style = f"width: 100%; height: auto; min-width: {width * _LEAST_SCALE:.0f}pt"
+        svg = self.svg.replace("<svg", f'<svg style="{style}; max-width: {width}pt"', 1)
+        return f'<div style="overflow-x: auto">{svg}</div>'
 
 
-def measure(source: str) -> Size:
-    return size_of_svg(draw(source, ".svg").decode())
-
-
-def size_of_svg(svg: str) -> Size:
-    found = re.search(r'<svg width="(\d+)pt" height="(\d+)pt"', svg)
-    assert found
-    return Size(int(found[1]), int(found[2]))
-
-
-def place(size: Size, paper: Paper) -> Placement:
-    """Turn the paper whichever way shows a picture larger. A small one is not enlarged."""
-    wide, tall = (min(1, room.width / size.width, room.height / size.height) for room in paper)
-    return Placement(is_landscape=wide >= tall, scale=max(wide, tall))
-
-
-def bind_pages(pdfs: Iterable[bytes]) -> bytes:
+def bind_pages(drawings: Iterable[Drawing]) -> bytes:
     """Put each picture at the top of an A4 page, in one PDF."""
     import pypdf
 
     writer = pypdf.PdfWriter()
-    for pdf in pdfs:
-        picture = pypdf.PdfReader(io.BytesIO(pdf)).pages[0]
-        size = Size(picture.mediabox.width, picture.mediabox.height)
-        is_landscape, scale = place(size, A4)
-        paper = Size(_A4_LONG, _A4_SHORT) if is_landscape else Size(_A4_SHORT, _A4_LONG)
-        bottom = paper.height - _MARGIN - size.height * scale
-        page = writer.add_blank_page(*paper)
+    for drawing in drawings:
+        picture = pypdf.PdfReader(io.BytesIO(drawing.file(".pdf"))).pages[0]
+        room = A4.landscape if drawing.is_landscape else A4.portrait
+        scale = drawing.scale_in(room)
+        bottom = _MARGIN + room.height - picture.mediabox.height * scale
+        page = writer.add_blank_page(*(side + 2 * _MARGIN for side in room))
         page.merge_transformed_page(picture, (scale, 0, 0, scale, _MARGIN, bottom))
         page.compress_content_streams()
     writer.write(buffer := io.BytesIO())
@@ -135,35 +147,26 @@ def _load_fonts() -> None:
             stderr.writelines(line for line in captured if not line.startswith(b"Fontconfig "))
 
 
-def paginate(view: View, paper: Paper, most_pages: int | None = None) -> list[Picture]:
+def paginate(view: View, paper: Paper, most_pages: int | None) -> list[Picture]:
     """Give the pages. A folded box names the part in which it is opened, if there is one."""
     waiting = deque([Shown(view.top)])
-    pages: list[Picture] = []
-    while waiting and len(pages) != most_pages:
-        pages.append(_fill_page(view, paper, waiting))
-        shown = pages[-1].shown
-        folded = (each for each in shown if each.is_folded and not stays_folded(view, each))
-        waiting.extend(sorted(folded, key=lambda each: each.box.node or 0))
-    if len(pages) == 1:
-        return pages
-
+    pages: list[list[Shown]] = []
     opened_in: dict[Box, int] = {}
     folded_in: dict[Box, int] = {}
-    for number, picture in enumerate(pages, start=1):
-        opened_in |= {each.box: number for each in picture.shown if each.parent is None}
-        folded_in |= {each.box: number for each in picture.shown if each.is_folded}
+    while waiting and len(pages) != most_pages:
+        pages.append(shown := _fill_page(view, paper, waiting))
+        opened_in |= {each.box: len(pages) for each in shown if each.parent is None}
+        folded = [each for each in shown if each.is_folded and not stays_folded(view, each)]
+        folded_in |= {each.box: len(pages) for each in folded}
+        waiting.extend(sorted(folded, key=lambda each: each.box.node or 0))
     return [
-        _as_part(picture.shown, number, len(pages), opened_in, folded_in)
-        for number, picture in enumerate(pages, start=1)
+        _as_part(shown, number, len(pages), opened_in, folded_in)
+        for number, shown in enumerate(pages, start=1)
     ]
 
 
 def _as_part(
-    shown: Sequence[Shown],
-    number: int,
-    total: int,
-    opened_in: Mapping[Box, int],
-    folded_in: Mapping[Box, int],
+    shown: Sequence[Shown], n: int, total: int, opened_in: dict[Box, int], folded_in: dict[Box, int]
 ) -> Picture:
     """Number a picture as a part, since a report or a workbook has its own numbers for pages."""
     pointers = {}
@@ -172,41 +175,35 @@ def _as_part(
             pointers[each.box] = _("see part {n}", n=opened_in[each.box])
         elif each.parent is None and each.box in folded_in:
             pointers[each.box] = _("from part {n}", n=folded_in[each.box])
-    return Picture(shown, _("part {n} of {total}", n=number, total=total), pointers)
+    return Picture(shown, _("part {n} of {total}", n=n, total=total) if pointers else "", pointers)
 
 
-def is_readable(size: Size, paper: Paper) -> bool:
-    return place(size, paper).scale * FONT_SIZE >= SMALLEST_TYPE
-
-
-def _fill_page(view: View, paper: Paper, waiting: deque[Shown]) -> Picture:
+def _fill_page(view: View, paper: Paper, waiting: deque[Shown]) -> list[Shown]:
     """Take one subtree from `waiting`, or several small ones, and fold until they fit a page."""
     tops = [waiting.popleft()]
     room = _FIRST_TRY
     while waiting and sum(len(top.box.rules) for top in (*tops, waiting[0])) <= room.leaves:
         tops.append(waiting.popleft())
     while True:
-        picture = measured = Picture(shown := fold(view, tops, room))
+        shown = fold(view, tops, room)
         # Room is left for the numbers of the parts, which are not known yet.
-        if tops[0].box is not view.top or any(each.is_folded for each in shown):
-            unknown = {each.box: 999 for each in shown if each.box is not view.top}
-            measured = _as_part(shown, 999, 999, unknown, unknown)
-        size = measure(dot_source(view, measured))
-        if is_readable(size, paper):
-            return picture
+        unknown = {each.box: 999 for each in shown if each.box is not view.top}
+        drawing = Drawing(dot_source(view, _as_part(shown, 999, 999, unknown, unknown)), paper)
+        if drawing.is_readable:
+            return shown
         if len(tops) > 1:
             waiting.appendleft(tops.pop())
-        elif (smaller := _less_room(view, paper, shown, size, room)) != room:
+        elif (smaller := _less_room(view, drawing, shown, room)) != room:
             room = smaller
         else:  # one fork alone fills the page
-            return picture
+            return shown
 
 
-def _less_room(view: View, paper: Paper, shown: Sequence[Shown], size: Size, room: Room) -> Room:
+def _less_room(view: View, drawing: Drawing, shown: Sequence[Shown], room: Room) -> Room:
     """Take away a level or some leaves, whichever makes the picture overflow."""
     n_levels = min(max(each.level for each in shown), room.levels)
     n_leaves = min(sum(not each.is_open for each in shown), room.leaves)
-    is_too_wide = not is_readable(Size(size.width, 1), paper)
+    is_too_wide = drawing.size.width * _LEAST_SCALE > drawing.paper.landscape.width
     if is_too_wide != view.is_top_down and n_levels > 1:
         return Room(n_leaves, n_levels - 1)
     return Room(max(n_leaves * 7 // 8, 1), room.levels)

@@ -11,6 +11,7 @@ import pandas as pd
 from rulekit._utils.language import _
 from rulekit.analysis.explanation.explain import as_one_row
 from rulekit.book.figures import later_sample
+from rulekit.book.kinds import kind_of
 from rulekit.errors import RulekitError, quoted
 from rulekit.export.diagram.boxes import (
     Box,
@@ -59,7 +60,8 @@ class Room(NamedTuple):
     levels: int
 
 
-ONE_PICTURE = Room(leaves=60, levels=20)
+_ONE_PICTURE = Room(leaves=60, levels=20)
+_WHOLE_CARD = Room(leaves=120, levels=20)  # bins do not spread sideways, so more of them fit
 
 
 @dataclass
@@ -146,6 +148,11 @@ def _applicants_path(book: RuleBook, applicant: Applicant | None) -> tuple[froze
         verdict += ", " + _("{points} points", points=int(decisions.score[0]))
     sentence = _("The dark line is the applicant's path: {verdict}.", verdict=verdict)
     return frozenset(path), f"{sentence} {decisions.notes[0]}".strip()
+
+
+def one_picture(view: View) -> list[Shown]:
+    room = _WHOLE_CARD if kind_of(view.book).has_bins else _ONE_PICTURE
+    return fold(view, [Shown(view.top)], room)
 
 
 def fold(view: View, tops: Sequence[Shown], room: Room) -> list[Shown]:

@@ -109,7 +109,7 @@ def add_diagram_sheet(workbook: Document, layout: Layout) -> None:
     for number, (picture, width) in enumerate(zip(pictures, widths, strict=True)):
         if number:
             sheet.start_page(sheet.row)
-        sheet.add_picture(picture.png, width=width)
+        sheet.add_picture(picture.file(".png"), width=width)
     sheet.end_print_area()
     mark_when_edited(sheet, layout)
 

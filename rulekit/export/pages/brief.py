@@ -14,6 +14,7 @@ from rulekit.export.pages.rule_rows import RuleRow, rule_rows
 from rulekit.rules import Rule
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import (
+    conditions_text,
     hit_policy,
     rate_title,
     risk_title,
@@ -87,7 +88,7 @@ def _columns(brief: RuleBook) -> list[tuple[Field, Callable[[RuleRow], object]]]
         (True, field_of("rule"), attrgetter("rule.id")),
         (brief.has_decisions, field_of("decision"), attrgetter("rule.decision")),
         (not brief.has_decisions, Field(_("Outcome")), attrgetter("answer")),
-        (True, field_of("when"), _when),
+        (True, field_of("when"), lambda row: conditions_text(brief, row.rule) or row.clauses[0][1]),
         (brief.term_types, Field(_("Terms")), attrgetter("terms")),
         (brief.has_decisions, Field(risk_title(brief), "percent"), attrgetter("rule.risk")),
         (True, Field(_("Coverage"), "percent"), attrgetter("train.coverage")),
@@ -101,15 +102,6 @@ def _columns(brief: RuleBook) -> list[tuple[Field, Callable[[RuleRow], object]]]
         (True, Field(_("Stands for")), lambda row: _full_rules(brief, row.rule)),
     ]
     return [(field, cell) for is_shown, field, cell in columns if is_shown]
-
-
-def _when(row: RuleRow) -> str:
-    """Word the conditions on one line. Brackets show where an "or blank" ends."""
-    words = []
-    for keyword, clause in row.clauses:
-        needs_brackets = len(row.clauses) > 1 and _(", or ") in clause
-        words += [keyword, f"({clause})" if needs_brackets else clause]
-    return " ".join(words[1:])
 
 
 def _full_rules(brief: RuleBook, rule: Rule) -> str:

@@ -36,14 +36,9 @@ class RuleRow:
     noun: str
     reason: str
     names: str
-
-    @property
-    def answer(self) -> str:
-        return answer(self.rule)
-
-    @property
-    def terms(self) -> str:
-        return terms_text(self.rule)
+    answer: str
+    terms: str
+    check_words: str
 
     def size(self, figures: Figures) -> str:
         """Say how many rows the rule covers."""
@@ -54,10 +49,6 @@ class RuleRow:
     def interval(self, figures: Figures) -> str:
         """Write the 95% interval of the bad rate."""
         return percent_range(figures.bad_rate_low, figures.bad_rate_high)
-
-    @property
-    def check_words(self) -> str:
-        return check_words(self.check)
 
 
 def risk_note(book: RuleBook) -> str:
@@ -98,11 +89,14 @@ def rule_rows(book: RuleBook) -> list[RuleRow]:
             clauses=clauses(book, rule),
             train=figures_of(book, rule),
             test=figures_of(book, rule, later) if later else Figures(),
-            check=check_of(book, rule, later),
+            check=(check := check_of(book, rule, later)),
             tint=risk_tint(book, rule),
             noun=row_noun(book),
             reason=_short_reason(book, rule),
             names=" ".join(condition.column for condition in rule.all_conditions),
+            answer=answer(rule),
+            terms=terms_text(rule),
+            check_words=check_words(check),
         )
         for rule in book.all_rules
     ]
