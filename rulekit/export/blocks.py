@@ -188,7 +188,9 @@ class Series:
 
     @property
     def shown_marker(self) -> str:
-        return "" if self.is_line and np.size(self.y) > _MOST_MARKERS else self.marker
+        if self.is_line and not self.is_level and (len(self.ys) == 1 or np.isnan(self.ys).any()):
+            return self.marker or "dot"  # a point that stands alone has no line to show it
+        return "" if self.is_line and len(self.ys) > _MOST_MARKERS else self.marker
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ _LEAST_ROW, _MOST_ROW = 19, 34  # for a name of one line
 _MOST_STEPS = 6  # between the ticks of an axis
 _NAMES_SHARE = 0.45  # of the width, when the names stand at the side
 _BAR_SHARE = 0.7  # of the room that each name has
+_FEWEST_BARS = 6  # fewer are drawn no thicker than these would be
 _DASHES = {"solid": "none", "dashed": "6 3", "dotted": "1.5 3"}
 _MARKERS = {
     "dot": '<circle r="2.5"/>',
@@ -196,16 +197,17 @@ def _marks(
         xs, ys = np.array([x.low, x.high]), np.repeat(ys, 2)
     is_known = np.isfinite(xs + ys)
     path = []
+    half_bar = _BAR_SHARE / 2 * (1 if on_its_side else min(len(xs) / _FEWEST_BARS, 1))
     yield f'<g color="{series.colour}">'
     for n in np.flatnonzero(is_known).tolist():
         end = place(xs[n], ys[n])
         if series.shape == "bars" and series.colour:
-            start = place(xs[n] - _BAR_SHARE / 2, bases[n])
-            yield _bar(series, start, place(xs[n] + _BAR_SHARE / 2, ys[n]), hatch)
+            start = place(xs[n] - half_bar, bases[n])
+            yield _bar(series, start, place(xs[n] + half_bar, ys[n]), hatch)
         elif series.shape == "intervals" and math.isfinite(bases[n]):
             yield _line(place(xs[n], bases[n]), end, series.colour)
         if series.shown_marker:
-            yield _placed(_MARKERS[series.marker], end)
+            yield _placed(_MARKERS[series.shown_marker], end)
         if series.texts:
             yield _text(series.texts[n], end, (_GAP / 2, 0), "start", INK)
         path.append(f"{'L' if n and is_known[n - 1] else 'M'}{end[0]:.2f} {end[1]:.2f}")
@@ -222,7 +224,7 @@ def _legend_key(series: Series, hatch: str) -> str:
         key = _line((50, 0), (50, 100), series.colour)
     else:
         key = _stroke(series, "M0 7h22") if series.is_line else ""
-        key += _placed(_MARKERS[series.marker], (50, 50)) if series.shown_marker else ""
+        key += _placed(_MARKERS[series.shown_marker], (50, 50)) if series.shown_marker else ""
     if series.is_hatched:  # the bars refer to this
         key += (
             f'<pattern id="{hatch}" width="6" height="6" patternUnits="userSpaceOnUse" '

@@ -98,6 +98,8 @@ def test_no_label_is_cut_hidden_or_run_as_html(shown, width):
     assert faults_on_screen(tab) == []
     assert tab.evaluate(_LABELS_THAT_CLASH) == []
     assert tab.locator(".chart :is(b, i)").count() == 0
+    lone_points = tab.locator(".chart", has_text="Rate by month").locator("svg:has(text) circle")
+    assert lone_points.count() == 18
     labels = tab.locator(".chart").first.locator("text:visible").all_text_contents()
     for name in (*NAMES[:2], NAMES[3], '<b>&"'):
         assert name in "".join(labels)

@@ -45,7 +45,10 @@ def field_of(name: str) -> Field:
         "decision": Field(_("Decision"), "decision"),
         "column": Field(_("Column")),
         "sample": Field(_("Sample"), words=sample_name),
+        "group": Field(_("Group")),
+        "change": Field(_("Change")),
         "flag": Field(_("Flag")),
+        "alert": flag_field(_("Alert")),
         "rows": Field(_("Rows"), "count"),
         "loans": Field(_("Loans"), "count"),
         "outcomes": Field(_("With an outcome"), "count"),
@@ -53,6 +56,8 @@ def field_of(name: str) -> Field:
         "share": Field(_("Share"), "percent"),
         "bad_rate": Field(_("Bad rate"), "percent"),
         "approval_rate": Field(_("Approval rate"), "percent"),
+        "old_approval_rate": Field(_("Old approval rate"), "percent"),
+        "new_approval_rate": Field(_("New approval rate"), "percent"),
         "refer_rate": Field(_("Referred"), "percent"),
         "decline_rate": Field(_("Declined"), "percent"),
         "approved_bad_rate": Field(_("Bad rate among approvals"), "percent"),
@@ -60,6 +65,7 @@ def field_of(name: str) -> Field:
         "gini": Field(_("Gini"), "decimal", 3),
         "boosted_gini": Field(_("Gini of a boosted model"), "decimal", 3),
         "ks": Field(_("KS"), "decimal", 3),
+        "psi": Field(_("PSI"), "decimal", 3),
         "gain": Field(_("Gain"), "decimal", 4),
         "split_information": Field(_("Split info"), "decimal", 4),
         "gain_ratio": Field(_("Gain ratio"), "decimal", 4),
@@ -80,6 +86,10 @@ def usual(*names: str, prefix: str = "") -> dict[str, Field]:
 
 def period_field(title: str) -> Field:
     return Field(title, words=period_name)
+
+
+def flag_field(words: str) -> Field:
+    return Field(_("Flag"), words=lambda is_flagged: f"⚑ {words}" if is_flagged else "")
 
 
 def yes_or_no(truth: bool | None) -> str:

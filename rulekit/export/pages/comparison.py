@@ -1,5 +1,6 @@
 """The committee's paper compares an old policy with a new one, and prints on two pages."""
 
+import bisect
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +22,7 @@ from rulekit.export.blocks import (
     Table,
     sections_of,
 )
-from rulekit.export.pages.common import MONEY, limits_note, usual
+from rulekit.export.pages.common import MONEY, flag_field, limits_note, usual
 from rulekit.text.listing import with_weighting_note
 from rulekit.text.wording import counted
 
@@ -31,7 +32,7 @@ _MANY_REFERRALS = 0.01  # the finding names a change of this share of applicants
 _SMALL_RISE = 0.05  # of the old bad rate
 
 # Paper is measured in lines of a table, and in characters across.
-_LINES_FOR_BLOCKS, _LINES_PER_INCH, _LINES_AROUND_ROWS = 95, 5.5, 4.5
+_PAPER_LINES, _LINES_PER_INCH, _LINES_AROUND_ROWS = 95, 5.5, 4.5
 _LINE_WIDTH, _COLUMN_WIDTH = 130, 13
 
 
@@ -47,11 +48,12 @@ def comparison_page(
     `list_name` is the name of the file that has every applicant who is moved, if there is one.
     `edits` replaces the table of changes, and has its weightiest rows first. `after` follows it.
     """
-    fields = {"rule": Field(_("Rule")), "change": Field(_("Change"))}
-    changes = edits or Table.of(_("What changed"), comparison.changes, fields)
+    changes = edits or Table.of(_("What changed"), comparison.changes, usual("rule", "change"))
     if comparison.effect is None or comparison.applicants is None:
         section = Section("changes", _("Changes"), [changes] if changes.rows else [])
-        finding = _changes_finding(len(changes.rows))
+        few = {0: _("The two books are the same."), 1: _("There is one change.")}
+        n_changes = len(changes.rows)
+        finding = few.get(n_changes, _("There are {n}.", n=counted(n_changes, "change")))
         return Page(_("Old against new"), "", finding, sections=sections_of(section))
     moves = comparison.applicants.filter(like="_rule").melt()["value"].value_counts()
     weights = [0] * len(edits.rows) if edits else comparison.changes["rule"].map(moves)
@@ -70,14 +72,6 @@ def comparison_page(
     sections.append(Section("applicants", _("Applicants"), lists, is_printed=False))
     finding, headlines = _finding(comparison), list(_headlines(comparison))
     return Page(_("Old against new"), "", finding, headlines, warnings, sections)
-
-
-def _changes_finding(n_changes: int) -> str:
-    if n_changes == 0:
-        return _("The two books are the same.")
-    if n_changes == 1:
-        return _("There is one change.")
-    return _("There are {n}.", n=counted(n_changes, "change"))
 
 
 def _finding(comparison: Comparison) -> str:
@@ -279,8 +273,7 @@ def _breakdowns(comparison: Comparison) -> Iterator[Table]:
             "in_bad_rate": Field(_("Their bad rate"), "percent"),
             "out_rows": Field(_("No longer approved"), "count"),
             "out_bad_rate": Field(_("Their bad rate"), "percent"),
-            "old_approval_rate": Field(_("Old approval rate"), "percent"),
-            "new_approval_rate": Field(_("New approval rate"), "percent"),
+            **usual("old_approval_rate", "new_approval_rate"),
             "lent": Field(_("Change in lending"), "count"),
         }
         if "in_exposure" in segments:
@@ -302,14 +295,12 @@ def _fairness(comparison: Comparison) -> Iterator[Table]:
     if (groups := comparison.fairness) is None:
         return
     fields = {
-        **usual("column"),
-        "group": Field(_("Group")),
+        **usual("column", "group"),
         "rows": Field(_("Applicants"), "count"),
-        "old_approval_rate": Field(_("Old approval rate"), "percent"),
-        "new_approval_rate": Field(_("New approval rate"), "percent"),
+        **usual("old_approval_rate", "new_approval_rate"),
         "old_ratio": Field(_("Old ratio"), "decimal", 2),
         "new_ratio": Field(_("New ratio"), "decimal", 2),
-        "flagged": Field(_("Flag"), words=lambda flag: f"⚑ {_('Under 0.8')}" if flag else ""),
+        "flagged": flag_field(_("Under 0.8")),
     }
     note = _("A ratio is a group's approval rate over the highest. Very small groups have none.")
     table = Table.of(_("Approval by protected group"), groups, fields, note)
@@ -325,46 +316,34 @@ def _fairness_warnings(groups: pd.DataFrame | None) -> Iterator[str]:
 
 
 def _cut_to_two_pages(sections: Sequence[Section], warnings: Sequence[str]) -> list[Section]:
-    """Deal out the room that is left to the ranked tables, a row to each in turn."""
-    blocks = [block for section in sections for block in section.blocks]
-    room = _LINES_FOR_BLOCKS - sum(map(_fixed_lines, [*warnings, *blocks]))
-    offers = [
-        (rank, position, row, _row_lines(block, row))
-        for position, block in enumerate(blocks)
-        if isinstance(block, Table)
-        for rank, row in enumerate(block.printed_rows or ())
-    ]
-    kept: dict[int, list[int]] = {}
-    for rank, position, row, lines in sorted(offers):
-        rows = kept.setdefault(id(blocks[position]), [])
-        if not rank or (len(rows) == rank and lines <= room):
-            rows.append(row)
-            room -= lines
+    """Have each ranked table print its first rows, as many as leave the paper on two pages."""
+    blocks = [*warnings, *(block for section in sections for block in section.blocks)]
 
-    def cut(block: Block) -> Block:
-        if not (isinstance(block, Table) and (rows := kept.get(id(block)))):
+    def cut(block: Block, most: int) -> Block:
+        if not (isinstance(block, Table) and block.printed_rows):
             return block
-        return replace(block, printed_rows=rows if len(rows) < len(block.rows) else None)
+        rows = list(block.printed_rows)[:most] if most < len(block.rows) else None
+        return replace(block, printed_rows=rows)
 
-    return [replace(section, blocks=list(map(cut, section.blocks))) for section in sections]
+    def n_lines(most: int) -> int:
+        return math.ceil(sum(_lines(cut(block, most)) for block in blocks))
+
+    most = max(bisect.bisect(range(1, _PAPER_LINES), _PAPER_LINES, key=n_lines), 1)
+    return [replace(each, blocks=[cut(block, most) for block in each.blocks]) for each in sections]
 
 
-def _fixed_lines(block: Block) -> float:
-    """Estimate the lines that a block takes on paper, without any rows that may be left out."""
+def _lines(block: Block) -> float:
+    """Estimate the lines that a block takes on paper."""
     if isinstance(block, str):
         return 0.5 + math.ceil(cell_len(block) / _LINE_WIDTH)
     if isinstance(block, Chart):
-        return 2 + block.size[1] * _LINES_PER_INCH + _fixed_lines(block.note)
+        return 2 + block.size[1] * _LINES_PER_INCH + _lines(block.note)
     assert isinstance(block, Table)  # a paper has no other kind of block
-    rows = () if block.printed_rows else range(len(block.rows))
-    lines = sum(_row_lines(block, row) for row in rows)
+    # A row is as high as its longest text, which has the width that the other columns leave.
+    width = max(_LINE_WIDTH - _COLUMN_WIDTH * (len(block.fields) - 1), 2 * _COLUMN_WIDTH)
+    rows = (block.cells[row] for row in block.printed_rows or range(len(block.rows)))
+    lines = sum(math.ceil(max(cell_len(str(cell)) for cell in row) / width) for row in rows)
     return _LINES_AROUND_ROWS + lines + math.ceil(cell_len(block.note) / _LINE_WIDTH)
-
-
-def _row_lines(table: Table, row: int) -> float:
-    """A row is as high as its longest text, which has the width that the other columns leave."""
-    width = max(_LINE_WIDTH - _COLUMN_WIDTH * (len(table.fields) - 1), 2 * _COLUMN_WIDTH)
-    return max(math.ceil(cell_len(str(cell)) / width) for cell in table.cells[row])
 
 
 def _moves_table(comparison: Comparison) -> Table:

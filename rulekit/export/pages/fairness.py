@@ -12,7 +12,7 @@ from rulekit.analysis.evaluation.fairness import FEWEST_IN_GROUP, PROXY_STRENGTH
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.book.kinds import kind_of
 from rulekit.export.blocks import Block, Bullets, Field, Table
-from rulekit.export.pages.common import usual, yes_or_no
+from rulekit.export.pages.common import flag_field, usual, yes_or_no
 from rulekit.learning.notes import sensitive_uses
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.text.listing import conditions_text
@@ -52,7 +52,7 @@ def groups_table(name: str, groups: pd.DataFrame) -> Table:
     flags = groups["flagged"].map({True: f"⚑ {_('Under 0.8')}", False: ""})
     flags = flags.mask(groups["too_small"], _("Too small to judge"))
     fields = {
-        "group": Field(_("Group")),
+        **usual("group"),
         "rows": Field(_("Applicants"), "count"),
         **usual("approval_rate"),
         "ratio": Field(_("Ratio to the best"), "decimal", 2),
@@ -78,8 +78,7 @@ def _rules_table(book: RuleBook, name: str, rules: pd.DataFrame) -> Table:
     else:
         gap_field = Field(_("Approvals lost"), "percent")
     fields = {
-        "group": Field(_("Group")),
-        "rule": Field(_("Rule")),
+        **usual("group", "rule"),
         "conditions": Field(_("Conditions")),
         "share": Field(_("Share of the group"), "percent"),
         "best_share": Field(_("Share of the best-treated"), "percent"),
@@ -95,7 +94,7 @@ def _proxies_table(name: str, proxies: pd.DataFrame) -> Table:
         "proxy": Field(_("Column")),
         "strength": Field(_("Strength"), "decimal", 3),
         "in_rules": Field(_("In the book"), words=yes_or_no),
-        "flagged": Field(_("Flag"), words=lambda flag: f"⚑ {_('May stand in')}" if flag else ""),
+        "flagged": flag_field(_("May stand in")),
     }
     note = _(
         "Strength is Cramér's V, from 0 to 1. It is flagged from {limit}.", limit=PROXY_STRENGTH

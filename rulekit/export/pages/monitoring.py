@@ -4,16 +4,19 @@ In the tables of a `Monitoring`, the rows for all periods together come first, a
 single months and segments follow them. PSI is the population stability index.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from rulekit._utils.formatting import decimal, listed
+from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
-from rulekit.analysis.monitoring.alerts import Alert, merged, period_name, subject_name
+from rulekit.analysis.monitoring.alerts import Alert, merged, period_name, rule_name, subject_name
+from rulekit.analysis.monitoring.challenger import ERROR_RATE, MOST_GROWTH, Challenge
 from rulekit.analysis.monitoring.monitor import Monitoring
+from rulekit.analysis.monitoring.overrides import MOST_OVERRIDDEN
 from rulekit.export.blocks import (
     FULL_WIDTH,
     PRINTED_ROWS,
@@ -30,7 +33,6 @@ from rulekit.export.blocks import (
     Table,
     sections_of,
 )
-from rulekit.export.pages import live_decisions as live
 from rulekit.export.pages.common import (
     MONEY,
     bar_chart,
@@ -39,6 +41,7 @@ from rulekit.export.pages.common import (
     period_field,
     usual,
 )
+from rulekit.export.pages.comparison import effect_table
 from rulekit.export.palette import INK, MUTED, STRONG, faded
 from rulekit.model.counts import TEST
 from rulekit.model.periods import NO_DATE
@@ -49,6 +52,7 @@ from rulekit.text.listing import answer, clauses, sample_name, with_weighting_no
 from rulekit.text.wording import counted
 
 _MAX_BARS = 15
+_MOST_UNFOLDED_OVERRIDES = 10
 _SUBJECT = ["kind", "column"]  # what a row of the stability or quality table is about
 
 
@@ -56,8 +60,8 @@ def monitoring_page(monitoring: Monitoring) -> Page:
     causes = list(merged(monitoring.book, monitoring.worded_alerts()))
     sections = sections_of(
         Section("alerts", _("Alerts"), list(_alert_blocks(monitoring, causes))),
-        Section("challenger", _("Challenger"), list(live.challenger_blocks(monitoring.challenge))),
-        Section("overrides", _("Overrides"), list(live.override_blocks(monitoring))),
+        Section("challenger", _("Challenger"), list(_challenger_blocks(monitoring.challenge))),
+        Section("overrides", _("Overrides"), list(_override_blocks(monitoring))),
         Section("months", _("By month"), list(_month_blocks(monitoring))),
         Section("segments", _("By segment"), list(_segment_blocks(monitoring))),
         Section("vintages", _("Vintages"), list(_vintage_blocks(monitoring))),
@@ -86,7 +90,7 @@ def _finding(monitoring: Monitoring, causes: list[Alert]) -> str:
     if len(causes) > 1:
         finding += " " + _("Other findings to act on: {n}.", n=len(causes) - 1)
     if monitoring.challenge and not (causes and causes[0].kind == "challenger"):
-        verdict = live.verdict_text(monitoring.challenge)
+        verdict = _verdict_text(monitoring.challenge)
         finding = f"{finding} {verdict}" if causes else f"{verdict} {_('There is no alert.')}"
     return with_weighting_note(finding, monitoring.weighted_by)
 
@@ -147,7 +151,8 @@ def _headlines(monitoring: Monitoring) -> list[Headline]:
     judged = stability["psi"].where(stability["status"] != "not judged")
     worst = stability.iloc[int(judged.fillna(0).argmax())]
     context = [worst["subject"], every]
-    headlines.append(_psi_field(_("Highest PSI")).headline(worst["psi"], " · ".join(context)))
+    highest = field_of("psi").figure(worst["psi"])
+    headlines.append(Headline(_("Highest PSI"), highest, " · ".join(context)))
     if "exposure" in overall:
         lost = "loss" if "loss" in overall else "bad_exposure"
         for name, span in (("exposure", every), (lost, settled)):
@@ -177,6 +182,72 @@ def _alert_blocks(monitoring: Monitoring, causes: list[tuple[Alert, str]]) -> It
         yield Table(_("Every alert"), [Field(_("Alert"))], rows, folded=True)
 
 
+def _outcome_fields(rate: str) -> dict[str, Field]:
+    return {**usual("outcomes", rate), f"expected_{rate}": Field(_("Expected"), "percent")}
+
+
+def _override_blocks(monitoring: Monitoring) -> Iterator[Block]:
+    if (table := monitoring.overrides) is None:
+        return
+    table = table.assign(name=list(map(rule_name, table["arm"], table["rule"])))
+    fields = {"name": Field(_("Rule")), "said": Field(_("System said"), "decision")}
+    if len(faults := table[table["said"] != table["decision"]]):
+        shown = {**fields, "decision": Field(_("Book says"), "decision"), **usual("rows")}
+        title = _("Where the system differs from the book")
+        yield Table.of(title, faults, shown).ranked(faults["rows"])
+    if "override_rate" not in table:
+        yield from () if len(faults) else [_("The system's recorded decisions are the book's.")]
+        return
+    ends = {"approve": _("Approved"), "decline": _("Declined"), "open": _("No decision")}
+    fields |= {name: Field(title, "count") for name, title in ends.items()}
+    fields["override_rate"] = Field(_("Overturned"), "percent")
+    fields |= _outcome_fields("bad_rate") | usual("alert")
+    note = _(
+        "⚑ marks a rule that is overturned more than {share} of the time, beyond chance. A "
+        "referral is no override. Bad rates are of those approved in the end. Loans with an "
+        "outcome but recorded as declined, which they leave out: {n}.",
+        share=percent(MOST_OVERRIDDEN, 0),
+        n=decimal(table["declined_outcomes"][table["rule"] == ALL].sum(), 0),
+    )
+    leads = (table["rule"] == ALL) | table["alert"] | (len(table) <= _MOST_UNFOLDED_OVERRIDES)
+    yield Table.of(_("How the system's decisions ended"), table[leads], fields, note)
+    if len(others := table[~leads]):
+        rest = Table.of(_("The rules that are not flagged"), others, fields, folded=True)
+        yield rest.ranked(others["override_rate"] * others["rows"], _MOST_UNFOLDED_OVERRIDES)
+
+
+def _verdict_text(challenge: Challenge) -> str:
+    text = {
+        "better": _("The challenger is better."),
+        "worse": _("The challenger is worse."),
+        "trade-off": _("The challenger is a trade-off between approvals and bad rate."),
+        "same": _("The challenger does about as well as the champion."),
+        "open": _("There is no verdict on the challenger yet."),
+        "unlike": _("There is no verdict on the challenger, since the arms are not alike."),
+    }[challenge.verdict]
+    if math.isnan(needed := challenge.loans_needed):
+        return text
+    more = _("If today's differences hold, it needs about {n} more loans with an outcome.")
+    if math.isinf(needed):
+        more = _("At today's differences, {most} times the loans would not give one.")
+    return f"{text} {more.format(n=decimal(needed, 0), most=MOST_GROWTH)}"
+
+
+def _challenger_blocks(challenge: Challenge | None) -> Iterator[Block]:
+    if challenge is None:
+        return
+    arms = challenge.arms.assign(arm=[_("Champion"), _("Challenger")])
+    fields = {"arm": Field(_("Arm")), **usual("rows"), "booked": Field(_("Booked"), "count")}
+    yield Table.of(_("The two arms"), arms, fields | usual("outcomes"))
+    note = _(
+        "Approvals are all loans approved in the end. Money is per applicant, as if loans with no "
+        "outcome did as the others do. Any profit decides the verdict. However often you look, "
+        "the chance of ever reaching a false verdict is at most {rate}.",
+        rate=percent(ERROR_RATE, 0),
+    )
+    yield effect_table(_("Challenger against champion"), challenge.effect, note, list(arms["arm"]))
+
+
 def _periods(monitoring: Monitoring, grouping: str) -> pd.DataFrame:
     """Give the summary's months or segments, with the PSI of the rules and a flag."""
     rules_drift = monitoring.stability[monitoring.stability["kind"] == "rules"]
@@ -192,9 +263,9 @@ def _periods(monitoring: Monitoring, grouping: str) -> pd.DataFrame:
 
 
 def _summary_fields(monitoring: Monitoring) -> Fields:
-    fields = {**usual("rows", "approval_rate"), "psi": _psi_field(_("PSI of the rules"))}
+    fields = {**usual("rows", "approval_rate"), "psi": Field(_("PSI of the rules"), "decimal", 3)}
     if monitoring.summary["outcomes"].iloc[0]:
-        fields |= live.outcome_fields("approved_bad_rate") | usual("gini")
+        fields |= _outcome_fields("approved_bad_rate") | usual("gini")
         fields["expected_gini"] = Field(_("Expected Gini"), "decimal", 3)
     return fields
 
@@ -280,7 +351,7 @@ def _vintage_blocks(monitoring: Monitoring) -> Iterator[Block]:
 
 def _test_fields(compared_with: str) -> dict[str, Field]:
     expected = {"expected_bad_rate": Field(compared_with, "percent")}
-    return usual("loans", "bad_rate") | expected | live.alert_field()
+    return usual("loans", "bad_rate") | expected | usual("alert")
 
 
 def _money_blocks(monitoring: Monitoring) -> Iterator[Block]:
@@ -307,12 +378,12 @@ def _stability_blocks(monitoring: Monitoring) -> Iterator[Block]:
         overall["flag"] = _flags(stability, stability["status"] == "alert", _SUBJECT)
     fields = {
         "subject": Field(_("What")),
-        "psi": _psi_field(_("PSI")),
+        **usual("psi"),
         "status": Field(_("Status"), words=_status_text),
         **usual("flag"),
     }
-    most_shifted = overall.head(_MAX_BARS).set_index("subject")["psi"].dropna()
-    yield bar_chart(_("What has shifted most"), most_shifted, fields["psi"])
+    if len(most_shifted := overall.head(_MAX_BARS).set_index("subject")["psi"].dropna()):
+        yield bar_chart(_("What has shifted most"), most_shifted, fields["psi"])
     low, high = map(decimal, monitoring.psi_bands)
     note = _(
         "Against training. Watch from {low}, and alert from {high}, unless chance could explain it."
@@ -345,7 +416,7 @@ def _rule_blocks(monitoring: Monitoring) -> Iterator[Block]:
         **usual("rule", "rows"),
         "hit_rate": Field(_("Hit rate"), "percent"),
         "expected_hit_rate": Field(_("Expected"), "percent"),
-        **(live.outcome_fields("bad_rate") if overall["outcomes"].any() else {}),
+        **(_outcome_fields("bad_rate") if overall["outcomes"].any() else {}),
         **usual("flag"),
     }
     yield Table.of(_("Each rule, then and now"), overall, fields)
@@ -354,7 +425,7 @@ def _rule_blocks(monitoring: Monitoring) -> Iterator[Block]:
     yield Table(_("What each rule says"), headings, meanings)
     if len(rules) > len(overall):
         by_period = rules.iloc[len(overall) :]
-        fields = _period_fields(monitoring) | fields | live.alert_field()
+        fields = _period_fields(monitoring) | fields | usual("alert")
         yield _details(_("Each rule in detail"), by_period, fields, by_period["alert"])
 
 
@@ -407,10 +478,6 @@ def _period_fields(monitoring: Monitoring) -> dict[str, Field]:
     titles = {"month": _("Month"), "segment": _("Segment")}
     groupings = monitoring.summary["grouping"].unique()[1:]
     return {"period": period_field(" / ".join(titles[each] for each in groupings))}
-
-
-def _psi_field(title: str) -> Field:
-    return Field(title, "decimal", 3)
 
 
 def _status_text(status: str) -> str:

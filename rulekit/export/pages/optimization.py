@@ -58,8 +58,7 @@ def _paper(found: Optimization, after: list[Block]) -> Page:
 
 def _edits_table(found: Optimization) -> Table:
     fields = {
-        **usual("rule"),
-        "change": Field(_("Change")),
+        **usual("rule", "change"),
         "approvals": Field(_("Approvals"), "count"),
         "bads": Field(_("Bad loans"), "count"),
         "assumed_bads": Field(_("Assumed bad loans"), "count"),
