@@ -6,8 +6,8 @@ import sys
 
 from tables import EXAMPLE
 
-from rulekit.studio.opening import open_session
 from rulekit.studio.server import make_app
+from rulekit.studio.session import Session
 
 FLAGS = {"data": EXAMPLE, "target": "Status", "bad": "bad", "exclude": ["Marital"]}
 ARGUMENTS = [EXAMPLE, "--target", "Status", "--bad", "bad", "--exclude", "Marital"]
@@ -20,7 +20,7 @@ class Client:
 
     def __init__(self, out, *, config=None, source=None, fresh=False, **flags):
         usual = {"data": EXAMPLE} if source else {} if config else FLAGS
-        self.session = open_session(
+        self.session = Session(
             {**usual, "out": out, **flags}, config=config, source=source, fresh=fresh, force=False
         )
         self.editor = self.session.editor

@@ -1,8 +1,8 @@
 """`TreeEditor` lets an analyst shape a tree book step by step, with undo."""
 
-import contextlib
+import itertools
+import math
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -12,27 +12,36 @@ import pandas as pd
 
 from rulekit._utils.language import _, use_language
 from rulekit._utils.validation import validated
-from rulekit._utils.values import as_pandas, fold
-from rulekit.analysis import editor_tables
+from rulekit._utils.values import Mask, Numbers, as_pandas, fold
 from rulekit.analysis.holdout import refuse_overlap
+from rulekit.analysis.metrics import compute_metrics, counts_by_decision
 from rulekit.analysis.recount import recount
 from rulekit.book.shaping import Blanks, ShapingStep
-from rulekit.errors import RulekitError, RulekitWarning, suggestion, warn
+from rulekit.errors import RulekitError, keeping_warnings, suggestion, warn
+from rulekit.induction.features import find_bin_edges
 from rulekit.learning.cutoffs import with_cutoffs_chosen_again
+from rulekit.learning.shaping.branches import cuts_of, levels_in
 from rulekit.learning.shaping.flags import broken_limits, side_effects
 from rulekit.learning.shaping.loans import Loans
-from rulekit.learning.shaping.shaper import (
-    Shaper,
-    find_node,
-    node_name,
-    recorded,
-    require_shapeable,
+from rulekit.learning.shaping.shaper import Shaper, find_node, recorded, require_shapeable
+from rulekit.model.conditions import (
+    Condition,
+    Interval,
+    Levels,
+    merge_by_column,
+    no_numbers,
+    only_blanks,
 )
-from rulekit.model.counts import TEST, TRAIN, Sample
-from rulekit.model.nodes import branch_conditions, path_to
-from rulekit.model.schema import Decision
+from rulekit.model.counts import TEST, TRAIN, Counts, Sample, add_up, ratio
+from rulekit.model.nodes import branch_conditions, depths, descendants, parents_of, path_to
+from rulekit.model.schema import Column, Decision
+from rulekit.rules import shortest_form
 from rulekit.scoring.rule_book import RuleBook, require_book
 from rulekit.text.edits import step_text
+from rulekit.text.wording import describe, ordered_levels, predicate, special_code
+from rulekit.text.written import when_text
+
+_MOST_RANGES = 24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +58,9 @@ class Change:
     figures: pd.DataFrame
 
     def __repr__(self) -> str:
-        table = self.figures.to_string(index=False, float_format=editor_tables.format_figure)
+        table = self.figures.to_string(
+            index=False, float_format=lambda n: f"{n:,.0f}" if abs(n) >= 100 else f"{n:.3f}"
+        )
         return "\n".join([self.text, table, *(f"⚑ {flag}" for flag in self.flags)])
 
 
@@ -136,28 +147,50 @@ class TreeEditor:
 
     def figures(self) -> pd.DataFrame:
         """Give the approval rate, its bad rate, Gini and any money, at the `start` and `now`."""
-        return editor_tables.figures_table({"start": self._start, "now": self.book})
+        return _figures_table(start=self._start, now=self.book)
 
     def nodes(self) -> pd.DataFrame:
         """Give a row for each node, parents first, with its conditions, figures and flags."""
         with use_language(self.book.lang):
-            return editor_tables.nodes_table(self.book)
+            return _nodes_table(self.book)
 
     def candidates(self, node: int | str) -> pd.DataFrame:
         """Rank the columns as splits of a node: the learner's own choice, and then by gain."""
         splits = self._search.splits(path_to(self.book.tree, self._index(node)))
-        with use_language(self.book.lang):
-            return editor_tables.candidates_table(self._shaper.loans.schema, splits)
+        rows = []
+        for best, branches in splits.values():
+            column = self._shaper.loans.schema[best.column]
+            with use_language(self.book.lang):
+                words = " | ".join(predicate(each, column) for each in branches)
+            groups = [levels_in(each, column) for each in branches if isinstance(each, Levels)]
+            figures = (best.gain, best.gain_ratio, best.verdict)
+            rows.append((column.name, words, cuts_of(branches), groups, *figures))
+        names = ["column", "split", "at", "groups", "gain", "gain_ratio", "verdict"]
+        return pd.DataFrame(rows, columns=names)
 
     def distribution(self, node: int | str, column: str) -> pd.DataFrame:
         """Give the loans and the bad rate of a node along a column, in ranges or by level."""
-        index = self._index(node)
-        is_tested = any(each.column == column for each in branch_conditions(self.book.tree, index))
+        tree, index, train = self.book.tree, self._index(node), self._shaper.loans
+        present = branch_conditions(tree, index)
+        is_tested = any(each.column == column for each in present)
         described = self.book.schema[column] if is_tested else self._shaper.column(column)
+        branches = [each for each in present if each.column == described.name]
+        samples = {"": train, "test_": self._test} if self._test else {"": train}
+        rows = {prefix: loans.where(path_to(tree, index)) for prefix, loans in samples.items()}
         with use_language(self.book.lang):
-            return editor_tables.distribution_table(
-                self.book, index, described, train=self._shaper.loans, test=self._test
-            )
+            bins = list(_bins(described, train, rows[""], cuts_of(branches)))
+        records = []
+        for record, condition in bins:
+            in_bin = train.where([condition], rows[""])
+            taken = (n for n, each in enumerate(branches) if train.where([each], in_bin).any())
+            record["branch"] = next(taken, -1)
+            for prefix, loans in samples.items():
+                counts = loans.counts(rows[prefix], condition)
+                record |= _figures(counts, loans.counts(rows[prefix]), prefix)
+            records.append(record)
+        first = ["kind", "label", "low", "high", "level", "branch", "rows", "share", "bad_rate"]
+        table = pd.DataFrame(records, columns=list(dict.fromkeys([*first, *records[0]])))
+        return table[table["rows"] > 0].reset_index(drop=True)
 
     def split(
         self,
@@ -221,8 +254,7 @@ class TreeEditor:
         index, depth = find_node(self.book, checked.node)
         if depth < len(checked.node):
             raise RulekitError(f"The tree has no branch {checked.node[depth]} where the step is.")
-        in_view = checked.holdout_in_view or self._test is not None
-        return self._commit(index, replace(checked, holdout_in_view=in_view))
+        return self._commit(index, checked)
 
     def undo(self) -> Change:
         """Restore the book exactly as it was before the last step."""
@@ -235,7 +267,7 @@ class TreeEditor:
                 _("Undone: {step}", step=undone.change.text),
                 rules=_touched_ids(undone.book, self.book),
                 flags=(),
-                figures=editor_tables.figures_table({"before": undone.book, "after": self.book}),
+                figures=_figures_table(before=undone.book, after=self.book),
             )
 
     def redo(self) -> Change:
@@ -270,17 +302,14 @@ class TreeEditor:
 
     def _take(self, node: int | str, action: str, **options: Any) -> Change:
         index = self._index(node)
-        record = {
-            "action": action,
-            "node": node_name(self.book, index),
-            "holdout_in_view": self._test is not None,
-            **options,
-        }
+        path = [when_text([(each,)], self.book.schema) for each in path_to(self.book.tree, index)]
+        record = {"action": action, "node": path, **options}
         return self._commit(index, validated(ShapingStep, record, "option"))
 
     def _commit(self, index: int, step: ShapingStep) -> Change:
         before = self.book
-        with caught_warnings() as cautions:
+        step = replace(step, holdout_in_view=step.holdout_in_view or self._test is not None)
+        with keeping_warnings() as cautions:
             shaped = recorded(self._shaper.take(before, index, step), step)
             after = with_cutoffs_chosen_again(shaped, self._train, is_draft=True)
         if not _touched_ids(before, shaped) and shaped.cutoffs == before.cutoffs:
@@ -293,11 +322,9 @@ class TreeEditor:
             change = Change(
                 step_text(step),
                 rules=touched,
-                flags=(*unasked, *cautions, *(flag.text for flag in flags)),
-                figures=editor_tables.figures_table({"before": before, "after": after}),
+                flags=(*unasked, *dict.fromkeys(cautions), *(flag.text for flag in flags)),
+                figures=_figures_table(before=before, after=after),
             )
-        for caution in cautions:
-            warn(caution)
         self._done.append(_Done(step, after, change))
         self._undone.clear()
         return change
@@ -321,15 +348,101 @@ class TreeEditor:
         return replace(book, samples=samples)
 
 
-@contextlib.contextmanager
-def caught_warnings() -> Iterator[list[str]]:
-    """Give a list that holds, once the block has ended, what rulekit warned of in it."""
-    texts: list[str] = []
-    with warnings.catch_warnings(record=True, action="always", category=RulekitWarning) as caught:
-        yield texts
-    texts += dict.fromkeys(str(each.message) for each in caught if each.category is RulekitWarning)
-
-
 def _touched_ids(before: RuleBook, after: RuleBook) -> tuple[str, ...]:
     unchanged = set(before.rules)
     return tuple(rule.id for rule in after.rules if rule not in unchanged)
+
+
+def _figures_table(**books: RuleBook) -> pd.DataFrame:
+    """Give a row for each sample and each of the named books."""
+    records = []
+    for sample_name, (name, book) in itertools.product((TRAIN, TEST), books.items()):
+        if sample := book.samples.get(sample_name):
+            metrics = compute_metrics(book, sample)
+            approved = add_up([sample.total.emptied(), counts_by_decision(book, sample)["approve"]])
+            record = {
+                "sample": sample_name,
+                "book": name,
+                "rules": len(book.rules),
+                "approval_rate": metrics.approval_rate,
+                "refer_rate": metrics.refer_rate,
+                "approved_bad_rate": metrics.approved_bad_rate,
+                "gini": metrics.gini,
+            }
+            records.append(record | approved.money("approved_"))
+    return pd.DataFrame(records).drop(columns="approved_bad_rate_by_amount", errors="ignore")
+
+
+def _nodes_table(book: RuleBook) -> pd.DataFrame:
+    """A node's figures are the sums of its rules', so they agree with the report's."""
+    tree, flags = book.tree, broken_limits(book)
+    rules = {rule.id: rule for rule in book.rules}
+    parents = parents_of(tree)
+    records = []
+    for index, (node, depth) in enumerate(zip(tree, depths(tree), strict=True)):
+        rule, branches = rules.get(node.rule or ""), branch_conditions(tree, index)
+        ids = [rule_id for each in descendants(tree, index) if (rule_id := tree[each].rule)]
+        own, merged = node.condition, merge_by_column(path_to(tree, index))
+        side = tuple(shortest_form(each, book.schema[each.column]) for each in merged)
+        record = {
+            "node": index,
+            "parent": parents.get(index, -1),
+            "depth": depth,
+            "rule": node.rule or "",
+            "decision": rule.decision if rule else "",
+            "column": branches[0].column if branches else "",
+            "branch": describe(own, book.schema[own.column]) if own else "",
+            "when": when_text([side], book.schema),
+            "risk": rule.risk if rule else math.nan,
+        }
+        for prefix, name in (("", TRAIN), ("test_", TEST)):
+            if sample := book.samples.get(name):
+                counts = add_up(sample.by_rule[rule_id] for rule_id in ids)
+                record |= _figures(counts, sample.total, prefix) | counts.money(prefix)
+        record["flags"] = " ".join(flag.text for flag in flags if node.rule in flag.rules)
+        records.append(record)
+    return pd.DataFrame(records)
+
+
+def _figures(counts: Counts, total: Counts, prefix: str) -> dict[str, float]:
+    return {
+        f"{prefix}rows": counts.n_rows,
+        f"{prefix}share": ratio(counts.weight, total.weight),
+        f"{prefix}bads": counts.rows[-1],
+        f"{prefix}bad_rate": counts.bad_rate,
+    }
+
+
+def _bins(
+    column: Column, train: Loans, rows: Mask, cuts: Sequence[float]
+) -> Iterator[tuple[dict[str, Any], Condition]]:
+    """Describe each bin, and give its condition. The node's own `cuts` are among the edges."""
+
+    def row(kind: str, label: str, **values: Any) -> dict[str, Any]:
+        return {
+            "kind": kind,
+            "label": label,
+            "low": math.nan,
+            "high": math.nan,
+            "level": "",
+        } | values
+
+    cells, name = train.cells(column.name), column.name
+    if isinstance(cells, Numbers):
+        weights = None if train.weights is None else train.weights[rows]
+        found = find_bin_edges(cells.values[rows], weights, _MOST_RANGES, column.special)
+        edges = np.union1d(found, cuts).tolist()
+        for low, high in itertools.pairwise([-math.inf, *edges, math.inf]):
+            interval = Interval(name, low, high)
+            label = predicate(interval, replace(column, special=()))
+            yield row("range", label, low=low, high=high), interval
+        for code in column.special:
+            yield row("code", special_code(code, column)), no_numbers(name, codes=[code])
+    else:
+        named = Levels(name, frozenset(column.levels))
+        for level in ordered_levels(named, column):
+            label = dict(column.value_labels).get(level, level)
+            yield row("level", label, level=level), Levels(name, frozenset([level]))
+        if column.has_other:
+            yield row("other", _("any other")), replace(named, complement=True)
+    yield row("blank", _("blank")), only_blanks(column)

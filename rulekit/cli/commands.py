@@ -245,8 +245,8 @@ def studio(
     import threading
     import webbrowser
 
-    from rulekit.studio.opening import open_session
     from rulekit.studio.server import Server
+    from rulekit.studio.session import Session
     from rulekit.text.wording import counted
 
     flags = _with_folder({"data": data, **given})
@@ -254,7 +254,7 @@ def studio(
     fresh, force = flags.pop("fresh", False), flags.pop("force", False)
     opens_browser = not flags.pop("no_browser", False)
     with showing():
-        session = open_session(flags, config=config, source=book, fresh=fresh, force=force)
+        session = Session(flags, config=config, source=book, fresh=fresh, force=force)
     server = Server(session, port)
     if session.editor.steps:
         kept = counted(len(session.editor.steps), "step")

@@ -86,12 +86,14 @@ def page_state(session: Session) -> dict[str, Any]:
         }
         for rule in book.overrides
     ]
+    is_kept = session.has_unsaved_work and not session.warning
+    unsaved = _("Steps kept, book not saved") if is_kept else ""
     earlier = [{"text": step_text(step), "isEarlier": True} for step in shaping_steps(editor.start)]
     target = asdict(book.cutoffs.policy) if book.cutoffs and book.cutoffs.policy else {}
     return {
         "revision": session.revision,
         "isSaved": session.is_saved,
-        "kept": _saving_state(session),
+        "kept": _("Saved") if session.is_saved else unsaved,
         "warning": session.warning,
         "canUndo": editor.can_undo,
         "canRedo": editor.can_redo,
@@ -116,14 +118,6 @@ def describe_change(change: Change) -> dict[str, Any]:
         ]
         lines.append(_("{name}: {text}", name=sample, text=" · ".join(moves) or _("no change")))
     return {"text": change.text, "effect": "\n".join(lines), "flags": list(change.flags)}
-
-
-def _saving_state(session: Session) -> str:
-    if session.is_saved:
-        return _("Saved")
-    if session.has_unsaved_work and not session.warning:
-        return _("Steps kept, book not saved")
-    return ""
 
 
 def _rate_figures() -> list[_Figure]:

@@ -11,8 +11,8 @@ from rulekit._utils.progress import step
 from rulekit._utils.values import spell
 from rulekit._utils.weights import weighted_by
 from rulekit.analysis.backtest import try_rule
-from rulekit.analysis.brief import simplify
-from rulekit.analysis.editor import NoChangeError, TreeEditor, caught_warnings
+from rulekit.analysis.brief import brief_of
+from rulekit.analysis.editor import NoChangeError, TreeEditor
 from rulekit.errors import RulekitError
 from rulekit.learning.shaping.branches import cuts_of, value_branches
 from rulekit.model.counts import TEST, TRAIN
@@ -168,8 +168,7 @@ def _axis_top(largest: float, least_step: float) -> float:
 
 
 def brief(book: RuleBook) -> dict[str, Any]:
-    with caught_warnings() as cautions:
-        short = simplify(book)
+    short = brief_of(book)
     rules = [
         {
             "decision": rule.decision,
@@ -179,7 +178,7 @@ def brief(book: RuleBook) -> dict[str, Any]:
         }
         for rule in (*short.overrides, *short.rules)
     ]
-    return {"order": hit_policy(short), "rules": rules, "flags": cautions}
+    return {"order": hit_policy(short), "rules": rules}
 
 
 def example_rule(book: RuleBook) -> str:

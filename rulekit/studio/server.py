@@ -67,8 +67,7 @@ class Server:
 
 def make_app(session: Session, token: str) -> flask.Flask:
     app = flask.Flask(__name__, static_url_path=f"/{token}/static")
-    app.register_blueprint(_pages(session), url_prefix=f"/{token}")
-    app.register_blueprint(_api(session), url_prefix=f"/{token}/api")
+    app.register_blueprint(_routes(session), url_prefix=f"/{token}")
 
     @app.before_request
     def refuse_strangers() -> None:
@@ -105,10 +104,10 @@ def make_app(session: Session, token: str) -> flask.Flask:
     return app
 
 
-def _pages(session: Session) -> flask.Blueprint:
-    pages = flask.Blueprint("pages", __name__)
+def _routes(session: Session) -> flask.Blueprint:
+    routes = flask.Blueprint("studio", __name__)
 
-    @pages.get("/")
+    @routes.get("/")
     def page() -> str:
         source = (resources.files(__package__) / "page.html.j2").read_text("utf-8")
         start = session.editor.start
@@ -126,7 +125,7 @@ def _pages(session: Session) -> flask.Blueprint:
             )
         return printable(html)
 
-    @pages.get("/palette.css")
+    @routes.get("/palette.css")
     def colours() -> flask.Response:
         named = {name.lower(): getattr(palette, name) for name in ("INK", "MUTED", "LINE", "PAPER")}
         for decision in DECISIONS:
@@ -135,7 +134,7 @@ def _pages(session: Session) -> flask.Blueprint:
         declarations = " ".join(f"--{name}: {colour};" for name, colour in named.items())
         return flask.Response(f":root {{ {declarations} }}", mimetype="text/css")
 
-    @pages.get("/files/<name>")
+    @routes.get("/files/<name>")
     def saved_file(name: str) -> flask.Response:
         if name not in session.files:
             flask.abort(404)
@@ -143,13 +142,7 @@ def _pages(session: Session) -> flask.Blueprint:
         response.headers["Content-Security-Policy"] = _SAVED_FILE_POLICY
         return response
 
-    return pages
-
-
-def _api(session: Session) -> flask.Blueprint:
-    api = flask.Blueprint("api", __name__)
-
-    @api.get("/status")
+    @routes.get("/api/status")
     def status() -> Answer:
         """This does not wait for the editor, so it can tell of a long step while that runs."""
         return {
@@ -158,12 +151,12 @@ def _api(session: Session) -> flask.Blueprint:
             "progress": session.progress,
         }
 
-    @api.get("/book")
+    @routes.get("/api/book")
     def book() -> Answer:
         with session.working():
             return book_view.page_state(session)
 
-    @api.post("/<route>")
+    @routes.post("/api/<route>")
     def answer(route: str) -> Answer:
         shape = StepForm if route in ("preview", "step") else Form
         form = validated(shape, flask.request.get_json(), "field")
@@ -172,7 +165,7 @@ def _api(session: Session) -> flask.Blueprint:
                 raise RulekitError(f"There is no node {form.node}.")
             return _answer(session, route, form)
 
-    return api
+    return routes
 
 
 def _answer(session: Session, route: str, form: Form) -> Answer:

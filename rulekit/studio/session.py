@@ -9,7 +9,7 @@ import hashlib
 import threading
 import tomllib
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,25 +20,33 @@ import tomlkit
 from rulekit._utils.language import _, use_language
 from rulekit._utils.progress import reporting_to, step, track
 from rulekit._utils.validation import validated
-from rulekit.analysis.editor import Change, TreeEditor, caught_warnings
+from rulekit._utils.values import fold, spell
+from rulekit.analysis.editor import Change, TreeEditor
 from rulekit.book.data import content_digest
 from rulekit.book.shaping import shaping_steps
-from rulekit.errors import RulekitError, file_error, warn
+from rulekit.errors import RulekitError, file_error, keeping_warnings, warn
 from rulekit.io.book_json import from_json, read_json, to_json
 from rulekit.io.output.guard import Guard
 from rulekit.io.output.hand_work import edition_of
+from rulekit.learning.settings import Settings
+from rulekit.learning.shaping.shaper import require_shapeable
 from rulekit.model.counts import TEST, TRAIN
 from rulekit.scoring.rule_book import RuleBook
+from rulekit.settings import LEARN_SETTINGS
 from rulekit.text.wording import counted
 from rulekit.workflow.building import Build, folder_of_build, write_build
-from rulekit.workflow.loan_files import name_file_in_errors
+from rulekit.workflow.job import Job
+from rulekit.workflow.loan_files import name_file_in_errors, read_and_split
 from rulekit.workflow.outputs import BookFolder
+from rulekit.workflow.reviewing import open_book_to_rewrite
 
 JOURNAL_NAME = "studio.toml"
 _HEADING = (
     "# rulekit studio keeps its steps here, and goes on from them when it is started again.\n"
 )
 _REMEDY = "choose another --out, or pass --fresh to drop them"
+_SETTLED_BY_BOOK = ("holdout", "split_by", "tune", "folds", "grid")
+_ALWAYS_STATED = ("target", "bad", "preset")
 Steps = list[dict[str, Any]]
 
 
@@ -88,7 +96,13 @@ class Journal:
         self._content = self._read()
         self.entries = Entries(data=_rows_digest(tables), start=content_digest(start))
         if self._content and not fresh:
-            self.entries = self._continued(self._parse(self._content))
+            try:
+                kept = validated(Entries, tomllib.loads(self._content.decode("utf-8-sig")), "entry")
+            except ValueError as error:
+                raise RulekitError(
+                    f"{self.path}: its steps cannot be read ({error}). Restore it, {_REMEDY}."
+                ) from error
+            self.entries = self._continued(kept)
 
     def refuse_if_taken_over(self) -> None:
         """Two studios in one folder would each drop the other's steps, so the later writer wins."""
@@ -111,14 +125,6 @@ class Journal:
             return self.path.read_bytes() if self.path.is_file() else b""
         except OSError as error:
             raise file_error(self.path, "read", error) from error
-
-    def _parse(self, content: bytes) -> Entries:
-        try:
-            return validated(Entries, tomllib.loads(content.decode("utf-8-sig")), "entry")
-        except ValueError as error:
-            raise RulekitError(
-                f"{self.path}: its steps cannot be read ({error}). Restore it, {_REMEDY}."
-            ) from error
 
     def _continued(self, kept: Entries) -> Entries:
         """Give the entries to go on from, or refuse if the steps were made on something else."""
@@ -147,23 +153,23 @@ class Journal:
 
 
 class Session:
-    """`book` was loaded from `source`, or else learned by `build`. It is saved in `folder`.
+    """Learns a tree, or loads the one in `source`, and goes on from any steps in the output folder.
 
-    Making a session makes again the steps that its journal holds.
+    `flags` are the keywords of `build`, with `data` and `out`.
     """
 
     def __init__(
         self,
-        build: Build,
-        book: RuleBook,
-        folder: Path,
+        flags: Mapping[str, Any],
         *,
+        config: Path | None,
         source: Path | None,
         fresh: bool,
         force: bool,
     ) -> None:
-        self.build, self.folder = build, folder
-        self.title = build.job.title or book.title or build.job.inputs[0].name
+        self.build, book = _opened(flags, config, source)
+        self.folder, job = Path(flags["out"]), self.build.job
+        self.title = job.title or book.title or job.inputs[0].name
         self.revision = 0
         self.progress: dict[str, Any] | None = None
         self.warning = ""  # why the steps are not on disk, if they are not
@@ -172,12 +178,12 @@ class Session:
         self._checked_folder(book)  # so that it is refused before the analyst has done any work
 
         step("Preparing the columns")
-        train, test = build.split.train, build.split.test
+        train, test = self.build.split.train, self.build.split.test
         self.tables = {TRAIN: train} if test is None else {TRAIN: train, TEST: test}
-        with name_file_in_errors(build.job.data):
+        with name_file_in_errors(job.data):
             self.editor = TreeEditor(book, train=train, test=test)
         self.journal = Journal(
-            folder, self.editor.start, self.tables.values(), fresh=fresh, force=force
+            self.folder, self.editor.start, self.tables.values(), fresh=fresh, force=force
         )
         if self.journal.start is not self.editor.start:
             self.editor = TreeEditor(self.journal.start, train=train, test=test)
@@ -231,7 +237,7 @@ class Session:
             options["shaping"] = steps
         job = replace(job, learn_options=options, overruled=(*job.overruled, "shaping"))
         folder = self._checked_folder(book)
-        with caught_warnings() as cautions:
+        with keeping_warnings() as cautions:
             step(_("Evaluating the book"))
             result = replace(self.build, job=job).evaluate(book)
             if self._can_be_repeated:
@@ -251,7 +257,7 @@ class Session:
             saved_files=[path.name for path in paths],
             first_book=to_json(self.editor.start),
         )
-        return cautions
+        return list(dict.fromkeys(cautions))
 
     def _checked_folder(self, book: RuleBook) -> BookFolder:
         # A book that was learned here names the journal as its source, so that one save of the
@@ -290,6 +296,55 @@ class Session:
 
     def _report(self, label: str, done: int, total: int | None) -> None:
         self.progress = {"label": label, "done": done, "total": total}
+
+
+def _opened(
+    flags: Mapping[str, Any], config: Path | None, source: Path | None
+) -> tuple[Build, RuleBook]:
+    book = None
+    if source is None:
+        job = Job.of("build", flags, config)
+    elif config:
+        raise RulekitError("`book=` and `config=` are two ways to get the first tree: give one.")
+    else:
+        lacks_template = "template" not in flags
+        book = open_book_to_rewrite(source, flags.get("lang"), lacks_template=lacks_template)
+        with name_file_in_errors(source):
+            require_shapeable(book)
+        job = _job_of_book(book, flags)
+    build = Build(*read_and_split(job))
+    book = build.learn() if book is None else book
+    build.read_test(book)
+    return build, book
+
+
+def _job_of_book(book: RuleBook, flags: Mapping[str, Any]) -> Job:
+    """Take the settings and the hold-out from the book, so that no training row is held out."""
+    recorded = Settings.of({**book.provenance.settings, "lang": book.lang}).as_record()
+    for name in flags.keys() & {*_SETTLED_BY_BOOK, *LEARN_SETTINGS}:
+        may_be_repeated = name in ("target", "bad", "lang")
+        if not (may_be_repeated and _spellings(flags[name]) == _spellings(recorded[name])):
+            raise RulekitError(
+                f"`{name}=` cannot be changed with `book=`, since a book keeps the settings "
+                "and the hold-out that it was learned with. Leave it out."
+            )
+    essential = {name: value for name, value in recorded.items() if name in _ALWAYS_STATED}
+    defaults = Settings.of(essential).as_record()
+    given = {name: value for name, value in recorded.items() if value != defaults.get(name)}
+    if book.provenance.where:
+        given["where"] = book.provenance.where
+    if book.title:
+        given["title"] = book.title
+    if "test" not in flags:
+        recipe = book.provenance.holdout
+        given["holdout"] = recipe.share if recipe else 0
+        if recipe and recipe.by:
+            given["split_by"] = recipe.by
+    return Job.of("build", {**given, **flags, **essential})
+
+
+def _spellings(value: Any) -> set[str]:
+    return {fold(spell(each)) for each in (value if isinstance(value, list | tuple) else [value])}
 
 
 @functools.lru_cache(maxsize=1)

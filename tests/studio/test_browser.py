@@ -151,6 +151,7 @@ def test_placing_dragging_and_removing_cuts_on_the_chart(page, out):
     page.mouse.down()
     page.mouse.move(*dragged, steps=3)
     page.mouse.up()
+    page.uncheck("[name=keep]")
     page.click("#apply")
     assert last_step(page, out, 1)["at"] == [high]
 
@@ -350,13 +351,10 @@ def test_a_second_tab_cannot_act_on_an_old_tree(page, url, out):
 
 def test_the_preview_is_of_the_button_beside_it(page):
     for keeps, button in ((True, "Move"), (False, "Split afresh")):
-        card(page, "0").click()
-        page.click("[role=tab][data-opens=node]")
-        column = card(page, "0.0.0").locator(".branch b").text_content()
-        choose_column(page, "0.0", column)
+        choose_column(page, "0", "Seniority")
         page.get_by_label("Cut 1", exact=True).press("ArrowUp")
         page.set_checked("[name=keep]", keeps)
-        wait_for_draft(page, column)
+        wait_for_draft(page, "Seniority")
         assert ("Splits again" in page.inner_text("#preview")) == keeps
         promised = page.text_content("#effect")
         page.get_by_role("button", name=button, exact=True).click()
@@ -436,6 +434,7 @@ def test_a_click_in_the_list_by_risk_chooses_the_leaf_though_it_was_folded(page)
 def test_the_brief_follows_each_step(page):
     choose_column(page, "0", "Seniority")
     page.get_by_label("Cut 1", exact=True).fill("2")
+    page.uncheck("[name=keep]")
     page.click("#apply")
     expect(page.locator("#steps li")).to_have_count(1)
     page.click("[role=tab][data-opens=brief]")

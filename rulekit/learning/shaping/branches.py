@@ -6,7 +6,7 @@ changed tree whole, so that every known value has exactly one path.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -19,7 +19,7 @@ from rulekit.induction.criteria import TIE_DECIMALS, entropy, information_gain
 from rulekit.learning.shaping.loans import Loans
 from rulekit.model.conditions import Condition, Interval, Levels, no_numbers, three_valued_not
 from rulekit.model.counts import Counts
-from rulekit.model.nodes import Candidate, Node, Tree
+from rulekit.model.nodes import Candidate, Node, Tree, branch_conditions, descendants, linked
 from rulekit.model.schema import Column
 from rulekit.rules import Path, cover_all_values, follow_branch
 
@@ -101,18 +101,16 @@ def _in_order_of(
     """
     from scipy.optimize import linear_sum_assignment
 
-    levels = [_levels_in(condition, column) for condition in asked]
-    overlaps = np.array(
-        [[bool(_levels_in(old, column) & new) for new in levels] for old in present]
-    )
+    levels = [set(levels_in(condition, column)) for condition in asked]
+    overlaps = [[not new.isdisjoint(levels_in(old, column)) for new in levels] for old in present]
     stays_in_place = np.eye(len(asked)) / (len(asked) + 1)  # only breaks ties
-    _branches, groups = linear_sum_assignment(overlaps + stays_in_place, maximize=True)
+    _branches, groups = linear_sum_assignment(stays_in_place + overlaps, maximize=True)
     return [asked[group] for group in groups]
 
 
-def _levels_in(condition: Condition, column: Column) -> set[str]:
+def levels_in(condition: Condition, column: Column) -> list[str]:
     assert isinstance(condition, Levels)
-    return {level for level in column.levels if condition.has(level)}
+    return [level for level in column.levels if condition.has(level)]
 
 
 def unnamed_levels(
@@ -122,7 +120,7 @@ def unnamed_levels(
     if step.groups is None or len(step.groups) == 1:
         return [], []
     named = {_level(typed, column) for group in step.groups for typed in group}
-    for levels in (_levels_in(branch, column) for branch in branches):
+    for levels in (set(levels_in(branch, column)) for branch in branches):
         if levels - named:
             return sorted(levels - named), sorted(levels & named)
     return [], []
@@ -159,7 +157,7 @@ def with_reserved_values(
 
     Any that no loan at the node has is left unplaced, and will take the riskiest branch.
     """
-    rates = [loans.counts(loans.where([each], rows)).bad_rate for each in branches]
+    rates = [loans.counts(rows, each).bad_rate for each in branches]
 
     def nearest_to(reserved: Mask) -> int | None:
         counts = loans.counts(rows & reserved)
@@ -195,15 +193,11 @@ def cuts_of(branches: Sequence[Condition]) -> list[float]:
     return sorted(highs)[:-1]
 
 
-class Leaf(NamedTuple):
-    """A leaf's path, and the counts of each node on it, from the root down."""
+class Visit(NamedTuple):
+    """A node as it is reached. `source` is its index in the draft, and `parent` one in the result.
 
-    path: Path
-    lineage: tuple[Counts, ...]
-
-
-class _Visit(NamedTuple):
-    """A waiting node. `source` is its index in the draft, and `parent` is one in the result."""
+    `lineage` has the counts of each node on its `path`, from the root down.
+    """
 
     source: int
     node: Node
@@ -211,73 +205,56 @@ class _Visit(NamedTuple):
     path: Path
     rows: Mask
     lineage: tuple[Counts, ...]
-    is_changed: bool
 
 
-def settle(draft: Tree, top: int, loans: Loans) -> tuple[Tree, list[Leaf]]:
+def settle(draft: Tree, top: int, loans: Loans) -> tuple[Tree, dict[int, Visit]]:
     """Weigh every node, and complete the splits from the node `top` down.
 
     A value that no branch takes goes down the riskiest, and a branch that no value can reach is
-    dropped. Gives the new tree, and the leaves under `top`.
+    dropped. Gives the new tree, and the leaves under `top` by their index in it.
     """
+    changed = set(descendants(draft, top))
     nodes: list[Node] = []
-    children_of: list[list[int]] = []
-    leaves = []
+    parents, leaves = [], {}
     total = loans.counts(loans.at_root)
-    root = _weighed(draft[0], total)
-    stack = [_Visit(0, root, None, Path(0, {}, {}), loans.at_root, (total,), is_changed=top == 0)]
+    stack = [Visit(0, _weighed(draft[0], total), None, Path(0, {}, {}), loans.at_root, (total,))]
     while stack:
         visit = stack.pop()
-        children = _visit_children(draft, top, visit, loans, parent=len(nodes))
+        node, before, is_changed = visit.node, draft[visit.source], visit.source in changed
+        children = list(_children(draft, visit, loans, len(nodes), is_changed))
         if len(children) == 1:  # a split with one branch left is no split
-            node = replace(children[0].node, condition=visit.node.condition)
+            node = replace(children[0].node, condition=node.condition)
             stack.append(visit._replace(source=children[0].source, node=node))
             continue
-        node = visit.node
-        if children and visit.is_changed and not _is_measured(draft[visit.source], node):
+        if is_changed and not children:
+            leaves[len(nodes)] = visit
+        elif is_changed and not (before.candidates and np.allclose(before.weights, node.weights)):
+            # It has no candidates, or those of other rows than reach it now.
             node = replace(node, candidates=(_measured([child.node for child in children]),))
-        if visit.parent is not None:
-            children_of[visit.parent].append(len(nodes))
-        if not children and visit.is_changed:
-            leaves.append(Leaf(replace(visit.path, leaf=len(nodes)), visit.lineage))
         nodes.append(node)
-        children_of.append([])
+        parents.append(visit.parent)
         stack += reversed(children)
-    linked = zip(nodes, children_of, strict=True)
-    return tuple(replace(node, children=tuple(each)) for node, each in linked), leaves
+    return linked(nodes, parents), leaves
 
 
-def _visit_children(
-    draft: Tree, top: int, visit: _Visit, loans: Loans, parent: int
-) -> list[_Visit]:
-    sources = draft[visit.source].children
-    conditions = [condition for each in sources if (condition := draft[each].condition)]
-    if conditions and visit.is_changed:
+def _children(
+    draft: Tree, visit: Visit, loans: Loans, parent: int, is_changed: bool
+) -> Iterator[Visit]:
+    conditions = branch_conditions(draft, visit.source)
+    if conditions and is_changed:
         conditions = _completed(conditions, visit, loans)
-    children = []
-    for source, condition in zip(sources, conditions, strict=True):
+    for source, condition in zip(draft[visit.source].children, conditions, strict=True):
         rows = loans.where([condition], visit.rows)
         counts = loans.counts(rows)
         child = replace(_weighed(draft[source], counts), condition=condition)
         labelled, path = follow_branch(visit.path, visit.node, child, loans.schema)
-        if visit.is_changed and not is_possible(path.conditions[condition.column]):
-            continue
-        children.append(
-            _Visit(
-                source,
-                labelled if visit.is_changed else child,
-                parent,
-                path,
-                rows,
-                lineage=(*visit.lineage, counts),
-                is_changed=visit.is_changed or source == top,
-            )
-        )
-    return children
+        if not is_changed or is_possible(path.conditions[condition.column]):
+            node = labelled if is_changed else child
+            yield Visit(source, node, parent, path, rows, (*visit.lineage, counts))
 
 
-def _completed(conditions: list[Condition], visit: _Visit, loans: Loans) -> list[Condition]:
-    rates = [loans.counts(loans.where([each], visit.rows)).bad_rate for each in conditions]
+def _completed(conditions: list[Condition], visit: Visit, loans: Loans) -> list[Condition]:
+    rates = [loans.counts(visit.rows, each).bad_rate for each in conditions]
     riskiest = int(np.argmax(np.nan_to_num(rates, nan=-1)))
     column = loans.schema[conditions[0].column]
     # An analyst may place blanks that training had too few of.
@@ -292,11 +269,7 @@ def _stretched(conditions: Sequence[Condition], riskiest: int) -> list[Condition
     intervals = [each for each in conditions if isinstance(each, Interval)]
     if not intervals:
         return list(conditions)
-    ranges = [index for index, each in enumerate(intervals) if each.has_numbers]
-    if not ranges:
-        intervals[riskiest] = replace(intervals[riskiest], low=-math.inf, high=math.inf)
-        return [*intervals]
-    ranges.sort(key=lambda index: intervals[index].low)
+    ranges = value_branches(intervals) or [riskiest]
     intervals[ranges[0]] = replace(intervals[ranges[0]], low=-math.inf)
     intervals[ranges[-1]] = replace(intervals[ranges[-1]], high=math.inf)
     return [*intervals]
@@ -304,11 +277,6 @@ def _stretched(conditions: Sequence[Condition], riskiest: int) -> list[Condition
 
 def _weighed(node: Node, counts: Counts) -> Node:
     return replace(node, weights=tuple(map(float, counts.mass)))
-
-
-def _is_measured(before: Node, after: Node) -> bool:
-    """Tell whether a node's candidates are those of the rows that reach it now."""
-    return bool(before.candidates) and bool(np.allclose(before.weights, after.weights))
 
 
 def _measured(children: Sequence[Node]) -> Candidate:

@@ -88,15 +88,15 @@ def _size_flags(book: Book) -> Iterator[Flag]:
                 text = message.format(rule=rule_id, n=decimal(size, 0), least=decimal(floor, 0))
                 yield Flag((rule_id,), text)
     depth_of = {node.rule: depth for node, depth in zip(book.tree, depths(book.tree), strict=True)}
+    long = _("{rule} has {n} conditions, and max_conditions allows {most}.")
+    deep = _("{rule} is {n} splits deep, and max_depth allows {most}.")
     for rule in book.rules:
-        if settings.max_conditions and len(rule.conditions) > settings.max_conditions:
-            message = _("{rule} has {n} conditions, and max_conditions allows {most}.")
-            n_conditions, most = len(rule.conditions), settings.max_conditions
-            yield Flag((rule.id,), message.format(rule=rule.id, n=n_conditions, most=most))
-        if settings.max_depth and depth_of.get(rule.id, 0) > settings.max_depth:
-            message = _("{rule} is {n} splits deep, and max_depth allows {most}.")
-            depth, most = depth_of[rule.id], settings.max_depth
-            yield Flag((rule.id,), message.format(rule=rule.id, n=depth, most=most))
+        for message, n, most in (
+            (long, len(rule.conditions), settings.max_conditions),
+            (deep, depth_of.get(rule.id, 0), settings.max_depth),
+        ):
+            if most and n > most:
+                yield Flag((rule.id,), message.format(rule=rule.id, n=n, most=most))
 
 
 def _monotone_flags(book: Book) -> Iterator[Flag]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +26,9 @@ from rulekit.scoring.outcomes import read_money, read_outcomes
 from rulekit.scoring.rule_book import RuleBook
 from rulekit.settings import LEARN_SETTINGS, LearnSettings, TreeSettings
 from rulekit.tree import as_candidate, grow, split_conditions, to_nodes
+
+# Each column's best split at a node, with the condition of each of its branches.
+Splits = dict[str, tuple[Candidate, list[Condition]]]
 
 
 class Loans:
@@ -71,8 +73,9 @@ class Loans:
         passes = self._matcher.passes(true_tests(conditions, self.schema))
         return passes & (self.at_root if among is None else among)
 
-    def counts(self, rows: Mask) -> Counts:
-        """Count the goods and the bads among some loans, by their number and weight alone."""
+    def counts(self, rows: Mask, condition: Condition | None = None) -> Counts:
+        """Count the goods and the bads, by number and weight, of the rows that meet a condition."""
+        rows = self.where([condition], rows) if condition else rows
         if self.weights is None:
             n_bads = int(np.count_nonzero(rows & self._is_bad))
             return Counts((int(np.count_nonzero(rows)) - n_bads, n_bads))
@@ -85,13 +88,6 @@ class Loans:
         self.read(book.tested_columns)
         decisions = decide_without_notes(book.plan, self._matcher)
         return count_decisions(book, decisions, self.outcomes, self.weights, self._money)
-
-
-class ColumnSplit(NamedTuple):
-    """A column's best split at a node, with the condition of each of its branches."""
-
-    candidate: Candidate
-    conditions: list[Condition]
 
 
 def tree_settings(book: Book) -> TreeSettings:
@@ -130,22 +126,18 @@ class SplitSearch:
         data = replace(coded.data, features=features)
         self._grower = TreeGrower(data, settings, data.weight_of(data.all_rows()))
         # A node's candidates are usually looked at just before one of them is taken.
-        self._last_search: tuple[Sequence[Condition], list[ColumnSplit]] | None = None
+        self._last_search: tuple[Sequence[Condition], Splits] | None = None
 
-    def splits(self, path: Sequence[Condition]) -> list[ColumnSplit]:
+    def splits(self, path: Sequence[Condition]) -> Splits:
         """Give each column's best split: the learner's own choice first, and then by gain."""
-        if self._last_search and self._last_search[0] == path:
-            return self._last_search[1]
-        splits = [
-            ColumnSplit(
-                as_candidate(score, self._columns),
-                split_conditions(split, self._columns[split.feature]),
-            )
-            for score, split in self._grower.best_splits(self._node_at(path))
-        ]
-        splits.sort(key=lambda each: (each.candidate.verdict != "won", -each.candidate.gain))
-        self._last_search = (path, splits)
-        return splits
+        if not self._last_search or self._last_search[0] != path:
+            columns, splits = self._columns, []
+            for score, split in self._grower.best_splits(self._node_at(path)):
+                conditions = split_conditions(split, columns[split.feature])
+                splits.append((as_candidate(score, columns), conditions))
+            splits.sort(key=lambda each: (each[0].verdict != "won", -each[0].gain))
+            self._last_search = path, {each[0].column: each for each in splits}
+        return self._last_search[1]
 
     def grow(self, path: Sequence[Condition], max_rules: int) -> Tree:
         return to_nodes(grow(self._grower, self._node_at(path), max_rules), self._columns)

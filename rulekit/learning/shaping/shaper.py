@@ -9,7 +9,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import assert_never
 
 import pandas as pd
 
@@ -24,7 +23,7 @@ from rulekit.learning.cutoffs import with_cutoffs, with_cutoffs_chosen_again
 from rulekit.learning.loan_terms import with_terms_carried
 from rulekit.learning.pooling import loans_by_level, with_rare_text, without_rare_text
 from rulekit.learning.shaping.branches import (
-    Leaf,
+    Visit,
     asked_branches,
     is_possible,
     moved_branches,
@@ -36,15 +35,7 @@ from rulekit.learning.shaping.branches import (
 from rulekit.learning.shaping.loans import Loans, SplitSearch
 from rulekit.model.conditions import Condition, Interval, Levels
 from rulekit.model.counts import TRAIN
-from rulekit.model.nodes import (
-    Candidate,
-    Node,
-    Tree,
-    branch_conditions,
-    descendants,
-    grafted,
-    path_to,
-)
+from rulekit.model.nodes import Node, Tree, branch_conditions, descendants, grafted, path_to
 from rulekit.model.risk import Cutoffs, CutoffTarget
 from rulekit.model.risk_estimates import bounded_risk
 from rulekit.model.schema import Column
@@ -81,8 +72,8 @@ class Shaper:
         categories = {column.name for column in book.schema.columns if column.kind == "category"}
         series = named_columns(train)
         series = {name: series[name][outcomes >= 0] for name in series.keys() & categories}
-        weights = None if weights is None else weights[outcomes >= 0]
-        self._loans_by_level = loans_by_level(book.schema, series, weights)
+        self._known_weights = None if weights is None else weights[outcomes >= 0]
+        self._loans_by_level = loans_by_level(book.schema, series, self._known_weights)
         self.loans = Loans(book, TRAIN, train, with_rare_text(book, self._loans_by_level))
         if not self.loans.at_root.any():
             raise RulekitError(
@@ -99,20 +90,15 @@ class Shaper:
             return with_cutoffs(book, CutoffTarget(**step.target or {}), self._train)
         schema = with_rare_text(book, self._loans_by_level)
         book = book if schema == book.schema else replace(book, schema=schema)
+        act = {
+            "split": self._split,
+            "move": self._move,
+            "prune": self._prune,
+            "grow": self._grow,
+            "decide": self._decide,
+        }[step.action]
         with use_language(book.lang):
-            match step.action:
-                case "split":
-                    book = self._split(book, node, step)
-                case "move":
-                    book = self._move(book, node, step)
-                case "prune":
-                    book = self._prune(book, node)
-                case "grow":
-                    book = self._grow(book, node, step.max_rules or 0)
-                case "decide":
-                    book = self._decide(book, node, step)
-                case _:
-                    assert_never(step.action)
+            book = act(book, node, step)
         return without_rare_text(book, self._loans_by_level)
 
     def column(self, name: str) -> Column:
@@ -136,21 +122,15 @@ class Shaper:
                 "No column splits this node with any gain and within `min_samples_leaf=`. Name a "
                 "column, and give `at=` or `groups=`."
             )
-        return splits[0].candidate.column
+        return next(iter(splits))
 
-    def split_into(
-        self,
-        book: RuleBook,
-        node: int,
-        conditions: Sequence[Condition],
-        candidates: tuple[Candidate, ...] = (),
-    ) -> RuleBook:
+    def split_into(self, book: RuleBook, node: int, conditions: Sequence[Condition]) -> RuleBook:
         """Replace whatever is under a node with a leaf for each of the conditions."""
         conditions = [each for each in conditions if is_possible(each)]
         self._require_loans(book, node, conditions)
         children = tuple(range(1, len(conditions) + 1))
         subtree = (
-            Node(_NO_WEIGHTS, children=children, candidates=candidates),
+            Node(_NO_WEIGHTS, children=children),
             *(Node(_NO_WEIGHTS, condition, stop="by_hand") for condition in conditions),
         )
         return self._with_tree(book, grafted(book.tree, node, subtree), node)
@@ -161,13 +141,12 @@ class Shaper:
         conditions = asked_branches(step, column)
         if conditions is None:
             splits = self.search.splits(path)
-            best = [each.conditions for each in splits if each.candidate.column == column.name]
-            if not best:
+            if column.name not in splits:
                 raise RulekitError(
                     f'No split on "{column.name}" has any gain here within `min_samples_leaf=`. To '
                     f"split it anyway, give `{'at' if column.kind == 'number' else 'groups'}=`."
                 )
-            conditions = best[0]
+            _candidate, conditions = splits[column.name]
         else:
             rows = self.loans.where(path)
             conditions = with_reserved_values(conditions, column, self.loans, rows)
@@ -194,15 +173,16 @@ class Shaper:
             draft[child] = replace(draft[child], condition=condition)
         return self._with_tree(book, tuple(draft), node)
 
-    def _prune(self, book: RuleBook, node: int) -> RuleBook:
+    def _prune(self, book: RuleBook, node: int, _step: ShapingStep) -> RuleBook:
         if not book.tree[node].children:
             raise RulekitError("A leaf has nothing to prune. Give the number of the node above it.")
         leaf = Node(_NO_WEIGHTS, stop="by_hand")
         return self._with_tree(book, grafted(book.tree, node, (leaf,)), node)
 
-    def _grow(self, book: RuleBook, node: int, max_rules: int) -> RuleBook:
-        check_size(len(book.rules) + max_rules - 1)
-        subtree = self.search.grow(path_to(book.tree, node), max_rules)
+    def _grow(self, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
+        assert step.max_rules
+        check_size(len(book.rules) + step.max_rules - 1)
+        subtree = self.search.grow(path_to(book.tree, node), step.max_rules)
         if len(subtree) == 1:
             stop = subtree[0].stop
             causes = {"pure": "its loans all have one outcome", "no_gain": "no split has any gain"}
@@ -221,7 +201,7 @@ class Shaper:
         if step.reason and step.reason.strip():
             new = replace(new, reason=step.reason.strip(), effects=None)
         elif old.effects is None and (step.reason is not None or new.decision != old.decision):
-            _tree, [leaf] = settle(book.tree, node, self.loans)
+            [leaf] = settle(book.tree, node, self.loans)[1].values()
             new = replace(new, effects=as_effects(leaf.path.effects))
         new = reworded(new, book.schema, book.default.risk)
         return self._counted(book, [new if rule is old else rule for rule in book.rules], book.tree)
@@ -245,7 +225,7 @@ class Shaper:
             raise RulekitError("A split needs two branches or more.")
         rows = self.loans.where(path_to(book.tree, node))
         for condition in conditions:
-            if not self.loans.counts(self.loans.where([condition], rows)).weight:
+            if not self.loans.counts(rows, condition).weight:
                 words = describe(condition, book.schema[condition.column])
                 raise RulekitError(f"No training loan at this node would take the branch {words}.")
 
@@ -254,13 +234,12 @@ class Shaper:
         tree, leaves = settle(draft, top, self.loans)
         kept = {rule.id: rule for rule in book.rules}
         new: dict[int, Rule] = {}
-        for leaf in leaves:
-            old = kept.get(tree[leaf.path.leaf].rule or "")
+        for index, leaf in leaves.items():
+            old = kept.get(leaf.node.rule or "")
             if old is None:
-                new[leaf.path.leaf] = self._rule(book, leaf, old, keeps_decision=False)
-            elif set(old.conditions) != set(leaf.path.conditions.values()):
-                keeps_decision = book.cutoffs is None or old.pinned
-                kept[old.id] = self._rule(book, leaf, old, keeps_decision)
+                new[index] = _leaf_rule(book, leaf, Rule("", (), "", effects=()))
+            elif set(old.conditions) != set(leaf.path.side):
+                kept[old.id] = _leaf_rule(book, leaf, old)
 
         nodes = list(tree)
         riskiest_first = sorted(new, key=lambda index: -(new[index].risk or 0))
@@ -271,27 +250,6 @@ class Shaper:
         rules = [rule for rule in kept.values() if rule.id in ids]
         return self._counted(book, sorted(rules, key=lambda rule: -(rule.risk or 0)), tuple(nodes))
 
-    def _rule(self, book: RuleBook, leaf: Leaf, old: Rule | None, keeps_decision: bool) -> Rule:
-        """Make a leaf's rule. An `old` one keeps its id, and a reason goes with its decision."""
-        rule = old or Rule("", (), "", effects=())
-        risk = bounded_risk(*leaf.lineage)
-        cutoffs = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
-        decision = cutoffs.for_rule(risk, leaf.lineage[-1])
-        if replace(rule, conditions=leaf.path.side, decision=decision).is_held(book.schema):
-            decision = rule.decision or "refer"
-        if keeps_decision and rule.decision:
-            decision = rule.decision
-        keeps_reason = rule.effects is None and decision == rule.decision
-        rule = replace(
-            rule,
-            conditions=tuple(leaf.path.conditions.values()),
-            outcome=book.schema.target.outcome_of(decision),
-            decision=decision,
-            risk=risk,
-            effects=None if keeps_reason else as_effects(leaf.path.effects),
-        )
-        return reworded(rule, book.schema, book.default.risk)
-
     def _counted(self, book: RuleBook, rules: Sequence[Rule], tree: Tree) -> RuleBook:
         ids = {rule.id for rule in rules}
         retired = (*book.retired, *(rule.id for rule in book.rules if rule.id not in ids))
@@ -299,13 +257,25 @@ class Shaper:
         shaped = with_terms_carried(book, shaped)
         sample = self.loans.sample(shaped)
         if shaped.tested_columns != book.tested_columns:
-            has_outcome, weights = self.loans.outcomes >= 0, self.loans.weights
-            series = {name: self.loans.series[name] for name in shaped.columns_in_use}
-            if not has_outcome.all():
-                series = {name: cells[has_outcome] for name, cells in series.items()}
-                weights = None if weights is None else weights[has_outcome]
-            shaped = with_column_figures(shaped, series, weights)
+            is_known = self.loans.outcomes >= 0
+            series = {name: self.loans.series[name][is_known] for name in shaped.columns_in_use}
+            shaped = with_column_figures(shaped, series, self._known_weights)
         return replace(shaped, samples={TRAIN: sample})
+
+
+def _leaf_rule(book: RuleBook, leaf: Visit, old: Rule) -> Rule:
+    """Fit a rule to its leaf. It keeps its id, and a written reason goes with its decision."""
+    risk = bounded_risk(*leaf.lineage)
+    cutoffs = book.cutoffs or Cutoffs.starting_values(book.default.risk or 0)
+    decision = cutoffs.for_rule(risk, leaf.lineage[-1])
+    rule = replace(old, conditions=leaf.path.side, decision=decision, risk=risk)
+    is_by_hand = old.decision and (old.pinned or book.cutoffs is None)
+    if is_by_hand or rule.is_held(book.schema):
+        decision = old.decision or "refer"
+    if old.effects is not None or decision != old.decision:
+        rule = replace(rule, effects=as_effects(leaf.path.effects))
+    rule = replace(rule, decision=decision, outcome=book.schema.target.outcome_of(decision))
+    return reworded(rule, book.schema, book.default.risk)
 
 
 def recorded(book: RuleBook, step: ShapingStep) -> RuleBook:
@@ -324,27 +294,18 @@ def _unused_ids(book: RuleBook, n_ids: int) -> list[str]:
     return [f"R{number:0{n_digits}}" for number in range(first, first + n_ids)]
 
 
-def node_name(book: RuleBook, node: int) -> tuple[str, ...]:
-    """Name a node by the conditions that lead to it."""
-    return tuple(when_text([(condition,)], book.schema) for condition in path_to(book.tree, node))
-
-
 def find_node(book: RuleBook, name: Sequence[str]) -> tuple[int, int]:
-    """Follow a node's name as far as the tree allows. Give the node reached, and its depth."""
+    """Follow a step's `node` as far as the tree allows. Give the node reached, and its depth."""
     node = 0
     for depth, text in enumerate(name):
         conditions = branch_conditions(book.tree, node)
-        texts = [when_text([(condition,)], book.schema) for condition in conditions]
-        if text in texts:
-            branch = texts.index(text)
-        else:
+        matches = [when_text([(each,)], book.schema) == text for each in conditions]
+        if not any(matches):
             wanted = _read_condition(book, text)
-            column = book.schema[wanted.column]
-            are_alike = [_is_alike(wanted, condition, column) for condition in conditions]
-            if not any(are_alike):
-                return node, depth
-            branch = are_alike.index(True)
-        node = book.tree[node].children[branch]
+            matches = [_is_alike(wanted, each, book.schema[wanted.column]) for each in conditions]
+        if not any(matches):
+            return node, depth
+        node = book.tree[node].children[matches.index(True)]
     return node, len(name)
 
 
@@ -383,23 +344,14 @@ def _take_again(shaper: Shaper, book: RuleBook, step: ShapingStep, number: int) 
         return book
     if step.action == "decide" and conditions:
         book = shaper.take(book, node, ShapingStep(action="prune"))
-    if step.action == "move":
-        return _move_again(shaper, book, node, step)
-    return shaper.take(book, node, step)
-
-
-def _move_again(shaper: Shaper, book: RuleBook, node: int, step: ShapingStep) -> RuleBook:
-    conditions = branch_conditions(book.tree, node)
-    if step.column is None or (conditions and conditions[0].column == step.column):
+    tested = conditions[0].column if conditions else None
+    if step.action != "move" or step.column in (None, tested):
         return shaper.take(book, node, step)
     warn(
         f'A step of shaping moves a split on "{step.column}" that this tree lacks. So the split '
         "was put in, and the tree was grown again from there."
     )
-    split = ShapingStep(
-        action="split", column=step.column, at=step.at, groups=step.groups, blanks=step.blanks
-    )
-    return _regrown(shaper, shaper.take(book, node, split), node, before=book)
+    return _regrown(shaper, shaper.take(book, node, replace(step, action="split")), node, book)
 
 
 def _regrown(shaper: Shaper, book: RuleBook, node: int, before: RuleBook) -> RuleBook:

@@ -1,6 +1,6 @@
 // The book as rules: its cut-offs, its leaves by risk, and the brief, which follows every step.
 
-import { $, $$, badge, fill, flags, html, say } from "./dom.js";
+import { $, $$, badge, fill, html, say } from "./dom.js";
 import { openTab, panelEvents } from "./panel.js";
 import { asker, change } from "./server.js";
 import { choose, on, store } from "./store.js";
@@ -46,7 +46,7 @@ function briefRule(rule) {
 
 const askForBrief = asker("brief", $("#brief .error"), {
   onAnswer(answer) {
-    fill(brief, html("small", {}, answer.order), html("ol", {}, answer.rules.map(briefRule)), flags(answer.flags));
+    fill(brief, html("small", {}, answer.order), html("ol", {}, answer.rules.map(briefRule)));
     brief.removeAttribute("aria-busy");
   },
   onError: () => fill(brief),
