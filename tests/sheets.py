@@ -13,7 +13,7 @@ from openpyxl.utils import get_column_letter
 
 from rulekit import export
 from rulekit.export.excel import calculators
-from rulekit.export.excel.sheet import cell_xml, put_text
+from rulekit.export.excel.sheet import cell_text, cell_xml
 from rulekit.io.book_json import to_json
 from rulekit.io.output.guard import Guard
 
@@ -68,7 +68,8 @@ def put(cell, value):
     if isinstance(value, Shared):
         cell.value = value.formula
     elif isinstance(value, str):
-        put_text(cell, value)
+        cell.value = cell_text(value) or None
+        cell.data_type = "s" if value else "n"
     elif pd.notna(value):
         cell.value = value
 

@@ -72,7 +72,7 @@ def to_excel(
     With `audience="underwriters"` the workbook is a protected form, the policy on one page and a
     batch sheet. It has no figures from past loans but the risks, and cannot be read back.
     """
-    from rulekit.export.excel.underwriters import render_for_underwriters
+    from rulekit.export.excel.workbook import render_for_underwriters
     from rulekit.export.results import render_excel
 
     _require_suffix(path, ".xlsx")

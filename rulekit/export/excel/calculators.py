@@ -19,7 +19,7 @@ from rulekit.export.excel.engine.notation import has_cells_beyond, nested_if, qu
 from rulekit.export.excel.layout import RANGE_ROWS, SPARE_FIELDS, Layout
 from rulekit.export.excel.printouts import STRUCK_OUT
 from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Document, Sheet, Style
-from rulekit.export.palette import MUTED, STRONG
+from rulekit.export.palette import LINE, MUTED, STRONG
 from rulekit.model.schema import Column
 from rulekit.scoring.reason_plan import CODE_COLUMNS
 from rulekit.text.wording import accepted_words, special_code
@@ -77,8 +77,8 @@ def add_applicant_sheet(workbook: Document, layout: Layout, title: str, status: 
     _write_form_results(sheet, layout)
     header_row = sheet.row
     sheet.write_header([_("Field"), _("Value"), _("Accepts"), _("Note")], spans=[1, 1, 3, 1])
-    sheet.worksheet.sheet_view.selection[0].activeCell = f"B{sheet.row}"
-    sheet.worksheet.sheet_view.selection[0].sqref = f"B{sheet.row}"
+    selection = sheet.worksheet.sheet_view.selection[0]
+    selection.activeCell = selection.sqref = f"B{sheet.row}"
     # Underwriters see each field's label, so the names are in a hidden column.
     letters = {"name": "A" if layout.is_editable else "G", "value": "B"}
     sheet.name_columns("form", letters, sheet.row, sheet.row + RANGE_ROWS)
@@ -89,7 +89,6 @@ def add_applicant_sheet(workbook: Document, layout: Layout, title: str, status: 
         _fold_other_fields(sheet, layout, header_row + 1, hint)
     else:
         sheet.worksheet.column_dimensions["G"].hidden = True
-    sheet.end_print_area()
     width = len(layout.typed_fields) + SPARE_FIELDS
     return Inputs("INDEX(on_form_name,[n])", "TRANSPOSE(hint_value)", width, n_applicants=1)
 
@@ -102,9 +101,8 @@ def _write_form_results(sheet: Sheet, layout: Layout) -> None:
             outputs[f"shown{number}"] = _Output(layout.book.schema[name].title)
     whys = [key for key in ("note", "reason", *CODE_COLUMNS) if key in outputs]
     # The rows of the terms that have no name yet come last, where they pass for a gap.
-    answers = sorted(
-        (key for key in outputs if key not in whys), key=lambda k: not outputs[k].title
-    )
+    answers = [key for key in outputs if key not in whys]
+    answers.sort(key=lambda key: not outputs[key].title)
     for answer, why in itertools.zip_longest(answers, whys):
         if answer:
             title, number_format, title_formula = outputs[answer]
@@ -119,7 +117,7 @@ def _write_form_results(sheet: Sheet, layout: Layout) -> None:
             sheet.write(4, "", 1 if why in CODE_COLUMNS else 3, f"form_{why}")
         if why in CODE_COLUMNS:
             sheet.write(5, "", 2, f"form_{why}_text")
-        sheet.end_row(len(sheet.widths) if why or outputs[answer].title else 0)
+        sheet.end_row(colour=LINE if why or outputs[answer].title else "")
     if not layout.is_editable:
         sheet.row += 1
 
@@ -138,7 +136,7 @@ def _write_form_input(sheet: Sheet, layout: Layout, column: Column, number: int,
     sheet.write(3, " · ".join(filter(None, accepts)), span=3, colour=MUTED)
     note = "" if column.name in layout.book.used_columns else _("not used by the rules")
     sheet.write(6, note, formula=hint, colour=MUTED if note else STRONG["decline"])
-    sheet.end_row(len(sheet.widths))
+    sheet.end_row()
 
 
 def _accepted_values(column: Column) -> str:
@@ -161,7 +159,7 @@ def _fold_other_fields(sheet: Sheet, layout: Layout, first_row: int, hint: str) 
     for _spare in range(SPARE_FIELDS):
         sheet.write_inputs([None, None])
         sheet.write(6, "", formula=hint, colour=MUTED)
-        sheet.end_row(len(sheet.widths))
+        sheet.end_row()
     sheet.folded_rows = range(first_row + len(layout.book.used_columns), sheet.row)
     advice = _("Press the + on the left for the fields that no rule uses, and rows for new ones.")
     sheet.write_line(advice, size=9, colour=MUTED)
@@ -190,19 +188,20 @@ def add_batch_sheet(workbook: Document, layout: Layout) -> Inputs:
     titles = [output.title for output in outputs.values()]
     sheet.write_header(titles + [column.name for column in used])
     _format_batch_inputs(sheet, used, header_row, len(outputs) + 1, n_inputs)
-    results = {}
     for index, (key, output) in enumerate(outputs.items(), start=1):
-        if output.title_formula:
-            sheet.cells[header_row][index].formula = output.title_formula
-        results[f'IFERROR(INDEX(batch_{key},ROW()-ROW($A${header_row})),"")'] = output.number_format
-    sheet.fill_down(results, BATCH_ROWS)
+        sheet.cells[header_row][index].formula = output.title_formula
+        result = f'IFERROR(INDEX(batch_{key},ROW()-ROW($A${header_row})),"")'
+        sheet.write(index, "", formula=result, number_format=output.number_format, wrap=False)
+    sheet.copies[sheet.row] = BATCH_ROWS - 1
     colour_decisions(sheet, f"B{header_row + 1}:B{header_row + BATCH_ROWS}", layout.words)
     if layout.is_editable:  # Excel unfolds nothing on a protected sheet.
         # The two wide texts are folded away, so that the inputs begin on the first screen.
-        sheet.fold_columns(range(list(outputs).index("note") + 1, len(outputs) + 1))
+        letters = (get_column_letter(len(outputs) + offset) for offset in (-1, 0, 1))
+        note, reason, first_input = (sheet.worksheet.column_dimensions[each] for each in letters)
+        note.outlineLevel = reason.outlineLevel = 1
+        note.hidden = reason.hidden = first_input.collapsed = True
     sheet.freeze(header_row, first_moving_column="C")
-    sheet.row = header_row + _PRINTED_BATCH_ROWS
-    sheet.end_print_area()
+    sheet.last_printed_cell = f"{get_column_letter(len(widths))}{header_row + _PRINTED_BATCH_ROWS}"
     row = f"INDEX(batch_inputs,[n]+1,1):INDEX(batch_inputs,[n]+1,{n_inputs})"
     return Inputs("INDEX(batch_inputs,1,[n])", row, n_inputs, BATCH_ROWS)
 

@@ -1,25 +1,36 @@
-"""The sheets that people type in and rulekit reads back: Edit, Fields and Sign-off.
+"""The sheets that people type in and rulekit reads back: Edit, Fields, Sign-off and Matrix.
 
 In a live workbook they also get dropdowns, banners and status cells. These refer to the hidden
 tables of `engine` by their defined names, such as `line_status` and `book_edited`.
 """
 
+import re
 from collections.abc import Sequence
 
 from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
+from openpyxl.utils import get_column_letter
 from rich.cells import cell_len
 
 from rulekit._utils.formatting import number
 from rulekit._utils.language import _
 from rulekit.errors import RulekitError
-from rulekit.export.blocks import Figure
-from rulekit.export.excel.engine.notation import quote
+from rulekit.export.blocks import Figure, Matrix, MatrixCell, Section
+from rulekit.export.excel.engine.notation import nested_if, quote
+from rulekit.export.excel.engine.status import is_on_edit_sheet
 from rulekit.export.excel.layout import RANGE_ROWS, SPARE_CODES, SPARE_FIELDS, SPARE_LINES, Layout
-from rulekit.export.excel.sheet import DECISION_TINT, Document, Sheet, column_letters, fill
-from rulekit.export.palette import MUTED, tint
+from rulekit.export.excel.printouts import STRUCK_OUT
+from rulekit.export.excel.sheet import (
+    DECISION_TINT,
+    Document,
+    Sheet,
+    column_letters,
+    fill,
+    on_sheet,
+)
+from rulekit.export.palette import MUTED, PAPER, tint
 from rulekit.io.workbook.grammar import Words, join_items, known_items, trim
-from rulekit.io.workbook.lines import Line
+from rulekit.io.workbook.lines import Line, cell_label
 from rulekit.model.schema import NO_LIMITS, Column
 from rulekit.text.listing import hit_policy, lapse_notice
 from rulekit.text.wording import formula_text
@@ -38,6 +49,9 @@ _FIELDS_WIDTHS = [24, 20, 11, 48, 11, 11, 11, 11, 8]
 _MOST_LISTED_RULES = 30
 _SIGNOFF_HEIGHTS = {"comments": 120, "purpose": 48}
 _USUAL_SIGNOFF_HEIGHT = 24
+_BAND_WIDTH, _DECISION_WIDTH, _LABEL_WIDTH = 18, 10, 7
+_LEAST_COLUMNS = 4  # so that the sheet is wide enough for its instructions
+_MOST_IN_PORTRAIT = 7
 
 
 def add_edit_sheet(workbook: Document, layout: Layout) -> None:
@@ -65,7 +79,7 @@ def add_edit_sheet(workbook: Document, layout: Layout) -> None:
         sheet.worksheet.column_dimensions[letters["codes"]].hidden = True
     # The status is not printed, since a wider page would have smaller type.
     last_printed_row = header_row + len(layout.lines) + _PRINTED_SPARE_LINES
-    sheet.worksheet.print_area = f"A1:{letters['comment']}{last_printed_row}"
+    sheet.last_printed_cell = f"{letters['comment']}{last_printed_row}"
     rows = header_row, header_row + RANGE_ROWS
     sheet.name_columns("edit", column_letters(keys), *rows)
     # This runs from Reason to Comment, so that it takes in a column that is inserted.
@@ -117,7 +131,7 @@ def _write_lines(sheet: Sheet, layout: Layout, keys: list[str]) -> None:
                 sheet.write_input(keys.index(key) + 1, cells[key], name, fill=_SHARED_COLOUR)
         if layout.is_live:
             sheet.write(len(sheet.widths), "", formula=status, bold=True)
-        sheet.end_row(len(sheet.widths))
+        sheet.end_row()
 
 
 def _add_help(sheet: Sheet, layout: Layout, letters: dict[str, str], header_row: int) -> None:
@@ -277,12 +291,11 @@ def _write_fields(sheet: Sheet, layout: Layout) -> None:
         sheet.write_inputs(row)
         mark = yes if row[0] in used_names else ""
         sheet.write(last_column, mark, formula=in_use if layout.is_live else "")
-        sheet.end_row(last_column)
+        sheet.end_row()
     if layout.is_live:
         sheet.add_dropdown(f"C{header_row + 1}:C{sheet.row - 1}", "kinds_word")
         sheet.add_dropdown(f"E{header_row + 1}:E{sheet.row - 1}", "pooleds_word")
-    sheet.row = header_row + len(rows)
-    sheet.end_print_area()
+    sheet.last_printed_cell = f"I{header_row + len(rows)}"
     letters = column_letters(words["fields"])
     sheet.name_columns("fields", letters, header_row, header_row + RANGE_ROWS)
 
@@ -325,14 +338,101 @@ def add_signoff_sheet(workbook: Document, layout: Layout) -> None:
     if layout.book.signoff_lapsed:
         advice = f"{lapse_notice()} {advice}"
     sheet.write_title(_("Sign-off"), advice)
-    if layout.is_live:
-        warning = _("Edited: sign the fresh workbook that rulekit check writes, not this one.")
-        sheet.write_banner(f'IF(book_edited=1,{quote(warning)},"")')
-    else:
-        sheet.row += 1
+    warning = _("Edited: sign the fresh workbook that rulekit check writes, not this one.")
+    sheet.write_banner(f'IF(book_edited=1,{quote(warning)},"")' if layout.is_live else "")
     for key, title in layout.words["signoff"].items():
         sheet.write(1, title, bold=True)
         sheet.write_input(2, layout.book.signoff.get(key, ""))
         sheet.grow_row(_SIGNOFF_HEIGHTS.get(key, _USUAL_SIGNOFF_HEIGHT))
-        sheet.end_row(len(sheet.widths))
-    sheet.end_print_area()
+        sheet.end_row()
+
+
+def add_matrix_sheet(workbook: Document, layout: Layout, section: Section) -> None:
+    """Write the grids, in which each cell's decision is chosen.
+
+    A rule's decision on the Edit sheet is a formula such as `=decision_3`. That name finds the
+    rule's label on this sheet, and gives the cell to its left. The calculators and the reader both
+    go by the Edit sheet, so where someone has typed over that formula, the grid's is struck out.
+    """
+    matrices = [block for block in section.blocks if isinstance(block, Matrix)]
+    n_columns = max(len(matrices[0].columns), _LEAST_COLUMNS)
+    widths = [_BAND_WIDTH, *[_DECISION_WIDTH, _LABEL_WIDTH] * n_columns]
+    sheet = Sheet(workbook, layout.words["sheet"]["matrix"], widths, n_columns > _MOST_IN_PORTRAIT)
+    advice = _("To change a decision, select it and choose another. The Edit sheet follows.")
+    sheet.write_title(section.title, advice)
+    sheet.write_banner()
+    decisions, top = [], 1
+    for block in section.blocks:
+        if isinstance(block, Matrix):
+            decisions += _write_matrix(sheet, layout, block)
+        else:
+            sheet.write_block(block)
+        sheet.keep_together(top)
+        top = sheet.row
+    choices = quote(",".join(layout.words["answer"].values()))
+    sheet.add_dropdown(" ".join(decisions), choices)
+    if layout.is_live:
+        _mark_differences(sheet, layout, decisions)
+    colour_decisions(sheet, " ".join(decisions), layout.words)
+    sheet.protect()
+
+
+def _write_matrix(sheet: Sheet, layout: Layout, matrix: Matrix) -> list[str]:
+    """Write a grid, and give the addresses of its decisions."""
+    spans = [1, *[2] * len(matrix.columns)]
+    sheet.write_line(matrix.title, size=11, bold=True)
+    sheet.write(2, matrix.columns_title, span=sum(spans) - 1, bold=True)
+    sheet.row += 1
+    sheet.write_header([matrix.rows_title, *matrix.columns], spans)
+    addresses = []
+    for band, cells in zip(matrix.rows, matrix.cells, strict=True):
+        sheet.write(1, band, bold=True, fill=PAPER)
+        for place, cell in enumerate(cells, start=1):
+            addresses.append(_write_decision(sheet, layout, 2 * place, cell))
+        sheet.row += 1
+        sheet.write(1, "", fill=PAPER)
+        for place, cell in enumerate(cells, start=1):
+            sheet.write(2 * place, "\n".join(cell.lines), span=2, size=9)
+        sheet.end_row(sum(spans))
+    sheet.row += 1
+    return addresses
+
+
+def _write_decision(sheet: Sheet, layout: Layout, column: int, cell: MatrixCell) -> str:
+    address = sheet.write_input(column, layout.words["answer"][cell.decision], size=11, bold=True)
+    sheet.write(column + 1, cell_label(cell.rule), size=9, colour=MUTED)
+    decisions, labels = (
+        on_sheet(sheet.worksheet.title, f"${letter}:${letter}")
+        for letter in map(get_column_letter, (column, column + 1))
+    )
+    pattern = quote(re.sub("[~*?]", r"~\g<0>", cell_label(cell.rule)))
+    formula = f"INDEX({decisions},MATCH({pattern},{labels},0))"
+    sheet.workbook.define_name(layout.decision_names[cell.rule], formula)
+    return address
+
+
+def _mark_differences(sheet: Sheet, layout: Layout, decisions: list[str]) -> None:
+    """Strike out each decision that the Edit sheet does not share, and any outdated figures."""
+    first = sheet.worksheet[decisions[0]]
+    shares = is_on_edit_sheet(first.coordinate, first.offset(column=1).coordinate)
+    formats = sheet.worksheet.conditional_formatting
+    # In Protected View the hidden tables are empty, which is no difference.
+    is_different = f"AND(book_n_filled>0,SUMPRODUCT(--{shares})=0)"
+    differs = FormulaRule([is_different], font=STRUCK_OUT, fill=fill(PAPER), stopIfTrue=True)
+    formats.add(" ".join(decisions), differs)
+    top, bottom, width = sheet.banner_row + 1, sheet.row, len(sheet.widths)
+    last, before_last = get_column_letter(width), get_column_letter(width - 1)
+    formats.add(f"A{top}:{last}{bottom}", FormulaRule(["book_rows_moved=1"], font=STRUCK_OUT))
+
+    sheet.name_cells("on_matrix_decisions", "B", before_last, top, bottom)
+    sheet.name_cells("on_matrix_labels", "C", last, top, bottom)
+    banners = {
+        'book_problem<>""': '"⚠ "&book_problem',
+        "book_rows_moved=1": quote(
+            _("OUT OF DATE: this sheet shows the book before it was edited.")
+        ),
+        f"book_n_cells_followed<{len(layout.book.rules)}": quote(
+            _("A decision that is struck out was typed over on the Edit sheet, which now decides.")
+        ),
+    }
+    sheet.cells[sheet.banner_row][1].formula = nested_if(*banners.items())

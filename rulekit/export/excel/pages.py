@@ -17,7 +17,7 @@ from rich.cells import cell_len
 from rulekit._utils.language import _, use_language
 from rulekit.errors import RulekitError
 from rulekit.export.blocks import Block, Page, Section, Table
-from rulekit.export.excel.sheet import Document, Sheet, put_text
+from rulekit.export.excel.sheet import FORMULA_STARTS, Document, Sheet, cell_text
 from rulekit.export.palette import MUTED, PAPER
 from rulekit.io.tables.spreadsheet import ShownNumber
 
@@ -43,21 +43,20 @@ def add_summary_sheet(workbook: Document, page: Page, blocks: list[Block]) -> Sh
     """Write the page's finding, headline figures and warnings, and then `blocks`."""
     sheet = Sheet(workbook, _("Summary"), widths=[27, 14, 14, 14, 14, 14])
     sheet.write_title(page.title, page.subtitle)
-    sheet.leave_banner_row()
+    sheet.write_banner()
     sheet.write_line(page.finding, size=13)
     sheet.row += 1
     for headline in page.headlines:
         sheet.write(1, headline.label, size=11)
         sheet.write(2, headline.figure, size=11, bold=True, align="right")
         sheet.write(3, headline.context, span=4, size=11, colour=MUTED)
-        sheet.end_row(len(sheet.widths))
+        sheet.end_row()
     sheet.row += 1
     for warning in page.warnings:
         sheet.write_line(f"{_('Caution.')} {warning}", bold=True, fill=PAPER)
         sheet.row += 1
     for block in blocks:
         sheet.write_block(block)
-    sheet.end_print_area()
     return sheet
 
 
@@ -72,9 +71,8 @@ def add_section_sheet(workbook: Document, section: Section, widths: Sequence[int
     is_wide = n_fields > _MOST_PORTRAIT_FIELDS or sum(widths) > _MOST_PORTRAIT_WIDTH
     sheet = Sheet(workbook, section.title, fitted, landscape=is_wide)
     sheet.write_title(section.title)
-    sheet.leave_banner_row()
+    sheet.write_banner()
     sheet.write_blocks(section.blocks)
-    sheet.end_print_area()
     return sheet
 
 
@@ -116,6 +114,8 @@ def _to_cell(sheet: Any, value: Any) -> Any:
     cell = WriteOnlyCell(sheet)
     if isinstance(value, ShownNumber):
         cell.value, cell.number_format = value.value, value.number_format
-    else:
-        put_text(cell, str(value))
+    elif text := str(value):
+        cell.value = cell_text(text)
+        cell.data_type = "s"  # even if it looks like a formula or an error
+        cell.quotePrefix = text.startswith(FORMULA_STARTS)
     return cell

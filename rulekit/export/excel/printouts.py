@@ -39,9 +39,8 @@ def mark_when_edited(sheet: Sheet, layout: Layout, parts: Sequence[range] = ()) 
     if not layout.is_live:
         return
     parts = parts or [range(sheet.banner_row + 1, sheet.row + 1)]
-    sheet.row = sheet.banner_row
     warning = quote(_("OUT OF DATE: this sheet shows the book before it was edited."))
-    sheet.write_banner(f'IF(book_edited=1,{warning},"")')
+    sheet.cells[sheet.banner_row][1].formula = f'IF(book_edited=1,{warning},"")'
     faded = FormulaRule(["book_edited=1"], font=STRUCK_OUT)
     cells = " ".join(f"A{rows[0]}:Z{rows[-1]}" for rows in parts)
     sheet.worksheet.conditional_formatting.add(cells, faded)
@@ -60,12 +59,11 @@ def add_rules_sheet(workbook: Document, layout: Layout) -> dict[str, str]:
     sheet.write_title(
         _("Rules"), f"{hit_policy(book)} {source} {_('Make changes on the Edit sheet.')}"
     )
-    sheet.leave_banner_row()
+    sheet.write_banner()
     table, header_row = rules_table(book, figures), sheet.row
     sheet.write_table(table)
     sheet.add_filters(header_row, len(table.fields))
     sheet.freeze(header_row)
-    sheet.end_print_area()
     mark_when_edited(sheet, layout)
     n_digested = count_digested_columns(book)
     return {str(row[0]): row_digest(row[:n_digested]) for row in table.rows}
@@ -105,12 +103,11 @@ def add_diagram_sheet(workbook: Document, layout: Layout) -> None:
     column_widths = [min(needed / _DIAGRAM_COLUMNS, _WIDEST_COLUMN)] * _DIAGRAM_COLUMNS
     sheet = Sheet(workbook, _("Diagram"), column_widths, landscape=is_landscape)
     sheet.write_title(_("Diagram"), why_no_tree(layout.book))
-    sheet.leave_banner_row()
+    sheet.write_banner()
     for number, (picture, width) in enumerate(zip(pictures, widths, strict=True)):
         if number:
             sheet.start_page(sheet.row)
         sheet.add_picture(picture.file(".png"), width=width)
-    sheet.end_print_area()
     mark_when_edited(sheet, layout)
 
 
@@ -124,7 +121,7 @@ def add_evidence_sheet(workbook: Document, layout: Layout, sections: Sequence[Se
     sheet.write_title(_("Evidence for each rule"))
     links_row = sheet.row
     sheet.row += 1
-    sheet.leave_banner_row()
+    sheet.write_banner()
     _write_rule_figures(sheet, layout.book, fields)
     perishable = [range(sheet.banner_row + 1, sheet.row)]
     title_rows = {}
@@ -134,7 +131,6 @@ def add_evidence_sheet(workbook: Document, layout: Layout, sections: Sequence[Se
         sheet.write_blocks(section.blocks, title_row)
         if section.id not in _SECTIONS_THAT_OUTLAST_EDITS:
             perishable.append(range(title_row, sheet.row))
-    sheet.end_print_area()
     sheet.row = links_row
     _write_links(sheet, title_rows)
     mark_when_edited(sheet, layout, perishable)

@@ -45,7 +45,7 @@ _MOST_CHARACTERS = 32_767  # Excel silently cuts longer text.
 _MOST_HELP_CHARACTERS = 255  # Excel takes a file with more to be damaged.
 _MOST_NAME_CHARACTERS = 31
 _NOT_IN_NAMES = re.compile(r"[\[\]:*?/\\\s]+")
-_FORMULA_STARTS = tuple("=+-@#'")
+FORMULA_STARTS = tuple("=+-@#'")
 # In a sheet's XML, the merged cells come before the first of these.
 _AFTER_MERGED_CELLS = re.compile("(?=<(?:conditionalFormatting|dataValid|hyperlinks|pageMargins))")
 _A4_PAPER = 9
@@ -115,14 +115,6 @@ def cell_text(text: str) -> str:
     return printable(text)
 
 
-def put_text(cell: Any, text: str) -> None:
-    """Write text that stays text, even if it looks like a formula or an error."""
-    if text:
-        cell.value = cell_text(text)
-        cell.data_type = "s"
-        cell.quotePrefix = text.startswith(_FORMULA_STARTS)
-
-
 def cell_xml(address: str, value: Any, formula: str = "", style: int = 0) -> str:
     start = f'<c r="{address}" s="{style}"'
     formula = formula and f"<f>{escape(printable(formula))}</f>"
@@ -189,6 +181,9 @@ class Document(Workbook):
         self.defined_names[name] = DefinedName(name, attr_text=formula)
 
     def to_bytes(self) -> bytes:
+        for sheet in self.sheets:
+            if sheet.worksheet.sheet_state == "visible":  # LibreOffice would print a hidden one too
+                sheet.set_print_area()
         rows = (row for sheet in self.sheets for row in sheet.cells.values())
         for style in dict.fromkeys(cell.style for row in rows for cell in row.values()):
             style.apply_to(sample := WriteOnlyCell(self.worksheets[0]))
@@ -217,7 +212,7 @@ class Sheet:
     """A worksheet with a cursor: `row` is the row that is written next.
 
     `widths` are those of the columns, in characters. A *span* is a number of columns that are
-    merged into one cell. `banner_row` is an empty row under the title, kept for a warning.
+    merged into one cell. `banner_row` is the row under the title that may show a warning.
     """
 
     def __init__(
@@ -232,17 +227,15 @@ class Sheet:
         self._page_top = 1
         self.cells: dict[int, dict[int, Cell]] = defaultdict(dict)  # by row, and then by column
         self.folded_rows = range(0)
+        self.last_printed_cell = ""
         self._heights: dict[int, float] = {}
-        self._copies: dict[int, int] = {}  # how often a row is repeated
+        self.copies: dict[int, int] = {}  # how often a row is repeated
         self._merged: list[str] = []
         workbook.sheets.append(self)
         workbook.rewrites[self.worksheet] = self._with_cells
         for column, width in enumerate(widths, start=1):
             self.worksheet.column_dimensions[get_column_letter(column)].width = width
         self.worksheet.sheet_view.showGridLines = False
-        self._set_up_printing(landscape)
-
-    def _set_up_printing(self, landscape: bool) -> None:
         self.worksheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
         setup = self.worksheet.page_setup
         setup.orientation = "landscape" if landscape else "portrait"
@@ -272,7 +265,7 @@ class Sheet:
                 for column, cell in sorted(self.cells[row].items())
             )
             template = f'<row r="\0"{marks}>{cells}</row>'
-            last_row = row + self._copies.get(row, 0)
+            last_row = row + self.copies.get(row, 0)
             rows += [template.replace("\0", str(number)) for number in range(row, last_row + 1)]
         if merged := "".join(f'<mergeCell ref="{cells}"/>' for cells in self._merged):
             xml = _AFTER_MERGED_CELLS.sub(f"<mergeCells>{merged}</mergeCells>", xml, count=1)
@@ -289,7 +282,7 @@ class Sheet:
         stored = text = str(value)
         usual: dict[str, Any] = {"indent": int(column > 1 and look.get("align") != "right")}
         if isinstance(value, str) or value.is_words:
-            usual["is_quoted"] = text.startswith(_FORMULA_STARTS) and not formula
+            usual["is_quoted"] = text.startswith(FORMULA_STARTS) and not formula
         else:
             stored, usual["number_format"] = value.value, _number_format(value)
         if isinstance(value, Figure) and value.kind == "decision" and value.value:
@@ -334,9 +327,9 @@ class Sheet:
         """Make the current row at least this many points high."""
         self._heights[self.row] = min(max(height, self._heights.get(self.row, 0)), _MOST_ROW_HEIGHT)
 
-    def end_row(self, n_columns: int, colour: str = LINE) -> None:
+    def end_row(self, n_columns: int | None = None, colour: str = LINE) -> None:
         """Draw a line under the current row, and move to the next."""
-        for column in range(1, n_columns + 1):
+        for column in range(1, (n_columns or len(self.widths)) + 1):
             self.restyle(self.row, column, line=colour)
         self.row += 1
 
@@ -350,29 +343,10 @@ class Sheet:
         if explanation:
             self.write_line(explanation, colour=MUTED)
 
-    def leave_banner_row(self) -> None:
-        self.banner_row = self.row
-        self.row += 1
-
-    def write_banner(self, formula: str) -> None:
+    def write_banner(self, formula: str = "") -> None:
         """Write a line in red, whose formula gives a warning or else nothing."""
+        self.banner_row = self.row
         self.write_line("", formula=formula, size=11, bold=True, colour=STRONG["decline"])
-
-    def fill_down(self, formulas: Mapping[str, str], n_rows: int) -> None:
-        """Fill rows with the same formulas, which are mapped to their number formats.
-
-        They give nothing until someone types. The cursor does not move.
-        """
-        for column, (formula, number_format) in enumerate(formulas.items(), start=1):
-            self.write(column, "", formula=formula, number_format=number_format, wrap=False)
-        self._copies[self.row] = n_rows - 1
-
-    def fold_columns(self, columns: range) -> None:
-        """Hide columns as a group, which a button above the next column opens."""
-        for column in columns:
-            dimension = self.worksheet.column_dimensions[get_column_letter(column)]
-            dimension.outlineLevel, dimension.hidden = 1, True
-        self.worksheet.column_dimensions[get_column_letter(columns.stop)].collapsed = True
 
     def add_dropdown(self, cells: str, source: str, strict: bool = True, advice: str = "") -> None:
         """Offer the values of the range `source`. Unless `strict`, any other only warns."""
@@ -384,9 +358,10 @@ class Sheet:
 
     def add_help(self, cells: str, text: str) -> None:
         """Show a text while one of the cells is selected."""
-        validation = DataValidation(showInputMessage=True, prompt=text[:_MOST_HELP_CHARACTERS])
-        validation.add(cells)
-        self.worksheet.add_data_validation(validation)
+        prompt = text[:_MOST_HELP_CHARACTERS]
+        self.worksheet.add_data_validation(
+            DataValidation(sqref=cells, showInputMessage=True, prompt=prompt)
+        )
 
     def write_header(self, fields: Sequence[Field | str], spans: Sequence[int] = ()) -> None:
         spans = spans or [1] * len(fields)
@@ -484,9 +459,10 @@ class Sheet:
             self.grow_row(_PIXELS_PER_ROW * _POINTS_PER_PIXEL)
             self.row += 1
 
-    def end_print_area(self) -> None:
-        """Have the sheet print down to the current row."""
-        self.worksheet.print_area = f"A1:{get_column_letter(len(self.widths))}{self.row}"
+    def set_print_area(self) -> None:
+        """Print as much as was asked for, or else all that was written."""
+        last_cell = f"{get_column_letter(len(self.widths))}{max(self._heights) + 1}"
+        self.worksheet.print_area = f"A1:{self.last_printed_cell or last_cell}"
 
     def _span_width(self, column: int, span: int) -> float:
         return sum(self.widths[column - 1 : column - 1 + span])

@@ -21,7 +21,7 @@ in an `Array`, and only if the other argument is a plain cell. It needs `INDEX(r
 The tables
 ----------
     types, tests, ...   the words that may be typed, each with its key      build.py
-    field, stored       each row of the Fields sheet, now and as written    fields.py
+    field, stored       each row of the Fields sheet, now and as written    lines.py
     line, term          each row of the Edit sheet, each column of terms    lines.py
     rule                the rules, in the order in which they are tried     lines.py
     was, old            the headings and the conditions as written          status.py

@@ -3,7 +3,6 @@
 from rulekit._utils.near_matches import BLANK_LEVELS, NON_LEVEL_KEYS
 from rulekit.export.excel.engine import lines, status
 from rulekit.export.excel.engine.applicants import add_applicant_tables
-from rulekit.export.excel.engine.fields import add_field_table
 from rulekit.export.excel.engine.inputs import Inputs, hint_columns
 from rulekit.export.excel.engine.notation import SPARE_ROW, EngineSheet, marked
 from rulekit.export.excel.engine.reason_codes import add_code_table, add_why_tables
@@ -44,14 +43,13 @@ def _add_word_tables(engine: EngineSheet, layout: Layout) -> None:
 
 def _add_book_tables(engine: EngineSheet, layout: Layout) -> None:
     """Add the tables that turn the Edit and Fields sheets into rules."""
-    add_field_table(engine, layout)
+    lines.add_field_table(engine, layout)
     line_columns = {
         **lines.cell_columns(layout),
         **lines.line_term_columns(layout),
         **lines.condition_columns(),
-        **status.condition_edit_columns(),
         **lines.heading_columns(layout),
-        **status.heading_edit_columns(layout),
+        **status.edit_columns(layout),
         **status.line_status_columns(layout),
     }
     engine.add_table("line", layout.n_lines, line_columns)

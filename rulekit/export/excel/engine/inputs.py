@@ -18,8 +18,12 @@ from rulekit._utils.arithmetic import DECIMALS, Operator
 from rulekit._utils.language import _
 from rulekit._utils.near_matches import FLOAT_ENDING, REPLACEMENTS
 from rulekit._utils.values import spell
-from rulekit.export.excel.engine.fields import NO_LIMIT, rare_columns
-from rulekit.export.excel.engine.lines import name_filled_part, place_of_sort
+from rulekit.export.excel.engine.lines import (
+    NO_LIMIT,
+    name_filled_part,
+    place_of_sort,
+    rare_columns,
+)
 from rulekit.export.excel.engine.notation import (
     EMPTY,
     MARK,

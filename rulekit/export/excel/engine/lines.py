@@ -1,13 +1,17 @@
-"""The tables that parse the Edit sheet: `line`, `term` and `rule`.
+"""The tables that parse the Fields and Edit sheets: `field`, `line`, `term` and `rule`.
 
-status.py adds further columns to `line`. The k-th column of loan terms has its name in row k of
-`term`, and its values in `line_term{k}`. `rule` lists the headings in the order of their ranks.
+`stored` has the fields as they were written. status.py adds further columns to `line`. The k-th
+column of loan terms has its name in row k of `term`, and its values in `line_term{k}`. `rule` lists
+the headings in the order of their ranks.
 """
 
+from itertools import zip_longest
+
 from rulekit._utils.language import _
+from rulekit._utils.values import printable
 from rulekit.export.excel.engine.notation import (
     EMPTY,
-    MARK,
+    SPARE_ROW,
     Array,
     Columns,
     EngineSheet,
@@ -17,16 +21,22 @@ from rulekit.export.excel.engine.notation import (
     is_one_of,
     key_of_word,
     look_up,
+    marked,
     marked_list,
     nested_if,
+    nth_item,
     position,
     quote,
 )
 from rulekit.export.excel.layout import Layout
 from rulekit.io.workbook import grammar
+from rulekit.io.workbook.grammar import join_items, known_items, trim
 from rulekit.model.loan_terms import LIMIT
+from rulekit.model.schema import Column
 from rulekit.rules import DEFAULT_ID
 
+_CHARACTERS_PER_CELL = 30_000
+NO_LIMIT = "1E+300"
 # A condition is 0 if it is true, 1 if it is unknown and 2 if it is false. Its cost is a high power
 # of that digit, so the sum over a rule reaches FALSE_COST only if one of its conditions is false.
 FALSE_DIGIT, COST_POWER = 2, 10
@@ -46,6 +56,111 @@ OVERRIDE_TIER, RULE_TIER, BAND_TIER, LAST_TIER = 1, 2, 3, 4
 # is a number outside the accepted range.
 SORTS = ("blank", "known", "number", "beyond", "unknown", "other")
 _N_TERM_COLUMNS = "(COLUMNS(edit_terms)-2)"
+
+
+def add_field_table(engine: EngineSheet, layout: Layout) -> None:
+    low, high = cell_below("fields_low"), cell_below("fields_high")
+    texts = ("kind", "known", "pooled", "unseen")
+    columns: Columns = {
+        "name": as_text(cell_below("fields_name")),
+        **{f"{key}_text": as_text(cell_below(f"fields_{key}")) for key in texts},
+        "low_typed": as_number(low),
+        "high_typed": as_number(high),
+        "range_text": f"{as_text(low)}&{as_text(high)}",
+        "kind": Array(key_of_word("[kind_text]", "kinds")),
+        "is_boolean": '--OR([known_text]="False; True",[known_text]="True; False")',
+        # A category's levels, or a number's special codes.
+        "known": marked_list("[known_text]", is_boolean="[is_boolean]=1"),
+        # The codes that training never saw, which make a condition unknown.
+        "unseen": marked_list("[unseen_text]"),
+        # Whether the field takes new levels.
+        "pooled": Array(f'--({key_of_word("[pooled_text]", "pooleds")}="yes")'),
+        # This is compared with `stored_signature`, to notice an edit.
+        "signature": '[name]&"|"&[kind]&"|"&[known_text]&"|"&[pooled]&"|"&[unseen_text]',
+        "is_range_wrong": (
+            '--AND([kind]="number",OR([low]>[high],[range_text]<>[low_typed]&[high_typed]))'
+        ),
+        # The field has no kind, is listed twice, or has a limit that is text or out of order.
+        "is_wrong": Array(
+            'IF([name]="",0,--OR([kind]="",SUMPRODUCT(--EXACT(field_name,[name]))>1,'
+            "[is_range_wrong]=1))"
+        ),
+    }
+    _add_stored_table(engine, layout)
+
+    def of_stored(column: str, otherwise: str) -> str:
+        return f"IF([stored]=0,{otherwise},INDEX(stored_{column},[stored]))"
+
+    # A field that a person opens is screened. One that was open without a screen stays so.
+    was_screened, was_pooled = of_stored("screened", "0"), of_stored("pooled", "0")
+    columns |= {
+        "stored": Array('IF([name]="",0,IFERROR(MATCH(1,--EXACT(stored_name,[name]),0),0))'),
+        "used": f"--(COUNTIF(line_field,[n])+{of_stored('is_part', '0')}>0)",
+        "screened": f'([kind]="category")*({was_screened}+[pooled]*(1-{was_pooled})>0)',
+        "size": f"IF([range_text]={EMPTY},{of_stored('size', NO_LIMIT)},{NO_LIMIT})",
+        "low": 'IF([low_typed]="",-[size],[low_typed])',
+        "high": 'IF([high_typed]="",[size],[high_typed])',
+    }
+    for key in ("spellings", *rare_columns(layout)):
+        columns[key] = f'IF([kind]="category",{of_stored(key, EMPTY)}&"","")'
+    engine.add_table("field", layout.n_fields, columns)
+
+
+def _add_stored_table(engine: EngineSheet, layout: Layout) -> None:
+    """Store what the Fields sheet does not show of each field, and enough to notice an edit.
+
+    In `spellings`, an arrow leads from each spelling to its level: `␞RENT␞→rent␞␞Rent␞→rent␞`.
+    """
+    book, fields = layout.book, layout.fields
+    parts = book.schema.supplied_columns([n for n in book.tested_columns if n in layout.derived])
+    names = sorted(column.name for column in fields)
+    directions = {"down": "low", "up": "high"}
+    is_same = "EXACT(field_signature,[signature])*(field_low=[low])*(field_high=[high])"
+    columns: Columns = {
+        "name": [trim(column.name) for column in fields],
+        "screened": [int(column.screened) for column in fields],
+        "pooled": [int(column.pooled) for column in fields],
+        # A percentage has a limit even if it has no accepted range to show.
+        "size": [min(column.unlimited.accepted[1], float(NO_LIMIT)) for column in fields],
+        "spellings": [
+            "".join(f"␞{spelling}␞→{level}␞" for spelling, level in column.spellings)
+            for column in fields
+        ],
+        **rare_columns(layout),
+        "is_part": [int(column.name in parts) for column in fields],
+        # For reason codes: which values raise the risk, and the field's place by its name.
+        "direction": [directions.get(column.monotone or "", "") for column in fields],
+        "place": [names.index(column.name) for column in fields],
+        "signature": list(map(_signature, fields)),
+        "low": [max(column.accepted[0], -float(NO_LIMIT)) for column in fields],
+        "high": [min(column.accepted[1], float(NO_LIMIT)) for column in fields],
+        "is_gone": Array(f'IF([signature]="",0,--(SUMPRODUCT({is_same})=0))'),
+    }
+    engine.add_table("stored", len(fields) + SPARE_ROW, columns)
+
+
+def _signature(column: Column) -> str:
+    known, unseen = known_items(column), join_items(column.unseen_codes)
+    return printable(f"{trim(column.name)}|{column.kind}|{known}|{int(column.pooled)}|{unseen}")
+
+
+def rare_columns(layout: Layout) -> dict[str, tuple[str, ...]]:
+    """Give each field's rare levels, in as many columns as the longest list fills."""
+    columns = zip_longest(*map(_rare_parts, layout.fields), fillvalue="")
+    return {f"rare{part}": texts for part, texts in enumerate(columns)}
+
+
+def _rare_parts(column: Column) -> list[str]:
+    """Cut the rare levels that the Fields sheet does not list into lists that each fit a cell."""
+    parts: list[list[str]] = []
+    room = 0
+    for level in column.rare_levels:
+        if len(level) >= room:
+            parts.append([])
+            room = _CHARACTERS_PER_CELL
+        parts[-1].append(level)
+        room -= len(level) + 1
+    return [marked(levels) for levels in parts]
 
 
 def cell_columns(layout: Layout) -> Columns:
@@ -108,6 +223,8 @@ def condition_columns() -> Columns:
     flags = f"{look_up('field', 'pooled', '0')}+{look_up('field', 'screened', '0')}"
     takes_unlisted = f"AND([is_number]=0,{flags}>0)"
     true_or_unknown = f'SUBSTITUTE([number_digits],"{FALSE_DIGIT}","1")'
+    item = nth_item("[list]", "items_n")
+    is_unknown_item = f"ISERROR(FIND({item},[known]))*(LEN({item})>2)"
     return {
         # The field's row in the table `field`, and what that row says.
         "field": Array(position("[field_text]", "field_name")),
@@ -119,7 +236,8 @@ def condition_columns() -> Columns:
         # The special codes or the levels that the condition lists, as typed and as a marked list.
         "items": 'IF([is_number]=1,IF([test]="blank","",[codes_text]),[value_text])',
         "list": marked_list("[items]", is_boolean=f"{look_up('field', 'is_boolean', '0')}=1"),
-        "n_unknown_items": _count_items_not_on_fields_sheet(),
+        # Past the last item there is an error, which counts as 0. An empty item is just two marks.
+        "n_unknown_items": Array(f'IF([list]="",0,SUM(IFERROR({is_unknown_item},0)))'),
         "limit": 'IF(AND([is_number]=1,[value]<>""),[value],0)',
         "blank_digit": nested_if(*blank_digits, otherwise="1"),
         # For a level or code that the Fields sheet lists, but the condition does not.
@@ -161,18 +279,6 @@ def _digits(by_sort: dict[str, str], if_listed: str) -> str:
 def place_of_sort(sort: str) -> str:
     """Give the place in `line_digits` for a value of this sort that is at the limit."""
     return str(6 * SORTS.index(sort) + 2)
-
-
-def _count_items_not_on_fields_sheet() -> Array:
-    """Cut [list] into its items, and count those that are not empty and are not in [known].
-
-    `items_n` is 1, 2, 3 and so on. The k-th mark is found by swapping it for another character,
-    and item k runs from there to the next mark. Past the last item FIND fails, which counts as 0.
-    """
-    start = f'FIND("␟",SUBSTITUTE([list],{MARK},"␟",items_n))'
-    end = f'FIND("␟",SUBSTITUTE([list],{MARK},"␟",items_n+1))'
-    is_unknown = f"ISERROR(FIND(MID([list],{start},{end}-{start}+1),[known]))*({end}-{start}>1)"
-    return Array(f'IF([list]="",0,SUM(IFERROR({is_unknown},0)))')
 
 
 def heading_columns(layout: Layout) -> Columns:

@@ -1,7 +1,7 @@
 """Formulas that notice edits, and find mistakes as `rulekit.io.workbook` does.
 
 Three tables of constants hold the book as it was written: `was` has its heading lines, `old` its
-condition lines, and `stored` (fields.py) its fields. A condition or a field is compared by its
+condition lines, and `stored` (lines.py) its fields. A condition or a field is compared by its
 *signature*, which is its parts joined into one text. Signatures are built twice, by formulas from
 the sheets and by Python from the book, and the two must agree to the letter.
 """
@@ -27,8 +27,12 @@ from rulekit.io.workbook.grammar import trim
 from rulekit.io.workbook.lines import Line
 
 
-def condition_edit_columns() -> Columns:
-    """Give the columns of the table `line` that tell whether a condition is new or changed."""
+def edit_columns(layout: Layout) -> Columns:
+    """Give the columns of the table `line` that tell how a condition or a rule was edited."""
+    has_new_type_or_points = (
+        'OR(INDEX(was_type,[was])&""<>[type]&"",INDEX(was_points,[was])&""<>[points]&"")'
+    )
+    is_reordered = f"AND([is_ordered]=1,[tier]<{BAND_TIER},INDEX(was_priority,[was])<>[priority])"
     return {
         # The limit is left out and compared as a number, since a number has many spellings.
         "signature": (
@@ -39,16 +43,6 @@ def condition_edit_columns() -> Columns:
             "IF([is_condition]=1,--(SUMPRODUCT(EXACT(old_signature,[signature])*"
             "(old_limit=[limit]))=0),0)"
         ),
-    }
-
-
-def heading_edit_columns(layout: Layout) -> Columns:
-    """Give the columns of the table `line` that tell, on a heading, how its rule was edited."""
-    has_new_type_or_points = (
-        'OR(INDEX(was_type,[was])&""<>[type]&"",INDEX(was_points,[was])&""<>[points]&"")'
-    )
-    is_reordered = f"AND([is_ordered]=1,[tier]<{BAND_TIER},INDEX(was_priority,[was])<>[priority])"
-    return {
         # The rule's row in the table `was`, or 0 if the rule is new.
         "was": Array(f"IF([is_heading]=1,{position('[id]', 'was_id')},0)"),
         # A condition was added, changed or deleted, or the whole rule is new.
