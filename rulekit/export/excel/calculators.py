@@ -30,7 +30,7 @@ _MOST_BATCH_COLUMNS = 200
 # The range of the inputs is so much wider than they are, since deleting a column narrows it.
 _DELETABLE_COLUMNS = 500
 _NARROW_WIDTH, _MOST_INPUT_WIDTH = 11, 30
-_OUTPUT_WIDTHS = {"rule": 10, "answer": 12, "note": 26, "reason": 60}
+_OUTPUT_WIDTHS = {"rule": 10, "answer": 12, "note": 24, "reason": 52}
 _LEAST_OUTPUT_WIDTH = 8
 _FORM_WIDTHS = (28, 18, 9, 16, 22, 24)
 _REASON_HEIGHT = 58
@@ -175,7 +175,8 @@ def add_batch_sheet(workbook: Document, layout: Layout) -> Inputs:
         _OUTPUT_WIDTHS.get(key, max(cell_len(output.title) + 3, _LEAST_OUTPUT_WIDTH))
         for key, output in outputs.items()
     ]
-    widths += [min(max(len(column.name) + 4, _NARROW_WIDTH), _MOST_INPUT_WIDTH) for column in used]
+    # With no column folded, paper has room for only the first input, which may name the applicant.
+    widths += map(_input_width, used if layout.is_editable else used[:1])
     sheet = Sheet(workbook, _("Batch"), widths, landscape=True)
     sheet.write_title(_("Decide many applicants"))
     sheet.grow_row(_INSTRUCTIONS_HEIGHT)
@@ -185,9 +186,9 @@ def add_batch_sheet(workbook: Document, layout: Layout) -> Inputs:
     first, last = (get_column_letter(len(outputs) + n) for n in (1, n_inputs + _DELETABLE_COLUMNS))
     sheet.name_cells("batch_inputs", first, last, header_row, header_row + RANGE_ROWS)
     sheet.write_banner(_batch_banner(header_row))
-    titles = [output.title for output in outputs.values()]
-    sheet.write_header(titles + [column.name for column in used])
-    _format_batch_inputs(sheet, used, header_row, len(outputs) + 1, n_inputs)
+    for index, column in enumerate([*used, *[None] * (n_inputs - len(used))], len(outputs) + 1):
+        _add_batch_input(sheet, index, column)
+    sheet.write_header([output.title for output in outputs.values()])
     for index, (key, output) in enumerate(outputs.items(), start=1):
         sheet.cells[header_row][index].formula = output.title_formula
         result = f'IFERROR(INDEX(batch_{key},ROW()-ROW($A${header_row})),"")'
@@ -201,6 +202,7 @@ def add_batch_sheet(workbook: Document, layout: Layout) -> Inputs:
         note.outlineLevel = reason.outlineLevel = 1
         note.hidden = reason.hidden = first_input.collapsed = True
     sheet.freeze(header_row, first_moving_column="C")
+    sheet.worksheet.page_setup.fitToHeight = 1
     sheet.last_printed_cell = f"{get_column_letter(len(widths))}{header_row + _PRINTED_BATCH_ROWS}"
     row = f"INDEX(batch_inputs,[n]+1,1):INDEX(batch_inputs,[n]+1,{n_inputs})"
     return Inputs("INDEX(batch_inputs,1,[n])", row, n_inputs, BATCH_ROWS)
@@ -236,16 +238,16 @@ def _batch_banner(header_row: int) -> str:
     )
 
 
-def _format_batch_inputs(
-    sheet: Sheet, used: list[Column], header_row: int, first_column: int, n_inputs: int
-) -> None:
-    """Style the input columns as wholes. The used fields come first, and the rest are spare."""
-    for offset in range(n_inputs):
-        index = first_column + offset
-        dimension = sheet.worksheet.column_dimensions[get_column_letter(index)]
-        is_text = offset < len(used) and used[offset].kind == "category"
-        style = Style(fill=INPUT_COLOUR, indent=1, wrap=False, locked=False)
-        style._replace(number_format=TEXT_FORMAT if is_text else "General").apply_to(dimension)
-        if offset >= len(used):
-            dimension.width = _NARROW_WIDTH
-        sheet.restyle(header_row, index, fill=INPUT_COLOUR, locked=False)
+def _input_width(column: Column | None) -> int:
+    return min(max(cell_len(column.name) + 4 if column else 0, _NARROW_WIDTH), _MOST_INPUT_WIDTH)
+
+
+def _add_batch_input(sheet: Sheet, index: int, column: Column | None) -> None:
+    """Head an input column, and style it as a whole. A spare one has no `column`."""
+    sheet.write_input(index, column.name if column else "", bold=True, wrap=False, line=MUTED)
+    number_format = TEXT_FORMAT if column and column.kind == "category" else "General"
+    style = Style(
+        fill=INPUT_COLOUR, indent=1, wrap=False, number_format=number_format, locked=False
+    )
+    style.apply_to(dimension := sheet.worksheet.column_dimensions[get_column_letter(index)])
+    dimension.width = _input_width(column)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.datavalidation import DataValidation
 from rich.cells import cell_len
 
 from rulekit._utils.formatting import number
@@ -36,6 +37,7 @@ from rulekit.text.listing import hit_policy, lapse_notice
 from rulekit.text.wording import formula_text
 
 _PRINTED_SPARE_LINES = 5
+_MOST_HELP_CHARACTERS = 255  # Excel takes a file with more to be damaged.
 _EDIT_WIDTHS = {
     "id": 9, "type": 11, "priority": 8, "answer": 10, "points": 8, "side": 7, "field": 12,
     "test": 12, "value": 18, "codes": 10, "blank": 10, "reason": 32, "comment": 12,
@@ -171,7 +173,9 @@ def _add_help(sheet: Sheet, layout: Layout, letters: dict[str, str], header_row:
     advice |= dict.fromkeys(layout.terms, of_terms)
     for column, (key, letter) in enumerate(letters.items(), start=1):
         if key in advice:
-            sheet.add_help(f"{letter}{header_row}", advice[key])
+            cell, text = f"{letter}{header_row}", advice[key][:_MOST_HELP_CHARACTERS]
+            tip = DataValidation(sqref=cell, showInputMessage=True, prompt=text)
+            sheet.worksheet.add_data_validation(tip)
         if key in layout.terms:
             sheet.restyle(header_row, column, fill=_HEADING_COLOUR)
 

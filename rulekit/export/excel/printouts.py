@@ -56,41 +56,35 @@ def add_rules_sheet(workbook: Document, layout: Layout) -> dict[str, str]:
     figures = {path: available[path] for path in shown if path in available}
     widths = [10, 11, *([40, 34, 18] if book.term_types else [48, 38]), *[12] * len(figures)]
     sheet = Sheet(workbook, _("Rules"), widths, landscape=True)
-    sheet.write_title(
-        _("Rules"), f"{hit_policy(book)} {source} {_('Make changes on the Edit sheet.')}"
-    )
+    advice = _("Make changes on the Edit sheet.")
+    sheet.write_title(_("Rules"), f"{hit_policy(book)} {source} {advice}")
     sheet.write_banner()
-    table, header_row = rules_table(book, figures), sheet.row
+    table, header_row = rules_table(book, wording_fields(book) | figures), sheet.row
     sheet.write_table(table)
     sheet.add_filters(header_row, len(table.fields))
     sheet.freeze(header_row)
     mark_when_edited(sheet, layout)
     n_digested = count_digested_columns(book)
-    return {str(row[0]): row_digest(row[:n_digested]) for row in table.rows}
+    return {str(row[0]): row_digest(row[:n_digested]) for row in table.cells}
 
 
-def rules_table(book: RuleBook, figures: Mapping[str, Field]) -> Table:
-    """Word each rule. `figures` are further columns, by where a `RuleRow` has them."""
-    fields = [Field(_("Rule")), _answer_field(book), Field(_("Conditions"))]
-    others = {"rule.reason": Field(_("Reason"))} if figures else {}
-    others |= {"terms": Field(_("Terms"))} if book.term_types else {}
-    others |= figures
+def wording_fields(book: RuleBook) -> dict[str, Field]:
+    conditions = Field(_("Conditions"), words=lambda clauses: "\n".join(map(" ".join, clauses)))
+    fields = {"clauses": conditions, "rule.reason": Field(_("Reason"))}
+    return fields | {"terms": Field(_("Terms"))} if book.term_types else fields
+
+
+def rules_table(book: RuleBook, fields: Mapping[str, Field]) -> Table:
+    """Give each rule's id and answer, and then these fields, by where a `RuleRow` has them."""
+    answer = Field(_("Decision"), "decision") if book.has_decisions else Field(_("Outcome"))
     rows = []
     for row in rule_rows(book):
-        conditions = "\n".join(f"{join} {words}" for join, words in row.clauses)
-        rows.append(
-            [row.rule.id, _answer(row), conditions, *(attrgetter(path)(row) for path in others)]
-        )
-    return Table("", [*fields, *others.values()], rows)
-
-
-def _answer_field(book: RuleBook) -> Field:
-    return Field(_("Decision"), "decision") if book.has_decisions else Field(_("Outcome"))
-
-
-def _answer(row: RuleRow) -> Figure:
-    decision = row.rule.decision
-    return Figure(decision, "decision") if decision else Figure(row.answer, "text")
+        cells = [row.rule.id, row.rule.decision or Figure(row.answer, "text")]
+        for path, field in fields.items():
+            value = attrgetter(path)(row)
+            cells.append(field.words(value) if field.words else value)
+        rows.append(cells)
+    return Table("", [Field(_("Rule")), answer, *fields.values()], rows)
 
 
 def add_diagram_sheet(workbook: Document, layout: Layout) -> None:
@@ -176,15 +170,10 @@ def _figure_fields(book: RuleBook) -> dict[str, Field]:
 
 def _write_rule_figures(sheet: Sheet, book: RuleBook, figures: dict[str, Field]) -> None:
     """Write a table with filters, and then a chart of its leading rate."""
-    rows = rule_rows(book)
-    fields = [Field(_("Rule")), _answer_field(book), *figures.values()]
-    cells = [[row.rule.id, _answer(row), *attrgetter(*figures)(row)] for row in rows]
-    header_row = sheet.row
-    sheet.write_table(Table("", fields, cells))
-    sheet.add_filters(header_row, len(fields))
-    columns = {path: column for column, path in enumerate(figures, start=3)}
-    rate = leading_rate(book)
-    rate_column = columns["rule.risk" if rate == "risk" else f"train.{rate}"]
+    rows, header_row, rate = rule_rows(book), sheet.row, leading_rate(book)
+    sheet.write_table(table := rules_table(book, figures))
+    sheet.add_filters(header_row, len(table.fields))
+    rate_column = 3 + list(figures).index("rule.risk" if rate == "risk" else f"train.{rate}")
     for sheet_row, row in enumerate(rows, start=header_row + 1):
         sheet.restyle(sheet_row, rate_column, fill=row.tint)
     sheet.row += 1

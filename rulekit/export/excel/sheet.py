@@ -42,7 +42,6 @@ INPUT_COLOUR = "#fffbe6"  # This yellow marks the cells that people type in.
 DECISION_TINT = 0.3
 TEXT_FORMAT = "@"  # Excel keeps what is typed in such a cell as text, so 1-3 is no date.
 _MOST_CHARACTERS = 32_767  # Excel silently cuts longer text.
-_MOST_HELP_CHARACTERS = 255  # Excel takes a file with more to be damaged.
 _MOST_NAME_CHARACTERS = 31
 _NOT_IN_NAMES = re.compile(r"[\[\]:*?/\\\s]+")
 FORMULA_STARTS = tuple("=+-@#'")
@@ -355,13 +354,6 @@ class Sheet:
         validation.error = advice or _("That is not in the list.")
         validation.sqref = cells
         self.worksheet.add_data_validation(validation)
-
-    def add_help(self, cells: str, text: str) -> None:
-        """Show a text while one of the cells is selected."""
-        prompt = text[:_MOST_HELP_CHARACTERS]
-        self.worksheet.add_data_validation(
-            DataValidation(sqref=cells, showInputMessage=True, prompt=prompt)
-        )
 
     def write_header(self, fields: Sequence[Field | str], spans: Sequence[int] = ()) -> None:
         spans = spans or [1] * len(fields)

@@ -172,7 +172,9 @@ def _policy_tables(book: RuleBook) -> Iterator[Table]:
     if briefs and not in_grids:
         yield _without_figures(briefs[0])
     else:
-        table = printouts.rules_table(book, figures={})
+        wording = printouts.wording_fields(book)
+        del wording["rule.reason"]  # The form gives it.
+        table = printouts.rules_table(book, wording)
         rows = [row for row in table.rows if row[0] not in in_grids]
         yield Table(hit_policy(book), table.fields, rows)
     for grid in grids:

@@ -56,8 +56,7 @@ def _add_book_tables(engine: EngineSheet, layout: Layout) -> None:
     for key in ("n", "owner", "slot", "limit", "list", "digits"):
         lines.name_filled_part(engine, f"filled_{key}", f"line_{key}")
     engine.add_table("term", len(layout.terms), lines.term_columns(layout))
-    status.add_original_headings(engine, layout)
-    status.add_original_conditions(engine, layout)
+    status.add_original_tables(engine, layout)
     taken_ids = [DEFAULT_ID, *layout.book.retired]
     engine.add_table("taken", len(taken_ids), {"id": taken_ids})
     engine.add_table("rule", layout.n_rules, lines.rule_columns())

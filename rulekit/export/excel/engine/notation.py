@@ -93,7 +93,7 @@ class EngineSheet:
                 continue
             span, full_name = spans[key], f"{name}_{key}"
             letter = get_column_letter(span.start)
-            self._write_constants([full_name], letter, first_row=1)
+            self._cells_by_row[1].append(cell_xml(f"{letter}1", full_name))
             if len(span) == 1:
                 address = f"${letter}${rows[0]}"
                 if n_rows > 1:
@@ -105,7 +105,8 @@ class EngineSheet:
                 text = content if isinstance(content, str) else content.text
                 self._write_shared_formula(_resolved(text, spans, rows[0]), letter, rows)
             else:
-                self._write_constants(content, letter, rows[0])
+                for row, value in enumerate(content, start=_FIRST_ROW):
+                    self._cells_by_row[row].append(cell_xml(f"{letter}{row}", value))
         if across := [key for key, content in columns.items() if isinstance(content, Across)]:
             for row, key in enumerate(across, start=_FIRST_ROW):
                 self._write_across(f"{name}_{key}", n_rows, row)
@@ -116,10 +117,6 @@ class EngineSheet:
         by_row = sorted(self._cells_by_row.items())
         rows = (f'<row r="{row}">{"".join(cells)}</row>' for row, cells in by_row)
         return with_rows(xml, rows, f"{get_column_letter(self._next_column)}{by_row[-1][0]}")
-
-    def _write_constants(self, values: Sequence[Any], letter: str, first_row: int) -> None:
-        for row, value in enumerate(values, start=first_row):
-            self._cells_by_row[row].append(cell_xml(f"{letter}{row}", value))
 
     def _write_across(self, name: str, n_cells: int, row: int) -> None:
         letters = [get_column_letter(self._next_column + offset) for offset in range(n_cells)]

@@ -79,7 +79,7 @@ def _has_new_terms(layout: Layout, old_row: str, new_row: str) -> str:
     return f"OR({','.join(tests)})"
 
 
-def add_original_headings(engine: EngineSheet, layout: Layout) -> None:
+def add_original_tables(engine: EngineSheet, layout: Layout) -> None:
     headings = [line for line in layout.lines if line.type]
     rule_by_id = {rule.id: rule for rule in layout.book.all_rules}
     # The base of a points book is a heading but no rule, so the default rule fills its row.
@@ -104,10 +104,8 @@ def add_original_headings(engine: EngineSheet, layout: Layout) -> None:
         columns[key] = [trim(value) if isinstance(value, str) else value for value in values]
     engine.add_table("was", len(headings) + SPARE_ROW, columns)
 
-
-def add_original_conditions(engine: EngineSheet, layout: Layout) -> None:
     conditions = [line for line in layout.lines if line.test] or [Line("")]  # A table needs a row.
-    columns: Columns = {
+    columns = {
         "id": [trim(line.id) for line in conditions],
         "field": [trim(line.field) for line in conditions],
         "signature": [_condition_signature(line) for line in conditions],
