@@ -46,7 +46,7 @@ def no_workbooks_when_quick(request):
 
     with pytest.MonkeyPatch.context() as patch:
         if request.config.getoption("--quick"):
-            patch.setattr(workbook, "_build_workbook", skip)
+            patch.setattr(workbook, "Layout", skip)
         yield
 
 

@@ -108,7 +108,7 @@ def test_an_or_is_edited_in_the_workbook(loans, around, tmp_path):
     applicants = loans[loans["Seniority"] > 28][list(edited.used_columns)].head(9)
     editor.paste(applicants)
     calculated = editor.calculate()
-    assert ("Price", None, None) in [row[:3] for row in calculated.rows("Applicant")]  # no hint
+    assert ("Price", None) in [(row[0], row[5]) for row in calculated.rows("Applicant")]  # no hint
     sheet = calculated.table("Batch")
     assert sheet["Rule"][:9].tolist() == edited.apply(applicants)["rule"].tolist()
     assert sheet["Rule"][:9].nunique() > 1

@@ -160,6 +160,7 @@ def _fold_other_fields(sheet: Sheet, layout: Layout, first_row: int, hint: str) 
         sheet.write_inputs([None, None])
         sheet.write(6, "", formula=hint, colour=MUTED)
         sheet.end_row()
+    sheet.worksheet.sheet_format.outlineLevelRow = 1  # This makes room for the button.
     sheet.folded_rows = range(first_row + len(layout.book.used_columns), sheet.row)
     advice = _("Press the + on the left for the fields that no rule uses, and rows for new ones.")
     sheet.write_line(advice, size=9, colour=MUTED)

@@ -106,6 +106,8 @@ def render_for_underwriters(book: RuleBook, title: str | None) -> bytes:
     """
     if not book.can_decide:
         raise RulekitError("This book cannot decide everyone. `rulekit check` shows its faults.")
+    if not book.used_columns:
+        raise RulekitError("This book tests no column, so an underwriter has nothing to enter.")
     warn_of_uncounted_risks(book)
     with use_language(book.lang):
         layout = Layout(book, is_editable=False)

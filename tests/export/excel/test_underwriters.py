@@ -146,6 +146,15 @@ def test_the_form_shows_a_derived_value_a_codes_text_and_a_value_out_of_range(si
     assert notes == {"Age of applicant (age)": "outside the accepted range"}
 
 
+def test_a_book_without_decisions_and_one_without_conditions(tmp_path):
+    table = pd.DataFrame({"x": [1, 2, 3] * 10, "y": ["a", "b", "c"] * 10})
+    fill_in(path := written(learn(table, bad=None), tmp_path / "classes.xlsx"), table[:3])
+    calculated = Calculated(libreoffice_all([path])[0])
+    assert calculated.table("Batch")["Outcome"][:3].tolist() == ["a", "b", "c"]
+    with pytest.raises(rulekit.RulekitError, match="tests no column"):
+        written(learn(two_groups(1, 2), min_samples_leaf=6), tmp_path / "one_rule.xlsx")
+
+
 def test_it_opens_on_a_form_of_the_used_fields(signed, shown):
     assert list(shown) == ["Applicant", "Policy", "Batch", "Reason codes"]
     form = shown["Applicant"]
