@@ -106,9 +106,7 @@ def _find_rules(prepared: Prepared, limits: MiningOptions) -> Iterator[Rule]:
     is_bad = coded.data.classes == 1
     if not coded.columns or is_bad.all() or not is_bad.any():
         return
-    chances = Booster.of(prepared).risks(prepared.table)
-    if prepared.weights is not None:
-        chances = chances[prepared.weights > 0]  # rows of weight 0 were not coded
+    chances = Booster.of(prepared).risks(prepared.table)[prepared.coded_rows]
     scores = _GUIDE_WEIGHT * chances + (1 - _GUIDE_WEIGHT) * is_bad
     is_risky = limits.side == "risky"
     n_loans = float(coded.data.loans.sum())
@@ -153,11 +151,8 @@ def _excludes_blanks_needlessly(
     if condition.blank is not False or matches_every_value(condition, column):
         return False
     others = [each for each in rule if each is not condition]
-    blanks = [
-        only_blanks(schema[each.column])
-        for each in rule
-        if column in schema.with_parts(each.column)
-    ]
+    resting_on_it = (each.column for each in rule if column in schema.with_parts(each.column))
+    blanks = [only_blanks(schema[name]) for name in resting_on_it]
     sides = [side for written in prepared.policy for side in written.sides]
     space = Space(schema, itertools.chain(others, blanks, *sides))
     referred = meet(space.region(blanks), space.open_region(others))

@@ -86,14 +86,10 @@ class Ranking(ShownInNotebook):
         """Give a row of figures for each bin of one column."""
         bins = self.bins[name]
         total = sum(counts.weight for counts in bins.counts)
-        frame = pd.DataFrame(
-            {
-                "column": name,
-                "bin": [_describe_bin(condition, bins.column) for condition in bins.conditions],
-                "rows": [counts.n_rows for counts in bins.counts],
-                "share": [counts.weight / total for counts in bins.counts],
-            }
-        )
+        labels = [_describe_bin(condition, bins.column) for condition in bins.conditions]
+        frame = pd.DataFrame({"column": name, "bin": labels})
+        frame["rows"] = [counts.n_rows for counts in bins.counts]
+        frame["share"] = [counts.weight / total for counts in bins.counts]
         if self.has_bad:
             frame["bads"] = [counts.rows[-1] for counts in bins.counts]
             frame["bad_rate"] = [counts.bad_rate for counts in bins.counts]
@@ -206,7 +202,6 @@ def _describe_bin(condition: Condition, column: Column) -> str:
         return "any other"
     if isinstance(condition, Interval) and condition.has_all_numbers:
         return "any number"
-    if isinstance(condition, Interval) and condition.has_numbers:
-        # Each special code has a bin of its own, so a range need not say that it leaves them out.
-        return predicate(condition, replace(column, special=()))
-    return predicate(condition, column)
+    # Each special code has a bin of its own, so a range need not say that it leaves them out.
+    is_range = isinstance(condition, Interval) and condition.has_numbers
+    return predicate(condition, replace(column, special=()) if is_range else column)

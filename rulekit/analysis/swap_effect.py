@@ -103,11 +103,9 @@ class Swapped:
         """Add up the rows' weighted `sizes`, and their squares, by group and outcome."""
         weights = self.ledger.weights
         each = np.divide(sizes, weights, out=np.zeros(len(sizes)), where=weights > 0)
-        sized = replace(
-            self.ledger, sums={"weights": sizes, "squares": self.ledger.squares * each**2}
-        )
-        counts = sized.count_each(self.groups, 4)
-        mass, squares = np.array([(group.mass, group.squares) for group in counts]).swapaxes(0, 1)
+        cells = self.groups * 3 + self.ledger.outcomes + 1
+        mass = np.bincount(cells, sizes, 12).reshape(4, 3)
+        squares = np.bincount(cells, self.ledger.squares * each**2, 12).reshape(4, 3).astype(float)
         loans = self.ledger.count_each(self.groups, 4)
         for group in (SWAP_IN, SWAP_OUT):
             if n_known := sum(loans[group].rows[1:]):

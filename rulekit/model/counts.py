@@ -234,7 +234,7 @@ class Sample:
     - `where` is the condition by which `check` chose the rows, if it is not the book's own.
     - `extremes` are columns' risky ends and blanks, or None if these rows were not searched.
     - `low_ratios` has the column, group and approval ratio of each protected group that was
-      flagged when these rows were counted, so that a saved book keeps the caution.
+      flagged when the book was last evaluated, so that a saved book keeps the caution.
     """
 
     total: Counts

@@ -135,7 +135,7 @@ def test_recorded_declines_show_that_a_loss_of_declines_is_real(book, live):
 
 def test_a_faulty_deployment_names_every_rule(book, live):
     found = rulekit.monitor(book, live.assign(system="approve"), system="system")
-    assert all(rule in repr(found) for rule in live["rule"][live["system"] != "approve"])
+    assert all(rule in repr(found) for rule in set(live["rule"][live["system"] != "approve"]))
 
 
 def test_a_file_written_by_score_agrees_with_its_book(run, book, live, tmp_path):

@@ -135,6 +135,7 @@ def test_a_saved_book_keeps_its_fairness_caution_until_its_decisions_change(tmp_
     rates = (saved.apply(table)["decision"] == "approve").groupby(table["group"]).mean()
     [caution] = cautions(saved)
     assert caution in result.warnings and f"b ({rates['b'] / rates['a']:.2f})" in caution
+    assert cautions(rulekit.recount(saved, table.drop(columns="group"))) == [caution]
     assert not cautions(rulekit.set_cutoffs(saved, approval_rate=1))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rulekit._utils.formatting import decimal, listed, percent
 from rulekit._utils.language import _
-from rulekit.analysis.evaluation.fairness import Fairness
+from rulekit.analysis.evaluation.fairness import low_ratios
 from rulekit.analysis.metrics import OPTIONAL_METRICS, Metrics, format_metric, metric_names
 from rulekit.analysis.verification.checks import findings
 from rulekit.book.figures import check_of, figures_of, later_sample
@@ -27,21 +27,13 @@ _MAX_DEFAULT_RULE_SHARE = 0.05
 _MAX_FINDINGS_SHOWN = 5
 
 
-def collect_notes(
-    book: RuleBook,
-    samples: Mapping[str, Sample],
-    metrics: Mapping[str, Metrics],
-    fairness: Fairness | None,
-) -> list[Note]:
-    """Give all the notes on a book, in the current language.
-
-    `samples` are those in which every rule has been counted, and `metrics` are by sample.
-    """
-    texts = [*_default_rule_notes(book, samples), *_check_notes(book)]
+def collect_notes(book: RuleBook, metrics: Mapping[str, Metrics]) -> list[Note]:
+    """Give all the notes on a book, in the current language. `metrics` are by sample."""
+    texts = [*_default_rule_notes(book), *_check_notes(book)]
     if TRAIN in metrics and TEST in metrics:
         texts += _bad_rate_shift_notes(book)
         texts += _metric_gap_notes(metrics[TRAIN], metrics[TEST])
-    texts += _fairness_notes(samples, fairness)
+    texts += _fairness_notes(book)
     return [*_edit_notes(book), *(Note(text, serious=True) for text in texts), *data_notes(book)]
 
 
@@ -53,8 +45,8 @@ def _edit_notes(book: RuleBook) -> list[Note]:
     return [Note(message, warns=False, serious=True) for message in messages[:_MAX_FINDINGS_SHOWN]]
 
 
-def _default_rule_notes(book: RuleBook, samples: Mapping[str, Sample]) -> Iterator[str]:
-    for name, sample in samples.items():
+def _default_rule_notes(book: RuleBook) -> Iterator[str]:
+    for name, sample in book.current_samples.items():
         share = sample.by_rule[book.default.id].weight / sample.total.weight
         if share > _MAX_DEFAULT_RULE_SHARE:
             message = _(
@@ -118,13 +110,8 @@ def _metric_gap_notes(train_metrics: Metrics, test_metrics: Metrics) -> Iterator
         )
 
 
-def _fairness_notes(samples: Mapping[str, Sample], fairness: Fairness | None) -> Iterator[str]:
-    """A column that was not compared just now keeps the flags that the book has stored."""
-    compared = set(fairness.groups["column"]) if fairness else set()
-    stored = next((each.low_ratios for each in samples.values() if each.low_ratios), ())
-    flagged = [each for each in stored if each[0] not in compared]
-    flagged += fairness.low_ratios if fairness else ()
-    for column, ratios in itertools.groupby(flagged, key=lambda each: each[0]):
+def _fairness_notes(book: RuleBook) -> Iterator[str]:
+    for column, ratios in itertools.groupby(low_ratios(book), key=lambda each: each[0]):
         yield _(
             "By {column}, the approval rate is under 0.8 of the best-treated group's for {groups}. "
             "See Fairness.",

@@ -11,7 +11,7 @@ from rulekit._utils.values import as_pandas, named_columns, require_columns, spe
 from rulekit.analysis.decided import DecidedTable, KnownLoans, has_limits, lending_by_rule
 from rulekit.analysis.evaluation.checklist import find_extremes
 from rulekit.analysis.evaluation.directions import find_wrong_ways
-from rulekit.analysis.evaluation.fairness import assess_fairness
+from rulekit.analysis.evaluation.fairness import assess_fairness, low_ratios
 from rulekit.analysis.evaluation.fidelity import measure_fidelity, round_for_storage
 from rulekit.analysis.evaluation.rejects import assess_rejects
 from rulekit.analysis.evaluation.result import Evaluation, Months
@@ -132,8 +132,8 @@ def evaluate_tables(
         monthly |= {(month, name): each for month, each in by_month.items() if each.total.weight}
 
     groups = assess_fairness(book, list(in_memory.values()), protected)
-    if groups:
-        counted |= {key: replace(counted[key], low_ratios=groups.low_ratios) for key in in_memory}
+    flagged = low_ratios(book, groups)
+    counted = {name: replace(each, low_ratios=flagged) for name, each in counted.items()}
     first = {name: counted[name] for name in (TRAIN, TEST) if name in counted}
     counted_book, stability = replace(book, samples=first | counted), None
     if resamples is not None:

@@ -52,13 +52,6 @@ class Fairness:
     proxies: pd.DataFrame
     absent: tuple[str, ...] = ()
 
-    @property
-    def low_ratios(self) -> tuple[tuple[str, str, float], ...]:
-        flagged = self.groups[self.groups["flagged"]]
-        return tuple(
-            zip(flagged["column"], flagged["group"], map(short, flagged["ratio"]), strict=True)
-        )
-
 
 def assess_fairness(
     book: RuleBook, samples: Sequence[DecidedTable], also_protected: Sequence[str]
@@ -103,6 +96,16 @@ def assess_fairness(
     proxies = pd.DataFrame(proxy_rows, columns=["column", "proxy", "strength", "in_rules"])
     proxies["flagged"] = proxies["strength"] >= PROXY_STRENGTH
     return Fairness(groups=groups, by_rule=by_rule, proxies=proxies, absent=absent)
+
+
+def low_ratios(book: RuleBook, found: Fairness | None = None) -> tuple[tuple[str, str, float], ...]:
+    """Give the flagged groups. A column that was not compared just now keeps those in the book."""
+    stored = next((each.low_ratios for each in book.samples.values() if each.low_ratios), ())
+    if found is None:
+        return stored
+    flagged = found.groups[found.groups["flagged"]][["column", "group", "ratio"]].to_numpy()
+    kept = (each for each in stored if each[0] not in set(found.groups["column"]))
+    return (*kept, *((column, group, short(ratio)) for column, group, ratio in flagged))
 
 
 def assign_groups(

@@ -75,15 +75,10 @@ def assess_rejects(book: RuleBook, declined: pd.DataFrame) -> Rejects:
     total = add_up(each.total for each in samples)
     scale = max(total.n_rows / total.weight, 1) if weights is None else 1
     by_rule = [sum(each.by_rule[rule.id].weight for each in samples) for rule in book.deciders]
-    table = pd.DataFrame(
-        {
-            "rule": [rule.id for rule in book.deciders],
-            "decision": [rule.decision for rule in book.deciders],
-            "loans": [scale * weight for weight in by_rule],
-            "rejects": rejects,
-            "share_of_rejects": rejects / rejects.sum(),
-        }
-    )
+    decided = [(rule.id, rule.decision) for rule in book.deciders]
+    table = pd.DataFrame(decided, columns=["rule", "decision"])
+    table["loans"], table["rejects"] = [scale * weight for weight in by_rule], rejects
+    table["share_of_rejects"] = rejects / rejects.sum()
     table["rejected"] = table["rejects"] / (table["loans"] + table["rejects"])
     table["unproven"] = (table["decision"] == "approve") & (table["rejects"] > table["loans"])
     return Rejects(table, is_weighted=bool(weighted_by(book.schema)))

@@ -259,7 +259,7 @@ class Evaluation(ShownInNotebook):
     def notes(self) -> list[Note]:
         """The warnings, and the lesser notes about the training data."""
         with use_language(self.book.lang):
-            notes = collect_notes(self.book, self.current, self.measured, self.groups)
+            notes = collect_notes(self.book, self.measured)
             notes += limit_notes(self.book, self.segments or {})
             notes += direction_notes(self.wrong_ways, self.book.schema)
             return [*notes, *self.declined.notes()] if self.declined else notes

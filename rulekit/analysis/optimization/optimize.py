@@ -101,9 +101,8 @@ class Optimization(ShownInNotebook):
 
 
 def optimizing_settings(options: dict[str, Any]) -> Settings:
-    settings = Settings.of(
-        {"max_conditions": _MOST_CONDITIONS, "max_rules": _USUAL_RULES} | options
-    )
+    usual = {"max_conditions": _MOST_CONDITIONS, "max_rules": _USUAL_RULES}
+    settings = Settings.of(usual | options)
     if settings.bad is None:
         raise RulekitError("Say which loans are bad, with `target=` and `bad=`.")
     if not 0 < (settings.max_conditions or 0) <= _MOST_CONDITIONS:
@@ -324,10 +323,8 @@ class Optimizer:
         elif unseen or (past.blind_approvals() > 0).any():
             message = _("Nothing was loosened to take in rejects, who have no outcome.")
             if unseen:
-                few = _(
-                    "Too few loans that {rules} would stop have an outcome.", rules=listed(unseen)
-                )
-                message = f"{few} {message}"
+                few = _("Too few loans that {rules} would stop have an outcome.")
+                message = f"{few.format(rules=listed(unseen))} {message}"
             yield message if self.options.reject_odds else f"{message} {advice}"
 
 
