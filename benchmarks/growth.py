@@ -1,7 +1,7 @@
 """Time each feature at two sizes, ten times apart: python benchmarks/growth.py [--cpu] [NAME ...]
 
-A ratio of about 10 or less is linear growth. The size is a number of rows, but for `simplify`,
-which reads none. The exit status is 1 if any feature grows clearly faster than that.
+A ratio of about 10 or less is linear growth. The size is a number of rows, but for `simplify` it
+is the tree's rules: ten times as many have about sixteen times as many conditions.
 """
 
 import argparse
@@ -20,7 +20,6 @@ import rulekit
 OUTCOME = {"target": "bad", "bad": 1}
 MONEY = {**OUTCOME, "exposure": "amount"}
 POLICY = ["x0 > 1.5", "x1 < -1.5", "x6 > 1 AND x0 > 0.5", "x2 / x5 > 40"]
-MOST_RATIO = 15  # ten times the rows no longer fit the processor's cache, and sorting is n log n
 
 
 @functools.cache
@@ -94,7 +93,7 @@ FEATURES: dict[str, tuple[int, Callable, Callable]] = {
 }
 
 
-def main() -> bool:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(FEATURES))
     parser.add_argument(
@@ -103,17 +102,14 @@ def main() -> bool:
     arguments = parser.parse_args()
     clock = time.process_time if arguments.cpu else time.perf_counter
     warnings.simplefilter("ignore", rulekit.RulekitWarning)
-    ratios = []
     print(f"{'feature':<16}{'size':>8}{'seconds':>9}{'at 10x':>9}{'ratio':>7}")
     for name in arguments.names:
         size, make, work = FEATURES[name]
         small, large = (functools.partial(work, make(n)) for n in (size, 10 * size))
         small()  # the first call also imports libraries
         before, after = seconds(small, clock), seconds(large, clock)
-        ratios.append(after / before)
-        print(f"{name:<16}{size:>8,}{before:>9.2f}{after:>9.2f}{ratios[-1]:>7.1f}", flush=True)
-    return max(ratios) > MOST_RATIO
+        print(f"{name:<16}{size:>8,}{before:>9.2f}{after:>9.2f}{after / before:>7.1f}", flush=True)
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()

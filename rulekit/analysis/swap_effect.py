@@ -104,7 +104,7 @@ class Swapped:
         weights = self.ledger.weights
         each = np.divide(sizes, weights, out=np.zeros(len(sizes)), where=weights > 0)
         cells = self.groups * 3 + self.ledger.outcomes + 1
-        mass = np.bincount(cells, sizes, 12).reshape(4, 3)
+        mass = np.bincount(cells, sizes, 12).reshape(4, 3).astype(float)
         squares = np.bincount(cells, self.ledger.squares * each**2, 12).reshape(4, 3).astype(float)
         loans = self.ledger.count_each(self.groups, 4)
         for group in (SWAP_IN, SWAP_OUT):
