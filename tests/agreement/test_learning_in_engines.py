@@ -200,7 +200,10 @@ def test_a_long_table_gives_the_rules_in_memory_where_the_bins_are_the_same(
 
 
 @pytest.mark.slow
-def test_a_long_table_of_few_different_rows_is_not_thinned(started, long_from_2000_rows):
+def test_a_long_table_of_few_different_rows_is_not_thinned(
+    started, long_from_2000_rows, monkeypatch
+):
+    monkeypatch.setattr(survey, "_MOST_SAMPLE_ROWS", 2000)
     table = pd.concat([loans_of(300)[["y", "age", "amount"]]] * 20)
     assert_same_rules(learned(started("duckdb").remote(table)), learned(table))
 

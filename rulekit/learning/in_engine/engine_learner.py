@@ -185,6 +185,16 @@ def _counted(book: RuleBook, remote: Remote) -> RuleBook:
     return with_policy_risks(replace(book, samples={TRAIN: train}))
 
 
+def _histogram(data: TrainingSet, feature: Feature) -> Floats:
+    codes, n_codes = feature.codes, feature.n_codes
+    if data.soft_labels is not None:
+        by_class = data.counts_by_row(data.all_rows())
+        return np.array([np.bincount(codes, weights, n_codes) for weights in by_class], float)
+    cells = data.classes.astype(np.intp) * n_codes + codes
+    counts = np.bincount(cells, data.weights, data.n_classes * n_codes)
+    return counts.reshape(-1, n_codes).astype(float)
+
+
 class _EngineTree:
     """`chances` are a guide column's, one for each of the sample's rows that pass the policy.
 
@@ -206,11 +216,7 @@ class _EngineTree:
         is_held = survey.n_rows <= min(_MOST_ROWS_HELD, _MOST_CELLS_HELD / len(features))
         if is_held:
             data = rows.fetch(features)
-            by_class = data.counts_by_row(data.all_rows())
-            histograms: Histograms = [
-                np.array([np.bincount(each.codes, weights, each.n_codes) for weights in by_class])
-                for each in data.features
-            ]
+            histograms = [_histogram(data, each) for each in data.features]
         else:
             data = TrainingSet(list(features), np.zeros(0, np.intp), rows.n_classes)
             [histograms] = rows.count([()])

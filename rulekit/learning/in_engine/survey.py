@@ -32,6 +32,7 @@ from rulekit.scoring.sql.inputs import read_number
 from rulekit.scoring.sql.stages import select
 
 _LONG_TABLE_SAMPLE_ROWS = 10_000
+_MOST_SAMPLE_ROWS = 500_000  # which only a table of much repeated rows reaches
 _MOST_LEVEL_GROUPS = 1_000_000
 _DATE_TYPE = re.compile("date|timestamp.*")
 
@@ -111,7 +112,9 @@ def survey_table(written: WrittenInEngine, given: Settings, n_rows: int, weight:
     if not columns:
         raise RulekitError("The table has no column to learn from.")
 
-    groups = groups.loc[groups.index.repeat(groups["rows"])]
+    ends = groups["rows"].cumsum().to_numpy()
+    taken = np.arange(0, ends[-1], ends[-1] // _MOST_SAMPLE_ROWS + 1)
+    groups = groups.iloc[np.searchsorted(ends, taken, "right")]
     series = {name: each[groups.index].reset_index(drop=True) for name, each in cells.items()}
     sample = Prepared(
         full_schema(columns, left_out, unlisted | series, written, styles={}),
