@@ -6,7 +6,6 @@ further decisions, and a last one, which is always called "answer", puts their r
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
 from rulekit.book.steps import FirstMatch, Scorecard, Step, for_typed_inputs
@@ -17,8 +16,6 @@ from rulekit.export.deploy.feel import (
     is_plain_name,
     level_expression,
     literal,
-    number_expression,
-    screened_expression,
     type_of,
     unary_tests,
     with_words_coded,
@@ -49,8 +46,7 @@ _WIDTH, _HEIGHT = 180, 60
 _MARGIN, _COLUMN_STEP, _ROW_STEP = 100, 200, 160
 
 
-@dataclass(frozen=True)
-class _Row:
+class _Row(NamedTuple):
     """A row of a decision table, with its `tests` by input and its `outputs` by name."""
 
     tests: Mapping[str, str]
@@ -58,9 +54,7 @@ class _Row:
     description: str = ""
 
 
-class _TableInput(NamedTuple):
-    expression: str
-    type: str
+_TableInput = tuple[str, str]  # an expression, and its type
 
 
 def render_dmn(book: RuleBook) -> bytes:
@@ -105,7 +99,10 @@ class _DecisionWriter:
     def elements(self) -> list[Element]:
         """Give the inputs, the decisions and their layout."""
         plan = self._plan
-        self._add_inputs()
+        # No input has a type: Drools would turn a value of another type into a blank.
+        for name in [APPLICANT] if self._is_context else plan.supplied:
+            variable = self._with_id("variable", name=name, typeRef="Any")
+            self._elements[name] = self._with_id("inputData", variable, name=name)
         match plan.body:
             case FirstMatch():
                 self._add_first_match(self._decided, otherwise=plan.default)
@@ -114,7 +111,7 @@ class _DecisionWriter:
                     self._add_first_match("overrides", otherwise=None)
                 self._add_matches_and_total(plan.body)
                 self._add_bands(plan.body)
-                self._add_answer(self._scorecard_outputs(plan.body))
+                self._add_scored_answer(plan.body)
             case _:
                 assert_never(plan.body)
         if plan.reason_groups:
@@ -122,12 +119,6 @@ class _DecisionWriter:
             self._add_answer_with_codes()
         elements = list(self._elements.values())
         return [*elements, _layout(elements)]
-
-    def _add_inputs(self) -> None:
-        """No input has a type: Drools would turn a value of another type into a blank."""
-        for name in [APPLICANT] if self._is_context else self._plan.supplied:
-            variable = self._with_id("variable", name=name, typeRef="Any")
-            self._elements[name] = self._with_id("inputData", variable, name=name)
 
     def _add_first_match(self, name: str, otherwise: Rule | None) -> None:
         outputs = self._rule_outputs
@@ -161,22 +152,20 @@ class _DecisionWriter:
             reaches_floor = f">= {literal(band.from_score)}"
             rows.append(_Row({"total": reaches_floor}, _values(band, self._rule_outputs)))
         rows.append(_Row({}, _values(lowest, self._rule_outputs)))
-        table = self._table("FIRST", {"total": _TableInput("total", "number")}, rows)
+        table = self._table("FIRST", {"total": ("total", "number")}, rows)
         self._add_decision("bands", table, ["total"])
 
-    def _scorecard_outputs(self, scorecard: Scorecard) -> dict[str, str]:
+    def _add_scored_answer(self, scorecard: Scorecard) -> None:
+        """Put the band and the total together, and lay the overrides over them."""
         scale = scorecard.scale
         doublings = f"(total - ({literal(scale.score)})) / {literal(scale.double)}"
         doublings = f"max(-{MOST_DOUBLINGS}, min({MOST_DOUBLINGS}, {doublings}))"
         risk = f"1 / (1 + {literal(scale.odds)} * (2 ** {doublings}))"
-        return {name: f"bands.{name}" for name in self._plan.outputs} | {
+        body = {name: f"bands.{name}" for name in self._plan.outputs} | {
             "score": "total",
             "risk": f"if total = null then bands.risk else {risk}",
             "reason": _costliest_reasons(),
         }
-
-    def _add_answer(self, body: dict[str, str]) -> None:
-        """Lay the overrides over a scorecard, whose `body` has an expression for each output."""
         values = dict(body)
         if self._plan.overrides.rules:
             for name in self._rule_outputs:
@@ -236,11 +225,11 @@ class _DecisionWriter:
         inputs = {column: self._table_input(column) for column in tested}
         if self._numeric_inputs:
             is_text = any_is_no_number(map(self._variable, self._numeric_inputs))
-            inputs[_TEXT_GIVEN] = _TableInput(is_text, "boolean")
+            inputs[_TEXT_GIVEN] = is_text, "boolean"
         supplied = [column for column in tested if column in self._plan.supplied]
         needs = [APPLICANT] if self._is_context else [*supplied, *self._numeric_inputs]
         if any(_RULE_GIVEN in row.tests for row in rows):
-            inputs = {_RULE_GIVEN: _TableInput(f"{_DECIDED}.rule", "string")} | inputs
+            inputs = {_RULE_GIVEN: (f"{_DECIDED}.rule", "string")} | inputs
             needs.append(_DECIDED)
         self._add_decision(name, self._table(hit_policy, inputs, rows), dict.fromkeys(needs))
 
@@ -263,14 +252,15 @@ class _DecisionWriter:
             parts.append(self._with_id("rule", *cells))
         return self._with_id("decisionTable", *parts, hitPolicy=hit_policy)
 
-    def _table_input(self, column: str) -> _TableInput:
-        if formula := self._plan.schema[column].formula:
-            parts = self._plan.schema.with_parts(column)[1:]
-            return _TableInput(derived_expression(formula, parts, self._variable), "number")
-        if column in self._numeric_inputs:
-            return _TableInput(number_expression(self._variable(column)), "number")
-        level, read = level_expression(self._variable(column)), self._plan.inputs[column].column
-        return _TableInput(screened_expression(level, read) if read.screened else level, "string")
+    def _table_input(self, name: str) -> _TableInput:
+        column = self._plan.inputs[name].column
+        if column.formula:
+            parts = self._plan.schema.with_parts(name)[1:]
+            return derived_expression(column.formula, parts, self._variable), "number"
+        given = self._variable(name)
+        if column.kind == "number":  # `any_is_no_number` tells other values from blanks
+            return f"if {given} instance of number then {given} else null", "number"
+        return level_expression(given, column), "string"
 
     def _variable(self, column: str) -> str:
         given = f"get value({APPLICANT}, {literal(column)})" if self._is_context else column
@@ -330,16 +320,12 @@ def _layout(nodes: Sequence[Element]) -> Element:
         needed_ranks = [ranks[needed] for needed in _requirements(node).values()]
         ranks[node.attrib["id"]] = max(needed_ranks, default=-1) + 1
 
-    corners: dict[str, tuple[int, int]] = {}
+    corners, parts = {}, []
     for row, rank in enumerate(sorted(set(ranks.values()), reverse=True)):
-        in_row = [node_id for node_id in ranks if ranks[node_id] == rank]
-        for column, node_id in enumerate(in_row):
-            corners[node_id] = (_MARGIN + _COLUMN_STEP * column, _MARGIN + _ROW_STEP * row)
-
-    parts = []
-    for key, (x, y) in corners.items():
-        bounds = element("dc:Bounds", x=str(x), y=str(y), width=str(_WIDTH), height=str(_HEIGHT))
-        parts.append(element("dmndi:DMNShape", bounds, id=f"shape_{key}", dmnElementRef=key))
+        for column, key in enumerate(key for key in ranks if ranks[key] == rank):
+            corners[key] = x, y = _MARGIN + _COLUMN_STEP * column, _MARGIN + _ROW_STEP * row
+            box = element("dc:Bounds", x=str(x), y=str(y), width=str(_WIDTH), height=str(_HEIGHT))
+            parts.append(element("dmndi:DMNShape", box, id=f"shape_{key}", dmnElementRef=key))
     for node in nodes:
         left, top = corners[node.attrib["id"]]
         # An arrow runs from the top of the shape that is needed to the bottom of this one.

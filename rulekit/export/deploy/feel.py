@@ -47,9 +47,8 @@ def type_of(values: Iterable[object]) -> str:
     return names.pop() if len(names) == 1 else "Any"
 
 
-def number_expression(variable: str) -> str:
-    """Read an input as a number, or else as a blank. `any_is_no_number` tells the two apart."""
-    return f"if {variable} instance of number then {variable} else null"
+def _first_true(branches: Iterable[tuple[str, str]], otherwise: str) -> str:
+    return "".join(f"if {test} then {value} else " for test, value in branches) + otherwise
 
 
 def with_words_coded(variable: str, column: Column) -> str:
@@ -60,7 +59,7 @@ def with_words_coded(variable: str, column: Column) -> str:
     branches = [(f"not({variable} instance of string)", variable)]
     branches += [(f"{variable} = {literal(word)}", literal(code)) for word, code in column.words]
     branches.append((is_numeral, f'number({variable}, ",", ".")'))
-    return f"({''.join(f'if {test} then {value} else ' for test, value in branches)}{variable})"
+    return f"({_first_true(branches, variable)})"
 
 
 def derived_expression(
@@ -94,8 +93,7 @@ def derived_expression(
     # Each test is reached only where those before it have left nothing to go wrong.
     branches = [(" or ".join(unreadable), literal(UNKNOWN_NUMBER))] if unreadable else []
     branches += [(test, "null") for test in (" or ".join(blank), *zero_divisors)]
-    tests = "".join(f"if {test} then {value} else " for test, value in branches)
-    return f"{tests}decimal({unrounded}, {DECIMALS})"
+    return _first_true(branches, f"decimal({unrounded}, {DECIMALS})")
 
 
 def any_is_no_number(variables: Iterable[str]) -> str:
@@ -105,22 +103,20 @@ def any_is_no_number(variables: Iterable[str]) -> str:
     return f"some each in {others} satisfies not(each instance of number) and ({is_wrong})"
 
 
-def level_expression(variable: str) -> str:
-    """Read an input as text. A number or a boolean is spelt as Python spells its level.
+def level_expression(variable: str, column: Column) -> str:
+    """Read a category as `Column.read` does, which spells a number or a boolean as Python does.
 
     A blank is read as "", since Drools' validator misreads a null in a negated list.
     """
     # Drools can round a number from inside a context only after some arithmetic.
     whole = f"if {variable} = floor({variable} + 0) then floor({variable} + 0) else {variable}"
-    return (
+    level = (
         f"if {variable} instance of number then string({whole}) "
         f'else if {variable} instance of boolean then (if {variable} then "True" else "False") '
         f'else if {variable} = null then "" else {variable}'
     )
-
-
-def screened_expression(level: str, column: Column) -> str:
-    """Read a screened column as `Column.read` does. `level` is its `level_expression`."""
+    if not column.screened:
+        return level
     otherwise = literal(UNKNOWN_LEVEL)
     if column.pooled:
         key = "given"

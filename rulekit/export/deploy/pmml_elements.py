@@ -101,9 +101,8 @@ def compound(operator: str, parts: Sequence[Element]) -> Element:
 
 
 def compare(field: str, operator: str, value: str | None = None) -> Element:
-    if value is None:
-        return element("SimplePredicate", field=field, operator=operator)
-    return element("SimplePredicate", field=field, operator=operator, value=value)
+    given = {} if value is None else {"value": value}
+    return element("SimplePredicate", field=field, operator=operator, **given)
 
 
 def simple_rule(predicate: Element, score: str) -> Element:

@@ -1,8 +1,8 @@
 """A book is exported here as one query that gives a table's columns, followed by the answers.
 
 `DecisionQuery` works the answers out in stages, which add working columns. Those must not reach
-the result, and SQL has no common way to leave them out, so there is one `_query_with_...` function
-for each way that an engine offers. Only standard SQL has to leave them in.
+the result, and SQL has no common way to leave them out, so each engine's own way is used.
+Only standard SQL has to leave them in.
 """
 
 import json
@@ -52,7 +52,7 @@ def render_sql(
     if not dialect.is_run:
         warn(f"{dialect.name}: {_NOT_RUN}")
     table = table_name(table, dialect)
-    query = _WRITERS[dialect.keeping](stages, table, answers)
+    query = _query(stages, table, answers)
     if dialect.renames_repeats:
         working_columns = _working_columns(stages) if dialect.keeping == "all" else []
         query += _name_clash_guard(stages, table, [*answers, *working_columns])
@@ -120,43 +120,47 @@ def _name_clash_guard(stages: Stages, table: str, added: Iterable[str]) -> str:
     )
 
 
-def _query_with_packed_row(stages: Stages, table: str, answers: Answers) -> str:
-    """Carry the table's whole row through the stages as one value, and unpack it at the end."""
-    return stages.query(table, [stages.carry_whole_row(), *stages.items(answers)])
+def _query(stages: Stages, table: str, answers: Answers) -> str:
+    items, source = stages.items(answers), stages.quote(SOURCE)
+    match stages.dialect.keeping:
+        case "row":  # the table's whole row goes through the stages as one value
+            return stages.query(table, [stages.carry_whole_row(), *items])
+        case "exclude":
+            working_columns = ", ".join(map(stages.quote, _working_columns(stages)))
+            return stages.query(table, [f"* EXCLUDE ({working_columns})", *items], carried=["*"])
+        case "all":
+            for stage in _stages_to_fence(stages):
+                stages.add(stage, "rows", _STANDARD_FENCE)
+            return stages.query(table, ["*", *items], carried=["*"])
+        case "beside":  # the stages work on one row, so a filter still reaches the table's indexes
+            answer = stages.quote(_ANSWER_ALIAS)
+            own = [f"{answer}.*"]
+            joins = [f"CROSS JOIN LATERAL (\n{stages.query(None, items)}\n) AS {answer}"]
+        case "json":
+            own, joins = _joined_through_json(stages, answers)
+        case "lateral":
+            own, joins = items, list(_lateral_joins(stages))
+    return select([f"{source}.*", *own], "\n".join([f"{table} AS {source}", *joins]))
 
 
-def _query_with_lateral_subquery(stages: Stages, table: str, answers: Answers) -> str:
-    """Run all the stages in one lateral subquery beside the table.
-
-    The stages then work on one row, so a filter on the view still reaches the table's indexes.
-    """
-    source, answer = stages.quote(SOURCE), stages.quote(_ANSWER_ALIAS)
-    join = f"CROSS JOIN LATERAL (\n{stages.query(None, stages.items(answers))}\n) AS {answer}"
-    return select([f"{source}.*", f"{answer}.*"], f"{table} AS {source}\n{join}")
-
-
-def _query_with_json_each(stages: Stages, table: str, answers: Answers) -> str:
+def _joined_through_json(stages: Stages, answers: Answers) -> tuple[list[str], list[str]]:
     """Pack the answers into a JSON array in a subquery, and unpack them beside the table.
 
     SQLite has no lateral join, but the argument of JSON_EACH may use the row beside it.
     """
     answer_columns = [stages.add("answers", name, value) for name, value in answers.items()]
-    source, answer = stages.quote(SOURCE), stages.quote(_ANSWER_ALIAS)
+    answer = stages.quote(_ANSWER_ALIAS)
     unpacked = [
         f"JSON_EXTRACT({answer}.value, '$[{index}]') AS {stages.quote(name)}"
         for index, name in enumerate(answers)
     ]
     packed = f"JSON_ARRAY(JSON_ARRAY({', '.join(answer_columns)}))"
-    join = f"CROSS JOIN JSON_EACH((\n{stages.query(None, [packed])}\n)) AS {answer}"
-    return select([f"{source}.*", *unpacked], f"{table} AS {source}\n{join}")
+    return unpacked, [f"CROSS JOIN JSON_EACH((\n{stages.query(None, [packed])}\n)) AS {answer}"]
 
 
-def _query_with_lateral_joins(stages: Stages, table: str, answers: Answers) -> str:
-    """Join each stage to the table laterally, and select only the table's columns and answers."""
+def _lateral_joins(stages: Stages) -> Iterator[str]:
     is_tsql = stages.dialect.name == "tsql"
     join = "CROSS APPLY" if is_tsql else "CROSS JOIN LATERAL"
-    source = stages.quote(SOURCE)
-    from_lines = [f"{table} AS {source}"]
     for stage, columns in stages.filled.items():
         alias = stages.quote(f"rulekit_{stage}")
         row = select(stages.items(columns), None)
@@ -165,32 +169,7 @@ def _query_with_lateral_joins(stages: Stages, table: str, answers: Answers) -> s
             # of the columns that it uses. It cannot put in an aggregate, even that of one row.
             maxima = [f"MAX({name}) AS {name}" for name in map(stages.quote, columns)]
             row = select(maxima, f"(\n{row}\n) AS {stages.quote(_ROW_ALIAS)}")
-        from_lines.append(f"{join} (\n{row}\n) AS {alias}")
-    return select([f"{source}.*", *stages.items(answers)], "\n".join(from_lines))
-
-
-def _query_with_exclude(stages: Stages, table: str, answers: Answers) -> str:
-    """Carry every column through the stages, and drop the working ones with `* EXCLUDE`."""
-    working_columns = map(stages.quote, _working_columns(stages))
-    table_columns = f"* EXCLUDE ({', '.join(working_columns)})"
-    return stages.query(table, [table_columns, *stages.items(answers)], carried=["*"])
-
-
-def _query_with_working_columns(stages: Stages, table: str, answers: Answers) -> str:
-    """Carry every column through the stages, and into the result."""
-    for stage in _stages_to_fence(stages):
-        stages.add(stage, "rows", _STANDARD_FENCE)
-    return stages.query(table, ["*", *stages.items(answers)], carried=["*"])
-
-
-_WRITERS = {
-    "row": _query_with_packed_row,
-    "beside": _query_with_lateral_subquery,
-    "json": _query_with_json_each,
-    "lateral": _query_with_lateral_joins,
-    "exclude": _query_with_exclude,
-    "all": _query_with_working_columns,
-}
+        yield f"{join} (\n{row}\n) AS {alias}"
 
 
 def _stages_to_fence(stages: Stages) -> list[str]:

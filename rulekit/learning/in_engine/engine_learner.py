@@ -140,14 +140,9 @@ def _learn_from_sample(table: Any, remote: Remote, settings: Settings, cause: st
         weight=settings.weight,
         exclude=withheld,
     )
-    sample = sample.assign(**withheld)[
-        [*remote.columns, *sample.columns.difference(remote.columns)]
-    ]
-    weight = settings.weight
-    if weight is None and (sample[DRAWN_WEIGHT] == 1).all():
-        sample = sample.drop(columns=DRAWN_WEIGHT)
-    elif weight is None:
-        weight = DRAWN_WEIGHT
+    is_drawn = settings.weight is None and (sample[DRAWN_WEIGHT] != 1).any()
+    weight = DRAWN_WEIGHT if is_drawn else settings.weight
+    sample = sample.assign(**withheld)[[*remote.columns, *([DRAWN_WEIGHT] if is_drawn else [])]]
     if cause:
         warn(
             f"For {cause}, the rows themselves are needed. So {len(sample):,} were drawn, with the "
@@ -155,15 +150,14 @@ def _learn_from_sample(table: Any, remote: Remote, settings: Settings, cause: st
         )
     book = learn_prepared(prepare(sample, replace(settings, weight=weight)))
     recorded = dict(book.provenance.settings)
-    if settings.weight is None:
+    if is_drawn:
         recorded.pop("weight", None)
     book = replace(
         book,
         schema=replace(book.schema, weight=settings.weight),
         provenance=replace(book.provenance, settings=recorded),
     )
-    book = _counted(book, remote)
-    return with_cutoffs_chosen_again(book)
+    return with_cutoffs_chosen_again(_counted(book, remote))
 
 
 def _with_spellings_checked(book: RuleBook) -> RuleBook:
