@@ -90,11 +90,7 @@ def render_report(result: Evaluation, page: blocks.Page, template: Folder) -> by
             "diagram_pages": [(Markup(each.svg), each.is_landscape) for each in parts],
             "diagram_is_landscape": tree.is_landscape,
         }
-    return _render_template("report.html.j2", template, page, **context)
-
-
-def render_page(page: blocks.Page, template: Folder = None) -> bytes:
-    return _render_template("page.html.j2", template, page)
+    return render_page(page, template, "report.html.j2", **context)
 
 
 def page_fragment(page: blocks.Page) -> str:
@@ -107,7 +103,7 @@ def page_fragment(page: blocks.Page) -> str:
         if sum(isinstance(each, blocks.Table) for each in leading) == _NOTEBOOK_TABLES:
             break
     context = {"leading": leading, "most_rows": _NOTEBOOK_ROWS}
-    return _render_template("notebook.html.j2", None, page, **context).decode()
+    return render_page(page, None, "notebook.html.j2", **context).decode()
 
 
 def book_fragment(book: RuleBook) -> str:
@@ -115,13 +111,15 @@ def book_fragment(book: RuleBook) -> str:
     with use_language(book.lang):
         if grids := matrix_section(book).blocks:
             page = blocks.Page(book.title or _("Matrix"), summary_line(book))
-            return _render_template("notebook.html.j2", None, page, leading=grids).decode()
+            return render_page(page, None, "notebook.html.j2", leading=grids).decode()
     frame = book.to_card() if kind_of(book).has_bins else book.to_frame().drop(columns="when")
     table = frame.to_html(index=False, float_format="{:.3f}".format, na_rep="")
     return inline_diagram(book)._repr_html_() + printable(table)
 
 
-def _render_template(name: str, user_folder: Folder, page: blocks.Page, **context: Any) -> bytes:
+def render_page(
+    page: blocks.Page, user_folder: Folder = None, name: str = "page.html.j2", **context: Any
+) -> bytes:
     environment = _make_environment(user_folder)
     try:
         with use_language(page.lang):

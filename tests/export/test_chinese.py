@@ -47,7 +47,7 @@ def test_no_english_is_left_in_the_report(kind, tmp_path):
     page = re.sub(
         r"(?s)<(style|script).*?</\1>|<td[^>]*>\w+ = .*?</td>|[0-9a-f]{64}|<[^>]*>|&\w+;", " ", page
     )
-    page = re.sub(r"blanks=[^`]*refer|evaluate|check --data", "", page)  # what is to be typed
+    page = re.sub(r"blanks=\S*refer|evaluate|check --data|Ctrl", "", page)  # what is to be typed
     assert set(re.findall(r"[a-z]{3,}", page + str(book))) <= {"rulekit", "ilson", "ram"}
 
 

@@ -12,9 +12,8 @@ from typing import Literal, NamedTuple
 
 from rich.cells import cell_len
 
-from rulekit._utils.formatting import percent
 from rulekit._utils.language import _
-from rulekit.book.figures import card_columns, column_heading, counts_of, leading_rate
+from rulekit.book.figures import card_columns, column_heading, counts_of
 from rulekit.book.kinds import kind_of, scale_of
 from rulekit.model.conditions import Condition, Levels
 from rulekit.model.counts import Counts, add_up, ratio
@@ -223,20 +222,3 @@ def risk_of(book: RuleBook, box: Box, sample: str) -> float:
     if len(known) < len(parts):
         return math.nan
     return ratio(sum(risk * weight for risk, weight in known), counts.weight)
-
-
-def figure_words(book: RuleBook, box: Box, sample: str) -> tuple[str, str] | None:
-    """Word a box's coverage and its rate, which may be empty. Give None if it was not counted."""
-    counts, target = counts_in(book, box, sample), book.schema.target
-    if counts is None:
-        return None
-    rate = ""
-    if counts.weight and not math.isnan(risk := risk_of(book, box, sample)):
-        template = _("{rate} bad") if leading_rate(book) == "bad_rate" else _("risk {rate}")
-        rate = template.format(rate=percent(risk))
-    elif counts.weight and target.is_observed and not book.has_decisions:
-        shown = max(range(len(target.outcomes)), key=counts.mass.__getitem__)
-        if not box.children:
-            shown = target.outcomes.index(box.rules[0].outcome)
-        rate = f"{percent(counts.mass[shown] / counts.weight)} {target.outcomes[shown]}"
-    return percent(coverage_of(book, box, sample)), rate

@@ -6,16 +6,16 @@ Users' text reaches DOT only through `_styled` and `tooltip`, which escape it.
 import html
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
 
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
 from rulekit._utils.values import printable
-from rulekit.book.figures import card_bin, check_of, figures_of
+from rulekit.book.figures import card_bin, check_of, figures_of, leading_rate
 from rulekit.book.kinds import kind_of
-from rulekit.export.diagram.boxes import Box, figure_words, shared_answer
+from rulekit.export.diagram.boxes import Box, counts_in, coverage_of, risk_of, shared_answer
 from rulekit.export.diagram.view import Shown, View
 from rulekit.export.palette import BAR_TINT, INK, MUTED, tint
 from rulekit.export.text_width import JOINTS, wrap_text
@@ -75,18 +75,29 @@ def fork_label(view: View, shown: Shown, pointer: str, letters: int) -> str:
     """Write an inner box. `pointer` says from which part it is continued."""
     lines = [_styled(shown.box.title, "B", letters)]
     caption = _caption(shown.box, pointer)
-    for sample, share, rate in _figures(view, shown.box) or [("", "", "")]:
+    for sample, share, rate in list(_figures(view, shown.box)) or [("", "", "")]:
         words = "\n".join(_packed([caption, share, rate], letters, " · "))
         lines.append(_styled(words, "I" if sample == view.later else "", letters))
         caption = ""
     return _stack(shown, letters, lines)
 
 
-def _figures(view: View, box: Box) -> list[tuple[str, str, str]]:
+def _figures(view: View, box: Box) -> Iterator[tuple[str, str, str]]:
     """Give the name, the coverage and the rate of each shown sample in which a box is counted."""
-    samples = filter(None, [view.book.main_sample, view.later])
-    words = {sample: figure_words(view.book, box, sample) for sample in samples}
-    return [(sample, *each) for sample, each in words.items() if each]
+    book, target = view.book, view.book.schema.target
+    for sample in filter(None, [book.main_sample, view.later]):
+        if (counts := counts_in(book, box, sample)) is None:
+            continue
+        rate = ""
+        if counts.weight and not math.isnan(risk := risk_of(book, box, sample)):
+            template = _("{rate} bad") if leading_rate(book) == "bad_rate" else _("risk {rate}")
+            rate = template.format(rate=percent(risk))
+        elif counts.weight and target.is_observed and not book.has_decisions:
+            shown = max(range(len(target.outcomes)), key=counts.mass.__getitem__)
+            if not box.children:
+                shown = target.outcomes.index(box.rules[0].outcome)
+            rate = f"{percent(counts.mass[shown] / counts.weight)} {target.outcomes[shown]}"
+        yield sample, percent(coverage_of(book, box, sample)), rate
 
 
 def _branch_cell(shown: Shown, letters: int, width: int = 0) -> str:
