@@ -225,8 +225,9 @@
     const [list, costs] = [form.querySelector(".reasons"), form.querySelector(".costs")];
     if (list && costs) {
       // The list says what is true of this applicant, so it takes the place of the rule's reason.
-      [list.hidden, reason.hidden] = [!reasons.length, reasons.length > 0];
-      note.hidden = reasons.some(({ text }) => text === decision.note);
+      // The default rule's may be only the note, which is shown anyway.
+      list.hidden = reasons.every(({ code, text }) => !code && text === decision.note);
+      reason.hidden = !list.hidden;
       costs.hidden = !(decision.answer.decision === "approve" && decision.reason);
     }
     return [decision.answer.id, ...(decision.matchedIds ?? [])];

@@ -176,7 +176,7 @@ def test_after_back_from_another_page_the_results_match_the_entries(page, tmp_pa
     page.go_back()
     page.wait_for_timeout(100)
     is_restored = page.input_value("#trial [data-column=Seniority]") == "many"
-    assert ("many" in page.text_content("#trial [name=note]")) == is_restored
+    assert ("many" in page.inner_text("#trial [name=note]")) == is_restored
 
 
 def test_the_form_can_be_cleared_and_leaves_the_filter_alone(page):
@@ -188,7 +188,7 @@ def test_the_form_can_be_cleared_and_leaves_the_filter_alone(page):
     expect(page.locator("#diagram.tried")).to_have_count(1)
     page.click("#trial [type=reset]")
     expect(page.locator("#diagram.tried")).to_have_count(0)
-    assert field.input_value() == "" and "many" not in page.text_content("#trial [name=note]")
+    assert field.input_value() == "" and "many" not in page.inner_text("#trial [name=note]")
     assert shown(page) == ["R01"]
 
 
@@ -215,7 +215,7 @@ def test_a_copy_of_a_released_template_still_works(page, book, name, tmp_path):
     page.fill("#filters [name=words]", "R01")
     assert shown(page) == ["R01"]
     page.fill("#trial [data-column=Seniority]", "many")
-    assert "many" in page.text_content("#trial [name=note]")
+    assert "many" in page.inner_text("#trial [name=note]")
 
 
 def test_a_forms_template_that_lacks_outputs_names_them(page, book, tmp_path):
