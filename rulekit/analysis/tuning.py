@@ -141,15 +141,11 @@ class Fold:
 
 
 class _Training(NamedTuple):
-    """A fold's training rows: `whole` has them all, and `passing` those that pass any policy.
-
-    `scores` has the figures of each tree so far, since many settings lead to the same tree.
-    """
+    """A fold's training rows: `whole` has them all, and `passing` those that pass any policy."""
 
     whole: Prepared
     passing: Prepared
     coded: CodedTable
-    scores: dict[Hashable, dict[str, float]]
 
 
 class _FittedGuide(NamedTuple):
@@ -181,6 +177,7 @@ class CrossValidator:
         self.outcomes = described.read(labels)
         self.skipped_lookahead = False
         self._prepared: dict[Hashable, _Training] = {}
+        self._scores: dict[Hashable, dict[str, float]] = {}  # many settings lead to the same tree
         self._guides: dict[Hashable, _FittedGuide] = {}
 
     def make_folds(self, n_folds: int, split_by: str | None) -> list[Fold]:
@@ -217,7 +214,7 @@ class CrossValidator:
         Unless it `is_timed`, it takes over what it can from the books before it.
         """
         settings = Settings.of(self._options | changes)
-        whole, passing, coded, scores = self._prepare(fold, settings)
+        whole, passing, coded = self._prepare(fold, settings)
         # Preparing fits min_samples_leaf to the number of rows, and that value must be kept.
         settings = replace(settings, min_samples_leaf=passing.settings.min_samples_leaf)
         passing, chances = replace(passing, settings=settings), None
@@ -234,10 +231,11 @@ class CrossValidator:
         tree = grow_tree(passing, table, chances, looks_ahead=False)  # three times as quick
         seconds = time.perf_counter() - start
         self.skipped_lookahead |= chances is not None
-        shape = (chances is None, *((node.condition, node.children) for node in tree))
-        if shape not in scores:
-            scores[shape] = self._figures(book_of_tree(tree, passing, chances), whole, fold)
-        return {"seconds": seconds} | scores[shape]
+        shape = tuple((node.condition, node.children) for node in tree)
+        key = (fold, shape, chances is None, coded.columns, whole.policy)
+        if key not in self._scores:
+            self._scores[key] = self._figures(book_of_tree(tree, passing, chances), whole, fold)
+        return {"seconds": seconds} | self._scores[key]
 
     def _figures(self, book: RuleBook, whole: Prepared, fold: Fold) -> dict[str, float]:
         book = behind_policy(book, whole)
@@ -257,7 +255,7 @@ class CrossValidator:
 
     def score_booster(self, fold: Fold) -> dict[str, float]:
         """Fit a boosted model, and give its metrics on the test rows and its time."""
-        whole, passing, _, _ = self._prepare(fold, self.settings)
+        whole, passing, _ = self._prepare(fold, self.settings)
         # It is scored on every test row, so it learns from those that a policy catches too.
         prepared = replace(whole, schema=passing.schema)
         test, actual = self._table.iloc[fold.test], self.outcomes[fold.test]
@@ -335,7 +333,7 @@ class CrossValidator:
             whole = prepare(self._table.iloc[fold.train], settings)
             whole = with_blanks_referred(whole, unfinished_book)
             passing, coded = rows_to_learn_from(whole)
-            self._prepared = {key: _Training(whole, passing, replace(coded, memory={}), {})}
+            self._prepared = {key: _Training(whole, passing, replace(coded, memory={}))}
         return self._prepared[key]
 
 

@@ -84,11 +84,11 @@ class _Node:
         branches = split.branches_of(np.arange(grower.data.features[split.feature].n_codes))
         fractional = grower.settings.missing == "fractional"
         parts = partition_rows(split, grower.data, self.rows, fractional=fractional)
+        path = (*self.path, split.feature)
         for branch, part in enumerate(parts):
             bits = np.packbits(branches == branch, bitorder="little").tobytes()
             codes = int.from_bytes(bits, "little") & self.region.get(split.feature, -1)
             region = {**self.region, split.feature: codes}
-            path = (*self.path, split.feature)
             # The fractions of a row do depend on the order of the splits.
             key = (self, choice, branch) if fractional else (len(path), frozenset(region.items()))
             if key not in self.known:

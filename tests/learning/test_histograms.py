@@ -7,7 +7,7 @@ from rulekit.induction.histograms import HistogramBlock
 from rulekit.induction.rows import Rows, TrainingSet
 
 
-# The sizes count in pairs and one column at a time, in one chunk and in two.
+# The sizes count one column at a time and in pairs, in one chunk and in two.
 @pytest.mark.parametrize("n_rows", [500, 100_000])
 @pytest.mark.parametrize(("n_columns", "n_classes"), [(1, 2), (4, 2), (5, 3), (3, 12)])
 def test_histograms_equal_the_counts_of_pandas(n_rows, n_columns, n_classes):
