@@ -89,10 +89,10 @@ def rules_table(book: RuleBook, fields: Mapping[str, Field]) -> Table:
 
 def add_diagram_sheet(workbook: Document, layout: Layout) -> None:
     pictures = printed_pictures(layout.book)
-    is_landscape = any(picture.is_landscape for picture in pictures)
     widths = [round(picture.size.width * _PIXELS_PER_POINT) for picture in pictures]
     # A sheet is scaled to the page's width, so a tall picture needs a sheet wider than itself.
     tallest = max(picture.size.height for picture in pictures) + _TITLE_HEIGHT
+    is_landscape = max(widths) > tallest * _PIXELS_PER_POINT
     needed = max(max(widths) / _PIXELS_PER_CHARACTER + 2, width_for_page(tallest, is_landscape))
     column_widths = [min(needed / _DIAGRAM_COLUMNS, _WIDEST_COLUMN)] * _DIAGRAM_COLUMNS
     sheet = Sheet(workbook, _("Diagram"), column_widths, landscape=is_landscape)

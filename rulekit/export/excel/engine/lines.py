@@ -11,6 +11,7 @@ from rulekit._utils.language import _
 from rulekit._utils.values import printable
 from rulekit.export.excel.engine.notation import (
     EMPTY,
+    MARK,
     SPARE_ROW,
     Array,
     Columns,
@@ -24,7 +25,6 @@ from rulekit.export.excel.engine.notation import (
     marked,
     marked_list,
     nested_if,
-    nth_item,
     position,
     quote,
 )
@@ -223,8 +223,6 @@ def condition_columns() -> Columns:
     flags = f"{look_up('field', 'pooled', '0')}+{look_up('field', 'screened', '0')}"
     takes_unlisted = f"AND([is_number]=0,{flags}>0)"
     true_or_unknown = f'SUBSTITUTE([number_digits],"{FALSE_DIGIT}","1")'
-    item = nth_item("[list]", "items_n")
-    is_unknown_item = f"ISERROR(FIND({item},[known]))*(LEN({item})>2)"
     return {
         # The field's row in the table `field`, and what that row says.
         "field": Array(position("[field_text]", "field_name")),
@@ -236,8 +234,7 @@ def condition_columns() -> Columns:
         # The special codes or the levels that the condition lists, as typed and as a marked list.
         "items": 'IF([is_number]=1,IF([test]="blank","",[codes_text]),[value_text])',
         "list": marked_list("[items]", is_boolean=f"{look_up('field', 'is_boolean', '0')}=1"),
-        # Past the last item there is an error, which counts as 0. An empty item is just two marks.
-        "n_unknown_items": Array(f'IF([list]="",0,SUM(IFERROR({is_unknown_item},0)))'),
+        "n_unknown_items": _count_items_not_on_fields_sheet(),
         "limit": 'IF(AND([is_number]=1,[value]<>""),[value],0)',
         "blank_digit": nested_if(*blank_digits, otherwise="1"),
         # For a level or code that the Fields sheet lists, but the condition does not.
@@ -279,6 +276,19 @@ def _digits(by_sort: dict[str, str], if_listed: str) -> str:
 def place_of_sort(sort: str) -> str:
     """Give the place in `line_digits` for a value of this sort that is at the limit."""
     return str(6 * SORTS.index(sort) + 2)
+
+
+def _count_items_not_on_fields_sheet() -> Array:
+    """Cut [list] into its items, and count those that are not empty and are not in [known].
+
+    `items_n` is 1, 2, 3 and so on. The k-th mark is found by swapping it for another character,
+    and item k runs from there to the next mark. Past the last item FIND fails, which counts as 0.
+    Gnumeric would get `nth_item` wrong here.
+    """
+    start = f'FIND("␟",SUBSTITUTE([list],{MARK},"␟",items_n))'
+    end = f'FIND("␟",SUBSTITUTE([list],{MARK},"␟",items_n+1))'
+    is_unknown = f"ISERROR(FIND(MID([list],{start},{end}-{start}+1),[known]))*({end}-{start}>1)"
+    return Array(f'IF([list]="",0,SUM(IFERROR({is_unknown},0)))')
 
 
 def heading_columns(layout: Layout) -> Columns:
