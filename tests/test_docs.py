@@ -20,6 +20,7 @@ import pytest
 from engines import require_spark
 from tables import ROOT
 
+import rulekit
 from rulekit.cli import main
 from rulekit.learning import guides
 
@@ -112,6 +113,22 @@ def test_a_pages_examples_print_what_it_quotes(page, request):
         elif block.language == "text" and not is_quoted(block.text, output):
             misquoted.append(block.text)
     assert not misquoted, "\n".join(misquoted)
+
+
+@pytest.mark.slow
+def test_the_readme_shows_the_real_brief(tutorials_book):
+    book = rulekit.load(tutorials_book / "book.json")
+    brief = rulekit.simplify(rulekit.set_cutoffs(book, approval_rate=0.7, refer_rate=0))
+    train, test = (brief.to_frame(name).set_index("rule") for name in ("train", "test"))
+    rows = []
+    for rule in brief.rules:
+        words = str(brief).partition(f"\n{rule.id} ")[2].partition("THEN")[0]
+        clauses = re.findall(r"(?:IF|AND|FOR) (.*)", words)
+        when = " AND ".join(f"({each})" if ", or " in each else each for each in clauses)
+        shares = train.coverage[rule.id], train.bad_rate[rule.id], test.bad_rate[rule.id]
+        rows.append([rule.decision.title(), when, *(f"{share:.1%}" for share in shares)])
+    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    assert f"--:|\n{table}\n" in (ROOT / "README.md").read_text("utf-8"), table
 
 
 def test_no_page_quotes_output_without_an_example_to_check_it_by():
