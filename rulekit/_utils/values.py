@@ -193,6 +193,8 @@ def as_labels(column: pd.Series) -> Labels:
 def _make_labels(codes: Indices, spellings: list[str]) -> Labels:
     """Build Labels in which equal spellings share one code, and the empty string is a blank."""
     distinct = dict.fromkeys(filter(None, spellings))
+    if len(distinct) == len(spellings):
+        return Labels(codes.astype(np.int32), tuple(spellings))
     code_of = {level: code for code, level in enumerate(distinct)}
     new_codes = [code_of.get(level, -1) for level in spellings]
     new_codes.append(-1)  # code -1 picks the last entry, so a blank stays a blank

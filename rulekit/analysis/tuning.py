@@ -29,7 +29,7 @@ from rulekit.errors import RulekitError, RulekitWarning, suggestion
 from rulekit.learning.blank_rules import with_blanks_referred
 from rulekit.learning.boosting import Booster
 from rulekit.learning.customers import customer_column, customers_in, dates_to_split_by
-from rulekit.learning.guides import Guide, guided_settings, resolve_guide
+from rulekit.learning.guides import Guide, guided_settings, may_need_guide, resolve_guide
 from rulekit.learning.infer_schema import infer_target
 from rulekit.learning.keywords import LearnOptions
 from rulekit.learning.preparing import Prepared, prepare
@@ -369,6 +369,8 @@ def _default_grid(options: dict[str, Any], n_rows: int) -> dict[str, Sequence[An
         "max_depth": [3, 5, None],
         "min_gain": [0.0, 0.005],
     }
+    if may_need_guide(settings, n_rows):
+        del grid["min_gain"]  # it would switch off the guide, which does more for the book
     fixed = options.keys() - {"max_rules"}  # a given max_rules is only the most to try
     return {
         name: values for name, values in grid.items() if name not in fixed and settings.uses(name)

@@ -124,7 +124,7 @@ class TreeKind(BookKind):
             )
         compiled = tuple(CompiledRule.of(rule, book) for rule in book.rules)
         steps = tuple(step for rule in compiled for step in rule.match_steps())
-        return FirstMatch(book.rules, steps, suspects=(compiled,), exclusive=True)
+        return FirstMatch(book.rules, steps, suspects=(compiled,))
 
     def hit_policy(self, book: Book) -> str:
         return _("Exactly one rule applies.")

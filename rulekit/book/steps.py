@@ -87,15 +87,11 @@ Suspects = tuple[tuple[CompiledRule, ...], ...]
 
 @dataclass(frozen=True)
 class FirstMatch:
-    """The first step that an applicant passes gives the answer, which is one of `rules`.
-
-    If the steps are `exclusive`, nobody can pass two, and an engine may try them in any order.
-    """
+    """The first step that an applicant passes gives the answer, which is one of `rules`."""
 
     rules: tuple[Rule, ...]
     steps: tuple[Step, ...]
     suspects: Suspects
-    exclusive: bool = False
 
     @classmethod
     def in_order(cls, rules: tuple[Rule, ...], book: Book) -> Self:

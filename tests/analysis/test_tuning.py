@@ -79,3 +79,12 @@ def test_the_finding_says_if_the_trees_were_not_those_of_learn(guide):
     options = FIXED | {"guide": guide, "grid": {"max_rules": [4]}}
     finding = tuning_page(rulekit.tune(random_loans(0), folds=2, **options)).finding
     assert ("without looking ahead" in finding) == (guide == "boosted")
+
+
+@pytest.mark.usefixtures("default_guide")
+@pytest.mark.parametrize(("guide", "varies_gain"), [("auto", False), ("none", True)])
+def test_no_default_setting_switches_off_the_guide(guide, varies_gain):
+    table = random_loans(300)
+    grid = {"max_rules": [3], "max_depth": [2], "min_samples_leaf": [20]}
+    tuning = rulekit.tune(table, target="y", bad="bad", guide=guide, grid=grid, folds=2)
+    assert ("min_gain" in tuning.results) == varies_gain
