@@ -57,7 +57,8 @@ def studio(page: Page, folder: Path) -> None:
             page.set_viewport_size({"width": 1440, "height": 900})
             page.goto(server.stdout.readline().decode().strip())
             page.locator("#tree").get_by_text("Seniority").first.click()
-            page.wait_for_timeout(3000)  # for the columns to be ranked, and the chart drawn
+            page.wait_for_selector("#preview td")
+            page.wait_for_timeout(500)  # for the tree to glide into place
             page.screenshot(path=folder / "studio.png")
         finally:
             server.terminate()

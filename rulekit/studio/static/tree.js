@@ -8,6 +8,7 @@ import { follow, refit, reveal, room } from "./viewport.js";
 
 const MOST_NODES_AT_FIRST = 150; // a larger tree opens folded
 const WIDEST_EDGE = 7;
+const LETTER_WIDTH = 7.5;
 const LINE_HEIGHT = 15;
 const RATES_HEIGHT = 22; // with the card's padding and border
 const HALF_CARD = 34; // of the usual height
@@ -21,6 +22,18 @@ const shownChildren = (node) => (folded.has(node.key) ? [] : node.children);
 
 /** Let a name such as MonthsSinceLastLoan break between its words. */
 const breakable = (name) => name.split(/(?<=[a-z])(?=[A-Z])|(?<=_)/).map((part) => [part, html("wbr")]);
+
+/** A long name may take only half of the lines that fit, so that the threshold always shows. */
+function branch({ branchColumn: name, branchValues: values }, width, height) {
+  const lines = Math.max(2, Math.floor((height - RATES_HEIGHT) / LINE_HEIGHT));
+  const nameLines = (name.length + 2) * LETTER_WIDTH > width ? Math.ceil(lines / 2) : 1;
+  return html(
+    "div",
+    { class: "branch" },
+    html("b", { style: { webkitLineClamp: nameLines } }, breakable(name)),
+    html("span", { style: { webkitLineClamp: lines - nameLines } }, values),
+  );
+}
 
 function card(node, { x, y, width, height }) {
   const hits = store.hits?.[node.node];
@@ -45,13 +58,7 @@ function card(node, { x, y, width, height }) {
         revealChosen();
       },
     },
-    html(
-      "div",
-      { class: "branch", style: { webkitLineClamp: Math.floor((height - RATES_HEIGHT) / LINE_HEIGHT) } },
-      html("b", {}, breakable(node.branchColumn)),
-      " ",
-      html("span", {}, node.branchValues),
-    ),
+    branch(node, width, height),
     html(
       "div",
       { class: "rates" },
