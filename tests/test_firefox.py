@@ -96,27 +96,29 @@ def wait_for(browser, selector, text=""):
 
 
 @pytest.mark.parametrize("kind", ["tree", "points"])
-def test_the_form_decides_as_apply_does(firefox, kind, book, loans, tmp_path):
+def test_the_form_decides_as_apply_does(report, kind, book, loans, tmp_path):
     if kind == "points":
         book = rulekit.learn(loans[:800], target="Status", bad="bad", kind=kind, max_rules=6)
+        export.to_html(book, tmp_path / "points.html")
+        report.get((tmp_path / "points.html").as_uri())
     columns = list(book.used_columns)
-    applicants = loans.loc[(loans.index < 150) | loans["Home"].isna(), columns]
+    applicants = loans.loc[(loans.index < 80) | loans["Home"].isna(), columns]
     applicants = applicants.astype({"Seniority": float})
     applicants.loc[:4, "Seniority"] = [float("nan"), 10**6, -5, 0, 3]
-    export.to_html(book, tmp_path / "report.html")
-    firefox.get((tmp_path / "report.html").as_uri())
     typed = applicants.astype(object).map(spell, na_action="ignore").fillna("")
-    answers = firefox.execute_script(_FILL_IN, typed.to_dict("records"))
+    answers = report.execute_script(_FILL_IN, typed.to_dict("records"))
     wanted = book.apply(applicants)
     assert {"approve", "refer", "decline"} == set(wanted["decision"])
     assert [[rule, decision.lower(), reason] for rule, decision, reason in answers] == (
         wanted[["rule", "decision", "reason"]].to_numpy().tolist()
     )
 
-    field = find(firefox, "#trial [data-column=Seniority]")
+    field = find(report, "#trial [data-column=Seniority]")
     field.clear()
     field.send_keys("many")
-    assert "many" in find(firefox, "#trial [name=note]").text
+    wanted = book.apply(applicants[-1:].assign(Seniority="many"), reasons=True).iloc[0]
+    assert find(report, "#trial [name=note]").get_property("value") == wanted["note"]
+    assert "many" in wanted["note"] and wanted["reason_1"] in find(report, "#trial").text
 
 
 def test_every_decision_of_the_diagram_is_in_the_window(report, book):

@@ -380,13 +380,17 @@ def test_automatic_blanks_follow_their_bad_rate_on_a_move(page, loans):
 
 def assert_all_in_view(page):
     """Nothing covers or cuts any node, or the decision of any leaf, and the type can be read."""
-    page.wait_for_function(
-        """[...document.querySelectorAll(".card strong, .card em")].every((each) => {
-          const { left, right, top, height } = each.getBoundingClientRect();
-          const isSeen = (x) => document.elementFromPoint(x, top + height / 2) === each;
-          return isSeen(left + 2) && isSeen(right - 2) && height >= 10;
-        })"""
+    unseen = page.evaluate(
+        """async () => {
+          await Promise.allSettled(document.getAnimations().map((glide) => glide.finished));
+          return [...document.querySelectorAll(".card strong, .card em")].filter((each) => {
+            const { left, right, top, height } = each.getBoundingClientRect();
+            const isSeen = (x) => document.elementFromPoint(x, top + height / 2) === each;
+            return !(isSeen(left + 2) && isSeen(right - 2) && height >= 10);
+          }).map((each) => each.textContent);
+        }"""
     )
+    assert unseen == []
 
 
 def test_every_leaf_is_on_a_laptops_screen(page):
@@ -450,7 +454,7 @@ def test_a_shaped_chinese_book_lists_its_steps(chromium, tmp_path, loans):
     arguments = [ARGUMENTS[0], "--book", tmp_path / "shaped.json", "--out", tmp_path / "out"]
     with running(*arguments) as url, opened(chromium, url) as page:
         choose_column(page, "0", "Income")
-        expect(page.get_by_label("空值归入")).to_have_attribute("name", "blanks")
+        expect(page.get_by_label("缺失值归入")).to_have_attribute("name", "blanks")
         page.click("[role=tab][data-opens=steps]")
         expect(page.locator("#steps li")).to_contain_text(["Income"])
         expect(page.locator("#steps .empty")).to_be_hidden()
