@@ -105,6 +105,7 @@ def test_the_form_decides_as_apply_does(report, kind, book, loans, tmp_path):
     applicants = loans.loc[(loans.index < 80) | loans["Home"].isna(), columns]
     applicants = applicants.astype({"Seniority": float})
     applicants.loc[:4, "Seniority"] = [float("nan"), 10**6, -5, 0, 3]
+    applicants = applicants[::-1]  # the form is left with one whose Seniority matters
     typed = applicants.astype(object).map(spell, na_action="ignore").fillna("")
     answers = report.execute_script(_FILL_IN, typed.to_dict("records"))
     wanted = book.apply(applicants)
