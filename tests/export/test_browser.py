@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -141,6 +142,25 @@ def test_the_form_agrees_with_python(chromium, seed, tmp_path):
     assert list(found["has_costs"]) == list(is_approved & names_costs)
     if book.scale:
         assert list(found["score"]) == list(wanted["score"].astype("string").fillna(""))
+
+
+@pytest.mark.parametrize("kind", ["list", "points"])
+def test_the_form_words_a_learned_books_reasons_as_apply_does(page, loans, kind, tmp_path):
+    table = loans[:1200].dropna()
+    book = rulekit.learn(table, target="Status", bad="bad", kind=kind, max_rules=6)
+    wanted_words = " and "  # a points rule's conditions make up one reason
+    if kind == "list":  # everyone else is declined, and is told of the nearest approval
+        *first, last = book.rules
+        rules = [replace(rule, decision="approve", outcome="good") for rule in first]
+        book = replace(book, rules=(*rules, replace(last, decision="decline", outcome="bad")))
+        wanted_words = "Not met: "
+    export.to_html(book, tmp_path / "learned.html")
+    page.goto((tmp_path / "learned.html").as_uri())
+    levels = {each.name: each.known_levels for each in fields_of(book) if each.kind == "category"}
+    answers = page.evaluate(FILL_IN, [table[:150].to_dict("records"), levels])
+    reasons = book.apply(table[:150], reasons=True).filter(regex=r"reason_\d").to_numpy()
+    assert [each[-2] for each in answers] == [list(filter(None, row)) for row in reasons]
+    assert len({text for text in reasons.ravel() if wanted_words in text}) > 1
 
 
 def test_a_rule_and_its_leaf_link_to_each_other(page):
