@@ -28,7 +28,7 @@ from rulekit.export import blocks, palette
 from rulekit.export.blocks import Table
 from rulekit.export.charts import chart_svg
 from rulekit.export.diagram import inline_diagram, report_diagrams
-from rulekit.export.diagram.labels import rule_anchor
+from rulekit.export.diagram.graph import rule_anchor
 from rulekit.export.pages.checklist import checklist_block
 from rulekit.export.pages.matrix import matrix_section
 from rulekit.export.pages.report import decisions_table

@@ -1,7 +1,7 @@
 """The diagram: a book as a node-link tree that Graphviz lays out.
 
-`boxes` turns a book into a tree, and `view` cuts that to what one picture shows. `graph` and
-`labels` write a picture as DOT, and `rendering` draws it, on as many pages as it needs.
+`boxes` turns a book into a tree, and `view` cuts that to what one picture shows. `graph`
+writes a picture as DOT, and `rendering` draws it, on as many pages as it needs.
 """
 
 from typing import Any

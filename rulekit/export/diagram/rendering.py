@@ -15,8 +15,7 @@ import pygraphviz
 
 from rulekit._utils.language import _
 from rulekit.export.diagram.boxes import Box
-from rulekit.export.diagram.graph import Picture, dot_source
-from rulekit.export.diagram.labels import FONT_SIZE
+from rulekit.export.diagram.graph import FONT_SIZE, Picture, dot_source
 from rulekit.export.diagram.view import Room, Shown, View, fold, stays_folded
 
 _MARGIN = 18
