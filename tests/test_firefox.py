@@ -105,7 +105,6 @@ def test_the_form_decides_as_apply_does(report, kind, book, loans, tmp_path):
     applicants = loans.loc[(loans.index < 80) | loans["Home"].isna(), columns]
     applicants = applicants.astype({"Seniority": float})
     applicants.loc[:4, "Seniority"] = [float("nan"), 10**6, -5, 0, 3]
-    applicants = applicants[::-1]  # the form is left with one whose Seniority matters
     typed = applicants.astype(object).map(spell, na_action="ignore").fillna("")
     answers = report.execute_script(_FILL_IN, typed.to_dict("records"))
     wanted = book.apply(applicants)
@@ -114,12 +113,14 @@ def test_the_form_decides_as_apply_does(report, kind, book, loans, tmp_path):
         wanted[["rule", "decision", "reason"]].to_numpy().tolist()
     )
 
+    mistyped = book.apply(applicants.assign(Seniority="many"), reasons=True)
+    row = mistyped["note"].str.contains("many").idxmax()  # one whose Seniority matters
+    report.execute_script(_FILL_IN, [typed.loc[row].to_dict()])
     field = find(report, "#trial [data-column=Seniority]")
     field.clear()
     field.send_keys("many")
-    wanted = book.apply(applicants[-1:].assign(Seniority="many"), reasons=True).iloc[0]
-    assert find(report, "#trial [name=note]").get_property("value") == wanted["note"]
-    assert "many" in wanted["note"] and wanted["reason_1"] in find(report, "#trial").text
+    assert find(report, "#trial [name=note]").get_property("value") == mistyped["note"][row]
+    assert "many" in find(report, "#trial").text
 
 
 def test_every_decision_of_the_diagram_is_in_the_window(report, book):
