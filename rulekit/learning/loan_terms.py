@@ -45,12 +45,12 @@ def set_terms(book: RuleBook, terms: Mapping[str, Mapping[Any, Any]]) -> RuleBoo
     settings["terms"] = standing
     if not standing:
         del settings["terms"]
-    book = with_schedule(book, schedule)
+    provenance = replace(book.provenance, settings=settings).after_setting("terms")
+    book = replace(with_schedule(book, schedule), provenance=provenance)
     with use_language(book.lang):
         for caution in term_cautions(book):
             warn(caution)
-    provenance = replace(book.provenance, settings=settings).after_setting("terms")
-    return replace(book, provenance=provenance)
+    return book
 
 
 def checked_schedule(terms: object) -> Schedule:

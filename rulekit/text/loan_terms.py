@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from rulekit._utils.formatting import listed, number
+from rulekit._utils.formatting import listed, number, percent
 from rulekit._utils.language import _
+from rulekit._utils.validation import from_percent
 from rulekit.book.data import Book
 from rulekit.model.loan_terms import TermValue, limit_in
 from rulekit.rules import Rule
@@ -43,6 +44,16 @@ def term_cautions(book: Book) -> Iterator[str]:
                 term=name,
                 rules=listed(large),
             )
+    lowest = min((rule.risk for rule in book.rules if rule.risk is not None), default=0)
+    for name, values in book.provenance.settings.get("terms", {}).items():
+        for whom in values:
+            if isinstance(risk := from_percent(whom), float) and round(risk, 12) < lowest:
+                yield _(
+                    'Nobody gets the "{term}" for a risk up to {risk}, as the lowest is {lowest}.',
+                    term=name,
+                    risk=whom,
+                    lowest=percent(lowest),
+                )
     declining = [rule for rule in book.deciders if rule.decision == "decline"]
     if with_limit := [rule.id for rule in declining if limit_in(rule.terms)]:
         yield _("Some declines come with a limit: {rules}.", rules=listed(with_limit))

@@ -108,6 +108,14 @@ def test_gaps_and_limits_on_declines_are_named(tree):
         set_terms(tree, {"limit": {"100%": 100}})
 
 
+def test_a_risk_that_no_rule_is_within_is_named(tree, loans):
+    terms = {"limit": {"approve": 800, "1%": 1500}}
+    with pytest.warns(RulekitWarning, match='Nobody gets the "limit" for a risk up to 1%'):
+        set_terms(tree, terms)
+    with pytest.warns(RulekitWarning, match="Nobody gets"):
+        rulekit.learn(loans, max_rules=2, terms=terms, **OUTCOME)
+
+
 @pytest.mark.parametrize(
     ("terms", "message"),
     [
@@ -159,6 +167,9 @@ def test_what_the_limits_would_have_lent_is_as_pandas_sums_it(tree, loans, tmp_p
     assert list(totals[names]) == pytest.approx(wanted)
     export.to_html(result, tmp_path / "report.html")
     assert f"would lend {lent.sum():,.0f}, of" in (tmp_path / "report.html").read_text("utf-8")
+
+    export.to_html(tree, tmp_path / "uncounted.html")
+    assert "No loan is capped" in (tmp_path / "uncounted.html").read_text("utf-8")
 
     unlimited = set_terms(tree, {"limit": {}})
     comparison = rulekit.compare(unlimited, tree, data=loans)

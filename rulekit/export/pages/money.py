@@ -7,6 +7,7 @@ import pandas as pd
 
 from rulekit._utils.formatting import decimal, percent
 from rulekit._utils.language import _
+from rulekit.analysis.decided import has_limits
 from rulekit.analysis.evaluation.result import Evaluation
 from rulekit.export.blocks import Block, Field, Figure, Table
 from rulekit.export.pages.common import (
@@ -45,7 +46,8 @@ def money_finding(result: Evaluation) -> str:
     )
     lending = (result.lending or {}).get(result.judged_on or "")
     if lending is None:
-        return finding
+        uncapped = _("No loan is capped at its limit here: `rulekit check --data` counts that.")
+        return f"{finding} {uncapped}" if has_limits(result.book) else finding
     within_limits = _(
         "Within their limits they would lend {lent}, of which {lost} went bad.",
         lent=decimal(lending["limited_exposure"].sum(), 0),
