@@ -66,14 +66,17 @@ def studio(page: Page, folder: Path) -> None:
 
 
 def workbook(folder: Path) -> None:
-    """Print the sheet of rules alone, and keep its first page."""
-    book = openpyxl.load_workbook(folder / "built" / "rulebook.xlsx")
-    book.active = book["Rules"]
-    for sheet in book:
-        if sheet.title != "Rules":
-            sheet.sheet_state = "hidden"
-            sheet.print_area = None
-    book.save(folder / "sheet.xlsx")
+    """Print the underwriters' workbook, with an applicant in its form, and keep that page."""
+    book = rulekit.load(folder / "built" / "book.json")
+    book = rulekit.set_terms(book, {"limit": {"approve": 1500, "10%": 3000}})
+    rulekit.export.to_excel(book, folder / "sheet.xlsx", audience="underwriters")
+    sheets = openpyxl.load_workbook(folder / "sheet.xlsx")
+    applicant = rulekit.read_table(EXAMPLE).iloc[0]
+    for label, value, *_ in sheets.active.rows:
+        if label.value in book.used_columns:
+            value.value = applicant[label.value]
+    sheets.active.oddFooter.left.text = sheets.active.oddFooter.right.text = ""
+    sheets.save(folder / "sheet.xlsx")
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
     convert = ["soffice", profile, "--headless", "--convert-to", "pdf", "sheet.xlsx"]
     subprocess.run(convert, cwd=folder, check=True)
@@ -88,7 +91,10 @@ def workbook(folder: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         scratch = Path(name)
-        subprocess.run([*RULEKIT, "build", *FLAGS, "--out", scratch / "built"], check=True)
+        cutoffs = ["--approval-rate", "70%", "--refer-rate", "0"]  # as in the README
+        subprocess.run(
+            [*RULEKIT, "build", *FLAGS, *cutoffs, "--out", scratch / "built"], check=True
+        )
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         diagrams(scratch)
         report(browser.new_page(), scratch)

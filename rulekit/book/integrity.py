@@ -77,7 +77,7 @@ def _faults(book: Book) -> Iterator[str]:
         yield from _result_faults(book, rule, is_main_rule=rule.id in main_rule_ids)
     for rule in (*book.rules, *book.bands):
         if rule.alternatives:
-            yield f"{rule.id} has an OR, which only an override may have."
+            yield f"{rule.id} has an OR, which only a policy rule may have."
     term_types(rule.terms for rule in book.all_rules)  # this refuses terms that do not agree
     check_reason_codes(book.reason_codes, book.schema)
     yield from _kind_faults(book)
