@@ -181,7 +181,9 @@ def as_labels(column: pd.Series) -> Labels:
                 "Each cell of this argument must be a string or a number."
             ) from error
     values = distinct.to_numpy()
-    if values.dtype == object and types.infer_dtype(values) != "string":
+    if types.infer_dtype(values, skipna=False) == "string":
+        return _make_labels(codes, list(map(str, values)))
+    if values.dtype == object:
         values = _restore_float32(values)
     spellings = [spell(value) for value in values]
     # Arrow and nullable floats tell NaN from null, so NaN can be among the distinct values.

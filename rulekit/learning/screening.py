@@ -220,7 +220,8 @@ def holds_dates(name: str, series: pd.Series) -> bool:
         filled = _thinned(series.dropna())
     numbers = as_numbers(filled)
     values = np.unique(numbers.values[numbers.values >= 0])
-    if numbers.text is not None and 2 * numbers.text.sum() > len(numbers.text):
+    is_text = numbers.text is not None and 2 * numbers.text.sum() > len(numbers.text)
+    if is_text or not (values > _LEAST_DATE).any():
         return False
     values = values[:: len(values) // _VALUES_FOR_DATES + 1]
     spellings = [each for each in map(spell, values) if not _NO_DATE.fullmatch(each)]

@@ -137,15 +137,18 @@ def pool_adjacent_violators(
     """
     risks, sizes = list(risks), list(sizes)
     pool_of = list(range(len(risks)))
+    members = [[rule] for rule in pool_of]
     for rule in graphlib.TopologicalSorter(safer).static_order():
         while True:
-            members = [member for member, pool in enumerate(pool_of) if pool == rule]
-            safer_pools = {pool_of[other] for member in members for other in safer[member]} - {rule}
-            worst = max(sorted(safer_pools), key=risks.__getitem__, default=None)
-            if worst is None or risks[worst] <= risks[rule]:
+            safer_pools = {pool_of[other] for member in members[rule] for other in safer[member]}
+            too_risky = [pool for pool in safer_pools if risks[pool] > risks[rule]]
+            if not too_risky:
                 break
+            worst = max(sorted(too_risky), key=risks.__getitem__)
             size = sizes[rule] + sizes[worst]
             risks[rule] = (risks[rule] * sizes[rule] + risks[worst] * sizes[worst]) / size
             sizes[rule] = size
-            pool_of = [rule if pool == worst else pool for pool in pool_of]
+            members[rule] += members[worst]
+            for member in members[worst]:
+                pool_of[member] = rule
     return [risks[pool] for pool in pool_of]
