@@ -15,9 +15,14 @@ _MEGABYTE = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 # The start of an XML, HTML, PDF or JSON file.
 _NOT_A_TABLE = re.compile(rb'\s*(<\?xml|<!doctype|<html|<table|%PDF|\[?\s*\{\s*")', re.IGNORECASE)
-# A wrong guess gives letters that western Europe does not use, or a sign within a word.
-_DOUBTFUL = r"[^\x00-\xff€‘’“”–—…]|[ÐÝÞðýþ]|[a-z][¡-¿–—][a-z]"
-_DOUBTFUL_WORD = re.compile(rf"\w{{0,20}}(?:{_DOUBTFUL})\w{{0,20}}")
+# What a wrong guess gives, and western European text seldom has.
+_DOUBTFUL = (
+    r"[^\x00-\xff€‘’“”–—…]|[ÐÝÞðýþ¤¦¨¬¯¶¸×÷]",  # other letters and signs
+    r"[a-z][¡-¿–—][a-z]|[¢-ª¬-¾][@-~]|\B’[a-z]|[a-z]…",  # a sign in place of a letter
+    r"[A-Za-z][À-Ý][a-z]",  # a capital within a word
+    r"(?<![A-Za-z])[^\x00-\x7f]{2}",  # the two bytes of one Asian character
+)
+_DOUBTFUL_WORD = re.compile(rf"\w{{0,20}}(?:{'|'.join(_DOUBTFUL)})\w{{0,20}}")
 _CONTROL_CODE = re.compile("[\x80-\x9f]")  # no text has one, so it shows a wrong guess
 _HEAD_BYTES = 1 << 16
 _LOW_CONFIDENCE = 0.2

@@ -202,9 +202,22 @@ def test_a_guess_that_gives_control_codes_is_refused(tmp_path):
         read_table(path)
 
 
-@pytest.mark.parametrize(("word", "encoding"), [("Geschäft", "mac_roman"), ("Muñoz", "cp850")])
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("Geschäft", "mac_roman"), ("Muñoz", "cp850"), ("Città", "cp850"), ("São João", "cp850")],
+)
 def test_a_doubtful_encoding_is_named(csv_file, word, encoding):
     path = csv_file(f"id,note\n1,{word}\n2,none\n".encode(encoding))
     assert read_table(path, encoding=encoding)["note"][0] == word
     with pytest.warns(RulekitWarning, match="the encoding seems to be.*`encoding="):
         read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("北京", "gbk"), ("台北", "big5"), ("ｶﾀｶﾅ", "shift_jis"), ("100 € prêt", "iso8859_15")],
+)
+def test_a_word_is_never_misread_as_western_in_silence(csv_file, recwarn, word, encoding):
+    rows = "".join(f"{row},{word if row % 2 else 'none'}\n" for row in range(300))
+    table = read_table(csv_file(f"id,note\n{rows}".encode(encoding)))
+    assert table["note"][1] == word or "the encoding seems" in str(recwarn.pop().message)
