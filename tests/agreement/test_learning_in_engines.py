@@ -215,6 +215,16 @@ def test_no_value_of_an_excluded_column_leaves_the_engine(started, queries):
     assert cells.eq("rent").any() and not cells.str.startswith("L0").any()
 
 
+@pytest.mark.parametrize("keyword", ["exclude", "protected"])
+def test_a_kept_out_column_that_a_policy_names_is_only_counted(started, queries, keyword):
+    table = loans_of(600)[["y", "age", "amount", "ratio"]]
+    table["sex"] = np.random.default_rng(0).choice(["woman", "man"], len(table), p=[0.3, 0.7])
+    options = {keyword: "sex", "policy": ["sex = 'man' AND age < 21"], "guide": "none"}
+    there, here = (learned(each, **options) for each in (started("duckdb").remote(table), table))
+    assert (there.all_rules, there.profiles) == (here.all_rules, here.profiles)
+    assert max(result.eq("woman").sum().sum() for result in queries) == 2  # good and bad
+
+
 @pytest.mark.slow
 def test_a_guide_that_is_a_column_needs_no_rows(started, either_way):
     table = loans_of(4000).dropna(subset="age").drop(columns=["reference", "opened"])

@@ -90,13 +90,23 @@ def survey_table(written: WrittenInEngine, given: Settings, n_rows: int, weight:
     listed = [name for name in remote.columns if name not in unlisted or name in named]
     if not listed:
         raise RulekitError("The table has no column to learn from.")
-    groups, cells = _fetch_sample(written, listed, n_rows)
+    # A column that is kept out, but that a policy rule names, is counted apart from the others.
+    parts = {part for each in named.values() if each.formula for part in each.formula.parts}
+    apart = [name for name in listed if name in unlisted and name not in parts]
+    rows, groups, cells = _fetch_sample(written, listed, apart, n_rows)
     cells |= derived_series(named, cells)
-    refuse_limits_off_scale(written.parser, cells)
-    sampled = groups.assign(weight=groups["weight"] * groups["rows"])
-    marginals = {name: sampled.assign(cell=each) for name, each in cells.items()}
+    sampled = {name: groups.assign(cell=each) for name, each in cells.items()}
+    for name in apart:
+        own_groups, own = _fetch_groups(rows, written, [name])
+        sampled[name] = own_groups.assign(cell=own[name])
+    series = {name: _row_by_row(each)["cell"].rename(name) for name, each in sampled.items()}
+    refuse_limits_off_scale(written.parser, series)
+    marginals = {
+        name: each.assign(weight=each["weight"] * each["rows"]) for name, each in sampled.items()
+    }
     if groups["rows"].sum() < n_rows:
-        marginals = _with_exact_levels(written, marginals, weight / sampled["weight"].sum())
+        scale = weight / (groups["weight"] * groups["rows"]).sum()
+        marginals = _with_exact_levels(written, marginals, scale)
     row_weight = min(weight / n_rows, 1)
     total = weight / row_weight
 
@@ -112,10 +122,7 @@ def survey_table(written: WrittenInEngine, given: Settings, n_rows: int, weight:
     if not columns:
         raise RulekitError("The table has no column to learn from.")
 
-    ends = groups["rows"].cumsum().to_numpy()
-    taken = np.arange(0, ends[-1], ends[-1] // _MOST_SAMPLE_ROWS + 1)
-    groups = groups.iloc[np.searchsorted(ends, taken, "right")]
-    series = {name: each[groups.index].reset_index(drop=True) for name, each in cells.items()}
+    groups = _row_by_row(groups)
     sample = Prepared(
         full_schema(columns, left_out, unlisted | series, written, styles={}),
         given.sized_for(total),
@@ -151,15 +158,40 @@ def blank_like(name: str, remote: Remote) -> pd.Series:
     return pd.Series([None], dtype=float if remote.dialect.is_number(name) else object, name=name)
 
 
+def _row_by_row(groups: pd.DataFrame) -> pd.DataFrame:
+    """Repeat sorted groups. Any two of one sample then line up in outcome, passing and weight."""
+    ends = groups["rows"].cumsum().to_numpy()
+    taken = np.arange(0, ends[-1], ends[-1] // _MOST_SAMPLE_ROWS + 1)
+    return groups.iloc[np.searchsorted(ends, taken, "right")].reset_index(drop=True)
+
+
 def _fetch_sample(
-    written: WrittenInEngine, names: list[str], n_rows: int
+    written: WrittenInEngine, names: list[str], apart: list[str], n_rows: int
+) -> tuple[Remote, pd.DataFrame, dict[str, pd.Series]]:
+    """Give the table or, if it is long, the rows whose hash is low, and their `_fetch_groups`.
+
+    Equal rows share a hash, so the sample grows until it has enough different ones.
+    """
+    remote, settings = written.remote, written.settings
+    hashed = [name for name in remote.columns if name in (*names, settings.target, settings.weight)]
+    bucket = row_bucket(remote, hashed, settings.seed)
+    share = 1.0 if n_rows <= SAMPLE_ROWS else _LONG_TABLE_SAMPLE_ROWS / n_rows
+    while True:
+        rows = remote.where(f"{bucket} < {round(share * N_BUCKETS)}") if share < 1 else remote
+        groups, cells = _fetch_groups(rows, written, [each for each in names if each not in apart])
+        if share >= 1 or len(groups) >= _LONG_TABLE_SAMPLE_ROWS / 2:
+            return rows, groups, cells
+        share *= _LONG_TABLE_SAMPLE_ROWS / max(len(groups), 1)
+
+
+def _fetch_groups(
+    remote: Remote, written: WrittenInEngine, names: list[str]
 ) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
-    """Fetch the rows with an outcome or, of a long table, those whose hash is low.
+    """Fetch some columns of the rows with an outcome.
 
     Equal rows come as one group, with the weight of each. Give the groups, sorted, and their cells.
-    They share a hash too, so the sample grows until it has enough different ones.
     """
-    remote, settings, query = written.remote, written.settings, written.start_query()
+    settings, query = written.settings, written.start_query()
     questions = [Question(name, is_declared_category(name, settings)) for name in names]
     keys = {"outcome": query.outcome, "passes": query.passes, "weight": query.weight}
     for index, question in enumerate(questions):
@@ -168,16 +200,8 @@ def _fetch_sample(
         else:
             found = value_keys(query.stages, question)
             keys |= {f"{key}{index}": found[key] for key in VALUE_KEYS}
-    hashed = [name for name in remote.columns if name in (*names, settings.target, settings.weight)]
-    bucket = row_bucket(remote, hashed, settings.seed)
-    share = 1.0 if n_rows <= SAMPLE_ROWS else _LONG_TABLE_SAMPLE_ROWS / n_rows
-    while True:
-        rows = remote.where(f"{bucket} < {round(share * N_BUCKETS)}") if share < 1 else remote
-        grouped = group_by_sql(rows, query.stages, keys)
-        groups = remote.fetch(f"SELECT * FROM ({grouped}) AS grouped WHERE outcome IS NOT NULL")
-        if share >= 1 or len(groups) >= _LONG_TABLE_SAMPLE_ROWS / 2:
-            break
-        share *= _LONG_TABLE_SAMPLE_ROWS / max(len(groups), 1)
+    grouped = group_by_sql(remote, query.stages, keys)
+    groups = remote.fetch(f"SELECT * FROM ({grouped}) AS grouped WHERE outcome IS NOT NULL")
     groups = groups.sort_values(list(keys), ignore_index=True)
 
     def cells_of(index: int, question: Question) -> pd.Series:
