@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -115,10 +116,15 @@ def _unpacked(path: Path, folder: Path) -> InputFile | None:
                 )
             name, size = f'{path}, file "{tables[0]}"', archive.getinfo(tables[0]).file_size
             limits.check_limit(limits.MAX_TEXT_BYTES, size, "bytes", name)
-            # zipfile keeps a member within the folder, wherever its own path leads.
-            return InputFile(Path(archive.extract(tables[0], folder)), name)
+            # Only the suffix is kept, since the member's own name may not suit this system.
+            unpacked = folder / f"table{Path(tables[0]).suffix}"
+            with archive.open(tables[0]) as packed, unpacked.open("wb") as out:
+                shutil.copyfileobj(packed, out)
+            return InputFile(unpacked, name)
     # zipfile raises RuntimeError for a password, and for a compression that it lacks.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        if path.suffix.lower() in _WORKBOOK_SUFFIXES:  # whose reader has better advice
+            return None
         raise RulekitError(
             f"{path}: it cannot be unpacked, as it is damaged, has a password or is compressed in "
             "an unusual way. Unpack it yourself, and name the table."

@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 from datetime import date
 from decimal import Decimal
 
@@ -221,3 +222,17 @@ def test_a_word_is_never_misread_as_western_in_silence(csv_file, recwarn, word, 
     rows = "".join(f"{row},{word if row % 2 else 'none'}\n" for row in range(300))
     table = read_table(csv_file(f"id,note\n{rows}".encode(encoding)))
     assert table["note"][1] == word or "the encoding seems" in str(recwarn.pop().message)
+
+
+def test_a_packed_table_may_have_a_name_too_long_for_this_system(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("贷" * 90 + ".csv", "age,home\n30,Rent\n")
+    assert list(read_table(tmp_path / "a.zip")["age"]) == [30]
+
+
+def test_a_workbook_with_a_damaged_index_is_not_called_an_archive(tmp_path):
+    path = tmp_path / "a.xlsx"
+    pd.DataFrame({"age": [30, 41]}).to_excel(path)
+    path.write_bytes(path.read_bytes().replace(b"PK\x01\x02", b"lost"))
+    with pytest.raises(RulekitError, match="cannot be read as a workbook"):
+        read_table(path)
