@@ -62,6 +62,16 @@ def test_nothing_overflows_a_printed_page(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 703
 
 
+def test_a_brief_with_terms_prints_as_a_table(page, book, tmp_path):
+    terms = {"limit": {"approve": 15_000}, "rate": {"approve": 0.149}}
+    export.to_html(rulekit.set_terms(book, terms), tmp_path / "report.html")
+    page.reload()
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 703, "height": 1000})
+    assert page.locator("#brief .very-wide thead").is_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 703
+
+
 def test_trying_an_applicant_lights_the_path(page, book, loans):
     applicant = loans.iloc[[2]]
     assert page.inner_text("#trial [name=rule]") == "DEFAULT"
