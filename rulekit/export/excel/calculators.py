@@ -15,11 +15,12 @@ from rich.cells import cell_len
 from rulekit._utils.language import _
 from rulekit.export.excel.editing import colour_decisions
 from rulekit.export.excel.engine.inputs import Inputs
+from rulekit.export.excel.engine.lines import is_coarse
 from rulekit.export.excel.engine.notation import has_cells_beyond, nested_if, quote
 from rulekit.export.excel.layout import RANGE_ROWS, SPARE_FIELDS, Layout
 from rulekit.export.excel.printouts import STRUCK_OUT
 from rulekit.export.excel.sheet import INPUT_COLOUR, TEXT_FORMAT, Document, Sheet, Style
-from rulekit.export.palette import LINE, MUTED, STRONG
+from rulekit.export.palette import INK, LINE, MUTED, STRONG
 from rulekit.model.schema import Column
 from rulekit.scoring.reason_plan import CODE_COLUMNS
 from rulekit.text.wording import accepted_words, special_code
@@ -30,7 +31,7 @@ _MOST_BATCH_COLUMNS = 200
 # The range of the inputs is so much wider than they are, since deleting a column narrows it.
 _DELETABLE_COLUMNS = 500
 _NARROW_WIDTH, _MOST_INPUT_WIDTH = 11, 30
-_OUTPUT_WIDTHS = {"rule": 10, "answer": 12, "note": 24, "reason": 52}
+_OUTPUT_WIDTHS = {"rule": 10, "answer": 12, "note": 32, "reason": 52}
 _LEAST_OUTPUT_WIDTH = 8
 _FORM_WIDTHS = (28, 18, 9, 16, 22, 24)
 _REASON_HEIGHT = 58
@@ -114,7 +115,8 @@ def _write_form_results(sheet: Sheet, layout: Layout) -> None:
             sheet.grow_row(_REASON_HEIGHT)
         if why:
             sheet.write(3, outputs[why].title, bold=True)
-            sheet.write(4, "", 1 if why in CODE_COLUMNS else 3, f"form_{why}")
+            colour = STRONG["decline"] if why == "note" else INK
+            sheet.write(4, "", 1 if why in CODE_COLUMNS else 3, f"form_{why}", colour=colour)
         if why in CODE_COLUMNS:
             sheet.write(5, "", 2, f"form_{why}_text")
         sheet.end_row(colour=LINE if why or outputs[answer].title else "")
@@ -143,7 +145,10 @@ def _accepted_values(column: Column) -> str:
     """Word a number's range, unit and codes, or the first levels with what they stand for."""
     if column.kind == "number":
         codes = [special_code(code, column) for code in column.special]
-        return "; ".join([accepted_words(column) or column.unit or _("any number"), *codes])
+        advice = [_("type 45% as 45")] if column.unit == "%" and is_coarse(column) else []
+        return "; ".join(
+            [accepted_words(column) or column.unit or _("any number"), *codes, *advice]
+        )
     labels = dict(column.value_labels)
     levels = [f"{each} = {labels[each]}" if each in labels else each for each in column.levels]
     room = _MOST_LABEL_CHARACTERS if labels else _MOST_LEVEL_CHARACTERS
@@ -216,7 +221,7 @@ def _batch_instructions(layout: Layout, n_inputs: int) -> str:
         rows=f"{BATCH_ROWS:,}",
         columns=n_inputs,
     )
-    printing = _("Only the first 40 print, unless you print a selection.")
+    printing = _("Only the first 40 rows print, unless you print a selection.")
     unfolding = _("To see each note and reason, press the + above the first yellow column.")
     enabling = _("If the results stay empty, choose Enable Editing.")
     return " ".join([pasting, *([unfolding] if layout.is_editable else []), printing, enabling])

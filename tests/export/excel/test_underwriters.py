@@ -249,3 +249,21 @@ def test_the_command(run, tmp_path):
     assert form["A2"].value.startswith("Not yet approved.")
     done = run("export", book, "--for", "underwriters", "--out", tmp_path / "desk.html")
     assert done.status == 2 and "--for is for an --out that ends in .xlsx" in done.err
+
+
+def test_notes_name_a_ratios_parts_and_a_number_typed_as_a_percentage(loans, tmp_path, monkeypatch):
+    monkeypatch.setattr(calculators, "BATCH_ROWS", 3)
+    settings = {"derive": {"ltv": "owed / worth"}, "units": {"owed": "%"}}
+    book = learn(loans, max_rules=2, policy=["owed > 40", "ltv > 0.5"], **settings)
+    cases = loans.dropna().head(3).assign(owed=[0.45, 45, 20], worth=[60, 60, 9000])
+    path = written(book, tmp_path / "desk.xlsx")
+    fill_in(path, cases)
+    calculated = Calculated(*libreoffice_all([path]))
+    heading, *rows = calculated.rows("Batch")[3:7]
+    assert [row[heading.index("Note")] for row in rows] == [
+        "owed is under 1: type 45% as 45",
+        None,
+        "ltv cannot be calculated: check owed and worth",
+    ]
+    assert [row[0] for row in rows] == list(book.apply(cases)["rule"])
+    assert str(calculated.rows("Applicant")).count("type 45% as 45") == 2

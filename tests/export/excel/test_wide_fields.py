@@ -78,6 +78,6 @@ def test_the_batch_names_the_field_at_fault(book, loans, program, tmp_path):
     editor = Editor(book, tmp_path / "book.xlsx")
     editor.paste(pd.concat([applicant.assign(**change) for change in changes]))
     sheet = editor.calculate(program).table("Batch")
-    named = [f"{name} is blank or unknown" for name in ("Records", "Job", "Seniority")]
+    named = [f"{name} is blank, new or out of range" for name in ("Records", "Job", "Seniority")]
     assert sheet["Note"][:4].fillna("").tolist() == ["", *named]
     assert sheet["Reason"][4] == "Income must be a number"

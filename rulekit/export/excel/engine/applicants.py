@@ -85,16 +85,21 @@ def _form_columns(layout: Layout) -> Columns:
 def _note(name: str) -> Array:
     """Name the field that sent the applicant to the default rule.
 
-    It is that of an unknown condition, in the first rule that has one and is not false.
+    It is that of an unknown condition, in the first rule that has one and is not false. If a rule
+    decided, name any field in which the spreadsheet may have turned 45% into 0.45.
     """
     is_in_open_rule = f"MMULT({_MEMBERSHIP},TRANSPOSE(--({_IS_NOT_FALSE})))"
     is_cause = f'({line_digits(name)}="1")*{is_in_open_rule}'
     # With no cause this points past the last line, where INDEX fails.
     ranked = f"IF({is_cause},filled_owner*{_LINE_BASE}+filled_n,{_LINE_BASE**2 - 1})"
     first_line = f"MOD(MIN({ranked}),{_LINE_BASE})"
-    complaint = quote(_(" is blank or unknown"))
-    note = f'IFERROR(INDEX(line_field_text,{first_line})&{complaint},"")'
-    return Array(f'IF([is_ready]*([chosen]=0)=0,"",{note})')
+    field = f"INDEX(line_field_text,{first_line})"
+    of_derived = f"INDEX(derived_note,MATCH(1,--(derived_name={field}),0))"
+    unknown = f"IFERROR({of_derived},{field}&{quote(_(' is blank, new or out of range'))})"
+    is_fraction = f"TRANSPOSE({name}place_is_coarse)*([values]>0)*([values]<1)"
+    advice = quote(_(" is under 1: type 45% as 45"))
+    fraction = f"INDEX({name}place_name,MATCH(1,{is_fraction},0))&{advice}"
+    return Array(f'IF([is_ready]=0,"",IFERROR(IF([chosen]=0,{unknown},{fraction}),""))')
 
 
 def _first_in_tier(test: str, tier: int) -> Array:

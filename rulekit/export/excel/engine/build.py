@@ -1,5 +1,7 @@
 """Put the engine's tables together, on a hidden sheet for the book and another for Batch."""
 
+from rulekit._utils.formatting import listed
+from rulekit._utils.language import _
 from rulekit._utils.near_matches import BLANK_LEVELS, NON_LEVEL_KEYS
 from rulekit.export.excel.engine import lines, status
 from rulekit.export.excel.engine.applicants import add_applicant_tables
@@ -38,7 +40,11 @@ def _add_word_tables(engine: EngineSheet, layout: Layout) -> None:
     # The ways of writing a blank, and the near keys of what is no level.
     engine.add_table("marks", 1, {"list": [marked(BLANK_LEVELS)], "near": [marked(NON_LEVEL_KEYS)]})
     names = list(map(trim, layout.derived))
-    engine.add_table("derived", len(names) + 1 + SPARE_ROW, {"name": names})
+    notes = [
+        _("{name} cannot be calculated: check {parts}", name=name, parts=listed(formula.parts))
+        for name, formula in layout.derived.items()
+    ]
+    engine.add_table("derived", len(names) + 1 + SPARE_ROW, {"name": names, "note": notes})
 
 
 def _add_book_tables(engine: EngineSheet, layout: Layout) -> None:

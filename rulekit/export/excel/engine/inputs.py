@@ -104,6 +104,7 @@ def _place_columns(name: str, layout: Layout, inputs: Inputs) -> Columns:
         "known": Across(look_up("field", "known")),
         "unseen": Across(look_up("field", "unseen")),
         "is_number": f'--({look_up("field", "kind")}="number")',
+        "is_coarse": look_up("field", "is_coarse", "0"),
         "low": look_up("field", "low", "0"),
         "high": look_up("field", "high", "0"),
         "spellings": Across(look_up("field", "spellings")),

@@ -36,6 +36,7 @@ from rulekit.model.schema import Column
 from rulekit.rules import DEFAULT_ID
 
 _CHARACTERS_PER_CELL = 30_000
+_FEW_FRACTIONS = 0.05
 NO_LIMIT = "1E+300"
 # A condition is 0 if it is true, 1 if it is unknown and 2 if it is false. Its cost is a high power
 # of that digit, so the sum over a rule reaches FALSE_COST only if one of its conditions is false.
@@ -96,6 +97,7 @@ def add_field_table(engine: EngineSheet, layout: Layout) -> None:
     columns |= {
         "stored": Array('IF([name]="",0,IFERROR(MATCH(1,--EXACT(stored_name,[name]),0),0))'),
         "used": f"--(COUNTIF(line_field,[n])+{of_stored('is_part', '0')}>0)",
+        "is_coarse": f"[used]*{of_stored('is_coarse', '0')}",
         "screened": f'([kind]="category")*({was_screened}+[pooled]*(1-{was_pooled})>0)',
         "size": f"IF([range_text]={EMPTY},{of_stored('size', NO_LIMIT)},{NO_LIMIT})",
         "low": 'IF([low_typed]="",-[size],[low_typed])',
@@ -104,6 +106,14 @@ def add_field_table(engine: EngineSheet, layout: Layout) -> None:
     for key in ("spellings", *rare_columns(layout)):
         columns[key] = f'IF([kind]="category",{of_stored(key, EMPTY)}&"","")'
     engine.add_table("field", layout.n_fields, columns)
+
+
+def is_coarse(column: Column) -> bool:
+    """Tell whether a number under 1 is more likely to have been typed with a percent sign."""
+    written = column.format
+    if written is None or written.fractions is None or column.formula:
+        return False
+    return written.symbol != "%" and written.fractions < _FEW_FRACTIONS
 
 
 def _add_stored_table(engine: EngineSheet, layout: Layout) -> None:
@@ -127,6 +137,7 @@ def _add_stored_table(engine: EngineSheet, layout: Layout) -> None:
             for column in fields
         ],
         **rare_columns(layout),
+        "is_coarse": [int(is_coarse(column)) for column in fields],
         "is_part": [int(column.name in parts) for column in fields],
         # For reason codes: which values raise the risk, and the field's place by its name.
         "direction": [directions.get(column.monotone or "", "") for column in fields],
