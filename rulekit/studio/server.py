@@ -190,7 +190,7 @@ def _answer(session: Session, route: str, form: Form) -> Answer:
             message = book_view.describe_change(session.change(TreeEditor.redo))
         case "save", Form():
             text = _("Saved in {folder}", folder=session.folder.absolute())
-            message = {"text": text, "flags": session.save(), "links": session.files}
+            message = {"text": text, "flags": session.save_outputs(), "links": session.files}
         case _:
             flask.abort(404)
     return {"book": book_view.page_state(session), "message": message}

@@ -228,7 +228,7 @@ class Session:
         self.revision += 1
         return result
 
-    def save(self) -> list[str]:
+    def save_outputs(self) -> list[str]:
         """Write the book's files as `build` does, and give any warnings."""
         self.journal.refuse_if_taken_over()
         book, job = self.editor.book, self.build.job
