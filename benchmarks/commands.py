@@ -142,17 +142,20 @@ def building_the_example(released: str) -> None:
         # Both keep their compiled modules, as an installed program does.
         env = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={folder}/compiled"]
 
-        def build(*command: str) -> None:
+        def job(command: list[str], name: str) -> None:
             out = Path(tempfile.mkdtemp(dir=folder))
-            run(*command, "build", EXAMPLE, "--target=Status", "--bad=bad", "--out", out)
-            assert (out / "book.json").exists(), command
+            run(*command, name, EXAMPLE, "--target=Status", "--bad=bad", "--out", out)
+            assert any(out.glob("*.html")), command
 
-        contenders = {
-            "rulekit": lambda: build(*env, *RULEKIT),
-            "the release": lambda: build("env", "-u", "PYTHONPATH", *env, released),
+        commands = {
+            "rulekit": [*env, *RULEKIT],
+            "the release": ["env", "-u", "PYTHONPATH", *env, released],
         }
-        race(contenders, 1)  # compiles the modules
-        report("Building on the example", race(contenders, 3))
+        for name, rounds in (("build", 5), ("tune", 1)):
+            contenders = {who: partial(job, command, name) for who, command in commands.items()}
+            if name == "build":
+                race(contenders, 1)  # compiles the modules
+            report(f"rulekit {name} on the example", race(contenders, rounds))
 
 
 if __name__ == "__main__":

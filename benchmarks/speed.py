@@ -1,6 +1,7 @@
 """Time and memory beside the peers, on made-up tables.
 
 python benchmarks/speed.py [learn] [text] [exact] [scale] [read] [check] [shape] [one]
+python benchmarks/speed.py real FOLDER
 """
 
 import re
@@ -56,6 +57,15 @@ def text_columns() -> None:
     inputs, bad = loans.drop(columns="bad"), loans["bad"]
     times = race({"rulekit": lambda: learn(loans), "LightGBM": lambda: lightgbm_tree(inputs, bad)})
     report("With 10 text columns, one of 10,000 levels", times)
+
+
+def real_table(folder: str) -> None:
+    loans = rulekit.read_table(Path(folder, "lending_club_2018.csv.gz"))
+    loans = loans.drop(columns=["id", "issue_d"]).rename(columns={"loan_status": "bad"})
+    loans = loans.sample(1_000_000, replace=True, random_state=0, ignore_index=True)
+    inputs, bad = loans.drop(columns="bad"), loans["bad"]
+    times = race({"rulekit": lambda: learn(loans), "LightGBM": lambda: lightgbm_tree(inputs, bad)})
+    report(f"lending_club_2018, resampled to 1,000,000 x {inputs.shape[1]}", times)
 
 
 def exact_mode() -> None:
@@ -182,5 +192,8 @@ PARTS = {
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rulekit.RulekitWarning)
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    if "real" in sys.argv:
+        real_table(sys.argv[-1])
+    else:
+        for part in sys.argv[1:] or PARTS:
+            PARTS[part]()
