@@ -119,7 +119,7 @@ class _GraphWriter:
             **font | {"fontcolor": MUTED},
             id=self._name,
             rankdir="TB" if view.is_top_down else "LR",
-            nodesep="0.11" if is_spacious or view.later else "0.04",
+            nodesep="0.13" if is_spacious or view.later else "0.04",
             ranksep="0.3" if is_spacious or view.is_top_down else "0.17",
             pad="0.03",
             margin="0",  # or a PDF gets half an inch
