@@ -142,20 +142,20 @@ def building_the_example(released: str) -> None:
         # Both keep their compiled modules, as an installed program does.
         env = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={folder}/compiled"]
 
-        def job(command: list[str], name: str) -> None:
+        def job(command: list[str], name: str, writes: bool) -> None:
             out = Path(tempfile.mkdtemp(dir=folder))
-            run(*command, name, EXAMPLE, "--target=Status", "--bad=bad", "--out", out)
-            assert any(out.glob("*.html")), command
+            run(*command, name, EXAMPLE, "--target=Status", "--bad=bad", *["--out", out] * writes)
+            assert any(out.glob("*.html")) == writes, command
 
         commands = {
             "rulekit": [*env, *RULEKIT],
             "the release": ["env", "-u", "PYTHONPATH", *env, released],
         }
-        for name, rounds in (("build", 5), ("tune", 1)):
-            contenders = {who: partial(job, command, name) for who, command in commands.items()}
-            if name == "build":
-                race(contenders, 1)  # compiles the modules
-            report(f"rulekit {name} on the example", race(contenders, rounds))
+        for command in commands.values():
+            job(command, "build", True)  # compiles the modules
+        for name, writes, rounds in (("build", True, 7), ("tune", False, 3), ("tune", True, 1)):
+            contenders = {who: partial(job, each, name, writes) for who, each in commands.items()}
+            report(f"rulekit {name}{' --out' * writes} on the example", race(contenders, rounds))
 
 
 if __name__ == "__main__":

@@ -90,6 +90,7 @@ def tune(
     folds: int = 5,
     split_by: str | None = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
+    learning_curve: bool = True,
     progress: bool = False,
     **options: Unpack[LearnOptions],
 ) -> Tuning:
@@ -97,7 +98,7 @@ def tune(
 
     Folds are stratified or, with the date column `split_by`, in time order. `grid` gives the values
     to try for any limit. `options` are `learn`'s: a limit among them stays fixed, except that
-    `max_rules` is the most to try.
+    `max_rules` is the most to try. Leaving out the `learning_curve` saves about half of the time.
     """
     if not isinstance(folds, int) or not 2 <= folds <= 20:
         raise RulekitError(f"`folds=` must be a whole number from 2 to 20, not {folds!r}.")
@@ -119,11 +120,12 @@ def tune(
     with showing(progress), warnings.catch_warnings(action="ignore", category=RulekitWarning):
         results = _search_grid(validator, cv_folds, candidates, metric)
         chosen = candidates[int(results["chosen"].to_numpy().argmax())]
+        curve = _learning_curve(validator, cv_folds, chosen, metric) if learning_curve else None
         return Tuning(
             settings=chosen,
             metric=metric,
             results=results,
-            learning_curve=_learning_curve(validator, cv_folds, chosen, metric),
+            learning_curve=pd.DataFrame(curve),
             algorithms=_compare_algorithms(validator, cv_folds, chosen, metric),
             n_folds=len(cv_folds),
             split_by=split_by,

@@ -201,7 +201,7 @@ def tune(data: Loans = None, **given: Any) -> None:
     from rulekit.export.pages.tuning import algorithms_table, results_table, tuning_page
 
     with showing():
-        tuning = workflow.tune(data, **given)
+        tuning = workflow.tune(data, learning_curve="out" in given, **given)  # only pages show it
     finding = tuning_page(tuning).finding
     show_blocks(finding, results_table(tuning, _TOP_RESULTS_PRINTED), algorithms_table(tuning))
 

@@ -111,11 +111,18 @@ def write_build(folder: BookFolder, result: Evaluation, job: Job) -> list[Path]:
     return folder.write(result, job.title, job.template, others, amended)
 
 
-def tune_limits(job: Job, train: pd.DataFrame) -> Tuning:
+def tune_limits(job: Job, train: pd.DataFrame, *, learning_curve: bool = True) -> Tuning:
     """Choose the tree's limits by cross-validation on the training rows, before any shaping."""
     unshaped = {name: value for name, value in job.learn_options.items() if name != "shaping"}
     with name_file_in_errors(job.data):
-        return tune(train, folds=job.folds, split_by=job.split_by, grid=job.grid, **unshaped)
+        return tune(
+            train,
+            folds=job.folds,
+            split_by=job.split_by,
+            grid=job.grid,
+            learning_curve=learning_curve,
+            **unshaped,
+        )
 
 
 @dataclass

@@ -77,6 +77,7 @@ def rank(
 def tune(
     data: Any = None,
     *,
+    learning_curve: bool = True,
     out: str | Path | None = None,
     config: str | Path | None = None,
     force: bool = False,
@@ -86,7 +87,7 @@ def tune(
     job = Job.of("tune", {"data": data, **options, "tune": True}, config)
     files = PageFiles(out, "tuning", force=force, inputs=[config, *job.inputs])
     job, split, _styles = read_and_split(job)
-    tuning = tune_limits(job, split.train)
+    tuning = tune_limits(job, split.train, learning_curve=learning_curve)
     warnings = _outcome_warnings(split.train, job.settings)
     files.write(tuning, where=job.where, warnings=warnings)
     return tuning

@@ -88,3 +88,14 @@ def test_no_default_setting_switches_off_the_guide(guide, varies_gain):
     grid = {"max_rules": [3], "max_depth": [2], "min_samples_leaf": [20]}
     tuning = rulekit.tune(table, target="y", bad="bad", guide=guide, grid=grid, folds=2)
     assert ("min_gain" in tuning.results) == varies_gain
+
+
+def test_the_learning_curve_can_be_left_out():
+    options = {"grid": {"max_rules": [2, 4]}, "folds": 2, **FIXED}
+    whole, short = (
+        rulekit.tune(random_loans(1), learning_curve=wanted, **options) for wanted in (True, False)
+    )
+    assert short.learning_curve.empty and len(whole.learning_curve) == 5
+    pd.testing.assert_frame_equal(short.results, whole.results)
+    blocks = [tuning_page(each).sections[0].blocks for each in (whole, short)]
+    assert list(map(len, blocks)) == [3, 2]

@@ -56,7 +56,8 @@ def tuning_blocks(tuning: Tuning) -> list[Block]:
 
 
 def _evidence_blocks(tuning: Tuning) -> list[Block]:
-    return [_size_chart(tuning), _learning_curve_chart(tuning), algorithms_table(tuning)]
+    curve = [] if tuning.learning_curve.empty else [_learning_curve_chart(tuning)]
+    return [_size_chart(tuning), *curve, algorithms_table(tuning)]
 
 
 def _finding(tuning: Tuning) -> str:
