@@ -3,13 +3,11 @@
 They have a column of percentages, a rule on sex, and cases far outside training's range.
 """
 
-import gzip
 import json
-import pickle
 
-import pandas as pd
 import pytest
 from answers import assert_agrees, holds, with_policy_risks
+from released import cases_and_answers, opened, saved_book
 from tables import ROOT
 
 import rulekit
@@ -20,16 +18,9 @@ FIXTURES = ROOT / "tests" / "releases" / "5b79c23"
 KINDS = ("tree", "points")
 
 
-def opened(path):
-    if path.suffix == ".gz":
-        return pickle.loads(gzip.decompress(path.read_bytes()))
-    return rulekit.load(path)
-
-
 def assert_is_as_released(book, kind):
     assert book.signoff["approved_by"] == "Credit committee" and not book.signoff_lapsed
-    cases = pd.read_csv(FIXTURES / kind / "cases.csv")
-    answers = cases.filter(like="expected_").rename(columns=lambda n: n.removeprefix("expected_"))
+    cases, answers = cases_and_answers(FIXTURES / kind)
     assert_agrees(book, cases, with_policy_risks(book, answers))
 
 
@@ -37,9 +28,7 @@ def assert_is_as_released(book, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_opens_whole_and_signed_and_decides_as_it_did(kind, name):
     book = opened(FIXTURES / kind / name)
-    saved = json.loads((FIXTURES / kind / "book.json").read_text("utf-8"))
-    del saved["format_version"], saved["provenance"]["digest"]
-    assert holds(json.loads(to_json(book)), saved)
+    assert holds(json.loads(to_json(book)), saved_book(FIXTURES / kind, 2))
     assert_is_as_released(book, kind)
 
 
