@@ -165,14 +165,6 @@ def leading_rate(book: Book) -> Literal["bad_rate", "confidence", "risk"]:
     return "risk" if book.has_decisions else "confidence"
 
 
-def rate_of(book: Book, rule: Rule) -> float | None:
-    """Return the rule's value of the rate that `leading_rate` names."""
-    name = leading_rate(book)
-    if name == "risk":
-        return rule.risk
-    return float(getattr(figures_of(book, rule), name))
-
-
 @dataclass(frozen=True)
 class CardBin:
     """A bin with its figures in one sample. `woe` and `iv` are NaN if it has no counted rows."""

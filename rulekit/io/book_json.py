@@ -1,6 +1,7 @@
 """This module reads and writes book.json, as docs/format.md describes. Reading never runs code."""
 
 import dataclasses
+import hashlib
 import json
 import math
 from collections.abc import Mapping
@@ -59,6 +60,11 @@ def read_json(path: str | Path) -> RuleBook:
 def to_json(book: RuleBook) -> str:
     document = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": book.kind}
     return _format_json(document | _to_json_types(book)) + "\n"
+
+
+def book_digest(book: RuleBook) -> str:
+    """Give the SHA-256 of the book's book.json, by which its other forms name it."""
+    return hashlib.sha256(to_json(book).encode()).hexdigest()
 
 
 def from_json(text: str | bytes) -> RuleBook:

@@ -63,8 +63,13 @@ from rulekit.workflow.studying import backtest
 
 File = str | Path
 # The keywords of `monitor` that name further columns to read, with the kind of each.
-_RECORDED: dict[str, Any] = {"months_on_book": "number", "months_to_bad": "number"}
-_RECORDED |= dict.fromkeys(("actual", "system", "arm"), "category")
+_RECORDED: dict[str, Any] = {
+    "months_on_book": "number",
+    "months_to_bad": "number",
+    "actual": "category",
+    "system": "category",
+    "arm": "category",
+}
 
 
 class Checked(Evaluation):

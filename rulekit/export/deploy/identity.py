@@ -1,14 +1,6 @@
-"""A deployed book says which book it was written from."""
+"""A deployed book says who approved the book that it was written from."""
 
-import hashlib
-
-from rulekit.io.book_json import to_json
 from rulekit.scoring.rule_book import RuleBook
-
-
-def book_digest(book: RuleBook) -> str:
-    """Give the SHA-256 of the book's book.json."""
-    return hashlib.sha256(to_json(book).encode()).hexdigest()
 
 
 def signoff_shown(book: RuleBook) -> dict[str, str]:

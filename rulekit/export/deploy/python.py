@@ -8,7 +8,8 @@ import inspect
 import json
 import pprint
 
-from rulekit.export.deploy.identity import book_digest, signoff_shown
+from rulekit.export.deploy.identity import signoff_shown
+from rulekit.io.book_json import book_digest
 from rulekit.scoring import decider
 from rulekit.scoring.plain_plan import plain_plan
 from rulekit.scoring.rule_book import RuleBook

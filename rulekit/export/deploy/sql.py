@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from rulekit._utils.values import require_columns
 from rulekit.errors import RulekitError, warn
-from rulekit.export.deploy.identity import book_digest, signoff_shown
+from rulekit.export.deploy.identity import signoff_shown
+from rulekit.io.book_json import book_digest
 from rulekit.model.schema import Schema
 from rulekit.scoring.plan import refuse_clashes
 from rulekit.scoring.rule_book import RuleBook

@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from rulekit._utils.language import _
 from rulekit.export.excel.editing import colour_decisions
 from rulekit.export.excel.engine.inputs import Inputs
-from rulekit.export.excel.engine.lines import is_coarse
+from rulekit.export.excel.engine.lines import has_few_fractions
 from rulekit.export.excel.engine.notation import has_cells_beyond, nested_if, quote
 from rulekit.export.excel.layout import RANGE_ROWS, SPARE_FIELDS, Layout
 from rulekit.export.excel.printouts import STRUCK_OUT
@@ -145,7 +145,7 @@ def _accepted_values(column: Column) -> str:
     """Word a number's range, unit and codes, or the first levels with what they stand for."""
     if column.kind == "number":
         codes = [special_code(code, column) for code in column.special]
-        advice = [_("type 45% as 45")] if column.unit == "%" and is_coarse(column) else []
+        advice = [_("type 45% as 45")] if column.unit == "%" and has_few_fractions(column) else []
         return "; ".join(
             [accepted_words(column) or column.unit or _("any number"), *codes, *advice]
         )

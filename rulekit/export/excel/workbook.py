@@ -1,6 +1,5 @@
 """A rule book's two workbooks, the analyst's and the underwriters': which sheets each has."""
 
-import hashlib
 import math
 from collections.abc import Iterator
 from itertools import compress
@@ -21,7 +20,7 @@ from rulekit.export.pages.checklist import checklist_block
 from rulekit.export.pages.matrix import matrix_section
 from rulekit.export.pages.report import decisions_table
 from rulekit.export.palette import MUTED
-from rulekit.io.book_json import to_json
+from rulekit.io.book_json import book_digest
 from rulekit.io.workbook import record
 from rulekit.learning.notes import brief_caution
 from rulekit.scoring.rule_book import RuleBook, warn_of_uncounted_risks
@@ -160,8 +159,7 @@ def _add_policy_sheet(
     for bullets in (Bullets(_("Calculated fields"), definitions), Bullets(_("Sign-off"), signoff)):
         if bullets.lines:
             sheet.write_block(bullets)
-    digest = hashlib.sha256(to_json(book).encode()).hexdigest()
-    sheet.write_line(f"book.json · SHA-256 {digest}", size=8, colour=MUTED)
+    sheet.write_line(f"book.json · SHA-256 {book_digest(book)}", size=8, colour=MUTED)
     sheet.worksheet.page_setup.fitToHeight = math.ceil(sheet.pages_filled() / _MOST_SHRINKING)
 
 

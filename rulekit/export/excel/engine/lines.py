@@ -108,7 +108,7 @@ def add_field_table(engine: EngineSheet, layout: Layout) -> None:
     engine.add_table("field", layout.n_fields, columns)
 
 
-def is_coarse(column: Column) -> bool:
+def has_few_fractions(column: Column) -> bool:
     """Tell whether a number under 1 is more likely to have been typed with a percent sign."""
     written = column.format
     if written is None or written.fractions is None or column.formula:
@@ -137,7 +137,7 @@ def _add_stored_table(engine: EngineSheet, layout: Layout) -> None:
             for column in fields
         ],
         **rare_columns(layout),
-        "is_coarse": [int(is_coarse(column)) for column in fields],
+        "is_coarse": [int(has_few_fractions(column)) for column in fields],
         "is_part": [int(column.name in parts) for column in fields],
         # For reason codes: which values raise the risk, and the field's place by its name.
         "direction": [directions.get(column.monotone or "", "") for column in fields],
